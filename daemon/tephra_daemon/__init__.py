@@ -1,0 +1,1 @@
+"""The scheduler: its pure engine, the service around it, and its commands."""

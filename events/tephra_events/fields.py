@@ -1,0 +1,131 @@
+"""Typed access to a parsed YAML or JSON document, with errors that name the field."""
+
+import difflib
+from collections.abc import Collection, Mapping
+from datetime import date
+from typing import Any, NoReturn, TypeVar
+
+from tephra_events.errors import InputError
+
+_Choice = TypeVar("_Choice", bound=str)
+_NOTHING: Mapping[str, Any] = {}
+INT32_MAX = 2**31 - 1
+
+
+class Fields:
+    """A map in a document. As in Kubernetes, a null is the same as a missing key."""
+
+    __slots__ = ("path", "raw")
+
+    def __init__(self, raw: object, path: str = "") -> None:
+        self.path = path
+        if raw is not None and not isinstance(raw, dict):
+            raise InputError(f"{path or 'the document'}: expected a map, got {describe(raw)}")
+        self.raw: Mapping[str, Any] = raw or _NOTHING
+
+    def __bool__(self) -> bool:
+        return bool(self.raw)
+
+    def has(self, key: str) -> bool:
+        return self.raw.get(key) is not None
+
+    def names(self) -> list[str]:
+        """The keys that have a value."""
+        for key in self.raw:
+            if not isinstance(key, str):
+                self.fail(str(key), "a key must be text; put it in quotes")
+        return [key for key, value in self.raw.items() if value is not None]
+
+    def fail(self, key: str, complaint: str) -> NoReturn:
+        raise InputError(f"{self._path_of(key)}: {complaint}")
+
+    def map(self, key: str) -> "Fields":
+        return Fields(self.raw.get(key), self._path_of(key))
+
+    def maps(self, key: str) -> list["Fields"]:
+        return [Fields(item, f"{self._path_of(key)}[{i}]") for i, item in enumerate(self._list(key))]
+
+    def text(self, key: str, default: str = "") -> str:
+        value = self.raw.get(key)
+        return default if value is None else self._as_text(key, value) or default
+
+    def required_text(self, key: str) -> str:
+        return self.text(key) or self.fail(key, "is required")
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        return tuple(self._as_text(key, item) for item in self._list(key))
+
+    def text_map(self, key: str) -> dict[str, str]:
+        inner = self.map(key)
+        return {name: inner.text(name) for name in inner.names()}
+
+    def integer(self, key: str, default: int = 0, *, least: int = -INT32_MAX - 1, most: int = INT32_MAX) -> int:
+        value = self.raw.get(key)
+        if value is None:
+            return default
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if not isinstance(value, int) or isinstance(value, bool):
+            self.fail(key, f"expected a whole number, got {describe(value)}")
+        if not least <= value <= most:
+            self.fail(key, f"must be from {least} to {most}, got {describe(value)}")
+        return value
+
+    def flag(self, key: str, default: bool = False) -> bool:
+        value = self.raw.get(key)
+        if value is None:
+            return default
+        if isinstance(value, str) and value.lower() in ("true", "false"):
+            return value.lower() == "true"
+        if not isinstance(value, bool):
+            self.fail(key, f"expected true or false, got {describe(value)}")
+        return value
+
+    def choice(self, key: str, choices: Collection[_Choice], default: _Choice) -> _Choice:
+        value = self.text(key, default)
+        for choice in choices:
+            if choice == value:
+                return choice
+        self.fail(key, f"{describe(value)} is not one of {', '.join(filter(None, choices))}")
+
+    def refuse_unknown(self, known: Collection[str], what: str) -> None:
+        for name in self.raw:
+            if name not in known:
+                self.fail(str(name), f"unknown {what}{suggestion(str(name), known)}")
+
+    def _list(self, key: str) -> list[Any]:
+        value = self.raw.get(key)
+        if value is not None and not isinstance(value, list):
+            self.fail(key, f"expected a list, got {describe(value)}")
+        return value or []
+
+    def _as_text(self, key: str, value: object) -> str:
+        """YAML turns unquoted `true`, `3` and dates into other types, though text was meant."""
+        if isinstance(value, str):
+            if not value.isascii() and value.encode(errors="replace").decode() != value:
+                self.fail(key, "is not valid Unicode")
+            return value
+        if isinstance(value, bool):
+            return str(value).lower()
+        if isinstance(value, int | float):
+            return str(value)
+        if isinstance(value, date):
+            return value.isoformat()
+        self.fail(key, f"expected text, got {describe(value)}")
+
+    def _path_of(self, key: str) -> str:
+        return f"{self.path}.{key}" if self.path else key
+
+
+def describe(value: object) -> str:
+    """Lists and maps are not shown: they may be huge, or hold secrets."""
+    if isinstance(value, dict):
+        return "a map"
+    if isinstance(value, list):
+        return "a list"
+    return "nothing" if value is None else repr(value)[:60]
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(word, sorted(known), n=1)
+    return f"; did you mean {close[0]!r}?" if close else ""

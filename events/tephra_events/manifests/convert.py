@@ -1,0 +1,139 @@
+"""One manifest to one object."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import get_args
+
+from tephra_events import objects
+from tephra_events.constraints import Effect, Taint
+from tephra_events.fields import Fields, suggestion
+from tephra_events.manifests.metadata import identity, namespaced_identity
+from tephra_events.manifests.pods import to_pod
+from tephra_events.manifests.resources import amounts, milli
+from tephra_events.manifests.selectors import equality_selector, label_selector
+from tephra_events.quantity import CPU, MEMORY, PODS
+from tephra_events.record import MAX_INTEGER
+
+DEFAULT_POD_LIMIT = 110
+
+_VOLCANO_GROUPS = ("scheduling.volcano.sh", "scheduling.sigs.dev", "scheduling.incubator.k8s.io")
+_OVERSUBSCRIPTION = {CPU: "volcano.sh/oversubscription-cpu", MEMORY: "volcano.sh/oversubscription-memory"}
+
+
+def to_object(manifest: object) -> objects.AnyObject | None:
+    """None for a kind that scheduling does not read. Raises InputError, naming the field."""
+    item = Fields(manifest)
+    kind = item.required_text("kind")
+    if kind not in _CONVERTERS:
+        if kind.lower() in map(str.lower, _CONVERTERS):
+            item.fail("kind", f"unknown kind {kind!r}{suggestion(kind.title(), _CONVERTERS)}")
+        return None
+    group, slash, _ = item.text("apiVersion").partition("/")
+    groups, convert = _CONVERTERS[kind]
+    # Other projects have a PodGroup, Queue, Node or Service of their own.
+    return convert(item) if not slash or group in groups else None
+
+
+def _node(item: Fields) -> objects.Node:
+    metadata, spec, status = item.map("metadata"), item.map("spec"), item.map("status")
+    allocatable = {PODS: DEFAULT_POD_LIMIT} | amounts(status.map("allocatable") or status.map("capacity"))
+    annotations = metadata.map("annotations")
+    for resource, key in _OVERSUBSCRIPTION.items():
+        if annotations.has(key):
+            allocatable[resource] = min(allocatable.get(resource, 0) + milli(annotations, key) // 1000, MAX_INTEGER)
+    ready = [c.text("status").lower() for c in status.maps("conditions") if c.text("type") == "Ready"]
+    return objects.Node(
+        **identity(metadata),
+        allocatable=allocatable,
+        # The kubelet sets this label, and hand-written nodes often lack it.
+        labels={"kubernetes.io/hostname": metadata.text("name")} | metadata.text_map("labels"),
+        taints=tuple(_taint(taint) for taint in spec.maps("taints")),
+        cordoned=spec.flag("unschedulable"),
+        ready=all(value == "true" for value in ready),
+        images={
+            name: image.integer("sizeBytes", least=0, most=2**53)
+            for image in status.maps("images")
+            for name in image.texts("names")
+        },
+    )
+
+
+def _taint(taint: Fields) -> Taint:
+    effects: tuple[Effect, ...] = get_args(Effect)
+    effect = taint.choice("effect", effects, "NoSchedule")
+    return Taint(key=taint.required_text("key"), value=taint.text("value"), effect=effect)
+
+
+def _pod_group(item: Fields) -> objects.PodGroup:
+    spec = item.map("spec")
+    roles = spec.map("minTaskMember")
+    phases: tuple[objects.JobPhase, ...] = get_args(objects.JobPhase)
+    topology = spec.map("networkTopology")
+    unsupported = {
+        "spec.networkTopology": bool(topology) and topology.text("mode") != "soft",
+        "spec.subGroupPolicy": bool(spec.maps("subGroupPolicy")),
+    }
+    return objects.PodGroup(
+        **namespaced_identity(item.map("metadata")),
+        min_member=spec.integer("minMember", least=0),
+        min_role_member={role: roles.integer(role, least=0) for role in roles.names()},
+        min_resources=amounts(spec.map("minResources")) if spec.has("minResources") else None,
+        queue=spec.text("queue"),
+        priority_class=spec.text("priorityClassName"),
+        unsupported=tuple(name for name, used in unsupported.items() if used),
+        phase=item.map("status").choice("phase", phases, "Pending"),
+    )
+
+
+def _queue(item: Fields) -> objects.Queue:
+    spec = item.map("spec")
+    states: tuple[objects.QueueState, ...] = get_args(objects.QueueState)
+    return objects.Queue(
+        **identity(item.map("metadata")),
+        weight=spec.integer("weight", 1, least=0) or 1,
+        priority=spec.integer("priority"),
+        capability=amounts(spec.map("capability")),
+        guarantee=amounts(spec.map("guarantee").map("resource")),
+        deserved=amounts(spec.map("deserved")),
+        reclaimable=spec.flag("reclaimable", True),
+        parent=spec.text("parent"),
+        state=item.map("status").choice("state", states, "Open"),
+    )
+
+
+def _priority_class(item: Fields) -> objects.PriorityClass:
+    return objects.PriorityClass(
+        **identity(item.map("metadata")),
+        value=item.integer("value"),
+        global_default=item.flag("globalDefault"),
+        preempts=item.text("preemptionPolicy") != "Never",
+    )
+
+
+def _namespace(item: Fields) -> objects.Namespace:
+    metadata = item.map("metadata")
+    return objects.Namespace(**identity(metadata), labels=metadata.text_map("labels"))
+
+
+def _by_labels(kind: type[objects.Service | objects.ReplicationController], item: Fields) -> objects.AnyObject:
+    selector = equality_selector(item.map("spec").text_map("selector"))
+    return kind(**namespaced_identity(item.map("metadata")), selector=selector)
+
+
+def _by_selector(kind: type[objects.ReplicaSet | objects.StatefulSet], item: Fields) -> objects.AnyObject:
+    selector = label_selector(item.map("spec"), "selector") or ()
+    return kind(**namespaced_identity(item.map("metadata")), selector=selector)
+
+
+_CONVERTERS: dict[str, tuple[tuple[str, ...], Callable[[Fields], objects.AnyObject]]] = {
+    "Node": ((), _node),
+    "Pod": ((), to_pod),
+    "PodGroup": (_VOLCANO_GROUPS, _pod_group),
+    "Queue": (_VOLCANO_GROUPS, _queue),
+    "PriorityClass": (("scheduling.k8s.io",), _priority_class),
+    "Namespace": ((), _namespace),
+    "Service": ((), partial(_by_labels, objects.Service)),
+    "ReplicationController": ((), partial(_by_labels, objects.ReplicationController)),
+    "ReplicaSet": (("apps", "extensions"), partial(_by_selector, objects.ReplicaSet)),
+    "StatefulSet": (("apps",), partial(_by_selector, objects.StatefulSet)),
+}

@@ -1,0 +1,118 @@
+"""A pod's placement rules."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal, get_args
+
+from tephra_events.constraints import (
+    UNCONSTRAINED,
+    Constraints,
+    Effect,
+    HostPort,
+    NodeTerm,
+    PodTerm,
+    Requirement,
+    Selector,
+    Spread,
+    Toleration,
+)
+from tephra_events.fields import Fields
+from tephra_events.manifests.resources import is_sidecar
+from tephra_events.manifests.selectors import equality_selector, label_selector, node_term
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_KINDS = ("nodeAffinity", "podAffinity", "podAntiAffinity")
+
+
+def to_constraints(spec: Fields, labels: Mapping[str, str]) -> Constraints:
+    affinity = spec.map("affinity")
+    affinity.refuse_unknown(_KINDS, "field")
+    nodes, near, far = (affinity.map(kind) for kind in _KINDS)
+    for rules in (nodes, near, far):
+        rules.refuse_unknown((_REQUIRED, _PREFERRED), "field")
+    constraints = Constraints(
+        node_selector=equality_selector(spec.text_map("nodeSelector")),
+        node_affinity=_required_nodes(nodes),
+        preferred_nodes=tuple(node_term(term.map("preference"), _weight(term)) for term in nodes.maps(_PREFERRED)),
+        tolerations=tuple(_toleration(toleration) for toleration in spec.maps("tolerations")),
+        host_ports=tuple(_host_ports(spec)),
+        affinity=tuple(_pod_term(term, labels) for term in near.maps(_REQUIRED)),
+        anti_affinity=tuple(_pod_term(term, labels) for term in far.maps(_REQUIRED)),
+        preferred_pods=tuple(
+            _pod_term(term.map("podAffinityTerm"), labels, sign * _weight(term))
+            for rules, sign in ((near, 1), (far, -1))
+            for term in rules.maps(_PREFERRED)
+        ),
+        spread=tuple(_spread(spread, labels) for spread in spec.maps("topologySpreadConstraints")),
+    )
+    return UNCONSTRAINED if constraints == UNCONSTRAINED else constraints  # the default itself is not stored
+
+
+def _required_nodes(nodes: Fields) -> tuple[NodeTerm, ...] | None:
+    if not nodes.has(_REQUIRED):
+        return None
+    return tuple(node_term(term) for term in nodes.map(_REQUIRED).maps("nodeSelectorTerms"))
+
+
+def _weight(term: Fields) -> int:
+    return term.integer("weight", least=0, most=100)
+
+
+def _toleration(toleration: Fields) -> Toleration:
+    operators: tuple[Literal["Equal", "Exists"], ...] = ("Equal", "Exists")
+    effects: tuple[Effect | Literal[""], ...] = ("", *get_args(Effect))
+    return Toleration(
+        key=toleration.text("key"),
+        operator=toleration.choice("operator", operators, "Equal"),
+        value=toleration.text("value"),
+        effect=toleration.choice("effect", effects, ""),
+    )
+
+
+def _host_ports(spec: Fields) -> Iterator[HostPort]:
+    for container in [*spec.maps("containers"), *filter(is_sidecar, spec.maps("initContainers"))]:
+        for port in container.maps("ports"):
+            number = port.integer("hostPort", least=0, most=65535)
+            if not number and spec.flag("hostNetwork"):
+                number = port.integer("containerPort", least=0, most=65535)
+            if number:
+                yield HostPort(
+                    port=number, protocol=port.text("protocol", "TCP"), address=port.text("hostIP", "0.0.0.0")
+                )
+
+
+def _pod_term(term: Fields, labels: Mapping[str, str], weight: int = 0) -> PodTerm:
+    return PodTerm(
+        topology_key=term.required_text("topologyKey"),
+        selector=_pod_selector(term, labels),
+        namespaces=term.texts("namespaces"),
+        namespace_selector=label_selector(term, "namespaceSelector"),
+        weight=weight,
+    )
+
+
+def _spread(spread: Fields, labels: Mapping[str, str]) -> Spread:
+    when = spread.choice("whenUnsatisfiable", ("DoNotSchedule", "ScheduleAnyway"), "DoNotSchedule")
+    return Spread(
+        topology_key=spread.required_text("topologyKey"),
+        max_skew=spread.integer("maxSkew", 1, least=1),
+        required=when == "DoNotSchedule",
+        selector=_pod_selector(spread, labels),
+        min_domains=spread.integer("minDomains", 1, least=1),
+        honor_affinity=spread.choice("nodeAffinityPolicy", ("Honor", "Ignore"), "Honor") == "Honor",
+        honor_taints=spread.choice("nodeTaintsPolicy", ("Honor", "Ignore"), "Ignore") == "Honor",
+    )
+
+
+def _pod_selector(term: Fields, labels: Mapping[str, str]) -> Selector | None:
+    """The selector, narrowed by the pod's own values for matchLabelKeys and mismatchLabelKeys."""
+    selector = label_selector(term, "labelSelector")
+    if selector is None:
+        return None
+    same = [Requirement(key=key, values=(labels[key],)) for key in term.texts("matchLabelKeys") if key in labels]
+    other = [
+        Requirement(key=key, operator="NotIn", values=(labels[key],))
+        for key in term.texts("mismatchLabelKeys")
+        if key in labels
+    ]
+    return tuple(dict.fromkeys((*selector, *same, *other)))

@@ -1,0 +1,127 @@
+"""Resource lists, and a pod's request as Kubernetes works it out."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tephra_events.fields import Fields, suggestion
+from tephra_events.quantity import CPU, MEMORY, parse_milli, to_units
+
+Milli = dict[str, int]
+
+# What the least- and most-requested scorers count for a container that gives no request.
+_SCORING_DEFAULTS: Milli = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
+_QUOTA_PREFIXES = ("count/", "requests.", "limits.")
+_STANDARD = (CPU, MEMORY, "ephemeral-storage")
+
+
+class PodRequest(NamedTuple):
+    requests: dict[str, int]
+    scoring_requests: dict[str, int]
+
+
+def milli(fields: Fields, key: str) -> int:
+    try:
+        return parse_milli(fields.text(key))
+    except ValueError as error:
+        fields.fail(key, str(error))
+
+
+def amounts(fields: Fields) -> dict[str, int]:
+    """A resource list, without the names that only a ResourceQuota counts."""
+    names = (name for name in fields.names() if not name.startswith(_QUOTA_PREFIXES))
+    return {name: to_units(name, milli(fields, name)) for name in names}
+
+
+def is_sidecar(container: Fields) -> bool:
+    return container.text("restartPolicy") == "Always"
+
+
+def pod_request(spec: Fields, status: Fields) -> PodRequest:
+    """Sums are exact in thousandths, and rounded up once."""
+    resizes = _Resizes(status)
+    main = [resizes.apply(container) for container in spec.maps("containers")]
+    init = [
+        (resizes.apply(container), True) if is_sidecar(container) else (_declared(container), False)
+        for container in spec.maps("initContainers")
+    ]
+    real = _peak(main, init)
+    scoring = _peak([_SCORING_DEFAULTS | c for c in main], [(_SCORING_DEFAULTS | c, side) for c, side in init])
+    pod_level = _pod_level(spec.map("resources"), real)
+    overhead = _listed(spec.map("overhead"))
+    requests = _in_units(_sum(real | pod_level, overhead))
+    scored = _in_units(_sum(scoring | pod_level, overhead))
+    differing = {name: scored.get(name, 0) for name in (CPU, MEMORY) if scored.get(name) != requests.get(name)}
+    return PodRequest(requests, differing)
+
+
+def _peak(main: list[Milli], init: list[tuple[Milli, bool]]) -> Milli:
+    """The most that runs at once: an init container with the sidecars before it, or all long-running containers."""
+    sidecars: Milli = {}
+    peak: Milli = {}
+    for request, sidecar in init:
+        if sidecar:
+            sidecars = _sum(sidecars, request)
+        else:
+            peak = _largest(peak, _sum(sidecars, request))
+    return _largest(peak, _sum(sidecars, *main))
+
+
+def _declared(container: Fields) -> Milli:
+    resources = container.map("resources")
+    resources.refuse_unknown(("requests", "limits", "claims"), "field")
+    return _listed(resources.map("limits")) | _listed(resources.map("requests"))
+
+
+def _pod_level(resources: Fields, containers: Milli) -> Milli:
+    """A pod-level limit fills a request that neither the pod nor a container gives."""
+    limits = {name: limit for name, limit in _listed(resources.map("limits")).items() if name not in containers}
+    given = limits | _listed(resources.map("requests"))
+    return {name: amount for name, amount in given.items() if name in (CPU, MEMORY) or name.startswith("hugepages-")}
+
+
+class _Resizes:
+    """While a container is resized in place, it counts as the largest of what it asks for and what it has."""
+
+    def __init__(self, status: Fields) -> None:
+        reported = status.maps("containerStatuses") + status.maps("initContainerStatuses")
+        self._reported = {entry.text("name"): entry for entry in reported if entry.has("resources")}
+        self._infeasible = status.text("resize") == "Infeasible" or any(
+            (condition.text("type"), condition.text("reason")) == ("PodResizePending", "Infeasible")
+            for condition in status.maps("conditions")
+        )
+
+    def apply(self, container: Fields) -> Milli:
+        entry = self._reported.get(container.text("name"))
+        if entry is None:
+            return _declared(container)
+        held = _largest(_listed(entry.map("resources").map("requests")), _listed(entry.map("allocatedResources")))
+        return held if self._infeasible else _largest(held, _declared(container))
+
+
+def _listed(fields: Fields) -> Milli:
+    listed = {}
+    for name in fields.names():
+        if name not in _STANDARD and "/" not in name and not name.startswith("hugepages-"):
+            fields.fail(
+                name, f"unknown resource{suggestion(name.lower(), _STANDARD) or '; write it like nvidia.com/gpu'}"
+            )
+        listed[name] = milli(fields, name)
+        if "/" in name and "kubernetes.io/" not in name and listed[name] % 1000:
+            fields.fail(name, f"{fields.text(name)!r} is not a whole number, which an extended resource must be")
+    return listed
+
+
+def _sum(*lists: Milli) -> Milli:
+    total: Milli = {}
+    for listed in lists:
+        for name, amount in listed.items():
+            total[name] = total.get(name, 0) + amount
+    return total
+
+
+def _largest(first: Milli, second: Milli) -> Milli:
+    return first | {name: max(amount, first.get(name, 0)) for name, amount in second.items()}
+
+
+def _in_units(listed: Mapping[str, int]) -> dict[str, int]:
+    return {name: to_units(name, amount) for name, amount in listed.items() if amount}

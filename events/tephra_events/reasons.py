@@ -1,0 +1,67 @@
+"""Why a job waits, an attempt failed or a reservation ended: a code, and the numbers behind it."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from tephra_events.record import Amounts, Record
+
+
+class Reason(StrEnum):
+    """The codes that this release writes. Events hold them as plain text, because later releases add more."""
+
+    GROUP_MISSING = "GroupMissing"
+    QUEUE_MISSING = "QueueMissing"
+    QUEUE_CLOSED = "QueueClosed"
+    NOT_ENOUGH_PODS = "NotEnoughPods"
+    GATED = "SchedulingGated"
+    UNSUPPORTED = "Unsupported"
+    BACKOFF = "Backoff"
+    PAUSED = "Paused"
+    NOT_TRIED = "NotTried"
+
+    QUEUE_CAPABILITY = "QueueCapability"
+    QUEUE_SHARE = "QueueShare"
+    QUEUE_OVERUSED = "QueueOverused"
+    OVERCOMMITTED = "Overcommitted"
+
+    NO_NODE_FITS = "NoNodeFits"
+    NEVER_FITS = "NeverFits"
+    RESERVED = "Reserved"
+
+    PREEMPTION_NEVER = "PreemptionNever"
+    NO_VICTIMS = "NoVictims"
+    NOT_ENOUGH_VICTIMS = "NotEnoughVictims"
+    SEARCH_BUDGET_SPENT = "SearchBudgetSpent"
+    EVICTION_LIMIT = "EvictionLimit"
+
+    LAW_BROKEN = "LawBroken"
+    INTERNAL_ERROR = "InternalError"
+
+    POD_GONE = "PodGone"
+    EXPIRED = "Expired"
+    OUTRANKED = "Outranked"
+    ROOM_LOST = "RoomLost"
+    MOVED = "Moved"
+
+
+class Details(Record, frozen=True, kw_only=True):
+    """The numbers behind a reason. Only those that apply are set."""
+
+    subject: str = ""
+    """What the reason is about: a pod, queue, role, gate or field."""
+    needed: Amounts = {}
+    free: Amounts = {}
+    """For nodes, the most that any one node open to the pod has free of each resource. For a limit, what is left."""
+    limit: Amounts = {}
+    used: Amounts = {}
+    pods_needed: int | None = None
+    pods_found: int | None = None
+    nodes: int | None = None
+    rejected: Mapping[str, int] = {}
+    """Nodes, by the first rule that each failed."""
+    protected: Mapping[str, int] = {}
+    """Pods that could not be evicted, by what protects them."""
+    until_us: int | None = None
+
+
+NO_DETAILS = Details()

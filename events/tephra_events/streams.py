@@ -1,0 +1,98 @@
+"""A cluster's two Redis streams."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Literal
+
+from tephra_events.changes import Change
+from tephra_events.checkpoint import START_ID, Checkpoint, Position
+from tephra_events.codec import MAX_CHANGE_BYTES, Entry, encode
+from tephra_events.connection import Connection
+from tephra_events.errors import GapError, InputError
+from tephra_events.history import CLOSING_TYPE, RecordedSession, decode_closing
+
+Stream = Literal["changes", "decisions"]
+PAGE_ENTRIES = 2000
+
+
+class Log:
+    """One cluster's log in Redis. Every method raises UnreachableError if Redis fails."""
+
+    def __init__(self, url: str, cluster: str = "default") -> None:
+        check_cluster_name(cluster)
+        self.cluster = cluster
+        self.connection = Connection(url)
+
+    def key(self, name: str) -> str:
+        """The braces are a hash tag, which keeps all of a cluster's keys in one Redis Cluster slot."""
+        return f"tephra:{{{self.cluster}}}:{name}"
+
+    def publish(self, changes: Iterable[Change]) -> list[str]:
+        """Append the changes, all or none. Returns their stream ids."""
+        commands: list[tuple[str | bytes, ...]] = []
+        for change in changes:
+            entry = encode(change)
+            if len(entry.data) > MAX_CHANGE_BYTES:
+                raise InputError(f"a change has {len(entry.data)} bytes; the limit is {MAX_CHANGE_BYTES}")
+            commands.append(("XADD", self.key("changes"), "*", "v", entry.v, "type", entry.type, "data", entry.data))
+        return [entry_id.decode() for entry_id in self.connection.transaction(commands)]
+
+    def read(self, stream: Stream, after: str, *, wait_ms: int = 0) -> list[Entry]:
+        """The next page of entries. If there is none, wait up to `wait_ms` for one."""
+        blocking = ("BLOCK", wait_ms) if wait_ms > 0 else ()
+        reply = self.connection.call("XREAD", "COUNT", PAGE_ENTRIES, *blocking, "STREAMS", self.key(stream), after)
+        return [_entry(*item) for item in reply[0][1]] if reply else []
+
+    def entries(self, stream: Stream, after: str = START_ID) -> Iterator[Entry]:
+        """The entries after `after`, up to the one that is the last when the reading starts."""
+        last = self.last_id(stream)
+        while _sortable(after) < _sortable(last) and (page := self.read(stream, after)):
+            for entry in page:
+                yield entry
+                if entry.id == last:
+                    return
+            after = page[-1].id
+
+    def last_id(self, stream: Stream) -> str:
+        newest = self.connection.call("XREVRANGE", self.key(stream), "+", "-", "COUNT", 1)
+        return str(newest[0][0].decode()) if newest else START_ID
+
+    def checkpoint(self) -> Checkpoint:
+        """The state before the first session. The streams hold the whole history, so it is empty."""
+        return Checkpoint()
+
+    def sessions(self, after: Position | None = None) -> Iterator[RecordedSession]:
+        """The closed sessions after a position, each with its changes. Raises GapError if entries are missing."""
+        start = after or Position()
+        expected = start.session + 1
+        changes = self.entries("changes", start.last_change)
+        decisions: list[Entry] = []
+        for entry in self.entries("decisions", f"{start.session}-{2**64 - 1}"):
+            decisions.append(entry)
+            if entry.type != CLOSING_TYPE:
+                continue
+            closed = decode_closing(entry)
+            if closed.session != expected:
+                raise GapError(f"session {expected} is missing from the decisions of cluster {self.cluster}")
+            folded = list(islice(changes, max(closed.change_count, 0)))
+            if (folded[-1].id if folded else closed.changes_after) != closed.changes_through:
+                raise GapError(f"changes that session {expected} folded are missing from cluster {self.cluster}")
+            yield RecordedSession(folded, decisions)
+            expected, decisions = expected + 1, []
+
+    def close(self) -> None:
+        self.connection.close()
+
+
+def check_cluster_name(cluster: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", cluster):
+        raise InputError(f"{cluster!r} is not a valid cluster name: use up to 100 letters, digits, '.', '_' and '-'")
+
+
+def _entry(entry_id: bytes, fields: dict[bytes, bytes]) -> Entry:
+    return Entry(entry_id.decode(), fields.get(b"v", b""), fields.get(b"type", b""), fields.get(b"data", b""))
+
+
+def _sortable(entry_id: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in entry_id.split("-"))

@@ -1,0 +1,37 @@
+"""Times and durations as text, and as the microseconds that the log holds."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from fractions import Fraction
+
+from tephra_events.record import MAX_TIME_US
+
+SECOND_US = 1_000_000
+MINUTE_US = 60 * SECOND_US
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS_US = {"ms": 1000, "s": SECOND_US, "m": MINUTE_US, "h": 60 * MINUTE_US}
+_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,6})?)(ms|s|m|h)")
+
+
+def parse_time(text: str) -> int:
+    """Read an RFC 3339 time. Raises ValueError."""
+    try:
+        moment = datetime.fromisoformat(text.upper())
+    except ValueError:
+        raise ValueError(f"{text[:60]!r} is not a time; write it like 2026-01-31T03:12:00Z") from None
+    if moment.tzinfo is None:
+        raise ValueError(f"{text!r} has no time zone; write it like 2026-01-31T03:12:00Z")
+    return max(0, min((moment - _EPOCH) // timedelta(microseconds=1), MAX_TIME_US))
+
+
+def format_time(time_us: int) -> str:
+    moment = _EPOCH + timedelta(microseconds=max(0, min(time_us, MAX_TIME_US)))
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def parse_duration(text: str) -> int:
+    """Read a duration such as `90s` or `1h30m`. Raises ValueError."""
+    if not text or _PART.sub("", text):
+        raise ValueError(f"{text[:60]!r} is not a duration; write it like 90s, 10m or 1h30m")
+    return int(sum(Fraction(number) * _UNITS_US[unit] for number, unit in _PART.findall(text)))
