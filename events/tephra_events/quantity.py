@@ -26,7 +26,7 @@ def parse_milli(text: str) -> int:
         raise ValueError(f"{text[:_MAX_LENGTH]!r} is not a quantity; {_hint(text[:_MAX_LENGTH])}")
     number, exponent, suffix = found.groups("")
     if suffix in _BINARY:
-        value = Fraction(number) * _BINARY[suffix]
+        value: Fraction = Fraction(number) * _BINARY[suffix]
     else:
         power = int(exponent) if exponent else _EXPONENTS[suffix]
         value = Fraction(number) * Fraction(10) ** max(-_MAX_EXPONENT, min(power, _MAX_EXPONENT))

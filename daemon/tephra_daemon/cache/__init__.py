@@ -1,0 +1,1 @@
+"""The fold: events in, cluster state out. Pure."""

@@ -1,0 +1,49 @@
+"""Folding one change of any type but Configure, which the engine parses first."""
+
+from tephra_daemon.cache.settlement import fold_refusal
+from tephra_daemon.cache.sources import Sources, Sync
+from tephra_daemon.cache.store import Store
+from tephra_events import changes
+
+
+def fold_change(store: Store, sources: Sources, change: changes.Change, number: int, time_us: int) -> None:
+    hold = sources.holds.get(change.source)
+    if hold:
+        hold.last_heard_us = time_us
+    match change:
+        case changes.Put(object=given):
+            # Objects that arrive together are equally old, however long the sending took.
+            store.put(given, change.source, number, hold.since_us if hold else time_us)
+            if hold and hold.sync:
+                hold.sync.seen.add((given.kind, given.key))
+        case changes.Delete():
+            store.delete(change.kind, change.key, change.uid)
+        case changes.Refused():
+            fold_refusal(store.cluster, change, time_us)
+        case changes.Abandoned():
+            sources.holds.pop(change.silent_source, None)
+        case _:
+            _fold_marker(store, sources, change, time_us)
+
+
+def _fold_marker(store: Store, sources: Sources, change: changes.Change, time_us: int) -> None:
+    hold = sources.hold(change.source, time_us)
+    match change:
+        case changes.SyncStarted():
+            hold.sync = Sync(change.kinds)
+        case changes.SyncCompleted():
+            if hold.sync:
+                _sweep(store, change.source, hold.sync)
+            hold.sync, hold.watch_lost = None, False
+        case changes.BatchStarted() | changes.BatchCompleted():
+            hold.batch = isinstance(change, changes.BatchStarted)
+        case changes.WatchLost() | changes.WatchRestored():
+            hold.watch_lost = isinstance(change, changes.WatchLost)
+    sources.drop_if_closed(change.source)
+
+
+def _sweep(store: Store, source: str, sync: Sync) -> None:
+    for kind in sync.kinds:
+        for key in store.keys_from(source, kind):
+            if (kind, key) not in sync.seen:
+                store.delete(kind, key)

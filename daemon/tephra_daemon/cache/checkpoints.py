@@ -1,0 +1,60 @@
+"""State to a checkpoint and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tephra_daemon.cache.model import Job
+from tephra_daemon.cache.settlement import fold_for_task
+from tephra_daemon.cache.sources import Sources
+from tephra_daemon.cache.store import Store
+from tephra_events.checkpoint import Checkpoint, JobMemory, Position
+
+
+def capture(store: Store, sources: Sources, position: Position, config: Mapping[str, Any] | None) -> Checkpoint:
+    cluster = store.cluster
+    tasks = [cluster.tasks[key] for key in sorted(cluster.tasks)]
+    return Checkpoint(
+        position=position,
+        config=config,
+        objects=tuple(store),
+        sources=dict(sources.positions),
+        unsettled=tuple(fact for task in tasks for fact in (task.bind, task.eviction, task.reservation) if fact),
+        lapsed=tuple(cluster.lapsed[key] for key in sorted(cluster.lapsed)),
+        backoffs={task.key: task.backoff for task in tasks if task.backoff},
+        jobs={key: _memory(job) for key, job in cluster.jobs.items()},
+        eviction_times_us=tuple(cluster.eviction_times_us),
+    )
+
+
+def restore(store: Store, sources: Sources, checkpoint: Checkpoint) -> None:
+    """The store is empty, and already configured."""
+    cluster = store.cluster
+    for stored in checkpoint.objects:
+        store.put(stored.object, stored.source, 0, 0)
+    sources.positions.update(checkpoint.sources)
+    for decision in checkpoint.unsettled:
+        fold_for_task(cluster, cluster.tasks[decision.pod], decision)
+    cluster.lapsed = {(reservation.pod, reservation.pod_uid): reservation for reservation in checkpoint.lapsed}
+    cluster.eviction_times_us = list(checkpoint.eviction_times_us)
+    for key, backoff in checkpoint.backoffs.items():
+        cluster.tasks[key].backoff = backoff
+        if backoff.until_us > checkpoint.position.time_us:
+            cluster.backing_off[cluster.tasks[key]] = None
+    for key, memory in checkpoint.jobs.items():
+        job = cluster.jobs[key]
+        job.phase, job.reason, job.discards = memory.phase, memory.reason, dict(memory.discards)
+        job.refused, job.short_since_us = memory.refused, memory.short_since_us
+        job.left_nodes = dict.fromkeys(memory.left_nodes)
+        if job.refused or job.left_nodes:
+            cluster.damaged[job] = None
+
+
+def _memory(job: Job) -> JobMemory:
+    return JobMemory(
+        phase=job.phase,
+        reason=job.reason,
+        discards=dict(job.discards),
+        refused=job.refused,
+        left_nodes=tuple(sorted(job.left_nodes)),
+        short_since_us=job.short_since_us,
+    )

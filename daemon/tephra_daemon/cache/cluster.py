@@ -1,0 +1,180 @@
+"""The cluster's live state, and the one way in which a task changes place."""
+
+from collections.abc import Callable, Iterable
+
+from tephra_daemon.cache.indexes import discard_from, set_member
+from tephra_daemon.cache.model import HOLDING, IDLE, RELEASING, RESERVED, Job, NodeState, QueueState, Status, Task
+from tephra_daemon.cache.podsets import PodSet, PodSetIndex, anchor_of, contains
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.cache.settings import Settings
+from tephra_daemon.cache.shapes import Shapes
+from tephra_daemon.cache.table import NodeTable
+from tephra_events.decisions import Reserve
+from tephra_events.objects import Namespace, Pod, PriorityClass, Queue, SelectingObject
+
+STANDING_QUEUES = ("default", "root")
+DEFAULT_TASK_PRIORITY = 1
+
+MoveListener = Callable[[Task, NodeState, Status, int], None]
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self.settings = Settings()
+        self.tasks: dict[str, Task] = {}
+        self.jobs: dict[str, Job] = {}
+        self.nodes: dict[str, NodeState] = {}
+        self.queues: dict[str, QueueState] = {}
+        self.priority_classes: dict[str, PriorityClass] = {}
+        self.namespaces: dict[str, Namespace] = {}
+        self.owners: dict[tuple[str, str], SelectingObject] = {}
+        """By namespace and `Kind/name`."""
+        self.services = PodSetIndex()
+        self.shapes = Shapes()
+
+        self.touched: dict[Job, None] = {}
+        """Jobs that have changed since the last session closed."""
+        self.waiting: dict[Job, None] = {}
+        """Jobs that want pods placed or want to be admitted, as of the last `refresh_jobs`."""
+        self.reserving: dict[Job, None] = {}
+        self.damaged: dict[Job, None] = {}
+        """Jobs that have had a decision refused or lost a pod, and are not whole again."""
+        self.unready: dict[NodeState, None] = {}
+        """Nodes that are not ready, or not known."""
+        self.backing_off: dict[Task, None] = {}
+        self.unsettled: dict[tuple[str, int, int], Task] = {}
+        self.lapsed: dict[tuple[str, str], Reserve] = {}
+        """Reservations whose pod has gone, by pod and UID, until their Release is written."""
+        self.eviction_times_us: list[int] = []
+        self.in_transit = 0
+        """Tasks that are reserved or releasing. With none, the cluster's future is its present."""
+        self.listener: MoveListener | None = None
+
+        self._table: NodeTable | None = None
+        self._labelled: dict[str, dict[str, dict[Task, None]]] = {}
+        for name in STANDING_QUEUES:
+            self.queue(name).spec = standing_queue(name)
+
+    @property
+    def table(self) -> NodeTable:
+        if self._table is None:
+            self._table = NodeTable(self.nodes.values())
+        return self._table
+
+    def drop_table(self) -> None:
+        self._table = None
+
+    def node(self, name: str) -> NodeState:
+        if name not in self.nodes:
+            self.nodes[name] = NodeState(name)
+            self.unready[self.nodes[name]] = None
+        return self.nodes[name]
+
+    def queue(self, name: str) -> QueueState:
+        if name not in self.queues:
+            self.queues[name] = QueueState(name)
+        return self.queues[name]
+
+    def job(self, key: str) -> Job:
+        if key not in self.jobs:
+            self.jobs[key] = Job(key)
+        return self.jobs[key]
+
+    def move(self, task: Task, status: Status, node: NodeState | None = None) -> None:
+        """Give a task a status and a node, and keep every total true."""
+        old = task.status
+        if old is status and task.node is node:
+            return
+        if task.node:
+            self._count_on(task.node, task, old, -1)
+        task.status, task.node = status, node
+        if node:
+            self._count_on(node, task, status, 1)
+        if job := task.job:
+            job.shift(task, old, status)
+            self.touched[job] = None
+            if old is RESERVED or status is RESERVED:
+                set_member(self.reserving, job, bool(job.reserved))
+
+    def _count_on(self, node: NodeState, task: Task, status: Status, step: int) -> None:
+        node.count(task, status, step)
+        if status is RESERVED or status is RELEASING:
+            self.in_transit += step
+        if node.spec and self._table:
+            self._table.touch(node.row)
+            if self.listener:
+                self.listener(task, node, status, step)
+
+    def link(self, task: Task, job: Job | None) -> None:
+        """Enter an IDLE task in the indexes."""
+        self.tasks[task.key] = task
+        task.shape.tasks[task] = None
+        task.job = job
+        if job:
+            job.tasks[task] = None
+            self.touch(job)
+        for label, index in self._labelled.items():
+            if label in task.pod.labels:
+                index.setdefault(task.pod.labels[label], {})[task] = None
+
+    def unlink(self, task: Task) -> None:
+        """Take a task out of every total and index but its shape's."""
+        self.move(task, IDLE)
+        del self.tasks[task.key]
+        del task.shape.tasks[task]
+        if task.job:
+            del task.job.tasks[task]
+            self.touch(task.job)
+        for label, index in self._labelled.items():
+            if label in task.pod.labels:
+                discard_from(index, task.pod.labels[label], task)
+
+    def touch(self, job: Job) -> None:
+        self.touched[job] = None
+        job.version += 1
+        job.edits += 1
+        if job.queue:
+            job.queue.version += 1
+
+    def members(self, pods: PodSet) -> list[Task]:
+        """The tasks in a set, placed or not, in no stated order."""
+        candidates: Iterable[Task] = self.tasks.values()
+        if any(clause.selector is None for clause in pods):
+            return []
+        if anchor := anchor_of(pods):
+            index = self._label_index(anchor.key)
+            candidates = (task for value in dict.fromkeys(anchor.values) for task in index.get(value, ()))
+        return [task for task in candidates if contains(pods, task.pod, self.namespaces)]
+
+    def _label_index(self, label: str) -> dict[str, dict[Task, None]]:
+        """Built on first use, so that labels which no selector names cost nothing."""
+        if label not in self._labelled:
+            index = self._labelled[label] = {}
+            for task in self.tasks.values():
+                if label in task.pod.labels:
+                    index.setdefault(task.pod.labels[label], {})[task] = None
+        return self._labelled[label]
+
+    def total(self) -> Resources:
+        """What there is to share out. A node that is not ready counts only for what still runs on it."""
+        total = Resources(self.table.ready_total)
+        for node in self.unready:
+            for task in node.tasks:
+                total.add(task.shape.request, task.status is HOLDING)
+        return total
+
+    def task_priority(self, pod: Pod) -> int:
+        if pod.priority is not None:
+            return pod.priority
+        named = self.priority_classes.get(pod.priority_class)
+        return named.value if named else DEFAULT_TASK_PRIORITY
+
+    def may_preempt(self, pod: Pod) -> bool:
+        if pod.preempts is not None:
+            return pod.preempts
+        named = self.priority_classes.get(pod.priority_class)
+        return named.preempts if named else True
+
+
+def standing_queue(name: str) -> Queue:
+    return Queue(name=name, created_us=0, reclaimable=name != "root")

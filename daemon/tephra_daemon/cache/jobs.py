@@ -1,0 +1,105 @@
+"""What follows from a job's group and tasks: its queue, priority, admission figures and whether it waits."""
+
+from collections.abc import Mapping
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.indexes import set_member
+from tephra_daemon.cache.model import HOLDING, Job, QueueState
+from tephra_daemon.cache.resources import Resources
+from tephra_events.objects import PodGroup
+
+
+def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
+    if (group.uid if group else None) != (job.group.uid if job.group else None):
+        job.phase, job.reason, job.discards = group.phase if group else "Pending", None, {}
+        forget_damage(cluster, job)
+    _leave_queue(cluster, job)
+    job.group = group
+    job.priority = priority_of(cluster, group)
+    job.role_minimums = {}
+    if group:
+        # As in Volcano, role minimums that add up to more than the job's are ignored.
+        if sum(group.min_role_member.values()) <= group.min_member:
+            job.role_minimums = dict(sorted(group.min_role_member.items()))
+        job.queue = cluster.queue(group.queue or cluster.settings.default_queue)
+        job.queue.jobs[job] = None
+        _count_in(job.queue, job, 1)
+    cluster.touch(job)
+
+
+def priority_of(cluster: Cluster, group: PodGroup | None) -> int:
+    """Of several default classes the lowest counts, as in Kubernetes."""
+    named = cluster.priority_classes.get(group.priority_class) if group else None
+    if named:
+        return named.value
+    return min((c.value for c in cluster.priority_classes.values() if c.global_default), default=0)
+
+
+def drop_if_empty(cluster: Cluster, job: Job) -> None:
+    if job.group is None and not job.tasks:
+        del cluster.jobs[job.key]
+        for index in (cluster.touched, cluster.waiting, cluster.damaged):
+            index.pop(job, None)
+
+
+def refresh_jobs(cluster: Cluster) -> None:
+    for job in cluster.touched:
+        book(job)
+        unstarted = job.phase == "Pending" or (job.phase == "Inqueue" and (not job.tasks or job.gap() > 0))
+        set_member(cluster.waiting, job, bool(job.pending or job.reserved or (job.group and unstarted)))
+
+
+def book(job: Job) -> None:
+    """Bring the job's part of its queue's `covered` and `unmet` up to date."""
+    wanted = job.group.min_resources if job.group else None
+    if not (job.queue and (wanted or job.covered or job.unmet)):
+        return
+    job.queue.covered.add(job.covered.items(), -1)
+    job.queue.unmet.add(job.unmet.items(), -1)
+    job.covered = {name: min(amount, job.allocated[name]) for name, amount in (wanted or {}).items()}
+    started = job.phase == "Running" and job.counts[HOLDING] >= job.min_member
+    job.unmet = _unmet(job, wanted) if wanted and (job.phase == "Inqueue" or started) else {}
+    job.queue.covered.add(job.covered.items())
+    job.queue.unmet.add(job.unmet.items())
+
+
+def is_short(cluster: Cluster, job: Job) -> bool:
+    """Whether a refusal or a lost node has left the job running below its minimum."""
+    if not (job.counts[HOLDING] and job.gap()):
+        return False
+    nodes = (cluster.nodes.get(name) for name in job.left_nodes)
+    return job.refused or any(not (n and n.spec and n.spec.ready) or n.spec.cordoned for n in nodes)
+
+
+def forget_damage(cluster: Cluster, job: Job) -> None:
+    job.refused, job.left_nodes, job.short_since_us = False, {}, None
+    cluster.damaged.pop(job, None)
+
+
+def _unmet(job: Job, wanted: Mapping[str, int]) -> dict[str, int]:
+    gated = Resources()
+    for task in job.pending:
+        if task.pod.gates:
+            gated.add(task.shape.request)
+    return {
+        name: max(0, amount - job.allocated[name] - gated[name])
+        for name, amount in wanted.items()
+        if name != "ephemeral-storage"
+    }
+
+
+def _leave_queue(cluster: Cluster, job: Job) -> None:
+    if queue := job.queue:
+        _count_in(queue, job, -1)
+        del queue.jobs[job]
+        job.queue, job.covered, job.unmet = None, {}, {}
+        if not (queue.jobs or queue.spec):
+            del cluster.queues[queue.name]
+
+
+def _count_in(queue: QueueState, job: Job, step: int) -> None:
+    queue.allocated.add(job.allocated.items(), step)
+    queue.requested.add(job.requested.items(), step)
+    queue.covered.add(job.covered.items(), step)
+    queue.unmet.add(job.unmet.items(), step)
+    queue.version += 1

@@ -1,0 +1,192 @@
+"""The live state of pods, nodes, jobs and queues, with their running totals.
+
+Dict order here depends on history, so whatever reaches a decision is sorted first. A `version` rises with every
+change, and tells a cache when it is stale.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import IntEnum
+
+from tephra_daemon.cache.indexes import set_member
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.cache.shapes import Shape
+from tephra_events.checkpoint import Backoff
+from tephra_events.decisions import Bind, Evict, Reserve
+from tephra_events.objects import JobPhase, Node, Pod, PodGroup, Queue
+
+
+class Status(IntEnum):
+    PENDING = 0
+    RESERVED = 1
+    """Waiting, with room held on a node."""
+    HOLDING = 2
+    """On a node, or bound to it by a decision that is not yet settled."""
+    RELEASING = 3
+    """Terminating or evicted. It keeps its room until it is gone."""
+    SUCCEEDED = 4
+    IDLE = 5
+    """Counts for nothing: it failed, is deleted before it was placed, or waits for another scheduler."""
+
+
+PENDING, RESERVED, HOLDING, RELEASING, SUCCEEDED, IDLE = Status
+
+# Whether a task counts toward a total, by status.
+ON_NODE_NOW = (0, 0, 1, 1, 0, 0)
+ALLOCATED = (0, 1, 1, 0, 0, 0)
+"""These are also the tasks that will be on their nodes once all terminating pods have gone."""
+_REQUESTED = (1, 1, 1, 0, 0, 0)
+_HELD = (0, 1, 0, 0, 0, 0)
+
+
+class Task:
+    """A pod, with the decisions about it that are not yet settled."""
+
+    __slots__ = ("backoff", "bind", "eviction", "job", "key", "node", "pod", "reservation", "shape", "status")
+
+    def __init__(self, pod: Pod, shape: Shape) -> None:
+        self.pod, self.shape, self.key = pod, shape, pod.key
+        self.job: Job | None = None
+        self.node: NodeState | None = None
+        self.status = IDLE
+        self.bind: Bind | None = None
+        self.eviction: Evict | None = None
+        self.reservation: Reserve | None = None
+        self.backoff: Backoff | None = None
+
+    def backs_off(self, now_us: int) -> bool:
+        return self.backoff is not None and now_us < self.backoff.until_us
+
+
+class NodeState:
+    """It exists without a `spec` while pods name a node that is not known."""
+
+    __slots__ = ("allocatable", "committed", "held", "name", "row", "spec", "tasks", "used", "version")
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.spec: Node | None = None
+        self.allocatable = Resources()
+        self.used = Resources()
+        """By the pods on the node now, terminating ones included."""
+        self.committed = Resources()
+        """By the pods that will be on it: those that stay, and those with a reservation."""
+        self.held = Resources()
+        """By reservations alone."""
+        self.tasks: dict[Task, None] = {}
+        self.row = -1
+        self.version = 0
+
+    def count(self, task: Task, status: Status, step: int) -> None:
+        footprint = task.shape.footprint
+        if ON_NODE_NOW[status]:
+            self.used.add(footprint, step)
+        if ALLOCATED[status]:
+            self.committed.add(task.shape.request, step)
+        if _HELD[status]:
+            self.held.add(footprint, step)
+        set_member(self.tasks, task, step > 0)
+        self.version += 1
+
+
+class QueueState:
+    """It exists without a `spec` while jobs name a queue that is not known."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.spec: Queue | None = None
+        self.jobs: dict[Job, None] = {}
+        self.allocated = Resources()
+        self.requested = Resources()
+        self.covered = Resources()
+        """The part of its jobs' minResources that their pods use."""
+        self.unmet = Resources()
+        """The part of its admitted jobs' minResources that no pod uses yet."""
+        self.version = 0
+
+
+class Job:
+    """A PodGroup and its pods. It exists without a `group` while pods name one that is not known."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self.group: PodGroup | None = None
+        self.queue: QueueState | None = None
+        self.priority = 0
+        self.role_minimums: Mapping[str, int] = {}
+        self.tasks: dict[Task, None] = {}
+        self.pending: dict[Task, None] = {}
+        self.reserved: dict[Task, None] = {}
+        self.counts = [0] * len(Status)
+        self.role_counts: dict[str, list[int]] = {}
+        self.light_pending = 0
+        """Pending tasks that request nothing."""
+        self.allocated = Resources()
+        self.requested = Resources()
+        self.covered: Mapping[str, int] = {}
+        self.unmet: Mapping[str, int] = {}
+        self.version = 0
+        self.edits = 0
+        """Rises with changes to its objects, but not with a statement's moves."""
+        # What the log has said about the job:
+        self.phase: JobPhase = "Pending"
+        self.reason: str | None = None
+        self.discards: dict[str, str] = {}
+        self.refused = False
+        self.left_nodes: dict[str, None] = {}
+        self.short_since_us: int | None = None
+
+    @property
+    def uid(self) -> str:
+        return self.group.uid if self.group else ""
+
+    @property
+    def min_member(self) -> int:
+        return self.group.min_member if self.group else 0
+
+    @property
+    def ready_count(self) -> int:
+        return self.counts[HOLDING] + self.counts[SUCCEEDED]
+
+    def role_gaps(self, *also: Status) -> dict[str, int]:
+        """How many tasks each role lacks, counting the ready ones and those with these statuses."""
+        gaps = {}
+        for role, minimum in self.role_minimums.items():
+            counts = self.role_counts.get(role)
+            gap = minimum - (sum(counts[status] for status in (HOLDING, SUCCEEDED, *also)) if counts else 0)
+            if gap > 0:
+                gaps[role] = gap
+        return gaps
+
+    def gap(self, *also: Status) -> int:
+        """How many more tasks it takes to reach the minimum, roles included."""
+        gap = self.min_member - self.ready_count
+        for status in also:
+            gap -= self.counts[status]
+        return max(gap, sum(self.role_gaps(*also).values()) if self.role_minimums else 0)
+
+    def shift(self, task: Task, old: Status, new: Status) -> None:
+        """Count a task's change of status. A task joins from IDLE and leaves to it, and IDLE is not counted."""
+        by_role = self.role_counts.setdefault(task.pod.role, [0] * len(Status))
+        for status, step in ((old, -1), (new, 1)):
+            if status is not IDLE:
+                self.counts[status] += step
+                by_role[status] += step
+            if status is PENDING:
+                set_member(self.pending, task, step > 0)
+                self.light_pending += step * task.shape.best_effort
+            elif status is RESERVED:
+                set_member(self.reserved, task, step > 0)
+        request, queue = task.shape.request, self.queue
+        if step := ALLOCATED[new] - ALLOCATED[old]:
+            self.allocated.add(request, step)
+            if queue:
+                queue.allocated.add(request, step)
+        if step := _REQUESTED[new] - _REQUESTED[old]:
+            self.requested.add(request, step)
+            if queue:
+                queue.requested.add(request, step)
+        self.version += 1
+        if queue:
+            queue.version += 1

@@ -1,0 +1,19 @@
+"""Tephra's own settings: the `tephra` section of the configuration."""
+
+from dataclasses import dataclass
+
+from tephra_events.times import MINUTE_US, SECOND_US
+
+
+@dataclass(frozen=True)
+class Settings:
+    scheduler_names: tuple[str, ...] = ("tephra", "volcano")
+    default_queue: str = "default"
+    reservation_timeout_us: int = 10 * MINUTE_US
+    short_gang_timeout_us: int = 10 * MINUTE_US
+    backoff_first_us: int = SECOND_US
+    backoff_longest_us: int = 5 * MINUTE_US
+    search_budget: int = 10_000
+    pause: bool = False
+    max_evictions_per_minute: int = 0
+    """Zero means no limit."""

@@ -1,0 +1,100 @@
+"""Folding decisions, and the refusals that undo them.
+
+A live session has already moved its tasks, so these folds find little left to do; in recovery they do it all.
+"""
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.jobs import forget_damage, is_short, refresh_jobs
+from tephra_daemon.cache.model import HOLDING, Job, Task
+from tephra_daemon.cache.pods import forget_bind, forget_eviction, settle
+from tephra_events.changes import Refused
+from tephra_events.checkpoint import Backoff
+from tephra_events.decisions import Bind, Decision, Discard, Evict, JobStatus, Release, Reserve, SessionClosed
+from tephra_events.times import MINUTE_US
+
+_MAX_DOUBLINGS = 40
+
+
+def fold_decision(cluster: Cluster, decision: Decision) -> None:
+    """A decision about a pod or job that is not known, which only another engine version can make, is ignored."""
+    if isinstance(decision, SessionClosed):
+        _close(cluster, decision.time_us)
+    elif isinstance(decision, Discard | JobStatus):
+        if job := cluster.jobs.get(decision.job):
+            _fold_for_job(cluster, job, decision)
+    else:
+        if isinstance(decision, Release):
+            cluster.lapsed.pop((decision.pod, decision.pod_uid), None)
+        elif isinstance(decision, Evict):
+            cluster.eviction_times_us.append(decision.time_us)
+        task = cluster.tasks.get(decision.pod)
+        if task and task.pod.uid == decision.pod_uid:
+            fold_for_task(cluster, task, decision)
+
+
+def fold_for_task(cluster: Cluster, task: Task, decision: Bind | Evict | Reserve | Release) -> None:
+    match decision:
+        case Bind():
+            task.bind, task.reservation = decision, None
+            cluster.unsettled[decision.id] = task
+        case Evict():
+            task.eviction = decision
+            cluster.unsettled[decision.id] = task
+        case Reserve():
+            task.reservation = decision
+        case Release():
+            task.reservation = None
+    settle(cluster, task)
+    if task.job:
+        cluster.touch(task.job)
+
+
+def fold_refusal(cluster: Cluster, refused: Refused, time_us: int) -> None:
+    decision_id = refused.log_id, refused.session, refused.index
+    task = cluster.unsettled.get(decision_id)
+    if task is None:
+        return
+    if task.bind and task.bind.id == decision_id:
+        forget_bind(cluster, task)
+    else:
+        forget_eviction(cluster, task)
+    settle(cluster, task)
+    earlier = task.backoff.refusals if task.backoff else 0
+    settings = cluster.settings
+    pause_us = min(settings.backoff_first_us << min(earlier, _MAX_DOUBLINGS), settings.backoff_longest_us)
+    task.backoff = Backoff(refusals=earlier + 1, until_us=time_us + pause_us)
+    cluster.backing_off[task] = None
+    if task.job:
+        task.job.refused = True
+        cluster.damaged[task.job] = None
+        cluster.touch(task.job)
+
+
+def _fold_for_job(cluster: Cluster, job: Job, decision: Discard | JobStatus) -> None:
+    if isinstance(decision, Discard):
+        job.discards[decision.action] = decision.reason
+        return
+    job.phase, job.reason = decision.phase, decision.reason
+    if decision.reason is None:
+        job.discards.clear()
+    cluster.touched[job] = None
+
+
+def _close(cluster: Cluster, now_us: int) -> None:
+    refresh_jobs(cluster)
+    cluster.touched.clear()
+    for job in list(cluster.damaged):
+        if not (job.counts[HOLDING] and job.gap()):
+            _heal(cluster, job)
+        elif not is_short(cluster, job):
+            job.short_since_us = None
+        elif job.short_since_us is None:
+            job.short_since_us = now_us
+    cluster.backing_off = {task: None for task in cluster.backing_off if task.backs_off(now_us)}
+    cluster.eviction_times_us = [time_us for time_us in cluster.eviction_times_us if time_us + MINUTE_US > now_us]
+
+
+def _heal(cluster: Cluster, job: Job) -> None:
+    """A gang that is whole only through binds that may be refused again keeps its clock running."""
+    if not (job.short_since_us is not None and any(task.bind and task.backoff for task in job.tasks)):
+        forget_damage(cluster, job)

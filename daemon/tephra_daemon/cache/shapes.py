@@ -1,0 +1,99 @@
+"""A shape is what pods with the same request and constraints have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, NamedTuple
+
+from tephra_daemon.cache.indexes import discard_from
+from tephra_daemon.cache.podsets import PodSet, PodSetIndex, set_of_selector, set_of_terms
+from tephra_daemon.cache.resources import MAX_QUANTITY, Pairs, Resources
+from tephra_events.constraints import UNCONSTRAINED
+from tephra_events.objects import Pod
+from tephra_events.quantity import CPU, MEMORY, PODS
+
+if TYPE_CHECKING:
+    from tephra_daemon.cache.model import Task
+
+SCORING_NAMES = {CPU: "scoring cpu", MEMORY: "scoring memory"}
+"""Nodes total the requests as scorers count them under these names, beside the real ones."""
+
+
+class Stance(NamedTuple):
+    """How a pod stands toward other pods. With no weight, it refuses to share a domain with them."""
+
+    pods: PodSet
+    topology_key: str
+    weight: int | None
+
+
+class Shape:
+    def __init__(self, key: Hashable, pod: Pod) -> None:
+        self.key = key
+        self.tasks: dict[Task, None] = {}
+        # One above the limit fits no node, and keeps sums of requests far from overflow.
+        amounts = {name: min(amount, MAX_QUANTITY + 1) for name, amount in pod.requests.items() if amount}
+        self.request: Pairs = tuple(sorted((amounts | {PODS: 1}).items()))
+        self.amounts = Resources(self.request)
+        self.best_effort = len(self.request) == 1
+        self.scoring = {
+            name: min(pod.scoring_requests.get(name, self.amounts[name]), MAX_QUANTITY) for name in SCORING_NAMES
+        }
+        self.footprint: Pairs = (*self.request, *((SCORING_NAMES[name], n) for name, n in self.scoring.items()))
+        self.images = pod.images
+        self.constraints = rules = pod.constraints
+        self.affinity_set = set_of_terms(rules.affinity, pod.namespace)
+        self.spread_sets = tuple(set_of_selector(spread.selector, pod.namespace) for spread in rules.spread)
+        self.stances = tuple(
+            Stance(set_of_terms([term], pod.namespace), term.topology_key, term.weight if preferred else None)
+            for terms, preferred in ((rules.anti_affinity, False), (rules.preferred_pods, True))
+            for term in terms
+        )
+
+    @property
+    def pod_sets(self) -> list[PodSet]:
+        return [pods for pods in (self.affinity_set, *self.spread_sets, *(s.pods for s in self.stances)) if pods]
+
+
+class Shapes:
+    """The shapes of all known pods, indexed by what they say about other pods."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[Hashable, Shape] = {}
+        self.pod_sets = PodSetIndex()
+        self.by_stance: dict[PodSet, dict[Shape, None]] = {}
+        self.by_port: dict[int, dict[Shape, None]] = {}
+
+    def of(self, pod: Pod) -> Shape:
+        """The caller adds its task to the shape's tasks."""
+        rules = None if pod.constraints is UNCONSTRAINED or pod.constraints == UNCONSTRAINED else pod.constraints
+        key = (
+            frozenset(pod.requests.items()),
+            frozenset(pod.scoring_requests.items()),
+            pod.images,
+            rules and (rules, pod.namespace),
+        )
+        shape = self._by_key.get(key)
+        if shape is None:
+            shape = self._by_key[key] = Shape(key, pod)
+            self._index(shape)
+        return shape
+
+    def drop_if_unused(self, shape: Shape) -> None:
+        if shape.tasks:
+            return
+        del self._by_key[shape.key]
+        for pods in shape.pod_sets:
+            self.pod_sets.count(pods, -1)
+        for stance in shape.stances:
+            discard_from(self.by_stance, stance.pods, shape)
+        for port in shape.constraints.host_ports:
+            discard_from(self.by_port, port.port, shape)
+
+    def _index(self, shape: Shape) -> None:
+        for pods in shape.pod_sets:
+            self.pod_sets.count(pods, 1)
+        for stance in shape.stances:
+            self.by_stance.setdefault(stance.pods, {})[shape] = None
+        for port in shape.constraints.host_ports:
+            self.by_port.setdefault(port.port, {})[shape] = None

@@ -1,0 +1,52 @@
+"""Where each source has got to, and which sources keep sessions from running."""
+
+from dataclasses import dataclass, field
+
+from tephra_events.changes import SourcedChange
+from tephra_events.checkpoint import SourcePosition
+
+
+@dataclass
+class Sync:
+    kinds: tuple[str, ...]
+    seen: set[tuple[str, str]] = field(default_factory=set)
+
+
+@dataclass
+class Hold:
+    """A source's open sync, open batch or lost watch."""
+
+    since_us: int
+    last_heard_us: int
+    sync: Sync | None = None
+    batch: bool = False
+    watch_lost: bool = False
+
+    @property
+    def open(self) -> bool:
+        return bool(self.sync or self.batch or self.watch_lost)
+
+
+class Sources:
+    def __init__(self) -> None:
+        self.positions: dict[str, SourcePosition] = {}
+        self.holds: dict[str, Hold] = {}
+
+    def admit(self, change: SourcedChange) -> bool:
+        """False for a change that its source has already gone past. One with no numbers always counts."""
+        if change.epoch is None and change.seq is None:
+            return True
+        last = self.positions.get(change.source, SourcePosition(0, -1))
+        epoch = last.epoch if change.epoch is None else change.epoch
+        last_seq = last.seq if epoch == last.epoch else -1
+        if epoch < last.epoch or (change.seq is not None and change.seq <= last_seq):
+            return False
+        self.positions[change.source] = SourcePosition(epoch, last_seq if change.seq is None else change.seq)
+        return True
+
+    def hold(self, source: str, time_us: int) -> Hold:
+        return self.holds.setdefault(source, Hold(time_us, time_us))
+
+    def drop_if_closed(self, source: str) -> None:
+        if not self.holds[source].open:
+            del self.holds[source]

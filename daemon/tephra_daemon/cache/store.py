@@ -1,0 +1,126 @@
+"""Folding puts and deletes: the logged objects, and the live state that follows from each."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from tephra_daemon.cache.cluster import STANDING_QUEUES, Cluster, standing_queue
+from tephra_daemon.cache.indexes import set_member
+from tephra_daemon.cache.jobs import drop_if_empty, priority_of, set_group
+from tephra_daemon.cache.pods import delete_pod, drop_node_if_empty, implied_group, put_pod
+from tephra_daemon.cache.podsets import set_of_selector
+from tephra_daemon.cache.resources import clamped
+from tephra_daemon.cache.settings import Settings
+from tephra_events.checkpoint import Stored
+from tephra_events.objects import AnyObject, Namespace, Node, Pod, PodGroup, PriorityClass, Queue, Service
+
+
+class Store:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self._stored: defaultdict[str, dict[str, Stored]] = defaultdict(dict)
+
+    def __iter__(self) -> Iterator[Stored]:
+        """In order of kind and name."""
+        for kind in sorted(self._stored):
+            yield from (self._stored[kind][key] for key in sorted(self._stored[kind]))
+
+    def keys_from(self, source: str, kind: str) -> list[str]:
+        return sorted(key for key, stored in self._stored.get(kind, {}).items() if stored.source == source)
+
+    def put(self, given: AnyObject, source: str, change_number: int, time_us: int) -> None:
+        """The change's number and time stand in for a UID and a creation time that were never given."""
+        kind, key = given.kind, given.key
+        stored = self._stored[kind].get(key)
+        old = stored.object if stored else None
+        if old and given.uid not in ("", old.uid):
+            self.delete(kind, key)
+            old = None
+        new = _completed(given, old, change_number, time_us)
+        self._stored[kind][key] = Stored(new, source)
+        if new != old:
+            self._fold(new, old, present=True)
+
+    def delete(self, kind: str, key: str, uid: str = "") -> None:
+        stored = self._stored.get(kind, {}).get(key)
+        if stored and uid in ("", stored.object.uid):
+            del self._stored[kind][key]
+            self._fold(stored.object, stored.object, present=False)
+
+    def configure(self, settings: Settings) -> None:
+        cluster, old = self.cluster, self.cluster.settings
+        cluster.settings = settings
+        if old.default_queue != settings.default_queue:
+            for job in cluster.jobs.values():
+                set_group(cluster, job, job.group)
+        if old.scheduler_names != settings.scheduler_names:
+            for task in list(cluster.tasks.values()):
+                put_pod(cluster, task.pod)
+
+    def _fold(self, subject: AnyObject, old: AnyObject | None, *, present: bool) -> None:
+        cluster = self.cluster
+        match subject:
+            case Pod():
+                put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)
+            case PodGroup():
+                job = cluster.job(subject.key)
+                set_group(cluster, job, subject if present else implied_group(job))
+                drop_if_empty(cluster, job)
+            case Node():
+                _set_node(cluster, subject.name, subject if present else None)
+            case Queue():
+                _set_queue(cluster, subject.name, subject if present else None)
+            case PriorityClass():
+                _set_priority_class(cluster, subject.name, subject if present else None)
+            case Namespace():
+                cluster.namespaces[subject.name] = subject
+                if not present:
+                    del cluster.namespaces[subject.name]
+            case Service():
+                for service, step in ((old, -1), (subject if present else None, 1)):
+                    if isinstance(service, Service):
+                        cluster.services.count(set_of_selector(service.selector, service.namespace), step)
+            case _:
+                key = subject.namespace, f"{subject.kind}/{subject.name}"
+                cluster.owners[key] = subject
+                if not present:
+                    del cluster.owners[key]
+
+
+def _completed(given: AnyObject, old: AnyObject | None, change_number: int, time_us: int) -> AnyObject:
+    if not given.uid:
+        given = replace(given, uid=old.uid if old else f"{change_number:012}")
+    if given.created_us is None:
+        given = replace(given, created_us=old.created_us if old else time_us)
+    if isinstance(given, Pod) and isinstance(old, Pod) and old.node and not given.node:
+        # A pod never leaves its node, so a manifest that is applied again does not get it bound again.
+        given = replace(given, node=old.node, phase=old.phase if given.phase == "Pending" else given.phase)
+    return given
+
+
+def _set_node(cluster: Cluster, name: str, spec: Node | None) -> None:
+    node = cluster.node(name)
+    node.spec, node.allocatable = spec, clamped(spec.allocatable if spec else {})
+    node.version += 1
+    set_member(cluster.unready, node, not (spec and spec.ready))
+    cluster.drop_table()
+    drop_node_if_empty(cluster, node)
+
+
+def _set_queue(cluster: Cluster, name: str, spec: Queue | None) -> None:
+    queue = cluster.queue(name)
+    queue.spec = spec or (standing_queue(name) if name in STANDING_QUEUES else None)
+    queue.version += 1
+    if not (queue.spec or queue.jobs):
+        del cluster.queues[name]
+
+
+def _set_priority_class(cluster: Cluster, name: str, spec: PriorityClass | None) -> None:
+    if spec:
+        cluster.priority_classes[name] = spec
+    else:
+        del cluster.priority_classes[name]
+    for job in cluster.jobs.values():
+        job.priority = priority_of(cluster, job.group)
+        cluster.touch(job)

@@ -1,0 +1,120 @@
+"""The nodes as numpy columns, a row each in name order.
+
+A table lasts until a node object changes. Pods that come and go only add their node's row to a journal, from which
+the columns, and whatever was derived from them, catch up when they are next read.
+"""
+
+from collections.abc import Callable, Iterable
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tephra_daemon.cache.model import NodeState
+from tephra_daemon.cache.resources import MAX_QUANTITY, Resources
+from tephra_events.constraints import Taint
+from tephra_events.objects import Node
+
+Mask = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+_OVERFULL = 2 * MAX_QUANTITY  # more than any node holds, and small enough to add up in 64 bits
+
+
+class Domains(NamedTuple):
+    """Nodes grouped by their value of one label. Those without it have the id `len(values)`."""
+
+    ids: Ints
+    values: dict[str, int]
+    labelled: Mask
+
+
+class Columns(dict[str, Ints]):
+    """One total of every node, a column for each resource that has been asked for."""
+
+    def __init__(self, nodes: list[NodeState], total: Callable[[NodeState], Resources]) -> None:
+        super().__init__()
+        self._nodes, self._total = nodes, total
+
+    def __missing__(self, name: str) -> Ints:
+        column = self[name] = np.array([min(self._total(n).get(name, 0), _OVERFULL) for n in self._nodes], np.int64)
+        return column
+
+    def refresh(self, row: int) -> None:
+        total = self._total(self._nodes[row])
+        for name, column in self.items():
+            amount = total.get(name, 0)
+            column[row] = amount if amount < _OVERFULL else _OVERFULL
+
+
+class NodeTable:
+    """Call `sync` before reading `used`, `committed` or `held`."""
+
+    def __init__(self, nodes: Iterable[NodeState]) -> None:
+        self.nodes = sorted((node for node in nodes if node.spec), key=attrgetter("name"))
+        self.specs: list[Node] = [node.spec for node in self.nodes if node.spec]
+        self.size = len(self.nodes)
+        self.ready_total = Resources()
+        for row, (node, spec) in enumerate(zip(self.nodes, self.specs, strict=True)):
+            node.row = row
+            self.ready_total.add(node.allocatable.items(), spec.ready)
+        self.ready = np.array([spec.ready for spec in self.specs], np.bool_)
+        self.uncordoned = np.array([not spec.cordoned for spec in self.specs], np.bool_)
+        self.allocatable = Columns(self.nodes, attrgetter("allocatable"))
+        self.used = Columns(self.nodes, attrgetter("used"))
+        self.committed = Columns(self.nodes, attrgetter("committed"))
+        self.held = Columns(self.nodes, attrgetter("held"))
+        self.version = 0
+        self._synced = 0
+        self._journal: list[int] = []
+        self._domains: dict[str | None, Domains] = {}
+        self._taint_classes: tuple[Ints, list[tuple[Taint, ...]]] | None = None
+        self._images: dict[str, dict[int, int]] | None = None
+
+    def touch(self, row: int) -> None:
+        if len(self._journal) > 2 * self.size + 64:
+            self.sync()
+            del self._journal[: -self.size]
+        self._journal.append(row)
+        self.version += 1
+
+    def touched_since(self, version: int) -> list[int] | None:
+        """None if the journal no longer goes back that far. Rows may repeat."""
+        behind = self.version - version
+        return self._journal[len(self._journal) - behind :] if behind <= len(self._journal) else None
+
+    def sync(self) -> None:
+        if self._synced != self.version:
+            for row in dict.fromkeys(self.touched_since(self._synced) or ()):
+                self.used.refresh(row)
+                self.committed.refresh(row)
+                self.held.refresh(row)
+            self._synced = self.version
+
+    def domains(self, label: str | None) -> Domains:
+        """The label None stands for the node's name."""
+        if label not in self._domains:
+            given = [spec.name if label is None else spec.labels.get(label) for spec in self.specs]
+            values = {value: i for i, value in enumerate(v for v in dict.fromkeys(given) if v is not None)}
+            ids = np.array([len(values) if value is None else values[value] for value in given], np.int64)
+            self._domains[label] = Domains(ids, values, ids < len(values))
+        return self._domains[label]
+
+    def taint_classes(self) -> tuple[Ints, list[tuple[Taint, ...]]]:
+        """The distinct lists of taints, and the index of each node's."""
+        if self._taint_classes is None:
+            classes: dict[tuple[Taint, ...], int] = {}
+            ids = np.array([classes.setdefault(spec.taints, len(classes)) for spec in self.specs], np.int64)
+            self._taint_classes = ids, list(classes)
+        return self._taint_classes
+
+    def images(self) -> dict[str, dict[int, int]]:
+        """Each image's size, by the row of each node that has it."""
+        if self._images is None:
+            self._images = {}
+            for row, spec in enumerate(self.specs):
+                for name, size in spec.images.items():
+                    self._images.setdefault(name, {})[row] = size
+        return self._images

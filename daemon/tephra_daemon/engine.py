@@ -1,0 +1,196 @@
+"""The one engine: fold a change, run a session, fold its decisions. The daemon, `schedule` and replay all drive it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tephra_daemon.cache import checkpoints
+from tephra_daemon.cache.changes import fold_change
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.settlement import fold_decision
+from tephra_daemon.cache.sources import Sources
+from tephra_daemon.cache.store import Store
+from tephra_daemon.scheduler.config import HELM_DEFAULT, parse_config
+from tephra_daemon.scheduler.recorder import Stamp
+from tephra_daemon.scheduler.scheduler import Draft, Scheduler
+from tephra_daemon.scheduler.session import Fault
+from tephra_events.chain import SessionHash
+from tephra_events.changes import Configure
+from tephra_events.checkpoint import Checkpoint, Position
+from tephra_events.codec import Entry, decode_change, decode_decision, encode_decision
+from tephra_events.decisions import Decision, Discard, JobStatus, SessionClosed, Skipped
+from tephra_events.errors import BrokenChainError, InputError, MalformedEntryError
+from tephra_events.history import RecordedSession
+from tephra_events.times import MINUTE_US
+
+ENGINE_VERSION = 1
+"""Raise it with any change that can alter a decision, so that replay can tell that from a divergence."""
+
+_MOST_SKIPPED_LISTED = 100
+
+
+class Outcome(NamedTuple):
+    """A closed session. Its entries must reach the log, or the engine must be thrown away."""
+
+    decisions: list[Decision]
+    entries: list[Entry]
+    closed: SessionClosed
+    faults: list[Fault]
+
+
+class Engine:
+    def __init__(self, checkpoint: Checkpoint | None = None, *, shortcuts: bool = True) -> None:
+        checkpoint = checkpoint or Checkpoint()
+        self.cluster, self.sources = Cluster(), Sources()
+        self.store = Store(self.cluster)
+        self.position = checkpoint.position
+        self.config: Mapping[str, Any] | None = None
+        """The logged configuration. Without one, Helm's default applies."""
+        self._shortcuts = shortcuts
+        self._scheduler = Scheduler(self.cluster, parse_config(HELM_DEFAULT), shortcuts=shortcuts)
+        if checkpoint.config is not None:
+            self._configure(checkpoint.config)
+        checkpoints.restore(self.store, self.sources, checkpoint)
+        self._open()
+
+    def _open(self) -> None:
+        self.last_change = self.position.last_change
+        self.change_count = 0
+        """Changes folded since the last session."""
+        self._hash = SessionHash(self.position.hash)
+        self._skipped: list[Skipped] = []
+        self._skipped_count = 0
+
+    def fold(self, entry: Entry) -> Skipped | None:
+        """Fold a change, or say why it was skipped. Raises NewerFormatError, with nothing changed."""
+        skipped = None
+        try:
+            self._fold(entry)
+        except (MalformedEntryError, InputError) as error:
+            skipped = Skipped(entry.id, str(error)[:500])
+            self._skipped_count += 1
+            if len(self._skipped) < _MOST_SKIPPED_LISTED:
+                self._skipped.append(skipped)
+        self._hash.add(entry)
+        self.last_change = entry.id
+        self.change_count += 1
+        return skipped
+
+    @property
+    def held(self) -> bool:
+        """Whether a sync, a batch or a lost watch keeps sessions from running."""
+        return bool(self.sources.holds)
+
+    def next_session_us(self) -> int | None:
+        """When a session is next due, if no further change arrives. It may be in the past."""
+        if self.held:
+            return None
+        if self.change_count or self.position.progressed:
+            return self.position.time_us
+        cluster, settings = self.cluster, self.cluster.settings
+        timers = [task.reservation.until_us for job in cluster.reserving for task in job.reserved if task.reservation]
+        timers += [task.backoff.until_us for task in cluster.backing_off if task.backoff]
+        since = (job.short_since_us for job in cluster.damaged)
+        timers += [since_us + settings.short_gang_timeout_us for since_us in since if since_us is not None]
+        if settings.max_evictions_per_minute:
+            timers += [time_us + MINUTE_US for time_us in cluster.eviction_times_us]
+        return min((time_us for time_us in timers if time_us > self.position.time_us), default=None)
+
+    def run_session(self, now_us: int, log_id: str, epoch: int) -> Outcome:
+        """Decide, close the session and fold its decisions."""
+        stamp = Stamp(log_id, self.position.session + 1, max(now_us, self.position.time_us))
+        draft = self.decide(stamp)
+        entries = [encode_decision(decision) for decision in draft.decisions]
+        for entry in entries:
+            self._hash.add(entry)
+        closed = self._closing(stamp, len(entries), epoch)
+        closed = replace(closed, hash=self._hash.seal(closed))
+        decisions = [*draft.decisions, closed]
+        self._fold_decisions(decisions, closed)
+        return Outcome(decisions, [*entries, encode_decision(closed)], closed, draft.faults)
+
+    def decide(self, stamp: Stamp) -> Draft:
+        """Run a session without closing it. Follow it with `close_as_recorded`, after an undo if they differ."""
+        return self._scheduler.run(stamp, changed=self.change_count > 0)
+
+    def close_as_recorded(self, entries: Sequence[Entry], decisions: Sequence[Decision]) -> None:
+        """Fold a recorded session's decisions, after its changes. Raises BrokenChainError."""
+        closed = decisions[-1]
+        if not isinstance(closed, SessionClosed):
+            raise BrokenChainError(f"session {self.position.session + 1} has no end")
+        for entry in entries[:-1]:
+            self._hash.add(entry)
+        expected = self.position.session + 1, self.position.hash, self._hash.seal(closed)
+        if (closed.session, closed.previous_hash, closed.hash) != expected:
+            raise BrokenChainError(f"session {expected[0]}: its stored changes and decisions do not match its hash")
+        self._fold_decisions(decisions, closed)
+
+    def recover(self, session: RecordedSession) -> list[Decision]:
+        """Fold a recorded session whole, without deciding anything. Returns its decisions."""
+        for entry in session.changes:
+            self.fold(entry)
+        decisions = [decode_decision(entry) for entry in session.decisions]
+        self.close_as_recorded(session.decisions, decisions)
+        return decisions
+
+    def checkpoint(self) -> Checkpoint:
+        if self.change_count:
+            raise RuntimeError("a checkpoint is taken between sessions")
+        return checkpoints.capture(self.store, self.sources, self.position, self.config)
+
+    def _fold(self, entry: Entry) -> None:
+        change = decode_change(entry)
+        if not self.sources.admit(change):
+            return
+        if isinstance(change, Configure):
+            self._configure(change.config)
+        else:
+            number = self.position.change_total + self.change_count + 1
+            fold_change(self.store, self.sources, change, number, entry.time_us)
+
+    def _configure(self, document: Mapping[str, Any]) -> None:
+        config = parse_config(document)
+        self.config = config.document
+        self._scheduler = Scheduler(self.cluster, config, shortcuts=self._shortcuts)
+        self.store.configure(config.settings)
+
+    def _closing(self, stamp: Stamp, index: int, epoch: int) -> SessionClosed:
+        return SessionClosed(
+            log_id=stamp.log_id,
+            session=stamp.session,
+            index=index,
+            time_us=stamp.time_us,
+            epoch=epoch,
+            engine=ENGINE_VERSION,
+            changes_after=self.position.last_change,
+            changes_through=self.last_change,
+            change_count=self.change_count,
+            skipped_count=self._skipped_count,
+            skipped=tuple(self._skipped),
+            previous_hash=self.position.hash,
+            hash="",
+        )
+
+    def _fold_decisions(self, decisions: Sequence[Decision], closed: SessionClosed) -> None:
+        progressed = False
+        for decision in decisions:
+            progressed = progressed or self._is_progress(decision)
+            fold_decision(self.cluster, decision)
+        self.position = Position(
+            log_id=closed.log_id,
+            session=closed.session,
+            hash=closed.hash,
+            time_us=closed.time_us,
+            last_change=self.last_change,
+            change_total=self.position.change_total + self.change_count,
+            progressed=progressed,
+        )
+        self._open()
+
+    def _is_progress(self, decision: Decision) -> bool:
+        """Neither a Discard nor a changed reason is."""
+        if isinstance(decision, JobStatus):
+            job = self.cluster.jobs.get(decision.job)
+            return job is not None and job.phase != decision.phase
+        return not isinstance(decision, Discard | SessionClosed)

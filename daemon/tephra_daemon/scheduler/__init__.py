@@ -1,0 +1,1 @@
+"""One session: actions run in order, and plugins answer their questions. Pure."""

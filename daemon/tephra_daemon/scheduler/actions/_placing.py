@@ -1,0 +1,68 @@
+"""Questions about a job's minimum as a whole: whether it surely cannot be placed, and whether it can at all."""
+
+from collections.abc import Sequence
+from heapq import nsmallest
+
+from tephra_daemon.cache.model import Job, QueueState, Task
+from tephra_daemon.scheduler.budget import Budget
+from tephra_daemon.scheduler.placement.packing import pack
+from tephra_daemon.scheduler.placement.rejections import explain_rejections
+from tephra_daemon.scheduler.placement.selections import selections, total_request
+from tephra_daemon.scheduler.quota import loggable
+from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.waits import Wait, without_pods
+from tephra_events.reasons import Details, Reason
+
+
+def sure_obstacle(
+    session: Session, queue: QueueState, job: Job, tasks: Sequence[Task], *, explain: bool
+) -> Wait | None:
+    """What bounds alone show to stop the job's next step.
+
+    A capability comes first, since more nodes would not help. A share comes last, since more nodes would raise it.
+    """
+    policy = session.policy
+    needed = policy.bind_gap(job) or 1
+    least = _least_request(tasks, needed)
+    if wait := policy.quota_refusal(queue, least, hard_only=True):
+        return wait
+    groups = session.placer.group(tasks)
+    room = {
+        fit: min(len(members), fit.most_placeable(False, alone=len(groups) == 1)) for fit, members in groups.items()
+    }
+    found = sum(room.values())
+    short = next((fit for fit in groups if room[fit] < len(groups[fit])), None)
+    if found >= needed or short is None:
+        return policy.quota_refusal(queue, least)
+    if not explain:
+        return Wait(Reason.NO_NODE_FITS)
+    task = groups[short][room[short]]
+    return Wait(Reason.NO_NODE_FITS, explain_rejections(short, task, now=False, pods_needed=needed, pods_found=found))
+
+
+def overused(session: Session, queue: QueueState) -> Wait | None:
+    if not session.policy.overused(queue):
+        return None
+    used = {name: loggable(amount) for name, amount in without_pods(queue.allocated).items()}
+    return Wait(Reason.QUEUE_OVERUSED, Details(subject=queue.name, used=used))
+
+
+def stage_minimum(session: Session, job: Job, tasks: Sequence[Task], *, now: bool, quota: bool = True) -> bool | None:
+    """Search for some of the tasks that bring the job to its minimum, and stage them. None if the budget runs out."""
+    need = session.policy.need(job, session.policy.bind_gap(job))
+    budget = Budget(session.cluster.settings.search_budget // 5 + 2 * need.pods)
+    for chosen in selections(session.placer, tasks, need):
+        refused = quota and job.queue and session.policy.quota_refusal(job.queue, total_request(chosen))
+        if not refused and pack(session.staging, session.placer, chosen, budget, now=now):
+            return True
+        if not budget.spend(1 + len(tasks) // 16):
+            return None
+    return False
+
+
+def _least_request(tasks: Sequence[Task], count: int) -> dict[str, int]:
+    """No `count` of the tasks request less than this."""
+    shape = tasks[0].shape
+    if all(task.shape is shape for task in tasks):
+        return {name: amount * count for name, amount in shape.request}
+    return {name: sum(nsmallest(count, (task.shape.amounts[name] for task in tasks))) for name in total_request(tasks)}

@@ -1,0 +1,42 @@
+"""allocate: place the pods that request something, queue by queue and job by job, a turn at a time."""
+
+from functools import partial
+
+from tephra_daemon.cache.model import Job, QueueState
+from tephra_daemon.scheduler.actions._order import take_turns
+from tephra_daemon.scheduler.actions._turns import Turns
+from tephra_daemon.scheduler.actions.enqueue import unadmitted
+from tephra_daemon.scheduler.reservations import redeem
+from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.short_gangs import short_gangs
+
+ACTION = "allocate"
+
+
+def allocate(session: Session) -> None:
+    if "enqueue" not in session.actions:
+        for _, job in unadmitted(session):
+            session.admit(job)
+    candidates = session.candidates(ACTION)
+    turns: dict[Job, Turns] = {}
+
+    def turn(queue: QueueState, job: Job) -> bool:
+        if job not in turns:
+            if job.reserved:
+                redeem(session, job, ACTION)
+            tasks = session.placeable(job)
+            heavy = [task for task in tasks if not task.shape.best_effort]
+            if not heavy or (job.reserved and session.policy.bind_gap(job)):
+                return False
+            # Pods that request nothing are left to backfill, unless the gang cannot start without them.
+            turns[job] = Turns(session, queue, job, ACTION, heavy, [task for task in tasks if task.shape.best_effort])
+        return turns[job].take()
+
+    def guarded_turn(queue: QueueState, job: Job) -> bool:
+        return session.guarded(job, ACTION, partial(turn, queue, job))
+
+    # A gang that was left short holds room and does no work, so it goes before all others.
+    for job in short_gangs(session):
+        if job.queue and job in candidates.get(job.queue, ()) and not guarded_turn(job.queue, job):
+            candidates[job.queue].remove(job)
+    take_turns(session.policy, candidates, guarded_turn)

@@ -1,0 +1,8 @@
+"""reclaim: make room for starving jobs by evicting from other queues that hold more than they deserve."""
+
+from tephra_daemon.scheduler.actions._evicting import evict_for_starving
+from tephra_daemon.scheduler.session import Session
+
+
+def reclaim(session: Session) -> None:
+    evict_for_starving(session, "reclaim", reclaims=True)

@@ -1,0 +1,51 @@
+"""What keeps a job or a task from being tried at all."""
+
+from tephra_daemon.cache.model import PENDING, RESERVED, Job, Task
+from tephra_daemon.scheduler.policy import Policy
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.reasons import Details, Reason
+
+
+def task_hindrance(task: Task, now_us: int) -> Wait | None:
+    pod = task.pod
+    if pod.gates:
+        return Wait(Reason.GATED, Details(subject=f"{pod.gates[0]} on {task.key}"))
+    if pod.unsupported:
+        return Wait(Reason.UNSUPPORTED, Details(subject=f"{pod.unsupported[0]} of {task.key}"))
+    if task.backoff and task.backs_off(now_us):
+        return Wait(Reason.BACKOFF, Details(subject=task.key, until_us=task.backoff.until_us))
+    return None
+
+
+def missing_objects(job: Job) -> Wait | None:
+    """These keep a job from being admitted, too."""
+    if job.group is None or job.queue is None:
+        return Wait(Reason.GROUP_MISSING, Details(subject=job.key))
+    if job.queue.spec is None:
+        return Wait(Reason.QUEUE_MISSING, Details(subject=job.queue.name))
+    if job.group.unsupported:
+        return Wait(Reason.UNSUPPORTED, Details(subject=f"{job.group.unsupported[0]} of {job.key}"))
+    return None
+
+
+def missing_pods(job: Job) -> Wait | None:
+    gap = job.gap(RESERVED, PENDING)
+    if not gap:
+        return None
+    role, gap = next(iter(job.role_gaps(RESERVED, PENDING).items()), (None, gap))
+    minimum = job.min_member if role is None else job.role_minimums[role]
+    return Wait(Reason.NOT_ENOUGH_PODS, Details(subject=role or "", pods_needed=minimum, pods_found=minimum - gap))
+
+
+def job_hindrance(job: Job, policy: Policy, now_us: int) -> Wait | None:
+    """A hindered task hinders its job if the others cannot reach the minimum, or there are no others."""
+    if wait := missing_objects(job) or (missing_pods(job) if policy.validates_gangs else None):
+        return wait
+    hindered = [task for task in job.pending if task_hindrance(task, now_us)]
+    if not hindered:
+        return None
+    usable = [task for task in job.pending if not task_hindrance(task, now_us)]
+    need = policy.need(job, job.gap(RESERVED) if policy.binds_whole else 0, RESERVED)
+    if need.met_by(usable) or (job.reserved and not policy.hold_gap(job)):
+        return None
+    return task_hindrance(min(hindered, key=policy.task_key), now_us)

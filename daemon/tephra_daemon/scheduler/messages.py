@@ -1,0 +1,99 @@
+"""Reasons and numbers, put into words. Texts are for people: replay does not compare them."""
+
+from collections.abc import Callable, Mapping
+
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.decisions import Grounds
+from tephra_events.quantity import format_amounts
+from tephra_events.reasons import Details, Reason
+from tephra_events.times import format_time
+
+
+def describe_wait(wait: Wait) -> str:
+    return _TEXTS[wait.reason](wait.details)
+
+
+def describe_eviction(rule: str, grounds: Grounds, for_job: str | None, *, whole_gang: bool) -> str:
+    if for_job is None:
+        return (
+            f"its gang has run with {grounds.pods_running} of the {grounds.pods_needed} pods that it needs for too long"
+        )
+    if grounds.allocated:
+        why = f"its queue holds {format_amounts(grounds.allocated)} and deserves {format_amounts(grounds.deserved)}"
+    elif grounds.share is not None and grounds.claimant_share is not None:
+        why = f"its job's share is {grounds.share:.3g}, and the claimant's will be {grounds.claimant_share:.3g}"
+    else:
+        why = f"its priority is {grounds.priority}, and the claimant's is {grounds.claimant_priority}"
+    return f"makes room for {for_job}{', with its whole gang' if whole_gang else ''}: {why} ({rule})"
+
+
+def _counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+
+def _nodes(d: Details) -> str:
+    if d.nodes is None:
+        return "no node has room"
+    if not d.nodes:
+        return "the cluster has no nodes"
+    gang = f"room for {d.pods_found} of the {d.pods_needed} pods that it needs; " if (d.pods_needed or 0) > 1 else ""
+    free = f"; the most free on any node open to it is {format_amounts(d.free)}" if d.free else ""
+    rejected = f" ({_counted(d.rejected)})" if d.rejected else ""
+    fitting = d.nodes - sum(d.rejected.values())
+    return f"{gang}{d.subject} needs {format_amounts(d.needed)}, and {fitting} of {d.nodes} nodes fit{rejected}{free}"
+
+
+def _limit(owner: str, limit: str) -> Callable[[Details], str]:
+    return lambda d: (
+        f"needs {format_amounts(d.needed)}, but {owner.format(d.subject)} "
+        f"has {format_amounts(d.free)} left of its {limit} of {format_amounts(d.limit)}"
+    )
+
+
+def _protected(d: Details) -> str:
+    return f"; protected pods: {_counted(d.protected)}" if d.protected else ""
+
+
+def _victims(d: Details) -> str:
+    if d.limit:
+        return _limit("queue {}", "limit")(d) + _protected(d)
+    return _nodes(d) + _protected(d)
+
+
+def _until(d: Details) -> str:
+    return format_time(d.until_us or 0)
+
+
+_TEXTS: dict[Reason, Callable[[Details], str]] = {
+    Reason.GROUP_MISSING: lambda d: f"its pods name the PodGroup {d.subject}, which does not exist",
+    Reason.QUEUE_MISSING: lambda d: f"its queue {d.subject} does not exist",
+    Reason.QUEUE_CLOSED: lambda d: f"its queue {d.subject} is not open",
+    Reason.NOT_ENOUGH_PODS: lambda d: (
+        f"{d.pods_found} of the {d.pods_needed} pods that it needs{d.subject and f' in the role {d.subject}'} exist"
+    ),
+    Reason.GATED: lambda d: f"held by the scheduling gate {d.subject}",
+    Reason.UNSUPPORTED: lambda d: f"Tephra cannot judge {d.subject}",
+    Reason.BACKOFF: lambda d: f"the bind of {d.subject} was refused; the next try is at {_until(d)}",
+    Reason.PAUSED: lambda d: "scheduling is paused in the configuration",
+    Reason.NOT_TRIED: lambda d: f"no configured action takes it up; it needs {d.subject}",
+    Reason.QUEUE_CAPABILITY: _limit("queue {}", "capability"),
+    Reason.QUEUE_SHARE: _limit("queue {}", "share"),
+    Reason.QUEUE_OVERUSED: lambda d: f"queue {d.subject} holds {format_amounts(d.used)}, which is all that it deserves",
+    Reason.OVERCOMMITTED: _limit("the cluster", "overcommit allowance"),
+    Reason.NO_NODE_FITS: _nodes,
+    Reason.NEVER_FITS: lambda d: (
+        f"its minResources are {format_amounts(d.needed)}, and the whole cluster has {format_amounts(d.limit)}"
+        if d.nodes is None
+        else f"even with all other pods gone: {_nodes(d)}"
+    ),
+    Reason.RESERVED: lambda d: f"room is held for {d.pods_found} of its pods, until terminating pods have gone",
+    Reason.PREEMPTION_NEVER: lambda d: f"{d.subject} has preemptionPolicy: Never",
+    Reason.NO_VICTIMS: lambda d: f"no pod may be evicted for it{_protected(d)}",
+    Reason.NOT_ENOUGH_VICTIMS: lambda d: f"the pods that may be evicted are not enough: {_victims(d)}",
+    Reason.SEARCH_BUDGET_SPENT: lambda d: f"the search for a placement used up its budget: {_victims(d)}",
+    Reason.EVICTION_LIMIT: lambda d: (
+        f"it takes {d.pods_needed} evictions, and maxEvictionsPerMinute leaves room for {d.pods_found}"
+    ),
+    Reason.LAW_BROKEN: lambda d: f"a fault in Tephra was caught and undone; please report it: {d.subject}",
+    Reason.INTERNAL_ERROR: lambda d: f"a fault in Tephra was caught and undone; please report it: {d.subject}",
+}

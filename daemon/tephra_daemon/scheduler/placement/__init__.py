@@ -1,0 +1,1 @@
+"""Finding nodes for pods: numpy columns, shared by all pods of one shape."""

@@ -1,0 +1,117 @@
+"""Whether the cluster could hold a job's minimum even when empty (law 9)."""
+
+from collections.abc import Hashable, Sequence
+
+from msgspec.structs import replace
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import HOLDING, Job, Task
+from tephra_daemon.cache.pods import delete_pod, put_pod
+from tephra_daemon.cache.podsets import PodSet, contains
+from tephra_daemon.cache.store import Store
+from tephra_daemon.scheduler.budget import Budget
+from tephra_daemon.scheduler.placement.packing import pack
+from tephra_daemon.scheduler.placement.placer import Filter, Placer
+from tephra_daemon.scheduler.placement.rejections import explain_rejections
+from tephra_daemon.scheduler.placement.selections import Need, selections
+from tephra_daemon.scheduler.staging import Staging
+from tephra_events.objects import Pod
+from tephra_events.reasons import Details
+
+_STEPS = 2000
+
+
+class Feasibility:
+    """Hard cases are tried for real, with the ordinary placement, on a second cluster that has only the nodes."""
+
+    def __init__(self, placer: Placer, filters: Sequence[Filter]) -> None:
+        self._placer, self._cluster, self._filters = placer, placer.cluster, filters
+        self._empty: Placer | None = None
+        self._verdicts: dict[Job, tuple[Hashable, Details | None]] = {}
+
+    def forget_all_but(self, jobs: dict[Job, None]) -> None:
+        self._verdicts = {job: verdict for job, verdict in self._verdicts.items() if job in jobs}
+
+    def obstacle(self, job: Job, need: Need) -> Details | None:
+        """None unless it is certain that the waiting tasks cannot meet the need. There are enough of them."""
+        shapes = {task.shape: None for tasks in (job.pending, job.reserved) for task in tasks}
+        if len(shapes) == 1 and not job.counts[HOLDING]:
+            [shape] = shapes
+            plain = not (shape.pod_sets or shape.constraints.host_ports)
+            if plain and self._placer.view(shape).slots_when_empty() >= need.pods:
+                return None
+        named = {pods: None for shape in shapes for pods in (shape.affinity_set, *shape.spread_sets) if pods}
+        own = tuple(sorted((pods for pods in named if self._only_own(job, pods)), key=repr))
+        key = job.edits, tuple(job.counts), own, self._cluster.namespaces.get(job.key.partition("/")[0])
+        known = self._verdicts.get(job)
+        if known is None or known[0] != key:
+            known = self._verdicts[job] = key, self._try_alone(job, need, own)
+        return known[1]
+
+    def _only_own(self, job: Job, pods: PodSet) -> bool:
+        """Affinity and spread count only where no other job's pods could help to satisfy them."""
+        members = self._cluster.members(pods)
+        return bool(members) and all(task.job is job for task in members)
+
+    def _try_alone(self, job: Job, need: Need, own: tuple[PodSet, ...]) -> Details | None:
+        placer = self._empty_placer()
+        empty = placer.cluster
+        tasks = sorted((t for t in job.tasks if t.status is HOLDING or t in job.pending or t in job.reserved), key=_key)
+        try:
+            for task in tasks:
+                put_pod(empty, self._lone_pod(task, own))
+            return _search(placer, [empty.tasks[task.key] for task in tasks if task.status is not HOLDING], need)
+        finally:
+            placer.forget_peers()
+            for key in list(empty.tasks):
+                delete_pod(empty, key)
+
+    def _lone_pod(self, task: Task, own: tuple[PodSet, ...]) -> Pod:
+        shape, rules = task.shape, task.shape.constraints
+        # Affinity to a set that does not hold the pod itself may yet be met by a pod that does not exist.
+        keeps_affinity = shape.affinity_set in own and contains(shape.affinity_set, task.pod, self._cluster.namespaces)
+        rules = replace(
+            rules,
+            affinity=rules.affinity if keeps_affinity else (),
+            spread=tuple(spread for spread, pods in zip(rules.spread, shape.spread_sets, strict=True) if pods in own),
+        )
+        return replace(task.pod, constraints=rules, node=task.node.name if task.node and task.status is HOLDING else "")
+
+    def _empty_placer(self) -> Placer:
+        if self._empty is None:
+            store = Store(Cluster())
+            store.cluster.settings, store.cluster.namespaces = self._cluster.settings, self._cluster.namespaces
+            for node in self._cluster.table.specs:
+                store.put(node, "", 0, 0)
+            self._empty = Placer(store.cluster, self._filters, ())
+        return self._empty
+
+
+def _key(task: Task) -> str:
+    return task.key
+
+
+def _search(placer: Placer, tasks: list[Task], need: Need) -> Details | None:
+    budget = Budget(_STEPS + 2 * need.pods)
+    staging = Staging(placer.cluster)
+    for selection in selections(placer, tasks, need):
+        if pack(staging, placer, selection, budget, now=True) or not budget.spend():
+            staging.rollback()
+            return None
+    details = _explain(staging, placer, tasks, need)
+    staging.rollback()
+    return details
+
+
+def _explain(staging: Staging, placer: Placer, tasks: list[Task], need: Need) -> Details | None:
+    """Place what can be placed, and say why the first of the rest cannot."""
+    left_over = []
+    for task in tasks:
+        if node := placer.fit(task).best(now=True):
+            staging.move(task, HOLDING, node)
+        else:
+            left_over.append(task)
+    if not left_over:
+        return None
+    found = min(len(tasks) - len(left_over), need.pods - 1)
+    return explain_rejections(placer.fit(left_over[0]), left_over[0], now=True, pods_needed=need.pods, pods_found=found)

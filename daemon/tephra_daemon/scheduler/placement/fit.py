@@ -1,0 +1,89 @@
+"""Where tasks of one profile can go. `now` asks for a Bind; otherwise a Reserve is enough."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import HOLDING, RESERVED, NodeState, Status
+from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.cache.table import Floats, Mask
+from tephra_daemon.scheduler.placement.census import World
+from tephra_daemon.scheduler.placement.peers import Apart, PeerRule
+from tephra_daemon.scheduler.placement.views import NO_ROOM, Preference, View
+
+
+class Fit:
+    def __init__(
+        self,
+        cluster: Cluster,
+        shape: Shape,
+        view_of: Callable[[Shape], View],
+        rules: Sequence[PeerRule],
+        preferences: Sequence[Preference],
+    ) -> None:
+        self.shape, self.rules = shape, rules
+        self._cluster, self._view_of, self._preferences = cluster, view_of, preferences
+
+    @property
+    def view(self) -> View:
+        view = self._view_of(self.shape)
+        view.refresh()
+        return view
+
+    @property
+    def one_per_node(self) -> bool:
+        return any(isinstance(r, Apart) and r.counts_itself and r.domains.labelled.all() for r in self.rules)
+
+    def choose(self, nominated: str = "") -> tuple[NodeState, Status] | None:
+        """The best node with room now, else the best that will have room. A nominated node comes first in each."""
+        favourite = self._cluster.nodes.get(nominated) if nominated else None
+        for now, status in ((True, HOLDING), (False, RESERVED)):
+            if node := favourite if favourite and self.admits(favourite, now) else self.best(now):
+                return node, status
+            if not self._cluster.in_transit:
+                break
+        return None
+
+    def best(self, now: bool) -> NodeState | None:
+        """Rows are in name order and argmax takes the first, so a tie goes to the first name."""
+        scores = self.scores(now)
+        if not len(scores):
+            return None
+        row = scores.argmax()
+        return self._cluster.table.nodes[row] if scores[row] > NO_ROOM else None
+
+    def scores(self, now: bool) -> Floats:
+        """NO_ROOM for a node that fails. The caller must not change the array."""
+        view = self.view
+        scores = view.now if now else view.later
+        for rule in self.rules:
+            scores = np.where(self.allowed_by(rule, now), scores, NO_ROOM)
+        if view.preferences or self._preferences:
+            rows = np.flatnonzero(scores > NO_ROOM)
+            if len(rows):
+                scores = scores.copy()
+                for preference in (*view.preferences, *self._preferences):
+                    scores[rows] += preference(rows)
+        return scores
+
+    def admits(self, node: NodeState, now: bool) -> bool:
+        view = self.view
+        if not node.spec or (view.now if now else view.later)[node.row] == NO_ROOM:
+            return False
+        return all(self.allowed_by(rule, now)[node.row] for rule in self.rules)
+
+    def allowed_by(self, rule: PeerRule, now: bool) -> Mask:
+        allowed = rule.allows(World.LATER)
+        return allowed & rule.allows(World.NOW) if now and self._cluster.in_transit else allowed
+
+    def most_placeable(self, now: bool, *, alone: bool) -> int:
+        """An upper bound, exact without peer rules. It is tighter if no pod of another profile is to be placed."""
+        view = self.view
+        if not self.rules:
+            return view.total_slots(now)
+        slots = view.slots(now)
+        for rule in self.rules:
+            if not rule.opens:
+                slots = slots * self.allowed_by(rule, now)
+        return min([int(slots.sum()), *(rule.capacity(slots) for rule in self.rules if alone or not rule.opens)])

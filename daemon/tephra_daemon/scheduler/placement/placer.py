@@ -1,0 +1,100 @@
+"""Hands out the Fit for a task, and keeps the views and censuses behind it within bounds."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import Task
+from tephra_daemon.cache.podsets import PodSet, set_of_selector
+from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.scheduler.placement.census import Censuses, Profile
+from tephra_daemon.scheduler.placement.fit import Fit
+from tephra_daemon.scheduler.placement.peers import PeerRule
+from tephra_daemon.scheduler.placement.views import NodeRule, Preference, Scoring, View
+
+_MAX_CELLS = 4_000_000  # nodes times views, or times censuses: about 100 MB each
+
+
+class Filter(Protocol):
+    def node_rules(self, shape: Shape, table: NodeTable) -> Iterable[NodeRule]: ...
+    def peer_rules(self, profile: Profile, censuses: Censuses) -> Iterable[PeerRule]: ...
+
+
+class Scorer(Protocol):
+    def node_scoring(self, shape: Shape, table: NodeTable) -> Scoring: ...
+    def peer_preferences(self, profile: Profile, censuses: Censuses) -> Iterable[Preference]: ...
+
+
+class Placer:
+    """Good for as long as the cluster's node table. Views outlive a session; fits and censuses do not."""
+
+    def __init__(
+        self, cluster: Cluster, filters: Sequence[Filter], scorers: Sequence[Scorer], *, keep_views: bool = True
+    ) -> None:
+        self.cluster, self.table = cluster, cluster.table
+        self._filters, self._scorers, self._keep_views = filters, scorers, keep_views
+        self._limit = max(16, _MAX_CELLS // max(self.table.size, 1000))
+        self._views: dict[Shape, View] = {}
+        self._fits: dict[Profile | Shape, Fit] = {}
+        self._censuses = Censuses(cluster)
+
+    def forget_peers(self) -> None:
+        """Fits that were handed out before must not be used again."""
+        self._fits.clear()
+        self._censuses = Censuses(self.cluster)
+
+    def trim(self) -> None:
+        """Call between statements."""
+        if len(self._censuses) > self._limit or len(self._fits) > self._limit:
+            self.forget_peers()
+
+    def view(self, shape: Shape) -> View:
+        view = self._views.get(shape)
+        if view is None:
+            rules = [rule for plugin in self._filters for rule in plugin.node_rules(shape, self.table)]
+            parts = [plugin.node_scoring(shape, self.table) for plugin in self._scorers]
+            scoring = Scoring(
+                [scorer for part in parts for scorer in part.by_load],
+                [scores for part in parts for scores in part.fixed],
+                [preference for part in parts for preference in part.preferences],
+            )
+            view = View(shape, self.table, rules, scoring)
+            if self._keep_views:
+                self._views[shape] = view
+            if len(self._views) > self._limit:
+                del self._views[next(iter(self._views))]
+        return view
+
+    def fit(self, task: Task) -> Fit:
+        cluster = self.cluster
+        related = cluster.shapes.pod_sets or cluster.services or cluster.owners
+        key = self._profile(task) if related else task.shape
+        fit = self._fits.get(key)
+        if fit is None:
+            profile = key if isinstance(key, Profile) else Profile(key)
+            rules = [rule for plugin in self._filters for rule in plugin.peer_rules(profile, self._censuses)]
+            preferences = [p for plugin in self._scorers for p in plugin.peer_preferences(profile, self._censuses)]
+            fit = self._fits[key] = Fit(cluster, task.shape, self.view, rules, preferences)
+        return fit
+
+    def group(self, tasks: Iterable[Task]) -> dict[Fit, list[Task]]:
+        groups: dict[Fit, list[Task]] = {}
+        for task in tasks:
+            groups.setdefault(self.fit(task), []).append(task)
+        return groups
+
+    def _profile(self, task: Task) -> Profile:
+        memberships = list(self.cluster.shapes.pod_sets.containing(task.pod, self.cluster.namespaces))
+        if len(memberships) > 1:
+            memberships.sort(key=repr)
+        return Profile(task.shape, tuple(memberships), self._siblings(task))
+
+    def _siblings(self, task: Task) -> PodSet:
+        """The pods that the task's Services and its owner all select."""
+        cluster, pod = self.cluster, task.pod
+        sets = sorted(cluster.services.containing(pod, cluster.namespaces), key=repr)
+        owner = cluster.owners.get((pod.namespace, pod.owner))
+        if owner and owner.selector:
+            sets.append(set_of_selector(owner.selector, pod.namespace))
+        return tuple(clause for pods in sets for clause in pods)

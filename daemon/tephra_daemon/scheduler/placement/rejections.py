@@ -1,0 +1,46 @@
+"""The numbers behind "no node fits"."""
+
+import numpy as np
+
+from tephra_daemon.cache.model import Task
+from tephra_daemon.cache.table import Mask
+from tephra_daemon.scheduler.placement.fit import Fit
+from tephra_daemon.scheduler.placement.masks import everywhere
+from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.quantity import CPU, MEMORY, PODS
+from tephra_events.reasons import Details
+
+
+def explain_rejections(fit: Fit, task: Task, *, now: bool, pods_needed: int, pods_found: int) -> Details:
+    """Each node is counted under the first rule that it fails."""
+    view = fit.view
+    table = view.table
+    table.sync()
+    free = {
+        name: table.allocatable[name]
+        - (np.maximum(table.used[name], table.committed[name]) if now else table.committed[name])
+        for name, _ in task.shape.request
+    }
+    # A missing GPU says more about a node than the CPU that it also lacks.
+    scarce_first = sorted(task.shape.request, key=lambda pair: pair[0] in (CPU, MEMORY, PODS))
+    tests: list[tuple[str, Mask]] = [
+        *view.rules,
+        *((f"Insufficient {name}", free[name] >= amount) for name, amount in scarce_first),
+        *((rule.name, fit.allowed_by(rule, now)) for rule in fit.rules),
+    ]
+    rejected: dict[str, int] = {}
+    left = everywhere(table)
+    for name, passed in tests:
+        if failed := int(np.count_nonzero(left & ~passed)):
+            rejected[name] = rejected.get(name, 0) + failed
+            left &= passed
+    needed = without_pods(task.shape.amounts)
+    return Details(
+        subject=task.key,
+        needed=needed,
+        free={name: int(free[name].max(where=view.admitted, initial=0)) for name in needed},
+        pods_needed=pods_needed,
+        pods_found=pods_found,
+        nodes=table.size,
+        rejected=rejected,
+    )

@@ -1,0 +1,96 @@
+"""nodeorder's scorers that read only the node. Each yields its scorer, or nothing if it has nothing to say."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tephra_daemon.cache.shapes import SCORING_NAMES, Shape
+from tephra_daemon.cache.table import Floats, Ints, NodeTable
+from tephra_daemon.scheduler.placement import masks
+from tephra_daemon.scheduler.placement.lanes import Lane, Load, LoadScorer, Ops
+from tephra_daemon.scheduler.placement.views import Preference
+from tephra_events.quantity import CPU, MEMORY
+
+_GPU = "nvidia.com/gpu"
+_LEAST_IMAGE_BYTES = 23 * 2**20
+_MOST_IMAGE_BYTES = 1000 * 2**20
+
+
+def requested(shape: Shape, least_weight: int, most_weight: int) -> Iterator[LoadScorer]:
+    counted = [(name, SCORING_NAMES[name], amount) for name, amount in shape.scoring.items()]
+
+    def score(load: Load, ops: Ops) -> Lane:
+        least = most = present = 0
+        for name, scoring_name, amount in counted:
+            allocatable = load.allocatable[name]
+            used = ops.min(load.used[scoring_name] + load.held[scoring_name] + amount, allocatable)
+            divisor = ops.max(allocatable, 1)
+            present = present + (allocatable > 0)
+            if least_weight:
+                least = least + (allocatable - used) * 100 // divisor
+            if most_weight:
+                most = most + used * 100 // divisor
+        present = ops.max(present, 1)
+        return least // present * least_weight + (most // present * most_weight if most_weight else 0)
+
+    if least_weight or most_weight:
+        yield score
+
+
+def balanced(shape: Shape, weight: int) -> Iterator[LoadScorer]:
+    counted = [(name, shape.amounts[name]) for name in (CPU, MEMORY, _GPU) if name != _GPU or shape.amounts[name]]
+
+    def score(load: Load, ops: Ops) -> Lane:
+        fractions, present = [], []
+        for name, amount in counted:
+            allocatable = load.allocatable[name]
+            fractions.append(ops.min(load.used[name] + load.held[name] + amount, allocatable) / ops.max(allocatable, 1))
+            present.append(allocatable > 0)
+        return ops.floor((1 - _deviation(fractions, present, ops)) * 100) * weight
+
+    if weight and any(amount for _, amount in counted):
+        yield score
+
+
+def _deviation(fractions: list[Lane], present: list[Lane], ops: Ops) -> Lane:
+    """The population standard deviation of those that are present. The others are zero."""
+    if len(fractions) == 2:
+        return abs(fractions[0] - fractions[1]) / 2 * (present[0] & present[1])
+    count = ops.max(0 + present[0] + present[1] + present[2], 1)
+    mean = (fractions[0] + fractions[1] + fractions[2]) / count
+    squares = 0.0
+    for fraction, there in zip(fractions, present, strict=True):
+        distance = fraction - mean
+        squares = squares + distance * distance * there
+    return ops.sqrt(squares / count)
+
+
+def image_locality(shape: Shape, table: NodeTable, weight: int) -> Iterator[Floats]:
+    """An image counts for less the fewer nodes have it, so that pods do not all herd to one node."""
+    names = (name if ":" in name.rpartition("/")[2] else f"{name}:latest" for name in shape.images)
+    holders = [table.images()[name] for name in names if name in table.images()]
+    if not (weight and holders):
+        return
+    total = np.zeros(table.size)
+    for sizes in holders:
+        total[list(sizes)] += np.floor(np.array(list(sizes.values()), np.float64) * (len(sizes) / table.size))
+    most = _MOST_IMAGE_BYTES * len(shape.images)
+    yield 100 * (np.clip(total, _LEAST_IMAGE_BYTES, most) - _LEAST_IMAGE_BYTES) // (most - _LEAST_IMAGE_BYTES) * weight
+
+
+def node_affinity(shape: Shape, table: NodeTable, weight: int) -> Iterator[Preference]:
+    raw = np.zeros(table.size, np.int64)
+    for term in shape.constraints.preferred_nodes:
+        raw += masks.term_mask(term, table) * max(term.weight, 0)
+    if weight and raw.any():
+        yield lambda rows: _percent_of_most(raw[rows]) * weight
+
+
+def taints(shape: Shape, table: NodeTable, weight: int) -> Iterator[Preference]:
+    raw = masks.untolerated_counts(shape.constraints, table, lambda taint: not masks.repels(taint))
+    if weight and raw.any():
+        yield lambda rows: (100 - _percent_of_most(raw[rows])) * weight
+
+
+def _percent_of_most(raw: Ints) -> Floats:
+    return (raw * 100 // max(int(raw.max()), 1)).astype(np.float64)

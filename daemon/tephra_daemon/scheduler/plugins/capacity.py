@@ -1,0 +1,70 @@
+"""Each queue deserves a stated amount. It may borrow up to its ceiling, and what it borrows can be reclaimed."""
+
+from tephra_daemon.cache.model import QueueState
+from tephra_daemon.cache.resources import Resources, clamped
+from tephra_daemon.scheduler.demand import Demand
+from tephra_daemon.scheduler.plugin import Key, Limit
+from tephra_daemon.scheduler.plugins._queues import Deserved, QueuePlugin, spec_of
+from tephra_daemon.scheduler.quota import exceeded
+from tephra_daemon.scheduler.victims.claim import Claim, Victim
+from tephra_daemon.scheduler.waits import Wait, without_pods
+from tephra_events.fields import Fields
+from tephra_events.quantity import CPU, MEMORY
+from tephra_events.reasons import Details, Reason
+
+# Queue trees and DRA are not supported, so these have nothing to act on.
+_UNNEEDED = ("ancestorReclaimLevel", "capacity.DynamicResourceAllocationEnable", "capacity.DRAConsumableCapacityEnable")
+
+
+class Capacity(QueuePlugin):
+    name = "capacity"
+
+    def __init__(self, arguments: Fields) -> None:
+        arguments.refuse_unknown(_UNNEEDED, "argument of capacity")
+
+    def open(self, demand: Demand) -> None:
+        super().open(demand)
+        self._deserved: dict[QueueState, dict[str, int]] = {}
+
+    def deserved(self, queue: QueueState) -> Deserved:
+        return self._whole_deserved(queue)
+
+    def allowance(self, queue: QueueState, resource: str) -> int:
+        return self.ceiling(queue, resource)
+
+    def share(self, queue: QueueState, held: Resources) -> float:
+        return super().share(queue, held) if self.deserved(queue) else 1.0
+
+    def queue_order(self, queue: QueueState) -> Key:
+        return *super().queue_order(queue), not self.deserved(queue)
+
+    def may_reclaim(self, claim: Claim) -> Wait | None:
+        """The queue must stay within its deserved in at least one resource that the claim asks for."""
+        queue, wanted = claim.queue, without_pods(claim.request)
+        deserved = {name: self._whole_deserved(queue).get(name, 0) for name in wanted}
+        refusal = super().may_reclaim(claim)
+        if refusal or any(claim.queue_after[name] <= deserved[name] for name in wanted):
+            return refusal
+        limit = Limit(Reason.QUEUE_SHARE, deserved, hard=False)
+        return exceeded(queue.name, [limit], queue.allocated, wanted) or Wait(limit.reason, Details(subject=queue.name))
+
+    def can_give_up(self, claim: Claim, victim: Victim, held: Resources) -> bool:
+        spec, deserved = spec_of(victim.queue), self.deserved(victim.queue)
+        used = without_pods(victim.request)
+        if not any(name in claim.request for name in used):
+            return False
+        if any(held[name] - victim.request[name] < amount for name, amount in spec.guarantee.items()):
+            return False
+        if not any(name in deserved for name in used):
+            return True
+        stated = (name for name in used if name in deserved or (name in spec.deserved and name not in (CPU, MEMORY)))
+        return any(held[name] > deserved.get(name, 0) for name in stated)
+
+    def _whole_deserved(self, queue: QueueState) -> dict[str, int]:
+        if queue not in self._deserved:
+            spec = spec_of(queue)
+            amounts = clamped(spec.guarantee)
+            for name, amount in spec.deserved.items():
+                amounts[name] = max(amounts[name], min(amount, self.ceiling(queue, name)))
+            self._deserved[queue] = amounts.present()
+        return self._deserved[queue]

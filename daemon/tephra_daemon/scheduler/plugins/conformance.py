@@ -1,0 +1,23 @@
+"""System pods are never evicted."""
+
+from tephra_daemon.scheduler.plugin import Plugin, Vote
+from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
+from tephra_events.objects import Pod
+
+_CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
+
+
+class Conformance(Plugin):
+    name = "conformance"
+
+    def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
+        for task in victim.tasks:
+            if is_system_pod(task.pod):
+                return Vote.VETO
+        return Vote.ACCEPT
+
+    reclaimable = preemptable
+
+
+def is_system_pod(pod: Pod) -> bool:
+    return pod.namespace == "kube-system" or pod.priority_class in _CRITICAL_CLASSES

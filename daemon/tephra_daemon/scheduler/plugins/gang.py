@@ -1,0 +1,25 @@
+"""A job runs with at least its minimum of pods, or not at all."""
+
+from tephra_daemon.cache.model import RESERVED, Job
+from tephra_daemon.scheduler.plugin import Key, Plugin, Vote
+from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
+
+
+class Gang(Plugin):
+    name = "gang"
+    keeps_gangs = True
+
+    def job_order(self, job: Job) -> Key:
+        """A job that has its minimum comes after one that has not. Pods that request nothing are as good as placed."""
+        return (job.ready_count + job.light_pending >= job.min_member,)
+
+    def starving(self, job: Job) -> bool:
+        return job.gap(RESERVED) > 0
+
+    def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
+        """No tier can break a gang. Another tier may still let it go whole."""
+        if victim.whole:
+            return Vote.DECLINE
+        return Vote.ACCEPT if taken.can_spare(victim) else Vote.VETO
+
+    reclaimable = preemptable

@@ -1,0 +1,48 @@
+"""Kubernetes' scorers. Each gives 0 to 100, times its weight. One that would score all nodes alike is left out."""
+
+from collections.abc import Iterator
+
+from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.scheduler.placement.census import Censuses, Profile
+from tephra_daemon.scheduler.placement.views import Preference, Scoring
+from tephra_daemon.scheduler.plugin import Plugin
+from tephra_daemon.scheduler.plugins import _node_scores, _peer_scores
+from tephra_events.fields import Fields
+
+_DEFAULT_WEIGHTS = {
+    "leastrequested": 1,
+    "mostrequested": 0,
+    "balancedresource": 1,
+    "nodeaffinity": 2,
+    "podaffinity": 2,
+    "tainttoleration": 3,
+    "imagelocality": 1,
+    "podtopologyspread": 2,
+}
+
+
+class NodeOrder(Plugin):
+    name = "nodeorder"
+
+    def __init__(self, arguments: Fields) -> None:
+        arguments.refuse_unknown([f"{name}.weight" for name in _DEFAULT_WEIGHTS], "argument of nodeorder")
+        self._weights = {name: arguments.integer(f"{name}.weight", given) for name, given in _DEFAULT_WEIGHTS.items()}
+
+    def node_scoring(self, shape: Shape, table: NodeTable) -> Scoring:
+        weights = self._weights
+        return Scoring(
+            by_load=[
+                *_node_scores.requested(shape, weights["leastrequested"], weights["mostrequested"]),
+                *_node_scores.balanced(shape, weights["balancedresource"]),
+            ],
+            fixed=[*_node_scores.image_locality(shape, table, weights["imagelocality"])],
+            preferences=[
+                *_node_scores.node_affinity(shape, table, weights["nodeaffinity"]),
+                *_node_scores.taints(shape, table, weights["tainttoleration"]),
+            ],
+        )
+
+    def peer_preferences(self, profile: Profile, censuses: Censuses) -> Iterator[Preference]:
+        yield from _peer_scores.pod_affinity(profile, censuses, self._weights["podaffinity"])
+        yield from _peer_scores.topology_spread(profile, censuses, self._weights["podtopologyspread"])

@@ -1,0 +1,111 @@
+"""Kubernetes' filters. Room, the pod count included, is checked whether or not this plugin is on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tephra_daemon.cache.matching import ports_clash, tolerates
+from tephra_daemon.cache.model import ALLOCATED, HOLDING, Task
+from tephra_daemon.cache.podsets import contains
+from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.scheduler.placement import masks
+from tephra_daemon.scheduler.placement.census import Censuses, Profile
+from tephra_daemon.scheduler.placement.peers import Apart, Even, PeerRule, Together, spread_eligible, with_all_keys
+from tephra_daemon.scheduler.placement.views import NodeRule
+from tephra_daemon.scheduler.plugin import Plugin
+from tephra_events.constraints import Taint
+from tephra_events.fields import Fields
+from tephra_events.objects import Node
+
+_CORDON = Taint(key="node.kubernetes.io/unschedulable")
+_NOT_READY = Taint(key="node.kubernetes.io/not-ready")
+_SWITCHES = ("NodeAffinity", "TaintToleration", "NodePorts", "PodAffinity", "PodTopologySpread")
+# A pod with claims waits as Unsupported whatever these say, and results are always shared by shape.
+_UNNEEDED = (
+    *(f"predicate.{name}Enable" for name in ("NodeVolumeLimits", "VolumeZone", "VolumeBinding", "Cache")),
+    *("predicate.DynamicResourceAllocationEnable", "dynamicresources.filterTimeoutSeconds"),
+    *("volumebinding.bindTimeoutSeconds", "volumebinding.weight"),
+)
+
+
+class Predicates(Plugin):
+    name = "predicates"
+
+    def __init__(self, arguments: Fields) -> None:
+        switches = [f"predicate.{name}Enable" for name in _SWITCHES]
+        arguments.refuse_unknown((*switches, *_UNNEEDED), "argument of predicates")
+        self._nodes, self._taints, self._ports, self._pods, self._spread = (arguments.flag(s, True) for s in switches)
+
+    def node_rules(self, shape: Shape, table: NodeTable) -> Iterator[NodeRule]:
+        rules = shape.constraints
+        if not tolerates(rules.tolerations, _NOT_READY):
+            yield NodeRule("NotReady", table.ready)
+        if not tolerates(rules.tolerations, _CORDON):
+            yield NodeRule("Cordoned", table.uncordoned)
+        if self._nodes and (rules.node_selector or rules.node_affinity is not None):
+            yield NodeRule("NodeAffinity", masks.affinity_mask(rules, table))
+        if self._taints:
+            yield NodeRule("Taints", np.equal(masks.untolerated_counts(rules, table, masks.repels), 0))
+        if self._spread and (required := [spread for spread in rules.spread if spread.required]):
+            yield NodeRule("TopologyKeyMissing", with_all_keys(required, table))
+
+    def peer_rules(self, profile: Profile, censuses: Censuses) -> Iterator[PeerRule]:
+        if self._ports:
+            for port in profile.shape.constraints.host_ports:
+                yield Apart("HostPorts", censuses.of_port(port), censuses.table.domains(None), counts_itself=True)
+        if self._pods:
+            yield from _pod_affinity_rules(profile, censuses)
+        if self._spread:
+            yield from _spread_rules(profile, censuses)
+
+    def broken_rule(self, task: Task) -> str | None:
+        node = task.node.spec if task.node else None
+        if task.node is None or node is None:
+            return "NodeMissing"
+        rules = task.shape.constraints
+        if (node.cordoned and not tolerates(rules.tolerations, _CORDON)) or not (
+            node.ready or tolerates(rules.tolerations, _NOT_READY)
+        ):
+            return "Cordoned or NotReady"
+        if self._nodes and not masks.matches_affinity(rules, node):
+            return "NodeAffinity"
+        if self._taints and any(masks.repels(t) and not tolerates(rules.tolerations, t) for t in node.taints):
+            return "Taints"
+        if rules.host_ports or self.cluster.shapes.by_stance:
+            present = (t for t in task.node.tasks if t is not task and (task.status is HOLDING or ALLOCATED[t.status]))
+            return min(filter(None, (self._clash(task, other, node) for other in present)), default=None)
+        return None
+
+    def _clash(self, task: Task, other: Task, node: Node) -> str | None:
+        if self._ports and ports_clash(task.shape.constraints.host_ports, other.shape.constraints.host_ports):
+            return "HostPorts"
+        for first, second in ((task, other), (other, task)) if self._pods else ():
+            for pods, key, weight in first.shape.stances:
+                if weight is None and key in node.labels and contains(pods, second.pod, self.cluster.namespaces):
+                    return "PodAntiAffinity"
+        return None
+
+
+def _pod_affinity_rules(profile: Profile, censuses: Censuses) -> Iterator[PeerRule]:
+    shape, table = profile.shape, censuses.table
+    if shape.affinity_set:
+        keys = [table.domains(term.topology_key) for term in shape.constraints.affinity]
+        yield Together(censuses.of_members(shape.affinity_set), keys, shape.affinity_set in profile.memberships)
+    for pods, key, weight in shape.stances:
+        if weight is None:
+            yield Apart("PodAntiAffinity", censuses.of_members(pods), table.domains(key), pods in profile.memberships)
+    for stance in censuses.stances_toward(profile):
+        if stance.weight is None:
+            domains = table.domains(stance.topology_key)
+            yield Apart("PodAntiAffinity", censuses.of_holders(stance), domains, stance in shape.stances)
+
+
+def _spread_rules(profile: Profile, censuses: Censuses) -> Iterator[PeerRule]:
+    rules, table = profile.shape.constraints, censuses.table
+    required = [spread for spread in rules.spread if spread.required]
+    for spread, pods in zip(rules.spread, profile.shape.spread_sets, strict=True):
+        if spread.required:
+            eligible = with_all_keys(required, table) & spread_eligible(spread, rules, table)
+            domains = table.domains(spread.topology_key)
+            yield Even(censuses.of_members(pods), spread, domains, eligible, pods in profile.memberships)

@@ -1,0 +1,85 @@
+"""Running a session: open, review reservations, run the actions, record statuses."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.jobs import refresh_jobs
+from tephra_daemon.cache.model import PENDING, RESERVED, Job
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler import reservations, short_gangs
+from tephra_daemon.scheduler.actions import ACTIONS
+from tephra_daemon.scheduler.config import Config
+from tephra_daemon.scheduler.demand import Demand
+from tephra_daemon.scheduler.eligibility import missing_objects
+from tephra_daemon.scheduler.placement.feasibility import Feasibility
+from tephra_daemon.scheduler.placement.placer import Placer
+from tephra_daemon.scheduler.policy import Policy
+from tephra_daemon.scheduler.quota import loggable
+from tephra_daemon.scheduler.recorder import Stamp
+from tephra_daemon.scheduler.session import Fault, Session, Tools
+from tephra_daemon.scheduler.statuses import record_statuses
+from tephra_daemon.scheduler.victims.pool import Pools
+from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.decisions import Decision
+from tephra_events.reasons import Details
+
+
+class Draft(NamedTuple):
+    """A session that has run. Its moves are in the state already: fold its decisions, or undo it."""
+
+    decisions: list[Decision]
+    faults: list[Fault]
+    undo: Callable[[], None]
+
+
+class Scheduler:
+    """With `shortcuts` off nothing is cached or skipped. The decisions are the same (law 11)."""
+
+    def __init__(self, cluster: Cluster, config: Config, *, shortcuts: bool = True) -> None:
+        self.config = config
+        self._cluster, self._policy, self._shortcuts = cluster, Policy(config), shortcuts
+        self._kept: tuple[Tools, Feasibility] | None = None
+
+    def run(self, stamp: Stamp, *, changed: bool) -> Draft:
+        cluster = self._cluster
+        tools, feasibility = self._tools()
+        refresh_jobs(cluster)
+        total = cluster.total()
+        demand = Demand(cluster, total, self._never_fitting(feasibility, total))
+        self._policy.open(demand)
+        session = Session(cluster, tools, demand, stamp)
+        reservations.review(session, changed=changed)
+        if not cluster.settings.pause:
+            for action in self.config.actions:
+                ACTIONS[action](session)
+            short_gangs.evict_overdue(session)
+        record_statuses(session)
+        session.close()
+        return Draft(session.recorder.decisions, session.faults, session.staging.rollback)
+
+    def _tools(self) -> tuple[Tools, Feasibility]:
+        cluster, policy, keep = self._cluster, self._policy, self._shortcuts
+        if self._kept is None or self._kept[0].placer.table is not cluster.table or not keep:
+            placer = Placer(cluster, policy.filters, policy.scorers, keep_views=keep)
+            tools = Tools(policy, placer, Pools(cluster, policy, keep=keep), self.config.actions, keep)
+            self._kept = tools, Feasibility(placer, policy.filters)
+        return self._kept
+
+    def _never_fitting(self, feasibility: Feasibility, total: Resources) -> dict[Job, Details]:
+        feasibility.forget_all_but(self._cluster.waiting)
+        found = ((job, self._obstacle(job, feasibility, total)) for job in self._cluster.waiting)
+        return {job: details for job, details in found if details is not None}
+
+    def _obstacle(self, job: Job, feasibility: Feasibility, total: Resources) -> Details | None:
+        """A job is judged by its pods once it has enough of them, and until then by its minResources."""
+        if job.group is None or missing_objects(job):
+            return None
+        gap = self._policy.bind_gap(job)
+        if job.ready_count and not gap:
+            return None
+        if (job.pending or job.reserved) and not (gap and job.gap(RESERVED, PENDING)):
+            return feasibility.obstacle(job, self._policy.need(job, gap))
+        wanted = without_pods(job.group.min_resources or {})
+        beyond = {name: amount for name, amount in wanted.items() if amount > total[name]}
+        return Details(needed=beyond, limit={name: loggable(total[name]) for name in beyond}) if beyond else None

@@ -1,0 +1,119 @@
+"""What the actions of one session share."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.jobs import book
+from tephra_daemon.cache.model import PENDING, Job, QueueState, Task
+from tephra_daemon.scheduler.demand import Demand
+from tephra_daemon.scheduler.eligibility import job_hindrance, task_hindrance
+from tephra_daemon.scheduler.placement.placer import Placer
+from tephra_daemon.scheduler.policy import Policy
+from tephra_daemon.scheduler.recorder import Recorder, RolledBack, Stamp
+from tephra_daemon.scheduler.staging import Staging
+from tephra_daemon.scheduler.victims.pool import Pools
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.reasons import Details, Reason
+from tephra_events.times import MINUTE_US
+
+EVICTING_ACTIONS = ("preempt", "reclaim")
+
+
+class Fault(NamedTuple):
+    """A bug that was contained. Whoever runs the engine reports it."""
+
+    job: str
+    action: str
+    error: Exception
+
+
+class Tools(NamedTuple):
+    """What lasts from one session to the next, though no decision depends on its doing so."""
+
+    policy: Policy
+    placer: Placer
+    pools: Pools
+    actions: tuple[str, ...]
+    shortcuts: bool
+
+
+class Session:
+    def __init__(self, cluster: Cluster, tools: Tools, demand: Demand, stamp: Stamp) -> None:
+        self.cluster, self.demand, self.now_us = cluster, demand, stamp.time_us
+        self.policy, self.placer, self.pools, self.actions, self.shortcuts = tools
+        self.staging = Staging(cluster)
+        self.recorder = Recorder(stamp)
+        self.admitted: dict[Job, None] = {}
+        self.waits: dict[Job, Wait] = {}
+        self.faults: list[Fault] = []
+        self.committed_mark = 0
+        self._discards: dict[tuple[Job, str], str] = {}
+        self._ordered: dict[Job, list[Task]] = {}
+
+    def admit(self, job: Job) -> None:
+        job.phase = "Inqueue"
+        self.admitted[job] = None
+        self.cluster.touched[job] = None
+        book(job)
+
+    def close(self) -> None:
+        """Phases change when JobStatus is folded, which is how the fold can tell progress from a changed reason."""
+        self.placer.forget_peers()
+        for job in self.admitted:
+            job.phase = "Pending"
+
+    def candidates(self, action: str, *, discard_hopeless: bool = True) -> dict[QueueState, list[Job]]:
+        """The admitted jobs that have a task to place, by queue and in no stated order."""
+        by_queue: dict[QueueState, list[Job]] = {}
+        hopeless = []
+        for job in self.cluster.waiting:
+            if job.phase == "Pending" or job.queue is None or not (job.pending or job.reserved):
+                continue
+            if job in self.demand.never_fit:
+                hopeless.append(job)
+            elif job_hindrance(job, self.policy, self.now_us) is None:
+                by_queue.setdefault(job.queue, []).append(job)
+        for job in sorted(hopeless, key=lambda job: job.key) if discard_hopeless else ():
+            self.discard(job, action, Wait(Reason.NEVER_FITS, self.demand.never_fit[job]))
+        return by_queue
+
+    def placeable(self, job: Job) -> list[Task]:
+        """The job's pending tasks that may be tried, in task order."""
+        if job not in self._ordered:
+            tasks = [task for task in (*job.pending, *job.reserved) if not task_hindrance(task, self.now_us)]
+            self._ordered[job] = sorted(tasks, key=self.policy.task_key) if len(tasks) > 1 else tasks
+        return [task for task in self._ordered[job] if task.status is PENDING]
+
+    def last_discard(self, job: Job, action: str) -> str | None:
+        return self._discards.get((job, action)) or job.discards.get(action)
+
+    def discard(self, job: Job, action: str, wait: Wait, undone: RolledBack | None = None) -> None:
+        """Note a failed attempt. What stopped an eviction is the job's own reason only if nothing else is."""
+        if action not in EVICTING_ACTIONS or job not in self.waits:
+            self.waits[job] = wait
+        if self.last_discard(job, action) != wait.reason:
+            self._discards[job, action] = wait.reason
+            self.recorder.discard(job, action, wait, undone or RolledBack())
+
+    def guarded(self, job: Job, action: str, attempt: Callable[[], bool]) -> bool:
+        """Run one job's attempt so that a bug in it stops no other job (law 13)."""
+        self.placer.trim()
+        try:
+            return attempt()
+        except Exception as error:
+            self.fail(job, action, Reason.INTERNAL_ERROR, error, type(error).__name__)
+            return False
+
+    def fail(self, job: Job, action: str, reason: Reason, error: Exception, subject: str) -> None:
+        self.staging.rollback(self.committed_mark)
+        self.faults.append(Fault(job.key, action, error))
+        self.discard(job, action, Wait(reason, Details(subject=subject)))
+
+    def evictions_left(self) -> int | None:
+        """None if there is no limit."""
+        limit = self.cluster.settings.max_evictions_per_minute
+        if not limit:
+            return None
+        recent = sum(time_us + MINUTE_US > self.now_us for time_us in self.cluster.eviction_times_us)
+        return max(0, limit - recent - self.recorder.eviction_count)

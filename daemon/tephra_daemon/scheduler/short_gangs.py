@@ -1,0 +1,37 @@
+"""A gang that stays short of its minimum does no work, so after a time it gives up the room that it holds."""
+
+from functools import partial
+
+from tephra_daemon.cache.jobs import is_short
+from tephra_daemon.cache.model import HOLDING, RELEASING, Job
+from tephra_daemon.scheduler.plugins.conformance import is_system_pod
+from tephra_daemon.scheduler.recorder import Verdict
+from tephra_daemon.scheduler.reservations import UPKEEP
+from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.statement import Statement
+from tephra_events.decisions import Grounds
+
+
+def short_gangs(session: Session) -> list[Job]:
+    cluster = session.cluster
+    short = [job for job in cluster.damaged if is_short(cluster, job)] if session.policy.binds_whole else []
+    return sorted(short, key=session.policy.job_key)
+
+
+def evict_overdue(session: Session) -> None:
+    """A gang for which room is held is about to be whole, and is left alone."""
+    timeout_us = session.cluster.settings.short_gang_timeout_us
+    for job in short_gangs(session):
+        if job.short_since_us is not None and job.short_since_us + timeout_us <= session.now_us and not job.reserved:
+            session.guarded(job, UPKEEP, partial(_evict_rest, session, job))
+
+
+def _evict_rest(session: Session, job: Job) -> bool:
+    statement = Statement(session, job, UPKEEP)
+    grounds = Grounds(pods_running=job.ready_count, pods_needed=job.ready_count + job.gap())
+    for task in sorted(job.tasks, key=session.policy.task_key):
+        protected = not task.pod.preemptable or is_system_pod(task.pod) or task.backs_off(session.now_us)
+        if task.status is HOLDING and (task.pod.node or task.bind) and not protected:
+            statement.verdicts[task] = Verdict("GangShort", None, "gang", True, grounds)
+            session.staging.move(task, RELEASING, task.node)
+    return statement.commit()

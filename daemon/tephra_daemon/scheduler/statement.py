@@ -1,0 +1,82 @@
+"""A statement is one attempt for one job. Its moves become decisions together, or are all undone."""
+
+from tephra_daemon.cache.model import HOLDING, PENDING, RELEASING, RESERVED, Job, Task
+from tephra_daemon.scheduler.audit import broken_law
+from tephra_daemon.scheduler.recorder import RolledBack, Verdict
+from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.staging import Step
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.decisions import Staged
+from tephra_events.reasons import Details, Reason
+from tephra_events.record import MAX_TIME_US
+
+
+class LawBrokenError(Exception):
+    pass
+
+
+class Statement:
+    """Moves are made through the session's staging. One statement is open at a time."""
+
+    def __init__(self, session: Session, job: Job, action: str) -> None:
+        self.session, self.job, self.action = session, job, action
+        self.verdicts: dict[Task, Verdict] = {}
+        self._start = session.staging.mark()
+        self._released: dict[Task, Reason] = {}
+
+    def lift(self, task: Task, reason: Reason) -> None:
+        """Take away a reservation. If the task gets the same one back, nothing is recorded."""
+        self._released[task] = reason
+        self.session.staging.move(task, PENDING)
+
+    def staged(self) -> RolledBack:
+        """What a Discard would say had been staged."""
+        tasks = [step.task for step in self.session.staging.net_steps(self._start)]
+        return RolledBack(
+            [Staged(t.key, t.node.name) for t in tasks if t.node and t.status in (HOLDING, RESERVED)],
+            [Staged(t.key, t.node.name) for t in tasks if t.node and t.status is RELEASING],
+        )
+
+    def rollback(self) -> None:
+        self.session.staging.rollback(self._start)
+
+    def discard(self, wait: Wait, undone: RolledBack | None = None) -> None:
+        undone = undone or self.staged()
+        self.rollback()
+        self.session.discard(self.job, self.action, wait, undone)
+
+    def commit(self) -> bool:
+        """False if it had to be discarded after all."""
+        session = self.session
+        steps = session.staging.net_steps(self._start)
+        if law := broken_law(session.policy, self.job, [step.task for step in steps], self.verdicts):
+            session.fail(self.job, self.action, Reason.LAW_BROKEN, LawBrokenError(law), law)
+            return False
+        if self.verdicts and (left := session.evictions_left()) is not None and len(self.verdicts) > left:
+            self.discard(Wait(Reason.EVICTION_LIMIT, Details(pods_needed=len(self.verdicts), pods_found=left)))
+            return False
+        # Room is given up before it is taken, so that the decisions make sense one by one.
+        if self._released or self.verdicts:
+            for step in steps:
+                self._record_leaving(step)
+        for step in steps:
+            self._record_arriving(step.task)
+        session.committed_mark = session.staging.mark()
+        return True
+
+    def _record_leaving(self, step: Step) -> None:
+        task, recorder = step.task, self.session.recorder
+        if task.job and step.node:
+            if task.status is RELEASING:
+                recorder.evict(task.job, task, step.node, self.action, self.verdicts[task])
+            elif task.status is not HOLDING:
+                recorder.release(task.job, task, step.node, self.action, self._released[task])
+
+    def _record_arriving(self, task: Task) -> None:
+        session = self.session
+        if task.job and task.node:
+            if task.status is HOLDING:
+                session.recorder.bind(task.job, task, task.node, self.action)
+            elif task.status is RESERVED:
+                until_us = min(session.now_us + session.cluster.settings.reservation_timeout_us, MAX_TIME_US)
+                session.recorder.reserve(task.job, task, task.node, self.action, until_us)

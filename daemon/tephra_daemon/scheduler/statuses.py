@@ -1,0 +1,71 @@
+"""Each job's phase and reason as a session closes."""
+
+from tephra_daemon.cache.model import HOLDING, IDLE, RESERVED, SUCCEEDED, Job
+from tephra_daemon.scheduler.eligibility import job_hindrance, missing_objects, missing_pods
+from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.objects import JobPhase
+from tephra_events.reasons import Details, Reason
+
+
+def record_statuses(session: Session) -> None:
+    changed = []
+    for job in session.cluster.waiting | session.cluster.touched:
+        phase = _phase(job)
+        wait = _wait(session, job, phase)
+        moved_on = phase != ("Pending" if job in session.admitted else job.phase)
+        if moved_on or (wait.reason if wait else None) != job.reason:
+            changed.append((job.key, job, phase, wait))
+    for _, job, phase, wait in sorted(changed, key=lambda change: change[0]):
+        session.recorder.status(job, phase, wait)
+
+
+def _phase(job: Job) -> JobPhase:
+    """Volcano's rule, but a job is never Completed while a pod waits, and never Pending while one is being placed."""
+    if job.group is None or (job.phase == "Completed" and not job.tasks):
+        return job.phase
+    running = finished = binding = 0
+    for task in job.tasks:
+        if task.status is HOLDING:
+            running += bool(task.pod.node)
+            binding += not task.pod.node
+        else:
+            finished += task.status is SUCCEEDED or (task.status is IDLE and task.pod.phase == "Failed")
+    if running and job.ready_count < job.min_member:
+        return "Unknown"
+    if running + finished >= max(job.min_member, 1):
+        return "Running" if running or binding or job.pending or job.reserved else "Completed"
+    if running:
+        return "Inqueue" if job.phase == "Pending" else job.phase
+    return "Inqueue" if job.phase == "Inqueue" or binding or job.reserved else "Pending"
+
+
+def _wait(session: Session, job: Job, phase: JobPhase) -> Wait | None:
+    has_waiting_pods = job.pending or job.reserved
+    if not (has_waiting_pods or (job.group and phase in ("Pending", "Inqueue"))):
+        return None
+    if wait := missing_objects(job):
+        return wait
+    if session.cluster.settings.pause and (has_waiting_pods or phase == "Pending"):
+        return Wait(Reason.PAUSED)
+    if job.reserved:
+        return Wait(Reason.RESERVED, Details(pods_found=job.counts[RESERVED]))
+    if job in session.demand.never_fit:
+        return Wait(Reason.NEVER_FITS, session.demand.never_fit[job])
+    if phase == "Pending":
+        # A job that has only now lost its pods is put to enqueue in the next session.
+        return session.waits.get(job) or (_not_tried("enqueue") if job.phase == "Pending" else missing_pods(job))
+    if not job.pending:
+        return missing_pods(job)
+    wait = job_hindrance(job, session.policy, session.now_us) or session.waits.get(job)
+    return wait or _untried_reason(session, job)
+
+
+def _untried_reason(session: Session, job: Job) -> Wait | None:
+    action = "backfill" if job.light_pending == len(job.pending) else "allocate"
+    # If the action is there, the job became ready for it only after it had run. The next session tries.
+    return None if action in session.actions else _not_tried(action)
+
+
+def _not_tried(action: str) -> Wait:
+    return Wait(Reason.NOT_TRIED, Details(subject=action))

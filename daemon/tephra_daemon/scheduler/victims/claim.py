@@ -1,0 +1,109 @@
+"""The terms of the search: who claims room, who could be evicted, and who already is."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from tephra_daemon.cache.model import HOLDING, RESERVED, SUCCEEDED, Job, NodeState, QueueState, Task
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.cache.table import Mask
+from tephra_daemon.scheduler.placement.placer import Placer
+from tephra_daemon.scheduler.placement.selections import total_request
+from tephra_events.quantity import PODS
+
+Order = tuple[float | bytes, ...]
+
+
+class Victim:
+    """What is evicted as one: a pod, or all the running pods of a gang."""
+
+    __slots__ = ("job", "order", "queue", "request", "tasks", "weight", "whole")
+
+    def __init__(self, job: Job, queue: QueueState, tasks: Sequence[Task], *, whole: bool) -> None:
+        self.job, self.queue, self.tasks, self.whole = job, queue, tasks, whole
+        self.request = total_request(tasks) if len(tasks) > 1 else tasks[0].shape.amounts
+        self.weight = 0
+        """Weights add up so that the lighter of two sets is the one that law 5 prefers."""
+        self.order: Order = ()
+        """Volcano's victim order, for ties."""
+
+    def frees(self, node: NodeState) -> Resources:
+        if not self.whole and self.tasks[0].node is node and self.tasks[0].status is HOLDING:
+            return self.request
+        return total_request([task for task in self.tasks if task.node is node and task.status is HOLDING])
+
+
+class Taken:
+    """Victims that are counted as gone, beyond any that are staged."""
+
+    def __init__(self) -> None:
+        self._of_job: defaultdict[Job, Resources] = defaultdict(Resources)
+        self._of_queue: defaultdict[QueueState, Resources] = defaultdict(Resources)
+        self._of_role: Counter[tuple[Job, str]] = Counter()
+
+    def count(self, victim: Victim, step: int) -> None:
+        self._of_job[victim.job].add(victim.request.items(), step)
+        self._of_queue[victim.queue].add(victim.request.items(), step)
+        if victim.job.role_minimums:
+            for task in victim.tasks:
+                self._of_role[victim.job, task.pod.role] += step
+
+    def pods_of(self, job: Job) -> int:
+        return self._of_job[job][PODS] if job in self._of_job else 0
+
+    def left_to_job(self, job: Job) -> Resources:
+        return _less(job.allocated, self._of_job.get(job))
+
+    def left_to_queue(self, queue: QueueState) -> Resources:
+        return _less(queue.allocated, self._of_queue.get(queue))
+
+    def can_spare(self, victim: Victim) -> bool:
+        """Whether the job, and the pod's role, keep their minimums without this one pod."""
+        job, role = victim.job, victim.tasks[0].pod.role
+        if victim.whole or job.ready_count - self.pods_of(job) <= job.min_member:
+            return False
+        counts = job.role_counts[role]
+        return counts[HOLDING] + counts[SUCCEEDED] - self._of_role[job, role] > job.role_minimums.get(role, 0)
+
+
+def _less(amounts: Resources, taken: Resources | None) -> Resources:
+    left = Resources(amounts)
+    if taken:
+        left.add(taken.items(), -1)
+    return left
+
+
+class Claim:
+    """Tasks of one job that must all get room, with the figures from before anyone is evicted for them."""
+
+    def __init__(self, job: Job, queue: QueueState, tasks: Sequence[Task], placer: Placer, *, reclaims: bool) -> None:
+        self.job, self.queue, self.tasks, self.reclaims = job, queue, tasks, reclaims
+        self.groups = placer.group(tasks)
+        self.request = total_request(tasks)
+        self.below_minimum = job.gap(RESERVED) > 0
+        self.job_after, self.queue_after = Resources(job.allocated), Resources(queue.allocated)
+        self.job_after.add(self.request.items())
+        self.queue_after.add(self.request.items())
+        self._lacks = self._find_lacks(placer) if reclaims else {}
+
+    def lacking(self, victim: Victim) -> list[str]:
+        """What the claim is short of and the victim would free. With no shortage, all that both use."""
+        shared = [name for name in self._lacks if name in victim.request]
+        rows = [task.node.row for task in victim.tasks if task.node and task.node.spec]
+        return [name for name in shared if any(self._lacks[name][row] for row in rows)] or shared
+
+    def _find_lacks(self, placer: Placer) -> dict[str, Mask]:
+        """A resource lacks on a node that has too little for one pod, and on all if they have too little together."""
+        table = placer.table
+        table.sync()
+        lacks = {name: np.zeros(table.size, np.bool_) for name in sorted(self.request) if name != PODS}
+        for fit, tasks in self.groups.items():
+            large_enough = fit.view.admitted.copy()
+            for name, amount in fit.shape.request:
+                large_enough &= table.allocatable[name] >= amount
+            for name, amount in fit.shape.request:
+                if name != PODS:
+                    slots = np.clip((table.allocatable[name] - table.committed[name]) // amount, 0, len(tasks))
+                    lacks[name] |= (slots == 0) | (slots[large_enough].sum() < len(tasks))
+        return lacks

@@ -1,0 +1,60 @@
+"""Whether some victims could be enough for a claim, by arithmetic alone. Nothing may be staged while it is used."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from tephra_daemon.cache.model import NodeState
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.placement.fit import Fit
+from tephra_daemon.scheduler.placement.packing import all_alike
+from tephra_daemon.scheduler.victims.bounds import slots_on
+from tephra_daemon.scheduler.victims.claim import Claim, Victim
+
+
+class _Room:
+    """For one group of the claim's tasks."""
+
+    def __init__(self, fit: Fit, wanted: int) -> None:
+        view = fit.view
+        self.shape, self.wanted, self.admitted = fit.shape, wanted, view.admitted
+        self.most = 1 if fit.one_per_node else wanted
+        self.on_node = np.minimum(view.slots(now=False), self.most)
+        self.total = int(self.on_node.sum())
+
+    def update(self, node: NodeState, freed: Resources) -> None:
+        if self.admitted[node.row]:
+            slots = min(slots_on(node, self.shape, freed), self.most)
+            self.total += slots - int(self.on_node[node.row])
+            self.on_node[node.row] = slots
+
+
+class Estimate:
+    def __init__(self, claim: Claim, quota_excess: Mapping[str, int], victims: Iterable[Victim] = ()) -> None:
+        self.exact = all_alike(claim.groups)
+        """If not, "enough" only means that they might be."""
+        self._rooms = [_Room(fit, len(tasks)) for fit, tasks in claim.groups.items()]
+        self._excess = quota_excess
+        self._quota = Resources()
+        self._freed: defaultdict[NodeState, Resources] = defaultdict(Resources)
+        self._stale: dict[NodeState, None] = {}
+        for victim in victims:
+            self.count(victim, 1)
+
+    def count(self, victim: Victim, step: int) -> None:
+        if self._excess:
+            self._quota.add(victim.request.items(), step)
+        for task in victim.tasks:
+            if task.node and task.node.spec:
+                self._freed[task.node].add(task.shape.request, step)
+                self._stale[task.node] = None
+
+    def enough(self) -> bool:
+        for node in self._stale:
+            for room in self._rooms:
+                room.update(node, self._freed[node])
+        self._stale.clear()
+        return all(room.total >= room.wanted for room in self._rooms) and all(
+            self._quota[name] >= amount for name, amount in self._excess.items()
+        )

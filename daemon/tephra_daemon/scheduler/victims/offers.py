@@ -1,0 +1,137 @@
+"""What each node would charge, in victims, for room for pods of one profile."""
+
+from collections.abc import Iterable
+from heapq import heapify, heappop, heappush
+from typing import NamedTuple
+
+import numpy as np
+
+from tephra_daemon.cache.model import HOLDING, NodeState
+from tephra_daemon.scheduler.budget import Budget
+from tephra_daemon.scheduler.placement.fit import Fit
+from tephra_daemon.scheduler.placement.peers import Conflict
+from tephra_daemon.scheduler.placement.selections import total_request
+from tephra_daemon.scheduler.placement.views import NO_ROOM
+from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE, Bound, deficit_on, slots_on
+from tephra_daemon.scheduler.victims.claim import Order, Victim
+from tephra_daemon.scheduler.victims.cover import cheapest_cover
+from tephra_daemon.scheduler.victims.jury import Jury
+from tephra_daemon.scheduler.victims.pool import Pool, cheapest_first
+
+_PATIENCE = 32  # nodes that are worked out in the hope of beating an offer in hand
+
+
+class Offer(NamedTuple):
+    weight: int
+    order: Order
+    row: int
+    round: int
+    """How many times evictions had been staged when it was last found good."""
+    pods: int
+    victims: list[Victim]
+
+
+class Offers:
+    """With peer rules it is good for one pod; without, it follows the evictions that `changed` reports."""
+
+    def __init__(self, fit: Fit, pool: Pool, jury: Jury, budget: Budget) -> None:
+        self._fit, self._pool, self._jury, self._budget = fit, pool, jury, budget
+        view = fit.view
+        self._nodes, self._admitted = view.table.nodes, view.admitted.tolist()
+        self.most_at_once = 1 if fit.rules else MOST_AT_ONCE
+        self._round = 0
+        self._changed_in: dict[int, int] = {}
+        self._fails_from: dict[int, int] = {}
+        self._bounds: list[list[tuple[int, Order, int, int]]] = [[] for _ in range(self.most_at_once + 1)]
+        self._offers: list[list[Offer]] = [[] for _ in range(self.most_at_once + 1)]
+        self._blocks = [(fit.allowed_by(rule, now=False), rule.conflicts()) for rule in fit.rules]
+        self._cures: dict[int, list[Victim] | None] = {}
+        roomy = view.later > NO_ROOM if fit.rules else np.zeros(len(self._nodes), np.bool_)
+        skipped = roomy.tolist()
+        self._bounds[1] = [(0, (), row, 0) for row in np.flatnonzero(roomy).tolist()]
+        for bound in self._wanted(pool.bounds(fit.shape)):
+            if not skipped[bound.row]:
+                self._bounds[bound.pods].append((bound.weight, bound.order, bound.row, 0))
+        for heap in self._bounds:
+            heapify(heap)
+
+    def changed(self, nodes: Iterable[NodeState]) -> None:
+        self._round += 1
+        for node in nodes:
+            self._changed_in[node.row] = self._round
+            self._fails_from.pop(node.row, None)
+            for bound in self._wanted(self._pool.bounds_on(node, self._fit.shape)):
+                heappush(self._bounds[bound.pods], (bound.weight, bound.order, bound.row, self._round))
+
+    def least_weight(self, pods: int) -> int | None:
+        """No offer for this many pods is lighter."""
+        return min((heap[0][0] for heap in (self._bounds[pods], self._offers[pods]) if heap), default=None)
+
+    def cheapest(self, pods: int, count: int) -> list[Offer]:
+        """The best offers of room for at least this many more pods, from `count` different nodes."""
+        bounds, offers, patience = self._bounds[pods], self._offers[pods], _PATIENCE
+        found: list[Offer] = []
+        while len(found) < count and (bounds or offers) and not self._budget.spent:
+            if bounds and (not offers or (patience > 0 and bounds[0][:3] < offers[0][:3])):
+                _, _, row, made_in = heappop(bounds)
+                patience -= self._is_current(row, made_in) and self._work_out(row, pods)
+                continue
+            offer = heappop(offers)
+            if self.stands(offer):
+                found.append(offer._replace(round=self._round))
+            elif self._is_current(offer.row, offer.round):
+                self._work_out(offer.row, pods)
+        for offer in found:
+            heappush(offers, offer)
+        return found
+
+    def stands(self, offer: Offer) -> bool:
+        if not self._is_current(offer.row, offer.round):
+            return False
+        return offer.round == self._round or self._jury.allows(offer.victims)
+
+    def _is_current(self, row: int, made_in: int) -> bool:
+        return made_in >= self._changed_in.get(row, 0)
+
+    def _wanted(self, bounds: Iterable[Bound]) -> Iterable[Bound]:
+        return (bound for bound in bounds if bound.pods <= self.most_at_once and self._admitted[bound.row])
+
+    def _work_out(self, row: int, pods: int) -> bool:
+        node, shape = self._nodes[row], self._fit.shape
+        conflicts = [found.at(row) for allowed, found in self._blocks if not allowed[row]]
+        cures = [self._cure_for(conflict) for conflict in conflicts]
+        if pods >= self._fails_from.get(row, pods + 1) or None in cures or not self._budget.spend():
+            return False
+        room = slots_on(node, shape)
+        deficit = deficit_on(node, shape, 1 if self._fit.rules else room + pods)
+        candidates = dict.fromkeys([*self._pool.on(node), *(victim for cure in cures for victim in cure or ())])
+        in_the_way = [frozenset(conflict.tasks) for conflict in conflicts]
+        offered = [
+            (
+                victim,
+                (
+                    *map(victim.frees(node).__getitem__, deficit),
+                    *(len(t.intersection(victim.tasks)) for t in in_the_way),
+                ),
+            )
+            for victim in sorted(candidates, key=cheapest_first)
+        ]
+        victims = cheapest_cover((*deficit.values(), *(c.excess for c in conflicts)), offered, self._jury)
+        if victims is None:
+            self._fails_from[row] = pods
+            return False
+        gone = [task for victim in victims for task in victim.tasks if task.node is node and task.status is HOLDING]
+        gained = 1 if self._fit.rules else slots_on(node, shape, total_request(gone)) - room
+        weight = sum(victim.weight for victim in victims)
+        heappush(self._offers[pods], Offer(weight, victims[0].order, row, self._round, gained, victims))
+        return True
+
+    def _cure_for(self, conflict: Conflict) -> list[Victim] | None:
+        """The victims among the pods in the way, or None if they are too few."""
+        if id(conflict) not in self._cures:
+            tasks = frozenset(task for task in conflict.tasks if task.status is HOLDING)
+            nodes = {task.node: None for task in conflict.tasks if task in tasks}
+            victims = [v for node in nodes for v in self._pool.on(node) if not tasks.isdisjoint(v.tasks)]
+            curable = len(tasks.intersection(task for victim in victims for task in victim.tasks)) >= conflict.excess
+            self._cures[id(conflict)] = victims if curable else None
+        return self._cures[id(conflict)]

@@ -1,0 +1,106 @@
+"""Building a cheap set of victims for a whole claim, node by node. It stages what it plans."""
+
+from collections.abc import Callable, Sequence
+
+from tephra_daemon.cache.model import HOLDING, RELEASING, RESERVED, NodeState, Task
+from tephra_daemon.scheduler.budget import Budget
+from tephra_daemon.scheduler.placement.fit import Fit
+from tephra_daemon.scheduler.placement.packing import hardest_first
+from tephra_daemon.scheduler.placement.selections import total_request
+from tephra_daemon.scheduler.staging import Staging
+from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
+from tephra_daemon.scheduler.victims.claim import Victim
+from tephra_daemon.scheduler.victims.cover import cheapest_cover
+from tephra_daemon.scheduler.victims.jury import Jury
+from tephra_daemon.scheduler.victims.offers import Offer, Offers
+from tephra_daemon.scheduler.victims.pool import Pool
+
+
+def stage_evictions(staging: Staging, victims: Sequence[Victim]) -> list[Task]:
+    tasks = [task for victim in victims for task in victim.tasks if task.status is HOLDING]
+    for task in tasks:
+        staging.move(task, RELEASING, task.node)
+    return tasks
+
+
+class Planner:
+    def __init__(self, staging: Staging, pool: Pool, jury: Jury, budget: Budget) -> None:
+        self.victims: list[Victim] = []
+        self._staging, self._pool, self._jury, self._budget = staging, pool, jury, budget
+
+    def run(self, quota_excess: Callable[[], dict[str, int]]) -> bool:
+        """`quota_excess` says how far the claimant's queue is over its limits, in the staged state."""
+        groups = hardest_first(self._jury.claim.groups)
+        return all(self._place(fit, tasks) for fit, tasks in groups) and self._free_quota(quota_excess())
+
+    def _place(self, fit: Fit, tasks: list[Task]) -> bool:
+        """Room that is idle or being released is used before any more is freed."""
+        left = tasks[::-1]
+        offers = None
+        while left:
+            if node := fit.best(now=False):
+                self._staging.move(left.pop(), RESERVED, node)
+                continue
+            if offers is None or fit.rules:
+                offers = Offers(fit, self._pool, self._jury, self._budget)
+            wanted = 1 if fit.rules else len(left)
+            plan = _best_value(offers, wanted) if wanted > MOST_AT_ONCE else _lightest_combination(offers, wanted)
+            if not plan:
+                return False
+            for offer in plan:
+                if not offers.stands(offer):
+                    break
+                offers.changed(self._evict(offer.victims))
+                if any(victim.whole for victim in offer.victims):
+                    break  # the gang's other nodes have room now too
+        return True
+
+    def _free_quota(self, excess: dict[str, int]) -> bool:
+        """Any node will do for that."""
+        if not excess:
+            return True
+        offered = []
+        for victim in self._pool.victims():
+            running = total_request([task for task in victim.tasks if task.status is HOLDING])
+            offered.append((victim, tuple(running[name] for name in excess)))
+        victims = cheapest_cover(tuple(excess.values()), offered, self._jury)
+        self._evict(victims or [])
+        return victims is not None
+
+    def _evict(self, victims: list[Victim]) -> list[NodeState]:
+        if gangs := [victim.job for victim in victims if victim.whole]:
+            self.victims = [victim for victim in self.victims if victim.job not in gangs]
+        self.victims += victims
+        return list(
+            {task.node: None for task in stage_evictions(self._staging, victims) if task.node and task.node.spec}
+        )
+
+
+def _best_value(offers: Offers, wanted: int) -> list[Offer]:
+    """The offer with the least weight for each pod that it makes room for."""
+    best, best_pods = None, 1
+    for pods in range(1, offers.most_at_once + 1):
+        least = offers.least_weight(pods)
+        if least is None or (best and least * best_pods >= best.weight * pods):
+            continue
+        for offer in offers.cheapest(pods, 1):
+            useful = min(offer.pods, wanted)
+            if best is None or offer.weight * best_pods < best.weight * useful:
+                best, best_pods = offer, useful
+    return [best] if best else []
+
+
+def _lightest_combination(offers: Offers, wanted: int) -> list[Offer]:
+    """At most one offer from each node, by dynamic programming. If none add up to enough, the most that do."""
+    by_node: dict[int, list[Offer]] = {}
+    for pods in range(1, wanted + 1):
+        for offer in offers.cheapest(pods, wanted - pods + 1):
+            by_node.setdefault(offer.row, []).append(offer)
+    best: dict[int, tuple[int, list[Offer]]] = {0: (0, [])}
+    for choices in by_node.values():
+        for pods, (weight, chosen) in list(best.items()):
+            for offer in choices:
+                total = min(wanted, pods + offer.pods)
+                if total not in best or weight + offer.weight < best[total][0]:
+                    best[total] = weight + offer.weight, [*chosen, offer]
+    return best[max(best)][1]

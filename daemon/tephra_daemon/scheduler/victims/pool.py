@@ -1,0 +1,192 @@
+"""Who could be evicted for a class of claims. A pool is kept between claims, and redoes only the jobs that changed."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping
+from operator import attrgetter
+from typing import NamedTuple
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import HOLDING, Job, NodeState, QueueState, Task
+from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.scheduler.plugin import Key
+from tephra_daemon.scheduler.policy import Policy
+from tephra_daemon.scheduler.victims.bounds import Bound, bounds_on
+from tephra_daemon.scheduler.victims.claim import Order, Victim
+from tephra_daemon.scheduler.victims.jury import Jury
+from tephra_events.quantity import PODS
+
+cheapest_first = attrgetter("weight", "order")
+
+_LEVEL_BITS = 24  # no set has this many bits' worth of pods, so one level never carries into the next
+_MOST_POOLS = 32
+_MOST_SHAPES = 16
+_INVERTED = bytes(range(255, -1, -1))
+
+
+class _Candidates(NamedTuple):
+    version: int
+    victims: list[Victim]
+    protected: Counter[str]
+
+
+class Pool:
+    """Plugins that judge queues are not asked here, since their votes change with every eviction."""
+
+    def __init__(self, policy: Policy, ranks: Mapping[QueueState, int], priorities: list[int]) -> None:
+        self._policy, self._ranks = policy, ranks
+        self._priorities = {priority: rank for rank, priority in enumerate(priorities)}
+        self._jobs: dict[Job, _Candidates] = {}
+        self._queue_versions: dict[QueueState, int] = {}
+        self._on_node: dict[NodeState, dict[Victim, None]] = {}
+        self._nodes_of: dict[Victim, list[NodeState]] = {}
+        self._spare: dict[Job, int] = {}
+        self._bounds: dict[Shape, dict[NodeState, tuple[int, list[Bound]]]] = {}
+        self.size = 0
+
+    def victims(self) -> list[Victim]:
+        return sorted((victim for entry in self._jobs.values() for victim in entry.victims), key=cheapest_first)
+
+    def on(self, node: NodeState | None) -> list[Victim]:
+        return sorted(self._on_node.get(node, ()), key=cheapest_first) if node else []
+
+    def protected(self) -> Counter[str]:
+        protected: Counter[str] = Counter()
+        for entry in self._jobs.values():
+            protected.update(entry.protected)
+        return protected
+
+    def bounds(self, shape: Shape) -> Iterator[Bound]:
+        """For every node with victims, in no stated order."""
+        if shape not in self._bounds and len(self._bounds) >= _MOST_SHAPES:
+            del self._bounds[next(iter(self._bounds))]
+        known = self._bounds.setdefault(shape, {})
+        for node in self._on_node:
+            entry = known.get(node)
+            if entry is None or entry[0] != node.version:
+                entry = known[node] = node.version, self.bounds_on(node, shape)
+            yield from entry[1]
+
+    def bounds_on(self, node: NodeState, shape: Shape) -> list[Bound]:
+        return bounds_on(node, shape, self.on(node), self._spare)
+
+    def refresh(self, jury: Jury, barred: frozenset[Task]) -> None:
+        """Call it with nothing evicted for the claim yet."""
+        stale = [queue for queue in self._ranks if self._queue_versions.get(queue) != queue.version]
+        if not stale:
+            return
+        for job in [job for job, entry in self._jobs.items() if entry.version != job.version]:
+            self._forget(job)
+        for queue in stale:
+            self._queue_versions[queue] = queue.version
+            for job in queue.jobs:
+                if job not in self._jobs and job.counts[HOLDING]:
+                    self._learn(job, queue, jury, barred)
+
+    def _forget(self, job: Job) -> None:
+        self._spare.pop(job, None)
+        for victim in self._jobs.pop(job).victims:
+            self.size -= 1
+            for node in self._nodes_of.pop(victim):
+                del self._on_node[node][victim]
+                if not self._on_node[node]:
+                    del self._on_node[node]
+                self._drop_bounds(node)
+
+    def _learn(self, job: Job, queue: QueueState, jury: Jury, barred: frozenset[Task]) -> None:
+        if job is jury.claim.job and jury.claim.below_minimum:
+            return  # swapping its own pods brings it no nearer to its minimum
+        victims, protected = _candidates(job, queue, jury, barred)
+        self._jobs[job] = _Candidates(job.version, victims, protected)
+        if jury.keeps_gangs:
+            self._spare[job] = job.ready_count - job.min_member
+        for victim in victims:
+            self.size += 1
+            self._weigh(victim)
+            self._nodes_of[victim] = list({task.node: None for task in victim.tasks if task.node and task.node.spec})
+            for node in self._nodes_of[victim]:
+                self._on_node.setdefault(node, {})[victim] = None
+                self._drop_bounds(node)
+
+    def _drop_bounds(self, node: NodeState) -> None:
+        for known in self._bounds.values():
+            known.pop(node, None)
+
+    def _weigh(self, victim: Victim) -> None:
+        """Law 5: spare pods before whole gangs, then by queue, then by priority, then fewer pods."""
+        job, policy = victim.job, self._policy
+        tier = victim.whole * len(self._ranks) + self._ranks[victim.queue]
+        level = tier * len(self._priorities) + self._priorities[job.priority]
+        victim.weight = len(victim.tasks) << (_LEVEL_BITS * level)
+        # Where gangs are not protected, a pod that its job can do without is still the better choice.
+        needed = policy.binds_whole and job.ready_count <= job.min_member
+        victim.order = needed, *_reversed((*policy.job_rank(job), *min(map(policy.task_key, victim.tasks))))
+
+
+def _candidates(job: Job, queue: QueueState, jury: Jury, barred: frozenset[Task]) -> tuple[list[Victim], Counter[str]]:
+    running = sorted((task for task in job.tasks if task.status is HOLDING), key=attrgetter("key"))
+    victims: list[Victim] = []
+    objections: list[str] = []
+    barriers = [_barrier(task, barred) for task in running]
+    for task, barrier in zip(running, barriers, strict=True):
+        victim = Victim(job, queue, (task,), whole=False)
+        if objection := barrier or jury.objection(victim, ask_queues=False):
+            objections.append(objection)
+        else:
+            victims.append(victim)
+    if jury.keeps_gangs and job.min_member and job is not jury.claim.job and not any(barriers):
+        gang = Victim(job, queue, running, whole=True)
+        if jury.objection(gang, ask_queues=False) is None:
+            return [*victims, gang], Counter()
+    return victims, Counter(objections)
+
+
+def _barrier(task: Task, barred: frozenset[Task]) -> str | None:
+    if not task.pod.preemptable:
+        return "preemptable: false"
+    if not (task.pod.node or task.bind):
+        return "bound in this session"
+    return "refused eviction" if task in barred else None
+
+
+def _reversed(key: Key) -> Order:
+    return tuple(part.encode().translate(_INVERTED) + b"\xff" if isinstance(part, str) else -part for part in key)
+
+
+class Pools:
+    """Good for as long as the policy and the node table."""
+
+    def __init__(self, cluster: Cluster, policy: Policy, *, keep: bool) -> None:
+        self._cluster, self._policy, self._keep = cluster, policy, keep
+        self._pools: dict[Hashable, Pool] = {}
+
+    def for_claim(self, jury: Jury, now_us: int) -> tuple[Pool, Counter[str]]:
+        """The pool, and the pods of other queues that are out of reach."""
+        cluster, claim = self._cluster, jury.claim
+        ranks, protected = self._other_queues(jury) if claim.reclaims else ({claim.queue: 0}, Counter())
+        barred = frozenset(task for task in cluster.backing_off if task.status is HOLDING and task.backs_off(now_us))
+        priorities = sorted({0, *(named.value for named in cluster.priority_classes.values())})
+        own = claim.job if claim.job.counts[HOLDING] and not claim.reclaims else None
+        # The cluster's total is in the key because job order may rest on shares.
+        total = tuple(cluster.total().present().items())
+        key = jury.claim_class(), frozenset(ranks.items()), barred, tuple(priorities), own, total
+        pool = self._pools.pop(key, None) or Pool(self._policy, ranks, priorities)
+        if self._keep:
+            self._pools[key] = pool
+        if len(self._pools) > _MOST_POOLS:
+            del self._pools[next(iter(self._pools))]
+        pool.refresh(jury, barred)
+        return pool, protected
+
+    def _other_queues(self, jury: Jury) -> tuple[dict[QueueState, int], Counter[str]]:
+        """Queues lose pods in the reverse of the order in which they are served."""
+        keys: dict[QueueState, Key] = {}
+        protected: Counter[str] = Counter()
+        for queue in self._cluster.queues.values():
+            if queue.spec and queue is not jury.claim.queue and queue.allocated[PODS]:
+                keepers = (plugin.name for plugin in jury.plugins if not plugin.may_lose(queue))
+                if keeper := next(keepers, None) if queue.spec.reclaimable else "reclaimable: false":
+                    protected[keeper] += queue.allocated[PODS]
+                else:
+                    keys[queue] = self._policy.queue_rank(queue)
+        ranks = {key: rank for rank, key in enumerate(sorted(set(keys.values()), reverse=True))}
+        return {queue: ranks[key] for queue, key in keys.items()}, protected

@@ -1,0 +1,142 @@
+"""The search for one claim's victims (laws 4, 5 and 10)."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from tephra_daemon.cache.model import RESERVED, NodeState, Task
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.budget import Budget
+from tephra_daemon.scheduler.placement.packing import pack
+from tephra_daemon.scheduler.placement.placer import Placer
+from tephra_daemon.scheduler.plugin import Limit
+from tephra_daemon.scheduler.quota import excess
+from tephra_daemon.scheduler.staging import Staging
+from tephra_daemon.scheduler.victims.claim import Claim, Victim
+from tephra_daemon.scheduler.victims.estimate import Estimate
+from tephra_daemon.scheduler.victims.jury import Jury, VictimSet
+from tephra_daemon.scheduler.victims.planner import Planner, stage_evictions
+from tephra_daemon.scheduler.victims.pool import Pool, cheapest_first
+
+MOST_FOR_EXHAUSTIVE = 16
+
+Placement = Sequence[tuple[Task, NodeState]]
+
+
+class Plan(NamedTuple):
+    victims: list[Victim]
+    placement: Placement = ()
+    """Empty when the tasks are all alike and any nodes with room will do."""
+
+    @property
+    def weight(self) -> int:
+        return sum(victim.weight for victim in self.victims)
+
+
+class Search:
+    """Every method but `stage` and `stage_attempt` leaves the state as it found it."""
+
+    def __init__(self, staging: Staging, placer: Placer, jury: Jury, limits: Sequence[Limit], budget: Budget) -> None:
+        self._staging, self._placer, self._jury, self._limits, self._budget = staging, placer, jury, limits, budget
+        self._claim: Claim = jury.claim
+        self._excess: Mapping[str, int] = excess(limits, jury.claim.queue.allocated, jury.claim.request)
+        self._best: Plan | None = None
+
+    def needs_no_victims(self) -> bool:
+        estimate = Estimate(self._claim, self._excess)
+        return estimate.enough() and self._prove([], estimate) is not None
+
+    def run(self, pool: Pool) -> Plan | None:
+        start = self._staging.mark()
+        victims = self.stage_attempt(pool)
+        self._staging.rollback(start)
+        if victims is not None:
+            estimate = Estimate(self._claim, self._excess, victims)
+            if plan := self._prove(victims, estimate):
+                self._best = self._spare(plan)
+        if pool.size <= MOST_FOR_EXHAUSTIVE:
+            before, candidates = self._best, pool.victims()
+            nobody, everybody = Estimate(self._claim, self._excess), Estimate(self._claim, self._excess, candidates)
+            self._try_all(candidates, VictimSet(self._jury), nobody, everybody)
+            if self._best and self._best is not before:
+                self._best = self._spare(self._best)
+        return self._best
+
+    def stage_attempt(self, pool: Pool) -> list[Victim] | None:
+        """Stage the planner's choice, as far as it gets. None if that is not the whole way."""
+        planner = Planner(self._staging, pool, self._jury, self._budget)
+        return planner.victims if planner.run(self._staged_excess) else None
+
+    def stage(self, plan: Plan) -> None:
+        stage_evictions(self._staging, plan.victims)
+        for task, node in plan.placement:
+            self._staging.move(task, RESERVED, node)
+        if not plan.placement:
+            pack(self._staging, self._placer, self._claim.tasks, Budget(len(self._claim.tasks)), now=False)
+
+    def protections(self, pool: Pool) -> Counter[str]:
+        """The pods that would stay even if all that may go did, by what protects them."""
+        chosen, protected = VictimSet(self._jury), pool.protected()
+        stay: dict[Task, str] = {}
+        for victim in pool.victims():
+            if not chosen.add(victim) and chosen.objection:
+                stay |= dict.fromkeys(victim.tasks, chosen.objection)
+        for victim in chosen.victims:
+            for task in victim.tasks:
+                stay.pop(task, None)
+        return protected + Counter(stay.values())
+
+    def _staged_excess(self) -> dict[str, int]:
+        others = Resources(self._claim.queue.allocated)
+        others.add(self._claim.request.items(), -1)
+        return dict(sorted(excess(self._limits, others, self._claim.request).items()))
+
+    def _prove(self, victims: list[Victim], estimate: Estimate) -> Plan | None:
+        """Place the claim with these victims gone, checking every predicate. The estimate says "enough"."""
+        if estimate.exact:
+            return Plan(victims)
+        staging, start = self._staging, self._staging.mark()
+        self._budget.spend(len(stage_evictions(staging, victims)) // 8)
+        evicted = staging.mark()
+        placed = pack(staging, self._placer, self._claim.tasks, self._budget, now=False)
+        placement = [(step.task, step.task.node) for step in staging.steps[evicted:] if step.task.node]
+        staging.rollback(start)
+        return Plan(victims, placement) if placed else None
+
+    def _spare(self, plan: Plan) -> Plan:
+        """Let off every victim that is not needed, the most important first."""
+        estimate = Estimate(self._claim, self._excess, plan.victims)
+        kept = dict.fromkeys(plan.victims)
+        again = True
+        while again:
+            again = False
+            for victim in sorted(kept, key=cheapest_first, reverse=True):
+                estimate.count(victim, -1)
+                if estimate.enough() and (lighter := self._prove([v for v in kept if v is not victim], estimate)):
+                    del kept[victim]
+                    # A pod that stays can satisfy an affinity, and so make another victim needless.
+                    plan, again = lighter, not estimate.exact
+                else:
+                    estimate.count(victim, 1)
+        return plan
+
+    def _try_all(self, rest: list[Victim], chosen: VictimSet, freed: Estimate, utmost: Estimate) -> None:
+        """Every allowed set of `chosen` and some of `rest` that is lighter than the best. `utmost` counts both."""
+        weight = sum(victim.weight for victim in chosen.victims)
+        if chosen.victims and freed.enough() and (plan := self._prove(list(chosen.victims), freed)):
+            self._best = plan
+            return
+        passed = []
+        for index, victim in enumerate(rest):
+            too_heavy = self._best is not None and weight + victim.weight >= self._best.weight
+            if too_heavy or not utmost.enough() or not self._budget.spend():
+                break
+            if chosen.add(victim):
+                freed.count(victim, 1)
+                self._try_all(rest[index + 1 :], chosen, freed, utmost)
+                freed.count(victim, -1)
+                chosen.pop()
+            utmost.count(victim, -1)
+            passed.append(victim)
+        for victim in passed:
+            utmost.count(victim, 1)

@@ -1,0 +1,17 @@
+"""Why something did not happen."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tephra_events.quantity import PODS
+from tephra_events.reasons import NO_DETAILS, Details, Reason
+
+
+class Wait(NamedTuple):
+    reason: Reason
+    details: Details = NO_DETAILS
+
+
+def without_pods(amounts: Mapping[str, int]) -> dict[str, int]:
+    """Every task requests one `pods`, which says nothing to a reader."""
+    return {name: amounts[name] for name in sorted(amounts) if name != PODS and amounts[name] > 0}

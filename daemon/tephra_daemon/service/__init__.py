@@ -1,0 +1,1 @@
+"""All that the engine leaves out: Redis, the lease, the clock, files and signals."""

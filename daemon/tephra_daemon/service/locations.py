@@ -1,0 +1,56 @@
+"""Where a private Redis lives, and how the other commands find it."""
+
+import hashlib
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from tephra_events.errors import InputError, UnreachableError
+
+_LONGEST_SOCKET_PATH = 100  # the kernel's limit is 104 bytes on macOS and 108 on Linux
+
+
+def default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "tephra"
+
+
+def socket_path(data_dir: Path) -> Path:
+    path = data_dir.resolve() / "redis" / "redis.sock"
+    if len(bytes(path)) <= _LONGEST_SOCKET_PATH:
+        return path
+    parent = next(p for p in (Path("/tmp"), Path(tempfile.gettempdir())) if p.is_dir())
+    folder = parent / f"tephra-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o077:
+        raise InputError(f"{folder} is not private to this user; give a shorter --data-dir")
+    return folder / f"{hashlib.sha256(bytes(path)).hexdigest()[:16]}.sock"
+
+
+def socket_url(data_dir: Path) -> str:
+    return f"unix://{quote(bytes(socket_path(data_dir)))}"
+
+
+def remember_data_dir(cluster: str, data_dir: Path) -> None:
+    """With a read-only home, the other commands need --data-dir too."""
+    with suppress(OSError):
+        _pointer(cluster).parent.mkdir(parents=True, exist_ok=True)
+        _pointer(cluster).write_bytes(bytes(data_dir.resolve()))
+
+
+def find_private_redis(cluster: str, data_dir: Path | None) -> str:
+    """The URL of the Redis in `data_dir`, or else of the one that `tephra run` last started for the cluster."""
+    if data_dir is None:
+        try:
+            data_dir = Path(os.fsdecode(_pointer(cluster).read_bytes()))
+        except OSError:
+            data_dir = default_data_dir()
+    if not socket_path(data_dir).exists():
+        raise UnreachableError(f"no Redis is running in {data_dir}: start `tephra run`, or give --redis URL")
+    return socket_url(data_dir)
+
+
+def _pointer(cluster: str) -> Path:
+    return default_data_dir() / "clusters" / cluster

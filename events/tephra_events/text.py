@@ -1,0 +1,8 @@
+"""Text from a cluster, made safe to show."""
+
+
+def printable(text: str) -> str:
+    """Control characters, which could move the cursor or start a new line, are written as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)

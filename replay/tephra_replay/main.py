@@ -1,0 +1,46 @@
+"""The `tephra` command. It lives in the top layer, since it gathers the commands of both."""
+
+import gc
+import io
+import sys
+
+import click
+
+from tephra_daemon.cli.feed import apply, delete
+from tephra_daemon.cli.run import run
+from tephra_daemon.cli.schedule import schedule
+from tephra_daemon.cli.tail import tail
+from tephra_events.errors import TephraError, UnreachableError
+from tephra_events.text import printable
+from tephra_replay.cli import replay
+
+BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
+
+
+@click.group(
+    commands=[schedule, run, apply, delete, tail, replay],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+@click.version_option(package_name="tephra-scheduler", prog_name="tephra")
+def tephra() -> None:
+    """An event-sourced batch scheduler for GPU and Kubernetes clusters.
+
+    Exit status: 0 done, 1 a check failed, 2 bad input or usage, 3 a service is out of reach.
+    """
+
+
+def main() -> None:
+    # Loading makes millions of objects and next to no cycles, and the default would scan them again and again.
+    gc.set_threshold(200_000, 20, 50)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        sys.exit(tephra.main(prog_name="tephra", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(INTERRUPTED)
+    except TephraError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(UNREACHABLE if isinstance(error, UnreachableError) else BAD_INPUT)
