@@ -19,7 +19,9 @@ def describe_eviction(rule: str, grounds: Grounds, for_job: str | None, *, whole
             f"its gang has run with {grounds.pods_running} of the {grounds.pods_needed} pods that it needs for too long"
         )
     if grounds.allocated:
-        why = f"its queue holds {format_amounts(grounds.allocated)} and deserves {format_amounts(grounds.deserved)}"
+        over = [name for name, amount in grounds.allocated.items() if amount > grounds.deserved[name]]
+        held, deserved = ({name: part[name] for name in over or part} for part in (grounds.allocated, grounds.deserved))
+        why = f"its queue holds {format_amounts(held)} and deserves {format_amounts(deserved)}"
     elif grounds.share is not None and grounds.claimant_share is not None:
         why = f"its job's share is {grounds.share:.3g}, and the claimant's will be {grounds.claimant_share:.3g}"
     else:
@@ -27,8 +29,10 @@ def describe_eviction(rule: str, grounds: Grounds, for_job: str | None, *, whole
     return f"makes room for {for_job}{', with its whole gang' if whole_gang else ''}: {why} ({rule})"
 
 
-def _counted(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+def _counted(counts: Mapping[str, int], joint: str = " ") -> str:
+    return ", ".join(
+        f"{count}{joint}{name}" for name, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    )
 
 
 def _nodes(d: Details) -> str:
@@ -36,11 +40,12 @@ def _nodes(d: Details) -> str:
         return "no node has room"
     if not d.nodes:
         return "the cluster has no nodes"
-    gang = f"room for {d.pods_found} of the {d.pods_needed} pods that it needs; " if (d.pods_needed or 0) > 1 else ""
-    free = f"; the most free on any node open to it is {format_amounts(d.free)}" if d.free else ""
+    gang = f"room for {d.pods_found} of {d.pods_needed} pods; " if (d.pods_needed or 0) > 1 else ""
+    lacking = {name: amount for name, amount in d.free.items() if f"Insufficient {name}" in d.rejected}
+    free = f"; most free on one node: {format_amounts(lacking)}" if lacking else ""
     rejected = f" ({_counted(d.rejected)})" if d.rejected else ""
     fitting = d.nodes - sum(d.rejected.values())
-    return f"{gang}{d.subject} needs {format_amounts(d.needed)}, and {fitting} of {d.nodes} nodes fit{rejected}{free}"
+    return f"{gang}{d.subject} needs {format_amounts(d.needed)}; {fitting} of {d.nodes} nodes fit{rejected}{free}"
 
 
 def _limit(owner: str, limit: str) -> Callable[[Details], str]:
@@ -51,7 +56,7 @@ def _limit(owner: str, limit: str) -> Callable[[Details], str]:
 
 
 def _protected(d: Details) -> str:
-    return f"; protected pods: {_counted(d.protected)}" if d.protected else ""
+    return f"; pods protected: {_counted(d.protected, ' by ')}" if d.protected else ""
 
 
 def _victims(d: Details) -> str:

@@ -7,7 +7,8 @@ from tephra_daemon.scheduler.plugin import Plugin, Vote
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 from tephra_events.decisions import Grounds
 
-NO_JUDGE = "no plugin allows evictions"
+NO_JUDGE = "default"
+"""No configured plugin votes on victims, so there are none."""
 NO_RANK = "equal rank"
 
 _MOST_REORDERED = 24

@@ -135,8 +135,10 @@ def _candidates(job: Job, queue: QueueState, jury: Jury, barred: frozenset[Task]
             victims.append(victim)
     if jury.keeps_gangs and job.min_member and job is not jury.claim.job and not any(barriers):
         gang = Victim(job, queue, running, whole=True)
-        if jury.objection(gang, ask_queues=False) is None:
+        objection = jury.objection(gang, ask_queues=False)
+        if objection is None:
             return [*victims, gang], Counter()
+        objections = [objection] * len(objections)  # without that, they could have gone with their gang
     return victims, Counter(objections)
 
 
@@ -144,8 +146,8 @@ def _barrier(task: Task, barred: frozenset[Task]) -> str | None:
     if not task.pod.preemptable:
         return "preemptable: false"
     if not (task.pod.node or task.bind):
-        return "bound in this session"
-    return "refused eviction" if task in barred else None
+        return "a bind in this session"
+    return "backoff" if task in barred else None
 
 
 def _reversed(key: Key) -> Order:
