@@ -6,7 +6,7 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.model import HOLDING, Job, QueueState
 from tephra_daemon.cache.resources import Resources
-from tephra_events.objects import PodGroup
+from tephra_events.objects import JobPhase, PodGroup
 
 
 def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
@@ -45,8 +45,14 @@ def drop_if_empty(cluster: Cluster, job: Job) -> None:
 def refresh_jobs(cluster: Cluster) -> None:
     for job in cluster.touched:
         book(job)
-        unstarted = job.phase == "Pending" or (job.phase == "Inqueue" and (not job.tasks or job.gap() > 0))
-        set_member(cluster.waiting, job, bool(job.pending or job.reserved or (job.group and unstarted)))
+        set_member(cluster.waiting, job, waits(job, job.phase))
+
+
+def waits(job: Job, phase: JobPhase) -> bool:
+    """Only a job that waits can have a reason. Those are looked at in every session, and others only when touched."""
+    if job.pending or job.reserved:
+        return True
+    return job.group is not None and (phase == "Pending" or (phase == "Inqueue" and (not job.tasks or job.gap() > 0)))
 
 
 def book(job: Job) -> None:

@@ -6,7 +6,7 @@ A live session has already moved its tasks, so these folds find little left to d
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.jobs import forget_damage, is_short, refresh_jobs
 from tephra_daemon.cache.model import HOLDING, Job, Task
-from tephra_daemon.cache.pods import forget_bind, forget_eviction, settle
+from tephra_daemon.cache.pods import drop_node_if_empty, forget_bind, forget_eviction, settle
 from tephra_events.changes import Refused
 from tephra_events.checkpoint import Backoff
 from tephra_events.decisions import Bind, Decision, Discard, Evict, JobStatus, Release, Reserve, SessionClosed
@@ -33,6 +33,7 @@ def fold_decision(cluster: Cluster, decision: Decision) -> None:
 
 
 def fold_for_task(cluster: Cluster, task: Task, decision: Bind | Evict | Reserve | Release) -> None:
+    reserved_node = cluster.nodes.get(task.reservation.node) if task.reservation else None
     match decision:
         case Bind():
             task.bind, task.reservation = decision, None
@@ -47,6 +48,8 @@ def fold_for_task(cluster: Cluster, task: Task, decision: Bind | Evict | Reserve
     settle(cluster, task)
     if task.job:
         cluster.touch(task.job)
+    if reserved_node:
+        drop_node_if_empty(cluster, reserved_node)
 
 
 def fold_refusal(cluster: Cluster, refused: Refused, time_us: int) -> None:

@@ -1,4 +1,4 @@
-"""What the cluster has and what its queues ask for, as a session opens, without the jobs that can never fit."""
+"""What the cluster has and what its queues ask for, as a session opens, without the jobs that can never run."""
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job, QueueState
@@ -7,10 +7,12 @@ from tephra_events.reasons import Details
 
 
 class Demand:
-    def __init__(self, cluster: Cluster, total: Resources, never_fit: dict[Job, Details]) -> None:
+    def __init__(
+        self, cluster: Cluster, total: Resources, never_fit: dict[Job, Details], unsupported: list[Job]
+    ) -> None:
         self.cluster, self.total, self.never_fit = cluster, total, never_fit
         self._dead: dict[QueueState | None, list[Job]] = {}
-        for job in never_fit:
+        for job in (*never_fit, *unsupported):
             self._dead.setdefault(job.queue, []).append(job)
 
     def requested(self, queue: QueueState) -> Resources:

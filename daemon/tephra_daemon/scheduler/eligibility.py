@@ -6,15 +6,19 @@ from tephra_daemon.scheduler.waits import Wait
 from tephra_events.reasons import Details, Reason
 
 
-def task_hindrance(task: Task, now_us: int) -> Wait | None:
+def lasting_hindrance(task: Task) -> Wait | None:
     pod = task.pod
     if pod.gates:
         return Wait(Reason.GATED, Details(subject=f"{pod.gates[0]} on {task.key}"))
     if pod.unsupported:
         return Wait(Reason.UNSUPPORTED, Details(subject=f"{pod.unsupported[0]} of {task.key}"))
+    return None
+
+
+def task_hindrance(task: Task, now_us: int) -> Wait | None:
     if task.backoff and task.backs_off(now_us):
         return Wait(Reason.BACKOFF, Details(subject=task.key, until_us=task.backoff.until_us))
-    return None
+    return lasting_hindrance(task)
 
 
 def missing_objects(job: Job) -> Wait | None:
@@ -49,3 +53,11 @@ def job_hindrance(job: Job, policy: Policy, now_us: int) -> Wait | None:
     if need.met_by(usable) or (job.reserved and not policy.hold_gap(job)):
         return None
     return task_hindrance(min(hindered, key=policy.task_key), now_us)
+
+
+def unsupported(job: Job, policy: Policy, now_us: int) -> Wait | None:
+    """The job's hindrance, if that is something that Tephra cannot judge."""
+    if not ((job.group and job.group.unsupported) or any(task.pod.unsupported for task in job.pending)):
+        return None
+    wait = job_hindrance(job, policy, now_us)
+    return wait if wait and wait.reason is Reason.UNSUPPORTED else None

@@ -74,7 +74,7 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
     Reason.QUEUE_MISSING: lambda d: f"its queue {d.subject} does not exist",
     Reason.QUEUE_CLOSED: lambda d: f"its queue {d.subject} is not open",
     Reason.NOT_ENOUGH_PODS: lambda d: (
-        f"{d.pods_found} of the {d.pods_needed} pods that it needs{d.subject and f' in the role {d.subject}'} exist"
+        f"it has {d.pods_found} live pods{d.subject and f' in the role {d.subject}'}, and needs {d.pods_needed}"
     ),
     Reason.GATED: lambda d: f"held by the scheduling gate {d.subject}",
     Reason.UNSUPPORTED: lambda d: f"Tephra cannot judge {d.subject}",

@@ -4,7 +4,7 @@ from functools import partial
 
 from tephra_daemon.cache.model import HOLDING, PENDING, RESERVED, Job, NodeState, Task
 from tephra_daemon.scheduler.budget import Budget
-from tephra_daemon.scheduler.eligibility import missing_objects, task_hindrance
+from tephra_daemon.scheduler.eligibility import lasting_hindrance, missing_objects
 from tephra_daemon.scheduler.placement.packing import all_alike, pack
 from tephra_daemon.scheduler.placement.selections import total_request
 from tephra_daemon.scheduler.session import Session
@@ -39,6 +39,8 @@ def _review_job(session: Session, job: Job, changed: bool) -> bool:
 
 def redeem(session: Session, job: Job, action: str) -> bool:
     """Bind the job's reserved tasks where there is room now: on their own nodes, or else on any."""
+    if any(task.backs_off(session.now_us) for task in job.reserved):
+        return False
     statement, staging, placer = Statement(session, job, action), session.staging, session.placer
     held = _lift_all(statement, job, Reason.MOVED)
     tasks = [task for task, _ in held]
@@ -97,7 +99,7 @@ def _put_back(session: Session, job: Job, held: Held, *, hard_only: bool) -> Non
     staging = session.staging
     start = staging.mark()
     for task, node in held:
-        usable = task.status is PENDING and not task_hindrance(task, session.now_us)
+        usable = task.status is PENDING and not lasting_hindrance(task)
         if (
             usable
             and _within_quota(session, job, [task], hard_only)

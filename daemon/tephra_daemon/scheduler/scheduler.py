@@ -11,7 +11,7 @@ from tephra_daemon.scheduler import reservations, short_gangs
 from tephra_daemon.scheduler.actions import ACTIONS
 from tephra_daemon.scheduler.config import Config
 from tephra_daemon.scheduler.demand import Demand
-from tephra_daemon.scheduler.eligibility import missing_objects
+from tephra_daemon.scheduler.eligibility import missing_objects, unsupported
 from tephra_daemon.scheduler.placement.feasibility import Feasibility
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.policy import Policy
@@ -46,7 +46,10 @@ class Scheduler:
         tools, feasibility = self._tools()
         refresh_jobs(cluster)
         total = cluster.total()
-        demand = Demand(cluster, total, self._never_fitting(feasibility, total))
+        unjudged = {job: None for job in cluster.waiting if unsupported(job, self._policy, stamp.time_us)}
+        feasibility.forget_all_but(cluster.waiting)
+        obstacles = ((job, self._obstacle(job, feasibility, total)) for job in cluster.waiting if job not in unjudged)
+        demand = Demand(cluster, total, {job: found for job, found in obstacles if found is not None}, list(unjudged))
         self._policy.open(demand)
         session = Session(cluster, tools, demand, stamp)
         reservations.review(session, changed=changed)
@@ -65,11 +68,6 @@ class Scheduler:
             tools = Tools(policy, placer, Pools(cluster, policy, keep=keep), self.config.actions, keep)
             self._kept = tools, Feasibility(placer, policy.filters)
         return self._kept
-
-    def _never_fitting(self, feasibility: Feasibility, total: Resources) -> dict[Job, Details]:
-        feasibility.forget_all_but(self._cluster.waiting)
-        found = ((job, self._obstacle(job, feasibility, total)) for job in self._cluster.waiting)
-        return {job: details for job, details in found if details is not None}
 
     def _obstacle(self, job: Job, feasibility: Feasibility, total: Resources) -> Details | None:
         """A job is judged by its pods once it has enough of them, and until then by its minResources."""

@@ -1,7 +1,14 @@
 """Each job's phase and reason as a session closes."""
 
+from tephra_daemon.cache.jobs import waits
 from tephra_daemon.cache.model import HOLDING, IDLE, RESERVED, SUCCEEDED, Job
-from tephra_daemon.scheduler.eligibility import job_hindrance, missing_objects, missing_pods
+from tephra_daemon.scheduler.eligibility import (
+    job_hindrance,
+    missing_objects,
+    missing_pods,
+    task_hindrance,
+    unsupported,
+)
 from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.objects import JobPhase
@@ -41,15 +48,16 @@ def _phase(job: Job) -> JobPhase:
 
 
 def _wait(session: Session, job: Job, phase: JobPhase) -> Wait | None:
-    has_waiting_pods = job.pending or job.reserved
-    if not (has_waiting_pods or (job.group and phase in ("Pending", "Inqueue"))):
+    if not waits(job, phase):
         return None
-    if wait := missing_objects(job):
+    if wait := missing_objects(job) or unsupported(job, session.policy, session.now_us):
         return wait
-    if session.cluster.settings.pause and (has_waiting_pods or phase == "Pending"):
+    if session.cluster.settings.pause and (job.pending or job.reserved or phase == "Pending"):
         return Wait(Reason.PAUSED)
     if job.reserved:
-        return Wait(Reason.RESERVED, Details(pods_found=job.counts[RESERVED]))
+        refused = sorted((task for task in job.reserved if task.backoff), key=session.policy.task_key)
+        backoffs = filter(None, (task_hindrance(task, session.now_us) for task in refused))
+        return next(backoffs, Wait(Reason.RESERVED, Details(pods_found=job.counts[RESERVED])))
     if job in session.demand.never_fit:
         return Wait(Reason.NEVER_FITS, session.demand.never_fit[job])
     if phase == "Pending":

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, QueueState, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.actions._order import queue_by_queue
-from tephra_daemon.scheduler.actions._placing import overused
 from tephra_daemon.scheduler.budget import Budget
+from tephra_daemon.scheduler.minimums import overused
 from tephra_daemon.scheduler.placement.rejections import explain_rejections
 from tephra_daemon.scheduler.placement.selections import selections
 from tephra_daemon.scheduler.quota import exceeded
@@ -97,12 +97,13 @@ class _Attempt:
 
     def _stage(self, jury: Jury, search: Search, budget: Budget) -> bool:
         pool, out_of_reach = self._session.pools.for_claim(jury, self._session.now_us)
-        plan = search.run(pool) if pool.size else None
+        anyone = pool.has_any(jury)
+        plan = search.run(pool) if anyone else None
         if plan:
             self._judge(jury, plan)
             search.stage(plan)
             return True
-        reason = Reason.NOT_ENOUGH_VICTIMS if pool.size else Reason.NO_VICTIMS
+        reason = Reason.NOT_ENOUGH_VICTIMS if anyone else Reason.NO_VICTIMS
         if budget.spent:
             reason = Reason.SEARCH_BUDGET_SPENT
         if self._failure is None or (budget.spent and self._failure[0].reason != reason):
@@ -144,4 +145,4 @@ class _Attempt:
         placer = self._session.placer
         task = next((task for task in unplaced if placer.fit(task).best(now=False) is None), unplaced[0])
         found = len(claim.tasks) - len(unplaced)
-        return explain_rejections(placer.fit(task), task, now=False, pods_needed=len(claim.tasks), pods_found=found)
+        return explain_rejections(placer.fit(task), task, pods_needed=len(claim.tasks), pods_found=found)

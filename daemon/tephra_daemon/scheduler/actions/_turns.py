@@ -3,15 +3,15 @@
 from typing import NamedTuple
 
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, NodeState, QueueState, Task
-from tephra_daemon.scheduler.actions._placing import overused, stage_minimum, sure_obstacle
+from tephra_daemon.scheduler.minimums import overused, stage_minimum, sure_obstacle
 from tephra_daemon.scheduler.placement.packing import all_alike
-from tephra_daemon.scheduler.placement.rejections import explain_rejections
+from tephra_daemon.scheduler.placement.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.recorder import RolledBack
 from tephra_daemon.scheduler.reservations import Outranking, outranked_by
 from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.statement import Statement
 from tephra_daemon.scheduler.waits import Wait
-from tephra_events.reasons import Reason
+from tephra_events.reasons import NO_DETAILS, Reason
 
 
 class _Failure(NamedTuple):
@@ -60,7 +60,7 @@ class Turns:
         last = session.last_discard(job, self._action)
         if not session.shortcuts or self._next or last != job.reason or job in session.admitted:
             return False
-        wait = sure_obstacle(session, self._queue, job, self._pending(), explain=False)
+        wait = sure_obstacle(session, self._queue, job, self._pending())
         if wait is None or wait.reason != last:
             return False
         session.discard(job, self._action, wait)
@@ -77,7 +77,7 @@ class Turns:
         undone = statement.staged()
         session.staging.rollback(start)
         wait = stop or self._obstacle
-        sure = sure_obstacle(session, self._queue, job, self._pending(), explain=True)
+        sure = sure_obstacle(session, self._queue, job, self._pending())
         if gap and not (sure or stop):
             found = self._stage_otherwise(placed)
             if found:
@@ -85,9 +85,16 @@ class Turns:
                 return None
             if found is None and wait:
                 wait = Wait(Reason.SEARCH_BUDGET_SPENT, wait.details)
-        # The trial's own numbers are the better ones, since they count what the gang's other pods took.
-        better = wait if wait and (sure is None or sure.reason == wait.reason == Reason.NO_NODE_FITS) else sure
-        return _Failure(better or Wait(Reason.NO_NODE_FITS), undone)
+        return _Failure(self._explained(sure, wait, gap), undone)
+
+    def _explained(self, sure: Wait | None, met: Wait | None, gap: int) -> Wait:
+        """The bounds' reason is the one to give, since it is what the next session compares with."""
+        if sure and sure.reason is not Reason.NO_NODE_FITS:
+            return sure
+        if met and (sure is None or met.reason is Reason.NO_NODE_FITS):
+            return met
+        details = explain_shortfall(self._session.staging, self._session.placer, self._pending(), max(gap, 1))
+        return Wait(Reason.NO_NODE_FITS, details or NO_DETAILS)
 
     def _place_in_order(self, gap: int) -> list[tuple[Task, NodeState]]:
         """Volcano's way: each task on its best node, until the job may bind."""
@@ -114,9 +121,7 @@ class Turns:
         if choice is None:
             if self._obstacle is None:
                 needed = max(gap, 1)
-                details = explain_rejections(
-                    fit, task, now=False, pods_needed=needed, pods_found=min(found, needed - 1)
-                )
+                details = explain_rejections(fit, task, pods_needed=needed, pods_found=min(found, needed - 1))
                 self._obstacle = Wait(Reason.NO_NODE_FITS, details)
             return None
         node, status = choice

@@ -8,7 +8,7 @@ from tephra_daemon.scheduler.actions._turns import Turns
 from tephra_daemon.scheduler.actions.enqueue import unadmitted
 from tephra_daemon.scheduler.reservations import redeem
 from tephra_daemon.scheduler.session import Session
-from tephra_daemon.scheduler.short_gangs import short_gangs
+from tephra_daemon.scheduler.short_gangs import hold_through_backoff, short_gangs
 
 ACTION = "allocate"
 
@@ -17,6 +17,9 @@ def allocate(session: Session) -> None:
     if "enqueue" not in session.actions:
         for _, job in unadmitted(session):
             session.admit(job)
+    short = short_gangs(session)
+    for job in short:
+        session.guarded(job, ACTION, partial(hold_through_backoff, session, job, ACTION))
     candidates = session.candidates(ACTION)
     turns: dict[Job, Turns] = {}
 
@@ -36,7 +39,7 @@ def allocate(session: Session) -> None:
         return session.guarded(job, ACTION, partial(turn, queue, job))
 
     # A gang that was left short holds room and does no work, so it goes before all others.
-    for job in short_gangs(session):
+    for job in short:
         if job.queue and job in candidates.get(job.queue, ()) and not guarded_turn(job.queue, job):
             candidates[job.queue].remove(job)
     take_turns(session.policy, candidates, guarded_turn)

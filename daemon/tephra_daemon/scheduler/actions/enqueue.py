@@ -4,8 +4,8 @@ from functools import partial
 
 from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.scheduler.actions._order import take_turns
-from tephra_daemon.scheduler.actions._placing import stage_minimum
 from tephra_daemon.scheduler.eligibility import job_hindrance, missing_objects
+from tephra_daemon.scheduler.minimums import stage_minimum
 from tephra_daemon.scheduler.session import Session
 
 ACTION = "enqueue"

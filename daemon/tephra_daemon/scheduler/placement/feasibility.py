@@ -12,7 +12,7 @@ from tephra_daemon.cache.store import Store
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.placement.packing import pack
 from tephra_daemon.scheduler.placement.placer import Filter, Placer
-from tephra_daemon.scheduler.placement.rejections import explain_rejections
+from tephra_daemon.scheduler.placement.rejections import explain_shortfall
 from tephra_daemon.scheduler.placement.selections import Need, selections
 from tephra_daemon.scheduler.staging import Staging
 from tephra_events.objects import Pod
@@ -98,20 +98,4 @@ def _search(placer: Placer, tasks: list[Task], need: Need) -> Details | None:
         if pack(staging, placer, selection, budget, now=True) or not budget.spend():
             staging.rollback()
             return None
-    details = _explain(staging, placer, tasks, need)
-    staging.rollback()
-    return details
-
-
-def _explain(staging: Staging, placer: Placer, tasks: list[Task], need: Need) -> Details | None:
-    """Place what can be placed, and say why the first of the rest cannot."""
-    left_over = []
-    for task in tasks:
-        if node := placer.fit(task).best(now=True):
-            staging.move(task, HOLDING, node)
-        else:
-            left_over.append(task)
-    if not left_over:
-        return None
-    found = min(len(tasks) - len(left_over), need.pods - 1)
-    return explain_rejections(placer.fit(left_over[0]), left_over[0], now=True, pods_needed=need.pods, pods_found=found)
+    return explain_shortfall(staging, placer, tasks, need.pods)

@@ -1,32 +1,49 @@
 """The numbers behind "no node fits"."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from tephra_daemon.cache.model import Task
+from tephra_daemon.cache.model import RESERVED, Task
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.masks import everywhere
+from tephra_daemon.scheduler.placement.placer import Placer
+from tephra_daemon.scheduler.staging import Staging
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.quantity import CPU, MEMORY, PODS
 from tephra_events.reasons import Details
 
 
-def explain_rejections(fit: Fit, task: Task, *, now: bool, pods_needed: int, pods_found: int) -> Details:
-    """Each node is counted under the first rule that it fails."""
+def explain_shortfall(staging: Staging, placer: Placer, tasks: Sequence[Task], pods_needed: int) -> Details | None:
+    """Try each task on its best node, and say why the first of those left over fits nowhere."""
+    start = staging.mark()
+    left_over = []
+    for task in tasks:
+        if node := placer.fit(task).best(now=False):
+            staging.move(task, RESERVED, node)
+        else:
+            left_over.append(task)
+    details = None
+    if left_over:
+        found = min(len(tasks) - len(left_over), pods_needed - 1)
+        details = explain_rejections(placer.fit(left_over[0]), left_over[0], pods_needed=pods_needed, pods_found=found)
+    staging.rollback(start)
+    return details
+
+
+def explain_rejections(fit: Fit, task: Task, *, pods_needed: int, pods_found: int) -> Details:
+    """Each node is counted under the first rule that it fails. Room that is being released counts as free."""
     view = fit.view
     table = view.table
     table.sync()
-    free = {
-        name: table.allocatable[name]
-        - (np.maximum(table.used[name], table.committed[name]) if now else table.committed[name])
-        for name, _ in task.shape.request
-    }
+    free = {name: table.allocatable[name] - table.committed[name] for name, _ in task.shape.request}
     # A missing GPU says more about a node than the CPU that it also lacks.
     scarce_first = sorted(task.shape.request, key=lambda pair: pair[0] in (CPU, MEMORY, PODS))
     tests: list[tuple[str, Mask]] = [
         *view.rules,
         *((f"Insufficient {name}", free[name] >= amount) for name, amount in scarce_first),
-        *((rule.name, fit.allowed_by(rule, now)) for rule in fit.rules),
+        *((rule.name, fit.allowed_by(rule, now=False)) for rule in fit.rules),
     ]
     rejected: dict[str, int] = {}
     left = everywhere(table)

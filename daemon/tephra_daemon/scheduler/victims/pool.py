@@ -46,6 +46,10 @@ class Pool:
     def victims(self) -> list[Victim]:
         return sorted((victim for entry in self._jobs.values() for victim in entry.victims), key=cheapest_first)
 
+    def has_any(self, jury: Jury) -> bool:
+        """Whether the plugins that judge queues leave any victim at all."""
+        return bool(self.size) and any(jury.objection(victim) is None for victim in self._nodes_of)
+
     def on(self, node: NodeState | None) -> list[Victim]:
         return sorted(self._on_node.get(node, ()), key=cheapest_first) if node else []
 

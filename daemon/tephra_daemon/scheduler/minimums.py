@@ -6,7 +6,6 @@ from heapq import nsmallest
 from tephra_daemon.cache.model import Job, QueueState, Task
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.placement.packing import pack
-from tephra_daemon.scheduler.placement.rejections import explain_rejections
 from tephra_daemon.scheduler.placement.selections import selections, total_request
 from tephra_daemon.scheduler.quota import loggable
 from tephra_daemon.scheduler.session import Session
@@ -14,10 +13,8 @@ from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.reasons import Details, Reason
 
 
-def sure_obstacle(
-    session: Session, queue: QueueState, job: Job, tasks: Sequence[Task], *, explain: bool
-) -> Wait | None:
-    """What bounds alone show to stop the job's next step.
+def sure_obstacle(session: Session, queue: QueueState, job: Job, tasks: Sequence[Task]) -> Wait | None:
+    """What bounds alone show to stop the job's next step. NoNodeFits comes without its numbers.
 
     A capability comes first, since more nodes would not help. A share comes last, since more nodes would raise it.
     """
@@ -27,17 +24,8 @@ def sure_obstacle(
     if wait := policy.quota_refusal(queue, least, hard_only=True):
         return wait
     groups = session.placer.group(tasks)
-    room = {
-        fit: min(len(members), fit.most_placeable(False, alone=len(groups) == 1)) for fit, members in groups.items()
-    }
-    found = sum(room.values())
-    short = next((fit for fit in groups if room[fit] < len(groups[fit])), None)
-    if found >= needed or short is None:
-        return policy.quota_refusal(queue, least)
-    if not explain:
-        return Wait(Reason.NO_NODE_FITS)
-    task = groups[short][room[short]]
-    return Wait(Reason.NO_NODE_FITS, explain_rejections(short, task, now=False, pods_needed=needed, pods_found=found))
+    room = sum(min(len(members), fit.most_placeable(False, alone=len(groups) == 1)) for fit, members in groups.items())
+    return Wait(Reason.NO_NODE_FITS) if room < needed else policy.quota_refusal(queue, least)
 
 
 def overused(session: Session, queue: QueueState) -> Wait | None:

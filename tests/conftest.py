@@ -1,0 +1,31 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+
+pytest.register_assert_rewrite("tests.support", "tests.laws.checker")
+
+settings.register_profile(
+    "tephra",
+    max_examples=150 * int(os.environ.get("TEPHRA_TEST_SCALE", "1")),
+    derandomize=True,
+    database=None,
+    deadline=None,
+    phases=[Phase.explicit, Phase.generate, *([] if os.environ.get("TEPHRA_TEST_SHRINK") == "0" else [Phase.shrink])],
+    report_multiple_bugs=False,
+    print_blob=True,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("tephra")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--rewrite", action="store_true", help="rewrite the expected output of the scenario files")
+
+
+@pytest.fixture(autouse=True)
+def _own_settings(monkeypatch, tmp_path_factory):
+    """No test may find the developer's own private Redis or TEPHRA_* settings."""
+    for name in [name for name in os.environ if name.startswith("TEPHRA_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))

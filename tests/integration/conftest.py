@@ -1,0 +1,61 @@
+import subprocess
+
+import pytest
+
+from tephra_events import Log, Put, decode_decision
+from tests.support.command import BIN, RedisServer, eventually
+
+
+@pytest.fixture
+def server(tmp_path_factory):
+    server = RedisServer(tmp_path_factory.mktemp("redis"))
+    server.start()
+    yield server
+    server.kill()
+
+
+class Cluster(Log):
+    def put(self, *objects):
+        self.publish(Put(source="test", object=found) for found in objects)
+
+    def decisions(self, kind=object):
+        return [d for d in map(decode_decision, self.entries("decisions")) if isinstance(d, kind)]
+
+
+@pytest.fixture
+def cluster(server):
+    cluster = Cluster(server.url)
+    yield cluster
+    cluster.close()
+
+
+class Daemon(subprocess.Popen):
+    def __init__(self, log_path, *words):
+        self.log_path = log_path
+        with log_path.open("w") as log:
+            super().__init__([BIN / "tephra", "run", *map(str, words)], stderr=log)
+
+    def wait_to_say(self, text):
+        eventually(lambda: text in self.log_path.read_text())
+        return self
+
+    def stop(self):
+        self.terminate()
+        return self.wait(30)
+
+
+@pytest.fixture
+def start_daemon(tmp_path):
+    daemons = []
+
+    def start(*words):
+        daemons.append(Daemon(tmp_path / f"daemon-{len(daemons)}.log", *words))
+        return daemons[-1]
+
+    yield start
+    for daemon in daemons:
+        try:
+            daemon.stop()
+        finally:
+            daemon.kill()
+        assert "Traceback" not in daemon.log_path.read_text()

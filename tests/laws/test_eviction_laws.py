@@ -1,0 +1,142 @@
+"""Laws 4 to 8: who is evicted, and for what."""
+
+from collections import Counter
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tephra_events import Evict, Release
+from tests.laws import checker
+from tests.laws.strategies import ALL_ACTIONS, PREEMPT_CONFIG, REST, events, jobs, play, settings
+from tests.support import build
+from tests.support.model import job_of, request
+from tests.support.world import of_type
+
+CAPACITY_CONFIG = st.sampled_from(
+    [
+        build.helm(ALL_ACTIONS, "capacity"),
+        build.config(ALL_ACTIONS, "priority conformance", "gang", f"capacity {REST}"),
+    ]
+)
+
+
+def each_eviction(check):
+    def observe(model, decisions):
+        for eviction in checker.evictions_in(model, decisions):
+            check(eviction)
+
+    return observe
+
+
+@given(settings(), events)
+def test_law_4_evictions_come_with_a_legal_placement_of_the_whole_gang(setting, happenings):
+    def check(eviction):
+        after = eviction.after
+        assert eviction.claimed
+        placed = checker.without(after.later(), [after.pods[reserve.pod] for reserve in eviction.claimed])
+        for reserve in eviction.claimed:
+            assert eviction.outranked or checker.fits(after, after.pods[reserve.pod], reserve.node, placed)
+            placed.append((after.pods[reserve.pod], reserve.node))
+        assert all(
+            checker.has_room(pod, after.nodes[name], checker.without(placed, [pod])) for pod, name in placed[-1:]
+        )
+        if after.has("gang", "enableJobPipelined"):
+            assert checker.reaches_minimum(
+                after, eviction.job, after.ready(eviction.job) + after.reserved(eviction.job)
+            )
+
+    play(setting.world(each_eviction(check)), happenings)
+
+
+@given(settings(CAPACITY_CONFIG, guarantees=False), events)
+def test_law_5_no_victim_could_have_been_spared(setting, happenings):
+    def check(eviction):
+        model, units = eviction.before, eviction.units()
+        pods = [model.pods[reserve.pod] for reserve in eviction.claimed]
+        for spared in units:
+            others = [pod for unit in units if unit is not spared for pod in unit]
+            assert not checker.makes_room(model, eviction.job, pods, others)
+
+    play(setting.world(each_eviction(check)), happenings)
+
+
+@given(settings(PREEMPT_CONFIG, guarantees=False, queue_count=1))
+def test_law_5_no_other_set_of_victims_is_preferable(setting):
+    def check(eviction):
+        model = eviction.before
+        pods = [model.pods[reserve.pod] for reserve in eviction.claimed]
+        paid = checker.cost(model, [([model.pods[evict.pod]], evict.whole_gang) for evict in eviction.victims])
+        just_bound = {key for key, bind in model.binds.items() if bind.session == eviction.victims[0].session}
+        for other in checker.preemptable_sets(model, eviction.job):
+            victims = checker.pods_in(other)
+            if checker.cost(model, other) < paid and not any(pod.key in just_bound for pod in victims):
+                assert not checker.makes_room(model, eviction.job, pods, victims)
+
+    setting.world(each_eviction(check)).schedule()
+
+
+def check_protections(eviction):
+    model, reclaim = eviction.before, eviction.action == "reclaim"
+    flag = "enableReclaimable" if reclaim else "enablePreemptable"
+    for evict in eviction.victims:
+        pod = model.pods[evict.pod]
+        assert not checker.is_protected(model, pod, flag)
+        assert (evict.queue != model.queue_of(eviction.job)) == reclaim
+        if model.has("gang", flag):
+            left = [other for other, _ in eviction.after.running() if job_of(other) == evict.job]
+            assert not left or checker.reaches_minimum(model, evict.job, eviction.after.ready(evict.job))
+        if reclaim:
+            assert evict.queue not in model.queues or model.queues[evict.queue].reclaimable
+        elif model.has("priority", flag):
+            assert model.priority(evict.job) <= model.priority(eviction.job)
+
+
+def check_capacity_shares(eviction):
+    model = eviction.before
+    for unit in eviction.units() if eviction.action == "reclaim" and model.has("capacity", "enableReclaimable") else ():
+        queue = model.queues[model.queue_of(job_of(unit[0]))]
+        held, used = model.allocated(queue.name), sum(map(request, unit), Counter())
+        stated = {name: amount for name, amount in (queue.guarantee | queue.deserved).items() if used[name]}
+        total = sum((Counter(node.allocatable) for node in model.nodes.values() if node.ready), Counter())
+        clipped = any(
+            amount > min(queue.capability.get(name, amount), total[name] - 4000 * (name == "cpu"))
+            for name, amount in stated.items()
+        )
+        assert clipped or not stated or any(held[name] > amount for name, amount in stated.items())
+        assert all(eviction.after.allocated(queue.name)[name] >= amount for name, amount in queue.guarantee.items())
+
+
+@given(settings(), events)
+def test_law_6_protections_hold_whatever_the_tier(setting, happenings):
+    play(setting.world(each_eviction(check_protections), each_eviction(check_capacity_shares)), happenings)
+
+
+@given(settings(CAPACITY_CONFIG, plain=True), jobs("late", [], ["a"], plain=True, priorities=(1,)))
+def test_law_7_freed_room_is_held_through_slow_victims_newcomers_and_a_restart(setting, latecomer):
+    world = setting.world()
+    world.schedule()
+    held = set(world.model.reservations)
+    mark = len(world.decisions)
+    world.put(latecomer)
+    for _ in range(2):
+        world.wait(60)
+        world.schedule()
+        world.restart()
+    meanwhile = world.decisions[mark:]
+    assert [evict for evict in of_type(meanwhile, Evict) if not evict.for_job.endswith("/late")] == []
+    world.end_victims()
+    world.schedule()
+    outranked = {release.pod for release in of_type(world.decisions[mark:], Release) if release.reason == "Outranked"}
+    assert held - outranked <= set(world.model.binds)
+
+
+@given(settings())
+def test_law_8_with_fixed_demand_evictions_stop(setting):
+    world = setting.world()
+    world.schedule()
+    quiet_rounds = 0
+    for _ in range(30):
+        quiet_rounds = 0 if of_type(world.next_round(), Evict) else quiet_rounds + 1
+        if quiet_rounds == 3:
+            return
+    raise AssertionError(f"still evicting: {of_type(world.decisions, Evict)[-4:]}")
