@@ -47,6 +47,8 @@ class Engine:
         self.position = checkpoint.position
         self.config: Mapping[str, Any] | None = None
         """The logged configuration. Without one, Helm's default applies."""
+        self.configured_us = 0
+        """When it was appended, if that was after the checkpoint."""
         self._shortcuts = shortcuts
         self._scheduler = Scheduler(self.cluster, parse_config(HELM_DEFAULT), shortcuts=shortcuts)
         if checkpoint.config is not None:
@@ -145,6 +147,7 @@ class Engine:
             return
         if isinstance(change, Configure):
             self._configure(change.config)
+            self.configured_us = entry.time_us
         else:
             number = self.position.change_total + self.change_count + 1
             fold_change(self.store, self.sources, change, number, entry.time_us)

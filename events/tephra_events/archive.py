@@ -28,8 +28,8 @@ _Value = TypeVar("_Value")
 def write_archive(path: Path, checkpoint: Checkpoint, sessions: Iterable[RecordedSession]) -> int:
     """Write a whole archive or none: an existing file is replaced only at the end. Returns the number of sessions."""
     try:
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path}: cannot write the archive: it is not a regular file")
+        if path.exists() and not _replaceable(path):
+            raise InputError(f"{path}: it exists and is not a Tephra archive, so it is not replaced")
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".tephra-") as scratch:
             draft = Path(scratch, "archive")
             with draft.open("wb") as file:
@@ -40,6 +40,13 @@ def write_archive(path: Path, checkpoint: Checkpoint, sessions: Iterable[Recorde
     except OSError as error:
         raise InputError(f"{path}: cannot write the archive: {error.strerror}") from None
     return count
+
+
+def _replaceable(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(MAGIC)) in (MAGIC, b"")
 
 
 def _write(file: BinaryIO, checkpoint: Checkpoint, sessions: Iterable[RecordedSession]) -> int:

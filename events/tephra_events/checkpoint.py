@@ -48,6 +48,7 @@ class JobMemory(Record, frozen=True, kw_only=True):
     """The last Discard's reason, by action."""
     refused: bool = False
     left_nodes: tuple[str, ...] = ()
+    left_us: int | None = None
     short_since_us: int | None = None
 
 

@@ -1,8 +1,10 @@
 """Connecting to Redis, and turning its failures into one clear line with no password in it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import NoBackoff
@@ -11,7 +13,7 @@ from redis.retry import Retry
 from tephra_events.errors import InputError, UnreachableError
 
 CONNECT_TIMEOUT_S = 3
-REPLY_TIMEOUT_S = 30
+REPLY_TIMEOUT_S = 10
 
 
 class Connection:
@@ -19,6 +21,9 @@ class Connection:
 
     def __init__(self, url: str) -> None:
         try:
+            parts = urlsplit(url)
+            if parts.scheme != "unix" and not re.fullmatch(r"/?[0-9]*", parts.path):
+                raise ValueError  # redis-py would use database 0
             self._client = redis.Redis.from_url(
                 url,
                 protocol=2,

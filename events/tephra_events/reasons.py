@@ -21,6 +21,7 @@ class Reason(StrEnum):
 
     QUEUE_CAPABILITY = "QueueCapability"
     QUEUE_SHARE = "QueueShare"
+    QUEUE_DESERVED = "QueueDeserved"
     QUEUE_OVERUSED = "QueueOverused"
     OVERCOMMITTED = "Overcommitted"
 

@@ -48,7 +48,7 @@ class Log:
     def entries(self, stream: Stream, after: str = START_ID) -> Iterator[Entry]:
         """The entries after `after`, up to the one that is the last when the reading starts."""
         last = self.last_id(stream)
-        while _sortable(after) < _sortable(last) and (page := self.read(stream, after)):
+        while sortable_id(after) < sortable_id(last) and (page := self.read(stream, after)):
             for entry in page:
                 yield entry
                 if entry.id == last:
@@ -58,6 +58,16 @@ class Log:
     def last_id(self, stream: Stream) -> str:
         newest = self.connection.call("XREVRANGE", self.key(stream), "+", "-", "COUNT", 1)
         return str(newest[0][0].decode()) if newest else START_ID
+
+    def holds(self, stream: Stream, entry: Entry) -> bool:
+        """Whether an entry that was read earlier is still there, unchanged."""
+        found = self.connection.call("XRANGE", self.key(stream), entry.id, entry.id)
+        return [_entry(*item) for item in found] == [entry]
+
+    def now_us(self) -> int:
+        """Redis's clock, which also stamps the changes, and is the same for every daemon."""
+        seconds, microseconds = self.connection.call("TIME")
+        return int(seconds) * 1_000_000 + int(microseconds)
 
     def checkpoint(self) -> Checkpoint:
         """The state before the first session. The streams hold the whole history, so it is empty."""
@@ -97,9 +107,7 @@ def unbroken(entries: Iterable[Entry], session: int) -> Iterator[Decision]:
     for entry in entries:
         decision = decode_decision(entry)
         if (decision.session, decision.index) != (session, index):
-            raise GapError(
-                f"decisions are missing from session {session} on; the next is in session {decision.session}"
-            )
+            raise GapError(f"decision {index} of session {session} is missing; the next entry is {entry.id}")
         yield decision
         session, index = (session + 1, 0) if isinstance(decision, SessionClosed) else (session, index + 1)
 
@@ -113,5 +121,5 @@ def _entry(entry_id: bytes, fields: dict[bytes, bytes]) -> Entry:
     return Entry(entry_id.decode(), fields.get(b"v", b""), fields.get(b"type", b""), fields.get(b"data", b""))
 
 
-def _sortable(entry_id: str) -> tuple[int, ...]:
+def sortable_id(entry_id: str) -> tuple[int, ...]:
     return tuple(int(part) for part in entry_id.split("-"))

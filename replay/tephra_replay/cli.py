@@ -1,6 +1,7 @@
 """tephra replay"""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,11 +44,13 @@ def _open_history(archive: Path | None, where: dict[str, Any]) -> "History":
 @option("--strict", is_flag=True, help="Also fail if a session made by another engine version comes out differently.")
 def verify(archive: Path | None, strict: bool, output: str, **where: Any) -> None:
     """Check the hash chain, decide every session again, and compare."""
+    from tephra_daemon.cli.output import PipeClosedError
     from tephra_replay import verify as verification
     from tephra_replay.reports import print_verification
 
     report = verification.verify(_open_history(archive, where))
-    print_verification(report, output)
+    with suppress(PipeClosedError):  # the status must still say that the check failed
+        print_verification(report, output)
     if report.failure or (strict and report.other_engine):
         click.get_current_context().exit(CHECK_FAILED)
 
@@ -59,13 +62,20 @@ def verify(archive: Path | None, strict: bool, output: str, **where: Any) -> Non
 @option("--at", metavar="SESSION|TIME", help="A session number or an RFC 3339 time. Default: the last session.")
 def explain(archive: Path | None, pod: str | None, job: str | None, at: str | None, output: str, **where: Any) -> None:
     """Say where a pod or job stood, why, and which decisions led there."""
+    from tephra_daemon.cli.output import note
+    from tephra_events.streams import Log, sortable_id
     from tephra_replay import explain as explanation
     from tephra_replay.reports import print_explanation
 
     if bool(pod) == bool(job):
         raise click.UsageError("give either --pod or --job")
     subject, moment = explanation.Subject.parse("pod" if pod else "job", pod or job or ""), explanation.Moment.parse(at)
-    print_explanation(explanation.explain(_open_history(archive, where), subject, moment), output)
+    history = _open_history(archive, where)
+    newest = history.last_id("changes") if isinstance(history, Log) and at is None else None
+    found, position = explanation.explain(history, subject, moment)
+    if newest and sortable_id(newest) > sortable_id(position.last_change):
+        note("newer changes are not in a session yet: the daemon is busy, down, or waiting for a sync")
+    print_explanation(found, output)
 
 
 @replay.command(epilog="Example: tephra replay export --redis redis://localhost:6379 --out incident.tephra")

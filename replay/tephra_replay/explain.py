@@ -13,7 +13,9 @@ from tephra_daemon.scheduler.eligibility import task_hindrance
 from tephra_daemon.scheduler.messages import describe_wait
 from tephra_daemon.scheduler.recorder import Stamp
 from tephra_daemon.scheduler.waits import without_pods
-from tephra_events.codec import decode_decision
+from tephra_events.changes import Refused
+from tephra_events.checkpoint import Position
+from tephra_events.codec import Entry, decode_change, decode_decision
 from tephra_events.decisions import Decision, Discard, Evict, JobStatus, PodDecision, SessionClosed
 from tephra_events.errors import InputError
 from tephra_events.fields import suggestion
@@ -80,6 +82,16 @@ class JobView(Struct, frozen=True):
     """How many are in each state."""
 
 
+class Refusal(Struct, frozen=True):
+    """A Bind or Evict that could not be carried out. The time is that of the report."""
+
+    type: str
+    session: int
+    pod: str
+    time_us: int
+    message: str
+
+
 class Explanation(Struct, frozen=True):
     """A pod or job that had been deleted by then is None, and only its history is left."""
 
@@ -92,6 +104,7 @@ class Explanation(Struct, frozen=True):
     waiting: Why | None
     attempts: list[Why]
     """What each action ran into in that session."""
+    refusals: list[Refusal]
     history: list[Decision]
     history_omitted: int
 
@@ -102,7 +115,19 @@ class _Story:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self.decisions: deque[Decision] = deque(maxlen=MOST_HISTORY)
+        self.refusals: deque[Refusal] = deque(maxlen=MOST_HISTORY)
         self.count = 0
+
+    def fold(self, engine: Engine, entry: Entry) -> None:
+        """Fold a change, and note it if it refuses one of these decisions."""
+        unsettled = engine.cluster.unsettled
+        before = len(unsettled)
+        engine.fold(entry)
+        if len(unsettled) < before and isinstance(change := decode_change(entry), Refused):
+            for decision in self.decisions:
+                if isinstance(decision, PodDecision) and decision.id == (change.log_id, change.session, change.index):
+                    kind = type(decision).__name__
+                    self.refusals.append(Refusal(kind, decision.session, decision.pod, entry.time_us, change.message))
 
     def add(self, decisions: list[Decision], job: Job | None) -> None:
         kind, key = self._subject
@@ -119,13 +144,13 @@ class _Story:
                 self.count += 1
 
 
-def explain(history: History, subject: Subject, moment: Moment) -> Explanation:
+def explain(history: History, subject: Subject, moment: Moment) -> tuple[Explanation, Position]:
     engine, story = Engine(history.checkpoint()), _Story(subject)
     cluster = engine.cluster
     fresh: list[Decision] = []
     for session, is_last in _sessions_until(history, moment):
         for entry in session.changes:
-            engine.fold(entry)
+            story.fold(engine, entry)
         job = _job_of(cluster, subject)
         if is_last and job:
             fresh = _decide_aloud(engine, session.closed, job)
@@ -135,6 +160,8 @@ def explain(history: History, subject: Subject, moment: Moment) -> Explanation:
     task, job = cluster.tasks.get(subject.key) if subject.kind == "pod" else None, _job_of(cluster, subject)
     if not (task or job or story.count):
         hint = suggestion(subject.key, cluster.tasks if subject.kind == "pod" else cluster.jobs)
+        if subject.key in (cluster.jobs if subject.kind == "pod" else cluster.tasks):
+            hint = f"; did you mean --{'job' if subject.kind == 'pod' else 'pod'}?"
         raise InputError(f"there is no {subject.kind} {subject.key} up to session {engine.position.session}{hint}")
     waits = task is None or task.status in (PENDING, RESERVED)
     return Explanation(
@@ -146,9 +173,10 @@ def explain(history: History, subject: Subject, moment: Moment) -> Explanation:
         job=_job_view(job) if job else None,
         waiting=_why_waiting(task, fresh, engine.position.time_us) if waits else None,
         attempts=[Why(d.reason, d.message, d.details, d.action) for d in fresh if isinstance(d, Discard) and waits],
+        refusals=list(story.refusals),
         history=list(story.decisions),
         history_omitted=story.count - len(story.decisions),
-    )
+    ), engine.position
 
 
 def _sessions_until(history: History, moment: Moment) -> Iterator[tuple[RecordedSession, bool]]:

@@ -2,11 +2,12 @@
 
 import gc
 import io
+import re
 import sys
 
 import click
 
-from tephra_daemon.cli.feed import apply, delete
+from tephra_daemon.cli.feed import apply, configure, delete
 from tephra_daemon.cli.run import run
 from tephra_daemon.cli.schedule import schedule
 from tephra_daemon.cli.tail import tail
@@ -18,7 +19,7 @@ BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
 
 
 @click.group(
-    commands=[schedule, run, apply, delete, tail, replay],
+    commands=[schedule, run, apply, delete, configure, tail, replay],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="tephra-scheduler", prog_name="tephra")
@@ -37,10 +38,17 @@ def main() -> None:
     try:
         sys.exit(tephra.main(prog_name="tephra", standalone_mode=False))
     except click.ClickException as error:
-        error.show()
+        shown = io.StringIO()
+        error.show(shown)
+        print(_without_passwords(shown.getvalue()), end="", file=sys.stderr)
         sys.exit(error.exit_code)
     except click.Abort:
         sys.exit(INTERRUPTED)
     except TephraError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        print(f"error: {printable(_without_passwords(str(error)))}", file=sys.stderr)
         sys.exit(UNREACHABLE if isinstance(error, UnreachableError) else BAD_INPUT)
+
+
+def _without_passwords(text: str) -> str:
+    """A Redis URL that is given without --redis is taken for a file, and named in the error."""
+    return re.sub(r"(rediss?:/+)\S*@(\S*?)(?=[:)']?(?:\s|$))", r"\1***@\2 (a URL goes after --redis)", text)

@@ -44,7 +44,8 @@ def _verification_json(report: Report) -> dict[str, object]:
     if isinstance(failure, Damage):
         result |= {"result": "damaged", "session": failure.session, "message": failure.message}
     elif failure:
-        result |= {"result": "diverged", "session": failure.session, "index": failure.index_in_session}
+        result["result"] = "damaged" if failure.altered else "diverged"
+        result |= {"session": failure.session, "index": failure.index_in_session}
         result |= {"recorded": failure.recorded, "replayed": failure.replayed}
     return result
 
@@ -60,6 +61,8 @@ def _verification_lines(report: Report) -> Iterator[str]:
     elif failure:
         yield f"diverged at session {failure.session}, decision {failure.index_in_session}"
         yield from _both_versions(failure)
+        if failure.altered:
+            yield "the log is damaged or was edited: that session's stored bytes do not match its hash"
     else:
         sessions = counted(report.sessions - len(report.other_engine), "session")
         yield f"verified {sessions} ({counted(report.changes, 'change')}, {counted(report.decisions, 'decision')})"
@@ -86,6 +89,12 @@ def _explanation_lines(found: Explanation) -> Iterator[str]:
         yield ""
         yield f"Why it waits: {found.waiting.reason}"
         yield f"  {found.waiting.message}"
+    if found.refusals:
+        yield ""
+        yield "Refused:"
+        for refusal in found.refusals:
+            what = f"the {refusal.type} of {refusal.pod} in session {refusal.session}"
+            yield f"  {format_time(refusal.time_us)}  {what}: {refusal.message or 'no message'}"
     if found.attempts:
         yield ""
         yield "What was tried:"

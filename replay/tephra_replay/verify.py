@@ -22,6 +22,8 @@ class Difference(NamedTuple):
     index_in_session: int
     recorded: Decision | None
     replayed: Decision | None
+    altered: bool = False
+    """Whether the stored bytes also fail the hash, so that the log is at fault and not the engine."""
 
 
 class Damage(NamedTuple):
@@ -57,17 +59,25 @@ def verify(history: History, *, shortcuts: bool = True) -> Report:
 
 def _verify_session(engine: Engine, session: RecordedSession, report: Report) -> Difference | None:
     closed, number = session.closed, engine.position.session + 1
+    if closed.session != number:
+        raise GapError(f"session {number} is missing")
     recorded = [decode_decision(entry) for entry in session.decisions]
     for entry in session.changes:
         engine.fold(entry)
     draft = engine.decide(Stamp(closed.log_id, number, closed.time_us))
-    if difference := _first_difference(number, recorded[:-1], draft.decisions):
-        if closed.engine == ENGINE_VERSION:
-            return difference
-        report.other_engine.append(difference)
+    difference = _first_difference(number, recorded[:-1], draft.decisions)
+    if difference:
         draft.undo()
-    engine.close_as_recorded(session.decisions, recorded)
-    return None
+    try:
+        engine.close_as_recorded(session.decisions, recorded)
+    except BrokenChainError:
+        if difference is None:
+            raise
+        return difference._replace(altered=True)
+    if difference and closed.engine != ENGINE_VERSION:
+        report.other_engine.append(difference)
+        return None
+    return difference
 
 
 def _first_difference(session: int, recorded: Sequence[Decision], replayed: Sequence[Decision]) -> Difference | None:

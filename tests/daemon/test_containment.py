@@ -74,6 +74,7 @@ def test_an_exception_half_way_through_a_gang_undoes_that_gang_alone(monkeypatch
 
 def test_a_spent_search_budget_is_a_reason_and_the_next_job_still_runs():
     nodes = [build.node(f"n{i}", cpu=f"{3000 + i}m") for i in range(8)]
+    nodes += [build.node("taken", cpu=4), build.pod("resident", "x", cpu=4, on="taken")]
     # No node holds a large pod and the small one together, but only a search can tell.
     puzzle = [*build.job("puzzle", 8, minimum=9, cpu=2), build.pod("puzzle-odd-0", "puzzle", cpu="1500m")]
     world = World(build.helm(searchBudget=50), *nodes, puzzle, build.job("simple", 1, cpu=1))

@@ -12,13 +12,14 @@ from tephra_events import (
     JobStatus,
     Put,
     Refused,
+    SessionClosed,
     SyncCompleted,
     SyncStarted,
     WatchLost,
     WatchRestored,
 )
 from tests.support import build
-from tests.support.world import World, binds, of_type
+from tests.support.world import World, binds, evicted, of_type
 
 
 @pytest.fixture
@@ -136,3 +137,25 @@ def test_a_bad_configuration_on_the_stream_is_skipped_and_the_old_one_stays(worl
     assert "did you mean 'allocate'" in skipped.message
     world.put(POD)
     assert binds(world.schedule()) == {"p": "n1"}
+
+
+def test_a_source_that_restarts_does_not_wait_for_its_own_open_batch(world):
+    world.send(BatchStarted(source="s", epoch=1), Put(source="s", epoch=2, object=POD))
+    assert world.engine.next_session_us() is not None
+
+
+def test_a_delete_defaults_the_namespace_as_a_put_does(world):
+    world.send(Put(source="s", object=replace(POD, namespace="default")), Delete(source="s", kind="Pod", key="p"))
+    assert world.engine.cluster.tasks == {}
+
+
+def test_a_pod_with_no_group_gives_its_job_its_priority(world):
+    world.configure(build.helm("allocate, preempt"))
+    lone = replace(POD, group="")
+    world.put(replace(lone, name="low", priority=1, node="n1"), replace(lone, name="high", priority=1000))
+    assert evicted(world.schedule()) == ["low"]
+
+
+def test_a_job_that_already_runs_is_not_refused_admission(world):
+    world.put(build.group("j", 1, min_resources={"cpu": 1000}), replace(POD, node="n1"))
+    assert [type(decision) for decision in world.schedule()[:2]] == [JobStatus, SessionClosed]

@@ -55,3 +55,10 @@ def test_a_failed_write_leaves_the_old_archive(world, path):
         write_archive(path, Checkpoint(), sessions())
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_file_that_is_no_archive_is_never_replaced(world, tmp_path):
+    (tmp_path / "cluster.yaml").write_text("kind: Node")
+    with pytest.raises(InputError, match="not a Tephra archive"):
+        world.run.write(tmp_path / "cluster.yaml")
+    assert (tmp_path / "cluster.yaml").read_text() == "kind: Node"

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import time
 import urllib.request
 from collections import Counter
@@ -10,10 +11,10 @@ from collections import Counter
 import msgpack
 import pytest
 
-from tephra_events import Bind, Evict, Refused, SessionClosed, SyncStarted
+from tephra_events import Bind, Evict, JobStatus, Refused, SessionClosed, SyncStarted
 from tephra_replay.verify import verify
 from tests.support import build
-from tests.support.command import EXAMPLES, eventually, free_port, json_lines, tephra
+from tests.support.command import BIN, EXAMPLES, eventually, free_port, json_lines, tephra
 
 
 def wait_for_binds(cluster, count):
@@ -71,16 +72,51 @@ def test_a_leader_that_wakes_from_a_freeze_commits_nothing(server, cluster, star
     assert verify(cluster).failure is None
 
 
-def test_it_carries_on_after_redis_restarts(server, cluster, start_daemon):
+def test_the_daemon_and_tail_carry_on_after_redis_restarts(server, cluster, start_daemon):
     daemon = start_daemon("--redis", server.url)
     cluster.put(build.node("n", cpu=2), *build.job("before", 1, cpu=1))
-    wait_for_binds(cluster, 1)
-    server.kill()
-    daemon.wait_to_say("starting again")
-    server.start()
-    cluster.close()
-    cluster.put(*build.job("after", 1, cpu=1))
-    assert [bind.job for bind in wait_for_binds(cluster, 2)] == ["ns/before", "ns/after"]
+    words = [BIN / "tephra", "tail", "--from", "start", "-o", "json", "--redis", server.url]
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as tail:
+        try:
+            binds = (decision for decision in map(json.loads, tail.stdout) if decision["type"] == "Bind")
+            assert next(binds)["job"] == "ns/before"
+            server.kill()
+            daemon.wait_to_say("starting again")
+            server.start()
+            cluster.close()
+            cluster.put(*build.job("after", 1, cpu=1))
+            assert next(binds)["job"] == "ns/after"
+        finally:
+            tail.kill()
+    assert "lost acknowledged" not in daemon.log_path.read_text()
+
+
+def test_a_reconnection_does_not_undo_a_pause(server, cluster, start_daemon, tmp_path):
+    daemon = start_daemon("--redis", server.url, "--config", EXAMPLES / "scheduler.yaml").wait_to_say("leading")
+    (tmp_path / "paused.json").write_text(json.dumps(build.helm(pause=True)))
+    tephra("configure", tmp_path / "paused.json", "--redis", server.url)
+    server.client.delete(cluster.key("lease"))
+    daemon.wait_to_say("--config is not published")
+    cluster.put(build.node("n", cpu=1), *build.job("j", 1, cpu=1))
+    assert eventually(lambda: cluster.decisions(JobStatus))[0].reason == "Paused"
+
+
+def test_if_redis_loses_sessions_no_decision_id_is_used_twice(server, cluster, start_daemon):
+    daemon = start_daemon("--redis", server.url)
+    cluster.put(build.node("n", cpu=1))
+    eventually(lambda: cluster.decisions(SessionClosed))
+    saved = {key: server.client.dump(key) for key in map(cluster.key, ("decisions", "changes"))}
+    cluster.put(*build.job("lost", 1, cpu=1))
+    [lost] = wait_for_binds(cluster, 1)
+    with server.client.pipeline() as rewind:
+        rewind.delete(cluster.key("lease"))
+        for key, value in saved.items():
+            rewind.restore(key, 0, value, replace=True)
+        rewind.execute()
+    daemon.wait_to_say("Redis has lost acknowledged sessions")
+    cluster.put(*build.job("next", 1, cpu=1))
+    assert wait_for_binds(cluster, 1)[0].log_id != lost.log_id
+    assert verify(cluster).failure is None
 
 
 def test_malformed_entries_are_skipped_with_a_reason(server, cluster, start_daemon):

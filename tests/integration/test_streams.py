@@ -117,3 +117,9 @@ def test_an_unreachable_or_refusing_redis_gives_status_3_one_line_and_no_passwor
 @pytest.mark.parametrize("url", ["hunter2@127.0.0.1", "redis://:hunter2/x@127.0.0.1", "redis://127.0.0.1?hunter2=1"])
 def test_a_bad_url_gives_status_2_and_is_not_shown(url):
     assert "hunter2" not in tephra("tail", "--redis", url, status=2).stderr
+
+
+@pytest.mark.parametrize("words", [["tail"], ["replay", "verify"]])
+def test_a_url_that_is_given_without_its_option_is_shown_without_its_password(words):
+    complaint = tephra(*words, "redis://:hunter2@127.0.0.1:1/0", status=2).stderr
+    assert ("hunter2" in complaint, "after --redis" in complaint) == (False, True)

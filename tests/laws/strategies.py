@@ -183,9 +183,13 @@ def _newcomer(random, name, queue, plain):
     sizes = [{"cpu": 1}, {"cpu": 2}, {"cpu": 3}, {"cpu": 1, "gpu": 2}, {"cpu": 2, "gpu": 1}]
     kind = random.choice(sizes) | ({} if plain or random.random() < 0.5 else {"constraints": rules})
     pods = [build.pod(f"{name}-w-{i}", name, role="worker", **kind) for i in range(random.randint(1, 3))]
-    if random.random() < 0.3:
-        pods.append(build.pod(f"{name}-head-0", name, role="head", **random.choice([{}, *sizes])))
-    minimum = random.choice([len(pods), len(pods), max(1, len(pods) - 1)])
+    if random.random() < 0.5:
+        pods.append(
+            build.pod(
+                f"{name}-head-0", name, role="head", priority=random.choice([0, 2]), **random.choice([{}, *sizes])
+            )
+        )
+    minimum = random.choice([len(pods), len(pods), max(1, len(pods) - 1), max(1, len(pods) - 2)])
     terms = {"queue": queue, "priority": random.choice([9, 9, 5]), "min_role_member": {pods[-1].role: 1}}
     return [build.group(name, minimum, **terms), *pods]
 
@@ -203,6 +207,30 @@ def _assorted(draw, configs, plain, guarantees, queue_count):
     residents = [draw(jobs(name, old + new, [queue_names[0], *queue_names], plain, (1, 1, 5, 9))) for name in old]
     newcomers = [draw(jobs(name, old + new, queue_names[::-1], plain, (9, 5, 9, 1))) for name in new]
     return Setting(draw(configs), fixtures, residents, newcomers)
+
+
+@st.composite
+def rivals(draw):
+    """Queues that all want more GPUs than they deserve, in pods that are large beside their shares."""
+    random = Random(draw(st.integers(0, 2**32)))
+    names = ["a", "b", "c"][: random.randint(2, 3)]
+    fixtures = [build.node(f"n{i}", cpu=32, gpu=random.choice([4, 8])) for i in range(random.randint(1, 2))]
+    jobs = []
+    for name in names:
+        deserved = build.amounts(
+            cpu=random.choice([2, 16]), **({"gpu": random.randint(0, 4)} if random.random() < 0.8 else {})
+        )
+        fixtures.append(build.queue(name, weight=random.randint(1, 3), deserved=deserved))
+        for i in range(random.randint(1, 2)):
+            size = random.randint(1, 3)
+            kind = {"cpu": random.randint(0, 2), "gpu": random.choice([1, 2, 3, 4])}
+            jobs.append(build.job(f"{name}{i}", size, minimum=random.choice([1, size]), queue=name, **kind))
+    return Setting(
+        build.helm(ALL_ACTIONS, draw(st.sampled_from(["capacity", "capacity", "proportion"]))),
+        fixtures,
+        jobs[:2],
+        jobs[2:],
+    )
 
 
 def _pick(choices, number):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tephra_events import Evict, Release
 from tests.laws import checker
-from tests.laws.strategies import ALL_ACTIONS, PREEMPT_CONFIG, REST, events, jobs, play, settings
+from tests.laws.strategies import ALL_ACTIONS, PREEMPT_CONFIG, REST, events, jobs, play, rivals, settings
 from tests.support import build
 from tests.support.model import job_of, request
 from tests.support.world import of_type
@@ -130,7 +130,7 @@ def test_law_7_freed_room_is_held_through_slow_victims_newcomers_and_a_restart(s
     assert held - outranked <= set(world.model.binds)
 
 
-@given(settings())
+@given(st.one_of(rivals(), settings()))
 def test_law_8_with_fixed_demand_evictions_stop(setting):
     world = setting.world()
     world.schedule()

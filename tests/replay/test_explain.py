@@ -1,5 +1,6 @@
 import pytest
 
+from tephra_events import Refused
 from tests.support import build
 from tests.support.command import json_lines, tephra
 from tests.support.world import World
@@ -69,3 +70,16 @@ def test_a_claimant_shows_where_it_went_and_who_was_evicted_for_it(log):
 )
 def test_a_question_with_no_answer_says_why(log, words, complaint):
     assert complaint in tephra("replay", "explain", log, *words.split(), status=2).stderr
+
+
+def test_a_refusal_is_shown_with_its_message(tmp_path):
+    world = World(build.helm(), build.node("n1", cpu=1), build.job("j", 1, cpu=1))
+    bind = world.schedule()[0]
+    world.send(
+        Refused(source="s", log_id=bind.log_id, session=bind.session, index=bind.index, message="webhook says no")
+    )
+    world.schedule()
+    world.run.write(tmp_path / "log")
+    text = tephra("replay", "explain", tmp_path / "log", "--pod", "ns/j-w-0").stdout
+    assert "Why it waits: Backoff" in text
+    assert "the Bind of ns/j-w-0 in session 1: webhook says no" in text

@@ -40,7 +40,7 @@ def test_one_altered_decision_fails_and_the_session_is_named(path):
     write_archive(path, Checkpoint(), sessions)
     assert "diverged at session 3" in tephra("replay", "verify", path, status=1).stdout
     [report] = json_lines("replay", "verify", path, status=1)
-    assert (report["result"], report["recorded"]["node"], report["replayed"]["node"]) == ("diverged", "n1", "n2")
+    assert (report["result"], report["recorded"]["node"], report["replayed"]["node"]) == ("damaged", "n1", "n2")
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,13 @@
 """Runs the transcripts beside this file. In each, the lines that start with `|` are what the command above must give.
 
-    config ACTIONS / TIER / TIER [/ setting=value ...]   a tier is plugin names; `gang:-enablePreemptable` turns a flag off
+    config ACTIONS / TIER / TIER [/ setting=value ...]   a tier is plugins; `gang:-enableJobReady` turns a flag off
     node NAME cpu=4 zone=a          queue NAME weight=2 deserved=cpu:4,gpu:2
     job NAME SIZE min=1 queue=a priority=10 on=n1,n2 cpu=1 ...
     pods JOB NAME SIZE role=head cpu=1 ...               more pods for a job
     schedule      wait SECONDS      start pods      end victims      return victims      restart
     refuse POD    replace POD       delete KIND NAME
 
-A pod may also have `protected`, `never-preempts`, `port=80`, `zone=a`, and `apart`, `near` or `spread` as `=JOB[:zone]`.
+Pods also take `protected`, `never-preempts`, `port=80`, `zone=a`, and `apart`, `near` or `spread` as `=JOB[:zone]`.
 """
 
 from pathlib import Path

@@ -17,7 +17,9 @@ def fold_change(store: Store, sources: Sources, change: changes.Change, number: 
             if hold and hold.sync:
                 hold.sync.seen.add((given.kind, given.key))
         case changes.Delete():
-            store.delete(change.kind, change.key, change.uid)
+            # A name alone is in the default namespace, if its kind has namespaces.
+            for key in (change.key, f"default/{change.key}"):
+                store.delete(change.kind, key, change.uid)
         case changes.Refused():
             fold_refusal(store.cluster, change, time_us)
         case changes.Abandoned():

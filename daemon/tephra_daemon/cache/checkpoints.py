@@ -44,7 +44,7 @@ def restore(store: Store, sources: Sources, checkpoint: Checkpoint) -> None:
         job = cluster.jobs[key]
         job.phase, job.reason, job.discards = memory.phase, memory.reason, dict(memory.discards)
         job.refused, job.short_since_us = memory.refused, memory.short_since_us
-        job.left_nodes = dict.fromkeys(memory.left_nodes)
+        job.left_nodes, job.left_us = dict.fromkeys(memory.left_nodes), memory.left_us
         if job.refused or job.left_nodes:
             cluster.damaged[job] = None
 
@@ -56,5 +56,6 @@ def _memory(job: Job) -> JobMemory:
         discards=dict(job.discards),
         refused=job.refused,
         left_nodes=tuple(sorted(job.left_nodes)),
+        left_us=job.left_us,
         short_since_us=job.short_since_us,
     )

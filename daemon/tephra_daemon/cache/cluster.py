@@ -135,6 +135,7 @@ class Cluster:
         job.edits += 1
         if job.queue:
             job.queue.version += 1
+            job.queue.edits += 1
 
     def members(self, pods: PodSet) -> list[Task]:
         """The tasks in a set, placed or not, in no stated order."""

@@ -9,6 +9,12 @@ from tephra_daemon.cache.resources import Resources
 from tephra_events.objects import JobPhase, PodGroup
 
 
+class ImpliedGroup(PodGroup, frozen=True):
+    """The group of a pod that names none. It has the name that Volcano's controller would give it."""
+
+    priority: int | None = None
+
+
 def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
     if (group.uid if group else None) != (job.group.uid if job.group else None):
         job.phase, job.reason, job.discards = group.phase if group else "Pending", None, {}
@@ -32,6 +38,8 @@ def priority_of(cluster: Cluster, group: PodGroup | None) -> int:
     named = cluster.priority_classes.get(group.priority_class) if group else None
     if named:
         return named.value
+    if isinstance(group, ImpliedGroup) and group.priority is not None:
+        return group.priority
     return min((c.value for c in cluster.priority_classes.values() if c.global_default), default=0)
 
 
@@ -78,7 +86,7 @@ def is_short(cluster: Cluster, job: Job) -> bool:
 
 
 def forget_damage(cluster: Cluster, job: Job) -> None:
-    job.refused, job.left_nodes, job.short_since_us = False, {}, None
+    job.refused, job.left_nodes, job.left_us, job.short_since_us = False, {}, None, None
     cluster.damaged.pop(job, None)
 
 
@@ -109,3 +117,4 @@ def _count_in(queue: QueueState, job: Job, step: int) -> None:
     queue.covered.add(job.covered.items(), step)
     queue.unmet.add(job.unmet.items(), step)
     queue.version += 1
+    queue.edits += 1

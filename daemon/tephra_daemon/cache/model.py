@@ -104,6 +104,8 @@ class QueueState:
         self.unmet = Resources()
         """The part of its admitted jobs' minResources that no pod uses yet."""
         self.version = 0
+        self.edits = 0
+        """Rises with its jobs' edits."""
 
 
 class Job:
@@ -135,6 +137,7 @@ class Job:
         self.discards: dict[str, str] = {}
         self.refused = False
         self.left_nodes: dict[str, None] = {}
+        self.left_us: int | None = None
         self.short_since_us: int | None = None
 
     @property

@@ -1,13 +1,9 @@
 """Folding pods: which job each belongs to, and its status from all that the log says about it."""
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.jobs import drop_if_empty, set_group
+from tephra_daemon.cache.jobs import ImpliedGroup, drop_if_empty, set_group
 from tephra_daemon.cache.model import HOLDING, IDLE, PENDING, RELEASING, RESERVED, SUCCEEDED, Job, NodeState, Task
-from tephra_events.objects import Pod, PodGroup
-
-
-class ImpliedGroup(PodGroup, frozen=True):
-    """The group of a pod that names none. It has the name that Volcano's controller would give it."""
+from tephra_events.objects import Pod
 
 
 def put_pod(cluster: Cluster, pod: Pod) -> None:
@@ -100,6 +96,7 @@ def _group_for(pod: Pod) -> ImpliedGroup:
         min_member=1,
         queue=pod.queue,
         priority_class=pod.priority_class,
+        priority=pod.priority,
     )
 
 
@@ -125,7 +122,7 @@ def _lapse(cluster: Cluster, task: Task) -> None:
 def _note_departure(cluster: Cluster, job: Job | None, node: NodeState | None) -> None:
     """The node's loss may be reported after the pod's."""
     if job and node:
-        job.left_nodes[node.name] = None
+        job.left_nodes[node.name], job.left_us = None, None
         cluster.damaged[job] = None
 
 

@@ -13,6 +13,8 @@ from tephra_events.decisions import Bind, Decision, Discard, Evict, JobStatus, R
 from tephra_events.times import MINUTE_US
 
 _MAX_DOUBLINGS = 40
+_NODE_LOSS_GRACE_US = 5 * MINUTE_US
+"""A node that is lost this long after a pod left it is not why the pod left."""
 
 
 def fold_decision(cluster: Cluster, decision: Decision) -> None:
@@ -87,17 +89,22 @@ def _close(cluster: Cluster, now_us: int) -> None:
     refresh_jobs(cluster)
     cluster.touched.clear()
     for job in list(cluster.damaged):
-        if not (job.counts[HOLDING] and job.gap()):
-            _heal(cluster, job)
-        elif not is_short(cluster, job):
-            job.short_since_us = None
-        elif job.short_since_us is None:
-            job.short_since_us = now_us
+        _review_damage(cluster, job, now_us)
     cluster.backing_off = {task: None for task in cluster.backing_off if task.backs_off(now_us)}
     cluster.eviction_times_us = [time_us for time_us in cluster.eviction_times_us if time_us + MINUTE_US > now_us]
 
 
-def _heal(cluster: Cluster, job: Job) -> None:
-    """A gang that is whole only through binds that may be refused again keeps its clock running."""
-    if not (job.short_since_us is not None and any(task.bind and task.backoff for task in job.tasks)):
+def _review_damage(cluster: Cluster, job: Job, now_us: int) -> None:
+    if job.left_nodes and job.left_us is None:
+        job.left_us = now_us
+    unrelated = job.left_us is not None and job.left_us + _NODE_LOSS_GRACE_US < now_us
+    if not (job.counts[HOLDING] and job.gap()):
+        # A gang that is whole only through binds that may be refused again keeps its clock running.
+        if not (job.short_since_us is not None and any(task.bind and task.backoff for task in job.tasks)):
+            forget_damage(cluster, job)
+    elif unrelated and job.short_since_us is None and not job.refused:
         forget_damage(cluster, job)
+    elif not is_short(cluster, job):
+        job.short_since_us = None
+    elif job.short_since_us is None:
+        job.short_since_us = now_us

@@ -41,6 +41,9 @@ class Sources:
         last_seq = last.seq if epoch == last.epoch else -1
         if epoch < last.epoch or (change.seq is not None and change.seq <= last_seq):
             return False
+        if epoch > last.epoch and (hold := self.holds.get(change.source)):
+            hold.sync, hold.batch = None, False  # the source has restarted, and will never complete them
+            self.drop_if_closed(change.source)
         self.positions[change.source] = SourcePosition(epoch, last_seq if change.seq is None else change.seq)
         return True
 

@@ -1,4 +1,4 @@
-"""tephra apply and tephra delete"""
+"""tephra apply, delete and configure"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -31,7 +31,7 @@ def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where:
     from tephra_daemon.cli.inputs import puts_from
 
     changes = puts_from((*files, *more), SOURCE)
-    _send(open_log(**where), changes, "applied", output)
+    _send(open_log(**where), changes, "applied", "applied {}", output)
 
 
 @click.command(epilog="Example: tephra delete -f examples/research.yaml")
@@ -41,16 +41,32 @@ def delete(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where
     from tephra_daemon.cli.inputs import deletes_from
 
     changes = deletes_from((*files, *more), SOURCE)
-    _send(open_log(**where), changes, "deleted", output)
+    _send(open_log(**where), changes, "deleted", "sent the deletion of {}", output)
 
 
-def _send(log: "Log", changes: list["Change"], verb: str, output: str) -> None:
+@click.command(epilog="Example: tephra configure examples/scheduler.yaml")
+@click.argument("file", type=PATH)
+@redis_options
+@output_option
+def configure(file: Path, output: str, **where: Any) -> None:
+    """Put a new scheduler configuration on the changes stream. It applies from the next session."""
+    from tephra_daemon.service.config_file import read_config
+    from tephra_events.changes import Configure
+
+    change = Configure(source=SOURCE, config=read_config(file).document)
+    _send(open_log(**where), [change], "configured", "sent the configuration", output)
+
+
+def _send(log: "Log", changes: list["Change"], key: str, text: str, output: str) -> None:
     import json
 
-    from tephra_daemon.cli.output import counted, write_lines
+    from tephra_daemon.cli.output import counted, note, write_lines
     from tephra_events.changes import BatchCompleted, BatchStarted
 
-    log.last_id("changes")  # so that Redis is known to be there even if there is nothing to send
-    log.publish([BatchStarted(source=SOURCE), *changes, BatchCompleted(source=SOURCE)] if len(changes) > 1 else changes)
-    as_json = json.dumps({verb: len(changes), "cluster": log.cluster})
-    write_lines([as_json if output == "json" else f"{verb} {counted(len(changes), 'object')} (cluster {log.cluster})"])
+    served = log.connection.call("EXISTS", log.key("lease"))
+    batch = [BatchStarted(source=SOURCE), *changes, BatchCompleted(source=SOURCE)] if len(changes) > 1 else changes
+    log.publish(batch)
+    if not served:
+        note(f"no daemon leads cluster {log.cluster} yet; the changes wait for one")
+    as_text = f"{text.format(counted(len(changes), 'object'))} (cluster {log.cluster})"
+    write_lines([json.dumps({key: len(changes), "cluster": log.cluster}) if output == "json" else as_text])

@@ -1,5 +1,6 @@
 """Decisions as lines for people. Text from the cluster never reaches the terminal as control codes."""
 
+import os
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -9,6 +10,10 @@ from tephra_events.text import printable
 
 HEADER = ("SESSION", "DECISION", "OBJECT", "NODE", "DETAIL")
 _STREAM_WIDTHS = (7, 9, 28, 12)
+
+
+class PipeClosedError(SystemExit):
+    """Ends the command quietly, with status 0."""
 
 
 def row_of(decision: Decision) -> tuple[str, ...] | None:
@@ -54,8 +59,13 @@ def stream_line(row: Sequence[str]) -> str:
 
 
 def write_lines(lines: Iterable[str]) -> None:
-    sys.stdout.writelines(f"{line}\n" for line in lines)
-    sys.stdout.flush()
+    """A reader such as `head` that has had enough is no failure."""
+    try:
+        sys.stdout.writelines(f"{line}\n" for line in lines)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise PipeClosedError from None
 
 
 def note(text: str) -> None:

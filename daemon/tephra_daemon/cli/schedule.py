@@ -8,7 +8,7 @@ from tephra_daemon.cli.options import PATH, option, output_option
 
 
 @click.command(epilog="Example: tephra schedule examples/cluster.yaml examples/research.yaml --log run.tephra")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
+@click.argument("files", metavar="FILE...", nargs=-1, type=PATH)
 @option("--config", type=PATH, metavar="FILE", help="The scheduler configuration. Default: Volcano's Helm default.")
 @option(
     "--from",
@@ -41,4 +41,6 @@ def schedule(
     """
     from tephra_daemon.cli.scheduling import Request, run
 
+    if not (files or earlier):
+        raise click.UsageError("give a FILE, or --from ARCHIVE")
     run(Request(files, config, earlier, delete, log, sessions, now, timings, output))

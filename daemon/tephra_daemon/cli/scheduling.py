@@ -94,6 +94,11 @@ def _write_timings(path: Path, load_s: float, session_s: list[float]) -> None:
 def _note_surprises(cluster: Cluster) -> None:
     if not cluster.table.size:
         note("the cluster has no nodes")
+    named = {job.group.priority_class for job in cluster.jobs.values() if job.group}
+    if unknown := sorted(name for name in named - set(cluster.priority_classes) if name):
+        note(f"jobs get the default priority, since their PriorityClass does not exist: {', '.join(unknown[:5])}")
+    if children := sorted(name for name, q in cluster.queues.items() if q.spec and q.spec.parent not in ("", "root")):
+        note(f"queues are flat, so spec.parent is ignored in {', '.join(children[:5])}")
     pods = (task.pod for task in cluster.tasks.values() if task.job is None)
     if foreign := sorted(pod.key for pod in pods if not pod.node and pod.phase == "Pending"):
         names = " or ".join(cluster.settings.scheduler_names)

@@ -25,8 +25,8 @@ def describe_eviction(rule: str, grounds: Grounds, for_job: str | None, *, whole
     elif grounds.share is not None and grounds.claimant_share is not None:
         why = f"its job's share is {grounds.share:.3g}, and the claimant's will be {grounds.claimant_share:.3g}"
     else:
-        why = f"its priority is {grounds.priority}, and the claimant's is {grounds.claimant_priority}"
-    return f"makes room for {for_job}{', with its whole gang' if whole_gang else ''}: {why} ({rule})"
+        why = f"job priority {grounds.priority} against the claimant's {grounds.claimant_priority}"
+    return f"{'its whole job goes, to make' if whole_gang else 'makes'} room for {for_job}: {why} ({rule})"
 
 
 def _counted(counts: Mapping[str, int], joint: str = " ") -> str:
@@ -74,7 +74,8 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
     Reason.QUEUE_MISSING: lambda d: f"its queue {d.subject} does not exist",
     Reason.QUEUE_CLOSED: lambda d: f"its queue {d.subject} is not open",
     Reason.NOT_ENOUGH_PODS: lambda d: (
-        f"it has {d.pods_found} live pods{d.subject and f' in the role {d.subject}'}, and needs {d.pods_needed}"
+        f"its minimum{d.subject and f' for the role {d.subject}'} is {d.pods_needed}, "
+        f"and without terminating or failed pods it has {d.pods_found}"
     ),
     Reason.GATED: lambda d: f"held by the scheduling gate {d.subject}",
     Reason.UNSUPPORTED: lambda d: f"Tephra cannot judge {d.subject}",
@@ -83,6 +84,7 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
     Reason.NOT_TRIED: lambda d: f"no configured action takes it up; it needs {d.subject}",
     Reason.QUEUE_CAPABILITY: _limit("queue {}", "capability"),
     Reason.QUEUE_SHARE: _limit("queue {}", "share"),
+    Reason.QUEUE_DESERVED: lambda d: f"a queue reclaims only within its deserved: {_limit('queue {}', 'deserved')(d)}",
     Reason.QUEUE_OVERUSED: lambda d: f"queue {d.subject} holds {format_amounts(d.used)}, which is all that it deserves",
     Reason.OVERCOMMITTED: _limit("the cluster", "overcommit allowance"),
     Reason.NO_NODE_FITS: _nodes,
@@ -93,11 +95,12 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
     ),
     Reason.RESERVED: lambda d: f"room is held for {d.pods_found} of its pods, until terminating pods have gone",
     Reason.PREEMPTION_NEVER: lambda d: f"{d.subject} has preemptionPolicy: Never",
-    Reason.NO_VICTIMS: lambda d: f"no pod may be evicted for it{_protected(d)}",
+    Reason.NO_VICTIMS: lambda d: f"no pod may be evicted for it{f': {_victims(d)}' if d.limit else _protected(d)}",
     Reason.NOT_ENOUGH_VICTIMS: lambda d: f"the pods that may be evicted are not enough: {_victims(d)}",
     Reason.SEARCH_BUDGET_SPENT: lambda d: f"the search for a placement used up its budget: {_victims(d)}",
     Reason.EVICTION_LIMIT: lambda d: (
-        f"it takes {d.pods_needed} evictions, and maxEvictionsPerMinute leaves room for {d.pods_found}"
+        f"evictions needed: {d.pods_needed}; maxEvictionsPerMinute is {d.limit['evictions']} and leaves {d.pods_found}"
+        + ("; it must be raised for these ever to run" if (d.pods_needed or 0) > d.limit["evictions"] else "")
     ),
     Reason.LAW_BROKEN: lambda d: f"a fault in Tephra was caught and undone; please report it: {d.subject}",
     Reason.INTERNAL_ERROR: lambda d: f"a fault in Tephra was caught and undone; please report it: {d.subject}",

@@ -2,11 +2,12 @@
 
 from functools import partial
 
-from tephra_daemon.cache.model import HOLDING, PENDING, RESERVED, Job, NodeState, Task
+from tephra_daemon.cache.model import HOLDING, PENDING, RELEASING, RESERVED, Job, NodeState, Task
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.eligibility import lasting_hindrance, missing_objects
 from tephra_daemon.scheduler.placement.packing import all_alike, pack
 from tephra_daemon.scheduler.placement.selections import total_request
+from tephra_daemon.scheduler.quota import excess
 from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.statement import Statement
 from tephra_events.reasons import Reason
@@ -39,7 +40,7 @@ def _review_job(session: Session, job: Job, changed: bool) -> bool:
 
 def redeem(session: Session, job: Job, action: str) -> bool:
     """Bind the job's reserved tasks where there is room now: on their own nodes, or else on any."""
-    if any(task.backs_off(session.now_us) for task in job.reserved):
+    if any(task.backs_off(session.now_us) for task in job.reserved) or _quota_rests_on_evictions(session, job):
         return False
     statement, staging, placer = Statement(session, job, action), session.staging, session.placer
     held = _lift_all(statement, job, Reason.MOVED)
@@ -60,6 +61,25 @@ def redeem(session: Session, job: Job, action: str) -> bool:
         return False
     _put_back(session, job, held, hard_only=True)
     return statement.commit()
+
+
+def _quota_rests_on_evictions(session: Session, job: Job) -> bool:
+    """Until its pod is seen terminating an eviction can be refused, which must not leave the queue over (law 3)."""
+    limits = session.policy.limits(job.queue, hard_only=True) if job.queue else []
+    if not (job.queue and limits):
+        return False
+    unsure = (task for task in session.cluster.unsettled.values() if task.eviction and not task.pod.terminating)
+    used = total_request(
+        [
+            task
+            for task in dict.fromkeys(unsure)
+            if task.status is RELEASING and task.job and task.job.queue is job.queue
+        ]
+    )
+    wanted = total_request(list(job.reserved))
+    used.add(job.queue.allocated.items())
+    used.add(wanted.items(), -1)
+    return bool(excess(limits, used, wanted))
 
 
 def outranked_by(session: Session, job: Job) -> list[Job]:

@@ -53,7 +53,10 @@ class Statement:
             session.fail(self.job, self.action, Reason.LAW_BROKEN, LawBrokenError(law), law)
             return False
         if self.verdicts and (left := session.evictions_left()) is not None and len(self.verdicts) > left:
-            self.discard(Wait(Reason.EVICTION_LIMIT, Details(pods_needed=len(self.verdicts), pods_found=left)))
+            limit = {"evictions": session.cluster.settings.max_evictions_per_minute}
+            self.discard(
+                Wait(Reason.EVICTION_LIMIT, Details(limit=limit, pods_needed=len(self.verdicts), pods_found=left))
+            )
             return False
         # Room is given up before it is taken, so that the decisions make sense one by one.
         if self._released or self.verdicts:

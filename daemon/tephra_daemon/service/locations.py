@@ -3,6 +3,7 @@
 import hashlib
 import os
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -10,6 +11,7 @@ from urllib.parse import quote
 from tephra_events.errors import InputError, UnreachableError
 
 _LONGEST_SOCKET_PATH = 100  # the kernel's limit is 104 bytes on macOS and 108 on Linux
+_START_GRACE_S = 3  # for a script that runs `tephra run &` and goes straight on
 
 
 def default_data_dir() -> Path:
@@ -42,14 +44,19 @@ def remember_data_dir(cluster: str, data_dir: Path) -> None:
 
 def find_private_redis(cluster: str, data_dir: Path | None) -> str:
     """The URL of the Redis in `data_dir`, or else of the one that `tephra run` last started for the cluster."""
-    if data_dir is None:
-        try:
-            data_dir = Path(os.fsdecode(_pointer(cluster).read_bytes()))
-        except OSError:
-            data_dir = default_data_dir()
-    if not socket_path(data_dir).exists():
-        raise UnreachableError(f"no Redis is running in {data_dir}: start `tephra run`, or give --redis URL")
-    return socket_url(data_dir)
+    deadline = time.monotonic() + _START_GRACE_S
+    while not socket_path(folder := data_dir or _remembered(cluster)).exists():
+        if time.monotonic() > deadline:
+            raise UnreachableError(f"no Redis is running in {folder}: start `tephra run`, or give --redis URL")
+        time.sleep(0.05)
+    return socket_url(folder)
+
+
+def _remembered(cluster: str) -> Path:
+    try:
+        return Path(os.fsdecode(_pointer(cluster).read_bytes()))
+    except OSError:
+        return default_data_dir()
 
 
 def _pointer(cluster: str) -> Path:

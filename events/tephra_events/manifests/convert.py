@@ -23,6 +23,8 @@ _OVERSUBSCRIPTION = {CPU: "volcano.sh/oversubscription-cpu", MEMORY: "volcano.sh
 def to_object(manifest: object) -> objects.AnyObject | None:
     """None for a kind that scheduling does not read. Raises InputError, naming the field."""
     item = Fields(manifest)
+    if not item.has("kind") and item.has("actions"):
+        item.fail("kind", "is required; this looks like a scheduler configuration, which goes after --config")
     kind = item.required_text("kind")
     if kind not in _CONVERTERS:
         if kind.lower() in map(str.lower, _CONVERTERS):

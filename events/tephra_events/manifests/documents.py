@@ -8,7 +8,6 @@ from typing import Any
 from tephra_events.errors import InputError
 
 MAX_FILE_BYTES = 2**30
-MAX_DEPTH = 200
 STANDARD_INPUT = Path("-")
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -43,27 +42,7 @@ def parse_documents(content: bytes, place: str) -> list[Any]:
     try:
         documents = [json.loads(content)]
     except (ValueError, RecursionError):
-        documents = _parse_yaml(content, place)
+        from tephra_events.manifests.yaml_text import parse_yaml  # slow to import, and JSON does not need it
+
+        documents = parse_yaml(content, place)
     return [document for document in documents if document is not None]
-
-
-def _parse_yaml(content: bytes, place: str) -> list[Any]:
-    import yaml  # slow to import, and JSON does not need it
-
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    try:
-        depth = 0
-        # The C loader recurses, so a deep document would crash the process.
-        for event in yaml.parse(content, loader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise InputError(f"{place}: nested more than {MAX_DEPTH} levels deep")
-        return list(yaml.load_all(content, loader))
-    except yaml.MarkedYAMLError as error:
-        # The parser's own message quotes the line, which may hold a secret.
-        mark = error.problem_mark
-        line = f" line {mark.line + 1}, column {mark.column + 1}:" if mark else ""
-        tab = "; indent with spaces, not tabs" if b"\n\t" in content or b" \t" in content else ""
-        raise InputError(f"{place}:{line} not valid YAML or JSON: {error.problem}{tab}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{place}: not valid YAML or JSON: {str(error).splitlines()[0]}") from None

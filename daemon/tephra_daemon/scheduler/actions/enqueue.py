@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tephra_daemon.cache.model import Job, QueueState
+from tephra_daemon.cache.model import HOLDING, Job, QueueState
 from tephra_daemon.scheduler.actions._order import take_turns
 from tephra_daemon.scheduler.eligibility import job_hindrance, missing_objects
 from tephra_daemon.scheduler.minimums import stage_minimum
@@ -16,7 +16,8 @@ def enqueue(session: Session) -> None:
     for queue, job in unadmitted(session):
         # A job that can never fit is charged to nothing, so there is nothing to vote on (law 9).
         hopeless = job in session.demand.never_fit and not session.policy.closed(queue)
-        if job.group and job.group.min_resources is not None and not hopeless:
+        started = job.counts[HOLDING] and not job.gap()
+        if job.group and job.group.min_resources is not None and not (hopeless or started):
             voted_on.setdefault(queue, []).append(job)
         else:
             session.admit(job)

@@ -23,7 +23,7 @@ class Fit:
         preferences: Sequence[Preference],
     ) -> None:
         self.shape, self.rules = shape, rules
-        self._cluster, self._view_of, self._preferences = cluster, view_of, preferences
+        self.cluster, self._view_of, self._preferences = cluster, view_of, preferences
 
     @property
     def view(self) -> View:
@@ -37,11 +37,11 @@ class Fit:
 
     def choose(self, nominated: str = "") -> tuple[NodeState, Status] | None:
         """The best node with room now, else the best that will have room. A nominated node comes first in each."""
-        favourite = self._cluster.nodes.get(nominated) if nominated else None
+        favourite = self.cluster.nodes.get(nominated) if nominated else None
         for now, status in ((True, HOLDING), (False, RESERVED)):
             if node := favourite if favourite and self.admits(favourite, now) else self.best(now):
                 return node, status
-            if not self._cluster.in_transit:
+            if not self.cluster.in_transit:
                 break
         return None
 
@@ -51,7 +51,7 @@ class Fit:
         if not len(scores):
             return None
         row = scores.argmax()
-        return self._cluster.table.nodes[row] if scores[row] > NO_ROOM else None
+        return self.cluster.table.nodes[row] if scores[row] > NO_ROOM else None
 
     def scores(self, now: bool) -> Floats:
         """NO_ROOM for a node that fails. The caller must not change the array."""
@@ -75,7 +75,7 @@ class Fit:
 
     def allowed_by(self, rule: PeerRule, now: bool) -> Mask:
         allowed = rule.allows(World.LATER)
-        return allowed & rule.allows(World.NOW) if now and self._cluster.in_transit else allowed
+        return allowed & rule.allows(World.NOW) if now and self.cluster.in_transit else allowed
 
     def most_placeable(self, now: bool, *, alone: bool) -> int:
         """An upper bound, exact without peer rules. It is tighter if no pod of another profile is to be placed."""

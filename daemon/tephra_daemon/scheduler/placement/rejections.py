@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import RESERVED, Task
-from tephra_daemon.cache.table import Mask
+from tephra_daemon.cache.table import Ints, Mask
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.masks import everywhere
 from tephra_daemon.scheduler.placement.placer import Placer
@@ -38,11 +39,13 @@ def explain_rejections(fit: Fit, task: Task, *, pods_needed: int, pods_found: in
     table = view.table
     table.sync()
     free = {name: table.allocatable[name] - table.committed[name] for name, _ in task.shape.request}
+    held = _held_for_others(fit.cluster, task)
     # A missing GPU says more about a node than the CPU that it also lacks.
     scarce_first = sorted(task.shape.request, key=lambda pair: pair[0] in (CPU, MEMORY, PODS))
     tests: list[tuple[str, Mask]] = [
         *view.rules,
-        *((f"Insufficient {name}", free[name] >= amount) for name, amount in scarce_first),
+        *((f"Insufficient {name}", free[name] + held[name] >= amount) for name, amount in scarce_first),
+        *(("HeldForAnotherJob", free[name] >= amount) for name, amount in scarce_first),
         *((rule.name, fit.allowed_by(rule, now=False)) for rule in fit.rules),
     ]
     rejected: dict[str, int] = {}
@@ -61,3 +64,12 @@ def explain_rejections(fit: Fit, task: Task, *, pods_needed: int, pods_found: in
         nodes=table.size,
         rejected=rejected,
     )
+
+
+def _held_for_others(cluster: Cluster, task: Task) -> dict[str, Ints]:
+    held = {name: np.zeros(cluster.table.size, np.int64) for name, _ in task.shape.request}
+    for other in (other for job in cluster.reserving if job is not task.job for other in job.reserved):
+        if other.node and other.node.spec:
+            for name, column in held.items():
+                column[other.node.row] += other.shape.amounts[name]
+    return held

@@ -45,7 +45,7 @@ class Capacity(QueuePlugin):
         refusal = super().may_reclaim(claim)
         if refusal or any(claim.queue_after[name] <= deserved[name] for name in wanted):
             return refusal
-        limit = Limit(Reason.QUEUE_SHARE, deserved, hard=False)
+        limit = Limit(Reason.QUEUE_DESERVED, deserved, hard=False)
         return exceeded(queue.name, [limit], queue.allocated, wanted) or Wait(limit.reason, Details(subject=queue.name))
 
     def can_give_up(self, claim: Claim, victim: Victim, held: Resources) -> bool:

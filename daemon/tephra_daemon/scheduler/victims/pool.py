@@ -164,13 +164,14 @@ class Pools:
     def __init__(self, cluster: Cluster, policy: Policy, *, keep: bool) -> None:
         self._cluster, self._policy, self._keep = cluster, policy, keep
         self._pools: dict[Hashable, Pool] = {}
+        self._priorities: dict[str, tuple[QueueState, int, frozenset[int]]] = {}
 
     def for_claim(self, jury: Jury, now_us: int) -> tuple[Pool, Counter[str]]:
         """The pool, and the pods of other queues that are out of reach."""
         cluster, claim = self._cluster, jury.claim
         ranks, protected = self._other_queues(jury) if claim.reclaims else ({claim.queue: 0}, Counter())
         barred = frozenset(task for task in cluster.backing_off if task.status is HOLDING and task.backs_off(now_us))
-        priorities = sorted({0, *(named.value for named in cluster.priority_classes.values())})
+        priorities = sorted({priority for queue in ranks for priority in self._priorities_in(queue)})
         own = claim.job if claim.job.counts[HOLDING] and not claim.reclaims else None
         # The cluster's total is in the key because job order may rest on shares.
         total = tuple(cluster.total().present().items())
@@ -182,6 +183,12 @@ class Pools:
             del self._pools[next(iter(self._pools))]
         pool.refresh(jury, barred)
         return pool, protected
+
+    def _priorities_in(self, queue: QueueState) -> frozenset[int]:
+        known = self._priorities.get(queue.name)
+        if known is None or known[0] is not queue or known[1] != queue.edits:
+            known = self._priorities[queue.name] = queue, queue.edits, frozenset(job.priority for job in queue.jobs)
+        return known[2]
 
     def _other_queues(self, jury: Jury) -> tuple[dict[QueueState, int], Counter[str]]:
         """Queues lose pods in the reverse of the order in which they are served."""
