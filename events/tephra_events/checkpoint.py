@@ -50,6 +50,8 @@ class JobMemory(Record, frozen=True, kw_only=True):
     left_nodes: tuple[str, ...] = ()
     left_us: int | None = None
     short_since_us: int | None = None
+    has_claimed: bool = False
+    claims_lost: int = 0
 
 
 class Checkpoint(Record, frozen=True, kw_only=True):

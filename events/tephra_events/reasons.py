@@ -33,6 +33,7 @@ class Reason(StrEnum):
     NO_VICTIMS = "NoVictims"
     NOT_ENOUGH_VICTIMS = "NotEnoughVictims"
     SEARCH_BUDGET_SPENT = "SearchBudgetSpent"
+    CIRCLING = "Circling"
     EVICTION_LIMIT = "EvictionLimit"
 
     LAW_BROKEN = "LawBroken"

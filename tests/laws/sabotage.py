@@ -1,7 +1,7 @@
 """Shows that each law's test can fail: `python -m tests.laws.sabotage [LAW ...]`.
 
-Each fault is made in a copy of the source. The scheduler's own audit is off in the copy, so that it is the independent
-checker that has to notice.
+Each fault is made in a copy of the source. The scheduler's own audit, and its limit on lost claims, are off in the
+copy, so that it is the independent checker that has to notice.
 """
 
 import os
@@ -24,9 +24,17 @@ class Fault(NamedTuple):
 
 
 NO_AUDIT = Fault("", "", "scheduler/statement.py", "if law := broken_law(", "if law := False and broken_law(")
+NO_BACKSTOP = Fault("", "", "scheduler/actions/_evicting.py", "_MOST_CLAIMS_LOST = 3", "_MOST_CLAIMS_LOST = 999")
 FAULTS = [
     Fault("1_no", "terminating pods hold no room", "scheduler/placement/views.py", "(load.used[name] <= most)", "True"),
     Fault("2_a", "role minimums are ignored", "cache/model.py", "if gap > 0:", "if False:"),
+    Fault(
+        "2_a",
+        "one pod too few is enough",
+        "cache/model.py",
+        "gap = self.min_member - s",
+        "gap = -1 + self.min_member - s",
+    ),
     Fault(
         "3_no",
         "a limit may be passed by one request",
@@ -70,8 +78,8 @@ FAULTS = [
         "8_with",
         "a claimant's queue may end up further over than the victim's",
         "scheduler/plugins/_queues.py",
-        " and self._settles(claim, victim, held)",
-        "",
+        "if self._stays_within(claim) or",
+        "if True or",
     ),
     Fault(
         "9_a",
@@ -126,7 +134,7 @@ FAULTS = [
 def is_noticed(fault):
     with tempfile.TemporaryDirectory() as scratch:
         package = shutil.copytree(ROOT / "daemon" / "tephra_daemon", Path(scratch, "tephra_daemon"))
-        for edit in (NO_AUDIT, fault):
+        for edit in (NO_AUDIT, NO_BACKSTOP, fault):
             source = (package / edit.file).read_text()
             assert source.count(edit.right) == 1, f"{edit.file} no longer has {edit.right!r} exactly once"
             (package / edit.file).write_text(source.replace(edit.right, edit.wrong))

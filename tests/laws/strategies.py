@@ -139,11 +139,11 @@ class Setting(NamedTuple):
 
 def settings(configs=ANY_CONFIG, *, plain=False, guarantees=True, queue_count=None):
     """Mostly crowded clusters, since evictions are where the laws are hardest to keep."""
-    crowded = st.builds(_crowded, st.integers(0, 2**32), configs, st.just(plain), st.just(queue_count))
-    return rarely(_assorted(configs, plain, guarantees, queue_count), crowded, 3).flatmap(lambda chosen: chosen)
+    full = st.builds(crowded, st.integers(0, 2**32), configs, st.just(plain), st.just(queue_count))
+    return rarely(_assorted(configs, plain, guarantees, queue_count), full, 3).flatmap(lambda chosen: chosen)
 
 
-def _crowded(seed, config, plain, queue_count):
+def crowded(seed, config, plain=False, queue_count=None):
     """Nodes filled by running jobs of low priority, and newcomers that would fit if they were not there."""
     random = Random(seed)
     names = ["a", "b", "c"][: queue_count or random.choice([1, 2, 2, 3])]
@@ -209,10 +209,14 @@ def _assorted(draw, configs, plain, guarantees, queue_count):
     return Setting(draw(configs), fixtures, residents, newcomers)
 
 
-@st.composite
-def rivals(draw):
+def rivals():
+    queues = st.sampled_from(["capacity", "capacity", "proportion"])
+    return st.builds(_rivals, st.integers(0, 2**32), queues.map(lambda name: build.helm(ALL_ACTIONS, name)))
+
+
+def _rivals(seed, config):
     """Queues that all want more GPUs than they deserve, in pods that are large beside their shares."""
-    random = Random(draw(st.integers(0, 2**32)))
+    random = Random(seed)
     names = ["a", "b", "c"][: random.randint(2, 3)]
     fixtures = [build.node(f"n{i}", cpu=32, gpu=random.choice([4, 8])) for i in range(random.randint(1, 2))]
     jobs = []
@@ -225,12 +229,7 @@ def rivals(draw):
             size = random.randint(1, 3)
             kind = {"cpu": random.randint(0, 2), "gpu": random.choice([1, 2, 3, 4])}
             jobs.append(build.job(f"{name}{i}", size, minimum=random.choice([1, size]), queue=name, **kind))
-    return Setting(
-        build.helm(ALL_ACTIONS, draw(st.sampled_from(["capacity", "capacity", "proportion"]))),
-        fixtures,
-        jobs[:2],
-        jobs[2:],
-    )
+    return Setting(config, fixtures, jobs[:2], jobs[2:])
 
 
 def _pick(choices, number):

@@ -36,6 +36,14 @@ def test_law_1_no_bind_overfills_a_node_or_breaks_a_predicate(setting, happening
     play(setting.world(each_bind(check)), happenings)
 
 
+# The head comes last in task order, and the workers alone would reach minMember.
+ROLES = [
+    build.group("roles", 2, queue="a", priority=9, min_role_member={"head": 1}),
+    *(build.pod(f"roles-w-{i}", "roles", role="worker", cpu="500m") for i in range(2)),
+    build.pod("roles-head-9", "roles", role="head", cpu=3),
+]
+
+
 @given(settings(), events)
 def test_law_2_a_sessions_binds_leave_a_gang_at_its_minimum(setting, happenings):
     def observe(model, decisions):
@@ -44,7 +52,7 @@ def test_law_2_a_sessions_binds_leave_a_gang_at_its_minimum(setting, happenings)
                 pods = model.ready(bind.job) + [model.pods[other.pod] for other in bound if other.job == bind.job]
                 assert checker.reaches_minimum(model, bind.job, pods)
 
-    play(setting.world(observe), happenings)
+    play(setting._replace(newcomers=[*setting.newcomers, ROLES]).world(observe), happenings)
 
 
 @given(settings(), events)
@@ -102,6 +110,8 @@ def test_law_9_overcommit_refuses_no_job_that_could_be_bound_now(setting, backlo
 def unserved(world):
     """Jobs below their minimum, with each set of pods that would bring them to it."""
     model = world.model
+    if any(model.pods[key].constraints.spread for key in model.reservations):
+        return []  # law 7 then keeps other pods out of whole domains, which the checker does not model
     admitted = (job for job, status in model.statuses.items() if status.phase != "Pending")
     return [(job, pods) for job in admitted for pods in checker.minimums(model, job) if pods]
 

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tephra_events import Evict, Release
 from tests.laws import checker
-from tests.laws.strategies import ALL_ACTIONS, PREEMPT_CONFIG, REST, events, jobs, play, rivals, settings
+from tests.laws.strategies import ALL_ACTIONS, PREEMPT_CONFIG, REST, crowded, events, jobs, play, rivals, settings
 from tests.support import build
 from tests.support.model import job_of, request
 from tests.support.world import of_type
@@ -131,7 +131,10 @@ def test_law_7_freed_room_is_held_through_slow_victims_newcomers_and_a_restart(s
 
 
 @given(st.one_of(rivals(), settings()))
+@example(crowded(6434, build.helm(ALL_ACTIONS, "capacity")))
+@example(crowded(9509, build.config(ALL_ACTIONS, "priority conformance", "gang", f"capacity {REST}")))
 def test_law_8_with_fixed_demand_evictions_stop(setting):
+    """The two examples are circles that no single vote can see."""
     world = setting.world()
     world.schedule()
     quiet_rounds = 0

@@ -47,6 +47,9 @@ def restore(store: Store, sources: Sources, checkpoint: Checkpoint) -> None:
         job.left_nodes, job.left_us = dict.fromkeys(memory.left_nodes), memory.left_us
         if job.refused or job.left_nodes:
             cluster.damaged[job] = None
+        job.has_claimed, job.claims_lost = memory.has_claimed, memory.claims_lost
+        if job.has_claimed or job.claims_lost:
+            cluster.claimants[job] = None
 
 
 def _memory(job: Job) -> JobMemory:
@@ -58,4 +61,6 @@ def _memory(job: Job) -> JobMemory:
         left_nodes=tuple(sorted(job.left_nodes)),
         left_us=job.left_us,
         short_since_us=job.short_since_us,
+        has_claimed=job.has_claimed,
+        claims_lost=job.claims_lost,
     )

@@ -39,6 +39,8 @@ class Cluster:
         self.reserving: dict[Job, None] = {}
         self.damaged: dict[Job, None] = {}
         """Jobs that have had a decision refused or lost a pod, and are not whole again."""
+        self.claimants: dict[Job, None] = {}
+        """Jobs for which pods were evicted since demand last changed."""
         self.unready: dict[NodeState, None] = {}
         """Nodes that are not ready, or not known."""
         self.backing_off: dict[Task, None] = {}

@@ -46,7 +46,7 @@ def priority_of(cluster: Cluster, group: PodGroup | None) -> int:
 def drop_if_empty(cluster: Cluster, job: Job) -> None:
     if job.group is None and not job.tasks:
         del cluster.jobs[job.key]
-        for index in (cluster.touched, cluster.waiting, cluster.damaged):
+        for index in (cluster.touched, cluster.waiting, cluster.damaged, cluster.claimants):
             index.pop(job, None)
 
 
@@ -88,6 +88,13 @@ def is_short(cluster: Cluster, job: Job) -> bool:
 def forget_damage(cluster: Cluster, job: Job) -> None:
     job.refused, job.left_nodes, job.left_us, job.short_since_us = False, {}, None, None
     cluster.damaged.pop(job, None)
+
+
+def forget_claims(cluster: Cluster) -> None:
+    """Demand or supply has changed, so evictions that went in a circle before may now lead somewhere."""
+    for job in cluster.claimants:
+        job.has_claimed, job.claims_lost = False, 0
+    cluster.claimants.clear()
 
 
 def _unmet(job: Job, wanted: Mapping[str, int]) -> dict[str, int]:

@@ -139,6 +139,10 @@ class Job:
         self.left_nodes: dict[str, None] = {}
         self.left_us: int | None = None
         self.short_since_us: int | None = None
+        self.has_claimed = False
+        """Whether pods were evicted for it since it last lost room."""
+        self.claims_lost = 0
+        """How often it has won room by eviction and lost it again, since demand last changed."""
 
     @property
     def uid(self) -> str:

@@ -4,12 +4,13 @@ A live session has already moved its tasks, so these folds find little left to d
 """
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.jobs import forget_damage, is_short, refresh_jobs
+from tephra_daemon.cache.jobs import forget_claims, forget_damage, is_short, refresh_jobs
 from tephra_daemon.cache.model import HOLDING, Job, Task
 from tephra_daemon.cache.pods import drop_node_if_empty, forget_bind, forget_eviction, settle
 from tephra_events.changes import Refused
 from tephra_events.checkpoint import Backoff
 from tephra_events.decisions import Bind, Decision, Discard, Evict, JobStatus, Release, Reserve, SessionClosed
+from tephra_events.reasons import Reason
 from tephra_events.times import MINUTE_US
 
 _MAX_DOUBLINGS = 40
@@ -29,6 +30,7 @@ def fold_decision(cluster: Cluster, decision: Decision) -> None:
             cluster.lapsed.pop((decision.pod, decision.pod_uid), None)
         elif isinstance(decision, Evict):
             cluster.eviction_times_us.append(decision.time_us)
+        _count_claims(cluster, decision)
         task = cluster.tasks.get(decision.pod)
         if task and task.pod.uid == decision.pod_uid:
             fold_for_task(cluster, task, decision)
@@ -63,6 +65,7 @@ def fold_refusal(cluster: Cluster, refused: Refused, time_us: int) -> None:
         forget_bind(cluster, task)
     else:
         forget_eviction(cluster, task)
+        forget_claims(cluster)  # its claimant is about to lose room that it never had
     settle(cluster, task)
     earlier = task.backoff.refusals if task.backoff else 0
     settings = cluster.settings
@@ -73,6 +76,15 @@ def fold_refusal(cluster: Cluster, refused: Refused, time_us: int) -> None:
         task.job.refused = True
         cluster.damaged[task.job] = None
         cluster.touch(task.job)
+
+
+def _count_claims(cluster: Cluster, decision: Bind | Evict | Reserve | Release) -> None:
+    if isinstance(decision, Evict) and (claimant := cluster.jobs.get(decision.for_job or "")):
+        claimant.has_claimed = True
+        cluster.claimants[claimant] = None
+    loses = isinstance(decision, Evict) or (isinstance(decision, Release) and decision.reason != Reason.EXPIRED)
+    if loses and (job := cluster.jobs.get(decision.job)) and job.has_claimed:
+        job.has_claimed, job.claims_lost = False, job.claims_lost + 1
 
 
 def _fold_for_job(cluster: Cluster, job: Job, decision: Discard | JobStatus) -> None:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import STANDING_QUEUES, Cluster, standing_queue
 from tephra_daemon.cache.indexes import set_member
-from tephra_daemon.cache.jobs import drop_if_empty, priority_of, set_group
+from tephra_daemon.cache.jobs import drop_if_empty, forget_claims, priority_of, set_group
 from tephra_daemon.cache.pods import delete_pod, drop_node_if_empty, implied_group, put_pod
 from tephra_daemon.cache.podsets import set_of_selector
 from tephra_daemon.cache.resources import clamped
@@ -51,6 +51,7 @@ class Store:
     def configure(self, settings: Settings) -> None:
         cluster, old = self.cluster, self.cluster.settings
         cluster.settings = settings
+        forget_claims(cluster)
         if old.default_queue != settings.default_queue:
             for job in cluster.jobs.values():
                 set_group(cluster, job, job.group)
@@ -60,6 +61,9 @@ class Store:
 
     def _fold(self, subject: AnyObject, old: AnyObject | None, *, present: bool) -> None:
         cluster = self.cluster
+        # Pods that come and go may be no more than victims coming back.
+        if not isinstance(subject, Pod) or (present and subject.phase == "Succeeded"):
+            forget_claims(cluster)
         match subject:
             case Pod():
                 put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)

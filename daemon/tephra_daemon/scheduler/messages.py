@@ -98,6 +98,7 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
     Reason.NO_VICTIMS: lambda d: f"no pod may be evicted for it{f': {_victims(d)}' if d.limit else _protected(d)}",
     Reason.NOT_ENOUGH_VICTIMS: lambda d: f"the pods that may be evicted are not enough: {_victims(d)}",
     Reason.SEARCH_BUDGET_SPENT: lambda d: f"the search for a placement used up its budget: {_victims(d)}",
+    Reason.CIRCLING: lambda d: "it keeps losing the room that is freed for it; it evicts again once demand changes",
     Reason.EVICTION_LIMIT: lambda d: (
         f"evictions needed: {d.pods_needed}; maxEvictionsPerMinute is {d.limit['evictions']} and leaves {d.pods_found}"
         + ("; it must be raised for these ever to run" if (d.pods_needed or 0) > d.limit["evictions"] else "")

@@ -52,6 +52,7 @@ class Scheduler:
         demand = Demand(cluster, total, {job: found for job, found in obstacles if found is not None}, list(unjudged))
         self._policy.open(demand)
         session = Session(cluster, tools, demand, stamp)
+        tools.placer.note_reservations()
         reservations.review(session, changed=changed)
         if not cluster.settings.pause:
             for action in self.config.actions:

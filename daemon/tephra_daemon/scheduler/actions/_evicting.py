@@ -28,6 +28,8 @@ from tephra_events.reasons import Details, Reason
 
 _MOST_SELECTIONS = 32
 _STEPS_PER_POD = 24
+_MOST_CLAIMS_LOST = 3
+"""The votes rule out swaps, but not every longer circle through room that allocate lends. This ends those (law 8)."""
 
 
 def evict_for_starving(session: Session, action: str, *, reclaims: bool) -> None:
@@ -59,13 +61,16 @@ class _Attempt:
             if unwilling := next((task for task in tasks if task not in willing), None):
                 statement.discard(Wait(Reason.PREEMPTION_NEVER, Details(subject=unwilling.key)))
             return False
+        if self._job.claims_lost >= _MOST_CLAIMS_LOST:
+            statement.discard(Wait(Reason.CIRCLING))
+            return False
         outranking = Outranking(statement, outranked_by(session, self._job))
         chosen = list(islice(selections(session.placer, willing, self._need), _MOST_SELECTIONS))
         budget = self._budget()
         searches = [found for tasks in chosen if (found := self._search_for(tasks, budget))]
-        if any(search.needs_no_victims() for _, search in searches):
-            statement.rollback()  # placing it is allocate's work
-            return False
+        for _, search in searches:
+            if plan := search.without_victims():
+                return self._use_free_room(search, plan, outranking)
         for jury, search in searches:
             if self._stage(jury, search, budget):
                 outranking.give_back()
@@ -74,6 +79,15 @@ class _Attempt:
         if self._failure:
             statement.discard(*self._failure)
         return False
+
+    def _use_free_room(self, search: Search, plan: Plan, outranking: Outranking) -> bool:
+        """That is allocate's work, unless the gang waits for held room. Whoever took it then would be evicted next."""
+        if self._reclaims or not (self._job.reserved and self._policy.bind_gap(self._job)):
+            self._statement.rollback()
+            return False
+        search.stage(plan)
+        outranking.give_back()
+        return self._statement.commit()
 
     def _budget(self) -> Budget:
         """On top of the setting, enough to look at each node once and to place each pod."""

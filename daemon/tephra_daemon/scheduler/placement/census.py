@@ -33,6 +33,8 @@ class Profile(NamedTuple):
     """The sets, among all that some pod's constraints name, that hold the task."""
     siblings: PodSet = ()
     """The pods from which it is spread by default."""
+    fenced: tuple[tuple[str, str], ...] = ()
+    """Domains, as label and value, where it would spoil the topology spread of a pod for which room is held."""
 
 
 class Census:

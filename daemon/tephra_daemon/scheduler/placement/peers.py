@@ -86,6 +86,25 @@ class Apart(PeerRule):
         return Conflicts(self.census, self.domains, self.census.per_domain(World.LATER, self.domains))
 
 
+class Fence(PeerRule):
+    """A victim that came back into its claimant's domain would bring back the skew that it was evicted for."""
+
+    name = "HeldForAnotherJob"
+    opens = False
+
+    def __init__(self, table: NodeTable, fenced: Sequence[tuple[str, str]]) -> None:
+        super().__init__(Census(0, ()), counts_itself=False)
+        self._outside = everywhere(table)
+        for key, value in fenced:
+            self._outside &= table.domains(key).ids != table.domains(key).values[value]
+
+    def allows(self, world: World) -> Mask:
+        return self._outside
+
+    def capacity(self, slots: Floats) -> int:
+        return int(slots.sum())
+
+
 class Together(PeerRule):
     """Under every key, the node's domain must hold a pod of the census. The first of its kind may go anywhere."""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.model import Task
+from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.cache.podsets import PodSet, set_of_selector
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
@@ -38,6 +38,7 @@ class Placer:
         self._views: dict[Shape, View] = {}
         self._fits: dict[Profile | Shape, Fit] = {}
         self._censuses = Censuses(cluster)
+        self._spread_holders: dict[PodSet, dict[tuple[Job | None, Shape, tuple[str, str]], None]] = {}
 
     def forget_peers(self) -> None:
         """Fits that were handed out before must not be used again."""
@@ -88,7 +89,26 @@ class Placer:
         memberships = list(self.cluster.shapes.pod_sets.containing(task.pod, self.cluster.namespaces))
         if len(memberships) > 1:
             memberships.sort(key=repr)
-        return Profile(task.shape, tuple(memberships), self._siblings(task))
+        return Profile(task.shape, tuple(memberships), self._siblings(task), self._fenced(task, memberships))
+
+    def note_reservations(self) -> None:
+        """Call as a session opens."""
+        self._spread_holders = {}
+        for task in (task for job in self.cluster.reserving for task in job.reserved):
+            labels = task.node.spec.labels if task.node and task.node.spec else {}
+            for spread, pods in zip(task.shape.constraints.spread, task.shape.spread_sets, strict=True):
+                if spread.required and spread.topology_key in labels:
+                    holder = task.job, task.shape, (spread.topology_key, labels[spread.topology_key])
+                    self._spread_holders.setdefault(pods, {})[holder] = None
+
+    def _fenced(self, task: Task, memberships: list[PodSet]) -> tuple[tuple[str, str], ...]:
+        """A pod of the holder's own shape keeps the skew by itself."""
+        if not self._spread_holders or task.reservation:
+            return ()
+        holders = (holder for pods in memberships for holder in self._spread_holders.get(pods, ()))
+        return tuple(
+            sorted({domain for job, shape, domain in holders if job is not task.job and shape is not task.shape})
+        )
 
     def _siblings(self, task: Task) -> PodSet:
         """The pods that the task's Services and its owner all select."""

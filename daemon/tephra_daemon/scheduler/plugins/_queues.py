@@ -29,6 +29,7 @@ class QueuePlugin(Plugin, ABC):
     def open(self, demand: Demand) -> None:
         super().open(demand)
         self._limits: dict[QueueState, Sequence[Limit]] = {}
+        self._within: tuple[Claim, bool] | None = None
         self._guaranteed = Resources()
         for queue in demand.cluster.queues.values():
             self._guaranteed.add(clamped(spec_of(queue).guarantee).items())
@@ -84,8 +85,19 @@ class QueuePlugin(Plugin, ABC):
 
     def reclaimable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
         held = taken.left_to_queue(victim.queue)
-        allowed = self.can_give_up(claim, victim, held) and self._settles(claim, victim, held)
-        return Vote.ENTITLE if allowed else Vote.VETO
+        if not self.can_give_up(claim, victim, held):
+            return Vote.VETO
+        if self._stays_within(claim) or not self.deserved(victim.queue):
+            return Vote.ENTITLE if self.deserved(claim.queue) else Vote.VETO
+        # The claimant will itself be open to reclaim, and each victim will come back to its queue without the others.
+        held.add(victim.request.items(), -1)
+        returning = (gone.first_back() for gone in (*taken.gone_from(victim.queue), victim))
+        for gone in {frozenset(gone.request.items()): gone for gone in returning}.values():
+            with_it = Resources(held)
+            with_it.add(gone.request.items())
+            if not (self.can_give_up(claim, gone, with_it) and self._settles(claim, gone, with_it)):
+                return Vote.VETO
+        return Vote.ENTITLE
 
     def grounds(self, claim: Claim, victim: Victim, grounds: Grounds) -> Grounds:
         queue, deserved = victim.queue, self.deserved(victim.queue)
@@ -98,22 +110,39 @@ class QueuePlugin(Plugin, ABC):
             deserved={name: loggable(math.floor(deserved.get(name, 0))) for name in names},
         )
 
+    def stated(self, queue: QueueState, resource: str) -> bool:
+        """Whether the queue's deserved covers the resource, be it with zero."""
+        return resource in self.deserved(queue)
+
+    def _stays_within(self, claim: Claim) -> bool:
+        if self._within is None or self._within[0] is not claim:
+            deserved = self.deserved(claim.queue)
+            wanted = without_pods(claim.request)
+            self._within = claim, all(claim.queue_after[name] <= deserved.get(name, 0) for name in wanted)
+        return self._within[1]
+
     def _settles(self, claim: Claim, victim: Victim, held: Resources) -> bool:
-        """Law 8: the claimant's queue may end up over in what it lacked only if the victim's was further over."""
+        """Law 8: the victim, once it is back, must not be able to do the same to the claimant."""
         ours, theirs = self.deserved(claim.queue), self.deserved(victim.queue)
-        if not theirs:
-            return bool(ours)
+        over_in_lacking = False
         for name in claim.lacking(victim):
-            after = claim.queue_after[name]
-            if after <= ours.get(name, 0) or (name in ours and name not in theirs):
-                continue
-            if name in theirs:
-                further_over = held[name] * ours.get(name, 0) > after * theirs[name]
-            else:
-                further_over = self.share(victim.queue, held) > self.share(claim.queue, claim.queue_after)
-            if not further_over:
-                return False
-        return True
+            if name in ours or name in theirs:
+                after, deserved = claim.queue_after[name], ours.get(name, 0)
+                # The claimant's queue may end up over in what it lacked only if the victim's was further over.
+                if after > deserved and held[name] * deserved <= after * theirs.get(name, 0):
+                    return False
+                over_in_lacking = over_in_lacking or held[name] > theirs.get(name, 0)
+        if over_in_lacking:
+            return True
+        # Each queue may be over in something else, and then only the one that is further over gives way.
+        pressure = self._pressure(claim.queue, claim.queue_after, claim.request)
+        return pressure <= 1 or pressure < self._pressure(victim.queue, held, victim.request)
+
+    def _pressure(self, queue: QueueState, held: Resources, used: Resources) -> Fraction | float:
+        """The queue's share, in the resources that some pods use."""
+        deserved = self.deserved(queue)
+        names = [name for name in used if self.stated(queue, name)]
+        return max((Fraction(held[n]) / deserved[n] if n in deserved else math.inf for n in names), default=math.inf)
 
     def _with_capability(self, queue: QueueState, allowed: Mapping[str, int]) -> list[Limit]:
         share = Limit(Reason.QUEUE_SHARE, allowed, hard=False)

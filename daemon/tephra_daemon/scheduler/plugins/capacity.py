@@ -57,8 +57,13 @@ class Capacity(QueuePlugin):
             return False
         if not any(name in deserved for name in used):
             return True
-        stated = (name for name in used if name in deserved or (name in spec.deserved and name not in (CPU, MEMORY)))
-        return any(held[name] > deserved.get(name, 0) for name in stated)
+        return any(held[name] > deserved.get(name, 0) for name in used if self.stated(victim.queue, name))
+
+    def stated(self, queue: QueueState, resource: str) -> bool:
+        """As in Volcano, CPU or memory given as zero is as good as left out."""
+        return super().stated(queue, resource) or (
+            resource in spec_of(queue).deserved and resource not in (CPU, MEMORY)
+        )
 
     def _whole_deserved(self, queue: QueueState) -> dict[str, int]:
         if queue not in self._deserved:

@@ -24,6 +24,8 @@ class Drf(Plugin):
 
     def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
         """The claimant may not end up with a larger share than the victim's job is left with."""
+        if victim.job is claim.job:
+            return Vote.DECLINE  # a swap changes no share, so it could go on for ever
         left = taken.left_to_job(victim.job)
         left.add(victim.request.items(), -1)
         return Vote.ENTITLE if self._claimed_share(claim) <= self._share(left) else Vote.DECLINE

@@ -11,7 +11,15 @@ from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.scheduler.placement import masks
 from tephra_daemon.scheduler.placement.census import Censuses, Profile
-from tephra_daemon.scheduler.placement.peers import Apart, Even, PeerRule, Together, spread_eligible, with_all_keys
+from tephra_daemon.scheduler.placement.peers import (
+    Apart,
+    Even,
+    Fence,
+    PeerRule,
+    Together,
+    spread_eligible,
+    with_all_keys,
+)
 from tephra_daemon.scheduler.placement.views import NodeRule
 from tephra_daemon.scheduler.plugin import Plugin
 from tephra_events.constraints import Taint
@@ -104,6 +112,8 @@ def _pod_affinity_rules(profile: Profile, censuses: Censuses) -> Iterator[PeerRu
 def _spread_rules(profile: Profile, censuses: Censuses) -> Iterator[PeerRule]:
     rules, table = profile.shape.constraints, censuses.table
     required = [spread for spread in rules.spread if spread.required]
+    if profile.fenced:
+        yield Fence(table, profile.fenced)
     for spread, pods in zip(rules.spread, profile.shape.spread_sets, strict=True):
         if spread.required:
             eligible = with_all_keys(required, table) & spread_eligible(spread, rules, table)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.model import HOLDING, RESERVED, SUCCEEDED, Job, NodeState, QueueState, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.table import Mask
@@ -28,6 +29,13 @@ class Victim:
         self.order: Order = ()
         """Volcano's victim order, for ties."""
 
+    def first_back(self) -> "Victim":
+        """The least of it that can start again by itself: the smallest pods that make its job's minimum."""
+        if len(self.tasks) <= self.job.min_member or not self.whole:
+            return self
+        smallest = sorted(self.tasks, key=lambda task: (task.shape.request, task.key))[: self.job.min_member]
+        return Victim(self.job, self.queue, smallest, whole=True)
+
     def frees(self, node: NodeState) -> Resources:
         if not self.whole and self.tasks[0].node is node and self.tasks[0].status is HOLDING:
             return self.request
@@ -37,17 +45,24 @@ class Victim:
 class Taken:
     """Victims that are counted as gone, beyond any that are staged."""
 
-    def __init__(self) -> None:
+    def __init__(self, staged: Sequence[Victim]) -> None:
+        self._staged = staged
+        self._counted: dict[Victim, None] = {}
         self._of_job: defaultdict[Job, Resources] = defaultdict(Resources)
         self._of_queue: defaultdict[QueueState, Resources] = defaultdict(Resources)
         self._of_role: Counter[tuple[Job, str]] = Counter()
 
     def count(self, victim: Victim, step: int) -> None:
+        set_member(self._counted, victim, step > 0)
         self._of_job[victim.job].add(victim.request.items(), step)
         self._of_queue[victim.queue].add(victim.request.items(), step)
         if victim.job.role_minimums:
             for task in victim.tasks:
                 self._of_role[victim.job, task.pod.role] += step
+
+    def gone_from(self, queue: QueueState) -> list[Victim]:
+        """The queue's victims for this claim so far, staged or not."""
+        return [victim for victim in (*self._staged, *self._counted) if victim.queue is queue]
 
     def pods_of(self, job: Job) -> int:
         return self._of_job[job][PODS] if job in self._of_job else 0

@@ -20,7 +20,9 @@ class Jury:
         self.plugins = [plugin for tier in tiers for plugin in tier]
         self.keeps_gangs = any(plugin.keeps_gangs for plugin in self.plugins)
         self._tiers = [[(p, p.reclaimable if claim.reclaims else p.preemptable) for p in tier] for tier in tiers]
-        self._nobody = Taken()
+        self.staged: list[Victim] = []
+        """The victims whose evictions are staged. The planner keeps it."""
+        self._nobody = Taken(self.staged)
 
     def claim_class(self) -> Hashable:
         classes = () if self.claim.reclaims else tuple(plugin.claim_class(self.claim) for plugin in self.plugins)
@@ -67,7 +69,7 @@ class VictimSet:
         self.victims: list[Victim] = []
         self.objection: str | None = None
         """Why the last `add` failed."""
-        self._jury, self._taken = jury, Taken()
+        self._jury, self._taken = jury, Taken(jury.staged)
         self._whole: dict[Job, bool] = {}
 
     def add(self, victim: Victim) -> bool:

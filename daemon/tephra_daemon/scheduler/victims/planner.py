@@ -25,13 +25,16 @@ def stage_evictions(staging: Staging, victims: Sequence[Victim]) -> list[Task]:
 
 class Planner:
     def __init__(self, staging: Staging, pool: Pool, jury: Jury, budget: Budget) -> None:
-        self.victims: list[Victim] = []
         self._staging, self._pool, self._jury, self._budget = staging, pool, jury, budget
 
-    def run(self, quota_excess: Callable[[], dict[str, int]]) -> bool:
+    def run(self, quota_excess: Callable[[], dict[str, int]]) -> list[Victim] | None:
         """`quota_excess` says how far the claimant's queue is over its limits, in the staged state."""
         groups = hardest_first(self._jury.claim.groups)
-        return all(self._place(fit, tasks) for fit, tasks in groups) and self._free_quota(quota_excess())
+        try:
+            done = all(self._place(fit, tasks) for fit, tasks in groups) and self._free_quota(quota_excess())
+            return list(self._jury.staged) if done else None
+        finally:
+            self._jury.staged.clear()
 
     def _place(self, fit: Fit, tasks: list[Task]) -> bool:
         """Room that is idle or being released is used before any more is freed."""
@@ -69,8 +72,8 @@ class Planner:
 
     def _evict(self, victims: list[Victim]) -> list[NodeState]:
         if gangs := [victim.job for victim in victims if victim.whole]:
-            self.victims = [victim for victim in self.victims if victim.job not in gangs]
-        self.victims += victims
+            self._jury.staged[:] = [victim for victim in self._jury.staged if victim.job not in gangs]
+        self._jury.staged += victims
         return list(
             {task.node: None for task in stage_evictions(self._staging, victims) if task.node and task.node.spec}
         )

@@ -42,9 +42,9 @@ class Search:
         self._excess: Mapping[str, int] = excess(limits, jury.claim.queue.allocated, jury.claim.request)
         self._best: Plan | None = None
 
-    def needs_no_victims(self) -> bool:
+    def without_victims(self) -> Plan | None:
         estimate = Estimate(self._claim, self._excess)
-        return estimate.enough() and self._prove([], estimate) is not None
+        return self._prove([], estimate) if estimate.enough() else None
 
     def run(self, pool: Pool) -> Plan | None:
         start = self._staging.mark()
@@ -64,8 +64,7 @@ class Search:
 
     def stage_attempt(self, pool: Pool) -> list[Victim] | None:
         """Stage the planner's choice, as far as it gets. None if that is not the whole way."""
-        planner = Planner(self._staging, pool, self._jury, self._budget)
-        return planner.victims if planner.run(self._staged_excess) else None
+        return Planner(self._staging, pool, self._jury, self._budget).run(self._staged_excess)
 
     def stage(self, plan: Plan) -> None:
         stage_evictions(self._staging, plan.victims)
