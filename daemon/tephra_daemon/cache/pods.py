@@ -11,14 +11,12 @@ def put_pod(cluster: Cluster, pod: Pod) -> None:
     task = cluster.tasks.get(pod.key)
     if task is None:
         task = Task(pod, cluster.shapes.of(pod))
-        cluster.link(task, _job_for(cluster, pod))
-        settle(cluster, task)
+        _join(cluster, task)
         return
     old_job, old_node, old_shape, was_holding = task.job, task.node, task.shape, task.status is HOLDING
     cluster.unlink(task)
     task.pod, task.shape = pod, cluster.shapes.of(pod)
-    cluster.link(task, _job_for(cluster, pod))
-    settle(cluster, task)
+    _join(cluster, task)
     cluster.shapes.drop_if_unused(old_shape)
     if was_holding and task.status in (RELEASING, IDLE):
         _note_departure(cluster, old_job, old_node)
@@ -83,6 +81,7 @@ def drop_node_if_empty(cluster: Cluster, node: NodeState) -> None:
 
 
 def implied_group(job: Job) -> ImpliedGroup | None:
+    """Pods that were given the same UID share one, and the first by name decides its terms."""
     pods = [task.pod for task in job.tasks if not task.pod.group]
     return _group_for(min(pods, key=lambda pod: pod.name)) if pods else None
 
@@ -100,17 +99,15 @@ def _group_for(pod: Pod) -> ImpliedGroup:
     )
 
 
-def _job_for(cluster: Cluster, pod: Pod) -> Job | None:
-    """None for another scheduler's pod."""
-    if not (pod.scheduler in cluster.settings.scheduler_names if pod.scheduler else pod.group):
-        return None
-    if pod.group:
-        return cluster.job(f"{pod.namespace}/{pod.group}")
-    group = _group_for(pod)
-    job = cluster.job(group.key)
-    if job.group is None or isinstance(job.group, ImpliedGroup):
-        set_group(cluster, job, group)
-    return job
+def _join(cluster: Cluster, task: Task) -> None:
+    """Another scheduler's pod joins no job."""
+    pod = task.pod
+    ours = pod.scheduler in cluster.settings.scheduler_names if pod.scheduler else bool(pod.group)
+    job = cluster.job(f"{pod.namespace}/{pod.group or _group_for(pod).name}") if ours else None
+    cluster.link(task, job)
+    if job and not pod.group and (job.group is None or isinstance(job.group, ImpliedGroup)):
+        set_group(cluster, job, implied_group(job))
+    settle(cluster, task)
 
 
 def _lapse(cluster: Cluster, task: Task) -> None:
@@ -130,6 +127,6 @@ def _tidy(cluster: Cluster, job: Job | None, node: NodeState | None) -> None:
     if node:
         drop_node_if_empty(cluster, node)
     if job:
-        if isinstance(job.group, ImpliedGroup) and implied_group(job) is None:
-            set_group(cluster, job, None)
+        if isinstance(job.group, ImpliedGroup):
+            set_group(cluster, job, implied_group(job))
         drop_if_empty(cluster, job)

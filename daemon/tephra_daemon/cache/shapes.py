@@ -15,8 +15,11 @@ from tephra_events.quantity import CPU, MEMORY, PODS
 if TYPE_CHECKING:
     from tephra_daemon.cache.model import Task
 
-SCORING_NAMES = {CPU: "scoring cpu", MEMORY: "scoring memory"}
-"""Nodes total the requests as scorers count them under these names, beside the real ones."""
+SCORING_NAMES = {CPU: "\ud800cpu", MEMORY: "\ud800memory"}
+"""Nodes total the requests as scorers count them under these names, beside the real ones.
+
+UTF-8 cannot hold a lone surrogate, so no logged resource has such a name.
+"""
 
 
 class Stance(NamedTuple):

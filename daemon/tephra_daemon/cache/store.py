@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -14,6 +15,9 @@ from tephra_daemon.cache.resources import clamped
 from tephra_daemon.cache.settings import Settings
 from tephra_events.checkpoint import Stored
 from tephra_events.objects import AnyObject, Namespace, Node, Pod, PodGroup, PriorityClass, Queue, Service
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
 
 
 class Store:
@@ -56,8 +60,8 @@ class Store:
             for job in cluster.jobs.values():
                 set_group(cluster, job, job.group)
         if old.scheduler_names != settings.scheduler_names:
-            for task in list(cluster.tasks.values()):
-                put_pod(cluster, task.pod)
+            for key in sorted(cluster.tasks):
+                put_pod(cluster, cluster.tasks[key].pod)
 
     def _fold(self, subject: AnyObject, old: AnyObject | None, *, present: bool) -> None:
         cluster = self.cluster
@@ -78,18 +82,12 @@ class Store:
             case PriorityClass():
                 _set_priority_class(cluster, subject.name, subject if present else None)
             case Namespace():
-                cluster.namespaces[subject.name] = subject
-                if not present:
-                    del cluster.namespaces[subject.name]
+                _set_entry(cluster.namespaces, subject.name, subject if present else None)
             case Service():
-                for service, step in ((old, -1), (subject if present else None, 1)):
-                    if isinstance(service, Service):
-                        cluster.services.count(set_of_selector(service.selector, service.namespace), step)
+                _set_service(cluster, old, subject if present else None)
             case _:
                 key = subject.namespace, f"{subject.kind}/{subject.name}"
-                cluster.owners[key] = subject
-                if not present:
-                    del cluster.owners[key]
+                _set_entry(cluster.owners, key, subject if present else None)
 
 
 def _completed(given: AnyObject, old: AnyObject | None, change_number: int, time_us: int) -> AnyObject:
@@ -121,10 +119,20 @@ def _set_queue(cluster: Cluster, name: str, spec: Queue | None) -> None:
 
 
 def _set_priority_class(cluster: Cluster, name: str, spec: PriorityClass | None) -> None:
-    if spec:
-        cluster.priority_classes[name] = spec
-    else:
-        del cluster.priority_classes[name]
+    _set_entry(cluster.priority_classes, name, spec)
     for job in cluster.jobs.values():
         job.priority = priority_of(cluster, job.group)
         cluster.touch(job)
+
+
+def _set_service(cluster: Cluster, old: AnyObject | None, new: Service | None) -> None:
+    for service, step in ((old, -1), (new, 1)):
+        if isinstance(service, Service):
+            cluster.services.count(set_of_selector(service.selector, service.namespace), step)
+
+
+def _set_entry(entries: dict[_Key, _Value], key: _Key, value: _Value | None) -> None:
+    if value is None:
+        del entries[key]
+    else:
+        entries[key] = value

@@ -1,12 +1,13 @@
 """What preempt and reclaim share: one statement for a job's minimum, then one for each further pod."""
 
 from collections import Counter
+from collections.abc import Hashable
 from functools import partial
 from itertools import islice
 
 from msgspec.structs import replace
 
-from tephra_daemon.cache.model import PENDING, RESERVED, Job, QueueState, Task
+from tephra_daemon.cache.model import HOLDING, PENDING, RESERVED, Job, QueueState, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.actions._order import queue_by_queue
 from tephra_daemon.scheduler.budget import Budget
@@ -21,7 +22,6 @@ from tephra_daemon.scheduler.short_gangs import short_gangs
 from tephra_daemon.scheduler.statement import Statement
 from tephra_daemon.scheduler.victims.claim import Claim
 from tephra_daemon.scheduler.victims.jury import Jury
-from tephra_daemon.scheduler.victims.pool import Pool
 from tephra_daemon.scheduler.victims.search import Plan, Search
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.reasons import Details, Reason
@@ -32,22 +32,34 @@ _MOST_CLAIMS_LOST = 3
 """The votes rule out swaps, but not every longer circle through room that allocate lends. This ends those (law 8)."""
 
 
+class _Failures:
+    """What failed claims found out, for claims of the same kind that come before anything else is committed."""
+
+    def __init__(self) -> None:
+        self.reasons: dict[Hashable, Reason] = {}
+        self.protections: dict[Hashable, Counter[str]] = {}
+
+
 def evict_for_starving(session: Session, action: str, *, reclaims: bool) -> None:
     order = list(queue_by_queue(session.policy, session.candidates(action)))
     short = dict.fromkeys(short_gangs(session))
+    failures = _Failures()
+
+    def attempt(queue: QueueState, job: Job) -> bool:
+        return _Attempt(Statement(session, job, action), queue, reclaims, failures).run()
+
     for queue, job in sorted(order, key=lambda pair: pair[1] not in short):
         while session.policy.starving(job, default=reclaims) and session.placeable(job):
-            if not session.guarded(job, action, partial(_attempt, session, queue, job, action, reclaims)):
+            committed = session.guarded(job, action, partial(attempt, queue, job))
+            if committed or not session.shortcuts:
+                failures = _Failures()
+            if not committed:
                 break
 
 
-def _attempt(session: Session, queue: QueueState, job: Job, action: str, reclaims: bool) -> bool:
-    return _Attempt(Statement(session, job, action), queue, reclaims).run()
-
-
 class _Attempt:
-    def __init__(self, statement: Statement, queue: QueueState, reclaims: bool) -> None:
-        self._statement, self._queue, self._reclaims = statement, queue, reclaims
+    def __init__(self, statement: Statement, queue: QueueState, reclaims: bool, failures: _Failures) -> None:
+        self._statement, self._queue, self._reclaims, self._failures = statement, queue, reclaims, failures
         self._session, self._job, self._policy = statement.session, statement.job, statement.session.policy
         self._need = self._policy.need(self._job, self._policy.hold_gap(self._job), RESERVED)
         self._failure: tuple[Wait, RolledBack] | None = None
@@ -68,11 +80,11 @@ class _Attempt:
         chosen = list(islice(selections(session.placer, willing, self._need), _MOST_SELECTIONS))
         budget = self._budget()
         searches = [found for tasks in chosen if (found := self._search_for(tasks, budget))]
-        for _, search in searches:
-            if plan := search.without_victims():
-                return self._use_free_room(search, plan, outranking)
         for jury, search in searches:
-            if self._stage(jury, search, budget):
+            if plan := search.without_victims():
+                return self._use_free_room(jury.claim, search, plan, outranking)
+        for jury, search in searches:
+            if self._stage(jury, search, budget, only=len(searches) == 1):
                 outranking.give_back()
                 return statement.commit()
         statement.rollback()
@@ -80,9 +92,9 @@ class _Attempt:
             statement.discard(*self._failure)
         return False
 
-    def _use_free_room(self, search: Search, plan: Plan, outranking: Outranking) -> bool:
-        """That is allocate's work, unless the gang waits for held room. Whoever took it then would be evicted next."""
-        if self._reclaims or not (self._job.reserved and self._policy.bind_gap(self._job)):
+    def _use_free_room(self, claim: Claim, search: Search, plan: Plan, outranking: Outranking) -> bool:
+        """That is allocate's work, unless the job is gathering room: whoever took it would be evicted next."""
+        if not self._job.reserved or self._policy.quota_refusal(self._queue, claim.request):
             self._statement.rollback()
             return False
         search.stage(plan)
@@ -109,20 +121,30 @@ class _Attempt:
         limits = [] if self._reclaims else policy.limits(queue)
         return jury, Search(session.staging, session.placer, jury, limits, budget)
 
-    def _stage(self, jury: Jury, search: Search, budget: Budget) -> bool:
-        pool, out_of_reach = self._session.pools.for_claim(jury, self._session.now_us)
-        anyone = pool.has_any(jury)
-        plan = search.run(pool) if anyone else None
-        if plan:
-            self._judge(jury, plan)
-            search.stage(plan)
-            return True
-        reason = Reason.NOT_ENOUGH_VICTIMS if anyone else Reason.NO_VICTIMS
-        if budget.spent:
-            reason = Reason.SEARCH_BUDGET_SPENT
+    def _stage(self, jury: Jury, search: Search, budget: Budget, *, only: bool) -> bool:
+        """Searches that share a budget affect each other, so only a lone one's failure is remembered."""
+        kind = self._standing(jury), tuple((fit, len(tasks)) for fit, tasks in jury.claim.groups.items())
+        reason = self._failures.reasons.get(kind) if only else None
+        if reason is None:
+            pool, _ = self._session.pools.for_claim(jury, self._session.now_us)
+            anyone = pool.has_any(jury)
+            if plan := search.run(pool) if anyone else None:
+                self._judge(jury, plan)
+                search.stage(plan)
+                return True
+            reason = Reason.NOT_ENOUGH_VICTIMS if anyone else Reason.NO_VICTIMS
+            reason = Reason.SEARCH_BUDGET_SPENT if budget.spent else reason
+            if only:
+                self._failures.reasons[kind] = reason
         if self._failure is None or (budget.spent and self._failure[0].reason != reason):
-            self._failure = self._explain(reason, jury.claim, pool, out_of_reach)
+            self._failure = self._explain(reason, jury.claim)
         return False
+
+    def _standing(self, jury: Jury) -> Hashable:
+        """All that decides who may be evicted for a claim."""
+        job = self._job
+        shapes = tuple(task.shape for task in jury.claim.tasks) if self._reclaims else ()
+        return self._queue, job.priority, jury.claim_class(), job if job.counts[HOLDING] else None, shapes
 
     def _judge(self, jury: Jury, plan: Plan) -> None:
         cause = "Reclaimed" if self._reclaims else "Preempted"
@@ -131,7 +153,7 @@ class _Attempt:
             verdict = Verdict(cause, self._job, rule, victim.whole, grounds)
             self._statement.verdicts.update(dict.fromkeys(victim.tasks, verdict))
 
-    def _explain(self, reason: Reason, claim: Claim, pool: Pool, out_of_reach: Counter[str]) -> tuple[Wait, RolledBack]:
+    def _explain(self, reason: Reason, claim: Claim) -> tuple[Wait, RolledBack]:
         """Stage the attempt once more to see where it stops, unless nothing would be written about it."""
         session, job = self._session, self._job
         if session.last_discard(job, self._statement.action) == reason and job in session.waits:
@@ -139,13 +161,16 @@ class _Attempt:
         found = self._search_for(list(claim.tasks), self._budget())
         if found is None:
             return Wait(reason), RolledBack()
-        _, search = found
-        protected = out_of_reach + search.protections(pool)
+        jury, search = found
+        pool, out_of_reach = session.pools.for_claim(jury, session.now_us)
+        known, standing = self._failures.protections, self._standing(jury)
+        if standing not in known:
+            known[standing] = out_of_reach + search.protections(pool)
         start = session.staging.mark()
         search.stage_attempt(pool)
         details, undone = self._shortage(claim), self._statement.staged()
         session.staging.rollback(start)
-        return Wait(reason, replace(details, protected=dict(protected))), undone
+        return Wait(reason, replace(details, protected=dict(known[standing]))), undone
 
     def _shortage(self, claim: Claim) -> Details:
         """In the staged state: the first task that has no node, or else the quota that is still lacking."""
