@@ -62,8 +62,10 @@ def test_bad_input_gives_status_2_one_line_and_no_data(tmp_path, words, complain
 
 def test_what_would_surprise_is_noted():
     manifests = [{"kind": "Secret"}, {"kind": "Pod", "metadata": {"name": "p"}}]
-    notes = tephra("schedule", "-", input=json.dumps(manifests)).stderr
-    assert [phrase for phrase in ("1 Secret", "no nodes", "default/p: schedulerName") if phrase not in notes] == []
+    notes = tephra("schedule", "-", os.devnull, input=json.dumps(manifests)).stderr
+    assert [
+        phrase for phrase in ("1 Secret", "is empty", "no nodes", "default/p: schedulerName") if phrase not in notes
+    ] == []
 
 
 def test_names_from_the_cluster_stay_text_in_the_terminal():

@@ -22,4 +22,6 @@ def _read(paths: Iterable[Path]) -> list[AnyObject]:
     if manifests.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(manifests.skipped.items()))
         note(f"skipped objects of kinds that scheduling does not read: {kinds}")
+    for file in manifests.empty:
+        note(f"{file} is empty")
     return manifests.objects

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from tephra_events.errors import InputError
 from tephra_events.fields import Fields, describe
@@ -17,6 +18,8 @@ class Manifests:
     objects: list[AnyObject] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     """How many objects were of a kind that scheduling does not read."""
+    empty: list[Path] = field(default_factory=list)
+    """Files with no document at all, as a failed export leaves."""
 
 
 def read_manifests(paths: Iterable[Path | str]) -> Manifests:
@@ -24,7 +27,10 @@ def read_manifests(paths: Iterable[Path | str]) -> Manifests:
     manifests = Manifests()
     for path in paths:
         for file in files_in(Path(path)):
-            for number, item in enumerate(_items(file), 1):
+            documents = read_documents(file)
+            if not documents:
+                manifests.empty.append(file)
+            for number, item in enumerate(_items(file, documents), 1):
                 try:
                     found = to_object(item)
                 except InputError as error:
@@ -36,8 +42,8 @@ def read_manifests(paths: Iterable[Path | str]) -> Manifests:
     return manifests
 
 
-def _items(file: Path) -> Iterator[object]:
-    for document in read_documents(file):
+def _items(file: Path, documents: list[Any]) -> Iterator[object]:
+    for document in documents:
         kind = str(document.get("kind")) if isinstance(document, dict) else ""
         if isinstance(document, list):
             yield from document

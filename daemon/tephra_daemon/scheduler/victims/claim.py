@@ -74,12 +74,15 @@ class Taken:
         return _less(queue.allocated, self._of_queue.get(queue))
 
     def can_spare(self, victim: Victim) -> bool:
-        """Whether the job, and the pod's role, keep their minimums without this one pod."""
+        """Whether the job, and all its roles, have their minimums without this one pod."""
         job, role = victim.job, victim.tasks[0].pod.role
         if victim.whole or job.ready_count - self.pods_of(job) <= job.min_member:
             return False
+        if not job.role_minimums:
+            return True
         counts = job.role_counts[role]
-        return counts[HOLDING] + counts[SUCCEEDED] - self._of_role[job, role] > job.role_minimums.get(role, 0)
+        left = counts[HOLDING] + counts[SUCCEEDED] - self._of_role[job, role]
+        return left > job.role_minimums.get(role, 0) and not job.role_gaps()
 
 
 def _less(amounts: Resources, taken: Resources | None) -> Resources:
