@@ -200,6 +200,11 @@ def without(placed, pods):
     return [(pod, name) for pod, name in placed if pod.key not in gone]
 
 
+def holds_more_than_room(model):
+    """Law 7 then also fences a domain, or protects the pods that the claimant must be near. That is not modelled."""
+    return any(model.pods[key].constraints.spread or model.pods[key].constraints.affinity for key in model.reservations)
+
+
 def makes_room(model, job, pods, victims):
     placed = without(model.later(), victims)
     return within_quota(model, job, pods, placed) and can_place(model, pods, placed)

@@ -99,9 +99,9 @@ FAULTS = [
         "10_a_job",
         "no victim is sought for quota or for a conflict",
         "scheduler/victims/search.py",
-        "        start = self._staging.mark()\n        victims =",
+        "        plans = filter(",
         "        if self._excess or any(fit.rules for fit in self._claim.groups):\n            return None\n"
-        "        start = self._staging.mark()\n        victims =",
+        "        plans = filter(",
     ),
     Fault(
         "10_a_queue",

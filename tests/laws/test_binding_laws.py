@@ -110,8 +110,8 @@ def test_law_9_overcommit_refuses_no_job_that_could_be_bound_now(setting, backlo
 def unserved(world):
     """Jobs below their minimum, with each set of pods that would bring them to it."""
     model = world.model
-    if any(model.pods[key].constraints.spread for key in model.reservations):
-        return []  # law 7 then keeps other pods out of whole domains, which the checker does not model
+    if checker.holds_more_than_room(model):
+        return []
     admitted = (job for job, status in model.statuses.items() if status.phase != "Pending")
     return [(job, pods) for job in admitted for pods in checker.minimums(model, job) if pods]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from tephra_daemon.scheduler.waits import Wait
+from tephra_daemon.scheduler.waits import EVICTIONS, Wait
 from tephra_events.decisions import Grounds
 from tephra_events.quantity import format_amounts
 from tephra_events.reasons import Details, Reason
@@ -65,6 +65,12 @@ def _victims(d: Details) -> str:
     return _nodes(d) + _protected(d)
 
 
+def _eviction_limit(d: Details) -> str:
+    needed, limit = d.needed[EVICTIONS], d.limit[EVICTIONS]
+    outlook = "so it never lets them through" if needed > limit else f"of which {d.free[EVICTIONS]} are left for it"
+    return f"evictions needed: {needed}; maxEvictionsPerMinute is {limit}, {outlook}"
+
+
 def _until(d: Details) -> str:
     return format_time(d.until_us or 0)
 
@@ -99,10 +105,7 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
     Reason.NOT_ENOUGH_VICTIMS: lambda d: f"the pods that may be evicted are not enough: {_victims(d)}",
     Reason.SEARCH_BUDGET_SPENT: lambda d: f"the search for a placement used up its budget: {_victims(d)}",
     Reason.CIRCLING: lambda d: "it keeps losing the room that is freed for it; it evicts again once demand changes",
-    Reason.EVICTION_LIMIT: lambda d: (
-        f"evictions needed: {d.pods_needed}; maxEvictionsPerMinute is {d.limit['evictions']} and leaves {d.pods_found}"
-        + ("; it must be raised for these ever to run" if (d.pods_needed or 0) > d.limit["evictions"] else "")
-    ),
+    Reason.EVICTION_LIMIT: _eviction_limit,
     Reason.LAW_BROKEN: lambda d: f"a fault in Tephra was caught and undone; please report it: {d.subject}",
     Reason.INTERNAL_ERROR: lambda d: f"a fault in Tephra was caught and undone; please report it: {d.subject}",
 }

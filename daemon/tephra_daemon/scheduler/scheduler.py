@@ -19,7 +19,7 @@ from tephra_daemon.scheduler.quota import loggable
 from tephra_daemon.scheduler.recorder import Stamp
 from tephra_daemon.scheduler.session import Fault, Session, Tools
 from tephra_daemon.scheduler.statuses import record_statuses
-from tephra_daemon.scheduler.victims.pool import Pools
+from tephra_daemon.scheduler.victims.pools import Pools
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.decisions import Decision
 from tephra_events.reasons import Details

@@ -12,7 +12,7 @@ from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.policy import Policy
 from tephra_daemon.scheduler.recorder import Recorder, RolledBack, Stamp
 from tephra_daemon.scheduler.staging import Staging
-from tephra_daemon.scheduler.victims.pool import Pools
+from tephra_daemon.scheduler.victims.pools import Pools
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.reasons import Details, Reason
 from tephra_events.times import MINUTE_US
@@ -48,6 +48,8 @@ class Session:
         self.waits: dict[Job, Wait] = {}
         self.faults: list[Fault] = []
         self.committed_mark = 0
+        self.evictions_spoken_for = False
+        """A statement waits for the eviction limit, and later ones may not keep it waiting for ever."""
         self._discards: dict[tuple[Job, str], str] = {}
         self._ordered: dict[Job, list[Task]] = {}
 
@@ -89,8 +91,8 @@ class Session:
         return self._discards.get((job, action)) or job.discards.get(action)
 
     def discard(self, job: Job, action: str, wait: Wait, undone: RolledBack | None = None) -> None:
-        """Note a failed attempt. What stopped an eviction is the job's own reason only if nothing else is."""
-        if action not in EVICTING_ACTIONS or job not in self.waits:
+        """Note a failed attempt. What stopped an eviction is the job's own reason only if nothing else does."""
+        if action not in EVICTING_ACTIONS or job not in self.waits or wait.reason is Reason.EVICTION_LIMIT:
             self.waits[job] = wait
         if self.last_discard(job, action) != wait.reason:
             self._discards[job, action] = wait.reason
@@ -116,4 +118,4 @@ class Session:
         if not limit:
             return None
         recent = sum(time_us + MINUTE_US > self.now_us for time_us in self.cluster.eviction_times_us)
-        return max(0, limit - recent - self.recorder.eviction_count)
+        return 0 if self.evictions_spoken_for else max(0, limit - recent - self.recorder.eviction_count)

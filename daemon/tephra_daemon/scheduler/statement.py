@@ -5,7 +5,7 @@ from tephra_daemon.scheduler.audit import broken_law
 from tephra_daemon.scheduler.recorder import RolledBack, Verdict
 from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.staging import Step
-from tephra_daemon.scheduler.waits import Wait
+from tephra_daemon.scheduler.waits import EVICTIONS, Wait
 from tephra_events.decisions import Staged
 from tephra_events.reasons import Details, Reason
 from tephra_events.record import MAX_TIME_US
@@ -53,10 +53,10 @@ class Statement:
             session.fail(self.job, self.action, Reason.LAW_BROKEN, LawBrokenError(law), law)
             return False
         if self.verdicts and (left := session.evictions_left()) is not None and len(self.verdicts) > left:
-            limit = {"evictions": session.cluster.settings.max_evictions_per_minute}
-            self.discard(
-                Wait(Reason.EVICTION_LIMIT, Details(limit=limit, pods_needed=len(self.verdicts), pods_found=left))
-            )
+            limit, needed = session.cluster.settings.max_evictions_per_minute, len(self.verdicts)
+            session.evictions_spoken_for |= needed <= limit
+            details = Details(needed={EVICTIONS: needed}, free={EVICTIONS: left}, limit={EVICTIONS: limit})
+            self.discard(Wait(Reason.EVICTION_LIMIT, details))
             return False
         # Room is given up before it is taken, so that the decisions make sense one by one.
         if self._released or self.verdicts:

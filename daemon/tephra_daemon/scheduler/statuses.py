@@ -9,6 +9,7 @@ from tephra_daemon.scheduler.eligibility import (
     task_hindrance,
     unsupported,
 )
+from tephra_daemon.scheduler.placement.rejections import explain_shortfall
 from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.objects import JobPhase
@@ -24,7 +25,16 @@ def record_statuses(session: Session) -> None:
         if moved_on or (wait.reason if wait else None) != job.reason:
             changed.append((job.key, job, phase, wait))
     for _, job, phase, wait in sorted(changed, key=lambda change: change[0]):
-        session.recorder.status(job, phase, wait)
+        session.recorder.status(job, phase, wait and _with_numbers(session, job, wait))
+
+
+def _with_numbers(session: Session, job: Job, wait: Wait) -> Wait:
+    """A job that was not tried again has a reason without numbers, which a change of phase still has to write."""
+    if wait.reason is not Reason.NO_NODE_FITS or wait.details.nodes is not None:
+        return wait
+    needed = max(session.policy.bind_gap(job), 1)
+    details = explain_shortfall(session.staging, session.placer, session.placeable(job), needed)
+    return Wait(wait.reason, details or wait.details)
 
 
 def _phase(job: Job) -> JobPhase:

@@ -6,6 +6,9 @@ from typing import NamedTuple
 from tephra_events.quantity import PODS
 from tephra_events.reasons import NO_DETAILS, Details, Reason
 
+EVICTIONS = "evictions"
+"""What the details of the eviction limit count, in place of a resource."""
+
 
 class Wait(NamedTuple):
     reason: Reason

@@ -45,9 +45,9 @@ class Fit:
                 break
         return None
 
-    def best(self, now: bool) -> NodeState | None:
+    def best(self, now: bool, within: Mask | None = None) -> NodeState | None:
         """Rows are in name order and argmax takes the first, so a tie goes to the first name."""
-        scores = self.scores(now)
+        scores = self.scores(now) if within is None else np.where(within, self.scores(now), NO_ROOM)
         if not len(scores):
             return None
         row = scores.argmax()

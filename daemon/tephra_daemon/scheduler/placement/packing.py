@@ -93,7 +93,7 @@ class _Packing:
     def _other_rows(self, fit: Fit) -> list[int]:
         scores = fit.scores(self._now)
         rows: list[int] = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > NO_ROOM)].tolist()
-        if not self._budget.spend(len(rows) // _ROWS_PER_STEP):
+        if not self._budget.spend(len(rows) // _ROWS_PER_STEP + len(self._fits) - 1):
             return []
         return (self._across_domains(fit, rows) if self._related else self._unlike(rows))[1:]
 

@@ -125,9 +125,12 @@ class Together(PeerRule):
 
     def capacity(self, slots: Floats) -> int:
         slots = slots * self.allows(World.LATER)
-        if self._is_first([self.census.per_domain(World.LATER, domains) for domains in self.keys]):
+        if self.is_first():
             return int(min(sum_by_domain(slots, domains).max() for domains in self.keys))
         return int(slots.sum())
+
+    def is_first(self) -> bool:
+        return self._is_first([self.census.per_domain(World.LATER, domains) for domains in self.keys])
 
     def _is_first(self, counts: list[Floats]) -> bool:
         return self.counts_itself and not any(count.any() for count in counts)

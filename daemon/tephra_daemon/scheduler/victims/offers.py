@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tephra_daemon.cache.model import HOLDING, NodeState
+from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.peers import Conflict
@@ -34,10 +35,11 @@ class Offer(NamedTuple):
 class Offers:
     """With peer rules it is good for one pod; without, it follows the evictions that `changed` reports."""
 
-    def __init__(self, fit: Fit, pool: Pool, jury: Jury, budget: Budget) -> None:
+    def __init__(self, fit: Fit, pool: Pool, jury: Jury, budget: Budget, within: Mask | None) -> None:
         self._fit, self._pool, self._jury, self._budget = fit, pool, jury, budget
         view = fit.view
-        self._nodes, self._admitted = view.table.nodes, view.admitted.tolist()
+        admitted = view.admitted if within is None else view.admitted & within
+        self._nodes, self._admitted = view.table.nodes, admitted.tolist()
         self.most_at_once = 1 if fit.rules else MOST_AT_ONCE
         self._round = 0
         self._changed_in: dict[int, int] = {}
@@ -46,7 +48,7 @@ class Offers:
         self._offers: list[list[Offer]] = [[] for _ in range(self.most_at_once + 1)]
         self._blocks = [(fit.allowed_by(rule, now=False), rule.conflicts()) for rule in fit.rules]
         self._cures: dict[int, list[Victim] | None] = {}
-        roomy = view.later > NO_ROOM if fit.rules else np.zeros(len(self._nodes), np.bool_)
+        roomy = (view.later > NO_ROOM) & admitted if fit.rules else np.zeros(len(self._nodes), np.bool_)
         skipped = roomy.tolist()
         self._bounds[1] = [(0, (), row, 0) for row in np.flatnonzero(roomy).tolist()]
         for bound in self._wanted(pool.bounds(fit.shape)):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from tephra_daemon.cache.model import HOLDING, RELEASING, RESERVED, NodeState, Task
+from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.packing import hardest_first
@@ -24,7 +25,9 @@ def stage_evictions(staging: Staging, victims: Sequence[Victim]) -> list[Task]:
 
 
 class Planner:
-    def __init__(self, staging: Staging, pool: Pool, jury: Jury, budget: Budget) -> None:
+    def __init__(self, staging: Staging, pool: Pool, jury: Jury, budget: Budget, region: Mask | None) -> None:
+        """`region` confines the tasks that have pod affinity."""
+        self._region = region
         self._staging, self._pool, self._jury, self._budget = staging, pool, jury, budget
 
     def run(self, quota_excess: Callable[[], dict[str, int]]) -> list[Victim] | None:
@@ -40,12 +43,13 @@ class Planner:
         """Room that is idle or being released is used before any more is freed."""
         left = tasks[::-1]
         offers = None
+        within = self._region if fit.shape.affinity_set else None
         while left:
-            if node := fit.best(now=False):
+            if node := fit.best(now=False, within=within):
                 self._staging.move(left.pop(), RESERVED, node)
                 continue
             if offers is None or fit.rules:
-                offers = Offers(fit, self._pool, self._jury, self._budget)
+                offers = Offers(fit, self._pool, self._jury, self._budget, within)
             wanted = 1 if fit.rules else len(left)
             plan = _best_value(offers, wanted) if wanted > MOST_AT_ONCE else _lightest_combination(offers, wanted)
             if not plan:

@@ -1,11 +1,10 @@
 """Who could be evicted for a class of claims. A pool is kept between claims, and redoes only the jobs that changed."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from operator import attrgetter
 from typing import NamedTuple
 
-from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import HOLDING, Job, NodeState, QueueState, Task
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.plugin import Key
@@ -13,12 +12,10 @@ from tephra_daemon.scheduler.policy import Policy
 from tephra_daemon.scheduler.victims.bounds import Bound, bounds_on
 from tephra_daemon.scheduler.victims.claim import Order, Victim
 from tephra_daemon.scheduler.victims.jury import Jury
-from tephra_events.quantity import PODS
 
 cheapest_first = attrgetter("weight", "order")
 
 _LEVEL_BITS = 24  # no set has this many bits' worth of pods, so one level never carries into the next
-_MOST_POOLS = 32
 _MOST_SHAPES = 16
 _INVERTED = bytes(range(255, -1, -1))
 
@@ -73,7 +70,7 @@ class Pool:
     def bounds_on(self, node: NodeState, shape: Shape) -> list[Bound]:
         return bounds_on(node, shape, self.on(node), self._spare)
 
-    def refresh(self, jury: Jury, barred: frozenset[Task]) -> None:
+    def refresh(self, jury: Jury, barred: Mapping[Task, str]) -> None:
         """Call it with nothing evicted for the claim yet."""
         stale = [queue for queue in self._ranks if self._queue_versions.get(queue) != queue.version]
         if not stale:
@@ -96,7 +93,7 @@ class Pool:
                     del self._on_node[node]
                 self._drop_bounds(node)
 
-    def _learn(self, job: Job, queue: QueueState, jury: Jury, barred: frozenset[Task]) -> None:
+    def _learn(self, job: Job, queue: QueueState, jury: Jury, barred: Mapping[Task, str]) -> None:
         if job is jury.claim.job and jury.claim.below_minimum:
             return  # swapping its own pods brings it no nearer to its minimum
         victims, protected = _candidates(job, queue, jury, barred)
@@ -126,7 +123,9 @@ class Pool:
         victim.order = needed, *_reversed((*policy.job_rank(job), *min(map(policy.task_key, victim.tasks))))
 
 
-def _candidates(job: Job, queue: QueueState, jury: Jury, barred: frozenset[Task]) -> tuple[list[Victim], Counter[str]]:
+def _candidates(
+    job: Job, queue: QueueState, jury: Jury, barred: Mapping[Task, str]
+) -> tuple[list[Victim], Counter[str]]:
     running = sorted((task for task in job.tasks if task.status is HOLDING), key=attrgetter("key"))
     victims: list[Victim] = []
     objections: list[str] = []
@@ -146,60 +145,13 @@ def _candidates(job: Job, queue: QueueState, jury: Jury, barred: frozenset[Task]
     return victims, Counter(objections)
 
 
-def _barrier(task: Task, barred: frozenset[Task]) -> str | None:
+def _barrier(task: Task, barred: Mapping[Task, str]) -> str | None:
     if not task.pod.preemptable:
         return "preemptable: false"
     if not (task.pod.node or task.bind):
         return "a bind in this session"
-    return "backoff" if task in barred else None
+    return barred.get(task)
 
 
 def _reversed(key: Key) -> Order:
     return tuple(part.encode().translate(_INVERTED) + b"\xff" if isinstance(part, str) else -part for part in key)
-
-
-class Pools:
-    """Good for as long as the policy and the node table."""
-
-    def __init__(self, cluster: Cluster, policy: Policy, *, keep: bool) -> None:
-        self._cluster, self._policy, self._keep = cluster, policy, keep
-        self._pools: dict[Hashable, Pool] = {}
-        self._priorities: dict[str, tuple[QueueState, int, frozenset[int]]] = {}
-
-    def for_claim(self, jury: Jury, now_us: int) -> tuple[Pool, Counter[str]]:
-        """The pool, and the pods of other queues that are out of reach."""
-        cluster, claim = self._cluster, jury.claim
-        ranks, protected = self._other_queues(jury) if claim.reclaims else ({claim.queue: 0}, Counter())
-        barred = frozenset(task for task in cluster.backing_off if task.status is HOLDING and task.backs_off(now_us))
-        priorities = sorted({priority for queue in ranks for priority in self._priorities_in(queue)})
-        own = claim.job if claim.job.counts[HOLDING] and not claim.reclaims else None
-        # The cluster's total is in the key because job order may rest on shares.
-        total = tuple(cluster.total().present().items())
-        key = jury.claim_class(), frozenset(ranks.items()), barred, tuple(priorities), own, total
-        pool = self._pools.pop(key, None) or Pool(self._policy, ranks, priorities)
-        if self._keep:
-            self._pools[key] = pool
-        if len(self._pools) > _MOST_POOLS:
-            del self._pools[next(iter(self._pools))]
-        pool.refresh(jury, barred)
-        return pool, protected
-
-    def _priorities_in(self, queue: QueueState) -> frozenset[int]:
-        known = self._priorities.get(queue.name)
-        if known is None or known[0] is not queue or known[1] != queue.edits:
-            known = self._priorities[queue.name] = queue, queue.edits, frozenset(job.priority for job in queue.jobs)
-        return known[2]
-
-    def _other_queues(self, jury: Jury) -> tuple[dict[QueueState, int], Counter[str]]:
-        """Queues lose pods in the reverse of the order in which they are served."""
-        keys: dict[QueueState, Key] = {}
-        protected: Counter[str] = Counter()
-        for queue in self._cluster.queues.values():
-            if queue.spec and queue is not jury.claim.queue and queue.allocated[PODS]:
-                keepers = (plugin.name for plugin in jury.plugins if not plugin.may_lose(queue))
-                if keeper := next(keepers, None) if queue.spec.reclaimable else "reclaimable: false":
-                    protected[keeper] += queue.allocated[PODS]
-                else:
-                    keys[queue] = self._policy.queue_rank(queue)
-        ranks = {key: rank for rank, key in enumerate(sorted(set(keys.values()), reverse=True))}
-        return {queue: ranks[key] for queue, key in keys.items()}, protected

@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from tephra_daemon.cache.model import RESERVED, NodeState, Task
 from tephra_daemon.cache.resources import Resources
+from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.placement.packing import pack
 from tephra_daemon.scheduler.placement.placer import Placer
@@ -17,8 +20,10 @@ from tephra_daemon.scheduler.victims.estimate import Estimate
 from tephra_daemon.scheduler.victims.jury import Jury, VictimSet
 from tephra_daemon.scheduler.victims.planner import Planner, stage_evictions
 from tephra_daemon.scheduler.victims.pool import Pool, cheapest_first
+from tephra_daemon.scheduler.victims.regions import regions
 
 MOST_FOR_EXHAUSTIVE = 16
+_MOST_REGIONS = 4  # whose plans are compared
 
 Placement = Sequence[tuple[Task, NodeState]]
 
@@ -47,24 +52,19 @@ class Search:
         return self._prove([], estimate) if estimate.enough() else None
 
     def run(self, pool: Pool) -> Plan | None:
-        start = self._staging.mark()
-        victims = self.stage_attempt(pool)
-        self._staging.rollback(start)
-        if victims is not None:
-            estimate = Estimate(self._claim, self._excess, victims)
-            if plan := self._prove(victims, estimate):
-                self._best = self._spare(plan)
+        plans = filter(None, (self._plan_in(region, pool) for region in regions(self._claim, pool)))
+        self._best = min(islice(plans, _MOST_REGIONS), key=attrgetter("weight"), default=None)
         if pool.size <= MOST_FOR_EXHAUSTIVE:
-            before, candidates = self._best, pool.victims()
+            before, candidates = self._best, [v for v in pool.victims() if self._jury.objection(v) is None]
             nobody, everybody = Estimate(self._claim, self._excess), Estimate(self._claim, self._excess, candidates)
             self._try_all(candidates, VictimSet(self._jury), nobody, everybody)
             if self._best and self._best is not before:
                 self._best = self._spare(self._best)
         return self._best
 
-    def stage_attempt(self, pool: Pool) -> list[Victim] | None:
-        """Stage the planner's choice, as far as it gets. None if that is not the whole way."""
-        return Planner(self._staging, pool, self._jury, self._budget).run(self._staged_excess)
+    def stage_attempt(self, pool: Pool) -> None:
+        """Stage the planner's first choice, as far as it gets."""
+        Planner(self._staging, pool, self._jury, self._budget, regions(self._claim, pool)[0]).run(self._staged_excess)
 
     def stage(self, plan: Plan) -> None:
         stage_evictions(self._staging, plan.victims)
@@ -84,6 +84,15 @@ class Search:
             for task in victim.tasks:
                 stay.pop(task, None)
         return protected + Counter(stay.values())
+
+    def _plan_in(self, region: Mask | None, pool: Pool) -> Plan | None:
+        if region is not None and not self._budget.spend(len(region) // 16):
+            return None
+        start = self._staging.mark()
+        victims = Planner(self._staging, pool, self._jury, self._budget, region).run(self._staged_excess)
+        self._staging.rollback(start)
+        plan = None if victims is None else self._prove(victims, Estimate(self._claim, self._excess, victims))
+        return plan and self._spare(plan)
 
     def _staged_excess(self) -> dict[str, int]:
         others = Resources(self._claim.queue.allocated)

@@ -1,0 +1,83 @@
+"""Which pool serves a claim: the queues that may lose pods to it, and the pods that are out of bounds for now."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import HOLDING, QueueState, Task
+from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.scheduler.plugin import Key
+from tephra_daemon.scheduler.policy import Policy
+from tephra_daemon.scheduler.victims.jury import Jury
+from tephra_daemon.scheduler.victims.pool import Pool
+from tephra_events.objects import Node
+from tephra_events.quantity import PODS
+
+_MOST_POOLS = 32
+
+
+class Pools:
+    """Good for as long as the policy and the node table."""
+
+    def __init__(self, cluster: Cluster, policy: Policy, *, keep: bool) -> None:
+        self._cluster, self._policy, self._keep = cluster, policy, keep
+        self._pools: dict[Hashable, Pool] = {}
+        self._priorities: dict[str, tuple[QueueState, int, frozenset[int]]] = {}
+
+    def for_claim(self, jury: Jury, now_us: int) -> tuple[Pool, Counter[str]]:
+        """The pool, and the pods of other queues that are out of reach."""
+        cluster, claim = self._cluster, jury.claim
+        ranks, protected = self._other_queues(jury) if claim.reclaims else ({claim.queue: 0}, Counter())
+        barred = self._barred(now_us)
+        priorities = sorted({priority for queue in ranks for priority in self._priorities_in(queue)})
+        own = claim.job if claim.job.counts[HOLDING] and not claim.reclaims else None
+        # The cluster's total is in the key because job order may rest on shares.
+        total = tuple(cluster.total().present().items())
+        key = jury.claim_class(), frozenset(ranks.items()), frozenset(barred.items()), tuple(priorities), own, total
+        pool = self._pools.pop(key, None) or Pool(self._policy, ranks, priorities)
+        if self._keep:
+            self._pools[key] = pool
+        if len(self._pools) > _MOST_POOLS:
+            del self._pools[next(iter(self._pools))]
+        pool.refresh(jury, barred)
+        return pool, protected
+
+    def _barred(self, now_us: int) -> dict[Task, str]:
+        """Pods whose eviction was just refused, and pods that someone for whom room is held must be near."""
+        cluster = self._cluster
+        barred = {}
+        leaning = (
+            (t.shape, t.node.spec) for job in cluster.reserving for t in job.reserved if t.shape.affinity_set and t.node
+        )
+        places = {(shape, _domains(shape, node)): None for shape, node in leaning}
+        for shape in {shape: None for shape, _ in places}:
+            for task in cluster.members(shape.affinity_set):
+                if task.status is HOLDING and task.node and (shape, _domains(shape, task.node.spec)) in places:
+                    barred[task] = "a reservation"
+        return barred | {
+            task: "backoff" for task in cluster.backing_off if task.status is HOLDING and task.backs_off(now_us)
+        }
+
+    def _priorities_in(self, queue: QueueState) -> frozenset[int]:
+        known = self._priorities.get(queue.name)
+        if known is None or known[0] is not queue or known[1] != queue.edits:
+            known = self._priorities[queue.name] = queue, queue.edits, frozenset(job.priority for job in queue.jobs)
+        return known[2]
+
+    def _other_queues(self, jury: Jury) -> tuple[dict[QueueState, int], Counter[str]]:
+        """Queues lose pods in the reverse of the order in which they are served."""
+        keys: dict[QueueState, Key] = {}
+        protected: Counter[str] = Counter()
+        for queue in self._cluster.queues.values():
+            if queue.spec and queue is not jury.claim.queue and queue.allocated[PODS]:
+                keepers = (plugin.name for plugin in jury.plugins if not plugin.may_lose(queue))
+                if keeper := next(keepers, None) if queue.spec.reclaimable else "reclaimable: false":
+                    protected[keeper] += queue.allocated[PODS]
+                else:
+                    keys[queue] = self._policy.queue_rank(queue)
+        ranks = {key: rank for rank, key in enumerate(sorted(set(keys.values()), reverse=True))}
+        return {queue: ranks[key] for queue, key in keys.items()}, protected
+
+
+def _domains(shape: Shape, node: Node | None) -> tuple[str | None, ...]:
+    return tuple(node.labels.get(term.topology_key) for term in shape.constraints.affinity) if node else ()

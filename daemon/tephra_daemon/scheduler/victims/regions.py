@@ -1,0 +1,31 @@
+"""Where a gang that must stay together could go. Its first pod decides for all, so each domain is planned apart."""
+
+from collections import defaultdict
+
+from tephra_daemon.cache.table import Mask
+from tephra_daemon.scheduler.placement.census import sum_by_domain
+from tephra_daemon.scheduler.placement.peers import Together
+from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
+from tephra_daemon.scheduler.victims.claim import Claim
+from tephra_daemon.scheduler.victims.pool import Pool
+
+
+def regions(claim: Claim, pool: Pool) -> list[Mask | None]:
+    """The domains that might hold the gang, likely cheapest first. None stands for the whole cluster."""
+    together = ((fit, rule) for fit in claim.groups for rule in fit.rules if isinstance(rule, Together))
+    fit, rule = next((pair for pair in together if pair[1].is_first()), (None, None))
+    if fit is None or rule is None:
+        return [None]
+    domains, wanted, view = rule.keys[0], len(claim.groups[fit]), fit.view
+    free = sum_by_domain(view.slots(now=False), domains)
+    prices: defaultdict[int, list[int]] = defaultdict(list)  # the least weight for each pod that room could be made for
+    for bound in pool.bounds(fit.shape):
+        if view.admitted[bound.row]:
+            pods = wanted if bound.pods == MOST_AT_ONCE else 1
+            prices[int(domains.ids[bound.row])] += [bound.weight // bound.pods] * pods
+    ranked = []
+    for domain in range(len(domains.values)):
+        lacking = max(0, wanted - int(free[domain]))
+        if len(prices[domain]) >= lacking:
+            ranked.append((sum(sorted(prices[domain])[:lacking]), domain))
+    return [domains.ids == domain for _, domain in sorted(ranked)] or [None]
