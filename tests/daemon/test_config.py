@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tephra_daemon.cache.settings import Settings
 from tephra_daemon.scheduler.config import HELM_DEFAULT, parse_config
 from tephra_daemon.service.config_file import read_config
 from tephra_events import InputError
@@ -67,3 +68,7 @@ def test_the_manual_shows_the_real_default_and_every_setting():
     page = (DOCS / "configuration.md").read_text()
     assert yaml.safe_load(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0]) == HELM_DEFAULT
     assert [name for name in parse_config(HELM_DEFAULT).document["tephra"] if f"`{name}`" not in page] == []
+
+
+def test_a_log_with_no_configuration_has_the_same_settings_as_the_default_one():
+    assert parse_config(HELM_DEFAULT).settings == Settings()

@@ -60,8 +60,8 @@ def test_law_5_no_victim_could_have_been_spared(setting, happenings):
     play(setting.world(each_eviction(check)), happenings)
 
 
-@given(settings(PREEMPT_CONFIG, guarantees=False, queue_count=1))
-def test_law_5_no_other_set_of_victims_is_preferable(setting):
+@given(settings(PREEMPT_CONFIG, guarantees=False, queue_count=1), st.integers(0, 2**32))
+def test_law_5_no_other_set_of_victims_is_preferable(setting, seed):
     def check(eviction):
         model = eviction.before
         pods = [model.pods[reserve.pod] for reserve in eviction.claimed]
@@ -72,7 +72,9 @@ def test_law_5_no_other_set_of_victims_is_preferable(setting):
             if checker.cost(model, other) < paid and not any(pod.key in just_bound for pod in victims):
                 assert not checker.makes_room(model, eviction.job, pods, victims)
 
-    setting.world(each_eviction(check)).schedule()
+    # Few clusters leave a real choice between fewer and less important victims, so each example tries several.
+    for one in (setting, *(crowded(seed + i, setting.config, plain=True, queue_count=1) for i in range(4))):
+        one.world(each_eviction(check)).schedule()
 
 
 def check_protections(eviction):

@@ -42,6 +42,17 @@ class _Header(TypedDict):
     queue: str
 
 
+class _Place(TypedDict):
+    pod: str
+    pod_uid: str
+    node: str
+    action: str
+
+
+def _place(task: Task, node: NodeState, action: str) -> _Place:
+    return {"pod": task.key, "pod_uid": task.pod.uid, "node": node.name, "action": action}
+
+
 class Recorder:
     def __init__(self, stamp: Stamp) -> None:
         self.stamp = stamp
@@ -49,33 +60,13 @@ class Recorder:
         self.eviction_count = 0
 
     def bind(self, job: Job, task: Task, node: NodeState, action: str) -> None:
-        self.decisions.append(
-            Bind(**self._header(job), pod=task.key, pod_uid=task.pod.uid, node=node.name, action=action)
-        )
+        self.decisions.append(Bind(**self._header(job), **_place(task, node, action)))
 
     def reserve(self, job: Job, task: Task, node: NodeState, action: str, until_us: int) -> None:
-        self.decisions.append(
-            Reserve(
-                **self._header(job),
-                pod=task.key,
-                pod_uid=task.pod.uid,
-                node=node.name,
-                action=action,
-                until_us=until_us,
-            )
-        )
+        self.decisions.append(Reserve(**self._header(job), **_place(task, node, action), until_us=until_us))
 
     def release(self, job: Job, task: Task, node: NodeState, action: str, reason: Reason) -> None:
-        self.decisions.append(
-            Release(
-                **self._header(job),
-                pod=task.key,
-                pod_uid=task.pod.uid,
-                node=node.name,
-                action=action,
-                reason=reason.value,
-            )
-        )
+        self.decisions.append(Release(**self._header(job), **_place(task, node, action), reason=reason.value))
 
     def release_lapsed(self, lapsed: Reserve, action: str) -> None:
         header = self._numbered(lapsed.job, lapsed.job_uid, lapsed.queue)
@@ -96,10 +87,7 @@ class Recorder:
         self.decisions.append(
             Evict(
                 **self._header(job),
-                pod=task.key,
-                pod_uid=task.pod.uid,
-                node=node.name,
-                action=action,
+                **_place(task, node, action),
                 cause=verdict.cause,
                 for_job=for_job,
                 for_job_uid=verdict.claimant.uid if verdict.claimant else None,
