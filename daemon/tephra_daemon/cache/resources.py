@@ -23,6 +23,12 @@ class Resources(dict[str, int]):
         for name, amount in amounts:
             self[name] += amount * times
 
+    def less(self, amounts: Mapping[str, int]) -> "Resources":
+        """A new vector, which may go below zero."""
+        left = Resources(self)
+        left.add(amounts.items(), -1)
+        return left
+
     def present(self) -> dict[str, int]:
         """The positive amounts, in name order. Which zeros a total holds depends on its history."""
         return {name: self[name] for name in sorted(self) if self[name] > 0}

@@ -8,10 +8,9 @@ from tephra_daemon.scheduler.demand import Demand
 from tephra_daemon.scheduler.placement.selections import Need
 from tephra_daemon.scheduler.plugin import Key, Limit, Plugin
 from tephra_daemon.scheduler.plugins.priority import Priority
-from tephra_daemon.scheduler.quota import exceeded
+from tephra_daemon.scheduler.quota import closed, exceeded
 from tephra_daemon.scheduler.victims.claim import Claim
 from tephra_daemon.scheduler.waits import Wait
-from tephra_events.reasons import Details, Reason
 
 _NO_INDEX = -1
 
@@ -101,9 +100,7 @@ class Policy:
         return [limit for plugin in self._limiters for limit in plugin.limits(queue) if limit.hard or not hard_only]
 
     def closed(self, queue: QueueState) -> Wait | None:
-        if self._limiters and queue.spec and queue.spec.state != "Open":
-            return Wait(Reason.QUEUE_CLOSED, Details(subject=queue.name))
-        return None
+        return closed(queue) if self._limiters else None
 
     def quota_refusal(self, queue: QueueState, request: Mapping[str, int], *, hard_only: bool = False) -> Wait | None:
         return self.closed(queue) or exceeded(

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 
+from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.plugin import Limit
 from tephra_daemon.scheduler.waits import Wait
-from tephra_events.reasons import Details
+from tephra_events.reasons import Details, Reason
 from tephra_events.record import MAX_INTEGER
 
 
@@ -32,6 +33,13 @@ def exceeded(subject: str, limits: Iterable[Limit], used: Resources, request: Ma
                 used={name: loggable(used[name]) for name in names},
             )
             return Wait(limit.reason, details)
+    return None
+
+
+def closed(queue: QueueState) -> Wait | None:
+    """A queue that is not open takes no request at all."""
+    if queue.spec and queue.spec.state != "Open":
+        return Wait(Reason.QUEUE_CLOSED, Details(subject=queue.name))
     return None
 
 

@@ -78,8 +78,7 @@ def _quota_rests_on_evictions(session: Session, job: Job) -> bool:
     )
     wanted = total_request(list(job.reserved))
     used.add(job.queue.allocated.items())
-    used.add(wanted.items(), -1)
-    return bool(excess(limits, used, wanted))
+    return bool(excess(limits, used.less(wanted), wanted))
 
 
 def outranked_by(session: Session, job: Job) -> list[Job]:

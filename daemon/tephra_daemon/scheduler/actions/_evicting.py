@@ -8,7 +8,6 @@ from itertools import islice
 from msgspec.structs import replace
 
 from tephra_daemon.cache.model import HOLDING, PENDING, RESERVED, Job, QueueState, Task
-from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.actions._order import queue_by_queue
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.minimums import overused
@@ -176,8 +175,7 @@ class _Attempt:
         """In the staged state: the first task that has no node, or else the quota that is still lacking."""
         unplaced = [task for task in claim.tasks if task.status is PENDING]
         if not unplaced:
-            others = Resources(claim.queue.allocated)
-            others.add(claim.request.items(), -1)
+            others = claim.queue.allocated.less(claim.request)
             if refusal := exceeded(claim.queue.name, self._policy.limits(claim.queue), others, claim.request):
                 return refusal.details
             return Details(pods_needed=len(claim.tasks))

@@ -11,13 +11,13 @@ from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.resources import Resources, clamped
 from tephra_daemon.scheduler.demand import Demand
 from tephra_daemon.scheduler.plugin import Key, Limit, Plugin, Vote
-from tephra_daemon.scheduler.quota import exceeded, loggable
+from tephra_daemon.scheduler.quota import closed, exceeded, loggable
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.decisions import Grounds
 from tephra_events.objects import Queue
 from tephra_events.quantity import CPU, MEMORY, PODS
-from tephra_events.reasons import Details, Reason
+from tephra_events.reasons import Reason
 
 Deserved = Mapping[str, Fraction | int]
 """Only the resources of which a queue deserves something."""
@@ -77,11 +77,11 @@ class QueuePlugin(Plugin, ABC):
         promised = self.demand.unmet(queue)
         promised.add(queue.covered.items())
         limits = self._with_capability(queue, {name: self.ceiling(queue, name) for name in wanted})
-        return _closed(queue) or exceeded(queue.name, limits, promised, wanted) or True
+        return closed(queue) or exceeded(queue.name, limits, promised, wanted) or True
 
     def may_reclaim(self, claim: Claim) -> Wait | None:
         queue = claim.queue
-        return _closed(queue) or exceeded(queue.name, self.limits(queue), queue.allocated, claim.request)
+        return closed(queue) or exceeded(queue.name, self.limits(queue), queue.allocated, claim.request)
 
     def reclaimable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
         held = taken.left_to_queue(victim.queue)
@@ -152,7 +152,3 @@ class QueuePlugin(Plugin, ABC):
 
 def spec_of(queue: QueueState) -> Queue:
     return queue.spec or Queue(name=queue.name)
-
-
-def _closed(queue: QueueState) -> Wait | None:
-    return None if spec_of(queue).state == "Open" else Wait(Reason.QUEUE_CLOSED, Details(subject=queue.name))

@@ -68,10 +68,10 @@ class Taken:
         return self._of_job[job][PODS] if job in self._of_job else 0
 
     def left_to_job(self, job: Job) -> Resources:
-        return _less(job.allocated, self._of_job.get(job))
+        return job.allocated.less(self._of_job.get(job, {}))
 
     def left_to_queue(self, queue: QueueState) -> Resources:
-        return _less(queue.allocated, self._of_queue.get(queue))
+        return queue.allocated.less(self._of_queue.get(queue, {}))
 
     def can_spare(self, victim: Victim) -> bool:
         """Whether the job, and all its roles, have their minimums without this one pod."""
@@ -83,13 +83,6 @@ class Taken:
         counts = job.role_counts[role]
         left = counts[HOLDING] + counts[SUCCEEDED] - self._of_role[job, role]
         return left > job.role_minimums.get(role, 0) and not job.role_gaps()
-
-
-def _less(amounts: Resources, taken: Resources | None) -> Resources:
-    left = Resources(amounts)
-    if taken:
-        left.add(taken.items(), -1)
-    return left
 
 
 class Claim:

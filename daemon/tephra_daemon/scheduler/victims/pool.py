@@ -38,14 +38,17 @@ class Pool:
         self._nodes_of: dict[Victim, list[NodeState]] = {}
         self._spare: dict[Job, int] = {}
         self._bounds: dict[Shape, dict[NodeState, tuple[int, list[Bound]]]] = {}
-        self.size = 0
+
+    @property
+    def size(self) -> int:
+        return len(self._nodes_of)
 
     def victims(self) -> list[Victim]:
         return sorted((victim for entry in self._jobs.values() for victim in entry.victims), key=cheapest_first)
 
     def has_any(self, jury: Jury) -> bool:
         """Whether the plugins that judge queues leave any victim at all."""
-        return bool(self.size) and any(jury.objection(victim) is None for victim in self._nodes_of)
+        return any(jury.objection(victim) is None for victim in self._nodes_of)
 
     def on(self, node: NodeState | None) -> list[Victim]:
         return sorted(self._on_node.get(node, ()), key=cheapest_first) if node else []
@@ -86,7 +89,6 @@ class Pool:
     def _forget(self, job: Job) -> None:
         self._spare.pop(job, None)
         for victim in self._jobs.pop(job).victims:
-            self.size -= 1
             for node in self._nodes_of.pop(victim):
                 del self._on_node[node][victim]
                 if not self._on_node[node]:
@@ -101,7 +103,6 @@ class Pool:
         if jury.keeps_gangs:
             self._spare[job] = job.ready_count - job.min_member
         for victim in victims:
-            self.size += 1
             self._weigh(victim)
             self._nodes_of[victim] = list({task.node: None for task in victim.tasks if task.node and task.node.spec})
             for node in self._nodes_of[victim]:

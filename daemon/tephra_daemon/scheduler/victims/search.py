@@ -7,7 +7,6 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from tephra_daemon.cache.model import RESERVED, NodeState, Task
-from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.placement.packing import pack
@@ -95,8 +94,7 @@ class Search:
         return plan and self._spare(plan)
 
     def _staged_excess(self) -> dict[str, int]:
-        others = Resources(self._claim.queue.allocated)
-        others.add(self._claim.request.items(), -1)
+        others = self._claim.queue.allocated.less(self._claim.request)
         return dict(sorted(excess(self._limits, others, self._claim.request).items()))
 
     def _prove(self, victims: list[Victim], estimate: Estimate) -> Plan | None:
