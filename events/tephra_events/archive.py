@@ -1,32 +1,68 @@
 """Archive files: a checkpoint and the sessions after it, compressed and checksummed."""
 
+import copy
+import mmap
 import os
+import re
 import struct
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import msgspec
 
-from tephra_events.checkpoint import Checkpoint
+from tephra_events.checkpoint import Checkpoint, Position
 from tephra_events.codec import FORMAT_VERSION
-from tephra_events.errors import DamagedArchiveError, InputError, NewerFormatError
+from tephra_events.errors import DamagedArchiveError, GapError, InputError, NewerFormatError
 from tephra_events.history import RecordedSession
+from tephra_events.salvage import intact_sessions
 
 MAGIC = b"\x89TEPHRA\n"
 MAX_FRAME_BYTES = 2**30
 
-_CHECKPOINT, _SESSIONS, _END = b"C", b"S", b"E"
+_CHECKPOINT, _SESSIONS, _MARK, _END = b"C", b"S", b"M", b"E"
 _HEADER = struct.Struct(">8sII")  # magic, format version, CRC-32 of both
 _FRAME = struct.Struct(">cII")  # kind, stored length, CRC-32 of the kind and the stored bytes
 _TARGET_FRAME_BYTES = 2**20
+_MARK_HEAD = re.compile(_MARK + rb"\0\0[\0-\x0f]")  # a mark is short
 _Value = TypeVar("_Value")
 
 
-def write_archive(path: Path, checkpoint: Checkpoint, sessions: Iterable[RecordedSession]) -> int:
-    """Write a whole archive or none: an existing file is replaced only at the end. Returns the number of sessions."""
+class _Mark(NamedTuple):
+    """Announces the checkpoint in the next frame, so that a reader can choose one without unpacking any."""
+
+    sessions_before: int
+    position: Position
+
+
+class _Start(NamedTuple):
+    offset: int
+    sessions_before: int
+
+
+class _PositionOnly(msgspec.Struct):
+    position: Position = Position()
+
+
+class _Frame(NamedTuple):
+    kind: bytes
+    stored: bytes
+    offset: int
+    flaw: str = ""
+
+    @property
+    def end(self) -> int:
+        return self.offset + _FRAME.size + len(self.stored)
+
+
+def write_archive(path: Path, checkpoint: Checkpoint, sessions: Iterable[RecordedSession | Checkpoint]) -> int:
+    """Write a whole archive or none: an existing file is replaced only at the end. Returns the number of sessions.
+
+    A checkpoint among the sessions is the state at that place, and lets a reader start there.
+    """
     try:
         if path.exists() and not _replaceable(path):
             raise InputError(f"{path}: it exists and is not a Tephra archive, so it is not replaced")
@@ -49,18 +85,22 @@ def _replaceable(path: Path) -> bool:
         return file.read(len(MAGIC)) in (MAGIC, b"")
 
 
-def _write(file: BinaryIO, checkpoint: Checkpoint, sessions: Iterable[RecordedSession]) -> int:
+def _write(file: BinaryIO, checkpoint: Checkpoint, sessions: Iterable[RecordedSession | Checkpoint]) -> int:
     file.write(_header(FORMAT_VERSION))
     _write_frame(file, _CHECKPOINT, checkpoint)
     count, size = 0, 0
     waiting: list[RecordedSession] = []
-    for session in sessions:
-        count += 1
-        waiting.append(session)
-        size += sum(len(entry.data) for entries in session for entry in entries)
-        if size >= _TARGET_FRAME_BYTES:
+    for part in sessions:
+        if not isinstance(part, Checkpoint):
+            count += 1
+            waiting.append(part)
+            size += sum(len(entry.data) for entries in part for entry in entries)
+        if waiting and (size >= _TARGET_FRAME_BYTES or isinstance(part, Checkpoint)):
             _write_frame(file, _SESSIONS, waiting)
             waiting, size = [], 0
+        if isinstance(part, Checkpoint):
+            _write_frame(file, _MARK, _Mark(count, part.position))
+            _write_frame(file, _CHECKPOINT, part)
     if waiting:
         _write_frame(file, _SESSIONS, waiting)
     _write_frame(file, _END, count)
@@ -79,43 +119,113 @@ def _write_frame(file: BinaryIO, kind: bytes, value: object) -> None:
     file.write(_FRAME.pack(kind, len(stored), zlib.crc32(kind + stored)) + stored)
 
 
+def _read_frame(file: BinaryIO, offset: int) -> _Frame:
+    file.seek(offset)
+    head = file.read(_FRAME.size)
+    if len(head) < _FRAME.size:
+        return _Frame(b"", b"", offset, "it is cut short")
+    kind, length, checksum = _FRAME.unpack(head)
+    stored = file.read(min(length, MAX_FRAME_BYTES))
+    if len(stored) < length:
+        return _Frame(kind, stored, offset, "it is cut short")
+    intact = zlib.crc32(stored, zlib.crc32(kind)) == checksum
+    return _Frame(kind, stored, offset, "" if intact else "a checksum does not match")
+
+
+def _mark_offsets(file: BinaryIO) -> list[int]:
+    """Hops from head to head. If they do not lead to the end one is damaged, and all that looks like a mark is tried."""
+    offsets, offset, kind = [], _HEADER.size, b""
+    while kind != _END and len(head := os.pread(file.fileno(), _FRAME.size, offset)) == _FRAME.size:
+        kind, length, _ = _FRAME.unpack(head)
+        if kind == _MARK:
+            offsets.append(offset)
+        offset += _FRAME.size + length
+    if kind == _END and offset == os.fstat(file.fileno()).st_size:
+        return offsets
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return [found.start() for found in _MARK_HEAD.finditer(content)]
+
+
 class Archive:
-    """Reads an archive. Damage raises DamagedArchiveError when the reading gets there."""
+    """Reads an archive. Damage raises DamagedArchiveError when the reading gets there, after all that is intact."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._start = _Start(_HEADER.size, 0)
+        self._starts: dict[Position, _Start] = {}
 
     def checkpoint(self) -> Checkpoint:
-        kind, stored, offset = next(self._frames())
-        if kind != _CHECKPOINT:
-            raise self._damaged(offset, "it does not start with a checkpoint")
-        return self._unpack(stored, offset, Checkpoint)
+        return self._first(Checkpoint)
 
     def sessions(self) -> Iterator[RecordedSession]:
-        count = 0
-        for kind, stored, offset in self._frames():
-            if kind == _SESSIONS:
-                for session in self._unpack(stored, offset, list[RecordedSession]):
+        count = self._start.sessions_before
+        for frame in self._frames():
+            if frame.kind == _SESSIONS and frame.flaw:
+                yield from intact_sessions(frame.stored, MAX_FRAME_BYTES)
+            elif frame.kind == _SESSIONS:
+                for session in self._unpack(frame, list[RecordedSession]):
                     if not session.decisions:
-                        raise self._damaged(offset, "a session has no end")
+                        raise self._damaged(frame.offset, "a session has no end")
                     count += 1
                     yield session
-            elif kind == _END and self._unpack(stored, offset, int) != count:
-                raise self._damaged(offset, "sessions are missing")
+            elif frame.kind == _END and self._unpack(frame, int) != count:
+                raise self._damaged(frame.offset, "sessions are missing")
 
-    def _frames(self) -> Iterator[tuple[bytes, bytes, int]]:
+    def starts(self) -> Sequence[Position]:
+        """Those beyond a damaged place are found too."""
+        return [position for position, start in self._index().items() if start.offset >= self._start.offset]
+
+    def since(self, start: Position) -> "Archive":
+        if start not in self._index():
+            raise GapError(f"{self.path}: there is no checkpoint after session {start.session}")
+        later = copy.copy(self)
+        later._start = self._starts[start]
+        return later
+
+    def _index(self) -> dict[Position, _Start]:
+        if not self._starts:
+            marked = {}
+            with self._open() as file:
+                for frame in (_read_frame(file, offset) for offset in _mark_offsets(file)):
+                    with suppress(DamagedArchiveError):
+                        mark = self._unpack(frame, _Mark)
+                        marked[mark.position] = _Start(frame.end, mark.sessions_before)
+            try:
+                self._starts = {self._first(_PositionOnly).position: self._start} | marked
+            except DamagedArchiveError:
+                if not marked:
+                    raise
+                self._starts = {Position(): self._start} | marked  # reading from there raises the error again
+        return self._starts
+
+    def _first(self, shape: type[_Value]) -> _Value:
+        frame = next(self._frames())
+        if frame.kind != _CHECKPOINT and not frame.flaw:
+            raise self._damaged(frame.offset, "it does not start with a checkpoint")
+        return self._unpack(frame, shape)
+
+    def _frames(self) -> Iterator[_Frame]:
+        """A frame with a flaw is the last, and is handed out before it is reported."""
+        with self._open() as file:
+            kind, offset = b"", self._start.offset
+            while kind != _END:
+                frame = _read_frame(file, offset)
+                yield frame
+                if frame.flaw:
+                    raise self._damaged(offset, frame.flaw)
+                kind, offset = frame.kind, frame.end
+            if file.read(1):
+                raise self._damaged(offset, "there is data after its end")
+
+    @contextmanager
+    def _open(self) -> Iterator[BinaryIO]:
         try:
             with self.path.open("rb") as file:
                 self._check_header(file.read(_HEADER.size))
-                kind, offset = b"", _HEADER.size
-                while kind != _END:
-                    kind, stored = self._read_frame(file, offset)
-                    yield kind, stored, offset
-                    offset += _FRAME.size + len(stored)
-                if file.read(1):
-                    raise self._damaged(offset, "there is data after its end")
+                yield file
         except OSError as error:
-            raise InputError(f"{self.path}: cannot read the archive: {error.strerror}") from None
+            cause = error.strerror or "it must be a file, not a pipe"
+            raise InputError(f"{self.path}: cannot read the archive: {cause}") from None
 
     def _check_header(self, header: bytes) -> None:
         if not header.startswith(MAGIC):
@@ -129,23 +239,13 @@ class Archive:
                 "upgrade Tephra"
             )
 
-    def _read_frame(self, file: BinaryIO, offset: int) -> tuple[bytes, bytes]:
-        head = file.read(_FRAME.size)
-        if len(head) < _FRAME.size:
-            raise self._damaged(offset, "it is cut short")
-        kind, length, checksum = _FRAME.unpack(head)
-        stored = file.read(min(length, MAX_FRAME_BYTES))
-        if len(stored) < length:
-            raise self._damaged(offset, "it is cut short")
-        if zlib.crc32(kind + stored) != checksum:
-            raise self._damaged(offset, "a checksum does not match")
-        return kind, stored
-
-    def _unpack(self, stored: bytes, offset: int, shape: type[_Value]) -> _Value:
+    def _unpack(self, frame: _Frame, shape: type[_Value]) -> _Value:
+        if frame.flaw:
+            raise self._damaged(frame.offset, frame.flaw)
         try:
-            return msgspec.msgpack.decode(zlib.decompressobj().decompress(stored, MAX_FRAME_BYTES), type=shape)
+            return msgspec.msgpack.decode(zlib.decompressobj().decompress(frame.stored, MAX_FRAME_BYTES), type=shape)
         except (zlib.error, msgspec.DecodeError, ValueError, RecursionError) as error:
-            raise self._damaged(offset, str(error)) from None
+            raise self._damaged(frame.offset, str(error)) from None
 
     def _damaged(self, offset: int, cause: str) -> DamagedArchiveError:
         return DamagedArchiveError(f"{self.path}: the archive is damaged at byte {offset}: {cause}")
