@@ -1,0 +1,108 @@
+"""Where a pod or job stood after some session, and why. The detail comes from running sessions again."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from msgspec import Struct
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import Job
+from tephra_daemon.engine import ENGINE_VERSION, Engine
+from tephra_events.checkpoint import Position
+from tephra_events.decisions import JobDecision, PodDecision
+from tephra_events.reasons import Reason
+from tephra_replay.explain import waiting
+from tephra_replay.explain.eviction import Eviction, eviction
+from tephra_replay.explain.placement import Placement, placement
+from tephra_replay.explain.record import Record, Refusal
+from tephra_replay.explain.remedies import Remedy, remedies
+from tephra_replay.explain.trace import Trace
+from tephra_replay.explain.waiting import Situation, Why
+from tephra_replay.subjects import Subject
+from tephra_replay.tape import Tape, close_as_recorded
+from tephra_replay.views import JobView, PodView, job_view, pod_view
+
+MOST_HISTORY = 50
+_ONLY_TIME_HELPS = (Reason.RESERVED, Reason.BACKOFF, Reason.PAUSED)
+_Decision = TypeVar("_Decision", bound=PodDecision)
+_Finding = TypeVar("_Finding")
+
+
+class Explanation(Struct, kw_only=True):
+    """A pod or job that had been deleted by then is None, and only what was decided about it is left."""
+
+    kind: str
+    name: str
+    session: int
+    time_us: int
+    pod: PodView | None = None
+    job: JobView | None = None
+    waiting: Why | None = None
+    attempts: list[Why] = []
+    """What each action ran into in that session."""
+    situation: Situation | None = None
+    remedies: list[Remedy] | None = None
+    """None if none were looked for."""
+    eviction: Eviction | None = None
+    placement: Placement | None = None
+    refusals: list[Refusal] = []
+    history: list[JobDecision] = []
+    history_omitted: int = 0
+
+
+def explain(tape: Tape, subject: Subject, number: int, *, suggest: bool = True) -> tuple[Explanation, Position]:
+    engine, recorded = tape.engine_before(number)
+    cluster, closed = engine.cluster, recorded.closed
+    found = Explanation(kind=subject.kind, name=subject.key, session=number, time_us=closed.time_us)
+    task, job = cluster.tasks.get(subject.key) if subject.kind == "pod" else None, _job_of(cluster, subject)
+    if job and waiting.is_waiting(task) and (job.pending or job.reserved or job.phase != "Running"):
+        trace = Trace(engine, closed, job)
+        if waiting.is_waiting(task) and (why := waiting.why_waiting(trace, job, task)):
+            found.waiting, found.attempts = why, waiting.attempts(trace, job)
+            found.situation = waiting.situation(trace, job, task, why)
+        trace.rewind(0)
+        if closed.engine != ENGINE_VERSION:
+            tape.notes.append(f"engine version {closed.engine} made session {number}; the figures are this engine's")
+    close_as_recorded(engine, recorded)
+    found.pod, found.job = pod_view(task) if task else None, job_view(job) if job else None
+    record = Record(tape, subject, number, job, task)
+    if not (task or job or record.decisions):
+        raise subject.not_found(cluster, f"up to session {number}")
+    found.history, found.history_omitted = record.decisions[-MOST_HISTORY:], len(record.decisions[:-MOST_HISTORY])
+    found.refusals = list(record.refusals())[-MOST_HISTORY:]
+    if suggest and job and found.waiting and found.waiting.reason not in _ONLY_TIME_HELPS:
+        found.remedies = remedies(engine, job, task, lambda count: tape.report(lambda: f"trying change {count}"))
+    _look_back(tape, record, found)
+    return found, engine.position
+
+
+def _job_of(cluster: Cluster, subject: Subject) -> Job | None:
+    if subject.kind == "job":
+        return cluster.jobs.get(subject.key)
+    task = cluster.tasks.get(subject.key)
+    return task.job if task else None
+
+
+def _look_back(tape: Tape, record: Record, found: Explanation) -> None:
+    """A placement that an eviction has ended is no longer in question."""
+    evicted, placed = record.last_eviction(), record.last_placement()
+    engine = None
+    if evicted:
+        found.eviction, engine = _again(tape, evicted, eviction)
+        found.eviction = found.eviction or Eviction(evicted)
+    if placed and not (evicted and placed.session <= evicted.session):
+        found.placement, _ = _again(tape, placed, placement, engine)
+
+
+def _again(
+    tape: Tape, decision: _Decision, ask: Callable[[Trace, _Decision], _Finding | None], near: Engine | None = None
+) -> tuple[_Finding | None, Engine]:
+    engine, recorded = tape.engine_before(decision.session, near)
+    trace = Trace(engine, recorded.closed)
+    finding = ask(trace, decision)
+    trace.rewind(0)
+    close_as_recorded(engine, recorded)
+    if finding is None:
+        what = f"the {type(decision).__name__} of {decision.pod} in session {decision.session}"
+        tape.notes.append(f"this engine does not make {what} again, so it cannot give the detail; run verify")
+    return finding, engine

@@ -1,0 +1,160 @@
+"""Why a pod was evicted and not another: the jury is asked again, and other pods are tried in its place."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from tephra_daemon.cache.model import HOLDING, Task
+from tephra_daemon.scheduler.budget import Budget
+from tephra_daemon.scheduler.placement.packing import pack
+from tephra_daemon.scheduler.victims.claim import Claim, Victim
+from tephra_daemon.scheduler.victims.jury import Jury
+from tephra_daemon.scheduler.victims.planner import stage_evictions
+from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.decisions import Evict, Reserve
+from tephra_replay.explain.trace import Trace, Turn
+
+_MOST_NEIGHBOURS = 5
+_MOST_ELSEWHERE = 4
+
+
+class Spared(Struct, frozen=True):
+    """One pod stands for its job. `would_do` says whether the claim fits with it evicted instead, if it may be."""
+
+    pod: str
+    node: str
+    job: str | None
+    queue: str | None
+    priority: int | None
+    would_do: bool | None
+    why: str
+
+
+class Eviction(Struct, frozen=True):
+    decision: Evict
+    claimed: dict[str, int] = {}
+    claimed_pods: int = 0
+    victims: list[str] = []
+    """All that went for that claim."""
+    candidates: int = 0
+    """Pods that could have been evicted, each taken alone."""
+    protected: dict[str, int] = {}
+    spared: list[Spared] = []
+
+
+def eviction(trace: Trace, decision: Evict) -> Eviction | None:
+    """None if the session now comes out differently. Rewinds the trace."""
+    turn = next((t for t in trace.turns for d in t.decisions if isinstance(d, Evict) and d.pod == decision.pod), None)
+    if turn is None:
+        return None
+    if turn.job.key != decision.for_job or not turn.job.queue:
+        return Eviction(decision, victims=[d.pod for d in turn.decisions if isinstance(d, Evict)])
+    return _Hearing(trace, turn, decision).findings()
+
+
+class _Hearing:
+    def __init__(self, trace: Trace, turn: Turn, decision: Evict) -> None:
+        self._session = session = trace.session
+        tasks, steps, policy = session.cluster.tasks, session.staging.steps, session.policy
+        self._decision, self._task = decision, tasks[decision.pod]
+        self._evicted = {tasks[d.pod]: d for d in turn.decisions if isinstance(d, Evict)}
+        claimants = [tasks[d.pod] for d in turn.decisions if isinstance(d, Reserve) and d.job == turn.job.key]
+        trace.rewind(next(index for index in turn.steps if steps[index].task in self._evicted))
+        reclaims = decision.cause == "Reclaimed"
+        assert turn.job.queue
+        self._claim = Claim(turn.job, turn.job.queue, claimants, session.placer, reclaims=reclaims)
+        self._jury = Jury(policy.reclaim_judges if reclaims else policy.preempt_judges, self._claim)
+        self._pool, self._out_of_reach = session.pools.for_claim(self._jury, session.now_us)
+        self._offered = self._pool.victims()
+        self._chosen = [v for v in self._offered if all(self._went(task, v.whole) for task in v.tasks)]
+        self._own = next((victim for victim in self._chosen if self._task in victim.tasks), None)
+
+    def findings(self) -> Eviction:
+        objections = {victim: self._jury.objection(victim) for victim in self._offered}
+        allowed = [victim for victim, objection in objections.items() if objection is None]
+        exposed = {task for victim in allowed for task in victim.tasks}
+        shielded = {task: why for v, why in objections.items() if why for task in v.tasks if task not in exposed}
+        protected = self._out_of_reach + self._pool.protected() + Counter(shielded.values())
+        others = [victim for victim in allowed if not any(task in self._evicted for task in victim.tasks)]
+        return Eviction(
+            decision=self._decision,
+            claimed=without_pods(self._claim.request),
+            claimed_pods=len(self._claim.tasks),
+            victims=[task.key for task in self._evicted],
+            candidates=len(exposed),
+            protected=dict(sorted(protected.items())),
+            spared=[*self._neighbours(others, shielded), *self._elsewhere(others)],
+        )
+
+    def _went(self, task: Task, whole: bool) -> bool:
+        return task in self._evicted and self._evicted[task].whole_gang == whole
+
+    def _neighbours(self, others: Sequence[Victim], shielded: dict[Task, str]) -> Iterator[Spared]:
+        node, victim_of = self._task.node, {task: victim for victim in reversed(others) for task in victim.tasks}
+        staying = (t for t in (node.tasks if node else ()) if t.status is HOLDING and t not in self._evicted)
+        by_job = {task.job or task: task for task in sorted(staying, key=lambda task: task.key, reverse=True)}
+        for task in sorted(by_job.values(), key=lambda task: (task.job is None, task.key))[:_MOST_NEIGHBOURS]:
+            victim = victim_of.get(task)
+            yield self._tried(task, victim) if victim else _spared(task, None, self._shield(task, shielded))
+
+    def _elsewhere(self, others: Sequence[Victim]) -> Iterator[Spared]:
+        """The cheapest come first, and are the ones that a reader would have expected to go."""
+        away = [victim for victim in others if all(task.node is not self._task.node for task in victim.tasks)]
+        by_job = {victim.job: victim for victim in reversed(away)}
+        for job in list(dict.fromkeys(victim.job for victim in away))[:_MOST_ELSEWHERE]:
+            yield self._tried(by_job[job].tasks[0], by_job[job])
+
+    def _shield(self, task: Task, shielded: dict[Task, str]) -> str:
+        job, claim = task.job, self._claim
+        if job is None or job.queue is None:
+            return "it is not in a queue that Tephra schedules"
+        if (job.queue is claim.queue) == claim.reclaims:
+            return "reclaim spares the claimant's own queue" if claim.reclaims else "preempt spares other queues"
+        if not task.pod.preemptable:
+            return "protected by preemptable: false"
+        if claim.reclaims and job.queue.spec and not job.queue.spec.reclaimable:
+            return "protected by its queue's reclaimable: false"
+        alone = shielded.get(task) or self._jury.objection(Victim(job, job.queue, (task,), whole=False))
+        return f"protected by {alone}" if alone else "protected for now"
+
+    def _tried(self, task: Task, other: Victim) -> Spared:
+        """It takes the pod's place among the victims."""
+        alone = [victim for victim in self._chosen if victim is not self._own]
+        if not self._has_room_without([*alone, other]):
+            return _spared(task, False, "evicting it instead would not have made room")
+        if not self._jury.allows([*alone, other]):
+            return _spared(task, None, "it may not go together with the other victims")
+        return _spared(task, True, f"it would have made room too, but {self._preference(other)}")
+
+    def _has_room_without(self, victims: list[Victim]) -> bool:
+        session, claim = self._session, self._claim
+        start = session.staging.mark()
+        stage_evictions(session.staging, victims)
+        budget = Budget(session.cluster.settings.search_budget + len(claim.tasks))
+        within = claim.reclaims or not session.policy.quota_refusal(claim.queue, claim.request)
+        fits = within and pack(session.staging, session.placer, claim.tasks, budget, now=False)
+        session.staging.rollback(start)
+        return fits
+
+    def _preference(self, other: Victim) -> str:
+        """The search's own weights say which is dearer. This only finds the words."""
+        own = self._own
+        if own is None or other.weight < own.weight:
+            return "the search did not try that set"
+        if other.weight == own.weight:
+            return "they rank alike, and the tie goes to the later job and pod"
+        if other.whole and not own.whole:
+            return "its whole gang would have had to go"
+        if self._session.policy.queue_rank(other.queue) != self._session.policy.queue_rank(own.queue):
+            return f"its queue is served before {own.queue.name}"
+        if other.job.priority != own.job.priority:
+            return f"its priority is above {own.job.priority}"
+        return f"that is {len(other.tasks)} pods against {len(own.tasks)}"
+
+
+def _spared(task: Task, would_do: bool | None, why: str) -> Spared:
+    job = task.job
+    node = task.node.name if task.node else ""
+    queue = job.queue.name if job and job.queue else None
+    return Spared(task.key, node, job.key if job else None, queue, job.priority if job else None, would_do, why)

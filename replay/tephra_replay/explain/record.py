@@ -1,0 +1,102 @@
+"""What the log has recorded about a pod or job. It is found by a search of the stored bytes, with nothing folded."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TypeVar
+
+from msgspec import Struct
+
+from tephra_daemon.cache.model import Job, Task
+from tephra_events.changes import Refused
+from tephra_events.codec import Entry, decode_change, decode_decision
+from tephra_events.decisions import Bind, Evict, JobDecision, PodDecision, Reserve
+from tephra_events.errors import LogError, MalformedEntryError
+from tephra_events.times import MINUTE_US
+from tephra_replay.subjects import Subject, needle
+from tephra_replay.tape import Span, Tape
+
+_CLOCK_SKEW_US = 10 * MINUTE_US
+_REFUSED = Refused.__name__.encode()
+_Kind = TypeVar("_Kind", bound=PodDecision)
+
+
+class Refusal(Struct, frozen=True):
+    """A Bind or Evict that could not be carried out. The time is that of the report."""
+
+    type: str
+    session: int
+    pod: str
+    time_us: int
+    message: str
+
+
+class Record:
+    """Read backward from a session, as far as the job's creation, or for one that has gone its last placement."""
+
+    def __init__(self, tape: Tape, subject: Subject, last: int, job: Job | None, task: Task | None) -> None:
+        self._subject = subject
+        self._job = subject.key if subject.kind == "job" else job.key if job else None
+        self.decisions: list[JobDecision] = []
+        self._reports: list[Entry] = []
+        created_us = job.group.created_us if job and job.group else None
+        placed = bool(task.node) if task else job is None or any(member.node for member in job.tasks)
+        for stretch in reversed(tape.stretches(Span(tape.starts[0].session + 1, last))):
+            try:
+                found = self._read(tape, stretch)
+            except LogError as error:
+                tape.notes.append(f"decisions up to session {stretch.last} are left out: {error}")
+                break
+            self.decisions[:0] = found
+            start_us = tape.start_before(stretch.first).time_us
+            whole = not found if created_us is None else start_us + _CLOCK_SKEW_US < created_us
+            if whole and self.decisions and (not placed or self.last_placement()):
+                break
+
+    def refusals(self) -> Iterator[Refusal]:
+        ours = {d.id: d for d in self.decisions if isinstance(d, Bind | Evict)}
+        for entry in sorted(self._reports, key=lambda entry: entry.time_us):
+            with suppress(MalformedEntryError):
+                report = decode_change(entry)
+                if isinstance(report, Refused) and (d := ours.pop((report.log_id, report.session, report.index), None)):
+                    yield Refusal(type(d).__name__, d.session, d.pod, entry.time_us, report.message)
+
+    def last_eviction(self) -> Evict | None:
+        return self._first_of_last(self._own(Evict))
+
+    def last_placement(self) -> Bind | Reserve | None:
+        """A bind on the node where room was held for the pod was settled when the room was."""
+        placements = self._own(Bind, Reserve)
+        latest = self._first_of_last(placements)
+        if isinstance(latest, Bind):
+            earlier = [d for d in placements if (d.pod, d.pod_uid) == (latest.pod, latest.pod_uid) and d.id < latest.id]
+            if earlier and isinstance(earlier[-1], Reserve) and earlier[-1].node == latest.node:
+                return earlier[-1]
+        return latest
+
+    def _own(self, *kinds: type[_Kind]) -> list[_Kind]:
+        kind, key = self._subject
+        return [d for d in self.decisions if isinstance(d, kinds) and getattr(d, kind) == key]
+
+    @staticmethod
+    def _first_of_last(decisions: list[_Kind]) -> _Kind | None:
+        return next((d for d in decisions if d.session == decisions[-1].session), None)
+
+    def _read(self, tape: Tape, stretch: Span) -> list[JobDecision]:
+        pod, job = needle(self._subject.key), needle(self._job or self._subject.key)
+        found, reports = [], []
+        for session in tape.play(stretch, f"searching back from session {stretch.last:,}"):
+            found += [entry for entry in session.decisions if job in entry.data or pod in entry.data]
+            reports += [entry for entry in session.changes if entry.type == _REFUSED]
+        decisions = [d for d in map(decode_decision, found) if isinstance(d, JobDecision) and self._bears_on_it(d)]
+        if decisions and self._job is None:
+            self._job = decisions[-1].job
+            return self._read(tape, stretch)
+        self._reports += reports
+        return decisions
+
+    def _bears_on_it(self, decision: JobDecision) -> bool:
+        if isinstance(decision, Evict) and self._job is not None and decision.for_job == self._job:
+            return True
+        if isinstance(decision, PodDecision) and self._subject.kind == "pod":
+            return decision.pod == self._subject.key
+        return decision.job == self._job

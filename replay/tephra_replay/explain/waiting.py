@@ -1,0 +1,165 @@
+"""Why a job waits: the stage that stopped it, and what it met there."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from tephra_daemon.cache.model import PENDING, RELEASING, RESERVED, Job, Task
+from tephra_daemon.scheduler.eligibility import task_hindrance
+from tephra_daemon.scheduler.messages import describe_wait
+from tephra_daemon.scheduler.placement.rejections import explain_rejections, explain_shortfall
+from tephra_daemon.scheduler.placement.selections import total_request
+from tephra_daemon.scheduler.quota import loggable
+from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.decisions import Bind, Discard, JobStatus, Reserve
+from tephra_events.reasons import Details, Reason
+from tephra_replay.explain.trace import Trace, Turn
+from tephra_replay.views import QueueView, queue_view
+
+ELIGIBILITY, RESERVATION = "eligibility", "reservation"
+"""The stages that are no action: it was never tried, or it has room held and waits for that."""
+_MOST_AHEAD = 8
+_MOST_NAMED = 3
+
+
+class Why(Struct, frozen=True):
+    reason: str
+    message: str
+    details: Details
+    action: str | None = None
+
+
+class Room(Struct, frozen=True):
+    """One resource. Only the nodes whose labels, taints and state let the pod in are counted."""
+
+    pod_needs: int
+    most_free_on_a_node: int
+    minimum_needs: int
+    free_on_all_nodes: int
+    queue_has_left: int | None
+
+
+class Nodes(Struct, frozen=True):
+    """How the nodes looked to one of the job's pods."""
+
+    pod: str
+    total: int
+    rejected: dict[str, int]
+    examples: dict[str, list[str]]
+    room: dict[str, Room]
+
+
+class Rival(Struct, frozen=True):
+    job: str
+    queue: str
+    priority: int
+    ahead_by: str
+    outcome: str
+
+
+class Situation(Struct, frozen=True):
+    """As things stood when the job's turn came, or at the end of the session if it had none."""
+
+    stage: str
+    nodes: Nodes | None
+    queue: QueueView | None
+    ahead: list[Rival]
+    ahead_count: int
+    terminating: list[str]
+    """The pods that must go before it can use the room that is held for it."""
+
+
+def why_waiting(trace: Trace, job: Job, task: Task | None) -> Why | None:
+    if task and (wait := task_hindrance(task, trace.session.now_us)):
+        return Why(wait.reason, describe_wait(wait), wait.details)
+    statuses = (d for d in trace.decisions if isinstance(d, JobStatus) and d.job == job.key)
+    return next((Why(d.reason, d.message, d.details) for d in statuses if d.reason), None)
+
+
+def attempts(trace: Trace, job: Job) -> list[Why]:
+    discards = (d for d in trace.decisions if isinstance(d, Discard) and d.job == job.key)
+    return [Why(d.reason, d.message, d.details, d.action) for d in discards]
+
+
+def situation(trace: Trace, job: Job, task: Task | None, why: Why) -> Situation:
+    """Rewinds the trace."""
+    session = trace.session
+    stopped = next((attempt.action for attempt in attempts(trace, job) if attempt.reason == why.reason), None)
+    stage = stopped or (RESERVATION if why.reason == Reason.RESERVED else ELIGIBILITY)
+    nodes = {member.node: None for member in job.reserved if member.node}
+    terminating = sorted(other.key for node in nodes for other in node.tasks if other.status is RELEASING)
+    turns = [turn for turn in trace.turns if turn.action == stage]
+    own = max((index for index, turn in enumerate(turns) if turn.job is job), default=None)
+    if own is not None:
+        trace.rewind(turns[own].steps.stop)
+    seen = None if stage == RESERVATION else _nodes(session, job, task, why.details)
+    queue = queue_view(job.queue, session) if job.queue else None
+    before = [turn for turn in turns[: own or 0] if turn.job is not job]
+    return Situation(stage, seen, queue, _rivals(trace, job, before), len({turn.job for turn in before}), terminating)
+
+
+def _nodes(session: Session, job: Job, task: Task | None, given: Details) -> Nodes | None:
+    tasks = session.placeable(job)
+    if not tasks:
+        return None
+    needed = max(session.policy.bind_gap(job), 1)
+    details: Details | None = given
+    if given.nodes is None:
+        details = explain_shortfall(session.staging, session.placer, tasks[:needed], needed)
+    named = session.cluster.tasks.get(details.subject) if details else None
+    task = named or (task if task and task.status is PENDING else tasks[0])
+    fit = session.placer.fit(task)
+    # The reason's own figures may be those of a gang that is half placed.
+    now = explain_rejections(fit, task, pods_needed=needed, pods_found=0)
+    rejected = dict((details or now).rejected)
+    table, view, minimum = session.cluster.table, fit.view, total_request(tasks[:needed])
+    limits = session.policy.limits(job.queue) if job.queue else []
+    room = {}
+    for name, amount in without_pods(task.shape.amounts).items():
+        free = np.maximum(table.allocatable[name] - table.committed[name], 0)[view.admitted]
+        held = job.queue.allocated[name] if job.queue else 0
+        left = min((loggable(limit.amounts[name] - held) for limit in limits if name in limit.amounts), default=None)
+        room[name] = Room(amount, now.free.get(name, 0), loggable(minimum[name]), loggable(sum(free.tolist())), left)
+    failing = {rule.name: np.flatnonzero(~rule.passed)[:_MOST_NAMED] for rule in view.rules if rule.name in rejected}
+    examples = {name: [table.nodes[row].name for row in rows] for name, rows in failing.items()}
+    return Nodes(task.key, table.size, rejected, examples, room)
+
+
+def _rivals(trace: Trace, job: Job, before: Sequence[Turn]) -> list[Rival]:
+    """Those that got room are the ones to show. Each is compared with the job as things stood at its first turn."""
+    firsts = {turn.job: turn for turn in reversed(before)}
+    placed = Counter(turn.job for turn in before for d in turn.decisions if isinstance(d, Bind | Reserve))
+    order = list(dict.fromkeys(turn.job for turn in before))
+    shown = set(sorted(order, key=lambda other: not placed[other])[:_MOST_AHEAD])
+    reasons = {d.job: d.reason for d in trace.decisions if isinstance(d, JobStatus)}
+    rivals = []
+    for other in reversed([other for other in order if other in shown]):
+        trace.rewind(firsts[other].steps.start)
+        reason = reasons.get(other.key, other.reason)
+        outcome = f"placed {placed[other]}" if placed[other] else f"waits: {reason}" if reason else "admitted"
+        queue = other.queue.name if other.queue else ""
+        rivals.append(Rival(other.key, queue, other.priority, _ahead_by(trace.session, other, job), outcome))
+    return rivals[::-1]
+
+
+def _ahead_by(session: Session, other: Job, job: Job) -> str:
+    """The first plugin that tells the two apart, if it favours the other."""
+    if other.queue and job.queue and other.queue is not job.queue:
+        entries = (entry for entry in session.policy.entries if entry.flags["enableQueueOrder"])
+        keys = [(e.plugin.name, e.plugin.queue_order(other.queue), e.plugin.queue_order(job.queue)) for e in entries]
+        what = "queue order"
+    else:
+        entries = (entry for entry in session.policy.entries if entry.flags["enableJobOrder"])
+        keys = [(e.plugin.name, e.plugin.job_order(other), e.plugin.job_order(job)) for e in entries]
+        what = "job order"
+    for name, theirs, ours in keys:
+        if theirs != ours:
+            return f"{what} ({name})" if theirs < ours else "an earlier turn"
+    return f"{what} (age, then name)"
+
+
+def is_waiting(task: Task | None) -> bool:
+    return task is None or task.status in (PENDING, RESERVED)

@@ -1,0 +1,91 @@
+"""A whole state as one file of manifests."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from msgspec.structs import replace
+
+from tephra_daemon.engine import Engine
+from tephra_daemon.scheduler.config import HELM_DEFAULT
+from tephra_events.errors import InputError
+from tephra_events.manifests import to_object
+from tephra_events.objects import AnyObject, Node, Pod, PodGroup
+from tephra_events.text import printable
+from tephra_replay.manifests.objects import to_manifest
+from tephra_replay.manifests.values import Manifest
+
+_HOSTNAME = "kubernetes.io/hostname"
+_FIRST = ("Namespace", "PriorityClass", "Queue", "Node", "PodGroup")
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def ignore_aliases(self, _data: object) -> bool:
+        return True
+
+
+_Dumper.add_representer(
+    str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
+)
+
+
+def standing_objects(engine: Engine) -> list[AnyObject]:
+    """With the decisions that are not yet settled written into them, as the cluster will report them."""
+    found = [_as_decided(engine, stored.object) for stored in engine.store]
+    return sorted(found, key=lambda one: _FIRST.index(one.kind) if one.kind in _FIRST else len(_FIRST))
+
+
+def with_config(objects: Iterable[AnyObject], config: Mapping[str, Any] | None) -> list[Manifest]:
+    """The configuration comes first, as Volcano's ConfigMap, so that the same file serves for `--config`."""
+    text = yaml.dump(dict(config or HELM_DEFAULT), Dumper=_Dumper, sort_keys=False)
+    head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "volcano-scheduler-configmap"}}
+    return [head | {"data": {"volcano-scheduler.conf": text}}, *map(to_manifest, objects)]
+
+
+def to_yaml(manifests: Iterable[Manifest], comments: Sequence[str] = ()) -> Iterator[str]:
+    """Line by line. Control characters are written as escapes."""
+    yield from (f"# {printable(comment)}" for comment in comments)
+    for manifest in manifests:
+        yield "---"
+        yield yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, width=120).rstrip("\n")
+
+
+def inexact(objects: Iterable[AnyObject]) -> Counter[str]:
+    """How many objects come back from their manifests with another value, by `Kind.field`."""
+    return Counter(f"{found.kind}.{field}" for found in objects for field in _lost_fields(found))
+
+
+def write_text(path: Path, lines: Iterable[str]) -> None:
+    try:
+        path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _as_decided(engine: Engine, found: AnyObject) -> AnyObject:
+    if isinstance(found, PodGroup):
+        return replace(found, phase=engine.cluster.jobs[found.key].phase)
+    if not isinstance(found, Pod):
+        return found
+    task = engine.cluster.tasks[found.key]
+    return replace(
+        found,
+        node=task.bind.node if task.bind else found.node,
+        nominated_node=task.reservation.node if task.reservation else found.nominated_node,
+        terminating=found.terminating or task.eviction is not None,
+    )
+
+
+def _lost_fields(found: AnyObject) -> list[str]:
+    try:
+        back = to_object(to_manifest(found))
+    except InputError:
+        return ["*"]
+    # Every manifest has these, and giving them to an object that lacks them changes nothing that it matched before.
+    if isinstance(found, Pod) and isinstance(back, Pod) and not found.images:
+        back = replace(back, images=())
+    if isinstance(found, Node):
+        found = replace(found, labels={_HOSTNAME: found.name, **found.labels})
+    return [field for field in found.__struct_fields__ if getattr(found, field) != getattr(back, field)]

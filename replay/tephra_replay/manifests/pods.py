@@ -1,0 +1,119 @@
+"""A Pod as a manifest. The log has only the pod's total request, which goes to the first container."""
+
+from tephra_events.constraints import Constraints, PodTerm, Spread
+from tephra_events.objects import Pod
+from tephra_events.quantity import CPU, MEMORY
+from tephra_replay.manifests.values import (
+    Manifest,
+    equalities,
+    given,
+    label_selector,
+    metadata,
+    node_term,
+    quantities,
+    timestamp,
+)
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_SCORED_WHEN_MISSING = {CPU: 100, MEMORY: 200 * 2**20}
+_UNSUPPORTED: dict[str, tuple[str, Manifest]] = {
+    "spec.volumes.persistentVolumeClaim": ("volumes", {"name": "claim", "persistentVolumeClaim": {"claimName": "x"}}),
+    "spec.volumes.ephemeral": ("volumes", {"name": "ephemeral", "ephemeral": {}}),
+    "spec.resourceClaims": ("resourceClaims", {"name": "claim"}),
+}
+
+
+def pod_manifest(pod: Pod) -> Manifest:
+    rules = pod.constraints
+    spec = given(
+        schedulerName=pod.scheduler,
+        nodeName=pod.node,
+        priority=pod.priority,
+        priorityClassName=pod.priority_class,
+        preemptionPolicy=None if pod.preempts is None else "PreemptLowerPriority" if pod.preempts else "Never",
+        containers=_containers(pod),
+        nodeSelector=equalities(rules.node_selector),
+        affinity=_affinity(rules),
+        tolerations=[given(key=t.key, operator=t.operator, value=t.value, effect=t.effect) for t in rules.tolerations],
+        topologySpreadConstraints=[_spread(spread) for spread in rules.spread],
+        schedulingGates=[{"name": gate} for gate in pod.gates],
+    )
+    for field, stand_in in (_UNSUPPORTED[name] for name in pod.unsupported if name in _UNSUPPORTED):
+        spec.setdefault(field, []).append(dict(stand_in))
+    return given(metadata=_metadata(pod), spec=spec, status=given(phase=pod.phase, nominatedNodeName=pod.nominated_node))
+
+
+def _metadata(pod: Pod) -> Manifest:
+    says_otherwise = not pod.preemptable or "volcano.sh/preemptable" in pod.labels
+    annotations = {
+        "scheduling.k8s.io/group-name": pod.group,
+        "scheduling.volcano.sh/queue-name": pod.queue,
+        "volcano.sh/task-spec": pod.role,
+        "volcano.sh/preemptable": str(pod.preemptable).lower() if says_otherwise else "",
+    }
+    kind, _, owner = pod.owner.partition("/")
+    return metadata(
+        pod,
+        labels=dict(pod.labels),
+        annotations=given(**annotations),
+        ownerReferences=[{"kind": kind, "name": owner, "controller": True}] if pod.owner else [],
+        deletionTimestamp=timestamp(pod.created_us or 0) if pod.terminating else None,
+    )
+
+
+def _containers(pod: Pod) -> list[Manifest]:
+    """Scorers count a default for each container that gives no request, so just as many are made to give none."""
+    ports = [{"hostPort": p.port, "protocol": p.protocol, "hostIP": p.address} for p in pod.constraints.host_ports]
+    images = pod.images or ("",) * bool(pod.requests or ports)
+    requests: list[dict[str, int]] = [{} if index else dict(pod.requests) for index in range(len(images))]
+    for name, default in _SCORED_WHEN_MISSING.items():
+        real = pod.requests.get(name, 0)
+        silent = (pod.scoring_requests.get(name, real) - real) // default
+        for request in requests[: max(len(requests) - silent, 0)]:
+            request.setdefault(name, 0)
+    return [
+        given(
+            name=f"c{index}",
+            image=image,
+            resources=given(requests=quantities(request)),
+            ports=[] if index else [{"containerPort": port["hostPort"], **port} for port in ports],
+        )
+        for index, (image, request) in enumerate(zip(images, requests, strict=True))
+    ]
+
+
+def _affinity(rules: Constraints) -> Manifest:
+    required = None if rules.node_affinity is None else {"nodeSelectorTerms": [*map(node_term, rules.node_affinity)]}
+    preferred = [{"weight": term.weight, "preference": node_term(term)} for term in rules.preferred_nodes]
+    return given(
+        nodeAffinity=given(**{_REQUIRED: required, _PREFERRED: preferred}),
+        podAffinity=_pod_rules(rules.affinity, [term for term in rules.preferred_pods if term.weight >= 0]),
+        podAntiAffinity=_pod_rules(rules.anti_affinity, [term for term in rules.preferred_pods if term.weight < 0]),
+    )
+
+
+def _pod_rules(required: tuple[PodTerm, ...], preferred: list[PodTerm]) -> Manifest:
+    weighed = [{"weight": abs(term.weight), "podAffinityTerm": _pod_term(term)} for term in preferred]
+    return given(**{_REQUIRED: [_pod_term(term) for term in required], _PREFERRED: weighed})
+
+
+def _pod_term(term: PodTerm) -> Manifest:
+    return given(
+        topologyKey=term.topology_key,
+        labelSelector=label_selector(term.selector),
+        namespaces=list(term.namespaces),
+        namespaceSelector=label_selector(term.namespace_selector),
+    )
+
+
+def _spread(spread: Spread) -> Manifest:
+    return given(
+        topologyKey=spread.topology_key,
+        maxSkew=spread.max_skew,
+        whenUnsatisfiable="DoNotSchedule" if spread.required else "ScheduleAnyway",
+        labelSelector=label_selector(spread.selector),
+        minDomains=spread.min_domains if spread.min_domains > 1 else None,
+        nodeAffinityPolicy=None if spread.honor_affinity else "Ignore",
+        nodeTaintsPolicy="Honor" if spread.honor_taints else None,
+    )

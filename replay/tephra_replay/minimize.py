@@ -1,0 +1,152 @@
+"""Shrinking a state to the few objects that still lead to one decision, by delta debugging."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from tephra_daemon.scheduler.config import HELM_DEFAULT
+from tephra_daemon.service.offline import OfflineRun
+from tephra_events.changes import Configure, Put
+from tephra_events.codec import decode_decision
+from tephra_events.decisions import Decision, JobDecision, PodDecision
+from tephra_events.errors import InputError
+from tephra_events.manifests import to_object
+from tephra_events.objects import AnyObject, Node, Pod, PodGroup
+from tephra_replay.explain.record import Record
+from tephra_replay.manifests import standing_objects, to_manifest
+from tephra_replay.subjects import Subject
+from tephra_replay.tape import Span, Tape
+
+_MOST_SESSIONS = 3
+_SOURCE = "file"
+_GIST = ("job", "pod", "node", "action", "reason", "phase", "for_job", "cause", "rule", "whole_gang")
+
+_Unit = list[AnyObject]
+
+
+class Reduction(NamedTuple):
+    decision: JobDecision
+    config: Mapping[str, Any]
+    objects: list[AnyObject]
+    objects_before: int
+    runs: int
+    minimal: bool
+    """Whether leaving out any one object is known to lose the decision."""
+
+
+class _OutOfRunsError(Exception):
+    pass
+
+
+def by_id(tape: Tape, number: int, index: int) -> JobDecision:
+    entries = next(tape.sessions(Span(number, number))).decisions
+    decision = decode_decision(entries[index]) if index < len(entries) else None
+    if not isinstance(decision, JobDecision):
+        has = f"its decisions are 0 to {len(entries) - 2}" if len(entries) > 1 else "it decided nothing"
+        raise InputError(f"--decision: session {number} has no decision {index}; {has}")
+    return decision
+
+
+def last_about(tape: Tape, subject: Subject, number: int, kind: str | None) -> JobDecision:
+    """For a pod, only the decisions that name it count, unless there are none or another type is asked for."""
+    known = Record(tape, subject, number, None, None).decisions
+    own = [d for d in known if not isinstance(d, PodDecision) or getattr(d, subject.kind) == subject.key]
+    if kind:
+        own = [decision for decision in own if type(decision).__name__ == kind]
+    elif subject.kind == "pod":
+        own = [decision for decision in own if isinstance(decision, PodDecision)] or own
+    if not own:
+        raise InputError(f"there is no {kind or 'decision'} about {subject.kind} {subject.key} up to session {number}")
+    return own[-1]
+
+
+def minimize(tape: Tape, decision: JobDecision, most_runs: int) -> Reduction:
+    engine, _ = tape.engine_before(decision.session)
+    # What is tested is what the reader of the manifests will get.
+    objects = [back for found in standing_objects(engine) if (back := to_object(to_manifest(found)))]
+    shrinker = _Shrinker(tape, decision, engine.config or HELM_DEFAULT, objects, most_runs)
+    if not shrinker.leads_to_it(objects):
+        raise InputError(
+            f"the objects alone do not lead to that {type(decision).__name__}: it rests on something that only the log "
+            "holds, such as a reservation or a backoff, or another engine version made it; "
+            f"`tephra replay export --since {decision.session} --until {decision.session}` keeps all of that"
+        )
+    minimal = False
+    with suppress(_OutOfRunsError):
+        shrinker.shrink()
+        minimal = True
+    return Reduction(decision, shrinker.config, shrinker.kept, len(objects), shrinker.runs, minimal)
+
+
+class _Shrinker:
+    def __init__(
+        self, tape: Tape, decision: JobDecision, config: Mapping[str, Any], objects: list[AnyObject], most_runs: int
+    ) -> None:
+        self._tape, self._decision, self._most_runs = tape, decision, most_runs
+        self.config, self.kept, self.runs = config, objects, 0
+
+    def shrink(self) -> None:
+        """A node goes with its pods and a group with its own, since neither can often go alone."""
+        size = None
+        while size != len(self.kept):
+            size = len(self.kept)
+            for key in (_by_node, _by_job, id):
+                self._drop_units(key)
+
+    def leads_to_it(self, objects: Sequence[AnyObject]) -> bool:
+        """As `tephra schedule` would run them."""
+        self.runs += 1
+        self._tape.report(lambda: f"minimizing: {len(self.kept):,} objects left after {self.runs:,} runs")
+        run, now_us, wanted = OfflineRun(), self._decision.time_us, _gist(self._decision)
+        run.fold([Configure(source=_SOURCE, config=self.config), *(Put(source=_SOURCE, object=o) for o in objects)], now_us)
+        for _ in range(_MOST_SESSIONS):
+            if any(_gist(decision) == wanted for decision in run.run_session(now_us).decisions):
+                return True
+            if not run.engine.position.progressed:
+                break
+        return False
+
+    def _drop_units(self, key: Callable[[AnyObject], object]) -> None:
+        units: dict[object, _Unit] = {}
+        for found in self.kept:
+            if (name := key(found)) is not None:
+                units.setdefault(name, []).append(found)
+        waiting = [[unit for unit in units.values() if not any(map(self._is_named, unit))]]
+        while waiting:
+            chunk = waiting.pop()
+            if chunk and not self._can_do_without(chunk) and len(chunk) > 1:
+                waiting += _halves(chunk)
+
+    def _can_do_without(self, chunk: list[_Unit]) -> bool:
+        if self.runs >= self._most_runs:
+            raise _OutOfRunsError
+        gone = {id(found) for unit in chunk for found in unit}
+        rest = [found for found in self.kept if id(found) not in gone]
+        if enough := self.leads_to_it(rest):
+            self.kept = rest
+        return enough
+
+    def _is_named(self, found: AnyObject) -> bool:
+        """Those would only cost runs."""
+        fields = {"Pod": ("pod",), "PodGroup": ("job", "for_job"), "Node": ("node",)}.get(found.kind, ())
+        return any(getattr(self._decision, field, None) == found.key for field in fields)
+
+
+def _halves(chunk: list[_Unit]) -> Iterator[list[_Unit]]:
+    yield chunk[: len(chunk) // 2]
+    yield chunk[len(chunk) // 2 :]
+
+
+def _by_node(found: AnyObject) -> str | None:
+    return found.name if isinstance(found, Node) else found.node or None if isinstance(found, Pod) else None
+
+
+def _by_job(found: AnyObject) -> str | None:
+    if isinstance(found, Pod):
+        return f"{found.namespace}/{found.group}" if found.group else None
+    return found.key if isinstance(found, PodGroup) else None
+
+
+def _gist(decision: Decision) -> tuple[object, ...]:
+    """Not its numbers, which shrink with the cluster."""
+    return type(decision), *(getattr(decision, field, None) for field in _GIST)

@@ -1,0 +1,54 @@
+"""Points in a history, as users name them."""
+
+from typing import NamedTuple
+
+from tephra_events.checkpoint import Position
+from tephra_events.decisions import SessionClosed
+from tephra_events.errors import InputError
+from tephra_events.times import MINUTE_US, parse_duration, parse_time
+
+_DAY_US = 24 * 60 * MINUTE_US
+_FORMS = "give a session number, a time like 2026-01-31T03:12:00Z, or a time ago like -2h"
+
+
+class Moment(NamedTuple):
+    """With none of the three, an end of the history."""
+
+    session: int | None = None
+    time_us: int | None = None
+    ago_us: int | None = None
+    flag: str = "--at"
+    """What errors call it."""
+
+    @staticmethod
+    def parse(text: str | None, flag: str = "--at") -> "Moment":
+        if text is None:
+            return Moment(flag=flag)
+        text = text.strip()
+        if text.isascii() and text.isdigit() and len(text) < 20:
+            return Moment(session=int(text), flag=flag)
+        try:
+            if text.startswith("-"):
+                return Moment(ago_us=_duration_us(text[1:]), flag=flag)
+            return Moment(time_us=parse_time(text), flag=flag)
+        except ValueError as error:
+            raise InputError(f"{flag}: {str(error).partition('; write it')[0]}; {_FORMS}") from None
+
+    @property
+    def given(self) -> bool:
+        return self[:3] != (None, None, None)
+
+    def is_before(self, place: SessionClosed | Position) -> bool:
+        return (self.session is not None and self.session < place.session) or (
+            self.time_us is not None and self.time_us < place.time_us
+        )
+
+
+END = Moment()
+
+
+def _duration_us(text: str) -> int:
+    days, found, rest = text.partition("d")
+    if found and days.isascii() and days.isdigit() and len(days) < 7:
+        return int(days) * _DAY_US + (parse_duration(rest) if rest else 0)
+    return parse_duration(text)

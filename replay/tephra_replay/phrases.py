@@ -1,0 +1,87 @@
+"""Changes and values, put into a few words."""
+
+from collections.abc import Iterator, Mapping
+
+import msgspec
+
+from tephra_events.changes import Change, Configure, Delete, Put, Refused
+from tephra_events.codec import Entry, decode_change
+from tephra_events.errors import LogError
+from tephra_events.objects import AnyObject, Node, Pod, PodGroup
+from tephra_events.quantity import format_amounts, format_quantity
+
+_LONGEST_VALUE = 80
+_IDENTITY = ("name", "namespace", "uid", "created_us")
+
+
+def duration(span_us: int) -> str:
+    seconds = max(span_us, 0) / 1e6
+    if seconds < 10:
+        return f"{seconds:.1f}".removesuffix(".0") + "s"
+    minutes, whole = divmod(int(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = [(days, "d"), (hours, "h"), (minutes, "m"), (whole, "s")]
+    first = next(index for index, (count, _) in enumerate(parts) if count)
+    return "".join(f"{count}{unit}" for count, unit in parts[first : first + 2] if count)
+
+
+def value_text(value: object, key: str = "") -> str:
+    """A number that stands under a `key` of a map is taken for an amount of that resource."""
+    if value in (None, "", (), {}):
+        return "none"
+    if isinstance(value, Mapping) and all(type(amount) is int for amount in value.values()):
+        return format_amounts(value)
+    if type(value) is int:
+        return format_quantity(key, value)
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 3]}..."
+
+
+def differences(old: msgspec.Struct, new: msgspec.Struct) -> Iterator[str]:
+    """Field by field, and in a map key by key."""
+    for field in new.__struct_fields__:
+        before, after = getattr(old, field), getattr(new, field)
+        if before == after:
+            continue
+        if isinstance(before, Mapping) and isinstance(after, Mapping):
+            for key in sorted({*before, *after}):
+                if before.get(key) != after.get(key):
+                    yield f"{field} {key}: {value_text(before.get(key), key)} -> {value_text(after.get(key), key)}"
+        else:
+            yield f"{field}: {value_text(before)} -> {value_text(after)}"
+
+
+def summary(found: AnyObject) -> str:
+    """What matters most about an object."""
+    if isinstance(found, Pod):
+        place = f", {found.phase} on {found.node}" if found.node else ""
+        return f"requests {format_amounts(found.requests)}{place}{', terminating' * found.terminating}"
+    if isinstance(found, Node):
+        return f"{format_amounts(found.allocatable)}{', cordoned' * found.cordoned}{', not ready' * (not found.ready)}"
+    if isinstance(found, PodGroup):
+        rank = f", priority class {found.priority_class}" if found.priority_class else ""
+        return f"minimum {found.min_member}, {f'queue {found.queue}' if found.queue else 'default queue'}{rank}"
+    given = msgspec.to_builtins(found)
+    fields = (field for field in found.__struct_fields__ if field in given and field not in _IDENTITY)
+    return "; ".join(f"{field} {value_text(getattr(found, field))}" for field in fields)
+
+
+def entry_text(entry: Entry) -> str:
+    try:
+        return change_text(decode_change(entry))
+    except LogError as error:
+        return f"unreadable: {error}"
+
+
+def change_text(change: Change) -> str:
+    match change:
+        case Put(object=given):
+            return f"Put {given.kind} {given.key}: {summary(given)}".removesuffix(": ")
+        case Delete():
+            return f"Delete {change.kind} {change.key}"
+        case Refused():
+            return f"Refused decision {change.session}:{change.index}: {change.message or 'no message'}"
+        case Configure():
+            return f"Configure: actions {change.config.get('actions')}"
+    return f"{type(change).__name__} from {change.source}"

@@ -1,0 +1,126 @@
+"""The cluster as it stood after some session, and the difference between two such moments."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from tephra_daemon.engine import Engine
+from tephra_events.objects import AnyObject
+from tephra_replay import views
+from tephra_replay.phrases import differences, summary
+from tephra_replay.tape import Span, Tape
+from tephra_replay.views import JobView, NodeView, PodView, QueueView
+
+_VIEWED = {"Node": "nodes", "Queue": "queues", "PodGroup": "jobs", "Pod": "pods"}
+_SHOWN_BY_VIEW = {
+    "Node": ("allocatable", "cordoned", "ready"),
+    "Queue": ("weight", "capability", "guarantee", "state"),
+    "PodGroup": ("min_member", "queue", "phase"),
+    "Pod": ("requests", "node:", "phase", "terminating"),
+}
+
+
+class State(Struct, frozen=True):
+    session: int
+    time_us: int
+    config: Mapping[str, Any] | None
+    nodes: list[NodeView]
+    queues: list[QueueView]
+    jobs: list[JobView]
+    pods: list[PodView]
+
+
+class Changed(Struct, frozen=True):
+    kind: str
+    name: str
+    change: Literal["added", "removed", "changed"]
+    fields: list[str]
+    """For people. `before` and `after` are for programs."""
+    before: Struct | None
+    after: Struct | None
+
+
+class Place(Struct, frozen=True):
+    session: int
+    time_us: int
+
+
+class Diff(Struct, frozen=True):
+    since: Place
+    until: Place
+    config: list[str]
+    """The sections that differ."""
+    objects: list[Changed]
+    decisions: dict[str, int]
+    """How many of each type lie between."""
+
+
+def state_of(engine: Engine) -> State:
+    cluster, session = engine.cluster, engine.survey()
+    # A standing queue that nobody has given or uses is only noise.
+    queues = [q for _, q in sorted(cluster.queues.items()) if q.jobs or engine.store.get("Queue", q.name)]
+    return State(
+        session=engine.position.session,
+        time_us=engine.position.time_us,
+        config=engine.config,
+        nodes=[views.node_view(cluster.nodes[name]) for name in sorted(cluster.nodes)],
+        queues=[views.queue_view(queue, session) for queue in queues],
+        jobs=[views.job_view(cluster.jobs[key]) for key in sorted(cluster.jobs)],
+        pods=[views.pod_view(cluster.tasks[key]) for key in sorted(cluster.tasks)],
+    )
+
+
+def diff(tape: Tape, since: int, until: int) -> Diff:
+    """Between the states after two sessions, of which either may be the earlier."""
+    (old, old_objects), (new, new_objects) = (_with_objects(tape.engine_after(number)) for number in (since, until))
+    between = tape.play(Span(min(since, until) + 1, max(since, until)), "counting")
+    made = Counter(entry.type.decode(errors="replace") for session in between for entry in session.decisions[:-1])
+    old_config, new_config = old.config or {}, new.config or {}
+    kinds = dict.fromkeys([*_VIEWED, *sorted({*old_objects, *new_objects})])
+    return Diff(
+        since=Place(old.session, old.time_us),
+        until=Place(new.session, new.time_us),
+        config=[key for key in sorted({*old_config, *new_config}) if old_config.get(key) != new_config.get(key)],
+        objects=[
+            changed
+            for kind in kinds
+            for changed in _changed(kind, _views(old, kind), _views(new, kind), old_objects, new_objects)
+        ],
+        decisions=dict(sorted(made.items())),
+    )
+
+
+_Objects = dict[str, dict[str, AnyObject]]
+
+
+def _with_objects(engine: Engine) -> tuple[State, _Objects]:
+    objects: _Objects = {}
+    for stored in engine.store:
+        objects.setdefault(stored.object.kind, {})[stored.object.key] = stored.object
+    return state_of(engine), objects
+
+
+def _views(state: State, kind: str) -> dict[str, Struct]:
+    listed: Sequence[Any] = getattr(state, _VIEWED[kind]) if kind in _VIEWED else ()
+    return {view.name: view for view in listed}
+
+
+def _changed(
+    kind: str, old_views: Mapping[str, Struct], new_views: Mapping[str, Struct], old: _Objects, new: _Objects
+) -> Iterator[Changed]:
+    old_objects, new_objects = old.get(kind, {}), new.get(kind, {})
+    for name in sorted({*old_views, *new_views, *old_objects, *new_objects}):
+        was, now = old_objects.get(name), new_objects.get(name)
+        before, after = old_views.get(name, was), new_views.get(name, now)
+        if before is None or after is None:
+            given = now or was
+            yield Changed(kind, name, "added" if after else "removed", [summary(given)] if given else [], before, after)
+            continue
+        fields = [*differences(before, after)]
+        if was and now and kind in _VIEWED:
+            more = (text for text in differences(was, now) if not text.startswith(_SHOWN_BY_VIEW[kind]))
+            fields = list(dict.fromkeys((*fields, *more)))
+        if fields:
+            yield Changed(kind, name, "changed", fields, before, after)

@@ -1,0 +1,122 @@
+"""The timeline of a pod, job, node or queue: changes, the decisions that they led to, and how those turned out."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from tephra_daemon.cli.output import counted, row_of
+from tephra_daemon.engine import Engine
+from tephra_events.decisions import Decision, Evict, JobDecision, PodDecision
+from tephra_events.history import RecordedSession
+from tephra_replay import happenings
+from tephra_replay.happenings import Causes, Happening
+from tephra_replay.subjects import Subject, needle
+from tephra_replay.tape import Span, Tape, close_as_recorded
+
+Role = Literal["change", "cause", "decision", "outcome"]
+_MOST_CAUSES = 3
+
+
+class Line(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A cause is a change to something else. An outcome is a change that settles a decision."""
+
+    session: int
+    time_us: int
+    role: Role
+    type: str
+    kind: str
+    name: str
+    node: str
+    text: str
+    decision: Decision | None = None
+
+
+class Chapter(NamedTuple):
+    """All that happened in one session, or the part of it that concerns someone."""
+
+    session: int
+    changes: list[Happening]
+    decisions: list[JobDecision]
+
+    def lines(self, causes: Callable[[], Causes]) -> Iterator[Line]:
+        own = [self._line(change, "outcome" if change.settles else "change") for change in self.changes]
+        yield from sorted([*own, *self._causes(causes())], key=lambda line: line.time_us) if self.decisions else own
+        for decision in self.decisions:
+            _, kind, name, node, text = row_of(decision) or ()
+            about = "Pod" if isinstance(decision, PodDecision) else "PodGroup"
+            yield Line(self.session, decision.time_us, "decision", kind, about, name, node, text, decision)
+
+    def _causes(self, causes: Causes) -> Iterator[Line]:
+        own = set(map(id, self.changes))
+        # Decisions of one kind about one place have the same causes, and a gang may have thousands.
+        unlike = {(type(d), d.job, getattr(d, "node", ""), getattr(d, "for_job", "")): d for d in self.decisions}
+        found = {id(c): c for d in unlike.values() for c in causes.of(d)[: 4 * _MOST_CAUSES] if id(c) not in own}
+        shown = list(found.values())[:_MOST_CAUSES]
+        for cause in shown:
+            more = cause is shown[-1] and len(found) > len(shown)
+            yield self._line(cause, "cause", "and more changes like it" if more else "")
+
+    def _line(self, change: Happening, role: Role, remark: str = "") -> Line:
+        text = "; ".join(filter(None, (change.text, remark)))
+        node = change.node if change.kind == "Pod" else ""
+        return Line(self.session, change.time_us, role, change.type, change.kind, change.key, node, text)
+
+
+def read_chapter(engine: Engine, session: RecordedSession) -> Chapter:
+    """Folds the session."""
+    changes = [happening for entry in session.changes for happening in happenings.fold(engine, entry)]
+    decisions = [decision for decision in close_as_recorded(engine, session) if isinstance(decision, JobDecision)]
+    return Chapter(engine.position.session, changes, decisions)
+
+
+def story(tape: Tape, subject: Subject, span: Span) -> Iterator[Line]:
+    """Stretches in which the subject neither exists nor is named are not folded."""
+    engine, known = tape.engine_after(span.first - 1), False
+    for stretch in tape.stretches(span):
+        exists = subject.exists_in(engine.cluster)
+        if not (exists or _is_named(subject, tape.play(stretch, "searching"))):
+            continue
+        if engine.position.session != stretch.first - 1:
+            engine = tape.engine_after(stretch.first - 1)
+        known = known or exists
+        for session in tape.play(stretch, f"reading up to session {stretch.last:,} of {span.last:,}"):
+            chapter = read_chapter(engine, session)
+            for line in _part_for(subject, chapter, engine).lines(lambda: Causes(chapter.changes)):  # noqa: B023
+                known = True
+                yield line
+    if not known:
+        where = f"in {counted(span.last - span.first + 1, 'session')} from {span.first} to {span.last}"
+        raise subject.not_found(tape.engine_after(span.last).cluster, where)
+
+
+def _is_named(subject: Subject, sessions: Iterable[RecordedSession]) -> bool:
+    name = needle(subject.key.rpartition("/")[2] if subject.kind in ("pod", "job") else subject.key)
+    return any(name in entry.data for session in sessions for entries in session for entry in entries)
+
+
+def _part_for(subject: Subject, chapter: Chapter, engine: Engine) -> Chapter:
+    kind, key = subject
+    changes: Sequence[Happening] = chapter.changes
+    if kind == "pod":
+        task = engine.cluster.tasks.get(key)
+        job = task.job.key if task and task.job else None
+        changes = [c for c in changes if (c.kind, c.key) in (("Pod", key), ("PodGroup", job))]
+        decisions = [d for d in chapter.decisions if _concerns_pod(d, key, job)]
+    else:
+        changes = [change for change in changes if getattr(change, kind) == key]
+        decisions = [d for d in chapter.decisions if getattr(d, kind, None) == key or _claims(d, kind, key, engine)]
+    return Chapter(chapter.session, changes, decisions)
+
+
+def _concerns_pod(decision: JobDecision, pod: str, job: str | None) -> bool:
+    if not isinstance(decision, PodDecision):
+        return decision.job == job
+    return decision.pod == pod or (isinstance(decision, Evict) and job is not None and decision.for_job == job)
+
+
+def _claims(decision: JobDecision, kind: str, key: str, engine: Engine) -> bool:
+    """Whether the decision evicts a pod for this job, or for a job of this queue."""
+    if not isinstance(decision, Evict) or not (claimant := engine.cluster.jobs.get(decision.for_job or "")):
+        return False
+    return (kind, key) in (("job", claimant.key), ("queue", claimant.queue and claimant.queue.name))

@@ -1,0 +1,126 @@
+"""Pods, jobs, nodes and queues as plain figures, for printing and for JSON."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from tephra_daemon.cache.model import (
+    HOLDING,
+    ON_NODE_NOW,
+    PENDING,
+    RELEASING,
+    RESERVED,
+    Job,
+    NodeState,
+    QueueState,
+    Task,
+)
+from tephra_daemon.scheduler.plugins._queues import QueuePlugin
+from tephra_daemon.scheduler.quota import loggable
+from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.waits import without_pods
+
+
+class PodView(Struct, frozen=True):
+    name: str
+    state: str
+    node: str | None
+    requests: dict[str, int]
+    job: str | None
+
+
+class JobView(Struct, frozen=True):
+    name: str
+    phase: str
+    queue: str | None
+    priority: int
+    min_member: int
+    pods: dict[str, int]
+    """How many are in each state."""
+    reason: str | None
+
+
+class NodeView(Struct, frozen=True):
+    name: str
+    state: str
+    pods: int
+    allocatable: dict[str, int]
+    used: dict[str, int]
+    reserved: dict[str, int]
+
+
+class QueueView(Struct, frozen=True):
+    """`deserved` and `share` are None if no configured plugin divides the cluster among queues."""
+
+    name: str
+    state: str
+    weight: int
+    jobs: int
+    waiting: int
+    allocated: dict[str, int]
+    requested: dict[str, int]
+    capability: dict[str, int]
+    guarantee: dict[str, int]
+    deserved: dict[str, int] | None
+    share: float | None
+
+
+def pod_view(task: Task) -> PodView:
+    node, job = task.node.name if task.node else None, task.job.key if task.job else None
+    return PodView(task.key, pod_state(task), node, without_pods(task.pod.requests), job)
+
+
+def job_view(job: Job) -> JobView:
+    pods = dict(sorted(Counter(map(pod_state, job.tasks)).items()))
+    queue = job.queue.name if job.queue else None
+    return JobView(job.key, job.phase, queue, job.priority, job.min_member, pods, job.reason)
+
+
+def node_view(node: NodeState) -> NodeView:
+    spec = node.spec
+    flaws = ["Missing"] if spec is None else ["NotReady"] * (not spec.ready) + ["Cordoned"] * spec.cordoned
+    names = sorted({name for task in node.tasks for name, _ in task.shape.request})
+    used, reserved = (_shown({name: total[name] for name in names}) for total in (node.used, node.held))
+    pods = sum(ON_NODE_NOW[task.status] for task in node.tasks)
+    return NodeView(node.name, ",".join(flaws) or "Ready", pods, _shown(node.allocatable), used, reserved)
+
+
+def queue_view(queue: QueueState, session: Session) -> QueueView:
+    spec, plugin = queue.spec, _divider(session)
+    deserved = plugin and _shown({name: math.floor(amount) for name, amount in plugin.deserved(queue).items()})
+    return QueueView(
+        name=queue.name,
+        state=spec.state if spec else "Missing",
+        weight=spec.weight if spec else 0,
+        jobs=len(queue.jobs),
+        waiting=sum(job.reason is not None for job in queue.jobs),
+        allocated=_shown(queue.allocated),
+        requested=_shown(queue.requested),
+        capability=dict(spec.capability if spec else {}),
+        guarantee=dict(spec.guarantee if spec else {}),
+        deserved=deserved,
+        share=plugin.share(queue, queue.allocated) if plugin and deserved else None,
+    )
+
+
+def pod_state(task: Task) -> str:
+    pod = task.pod
+    if task.status is HOLDING:
+        return "Binding" if task.bind else "Running" if pod.phase == "Running" else "Bound"
+    if task.status is RELEASING:
+        return "Evicted" if task.eviction else "Terminating"
+    if task.status in (PENDING, RESERVED):
+        return task.status.name.title()
+    if pod.phase in ("Succeeded", "Failed"):
+        return pod.phase
+    return "Terminating" if pod.terminating else "LeftToAnotherScheduler"
+
+
+def _divider(session: Session) -> QueuePlugin | None:
+    return next((entry.plugin for entry in session.policy.entries if isinstance(entry.plugin, QueuePlugin)), None)
+
+
+def _shown(amounts: Mapping[str, int]) -> dict[str, int]:
+    return {name: loggable(amount) for name, amount in without_pods(amounts).items()}
