@@ -14,7 +14,7 @@ from tephra_daemon.cache.store import Store
 from tephra_daemon.scheduler.config import HELM_DEFAULT, parse_config
 from tephra_daemon.scheduler.recorder import Stamp
 from tephra_daemon.scheduler.scheduler import Draft, Scheduler
-from tephra_daemon.scheduler.session import Fault
+from tephra_daemon.scheduler.session import Fault, Session
 from tephra_events.chain import SessionHash
 from tephra_events.changes import Configure
 from tephra_events.checkpoint import Checkpoint, Position
@@ -47,8 +47,8 @@ class Engine:
         self.position = checkpoint.position
         self.config: Mapping[str, Any] | None = None
         """The logged configuration. Without one, Helm's default applies."""
-        self.configured_us = 0
-        """When it was appended, if that was after the checkpoint."""
+        self.configured_us = checkpoint.configured_us
+        """When it was appended."""
         self._shortcuts = shortcuts
         self._scheduler = Scheduler(self.cluster, parse_config(HELM_DEFAULT), shortcuts=shortcuts)
         if checkpoint.config is not None:
@@ -112,9 +112,13 @@ class Engine:
         self._fold_decisions(decisions, closed)
         return Outcome(decisions, [*entries, encode_decision(closed)], closed, draft.faults)
 
-    def decide(self, stamp: Stamp) -> Draft:
+    def decide(self, stamp: Stamp, kind: type[Session] = Session) -> Draft:
         """Run a session without closing it. Follow it with `close_as_recorded`, after an undo if they differ."""
-        return self._scheduler.run(stamp, changed=self.change_count > 0)
+        return self._scheduler.run(stamp, changed=self.change_count > 0, kind=kind)
+
+    def survey(self) -> Session:
+        """The plugins' view of the present state, in a session that is never run."""
+        return self._scheduler.open(Stamp(self.position.log_id, self.position.session + 1, self.position.time_us))
 
     def close_as_recorded(self, entries: Sequence[Entry], decisions: Sequence[Decision]) -> None:
         """Fold a recorded session's decisions, after its changes. Raises BrokenChainError."""
@@ -139,7 +143,8 @@ class Engine:
     def checkpoint(self) -> Checkpoint:
         if self.change_count:
             raise RuntimeError("a checkpoint is taken between sessions")
-        return checkpoints.capture(self.store, self.sources, self.position, self.config)
+        captured = checkpoints.capture(self.store, self.sources, self.position, self.config)
+        return replace(captured, configured_us=self.configured_us)
 
     def _fold(self, entry: Entry) -> None:
         change = decode_change(entry)

@@ -42,6 +42,15 @@ class Refused(SourcedChange, frozen=True, kw_only=True):
     session: Count
     index: Count
     message: str = ""
+    blameless: bool = False
+    """It was given up only because another decision of its gang or claim failed, so nothing backs off."""
+
+
+class Withdrawn(SourcedChange, frozen=True, kw_only=True):
+    """No Bind or Evict that is still unsettled will be carried out. Nothing backs off."""
+
+    observing: bool = False
+    """Nor will those that follow, until a Withdrawn without this. Only reports read it."""
 
 
 class SyncStarted(SourcedChange, frozen=True, kw_only=True):
@@ -76,11 +85,19 @@ class Abandoned(SourcedChange, frozen=True, kw_only=True):
     silent_source: Name
 
 
+class SyncRequested(SourcedChange, frozen=True, kw_only=True):
+    """The leader no longer trusts what these sources have sent. No session runs until each has synced anew."""
+
+    asked: tuple[Name, ...] = ()
+    cause: str = ""
+
+
 Change = (
     Put
     | Delete
     | Configure
     | Refused
+    | Withdrawn
     | SyncStarted
     | SyncCompleted
     | BatchStarted
@@ -88,4 +105,5 @@ Change = (
     | WatchLost
     | WatchRestored
     | Abandoned
+    | SyncRequested
 )

@@ -59,6 +59,7 @@ class Checkpoint(Record, frozen=True, kw_only=True):
 
     position: Position = Position()
     config: Mapping[str, Any] | None = None
+    configured_us: int = 0
     objects: tuple[Stored, ...] = ()
     sources: Mapping[str, SourcePosition] = {}
     unsettled: tuple[Bind | Evict | Reserve, ...] = ()

@@ -7,10 +7,12 @@ import msgspec
 from tephra_events.changes import Change
 from tephra_events.decisions import Decision
 from tephra_events.errors import MalformedEntryError, NewerFormatError
+from tephra_events.nesting import deeper_than
 from tephra_events.record import MAX_TIME_US
 
 FORMAT_VERSION = 1
 MAX_CHANGE_BYTES = 4 * 2**20
+MAX_CHANGE_DEPTH = 64
 
 _VERSION = b"%d" % FORMAT_VERSION
 _Event = TypeVar("_Event")
@@ -54,6 +56,8 @@ def decode_change(entry: Entry) -> Change:
     _check_version(entry)
     if len(entry.data) > MAX_CHANGE_BYTES:
         raise MalformedEntryError(f"entry {entry.id} has {len(entry.data)} bytes; the limit is {MAX_CHANGE_BYTES}")
+    if deeper_than(entry.data, MAX_CHANGE_DEPTH):
+        raise MalformedEntryError(f"entry {entry.id} is nested deeper than the limit of {MAX_CHANGE_DEPTH} levels")
     return _decode(entry, _CHANGES)
 
 

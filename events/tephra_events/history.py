@@ -32,7 +32,7 @@ class History(Protocol):
         """Every closed session, oldest first."""
 
     def starts(self) -> Sequence[Position]:
-        """The position of each checkpoint held, oldest first. The first is that of `checkpoint()`."""
+        """The position of each checkpoint held, oldest first. Only `session` and `time_us` are sure to be set."""
 
     def since(self, start: Position) -> "History":
         """The same history from the checkpoint at one of `starts()` on."""
@@ -88,10 +88,10 @@ class MemoryHistory:
 
 def with_checkpoints(history: History) -> Iterator[RecordedSession | Checkpoint]:
     """The sessions, with each checkpoint but the first in its place among them. `write_archive` takes this."""
-    starts = {start.hash: start for start in history.starts()[1:]}
+    starts = {start.session: start for start in history.starts()[1:]}
     for session in history.sessions():
         yield session
-        if starts and (start := starts.pop(session.closed.hash, None)):
+        if starts and (start := starts.pop(session.closed.session, None)):
             yield history.since(start).checkpoint()
 
 

@@ -77,6 +77,8 @@ class Pod(NamespacedObject, frozen=True, kw_only=True):
     nominated_node: str = ""
     phase: PodPhase = "Pending"
     terminating: bool = False
+    preempted: bool = False
+    """A scheduler has marked it as a victim. Only the report on a trial reads it."""
 
 
 class PodGroup(NamespacedObject, frozen=True, kw_only=True):

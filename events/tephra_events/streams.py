@@ -1,7 +1,8 @@
-"""A cluster's two Redis streams."""
+"""A cluster's log in Redis: two streams, and the checkpoints that they are read from."""
 
+import copy
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Literal
 
@@ -12,6 +13,8 @@ from tephra_events.connection import Connection
 from tephra_events.decisions import Decision, SessionClosed
 from tephra_events.errors import GapError, InputError
 from tephra_events.history import CLOSING_TYPE, RecordedSession, decode_closing
+from tephra_events.segments import LiveHistory
+from tephra_events.stored_checkpoints import unpack
 
 Stream = Literal["changes", "decisions"]
 PAGE_ENTRIES = 2000
@@ -69,13 +72,43 @@ class Log:
         seconds, microseconds = self.connection.call("TIME")
         return int(seconds) * 1_000_000 + int(microseconds)
 
-    def checkpoint(self) -> Checkpoint:
-        """The state before the first session. The streams hold the whole history, so it is empty."""
-        return Checkpoint()
+    def closing(self, session: int | None = None) -> SessionClosed | None:
+        """The end of a session, or of the last one. None if Redis does not hold it."""
+        last, first = ("+", "-") if session is None else (id_before(session + 1), f"{session}-0")
+        found = self.connection.call("XREVRANGE", self.key("decisions"), last, first, "COUNT", 1)
+        return decode_closing(_entry(*found[0])) if found else None
+
+    def first_session(self) -> int:
+        """The oldest session that the leader has not trimmed."""
+        return int(self.connection.call("GET", self.key("trimmed")) or 0) + 1
+
+    def starts(self) -> Sequence[Position]:
+        """Where a reading can start, oldest first: at each checkpoint, and at nothing if nothing is trimmed yet."""
+        stored = self.connection.call("HGETALL", self.key("positions"))
+        trimmed = self.first_session() - 1
+        kept = [unpack(stored[n], Position, int(n)) for n in sorted(stored, key=int) if int(n) >= trimmed]
+        if trimmed and not (kept and kept[0].session == trimmed):
+            if self.connection.call("HGETALL", self.key("positions")) != stored:
+                return self.starts()  # the leader stored a checkpoint and trimmed to it between the two reads
+            raise GapError(f"cluster {self.cluster} is trimmed through session {trimmed}, and has no checkpoint there")
+        return kept if trimmed else [Position(), *kept]
+
+    def checkpoint(self, start: Position | None = None) -> Checkpoint:
+        """The state at one of `starts`, or else before the oldest session."""
+        session = (start or self.starts()[0]).session
+        if not session:
+            return Checkpoint()
+        stored = self.connection.call("HGET", self.key("checkpoints"), session)
+        if stored is None:
+            raise GapError(f"the checkpoint of session {session} is missing from cluster {self.cluster}")
+        return unpack(stored, Checkpoint, session)
+
+    def since(self, start: Position) -> LiveHistory:
+        return LiveHistory(self).since(start)
 
     def sessions(self, after: Position | None = None) -> Iterator[RecordedSession]:
         """The closed sessions after a position, each with its changes. Raises GapError if entries are missing."""
-        start = after or Position()
+        start = after or self.starts()[0]
         expected = start.session + 1
         changes = self.entries("changes", start.last_change)
         decisions: list[Entry] = []
@@ -91,6 +124,29 @@ class Log:
                 raise GapError(f"changes that session {expected} folded are missing from cluster {self.cluster}")
             yield RecordedSession(folded, decisions)
             expected, decisions = expected + 1, []
+
+    def pin(self, name: str, session: int) -> None:
+        """Say that a reader has handled all through this session. Nothing later is trimmed until it moves on."""
+        self.connection.call("HSET", self.key("pins"), name, session)
+
+    def unpin(self, name: str) -> bool:
+        """Returns whether there was such a pin."""
+        return bool(self.connection.call("HDEL", self.key("pins"), name))
+
+    def pins(self) -> dict[str, int]:
+        stored = self.connection.call("HGETALL", self.key("pins"))
+        return {name.decode(errors="replace"): int(stored[name]) for name in sorted(stored) if stored[name].isdigit()}
+
+    def sync_request(self) -> str:
+        """Changes whenever the leader wants every source to sync. Read it before a sync, and compare from then on."""
+        return str((self.connection.call("GET", self.key("sync-request")) or b"").decode())
+
+    def single(self) -> "Log":
+        """The same log through one socket, which fails rather than connect again. It is for one thread."""
+        self.last_id("decisions")  # in a Redis Cluster, this finds the node
+        single = copy.copy(self)
+        single.connection = self.connection.single()
+        return single
 
     def close(self) -> None:
         self.connection.close()
@@ -123,3 +179,7 @@ def _entry(entry_id: bytes, fields: dict[bytes, bytes]) -> Entry:
 
 def sortable_id(entry_id: str) -> tuple[int, ...]:
     return tuple(int(part) for part in entry_id.split("-"))
+
+
+def time_of_id(change_id: str) -> int:
+    return Entry(change_id, b"", b"", b"").time_us

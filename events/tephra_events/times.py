@@ -10,8 +10,8 @@ SECOND_US = 1_000_000
 MINUTE_US = 60 * SECOND_US
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_UNITS_US = {"ms": 1000, "s": SECOND_US, "m": MINUTE_US, "h": 60 * MINUTE_US}
-_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,6})?)(ms|s|m|h)")
+_UNITS_US = {"ms": 1000, "s": SECOND_US, "m": MINUTE_US, "h": 60 * MINUTE_US, "d": 24 * 60 * MINUTE_US}
+_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,6})?)(ms|s|m|h|d)")
 
 
 def parse_time(text: str) -> int:

@@ -10,6 +10,7 @@ import click
 from tephra_daemon.cli.feed import apply, configure, delete
 from tephra_daemon.cli.run import run
 from tephra_daemon.cli.schedule import schedule
+from tephra_daemon.cli.status import status
 from tephra_daemon.cli.tail import tail
 from tephra_events.errors import TephraError, UnreachableError
 from tephra_events.text import printable
@@ -19,7 +20,7 @@ BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
 
 
 @click.group(
-    commands=[schedule, run, apply, delete, configure, tail, replay],
+    commands=[schedule, run, status, apply, delete, configure, tail, replay],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="tephra-scheduler", prog_name="tephra")

@@ -41,7 +41,7 @@ def test_events_are_frozen():
         (entry(NODE | {"object": {"kind": "Node", "name": "a/b"}}), "object.name"),
         (entry(NODE | {"object": {"kind": "Node", "name": "n", "allocatable": {"cpu": -1}}}), ">= 0"),
         (entry(NODE | {"padding": "x" * 2**22}), "the limit is"),
-        (Entry("1-0", b"1", b"Put", b"\x81\xa1x" + b"\x91" * 100_000), "not a valid Put"),
+        (Entry("1-0", b"1", b"Put", b"\x81\xa1x" + b"\x91" * 100_000), "nested deeper than the limit"),
     ],
     ids=range(7),
 )

@@ -6,6 +6,7 @@ import pytest
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.service.lease import FencedError, Lease
+from tephra_daemon.service.writer import Writer
 from tephra_events import BatchCompleted, GapError, Log, decode_change
 from tephra_replay.verify import verify
 from tests.support import build
@@ -13,10 +14,10 @@ from tests.support.command import BIN, EXAMPLES, free_port, tephra
 
 
 @pytest.fixture
-def lease(cluster):
+def writer(cluster):
     lease = Lease(cluster)
     assert lease.acquire()
-    yield lease
+    yield Writer(cluster, lease)
     lease.release()
 
 
@@ -25,31 +26,31 @@ def decide(cluster, engine, name):
     for entry in cluster.entries("changes", engine.last_change):
         engine.fold(entry)
     outcome = engine.run_session(1, "log", 1)
-    return outcome.entries, outcome.closed.previous_hash, outcome.closed.hash
+    return outcome.entries, outcome.closed
 
 
 @pytest.fixture
-def three_sessions(cluster, lease):
+def three_sessions(cluster, writer):
     engine = Engine()
     for name in "abc":
-        lease.commit(*decide(cluster, engine, name))
+        writer.commit(*decide(cluster, engine, name))
 
 
-def test_repeating_a_commit_changes_nothing(cluster, lease):
+def test_repeating_a_commit_changes_nothing(cluster, writer):
     session = decide(cluster, Engine(), "a")
-    lease.commit(*session)
-    lease.commit(*session)
+    writer.commit(*session)
+    writer.commit(*session)
     assert list(cluster.entries("decisions")) == session[0]
 
 
-def test_a_commit_needs_both_the_lease_and_the_previous_hash(server, cluster, lease):
+def test_a_commit_needs_both_the_lease_and_the_previous_hash(server, cluster, writer):
     engine = Engine()
     first, second = decide(cluster, engine, "a"), decide(cluster, engine, "b")
     with pytest.raises(FencedError, match="does not end with"):
-        lease.commit(*second)
+        writer.commit(*second)
     server.client.set(cluster.key("lease"), "another daemon")
     with pytest.raises(FencedError, match="another daemon"):
-        lease.commit(*first)
+        writer.commit(*first)
     assert cluster.decisions() == []
 
 

@@ -1,6 +1,6 @@
 """Folding one change of any type but Configure, which the engine parses first."""
 
-from tephra_daemon.cache.settlement import fold_refusal
+from tephra_daemon.cache.settlement import fold_refusal, fold_withdrawal
 from tephra_daemon.cache.sources import Sources, Sync
 from tephra_daemon.cache.store import Store
 from tephra_events import changes
@@ -8,7 +8,7 @@ from tephra_events import changes
 
 def fold_change(store: Store, sources: Sources, change: changes.Change, number: int, time_us: int) -> None:
     hold = sources.holds.get(change.source)
-    if hold:
+    if hold and (hold.sync or not hold.sync_requested):  # a source that talks on but never syncs is given up on too
         hold.last_heard_us = time_us
     match change:
         case changes.Put(object=given):
@@ -22,8 +22,12 @@ def fold_change(store: Store, sources: Sources, change: changes.Change, number: 
                 store.delete(change.kind, key, change.uid)
         case changes.Refused():
             fold_refusal(store.cluster, change, time_us)
+        case changes.Withdrawn():
+            fold_withdrawal(store.cluster)
         case changes.Abandoned():
             sources.holds.pop(change.silent_source, None)
+        case changes.SyncRequested():
+            sources.request_sync(change.asked, time_us)
         case _:
             _fold_marker(store, sources, change, time_us)
 
@@ -32,10 +36,11 @@ def _fold_marker(store: Store, sources: Sources, change: changes.Change, time_us
     hold = sources.hold(change.source, time_us)
     match change:
         case changes.SyncStarted():
-            hold.sync = Sync(change.kinds)
+            hold.sync, hold.last_heard_us = Sync(change.kinds, hold.sync_requested), time_us
         case changes.SyncCompleted():
             if hold.sync:
                 _sweep(store, change.source, hold.sync)
+                hold.sync_requested &= not hold.sync.answers_request
             hold.sync, hold.watch_lost = None, False
         case changes.BatchStarted() | changes.BatchCompleted():
             hold.batch = isinstance(change, changes.BatchStarted)

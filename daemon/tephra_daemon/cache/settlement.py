@@ -67,6 +67,10 @@ def fold_refusal(cluster: Cluster, refused: Refused, time_us: int) -> None:
         forget_eviction(cluster, task)
         forget_claims(cluster)  # its claimant is about to lose room that it never had
     settle(cluster, task)
+    if task.job:
+        cluster.touch(task.job)
+    if refused.blameless:
+        return
     earlier = task.backoff.refusals if task.backoff else 0
     settings = cluster.settings
     pause_us = min(settings.backoff_first_us << min(earlier, _MAX_DOUBLINGS), settings.backoff_longest_us)
@@ -75,7 +79,18 @@ def fold_refusal(cluster: Cluster, refused: Refused, time_us: int) -> None:
     if task.job:
         task.job.refused = True
         cluster.damaged[task.job] = None
-        cluster.touch(task.job)
+
+
+def fold_withdrawal(cluster: Cluster) -> None:
+    """Reservations that rested on these decisions are released by the next session's review."""
+    for task in dict.fromkeys(cluster.unsettled.values()):
+        forget_bind(cluster, task)
+        forget_eviction(cluster, task)
+        settle(cluster, task)
+        if task.job:
+            cluster.touch(task.job)
+    cluster.eviction_times_us = []
+    forget_claims(cluster)
 
 
 def _count_claims(cluster: Cluster, decision: Bind | Evict | Reserve | Release) -> None:

@@ -9,22 +9,24 @@ from tephra_events.checkpoint import SourcePosition
 @dataclass
 class Sync:
     kinds: tuple[str, ...]
+    answers_request: bool
     seen: set[tuple[str, str]] = field(default_factory=set)
 
 
 @dataclass
 class Hold:
-    """A source's open sync, open batch or lost watch."""
+    """A source's open sync, open batch or lost watch, or a sync that it owes."""
 
     since_us: int
     last_heard_us: int
     sync: Sync | None = None
     batch: bool = False
     watch_lost: bool = False
+    sync_requested: bool = False
 
     @property
     def open(self) -> bool:
-        return bool(self.sync or self.batch or self.watch_lost)
+        return bool(self.sync or self.batch or self.watch_lost or self.sync_requested)
 
 
 class Sources:
@@ -49,6 +51,14 @@ class Sources:
 
     def hold(self, source: str, time_us: int) -> Hold:
         return self.holds.setdefault(source, Hold(time_us, time_us))
+
+    def request_sync(self, asked: tuple[str, ...], time_us: int) -> None:
+        """A sync that is under way may have begun with what was lost, so it does not count."""
+        for source in asked:
+            hold = self.hold(source, time_us)
+            hold.sync_requested, hold.last_heard_us = True, time_us
+            if hold.sync:
+                hold.sync.answers_request = False
 
     def drop_if_closed(self, source: str) -> None:
         if not self.holds[source].open:

@@ -30,6 +30,14 @@ class Store:
         for kind in sorted(self._stored):
             yield from (self._stored[kind][key] for key in sorted(self._stored[kind]))
 
+    def sources(self) -> list[str]:
+        """Those of the objects that are here now."""
+        return sorted({stored.source for by_key in self._stored.values() for stored in by_key.values()})
+
+    def get(self, kind: str, key: str) -> AnyObject | None:
+        stored = self._stored.get(kind, {}).get(key)
+        return stored.object if stored else None
+
     def keys_from(self, source: str, kind: str) -> list[str]:
         return sorted(key for key, stored in self._stored.get(kind, {}).items() if stored.source == source)
 

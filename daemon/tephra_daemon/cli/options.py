@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
+    from tephra_events.segments import LiveHistory
     from tephra_events.streams import Log
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -20,6 +21,16 @@ def option(*names: str, **settings: Any) -> Callable[[_Command], _Command]:
     return click.option(*names, show_envvar=True, **settings)
 
 
+def duration_option(name: str, default: str, text: str) -> Callable[[_Command], _Command]:
+    """Its value is in microseconds."""
+    return option(name, metavar="DURATION", default=default, show_default=True, help=text, callback=_by(_microseconds))
+
+
+def size_option(name: str, default: str, text: str) -> Callable[[_Command], _Command]:
+    """Its value is in bytes."""
+    return option(name, metavar="SIZE", default=default, show_default=True, help=text, callback=_by(_bytes))
+
+
 def output_option(command: _Command) -> _Command:
     choices = click.Choice(["table", "json"])
     return option("-o", "--output", type=choices, default="table", help="Print for people, or for scripts.")(command)
@@ -27,7 +38,9 @@ def output_option(command: _Command) -> _Command:
 
 def redis_options(command: _Command) -> _Command:
     """Adds the parameters `redis`, `cluster` and `data_dir`."""
-    command = option("--data-dir", type=PATH, metavar="DIR", help="Where the private Redis keeps its files.")(command)
+    command = option("--data-dir", type=PATH, metavar="DIR", help="The folder of the archive and the private Redis.")(
+        command
+    )
     command = option("--cluster", metavar="NAME", default="default", show_default=True, help="The cluster's name.")(
         command
     )
@@ -42,3 +55,37 @@ def open_log(redis: str | None, cluster: str, data_dir: Path | None) -> "Log":
 
     check_cluster_name(cluster)
     return Log(find_private_redis(cluster, data_dir) if redis is None else redis, cluster)
+
+
+def open_history(redis: str | None, cluster: str, data_dir: Path | None) -> "LiveHistory":
+    """The cluster's archive segments on this machine, and then its streams."""
+    from tephra_daemon.service.locations import archive_folder, remembered_data_dir
+    from tephra_events.segments import LiveHistory
+
+    log = open_log(redis, cluster, data_dir)
+    return LiveHistory(log, archive_folder(data_dir or remembered_data_dir(cluster), cluster))
+
+
+def _by(parse: Callable[[str], int]) -> Callable[[click.Context, click.Parameter, str], int]:
+    def callback(_context: click.Context, _parameter: click.Parameter, text: str) -> int:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
+
+
+def _microseconds(text: str) -> int:
+    from tephra_events.times import parse_duration
+
+    return parse_duration(text)
+
+
+def _bytes(text: str) -> int:
+    from tephra_events.quantity import MEMORY, parse_quantity
+
+    size = parse_quantity(MEMORY, text)
+    if size < 2**16:  # as when 500m is written for 500M
+        raise ValueError(f"{text!r} is less than 64Ki; write it like 500Mi or 2Gi")
+    return size

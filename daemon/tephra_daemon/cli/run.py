@@ -1,23 +1,31 @@
 """tephra run"""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
-from tephra_daemon.cli.options import PATH, option, redis_options
+from tephra_daemon.cli.options import PATH, duration_option, option, redis_options, size_option
 
 
 @click.command(epilog="Example: tephra run --redis redis://localhost:6379 --config examples/scheduler.yaml")
 @redis_options
 @option("--config", type=PATH, metavar="FILE", help="The scheduler configuration. Default: the log's, else Helm's.")
-@option("--listen", metavar="HOST:PORT", help="Serve /healthz and /readyz here. With no host, on loopback.")
+@option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here. With no host, on loopback.")
 @option(
-    "--sync-timeout",
-    metavar="DURATION",
-    default="5m",
-    show_default=True,
-    help="How long a silent source holds up sessions.",
+    "--wait-replicas",
+    type=click.IntRange(0, 1000),
+    metavar="N",
+    default=0,
+    help="Commit a session only once N of Redis's replicas have it.",
 )
+@duration_option("--retention", "1h", "How long sessions stay in Redis.")
+@size_option("--retention-size", "1Gi", "Redis memory above which younger sessions are trimmed too.")
+@duration_option("--archive-retention", "30d", "How long archive segments are kept.")
+@size_option("--archive-size", "20Gi", "Disk space above which younger segments are deleted too.")
+@option("--no-archive", is_flag=True, help="Trim sessions without writing them to archive segments.")
+@duration_option("--sync-timeout", "5m", "How long a silent source holds up sessions.")
 @option(
     "--log-format", type=click.Choice(["text", "json"]), default="text", help="How the daemon's own log is written."
 )
@@ -28,48 +36,56 @@ from tephra_daemon.cli.options import PATH, option, redis_options
     help="The least that is logged.",
 )
 def run(
-    redis: str | None,
-    cluster: str,
-    data_dir: Path | None,
-    config: Path | None,
-    listen: str | None,
-    sync_timeout: str,
-    log_format: str,
-    log_level: str,
+    redis: str | None, cluster: str, data_dir: Path | None, config: Path | None, listen: str | None, **given: Any
 ) -> None:
     """Run the scheduler: read changes from Redis, and write decisions to it.
 
-    Without --redis it starts a private redis-server, which the other commands find by themselves.
+    Without --redis it starts a private redis-server, which the other commands find by themselves. Any number of
+    daemons may share a cluster: one leads, and the others stand by.
     """
-    import signal
     from contextlib import ExitStack
 
-    from tephra_daemon.service.config_file import read_config
+    from tephra_daemon.service.config_watch import ConfigWatch
+    from tephra_daemon.service.context import Options
     from tephra_daemon.service.daemon import Daemon
-    from tephra_daemon.service.locations import default_data_dir, remember_data_dir
+    from tephra_daemon.service.locations import archive_folder, default_data_dir, remember_data_dir, socket_url
     from tephra_daemon.service.logs import configure_logging
     from tephra_daemon.service.private_redis import PrivateRedis
     from tephra_daemon.service.probes import serving_probes
-    from tephra_events.errors import InputError
-    from tephra_events.streams import Log, check_cluster_name
-    from tephra_events.times import parse_duration
+    from tephra_daemon.service.retention import Retention
+    from tephra_events.streams import Log
 
-    configure_logging(log_format, log_level)
-    check_cluster_name(cluster)
-    try:
-        daemon = Daemon(read_config(config).document if config else None, parse_duration(sync_timeout))
-    except ValueError as error:
-        raise InputError(f"--sync-timeout: {error}") from None
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores it
-            signal.signal(number, lambda *_: daemon.stop())
+    configure_logging(given["log_format"], given["log_level"])
+    if given["wait_replicas"] and redis is None:
+        raise click.UsageError("--wait-replicas needs --redis: the private Redis has no replicas")
+    data_dir = data_dir or default_data_dir()
+    log = Log(socket_url(data_dir) if redis is None else redis, cluster)
+    retention = Retention(
+        age_us=given["retention"],
+        most_bytes=given["retention_size"],
+        folder=None if given["no_archive"] else archive_folder(data_dir, cluster),
+        archive_age_us=given["archive_retention"],
+        archive_bytes=given["archive_size"],
+    )
+    options = Options(retention, given["sync_timeout"], given["wait_replicas"], serves_metrics=bool(listen))
+    daemon = Daemon(log, options, ConfigWatch(config))
+    _stop_on_signals(daemon.stop)
     with ExitStack() as stack:
         if listen:
-            stack.enter_context(serving_probes(listen, lambda: daemon.ready))
+            stack.enter_context(
+                serving_probes(listen, lambda: daemon.ready, alive=lambda: daemon.alive, metrics=daemon.metrics.render)
+            )
         if redis is not None:
-            daemon.run(Log(redis, cluster))
+            daemon.run()
             return
-        data_dir = data_dir or default_data_dir()
         private = stack.enter_context(PrivateRedis(data_dir))
         remember_data_dir(cluster, data_dir)
-        daemon.run(Log(private.url, cluster), private.revive)
+        daemon.run(private.revive)
+
+
+def _stop_on_signals(stop: Callable[[], None]) -> None:
+    import signal
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores it
+            signal.signal(number, lambda *_: stop())

@@ -31,6 +31,7 @@ class Draft(NamedTuple):
     decisions: list[Decision]
     faults: list[Fault]
     undo: Callable[[], None]
+    session: Session
 
 
 class Scheduler:
@@ -41,7 +42,8 @@ class Scheduler:
         self._cluster, self._policy, self._shortcuts = cluster, Policy(config), shortcuts
         self._kept: tuple[Tools, Feasibility] | None = None
 
-    def run(self, stamp: Stamp, *, changed: bool) -> Draft:
+    def open(self, stamp: Stamp, kind: type[Session] = Session) -> Session:
+        """A session in which nothing has been decided yet. Replay passes a kind that takes notes."""
         cluster = self._cluster
         tools, feasibility = self._tools()
         refresh_jobs(cluster)
@@ -51,16 +53,20 @@ class Scheduler:
         obstacles = ((job, self._obstacle(job, feasibility, total)) for job in cluster.waiting if job not in unjudged)
         demand = Demand(cluster, total, {job: found for job, found in obstacles if found is not None}, list(unjudged))
         self._policy.open(demand)
-        session = Session(cluster, tools, demand, stamp)
+        session = kind(cluster, tools, demand, stamp)
         tools.placer.note_reservations()
+        return session
+
+    def run(self, stamp: Stamp, *, changed: bool, kind: type[Session] = Session) -> Draft:
+        session = self.open(stamp, kind)
         reservations.review(session, changed=changed)
-        if not cluster.settings.pause:
+        if not session.cluster.settings.pause:
             for action in self.config.actions:
                 ACTIONS[action](session)
             short_gangs.evict_overdue(session)
         record_statuses(session)
         session.close()
-        return Draft(session.recorder.decisions, session.faults, session.staging.rollback)
+        return Draft(session.recorder.decisions, session.faults, session.staging.rollback, session)
 
     def _tools(self) -> tuple[Tools, Feasibility]:
         cluster, policy, keep = self._cluster, self._policy, self._shortcuts

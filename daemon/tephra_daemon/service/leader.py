@@ -1,60 +1,89 @@
 """The leader's loop: fold the changes that arrive, run the sessions that are due, commit each."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import structlog
 
 from tephra_daemon.engine import Engine, Outcome
 from tephra_daemon.scheduler.config import HELM_DEFAULT, parse_config
+from tephra_daemon.service.committer import Committer
+from tephra_daemon.service.context import Context
+from tephra_daemon.service.holds import HoldWatch
 from tephra_daemon.service.lease import Lease
-from tephra_events.changes import Abandoned, Configure
+from tephra_daemon.service.recovery import Follower
+from tephra_daemon.service.writer import Writer
+from tephra_events.changes import Abandoned, Change, Configure
 from tephra_events.codec import Entry
-from tephra_events.streams import PAGE_ENTRIES, Log
+from tephra_events.streams import PAGE_ENTRIES, Log, time_of_id
+from tephra_events.times import SECOND_US
 
 SOURCE = "tephra"
 LONGEST_WAIT_MS = 500
 """How long a read blocks, and so how soon a signal is noticed."""
 MOST_CHANGES_PER_SESSION = 200_000
-"""A flood of changes delays a session only so long."""
-_QUIET_HOLD_US = 2_000_000
+"""A backlog delays a session only so long."""
+_CHECKPOINTS_PER_BOUND = 8
 
 logger = structlog.get_logger()
 
 
 class Leader:
-    def __init__(self, log: Log, lease: Lease, engine: Engine, log_id: str, hold_timeout_us: int) -> None:
-        self._log, self._lease, self._engine, self.log_id = log, lease, engine, log_id
-        self._hold_timeout_us = hold_timeout_us
-        self._reported_holds: dict[str, int] = {}
-        self.committed = engine.position
-        """The last session that Redis has acknowledged."""
+    """After FencedError or UnreachableError the engine may be ahead of the log."""
 
-    def publish_config(self, wanted: Mapping[str, Any] | None, wanted_since_us: int) -> None:
-        """The log's own stays if none is wanted or it is the newer, so that a failover cannot undo a pause."""
-        engine = self._engine
-        self._fold(self._log.entries("changes", engine.last_change))
-        current = wanted if engine.configured_us <= wanted_since_us else None
-        config = current or engine.config or parse_config(HELM_DEFAULT).document
-        if wanted and config != wanted:
-            logger.warning("--config is not published: the log's configuration was set after this daemon started")
-        if config != engine.config:
-            self._log.publish([Configure(source=SOURCE, config=config)])
-            self._fold(self._log.entries("changes", engine.last_change))
-            logger.info("configuration published", actions=config["actions"])
+    def __init__(self, context: Context, log: Log, lease: Lease, follower: Follower, engine: Engine) -> None:
+        self._context, self._log, self._lease, self._follower, self._engine = context, log, lease, follower, engine
+        self._writer = Writer(log, lease)
+        self._committer = Committer(context, self._writer, lease)
+        self._holds = HoldWatch(context.options.hold_timeout_us)
+        self._checkpointed = log.starts()[-1]
+        self._checkpoint_due_s: float | None = None
+        self._config_since_us: int | None = None
+        self._backlog_end: str | None = None
+        """The last change that was waiting when the reading fell behind. Later ones do not delay the session."""
+        self._overdue = False
+        self._oldest_change_us: int | None = None
 
-    def serve(self, stopping: Callable[[], bool]) -> None:
-        """Raises FencedError or UnreachableError, after which the engine is ahead of the log and must be dropped."""
-        engine = self._engine
-        while not stopping():
+    def fold_backlog(self) -> None:
+        for entry in self._log.entries("changes", self._engine.last_change):
+            self._fold_one(entry)
+
+    def serve(self, log_id: str) -> None:
+        context, engine = self._context, self._engine
+        while not context.stopping:
             self._lease.check()
-            page = self._log.read("changes", engine.last_change, wait_ms=self._wait_ms())
-            self._fold(page)
+            context.step(self._log, engine)
+            if context.config.since_us != self._config_since_us:
+                self.publish_config()
+            self._checkpoint_if_due()
+            self._fold_page(self._log.read("changes", engine.last_change, wait_ms=self._wait_ms()))
+            context.metrics.held.set(len(engine.sources.holds))
             if engine.held:
                 self._abandon_silent_sources()
-            elif len(page) < PAGE_ENTRIES or engine.change_count >= MOST_CHANGES_PER_SESSION:
-                self._run_session_if_due()
+            elif self._overdue:
+                self._run_session_if_due(log_id)
+
+    def publish_config(self, lost: Mapping[str, Any] | None = None) -> None:
+        """The log's own stays if no file is given or it is the newer, so that a failover cannot undo a pause.
+
+        `lost` is the one that was in force before Redis lost sessions.
+        """
+        engine, wanted, since_us = self._engine, self._context.config.document, self._context.config.since_us
+        self.fold_backlog()
+        current = wanted if engine.configured_us <= (since_us or 0) else None
+        config = current or lost or engine.config or parse_config(HELM_DEFAULT).document
+        if wanted and config != wanted:
+            logger.warning("--config is not published: the log's configuration was set after the file was read")
+        if config != engine.config:
+            self._publish([Configure(source=SOURCE, config=config)])
+            self.fold_backlog()
+            logger.info("configuration published", actions=config["actions"])
+        self._config_since_us = since_us
+
+    def _publish(self, changes: list[Change]) -> None:
+        self._committer.until_written(partial(self._writer.publish, changes))
 
     def _wait_ms(self) -> int:
         due_us = self._engine.next_session_us()
@@ -64,42 +93,71 @@ class Leader:
             return 0
         return min(LONGEST_WAIT_MS, (due_us - self._log.now_us()) // 1000 + 1)
 
-    def _fold(self, entries: Iterable[Entry]) -> None:
-        for entry in entries:
-            if skipped := self._engine.fold(entry):
-                logger.warning("change skipped", id=skipped.id, reason=skipped.message)
+    def _fold_one(self, entry: Entry) -> None:
+        if self._oldest_change_us is None:
+            self._oldest_change_us = entry.time_us
+        self._follower.count([entry])
+        if skipped := self._engine.fold(entry):
+            logger.warning("change skipped", id=skipped.id, reason=skipped.message)
 
-    def _run_session_if_due(self) -> None:
-        due_us = self._engine.next_session_us()
-        if due_us is None:
+    def _fold_page(self, page: list[Entry]) -> None:
+        """Stop as soon as an overdue session may run: in a flood of batches, hardly a page ends between two."""
+        engine, reaches_end = self._engine, len(page) < PAGE_ENTRIES
+        if not (reaches_end or self._backlog_end):
+            self._backlog_end = self._log.last_id("changes")
+        for entry in page:
+            self._fold_one(entry)
+            self._overdue |= entry.id == self._backlog_end or engine.change_count >= MOST_CHANGES_PER_SESSION
+            if self._overdue and not engine.held:
+                return
+        self._overdue |= reaches_end
+
+    def _run_session_if_due(self, log_id: str) -> None:
+        engine, clock = self._engine, self._context.runtime.monotonic
+        self._backlog_end, self._overdue = None, False
+        due_us = engine.next_session_us()
+        if due_us is None or due_us > max(now_us := self._log.now_us(), engine.position.time_us):
             return
-        now_us = self._log.now_us()
-        if due_us <= max(now_us, self._engine.position.time_us):
-            outcome = self._engine.run_session(now_us, self.log_id, self._lease.epoch)
-            self._lease.commit(outcome.entries, outcome.closed.previous_hash, outcome.closed.hash)
-            self.committed = self._engine.position
-            _report(outcome)
+        began_s = clock()
+        outcome = engine.run_session(now_us, log_id, self._lease.epoch)
+        took_s = clock() - began_s
+        self._committer.commit(outcome.entries, outcome.closed)
+        self._follower.acknowledge(outcome.entries)
+        oldest_us = self._oldest_change_us
+        waited_s = None if oldest_us is None else max(0, now_us - oldest_us) / SECOND_US + clock() - began_s
+        self._oldest_change_us = None
+        self._report(outcome, took_s, waited_s)
+
+    def _checkpoint_if_due(self) -> None:
+        engine, follower, housekeeper = self._engine, self._follower, self._context.housekeeper
+        if engine.change_count or housekeeper.checkpoint or engine.position.session == self._checkpointed.session:
+            return
+        retention, now_s = self._context.options.retention, self._context.runtime.monotonic()
+        if self._checkpoint_due_s is None:
+            self._checkpoint_due_s = now_s + retention.checkpoint_every_us / SECOND_US
+        if (
+            now_s >= self._checkpoint_due_s
+            or follower.tail_entries >= retention.checkpoint_entries
+            or follower.tail_bytes >= retention.most_bytes // _CHECKPOINTS_PER_BOUND
+        ):
+            housekeeper.checkpoint = engine.checkpoint()
+            self._checkpointed, self._checkpoint_due_s = engine.position, None
+            follower.tail_entries = follower.tail_bytes = 0
 
     def _abandon_silent_sources(self) -> None:
-        """Silence is judged only with nothing left to read, since the source's next change may be waiting."""
-        now_us, engine = self._log.now_us(), self._engine
-        for source, hold in engine.sources.holds.items():
-            if now_us - hold.since_us > _QUIET_HOLD_US and self._reported_holds.get(source) != hold.since_us:
-                self._reported_holds[source] = hold.since_us
-                logger.warning("sessions wait for a sync, batch or watch", source=source, changes=engine.change_count)
-        silent = [s for s, hold in engine.sources.holds.items() if hold.last_heard_us + self._hold_timeout_us <= now_us]
-        if silent and self._log.last_id("changes") == engine.last_change:
-            self._log.publish(Abandoned(source=SOURCE, silent_source=source) for source in silent)
-            logger.warning("no longer waiting for a sync, batch or watch", sources=silent)
+        now_us, last_change = self._log.now_us(), self._engine.last_change
+        read_through_us = now_us if self._log.last_id("changes") == last_change else time_of_id(last_change)
+        if silent := self._holds.silent(self._engine.sources.holds, read_through_us):
+            self._publish([Abandoned(source=SOURCE, silent_source=source) for source in silent])
 
-
-def _report(outcome: Outcome) -> None:
-    closed = outcome.closed
-    for fault in outcome.faults:
-        logger.error(
-            "statement undone", session=closed.session, job=fault.job, action=fault.action, exc_info=fault.error
+    def _report(self, outcome: Outcome, took_s: float, waited_s: float | None) -> None:
+        closed = outcome.closed
+        for fault in outcome.faults:
+            where = {"session": closed.session, "job": fault.job, "action": fault.action}
+            logger.error("statement undone", **where, exc_info=fault.error)
+        counts = Counter(type(decision).__name__ for decision in outcome.decisions)
+        self._context.metrics.note_session(outcome, counts, took_s, waited_s)
+        del counts[type(closed).__name__]
+        (logger.info if counts else logger.debug)(
+            "session committed", session=closed.session, changes=closed.change_count, **counts
         )
-    counts = Counter(type(decision).__name__ for decision in outcome.decisions[:-1])
-    (logger.info if counts else logger.debug)(
-        "session committed", session=closed.session, changes=closed.change_count, **counts
-    )

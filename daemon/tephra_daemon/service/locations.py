@@ -1,4 +1,4 @@
-"""Where a private Redis lives, and how the other commands find it."""
+"""Where a private Redis and the archive live, and how the other commands find them."""
 
 import hashlib
 import os
@@ -16,6 +16,10 @@ _START_GRACE_S = 3  # for a script that runs `tephra run &` and goes straight on
 
 def default_data_dir() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "tephra"
+
+
+def archive_folder(data_dir: Path, cluster: str) -> Path:
+    return data_dir / "archive" / cluster
 
 
 def socket_path(data_dir: Path) -> Path:
@@ -45,14 +49,14 @@ def remember_data_dir(cluster: str, data_dir: Path) -> None:
 def find_private_redis(cluster: str, data_dir: Path | None) -> str:
     """The URL of the Redis in `data_dir`, or else of the one that `tephra run` last started for the cluster."""
     deadline = time.monotonic() + _START_GRACE_S
-    while not socket_path(folder := data_dir or _remembered(cluster)).exists():
+    while not socket_path(folder := data_dir or remembered_data_dir(cluster)).exists():
         if time.monotonic() > deadline:
             raise UnreachableError(f"no Redis is running in {folder}: start `tephra run`, or give --redis URL")
         time.sleep(0.05)
     return socket_url(folder)
 
 
-def _remembered(cluster: str) -> Path:
+def remembered_data_dir(cluster: str) -> Path:
     try:
         return Path(os.fsdecode(_pointer(cluster).read_bytes()))
     except OSError:

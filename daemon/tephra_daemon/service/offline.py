@@ -1,8 +1,7 @@
 """The engine with no Redis: changes and sessions are kept in memory, and can be written as an archive."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable
 from pathlib import Path
 
 from tephra_daemon.engine import Engine, Outcome
@@ -11,21 +10,24 @@ from tephra_events.changes import Change
 from tephra_events.checkpoint import Checkpoint
 from tephra_events.codec import Entry, encode
 from tephra_events.decisions import Skipped
-from tephra_events.history import History, RecordedSession
+from tephra_events.history import History, MemoryHistory, RecordedSession, Spacing, with_checkpoints
 
 
-class OfflineRun:
+class OfflineRun(MemoryHistory):
     def __init__(self, earlier: History | None = None, *, shortcuts: bool = True) -> None:
-        self._earlier = earlier
-        self._start = earlier.checkpoint() if earlier else Checkpoint()
-        self.engine = Engine(self._start, shortcuts=shortcuts)
-        for session in earlier.sessions() if earlier else ():
+        super().__init__(earlier or Checkpoint())
+        latest = self.since(self.starts()[-1])
+        self.engine, self._spacing = Engine(latest.checkpoint(), shortcuts=shortcuts), Spacing()
+        for session in latest.sessions():
             self.engine.recover(session)
-        self._sessions: list[RecordedSession] = []
+            self._spacing.count(session)
         self._changes: list[Entry] = []
 
     def fold(self, changes: Iterable[Change], now_us: int) -> list[Skipped]:
         """Entries get ids as Redis would give them. Returns those that were skipped."""
+        # Here and not as a session ends, so that it is no part of the session's time.
+        if not self.engine.change_count and self._spacing.take(len(self.engine.cluster.tasks)):
+            self.append(self.engine.checkpoint())
         last_ms, sequence = map(int, self.engine.last_change.split("-"))
         now_ms = max(now_us // 1000, last_ms)
         first = sequence + 1 if now_ms == last_ms else 0
@@ -35,18 +37,14 @@ class OfflineRun:
 
     def run_session(self, now_us: int) -> Outcome:
         outcome = self.engine.run_session(now_us, self.engine.position.log_id or self._new_log_id(now_us), epoch=0)
-        self._sessions.append(RecordedSession(self._changes, outcome.entries))
+        session = RecordedSession(self._changes, outcome.entries)
+        self.append(session)
+        self._spacing.count(session)
         self._changes = []
         return outcome
 
-    def checkpoint(self) -> Checkpoint:
-        return self._start
-
-    def sessions(self) -> Iterator[RecordedSession]:
-        return chain(self._earlier.sessions() if self._earlier else (), self._sessions)
-
     def write(self, path: Path) -> None:
-        write_archive(path, self.checkpoint(), self.sessions())
+        write_archive(path, self.checkpoint(), with_checkpoints(self))
 
     def _new_log_id(self, now_us: int) -> str:
         """Not random, so that the same input gives the same output."""

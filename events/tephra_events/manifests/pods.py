@@ -40,6 +40,7 @@ def to_pod(item: Fields) -> Pod:
         nominated_node=status.text("nominatedNodeName"),
         phase=status.choice("phase", _PHASES, "Pending"),
         terminating=metadata.has("deletionTimestamp"),
+        preempted=any(_marks_a_victim(condition) for condition in status.maps("conditions")),
     )
 
 
@@ -48,6 +49,12 @@ def _priority(spec: Fields, annotations: Fields) -> int | None:
     if re.fullmatch(r"[-+]?[0-9]{1,10}", override) and -INT32_MAX - 1 <= int(override) <= INT32_MAX:
         return int(override)
     return spec.integer("priority") if spec.has("priority") else None
+
+
+def _marks_a_victim(condition: Fields) -> bool:
+    """As kube-scheduler does, or as Volcano does."""
+    found = condition.text("type"), condition.text("reason"), condition.text("status").lower()
+    return found in (("DisruptionTarget", "PreemptionByScheduler", "true"), ("Ready", "Evict", "false"))
 
 
 def _owner(metadata: Fields) -> str:

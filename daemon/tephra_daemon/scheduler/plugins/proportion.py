@@ -24,10 +24,13 @@ class Proportion(QueuePlugin):
     def open(self, demand: Demand) -> None:
         super().open(demand)
         self._deserved: dict[QueueState, dict[str, Fraction | int]] = {}
+        self._divided = False
         if demand.cluster.waiting:
             self._divide()
 
     def deserved(self, queue: QueueState) -> Deserved:
+        if not self._divided:
+            self._divide()  # nothing waits, so only a report or a metric asks
         return self._deserved.get(queue, {})
 
     def allowance(self, queue: QueueState, resource: str) -> int:
@@ -50,7 +53,7 @@ class Proportion(QueuePlugin):
         queues = [queue for queue in self.cluster.queues.values() if queue.spec and queue.jobs]
         requests = [self.demand.requested(queue) for queue in queues]
         guarantees = [clamped(spec_of(queue).guarantee) for queue in queues]
-        self._deserved = {queue: {} for queue in queues}
+        self._deserved, self._divided = {queue: {} for queue in queues}, True
         for name in sorted({name for amounts in (*requests, *guarantees) for name in amounts}):
             vessels = [
                 Vessel(

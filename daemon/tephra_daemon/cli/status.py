@@ -1,0 +1,26 @@
+"""tephra status"""
+
+from typing import Any
+
+import click
+
+from tephra_daemon.cli.options import open_log, option, output_option, redis_options
+
+
+@click.command(epilog="Example: tephra status --redis redis://localhost:6379")
+@redis_options
+@option("--all", "every", is_flag=True, envvar="TEPHRA_STATUS_ALL", help="List every waiting job, not the oldest 20.")
+@output_option
+def status(every: bool, output: str, **where: Any) -> None:
+    """Show a cluster's leader, lag, consumers, queues and waiting jobs. It needs only Redis."""
+    import msgspec
+
+    from tephra_daemon.cli.output import write_lines
+    from tephra_daemon.cli.status_text import print_status
+    from tephra_daemon.service.status import read_status
+
+    found = read_status(open_log(**where))
+    if output == "json":
+        write_lines([msgspec.json.encode(found).decode()])
+    else:
+        print_status(found, every=every)

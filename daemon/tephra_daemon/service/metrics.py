@@ -1,0 +1,122 @@
+"""The daemon's Prometheus metrics. Their names are public. None has a series for each job or pod."""
+
+from collections import Counter as Tally
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from tephra_daemon.engine import Engine, Outcome
+from tephra_daemon.scheduler.standings import Standing, standings
+from tephra_daemon.service.health import Health
+from tephra_events.decisions import Decision
+from tephra_events.quantity import CPU
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+
+Series = Iterable[tuple[Sequence[str], float]]
+
+
+class Metrics:
+    """The main loop writes, and the HTTP thread reads."""
+
+    def __init__(self, survey: Callable[[], Health | None] = lambda: None) -> None:
+        self._registry = registry = CollectorRegistry()
+        self._survey = survey
+        self._standings: Sequence[Standing] = ()
+        self._waiting: Mapping[str, int] = {}
+        self.hazards: Sequence[str] = ()
+
+        def gauge(name: str, text: str) -> Gauge:
+            return Gauge(f"tephra_{name}", text, registry=registry)
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(f"tephra_{name}", text, labels, registry=registry)
+
+        def histogram(name: str, text: str) -> Histogram:
+            return Histogram(f"tephra_{name}_seconds", text, buckets=_SECONDS, registry=registry)
+
+        self.leader = gauge("leader", "1 while this daemon leads.")
+        self.redis_up = gauge("redis_up", "1 while this daemon reaches Redis.")
+        self.redis_full = gauge("redis_full", "1 while a commit waits for Redis to have memory.")
+        self.replicas_short = gauge("replicas_short", "1 while a commit waits for replicas.")
+        self.held = gauge("held_sources", "Sources whose sync, batch or lost watch keeps sessions from running.")
+        self.config_valid = gauge("config_valid", "0 while the configuration file is refused.")
+        self.retention_failing = gauge("retention_failing", "1 while the log cannot be archived or trimmed.")
+        self.archive_bytes = gauge("archive_bytes", "Size of this daemon's archive segments.")
+        self.terms = counter("terms", "Times that this daemon has become the leader.")
+        self.losses = counter("log_losses", "Times that Redis was found to have lost acknowledged entries.")
+        self._changes = counter("changes", "Changes in the sessions that this daemon committed.")
+        self._skipped = counter("changes_skipped", "Those of them that were malformed.")
+        self._decisions = counter("decisions", "Decisions that this daemon committed.", "type")
+        self._faults = counter("faults", "Statements undone because of a fault in Tephra.")
+        self._session_s = histogram("session", "Time to decide a session.")
+        self._latency_s = histogram("change_to_decision", "From a session's oldest change to its commit.")
+        for kind in get_args(Decision):
+            self._decisions.labels(kind.__name__)
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def note_session(self, outcome: Outcome, counts: Mapping[str, int], took_s: float, waited_s: float | None) -> None:
+        self._changes.inc(outcome.closed.change_count)
+        self._skipped.inc(outcome.closed.skipped_count)
+        self._faults.inc(len(outcome.faults))
+        for kind, count in counts.items():
+            self._decisions.labels(kind).inc(count)
+        self._session_s.observe(took_s)
+        if waited_s is not None:
+            self._latency_s.observe(waited_s)
+
+    def note_cluster(self, engine: Engine) -> None:
+        self._standings = standings(engine.survey())
+        self._waiting = Tally(job.reason for job in engine.cluster.waiting if job.reason)
+
+    def collect(self) -> Iterator[Metric]:
+        waiting = (([reason], count) for reason, count in self._waiting.items())
+        yield _family("waiting_jobs", "Jobs that wait.", ["reason"], waiting)
+        hazards = (([setting], 1) for setting in self.hazards)
+        yield _family("redis_unsafe", "1 for each Redis setting that can lose the log.", ["setting"], hazards)
+        yield from _queue_families(self._standings)
+        if health := self._survey():
+            yield from _log_families(health)
+
+
+def _family(name: str, text: str, labels: Sequence[str], series: Series) -> Metric:
+    family = GaugeMetricFamily(f"tephra_{name}", text, labels=labels)
+    for values, value in series:
+        family.add_metric(values, value)
+    return family
+
+
+def _queue_families(queues: Sequence[Standing]) -> Iterator[Metric]:
+    shares = (([s.queue], s.share) for s in queues if s.share is not None)
+    yield _family("queue_share", "The highest of a queue's allocated divided by its deserved.", ["queue"], shares)
+    for figure in ("allocated", "deserved", "requested"):
+        series = (
+            ([standing.queue, resource], getattr(standing, figure).get(resource, 0) / (1000 if resource == CPU else 1))
+            for standing in queues
+            for resource in {**standing.requested, **standing.deserved}
+        )
+        yield _family(
+            f"queue_{figure}", f"A queue's {figure}, in cores, bytes or units.", ["queue", "resource"], series
+        )
+
+
+def _log_families(health: Health) -> Iterator[Metric]:
+    for name, text, value in (
+        ("lag_seconds", "Age of the oldest change that is in no session yet.", health.lag_s),
+        ("last_session", "Number of the last session in the log.", health.session),
+        ("log_bytes", "Redis memory that the streams and checkpoints take.", health.memory_bytes),
+    ):
+        yield _family(name, text, [], [([], value)])
+    for name, text, field in (
+        ("lag_sessions", "Sessions that a consumer group or a pinning reader has yet to read.", "lag_sessions"),
+        ("pending", "Decisions that a consumer group has read and not acknowledged.", "pending"),
+        ("dead_letters", "Entries in a consumer group's dead-letter stream.", "dead"),
+    ):
+        series = (([reader.name, reader.kind], getattr(reader, field)) for reader in health.readers)
+        yield _family(f"consumer_{name}", text, ["consumer", "kind"], series)

@@ -1,0 +1,132 @@
+"""Keeping Redis's memory bounded: store checkpoints, archive the sessions between them, and trim what is archived.
+
+Every daemon archives, so that each has the whole history. Only the leader stores checkpoints and trims.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import structlog
+
+from tephra_daemon.service.archiving import archive, prune
+from tephra_daemon.service.health import memory_bytes
+from tephra_daemon.service.lease import FencedError
+from tephra_daemon.service.runtime import Runtime
+from tephra_daemon.service.writer import Writer
+from tephra_events.checkpoint import Checkpoint, Position
+from tephra_events.errors import GapError, TephraError
+from tephra_events.segments import Segment
+from tephra_events.stored_checkpoints import pack
+from tephra_events.streams import Log
+from tephra_events.times import MINUTE_US, SECOND_US
+
+_TICK_S = 0.25
+
+logger = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Retention:
+    age_us: int
+    most_bytes: int
+    folder: Path | None
+    """For archive segments. With none, what is trimmed is gone."""
+    archive_age_us: int
+    archive_bytes: int
+    checkpoint_entries: int = 50_000
+    """It bounds what a restart must fold."""
+
+    @property
+    def checkpoint_every_us(self) -> int:
+        return min(10 * MINUTE_US, self.age_us // 4)
+
+    @property
+    def round_every_s(self) -> float:
+        return max(_TICK_S, min(5.0, self.checkpoint_every_us / SECOND_US))
+
+
+class Housekeeper:
+    """It works in a thread of its own, so that no disk holds up a session."""
+
+    def __init__(self, log: Log, retention: Retention, runtime: Runtime) -> None:
+        self._log, self._retention, self._runtime = log, retention, runtime
+        self.writer: Writer | None = None
+        """Set while this daemon leads."""
+        self.checkpoint: Checkpoint | None = None
+        """The leader puts one here when there is none, and it is taken away once stored."""
+        self.trouble: str | None = None
+        """Why the log cannot be archived or trimmed."""
+        self.archive_bytes = 0
+
+    def run(self) -> None:
+        next_round_s = 0.0
+        while True:
+            self._runtime.sleep(_TICK_S)
+            if self.checkpoint or self._runtime.monotonic() >= next_round_s:
+                self._guarded_round()
+                next_round_s = self._runtime.monotonic() + self._retention.round_every_s
+
+    def _guarded_round(self) -> None:
+        try:
+            trouble = self._round()
+        except FencedError:
+            return
+        except (TephraError, OSError) as error:
+            trouble = str(error)
+        except Exception as error:
+            trouble = f"a fault in Tephra; please report it: {error!r}"
+        if trouble and trouble != self.trouble:
+            logger.error("the log cannot be archived or trimmed, and grows", cause=trouble)
+        elif self.trouble and not trouble:
+            logger.info("the log is archived and trimmed again")
+        self.trouble = trouble
+
+    def _round(self) -> str | None:
+        log, writer = self._log, self.writer
+        if checkpoint := self.checkpoint:
+            try:
+                if writer:
+                    store_checkpoint(writer, checkpoint)
+            finally:
+                self.checkpoint = None
+        starts, now_us = log.starts(), log.now_us()
+        self._prune(starts, now_us)
+        pinned = None
+        for start, end in pairwise(starts):
+            self._archive(start, end)
+            if writer and not pinned and self._outside_bounds(end, now_us):
+                pinned = next((name for name, session in log.pins().items() if session < end.session), None)
+                if not pinned:
+                    writer.trim(end)
+                    logger.info("log trimmed", through_session=end.session)
+        return pinned and f"the reader {pinned} is behind, and has pinned the log"
+
+    def _outside_bounds(self, end: Position, now_us: int) -> bool:
+        retention = self._retention
+        return end.time_us + retention.age_us <= now_us or memory_bytes(self._log) > retention.most_bytes
+
+    def _archive(self, start: Position, end: Position) -> None:
+        try:
+            written = self._retention.folder and archive(self._log, self._retention.folder, start, end)
+        except GapError:
+            if self._log.first_session() <= end.session:
+                raise
+            logger.warning("the leader trimmed sessions before this daemon had archived them", through=end.session)
+            return
+        if written:
+            logger.info("segment archived", file=str(written))
+
+    def _prune(self, starts: Sequence[Position], now_us: int) -> None:
+        retention = self._retention
+        if folder := retention.folder:
+            needed = {Segment.between(folder, *ends).path for ends in pairwise(starts)}
+            bounds = {"age_us": retention.archive_age_us, "most_bytes": retention.archive_bytes}
+            self.archive_bytes = prune(folder, needed, now_us, **bounds)
+
+
+def store_checkpoint(writer: Writer, checkpoint: Checkpoint) -> None:
+    stored = pack(checkpoint)
+    writer.store_checkpoint(checkpoint.position, stored, pack(checkpoint.position))
+    logger.info("checkpoint stored", session=checkpoint.position.session, bytes=len(stored))

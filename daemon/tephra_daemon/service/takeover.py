@@ -1,0 +1,60 @@
+"""What a new leader settles before it decides: whether Redis may have lost entries, and whether this is an upgrade."""
+
+from importlib.metadata import version
+from typing import NamedTuple
+
+import msgspec
+
+from tephra_daemon.engine import ENGINE_VERSION
+from tephra_daemon.service.recovery import Loss
+from tephra_daemon.service.server import Server
+from tephra_events.streams import Log
+
+RELEASE = version("tephra-scheduler")
+
+LOST = "Redis has lost acknowledged sessions"
+MOVED = "Redis has restarted or failed over"
+UPGRADED = "Tephra was upgraded"
+
+
+class Term(msgspec.Struct, frozen=True, kw_only=True):
+    """What each leader leaves in Redis for the next."""
+
+    log_id: str = ""
+    """It may be newer than that of the last session."""
+    server: str = ""
+    holder: str = ""
+    release: str = ""
+    stopped: bool = False
+    """Whether the leader was stopped in good order."""
+
+
+class Findings(NamedTuple):
+    cause: str | None
+    """Why the sources must sync, if they must."""
+    log_id: str | None
+    """None if decision ids that were given out might be given out again, so that a new log id is needed."""
+    upgraded: bool
+
+
+def last_term(log: Log) -> Term | None:
+    stored = log.connection.call("GET", log.key("term"))
+    try:
+        return msgspec.json.decode(stored, type=Term) if stored else None
+    except msgspec.DecodeError:
+        return None
+
+
+def examine(log: Log, server: Server, loss: Loss | None, own_holder: str, *, replicated: bool) -> Findings:
+    """`own_holder` is the lease token of this daemon's own last term."""
+    term, closed = last_term(log), log.closing()
+    moved = term is not None and term.server != server.run_id
+    upgraded = closed is not None and (closed.engine != ENGINE_VERSION or not term or term.release != RELEASE)
+    log_id = term.log_id if term else closed.log_id if closed else None
+    lost = loss is not None and (closed is None or log_id == loss.position.log_id)  # else another has dealt with it
+    if term and moved:
+        # A leader that has died since may have seen sessions acknowledged which no daemon here knows of.
+        restarted_whole = not server.promoted and (server.syncs_every_write or term.stopped)
+        log_id = log_id if replicated or restarted_whole or term.holder == own_holder else None
+    cause = LOST if lost else MOVED if moved else UPGRADED if upgraded else None
+    return Findings(cause, None if lost else log_id, upgraded)
