@@ -133,7 +133,7 @@ def _read_frame(file: BinaryIO, offset: int) -> _Frame:
 
 
 def _mark_offsets(file: BinaryIO) -> list[int]:
-    """Hops from head to head. If they do not lead to the end one is damaged, and all that looks like a mark is tried."""
+    """Hops from head to head. If that misses the end, one is damaged, and all that looks like a mark is tried."""
     offsets, offset, kind = [], _HEADER.size, b""
     while kind != _END and len(head := os.pread(file.fileno(), _FRAME.size, offset)) == _FRAME.size:
         kind, length, _ = _FRAME.unpack(head)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tephra_daemon.cache.model import ON_NODE_NOW, Job, Task
 from tephra_daemon.engine import Engine
-from tephra_events.changes import Change, Configure, Delete, Put, Refused, SyncCompleted
+from tephra_events.changes import Change, Configure, Delete, Put, Refused, SyncCompleted, Withdrawn
 from tephra_events.codec import Entry, decode_change
 from tephra_events.decisions import Bind, Evict, JobDecision, PodDecision, Reserve
 from tephra_events.errors import MalformedEntryError
@@ -60,7 +60,7 @@ def fold(engine: Engine, entry: Entry) -> list[Happening]:
     except MalformedEntryError:
         engine.fold(entry)
         return []
-    if isinstance(change, Refused):
+    if isinstance(change, Refused | Withdrawn):
         return _fold_refusal(engine, entry, change)
     config, before = engine.config, [(name, _standing(engine, *name)) for name in _at_stake(engine, change)]
     engine.fold(entry)
@@ -157,15 +157,19 @@ def _ties(standing: Standing) -> tuple[str, str, str, str, str]:
     return standing.object.kind, standing.object.key, standing.job, standing.queue, standing.node
 
 
-def _fold_refusal(engine: Engine, entry: Entry, refused: Refused) -> list[Happening]:
-    decision_id, unsettled = (refused.log_id, refused.session, refused.index), engine.cluster.unsettled
-    old = _of_task(unsettled[decision_id]) if decision_id in unsettled else None
+def _fold_refusal(engine: Engine, entry: Entry, change: Refused | Withdrawn) -> list[Happening]:
+    unsettled = engine.cluster.unsettled
+    named = [(change.log_id, change.session, change.index)] if isinstance(change, Refused) else sorted(unsettled)
+    before = {decision_id: _of_task(unsettled[decision_id]) for decision_id in named if decision_id in unsettled}
     engine.fold(entry)
-    if old is None or decision_id in unsettled:
-        return []
-    decision = old.bind if old.bind and old.bind.id == decision_id else old.eviction
-    remark = refused.message or "no message"
-    return [Happening(entry.time_us, "Refused", *_ties(old), decision is old.bind, decision, remark=remark)]
+    remark = change.message or "no message" if isinstance(change, Refused) else "it will not be carried out"
+    found = []
+    for decision_id, old in before.items():
+        if decision_id not in unsettled:
+            bound = old.bind is not None and old.bind.id == decision_id
+            settles = old.bind if bound else old.eviction
+            found.append(Happening(entry.time_us, type(change).__name__, *_ties(old), bound, settles, remark=remark))
+    return found
 
 
 def _pod_change(old: AnyObject, new: AnyObject) -> str:

@@ -8,13 +8,13 @@ from tephra_daemon.scheduler.config import HELM_DEFAULT
 from tephra_daemon.service.offline import OfflineRun
 from tephra_events.changes import Configure, Put
 from tephra_events.codec import decode_decision
-from tephra_events.decisions import Decision, JobDecision, PodDecision
+from tephra_events.decisions import Decision, PodDecision
 from tephra_events.errors import InputError
 from tephra_events.manifests import to_object
 from tephra_events.objects import AnyObject, Node, Pod, PodGroup
 from tephra_replay.explain.record import Record
 from tephra_replay.manifests import standing_objects, to_manifest
-from tephra_replay.subjects import Subject
+from tephra_replay.subjects import AboutJob, Subject
 from tephra_replay.tape import Span, Tape
 
 _MOST_SESSIONS = 3
@@ -25,7 +25,7 @@ _Unit = list[AnyObject]
 
 
 class Reduction(NamedTuple):
-    decision: JobDecision
+    decision: AboutJob
     config: Mapping[str, Any]
     objects: list[AnyObject]
     objects_before: int
@@ -38,16 +38,16 @@ class _OutOfRunsError(Exception):
     pass
 
 
-def by_id(tape: Tape, number: int, index: int) -> JobDecision:
+def by_id(tape: Tape, number: int, index: int) -> AboutJob:
     entries = next(tape.sessions(Span(number, number))).decisions
     decision = decode_decision(entries[index]) if index < len(entries) else None
-    if not isinstance(decision, JobDecision):
+    if not isinstance(decision, AboutJob):
         has = f"its decisions are 0 to {len(entries) - 2}" if len(entries) > 1 else "it decided nothing"
         raise InputError(f"--decision: session {number} has no decision {index}; {has}")
     return decision
 
 
-def last_about(tape: Tape, subject: Subject, number: int, kind: str | None) -> JobDecision:
+def last_about(tape: Tape, subject: Subject, number: int, kind: str | None) -> AboutJob:
     """For a pod, only the decisions that name it count, unless there are none or another type is asked for."""
     known = Record(tape, subject, number, None, None).decisions
     own = [d for d in known if not isinstance(d, PodDecision) or getattr(d, subject.kind) == subject.key]
@@ -60,7 +60,7 @@ def last_about(tape: Tape, subject: Subject, number: int, kind: str | None) -> J
     return own[-1]
 
 
-def minimize(tape: Tape, decision: JobDecision, most_runs: int) -> Reduction:
+def minimize(tape: Tape, decision: AboutJob, most_runs: int) -> Reduction:
     engine, _ = tape.engine_before(decision.session)
     # What is tested is what the reader of the manifests will get.
     objects = [back for found in standing_objects(engine) if (back := to_object(to_manifest(found)))]
@@ -80,7 +80,7 @@ def minimize(tape: Tape, decision: JobDecision, most_runs: int) -> Reduction:
 
 class _Shrinker:
     def __init__(
-        self, tape: Tape, decision: JobDecision, config: Mapping[str, Any], objects: list[AnyObject], most_runs: int
+        self, tape: Tape, decision: AboutJob, config: Mapping[str, Any], objects: list[AnyObject], most_runs: int
     ) -> None:
         self._tape, self._decision, self._most_runs = tape, decision, most_runs
         self.config, self.kept, self.runs = config, objects, 0
@@ -98,7 +98,9 @@ class _Shrinker:
         self.runs += 1
         self._tape.report(lambda: f"minimizing: {len(self.kept):,} objects left after {self.runs:,} runs")
         run, now_us, wanted = OfflineRun(), self._decision.time_us, _gist(self._decision)
-        run.fold([Configure(source=_SOURCE, config=self.config), *(Put(source=_SOURCE, object=o) for o in objects)], now_us)
+        run.fold(
+            [Configure(source=_SOURCE, config=self.config), *(Put(source=_SOURCE, object=o) for o in objects)], now_us
+        )
         for _ in range(_MOST_SESSIONS):
             if any(_gist(decision) == wanted for decision in run.run_session(now_us).decisions):
                 return True

@@ -5,9 +5,8 @@ from typing import NamedTuple
 from tephra_events.checkpoint import Position
 from tephra_events.decisions import SessionClosed
 from tephra_events.errors import InputError
-from tephra_events.times import MINUTE_US, parse_duration, parse_time
+from tephra_events.times import parse_duration, parse_time
 
-_DAY_US = 24 * 60 * MINUTE_US
 _FORMS = "give a session number, a time like 2026-01-31T03:12:00Z, or a time ago like -2h"
 
 
@@ -29,7 +28,7 @@ class Moment(NamedTuple):
             return Moment(session=int(text), flag=flag)
         try:
             if text.startswith("-"):
-                return Moment(ago_us=_duration_us(text[1:]), flag=flag)
+                return Moment(ago_us=parse_duration(text[1:]), flag=flag)
             return Moment(time_us=parse_time(text), flag=flag)
         except ValueError as error:
             raise InputError(f"{flag}: {str(error).partition('; write it')[0]}; {_FORMS}") from None
@@ -45,10 +44,3 @@ class Moment(NamedTuple):
 
 
 END = Moment()
-
-
-def _duration_us(text: str) -> int:
-    days, found, rest = text.partition("d")
-    if found and days.isascii() and days.isdigit() and len(days) < 7:
-        return int(days) * _DAY_US + (parse_duration(rest) if rest else 0)
-    return parse_duration(text)

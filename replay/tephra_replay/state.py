@@ -58,15 +58,14 @@ class Diff(Struct, frozen=True):
 
 
 def state_of(engine: Engine) -> State:
-    cluster, session = engine.cluster, engine.survey()
-    # A standing queue that nobody has given or uses is only noise.
-    queues = [q for _, q in sorted(cluster.queues.items()) if q.jobs or engine.store.get("Queue", q.name)]
+    cluster, queues = engine.cluster, views.queue_views(engine.survey())
     return State(
         session=engine.position.session,
         time_us=engine.position.time_us,
         config=engine.config,
         nodes=[views.node_view(cluster.nodes[name]) for name in sorted(cluster.nodes)],
-        queues=[views.queue_view(queue, session) for queue in queues],
+        # A standing queue that nobody has given or uses is only noise.
+        queues=[queue for queue in queues.values() if queue.jobs or engine.store.get("Queue", queue.name)],
         jobs=[views.job_view(cluster.jobs[key]) for key in sorted(cluster.jobs)],
         pods=[views.pod_view(cluster.tasks[key]) for key in sorted(cluster.tasks)],
     )

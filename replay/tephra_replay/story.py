@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from tephra_daemon.cli.output import counted, row_of
 from tephra_daemon.engine import Engine
-from tephra_events.decisions import Decision, Evict, JobDecision, PodDecision
+from tephra_events.decisions import Decision, Evict, PodDecision
 from tephra_events.history import RecordedSession
 from tephra_replay import happenings
 from tephra_replay.happenings import Causes, Happening
-from tephra_replay.subjects import Subject, needle
+from tephra_replay.subjects import AboutJob, Subject, needle
 from tephra_replay.tape import Span, Tape, close_as_recorded
 
 Role = Literal["change", "cause", "decision", "outcome"]
@@ -37,7 +37,7 @@ class Chapter(NamedTuple):
 
     session: int
     changes: list[Happening]
-    decisions: list[JobDecision]
+    decisions: list[AboutJob]
 
     def lines(self, causes: Callable[[], Causes]) -> Iterator[Line]:
         own = [self._line(change, "outcome" if change.settles else "change") for change in self.changes]
@@ -66,7 +66,7 @@ class Chapter(NamedTuple):
 def read_chapter(engine: Engine, session: RecordedSession) -> Chapter:
     """Folds the session."""
     changes = [happening for entry in session.changes for happening in happenings.fold(engine, entry)]
-    decisions = [decision for decision in close_as_recorded(engine, session) if isinstance(decision, JobDecision)]
+    decisions = [decision for decision in close_as_recorded(engine, session) if isinstance(decision, AboutJob)]
     return Chapter(engine.position.session, changes, decisions)
 
 
@@ -109,13 +109,13 @@ def _part_for(subject: Subject, chapter: Chapter, engine: Engine) -> Chapter:
     return Chapter(chapter.session, changes, decisions)
 
 
-def _concerns_pod(decision: JobDecision, pod: str, job: str | None) -> bool:
+def _concerns_pod(decision: AboutJob, pod: str, job: str | None) -> bool:
     if not isinstance(decision, PodDecision):
         return decision.job == job
     return decision.pod == pod or (isinstance(decision, Evict) and job is not None and decision.for_job == job)
 
 
-def _claims(decision: JobDecision, kind: str, key: str, engine: Engine) -> bool:
+def _claims(decision: AboutJob, kind: str, key: str, engine: Engine) -> bool:
     """Whether the decision evicts a pod for this job, or for a job of this queue."""
     if not isinstance(decision, Evict) or not (claimant := engine.cluster.jobs.get(decision.for_job or "")):
         return False

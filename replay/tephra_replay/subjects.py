@@ -4,8 +4,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_events.decisions import Bind, Discard, Evict, JobStatus, Release, Reserve
 from tephra_events.errors import InputError
 from tephra_events.fields import suggestion
+
+AboutJob = Bind | Evict | Reserve | Release | Discard | JobStatus
+"""Every decision but the end of a session."""
 
 KINDS = ("pod", "job", "node", "queue")
 _NAMESPACED = ("pod", "job")

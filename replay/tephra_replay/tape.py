@@ -1,6 +1,6 @@
 """Finding a moment in a history, and winding the engine there from the nearest checkpoint."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple, NoReturn, TypeVar
 
@@ -16,6 +16,7 @@ from tephra_replay.moments import END, Moment
 from tephra_replay.progress import Progress
 
 _Engine = TypeVar("_Engine", bound=Engine)
+_Item = TypeVar("_Item")
 
 
 class Span(NamedTuple):
@@ -44,6 +45,13 @@ class Tape:
     def report(self, text: Callable[[], str]) -> None:
         if self._progress:
             self._progress.show(text)
+
+    def quietly(self, items: Iterable[_Item]) -> Iterator[_Item]:
+        """For what is printed while the work goes on: the progress line is taken away before each."""
+        for item in items:
+            if self._progress:
+                self._progress.clear()
+            yield item
 
     def last(self, moment: Moment) -> int:
         """The last session at or before a moment."""
@@ -75,9 +83,6 @@ class Tape:
         if span.first > span.last:
             _fail("there is no session between --since and --until")
         return span
-
-    def closing(self, number: int) -> SessionClosed:
-        return next(self.sessions(Span(number, number))).closed
 
     def sessions(self, span: Span) -> Iterator[RecordedSession]:
         if span.first > span.last:

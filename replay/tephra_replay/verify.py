@@ -14,9 +14,9 @@ from tephra_events.errors import (
     BrokenChainError,
     DamagedArchiveError,
     GapError,
-    LogError,
     MalformedEntryError,
     NewerFormatError,
+    TephraError,
 )
 from tephra_events.history import History, RecordedSession
 from tephra_replay.moments import END, Moment
@@ -62,51 +62,65 @@ def verify(history: History, *, shortcuts: bool = True) -> Report:
 def verify_tape(tape: Tape, since: Moment = END, until: Moment = END, *, shortcuts: bool = True) -> Report:
     """Without `until` the end is not looked for first, since the way there is what is being checked."""
     first, last = tape.span(since, until) if until.given else (tape.first(since), None)
-    history = tape.history.since(tape.start_before(first))
-    engine, report = Engine(tape.checkpoint_before(first), shortcuts=shortcuts), Report()
+    check = _Check(tape, range(first, (last or 2**63) + 1), shortcuts)
+    report = check.report
     try:
-        _verify_sessions(tape, history, engine, range(first, (last or 2**63) + 1), report)
+        check.run()
     except (BrokenChainError, GapError, MalformedEntryError) as error:
-        report.failure = Damage(engine.position.session + 1, str(error))
+        report.failure = Damage(check.engine.position.session + 1, str(error))
     except (DamagedArchiveError, NewerFormatError) as error:
-        so_far = f"; the {report.sessions} sessions before that verify" if report.sessions else ""
-        raise tape.with_advice(type(error)(f"{error}{so_far}"), engine.position.session) from None
+        so_far = f"; all is verified up to session {check.engine.position.session}" if report.sessions else ""
+        raise tape.with_advice(type(error)(f"{error}{so_far}"), check.engine.position.session) from None
     return report
 
 
-def _verify_sessions(tape: Tape, history: History, engine: Engine, wanted: range, report: Report) -> None:
-    later_starts = {start.session: start for start in tape.starts[1:]}
-    changes: Sequence[Entry] = ()
-    for session in history.sessions():
-        changes, number = session.changes or changes, engine.position.session + 1
-        if number < wanted.start:
-            engine.recover(session)
-            continue
-        own_version = session.closed.engine == ENGINE_VERSION
-        if difference := verify_session(engine, session):
-            difference = difference._replace(changes=changes[-MOST_CHANGES_SHOWN:], change_count=len(changes))
-            if own_version or difference.altered:
-                report.failure = difference
+class _Check:
+    def __init__(self, tape: Tape, wanted: range, shortcuts: bool) -> None:
+        self._tape, self._wanted, self._shortcuts = tape, wanted, shortcuts
+        self.engine, self.report = Engine(tape.checkpoint_before(wanted.start), shortcuts=shortcuts), Report()
+        self._later_starts = {start.session: start for start in tape.starts[1:]}
+
+    def run(self) -> None:
+        tape, report = self._tape, self.report
+        changes: Sequence[Entry] = ()
+        for session in tape.history.since(tape.start_before(self._wanted.start)).sessions():
+            changes = session.changes or changes
+            if self.engine.position.session + 1 < self._wanted.start:
+                self.engine.recover(session)
+                continue
+            report.failure = self._decisions(session, changes) or self._checkpoint(session)
+            if report.failure:
                 return
-            report.other_engine.append(difference)
-        # Seeking trusts the later checkpoints, which the hash does not cover.
-        start = later_starts.get(number)
-        if start and own_version and tape.history.since(start).checkpoint() != engine.checkpoint():
-            report.failure = Damage(number, "the checkpoint after it is not the state that the log leads to")
-            return
-        report.sessions += 1
-        report.changes += len(session.changes)
-        report.decisions += len(session.decisions)
-        tape.report(lambda: f"verifying: session {engine.position.session:,}{_out_of(tape, wanted)}")
-        if number + 1 not in wanted:
-            return
+            report.sessions += 1
+            report.changes += len(session.changes)
+            report.decisions += len(session.decisions)
+            tape.report(self._how_far)
+            if self.engine.position.session + 1 not in self._wanted:
+                return
 
+    def _decisions(self, session: RecordedSession, changes: Sequence[Entry]) -> Difference | None:
+        if difference := verify_session(self.engine, session):
+            difference = difference._replace(changes=changes[-MOST_CHANGES_SHOWN:], change_count=len(changes))
+            if difference.altered or session.closed.engine == ENGINE_VERSION:
+                return difference
+            self.report.other_engine.append(difference)
+        return None
 
-def _out_of(tape: Tape, wanted: range) -> str:
-    try:
-        return f" of {min(tape.end.session, wanted.stop - 1):,}"
-    except LogError:
-        return ""
+    def _checkpoint(self, session: RecordedSession) -> Damage | None:
+        """Seeking trusts the later checkpoints, which the hash does not cover."""
+        start = self._later_starts.get(self.engine.position.session)
+        if start and (stored := self._tape.history.since(start).checkpoint()) != self.engine.checkpoint():
+            if session.closed.engine == ENGINE_VERSION or stored.position != self.engine.position:
+                return Damage(start.session, "the checkpoint after it is not the state that the log leads to")
+            self.engine = Engine(stored, shortcuts=self._shortcuts)  # an upgraded daemon started from it too
+        return None
+
+    def _how_far(self) -> str:
+        done = f"verifying: session {self.engine.position.session:,}"
+        try:
+            return f"{done} of {min(self._tape.end.session, self._wanted.stop - 1):,}"
+        except TephraError:
+            return done
 
 
 def verify_session(engine: Engine, session: RecordedSession) -> Difference | None:
@@ -130,7 +144,7 @@ def verify_session(engine: Engine, session: RecordedSession) -> Difference | Non
     return difference
 
 
-def same_decision(old: Decision | None, new: Decision | None) -> bool:
+def _same(old: Decision | None, new: Decision | None) -> bool:
     return old == new or _without_text(old) == _without_text(new)
 
 
@@ -138,7 +152,7 @@ def _first_difference(session: int, recorded: Sequence[Decision], replayed: Sequ
     if recorded == replayed:
         return None
     for index, (old, new) in enumerate(zip_longest(recorded, replayed)):
-        if not same_decision(old, new):
+        if not _same(old, new):
             return Difference(session, index, old, new)
     return None
 

@@ -17,9 +17,9 @@ from tephra_daemon.cache.model import (
     QueueState,
     Task,
 )
-from tephra_daemon.scheduler.plugins._queues import QueuePlugin
 from tephra_daemon.scheduler.quota import loggable
 from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.standings import Standing, standings
 from tephra_daemon.scheduler.waits import without_pods
 
 
@@ -52,7 +52,7 @@ class NodeView(Struct, frozen=True):
 
 
 class QueueView(Struct, frozen=True):
-    """`deserved` and `share` are None if no configured plugin divides the cluster among queues."""
+    """`deserved` is rounded down. A queue that deserves nothing has no share."""
 
     name: str
     state: str
@@ -63,7 +63,7 @@ class QueueView(Struct, frozen=True):
     requested: dict[str, int]
     capability: dict[str, int]
     guarantee: dict[str, int]
-    deserved: dict[str, int] | None
+    deserved: dict[str, int]
     share: float | None
 
 
@@ -87,9 +87,14 @@ def node_view(node: NodeState) -> NodeView:
     return NodeView(node.name, ",".join(flaws) or "Ready", pods, _shown(node.allocatable), used, reserved)
 
 
-def queue_view(queue: QueueState, session: Session) -> QueueView:
-    spec, plugin = queue.spec, _divider(session)
-    deserved = plugin and _shown({name: math.floor(amount) for name, amount in plugin.deserved(queue).items()})
+def queue_views(session: Session) -> dict[str, QueueView]:
+    """By name, in order."""
+    known = {standing.queue: standing for standing in standings(session)}
+    return {name: _queue_view(queue, known.get(name)) for name, queue in sorted(session.cluster.queues.items())}
+
+
+def _queue_view(queue: QueueState, standing: Standing | None) -> QueueView:
+    spec = queue.spec
     return QueueView(
         name=queue.name,
         state=spec.state if spec else "Missing",
@@ -100,8 +105,8 @@ def queue_view(queue: QueueState, session: Session) -> QueueView:
         requested=_shown(queue.requested),
         capability=dict(spec.capability if spec else {}),
         guarantee=dict(spec.guarantee if spec else {}),
-        deserved=deserved,
-        share=plugin.share(queue, queue.allocated) if plugin and deserved else None,
+        deserved=_shown({name: math.floor(amount) for name, amount in standing.deserved.items()} if standing else {}),
+        share=standing.share if standing else None,
     )
 
 
@@ -116,10 +121,6 @@ def pod_state(task: Task) -> str:
     if pod.phase in ("Succeeded", "Failed"):
         return pod.phase
     return "Terminating" if pod.terminating else "LeftToAnotherScheduler"
-
-
-def _divider(session: Session) -> QueuePlugin | None:
-    return next((entry.plugin for entry in session.policy.entries if isinstance(entry.plugin, QueuePlugin)), None)
 
 
 def _shown(amounts: Mapping[str, int]) -> dict[str, int]:

@@ -9,7 +9,7 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job
 from tephra_daemon.engine import ENGINE_VERSION, Engine
 from tephra_events.checkpoint import Position
-from tephra_events.decisions import JobDecision, PodDecision
+from tephra_events.decisions import PodDecision
 from tephra_events.reasons import Reason
 from tephra_replay.explain import waiting
 from tephra_replay.explain.eviction import Eviction, eviction
@@ -18,7 +18,7 @@ from tephra_replay.explain.record import Record, Refusal
 from tephra_replay.explain.remedies import Remedy, remedies
 from tephra_replay.explain.trace import Trace
 from tephra_replay.explain.waiting import Situation, Why
-from tephra_replay.subjects import Subject
+from tephra_replay.subjects import AboutJob, Subject
 from tephra_replay.tape import Tape, close_as_recorded
 from tephra_replay.views import JobView, PodView, job_view, pod_view
 
@@ -46,7 +46,7 @@ class Explanation(Struct, kw_only=True):
     eviction: Eviction | None = None
     placement: Placement | None = None
     refusals: list[Refusal] = []
-    history: list[JobDecision] = []
+    history: list[AboutJob] = []
     history_omitted: int = 0
 
 

@@ -198,7 +198,9 @@ def _untolerated(session: Session, pods: Sequence[Pod]) -> list[tuple[Toleration
     _, classes = session.cluster.table.taint_classes()
     own = pods[0].constraints.tolerations if pods else (Toleration(operator="Exists"),)
     lacking = (
-        tuple(Toleration(key=t.key, value=t.value, effect=t.effect) for t in taints if repels(t) and not tolerates(own, t))
+        tuple(
+            Toleration(key=t.key, value=t.value, effect=t.effect) for t in taints if repels(t) and not tolerates(own, t)
+        )
         for taints in classes
     )
     return sorted(dict.fromkeys(filter(None, lacking)), key=len)

@@ -9,10 +9,10 @@ from msgspec import Struct
 from tephra_daemon.cache.model import Job, Task
 from tephra_events.changes import Refused
 from tephra_events.codec import Entry, decode_change, decode_decision
-from tephra_events.decisions import Bind, Evict, JobDecision, PodDecision, Reserve
+from tephra_events.decisions import Bind, Evict, PodDecision, Reserve
 from tephra_events.errors import LogError, MalformedEntryError
 from tephra_events.times import MINUTE_US
-from tephra_replay.subjects import Subject, needle
+from tephra_replay.subjects import AboutJob, Subject, needle
 from tephra_replay.tape import Span, Tape
 
 _CLOCK_SKEW_US = 10 * MINUTE_US
@@ -36,7 +36,7 @@ class Record:
     def __init__(self, tape: Tape, subject: Subject, last: int, job: Job | None, task: Task | None) -> None:
         self._subject = subject
         self._job = subject.key if subject.kind == "job" else job.key if job else None
-        self.decisions: list[JobDecision] = []
+        self.decisions: list[AboutJob] = []
         self._reports: list[Entry] = []
         created_us = job.group.created_us if job and job.group else None
         placed = bool(task.node) if task else job is None or any(member.node for member in job.tasks)
@@ -61,11 +61,11 @@ class Record:
                     yield Refusal(type(d).__name__, d.session, d.pod, entry.time_us, report.message)
 
     def last_eviction(self) -> Evict | None:
-        return self._first_of_last(self._own(Evict))
+        return self._first_of_last([d for d in self._own() if isinstance(d, Evict)])
 
     def last_placement(self) -> Bind | Reserve | None:
         """A bind on the node where room was held for the pod was settled when the room was."""
-        placements = self._own(Bind, Reserve)
+        placements = [d for d in self._own() if isinstance(d, Bind | Reserve)]
         latest = self._first_of_last(placements)
         if isinstance(latest, Bind):
             earlier = [d for d in placements if (d.pod, d.pod_uid) == (latest.pod, latest.pod_uid) and d.id < latest.id]
@@ -73,28 +73,28 @@ class Record:
                 return earlier[-1]
         return latest
 
-    def _own(self, *kinds: type[_Kind]) -> list[_Kind]:
+    def _own(self) -> list[AboutJob]:
         kind, key = self._subject
-        return [d for d in self.decisions if isinstance(d, kinds) and getattr(d, kind) == key]
+        return [d for d in self.decisions if getattr(d, kind, None) == key]
 
     @staticmethod
     def _first_of_last(decisions: list[_Kind]) -> _Kind | None:
         return next((d for d in decisions if d.session == decisions[-1].session), None)
 
-    def _read(self, tape: Tape, stretch: Span) -> list[JobDecision]:
+    def _read(self, tape: Tape, stretch: Span) -> list[AboutJob]:
         pod, job = needle(self._subject.key), needle(self._job or self._subject.key)
         found, reports = [], []
         for session in tape.play(stretch, f"searching back from session {stretch.last:,}"):
             found += [entry for entry in session.decisions if job in entry.data or pod in entry.data]
             reports += [entry for entry in session.changes if entry.type == _REFUSED]
-        decisions = [d for d in map(decode_decision, found) if isinstance(d, JobDecision) and self._bears_on_it(d)]
+        decisions = [d for d in map(decode_decision, found) if isinstance(d, AboutJob) and self._bears_on_it(d)]
         if decisions and self._job is None:
             self._job = decisions[-1].job
             return self._read(tape, stretch)
         self._reports += reports
         return decisions
 
-    def _bears_on_it(self, decision: JobDecision) -> bool:
+    def _bears_on_it(self, decision: AboutJob) -> bool:
         if isinstance(decision, Evict) and self._job is not None and decision.for_job == self._job:
             return True
         if isinstance(decision, PodDecision) and self._subject.kind == "pod":

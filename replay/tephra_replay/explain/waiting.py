@@ -17,7 +17,7 @@ from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.decisions import Bind, Discard, JobStatus, Reserve
 from tephra_events.reasons import Details, Reason
 from tephra_replay.explain.trace import Trace, Turn
-from tephra_replay.views import QueueView, queue_view
+from tephra_replay.views import QueueView, queue_views
 
 ELIGIBILITY, RESERVATION = "eligibility", "reservation"
 """The stages that are no action: it was never tried, or it has room held and waits for that."""
@@ -96,7 +96,7 @@ def situation(trace: Trace, job: Job, task: Task | None, why: Why) -> Situation:
     if own is not None:
         trace.rewind(turns[own].steps.stop)
     seen = None if stage == RESERVATION else _nodes(session, job, task, why.details)
-    queue = queue_view(job.queue, session) if job.queue else None
+    queue = queue_views(session)[job.queue.name] if job.queue else None
     before = [turn for turn in turns[: own or 0] if turn.job is not job]
     return Situation(stage, seen, queue, _rivals(trace, job, before), len({turn.job for turn in before}), terminating)
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -55,13 +54,6 @@ def to_yaml(manifests: Iterable[Manifest], comments: Sequence[str] = ()) -> Iter
 def inexact(objects: Iterable[AnyObject]) -> Counter[str]:
     """How many objects come back from their manifests with another value, by `Kind.field`."""
     return Counter(f"{found.kind}.{field}" for found in objects for field in _lost_fields(found))
-
-
-def write_text(path: Path, lines: Iterable[str]) -> None:
-    try:
-        path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
 
 
 def _as_decided(engine: Engine, found: AnyObject) -> AnyObject:

@@ -41,7 +41,9 @@ def pod_manifest(pod: Pod) -> Manifest:
     )
     for field, stand_in in (_UNSUPPORTED[name] for name in pod.unsupported if name in _UNSUPPORTED):
         spec.setdefault(field, []).append(dict(stand_in))
-    return given(metadata=_metadata(pod), spec=spec, status=given(phase=pod.phase, nominatedNodeName=pod.nominated_node))
+    return given(
+        metadata=_metadata(pod), spec=spec, status=given(phase=pod.phase, nominatedNodeName=pod.nominated_node)
+    )
 
 
 def _metadata(pod: Pod) -> Manifest:

@@ -1,38 +1,15 @@
-"""Printing what replay found."""
+"""The outcome of `verify`."""
 
 from collections.abc import Iterator
 
-import msgspec
-
-from tephra_daemon.cli.output import HEADER, counted, print_table, row_of, write_lines
+from tephra_daemon.cli.output import counted
 from tephra_events.codec import to_json
-from tephra_events.quantity import format_amounts
-from tephra_events.text import printable
 from tephra_events.times import format_time
-from tephra_replay.explain import Explanation
+from tephra_replay.phrases import differences, entry_text
 from tephra_replay.verify import Damage, Difference, Report
 
 
-def print_verification(report: Report, output: str) -> None:
-    if output == "json":
-        write_lines([msgspec.json.encode(_verification_json(report)).decode()])
-    else:
-        write_lines(map(printable, _verification_lines(report)))
-
-
-def print_explanation(found: Explanation, output: str) -> None:
-    if output == "json":
-        write_lines([msgspec.json.encode(found).decode()])
-        return
-    write_lines(map(printable, _explanation_lines(found)))
-    if found.history:
-        omitted = f" (without the first {found.history_omitted})" if found.history_omitted else ""
-        write_lines(["", f"Decisions{omitted}:"])
-        rows = [(format_time(decision.time_us), *row) for decision in found.history if (row := row_of(decision))]
-        print_table([("TIME", *HEADER), *rows], indent="  ")
-
-
-def _verification_json(report: Report) -> dict[str, object]:
+def verification_json(report: Report) -> dict[str, object]:
     failure = report.failure
     result: dict[str, object] = {
         "result": "other-engine" if report.other_engine else "verified",
@@ -46,11 +23,11 @@ def _verification_json(report: Report) -> dict[str, object]:
     elif failure:
         result["result"] = "damaged" if failure.altered else "diverged"
         result |= {"session": failure.session, "index": failure.index_in_session}
-        result |= {"recorded": failure.recorded, "replayed": failure.replayed}
+        result |= {"recorded": failure.recorded, "replayed": failure.replayed} | _changes_json(failure)
     return result
 
 
-def _verification_lines(report: Report) -> Iterator[str]:
+def verification_lines(report: Report) -> Iterator[str]:
     failure = report.failure
     if report.other_engine:
         count, first = counted(len(report.other_engine), "session"), report.other_engine[0]
@@ -71,33 +48,15 @@ def _verification_lines(report: Report) -> Iterator[str]:
 def _both_versions(difference: Difference) -> Iterator[str]:
     for label, decision in (("recorded", difference.recorded), ("replayed", difference.replayed)):
         yield f"  {label}: {to_json(decision) if decision else 'nothing more'}"
+    old, new = difference.recorded, difference.replayed
+    if old and new and type(old) is type(new):
+        yield from (f"  differs:  {text}" for text in differences(old, new) if not text.startswith("message:"))
+    if difference.changes:
+        some = f"last {len(difference.changes)} of the " * (len(difference.changes) < difference.change_count)
+        yield f"  the {some}{counted(difference.change_count, 'change')} before it:"
+        yield from (f"    {format_time(entry.time_us)}  {entry_text(entry)}" for entry in difference.changes)
 
 
-def _explanation_lines(found: Explanation) -> Iterator[str]:
-    yield f"After session {found.session}, at {format_time(found.time_us)}:"
-    if pod := found.pod:
-        place = f" on {pod.node}" if pod.node else ""
-        yield f"  pod {pod.name} is {pod.state}{place}, and requests {format_amounts(pod.requests)}"
-    if job := found.job:
-        pods = ", ".join(f"{count} {state}" for state, count in job.pods.items()) or "none"
-        queue = f" in queue {job.queue}" if job.queue else ""
-        terms = f"priority {job.priority}, minimum {job.min_member}"
-        yield f"  job {job.name} is {job.phase}{queue} ({terms}); pods: {pods}"
-    if not (pod or job):
-        yield f"  {found.kind} {found.name} has been deleted"
-    if found.waiting:
-        yield ""
-        yield f"Why it waits: {found.waiting.reason}"
-        yield f"  {found.waiting.message}"
-    if found.refusals:
-        yield ""
-        yield "Refused:"
-        for refusal in found.refusals:
-            what = f"the {refusal.type} of {refusal.pod} in session {refusal.session}"
-            yield f"  {format_time(refusal.time_us)}  {what}: {refusal.message or 'no message'}"
-    if found.attempts:
-        yield ""
-        yield "What was tried:"
-        for attempt in found.attempts:
-            same = found.waiting and attempt.message == found.waiting.message
-            yield f"  {attempt.action}: {attempt.reason}{'' if same else f': {attempt.message}'}"
+def _changes_json(difference: Difference) -> dict[str, object]:
+    changes = [{"id": entry.id, "text": entry_text(entry)} for entry in difference.changes]
+    return {"changes_before": changes, "changes_before_count": difference.change_count}

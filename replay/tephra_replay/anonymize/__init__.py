@@ -1,0 +1,92 @@
+"""A history with every name replaced, in which the engine makes the same decisions.
+
+The log is read twice: once to learn the names, and once to replace them. Each renamed session is then decided again.
+That proves that it still verifies, and gives messages and details that cannot hold a real name.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tephra_daemon.engine import Engine
+from tephra_events.archive import write_archive
+from tephra_events.chain import SessionHash
+from tephra_events.checkpoint import Checkpoint
+from tephra_events.codec import Entry, decode_change, decode_decision, encode, encode_decision
+from tephra_events.decisions import Decision, SessionClosed
+from tephra_events.errors import InputError, MalformedEntryError
+from tephra_events.history import RecordedSession, Spacing
+from tephra_replay.anonymize.fields import Renamer, without_free_text
+from tephra_replay.anonymize.names import Names
+from tephra_replay.tape import Span, Tape, stamp_of
+from tephra_replay.verify import verify_session
+
+
+def export_anonymous(tape: Tape, span: Span, path: Path) -> int:
+    names, original = Names(), tape.engine_after(span.first - 1)
+    start, rename = original.checkpoint(), Renamer(names)
+    rename(start)
+    for session in tape.play(span, "reading the names"):
+        original.recover(session)  # or a new hash would vouch for a log that fails its own
+        for entry in session.changes:
+            _renamed_change(entry, rename)
+        for entry in session.decisions:
+            rename(decode_decision(entry))
+    names.settle()
+    rewriter = _Rewriter(tape, span, rename, rename(start))
+    return write_archive(path, rewriter.engine.checkpoint(), rewriter.parts())
+
+
+def _renamed_change(entry: Entry, rename: Renamer) -> Entry:
+    try:
+        return encode(rename(decode_change(entry)), entry.id)
+    except MalformedEntryError:
+        return Entry(entry.id, b"", b"", b"")  # skipped, as the original was
+
+
+class _Rewriter:
+    def __init__(self, tape: Tape, span: Span, rename: Renamer, start: Checkpoint) -> None:
+        self._tape, self._span, self._rename = tape, span, rename
+        self.engine = Engine(start)
+
+    def parts(self) -> Iterator[RecordedSession | Checkpoint]:
+        spacing = Spacing()
+        for session in self._tape.play(self._span, "replacing the names"):
+            if spacing.take(len(self.engine.cluster.tasks)):
+                yield self.engine.checkpoint()
+            spacing.count(session)
+            yield self._rewritten(session)
+
+    def _rewritten(self, session: RecordedSession) -> RecordedSession:
+        engine, closed = self.engine, self._rename(session.closed)
+        changes = [_renamed_change(entry, self._rename) for entry in session.changes]
+        for entry in changes:
+            engine.fold(entry)
+        decisions = self._decided_again(closed, [self._rename(decode_decision(e)) for e in session.decisions[:-1]])
+        entries, digest = [encode_decision(decision) for decision in decisions], SessionHash(engine.position.hash)
+        for entry in (*changes, *entries):
+            digest.add(entry)
+        closed = replace(closed, previous_hash=engine.position.hash, hash=digest.seal(closed))
+        entries.append(encode_decision(closed))
+        engine.close_as_recorded(entries, [*decisions, closed])
+        return RecordedSession(changes, entries)
+
+    def _decided_again(self, closed: SessionClosed, renamed: list[Decision]) -> list[Decision]:
+        draft = self.engine.decide(stamp_of(closed))
+        if draft.decisions == renamed or [without_free_text(decision) for decision in draft.decisions] == renamed:
+            return draft.decisions
+        draft.undo()
+        if closed.session not in self._unverified:
+            raise InputError(
+                f"--anonymize: session {closed.session} comes out differently under other names, so nothing was written"
+            )
+        return renamed
+
+    @cached_property
+    def _unverified(self) -> set[int]:
+        """The sessions that differ under their real names too. They keep their recorded decisions, without texts."""
+        engine = self._tape.engine_after(self._span.first - 1)
+        differences = (verify_session(engine, session) for session in self._tape.play(self._span, "verifying"))
+        return {difference.session for difference in differences if difference}

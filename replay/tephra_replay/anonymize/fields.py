@@ -1,0 +1,170 @@
+"""Which sort of name each logged field holds. A text in a field that is not listed here stops the export."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, TypeVar
+
+from msgspec import Struct, inspect
+from msgspec.structs import replace
+
+from tephra_events import changes, checkpoint, constraints, decisions, objects, reasons
+from tephra_events.errors import InputError
+from tephra_replay.anonymize.config import anonymous_config
+from tephra_replay.anonymize.names import Names
+
+KEEP, DROP, SPECIAL = "keep", "drop", "special"
+"""Words that only the engine writes; free text; and what `Renamer` has a method for."""
+
+Rule = str | tuple[str, str | None]
+"""An attribute of `Names`, for a text or each text of a list. For a map, one for its keys and one for its values."""
+
+_AMOUNTS: Rule = ("resource", None)
+_Value = TypeVar("_Value", bound=Struct)
+
+RULES: dict[type, dict[str, Rule]] = {
+    objects.ClusterObject: {"name": SPECIAL, "uid": "uid"},
+    objects.NamespacedObject: {"namespace": "namespace"},
+    objects.Node: {"allocatable": _AMOUNTS, "labels": SPECIAL, "images": ("image", None)},
+    objects.Pod: {
+        "requests": _AMOUNTS,
+        "scoring_requests": _AMOUNTS,
+        "labels": SPECIAL,
+        "scheduler": "scheduler",
+        "group": "job",
+        "queue": "queue",
+        "role": "role",
+        "owner": "owner",
+        "priority_class": "priority_class",
+        "images": "image",
+        "gates": "gate",
+        "unsupported": "field",
+        "node": "node",
+        "nominated_node": "node",
+    },
+    objects.PodGroup: {
+        "min_role_member": ("role", None),
+        "min_resources": _AMOUNTS,
+        "queue": "queue",
+        "priority_class": "priority_class",
+        "unsupported": "field",
+    },
+    objects.Queue: {"capability": _AMOUNTS, "guarantee": _AMOUNTS, "deserved": _AMOUNTS, "parent": "queue"},
+    objects.Namespace: {"labels": SPECIAL},
+    constraints.Requirement: {"key": "label_key", "values": SPECIAL},
+    constraints.PodTerm: {"topology_key": "label_key", "namespaces": "namespace"},
+    constraints.Spread: {"topology_key": "label_key"},
+    constraints.Taint: {"key": "label_key", "value": "label_value"},
+    constraints.Toleration: {"key": "label_key", "value": "label_value"},
+    constraints.HostPort: {"protocol": "protocol", "address": "address"},
+    changes.SourcedChange: {"source": "source"},
+    changes.Delete: {"kind": "kind", "key": SPECIAL, "uid": "uid"},
+    changes.Configure: {"config": SPECIAL},
+    changes.Refused: {"log_id": "log", "message": DROP},
+    changes.SyncStarted: {"kinds": "kind"},
+    changes.SyncRequested: {"asked": "source", "cause": DROP},
+    changes.Abandoned: {"silent_source": "source"},
+    decisions.NumberedDecision: {"log_id": "log"},
+    decisions.JobDecision: {"job": "job_key", "job_uid": "uid", "queue": "queue"},
+    decisions.PodDecision: {"pod": "pod_key", "pod_uid": "uid", "node": "node", "action": KEEP},
+    decisions.Evict: {"cause": KEEP, "for_job": "job_key", "for_job_uid": "uid", "rule": KEEP, "message": DROP},
+    decisions.Grounds: {"allocated": _AMOUNTS, "deserved": _AMOUNTS},
+    decisions.Release: {"reason": KEEP},
+    decisions.Staged: {"pod": "pod_key", "node": "node"},
+    decisions.Discard: {"action": KEEP, "reason": KEEP, "message": DROP},
+    decisions.JobStatus: {"reason": KEEP, "message": DROP},
+    decisions.Skipped: {"id": KEEP, "message": DROP},
+    decisions.SessionClosed: {"changes_after": KEEP, "changes_through": KEEP, "previous_hash": DROP, "hash": DROP},
+    reasons.Details: {
+        "needed": _AMOUNTS,
+        "free": _AMOUNTS,
+        "limit": _AMOUNTS,
+        "used": _AMOUNTS,
+        "subject": DROP,
+        "rejected": DROP,
+        "protected": DROP,
+    },
+    checkpoint.Position: {"log_id": "log", "hash": DROP, "last_change": KEEP},
+    checkpoint.Stored: {"source": "source"},
+    checkpoint.JobMemory: {"reason": KEEP, "discards": (KEEP, KEEP), "left_nodes": "node"},
+    checkpoint.Checkpoint: {
+        "config": SPECIAL,
+        "sources": ("source", None),
+        "backoffs": ("pod_key", None),
+        "jobs": ("job_key", None),
+    },
+}
+
+
+@cache
+def rules_of(kind: type[Struct]) -> dict[str, Rule | None]:
+    """For every field that may hold text at some depth. A choice among fixed words is none."""
+    given = {field: rule for base in reversed(kind.__mro__) for field, rule in RULES.get(base, {}).items()}
+    info = inspect.type_info(kind)
+    assert isinstance(info, inspect.StructType)
+    return {field.name: given.get(field.name) for field in info.fields if not _is_plain(field.type)}
+
+
+def without_free_text(value: _Value) -> _Value:
+    """Drops what a Renamer drops, and renames nothing."""
+    blanked: dict[str, Any] = {}
+    for field, rule in rules_of(type(value)).items():
+        part = getattr(value, field)
+        if rule == DROP:
+            blanked[field] = type(part)()
+        elif isinstance(part, Struct):
+            blanked[field] = without_free_text(part)
+    return replace(value, **blanked)
+
+
+class Renamer:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+
+    def __call__(self, value: _Value) -> _Value:
+        renamed = {}
+        for field, rule in rules_of(type(value)).items():
+            if not (part := getattr(value, field)):
+                continue
+            if rule == SPECIAL:
+                renamed[field] = getattr(self, f"_{field}")(value)
+            else:
+                renamed[field] = type(part)() if rule == DROP else self._part(part, rule, (value, field))
+        return replace(value, **renamed)
+
+    def _part(self, part: Any, rule: Rule | None, place: tuple[Struct, str]) -> Any:
+        if isinstance(part, Struct):
+            return self(part)
+        if isinstance(part, tuple):
+            return tuple(self._part(item, rule, place) for item in part)
+        if isinstance(part, Mapping) and isinstance(rule, tuple):
+            return {self._part(key, rule[0], place): self._part(item, rule[1], place) for key, item in part.items()}
+        if isinstance(part, str) and isinstance(rule, str):
+            rename: Callable[[str], str] = str if rule == KEEP else getattr(self._names, rule)
+            return rename(part)
+        if part is None or isinstance(part, int | float):
+            return part
+        raise InputError(f"--anonymize does not know how to hide {type(place[0]).__name__}.{place[1]}")
+
+    def _name(self, found: objects.ClusterObject) -> str:
+        return self._names.name_of(found.kind, found.name)
+
+    def _key(self, delete: changes.Delete) -> str:
+        return self._names.key_of(delete.kind, delete.key)
+
+    def _labels(self, found: objects.Node | objects.Pod | objects.Namespace) -> dict[str, str]:
+        return self._names.labels(found.labels)
+
+    def _values(self, requirement: constraints.Requirement) -> tuple[str, ...]:
+        if requirement.operator in ("Gt", "Lt"):
+            self._names.numeric_keys.add(requirement.key)
+        return tuple(self._names.value_under(requirement.key, value) for value in requirement.values)
+
+    def _config(self, holder: changes.Configure | checkpoint.Checkpoint) -> dict[str, Any]:
+        return anonymous_config(holder.config or {}, self._names)
+
+
+def _is_plain(kind: inspect.Type) -> bool:
+    if isinstance(kind, inspect.UnionType):
+        return all(map(_is_plain, kind.types))
+    plain = inspect.IntType, inspect.FloatType, inspect.BoolType, inspect.NoneType, inspect.LiteralType
+    return isinstance(kind, plain)

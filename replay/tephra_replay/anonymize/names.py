@@ -1,0 +1,108 @@
+"""Each sort of name, and what of it must survive for the decisions to stay the same."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import get_args
+
+from tephra_events.objects import AnyObject
+from tephra_replay.anonymize.aliases import Aliases
+
+_IMPLIED = "podgroup-"
+_INDEX = re.compile(r".*-.*(-[0-9]{1,18})", re.DOTALL)
+_INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
+_LATEST = ":latest"
+_KINDS = tuple(kind.__name__ for kind in get_args(AnyObject))
+_SORT_OF_KIND = {
+    "Pod": "pod", "PodGroup": "job", "Node": "node", "Queue": "queue",
+    "Namespace": "namespace", "PriorityClass": "priority_class",
+}
+_PUBLIC_RESOURCES = (
+    r"cpu|memory|pods|ephemeral-storage|evictions|hugepages-[0-9]+[KMG]i|(nvidia|amd)\.com/gpu"
+    r"|nvidia\.com/mig-[0-9]g\.[0-9]+gb"
+)
+_PUBLIC_KEYS = (
+    *("metadata.name", "kubernetes.io/hostname", "topology.kubernetes.io/zone", "topology.kubernetes.io/region"),
+    *("node.kubernetes.io/unschedulable", "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"),
+)
+_PUBLIC_FIELDS = (
+    *("spec.volumes.persistentVolumeClaim", "spec.volumes.ephemeral", "spec.resourceClaims"),
+    *("spec.networkTopology", "spec.subGroupPolicy"),
+)
+
+
+class Names:
+    """Every attribute and method that takes a text and gives one can be named in the table of fields."""
+
+    def __init__(self) -> None:
+        self.namespace = Aliases("ns", "default", "kube-system", suffix="/")
+        self.node = Aliases("node")
+        self.queue = Aliases("queue", "default", "root")
+        self.priority_class = Aliases("priority", "system-cluster-critical", "system-node-critical")
+        self.scheduler = Aliases("scheduler", "tephra", "volcano", "default-scheduler")
+        self.role = Aliases("role")
+        self.gate = Aliases("gate")
+        self.other = Aliases("name")
+        # The log derives a missing UID from the change's number.
+        self.uid = Aliases("uid", "000000000000", "000999999999", pattern="000[0-9]{9}")
+        self.resource = Aliases("example.com/resource", pattern=_PUBLIC_RESOURCES)
+        self.label_key = Aliases("label", *_PUBLIC_KEYS)
+        self.field = Aliases("field", *_PUBLIC_FIELDS)
+        self.kind = Aliases("Kind", *_KINDS, "Job", "DaemonSet")
+        self.source = Aliases("source", "tephra", "file")
+        self.log = Aliases("log")
+        self.protocol = Aliases("protocol", "TCP", "UDP", "SCTP")
+        self.address = Aliases("address", "0.0.0.0")
+        self._pod, self._job = Aliases("pod"), Aliases("job", _IMPLIED)
+        self._value, self._image = Aliases("value", "true", "false"), Aliases("image")
+        self.numeric_keys: set[str] = set()
+        """The labels whose values are compared as numbers."""
+
+    def settle(self) -> None:
+        for aliases in vars(self).values():
+            if isinstance(aliases, Aliases):
+                aliases.settle()
+
+    def pod(self, name: str) -> str:
+        """The 3 of `job-worker-3` orders a job's pods."""
+        index = _INDEX.fullmatch(name)
+        return self._pod(name) + (index[1] if index else "")
+
+    def job(self, name: str) -> str:
+        return _IMPLIED + self.uid(name.removeprefix(_IMPLIED)) if name.startswith(_IMPLIED) else self._job(name)
+
+    def pod_key(self, key: str) -> str:
+        return self.key_of("Pod", key)
+
+    def job_key(self, key: str) -> str:
+        return self.key_of("PodGroup", key)
+
+    def key_of(self, kind: str, key: str) -> str:
+        namespace, slash, name = key.partition("/")
+        return f"{self.namespace(namespace)}/{self.name_of(kind, name)}" if slash else self.name_of(kind, key)
+
+    def name_of(self, kind: str, name: str) -> str:
+        rename: Callable[[str], str] = getattr(self, _SORT_OF_KIND.get(kind, "other"))
+        return rename(name)
+
+    def owner(self, owner: str) -> str:
+        kind, slash, name = owner.partition("/")
+        return f"{self.kind(kind)}{slash}{self.other(name)}"
+
+    def image(self, name: str) -> str:
+        """A name with no tag stands for the one with `:latest`."""
+        bare = name.removesuffix(_LATEST)
+        if ":" in bare.rpartition("/")[2]:
+            return f"{self._image(name)}:tag"
+        return self._image(bare) + name[len(bare) :]
+
+    def label_value(self, value: str) -> str:
+        """A node's name is also the value of its hostname label."""
+        alias = self._value(value)
+        return self.node(value) if value in self.node else alias
+
+    def value_under(self, key: str, value: str) -> str:
+        alias = self.label_value(value)
+        return value if key in self.numeric_keys and _INTEGER.fullmatch(value) else alias
+
+    def labels(self, labels: Mapping[str, str]) -> dict[str, str]:
+        return {self.label_key(key): self.value_under(key, value) for key, value in labels.items()}

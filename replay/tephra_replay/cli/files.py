@@ -1,0 +1,117 @@
+"""The replay commands that make a file."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tephra_daemon.cli.options import PATH, option
+from tephra_replay.cli.source import (
+    at_option,
+    check_destination,
+    history_options,
+    one_subject,
+    opened,
+    span_options,
+    subject_options,
+)
+
+if TYPE_CHECKING:
+    from tephra_replay.moments import Moment
+    from tephra_replay.subjects import AboutJob
+    from tephra_replay.tape import Span, Tape
+
+_TYPES = click.Choice(["Bind", "Evict", "Reserve", "Release", "Discard", "JobStatus"], case_sensitive=False)
+
+
+@click.command(epilog="Example: tephra replay export --since -2h --anonymize --out incident.tephra")
+@history_options
+@span_options
+@option("--anonymize", is_flag=True, help="Replace all names and labels. The decisions stay the same.")
+@option("--out", type=PATH, metavar="ARCHIVE", required=True, help="The archive to write.")
+def export(since: "Moment", until: "Moment", anonymize: bool, out: Path, output: str, **where: Any) -> None:
+    """Copy a stretch of the log to one archive that needs nothing else."""
+    from tephra_replay.anonymize import export_anonymous
+    from tephra_replay.export import export as export_plain
+
+    check_destination(out, where["archive"])
+    with opened(**where) as tape:
+        span = tape.span(since, until)
+        (export_anonymous if anonymize else export_plain)(tape, span, out)
+    _say_written(span, "archive", out, output)
+
+
+@click.command(epilog="Example: tephra replay report run.tephra --out report.html")
+@history_options
+@span_options
+@option("--out", type=PATH, metavar="FILE", required=True, help="The HTML file to write.")
+def report(since: "Moment", until: "Moment", out: Path, output: str, **where: Any) -> None:
+    """Write one HTML file with charts and every job's story. It works offline."""
+    from tephra_replay.report import report_page
+    from tephra_replay.writing import write_text
+
+    check_destination(out, where["archive"])
+    with opened(**where) as tape:
+        span = tape.span(since, until)
+        page = report_page(tape, span, _title(**where))
+    write_text(out, page)
+    _say_written(span, "report", out, output)
+
+
+@click.command(epilog="Example: tephra replay minimize run.tephra --pod research/sweep-0 --type Evict --out case.yaml")
+@history_options
+@option("--decision", metavar="SESSION:INDEX", help="The decision to keep, by its session and its index in it.")
+@subject_options("pod", "job")
+@option("--type", "kind", type=_TYPES, help="With --pod or --job: keep its last decision of this type.")
+@at_option
+@option("--max-runs", type=click.IntRange(min=1), default=2000, show_default=True, metavar="N", help="Then stop.")
+@option("--out", type=PATH, metavar="FILE", help="The file to write. Default: standard output.")
+def minimize(max_runs: int, out: Path | None, output: str, kind: str | None, at: "Moment", **given: Any) -> None:
+    """Shrink the state to the few objects that still lead to one decision, as manifests."""
+    from tephra_replay import minimize as minimizing
+    from tephra_replay.text.manifests import show_reduction
+
+    choice = {name: given.pop(name) for name in ("decision", "pod", "job")}
+    one_subject(choice)
+    if out:
+        check_destination(out, given["archive"])
+    with opened(**given) as tape:
+        reduction = minimizing.minimize(tape, _chosen(tape, choice, kind, at), max_runs)
+    show_reduction(reduction, out, output)
+
+
+def _chosen(tape: "Tape", choice: dict[str, str | None], kind: str | None, at: "Moment") -> "AboutJob":
+    from tephra_replay.minimize import by_id, last_about
+    from tephra_replay.moments import Moment
+
+    if not choice["decision"]:
+        return last_about(tape, one_subject(choice), tape.last(at), kind)
+    found = re.fullmatch(r"([0-9]{1,18})[:-]([0-9]{1,18})", choice["decision"])
+    if not found:
+        raise click.BadParameter("write it like 12:0; `story -o json` gives both numbers", param_hint="--decision")
+    return by_id(tape, tape.last(Moment(session=int(found[1]), flag="--decision")), int(found[2]))
+
+
+def _say_written(span: "Span", what: str, out: Path, output: str) -> None:
+    from tephra_daemon.cli.output import counted
+    from tephra_replay.text import show, show_json
+
+    count = span.last - span.first + 1
+    if output == "json":
+        show_json(
+            [
+                {
+                    "sessions": count,
+                    what: click.format_filename(out),
+                    "first_session": span.first,
+                    "last_session": span.last,
+                }
+            ]
+        )
+    else:
+        show([f"wrote {counted(count, 'session')} ({span.first} to {span.last}) to {out}"])
+
+
+def _title(archive: Path | None, cluster: str, **_: Any) -> str:
+    return click.format_filename(archive.resolve().name) if archive else f"cluster {cluster}"

@@ -1,0 +1,144 @@
+"""The replay commands that print an answer."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tephra_daemon.cli.options import PATH, option
+from tephra_replay.cli.source import (
+    all_option,
+    at_option,
+    history_options,
+    moment_option,
+    one_subject,
+    opened,
+    span_options,
+    subject_options,
+)
+
+if TYPE_CHECKING:
+    from tephra_replay.moments import Moment
+
+CHECK_FAILED = 1
+
+
+@click.command(epilog="Example: tephra replay verify run.tephra")
+@history_options
+@span_options
+@option("--strict", is_flag=True, help="Also fail if a session made by another engine version comes out differently.")
+def verify(since: "Moment", until: "Moment", strict: bool, output: str, **where: Any) -> None:
+    """Check the hash chain, decide every session again, and compare."""
+    from tephra_daemon.cli.output import PipeClosedError
+    from tephra_replay.text import show, show_json
+    from tephra_replay.text.verification import verification_json, verification_lines
+    from tephra_replay.verify import verify_tape
+
+    with opened(**where) as tape:
+        report = verify_tape(tape, since, until)
+    with suppress(PipeClosedError):  # the status must still say that the check failed
+        show_json([verification_json(report)]) if output == "json" else show(verification_lines(report))
+    if report.failure or (strict and report.other_engine):
+        click.get_current_context().exit(CHECK_FAILED)
+
+
+@click.command(epilog="Example: tephra replay explain run.tephra --job research/sweep --at -2h")
+@history_options
+@subject_options("pod", "job")
+@at_option
+@option("--no-suggestions", is_flag=True, help="Do not look for what would let it start, which runs more sessions.")
+def explain(pod: str | None, job: str | None, at: "Moment", no_suggestions: bool, output: str, **where: Any) -> None:
+    """Say why a pod or job waits, went to its node, or was evicted."""
+    from tephra_events.segments import LiveHistory
+    from tephra_events.streams import sortable_id
+    from tephra_replay import explain as explanation
+    from tephra_replay.text import show, show_json
+    from tephra_replay.text.explanation import explanation_parts
+
+    subject = one_subject({"pod": pod, "job": job})
+    with opened(**where) as tape:
+        newest = tape.history.log.last_id("changes") if isinstance(tape.history, LiveHistory) else None
+        found, position = explanation.explain(tape, subject, tape.last(at), suggest=not no_suggestions)
+        if newest and not at.given and sortable_id(newest) > sortable_id(position.last_change):
+            tape.notes.append("newer changes are not in a session yet: the daemon is busy, down, or waiting for a sync")
+    show_json([found]) if output == "json" else show(explanation_parts(found))
+
+
+@click.command(epilog="Example: tephra replay story run.tephra --node gpu-1 --since -1h")
+@history_options
+@subject_options("pod", "job", "node", "queue")
+@span_options
+@all_option
+def story(since: "Moment", until: "Moment", every: bool, output: str, **given: Any) -> None:
+    """Show the timeline of a pod, job, node or queue: changes, decisions and their outcomes."""
+    from tephra_daemon.cli.output import write_lines
+    from tephra_replay import story as stories
+    from tephra_replay.subjects import KINDS
+    from tephra_replay.text import show_json
+    from tephra_replay.text.stories import story_lines
+
+    subject = one_subject({kind: given.pop(kind) for kind in KINDS})
+    with opened(**given) as tape:
+        lines = stories.story(tape, subject, tape.span(since, until))
+        show_json(tape.quietly(lines)) if output == "json" else write_lines(
+            tape.quietly(story_lines(lines, every=every))
+        )
+
+
+@click.command(epilog="Example: tephra replay state run.tephra --at 2026-01-31T03:12:00Z --manifests > state.yaml")
+@history_options
+@at_option
+@option("--manifests", is_flag=True, help="Print the objects and the configuration as `tephra schedule` reads them.")
+@all_option
+def state(at: "Moment", manifests: bool, every: bool, output: str, **where: Any) -> None:
+    """Show the nodes, queues and jobs at some moment."""
+    from tephra_replay.state import state_of
+    from tephra_replay.text import show, show_json
+    from tephra_replay.text.states import state_parts
+
+    with opened(**where) as tape:
+        engine = tape.engine_after(tape.last(at))
+    if manifests:
+        from tephra_replay.text.manifests import show_state
+
+        show_state(engine, output)
+    else:
+        show_json([state_of(engine)]) if output == "json" else show(state_parts(state_of(engine), every=every))
+
+
+@click.command(epilog="Example: tephra replay diff run.tephra --since -1h")
+@history_options
+@moment_option("--since", "One moment: a session number, an RFC 3339 time, or a time ago like -2h. Default: the start.")
+@moment_option("--until", "The other. Default: the end.")
+@all_option
+def diff(since: "Moment", until: "Moment", every: bool, output: str, **where: Any) -> None:
+    """Compare the states at two moments."""
+    from tephra_replay import state as states
+    from tephra_replay.text import show, show_json
+    from tephra_replay.text.states import diff_parts
+
+    with opened(**where) as tape:
+        found = states.diff(tape, tape.last(since) if since.given else tape.starts[0].session, tape.last(until))
+    show_json([found]) if output == "json" else show(diff_parts(found, every=every))
+
+
+@click.command("what-if", epilog="Example: tephra replay what-if run.tephra --config binpack.yaml")
+@history_options
+@option("--config", type=PATH, metavar="FILE", required=True, help="The configuration to try.")
+@span_options
+@all_option
+def what_if(config: Path, since: "Moment", until: "Moment", every: bool, output: str, **where: Any) -> None:
+    """Say which recorded decisions another configuration would have changed.
+
+    Each session starts from the state that was recorded before it, and its other decisions are not carried forward.
+    """
+    from tephra_daemon.service.config_file import read_config
+    from tephra_replay import whatif
+    from tephra_replay.text import show, show_json
+    from tephra_replay.text.comparison import comparison_parts
+
+    document = read_config(config).document
+    with opened(**where) as tape:
+        found = whatif.what_if(tape, tape.span(since, until), document)
+    show_json([found]) if output == "json" else show(comparison_parts(found, every=every))

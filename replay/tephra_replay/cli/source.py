@@ -1,0 +1,119 @@
+"""What every replay command shares: where the history comes from, and how moments are named."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+from click.core import ParameterSource
+
+from tephra_daemon.cli.options import PATH, open_history, option, output_option, redis_options
+
+if TYPE_CHECKING:
+    from tephra_replay.moments import Moment
+    from tephra_replay.progress import Progress
+    from tephra_replay.subjects import Subject
+    from tephra_replay.tape import Tape
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+MOMENT = "SESSION|TIME"
+
+
+def history_options(command: _Command) -> _Command:
+    """Adds `output`, and the parameters that `opened` takes."""
+    return click.argument("archive", required=False, type=PATH)(redis_options(output_option(command)))
+
+
+def moment_option(name: str, text: str) -> Callable[[_Command], _Command]:
+    def parse(_context: click.Context, _parameter: click.Parameter, given: str | None) -> "Moment":
+        from tephra_replay.moments import Moment
+
+        return Moment.parse(given, name)
+
+    return option(name, metavar=MOMENT, help=text, callback=parse)
+
+
+def at_option(command: _Command) -> _Command:
+    return moment_option("--at", "A session number, an RFC 3339 time, or a time ago like -2h. Default: the end.")(
+        command
+    )
+
+
+def span_options(command: _Command) -> _Command:
+    command = moment_option("--until", "The last session. Default: the end.")(command)
+    return moment_option("--since", "The first session: a number, an RFC 3339 time, or a time ago like -2h.")(command)
+
+
+def all_option(command: _Command) -> _Command:
+    return option("--all", "every", is_flag=True, help="Shorten no list.")(command)
+
+
+def subject_options(*kinds: str) -> Callable[[_Command], _Command]:
+    def add(command: _Command) -> _Command:
+        for kind in reversed(kinds):
+            metavar = "NAMESPACE/NAME" if kind in ("pod", "job") else "NAME"
+            command = option(f"--{kind}", metavar=metavar, help=f"The {'PodGroup' if kind == 'job' else kind}.")(
+                command
+            )
+        return command
+
+    return add
+
+
+def one_subject(given: Mapping[str, str | None]) -> "Subject":
+    from tephra_replay.subjects import Subject
+
+    named = [Subject.parse(kind, name) for kind, name in given.items() if name]
+    if len(named) != 1:
+        *others, last = (f"--{kind}" for kind in given)
+        raise click.UsageError(f"give {'either' if len(others) == 1 else 'one of'} {', '.join(others)} or {last}")
+    return named[0]
+
+
+def check_destination(out: Path, archive: Path | None) -> None:
+    """Before the work, which may be long."""
+    from tephra_events.errors import InputError
+
+    if archive and archive.exists() and out.exists() and out.samefile(archive):
+        raise InputError(f"{out}: that is the archive being read; give another --out")
+    if not out.parent.is_dir():
+        raise InputError(f"{out}: there is no folder {out.parent}")
+
+
+@contextmanager
+def opened(archive: Path | None, **where: Any) -> Iterator["Tape"]:
+    """Its notes go to standard error when the work is done."""
+    from tephra_daemon.cli.output import note
+    from tephra_replay.progress import Progress
+
+    progress = Progress()
+    tape = _from_files(archive, progress) if archive else _from_redis(where, progress)
+    try:
+        yield tape
+    finally:
+        progress.clear()
+        for text in dict.fromkeys(tape.notes):
+            note(text)
+
+
+def _from_files(archive: Path, progress: "Progress") -> "Tape":
+    from tephra_events.archive import Archive
+    from tephra_events.segments import Segments
+    from tephra_replay.tape import Tape
+
+    if click.get_current_context().get_parameter_source("redis") is ParameterSource.COMMANDLINE:
+        raise click.UsageError("give an ARCHIVE or --redis, not both")
+    return Tape(Segments(archive) if archive.is_dir() else Archive(archive), progress)
+
+
+def _from_redis(where: Mapping[str, Any], progress: "Progress") -> "Tape":
+    from tephra_events.checkpoint import START_ID
+    from tephra_events.errors import InputError
+    from tephra_replay.tape import Tape
+
+    history = open_history(**where)
+    log = history.log
+    if log.last_id("decisions") == START_ID:
+        raise InputError(f"cluster {log.cluster} has no sessions in the Redis at {log.connection.address}")
+    return Tape(history, progress, log.now_us())

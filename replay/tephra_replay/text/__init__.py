@@ -1,0 +1,52 @@
+"""What replay found, as text for people. Names from the cluster never reach the terminal as control codes."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from tephra_daemon.cli.output import print_table, write_lines
+from tephra_events.text import printable
+from tephra_events.times import format_time
+
+
+class Table(NamedTuple):
+    rows: Sequence[Sequence[str]]
+    indent: str = "  "
+
+
+Part = str | Table
+
+
+def show(parts: Iterable[Part]) -> None:
+    for part in parts:
+        print_table(*part) if isinstance(part, Table) else write_lines([printable(part)])
+
+
+def show_json(values: Iterable[object]) -> None:
+    """One value a line. JSON leaves some characters bare that a terminal acts on, so those are escaped too."""
+    write_lines(_escaped(msgspec.json.encode(value).decode()) for value in values)
+
+
+def heading(title: str) -> tuple[str, str]:
+    return "", title
+
+
+def session_at(session: int, time_us: int) -> str:
+    return f"session {session}, at {format_time(time_us)}"
+
+
+def tally(counts: Mapping[str, int], joint: str = " ") -> str:
+    """The most first."""
+    return ", ".join(f"{count}{joint}{name}" for name, count in sorted(counts.items(), key=lambda i: (-i[1], i[0])))
+
+
+def some(names: Sequence[str], most: int = 4) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _escaped(line: str) -> str:
+    if line.isprintable():
+        return line
+    return "".join(char if char.isprintable() else json.dumps(char)[1:-1].replace("\x7f", r"\u007f") for char in line)

@@ -1,0 +1,57 @@
+"""The outcomes of `state --manifests` and `minimize`."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from tephra_daemon.cli.output import counted, note, row_of, write_lines
+from tephra_daemon.engine import Engine
+from tephra_events.objects import AnyObject
+from tephra_replay.manifests import inexact, standing_objects, to_yaml, with_config
+from tephra_replay.manifests.values import timestamp
+from tephra_replay.minimize import Reduction
+from tephra_replay.text import session_at, show, show_json, tally
+from tephra_replay.writing import write_text
+
+
+def show_state(engine: Engine, output: str) -> None:
+    objects, position = standing_objects(engine), engine.position
+    _note_inexact(objects)
+    manifests = with_config(objects, engine.config)
+    if output == "json":
+        show_json([{"apiVersion": "v1", "kind": "List", "items": manifests}])
+    else:
+        comments = f"The state after {session_at(position.session, position.time_us)}.", _command(position.time_us)
+        write_lines(to_yaml(manifests, comments))
+
+
+def show_reduction(found: Reduction, out: Path | None, output: str) -> None:
+    """The JSON is a List too, which `tephra schedule` reads."""
+    manifests, decision = with_config(found.objects, found.config), found.decision
+    kinds = tally(Counter(one.kind for one in found.objects))
+    size = f"{len(found.objects)} of {counted(found.objects_before, 'object')} ({kinds})"
+    figures = {"objects": len(found.objects), "objects_before": found.objects_before, "runs": found.runs}
+    about = {"decision": decision, **figures, "minimal": found.minimal}
+    if not found.minimal:
+        note(f"stopped after {counted(found.runs, 'run')}, so more may be spared; raise --max-runs")
+    _, *cells = row_of(decision) or ()
+    lead = f"{size} still lead to decision {decision.session}:{decision.index}:"
+    lines = list(to_yaml(manifests, [lead, " ".join(filter(None, cells)), _command(decision.time_us, out)]))
+    if out:
+        write_text(out, "".join(f"{line}\n" for line in lines))
+        show_json([about]) if output == "json" else show([f"wrote {size} to {out}", _command(decision.time_us, out)])
+    elif output == "json":
+        show_json([{"apiVersion": "v1", "kind": "List", **about, "items": manifests}])
+    else:
+        write_lines(lines)
+
+
+def _command(time_us: int, path: Path | None = None) -> str:
+    name = shlex.quote(str(path)) if path else "FILE"
+    return f"Run it with: tephra schedule {name} --config {name} --now {timestamp(time_us)}"
+
+
+def _note_inexact(objects: Sequence[AnyObject]) -> None:
+    if lost := inexact(objects):
+        note(f"a manifest cannot say all that the log does about: {tally(lost)}")
