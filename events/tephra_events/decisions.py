@@ -62,10 +62,19 @@ class Evict(PodDecision, frozen=True, kw_only=True):
     message: str = ""
 
 
+class ClaimBinding(Struct, frozen=True, kw_only=True, gc=False):
+    """Bind this claim to this volume, or with none named, provision one for the pod's node."""
+
+    claim: str
+    volume: str
+
+
 class Reserve(PodDecision, frozen=True, kw_only=True):
     """Room on this node is held for this pod, at most until `until_us`."""
 
     until_us: int
+    volumes: tuple[ClaimBinding, ...] = ()
+    """The pod is bound only once these claims are."""
 
 
 class Release(PodDecision, frozen=True, kw_only=True):

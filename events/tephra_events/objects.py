@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from tephra_events.constraints import UNCONSTRAINED, Constraints, Positive, Selector, Taint
+from tephra_events.constraints import UNCONSTRAINED, Constraints, NodeTerm, Positive, Selector, Taint
 from tephra_events.record import Amounts, Count, Int32, Record, Time
 
 PodPhase = Literal["Pending", "Running", "Succeeded", "Failed", "Unknown"]
 JobPhase = Literal["Pending", "Inqueue", "Running", "Unknown", "Completed"]
+ClaimPhase = Literal["Pending", "Bound", "Lost"]
 QueueState = Literal["Open", "Closing", "Closed", "Unknown"]
 
 # A slash would make `namespace/name` ambiguous.
@@ -70,6 +71,8 @@ class Pod(NamespacedObject, frozen=True, kw_only=True):
     preempts: bool | None = None
     constraints: Constraints = UNCONSTRAINED
     images: tuple[str, ...] = ()
+    claims: tuple[str, ...] = ()
+    """The names of its PersistentVolumeClaims."""
     gates: tuple[str, ...] = ()
     unsupported: tuple[str, ...] = ()
     """Fields that restrict placement in a way that this format cannot carry."""
@@ -113,6 +116,45 @@ class Namespace(ClusterObject, frozen=True, kw_only=True):
     labels: Mapping[str, str] = {}
 
 
+class PersistentVolumeClaim(NamespacedObject, frozen=True, kw_only=True):
+    storage_class: str = ""
+    bytes: Count = 0
+    access_modes: tuple[str, ...] = ()
+    block: bool = False
+    selector: Selector = ()
+    volume: str = ""
+    selected_node: str = ""
+    """Where its volume is being provisioned."""
+    phase: ClaimPhase = "Pending"
+    terminating: bool = False
+
+
+class PersistentVolume(ClusterObject, frozen=True, kw_only=True):
+    storage_class: str = ""
+    bytes: Count = 0
+    access_modes: tuple[str, ...] = ()
+    block: bool = False
+    labels: Mapping[str, str] = {}
+    node_affinity: tuple[NodeTerm, ...] | None = None
+    driver: str = ""
+    claim: str = ""
+    """The claim that it is bound to or kept for, as `namespace/name`."""
+    claim_uid: str = ""
+    available: bool = True
+
+
+class StorageClass(ClusterObject, frozen=True, kw_only=True):
+    provisioner: str = ""
+    """The CSI driver that makes new volumes. Empty if none does."""
+    waits_for_consumer: bool = False
+    allowed_nodes: tuple[NodeTerm, ...] | None = None
+
+
+class CSINode(ClusterObject, frozen=True, kw_only=True):
+    limits: Mapping[str, Count] = {}
+    """How many volumes the node of this name can attach, by driver."""
+
+
 class SelectingObject(NamespacedObject, frozen=True, kw_only=True):
     """An object whose pods are spread by default."""
 
@@ -142,6 +184,10 @@ AnyObject = (
     | Queue
     | PriorityClass
     | Namespace
+    | PersistentVolumeClaim
+    | PersistentVolume
+    | StorageClass
+    | CSINode
     | Service
     | ReplicaSet
     | StatefulSet

@@ -15,6 +15,8 @@ class Reason(StrEnum):
     NOT_ENOUGH_PODS = "NotEnoughPods"
     GATED = "SchedulingGated"
     UNSUPPORTED = "Unsupported"
+    VOLUME_UNREADY = "VolumeUnready"
+    VOLUME_BINDING = "VolumeBinding"
     BACKOFF = "Backoff"
     PAUSED = "Paused"
     NOT_TRIED = "NotTried"

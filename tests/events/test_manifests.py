@@ -73,10 +73,10 @@ def test_only_true_leaves_a_marked_pod_preemptable(value, preemptable):
         assert pod(metadata={place: {"volcano.sh/preemptable": value}}).preemptable is preemptable
 
 
-def test_claims_make_a_pod_unsupported_and_other_volumes_do_not():
+def test_dra_claims_make_a_pod_unsupported_and_volumes_do_not():
     assert pod(volumes=[{"emptyDir": {}}]).unsupported == ()
     found = pod(volumes=[{"persistentVolumeClaim": {"claimName": "data"}}], resourceClaims=[{"name": "gpu"}])
-    assert found.unsupported == ("spec.volumes.persistentVolumeClaim", "spec.resourceClaims")
+    assert found.unsupported == ("spec.resourceClaims",)
 
 
 def test_env_commands_and_other_annotations_never_reach_the_log():

@@ -9,6 +9,7 @@ from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.settings import Settings
 from tephra_daemon.cache.shapes import Shapes
 from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.cache.volumes import Catalog, Volumes
 from tephra_events.decisions import Reserve
 from tephra_events.objects import Namespace, Pod, PriorityClass, Queue, SelectingObject
 
@@ -19,7 +20,7 @@ MoveListener = Callable[[Task, NodeState, Status, int], None]
 
 
 class Cluster:
-    def __init__(self) -> None:
+    def __init__(self, catalog: Catalog | None = None) -> None:
         self.settings = Settings()
         self.tasks: dict[str, Task] = {}
         self.jobs: dict[str, Job] = {}
@@ -30,7 +31,8 @@ class Cluster:
         self.owners: dict[tuple[str, str], SelectingObject] = {}
         """By namespace and `Kind/name`."""
         self.services = PodSetIndex()
-        self.shapes = Shapes()
+        self.volumes = Volumes(catalog)
+        self.shapes = Shapes(self.volumes.catalog)
 
         self.touched: dict[Job, None] = {}
         """Jobs that have changed since the last session closed."""
@@ -112,6 +114,8 @@ class Cluster:
         self.tasks[task.key] = task
         task.shape.tasks[task] = None
         task.job = job
+        if task.pod.claims:
+            self.volumes.link(task)
         if job:
             job.tasks[task] = None
             self.touch(job)
@@ -124,6 +128,8 @@ class Cluster:
         self.move(task, IDLE)
         del self.tasks[task.key]
         del task.shape.tasks[task]
+        if task.pod.claims:
+            self.volumes.unlink(task)
         if task.job:
             del task.job.tasks[task]
             self.touch(task.job)

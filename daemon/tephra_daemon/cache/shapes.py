@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tephra_daemon.cache.indexes import discard_from
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex, set_of_selector, set_of_terms
 from tephra_daemon.cache.resources import MAX_QUANTITY, Pairs, Resources
+from tephra_daemon.cache.volumes import NO_STORAGE, Catalog, Storage
 from tephra_events.constraints import UNCONSTRAINED
 from tephra_events.objects import Pod
 from tephra_events.quantity import CPU, MEMORY, PODS
@@ -31,8 +32,8 @@ class Stance(NamedTuple):
 
 
 class Shape:
-    def __init__(self, key: Hashable, pod: Pod) -> None:
-        self.key = key
+    def __init__(self, key: Hashable, pod: Pod, storage: Storage) -> None:
+        self.key, self.storage = key, storage
         self.tasks: dict[Task, None] = {}
         # One above the limit fits no node, and keeps sums of requests far from overflow.
         amounts = {name: min(amount, MAX_QUANTITY + 1) for name, amount in pod.requests.items() if amount}
@@ -61,7 +62,8 @@ class Shape:
 class Shapes:
     """The shapes of all known pods, indexed by what they say about other pods."""
 
-    def __init__(self) -> None:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
         self._by_key: dict[Hashable, Shape] = {}
         self.pod_sets = PodSetIndex()
         self.by_stance: dict[PodSet, dict[Shape, None]] = {}
@@ -70,7 +72,9 @@ class Shapes:
     def of(self, pod: Pod) -> Shape:
         """The caller adds its task to the shape's tasks."""
         rules = None if pod.constraints is UNCONSTRAINED or pod.constraints == UNCONSTRAINED else pod.constraints
+        storage = self._catalog.storage_of(pod) if pod.claims else NO_STORAGE
         key = (
+            storage,
             frozenset(pod.requests.items()),
             frozenset(pod.scoring_requests.items()),
             pod.images,
@@ -78,7 +82,7 @@ class Shapes:
         )
         shape = self._by_key.get(key)
         if shape is None:
-            shape = self._by_key[key] = Shape(key, pod)
+            shape = self._by_key[key] = Shape(key, pod, storage)
             self._index(shape)
         return shape
 

@@ -13,8 +13,9 @@ from tephra_daemon.cache.pods import delete_pod, drop_node_if_empty, implied_gro
 from tephra_daemon.cache.podsets import set_of_selector
 from tephra_daemon.cache.resources import clamped
 from tephra_daemon.cache.settings import Settings
+from tephra_daemon.cache.volumes import StorageObject
 from tephra_events.checkpoint import Stored
-from tephra_events.objects import AnyObject, Namespace, Node, Pod, PodGroup, PriorityClass, Queue, Service
+from tephra_events.objects import AnyObject, CSINode, Namespace, Node, Pod, PodGroup, PriorityClass, Queue, Service
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
@@ -76,6 +77,9 @@ class Store:
         # Pods that come and go may be no more than victims coming back.
         if not isinstance(subject, Pod) or (present and subject.phase == "Succeeded"):
             forget_claims(cluster)
+        if isinstance(subject, StorageObject):
+            _set_storage(cluster, subject, present)
+            return
         match subject:
             case Pod():
                 put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)
@@ -116,6 +120,14 @@ def _set_node(cluster: Cluster, name: str, spec: Node | None) -> None:
     set_member(cluster.unready, node, not (spec and spec.ready))
     cluster.drop_table()
     drop_node_if_empty(cluster, node)
+
+
+def _set_storage(cluster: Cluster, subject: StorageObject, present: bool) -> None:
+    claims = cluster.volumes.catalog.set(subject, present=present)
+    for key in sorted({task.key for claim in claims for task in cluster.volumes.users.get(claim, ())}):
+        put_pod(cluster, cluster.tasks[key].pod)
+    if isinstance(subject, CSINode):
+        cluster.drop_table()
 
 
 def _set_queue(cluster: Cluster, name: str, spec: Queue | None) -> None:

@@ -4,9 +4,9 @@ A table lasts until a node object changes. Pods that come and go only add their 
 the columns, and whatever was derived from them, catch up when they are next read.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
+_Derived = TypeVar("_Derived")
 _OVERFULL = 2 * MAX_QUANTITY  # more than any node holds, and small enough to add up in 64 bits
 
 
@@ -72,6 +73,13 @@ class NodeTable:
         self._domains: dict[str | None, Domains] = {}
         self._taint_classes: tuple[Ints, list[tuple[Taint, ...]]] | None = None
         self._images: dict[str, dict[int, int]] | None = None
+        self._derived: dict[Hashable, tuple[int, Any]] = {}
+
+    def derived(self, key: Hashable, make: Callable[[], _Derived], stamp: int = 0) -> _Derived:
+        """A value that is kept for as long as the table, or until it is asked for with another stamp."""
+        if key not in self._derived or self._derived[key][0] != stamp:
+            self._derived[key] = stamp, make()
+        return cast(_Derived, self._derived[key][1])
 
     def touch(self, row: int) -> None:
         if len(self._journal) > 2 * self.size + 64:

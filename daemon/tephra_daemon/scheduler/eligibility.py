@@ -12,6 +12,8 @@ def lasting_hindrance(task: Task) -> Wait | None:
         return Wait(Reason.GATED, Details(subject=f"{pod.gates[0]} on {task.key}"))
     if pod.unsupported:
         return Wait(Reason.UNSUPPORTED, Details(subject=f"{pod.unsupported[0]} of {task.key}"))
+    if task.shape.storage.obstacle:
+        return Wait(Reason.VOLUME_UNREADY, Details(subject=task.shape.storage.obstacle))
     return None
 
 

@@ -85,6 +85,10 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
     ),
     Reason.GATED: lambda d: f"held by the scheduling gate {d.subject}",
     Reason.UNSUPPORTED: lambda d: f"Tephra cannot judge {d.subject}",
+    Reason.VOLUME_UNREADY: lambda d: d.subject,
+    Reason.VOLUME_BINDING: lambda d: (
+        f"room is held for {d.pods_found} of its pods, until the claim {d.subject} is bound"
+    ),
     Reason.BACKOFF: lambda d: f"the bind of {d.subject} was refused; the next try is at {_until(d)}",
     Reason.PAUSED: lambda d: "scheduling is paused in the configuration",
     Reason.NOT_TRIED: lambda d: f"no configured action takes it up; it needs {d.subject}",

@@ -6,7 +6,18 @@ from typing import NamedTuple, TypedDict
 from tephra_daemon.cache.model import Job, NodeState, Task
 from tephra_daemon.scheduler.messages import describe_eviction, describe_wait
 from tephra_daemon.scheduler.waits import Wait
-from tephra_events.decisions import Bind, Decision, Discard, Evict, Grounds, JobStatus, Release, Reserve, Staged
+from tephra_events.decisions import (
+    Bind,
+    ClaimBinding,
+    Decision,
+    Discard,
+    Evict,
+    Grounds,
+    JobStatus,
+    Release,
+    Reserve,
+    Staged,
+)
 from tephra_events.objects import JobPhase
 from tephra_events.reasons import NO_DETAILS, Reason
 
@@ -62,8 +73,11 @@ class Recorder:
     def bind(self, job: Job, task: Task, node: NodeState, action: str) -> None:
         self.decisions.append(Bind(**self._header(job), **_place(task, node, action)))
 
-    def reserve(self, job: Job, task: Task, node: NodeState, action: str, until_us: int) -> None:
-        self.decisions.append(Reserve(**self._header(job), **_place(task, node, action), until_us=until_us))
+    def reserve(
+        self, job: Job, task: Task, node: NodeState, action: str, until_us: int, volumes: tuple[ClaimBinding, ...] = ()
+    ) -> None:
+        place = _place(task, node, action)
+        self.decisions.append(Reserve(**self._header(job), **place, until_us=until_us, volumes=volumes))
 
     def release(self, job: Job, task: Task, node: NodeState, action: str, reason: Reason) -> None:
         self.decisions.append(Release(**self._header(job), **_place(task, node, action), reason=reason.value))

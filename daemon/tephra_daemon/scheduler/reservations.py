@@ -7,6 +7,7 @@ from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.eligibility import lasting_hindrance, missing_objects
 from tephra_daemon.scheduler.placement.packing import all_alike, pack
 from tephra_daemon.scheduler.placement.selections import total_request
+from tephra_daemon.scheduler.provisioning import awaited_volumes, promise_broken
 from tephra_daemon.scheduler.quota import excess
 from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.statement import Statement
@@ -31,6 +32,8 @@ def _review_job(session: Session, job: Job, changed: bool) -> bool:
     statement = Statement(session, job, UPKEEP)
     if any(task.reservation and task.reservation.until_us <= session.now_us for task in job.reserved):
         _lift_all(statement, job, Reason.EXPIRED)
+    elif changed and promise_broken(session.cluster, job):
+        _lift_all(statement, job, Reason.ROOM_LOST)
     elif changed:
         held = _lift_all(statement, job, Reason.ROOM_LOST)
         if missing_objects(job) is None and job not in session.demand.never_fit:
@@ -41,6 +44,8 @@ def _review_job(session: Session, job: Job, changed: bool) -> bool:
 def redeem(session: Session, job: Job, action: str) -> bool:
     """Bind the job's reserved tasks where there is room now: on their own nodes, or else on any."""
     if any(task.backs_off(session.now_us) for task in job.reserved) or _quota_rests_on_evictions(session, job):
+        return False
+    if awaited_volumes(session.cluster, job):
         return False
     statement, staging, placer = Statement(session, job, action), session.staging, session.placer
     held = _lift_all(statement, job, Reason.MOVED)

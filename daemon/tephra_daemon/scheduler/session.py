@@ -62,6 +62,7 @@ class Session:
     def close(self) -> None:
         """Phases change when JobStatus is folded, which is how the fold can tell progress from a changed reason."""
         self.placer.forget_peers()
+        self.cluster.volumes.promised.clear()
         for job in self.admitted:
             job.phase = "Pending"
 

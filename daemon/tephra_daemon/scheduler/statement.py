@@ -2,6 +2,8 @@
 
 from tephra_daemon.cache.model import HOLDING, PENDING, RELEASING, RESERVED, Job, Task
 from tephra_daemon.scheduler.audit import broken_law
+from tephra_daemon.scheduler.placement.claims import promise_of
+from tephra_daemon.scheduler.provisioning import hold_back_binds, promise_volumes
 from tephra_daemon.scheduler.recorder import RolledBack, Verdict
 from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.staging import Step
@@ -48,6 +50,8 @@ class Statement:
     def commit(self) -> bool:
         """False if it had to be discarded after all."""
         session = self.session
+        if session.cluster.volumes.unbound:
+            hold_back_binds(session, self.job, [step.task for step in session.staging.net_steps(self._start)])
         steps = session.staging.net_steps(self._start)
         if law := broken_law(session.policy, self.job, [step.task for step in steps], self.verdicts):
             session.fail(self.job, self.action, Reason.LAW_BROKEN, LawBrokenError(law), law)
@@ -62,6 +66,8 @@ class Statement:
         if self._released or self.verdicts:
             for step in steps:
                 self._record_leaving(step)
+        if session.cluster.volumes.unbound:
+            promise_volumes(session.cluster, [step.task for step in steps])
         for step in steps:
             self._record_arriving(step.task)
         session.committed_mark = session.staging.mark()
@@ -82,4 +88,5 @@ class Statement:
                 session.recorder.bind(task.job, task, task.node, self.action)
             elif task.status is RESERVED:
                 until_us = min(session.now_us + session.cluster.settings.reservation_timeout_us, MAX_TIME_US)
-                session.recorder.reserve(task.job, task, task.node, self.action, until_us)
+                volumes = tuple(promise_of(session.cluster.volumes, task))
+                session.recorder.reserve(task.job, task, task.node, self.action, until_us, volumes)

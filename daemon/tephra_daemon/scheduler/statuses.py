@@ -10,6 +10,7 @@ from tephra_daemon.scheduler.eligibility import (
     unsupported,
 )
 from tephra_daemon.scheduler.placement.rejections import explain_shortfall
+from tephra_daemon.scheduler.provisioning import awaited_volumes
 from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.objects import JobPhase
@@ -67,7 +68,8 @@ def _wait(session: Session, job: Job, phase: JobPhase) -> Wait | None:
     if job.reserved:
         refused = sorted((task for task in job.reserved if task.backoff), key=session.policy.task_key)
         backoffs = filter(None, (task_hindrance(task, session.now_us) for task in refused))
-        return next(backoffs, Wait(Reason.RESERVED, Details(pods_found=job.counts[RESERVED])))
+        held = awaited_volumes(session.cluster, job) or Wait(Reason.RESERVED, Details(pods_found=job.counts[RESERVED]))
+        return next(backoffs, held)
     if job in session.demand.never_fit:
         return Wait(Reason.NEVER_FITS, session.demand.never_fit[job])
     if phase == "Pending":

@@ -11,6 +11,7 @@ from tephra_events.manifests.metadata import identity, namespaced_identity
 from tephra_events.manifests.pods import to_pod
 from tephra_events.manifests.resources import amounts, milli
 from tephra_events.manifests.selectors import equality_selector, label_selector
+from tephra_events.manifests.volumes import to_claim, to_csi_node, to_storage_class, to_volume
 from tephra_events.quantity import CPU, MEMORY, PODS
 from tephra_events.record import MAX_INTEGER
 
@@ -135,6 +136,10 @@ _CONVERTERS: dict[str, tuple[tuple[str, ...], Callable[[Fields], objects.AnyObje
     "PriorityClass": (("scheduling.k8s.io",), _priority_class),
     "Namespace": ((), _namespace),
     "Service": ((), partial(_by_labels, objects.Service)),
+    "PersistentVolumeClaim": ((), to_claim),
+    "PersistentVolume": ((), to_volume),
+    "StorageClass": (("storage.k8s.io",), to_storage_class),
+    "CSINode": (("storage.k8s.io",), to_csi_node),
     "ReplicationController": ((), partial(_by_labels, objects.ReplicationController)),
     "ReplicaSet": (("apps", "extensions"), partial(_by_selector, objects.ReplicaSet)),
     "StatefulSet": (("apps",), partial(_by_selector, objects.StatefulSet)),

@@ -7,6 +7,7 @@ from tephra_events.fields import INT32_MAX, Fields
 from tephra_events.manifests.metadata import namespaced_identity
 from tephra_events.manifests.placement import to_constraints
 from tephra_events.manifests.resources import pod_request
+from tephra_events.manifests.volumes import claim_names
 from tephra_events.objects import Pod, PodPhase
 
 _PHASES: tuple[PodPhase, ...] = get_args(PodPhase)
@@ -34,6 +35,7 @@ def to_pod(item: Fields) -> Pod:
         preempts=spec.text("preemptionPolicy") != "Never" if spec.has("preemptionPolicy") else None,
         constraints=to_constraints(spec, labels),
         images=tuple(container.text("image") for container in spec.maps("initContainers") + spec.maps("containers")),
+        claims=claim_names(spec, metadata.text("name")),
         gates=tuple(gate.required_text("name") for gate in spec.maps("schedulingGates")),
         unsupported=_unsupported(spec),
         node=spec.text("nodeName"),
@@ -65,8 +67,4 @@ def _owner(metadata: Fields) -> str:
 
 
 def _unsupported(spec: Fields) -> tuple[str, ...]:
-    claims = ("persistentVolumeClaim", "ephemeral")
-    found = [f"spec.volumes.{kind}" for kind in claims if any(volume.has(kind) for volume in spec.maps("volumes"))]
-    if spec.maps("resourceClaims"):
-        found.append("spec.resourceClaims")
-    return tuple(found)
+    return ("spec.resourceClaims",) if spec.maps("resourceClaims") else ()

@@ -12,7 +12,9 @@ from tephra_daemon.cache.model import ALLOCATED, HOLDING, ON_NODE_NOW, NodeState
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex
 from tephra_daemon.cache.shapes import Shape, Stance
 from tephra_daemon.cache.table import Domains, Floats, Mask
+from tephra_daemon.cache.volumes import Mount
 from tephra_events.constraints import HostPort
+from tephra_events.objects import PersistentVolumeClaim
 
 
 class World(IntEnum):
@@ -35,6 +37,9 @@ class Profile(NamedTuple):
     """The pods from which it is spread by default."""
     fenced: tuple[tuple[str, str], ...] = ()
     """Domains, as label and value, where it would spoil the topology spread of a pod for which room is held."""
+    mounts: tuple[Mount, ...] = ()
+    unbound: tuple[PersistentVolumeClaim, ...] = ()
+    """In both of these, a claim that is the task's alone has no name."""
 
 
 class Census:

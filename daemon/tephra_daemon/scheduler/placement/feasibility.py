@@ -42,7 +42,8 @@ class Feasibility:
                 return None
         named = {pods: None for shape in shapes for pods in (shape.affinity_set, *shape.spread_sets) if pods}
         own = tuple(sorted((pods for pods in named if self._only_own(job, pods)), key=repr))
-        key = job.edits, tuple(job.counts), own, self._cluster.namespaces.get(job.key.partition("/")[0])
+        volumes = self._cluster.volumes.catalog.version if any(shape.storage.unbound for shape in shapes) else 0
+        key = volumes, job.edits, tuple(job.counts), own, self._cluster.namespaces.get(job.key.partition("/")[0])
         known = self._verdicts.get(job)
         if known is None or known[0] != key:
             known = self._verdicts[job] = key, self._try_alone(job, need, own)
@@ -79,7 +80,7 @@ class Feasibility:
 
     def _empty_placer(self) -> Placer:
         if self._empty is None:
-            store = Store(Cluster())
+            store = Store(Cluster(self._cluster.volumes.catalog))
             store.cluster.settings, store.cluster.namespaces = self._cluster.settings, self._cluster.namespaces
             for node in self._cluster.table.specs:
                 store.put(node, "", 0, 0)

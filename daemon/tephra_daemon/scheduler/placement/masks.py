@@ -1,6 +1,6 @@
 """Which nodes match a selector or have their taints tolerated. Each distinct value is judged once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -26,24 +26,28 @@ def term_mask(term: NodeTerm, table: NodeTable) -> Mask:
 def affinity_mask(rules: Constraints, table: NodeTable) -> Mask:
     """The node selector and the required node affinity."""
     mask = term_mask(NodeTerm(labels=rules.node_selector), table) if rules.node_selector else everywhere(table)
-    if rules.node_affinity is not None:
-        matched = ~everywhere(table)
-        for term in rules.node_affinity:
-            matched |= term_mask(term, table)
-        mask &= matched
+    return mask & any_term_mask(rules.node_affinity, table)
+
+
+def any_term_mask(terms: Sequence[NodeTerm] | None, table: NodeTable) -> Mask:
+    """None restricts nothing."""
+    mask = np.full(table.size, terms is None)
+    for term in terms or ():
+        mask |= term_mask(term, table)
     return mask
 
 
 def matches_affinity(rules: Constraints, node: Node) -> bool:
     """`affinity_mask` for one node, read from the object and not from the table."""
-    return selects(rules.node_selector, node.labels) and (
-        rules.node_affinity is None
-        or any(
-            (term.labels or term.names)
-            and selects(term.labels, node.labels)
-            and all(satisfies(requirement, node.name) for requirement in term.names)
-            for term in rules.node_affinity
-        )
+    return selects(rules.node_selector, node.labels) and matches_any_term(rules.node_affinity, node)
+
+
+def matches_any_term(terms: Sequence[NodeTerm] | None, node: Node) -> bool:
+    return terms is None or any(
+        (term.labels or term.names)
+        and selects(term.labels, node.labels)
+        and all(satisfies(requirement, node.name) for requirement in term.names)
+        for term in terms
     )
 
 

@@ -9,6 +9,7 @@ from tephra_daemon.cache.podsets import PodSet, set_of_selector
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.scheduler.placement.census import Censuses, Profile
+from tephra_daemon.scheduler.placement.claims import with_claims
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.peers import PeerRule
 from tephra_daemon.scheduler.placement.views import NodeRule, Preference, Scoring, View
@@ -71,6 +72,8 @@ class Placer:
         cluster = self.cluster
         related = cluster.shapes.pod_sets or cluster.services or cluster.owners
         key = self._profile(task) if related else task.shape
+        if task.pod.claims:
+            key = with_claims(key if isinstance(key, Profile) else Profile(key), cluster.volumes, task)
         fit = self._fits.get(key)
         if fit is None:
             profile = key if isinstance(key, Profile) else Profile(key)

@@ -9,8 +9,11 @@ from tephra_daemon.cache.model import ALLOCATED, HOLDING, Task
 from tephra_daemon.cache.podsets import contains
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.cache.volumes import Affinity
 from tephra_daemon.scheduler.placement import masks
+from tephra_daemon.scheduler.placement.attachments import attach_limits
 from tephra_daemon.scheduler.placement.census import Censuses, Profile
+from tephra_daemon.scheduler.placement.claims import VolumeBinding
 from tephra_daemon.scheduler.placement.peers import (
     Apart,
     Even,
@@ -29,9 +32,10 @@ from tephra_events.objects import Node
 _CORDON = Taint(key="node.kubernetes.io/unschedulable")
 _NOT_READY = Taint(key="node.kubernetes.io/not-ready")
 _SWITCHES = ("NodeAffinity", "TaintToleration", "NodePorts", "PodAffinity", "PodTopologySpread")
-# A pod with claims waits as Unsupported whatever these say, and results are always shared by shape.
+_VOLUME_SWITCHES = ("NodeVolumeLimits", "VolumeZone")
+# Volumes are always bound, a pod with DRA claims waits as Unsupported, and results are always shared by shape.
 _UNNEEDED = (
-    *(f"predicate.{name}Enable" for name in ("NodeVolumeLimits", "VolumeZone", "VolumeBinding", "Cache")),
+    *(f"predicate.{name}Enable" for name in ("VolumeBinding", "Cache")),
     *("predicate.DynamicResourceAllocationEnable", "dynamicresources.filterTimeoutSeconds"),
     *("volumebinding.bindTimeoutSeconds", "volumebinding.weight"),
 )
@@ -41,9 +45,10 @@ class Predicates(Plugin):
     name = "predicates"
 
     def __init__(self, arguments: Fields) -> None:
-        switches = [f"predicate.{name}Enable" for name in _SWITCHES]
+        switches = [f"predicate.{name}Enable" for name in (*_SWITCHES, *_VOLUME_SWITCHES)]
         arguments.refuse_unknown((*switches, *_UNNEEDED), "argument of predicates")
-        self._nodes, self._taints, self._ports, self._pods, self._spread = (arguments.flag(s, True) for s in switches)
+        flags = (arguments.flag(switch, True) for switch in switches)
+        self._nodes, self._taints, self._ports, self._pods, self._spread, self._attach_limits, self._zones = flags
 
     def node_rules(self, shape: Shape, table: NodeTable) -> Iterator[NodeRule]:
         rules = shape.constraints
@@ -57,6 +62,8 @@ class Predicates(Plugin):
             yield NodeRule("Taints", np.equal(masks.untolerated_counts(rules, table, masks.repels), 0))
         if self._spread and (required := [spread for spread in rules.spread if spread.required]):
             yield NodeRule("TopologyKeyMissing", with_all_keys(required, table))
+        for name, terms in self._volume_terms(shape):
+            yield NodeRule(name, masks.any_term_mask(terms, table))
 
     def peer_rules(self, profile: Profile, censuses: Censuses) -> Iterator[PeerRule]:
         if self._ports:
@@ -66,6 +73,10 @@ class Predicates(Plugin):
             yield from _pod_affinity_rules(profile, censuses)
         if self._spread:
             yield from _spread_rules(profile, censuses)
+        if self._attach_limits:
+            yield from attach_limits(censuses.cluster, profile.mounts)
+        if profile.unbound:
+            yield VolumeBinding(censuses.cluster, profile.unbound)
 
     def broken_rule(self, task: Task) -> str | None:
         node = task.node.spec if task.node else None
@@ -80,10 +91,17 @@ class Predicates(Plugin):
             return "NodeAffinity"
         if self._taints and any(masks.repels(t) and not tolerates(rules.tolerations, t) for t in node.taints):
             return "Taints"
+        for name, terms in self._volume_terms(task.shape) if task.pod.claims else ():
+            if not masks.matches_any_term(terms, node):
+                return name
         if rules.host_ports or self.cluster.shapes.by_stance:
             present = (t for t in task.node.tasks if t is not task and (task.status is HOLDING or ALLOCATED[t.status]))
             return min(filter(None, (self._clash(task, other, node) for other in present)), default=None)
         return None
+
+    def _volume_terms(self, shape: Shape) -> Iterator[tuple[str, Affinity]]:
+        yield from (("VolumeZone", terms) for terms in shape.storage.zones if self._zones)
+        yield from (("VolumeNodeAffinity", terms) for terms in shape.storage.affinities)
 
     def _clash(self, task: Task, other: Task, node: Node) -> str | None:
         if self._ports and ports_clash(task.shape.constraints.host_ports, other.shape.constraints.host_ports):
