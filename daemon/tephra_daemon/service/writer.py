@@ -56,7 +56,11 @@ return 'done'
 # The next three may go past maxmemory, since they are the way to free memory.
 _OPEN_TERM = f"""#!lua flags=allow-oom{_PRELUDE}
 if not leads then return deposed end
-if ARGV[3] then redis.call('SET', sync_request, append(changes, '*', 3) .. ' ' .. string.sub(ARGV[1], 1, 8)) end
+if ARGV[3] then append(changes, '*', 3) end
+-- Where there is none the log is new, and a source that is older than the log has to sync too.
+if ARGV[3] or redis.call('EXISTS', sync_request) == 0 then
+    redis.call('SET', sync_request, string.sub(ARGV[1], 1, 16))
+end
 redis.call('SET', term, ARGV[2])
 return 'done'
 """

@@ -1,0 +1,172 @@
+"""As much of Redis as the service uses, in memory. It runs the service's own scripts, in Lua 5.1 as Redis does.
+
+Values are never changed in place, so a copy of `data` is a snapshot, which is all that a replica is here.
+"""
+
+from bisect import bisect_left, bisect_right
+from functools import cache, partial
+from operator import itemgetter
+
+import msgpack
+from lupa.lua51 import LuaError, LuaRuntime
+
+from tephra_events import UnreachableError
+from tephra_events.connection import RedisFullError
+
+START_MS = 1_767_225_600_000
+_GROWING = {"SET", "XADD", "HSET", "INCR"}
+_WRITING = _GROWING | {"DEL", "HDEL", "XTRIM", "PEXPIRE"}
+_LAST = 2**64 - 1
+_lua = LuaRuntime(encoding=None)
+_id_of = itemgetter(0)
+
+
+@cache
+def _compiled(script):
+    body = script.partition(b"\n")[2] if script.startswith(b"#!") else script
+    return _lua.eval(b"function(redis, cmsgpack, KEYS, ARGV) %b end" % body)
+
+
+def _to_lua(value):
+    if isinstance(value, dict):
+        value = [part for pair in value.items() for part in pair]
+    if isinstance(value, list | tuple):
+        return _lua.table_from([_to_lua(item) for item in value])
+    return False if value is None else value
+
+
+def _parse_id(text, missing=0):
+    if text in (b"-", b"+"):
+        return (0, 0) if text == b"-" else (_LAST, _LAST)
+    first, dash, second = text.partition(b"-")
+    return int(first), int(second) if dash else missing
+
+
+def _shown(entries):
+    return [(b"%d-%d" % entry_id, fields) for entry_id, fields in entries]
+
+
+def as_bytes(word):
+    return word if isinstance(word, bytes) else str(word).encode()
+
+
+class Store:
+    def __init__(self, now_s, name="first", data=(), skew_ms=0, promoted=False):
+        self._now_s, self.name, self.skew_ms, self.promoted = now_s, name, skew_ms, promoted
+        self.data = dict(data)
+        self.full = False
+        self.syncs_every_write = False
+
+    def now_ms(self):
+        return START_MS + self.skew_ms + int(self._now_s() * 1000)
+
+    def run(self, words, *, may_grow=False):
+        name, *rest = map(as_bytes, words)
+        if self.full and not may_grow and name.decode() in _GROWING:
+            raise RedisFullError("used memory > 'maxmemory'")
+        return getattr(self, f"_{name.decode().lower()}")(*rest)
+
+    def _eval(self, script, count, *words):
+        """As in Redis, a script that has begun to write may go past maxmemory, and one that fails keeps its writes."""
+        may_grow = script.startswith(b"#!lua flags=allow-oom")
+
+        def call(*command):
+            nonlocal may_grow
+            reply = self.run(command, may_grow=may_grow)
+            may_grow |= command[0].decode() in _WRITING
+            return _to_lua(reply)
+
+        def unpack(data):
+            return _lua.table_from({b"hash": msgpack.unpackb(data, raw=True).get(b"hash")})
+
+        libraries = _lua.table_from({b"call": call}), _lua.table_from({b"unpack": unpack})
+        try:
+            return _compiled(script)(*libraries, _to_lua(words[: int(count)]), _to_lua(words[int(count) :]))
+        except LuaError as error:
+            raise AssertionError(f"a script failed: {error}") from None
+
+    def _time(self):
+        return self.now_ms() // 1000, self.now_ms() % 1000 * 1000
+
+    def _info(self):
+        return {"run_id": self.name, "second_repl_offset": 1 if self.promoted else -1}
+
+    def _config(self, _get, name):
+        return [name, b"always" if self.syncs_every_write else b"everysec"]
+
+    def _memory(self, _usage, key, *_):
+        value = self.data.get(key, {})
+        return sum(map(len, value.values())) if isinstance(value, dict) else 300 * len(value)
+
+    def _get(self, key):
+        value, expiry_ms = self.data.get(key, (None, None))
+        return value if expiry_ms is None or expiry_ms >= self.now_ms() else None
+
+    def _exists(self, key):
+        return int(self._get(key) is not None)
+
+    def _set(self, key, value, *options):
+        if b"NX" in options and self._exists(key):
+            return None
+        self.data[key] = value, self.now_ms() + int(options[-1]) if b"PX" in options else None
+        return True
+
+    def _pexpire(self, key, milliseconds):
+        return int(self._exists(key) and self._set(key, self._get(key), b"PX", milliseconds))
+
+    def _incr(self, key):
+        self._set(key, b"%d" % (int(self._get(key) or 0) + 1))
+        return int(self._get(key))
+
+    def _del(self, key):
+        return int(self.data.pop(key, None) is not None)
+
+    def _hgetall(self, key):
+        return self.data.get(key, {})
+
+    def _hget(self, key, field):
+        return self._hgetall(key).get(field)
+
+    def _hexists(self, key, field):
+        return int(field in self._hgetall(key))
+
+    def _hkeys(self, key):
+        return list(self._hgetall(key))
+
+    def _hvals(self, key):
+        return list(self._hgetall(key).values())
+
+    def _hset(self, key, field, value):
+        self.data[key] = self._hgetall(key) | {field: value}
+
+    def _hdel(self, key, field):
+        self.data[key] = {name: value for name, value in self._hgetall(key).items() if name != field}
+
+    def _xadd(self, key, given, *fields):
+        entries = self.data.get(key, ())
+        last = entries[-1][0] if entries else (0, 0)
+        entry_id = max((self.now_ms(), 0), (last[0], last[1] + 1)) if given == b"*" else _parse_id(given)
+        if entry_id <= last:
+            raise UnreachableError("The ID specified in XADD is equal or smaller than the target stream top item")
+        self.data[key] = (*entries, (entry_id, dict(zip(fields[::2], fields[1::2], strict=True))))
+        return b"%d-%d" % entry_id
+
+    def _between(self, key, first, last):
+        entries = self.data.get(key, ())
+        find = partial(bisect_right if first.startswith(b"(") else bisect_left, entries, key=_id_of)
+        return entries[find(_parse_id(first.lstrip(b"("))) : bisect_right(entries, _parse_id(last, _LAST), key=_id_of)]
+
+    def _xrange(self, key, first, last, _count=None, count=_LAST):
+        return _shown(self._between(key, first, last)[: int(count)])
+
+    def _xrevrange(self, key, last, first, _count, count):
+        return _shown(self._between(key, first, last)[: -int(count) - 1 : -1])
+
+    def _xread(self, _count, count, *rest):
+        key, after = rest[-2:]
+        page = self._xrange(key, b"(" + after, b"+", None, count)
+        return [[key, page]] if page else []
+
+    def _xtrim(self, key, _minid, first):
+        if key in self.data:
+            self.data[key] = self._between(key, first, b"+")
