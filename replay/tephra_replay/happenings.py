@@ -1,7 +1,8 @@
 """What each change did to the objects, which only the fold can tell, and which changes led to a decision."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from tephra_daemon.cache.model import ON_NODE_NOW, Job, Task
@@ -12,6 +13,8 @@ from tephra_events.decisions import Bind, Evict, JobDecision, PodDecision, Reser
 from tephra_events.errors import MalformedEntryError
 from tephra_events.objects import AnyObject, Pod
 from tephra_replay.phrases import change_text, differences, duration, summary
+
+_MOST_ALIKE = 8
 
 
 class Standing(NamedTuple):
@@ -74,18 +77,10 @@ def fold(engine: Engine, entry: Entry) -> list[Happening]:
 class Causes:
     """The log records which changes a session folded. Those that bear on a decision are picked by what they touch."""
 
-    def __init__(self, happenings: Iterable[Happening]) -> None:
-        self._by: defaultdict[tuple[str, str], list[Happening]] = defaultdict(list)
-        for happening in happenings:
-            if happening.frees_room:
-                for key in (("left node", happening.node), ("left queue", happening.queue), ("left", "")):
-                    self._by[key].append(happening)
-            elif happening.kind != "Pod":
-                self._by[happening.kind, happening.key].append(happening)
-            elif happening.type == "Created":
-                self._by["joined", happening.job].append(happening)
+    def __init__(self, session: int, happenings: Sequence[Happening]) -> None:
+        self.session, self._happenings = session, happenings
 
-    def of(self, decision: JobDecision) -> Sequence[Happening]:
+    def of(self, decision: JobDecision) -> list[Happening]:
         """Beside the changes to the decision's own job."""
         found = [*self._get("", ""), *self._get("Queue", decision.queue)]
         if isinstance(decision, PodDecision):
@@ -93,14 +88,25 @@ class Causes:
         if isinstance(decision, Evict) and decision.for_job:
             found += self._get("PodGroup", decision.for_job) or self._get("joined", decision.for_job)
         if isinstance(decision, Bind | Reserve) and not self._get("joined", decision.job):
-            return found + self._get("left node", decision.node) or self._elsewhere(decision.queue)
+            found += self._get("left node", decision.node)
+            return found or self._get("left queue", decision.queue) or self._get("left", "")
         return found
 
-    def _elsewhere(self, queue: str) -> list[Happening]:
-        return self._get("left queue", queue) or self._get("left", "")
-
     def _get(self, kind: str, key: str) -> list[Happening]:
-        return self._by.get((kind, key), [])
+        return self._index.get((kind, key), [])[:_MOST_ALIKE]
+
+    @cached_property
+    def _index(self) -> dict[tuple[str, str], list[Happening]]:
+        index: defaultdict[tuple[str, str], list[Happening]] = defaultdict(list)
+        for happening in self._happenings:
+            if happening.frees_room:
+                for key in (("left node", happening.node), ("left queue", happening.queue), ("left", "")):
+                    index[key].append(happening)
+            elif happening.kind != "Pod":
+                index[happening.kind, happening.key].append(happening)
+            elif happening.type == "Created":
+                index["joined", happening.job].append(happening)
+        return index
 
 
 def _at_stake(engine: Engine, change: Change) -> list[tuple[str, str]]:

@@ -1,6 +1,6 @@
 """Changes and values, put into a few words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -26,12 +26,18 @@ def duration(span_us: int) -> str:
     return "".join(f"{count}{unit}" for count, unit in parts[first : first + 2] if count)
 
 
+def some(names: Sequence[str], most: int = 4) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 def value_text(value: object, key: str = "") -> str:
     """A number that stands under a `key` of a map is taken for an amount of that resource."""
     if value in (None, "", (), {}):
         return "none"
     if isinstance(value, Mapping) and all(type(amount) is int for amount in value.values()):
         return format_amounts(value)
+    if isinstance(value, float):
+        return f"{value:.2f}"
     if type(value) is int:
         return format_quantity(key, value)
     text = value if isinstance(value, str) else msgspec.json.encode(value).decode()

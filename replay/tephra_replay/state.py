@@ -121,5 +121,7 @@ def _changed(
         if was and now and kind in _VIEWED:
             more = (text for text in differences(was, now) if not text.startswith(_SHOWN_BY_VIEW[kind]))
             fields = list(dict.fromkeys((*fields, *more)))
+        if was and now and was.uid != now.uid:
+            fields = ["made anew", *(text for text in fields if not text.startswith(("uid:", "created_us:")))]
         if fields:
             yield Changed(kind, name, "changed", fields, before, after)

@@ -1,6 +1,6 @@
 """The timeline of a pod, job, node or queue: changes, the decisions that they led to, and how those turned out."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -38,51 +38,54 @@ class Chapter(NamedTuple):
     session: int
     changes: list[Happening]
     decisions: list[AboutJob]
+    causes: Causes
 
-    def lines(self, causes: Callable[[], Causes]) -> Iterator[Line]:
-        own = [self._line(change, "outcome" if change.settles else "change") for change in self.changes]
-        yield from sorted([*own, *self._causes(causes())], key=lambda line: line.time_us) if self.decisions else own
+    def lines(self, is_own: Callable[[Happening], bool]) -> Iterator[Line]:
+        """`is_own` says which changes are in the story anyway."""
+        lines = [_line(self.session, change, "outcome" if change.settles else "change") for change in self.changes]
+        yield from sorted([*lines, *self._causes(is_own)], key=lambda line: line.time_us) if self.decisions else lines
         for decision in self.decisions:
             _, kind, name, node, text = row_of(decision) or ()
             about = "Pod" if isinstance(decision, PodDecision) else "PodGroup"
             yield Line(self.session, decision.time_us, "decision", kind, about, name, node, text, decision)
 
-    def _causes(self, causes: Causes) -> Iterator[Line]:
-        own = set(map(id, self.changes))
+    def _causes(self, is_own: Callable[[Happening], bool]) -> Iterator[Line]:
         # Decisions of one kind about one place have the same causes, and a gang may have thousands.
         unlike = {(type(d), d.job, getattr(d, "node", ""), getattr(d, "for_job", "")): d for d in self.decisions}
-        found = {id(c): c for d in unlike.values() for c in causes.of(d)[: 4 * _MOST_CAUSES] if id(c) not in own}
+        found = {id(c): c for d in unlike.values() for c in self.causes.of(d) if not is_own(c)}
         shown = list(found.values())[:_MOST_CAUSES]
         for cause in shown:
             more = cause is shown[-1] and len(found) > len(shown)
-            yield self._line(cause, "cause", "and more changes like it" if more else "")
-
-    def _line(self, change: Happening, role: Role, remark: str = "") -> Line:
-        text = "; ".join(filter(None, (change.text, remark)))
-        node = change.node if change.kind == "Pod" else ""
-        return Line(self.session, change.time_us, role, change.type, change.kind, change.key, node, text)
+            yield _line(self.causes.session, cause, "cause", "and more changes like it" if more else "")
 
 
-def read_chapter(engine: Engine, session: RecordedSession) -> Chapter:
-    """Folds the session."""
+def _line(session: int, change: Happening, role: Role, remark: str = "") -> Line:
+    text, node = "; ".join(filter(None, (change.text, remark))), change.node if change.kind == "Pod" else ""
+    return Line(session, change.time_us, role, change.type, change.kind, change.key, node, text)
+
+
+def read_chapter(engine: Engine, session: RecordedSession, previous: Chapter | None) -> Chapter:
+    """Folds the session. One that only goes on where the last made progress has the same causes."""
+    goes_on = not session.changes and engine.position.progressed
     changes = [happening for entry in session.changes for happening in happenings.fold(engine, entry)]
     decisions = [decision for decision in close_as_recorded(engine, session) if isinstance(decision, AboutJob)]
-    return Chapter(engine.position.session, changes, decisions)
+    number = engine.position.session
+    return Chapter(number, changes, decisions, previous.causes if previous and goes_on else Causes(number, changes))
 
 
 def story(tape: Tape, subject: Subject, span: Span) -> Iterator[Line]:
     """Stretches in which the subject neither exists nor is named are not folded."""
-    engine, known = tape.engine_after(span.first - 1), False
+    engine, known, chapter = tape.engine_after(span.first - 1), False, None
     for stretch in tape.stretches(span):
         exists = subject.exists_in(engine.cluster)
         if not (exists or _is_named(subject, tape.play(stretch, "searching"))):
             continue
         if engine.position.session != stretch.first - 1:
-            engine = tape.engine_after(stretch.first - 1)
+            engine, chapter = tape.engine_after(stretch.first - 1), None
         known = known or exists
         for session in tape.play(stretch, f"reading up to session {stretch.last:,} of {span.last:,}"):
-            chapter = read_chapter(engine, session)
-            for line in _part_for(subject, chapter, engine).lines(lambda: Causes(chapter.changes)):  # noqa: B023
+            chapter = read_chapter(engine, session, chapter)
+            for line in _lines_for(subject, chapter, engine):
                 known = True
                 yield line
     if not known:
@@ -95,18 +98,21 @@ def _is_named(subject: Subject, sessions: Iterable[RecordedSession]) -> bool:
     return any(name in entry.data for session in sessions for entries in session for entry in entries)
 
 
-def _part_for(subject: Subject, chapter: Chapter, engine: Engine) -> Chapter:
+def _lines_for(subject: Subject, chapter: Chapter, engine: Engine) -> Iterator[Line]:
     kind, key = subject
-    changes: Sequence[Happening] = chapter.changes
+    task = engine.cluster.tasks.get(key) if kind == "pod" else None
+    job = task.job.key if task and task.job else None
+
+    def is_own(change: Happening) -> bool:
+        if kind == "pod":
+            return (change.kind, change.key) in (("Pod", key), ("PodGroup", job))
+        return bool(getattr(change, kind) == key)
+
     if kind == "pod":
-        task = engine.cluster.tasks.get(key)
-        job = task.job.key if task and task.job else None
-        changes = [c for c in changes if (c.kind, c.key) in (("Pod", key), ("PodGroup", job))]
         decisions = [d for d in chapter.decisions if _concerns_pod(d, key, job)]
     else:
-        changes = [change for change in changes if getattr(change, kind) == key]
         decisions = [d for d in chapter.decisions if getattr(d, kind, None) == key or _claims(d, kind, key, engine)]
-    return Chapter(chapter.session, changes, decisions)
+    return chapter._replace(changes=list(filter(is_own, chapter.changes)), decisions=decisions).lines(is_own)
 
 
 def _concerns_pod(decision: AboutJob, pod: str, job: str | None) -> bool:

@@ -40,6 +40,7 @@ RULES: dict[type, dict[str, Rule]] = {
         "unsupported": "field",
         "node": "node",
         "nominated_node": "node",
+        "claims": "claim",
     },
     objects.PodGroup: {
         "min_role_member": ("role", None),
@@ -50,6 +51,22 @@ RULES: dict[type, dict[str, Rule]] = {
     },
     objects.Queue: {"capability": _AMOUNTS, "guarantee": _AMOUNTS, "deserved": _AMOUNTS, "parent": "queue"},
     objects.Namespace: {"labels": SPECIAL},
+    objects.PersistentVolumeClaim: {
+        "storage_class": "storage_class",
+        "access_modes": "access_mode",
+        "volume": "volume",
+        "selected_node": "node",
+    },
+    objects.PersistentVolume: {
+        "storage_class": "storage_class",
+        "access_modes": "access_mode",
+        "labels": SPECIAL,
+        "driver": "driver",
+        "claim": "claim_key",
+        "claim_uid": "uid",
+    },
+    objects.StorageClass: {"provisioner": "driver"},
+    objects.CSINode: {"limits": ("driver", None)},
     constraints.Requirement: {"key": "label_key", "values": SPECIAL},
     constraints.PodTerm: {"topology_key": "label_key", "namespaces": "namespace"},
     constraints.Spread: {"topology_key": "label_key"},
@@ -68,6 +85,7 @@ RULES: dict[type, dict[str, Rule]] = {
     decisions.PodDecision: {"pod": "pod_key", "pod_uid": "uid", "node": "node", "action": KEEP},
     decisions.Evict: {"cause": KEEP, "for_job": "job_key", "for_job_uid": "uid", "rule": KEEP, "message": DROP},
     decisions.Grounds: {"allocated": _AMOUNTS, "deserved": _AMOUNTS},
+    decisions.ClaimBinding: {"claim": "claim_key", "volume": "volume"},
     decisions.Release: {"reason": KEEP},
     decisions.Staged: {"pod": "pod_key", "node": "node"},
     decisions.Discard: {"action": KEEP, "reason": KEEP, "message": DROP},
@@ -151,7 +169,7 @@ class Renamer:
     def _key(self, delete: changes.Delete) -> str:
         return self._names.key_of(delete.kind, delete.key)
 
-    def _labels(self, found: objects.Node | objects.Pod | objects.Namespace) -> dict[str, str]:
+    def _labels(self, found: Any) -> dict[str, str]:
         return self._names.labels(found.labels)
 
     def _values(self, requirement: constraints.Requirement) -> tuple[str, ...]:

@@ -13,15 +13,27 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _LATEST = ":latest"
 _KINDS = tuple(kind.__name__ for kind in get_args(AnyObject))
 _SORT_OF_KIND = {
-    "Pod": "pod", "PodGroup": "job", "Node": "node", "Queue": "queue",
-    "Namespace": "namespace", "PriorityClass": "priority_class",
+    "Pod": "pod",
+    "PodGroup": "job",
+    "Node": "node",
+    "CSINode": "node",
+    "Queue": "queue",
+    "Namespace": "namespace",
+    "PriorityClass": "priority_class",
+    "PersistentVolumeClaim": "claim",
+    "PersistentVolume": "volume",
+    "StorageClass": "storage_class",
 }
 _PUBLIC_RESOURCES = (
     r"cpu|memory|pods|ephemeral-storage|evictions|hugepages-[0-9]+[KMG]i|(nvidia|amd)\.com/gpu"
     r"|nvidia\.com/mig-[0-9]g\.[0-9]+gb"
 )
+_NAMESPACE_KEY = "kubernetes.io/metadata.name"
+_ZONE_KEYS = [
+    f"{era}.kubernetes.io/{level}" for era in ("topology", "failure-domain.beta") for level in ("zone", "region")
+]
 _PUBLIC_KEYS = (
-    *("metadata.name", "kubernetes.io/hostname", "topology.kubernetes.io/zone", "topology.kubernetes.io/region"),
+    *("metadata.name", "kubernetes.io/hostname", _NAMESPACE_KEY, *_ZONE_KEYS),
     *("node.kubernetes.io/unschedulable", "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"),
 )
 _PUBLIC_FIELDS = (
@@ -41,6 +53,9 @@ class Names:
         self.scheduler = Aliases("scheduler", "tephra", "volcano", "default-scheduler")
         self.role = Aliases("role")
         self.gate = Aliases("gate")
+        self.claim, self.volume = Aliases("claim"), Aliases("volume")
+        self.storage_class, self.driver = Aliases("class"), Aliases("driver")
+        self.access_mode = Aliases("mode", "ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany", "ReadWriteMany")
         self.other = Aliases("name")
         # The log derives a missing UID from the change's number.
         self.uid = Aliases("uid", "000000000000", "000999999999", pattern="000[0-9]{9}")
@@ -76,6 +91,9 @@ class Names:
     def job_key(self, key: str) -> str:
         return self.key_of("PodGroup", key)
 
+    def claim_key(self, key: str) -> str:
+        return self.key_of("PersistentVolumeClaim", key)
+
     def key_of(self, kind: str, key: str) -> str:
         namespace, slash, name = key.partition("/")
         return f"{self.namespace(namespace)}/{self.name_of(kind, name)}" if slash else self.name_of(kind, key)
@@ -101,6 +119,10 @@ class Names:
         return self.node(value) if value in self.node else alias
 
     def value_under(self, key: str, value: str) -> str:
+        if key == _NAMESPACE_KEY:
+            return self.namespace(value)
+        if key in _ZONE_KEYS:
+            return "__".join(map(self.label_value, value.split("__")))  # a volume may be in several
         alias = self.label_value(value)
         return value if key in self.numeric_keys and _INTEGER.fullmatch(value) else alias
 

@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 from msgspec import Struct
 
-from tephra_daemon.cache.model import HOLDING, Task
+from tephra_daemon.cache.model import HOLDING, NodeState, Task
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.placement.packing import pack
 from tephra_daemon.scheduler.victims.claim import Claim, Victim
-from tephra_daemon.scheduler.victims.jury import Jury
+from tephra_daemon.scheduler.victims.jury import Jury, VictimSet
 from tephra_daemon.scheduler.victims.planner import stage_evictions
+from tephra_daemon.scheduler.victims.pool import cheapest_first
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.decisions import Evict, Reserve
 from tephra_replay.explain.trace import Trace, Turn
@@ -68,7 +70,6 @@ class _Hearing:
         self._pool, self._out_of_reach = session.pools.for_claim(self._jury, session.now_us)
         self._offered = self._pool.victims()
         self._chosen = [v for v in self._offered if all(self._went(task, v.whole) for task in v.tasks)]
-        self._own = next((victim for victim in self._chosen if self._task in victim.tasks), None)
 
     def findings(self) -> Eviction:
         objections = {victim: self._jury.objection(victim) for victim in self._offered}
@@ -99,11 +100,23 @@ class _Hearing:
             yield self._tried(task, victim) if victim else _spared(task, None, self._shield(task, shielded))
 
     def _elsewhere(self, others: Sequence[Victim]) -> Iterator[Spared]:
-        """The cheapest come first, and are the ones that a reader would have expected to go."""
-        away = [victim for victim in others if all(task.node is not self._task.node for task in victim.tasks)]
-        by_job = {victim.job: victim for victim in reversed(away)}
-        for job in list(dict.fromkeys(victim.job for victim in away))[:_MOST_ELSEWHERE]:
-            yield self._tried(by_job[job].tasks[0], by_job[job])
+        """The cheapest on each of a few nodes. Those that the claimant may use come first."""
+        by_node: dict[NodeState, list[tuple[Task, Victim]]] = {}
+        for victim in others:
+            for task in victim.tasks:
+                if task.node and task.node.spec and task.node is not self._task.node:
+                    by_node.setdefault(task.node, []).append((task, victim))
+        usable = np.logical_or.reduce([fit.view.admitted for fit in self._claim.groups])
+        taken = {task.node for task in self._evicted}
+        for node in sorted(by_node, key=lambda node: (not usable[node.row], node in taken))[:_MOST_ELSEWHERE]:
+            (task, victim), there = by_node[node][0], list(dict.fromkeys(victim for _, victim in by_node[node]))
+            spared = self._tried(task, victim)
+            if spared.would_do is not False:
+                yield spared
+            elif usable[node.row]:
+                yield self._node_tried(task, there)
+            else:
+                yield _spared(task, False, "the claimant may not use that node")
 
     def _shield(self, task: Task, shielded: dict[Task, str]) -> str:
         job, claim = task.job, self._claim
@@ -120,12 +133,27 @@ class _Hearing:
 
     def _tried(self, task: Task, other: Victim) -> Spared:
         """It takes the pod's place among the victims."""
-        alone = [victim for victim in self._chosen if victim is not self._own]
-        if not self._has_room_without([*alone, other]):
+        own = [victim for victim in self._chosen if self._task in victim.tasks]
+        victims = [*(victim for victim in self._chosen if victim not in own), other]
+        if not self._has_room_without(victims):
             return _spared(task, False, "evicting it instead would not have made room")
-        if not self._jury.allows([*alone, other]):
+        if not self._jury.allows(victims):
             return _spared(task, None, "it may not go together with the other victims")
-        return _spared(task, True, f"it would have made room too, but {self._preference(other)}")
+        return _spared(task, True, f"it would have made room too, but {self._preference(own, [other])}")
+
+    def _node_tried(self, task: Task, there: list[Victim]) -> Spared:
+        """As much of its node is freed as it takes, in place of the pod's node."""
+        own = [victim for victim in self._chosen if any(other.node is self._task.node for other in victim.tasks)]
+        rest = [victim for victim in self._chosen if victim not in own]
+        for order in (there, sorted(there, key=lambda victim: not victim.whole)):
+            allowed = VictimSet(self._jury)
+            instead = [victim for victim in (*rest, *order) if allowed.add(victim) and victim not in rest]
+            if self._has_room_without([*rest, *instead]):
+                for victim in sorted(instead, key=cheapest_first, reverse=True):
+                    fewer = [other for other in instead if other is not victim]
+                    instead = fewer if self._has_room_without([*rest, *fewer]) else instead
+                return _spared(task, False, f"freeing its node would have done, but {self._preference(own, instead)}")
+        return _spared(task, False, "even evicting all that may go from its node would not have made room")
 
     def _has_room_without(self, victims: list[Victim]) -> bool:
         session, claim = self._session, self._claim
@@ -137,20 +165,22 @@ class _Hearing:
         session.staging.rollback(start)
         return fits
 
-    def _preference(self, other: Victim) -> str:
-        """The search's own weights say which is dearer. This only finds the words."""
-        own = self._own
-        if own is None or other.weight < own.weight:
-            return "the search did not try that set"
-        if other.weight == own.weight:
-            return "they rank alike, and the tie goes to the later job and pod"
-        if other.whole and not own.whole:
-            return "its whole gang would have had to go"
-        if self._session.policy.queue_rank(other.queue) != self._session.policy.queue_rank(own.queue):
-            return f"its queue is served before {own.queue.name}"
-        if other.job.priority != own.job.priority:
-            return f"its priority is above {own.job.priority}"
-        return f"that is {len(other.tasks)} pods against {len(own.tasks)}"
+    def _preference(self, own: list[Victim], other: list[Victim]) -> str:
+        """The search's own weights say which set is dearer. This only finds the words."""
+        weights = [sum(victim.weight for victim in victims) for victims in (own, other)]
+        if not own or weights[1] < weights[0]:
+            return "the search did not try that"
+        if weights[1] == weights[0]:
+            return "it costs the same, and ties go by the victim order"
+        ours, theirs = (max(victims, key=lambda victim: victim.weight // len(victim.tasks)) for victims in (own, other))
+        if theirs.whole and not ours.whole:
+            return f"all of {theirs.job.key} would have had to go"
+        if self._session.policy.queue_rank(theirs.queue) != self._session.policy.queue_rank(ours.queue):
+            return f"queue {theirs.queue.name} is served before {ours.queue.name}"
+        if theirs.job.priority != ours.job.priority:
+            return f"{theirs.job.key} has a priority above {ours.job.priority}"
+        pods = [sum(len(victim.tasks) for victim in victims) for victims in (own, other)]
+        return f"that takes {pods[1]} pods against {pods[0]}" if pods[1] > pods[0] else "more of those pods rank high"
 
 
 def _spared(task: Task, would_do: bool | None, why: str) -> Spared:

@@ -18,7 +18,7 @@ from tephra_events.constraints import UNCONSTRAINED, Requirement, Toleration
 from tephra_events.objects import AnyObject, Node, Pod, Queue
 from tephra_events.quantity import CPU, MEMORY, format_amounts
 from tephra_events.record import MAX_INTEGER
-from tephra_replay.phrases import value_text
+from tephra_replay.phrases import some, value_text
 
 QUOTA, NODES, CONSTRAINT, GANG = "quota", "nodes", "constraint", "gang"
 
@@ -27,6 +27,7 @@ _MOST_OF_A_SORT = 3
 _MOST_WEIGHT = 2**16
 _PASSING_RULES = ("NotReady", "Cordoned")  # a new node would not fail these
 _NO_OBSTACLES = ("tolerations", "preferred_nodes", "preferred_pods")
+_BURDENS = {"gates": "remove the scheduling gate", "unsupported": "do without", "claims": "do without the claim"}
 
 
 class Step(NamedTuple):
@@ -119,8 +120,7 @@ def _uncordon(session: Session, tasks: Sequence[Task]) -> Iterator[Lever]:
     nodes.sort(key=lambda node: len(session.cluster.nodes[node.name].tasks))
 
     def pull(count: int) -> Step:
-        names = [node.name for node in nodes[:count]]
-        listed = ", ".join(names[:4]) + (f" and {count - 4} more" if count > 4 else "")
+        listed = some([node.name for node in nodes[:count]])
         return Step(f"uncordon {listed}", [replace(node, cordoned=False) for node in nodes[:count]])
 
     if nodes:
@@ -173,9 +173,9 @@ def _copy(model: Node, name: str) -> Node:
 
 
 def _fewer_constraints(session: Session, pods: Sequence[Pod]) -> Iterator[Lever]:
-    for field in ("gates", "unsupported"):
+    for field, words in _BURDENS.items():
         if given := sorted({item for pod in pods for item in getattr(pod, field)}):
-            text = f"{'remove the scheduling gate' if field == 'gates' else 'do without'} {', '.join(given)}"
+            text = f"{words} {some(given)}"
             yield _once(CONSTRAINT, text, *(replace(pod, **{field: ()}) for pod in pods))
     distinct = list({pod.constraints: None for pod in pods})
     for field in UNCONSTRAINED.__struct_fields__:

@@ -1,6 +1,7 @@
-"""What would let a job start. Each change is put into the state, a session is run, and both are undone."""
+"""What would let a job start. Each change is folded into a copy of the state, and the next sessions are run."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import combinations, islice
 from typing import Any, Literal, NamedTuple
 
@@ -9,13 +10,17 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, Task
 from tephra_daemon.engine import Engine
-from tephra_daemon.scheduler.recorder import Stamp
-from tephra_events.decisions import Bind, Decision, Evict, JobStatus, Reserve
+from tephra_events.changes import Put
+from tephra_events.codec import encode
+from tephra_events.decisions import Bind, Decision, Evict, Reserve
 from tephra_events.objects import AnyObject
 from tephra_events.reasons import Reason
+from tephra_replay.explain.apart import in_a_copy
 from tephra_replay.explain.levers import QUOTA, Lever, Step, levers
 from tephra_replay.manifests import to_manifest
 
+_MOST_SESSIONS = 3
+"""New room may be lent to another job first, and reclaimed only in the session after."""
 _SOURCE = "explain"
 _MOST_PAIRS_TRIED = 16
 _MOST_PAIRS_SHOWN = 2
@@ -53,37 +58,37 @@ class _Trials:
         key = tuple(step.text for step in steps)
         if key not in self._known:
             self._show(len(self._known) + 1)
-            self._known[key] = self._with(_merged(self._engine, steps)) if all(s.objects for s in steps) else None
+            trial = partial(self._with, _merged(self._engine, steps))
+            self._known[key] = in_a_copy(trial) if all(step.objects for step in steps) else None
         return self._known[key]
 
     def _with(self, objects: Sequence[AnyObject]) -> _Proof | None:
-        engine, position = self._engine, self._engine.position
-        originals = [engine.store.get(found.kind, found.key) for found in objects]
-        for found in objects:
-            engine.store.put(found, _SOURCE, position.change_total + 1, position.time_us)
-        draft = engine.decide(Stamp(position.log_id, position.session + 1, position.time_us))
-        proof = self._judge(draft.decisions, whole=not draft.session.policy.hold_gap(self._job))
-        draft.undo()
-        for found, original in zip(objects, originals, strict=True):
-            engine.store.put(original, _SOURCE, 0, 0) if original else engine.store.delete(found.kind, found.key)
-        return proof
+        engine, start = self._engine, self._engine.position
+        for number, found in enumerate(objects):
+            engine.fold(encode(Put(source=_SOURCE, object=found), f"{start.time_us // 1000}-{number}"))
+        decisions: list[Decision] = []
+        for _ in range(_MOST_SESSIONS):
+            decisions += engine.run_session(start.time_us, start.log_id, epoch=0).decisions
+            if (proof := self._judge(decisions)) or not engine.position.progressed:
+                return proof
+        return None
 
-    def _judge(self, decisions: Sequence[Decision], *, whole: bool) -> _Proof | None:
-        key = self._job.key
+    def _judge(self, decisions: Sequence[Decision]) -> _Proof | None:
+        job = self._job
         if self._unborn:
-            status = next((d for d in decisions if isinstance(d, JobStatus) and d.job == key), None)
-            admitted = status and status.phase != "Pending" and status.reason != Reason.NEVER_FITS
-            return _Proof("admitted", 0, 0) if admitted else None
-        placed = [d for d in decisions if isinstance(d, Bind | Reserve) and d.job == key]
-        evictions = sum(isinstance(d, Evict) and d.for_job == key for d in decisions)
-        if not (placed and whole) or (self._task and all(d.pod != self._task.key for d in placed)):
+            return _Proof("admitted", 0, 0) if job.phase != "Pending" and job.reason != Reason.NEVER_FITS else None
+        placed = {d.pod: d for d in decisions if isinstance(d, Bind | Reserve) and d.job == job.key}
+        if not placed or job.gap(RESERVED) or (self._task and self._task.key not in placed):
             return None
-        bound = sum(isinstance(d, Bind) for d in placed)
-        return _Proof("bound", bound, evictions) if bound else _Proof("reserved", len(placed), evictions)
+        evictions = sum(isinstance(d, Evict) and d.for_job == job.key for d in decisions)
+        bound = sum(isinstance(d, Bind) for d in placed.values())
+        return (
+            _Proof("bound", bound, evictions) if bound and not job.gap() else _Proof("reserved", len(placed), evictions)
+        )
 
 
 def remedies(engine: Engine, job: Job, task: Task | None, show: Callable[[int], None]) -> list[Remedy]:
-    """The least of each change that is enough, or else of pairs. The engine is good for nothing afterwards."""
+    """The least of each change that is enough, or else of pairs."""
     trials, session = _Trials(engine, job, task, show), engine.survey()
     tasks = sorted(job.pending, key=lambda other: (other is not task or job.gap() > 0, session.policy.task_key(other)))
     choices = levers(session, job, tasks)

@@ -1,5 +1,6 @@
 """A whole state as one file of manifests."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -25,9 +26,13 @@ class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[mi
         return True
 
 
-_Dumper.add_representer(
-    str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
-)
+def _text(dumper: _Dumper, text: str) -> Any:
+    """Other YAML readers take more words for numbers and truth values than this writer does."""
+    style = "|" if "\n" in text else "'" if re.fullmatch(r"[-+.]?[0-9][-+0-9a-fA-F._xo]*|[yYnN]", text) else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _text)
 
 
 def standing_objects(engine: Engine) -> list[AnyObject]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tephra_events import objects
+from tephra_replay.manifests import volumes
 from tephra_replay.manifests.pods import pod_manifest
 from tephra_replay.manifests.values import Manifest, equalities, given, label_selector, metadata, quantities
 
@@ -87,4 +88,8 @@ _WRITERS: dict[str, tuple[str, Callable[[Any], Manifest]]] = {
     "ReplicationController": ("v1", _by_labels),
     "ReplicaSet": ("apps/v1", _by_selector),
     "StatefulSet": ("apps/v1", _by_selector),
+    "PersistentVolumeClaim": ("v1", volumes.claim_manifest),
+    "PersistentVolume": ("v1", volumes.volume_manifest),
+    "StorageClass": ("storage.k8s.io/v1", volumes.class_manifest),
+    "CSINode": ("storage.k8s.io/v1", volumes.csi_node_manifest),
 }

@@ -5,23 +5,19 @@ from tephra_events.objects import Pod
 from tephra_events.quantity import CPU, MEMORY
 from tephra_replay.manifests.values import (
     Manifest,
+    deletion,
     equalities,
     given,
     label_selector,
     metadata,
+    node_selector,
     node_term,
     quantities,
-    timestamp,
 )
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _SCORED_WHEN_MISSING = {CPU: 100, MEMORY: 200 * 2**20}
-_UNSUPPORTED: dict[str, tuple[str, Manifest]] = {
-    "spec.volumes.persistentVolumeClaim": ("volumes", {"name": "claim", "persistentVolumeClaim": {"claimName": "x"}}),
-    "spec.volumes.ephemeral": ("volumes", {"name": "ephemeral", "ephemeral": {}}),
-    "spec.resourceClaims": ("resourceClaims", {"name": "claim"}),
-}
 
 
 def pod_manifest(pod: Pod) -> Manifest:
@@ -38,9 +34,9 @@ def pod_manifest(pod: Pod) -> Manifest:
         tolerations=[given(key=t.key, operator=t.operator, value=t.value, effect=t.effect) for t in rules.tolerations],
         topologySpreadConstraints=[_spread(spread) for spread in rules.spread],
         schedulingGates=[{"name": gate} for gate in pod.gates],
+        volumes=[{"name": f"v{i}", "persistentVolumeClaim": {"claimName": name}} for i, name in enumerate(pod.claims)],
+        resourceClaims=[{"name": "claim"}] if "spec.resourceClaims" in pod.unsupported else [],
     )
-    for field, stand_in in (_UNSUPPORTED[name] for name in pod.unsupported if name in _UNSUPPORTED):
-        spec.setdefault(field, []).append(dict(stand_in))
     return given(
         metadata=_metadata(pod), spec=spec, status=given(phase=pod.phase, nominatedNodeName=pod.nominated_node)
     )
@@ -60,7 +56,7 @@ def _metadata(pod: Pod) -> Manifest:
         labels=dict(pod.labels),
         annotations=given(**annotations),
         ownerReferences=[{"kind": kind, "name": owner, "controller": True}] if pod.owner else [],
-        deletionTimestamp=timestamp(pod.created_us or 0) if pod.terminating else None,
+        deletionTimestamp=deletion(pod, pod.terminating),
     )
 
 
@@ -86,7 +82,7 @@ def _containers(pod: Pod) -> list[Manifest]:
 
 
 def _affinity(rules: Constraints) -> Manifest:
-    required = None if rules.node_affinity is None else {"nodeSelectorTerms": [*map(node_term, rules.node_affinity)]}
+    required = node_selector(rules.node_affinity)
     preferred = [{"weight": term.weight, "preference": node_term(term)} for term in rules.preferred_nodes]
     return given(
         nodeAffinity=given(**{_REQUIRED: required, _PREFERRED: preferred}),

@@ -5,7 +5,7 @@ from typing import Any
 
 from tephra_events.constraints import NodeTerm, Selector
 from tephra_events.objects import ClusterObject, NamespacedObject
-from tephra_events.quantity import CPU, format_quantity, parse_quantity
+from tephra_events.quantity import format_quantity
 from tephra_events.times import SECOND_US, format_time
 
 Manifest = dict[str, Any]
@@ -48,7 +48,19 @@ def node_term(term: NodeTerm) -> Manifest:
     return given(matchExpressions=expressions(term.labels), matchFields=expressions(term.names))
 
 
+def node_selector(terms: tuple[NodeTerm, ...] | None) -> Manifest | None:
+    return None if terms is None else {"nodeSelectorTerms": [node_term(term) for term in terms]}
+
+
+def deletion(found: ClusterObject, terminating: bool) -> str | None:
+    """The log does not have the time, and nothing reads it."""
+    return timestamp(found.created_us or 0) if terminating else None
+
+
 def _quantity(name: str, amount: int) -> str:
-    """The short form rounds, so it is used only where it is exact."""
+    """The short form for reading rounds bytes, and this must be exact."""
     short = format_quantity(name, amount)
-    return short if name == CPU or parse_quantity(name, short) == amount else str(amount)
+    if not short.endswith("i"):
+        return short
+    exact = ((suffix, 1024**power) for suffix, power in (("Ti", 4), ("Gi", 3), ("Mi", 2), ("Ki", 1)))
+    return next((f"{amount // size}{suffix}" for suffix, size in exact if not amount % size), str(amount))

@@ -46,11 +46,11 @@ function frame(spec) {
     const width = svg.getBoundingClientRect().width;
     if (!width) return;
     const [low, high] = (zooms && zoom.range) || widened(spec.extent, spec.axis);
-    plot = { low, high, left: spec.left ?? 48, right: width - 12, top: 8, bottom: spec.height - (spec.xLabel ? 36 : 20) };
+    plot = { low, high, left: 48, right: width - 12, top: 8, bottom: spec.height - (spec.xLabel ? 36 : 20) };
     plot.x = (value) => plot.left + ((value - low) / (high - low)) * (plot.right - plot.left);
     cursor = shape("line", { class: "cursor", y1: plot.top, y2: plot.bottom, visibility: "hidden" });
     brush = shape("rect", { class: "brush", y: plot.top, height: plot.bottom - plot.top, width: 0 });
-    const ticks = spec.ticks ?? axisTicks(spec.axis, low, high, Math.max(2, (plot.right - plot.left) / 70));
+    const ticks = spec.ticks ?? axisTicks(spec.axis, low, high, Math.max(2, (plot.right - plot.left) / 56));
     const label = (x, y, text) => shape("text", { x, y, "text-anchor": "middle" }, text);
     svg.replaceChildren(...spec.draw(plot), ...ticks.map(([at, text]) => label(plot.x(at), plot.bottom + 15, text)));
     svg.append(label((plot.left + plot.right) / 2, spec.height - 4, spec.xLabel), cursor, brush);
@@ -168,7 +168,7 @@ function drawSeries(plot, block, xs, series) {
 
 // A row of marks for each lane: `{ name, color, xs }`, with ascending xs. A taller mark stands for more events.
 function timeline(label, axis, extent, lanes) {
-  const [laneHeight, binWidth] = [24, 4];
+  const [laneHeight, binWidth] = [32, 4];
   const binSize = (plot) => (binWidth * (plot.high - plot.low)) / (plot.right - plot.left);
   const within = (lane, low, high) => lastAtMost(lane.xs, high - 1e-3) - lastAtMost(lane.xs, low - 1e-3);
 
@@ -177,16 +177,16 @@ function timeline(label, axis, extent, lanes) {
     const starts = Array.from({ length: Math.ceil((plot.high - plot.low) / size) }, (_, i) => plot.low + i * size);
     const counts = starts.map((start) => within(lane, start, start + size));
     const [base, most] = [plot.top + (row + 1) * laneHeight, Math.max(2, ...counts)];
-    const bar = (count, i) => (count ? `M${plot.left + i * binWidth + 1.5},${base}v-${7 + (13 * (count - 1)) / (most - 1)}` : "");
+    const bar = (count, i) => (count ? `M${plot.left + i * binWidth + 1.5},${base}v-${6 + (11 * (count - 1)) / (most - 1)}` : "");
     return [
       shape("line", { class: "rule", x1: plot.left, x2: plot.right, y1: base, y2: base }),
-      shape("text", { x: plot.left - 8, y: base - 4, "text-anchor": "end" }, `${lane.name} (${decimal.format(lane.xs.length)})`),
+      shape("text", { class: "lane", x: plot.left, y: base - 21 }, `${lane.name} (${decimal.format(lane.xs.length)})`),
       shape("path", { class: "marks", d: counts.map(bar).join(""), stroke: lane.color, "stroke-width": 3 }),
     ];
   }
 
   const svg = frame({
-    label, axis, extent, left: 170, height: lanes.length * laneHeight + 28,
+    label, axis, extent, height: lanes.length * laneHeight + 28,
     draw: (plot) => lanes.flatMap((lane, row) => drawLane(plot, lane, row)),
     describe(x, plot) {
       const near = lanes.map((lane) => [key(lane.color), lane.name, within(lane, x - binSize(plot), x + binSize(plot))]);

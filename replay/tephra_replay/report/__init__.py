@@ -25,13 +25,14 @@ def report_page(tape: Tape, span: Span, title: str) -> str:
     engine = tape.engine_after(span.first - 1)
     annals, samples = Annals(engine.cluster, first.time_us), Samples(axis)
     step, previous = (extent[1] - extent[0]) / MOST_SAMPLES or 1, extent[0]
+    chapter = None
     for session in tape.play(span, "reading"):
         closed = session.closed
         x = _x(closed, axis)
         if (x - extent[0]) // step > (previous - extent[0]) // step:
             samples.take(engine, previous)
-        annals.add(read_chapter(engine, session), closed.time_us)
-        previous = x
+        chapter, previous = read_chapter(engine, session, chapter), x
+        annals.add(chapter, closed.time_us)
     samples.take(engine, previous)
     annals.close(last.time_us)
     sections = [

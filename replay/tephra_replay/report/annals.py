@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
-from functools import cache
+from functools import partial
 from typing import Any
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_events.decisions import Discard, Evict, JobStatus
 from tephra_events.times import SECOND_US
-from tephra_replay.happenings import Causes
+from tephra_replay.happenings import Happening
 from tephra_replay.story import Chapter, Line
 
 _MOST_LINES = 2000
@@ -44,7 +44,7 @@ class Annals:
             self._job(key, job.queue.name if job.queue else "").set_waiting(job.reason is not None, start_us)
 
     def add(self, chapter: Chapter, now_us: int) -> None:
-        parts: defaultdict[str, Chapter] = defaultdict(lambda: Chapter(chapter.session, [], []))
+        parts: defaultdict[str, Chapter] = defaultdict(lambda: chapter._replace(changes=[], decisions=[]))
         for change in chapter.changes:
             if change.job:
                 self._job(change.job, change.queue)
@@ -59,9 +59,8 @@ class Annals:
                 annal.evictions += 1
                 if decision.for_job not in (None, decision.job):
                     parts[decision.for_job or ""].decisions.append(decision)
-        causes = cache(lambda: Causes(chapter.changes))
         for key, part in parts.items():
-            for line in part.lines(causes):
+            for line in part.lines(partial(_is_of, key)):
                 self._note(key, line)
             if (job := self._cluster.jobs.get(key)) is None or job.reason is None:
                 self._job(key).set_waiting(False, now_us)
@@ -104,7 +103,7 @@ class Annals:
         annal.line_count += 1
         if isinstance(decision, Evict) and decision.job == key:
             claimant = self._job(decision.for_job).index if decision.for_job else -1
-            self._setback(when, f"Evict: {decision.cause}", annal, claimant, decision.pod, decision.message)
+            self._setback(when, f"Evict: {decision.cause}", annal, claimant, decision.pod, _why(decision))
         elif isinstance(decision, Discard):
             self._setback(when, f"Discard: {decision.action}", annal, -1, "", line.text.partition(": ")[2])
         elif line.type == "Refused" and line.role == "outcome":
@@ -117,3 +116,13 @@ class Annals:
 
     def _text(self, text: str) -> int:
         return self._texts.setdefault(text, len(self._texts))
+
+
+def _why(evict: Evict) -> str:
+    """Without the claimant, which has a column of its own."""
+    why = evict.message.partition(f"for {evict.for_job}: ")[2]
+    return f"{'its whole job goes; ' * evict.whole_gang}{why}" if why else evict.message
+
+
+def _is_of(job: str, change: Happening) -> bool:
+    return change.job == job

@@ -58,7 +58,7 @@ widgets.setbacks = ({ events, lanes, texts, axis, extent, start_ms: start }) => 
 
   zoom.watch(refresh);
   refresh();
-  const sorted = [...rows].sort((a, b) => a.name.localeCompare(b.name));
+  const sorted = [...rows].sort((a, b) => b.name.startsWith("Evict") - a.name.startsWith("Evict") || a.name.localeCompare(b.name));
   return el("div", {}, timeline("Evictions, discards and refusals", axis, extent, sorted), list);
 };
 

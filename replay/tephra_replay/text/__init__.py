@@ -42,10 +42,6 @@ def tally(counts: Mapping[str, int], joint: str = " ") -> str:
     return ", ".join(f"{count}{joint}{name}" for name, count in sorted(counts.items(), key=lambda i: (-i[1], i[0])))
 
 
-def some(names: Sequence[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
 def _escaped(line: str) -> str:
     if line.isprintable():
         return line

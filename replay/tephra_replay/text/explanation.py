@@ -11,8 +11,8 @@ from tephra_replay.explain.eviction import Eviction
 from tephra_replay.explain.placement import Placement
 from tephra_replay.explain.remedies import Remedy
 from tephra_replay.explain.waiting import ELIGIBILITY, RESERVATION, Nodes, Situation, Why
-from tephra_replay.phrases import value_text
-from tephra_replay.text import Part, Table, heading, session_at, some, tally
+from tephra_replay.phrases import some, value_text
+from tephra_replay.text import Part, Table, heading, session_at, tally
 from tephra_replay.views import QueueView
 
 _STAGES = {
@@ -111,11 +111,11 @@ def _queue(queue: QueueView) -> Iterator[Part]:
 
 
 def _remedies(remedies: list[Remedy]) -> Iterator[Part]:
-    yield from heading("What would let it start (each was proved by running a session with it):")
+    yield from heading("What would let it start (each was proved by running the next sessions with it):")
     for remedy in remedies:
         outcome = _RESULTS[remedy.result].format(pods=counted(remedy.pods, "pod"))
         cost = f", by evicting {remedy.evictions}" if remedy.evictions else ""
-        yield f"  - {remedy.text}: the {'session' if remedy.kinds else 'next session'} {outcome}{cost}"
+        yield f"  - {remedy.text}: {'that' if remedy.kinds else 'the next session'} {outcome}{cost}"
     if not remedies:
         yield "  nothing that was tried: more quota, more nodes, one constraint fewer, a smaller gang, or two of these"
 
@@ -139,7 +139,7 @@ def _eviction(eviction: Eviction) -> Iterator[Part]:
 def _numbers(grounds: Grounds) -> Iterator[str]:
     for field in grounds.__struct_fields__:
         if (value := getattr(grounds, field)) not in (None, {}):
-            yield f"{field.replace('_', ' ')} {f'{value:.2f}' if isinstance(value, float) else value_text(value)}"
+            yield f"{field.replace('_', ' ')} {value_text(value)}"
 
 
 def _placement(placement: Placement) -> Iterator[Part]:
