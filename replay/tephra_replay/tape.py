@@ -1,5 +1,6 @@
 """Finding a moment in a history, and winding the engine there from the nearest checkpoint."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple, NoReturn, TypeVar
@@ -41,6 +42,12 @@ class Tape:
     @cached_property
     def end(self) -> SessionClosed:
         return self._last_closed(END) or _fail("the log has no sessions")
+
+    def silent(self) -> "Tape":
+        """For a forked process. It has its own notes."""
+        tape = copy.copy(self)
+        tape._progress, tape.notes = None, []
+        return tape
 
     def report(self, text: Callable[[], str]) -> None:
         if self._progress:

@@ -1,7 +1,9 @@
 """Deciding a recorded history again, and comparing."""
 
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -14,15 +16,20 @@ from tephra_events.errors import (
     BrokenChainError,
     DamagedArchiveError,
     GapError,
+    LogError,
     MalformedEntryError,
     NewerFormatError,
     TephraError,
 )
 from tephra_events.history import History, RecordedSession
+from tephra_replay.forks import in_order
 from tephra_replay.moments import END, Moment
-from tephra_replay.tape import Tape, stamp_of
+from tephra_replay.tape import Span, Tape, stamp_of
 
 MOST_CHANGES_SHOWN = 20
+_MOST_SESSIONS_BACK = 10
+_MOST_STRETCHES_A_PART = 4
+_ENDLESS = 2**63
 
 
 class Difference(NamedTuple):
@@ -53,74 +60,121 @@ class Report:
     other_engine: list[Difference] = field(default_factory=list)
     """Sessions that another engine version decided differently. Replay goes on from what was recorded."""
 
+    def add(self, later: "Report") -> None:
+        self.sessions += later.sessions
+        self.changes += later.changes
+        self.decisions += later.decisions
+        self.failure = later.failure
+        self.other_engine += later.other_engine
+
 
 def verify(history: History, *, shortcuts: bool = True) -> Report:
     """Stops at the first failure. A damaged archive file raises DamagedArchiveError."""
     return verify_tape(Tape(history), shortcuts=shortcuts)
 
 
-def verify_tape(tape: Tape, since: Moment = END, until: Moment = END, *, shortcuts: bool = True) -> Report:
+def verify_tape(
+    tape: Tape, since: Moment = END, until: Moment = END, *, jobs: int = 1, shortcuts: bool = True
+) -> Report:
     """Without `until` the end is not looked for first, since the way there is what is being checked."""
-    first, last = tape.span(since, until) if until.given else (tape.first(since), None)
-    check = _Check(tape, range(first, (last or 2**63) + 1), shortcuts)
-    report = check.report
+    first, last = tape.span(since, until) if until.given else (tape.first(since), _ENDLESS)
+    parts = _parts(tape, Span(first, last), jobs)
+    if len(parts) == 1:
+        return _with_changes(tape, _Check(tape, parts[0], first, shortcuts).run())
+    total = Report()
+    checks = (partial(_run_apart, tape, part, first, shortcuts) for part in parts)
+    with closing(in_order(checks, jobs)) as reports:
+        for report in reports:
+            total.add(report)
+            if total.failure:
+                break
+            tape.report(lambda: _how_far(tape, first + total.sessions - 1, last))
+    return _with_changes(tape, total)
+
+
+def _parts(tape: Tape, span: Span, jobs: int) -> list[Span]:
+    """Each ends by comparing its state with the checkpoint that the next starts from, so they can run side by side."""
+    stretches = tape.stretches(span) if jobs > 1 else [span]
+    size = max(1, min(_MOST_STRETCHES_A_PART, len(stretches) // (4 * jobs)))
+    return [Span(stretches[i].first, stretches[i : i + size][-1].last) for i in range(0, len(stretches), size)]
+
+
+def _run_apart(tape: Tape, span: Span, first: int, shortcuts: bool) -> Report:
+    return _Check(tape.silent(), span, first, shortcuts).run()
+
+
+def _how_far(tape: Tape, number: int, last: int) -> str:
     try:
-        check.run()
-    except (BrokenChainError, GapError, MalformedEntryError) as error:
-        report.failure = Damage(check.engine.position.session + 1, str(error))
-    except (DamagedArchiveError, NewerFormatError) as error:
-        so_far = f"; all is verified up to session {check.engine.position.session}" if report.sessions else ""
-        raise tape.with_advice(type(error)(f"{error}{so_far}"), check.engine.position.session) from None
+        return f"verifying: session {number:,} of {min(tape.end.session, last):,}"
+    except TephraError:
+        return f"verifying: session {number:,}"
+
+
+def _with_changes(tape: Tape, report: Report) -> Report:
+    """For the differences that are shown."""
+    if isinstance(report.failure, Difference):
+        report.failure = _and_changes_before(tape, report.failure)
+    report.other_engine[:1] = [_and_changes_before(tape, difference) for difference in report.other_engine[:1]]
     return report
 
 
+def _and_changes_before(tape: Tape, difference: Difference) -> Difference:
+    span = Span(max(difference.session - _MOST_SESSIONS_BACK, tape.starts[0].session + 1), difference.session)
+    changes: Sequence[Entry] = ()
+    with suppress(LogError):
+        for session in tape.sessions(span):
+            changes = session.changes or changes
+    return difference._replace(changes=changes[-MOST_CHANGES_SHOWN:], change_count=len(changes))
+
+
 class _Check:
-    def __init__(self, tape: Tape, wanted: range, shortcuts: bool) -> None:
-        self._tape, self._wanted, self._shortcuts = tape, wanted, shortcuts
-        self.engine, self.report = Engine(tape.checkpoint_before(wanted.start), shortcuts=shortcuts), Report()
+    def __init__(self, tape: Tape, span: Span, first_of_all: int, shortcuts: bool) -> None:
+        self._tape, self._span, self._first_of_all, self._shortcuts = tape, span, first_of_all, shortcuts
+        self._engine, self._report = Engine(tape.checkpoint_before(span.first), shortcuts=shortcuts), Report()
         self._later_starts = {start.session: start for start in tape.starts[1:]}
 
-    def run(self) -> None:
-        tape, report = self._tape, self.report
-        changes: Sequence[Entry] = ()
-        for session in tape.history.since(tape.start_before(self._wanted.start)).sessions():
-            changes = session.changes or changes
-            if self.engine.position.session + 1 < self._wanted.start:
-                self.engine.recover(session)
+    def run(self) -> Report:
+        try:
+            self._check_all()
+        except (BrokenChainError, GapError, MalformedEntryError) as error:
+            self._report.failure = Damage(self._engine.position.session + 1, str(error))
+        except (DamagedArchiveError, NewerFormatError) as error:
+            intact = self._engine.position.session
+            so_far = f"; all is verified up to session {intact}" if intact >= self._first_of_all else ""
+            raise self._tape.with_advice(type(error)(f"{error}{so_far}"), intact) from None
+        return self._report
+
+    def _check_all(self) -> None:
+        tape, report, span = self._tape, self._report, self._span
+        for session in tape.history.since(tape.start_before(span.first)).sessions():
+            if self._engine.position.session + 1 < span.first:
+                self._engine.recover(session)
                 continue
-            report.failure = self._decisions(session, changes) or self._checkpoint(session)
+            report.failure = self._decisions(session) or self._checkpoint(session)
             if report.failure:
                 return
-            report.sessions += 1
-            report.changes += len(session.changes)
-            report.decisions += len(session.decisions)
-            tape.report(self._how_far)
-            if self.engine.position.session + 1 not in self._wanted:
+            report.add(Report(1, len(session.changes), len(session.decisions)))
+            tape.report(lambda: _how_far(tape, self._engine.position.session, span.last))
+            if self._engine.position.session == span.last:
                 return
+        if span.last != _ENDLESS:
+            raise GapError(f"session {self._engine.position.session + 1} is missing")
 
-    def _decisions(self, session: RecordedSession, changes: Sequence[Entry]) -> Difference | None:
-        if difference := verify_session(self.engine, session):
-            difference = difference._replace(changes=changes[-MOST_CHANGES_SHOWN:], change_count=len(changes))
-            if difference.altered or session.closed.engine == ENGINE_VERSION:
-                return difference
-            self.report.other_engine.append(difference)
-        return None
+    def _decisions(self, session: RecordedSession) -> Difference | None:
+        difference = verify_session(self._engine, session)
+        if difference and not difference.altered and session.closed.engine != ENGINE_VERSION:
+            self._report.other_engine.append(difference)
+            return None
+        return difference
 
     def _checkpoint(self, session: RecordedSession) -> Damage | None:
         """Seeking trusts the later checkpoints, which the hash does not cover."""
-        start = self._later_starts.get(self.engine.position.session)
-        if start and (stored := self._tape.history.since(start).checkpoint()) != self.engine.checkpoint():
-            if session.closed.engine == ENGINE_VERSION or stored.position != self.engine.position:
+        start = self._later_starts.get(self._engine.position.session)
+        if start and (stored := self._tape.history.since(start).checkpoint()) != self._engine.checkpoint():
+            if session.closed.engine == ENGINE_VERSION or stored.position != self._engine.position:
                 return Damage(start.session, "the checkpoint after it is not the state that the log leads to")
-            self.engine = Engine(stored, shortcuts=self._shortcuts)  # an upgraded daemon started from it too
+            self._engine = Engine(stored, shortcuts=self._shortcuts)  # an upgraded daemon started from it too
         return None
-
-    def _how_far(self) -> str:
-        done = f"verifying: session {self.engine.position.session:,}"
-        try:
-            return f"{done} of {min(self._tape.end.session, self._wanted.stop - 1):,}"
-        except TephraError:
-            return done
 
 
 def verify_session(engine: Engine, session: RecordedSession) -> Difference | None:

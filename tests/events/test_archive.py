@@ -1,8 +1,19 @@
 import zlib
 
 import pytest
+from msgspec.structs import replace
 
-from tephra_events import Archive, Checkpoint, DamagedArchiveError, InputError, NewerFormatError, write_archive
+from tephra_events import (
+    Archive,
+    Checkpoint,
+    DamagedArchiveError,
+    GapError,
+    InputError,
+    NewerFormatError,
+    RecordedSession,
+    write_archive,
+)
+from tephra_events.history import MemoryHistory, Spacing
 from tests.support import build
 from tests.support.world import World
 
@@ -62,3 +73,77 @@ def test_a_file_that_is_no_archive_is_never_replaced(world, tmp_path):
     with pytest.raises(InputError, match="not a Tephra archive"):
         world.run.write(tmp_path / "cluster.yaml")
     assert (tmp_path / "cluster.yaml").read_text() == "kind: Node"
+
+
+@pytest.fixture
+def marked(world, tmp_path):
+    """Six sessions, with checkpoints after the second and the fourth. Returns the path and those checkpoints."""
+    checkpoints = []
+    for name in ("a", "b"):
+        checkpoints.append(world.engine.checkpoint())
+        world.run.append(checkpoints[-1])
+        world.put(build.job(name, 1))
+        world.schedule()
+    world.run.write(tmp_path / "marked")
+    return tmp_path / "marked", checkpoints
+
+
+def numbers(history):
+    return [session.closed.session for session in history.sessions()]
+
+
+def test_a_reader_may_start_at_any_checkpoint(world, marked):
+    path, checkpoints = marked
+    for history in (Archive(path), world.run, MemoryHistory(Archive(path))):
+        first, second, third = history.starts()
+        assert (first, numbers(history)) == (Checkpoint().position, [1, 2, 3, 4, 5, 6])
+        later = history.since(second)
+        assert (later.checkpoint(), numbers(later), list(later.starts())) == (
+            checkpoints[0],
+            [3, 4, 5, 6],
+            [second, third],
+        )
+        assert (later.since(third).checkpoint(), numbers(later.since(third))) == (checkpoints[1], [5, 6])
+        with pytest.raises(GapError):
+            history.since(replace(second, session=3))
+
+
+def test_checkpoints_are_found_without_reading_a_session(marked, monkeypatch):
+    unpacked, unpack = [], Archive._unpack
+    monkeypatch.setattr(Archive, "_unpack", lambda *given: unpacked.append(given[1].kind) or unpack(*given))
+    assert len(Archive(marked[0]).starts()) == 3
+    assert sorted(unpacked) == [b"C", b"M", b"M"]
+
+
+def test_no_damaged_byte_hides_the_sessions_after_a_later_checkpoint(marked):
+    path, checkpoints = marked
+    whole = path.read_bytes()
+    for place in range(16, len(whole) // 3, 7):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x41]) + whole[place + 1 :])
+        assert numbers(Archive(path).since(checkpoints[1].position)) == [5, 6]
+
+
+def test_a_damaged_frame_gives_up_its_intact_sessions_and_no_others(world, path):
+    for number in range(6):
+        world.put(build.node(f"m{number}"))
+        world.schedule()
+    world.run.write(path)
+    whole, true, counts = path.read_bytes(), read(path)[1], set()
+    for place in range(60, len(whole) - 30, 5):
+        for damaged in (whole[:place], whole[:place] + bytes([whole[place] ^ 0x81]) + whole[place + 1 :]):
+            path.write_bytes(damaged)
+            rescued = []
+            with pytest.raises(DamagedArchiveError):
+                rescued.extend((list(changes), list(made)) for changes, made in Archive(path).sessions())
+            assert rescued == true[: len(rescued)]
+            counts.add(len(rescued))
+    assert counts >= set(range(len(true)))
+
+
+def test_checkpoints_are_never_closer_than_the_cluster_is_large():
+    spacing, session = Spacing(), RecordedSession([None] * 6000, [None])
+    due = []
+    for pods in (10, 10, 10, 20_000, 20_000, 20_000):
+        spacing.count(session)
+        due.append(spacing.take(pods))
+    assert due == [False, True, False, False, False, True]

@@ -1,8 +1,8 @@
 import pytest
 
 from tephra_events import Refused
+from tests.replay.asking import json_lines, tephra
 from tests.support import build
-from tests.support.command import json_lines, tephra
 from tests.support.world import World
 
 

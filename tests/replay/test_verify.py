@@ -5,8 +5,8 @@ from tephra_daemon.scheduler.plugins.binpack import Binpack
 from tephra_daemon.scheduler.plugins.nodeorder import NodeOrder
 from tephra_events import Checkpoint, RecordedSession, write_archive
 from tephra_events.fields import Fields
+from tests.replay.asking import json_lines, tephra
 from tests.support import build
-from tests.support.command import json_lines, tephra
 from tests.support.world import World
 
 
@@ -17,6 +17,14 @@ def record():
         world.put(build.job(name, 1, cpu=1))
         world.schedule()
     return world
+
+
+def record_with_another_scorer(path, monkeypatch, version=None):
+    with monkeypatch.context() as patch:
+        patch.setattr(NodeOrder, "node_scoring", Binpack(Fields({})).node_scoring)
+        if version is not None:
+            patch.setattr("tephra_daemon.engine.ENGINE_VERSION", version)
+        record().run.write(path)
 
 
 def altered(entries, index, **changes):
@@ -67,10 +75,7 @@ def test_a_damaged_archive_is_caught(path):
 
 @pytest.mark.parametrize(("version", "result", "status"), [(None, "diverged", 1), (0, "other-engine", 0)])
 def test_another_engine_version_is_reported_apart_from_a_divergence(path, monkeypatch, version, result, status):
-    monkeypatch.setattr(NodeOrder, "node_scoring", Binpack(Fields({})).node_scoring)
-    if version is not None:
-        monkeypatch.setattr("tephra_daemon.engine.ENGINE_VERSION", version)
-    record().run.write(path)
+    record_with_another_scorer(path, monkeypatch, version)
     assert json_lines("replay", "verify", path, status=status)[0]["result"] == result
     tephra("replay", "verify", "--strict", path, status=1)
 
@@ -82,3 +87,13 @@ def test_an_archive_may_start_from_any_checkpoint(path):
     world.schedule()
     write_archive(path, checkpoint, list(world.run.sessions())[4:])
     assert tephra("replay", "verify", path).stdout.startswith("verified 2 sessions")
+
+
+def test_a_divergence_shows_what_differs_and_the_changes_before_it(path, monkeypatch):
+    record_with_another_scorer(path, monkeypatch)
+    text = tephra("replay", "verify", path, status=1).stdout
+    assert "differs:  node: n1 -> n2" in text
+    assert "the 2 changes before it:" in text
+    assert "Put Pod ns/second-w-0: requests cpu 1" in text
+    assert json_lines("replay", "verify", path, "--until", 2)[0]["result"] == "verified"
+    assert "does not make the Bind" in tephra("replay", "explain", path, "--job", "ns/second").stderr

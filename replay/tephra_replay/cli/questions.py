@@ -22,21 +22,29 @@ if TYPE_CHECKING:
     from tephra_replay.moments import Moment
 
 CHECK_FAILED = 1
+_MOST_PROCESSES = 8
 
 
 @click.command(epilog="Example: tephra replay verify run.tephra")
 @history_options
 @span_options
 @option("--strict", is_flag=True, help="Also fail if a session made by another engine version comes out differently.")
-def verify(since: "Moment", until: "Moment", strict: bool, output: str, **where: Any) -> None:
+@option(
+    "--processes",
+    type=click.IntRange(1, 256),
+    metavar="N",
+    help="Work on N stretches at once. Default: a core each, up to 8.",
+)
+def verify(since: "Moment", until: "Moment", strict: bool, processes: int | None, output: str, **where: Any) -> None:
     """Check the hash chain, decide every session again, and compare."""
     from tephra_daemon.cli.output import PipeClosedError
+    from tephra_replay.forks import cores
     from tephra_replay.text import show, show_json
     from tephra_replay.text.verification import verification_json, verification_lines
     from tephra_replay.verify import verify_tape
 
     with opened(**where) as tape:
-        report = verify_tape(tape, since, until)
+        report = verify_tape(tape, since, until, jobs=processes or min(cores(), _MOST_PROCESSES))
     with suppress(PipeClosedError):  # the status must still say that the check failed
         show_json([verification_json(report)]) if output == "json" else show(verification_lines(report))
     if report.failure or (strict and report.other_engine):
@@ -51,7 +59,6 @@ def verify(since: "Moment", until: "Moment", strict: bool, output: str, **where:
 def explain(pod: str | None, job: str | None, at: "Moment", no_suggestions: bool, output: str, **where: Any) -> None:
     """Say why a pod or job waits, went to its node, or was evicted."""
     from tephra_events.segments import LiveHistory
-    from tephra_events.streams import sortable_id
     from tephra_replay import explain as explanation
     from tephra_replay.text import show, show_json
     from tephra_replay.text.explanation import explanation_parts
@@ -60,7 +67,7 @@ def explain(pod: str | None, job: str | None, at: "Moment", no_suggestions: bool
     with opened(**where) as tape:
         newest = tape.history.log.last_id("changes") if isinstance(tape.history, LiveHistory) else None
         found, position = explanation.explain(tape, subject, tape.last(at), suggest=not no_suggestions)
-        if newest and not at.given and sortable_id(newest) > sortable_id(position.last_change):
+        if newest and not at.given and _is_after(newest, position.last_change):
             tape.notes.append("newer changes are not in a session yet: the daemon is busy, down, or waiting for a sync")
     show_json([found]) if output == "json" else show(explanation_parts(found))
 
@@ -142,3 +149,9 @@ def what_if(config: Path, since: "Moment", until: "Moment", every: bool, output:
     with opened(**where) as tape:
         found = whatif.what_if(tape, tape.span(since, until), document)
     show_json([found]) if output == "json" else show(comparison_parts(found, every=every))
+
+
+def _is_after(change_id: str, other_id: str) -> bool:
+    from tephra_events.streams import sortable_id  # it imports redis, which an archive does not need
+
+    return sortable_id(change_id) > sortable_id(other_id)

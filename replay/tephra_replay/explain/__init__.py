@@ -1,15 +1,15 @@
 """Where a pod or job stood after some session, and why. The detail comes from running sessions again."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.model import Job
+from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.engine import ENGINE_VERSION, Engine
 from tephra_events.checkpoint import Position
-from tephra_events.decisions import PodDecision
+from tephra_events.decisions import PodDecision, SessionClosed
 from tephra_events.reasons import Reason
 from tephra_replay.explain import waiting
 from tephra_replay.explain.eviction import Eviction, eviction
@@ -18,6 +18,7 @@ from tephra_replay.explain.record import Record, Refusal
 from tephra_replay.explain.remedies import Remedy, remedies
 from tephra_replay.explain.trace import Trace
 from tephra_replay.explain.waiting import Situation, Why
+from tephra_replay.forks import Fork
 from tephra_replay.subjects import AboutJob, Subject
 from tephra_replay.tape import Tape, close_as_recorded
 from tephra_replay.views import JobView, PodView, job_view, pod_view
@@ -50,29 +51,35 @@ class Explanation(Struct, kw_only=True):
     history_omitted: int = 0
 
 
+class _Past(NamedTuple):
+    """The part of an explanation that comes from earlier sessions."""
+
+    decisions: list[AboutJob]
+    refusals: list[Refusal]
+    eviction: Eviction | None
+    placement: Placement | None
+    notes: list[str]
+
+
 def explain(tape: Tape, subject: Subject, number: int, *, suggest: bool = True) -> tuple[Explanation, Position]:
     engine, recorded = tape.engine_before(number)
-    cluster, closed = engine.cluster, recorded.closed
-    found = Explanation(kind=subject.kind, name=subject.key, session=number, time_us=closed.time_us)
+    cluster = engine.cluster
+    found = Explanation(kind=subject.kind, name=subject.key, session=number, time_us=recorded.closed.time_us)
     task, job = cluster.tasks.get(subject.key) if subject.kind == "pod" else None, _job_of(cluster, subject)
-    if job and waiting.is_waiting(task) and (job.pending or job.reserved or job.phase != "Running"):
-        trace = Trace(engine, closed, job)
-        if waiting.is_waiting(task) and (why := waiting.why_waiting(trace, job, task)):
-            found.waiting, found.attempts = why, waiting.attempts(trace, job)
-            found.situation = waiting.situation(trace, job, task, why)
-        trace.rewind(0)
-        if closed.engine != ENGINE_VERSION:
-            tape.notes.append(f"engine version {closed.engine} made session {number}; the figures are this engine's")
-    close_as_recorded(engine, recorded)
-    found.pod, found.job = pod_view(task) if task else None, job_view(job) if job else None
-    record = Record(tape, subject, number, job, task)
-    if not (task or job or record.decisions):
+    with Fork(lambda: _look_back(tape.silent(), subject, number, job, task)) as looking:
+        if job:
+            _ask_why_it_waits(tape, engine, recorded.closed, found, job, task)
+        close_as_recorded(engine, recorded)
+        found.pod, found.job = pod_view(task) if task else None, job_view(job) if job else None
+        if suggest and job and found.waiting and found.waiting.reason not in _ONLY_TIME_HELPS:
+            found.remedies = remedies(engine, job, task, lambda count: tape.report(lambda: f"trying change {count}"))
+        tape.report(lambda: "searching the earlier sessions")
+        past = looking.result()
+    tape.notes += past.notes
+    if not (task or job or past.decisions):
         raise subject.not_found(cluster, f"up to session {number}")
-    found.history, found.history_omitted = record.decisions[-MOST_HISTORY:], len(record.decisions[:-MOST_HISTORY])
-    found.refusals = list(record.refusals())[-MOST_HISTORY:]
-    if suggest and job and found.waiting and found.waiting.reason not in _ONLY_TIME_HELPS:
-        found.remedies = remedies(engine, job, task, lambda count: tape.report(lambda: f"trying change {count}"))
-    _look_back(tape, record, found)
+    found.history, found.history_omitted = past.decisions[-MOST_HISTORY:], len(past.decisions[:-MOST_HISTORY])
+    found.refusals, found.eviction, found.placement = past.refusals[-MOST_HISTORY:], past.eviction, past.placement
     return found, engine.position
 
 
@@ -83,15 +90,31 @@ def _job_of(cluster: Cluster, subject: Subject) -> Job | None:
     return task.job if task else None
 
 
-def _look_back(tape: Tape, record: Record, found: Explanation) -> None:
+def _ask_why_it_waits(
+    tape: Tape, engine: Engine, closed: SessionClosed, found: Explanation, job: Job, task: Task | None
+) -> None:
+    if not (waiting.is_waiting(task) and (job.pending or job.reserved or job.gap() or job.phase != "Running")):
+        return
+    trace = Trace(engine, closed, job)
+    if waiting.is_waiting(task) and (why := waiting.why_waiting(trace, job, task)):
+        found.waiting, found.attempts = why, waiting.attempts(trace, job)
+        found.situation = waiting.situation(trace, job, task, why)
+    trace.rewind(0)
+    if closed.engine != ENGINE_VERSION:
+        tape.notes.append(f"engine version {closed.engine} made session {closed.session}; the figures are this one's")
+
+
+def _look_back(tape: Tape, subject: Subject, number: int, job: Job | None, task: Task | None) -> _Past:
     """A placement that an eviction has ended is no longer in question."""
+    record = Record(tape, subject, number, job, task)
     evicted, placed = record.last_eviction(), record.last_placement()
-    engine = None
+    why_evicted, why_placed, engine = None, None, None
     if evicted:
-        found.eviction, engine = _again(tape, evicted, eviction)
-        found.eviction = found.eviction or Eviction(evicted)
+        why_evicted, engine = _again(tape, evicted, eviction)
+        why_evicted = why_evicted or Eviction(evicted)
     if placed and not (evicted and placed.session <= evicted.session):
-        found.placement, _ = _again(tape, placed, placement, engine)
+        why_placed, _ = _again(tape, placed, placement, engine)
+    return _Past(record.decisions, list(record.refusals()), why_evicted, why_placed, tape.notes)
 
 
 def _again(

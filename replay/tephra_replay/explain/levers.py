@@ -42,6 +42,11 @@ class Lever(NamedTuple):
     pull: Callable[[int], Step]
     most: int = 1
     guess: int = 1
+    unit: Mapping[str, int] = {}
+    """The room that each step adds, where that is known."""
+
+    def size_for(self, load: Mapping[str, int]) -> int:
+        return max((math.ceil(load.get(name, 0) / amount) for name, amount in self.unit.items() if amount), default=0)
 
 
 def levers(session: Session, job: Job, tasks: Sequence[Task]) -> list[Lever]:
@@ -144,7 +149,7 @@ def _more_nodes(session: Session, job: Job, tasks: Sequence[Task]) -> Iterator[L
         room = sum(fit.most_placeable(False, alone=True) for fit in session.placer.group(tasks[:1]))
         guess = math.ceil((len(tasks) - room) / max(_holds(alike[0], size), 1))
         models = _unlike_first(alike) if spreads else alike[:1]
-        yield Lever(NODES, _copies(session, models), max(most, 1), max(1, min(guess, most)))
+        yield Lever(NODES, _copies(session, models), max(most, 1), max(1, min(guess, most)), alike[0].allocatable)
 
 
 def _unlike_first(nodes: list[Node]) -> list[Node]:

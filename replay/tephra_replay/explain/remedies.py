@@ -9,19 +9,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, Task
+from tephra_daemon.cache.resources import Resources
 from tephra_daemon.engine import Engine
 from tephra_events.changes import Put
 from tephra_events.codec import encode
 from tephra_events.decisions import Bind, Decision, Evict, Reserve
 from tephra_events.objects import AnyObject
 from tephra_events.reasons import Reason
-from tephra_replay.explain.apart import in_a_copy
 from tephra_replay.explain.levers import QUOTA, Lever, Step, levers
+from tephra_replay.forks import Fork
 from tephra_replay.manifests import to_manifest
 
 _MOST_SESSIONS = 3
 """New room may be lent to another job first, and reclaimed only in the session after."""
 _SOURCE = "explain"
+_PRECISION = 20
 _MOST_PAIRS_TRIED = 16
 _MOST_PAIRS_SHOWN = 2
 
@@ -44,6 +46,8 @@ class _Proof(NamedTuple):
     result: Result
     pods: int
     evictions: int
+    load: dict[str, int] = {}
+    """What was placed until the job was, its own pods included."""
 
 
 class _Trials:
@@ -59,7 +63,7 @@ class _Trials:
         if key not in self._known:
             self._show(len(self._known) + 1)
             trial = partial(self._with, _merged(self._engine, steps))
-            self._known[key] = in_a_copy(trial) if all(step.objects for step in steps) else None
+            self._known[key] = Fork(trial).result() if all(step.objects for step in steps) else None
         return self._known[key]
 
     def _with(self, objects: Sequence[AnyObject]) -> _Proof | None:
@@ -81,10 +85,13 @@ class _Trials:
         if not placed or job.gap(RESERVED) or (self._task and self._task.key not in placed):
             return None
         evictions = sum(isinstance(d, Evict) and d.for_job == job.key for d in decisions)
-        bound = sum(isinstance(d, Bind) for d in placed.values())
-        return (
-            _Proof("bound", bound, evictions) if bound and not job.gap() else _Proof("reserved", len(placed), evictions)
-        )
+        bound, load = sum(isinstance(d, Bind) for d in placed.values()), Resources()
+        last = max(decision.id for decision in placed.values())
+        for key in {d.pod for d in decisions if isinstance(d, Bind | Reserve) and d.id <= last}:
+            load.add(self._engine.cluster.tasks[key].shape.request)
+        if bound and not job.gap():
+            return _Proof("bound", bound, evictions, dict(load))
+        return _Proof("reserved", len(placed), evictions, dict(load))
 
 
 def remedies(engine: Engine, job: Job, task: Task | None, show: Callable[[int], None]) -> list[Remedy]:
@@ -93,7 +100,7 @@ def remedies(engine: Engine, job: Job, task: Task | None, show: Callable[[int], 
     tasks = sorted(job.pending, key=lambda other: (other is not task or job.gap() > 0, session.policy.task_key(other)))
     choices = levers(session, job, tasks)
     if engine.position.progressed and (proof := trials.run()):
-        return [Remedy([], "nothing", *proof, [])]
+        return [Remedy([], "nothing", *proof[:3], [])]
     found = [_remedy(engine, trials, (lever, size)) for lever in choices if (size := _least(lever, trials.run))]
     return found or list(islice(_in_pairs(engine, trials, choices), _MOST_PAIRS_SHOWN))
 
@@ -114,22 +121,20 @@ def _least_of_both(trials: _Trials, first: Lever, second: Lever) -> tuple[int, i
 
 
 def _least(lever: Lever, run: Callable[[Step], _Proof | None]) -> int | None:
-    """A size that is enough, where one less is not."""
-
-    def enough(size: int) -> bool:
-        return run(lever.pull(size)) is not None
-
+    """A size that is enough, where one less is not; or for a large size, where a twentieth less is not."""
     low, high = 0, min(lever.guess, lever.most)
-    if enough(high):
-        low, high = (0, high - 1) if high > 1 and enough(high - 1) else (high - 1, high)
-    elif enough(lever.most):
-        while not enough(high):
-            low, high = high, min(2 * high, lever.most)
+    if run(lever.pull(high)):
+        size = high - 1
+    elif utmost := run(lever.pull(lever.most)):
+        low, high, size = high, lever.most, max(high + 1, lever.size_for(utmost.load))
     else:
         return None
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if enough(middle) else (middle, high)
+    stride = max(1, size // _PRECISION)
+    while high - low > max(1, high // _PRECISION):
+        # Steps that double lead away from the first size tried, until the answer is bracketed and they are halved.
+        size = size if low < size < high else (low + high) // 2
+        low, high, size = (low, size, size - stride) if run(lever.pull(size)) else (size, high, size + stride)
+        stride *= 2
     return high
 
 
@@ -138,7 +143,7 @@ def _remedy(engine: Engine, trials: _Trials, *pulls: tuple[Lever, int]) -> Remed
     proof = trials.run(*steps)
     assert proof
     manifests = [to_manifest(found) for found in _merged(engine, steps)]
-    return Remedy([lever.kind for lever, _ in pulls], ", and ".join(step.text for step in steps), *proof, manifests)
+    return Remedy([lever.kind for lever, _ in pulls], ", and ".join(step.text for step in steps), *proof[:3], manifests)
 
 
 def _merged(engine: Engine, steps: Sequence[Step]) -> list[AnyObject]:

@@ -1,0 +1,87 @@
+"""Work done in a forked process: on a copy of the whole state that costs next to nothing, and on another core."""
+
+import gc
+import os
+import pickle
+import signal
+import traceback
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from typing import Generic, NoReturn, Self, TypeVar
+
+from tephra_events.errors import TephraError
+
+_Result = TypeVar("_Result")
+
+
+class Fork(Generic[_Result]):
+    """Starts at once. Whatever the work changes is lost, but for its result or its TephraError."""
+
+    def __init__(self, work: Callable[[], _Result]) -> None:
+        reading, writing = os.pipe()
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # numpy's idle threads hold no lock
+            self._child = os.fork()
+        if not self._child:
+            os.close(reading)
+            _answer(work, writing)
+        os.close(writing)
+        self._pipe = os.fdopen(reading, "rb")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def result(self) -> _Result:
+        with self:
+            answer = self._pipe.read()
+        if not answer:
+            raise TephraError("a worker process ended without a result; it may have run out of memory")
+        outcome: _Result | TephraError = pickle.loads(answer)
+        if isinstance(outcome, TephraError):
+            raise outcome
+        return outcome
+
+    def stop(self) -> None:
+        if not self._pipe.closed:
+            self._pipe.close()
+            os.kill(self._child, signal.SIGKILL)
+            os.waitpid(self._child, 0)
+
+
+def in_order(works: Iterable[Callable[[], _Result]], at_once: int) -> Generator[_Result]:
+    """Close the iterator to stop the work that is under way."""
+    running: deque[Fork[_Result]] = deque()
+    try:
+        for work in works:
+            running.append(Fork(work))
+            if len(running) >= at_once:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        for fork in running:
+            fork.stop()
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _answer(work: Callable[[], object], descriptor: int) -> NoReturn:
+    try:
+        gc.freeze()  # a collection would touch, and so copy, every page
+        try:
+            outcome = work()
+        except TephraError as error:
+            outcome = error
+        with os.fdopen(descriptor, "wb") as pipe:
+            pipe.write(pickle.dumps(outcome))
+    except BrokenPipeError:
+        pass  # nobody waits for it any more
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)

@@ -1,0 +1,168 @@
+"""Objects of every kind in which every field is set. Each name in them starts with "secret"."""
+
+from msgspec import Struct, inspect
+
+from tephra_events import constraints as c
+from tephra_events import objects as o
+
+FPGA = "secret.example/fpga"
+SELECTOR = (c.Requirement(key="secret-key", operator="NotIn", values=("secret-value",)),)
+EQUAL = (c.Requirement(key="secret-key", values=("secret-value",)),)
+LABELS = {"secret-key": "secret-value"}
+NODES = (c.NodeTerm(labels=SELECTOR, names=(c.Requirement(key="metadata.name", values=("secret-node",)),)),)
+AMOUNTS = {"cpu": 1500, "memory": 3 * 2**30 + 1, FPGA: 2}
+
+
+def named(name, *, namespaced=True):
+    where = {"namespace": "secret-space"} if namespaced else {}
+    return {"name": f"secret-{name}", "uid": f"secret-uid-{name}", "created_us": 1_700_000_000_123_456, **where}
+
+
+def pod_term(weight=0):
+    return c.PodTerm(
+        topology_key="secret-rack",
+        selector=SELECTOR,
+        namespaces=("secret-space",),
+        namespace_selector=(),
+        weight=weight,
+    )
+
+
+RULES = c.Constraints(
+    node_selector=EQUAL,
+    node_affinity=NODES,
+    preferred_nodes=(c.NodeTerm(labels=SELECTOR, weight=5),),
+    tolerations=(c.Toleration(key="secret-taint", operator="Exists", value="secret-value", effect="NoExecute"),),
+    host_ports=(c.HostPort(port=80, protocol="UDP", address="secret-address"),),
+    affinity=(pod_term(),),
+    anti_affinity=(pod_term(),),
+    preferred_pods=(pod_term(3), pod_term(-4)),
+    spread=(
+        c.Spread(
+            topology_key="secret-rack",
+            max_skew=2,
+            required=False,
+            selector=SELECTOR,
+            min_domains=2,
+            honor_affinity=False,
+            honor_taints=True,
+        ),
+    ),
+)
+STORAGE = {"storage_class": "secret-class", "bytes": 2**30, "access_modes": ("ReadWriteMany",), "block": True}
+
+SAMPLES = [
+    o.Node(
+        **named("node", namespaced=False),
+        allocatable=AMOUNTS | {"pods": 9},
+        labels=LABELS | {"kubernetes.io/hostname": "secret-node"},
+        taints=(c.Taint(key="secret-taint", value="secret-value", effect="NoExecute"),),
+        cordoned=True,
+        ready=False,
+        images={"secret.example/image:1": 5},
+    ),
+    o.Pod(
+        **named("pod"),
+        requests=AMOUNTS,
+        scoring_requests={"cpu": 1600},
+        labels=LABELS,
+        scheduler="secret-scheduler",
+        group="secret-group",
+        queue="secret-queue",
+        role="secret-role",
+        owner="ReplicaSet/secret-owner",
+        priority=0,
+        priority_class="secret-rank",
+        preemptable=False,
+        preempts=False,
+        constraints=RULES,
+        images=("secret.example/image:1", "secret-sidecar"),
+        gates=("secret-gate",),
+        claims=("secret-claim",),
+        unsupported=("spec.resourceClaims",),
+        node="secret-node",
+        nominated_node="secret-node",
+        phase="Running",
+        terminating=True,
+        preempted=True,
+    ),
+    o.PodGroup(
+        **named("group"),
+        min_member=2,
+        min_role_member={"secret-role": 1},
+        min_resources=AMOUNTS,
+        queue="secret-queue",
+        priority_class="secret-rank",
+        unsupported=("spec.networkTopology",),
+        phase="Inqueue",
+    ),
+    o.Queue(
+        **named("queue", namespaced=False),
+        weight=2,
+        priority=3,
+        capability=AMOUNTS,
+        guarantee={"cpu": 0},
+        deserved=AMOUNTS,
+        reclaimable=False,
+        parent="secret-parent",
+        state="Closed",
+    ),
+    o.PriorityClass(**named("rank", namespaced=False), value=-7, global_default=True, preempts=False),
+    o.Namespace(**named("space", namespaced=False), labels=LABELS),
+    *(kind(**named("owner"), selector=EQUAL) for kind in (o.Service, o.ReplicationController)),
+    *(kind(**named("owner"), selector=SELECTOR) for kind in (o.ReplicaSet, o.StatefulSet)),
+    o.PersistentVolumeClaim(
+        **named("claim"),
+        **STORAGE,
+        selector=SELECTOR,
+        volume="secret-volume",
+        selected_node="secret-node",
+        phase="Lost",
+        terminating=True,
+    ),
+    o.PersistentVolume(
+        **named("volume", namespaced=False),
+        **STORAGE,
+        labels=LABELS,
+        node_affinity=NODES,
+        driver="secret-driver",
+        claim="secret-space/secret-claim",
+        claim_uid="secret-uid-claim",
+        available=False,
+    ),
+    o.StorageClass(
+        **named("class", namespaced=False),
+        provisioner="secret-driver",
+        waits_for_consumer=True,
+        allowed_nodes=(c.NodeTerm(labels=EQUAL),),
+    ),
+    o.CSINode(**named("node", namespaced=False), limits={"secret-driver": 3}),
+]
+
+
+def struct_types(annotation):
+    """Every struct that a value of this type may hold, at any depth."""
+    found, waiting = {}, [inspect.type_info(annotation)]
+    while waiting:
+        info = waiting.pop()
+        if isinstance(info, inspect.StructType):
+            if info.cls not in found:
+                found[info.cls] = info
+                waiting += [field.type for field in info.fields]
+        else:
+            waiting += [*getattr(info, "types", ()), *getattr(info, "item_types", ())]
+            waiting += [getattr(info, name) for name in ("item_type", "key_type", "value_type") if hasattr(info, name)]
+    return found
+
+
+def set_fields(value):
+    """`Type.field` for every field that is not at its default, at any depth."""
+    if isinstance(value, Struct):
+        for field in inspect.type_info(type(value)).fields:
+            part = getattr(value, field.name)
+            if part != (field.default_factory() if callable(field.default_factory) else field.default):
+                yield f"{type(value).__name__}.{field.name}"
+            yield from set_fields(part)
+    elif isinstance(value, tuple | list):
+        for item in value:
+            yield from set_fields(item)
