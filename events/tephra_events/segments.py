@@ -14,7 +14,7 @@ from tephra_events.history import RecordedSession
 if TYPE_CHECKING:
     from tephra_events.streams import Log
 
-_NAME = re.compile(r"([0-9]{12,})-([0-9]{12,})-([0-9]+)-([0-9a-f]{12})-([0-9a-f]{12})\.tephra")
+_NAME = re.compile(r"([0-9]{12,})-([0-9]{12,})-([0-9]+)-([0-9]+)-([0-9a-f]{12})-([0-9a-f]{12})\.tephra")
 
 
 class Boundary(NamedTuple):
@@ -35,12 +35,13 @@ class Segment(NamedTuple):
     start: Boundary
     end: Boundary
     start_us: int
+    end_us: int
 
     @classmethod
     def between(cls, folder: Path, start: Position, end: Position) -> "Segment":
         first, last = Boundary.at(start), Boundary.at(end)
-        name = f"{first.session + 1:012}-{last.session:012}-{start.time_us}-{first.mark}-{last.mark}.tephra"
-        return cls(folder / name, first, last, start.time_us)
+        name = f"{first.session + 1:012}-{last.session:012}-{start.time_us}-{end.time_us}-{first.mark}-{last.mark}"
+        return cls(folder / f"{name}.tephra", first, last, start.time_us, end.time_us)
 
     @property
     def position(self) -> Position:
@@ -56,8 +57,11 @@ def segments_in(folder: Path) -> list[Segment]:
         return []
     except OSError as error:
         raise InputError(f"{folder}: cannot read the archive segments: {error.strerror}") from None
-    segments = [Segment(path, Boundary(int(n[1]) - 1, n[4]), Boundary(int(n[2]), n[5]), int(n[3])) for path, n in named]
-    return sorted(segments, key=lambda segment: (segment.start_us, segment.end))
+    segments = [
+        Segment(path, Boundary(int(n[1]) - 1, n[5]), Boundary(int(n[2]), n[6]), int(n[3]), int(n[4]))
+        for path, n in named
+    ]
+    return sorted(segments, key=lambda segment: (segment.end_us, segment.end))
 
 
 def leading_to(end: Boundary, segments: Sequence[Segment]) -> list[Segment]:

@@ -89,3 +89,11 @@ def test_the_core_calls_nothing_that_reads_the_outside_world():
         for call in (node.func for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Call)):
             name = call.id if isinstance(call, ast.Name) else getattr(call, "attr", "").replace("open", "")
             assert name not in banned, f"{path}:{call.lineno} calls {name}"
+
+
+@pytest.mark.parametrize("hindrance", [{"unsupported": ("x",)}, {"gates": ("x",)}, {"claims": ("x",)}], ids=repr)
+def test_a_hindered_pod_in_an_engines_first_session_stops_no_other(hindrance):
+    world = World(
+        build.helm(), build.node("n", cpu=4), build.job("odd", 2, cpu=1, **hindrance), build.job("j", 1, cpu=1)
+    )
+    assert list(binds(world.schedule())) == ["j-w-0"]

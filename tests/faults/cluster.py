@@ -50,7 +50,7 @@ class Cluster:
             self._clock.sleep(self._draw.uniform(0.1, 0.6))
 
     def _live(self):
-        if self.submitting and len(self.pods) < 12 and self._draw.random() < 0.35:
+        if self.submitting and len(self.pods) < 12 and self._draw.random() < 0.5:
             size, name = self._draw.randint(1, 3), f"j{next(self._jobs)}"
             priority = self._draw.choice([None, None, 9])
             self._queue(BatchStarted(source=SOURCE))
@@ -115,7 +115,7 @@ class Cluster:
             used = sum(other.requests["cpu"] for other in self.pods if other.node == decision.node)
             assert used + pod.requests["cpu"] <= CORES * 1000, f"{decision.id}: {decision.node} is overfilled"
             self._put(replace(pod, node=decision.node, phase="Running"))
-            self._ends.setdefault(pod.group, self._clock.now + self._draw.uniform(1, 6))
+            self._ends.setdefault(pod.group, self._clock.now + self._draw.uniform(0.5, 3))
         elif pod.node:
             self._put(replace(pod, terminating=True))
             self._ends[pod.group] = self._clock.now + self._draw.uniform(0, 2)

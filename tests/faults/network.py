@@ -30,21 +30,22 @@ class Network:
         return log
 
     def strikes(self, fault):
-        struck = self.draw.random() < self.rates.get(fault, 0)
-        self.faults[fault] += struck
+        if struck := self.draw.random() < self.rates.get(fault, 0):
+            self.faults[fault] += 1
         return struck
 
-    def step(self, process):
+    def step(self, process, *, takes_time=True):
         """Time passes, and a daemon may crash or freeze just here."""
         if process.name != "cluster":
             process.dead = self.strikes("crash")
             if self.strikes("freeze"):
                 process.frozen_until = self.clock.now + self.draw.uniform(1, 8)
-        self.clock.sleep(self.draw.uniform(0.0001, 0.004))
+        if takes_time or process.dead or process.frozen_until > self.clock.now:
+            self.clock.sleep(self.draw.random() * 0.008)
 
     def fail_over(self):
         self._replicate()
-        kept = self.draw.choice([self._replica, *(data for _, data in self._unreplicated)])
+        kept = self.draw.choice([self._replica, *(data for _, data in self._unreplicated)][: self.draw.choice([1, 99])])
         self.faults["lost tail"] += kept.get(DECISIONS) is not self.store.data.get(DECISIONS)
         self._replace_store(kept, self.store.skew_ms + self.draw.choice([0, 0, -1500, 1500]), promoted=True)
         self.store.syncs_every_write = False
@@ -65,9 +66,11 @@ class Network:
             self._replica = self._unreplicated.pop(0)[1]
 
     def execute(self, process, commands):
-        store, before = self.store, dict(self.store.data)
+        store = self.store
+        if commands[0][0] not in ("EVAL", "XADD", "HSET"):
+            return [store.run(commands[0])]
         store.full = self.clock.now < self.full_until
-        lease = store.run(("GET", LEASE))
+        before, lease = dict(store.data), store.run(("GET", LEASE))
         try:
             return [store.run(words, may_grow=index > 0) for index, words in enumerate(commands)]
         finally:
@@ -95,7 +98,7 @@ class Network:
 
 
 def _check_write(process, lease, before, after):
-    if after is not before:
+    if process and after is not before:
         assert after[-1][1][b"type"] == b"SessionClosed", "a session is half written"
         assert lease, f"{process.name} wrote decisions while no one held the lease"
         assert lease[:16].decode() in process.tokens, f"{process.name} wrote decisions without the lease"
@@ -126,7 +129,7 @@ class Connection:
         self._fail_if(network.strikes("lost request"))
         replies = self._answer(commands)
         self._fail_if(network.store is not store)
-        network.step(process)
+        network.step(process, takes_time=False)
         self._fail_if(network.strikes("lost reply"))
         return replies
 

@@ -28,7 +28,7 @@ from tests.faults.cluster import Cluster
 from tests.faults.network import Network
 from tests.support import build
 
-STORMY_S, MOST_CALM_S = 25, 180
+STORMY_S, MOST_CALM_S = 15, 180
 CONFIG = parse_config(build.helm("enqueue, allocate, preempt")).document
 STEP_FAULTS = ("crash", "freeze", "lost request", "lost reply", "duplicate")
 EVENTS = ("failover", "restart", "replica stall", "full Redis", "full disk", "SIGTERM")
@@ -39,8 +39,8 @@ class Simulation:
         self.draw = draw = random.Random(seed)
         self.clock = Clock(draw)
         self.network = Network(self.clock)
-        self.network.rates = {fault: draw.choice([0, 0.001, 0.004]) for fault in STEP_FAULTS}
-        self.events = draw.sample(EVENTS, draw.randint(1, len(EVENTS)))
+        self.network.rates = {fault: draw.choice([0, 0.002, 0.006]) for fault in STEP_FAULTS}
+        self.events = draw.sample(EVENTS, draw.randint(1, len(EVENTS))) + ["failover"] * draw.choice([0, 3])
         age_us, most_bytes = draw.choice([(8 * SECOND_US, 2**30), (60 * MINUTE_US, 20_000)])
         retention = Retention(age_us, most_bytes, folder, 60 * MINUTE_US, 2**30, checkpoint_entries=60)
         self.options = Options(retention, 60 * MINUTE_US, wait_replicas=draw.choice([0, 0, 1]))
@@ -51,7 +51,7 @@ class Simulation:
     def run(self):
         while self.clock.now < STORMY_S:
             self._supervise()
-            if self.draw.random() < 0.2:
+            if self.draw.random() < 0.35:
                 self._strike(self.draw.choice(self.events))
         self.network.rates, self.cluster.submitting = {}, False
         while self.cluster.pods:

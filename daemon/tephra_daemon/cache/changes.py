@@ -23,7 +23,7 @@ def fold_change(store: Store, sources: Sources, change: changes.Change, number: 
         case changes.Refused():
             fold_refusal(store.cluster, change, time_us)
         case changes.Withdrawn():
-            fold_withdrawal(store.cluster)
+            fold_withdrawal(store.cluster, observing=change.observing)
         case changes.Abandoned():
             sources.holds.pop(change.silent_source, None)
         case changes.SyncRequested():

@@ -3,6 +3,8 @@
 A live session has already moved its tasks, so these folds find little left to do; in recovery they do it all.
 """
 
+from msgspec.structs import replace
+
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.jobs import forget_claims, forget_damage, is_short, refresh_jobs
 from tephra_daemon.cache.model import HOLDING, Job, Task
@@ -81,7 +83,7 @@ def fold_refusal(cluster: Cluster, refused: Refused, time_us: int) -> None:
         cluster.damaged[task.job] = None
 
 
-def fold_withdrawal(cluster: Cluster) -> None:
+def fold_withdrawal(cluster: Cluster, *, observing: bool) -> None:
     """Reservations that rested on these decisions are released by the next session's review."""
     for task in dict.fromkeys(cluster.unsettled.values()):
         forget_bind(cluster, task)
@@ -91,6 +93,9 @@ def fold_withdrawal(cluster: Cluster) -> None:
             cluster.touch(task.job)
     cluster.eviction_times_us = []
     forget_claims(cluster)
+    if not observing:  # a trial's reservations must bind no volumes, so they expire and are decided anew
+        for task in (task for job in cluster.reserving for task in job.reserved):
+            task.reservation = task.reservation and replace(task.reservation, until_us=0)
 
 
 def _count_claims(cluster: Cluster, decision: Bind | Evict | Reserve | Release) -> None:

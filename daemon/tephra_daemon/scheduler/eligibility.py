@@ -54,7 +54,7 @@ def job_hindrance(job: Job, policy: Policy, now_us: int) -> Wait | None:
     need = policy.need(job, job.gap(RESERVED) if policy.binds_whole else 0, RESERVED)
     if need.met_by(usable) or (job.reserved and not policy.hold_gap(job)):
         return None
-    return task_hindrance(min(hindered, key=policy.task_key), now_us)
+    return task_hindrance(min(hindered, key=lambda task: task.key), now_us)  # the plugins may not be open yet
 
 
 def unsupported(job: Job, policy: Policy, now_us: int) -> Wait | None:

@@ -38,10 +38,8 @@ def prune(folder: Path, needed: set[Path], now_us: int, *, age_us: int, most_byt
     segments = segments_in(folder)
     sizes = [_size(segment.path) for segment in segments]
     total = sum(sizes)
-    # A segment ends no later than the next one starts.
-    ends_us = [segment.start_us for segment in segments[1:]]
-    for segment, size, end_us in zip(segments, sizes, ends_us, strict=False):
-        if segment.path not in needed and (total > most_bytes or end_us + age_us < now_us):
+    for segment, size in zip(segments, sizes, strict=True):
+        if segment.path not in needed and (total > most_bytes or segment.end_us + age_us < now_us):
             with suppress(FileNotFoundError):  # another daemon may share the folder
                 segment.path.unlink()
             total -= size

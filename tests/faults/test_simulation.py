@@ -1,0 +1,82 @@
+"""The simulation passes, can fail, and stands on a store that answers as Redis does."""
+
+import random
+
+import pytest
+
+from tephra_daemon.engine import Engine
+from tephra_daemon.service import daemon, retention, writer
+from tephra_daemon.service.lease import FencedError, Lease
+from tephra_daemon.service.recovery import latest_engine
+from tephra_events import Log, Put
+from tests.faults.clock import Clock, Process
+from tests.faults.network import Network
+from tests.faults.simulation import simulate
+from tests.support import build
+from tests.support.command import RedisServer
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_under_faults_no_pod_is_bound_twice_no_node_is_overfilled_and_the_log_verifies(seed):
+    assert simulate(seed)["sessions"] > 0
+
+
+def test_a_seed_always_gives_the_same_run():
+    assert simulate(7) == simulate(7)
+
+
+SABOTAGE = {
+    "commits need no lease": (writer, "_COMMIT", writer._COMMIT.replace("if not leads", "if false")),
+    "no sync is asked for": (daemon.Daemon, "_sync_request", lambda *_: None),
+    "a staged session is dropped": (daemon.Daemon, "_commit_staged", lambda *_: None),
+    "nothing is archived": (retention, "archive", lambda *_: None),
+    "a commit leaves out its end": (writer, "_COMMIT", writer._COMMIT.replace("4, #ARGV, 4", "4, #ARGV - 4, 4")),
+}
+
+
+@pytest.mark.parametrize("fault", SABOTAGE)
+def test_a_fault_in_the_service_is_noticed_and_its_seed_is_printed(monkeypatch, fault):
+    monkeypatch.setattr(*SABOTAGE[fault])
+    with pytest.raises(AssertionError) as caught:
+        list(map(simulate, range(200)))
+    assert "python -m tests.faults.simulation" in caught.value.__notes__[-1]
+
+
+def lead_for_a_while(log, lease):
+    """What can be seen of the log after each step. Times and hashes differ between stores."""
+    engine, leader, seen = Engine(), writer.Writer(log, lease), [lease.acquire(), Lease(log).acquire()]
+
+    def note(step):
+        try:
+            step()
+        except FencedError as error:
+            seen.append(str(error))
+        kept = [[entry.type for entry in log.entries(stream)] for stream in ("changes", "decisions")]
+        seen.append((kept, [start.session for start in log.starts()], log.first_session(), bool(leader.staged())))
+
+    for name in "abc":
+        log.publish(Put(source="test", object=found) for found in (build.node(name, cpu=1), *build.job(name, 1, cpu=1)))
+        for entry in log.entries("changes", engine.last_change):
+            engine.fold(entry)
+        outcome = engine.run_session(1, "log", 1)
+        for write in (leader.stage, leader.commit, leader.commit):
+            note(lambda write=write, outcome=outcome: write(outcome.entries, outcome.closed))
+        note(lambda: retention.store_checkpoint(leader, engine.checkpoint()))
+    log.pin("reader", 1)
+    for start in log.starts()[1:]:
+        note(lambda start=start: leader.trim(start))
+    lease.release()
+    note(lambda: leader.trim(log.starts()[-1]))
+    return [*seen, latest_engine(log).position.session]
+
+
+def test_the_simulated_store_answers_as_redis_does(tmp_path):
+    server, clock = RedisServer(tmp_path), Clock(random.Random(0))
+    server.start()
+    try:
+        real = lead_for_a_while(log := Log(server.url), Lease(log))
+    finally:
+        server.kill()
+    simulated = Network(clock).log()
+    assert lead_for_a_while(simulated, Lease(simulated, runtime=Process(clock, "leader"))) == real
+    assert "a reader has pinned these sessions" in real
