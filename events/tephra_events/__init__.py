@@ -31,6 +31,12 @@ if TYPE_CHECKING:
         Taint,
         Toleration,
     )
+    from tephra_events.consuming.aio import AsyncDelivery, AsyncGroup, AsyncReader
+    from tephra_events.consuming.group import Delivery, Group
+    from tephra_events.consuming.membership import DeadLetter
+    from tephra_events.consuming.reader import Reader
+    from tephra_events.consuming.sources import open_source
+    from tephra_events.consuming.trail import Session
     from tephra_events.decisions import (
         Bind,
         Decision,
@@ -52,7 +58,9 @@ if TYPE_CHECKING:
         LogError,
         MalformedEntryError,
         NewerFormatError,
+        NewLogError,
         TephraError,
+        TrimmedError,
         UnreachableError,
     )
     from tephra_events.history import RecordedSession
@@ -69,6 +77,7 @@ if TYPE_CHECKING:
         Service,
         StatefulSet,
     )
+    from tephra_events.producer import Producer
     from tephra_events.quantity import parse_quantity
     from tephra_events.reasons import Details, Reason
     from tephra_events.streams import Log
@@ -77,6 +86,9 @@ __all__ = [
     "FORMAT_VERSION",
     "Abandoned",
     "Archive",
+    "AsyncDelivery",
+    "AsyncGroup",
+    "AsyncReader",
     "BatchCompleted",
     "BatchStarted",
     "Bind",
@@ -86,14 +98,17 @@ __all__ = [
     "Configure",
     "Constraints",
     "DamagedArchiveError",
+    "DeadLetter",
     "Decision",
     "Delete",
+    "Delivery",
     "Details",
     "Discard",
     "Entry",
     "Evict",
     "GapError",
     "Grounds",
+    "Group",
     "HostPort",
     "InputError",
     "JobStatus",
@@ -102,6 +117,7 @@ __all__ = [
     "MalformedEntryError",
     "Manifests",
     "Namespace",
+    "NewLogError",
     "NewerFormatError",
     "Node",
     "NodeTerm",
@@ -109,8 +125,10 @@ __all__ = [
     "PodGroup",
     "PodTerm",
     "PriorityClass",
+    "Producer",
     "Put",
     "Queue",
+    "Reader",
     "Reason",
     "RecordedSession",
     "Refused",
@@ -120,6 +138,7 @@ __all__ = [
     "Requirement",
     "Reserve",
     "Service",
+    "Session",
     "SessionClosed",
     "Skipped",
     "Spread",
@@ -130,12 +149,14 @@ __all__ = [
     "Taint",
     "TephraError",
     "Toleration",
+    "TrimmedError",
     "UnreachableError",
     "WatchLost",
     "WatchRestored",
     "decode_change",
     "decode_decision",
     "encode",
+    "open_source",
     "parse_quantity",
     "read_manifests",
     "to_json",
@@ -143,27 +164,33 @@ __all__ = [
     "write_archive",
 ]
 
-# Searched in this order, so that Redis is imported only by those who use it.
-_MODULES = (
-    "errors",
-    "constraints",
-    "objects",
-    "changes",
-    "reasons",
-    "decisions",
-    "checkpoint",
-    "codec",
-    "history",
-    "quantity",
-    "archive",
-    "manifests",
-    "streams",
-)
+# Searched in this order for any name that is not listed below.
+_LIGHT = ("errors", "constraints", "objects", "changes", "reasons", "decisions", "checkpoint", "codec", "history")
+# Redis, YAML and asyncio are imported only by those who use them.
+_HEAVY = {
+    "archive": ("Archive", "write_archive"),
+    "consuming.aio": ("AsyncDelivery", "AsyncGroup", "AsyncReader"),
+    "consuming.group": ("Delivery", "Group"),
+    "consuming.membership": ("DeadLetter",),
+    "consuming.reader": ("Reader",),
+    "consuming.sources": ("open_source",),
+    "consuming.trail": ("Session",),
+    "manifests": ("Manifests", "read_manifests", "to_object"),
+    "producer": ("Producer",),
+    "quantity": ("parse_quantity",),
+    "streams": ("Log",),
+}
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for an object
+
+    def __getattr__(name: str) -> object:
+        if name in __all__:
+            for module in [module for module, names in _HEAVY.items() if name in names] or _LIGHT:
+                if (found := getattr(import_module(f"{__name__}.{module}"), name, None)) is not None:
+                    globals()[name] = found
+                    return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def __getattr__(name: str) -> object:
-    if name in __all__:
-        for module in _MODULES:
-            if (found := getattr(import_module(f"{__name__}.{module}"), name, None)) is not None:
-                return found
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return list(__all__)

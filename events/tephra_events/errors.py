@@ -29,6 +29,25 @@ class GapError(LogError):
     """Entries that the log refers to are missing."""
 
 
+class TrimmedError(GapError):
+    """Decisions were trimmed before this consumer got to them. `resume_at` is the oldest whole session that is left."""
+
+    def __init__(self, message: str, resume_at: int = 1) -> None:
+        super().__init__(message)
+        self.resume_at = resume_at
+
+
+class NewLogError(GapError):
+    """Redis lost entries, and the log goes on differently from the session `resume_at`.
+
+    `lost` says that decisions which this consumer has read are among them.
+    """
+
+    def __init__(self, message: str, resume_at: int = 1, lost: bool = False) -> None:
+        super().__init__(message)
+        self.resume_at, self.lost = resume_at, lost
+
+
 class DamagedArchiveError(LogError):
     """An archive is cut short, or its bytes have changed."""
 

@@ -1,70 +1,110 @@
 """tephra tail"""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from tephra_daemon.cli.options import open_log, option, output_option, redis_options
+from tephra_daemon.cli.options import PATH, open_log, option, output_option, redis_options
 
 if TYPE_CHECKING:
-    from tephra_events.codec import Entry
-    from tephra_events.streams import Log
-
-_WAIT_MS = 1000
+    from tephra_events.consuming.reader import Reader
+    from tephra_events.decisions import Decision
 
 
-@click.command(epilog="Example: tephra tail --from start --no-follow -o json")
+def _filter_option(name: str, help_text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    settings = {"metavar": name.upper(), "envvar": f"TEPHRA_TAIL_{name.upper()}", "multiple": True}
+    return option(f"--{name}", f"{name}s", callback=_split, help=f"{help_text} Repeat it, or use commas.", **settings)
+
+
+def _split(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [name.strip() for value in values for name in value.split(",")]
+
+
+@click.command(epilog="Example: tephra tail --from start --no-follow --type Evict --queue research -o json")
 @redis_options
+@option("--archive", type=PATH, envvar="TEPHRA_TAIL_ARCHIVE", help="Read this archive, or folder of them, not Redis.")
 @option(
     "--from",
     "start",
-    metavar="start|now|SESSION",
+    metavar="start|now|SESSION|TIME",
     envvar="TEPHRA_TAIL_FROM",
-    help="Where to begin. Default: now, or start with --no-follow.",
+    help="Where to begin. Default: now, or start with --no-follow or --archive.",
 )
 @option("--no-follow", is_flag=True, help="Stop at the end of the stream.")
+@_filter_option("type", "Only decisions of this type, such as Bind or Evict.")
+@_filter_option("queue", "Only decisions about jobs of this queue.")
+@_filter_option("namespace", "Only decisions about jobs in this namespace.")
 @output_option
-def tail(start: str | None, no_follow: bool, output: str, **where: Any) -> None:
+def tail(
+    archive: Path | None,
+    start: str | None,
+    no_follow: bool,
+    types: list[str],
+    queues: list[str],
+    namespaces: list[str],
+    output: str,
+    **where: Any,
+) -> None:
     """Print decisions as they are made."""
+    from tephra_events.consuming.filters import Filter
+    from tephra_events.consuming.places import origin_of
+    from tephra_events.consuming.reader import Reader
+    from tephra_events.errors import GapError
+
+    start = start or ("start" if no_follow or archive else "now")
+    _check("--from", lambda: origin_of(start))
+    _check("--type", lambda: Filter(types))
+    _note_outages()
+    try:
+        reader = Reader(
+            archive or open_log(**where),
+            start=start,
+            follow=not no_follow,
+            types=types,
+            queues=queues,
+            namespaces=namespaces,
+            cross_logs=True,
+            retry_for_s=0 if no_follow else None,
+        )
+        _print(reader, output)
+    except GapError as error:
+        raise GapError(str(error).replace("resume with start=", "resume with --from ")) from None
+
+
+def _check(name: str, parse: Callable[[], object]) -> None:
+    from tephra_events.errors import InputError
+
+    try:
+        parse()
+    except InputError as error:
+        raise click.BadParameter(str(error), param_hint=name) from None
+
+
+def _print(reader: "Reader[Decision]", output: str) -> None:
     from tephra_daemon.cli.output import HEADER, row_of, stream_line, write_lines
     from tephra_events.codec import to_json
-    from tephra_events.streams import id_before, unbroken
 
-    start = start or ("start" if no_follow else "now")
-    if start not in ("start", "now") and not (start.isascii() and start.isdigit() and 0 < int(start[:20]) < 2**63):
-        raise click.BadParameter(f"{start!r} is not start, now or a session number", param_hint="--from")
-    log = open_log(**where)
-    last = log.last_id("decisions")
-    session = int(last.partition("-")[0]) + 1 if start == "now" else 1 if start == "start" else int(start)
     if output != "json":
         write_lines([stream_line(HEADER)])
-    after = id_before(session)
-    for decision in unbroken(log.entries("decisions", after) if no_follow else _follow(log, after), session):
+    while not _pipe_is_closed() and (decisions := reader.poll()) is not None:
         if output == "json":
-            write_lines([to_json(decision)])
-        elif row := row_of(decision):
-            write_lines([stream_line(row)])
+            write_lines(map(to_json, decisions))
+        else:
+            write_lines(map(stream_line, filter(None, map(row_of, decisions))))
 
 
-def _follow(log: "Log", after: str) -> Iterator["Entry"]:
-    """For ever. After a reconnection the last entry must still be there, or Redis has lost some."""
-    import time
+def _pipe_is_closed() -> bool:
+    """With nothing to write, a command after `| head` would otherwise never learn that it can stop."""
+    import select
 
-    from tephra_daemon.cli.output import note
-    from tephra_events.errors import GapError, UnreachableError
+    watch = select.poll()
+    watch.register(1, 0)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in watch.poll(0))
 
-    last, connected = None, True
-    while True:
-        try:
-            if not connected and last and not log.holds("decisions", last):
-                raise GapError(f"Redis came back without the decision {last.id}; read again with --from start")
-            page = log.read("decisions", last.id if last else after, wait_ms=_WAIT_MS)
-        except UnreachableError as error:
-            if connected:
-                note(f"{error}; trying again")
-            connected = False
-            time.sleep(_WAIT_MS / 1000)
-            continue
-        last, connected = page[-1] if page else last, True
-        yield from page
+
+def _note_outages() -> None:
+    import logging
+
+    logging.basicConfig(format="note: %(message)s")

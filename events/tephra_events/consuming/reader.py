@@ -1,0 +1,166 @@
+"""One consumer's way through the decisions: in order, each once, and never past a gap in silence."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Generic, Self, TypedDict, TypeVar, Unpack, cast, overload
+
+from tephra_events.consuming.filters import Filter, Names, Types
+from tephra_events.consuming.places import Cursor, Origin, Start, origin_of
+from tephra_events.consuming.sources import Source, open_source
+from tephra_events.consuming.stored import StoredFeed
+from tephra_events.consuming.trail import Feed, Session
+from tephra_events.decisions import Decision, NumberedDecision
+from tephra_events.patience import Patience
+
+if TYPE_CHECKING:
+    from tephra_events.streams import Log
+
+Wanted = TypeVar("Wanted", bound=NumberedDecision, covariant=True)
+_RETRY_WITHOUT_FOLLOW_S = 30
+
+
+class CommonOptions(TypedDict, total=False):
+    cluster: str
+    start: Start
+    follow: bool
+    queues: Names
+    namespaces: Names
+    cross_logs: bool
+    retry_for_s: float | None
+
+
+class ReaderOptions(CommonOptions, total=False):
+    after: str | None
+    changes: bool
+
+
+class Reader(Generic[Wanted]):
+    """Iterate over it for decisions, or over `sessions()` for whole sessions.
+
+    source:       a Log, Archive or other History; or a Redis URL (with `cluster`), an archive's path or a folder
+    start:        "start" (the oldest session there is), "now", a session's number, or a time
+    after:        a stored `cursor`, which takes the place of `start`
+    follow:       at the end of a log in Redis, wait for more
+    types, queues, namespaces:  only decisions that match all that are given
+    changes:      give each of `sessions()` the changes that it folded
+    cross_logs:   go on into a new log id, unless decisions that this reader has read were lost
+    retry_for_s:  how long an outage is borne. Default: for ever when following, else 30 seconds
+
+    Raises UnreachableError if Redis is out of reach from the start. Reading raises TrimmedError and NewLogError.
+    """
+
+    @overload
+    def __init__(
+        self, source: Source, *, types: type[Wanted] | Iterable[type[Wanted]], **options: Unpack[ReaderOptions]
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: "Reader[Decision]", source: Source, *, types: Names = (), **options: Unpack[ReaderOptions]
+    ) -> None: ...
+
+    def __init__(self, source: Source, *, types: Types = (), **options: Unpack[ReaderOptions]) -> None:
+        check_options(options, ReaderOptions.__optional_keys__)
+        self._options = options
+        self._filter = Filter(types, options.get("queues", ()), options.get("namespaces", ()))
+        origin = origin_of(options.get("start", "start"), options.get("after"))
+        self._patience = patience_for(options)
+        self._history = open_source(source, options.get("cluster", "default"))
+        self._log = cast("Log", self._history) if hasattr(self._history, "connection") else None
+        self._owns_log = self._history is not source
+        self._begin(origin)
+
+    @property
+    def cursor(self) -> str | None:
+        """Text to store, and to give as `after` to go on behind all that has been handed out or filtered away."""
+        cursor = Cursor.of(self._last) if self._last else self._feed.begins_after
+        return str(cursor) if cursor else None
+
+    def __iter__(self) -> Iterator[Wanted]:
+        while self._buffered() or self._fill():
+            while (decision := self._take()) is not None:
+                yield decision
+
+    def sessions(self) -> Iterator[Session]:
+        """With a filter, each holds the decisions that pass, and one that has nothing to give is left out."""
+        while self._buffered() or self._fill():
+            while session := self._take_session():
+                yield session
+
+    def poll(self) -> list[Wanted] | None:
+        """For a loop with other work: what has come, after a wait of about half a second, or None at the end."""
+        return list(iter(self._take, None)) if self._buffered() or self._fill() else None
+
+    def seek(self, start: Start) -> None:
+        """Go on from another place, such as the `resume_at` of an error."""
+        origin = origin_of(start)
+        self._patience.insist(lambda: self._begin(origin))
+
+    def close(self) -> None:
+        """Ends the iteration. Another thread or a signal handler may call it."""
+        self._patience.closed.set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self._log and self._owns_log:
+            self._log.close()
+
+    def _begin(self, origin: Origin) -> None:
+        changes, cross_logs = self._options.get("changes", False), self._options.get("cross_logs", False)
+        if self._log:
+            from tephra_events.consuming.live import LiveFeed
+
+            follow = self._options.get("follow", True)
+            self._feed: Feed = LiveFeed(self._log, origin, follow=follow, changes=changes, cross_logs=cross_logs)
+        else:
+            self._feed = StoredFeed(self._history, origin, changes=changes, cross_logs=cross_logs)
+        self._sessions: deque[Session] = deque()
+        self._index = 0
+        """How much of the first of them has been handed out."""
+        self._last: Decision | None = None
+
+    def _buffered(self) -> bool:
+        return bool(self._sessions) and not self._patience.closed.is_set()
+
+    def _fill(self) -> bool:
+        """The one step that may block. False at the end."""
+        if self._patience.closed.is_set():
+            return False
+        sessions: list[Session] | None = self._patience.once(self._feed.next_sessions, [])
+        self._sessions.extend(sessions or ())
+        return sessions is not None
+
+    def _take(self) -> Wanted | None:
+        while self._buffered():
+            closed, decisions, _ = self._sessions[0]
+            if self._index < len(decisions):
+                self._last = decisions[self._index]
+                self._index += 1
+            else:
+                self._last, self._index = closed, 0
+                self._sessions.popleft()
+            if not self._filter.narrows or self._filter.passes(self._last):
+                return cast("Wanted", self._last)
+        return None
+
+    def _take_session(self) -> Session | None:
+        while self._buffered():
+            closed, decisions, changes = self._sessions.popleft()
+            wanted = [decision for decision in decisions[self._index :] if self._filter.passes(decision)]
+            self._last, self._index = closed, 0
+            if wanted or changes or self._filter.passes(closed):
+                return Session(closed, wanted, changes)
+        return None
+
+
+def patience_for(options: CommonOptions) -> Patience:
+    return Patience(options.get("retry_for_s", None if options.get("follow", True) else _RETRY_WITHOUT_FOLLOW_S))
+
+
+def check_options(given: Iterable[str], known: frozenset[str]) -> None:
+    """A misspelt filter would otherwise let everything through."""
+    if unknown := sorted(set(given) - known):
+        raise TypeError(f"unknown argument {unknown[0]!r}; the arguments are {', '.join(sorted({*known, 'types'}))}")

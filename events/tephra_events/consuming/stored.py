@@ -1,0 +1,64 @@
+"""Reading sessions from an archive, or any other History that has an end."""
+
+from collections.abc import Iterator
+
+from tephra_events.codec import decode_decision
+from tephra_events.consuming.places import Cursor, Origin
+from tephra_events.consuming.trail import Session, Trail, lost_error, readable_changes, trimmed_error
+from tephra_events.errors import TephraError
+from tephra_events.history import History, RecordedSession
+
+_BATCH_ENTRIES = 2000
+
+
+class StoredFeed:
+    def __init__(self, history: History, origin: Origin, *, changes: bool, cross_logs: bool) -> None:
+        self.begins_after = origin.after
+        self._origin, self._changes, self._cross_logs = origin, changes, cross_logs
+        self._before = history.checkpoint().position
+        self._sessions = iter(()) if origin.now else self._read(history)
+        self._error: TephraError | None = None
+
+    def next_sessions(self) -> list[Session] | None:
+        batch: list[Session] = []
+        size = 0
+        try:
+            while size < _BATCH_ENTRIES and (session := next(self._sessions, None)):
+                batch.append(session)
+                size += 1 + len(session.decisions) + len(session.changes)
+        except TephraError as error:
+            self._error = error
+        if self._error and not batch:
+            raise self._error
+        return batch or None
+
+    def _read(self, history: History) -> Iterator[Session]:
+        self._check_reach()
+        after, trail = self._origin.after, None
+        for number, recorded in enumerate(history.sessions(), self._before.session + 1):
+            entries = recorded.decisions
+            if trail is None:
+                if not self._has_begun(number, recorded):
+                    continue
+                trail = Trail(number, after, self._cross_logs)
+                if after and after.session == number:
+                    found = entries[after.number : after.number + 1]
+                    if [Cursor.of(decode_decision(entry)) for entry in found] != [after]:
+                        raise lost_error(after, resume_at=number)
+                    entries = entries[after.number + 1 :]
+            for session in trail.follow(entries):
+                yield session._replace(changes=readable_changes(recorded.changes)) if self._changes else session
+
+    def _check_reach(self) -> None:
+        origin, before = self._origin, self._before
+        wanted = origin.after.following[0] if origin.after else origin.session
+        if wanted is not None and wanted <= before.session:
+            raise trimmed_error(f"session {wanted}", before.session + 1)
+        if origin.time_us is not None and before.session and origin.time_us <= before.time_us:
+            raise trimmed_error(f"session {before.session}, which is not before that time,", before.session + 1)
+
+    def _has_begun(self, number: int, recorded: RecordedSession) -> bool:
+        origin = self._origin
+        if origin.time_us is not None:
+            return recorded.closed.time_us >= origin.time_us
+        return number >= (origin.after.session if origin.after else origin.session or 0)

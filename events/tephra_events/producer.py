@@ -1,0 +1,173 @@
+"""Telling Tephra about a cluster that is not Kubernetes, and reporting what became of its decisions."""
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Protocol, get_args
+
+from msgspec.structs import replace
+
+from tephra_events.changes import (
+    BatchCompleted,
+    BatchStarted,
+    Change,
+    Delete,
+    Put,
+    Refused,
+    SyncCompleted,
+    SyncStarted,
+    WatchLost,
+    WatchRestored,
+)
+from tephra_events.codec import decode_change, encode
+from tephra_events.consuming.sources import as_log
+from tephra_events.decisions import Bind, Evict
+from tephra_events.errors import InputError, MalformedEntryError
+from tephra_events.objects import AnyObject, Pod, PodPhase
+from tephra_events.patience import Patience
+
+KINDS: tuple[str, ...] = tuple(kind.__name__ for kind in get_args(AnyObject))
+
+
+class Outlet(Protocol):
+    """What a producer needs of a Log."""
+
+    def publish(self, changes: Iterable[Change]) -> list[str]: ...
+    def now_us(self) -> int: ...
+    def sync_request(self) -> str: ...
+
+
+class Producer:
+    """One source of changes. Each call sends all of its changes or none, and threads may share a producer.
+
+    Changes are numbered, so it can send them again through an outage of up to `retry_for_s` (None: for ever), and
+    those of an earlier producer of the same source are dropped from now on. After a failover the scheduler waits for a
+    numbered source to sync, so a script that sends something and leaves should give `numbered=False`. It then never
+    sends twice.
+    """
+
+    def __init__(
+        self,
+        log: Outlet | str,
+        source: str,
+        *,
+        cluster: str = "default",
+        numbered: bool = True,
+        retry_for_s: float | None = 60,
+    ) -> None:
+        self.source = source
+        _check(WatchLost(source=source))
+        self._log = as_log(log, cluster) if isinstance(log, str) else log
+        self._epoch = self._log.now_us() if numbered else None  # a clock rises even if Redis loses everything
+        self._seq = 0
+        self._patience = Patience(retry_for_s if numbered else 0)
+        self._lock = threading.RLock()
+        self._batch: list[Change] | None = None
+        self._synced_for: str | None = None
+
+    def put(self, *objects: AnyObject) -> None:
+        """These objects now exist, and look like this."""
+        self._send(self._puts(objects))
+
+    def delete(self, *objects: AnyObject) -> None:
+        """These objects are gone. Only the kind, the name and the uid are read."""
+        self._send([Delete(source=self.source, kind=o.kind, key=o.key, uid=o.uid) for o in map(_an_object, objects)])
+
+    def sync(self, objects: Iterable[AnyObject], kinds: Iterable[type | str] = KINDS) -> None:
+        """These are all of this source's objects of those kinds. Its others are deleted."""
+        names = tuple(kind.__name__ if isinstance(kind, type) else kind for kind in kinds)
+        if unknown := [name for name in names if name not in KINDS]:
+            raise InputError(f"{unknown[0]!r} is not a kind of object; the kinds are {', '.join(KINDS)}")
+        with self._lock:
+            if self._batch is not None:
+                raise InputError("a sync cannot be part of a batch")
+            request = self._patience.insist(self._log.sync_request)
+            puts = self._puts(objects)
+            self._publish([SyncStarted(source=self.source, kinds=names), *puts, SyncCompleted(source=self.source)])
+            self._synced_for = request
+
+    def needs_sync(self) -> bool:
+        """True before the first sync, and when the scheduler has asked for another. Ask about once a second."""
+        return self._patience.insist(self._log.sync_request) != self._synced_for
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """The calls inside are sent at the end, and no session sees only some of them. An exception sends none."""
+        with self._lock:
+            outer, self._batch = self._batch, []
+            try:
+                yield
+                gathered = self._batch
+            finally:
+                self._batch = outer
+            self._send(gathered)
+
+    def bound(self, bind: Bind, pod: Pod, phase: PodPhase = "Running") -> Pod:
+        """The pod is on its node. Returns the pod as it was reported."""
+        pod = replace(_subject(bind, pod), node=bind.node, phase=phase)
+        self.put(pod)
+        return pod
+
+    def terminating(self, evict: Evict, pod: Pod) -> Pod:
+        """The pod was told to stop, and holds its room until it is `gone`. Returns the pod as it was reported."""
+        pod = replace(_subject(evict, pod), node=evict.node, terminating=True)
+        self.put(pod)
+        return pod
+
+    def gone(self, decision: Bind | Evict) -> None:
+        """The decision's pod no longer exists. A newer pod of the same name is left alone."""
+        self._send([Delete(source=self.source, kind="Pod", key=decision.pod, uid=decision.pod_uid)])
+
+    def refuse(self, decision: Bind | Evict, message: str = "") -> None:
+        """The decision could not be carried out. The scheduler undoes it, and tries again after a backoff."""
+        log_id, session, index = decision.id
+        self._send([Refused(source=self.source, log_id=log_id, session=session, index=index, message=message)])
+
+    def watch_lost(self) -> None:
+        """This source cannot see its cluster, so no session runs until `watch_restored` or `sync`."""
+        self._send([WatchLost(source=self.source)])
+
+    def watch_restored(self) -> None:
+        self._send([WatchRestored(source=self.source)])
+
+    def _puts(self, objects: Iterable[AnyObject]) -> list[Change]:
+        return [Put(source=self.source, object=_an_object(found)) for found in objects]
+
+    def _send(self, changes: Sequence[Change]) -> None:
+        with self._lock:
+            if self._batch is not None:
+                self._batch += changes
+            elif len(changes) > 1:
+                self._publish([BatchStarted(source=self.source), *changes, BatchCompleted(source=self.source)])
+            elif changes:
+                self._publish(changes)
+
+    def _publish(self, changes: Sequence[Change]) -> None:
+        for change in changes:
+            _check(change)
+        if self._epoch is not None:
+            changes = [replace(change, epoch=self._epoch, seq=seq) for seq, change in enumerate(changes, self._seq)]
+            self._seq += len(changes)
+        self._patience.insist(lambda: self._log.publish(changes))
+
+
+def _an_object(given: AnyObject) -> AnyObject:
+    if not isinstance(given, AnyObject):
+        raise InputError(f"a {type(given).__name__} is not an object; give objects such as Node and Pod, one by one")
+    return given
+
+
+def _subject(decision: Bind | Evict, pod: Pod) -> Pod:
+    if pod.key != decision.pod or pod.uid not in ("", decision.pod_uid):
+        about = f"{decision.pod} (uid {decision.pod_uid})"
+        raise InputError(f"the decision is about {about}, and not {pod.key} (uid {pod.uid or 'not given'})")
+    return replace(pod, uid=decision.pod_uid)
+
+
+def _check(change: Change) -> None:
+    """The scheduler would skip a bad change, where its producer would never hear of it."""
+    try:
+        decode_change(encode(change))
+    except (MalformedEntryError, TypeError, ValueError, OverflowError) as error:
+        what = f"{change.object.kind} {change.object.key}" if isinstance(change, Put) else type(change).__name__
+        raise InputError(f"{what[:200]} cannot be sent: {str(error).removeprefix('entry * ')}") from None

@@ -1,0 +1,177 @@
+"""Events and a log in memory, for testing handlers and producers with no daemon and no Redis.
+
+A builder takes any field of its event by name, and fills in the rest. Each decision gets an id of its own.
+"""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from tephra_events.archive import write_archive
+from tephra_events.chain import SessionHash
+from tephra_events.changes import Change
+from tephra_events.checkpoint import START_ID, Checkpoint
+from tephra_events.codec import Entry, decode_change, encode, encode_decision
+from tephra_events.consuming.trail import Session
+from tephra_events.decisions import Bind, Decision, Discard, Evict, Grounds, JobStatus, Release, Reserve, SessionClosed
+from tephra_events.history import RecordedSession
+from tephra_events.objects import Node, Pod
+from tephra_events.quantity import parse_quantity
+from tephra_events.reasons import Reason
+from tephra_events.times import MINUTE_US, SECOND_US
+
+__all__ = ["MemoryLog", "bind", "discard", "evict", "job_status", "node", "pod", "release", "reserve", "session"]
+
+LOG_ID = "test"
+TIME_US = 1_767_225_600 * SECOND_US  # the start of 2026
+
+_indexes = itertools.count()
+
+
+def bind(pod: str = "default/pod", **fields: Any) -> Bind:
+    return Bind(**_about_pod(pod, "allocate", fields))
+
+
+def evict(pod: str = "default/pod", **fields: Any) -> Evict:
+    claimant, action = fields.get("for_job", "default/claimant"), fields.get("action", "preempt")
+    cause, rule = ("Reclaimed", "proportion") if action == "reclaim" else ("Preempted", "priority")
+    why = {"cause": cause, "rule": rule, "whole_gang": False, "grounds": Grounds()}
+    claim = {"for_job": claimant, "for_job_uid": claimant and _uid(claimant)}
+    return Evict(**_about_pod(pod, action, why | claim | fields))
+
+
+def reserve(pod: str = "default/pod", **fields: Any) -> Reserve:
+    return Reserve(**_about_pod(pod, "preempt", {"until_us": fields.get("time_us", TIME_US) + 5 * MINUTE_US} | fields))
+
+
+def release(pod: str = "default/pod", **fields: Any) -> Release:
+    return Release(**_about_pod(pod, "upkeep", {"reason": Reason.EXPIRED.value} | fields))
+
+
+def discard(job: str = "default/job", **fields: Any) -> Discard:
+    return Discard(**_about_job(job, {"action": "allocate", "reason": Reason.NO_NODE_FITS.value} | fields))
+
+
+def job_status(job: str = "default/job", **fields: Any) -> JobStatus:
+    return JobStatus(**_about_job(job, {"phase": "Inqueue", "reason": None} | fields))
+
+
+def session(*decisions: Decision, changes: Iterable[Change] = (), time_us: int | None = None) -> Session:
+    """One session, as `Reader.sessions()` gives it. For several in a row, use a MemoryLog."""
+    return MemoryLog().add_session(*decisions, changes=changes, time_us=time_us)
+
+
+def node(name: str = "node", cpu: float | str = 8, memory: int | str = "32Gi", gpu: int = 0, **fields: Any) -> Node:
+    """Quantities are written as in a manifest."""
+    usual: dict[str, Any] = {"allocatable": _amounts(cpu, memory, gpu) | {"pods": 110}}
+    return Node(name=name, **usual | fields)
+
+
+def pod(key: str = "default/pod", cpu: float | str = 1, memory: int | str = 0, gpu: int = 0, **fields: Any) -> Pod:
+    """It has the uid that decisions about the same key get."""
+    namespace, name = _qualified(key).split("/", 1)
+    usual: dict[str, Any] = {
+        "uid": _uid(_qualified(key)),
+        "requests": _amounts(cpu, memory, gpu),
+        "scheduler": "tephra",
+    }
+    return Pod(namespace=namespace, name=name, **usual | fields)
+
+
+class MemoryLog:
+    """A Reader reads it as it would an archive, and a Producer writes to it. Nothing in it schedules."""
+
+    def __init__(self, log_id: str = LOG_ID) -> None:
+        self.log_id = log_id
+        """Set another to start a new log id with the next session."""
+        self.changes: list[Change] = []
+        """All that has been published."""
+        self._unfolded: list[Entry] = []
+        self._sessions: list[RecordedSession] = []
+        self._time_us = TIME_US
+        self._sync_requests = 0
+
+    def add_session(self, *decisions: Decision, changes: Iterable[Change] = (), time_us: int | None = None) -> Session:
+        """It folds all changes since the last one. The decisions get its id, and its time: by default a second on."""
+        self._time_us = self._time_us + SECOND_US if time_us is None else time_us
+        self.publish(changes)
+        before = self._sessions[-1].closed if self._sessions else None
+        folded, self._unfolded = self._unfolded, []
+        stamp: dict[str, Any] = {"log_id": self.log_id, "session": len(self._sessions) + 1, "time_us": self._time_us}
+        stamped = [replace(decision, index=index, **stamp) for index, decision in enumerate(decisions)]
+        after = before.changes_through if before else START_ID
+        closed = SessionClosed(
+            **stamp,
+            index=len(stamped),
+            epoch=0,
+            engine=0,
+            changes_after=after,
+            changes_through=folded[-1].id if folded else after,
+            change_count=len(folded),
+            previous_hash=before.hash if before else "",
+            hash="",
+        )
+        entries, digest = [encode_decision(decision) for decision in stamped], SessionHash(closed.previous_hash)
+        for entry in (*folded, *entries):
+            digest.add(entry)
+        closed = replace(closed, hash=digest.seal(closed))
+        self._sessions.append(RecordedSession(folded, [*entries, encode_decision(closed)]))
+        return Session(closed, stamped, [decode_change(entry) for entry in folded])
+
+    def request_sync(self) -> None:
+        """As the scheduler does after a failover."""
+        self._sync_requests += 1
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """As an archive."""
+        write_archive(Path(path), self.checkpoint(), self.sessions())
+
+    def publish(self, changes: Iterable[Change]) -> list[str]:
+        ids = []
+        for change in changes:
+            ids.append(f"{self._time_us // 1000}-{len(self.changes)}")
+            self._unfolded.append(encode(change, ids[-1]))
+            self.changes.append(change)
+        return ids
+
+    def now_us(self) -> int:
+        return self._time_us + len(self.changes)  # so that a later producer has a higher epoch
+
+    def sync_request(self) -> str:
+        return str(self._sync_requests)
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint()
+
+    def sessions(self) -> Iterator[RecordedSession]:
+        return iter(self._sessions)
+
+
+def _about_pod(key: str, action: str, fields: dict[str, Any]) -> dict[str, Any]:
+    key = _qualified(key)
+    usual = {"pod": key, "pod_uid": _uid(key), "node": "node", "action": action}
+    job = fields.pop("job", "job")
+    return _about_job(job if "/" in job else f"{key.partition('/')[0]}/{job}", usual | fields)
+
+
+def _about_job(key: str, fields: dict[str, Any]) -> dict[str, Any]:
+    key = _qualified(key)
+    stamp = {"log_id": LOG_ID, "session": 1, "index": next(_indexes), "time_us": TIME_US}
+    return stamp | {"job": key, "job_uid": _uid(key), "queue": "default"} | fields
+
+
+def _qualified(key: str) -> str:
+    return key if "/" in key else f"default/{key}"
+
+
+def _uid(key: str) -> str:
+    return f"uid-{key.replace('/', '-')}"
+
+
+def _amounts(cpu: float | str, memory: int | str, gpu: int) -> dict[str, int]:
+    given = {"cpu": cpu, "memory": memory, "nvidia.com/gpu": gpu}
+    return {name: parse_quantity(name, str(amount)) for name, amount in given.items() if amount}

@@ -1,0 +1,28 @@
+"""The Node.js example, against a real daemon and Redis. scripts/find-node.sh installs what it needs."""
+
+import json
+import subprocess
+
+from tephra_events import Evict, JobStatus, to_json
+from tests.support.command import BIN, EXAMPLES, eventually, tephra
+
+PROGRAM = [BIN / "node", EXAMPLES / "consumers" / "node" / "tail.mjs"]
+
+
+def test_node_follows_the_same_decisions_and_notices_a_changed_log(server, cluster, start_daemon):
+    daemon = start_daemon("--redis", server.url, "--config", EXAMPLES / "scheduler.yaml").wait_to_say("leading")
+    with subprocess.Popen([*PROGRAM, server.url], stdout=subprocess.PIPE, text=True) as node:
+        try:
+            tephra("apply", "--redis", server.url, "-f", EXAMPLES / "cluster.yaml", EXAMPLES / "research.yaml")
+            eventually(lambda: cluster.decisions(JobStatus))
+            tephra("apply", "--redis", server.url, "-f", EXAMPLES / "pretrain.yaml")
+            eventually(lambda: cluster.decisions(Evict))
+            daemon.stop()
+            expected = [json.loads(to_json(decision)) for decision in cluster.decisions()]
+            assert [json.loads(node.stdout.readline()) for _ in expected] == expected
+        finally:
+            node.kill()
+
+    server.client.xdel(cluster.key("changes"), next(cluster.entries("changes")).id)
+    done = subprocess.run([*PROGRAM, server.url, "--no-follow"], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (1, "error: session 1 does not match its hash\n")
