@@ -5,7 +5,7 @@ A builder takes any field of its event by name, and fills in the rest. Each deci
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,11 @@ from msgspec.structs import replace
 from tephra_events.archive import write_archive
 from tephra_events.chain import SessionHash
 from tephra_events.changes import Change
-from tephra_events.checkpoint import START_ID, Checkpoint
+from tephra_events.checkpoint import START_ID, Checkpoint, Position
 from tephra_events.codec import Entry, decode_change, encode, encode_decision
 from tephra_events.consuming.trail import Session
 from tephra_events.decisions import Bind, Decision, Discard, Evict, Grounds, JobStatus, Release, Reserve, SessionClosed
-from tephra_events.history import RecordedSession
+from tephra_events.history import History, MemoryHistory, RecordedSession
 from tephra_events.objects import Node, Pod
 from tephra_events.quantity import parse_quantity
 from tephra_events.reasons import Reason
@@ -149,6 +149,12 @@ class MemoryLog:
 
     def sessions(self) -> Iterator[RecordedSession]:
         return iter(self._sessions)
+
+    def starts(self) -> Sequence[Position]:
+        return [Position()]
+
+    def since(self, start: Position) -> History:
+        return MemoryHistory(self.checkpoint(), self._sessions).since(start)
 
 
 def _about_pod(key: str, action: str, fields: dict[str, Any]) -> dict[str, Any]:

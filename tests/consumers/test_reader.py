@@ -27,9 +27,12 @@ def logged(scribe):
     ]
 
 
-@pytest.fixture(params=["redis", "archive"])
+@pytest.fixture(params=["redis", "archive", "archive with checkpoints"])
 def source(request, scribe, logged, tmp_path):
     scribe.memory.write(tmp_path / "log.tephra")
+    if "checkpoints" in request.param:
+        parts = [part for session in scribe.recorded for part in (session, checkpoint_after(session.closed))]
+        te.write_archive(tmp_path / "log.tephra", te.Checkpoint(), parts)
     return scribe.url if request.param == "redis" else tmp_path / "log.tephra"
 
 
@@ -133,10 +136,13 @@ def test_trimming_only_what_was_read_is_no_gap_even_if_it_was_filtered_away(scri
     assert read(scribe.log, after=reader.cursor) == later
 
 
+def checkpoint_after(closed):
+    position = Position(log_id=closed.log_id, session=closed.session, hash=closed.hash, time_us=closed.time_us)
+    return te.Checkpoint(position=position)
+
+
 def test_an_archive_that_begins_too_late_is_a_gap(scribe, logged, tmp_path):
-    first = logged[2]
-    position = Position(log_id=first.log_id, session=1, hash=first.hash, time_us=first.time_us)
-    te.write_archive(tmp_path / "late", te.Checkpoint(position=position), scribe.recorded[1:])
+    te.write_archive(tmp_path / "late", checkpoint_after(logged[2]), scribe.recorded[1:])
     assert read(tmp_path / "late") == read(tmp_path / "late", start=NOON) == logged[3:]
     for start in (1, "2020-01-01T00:00:00Z"):
         with pytest.raises(te.TrimmedError, match="start=2"):

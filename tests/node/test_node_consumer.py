@@ -3,19 +3,20 @@
 import json
 import subprocess
 
-from tephra_events import Evict, JobStatus, to_json
-from tests.support.command import BIN, EXAMPLES, eventually, tephra
+from tephra_events import Configure, Evict, Producer, to_json
+from tests.support import build
+from tests.support.command import BIN, EXAMPLES, eventually
 
 PROGRAM = [BIN / "node", EXAMPLES / "consumers" / "node" / "tail.mjs"]
 
 
 def test_node_follows_the_same_decisions_and_notices_a_changed_log(server, cluster, start_daemon):
-    daemon = start_daemon("--redis", server.url, "--config", EXAMPLES / "scheduler.yaml").wait_to_say("leading")
+    daemon = start_daemon("--redis", server.url).wait_to_say("leading")
+    cluster.publish([Configure(source="test", config=build.helm("enqueue, allocate, preempt"))])
     with subprocess.Popen([*PROGRAM, server.url], stdout=subprocess.PIPE, text=True) as node:
         try:
-            tephra("apply", "--redis", server.url, "-f", EXAMPLES / "cluster.yaml", EXAMPLES / "research.yaml")
-            eventually(lambda: cluster.decisions(JobStatus))
-            tephra("apply", "--redis", server.url, "-f", EXAMPLES / "pretrain.yaml")
+            low, high = build.job("löw", 2, minimum=0, on="n", cpu=1), build.job("high", 1, cpu=2, priority=9)
+            Producer(cluster, "test").put(build.node("n", cpu=2), build.priority_class(9), *low, *high)
             eventually(lambda: cluster.decisions(Evict))
             daemon.stop()
             expected = [json.loads(to_json(decision)) for decision in cluster.decisions()]

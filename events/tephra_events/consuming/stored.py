@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tephra_events.checkpoint import Position
 from tephra_events.codec import decode_decision
 from tephra_events.consuming.places import Cursor, Origin
 from tephra_events.consuming.trail import Session, Trail, lost_error, readable_changes, trimmed_error
@@ -15,8 +16,10 @@ class StoredFeed:
     def __init__(self, history: History, origin: Origin, *, changes: bool, cross_logs: bool) -> None:
         self.begins_after = origin.after
         self._origin, self._changes, self._cross_logs = origin, changes, cross_logs
-        self._before = history.checkpoint().position
-        self._sessions = iter(()) if origin.now else self._read(history)
+        first, *later = [history.checkpoint().position] if origin == Origin() else history.starts()
+        self._before = next((start for start in reversed(later) if self._precedes(start)), first)
+        rest = history if self._before == first else history.since(self._before)
+        self._sessions = iter(()) if origin.now else self._read(rest)
         self._error: TephraError | None = None
 
     def next_sessions(self) -> list[Session] | None:
@@ -48,6 +51,12 @@ class StoredFeed:
                     entries = entries[after.number + 1 :]
             for session in trail.follow(entries):
                 yield session._replace(changes=readable_changes(recorded.changes)) if self._changes else session
+
+    def _precedes(self, start: Position) -> bool:
+        origin = self._origin
+        if origin.time_us is not None:
+            return start.time_us < origin.time_us
+        return start.session < (origin.after.session if origin.after else origin.session or 0)
 
     def _check_reach(self) -> None:
         origin, before = self._origin, self._before

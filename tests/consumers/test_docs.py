@@ -1,0 +1,36 @@
+"""The examples of docs/consumers.md, and what a user's editor and interpreter make of the library."""
+
+import re
+import subprocess
+import sys
+
+import tephra_events as te
+from tests.support import build
+from tests.support.command import ROOT, eventually
+
+
+def test_the_pages_examples_run_one_after_another(server, cluster, start_daemon, tmp_path, monkeypatch, capsys):
+    start_daemon("--redis", server.url).wait_to_say("leading")
+    cluster.publish([te.Configure(source="test", config=build.helm("enqueue, allocate, preempt"))])
+    low, high = build.job("low", 1, minimum=0, on="n", cpu=1), build.job("high", 1, cpu=1, priority=9)
+    te.Producer(cluster, "test", numbered=False).put(build.node("n", cpu=1), build.priority_class(9), *low, *high)
+    cluster.publish([te.Delete(source="test", kind="Pod", key=eventually(lambda: cluster.decisions(te.Evict))[0].pod)])
+    eventually(lambda: cluster.decisions(te.Bind))
+    monkeypatch.chdir(tmp_path)
+    te.write_archive(tmp_path / "day1.tephra", cluster.checkpoint(), cluster.sessions())
+
+    expected = ["ns/low-w-0 made room for ns/high", "1 binds", "1 ", "', 1, 0)", "ns/high-w-0 in default"]
+    expected += ["failed 2 times: attempt 2", "ns/high-w-0 n\nevicted: ns/low-w-0", "render runs on farm-1", ""]
+    examples, names = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "consumers.md").read_text(), re.DOTALL), {}
+    for example, output in zip(examples, expected, strict=True):
+        exec(example.replace("redis://localhost:6379", server.url), names)
+        assert output in capsys.readouterr().out
+
+
+def test_reading_an_archive_loads_nothing_heavy():
+    program = f"""
+import sys, tephra_events as te, tephra_events.testing
+assert list(te.Reader({str(ROOT / "tests/fixtures/format-1.tephra")!r})) and te.Producer
+sys.exit(sorted({{"redis", "yaml", "asyncio", "numpy"}} & set(sys.modules)) or 0)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
