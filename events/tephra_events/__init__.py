@@ -15,12 +15,15 @@ if TYPE_CHECKING:
         Put,
         Refused,
         SyncCompleted,
+        SyncRequested,
         SyncStarted,
         WatchLost,
         WatchRestored,
+        Withdrawn,
     )
     from tephra_events.checkpoint import Checkpoint
     from tephra_events.codec import FORMAT_VERSION, Entry, decode_change, decode_decision, encode, to_json
+    from tephra_events.connection import RedisFullError
     from tephra_events.constraints import (
         Constraints,
         HostPort,
@@ -80,6 +83,7 @@ if TYPE_CHECKING:
     from tephra_events.producer import Producer
     from tephra_events.quantity import parse_quantity
     from tephra_events.reasons import Details, Reason
+    from tephra_events.segments import LiveHistory, Segments
     from tephra_events.streams import Log
 
 __all__ = [
@@ -112,6 +116,7 @@ __all__ = [
     "HostPort",
     "InputError",
     "JobStatus",
+    "LiveHistory",
     "Log",
     "LogError",
     "MalformedEntryError",
@@ -131,12 +136,14 @@ __all__ = [
     "Reader",
     "Reason",
     "RecordedSession",
+    "RedisFullError",
     "Refused",
     "Release",
     "ReplicaSet",
     "ReplicationController",
     "Requirement",
     "Reserve",
+    "Segments",
     "Service",
     "Session",
     "SessionClosed",
@@ -145,6 +152,7 @@ __all__ = [
     "Staged",
     "StatefulSet",
     "SyncCompleted",
+    "SyncRequested",
     "SyncStarted",
     "Taint",
     "TephraError",
@@ -153,6 +161,7 @@ __all__ = [
     "UnreachableError",
     "WatchLost",
     "WatchRestored",
+    "Withdrawn",
     "decode_change",
     "decode_decision",
     "encode",
@@ -169,6 +178,7 @@ _LIGHT = ("errors", "constraints", "objects", "changes", "reasons", "decisions",
 # Redis, YAML and asyncio are imported only by those who use them.
 _HEAVY = {
     "archive": ("Archive", "write_archive"),
+    "connection": ("RedisFullError",),
     "consuming.aio": ("AsyncDelivery", "AsyncGroup", "AsyncReader"),
     "consuming.group": ("Delivery", "Group"),
     "consuming.membership": ("DeadLetter",),
@@ -178,6 +188,7 @@ _HEAVY = {
     "manifests": ("Manifests", "read_manifests", "to_object"),
     "producer": ("Producer",),
     "quantity": ("parse_quantity",),
+    "segments": ("LiveHistory", "Segments"),
     "streams": ("Log",),
 }
 

@@ -63,7 +63,8 @@ def decode_change(entry: Entry) -> Change:
 
 def decode_decision(entry: Entry) -> Decision:
     """Raises MalformedEntryError, or NewerFormatError."""
-    _check_version(entry)
+    if entry.v != _VERSION:
+        _check_version(entry)
     return _decode(entry, _DECISIONS)
 
 

@@ -14,6 +14,7 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 1.0
 _FINAL = re.compile(r"NOPERM|no permissions|ACL failure|can't (access|run)|WRONGTYPE|NOGROUP|unknown command")
 """Refusals that no waiting mends."""
 _Result = TypeVar("_Result")
+_Other = TypeVar("_Other")
 
 logger = logging.getLogger("tephra_events")
 
@@ -26,7 +27,7 @@ class Patience:
         self._retry_for_s = math.inf if retry_for_s is None else retry_for_s
         self._failing_since: float | None = None
 
-    def once(self, request: Callable[[], _Result], otherwise: _Result) -> _Result:
+    def once(self, request: Callable[[], _Result], otherwise: _Other) -> _Result | _Other:
         """Returns `otherwise`, after a pause, if it is worth calling again."""
         try:
             result = request()

@@ -172,7 +172,7 @@ def main() -> int:
     executor = Executor(producer, arguments.cpus)
     try:
         # The reader starts before the first pod is sent, so it misses no Bind.
-        serve(executor, producer, te.Reader(log, start="now", types=[te.Bind, te.Evict]))
+        serve(executor, producer, te.Reader[te.Bind | te.Evict](log, start="now", types=[te.Bind, te.Evict]))
     finally:
         for task in executor.tasks.values():
             if task.process:

@@ -29,7 +29,10 @@ class Scribe:
             pipeline.execute()
 
     def trim_to(self, session):
-        self.client.xtrim(self.log.key("decisions"), minid=f"{session}-0", approximate=False)
+        """As the leader does, it leaves the end of the session before."""
+        end = self.recorded[session - 2].decisions[-1].id
+        self.client.xtrim(self.log.key("decisions"), minid=end, approximate=False)
+        self.client.set(self.log.key("trimmed"), session - 1)
 
     def lose_all_after(self, session, log_id):
         """As a failover to a replica that was behind, but for the groups, which go too."""

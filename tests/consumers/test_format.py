@@ -1,16 +1,19 @@
 """What programs in other languages rely on: the schemas and the ACL rules."""
 
+import itertools
 import json
+import re
 from typing import get_args
 
 import msgpack
 import msgspec
+import pytest
 from jsonschema import Draft202012Validator
 
 import tephra_events as te
 from tephra_events import testing as build
 from tephra_events.schemas import schemas
-from tests.support.command import ROOT
+from tests.support.command import EXAMPLES, ROOT, eventually, json_lines, tephra
 
 SCHEMAS = ROOT / "docs" / "schemas"
 FORMAT_PAGE = (ROOT / "docs" / "log-format.md").read_text()
@@ -52,3 +55,63 @@ def test_the_format_page_names_every_event_and_kind_and_all_are_public():
     for event in (*get_args(te.Change), *get_args(te.Decision), *kinds):
         assert f"`{event.__name__}`" in FORMAT_PAGE
         assert event.__name__ in te.__all__
+
+
+@pytest.fixture
+def users(server):
+    """A URL for each role on the page."""
+    rules = re.search(r"```acl\n(.*?)```", FORMAT_PAGE, re.DOTALL)[1]
+    urls = {}
+    for _, name, *words in map(str.split, rules.splitlines()):
+        server.client.execute_command("ACL", "SETUSER", name, *words)
+        urls[name.removeprefix("tephra-")] = server.url.replace("//", f"//{name}:PASSWORD@")
+    return urls
+
+
+def test_each_role_can_do_its_work_under_the_access_rules(server, cluster, users, start_daemon, tmp_path):
+    words = "--redis", users["daemon"], "--data-dir", tmp_path, "--retention", "1s"
+    start_daemon(*words).wait_to_say("leading")
+    reader, group = te.Reader(users["reader"], types=te.Bind), te.Group(users["consumer"], "g", max_attempts=1)
+    cluster.pin("test", 0)
+    producer = te.Producer(users["producer"], "test")
+    producer.sync([build.node(), build.pod()])
+    producer.bound(next(iter(reader)), build.pod())
+    tephra("apply", "--redis", users["producer"], "-f", EXAMPLES / "cluster.yaml")
+    with group:
+        deliveries = iter(group)
+        next(deliveries).ack()
+        next(deliveries).fail()
+    assert '"g"' in json.dumps(json_lines("status", "--redis", users["daemon"]))
+    tephra("replay", "verify", "--redis", users["reader"])
+
+    cluster.unpin("test")
+    eventually(lambda: producer.put(build.node()) or cluster.first_session() > 4)
+    with pytest.raises(te.TrimmedError):
+        te.Group(users["consumer"], "g", take_over_s=0.01).run(print)
+    group.resume()
+    group.forget(next(group.dead_letters()))
+    group.destroy()
+    assert [(denied["username"], denied["object"]) for denied in server.client.acl_log()] == []
+
+
+def test_no_role_but_the_daemon_can_write_a_decision_and_only_a_producer_a_change(users):
+    for role, stream in [
+        ("producer", "decisions"),
+        *itertools.product(["reader", "consumer"], ["decisions", "changes"]),
+    ]:
+        log = te.Log(users[role])
+        script = "return redis.call('XADD', KEYS[1], '*', 'v', '1')"
+        for words in [
+            ("XADD", log.key(stream), "*", "v", 1),
+            ("DEL", log.key(stream)),
+            ("EVAL", script, 1, log.key(stream)),
+        ]:
+            with pytest.raises(te.UnreachableError, match=r"permissions|ACL failure"):
+                log.connection.call(*words)
+
+
+def test_a_refused_right_is_an_error_and_not_an_outage_to_wait_out(server, users):
+    reader = te.Reader(users["reader"])
+    server.client.execute_command("ACL", "SETUSER", "tephra-reader", "-xrange")
+    with pytest.raises(te.UnreachableError, match="xrange"):
+        reader.poll()

@@ -138,27 +138,27 @@ def test_being_trimmed_past_stops_every_member_until_one_resumes(scribe):
         with pytest.raises(te.TrimmedError, match=r"2-0 is missing.*resume\(\)"):
             handled(member(scribe))
     member(scribe).resume()
-    assert handled(member(scribe)) == later[1]
+    assert handled(member(scribe)) == [later[0][-1], *later[1]]
 
 
 def test_trimming_what_the_group_has_handled_is_no_gap(scribe):
     scribe.add(build.bind())
     handled(member(scribe))
     later = scribe.add(build.bind())
-    scribe.trim_to(2)
+    scribe.client.xtrim(scribe.log.key("decisions"), minid="2-0", approximate=False)
     assert handled(member(scribe, start=1)) == later
 
 
 def test_entries_trimmed_from_under_a_dead_member_are_not_forgotten(scribe):
-    scribe.add(build.bind())
+    before = scribe.add(build.bind())
     next(iter(member(scribe)))
     later = scribe.add(build.bind())
     scribe.trim_to(2)
     group = member(scribe, take_over_s=0.2)
     given, _ = until_error(acknowledging(group), te.TrimmedError)
     group.resume()
-    assert given + handled(group) == later
-    assert [letter.entry.id for letter in group.dead_letters()] == ["1-0", "1-1"]
+    assert set(given + handled(group)) == {before[-1], *later}
+    assert [letter.entry.id for letter in group.dead_letters()] == ["1-0"]
 
 
 def test_a_new_log_id_stops_the_group_at_its_boundary(scribe):

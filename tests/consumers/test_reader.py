@@ -36,6 +36,10 @@ def source(request, scribe, logged, tmp_path):
     return scribe.url if request.param == "redis" else tmp_path / "log.tephra"
 
 
+def time_of(decision):
+    return datetime.fromtimestamp(decision.time_us // 10**6, UTC)
+
+
 def read(source, **options):
     with te.Reader(source, follow=False, **options) as reader:
         return list(reader)
@@ -123,7 +127,8 @@ def test_being_trimmed_past_says_where_to_resume(scribe, logged):
             reader.poll()
     reader.seek(caught.value.resume_at)
     assert reader.poll() == later[1]
-    for start in (4, NOON):
+    assert read(scribe.log) == read(scribe.log, start=time_of(later[1][0])) == later[1]
+    for start in (4, NOON, time_of(later[0][0])):
         with pytest.raises(te.TrimmedError, match="start=5"):
             read(scribe.log, start=start)
 

@@ -28,7 +28,7 @@ def test_a_bad_value_is_named_before_redis_is_looked_for(option, value):
 
 
 def test_a_gap_says_how_to_resume(scribe):
-    scribe.add()
+    scribe.add(build.bind())
     scribe.add()
     scribe.trim_to(2)
     assert "resume with --from 2" in tephra("tail", "--redis", scribe.url, "--from", 1, status=2).stderr

@@ -37,6 +37,7 @@ class _Threaded(Generic[_Inner]):
     def __init__(self, make: Callable[[], _Inner]) -> None:
         self._threads = ThreadPoolExecutor(4, thread_name_prefix="tephra")
         self._opening = self._threads.submit(make)
+        self._opened: _Inner | None = None
         self._filling: Future[bool] | None = None
 
     def close(self) -> None:
@@ -60,13 +61,14 @@ class _Threaded(Generic[_Inner]):
         self._opening.result().__exit__()
 
     async def _inner(self) -> _Inner:
-        return self._opening.result() if self._opening.done() else await _outcome(self._opening)
+        self._opened = self._opened or await _outcome(self._opening)
+        return self._opened
 
     async def _call(self, request: Callable[[], _Result]) -> _Result:
         return await _outcome(self._threads.submit(request))
 
     async def _next(self, take: Callable[[_Inner], _Result | None]) -> _Result:
-        inner = await self._inner()
+        inner = self._opened or await self._inner()
         while True:
             if self._filling is None and inner._buffered() and (found := take(inner)) is not None:
                 return found

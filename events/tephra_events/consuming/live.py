@@ -20,7 +20,7 @@ from tephra_events.streams import Log, id_before, sortable_id
 class LiveFeed:
     def __init__(self, log: Log, origin: Origin, *, follow: bool, changes: bool, cross_logs: bool) -> None:
         self._log, self._changes, self._not_before_us = log, changes, origin.time_us or 0
-        newest = lookup.newest(log) if origin.now else None
+        newest = log.closing() if origin.now else None
         self.begins_after = Cursor.of(newest) if newest else origin.after
         first = 1 if origin.now or origin.after else lookup.session_at(log, origin)
         self._trail = Trail(first, self.begins_after, cross_logs)

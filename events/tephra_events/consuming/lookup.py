@@ -12,14 +12,28 @@ from tephra_events.times import format_time
 
 WAIT_MS = 500
 """How long one read blocks, and so how soon a consumer notices that it was closed."""
+_USUAL_FIELDS = [b"v", b"type", b"data"]
 
 
-def entry_of(entry_id: bytes, fields: dict[bytes, bytes]) -> Entry:
+def entry_of(entry_id: bytes, flat: list[bytes]) -> Entry:
+    """From Redis's own reply, in which names and values take turns."""
+    if flat[::2] == _USUAL_FIELDS:
+        return tuple.__new__(Entry, (entry_id.decode(), flat[1], flat[3], flat[5]))  # twice as quick as Entry()
+    fields = fields_of(flat)
     return Entry(entry_id.decode(), fields.get(b"v", b""), fields.get(b"type", b""), fields.get(b"data", b""))
 
 
+def fields_of(flat: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+def stored(log: Log, name: str, first: str, last: str, most: int) -> list[tuple[bytes, list[bytes]]]:
+    """redis-py leaves the reply to a command in bytes as it is. Its conversion would cost more than the decoding."""
+    return list(log.connection.call(b"XRANGE", log.key(name), first, last, "COUNT", most))
+
+
 def between(log: Log, stream: Stream, first: str, last: str, most: int) -> list[Entry]:
-    return [entry_of(*item) for item in log.connection.call("XRANGE", log.key(stream), first, last, "COUNT", most)]
+    return [entry_of(entry_id, flat) for entry_id, flat in stored(log, stream, first, last, most)]
 
 
 def wait_for_more(log: Log, after: str, wait_ms: int = WAIT_MS) -> None:
@@ -32,12 +46,7 @@ def oldest_id(log: Log) -> tuple[int, ...] | None:
 
 def oldest_whole_session(log: Log) -> int:
     session, index = oldest_id(log) or (1, 0)
-    return session + 1 if index else session
-
-
-def newest(log: Log) -> Decision | None:
-    found = log.connection.call("XREVRANGE", log.key("decisions"), "+", "-", "COUNT", 1)
-    return decode_decision(entry_of(*found[0])) if found else None
+    return max(session + 1 if index else session, log.first_session())
 
 
 def newest_session(log: Log) -> int:
@@ -60,6 +69,9 @@ def session_at(log: Log, origin: Origin) -> int:
     if (time_us := origin.time_us) is None:
         return origin.session or log.first_session()
     session = first_session_that(log, lambda decision: decision.time_us >= time_us)
-    if 1 < session == oldest_whole_session(log):
+    # Trimming leaves the end of the session before the first, which tells whether anything that late is gone.
+    if 1 < session == oldest_whole_session(log) and (
+        (end := log.closing(session - 1)) is None or end.time_us >= time_us
+    ):
         raise trimmed_error(f"what was decided at {format_time(time_us)}", session)
     return session

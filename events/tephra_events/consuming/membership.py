@@ -62,7 +62,7 @@ class Membership:
         outcome, *facts = self._run(scripts.READ, count, idle_ms, most_attempts, int(cross_logs))
         if outcome == b"entries":
             attempt, items = facts
-            return Batch(attempt, [lookup.entry_of(name, _map(flat)) for name, flat in items])
+            return Batch(attempt, [lookup.entry_of(name, flat) for name, flat in items])
         if outcome == b"idle":
             return Idle(facts[0].decode(), facts[1])
         raise self._obstacle(outcome, [fact.decode(errors="replace") for fact in facts])
@@ -88,10 +88,11 @@ class Membership:
 
     def dead_letters(self) -> Iterator[DeadLetter]:
         first = "-"
-        while page := self._log.connection.call("XRANGE", self._keys[2], first, "+", "COUNT", PAGE_ENTRIES):
-            for letter_id, fields in page:
+        while page := lookup.stored(self._log, f"dead:{self._group}", first, "+", PAGE_ENTRIES):
+            for letter_id, flat in page:
+                fields = lookup.fields_of(flat)
                 member, error = (fields.get(name, b"").decode(errors="replace") for name in (b"member", b"error"))
-                entry = lookup.entry_of(fields.get(b"id", b""), fields)
+                entry = lookup.entry_of(fields.get(b"id", b""), flat)
                 yield DeadLetter(letter_id.decode(), entry, int(fields.get(b"attempts", 0)), member, error)
             first = f"({page[-1][0].decode()}"
 
@@ -125,7 +126,3 @@ class Membership:
             oldest,
             lost=True,
         )
-
-
-def _map(flat: list[bytes]) -> dict[bytes, bytes]:
-    return dict(zip(flat[::2], flat[1::2], strict=True))

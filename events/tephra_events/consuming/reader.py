@@ -64,7 +64,7 @@ class Reader(Generic[Wanted]):
         self._options = options
         self._filter = Filter(types, options.get("queues", ()), options.get("namespaces", ()))
         origin = origin_of(options.get("start", "start"), options.get("after"))
-        self._patience = patience_for(options)
+        self._patience, self._closed = patience_for(options), False
         self._history = open_source(source, options.get("cluster", "default"))
         self._log = cast("Log", self._history) if hasattr(self._history, "connection") else None
         self._owns_log = self._history is not source
@@ -98,6 +98,7 @@ class Reader(Generic[Wanted]):
 
     def close(self) -> None:
         """Ends the iteration. Another thread or a signal handler may call it."""
+        self._closed = True
         self._patience.closed.set()
 
     def __enter__(self) -> Self:
@@ -123,18 +124,18 @@ class Reader(Generic[Wanted]):
         self._last: Decision | None = None
 
     def _buffered(self) -> bool:
-        return bool(self._sessions) and not self._patience.closed.is_set()
+        return bool(self._sessions) and not self._closed
 
     def _fill(self) -> bool:
         """The one step that may block. False at the end."""
-        if self._patience.closed.is_set():
+        if self._closed:
             return False
-        sessions: list[Session] | None = self._patience.once(self._feed.next_sessions, [])
+        sessions = self._patience.once(self._feed.next_sessions, otherwise=cast("list[Session]", []))
         self._sessions.extend(sessions or ())
         return sessions is not None
 
     def _take(self) -> Wanted | None:
-        while self._buffered():
+        while self._sessions and not self._closed:
             closed, decisions, _ = self._sessions[0]
             if self._index < len(decisions):
                 self._last = decisions[self._index]
@@ -143,7 +144,7 @@ class Reader(Generic[Wanted]):
                 self._last, self._index = closed, 0
                 self._sessions.popleft()
             if not self._filter.narrows or self._filter.passes(self._last):
-                return cast("Wanted", self._last)
+                return self._last  # type: ignore[return-value]
         return None
 
     def _take_session(self) -> Session | None:
