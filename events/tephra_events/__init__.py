@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from tephra_events.consuming.trail import Session
     from tephra_events.decisions import (
         Bind,
+        ClaimBinding,
         Decision,
         Discard,
         Evict,
@@ -69,8 +70,11 @@ if TYPE_CHECKING:
     from tephra_events.history import RecordedSession
     from tephra_events.manifests import Manifests, read_manifests, to_object
     from tephra_events.objects import (
+        CSINode,
         Namespace,
         Node,
+        PersistentVolume,
+        PersistentVolumeClaim,
         Pod,
         PodGroup,
         PriorityClass,
@@ -79,6 +83,7 @@ if TYPE_CHECKING:
         ReplicationController,
         Service,
         StatefulSet,
+        StorageClass,
     )
     from tephra_events.producer import Producer
     from tephra_events.quantity import parse_quantity
@@ -97,8 +102,10 @@ __all__ = [
     "BatchStarted",
     "Bind",
     "BrokenChainError",
+    "CSINode",
     "Change",
     "Checkpoint",
+    "ClaimBinding",
     "Configure",
     "Constraints",
     "DamagedArchiveError",
@@ -126,6 +133,8 @@ __all__ = [
     "NewerFormatError",
     "Node",
     "NodeTerm",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
     "Pod",
     "PodGroup",
     "PodTerm",
@@ -151,6 +160,7 @@ __all__ = [
     "Spread",
     "Staged",
     "StatefulSet",
+    "StorageClass",
     "SyncCompleted",
     "SyncRequested",
     "SyncStarted",
