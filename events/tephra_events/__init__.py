@@ -15,12 +15,15 @@ if TYPE_CHECKING:
         Put,
         Refused,
         SyncCompleted,
+        SyncRequested,
         SyncStarted,
         WatchLost,
         WatchRestored,
+        Withdrawn,
     )
     from tephra_events.checkpoint import Checkpoint
     from tephra_events.codec import FORMAT_VERSION, Entry, decode_change, decode_decision, encode, to_json
+    from tephra_events.connection import RedisFullError
     from tephra_events.constraints import (
         Constraints,
         HostPort,
@@ -31,8 +34,15 @@ if TYPE_CHECKING:
         Taint,
         Toleration,
     )
+    from tephra_events.consuming.aio import AsyncDelivery, AsyncGroup, AsyncReader
+    from tephra_events.consuming.group import Delivery, Group
+    from tephra_events.consuming.membership import DeadLetter
+    from tephra_events.consuming.reader import Reader
+    from tephra_events.consuming.sources import open_source
+    from tephra_events.consuming.trail import Session
     from tephra_events.decisions import (
         Bind,
+        ClaimBinding,
         Decision,
         Discard,
         Evict,
@@ -52,14 +62,19 @@ if TYPE_CHECKING:
         LogError,
         MalformedEntryError,
         NewerFormatError,
+        NewLogError,
         TephraError,
+        TrimmedError,
         UnreachableError,
     )
     from tephra_events.history import RecordedSession
     from tephra_events.manifests import Manifests, read_manifests, to_object
     from tephra_events.objects import (
+        CSINode,
         Namespace,
         Node,
+        PersistentVolume,
+        PersistentVolumeClaim,
         Pod,
         PodGroup,
         PriorityClass,
@@ -68,74 +83,99 @@ if TYPE_CHECKING:
         ReplicationController,
         Service,
         StatefulSet,
+        StorageClass,
     )
+    from tephra_events.producer import Producer
     from tephra_events.quantity import parse_quantity
     from tephra_events.reasons import Details, Reason
+    from tephra_events.segments import LiveHistory, Segments
     from tephra_events.streams import Log
 
 __all__ = [
     "FORMAT_VERSION",
     "Abandoned",
     "Archive",
+    "AsyncDelivery",
+    "AsyncGroup",
+    "AsyncReader",
     "BatchCompleted",
     "BatchStarted",
     "Bind",
     "BrokenChainError",
+    "CSINode",
     "Change",
     "Checkpoint",
+    "ClaimBinding",
     "Configure",
     "Constraints",
     "DamagedArchiveError",
+    "DeadLetter",
     "Decision",
     "Delete",
+    "Delivery",
     "Details",
     "Discard",
     "Entry",
     "Evict",
     "GapError",
     "Grounds",
+    "Group",
     "HostPort",
     "InputError",
     "JobStatus",
+    "LiveHistory",
     "Log",
     "LogError",
     "MalformedEntryError",
     "Manifests",
     "Namespace",
+    "NewLogError",
     "NewerFormatError",
     "Node",
     "NodeTerm",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
     "Pod",
     "PodGroup",
     "PodTerm",
     "PriorityClass",
+    "Producer",
     "Put",
     "Queue",
+    "Reader",
     "Reason",
     "RecordedSession",
+    "RedisFullError",
     "Refused",
     "Release",
     "ReplicaSet",
     "ReplicationController",
     "Requirement",
     "Reserve",
+    "Segments",
     "Service",
+    "Session",
     "SessionClosed",
     "Skipped",
     "Spread",
     "Staged",
     "StatefulSet",
+    "StorageClass",
     "SyncCompleted",
+    "SyncRequested",
     "SyncStarted",
     "Taint",
     "TephraError",
     "Toleration",
+    "TrimmedError",
     "UnreachableError",
     "WatchLost",
     "WatchRestored",
+    "Withdrawn",
     "decode_change",
     "decode_decision",
     "encode",
+    "open_source",
     "parse_quantity",
     "read_manifests",
     "to_json",
@@ -143,27 +183,35 @@ __all__ = [
     "write_archive",
 ]
 
-# Searched in this order, so that Redis is imported only by those who use it.
-_MODULES = (
-    "errors",
-    "constraints",
-    "objects",
-    "changes",
-    "reasons",
-    "decisions",
-    "checkpoint",
-    "codec",
-    "history",
-    "quantity",
-    "archive",
-    "manifests",
-    "streams",
-)
+# Searched in this order for any name that is not listed below.
+_LIGHT = ("errors", "constraints", "objects", "changes", "reasons", "decisions", "checkpoint", "codec", "history")
+# Redis, YAML and asyncio are imported only by those who use them.
+_HEAVY = {
+    "archive": ("Archive", "write_archive"),
+    "connection": ("RedisFullError",),
+    "consuming.aio": ("AsyncDelivery", "AsyncGroup", "AsyncReader"),
+    "consuming.group": ("Delivery", "Group"),
+    "consuming.membership": ("DeadLetter",),
+    "consuming.reader": ("Reader",),
+    "consuming.sources": ("open_source",),
+    "consuming.trail": ("Session",),
+    "manifests": ("Manifests", "read_manifests", "to_object"),
+    "producer": ("Producer",),
+    "quantity": ("parse_quantity",),
+    "segments": ("LiveHistory", "Segments"),
+    "streams": ("Log",),
+}
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for an object
+
+    def __getattr__(name: str) -> object:
+        if name in __all__:
+            for module in [module for module, names in _HEAVY.items() if name in names] or _LIGHT:
+                if (found := getattr(import_module(f"{__name__}.{module}"), name, None)) is not None:
+                    globals()[name] = found
+                    return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def __getattr__(name: str) -> object:
-    if name in __all__:
-        for module in _MODULES:
-            if (found := getattr(import_module(f"{__name__}.{module}"), name, None)) is not None:
-                return found
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return list(__all__)
