@@ -1,7 +1,11 @@
 BIN := .venv/bin
 CHECKS ?= ../shared/checks
+PYTEST := $(BIN)/python -m pytest --quiet
+PARALLEL := --numprocesses auto --maxprocesses 4
+# These need more programs than Redis, or more time, and have targets of their own.
+APART := faults deployed kube browser node prometheus
 
-.PHONY: install redis demo test lint conformance clean
+.PHONY: install redis demo test test-faults test-node lint conformance schemas clean
 
 install: .venv/installed
 
@@ -17,7 +21,15 @@ demo: redis
 	@$(BIN)/python examples/demo.py
 
 test: redis
-	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4
+	$(PYTEST) $(PARALLEL) $(APART:%=--ignore tests/%)
+
+test-faults: redis
+	sh scripts/find-servers.sh
+	$(PYTEST) $(PARALLEL) tests/deployed tests/faults
+
+test-node: redis
+	sh scripts/find-node.sh $(BIN)
+	$(PYTEST) tests/node
 
 lint: install
 	$(BIN)/ruff check
@@ -26,7 +38,10 @@ lint: install
 	$(BIN)/lint-imports
 
 conformance: install
-	$(BIN)/python $(CHECKS)/conformance.py --tephra $(BIN)/tephra --needs core --departures tests/departures.txt
+	$(BIN)/python $(CHECKS)/conformance.py --tephra $(BIN)/tephra --needs core,volumes --departures tests/departures.txt
+
+schemas: install
+	$(BIN)/python -m tephra_events.schemas docs/schemas
 
 clean:
 	rm -rf .venv .tools build .hypothesis .*_cache

@@ -8,9 +8,9 @@ from typing import Literal
 
 from tephra_events.changes import Change
 from tephra_events.checkpoint import START_ID, Checkpoint, Position
-from tephra_events.codec import MAX_CHANGE_BYTES, Entry, decode_decision, encode
+from tephra_events.codec import MAX_CHANGE_BYTES, Entry, encode
 from tephra_events.connection import Connection
-from tephra_events.decisions import Decision, SessionClosed
+from tephra_events.decisions import SessionClosed
 from tephra_events.errors import GapError, InputError
 from tephra_events.history import CLOSING_TYPE, RecordedSession, decode_closing
 from tephra_events.segments import LiveHistory
@@ -155,17 +155,6 @@ class Log:
 def id_before(session: int) -> str:
     """The decisions after this stream id start with that session's first."""
     return f"{session - 1}-{2**64 - 1}"
-
-
-def unbroken(entries: Iterable[Entry], session: int) -> Iterator[Decision]:
-    """Decode decisions that start with a session's first. Where Redis would skip silently, raise GapError."""
-    index = 0
-    for entry in entries:
-        decision = decode_decision(entry)
-        if (decision.session, decision.index) != (session, index):
-            raise GapError(f"decision {index} of session {session} is missing; the next entry is {entry.id}")
-        yield decision
-        session, index = (session + 1, 0) if isinstance(decision, SessionClosed) else (session, index + 1)
 
 
 def check_cluster_name(cluster: str) -> None:

@@ -1,5 +1,7 @@
 """Identity, sources, syncs and settlement."""
 
+from functools import partial
+
 import pytest
 from msgspec.structs import replace
 
@@ -14,6 +16,7 @@ from tephra_events import (
     Refused,
     SessionClosed,
     SyncCompleted,
+    SyncRequested,
     SyncStarted,
     WatchLost,
     WatchRestored,
@@ -159,3 +162,13 @@ def test_a_pod_with_no_group_gives_its_job_its_priority(world):
 def test_a_job_that_already_runs_is_not_refused_admission(world):
     world.put(build.group("j", 1, min_resources={"cpu": 1000}), replace(POD, node="n1"))
     assert [type(decision) for decision in world.schedule()[:2]] == [JobStatus, SessionClosed]
+
+
+@pytest.mark.parametrize("left_open", [[], [BatchStarted], [WatchLost], [partial(SyncStarted, kinds=())]])
+def test_a_requested_sync_ends_whatever_its_source_had_left_open_but_only_if_it_began_after_the_request(left_open):
+    world = World(build.helm())
+    world.send(*(marker(source="s") for marker in left_open), SyncRequested(source="tephra", asked=("s",)))
+    world.send(SyncCompleted(source="s"))
+    assert world.engine.held
+    world.send(SyncStarted(source="s", kinds=()), SyncCompleted(source="s"))
+    assert not world.engine.held

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from tephra_events import Log, Put, decode_decision
+from tephra_events import Bind, Log, Put, decode_decision
 from tests.support.command import BIN, RedisServer, eventually
 
 
@@ -20,6 +20,9 @@ class Cluster(Log):
 
     def decisions(self, kind=object):
         return [d for d in map(decode_decision, self.entries("decisions")) if isinstance(d, kind)]
+
+    def wait_for_binds(self, count):
+        return eventually(lambda: len(binds := self.decisions(Bind)) >= count and binds)
 
 
 @pytest.fixture

@@ -5,31 +5,26 @@ import os
 import signal
 import subprocess
 import time
-import urllib.request
 from collections import Counter
 
 import msgpack
 import pytest
 
-from tephra_events import Bind, Evict, JobStatus, Refused, SessionClosed, SyncStarted
+from tephra_events import Evict, JobStatus, Refused, SessionClosed, SyncStarted
 from tephra_replay.verify import verify
 from tests.support import build
-from tests.support.command import BIN, EXAMPLES, eventually, free_port, json_lines, tephra
-
-
-def wait_for_binds(cluster, count):
-    return eventually(lambda: len(binds := cluster.decisions(Bind)) >= count and binds)
+from tests.support.command import BIN, EXAMPLES, eventually, json_lines, tephra
 
 
 def test_changes_in_decisions_out_and_every_one_replayed(server, cluster, start_daemon, tmp_path):
     where = "--redis", server.url
     daemon = start_daemon(*where, "--config", EXAMPLES / "scheduler.yaml")
     tephra("apply", "-f", EXAMPLES / "cluster.yaml", EXAMPLES / "research.yaml", *where)
-    wait_for_binds(cluster, 8)
+    cluster.wait_for_binds(8)
     tephra("apply", "-f", EXAMPLES / "finetune.yaml", *where)
     assert len(eventually(lambda: cluster.decisions(Evict))) == 4
     tephra("delete", "-f", EXAMPLES / "research.yaml", *where)
-    wait_for_binds(cluster, 11)
+    cluster.wait_for_binds(11)
     assert daemon.stop() == 0
     assert not server.client.exists(cluster.key("lease"))
 
@@ -50,7 +45,7 @@ def test_after_kill_9_no_decision_is_lost_or_repeated(server, cluster, start_dae
             time.sleep(0.003)
         daemon.kill()
     start_daemon("--redis", server.url)
-    assert set(Counter(bind.pod for bind in wait_for_binds(cluster, 1200)).values()) == {1}
+    assert set(Counter(bind.pod for bind in cluster.wait_for_binds(1200)).values()) == {1}
     assert verify(cluster).failure is None
 
 
@@ -60,13 +55,13 @@ def test_a_leader_that_wakes_from_a_freeze_commits_nothing(server, cluster, star
     frozen.send_signal(signal.SIGSTOP)
     try:
         cluster.put(build.node("n", cpu=2), *build.job("first", 1, cpu=1))
-        wait_for_binds(cluster, 1)
+        cluster.wait_for_binds(1)
     finally:
         frozen.send_signal(signal.SIGCONT)
     frozen.wait_to_say("standing by")
     assert standby.stop() == 0
     cluster.put(*build.job("second", 1, cpu=1))
-    binds = wait_for_binds(cluster, 2)
+    binds = cluster.wait_for_binds(2)
     epochs = {closed.session: closed.epoch for closed in cluster.decisions(SessionClosed)}
     assert [(bind.job, epochs[bind.session]) for bind in binds] == [("ns/first", 2), ("ns/second", 3)]
     assert verify(cluster).failure is None
@@ -107,7 +102,7 @@ def test_if_redis_loses_sessions_no_decision_id_is_used_twice(server, cluster, s
     eventually(lambda: cluster.decisions(SessionClosed))
     saved = {key: server.client.dump(key) for key in map(cluster.key, ("decisions", "changes"))}
     cluster.put(*build.job("lost", 1, cpu=1))
-    [lost] = wait_for_binds(cluster, 1)
+    [lost] = cluster.wait_for_binds(1)
     with server.client.pipeline() as rewind:
         rewind.delete(cluster.key("lease"))
         for key, value in saved.items():
@@ -115,7 +110,7 @@ def test_if_redis_loses_sessions_no_decision_id_is_used_twice(server, cluster, s
         rewind.execute()
     daemon.wait_to_say("Redis has lost acknowledged sessions")
     cluster.put(*build.job("next", 1, cpu=1))
-    assert wait_for_binds(cluster, 1)[0].log_id != lost.log_id
+    assert cluster.wait_for_binds(1)[0].log_id != lost.log_id
     assert verify(cluster).failure is None
 
 
@@ -124,7 +119,7 @@ def test_malformed_entries_are_skipped_with_a_reason(server, cluster, start_daem
     server.client.xadd(cluster.key("changes"), {"hello": "world"})
     server.client.xadd(cluster.key("changes"), {"v": 1, "type": "Put", "data": b"\xc1\xff"})
     cluster.put(build.node("n", cpu=1), *build.job("j", 1, cpu=1))
-    wait_for_binds(cluster, 1)
+    cluster.wait_for_binds(1)
     recorded = [skipped.message for closed in cluster.decisions(SessionClosed) for skipped in closed.skipped]
     logged = [line["reason"] for line in map(json.loads, daemon.log_path.read_text().splitlines()) if "reason" in line]
     assert (len(recorded), recorded) == (2, logged)
@@ -139,9 +134,9 @@ def test_an_entry_of_a_newer_format_stops_the_daemon(server, cluster):
 def test_a_timer_starts_a_session_and_an_idle_cluster_writes_nothing(server, cluster, start_daemon):
     start_daemon("--redis", server.url)
     cluster.put(build.node("n", cpu=1), *build.job("j", 1, cpu=1), *build.job("stuck", 1, cpu=2))
-    [bind] = wait_for_binds(cluster, 1)
+    [bind] = cluster.wait_for_binds(1)
     cluster.publish([Refused(source="test", log_id=bind.log_id, session=bind.session, index=bind.index)])
-    again = wait_for_binds(cluster, 2)[1]
+    again = cluster.wait_for_binds(2)[1]
     assert again.time_us - bind.time_us >= 999_000
     eventually(lambda: cluster.last_id("decisions") == f"{again.session + 1}-0")
     time.sleep(1.5)
@@ -152,7 +147,7 @@ def test_an_abandoned_sync_ends_visibly(server, cluster, start_daemon):
     [started] = cluster.publish([SyncStarted(source="test", kinds=("Node",))])
     cluster.put(build.node("n", cpu=1), *build.job("j", 1, cpu=1))
     daemon = start_daemon("--redis", server.url, "--sync-timeout", "2s")
-    [bind] = wait_for_binds(cluster, 1)
+    [bind] = cluster.wait_for_binds(1)
     assert bind.time_us // 1000 >= int(started.partition("-")[0]) + 2000
     assert b"Abandoned" in [entry.type for entry in cluster.entries("changes")]
     daemon.wait_to_say("no longer waiting")
@@ -163,13 +158,6 @@ def test_the_logs_configuration_stays_unless_another_is_given(server, cluster, s
         daemon = start_daemon("--redis", server.url, *words).wait_to_say("leading")
         assert daemon.stop() == 0
     assert [entry.type for entry in cluster.entries("changes")] == [b"Configure"]
-
-
-def test_probes_are_served_on_loopback(server, start_daemon):
-    port = free_port()
-    start_daemon("--redis", server.url, "--listen", f":{port}").wait_to_say("leading")
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    assert [opener.open(f"http://127.0.0.1:{port}/{path}").status for path in ("healthz", "readyz")] == [200, 200]
 
 
 @pytest.mark.parametrize("folder", ["data", "a long name/" * 12], ids=["short", "too long for a socket"])

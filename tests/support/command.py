@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+import urllib.request
 from pathlib import Path
 
 import redis
@@ -42,18 +43,33 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def scrape(port, path="metrics"):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    return opener.open(f"http://127.0.0.1:{port}/{path}", timeout=PATIENCE_S).read().decode()
+
+
+def metrics(port):
+    lines = (line.rpartition(" ") for line in scrape(port).splitlines() if not line.startswith("#"))
+    return {series: float(value) for series, _, value in lines}
+
+
 class RedisServer:
-    def __init__(self, folder):
+    def __init__(self, folder, *settings, program=None):
+        """`settings` are lines of redis.conf."""
         self.folder, self.port = folder, free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.client = redis.Redis.from_url(self.url, protocol=2)
+        self.program = program or shutil.which("redis-server") or shutil.which("redis-server", path=BIN)
+        assert self.program, "there is no redis-server; `make test` installs one"
+        folder.mkdir(exist_ok=True)
+        usual = ["bind 127.0.0.1", f"port {self.port}", "logfile redis.log", "appendonly yes", "appendfsync always"]
+        self.sentinel = any(line.startswith("sentinel ") for line in settings)
+        (folder / "redis.conf").write_text("\n".join([*usual[: 3 if self.sentinel else None], *settings, ""]))
 
     def start(self):
-        program = shutil.which("redis-server") or shutil.which("redis-server", path=BIN)
-        assert program, "there is no redis-server; `make test` installs one"
-        settings = f"--bind 127.0.0.1 --port {self.port} --appendonly yes --appendfsync always --logfile redis.log"
-        self.process = subprocess.Popen([program, *settings.split()], cwd=self.folder)
+        self.process = subprocess.Popen([self.program, "redis.conf", *["--sentinel"] * self.sentinel], cwd=self.folder)
         eventually(self._answers)
+        return self
 
     def kill(self):
         self.process.kill()
@@ -62,5 +78,7 @@ class RedisServer:
     def _answers(self):
         try:
             return self.client.ping()
+        except redis.AuthenticationError:
+            return True
         except redis.ConnectionError:
             return False

@@ -57,6 +57,7 @@ class Sources:
         for source in asked:
             hold = self.hold(source, time_us)
             hold.sync_requested, hold.last_heard_us = True, time_us
+            hold.batch = False  # its end may be among what was lost
             if hold.sync:
                 hold.sync.answers_request = False
 

@@ -4,7 +4,15 @@ from collections import Counter as Tally
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from tephra_daemon.engine import Engine, Outcome
@@ -22,6 +30,7 @@ class Metrics:
     """The main loop writes, and the HTTP thread reads."""
 
     def __init__(self, survey: Callable[[], Health | None] = lambda: None) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry()
         self._survey = survey
         self._standings: Sequence[Standing] = ()

@@ -1,0 +1,258 @@
+"""A daemon left in charge: retention, a full disk or Redis, reloads, floods, upgrades, metrics and status."""
+
+import json
+import re
+import threading
+
+import pytest
+from msgspec.structs import replace
+
+from tephra_daemon.service.health import memory_bytes
+from tephra_events import (
+    BatchCompleted,
+    BatchStarted,
+    Bind,
+    Configure,
+    GapError,
+    JobStatus,
+    Put,
+    SyncCompleted,
+    SyncRequested,
+    SyncStarted,
+    decode_change,
+)
+from tephra_events.checkpoint import Position
+from tephra_events.segments import LiveHistory, segments_in
+from tephra_events.streams import sortable_id
+from tephra_replay.verify import verify
+from tests.support import build
+from tests.support.command import EXAMPLES, ROOT, eventually, free_port, json_lines, metrics, scrape, tephra
+
+
+def bind_one(cluster, name):
+    """Returns once it is bound. It reads only the end of the log, which is never trimmed."""
+    [*_, sent] = cluster.publish(
+        Put(source="test", object=o) for o in (build.node(name, cpu=1), *build.job(name, 1, cpu=1))
+    )
+    return eventually(
+        lambda: (closed := cluster.closing()) and sortable_id(closed.changes_through) >= sortable_id(sent) and closed
+    )
+
+
+@pytest.fixture
+def trimming(server, start_daemon, tmp_path):
+    def start(*words, folder="data"):
+        return start_daemon("--redis", server.url, "--data-dir", tmp_path / folder, *words)
+
+    return start
+
+
+def test_old_sessions_leave_redis_for_segments_and_replay_reads_both_as_one(server, cluster, trimming, tmp_path):
+    daemon = trimming("--retention", "1s")
+    for name in "ab":
+        last = bind_one(cluster, name)
+        eventually(lambda last=last: cluster.first_session() > last.session)
+    assert (len(cluster.starts()), cluster.decisions(Bind)) == (1, [])
+    with pytest.raises(GapError):
+        list(cluster.sessions(Position()))
+    daemon.kill()
+    server.client.delete(cluster.key("lease"))
+    trimming()
+    last = bind_one(cluster, "c")
+    assert [bind.job for bind in cluster.decisions(Bind)] == ["ns/c"]
+    whole, live = verify(LiveHistory(cluster, tmp_path / "data/archive/default")), verify(cluster)
+    assert (whole.failure, live.failure, live.sessions < last.session <= whole.sessions) == (None, None, True)
+
+
+def test_young_sessions_are_trimmed_only_for_the_size_bound_and_never_past_a_pin(cluster, trimming):
+    daemon = trimming("--retention-size", "64Ki")
+    first = bind_one(cluster, "a")
+    assert cluster.first_session() == 1
+    cluster.pin("executor", first.session)
+    for batch in range(3):
+        cluster.put(*build.job(f"big{batch}", 150, cpu=1))
+        bind_one(cluster, f"after{batch}")
+    daemon.wait_to_say("the reader executor is behind")
+    assert cluster.first_session() <= first.session + 1
+    cluster.unpin("executor")
+    eventually(lambda: memory_bytes(cluster) <= 2**16)
+
+
+def test_while_the_archive_cannot_be_written_nothing_is_trimmed_and_scheduling_goes_on(cluster, trimming, tmp_path):
+    (tmp_path / "data").write_text("a file is in the way")
+    daemon = trimming("--retention", "1s", "--listen", f":{(port := free_port())}")
+    bind_one(cluster, "a")
+    daemon.wait_to_say("the log cannot be archived or trimmed")
+    last = bind_one(cluster, "b")
+    assert (cluster.first_session(), metrics(port)["tephra_retention_failing"]) == (1, 1)
+    (tmp_path / "data").unlink()
+    eventually(lambda: cluster.first_session() > last.session)
+    assert LiveHistory(cluster, tmp_path / "data/archive/default").starts()[0].session == 0
+
+
+def test_a_standby_keeps_an_archive_of_its_own_and_old_segments_are_deleted(cluster, trimming, tmp_path):
+    trimming("--retention", "4s", "--archive-retention", "1s").wait_to_say("leading")
+    trimming("--retention", "1s", folder="standby").wait_to_say("standing by")
+    last = bind_one(cluster, "a")
+    eventually(lambda: cluster.first_session() > last.session)
+    eventually(lambda: not segments_in(tmp_path / "data/archive/default"))
+    report = verify(LiveHistory(cluster, tmp_path / "standby/archive/default"))
+    assert (report.failure, report.sessions >= last.session) == (None, True)
+
+
+def test_a_full_redis_stops_commits_whole_and_they_resume(server, cluster, start_daemon):
+    cluster.put(build.node("n", cpu=100), *build.job("j", 50, cpu=1))
+    cluster.publish([Configure(source="test", config=build.helm())])
+    server.client.config_set("maxmemory", 1)
+    daemon = start_daemon("--redis", server.url, "--listen", f":{(port := free_port())}").wait_to_say("Redis is full")
+    assert (cluster.decisions(), metrics(port)["tephra_redis_full"]) == ([], 1)
+    server.client.config_set("maxmemory", 0)
+    assert len(cluster.wait_for_binds(50)) == 50
+    assert "starting again" not in daemon.log_path.read_text()
+    assert verify(cluster).failure is None
+
+
+@pytest.mark.parametrize(("setting", "value"), [("maxmemory-policy", "allkeys-lru"), ("appendonly", "no")])
+def test_a_setting_that_can_lose_the_log_is_named_everywhere(server, start_daemon, setting, value):
+    server.client.config_set(setting, value)
+    start_daemon("--redis", server.url, "--listen", f":{(port := free_port())}").wait_to_say(f"setting='{setting}'")
+    assert metrics(port)[f'tephra_redis_unsafe{{setting="{setting}"}}'] == 1
+    assert f"Redis's {setting}" in tephra("status", "--redis", server.url).stdout
+
+
+def test_the_configuration_is_reloaded_and_a_bad_one_is_refused_by_name(server, cluster, start_daemon, tmp_path):
+    file, port = tmp_path / "scheduler.json", free_port()
+    file.write_text(json.dumps(build.helm(pause=True)))
+    daemon = start_daemon("--redis", server.url, "--config", file, "--listen", f":{port}").wait_to_say("leading")
+    file.write_text(json.dumps(build.helm("enqueue, alocate")))
+    daemon.wait_to_say("alocate")
+    cluster.put(build.node("n", cpu=1), *build.job("j", 1, cpu=1))
+    assert eventually(lambda: cluster.decisions(JobStatus))[0].reason == "Paused"
+    assert metrics(port)["tephra_config_valid"] == 0
+    file.write_text(json.dumps(build.helm()))
+    cluster.wait_for_binds(1)
+    assert metrics(port)["tephra_config_valid"] == 1
+
+
+def numbered(*changes, start=0):
+    return [replace(change, source="inventory", epoch=1, seq=seq) for seq, change in enumerate(changes, start)]
+
+
+def sync(*objects):
+    puts = (Put(source="x", object=found) for found in objects)
+    return SyncStarted(source="x", kinds=("Node",)), *puts, SyncCompleted(source="x")
+
+
+def changes_of(cluster, kind):
+    return [change for change in map(decode_change, cluster.entries("changes")) if isinstance(change, kind)]
+
+
+def test_an_upgrade_starts_with_a_checkpoint_and_decides_nothing_until_its_sources_have_synced(
+    server, cluster, start_daemon
+):
+    cluster.publish(numbered(*sync(build.node("stale", cpu=1))))
+    older = start_daemon("--redis", server.url)
+    last, token = eventually(cluster.closing), cluster.sync_request()
+    assert older.stop() == 0
+    term = json.loads(server.client.get(cluster.key("term")))
+    server.client.set(cluster.key("term"), json.dumps(term | {"release": "0.0.1"}))
+    cluster.put(*build.job("j", 1, cpu=1))
+    start_daemon("--redis", server.url).wait_to_say("sessions wait for a sync")
+    [request] = changes_of(cluster, SyncRequested)
+    assert (request.asked, cluster.sync_request() != token) == (("inventory",), True)
+    assert (cluster.starts()[-1].session, cluster.closing()) == (last.session, last)
+    assert json_lines("status", "--redis", server.url)[0]["held_by"] == ["inventory"]
+    cluster.publish(numbered(*sync(build.node("fresh", cpu=1)), start=9))
+    assert [(bind.node, bind.log_id) for bind in cluster.wait_for_binds(1)] == [("fresh", last.log_id)]
+
+
+def test_after_redis_has_lost_everything_the_configuration_stays_and_the_sources_are_waited_for(
+    server, cluster, start_daemon
+):
+    cluster.publish([Configure(source="test", config=build.helm(pause=True)), *numbered(*sync(build.node("n", cpu=1)))])
+    daemon = start_daemon("--redis", server.url)
+    before = eventually(cluster.closing)
+    daemon.wait_to_say("leading")
+    server.client.flushall()
+    daemon.wait_to_say("Redis has lost acknowledged sessions")
+    assert eventually(lambda: changes_of(cluster, SyncRequested))[0].asked == ("inventory",)
+    cluster.publish(numbered(*sync(build.node("n", cpu=1), *build.job("j", 1, cpu=1))))
+    [status] = eventually(lambda: cluster.decisions(JobStatus))
+    assert (status.reason, status.log_id != before.log_id) == ("Paused", True)
+
+
+@pytest.mark.parametrize("silent_source", [False, True])
+def test_a_flood_of_batches_that_outruns_the_daemon_does_not_starve_sessions(
+    server, cluster, start_daemon, silent_source
+):
+    """Every page of changes ends inside a batch, and so does the stream."""
+    flooding = threading.Event()
+
+    def flood():
+        cluster.publish([BatchStarted(source="flood")])
+        while not flooding.wait(0.02):
+            nodes = [Put(source="flood", object=build.node("other", cpu=0))] * 98
+            cluster.publish([*nodes, BatchCompleted(source="flood"), BatchStarted(source="flood"), *nodes[:3]] * 5)
+
+    cluster.publish([SyncStarted(source="gone", kinds=())] * silent_source)
+    cluster.put(build.node("n", cpu=1), *build.job("j", 1, cpu=1))
+    (thread := threading.Thread(target=flood)).start()
+    try:
+        start_daemon("--redis", server.url, "--sync-timeout", "1s")
+        assert len(cluster.wait_for_binds(1)) == 1
+    finally:
+        flooding.set()
+        thread.join()
+
+
+@pytest.fixture
+def two_queues(server, cluster, start_daemon):
+    start_daemon("--redis", server.url, "--listen", f":{(port := free_port())}").wait_to_say("leading")
+    cluster.put(build.node("n", cpu=4), build.queue("a", weight=3), build.queue("b\x1b[2J"))
+    cluster.put(*build.job("runs", 3, cpu=1, queue="a"), *build.job("waits", 2, cpu=1, queue="b\x1b[2J"))
+    cluster.wait_for_binds(3)
+    server.client.xgroup_create(cluster.key("decisions"), "billing", "0")
+    server.client.xreadgroup("billing", "member", {cluster.key("decisions"): ">"}, count=1)
+    return port
+
+
+def test_the_metrics_give_each_queues_figures_and_name_no_job_or_pod(two_queues):
+    found = eventually(lambda: (found := metrics(two_queues)).get('tephra_queue_share{queue="a"}') and found)
+    expected = {
+        "tephra_leader": 1,
+        "tephra_lag_seconds": 0,
+        'tephra_decisions_total{type="Bind"}': 3,
+        'tephra_queue_share{queue="a"}': 1,
+        'tephra_queue_deserved{queue="a",resource="cpu"}': 3,
+        'tephra_queue_allocated{queue="a",resource="cpu"}': 3,
+        'tephra_waiting_jobs{reason="NoNodeFits"}': 1,
+        'tephra_consumer_pending{consumer="billing",kind="group"}': 1,
+    }
+    assert {series: found.get(series) for series in expected} == expected
+    assert found["tephra_session_seconds_count"] >= found["tephra_change_to_decision_seconds_count"] >= 1
+    assert not [series for series in found if "ns/" in series]
+    assert [scrape(two_queues, path) for path in ("healthz", "readyz")] == ["OK\n", "OK\n"]
+
+
+def test_the_alert_rules_and_the_manual_name_only_metrics_that_exist(two_queues):
+    served = set(re.findall(r"^# TYPE (tephra_\w+)", scrape(two_queues), re.MULTILINE))
+    manual = set(re.findall(r"tephra_(?!events)\w+", (ROOT / "docs/operations.md").read_text()))
+    alerted = set(re.findall(r"tephra_\w+", (EXAMPLES / "alerts.yaml").read_text()))
+    assert {name.removesuffix("_bucket") for name in alerted} <= served == manual
+
+
+def test_status_shows_the_leader_the_queues_and_why_jobs_wait(server, two_queues):
+    [status] = json_lines("status", "--redis", server.url)
+    assert (" pid " in status["leader"], status["lag_changes"], status["pods"]) == (True, 0, 5)
+    assert [(job["job"], job["reason"], job["pending_pods"]) for job in status["waiting"]] == [
+        ("ns/waits", "NoNodeFits", 2)
+    ]
+    assert status["consumers"][0]["lag_sessions"] >= 1
+    text = tephra("status", "--redis", server.url).stdout
+    assert ("room for 1 of 2 pods" in text, "\x1b" in text) == (True, False)
+
+
+def test_status_needs_no_daemon_and_says_that_there_is_none(server, cluster):
+    cluster.put(build.node("n", cpu=1))
+    text = tephra("status", "--redis", server.url).stdout
+    assert ("NONE" in text, "1 change," in text) == (True, True)
