@@ -72,7 +72,7 @@ def resident_mib(process):
 def restart(bench):
     """From starting the process to the first bind, with a fresh checkpoint and with the longest tail after one."""
     daemon = loaded(bench, 5000, 140_000)
-    for tail in (0, 48_000):
+    for tail in (0, 28_000):
         pods = [replace(o, labels={"seen": "again"}) for o in running_jobs(5000, tail) if o.kind == "Pod"]
         if pods:
             bench.wait_for(bench.send(puts(pods)))

@@ -52,6 +52,8 @@ def test_old_sessions_leave_redis_for_segments_and_replay_reads_both_as_one(serv
     for name in "ab":
         last = bind_one(cluster, name)
         eventually(lambda last=last: cluster.first_session() > last.session)
+    server.client.xgroup_create(cluster.key("decisions"), "late", "0")
+    assert "TRIMMED PAST" in tephra("status", "--redis", server.url).stdout
     assert (len(cluster.starts()), cluster.decisions(Bind)) == (1, [])
     with pytest.raises(GapError):
         list(cluster.sessions(Position()))

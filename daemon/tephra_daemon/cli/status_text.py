@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from tephra_daemon.cli.output import counted, print_table, write_lines
+from tephra_daemon.service.health import Reader
 from tephra_daemon.service.status import Status
 from tephra_events.quantity import MEMORY, PODS, format_amounts, format_quantity
 from tephra_events.times import SECOND_US, format_time
@@ -13,7 +14,7 @@ MOST_WAITING = 20
 
 def print_status(status: Status, *, every: bool) -> None:
     print_table(list(_headlines(status)))
-    readers = [(r.name, r.kind, str(r.lag_sessions), str(r.pending), str(r.dead)) for r in status.consumers]
+    readers = [(r.name, r.kind, _behind(r), str(r.pending), str(r.dead)) for r in status.consumers]
     _section(("CONSUMER", "KIND", "SESSIONS BEHIND", "PENDING", "DEAD"), readers)
     waiting = Counter(job.queue for job in status.waiting)
     queues = [
@@ -42,7 +43,10 @@ def _headlines(status: Status) -> Iterator[tuple[str, str]]:
         yield "In Redis:", f"{size}, from session {status.first_session}; latest checkpoint: {checkpoint}"
     else:
         yield "Session:", "none yet"
-    yield "Lag:", f"{counted(status.lag_changes, 'change')}, {status.lag_s:.1f} s" if status.lag_changes else "none"
+    yield (
+        "Lag:",
+        f"{counted(status.lag_changes, 'change')}, {status.lag_s:.1f} s" if status.lag_changes else "no change waits",
+    )
     if status.held_by:
         yield "Held:", f"sessions wait for a sync, batch or watch of {', '.join(status.held_by)}"
     if status.paused:
@@ -58,6 +62,10 @@ def _section(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     if rows:
         write_lines([""])
         print_table([header, *rows])
+
+
+def _behind(reader: Reader) -> str:
+    return f"{reader.lag_sessions}, TRIMMED PAST" if reader.trimmed_past else str(reader.lag_sessions)
 
 
 def _share(share: float | None) -> str:

@@ -18,6 +18,8 @@ class Reader(Struct, frozen=True):
     pending: int = 0
     """Delivered and not yet acknowledged."""
     dead: int = 0
+    trimmed_past: bool = False
+    """Whether decisions that it has not read have left Redis."""
 
 
 class Health(NamedTuple):
@@ -43,7 +45,7 @@ def survey(log: Log) -> Health:
         first_session=starts[0].session + 1,
         checkpoint_session=starts[-1].session,
         memory_bytes=memory_bytes(log),
-        readers=[*(_group(log, group, session) for group in groups), *pins],
+        readers=[*(_group(log, group, session, starts[0].session) for group in groups), *pins],
     )
 
 
@@ -52,11 +54,12 @@ def memory_bytes(log: Log) -> int:
     return sum(log.connection.call("MEMORY", "USAGE", log.key(name), "SAMPLES", 0) or 0 for name in names)
 
 
-def _group(log: Log, group: dict[str, Any], session: int) -> Reader:
+def _group(log: Log, group: dict[str, Any], session: int, trimmed: int) -> Reader:
     """Redis's own figure for the lag is wrong or missing after a trim."""
     name = group["name"].decode(errors="replace")
     after = b"(" + group["last-delivered-id"]
     unread = log.connection.call("XRANGE", log.key("decisions"), after, "+", "COUNT", 1)
     delivered = int(group["last-delivered-id"].partition(b"-")[0])
     behind = max(1, session - delivered) if unread else 0
-    return Reader(name, "group", behind, group["pending"], log.connection.call("XLEN", log.key(f"dead:{name}")))
+    dead = log.connection.call("XLEN", log.key(f"dead:{name}"))
+    return Reader(name, "group", behind, group["pending"], dead, trimmed_past=delivered < trimmed)
