@@ -1,7 +1,7 @@
 """The cluster that the daemons schedule. It carries out their decisions, and is the judge of them.
 
 It does the least that the log format asks of a source: it numbers its changes, sends them again when in doubt, and
-syncs only when the leader asks.
+syncs, with its refusals, only when the leader asks.
 """
 
 import itertools
@@ -29,7 +29,7 @@ class Cluster:
         self._handled = [Position()]
         self._ends = {}
         self._outbox, self._numbers, self._jobs = [], itertools.count(), itertools.count()
-        self._answered = None
+        self._answered, self._refusals = None, []
         for found in (*(build.node(f"n{i}", cpu=CORES) for i in range(2)), build.priority_class(9)):
             self.objects[found.kind, found.key] = found
 
@@ -83,6 +83,8 @@ class Cluster:
             self._queue(SyncStarted(source=SOURCE, kinds=("Node", "Pod", "PodGroup", "PriorityClass")))
             for found in list(self.objects.values()):
                 self._put(found)
+            for refusal in self._refusals:
+                self._queue(refusal)
             self._queue(SyncCompleted(source=SOURCE))
             self._answered = request
         while self._outbox:
@@ -109,7 +111,9 @@ class Cluster:
         if pod is None:
             return
         if self.submitting and self._draw.random() < 0.05:
-            self._queue(Refused(source=SOURCE, log_id=decision.log_id, session=decision.session, index=decision.index))
+            log_id, session, index = decision.id
+            self._refusals.append(Refused(source=SOURCE, log_id=log_id, session=session, index=index))
+            self._queue(self._refusals[-1])
         elif isinstance(decision, Bind):
             assert not pod.node, f"{decision.id}: {pod.key} is bound twice"
             used = sum(other.requests["cpu"] for other in self.pods if other.node == decision.node)

@@ -175,7 +175,7 @@ class Job:
 
     def shift(self, task: Task, old: Status, new: Status) -> None:
         """Count a task's change of status. A task joins from IDLE and leaves to it, and IDLE is not counted."""
-        by_role = self.role_counts.setdefault(task.pod.role, [0] * len(Status))
+        by_role = self.role_counts.get(task.pod.role) or self.role_counts.setdefault(task.pod.role, [0] * len(Status))
         for status, step in ((old, -1), (new, 1)):
             if status is not IDLE:
                 self.counts[status] += step

@@ -20,8 +20,9 @@ class Resources(dict[str, int]):
         return 0
 
     def add(self, amounts: Iterable[tuple[str, int]], times: int = 1) -> None:
+        get = self.get  # much quicker than indexing, on a subclass
         for name, amount in amounts:
-            self[name] += amount * times
+            self[name] = get(name, 0) + amount * times
 
     def less(self, amounts: Mapping[str, int]) -> "Resources":
         """A new vector, which may go below zero."""
