@@ -24,7 +24,7 @@ from tephra_events.errors import BrokenChainError, InputError, MalformedEntryErr
 from tephra_events.history import RecordedSession
 from tephra_events.times import MINUTE_US
 
-ENGINE_VERSION = 1
+ENGINE_VERSION = 2
 """Raise it with any change that can alter a decision, so that replay can tell that from a divergence."""
 
 _MOST_SKIPPED_LISTED = 100
@@ -97,6 +97,7 @@ class Engine:
         timers += [since_us + settings.short_gang_timeout_us for since_us in since if since_us is not None]
         if settings.max_evictions_per_minute:
             timers += [time_us + MINUTE_US for time_us in cluster.eviction_times_us]
+        timers += self._scheduler.timers(self.position.time_us)
         return min((time_us for time_us in timers if time_us > self.position.time_us), default=None)
 
     def run_session(self, now_us: int, log_id: str, epoch: int) -> Outcome:

@@ -39,6 +39,14 @@ class Backoff(Record, frozen=True, kw_only=True):
     until_us: int
 
 
+class Keep(Record, frozen=True, kw_only=True):
+    """Room that is kept for a job as it comes free: a node for each pod."""
+
+    kept: Mapping[str, str]
+    until_us: int
+    expected_start_us: int | None = None
+
+
 class JobMemory(Record, frozen=True, kw_only=True):
     """What the log has said about a job."""
 
@@ -52,6 +60,9 @@ class JobMemory(Record, frozen=True, kw_only=True):
     short_since_us: int | None = None
     has_claimed: bool = False
     claims_lost: int = 0
+    blocked_since_us: int | None = None
+    keep: Keep | None = None
+    stalled_nodes: tuple[str, ...] = ()
 
 
 class Checkpoint(Record, frozen=True, kw_only=True):
@@ -68,3 +79,5 @@ class Checkpoint(Record, frozen=True, kw_only=True):
     jobs: Mapping[str, JobMemory] = {}
     eviction_times_us: tuple[int, ...] = ()
     """Evictions in the last minute."""
+    shuffled_us: Mapping[str, int] = {}
+    """When each plugin last had a pod evicted by shuffle."""

@@ -74,6 +74,22 @@ class HostPort(Record, frozen=True, kw_only=True):
     address: str = "0.0.0.0"
 
 
+class FitStrategy(Record, frozen=True, kw_only=True):
+    """A pod's own terms for resource-strategy-fit. With no weights, every node scores zero."""
+
+    most_allocated: bool = False
+    weights: tuple[tuple[str, Int32], ...] = ()
+
+
+class NodeGroups(Record, frozen=True, kw_only=True):
+    """The groups of nodes that a queue's pods may use, and would like to."""
+
+    required: tuple[str, ...] = ()
+    preferred: tuple[str, ...] = ()
+    forbidden: tuple[str, ...] = ()
+    avoided: tuple[str, ...] = ()
+
+
 class Constraints(Record, frozen=True, kw_only=True):
     """All of a pod's placement rules. In `preferred_pods`, a negative weight is anti-affinity."""
 
@@ -86,6 +102,9 @@ class Constraints(Record, frozen=True, kw_only=True):
     anti_affinity: tuple[PodTerm, ...] = ()
     preferred_pods: tuple[PodTerm, ...] = ()
     spread: tuple[Spread, ...] = ()
+    revocable: bool = False
+    """Whether it may run on nodes that are only lent for part of the day."""
+    fit_strategy: FitStrategy | None = None
 
 
 UNCONSTRAINED = Constraints()

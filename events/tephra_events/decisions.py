@@ -1,5 +1,7 @@
 """The events of the decisions stream. Pods and jobs are named `namespace/name`."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from tephra_events.objects import JobPhase
@@ -48,6 +50,8 @@ class Grounds(Record, frozen=True, kw_only=True):
     deserved: Amounts = {}
     pods_running: int | None = None
     pods_needed: int | None = None
+    node_usage: Mapping[str, float] = {}
+    """What the pod's node really uses, in percent."""
 
 
 class Evict(PodDecision, frozen=True, kw_only=True):
@@ -93,7 +97,7 @@ class Discard(JobDecision, frozen=True, kw_only=True):
 
 
 class JobStatus(JobDecision, frozen=True, kw_only=True):
-    """A job's phase or reason has changed. The reason is None when nothing of the job waits."""
+    """A job's phase or reason has changed, or the room that is kept for it. The reason is None if nothing waits."""
 
     phase: JobPhase
     reason: str | None

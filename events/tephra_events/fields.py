@@ -6,10 +6,18 @@ from datetime import date
 from typing import Any, NoReturn, TypeVar
 
 from tephra_events.errors import InputError
+from tephra_events.times import HOUR_US, parse_duration
 
 _Choice = TypeVar("_Choice", bound=str)
 _NOTHING: Mapping[str, Any] = {}
 INT32_MAX = 2**31 - 1
+LONGEST_DURATION_US = 365 * 24 * HOUR_US
+
+
+class FieldError(InputError):
+    def __init__(self, path: str, complaint: str) -> None:
+        super().__init__(f"{path or 'the document'}: {complaint}")
+        self.path, self.complaint = path, complaint
 
 
 class Fields:
@@ -20,7 +28,7 @@ class Fields:
     def __init__(self, raw: object, path: str = "") -> None:
         self.path = path
         if raw is not None and not isinstance(raw, dict):
-            raise InputError(f"{path or 'the document'}: expected a map, got {describe(raw)}")
+            raise FieldError(path, f"expected a map, got {describe(raw)}")
         self.raw: Mapping[str, Any] = raw or _NOTHING
 
     def __bool__(self) -> bool:
@@ -37,7 +45,7 @@ class Fields:
         return [key for key, value in self.raw.items() if value is not None]
 
     def fail(self, key: str, complaint: str) -> NoReturn:
-        raise InputError(f"{self._path_of(key)}: {complaint}")
+        raise FieldError(self._path_of(key), complaint)
 
     def map(self, key: str) -> "Fields":
         return Fields(self.raw.get(key), self._path_of(key))
@@ -70,6 +78,30 @@ class Fields:
         if not least <= value <= most:
             self.fail(key, f"must be from {least} to {most}, got {describe(value)}")
         return value
+
+    def number(self, key: str, default: float, *, least: float = -INT32_MAX, most: float = INT32_MAX) -> float:
+        value = self.raw.get(key)
+        if value is None:
+            return default
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            self.fail(key, f"expected a number, got {describe(value)}")
+        if not least <= value <= most:
+            self.fail(key, f"expected a number from {least} to {most}, got {describe(value)}")
+        return float(value)
+
+    def duration(self, key: str, default: str, *, may_be_zero: bool = False) -> int:
+        """In microseconds."""
+        text = self.text(key, default)
+        try:
+            duration_us = parse_duration(text)
+        except ValueError as error:
+            self.fail(key, str(error))
+        if duration_us > LONGEST_DURATION_US or not (duration_us or may_be_zero):
+            self.fail(key, f"must be {'' if may_be_zero else 'more than zero and '}at most a year, got {text!r}")
+        return duration_us
+
+    def comma_list(self, key: str) -> list[str]:
+        return [name for part in self.text(key).split(",") if (name := part.strip())]
 
     def flag(self, key: str, default: bool = False) -> bool:
         value = self.raw.get(key)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from tephra_events.constraints import UNCONSTRAINED, Constraints, Positive, Selector, Taint
+from tephra_events.constraints import UNCONSTRAINED, Constraints, NodeGroups, Positive, Selector, Taint
 from tephra_events.record import Amounts, Count, Int32, Record, Time
 
 PodPhase = Literal["Pending", "Running", "Succeeded", "Failed", "Unknown"]
@@ -14,6 +14,7 @@ QueueState = Literal["Open", "Closing", "Closed", "Unknown"]
 
 # A slash would make `namespace/name` ambiguous.
 ObjectName = Annotated[str, Meta(min_length=1, max_length=512, pattern="^[^/]+$")]
+Percent = Annotated[float, Meta(ge=0, le=100)]
 
 
 class ClusterObject(Record, frozen=True, kw_only=True, tag=True, tag_field="kind"):
@@ -77,6 +78,19 @@ class Pod(NamespacedObject, frozen=True, kw_only=True):
     nominated_node: str = ""
     phase: PodPhase = "Pending"
     terminating: bool = False
+    guaranteed: bool = False
+    """Whether its QoS class is Guaranteed."""
+    run_time_us: Time | None = None
+    """The longest that it will run."""
+    started_us: Time | None = None
+    cooldown_until_us: Time | None = None
+
+
+class Portion(Record, frozen=True, kw_only=True):
+    """A number of a job's pods, or a percentage of them."""
+
+    amount: Count
+    percent: bool = False
 
 
 class PodGroup(NamespacedObject, frozen=True, kw_only=True):
@@ -88,6 +102,17 @@ class PodGroup(NamespacedObject, frozen=True, kw_only=True):
     unsupported: tuple[str, ...] = ()
     phase: JobPhase = "Pending"
     """Read only when the group is first seen."""
+    min_quota: Amounts = {}
+    """The part of minResources that only a ResourceQuota counts, such as `requests.cpu`."""
+    preemptable: bool | None = None
+    run_time_us: Time | None = None
+    """For those of its pods that give none."""
+    sla_wait_us: Time | None = None
+    min_available: Portion | None = None
+    max_unavailable: Portion | None = None
+    role_affinity: tuple[tuple[str, ...], ...] = ()
+    role_anti_affinity: tuple[tuple[str, ...], ...] = ()
+    role_order: tuple[str, ...] = ()
 
 
 class Queue(ClusterObject, frozen=True, kw_only=True):
@@ -99,6 +124,36 @@ class Queue(ClusterObject, frozen=True, kw_only=True):
     reclaimable: bool = True
     parent: str = ""
     state: QueueState = "Open"
+    fifo: bool = False
+    node_groups: NodeGroups | None = None
+    hierarchy: Annotated[tuple[tuple[str, Annotated[float, Meta(ge=1, le=2**31)]], ...], Meta(max_length=64)] = ()
+    """Its path below the root for hierarchical drf, as names and weights."""
+
+
+class PodDisruptionBudget(NamespacedObject, frozen=True, kw_only=True):
+    selector: Selector = ()
+    """An empty one matches no pod."""
+    allowed: Count = 0
+    disrupted: tuple[str, ...] = ()
+    """The names of the pods whose eviction `allowed` already counts."""
+
+
+class ResourceQuota(NamespacedObject, frozen=True, kw_only=True):
+    hard: Amounts = {}
+    used: Amounts = {}
+
+
+def counted_resource(quota_name: str) -> str:
+    """The `cpu` of `requests.cpu` or `limits.cpu`, which gives the unit."""
+    return quota_name.removeprefix("requests.").removeprefix("limits.")
+
+
+class NodeUsage(ClusterObject, frozen=True, kw_only=True):
+    """What nodes really use, by node name. Where several of these name a node, the latest counts."""
+
+    measured_us: Time
+    cpu: Mapping[str, Percent] = {}
+    memory: Mapping[str, Percent] = {}
 
 
 class PriorityClass(ClusterObject, frozen=True, kw_only=True):
@@ -139,6 +194,9 @@ AnyObject = (
     | PodGroup
     | Queue
     | PriorityClass
+    | PodDisruptionBudget
+    | ResourceQuota
+    | NodeUsage
     | Namespace
     | Service
     | ReplicaSet

@@ -12,6 +12,10 @@ class Reason(StrEnum):
     GROUP_MISSING = "GroupMissing"
     QUEUE_MISSING = "QueueMissing"
     QUEUE_CLOSED = "QueueClosed"
+    QUEUE_NOT_LEAF = "QueueNotLeaf"
+    QUEUE_ORPHANED = "QueueOrphaned"
+    QUEUE_CYCLE = "QueueCycle"
+    QUEUED_BEHIND = "QueuedBehind"
     NOT_ENOUGH_PODS = "NotEnoughPods"
     GATED = "SchedulingGated"
     UNSUPPORTED = "Unsupported"
@@ -24,10 +28,12 @@ class Reason(StrEnum):
     QUEUE_DESERVED = "QueueDeserved"
     QUEUE_OVERUSED = "QueueOverused"
     OVERCOMMITTED = "Overcommitted"
+    RESOURCE_QUOTA = "ResourceQuota"
 
     NO_NODE_FITS = "NoNodeFits"
     NEVER_FITS = "NeverFits"
     RESERVED = "Reserved"
+    ROOM_KEPT = "RoomKept"
 
     PREEMPTION_NEVER = "PreemptionNever"
     NO_VICTIMS = "NoVictims"
@@ -64,6 +70,9 @@ class Details(Record, frozen=True, kw_only=True):
     protected: Mapping[str, int] = {}
     """Pods that could not be evicted, by what protects them."""
     until_us: int | None = None
+    kept: Mapping[str, str] = {}
+    """The node on which room is kept for each pod."""
+    expected_start_us: int | None = None
 
 
 NO_DETAILS = Details()

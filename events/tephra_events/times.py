@@ -8,10 +8,18 @@ from tephra_events.record import MAX_TIME_US
 
 SECOND_US = 1_000_000
 MINUTE_US = 60 * SECOND_US
+HOUR_US = 60 * MINUTE_US
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_UNITS_US = {"ms": 1000, "s": SECOND_US, "m": MINUTE_US, "h": 60 * MINUTE_US}
-_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,6})?)(ms|s|m|h)")
+_UNITS_US: dict[str, Fraction | int] = {
+    "ns": Fraction(1, 1000),
+    "us": 1,
+    "ms": 1000,
+    "s": SECOND_US,
+    "m": MINUTE_US,
+    "h": HOUR_US,
+}
+_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,6})?)(ns|us|ms|s|m|h)")
 
 
 def parse_time(text: str) -> int:

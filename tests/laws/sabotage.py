@@ -78,7 +78,7 @@ FAULTS = [
         "8_with",
         "a claimant's queue may end up further over than the victim's",
         "scheduler/plugins/_queues.py",
-        "if self._stays_within(claim) or",
+        "if self._stays_within(claim, standing) or",
         "if True or",
     ),
     Fault(

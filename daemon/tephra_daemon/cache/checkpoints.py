@@ -23,6 +23,7 @@ def capture(store: Store, sources: Sources, position: Position, config: Mapping[
         backoffs={task.key: task.backoff for task in tasks if task.backoff},
         jobs={key: _memory(job) for key, job in cluster.jobs.items()},
         eviction_times_us=tuple(cluster.eviction_times_us),
+        shuffled_us=dict(cluster.shuffled_us),
     )
 
 
@@ -36,6 +37,7 @@ def restore(store: Store, sources: Sources, checkpoint: Checkpoint) -> None:
         fold_for_task(cluster, cluster.tasks[decision.pod], decision)
     cluster.lapsed = {(reservation.pod, reservation.pod_uid): reservation for reservation in checkpoint.lapsed}
     cluster.eviction_times_us = list(checkpoint.eviction_times_us)
+    cluster.shuffled_us = dict(checkpoint.shuffled_us)
     for key, backoff in checkpoint.backoffs.items():
         cluster.tasks[key].backoff = backoff
         if backoff.until_us > checkpoint.position.time_us:
@@ -47,6 +49,7 @@ def restore(store: Store, sources: Sources, checkpoint: Checkpoint) -> None:
         job.left_nodes, job.left_us = dict.fromkeys(memory.left_nodes), memory.left_us
         if job.refused or job.left_nodes:
             cluster.damaged[job] = None
+        job.blocked_since_us, job.keep, job.stalled_nodes = memory.blocked_since_us, memory.keep, memory.stalled_nodes
         job.has_claimed, job.claims_lost = memory.has_claimed, memory.claims_lost
         if job.has_claimed or job.claims_lost:
             cluster.claimants[job] = None
@@ -63,4 +66,7 @@ def _memory(job: Job) -> JobMemory:
         short_since_us=job.short_since_us,
         has_claimed=job.has_claimed,
         claims_lost=job.claims_lost,
+        blocked_since_us=job.blocked_since_us,
+        keep=job.keep,
+        stalled_nodes=job.stalled_nodes,
     )

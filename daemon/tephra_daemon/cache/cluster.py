@@ -5,12 +5,22 @@ from collections.abc import Callable, Iterable
 from tephra_daemon.cache.indexes import discard_from, set_member
 from tephra_daemon.cache.model import HOLDING, IDLE, RELEASING, RESERVED, Job, NodeState, QueueState, Status, Task
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex, anchor_of, contains
-from tephra_daemon.cache.resources import Resources
+from tephra_daemon.cache.queue_tree import QueueTree
+from tephra_daemon.cache.resources import Pairs, Resources
 from tephra_daemon.cache.settings import Settings
 from tephra_daemon.cache.shapes import Shapes
 from tephra_daemon.cache.table import NodeTable
 from tephra_events.decisions import Reserve
-from tephra_events.objects import Namespace, Pod, PriorityClass, Queue, SelectingObject
+from tephra_events.objects import (
+    Namespace,
+    NodeUsage,
+    Pod,
+    PodDisruptionBudget,
+    PriorityClass,
+    Queue,
+    ResourceQuota,
+    SelectingObject,
+)
 
 STANDING_QUEUES = ("default", "root")
 DEFAULT_TASK_PRIORITY = 1
@@ -29,6 +39,9 @@ class Cluster:
         self.namespaces: dict[str, Namespace] = {}
         self.owners: dict[tuple[str, str], SelectingObject] = {}
         """By namespace and `Kind/name`."""
+        self.disruption_budgets: dict[str, PodDisruptionBudget] = {}
+        self.resource_quotas: dict[str, ResourceQuota] = {}
+        self.usage: dict[str, NodeUsage] = {}
         self.services = PodSetIndex()
         self.shapes = Shapes()
 
@@ -48,11 +61,19 @@ class Cluster:
         self.lapsed: dict[tuple[str, str], Reserve] = {}
         """Reservations whose pod has gone, by pod and UID, until their Release is written."""
         self.eviction_times_us: list[int] = []
+        self.shuffled_us: dict[str, int] = {}
+        self.cooling: dict[Task, None] = {}
+        """Tasks that have, or have had, a cooldown."""
+        self.withheld: dict[NodeState, Pairs] = {}
+        """Room that is kept from the job whose turn it is. It counts as committed, and only within a session."""
         self.in_transit = 0
         """Tasks that are reserved or releasing. With none, the cluster's future is its present."""
+        self.moves = 0
+        """Rises whenever a task changes status or place."""
         self.listener: MoveListener | None = None
 
         self._table: NodeTable | None = None
+        self._queue_tree: QueueTree | None = None
         self._labelled: dict[str, dict[str, dict[Task, None]]] = {}
         for name in STANDING_QUEUES:
             self.queue(name).spec = standing_queue(name)
@@ -65,6 +86,24 @@ class Cluster:
 
     def drop_table(self) -> None:
         self._table = None
+
+    @property
+    def queue_tree(self) -> QueueTree:
+        if self._queue_tree is None:
+            self._queue_tree = QueueTree(self.queues)
+        return self._queue_tree
+
+    def drop_queue_tree(self) -> None:
+        self._queue_tree = None
+
+    def withhold(self, room: dict[NodeState, Pairs]) -> None:
+        """In place of what was withheld before."""
+        for amounts, step in ((self.withheld, -1), (room, 1)):
+            for node, pairs in amounts.items():
+                node.committed.add(pairs, step)
+                node.version += 1
+                self.table.touch(node.row)
+        self.withheld = room
 
     def node(self, name: str) -> NodeState:
         if name not in self.nodes:
@@ -87,6 +126,7 @@ class Cluster:
         old = task.status
         if old is status and task.node is node:
             return
+        self.moves += 1
         if task.node:
             self._count_on(task.node, task, old, -1)
         task.status, task.node = status, node
@@ -111,6 +151,8 @@ class Cluster:
         """Enter an IDLE task in the indexes."""
         self.tasks[task.key] = task
         task.shape.tasks[task] = None
+        if task.pod.cooldown_until_us:
+            self.cooling[task] = None
         task.job = job
         if job:
             job.tasks[task] = None
@@ -124,6 +166,7 @@ class Cluster:
         self.move(task, IDLE)
         del self.tasks[task.key]
         del task.shape.tasks[task]
+        self.cooling.pop(task, None)
         if task.job:
             del task.job.tasks[task]
             self.touch(task.job)

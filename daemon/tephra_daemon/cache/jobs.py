@@ -18,6 +18,7 @@ class ImpliedGroup(PodGroup, frozen=True):
 def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
     if (group.uid if group else None) != (job.group.uid if job.group else None):
         job.phase, job.reason, job.discards = group.phase if group else "Pending", None, {}
+        job.blocked_since_us, job.keep, job.stalled_nodes = None, None, ()
         forget_damage(cluster, job)
     _leave_queue(cluster, job)
     job.group = group
@@ -119,7 +120,8 @@ def _leave_queue(cluster: Cluster, job: Job) -> None:
 
 
 def _count_in(queue: QueueState, job: Job, step: int) -> None:
-    queue.allocated.add(job.allocated.items(), step)
+    for total in queue.totals:
+        total.add(job.allocated.items(), step)
     queue.requested.add(job.requested.items(), step)
     queue.covered.add(job.covered.items(), step)
     queue.unmet.add(job.unmet.items(), step)

@@ -12,7 +12,7 @@ from enum import IntEnum
 from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.shapes import Shape
-from tephra_events.checkpoint import Backoff
+from tephra_events.checkpoint import Backoff, Keep
 from tephra_events.decisions import Bind, Evict, Reserve
 from tephra_events.objects import JobPhase, Node, Pod, PodGroup, Queue
 
@@ -98,6 +98,8 @@ class QueueState:
         self.spec: Queue | None = None
         self.jobs: dict[Job, None] = {}
         self.allocated = Resources()
+        self.totals = [self.allocated]
+        """`allocated`, and the totals of the subtrees that it is part of."""
         self.requested = Resources()
         self.covered = Resources()
         """The part of its jobs' minResources that their pods use."""
@@ -143,6 +145,10 @@ class Job:
         """Whether pods were evicted for it since it last lost room."""
         self.claims_lost = 0
         """How often it has won room by eviction and lost it again, since demand last changed."""
+        self.blocked_since_us: int | None = None
+        self.keep: Keep | None = None
+        self.stalled_nodes: tuple[str, ...] = ()
+        """The nodes on which room was kept for it until the time ran out."""
 
     @property
     def uid(self) -> str:
@@ -189,7 +195,8 @@ class Job:
         if step := ALLOCATED[new] - ALLOCATED[old]:
             self.allocated.add(request, step)
             if queue:
-                queue.allocated.add(request, step)
+                for total in queue.totals:
+                    total.add(request, step)
         if step := _REQUESTED[new] - _REQUESTED[old]:
             self.requested.add(request, step)
             if queue:

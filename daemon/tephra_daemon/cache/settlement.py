@@ -3,6 +3,7 @@
 A live session has already moved its tasks, so these folds find little left to do; in recovery they do it all.
 """
 
+from tephra_daemon.cache.blockage import fold_blockage
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.jobs import forget_claims, forget_damage, is_short, refresh_jobs
 from tephra_daemon.cache.model import HOLDING, Job, Task
@@ -12,6 +13,8 @@ from tephra_events.checkpoint import Backoff
 from tephra_events.decisions import Bind, Decision, Discard, Evict, JobStatus, Release, Reserve, SessionClosed
 from tephra_events.reasons import Reason
 from tephra_events.times import MINUTE_US
+
+SHUFFLED = "Shuffled"
 
 _MAX_DOUBLINGS = 40
 _NODE_LOSS_GRACE_US = 5 * MINUTE_US
@@ -30,6 +33,8 @@ def fold_decision(cluster: Cluster, decision: Decision) -> None:
             cluster.lapsed.pop((decision.pod, decision.pod_uid), None)
         elif isinstance(decision, Evict):
             cluster.eviction_times_us.append(decision.time_us)
+            if decision.cause == SHUFFLED:
+                cluster.shuffled_us[decision.rule] = decision.time_us
         _count_claims(cluster, decision)
         task = cluster.tasks.get(decision.pod)
         if task and task.pod.uid == decision.pod_uid:
@@ -94,6 +99,7 @@ def _fold_for_job(cluster: Cluster, job: Job, decision: Discard | JobStatus) -> 
     job.phase, job.reason = decision.phase, decision.reason
     if decision.reason is None:
         job.discards.clear()
+    fold_blockage(job, decision)
     cluster.touched[job] = None
 
 

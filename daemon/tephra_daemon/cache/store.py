@@ -14,10 +14,25 @@ from tephra_daemon.cache.podsets import set_of_selector
 from tephra_daemon.cache.resources import clamped
 from tephra_daemon.cache.settings import Settings
 from tephra_events.checkpoint import Stored
-from tephra_events.objects import AnyObject, Namespace, Node, Pod, PodGroup, PriorityClass, Queue, Service
+from tephra_events.objects import (
+    AnyObject,
+    Namespace,
+    Node,
+    NodeUsage,
+    Pod,
+    PodDisruptionBudget,
+    PodGroup,
+    PriorityClass,
+    Queue,
+    ResourceQuota,
+    Service,
+)
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
+
+Figures = PodDisruptionBudget | ResourceQuota | NodeUsage
+"""These follow the pods, so a change in one is no change in demand."""
 
 
 class Store:
@@ -65,6 +80,9 @@ class Store:
 
     def _fold(self, subject: AnyObject, old: AnyObject | None, *, present: bool) -> None:
         cluster = self.cluster
+        if isinstance(subject, Figures):
+            _set_figures(cluster, subject, present=present)
+            return
         # Pods that come and go may be no more than victims coming back.
         if not isinstance(subject, Pod) or (present and subject.phase == "Succeeded"):
             forget_claims(cluster)
@@ -98,7 +116,20 @@ def _completed(given: AnyObject, old: AnyObject | None, change_number: int, time
     if isinstance(given, Pod) and isinstance(old, Pod) and old.node and not given.node:
         # A pod never leaves its node, so a manifest that is applied again does not get it bound again.
         given = replace(given, node=old.node, phase=old.phase if given.phase == "Pending" else given.phase)
+    if isinstance(given, Pod) and given.run_time_us and given.node and given.started_us is None:
+        started_us = old.started_us if isinstance(old, Pod) else None
+        given = replace(given, started_us=time_us if started_us is None else started_us)
     return given
+
+
+def _set_figures(cluster: Cluster, subject: Figures, *, present: bool) -> None:
+    match subject:
+        case PodDisruptionBudget():
+            _set_entry(cluster.disruption_budgets, subject.key, subject if present else None)
+        case ResourceQuota():
+            _set_entry(cluster.resource_quotas, subject.key, subject if present else None)
+        case NodeUsage():
+            _set_entry(cluster.usage, subject.key, subject if present else None)
 
 
 def _set_node(cluster: Cluster, name: str, spec: Node | None) -> None:
@@ -114,6 +145,7 @@ def _set_queue(cluster: Cluster, name: str, spec: Queue | None) -> None:
     queue = cluster.queue(name)
     queue.spec = spec or (standing_queue(name) if name in STANDING_QUEUES else None)
     queue.version += 1
+    cluster.drop_queue_tree()
     if not (queue.spec or queue.jobs):
         del cluster.queues[name]
 

@@ -10,7 +10,7 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cli.inputs import deletes_from, puts_from
 from tephra_daemon.cli.output import counted, note, print_decisions, write_lines
 from tephra_daemon.engine import Outcome
-from tephra_daemon.scheduler.config import HELM_DEFAULT, parse_config
+from tephra_daemon.scheduler.config import HELM_DEFAULT, Config, parse_config
 from tephra_daemon.service.config_file import read_config
 from tephra_daemon.service.offline import OfflineRun
 from tephra_events.archive import Archive
@@ -47,7 +47,7 @@ def run(request: Request) -> None:
         offline.write(request.log)
     if request.timings:
         _write_timings(request.timings, load_s, session_s)
-    _note_surprises(offline.engine.cluster)
+    _note_surprises(offline.engine.cluster, parse_config(offline.engine.config or HELM_DEFAULT))
     print_decisions((decision for outcome in outcomes for decision in outcome.decisions), request.output)
     if request.output != "json":
         write_lines([_summary(outcomes, offline.engine.cluster)])
@@ -91,14 +91,15 @@ def _write_timings(path: Path, load_s: float, session_s: list[float]) -> None:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def _note_surprises(cluster: Cluster) -> None:
+def _note_surprises(cluster: Cluster, config: Config) -> None:
     if not cluster.table.size:
         note("the cluster has no nodes")
     named = {job.group.priority_class for job in cluster.jobs.values() if job.group}
     if unknown := sorted(name for name in named - set(cluster.priority_classes) if name):
         note(f"jobs get the default priority, since their PriorityClass does not exist: {', '.join(unknown[:5])}")
-    if children := sorted(name for name, q in cluster.queues.items() if q.spec and q.spec.parent not in ("", "root")):
-        note(f"queues are flat, so spec.parent is ignored in {', '.join(children[:5])}")
+    children = sorted(name for name, q in cluster.queues.items() if q.spec and q.spec.parent not in ("", "root"))
+    if children and not any(entry.plugin.answers("queue_fault") for tier in config.tiers for entry in tier):
+        note(f"without enableHierarchy on capacity, spec.parent limits nothing in {', '.join(children[:5])}")
     pods = (task.pod for task in cluster.tasks.values() if task.job is None)
     if foreign := sorted(pod.key for pod in pods if not pod.node and pod.phase == "Pending"):
         names = " or ".join(cluster.settings.scheduler_names)

@@ -22,8 +22,9 @@ def broken_law(policy: Policy, job: Job, moved: Sequence[Task], verdicts: Mappin
         return "law 2: the binds leave the job below its minimum"
     if bound and job.queue:
         for limit in policy.limits(job.queue, hard_only=True):
+            used = limit.counted(job.queue.allocated)
             for name, most in limit.amounts.items():
-                if job.queue.allocated[name] > most and any(name in task.shape.amounts for task in bound):
+                if used[name] > most and any(name in task.shape.amounts for task in bound):
                     return f"law 3: the binds take queue {job.queue.name} over its capability of {name}"
     if any(verdict.claimant for verdict in verdicts.values()) and (not placed or policy.hold_gap(job)):
         return "law 4: the evictions do not bring the claimant to its minimum"

@@ -1,16 +1,15 @@
 """Volcano's scheduler configuration, with a `tephra` section beside it. Anything unknown is refused by name."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tephra_daemon.cache.settings import Settings
+from tephra_daemon.scheduler.arguments import Argument, Support, find, refuse_unlisted
+from tephra_daemon.scheduler.catalog import ACTIONS, FLAGS, METRICS, REFUSED_PLUGINS, SEARCH_TUNING
 from tephra_daemon.scheduler.plugin import Plugin
-from tephra_daemon.scheduler.plugins import PLUGINS
+from tephra_daemon.scheduler.plugins import PLUGINS, plugin_class
 from tephra_events.fields import Fields, describe, suggestion
-from tephra_events.times import MINUTE_US, parse_duration
-
-ACTIONS = ("enqueue", "allocate", "backfill", "preempt", "reclaim")
 
 HELM_DEFAULT: Mapping[str, Any] = {
     "actions": "enqueue, allocate, backfill",
@@ -26,34 +25,29 @@ HELM_DEFAULT: Mapping[str, Any] = {
     ],
 }
 
-_FLAGS = dict.fromkeys(
-    (
-        *("enableJobOrder", "enableJobReady", "enableJobPipelined", "enableJobEnqueued", "enableJobStarving"),
-        *("enableTaskOrder", "enableQueueOrder", "enablePreemptable", "enableReclaimable", "enablePreemptive"),
-        *("enablePredicate", "enableBestNode", "enableNodeOrder", "enableTargetJob", "enableReservedNodes"),
-        *("enabledVictim", "enabledOverused", "enabledAllocatable", "enabledHyperNodeOrder"),
-        *("enabledHyperNodeGradient", "enabledSubJobReady", "enabledSubJobPipelined", "enabledSubJobOrder"),
-    ),
-    True,
-) | {"enableHierarchy": False, "EnabledClusterOrder": False}
-
-# These tune searches that Tephra does another way. They are accepted so that an existing file loads.
-_UNNEEDED_ARGUMENTS = (
-    *("predicateErrorCacheEnable", "enableTopologyAwarePreemption", "topologyAwarePreemptWorkerNum"),
-    *("minCandidateNodesPercentage", "minCandidateNodesAbsolute", "maxCandidateNodesAbsolute"),
-)
-_UNSUPPORTED = (
-    *("shuffle", "gangpreempt", "gangreclaim", "sla", "pdb", "cdp", "resourcequota", "nodegroup", "tdm", "usage"),
-    *("resource-strategy-fit", "task-topology", "rescheduling", "network-topology-aware", "deviceshare"),
-    *("numa-aware", "extender"),
-)
+_DEEPEST_ARGUMENT = 4
 _DURATIONS = {"reservationTimeout": "10m", "shortGangTimeout": "10m", "backoffFirst": "1s", "backoffLongest": "5m"}
-_LONGEST_DURATION_US = 365 * 24 * 60 * MINUTE_US
 
 
 class Entry(NamedTuple):
     plugin: Plugin
     flags: Mapping[str, bool]
+
+
+class KeepLimits(NamedTuple):
+    """The arguments of `reserve`. They bound what sla keeps too."""
+
+    after_us: int
+    hold_us: int
+    most_jobs: int
+    most_percent: int
+    margin_us: int
+
+
+class MetricsSource(NamedTuple):
+    address: str
+    interval_us: int
+    verifies: bool
 
 
 @dataclass(frozen=True)
@@ -63,6 +57,11 @@ class Config:
     settings: Settings
     document: dict[str, Any]
     """What is logged: only what affects decisions, with every setting spelt out. `metrics` may hold a password."""
+    keep_limits: KeepLimits
+    evicts_whole: Mapping[str, bool]
+    """By gang action."""
+    metrics: MetricsSource | None
+    """Where usage is to be read, if a plugin needs it and the file says so."""
 
 
 def parse_config(document: object) -> Config:
@@ -70,14 +69,40 @@ def parse_config(document: object) -> Config:
     fields = Fields(document)
     fields.refuse_unknown(("actions", "tiers", "configurations", "metrics", "tephra"), "key")
     actions = tuple(_known(fields, "actions", name.strip(), ACTIONS, "action") for name in _action_names(fields))
-    for action in fields.maps("configurations"):
-        action.refuse_unknown(("name", "arguments"), "key")
-        _known(action, "name", action.required_text("name"), ACTIONS, "action")
-        action.map("arguments").refuse_unknown(_UNNEEDED_ARGUMENTS, "argument")
+    arguments = _action_arguments(fields)
+    keep_limits = _keep_limits(arguments["reserve"])
+    evicts_whole = {name: arguments[name].flag("allowWholeBundle", True) for name in ("gangpreempt", "gangreclaim")}
     tiers, logged_tiers = _tiers(fields)
     settings, logged_settings = _settings(fields.map("tephra"))
     logged = {"actions": ", ".join(actions), "tiers": logged_tiers, "tephra": logged_settings}
-    return Config(actions, tiers, settings, logged)
+    honoured = {name: _honoured(given, ACTIONS[name].arguments) for name, given in arguments.items()}
+    if any(honoured.values()):
+        logged["configurations"] = [{"name": name, "arguments": given} for name, given in honoured.items() if given]
+    reads_usage = any(entry.plugin.reads_usage for tier in tiers for entry in tier)
+    metrics = metrics_source(fields.map("metrics")) if reads_usage and fields.has("metrics") else None
+    return Config(actions, tiers, settings, logged, keep_limits, evicts_whole, metrics)
+
+
+def _action_arguments(fields: Fields) -> dict[str, Fields]:
+    """As in Volcano, the first entry that names an action counts."""
+    arguments: dict[str, Fields] = {}
+    for entry in fields.maps("configurations"):
+        entry.refuse_unknown(("name", "arguments"), "key")
+        name = _known(entry, "name", entry.required_text("name"), ACTIONS, "action")
+        refuse_unlisted(entry.map("arguments"), (*ACTIONS[name].arguments, *SEARCH_TUNING), f"argument of {name}")
+        arguments.setdefault(name, entry.map("arguments"))
+    return {name: arguments.get(name, Fields(None)) for name in ACTIONS}
+
+
+def _keep_limits(given: Fields) -> KeepLimits:
+    default = {argument.name: argument.default for argument in ACTIONS["reserve"].arguments}
+    return KeepLimits(
+        after_us=given.duration("after", default["after"], may_be_zero=True),
+        hold_us=given.duration("hold", default["hold"]),
+        most_jobs=given.integer("maxJobs", int(default["maxJobs"]), least=0, most=100),
+        most_percent=given.integer("maxPercent", int(default["maxPercent"]), least=0, most=100),
+        margin_us=given.duration("margin", default["margin"], may_be_zero=True),
+    )
 
 
 def _action_names(fields: Fields) -> list[str]:
@@ -86,12 +111,20 @@ def _action_names(fields: Fields) -> list[str]:
     return fields.required_text("actions").split(",")
 
 
-def _known(fields: Fields, key: str, name: str, known: tuple[str, ...], what: str) -> str:
-    if name in _UNSUPPORTED:
-        fields.fail(key, f"Tephra does not support Volcano's {name!r}; its {what}s are {', '.join(known)}")
+def _known(fields: Fields, key: str, name: str, known: Collection[str], what: str) -> str:
+    if name in REFUSED_PLUGINS:
+        fields.fail(key, f"Tephra does not support Volcano's {name!r}: {REFUSED_PLUGINS[name]}")
     if name not in known:
         fields.fail(key, f"unknown {what} {describe(name)}{suggestion(name, known)}")
     return name
+
+
+def metrics_source(given: Fields) -> MetricsSource:
+    refuse_unlisted(given, METRICS, "key")
+    if (kind := given.text("type", "prometheus")) != "prometheus":
+        given.fail("type", f"usage is read only from 'prometheus', not from {describe(kind)}")
+    verifies = not given.flag("tls.insecureSkipVerify")
+    return MetricsSource(given.required_text("address"), given.duration("interval", "30s"), verifies)
 
 
 def _tiers(fields: Fields) -> tuple[list[list[Entry]], list[dict[str, Any]]]:
@@ -110,24 +143,35 @@ def _tiers(fields: Fields) -> tuple[list[list[Entry]], list[dict[str, Any]]]:
 
 
 def _entry(given: Fields) -> Entry:
-    name = _known(given, "name", given.required_text("name"), tuple(PLUGINS), "plugin")
-    given.refuse_unknown(("name", "arguments", *_FLAGS), f"flag of {name}")
-    flags = {flag: given.flag(flag, default) for flag, default in _FLAGS.items()}
-    if flags["enableHierarchy"] and name in ("drf", "capacity"):
-        given.fail("enableHierarchy", "Tephra does not support queue trees")
-    return Entry(PLUGINS[name](given.map("arguments")), flags)
+    name = _known(given, "name", given.required_text("name"), PLUGINS, "plugin")
+    given.refuse_unknown(("name", "arguments", *FLAGS), f"flag of {name}")
+    flags = {flag: given.flag(flag, terms.default) for flag, terms in FLAGS.items()}
+    plugin = plugin_class(name, hierarchy=flags["enableHierarchy"])
+    refuse_unlisted(given.map("arguments"), plugin.arguments, f"argument of {name}")
+    return Entry(plugin(given.map("arguments")), flags)
 
 
 def _logged(given: Fields, entry: Entry) -> dict[str, Any]:
     logged: dict[str, Any] = {"name": entry.plugin.name}
-    logged |= {flag: value for flag, value in entry.flags.items() if value != _FLAGS[flag]}
-    arguments = given.map("arguments")
-    for name in arguments.names():
-        value = arguments.raw[name]
-        if not isinstance(value, str | int | float) or (isinstance(value, int) and abs(value) >= 2**63):
-            arguments.fail(name, f"expected a number, text, true or false, got {describe(value)}")
-        logged.setdefault("arguments", {})[name] = value
+    logged |= {flag: value for flag, value in entry.flags.items() if value != FLAGS[flag].default}
+    if arguments := _honoured(given.map("arguments"), entry.plugin.arguments):
+        logged["arguments"] = arguments
     return logged
+
+
+def _honoured(given: Fields, arguments: tuple[Argument, ...]) -> dict[str, Any]:
+    names = (name for name in given.names() if (found := find(arguments, name)) and found.support is Support.HONOURED)
+    return {name: _loggable(given, name, given.raw[name]) for name in names}
+
+
+def _loggable(given: Fields, name: str, value: object, depth: int = 0) -> Any:
+    if isinstance(value, dict) and depth < _DEEPEST_ARGUMENT:
+        return {str(key): _loggable(given, name, inner, depth + 1) for key, inner in value.items()}
+    if isinstance(value, list) and depth < _DEEPEST_ARGUMENT:
+        return [_loggable(given, name, inner, depth + 1) for inner in value]
+    if not isinstance(value, str | int | float | None) or (isinstance(value, int) and abs(value) >= 2**63):
+        given.fail(name, f"expected a number, text, true or false, got {describe(value)}")
+    return value
 
 
 def _settings(given: Fields) -> tuple[Settings, dict[str, Any]]:
@@ -141,7 +185,7 @@ def _settings(given: Fields) -> tuple[Settings, dict[str, Any]]:
         **{key: given.text(key, default) for key, default in _DURATIONS.items()},
     }
     given.refuse_unknown(logged, "setting")
-    durations = {key: _duration(given, key, logged[key]) for key in _DURATIONS}
+    durations = {key: given.duration(key, logged[key]) for key in _DURATIONS}
     settings = Settings(
         scheduler_names=tuple(logged["schedulerNames"]),
         default_queue=logged["defaultQueue"],
@@ -154,13 +198,3 @@ def _settings(given: Fields) -> tuple[Settings, dict[str, Any]]:
         max_evictions_per_minute=logged["maxEvictionsPerMinute"],
     )
     return settings, logged
-
-
-def _duration(given: Fields, key: str, text: str) -> int:
-    try:
-        duration_us = parse_duration(text)
-    except ValueError as error:
-        given.fail(key, str(error))
-    if not 0 < duration_us <= _LONGEST_DURATION_US:
-        given.fail(key, f"must be more than zero and at most a year, got {text!r}")
-    return duration_us

@@ -43,7 +43,11 @@ def missing_pods(job: Job) -> Wait | None:
 
 def job_hindrance(job: Job, policy: Policy, now_us: int) -> Wait | None:
     """A hindered task hinders its job if the others cannot reach the minimum, or there are no others."""
-    if wait := missing_objects(job) or (missing_pods(job) if policy.validates_gangs else None):
+    if (
+        wait := missing_objects(job)
+        or (job.queue and policy.queue_fault(job.queue))
+        or (missing_pods(job) if policy.validates_gangs else None)
+    ):
         return wait
     hindered = [task for task in job.pending if task_hindrance(task, now_us)]
     if not hindered:
@@ -56,8 +60,15 @@ def job_hindrance(job: Job, policy: Policy, now_us: int) -> Wait | None:
 
 
 def unsupported(job: Job, policy: Policy, now_us: int) -> Wait | None:
-    """The job's hindrance, if that is something that Tephra cannot judge."""
+    """The job's hindrance, if no amount of room would end it and Tephra cannot say what the job will need."""
+    if job.queue and job.queue.spec and (wait := policy.queue_fault(job.queue)):
+        return wait
     if not ((job.group and job.group.unsupported) or any(task.pod.unsupported for task in job.pending)):
         return None
     wait = job_hindrance(job, policy, now_us)
     return wait if wait and wait.reason is Reason.UNSUPPORTED else None
+
+
+def is_unstarted(job: Job, policy: Policy) -> bool:
+    """Whether it still needs room before it can do any work."""
+    return bool(policy.hold_gap(job)) or not (job.ready_count or job.reserved)

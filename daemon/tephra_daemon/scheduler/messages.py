@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 
 from tephra_daemon.scheduler.waits import EVICTIONS, Wait
 from tephra_events.decisions import Grounds
-from tephra_events.quantity import format_amounts
+from tephra_events.objects import counted_resource
+from tephra_events.quantity import format_amounts, format_quantity
 from tephra_events.reasons import Details, Reason
 from tephra_events.times import format_time
 
@@ -14,6 +15,11 @@ def describe_wait(wait: Wait) -> str:
 
 
 def describe_eviction(rule: str, grounds: Grounds, for_job: str | None, *, whole_gang: bool) -> str:
+    if rule == "tdm" and for_job is None:
+        return f"the revocable zone of {'a node of its gang' if whole_gang else 'its node'} has closed (tdm)"
+    if grounds.node_usage:
+        figures = " and ".join(f"{percent:.0f}% of its {name}" for name, percent in sorted(grounds.node_usage.items()))
+        return f"its node uses {figures}, and a node with little use has room for it ({rule})"
     if for_job is None:
         return (
             f"its gang has run with {grounds.pods_running} of the {grounds.pods_needed} pods that it needs for too long"
@@ -75,10 +81,33 @@ def _until(d: Details) -> str:
     return format_time(d.until_us or 0)
 
 
+def _kept(d: Details) -> str:
+    nodes = sorted(set(d.kept.values()))
+    where = ", ".join(nodes[:3]) + (f" and {len(nodes) - 3} more" if len(nodes) > 3 else "")
+    start = (
+        f"expected to start by {format_time(d.expected_start_us)}" if d.expected_start_us else "its start is not known"
+    )
+    return f"room is kept for it on {where}, and {d.pods_found} of {d.pods_needed} pods have theirs; {start}"
+
+
+def _quota(d: Details) -> str:
+    needed, free, limit = (
+        ", ".join(f"{name} {format_quantity(counted_resource(name), part[name])}" for name in sorted(part))
+        for part in (d.needed, d.free, d.limit)
+    )
+    return f"needs {needed}, but the ResourceQuota {d.subject} has {free} left of {limit}"
+
+
 _TEXTS: dict[Reason, Callable[[Details], str]] = {
     Reason.GROUP_MISSING: lambda d: f"its pods name the PodGroup {d.subject}, which does not exist",
     Reason.QUEUE_MISSING: lambda d: f"its queue {d.subject} does not exist",
     Reason.QUEUE_CLOSED: lambda d: f"its queue {d.subject} is not open",
+    Reason.QUEUE_NOT_LEAF: lambda d: f"its queue {d.subject} has queues below it; jobs go in those",
+    Reason.QUEUE_ORPHANED: lambda d: f"its queue hangs from the queue {d.subject}, which does not exist",
+    Reason.QUEUE_CYCLE: lambda d: f"its queue does not hang from the root: the queue {d.subject} is its own ancestor",
+    Reason.QUEUED_BEHIND: lambda d: f"its queue is first in, first out, and {d.subject} is still waiting",
+    Reason.RESOURCE_QUOTA: _quota,
+    Reason.ROOM_KEPT: _kept,
     Reason.NOT_ENOUGH_PODS: lambda d: (
         f"its minimum{d.subject and f' for the role {d.subject}'} is {d.pods_needed}, "
         f"and without terminating or failed pods it has {d.pods_found}"

@@ -1,12 +1,11 @@
 """Questions about a job's minimum as a whole: whether it surely cannot be placed, and whether it can at all."""
 
 from collections.abc import Sequence
-from heapq import nsmallest
 
 from tephra_daemon.cache.model import Job, QueueState, Task
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.placement.packing import pack
-from tephra_daemon.scheduler.placement.selections import selections, total_request
+from tephra_daemon.scheduler.placement.selections import least_request, selections, total_request
 from tephra_daemon.scheduler.quota import loggable
 from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.waits import Wait, without_pods
@@ -20,7 +19,7 @@ def sure_obstacle(session: Session, queue: QueueState, job: Job, tasks: Sequence
     """
     policy = session.policy
     needed = policy.bind_gap(job) or 1
-    least = _least_request(tasks, needed)
+    least = least_request(tasks, needed)
     if wait := policy.quota_refusal(queue, least, hard_only=True):
         return wait
     groups = session.placer.group(tasks)
@@ -46,11 +45,3 @@ def stage_minimum(session: Session, job: Job, tasks: Sequence[Task], *, now: boo
         if not budget.spend(1 + len(tasks) // 16):
             return None
     return False
-
-
-def _least_request(tasks: Sequence[Task], count: int) -> dict[str, int]:
-    """No `count` of the tasks request less than this."""
-    shape = tasks[0].shape
-    if all(task.shape is shape for task in tasks):
-        return {name: amount * count for name, amount in shape.request}
-    return {name: sum(nsmallest(count, (task.shape.amounts[name] for task in tasks))) for name in total_request(tasks)}

@@ -1,15 +1,18 @@
 """What a plugin can be asked. It overrides the questions that it answers, and each has a flag that turns it off."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from enum import Enum, auto
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job, QueueState, Task
+from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.cache.table import Floats, NodeTable
+from tephra_daemon.scheduler.arguments import Argument
 from tephra_daemon.scheduler.demand import Demand
 from tephra_daemon.scheduler.placement.census import Censuses, Profile
+from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.peers import PeerRule
 from tephra_daemon.scheduler.placement.views import NodeRule, Preference, Scoring
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
@@ -32,33 +35,75 @@ class Vote(Enum):
     """Accepts, because the claimant ranks above the victim in a way that the victim cannot turn round."""
 
 
+class Subtree(NamedTuple):
+    """The queues that share an ancestor's limit. Both totals are live."""
+
+    name: str
+    queues: Collection[QueueState]
+    total: Resources
+    own: Resources
+    """The part of the total that is the limited queue's."""
+
+
 class Limit(NamedTuple):
     """A queue's allocation may not exceed these amounts. A reservation may go past a limit that is not `hard`."""
 
     reason: Reason
     amounts: Mapping[str, int]
     hard: bool
+    owner: Subtree | None = None
+    """The ancestor whose limit it is."""
+
+    def counted(self, used: Resources) -> Resources:
+        """All that counts against it when the queue itself uses this much."""
+        if self.owner is None:
+            return used
+        counted = self.owner.total.less(self.owner.own)
+        counted.add(used.items())
+        return counted
+
+
+class Shuffler(Protocol):
+    def fit(self, task: Task) -> Fit: ...
+
+    def evict(self, task: Task, grounds: Grounds, *, most: int = 1) -> int:
+        """Evict the pod, or else its whole gang if that has at most `most` pods. Returns how many went."""
 
 
 class Plugin:
     name: ClassVar[str]
+    summary: ClassVar[str] = ""
+    arguments: ClassVar[tuple[Argument, ...]] = ()
+    other_flags: ClassVar[tuple[str, ...]] = ()
+    """Flags that it honours, beside those of the questions that it answers."""
     keeps_gangs: ClassVar[bool] = False
     """Whether its flags for ready, pipelined and victims make a job's minimum binding."""
     judges_queues: ClassVar[bool] = False
     """Whether its votes on victims read more than the victim's job."""
+    ranks_subtrees: ClassVar[bool] = False
+    """Whether a placement in one queue can change the order of the others."""
+    reads_usage: ClassVar[bool] = False
+    cluster: Cluster
+    now_us: int
     demand: Demand
 
     def __init__(self, arguments: Fields) -> None:
-        """Raises InputError for an unknown or wrong argument."""
-        arguments.refuse_unknown((), f"argument of {self.name}")
+        """The names have been checked. Raises InputError for a wrong value."""
+
+    @classmethod
+    def answers(cls, question: str) -> bool:
+        return getattr(cls, question) is not getattr(Plugin, question)
+
+    def begin(self, cluster: Cluster, now_us: int) -> None:
+        """A session starts. Only placement is asked about before `open`."""
+        self.cluster, self.now_us = cluster, now_us
 
     def open(self, demand: Demand) -> None:
-        """A session starts."""
         self.demand = demand
 
-    @property
-    def cluster(self) -> Cluster:
-        return self.demand.cluster
+    def timers(self, cluster: Cluster, after_us: int) -> Iterable[int]:
+        """When its answers change with no change in the cluster. It is asked between sessions."""
+        return ()
 
     # Order
 
@@ -76,6 +121,17 @@ class Plugin:
     def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
         """A Wait refuses, True permits and False abstains. Only jobs with minResources are asked about."""
         return False
+
+    def admitted(self, job: Job) -> None:
+        """It is told of every admission."""
+
+    def overdue(self, job: Job) -> bool:
+        """Whether room is to be kept for the job at once."""
+        return False
+
+    def queue_fault(self, queue: QueueState) -> Wait | None:
+        """Why the queue can have no jobs."""
+        return None
 
     def overused(self, queue: QueueState) -> bool:
         return False
@@ -101,7 +157,27 @@ class Plugin:
     def peer_preferences(self, profile: Profile, censuses: Censuses) -> Iterable[Preference]:
         return ()
 
+    def trait(self, task: Task) -> Hashable:
+        """All that its rules and scores read of a task beyond the shape, or None. It is good for one session."""
+        return None
+
+    def trait_rules(self, trait: Any, table: NodeTable) -> Iterable[NodeRule]:
+        return ()
+
+    def trait_scoring(self, trait: Any, shape: Shape, table: NodeTable) -> Iterable[Floats | Preference]:
+        return ()
+
+    def domain_score(self) -> None:
+        """Placeholder."""
+
     # Eviction
+
+    def protects(self, victim: Victim, taken: Taken) -> bool:
+        """Whether the victim must stay, whatever it would be evicted for."""
+        return False
+
+    def shuffle(self, shuffler: Shuffler) -> None:
+        """Evict the pods that it wants moved."""
 
     def starving(self, job: Job) -> bool:
         return False
@@ -112,6 +188,10 @@ class Plugin:
     def may_lose(self, queue: QueueState) -> bool:
         """False if `reclaimable` would veto every pod of the queue."""
         return True
+
+    def distance(self, claim: Claim, queue: QueueState) -> int:
+        """Nearer queues lose their pods first."""
+        return 0
 
     def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
         """Judge as if the victims in `taken` were gone. Taking more never turns a refusal into a yes."""

@@ -2,49 +2,105 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import RESERVED, Job, QueueState, Status, Task
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.catalog import FLAGS
 from tephra_daemon.scheduler.config import Config
 from tephra_daemon.scheduler.demand import Demand
 from tephra_daemon.scheduler.placement.selections import Need
 from tephra_daemon.scheduler.plugin import Key, Limit, Plugin
+from tephra_daemon.scheduler.plugins.gang import WholeGangs
 from tephra_daemon.scheduler.plugins.priority import Priority
 from tephra_daemon.scheduler.quota import closed, exceeded
-from tephra_daemon.scheduler.victims.claim import Claim
+from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 from tephra_daemon.scheduler.waits import Wait
+from tephra_events.fields import Fields
 
 _NO_INDEX = -1
 
 
 class Policy:
     def __init__(self, config: Config) -> None:
-        self._tiers = config.tiers
-        self._queue_order = self._all("enableQueueOrder", "queue_order")
-        self._job_order = self._all("enableJobOrder", "job_order")
-        self._task_order = self._all("enableTaskOrder", "task_order")
-        self._admitters = self._by_tier("enableJobEnqueued", "admits")
-        self._overused = self._all("enabledOverused", "overused")
-        self._limiters = self._all("enabledAllocatable", "limits")
-        self._starving = self._by_tier("enableJobStarving", "starving")
-        self._preemptive = self._all("enablePreemptive", "may_reclaim")
-        self.filters = self._all("enablePredicate", "node_rules")
-        self.scorers = self._all("enableNodeOrder", "node_scoring")
-        self.preempt_judges = self._by_tier("enablePreemptable", "preemptable")
-        self.reclaim_judges = self._by_tier("enableReclaimable", "reclaimable")
+        self.config, self._tiers = config, config.tiers
+        self._queue_order = self._all("enableQueueOrder")
+        self._job_order = self._all("enableJobOrder")
+        self._task_order = self._all("enableTaskOrder")
+        self._admitters = self._by_tier("enableJobEnqueued")
+        self._overused = self._all("enabledOverused")
+        self._limiters = self._all("enabledAllocatable")
+        self._starving = self._by_tier("enableJobStarving")
+        self._preemptive = self._all("enablePreemptive")
+        self.filters = self._all("enablePredicate")
+        self.scorers = self._all("enableNodeOrder")
+        self.preempt_judges = self._by_tier("enablePreemptable")
+        self.reclaim_judges = self._by_tier("enableReclaimable")
+        self.shufflers = self._by_tier("enabledVictim")
+        self.ranks_subtrees = any(plugin.ranks_subtrees for plugin in self._queue_order)
+        self.withheld: dict[QueueState, Resources] = {}
+        """Quota that is kept from the job whose turn it is."""
 
         self.entries = [entry for tier in config.tiers for entry in tier]
         gangs = [entry for entry in self.entries if entry.plugin.keeps_gangs]
         self.validates_gangs = bool(gangs)
         self.binds_whole = any(entry.flags["enableJobReady"] for entry in gangs)
         # Room held for part of a gang that can only bind whole would be held for nothing.
-        self.holds_whole = self.binds_whole or any(entry.flags["enableJobPipelined"] for entry in gangs)
+        self.holds_whole = self.binds_whole or self._honours("enableJobPipelined", "gang", "tdm")
         self.outranks = any(
             isinstance(entry.plugin, Priority) and entry.flags["enableJobOrder"] and entry.flags["enablePreemptable"]
             for entry in self.entries
         )
+        self._plugins = [entry.plugin for entry in self.entries]
+        self._protectors = self._answering("protects")
+        self._listeners = self._answering("admitted")
+        self._trees = self._answering("queue_fault")
+        self._timed = self._answering("timers")
+        self._urgers = self._answering("overdue") if self._honours("enableJobPipelined", "sla") else []
+        self.keeps_room = bool(self._urgers) or "reserve" in config.actions
+        self.judges = {"preempt": self.preempt_judges, "reclaim": self.reclaim_judges}
+        for action, whole in config.evicts_whole.items():
+            if action in config.actions:
+                self._add_gang_judges(action, whole)
+
+    def _add_gang_judges(self, action: str, whole: bool) -> None:
+        """As in Volcano, tiers and flags play no part in the gang actions."""
+        own: list[Plugin] = [WholeGangs(allowed=whole)]
+        if action == "gangpreempt":
+            own.append(Priority(Fields(None)))
+        queues = self._answering("may_reclaim") if action == "gangreclaim" else []
+        self.judges[action] = [[*own, *self._protectors, *queues]]
+        self._plugins += own
+
+    def begin(self, cluster: Cluster, now_us: int) -> None:
+        self.withheld = {}
+        for plugin in self._plugins:
+            plugin.begin(cluster, now_us)
 
     def open(self, demand: Demand) -> None:
-        for entry in self.entries:
-            entry.plugin.open(demand)
+        for plugin in self._plugins:
+            plugin.cluster = demand.cluster
+            plugin.open(demand)
+
+    def timers(self, cluster: Cluster, after_us: int) -> list[int]:
+        return [time_us for plugin in self._timed for time_us in plugin.timers(cluster, after_us)]
+
+    def overdue(self, job: Job) -> bool:
+        return any(plugin.overdue(job) for plugin in self._urgers)
+
+    def note_admitted(self, job: Job) -> None:
+        for plugin in self._listeners:
+            plugin.admitted(job)
+
+    def protector(self, victim: Victim) -> str | None:
+        """The plugin that keeps the victim from an eviction that has no claimant."""
+        return next((plugin.name for plugin in self._protectors if plugin.protects(victim, Taken(()))), None)
+
+    def goes_before(self, job: Job, other: Job) -> bool:
+        """By priority alone, which unlike a share does not change from one placement to the next."""
+        if job.queue is other.queue:
+            return job.priority > other.priority and any(isinstance(plugin, Priority) for plugin in self._job_order)
+        ours, theirs = (j.queue.spec.priority if j.queue and j.queue.spec else 0 for j in (job, other))
+        return ours > theirs and bool(self._queue_order)
 
     def queue_rank(self, queue: QueueState) -> Key:
         """The plugins' part of the order, in which queues can tie."""
@@ -99,13 +155,18 @@ class Policy:
     def limits(self, queue: QueueState, *, hard_only: bool = False) -> list[Limit]:
         return [limit for plugin in self._limiters for limit in plugin.limits(queue) if limit.hard or not hard_only]
 
+    def queue_fault(self, queue: QueueState) -> Wait | None:
+        return next(filter(None, (plugin.queue_fault(queue) for plugin in self._trees)), None) if self._trees else None
+
     def closed(self, queue: QueueState) -> Wait | None:
         return closed(queue) if self._limiters else None
 
     def quota_refusal(self, queue: QueueState, request: Mapping[str, int], *, hard_only: bool = False) -> Wait | None:
-        return self.closed(queue) or exceeded(
-            queue.name, self.limits(queue, hard_only=hard_only), queue.allocated, request
-        )
+        used = queue.allocated
+        if queue in self.withheld and not hard_only:
+            used = Resources(used)
+            used.add(self.withheld[queue].items())
+        return self.closed(queue) or exceeded(queue.name, self.limits(queue, hard_only=hard_only), used, request)
 
     def starving(self, job: Job, *, default: bool) -> bool:
         """The first tier that answers decides, and all in it must agree."""
@@ -114,19 +175,21 @@ class Policy:
     def reclaim_refusal(self, claim: Claim) -> Wait | None:
         return next(filter(None, (plugin.may_reclaim(claim) for plugin in self._preemptive)), None)
 
-    def _by_tier(self, flag: str, question: str) -> list[list[Plugin]]:
+    def _by_tier(self, flag: str) -> list[list[Plugin]]:
         tiers: Iterable[list[Plugin]] = (
-            [
-                entry.plugin
-                for entry in tier
-                if entry.flags[flag] and getattr(type(entry.plugin), question) is not getattr(Plugin, question)
-            ]
+            [entry.plugin for entry in tier if entry.flags[flag] and FLAGS[flag].applies_to(flag, type(entry.plugin))]
             for tier in self._tiers
         )
         return [tier for tier in tiers if tier]
 
-    def _all(self, flag: str, question: str) -> list[Plugin]:
-        return [plugin for tier in self._by_tier(flag, question) for plugin in tier]
+    def _all(self, flag: str) -> list[Plugin]:
+        return [plugin for tier in self._by_tier(flag) for plugin in tier]
+
+    def _answering(self, question: str) -> list[Plugin]:
+        return [entry.plugin for entry in self.entries if entry.plugin.answers(question)]
+
+    def _honours(self, flag: str, *names: str) -> bool:
+        return any(plugin.name in names for plugin in self._all(flag))
 
 
 def _index_in(name: str) -> int:

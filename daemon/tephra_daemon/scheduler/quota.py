@@ -10,10 +10,11 @@ from tephra_events.reasons import Details, Reason
 from tephra_events.record import MAX_INTEGER
 
 
-def excess(limits: Iterable[Limit], used: Resources, request: Mapping[str, int]) -> dict[str, int]:
+def excess(limits: Iterable[Limit], own: Resources, request: Mapping[str, int]) -> dict[str, int]:
     """How much of each resource must be given back before the request fits every limit."""
     over: dict[str, int] = {}
     for limit in limits:
+        used = limit.counted(own) if limit.owner else own
         for name, amount in request.items():
             most = limit.amounts.get(name)
             if most is not None and amount > 0 and used[name] + amount > most:
@@ -25,8 +26,9 @@ def exceeded(subject: str, limits: Iterable[Limit], used: Resources, request: Ma
     """The first limit that the request does not fit, with the figures of the resources at fault."""
     for limit in limits:
         if names := sorted(excess((limit,), used, request)):
+            used = limit.counted(used)
             details = Details(
-                subject=subject,
+                subject=limit.owner.name if limit.owner else subject,
                 needed={name: loggable(request[name]) for name in names},
                 free={name: loggable(limit.amounts[name] - used[name]) for name in names},
                 limit={name: loggable(limit.amounts[name]) for name in names},

@@ -69,16 +69,15 @@ def _quota_rests_on_evictions(session: Session, job: Job) -> bool:
     if not (job.queue and limits):
         return False
     unsure = (task for task in session.cluster.unsettled.values() if task.eviction and not task.pod.terminating)
-    used = total_request(
-        [
-            task
-            for task in dict.fromkeys(unsure)
-            if task.status is RELEASING and task.job and task.job.queue is job.queue
-        ]
-    )
+    leaving = [(t, t.job.queue) for t in dict.fromkeys(unsure) if t.status is RELEASING and t.job]
     wanted = total_request(list(job.reserved))
-    used.add(job.queue.allocated.items())
-    return bool(excess(limits, used.less(wanted), wanted))
+    for limit in limits:
+        queues = limit.owner.queues if limit.owner else (job.queue,)
+        used = total_request([task for task, queue in leaving if queue in queues])
+        used.add(job.queue.allocated.items())
+        if excess((limit,), used.less(wanted), wanted):
+            return True
+    return False
 
 
 def outranked_by(session: Session, job: Job) -> list[Job]:

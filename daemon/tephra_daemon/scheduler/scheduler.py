@@ -12,6 +12,7 @@ from tephra_daemon.scheduler.actions import ACTIONS
 from tephra_daemon.scheduler.config import Config
 from tephra_daemon.scheduler.demand import Demand
 from tephra_daemon.scheduler.eligibility import missing_objects, unsupported
+from tephra_daemon.scheduler.keeping.choice import keep_room, keep_timers
 from tephra_daemon.scheduler.placement.feasibility import Feasibility
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.policy import Policy
@@ -45,22 +46,33 @@ class Scheduler:
         cluster = self._cluster
         tools, feasibility = self._tools()
         refresh_jobs(cluster)
+        self._policy.begin(cluster, stamp.time_us)
         total = cluster.total()
         unjudged = {job: None for job in cluster.waiting if unsupported(job, self._policy, stamp.time_us)}
         feasibility.forget_all_but(cluster.waiting)
         obstacles = ((job, self._obstacle(job, feasibility, total)) for job in cluster.waiting if job not in unjudged)
         demand = Demand(cluster, total, {job: found for job, found in obstacles if found is not None}, list(unjudged))
         self._policy.open(demand)
+        tools.placer.forget_peers()
         session = Session(cluster, tools, demand, stamp)
         tools.placer.note_reservations()
         reservations.review(session, changed=changed)
         if not cluster.settings.pause:
+            if self._policy.keeps_room:
+                keep_room(session)
             for action in self.config.actions:
-                ACTIONS[action](session)
+                if action in ACTIONS:
+                    ACTIONS[action](session)
             short_gangs.evict_overdue(session)
         record_statuses(session)
         session.close()
         return Draft(session.recorder.decisions, session.faults, session.staging.rollback)
+
+    def timers(self, after_us: int) -> list[int]:
+        """When the passing of time alone could change a decision."""
+        policy = self._policy
+        own = keep_timers(self._cluster, self.config.keep_limits) if policy.keeps_room else []
+        return own + policy.timers(self._cluster, after_us)
 
     def _tools(self) -> tuple[Tools, Feasibility]:
         cluster, policy, keep = self._cluster, self._policy, self._shortcuts

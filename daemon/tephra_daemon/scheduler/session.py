@@ -7,8 +7,10 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.jobs import book
 from tephra_daemon.cache.model import PENDING, Job, QueueState, Task
 from tephra_daemon.scheduler.demand import Demand
-from tephra_daemon.scheduler.eligibility import job_hindrance, task_hindrance
+from tephra_daemon.scheduler.eligibility import is_unstarted, job_hindrance, task_hindrance
+from tephra_daemon.scheduler.keeping.keeps import Keeps
 from tephra_daemon.scheduler.placement.placer import Placer
+from tephra_daemon.scheduler.placement.selections import least_request
 from tephra_daemon.scheduler.policy import Policy
 from tephra_daemon.scheduler.recorder import Recorder, RolledBack, Stamp
 from tephra_daemon.scheduler.staging import Staging
@@ -17,7 +19,7 @@ from tephra_daemon.scheduler.waits import Wait
 from tephra_events.reasons import Details, Reason
 from tephra_events.times import MINUTE_US
 
-EVICTING_ACTIONS = ("preempt", "reclaim")
+EVICTING_ACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
 
 
 class Fault(NamedTuple):
@@ -44,6 +46,7 @@ class Session:
         self.policy, self.placer, self.pools, self.actions, self.shortcuts = tools
         self.staging = Staging(cluster)
         self.recorder = Recorder(stamp)
+        self.keeps = Keeps(cluster, self.policy, self.now_us)
         self.admitted: dict[Job, None] = {}
         self.waits: dict[Job, Wait] = {}
         self.faults: list[Fault] = []
@@ -52,15 +55,20 @@ class Session:
         """A statement waits for the eviction limit, and later ones may not keep it waiting for ever."""
         self._discards: dict[tuple[Job, str], str] = {}
         self._ordered: dict[Job, list[Task]] = {}
+        self._lines: dict[QueueState, list[Job]] = {}
 
     def admit(self, job: Job) -> None:
         job.phase = "Inqueue"
         self.admitted[job] = None
         self.cluster.touched[job] = None
         book(job)
+        self.policy.note_admitted(job)
+        if job.queue:
+            self._lines.pop(job.queue, None)
 
     def close(self) -> None:
         """Phases change when JobStatus is folded, which is how the fold can tell progress from a changed reason."""
+        self.keeps.face(None)
         self.placer.forget_peers()
         for job in self.admitted:
             job.phase = "Pending"
@@ -87,6 +95,33 @@ class Session:
             self._ordered[job] = sorted(tasks, key=self.policy.task_key) if len(tasks) > 1 else tasks
         return [task for task in self._ordered[job] if task.status is PENDING]
 
+    def ahead_in_line(self, job: Job) -> Job | None:
+        """In a fifo queue, the first job before this one that could start and has not."""
+        queue, policy = job.queue, self.policy
+        if not (queue and queue.spec and queue.spec.fifo):
+            return None
+        if queue not in self._lines:
+            members = (other for other in self.cluster.waiting if other.queue is queue and self._is_in_line(other))
+            self._lines[queue] = sorted(members, key=policy.job_key, reverse=True)
+        line = self._lines[queue]
+        while line and not is_unstarted(line[-1], policy):
+            line.pop()
+        return line[-1] if line and policy.job_key(line[-1]) < policy.job_key(job) else None
+
+    def _is_in_line(self, job: Job) -> bool:
+        if job.phase == "Pending" or not job.pending or job in self.demand.never_fit or job.queue is None:
+            return False
+        if not is_unstarted(job, self.policy) or job_hindrance(job, self.policy, self.now_us):
+            return False
+        least = least_request(self.placeable(job), self.policy.bind_gap(job) or 1)
+        limits = self.policy.limits(job.queue, hard_only=True)
+        return all(amount <= limit.amounts.get(name, amount) for limit in limits for name, amount in least.items())
+
+    def waits_in_line(self, job: Job, action: str) -> bool:
+        if ahead := self.ahead_in_line(job):
+            self.discard(job, action, Wait(Reason.QUEUED_BEHIND, Details(subject=ahead.key)))
+        return ahead is not None
+
     def last_discard(self, job: Job, action: str) -> str | None:
         return self._discards.get((job, action)) or job.discards.get(action)
 
@@ -101,6 +136,7 @@ class Session:
     def guarded(self, job: Job, action: str, attempt: Callable[[], bool]) -> bool:
         """Run one job's attempt so that a bug in it stops no other job (law 13)."""
         self.placer.trim()
+        self.keeps.face(job, may_borrow=action not in EVICTING_ACTIONS)
         try:
             return attempt()
         except Exception as error:

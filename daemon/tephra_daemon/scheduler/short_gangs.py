@@ -11,6 +11,7 @@ from tephra_daemon.scheduler.recorder import Verdict
 from tephra_daemon.scheduler.reservations import UPKEEP
 from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.statement import Statement
+from tephra_daemon.scheduler.victims.claim import Victim
 from tephra_events.decisions import Grounds
 from tephra_events.reasons import Reason
 
@@ -54,6 +55,8 @@ def _evict_rest(session: Session, job: Job) -> bool:
     grounds = Grounds(pods_running=job.ready_count, pods_needed=job.ready_count + job.gap())
     for task in sorted(job.tasks, key=session.policy.task_key):
         protected = not task.pod.preemptable or is_system_pod(task.pod) or task.backs_off(session.now_us)
+        if job.queue and session.policy.protector(Victim(job, job.queue, (task,), whole=False)):
+            continue
         if task.status is HOLDING and (task.pod.node or task.bind) and not protected:
             statement.verdicts[task] = Verdict("GangShort", None, "gang", True, grounds)
             session.staging.move(task, RELEASING, task.node)

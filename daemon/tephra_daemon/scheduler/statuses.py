@@ -12,6 +12,7 @@ from tephra_daemon.scheduler.eligibility import (
 from tephra_daemon.scheduler.placement.rejections import explain_shortfall
 from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.waits import Wait
+from tephra_events.checkpoint import Keep
 from tephra_events.objects import JobPhase
 from tephra_events.reasons import Details, Reason
 
@@ -22,16 +23,21 @@ def record_statuses(session: Session) -> None:
         phase = _phase(job)
         wait = _wait(session, job, phase)
         moved_on = phase != ("Pending" if job in session.admitted else job.phase)
-        if moved_on or (wait.reason if wait else None) != job.reason:
+        if moved_on or (wait.reason if wait else None) != job.reason or (job.keep and _keep_changed(job.keep, wait)):
             changed.append((job.key, job, phase, wait))
     for _, job, phase, wait in sorted(changed, key=lambda change: change[0]):
         session.recorder.status(job, phase, wait and _with_numbers(session, job, wait))
+
+
+def _keep_changed(keep: Keep, wait: Wait | None) -> bool:
+    return wait is None or (wait.details.kept, wait.details.expected_start_us) != (keep.kept, keep.expected_start_us)
 
 
 def _with_numbers(session: Session, job: Job, wait: Wait) -> Wait:
     """A job that was not tried again has a reason without numbers, which a change of phase still has to write."""
     if wait.reason is not Reason.NO_NODE_FITS or wait.details.nodes is not None:
         return wait
+    session.keeps.face(job)
     needed = max(session.policy.bind_gap(job), 1)
     details = explain_shortfall(session.staging, session.placer, session.placeable(job), needed)
     return Wait(wait.reason, details or wait.details)
@@ -75,7 +81,7 @@ def _wait(session: Session, job: Job, phase: JobPhase) -> Wait | None:
         return session.waits.get(job) or (_not_tried("enqueue") if job.phase == "Pending" else missing_pods(job))
     if not job.pending:
         return missing_pods(job)
-    wait = job_hindrance(job, session.policy, session.now_us) or session.waits.get(job)
+    wait = job_hindrance(job, session.policy, session.now_us) or session.keeps.wait_of(job) or session.waits.get(job)
     return wait or _untried_reason(session, job)
 
 

@@ -7,10 +7,12 @@ from typing import get_args
 from tephra_events import objects
 from tephra_events.constraints import Effect, Taint
 from tephra_events.fields import Fields, suggestion
+from tephra_events.manifests.limits import to_disruption_budget, to_node_usage, to_resource_quota
 from tephra_events.manifests.metadata import identity, namespaced_identity
 from tephra_events.manifests.pods import to_pod
 from tephra_events.manifests.resources import amounts, milli
 from tephra_events.manifests.selectors import equality_selector, label_selector
+from tephra_events.manifests.volcano import to_pod_group, to_queue
 from tephra_events.quantity import CPU, MEMORY, PODS
 from tephra_events.record import MAX_INTEGER
 
@@ -66,43 +68,6 @@ def _taint(taint: Fields) -> Taint:
     return Taint(key=taint.required_text("key"), value=taint.text("value"), effect=effect)
 
 
-def _pod_group(item: Fields) -> objects.PodGroup:
-    spec = item.map("spec")
-    roles = spec.map("minTaskMember")
-    phases: tuple[objects.JobPhase, ...] = get_args(objects.JobPhase)
-    topology = spec.map("networkTopology")
-    unsupported = {
-        "spec.networkTopology": bool(topology) and topology.text("mode") != "soft",
-        "spec.subGroupPolicy": bool(spec.maps("subGroupPolicy")),
-    }
-    return objects.PodGroup(
-        **namespaced_identity(item.map("metadata")),
-        min_member=spec.integer("minMember", least=0),
-        min_role_member={role: roles.integer(role, least=0) for role in roles.names()},
-        min_resources=amounts(spec.map("minResources")) if spec.has("minResources") else None,
-        queue=spec.text("queue"),
-        priority_class=spec.text("priorityClassName"),
-        unsupported=tuple(name for name, used in unsupported.items() if used),
-        phase=item.map("status").choice("phase", phases, "Pending"),
-    )
-
-
-def _queue(item: Fields) -> objects.Queue:
-    spec = item.map("spec")
-    states: tuple[objects.QueueState, ...] = get_args(objects.QueueState)
-    return objects.Queue(
-        **identity(item.map("metadata")),
-        weight=spec.integer("weight", 1, least=0) or 1,
-        priority=spec.integer("priority"),
-        capability=amounts(spec.map("capability")),
-        guarantee=amounts(spec.map("guarantee").map("resource")),
-        deserved=amounts(spec.map("deserved")),
-        reclaimable=spec.flag("reclaimable", True),
-        parent=spec.text("parent"),
-        state=item.map("status").choice("state", states, "Open"),
-    )
-
-
 def _priority_class(item: Fields) -> objects.PriorityClass:
     return objects.PriorityClass(
         **identity(item.map("metadata")),
@@ -130,8 +95,11 @@ def _by_selector(kind: type[objects.ReplicaSet | objects.StatefulSet], item: Fie
 _CONVERTERS: dict[str, tuple[tuple[str, ...], Callable[[Fields], objects.AnyObject]]] = {
     "Node": ((), _node),
     "Pod": ((), to_pod),
-    "PodGroup": (_VOLCANO_GROUPS, _pod_group),
-    "Queue": (_VOLCANO_GROUPS, _queue),
+    "PodGroup": (_VOLCANO_GROUPS, to_pod_group),
+    "Queue": (_VOLCANO_GROUPS, to_queue),
+    "PodDisruptionBudget": (("policy",), to_disruption_budget),
+    "ResourceQuota": ((), to_resource_quota),
+    "NodeUsage": (("tephra",), to_node_usage),
     "PriorityClass": (("scheduling.k8s.io",), _priority_class),
     "Namespace": ((), _namespace),
     "Service": ((), partial(_by_labels, objects.Service)),

@@ -18,12 +18,16 @@ class NamespacedIdentity(Identity):
     namespace: str
 
 
-def identity(metadata: Fields) -> Identity:
-    created = metadata.text("creationTimestamp")
+def moment(fields: Fields, key: str) -> int | None:
+    text = fields.text(key)
     try:
-        created_us = parse_time(created) if created else None
+        return parse_time(text) if text else None
     except ValueError as error:
-        metadata.fail("creationTimestamp", str(error))
+        fields.fail(key, str(error))
+
+
+def identity(metadata: Fields) -> Identity:
+    created_us = moment(metadata, "creationTimestamp")
     return {"name": _name(metadata, "name", ""), "uid": metadata.text("uid"), "created_us": created_us}
 
 

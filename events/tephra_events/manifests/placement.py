@@ -8,6 +8,7 @@ from tephra_events.constraints import (
     Constraints,
     Effect,
     HostPort,
+    NodeGroups,
     NodeTerm,
     PodTerm,
     Requirement,
@@ -16,6 +17,7 @@ from tephra_events.constraints import (
     Toleration,
 )
 from tephra_events.fields import Fields
+from tephra_events.manifests.annotations import fit_strategy, revocable
 from tephra_events.manifests.resources import is_sidecar
 from tephra_events.manifests.selectors import equality_selector, label_selector, node_term
 
@@ -24,7 +26,7 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _KINDS = ("nodeAffinity", "podAffinity", "podAntiAffinity")
 
 
-def to_constraints(spec: Fields, labels: Mapping[str, str]) -> Constraints:
+def to_constraints(spec: Fields, labels: Mapping[str, str], annotations: Fields) -> Constraints:
     affinity = spec.map("affinity")
     affinity.refuse_unknown(_KINDS, "field")
     nodes, near, far = (affinity.map(kind) for kind in _KINDS)
@@ -44,8 +46,23 @@ def to_constraints(spec: Fields, labels: Mapping[str, str]) -> Constraints:
             for term in rules.maps(_PREFERRED)
         ),
         spread=tuple(_spread(spread, labels) for spread in spec.maps("topologySpreadConstraints")),
+        revocable=revocable(annotations),
+        fit_strategy=fit_strategy(annotations),
     )
     return UNCONSTRAINED if constraints == UNCONSTRAINED else constraints  # the default itself is not stored
+
+
+def to_node_groups(affinity: Fields) -> NodeGroups:
+    affinity.refuse_unknown(("nodeGroupAffinity", "nodeGroupAntiAffinity"), "field")
+    near, far = affinity.map("nodeGroupAffinity"), affinity.map("nodeGroupAntiAffinity")
+    for rules in (near, far):
+        rules.refuse_unknown((_REQUIRED, _PREFERRED), "field")
+    return NodeGroups(
+        required=near.texts(_REQUIRED),
+        preferred=near.texts(_PREFERRED),
+        forbidden=far.texts(_REQUIRED),
+        avoided=far.texts(_PREFERRED),
+    )
 
 
 def _required_nodes(nodes: Fields) -> tuple[NodeTerm, ...] | None:

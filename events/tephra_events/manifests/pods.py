@@ -4,20 +4,22 @@ import re
 from typing import get_args
 
 from tephra_events.fields import INT32_MAX, Fields
-from tephra_events.manifests.metadata import namespaced_identity
+from tephra_events.manifests.annotations import RUN_TIME, duration, preemptable
+from tephra_events.manifests.metadata import moment, namespaced_identity
 from tephra_events.manifests.placement import to_constraints
 from tephra_events.manifests.resources import pod_request
 from tephra_events.objects import Pod, PodPhase
+from tephra_events.record import MAX_INTEGER, MAX_TIME_US
+from tephra_events.times import SECOND_US
 
 _PHASES: tuple[PodPhase, ...] = get_args(PodPhase)
-_TRUE = ("1", "t", "T", "true", "True", "TRUE")
+_COOLDOWN = "volcano.sh/cooldown-time"
 
 
 def to_pod(item: Fields) -> Pod:
     metadata, spec, status = item.map("metadata"), item.map("spec"), item.map("status")
     annotations, labels = metadata.map("annotations"), metadata.text_map("labels")
     request = pod_request(spec, status)
-    preemptable = annotations.text("volcano.sh/preemptable") or labels.get("volcano.sh/preemptable", "true")
     return Pod(
         **namespaced_identity(metadata),
         requests=request.requests,
@@ -30,9 +32,9 @@ def to_pod(item: Fields) -> Pod:
         owner=_owner(metadata),
         priority=_priority(spec, annotations),
         priority_class=spec.text("priorityClassName"),
-        preemptable=preemptable in _TRUE,
+        preemptable=preemptable(annotations, labels) is not False,
         preempts=spec.text("preemptionPolicy") != "Never" if spec.has("preemptionPolicy") else None,
-        constraints=to_constraints(spec, labels),
+        constraints=to_constraints(spec, labels, annotations),
         images=tuple(container.text("image") for container in spec.maps("initContainers") + spec.maps("containers")),
         gates=tuple(gate.required_text("name") for gate in spec.maps("schedulingGates")),
         unsupported=_unsupported(spec),
@@ -40,7 +42,27 @@ def to_pod(item: Fields) -> Pod:
         nominated_node=status.text("nominatedNodeName"),
         phase=status.choice("phase", _PHASES, "Pending"),
         terminating=metadata.has("deletionTimestamp"),
+        guaranteed=status.text("qosClass") == "Guaranteed",
+        run_time_us=_run_time(spec, annotations),
+        started_us=moment(status, "startTime"),
+        cooldown_until_us=_cooldown_end(labels.get(_COOLDOWN, annotations.text(_COOLDOWN)), status),
     )
+
+
+def _run_time(spec: Fields, annotations: Fields) -> int | None:
+    """A deadline is often far above the time that a pod is expected to take, so the shorter counts."""
+    deadline_us = min(spec.integer("activeDeadlineSeconds", least=0, most=MAX_INTEGER) * SECOND_US, MAX_TIME_US)
+    return min(filter(None, (deadline_us, duration(annotations.text(RUN_TIME)))), default=None)
+
+
+def _cooldown_end(cooldown: str, status: Fields) -> int | None:
+    cooldown_us = duration(cooldown)
+    if cooldown_us is None:
+        return None
+    for condition in status.maps("conditions"):
+        if condition.text("type") == "PodScheduled" and condition.text("status").lower() == "true":
+            return min((moment(condition, "lastTransitionTime") or 0) + cooldown_us, MAX_TIME_US)
+    return None
 
 
 def _priority(spec: Fields, annotations: Fields) -> int | None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tephra_events.fields import Fields, suggestion
+from tephra_events.objects import counted_resource
 from tephra_events.quantity import CPU, MEMORY, parse_milli, to_units
 
 Milli = dict[str, int]
@@ -30,6 +31,12 @@ def amounts(fields: Fields) -> dict[str, int]:
     """A resource list, without the names that only a ResourceQuota counts."""
     names = (name for name in fields.names() if not name.startswith(_QUOTA_PREFIXES))
     return {name: to_units(name, milli(fields, name)) for name in names}
+
+
+def quota_amounts(fields: Fields, *, only_prefixed: bool = False) -> dict[str, int]:
+    """A resource list in which `requests.cpu` and `limits.cpu` are in millicores too."""
+    names = (name for name in fields.names() if name.startswith(_QUOTA_PREFIXES) or not only_prefixed)
+    return {name: to_units(counted_resource(name), milli(fields, name)) for name in names}
 
 
 def is_sidecar(container: Fields) -> bool:

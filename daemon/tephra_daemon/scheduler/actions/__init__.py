@@ -5,10 +5,13 @@ from collections.abc import Callable
 from tephra_daemon.scheduler.actions.allocate import allocate
 from tephra_daemon.scheduler.actions.backfill import backfill
 from tephra_daemon.scheduler.actions.enqueue import enqueue
-from tephra_daemon.scheduler.actions.preempt import preempt
-from tephra_daemon.scheduler.actions.reclaim import reclaim
+from tephra_daemon.scheduler.actions.preempt import gangpreempt, preempt
+from tephra_daemon.scheduler.actions.reclaim import gangreclaim, reclaim
+from tephra_daemon.scheduler.actions.shuffle import shuffle
 from tephra_daemon.scheduler.session import Session
 
 ACTIONS: dict[str, Callable[[Session], None]] = {
-    action.__name__: action for action in (enqueue, allocate, backfill, preempt, reclaim)
+    action.__name__: action
+    for action in (enqueue, allocate, backfill, preempt, reclaim, gangpreempt, gangreclaim, shuffle)
 }
+"""`reserve` is not here: it acts before all of these, wherever it is listed."""

@@ -13,7 +13,7 @@ from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.minimums import overused
 from tephra_daemon.scheduler.placement.rejections import explain_rejections
 from tephra_daemon.scheduler.placement.selections import selections
-from tephra_daemon.scheduler.quota import exceeded
+from tephra_daemon.scheduler.quota import exceeded, excess
 from tephra_daemon.scheduler.recorder import RolledBack, Verdict
 from tephra_daemon.scheduler.reservations import Outranking, outranked_by
 from tephra_daemon.scheduler.session import Session
@@ -72,6 +72,8 @@ class _Attempt:
             if unwilling := next((task for task in tasks if task not in willing), None):
                 statement.discard(Wait(Reason.PREEMPTION_NEVER, Details(subject=unwilling.key)))
             return False
+        if session.waits_in_line(self._job, statement.action):
+            return False
         if self._job.claims_lost >= _MOST_CLAIMS_LOST:
             statement.discard(Wait(Reason.CIRCLING))
             return False
@@ -109,20 +111,24 @@ class _Attempt:
         session, policy, queue = self._session, self._policy, self._queue
         claim = Claim(self._job, queue, tasks, session.placer, reclaims=self._reclaims)
         refusal = policy.closed(queue)
+        limits = policy.limits(queue)
         if self._reclaims:
-            refusal = refusal or policy.quota_refusal(queue, claim.request, hard_only=True)
+            # Victims from other queues free none of this queue's quota, but those below an ancestor free some of its.
+            own = [limit for limit in limits if limit.hard and not limit.owner]
+            limits = [limit for limit in limits if limit.owner and excess((limit,), queue.allocated, claim.request)]
+            claim.within = min((limit.owner.queues for limit in limits if limit.owner), key=len, default=None)
+            refusal = refusal or exceeded(queue.name, own, queue.allocated, claim.request)
             refusal = refusal or policy.reclaim_refusal(claim) or overused(session, queue)
         if refusal:
             self._failure = self._failure or (refusal, RolledBack())
             return None
-        jury = Jury(policy.reclaim_judges if self._reclaims else policy.preempt_judges, claim)
-        # Victims from other queues free none of this queue's quota.
-        limits = [] if self._reclaims else policy.limits(queue)
+        jury = Jury(policy.judges[self._statement.action], claim)
         return jury, Search(session.staging, session.placer, jury, limits, budget)
 
     def _stage(self, jury: Jury, search: Search, budget: Budget, *, only: bool) -> bool:
         """Searches that share a budget affect each other, so only a lone one's failure is remembered."""
-        kind = self._standing(jury), tuple((fit, len(tasks)) for fit, tasks in jury.claim.groups.items())
+        wanted = tuple((fit, len(tasks)) for fit, tasks in jury.claim.groups.items())
+        kind = self._standing(jury), wanted, self._session.keeps.faced
         reason = self._failures.reasons.get(kind) if only else None
         if reason is None:
             pool, _ = self._session.pools.for_claim(jury, self._session.now_us)
@@ -142,7 +148,8 @@ class _Attempt:
     def _standing(self, jury: Jury) -> Hashable:
         """All that decides who may be evicted for a claim."""
         job = self._job
-        shapes = tuple(task.shape for task in jury.claim.tasks) if self._reclaims else ()
+        shapes: tuple[Hashable, ...] = tuple(task.shape for task in jury.claim.tasks) if self._reclaims else ()
+        shapes += (job,) if self._policy.ranks_subtrees and self._reclaims else ()
         return self._queue, job.priority, jury.claim_class(), job if job.counts[HOLDING] else None, shapes
 
     def _judge(self, jury: Jury, plan: Plan) -> None:

@@ -5,6 +5,7 @@ from heapq import heapify, heappop, heappush
 
 from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.scheduler.policy import Policy
+from tephra_events.quantity import PODS
 
 
 def take_turns(policy: Policy, jobs: Mapping[QueueState, list[Job]], turn: Callable[[QueueState, Job], bool]) -> None:
@@ -15,8 +16,11 @@ def take_turns(policy: Policy, jobs: Mapping[QueueState, list[Job]], turn: Calla
     while queues:
         _, queue = heappop(queues)
         _, job = heappop(lines[queue])
+        before = queue.allocated[PODS]
         if turn(queue, job):
             heappush(lines[queue], (policy.job_key(job), job))
+        if policy.ranks_subtrees and queue.allocated[PODS] != before:
+            queues = sorted((policy.queue_key(other), other) for _, other in queues)
         if lines[queue]:
             heappush(queues, (policy.queue_key(queue), queue))
 

@@ -33,6 +33,8 @@ class Turns:
     def take(self) -> bool:
         """Returns whether the job wants another turn."""
         session, job = self._session, self._job
+        if session.waits_in_line(job, self._action):
+            return False
         lower = outranked_by(session, job)
         if job.discards and not lower and self._would_fail_as_before():
             return False

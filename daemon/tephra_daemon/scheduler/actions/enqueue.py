@@ -7,6 +7,8 @@ from tephra_daemon.scheduler.actions._order import take_turns
 from tephra_daemon.scheduler.eligibility import job_hindrance, missing_objects
 from tephra_daemon.scheduler.minimums import stage_minimum
 from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.reasons import Details, Reason
 
 ACTION = "enqueue"
 
@@ -17,11 +19,17 @@ def enqueue(session: Session) -> None:
         # A job that can never fit is charged to nothing, so there is nothing to vote on (law 9).
         hopeless = job in session.demand.never_fit and not session.policy.closed(queue)
         started = job.counts[HOLDING] and not job.gap()
-        if job.group and job.group.min_resources is not None and not (hopeless or started):
+        in_line = queue.spec and queue.spec.fifo
+        if job.group and (job.group.min_resources is not None or in_line) and not (hopeless or started):
             voted_on.setdefault(queue, []).append(job)
         else:
             session.admit(job)
-    take_turns(session.policy, voted_on, lambda _, job: session.guarded(job, ACTION, partial(_vote, session, job)))
+    heads: dict[QueueState, Job] = {}
+    take_turns(
+        session.policy,
+        voted_on,
+        lambda queue, job: session.guarded(job, ACTION, partial(_vote, session, queue, job, heads)),
+    )
 
 
 def unadmitted(session: Session) -> list[tuple[QueueState, Job]]:
@@ -29,9 +37,17 @@ def unadmitted(session: Session) -> list[tuple[QueueState, Job]]:
     return [(job.queue, job) for job in waiting if job.phase == "Pending" and job.queue and not missing_objects(job)]
 
 
-def _vote(session: Session, job: Job) -> bool:
-    if refusal := session.policy.admission_refusal(job, partial(_could_start, session, job)):
+def _vote(session: Session, queue: QueueState, job: Job, heads: dict[QueueState, Job]) -> bool:
+    """`heads` has the first job that was refused in each fifo queue."""
+    votable = job.group and job.group.min_resources is not None
+    if queue in heads:
+        session.discard(job, ACTION, Wait(Reason.QUEUED_BEHIND, Details(subject=heads[queue].key)))
+    elif votable and (refusal := session.policy.admission_refusal(job, partial(_could_start, session, job))):
         session.discard(job, ACTION, refusal)
+        # A job that could never be admitted holds up no other.
+        too_large = any(amount > refusal.details.limit[name] for name, amount in refusal.details.needed.items())
+        if queue.spec and queue.spec.fifo and refusal.details.needed and not too_large:
+            heads[queue] = job
     else:
         session.admit(job)
     return False

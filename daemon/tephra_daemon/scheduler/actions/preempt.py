@@ -1,4 +1,4 @@
-"""preempt: make room for starving jobs by evicting from their own queue."""
+"""preempt and gangpreempt: make room for starving jobs by evicting from their own queue."""
 
 from tephra_daemon.scheduler.actions._evicting import evict_for_starving
 from tephra_daemon.scheduler.session import Session
@@ -6,3 +6,7 @@ from tephra_daemon.scheduler.session import Session
 
 def preempt(session: Session) -> None:
     evict_for_starving(session, "preempt", reclaims=False)
+
+
+def gangpreempt(session: Session) -> None:
+    evict_for_starving(session, "gangpreempt", reclaims=False)

@@ -1,4 +1,4 @@
-"""reclaim: make room for starving jobs by evicting from other queues that hold more than they deserve."""
+"""reclaim and gangreclaim: make room for starving jobs by evicting from queues that hold more than they deserve."""
 
 from tephra_daemon.scheduler.actions._evicting import evict_for_starving
 from tephra_daemon.scheduler.session import Session
@@ -6,3 +6,7 @@ from tephra_daemon.scheduler.session import Session
 
 def reclaim(session: Session) -> None:
     evict_for_starving(session, "reclaim", reclaims=True)
+
+
+def gangreclaim(session: Session) -> None:
+    evict_for_starving(session, "gangreclaim", reclaims=True)

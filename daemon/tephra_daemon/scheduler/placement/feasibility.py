@@ -26,6 +26,7 @@ class Feasibility:
 
     def __init__(self, placer: Placer, filters: Sequence[Filter]) -> None:
         self._placer, self._cluster, self._filters = placer, placer.cluster, filters
+        self._varies = any(plugin.answers("trait") for plugin in filters)
         self._empty: Placer | None = None
         self._verdicts: dict[Job, tuple[Hashable, Details | None]] = {}
 
@@ -35,14 +36,24 @@ class Feasibility:
     def obstacle(self, job: Job, need: Need) -> Details | None:
         """None unless it is certain that the waiting tasks cannot meet the need. There are enough of them."""
         shapes = {task.shape: None for tasks in (job.pending, job.reserved) for task in tasks}
-        if len(shapes) == 1 and not job.counts[HOLDING]:
+        traits = (
+            {self._placer.traits(t): t for tasks in (job.pending, job.reserved) for t in tasks} if self._varies else {}
+        )
+        if len(shapes) == 1 and len(traits) <= 1 and not job.counts[HOLDING]:
             [shape] = shapes
             plain = not (shape.pod_sets or shape.constraints.host_ports)
-            if plain and self._placer.view(shape).slots_when_empty() >= need.pods:
+            view = self._placer.fit(*traits.values()).view if plain and traits else self._placer.view(shape)
+            if plain and view.slots_when_empty() >= need.pods:
                 return None
         named = {pods: None for shape in shapes for pods in (shape.affinity_set, *shape.spread_sets) if pods}
         own = tuple(sorted((pods for pods in named if self._only_own(job, pods)), key=repr))
-        key = job.edits, tuple(job.counts), own, self._cluster.namespaces.get(job.key.partition("/")[0])
+        key = (
+            job.edits,
+            tuple(job.counts),
+            own,
+            frozenset(traits),
+            self._cluster.namespaces.get(job.key.partition("/")[0]),
+        )
         known = self._verdicts.get(job)
         if known is None or known[0] != key:
             known = self._verdicts[job] = key, self._try_alone(job, need, own)
@@ -84,6 +95,7 @@ class Feasibility:
             for node in self._cluster.table.specs:
                 store.put(node, "", 0, 0)
             self._empty = Placer(store.cluster, self._filters, ())
+            self._empty.stands_for = self._cluster
         return self._empty
 
 

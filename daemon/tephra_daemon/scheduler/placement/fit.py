@@ -10,7 +10,7 @@ from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Mask
 from tephra_daemon.scheduler.placement.census import World
 from tephra_daemon.scheduler.placement.peers import Apart, PeerRule
-from tephra_daemon.scheduler.placement.views import NO_ROOM, Preference, View
+from tephra_daemon.scheduler.placement.views import NO_ROOM, Narrowed, NodeRule, Preference, View
 
 
 class Fit:
@@ -30,6 +30,10 @@ class Fit:
         view = self._view_of(self.shape)
         view.refresh()
         return view
+
+    def narrowed(self, rules: Sequence[NodeRule], scores: Sequence[Floats | Preference]) -> "Fit":
+        view = Narrowed(self._view_of(self.shape), rules, scores)
+        return Fit(self.cluster, self.shape, lambda _: view, self.rules, self._preferences)
 
     @property
     def one_per_node(self) -> bool:

@@ -27,6 +27,8 @@ class PeerRule(ABC):
     name: str
     opens = True
     """Whether placing another pod can make a node pass that failed before."""
+    lasting = True
+    """False if an empty cluster is not its best case."""
 
     def __init__(self, census: Census, counts_itself: bool) -> None:
         self.census, self.counts_itself = census, counts_itself

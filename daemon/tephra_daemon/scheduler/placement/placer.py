@@ -1,13 +1,13 @@
 """Hands out the Fit for a task, and keeps the views and censuses behind it within bounds."""
 
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, Protocol
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.cache.podsets import PodSet, set_of_selector
 from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.cache.table import Floats, NodeTable
 from tephra_daemon.scheduler.placement.census import Censuses, Profile
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.peers import PeerRule
@@ -16,12 +16,20 @@ from tephra_daemon.scheduler.placement.views import NodeRule, Preference, Scorin
 _MAX_CELLS = 4_000_000  # nodes times views, or times censuses: about 100 MB each
 
 
-class Filter(Protocol):
+class Traited(Protocol):
+    @classmethod
+    def answers(cls, question: str) -> bool: ...
+    def trait(self, task: Task) -> Hashable: ...
+
+
+class Filter(Traited, Protocol):
+    def trait_rules(self, trait: Any, table: NodeTable) -> Iterable[NodeRule]: ...
     def node_rules(self, shape: Shape, table: NodeTable) -> Iterable[NodeRule]: ...
     def peer_rules(self, profile: Profile, censuses: Censuses) -> Iterable[PeerRule]: ...
 
 
-class Scorer(Protocol):
+class Scorer(Traited, Protocol):
+    def trait_scoring(self, trait: Any, shape: Shape, table: NodeTable) -> Iterable[Floats | Preference]: ...
     def node_scoring(self, shape: Shape, table: NodeTable) -> Scoring: ...
     def peer_preferences(self, profile: Profile, censuses: Censuses) -> Iterable[Preference]: ...
 
@@ -37,17 +45,22 @@ class Placer:
         self._limit = max(16, _MAX_CELLS // max(self.table.size, 1000))
         self._views: dict[Shape, View] = {}
         self._fits: dict[Profile | Shape, Fit] = {}
+        self._traited = list({plugin: None for plugin in (*filters, *scorers) if plugin.answers("trait")})
+        self._narrowed: dict[Hashable, Fit] = {}
+        self.stands_for: Cluster | None = None
+        """The real cluster, if this placer's is an empty copy of it. Only lasting rules then apply."""
         self._censuses = Censuses(cluster)
         self._spread_holders: dict[PodSet, dict[tuple[Job | None, Shape, tuple[str, str]], None]] = {}
 
     def forget_peers(self) -> None:
         """Fits that were handed out before must not be used again."""
         self._fits.clear()
+        self._narrowed.clear()
         self._censuses = Censuses(self.cluster)
 
     def trim(self) -> None:
         """Call between statements."""
-        if len(self._censuses) > self._limit or len(self._fits) > self._limit:
+        if len(self._censuses) > self._limit or len(self._fits) + len(self._narrowed) > self._limit:
             self.forget_peers()
 
     def view(self, shape: Shape) -> View:
@@ -75,9 +88,26 @@ class Placer:
         if fit is None:
             profile = key if isinstance(key, Profile) else Profile(key)
             rules = [rule for plugin in self._filters for rule in plugin.peer_rules(profile, self._censuses)]
+            rules = [rule for rule in rules if rule.lasting or not self.stands_for]
             preferences = [p for plugin in self._scorers for p in plugin.peer_preferences(profile, self._censuses)]
             fit = self._fits[key] = Fit(cluster, task.shape, self.view, rules, preferences)
-        return fit
+        return self._with_traits(fit, task) if self._traited else fit
+
+    def traits(self, task: Task) -> tuple[Hashable, ...]:
+        real = self.stands_for.tasks[task.key] if self.stands_for else task
+        return tuple(plugin.trait(real) for plugin in self._traited)
+
+    def _with_traits(self, fit: Fit, task: Task) -> Fit:
+        key = fit, self.traits(task)
+        if key not in self._narrowed:
+            traits = {plugin: trait for plugin, trait in zip(self._traited, key[1], strict=True) if trait is not None}
+            rules = [r for p in self._filters if p in traits for r in p.trait_rules(traits[p], self.table)]
+            rules = [rule for rule in rules if rule.lasting or not self.stands_for]
+            scores = [
+                s for p in self._scorers if p in traits for s in p.trait_scoring(traits[p], task.shape, self.table)
+            ]
+            self._narrowed[key] = fit.narrowed(rules, scores) if rules or scores else fit
+        return self._narrowed[key]
 
     def group(self, tasks: Iterable[Task]) -> dict[Fit, list[Task]]:
         groups: dict[Fit, list[Task]] = {}

@@ -40,12 +40,14 @@ def explain_rejections(fit: Fit, task: Task, *, pods_needed: int, pods_found: in
     table.sync()
     free = {name: table.allocatable[name] - table.committed[name] for name, _ in task.shape.request}
     held = _held_for_others(fit.cluster, task)
+    kept = _kept_for_others(fit.cluster, task)
     # A missing GPU says more about a node than the CPU that it also lacks.
     scarce_first = sorted(task.shape.request, key=lambda pair: pair[0] in (CPU, MEMORY, PODS))
     tests: list[tuple[str, Mask]] = [
-        *view.rules,
-        *((f"Insufficient {name}", free[name] + held[name] >= amount) for name, amount in scarce_first),
-        *(("HeldForAnotherJob", free[name] >= amount) for name, amount in scarce_first),
+        *((rule.name, rule.passed) for rule in view.rules),
+        *((f"Insufficient {name}", free[name] + held[name] + kept[name] >= amount) for name, amount in scarce_first),
+        *(("HeldForAnotherJob", free[name] + kept[name] >= amount) for name, amount in scarce_first),
+        *(("KeptForAnotherJob", free[name] >= amount) for name, amount in scarce_first),
         *((rule.name, fit.allowed_by(rule, now=False)) for rule in fit.rules),
     ]
     rejected: dict[str, int] = {}
@@ -73,3 +75,12 @@ def _held_for_others(cluster: Cluster, task: Task) -> dict[str, Ints]:
             for name, column in held.items():
                 column[other.node.row] += other.shape.amounts[name]
     return held
+
+
+def _kept_for_others(cluster: Cluster, task: Task) -> dict[str, Ints]:
+    kept = {name: np.zeros(cluster.table.size, np.int64) for name, _ in task.shape.request}
+    for node, amounts in cluster.withheld.items():
+        for name, amount in amounts:
+            if name in kept:
+                kept[name][node.row] = amount
+    return kept

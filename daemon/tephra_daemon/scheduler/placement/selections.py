@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from heapq import nsmallest
 from typing import NamedTuple
 
 from tephra_daemon.cache.model import Task
@@ -74,3 +75,11 @@ def _counts(groups: list[tuple[str, int]], need: Need) -> Iterator[list[int]]:
                 break
         else:
             return
+
+
+def least_request(tasks: Sequence[Task], count: int) -> dict[str, int]:
+    """No `count` of the tasks request less than this."""
+    shape = tasks[0].shape
+    if all(task.shape is shape for task in tasks):
+        return {name: amount * count for name, amount in shape.request}
+    return {name: sum(nsmallest(count, (task.shape.amounts[name] for task in tasks))) for name in total_request(tasks)}

@@ -20,10 +20,12 @@ Preference = Callable[[Ints], Floats]
 
 
 class NodeRule(NamedTuple):
-    """A rule that only the node's own object decides."""
+    """A rule that no placement changes."""
 
     name: str
     passed: Mask
+    lasting: bool = True
+    """False if time alone can change it, so that it cannot show that a job never fits."""
 
 
 class Scoring(NamedTuple):
@@ -80,8 +82,12 @@ class View:
 
     def slots_when_empty(self) -> int:
         if self._slots_when_empty is None:
-            self._slots_when_empty = int(self._slots(None).sum())
+            self._slots_when_empty = int(self.empty_slots().sum())
         return self._slots_when_empty
+
+    def empty_slots(self) -> Floats:
+        """How many pods of the shape each node would hold with no others."""
+        return self._slots(None)
 
     def _slots(self, taken: Mapping[str, Ints] | None) -> Floats:
         slots: Ints = self.admitted.astype(np.int64) * MAX_SLOTS
@@ -114,3 +120,27 @@ class View:
         for scorer in self._scorers:
             score = score + scorer(load, ops)
         return score
+
+
+class Narrowed(View):
+    """A shape's view with more rules and scores, which hold for some of its pods only. Good for one session."""
+
+    def __init__(self, base: View, rules: Sequence[NodeRule], scores: Sequence[Floats | Preference]) -> None:
+        fixed = [score for score in scores if isinstance(score, np.ndarray)]
+        preferences = [*base.preferences, *(score for score in scores if not isinstance(score, np.ndarray))]
+        super().__init__(base.shape, base.table, [*base.rules, *rules], Scoring((), fixed, preferences))
+        self._whole = base
+
+    def refresh(self) -> None:
+        if self._version != self.table.version:
+            self._version = self.table.version
+            self._total_slots.clear()
+            self._whole.refresh()
+            self.now, self.later = self._whole.now + self._base, self._whole.later + self._base
+
+    def empty_slots(self) -> Floats:
+        slots = self._whole.empty_slots()
+        for rule in self.rules[len(self._whole.rules) :]:
+            if rule.lasting:
+                slots = slots * rule.passed
+        return slots

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -23,13 +24,20 @@ Deserved = Mapping[str, Fraction | int]
 """Only the resources of which a queue deserves something."""
 
 
+class Standing(NamedTuple):
+    """A queue that a claim is measured against, and what it will hold with the claim."""
+
+    queue: QueueState
+    after: Resources
+
+
 class QueuePlugin(Plugin, ABC):
     judges_queues = True
 
     def open(self, demand: Demand) -> None:
         super().open(demand)
         self._limits: dict[QueueState, Sequence[Limit]] = {}
-        self._within: tuple[Claim, bool] | None = None
+        self._within: tuple[Claim, QueueState, bool] | None = None
         self._guaranteed = Resources()
         for queue in demand.cluster.queues.values():
             self._guaranteed.add(clamped(spec_of(queue).guarantee).items())
@@ -81,21 +89,26 @@ class QueuePlugin(Plugin, ABC):
 
     def may_reclaim(self, claim: Claim) -> Wait | None:
         queue = claim.queue
-        return closed(queue) or exceeded(queue.name, self.limits(queue), queue.allocated, claim.request)
+        own = [limit for limit in self.limits(queue) if not limit.owner]
+        return closed(queue) or exceeded(queue.name, own, queue.allocated, claim.request)
+
+    def standing(self, claim: Claim, victim: Victim) -> Standing:
+        return Standing(claim.queue, claim.queue_after)
 
     def reclaimable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
         held = taken.left_to_queue(victim.queue)
         if not self.can_give_up(claim, victim, held):
             return Vote.VETO
-        if self._stays_within(claim) or not self.deserved(victim.queue):
-            return Vote.ENTITLE if self.deserved(claim.queue) else Vote.VETO
+        standing = self.standing(claim, victim)
+        if self._stays_within(claim, standing) or not self.deserved(victim.queue):
+            return Vote.ENTITLE if self.deserved(standing.queue) else Vote.VETO
         # The claimant will itself be open to reclaim, and each victim will come back to its queue without the others.
         held.add(victim.request.items(), -1)
         returning = (gone.first_back() for gone in (*taken.gone_from(victim.queue), victim))
         for gone in {frozenset(gone.request.items()): gone for gone in returning}.values():
             with_it = Resources(held)
             with_it.add(gone.request.items())
-            if not (self.can_give_up(claim, gone, with_it) and self._settles(claim, gone, with_it)):
+            if not (self.can_give_up(claim, gone, with_it) and self._settles(claim, standing, gone, with_it)):
                 return Vote.VETO
         return Vote.ENTITLE
 
@@ -114,20 +127,20 @@ class QueuePlugin(Plugin, ABC):
         """Whether the queue's deserved covers the resource, be it with zero."""
         return resource in self.deserved(queue)
 
-    def _stays_within(self, claim: Claim) -> bool:
-        if self._within is None or self._within[0] is not claim:
-            deserved = self.deserved(claim.queue)
+    def _stays_within(self, claim: Claim, standing: Standing) -> bool:
+        if self._within is None or self._within[0] is not claim or self._within[1] is not standing.queue:
+            deserved = self.deserved(standing.queue)
             wanted = without_pods(claim.request)
-            self._within = claim, all(claim.queue_after[name] <= deserved.get(name, 0) for name in wanted)
-        return self._within[1]
+            self._within = claim, standing.queue, all(standing.after[name] <= deserved.get(name, 0) for name in wanted)
+        return self._within[2]
 
-    def _settles(self, claim: Claim, victim: Victim, held: Resources) -> bool:
+    def _settles(self, claim: Claim, standing: Standing, victim: Victim, held: Resources) -> bool:
         """Law 8: the victim, once it is back, must not be able to do the same to the claimant."""
-        ours, theirs = self.deserved(claim.queue), self.deserved(victim.queue)
+        ours, theirs = self.deserved(standing.queue), self.deserved(victim.queue)
         over_in_lacking = False
         for name in claim.lacking(victim):
             if name in ours or name in theirs:
-                after, deserved = claim.queue_after[name], ours.get(name, 0)
+                after, deserved = standing.after[name], ours.get(name, 0)
                 # The claimant's queue may end up over in what it lacked only if the victim's was further over.
                 if after > deserved and held[name] * deserved <= after * theirs.get(name, 0):
                     return False
@@ -135,7 +148,7 @@ class QueuePlugin(Plugin, ABC):
         if over_in_lacking:
             return True
         # Each queue may be over in something else, and then only the one that is further over gives way.
-        pressure = self._pressure(claim.queue, claim.queue_after, claim.request)
+        pressure = self._pressure(standing.queue, standing.after, claim.request)
         return pressure <= 1 or pressure < self._pressure(victim.queue, held, victim.request)
 
     def _pressure(self, queue: QueueState, held: Resources, used: Resources) -> Fraction | float:

@@ -2,6 +2,7 @@
 
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.scheduler.arguments import Argument
 from tephra_daemon.scheduler.placement.lanes import Lane, Load, Ops
 from tephra_daemon.scheduler.placement.views import Scoring
 from tephra_daemon.scheduler.plugin import Plugin
@@ -9,17 +10,34 @@ from tephra_events.fields import Fields
 from tephra_events.quantity import CPU, MEMORY
 
 
+def weight_arguments(prefix: str) -> tuple[Argument, ...]:
+    return (
+        Argument(f"{prefix}.cpu", "1", "The weight of CPU"),
+        Argument(f"{prefix}.memory", "1", "The weight of memory"),
+        Argument(f"{prefix}.resources", "", "Other resources that count, separated by commas"),
+        Argument(f"{prefix}.resources.NAME", "1", "The weight of a listed resource"),
+    )
+
+
+def resource_weights(arguments: Fields, prefix: str) -> dict[str, int]:
+    keys = {name: f"{prefix}.resources.{name}" for name in arguments.comma_list(f"{prefix}.resources")}
+    for key in arguments.names():
+        if key.startswith(f"{prefix}.resources.") and key not in keys.values():
+            arguments.fail(key, f"list a resource in {prefix}.resources to weigh it")
+    given = {
+        name: arguments.integer(key, 1) for name, key in (keys | {n: f"{prefix}.{n}" for n in (CPU, MEMORY)}).items()
+    }
+    return {name: 1 if weight < 0 else weight for name, weight in given.items()}
+
+
 class Binpack(Plugin):
     name = "binpack"
+    summary = "Prefers fuller nodes"
+    arguments = (Argument("binpack.weight", "1", "The plugin's weight"), *weight_arguments("binpack"))
 
     def __init__(self, arguments: Fields) -> None:
-        listed = (name.strip() for name in arguments.text("binpack.resources").split(","))
-        keys = {name: f"binpack.resources.{name}" for name in listed if name}
-        known = ("binpack.weight", "binpack.cpu", "binpack.memory", "binpack.resources", *keys.values())
-        arguments.refuse_unknown(known, "argument of binpack (list a resource in binpack.resources to weigh it)")
         self._weight = arguments.integer("binpack.weight", 1)
-        given = {name: arguments.integer(key, 1) for name, key in (keys | {CPU: known[1], MEMORY: known[2]}).items()}
-        self._weights = {name: 1 if weight < 0 else weight for name, weight in given.items()}
+        self._weights = resource_weights(arguments, "binpack")
 
     def node_scoring(self, shape: Shape, table: NodeTable) -> Scoring:
         weighed = [

@@ -1,10 +1,13 @@
 """Each queue deserves a stated amount. It may borrow up to its ceiling, and what it borrows can be reclaimed."""
 
+from collections.abc import Collection, Iterable
+
 from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.resources import Resources, clamped
+from tephra_daemon.scheduler.arguments import Argument, unneeded
 from tephra_daemon.scheduler.demand import Demand
 from tephra_daemon.scheduler.plugin import Key, Limit
-from tephra_daemon.scheduler.plugins._queues import Deserved, QueuePlugin, spec_of
+from tephra_daemon.scheduler.plugins._queues import Deserved, QueuePlugin, Standing, spec_of
 from tephra_daemon.scheduler.quota import exceeded
 from tephra_daemon.scheduler.victims.claim import Claim, Victim
 from tephra_daemon.scheduler.waits import Wait, without_pods
@@ -12,15 +15,20 @@ from tephra_events.fields import Fields
 from tephra_events.quantity import CPU, MEMORY
 from tephra_events.reasons import Details, Reason
 
-# Queue trees and DRA are not supported, so these have nothing to act on.
-_UNNEEDED = ("ancestorReclaimLevel", "capacity.DynamicResourceAllocationEnable", "capacity.DRAConsumableCapacityEnable")
-
 
 class Capacity(QueuePlugin):
     name = "capacity"
+    summary = "A queue deserves its `deserved`, and may borrow up to its `capability`"
+    arguments = (
+        Argument("ancestorReclaimLevel", "0", "With `enableHierarchy`, how many ancestors' deserved counts in reclaim"),
+        *unneeded(
+            "A pod with resource claims waits as `Unsupported`",
+            *("capacity.DynamicResourceAllocationEnable", "capacity.DRAConsumableCapacityEnable"),
+        ),
+    )
 
     def __init__(self, arguments: Fields) -> None:
-        arguments.refuse_unknown(_UNNEEDED, "argument of capacity")
+        self._levels = max(arguments.integer("ancestorReclaimLevel"), 0)
 
     def open(self, demand: Demand) -> None:
         super().open(demand)
@@ -43,21 +51,37 @@ class Capacity(QueuePlugin):
         queue, wanted = claim.queue, without_pods(claim.request)
         deserved = {name: self._whole_deserved(queue).get(name, 0) for name in wanted}
         refusal = super().may_reclaim(claim)
-        if refusal or any(claim.queue_after[name] <= deserved[name] for name in wanted):
+        if refusal or self.sponsor(claim):
             return refusal
         limit = Limit(Reason.QUEUE_DESERVED, deserved, hard=False)
         return exceeded(queue.name, [limit], queue.allocated, wanted) or Wait(limit.reason, Details(subject=queue.name))
 
+    def sponsor(self, claim: Claim) -> Standing | None:
+        """The queue whose deserved entitles the claim."""
+        own = Standing(claim.queue, claim.queue_after)
+        return own if self._entitles(own, claim) else None
+
+    def _entitles(self, standing: Standing, claim: Claim) -> bool:
+        deserved = self.deserved(standing.queue)
+        return any(standing.after[name] <= deserved.get(name, 0) for name in without_pods(claim.request))
+
     def can_give_up(self, claim: Claim, victim: Victim, held: Resources) -> bool:
-        spec, deserved = spec_of(victim.queue), self.deserved(victim.queue)
+        spec = spec_of(victim.queue)
         used = without_pods(victim.request)
         if not any(name in claim.request for name in used):
             return False
         if any(held[name] - victim.request[name] < amount for name, amount in spec.guarantee.items()):
             return False
-        if not any(name in deserved for name in used):
-            return True
-        return any(held[name] > deserved.get(name, 0) for name in used if self.stated(victim.queue, name))
+        return self._is_borrowed(victim.queue, used, held)
+
+    def _covers(self, queue: QueueState, used: Iterable[str]) -> bool:
+        return any(name in self.deserved(queue) for name in used)
+
+    def _is_borrowed(self, queue: QueueState, used: Collection[str], held: Resources) -> bool:
+        """Whether the queue deserves none of these resources, or holds more than it deserves of one."""
+        deserved = self.deserved(queue)
+        over = (held[name] > deserved.get(name, 0) for name in used if self.stated(queue, name))
+        return not self._covers(queue, used) or any(over)
 
     def stated(self, queue: QueueState, resource: str) -> bool:
         """As in Volcano, CPU or memory given as zero is as good as left out."""
@@ -70,6 +94,9 @@ class Capacity(QueuePlugin):
             spec = spec_of(queue)
             amounts = clamped(spec.guarantee)
             for name, amount in spec.deserved.items():
-                amounts[name] = max(amounts[name], min(amount, self.ceiling(queue, name)))
+                amounts[name] = max(amounts[name], self._clipped(queue, name, amount))
             self._deserved[queue] = amounts.present()
         return self._deserved[queue]
+
+    def _clipped(self, queue: QueueState, resource: str, deserved: int) -> int:
+        return min(deserved, self.ceiling(queue, resource))

@@ -1,22 +1,21 @@
 """System pods are never evicted."""
 
-from tephra_daemon.scheduler.plugin import Plugin, Vote
-from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
+from tephra_daemon.scheduler.plugins._protector import Protector
+from tephra_daemon.scheduler.victims.claim import Taken, Victim
 from tephra_events.objects import Pod
 
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 
 
-class Conformance(Plugin):
+class Conformance(Protector):
     name = "conformance"
+    summary = "Protects `kube-system` and the two system priority classes"
 
-    def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
-        for task in victim.tasks:
+    def protects(self, victim: Victim, taken: Taken) -> bool:
+        for task in victim.tasks:  # noqa: SIM110 (this is asked of every victim, and a generator is slower)
             if is_system_pod(task.pod):
-                return Vote.VETO
-        return Vote.ACCEPT
-
-    reclaimable = preemptable
+                return True
+        return False
 
 
 def is_system_pod(pod: Pod) -> bool:

@@ -14,6 +14,9 @@ from tephra_events.decisions import Grounds
 
 class Drf(Plugin):
     name = "drf"
+    summary = (
+        "Serves the job with the smaller dominant share first. With `enableHierarchy`, does so for a tree of queues"
+    )
 
     def open(self, demand: Demand) -> None:
         super().open(demand)

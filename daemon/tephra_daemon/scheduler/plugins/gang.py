@@ -7,6 +7,8 @@ from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 
 class Gang(Plugin):
     name = "gang"
+    summary = "Binds a job's minimum together, and protects it"
+    other_flags = ("enableJobReady", "enableJobPipelined")
     keeps_gangs = True
 
     def job_order(self, job: Job) -> Key:
@@ -21,5 +23,22 @@ class Gang(Plugin):
         if victim.whole:
             return Vote.DECLINE
         return Vote.ACCEPT if taken.can_spare(victim) else Vote.VETO
+
+    reclaimable = preemptable
+
+
+class WholeGangs(Plugin):
+    """Stands in for `Gang` in gangpreempt and gangreclaim, where a whole gang is a victim like any other."""
+
+    name = "gang"
+    keeps_gangs = True
+
+    def __init__(self, *, allowed: bool) -> None:
+        self._allowed = allowed
+
+    def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
+        if victim.job is claim.job or (victim.job.group and victim.job.group.preemptable is False):
+            return Vote.VETO
+        return Vote.ACCEPT if (self._allowed if victim.whole else taken.can_spare(victim)) else Vote.VETO
 
     reclaimable = preemptable

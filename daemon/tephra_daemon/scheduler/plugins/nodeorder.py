@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.scheduler.arguments import Argument
 from tephra_daemon.scheduler.placement.census import Censuses, Profile
 from tephra_daemon.scheduler.placement.views import Preference, Scoring
 from tephra_daemon.scheduler.plugin import Plugin
@@ -24,9 +25,13 @@ _DEFAULT_WEIGHTS = {
 
 class NodeOrder(Plugin):
     name = "nodeorder"
+    summary = "Kubernetes' scorers"
+    arguments = tuple(
+        Argument(f"{scorer}.weight", str(weight), "The scorer's weight; 0 turns it off")
+        for scorer, weight in _DEFAULT_WEIGHTS.items()
+    )
 
     def __init__(self, arguments: Fields) -> None:
-        arguments.refuse_unknown([f"{name}.weight" for name in _DEFAULT_WEIGHTS], "argument of nodeorder")
         self._weights = {name: arguments.integer(f"{name}.weight", given) for name, given in _DEFAULT_WEIGHTS.items()}
 
     def node_scoring(self, shape: Shape, table: NodeTable) -> Scoring:

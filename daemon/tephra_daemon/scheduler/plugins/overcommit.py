@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from tephra_daemon.cache.model import Job
 from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.arguments import Argument
 from tephra_daemon.scheduler.demand import Demand
 from tephra_daemon.scheduler.plugin import Limit, Plugin
 from tephra_daemon.scheduler.quota import exceeded
@@ -19,9 +20,10 @@ _DEFAULT_FACTOR = Fraction(6, 5)
 
 class Overcommit(Plugin):
     name = "overcommit"
+    summary = "Admits jobs up to a multiple of the cluster"
+    arguments = (Argument(_FACTOR, "1.2", "The multiple. Below 1 means the default"),)
 
     def __init__(self, arguments: Fields) -> None:
-        arguments.refuse_unknown((_FACTOR,), "argument of overcommit")
         given = arguments.raw[_FACTOR] if arguments.has(_FACTOR) else 0
         if isinstance(given, bool) or not isinstance(given, int | float) or not abs(given) < 2**31:
             arguments.fail(_FACTOR, f"expected a number, got {describe(given)}")

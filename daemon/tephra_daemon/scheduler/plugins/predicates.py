@@ -9,6 +9,7 @@ from tephra_daemon.cache.model import ALLOCATED, HOLDING, Task
 from tephra_daemon.cache.podsets import contains
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.scheduler.arguments import Argument, unneeded
 from tephra_daemon.scheduler.placement import masks
 from tephra_daemon.scheduler.placement.census import Censuses, Profile
 from tephra_daemon.scheduler.placement.peers import (
@@ -29,20 +30,27 @@ from tephra_events.objects import Node
 _CORDON = Taint(key="node.kubernetes.io/unschedulable")
 _NOT_READY = Taint(key="node.kubernetes.io/not-ready")
 _SWITCHES = ("NodeAffinity", "TaintToleration", "NodePorts", "PodAffinity", "PodTopologySpread")
-# A pod with claims waits as Unsupported whatever these say, and results are always shared by shape.
 _UNNEEDED = (
-    *(f"predicate.{name}Enable" for name in ("NodeVolumeLimits", "VolumeZone", "VolumeBinding", "Cache")),
-    *("predicate.DynamicResourceAllocationEnable", "dynamicresources.filterTimeoutSeconds"),
-    *("volumebinding.bindTimeoutSeconds", "volumebinding.weight"),
+    *unneeded("Pods of one shape always share their results", "predicate.CacheEnable"),
+    *unneeded(
+        "A pod with resource claims waits as `Unsupported`",
+        *("predicate.DynamicResourceAllocationEnable", "dynamicresources.filterTimeoutSeconds"),
+    ),
+    *unneeded(
+        "A pod with volume claims waits as `Unsupported`",
+        *(f"predicate.{name}Enable" for name in ("NodeVolumeLimits", "VolumeZone", "VolumeBinding")),
+        *("volumebinding.bindTimeoutSeconds", "volumebinding.weight", "volumebinding.shape"),
+    ),
 )
 
 
 class Predicates(Plugin):
     name = "predicates"
+    summary = "Cordons, readiness, selectors, affinity, taints, host ports, topology spread"
+    arguments = (*(Argument(f"predicate.{rule}Enable", "true", "Whether it applies") for rule in _SWITCHES), *_UNNEEDED)
 
     def __init__(self, arguments: Fields) -> None:
         switches = [f"predicate.{name}Enable" for name in _SWITCHES]
-        arguments.refuse_unknown((*switches, *_UNNEEDED), "argument of predicates")
         self._nodes, self._taints, self._ports, self._pods, self._spread = (arguments.flag(s, True) for s in switches)
 
     def node_rules(self, shape: Shape, table: NodeTable) -> Iterator[NodeRule]:

@@ -9,6 +9,7 @@ from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 
 class Priority(Plugin):
     name = "priority"
+    summary = "Orders by priority, and lets higher preempt lower"
 
     def job_order(self, job: Job) -> Key:
         return (-job.priority,)

@@ -20,6 +20,7 @@ class Vessel(NamedTuple):
 
 class Proportion(QueuePlugin):
     name = "proportion"
+    summary = "Shares the cluster by queue `weight`; a queue gets no more than its share"
 
     def open(self, demand: Demand) -> None:
         super().open(demand)

@@ -1,7 +1,7 @@
 """The terms of the search: who claims room, who could be evicted, and who already is."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -64,6 +64,9 @@ class Taken:
         """The queue's victims for this claim so far, staged or not."""
         return [victim for victim in (*self._staged, *self._counted) if victim.queue is queue]
 
+    def counted(self) -> Iterable[Victim]:
+        return self._counted
+
     def pods_of(self, job: Job) -> int:
         return self._of_job[job][PODS] if job in self._of_job else 0
 
@@ -96,6 +99,8 @@ class Claim:
         self.job_after, self.queue_after = Resources(job.allocated), Resources(queue.allocated)
         self.job_after.add(self.request.items())
         self.queue_after.add(self.request.items())
+        self.within: Collection[QueueState] | None = None
+        """The only queues whose pods may go, if it needs quota that it shares with them."""
         self._lacks = self._find_lacks(placer) if reclaims else {}
 
     def lacking(self, victim: Victim) -> list[str]:

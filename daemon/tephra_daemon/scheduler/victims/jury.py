@@ -26,7 +26,7 @@ class Jury:
 
     def claim_class(self) -> Hashable:
         classes = () if self.claim.reclaims else tuple(plugin.claim_class(self.claim) for plugin in self.plugins)
-        return self.claim.reclaims, self.claim.below_minimum, classes
+        return tuple(self.plugins), self.claim.reclaims, self.claim.below_minimum, classes
 
     def objection(self, victim: Victim, taken: Taken | None = None, *, ask_queues: bool = True) -> str | None:
         """What protects the victim: a veto in any tier, or else a refusal in every tier."""

@@ -130,7 +130,7 @@ def _candidates(
     running = sorted((task for task in job.tasks if task.status is HOLDING), key=attrgetter("key"))
     victims: list[Victim] = []
     objections: list[str] = []
-    barriers = [_barrier(task, barred) for task in running]
+    barriers = [barrier_of(task, barred) for task in running]
     for task, barrier in zip(running, barriers, strict=True):
         victim = Victim(job, queue, (task,), whole=False)
         if objection := barrier or jury.objection(victim, ask_queues=False):
@@ -146,7 +146,7 @@ def _candidates(
     return victims, Counter(objections)
 
 
-def _barrier(task: Task, barred: Mapping[Task, str]) -> str | None:
+def barrier_of(task: Task, barred: Mapping[Task, str]) -> str | None:
     if not task.pod.preemptable:
         return "preemptable: false"
     if not (task.pod.node or task.bind):

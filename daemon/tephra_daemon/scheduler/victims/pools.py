@@ -28,7 +28,7 @@ class Pools:
         """The pool, and the pods of other queues that are out of reach."""
         cluster, claim = self._cluster, jury.claim
         ranks, protected = self._other_queues(jury) if claim.reclaims else ({claim.queue: 0}, Counter())
-        barred = self._barred(now_us)
+        barred = self.barred(now_us)
         priorities = sorted({priority for queue in ranks for priority in self._priorities_in(queue)})
         own = claim.job if claim.job.counts[HOLDING] and not claim.reclaims else None
         # The cluster's total is in the key because job order may rest on shares.
@@ -42,7 +42,7 @@ class Pools:
         pool.refresh(jury, barred)
         return pool, protected
 
-    def _barred(self, now_us: int) -> dict[Task, str]:
+    def barred(self, now_us: int) -> dict[Task, str]:
         """Pods whose eviction was just refused, and pods that someone for whom room is held must be near."""
         cluster = self._cluster
         barred = {}
@@ -67,14 +67,18 @@ class Pools:
     def _other_queues(self, jury: Jury) -> tuple[dict[QueueState, int], Counter[str]]:
         """Queues lose pods in the reverse of the order in which they are served."""
         keys: dict[QueueState, Key] = {}
+        claim = jury.claim
         protected: Counter[str] = Counter()
         for queue in self._cluster.queues.values():
             if queue.spec and queue is not jury.claim.queue and queue.allocated[PODS]:
                 keepers = (plugin.name for plugin in jury.plugins if not plugin.may_lose(queue))
                 if keeper := next(keepers, None) if queue.spec.reclaimable else "reclaimable: false":
                     protected[keeper] += queue.allocated[PODS]
+                elif claim.within is not None and queue not in claim.within:
+                    protected["another subtree"] += queue.allocated[PODS]
                 else:
-                    keys[queue] = self._policy.queue_rank(queue)
+                    distance = sum(plugin.distance(claim, queue) for plugin in jury.plugins)
+                    keys[queue] = (-distance, *self._policy.queue_rank(queue))
         ranks = {key: rank for rank, key in enumerate(sorted(set(keys.values()), reverse=True))}
         return {queue: ranks[key] for queue, key in keys.items()}, protected
 

@@ -1,0 +1,66 @@
+"""shuffle: evict the pods that plugins want moved. Every protection holds, whatever its plugin's flags."""
+
+from functools import partial
+
+from tephra_daemon.cache.model import HOLDING, RELEASING, Task
+from tephra_daemon.cache.settlement import SHUFFLED
+from tephra_daemon.scheduler.placement.fit import Fit
+from tephra_daemon.scheduler.plugins.conformance import is_system_pod
+from tephra_daemon.scheduler.recorder import Verdict
+from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.statement import Statement
+from tephra_daemon.scheduler.victims.claim import Taken, Victim
+from tephra_daemon.scheduler.victims.pool import barrier_of
+from tephra_events.decisions import Grounds
+
+ACTION = "shuffle"
+
+
+def shuffle(session: Session) -> None:
+    """As in Volcano, the first tier that evicts anything is the last."""
+    before = session.recorder.eviction_count
+    for tier in session.policy.shufflers:
+        for plugin in tier:
+            plugin.shuffle(_Shuffler(session, plugin.name))
+        if session.recorder.eviction_count > before:
+            return
+
+
+class _Shuffler:
+    def __init__(self, session: Session, rule: str) -> None:
+        self._session, self._rule = session, rule
+        self._barred = session.pools.barred(session.now_us)
+
+    def fit(self, task: Task) -> Fit:
+        return self._session.placer.fit(task)
+
+    def evict(self, task: Task, grounds: Grounds, *, most: int = 1) -> int:
+        victim = self._victim(task, most)
+        if victim is None or self._is_protected(victim):
+            return 0
+        return len(victim.tasks) * self._session.guarded(victim.job, ACTION, partial(self._commit, victim, grounds))
+
+    def _victim(self, task: Task, most: int) -> Victim | None:
+        job, policy = task.job, self._session.policy
+        if job is None or job.queue is None or task.status is not HOLDING:
+            return None
+        alone = Victim(job, job.queue, (task,), whole=False)
+        if not policy.validates_gangs or Taken(()).can_spare(alone):
+            return alone
+        if job.counts[HOLDING] > most:
+            return None
+        running = sorted((other for other in job.tasks if other.status is HOLDING), key=policy.task_key)
+        return Victim(job, job.queue, running, whole=True)
+
+    def _is_protected(self, victim: Victim) -> bool:
+        if victim.job.group and victim.job.group.preemptable is False:
+            return True
+        barred = any(barrier_of(task, self._barred) or is_system_pod(task.pod) for task in victim.tasks)
+        return barred or self._session.policy.protector(victim) is not None
+
+    def _commit(self, victim: Victim, grounds: Grounds) -> bool:
+        statement = Statement(self._session, victim.job, ACTION)
+        for task in victim.tasks:
+            statement.verdicts[task] = Verdict(SHUFFLED, None, self._rule, victim.whole, grounds)
+            self._session.staging.move(task, RELEASING, task.node)
+        return statement.commit()

@@ -1,0 +1,146 @@
+"""Which jobs room is kept for."""
+
+from collections.abc import Hashable, Iterator
+from functools import partial
+from itertools import islice
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import PENDING, RESERVED, Job, QueueState, Task
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.config import KeepLimits
+from tephra_daemon.scheduler.eligibility import is_unstarted, job_hindrance, missing_objects
+from tephra_daemon.scheduler.keeping.plan import RoomPlanner
+from tephra_daemon.scheduler.placement.masks import everywhere
+from tephra_daemon.scheduler.placement.selections import selections, total_request
+from tephra_daemon.scheduler.quota import excess
+from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.reasons import Reason
+from tephra_events.record import MAX_TIME_US
+
+ACTION = "reserve"
+
+_MOST_SELECTIONS = 4
+_MOST_FAILED_PLANS = 8  # each can look at every running pod
+
+
+def keep_room(session: Session) -> None:
+    choice = _Choice(session)
+    for queue, job in _starved(session):
+        if len(session.keeps.rooms) >= session.policy.config.keep_limits.most_jobs:
+            return
+        session.guarded(job, ACTION, partial(choice.consider, queue, job))
+
+
+def keep_timers(cluster: Cluster, limits: KeepLimits) -> list[int]:
+    ends = [job.keep.until_us for job in cluster.waiting if job.keep]
+    return ends + [
+        job.blocked_since_us + limits.after_us for job in cluster.waiting if job.blocked_since_us is not None
+    ]
+
+
+def _starved(session: Session) -> list[tuple[QueueState, Job]]:
+    """In order. A job for which room is already kept gives way only to a higher priority."""
+    policy = session.policy
+    starved = [(job.queue, job) for job in session.cluster.waiting if job.queue and _is_starved(session, job)]
+    keepers = [job for _, job in starved if job.keep]
+    ranks = {queue: policy.queue_key(queue) for queue in {queue: None for queue, _ in starved}}
+
+    def standing(job: Job) -> int:
+        return 0 if any(policy.goes_before(job, keeper) for keeper in keepers) else 1 if job.keep else 2
+
+    return sorted(starved, key=lambda pair: (standing(pair[1]), ranks[pair[0]], policy.job_key(pair[1])))
+
+
+def _is_starved(session: Session, job: Job) -> bool:
+    policy, now_us = session.policy, session.now_us
+    if job.keep and job.keep.until_us <= now_us:
+        return False
+    waited = _has_waited(session, job)
+    # Once its time has run out, an overdue job too lets others have the room for a while.
+    due = (waited and ACTION in session.actions) or (policy.overdue(job) and (waited or not job.stalled_nodes))
+    return due and is_unstarted(job, policy) and job not in session.demand.never_fit and not missing_objects(job)
+
+
+def _has_waited(session: Session, job: Job) -> bool:
+    since_us = session.now_us if job.blocked_since_us is None else job.blocked_since_us
+    return since_us + session.policy.config.keep_limits.after_us <= session.now_us
+
+
+class _Choice:
+    def __init__(self, session: Session) -> None:
+        self._session, self._policy, self._limits = session, session.policy, session.policy.config.keep_limits
+        self._open = everywhere(session.cluster.table)
+        self._kept = Resources()
+        self._awaited = 0
+        """Admitted jobs whose pods are still to come."""
+        self._failed: set[Hashable] = set()
+
+    def consider(self, queue: QueueState, job: Job) -> bool:
+        session = self._session
+        session.keeps.face(None)
+        if job.phase == "Pending" and not self._admit(job):
+            return False
+        if job.gap(RESERVED, PENDING) or not job.pending:
+            self._awaited += (job.blocked_since_us or 0) + self._limits.after_us + self._limits.hold_us > session.now_us
+            return False
+        if job.reserved or job_hindrance(job, self._policy, session.now_us) or session.ahead_in_line(job):
+            return False
+        return not self._policy.closed(queue) and any(self._keep(queue, job, tasks) for tasks in self._minimums(job))
+
+    def _admit(self, job: Job) -> bool:
+        """Small jobs can keep a large one from being admitted, just as from being placed."""
+        session = self._session
+        refused = job.reason in (Reason.OVERCOMMITTED, Reason.QUEUE_SHARE)
+        if not (refused and ACTION in session.actions and _has_waited(session, job)):
+            return False
+        if len(session.keeps.rooms) + self._awaited >= self._limits.most_jobs:
+            return False
+        if not self._is_small_enough(Resources((job.group and job.group.min_resources) or {})):
+            return False
+        if refusal := self._policy.admission_refusal(job, lambda: True):
+            needed, limit = refusal.details.needed, refusal.details.limit
+            if refusal.reason is not Reason.QUEUE_SHARE or any(needed[name] > limit[name] for name in needed):
+                return False
+        session.admit(job)
+        return True
+
+    def _minimums(self, job: Job) -> Iterator[list[Task]]:
+        need = self._policy.need(job, self._policy.hold_gap(job))
+        return islice(selections(self._session.placer, self._session.placeable(job), need), _MOST_SELECTIONS)
+
+    def _keep(self, queue: QueueState, job: Job, tasks: list[Task]) -> bool:
+        session, request = self._session, total_request(tasks)
+        if not self._is_small_enough(request) or (not job.keep and self._quota_blocks(queue, request)):
+            return False
+        kind = queue, tuple((fit, len(members)) for fit, members in session.placer.group(tasks).items())
+        if not job.keep and (kind in self._failed or len(self._failed) >= _MOST_FAILED_PLANS):
+            return False
+        room = RoomPlanner(session, queue, job, tasks, self._open).run()
+        if room is None:
+            self._failed.add(kind)
+            return False
+        room.until_us = job.keep.until_us if job.keep else min(session.now_us + self._limits.hold_us, MAX_TIME_US)
+        session.keeps.rooms.append(room)
+        self._kept.add(request.items())
+        self._open[[node.row for node in room.owed]] = False
+        return True
+
+    def _is_small_enough(self, request: Resources) -> bool:
+        total, percent = self._session.demand.total, self._limits.most_percent
+        return all((self._kept[n] + amount) * 100 <= total[n] * percent for n, amount in without_pods(request).items())
+
+    def _quota_blocks(self, queue: QueueState, request: Resources) -> bool:
+        """A share that no other queue is waiting for only says that the cluster is full."""
+        session = self._session
+        if self._policy.quota_refusal(queue, request, hard_only=True):
+            return True
+        limits = self._policy.limits(queue)
+        if any(amount > limit.amounts.get(name, amount) for limit in limits for name, amount in request.items()):
+            return True
+        return any(
+            session.demand.requested(other)[name] > other.allocated[name]
+            for name in excess(limits, queue.allocated, request)
+            for other in session.cluster.queues.values()
+            if other is not queue and other.spec
+        )

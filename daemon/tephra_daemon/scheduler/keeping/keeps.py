@@ -1,0 +1,89 @@
+"""The room that is kept in this session, and whom it is kept from."""
+
+from dataclasses import dataclass
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.jobs import is_short
+from tephra_daemon.cache.model import Job, NodeState, QueueState, Task
+from tephra_daemon.cache.resources import Pairs, Resources
+from tephra_daemon.scheduler.eligibility import is_unstarted
+from tephra_daemon.scheduler.policy import Policy
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.reasons import Details, Reason
+
+
+@dataclass(eq=False)
+class KeptRoom:
+    job: Job
+    placement: dict[Task, NodeState]
+    owed: dict[NodeState, Resources]
+    """What must stay idle on each node. Pods that are known to end in time make up the rest."""
+    quota: Resources
+    """What its queue will be allocated on top of what it is now."""
+    start_us: int | None
+    pods_found: int
+    until_us: int = 0
+
+
+def run_time_us(task: Task) -> int | None:
+    return task.pod.run_time_us or (task.job.group.run_time_us if task.job and task.job.group else None)
+
+
+class Keeps:
+    def __init__(self, cluster: Cluster, policy: Policy, now_us: int) -> None:
+        self._cluster, self._policy, self._now_us = cluster, policy, now_us
+        self.rooms: list[KeptRoom] = []
+        """In order of precedence."""
+        self.faced: tuple[KeptRoom, ...] = ()
+
+    def wait_of(self, job: Job) -> Wait | None:
+        for room in self.rooms:
+            if room.job is job and is_unstarted(job, self._policy):
+                details = Details(
+                    pods_needed=len(room.placement),
+                    pods_found=room.pods_found,
+                    until_us=room.until_us,
+                    kept={task.key: node.name for task, node in room.placement.items()},
+                    expected_start_us=room.start_us,
+                )
+                return Wait(Reason.ROOM_KEPT, details)
+        return None
+
+    def face(self, job: Job | None, *, may_borrow: bool = True) -> None:
+        """Hide the room that this job may not take, and show the rest. Call it between statements."""
+        if not self.rooms:
+            return
+        faced = tuple(self._closed_to(job, may_borrow)) if job else ()
+        if faced == self.faced:
+            return
+        self.faced = faced
+        self._cluster.withhold({})
+        self._cluster.withhold({node: _idle_part(node, owed) for room in faced for node, owed in room.owed.items()})
+        quotas: dict[QueueState, Resources] = {}
+        for room in faced:
+            if room.job.queue:
+                quotas.setdefault(room.job.queue, Resources()).add(room.quota.items())
+        self._policy.withheld = quotas
+
+    def _closed_to(self, job: Job, may_borrow: bool) -> list[KeptRoom]:
+        closed = []
+        for room in self.rooms:
+            if room.job is job:
+                break
+            passes = self._policy.goes_before(job, room.job) or is_short(self._cluster, job)
+            if is_unstarted(room.job, self._policy) and not (passes or (may_borrow and self._ends_in_time(job, room))):
+                closed.append(room)
+        return closed
+
+    def _ends_in_time(self, job: Job, room: KeptRoom) -> bool:
+        if room.start_us is None:
+            return False
+        longest_us = room.start_us - self._now_us - self._policy.config.keep_limits.margin_us
+        times = (run_time_us(task) for tasks in (job.pending, job.reserved) for task in tasks)
+        return all(time_us is not None and time_us <= longest_us for time_us in times)
+
+
+def _idle_part(node: NodeState, owed: Resources) -> Pairs:
+    """No more than is idle, so that the node is not overfull and nobody evicts to make up the difference."""
+    amounts = ((name, min(amount, node.allocatable[name] - node.committed[name])) for name, amount in owed.items())
+    return tuple(pair for pair in amounts if pair[1] > 0)

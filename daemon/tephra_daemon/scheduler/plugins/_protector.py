@@ -1,0 +1,17 @@
+"""A plugin whose only say is a veto on victims."""
+
+from tephra_daemon.cache.model import RELEASING, Task
+from tephra_daemon.scheduler.plugin import Plugin, Vote
+from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
+
+
+class Protector(Plugin):
+    def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
+        return Vote.VETO if self.protects(victim, taken) else Vote.ACCEPT
+
+    reclaimable = preemptable
+
+
+def is_evicted(task: Task) -> bool:
+    """By Tephra, in this session or an earlier one, and not yet gone."""
+    return task.status is RELEASING and (task.eviction is not None or not task.pod.terminating)

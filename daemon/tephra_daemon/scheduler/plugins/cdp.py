@@ -1,0 +1,20 @@
+"""A pod that has only just started is not evicted."""
+
+from collections.abc import Iterator
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.scheduler.plugins._protector import Protector
+from tephra_daemon.scheduler.victims.claim import Taken, Victim
+
+
+class Cdp(Protector):
+    name = "cdp"
+    summary = "Protects a Running pod for its `volcano.sh/cooldown-time`"
+    judges_queues = True  # it reads the time
+
+    def protects(self, victim: Victim, taken: Taken) -> bool:
+        pods = (task.pod for task in victim.tasks)
+        return any(pod.phase == "Running" and (pod.cooldown_until_us or 0) > self.now_us for pod in pods)
+
+    def timers(self, cluster: Cluster, after_us: int) -> Iterator[int]:
+        return filter(None, (task.pod.cooldown_until_us for task in cluster.cooling))

@@ -1,0 +1,59 @@
+"""Evictions stay within PodDisruptionBudgets, across nodes, jobs and sessions."""
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.matching import selects
+from tephra_daemon.cache.model import Task
+from tephra_daemon.cache.podsets import set_of_selector
+from tephra_daemon.scheduler.plugins._protector import Protector, is_evicted
+from tephra_daemon.scheduler.victims.claim import Taken, Victim
+from tephra_events.objects import PodDisruptionBudget
+
+
+class Pdb(Protector):
+    name = "pdb"
+    summary = "Keeps evictions within each PodDisruptionBudget's `disruptionsAllowed`"
+    judges_queues = True
+
+    def begin(self, cluster: Cluster, now_us: int) -> None:
+        super().begin(cluster, now_us)
+        self._in_namespace: dict[str, list[PodDisruptionBudget]] | None = None
+        self._budgets: dict[Task, list[PodDisruptionBudget]] = {}
+        self._members: dict[str, set[Task]] = {}
+        self._evicted: dict[str, tuple[int, int]] = {}
+
+    def protects(self, victim: Victim, taken: Taken) -> bool:
+        budgets = {budget.key: budget for task in victim.tasks for budget in self._budgets_of(task)}
+        if not budgets:
+            return False
+        going = [task for gone in (victim, *taken.counted()) for task in gone.tasks if not is_evicted(task)]
+        return any(
+            self._already_evicted(budget) + len(self._members_of(budget).intersection(going)) > budget.allowed
+            for budget in budgets.values()
+        )
+
+    def _already_evicted(self, budget: PodDisruptionBudget) -> int:
+        """A budget's status lags, so an evicted pod counts against it until it has gone."""
+        known = self._evicted.get(budget.key)
+        if known is None or known[0] != self.cluster.moves:
+            known = self._evicted[budget.key] = self.cluster.moves, sum(map(is_evicted, self._members_of(budget)))
+        return known[1]
+
+    def _members_of(self, budget: PodDisruptionBudget) -> set[Task]:
+        if budget.key not in self._members:
+            members = self.cluster.members(set_of_selector(budget.selector, budget.namespace))
+            self._members[budget.key] = {task for task in members if task.pod.name not in budget.disrupted}
+        return self._members[budget.key]
+
+    def _budgets_of(self, task: Task) -> list[PodDisruptionBudget]:
+        if self._in_namespace is None:
+            self._in_namespace = {}
+            for budget in self.cluster.disruption_budgets.values():
+                self._in_namespace.setdefault(budget.namespace, []).append(budget)
+        if task not in self._budgets:
+            pod = task.pod
+            self._budgets[task] = [
+                budget
+                for budget in self._in_namespace.get(pod.namespace, ())
+                if budget.selector and selects(budget.selector, pod.labels) and pod.name not in budget.disrupted
+            ]
+        return self._budgets[task]

@@ -1,0 +1,39 @@
+"""A job may be given a longest wait. The nearer its deadline the earlier it goes, and once past it room is kept."""
+
+import math
+from collections.abc import Callable, Iterator
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import Job
+from tephra_daemon.scheduler.arguments import Argument
+from tephra_daemon.scheduler.plugin import Key, Plugin
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.fields import Fields
+
+_WAIT = "sla-waiting-time"
+
+
+class Sla(Plugin):
+    name = "sla"
+    summary = "Orders jobs by deadline. An overdue job is admitted, and room is kept for it"
+    arguments = (Argument(_WAIT, "", "The longest wait of a job with no `volcano.sh/sla-waiting-time` annotation"),)
+    other_flags = ("enableJobPipelined",)
+
+    def __init__(self, arguments: Fields) -> None:
+        self._wait_us = arguments.duration(_WAIT, "") if arguments.has(_WAIT) else None
+
+    def job_order(self, job: Job) -> Key:
+        return (self._deadline_us(job) or math.inf,)
+
+    def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
+        return self.overdue(job)
+
+    def overdue(self, job: Job) -> bool:
+        return (self._deadline_us(job) or math.inf) <= self.now_us
+
+    def timers(self, cluster: Cluster, after_us: int) -> Iterator[int]:
+        return filter(None, map(self._deadline_us, cluster.waiting))
+
+    def _deadline_us(self, job: Job) -> int | None:
+        wait_us = job.group and (job.group.sla_wait_us or self._wait_us)
+        return (job.group.created_us or 0) + wait_us if job.group and wait_us else None

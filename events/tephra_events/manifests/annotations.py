@@ -1,0 +1,76 @@
+"""What annotations and labels say to the plugins. As in Volcano, a value that makes no sense counts as absent."""
+
+import json
+import re
+from collections.abc import Mapping
+
+from tephra_events.constraints import FitStrategy
+from tephra_events.errors import InputError
+from tephra_events.fields import INT32_MAX, Fields
+from tephra_events.objects import Portion
+from tephra_events.record import MAX_TIME_US
+from tephra_events.times import parse_duration
+
+RUN_TIME = "tephra/run-time"
+_PREEMPTABLE = "volcano.sh/preemptable"
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")
+_MOST_LEVELS = 64
+
+
+def duration(*texts: str) -> int | None:
+    """The first that is valid and positive, in microseconds."""
+    for text in filter(None, texts):
+        try:
+            if duration_us := parse_duration(text[:100]):
+                return min(duration_us, MAX_TIME_US)
+        except ValueError:
+            continue
+    return None
+
+
+def preemptable(annotations: Fields, labels: Mapping[str, str]) -> bool | None:
+    text = annotations.text(_PREEMPTABLE) or labels.get(_PREEMPTABLE)
+    return None if text is None else text in _TRUE
+
+
+def revocable(annotations: Fields) -> bool:
+    if annotations.has("volcano.sh/revocable-zone"):
+        return annotations.text("volcano.sh/revocable-zone") == "*"
+    return annotations.text(_PREEMPTABLE) in _TRUE
+
+
+def fit_strategy(annotations: Fields) -> FitStrategy | None:
+    kind = annotations.text("volcano.sh/resource-strategy-scoring-type")
+    if not kind:
+        return None
+    try:
+        given = Fields(json.loads(annotations.text("volcano.sh/resource-strategy-weight")))
+        weights = tuple((name, given.integer(name, least=0)) for name in sorted(given.names()) if name.isascii())
+    except (ValueError, RecursionError, InputError):
+        return FitStrategy()
+    known = kind in ("MostAllocated", "LeastAllocated")
+    return FitStrategy(most_allocated=kind == "MostAllocated", weights=weights if known else ())
+
+
+def portion(text: str) -> Portion | None:
+    match = re.fullmatch(r"([0-9]{1,9})(%?)", text)
+    return Portion(amount=int(match[1]), percent=bool(match[2])) if match else None
+
+
+def role_groups(text: str) -> tuple[tuple[str, ...], ...]:
+    groups = (tuple(role for part in group.split(",") if (role := part.strip())) for group in text.split(";"))
+    return tuple(filter(None, groups))
+
+
+def hierarchy(annotations: Fields) -> tuple[tuple[str, float], ...]:
+    """Without the root. A weight that is missing or below 1 is 1."""
+    names = annotations.text("volcano.sh/hierarchy").split("/")
+    weights = annotations.text("volcano.sh/hierarchy-weights").split("/")
+    if len(names) > _MOST_LEVELS:
+        annotations.fail("volcano.sh/hierarchy", f"has more than {_MOST_LEVELS} levels")
+    path = [(name, _weight(text)) for name, text in zip(names, weights + [""] * len(names), strict=False) if name]
+    return tuple(path[1:] if names[0] == "root" else path)
+
+
+def _weight(text: str) -> float:
+    return min(max(float(text), 1.0), INT32_MAX) if re.fullmatch(r"[0-9]+(\.[0-9]*)?", text) else 1.0

@@ -1,0 +1,38 @@
+"""Objects whose figures something else works out: disruption budgets, quotas and measured usage."""
+
+from tephra_events.fields import Fields
+from tephra_events.manifests.metadata import identity, moment, namespaced_identity
+from tephra_events.manifests.resources import quota_amounts
+from tephra_events.manifests.selectors import label_selector
+from tephra_events.objects import NodeUsage, PodDisruptionBudget, ResourceQuota
+
+
+def to_disruption_budget(item: Fields) -> PodDisruptionBudget:
+    status = item.map("status")
+    return PodDisruptionBudget(
+        **namespaced_identity(item.map("metadata")),
+        selector=label_selector(item.map("spec"), "selector") or (),
+        allowed=max(status.integer("disruptionsAllowed"), 0),
+        disrupted=tuple(sorted(status.map("disruptedPods").names())),
+    )
+
+
+def to_resource_quota(item: Fields) -> ResourceQuota:
+    """A manifest that has not been through a cluster has no status yet."""
+    status = item.map("status")
+    return ResourceQuota(
+        **namespaced_identity(item.map("metadata")),
+        hard=quota_amounts(status.map("hard") or item.map("spec").map("hard")),
+        used=quota_amounts(status.map("used")),
+    )
+
+
+def to_node_usage(item: Fields) -> NodeUsage:
+    measured_us = moment(item, "measuredAt")
+    if measured_us is None:
+        item.fail("measuredAt", "is required")
+    cpu, memory = (
+        {node: figures.number(node, 0, least=0, most=100) for node in figures.names()}
+        for figures in (item.map("cpu"), item.map("memory"))
+    )
+    return NodeUsage(**identity(item.map("metadata")), measured_us=measured_us, cpu=cpu, memory=memory)

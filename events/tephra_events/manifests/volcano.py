@@ -1,0 +1,61 @@
+"""Volcano's PodGroup and Queue."""
+
+from typing import get_args
+
+from tephra_events import objects
+from tephra_events.fields import Fields
+from tephra_events.manifests.annotations import RUN_TIME, duration, hierarchy, portion, preemptable, role_groups
+from tephra_events.manifests.metadata import identity, namespaced_identity
+from tephra_events.manifests.placement import to_node_groups
+from tephra_events.manifests.resources import amounts, quota_amounts
+
+
+def to_pod_group(item: Fields) -> objects.PodGroup:
+    spec = item.map("spec")
+    metadata = item.map("metadata")
+    annotations = metadata.map("annotations")
+    roles = spec.map("minTaskMember")
+    phases: tuple[objects.JobPhase, ...] = get_args(objects.JobPhase)
+    topology = spec.map("networkTopology")
+    unsupported = {
+        "spec.networkTopology": bool(topology) and topology.text("mode") != "soft",
+        "spec.subGroupPolicy": bool(spec.maps("subGroupPolicy")),
+    }
+    return objects.PodGroup(
+        **namespaced_identity(metadata),
+        min_member=spec.integer("minMember", least=0),
+        min_role_member={role: roles.integer(role, least=0) for role in roles.names()},
+        min_resources=amounts(spec.map("minResources")) if spec.has("minResources") else None,
+        queue=spec.text("queue"),
+        priority_class=spec.text("priorityClassName"),
+        unsupported=tuple(name for name, used in unsupported.items() if used),
+        phase=item.map("status").choice("phase", phases, "Pending"),
+        min_quota=quota_amounts(spec.map("minResources"), only_prefixed=True),
+        preemptable=preemptable(annotations, metadata.text_map("labels")),
+        run_time_us=duration(annotations.text(RUN_TIME)),
+        sla_wait_us=duration(annotations.text("volcano.sh/sla-waiting-time"), annotations.text("sla-waiting-time")),
+        min_available=portion(annotations.text("volcano.sh/jdb-min-available")),
+        max_unavailable=portion(annotations.text("volcano.sh/jdb-max-unavailable")),
+        role_affinity=role_groups(annotations.text("volcano.sh/task-topology-affinity")),
+        role_anti_affinity=role_groups(annotations.text("volcano.sh/task-topology-anti-affinity")),
+        role_order=tuple(annotations.comma_list("volcano.sh/task-topology-task-order")),
+    )
+
+
+def to_queue(item: Fields) -> objects.Queue:
+    spec = item.map("spec")
+    states: tuple[objects.QueueState, ...] = get_args(objects.QueueState)
+    return objects.Queue(
+        **identity(item.map("metadata")),
+        weight=spec.integer("weight", 1, least=0) or 1,
+        priority=spec.integer("priority"),
+        capability=amounts(spec.map("capability")),
+        guarantee=amounts(spec.map("guarantee").map("resource")),
+        deserved=amounts(spec.map("deserved")),
+        reclaimable=spec.flag("reclaimable", True),
+        parent=spec.text("parent"),
+        state=item.map("status").choice("state", states, "Open"),
+        fifo=spec.choice("dequeueStrategy", ("traverse", "fifo"), "traverse") == "fifo",
+        node_groups=to_node_groups(spec.map("affinity")) if spec.has("affinity") else None,
+        hierarchy=hierarchy(item.map("metadata").map("annotations")),
+    )
