@@ -10,6 +10,7 @@ from tephra_daemon.cache.resources import Pairs, Resources
 from tephra_daemon.cache.settings import Settings
 from tephra_daemon.cache.shapes import Shapes
 from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.cache.volumes import Catalog, Volumes
 from tephra_events.decisions import Reserve
 from tephra_events.objects import (
     Namespace,
@@ -29,7 +30,7 @@ MoveListener = Callable[[Task, NodeState, Status, int], None]
 
 
 class Cluster:
-    def __init__(self) -> None:
+    def __init__(self, catalog: Catalog | None = None) -> None:
         self.settings = Settings()
         self.tasks: dict[str, Task] = {}
         self.jobs: dict[str, Job] = {}
@@ -43,7 +44,8 @@ class Cluster:
         self.resource_quotas: dict[str, ResourceQuota] = {}
         self.usage: dict[str, NodeUsage] = {}
         self.services = PodSetIndex()
-        self.shapes = Shapes()
+        self.volumes = Volumes(catalog)
+        self.shapes = Shapes(self.volumes.catalog)
 
         self.touched: dict[Job, None] = {}
         """Jobs that have changed since the last session closed."""
@@ -154,6 +156,8 @@ class Cluster:
         if task.pod.cooldown_until_us:
             self.cooling[task] = None
         task.job = job
+        if task.pod.claims:
+            self.volumes.link(task)
         if job:
             job.tasks[task] = None
             self.touch(job)
@@ -167,6 +171,8 @@ class Cluster:
         del self.tasks[task.key]
         del task.shape.tasks[task]
         self.cooling.pop(task, None)
+        if task.pod.claims:
+            self.volumes.unlink(task)
         if task.job:
             del task.job.tasks[task]
             self.touch(task.job)

@@ -70,6 +70,7 @@ class Session:
         """Phases change when JobStatus is folded, which is how the fold can tell progress from a changed reason."""
         self.keeps.face(None)
         self.placer.forget_peers()
+        self.cluster.volumes.promised.clear()
         for job in self.admitted:
             job.phase = "Pending"
 

@@ -8,6 +8,7 @@ from tephra_events.manifests.annotations import RUN_TIME, duration, preemptable
 from tephra_events.manifests.metadata import moment, namespaced_identity
 from tephra_events.manifests.placement import to_constraints
 from tephra_events.manifests.resources import pod_request
+from tephra_events.manifests.volumes import claim_names
 from tephra_events.objects import Pod, PodPhase
 from tephra_events.record import MAX_INTEGER, MAX_TIME_US
 from tephra_events.times import SECOND_US
@@ -36,12 +37,14 @@ def to_pod(item: Fields) -> Pod:
         preempts=spec.text("preemptionPolicy") != "Never" if spec.has("preemptionPolicy") else None,
         constraints=to_constraints(spec, labels, annotations),
         images=tuple(container.text("image") for container in spec.maps("initContainers") + spec.maps("containers")),
+        claims=claim_names(spec, metadata.text("name")),
         gates=tuple(gate.required_text("name") for gate in spec.maps("schedulingGates")),
         unsupported=_unsupported(spec),
         node=spec.text("nodeName"),
         nominated_node=status.text("nominatedNodeName"),
         phase=status.choice("phase", _PHASES, "Pending"),
         terminating=metadata.has("deletionTimestamp"),
+        preempted=any(_marks_a_victim(condition) for condition in status.maps("conditions")),
         guaranteed=status.text("qosClass") == "Guaranteed",
         run_time_us=_run_time(spec, annotations),
         started_us=moment(status, "startTime"),
@@ -72,6 +75,12 @@ def _priority(spec: Fields, annotations: Fields) -> int | None:
     return spec.integer("priority") if spec.has("priority") else None
 
 
+def _marks_a_victim(condition: Fields) -> bool:
+    """As kube-scheduler does, or as Volcano does."""
+    found = condition.text("type"), condition.text("reason"), condition.text("status").lower()
+    return found in (("DisruptionTarget", "PreemptionByScheduler", "true"), ("Ready", "Evict", "false"))
+
+
 def _owner(metadata: Fields) -> str:
     for reference in metadata.maps("ownerReferences"):
         if reference.flag("controller"):
@@ -80,8 +89,4 @@ def _owner(metadata: Fields) -> str:
 
 
 def _unsupported(spec: Fields) -> tuple[str, ...]:
-    claims = ("persistentVolumeClaim", "ephemeral")
-    found = [f"spec.volumes.{kind}" for kind in claims if any(volume.has(kind) for volume in spec.maps("volumes"))]
-    if spec.maps("resourceClaims"):
-        found.append("spec.resourceClaims")
-    return tuple(found)
+    return ("spec.resourceClaims",) if spec.maps("resourceClaims") else ()

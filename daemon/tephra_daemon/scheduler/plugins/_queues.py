@@ -64,6 +64,10 @@ class QueuePlugin(Plugin, ABC):
         ceiling = unguaranteed + clamped(spec_of(queue).guarantee)[resource]
         return min(ceiling, self.capability(queue).get(resource, ceiling))
 
+    def held(self, queue: QueueState) -> Resources:
+        """What counts against its deserved."""
+        return queue.allocated
+
     def share(self, queue: QueueState, held: Resources) -> float:
         """Whole numbers are divided once, so that equal shares are equal floats."""
         return max([held[name] * d.denominator / d.numerator for name, d in self.deserved(queue).items()], default=0.0)

@@ -46,7 +46,7 @@ class CapacityTree(Capacity):
         return key
 
     def _order_of(self, queue: QueueState) -> Key:
-        held, known = self._held(queue), self._orders.get(queue)
+        held, known = self.held(queue), self._orders.get(queue)
         if known is None or known[0] != held:
             known = self._orders[queue] = Resources(held), (self.share(queue, held), not self.deserved(queue))
         return known[1]
@@ -70,7 +70,7 @@ class CapacityTree(Capacity):
     def limits(self, queue: QueueState) -> Sequence[Limit]:
         if queue not in self._limits:
             names = [name for name in queue.requested if name != PODS]
-            self._limits[queue] = self._along_path(queue, names, queue.allocated, self._held)
+            self._limits[queue] = self._along_path(queue, names, queue.allocated, self.held)
         return self._limits[queue]
 
     def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
@@ -111,7 +111,7 @@ class CapacityTree(Capacity):
 
     def sponsor(self, claim: Claim) -> Standing | None:
         for queue in self._line(claim.queue)[: self._levels + 1]:
-            after = self._held(queue).less(claim.queue.allocated)
+            after = self.held(queue).less(claim.queue.allocated)
             after.add(claim.queue_after.items())
             if self._entitles(Standing(queue, after), claim):
                 return Standing(queue, after)
@@ -146,7 +146,7 @@ class CapacityTree(Capacity):
         return super().reclaimable(claim, victim, taken)
 
     def _left(self, ancestor: QueueState, taken: Taken) -> Resources:
-        left = Resources(self._held(ancestor))
+        left = Resources(self.held(ancestor))
         for gone in taken.counted():
             left.add(gone.request.items(), -(gone.queue in self._tree.below[ancestor]))
         return left
@@ -155,7 +155,7 @@ class CapacityTree(Capacity):
         """The queue and its ancestors, without the root."""
         return [queue, *self._tree.ancestors[queue]][:-1] if queue in self._tree.ancestors else []
 
-    def _held(self, queue: QueueState) -> Resources:
+    def held(self, queue: QueueState) -> Resources:
         return self._tree.held.get(queue, queue.allocated)
 
     def _clipped(self, queue: QueueState, resource: str, deserved: int) -> int:

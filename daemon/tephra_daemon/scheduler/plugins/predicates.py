@@ -9,9 +9,12 @@ from tephra_daemon.cache.model import ALLOCATED, HOLDING, Task
 from tephra_daemon.cache.podsets import contains
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.cache.volumes import Affinity
 from tephra_daemon.scheduler.arguments import Argument, unneeded
 from tephra_daemon.scheduler.placement import masks
+from tephra_daemon.scheduler.placement.attachments import attach_limits
 from tephra_daemon.scheduler.placement.census import Censuses, Profile
+from tephra_daemon.scheduler.placement.claims import VolumeBinding
 from tephra_daemon.scheduler.placement.peers import (
     Apart,
     Even,
@@ -29,29 +32,32 @@ from tephra_events.objects import Node
 
 _CORDON = Taint(key="node.kubernetes.io/unschedulable")
 _NOT_READY = Taint(key="node.kubernetes.io/not-ready")
-_SWITCHES = ("NodeAffinity", "TaintToleration", "NodePorts", "PodAffinity", "PodTopologySpread")
+_SWITCHES = (
+    *("NodeAffinity", "TaintToleration", "NodePorts", "PodAffinity", "PodTopologySpread"),
+    *("NodeVolumeLimits", "VolumeZone"),
+)
 _UNNEEDED = (
     *unneeded("Pods of one shape always share their results", "predicate.CacheEnable"),
     *unneeded(
         "A pod with resource claims waits as `Unsupported`",
         *("predicate.DynamicResourceAllocationEnable", "dynamicresources.filterTimeoutSeconds"),
     ),
+    *unneeded("Claims are always bound to volumes", "predicate.VolumeBindingEnable"),
+    *unneeded("No session waits for a volume", "volumebinding.bindTimeoutSeconds"),
     *unneeded(
-        "A pod with volume claims waits as `Unsupported`",
-        *(f"predicate.{name}Enable" for name in ("NodeVolumeLimits", "VolumeZone", "VolumeBinding")),
-        *("volumebinding.bindTimeoutSeconds", "volumebinding.weight", "volumebinding.shape"),
+        "Volcano too scores by storage only behind a feature gate", "volumebinding.weight", "volumebinding.shape"
     ),
 )
 
 
 class Predicates(Plugin):
     name = "predicates"
-    summary = "Cordons, readiness, selectors, affinity, taints, host ports, topology spread"
+    summary = "Cordons, readiness, selectors, affinity, taints, host ports, topology spread, volumes"
     arguments = (*(Argument(f"predicate.{rule}Enable", "true", "Whether it applies") for rule in _SWITCHES), *_UNNEEDED)
 
     def __init__(self, arguments: Fields) -> None:
-        switches = [f"predicate.{name}Enable" for name in _SWITCHES]
-        self._nodes, self._taints, self._ports, self._pods, self._spread = (arguments.flag(s, True) for s in switches)
+        flags = (arguments.flag(f"predicate.{name}Enable", True) for name in _SWITCHES)
+        self._nodes, self._taints, self._ports, self._pods, self._spread, self._attach_limits, self._zones = flags
 
     def node_rules(self, shape: Shape, table: NodeTable) -> Iterator[NodeRule]:
         rules = shape.constraints
@@ -65,6 +71,8 @@ class Predicates(Plugin):
             yield NodeRule("Taints", np.equal(masks.untolerated_counts(rules, table, masks.repels), 0))
         if self._spread and (required := [spread for spread in rules.spread if spread.required]):
             yield NodeRule("TopologyKeyMissing", with_all_keys(required, table))
+        for name, terms in self._volume_terms(shape):
+            yield NodeRule(name, masks.any_term_mask(terms, table))
 
     def peer_rules(self, profile: Profile, censuses: Censuses) -> Iterator[PeerRule]:
         if self._ports:
@@ -74,6 +82,10 @@ class Predicates(Plugin):
             yield from _pod_affinity_rules(profile, censuses)
         if self._spread:
             yield from _spread_rules(profile, censuses)
+        if self._attach_limits:
+            yield from attach_limits(censuses.cluster, profile.mounts)
+        if profile.unbound:
+            yield VolumeBinding(censuses.cluster, profile.unbound)
 
     def broken_rule(self, task: Task) -> str | None:
         node = task.node.spec if task.node else None
@@ -88,10 +100,17 @@ class Predicates(Plugin):
             return "NodeAffinity"
         if self._taints and any(masks.repels(t) and not tolerates(rules.tolerations, t) for t in node.taints):
             return "Taints"
+        for name, terms in self._volume_terms(task.shape) if task.pod.claims else ():
+            if not masks.matches_any_term(terms, node):
+                return name
         if rules.host_ports or self.cluster.shapes.by_stance:
             present = (t for t in task.node.tasks if t is not task and (task.status is HOLDING or ALLOCATED[t.status]))
             return min(filter(None, (self._clash(task, other, node) for other in present)), default=None)
         return None
+
+    def _volume_terms(self, shape: Shape) -> Iterator[tuple[str, Affinity]]:
+        yield from (("VolumeZone", terms) for terms in shape.storage.zones if self._zones)
+        yield from (("VolumeNodeAffinity", terms) for terms in shape.storage.affinities)
 
     def _clash(self, task: Task, other: Task, node: Node) -> str | None:
         if self._ports and ports_clash(task.shape.constraints.host_ports, other.shape.constraints.host_ports):
