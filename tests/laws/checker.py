@@ -97,6 +97,19 @@ def fits(model, pod, node_name, placed, for_spread=None):
     )
 
 
+def suits_the_policies(model, pod, node):
+    """For the arguments in policies.py."""
+    queue, now = model.queues.get(model.queue_of(job_of(pod))), model.now_us
+    group = node.labels.get("volcano.sh/nodegroup-name") if model.entry("nodegroup") else None
+    if group and (not (queue and queue.node_groups) or group in queue.node_groups.forbidden):
+        return False
+    lent = model.entry("tdm") and "volcano.sh/revocable-zone" in node.labels
+    if lent and (not pod.constraints.revocable or 300 < now // 10**6 % 86400 < 23 * 3600):
+        return False
+    readings = model.objects.get("NodeUsage", {}).values() if model.entry("usage") else ()
+    return not any(usage.cpu.get(node.name, 0) > 80 and now - usage.measured_us <= 300 * 10**6 for usage in readings)
+
+
 def can_place(model, pods, placed):
     """In any order, on any nodes."""
     seen = set()

@@ -118,6 +118,17 @@ FAULTS = [
         "in dict.fromkeys(rows):",
         "in dict.fromkeys(rows[1:]):",
     ),
+    Fault(
+        "6_protections",
+        "budgets forget earlier victims",
+        "scheduler/plugins/pdb.py",
+        "self._already_evicted(budget) + ",
+        "",
+    ),
+    Fault("14_under", "kept room is open to all", "scheduler/keeping/keeps.py", "if pair[1] > 0", "if False"),
+    Fault(
+        "14_filling", "a job of any length may borrow", "scheduler/keeping/keeps.py", " and time_us <= longest_us", ""
+    ),
     Fault("12_other", "jobs tie by hash", "scheduler/policy.py", " or 0, job.key)", " or 0, hash(job.key))"),
     Fault("12_the", "nodes tie by arrival", "cache/table.py", 'key=attrgetter("name")', "key=lambda _: 0"),
     Fault("12_starting", "a checkpoint forgets Discards", "cache/checkpoints.py", "dict(memory.discards)", "{}"),

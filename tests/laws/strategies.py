@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from tephra_events import Constraints, HostPort, Taint, Toleration
+from tests.laws.policies import with_policies, with_scorers
 from tests.support import build
 from tests.support.build import HOST, ZONE
 from tests.support.world import World
@@ -140,7 +141,10 @@ class Setting(NamedTuple):
 def settings(configs=ANY_CONFIG, *, plain=False, guarantees=True, queue_count=None):
     """Mostly crowded clusters, since evictions are where the laws are hardest to keep."""
     full = st.builds(crowded, st.integers(0, 2**32), configs, st.just(plain), st.just(queue_count))
-    return rarely(_assorted(configs, plain, guarantees, queue_count), full, 3).flatmap(lambda chosen: chosen)
+    bare = rarely(_assorted(configs, plain, guarantees, queue_count), full, 3).flatmap(lambda chosen: chosen)
+    # A test that names its own configurations searches exhaustively, and models only their rules.
+    dress = with_policies if configs in (ANY_CONFIG, GANG_CONFIG) else with_scorers
+    return st.builds(lambda setting, seed: dress(setting, seed) if seed % 2 else setting, bare, st.integers(0, 2**32))
 
 
 def crowded(seed, config, plain=False, queue_count=None):

@@ -32,6 +32,7 @@ def test_law_1_no_bind_overfills_a_node_or_breaks_a_predicate(setting, happening
     def check(model, bind, pod):
         assert model.place_of(pod) is None, "bound twice"
         assert checker.fits(model, pod, bind.node, model.now(), for_spread=model.running())
+        assert checker.suits_the_policies(model, pod, model.nodes[bind.node])
 
     play(setting.world(each_bind(check)), happenings)
 
@@ -62,6 +63,11 @@ def test_law_3_no_bind_takes_a_queue_over_its_capability(setting, happenings):
             assert checker.within_capability(
                 model, bind.queue, model.allocated(bind.queue, model.running()), request(pod)
             )
+        parent = model.queues[bind.queue].parent if bind.queue in model.queues else ""
+        if parent and model.entry("capacity").get("enableHierarchy"):
+            children = (queue.name for queue in model.queues.values() if queue.parent == parent)
+            used = sum((model.allocated(child, model.running()) for child in children), Counter())
+            assert checker.within_capability(model, parent, used, request(pod))
 
     play(setting.world(each_bind(check)), happenings)
 
@@ -92,7 +98,9 @@ def test_law_9_a_job_that_can_never_fit_costs_the_others_nothing(setting, hopele
     status = burdened.model.statuses["ns/dead"]
     assert (status.phase, status.reason) == ("Inqueue", "NeverFits")
     discards = Counter(d.action for d in of_type(burdened.decisions, Discard) if d.job == "ns/dead")
-    assert discards == Counter(a for a in ("allocate", "preempt", "reclaim") if a in setting.config["actions"])
+    assert discards == Counter(
+        a for a in setting.config["actions"].split(", ") if a.endswith(("allocate", "preempt", "reclaim"))
+    )
 
 
 @given(settings(st.just(build.config("enqueue, allocate, backfill", "gang", f"overcommit {REST}"))), st.integers(4, 12))

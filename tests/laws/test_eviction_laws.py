@@ -78,8 +78,8 @@ def test_law_5_no_other_set_of_victims_is_preferable(setting, seed):
 
 
 def check_protections(eviction):
-    model, reclaim = eviction.before, eviction.action == "reclaim"
-    flag = "enableReclaimable" if reclaim else "enablePreemptable"
+    model, reclaim = eviction.before, eviction.action.endswith("reclaim")
+    flag = "no flag" if eviction.action.startswith("gang") else "enableReclaimable" if reclaim else "enablePreemptable"
     for evict in eviction.victims:
         pod = model.pods[evict.pod]
         assert not checker.is_protected(model, pod, flag)
@@ -95,7 +95,9 @@ def check_protections(eviction):
 
 def check_capacity_shares(eviction):
     model = eviction.before
-    for unit in eviction.units() if eviction.action == "reclaim" and model.has("capacity", "enableReclaimable") else ():
+    for unit in (
+        eviction.units() if eviction.action.endswith("reclaim") and model.has("capacity", "enableReclaimable") else ()
+    ):
         queue = model.queues[model.queue_of(job_of(unit[0]))]
         held, used = model.allocated(queue.name), sum(map(request, unit), Counter())
         stated = {name: amount for name, amount in (queue.guarantee | queue.deserved).items() if used[name]}
@@ -108,9 +110,31 @@ def check_capacity_shares(eviction):
         assert all(eviction.after.allocated(queue.name)[name] >= amount for name, amount in queue.guarantee.items())
 
 
+def check_budgets_and_cooldowns(model, decisions):
+    """These hold whatever the eviction is for."""
+    model = model.copy()
+    for decision in decisions:
+        model.record(decision)
+        if isinstance(decision, Evict):
+            pod = model.pods[decision.pod]
+            assert pod.preemptable
+            assert not (model.entry("cdp") and pod.phase == "Running" and (pod.cooldown_until_us or 0) > model.now_us)
+            for budget in model.objects.get("PodDisruptionBudget", {}).values() if model.entry("pdb") else ():
+                if budget.namespace == pod.namespace and checker.matches(budget.selector, pod.labels):
+                    gone = [
+                        other for other, _ in model.now() if other.key in model.evictions and other.group == pod.group
+                    ]
+                    assert len(gone) <= budget.allowed
+    for evict in (evict for evict in of_type(decisions, Evict) if evict.action == "shuffle" and model.entry("gang")):
+        assert model.pods[evict.pod].namespace != "kube-system"
+        left = [pod for pod, _ in model.running() if job_of(pod) == evict.job]
+        assert not left or checker.reaches_minimum(model, evict.job, model.ready(evict.job))
+
+
 @given(settings(), events)
 def test_law_6_protections_hold_whatever_the_tier(setting, happenings):
-    play(setting.world(each_eviction(check_protections), each_eviction(check_capacity_shares)), happenings)
+    checks = each_eviction(check_protections), each_eviction(check_capacity_shares), check_budgets_and_cooldowns
+    play(setting.world(*checks), happenings)
 
 
 @given(settings(CAPACITY_CONFIG, plain=True), jobs("late", [], ["a"], plain=True, priorities=(1,)))

@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 import tephra_events as te
 from tephra_daemon.engine import Engine
+from tephra_events.objects import NodeUsage, PodDisruptionBudget, ResourceQuota
+from tephra_events.record import MAX_TIME_US
 from tephra_replay.verify import verify
+from tests.laws.policies import random_config
 from tests.laws.strategies import ANY_CONFIG
 from tests.support.world import World
 
@@ -89,6 +92,18 @@ class Chaos(Random):
             nominated_node=self.text(),
             phase=self.choice(["Pending"] * 4 + ["Running", "Succeeded", "Failed", "Unknown"]),
             terminating=self.random() < 0.1,
+            run_time_us=self.choice([None, None, 0, 1, 10**9, MAX_TIME_US]),
+            cooldown_until_us=self.choice([None, None, MAX_TIME_US]),
+        )
+
+    def figures(self, own, spaced):
+        percents = {self.word(): self.choice([0.0, 100.0]) for _ in range(3)}
+        return self.choice(
+            [
+                PodDisruptionBudget(**spaced, selector=self.selector(), allowed=self.number()),
+                ResourceQuota(**spaced, hard=self.amounts(), used=self.amounts()),
+                NodeUsage(**own, measured_us=self.choice([0, MAX_TIME_US]), cpu=percents, memory=percents),
+            ]
         )
 
     def object(self):
@@ -98,6 +113,8 @@ class Chaos(Random):
         quota = {name: self.amounts() for name in ("capability", "guarantee", "deserved") if self.random() < 0.5}
         minimums = {
             "min_member": self.choice([0, 1, 1, self.number()]),
+            "role_affinity": self.some(lambda: self.some(self.text)),
+            "role_anti_affinity": self.some(lambda: (self.text(),)),
             "min_role_member": dict(self.some(lambda: (self.text(), 1))),
         }
         return self.choice(
@@ -108,9 +125,16 @@ class Chaos(Random):
                 * 2,
                 te.PodGroup(**spaced, queue=self.text(), phase=self.choice(["Running", "Completed", "Unknown"])),
                 te.Queue(
-                    **own, **quota, weight=self.choice([1, 2**31 - 1]), state=self.choice(["Open", "Open", "Closed"])
+                    **own,
+                    **quota,
+                    weight=self.choice([1, 2**31 - 1]),
+                    state=self.choice(["Open", "Open", "Closed"]),
+                    parent=self.choice(["", self.text()]),
+                    fifo=self.random() < 0.3,
+                    hierarchy=self.some(lambda: (self.text(), 2.0)),
                 ),
                 te.PriorityClass(**own, value=self.choice([-(2**31), 1, 9]), global_default=self.random() < 0.3),
+                self.figures(own, spaced),
                 te.Namespace(**own, labels=self.labels()),
                 self.choice([te.Service, te.ReplicaSet])(**spaced, selector=self.selector()),
             ]
@@ -129,7 +153,7 @@ class Chaos(Random):
 
 
 def check_chaos(seed, config):
-    chaos, world = Chaos(seed), World(config)
+    chaos, world = Chaos(seed), World(random_config(config, Random(seed)) if seed % 2 else config)
     for size in (30, 6, 6, 3, 3, 3):
         world.send(*(chaos.change(world) for _ in range(size)))
         world.wait(chaos.choice([1, 1, 700]))

@@ -5,17 +5,25 @@
     job NAME SIZE min=1 queue=a priority=10 on=n1,n2 cpu=1 ...
     pods JOB NAME SIZE role=head cpu=1 ...               more pods for a job
     schedule      wait SECONDS      start pods      end victims      return victims      restart
-    refuse POD    replace POD       delete KIND NAME
+    refuse POD    replace POD       delete KIND NAME     finish JOB
+    plugin NAME {YAML}              action NAME {YAML}   more of a plugin's entry, or an action's arguments
+    set KIND NAME {YAML}            change an object's fields, or make one
+    due                             the seconds until a session is due, if nothing changes
 
-Pods also take `protected`, `never-preempts`, `port=80`, `zone=a`, and `apart`, `near` or `spread` as `=JOB[:zone]`.
+Pods also take `runs=SECONDS`, `revocable`, `protected`, `never-preempts`, `port=80`, `zone=a`,
+and `apart`, `near` or `spread` as `=JOB[:zone]`.
 """
 
 from pathlib import Path
 
+import msgspec
 import pytest
+import yaml
+from msgspec.structs import replace
 
 from tephra_daemon.cli.output import row_of
 from tephra_events import Constraints, HostPort
+from tephra_events.objects import AnyObject
 from tephra_replay.verify import verify
 from tests.support import build
 from tests.support.world import World
@@ -42,6 +50,10 @@ def pod_options(given):
         rules = Constraints(host_ports=(HostPort(port=given.pop("port")),))
     if "zone" in given:
         rules = Constraints(node_selector=build.selector(**{build.ZONE: given.pop("zone")}))
+    if given.pop("revocable", False):
+        rules = replace(rules, revocable=True)
+    if "runs" in given:
+        given["run_time_us"] = given.pop("runs") * 1_000_000
     more = {"preemptable": not given.pop("protected", False), "preempts": not given.pop("never-preempts", False)}
     return given | more | {"constraints": rules}
 
@@ -54,6 +66,30 @@ class Script:
         actions, *tiers = (part.strip() for part in " ".join(words).split("/"))
         settings = options(tiers.pop().split()) if "=" in tiers[-1] else {}
         self.world.configure(build.config(actions, *tiers, **settings))
+
+    def plugin(self, name, *words):
+        config = self.world.model.config
+        [entry] = (entry for tier in config["tiers"] for entry in tier["plugins"] if entry["name"] == name)
+        entry.update(yaml.safe_load(" ".join(words)))
+        self.world.configure(config)
+
+    def action(self, name, *words):
+        entry = {"name": name, "arguments": yaml.safe_load(" ".join(words))}
+        self.world.configure(self.world.model.config | {"configurations": [entry]})
+
+    def set(self, kind, name, *words):
+        known = self.world.model.objects.get(kind, {})
+        old = known.get(name) or known.get(f"ns/{name}")
+        fields = msgspec.to_builtins(old) if old else {"kind": kind, "name": name, "namespace": "ns"}
+        given = yaml.safe_load(" ".join(words).replace("NOW", str(self.world.now_us)))
+        self.world.put(msgspec.convert(fields | given, AnyObject))
+
+    def finish(self, job):
+        self.world.finish(f"ns/{job}")
+
+    def due(self):
+        due_us = self.world.engine.next_session_us()
+        return ["never" if due_us is None else f"in {round((due_us - self.world.now_us) / 1e6)} s"]
 
     def node(self, name, *words):
         self.world.put(build.node(name, **options(words)))

@@ -16,7 +16,7 @@ def job_of(pod):
 
 class Model:
     def __init__(self, config):
-        self.config = config
+        self.config, self.now_us = config, 0
         self.objects = {kind: {} for kind in ("Node", "Pod", "PodGroup", "Queue", "PriorityClass")}
         self.binds, self.evictions, self.reservations, self.statuses = {}, {}, {}, {}
 
@@ -107,6 +107,9 @@ class Model:
     def tiers(self, flag):
         """The names of the plugins that have a flag on, tier by tier."""
         return [[p["name"] for p in tier["plugins"] if p.get(flag, True)] for tier in self.config["tiers"]]
+
+    def entry(self, plugin):
+        return next((p for tier in self.config["tiers"] for p in tier["plugins"] if p["name"] == plugin), {})
 
     def has(self, plugin, flag):
         return any(plugin in tier for tier in self.tiers(flag))

@@ -55,6 +55,7 @@ class World:
         self.send(Refused(source="test", log_id=decision.log_id, session=decision.session, index=decision.index))
 
     def session(self):
+        self.model.now_us = self.now_us
         before = self.model.copy()
         outcome = self.run.run_session(self.now_us)
         for decision in outcome.decisions:
@@ -88,6 +89,11 @@ class World:
         self.delete("Pod", key)
         self._uids += 1
         self.put(replace(pod, uid=f"again-{self._uids:04}", node="", phase="Pending", terminating=False))
+
+    def finish(self, job):
+        for pod in self.model.members(job):
+            self.delete("Pod", pod.key)
+        self.delete("PodGroup", job)
 
     def end_victims(self, *, come_back=True):
         for key in list(self.model.evictions):

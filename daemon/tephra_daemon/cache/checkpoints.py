@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tephra_daemon.cache.jobs import refresh_jobs
 from tephra_daemon.cache.model import Job
 from tephra_daemon.cache.settlement import fold_for_task
 from tephra_daemon.cache.sources import Sources
@@ -53,6 +54,7 @@ def restore(store: Store, sources: Sources, checkpoint: Checkpoint) -> None:
         job.has_claimed, job.claims_lost = memory.has_claimed, memory.claims_lost
         if job.has_claimed or job.claims_lost:
             cluster.claimants[job] = None
+    refresh_jobs(cluster)  # timers are read from the jobs that wait
 
 
 def _memory(job: Job) -> JobMemory:

@@ -26,7 +26,11 @@ DEFAULT_NODE_LABEL = "instance"
 
 _TIMEOUT_S = 20
 _MOST_REPLY_BYTES = 64 * 2**20
-_CPU = '100 - 100 * avg by ({label}) (rate(node_cpu_seconds_total{{mode="idle"}}[10m]))'
+# Idle time is divided by all counted time, and not by ten minutes, or a node that has just started would look busy.
+_CPU = (
+    '100 - 100 * sum by ({label}) (rate(node_cpu_seconds_total{{mode="idle"}}[10m])) '
+    "/ sum by ({label}) (rate(node_cpu_seconds_total[10m]))"
+)
 _MEMORY = (
     "100 - 100 * avg by ({label}) "
     "(avg_over_time(node_memory_MemAvailable_bytes[10m]) / avg_over_time(node_memory_MemTotal_bytes[10m]))"

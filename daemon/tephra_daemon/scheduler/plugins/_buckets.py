@@ -78,7 +78,7 @@ class Buckets:
 
 def _pairs(groups: tuple[tuple[str, ...], ...]) -> set[tuple[str, ...]]:
     """A group of one relates the role to itself."""
-    return {pair for roles in groups for pair in (permutations(roles, 2) if len(roles) > 1 else [roles * 2])}
+    return {pair for roles in groups if roles for pair in (permutations(roles, 2) if len(roles) > 1 else [roles * 2])}
 
 
 def _size(name: str, amount: int) -> int:

@@ -68,7 +68,8 @@ class DrfTree(Drf):
         self._forget(known, (job.queue for job in changes if job.queue))
         depth = min(len(self._paths[claim.queue]), len(self._paths[victim.queue]))
         ours, theirs = (self._key(queue, changes, known, exhausted, depth) for queue in (claim.queue, victim.queue))
-        return Vote.ENTITLE if ours < theirs else Vote.DECLINE
+        # By shares alone too, or one idle job would keep its queue unsaturated, and so first, whatever that queue took.
+        return Vote.ENTITLE if ours < theirs and ours[1::2] < theirs[1::2] else Vote.DECLINE
 
     def _key(
         self, queue: QueueState, changes: Changes, known: dict[Path, _Figures], exhausted: frozenset[str], depth: int
