@@ -83,7 +83,7 @@ FLAGS = {
     "enableReclaimable": Flag(("reclaimable",)),
     "enabledVictim": Flag(("shuffle",)),
     "enableHierarchy": Flag(default=False),
-    "enabledHyperNodeOrder": Flag(("domain_score",)),
+    "enabledHyperNodeOrder": Flag(),
     "enabledHyperNodeGradient": Flag(),
     "enabledSubJobReady": Flag(note=_SUB_GROUPS),
     "enabledSubJobPipelined": Flag(note=_SUB_GROUPS),

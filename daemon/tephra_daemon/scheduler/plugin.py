@@ -167,9 +167,6 @@ class Plugin:
     def trait_scoring(self, trait: Any, shape: Shape, table: NodeTable) -> Iterable[Floats | Preference]:
         return ()
 
-    def domain_score(self) -> None:
-        """Placeholder."""
-
     # Eviction
 
     def protects(self, victim: Victim, taken: Taken) -> bool:
