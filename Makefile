@@ -5,7 +5,7 @@ PARALLEL := --numprocesses auto --maxprocesses 4
 # These need more programs than Redis, or more time, and have targets of their own.
 APART := faults deployed kube browser node prometheus
 
-.PHONY: install redis demo test test-faults test-node lint conformance schemas clean
+.PHONY: install redis demo test test-faults test-node test-prometheus lint conformance schemas clean
 
 install: .venv/installed
 
@@ -31,6 +31,10 @@ test-node: redis
 	sh scripts/find-node.sh $(BIN)
 	$(PYTEST) tests/node
 
+test-prometheus: redis
+	sh scripts/find-prometheus.sh $(BIN)
+	$(PYTEST) tests/prometheus
+
 lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -38,7 +42,7 @@ lint: install
 	$(BIN)/lint-imports
 
 conformance: install
-	$(BIN)/python $(CHECKS)/conformance.py --tephra $(BIN)/tephra --needs core,volumes --departures tests/departures.txt
+	$(BIN)/python $(CHECKS)/conformance.py --tephra $(BIN)/tephra --needs core,policy,volumes --departures tests/departures.txt
 
 schemas: install
 	$(BIN)/python -m tephra_events.schemas docs/schemas

@@ -13,6 +13,7 @@ from tephra_daemon.cli.run import run
 from tephra_daemon.cli.schedule import schedule
 from tephra_daemon.cli.status import status
 from tephra_daemon.cli.tail import tail
+from tephra_daemon.cli.usage import usage
 from tephra_events.errors import TephraError, UnreachableError
 from tephra_events.text import printable
 from tephra_replay.cli import replay
@@ -21,7 +22,7 @@ BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
 
 
 @click.group(
-    commands=[schedule, run, status, apply, delete, configure, tail, config, replay],
+    commands=[schedule, run, status, apply, delete, configure, tail, config, usage, replay],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="tephra-scheduler", prog_name="tephra")

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from tephra_daemon.cli.usage import usage
 from tephra_daemon.scheduler.config import MetricsSource
-from tephra_daemon.service.usage import Prometheus, polling
+from tephra_daemon.service.usage import Prometheus
 from tephra_events import InputError, Log, UnreachableError, decode_change
 from tests.support import build
 from tests.support.command import BIN, RedisServer, eventually, free_port
@@ -103,7 +103,7 @@ def redis_url(tmp_path):
 def logged(redis_url):
     log = Log(redis_url)
     try:
-        return [decode_change(entry).object for entry in log.entries("changes")]
+        return [decode_change(entry).object for entry in log.entries("changes") if entry.type == b"Put"]
     finally:
         log.close()
 
@@ -123,9 +123,16 @@ def test_a_reading_reaches_the_log_and_keeps_pods_off_the_busy_node(address, red
     assert binds(world.schedule()) == {"j-w-0": "cool"}
 
 
-def test_polling_goes_on(address, redis_url):
-    with polling(source(address), redis_url, "default"):
-        eventually(lambda: len(logged(redis_url)) >= 3)
+def test_a_leader_polls_the_prometheus_that_its_file_names_from_the_moment_it_is_named(
+    address, redis_url, start_daemon, tmp_path
+):
+    (file := tmp_path / "scheduler.json").write_text(json.dumps(build.helm()))
+    daemon = start_daemon("--redis", redis_url, "--config", file).wait_to_say("leading")
+    file.write_text(
+        json.dumps(build.helm() | {"metrics": {"type": "prometheus", "address": address, "interval": "1s"}})
+    )
+    eventually(lambda: len(logged(redis_url)) >= 2)
+    assert "secret" not in daemon.log_path.read_text() + str(list(Log(redis_url).entries("changes")))
 
 
 def test_another_label_can_name_the_node(address):

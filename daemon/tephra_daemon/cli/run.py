@@ -53,6 +53,8 @@ def run(
     from tephra_daemon.service.private_redis import PrivateRedis
     from tephra_daemon.service.probes import serving_probes
     from tephra_daemon.service.retention import Retention
+    from tephra_daemon.service.runtime import Runtime
+    from tephra_daemon.service.usage import poll_as_configured
     from tephra_events.streams import Log
 
     configure_logging(given["log_format"], given["log_level"])
@@ -68,7 +70,10 @@ def run(
         archive_bytes=given["archive_size"],
     )
     options = Options(retention, given["sync_timeout"], given["wait_replicas"], serves_metrics=bool(listen))
-    daemon = Daemon(log, options, ConfigWatch(config))
+    watch = ConfigWatch(config)
+    daemon = Daemon(log, options, watch)
+    if config:
+        Runtime().spawn("usage", lambda: poll_as_configured(lambda: watch.usage_source if daemon.leads else None, log))
     _stop_on_signals(daemon.stop)
     with ExitStack() as stack:
         if listen:

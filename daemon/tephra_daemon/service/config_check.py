@@ -9,7 +9,7 @@ from tephra_daemon.scheduler.arguments import Argument, Support, find
 from tephra_daemon.scheduler.catalog import ACTIONS, FLAGS, METRICS, SEARCH_TUNING
 from tephra_daemon.scheduler.config import Config, parse_config
 from tephra_daemon.scheduler.plugins import plugin_class
-from tephra_daemon.service.config_file import _configuration_in
+from tephra_daemon.service.config_file import configuration_in
 from tephra_events.errors import InputError
 from tephra_events.fields import FieldError
 from tephra_events.manifests.documents import parse_documents
@@ -48,7 +48,7 @@ def check_config(content: bytes, place: str) -> list[Finding]:
         raise InputError(f"{place}: a configuration may have at most {MOST_BYTES // 2**20} MiB")
     documents = parse_documents(content, place)
     try:
-        given = _configuration_in(documents)
+        given = configuration_in(documents)
         if not isinstance(given, dict):
             parse_config(given)
         document = _copy(given, (), iter(range(_MOST_ITEMS)))

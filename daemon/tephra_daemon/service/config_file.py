@@ -14,12 +14,12 @@ def read_config(path: Path) -> Config:
     """Raises InputError, naming the file and the field."""
     documents = read_documents(path)
     try:
-        return parse_config(_configuration_in(documents))
+        return parse_config(configuration_in(documents))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _configuration_in(documents: list[object]) -> object:
+def configuration_in(documents: list[object]) -> object:
     maps = [Fields(d).map("data") for d in documents if isinstance(d, dict) and d.get("kind") == "ConfigMap"]
     if maps:
         texts = [(key, data.text(key)) for data in maps for key in data.names() if key.endswith(".conf")]

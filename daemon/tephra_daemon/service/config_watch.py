@@ -6,7 +6,9 @@ from typing import Any
 
 import structlog
 
+from tephra_daemon.scheduler.config import MetricsSource
 from tephra_daemon.service.config_file import read_config
+from tephra_daemon.service.usage import Prometheus
 from tephra_events.errors import InputError
 
 LOOK_EVERY_S = 1.0
@@ -20,11 +22,14 @@ class ConfigWatch:
         self._path = path
         self._read = self._seen = self._signature()
         self._looked_s = 0.0
-        self.document: Mapping[str, Any] | None = read_config(path).document if path else None
+        self.document: Mapping[str, Any] | None = None
         """The last good one."""
+        self.usage_source: MetricsSource | None = None
         self.since_us: int | None = None
         """When it was read, by Redis's clock. None until that clock has been asked."""
         self.valid = True
+        if path:
+            self._load(path)
 
     def look(self, now_s: float) -> None:
         """A change counts once it has stood for one look, since half of a file can be a valid configuration."""
@@ -35,15 +40,20 @@ class ConfigWatch:
             return
         self._read = self._seen
         try:
-            document = read_config(self._path).document
+            self._load(self._path)
         except InputError as error:
             self.valid = False
             logger.error("configuration refused; the old one stays", cause=str(error))
-            return
-        self.valid = True
-        if document != self.document:
-            self.document, self.since_us = document, None
+        else:
             logger.info("configuration reloaded", file=str(self._path))
+
+    def _load(self, path: Path) -> None:
+        config = read_config(path)
+        if config.metrics:
+            Prometheus(config.metrics)  # refuses a bad address
+        if config.document != self.document:
+            self.document, self.since_us = config.document, None
+        self.usage_source, self.valid = config.metrics, True
 
     def _signature(self) -> tuple[int, ...] | None:
         """A mounted ConfigMap changes by a swap of links. A pipe, which can be read only once, never changes."""

@@ -58,6 +58,10 @@ class Daemon:
     def alive(self) -> bool:
         return self._runtime.monotonic() - self._context.stepped_s < LONGEST_STEP_S
 
+    @property
+    def leads(self) -> bool:
+        return self._context.housekeeper.writer is not None
+
     def stop(self) -> None:
         """Safe in a signal handler. A session that has begun is still committed."""
         self._context.stopping = True

@@ -6,11 +6,11 @@ import json
 import math
 import ssl
 import threading
+import time
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import structlog
 
@@ -25,6 +25,7 @@ SOURCE = "usage"
 DEFAULT_NODE_LABEL = "instance"
 
 _TIMEOUT_S = 20
+_LOOK_EVERY_S = 0.5
 _MOST_REPLY_BYTES = 64 * 2**20
 # Idle time is divided by all counted time, and not by ten minutes, or a node that has just started would look busy.
 _CPU = (
@@ -121,14 +122,13 @@ def poll(prometheus: Prometheus, log: Log, interval_us: int, stopping: threading
         stopping.wait(interval_us / SECOND_US)
 
 
-@contextmanager
-def polling(source: MetricsSource | None, redis_url: str, cluster: str) -> Iterator[None]:
-    """Poll in a thread, on a connection of its own, if there is a source. Raises InputError."""
-    stopping = threading.Event()
-    if source:
-        arguments = Prometheus(source), Log(redis_url, cluster), source.interval_us, stopping
-        threading.Thread(target=poll, args=arguments, name=SOURCE, daemon=True).start()
-    try:
-        yield
-    finally:
+def poll_as_configured(configured: Callable[[], MetricsSource | None], log: Log) -> None:
+    """For ever, from whatever source is configured at the time, in a thread for each."""
+    while True:
+        source, stopping = configured(), threading.Event()
+        if source:
+            arguments = Prometheus(source), log, source.interval_us, stopping
+            threading.Thread(target=poll, args=arguments, name=SOURCE, daemon=True).start()
+        while configured() == source:
+            time.sleep(_LOOK_EVERY_S)
         stopping.set()

@@ -1,0 +1,1 @@
+from tests.integration.conftest import server, start_daemon  # noqa: F401
