@@ -129,7 +129,10 @@ def test_a_leader_polls_the_prometheus_that_its_file_names_from_the_moment_it_is
     (file := tmp_path / "scheduler.json").write_text(json.dumps(build.helm()))
     daemon = start_daemon("--redis", redis_url, "--config", file).wait_to_say("leading")
     file.write_text(
-        json.dumps(build.helm() | {"metrics": {"type": "prometheus", "address": address, "interval": "1s"}})
+        json.dumps(
+            build.config("allocate", "usage")
+            | {"metrics": {"type": "prometheus", "address": address, "interval": "1s"}}
+        )
     )
     eventually(lambda: len(logged(redis_url)) >= 2)
     assert "secret" not in daemon.log_path.read_text() + str(list(Log(redis_url).entries("changes")))
