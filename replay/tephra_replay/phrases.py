@@ -36,6 +36,8 @@ def value_text(value: object, key: str = "") -> str:
         return "none"
     if isinstance(value, Mapping) and all(type(amount) is int for amount in value.values()):
         return format_amounts(value)
+    if isinstance(value, Mapping) and all(isinstance(amount, float) for amount in value.values()):
+        return some([f"{name} {amount:g}" for name, amount in value.items()])
     if isinstance(value, float):
         return f"{value:.2f}"
     if type(value) is int:

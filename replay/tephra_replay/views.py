@@ -101,7 +101,7 @@ def _queue_view(queue: QueueState, standing: Standing | None) -> QueueView:
         weight=spec.weight if spec else 0,
         jobs=len(queue.jobs),
         waiting=sum(job.reason is not None for job in queue.jobs),
-        allocated=_shown(queue.allocated),
+        allocated=_shown(standing.allocated if standing else queue.allocated),
         requested=_shown(queue.requested),
         capability=dict(spec.capability if spec else {}),
         guarantee=dict(spec.guarantee if spec else {}),

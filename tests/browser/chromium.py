@@ -38,9 +38,8 @@ def main(source, picture):
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         load(page, source)
-        page.get_by_role("searchbox").fill("finetune")
-        page.get_by_role("searchbox").blur()
-        page.screenshot(path=picture, full_page=True)
+        bottom = page.locator("#setbacks tbody tr").nth(1).evaluate("row => row.getBoundingClientRect().bottom")
+        page.screenshot(path=picture, full_page=True, clip={"x": 0, "y": 0, "width": 1440, "height": bottom})
 
 
 if __name__ == "__main__":

@@ -65,8 +65,8 @@ def test_a_drag_zooms_to_the_evictions_of_that_time_and_a_link_opens_the_story(n
     page.mouse.down()
     page.mouse.move(*point(page, chart, 3.4))
     page.mouse.up()
-    victims = answer("explain", NIGHT, "--job", "research/sweep", "--at", "2026-03-10T03:13:00Z", "--no-suggestions")
-    expect(page.locator("#setbacks")).to_contain_text(f"{len(victims['eviction']['victims'])} events in the zoom")
+    between = answer("diff", NIGHT, "--since", "2026-03-10T03:00:00Z", "--until", "2026-03-10T03:24:00Z")["decisions"]
+    expect(page.locator("#setbacks")).to_contain_text(f"Refused{between['Evict']} events in the zoom")
     expect(page.get_by_role("img", name="production")).not_to_contain_text("01:00")
     page.locator("#setbacks").get_by_role("button", name="production/finetune").first.click()
     expect(page.locator("#story")).to_contain_text('admission webhook "mounts.example.com" timed out')

@@ -30,6 +30,8 @@ def pod_term(weight=0):
 
 RULES = c.Constraints(
     node_selector=EQUAL,
+    revocable=True,
+    fit_strategy=c.FitStrategy(most_allocated=True, weights=((FPGA, 2),)),
     node_affinity=NODES,
     preferred_nodes=(c.NodeTerm(labels=SELECTOR, weight=5),),
     tolerations=(c.Toleration(key="secret-taint", operator="Exists", value="secret-value", effect="NoExecute"),),
@@ -85,6 +87,10 @@ SAMPLES = [
         phase="Running",
         terminating=True,
         preempted=True,
+        guaranteed=True,
+        run_time_us=1_500_000,
+        started_us=10**15,
+        cooldown_until_us=10**15 + 1,
     ),
     o.PodGroup(
         **named("group"),
@@ -95,6 +101,15 @@ SAMPLES = [
         priority_class="secret-rank",
         unsupported=("spec.networkTopology",),
         phase="Inqueue",
+        min_quota={"limits.cpu": 2500, f"requests.{FPGA}": 2, "count/secret-things": 1},
+        preemptable=False,
+        run_time_us=60_000_000,
+        sla_wait_us=1000,
+        min_available=o.Portion(amount=1),
+        max_unavailable=o.Portion(amount=50, percent=True),
+        role_affinity=(("secret-role", "secret-other"), ("secret-third",)),
+        role_anti_affinity=(("secret-role",),),
+        role_order=("secret-role", "secret-other"),
     ),
     o.Queue(
         **named("queue", namespaced=False),
@@ -106,6 +121,14 @@ SAMPLES = [
         reclaimable=False,
         parent="secret-parent",
         state="Closed",
+        fifo=True,
+        node_groups=c.NodeGroups(**{name: (f"secret-{name}",) for name in c.NodeGroups.__struct_fields__}),
+        hierarchy=(("secret-parent", 2.0), ("secret-queue", 1.5)),
+    ),
+    o.PodDisruptionBudget(**named("budget"), selector=SELECTOR, allowed=1, disrupted=("secret-pod",)),
+    o.ResourceQuota(**named("quota"), hard={"requests.cpu": 500, f"limits.{FPGA}": 1}, used={"requests.cpu": 100}),
+    o.NodeUsage(
+        **named("usage", namespaced=False), measured_us=5, cpu={"secret-node": 1.5}, memory={"secret-node": 2.0}
     ),
     o.PriorityClass(**named("rank", namespaced=False), value=-7, global_default=True, preempts=False),
     o.Namespace(**named("space", namespaced=False), labels=LABELS),

@@ -7,6 +7,9 @@ from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
+from tephra_daemon.scheduler.arguments import WILDCARD
+from tephra_daemon.scheduler.catalog import ACTIONS
+from tephra_daemon.scheduler.plugins import PLUGINS
 from tephra_daemon.scheduler.plugins.nodeorder import _DEFAULT_WEIGHTS as DEFAULTS
 from tephra_events import (
     Archive,
@@ -28,6 +31,7 @@ from tephra_events import (
 from tephra_events.objects import Node
 from tephra_replay.anonymize import export_anonymous
 from tephra_replay.anonymize.aliases import Aliases
+from tephra_replay.anonymize.config import WILDCARDS
 from tephra_replay.anonymize.fields import Renamer, rules_of
 from tephra_replay.anonymize.names import Names
 from tephra_replay.tape import Tape
@@ -104,8 +108,25 @@ def test_random_histories_are_decided_the_same_under_other_names(tmp_path_factor
 
 @pytest.mark.parametrize("since", [1, 3])
 def test_no_name_is_left_in_any_change_decision_or_checkpoint(tmp_path, since):
-    weights = {"binpack.resources": FPGA, f"binpack.resources.{FPGA}": 2}
-    tiers = "priority gang predicates proportion", [{"name": "binpack", "arguments": weights}]
+    scarce = {"enable": True, "resources": FPGA}
+    arguments = {
+        "binpack": {"binpack.resources": FPGA, f"binpack.resources.{FPGA}": 2},
+        "tdm": {"tdm.revocable-zone.secret-zone": "22:00-06:00", "tdm.time-zone": "+05:30"},
+        "usage": {"thresholds": {"cpu": 70}},
+        "sla": {"sla-waiting-time": "1h"},
+        "rescheduling": {
+            "strategies": [{"name": "lowNodeUtilization", "params": {"thresholdPriorityClassName": "secret"}}]
+        },
+        "resource-strategy-fit": {
+            "resources": {"secret.example/*": {"type": "MostAllocated", "weight": 2}},
+            "sra": scarce | {"weight": 1, "resourceWeight": {FPGA: 2}},
+            "proportional": scarce | {"resourceProportion": {f"{FPGA}.cpu": 2}},
+        },
+    }
+    tiers = (
+        "priority gang predicates proportion",
+        [{"name": name, "arguments": given} for name, given in arguments.items()],
+    )
     config = build.config("enqueue, allocate", *tiers, schedulerNames=["secret-ours"], defaultQueue="secret-default")
     ours = {"namespace": "secret-team", "scheduler": "secret-ours"}
     world = World(config, *SAMPLES, build.queue("secret-default"), build.node("secret-roomy", cpu=4))
@@ -166,6 +187,11 @@ def test_every_logged_text_has_a_rule():
     fields = [(kind, field) for kind, info in kinds.items() for field in info.fields if holds_text(field.type)]
     assert len(fields) > 100
     assert [f"{kind.__name__}.{field.name}" for kind, field in fields if not rules_of(kind)[field.name]] == []
+
+
+def test_every_argument_that_ends_in_a_name_has_a_rule():
+    arguments = [argument for owner in (*PLUGINS.values(), *ACTIONS.values()) for argument in owner.arguments]
+    assert {a.name for a in arguments if a.name.endswith(WILDCARD) and a.support == "honoured"} == set(WILDCARDS)
 
 
 NO_TEXT = tuple(getattr(msgspec.inspect, f"{name}Type") for name in ("Int", "Float", "Bool", "None", "Literal"))

@@ -3,6 +3,7 @@
 import pytest
 
 from tephra_events import Log, Put
+from tephra_events.streams import sortable_id
 from tests.integration.conftest import server, start_daemon  # noqa: F401
 from tests.replay.asking import json_lines, tephra
 from tests.support import build
@@ -24,17 +25,16 @@ QUESTIONS = [
 
 @pytest.fixture
 def where(server, start_daemon, tmp_path):  # noqa: F811
-    """Two daemons in turn, so that there is a checkpoint on the way. Both have stopped."""
+    """A daemon has run, and trimmed the first sessions to its archive segments."""
     words, log = ("--redis", server.url, "--data-dir", tmp_path / "data"), Log(server.url)
     log.publish([Put(source="test", object=build.node("n1", cpu=3))])
-    for names in (("j0", "j1"), ("j2", "j3")):
-        daemon = start_daemon(*words, "--checkpoint-every", "1s")
-        for name in names:
-            [*_, last] = log.publish(Put(source="test", object=found) for found in build.job(name, 1, cpu=1))
-            eventually(lambda last=last: (closed := log.closing()) and closed.changes_through == last)
-        eventually(lambda: log.starts()[-1].session >= log.closing().session - 1)
-        daemon.stop()
-    assert len(log.starts()) > 2
+    daemon = start_daemon(*words, "--retention", "1s")
+    for name in ("j0", "j1", "j2", "j3"):
+        [*_, last] = log.publish(Put(source="test", object=found) for found in build.job(name, 1, cpu=1))
+        eventually(lambda last=last: (end := log.closing()) and sortable_id(end.changes_through) >= sortable_id(last))
+        if name == "j0":
+            eventually(lambda: log.first_session() > 1)
+    daemon.stop()
     log.close()
     return words
 
@@ -44,6 +44,10 @@ def test_redis_gives_the_answers_that_its_export_does_and_is_never_written_to(wh
     tephra("replay", "export", *where, "--out", tmp_path / "log")
     for words in QUESTIONS:
         assert json_lines("replay", *words, *where) == json_lines("replay", *words, tmp_path / "log")
+    assert (
+        json_lines("replay", "story", tmp_path / "data" / "archive" / "default", "--job", "ns/j0")[0]["type"]
+        == "Created"
+    )
     tephra("replay", "export", *where, "--since", "-1h", "--anonymize", "--out", tmp_path / "hidden")
     tephra("replay", "report", *where, "--out", tmp_path / "report.html")
     assert "the log starts later" in tephra("replay", "state", *where, "--at", "-1h", status=2).stderr

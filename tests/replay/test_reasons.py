@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tephra_events import Bind, Constraints, Evict, HostPort, Reserve, Taint
+from tephra_events.objects import ResourceQuota
 from tephra_replay.explain import explain
 from tephra_replay.subjects import Subject
 from tephra_replay.tape import Tape
@@ -163,6 +164,19 @@ def test_each_suggestion_is_the_least_of_its_kind_and_works_in_tephra_schedule(t
             >= remedy["pods"]
             > 0
         )
+
+
+def test_the_limit_of_an_ancestor_or_a_namespace_is_raised_too(tmp_path):
+    tree = [{"name": "gang"}, {"name": "resourcequota"}, {"name": "capacity", "enableHierarchy": True}]
+    queues = build.queue("top", capability={"cpu": 2000}), *(build.queue(name, parent="top") for name in "ab")
+    jobs = build.job("sibling", 1, cpu=1, on="n1", queue="b"), build.job("j", 1, cpu=2, queue="a")
+    quota = ResourceQuota(name="rq", namespace="small", hard={"cpu": 1000})
+    asking = build.group("k", 1, namespace="small", min_resources={"cpu": 3000})
+    found = explained(tmp_path, build.config("enqueue, allocate", tree), ROOMY, *queues, *jobs, quota, asking)
+    assert found["situation"]["nodes"]["room"]["cpu"]["queue_has_left"] == 1000
+    assert [remedy["text"] for remedy in found["remedies"]] == ["raise the capability of queue top from cpu 2 to cpu 3"]
+    [remedy] = answer("explain", tmp_path / "log.tephra", "--job", "small/k")["remedies"]
+    assert remedy["text"] == "raise the ResourceQuota small/rq from cpu 1 to cpu 3"
 
 
 def test_a_job_with_no_pods_yet_is_told_what_would_admit_it(tmp_path):

@@ -4,52 +4,114 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from tephra_daemon.scheduler.arguments import WILDCARD, Argument, find
+from tephra_daemon.scheduler.catalog import ACTIONS
 from tephra_daemon.scheduler.config import parse_config
 from tephra_events.errors import InputError
 from tephra_replay.anonymize.names import Names
 
-_NO_NAME = re.compile(r"(?i:true|false)|[-+0-9.e]*|([0-9.]+(ms|s|m|h|d))+")
-_KEYS_WITH_A_NAME = {"binpack.resources.": "resource"}
-_LISTS_OF_NAMES = {"binpack.resources": "resource", "schedulerNames": "scheduler", "defaultQueue": "queue"}
+_NO_NAME = re.compile(r"(?i:true|false)|[-+0-9.e]*|([0-9.]+(ms|s|m|h|d))+|[0-9]+:[0-9]+ *- *[0-9]+:[0-9]+")
+_BANDS = ("thresholds", "targetThresholds")
+
+WILDCARDS = {f"binpack.resources.{WILDCARD}": "resource", f"tdm.revocable-zone.{WILDCARD}": "label_value"}
+"""The sort of name that ends an argument's key."""
 
 
 def anonymous_config(document: Mapping[str, Any], names: Names) -> dict[str, Any]:
-    """One that the engine refuses becomes another that it refuses."""
+    """One that the engine refuses becomes another that it refuses. Its own words, such as flags, stay."""
     try:
-        logged = parse_config(dict(document)).document
+        config = parse_config(dict(document))
     except InputError:
         return {}
-    for key in logged.keys() - {"actions", "tiers", "tephra"}:
+    logged, own = config.document, {e.plugin.name: e.plugin.arguments for tier in config.tiers for e in tier}
+    own |= {name: action.arguments for name, action in ACTIONS.items()}
+
+    def entry(given: dict[str, Any]) -> dict[str, Any]:
+        pairs = given.get("arguments", {}).items()
+        renamed = {_key(key, own[given["name"]], names): _value(key, value, names) for key, value in pairs}
+        return given | {"arguments": renamed} if renamed else given
+
+    sections: dict[str, Callable[[Any], Any]] = {
+        "actions": str,
+        "tiers": lambda tiers: [{"plugins": list(map(entry, tier["plugins"]))} for tier in tiers],
+        "configurations": lambda entries: list(map(entry, entries)),
+        "tephra": lambda settings: {key: _value(key, value, names) for key, value in settings.items()},
+    }
+    if unknown := sorted(logged.keys() - sections.keys()):
+        raise _unknown(unknown[0])
+    return {key: sections[key](section) for key, section in logged.items()}
+
+
+def _key(key: str, arguments: tuple[Argument, ...], names: Names) -> str:
+    argument = find(arguments, key)
+    if argument and not argument.name.endswith(WILDCARD):
+        return key
+    if argument is None or argument.name not in WILDCARDS:
         raise _unknown(key)
-    tiers = [{"plugins": [_plugin(plugin, names) for plugin in tier["plugins"]]} for tier in logged["tiers"]]
-    return logged | {"tiers": tiers, "tephra": _arguments(logged["tephra"], names)}
-
-
-def _plugin(plugin: dict[str, Any], names: Names) -> dict[str, Any]:
-    """Its name and its flags are words that the engine knows."""
-    return plugin | {"arguments": _arguments(plugin["arguments"], names)} if "arguments" in plugin else plugin
-
-
-def _arguments(arguments: Mapping[str, Any], names: Names) -> dict[str, Any]:
-    return {_key(key, names): _value(key, value, names) for key, value in arguments.items()}
-
-
-def _key(key: str, names: Names) -> str:
-    for prefix, sort in _KEYS_WITH_A_NAME.items():
-        if key.startswith(prefix):
-            return prefix + str(getattr(names, sort)(key.removeprefix(prefix)))
-    return key
+    prefix = argument.name.removesuffix(WILDCARD)
+    return f"{prefix}{getattr(names, WILDCARDS[argument.name])(key.removeprefix(prefix))}"
 
 
 def _value(key: str, value: Any, names: Names) -> Any:
-    if key in _LISTS_OF_NAMES:
-        rename: Callable[[str], str] = getattr(names, _LISTS_OF_NAMES[key])
-        if isinstance(value, list):
-            return [rename(name) for name in value]
-        return ", ".join(rename(name.strip()) for name in str(value).split(","))
-    if isinstance(value, int | float) or (isinstance(value, str) and _NO_NAME.fullmatch(value)):
+    return _VALUES[key](value, names) if key in _VALUES else _plain(key, value)
+
+
+def _plain(key: str, value: Any) -> Any:
+    if isinstance(value, int | float | None) or (isinstance(value, str) and _NO_NAME.fullmatch(value.strip())):
         return value
     raise _unknown(key)
+
+
+def _figures(key: str, given: Mapping[str, Any] | None, *words: str) -> dict[str, Any]:
+    """Only these keys of a map."""
+    return {word: _plain(key, value) for word, value in (given or {}).items() if word in words}
+
+
+def _resource_list(text: object, names: Names) -> str:
+    return ", ".join(names.resource(name.strip()) for name in str(text or "").split(","))
+
+
+def _strategies_by_resource(given: Mapping[str, Any], names: Names) -> dict[str, Any]:
+    """A name that ends in `*` is spelt out as the resources that it matches, the longest such name last."""
+    given = {name: terms for name, terms in given.items() if terms is not None}
+    starred = sorted((name for name in given if name.endswith("*")), key=len)
+    spelt = {name: given[star] for star in starred for name in names.resources() if name.startswith(star[:-1])}
+    return {names.resource(name): terms for name, terms in (spelt | given).items()}
+
+
+def _scarce(given: Mapping[str, Any], names: Names) -> dict[str, Any]:
+    """`sra` and `proportional`."""
+    renamed = _figures("sra", given, "enable", "weight") | {"resources": _resource_list(given.get("resources"), names)}
+    if weights := given.get("resourceWeight"):
+        renamed["resourceWeight"] = {names.resource(name): _plain("sra", value) for name, value in weights.items()}
+    if ratios := given.get("resourceProportion"):
+        parts = ((key.rpartition("."), _plain("proportional", value)) for key, value in ratios.items())
+        renamed["resourceProportion"] = {f"{names.resource(name)}.{kept}": value for (name, _, kept), value in parts}
+    return renamed
+
+
+def _moves(strategies: list[Mapping[str, Any]], _: Names) -> list[dict[str, Any]]:
+    """Without the parameters that have no effect."""
+    return [
+        {
+            "name": strategy["name"],
+            "params": {b: _figures(b, (strategy.get("params") or {}).get(b), "cpu", "memory") for b in _BANDS},
+        }
+        for strategy in strategies
+    ]
+
+
+_VALUES: dict[str, Callable[[Any, Names], Any]] = {
+    "schedulerNames": lambda listed, names: list(map(names.scheduler, listed)),
+    "defaultQueue": lambda name, names: names.queue(name),
+    "binpack.resources": _resource_list,
+    "resources": _strategies_by_resource,
+    "sra": _scarce,
+    "proportional": _scarce,
+    "strategies": _moves,
+    "thresholds": lambda given, _: _figures("thresholds", given, "cpu", "mem"),
+    "tdm.time-zone": lambda zone, _: zone,
+}
 
 
 def _unknown(key: str) -> InputError:

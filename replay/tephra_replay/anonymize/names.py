@@ -10,6 +10,7 @@ from tephra_replay.anonymize.aliases import Aliases
 _IMPLIED = "podgroup-"
 _INDEX = re.compile(r".*-.*(-[0-9]{1,18})", re.DOTALL)
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
+_QUOTA_PREFIXES = ("requests.", "limits.", "count/")
 _LATEST = ":latest"
 _KINDS = tuple(kind.__name__ for kind in get_args(AnyObject))
 _SORT_OF_KIND = {
@@ -34,6 +35,7 @@ _ZONE_KEYS = [
 ]
 _PUBLIC_KEYS = (
     *("metadata.name", "kubernetes.io/hostname", _NAMESPACE_KEY, *_ZONE_KEYS),
+    *("volcano.sh/nodegroup-name", "volcano.sh/revocable-zone"),
     *("node.kubernetes.io/unschedulable", "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"),
 )
 _PUBLIC_FIELDS = (
@@ -59,7 +61,7 @@ class Names:
         self.other = Aliases("name")
         # The log derives a missing UID from the change's number.
         self.uid = Aliases("uid", "000000000000", "000999999999", pattern="000[0-9]{9}")
-        self.resource = Aliases("example.com/resource", pattern=_PUBLIC_RESOURCES)
+        self._resource = Aliases("example.com/resource", pattern=_PUBLIC_RESOURCES)
         self.label_key = Aliases("label", *_PUBLIC_KEYS)
         self.field = Aliases("field", *_PUBLIC_FIELDS)
         self.kind = Aliases("Kind", *_KINDS, "Job", "DaemonSet")
@@ -76,6 +78,14 @@ class Names:
         for aliases in vars(self).values():
             if isinstance(aliases, Aliases):
                 aliases.settle()
+
+    def resource(self, name: str) -> str:
+        """A ResourceQuota puts a word before it."""
+        prefix = next((prefix for prefix in _QUOTA_PREFIXES if name.startswith(prefix)), "")
+        return prefix + self._resource(name.removeprefix(prefix))
+
+    def resources(self) -> list[str]:
+        return self._resource.originals()
 
     def pod(self, name: str) -> str:
         """The 3 of `job-worker-3` orders a job's pods."""

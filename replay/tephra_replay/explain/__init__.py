@@ -1,6 +1,7 @@
 """Where a pod or job stood after some session, and why. The detail comes from running sessions again."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -72,7 +73,7 @@ def explain(tape: Tape, subject: Subject, number: int, *, suggest: bool = True) 
         close_as_recorded(engine, recorded)
         found.pod, found.job = pod_view(task) if task else None, job_view(job) if job else None
         if suggest and job and found.waiting and found.waiting.reason not in _ONLY_TIME_HELPS:
-            found.remedies = remedies(engine, job, task, lambda count: tape.report(lambda: f"trying change {count}"))
+            found.remedies = remedies(engine, job, task, found.waiting, partial(_show_trial, tape))
         tape.report(lambda: "searching the earlier sessions")
         past = looking.result()
     tape.notes += past.notes
@@ -81,6 +82,10 @@ def explain(tape: Tape, subject: Subject, number: int, *, suggest: bool = True) 
     found.history, found.history_omitted = past.decisions[-MOST_HISTORY:], len(past.decisions[:-MOST_HISTORY])
     found.refusals, found.eviction, found.placement = past.refusals[-MOST_HISTORY:], past.eviction, past.placement
     return found, engine.position
+
+
+def _show_trial(tape: Tape, count: int) -> None:
+    tape.report(lambda: f"looking for what would let it start: trial {count}")
 
 
 def _job_of(cluster: Cluster, subject: Subject) -> Job | None:

@@ -9,12 +9,13 @@ from msgspec import Struct
 from tephra_daemon.cache.model import HOLDING, NodeState, Task
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.placement.packing import pack
-from tephra_daemon.scheduler.victims.claim import Claim, Victim
+from tephra_daemon.scheduler.quota import excess
+from tephra_daemon.scheduler.victims.claim import Victim
 from tephra_daemon.scheduler.victims.jury import Jury, VictimSet
 from tephra_daemon.scheduler.victims.planner import stage_evictions
 from tephra_daemon.scheduler.victims.pool import cheapest_first
 from tephra_daemon.scheduler.waits import without_pods
-from tephra_events.decisions import Evict, Reserve
+from tephra_events.decisions import Evict
 from tephra_replay.explain.trace import Trace, Turn
 
 _MOST_NEIGHBOURS = 5
@@ -50,23 +51,18 @@ def eviction(trace: Trace, decision: Evict) -> Eviction | None:
     turn = next((t for t in trace.turns for d in t.decisions if isinstance(d, Evict) and d.pod == decision.pod), None)
     if turn is None:
         return None
-    if turn.job.key != decision.for_job or not turn.job.queue:
+    if turn.jury is None or turn.job.key != decision.for_job:
         return Eviction(decision, victims=[d.pod for d in turn.decisions if isinstance(d, Evict)])
-    return _Hearing(trace, turn, decision).findings()
+    return _Hearing(trace, turn, turn.jury, decision).findings()
 
 
 class _Hearing:
-    def __init__(self, trace: Trace, turn: Turn, decision: Evict) -> None:
+    def __init__(self, trace: Trace, turn: Turn, jury: Jury, decision: Evict) -> None:
         self._session = session = trace.session
-        tasks, steps, policy = session.cluster.tasks, session.staging.steps, session.policy
-        self._decision, self._task = decision, tasks[decision.pod]
+        tasks, steps = session.cluster.tasks, session.staging.steps
+        self._decision, self._task, self._jury, self._claim = decision, tasks[decision.pod], jury, jury.claim
         self._evicted = {tasks[d.pod]: d for d in turn.decisions if isinstance(d, Evict)}
-        claimants = [tasks[d.pod] for d in turn.decisions if isinstance(d, Reserve) and d.job == turn.job.key]
-        trace.rewind(next(index for index in turn.steps if steps[index].task in self._evicted))
-        reclaims = decision.cause == "Reclaimed"
-        assert turn.job.queue
-        self._claim = Claim(turn.job, turn.job.queue, claimants, session.placer, reclaims=reclaims)
-        self._jury = Jury(policy.reclaim_judges if reclaims else policy.preempt_judges, self._claim)
+        trace.rewind(next(index for index in turn.steps if steps[index].task in self._evicted), turn)
         self._pool, self._out_of_reach = session.pools.for_claim(self._jury, session.now_us)
         self._offered = self._pool.victims()
         self._chosen = [v for v in self._offered if all(self._went(task, v.whole) for task in v.tasks)]
@@ -160,8 +156,11 @@ class _Hearing:
         start = session.staging.mark()
         stage_evictions(session.staging, victims)
         budget = Budget(session.cluster.settings.search_budget + len(claim.tasks))
-        within = claim.reclaims or not session.policy.quota_refusal(claim.queue, claim.request)
-        fits = within and pack(session.staging, session.placer, claim.tasks, budget, now=False)
+        # Victims from other queues can free only what an ancestor limits.
+        limits = [limit for limit in session.policy.limits(claim.queue) if limit.owner or not claim.reclaims]
+        fits = not excess(limits, claim.queue.allocated, claim.request) and pack(
+            session.staging, session.placer, claim.tasks, budget, now=False
+        )
         session.staging.rollback(start)
         return fits
 
@@ -175,12 +174,16 @@ class _Hearing:
         ours, theirs = (max(victims, key=lambda victim: victim.weight // len(victim.tasks)) for victims in (own, other))
         if theirs.whole and not ours.whole:
             return f"all of {theirs.job.key} would have had to go"
-        if self._session.policy.queue_rank(theirs.queue) != self._session.policy.queue_rank(ours.queue):
-            return f"queue {theirs.queue.name} is served before {ours.queue.name}"
+        if self._queue_rank(theirs) != self._queue_rank(ours):
+            return f"queue {ours.queue.name} loses pods before {theirs.queue.name}"
         if theirs.job.priority != ours.job.priority:
             return f"{theirs.job.key} has a priority above {ours.job.priority}"
         pods = [sum(len(victim.tasks) for victim in victims) for victims in (own, other)]
         return f"that takes {pods[1]} pods against {pods[0]}" if pods[1] > pods[0] else "more of those pods rank high"
+
+    def _queue_rank(self, victim: Victim) -> tuple[object, ...]:
+        distances = (plugin.distance(self._claim, victim.queue) for plugin in self._jury.plugins)
+        return sum(distances), self._session.policy.queue_rank(victim.queue)
 
 
 def _spared(task: Task, would_do: bool | None, why: str) -> Spared:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -9,15 +10,18 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.jobs import ImpliedGroup
 from tephra_daemon.cache.matching import tolerates
-from tephra_daemon.cache.model import Job, QueueState, Task
+from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.cli.output import counted
 from tephra_daemon.scheduler.placement.masks import repels
 from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.standings import standings
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.constraints import UNCONSTRAINED, Requirement, Toleration
 from tephra_events.objects import AnyObject, Node, Pod, Queue
 from tephra_events.quantity import CPU, MEMORY, format_amounts
+from tephra_events.reasons import Details, Reason
 from tephra_events.record import MAX_INTEGER
+from tephra_replay.explain.waiting import Why
 from tephra_replay.phrases import some, value_text
 
 QUOTA, NODES, CONSTRAINT, GANG = "quota", "nodes", "constraint", "gang"
@@ -49,11 +53,12 @@ class Lever(NamedTuple):
         return max((math.ceil(load.get(name, 0) / amount) for name, amount in self.unit.items() if amount), default=0)
 
 
-def levers(session: Session, job: Job, tasks: Sequence[Task]) -> list[Lever]:
+def levers(session: Session, job: Job, tasks: Sequence[Task], why: Why) -> list[Lever]:
     """`tasks` are the job's waiting pods, in the order in which they are placed."""
     needed = max(session.policy.bind_gap(job), 1)
     return [
         *_quota(session, job, _pod_size(job, tasks[:needed]), needed),
+        *_resource_quota(session, why.reason, why.details),
         *_uncordon(session, tasks),
         *_more_nodes(session, job, tasks[:needed]),
         *_fewer_constraints(session, [task.pod for task in tasks]),
@@ -84,11 +89,11 @@ def _quota(session: Session, job: Job, unit: Mapping[str, int], needed: int) -> 
     plugins = {entry.plugin.name for entry in session.policy.entries}
     # Whoever waits ahead of the job takes the first of any new quota.
     most = 2 * (needed + sum(max(len(other.pending), other.min_member) for other in queue.jobs if other.reason))
-    if capped := [name for name in unit if name in spec.capability]:
-        yield Lever(QUOTA, lambda pods: _raised(queue, spec, "capability", capped, unit, pods), most, needed)
+    line = _with_ancestors(session, spec)
+    if any(name in member.capability for member, _ in line for name in unit):
+        yield Lever(QUOTA, partial(_raised, line, "capability", unit), most, needed)
     if "capacity" in plugins:
-        stated = [name for name in unit if name in spec.deserved or name not in (CPU, MEMORY)] or list(unit)
-        yield Lever(QUOTA, lambda pods: _raised(queue, spec, "deserved", stated, unit, pods), most, needed)
+        yield Lever(QUOTA, partial(_raised, line, "deserved", unit), most, needed)
     if "proportion" in plugins and spec.weight < _MOST_WEIGHT:
         text = f"raise the weight of queue {queue.name} from {spec.weight} to "
         yield Lever(
@@ -96,21 +101,45 @@ def _quota(session: Session, job: Job, unit: Mapping[str, int], needed: int) -> 
         )
 
 
-def _raised(queue: QueueState, spec: Queue, field: str, names: list[str], unit: Mapping[str, int], pods: int) -> Step:
-    """To what the queue holds, and so many pods more."""
-    old = getattr(spec, field)
-    wanted = {name: min(queue.allocated[name] + pods * unit[name], MAX_INTEGER) for name in names}
-    new = {name: amount for name, amount in wanted.items() if amount > old.get(name, 0)}
-    was = format_amounts({name: old.get(name, 0) for name in new})
-    text = f"raise the {field} of queue {queue.name} from {was} to {format_amounts(new)}"
-    return Step(text, [replace(spec, **{field: {**old, **new}})] if new else [])
+def _with_ancestors(session: Session, spec: Queue) -> list[tuple[Queue, Mapping[str, int]]]:
+    """Each with what it holds. Where queues are flat, only the queue itself."""
+    queues, held = session.cluster.queues, {one.queue: one.allocated for one in standings(session)}
+    line = {spec.name: spec}
+    if any(entry.flags["enableHierarchy"] for entry in session.policy.entries):
+        while spec.parent not in line and spec.parent in queues and (parent := queues[spec.parent].spec):
+            line[parent.name] = spec = parent
+    return [(member, held[name]) for name, member in line.items()]
+
+
+def _raised(line: list[tuple[Queue, Mapping[str, int]]], field: str, unit: Mapping[str, int], pods: int) -> Step:
+    """To what each queue holds, and so many pods more. A device that `deserved` leaves out counts as none."""
+    texts, changed = [], []
+    for spec, held in line:
+        old = getattr(spec, field)
+        names = [name for name in unit if name in old]
+        if field == "deserved" and spec is line[0][0]:
+            names = [name for name in unit if name in old or name not in (CPU, MEMORY)] or list(unit)
+        wanted = {name: min(held.get(name, 0) + pods * unit[name], MAX_INTEGER) for name in names}
+        if new := {name: amount for name, amount in wanted.items() if amount > old.get(name, 0)}:
+            was = format_amounts({name: old.get(name, 0) for name in new})
+            texts.append(f"of queue {spec.name} from {was} to {format_amounts(new)}")
+            changed.append(replace(spec, **{field: {**old, **new}}))
+    return Step(f"raise the {field} {', and '.join(texts)}", changed)
+
+
+def _resource_quota(session: Session, reason: str, details: Details) -> Iterator[Lever]:
+    quota = session.cluster.resource_quotas.get(details.subject) if reason == Reason.RESOURCE_QUOTA else None
+    if quota:
+        hard = {name: min(details.used[name] + amount, MAX_INTEGER) for name, amount in details.needed.items()}
+        text = f"raise the ResourceQuota {quota.key} from {format_amounts(details.limit)} to {format_amounts(hard)}"
+        yield _once(QUOTA, text, replace(quota, hard={**quota.hard, **hard}))
 
 
 def _open_to(session: Session, tasks: Sequence[Task]) -> list[Node]:
     """The nodes that would let in one of the pods if they were ready, uncordoned and empty enough."""
     table, rows = session.cluster.table, set[int]()
-    for shape in {task.shape: None for task in tasks}:
-        lasting = [rule.passed for rule in session.placer.view(shape).rules if rule.name not in _PASSING_RULES]
+    for fit in session.placer.group(tasks):
+        lasting = [rule.passed for rule in fit.view.rules if rule.lasting and rule.name not in _PASSING_RULES]
         rows.update(row for row in range(table.size) if all(passed[row] for passed in lasting))
     return [table.specs[row] for row in sorted(rows)] if tasks else table.specs
 
@@ -184,15 +213,17 @@ def _fewer_constraints(session: Session, pods: Sequence[Pod]) -> Iterator[Lever]
             yield _once(CONSTRAINT, text, *(replace(pod, **{field: ()}) for pod in pods))
     distinct = list({pod.constraints: None for pod in pods})
     for field in UNCONSTRAINED.__struct_fields__:
-        items = {item: None for rules in distinct for item in getattr(rules, field) or ()}
         if field == "node_affinity" and any(rules.node_affinity is not None for rules in distinct):
             # Its terms are alternatives, so dropping only one would narrow it.
             yield _once(CONSTRAINT, "drop the required node affinity", *(_ruled(p, node_affinity=None) for p in pods))
-        elif field not in _NO_OBSTACLES:
+        elif field not in _NO_OBSTACLES and getattr(UNCONSTRAINED, field) == ():
+            items = {item: None for rules in distinct for item in getattr(rules, field)}
             for item in list(items)[:_MOST_OF_A_SORT]:
                 kept = ((p, tuple(other for other in getattr(p.constraints, field) if other != item)) for p in pods)
                 text = f"drop {_rule_text(field, item)}"
                 yield _once(CONSTRAINT, text, *(_ruled(pod, **{field: rest}) for pod, rest in kept))
+    if any(entry.plugin.name == "tdm" for entry in session.policy.entries):
+        yield _once(CONSTRAINT, "let it run in revocable zones", *(_ruled(pod, revocable=True) for pod in pods))
     for taints in _untolerated(session, pods)[:_MOST_OF_A_SORT]:
         text = f"tolerate the taint {', '.join(f'{t.key}={t.value}'.removesuffix('=') for t in taints)}"
         yield _once(CONSTRAINT, text, *(_ruled(p, tolerations=(*p.constraints.tolerations, *taints)) for p in pods))

@@ -46,7 +46,7 @@ def placement(trace: Trace, decision: Bind | Reserve) -> Placement | None:
     step = max((index for index, step in enumerate(session.staging.steps) if step.task is task), default=None)
     if step is None:
         return None
-    trace.rewind(step)
+    trace.rewind(step, next((turn for turn in trace.turns if step in turn.steps), None))
     fit = session.placer.fit(task)
     totals = fit.scores(now).copy()
     if totals[node.row] == NO_ROOM:

@@ -17,6 +17,7 @@ from tephra_events.decisions import Bind, Decision, Evict, Reserve
 from tephra_events.objects import AnyObject
 from tephra_events.reasons import Reason
 from tephra_replay.explain.levers import QUOTA, Lever, Step, levers
+from tephra_replay.explain.waiting import Why
 from tephra_replay.forks import Fork
 from tephra_replay.manifests import to_manifest
 
@@ -94,11 +95,11 @@ class _Trials:
         return _Proof("reserved", len(placed), evictions, dict(load))
 
 
-def remedies(engine: Engine, job: Job, task: Task | None, show: Callable[[int], None]) -> list[Remedy]:
+def remedies(engine: Engine, job: Job, task: Task | None, why: Why, show: Callable[[int], None]) -> list[Remedy]:
     """The least of each change that is enough, or else of pairs."""
     trials, session = _Trials(engine, job, task, show), engine.survey()
     tasks = sorted(job.pending, key=lambda other: (other is not task or job.gap() > 0, session.policy.task_key(other)))
-    choices = levers(session, job, tasks)
+    choices = levers(session, job, tasks, why)
     if engine.position.progressed and (proof := trials.run()):
         return [Remedy([], "nothing", *proof[:3], [])]
     found = [_remedy(engine, trials, (lever, size)) for lever in choices if (size := _least(lever, trials.run))]

@@ -1,11 +1,15 @@
 """A recorded session run again, with notes of every turn, and a way back to any step of it."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 from tephra_daemon.cache.model import Job
 from tephra_daemon.engine import Engine
-from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.session import EVICTING_ACTIONS, Session
+from tephra_daemon.scheduler.victims.jury import Jury
+from tephra_daemon.scheduler.victims.pool import Pool
+from tephra_daemon.scheduler.victims.pools import Pools
 from tephra_events.decisions import Decision, SessionClosed
 from tephra_replay.tape import stamp_of
 
@@ -17,17 +21,35 @@ class Turn(NamedTuple):
     action: str
     steps: range
     decisions: list[Decision]
+    jury: Jury | None
+    """That of the last claim for which it sought victims."""
+
+
+class _NotingPools:
+    def __init__(self, pools: Pools) -> None:
+        self._pools = pools
+        self.jury: Jury | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._pools, name)
+
+    def for_claim(self, jury: Jury, now_us: int) -> tuple[Pool, Counter[str]]:
+        self.jury = jury
+        return self._pools.for_claim(jury, now_us)
 
 
 class _NotingSession(Session):
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
         self.turns: list[Turn] = []
+        self._noted = _NotingPools(self.pools)
+        self.pools = cast(Pools, self._noted)
 
     def guarded(self, job: Job, action: str, attempt: Callable[[], bool]) -> bool:
-        mark, count = self.staging.mark(), len(self.recorder.decisions)
+        mark, count, self._noted.jury = self.staging.mark(), len(self.recorder.decisions), None
         outcome = super().guarded(job, action, attempt)
-        self.turns.append(Turn(job, action, range(mark, self.staging.mark()), self.recorder.decisions[count:]))
+        steps = range(mark, self.staging.mark())
+        self.turns.append(Turn(job, action, steps, self.recorder.decisions[count:], self._noted.jury))
         return outcome
 
 
@@ -45,7 +67,11 @@ class Trace:
         self.session, self.decisions = draft.session, draft.decisions
         self.turns = cast(_NotingSession, draft.session).turns
 
-    def rewind(self, step: int) -> None:
-        """To the state just before that step. There is no way forward again."""
-        self.session.staging.rollback(step)
-        self.session.placer.forget_peers()
+    def rewind(self, step: int, turn: Turn | None = None) -> None:
+        """To the state just before that step, as a turn saw it. There is no way forward again."""
+        session = self.session
+        session.keeps.face(None)
+        session.staging.rollback(step)
+        session.placer.forget_peers()
+        if turn:
+            session.keeps.face(turn.job, may_borrow=turn.action not in EVICTING_ACTIONS)

@@ -15,7 +15,7 @@ from tephra_daemon.scheduler.quota import loggable
 from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.decisions import Bind, Discard, JobStatus, Reserve
-from tephra_events.reasons import Details, Reason
+from tephra_events.reasons import Details
 from tephra_replay.explain.trace import Trace, Turn
 from tephra_replay.views import QueueView, queue_views
 
@@ -87,14 +87,14 @@ def attempts(trace: Trace, job: Job) -> list[Why]:
 def situation(trace: Trace, job: Job, task: Task | None, why: Why) -> Situation:
     """Rewinds the trace."""
     session = trace.session
-    stopped = next((attempt.action for attempt in attempts(trace, job) if attempt.reason == why.reason), None)
-    stage = stopped or (RESERVATION if why.reason == Reason.RESERVED else ELIGIBILITY)
+    tried = sorted(attempts(trace, job), key=lambda attempt: attempt.reason != why.reason)
+    stage = RESERVATION if job.reserved else (tried[0].action if tried else None) or ELIGIBILITY
     nodes = {member.node: None for member in job.reserved if member.node}
     terminating = sorted(other.key for node in nodes for other in node.tasks if other.status is RELEASING)
     turns = [turn for turn in trace.turns if turn.action == stage]
     own = max((index for index, turn in enumerate(turns) if turn.job is job), default=None)
     if own is not None:
-        trace.rewind(turns[own].steps.stop)
+        trace.rewind(turns[own].steps.stop, turns[own])
     seen = None if stage == RESERVATION else _nodes(session, job, task, why.details)
     queue = queue_views(session)[job.queue.name] if job.queue else None
     before = [turn for turn in turns[: own or 0] if turn.job is not job]
@@ -117,11 +117,11 @@ def _nodes(session: Session, job: Job, task: Task | None, given: Details) -> Nod
     rejected = dict((details or now).rejected)
     table, view, minimum = session.cluster.table, fit.view, total_request(tasks[:needed])
     limits = session.policy.limits(job.queue) if job.queue else []
+    counted = [(limit.amounts, limit.counted(job.queue.allocated)) for limit in limits if job.queue]
     room = {}
     for name, amount in without_pods(task.shape.amounts).items():
         free = np.maximum(table.allocatable[name] - table.committed[name], 0)[view.admitted]
-        held = job.queue.allocated[name] if job.queue else 0
-        left = min((loggable(limit.amounts[name] - held) for limit in limits if name in limit.amounts), default=None)
+        left = min((loggable(most[name] - used[name]) for most, used in counted if name in most), default=None)
         room[name] = Room(amount, now.free.get(name, 0), loggable(minimum[name]), loggable(sum(free.tolist())), left)
     failing = {rule.name: np.flatnonzero(~rule.passed)[:_MOST_NAMED] for rule in view.rules if rule.name in rejected}
     examples = {name: [table.nodes[row].name for row in rows] for name, rows in failing.items()}

@@ -83,6 +83,8 @@ def _lost_fields(found: AnyObject) -> list[str]:
     # Every manifest has these, and giving them to an object that lacks them changes nothing that it matched before.
     if isinstance(found, Pod) and isinstance(back, Pod) and not found.images:
         back = replace(back, images=())
+    if isinstance(found, Pod):
+        found = replace(found, preempted=False)  # no decision reads it
     if isinstance(found, Node):
         found = replace(found, labels={_HOSTNAME: found.name, **found.labels})
     return [field for field in found.__struct_fields__ if getattr(found, field) != getattr(back, field)]

@@ -4,15 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tephra_events import objects
-from tephra_replay.manifests import volumes
+from tephra_replay.manifests import volcano, volumes
 from tephra_replay.manifests.pods import pod_manifest
-from tephra_replay.manifests.values import Manifest, equalities, given, label_selector, metadata, quantities
+from tephra_replay.manifests.values import Manifest, equalities, given, label_selector, metadata, quantities, timestamp
 
 _VOLCANO = "scheduling.volcano.sh/v1beta1"
-_UNSUPPORTED: dict[str, Manifest] = {
-    "spec.networkTopology": {"networkTopology": {"mode": "hard"}},
-    "spec.subGroupPolicy": {"subGroupPolicy": [{"name": "part"}]},
-}
 
 
 def to_manifest(found: objects.AnyObject) -> Manifest:
@@ -33,31 +29,18 @@ def _node(node: objects.Node) -> Manifest:
     )
 
 
-def _pod_group(group: objects.PodGroup) -> Manifest:
-    spec = given(
-        minMember=group.min_member,
-        minTaskMember=dict(group.min_role_member),
-        queue=group.queue,
-        priorityClassName=group.priority_class,
-    )
-    if group.min_resources is not None:
-        spec["minResources"] = quantities(group.min_resources)
-    for name in group.unsupported:
-        spec |= _UNSUPPORTED.get(name, {})
-    return {"spec": spec, "status": {"phase": group.phase}}
+def _disruption_budget(budget: objects.PodDisruptionBudget) -> Manifest:
+    disrupted = dict.fromkeys(budget.disrupted, timestamp(budget.created_us or 0))
+    status = given(disruptionsAllowed=budget.allowed, disruptedPods=disrupted)
+    return {"spec": {"selector": label_selector(budget.selector)}, "status": status}
 
 
-def _queue(queue: objects.Queue) -> Manifest:
-    spec = given(
-        weight=queue.weight,
-        priority=queue.priority or None,
-        capability=quantities(queue.capability),
-        guarantee=given(resource=quantities(queue.guarantee)),
-        deserved=quantities(queue.deserved),
-        reclaimable=queue.reclaimable,
-        parent=queue.parent,
-    )
-    return {"spec": spec, "status": {"state": queue.state}}
+def _resource_quota(quota: objects.ResourceQuota) -> Manifest:
+    return {"spec": {"hard": quantities(quota.hard)}, "status": given(used=quantities(quota.used))}
+
+
+def _node_usage(usage: objects.NodeUsage) -> Manifest:
+    return given(measuredAt=timestamp(usage.measured_us), cpu=dict(usage.cpu), memory=dict(usage.memory))
 
 
 def _priority_class(rank: objects.PriorityClass) -> Manifest:
@@ -80,8 +63,11 @@ def _by_selector(owner: objects.SelectingObject) -> Manifest:
 _WRITERS: dict[str, tuple[str, Callable[[Any], Manifest]]] = {
     "Node": ("v1", _node),
     "Pod": ("v1", pod_manifest),
-    "PodGroup": (_VOLCANO, _pod_group),
-    "Queue": (_VOLCANO, _queue),
+    "PodGroup": (_VOLCANO, volcano.group_manifest),
+    "Queue": (_VOLCANO, volcano.queue_manifest),
+    "PodDisruptionBudget": ("policy/v1", _disruption_budget),
+    "ResourceQuota": ("v1", _resource_quota),
+    "NodeUsage": ("tephra/v1", _node_usage),
     "PriorityClass": ("scheduling.k8s.io/v1", _priority_class),
     "Namespace": ("v1", _namespace),
     "Service": ("v1", _by_labels),

@@ -1,9 +1,15 @@
 """A Pod as a manifest. The log has only the pod's total request, which goes to the first container."""
 
+import json
+
 from tephra_events.constraints import Constraints, PodTerm, Spread
+from tephra_events.manifests.annotations import RUN_TIME, duration
 from tephra_events.objects import Pod
 from tephra_events.quantity import CPU, MEMORY
+from tephra_events.times import SECOND_US
 from tephra_replay.manifests.values import (
+    PREFERRED,
+    REQUIRED,
     Manifest,
     deletion,
     equalities,
@@ -13,10 +19,11 @@ from tephra_replay.manifests.values import (
     node_selector,
     node_term,
     quantities,
+    seconds,
+    timestamp,
 )
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_PREEMPTABLE, _COOLDOWN = "volcano.sh/preemptable", "volcano.sh/cooldown-time"
 _SCORED_WHEN_MISSING = {CPU: 100, MEMORY: 200 * 2**20}
 
 
@@ -37,19 +44,41 @@ def pod_manifest(pod: Pod) -> Manifest:
         volumes=[{"name": f"v{i}", "persistentVolumeClaim": {"claimName": name}} for i, name in enumerate(pod.claims)],
         resourceClaims=[{"name": "claim"}] if "spec.resourceClaims" in pod.unsupported else [],
     )
+    return given(metadata=_metadata(pod), spec=spec, status=_status(pod))
+
+
+def _status(pod: Pod) -> Manifest:
+    """The log has only the end of a cooldown, so the pod is said to have been scheduled one cooldown before."""
+    conditions = []
+    if pod.cooldown_until_us is not None:
+        since_us = pod.cooldown_until_us - (duration(pod.labels.get(_COOLDOWN, "")) or SECOND_US)
+        conditions = [{"type": "PodScheduled", "status": "True", "lastTransitionTime": timestamp(max(since_us, 0))}]
     return given(
-        metadata=_metadata(pod), spec=spec, status=given(phase=pod.phase, nominatedNodeName=pod.nominated_node)
+        phase=pod.phase,
+        nominatedNodeName=pod.nominated_node,
+        qosClass="Guaranteed" if pod.guaranteed else None,
+        startTime=None if pod.started_us is None else timestamp(pod.started_us),
+        conditions=conditions,
     )
 
 
 def _metadata(pod: Pod) -> Manifest:
-    says_otherwise = not pod.preemptable or "volcano.sh/preemptable" in pod.labels
+    rules, says_so = pod.constraints, not pod.preemptable or _PREEMPTABLE in pod.labels
     annotations = {
         "scheduling.k8s.io/group-name": pod.group,
         "scheduling.volcano.sh/queue-name": pod.queue,
         "volcano.sh/task-spec": pod.role,
-        "volcano.sh/preemptable": str(pod.preemptable).lower() if says_otherwise else "",
+        _PREEMPTABLE: str(pod.preemptable).lower() if says_so else "",
+        # Left out, it follows from the annotation above.
+        "volcano.sh/revocable-zone": "*" if rules.revocable else "none" if says_so and pod.preemptable else "",
+        _COOLDOWN: "" if pod.cooldown_until_us is None else "1s",
+        RUN_TIME: seconds(pod.run_time_us),
     }
+    if strategy := rules.fit_strategy:
+        annotations["volcano.sh/resource-strategy-scoring-type"] = (
+            f"{'Most' if strategy.most_allocated else 'Least'}Allocated"
+        )
+        annotations["volcano.sh/resource-strategy-weight"] = json.dumps(dict(strategy.weights))
     kind, _, owner = pod.owner.partition("/")
     return metadata(
         pod,
@@ -85,7 +114,7 @@ def _affinity(rules: Constraints) -> Manifest:
     required = node_selector(rules.node_affinity)
     preferred = [{"weight": term.weight, "preference": node_term(term)} for term in rules.preferred_nodes]
     return given(
-        nodeAffinity=given(**{_REQUIRED: required, _PREFERRED: preferred}),
+        nodeAffinity=given(**{REQUIRED: required, PREFERRED: preferred}),
         podAffinity=_pod_rules(rules.affinity, [term for term in rules.preferred_pods if term.weight >= 0]),
         podAntiAffinity=_pod_rules(rules.anti_affinity, [term for term in rules.preferred_pods if term.weight < 0]),
     )
@@ -93,7 +122,7 @@ def _affinity(rules: Constraints) -> Manifest:
 
 def _pod_rules(required: tuple[PodTerm, ...], preferred: list[PodTerm]) -> Manifest:
     weighed = [{"weight": abs(term.weight), "podAffinityTerm": _pod_term(term)} for term in preferred]
-    return given(**{_REQUIRED: [_pod_term(term) for term in required], _PREFERRED: weighed})
+    return given(**{REQUIRED: [_pod_term(term) for term in required], PREFERRED: weighed})
 
 
 def _pod_term(term: PodTerm) -> Manifest:

@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from tephra_events.constraints import NodeTerm, Selector
-from tephra_events.objects import ClusterObject, NamespacedObject
+from tephra_events.objects import ClusterObject, NamespacedObject, counted_resource
 from tephra_events.quantity import format_quantity
 from tephra_events.times import SECOND_US, format_time
 
 Manifest = dict[str, Any]
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def given(**fields: Any) -> Manifest:
@@ -17,12 +20,18 @@ def given(**fields: Any) -> Manifest:
 
 
 def quantities(amounts: Mapping[str, int]) -> dict[str, str]:
-    return {name: _quantity(name, amounts[name]) for name in sorted(amounts)}
+    return {name: _quantity(counted_resource(name), amounts[name]) for name in sorted(amounts)}
 
 
 def timestamp(time_us: int) -> str:
     fraction = time_us % SECOND_US
     return format_time(time_us).replace("Z", f".{fraction:06}Z" if fraction else "Z")
+
+
+def seconds(span_us: int | None) -> str | None:
+    if span_us is None:
+        return None
+    return f"{span_us // SECOND_US}.{span_us % SECOND_US:06}".rstrip("0").removesuffix(".") + "s"
 
 
 def metadata(found: ClusterObject, **more: Any) -> Manifest:

@@ -177,10 +177,10 @@ function timeline(label, axis, extent, lanes) {
     const starts = Array.from({ length: Math.ceil((plot.high - plot.low) / size) }, (_, i) => plot.low + i * size);
     const counts = starts.map((start) => within(lane, start, start + size));
     const [base, most] = [plot.top + (row + 1) * laneHeight, Math.max(2, ...counts)];
-    const bar = (count, i) => (count ? `M${plot.left + i * binWidth + 1.5},${base}v-${6 + (11 * (count - 1)) / (most - 1)}` : "");
+    const bar = (count, i) => (count ? `M${plot.left + i * binWidth + 1.5},${base}v-${7 + (15 * (count - 1)) / (most - 1)}` : "");
     return [
-      shape("line", { class: "rule", x1: plot.left, x2: plot.right, y1: base, y2: base }),
-      shape("text", { class: "lane", x: plot.left, y: base - 21 }, `${lane.name} (${decimal.format(lane.xs.length)})`),
+      shape("rect", { class: "band", x: plot.left, y: base - laneHeight + 3, width: plot.right - plot.left, height: laneHeight - 3 }),
+      shape("text", { class: "lane", x: plot.left + 6, y: base - 17 }, `${lane.name} (${decimal.format(lane.xs.length)})`),
       shape("path", { class: "marks", d: counts.map(bar).join(""), stroke: lane.color, "stroke-width": 3 }),
     ];
   }

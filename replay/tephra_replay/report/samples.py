@@ -56,7 +56,7 @@ class Samples:
     def _queues_of(self, resource: str) -> Block:
         peaks: dict[str, int] = {}
         for name, queue in (pair for sample in self._samples for pair in sample.queues.items()):
-            peaks[name] = max(peaks.get(name, 0), queue.requested.get(resource, 0))
+            peaks[name] = max(peaks.get(name, 0), queue.requested.get(resource, 0), queue.allocated.get(resource, 0))
         names = sorted(filter(peaks.get, peaks), key=lambda name: (-peaks[name], name))
         charts: list[Block] = [self._queue_chart(name, resource) for name in sorted(names[:_MOST_QUEUES])]
         if len(names) > _MOST_QUEUES:

@@ -20,6 +20,10 @@ _STAGES = {
     RESERVATION: "It has won room, and waits for that to be vacated.",
     "enqueue": "It is stopped at admission, by enqueue.",
 }
+_IN_THE_MESSAGE = (
+    *("subject", "needed", "free", "limit", "used", "pods_needed", "pods_found", "nodes", "rejected", "protected"),
+    *("until_us", "expected_start_us"),
+)
 _BASES = {
     "score": "It had the highest score.",
     "tie": "It shared the highest score, and a tie goes to the first name.",
@@ -66,6 +70,10 @@ def _standing(found: Explanation) -> Iterator[Part]:
 def _waiting(why: Why, situation: Situation | None) -> Iterator[Part]:
     yield from heading(f"Why it waits: {why.reason}")
     yield f"  {why.message}"
+    for field in why.details.__struct_fields__:
+        if field not in _IN_THE_MESSAGE and (value := getattr(why.details, field)):
+            text = some([f"{pod} on {node}" for pod, node in value.items()]) if field == "kept" else value_text(value)
+            yield f"  {field.replace('_', ' ').capitalize()}: {text}"
     if situation is None:
         return
     yield f"  {_STAGES.get(situation.stage, f'It is admitted, and stopped by {situation.stage}.')}"

@@ -1,0 +1,71 @@
+"""Volcano's PodGroup and Queue as manifests."""
+
+from tephra_events.constraints import NodeGroups
+from tephra_events.manifests.annotations import RUN_TIME
+from tephra_events.objects import PodGroup, Portion, Queue
+from tephra_replay.manifests.values import PREFERRED, REQUIRED, Manifest, given, metadata, quantities, seconds
+
+_UNSUPPORTED: dict[str, Manifest] = {
+    "spec.networkTopology": {"networkTopology": {"mode": "hard"}},
+    "spec.subGroupPolicy": {"subGroupPolicy": [{"name": "part"}]},
+}
+
+
+def group_manifest(group: PodGroup) -> Manifest:
+    spec = given(
+        minMember=group.min_member,
+        minTaskMember=dict(group.min_role_member),
+        queue=group.queue,
+        priorityClassName=group.priority_class,
+    )
+    if group.min_resources is not None:
+        spec["minResources"] = quantities({**group.min_resources, **group.min_quota})
+    for name in group.unsupported:
+        spec |= _UNSUPPORTED.get(name, {})
+    annotations = {
+        "volcano.sh/preemptable": None if group.preemptable is None else str(group.preemptable).lower(),
+        RUN_TIME: seconds(group.run_time_us),
+        "volcano.sh/sla-waiting-time": seconds(group.sla_wait_us),
+        "volcano.sh/jdb-min-available": _portion(group.min_available),
+        "volcano.sh/jdb-max-unavailable": _portion(group.max_unavailable),
+        "volcano.sh/task-topology-affinity": ";".join(map(",".join, group.role_affinity)),
+        "volcano.sh/task-topology-anti-affinity": ";".join(map(",".join, group.role_anti_affinity)),
+        "volcano.sh/task-topology-task-order": ",".join(group.role_order),
+    }
+    return {
+        "metadata": metadata(group, annotations=given(**annotations)),
+        "spec": spec,
+        "status": {"phase": group.phase},
+    }
+
+
+def queue_manifest(queue: Queue) -> Manifest:
+    spec = given(
+        weight=queue.weight,
+        priority=queue.priority or None,
+        capability=quantities(queue.capability),
+        guarantee=given(resource=quantities(queue.guarantee)),
+        deserved=quantities(queue.deserved),
+        reclaimable=queue.reclaimable,
+        parent=queue.parent,
+        dequeueStrategy="fifo" if queue.fifo else None,
+    )
+    if queue.node_groups is not None:
+        spec["affinity"] = _node_groups(queue.node_groups)
+    path = {
+        "volcano.sh/hierarchy": "/".join(("root", *(name for name, _ in queue.hierarchy))),
+        "volcano.sh/hierarchy-weights": "/".join(("1", *(str(w).removesuffix(".0") for _, w in queue.hierarchy))),
+    }
+    annotations = path if queue.hierarchy else {}
+    return {"metadata": metadata(queue, annotations=annotations), "spec": spec, "status": {"state": queue.state}}
+
+
+def _portion(portion: Portion | None) -> str | None:
+    return None if portion is None else f"{portion.amount}{'%' * portion.percent}"
+
+
+def _node_groups(groups: NodeGroups) -> Manifest:
+    return given(
+        nodeGroupAffinity=given(**{REQUIRED: list(groups.required), PREFERRED: list(groups.preferred)}),
+        nodeGroupAntiAffinity=given(**{REQUIRED: list(groups.forbidden), PREFERRED: list(groups.avoided)}),
+    )
