@@ -10,10 +10,9 @@ from tephra_events.changes import Configure, Put
 from tephra_events.codec import decode_decision
 from tephra_events.decisions import Decision, PodDecision
 from tephra_events.errors import InputError
-from tephra_events.manifests import to_object
 from tephra_events.objects import AnyObject, Node, Pod, PodGroup
 from tephra_replay.explain.record import Record
-from tephra_replay.manifests import standing_objects, to_manifest
+from tephra_replay.manifests import read_back, standing_objects
 from tephra_replay.subjects import AboutJob, Subject
 from tephra_replay.tape import Span, Tape
 
@@ -62,8 +61,7 @@ def last_about(tape: Tape, subject: Subject, number: int, kind: str | None) -> A
 
 def minimize(tape: Tape, decision: AboutJob, most_runs: int) -> Reduction:
     engine, _ = tape.engine_before(decision.session)
-    # What is tested is what the reader of the manifests will get.
-    objects = [back for found in standing_objects(engine) if (back := to_object(to_manifest(found)))]
+    objects = list(filter(None, map(read_back, standing_objects(engine))))  # what the reader of the result will get
     shrinker = _Shrinker(tape, decision, engine.config or HELM_DEFAULT, objects, most_runs)
     if not shrinker.leads_to_it(objects):
         raise InputError(

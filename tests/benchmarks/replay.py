@@ -1,8 +1,8 @@
-"""Times the replay commands on a long history: `python -m tests.benchmarks.replay [ARCHIVE] [--events N]`.
+"""Times the replay commands on a long history: `python -m tests.benchmarks.replay [ARCHIVE] [--evicting]`.
 
-The history has 1,000 nodes of 8 GPUs that stay nearly full, three queues, gangs of 1 to 16 pods, and all five actions.
-Sessions are ten seconds apart. An ARCHIVE that exists is used again, since recording takes as long as verifying.
-Each time is that of the whole command, from its start to its exit.
+The history has 1,000 nodes of 8 GPUs that stay nearly full, three queues, and gangs of 1 to 16 pods. Sessions are
+ten seconds apart. The configuration is Helm's default; --evicting adds preempt and reclaim. An ARCHIVE that exists is
+used again, since recording takes longer than verifying. Each time is that of the whole command, from its start to its exit.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from msgspec.structs import replace
 
 from tephra_daemon.service.offline import OfflineRun
 from tephra_events import Archive, Bind, Configure, Delete, Evict, Put
+from tests.browser.chromium import chromium, load
 from tests.support import build
 from tests.support.command import BIN
 from tests.support.world import START_US
@@ -32,11 +33,11 @@ QUEUES = ("a", "b", "c")
 class Workload:
     """Jobs arrive while less than the whole cluster is asked for. `first` runs for ever, and `huge` never starts."""
 
-    def __init__(self, nodes=NODES):
+    def __init__(self, actions, nodes=NODES):
         self.run, self.random, self.events = OfflineRun(), Random(1), 0
         self._gpus, self._asked, self._jobs = 8 * nodes, 0, 0
         self._pods, self._members, self._ends = {}, {}, defaultdict(list)
-        self._changes = [Configure(source="b", config=build.helm("enqueue, allocate, backfill, preempt, reclaim"))]
+        self._changes = [Configure(source="b", config=build.helm(actions))]
         self._put(*(build.node(f"n{i}", cpu=96, memory="768Gi", gpu=8) for i in range(nodes)))
         self._put(*map(build.queue, QUEUES), build.priority_class(1), build.priority_class(9))
         self._put(*build.job("first", 1, queue="a", cpu=4, gpu=1, preemptable=False))
@@ -118,27 +119,49 @@ def measure(archive, folder, *, verify):
         print(f"verify: {events:,} events in {last:,} sessions, {seconds:.1f} s ({cpu:.1f} s of CPU)", end="")
         print(f", {events / seconds:,.0f} events a second", flush=True)
     # A checkpoint's own session is the one that is furthest from the checkpoint before.
-    for session in dict.fromkeys([*starts[1:2], starts[len(starts) // 2] or last, starts[-1] or last]):
+    for session in dict.fromkeys([*starts[1:2], starts[-1] or last]):
         for label, *subject in subjects(archive, session):
             seconds, cpu, _ = timed("explain", archive, *subject, "--at", session)
             print(f"explain at session {session:5}: {seconds:5.2f} s ({cpu:5.2f} s of CPU)  {label}", flush=True)
-    until = min(last, 420)
-    seconds, cpu, _ = timed("report", archive, "--until", until, "--out", folder / "report.html")
-    size = (folder / "report.html").stat().st_size / 2**20
-    print(f"report of {until} sessions: {seconds:.1f} s ({cpu:.1f} s of CPU), {size:.1f} MiB")
+    measure_report(archive, folder / "report.html")
+
+
+def measure_report(archive, path):
+    """Of the first 100,000 decisions."""
+    decisions = until = 0
+    for session in Archive(archive).sessions():
+        if decisions >= 100_000:
+            break
+        decisions, until = decisions + len(session.decisions), until + 1
+    seconds, cpu, _ = timed("report", archive, "--until", until, "--out", path)
+    print(
+        f"report: {decisions:,} decisions, {seconds:.1f} s ({cpu:.1f} s of CPU), {path.stat().st_size / 2**20:.1f} MiB"
+    )
+    with chromium() as browser:
+        page, started = browser.new_page(), time.perf_counter()
+        load(page, path)
+        opened = time.perf_counter()
+        page.get_by_role("searchbox").fill("job777-w-0")
+        page.get_by_role("heading", name="ns/job777").wait_for()
+        print(
+            f"in Chromium it opens in {opened - started:.2f} s; a first search takes {time.perf_counter() - opened:.2f} s"
+        )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("archive", nargs="?", type=Path)
     parser.add_argument("--events", type=int, default=1_000_000)
+    parser.add_argument("--evicting", action="store_true")
     parser.add_argument("--no-verify", action="store_true")
     given = parser.parse_args()
     gc.set_threshold(200_000, 20, 50)  # as the command does
     with tempfile.TemporaryDirectory() as folder:
         archive = given.archive or Path(folder, "long.tephra")
         if not archive.exists():
-            Workload().play(given.events).write(archive)
+            Workload("enqueue, allocate, backfill" + ", preempt, reclaim" * given.evicting).play(given.events).write(
+                archive
+            )
         measure(archive, Path(folder), verify=not given.no_verify)
 
 

@@ -17,6 +17,7 @@ def log(tmp_path):
     for i in range(12):
         world.put(build.node(f"n{i}", cpu=2), build.job(f"r{i}", 1, cpu=2, on=f"n{i}", priority=1 if i == 7 else 5))
     world.put(build.job("urgent", 1, cpu=2, priority=9), build.job("stuck", 1, cpu=2, priority=1))
+    world.put(build.group("absurd", 2**62))  # no manifest can say that
     world.schedule()
     return saved(world, tmp_path)
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tephra_events import Bind, Constraints, Evict, HostPort, Reserve, Taint
-from tephra_events.objects import ResourceQuota
+from tephra_events.objects import PersistentVolumeClaim, ResourceQuota, StorageClass
 from tephra_replay.explain import explain
 from tephra_replay.subjects import Subject
 from tephra_replay.tape import Tape
@@ -79,6 +79,15 @@ def test_each_plugin_scores_the_winner_and_the_runners_up_as_things_stood_then(t
 
 
 LEAST_ONLY = {"balancedresource.weight": 0}
+
+
+def test_a_pod_that_waits_for_its_volume_was_placed_by_score_too(tmp_path):
+    storage = StorageClass(name="sc", provisioner="disk", waits_for_consumer=True)
+    claim = PersistentVolumeClaim(name="data", namespace="ns", storage_class="sc")
+    nodes = build.node("n1", cpu=2), build.node("n2", cpu=4)
+    found = explained(tmp_path, build.helm(), *nodes, storage, claim, build.job("j", 1, cpu=1, claims=("data",)))
+    assert (found["waiting"]["reason"], found["situation"]["stage"]) == ("VolumeBinding", "reservation")
+    assert (found["placement"]["decision"]["type"], found["placement"]["basis"]) == ("Reserve", "score")
 
 
 def test_an_eviction_says_why_each_other_pod_stayed(tmp_path):

@@ -13,7 +13,7 @@ from tephra_daemon.scheduler.quota import excess
 from tephra_daemon.scheduler.victims.claim import Victim
 from tephra_daemon.scheduler.victims.jury import Jury, VictimSet
 from tephra_daemon.scheduler.victims.planner import stage_evictions
-from tephra_daemon.scheduler.victims.pool import cheapest_first
+from tephra_daemon.scheduler.victims.pool import barrier_of, cheapest_first
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.decisions import Evict
 from tephra_replay.explain.trace import Trace, Turn
@@ -120,12 +120,12 @@ class _Hearing:
             return "it is not in a queue that Tephra schedules"
         if (job.queue is claim.queue) == claim.reclaims:
             return "reclaim spares the claimant's own queue" if claim.reclaims else "preempt spares other queues"
-        if not task.pod.preemptable:
-            return "protected by preemptable: false"
+        if barrier := barrier_of(task, self._session.pools.barred(self._session.now_us)):
+            return f"protected by {barrier}"
         if claim.reclaims and job.queue.spec and not job.queue.spec.reclaimable:
             return "protected by its queue's reclaimable: false"
         alone = shielded.get(task) or self._jury.objection(Victim(job, job.queue, (task,), whole=False))
-        return f"protected by {alone}" if alone else "protected for now"
+        return f"protected by {alone}" if alone else "its queue or job may lose no pod to this claim"
 
     def _tried(self, task: Task, other: Victim) -> Spared:
         """It takes the pod's place among the victims."""

@@ -5,13 +5,13 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from tephra_daemon.cache.model import HOLDING, Task
+from tephra_daemon.cache.model import HOLDING, PENDING, Task
 from tephra_daemon.cache.table import Floats
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.placement.rejections import explain_rejections
 from tephra_daemon.scheduler.placement.views import NO_ROOM
 from tephra_daemon.scheduler.session import Session
-from tephra_events.decisions import Bind, Evict, Reserve
+from tephra_events.decisions import Bind, Decision, Evict, Reserve
 from tephra_replay.explain.trace import Trace
 
 _RUNNERS_UP = 4
@@ -39,14 +39,16 @@ class Placement(Struct, frozen=True):
 
 def placement(trace: Trace, decision: Bind | Reserve) -> Placement | None:
     """None if the session now comes out differently. Rewinds the trace."""
-    session, task = trace.session, trace.session.cluster.tasks.get(decision.pod)
-    if task is None or task.node is None or task.node.name != decision.node:
+    session, steps = trace.session, trace.session.staging.steps
+    turn = next((turn for turn in trace.turns for made in turn.decisions if _is_the_same(made, decision)), None)
+    if turn is None:
         return None
-    node, now = task.node, task.status is HOLDING
-    step = max((index for index, step in enumerate(session.staging.steps) if step.task is task), default=None)
-    if step is None:
-        return None
-    trace.rewind(step, next((turn for turn in trace.turns if step in turn.steps), None))
+    task, node = session.cluster.tasks[decision.pod], session.cluster.nodes[decision.node]
+    # A later step may have turned its bind into a reservation, as when a volume must be bound first.
+    chosen = max(index for index in turn.steps if steps[index].task is task and steps[index].status is PENDING)
+    trace.rewind(chosen + 1)
+    now = task.status is HOLDING
+    trace.rewind(chosen, turn)
     fit = session.placer.fit(task)
     totals = fit.scores(now).copy()
     if totals[node.row] == NO_ROOM:
@@ -60,6 +62,10 @@ def placement(trace: Trace, decision: Bind | Reserve) -> Placement | None:
     evicted = [victim.pod for victim in victims if victim.node == decision.node]
     basis = "eviction" if evicted else _basis(task, scores, best=ranked[0] == node.row)
     return Placement(decision, basis, len(ranked), rejected, scores, evicted)
+
+
+def _is_the_same(made: Decision, recorded: Bind | Reserve) -> bool:
+    return isinstance(made, type(recorded)) and (made.pod, made.node) == (recorded.pod, recorded.node)
 
 
 def _by_plugin(session: Session, task: Task, now: bool) -> dict[str, Floats]:

@@ -56,6 +56,14 @@ def to_yaml(manifests: Iterable[Manifest], comments: Sequence[str] = ()) -> Iter
         yield yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, width=120).rstrip("\n")
 
 
+def read_back(found: AnyObject) -> AnyObject | None:
+    """The object as its manifest gives it. None if the log's is one that no manifest may describe."""
+    try:
+        return to_object(to_manifest(found))
+    except InputError:
+        return None
+
+
 def inexact(objects: Iterable[AnyObject]) -> Counter[str]:
     """How many objects come back from their manifests with another value, by `Kind.field`."""
     return Counter(f"{found.kind}.{field}" for found in objects for field in _lost_fields(found))
@@ -76,9 +84,8 @@ def _as_decided(engine: Engine, found: AnyObject) -> AnyObject:
 
 
 def _lost_fields(found: AnyObject) -> list[str]:
-    try:
-        back = to_object(to_manifest(found))
-    except InputError:
+    back = read_back(found)
+    if back is None:
         return ["*"]
     # Every manifest has these, and giving them to an object that lacks them changes nothing that it matched before.
     if isinstance(found, Pod) and isinstance(back, Pod) and not found.images:

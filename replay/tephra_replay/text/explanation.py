@@ -17,7 +17,7 @@ from tephra_replay.views import QueueView
 
 _STAGES = {
     ELIGIBILITY: "It is not tried at all.",
-    RESERVATION: "It has won room, and waits for that to be vacated.",
+    RESERVATION: "It has room held for it, which it cannot use yet.",
     "enqueue": "It is stopped at admission, by enqueue.",
 }
 _IN_THE_MESSAGE = (
