@@ -2,7 +2,7 @@
 
 The history has 1,000 nodes of 8 GPUs that stay nearly full, three queues, and gangs of 1 to 16 pods. Sessions are
 ten seconds apart. The configuration is Helm's default; --evicting adds preempt and reclaim. An ARCHIVE that exists is
-used again, since recording takes longer than verifying. Each time is that of the whole command, from its start to its exit.
+used again, since recording takes longer than verifying. Each time is that of the whole command.
 """
 
 import argparse
@@ -144,7 +144,7 @@ def measure_report(archive, path):
         page.get_by_role("searchbox").fill("job777-w-0")
         page.get_by_role("heading", name="ns/job777").wait_for()
         print(
-            f"in Chromium it opens in {opened - started:.2f} s; a first search takes {time.perf_counter() - opened:.2f} s"
+            f"Chromium opens it in {opened - started:.2f} s; a search takes {time.perf_counter() - opened:.2f} s"
         )
 
 

@@ -87,7 +87,7 @@ def test_a_pod_that_waits_for_its_volume_was_placed_by_score_too(tmp_path):
     nodes = build.node("n1", cpu=2), build.node("n2", cpu=4)
     found = explained(tmp_path, build.helm(), *nodes, storage, claim, build.job("j", 1, cpu=1, claims=("data",)))
     assert (found["waiting"]["reason"], found["situation"]["stage"]) == ("VolumeBinding", "reservation")
-    assert (found["placement"]["decision"]["type"], found["placement"]["basis"]) == ("Reserve", "score")
+    assert (found["placement"]["decision"]["type"], len(found["placement"]["scores"])) == ("Reserve", 2)
 
 
 def test_an_eviction_says_why_each_other_pod_stayed(tmp_path):
