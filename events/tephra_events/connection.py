@@ -3,6 +3,8 @@
 import copy
 import re
 import threading
+import time
+import weakref
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
@@ -12,11 +14,12 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from tephra_events.errors import UnreachableError
-from tephra_events.redis_url import Endpoint, parse_url
+from tephra_events.redis_url import Endpoint, RedisUrl, parse_url
 
 CONNECT_TIMEOUT_S = 3
 REPLY_TIMEOUT_S = 10
 _MOST_REDIRECTIONS = 4
+_ASK_SENTINELS_EVERY_S = 0.5
 
 
 class RedisFullError(UnreachableError):
@@ -26,6 +29,8 @@ class RedisFullError(UnreachableError):
 class _Server(NamedTuple):
     endpoint: Endpoint
     client: redis.Redis
+    replaced: threading.Event
+    """Set once the Sentinels name another primary. This one may go on taking writes, which will be lost."""
 
 
 class Connection:
@@ -66,7 +71,7 @@ class Connection:
 
         So all that is read through it is of one history, with no unnoticed restart or failover in between.
         """
-        endpoint, single = self._locate().endpoint, copy.copy(self)
+        server, single = self._locate(), copy.copy(self)
         connected = threading.Event()
 
         def connect_once(connection: redis.Connection) -> None:
@@ -76,7 +81,7 @@ class Connection:
             connection.on_connect()  # type: ignore[no-untyped-call]
 
         settings = {**self._url.settings, "redis_connect_func": connect_once}
-        single._server, single._single = _Server(endpoint, _client(endpoint, settings)), True
+        single._server, single._single = server._replace(client=_client(server.endpoint, settings)), True
         return single
 
     def close(self) -> None:
@@ -86,7 +91,12 @@ class Connection:
     def _request(self, send: Callable[[redis.Redis], Any]) -> Any:
         for _ in range(_MOST_REDIRECTIONS):
             server = self._locate()
+            if server.replaced.is_set() and not self._single:
+                self._forget(server, None)
+                continue
             try:
+                if server.replaced.is_set():
+                    raise redis.ConnectionError("the Sentinels have chosen another primary")
                 return send(server.client)
             except (redis.RedisError, OSError) as error:
                 owner = _moved_to(error, server.endpoint)  # such a command was not run, and may be sent again
@@ -128,18 +138,11 @@ class Connection:
                 self._candidates = list(dict.fromkeys((endpoint, *peers, *self._url.endpoints)))
         except (redis.RedisError, OSError) as error:
             raise _translated(error, endpoint) from None
-        return _Server(endpoint, client)
+        return _Server(endpoint, client, threading.Event())
 
     def _through_sentinel(self, sentinel: Endpoint) -> _Server:
-        service = self._url.service
-        try:
-            with closing(_client(sentinel, self._url.sentinel_settings, CONNECT_TIMEOUT_S)) as client:
-                found = _execute(client, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
-        except (redis.RedisError, OSError) as error:
-            raise _translated(error, sentinel, "the Sentinel") from None
-        if not found:
-            raise UnreachableError(f"the Sentinel at {sentinel} knows no primary named {service!r}")
-        primary = Endpoint(found[0].decode(), int(found[1]))
+        with closing(_client(sentinel, self._url.sentinel_settings, CONNECT_TIMEOUT_S)) as client:
+            primary = _primary_of(self._url.service, sentinel, client)
         client = _client(primary, self._url.settings)
         try:
             with suppress(redis.exceptions.NoPermissionError):
@@ -147,7 +150,36 @@ class Connection:
                     raise UnreachableError(f"Redis at {primary} is not the primary yet, or not any more")
         except (redis.RedisError, OSError) as error:
             raise _translated(error, primary) from None
-        return _Server(primary, client)
+        server = _Server(primary, client, threading.Event())
+        arguments = self._url, primary, weakref.ref(server.replaced)
+        threading.Thread(target=_watch_sentinels, args=arguments, name="sentinels", daemon=True).start()
+        return server
+
+
+def _primary_of(service: str, sentinel: Endpoint, client: redis.Redis) -> Endpoint:
+    try:
+        found = _execute(client, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
+    except (redis.RedisError, OSError) as error:
+        raise _translated(error, sentinel, "the Sentinel") from None
+    if not found:
+        raise UnreachableError(f"the Sentinel at {sentinel} knows no primary named {service!r}")
+    return Endpoint(found[0].decode(), int(found[1]))
+
+
+def _watch_sentinels(url: RedisUrl, primary: Endpoint, alarm: weakref.ref[threading.Event]) -> None:
+    """Until the primary is replaced, or nothing uses it any more. The first Sentinel that answers counts."""
+    clients = {sentinel: _client(sentinel, url.sentinel_settings, CONNECT_TIMEOUT_S) for sentinel in url.endpoints}
+    named = primary
+    while named == primary and alarm() is not None:
+        time.sleep(_ASK_SENTINELS_EVERY_S)
+        for sentinel, client in clients.items():
+            with suppress(UnreachableError):
+                named = _primary_of(url.service, sentinel, client)
+                break
+    if replaced := alarm():
+        replaced.set()
+    for client in clients.values():
+        client.close()
 
 
 def _client(endpoint: Endpoint, settings: Mapping[str, Any], timeout_s: float = REPLY_TIMEOUT_S) -> redis.Redis:
@@ -179,5 +211,7 @@ def _is_lost(error: Exception) -> bool:
 def _translated(error: Exception, endpoint: Endpoint, what: str = "Redis") -> UnreachableError:
     if not isinstance(error, redis.AuthenticationError | redis.ResponseError):
         return UnreachableError(f"cannot reach {what} at {endpoint}: {error}")
+    if isinstance(error, redis.exceptions.AskError | redis.exceptions.TryAgainError):
+        return UnreachableError(f"Redis at {endpoint} is moving the log's slot to another node")
     kind = RedisFullError if "used memory > 'maxmemory'" in _cause(error) else UnreachableError
     return kind(f"{what} at {endpoint} refused the request: {_cause(error)}")

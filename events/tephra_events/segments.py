@@ -77,11 +77,13 @@ def leading_to(end: Boundary, segments: Sequence[Segment]) -> list[Segment]:
 class Segments:
     """The newest unbroken run of segments in a folder."""
 
-    def __init__(self, folder: Path) -> None:
-        found = segments_in(folder)
+    def __init__(self, folder: Path | str) -> None:
+        found = segments_in(Path(folder))
         if not found:
             raise InputError(f"{folder}: there are no archive segments; a daemon keeps them in DIR/archive/CLUSTER")
         self._run = leading_to(found[-1].end, found)
+        self.left_out = len(found) - len(self._run)
+        """Segments that lie before a gap, or belong to another log."""
 
     def checkpoint(self) -> Checkpoint:
         return Archive(self._run[0].path).checkpoint()
@@ -102,10 +104,13 @@ class Segments:
 class LiveHistory:
     """A cluster's segments and then its streams. What is trimmed during the reading is taken from its segment."""
 
-    def __init__(self, log: "Log", folder: Path | None = None) -> None:
-        self.log, self._folder = log, folder
+    def __init__(self, log: "Log", folder: Path | str | None = None) -> None:
+        self.log, self._folder = log, None if folder is None else Path(folder)
         self._live = list(log.starts())
         self._run = self._archived(self._live[0], after=0)
+        found = segments_in(self._folder) if self._folder else []
+        self.left_out = sum(s.end.session <= self._live[0].session for s in found) - len(self._run)
+        """Older segments that lie before a gap, or belong to another log."""
 
     def checkpoint(self) -> Checkpoint:
         if not self._run:

@@ -1,131 +1,181 @@
-"""The daemon on a real Redis: `python -m tests.benchmarks.daemon restart|takeover|soak`."""
+"""The daemon on a real Redis: `python -m tests.benchmarks.daemon [NAME...]`. It needs Linux's /proc."""
 
-import random
 import signal
+import statistics
+import subprocess
 import sys
-import tempfile
 import time
+from collections import deque
 from contextlib import ExitStack
-from itertools import count, islice
-from pathlib import Path
+from functools import partial
+from itertools import count
 
 from msgspec.structs import replace
 
-from tephra_events import Bind, Delete, Put, decode_decision
-from tephra_events.streams import sortable_id
-from tests.integration.conftest import Cluster, Daemon
-from tests.support import build
-from tests.support.command import RedisServer
+from tephra_events import Delete, decode_decision
+from tephra_events.streams import time_of_id
+from tests.benchmarks.rig import MIB, Rig, busy, cpu_s, gang, puts, resident_mib, running_jobs
+from tests.support.command import BIN, free_port
 
-MIB = 2**20
-GANG = 8
+clock = time.perf_counter
 
 
-class Bench:
-    def __init__(self, stack):
-        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        self.server = RedisServer(self.folder / "redis", "appendfsync everysec").start()
-        stack.callback(self.server.kill)
-        self.log, self._stack, self._numbers = Cluster(self.server.url), stack, count()
+class Kubelets:
+    """Reports bound pods as running, and later deletes their jobs."""
 
-    def start(self, *words):
-        words = "--redis", self.server.url, "--data-dir", self.folder / "data", *words
-        daemon = Daemon(self.folder / f"{next(self._numbers)}.log", *words)
-        self._stack.callback(daemon.kill)
-        return daemon
+    def __init__(self, rig):
+        self._rig, self._read = rig, rig.log.last_id("decisions")
+        self._pods, self._groups, self._running = {}, {}, deque()
 
-    def send(self, changes):
-        """Returns the id of the last."""
-        changes, last = iter(changes), None
-        while part := list(islice(changes, 5000)):
-            last = self.log.publish(part)[-1]
-        return last
+    @property
+    def waiting(self):
+        return len(self._pods)
 
-    def wait_for(self, change_id):
-        while not ((closed := self.log.closing()) and sortable_id(closed.changes_through) >= sortable_id(change_id)):
-            time.sleep(0.005)
+    def submit(self, objects):
+        for found in objects:
+            (self._pods if found.kind == "Pod" else self._groups)[found.key] = found
+        self._rig.send(puts(objects))
 
+    def read_binds(self, wait_ms):
+        page = self._rig.log.read("decisions", self._read, wait_ms=wait_ms)
+        self._read = page[-1].id if page else self._read
+        binds = [decode_decision(entry) for entry in page if entry.type == b"Bind"]
+        return [replace(self._pods.pop(bind.pod), node=bind.node, phase="Running") for bind in binds]
 
-def puts(objects):
-    return (Put(source="bench", object=found) for found in objects)
-
-
-def running_jobs(nodes, pods, prefix="job"):
-    draw = random.Random(0)
-    for number in range(pods // GANG):
-        places = [f"node-{(number * GANG + i) % nodes}" for i in range(GANG)]
-        yield from build.job(f"{prefix}-{number}", GANG, on=places, cpu=draw.choice([1, 2]), memory="4Gi")
+    def report(self, started, keep):
+        """Returns the number of changes sent."""
+        self._running += started
+        ended = [self._running.popleft() for _ in range(len(self._running) - keep)]
+        groups = [self._groups.pop(f"ns/{pod.group}") for pod in ended if pod.name.endswith("-7")]
+        deletions = [Delete(source="bench", kind=found.kind, key=found.key) for found in (*ended, *groups)]
+        self._rig.send([*puts(started), *deletions])
+        return len(started) + len(deletions)
 
 
-def loaded(bench, nodes, pods, *words):
-    """A daemon that has folded a running cluster, and stored a checkpoint of it."""
-    machines = (build.node(f"node-{i}", cpu=96, memory="512Gi", gpu=8, zone=f"z{i % 3}") for i in range(nodes))
-    bench.send(puts(machines))
-    bench.send(puts(running_jobs(nodes, pods)))
-    return bench.start(*words).wait_to_say("checkpoint stored")
+def said(daemon, text):
+    return daemon.log_path.read_text().count(text)
 
 
-def resident_mib(process):
-    return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * 4096 / MIB
+def latency(rig, nodes=5000, gangs=2000, every_s=0.04):
+    """Gangs are due at a fixed pace and timed from when they were due, so a stall counts for all that it delays."""
+    daemon = rig.loaded(busy(nodes), "--listen", f":{free_port()}")
+    kubelets, took, began = Kubelets(rig), [], clock()
+    for number in range(gangs):
+        objects, due = gang(f"new{number}"), began + number * every_s
+        time.sleep(max(0, due - clock()))
+        kubelets.submit(objects)
+        started = []
+        while kubelets.waiting:
+            started += kubelets.read_binds(1000)
+        took.append((clock() - due) * 1000)
+        kubelets.report(started, keep=80)
+    cuts = statistics.quantiles(took, n=100)
+    print(f"{nodes} nodes: median {cuts[49]:.1f} ms, p99 {cuts[98]:.1f} ms, most {max(took):.0f} ms")
+    print(
+        f"{said(daemon, 'checkpoint stored') - 1} checkpoints; at most {resident_mib(daemon, 'VmHWM'):.0f} MiB resident"
+    )
 
 
-def restart(bench):
+def churn(rig, pods_per_s=2000, seconds=60):
+    daemon, names = rig.loaded(busy()), count()
+    kubelets, began, submitted, lags = Kubelets(rig), clock(), 0, []
+    while (elapsed := clock() - began) < seconds:
+        due = int(elapsed * pods_per_s / 8) - submitted
+        kubelets.submit([found for _ in range(due) for found in gang(f"new{next(names)}")])
+        submitted += due
+        kubelets.report(kubelets.read_binds(20), keep=4000)
+        newest, through = rig.log.last_id("changes"), rig.log.closing().changes_through
+        lags.append((elapsed, (time_of_id(newest) - time_of_id(through)) / 1000))
+    by_ten = [statistics.median(lag for at, lag in lags if at // 10 == part) for part in range(seconds // 10)]
+    print(f"{(8 * submitted - kubelets.waiting) / seconds:.0f} pods bound a second; {kubelets.waiting} left waiting")
+    print("median lag in each 10 s:", ", ".join(f"{lag:.0f} ms" for lag in by_ten))
+    print(f"at most {resident_mib(daemon, 'VmHWM'):.0f} MiB resident")
+
+
+def start_up(rig):
+    """With no checkpoint, from starting the process to its first session. Then ten idle seconds."""
+    last = rig.send(puts(busy()))
+    changes, began, daemon = rig.server.client.xlen(rig.log.key("changes")), clock(), rig.start()
+    daemon.wait_to_say("leading")
+    print(f"{changes} changes folded at {changes / (clock() - began):.0f} a second")
+    rig.wait_for(last)
+    daemon.wait_to_say("segment archived")
+    before = cpu_s(daemon)
+    time.sleep(10)
+    print(f"idle: {(cpu_s(daemon) - before) * 10:.1f}% of a core, {resident_mib(daemon):.0f} MiB resident")
+
+
+def restart(rig):
     """From starting the process to the first bind, with a fresh checkpoint and with the longest tail after one."""
-    daemon = loaded(bench, 5000, 140_000)
-    for tail in (0, 28_000):
-        pods = [replace(o, labels={"seen": "again"}) for o in running_jobs(5000, tail) if o.kind == "Pod"]
-        if pods:
-            bench.wait_for(bench.send(puts(pods)))
+    daemon = rig.loaded(busy())
+    for tail in (0, 29_000):
+        if pods := [replace(o, labels={"seen": "again"}) for o in running_jobs(5000, tail) if o.kind == "Pod"]:
+            rig.wait_for(rig.send(puts(pods)))
+        took = []
         for turn in range(3):
             daemon.stop()
-            behind = sum(1 for _ in bench.log.entries("changes", bench.log.starts()[-1].last_change))
-            waiting = bench.send(puts(build.job(f"new-{tail}-{turn}", GANG, gpu=1)))
-            began, daemon = time.perf_counter(), bench.start()
-            bench.wait_for(waiting)
-            took = time.perf_counter() - began
-            print(f"{behind} changes after the checkpoint: {took:.2f} s, {resident_mib(daemon):.0f} MiB resident")
-    stored = bench.server.client.hstrlen(bench.log.key("checkpoints"), bench.log.starts()[-1].session)
+            waiting = rig.send(puts(gang(f"new-{tail}-{turn}")))
+            began, daemon = clock(), rig.start()
+            rig.wait_for(waiting)
+            took.append(f"{clock() - began:.2f} s")
+        behind = sum(1 for _ in rig.log.entries("changes", rig.log.starts()[-1].last_change))
+        print(f"{behind} changes after the checkpoint:", ", ".join(took))
+    stored = rig.server.client.hstrlen(rig.log.key("checkpoints"), rig.log.starts()[-1].session)
     print(f"a checkpoint takes {stored / MIB:.1f} MiB")
 
 
-def takeover(bench):
+def takeover(rig):
     """From the signal to the standby's first bind."""
-    leader = loaded(bench, 5000, 140_000)
+    leader = rig.loaded(busy())
     for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP):
-        standby = bench.start().wait_to_say("standing by")
-        time.sleep(3)
-        began = time.perf_counter()
+        standby = rig.start().wait_to_say("standing by")
+        began = clock()
         leader.send_signal(number)
         standby.wait_to_say("leading")
-        bench.wait_for(bench.send(puts(build.job(f"new-{number}", GANG, gpu=1))))
-        print(f"{number.name}: {time.perf_counter() - began:.2f} s")
+        rig.wait_for(rig.send(puts(gang(f"new-{number}"))))
+        print(f"{number.name}: {clock() - began:.2f} s")
         leader.kill()
         leader = standby
 
 
-def soak(bench, changes=1_000_000):
+def soak(rig, changes=1_000_000):
     """Gangs with names and labels of their own arrive, are bound, run and are deleted."""
-    daemon = loaded(bench, 2000, 50_000, "--retention-size", "64Mi", "--archive-size", "16Mi")
-    sent, names, began = 0, count(), time.perf_counter()
+    daemon = rig.loaded(busy(), "--retention-size", "64Mi", "--archive-size", "32Mi")
+    kubelets, names, sent = Kubelets(rig), count(), 0
     while sent < changes:
-        before = bench.log.closing()
-        jobs = [found for _ in range(100) for found in build.job(f"soak-{next(names)}", GANG, gpu=1)]
-        bench.wait_for(bench.send(puts(jobs)))
-        made = map(decode_decision, bench.log.entries("decisions", f"{before.session}-{before.index}"))
-        nodes = {decision.pod: decision.node for decision in made if isinstance(decision, Bind)}
-        started = [replace(o, node=nodes[o.key], phase="Running") for o in jobs if o.kind == "Pod"]
-        bench.wait_for(bench.send(puts(started)))
-        bench.wait_for(bench.send(Delete(source="bench", kind=found.kind, key=found.key) for found in jobs))
-        earlier, sent = sent, sent + 2 * len(jobs) + len(started)
+        kubelets.submit(objects := [found for _ in range(100) for found in gang(f"new{next(names)}")])
+        started = []
+        while kubelets.waiting:
+            started += kubelets.read_binds(1000)
+        earlier, sent = sent, sent + len(objects) + kubelets.report(started, keep=4000)
         if sent // 100_000 > earlier // 100_000:
-            redis_mib = bench.server.client.info("memory")["used_memory"] / MIB
-            archive_mib = sum(path.stat().st_size for path in bench.folder.glob("data/archive/*/0*")) / MIB
-            print(
-                f"{sent:9} changes, {time.perf_counter() - began:4.0f} s: daemon {resident_mib(daemon):.0f} MiB, "
-                f"Redis {redis_mib:.0f} MiB, archive {archive_mib:.0f} MiB"
-            )
+            redis_mib = rig.server.client.info("memory")["used_memory"] / MIB
+            disk_mib = sum(path.stat().st_size for path in rig.folder.glob("data/archive/*/0*")) / MIB
+            print(f"{sent:7}: daemon {resident_mib(daemon):.0f} MiB, Redis {redis_mib:.0f}, archive {disk_mib:.0f}")
 
+
+def help_time(_rig):
+    took = []
+    for _ in range(21):
+        began = clock()
+        subprocess.run([BIN / "tephra", "--help"], check=True, capture_output=True)
+        took.append(clock() - began)
+    print(f"median {statistics.median(took) * 1000:.0f} ms")
+
+
+BENCHMARKS = {
+    "help": help_time,
+    "start-up": start_up,
+    "restart": restart,
+    "takeover": takeover,
+    "latency": latency,
+    "latency-10x": partial(latency, nodes=50_000),
+    "churn": churn,
+    "soak": soak,
+}
 
 if __name__ == "__main__":
-    with ExitStack() as stack:
-        {"restart": restart, "takeover": takeover, "soak": soak}[sys.argv[1]](Bench(stack))
+    for name in sys.argv[1:] or BENCHMARKS:
+        print(f"\n{name}", flush=True)
+        with ExitStack() as stack:
+            BENCHMARKS[name](Rig(stack))

@@ -75,6 +75,17 @@ def test_daemons_and_a_reader_follow_a_sentinel_failover(pair, sentinel_url, sta
     assert ("restarted or failed over" in said, "lost acknowledged" in said, "watcher" in said) == (True, False, False)
 
 
+def test_a_leader_leaves_a_primary_that_is_replaced_while_it_still_answers(pair, sentinel_url, start_daemon):
+    cluster, sentinel = Cluster(sentinel_url), sentinel_url.partition(",")[2].partition("/")[0]
+    daemon = start_daemon("--redis", sentinel_url)
+    schedule(cluster, "before")
+    patiently(lambda: redis.from_url(f"redis://:watcher@{sentinel}", protocol=2).sentinel_failover("main"))
+    daemon.wait_to_say("the Sentinels have chosen another primary")
+    patiently(lambda: cluster.closing() and cluster.connection.address == f"127.0.0.1:{pair[1].port}")
+    schedule(cluster, "after")
+    assert_sound(cluster)
+
+
 def cut_off(primary, replica):
     """From now on the primary's writes reach no replica."""
     replica.process.send_signal(signal.SIGSTOP)

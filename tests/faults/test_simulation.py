@@ -29,7 +29,7 @@ SABOTAGE = {
     "commits need no lease": (writer, "_COMMIT", writer._COMMIT.replace("if not leads", "if false")),
     "no sync is asked for": (daemon.Daemon, "_sync_request", lambda *_: None),
     "a staged session is dropped": (daemon.Daemon, "_commit_staged", lambda *_: None),
-    "nothing is archived": (retention, "archive", lambda *_: None),
+    "nothing is archived": (retention, "archive", lambda *_, **__: None),
     "a commit leaves out its end": (writer, "_COMMIT", writer._COMMIT.replace("4, #ARGV, 4", "4, #ARGV - 4, 4")),
 }
 

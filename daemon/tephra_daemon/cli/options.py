@@ -59,11 +59,15 @@ def open_log(redis: str | None, cluster: str, data_dir: Path | None) -> "Log":
 
 def open_history(redis: str | None, cluster: str, data_dir: Path | None) -> "LiveHistory":
     """The cluster's archive segments on this machine, and then its streams."""
+    from tephra_daemon.cli.output import counted, note
     from tephra_daemon.service.locations import archive_folder, remembered_data_dir
     from tephra_events.segments import LiveHistory
 
     log = open_log(redis, cluster, data_dir)
-    return LiveHistory(log, archive_folder(data_dir or remembered_data_dir(cluster), cluster))
+    history = LiveHistory(log, folder := archive_folder(data_dir or remembered_data_dir(cluster), cluster))
+    if history.left_out:
+        note(f"{folder}: left out {counted(history.left_out, 'segment')} before a gap, or of another log")
+    return history
 
 
 def _by(parse: Callable[[str], int]) -> Callable[[click.Context, click.Parameter, str], int]:

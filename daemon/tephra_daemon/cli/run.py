@@ -56,10 +56,14 @@ def run(
     from tephra_daemon.service.runtime import Runtime
     from tephra_daemon.service.usage import poll_as_configured
     from tephra_events.streams import Log
+    from tephra_events.times import SECOND_US
 
     configure_logging(given["log_format"], given["log_level"])
     if given["wait_replicas"] and redis is None:
         raise click.UsageError("--wait-replicas needs --redis: the private Redis has no replicas")
+    for name in ("retention", "sync_timeout"):
+        if given[name] < SECOND_US:
+            raise click.BadParameter("it must be at least 1s", param_hint=f"--{name.replace('_', '-')}")
     data_dir = data_dir or default_data_dir()
     log = Log(socket_url(data_dir) if redis is None else redis, cluster)
     retention = Retention(

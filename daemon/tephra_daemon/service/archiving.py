@@ -2,15 +2,16 @@
 
 import os
 import shutil
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from tephra_events.archive import write_archive
+from tephra_events.archive import Archive, write_archive
 from tephra_events.chain import SessionHash
 from tephra_events.checkpoint import Position
-from tephra_events.errors import BrokenChainError, GapError, InputError
+from tephra_events.errors import BrokenChainError, DamagedArchiveError, GapError, InputError
 from tephra_events.history import RecordedSession
 from tephra_events.segments import Segment, segments_in
 from tephra_events.streams import Log
@@ -18,13 +19,14 @@ from tephra_events.streams import Log
 _STALE_DRAFT_US = 3_600_000_000
 
 
-def archive(log: Log, folder: Path, start: Position, end: Position) -> Path | None:
+def archive(log: Log, folder: Path, start: Position, end: Position, *, recheck: bool = False) -> Path | None:
     """Once it returns, the segment is on disk whole. Returns its path, unless it was there already."""
     path = Segment.between(folder, start, end).path
     try:
         if path.exists():
-            return None
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not recheck or _intact(path):
+                return None
+            path.unlink()
         write_archive(path, log.checkpoint(start), _checked(log, start, end))
         for parent in (folder, folder.parent):
             _sync_folder(parent)
@@ -62,6 +64,14 @@ def _checked(log: Log, start: Position, end: Position) -> Iterator[RecordedSessi
         yield session
     if reached != end.hash:
         raise GapError(f"the sessions that lead to the checkpoint of session {end.session} are missing")
+
+
+def _intact(path: Path) -> bool:
+    try:
+        deque(Archive(path).sessions(), maxlen=0)
+    except DamagedArchiveError:
+        return False
+    return True
 
 
 def _size(path: Path) -> int:

@@ -33,13 +33,15 @@ class Committer:
         try:
             while not _written(write):
                 if not reported:
-                    logger.error("Redis is full; nothing is decided until it has room")
                     full.set(reported := True)
+                    self._context.housekeeper.redis_full = True
+                    logger.error("Redis is full; nothing is decided until it has room")
                 self._go_on_waiting()
                 self._context.runtime.sleep(_RETRY_MS / 1000)
         finally:
             if reported:
                 full.set(0)
+                self._context.housekeeper.redis_full = False
         if reported:
             logger.info("Redis has room again")
 

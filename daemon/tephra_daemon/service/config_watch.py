@@ -1,9 +1,11 @@
 """The configuration file, read again whenever it changes."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import structlog
 
 from tephra_daemon.scheduler.config import MetricsSource
@@ -28,8 +30,14 @@ class ConfigWatch:
         self.since_us: int | None = None
         """When it was read, by Redis's clock. None until that clock has been asked."""
         self.valid = True
+        self.edited = False
+        """Whether the file has changed since the daemon started."""
         if path:
             self._load(path)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self.document, order="sorted")).hexdigest()[:16]
 
     def look(self, now_s: float) -> None:
         """A change counts once it has stood for one look, since half of a file can be a valid configuration."""
@@ -45,15 +53,14 @@ class ConfigWatch:
             self.valid = False
             logger.error("configuration refused; the old one stays", cause=str(error))
         else:
+            self.edited = True
             logger.info("configuration reloaded", file=str(self._path))
 
     def _load(self, path: Path) -> None:
         config = read_config(path)
         if config.metrics:
             Prometheus(config.metrics)  # refuses a bad address
-        if config.document != self.document:
-            self.document, self.since_us = config.document, None
-        self.usage_source, self.valid = config.metrics, True
+        self.document, self.usage_source, self.since_us, self.valid = config.document, config.metrics, None, True
 
     def _signature(self) -> tuple[int, ...] | None:
         """A mounted ConfigMap changes by a swap of links. A pipe, which can be read only once, never changes."""

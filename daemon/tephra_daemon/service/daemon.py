@@ -1,7 +1,8 @@
 """The daemon's life: recover from the log, stand by, lead, and start again whenever it is in doubt."""
 
+import sys
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 
 import structlog
 from msgspec.structs import replace
@@ -11,14 +12,15 @@ from tephra_daemon.service import takeover
 from tephra_daemon.service.committer import Committer
 from tephra_daemon.service.config_watch import ConfigWatch
 from tephra_daemon.service.context import Context, Options
-from tephra_daemon.service.health import Health, survey
 from tephra_daemon.service.leader import SOURCE, Leader
 from tephra_daemon.service.lease import LONGEST_STEP_S, FencedError, Lease
 from tephra_daemon.service.metrics import Metrics
-from tephra_daemon.service.recovery import Follower, numbering_sources
+from tephra_daemon.service.monitor import Monitor
+from tephra_daemon.service.recovery import Follower, Loss, numbering_sources
 from tephra_daemon.service.retention import Housekeeper, store_checkpoint
 from tephra_daemon.service.runtime import Runtime
-from tephra_daemon.service.server import Server, inspect_server
+from tephra_daemon.service.server import Server
+from tephra_daemon.service.witness import read_witness, write_witness
 from tephra_daemon.service.writer import Writer
 from tephra_events.changes import SyncRequested
 from tephra_events.errors import (
@@ -26,7 +28,6 @@ from tephra_events.errors import (
     GapError,
     LogError,
     MalformedEntryError,
-    TephraError,
     UnreachableError,
 )
 from tephra_events.streams import Log
@@ -43,12 +44,12 @@ class Daemon:
     def __init__(self, log: Log, options: Options, config: ConfigWatch, runtime: Runtime | None = None) -> None:
         self._log, self._runtime = log, runtime or Runtime()
         self.ready = False
-        self.metrics = metrics = Metrics(self._survey)
-        housekeeper = Housekeeper(log, options.retention, self._runtime)
+        self.metrics = metrics = Metrics()
+        self._follower, self._monitor = Follower(), Monitor(metrics, options.retention.most_bytes)
+        housekeeper = Housekeeper(log, options.retention, self._runtime, lambda: self._follower.seen)
         self._context = Context(options, self._runtime, config, metrics, housekeeper)
         self._context.stepped_s = self._runtime.monotonic()
-        self._follower = Follower()
-        self._server: Server | None = None
+        self._reported_loss: Loss | None = None
         self._last_holder = ""
         metrics.config_valid.set_function(lambda: config.valid)
         metrics.retention_failing.set_function(lambda: bool(housekeeper.trouble))
@@ -68,10 +69,7 @@ class Daemon:
 
     def run(self, revive_redis: Callable[[], None] = lambda: None) -> None:
         """Raises UnreachableError only if Redis is out of reach from the start. Later it retries for ever."""
-        self._log.last_id("decisions")
-        self._context.config.since_us = self._log.now_us()
-        self._inspect(self._log)
-        self._runtime.spawn("housekeeping", self._context.housekeeper.run)
+        self._start()
         retry_s = FIRST_RETRY_S
         while not self._context.stopping:
             began_s = self._context.stepped_s = self._runtime.monotonic()
@@ -87,15 +85,32 @@ class Daemon:
                     self._sleep(retry_s)
                     revive_redis()
             except (BrokenChainError, GapError, MalformedEntryError) as error:
-                advice = "restore Redis from a backup, or start a new log under another --cluster"
+                advice = (
+                    "restore Redis from a backup, or delete the cluster's keys and start again, as the runbook says"
+                )
                 raise LogError(f"cannot recover from a damaged log: {error}; {advice}") from None
+        write_witness(self._context.options.retention.folder, self._follower.seen)
         logger.info("stopped")
+
+    def _start(self) -> None:
+        context, log = self._context, self._log
+        log.last_id("decisions")
+        context.config.since_us = log.now_us()
+        self._monitor.inspect(log)
+        # A folder may have been used with another Redis before.
+        witness, term = read_witness(context.options.retention.folder), takeover.last_term(log)
+        if term and term.log_id == witness.log_id:
+            self._follower.seen = witness
+        self._runtime.spawn("housekeeping", context.housekeeper.run)
+        surveys = context.options.serves_metrics
+        self._runtime.spawn("monitor", lambda: self._monitor.run(log, self._runtime, surveys=surveys))
 
     def _serve_one_term(self) -> None:
         lease = Lease(self._log, runtime=self._runtime)
         try:
             with closing(self._log.single()) as log:
-                server = self._inspect(log)
+                server = self._monitor.inspect(log)
+                self.metrics.redis_up.set(1)
                 self._stand_by(log, server, lease)
                 if not self._context.stopping:
                     self._lead(log, server, lease)
@@ -103,18 +118,8 @@ class Daemon:
             self.ready, self._context.housekeeper.writer = False, None
             self.metrics.leader.set(0)
             self.metrics.held.set(0)
-            lease.release()
-
-    def _inspect(self, log: Log) -> Server:
-        known, server = self._server, inspect_server(log)
-        if server != known:
-            for setting, advice in server.hazards.items():
-                logger.error("UNSAFE REDIS SETTING", setting=setting, why=advice, redis=log.connection.address)
-            if 0 < server.max_bytes <= self._context.options.retention.most_bytes:
-                logger.warning("Redis's maxmemory is not above --retention-size, so it can fill before it is trimmed")
-        self._server, self.metrics.hazards = server, list(server.hazards)
-        self.metrics.redis_up.set(1)
-        return server
+            if not (self._context.stopping and isinstance(sys.exception(), UnreachableError)):  # it would only wait
+                lease.release()
 
     def _stand_by(self, log: Log, server: Server, lease: Lease) -> None:
         """Follow the log until the lease is ours."""
@@ -138,7 +143,7 @@ class Daemon:
         engine = self._catch_up(log)
         if context.stopping:
             return
-        loss, replicated = follower.loss, context.options.wait_replicas > 0
+        loss, replicated, last = follower.loss, context.options.wait_replicas > 0, takeover.last_term(log)
         found = takeover.examine(log, server, loss, self._last_holder, replicated=replicated)
         if found.upgraded:
             store_checkpoint(writer, engine.checkpoint())
@@ -146,16 +151,19 @@ class Daemon:
         leader.fold_backlog()
         log_id = found.log_id or self._runtime.token()
         term = takeover.Term(log_id=log_id, server=server.run_id, holder=lease.token, release=takeover.RELEASE)
-        writer.note_term(term, self._sync_request(found.cause, engine, log_id))
+        term = replace(term, file=last.file if last else "")
+        writer.note_term(term, self._sync_request(found.cause, engine))
         self._last_holder, follower.loss = lease.token, None
         leader.fold_backlog()
         context.housekeeper.writer = Writer(self._log, lease)
         self.metrics.terms.inc()
         self.metrics.leader.set(1)
-        leader.publish_config(loss.config if loss and found.cause == takeover.LOST else None)
+        unchanged = last.file == context.config.digest if last else loss is not None
+        leader.publish_config(file_is_news=context.config.edited or not unchanged, loss=loss)
+        writer.note_term(term := replace(term, file=context.config.digest))
         logger.info("leading", cluster=log.cluster, epoch=lease.epoch, session=engine.position.session, log_id=log_id)
         leader.serve(log_id)
-        writer.note_term(replace(term, stopped=True))
+        writer.note_term(replace(term, file=context.config.digest, stopped=True))
 
     def _commit_staged(self, log: Log, writer: Writer, lease: Lease) -> None:
         """Readers may have seen that session on a primary which failed before its replicas had the commit too."""
@@ -164,26 +172,25 @@ class Daemon:
             Committer(self._context, writer, lease).commit(*staged)
             logger.info("the last leader's staged session is committed", session=staged[1].session)
 
-    def _sync_request(self, cause: str | None, engine: Engine, log_id: str) -> SyncRequested | None:
+    def _sync_request(self, cause: str | None, engine: Engine) -> SyncRequested | None:
         if cause is None:
             return None
         loss = self._follower.loss
         asked = sorted({*numbering_sources(engine), *(loss.sources if loss else ())})
-        if loss and cause == takeover.LOST:
-            self.metrics.losses.inc()
-            sessions = {"last_seen": loss.position.session, "last_in_log": engine.position.session}
-            logger.error(f"{cause}; every producer must send its objects again", **sessions, new_log_id=log_id)
         logger.warning("asking for a sync", cause=cause, waiting_for=asked)
         return SyncRequested(source=SOURCE, asked=tuple(asked), cause=cause)
 
     def _catch_up(self, log: Log) -> Engine:
-        return self._follower.catch_up(log, lambda: self._context.stopping)
-
-    def _survey(self) -> Health | None:
-        """A scrape must not wait for a Redis that is known to be down."""
-        with suppress(TephraError):
-            return survey(self._log) if self.ready else None
-        return None
+        follower = self._follower
+        engine = follower.catch_up(log, lambda: self._context.stopping)
+        if (loss := follower.loss) and loss is not self._reported_loss:
+            self._reported_loss = loss
+            self.metrics.losses.inc()
+            sessions = {"last_seen": loss.position.session, "last_in_log": engine.position.session}
+            logger.error(f"{takeover.LOST}; every producer must send its objects again", **sessions)
+        if loss and engine.position.time_us > loss.position.time_us and engine.position.log_id != loss.position.log_id:
+            follower.loss = None  # another leader has opened a new log
+        return engine
 
     def _sleep(self, seconds: float) -> None:
         deadline_s = self._runtime.monotonic() + seconds

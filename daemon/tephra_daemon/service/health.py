@@ -50,8 +50,9 @@ def survey(log: Log) -> Health:
 
 
 def memory_bytes(log: Log) -> int:
+    """Redis answers no one while it counts, so beyond the first 20 MB or so of a stream it is let estimate."""
     names = "changes", "decisions", "checkpoints"
-    return sum(log.connection.call("MEMORY", "USAGE", log.key(name), "SAMPLES", 0) or 0 for name in names)
+    return sum(log.connection.call("MEMORY", "USAGE", log.key(name), "SAMPLES", 5000) or 0 for name in names)
 
 
 def _group(log: Log, group: dict[str, Any], session: int, trimmed: int) -> Reader:

@@ -23,9 +23,14 @@ class HoldWatch:
         for source, hold in named.items():
             if self._named.get(source) is not hold:
                 logger.warning("sessions wait for a sync, batch or watch", source=source)
-        over = {s: hold for s, hold in holds.items() if hold.last_heard_us + self._timeout_us <= read_through_us}
+        over = {s: hold for s, hold in holds.items() if _waited_since(hold) + self._timeout_us <= read_through_us}
         newly = [source for source, hold in over.items() if self._given_up.get(source) is not hold]
         if newly:
             logger.warning("no longer waiting for a sync, batch or watch", sources=newly)
         self._named, self._given_up = named, over
         return newly
+
+
+def _waited_since(hold: Hold) -> int:
+    """A batch is short, so one that is never closed is given up on however much its source goes on sending."""
+    return hold.last_heard_us if hold.sync or hold.watch_lost or hold.sync_requested else hold.since_us

@@ -1,9 +1,7 @@
 """The leader's loop: fold the changes that arrive, run the sessions that are due, commit each."""
 
 from collections import Counter
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import structlog
 
@@ -13,7 +11,7 @@ from tephra_daemon.service.committer import Committer
 from tephra_daemon.service.context import Context
 from tephra_daemon.service.holds import HoldWatch
 from tephra_daemon.service.lease import Lease
-from tephra_daemon.service.recovery import Follower
+from tephra_daemon.service.recovery import Follower, Loss
 from tephra_daemon.service.writer import Writer
 from tephra_events.changes import Abandoned, Change, Configure
 from tephra_events.codec import Entry
@@ -56,7 +54,7 @@ class Leader:
             self._lease.check()
             context.step(self._log, engine)
             if context.config.since_us != self._config_since_us:
-                self.publish_config()
+                self.publish_config(file_is_news=True)
             self._checkpoint_if_due()
             self._fold_page(self._log.read("changes", engine.last_change, wait_ms=self._wait_ms()))
             context.metrics.held.set(len(engine.sources.holds))
@@ -65,17 +63,15 @@ class Leader:
             elif self._overdue:
                 self._run_session_if_due(log_id)
 
-    def publish_config(self, lost: Mapping[str, Any] | None = None) -> None:
-        """The log's own stays if no file is given or it is the newer, so that a failover cannot undo a pause.
-
-        `lost` is the one that was in force before Redis lost sessions.
-        """
+    def publish_config(self, *, file_is_news: bool, loss: Loss | None = None) -> None:
+        """The file counts only if it is news, and newer than the log's, so that a failover cannot undo a pause."""
         engine, wanted, since_us = self._engine, self._context.config.document, self._context.config.since_us
         self.fold_backlog()
-        current = wanted if engine.configured_us <= (since_us or 0) else None
-        config = current or lost or engine.config or parse_config(HELM_DEFAULT).document
+        last = loss if loss and loss.configured_us > engine.configured_us else engine
+        newer = wanted if file_is_news and last.configured_us <= (since_us or 0) else None
+        config = newer or last.config or wanted or parse_config(HELM_DEFAULT).document
         if wanted and config != wanted:
-            logger.warning("--config is not published: the log's configuration was set after the file was read")
+            logger.warning("--config is not published: the log's configuration was set since; touch the file to use it")
         if config != engine.config:
             self._publish([Configure(source=SOURCE, config=config)])
             self.fold_backlog()

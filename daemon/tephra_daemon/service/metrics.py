@@ -1,7 +1,7 @@
 """The daemon's Prometheus metrics. Their names are public. None has a series for each job or pod."""
 
 from collections import Counter as Tally
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
 from prometheus_client import (
@@ -29,10 +29,10 @@ Series = Iterable[tuple[Sequence[str], float]]
 class Metrics:
     """The main loop writes, and the HTTP thread reads."""
 
-    def __init__(self, survey: Callable[[], Health | None] = lambda: None) -> None:
+    def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry()
-        self._survey = survey
+        self.health: Health | None = None
         self._standings: Sequence[Standing] = ()
         self._waiting: Mapping[str, int] = {}
         self.hazards: Sequence[str] = ()
@@ -90,7 +90,7 @@ class Metrics:
         hazards = (([setting], 1) for setting in self.hazards)
         yield _family("redis_unsafe", "1 for each Redis setting that can lose the log.", ["setting"], hazards)
         yield from _queue_families(self._standings)
-        if health := self._survey():
+        if health := self.health:
             yield from _log_families(health)
 
 

@@ -30,13 +30,14 @@ class Loss(NamedTuple):
 
     position: Position
     sources: list[str]
-    config: Mapping[str, Any] | None
+    config: Mapping[str, Any] | None = None
+    configured_us: int = 0
 
 
 class Follower:
     def __init__(self) -> None:
         self._engine: Engine | None = None
-        self._seen = Position()
+        self.seen = Position()
         """The latest session that Redis has acknowledged or shown to this process."""
         self.loss: Loss | None = None
         self.tail_entries = self.tail_bytes = 0
@@ -45,10 +46,10 @@ class Follower:
     def check(self, log: Log) -> None:
         """After a break. The engine stays warm, unless it has folded what is in no session of the log."""
         engine = self._engine
-        if not still_holds(log, self._seen):
-            sources, config = (numbering_sources(engine), engine.config) if engine else ([], None)
-            self.loss = Loss(self._seen, sources, config)
-            self._seen, self._engine = Position(), None
+        if not still_holds(log, self.seen):
+            known = (numbering_sources(engine), engine.config, engine.configured_us) if engine else ([], None, 0)
+            self.loss = Loss(self.seen, *known)
+            self.seen, self._engine = Position(), None
         elif engine and (engine.change_count or not still_holds(log, engine.position)):
             self._engine = None
 
@@ -64,7 +65,7 @@ class Follower:
 
     def acknowledge(self, decisions: Sequence[Entry]) -> None:
         """The session that the engine has just closed is in the log."""
-        self._seen = self._engine.position if self._engine else self._seen
+        self.seen = self._engine.position if self._engine else self.seen
         self.count(decisions)
 
     def count(self, entries: Sequence[Entry]) -> None:
@@ -81,7 +82,7 @@ class Follower:
             self._engine.recover(session)
             self.count(session.changes)
             self.count(session.decisions)
-        self._seen = max(self._seen, self._engine.position, key=lambda position: position.session)
+        self.seen = max(self.seen, self._engine.position, key=lambda position: position.session)
         return self._engine
 
 

@@ -3,7 +3,7 @@
 Every daemon archives, so that each has the whole history. Only the leader stores checkpoints and trims.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -13,10 +13,12 @@ import structlog
 from tephra_daemon.service.archiving import archive, prune
 from tephra_daemon.service.health import memory_bytes
 from tephra_daemon.service.lease import FencedError
+from tephra_daemon.service.recovery import latest_engine
 from tephra_daemon.service.runtime import Runtime
+from tephra_daemon.service.witness import write_witness
 from tephra_daemon.service.writer import Writer
 from tephra_events.checkpoint import Checkpoint, Position
-from tephra_events.errors import GapError, TephraError
+from tephra_events.errors import GapError, TephraError, UnreachableError
 from tephra_events.segments import Segment
 from tephra_events.stored_checkpoints import pack
 from tephra_events.streams import Log
@@ -50,12 +52,15 @@ class Retention:
 class Housekeeper:
     """It works in a thread of its own, so that no disk holds up a session."""
 
-    def __init__(self, log: Log, retention: Retention, runtime: Runtime) -> None:
+    def __init__(self, log: Log, retention: Retention, runtime: Runtime, seen: Callable[[], Position]) -> None:
+        self._seen, self._witnessed, self._refused = seen, Position(), False
         self._log, self._retention, self._runtime = log, retention, runtime
         self.writer: Writer | None = None
         """Set while this daemon leads."""
         self.checkpoint: Checkpoint | None = None
         """The leader puts one here when there is none, and it is taken away once stored."""
+        self.redis_full = False
+        """Then the leader's engine is ahead of the log, and cannot give the checkpoint that a trim needs."""
         self.trouble: str | None = None
         """Why the log cannot be archived or trimmed."""
         self.archive_bytes = 0
@@ -73,6 +78,10 @@ class Housekeeper:
             trouble = self._round()
         except FencedError:
             return
+        except UnreachableError as error:
+            # An outage is the main loop's to report. It is trouble here only if that leads on regardless.
+            again, self._refused = self._refused, True
+            trouble = str(error) if again and self.writer else self.trouble
         except (TephraError, OSError) as error:
             trouble = str(error)
         except Exception as error:
@@ -91,25 +100,30 @@ class Housekeeper:
                     store_checkpoint(writer, checkpoint)
             finally:
                 self.checkpoint = None
+        if writer and self.redis_full and log.starts()[-1].session < self._seen().session:
+            store_checkpoint(writer, latest_engine(log).checkpoint())
         starts, now_us = log.starts(), log.now_us()
-        self._prune(starts, now_us)
+        self._keep_folder(starts, now_us)
         pinned = None
         for start, end in pairwise(starts):
             self._archive(start, end)
             if writer and not pinned and self._outside_bounds(end, now_us):
                 pinned = next((name for name, session in log.pins().items() if session < end.session), None)
                 if not pinned:
+                    self._archive(start, end, recheck=True)
                     writer.trim(end)
                     logger.info("log trimmed", through_session=end.session)
+        self._refused = False
         return pinned and f"the reader {pinned} is behind, and has pinned the log"
 
     def _outside_bounds(self, end: Position, now_us: int) -> bool:
         retention = self._retention
         return end.time_us + retention.age_us <= now_us or memory_bytes(self._log) > retention.most_bytes
 
-    def _archive(self, start: Position, end: Position) -> None:
+    def _archive(self, start: Position, end: Position, *, recheck: bool = False) -> None:
+        folder = self._retention.folder
         try:
-            written = self._retention.folder and archive(self._log, self._retention.folder, start, end)
+            written = folder and archive(self._log, folder, start, end, recheck=recheck)
         except GapError:
             if self._log.first_session() <= end.session:
                 raise
@@ -118,9 +132,13 @@ class Housekeeper:
         if written:
             logger.info("segment archived", file=str(written))
 
-    def _prune(self, starts: Sequence[Position], now_us: int) -> None:
+    def _keep_folder(self, starts: Sequence[Position], now_us: int) -> None:
         retention = self._retention
         if folder := retention.folder:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if (seen := self._seen()) != self._witnessed:
+                write_witness(folder, seen)
+                self._witnessed = seen
             needed = {Segment.between(folder, *ends).path for ends in pairwise(starts)}
             bounds = {"age_us": retention.archive_age_us, "most_bytes": retention.archive_bytes}
             self.archive_bytes = prune(folder, needed, now_us, **bounds)

@@ -6,6 +6,7 @@ from tephra_events.errors import UnreachableError
 from tephra_events.streams import Log
 
 OLDEST_REDIS = 7
+_NEARLY_FULL = 0.9
 
 
 class Server(NamedTuple):
@@ -26,12 +27,16 @@ def inspect_server(log: Log) -> Server:
         raise UnreachableError(f"Redis at {log.connection.address} is version {version}; {OLDEST_REDIS} is the oldest")
     appends = bool(info.get("aof_enabled", 1))
     fsync = _setting(log, "appendfsync") if appends else None
+    most = int(info.get("maxmemory", 0))
+    hazards = _hazards(str(info.get("maxmemory_policy", "noeviction")), appends, fsync)
+    if 0 < most * _NEARLY_FULL <= int(info.get("used_memory", 0)):
+        hazards["maxmemory"] = "Redis is full or nearly so, and then refuses changes and sessions; raise it"
     return Server(
         run_id=str(info.get("run_id", "")),
         promoted=info.get("second_repl_offset", -1) != -1,
         syncs_every_write=fsync == "always",
-        max_bytes=int(info.get("maxmemory", 0)),
-        hazards=_hazards(str(info.get("maxmemory_policy", "noeviction")), appends, fsync),
+        max_bytes=most,
+        hazards=hazards,
     )
 
 

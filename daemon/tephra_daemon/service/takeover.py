@@ -25,6 +25,8 @@ class Term(msgspec.Struct, frozen=True, kw_only=True):
     server: str = ""
     holder: str = ""
     release: str = ""
+    file: str = ""
+    """A digest of its --config."""
     stopped: bool = False
     """Whether the leader was stopped in good order."""
 

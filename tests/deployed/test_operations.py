@@ -106,7 +106,7 @@ def test_a_full_redis_stops_commits_whole_and_they_resume(server, cluster, start
     cluster.put(build.node("n", cpu=100), *build.job("j", 50, cpu=1))
     cluster.publish([Configure(source="test", config=build.helm())])
     server.client.config_set("maxmemory", 1)
-    daemon = start_daemon("--redis", server.url, "--listen", f":{(port := free_port())}").wait_to_say("Redis is full")
+    daemon = start_daemon("--redis", server.url, "--listen", f":{(port := free_port())}").wait_to_say("nothing is decided")
     assert (cluster.decisions(), metrics(port)["tephra_redis_full"]) == ([], 1)
     server.client.config_set("maxmemory", 0)
     assert len(cluster.wait_for_binds(50)) == 50
@@ -114,12 +114,66 @@ def test_a_full_redis_stops_commits_whole_and_they_resume(server, cluster, start
     assert verify(cluster).failure is None
 
 
-@pytest.mark.parametrize(("setting", "value"), [("maxmemory-policy", "allkeys-lru"), ("appendonly", "no")])
-def test_a_setting_that_can_lose_the_log_is_named_everywhere(server, start_daemon, setting, value):
-    server.client.config_set(setting, value)
-    start_daemon("--redis", server.url, "--listen", f":{(port := free_port())}").wait_to_say(f"setting='{setting}'")
-    assert metrics(port)[f'tephra_redis_unsafe{{setting="{setting}"}}'] == 1
-    assert f"Redis's {setting}" in tephra("status", "--redis", server.url).stdout
+def test_settings_that_can_lose_the_log_are_named_everywhere(server, start_daemon):
+    unsafe = {"maxmemory-policy": "volatile-lru", "appendonly": "no"}
+    daemon = start_daemon("--redis", server.url, "--listen", f":{(port := free_port())}").wait_to_say("leading")
+    server.client.execute_command("CONFIG", "SET", *(word for pair in unsafe.items() for word in pair))
+    for setting in unsafe:
+        daemon.wait_to_say(f"setting='{setting}'")
+        assert metrics(port)[f'tephra_redis_unsafe{{setting="{setting}"}}'] == 1
+        assert f"Redis's {setting}" in tephra("status", "--redis", server.url).stdout
+
+
+def test_a_full_redis_with_no_checkpoint_is_still_trimmed(server, cluster, trimming):
+    daemon = trimming()
+    last = bind_one(cluster, "a")
+    daemon.stop()
+    cluster.put(build.node("b", cpu=1))
+    server.client.config_set("maxmemory", 1)
+    trimming("--retention", "1s").wait_to_say("nothing is decided")
+    eventually(lambda: cluster.first_session() > last.session)
+
+
+def test_a_segment_that_is_damaged_on_disk_is_written_again_before_the_trim(cluster, trimming, tmp_path):
+    cluster.pin("test", 0)
+    trimming("--retention", "1s")
+    last, folder = bind_one(cluster, "a"), tmp_path / "data/archive/default"
+    eventually(lambda: segments_in(folder))[0].path.write_bytes(b"")
+    cluster.unpin("test")
+    eventually(lambda: cluster.first_session() > last.session)
+    assert verify(LiveHistory(cluster, folder)).sessions >= last.session
+
+
+def test_a_daemon_that_starts_on_an_older_backup_knows_it_and_opens_a_new_log(server, cluster, trimming):
+    daemon = trimming()
+    bind_one(cluster, "a")
+    daemon.stop()
+    backup = {key: server.client.dump(key) for key in server.client.scan_iter()}
+    daemon = trimming()
+    lost = bind_one(cluster, "b")
+    daemon.stop()
+    for key, value in backup.items():
+        server.client.restore(key, 0, value, replace=True)
+    trimming().wait_to_say("Redis has lost acknowledged sessions")
+    assert bind_one(cluster, "c").log_id != lost.log_id
+
+
+@pytest.mark.parametrize("event", ["a later standby takes over", "Redis loses everything"])
+def test_a_pause_outlasts_an_unchanged_file_and_ends_when_that_is_touched(server, cluster, trimming, tmp_path, event):
+    (file := tmp_path / "scheduler.json").write_text(json.dumps(build.helm()))
+    daemon = trimming("--config", file).wait_to_say("leading")
+    cluster.publish([Configure(source="test", config=build.helm(pause=True))])
+    bind_one(cluster, "first")
+    if event == "Redis loses everything":
+        server.client.flushall()
+    else:
+        leader, daemon = daemon, trimming("--config", file).wait_to_say("standing by")
+        leader.stop()
+    daemon.wait_to_say("--config is not published")
+    bind_one(cluster, "second")
+    assert cluster.decisions(Bind) == []
+    file.touch()
+    cluster.wait_for_binds(1)
 
 
 def test_the_configuration_is_reloaded_and_a_bad_one_is_refused_by_name(server, cluster, start_daemon, tmp_path):
@@ -219,7 +273,6 @@ def two_queues(server, cluster, start_daemon):
 
 
 def test_the_metrics_give_each_queues_figures_and_name_no_job_or_pod(two_queues):
-    found = eventually(lambda: (found := metrics(two_queues)).get('tephra_queue_share{queue="a"}') and found)
     expected = {
         "tephra_leader": 1,
         "tephra_lag_seconds": 0,
@@ -230,6 +283,7 @@ def test_the_metrics_give_each_queues_figures_and_name_no_job_or_pod(two_queues)
         'tephra_waiting_jobs{reason="NoNodeFits"}': 1,
         'tephra_consumer_pending{consumer="billing",kind="group"}': 1,
     }
+    found = eventually(lambda: (found := metrics(two_queues)).keys() >= expected.keys() and found)
     assert {series: found.get(series) for series in expected} == expected
     assert found["tephra_session_seconds_count"] >= found["tephra_change_to_decision_seconds_count"] >= 1
     assert not [series for series in found if "ns/" in series]
@@ -237,6 +291,7 @@ def test_the_metrics_give_each_queues_figures_and_name_no_job_or_pod(two_queues)
 
 
 def test_the_alert_rules_and_the_manual_name_only_metrics_that_exist(two_queues):
+    eventually(lambda: "tephra_log_bytes" in scrape(two_queues))
     served = set(re.findall(r"^# TYPE (tephra_\w+)", scrape(two_queues), re.MULTILINE))
     manual = set(re.findall(r"tephra_(?!events)\w+", (ROOT / "docs/operations.md").read_text()))
     alerted = set(re.findall(r"tephra_\w+", (EXAMPLES / "alerts.yaml").read_text()))
