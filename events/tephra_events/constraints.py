@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from tephra_events.record import Int32, Name, Record
+from tephra_events.record import Count, Int32, Name, Record
 
 Operator = Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
 Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
@@ -88,6 +88,25 @@ class NodeGroups(Record, frozen=True, kw_only=True):
     preferred: tuple[str, ...] = ()
     forbidden: tuple[str, ...] = ()
     avoided: tuple[str, ...] = ()
+
+
+class NetworkLimit(Record, frozen=True, kw_only=True):
+    """Pods must all be within one HyperNode of at most some tier. If it is not `hard`, as low a tier as can be had."""
+
+    hard: bool = True
+    tier: Int32 | None = None
+    tier_name: str = ""
+
+
+class SubGroupPolicy(Record, frozen=True, kw_only=True):
+    """Pods that match, and have the same values under all `keys`, are a sub-group: `size` of them start together."""
+
+    name: str = ""
+    selector: Selector = ()
+    keys: tuple[str, ...] = ()
+    size: Count = 1
+    min_groups: Count = 0
+    network: NetworkLimit | None = None
 
 
 class Constraints(Record, frozen=True, kw_only=True):

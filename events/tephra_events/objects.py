@@ -5,7 +5,17 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from tephra_events.constraints import UNCONSTRAINED, Constraints, NodeGroups, NodeTerm, Positive, Selector, Taint
+from tephra_events.constraints import (
+    UNCONSTRAINED,
+    Constraints,
+    NetworkLimit,
+    NodeGroups,
+    NodeTerm,
+    Positive,
+    Selector,
+    SubGroupPolicy,
+    Taint,
+)
 from tephra_events.record import Amounts, Count, Int32, Record, Time
 
 PodPhase = Literal["Pending", "Running", "Succeeded", "Failed", "Unknown"]
@@ -118,6 +128,8 @@ class PodGroup(NamespacedObject, frozen=True, kw_only=True):
     role_affinity: tuple[tuple[str, ...], ...] = ()
     role_anti_affinity: tuple[tuple[str, ...], ...] = ()
     role_order: tuple[str, ...] = ()
+    network: NetworkLimit | None = None
+    sub_groups: tuple[SubGroupPolicy, ...] = ()
 
 
 class Queue(ClusterObject, frozen=True, kw_only=True):
@@ -133,6 +145,19 @@ class Queue(ClusterObject, frozen=True, kw_only=True):
     node_groups: NodeGroups | None = None
     hierarchy: Annotated[tuple[tuple[str, Annotated[float, Meta(ge=1, le=2**31)]], ...], Meta(max_length=64)] = ()
     """Its path below the root for hierarchical drf, as names and weights."""
+
+
+class HyperNode(ClusterObject, frozen=True, kw_only=True):
+    """A network domain: the nodes that it names or matches, and those of its children. A lower tier is closer."""
+
+    tier: Int32 = 0
+    tier_name: str = ""
+    nodes: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()
+    """In RE2's syntax, searched for in node names."""
+    selectors: tuple[Selector, ...] = ()
+    """An empty one matches no node."""
+    children: tuple[str, ...] = ()
 
 
 class PodDisruptionBudget(NamespacedObject, frozen=True, kw_only=True):
@@ -241,6 +266,7 @@ AnyObject = (
     | PodDisruptionBudget
     | ResourceQuota
     | NodeUsage
+    | HyperNode
     | Namespace
     | PersistentVolumeClaim
     | PersistentVolume

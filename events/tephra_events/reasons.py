@@ -16,6 +16,7 @@ class Reason(StrEnum):
     QUEUE_ORPHANED = "QueueOrphaned"
     QUEUE_CYCLE = "QueueCycle"
     QUEUED_BEHIND = "QueuedBehind"
+    UNKNOWN_TIER = "UnknownTier"
     NOT_ENOUGH_PODS = "NotEnoughPods"
     GATED = "SchedulingGated"
     UNSUPPORTED = "Unsupported"
@@ -75,6 +76,15 @@ class Details(Record, frozen=True, kw_only=True):
     kept: Mapping[str, str] = {}
     """The node on which room is kept for each pod."""
     expected_start_us: int | None = None
+    sub_group: str = ""
+    tier: int | None = None
+    """The highest tier that the job, or the sub-group, may span."""
+    domain: str = ""
+    """The HyperNode that comes nearest to holding it. The other numbers are then about that one."""
+    lacking: Amounts = {}
+    """How much more its nodes would need to have free between them."""
+    left_out: Mapping[str, str] = {}
+    """What is wrong with each of the first few HyperNodes that it might have used."""
 
 
 NO_DETAILS = Details()

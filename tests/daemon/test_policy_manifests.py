@@ -8,6 +8,7 @@ from tephra_events.constraints import FitStrategy, NodeGroups
 from tephra_events.manifests import to_object
 from tephra_events.objects import Portion
 from tephra_events.times import MINUTE_US, parse_time
+from tests.support import build
 
 
 def read(kind, text="", **annotations):
@@ -91,3 +92,42 @@ def test_budgets_quotas_and_usage():
     assert read("ResourceQuota", "spec: {hard: {limits.cpu: 2, pods: 3}}").hard == {"limits.cpu": 2000, "pods": 3}
     with pytest.raises(InputError, match=r"cpu\.n1: expected a number from 0 to 100"):
         read("NodeUsage", "{measuredAt: '2026-01-01T00:00:00Z', cpu: {n1: 101}}")
+
+
+def test_a_hypernodes_members():
+    text = """
+    spec:
+      tier: 2
+      tierName: spine
+      members:
+        - {type: Node, selector: {exactMatch: {name: n1}}}
+        - {type: Node, selector: {regexMatch: {pattern: ^gpu}}}
+        - {type: Node, selector: {labelMatch: {matchLabels: {a: b}}}}
+        - {type: HyperNode, selector: {exactMatch: {name: rack}}}
+    """
+    found = read("HyperNode", text)
+    assert (found.tier, found.tier_name, found.nodes, found.patterns, found.children) == (
+        2,
+        "spine",
+        ("n1",),
+        ("^gpu",),
+        ("rack",),
+    )
+    assert found.selectors == (build.selector(a="b"),)
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "complaint"),
+    [
+        ("HyperNode", "{}", "spec.tier: is required"),
+        ("HyperNode", "{tier: 1, members: [{type: Rack}]}", "not one of Node, HyperNode"),
+        ("HyperNode", "{tier: 1, members: [{type: Node, selector: {}}]}", "exactly one of"),
+        ("HyperNode", "{tier: 1, members: [{type: HyperNode, selector: {regexMatch: {pattern: a}}}]}", "only be named"),
+        ("PodGroup", "{networkTopology: {highestTierAllowed: 1, highestTierName: a}}", "together"),
+        ("PodGroup", "{networkTopology: {highestTier: 1}}", "did you mean 'highestTier"),
+        ("PodGroup", "{subGroupPolicy: [{networkTopology: {mode: firm}}]}", "not one of hard, soft"),
+    ],
+)
+def test_network_terms_that_make_no_sense_are_refused(kind, spec, complaint):
+    with pytest.raises(InputError, match=complaint):
+        read(kind, f"spec: {spec}")

@@ -6,7 +6,7 @@ from random import Random
 from msgspec.structs import replace
 
 from tephra_events import Node, Pod, PodGroup, Queue
-from tephra_events.constraints import NodeGroups
+from tephra_events.constraints import NetworkLimit, NodeGroups
 from tephra_events.objects import NodeUsage, PodDisruptionBudget, ResourceQuota
 from tests.support import build
 from tests.support.world import START_US
@@ -34,6 +34,7 @@ PLUGINS = SCORERS | {
     "nodegroup": {"strict": False},
     "tdm": {"tdm.revocable-zone.night": "23:00-00:05"},
     "usage": {},
+    "network-topology-aware": {},
     "rescheduling": {"strategies": [{"name": "lowNodeUtilization", "params": BANDS}]},
 }
 
@@ -47,7 +48,20 @@ def with_scorers(setting, seed):
 
 def with_policies(setting, seed):
     random = Random(seed)
-    return _dressed(setting._replace(config=random_config(setting.config, random)), random)
+    setting = _dressed(setting._replace(config=random_config(setting.config, random)), random)
+    return _networked(setting, random) if random.random() < 0.5 else setting
+
+
+def _networked(setting, random):
+    def with_terms(job):
+        group, *pods = job
+        policies = random.choice([(), (), build.sub_groups(random.randint(1, 2), tier=random.choice([None, 1]))])
+        network = random.choice([None, NetworkLimit(tier=1), NetworkLimit(hard=False)])
+        pods = [replace(pod, labels={**pod.labels, "part": pod.role}) for pod in pods]
+        return [replace(group, network=network, sub_groups=policies), *pods]
+
+    racks = [build.hypernode("r0", 1, "n0", "n2"), build.hypernode("r1", 1, "n1", patterns=("^m",))]
+    return setting._replace(fixtures=[*setting.fixtures, *racks], newcomers=[*map(with_terms, setting.newcomers)])
 
 
 def random_config(config, random):

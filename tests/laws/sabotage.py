@@ -125,6 +125,13 @@ FAULTS = [
         "self._already_evicted(budget) + ",
         "",
     ),
+    Fault(
+        "1_a_hard",
+        "pods may span one tier too many",
+        "scheduler/network/domains.py",
+        'searchsorted(limit, "right")',
+        'searchsorted(limit + 1, "right")',
+    ),
     Fault("14_under", "kept room is open to all", "scheduler/keeping/keeps.py", "if pair[1] > 0", "if False"),
     Fault(
         "14_filling", "a job of any length may borrow", "scheduler/keeping/keeps.py", " and time_us <= longest_us", ""

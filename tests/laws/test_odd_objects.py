@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import tephra_events as te
 from tephra_daemon.engine import Engine
-from tephra_events.objects import NodeUsage, PodDisruptionBudget, ResourceQuota
+from tephra_events.constraints import NetworkLimit, SubGroupPolicy
+from tephra_events.objects import HyperNode, NodeUsage, PodDisruptionBudget, ResourceQuota
 from tephra_events.record import MAX_TIME_US
 from tephra_replay.verify import verify
 from tests.laws.policies import random_config
@@ -106,6 +107,30 @@ class Chaos(Random):
             ]
         )
 
+    def limit(self):
+        return NetworkLimit(
+            hard=self.random() < 0.8, tier=self.choice([None, -1, 0, 1]), tier_name=self.choice(["", "", "a"])
+        )
+
+    def policy(self):
+        terms = {
+            "size": self.number(),
+            "min_groups": self.choice([0, 1, self.number()]),
+            "network": self.maybe(self.limit),
+        }
+        return SubGroupPolicy(selector=self.selector(), keys=(self.word(), *self.some(self.word)), **terms)
+
+    def hypernode(self, own):
+        members = {
+            "nodes": (self.word(), *self.some(self.word)),
+            "children": self.some(self.word),
+            "selectors": self.some(self.selector),
+        }
+        patterns = self.some(lambda: self.choice(["", "(", "^[ab]", "é"]))
+        return HyperNode(
+            **own, **members, patterns=patterns, tier=self.choice([0, 1, 2**31 - 1]), tier_name=self.text()
+        )
+
     def object(self):
         own = {"name": self.word(), "uid": self.choice(["", "", "", "a", "a/b"])}
         spaced = own | {"namespace": self.choice(["default", "default", "default", "a"])}
@@ -113,6 +138,8 @@ class Chaos(Random):
         quota = {name: self.amounts() for name in ("capability", "guarantee", "deserved") if self.random() < 0.5}
         minimums = {
             "min_member": self.choice([0, 1, 1, self.number()]),
+            "network": self.choice([None, None, self.limit()]),
+            "sub_groups": self.some(self.policy),
             "role_affinity": self.some(lambda: self.some(self.text)),
             "role_anti_affinity": self.some(lambda: (self.text(),)),
             "min_role_member": dict(self.some(lambda: (self.text(), 1))),
@@ -135,6 +162,7 @@ class Chaos(Random):
                 ),
                 te.PriorityClass(**own, value=self.choice([-(2**31), 1, 9]), global_default=self.random() < 0.3),
                 self.figures(own, spaced),
+                self.hypernode(own),
                 te.Namespace(**own, labels=self.labels()),
                 self.choice([te.Service, te.ReplicaSet])(**spaced, selector=self.selector()),
             ]

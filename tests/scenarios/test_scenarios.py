@@ -8,6 +8,8 @@
     refuse POD    replace POD       delete KIND NAME     finish JOB
     plugin NAME {YAML}              action NAME {YAML}   more of a plugin's entry, or an action's arguments
     set KIND NAME {YAML}            change an object's fields, or make one
+    hypernode NAME TIER MEMBER...   members are nodes, or hypernodes that exist
+    job ... tier=1 soft parts=SIZE,MINIMUM[,TIER]        network terms, and sub-groups of consecutive pods
     due                             the seconds until a session is due, if nothing changes
 
 Pods also take `runs=SECONDS`, `revocable`, `protected`, `never-preempts`, `port=80`, `zone=a`,
@@ -23,6 +25,7 @@ from msgspec.structs import replace
 
 from tephra_daemon.cli.output import row_of
 from tephra_events import Constraints, HostPort
+from tephra_events.constraints import NetworkLimit
 from tephra_events.objects import AnyObject
 from tephra_replay.verify import verify
 from tests.support import build
@@ -91,6 +94,11 @@ class Script:
         due_us = self.world.engine.next_session_us()
         return ["never" if due_us is None else f"in {round((due_us - self.world.now_us) / 1e6)} s"]
 
+    def hypernode(self, name, tier, *members):
+        children = tuple(member for member in members if member in self.world.model.objects.get("HyperNode", {}))
+        nodes = (member for member in members if member not in children)
+        self.world.put(build.hypernode(name, int(tier), *nodes, children=children))
+
     def node(self, name, *words):
         self.world.put(build.node(name, **options(words)))
 
@@ -114,6 +122,11 @@ class Script:
             "min_resources": build.amounts(**listed(given.pop("needs"))) if "needs" in given else None,
             "phase": "Running" if "on" in given else "Pending",
         }
+        if "tier" in given or "soft" in given:
+            terms["network"] = NetworkLimit(hard=not given.pop("soft", False), tier=given.pop("tier", None))
+        if "parts" in given:
+            terms["sub_groups"] = build.sub_groups(*map(int, given["parts"].split(",")))
+            given["parts"] = terms["sub_groups"][0].size
         self.world.put(build.group(name, given.pop("min", int(size)), namespace=namespace, priority=priority, **terms))
         self._put_pods(name, f"{name}-w", int(size), given)
 
@@ -122,8 +135,10 @@ class Script:
 
     def _put_pods(self, job, prefix, size, given):
         places = given.pop("on", "").split(",")
-        given = pod_options(given)
-        self.world.put([build.pod(f"{prefix}-{i}", job, on=places[i % len(places)], **given) for i in range(size)])
+        part_size, given = given.pop("parts", None), pod_options(given)
+        for i in range(size):
+            labels = {"part": str(i // part_size)} if part_size else {}
+            self.world.put(build.pod(f"{prefix}-{i}", job, on=places[i % len(places)], labels=labels, **given))
 
     def schedule(self):
         rows = filter(None, map(row_of, self.world.schedule()))

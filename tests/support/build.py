@@ -12,6 +12,8 @@ from tephra_events import (
     Spread,
     parse_quantity,
 )
+from tephra_events.constraints import NetworkLimit, SubGroupPolicy
+from tephra_events.objects import HyperNode
 
 GPU = "nvidia.com/gpu"
 HOST = "kubernetes.io/hostname"
@@ -68,6 +70,16 @@ def job(name, size, *, minimum=None, on="", queue="", priority=None, min_resourc
         phase="Running" if on else "Pending",
     )
     return [head, *(pod(f"{name}-w-{i}", name, on=places[i], **each) for i in range(size))]
+
+
+def hypernode(name, tier, *nodes, **rest):
+    return HyperNode(name=name, tier=tier, nodes=nodes, **rest)
+
+
+def sub_groups(size, least=0, tier=None):
+    """A policy for the pods with the label `part`."""
+    network = None if tier is None else NetworkLimit(tier=tier)
+    return (SubGroupPolicy(name="part", keys=("part",), size=size, min_groups=least, network=network),)
 
 
 def selector(**labels):

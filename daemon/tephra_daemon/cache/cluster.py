@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable
 
+from tephra_daemon.cache.hypernodes import HyperNodes
 from tephra_daemon.cache.indexes import discard_from, set_member
 from tephra_daemon.cache.model import HOLDING, IDLE, RELEASING, RESERVED, Job, NodeState, QueueState, Status, Task
+from tephra_daemon.cache.parts import join_part, leave_part
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex, anchor_of, contains
 from tephra_daemon.cache.queue_tree import QueueTree
 from tephra_daemon.cache.resources import Pairs, Resources
@@ -42,6 +44,7 @@ class Cluster:
         """By namespace and `Kind/name`."""
         self.disruption_budgets: dict[str, PodDisruptionBudget] = {}
         self.resource_quotas: dict[str, ResourceQuota] = {}
+        self.hypernodes = HyperNodes()
         self.usage: dict[str, NodeUsage] = {}
         self.services = PodSetIndex()
         self.volumes = Volumes(catalog)
@@ -131,6 +134,9 @@ class Cluster:
         self.moves += 1
         if task.node:
             self._count_on(task.node, task, old, -1)
+        if part := task.part:
+            part.count(old, task.node, -1)
+            part.count(status, node, 1)
         task.status, task.node = status, node
         if node:
             self._count_on(node, task, status, 1)
@@ -160,6 +166,7 @@ class Cluster:
             self.volumes.link(task)
         if job:
             job.tasks[task] = None
+            join_part(job, task)
             self.touch(job)
         for label, index in self._labelled.items():
             if label in task.pod.labels:
@@ -175,6 +182,7 @@ class Cluster:
             self.volumes.unlink(task)
         if task.job:
             del task.job.tasks[task]
+            leave_part(task)
             self.touch(task.job)
         for label, index in self._labelled.items():
             if label in task.pod.labels:

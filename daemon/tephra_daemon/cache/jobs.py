@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.model import HOLDING, Job, QueueState
+from tephra_daemon.cache.parts import sort_again
 from tephra_daemon.cache.resources import Resources
 from tephra_events.objects import JobPhase, PodGroup
 
@@ -22,6 +23,7 @@ def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
         forget_damage(cluster, job)
     _leave_queue(cluster, job)
     job.group = group
+    sort_again(job)
     job.priority = priority_of(cluster, group)
     job.role_minimums = {}
     if group:

@@ -13,6 +13,7 @@ from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.shapes import Shape
 from tephra_events.checkpoint import Backoff, Keep
+from tephra_events.constraints import SubGroupPolicy
 from tephra_events.decisions import Bind, Evict, Reserve
 from tephra_events.objects import JobPhase, Node, Pod, PodGroup, Queue
 
@@ -43,11 +44,12 @@ _HELD = (0, 1, 0, 0, 0, 0)
 class Task:
     """A pod, with the decisions about it that are not yet settled."""
 
-    __slots__ = ("backoff", "bind", "eviction", "job", "key", "node", "pod", "reservation", "shape", "status")
+    __slots__ = ("backoff", "bind", "eviction", "job", "key", "node", "part", "pod", "reservation", "shape", "status")
 
     def __init__(self, pod: Pod, shape: Shape) -> None:
         self.pod, self.shape, self.key = pod, shape, pod.key
         self.job: Job | None = None
+        self.part: Part | None = None
         self.node: NodeState | None = None
         self.status = IDLE
         self.bind: Bind | None = None
@@ -110,6 +112,36 @@ class QueueState:
         """Rises with its jobs' edits."""
 
 
+PartKey = tuple[int, tuple[str, ...]]
+"""A policy's index, and the pods' values under its keys."""
+
+
+class Part:
+    """A sub-group of a job or, with no `policy`, its other pods. An ordinary job has no parts."""
+
+    def __init__(self, job: Job, key: PartKey, policy: SubGroupPolicy | None) -> None:
+        self.job, self.key, self.policy = job, key, policy
+        self.counts = [0] * len(Status)
+        self.nodes: dict[NodeState, int] = {}
+        """How many of its tasks hold room, or have it held, on each node."""
+
+    @property
+    def name(self) -> str:
+        return "/".join((self.policy.name, *self.key[1])) if self.policy else ""
+
+    def count(self, status: Status, node: NodeState | None, step: int) -> None:
+        self.counts[status] += step
+        if node and ALLOCATED[status]:
+            self.nodes[node] = self.nodes.get(node, 0) + step
+            if not self.nodes[node]:
+                del self.nodes[node]
+
+    def gap(self, *also: Status) -> int:
+        """How many more tasks it takes to reach its size."""
+        size = max(self.policy.size, 1) if self.policy else 0
+        return max(0, size - sum(self.counts[status] for status in (HOLDING, SUCCEEDED, *also)))
+
+
 class Job:
     """A PodGroup and its pods. It exists without a `group` while pods name one that is not known."""
 
@@ -122,6 +154,7 @@ class Job:
         self.tasks: dict[Task, None] = {}
         self.pending: dict[Task, None] = {}
         self.reserved: dict[Task, None] = {}
+        self.parts: dict[PartKey, Part] = {}
         self.counts = [0] * len(Status)
         self.role_counts: dict[str, list[int]] = {}
         self.light_pending = 0
@@ -172,11 +205,23 @@ class Job:
                 gaps[role] = gap
         return gaps
 
+    def policy_gaps(self, *also: Status) -> dict[int, int]:
+        """The fewest tasks that give each policy its minimum of whole sub-groups, by its index."""
+        found = {}
+        for index, policy in enumerate(self.group.sub_groups if self.group else ()):
+            if least := policy.min_groups:
+                gaps = sorted(part.gap(*also) for part in self.parts.values() if part.key[0] == index)
+                if gap := sum(gaps[:least]) + max(0, least - len(gaps)) * max(policy.size, 1):
+                    found[index] = gap
+        return found
+
     def gap(self, *also: Status) -> int:
-        """How many more tasks it takes to reach the minimum, roles included."""
+        """How many more tasks it takes to reach the minimum, roles and sub-groups included."""
         gap = self.min_member - self.ready_count
         for status in also:
             gap -= self.counts[status]
+        if self.parts:
+            gap = max(gap, sum(self.policy_gaps(*also).values()))
         return max(gap, sum(self.role_gaps(*also).values()) if self.role_minimums else 0)
 
     def shift(self, task: Task, old: Status, new: Status) -> None:

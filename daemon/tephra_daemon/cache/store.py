@@ -18,6 +18,7 @@ from tephra_events.checkpoint import Stored
 from tephra_events.objects import (
     AnyObject,
     CSINode,
+    HyperNode,
     Namespace,
     Node,
     NodeUsage,
@@ -108,6 +109,8 @@ class Store:
                 drop_if_empty(cluster, job)
             case Node():
                 _set_node(cluster, subject.name, subject if present else None)
+            case HyperNode():
+                cluster.hypernodes.put(subject.name, subject if present else None)
             case Queue():
                 _set_queue(cluster, subject.name, subject if present else None)
             case PriorityClass():

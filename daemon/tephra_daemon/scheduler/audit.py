@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from tephra_daemon.cache.model import HOLDING, RELEASING, RESERVED, Job, Task
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import ALLOCATED, HOLDING, RELEASING, RESERVED, Job, QueueState, Task
+from tephra_daemon.scheduler.network.domains import network_of
 from tephra_daemon.scheduler.policy import Policy
 from tephra_daemon.scheduler.recorder import Verdict
 
@@ -20,14 +22,31 @@ def broken_law(policy: Policy, job: Job, moved: Sequence[Task], verdicts: Mappin
             return f"law 4: {task.key} is evicted on no grounds"
     if bound and policy.bind_gap(job):
         return "law 2: the binds leave the job below its minimum"
-    if bound and job.queue:
-        for limit in policy.limits(job.queue, hard_only=True):
-            used = limit.counted(job.queue.allocated)
-            for name, most in limit.amounts.items():
-                if used[name] > most and any(name in task.shape.amounts for task in bound):
-                    return f"law 3: the binds take queue {job.queue.name} over its capability of {name}"
+    if job.parts and placed and (fault := _astray(policy.cluster, job, moved)):
+        return fault
+    if bound and job.queue and (name := _over_capability(policy, job.queue, bound)):
+        return f"law 3: the binds take queue {job.queue.name} over its capability of {name}"
     if any(verdict.claimant for verdict in verdicts.values()) and (not placed or policy.hold_gap(job)):
         return "law 4: the evictions do not bring the claimant to its minimum"
+    return None
+
+
+def _over_capability(policy: Policy, queue: QueueState, bound: Sequence[Task]) -> str | None:
+    for limit in policy.limits(queue, hard_only=True):
+        used = limit.counted(queue.allocated)
+        for name, most in limit.amounts.items():
+            if used[name] > most and any(name in task.shape.amounts for task in bound):
+                return name
+    return None
+
+
+def _astray(cluster: Cluster, job: Job, moved: Sequence[Task]) -> str | None:
+    own = [task for task in moved if task.job is job and ALLOCATED[task.status]]
+    for part in {task.part: None for task in own if task.part}:
+        if not all(network_of(cluster).region_of(part)):
+            return "law 1: the placements break a hard network limit"
+    if any(task.status is HOLDING and task.part and task.part.gap() for task in own):
+        return "law 2: the binds leave a sub-group below its size"
     return None
 
 

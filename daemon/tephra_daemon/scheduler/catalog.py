@@ -83,7 +83,7 @@ FLAGS = {
     "enableReclaimable": Flag(("reclaimable",)),
     "enabledVictim": Flag(("shuffle",)),
     "enableHierarchy": Flag(default=False),
-    "enabledHyperNodeOrder": Flag(),
+    "enabledHyperNodeOrder": Flag(("domain_scores",)),
     "enabledHyperNodeGradient": Flag(),
     "enabledSubJobReady": Flag(note=_SUB_GROUPS),
     "enabledSubJobPipelined": Flag(note=_SUB_GROUPS),

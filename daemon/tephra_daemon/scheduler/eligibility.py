@@ -1,7 +1,9 @@
 """What keeps a job or a task from being tried at all."""
 
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, Task
+from tephra_daemon.scheduler.placement.sub_groups import lacking_groups
 from tephra_daemon.scheduler.policy import Policy
+from tephra_daemon.scheduler.quota import loggable
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.reasons import Details, Reason
 
@@ -38,6 +40,11 @@ def missing_pods(job: Job) -> Wait | None:
     gap = job.gap(RESERVED, PENDING)
     if not gap:
         return None
+    if job.group and job.parts and (lacking := lacking_groups(job, RESERVED, PENDING)):
+        policy, count = job.group.sub_groups[min(lacking)], lacking[min(lacking)]
+        size = max(policy.size, 1)
+        needed, found = (loggable(groups * size) for groups in (policy.min_groups, policy.min_groups - count))
+        return Wait(Reason.NOT_ENOUGH_PODS, Details(sub_group=policy.name or "-", pods_needed=needed, pods_found=found))
     role, gap = next(iter(job.role_gaps(RESERVED, PENDING).items()), (None, gap))
     minimum = job.min_member if role is None else job.role_minimums[role]
     return Wait(Reason.NOT_ENOUGH_PODS, Details(subject=role or "", pods_needed=minimum, pods_found=minimum - gap))
@@ -48,6 +55,7 @@ def job_hindrance(job: Job, policy: Policy, now_us: int) -> Wait | None:
     if (
         wait := missing_objects(job)
         or (job.queue and policy.queue_fault(job.queue))
+        or policy.unknown_tier(job)
         or (missing_pods(job) if policy.validates_gangs else None)
     ):
         return wait
@@ -63,7 +71,7 @@ def job_hindrance(job: Job, policy: Policy, now_us: int) -> Wait | None:
 
 def unsupported(job: Job, policy: Policy, now_us: int) -> Wait | None:
     """The job's hindrance, if no amount of room would end it and Tephra cannot say what the job will need."""
-    if job.queue and job.queue.spec and (wait := policy.queue_fault(job.queue)):
+    if job.queue and job.queue.spec and (wait := policy.queue_fault(job.queue) or policy.unknown_tier(job)):
         return wait
     if not ((job.group and job.group.unsupported) or any(task.pod.unsupported for task in job.pending)):
         return None

@@ -41,6 +41,25 @@ def _counted(counts: Mapping[str, int], joint: str = " ") -> str:
     )
 
 
+def _domain(d: Details) -> str:
+    if d.tier is None:
+        return ""
+    who = f"its sub-group {d.sub_group}" if d.sub_group else "it"
+    lacks = f", which lacks {format_amounts(d.lacking)}" if d.lacking else ""
+    best = f"the best is {d.domain}{lacks}" if d.domain else "there is none that it can use"
+    left_out = "".join(f" ({name} is left out: {fault})" for name, fault in sorted(d.left_out.items()))
+    return f"{who} must stay within one domain of tier {d.tier} or lower; {best}{left_out}; "
+
+
+def _too_few(d: Details) -> str:
+    if d.sub_group:
+        return f"the sub-group {d.sub_group} needs {d.pods_needed} pods that can start together, and has {d.pods_found}"
+    return (
+        f"its minimum{d.subject and f' for the role {d.subject}'} is {d.pods_needed}, "
+        f"and without terminating or failed pods it has {d.pods_found}"
+    )
+
+
 def _nodes(d: Details) -> str:
     if d.nodes is None:
         return "no node has room"
@@ -51,7 +70,7 @@ def _nodes(d: Details) -> str:
     free = f"; most free on one node: {format_amounts(lacking)}" if lacking else ""
     rejected = f" ({_counted(d.rejected)})" if d.rejected else ""
     fitting = d.nodes - sum(d.rejected.values())
-    return f"{gang}{d.subject} needs {format_amounts(d.needed)}; {fitting} of {d.nodes} nodes fit{rejected}{free}"
+    return f"{_domain(d)}{gang}{d.subject} needs {format_amounts(d.needed)}; {fitting} of {d.nodes} nodes fit{rejected}{free}"
 
 
 def _limit(owner: str, limit: str) -> Callable[[Details], str]:
@@ -108,10 +127,8 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
     Reason.QUEUED_BEHIND: lambda d: f"its queue is first in, first out, and {d.subject} is still waiting",
     Reason.RESOURCE_QUOTA: _quota,
     Reason.ROOM_KEPT: _kept,
-    Reason.NOT_ENOUGH_PODS: lambda d: (
-        f"its minimum{d.subject and f' for the role {d.subject}'} is {d.pods_needed}, "
-        f"and without terminating or failed pods it has {d.pods_found}"
-    ),
+    Reason.UNKNOWN_TIER: lambda d: f"no HyperNode has the tier name {d.subject}",
+    Reason.NOT_ENOUGH_PODS: _too_few,
     Reason.GATED: lambda d: f"held by the scheduling gate {d.subject}",
     Reason.UNSUPPORTED: lambda d: f"Tephra cannot judge {d.subject}",
     Reason.VOLUME_UNREADY: lambda d: d.subject,

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from tephra_daemon.cache.model import Job, QueueState, Task
 from tephra_daemon.scheduler.budget import Budget
+from tephra_daemon.scheduler.network.domains import network_of
+from tephra_daemon.scheduler.network.room import Room, has_free
 from tephra_daemon.scheduler.placement.packing import pack
 from tephra_daemon.scheduler.placement.selections import least_request, selections, total_request
 from tephra_daemon.scheduler.quota import loggable
@@ -24,7 +26,18 @@ def sure_obstacle(session: Session, queue: QueueState, job: Job, tasks: Sequence
         return wait
     groups = session.placer.group(tasks)
     room = sum(min(len(members), fit.most_placeable(False, alone=len(groups) == 1)) for fit, members in groups.items())
-    return Wait(Reason.NO_NODE_FITS) if room < needed else policy.quota_refusal(queue, least)
+    if room < needed or (job.parts and not _some_domain_might_hold(session, job, tasks, needed, least)):
+        return Wait(Reason.NO_NODE_FITS)
+    return policy.quota_refusal(queue, least)
+
+
+def _some_domain_might_hold(
+    session: Session, job: Job, tasks: Sequence[Task], pods: int, least: dict[str, int]
+) -> bool:
+    network = network_of(session.cluster)
+    enough = has_free(network, least)
+    domains = [domain for domain in network.listed(network.open_to(job)) if enough[domain.position]]
+    return bool(domains) and Room(session.placer, tasks, now=False).any_holds(domains, pods)
 
 
 def overused(session: Session, queue: QueueState) -> Wait | None:

@@ -167,6 +167,10 @@ class Plugin:
     def trait_scoring(self, trait: Any, shape: Shape, table: NodeTable) -> Iterable[Floats | Preference]:
         return ()
 
+    def domain_scores(self, request: Mapping[str, int]) -> Floats | float:
+        """How good each network domain is for pods that request this much together, by its index."""
+        return 0.0
+
     # Eviction
 
     def protects(self, victim: Victim, taken: Taken) -> bool:

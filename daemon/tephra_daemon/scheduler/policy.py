@@ -8,7 +8,9 @@ from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.catalog import FLAGS
 from tephra_daemon.scheduler.config import Config
 from tephra_daemon.scheduler.demand import Demand
+from tephra_daemon.scheduler.network.domains import network_of
 from tephra_daemon.scheduler.placement.selections import Need
+from tephra_daemon.scheduler.placement.sub_groups import lacking_groups
 from tephra_daemon.scheduler.plugin import Key, Limit, Plugin
 from tephra_daemon.scheduler.plugins.gang import WholeGangs
 from tephra_daemon.scheduler.plugins.priority import Priority
@@ -16,6 +18,7 @@ from tephra_daemon.scheduler.quota import closed, exceeded
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.fields import Fields
+from tephra_events.reasons import Details, Reason
 
 _NO_INDEX = -1
 
@@ -35,6 +38,8 @@ class Policy:
         self.scorers = self._all("enableNodeOrder")
         self.preempt_judges = self._by_tier("enablePreemptable")
         self.reclaim_judges = self._by_tier("enableReclaimable")
+        self.domain_scorers = self._all("enabledHyperNodeOrder")
+        self.prefers_low_tiers = bool(self._all("enabledHyperNodeGradient"))
         self.shufflers = self._by_tier("enabledVictim")
         self.ranks_subtrees = any(plugin.ranks_subtrees for plugin in self._queue_order)
         self.withheld: dict[QueueState, Resources] = {}
@@ -72,7 +77,7 @@ class Policy:
         self._plugins += own
 
     def begin(self, cluster: Cluster, now_us: int) -> None:
-        self.withheld = {}
+        self.withheld, self.cluster = {}, cluster
         for plugin in self._plugins:
             plugin.begin(cluster, now_us)
 
@@ -138,7 +143,9 @@ class Policy:
 
     def need(self, job: Job, gap: int, *counted: Status) -> Need:
         """What closes the gap, or one task if there is none."""
-        return Need(gap, job.role_gaps(*counted)) if gap else Need(1)
+        if not gap:
+            return Need(1, counted=counted)
+        return Need(gap, job.role_gaps(*counted), lacking_groups(job, *counted) if job.parts else {}, counted)
 
     def admission_refusal(self, job: Job, could_start: Callable[[], bool]) -> Wait | None:
         """Any refusal in a tier refuses. A permit ends the vote."""
@@ -157,6 +164,10 @@ class Policy:
 
     def queue_fault(self, queue: QueueState) -> Wait | None:
         return next(filter(None, (plugin.queue_fault(queue) for plugin in self._trees)), None) if self._trees else None
+
+    def unknown_tier(self, job: Job) -> Wait | None:
+        name = network_of(self.cluster).unknown_tier(job) if job.parts else None
+        return None if name is None else Wait(Reason.UNKNOWN_TIER, Details(subject=name))
 
     def closed(self, queue: QueueState) -> Wait | None:
         return closed(queue) if self._limiters else None

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tephra_daemon.cache.model import HOLDING, PENDING, RELEASING, RESERVED, Job, NodeState, Task
+from tephra_daemon.cache.model import HOLDING, PENDING, RELEASING, RESERVED, Job, NodeState, Status, Task
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.eligibility import lasting_hindrance, missing_objects
 from tephra_daemon.scheduler.placement.packing import all_alike, pack
@@ -57,10 +57,13 @@ def redeem(session: Session, job: Job, action: str) -> bool:
                 fit = placer.fit(task)
                 if node := (own if fit.admits(own, now=True) else None) if own_node_only else fit.best(now=True):
                     staging.move(task, HOLDING, node)
-    if session.policy.bind_gap(job) and not all_alike(placer.group(tasks)):
+    _undo_split_sub_groups(session, tasks)
+    stuck = session.policy.bind_gap(job) or (job.parts and all(task.status is PENDING for task in tasks))
+    if stuck and (job.parts or not all_alike(placer.group(tasks))):
         staging.rollback(lifted)
         if _within_quota(session, job, tasks, hard_only=True):
             pack(staging, placer, tasks, Budget(len(tasks) + session.cluster.settings.search_budget // 10), now=True)
+            _undo_split_sub_groups(session, tasks)
     if session.policy.bind_gap(job) or all(task.status is PENDING for task in tasks):
         statement.rollback()
         return False
@@ -129,8 +132,15 @@ def _put_back(session: Session, job: Job, held: Held, *, hard_only: bool) -> Non
             and session.placer.fit(task).admits(node, now=False)
         ):
             staging.move(task, RESERVED, node)
+    _undo_split_sub_groups(session, [task for task, _ in held if task.status is RESERVED], RESERVED)
     if session.policy.binds_whole and job.gap(RESERVED):
         staging.rollback(start)
+
+
+def _undo_split_sub_groups(session: Session, tasks: list[Task], *counted: Status) -> None:
+    for task in tasks:
+        if task.part and task.status is not PENDING and task.part.gap(*counted):
+            session.staging.move(task, PENDING)
 
 
 def _within_quota(session: Session, job: Job, tasks: list[Task], hard_only: bool) -> bool:

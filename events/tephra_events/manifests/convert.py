@@ -9,6 +9,7 @@ from tephra_events.constraints import Effect, Taint
 from tephra_events.fields import Fields, suggestion
 from tephra_events.manifests.limits import to_disruption_budget, to_node_usage, to_resource_quota
 from tephra_events.manifests.metadata import identity, namespaced_identity
+from tephra_events.manifests.network import to_hypernode
 from tephra_events.manifests.pods import to_pod
 from tephra_events.manifests.resources import amounts, milli
 from tephra_events.manifests.selectors import equality_selector, label_selector
@@ -100,6 +101,7 @@ _CONVERTERS: dict[str, tuple[tuple[str, ...], Callable[[Fields], objects.AnyObje
     "Queue": (_VOLCANO_GROUPS, to_queue),
     "PodDisruptionBudget": (("policy",), to_disruption_budget),
     "ResourceQuota": ((), to_resource_quota),
+    "HyperNode": (("topology.volcano.sh",), to_hypernode),
     "NodeUsage": (("tephra",), to_node_usage),
     "PriorityClass": (("scheduling.k8s.io",), _priority_class),
     "Namespace": ((), _namespace),

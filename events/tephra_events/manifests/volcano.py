@@ -6,6 +6,7 @@ from tephra_events import objects
 from tephra_events.fields import Fields
 from tephra_events.manifests.annotations import RUN_TIME, duration, hierarchy, portion, preemptable, role_groups
 from tephra_events.manifests.metadata import identity, namespaced_identity
+from tephra_events.manifests.network import to_network_limit, to_sub_group_policy
 from tephra_events.manifests.placement import to_node_groups
 from tephra_events.manifests.resources import amounts, quota_amounts
 
@@ -16,11 +17,6 @@ def to_pod_group(item: Fields) -> objects.PodGroup:
     annotations = metadata.map("annotations")
     roles = spec.map("minTaskMember")
     phases: tuple[objects.JobPhase, ...] = get_args(objects.JobPhase)
-    topology = spec.map("networkTopology")
-    unsupported = {
-        "spec.networkTopology": bool(topology) and topology.text("mode") != "soft",
-        "spec.subGroupPolicy": bool(spec.maps("subGroupPolicy")),
-    }
     return objects.PodGroup(
         **namespaced_identity(metadata),
         min_member=spec.integer("minMember", least=0),
@@ -28,7 +24,8 @@ def to_pod_group(item: Fields) -> objects.PodGroup:
         min_resources=amounts(spec.map("minResources")) if spec.has("minResources") else None,
         queue=spec.text("queue"),
         priority_class=spec.text("priorityClassName"),
-        unsupported=tuple(name for name, used in unsupported.items() if used),
+        network=to_network_limit(spec),
+        sub_groups=tuple(map(to_sub_group_policy, spec.maps("subGroupPolicy"))),
         phase=item.map("status").choice("phase", phases, "Pending"),
         min_quota=quota_amounts(spec.map("minResources"), only_prefixed=True),
         preemptable=preemptable(annotations, metadata.text_map("labels")),

@@ -11,7 +11,7 @@ from tephra_daemon.cache.model import HOLDING, PENDING, RESERVED, Job, QueueStat
 from tephra_daemon.scheduler.actions._order import queue_by_queue
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.minimums import overused
-from tephra_daemon.scheduler.placement.rejections import explain_rejections
+from tephra_daemon.scheduler.placement.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.placement.selections import selections
 from tephra_daemon.scheduler.quota import exceeded, excess
 from tephra_daemon.scheduler.recorder import RolledBack, Verdict
@@ -20,6 +20,7 @@ from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.short_gangs import short_gangs
 from tephra_daemon.scheduler.statement import Statement
 from tephra_daemon.scheduler.victims.claim import Claim
+from tephra_daemon.scheduler.victims.domain_search import DomainSearch
 from tephra_daemon.scheduler.victims.jury import Jury
 from tephra_daemon.scheduler.victims.search import Plan, Search
 from tephra_daemon.scheduler.waits import Wait
@@ -123,7 +124,8 @@ class _Attempt:
             self._failure = self._failure or (refusal, RolledBack())
             return None
         jury = Jury(policy.judges[self._statement.action], claim)
-        return jury, Search(session.staging, session.placer, jury, limits, budget)
+        kind = DomainSearch if session.placer.roams(tasks) else Search
+        return jury, kind(session.staging, session.placer, jury, limits, budget)
 
     def _stage(self, jury: Jury, search: Search, budget: Budget, *, only: bool) -> bool:
         """Searches that share a budget affect each other, so only a lone one's failure is remembered."""
@@ -149,7 +151,7 @@ class _Attempt:
         """All that decides who may be evicted for a claim."""
         job = self._job
         shapes: tuple[Hashable, ...] = tuple(task.shape for task in jury.claim.tasks) if self._reclaims else ()
-        shapes += (job,) if self._policy.ranks_subtrees and self._reclaims else ()
+        shapes += (job,) if job.parts or (self._policy.ranks_subtrees and self._reclaims) else ()
         return self._queue, job.priority, jury.claim_class(), job if job.counts[HOLDING] else None, shapes
 
     def _judge(self, jury: Jury, plan: Plan) -> None:
@@ -187,6 +189,10 @@ class _Attempt:
                 return refusal.details
             return Details(pods_needed=len(claim.tasks))
         placer = self._session.placer
+        if placer.roams(unplaced) and (
+            details := explain_shortfall(self._session.staging, placer, unplaced, len(unplaced))
+        ):
+            return details
         task = next((task for task in unplaced if placer.fit(task).best(now=False) is None), unplaced[0])
         found = len(claim.tasks) - len(unplaced)
         return explain_rejections(placer.fit(task), task, pods_needed=len(claim.tasks), pods_found=found)

@@ -14,7 +14,7 @@ from tephra_daemon.scheduler.waits import Wait
 from tephra_events.reasons import NO_DETAILS, Reason
 
 
-class _Failure(NamedTuple):
+class Failure(NamedTuple):
     wait: Wait
     undone: RolledBack
 
@@ -68,7 +68,7 @@ class Turns:
         session.discard(job, self._action, wait)
         return True
 
-    def _stage(self, statement: Statement) -> _Failure | None:
+    def _stage(self, statement: Statement) -> Failure | None:
         """Stage the turn's placements. On failure nothing of them stays staged."""
         session, job = self._session, self._job
         start, gap = session.staging.mark(), session.policy.bind_gap(job)
@@ -87,7 +87,7 @@ class Turns:
                 return None
             if found is None and wait:
                 wait = Wait(Reason.SEARCH_BUDGET_SPENT, wait.details)
-        return _Failure(self._explained(sure, wait, gap), undone)
+        return Failure(self._explained(sure, wait, gap), undone)
 
     def _explained(self, sure: Wait | None, met: Wait | None, gap: int) -> Wait:
         """The bounds' reason is the one to give, since it is what the next session compares with."""

@@ -3,6 +3,7 @@
 from functools import partial
 
 from tephra_daemon.cache.model import Job, QueueState
+from tephra_daemon.scheduler.actions._network_turns import turns_of
 from tephra_daemon.scheduler.actions._order import take_turns
 from tephra_daemon.scheduler.actions._turns import Turns
 from tephra_daemon.scheduler.actions.enqueue import unadmitted
@@ -32,7 +33,9 @@ def allocate(session: Session) -> None:
             if not heavy or (job.reserved and session.policy.bind_gap(job)):
                 return False
             # Pods that request nothing are left to backfill, unless the gang cannot start without them.
-            turns[job] = Turns(session, queue, job, ACTION, heavy, [task for task in tasks if task.shape.best_effort])
+            turns[job] = turns_of(
+                session, queue, job, ACTION, heavy, [task for task in tasks if task.shape.best_effort]
+            )
         return turns[job].take()
 
     def guarded_turn(queue: QueueState, job: Job) -> bool:

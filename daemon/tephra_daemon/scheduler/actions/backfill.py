@@ -1,7 +1,7 @@
 """backfill: place the pods that request nothing. Full nodes and a queue's share do not stop them."""
 
+from tephra_daemon.scheduler.actions._network_turns import turns_of
 from tephra_daemon.scheduler.actions._order import queue_by_queue
-from tephra_daemon.scheduler.actions._turns import Turns
 from tephra_daemon.scheduler.session import Session
 
 ACTION = "backfill"
@@ -15,6 +15,6 @@ def backfill(session: Session) -> None:
         gap = session.policy.bind_gap(job)
         # A gang that also needs other pods is allocate's to place, and allocate's reason stands.
         if tasks and not (gap and (job.reserved or not session.policy.need(job, gap).met_by(tasks))):
-            turns = Turns(session, queue, job, ACTION, tasks, [])
+            turns = turns_of(session, queue, job, ACTION, tasks, [])
             while session.guarded(job, ACTION, turns.take):
                 pass

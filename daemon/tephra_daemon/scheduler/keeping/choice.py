@@ -113,7 +113,11 @@ class _Choice:
         session, request = self._session, total_request(tasks)
         if not self._is_small_enough(request) or (not job.keep and self._quota_blocks(queue, request)):
             return False
-        kind = queue, tuple((fit, len(members)) for fit, members in session.placer.group(tasks).items())
+        kind = (
+            queue,
+            job if job.parts else None,
+            tuple((fit, len(members)) for fit, members in session.placer.group(tasks).items()),
+        )
         if not job.keep and (kind in self._failed or len(self._failed) >= _MOST_FAILED_PLANS):
             return False
         room = RoomPlanner(session, queue, job, tasks, self._open).run()

@@ -1,6 +1,8 @@
 """Choosing the nodes on which room is kept. The future is staged, so every rule of placement applies to it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.keeping.keeps import KeptRoom
 from tephra_daemon.scheduler.keeping.openings import UNKNOWN, Departure, Openings
+from tephra_daemon.scheduler.network.layouts import free_room, layouts
 from tephra_daemon.scheduler.placement.census import sum_by_domain
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.packing import hardest_first
@@ -38,6 +41,27 @@ class RoomPlanner:
         self._found = 0
 
     def run(self) -> KeptRoom | None:
+        placer = self._session.placer
+        if not placer.roams(self._tasks):
+            return self._plan()
+        for waited_for in (self._earlier, self._open) if self._earlier.any() else (self._open,):
+            found = layouts(placer, self._tasks, partial(self._prices, waited_for), self._budget, _latest_first)
+            for layout in islice(found, _MOST_REGIONS):
+                with placer.confined(layout.regions):
+                    if room := self._plan():
+                        return room
+        return None
+
+    def _prices(self, waited_for: Mask, fit: Fit, most: int) -> Callable[[int], list[int]]:
+        free, nodes = free_room(now=False)(fit, most), self._session.cluster.table.nodes
+
+        def prices(row: int) -> list[int]:
+            later = self._openings.on(nodes[row], fit.shape, most) if waited_for[row] else []
+            return (free(row) + later)[:most] if self._open[row] else []
+
+        return prices
+
+    def _plan(self) -> KeptRoom | None:
         staging = self._session.staging
         start = staging.mark()
         for region in self._regions():
@@ -132,3 +156,8 @@ class RoomPlanner:
         own = [task for _, _, task in self._gone if task.job and task.job.queue is self._queue]
         quota = Resources(total_request(self._tasks).less(total_request(own)).present())
         return KeptRoom(self._job, placement, owed, quota, start_us, self._found)
+
+
+def _latest_first(times: list[int]) -> int:
+    """A domain is ready when its last node is. The sum only breaks ties."""
+    return max(times) * 2**96 + sum(times)

@@ -5,15 +5,19 @@ from collections.abc import Hashable, Sequence
 from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.model import HOLDING, Job, Task
+from tephra_daemon.cache.jobs import drop_if_empty, set_group
+from tephra_daemon.cache.model import HOLDING, SUCCEEDED, Job, Task
 from tephra_daemon.cache.pods import delete_pod, put_pod
 from tephra_daemon.cache.podsets import PodSet, contains
 from tephra_daemon.cache.store import Store
 from tephra_daemon.scheduler.budget import Budget
+from tephra_daemon.scheduler.network.domains import network_of
+from tephra_daemon.scheduler.network.room import Room
 from tephra_daemon.scheduler.placement.packing import pack
 from tephra_daemon.scheduler.placement.placer import Filter, Placer
 from tephra_daemon.scheduler.placement.rejections import explain_shortfall
 from tephra_daemon.scheduler.placement.selections import Need, selections
+from tephra_daemon.scheduler.placement.sub_groups import MOST_CHOICES, by_part
 from tephra_daemon.scheduler.staging import Staging
 from tephra_events.objects import Pod
 from tephra_events.reasons import Details
@@ -43,17 +47,28 @@ class Feasibility:
             [shape] = shapes
             plain = not (shape.pod_sets or shape.constraints.host_ports)
             view = self._placer.fit(*traits.values()).view if plain and traits else self._placer.view(shape)
-            if plain and view.slots_when_empty() >= need.pods:
+            if plain and view.slots_when_empty() >= need.pods and self._has_a_domain(job, need):
                 return None
         named = {pods: None for shape in shapes for pods in (shape.affinity_set, *shape.spread_sets) if pods}
         own = tuple(sorted((pods for pods in named if self._only_own(job, pods)), key=repr))
         volumes = self._cluster.volumes.catalog.version if any(shape.storage.unbound for shape in shapes) else 0
         namespace = self._cluster.namespaces.get(job.key.partition("/")[0])
-        key = volumes, job.edits, tuple(job.counts), own, frozenset(traits), namespace
+        network = self._cluster.hypernodes.version if job.parts else 0
+        key = volumes, network, job.edits, tuple(job.counts), own, frozenset(traits), namespace
         known = self._verdicts.get(job)
         if known is None or known[0] != key:
             known = self._verdicts[job] = key, self._try_alone(job, need, own)
         return known[1]
+
+    def _has_a_domain(self, job: Job, need: Need) -> bool:
+        """For pods that are all alike. With sub-groups it takes a search."""
+        if not job.parts:
+            return True
+        network = network_of(self._cluster)
+        room = Room(self._placer, [*job.pending, *job.reserved], now=None)
+        return not (job.group and job.group.sub_groups) and room.any_holds(
+            network.listed(network.open_to(job)), need.pods
+        )
 
     def _only_own(self, job: Job, pods: PodSet) -> bool:
         """Affinity and spread count only where no other job's pods could help to satisfy them."""
@@ -64,7 +79,12 @@ class Feasibility:
         placer = self._empty_placer()
         empty = placer.cluster
         tasks = sorted((t for t in job.tasks if t.status is HOLDING or t in job.pending or t in job.reserved), key=_key)
+        finished = [task for task in job.tasks if task.status is SUCCEEDED and task.part]
         try:
+            if job.parts:
+                set_group(empty, empty.job(job.key), job.group)
+            for task in finished:
+                put_pod(empty, task.pod)
             for task in tasks:
                 put_pod(empty, self._lone_pod(task, own))
             return _search(placer, [empty.tasks[task.key] for task in tasks if task.status is not HOLDING], need)
@@ -72,6 +92,9 @@ class Feasibility:
             placer.forget_peers()
             for key in list(empty.tasks):
                 delete_pod(empty, key)
+            for copy in list(empty.jobs.values()):
+                set_group(empty, copy, None)
+                drop_if_empty(empty, copy)
 
     def _lone_pod(self, task: Task, own: tuple[PodSet, ...]) -> Pod:
         shape, rules = task.shape, task.shape.constraints
@@ -88,11 +111,24 @@ class Feasibility:
         if self._empty is None:
             store = Store(Cluster(self._cluster.volumes.catalog))
             store.cluster.settings, store.cluster.namespaces = self._cluster.settings, self._cluster.namespaces
+            store.cluster.hypernodes = self._cluster.hypernodes
             for node in self._cluster.table.specs:
                 store.put(node, "", 0, 0)
             self._empty = Placer(store.cluster, self._filters, ())
             self._empty.stands_for = self._cluster
         return self._empty
+
+
+def _was_exhaustive(tasks: list[Task], need: Need) -> bool:
+    """Whether no untried choice of sub-groups, or of their pods, could do better."""
+    parts = by_part(tasks)
+    if need.pods >= len(tasks) or not any(part.policy for part in parts):
+        return True
+    kinds = {part: {(task.shape, task.pod.role) for task in members} for part, members in parts.items()}
+    if any(0 < part.gap() < len(members) and len(kinds[part]) > 1 for part, members in parts.items()):
+        return False
+    alike = {(part.key[0], len(members), len(part.nodes), frozenset(kinds[part])) for part, members in parts.items()}
+    return 2 ** len(parts) <= MOST_CHOICES or len(alike) == 1
 
 
 def _key(task: Task) -> str:
@@ -106,4 +142,4 @@ def _search(placer: Placer, tasks: list[Task], need: Need) -> Details | None:
         if pack(staging, placer, selection, budget, now=True) or not budget.spend():
             staging.rollback()
             return None
-    return explain_shortfall(staging, placer, tasks, need.pods)
+    return explain_shortfall(staging, placer, tasks, need.pods) if _was_exhaustive(tasks, need) else None

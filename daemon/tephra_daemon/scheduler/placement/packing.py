@@ -8,6 +8,7 @@ import numpy as np
 from tephra_daemon.cache.model import HOLDING, RESERVED, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.budget import Budget
+from tephra_daemon.scheduler.network.layouts import free_room, layouts
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.peers import Together
 from tephra_daemon.scheduler.placement.placer import Placer
@@ -23,7 +24,15 @@ Move = tuple[int, int]
 
 def pack(staging: Staging, placer: Placer, tasks: Sequence[Task], budget: Budget, *, now: bool) -> bool:
     """Stage every task, as a Bind if `now` and else as a Reserve. On failure nothing stays staged."""
-    return _Packing(staging, placer, tasks, budget, now).run()
+    if not placer.roams(tasks):
+        return _Packing(staging, placer, tasks, budget, now).run()
+    for layout in layouts(placer, tasks, free_room(now), budget):
+        with placer.confined(layout.regions):
+            if _Packing(staging, placer, tasks, budget, now).run():
+                return True
+        if not budget.spend(1 + len(tasks) // _ROWS_PER_STEP):
+            break
+    return False
 
 
 def all_alike(groups: dict[Fit, list[Task]]) -> bool:

@@ -1,13 +1,15 @@
 """Hands out the Fit for a task, and keeps the views and censuses behind it within bounds."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.model import Job, Task
+from tephra_daemon.cache.model import Job, Part, Task
 from tephra_daemon.cache.podsets import PodSet, set_of_selector
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, NodeTable
+from tephra_daemon.scheduler.network.domains import Region, network_of
 from tephra_daemon.scheduler.placement.census import Censuses, Profile
 from tephra_daemon.scheduler.placement.claims import with_claims
 from tephra_daemon.scheduler.placement.fit import Fit
@@ -48,6 +50,7 @@ class Placer:
         self._fits: dict[Profile | Shape, Fit] = {}
         self._traited = list({plugin: None for plugin in (*filters, *scorers) if plugin.answers("trait")})
         self._narrowed: dict[Hashable, Fit] = {}
+        self._regions: Mapping[Part, Region] = {}
         self.stands_for: Cluster | None = None
         """The real cluster, if this placer's is an empty copy of it. Only lasting rules then apply."""
         self._censuses = Censuses(cluster)
@@ -94,18 +97,37 @@ class Placer:
             rules = [rule for rule in rules if rule.lasting or not self.stands_for]
             preferences = [p for plugin in self._scorers for p in plugin.peer_preferences(profile, self._censuses)]
             fit = self._fits[key] = Fit(cluster, task.shape, self.view, rules, preferences)
-        return self._with_traits(fit, task) if self._traited else fit
+        return self._with_traits(fit, task) if self._traited or task.part else fit
+
+    @contextmanager
+    def confined(self, regions: Mapping[Part, Region]) -> Iterator[None]:
+        """Meanwhile these parts' fits are for these regions, and not for wherever their next pod could go."""
+        before, self._regions = self._regions, regions
+        try:
+            yield
+        finally:
+            self._regions = before
+
+    def roams(self, tasks: Sequence[Task]) -> bool:
+        """Whether the tasks, of one job, must stay within domains that have not been chosen."""
+        part = tasks[0].part if tasks else None
+        return part is not None and part not in self._regions and network_of(self.cluster).is_limited(part.job)
 
     def traits(self, task: Task) -> tuple[Hashable, ...]:
         real = self.stands_for.tasks[task.key] if self.stands_for else task
         return tuple(plugin.trait(real) for plugin in self._traited)
 
     def _with_traits(self, fit: Fit, task: Task) -> Fit:
-        key = fit, self.traits(task)
+        region: Region | None = self._regions.get(task.part) if task.part else ()
+        if task.part and region is None:
+            region = network_of(self.cluster).region_of(task.part)
+        key = fit, self.traits(task), region
         if key not in self._narrowed:
             traits = {plugin: trait for plugin, trait in zip(self._traited, key[1], strict=True) if trait is not None}
             rules = [r for p in self._filters if p in traits for r in p.trait_rules(traits[p], self.table)]
             rules = [rule for rule in rules if rule.lasting or not self.stands_for]
+            if region:
+                rules.append(NodeRule("OutsideDomain", network_of(self.cluster).mask(region)))
             scores = [
                 s for p in self._scorers if p in traits for s in p.trait_scoring(traits[p], task.shape, self.table)
             ]

@@ -7,6 +7,7 @@ import numpy as np
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import RESERVED, Task
 from tephra_daemon.cache.table import Ints, Mask
+from tephra_daemon.scheduler.network.shortfall import Shortfall
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.masks import everywhere
 from tephra_daemon.scheduler.placement.placer import Placer
@@ -18,6 +19,12 @@ from tephra_events.reasons import Details
 
 def explain_shortfall(staging: Staging, placer: Placer, tasks: Sequence[Task], pods_needed: int) -> Details | None:
     """Try each task on its best node, and say why the first of those left over fits nowhere."""
+    if placer.roams(tasks):
+
+        def explain(task: Task, needed: int, found: int) -> Details:
+            return explain_rejections(placer.fit(task), task, pods_needed=needed, pods_found=found)
+
+        return Shortfall(staging, placer, explain).of(tasks, pods_needed)
     start = staging.mark()
     left_over = []
     for task in tasks:

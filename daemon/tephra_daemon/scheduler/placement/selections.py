@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from heapq import nsmallest
+from itertools import islice
 from typing import NamedTuple
 
-from tephra_daemon.cache.model import Task
+from tephra_daemon.cache.model import Part, Status, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.placer import Placer
+from tephra_daemon.scheduler.placement.sub_groups import MOST_CHOICES, by_part, part_choices
 
 
 class Need(NamedTuple):
@@ -16,6 +18,10 @@ class Need(NamedTuple):
 
     pods: int
     roles: Mapping[str, int] = {}
+    groups: Mapping[int, int] = {}
+    """How many sub-groups of each policy must start."""
+    counted: tuple[Status, ...] = ()
+    """The statuses that count toward a sub-group's size, beside running."""
 
     def met_by(self, tasks: Sequence[Task]) -> bool:
         roles = Counter(task.pod.role for task in tasks) if self.roles else Counter()
@@ -31,10 +37,29 @@ def total_request(tasks: Sequence[Task]) -> Resources:
 
 def selections(placer: Placer, tasks: Sequence[Task], need: Need) -> Iterator[list[Task]]:
     """Earlier tasks first. Of tasks that can take each other's place, only the first few are ever chosen."""
-    grouped: dict[tuple[Fit, str], list[Task]] = {}
+    job = tasks[0].job if tasks else None
+    if job and job.group and job.group.sub_groups:
+        return _with_sub_groups(placer, tasks, need)
+    return _among(placer, tasks, need)
+
+
+def _with_sub_groups(placer: Placer, tasks: Sequence[Task], need: Need) -> Iterator[list[Task]]:
+    """The first tasks of the sub-groups that start, and then any others of those or of the ones that run."""
+    parts = by_part(tasks)
+    for starting in islice(part_choices(parts, dict(need.groups), need.pods, need.counted), MOST_CHOICES):
+        gaps = {part: part.gap(*need.counted) for part in parts if part in starting or not part.gap(*need.counted)}
+        core = [task for part, gap in gaps.items() for task in parts[part][:gap]]
+        others = [task for part, gap in gaps.items() for task in parts[part][gap:]]
+        roles = Counter(need.roles) - Counter(task.pod.role for task in core)
+        pods = max(need.pods - len(core), roles.total())
+        yield from (core + more for more in (_among(placer, others, Need(pods, roles)) if pods else [[]]))
+
+
+def _among(placer: Placer, tasks: Sequence[Task], need: Need) -> Iterator[list[Task]]:
+    grouped: dict[tuple[Fit, str, Part | None], list[Task]] = {}
     for task in tasks:
-        grouped.setdefault((placer.fit(task), task.pod.role), []).append(task)
-    groups = [members[: fit.view.slots_when_empty()] for (fit, _), members in grouped.items()]
+        grouped.setdefault((placer.fit(task), task.pod.role, task.part), []).append(task)
+    groups = [members[: fit.view.slots_when_empty()] for (fit, _, _), members in grouped.items()]
     groups = [members for members in groups if members]
     rank = {task: i for i, task in enumerate(tasks)}
     for counts in _counts([(members[0].pod.role, len(members)) for members in groups], need):

@@ -9,6 +9,7 @@ from tephra_daemon.scheduler.plugins.conformance import Conformance
 from tephra_daemon.scheduler.plugins.drf import Drf
 from tephra_daemon.scheduler.plugins.drf_tree import DrfTree
 from tephra_daemon.scheduler.plugins.gang import Gang
+from tephra_daemon.scheduler.plugins.network import NetworkTopologyAware
 from tephra_daemon.scheduler.plugins.nodegroup import NodeGroup, NodeGroupTree
 from tephra_daemon.scheduler.plugins.nodeorder import NodeOrder
 from tephra_daemon.scheduler.plugins.overcommit import Overcommit
@@ -29,6 +30,7 @@ PLUGINS: dict[str, type[Plugin]] = {
     for plugin in (
         *(Priority, Gang, Conformance, Overcommit, Drf, Predicates, Proportion, Capacity, NodeOrder, Binpack),
         *(Sla, Pdb, Cdp, ResourceQuotas, NodeGroup, StrategyFit, TaskTopology, Tdm, Usage, Rescheduling),
+        NetworkTopologyAware,
     )
 }
 _TREES: dict[str, type[Plugin]] = {plugin.name: plugin for plugin in (CapacityTree, DrfTree, NodeGroupTree)}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from tephra_daemon.cache.indexes import set_member
-from tephra_daemon.cache.model import HOLDING, RESERVED, SUCCEEDED, Job, NodeState, QueueState, Task
+from tephra_daemon.cache.model import HOLDING, RESERVED, SUCCEEDED, Job, NodeState, Part, QueueState, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.placement.placer import Placer
@@ -51,11 +51,15 @@ class Taken:
         self._of_job: defaultdict[Job, Resources] = defaultdict(Resources)
         self._of_queue: defaultdict[QueueState, Resources] = defaultdict(Resources)
         self._of_role: Counter[tuple[Job, str]] = Counter()
+        self._of_part: Counter[Part | None] = Counter()
 
     def count(self, victim: Victim, step: int) -> None:
         set_member(self._counted, victim, step > 0)
         self._of_job[victim.job].add(victim.request.items(), step)
         self._of_queue[victim.queue].add(victim.request.items(), step)
+        if victim.job.parts:
+            for task in victim.tasks:
+                self._of_part[task.part] += step
         if victim.job.role_minimums:
             for task in victim.tasks:
                 self._of_role[victim.job, task.pod.role] += step
@@ -81,11 +85,26 @@ class Taken:
         job, role = victim.job, victim.tasks[0].pod.role
         if victim.whole or job.ready_count - self.pods_of(job) <= job.min_member:
             return False
+        if (part := victim.tasks[0].part) and not self._part_can_spare(part):
+            return False
         if not job.role_minimums:
             return True
         counts = job.role_counts[role]
         left = counts[HOLDING] + counts[SUCCEEDED] - self._of_role[job, role]
         return left > job.role_minimums.get(role, 0) and not job.role_gaps()
+
+    def _part_can_spare(self, part: Part) -> bool:
+        """A sub-group keeps its size. One of a single pod may go, if its policy has more than it needs."""
+
+        def left(one: Part) -> int:
+            return one.counts[HOLDING] + one.counts[SUCCEEDED] - self._of_part[one]
+
+        if part.job.policy_gaps():
+            return False
+        if part.policy is None or left(part) > max(part.policy.size, 1):
+            return True
+        whole = sum(left(other) > 0 for other in part.job.parts.values() if other.key[0] == part.key[0])
+        return part.policy.size <= 1 and whole > part.policy.min_groups
 
 
 class Claim:

@@ -6,9 +6,10 @@ from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
-from tephra_daemon.cache.model import RESERVED, NodeState, Task
+from tephra_daemon.cache.model import RESERVED, NodeState, Part, Task
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import Budget
+from tephra_daemon.scheduler.network.domains import Region
 from tephra_daemon.scheduler.placement.packing import pack
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.plugin import Limit
@@ -31,6 +32,8 @@ class Plan(NamedTuple):
     victims: list[Victim]
     placement: Placement = ()
     """Empty when the tasks are all alike and any nodes with room will do."""
+    regions: Mapping[Part, Region] = {}
+    """The network domains that it was made for."""
 
     @property
     def weight(self) -> int:

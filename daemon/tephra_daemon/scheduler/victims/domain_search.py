@@ -1,0 +1,75 @@
+"""The victim search for a job with a hard network limit: the same search, in one choice of domains after another."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+
+from tephra_daemon.cache.model import Part
+from tephra_daemon.scheduler.network.domains import Region
+from tephra_daemon.scheduler.network.layouts import Layout, Prices, free_room, layouts
+from tephra_daemon.scheduler.placement.fit import Fit
+from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
+from tephra_daemon.scheduler.victims.pool import Pool
+from tephra_daemon.scheduler.victims.search import MOST_FOR_EXHAUSTIVE, Plan, Search
+
+_MOST_COMPARED = 8
+_ROWS_PER_STEP = 64
+
+
+class DomainSearch(Search):
+    def without_victims(self) -> Plan | None:
+        for layout in () if self._excess else self._layouts(free_room(now=False)):
+            with self._within(layout.regions):
+                if plan := super().without_victims():
+                    return plan._replace(regions=layout.regions)
+        return None
+
+    def run(self, pool: Pool) -> Plan | None:
+        best, compared = None, 0
+        for layout in self._layouts(_by_victims(pool)):
+            if best and pool.size > MOST_FOR_EXHAUSTIVE and (best.weight <= layout.cost or compared >= _MOST_COMPARED):
+                break
+            with self._within(layout.regions):
+                plan = super().run(pool)
+            compared += best is not None or plan is not None
+            if plan and (best is None or plan.weight < best.weight):
+                best = plan._replace(regions=layout.regions)
+        return best
+
+    def stage(self, plan: Plan) -> None:
+        with self._within(plan.regions):
+            super().stage(plan)
+
+    def stage_attempt(self, pool: Pool) -> None:
+        for layout in islice(self._layouts(_by_victims(pool)), 1):
+            with self._within(layout.regions):
+                super().stage_attempt(pool)
+
+    def _layouts(self, prices: Prices) -> Iterator[Layout]:
+        for layout in layouts(self._placer, self._claim.tasks, prices, self._budget):
+            yield layout
+            if not self._budget.spend(4 + self._placer.table.size // _ROWS_PER_STEP):
+                return
+
+    @contextmanager
+    def _within(self, regions: Mapping[Part, Region]) -> Iterator[None]:
+        claim, before = self._claim, self._claim.groups
+        with self._placer.confined(regions):
+            claim.groups = self._placer.group(claim.tasks)
+            try:
+                yield
+            finally:
+                claim.groups = before
+
+
+def _by_victims(pool: Pool) -> Prices:
+    def prices(fit: Fit, most: int) -> Callable[[int], list[int]]:
+        free = free_room(now=False)(fit, most)
+        freed: dict[int, list[int]] = {}
+        for bound in pool.bounds(fit.shape):
+            freed.setdefault(bound.row, []).extend(
+                [bound.weight // bound.pods] * (most if bound.pods == MOST_AT_ONCE else 1)
+            )
+        return lambda row: (free(row) + freed.get(row, []))[:most]
+
+    return prices
