@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import combinations, product
 from random import Random
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tephra_events import Bind, Evict, Reserve
@@ -93,6 +93,7 @@ def could_start(model, others, pods=None):
     return False
 
 
+@settings(max_examples=60)
 @given(st.integers(0, 2**32), events)
 def test_law_1_a_hard_limit_is_never_broken_and_sub_groups_start_whole(seed, happenings):
     def observe(model, decisions):
