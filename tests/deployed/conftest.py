@@ -16,5 +16,5 @@ def start_server(request, tmp_path):
         return servers[-1].start()
 
     yield start
-    for server in servers:
-        server.kill()
+    for started in servers:
+        started.kill()

@@ -11,6 +11,7 @@ from tephra_daemon.scheduler import reservations, short_gangs
 from tephra_daemon.scheduler.actions import ACTIONS
 from tephra_daemon.scheduler.config import Config
 from tephra_daemon.scheduler.demand import Demand
+from tephra_daemon.scheduler.dormancy import Dormancy
 from tephra_daemon.scheduler.eligibility import missing_objects, unsupported
 from tephra_daemon.scheduler.keeping.choice import keep_room, keep_timers
 from tephra_daemon.scheduler.placement.feasibility import Feasibility
@@ -41,22 +42,30 @@ class Scheduler:
     def __init__(self, cluster: Cluster, config: Config, *, shortcuts: bool = True) -> None:
         self.config = config
         self._cluster, self._policy, self._shortcuts = cluster, Policy(config), shortcuts
-        self._kept: tuple[Tools, Feasibility] | None = None
+        self._skips_dormant = shortcuts and Dormancy.suits(config.actions, self._policy)
+        self._kept: tuple[Tools, Feasibility, Dormancy] | None = None
 
     def open(self, stamp: Stamp, kind: type[Session] = Session) -> Session:
         """A session in which nothing has been decided yet. Replay passes a kind that takes notes."""
         cluster = self._cluster
-        tools, feasibility = self._tools()
+        tools, feasibility, dormancy = self._tools()
         tools.placer.forget_peers()  # the last session may have been opened only to be looked at
         refresh_jobs(cluster)
         self._policy.begin(cluster, stamp.time_us)
         total = cluster.total()
-        unjudged = {job: None for job in cluster.waiting if unsupported(job, self._policy, stamp.time_us)}
+        skips = self._skips_dormant and kind is Session and not cluster.settings.pause
+        kinds, others = dormancy.sort_out(cluster.waiting) if skips else ({}, list(cluster.waiting))
         feasibility.forget_all_but(cluster.waiting)
-        obstacles = ((job, self._obstacle(job, feasibility, total)) for job in cluster.waiting if job not in unjudged)
+        for alike in list(kinds):
+            if not self._are_alive(kinds[alike], tools.placer, feasibility, total):
+                others += kinds.pop(alike)
+        unjudged = {job: None for job in others if unsupported(job, self._policy, stamp.time_us)}
+        obstacles = ((job, self._obstacle(job, feasibility, total)) for job in others if job not in unjudged)
         demand = Demand(cluster, total, {job: found for job, found in obstacles if found is not None}, list(unjudged))
         self._policy.open(demand)
         session = kind(cluster, tools, demand, stamp)
+        if kinds:
+            session.leave_out(dormancy.dormant(kinds, others))
         tools.placer.note_reservations()
         return session
 
@@ -80,13 +89,19 @@ class Scheduler:
         own = keep_timers(self._cluster, self.config.keep_limits) if policy.keeps_room else []
         return own + policy.timers(self._cluster, after_us)
 
-    def _tools(self) -> tuple[Tools, Feasibility]:
+    def _tools(self) -> tuple[Tools, Feasibility, Dormancy]:
         cluster, policy, keep = self._cluster, self._policy, self._shortcuts
         if self._kept is None or self._kept[0].placer.table is not cluster.table or not keep:
             placer = Placer(cluster, policy.filters, policy.scorers, keep_views=keep)
             tools = Tools(policy, placer, Pools(cluster, policy, keep=keep), self.config.actions, keep)
-            self._kept = tools, Feasibility(placer, policy.filters)
+            self._kept = tools, Feasibility(placer, policy.filters), Dormancy(placer, policy)
         return self._kept
+
+    def _are_alive(self, alike: list[Job], placer: Placer, feasibility: Feasibility, total: Resources) -> bool:
+        """Whether none is dead weight. One answers for all, unless plugins tell pods of one shape apart."""
+        if alike[0].queue and self._policy.queue_fault(alike[0].queue):
+            return False
+        return all(self._obstacle(job, feasibility, total) is None for job in alike[: None if placer.traited else 1])
 
     def _obstacle(self, job: Job, feasibility: Feasibility, total: Resources) -> Details | None:
         """A job is judged by its pods once it has enough of them, and until then by its minResources."""

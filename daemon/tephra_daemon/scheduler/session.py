@@ -49,6 +49,8 @@ class Session:
         self.keeps = Keeps(cluster, self.policy, self.now_us)
         self.admitted: dict[Job, None] = {}
         self.waits: dict[Job, Wait] = {}
+        self.dormant: dict[Job, Wait] = {}
+        """Jobs that allocate and backfill leave out, with what they would run into."""
         self.faults: list[Fault] = []
         self.committed_mark = 0
         self.evictions_spoken_for = False
@@ -56,6 +58,13 @@ class Session:
         self._discards: dict[tuple[Job, str], str] = {}
         self._ordered: dict[Job, list[Task]] = {}
         self._lines: dict[QueueState, list[Job]] = {}
+
+    def leave_out(self, dormant: dict[Job, Wait]) -> None:
+        self.dormant = dormant
+        self.waits |= dormant
+
+    def awake(self) -> list[Job]:
+        return [job for job in self.cluster.waiting if job not in self.dormant]
 
     def admit(self, job: Job) -> None:
         job.phase = "Inqueue"
@@ -78,7 +87,7 @@ class Session:
         """The admitted jobs that have a task to place, by queue and in no stated order."""
         by_queue: dict[QueueState, list[Job]] = {}
         hopeless = []
-        for job in self.cluster.waiting:
+        for job in self.awake() if action in ("allocate", "backfill") else self.cluster.waiting:
             if job.phase == "Pending" or job.queue is None or not (job.pending or job.reserved):
                 continue
             if job in self.demand.never_fit:

@@ -20,7 +20,9 @@ from tephra_events.reasons import Details, Reason
 
 def record_statuses(session: Session) -> None:
     changed = []
-    for job in session.cluster.waiting | session.cluster.touched:
+    dormant, waits_now = session.dormant, session.waits
+    open_jobs = (job for job in session.cluster.waiting if job not in dormant or waits_now[job] is not dormant[job])
+    for job in dict.fromkeys(open_jobs) | session.cluster.touched:
         phase = _phase(job)
         wait = _wait(session, job, phase)
         moved_on = phase != ("Pending" if job in session.admitted else job.phase)

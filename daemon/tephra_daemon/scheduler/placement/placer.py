@@ -48,7 +48,7 @@ class Placer:
         self._limit = max(16, _MAX_CELLS // max(self.table.size, 1000))
         self._views: dict[Shape, View] = {}
         self._fits: dict[Profile | Shape, Fit] = {}
-        self._traited = list({plugin: None for plugin in (*filters, *scorers) if plugin.answers("trait")})
+        self.traited = list({plugin: None for plugin in (*filters, *scorers) if plugin.answers("trait")})
         self._narrowed: dict[Hashable, Fit] = {}
         self._regions: Mapping[Part, Region] = {}
         self.stands_for: Cluster | None = None
@@ -97,7 +97,7 @@ class Placer:
             rules = [rule for rule in rules if rule.lasting or not self.stands_for]
             preferences = [p for plugin in self._scorers for p in plugin.peer_preferences(profile, self._censuses)]
             fit = self._fits[key] = Fit(cluster, task.shape, self.view, rules, preferences)
-        return self._with_traits(fit, task) if self._traited or task.part else fit
+        return self._with_traits(fit, task) if self.traited or task.part else fit
 
     @contextmanager
     def confined(self, regions: Mapping[Part, Region]) -> Iterator[None]:
@@ -115,7 +115,7 @@ class Placer:
 
     def traits(self, task: Task) -> tuple[Hashable, ...]:
         real = self.stands_for.tasks[task.key] if self.stands_for else task
-        return tuple(plugin.trait(real) for plugin in self._traited)
+        return tuple(plugin.trait(real) for plugin in self.traited)
 
     def _with_traits(self, fit: Fit, task: Task) -> Fit:
         region: Region | None = self._regions.get(task.part) if task.part else ()
@@ -123,7 +123,7 @@ class Placer:
             region = network_of(self.cluster).region_of(task.part)
         key = fit, self.traits(task), region
         if key not in self._narrowed:
-            traits = {plugin: trait for plugin, trait in zip(self._traited, key[1], strict=True) if trait is not None}
+            traits = {plugin: trait for plugin, trait in zip(self.traited, key[1], strict=True) if trait is not None}
             rules = [r for p in self._filters if p in traits for r in p.trait_rules(traits[p], self.table)]
             rules = [rule for rule in rules if rule.lasting or not self.stands_for]
             if region:

@@ -40,7 +40,8 @@ class QueuePlugin(Plugin, ABC):
         self._within: tuple[Claim, QueueState, bool] | None = None
         self._guaranteed = Resources()
         for queue in demand.cluster.queues.values():
-            self._guaranteed.add(clamped(spec_of(queue).guarantee).items())
+            if queue.spec and queue.spec.guarantee:
+                self._guaranteed.add(clamped(queue.spec.guarantee).items())
 
     @abstractmethod
     def deserved(self, queue: QueueState) -> Deserved: ...
@@ -61,8 +62,9 @@ class QueuePlugin(Plugin, ABC):
     def ceiling(self, queue: QueueState, resource: str) -> int:
         """The capability, or less if the rest of the cluster is guaranteed to others."""
         unguaranteed = max(0, self.demand.total[resource] - self._guaranteed[resource])
-        ceiling = unguaranteed + clamped(spec_of(queue).guarantee)[resource]
-        return min(ceiling, self.capability(queue).get(resource, ceiling))
+        spec = spec_of(queue)
+        ceiling = unguaranteed + (clamped(spec.guarantee)[resource] if spec.guarantee else 0)
+        return min(ceiling, self.capability(queue).get(resource, ceiling)) if spec.capability else ceiling
 
     def held(self, queue: QueueState) -> Resources:
         """What counts against its deserved."""
