@@ -143,9 +143,7 @@ def measure_report(archive, path):
         opened = time.perf_counter()
         page.get_by_role("searchbox").fill("job777-w-0")
         page.get_by_role("heading", name="ns/job777").wait_for()
-        print(
-            f"Chromium opens it in {opened - started:.2f} s; a search takes {time.perf_counter() - opened:.2f} s"
-        )
+        print(f"Chromium opens it in {opened - started:.2f} s; a search takes {time.perf_counter() - opened:.2f} s")
 
 
 def main():

@@ -110,6 +110,26 @@ SAMPLES = [
         role_affinity=(("secret-role", "secret-other"), ("secret-third",)),
         role_anti_affinity=(("secret-role",),),
         role_order=("secret-role", "secret-other"),
+        network=c.NetworkLimit(hard=False, tier_name="secret-tier"),
+        sub_groups=(
+            c.SubGroupPolicy(
+                name="secret-part",
+                selector=SELECTOR,
+                keys=("secret-key",),
+                size=2,
+                min_groups=1,
+                network=c.NetworkLimit(tier=0),
+            ),
+        ),
+    ),
+    o.HyperNode(
+        **named("rack", namespaced=False),
+        tier=2,
+        tier_name="secret-tier",
+        nodes=("secret-node",),
+        patterns=("^secret-r", "secret("),
+        selectors=(SELECTOR, ()),
+        children=("secret-shelf",),
     ),
     o.Queue(
         **named("queue", namespaced=False),

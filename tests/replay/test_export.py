@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from tephra_daemon.scheduler.arguments import WILDCARD
 from tephra_daemon.scheduler.catalog import ACTIONS
@@ -28,7 +29,8 @@ from tephra_events import (
     decode_decision,
     write_archive,
 )
-from tephra_events.objects import Node
+from tephra_events.constraints import NetworkLimit
+from tephra_events.objects import HyperNode, Node
 from tephra_replay.anonymize import export_anonymous
 from tephra_replay.anonymize.aliases import Aliases
 from tephra_replay.anonymize.config import WILDCARDS
@@ -112,6 +114,7 @@ def test_no_name_is_left_in_any_change_decision_or_checkpoint(tmp_path, since):
     arguments = {
         "binpack": {"binpack.resources": FPGA, f"binpack.resources.{FPGA}": 2},
         "tdm": {"tdm.revocable-zone.secret-zone": "22:00-06:00", "tdm.time-zone": "+05:30"},
+        "network-topology-aware": {"hypernode.binpack.resources": FPGA, f"hypernode.binpack.resources.{FPGA}": 2},
         "usage": {"thresholds": {"cpu": 70}},
         "sla": {"sla-waiting-time": "1h"},
         "rescheduling": {
@@ -160,6 +163,17 @@ def test_what_the_scheduler_reads_into_names_survives(tmp_path):
     placed = binds(world.schedule())
     assert (placed["pull-w-0"], placed["big-w-3"], placed["follow-w-0"]) == ("warm", "n10", "n10")
     anonymized(world.run, tmp_path / "log")
+
+
+def test_a_network_described_by_patterns_is_the_same_under_other_names(tmp_path):
+    world = World(build.helm(), *(build.node(name, cpu=1) for name in ("east-1", "east-2", "west-1")))
+    world.put([HyperNode(name=name, tier=1, patterns=(pattern,)) for name, pattern in (("a", "^west"), ("b", "^east"))])
+    group, *pods = build.job("j", 3, cpu=1)
+    world.put(replace(group, network=NetworkLimit(tier=1)), pods)
+    world.schedule()
+    world.put(build.node("east-3", cpu=1))
+    assert sorted(binds(world.schedule()).values()) == ["east-1", "east-2", "east-3"]
+    assert b"east" not in anonymized(world.run, tmp_path / "log")
 
 
 @given(st.sets(st.text("adkz-/.0", min_size=1, max_size=8) | st.sampled_from(["default-x", "kube", "kube-system-2"])))

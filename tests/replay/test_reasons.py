@@ -1,17 +1,20 @@
 """The detail that `explain` gets by running a session again."""
 
 import json
+import re
 
 import pytest
 
 from tephra_events import Bind, Constraints, Evict, HostPort, Reserve, Taint
-from tephra_events.objects import PersistentVolumeClaim, ResourceQuota, StorageClass
+from tephra_events.constraints import NetworkLimit
+from tephra_events.objects import HyperNode, PersistentVolumeClaim, ResourceQuota, StorageClass
 from tephra_replay.explain import explain
 from tephra_replay.subjects import Subject
 from tephra_replay.tape import Tape
 from tephra_replay.text.explanation import explanation_parts
 from tests.replay.asking import SCENARIO_NAMES, answer, json_lines, played, saved, tephra
 from tests.support import build
+from tests.support.command import EXAMPLES
 from tests.support.world import World, of_type
 
 EVICTING = "enqueue, allocate, backfill, preempt, reclaim"
@@ -150,6 +153,15 @@ REMEDIES = {
         [ROOMY, build.job("j", 2, cpu=1, constraints=PORT)],
         ["add 1 node like n1 (cpu 8)", "drop the host port 80", "lower minMember from 2 to 1"],
     ),
+    "network": (
+        [
+            *(build.node(name, cpu=1) for name in "ab"),
+            *(HyperNode(name=f"rack-{name}", tier=1, nodes=(name,)) for name in "ab"),
+            build.group("j", 2, network=NetworkLimit(tier=1)),
+            build.job("j", 2, cpu=1)[1:],
+        ],
+        ["add 1 node like a (cpu 1) to rack-a", "allow it to span network tier 2", "lower minMember from 2 to 1"],
+    ),
     "gate": ([ROOMY, build.job("j", 1, gates=("g",))], ["remove the scheduling gate g"]),
     "closed": ([ROOMY, build.queue("q", state="Closed"), build.job("j", 1, queue="q")], ["open queue q"]),
     "two at once": (
@@ -186,6 +198,24 @@ def test_the_limit_of_an_ancestor_or_a_namespace_is_raised_too(tmp_path):
     assert [remedy["text"] for remedy in found["remedies"]] == ["raise the capability of queue top from cpu 2 to cpu 3"]
     [remedy] = answer("explain", tmp_path / "log.tephra", "--job", "small/k")["remedies"]
     assert remedy["text"] == "raise the ResourceQuota small/rq from cpu 1 to cpu 3"
+
+
+def test_a_job_that_needs_a_rack_is_told_which_and_a_placed_one_is_scored_within_its_own(tmp_path):
+    racks = EXAMPLES / "topology"
+    tephra(
+        "schedule",
+        racks / "cluster.yaml",
+        racks / "jobs.yaml",
+        "--config",
+        racks / "scheduler.yaml",
+        "--log",
+        tmp_path / "log",
+    )
+    found = answer("explain", tmp_path / "log", "--job", "tensor")
+    assert found["waiting"]["details"]["domain"] == "rack-c"
+    assert any(re.fullmatch("add 1 node like .* to rack-c", remedy["text"]) for remedy in found["remedies"])
+    placement = answer("explain", tmp_path / "log", "--job", "pipeline")["placement"]
+    assert (placement["fitting"], placement["rejected"]) == (2, {"OutsideDomain": 4})
 
 
 def test_a_job_with_no_pods_yet_is_told_what_would_admit_it(tmp_path):

@@ -12,8 +12,8 @@ from tests.replay.samples import SAMPLES, set_fields, struct_types
 from tests.support import build
 from tests.support.world import World
 
-NOT_IN_A_MANIFEST = {"Pod.preempted"}
-"""The bridge sets these, and no decision reads them."""
+NOT_IN_A_MANIFEST = {"Pod.preempted", "PodGroup.unsupported"}
+"""Only a producer can set these."""
 
 
 @pytest.fixture

@@ -13,7 +13,11 @@ from tephra_replay.anonymize.names import Names
 _NO_NAME = re.compile(r"(?i:true|false)|[-+0-9.e]*|([0-9.]+(ms|s|m|h|d))+|[0-9]+:[0-9]+ *- *[0-9]+:[0-9]+")
 _BANDS = ("thresholds", "targetThresholds")
 
-WILDCARDS = {f"binpack.resources.{WILDCARD}": "resource", f"tdm.revocable-zone.{WILDCARD}": "label_value"}
+WILDCARDS = {
+    f"hypernode.binpack.resources.{WILDCARD}": "resource",
+    f"binpack.resources.{WILDCARD}": "resource",
+    f"tdm.revocable-zone.{WILDCARD}": "label_value",
+}
 """The sort of name that ends an argument's key."""
 
 
@@ -105,6 +109,7 @@ _VALUES: dict[str, Callable[[Any, Names], Any]] = {
     "schedulerNames": lambda listed, names: list(map(names.scheduler, listed)),
     "defaultQueue": lambda name, names: names.queue(name),
     "binpack.resources": _resource_list,
+    "hypernode.binpack.resources": _resource_list,
     "resources": _strategies_by_resource,
     "sra": _scarce,
     "proportional": _scarce,

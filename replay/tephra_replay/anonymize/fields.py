@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from msgspec import Struct, inspect
 from msgspec.structs import replace
 
+from tephra_daemon.cache.hypernodes import HyperNodes
 from tephra_events import changes, checkpoint, constraints, decisions, objects, reasons
 from tephra_events.errors import InputError
 from tephra_replay.anonymize.config import anonymous_config
@@ -58,6 +59,7 @@ RULES: dict[type, dict[str, Rule]] = {
         "parent": "queue",
         "hierarchy": "queue",
     },
+    objects.HyperNode: {"tier_name": "tier", "nodes": "node", "patterns": SPECIAL, "children": "domain"},
     objects.PodDisruptionBudget: {"disrupted": "pod"},
     objects.ResourceQuota: {"hard": _AMOUNTS, "used": _AMOUNTS},
     objects.NodeUsage: {"cpu": ("node", None), "memory": ("node", None)},
@@ -85,6 +87,8 @@ RULES: dict[type, dict[str, Rule]] = {
     constraints.Toleration: {"key": "label_key", "value": "label_value"},
     constraints.FitStrategy: {"weights": "resource"},
     constraints.NodeGroups: dict.fromkeys(("required", "preferred", "forbidden", "avoided"), "label_value"),
+    constraints.NetworkLimit: {"tier_name": "tier"},
+    constraints.SubGroupPolicy: {"name": "other", "keys": "label_key"},
     constraints.HostPort: {"protocol": "protocol", "address": "address"},
     changes.SourcedChange: {"source": "source"},
     changes.Delete: {"kind": "kind", "key": SPECIAL, "uid": "uid"},
@@ -106,8 +110,9 @@ RULES: dict[type, dict[str, Rule]] = {
     decisions.Skipped: {"id": KEEP, "message": DROP},
     decisions.SessionClosed: {"changes_after": KEEP, "changes_through": KEEP, "previous_hash": DROP, "hash": DROP},
     reasons.Details: {
-        **dict.fromkeys(("needed", "free", "limit", "used"), _AMOUNTS),
-        **dict.fromkeys(("subject", "rejected", "protected"), DROP),
+        **dict.fromkeys(("needed", "free", "limit", "used", "lacking"), _AMOUNTS),
+        **dict.fromkeys(("subject", "rejected", "protected", "sub_group", "left_out"), DROP),
+        "domain": "domain",
         "kept": ("pod_key", "node"),
     },
     checkpoint.Position: {"log_id": "log", "hash": DROP, "last_change": KEEP},
@@ -150,9 +155,9 @@ class Renamer:
         self._names = names
 
     def __call__(self, value: _Value) -> _Value:
-        renamed = {}
+        renamed = self._members(value) if isinstance(value, objects.HyperNode) else {}
         for field, rule in rules_of(type(value)).items():
-            if not (part := getattr(value, field)):
+            if field in renamed or not (part := getattr(value, field)):
                 continue
             if rule == SPECIAL:
                 renamed[field] = getattr(self, f"_{field}")(value)
@@ -187,6 +192,15 @@ class Renamer:
         if requirement.operator in ("Gt", "Lt"):
             self._names.numeric_keys.add(requirement.key)
         return tuple(self._names.value_under(requirement.key, value) for value in requirement.values)
+
+    def _members(self, domain: objects.HyperNode) -> dict[str, Any]:
+        """A pattern is spelt out as the nodes that it ever matches. A faulty one becomes another that is."""
+        one = HyperNodes()
+        one.put(domain.name, domain)
+        matches = one.matches(filter(None, self._names.node.originals()))
+        found = [matches.get(pattern) for pattern in domain.patterns]
+        nodes = (*domain.nodes, *sorted({name for names in found for name in names or ()}))
+        return {"nodes": tuple(map(self._names.node, nodes)), "patterns": ("(",) * found.count(None)}
 
     def _config(self, holder: changes.Configure | checkpoint.Checkpoint) -> dict[str, Any]:
         return anonymous_config(holder.config or {}, self._names)

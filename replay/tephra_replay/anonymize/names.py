@@ -19,6 +19,7 @@ _SORT_OF_KIND = {
     "Node": "node",
     "CSINode": "node",
     "Queue": "queue",
+    "HyperNode": "domain",
     "Namespace": "namespace",
     "PriorityClass": "priority_class",
     "PersistentVolumeClaim": "claim",
@@ -58,6 +59,7 @@ class Names:
         self.claim, self.volume = Aliases("claim"), Aliases("volume")
         self.storage_class, self.driver = Aliases("class"), Aliases("driver")
         self.access_mode = Aliases("mode", "ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany", "ReadWriteMany")
+        self.domain, self.tier = Aliases("domain"), Aliases("tier")
         self.other = Aliases("name")
         # The log derives a missing UID from the change's number.
         self.uid = Aliases("uid", "000000000000", "000999999999", pattern="000[0-9]{9}")

@@ -1,12 +1,14 @@
 """Why a pod went to its node: every scoring plugin is asked again, in the state from just before the choice."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 
-from tephra_daemon.cache.model import HOLDING, PENDING, Task
+from tephra_daemon.cache.model import HOLDING, PENDING, Part, Task
 from tephra_daemon.cache.table import Floats
+from tephra_daemon.scheduler.network.domains import Region
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.placement.rejections import explain_rejections
 from tephra_daemon.scheduler.placement.views import NO_ROOM
@@ -49,14 +51,15 @@ def placement(trace: Trace, decision: Bind | Reserve) -> Placement | None:
     trace.rewind(chosen + 1)
     now = task.status is HOLDING
     trace.rewind(chosen, turn)
-    fit = session.placer.fit(task)
+    with session.placer.confined(regions := trace.regions[chosen]):
+        fit = session.placer.fit(task)
     totals = fit.scores(now).copy()
     if totals[node.row] == NO_ROOM:
         return None
     rejected = dict(explain_rejections(fit, task, pods_needed=1, pods_found=0).rejected)
     ranked = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals > NO_ROOM)].tolist()
     rows = [node.row, *[row for row in ranked[: _RUNNERS_UP + 1] if row != node.row][:_RUNNERS_UP]]
-    parts, nodes = _by_plugin(session, task, now), session.cluster.table.nodes
+    parts, nodes = _by_plugin(session, task, regions, now), session.cluster.table.nodes
     scores = [Score(nodes[r].name, float(totals[r]), {name: float(p[r]) for name, p in parts.items()}) for r in rows]
     victims = (d for d in trace.decisions if isinstance(d, Evict) and d.for_job == decision.job)
     evicted = [victim.pod for victim in victims if victim.node == decision.node]
@@ -68,13 +71,14 @@ def _is_the_same(made: Decision, recorded: Bind | Reserve) -> bool:
     return isinstance(made, type(recorded)) and (made.pod, made.node) == (recorded.pod, recorded.node)
 
 
-def _by_plugin(session: Session, task: Task, now: bool) -> dict[str, Floats]:
+def _by_plugin(session: Session, task: Task, regions: Mapping[Part, Region], now: bool) -> dict[str, Floats]:
     """A placer with one scorer gives that scorer's part. The filters stay, since some scale over the nodes that fit."""
     parts = {}
     for plugin in session.policy.scorers:
         placer = Placer(session.cluster, session.policy.filters, [plugin])
         placer.note_reservations()
-        parts[plugin.name] = placer.fit(task).scores(now)
+        with placer.confined(regions):
+            parts[plugin.name] = placer.fit(task).scores(now)
     return parts
 
 

@@ -16,7 +16,8 @@ from tephra_events.codec import encode
 from tephra_events.decisions import Bind, Decision, Evict, Reserve
 from tephra_events.objects import AnyObject
 from tephra_events.reasons import Reason
-from tephra_replay.explain.levers import QUOTA, Lever, Step, levers
+from tephra_replay.explain.levers import levers
+from tephra_replay.explain.levers.lever import QUOTA, Lever, Step
 from tephra_replay.explain.waiting import Why
 from tephra_replay.forks import Fork
 from tephra_replay.manifests import to_manifest

@@ -1,12 +1,15 @@
 """A recorded session run again, with notes of every turn, and a way back to any step of it."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
-from tephra_daemon.cache.model import Job
+from tephra_daemon.cache.model import Job, NodeState, Part, Status, Task
 from tephra_daemon.engine import Engine
+from tephra_daemon.scheduler.network.domains import Region
+from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.session import EVICTING_ACTIONS, Session
+from tephra_daemon.scheduler.staging import Staging
 from tephra_daemon.scheduler.victims.jury import Jury
 from tephra_daemon.scheduler.victims.pool import Pool
 from tephra_daemon.scheduler.victims.pools import Pools
@@ -38,10 +41,22 @@ class _NotingPools:
         return self._pools.for_claim(jury, now_us)
 
 
+class _NotingStaging(Staging):
+    def __init__(self, placer: Placer) -> None:
+        super().__init__(placer.cluster)
+        self._placer = placer
+        self.regions: dict[int, Mapping[Part, Region]] = {}
+
+    def move(self, task: Task, status: Status, node: NodeState | None = None) -> None:
+        self.regions[self.mark()] = self._placer._regions
+        super().move(task, status, node)
+
+
 class _NotingSession(Session):
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
         self.turns: list[Turn] = []
+        self.staging = _NotingStaging(self.placer)
         self._noted = _NotingPools(self.pools)
         self.pools = cast(Pools, self._noted)
 
@@ -66,6 +81,8 @@ class Trace:
             aloud.reason, aloud.discards = remembered
         self.session, self.decisions = draft.session, draft.decisions
         self.turns = cast(_NotingSession, draft.session).turns
+        self.regions = cast(_NotingStaging, draft.session.staging).regions
+        """The network domains to which each step was confined."""
 
     def rewind(self, step: int, turn: Turn | None = None) -> None:
         """To the state just before that step, as a turn saw it. There is no way forward again."""

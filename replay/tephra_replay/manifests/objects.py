@@ -65,6 +65,7 @@ _WRITERS: dict[str, tuple[str, Callable[[Any], Manifest]]] = {
     "Pod": ("v1", pod_manifest),
     "PodGroup": (_VOLCANO, volcano.group_manifest),
     "Queue": (_VOLCANO, volcano.queue_manifest),
+    "HyperNode": ("topology.volcano.sh/v1alpha1", volcano.hypernode_manifest),
     "PodDisruptionBudget": ("policy/v1", _disruption_budget),
     "ResourceQuota": ("v1", _resource_quota),
     "NodeUsage": ("tephra/v1", _node_usage),

@@ -1,14 +1,18 @@
-"""Volcano's PodGroup and Queue as manifests."""
+"""Volcano's PodGroup, Queue and HyperNode as manifests."""
 
-from tephra_events.constraints import NodeGroups
+from tephra_events.constraints import NetworkLimit, NodeGroups, SubGroupPolicy
 from tephra_events.manifests.annotations import RUN_TIME
-from tephra_events.objects import PodGroup, Portion, Queue
-from tephra_replay.manifests.values import PREFERRED, REQUIRED, Manifest, given, metadata, quantities, seconds
-
-_UNSUPPORTED: dict[str, Manifest] = {
-    "spec.networkTopology": {"networkTopology": {"mode": "hard"}},
-    "spec.subGroupPolicy": {"subGroupPolicy": [{"name": "part"}]},
-}
+from tephra_events.objects import HyperNode, PodGroup, Portion, Queue
+from tephra_replay.manifests.values import (
+    PREFERRED,
+    REQUIRED,
+    Manifest,
+    given,
+    label_selector,
+    metadata,
+    quantities,
+    seconds,
+)
 
 
 def group_manifest(group: PodGroup) -> Manifest:
@@ -17,11 +21,11 @@ def group_manifest(group: PodGroup) -> Manifest:
         minTaskMember=dict(group.min_role_member),
         queue=group.queue,
         priorityClassName=group.priority_class,
+        networkTopology=_network(group.network),
+        subGroupPolicy=[_sub_groups(policy) for policy in group.sub_groups],
     )
     if group.min_resources is not None:
         spec["minResources"] = quantities({**group.min_resources, **group.min_quota})
-    for name in group.unsupported:
-        spec |= _UNSUPPORTED.get(name, {})
     annotations = {
         "volcano.sh/preemptable": None if group.preemptable is None else str(group.preemptable).lower(),
         RUN_TIME: seconds(group.run_time_us),
@@ -58,6 +62,34 @@ def queue_manifest(queue: Queue) -> Manifest:
     }
     annotations = path if queue.hierarchy else {}
     return {"metadata": metadata(queue, annotations=annotations), "spec": spec, "status": {"state": queue.state}}
+
+
+def hypernode_manifest(domain: HyperNode) -> Manifest:
+    members = [
+        *(("Node", {"exactMatch": {"name": name}}) for name in domain.nodes),
+        *(("Node", {"regexMatch": {"pattern": pattern}}) for pattern in domain.patterns),
+        *(("Node", {"labelMatch": label_selector(selector)}) for selector in domain.selectors),
+        *(("HyperNode", {"exactMatch": {"name": name}}) for name in domain.children),
+    ]
+    listed = [{"type": kind, "selector": selector} for kind, selector in members]
+    return {"spec": given(tier=domain.tier, tierName=domain.tier_name, members=listed)}
+
+
+def _network(limit: NetworkLimit | None) -> Manifest | None:
+    if limit is None:
+        return None
+    return given(mode="hard" if limit.hard else "soft", highestTierAllowed=limit.tier, highestTierName=limit.tier_name)
+
+
+def _sub_groups(policy: SubGroupPolicy) -> Manifest:
+    return given(
+        name=policy.name,
+        labelSelector=label_selector(policy.selector or None),
+        matchLabelKeys=list(policy.keys),
+        subGroupSize=policy.size,
+        minSubGroups=policy.min_groups,
+        networkTopology=_network(policy.network),
+    )
 
 
 def _portion(portion: Portion | None) -> str | None:

@@ -22,7 +22,7 @@ _STAGES = {
 }
 _IN_THE_MESSAGE = (
     *("subject", "needed", "free", "limit", "used", "pods_needed", "pods_found", "nodes", "rejected", "protected"),
-    *("until_us", "expected_start_us"),
+    *("until_us", "expected_start_us", "sub_group", "tier", "domain", "lacking", "left_out"),
 )
 _BASES = {
     "score": "It had the highest score.",

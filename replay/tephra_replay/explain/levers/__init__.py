@@ -1,0 +1,25 @@
+"""Changes that might let a job start. None is trusted until a session has been run with it."""
+
+from collections.abc import Sequence
+
+from tephra_daemon.cache.model import Job, Task
+from tephra_daemon.scheduler.session import Session
+from tephra_replay.explain.levers.job import fewer_constraints, smaller_gang, wider_network
+from tephra_replay.explain.levers.lever import Lever, pod_size
+from tephra_replay.explain.levers.nodes import more_nodes, uncordon
+from tephra_replay.explain.levers.quota import quota, resource_quota
+from tephra_replay.explain.waiting import Why
+
+
+def levers(session: Session, job: Job, tasks: Sequence[Task], why: Why) -> list[Lever]:
+    """`tasks` are the job's waiting pods, in the order in which they are placed."""
+    needed = max(session.policy.bind_gap(job), 1)
+    return [
+        *quota(session, job, pod_size(job, tasks[:needed]), needed),
+        *resource_quota(session, why.reason, why.details),
+        *uncordon(session, tasks),
+        *more_nodes(session, job, tasks[:needed], why.details.domain),
+        *wider_network(session, job),
+        *fewer_constraints(session, [task.pod for task in tasks]),
+        *smaller_gang(job),
+    ]

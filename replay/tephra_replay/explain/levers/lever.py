@@ -1,0 +1,42 @@
+"""What a change that might let a job start looks like."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from tephra_daemon.cache.model import Job, Task
+from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.objects import AnyObject
+
+QUOTA, NODES, CONSTRAINT, GANG = "quota", "nodes", "constraint", "gang"
+MOST_OF_A_SORT = 3
+
+
+class Step(NamedTuple):
+    text: str
+    objects: Sequence[AnyObject]
+
+
+class Lever(NamedTuple):
+    """`pull(n)` is the change of size n, from 1 to `most`. The search starts at `guess`."""
+
+    kind: str
+    pull: Callable[[int], Step]
+    most: int = 1
+    guess: int = 1
+    unit: Mapping[str, int] = {}
+    """The room that each step adds, where that is known."""
+
+    def size_for(self, load: Mapping[str, int]) -> int:
+        return max((math.ceil(load.get(name, 0) / amount) for name, amount in self.unit.items() if amount), default=0)
+
+
+def once(kind: str, text: str, *objects: AnyObject) -> Lever:
+    return Lever(kind, lambda _: Step(text, objects))
+
+
+def pod_size(job: Job, tasks: Sequence[Task]) -> dict[str, int]:
+    if tasks:
+        return {name: max(t.shape.amounts[name] for t in tasks) for t in tasks for name in t.pod.requests}
+    wanted = without_pods((job.group and job.group.min_resources) or {})
+    return {name: math.ceil(amount / max(job.min_member, 1)) for name, amount in wanted.items()}

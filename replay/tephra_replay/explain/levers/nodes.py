@@ -1,0 +1,110 @@
+"""More nodes."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import cycle, islice
+
+from msgspec.structs import replace
+
+from tephra_daemon.cache.model import Job, Task
+from tephra_daemon.cache.table import Mask
+from tephra_daemon.cli.output import counted
+from tephra_daemon.scheduler.network.members import resolve
+from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.objects import Node
+from tephra_events.quantity import format_amounts
+from tephra_replay.explain.levers.lever import (
+    MOST_OF_A_SORT,
+    NODES,
+    Lever,
+    Step,
+    pod_size,
+)
+from tephra_replay.phrases import some
+
+_MOST_NEW_NODES = 512
+_PASSING_RULES = ("NotReady", "Cordoned")  # a new node would not fail these
+
+
+def _open_to(session: Session, tasks: Sequence[Task]) -> list[Node]:
+    """The nodes that would let in one of the pods if they were ready, uncordoned and empty enough."""
+    table, rows = session.cluster.table, set[int]()
+    for fit in session.placer.group(tasks):
+        lasting = [rule.passed for rule in fit.view.rules if rule.lasting and rule.name not in _PASSING_RULES]
+        rows.update(row for row in range(table.size) if all(passed[row] for passed in lasting))
+    return [table.specs[row] for row in sorted(rows)] if tasks else table.specs
+
+
+def _holds(node: Node, request: Mapping[str, int]) -> int:
+    return min((node.allocatable.get(name, 0) // amount for name, amount in request.items() if amount), default=1)
+
+
+def uncordon(session: Session, tasks: Sequence[Task]) -> Iterator[Lever]:
+    """The emptiest first."""
+    nodes = [n for n in _open_to(session, tasks) if n.cordoned and any(_holds(n, t.shape.amounts) for t in tasks)]
+    nodes.sort(key=lambda node: len(session.cluster.nodes[node.name].tasks))
+
+    def pull(count: int) -> Step:
+        listed = some([node.name for node in nodes[:count]])
+        return Step(f"uncordon {listed}", [replace(node, cordoned=False) for node in nodes[:count]])
+
+    if nodes:
+        yield Lever(NODES, pull, len(nodes))
+
+
+def more_nodes(session: Session, job: Job, tasks: Sequence[Task], domain: str) -> Iterator[Lever]:
+    """`domain` is the HyperNode that comes nearest to holding the job, if it needs one."""
+    size, cluster = pod_size(job, tasks), session.cluster
+    members = resolve(cluster.hypernodes, cluster.table)[0] if job.parts else {}
+    kinds: dict[object, list[Node]] = {}
+    for node in _open_to(session, tasks):
+        if domain in members and not members[domain][cluster.nodes[node.name].row]:
+            continue
+        kinds.setdefault((frozenset(node.allocatable.items()), node.taints), []).append(node)
+    ranked = sorted(kinds.values(), key=lambda alike: (-_holds(alike[0], size), -len(alike)))
+    useful = [alike for alike in ranked if _holds(alike[0], size)][:MOST_OF_A_SORT]
+    if ranked and not useful:  # no node is large enough, so one is made up
+        model = max((alike[0] for alike in ranked), key=lambda node: sum(name in node.allocatable for name in size))
+        larger = {name: max(amount, model.allocatable.get(name, 0)) for name, amount in size.items()}
+        useful = [[replace(model, allocatable={**model.allocatable, **larger})]]
+    most = min(_MOST_NEW_NODES, 2 * sum(max(len(other.pending), other.min_member) for other in session.cluster.waiting))
+    spreads = any(task.pod.constraints.spread or task.pod.constraints.anti_affinity for task in tasks)
+    for alike in useful:
+        room = sum(fit.most_placeable(False, alone=True) for fit in session.placer.group(tasks[:1]))
+        guess = math.ceil((len(tasks) - room) / max(_holds(alike[0], size), 1))
+        models = _unlike_first(alike) if spreads else alike[:1]
+        yield Lever(
+            NODES, _copies(session, models, members), max(most, 1), max(1, min(guess, most)), alike[0].allocatable
+        )
+
+
+def _unlike_first(nodes: list[Node]) -> list[Node]:
+    """One for each set of labels, so that copies of them reach every zone."""
+    return list({frozenset(i for i in n.labels.items() if i[1] != n.name): n for n in reversed(nodes)}.values())[::-1]
+
+
+def _copies(session: Session, models: list[Node], members: Mapping[str, Mask]) -> Callable[[int], Step]:
+    """They join the first model's lowest network domain."""
+    known, domains = session.cluster.nodes, session.cluster.hypernodes.by_name
+    around = (domains[name] for name, mask in members.items() if mask[known[models[0].name].row])
+    home = min(around, key=lambda domain: (domain.tier, domain.name), default=None)
+    as_is = (spec := known[models[0].name].spec) is not None and spec.allocatable == models[0].allocatable
+
+    def pull(count: int) -> Step:
+        names = (name for number in range(1, count + len(known) + 1) if (name := f"new-node-{number}") not in known)
+        copies = [_copy(model, name) for model, name in islice(zip(cycle(models), names), count)]
+        size = format_amounts(without_pods(models[0].allocatable))
+        like = f"like {models[0].name}{'' if as_is else ' but larger'}"
+        text = f"add {counted(count, 'node')} {like} ({size})"
+        if home is None:
+            return Step(text, copies)
+        return Step(f"{text} to {home.name}", [*copies, replace(home, nodes=(*home.nodes, *(n.name for n in copies)))])
+
+    return pull
+
+
+def _copy(model: Node, name: str) -> Node:
+    labels = {key: name if value == model.name else value for key, value in model.labels.items()}
+    labels |= dict.fromkeys({"kubernetes.io/hostname"} & labels.keys(), name)
+    return Node(name=name, allocatable=model.allocatable, labels=labels, taints=model.taints)

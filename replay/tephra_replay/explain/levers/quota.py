@@ -1,0 +1,75 @@
+"""More quota."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from msgspec.structs import replace
+
+from tephra_daemon.cache.model import Job
+from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.standings import standings
+from tephra_events.objects import Queue
+from tephra_events.quantity import CPU, MEMORY, format_amounts
+from tephra_events.reasons import Details, Reason
+from tephra_events.record import MAX_INTEGER
+from tephra_replay.explain.levers.lever import QUOTA, Lever, Step, once
+
+_MOST_WEIGHT = 2**16
+
+
+def quota(session: Session, job: Job, unit: Mapping[str, int], needed: int) -> Iterator[Lever]:
+    queue = job.queue
+    if queue is None:
+        return
+    if (spec := queue.spec) is None:
+        yield once(QUOTA, f"create queue {queue.name}", Queue(name=queue.name))
+        return
+    if spec.state != "Open":
+        yield once(QUOTA, f"open queue {queue.name}", replace(spec, state="Open"))
+    plugins = {entry.plugin.name for entry in session.policy.entries}
+    # Whoever waits ahead of the job takes the first of any new quota.
+    most = 2 * (needed + sum(max(len(other.pending), other.min_member) for other in queue.jobs if other.reason))
+    line = _with_ancestors(session, spec)
+    if any(name in member.capability for member, _ in line for name in unit):
+        yield Lever(QUOTA, partial(_raised, line, "capability", unit), most, needed)
+    if "capacity" in plugins:
+        yield Lever(QUOTA, partial(_raised, line, "deserved", unit), most, needed)
+    if "proportion" in plugins and spec.weight < _MOST_WEIGHT:
+        text = f"raise the weight of queue {queue.name} from {spec.weight} to "
+        yield Lever(
+            QUOTA, lambda n: Step(f"{text}{spec.weight + n}", [replace(spec, weight=spec.weight + n)]), _MOST_WEIGHT
+        )
+
+
+def _with_ancestors(session: Session, spec: Queue) -> list[tuple[Queue, Mapping[str, int]]]:
+    """Each with what it holds. Where queues are flat, only the queue itself."""
+    queues, held = session.cluster.queues, {one.queue: one.allocated for one in standings(session)}
+    line = {spec.name: spec}
+    if any(entry.flags["enableHierarchy"] for entry in session.policy.entries):
+        while spec.parent not in line and spec.parent in queues and (parent := queues[spec.parent].spec):
+            line[parent.name] = spec = parent
+    return [(member, held[name]) for name, member in line.items()]
+
+
+def _raised(line: list[tuple[Queue, Mapping[str, int]]], field: str, unit: Mapping[str, int], pods: int) -> Step:
+    """To what each queue holds, and so many pods more. A device that `deserved` leaves out counts as none."""
+    texts, changed = [], []
+    for spec, held in line:
+        old = getattr(spec, field)
+        names = [name for name in unit if name in old]
+        if field == "deserved" and spec is line[0][0]:
+            names = [name for name in unit if name in old or name not in (CPU, MEMORY)] or list(unit)
+        wanted = {name: min(held.get(name, 0) + pods * unit[name], MAX_INTEGER) for name in names}
+        if new := {name: amount for name, amount in wanted.items() if amount > old.get(name, 0)}:
+            was = format_amounts({name: old.get(name, 0) for name in new})
+            texts.append(f"of queue {spec.name} from {was} to {format_amounts(new)}")
+            changed.append(replace(spec, **{field: {**old, **new}}))
+    return Step(f"raise the {field} {', and '.join(texts)}", changed)
+
+
+def resource_quota(session: Session, reason: str, details: Details) -> Iterator[Lever]:
+    quota = session.cluster.resource_quotas.get(details.subject) if reason == Reason.RESOURCE_QUOTA else None
+    if quota:
+        hard = {name: min(details.used[name] + amount, MAX_INTEGER) for name, amount in details.needed.items()}
+        text = f"raise the ResourceQuota {quota.key} from {format_amounts(details.limit)} to {format_amounts(hard)}"
+        yield once(QUOTA, text, replace(quota, hard={**quota.hard, **hard}))
