@@ -61,7 +61,11 @@ def _step(plain: bytearray, offset: int) -> tuple[int, int]:
 
 
 def _matches_its_hash(session: RecordedSession) -> bool:
-    closed = session.closed
+    closed, last = session.closed, session.decisions[-1]
+    # The hash does not cover these parts of the closing entry.
+    keys = msgspec.msgpack.decode(last.data, type=dict[str, msgspec.Raw])
+    if last.id != f"{closed.session}-{closed.index}" or keys.keys() - {"type", *closed.__struct_fields__}:
+        return False
     digest = SessionHash(closed.previous_hash)
     for entry in (*session.changes, *session.decisions[:-1]):
         digest.add(entry)

@@ -129,7 +129,7 @@ def test_a_damaged_frame_gives_up_its_intact_sessions_and_no_others(world, path)
         world.schedule()
     world.run.write(path)
     whole, true, counts = path.read_bytes(), read(path)[1], set()
-    for place in range(60, len(whole) - 30, 5):
+    for place in range(60, len(whole) - 30, 2):
         for damaged in (whole[:place], whole[:place] + bytes([whole[place] ^ 0x81]) + whole[place + 1 :]):
             path.write_bytes(damaged)
             rescued = []
