@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tephra_events.checkpoint import Position
 from tephra_events.decisions import SessionClosed
 from tephra_events.errors import InputError
-from tephra_events.times import parse_duration, parse_time
+from tephra_events.times import SECOND_US, parse_duration, parse_time
 
 _FORMS = "give a session number, a time like 2026-01-31T03:12:00Z, or a time ago like -2h"
 
@@ -18,6 +18,8 @@ class Moment(NamedTuple):
     ago_us: int | None = None
     flag: str = "--at"
     """What errors call it."""
+    lasts_us: int = 0
+    """Times are printed in whole seconds, so one that is given so stands for that whole second."""
 
     @staticmethod
     def parse(text: str | None, flag: str = "--at") -> "Moment":
@@ -29,7 +31,7 @@ class Moment(NamedTuple):
         try:
             if text.startswith("-"):
                 return Moment(ago_us=parse_duration(text[1:]), flag=flag)
-            return Moment(time_us=parse_time(text), flag=flag)
+            return Moment(time_us=parse_time(text), flag=flag, lasts_us=0 if "." in text else SECOND_US - 1)
         except ValueError as error:
             raise InputError(f"{flag}: {str(error).partition('; write it')[0]}; {_FORMS}") from None
 
@@ -39,7 +41,7 @@ class Moment(NamedTuple):
 
     def is_before(self, place: SessionClosed | Position) -> bool:
         return (self.session is not None and self.session < place.session) or (
-            self.time_us is not None and self.time_us < place.time_us
+            self.time_us is not None and self.time_us + self.lasts_us < place.time_us
         )
 
 

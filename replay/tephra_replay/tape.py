@@ -1,7 +1,7 @@
 """Finding a moment in a history, and winding the engine there from the nearest checkpoint."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, NoReturn, TypeVar
 
@@ -108,10 +108,15 @@ class Tape:
 
     def play(self, span: Span, doing: str) -> Iterator[RecordedSession]:
         """As `sessions`, with progress shown."""
-        total = span.last - span.first + 1
-        for done, session in enumerate(self.sessions(span)):
-            self.report(lambda: f"{doing}: {done:,} of {total:,} sessions ({100 * done // total}%)")  # noqa: B023
-            yield session
+        return self._counting(self.sessions(span), span.last - span.first + 1, doing, " sessions")
+
+    def counting(self, items: Sequence[_Item], doing: str) -> Iterator[_Item]:
+        return self._counting(items, len(items), doing, "")
+
+    def _counting(self, items: Iterable[_Item], total: int, doing: str, unit: str) -> Iterator[_Item]:
+        for done, item in enumerate(items):
+            self.report(lambda: f"{doing}: {done:,} of {total:,}{unit} ({100 * done // total}%)")  # noqa: B023
+            yield item
 
     def engine_after(self, number: int) -> Engine:
         return self.wound(Engine, number)

@@ -45,6 +45,17 @@ def test_the_state_is_that_of_the_moment(log):
     assert "n1    Ready     1     3/4  cpu 4" in tephra("replay", "state", log).stdout
 
 
+def test_a_time_as_it_is_printed_finds_its_session(tmp_path):
+    world = World(build.helm())
+    for name in "abc":
+        world.wait(0.6)
+        world.put(build.node(name))
+        world.schedule()
+    log, second = saved(world, tmp_path), "2026-01-01T00:00:01Z"
+    assert [answer("state", log, "--at", at)["session"] for at in (second, "2026-01-01T00:00:01.5Z")] == [3, 2]
+    assert answer("verify", log, "--since", second, "--until", second)["sessions"] == 2
+
+
 def test_diff_names_what_changed_between_two_moments_in_either_order(log):
     forth, back = answer("diff", log, "--since", 4), answer("diff", log, "--since", 6, "--until", 4)
     changed = {(one["kind"], one["name"]): one for one in forth["objects"]}

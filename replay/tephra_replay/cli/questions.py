@@ -102,16 +102,15 @@ def state(at: "Moment", manifests: bool, every: bool, output: str, **where: Any)
     """Show the nodes, queues and jobs at some moment."""
     from tephra_replay.state import state_of
     from tephra_replay.text import show, show_json
+    from tephra_replay.text.manifests import show_state
     from tephra_replay.text.states import state_parts
 
     with opened(**where) as tape:
         engine = tape.engine_after(tape.last(at))
-    if manifests:
-        from tephra_replay.text.manifests import show_state
-
-        show_state(engine, output)
-    else:
-        show_json([state_of(engine)]) if output == "json" else show(state_parts(state_of(engine), every=every))
+        if manifests:
+            show_state(tape, engine, output)
+            return
+    show_json([state_of(engine)]) if output == "json" else show(state_parts(state_of(engine), every=every))
 
 
 @click.command(epilog="Example: tephra replay diff run.tephra --since -1h")

@@ -2,28 +2,28 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
 from tephra_daemon.cli.output import counted, note, row_of, write_lines
 from tephra_daemon.engine import Engine
-from tephra_events.objects import AnyObject
 from tephra_replay.manifests import inexact, standing_objects, to_yaml, with_config
 from tephra_replay.manifests.values import timestamp
 from tephra_replay.minimize import Reduction
+from tephra_replay.tape import Tape
 from tephra_replay.text import session_at, show, show_json, tally
 from tephra_replay.writing import write_text
 
 
-def show_state(engine: Engine, output: str) -> None:
+def show_state(tape: Tape, engine: Engine, output: str) -> None:
     objects, position = standing_objects(engine), engine.position
-    _note_inexact(objects)
-    manifests = with_config(objects, engine.config)
+    if lost := inexact(tape.counting(objects, "checking objects")):
+        tape.notes.append(f"a manifest cannot say all that the log does about: {tally(lost)}")
+    manifests = with_config(tape.counting(objects, "converting objects"), engine.config)
+    comments = f"The state after {session_at(position.session, position.time_us)}.", _command(position.time_us)
     if output == "json":
-        show_json([{"apiVersion": "v1", "kind": "List", "items": manifests}])
+        show_json(tape.quietly([{"apiVersion": "v1", "kind": "List", "items": manifests}]))
     else:
-        comments = f"The state after {session_at(position.session, position.time_us)}.", _command(position.time_us)
-        write_lines(to_yaml(manifests, comments))
+        write_lines(tape.quietly(list(to_yaml(tape.counting(manifests, "writing objects"), comments))))
 
 
 def show_reduction(found: Reduction, out: Path | None, output: str) -> None:
@@ -50,8 +50,3 @@ def show_reduction(found: Reduction, out: Path | None, output: str) -> None:
 def _command(time_us: int, path: Path | None = None) -> str:
     name = shlex.quote(str(path)) if path else "FILE"
     return f"Run it with: tephra schedule {name} --config {name} --now {timestamp(time_us)}"
-
-
-def _note_inexact(objects: Sequence[AnyObject]) -> None:
-    if lost := inexact(objects):
-        note(f"a manifest cannot say all that the log does about: {tally(lost)}")
