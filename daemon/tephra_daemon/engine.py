@@ -1,6 +1,6 @@
 """The one engine: fold a change, run a session, fold its decisions. The daemon, `schedule` and replay all drive it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ from tephra_daemon.scheduler.scheduler import Draft, Scheduler
 from tephra_daemon.scheduler.session import Fault, Session
 from tephra_events.chain import SessionHash
 from tephra_events.changes import Configure
-from tephra_events.checkpoint import Checkpoint, Position
+from tephra_events.checkpoint import Checkpoint, Position, Stored
 from tephra_events.codec import Entry, decode_change, decode_decision, encode_decision
 from tephra_events.decisions import Decision, Discard, JobStatus, SessionClosed, Skipped
 from tephra_events.errors import BrokenChainError, InputError, MalformedEntryError
@@ -79,6 +79,11 @@ class Engine:
         self.change_count += 1
         return skipped
 
+    def fold_all(self, entries: Iterable[Entry]) -> list[Skipped]:
+        """As `fold` for each, but quicker. The iterable may look at `held` between two."""
+        with self.cluster.in_bulk():
+            return [skipped for entry in entries if (skipped := self.fold(entry))]
+
     @property
     def held(self) -> bool:
         """Whether a sync, a batch or a lost watch keeps sessions from running."""
@@ -135,17 +140,21 @@ class Engine:
 
     def recover(self, session: RecordedSession) -> list[Decision]:
         """Fold a recorded session whole, without deciding anything. Returns its decisions."""
-        for entry in session.changes:
-            self.fold(entry)
+        self.fold_all(session.changes)
         decisions = [decode_decision(entry) for entry in session.decisions]
         self.close_as_recorded(session.decisions, decisions)
         return decisions
 
     def checkpoint(self) -> Checkpoint:
+        rest, objects = self.snapshot()
+        return replace(rest, objects=tuple(objects))
+
+    def snapshot(self) -> tuple[Checkpoint, Iterator[Stored]]:
+        """A checkpoint without its objects, and those. It is quick, and another thread may read it later."""
         if self.change_count:
             raise RuntimeError("a checkpoint is taken between sessions")
         captured = checkpoints.capture(self.store, self.sources, self.position, self.config)
-        return replace(captured, configured_us=self.configured_us)
+        return replace(captured, configured_us=self.configured_us), self.store.snapshot()
 
     def _fold(self, entry: Entry) -> None:
         change = decode_change(entry)

@@ -18,6 +18,7 @@ from tephra_events.stored_checkpoints import unpack
 
 Stream = Literal["changes", "decisions"]
 PAGE_ENTRIES = 2000
+_FIELDS = [b"v", b"type", b"data"]
 
 
 class Log:
@@ -45,8 +46,14 @@ class Log:
     def read(self, stream: Stream, after: str, *, wait_ms: int = 0) -> list[Entry]:
         """The next page of entries. If there is none, wait up to `wait_ms` for one."""
         blocking = ("BLOCK", wait_ms) if wait_ms > 0 else ()
-        reply = self.connection.call("XREAD", "COUNT", PAGE_ENTRIES, *blocking, "STREAMS", self.key(stream), after)
-        return [_entry(*item) for item in reply[0][1]] if reply else []
+        # Named in bytes, the command's reply is not reshaped by redis-py, which takes longer than reading it.
+        reply = self.connection.call(b"XREAD", "COUNT", PAGE_ENTRIES, *blocking, "STREAMS", self.key(stream), after)
+        return [
+            Entry(entry_id.decode(), *words[1::2])
+            if words[::2] == _FIELDS
+            else _entry(entry_id, dict(zip(words[::2], words[1::2], strict=True)))
+            for entry_id, words in (reply[0][1] if reply else ())
+        ]
 
     def entries(self, stream: Stream, after: str = START_ID) -> Iterator[Entry]:
         """The entries after `after`, up to the one that is the last when the reading starts."""
@@ -93,7 +100,7 @@ class Log:
             raise GapError(f"cluster {self.cluster} is trimmed through session {trimmed}, and has no checkpoint there")
         return kept if trimmed else [Position(), *kept]
 
-    def checkpoint(self, start: Position | None = None) -> Checkpoint:
+    def checkpoint(self, start: Position | None = None, shape: type[Checkpoint] = Checkpoint) -> Checkpoint:
         """The state at one of `starts`, or else before the oldest session."""
         session = (start or self.starts()[0]).session
         if not session:
@@ -101,7 +108,7 @@ class Log:
         stored = self.connection.call("HGET", self.key("checkpoints"), session)
         if stored is None:
             raise GapError(f"the checkpoint of session {session} is missing from cluster {self.cluster}")
-        return unpack(stored, Checkpoint, session)
+        return unpack(stored, shape, session)
 
     def since(self, start: Position) -> LiveHistory:
         return LiveHistory(self).since(start)

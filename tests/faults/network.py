@@ -140,7 +140,7 @@ class Connection:
         if network.strikes("duplicate"):
             network.execute(self._process, commands)
         replies = network.execute(self._process, commands)
-        if words[0] == "XREAD" and "BLOCK" in words and not replies[0]:
+        if words[0] == b"XREAD" and "BLOCK" in words and not replies[0]:
             network.block(words[words.index("BLOCK") + 1] / 1000)
             return network.execute(self._process, commands) if network.store is store else None
         return replies

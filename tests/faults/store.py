@@ -5,6 +5,7 @@ Values are never changed in place, so a copy of `data` is a snapshot, which is a
 
 from bisect import bisect_left, bisect_right
 from functools import cache, partial
+from itertools import chain
 from operator import itemgetter
 
 import msgpack
@@ -165,7 +166,7 @@ class Store:
     def _xread(self, _count, count, *rest):
         key, after = rest[-2:]
         page = self._xrange(key, b"(" + after, b"+", None, count)
-        return [[key, page]] if page else []
+        return [[key, [(entry_id, list(chain(*fields.items()))) for entry_id, fields in page]]] if page else []
 
     def _xtrim(self, key, _minid, first):
         if key in self.data:

@@ -61,7 +61,7 @@ def lead_for_a_while(log, lease):
         outcome = engine.run_session(1, "log", 1)
         for write in (leader.stage, leader.commit, leader.commit):
             note(lambda write=write, outcome=outcome: write(outcome.entries, outcome.closed))
-        note(lambda: retention.store_checkpoint(leader, engine.checkpoint()))
+        note(lambda: retention.store_checkpoint(leader, *engine.snapshot()))
     log.pin("reader", 1)
     for start in log.starts()[1:]:
         note(lambda start=start: leader.trim(start))

@@ -1,7 +1,8 @@
 """State to a checkpoint and back."""
 
 from collections.abc import Mapping
-from typing import Any
+from operator import attrgetter
+from typing import Any, get_args
 
 from tephra_daemon.cache.jobs import refresh_jobs
 from tephra_daemon.cache.model import Job
@@ -9,20 +10,27 @@ from tephra_daemon.cache.settlement import fold_for_task
 from tephra_daemon.cache.sources import Sources
 from tephra_daemon.cache.store import Store
 from tephra_events.checkpoint import Checkpoint, JobMemory, Position
+from tephra_events.objects import JobPhase
+
+# Most jobs have nothing to remember but their phase.
+_FACTS = attrgetter(*(name for name in JobMemory.__struct_fields__ if name != "phase"))
+_BLANK = _FACTS(Job(""))
+_PLAIN = {phase: JobMemory(phase=phase) for phase in get_args(JobPhase)}
 
 
 def capture(store: Store, sources: Sources, position: Position, config: Mapping[str, Any] | None) -> Checkpoint:
+    """All but the objects, which `Store.snapshot` gives."""
     cluster = store.cluster
-    tasks = [cluster.tasks[key] for key in sorted(cluster.tasks)]
+    reserved = (task for job in cluster.reserving for task in job.reserved)
+    tasks = sorted({*cluster.unsettled.values(), *reserved, *cluster.refused}, key=attrgetter("key"))
     return Checkpoint(
         position=position,
         config=config,
-        objects=tuple(store),
         sources=dict(sources.positions),
         unsettled=tuple(fact for task in tasks for fact in (task.bind, task.eviction, task.reservation) if fact),
         lapsed=tuple(cluster.lapsed[key] for key in sorted(cluster.lapsed)),
         backoffs={task.key: task.backoff for task in tasks if task.backoff},
-        jobs={key: _memory(job) for key, job in cluster.jobs.items()},
+        jobs={key: _PLAIN[j.phase] if _FACTS(j) == _BLANK else _memory(j) for key, j in cluster.jobs.items()},
         eviction_times_us=tuple(cluster.eviction_times_us),
         shuffled_us=dict(cluster.shuffled_us),
     )
@@ -31,8 +39,9 @@ def capture(store: Store, sources: Sources, position: Position, config: Mapping[
 def restore(store: Store, sources: Sources, checkpoint: Checkpoint) -> None:
     """The store is empty, and already configured."""
     cluster = store.cluster
-    for stored in checkpoint.objects:
-        store.put(stored.object, stored.source, 0, 0)
+    with cluster.in_bulk():
+        for stored in checkpoint.objects:
+            store.put(stored.object, stored.source, 0, 0)
     sources.positions.update(checkpoint.sources)
     for decision in checkpoint.unsettled:
         fold_for_task(cluster, cluster.tasks[decision.pod], decision)
@@ -41,6 +50,7 @@ def restore(store: Store, sources: Sources, checkpoint: Checkpoint) -> None:
     cluster.shuffled_us = dict(checkpoint.shuffled_us)
     for key, backoff in checkpoint.backoffs.items():
         cluster.tasks[key].backoff = backoff
+        cluster.refused[cluster.tasks[key]] = None
         if backoff.until_us > checkpoint.position.time_us:
             cluster.backing_off[cluster.tasks[key]] = None
     for key, memory in checkpoint.jobs.items():

@@ -1,7 +1,9 @@
 """The cluster's live state, and the one way in which a task changes place."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
+from tephra_daemon.cache.deferral import Deferral
 from tephra_daemon.cache.hypernodes import HyperNodes
 from tephra_daemon.cache.indexes import discard_from, set_member
 from tephra_daemon.cache.model import HOLDING, IDLE, RELEASING, RESERVED, Job, NodeState, QueueState, Status, Task
@@ -62,6 +64,8 @@ class Cluster:
         self.unready: dict[NodeState, None] = {}
         """Nodes that are not ready, or not known."""
         self.backing_off: dict[Task, None] = {}
+        self.refused: dict[Task, None] = {}
+        """Tasks that have, or have had, a backoff."""
         self.unsettled: dict[tuple[str, int, int], Task] = {}
         self.lapsed: dict[tuple[str, str], Reserve] = {}
         """Reservations whose pod has gone, by pod and UID, until their Release is written."""
@@ -77,6 +81,7 @@ class Cluster:
         """Rises whenever a task changes status or place."""
         self.listener: MoveListener | None = None
 
+        self._deferral: Deferral | None = None
         self._table: NodeTable | None = None
         self._queue_tree: QueueTree | None = None
         self._labelled: dict[str, dict[str, dict[Task, None]]] = {}
@@ -126,6 +131,19 @@ class Cluster:
             self.jobs[key] = Job(key)
         return self.jobs[key]
 
+    @contextmanager
+    def in_bulk(self) -> Iterator[None]:
+        """For folding many changes. Meanwhile nothing may read a total of resources."""
+        self._deferral = deferral = Deferral()
+        try:
+            yield
+        finally:
+            self._deferral = None
+            deferral.settle()
+            if table := self._table:  # it may have caught up meanwhile, with totals that were not true yet
+                for row in {node.row: None for node, _, _ in deferral.on_nodes if node.spec}:
+                    table.touch(row)
+
     def move(self, task: Task, status: Status, node: NodeState | None = None) -> None:
         """Give a task a status and a node, and keep every total true."""
         old = task.status
@@ -142,12 +160,24 @@ class Cluster:
             self._count_on(node, task, status, 1)
         if job := task.job:
             job.shift(task, old, status)
+            if self._deferral:
+                self._deferral.in_jobs[job, task.shape, old, status] += 1
+            else:
+                job.shift_totals(task.shape, old, status, 1)
             self.touched[job] = None
             if old is RESERVED or status is RESERVED:
                 set_member(self.reserving, job, bool(job.reserved))
 
     def _count_on(self, node: NodeState, task: Task, status: Status, step: int) -> None:
-        node.count(task, status, step)
+        if self._deferral:
+            self._deferral.on_nodes[node, task.shape, status] += step
+        else:
+            node.add_to_totals(task.shape, status, step)
+        if step > 0:
+            node.tasks[task] = None
+        else:
+            del node.tasks[task]
+        node.version += 1
         if status is RESERVED or status is RELEASING:
             self.in_transit += step
         if node.spec and self._table:

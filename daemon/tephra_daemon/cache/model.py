@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from enum import IntEnum
 
-from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.shapes import Shape
 from tephra_events.checkpoint import Backoff, Keep
@@ -46,8 +45,8 @@ class Task:
 
     __slots__ = ("backoff", "bind", "eviction", "job", "key", "node", "part", "pod", "reservation", "shape", "status")
 
-    def __init__(self, pod: Pod, shape: Shape) -> None:
-        self.pod, self.shape, self.key = pod, shape, pod.key
+    def __init__(self, key: str, pod: Pod, shape: Shape) -> None:
+        self.key, self.pod, self.shape = key, pod, shape
         self.job: Job | None = None
         self.part: Part | None = None
         self.node: NodeState | None = None
@@ -80,16 +79,13 @@ class NodeState:
         self.row = -1
         self.version = 0
 
-    def count(self, task: Task, status: Status, step: int) -> None:
-        footprint = task.shape.footprint
+    def add_to_totals(self, shape: Shape, status: Status, pods: int) -> None:
         if ON_NODE_NOW[status]:
-            self.used.add(footprint, step)
+            self.used.add(shape.footprint, pods)
         if ALLOCATED[status]:
-            self.committed.add(task.shape.request, step)
+            self.committed.add(shape.request, pods)
         if _HELD[status]:
-            self.held.add(footprint, step)
-        set_member(self.tasks, task, step > 0)
-        self.version += 1
+            self.held.add(shape.footprint, pods)
 
 
 class QueueState:
@@ -227,25 +223,34 @@ class Job:
     def shift(self, task: Task, old: Status, new: Status) -> None:
         """Count a task's change of status. A task joins from IDLE and leaves to it, and IDLE is not counted."""
         by_role = self.role_counts.get(task.pod.role) or self.role_counts.setdefault(task.pod.role, [0] * len(Status))
-        for status, step in ((old, -1), (new, 1)):
-            if status is not IDLE:
-                self.counts[status] += step
-                by_role[status] += step
-            if status is PENDING:
-                set_member(self.pending, task, step > 0)
-                self.light_pending += step * task.shape.best_effort
-            elif status is RESERVED:
-                set_member(self.reserved, task, step > 0)
-        request, queue = task.shape.request, self.queue
-        if step := ALLOCATED[new] - ALLOCATED[old]:
+        if old is not IDLE:
+            self.counts[old] -= 1
+            by_role[old] -= 1
+            if old is PENDING:
+                del self.pending[task]
+                self.light_pending -= task.shape.best_effort
+            elif old is RESERVED:
+                del self.reserved[task]
+        if new is not IDLE:
+            self.counts[new] += 1
+            by_role[new] += 1
+            if new is PENDING:
+                self.pending[task] = None
+                self.light_pending += task.shape.best_effort
+            elif new is RESERVED:
+                self.reserved[task] = None
+        self.version += 1
+        if self.queue:
+            self.queue.version += 1
+
+    def shift_totals(self, shape: Shape, old: Status, new: Status, pods: int) -> None:
+        request, queue = shape.request, self.queue
+        if step := (ALLOCATED[new] - ALLOCATED[old]) * pods:
             self.allocated.add(request, step)
             if queue:
                 for total in queue.totals:
                     total.add(request, step)
-        if step := _REQUESTED[new] - _REQUESTED[old]:
+        if step := (_REQUESTED[new] - _REQUESTED[old]) * pods:
             self.requested.add(request, step)
             if queue:
                 queue.requested.add(request, step)
-        self.version += 1
-        if queue:
-            queue.version += 1

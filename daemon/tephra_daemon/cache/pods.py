@@ -8,10 +8,9 @@ from tephra_events.objects import Pod
 
 def put_pod(cluster: Cluster, pod: Pod) -> None:
     """A known pod of this name has the same UID."""
-    task = cluster.tasks.get(pod.key)
+    task = cluster.tasks.get(key := pod.key)
     if task is None:
-        task = Task(pod, cluster.shapes.of(pod))
-        _join(cluster, task)
+        _join(cluster, Task(key, pod, cluster.shapes.of(pod)))
         return
     old_job, old_node, old_shape, was_holding = task.job, task.node, task.shape, task.status is HOLDING
     cluster.unlink(task)
@@ -32,6 +31,7 @@ def delete_pod(cluster: Cluster, key: str) -> None:
     forget_eviction(cluster, task)
     _lapse(cluster, task)
     cluster.backing_off.pop(task, None)
+    cluster.refused.pop(task, None)
     cluster.unlink(task)
     cluster.shapes.drop_if_unused(task.shape)
     _tidy(cluster, job, node)
@@ -48,7 +48,7 @@ def settle(cluster: Cluster, task: Task) -> None:
     waits = task.job is not None and not (finished or node or pod.terminating)
     if task.eviction and not node:
         forget_eviction(cluster, task)  # its bind was refused, so there is nothing to evict
-    if not waits:
+    if task.reservation and not waits:
         _lapse(cluster, task)
     if finished:
         cluster.move(task, SUCCEEDED if pod.phase == "Succeeded" else IDLE)

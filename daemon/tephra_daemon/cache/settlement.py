@@ -82,7 +82,7 @@ def fold_refusal(cluster: Cluster, refused: Refused, time_us: int) -> None:
     settings = cluster.settings
     pause_us = min(settings.backoff_first_us << min(earlier, _MAX_DOUBLINGS), settings.backoff_longest_us)
     task.backoff = Backoff(refusals=earlier + 1, until_us=time_us + pause_us)
-    cluster.backing_off[task] = None
+    cluster.backing_off[task] = cluster.refused[task] = None
     if task.job:
         task.job.refused = True
         cluster.damaged[task.job] = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from tephra_daemon.cache.indexes import discard_from
@@ -21,6 +22,9 @@ SCORING_NAMES = {CPU: "\ud800cpu", MEMORY: "\ud800memory"}
 
 UTF-8 cannot hold a lone surrogate, so no logged resource has such a name.
 """
+
+
+_SHAPING = attrgetter("requests", "scoring_requests", "images", "constraints", "namespace")
 
 
 class Stance(NamedTuple):
@@ -64,6 +68,7 @@ class Shapes:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
+        self._last: tuple[object, Shape] | None = None
         self._by_key: dict[Hashable, Shape] = {}
         self.pod_sets = PodSetIndex()
         self.by_stance: dict[PodSet, dict[Shape, None]] = {}
@@ -71,6 +76,8 @@ class Shapes:
 
     def of(self, pod: Pod) -> Shape:
         """The caller adds its task to the shape's tasks."""
+        if self._last and _SHAPING(pod) == self._last[0] and not pod.claims and self._last[1].tasks:
+            return self._last[1]  # a job's pods tend to come one after another
         rules = None if pod.constraints is UNCONSTRAINED or pod.constraints == UNCONSTRAINED else pod.constraints
         storage = self._catalog.storage_of(pod) if pod.claims else NO_STORAGE
         key = (
@@ -84,6 +91,7 @@ class Shapes:
         if shape is None:
             shape = self._by_key[key] = Shape(key, pod, storage)
             self._index(shape)
+        self._last = None if pod.claims else (_SHAPING(pod), shape)
         return shape
 
     def drop_if_unused(self, shape: Shape) -> None:

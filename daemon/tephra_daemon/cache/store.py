@@ -1,7 +1,9 @@
 """Folding puts and deletes: the logged objects, and the live state that follows from each."""
 
+import heapq
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -28,9 +30,11 @@ from tephra_events.objects import (
     PriorityClass,
     Queue,
     ResourceQuota,
+    SelectingObject,
     Service,
 )
 
+_SORTED_AT_ONCE = 20_000
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
@@ -45,8 +49,12 @@ class Store:
 
     def __iter__(self) -> Iterator[Stored]:
         """In order of kind and name."""
-        for kind in sorted(self._stored):
-            yield from (self._stored[kind][key] for key in sorted(self._stored[kind]))
+        return self.snapshot()
+
+    def snapshot(self) -> Iterator[Stored]:
+        """The objects as they are now. It is quick: they are put in order only as they are read, in short steps."""
+        copies = [self._stored[kind].copy() for kind in sorted(self._stored)]
+        return (by_key[key] for by_key in copies for key in _sorted_in_steps(by_key))
 
     def sources(self) -> list[str]:
         """Those of the objects that are here now."""
@@ -91,18 +99,23 @@ class Store:
 
     def _fold(self, subject: AnyObject, old: AnyObject | None, *, present: bool) -> None:
         cluster = self.cluster
-        if isinstance(subject, Figures):
+        if isinstance(subject, Pod):
+            # Pods that come and go may be no more than victims coming back.
+            if present and subject.phase == "Succeeded":
+                forget_claims(cluster)
+            put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)
+        elif isinstance(subject, Figures):
             _set_figures(cluster, subject, present=present)
-            return
-        # Pods that come and go may be no more than victims coming back.
-        if not isinstance(subject, Pod) or (present and subject.phase == "Succeeded"):
+        else:
             forget_claims(cluster)
+            self._fold_setting(subject, old, present=present)
+
+    def _fold_setting(self, subject: AnyObject, old: AnyObject | None, *, present: bool) -> None:
+        cluster = self.cluster
         if isinstance(subject, StorageObject):
             _set_storage(cluster, subject, present)
             return
         match subject:
-            case Pod():
-                put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)
             case PodGroup():
                 job = cluster.job(subject.key)
                 set_group(cluster, job, subject if present else implied_group(job))
@@ -119,20 +132,28 @@ class Store:
                 _set_entry(cluster.namespaces, subject.name, subject if present else None)
             case Service():
                 _set_service(cluster, old, subject if present else None)
-            case _:
+            case SelectingObject():
                 key = subject.namespace, f"{subject.kind}/{subject.name}"
                 _set_entry(cluster.owners, key, subject if present else None)
 
 
+def _sorted_in_steps(keys: Iterable[str]) -> Iterator[str]:
+    """One sort of a million keys would keep every other thread waiting."""
+    unread = iter(keys)
+    return heapq.merge(*iter(lambda: sorted(islice(unread, _SORTED_AT_ONCE)), []))
+
+
 def _completed(given: AnyObject, old: AnyObject | None, change_number: int, time_us: int) -> AnyObject:
-    if not given.uid:
-        given = replace(given, uid=old.uid if old else f"{change_number:012}")
-    if given.created_us is None:
-        given = replace(given, created_us=old.created_us if old else time_us)
-    if isinstance(given, Pod) and isinstance(old, Pod) and old.node and not given.node:
+    if not given.uid or given.created_us is None:
+        uid, created_us = (old.uid, old.created_us) if old else (f"{change_number:012}", time_us)
+        created_us = created_us if given.created_us is None else given.created_us
+        given = replace(given, uid=given.uid or uid, created_us=created_us)
+    if not isinstance(given, Pod):
+        return given
+    if isinstance(old, Pod) and old.node and not given.node:
         # A pod never leaves its node, so a manifest that is applied again does not get it bound again.
         given = replace(given, node=old.node, phase=old.phase if given.phase == "Pending" else given.phase)
-    if isinstance(given, Pod) and given.run_time_us and given.node and given.started_us is None:
+    if given.run_time_us and given.node and given.started_us is None:
         started_us = old.started_us if isinstance(old, Pod) else None
         given = replace(given, started_us=time_us if started_us is None else started_us)
     return given

@@ -43,6 +43,8 @@ def run(
     Without --redis it starts a private redis-server, which the other commands find by themselves. Any number of
     daemons may share a cluster: one leads, and the others stand by.
     """
+    import gc
+    import sys
     from contextlib import ExitStack
 
     from tephra_daemon.service.config_watch import ConfigWatch
@@ -79,6 +81,9 @@ def run(
     if config:
         Runtime().spawn("usage", lambda: poll_as_configured(lambda: watch.usage_source if daemon.leads else None, log))
     _stop_on_signals(daemon.stop)
+    # Both keep pauses short: for the threads that checkpoint and archive, and for collecting young garbage.
+    sys.setswitchinterval(0.0005)
+    gc.set_threshold(20_000, 10, 100)
     with ExitStack() as stack:
         if listen:
             stack.enter_context(

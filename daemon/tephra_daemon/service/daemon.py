@@ -146,7 +146,7 @@ class Daemon:
         loss, replicated, last = follower.loss, context.options.wait_replicas > 0, takeover.last_term(log)
         found = takeover.examine(log, server, loss, self._last_holder, replicated=replicated)
         if found.upgraded:
-            store_checkpoint(writer, engine.checkpoint())
+            store_checkpoint(writer, *engine.snapshot())
         leader = Leader(context, log, lease, follower, engine)
         leader.fold_backlog()
         log_id = found.log_id or self._runtime.token()

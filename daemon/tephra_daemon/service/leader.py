@@ -1,12 +1,15 @@
 """The leader's loop: fold the changes that arrive, run the sessions that are due, commit each."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import islice
 
 import structlog
 
 from tephra_daemon.engine import Engine, Outcome
 from tephra_daemon.scheduler.config import HELM_DEFAULT, parse_config
+from tephra_daemon.service.collector import undisturbed
 from tephra_daemon.service.committer import Committer
 from tephra_daemon.service.context import Context
 from tephra_daemon.service.holds import HoldWatch
@@ -24,6 +27,7 @@ LONGEST_WAIT_MS = 500
 MOST_CHANGES_PER_SESSION = 200_000
 """A backlog delays a session only so long."""
 _CHECKPOINTS_PER_BOUND = 8
+_BACKLOG_AT_ONCE = 20_000
 
 logger = structlog.get_logger()
 
@@ -45,8 +49,10 @@ class Leader:
         self._oldest_change_us: int | None = None
 
     def fold_backlog(self) -> None:
-        for entry in self._log.entries("changes", self._engine.last_change):
-            self._fold_one(entry)
+        entries = self._log.entries("changes", self._engine.last_change)
+        with undisturbed():
+            while page := list(islice(entries, _BACKLOG_AT_ONCE)):
+                self._fold(page, page)
 
     def serve(self, log_id: str) -> None:
         context, engine = self._context, self._engine
@@ -89,24 +95,31 @@ class Leader:
             return 0
         return min(LONGEST_WAIT_MS, (due_us - self._log.now_us()) // 1000 + 1)
 
-    def _fold_one(self, entry: Entry) -> None:
+    def _fold(self, page: list[Entry], wanted: Iterable[Entry]) -> None:
+        """`wanted` is the page, or its first entries."""
+        before = self._engine.change_count
         if self._oldest_change_us is None:
-            self._oldest_change_us = entry.time_us
-        self._follower.count([entry])
-        if skipped := self._engine.fold(entry):
+            self._oldest_change_us = page[0].time_us
+        for skipped in self._engine.fold_all(wanted):
             logger.warning("change skipped", id=skipped.id, reason=skipped.message)
+        self._follower.count(page[: self._engine.change_count - before])
 
     def _fold_page(self, page: list[Entry]) -> None:
-        """Stop as soon as an overdue session may run: in a flood of batches, hardly a page ends between two."""
-        engine, reaches_end = self._engine, len(page) < PAGE_ENTRIES
+        reaches_end = len(page) < PAGE_ENTRIES
         if not (reaches_end or self._backlog_end):
             self._backlog_end = self._log.last_id("changes")
+        if page:
+            self._fold(page, self._until_overdue(page))
+        self._overdue |= reaches_end
+
+    def _until_overdue(self, page: list[Entry]) -> Iterator[Entry]:
+        """Stop as soon as an overdue session may run: in a flood of batches, hardly a page ends between two."""
+        engine = self._engine
         for entry in page:
-            self._fold_one(entry)
+            yield entry
             self._overdue |= entry.id == self._backlog_end or engine.change_count >= MOST_CHANGES_PER_SESSION
             if self._overdue and not engine.held:
                 return
-        self._overdue |= reaches_end
 
     def _run_session_if_due(self, log_id: str) -> None:
         engine, clock = self._engine, self._context.runtime.monotonic
@@ -136,7 +149,7 @@ class Leader:
             or follower.tail_entries >= retention.checkpoint_entries
             or follower.tail_bytes >= retention.most_bytes // _CHECKPOINTS_PER_BOUND
         ):
-            housekeeper.checkpoint = engine.checkpoint()
+            housekeeper.checkpoint = engine.snapshot()
             self._checkpointed, self._checkpoint_due_s = engine.position, None
             follower.tail_entries = follower.tail_bytes = 0
 

@@ -33,7 +33,7 @@ class OfflineRun(MemoryHistory):
         first = sequence + 1 if now_ms == last_ms else 0
         entries = [encode(change, f"{now_ms}-{number}") for number, change in enumerate(changes, first)]
         self._changes += entries
-        return [skipped for entry in entries if (skipped := self.engine.fold(entry))]
+        return self.engine.fold_all(entries)
 
     def run_session(self, now_us: int) -> Outcome:
         outcome = self.engine.run_session(now_us, self.engine.position.log_id or self._new_log_id(now_us), epoch=0)

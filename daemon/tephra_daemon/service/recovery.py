@@ -1,15 +1,18 @@
 """An engine that follows the log, from its latest checkpoint. It decides nothing."""
 
+import gc
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tephra_daemon.engine import Engine
+from tephra_daemon.service.collector import undisturbed
 from tephra_events.checkpoint import Position
 from tephra_events.codec import Entry
 from tephra_events.errors import BrokenChainError, GapError, MalformedEntryError
 from tephra_events.streams import Log
 
 _MOST_RESTARTS = 3
+_MANY_PODS = 10_000
 
 
 def latest_engine(log: Log) -> Engine:
@@ -39,6 +42,7 @@ class Follower:
         self._engine: Engine | None = None
         self.seen = Position()
         """The latest session that Redis has acknowledged or shown to this process."""
+        self._pods = 0
         self.loss: Loss | None = None
         self.tail_entries = self.tail_bytes = 0
         """What has been folded since the checkpoint that the engine started from, or that was last taken."""
@@ -46,6 +50,7 @@ class Follower:
     def check(self, log: Log) -> None:
         """After a break. The engine stays warm, unless it has folded what is in no session of the log."""
         engine = self._engine
+        self._pods = len(engine.cluster.tasks) if engine else self._pods
         if not still_holds(log, self.seen):
             known = (numbering_sources(engine), engine.config, engine.configured_us) if engine else ([], None, 0)
             self.loss = Loss(self.seen, *known)
@@ -75,7 +80,10 @@ class Follower:
 
     def _fold_to_the_end(self, log: Log, interrupted: Callable[[], bool]) -> Engine:
         if self._engine is None:
-            self._engine, self.tail_entries, self.tail_bytes = _restored(log), 0, 0
+            if self._pods > _MANY_PODS:
+                gc.collect()  # an engine is full of cycles, and two large ones at once may not fit
+            with undisturbed():
+                self._engine, self.tail_entries, self.tail_bytes = _restored(log), 0, 0
         for session in log.sessions(self._engine.position):
             if interrupted():
                 break

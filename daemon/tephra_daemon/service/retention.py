@@ -3,7 +3,7 @@
 Every daemon archives, so that each has the whole history. Only the leader stores checkpoints and trims.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -17,10 +17,10 @@ from tephra_daemon.service.recovery import latest_engine
 from tephra_daemon.service.runtime import Runtime
 from tephra_daemon.service.witness import write_witness
 from tephra_daemon.service.writer import Writer
-from tephra_events.checkpoint import Checkpoint, Position
+from tephra_events.checkpoint import Checkpoint, Position, Stored
 from tephra_events.errors import GapError, TephraError, UnreachableError
 from tephra_events.segments import Segment
-from tephra_events.stored_checkpoints import pack
+from tephra_events.stored_checkpoints import pack_checkpoint, pack_position
 from tephra_events.streams import Log
 from tephra_events.times import MINUTE_US, SECOND_US
 
@@ -57,7 +57,7 @@ class Housekeeper:
         self._log, self._retention, self._runtime = log, retention, runtime
         self.writer: Writer | None = None
         """Set while this daemon leads."""
-        self.checkpoint: Checkpoint | None = None
+        self.checkpoint: tuple[Checkpoint, Iterable[Stored]] | None = None
         """The leader puts one here when there is none, and it is taken away once stored."""
         self.redis_full = False
         """Then the leader's engine is ahead of the log, and cannot give the checkpoint that a trim needs."""
@@ -97,11 +97,11 @@ class Housekeeper:
         if checkpoint := self.checkpoint:
             try:
                 if writer:
-                    store_checkpoint(writer, checkpoint)
+                    store_checkpoint(writer, *checkpoint)
             finally:
                 self.checkpoint = None
         if writer and self.redis_full and log.starts()[-1].session < self._seen().session:
-            store_checkpoint(writer, latest_engine(log).checkpoint())
+            store_checkpoint(writer, *latest_engine(log).snapshot())
         starts, now_us = log.starts(), log.now_us()
         self._keep_folder(starts, now_us)
         pinned = None
@@ -144,7 +144,8 @@ class Housekeeper:
             self.archive_bytes = prune(folder, needed, now_us, **bounds)
 
 
-def store_checkpoint(writer: Writer, checkpoint: Checkpoint) -> None:
-    stored = pack(checkpoint)
-    writer.store_checkpoint(checkpoint.position, stored, pack(checkpoint.position))
+def store_checkpoint(writer: Writer, checkpoint: Checkpoint, objects: Iterable[Stored]) -> None:
+    """The two are an engine's snapshot."""
+    stored = pack_checkpoint(checkpoint, objects)
+    writer.store_checkpoint(checkpoint.position, stored, pack_position(checkpoint.position))
     logger.info("checkpoint stored", session=checkpoint.position.session, bytes=len(stored))
