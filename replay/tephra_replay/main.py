@@ -7,6 +7,7 @@ import sys
 
 import click
 
+from tephra_daemon.cli.bridge import bridge
 from tephra_daemon.cli.feed import apply, configure, delete
 from tephra_daemon.cli.run import run
 from tephra_daemon.cli.schedule import schedule
@@ -19,7 +20,7 @@ BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
 
 
 @click.group(
-    commands=[schedule, run, apply, delete, configure, tail, replay],
+    commands=[schedule, run, apply, delete, configure, tail, bridge, replay],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="tephra-scheduler", prog_name="tephra")

@@ -1,0 +1,1 @@
+"""The bridge between a Kubernetes API server and a cluster's log."""

@@ -1,0 +1,66 @@
+"""All that a bridge does only with --act."""
+
+import asyncio
+from collections.abc import Callable
+
+from tephra_daemon.kube.api import Api
+from tephra_daemon.kube.effects import Effects
+from tephra_daemon.kube.events import WRITERS, Events
+from tephra_daemon.kube.executor import Executor
+from tephra_daemon.kube.mirror import Folded, Mirror
+from tephra_daemon.kube.outbox import Outbox
+from tephra_daemon.kube.status_writer import StatusWriter
+from tephra_daemon.kube.view import View
+from tephra_daemon.kube.volumes import Volumes
+from tephra_events.checkpoint import START_ID
+
+_DRAIN_S = 5.0
+
+
+class Acting:
+    def __init__(
+        self,
+        api: Api,
+        view: View,
+        mirror: Mirror,
+        outbox: Outbox,
+        tasks: asyncio.TaskGroup,
+        check_lease: Callable[[], None],
+        volume_timeout_s: float,
+    ) -> None:
+        self._view, self._mirror, self._tasks = view, mirror, tasks
+        self._events = Events(api, view, check_lease)
+        self._volumes = Volumes(api, volume_timeout_s)
+        self._statuses = StatusWriter(api, view, mirror, self._events, check_lease)
+        effects = Effects(api, view, mirror, check_lease)
+        self.executor = Executor(effects, self._volumes, view, mirror, self._events, outbox.send, tasks)
+        self._since: str | None = None
+        self._synced, self._writing = START_ID, False
+
+    def start(self, since: str, synced: str, now_us: int) -> None:
+        """Sessions count from the one that folds the change `since`. What was decided before that is void."""
+        self._since, self._synced = since, synced
+        self._view.listeners += (self._volumes.heard_of, self._statuses.heard_of)
+        if self._mirror.has_folded(since):
+            self.executor.resume(now_us)
+
+    def follow(self, folded: Folded) -> None:
+        if self._since and self._mirror.has_folded(self._since):
+            self.executor.submit(folded.decisions)
+            self._statuses.review(folded.jobs)
+            if not self._writing and self._mirror.has_folded(self._synced):
+                self._start_writing()
+
+    def _start_writing(self) -> None:
+        """Not before a session has seen the sync: until then the state may be a trial's, or days old."""
+        self._writing, statuses = True, self._statuses
+        statuses.review(self._mirror.cluster.jobs)
+        events = (self._events.write() for _ in range(WRITERS))
+        for work in (statuses.write_groups(), statuses.write_pods(), statuses.write_queues(), *events):
+            self._tasks.create_task(work)
+
+    async def drain(self) -> None:
+        """Give the gangs that are being bound a moment. The next bridge takes up the rest."""
+        self._since = None
+        if self.executor.in_flight:
+            await asyncio.wait(self.executor.in_flight.values(), timeout=_DRAIN_S)

@@ -1,0 +1,237 @@
+"""Requests to the API server. They go straight through aiohttp, which costs a third of the generated client's CPU."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import aiohttp
+import msgspec
+import structlog
+
+from tephra_daemon.kube.credentials import Credentials
+from tephra_daemon.kube.gate import Gate, Lane
+from tephra_daemon.kube.kinds import Kind
+from tephra_events.errors import InputError, TephraError
+
+Json = dict[str, Any]
+
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+PAGE_OBJECTS = 500
+WATCH_S = 60
+"""An idle watch has no heartbeat, so this is how soon a dead connection is noticed."""
+
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=5, sock_read=30)
+_WATCH_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=5, sock_read=WATCH_S + 15)
+_REFRESH_EVERY_S, _READ_AGAIN_AFTER_S = 30, 1
+_LONGEST_PAUSE_S = 60
+
+logger = structlog.get_logger()
+
+
+class ApiError(TephraError):
+    """The request failed. With a status of 0 there was no answer, and it may or may not have been carried out."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def inconclusive(self) -> bool:
+        return not self.status or self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+
+
+class Page(NamedTuple):
+    items: list[Json]
+    version: str
+
+
+class Api:
+    """Every method raises ApiError. A request that the server throttles is sent again once it allows."""
+
+    def __init__(self, credentials: Credentials, requests_per_second: float, *, may_write: bool) -> None:
+        self.address = credentials.address
+        self._credentials, self._may_write = credentials, may_write
+        self._gate = Gate(requests_per_second)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"Accept": "application/json", "User-Agent": f"tephra/{version('tephra-scheduler')}"},
+        )
+        self._refreshed_s = time.monotonic()
+        self._signing_in = asyncio.Lock()
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def get(self, path: str, lane: Lane, **query: str | int) -> Json:
+        return await self._call("GET", path, lane, params=query)
+
+    async def post(
+        self, path: str, lane: Lane, body: Json, check: Callable[[], None] | None = None, **query: str
+    ) -> Json:
+        """`check` runs when the request's turn has come, and may raise to call it off."""
+        return await self._call("POST", path, lane, check, data=msgspec.json.encode(body), params=query)
+
+    async def patch(
+        self, path: str, lane: Lane, body: Json, check: Callable[[], None] | None = None, style: str = MERGE_PATCH
+    ) -> Json:
+        return await self._call("PATCH", path, lane, check, style, data=msgspec.json.encode(body))
+
+    async def pages(self, kind: Kind, lane: Lane) -> AsyncIterator[Page]:
+        """One consistent list. If it takes too long, a later page fails with 410."""
+        query: dict[str, str | int] = {"limit": PAGE_OBJECTS}
+        while True:
+            found = await self.get(kind.path(), lane, **query)
+            metadata = found.get("metadata") or {}
+            if not metadata.get("resourceVersion"):
+                raise ApiError(f"{self.address} did not answer with a list; is it a Kubernetes API server?")
+            yield Page(found.get("items") or [], metadata["resourceVersion"])
+            if not metadata.get("continue"):
+                return
+            query["continue"] = metadata["continue"]
+
+    @asynccontextmanager
+    async def watch(self, kind: Kind, after: str) -> AsyncIterator[AsyncIterator[tuple[str, Json]]]:
+        """Each event's type and object, until the server ends the watch."""
+        query = {"watch": "true", "resourceVersion": after, "allowWatchBookmarks": "true", "timeoutSeconds": WATCH_S}
+        response, _ = await self._send("GET", kind.path(), Lane.WATCH, stream=True, params=query)
+        try:
+            yield self._events(response)
+        finally:
+            response.close()
+
+    async def _events(self, response: aiohttp.ClientResponse) -> AsyncIterator[tuple[str, Json]]:
+        rest = b""
+        with self._translated():
+            async for chunk in response.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                for event in map(_decoder.decode, filter(None, lines)):
+                    subject = event.get("object") or {}
+                    if event.get("type") == "ERROR":  # the HTTP status was 200
+                        raise ApiError(subject.get("message", ""), subject.get("code", 0))
+                    yield event.get("type", ""), subject
+                await asyncio.sleep(0)  # with data buffered, reading never lets another task run
+
+    async def _call(
+        self,
+        method: str,
+        path: str,
+        lane: Lane,
+        check: Callable[[], None] | None = None,
+        style: str = "application/json",
+        **request: Any,
+    ) -> Json:
+        _, content = await self._send(method, path, lane, check, style, stream=False, **request)
+        with self._translated():
+            return _decoder.decode(content)
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        lane: Lane,
+        check: Callable[[], None] | None = None,
+        style: str = "application/json",
+        *,
+        stream: bool,
+        **request: Any,
+    ) -> tuple[aiohttp.ClientResponse, bytes]:
+        if method != "GET" and not self._may_write:
+            raise RuntimeError(f"{method} {path} without --act")
+        signed_in_again = False
+        while True:
+            await self._keep_signed_in(_REFRESH_EVERY_S, self._credentials.refresh)
+            async with self._gate.turn(lane):
+                if check:
+                    check()
+                with self._translated():
+                    response = await self._request(method, path, style, stream, request)
+                    succeeded = response.status < HTTPStatus.MULTIPLE_CHOICES
+                    content = b"" if stream and succeeded else await response.read()
+                if succeeded:
+                    return response, content
+                status = _status_in(content)
+                if pause_s := _pause_asked(method, response.status, response.headers, status):
+                    self._gate.pause(pause_s)
+                    continue
+            if response.status != HTTPStatus.UNAUTHORIZED or signed_in_again:
+                raise ApiError(_message(status) or f"{response.status} {response.reason}", response.status)
+            await self._keep_signed_in(_READ_AGAIN_AFTER_S, self._read_credentials_again)
+            signed_in_again = True
+
+    async def _request(self, method: str, path: str, style: str, stream: bool, request: Json) -> aiohttp.ClientResponse:
+        credentials = self._credentials
+        headers = {"Content-Type": style, "Authorization": credentials.authorization}
+        return await self._session.request(
+            method,
+            credentials.server + path,
+            headers={name: value for name, value in headers.items() if value},
+            ssl=credentials.tls,
+            server_hostname=credentials.server_name,
+            proxy=credentials.proxy,
+            allow_redirects=False,
+            timeout=_WATCH_TIMEOUT if stream else _REQUEST_TIMEOUT,
+            **request,
+        )
+
+    async def _keep_signed_in(self, older_than_s: float, renew: Callable[[], None]) -> None:
+        async with self._signing_in:
+            if time.monotonic() - self._refreshed_s < older_than_s:
+                return
+            try:
+                await asyncio.to_thread(renew)
+            except InputError as error:
+                logger.warning("the credentials could not be renewed", cause=str(error))
+            self._refreshed_s = time.monotonic()
+
+    def _read_credentials_again(self) -> None:
+        """`kubectl config use-context` must not move a running bridge to another cluster."""
+        fresh = self._credentials.read_again()
+        if fresh.server != self._credentials.server:
+            raise InputError(f"the kubeconfig now names another server, {fresh.address}")
+        self._credentials = fresh
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except msgspec.DecodeError:
+            raise ApiError(f"{self.address} did not answer with JSON; is it a Kubernetes API server?") from None
+        except (aiohttp.ClientError, OSError) as error:
+            cause = getattr(error, "os_error", None) or getattr(error, "message", None) or error
+            raise ApiError(f"no answer from Kubernetes at {self.address}: {str(cause) or 'timed out'}") from None
+
+
+_decoder = msgspec.json.Decoder(Json)
+
+
+def _status_in(content: bytes) -> Json:
+    try:
+        return _decoder.decode(content)
+    except msgspec.DecodeError:
+        return {}
+
+
+def _causes(status: Json) -> list[Json]:
+    return list((status.get("details") or {}).get("causes") or ())
+
+
+def _message(status: Json) -> str:
+    budgets = [cause.get("message", "") for cause in _causes(status) if cause.get("reason") == "DisruptionBudget"]
+    return " ".join([str(status.get("message", "")), *budgets])[:500]
+
+
+def _pause_asked(method: str, code: int, headers: Mapping[str, str], status: Json) -> float:
+    """A disruption budget or a webhook also answers a write with 429, and means no rather than later."""
+    if code != HTTPStatus.TOO_MANY_REQUESTS:
+        return 0
+    asked = headers.get("Retry-After", "")
+    for_budget = any(cause.get("reason") == "DisruptionBudget" for cause in _causes(status))
+    if for_budget or (method != "GET" and status.get("kind") == "Status" and not asked):
+        return 0
+    return min(max(float(asked), 0.1), _LONGEST_PAUSE_S) if asked.isascii() and asked.isdigit() else 1

@@ -1,0 +1,88 @@
+"""The bridge's life: check its access, stand by for the lease, serve, and start again whenever it is in doubt."""
+
+import asyncio
+import signal
+import time
+from contextlib import suppress
+
+import structlog
+
+from tephra_daemon.kube.access import check_access
+from tephra_daemon.kube.api import Api
+from tephra_daemon.kube.credentials import Credentials
+from tephra_daemon.kube.term import NAME, Options, Term
+from tephra_daemon.service.lease import FencedError, Lease
+from tephra_events.errors import BrokenChainError, GapError, UnreachableError
+from tephra_events.streams import Log
+
+STANDBY_POLL_S = 0.2
+FIRST_RETRY_S, LONGEST_RETRY_S = 0.2, 10.0
+
+logger = structlog.get_logger()
+
+
+class Bridge:
+    def __init__(self, log: Log, credentials: Credentials, options: Options) -> None:
+        self._log, self._credentials, self._options = log, credentials, options
+        self._stopping = asyncio.Event()
+        self._term: Term | None = None
+        self._standing_by = False
+
+    @property
+    def ready(self) -> bool:
+        return term.ready if (term := self._term) else self._standing_by
+
+    async def run(self) -> None:
+        """Raises UnreachableError only if Redis or Kubernetes is out of reach at the start. Later it keeps trying."""
+        options = self._options
+        await asyncio.to_thread(self._log.last_id, "decisions")
+        api = Api(self._credentials, options.requests_per_second, may_write=options.act)
+        try:
+            await check_access(api, act=options.act)
+            self._stop_on_signals()
+            logger.info("connected", kubernetes=api.address, cluster=self._log.cluster)
+            await self._serve(api)
+        finally:
+            await api.close()
+        logger.info("stopped")
+
+    def _stop_on_signals(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores it
+                asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+
+    async def _serve(self, api: Api) -> None:
+        retry_s = FIRST_RETRY_S
+        while not self._stopping.is_set():
+            began_s = time.monotonic()
+            try:
+                await self._serve_one_term(api)
+            except (UnreachableError, FencedError, GapError, BrokenChainError) as error:
+                retry_s = FIRST_RETRY_S if time.monotonic() - began_s > 60 else min(2 * retry_s, LONGEST_RETRY_S)
+                logger.warning("starting again from the cluster and the log", cause=str(error), retry_in_s=retry_s)
+                await self._sleep(retry_s)
+
+    async def _serve_one_term(self, api: Api) -> None:
+        lease = Lease(self._log, NAME)
+        try:
+            if await self._stand_by(lease):
+                self._term = Term(self._log, lease, api, self._options)
+                await self._term.serve(self._stopping)
+                await asyncio.to_thread(self._log.unpin, NAME)
+        finally:
+            self._term, self._standing_by = None, False
+            await asyncio.to_thread(lease.release)
+
+    async def _stand_by(self, lease: Lease) -> bool:
+        while not self._stopping.is_set():
+            if await asyncio.to_thread(lease.acquire):
+                return True
+            if not self._standing_by:
+                logger.info("standing by: another bridge holds the lease", cluster=self._log.cluster)
+            self._standing_by = True
+            await self._sleep(STANDBY_POLL_S)
+        return False
+
+    async def _sleep(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._stopping.wait(), seconds)

@@ -1,0 +1,185 @@
+"""Carrying out a session's decisions concurrently, and reporting those that cannot be."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import structlog
+
+from tephra_daemon.kube.effects import Effects, NeedlessError, RefusedError
+from tephra_daemon.kube.events import Events
+from tephra_daemon.kube.mirror import DecisionId, Mirror
+from tephra_daemon.kube.view import SOURCE, View
+from tephra_daemon.kube.volumes import Volumes
+from tephra_events.changes import Change, Refused
+from tephra_events.decisions import Bind, Decision, Evict
+from tephra_events.times import MINUTE_US
+
+OLDEST_RESUMED_US = 2 * MINUTE_US
+"""After longer without a bridge, another scheduler may have used the room."""
+
+logger = structlog.get_logger()
+
+
+class Executor:
+    def __init__(
+        self,
+        effects: Effects,
+        volumes: Volumes,
+        view: View,
+        mirror: Mirror,
+        events: Events,
+        send: Callable[[Change], None],
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        self._effects, self._volumes, self._view, self._mirror = effects, volumes, view, mirror
+        self._events, self._send, self._tasks = events, send, tasks
+        self.in_flight: dict[DecisionId, asyncio.Task[None]] = {}
+        self._doomed: set[DecisionId] = set()
+        """Binds whose pod is to be evicted, which need not wait for its volumes any longer."""
+
+    def resume(self, now_us: int) -> None:
+        """Take up what the last bridge left undone."""
+        unsettled = self._mirror.unsettled()
+        for decision in unsettled:
+            if decision.time_us + OLDEST_RESUMED_US < now_us and self._is_needed(decision):
+                self.refuse(decision, "stale: no bridge was running when it was due")
+        self.submit(decision for decision in unsettled if decision.time_us + OLDEST_RESUMED_US >= now_us)
+
+    def submit(self, decisions: Iterable[Decision]) -> None:
+        gangs: defaultdict[str, list[Bind]] = defaultdict(list)
+        claims: defaultdict[str, list[Evict]] = defaultdict(list)
+        for decision in decisions:
+            if isinstance(decision, Bind):
+                gangs[decision.job].append(decision)
+            elif isinstance(decision, Evict):
+                claims[decision.for_job or f"the pod {decision.pod}"].append(decision)
+        for binds in gangs.values():
+            self._start_gang(binds)
+        for evictions in claims.values():
+            self._start(self._free_room(evictions), evictions)
+
+    def left_undone(self) -> list[Bind | Evict]:
+        return [d for d in self._mirror.unsettled() if d.id not in self.in_flight and self._is_needed(d)]
+
+    def refuse_if_still_undone(self, earlier: Iterable[Bind | Evict]) -> None:
+        """Otherwise a refusal that Redis lost would hold a pod's room for ever."""
+        undone = {decision.id for decision in self.left_undone()}
+        for decision in earlier:
+            if decision.id in undone:
+                self.refuse(decision, "stale: it was neither carried out nor seen to be refused")
+
+    def refuse(self, decision: Bind | Evict, message: str, *, blameless: bool = False) -> None:
+        log_id, session, index = decision.id
+        self._send(
+            Refused(source=SOURCE, log_id=log_id, session=session, index=index, message=message, blameless=blameless)
+        )
+        if not blameless:
+            kind = type(decision).__name__
+            logger.warning("refused", decision=f"{session}-{index}", type=kind, pod=decision.pod, cause=message)
+            self._events.refused(decision, message)
+
+    def _start(self, work: Coroutine[Any, Any, None], decisions: Sequence[Bind | Evict]) -> None:
+        def forget(_: object) -> None:
+            for decision in decisions:
+                del self.in_flight[decision.id]
+                self._doomed.discard(decision.id)
+
+        task = self._tasks.create_task(work)
+        self.in_flight.update((decision.id, task) for decision in decisions)
+        task.add_done_callback(forget)
+
+    def _start_gang(self, binds: list[Bind]) -> None:
+        """A gang that is already known not to start as decided is better decided again than left short."""
+        stale = {bind.id: message for bind in binds if (message := self._staleness(bind))}
+        if stale and not self._has_started(binds[0].job):
+            self._give_up(binds, stale, "another pod of its gang cannot be bound")
+        else:
+            for bind in binds:
+                self._start(self._bind(bind), [bind])
+
+    async def _bind(self, bind: Bind) -> None:
+        async def bind_volumes_and_pod() -> None:
+            await self._volumes.bind(bind, partial(self._check_while_waiting, bind))
+            await self._effects.bind(bind)
+            self._events.bound(bind)
+
+        if message := await _refusal(bind_volumes_and_pod()):
+            self.refuse(bind, message)
+
+    def _check_while_waiting(self, bind: Bind) -> None:
+        self._effects.check_bind(bind)
+        if bind.id in self._doomed:
+            raise RefusedError("the pod was chosen for eviction while it waited for its volumes")
+
+    async def _free_room(self, evictions: list[Evict]) -> None:
+        """The claimant needs all its victims, so none goes if a dry run shows that one may not."""
+        evictions = await self._after_their_binds(evictions)
+        if len(evictions) > 1:
+            messages = await asyncio.gather(*(_refusal(self._effects.evict(e, dry_run=True)) for e in evictions))
+            failed = {evict.id: message for evict, message in zip(evictions, messages, strict=True) if message}
+            if any(self._view.pod(evict.pod, evict.pod_uid) for evict in evictions if evict.id in failed):
+                self._give_up(evictions, failed, "another victim of the same claim cannot be evicted")
+                return
+        await asyncio.gather(*map(self._evict, evictions))
+
+    async def _evict(self, evict: Evict) -> None:
+        async def evict_and_say_so() -> None:
+            await self._effects.evict(evict)
+            self._events.evicted(evict)
+
+        if message := await _refusal(evict_and_say_so()):
+            self.refuse(evict, message)
+
+    async def _after_their_binds(self, evictions: list[Evict]) -> list[Evict]:
+        """Evicting a pod that is not bound would delete it at once, though it holds no room."""
+        tasks = (self._mirror.cluster.unsettled.get(evict.id) for evict in evictions)
+        binds = [task.bind for task in tasks if task and task.bind]
+        binding = {bind.id: self.in_flight[bind.id] for bind in binds if bind.id in self.in_flight}
+        self._doomed.update(binding)
+        if binding:
+            await asyncio.wait(binding.values())
+        unbound = {bind.pod for bind in binds if not await self._effects.is_bound(bind)}
+        for evict in evictions:
+            if evict.pod in unbound:
+                self.refuse(evict, "stale: the pod was never bound", blameless=True)
+        return [evict for evict in evictions if evict.pod not in unbound]
+
+    def _give_up(self, decisions: Sequence[Bind | Evict], failed: dict[DecisionId, str], otherwise: str) -> None:
+        for decision in decisions:
+            if decision.id in failed:
+                self.refuse(decision, failed[decision.id])
+            elif self._is_needed(decision):
+                self.refuse(decision, otherwise, blameless=True)
+
+    def _staleness(self, bind: Bind) -> str | None:
+        try:
+            self._effects.check_bind(bind)
+        except RefusedError as error:
+            return str(error)
+        except NeedlessError:
+            pass
+        return None
+
+    def _is_needed(self, decision: Bind | Evict) -> bool:
+        pod = self._view.pod(decision.pod, decision.pod_uid)
+        return pod is not None and not (pod.node if isinstance(decision, Bind) else pod.terminating)
+
+    def _has_started(self, key: str) -> bool:
+        job = self._mirror.cluster.jobs.get(key)
+        return job is not None and any(
+            (task.bind and task.bind.id in self.in_flight) or ((pod := self._view.pod(task.key, "")) and pod.node)
+            for task in job.tasks
+        )
+
+
+async def _refusal(effect: Awaitable[None]) -> str | None:
+    try:
+        await effect
+    except RefusedError as error:
+        return str(error)
+    except NeedlessError:
+        pass
+    return None

@@ -1,0 +1,126 @@
+"""The state that the daemon has, folded from the log by the same engine. It says what is unsettled and who waits."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from itertools import islice
+from typing import NamedTuple
+
+from tephra_daemon.engine import Engine
+from tephra_daemon.kube.view import SOURCE
+from tephra_daemon.scheduler.recorder import Stamp
+from tephra_daemon.service.recovery import latest_engine
+from tephra_events.changes import Refused
+from tephra_events.codec import Entry, decode_change, decode_decision
+from tephra_events.decisions import Bind, Decision, Evict, JobStatus
+from tephra_events.errors import GapError, MalformedEntryError
+from tephra_events.history import RecordedSession
+from tephra_events.streams import Log, id_before, sortable_id
+
+_WAIT_MS = 500
+_SESSIONS_AT_ONCE = 100
+_CHANGES_BETWEEN_BREAKS = 200
+
+DecisionId = tuple[str, int, int]
+
+
+class Folded(NamedTuple):
+    decisions: list[Decision]
+    jobs: list[str]
+    """Those that the session's changes or decisions touched."""
+
+
+class Mirror:
+    def __init__(self, log: Log, *, with_messages: bool) -> None:
+        """Blocks while it recovers."""
+        self._log = log
+        self.engine = latest_engine(log)
+        self.cluster = self.engine.cluster
+        self.messages = _messages(self.engine) if with_messages else {}
+        """Why each waiting job does, in words."""
+        position = self.engine.sources.positions.get(SOURCE)
+        self.last_epoch = position.epoch if position else 0
+        self._refused: set[DecisionId] = set()
+        self._last_read: Entry | None = None
+        for entry in log.entries("changes", self.engine.last_change):
+            self._note_unfolded(entry)
+
+    def has_folded(self, change_id: str) -> bool:
+        """Whether a closed session has."""
+        return sortable_id(self.engine.position.last_change) >= sortable_id(change_id)
+
+    def is_unsettled(self, decision: Bind | Evict) -> bool:
+        return decision.id in self.cluster.unsettled and decision.id not in self._refused
+
+    def unsettled(self) -> list[Bind | Evict]:
+        """In the order of the log. An eviction that is seen to be under way is left out."""
+        tasks = dict.fromkeys(self.cluster.unsettled.values())
+        found = (d for task in tasks for d in (task.bind, None if task.pod.terminating else task.eviction))
+        return sorted((d for d in found if d and self.is_unsettled(d)), key=lambda d: (d.session, d.index))
+
+    async def follow(self) -> AsyncIterator[Folded]:
+        """Each session as it closes. Raises LogError if Redis has lost entries."""
+        while True:
+            for session in await asyncio.to_thread(self._next_sessions):
+                yield await self._fold(session)
+
+    def _note_unfolded(self, entry: Entry) -> None:
+        """The last bridge may have reported a refusal that no session has folded yet."""
+        try:
+            change = decode_change(entry)
+        except MalformedEntryError:
+            return
+        if isinstance(change, Refused):
+            self._refused.add((change.log_id, change.session, change.index))
+        if change.source == SOURCE:
+            self.last_epoch = max(self.last_epoch, change.epoch or 0)
+
+    def _next_sessions(self) -> list[RecordedSession]:
+        log, position = self._log, self.engine.position
+        if self._last_read and not log.holds("decisions", self._last_read):
+            raise GapError(f"session {position.session} is no longer in Redis")
+        after = id_before(position.session + 1)
+        if not log.connection.call("XREAD", "COUNT", 1, "BLOCK", _WAIT_MS, "STREAMS", log.key("decisions"), after):
+            return []
+        sessions = list(islice(log.sessions(position), _SESSIONS_AT_ONCE))
+        if sessions:
+            self._last_read = sessions[-1].decisions[-1]
+        return sessions
+
+    async def _fold(self, session: RecordedSession) -> Folded:
+        if self.engine.position.log_id not in ("", session.closed.log_id):
+            raise GapError("the log has a new id, so Redis has lost entries")
+        for number, entry in enumerate(session.changes, 1):
+            self.engine.fold(entry)
+            if number % _CHANGES_BETWEEN_BREAKS == 0:
+                await asyncio.sleep(0)
+        jobs = {job.key: None for job in self.cluster.touched}
+        decisions = [decode_decision(entry) for entry in session.decisions]
+        self.engine.close_as_recorded(session.decisions, decisions)
+        for decision in decisions:
+            if job := getattr(decision, "job", None):
+                jobs[job] = None
+            if isinstance(decision, JobStatus):
+                self.messages[decision.job] = decision.message
+        if len(self.messages) > 2 * len(self.cluster.waiting) + 1000:
+            self.messages = {job.key: self.messages.get(job.key, "") for job in self.cluster.waiting}
+        return Folded(decisions, list(jobs))
+
+
+def decide_aloud(engine: Engine, time_us: int) -> list[Decision]:
+    """What a session would decide now, with every waiting job's reason spelt out. The state is left as it was."""
+    position = engine.position
+    reasons = {job: job.reason for job in engine.cluster.waiting}
+    for job in reasons:
+        job.reason = None
+    draft = engine.decide(Stamp(position.log_id, position.session + 1, max(time_us, position.time_us)))
+    draft.undo()
+    for job, reason in reasons.items():
+        job.reason = reason
+    return draft.decisions
+
+
+def _messages(engine: Engine) -> dict[str, str]:
+    """The state holds only the codes, and the sessions that gave the words may be long gone."""
+    jobs = engine.cluster.jobs
+    decisions = decide_aloud(engine, 0) if engine.cluster.waiting else []
+    return {d.job: d.message for d in decisions if isinstance(d, JobStatus) and d.reason == jobs[d.job].reason}

@@ -1,0 +1,99 @@
+"""The slow check that the API server, the watches and the log agree. It reports and mends what does not."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+
+import structlog
+
+from tephra_daemon.kube.api import ApiError
+from tephra_daemon.kube.executor import Executor
+from tephra_daemon.kube.gate import Lane
+from tephra_daemon.kube.kinds import POD, WATCHED, Kind
+from tephra_daemon.kube.mirror import Mirror
+from tephra_daemon.kube.outbox import Outbox
+from tephra_daemon.kube.reading import Seen, reads_the_same
+from tephra_daemon.kube.view import SOURCE, View
+from tephra_daemon.kube.watcher import Watcher
+from tephra_events.changes import Delete
+from tephra_events.objects import AnyObject, Pod
+
+SETTLE_S = 5.0
+"""A difference may be an update that is still on its way. It is drift only if nothing is heard of it for this long."""
+_MOST_NAMED = 5
+
+logger = structlog.get_logger()
+
+
+class Reconciler:
+    def __init__(
+        self, watchers: Sequence[Watcher], view: View, mirror: Mirror, outbox: Outbox, executor: Executor | None
+    ) -> None:
+        self._watchers, self._view, self._mirror, self._outbox = watchers, view, mirror, outbox
+        self._executor = executor
+
+    async def run(self, every_s: float) -> None:
+        while True:
+            await asyncio.sleep(every_s)
+            await self._view.in_touch.wait()
+            await self.reconcile(min(SETTLE_S, every_s))
+
+    async def reconcile(self, settle_s: float) -> None:
+        moving: set[tuple[Kind, str]] = set()
+        with self._view.telling(lambda kind, key: moving.add((kind, key))):
+            undone = self._executor.left_undone() if self._executor else []
+            await self._outbox.flush()
+            sent = self._outbox.last_id
+            lists = {watcher: await _fetch(watcher) for watcher in self._watchers}
+            await asyncio.sleep(settle_s)
+        if not self._view.in_touch.is_set():
+            return
+        for watcher, listed in lists.items():
+            if listed is not None and self._drift(watcher.kind, listed, moving, "the watch"):
+                watcher.list_again()
+        if self._mirror.has_folded(sent):
+            self._mend_log(moving | {(POD, key) for key in self._view.held_back})
+            if self._executor:
+                self._executor.refuse_if_still_undone(undone)
+        logger.debug("reconciled")
+
+    def _mend_log(self, moving: set[tuple[Kind, str]]) -> None:
+        """Objects that other sources have put are theirs, unless Kubernetes has one of that name."""
+        kinds = {kind.name: kind for kind in WATCHED}
+        logged: dict[Kind, dict[str, AnyObject]] = {kind: {} for kind in WATCHED}
+        for stored in self._mirror.engine.store:
+            kind, key = kinds[stored.object.kind], stored.object.key
+            if stored.source == SOURCE or self._view.get(kind, key):
+                logged[kind][key] = stored.object
+        for kind, objects in logged.items():
+            for key in self._drift(kind, objects, moving, "the log"):
+                # A Put alone would not take a pod off a node.
+                self._outbox.send_all(_forgetting(objects.get(key), self._view.get(kind, key)))
+                self._view.send_as_it_is(kind, key)
+
+    def _drift(self, kind: Kind, other: Mapping[str, AnyObject], moving: set[tuple[Kind, str]], where: str) -> list[str]:
+        watched = {key: seen.object for key, seen in self._view.objects[kind].items()}
+        keys = sorted(
+            key
+            for key in watched.keys() | other.keys()
+            if (kind, key) not in moving and not reads_the_same(watched.get(key), other.get(key))
+        )
+        if keys:
+            logger.warning(f"mending drift in {where}", kind=kind.name, count=len(keys), first=keys[:_MOST_NAMED])
+        return keys
+
+
+def _forgetting(logged: AnyObject | None, seen: Seen | None) -> list[Delete]:
+    if isinstance(logged, Pod) and logged.node and seen and isinstance(seen.object, Pod) and not seen.object.node:
+        return [Delete(source=SOURCE, kind=logged.kind, key=logged.key)]
+    return []
+
+
+async def _fetch(watcher: Watcher) -> dict[str, AnyObject] | None:
+    try:
+        listed, _ = await watcher.fetch(Lane.NOTICE)
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            logger.warning("a kind could not be reconciled", kind=watcher.kind.name, cause=str(error))
+        return None
+    return {key: seen.object for key, seen in listed.items()}

@@ -1,0 +1,158 @@
+"""One spell as the bridge that holds the lease. Nothing outlives it: the next starts from the cluster and the log."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import NoReturn
+
+import structlog
+
+from tephra_daemon.kube.acting import Acting
+from tephra_daemon.kube.api import Api
+from tephra_daemon.kube.kinds import WATCHED
+from tephra_daemon.kube.mirror import Mirror
+from tephra_daemon.kube.outbox import Outbox
+from tephra_daemon.kube.reconciler import Reconciler
+from tephra_daemon.kube.view import SOURCE, View
+from tephra_daemon.kube.watcher import Watcher
+from tephra_daemon.service.lease import Lease
+from tephra_events.changes import WatchLost, Withdrawn
+from tephra_events.streams import Log
+
+NAME = "bridge"
+"""Of the lease and the pin."""
+ACTING_SINCE = "bridge:acting-since"
+"""The key that holds the id of the change from which decisions are carried out. A trial deletes it."""
+TICK_S = 1.0
+_TICKS_BETWEEN_REMINDERS = 10
+_TRIAL_PAUSE_S, _LONGEST_TRIAL_PAUSE_S, _TRIAL_DECISIONS_PER_S = 1.0, 30.0, 20
+
+logger = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Options:
+    act: bool
+    requests_per_second: float
+    reconcile_every_s: float
+    volume_timeout_s: float
+
+
+class _StoppedError(Exception):
+    """Ends the term's other tasks."""
+
+
+class Term:
+    def __init__(self, log: Log, lease: Lease, api: Api, options: Options) -> None:
+        self._log, self._lease, self._api, self._options = log, lease, api, options
+        self._outbox = Outbox(log, observing=not options.act)
+        self._view = View(self._outbox.send)
+        self._watchers = [Watcher(kind, api, self._view) for kind in WATCHED]
+        self._acting: Acting | None = None
+        self._synced = False
+        self._sync_request = ""
+
+    @property
+    def ready(self) -> bool:
+        return self._synced and self._view.in_touch.is_set()
+
+    async def serve(self, stopping: asyncio.Event) -> None:
+        """Raises FencedError, UnreachableError or LogError when a new term is needed."""
+        failure = None
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._work(tasks))
+                tasks.create_task(self._guard())
+                await stopping.wait()
+                await self._wind_down()
+        except* _StoppedError:
+            pass
+        except* Exception as errors:
+            failure = _first(errors)
+        if failure:
+            raise failure
+
+    async def _work(self, tasks: asyncio.TaskGroup) -> None:
+        options, view, outbox = self._options, self._view, self._outbox
+        for watcher in self._watchers:
+            tasks.create_task(watcher.run())
+        mirror = await asyncio.to_thread(Mirror, self._log, with_messages=options.act)
+        await view.in_touch.wait()
+        # A log that was restored without its counter must not make the daemon drop these changes as old.
+        outbox.open(max(self._lease.epoch, mirror.last_epoch + 1))
+        if options.act:
+            self._acting = Acting(self._api, view, mirror, outbox, tasks, self._lease.check, options.volume_timeout_s)
+            await self._begin_acting(self._acting)
+        else:
+            await self._begin_observing()
+        self._synced = True
+        counts = {kind.plural: len(objects) for kind, objects in view.objects.items() if objects}
+        logger.info("acting" if options.act else "observing: nothing is written to Kubernetes", **counts)
+        reconciler = Reconciler(self._watchers, view, mirror, outbox, self._acting and self._acting.executor)
+        tasks.create_task(outbox.run(lambda: 0 if options.act else _trial_pause_s(mirror)))
+        tasks.create_task(reconciler.run(options.reconcile_every_s))
+        tasks.create_task(self._keep_up(mirror))
+        async for folded in mirror.follow():
+            if self._acting:
+                self._acting.follow(folded)
+
+    async def _begin_acting(self, acting: Acting) -> None:
+        key = self._log.key(ACTING_SINCE)
+        stored = await self._redis("GET", key)
+        await self._sync()
+        if stored is None:
+            self._outbox.send(Withdrawn(source=SOURCE))
+        await self._outbox.flush()
+        since = stored.decode() if isinstance(stored, bytes) else self._outbox.last_id
+        await self._redis("SET", key, since)
+        acting.start(since, self._outbox.last_id, await asyncio.to_thread(self._log.now_us))
+
+    async def _begin_observing(self) -> None:
+        if await self._redis("DEL", self._log.key(ACTING_SINCE)):
+            logger.warning("the last bridge had --act and this one has not: Tephra no longer binds pods")
+        await self._sync()
+        await self._outbox.flush()
+
+    async def _sync(self) -> None:
+        self._sync_request = await asyncio.to_thread(self._log.sync_request)
+        self._outbox.send_all(self._view.sync())
+        if not self._view.in_touch.is_set():
+            self._outbox.send(WatchLost(source=SOURCE))
+
+    async def _keep_up(self, mirror: Mirror) -> NoReturn:
+        pinned, ticks_lost = -1, 0
+        while True:
+            if (session := mirror.engine.position.session) != pinned:
+                await asyncio.to_thread(self._log.pin, NAME, session)
+                pinned = session
+            if await asyncio.to_thread(self._log.sync_request) != self._sync_request:
+                logger.info("the daemon has asked for a sync")
+                await self._sync()
+            ticks_lost = 0 if self._view.in_touch.is_set() else ticks_lost + 1
+            if ticks_lost and ticks_lost % _TICKS_BETWEEN_REMINDERS == 0:
+                self._outbox.send(WatchLost(source=SOURCE))  # or the daemon would take the bridge for dead
+            await asyncio.sleep(TICK_S)
+
+    async def _guard(self) -> NoReturn:
+        while True:
+            self._lease.check()
+            await asyncio.sleep(TICK_S)
+
+    async def _wind_down(self) -> NoReturn:
+        if self._acting:
+            await self._acting.drain()
+        self._outbox.send(WatchLost(source=SOURCE))
+        await self._outbox.flush()
+        raise _StoppedError
+
+    async def _redis(self, *words: str) -> object:
+        self._lease.check()
+        return await asyncio.to_thread(self._log.connection.call, *words)
+
+
+def _trial_pause_s(mirror: Mirror) -> float:
+    """Every batch has the withdrawn decisions made again, so the more there are, the longer changes are gathered."""
+    return min(max(_TRIAL_PAUSE_S, len(mirror.cluster.unsettled) / _TRIAL_DECISIONS_PER_S), _LONGEST_TRIAL_PAUSE_S)
+
+
+def _first(error: Exception) -> Exception:
+    return _first(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
