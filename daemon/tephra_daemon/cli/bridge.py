@@ -5,7 +5,15 @@ from typing import Any
 
 import click
 
-from tephra_daemon.cli.options import PATH, open_log, option, output_option, redis_options
+from tephra_daemon.cli.options import (
+    PATH,
+    duration_option,
+    open_history,
+    open_log,
+    option,
+    output_option,
+    redis_options,
+)
 
 
 @click.group(invoke_without_command=True, epilog="Example: tephra bridge --redis redis://localhost:6379 --act")
@@ -21,11 +29,9 @@ from tephra_daemon.cli.options import PATH, open_log, option, output_option, red
     show_default=True,
     help="The most requests a second to the API server.",
 )
-@option("--reconcile-every", metavar="DURATION", default="10m", show_default=True, help="How often drift is mended.")
-@option(
-    "--volume-timeout", metavar="DURATION", default="10m", show_default=True, help="How long a bind waits for claims."
-)
-@option("--listen", metavar="HOST:PORT", help="Serve /healthz and /readyz here. With no host, on loopback.")
+@duration_option("--reconcile-every", "10m", "How often drift is looked for.")
+@duration_option("--volume-timeout", "10m", "How long a bind waits for its pod's claims.")
+@option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here. With no host, on loopback.")
 @option("--log-format", type=click.Choice(["text", "json"]), default="text", help="How the bridge's log is written.")
 @option(
     "--log-level",
@@ -50,16 +56,17 @@ def _run(
     context: str | None,
     act: bool,
     qps: int,
-    reconcile_every: str,
-    volume_timeout: str,
+    reconcile_every: int,
+    volume_timeout: int,
     listen: str | None,
     log_format: str,
     log_level: str,
     **where: Any,
 ) -> None:
     import asyncio
-    from contextlib import nullcontext
+    from contextlib import ExitStack
 
+    from tephra_daemon.kube import metrics
     from tephra_daemon.kube.bridge import Bridge
     from tephra_daemon.kube.credentials import Credentials
     from tephra_daemon.kube.term import Options
@@ -68,47 +75,31 @@ def _run(
     from tephra_events.times import SECOND_US
 
     configure_logging(log_format, log_level)
-    options = Options(
-        act=act,
-        requests_per_second=qps,
-        reconcile_every_s=_duration_us("--reconcile-every", reconcile_every, SECOND_US) / SECOND_US,
-        volume_timeout_s=_duration_us("--volume-timeout", volume_timeout, SECOND_US) / SECOND_US,
-    )
+    for name, duration_us in (("--reconcile-every", reconcile_every), ("--volume-timeout", volume_timeout)):
+        if duration_us < SECOND_US:
+            raise click.BadParameter("must be at least 1s", param_hint=f"'{name}'")
+    options = Options(act, qps, reconcile_every / SECOND_US, volume_timeout / SECOND_US)
     credentials = Credentials(kubeconfig, context)
     running = Bridge(open_log(**where), credentials, options)
-    with serving_probes(listen, lambda: running.ready) if listen else nullcontext():
+    with ExitStack() as stack:
+        if listen:
+            stack.enter_context(
+                serving_probes(listen, lambda: running.ready, alive=lambda: running.alive, metrics=metrics.render)
+            )
         asyncio.run(running.run())
 
 
 @bridge.command(epilog="Example: tephra bridge report --redis redis://localhost:6379")
 @click.argument("archive", required=False, type=PATH)
 @redis_options
-@option(
-    "--margin",
-    metavar="DURATION",
-    default="10s",
-    show_default=True,
-    help="Starts this close together count as the same.",
-)
+@duration_option("--margin", "10s", "Starts this close together count as the same.")
 @output_option
-def report(archive: Path | None, margin: str, output: str, **where: Any) -> None:
+def report(archive: Path | None, margin: int, output: str, **where: Any) -> None:
     """Say where Tephra would have differed from the scheduler that it watched in a trial."""
-    from tephra_daemon.cli.options import open_history
     from tephra_daemon.cli.trial_report import print_report
     from tephra_daemon.kube import trial
+    from tephra_events.archive import Archive
 
-    margin_us = _duration_us("--margin", margin, 0)
-    print_report(trial.report(open_history(archive, where), margin_us), output)
-
-
-def _duration_us(name: str, text: str, least_us: int) -> int:
-    from tephra_events.errors import InputError
-    from tephra_events.times import SECOND_US, parse_duration
-
-    try:
-        duration_us = parse_duration(text)
-    except ValueError as error:
-        raise InputError(f"{name}: {error}") from None
-    if duration_us < least_us:
-        raise InputError(f"{name}: must be at least {least_us // SECOND_US}s")
-    return duration_us
+    if archive and click.get_current_context().get_parameter_source("redis") is click.core.ParameterSource.COMMANDLINE:
+        raise click.UsageError("give an ARCHIVE or --redis, not both")
+    print_report(trial.report(Archive(archive) if archive else open_history(**where), margin), output)

@@ -40,7 +40,11 @@ def print_report(report: Report, output: str) -> None:
     _section(
         "Other victims",
         ("TIME", "EVICTED", "TEPHRA WOULD EVICT"),
-        [(format_time(p.time_us), _pods(p.other), _pods(p.tephra)) for p in report.preemptions if sorted(p.other) != p.tephra],
+        [
+            (format_time(p.time_us), _pods(p.other), _pods(p.tephra))
+            for p in report.preemptions
+            if sorted(p.other) != p.tephra
+        ],
     )
     _section(
         "Evicted only by Tephra",

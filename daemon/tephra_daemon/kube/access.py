@@ -22,7 +22,7 @@ async def check_access(api: Api, *, act: bool) -> None:
             raise UnreachableError(f"Kubernetes at {api.address} does not accept the credentials") from None
         raise UnreachableError(f"Kubernetes at {api.address}: {error}" if error.status else str(error)) from None
     if missing := [permission for permission, allowed in zip(wanted, answers, strict=True) if not allowed]:
-        files = dict.fromkeys("rbac-act.yaml" if p in TO_ACT else "rbac-observe.yaml" for p in missing)
+        files = dict.fromkeys("act/rbac.yaml" if p in TO_ACT else "trial/rbac.yaml" for p in missing)
         raise UnreachableError(
             f"Kubernetes at {api.address} does not let the bridge "
             f"{', '.join(f'{p.verb} {p.resource}' for p in missing)}; "

@@ -1,6 +1,7 @@
 """Requests to the API server. They go straight through aiohttp, which costs a third of the generated client's CPU."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
@@ -12,6 +13,7 @@ import aiohttp
 import msgspec
 import structlog
 
+from tephra_daemon.kube import metrics
 from tephra_daemon.kube.credentials import Credentials
 from tephra_daemon.kube.gate import Gate, Lane
 from tephra_daemon.kube.kinds import Kind
@@ -62,7 +64,7 @@ class Api:
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"Accept": "application/json", "User-Agent": f"tephra/{version('tephra-scheduler')}"},
         )
-        self._refreshed_s = time.monotonic()
+        self._refreshed_s, self._read_s = time.monotonic(), -math.inf
         self._signing_in = asyncio.Lock()
 
     async def close(self) -> None:
@@ -145,7 +147,7 @@ class Api:
             raise RuntimeError(f"{method} {path} without --act")
         signed_in_again = False
         while True:
-            await self._keep_signed_in(_REFRESH_EVERY_S, self._credentials.refresh)
+            await self._refresh_token()
             async with self._gate.turn(lane):
                 if check:
                     check()
@@ -153,6 +155,7 @@ class Api:
                     response = await self._request(method, path, style, stream, request)
                     succeeded = response.status < HTTPStatus.MULTIPLE_CHOICES
                     content = b"" if stream and succeeded else await response.read()
+                metrics.REQUESTS.labels(method, response.status).inc()
                 if succeeded:
                     return response, content
                 status = _status_in(content)
@@ -161,7 +164,7 @@ class Api:
                     continue
             if response.status != HTTPStatus.UNAUTHORIZED or signed_in_again:
                 raise ApiError(_message(status) or f"{response.status} {response.reason}", response.status)
-            await self._keep_signed_in(_READ_AGAIN_AFTER_S, self._read_credentials_again)
+            await self._sign_in_again()
             signed_in_again = True
 
     async def _request(self, method: str, path: str, style: str, stream: bool, request: Json) -> aiohttp.ClientResponse:
@@ -179,15 +182,18 @@ class Api:
             **request,
         )
 
-    async def _keep_signed_in(self, older_than_s: float, renew: Callable[[], None]) -> None:
+    async def _refresh_token(self) -> None:
         async with self._signing_in:
-            if time.monotonic() - self._refreshed_s < older_than_s:
-                return
-            try:
-                await asyncio.to_thread(renew)
-            except InputError as error:
-                logger.warning("the credentials could not be renewed", cause=str(error))
-            self._refreshed_s = time.monotonic()
+            if time.monotonic() - self._refreshed_s >= _REFRESH_EVERY_S:
+                await _renewing(self._credentials.refresh)
+                self._refreshed_s = time.monotonic()
+
+    async def _sign_in_again(self) -> None:
+        """Once for all the requests that were refused together."""
+        async with self._signing_in:
+            if time.monotonic() - self._read_s >= _READ_AGAIN_AFTER_S:
+                await _renewing(self._read_credentials_again)
+                self._read_s = time.monotonic()
 
     def _read_credentials_again(self) -> None:
         """`kubectl config use-context` must not move a running bridge to another cluster."""
@@ -208,6 +214,13 @@ class Api:
 
 
 _decoder = msgspec.json.Decoder(Json)
+
+
+async def _renewing(renew: Callable[[], None]) -> None:
+    try:
+        await asyncio.to_thread(renew)
+    except InputError as error:
+        logger.warning("the credentials could not be renewed", cause=str(error))
 
 
 def _status_in(content: bytes) -> Json:

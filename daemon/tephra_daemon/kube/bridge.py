@@ -7,15 +7,18 @@ from contextlib import suppress
 
 import structlog
 
+from tephra_daemon.kube import metrics
 from tephra_daemon.kube.access import check_access
 from tephra_daemon.kube.api import Api
 from tephra_daemon.kube.credentials import Credentials
-from tephra_daemon.kube.term import NAME, Options, Term
-from tephra_daemon.service.lease import FencedError, Lease
+from tephra_daemon.kube.tenure import NAME, Tenure
+from tephra_daemon.kube.term import Options, Term
+from tephra_daemon.service.lease import FencedError
 from tephra_events.errors import BrokenChainError, GapError, UnreachableError
 from tephra_events.streams import Log
 
 STANDBY_POLL_S = 0.2
+LONGEST_STALL_S = 120
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.2, 10.0
 
 logger = structlog.get_logger()
@@ -27,6 +30,14 @@ class Bridge:
         self._stopping = asyncio.Event()
         self._term: Term | None = None
         self._standing_by = False
+        self._beat_s = time.monotonic()
+        metrics.ACTS.set(options.act)
+        metrics.LEADER.set_function(lambda: self._term is not None)
+        metrics.READY.set_function(lambda: self.ready)
+
+    @property
+    def alive(self) -> bool:
+        return time.monotonic() - self._beat_s < LONGEST_STALL_S
 
     @property
     def ready(self) -> bool:
@@ -35,6 +46,7 @@ class Bridge:
     async def run(self) -> None:
         """Raises UnreachableError only if Redis or Kubernetes is out of reach at the start. Later it keeps trying."""
         options = self._options
+        self._beat()
         await asyncio.to_thread(self._log.last_id, "decisions")
         api = Api(self._credentials, options.requests_per_second, may_write=options.act)
         try:
@@ -45,6 +57,10 @@ class Bridge:
         finally:
             await api.close()
         logger.info("stopped")
+
+    def _beat(self) -> None:
+        self._beat_s = time.monotonic()
+        asyncio.get_running_loop().call_later(1, self._beat)
 
     def _stop_on_signals(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -63,7 +79,7 @@ class Bridge:
                 await self._sleep(retry_s)
 
     async def _serve_one_term(self, api: Api) -> None:
-        lease = Lease(self._log, NAME)
+        lease = Tenure(self._log)
         try:
             if await self._stand_by(lease):
                 self._term = Term(self._log, lease, api, self._options)
@@ -73,7 +89,7 @@ class Bridge:
             self._term, self._standing_by = None, False
             await asyncio.to_thread(lease.release)
 
-    async def _stand_by(self, lease: Lease) -> bool:
+    async def _stand_by(self, lease: Tenure) -> bool:
         while not self._stopping.is_set():
             if await asyncio.to_thread(lease.acquire):
                 return True

@@ -8,6 +8,7 @@ from typing import Any
 
 import structlog
 
+from tephra_daemon.kube import metrics
 from tephra_daemon.kube.effects import Effects, NeedlessError, RefusedError
 from tephra_daemon.kube.events import Events
 from tephra_daemon.kube.mirror import DecisionId, Mirror
@@ -39,6 +40,7 @@ class Executor:
         self.in_flight: dict[DecisionId, asyncio.Task[None]] = {}
         self._doomed: set[DecisionId] = set()
         """Binds whose pod is to be evicted, which need not wait for its volumes any longer."""
+        metrics.IN_FLIGHT.set_function(self.in_flight.__len__)
 
     def resume(self, now_us: int) -> None:
         """Take up what the last bridge left undone."""
@@ -76,8 +78,9 @@ class Executor:
         self._send(
             Refused(source=SOURCE, log_id=log_id, session=session, index=index, message=message, blameless=blameless)
         )
+        kind = type(decision).__name__
+        metrics.EFFECTS.labels(kind, "refused").inc()
         if not blameless:
-            kind = type(decision).__name__
             logger.warning("refused", decision=f"{session}-{index}", type=kind, pod=decision.pod, cause=message)
             self._events.refused(decision, message)
 
@@ -105,6 +108,7 @@ class Executor:
             await self._volumes.bind(bind, partial(self._check_while_waiting, bind))
             await self._effects.bind(bind)
             self._events.bound(bind)
+            metrics.EFFECTS.labels("Bind", "done").inc()
 
         if message := await _refusal(bind_volumes_and_pod()):
             self.refuse(bind, message)
@@ -129,6 +133,8 @@ class Executor:
         async def evict_and_say_so() -> None:
             await self._effects.evict(evict)
             self._events.evicted(evict)
+            metrics.EFFECTS.labels("Evict", "done").inc()
+            logger.info("evicted", pod=evict.pod, node=evict.node, cause=evict.cause, for_job=evict.for_job)
 
         if message := await _refusal(evict_and_say_so()):
             self.refuse(evict, message)

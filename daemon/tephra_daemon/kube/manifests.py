@@ -20,7 +20,9 @@ _Json = dict[str, Any]
 
 def _open_map(**properties: _Json) -> _Json:
     """Other keys are kept, so that objects written for Volcano are stored whole."""
-    return {"type": "object", "x-kubernetes-preserve-unknown-fields": True} | ({"properties": properties} if properties else {})
+    return {"type": "object", "x-kubernetes-preserve-unknown-fields": True} | (
+        {"properties": properties} if properties else {}
+    )
 
 
 def _integer(least: int) -> _Json:
@@ -56,7 +58,12 @@ _SPECS = {
     HYPER_NODE: _open_map(tier=_integer(0), members={"type": "array", "items": _open_map()}),
 }
 _COLUMNS = {
-    POD_GROUP: {"Status": ".status.phase", "Minimum": ".spec.minMember", "Running": ".status.running", "Queue": ".spec.queue"},
+    POD_GROUP: {
+        "Status": ".status.phase",
+        "Minimum": ".spec.minMember",
+        "Running": ".status.running",
+        "Queue": ".spec.queue",
+    },
     QUEUE: {"Parent": ".spec.parent", "Inqueue": ".status.inqueue", "Running": ".status.running"},
     HYPER_NODE: {"Tier": ".spec.tier"},
 }
@@ -70,7 +77,10 @@ def _crd(kind: Kind) -> _Json:
         "served": True,
         "storage": True,
         "subresources": {} if kind is POD_GROUP else {"status": {}},
-        "additionalPrinterColumns": [*columns, {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}],
+        "additionalPrinterColumns": [
+            *columns,
+            {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+        ],
         "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": _SPECS[kind], "status": _open_map()}}},
     }
     return {
@@ -94,7 +104,8 @@ def _role(name: str, permissions: Iterable[Permission]) -> list[_Json]:
     for (group, resource), allowed in verbs.items():
         resources.setdefault((group, tuple(allowed)), []).append(resource)
     rules = [
-        {"apiGroups": [group], "resources": names, "verbs": list(allowed)} for (group, allowed), names in resources.items()
+        {"apiGroups": [group], "resources": names, "verbs": list(allowed)}
+        for (group, allowed), names in resources.items()
     ]
     return [
         {"apiVersion": f"{_RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules},
@@ -110,15 +121,16 @@ def _role(name: str, permissions: Iterable[Permission]) -> list[_Json]:
 
 def files() -> dict[str, str]:
     contents = {
-        "rbac-observe.yaml": ("All that a trial needs. It allows no write.", _role("tephra-observe", TO_OBSERVE)),
-        "rbac-act.yaml": ("What --act needs besides rbac-observe.yaml.", _role("tephra-act", TO_ACT)),
+        "trial/rbac.yaml": ("All that a trial needs. It allows no write.", _role("tephra-observe", TO_OBSERVE)),
+        "act/rbac.yaml": ("What --act needs besides ../trial/rbac.yaml.", _role("tephra-act", TO_ACT)),
         "crds.yaml": (
             "Only for a cluster without Volcano: these would replace Volcano's own.",
             [_crd(kind) for kind in READ if kind.custom],
         ),
     }
     return {
-        name: _HEADER.format(remark) + yaml.safe_dump_all(documents, sort_keys=False, default_flow_style=None, width=116)
+        name: _HEADER.format(remark)
+        + yaml.safe_dump_all(documents, sort_keys=False, default_flow_style=None, width=116)
         for name, (remark, documents) in contents.items()
     }
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tephra_daemon.engine import Engine
 from tephra_daemon.kube.view import SOURCE
 from tephra_daemon.scheduler.recorder import Stamp
-from tephra_daemon.service.recovery import latest_engine
+from tephra_daemon.service.recovery import latest_engine, still_holds
 from tephra_events.changes import Refused
 from tephra_events.codec import Entry, decode_change, decode_decision
 from tephra_events.decisions import Bind, Decision, Evict, JobStatus
@@ -40,7 +40,6 @@ class Mirror:
         position = self.engine.sources.positions.get(SOURCE)
         self.last_epoch = position.epoch if position else 0
         self._refused: set[DecisionId] = set()
-        self._last_read: Entry | None = None
         for entry in log.entries("changes", self.engine.last_change):
             self._note_unfolded(entry)
 
@@ -76,15 +75,12 @@ class Mirror:
 
     def _next_sessions(self) -> list[RecordedSession]:
         log, position = self._log, self.engine.position
-        if self._last_read and not log.holds("decisions", self._last_read):
+        if not still_holds(log, position):
             raise GapError(f"session {position.session} is no longer in Redis")
         after = id_before(position.session + 1)
         if not log.connection.call("XREAD", "COUNT", 1, "BLOCK", _WAIT_MS, "STREAMS", log.key("decisions"), after):
             return []
-        sessions = list(islice(log.sessions(position), _SESSIONS_AT_ONCE))
-        if sessions:
-            self._last_read = sessions[-1].decisions[-1]
-        return sessions
+        return list(islice(log.sessions(position), _SESSIONS_AT_ONCE))
 
     async def _fold(self, session: RecordedSession) -> Folded:
         if self.engine.position.log_id not in ("", session.closed.log_id):

@@ -6,6 +6,7 @@ from http import HTTPStatus
 
 import structlog
 
+from tephra_daemon.kube import metrics
 from tephra_daemon.kube.api import ApiError
 from tephra_daemon.kube.executor import Executor
 from tephra_daemon.kube.gate import Lane
@@ -49,7 +50,7 @@ class Reconciler:
         if not self._view.in_touch.is_set():
             return
         for watcher, listed in lists.items():
-            if listed is not None and self._drift(watcher.kind, listed, moving, "the watch"):
+            if listed is not None and self._drift(watcher.kind, listed, moving, "watch"):
                 watcher.list_again()
         if self._mirror.has_folded(sent):
             self._mend_log(moving | {(POD, key) for key in self._view.held_back})
@@ -66,12 +67,14 @@ class Reconciler:
             if stored.source == SOURCE or self._view.get(kind, key):
                 logged[kind][key] = stored.object
         for kind, objects in logged.items():
-            for key in self._drift(kind, objects, moving, "the log"):
+            for key in self._drift(kind, objects, moving, "log"):
                 # A Put alone would not take a pod off a node.
                 self._outbox.send_all(_forgetting(objects.get(key), self._view.get(kind, key)))
                 self._view.send_as_it_is(kind, key)
 
-    def _drift(self, kind: Kind, other: Mapping[str, AnyObject], moving: set[tuple[Kind, str]], where: str) -> list[str]:
+    def _drift(
+        self, kind: Kind, other: Mapping[str, AnyObject], moving: set[tuple[Kind, str]], where: str
+    ) -> list[str]:
         watched = {key: seen.object for key, seen in self._view.objects[kind].items()}
         keys = sorted(
             key
@@ -79,7 +82,8 @@ class Reconciler:
             if (kind, key) not in moving and not reads_the_same(watched.get(key), other.get(key))
         )
         if keys:
-            logger.warning(f"mending drift in {where}", kind=kind.name, count=len(keys), first=keys[:_MOST_NAMED])
+            metrics.DRIFT.labels(where).inc(len(keys))
+            logger.warning(f"mending drift in the {where}", kind=kind.name, count=len(keys), first=keys[:_MOST_NAMED])
         return keys
 
 

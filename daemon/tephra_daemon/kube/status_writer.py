@@ -113,7 +113,9 @@ class StatusWriter:
         if condition.get("type") == "Scheduled":
             self._events.add(*subject, "Normal", "Scheduled", condition["message"], group.version)
         elif condition.get("type") == "Unschedulable" and reason != Reason.NOT_ENOUGH_PODS:
-            self._events.add(*subject, "Warning", "Unschedulable", Why(reason, condition["message"]).text, group.version)
+            self._events.add(
+                *subject, "Warning", "Unschedulable", Why(reason, condition["message"]).text, group.version
+            )
 
     async def _write_pod(self, key: str) -> None:
         task = self._mirror.cluster.tasks.get(key)

@@ -46,7 +46,13 @@ def pod_condition(shown: Json, why: Why, now: str) -> Json | None:
     if waited and shown.get("reason") == reason and shown.get("message", "").partition(":")[0] == why.reason:
         return None
     since = (waited and shown.get("lastTransitionTime")) or now
-    return {"type": "PodScheduled", "status": "False", "reason": reason, "message": why.text, "lastTransitionTime": since}
+    return {
+        "type": "PodScheduled",
+        "status": "False",
+        "reason": reason,
+        "message": why.text,
+        "lastTransitionTime": since,
+    }
 
 
 def group_status(shown: Json, job: Job, why: Why | None, session: int, now: str) -> Json | None:
@@ -56,7 +62,9 @@ def group_status(shown: Json, job: Job, why: Why | None, session: int, now: str)
     conditions = shown.get("conditions") or []
     own = [c for c in conditions if c.get("type") in ("Scheduled", "Unschedulable")]
     wanted = _group_conditions(job, why)
-    if [(c["type"], c.get("status"), c.get("reason")) for c in own] != [(c["type"], "True", c["reason"]) for c in wanted]:
+    if [(c["type"], c.get("status"), c.get("reason")) for c in own] != [
+        (c["type"], "True", c["reason"]) for c in wanted
+    ]:
         stamp = {"status": "True", "transitionID": str(session), "lastTransitionTime": now}
         patch["conditions"] = [c for c in conditions if c not in own] + [c | stamp for c in wanted]
     return patch or None

@@ -12,14 +12,12 @@ from tephra_daemon.kube.kinds import WATCHED
 from tephra_daemon.kube.mirror import Mirror
 from tephra_daemon.kube.outbox import Outbox
 from tephra_daemon.kube.reconciler import Reconciler
+from tephra_daemon.kube.tenure import NAME, Tenure
 from tephra_daemon.kube.view import SOURCE, View
 from tephra_daemon.kube.watcher import Watcher
-from tephra_daemon.service.lease import Lease
 from tephra_events.changes import WatchLost, Withdrawn
 from tephra_events.streams import Log
 
-NAME = "bridge"
-"""Of the lease and the pin."""
 ACTING_SINCE = "bridge:acting-since"
 """The key that holds the id of the change from which decisions are carried out. A trial deletes it."""
 TICK_S = 1.0
@@ -42,7 +40,7 @@ class _StoppedError(Exception):
 
 
 class Term:
-    def __init__(self, log: Log, lease: Lease, api: Api, options: Options) -> None:
+    def __init__(self, log: Log, lease: Tenure, api: Api, options: Options) -> None:
         self._log, self._lease, self._api, self._options = log, lease, api, options
         self._outbox = Outbox(log, observing=not options.act)
         self._view = View(self._outbox.send)
@@ -87,7 +85,7 @@ class Term:
         self._synced = True
         counts = {kind.plural: len(objects) for kind, objects in view.objects.items() if objects}
         logger.info("acting" if options.act else "observing: nothing is written to Kubernetes", **counts)
-        reconciler = Reconciler(self._watchers, view, mirror, outbox, self._acting and self._acting.executor)
+        reconciler = Reconciler(self._watchers, view, mirror, outbox, self._acting.executor if self._acting else None)
         tasks.create_task(outbox.run(lambda: 0 if options.act else _trial_pause_s(mirror)))
         tasks.create_task(reconciler.run(options.reconcile_every_s))
         tasks.create_task(self._keep_up(mirror))

@@ -1,0 +1,27 @@
+"""The bridge's Prometheus metrics. Their names are public."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
+
+_registry = CollectorRegistry()
+ProcessCollector(registry=_registry)
+
+
+def _gauge(name: str, text: str) -> Gauge:
+    return Gauge(f"tephra_bridge_{name}", text, registry=_registry)
+
+
+def _counter(name: str, text: str, *labels: str) -> Counter:
+    return Counter(f"tephra_bridge_{name}", text, labels, registry=_registry)
+
+
+LEADER = _gauge("leader", "1 while this bridge holds the lease.")
+ACTS = _gauge("acts", "1 if this bridge was started with --act.")
+READY = _gauge("ready", "1 while this bridge stands by, or watches every kind.")
+IN_FLIGHT = _gauge("decisions_in_flight", "Binds and evictions that are being carried out.")
+REQUESTS = _counter("requests", "Answers from the API server.", "method", "code")
+EFFECTS = _counter("effects", "Decisions that were done or refused.", "type", "result")
+DRIFT = _counter("drift", "Objects that a reconciliation found to differ.", "where")
+
+
+def render() -> bytes:
+    return generate_latest(_registry)

@@ -1,0 +1,28 @@
+# What --act needs besides ../trial/rbac.yaml.
+# Written by `python -m tephra_daemon.kube.manifests examples/kubernetes`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: tephra-act}
+rules:
+- apiGroups: ['']
+  resources: [pods]
+  verbs: [get]
+- apiGroups: ['']
+  resources: [pods/binding, pods/eviction, events]
+  verbs: [create]
+- apiGroups: ['']
+  resources: [pods/status]
+  verbs: [patch]
+- apiGroups: [scheduling.volcano.sh]
+  resources: [podgroups, queues/status]
+  verbs: [patch]
+- apiGroups: ['']
+  resources: [persistentvolumes, persistentvolumeclaims]
+  verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: tephra-act}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tephra-act}
+subjects:
+- {kind: ServiceAccount, namespace: tephra, name: tephra-bridge}

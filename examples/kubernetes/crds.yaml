@@ -1,0 +1,122 @@
+# Only for a cluster without Volcano: these would replace Volcano's own.
+# Written by `python -m tephra_daemon.kube.manifests examples/kubernetes`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: queues.scheduling.volcano.sh}
+spec:
+  group: scheduling.volcano.sh
+  names:
+    kind: Queue
+    plural: queues
+    shortNames: [q]
+  scope: Cluster
+  versions:
+  - name: v1beta1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Parent, type: string, jsonPath: .spec.parent}
+    - {name: Inqueue, type: string, jsonPath: .status.inqueue}
+    - {name: Running, type: string, jsonPath: .status.running}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              weight: {type: integer, format: int32, minimum: 1}
+              priority: {type: integer, format: int32, minimum: 0}
+              capability:
+                type: object
+                additionalProperties: {x-kubernetes-int-or-string: true, pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'}
+              deserved:
+                type: object
+                additionalProperties: {x-kubernetes-int-or-string: true, pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'}
+              guarantee:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  resource:
+                    type: object
+                    additionalProperties: {x-kubernetes-int-or-string: true, pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'}
+              reclaimable: {type: boolean}
+              parent: {type: string}
+          status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: podgroups.scheduling.volcano.sh}
+spec:
+  group: scheduling.volcano.sh
+  names:
+    kind: PodGroup
+    plural: podgroups
+    shortNames: [pg]
+  scope: Namespaced
+  versions:
+  - name: v1beta1
+    served: true
+    storage: true
+    subresources: {}
+    additionalPrinterColumns:
+    - {name: Status, type: string, jsonPath: .status.phase}
+    - {name: Minimum, type: string, jsonPath: .spec.minMember}
+    - {name: Running, type: string, jsonPath: .status.running}
+    - {name: Queue, type: string, jsonPath: .spec.queue}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              minMember: {type: integer, format: int32, minimum: 0}
+              minTaskMember:
+                type: object
+                additionalProperties: {type: integer, format: int32, minimum: 0}
+              minResources:
+                type: object
+                additionalProperties: {x-kubernetes-int-or-string: true, pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'}
+              queue: {type: string}
+              priorityClassName: {type: string}
+          status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: hypernodes.topology.volcano.sh}
+spec:
+  group: topology.volcano.sh
+  names:
+    kind: HyperNode
+    plural: hypernodes
+    shortNames: [hn]
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Tier, type: string, jsonPath: .spec.tier}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              tier: {type: integer, format: int32, minimum: 0}
+              members:
+                type: array
+                items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+          status: {type: object, x-kubernetes-preserve-unknown-fields: true}

@@ -1,0 +1,35 @@
+# All that a trial needs. It allows no write.
+# Written by `python -m tephra_daemon.kube.manifests examples/kubernetes`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: tephra-observe}
+rules:
+- apiGroups: ['']
+  resources: [nodes, namespaces, services, replicationcontrollers, resourcequotas, persistentvolumes, persistentvolumeclaims,
+    pods]
+  verbs: [list, watch]
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [list, watch]
+- apiGroups: [scheduling.volcano.sh]
+  resources: [queues, podgroups]
+  verbs: [list, watch]
+- apiGroups: [topology.volcano.sh]
+  resources: [hypernodes]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [replicasets, statefulsets]
+  verbs: [list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses, csinodes]
+  verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: tephra-observe}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tephra-observe}
+subjects:
+- {kind: ServiceAccount, namespace: tephra, name: tephra-bridge}

@@ -1,0 +1,61 @@
+"""What users see with kubectl."""
+
+from tests.kube.manifests import GPU, gang, group, node, pod, queue
+from tests.support.command import eventually
+
+
+def test_each_waiting_pod_says_why_once_and_only_a_lack_of_nodes_is_unschedulable(cluster, proxy):
+    cluster.create(node("n1"), queue("small", capability={GPU: "1"}), gang("full", 1, gpu=2, on="n1"))
+    cluster.create(gang("nodes", 1, gpu=3), gang("quota", 1, gpu=2, queue="small"))
+    cluster.create(pod("gated", schedulingGates=[{"name": "example.com/wait"}]))
+    cluster.create(pod("dra", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
+    cluster.create(group("podless", 2, minResources={GPU: "1"}))
+    cluster.start_daemon()
+    first = cluster.start_bridge(through=proxy)
+
+    eventually(lambda: len(cluster.events("FailedScheduling")) == 3)
+    reasons = {name: cluster.scheduled(name)["reason"] for name in ("nodes-0", "quota-0", "gated", "dra")}
+    assert reasons == {
+        "nodes-0": "Unschedulable",
+        "quota-0": "QueueCapability",
+        "gated": "SchedulingGated",
+        "dra": "Unsupported",
+    }
+    eventually(lambda: cluster.status("PodGroup", "podless").get("phase") == "Inqueue")
+    [condition] = cluster.status("PodGroup", "quota")["conditions"]
+    assert (condition["type"], condition["reason"]) == ("Unschedulable", "QueueCapability")
+    eventually(lambda: cluster.status("Queue", "small").get("inqueue") == 1)
+    first.stop()
+
+    # The next bridge rewrites nothing, and can still put the reason into words for a new pod.
+    proxy.answered.clear()
+    cluster.start_bridge(through=proxy).wait_to_say("acting")
+    cluster.create(pod("quota-1", "quota", gpu=2))
+    eventually(lambda: len(cluster.events("FailedScheduling")) == 4)
+    assert cluster.scheduled("quota-1")["message"] == cluster.scheduled("quota-0")["message"]
+    assert [request.path for request in proxy.seen("PATCH")] == [cluster.path("Pod", "quota-1", "status")]
+
+
+def test_a_late_status_does_not_overwrite_the_condition_of_a_bound_pod(cluster, proxy):
+    hold = proxy.hold("PATCH .*/pods/train-0/status")
+    cluster.create(gang("train", 1))
+    cluster.start_daemon()
+    cluster.start_bridge(through=proxy)
+    eventually(lambda: hold.paths)
+
+    cluster.create(node("n1"))
+    eventually(lambda: cluster.bound())
+    hold.release()
+    [late] = eventually(lambda: proxy.seen("PATCH .*/pods/train-0/status"))
+    assert late.status == 409
+    assert cluster.scheduled("train-0")["status"] == "True"
+
+
+def test_binds_go_before_statuses_and_events_when_requests_are_scarce(cluster, proxy):
+    cluster.create(node("n1", gpu=40), *(gang(f"job-{i}", 2) for i in range(20)))
+    cluster.start_daemon()
+    cluster.start_bridge("--qps", "50", through=proxy)
+    eventually(lambda: cluster.events("Scheduled"))
+    writes = [request.path for request in proxy.seen("^(POST|PATCH) .*/namespaces/")]
+    # The order is that of the answers, so the last few may have been overtaken.
+    assert all(path.endswith("/binding") for path in writes[:30])
