@@ -30,7 +30,6 @@ from tephra_daemon.cli.options import (
     help="The most requests a second to the API server.",
 )
 @duration_option("--reconcile-every", "10m", "How often drift is looked for.")
-@duration_option("--volume-timeout", "10m", "How long a bind waits for its pod's claims.")
 @option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here. With no host, on loopback.")
 @option("--log-format", type=click.Choice(["text", "json"]), default="text", help="How the bridge's log is written.")
 @option(
@@ -57,7 +56,6 @@ def _run(
     act: bool,
     qps: int,
     reconcile_every: int,
-    volume_timeout: int,
     listen: str | None,
     log_format: str,
     log_level: str,
@@ -75,10 +73,9 @@ def _run(
     from tephra_events.times import SECOND_US
 
     configure_logging(log_format, log_level)
-    for name, duration_us in (("--reconcile-every", reconcile_every), ("--volume-timeout", volume_timeout)):
-        if duration_us < SECOND_US:
-            raise click.BadParameter("must be at least 1s", param_hint=f"'{name}'")
-    options = Options(act, qps, reconcile_every / SECOND_US, volume_timeout / SECOND_US)
+    if reconcile_every < SECOND_US:
+        raise click.BadParameter("must be at least 1s", param_hint="'--reconcile-every'")
+    options = Options(act, qps, reconcile_every / SECOND_US)
     credentials = Credentials(kubeconfig, context)
     running = Bridge(open_log(**where), credentials, options)
     with ExitStack() as stack:

@@ -26,28 +26,29 @@ class Acting:
         outbox: Outbox,
         tasks: asyncio.TaskGroup,
         check_lease: Callable[[], None],
-        volume_timeout_s: float,
     ) -> None:
         self._view, self._mirror, self._tasks = view, mirror, tasks
         self._events = Events(api, view, check_lease)
-        self._volumes = Volumes(api, volume_timeout_s)
+        self._volumes = Volumes(api, view, mirror, check_lease)
         self._statuses = StatusWriter(api, view, mirror, self._events, check_lease)
         effects = Effects(api, view, mirror, check_lease)
-        self.executor = Executor(effects, self._volumes, view, mirror, self._events, outbox.send, tasks)
+        self.executor = Executor(effects, view, mirror, self._events, outbox.send, tasks)
         self._since: str | None = None
         self._synced, self._writing = START_ID, False
 
     def start(self, since: str, synced: str, now_us: int) -> None:
         """Sessions count from the one that folds the change `since`. What was decided before that is void."""
         self._since, self._synced = since, synced
-        self._view.listeners += (self._volumes.heard_of, self._statuses.heard_of)
+        self._view.listeners.append(self._statuses.heard_of)
+        self.executor.started_us = now_us
         if self._mirror.has_folded(since):
-            self.executor.resume(now_us)
+            self.executor.resume()
 
     def follow(self, folded: Folded) -> None:
         if self._since and self._mirror.has_folded(self._since):
             self.executor.submit(folded.decisions)
             self._statuses.review(folded.jobs)
+            self._volumes.review()
             if not self._writing and self._mirror.has_folded(self._synced):
                 self._start_writing()
 
@@ -55,9 +56,9 @@ class Acting:
         """Not before a session has seen the sync: until then the state may be a trial's, or days old."""
         self._writing, statuses = True, self._statuses
         statuses.review(self._mirror.cluster.jobs)
-        events = (self._events.write() for _ in range(WRITERS))
-        for work in (statuses.write_groups(), statuses.write_pods(), statuses.write_queues(), *events):
-            self._tasks.create_task(work)
+        writers = statuses.write_groups, statuses.write_pods, statuses.write_queues, self._volumes.run
+        for write in (*writers, *[self._events.write] * WRITERS):
+            self._tasks.create_task(write())
 
     async def drain(self) -> None:
         """Give the gangs that are being bound a moment. The next bridge takes up the rest."""

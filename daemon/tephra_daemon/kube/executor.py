@@ -3,7 +3,6 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
-from functools import partial
 from typing import Any
 
 import structlog
@@ -13,7 +12,6 @@ from tephra_daemon.kube.effects import Effects, NeedlessError, RefusedError
 from tephra_daemon.kube.events import Events
 from tephra_daemon.kube.mirror import DecisionId, Mirror
 from tephra_daemon.kube.view import SOURCE, View
-from tephra_daemon.kube.volumes import Volumes
 from tephra_events.changes import Change, Refused
 from tephra_events.decisions import Bind, Decision, Evict
 from tephra_events.times import MINUTE_US
@@ -28,33 +26,30 @@ class Executor:
     def __init__(
         self,
         effects: Effects,
-        volumes: Volumes,
         view: View,
         mirror: Mirror,
         events: Events,
         send: Callable[[Change], None],
         tasks: asyncio.TaskGroup,
     ) -> None:
-        self._effects, self._volumes, self._view, self._mirror = effects, volumes, view, mirror
+        self._effects, self._view, self._mirror = effects, view, mirror
         self._events, self._send, self._tasks = events, send, tasks
+        self.started_us = 0
         self.in_flight: dict[DecisionId, asyncio.Task[None]] = {}
-        self._doomed: set[DecisionId] = set()
-        """Binds whose pod is to be evicted, which need not wait for its volumes any longer."""
         metrics.IN_FLIGHT.set_function(self.in_flight.__len__)
 
-    def resume(self, now_us: int) -> None:
+    def resume(self) -> None:
         """Take up what the last bridge left undone."""
-        unsettled = self._mirror.unsettled()
-        for decision in unsettled:
-            if decision.time_us + OLDEST_RESUMED_US < now_us and self._is_needed(decision):
-                self.refuse(decision, "stale: no bridge was running when it was due")
-        self.submit(decision for decision in unsettled if decision.time_us + OLDEST_RESUMED_US >= now_us)
+        self.submit(self._mirror.unsettled())
 
     def submit(self, decisions: Iterable[Decision]) -> None:
         gangs: defaultdict[str, list[Bind]] = defaultdict(list)
         claims: defaultdict[str, list[Evict]] = defaultdict(list)
         for decision in decisions:
-            if isinstance(decision, Bind):
+            if isinstance(decision, Bind | Evict) and decision.time_us + OLDEST_RESUMED_US < self.started_us:
+                if self._is_needed(decision):
+                    self.refuse(decision, "stale: no bridge was running when it was due")
+            elif isinstance(decision, Bind):
                 gangs[decision.job].append(decision)
             elif isinstance(decision, Evict):
                 claims[decision.for_job or f"the pod {decision.pod}"].append(decision)
@@ -88,7 +83,6 @@ class Executor:
         def forget(_: object) -> None:
             for decision in decisions:
                 del self.in_flight[decision.id]
-                self._doomed.discard(decision.id)
 
         task = self._tasks.create_task(work)
         self.in_flight.update((decision.id, task) for decision in decisions)
@@ -104,19 +98,8 @@ class Executor:
                 self._start(self._bind(bind), [bind])
 
     async def _bind(self, bind: Bind) -> None:
-        async def bind_volumes_and_pod() -> None:
-            await self._volumes.bind(bind, partial(self._check_while_waiting, bind))
-            await self._effects.bind(bind)
+        if await self._carry_out(bind, self._effects.bind(bind)):
             self._events.bound(bind)
-            metrics.EFFECTS.labels("Bind", "done").inc()
-
-        if message := await _refusal(bind_volumes_and_pod()):
-            self.refuse(bind, message)
-
-    def _check_while_waiting(self, bind: Bind) -> None:
-        self._effects.check_bind(bind)
-        if bind.id in self._doomed:
-            raise RefusedError("the pod was chosen for eviction while it waited for its volumes")
 
     async def _free_room(self, evictions: list[Evict]) -> None:
         """The claimant needs all its victims, so none goes if a dry run shows that one may not."""
@@ -130,23 +113,27 @@ class Executor:
         await asyncio.gather(*map(self._evict, evictions))
 
     async def _evict(self, evict: Evict) -> None:
-        async def evict_and_say_so() -> None:
-            await self._effects.evict(evict)
+        if await self._carry_out(evict, self._effects.evict(evict)):
             self._events.evicted(evict)
-            metrics.EFFECTS.labels("Evict", "done").inc()
             logger.info("evicted", pod=evict.pod, node=evict.node, cause=evict.cause, for_job=evict.for_job)
 
-        if message := await _refusal(evict_and_say_so()):
-            self.refuse(evict, message)
+    async def _carry_out(self, decision: Bind | Evict, effect: Awaitable[None]) -> bool:
+        try:
+            await effect
+        except RefusedError as error:
+            self.refuse(decision, str(error))
+            return False
+        except NeedlessError:
+            return False
+        metrics.EFFECTS.labels(type(decision).__name__, "done").inc()
+        return True
 
     async def _after_their_binds(self, evictions: list[Evict]) -> list[Evict]:
         """Evicting a pod that is not bound would delete it at once, though it holds no room."""
         tasks = (self._mirror.cluster.unsettled.get(evict.id) for evict in evictions)
         binds = [task.bind for task in tasks if task and task.bind]
-        binding = {bind.id: self.in_flight[bind.id] for bind in binds if bind.id in self.in_flight}
-        self._doomed.update(binding)
-        if binding:
-            await asyncio.wait(binding.values())
+        if binding := [self.in_flight[bind.id] for bind in binds if bind.id in self.in_flight]:
+            await asyncio.wait(binding)
         unbound = {bind.pod for bind in binds if not await self._effects.is_bound(bind)}
         for evict in evictions:
             if evict.pod in unbound:

@@ -77,5 +77,6 @@ TO_ACT = (
     Permission("patch", POD_GROUP),  # Volcano's has no status subresource
     Permission("patch", QUEUE, "status"),
     Permission("create", EVENT),
-    *(Permission(verb, kind) for kind in (VOLUME, CLAIM) for verb in ("get", "patch")),
+    Permission("patch", VOLUME),
+    Permission("patch", CLAIM),
 )

@@ -7,7 +7,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from tephra_daemon.kube.view import SOURCE
-from tephra_events.changes import Change, Withdrawn
+from tephra_events.changes import BatchCompleted, BatchStarted, Change, Withdrawn
 from tephra_events.checkpoint import START_ID
 from tephra_events.streams import PAGE_ENTRIES, Log
 
@@ -46,9 +46,19 @@ class Outbox:
             batch, self._waiting = self._waiting, []
             self._filled.clear()
             if batch and self._observing:
-                # No session may see the other scheduler's moves on top of Tephra's, which were never made.
-                batch.insert(0, Withdrawn(source=SOURCE, observing=True))
+                batch = _after_withdrawal(batch)
             for start in range(0, len(batch), PAGE_ENTRIES):
                 page = batch[start : start + PAGE_ENTRIES]
                 numbered = [replace(change, epoch=self._epoch, seq=next(self._numbers)) for change in page]
                 self.last_id = (await asyncio.to_thread(self._log.publish, numbered))[-1]
+
+
+def _after_withdrawal(changes: list[Change]) -> list[Change]:
+    """No session may see the other scheduler's moves on top of Tephra's, which were never made."""
+    inner = (change for change in changes if not isinstance(change, BatchStarted | BatchCompleted))
+    return [
+        BatchStarted(source=SOURCE),
+        Withdrawn(source=SOURCE, observing=True),
+        *inner,
+        BatchCompleted(source=SOURCE),
+    ]

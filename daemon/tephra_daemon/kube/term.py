@@ -15,7 +15,7 @@ from tephra_daemon.kube.reconciler import Reconciler
 from tephra_daemon.kube.tenure import NAME, Tenure
 from tephra_daemon.kube.view import SOURCE, View
 from tephra_daemon.kube.watcher import Watcher
-from tephra_events.changes import WatchLost, Withdrawn
+from tephra_events.changes import Change, WatchLost, Withdrawn
 from tephra_events.streams import Log
 
 ACTING_SINCE = "bridge:acting-since"
@@ -32,7 +32,6 @@ class Options:
     act: bool
     requests_per_second: float
     reconcile_every_s: float
-    volume_timeout_s: float
 
 
 class _StoppedError(Exception):
@@ -47,7 +46,7 @@ class Term:
         self._watchers = [Watcher(kind, api, self._view) for kind in WATCHED]
         self._acting: Acting | None = None
         self._synced = False
-        self._sync_request = ""
+        self._epoch, self._sync_request = 0, ""
 
     @property
     def ready(self) -> bool:
@@ -74,11 +73,10 @@ class Term:
         for watcher in self._watchers:
             tasks.create_task(watcher.run())
         mirror = await asyncio.to_thread(Mirror, self._log, with_messages=options.act)
-        await view.in_touch.wait()
         # A log that was restored without its counter must not make the daemon drop these changes as old.
-        outbox.open(max(self._lease.epoch, mirror.last_epoch + 1))
+        self._epoch = max(self._lease.epoch, mirror.last_epoch + 1)
         if options.act:
-            self._acting = Acting(self._api, view, mirror, outbox, tasks, self._lease.check, options.volume_timeout_s)
+            self._acting = Acting(self._api, view, mirror, outbox, tasks, self._lease.check)
             await self._begin_acting(self._acting)
         else:
             await self._begin_observing()
@@ -96,9 +94,7 @@ class Term:
     async def _begin_acting(self, acting: Acting) -> None:
         key = self._log.key(ACTING_SINCE)
         stored = await self._redis("GET", key)
-        await self._sync()
-        if stored is None:
-            self._outbox.send(Withdrawn(source=SOURCE))
+        await self._sync(*(() if stored else [Withdrawn(source=SOURCE)]))
         await self._outbox.flush()
         since = stored.decode() if isinstance(stored, bytes) else self._outbox.last_id
         await self._redis("SET", key, since)
@@ -110,11 +106,14 @@ class Term:
         await self._sync()
         await self._outbox.flush()
 
-    async def _sync(self) -> None:
+    async def _sync(self, *also: Change) -> None:
+        """Its end also says that the watches work, so it waits until they do."""
         self._sync_request = await asyncio.to_thread(self._log.sync_request)
-        self._outbox.send_all(self._view.sync())
-        if not self._view.in_touch.is_set():
-            self._outbox.send(WatchLost(source=SOURCE))
+        while not self._view.in_touch.is_set():
+            await self._view.in_touch.wait()
+        self._outbox.open(self._epoch)
+        *start, end = self._view.sync()
+        self._outbox.send_all((*start, *also, end))
 
     async def _keep_up(self, mirror: Mirror) -> NoReturn:
         pinned, ticks_lost = -1, 0
@@ -122,7 +121,7 @@ class Term:
             if (session := mirror.engine.position.session) != pinned:
                 await asyncio.to_thread(self._log.pin, NAME, session)
                 pinned = session
-            if await asyncio.to_thread(self._log.sync_request) != self._sync_request:
+            if await asyncio.to_thread(self._log.sync_request) != self._sync_request and self.ready:
                 logger.info("the daemon has asked for a sync")
                 await self._sync()
             ticks_lost = 0 if self._view.in_touch.is_set() else ticks_lost + 1

@@ -118,7 +118,7 @@ class _Starts:
         if not (pod.node and job) or _has_started(job):
             return
         identity = job.key, job.uid
-        if self._engine.held:  # a sync does not say when things happened
+        if _catches_up(self._engine):
             self.proposed.pop(identity, None)
             return
         if identity not in self.proposed:
@@ -163,7 +163,7 @@ class _Evictions:
         if not (pod.preempted and task and task.job and task.pod.uid == pod.uid) or task.pod.preempted:
             return
         self._accounted_for.add(pod.uid)
-        if self._engine.held:
+        if _catches_up(self._engine):
             return
         if self._open is None:
             own = [d for d in decide_aloud(self._engine, time_us) if isinstance(d, Evict)]
@@ -184,6 +184,11 @@ class _Evictions:
     def own_claims(self) -> list[Claim]:
         left = ([e for e in claim if e.pod_uid not in self._accounted_for] for claim in self._claims.values())
         return [Claim(own[0].for_job, own[0].time_us, sorted(e.pod for e in own)) for own in left if own]
+
+
+def _catches_up(engine: Engine) -> bool:
+    """After a break, changes do not say when or in what order things happened."""
+    return any(hold.sync or hold.watch_lost for hold in engine.sources.holds.values())
 
 
 def _has_started(job: Job) -> bool:

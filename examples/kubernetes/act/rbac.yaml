@@ -11,14 +11,11 @@ rules:
   resources: [pods/binding, pods/eviction, events]
   verbs: [create]
 - apiGroups: ['']
-  resources: [pods/status]
+  resources: [pods/status, persistentvolumes, persistentvolumeclaims]
   verbs: [patch]
 - apiGroups: [scheduling.volcano.sh]
   resources: [podgroups, queues/status]
   verbs: [patch]
-- apiGroups: ['']
-  resources: [persistentvolumes, persistentvolumeclaims]
-  verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
