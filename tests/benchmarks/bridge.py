@@ -86,9 +86,8 @@ def measure(cluster, redis):
         cluster.create(gang(f"single-{number}", 1, requests=REQUESTS))
         waits.append(1000 * (binds.get(timeout=60)[1] - started))
         time.sleep(0.25)
-    print(
-        f"one-pod job, from creating its group to its bind: median {statistics.median(waits):.0f} ms, most {max(waits):.0f} ms"
-    )
+    median = statistics.median(waits)
+    print(f"one-pod job, from creating its group to its bind: median {median:.0f} ms, most {max(waits):.0f} ms")
 
 
 def main():

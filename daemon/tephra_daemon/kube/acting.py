@@ -7,6 +7,7 @@ from tephra_daemon.kube.api import Api
 from tephra_daemon.kube.effects import Effects
 from tephra_daemon.kube.events import WRITERS, Events
 from tephra_daemon.kube.executor import Executor
+from tephra_daemon.kube.gate import MOST_IN_FLIGHT, Lane
 from tephra_daemon.kube.mirror import Folded, Mirror
 from tephra_daemon.kube.outbox import Outbox
 from tephra_daemon.kube.status_writer import StatusWriter
@@ -14,7 +15,7 @@ from tephra_daemon.kube.view import View
 from tephra_daemon.kube.volumes import Volumes
 from tephra_events.checkpoint import START_ID
 
-_DRAIN_S = 5.0
+_DRAIN_S, _BUSY_PAUSE_S = 5.0, 0.2
 
 
 class Acting:
@@ -59,6 +60,10 @@ class Acting:
         writers = statuses.write_groups, statuses.write_pods, statuses.write_queues, self._volumes.run
         for write in (*writers, *[self._events.write] * WRITERS):
             self._tasks.create_task(write())
+
+    def pause_s(self) -> float:
+        """Between batches of changes. While binds queue up, a quicker session would only lengthen the queue."""
+        return _BUSY_PAUSE_S if len(self.executor.in_flight) > MOST_IN_FLIGHT[Lane.EFFECT] else 0
 
     async def drain(self) -> None:
         """Give the gangs that are being bound a moment. The next bridge takes up the rest."""

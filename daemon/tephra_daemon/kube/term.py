@@ -84,7 +84,7 @@ class Term:
         counts = {kind.plural: len(objects) for kind, objects in view.objects.items() if objects}
         logger.info("acting" if options.act else "observing: nothing is written to Kubernetes", **counts)
         reconciler = Reconciler(self._watchers, view, mirror, outbox, self._acting.executor if self._acting else None)
-        tasks.create_task(outbox.run(lambda: 0 if options.act else _trial_pause_s(mirror)))
+        tasks.create_task(outbox.run(self._acting.pause_s if self._acting else lambda: _trial_pause_s(mirror)))
         tasks.create_task(reconciler.run(options.reconcile_every_s))
         tasks.create_task(self._keep_up(mirror))
         async for folded in mirror.follow():

@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec import Struct
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.model import Job
+from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.engine import Engine
 from tephra_daemon.kube.mirror import decide_aloud
 from tephra_events.changes import Change, Put, Withdrawn
@@ -113,8 +113,8 @@ class _Starts:
 
     def note_pod(self, pod: Pod, time_us: int) -> None:
         """Called before the change is folded, when the state is still the one in which the other scheduler chose."""
-        task = self._engine.cluster.tasks.get(pod.key)
-        job = task.job if task and task.pod.uid == pod.uid else None
+        task = _task_of(self._engine.cluster, pod)
+        job = task.job if task else None
         if not (pod.node and job) or _has_started(job):
             return
         identity = job.key, job.uid
@@ -159,10 +159,10 @@ class _Evictions:
         self._accounted_for: set[str] = set()
 
     def note_pod(self, pod: Pod, time_us: int) -> None:
-        task = self._engine.cluster.tasks.get(pod.key)
-        if not (pod.preempted and task and task.job and task.pod.uid == pod.uid) or task.pod.preempted:
+        task = _task_of(self._engine.cluster, pod)
+        if not (pod.preempted and task and task.job) or task.pod.preempted:
             return
-        self._accounted_for.add(pod.uid)
+        self._accounted_for.add(task.pod.uid)
         if _catches_up(self._engine):
             return
         if self._open is None:
@@ -184,6 +184,11 @@ class _Evictions:
     def own_claims(self) -> list[Claim]:
         left = ([e for e in claim if e.pod_uid not in self._accounted_for] for claim in self._claims.values())
         return [Claim(own[0].for_job, own[0].time_us, sorted(e.pod for e in own)) for own in left if own]
+
+
+def _task_of(cluster: Cluster, pod: Pod) -> Task | None:
+    task = cluster.tasks.get(pod.key)
+    return task if task and pod.uid in ("", task.pod.uid) else None
 
 
 def _catches_up(engine: Engine) -> bool:
