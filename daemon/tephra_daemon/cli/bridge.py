@@ -61,8 +61,9 @@ def _run(
     log_level: str,
     **where: Any,
 ) -> None:
-    import asyncio
     from contextlib import ExitStack
+
+    import uvloop
 
     from tephra_daemon.kube import metrics
     from tephra_daemon.kube.bridge import Bridge
@@ -83,7 +84,7 @@ def _run(
             stack.enter_context(
                 serving_probes(listen, lambda: running.ready, alive=lambda: running.alive, metrics=metrics.render)
             )
-        asyncio.run(running.run())
+        uvloop.run(running.run())
 
 
 @bridge.command(epilog="Example: tephra bridge report --redis redis://localhost:6379")

@@ -27,8 +27,8 @@ PAGE_OBJECTS = 500
 WATCH_S = 60
 """An idle watch has no heartbeat, so this is how soon a dead connection is noticed."""
 
-_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=5, sock_read=30)
-_WATCH_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=5, sock_read=WATCH_S + 15)
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=45, sock_connect=10)
+_WATCH_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=WATCH_S + 15)
 _REFRESH_EVERY_S, _READ_AGAIN_AFTER_S = 30, 1
 _LONGEST_PAUSE_S = 60
 
