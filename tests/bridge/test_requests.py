@@ -3,9 +3,11 @@
 import asyncio
 import json
 import sys
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
 
 import pytest
+import yaml
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
@@ -35,11 +37,8 @@ async def serving(folder, answer, user=None, may_write=True):
 
     async with RawTestServer(handle, host="127.0.0.1") as server:
         path = kubeconfig(folder, f"http://127.0.0.1:{server.port}", user or {"token": "t"})
-        api = Api(Credentials(path, None), 1000, may_write=may_write)
-        try:
+        async with aclosing(Api(Credentials(path, None), 1000, may_write=may_write)) as api:
             yield api
-        finally:
-            await api.close()
 
 
 def test_urgent_requests_go_first_within_the_rate_and_the_limit_in_flight():
@@ -155,6 +154,32 @@ def test_a_bad_kubeconfig_is_named_and_its_content_is_not_shown(tmp_path, conten
         Credentials(str(tmp_path / "config"), None)
     assert str(tmp_path) in str(raised.value)
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_kubeconfig_is_read_however_it_was_saved(tmp_path, encoding):
+    path = Path(kubeconfig(tmp_path, "https://127.0.0.1:6443/", {"token": "t"}))
+    path.write_text(yaml.safe_dump(json.loads(path.read_text())), encoding=encoding, newline="\r\n")
+    found = Credentials(str(path), "x")
+    assert (found.server, found.authorization) == ("https://127.0.0.1:6443", "Bearer t")
+
+
+def test_the_files_of_the_variable_are_merged_and_their_proxy_is_used(tmp_path, monkeypatch):
+    async def scenario():
+        async def handle(request):
+            return web.json_response({"for": request.headers["Host"]})
+
+        async with RawTestServer(handle, host="127.0.0.1") as proxy:
+            target = f"127.0.0.1:{free_port()}"
+            config = json.loads(Path(kubeconfig(tmp_path, f"http://{target}", {"token": "t"})).read_text())
+            config["clusters"][0]["cluster"]["proxy-url"] = f"http://127.0.0.1:{proxy.port}"
+            (tmp_path / "users").write_text(json.dumps({"users": config.pop("users")}))
+            (tmp_path / "rest").write_text(json.dumps(config))
+            monkeypatch.setenv("KUBECONFIG", f"{tmp_path / 'rest'}:{tmp_path / 'users'}")
+            async with aclosing(Api(Credentials(None, None), 100, may_write=False)) as api:
+                assert await api.get("/", Lane.WATCH) == {"for": target}
+
+    asyncio.run(scenario())
 
 
 def test_a_failing_plugin_is_an_error_and_not_an_anonymous_sign_in(tmp_path):

@@ -40,6 +40,9 @@ class ControlPlane:
 
     def __enter__(self):
         subprocess.run(["openssl", "genrsa", "-out", self.folder / "sa.key", "2048"], check=True, capture_output=True)
+        # A client certificate that is its own authority, with the name of the bridge's account.
+        request = "req -x509 -key sa.key -out client.crt -subj /CN=system:serviceaccount:tephra:tephra-bridge"
+        subprocess.run(["openssl", *request.split()], cwd=self.folder, check=True, capture_output=True)
         (self.folder / "tokens.csv").write_text(f"{self.admin_token},admin,1,system:masters\n")
         self.admin_config = self.kubeconfig("admin", {"token": self.admin_token})
         try:
@@ -66,7 +69,7 @@ class ControlPlane:
             "kube-apiserver",
             f"--etcd-servers={self._etcd_url} --bind-address=127.0.0.1 --advertise-address=127.0.0.1",
             f"--secure-port={self.port} --cert-dir=certs --token-auth-file=tokens.csv --authorization-mode=RBAC",
-            "--service-account-key-file=sa.key --service-account-signing-key-file=sa.key",
+            "--client-ca-file=client.crt --service-account-key-file=sa.key --service-account-signing-key-file=sa.key",
             f"--service-account-issuer={self.url} --service-cluster-ip-range=10.0.0.0/24",
             "--endpoint-reconciler-type=none --disable-admission-plugins="
             "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",

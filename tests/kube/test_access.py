@@ -5,13 +5,20 @@ import json
 import shutil
 import sys
 import urllib.request
+from contextlib import aclosing
 
 from tephra_daemon.kube import credentials
-from tephra_daemon.kube.access import check_access
 from tephra_daemon.kube.api import Api
+from tephra_daemon.kube.gate import Lane
+from tephra_daemon.kube.kinds import NAMESPACE
 from tests.kube.manifests import node, pod
 from tests.kube.plane import MANIFESTS
 from tests.support.command import eventually, free_port, tephra
+
+
+async def namespaces(signed_in):
+    async with aclosing(Api(signed_in, 100, may_write=False)) as api:
+        return [item["metadata"]["name"] async for page in api.pages(NAMESPACE, Lane.WATCH) for item in page.items]
 
 
 def test_missing_rights_and_bad_credentials_are_named_at_the_start(cluster):
@@ -71,15 +78,14 @@ def test_in_a_pod_the_service_account_is_used_and_its_token_may_rotate(plane, tm
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
     monkeypatch.delenv("KUBECONFIG")
 
-    async def sign_in():
-        api = Api(credentials.Credentials(None, None), 100, may_write=False)
-        (tmp_path / "token").write_text(f"{plane.bridge_token}\n")
-        try:
-            await check_access(api, act=False)
-        finally:
-            await api.close()
+    expired = credentials.Credentials(None, None)
+    (tmp_path / "token").write_text(f"{plane.bridge_token}\n")
+    assert "default" in asyncio.run(namespaces(expired))
 
-    asyncio.run(sign_in())
+
+def test_a_client_certificate_beside_the_kubeconfig_signs_in(plane):
+    path = plane.kubeconfig("certified", {"client-certificate": "client.crt", "client-key": "sa.key"})
+    assert "default" in asyncio.run(namespaces(credentials.Credentials(str(path), None)))
 
 
 def test_the_api_server_accepts_the_shipped_manifests_without_a_warning(plane):

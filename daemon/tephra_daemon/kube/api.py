@@ -67,7 +67,7 @@ class Api:
         self._refreshed_s, self._read_s = time.monotonic(), -math.inf
         self._signing_in = asyncio.Lock()
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._session.close()
 
     async def get(self, path: str, lane: Lane, **query: str | int) -> Json:

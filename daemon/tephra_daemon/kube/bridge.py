@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import time
-from contextlib import suppress
+from contextlib import aclosing, suppress
 
 import structlog
 
@@ -48,14 +48,11 @@ class Bridge:
         options = self._options
         self._beat()
         await asyncio.to_thread(self._log.last_id, "decisions")
-        api = Api(self._credentials, options.requests_per_second, may_write=options.act)
-        try:
+        async with aclosing(Api(self._credentials, options.requests_per_second, may_write=options.act)) as api:
             await check_access(api, act=options.act)
             self._stop_on_signals()
             logger.info("connected", kubernetes=api.address, cluster=self._log.cluster)
             await self._serve(api)
-        finally:
-            await api.close()
         logger.info("stopped")
 
     def _beat(self) -> None:

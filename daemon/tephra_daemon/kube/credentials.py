@@ -13,6 +13,7 @@ import yaml
 from kubernetes.client import Configuration
 from kubernetes.config import ConfigException, load_kube_config
 from kubernetes.config.incluster_config import InClusterConfigLoader
+from kubernetes.config.kube_config import KubeConfigLoader
 
 from tephra_events.errors import InputError
 
@@ -55,11 +56,17 @@ class Credentials:
         loader(str(SERVICE_ACCOUNT / "token"), str(SERVICE_ACCOUNT / "ca.crt")).load_and_set(self._settings)
 
     def _load_files(self, files: str, context: str | None) -> None:
-        if not any(Path(file).expanduser().exists() for file in files.split(os.pathsep) if file):
+        paths = [path for file in files.split(os.pathsep) if file and (path := Path(file).expanduser()).exists()]
+        if not paths:
             raise InputError(f"{files}: there is no such kubeconfig; give --kubeconfig FILE")
         self._settings.host = ""
-        load: Any = load_kube_config
-        load(files, context, self._settings, persist_config=False)
+        if len(paths) > 1:
+            merge: Any = load_kube_config
+            merge(files, context, self._settings, persist_config=False)
+        else:
+            loader: Any = KubeConfigLoader
+            document = yaml.safe_load(paths[0].read_bytes())  # the client's own reading fails on UTF-16
+            loader(document, context, config_base_path=str(paths[0].absolute().parent)).load_and_set(self._settings)
 
     def _tls(self) -> ssl.SSLContext:
         settings = self._settings

@@ -17,7 +17,7 @@ class Lane(IntEnum):
     NOTICE = 3
 
 
-MOST_IN_FLIGHT = {Lane.WATCH: 64, Lane.EFFECT: 32, Lane.PHASE: 4, Lane.NOTICE: 8}
+MOST_IN_FLIGHT = {Lane.WATCH: 64, Lane.EFFECT: 64, Lane.PHASE: 4, Lane.NOTICE: 8}
 _BURST_S = 0.1
 
 

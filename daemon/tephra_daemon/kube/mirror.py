@@ -119,4 +119,5 @@ def _messages(engine: Engine) -> dict[str, str]:
     """The state holds only the codes, and the sessions that gave the words may be long gone."""
     jobs = engine.cluster.jobs
     decisions = decide_aloud(engine, 0) if engine.cluster.waiting else []
+    engine.cluster.drop_table()  # or it would be kept up to date for sessions that never run here
     return {d.job: d.message for d in decisions if isinstance(d, JobStatus) and d.reason == jobs[d.job].reason}
