@@ -28,10 +28,11 @@ def standings(session: Session) -> list[Standing]:
 
 def _standing(queue: QueueState, judge: QueuePlugin | None) -> Standing:
     deserved = judge.deserved(queue) if judge else {}
+    held = judge.held(queue) if judge else queue.allocated
     return Standing(
         queue.name,
-        queue.allocated.present(),
+        held.present(),
         queue.requested.present(),
         {name: float(deserved[name]) for name in sorted(deserved)},
-        judge.share(queue, queue.allocated) if judge and deserved else None,
+        judge.share(queue, held) if judge and deserved else None,
     )
