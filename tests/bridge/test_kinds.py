@@ -12,6 +12,7 @@ from tests.support.command import EXAMPLES
 
 def test_every_kind_that_scheduling_reads_is_watched():
     wanted = {known.__name__: issubclass(known, NamespacedObject) for known in get_args(AnyObject)}
+    del wanted["NodeUsage"]  # it comes from Prometheus
     assert {kind.name: kind.namespaced for kind in kinds.WATCHED} == wanted
 
 

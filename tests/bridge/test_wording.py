@@ -32,6 +32,13 @@ def test_a_condition_changes_with_its_reason_and_not_with_its_numbers():
     assert statuses.pod_condition(second, Why("QueueShare", ""), "now")["reason"] == "QueueShare"
 
 
+def test_a_job_for_which_room_is_kept_lacks_nodes_and_is_told_of_a_new_start():
+    first = statuses.pod_condition({}, Why("RoomKept", "by noon"), "then")
+    assert first["reason"] == "Unschedulable"
+    assert statuses.pod_condition(first, Why("RoomKept", "by noon"), "now") is None
+    assert statuses.pod_condition(first, Why("RoomKept", "by dusk"), "now")["message"] == "RoomKept: by dusk"
+
+
 def test_a_groups_own_conditions_are_replaced_and_those_of_others_kept():
     world = World(build.helm(), build.node("n1", cpu=4), build.job("job", 2, cpu=1, on="n1"))
     world.schedule()

@@ -85,6 +85,26 @@ def test_a_refusal_that_no_session_has_folded_is_not_carried_out_by_the_next_bri
     assert len(cluster.decisions(Evict)) == 1
 
 
+def test_a_refusal_that_redis_has_lost_is_repeated_in_the_sync_that_follows(cluster, proxy):
+    hold = proxy.hold("POST .*/binding", times=1)
+    proxy.on("POST .*/binding", failure(403, "a webhook says no"))
+    cluster.create(node("n1"), pod("bare"))
+    daemon = cluster.start_daemon()
+    cluster.start_bridge(through=proxy)
+    eventually(lambda: hold.paths)
+    daemon.stop()
+    hold.drop()
+    eventually(lambda: cluster.changes(Refused))
+
+    log = cluster.log
+    lost = [entry.id for entry in log.entries("changes") if entry.type == b"Refused"]
+    log.connection.call("XDEL", log.key("changes"), *lost)
+    log.connection.call("SET", log.key("sync-request"), "after a failover")
+    eventually(lambda: cluster.changes(Refused))
+    cluster.start_daemon()
+    eventually(lambda: cluster.bound())
+
+
 def test_a_bridge_that_wakes_from_a_freeze_writes_nothing_and_stands_by(cluster, proxy):
     hold = proxy.hold("POST .*/eviction")
     cluster.create(reclaim(victims=2))

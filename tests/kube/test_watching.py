@@ -8,6 +8,7 @@ import pytest
 from tephra_daemon.kube.api import PAGE_OBJECTS
 from tephra_daemon.kube.kinds import WATCHED
 from tephra_events import Bind, Delete, Node, Pod, Put, Queue, SyncCompleted, SyncStarted
+from tephra_events.objects import NodeUsage
 from tests.kube.cluster import install_crds
 from tests.kube.manifests import gang, group, node, pod, queue
 from tests.support.command import eventually
@@ -69,9 +70,11 @@ def test_drift_in_the_watch_and_in_the_log_is_reported_and_mended(cluster, proxy
     assert "mending drift in the watch" in bridge.said
 
     ghost = Put(source="kubernetes", object=Queue(name="ghost"))
-    cluster.log.publish([Delete(source="a slip", kind="Node", key="n1"), ghost])
+    usage = Put(source="usage", object=NodeUsage(name="usage", measured_us=0))
+    cluster.log.publish([Delete(source="a slip", kind="Node", key="n1"), ghost, usage])
     eventually(lambda: len(puts(cluster, Node, "n1")) == 2 and "ghost" in {d.key for d in cluster.changes(Delete)})
     assert "mending drift in the log" in bridge.said
+    assert "usage" not in {delete.key for delete in cluster.changes(Delete)}
 
 
 def test_a_sync_is_sent_when_asked_for_and_when_redis_has_lost_everything(cluster):

@@ -35,6 +35,8 @@ class Executor:
         self._effects, self._view, self._mirror = effects, view, mirror
         self._events, self._send, self._tasks = events, send, tasks
         self.started_us = 0
+        self.refusals: dict[DecisionId, Refused] = {}
+        """Those that no session has folded yet. A sync repeats them, since Redis may have lost them."""
         self.in_flight: dict[DecisionId, asyncio.Task[None]] = {}
         metrics.IN_FLIGHT.set_function(self.in_flight.__len__)
 
@@ -43,6 +45,7 @@ class Executor:
         self.submit(self._mirror.unsettled())
 
     def submit(self, decisions: Iterable[Decision]) -> None:
+        self.refusals = {key: self.refusals[key] for key in self.refusals if key in self._mirror.cluster.unsettled}
         gangs: defaultdict[str, list[Bind]] = defaultdict(list)
         claims: defaultdict[str, list[Evict]] = defaultdict(list)
         for decision in decisions:
@@ -70,9 +73,11 @@ class Executor:
 
     def refuse(self, decision: Bind | Evict, message: str, *, blameless: bool = False) -> None:
         log_id, session, index = decision.id
-        self._send(
-            Refused(source=SOURCE, log_id=log_id, session=session, index=index, message=message, blameless=blameless)
+        refused = Refused(
+            source=SOURCE, log_id=log_id, session=session, index=index, message=message, blameless=blameless
         )
+        self.refusals[decision.id] = refused
+        self._send(refused)
         kind = type(decision).__name__
         metrics.EFFECTS.labels(kind, "refused").inc()
         if not blameless:

@@ -63,8 +63,8 @@ class Reconciler:
         kinds = {kind.name: kind for kind in WATCHED}
         logged: dict[Kind, dict[str, AnyObject]] = {kind: {} for kind in WATCHED}
         for stored in self._mirror.engine.store:
-            kind, key = kinds[stored.object.kind], stored.object.key
-            if stored.source == SOURCE or self._view.get(kind, key):
+            kind, key = kinds.get(stored.object.kind), stored.object.key
+            if kind and (stored.source == SOURCE or self._view.get(kind, key)):
                 logged[kind][key] = stored.object
         for kind, objects in logged.items():
             for key in self._drift(kind, objects, moving, "log"):

@@ -16,6 +16,7 @@ LACKS_NODES = frozenset(
         Reason.NO_NODE_FITS,
         Reason.NEVER_FITS,
         Reason.OVERCOMMITTED,
+        Reason.ROOM_KEPT,
         Reason.SEARCH_BUDGET_SPENT,
         Reason.PREEMPTION_NEVER,
         Reason.NO_VICTIMS,
@@ -38,12 +39,15 @@ class Why(NamedTuple):
     def text(self) -> str:
         return f"{self.reason}: {self.message}" if self.message else self.reason
 
+    def says_the_same_as(self, text: str) -> bool:
+        """As in the log, new numbers with the same reason are no change, but a new expected start is."""
+        return text == self.text if self.reason == Reason.ROOM_KEPT else text.partition(":")[0] == self.reason
+
 
 def pod_condition(shown: Json, why: Why, now: str) -> Json | None:
-    """As in the log, new numbers with the same reason are no change."""
     reason = "Unschedulable" if why.reason in LACKS_NODES else why.reason
     waited = shown.get("status") == "False"
-    if waited and shown.get("reason") == reason and shown.get("message", "").partition(":")[0] == why.reason:
+    if waited and shown.get("reason") == reason and why.says_the_same_as(shown.get("message", "")):
         return None
     since = (waited and shown.get("lastTransitionTime")) or now
     return {
@@ -62,9 +66,7 @@ def group_status(shown: Json, job: Job, why: Why | None, session: int, now: str)
     conditions = shown.get("conditions") or []
     own = [c for c in conditions if c.get("type") in ("Scheduled", "Unschedulable")]
     wanted = _group_conditions(job, why)
-    if [(c["type"], c.get("status"), c.get("reason")) for c in own] != [
-        (c["type"], "True", c["reason"]) for c in wanted
-    ]:
+    if len(own) != len(wanted) or not all(map(_is_shown, wanted, own)):
         stamp = {"status": "True", "transitionID": str(session), "lastTransitionTime": now}
         patch["conditions"] = [c for c in conditions if c not in own] + [c | stamp for c in wanted]
     return patch or None
@@ -74,6 +76,12 @@ def _group_conditions(job: Job, why: Why | None) -> list[Json]:
     if job.phase in ("Running", "Completed"):
         return [{"type": "Scheduled", "reason": "Started", "message": "its minimum of pods has been bound"}]
     return [{"type": "Unschedulable", "reason": why.reason, "message": why.message}] if why else []
+
+
+def _is_shown(wanted: Json, shown: Json) -> bool:
+    text = Why(shown.get("reason", ""), shown.get("message", "")).text
+    holds = (shown["type"], shown.get("status")) == (wanted["type"], "True")
+    return holds and Why(wanted["reason"], wanted["message"]).says_the_same_as(text)
 
 
 def queue_status(shown: Json, phases: Mapping[str, int], allocated: Mapping[str, int]) -> Json | None:

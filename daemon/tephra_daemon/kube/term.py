@@ -16,6 +16,7 @@ from tephra_daemon.kube.tenure import NAME, Tenure
 from tephra_daemon.kube.view import SOURCE, View
 from tephra_daemon.kube.watcher import Watcher
 from tephra_events.changes import Change, WatchLost, Withdrawn
+from tephra_events.errors import GapError
 from tephra_events.streams import Log
 
 ACTING_SINCE = "bridge:acting-since"
@@ -115,6 +116,11 @@ class Term:
         *start, end = self._view.sync()
         self._outbox.send_all((*start, *also, end))
 
+    async def _sync_again(self) -> None:
+        if self._acting and not await self._redis("EXISTS", self._log.key(ACTING_SINCE)):
+            raise GapError("Redis has lost the change from which decisions are carried out")
+        await self._sync(*(self._acting.executor.refusals.values() if self._acting else ()))
+
     async def _keep_up(self, mirror: Mirror) -> NoReturn:
         pinned, ticks_lost = -1, 0
         while True:
@@ -123,7 +129,7 @@ class Term:
                 pinned = session
             if await asyncio.to_thread(self._log.sync_request) != self._sync_request and self.ready:
                 logger.info("the daemon has asked for a sync")
-                await self._sync()
+                await self._sync_again()
             ticks_lost = 0 if self._view.in_touch.is_set() else ticks_lost + 1
             if ticks_lost and ticks_lost % _TICKS_BETWEEN_REMINDERS == 0:
                 self._outbox.send(WatchLost(source=SOURCE))  # or the daemon would take the bridge for dead
