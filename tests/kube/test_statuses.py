@@ -1,5 +1,7 @@
 """What users see with kubectl."""
 
+from tephra_daemon.kube.gate import MOST_IN_FLIGHT, Lane
+from tephra_events import Bind
 from tests.kube.manifests import GPU, gang, group, node, pod, queue
 from tests.support.command import eventually
 
@@ -51,11 +53,16 @@ def test_a_late_status_does_not_overwrite_the_condition_of_a_bound_pod(cluster, 
     assert cluster.scheduled("train-0")["status"] == "True"
 
 
-def test_binds_go_before_statuses_and_events_when_requests_are_scarce(cluster, proxy):
-    cluster.create(node("n1", gpu=40), *(gang(f"job-{i}", 2) for i in range(20)))
+def test_no_status_is_written_while_a_bind_waits_for_its_turn(cluster, proxy):
+    hold, at_once = proxy.hold("POST .*/binding"), MOST_IN_FLIGHT[Lane.EFFECT]
+    cluster.create(node("n1", gpu=100), gang("train", at_once + 1))
     cluster.start_daemon()
-    cluster.start_bridge("--qps", "50", through=proxy)
-    eventually(lambda: cluster.events("Scheduled"))
-    writes = [request.path for request in proxy.seen("^(POST|PATCH) .*/namespaces/")]
-    # The order is that of the answers, so the last few may have been overtaken.
-    assert all(path.endswith("/binding") for path in writes[:30])
+    cluster.start_bridge(through=proxy)
+    eventually(lambda: len(hold.paths) == at_once)
+    for number in (2, 3):  # two more rounds through the bridge, in which the group's phase is due
+        cluster.create(pod(f"later-{number}"))
+        eventually(lambda number=number: len(cluster.decisions(Bind)) == at_once + number)
+    assert (len(hold.paths), proxy.seen("PATCH")) == (at_once, [])
+
+    hold.release()
+    eventually(lambda: cluster.status("PodGroup", "train").get("phase") == "Running")
