@@ -1,6 +1,6 @@
 import pytest
 
-from tests.integration.conftest import start_daemon  # noqa: F401
+from tests.integration.conftest import cluster, server, start_daemon  # noqa: F401
 from tests.support.command import ROOT, RedisServer
 
 PROGRAMS = {"redis7": "redis-server", "redis8": "redis-server", "valkey": "valkey-server"}
@@ -16,5 +16,5 @@ def start_server(request, tmp_path):
         return servers[-1].start()
 
     yield start
-    for server in servers:
-        server.kill()
+    for started in servers:
+        started.kill()
