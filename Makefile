@@ -5,7 +5,7 @@ PARALLEL := --numprocesses auto --maxprocesses 4
 # These need more programs than Redis, or more time, and have targets of their own.
 APART := faults deployed kube browser node prometheus
 
-.PHONY: install redis demo test test-faults test-node test-prometheus lint conformance schemas clean
+.PHONY: install redis demo test test-faults test-kube test-node test-prometheus lint conformance schemas clean
 
 install: .venv/installed
 
@@ -27,6 +27,10 @@ test-faults: redis
 	sh scripts/find-servers.sh
 	$(PYTEST) $(PARALLEL) tests/deployed tests/faults
 
+test-kube: redis
+	sh scripts/find-kube.sh
+	$(PYTEST) tests/kube
+
 test-node: redis
 	sh scripts/find-node.sh $(BIN)
 	$(PYTEST) tests/node
@@ -42,7 +46,7 @@ lint: install
 	$(BIN)/lint-imports
 
 conformance: install
-	$(BIN)/python $(CHECKS)/conformance.py --tephra $(BIN)/tephra --needs core,policy,volumes --departures tests/departures.txt
+	$(BIN)/python $(CHECKS)/conformance.py --tephra $(BIN)/tephra --needs core,policy,topology,volumes --departures tests/departures.txt
 
 schemas: install
 	$(BIN)/python -m tephra_events.schemas docs/schemas
