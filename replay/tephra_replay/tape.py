@@ -137,8 +137,7 @@ class Tape:
         for session in self.play(Span(engine.position.session + 1, number), "seeking"):
             if engine.position.session + 1 < number:
                 engine.recover(session)
-        for entry in session.changes:
-            engine.fold(entry)
+        engine.fold_all(session.changes)
         return engine, session
 
     def start_before(self, number: int) -> Position:

@@ -183,8 +183,7 @@ def verify_session(engine: Engine, session: RecordedSession) -> Difference | Non
     if closed.session != number:
         raise GapError(f"session {number} is missing")
     recorded = [decode_decision(entry) for entry in session.decisions]
-    for entry in session.changes:
-        engine.fold(entry)
+    engine.fold_all(session.changes)
     draft = engine.decide(stamp_of(closed))
     difference = _first_difference(number, recorded[:-1], draft.decisions)
     if difference:

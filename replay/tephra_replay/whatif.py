@@ -118,8 +118,7 @@ def what_if(tape: Tape, span: Span, config: Mapping[str, Any]) -> Comparison:
     engine, tally, other_engine = tape.wound(_Overruled, span.first - 1), _Tally(), 0
     engine.overrule(config)
     for session in tape.play(span, "deciding again"):
-        for entry in session.changes:
-            engine.fold(entry)
+        engine.fold_all(session.changes)
         closed, recorded = session.closed, [decode_decision(entry) for entry in session.decisions]
         draft = engine.decide(stamp_of(closed))
         draft.undo()

@@ -62,8 +62,7 @@ class _Rewriter:
     def _rewritten(self, session: RecordedSession) -> RecordedSession:
         engine, closed = self.engine, self._rename(session.closed)
         changes = [_renamed_change(entry, self._rename) for entry in session.changes]
-        for entry in changes:
-            engine.fold(entry)
+        engine.fold_all(changes)
         decisions = self._decided_again(closed, [self._rename(decode_decision(e)) for e in session.decisions[:-1]])
         entries, digest = [encode_decision(decision) for decision in decisions], SessionHash(engine.position.hash)
         for entry in (*changes, *entries):
