@@ -5,7 +5,7 @@ PARALLEL := --numprocesses auto --maxprocesses 4
 # These need more programs than Redis, or more time, and have targets of their own.
 APART := faults deployed kube browser node prometheus
 
-.PHONY: install redis demo test test-faults test-kube test-node test-prometheus lint conformance schemas clean
+.PHONY: install redis demo test test-browser test-faults test-kube test-node test-prometheus lint conformance schemas clean
 
 install: .venv/installed
 
@@ -22,6 +22,10 @@ demo: redis
 
 test: redis
 	$(PYTEST) $(PARALLEL) $(APART:%=--ignore tests/%)
+
+test-browser: install
+	sh scripts/find-chromium.sh $(BIN)
+	$(PYTEST) tests/browser
 
 test-faults: redis
 	sh scripts/find-servers.sh

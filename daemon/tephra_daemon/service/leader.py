@@ -18,6 +18,7 @@ from tephra_daemon.service.recovery import Follower, Loss
 from tephra_daemon.service.writer import Writer
 from tephra_events.changes import Abandoned, Change, Configure
 from tephra_events.codec import Entry
+from tephra_events.history import LEAST_EVENTS_BETWEEN_CHECKPOINTS
 from tephra_events.streams import PAGE_ENTRIES, Log, time_of_id
 from tephra_events.times import SECOND_US
 
@@ -144,9 +145,10 @@ class Leader:
         retention, now_s = self._context.options.retention, self._context.runtime.monotonic()
         if self._checkpoint_due_s is None:
             self._checkpoint_due_s = now_s + retention.checkpoint_every_us / SECOND_US
+        worth_one = max(LEAST_EVENTS_BETWEEN_CHECKPOINTS, len(engine.cluster.tasks))
         if (
             now_s >= self._checkpoint_due_s
-            or follower.tail_entries >= retention.checkpoint_entries
+            or follower.tail_entries >= min(retention.checkpoint_entries, worth_one)
             or follower.tail_bytes >= retention.most_bytes // _CHECKPOINTS_PER_BOUND
         ):
             housekeeper.checkpoint = engine.snapshot()
