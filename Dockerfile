@@ -1,7 +1,7 @@
 # One image for the daemon, the bridge and the replay tool. Redis runs from its own.
 FROM python:3.12-slim AS build
 WORKDIR /source
-COPY pyproject.toml README.md ./
+COPY pyproject.toml README.md LICENSE ./
 COPY events events
 COPY daemon daemon
 COPY replay replay
