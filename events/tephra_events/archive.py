@@ -28,6 +28,7 @@ _HEADER = struct.Struct(">8sII")  # magic, format version, CRC-32 of both
 _FRAME = struct.Struct(">cII")  # kind, stored length, CRC-32 of the kind and the stored bytes
 _TARGET_FRAME_BYTES = 2**20
 _MARK_HEAD = re.compile(_MARK + rb"\0\0[\0-\x0f]")  # a mark is short
+_CUT = "it is cut short"
 _Value = TypeVar("_Value")
 
 
@@ -123,11 +124,11 @@ def _read_frame(file: BinaryIO, offset: int) -> _Frame:
     file.seek(offset)
     head = file.read(_FRAME.size)
     if len(head) < _FRAME.size:
-        return _Frame(b"", b"", offset, "it is cut short")
+        return _Frame(b"", b"", offset, _CUT)
     kind, length, checksum = _FRAME.unpack(head)
     stored = file.read(min(length, MAX_FRAME_BYTES))
     if len(stored) < length:
-        return _Frame(kind, stored, offset, "it is cut short")
+        return _Frame(kind, stored, offset, _CUT)
     intact = zlib.crc32(stored, zlib.crc32(kind)) == checksum
     return _Frame(kind, stored, offset, "" if intact else "a checksum does not match")
 
@@ -212,7 +213,7 @@ class Archive:
                 frame = _read_frame(file, offset)
                 yield frame
                 if frame.flaw:
-                    raise self._damaged(offset, frame.flaw)
+                    raise self._flawed(frame)
                 kind, offset = frame.kind, frame.end
             if file.read(1):
                 raise self._damaged(offset, "there is data after its end")
@@ -241,11 +242,17 @@ class Archive:
 
     def _unpack(self, frame: _Frame, shape: type[_Value]) -> _Value:
         if frame.flaw:
-            raise self._damaged(frame.offset, frame.flaw)
+            raise self._flawed(frame)
         try:
             return msgspec.msgpack.decode(zlib.decompressobj().decompress(frame.stored, MAX_FRAME_BYTES), type=shape)
         except (zlib.error, msgspec.DecodeError, ValueError, RecursionError) as error:
             raise self._damaged(frame.offset, str(error)) from None
+
+    def _flawed(self, frame: _Frame) -> DamagedArchiveError:
+        if frame.flaw == _CUT:
+            return self._damaged(frame.end if frame.kind else frame.offset, _CUT)
+        place = f"between bytes {frame.offset} and {frame.end}"
+        return DamagedArchiveError(f"{self.path}: the archive is damaged {place}: {frame.flaw}")
 
     def _damaged(self, offset: int, cause: str) -> DamagedArchiveError:
         return DamagedArchiveError(f"{self.path}: the archive is damaged at byte {offset}: {cause}")

@@ -8,11 +8,13 @@ from msgspec import Struct
 
 from tephra_daemon.engine import Engine
 from tephra_events.objects import AnyObject
+from tephra_events.reasons import Reason
 from tephra_replay import views
 from tephra_replay.phrases import differences, summary
 from tephra_replay.tape import Span, Tape
 from tephra_replay.views import JobView, NodeView, PodView, QueueView
 
+_MISSING = "only as a name that others refer to: it does not exist"
 _VIEWED = {"Node": "nodes", "Queue": "queues", "PodGroup": "jobs", "Pod": "pods"}
 _SHOWN_BY_VIEW = {
     "Node": ("allocatable", "cordoned", "ready"),
@@ -106,6 +108,10 @@ def _views(state: State, kind: str) -> dict[str, Struct]:
     return {view.name: view for view in listed}
 
 
+def _is_missing(view: object) -> bool:
+    return getattr(view, "state", None) == "Missing" or getattr(view, "reason", None) == Reason.GROUP_MISSING
+
+
 def _changed(
     kind: str, old_views: Mapping[str, Struct], new_views: Mapping[str, Struct], old: _Objects, new: _Objects
 ) -> Iterator[Changed]:
@@ -115,7 +121,8 @@ def _changed(
         before, after = old_views.get(name, was), new_views.get(name, now)
         if before is None or after is None:
             given = now or was
-            yield Changed(kind, name, "added" if after else "removed", [summary(given)] if given else [], before, after)
+            remark = summary(given) if given else _MISSING * _is_missing(after or before)
+            yield Changed(kind, name, "added" if after else "removed", [remark] if remark else [], before, after)
             continue
         fields = [*differences(before, after)]
         if was and now and kind in _VIEWED:

@@ -90,7 +90,7 @@ def story(tape: Tape, subject: Subject, span: Span) -> Iterator[Line]:
                 yield line
     if not known:
         where = f"in {counted(span.last - span.first + 1, 'session')} from {span.first} to {span.last}"
-        raise subject.not_found(tape.engine_after(span.last).cluster, where)
+        raise subject.not_found(tape, tape.engine_after(span.last).cluster, span.last, where)
 
 
 def _is_named(subject: Subject, sessions: Iterable[RecordedSession]) -> bool:

@@ -1,17 +1,24 @@
 """The pod, job, node or queue that a question is about."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_events.changes import Put
+from tephra_events.codec import Entry, decode_change
 from tephra_events.decisions import Bind, Discard, Evict, JobStatus, Release, Reserve
-from tephra_events.errors import InputError
+from tephra_events.errors import InputError, LogError, MalformedEntryError
 from tephra_events.fields import suggestion
+from tephra_events.times import format_time
+from tephra_replay.tape import Span, Tape
 
 AboutJob = Bind | Evict | Reserve | Release | Discard | JobStatus
 """Every decision but the end of a session."""
 
 KINDS = ("pod", "job", "node", "queue")
+_OBJECT_KINDS = {"pod": "Pod", "job": "PodGroup", "node": "Node", "queue": "Queue"}
+_BEYOND = "; it may lie beyond the damage"
 _NAMESPACED = ("pod", "job")
 _MOST_COMPARED = 2000  # likeness is slow to judge
 
@@ -27,8 +34,22 @@ class Subject(NamedTuple):
     def exists_in(self, cluster: Cluster) -> bool:
         return self.key in _known(cluster, self.kind)
 
-    def not_found(self, cluster: Cluster, where: str) -> InputError:
-        return InputError(f"there is no {self.kind} {self.key} {where}{self._hint(cluster)}")
+    def not_found(self, tape: Tape, cluster: Cluster, last: int, where: str) -> InputError:
+        """`last` is the last session that was looked at."""
+        hint = self._appearance(tape, last) or self._hint(cluster)
+        return InputError(f"there is no {self.kind} {self.key} {where}{hint}")
+
+    def _appearance(self, tape: Tape, last: int) -> str:
+        name, wanted = needle(self.key.rpartition("/")[2]), (_OBJECT_KINDS[self.kind], self.key)
+        try:
+            for session in tape.play(Span(last + 1, tape.end.session), "searching later sessions"):
+                for entry in session.changes:
+                    if name in entry.data and _put_by(entry) == wanted:
+                        closed = session.closed
+                        return f"; it appears in session {closed.session}, at {format_time(closed.time_us)}"
+        except LogError:
+            return _BEYOND
+        return _BEYOND if tape.is_cut_short else ""
 
     def _hint(self, cluster: Cluster) -> str:
         for kind in _NAMESPACED if self.kind in _NAMESPACED else KINDS:
@@ -47,6 +68,13 @@ class Subject(NamedTuple):
 def needle(key: str) -> bytes:
     """What an entry that names the key has among its stored bytes."""
     return key.encode(errors="replace")
+
+
+def _put_by(entry: Entry) -> tuple[str, str] | None:
+    with suppress(MalformedEntryError):
+        if isinstance(change := decode_change(entry), Put):
+            return change.object.kind, change.object.key
+    return None
 
 
 def _known(cluster: Cluster, kind: str) -> Mapping[str, object]:

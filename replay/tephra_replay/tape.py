@@ -12,8 +12,9 @@ from tephra_events.codec import decode_decision
 from tephra_events.decisions import Decision, SessionClosed
 from tephra_events.errors import DamagedArchiveError, GapError, InputError, LogError
 from tephra_events.history import History, RecordedSession
-from tephra_events.times import format_time
+from tephra_events.times import MINUTE_US, format_time
 from tephra_replay.moments import END, Moment
+from tephra_replay.phrases import duration
 from tephra_replay.progress import Progress
 
 _Engine = TypeVar("_Engine", bound=Engine)
@@ -34,6 +35,7 @@ class Tape:
         """A time ago counts from `now_us`, or without it from the last session."""
         self.history, self._progress, self._now_us = history, progress, now_us
         self.notes: list[str] = []
+        self.is_cut_short = False
 
     @cached_property
     def starts(self) -> list[Position]:
@@ -71,7 +73,19 @@ class Tape:
             _fail(f"{moment.flag}: the log starts later, with {_named(first.closed)}")
         if moment.session not in (None, closed.session):
             _fail(f"{moment.flag}: the log ends with {_named(closed)}")
+        horizon_us = closed.time_us if self._now_us is None else self._now_us
+        if moment.time_us is not None and moment.time_us > horizon_us + MINUTE_US and closed == self.end:
+            gap = duration(moment.time_us - closed.time_us)
+            self.notes.append(f"{moment.flag}: the log ends {gap} before that, with {_named(closed)}")
         return closed.session
+
+    def last_or_start(self, moment: Moment) -> int:
+        """As `last`, but with no moment, or one before the first session, where the history starts."""
+        if moment.given and self._last_closed(self._absolute(moment)):
+            return self.last(moment)
+        if moment.given and moment.session != self.starts[0].session:
+            self.notes.append(f"{moment.flag}: the log starts later, so its start is taken")
+        return self.starts[0].session
 
     def first(self, moment: Moment) -> int:
         """The first session at or after a moment."""
@@ -208,8 +222,9 @@ class Tape:
         if moment.session is not None and moment.session > found.session:
             raise self.with_advice(damage, found.session)
         note = f"{damage}; it was read as far as {_named(found)}"
-        if moment.session is None and note not in self.notes:
+        if moment.session is None:
             self.notes.append(note)
+            self.is_cut_short = True
 
 
 def stamp_of(closed: SessionClosed) -> Stamp:

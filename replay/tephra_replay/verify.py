@@ -59,18 +59,23 @@ class Report:
     failure: Difference | Damage | None = None
     other_engine: list[Difference] = field(default_factory=list)
     """Sessions that another engine version decided differently. Replay goes on from what was recorded."""
+    unreadable: LogError | None = None
+    """Why the file could be read no further."""
 
     def add(self, later: "Report") -> None:
         self.sessions += later.sessions
         self.changes += later.changes
         self.decisions += later.decisions
-        self.failure = later.failure
+        self.failure, self.unreadable = later.failure, later.unreadable
         self.other_engine += later.other_engine
 
 
 def verify(history: History, *, shortcuts: bool = True) -> Report:
     """Stops at the first failure. A damaged archive file raises DamagedArchiveError."""
-    return verify_tape(Tape(history), shortcuts=shortcuts)
+    report = verify_tape(Tape(history), shortcuts=shortcuts)
+    if report.unreadable:
+        raise report.unreadable
+    return report
 
 
 def verify_tape(
@@ -86,7 +91,7 @@ def verify_tape(
     with closing(in_order(checks, jobs)) as reports:
         for report in reports:
             total.add(report)
-            if total.failure:
+            if total.failure or total.unreadable:
                 break
             tape.report(lambda: _how_far(tape, first + total.sessions - 1, last))
     return _with_changes(tape, total)
@@ -141,7 +146,7 @@ class _Check:
         except (DamagedArchiveError, NewerFormatError) as error:
             intact = self._engine.position.session
             so_far = f"; all is verified up to session {intact}" if intact >= self._first_of_all else ""
-            raise self._tape.with_advice(type(error)(f"{error}{so_far}"), intact) from None
+            self._report.unreadable = self._tape.with_advice(type(error)(f"{error}{so_far}"), intact)
         return self._report
 
     def _check_all(self) -> None:

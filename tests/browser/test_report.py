@@ -46,6 +46,7 @@ def test_the_figures_and_charts_are_those_of_the_log(night, open_page):
     assert [tiles[f"{name}s"] for name in ("Bind", "Eviction", "Discard")] == [
         str(made[name]) for name in ("Bind", "Evict", "Discard")
     ]
+    assert "research/ablation" not in page.locator(".tile").last.inner_text()  # it ran, and only wanted more pods
     production = page.get_by_role("img", name="production")
     assert tip_at(page, production, 3.8) == {"requested": "72", "allocated": "40", "deserved": "88"}
     assert page.locator(".tip").inner_text().startswith("2026-03-10 03:4")
@@ -81,9 +82,9 @@ def test_a_job_is_found_by_its_name_or_its_pod(night, open_page):
     expect(story.get_by_role("heading")).to_have_text("production/pretrain")
     expect(story).to_contain_text("cordoned: true -> false")
     expect(story).to_contain_text("waited 50m45s")
-    assert "pretrain-worker-3\t" not in story.inner_text()
+    assert "pretrain-worker-3\n" not in story.inner_text()
     story.get_by_role("button", name="and 3 more").first.click()
-    assert "pretrain-worker-3\t" in story.inner_text()
+    assert "pretrain-worker-3\n" in story.inner_text()
     search.fill("train-1")
     expect(story.get_by_role("heading")).to_have_text("research/train-1")
     search.fill("no such job")

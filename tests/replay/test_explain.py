@@ -61,7 +61,10 @@ def test_a_claimant_shows_where_it_went_and_who_was_evicted_for_it(log):
     ("words", "complaint"),
     [
         ("--job ns/wido", "did you mean 'ns/wide'"),
-        ("--job ns/urgent --at 1", "there is no job ns/urgent up to session 1"),
+        (
+            "--job ns/urgent --at 1",
+            "there is no job ns/urgent up to session 1; it appears in session 4, at 2026-01-01T00:02:00Z",
+        ),
         ("--job ns/wide --at 99", "the log ends with session"),
         ("--job ns/wide --at 2020-01-01T00:00:00Z", "the log starts later"),
         ("--job ns/wide --at yesterday", "not a time"),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tephra_daemon.service.locations import socket_path
 from tephra_events import Log, Put
 from tephra_events.streams import sortable_id
 from tests.integration.conftest import server, start_daemon  # noqa: F401
@@ -52,3 +53,13 @@ def test_redis_gives_the_answers_that_its_export_does_and_is_never_written_to(wh
     tephra("replay", "report", *where, "--out", tmp_path / "report.html")
     assert "the log starts later" in tephra("replay", "state", *where, "--at", "-1h", status=2).stderr
     assert server.client.info("persistence")["rdb_changes_since_last_save"] == writes
+
+
+def test_a_stopped_daemons_private_redis_is_started_for_the_reading_and_stopped_again(start_daemon, tmp_path):  # noqa: F811
+    where = "--data-dir", tmp_path / "data"
+    daemon = start_daemon(*where).wait_to_say("configuration published")
+    tephra("apply", "-f", EXAMPLES / "cluster.yaml", *where)
+    eventually(lambda: '"change_count":' in tephra("tail", "--no-follow", "-o", "json", *where).stdout)
+    daemon.stop()
+    assert json_lines("replay", "verify", *where) == json_lines("replay", "verify", *where)
+    assert not socket_path(tmp_path / "data").exists()

@@ -114,6 +114,11 @@ def test_an_eviction_says_why_each_other_pod_stayed(tmp_path):
     }
     claimant = answer("explain", tmp_path / "log.tephra", "--job", "ns/j")["placement"]
     assert (claimant["basis"], claimant["evicted"]) == ("eviction", ["ns/victim-w-0"])
+    assert claimant["elsewhere"] == [spared for spared in eviction["spared"] if spared["node"] != "n1"]
+    assert (
+        "With the victims gone, 1 node fitted"
+        in tephra("replay", "explain", tmp_path / "log.tephra", "--job", "ns/j").stdout
+    )
 
 
 def full(count, **each):
@@ -147,7 +152,10 @@ REMEDIES = {
         [build.node("n1", cpu=1, cordoned=True), build.job("j", 1, cpu=1)],
         ["uncordon n1", "add 1 node like n1 (cpu 1)"],
     ),
-    "selector": ([ROOMY, build.job("j", 1, constraints=ZONED)], [f"drop the node selector {build.ZONE}=a"]),
+    "selector": (
+        [ROOMY, build.job("j", 1, constraints=ZONED)],
+        [f"add 1 node like n1 but with {build.ZONE}=a (cpu 8)", f"drop the node selector {build.ZONE}=a"],
+    ),
     "taint": ([build.node("n1", taints=(Taint(key="k", value="v"),)), build.job("j", 1)], ["tolerate the taint k=v"]),
     "port": (
         [ROOMY, build.job("j", 2, cpu=1, constraints=PORT)],
@@ -216,6 +224,20 @@ def test_a_job_that_needs_a_rack_is_told_which_and_a_placed_one_is_scored_within
     assert any(re.fullmatch("add 1 node like .* to rack-c", remedy["text"]) for remedy in found["remedies"])
     placement = answer("explain", tmp_path / "log", "--job", "pipeline")["placement"]
     assert (placement["fitting"], placement["rejected"]) == (2, {"OutsideDomain": 4})
+
+
+def test_it_says_when_other_pods_come_first(tmp_path):
+    explained(tmp_path, build.helm(), *full(1), build.job("ahead", 1, cpu=2), build.job("j", 2, minimum=1, cpu=2))
+    text = tephra("replay", "explain", tmp_path / "log.tephra", "--pod", "ns/j-w-1").stdout
+    assert "Its job gets no further than ns/j-w-0" in text
+    assert "add 2 nodes like n0 (cpu 2): that binds 1 pod; 1 pod of other jobs would be placed first" in text
+
+
+def test_a_queue_that_does_not_exist_has_nothing_left_and_was_never_added(tmp_path):
+    found = explained(tmp_path, build.helm(), ROOMY, build.job("j", 1, cpu=1, queue="typo"), build.job("k", 1)[1:])
+    assert found["situation"]["nodes"]["room"]["cpu"]["queue_has_left"] is None
+    changed = answer("diff", tmp_path / "log.tephra")["objects"]
+    assert [one["name"] for one in changed if "does not exist" in str(one["fields"])] == ["typo", "ns/k"]
 
 
 def test_a_job_with_no_pods_yet_is_told_what_would_admit_it(tmp_path):

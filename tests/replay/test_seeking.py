@@ -1,5 +1,7 @@
 """Checkpoints make the way shorter and change no answer. What is intact of a damaged archive can be read."""
 
+import re
+
 import pytest
 from msgspec.structs import replace
 
@@ -91,6 +93,20 @@ def test_a_truncated_archive_is_read_as_far_as_it_goes(logs, tmp_path, which, wo
     last = done.stderr.split("as far as session ")[1].split()[0]
     flag = "--at" if words.split()[0] in ("state", "explain") else "--until"
     assert done.stdout == tephra("replay", *words.split(), logs[which], flag, last).stdout
+
+
+def test_damage_is_placed_and_scripts_are_told_how_far_all_is_verified(logs, tmp_path):
+    whole = logs[0].read_bytes()
+    (tmp_path / "cut").write_bytes(whole[:-1000])
+    found = answer("verify", tmp_path / "cut", status=2)
+    assert (found["result"], found["sessions"] > 0) == ("unreadable", True)
+    assert f"damaged at byte {len(whole) - 1000}" in found["message"]
+    assert "beyond the damage" in tephra("replay", "story", tmp_path / "cut", "--job", "research/x", status=2).stderr
+    (tmp_path / "flipped").write_bytes(whole[:-1000] + bytes([whole[-1000] ^ 1]) + whole[-999:])
+    low, high = re.findall(
+        "between bytes ([0-9]+) and ([0-9]+)", answer("verify", tmp_path / "flipped", status=2)["message"]
+    )[0]
+    assert int(low) < len(whole) - 1000 < int(high)
 
 
 def test_export_rescues_what_is_intact(logs, tmp_path):

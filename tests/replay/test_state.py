@@ -56,6 +56,13 @@ def test_a_time_as_it_is_printed_finds_its_session(tmp_path):
     assert answer("verify", log, "--since", second, "--until", second)["sessions"] == 2
 
 
+def test_a_time_outside_the_log_gets_a_note(log):
+    assert "the log ends 23h58m before that" in tephra("replay", "state", log, "--at", "2026-01-02T00:00:00Z").stderr
+    assert tephra("replay", "state", log, "--at", "2026-01-01T00:01:59Z").stderr == ""
+    early = tephra("replay", "diff", log, "--since", "-2h")
+    assert (early.stdout, "starts later" in early.stderr) == (tephra("replay", "diff", log).stdout, True)
+
+
 def test_diff_names_what_changed_between_two_moments_in_either_order(log):
     forth, back = answer("diff", log, "--since", 4), answer("diff", log, "--since", 6, "--until", 4)
     changed = {(one["kind"], one["name"]): one for one in forth["objects"]}

@@ -113,6 +113,8 @@ RULES: dict[type, dict[str, Rule]] = {
         **dict.fromkeys(("needed", "free", "limit", "used", "lacking"), _AMOUNTS),
         **dict.fromkeys(("subject", "rejected", "protected", "sub_group", "left_out"), DROP),
         "domain": "domain",
+        "kept_for": "job_key",
+        "not_kept": KEEP,
         "kept": ("pod_key", "node"),
     },
     checkpoint.Position: {"log_id": "log", "hash": DROP, "last_change": KEEP},

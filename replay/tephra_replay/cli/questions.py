@@ -45,8 +45,12 @@ def verify(since: "Moment", until: "Moment", strict: bool, processes: int | None
 
     with opened(**where) as tape:
         report = verify_tape(tape, since, until, jobs=processes or min(cores(), _MOST_PROCESSES))
+    if report.unreadable and output != "json":
+        raise report.unreadable
     with suppress(PipeClosedError):  # the status must still say that the check failed
         show_json([verification_json(report)]) if output == "json" else show(verification_lines(report))
+    if report.unreadable:
+        raise report.unreadable
     if report.failure or (strict and report.other_engine):
         click.get_current_context().exit(CHECK_FAILED)
 
@@ -125,7 +129,7 @@ def diff(since: "Moment", until: "Moment", every: bool, output: str, **where: An
     from tephra_replay.text.states import diff_parts
 
     with opened(**where) as tape:
-        found = states.diff(tape, tape.last(since) if since.given else tape.starts[0].session, tape.last(until))
+        found = states.diff(tape, tape.last_or_start(since), tape.last(until))
     show_json([found]) if output == "json" else show(diff_parts(found, every=every))
 
 

@@ -1,7 +1,7 @@
 """What every replay command shares: where the history comes from, and how moments are named."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -88,13 +88,37 @@ def opened(archive: Path | None, **where: Any) -> Iterator["Tape"]:
     from tephra_replay.progress import Progress
 
     progress = Progress()
-    tape = _from_files(archive, progress) if archive else _from_redis(where, progress)
+    with nullcontext() if archive else _private_redis_running(**where):
+        tape = _from_files(archive, progress) if archive else _from_redis(where, progress)
+        try:
+            yield tape
+        finally:
+            progress.clear()
+            for text in dict.fromkeys(tape.notes):
+                note(text)
+
+
+@contextmanager
+def _private_redis_running(redis: str | None, cluster: str, data_dir: Path | None) -> Iterator[None]:
+    """A stopped daemon's latest sessions are only in its Redis's files, and to start a daemon would add to them."""
+    import structlog
+
+    from tephra_daemon.service.locations import remembered_data_dir, socket_path
+    from tephra_daemon.service.private_redis import PrivateRedis
+    from tephra_events.streams import check_cluster_name
+
+    check_cluster_name(cluster)
+    folder = data_dir or remembered_data_dir(cluster)
+    if redis is not None or not any(folder.glob("redis/appendonly*")) or socket_path(folder).exists():
+        yield
+        return
+    logging = structlog.get_config()["logger_factory"]
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # or it would write among the results
     try:
-        yield tape
+        with PrivateRedis(folder):
+            yield
     finally:
-        progress.clear()
-        for text in dict.fromkeys(tape.notes):
-            note(text)
+        structlog.configure(logger_factory=logging)
 
 
 def _from_files(archive: Path, progress: "Progress") -> "Tape":

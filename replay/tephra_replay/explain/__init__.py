@@ -78,7 +78,7 @@ def explain(tape: Tape, subject: Subject, number: int, *, suggest: bool = True) 
         past = looking.result()
     tape.notes += past.notes
     if not (task or job or past.decisions):
-        raise subject.not_found(cluster, f"up to session {number}")
+        raise subject.not_found(tape, cluster, number, f"up to session {number}")
     found.history, found.history_omitted = past.decisions[-MOST_HISTORY:], len(past.decisions[:-MOST_HISTORY])
     found.refusals, found.eviction, found.placement = past.refusals[-MOST_HISTORY:], past.eviction, past.placement
     return found, engine.position

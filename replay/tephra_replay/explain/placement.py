@@ -14,6 +14,7 @@ from tephra_daemon.scheduler.placement.rejections import explain_rejections
 from tephra_daemon.scheduler.placement.views import NO_ROOM
 from tephra_daemon.scheduler.session import Session
 from tephra_events.decisions import Bind, Decision, Evict, Reserve
+from tephra_replay.explain.eviction import Spared, eviction
 from tephra_replay.explain.trace import Trace
 
 _RUNNERS_UP = 4
@@ -36,7 +37,9 @@ class Placement(Struct, frozen=True):
     rejected: dict[str, int]
     scores: list[Score]
     evicted: list[str]
-    """The pods that were evicted from that node for its job."""
+    """The pods that were evicted from that node for its job. The counts and scores are those with them gone."""
+    elsewhere: list[Spared]
+    """What evicting from other nodes would have done."""
 
 
 def placement(trace: Trace, decision: Bind | Reserve) -> Placement | None:
@@ -61,10 +64,11 @@ def placement(trace: Trace, decision: Bind | Reserve) -> Placement | None:
     rows = [node.row, *[row for row in ranked[: _RUNNERS_UP + 1] if row != node.row][:_RUNNERS_UP]]
     parts, nodes = _by_plugin(session, task, regions, now), session.cluster.table.nodes
     scores = [Score(nodes[r].name, float(totals[r]), {name: float(p[r]) for name, p in parts.items()}) for r in rows]
-    victims = (d for d in trace.decisions if isinstance(d, Evict) and d.for_job == decision.job)
-    evicted = [victim.pod for victim in victims if victim.node == decision.node]
-    basis = "eviction" if evicted else _basis(task, scores, best=ranked[0] == node.row)
-    return Placement(decision, basis, len(ranked), rejected, scores, evicted)
+    victims = [d for d in turn.decisions if isinstance(d, Evict) and d.node == decision.node]
+    basis = "eviction" if victims else _basis(task, scores, best=ranked[0] == node.row)
+    hearing = eviction(trace, victims[0]) if victims else None
+    elsewhere = [spared for spared in (hearing.spared if hearing else ()) if spared.node != decision.node]
+    return Placement(decision, basis, len(ranked), rejected, scores, [victim.pod for victim in victims], elsewhere)
 
 
 def _is_the_same(made: Decision, recorded: Bind | Reserve) -> bool:

@@ -41,6 +41,8 @@ class Remedy(Struct, frozen=True):
     """What the session did for the job. One with no pods yet can only be admitted."""
     pods: int
     evictions: int
+    placed_first: int
+    """Pods of other jobs, which may take the new room and then have to be evicted from it."""
     manifests: list[dict[str, Any]]
 
 
@@ -48,6 +50,7 @@ class _Proof(NamedTuple):
     result: Result
     pods: int
     evictions: int
+    placed_first: int = 0
     load: dict[str, int] = {}
     """What was placed until the job was, its own pods included."""
 
@@ -89,11 +92,12 @@ class _Trials:
         evictions = sum(isinstance(d, Evict) and d.for_job == job.key for d in decisions)
         bound, load = sum(isinstance(d, Bind) for d in placed.values()), Resources()
         last = max(decision.id for decision in placed.values())
-        for key in {d.pod for d in decisions if isinstance(d, Bind | Reserve) and d.id <= last}:
+        so_far = {d.pod for d in decisions if isinstance(d, Bind | Reserve) and d.id <= last}
+        for key in so_far:
             load.add(self._engine.cluster.tasks[key].shape.request)
         if bound and not job.gap():
-            return _Proof("bound", bound, evictions, dict(load))
-        return _Proof("reserved", len(placed), evictions, dict(load))
+            return _Proof("bound", bound, evictions, len(so_far) - len(placed), dict(load))
+        return _Proof("reserved", len(placed), evictions, len(so_far) - len(placed), dict(load))
 
 
 def remedies(engine: Engine, job: Job, task: Task | None, why: Why, show: Callable[[int], None]) -> list[Remedy]:
@@ -102,7 +106,7 @@ def remedies(engine: Engine, job: Job, task: Task | None, why: Why, show: Callab
     tasks = sorted(job.pending, key=lambda other: (other is not task or job.gap() > 0, session.policy.task_key(other)))
     choices = levers(session, job, tasks, why)
     if engine.position.progressed and (proof := trials.run()):
-        return [Remedy([], "nothing", *proof[:3], [])]
+        return [Remedy([], "nothing", *proof[:4], [])]
     found = [_remedy(engine, trials, (lever, size)) for lever in choices if (size := _least(lever, trials.run))]
     return found or list(islice(_in_pairs(engine, trials, choices), _MOST_PAIRS_SHOWN))
 
@@ -145,7 +149,7 @@ def _remedy(engine: Engine, trials: _Trials, *pulls: tuple[Lever, int]) -> Remed
     proof = trials.run(*steps)
     assert proof
     manifests = [to_manifest(found) for found in _merged(engine, steps)]
-    return Remedy([lever.kind for lever, _ in pulls], ", and ".join(step.text for step in steps), *proof[:3], manifests)
+    return Remedy([lever.kind for lever, _ in pulls], ", and ".join(step.text for step in steps), *proof[:4], manifests)
 
 
 def _merged(engine: Engine, steps: Sequence[Step]) -> list[AnyObject]:

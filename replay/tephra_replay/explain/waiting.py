@@ -116,7 +116,7 @@ def _nodes(session: Session, job: Job, task: Task | None, given: Details) -> Nod
     now = explain_rejections(fit, task, pods_needed=needed, pods_found=0)
     rejected = dict((details or now).rejected)
     table, view, minimum = session.cluster.table, fit.view, total_request(tasks[:needed])
-    limits = session.policy.limits(job.queue) if job.queue else []
+    limits = session.policy.limits(job.queue) if job.queue and job.queue.spec else []
     counted = [(limit.amounts, limit.counted(job.queue.allocated)) for limit in limits if job.queue]
     room = {}
     for name, amount in without_pods(task.shape.amounts).items():

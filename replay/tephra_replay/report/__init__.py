@@ -36,7 +36,7 @@ def report_page(tape: Tape, span: Span, title: str) -> str:
     samples.take(engine, previous)
     annals.close(last.time_us)
     sections = [
-        Section("", [Tiles(_tiles(engine, annals, span)), *map(Text, tape.notes)]),
+        Section("", [Tiles(_tiles(engine, annals, span)), *map(Text, dict.fromkeys(tape.notes))]),
         Section("Queue use against deserved", [samples.queue_charts()], "Drag across any chart to zoom."),
         Section("Waiting jobs, by reason", [samples.waiting_chart()]),
         Section("Evictions and discards", [Widget("setbacks")], "A discard is an attempt that was rolled back."),
@@ -64,5 +64,5 @@ def _tiles(engine: Engine, annals: Annals, span: Span) -> list[Tile]:
         Tile("Binds", f"{made['Bind']:,}", f"on {counted(engine.cluster.table.size, 'node')}"),
         Tile("Evictions", f"{made['Evict']:,}", f"from {counted(evicted, 'job')}"),
         Tile("Discards", f"{made['Discard']:,}", f"and {counted(made['Refused'], 'refusal')}"),
-        Tile("Longest wait", duration(waited_us), longest if waited_us else ""),
+        Tile("Longest wait to start", duration(waited_us), longest if waited_us else ""),
     ]

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import Job
 from tephra_events.decisions import Discard, Evict, JobStatus
 from tephra_events.times import SECOND_US
 from tephra_replay.happenings import Happening
@@ -41,7 +42,7 @@ class Annals:
         self._lanes: dict[str, int] = {}
         self._setbacks: list[int] = []
         for key, job in sorted(cluster.jobs.items()):
-            self._job(key, job.queue.name if job.queue else "").set_waiting(job.reason is not None, start_us)
+            self._job(key, job.queue.name if job.queue else "").set_waiting(_is_held_up(job), start_us)
 
     def add(self, chapter: Chapter, now_us: int) -> None:
         parts: defaultdict[str, Chapter] = defaultdict(lambda: chapter._replace(changes=[], decisions=[]))
@@ -54,7 +55,7 @@ class Annals:
             parts[decision.job].decisions.append(decision)
             self.made[type(decision).__name__] += 1
             if isinstance(decision, JobStatus):
-                annal.set_waiting(decision.reason is not None, now_us)
+                annal.set_waiting(_is_held_up(decision), now_us)
             elif isinstance(decision, Evict):
                 annal.evictions += 1
                 if decision.for_job not in (None, decision.job):
@@ -85,7 +86,7 @@ class Annals:
         return {
             "name": key,
             "queue": annal.queue,
-            "state": (f"waits: {job.reason}" if job.reason else job.phase) if job else "deleted",
+            "state": (f"waits: {job.reason}" if _is_held_up(job) else job.phase) if job else "deleted",
             "waited_s": annal.waited_us // SECOND_US,
             "evictions": annal.evictions,
             "omitted": annal.line_count - len(annal.lines),
@@ -116,6 +117,11 @@ class Annals:
 
     def _text(self, text: str) -> int:
         return self._texts.setdefault(text, len(self._texts))
+
+
+def _is_held_up(status: Job | JobStatus) -> bool:
+    """A job that runs does not count as waiting, though it may want more pods."""
+    return status.reason is not None and status.phase != "Running"
 
 
 def _why(evict: Evict) -> str:

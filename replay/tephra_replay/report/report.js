@@ -80,9 +80,11 @@ function runsOf(lines) {
 function storyRow([line, ...rest]) {
   const click = () => row.replaceWith(...runsAfter(line, rest));
   const what = badge(line.type, colorOf(TYPE_COLORS[line.type] ?? ROLE_COLORS[line.role]));
+  const more = rest.length > 0 && [" ", el("button", { class: "link", click }, `and ${rest.length} more`)];
+  const subject = line.pod ? [line.name, line.node && ` on ${line.node}`, more] : [];
   const cells = [
     when(line.time), line.session, [what, line.role === "cause" && remark(" (cause)")],
-    [line.name, rest.length > 0 && [" ", el("button", { class: "link", click }, `and ${rest.length} more`)]], line.node, line.text,
+    [subject.length > 0 && el("div", {}, subject), line.text && el("div", { class: subject.length ? "name" : "" }, line.text)],
   ];
   const row = el("tr", { class: line.role }, cells.map((cell) => el("td", {}, cell)));
   return row;
@@ -101,7 +103,7 @@ function story(job) {
   });
   const facts = [job.queue && `queue ${job.queue}`, job.state, job.waited_s >= 1 && `waited ${duration(job.waited_s)}`];
   const draw = (runs) => {
-    const made = table(["Time (UTC)", "Session", "What", "Object", "Node", "Detail"], []);
+    const made = table(["Time (UTC)", "Session", "What", "Detail"], []);
     made.querySelector("tbody").append(...runs.map(storyRow));
     return made;
   };
@@ -149,7 +151,7 @@ widgets.jobs = ({ jobs }) => {
     const found = order.filter((index) => words.every((word) => haystacks[index].includes(word)));
     const exact = found.findIndex((index) => [query, `/${query}`].some((end) => query && jobs[index].name.toLowerCase().endsWith(end)));
     if (exact > 0) found.unshift(...found.splice(exact, 1));
-    count.textContent = found.length ? `${counted(found.length, "job")}, the longest wait first` : "No job matches.";
+    count.textContent = found.length ? `${counted(found.length, "job")}, the longest wait to start first` : "No job matches.";
     list.replaceChildren(paged(found, JOB_ROWS, (some) => el("div", {}, some.map(entry))));
     choose(found[0]);
   }

@@ -22,13 +22,24 @@ _STAGES = {
 }
 _IN_THE_MESSAGE = (
     *("subject", "needed", "free", "limit", "used", "pods_needed", "pods_found", "nodes", "rejected", "protected"),
-    *("until_us", "expected_start_us", "sub_group", "tier", "domain", "lacking", "left_out"),
+    *(
+        "until_us",
+        "expected_start_us",
+        "sub_group",
+        "tier",
+        "domain",
+        "lacking",
+        "left_out",
+        "kept_for",
+        "not_kept",
+        "longest_run_us",
+    ),
 )
 _BASES = {
     "score": "It had the highest score.",
     "tie": "It shared the highest score, and a tie goes to the first name.",
     "only": "No other node had room and passed every rule.",
-    "eviction": "Room was cheapest to free there.",
+    "eviction": "The search for victims chose it, and evicted",
     "nominated": "The pod was nominated for it, which goes before scores.",
     "job": "Another node scored higher, but the job as a whole needed the pod there.",
 }
@@ -39,7 +50,7 @@ def explanation_parts(found: Explanation) -> Iterator[Part]:
     yield f"After {session_at(found.session, found.time_us)}:"
     yield from _standing(found)
     if found.waiting:
-        yield from _waiting(found.waiting, found.situation)
+        yield from _waiting(found.waiting, found.situation, found.pod.name if found.pod else None)
     if found.attempts:
         yield from heading("What was tried:")
         for attempt in found.attempts:
@@ -67,7 +78,7 @@ def _standing(found: Explanation) -> Iterator[Part]:
         yield f"  {found.kind} {found.name} has been deleted"
 
 
-def _waiting(why: Why, situation: Situation | None) -> Iterator[Part]:
+def _waiting(why: Why, situation: Situation | None, pod: str | None) -> Iterator[Part]:
     yield from heading(f"Why it waits: {why.reason}")
     yield f"  {why.message}"
     for field in why.details.__struct_fields__:
@@ -77,6 +88,8 @@ def _waiting(why: Why, situation: Situation | None) -> Iterator[Part]:
     if situation is None:
         return
     yield f"  {_STAGES.get(situation.stage, f'It is admitted, and stopped by {situation.stage}.')}"
+    if pod and situation.nodes and situation.nodes.pod != pod:
+        yield f"  Its job gets no further than {situation.nodes.pod}, so the figures are about that pod."
     if situation.terminating:
         yield f"  Still terminating there: {some(situation.terminating)}"
     if situation.nodes:
@@ -123,6 +136,8 @@ def _remedies(remedies: list[Remedy]) -> Iterator[Part]:
     for remedy in remedies:
         outcome = _RESULTS[remedy.result].format(pods=counted(remedy.pods, "pod"))
         cost = f", by evicting {remedy.evictions}" if remedy.evictions else ""
+        if remedy.placed_first:
+            cost += f"; {counted(remedy.placed_first, 'pod')} of other jobs would be placed first"
         yield f"  - {remedy.text}: {'that' if remedy.kinds else 'the next session'} {outcome}{cost}"
     if not remedies:
         yield "  nothing that was tried: more quota, more nodes, one constraint fewer, a smaller gang, or two of these"
@@ -132,12 +147,13 @@ def _eviction(eviction: Eviction) -> Iterator[Part]:
     evict = eviction.decision
     yield from heading(f"Why {evict.pod} was evicted from {evict.node}, in {session_at(evict.session, evict.time_us)}:")
     yield f"  {evict.cause}: {evict.message}"
-    yield f"  The rule is {evict.rule}: {'; '.join(_numbers(evict.grounds))}"
+    yield f"  The rule is {evict.rule}, and the victim is in queue {evict.queue}: {'; '.join(_numbers(evict.grounds))}"
     if eviction.claimed_pods:
         claim = f"{counted(eviction.claimed_pods, 'pod')} ({format_amounts(eviction.claimed)})"
         yield f"  The claim was for {claim}, and evicted {len(eviction.victims)}: {some(eviction.victims)}"
         yield from heading("Why not another pod:")
-        protected = f"; protected: {tally(eviction.protected, ' by ')}" if eviction.protected else ""
+        more = f", and {sum(eviction.protected.values())} more were protected: {tally(eviction.protected, ' by ')}"
+        protected = more if eviction.protected else ""
         yield f"  {counted(eviction.candidates, 'pod')} could have been evicted{protected}"
     if eviction.spared:
         rows = [(s.pod, s.node, s.queue or "-", _amount("", s.priority), s.why) for s in eviction.spared]
@@ -156,10 +172,14 @@ def _placement(placement: Placement) -> Iterator[Part]:
     yield from heading(
         f"Why {decision.pod} {verb} {decision.node}, in {session_at(decision.session, decision.time_us)}:"
     )
-    evicted = f" Evicted from it: {some(placement.evicted)}" if placement.evicted else ""
-    yield f"  {_BASES[placement.basis]}{evicted}"
+    yield f"  {_BASES[placement.basis]}{f' {some(placement.evicted)}' if placement.evicted else ''}"
+    if placement.elsewhere:
+        yield Table(
+            [("OTHER NODE", "POD THERE", "WHY IT STAYED"), *((s.node, s.pod, s.why) for s in placement.elsewhere)]
+        )
     rejected = f"; rejected: {tally(placement.rejected)}" if placement.rejected else ""
-    yield f"  {counted(placement.fitting, 'node')} fitted{rejected}"
+    when = "With the victims gone, " if placement.evicted else ""
+    yield f"  {when}{counted(placement.fitting, 'node')} fitted{rejected}"
     plugins = list(placement.scores[0].plugins)
     rows = [(s.node, f"{s.total:.2f}", *(f"{s.plugins[name]:.2f}" for name in plugins)) for s in placement.scores]
     yield Table([("NODE", "TOTAL", *plugins), *rows])

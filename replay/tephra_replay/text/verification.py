@@ -18,7 +18,9 @@ def verification_json(report: Report) -> dict[str, object]:
         "decisions": report.decisions,
         "other_engine_sessions": [difference.session for difference in report.other_engine],
     }
-    if isinstance(failure, Damage):
+    if report.unreadable:
+        result |= {"result": "unreadable", "message": str(report.unreadable)}
+    elif isinstance(failure, Damage):
         result |= {"result": "damaged", "session": failure.session, "message": failure.message}
     elif failure:
         result["result"] = "damaged" if failure.altered else "diverged"

@@ -12,6 +12,7 @@ from tephra_daemon.cli.output import counted
 from tephra_daemon.scheduler.network.members import resolve
 from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.constraints import UNCONSTRAINED
 from tephra_events.objects import Node
 from tephra_events.quantity import format_amounts
 from tephra_replay.explain.levers.lever import (
@@ -58,7 +59,7 @@ def more_nodes(session: Session, job: Job, tasks: Sequence[Task], domain: str) -
     size, cluster = pod_size(job, tasks), session.cluster
     members = resolve(cluster.hypernodes, cluster.table)[0] if job.parts else {}
     kinds: dict[object, list[Node]] = {}
-    for node in _open_to(session, tasks):
+    for node in _open_to(session, tasks) or _relabelled(cluster.table.specs, tasks):
         if domain in members and not members[domain][cluster.nodes[node.name].row]:
             continue
         kinds.setdefault((frozenset(node.allocatable.items()), node.taints), []).append(node)
@@ -79,6 +80,14 @@ def more_nodes(session: Session, job: Job, tasks: Sequence[Task], domain: str) -
         )
 
 
+def _relabelled(nodes: list[Node], tasks: Sequence[Task]) -> list[Node]:
+    """No node has the labels that the first pod selects, so each is made up with them."""
+    rules = tasks[0].pod.constraints if tasks else UNCONSTRAINED
+    wanted = (*rules.node_selector, *(rule for term in (rules.node_affinity or ())[:1] for rule in term.labels))
+    labels = {rule.key: (*rule.values, "true")[0] for rule in wanted if rule.operator in ("In", "Exists")}
+    return [replace(node, labels={**node.labels, **labels}) for node in nodes] if labels else []
+
+
 def _unlike_first(nodes: list[Node]) -> list[Node]:
     """One for each set of labels, so that copies of them reach every zone."""
     return list({frozenset(i for i in n.labels.items() if i[1] != n.name): n for n in reversed(nodes)}.values())[::-1]
@@ -89,19 +98,24 @@ def _copies(session: Session, models: list[Node], members: Mapping[str, Mask]) -
     known, domains = session.cluster.nodes, session.cluster.hypernodes.by_name
     around = (domains[name] for name, mask in members.items() if mask[known[models[0].name].row])
     home = min(around, key=lambda domain: (domain.tier, domain.name), default=None)
-    as_is = (spec := known[models[0].name].spec) is not None and spec.allocatable == models[0].allocatable
+    like = _likeness(models[0], known[models[0].name].spec)
 
     def pull(count: int) -> Step:
         names = (name for number in range(1, count + len(known) + 1) if (name := f"new-node-{number}") not in known)
         copies = [_copy(model, name) for model, name in islice(zip(cycle(models), names), count)]
         size = format_amounts(without_pods(models[0].allocatable))
-        like = f"like {models[0].name}{'' if as_is else ' but larger'}"
         text = f"add {counted(count, 'node')} {like} ({size})"
         if home is None:
             return Step(text, copies)
         return Step(f"{text} to {home.name}", [*copies, replace(home, nodes=(*home.nodes, *(n.name for n in copies)))])
 
     return pull
+
+
+def _likeness(model: Node, real: Node | None) -> str:
+    added = [f"{key}={value}" for key, value in model.labels.items() if real and real.labels.get(key) != value]
+    but = ["larger"] * (real is None or real.allocatable != model.allocatable) + [f"with {some(added)}"] * bool(added)
+    return f"like {model.name}{' but ' * bool(but)}{' and '.join(but)}"
 
 
 def _copy(model: Node, name: str) -> Node:
