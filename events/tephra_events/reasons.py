@@ -76,6 +76,12 @@ class Details(Record, frozen=True, kw_only=True):
     kept: Mapping[str, str] = {}
     """The node on which room is kept for each pod."""
     expected_start_us: int | None = None
+    not_kept: str = ""
+    """What rules out keeping room for a job that has waited long enough."""
+    kept_for: str = ""
+    """The job whose kept room is in the way."""
+    longest_run_us: int | None = None
+    """The longest run time with which that room could be borrowed."""
     sub_group: str = ""
     tier: int | None = None
     """The highest tier that the job, or the sub-group, may span."""

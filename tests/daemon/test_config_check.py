@@ -121,3 +121,12 @@ def test_the_check_refuses_something_exactly_if_the_file_would_not_load(seed):
     assert loads == all(
         f.support != "refused" for f in check_config(yaml.safe_dump(document, sort_keys=False).encode(), "file")
     )
+
+
+def test_a_line_that_lacks_what_it_depends_on_is_not_called_honoured():
+    plugins = [{"name": "rescheduling"}, {"name": "capacity", "arguments": {"ancestorReclaimLevel": 1}}]
+    document = build.config("allocate", plugins) | {
+        "configurations": [{"name": "reserve", "arguments": {"after": "1m"}}]
+    }
+    idle = [f.subject for f in check_config(json.dumps(document).encode(), "file") if f.support == "not needed"]
+    assert idle == ["plugin rescheduling", "capacity: ancestorReclaimLevel", "reserve: after"]

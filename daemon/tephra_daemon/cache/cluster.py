@@ -71,6 +71,8 @@ class Cluster:
         """Tasks that have, or have had, a cooldown."""
         self.withheld: dict[NodeState, Pairs] = {}
         """Room that is kept from the job whose turn it is. It counts as committed, and only within a session."""
+        self.closed_rows: frozenset[int] = frozenset()
+        """Nodes on which that job may not make room by evicting, since room is kept on them."""
         self.in_transit = 0
         """Tasks that are reserved or releasing. With none, the cluster's future is its present."""
         self.moves = 0

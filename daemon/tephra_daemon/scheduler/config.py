@@ -115,7 +115,7 @@ def _known(fields: Fields, key: str, name: str, known: Collection[str], what: st
     if name in REFUSED_PLUGINS:
         fields.fail(key, f"Tephra does not support Volcano's {name!r}: {REFUSED_PLUGINS[name]}")
     if name not in known:
-        fields.fail(key, f"unknown {what} {describe(name)}{suggestion(name, known)}")
+        fields.fail(key, f"unknown {what} {describe(name)}{suggestion(name, [*known, *REFUSED_PLUGINS])}")
     return name
 
 

@@ -15,6 +15,12 @@ class Demand:
         for job in (*never_fit, *unsupported):
             self._dead.setdefault(job.queue, []).append(job)
 
+        self._excused: dict[QueueState | None, list[Job]] = {}
+
+    def excuse(self, job: Job) -> None:
+        """Room is kept for the job, so what it was promised need not keep others from being admitted."""
+        self._excused.setdefault(job.queue, []).append(job)
+
     def requested(self, queue: QueueState) -> Resources:
         requested = Resources(queue.requested)
         for job in self._dead.get(queue, ()):
@@ -25,6 +31,6 @@ class Demand:
     def unmet(self, queue: QueueState) -> Resources:
         """What the queue's admitted jobs were promised and do not use yet."""
         unmet = Resources(queue.unmet)
-        for job in self._dead.get(queue, ()):
+        for job in (*self._dead.get(queue, ()), *self._excused.get(queue, ())):
             unmet.add(job.unmet.items(), -1)
         return unmet

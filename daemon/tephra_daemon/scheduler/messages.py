@@ -7,11 +7,11 @@ from tephra_events.decisions import Grounds
 from tephra_events.objects import counted_resource
 from tephra_events.quantity import format_amounts, format_quantity
 from tephra_events.reasons import Details, Reason
-from tephra_events.times import format_time
+from tephra_events.times import SECOND_US, format_time
 
 
 def describe_wait(wait: Wait) -> str:
-    return _TEXTS[wait.reason](wait.details)
+    return _TEXTS[wait.reason](wait.details) + _about_kept_room(wait.details)
 
 
 def describe_eviction(rule: str, grounds: Grounds, for_job: str | None, *, whole_gang: bool) -> str:
@@ -39,6 +39,22 @@ def _counted(counts: Mapping[str, int], joint: str = " ") -> str:
     return ", ".join(
         f"{count}{joint}{name}" for name, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     )
+
+
+def _about_kept_room(d: Details) -> str:
+    text = ""
+    if d.kept_for:
+        borrow = f", unless it runs for at most {d.longest_run_us // SECOND_US}s" if d.longest_run_us else ""
+        text = f"; it may not use the room that is kept for {d.kept_for}{borrow}"
+    return text + (f"; no room is kept for it: {_NOT_KEPT[d.not_kept]}" if d.not_kept else "")
+
+
+_NOT_KEPT = {
+    "maxJobs": "room is kept for as many jobs as maxJobs allows",
+    "maxPercent": "it needs more of the cluster than maxPercent allows",
+    "quota": "its queue's capability or share would not let it start",
+    "nodes": "no nodes were found that would take it once their pods have ended",
+}
 
 
 def _domain(d: Details) -> str:
@@ -70,7 +86,8 @@ def _nodes(d: Details) -> str:
     free = f"; most free on one node: {format_amounts(lacking)}" if lacking else ""
     rejected = f" ({_counted(d.rejected)})" if d.rejected else ""
     fitting = d.nodes - sum(d.rejected.values())
-    return f"{_domain(d)}{gang}{d.subject} needs {format_amounts(d.needed)}; {fitting} of {d.nodes} nodes fit{rejected}{free}"
+    needs = f"{d.subject} needs {format_amounts(d.needed)}"
+    return f"{_domain(d)}{gang}{needs}; {fitting} of {d.nodes} nodes fit{rejected}{free}"
 
 
 def _limit(owner: str, limit: str) -> Callable[[Details], str]:
@@ -106,6 +123,8 @@ def _kept(d: Details) -> str:
     start = (
         f"expected to start by {format_time(d.expected_start_us)}" if d.expected_start_us else "its start is not known"
     )
+    if d.expected_start_us and d.expected_start_us > (d.until_us or 0):
+        start = f"it may take until {format_time(d.expected_start_us)}, and the room is kept only until {_until(d)}"
     return f"room is kept for it on {where}, and {d.pods_found} of {d.pods_needed} pods have theirs; {start}"
 
 

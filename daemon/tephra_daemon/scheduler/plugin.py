@@ -8,11 +8,10 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job, QueueState, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.cache.table import Floats, NodeTable
+from tephra_daemon.cache.table import Floats, Mask, NodeTable
 from tephra_daemon.scheduler.arguments import Argument
 from tephra_daemon.scheduler.demand import Demand
 from tephra_daemon.scheduler.placement.census import Censuses, Profile
-from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.peers import PeerRule
 from tephra_daemon.scheduler.placement.views import NodeRule, Preference, Scoring
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
@@ -64,7 +63,8 @@ class Limit(NamedTuple):
 
 
 class Shuffler(Protocol):
-    def fit(self, task: Task) -> Fit: ...
+    def landing_places(self, task: Task) -> Mask:
+        """The nodes on which a pod like this running one could start, once it has gone."""
 
     def evict(self, task: Task, grounds: Grounds, *, most: int = 1) -> int:
         """Evict the pod, or else its whole gang if that has at most `most` pods. Returns how many went."""
@@ -138,6 +138,10 @@ class Plugin:
 
     def limits(self, queue: QueueState) -> Sequence[Limit]:
         return ()
+
+    def utmost_limits(self, queue: QueueState) -> Sequence[Limit]:
+        """Its limits if no other queue held anything."""
+        return self.limits(queue)
 
     # Placement
 

@@ -1,6 +1,6 @@
 """The configured plugins, and how their answers combine."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import RESERVED, Job, QueueState, Status, Task
@@ -42,8 +42,8 @@ class Policy:
         self.prefers_low_tiers = bool(self._all("enabledHyperNodeGradient"))
         self.shufflers = self._by_tier("enabledVictim")
         self.ranks_subtrees = any(plugin.ranks_subtrees for plugin in self._queue_order)
-        self.withheld: dict[QueueState, Resources] = {}
-        """Quota that is kept from the job whose turn it is."""
+        self.withheld: dict[QueueState, tuple[Resources, Sequence[Limit]]] = {}
+        """Quota that is kept from the job whose turn it is, and the limits that it is kept under."""
 
         self.entries = [entry for tier in config.tiers for entry in tier]
         gangs = [entry for entry in self.entries if entry.plugin.keeps_gangs]
@@ -72,7 +72,9 @@ class Policy:
         own: list[Plugin] = [WholeGangs(allowed=whole)]
         if action == "gangpreempt":
             own.append(Priority(Fields(None)))
-        queues = self._answering("may_reclaim") if action == "gangreclaim" else []
+        queues = (
+            [p for p in self._answering("reclaimable") if p.answers("queue_order")] if action == "gangreclaim" else []
+        )
         self.judges[action] = [[*own, *self._protectors, *queues]]
         self._plugins += own
 
@@ -173,11 +175,17 @@ class Policy:
         return closed(queue) if self._limiters else None
 
     def quota_refusal(self, queue: QueueState, request: Mapping[str, int], *, hard_only: bool = False) -> Wait | None:
-        used = queue.allocated
-        if queue in self.withheld and not hard_only:
-            used = Resources(used)
-            used.add(self.withheld[queue].items())
-        return self.closed(queue) or exceeded(queue.name, self.limits(queue, hard_only=hard_only), used, request)
+        limits = self.limits(queue, hard_only=hard_only)
+        refusal = self.closed(queue) or exceeded(queue.name, limits, queue.allocated, request)
+        if refusal or hard_only or queue not in self.withheld:
+            return refusal
+        kept, kept_under = self.withheld[queue]
+        used = Resources(queue.allocated)
+        used.add(kept.items())
+        return exceeded(queue.name, kept_under, used, request)
+
+    def utmost_limits(self, queue: QueueState) -> list[Limit]:
+        return [limit for plugin in self._limiters for limit in plugin.utmost_limits(queue)]
 
     def starving(self, job: Job, *, default: bool) -> bool:
         """The first tier that answers decides, and all in it must agree."""

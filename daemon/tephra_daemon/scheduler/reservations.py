@@ -76,7 +76,8 @@ def _quota_rests_on_evictions(session: Session, job: Job) -> bool:
     limits = session.policy.limits(job.queue, hard_only=True) if job.queue else []
     if not (job.queue and limits):
         return False
-    unsure = (task for task in session.cluster.unsettled.values() if task.eviction and not task.pod.terminating)
+    moved = (*session.cluster.unsettled.values(), *session.evicted)
+    unsure = (task for task in moved if not task.pod.terminating)
     leaving = [(t, t.job.queue) for t in dict.fromkeys(unsure) if t.status is RELEASING and t.job]
     wanted = total_request(list(job.reserved))
     for limit in limits:

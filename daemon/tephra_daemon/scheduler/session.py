@@ -49,6 +49,7 @@ class Session:
         self.keeps = Keeps(cluster, self.policy, self.now_us)
         self.admitted: dict[Job, None] = {}
         self.waits: dict[Job, Wait] = {}
+        self.evicted: list[Task] = []
         self.faults: list[Fault] = []
         self.committed_mark = 0
         self.evictions_spoken_for = False
@@ -137,7 +138,7 @@ class Session:
     def guarded(self, job: Job, action: str, attempt: Callable[[], bool]) -> bool:
         """Run one job's attempt so that a bug in it stops no other job (law 13)."""
         self.placer.trim()
-        self.keeps.face(job, may_borrow=action not in EVICTING_ACTIONS)
+        self.keeps.face(job, evicting=action in EVICTING_ACTIONS)
         try:
             return attempt()
         except Exception as error:

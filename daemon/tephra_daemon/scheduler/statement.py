@@ -70,6 +70,7 @@ class Statement:
             promise_volumes(session.cluster, [step.task for step in steps])
         for step in steps:
             self._record_arriving(step.task)
+        session.evicted += self.verdicts
         session.committed_mark = session.staging.mark()
         return True
 

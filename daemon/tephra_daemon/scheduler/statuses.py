@@ -27,7 +27,7 @@ def record_statuses(session: Session) -> None:
         if moved_on or (wait.reason if wait else None) != job.reason or (job.keep and _keep_changed(job.keep, wait)):
             changed.append((job.key, job, phase, wait))
     for _, job, phase, wait in sorted(changed, key=lambda change: change[0]):
-        session.recorder.status(job, phase, wait and _with_numbers(session, job, wait))
+        session.recorder.status(job, phase, wait and session.keeps.annotated(job, _with_numbers(session, job, wait)))
 
 
 def _keep_changed(keep: Keep, wait: Wait | None) -> bool:

@@ -94,10 +94,11 @@ def _path(steps: Steps) -> str:
 
 def _check_actions(document: dict[str, Any]) -> Iterator[_Verdict]:
     """Each is judged alone, and the rest of the file as if they were right."""
-    given = document.get("actions")
+    given, known = document.get("actions"), []
     for name in [name.strip() for name in given.split(",")] if isinstance(given, str) and given else [given]:
         try:
             parse_config({"actions": name if name != "" else " "})
+            known.append(name)
             yield ("actions",), f"action {name}", Support.HONOURED, ""
         except FieldError as error:
             yield (
@@ -106,7 +107,7 @@ def _check_actions(document: dict[str, Any]) -> Iterator[_Verdict]:
                 Support.REFUSED,
                 error.complaint,
             )
-    document["actions"] = "allocate"
+    document["actions"] = ", ".join(map(str, known)) or "allocate"
 
 
 def _take_out(document: dict[str, Any], error: FieldError) -> _Verdict:
@@ -148,7 +149,32 @@ def _accepted(document: dict[str, Any], config: Config) -> Iterator[_Verdict]:
     for steps, origin, value in _items(document):
         is_leaf = not isinstance(value, dict | list) or (steps[:1] == ("tephra",) and len(steps) == 2)
         if is_leaf and value is not None and steps != ("actions",) and (steps[0] != "tephra" or len(steps) == 2):
-            yield origin, _subject(document, steps), *_support(document, config, steps)
+            yield (
+                origin,
+                _subject(document, steps),
+                *(_idle(document, config, steps) or _support(document, config, steps)),
+            )
+
+
+def _idle(document: Any, config: Config, steps: Steps) -> tuple[Support, str] | None:
+    """A line that would be honoured, if the file had what it depends on."""
+    match steps:
+        case ("tiers", int(tier), "plugins", int(index), *rest):
+            entry = config.tiers[tier][index]
+            if entry.plugin.name == "rescheduling" and "shuffle" not in config.actions:
+                return Support.UNNEEDED, "It does nothing without the shuffle action"
+            if rest == ["arguments", "ancestorReclaimLevel"] and not entry.flags["enableHierarchy"]:
+                return Support.UNNEEDED, "It does nothing without enableHierarchy"
+        case ("configurations", int(index), "arguments", str(argument)):
+            name = document["configurations"][index]["name"]
+            has_sla = any(entry.plugin.name == "sla" for tier in config.tiers for entry in tier)
+            if (
+                find(ACTIONS[name].arguments, argument)
+                and name not in config.actions
+                and not (name == "reserve" and has_sla)
+            ):
+                return Support.UNNEEDED, f"{name} is not among the actions"
+    return None
 
 
 def _support(document: Any, config: Config, steps: Steps) -> tuple[Support, str]:

@@ -4,8 +4,11 @@ from functools import partial
 
 from tephra_daemon.cache.model import HOLDING, RELEASING, Task
 from tephra_daemon.cache.settlement import SHUFFLED
-from tephra_daemon.scheduler.placement.fit import Fit
+from tephra_daemon.cache.table import Mask
+from tephra_daemon.scheduler.placement.masks import everywhere
+from tephra_daemon.scheduler.placement.views import NO_ROOM
 from tephra_daemon.scheduler.plugins.conformance import is_system_pod
+from tephra_daemon.scheduler.quota import excess
 from tephra_daemon.scheduler.recorder import Verdict
 from tephra_daemon.scheduler.session import Session
 from tephra_daemon.scheduler.statement import Statement
@@ -31,8 +34,15 @@ class _Shuffler:
         self._session, self._rule = session, rule
         self._barred = session.pools.barred(session.now_us)
 
-    def fit(self, task: Task) -> Fit:
-        return self._session.placer.fit(task)
+    def landing_places(self, task: Task) -> Mask:
+        session, queue = self._session, task.job and task.job.queue
+        policy, nowhere = session.policy, ~everywhere(session.cluster.table)
+        if not (queue and queue.spec) or policy.closed(queue) or policy.queue_fault(queue):
+            return nowhere
+        if excess(policy.limits(queue), queue.allocated.less(task.shape.amounts), task.shape.amounts):
+            return nowhere
+        session.keeps.face(task.job, evicting=True)
+        return session.placer.fit(task).scores(now=False) > NO_ROOM
 
     def evict(self, task: Task, grounds: Grounds, *, most: int = 1) -> int:
         victim = self._victim(task, most)

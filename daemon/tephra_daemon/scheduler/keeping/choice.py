@@ -1,6 +1,6 @@
 """Which jobs room is kept for."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 
@@ -9,6 +9,7 @@ from tephra_daemon.cache.model import PENDING, RESERVED, Job, QueueState, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.config import KeepLimits
 from tephra_daemon.scheduler.eligibility import is_unstarted, job_hindrance, missing_objects
+from tephra_daemon.scheduler.keeping.keeps import KeptRoom
 from tephra_daemon.scheduler.keeping.plan import RoomPlanner
 from tephra_daemon.scheduler.placement.masks import everywhere
 from tephra_daemon.scheduler.placement.selections import selections, total_request
@@ -27,9 +28,10 @@ _MOST_FAILED_PLANS = 8  # each can look at every running pod
 def keep_room(session: Session) -> None:
     choice = _Choice(session)
     for queue, job in _starved(session):
-        if len(session.keeps.rooms) >= session.policy.config.keep_limits.most_jobs:
-            return
-        session.guarded(job, ACTION, partial(choice.consider, queue, job))
+        if choice.is_full:
+            session.keeps.passed_over[job] = "maxJobs"
+        else:
+            session.guarded(job, ACTION, partial(choice.consider, queue, job))
 
 
 def keep_timers(cluster: Cluster, limits: KeepLimits) -> list[int]:
@@ -74,12 +76,19 @@ class _Choice:
         self._kept = Resources()
         self._awaited = 0
         """Admitted jobs whose pods are still to come."""
+        self._gathering = 0
+        """Jobs whose room is not all free yet. One that can start now takes no other's place."""
+        self._waited_for: dict[QueueState, dict[str, int]] | None = None
         self._failed: set[Hashable] = set()
+
+    @property
+    def is_full(self) -> bool:
+        return self._gathering >= self._limits.most_jobs
 
     def consider(self, queue: QueueState, job: Job) -> bool:
         session = self._session
         session.keeps.face(None)
-        if job.phase == "Pending" and not self._admit(job):
+        if job.phase == "Pending" and not self._admit(queue, job):
             return False
         if job.gap(RESERVED, PENDING) or not job.pending:
             self._awaited += (job.blocked_since_us or 0) + self._limits.after_us + self._limits.hold_us > session.now_us
@@ -88,22 +97,36 @@ class _Choice:
             return False
         return not self._policy.closed(queue) and any(self._keep(queue, job, tasks) for tasks in self._minimums(job))
 
-    def _admit(self, job: Job) -> bool:
+    def _admit(self, queue: QueueState, job: Job) -> bool:
         """Small jobs can keep a large one from being admitted, just as from being placed."""
         session = self._session
-        refused = job.reason in (Reason.OVERCOMMITTED, Reason.QUEUE_SHARE)
-        if not (refused and ACTION in session.actions and _has_waited(session, job)):
-            return False
-        if len(session.keeps.rooms) + self._awaited >= self._limits.most_jobs:
-            return False
+        if job.reason not in (Reason.OVERCOMMITTED, Reason.QUEUE_SHARE):
+            return self._admit_as_enqueue_would(queue, job)
+        if self._gathering + self._awaited >= self._limits.most_jobs:
+            return self._admit_as_enqueue_would(queue, job)
         if not self._is_small_enough(Resources((job.group and job.group.min_resources) or {})):
-            return False
+            return self._pass_over(job, "maxPercent")
         if refusal := self._policy.admission_refusal(job, lambda: True):
             needed, limit = refusal.details.needed, refusal.details.limit
             if refusal.reason is not Reason.QUEUE_SHARE or any(needed[name] > limit[name] for name in needed):
-                return False
+                return self._pass_over(job, "quota")
         session.admit(job)
         return True
+
+    def _admit_as_enqueue_would(self, queue: QueueState, job: Job) -> bool:
+        """Only sooner, so that an overdue job has its room kept from its first session."""
+        session = self._session
+        if not {"enqueue", "allocate"}.intersection(session.actions) or (queue.spec and queue.spec.fifo):
+            return False
+        voted_on = "enqueue" in session.actions and job.group and job.group.min_resources is not None
+        if voted_on and self._policy.admission_refusal(job, lambda: False):
+            return False
+        session.admit(job)
+        return True
+
+    def _pass_over(self, job: Job, why: str) -> bool:
+        self._session.keeps.passed_over[job] = why
+        return False
 
     def _minimums(self, job: Job) -> Iterator[list[Task]]:
         need = self._policy.need(job, self._policy.hold_gap(job))
@@ -111,40 +134,51 @@ class _Choice:
 
     def _keep(self, queue: QueueState, job: Job, tasks: list[Task]) -> bool:
         session, request = self._session, total_request(tasks)
-        if not self._is_small_enough(request) or (not job.keep and self._quota_blocks(queue, request)):
-            return False
-        kind = (
-            queue,
-            job if job.parts else None,
-            tuple((fit, len(members)) for fit, members in session.placer.group(tasks).items()),
-        )
+        if not self._is_small_enough(request):
+            return self._pass_over(job, "maxPercent")
+        contested = self._share_is_contested(queue, request)
+        if not job.keep and (contested or self._quota_rules_out(queue, request)):
+            return self._pass_over(job, "quota")
+        groups = tuple((fit, len(members)) for fit, members in session.placer.group(tasks).items())
+        kind = queue, job if job.parts else None, groups
         if not job.keep and (kind in self._failed or len(self._failed) >= _MOST_FAILED_PLANS):
-            return False
-        room = RoomPlanner(session, queue, job, tasks, self._open).run()
+            return self._pass_over(job, "nodes")
+        limits = self._policy.limits(queue) if self._others_wait(queue, request) else self._policy.utmost_limits(queue)
+        room = RoomPlanner(session, queue, job, tasks, self._open).run(limits)
         if room is None:
             self._failed.add(kind)
-            return False
+            return self._pass_over(job, "quota" if contested else "nodes")
+        session.keeps.passed_over.pop(job, None)
+        gathers = room.pods_found < len(tasks)
+        if gathers or job.keep or len(session.keeps.rooms) < self._limits.most_jobs:
+            self._gathering += gathers
+            self._add(room)
+            self._kept.add(request.items())
+        return True
+
+    def _add(self, room: KeptRoom) -> None:
+        session, job = self._session, room.job
         room.until_us = job.keep.until_us if job.keep else min(session.now_us + self._limits.hold_us, MAX_TIME_US)
         session.keeps.rooms.append(room)
-        self._kept.add(request.items())
+        session.demand.excuse(job)
         self._open[[node.row for node in room.owed]] = False
-        return True
 
     def _is_small_enough(self, request: Resources) -> bool:
         total, percent = self._session.demand.total, self._limits.most_percent
         return all((self._kept[n] + amount) * 100 <= total[n] * percent for n, amount in without_pods(request).items())
 
-    def _quota_blocks(self, queue: QueueState, request: Resources) -> bool:
-        """A share that no other queue is waiting for only says that the cluster is full."""
-        session = self._session
+    def _quota_rules_out(self, queue: QueueState, request: Resources) -> bool:
         if self._policy.quota_refusal(queue, request, hard_only=True):
             return True
-        limits = self._policy.limits(queue)
-        if any(amount > limit.amounts.get(name, amount) for limit in limits for name, amount in request.items()):
-            return True
-        return any(
-            session.demand.requested(other)[name] > other.allocated[name]
-            for name in excess(limits, queue.allocated, request)
-            for other in session.cluster.queues.values()
-            if other is not queue and other.spec
-        )
+        limits = self._policy.utmost_limits(queue)
+        return any(amount > limit.amounts.get(name, amount) for limit in limits for name, amount in request.items())
+
+    def _share_is_contested(self, queue: QueueState, request: Resources) -> bool:
+        """A share that no other queue is waiting for only says that the cluster is full."""
+        return self._others_wait(queue, excess(self._policy.limits(queue), queue.allocated, request))
+
+    def _others_wait(self, queue: QueueState, wanted: Mapping[str, int]) -> bool:
+        if self._waited_for is None:
+            queues = (other for other in self._session.cluster.queues.values() if other.spec)
+            self._waited_for = {q: without_pods(self._session.demand.requested(q).less(q.allocated)) for q in queues}
+        return any(name in names for other, names in self._waited_for.items() if other is not queue for name in wanted)

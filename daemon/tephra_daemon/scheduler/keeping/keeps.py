@@ -1,12 +1,16 @@
 """The room that is kept in this session, and whom it is kept from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.jobs import is_short
 from tephra_daemon.cache.model import Job, NodeState, QueueState, Task
 from tephra_daemon.cache.resources import Pairs, Resources
 from tephra_daemon.scheduler.eligibility import is_unstarted
+from tephra_daemon.scheduler.plugin import Limit
 from tephra_daemon.scheduler.policy import Policy
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.reasons import Details, Reason
@@ -20,6 +24,8 @@ class KeptRoom:
     """What must stay idle on each node. Pods that are known to end in time make up the rest."""
     quota: Resources
     """What its queue will be allocated on top of what it is now."""
+    limits: Sequence[Limit]
+    """Those that the quota is kept under."""
     start_us: int | None
     pods_found: int
     until_us: int = 0
@@ -35,6 +41,17 @@ class Keeps:
         self.rooms: list[KeptRoom] = []
         """In order of precedence."""
         self.faced: tuple[KeptRoom, ...] = ()
+        self.passed_over: dict[Job, str] = {}
+        """Why nothing is kept for these jobs, though they have waited long enough."""
+
+    def annotated(self, job: Job, wait: Wait) -> Wait:
+        """With what kept room, or the lack of it, has to do with the wait."""
+        details = wait.details
+        if job in self.passed_over:
+            details = replace(details, not_kept=self.passed_over[job])
+        if "KeptForAnotherJob" in details.rejected and (rooms := self._closed_to(job, may_borrow=True)):
+            details = replace(details, kept_for=rooms[0].job.key, longest_run_us=self._longest_run_us(rooms[0]) or None)
+        return wait._replace(details=details)
 
     def wait_of(self, job: Job) -> Wait | None:
         for room in self.rooms:
@@ -49,20 +66,25 @@ class Keeps:
                 return Wait(Reason.ROOM_KEPT, details)
         return None
 
-    def face(self, job: Job | None, *, may_borrow: bool = True) -> None:
-        """Hide the room that this job may not take, and show the rest. Call it between statements."""
+    def face(self, job: Job | None, *, evicting: bool = False) -> None:
+        """Hide the room that this job may not take, and show the rest. Call it between statements.
+
+        A job that evicts is kept off those nodes altogether, or it could take the place of a pod that ends in time.
+        """
         if not self.rooms:
             return
-        faced = tuple(self._closed_to(job, may_borrow)) if job else ()
-        if faced == self.faced:
+        cluster = self._cluster
+        faced = tuple(self._closed_to(job, may_borrow=not evicting)) if job else ()
+        if faced == self.faced and bool(cluster.closed_rows) == (evicting and bool(faced)):
             return
         self.faced = faced
-        self._cluster.withhold({})
-        self._cluster.withhold({node: _idle_part(node, owed) for room in faced for node, owed in room.owed.items()})
-        quotas: dict[QueueState, Resources] = {}
+        cluster.withhold({})
+        cluster.withhold({node: _idle_part(node, owed) for room in faced for node, owed in room.owed.items()})
+        cluster.closed_rows = frozenset(node.row for room in faced for node in room.owed if evicting)
+        quotas: dict[QueueState, tuple[Resources, Sequence[Limit]]] = {}
         for room in faced:
             if room.job.queue:
-                quotas.setdefault(room.job.queue, Resources()).add(room.quota.items())
+                quotas.setdefault(room.job.queue, (Resources(), room.limits))[0].add(room.quota.items())
         self._policy.withheld = quotas
 
     def _closed_to(self, job: Job, may_borrow: bool) -> list[KeptRoom]:
@@ -75,10 +97,11 @@ class Keeps:
                 closed.append(room)
         return closed
 
+    def _longest_run_us(self, room: KeptRoom) -> int:
+        return max(0, (room.start_us or 0) - self._now_us - self._policy.config.keep_limits.margin_us)
+
     def _ends_in_time(self, job: Job, room: KeptRoom) -> bool:
-        if room.start_us is None:
-            return False
-        longest_us = room.start_us - self._now_us - self._policy.config.keep_limits.margin_us
+        longest_us = self._longest_run_us(room)
         times = (run_time_us(task) for tasks in (job.pending, job.reserved) for task in tasks)
         return all(time_us is not None and time_us <= longest_us for time_us in times)
 

@@ -15,6 +15,8 @@ UNKNOWN = 2 * MAX_TIME_US
 _UNLIKELY = 2 * UNKNOWN
 """Another scheduler's pod is often a service that never ends."""
 _SCALE = 1000
+_PERMANENT = ("DaemonSet/", "Node/")
+"""The owners of pods that stay as long as their node."""
 
 
 class Departure(NamedTuple):
@@ -31,6 +33,7 @@ class Openings:
     def departures(self, node: NodeState) -> list[Departure]:
         """Soonest first."""
         others = (task for task in node.tasks if task.status is HOLDING and task.job is not self._job)
+        others = (task for task in others if not task.pod.owner.startswith(_PERMANENT))
         return sorted(Departure(self._end_us(task), task.key, task) for task in others)
 
     def on(self, node: NodeState, shape: Shape, most: int) -> list[int]:

@@ -1,6 +1,6 @@
 """Choosing the nodes on which room is kept. The future is staged, so every rule of placement applies to it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 
@@ -18,6 +18,7 @@ from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.packing import hardest_first
 from tephra_daemon.scheduler.placement.peers import Together
 from tephra_daemon.scheduler.placement.selections import total_request
+from tephra_daemon.scheduler.plugin import Limit
 from tephra_daemon.scheduler.quota import excess
 from tephra_daemon.scheduler.session import Session
 from tephra_events.quantity import PODS
@@ -40,7 +41,9 @@ class RoomPlanner:
         self._gone: list[Departure] = []
         self._found = 0
 
-    def run(self) -> KeptRoom | None:
+    def run(self, limits: Sequence[Limit]) -> KeptRoom | None:
+        """Its queue must then be within these limits."""
+        self._limits = limits
         placer = self._session.placer
         if not placer.roams(self._tasks):
             return self._plan()
@@ -136,7 +139,7 @@ class RoomPlanner:
 
     def _within_quota(self) -> bool:
         request = total_request(self._tasks)
-        return not excess(self._session.policy.limits(self._queue), self._queue.allocated.less(request), request)
+        return not excess(self._limits, self._queue.allocated.less(request), request)
 
     def _room(self) -> KeptRoom:
         placement = {task: task.node for task in self._tasks if task.node}
@@ -155,7 +158,7 @@ class RoomPlanner:
                 owed[node][PODS] = node.allocatable[PODS]  # any pod might be one that it cannot be near
         own = [task for _, _, task in self._gone if task.job and task.job.queue is self._queue]
         quota = Resources(total_request(self._tasks).less(total_request(own)).present())
-        return KeptRoom(self._job, placement, owed, quota, start_us, self._found)
+        return KeptRoom(self._job, placement, owed, quota, self._limits, start_us, self._found)
 
 
 def _latest_first(times: list[int]) -> int:

@@ -4,6 +4,8 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+import numpy as np
+
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job, Part, Task
 from tephra_daemon.cache.podsets import PodSet, set_of_selector
@@ -97,7 +99,7 @@ class Placer:
             rules = [rule for rule in rules if rule.lasting or not self.stands_for]
             preferences = [p for plugin in self._scorers for p in plugin.peer_preferences(profile, self._censuses)]
             fit = self._fits[key] = Fit(cluster, task.shape, self.view, rules, preferences)
-        return self._with_traits(fit, task) if self._traited or task.part else fit
+        return self._with_traits(fit, task) if self._traited or task.part or cluster.closed_rows else fit
 
     @contextmanager
     def confined(self, regions: Mapping[Part, Region]) -> Iterator[None]:
@@ -121,11 +123,14 @@ class Placer:
         region: Region | None = self._regions.get(task.part) if task.part else ()
         if task.part and region is None:
             region = network_of(self.cluster).region_of(task.part)
-        key = fit, self.traits(task), region
+        key = fit, self.traits(task), region, self.cluster.closed_rows
         if key not in self._narrowed:
             traits = {plugin: trait for plugin, trait in zip(self._traited, key[1], strict=True) if trait is not None}
             rules = [r for p in self._filters if p in traits for r in p.trait_rules(traits[p], self.table)]
             rules = [rule for rule in rules if rule.lasting or not self.stands_for]
+            if closed := self.cluster.closed_rows:
+                passed = ~np.isin(np.arange(self.table.size), list(closed))
+                rules.append(NodeRule("KeptForAnotherJob", passed, lasting=False))
             if region:
                 rules.append(NodeRule("OutsideDomain", network_of(self.cluster).mask(region)))
             scores = [

@@ -20,6 +20,7 @@ class _Figures(NamedTuple):
     vector: tuple[float, ...]
     share: float
     saturated: bool
+    weight: float = 1.0
 
 
 class DrfTree(Drf):
@@ -78,7 +79,7 @@ class DrfTree(Drf):
         for length in range(1, depth + 1):
             path = self._paths[queue][:length]
             figures = self._figures(path, changes, known, exhausted)
-            key += figures.saturated, figures.share / self._weights[path]
+            key += figures.saturated, figures.share / figures.weight
         return key
 
     def _catch_up(self) -> None:
@@ -109,7 +110,7 @@ class DrfTree(Drf):
             parts = [self._figures(child, changes, known, exhausted) for child in self._children.get(path, ())]
             for queue in self._queues_at.get(path, ()):
                 parts += self._jobs(queue, changes, exhausted)
-            known[path] = self._combined(parts)
+            known[path] = self._combined(parts)._replace(weight=self._weights[path])
         return known[path]
 
     def _jobs(self, queue: QueueState, changes: Changes, exhausted: frozenset[str]) -> list[_Figures]:
@@ -132,9 +133,11 @@ class DrfTree(Drf):
         return _Figures(tuple(float(held[name]) for name, _ in self._total), self._share(held), saturated)
 
     def _combined(self, parts: list[_Figures]) -> _Figures:
-        """Unsaturated children are scaled down to the smallest of them. fsum's result does not depend on order."""
-        least = min([1.0, *(part.share for part in parts if part.share and not part.saturated)])
-        scaled = [(part.vector, 1.0 if part.saturated else least / part.share) for part in parts if part.share]
+        """Unsaturated children are scaled down to the smallest for its weight. fsum does not depend on order."""
+        least = min([1.0, *(part.share / part.weight for part in parts if part.share and not part.saturated)])
+        scaled = [
+            (part.vector, 1.0 if part.saturated else least * part.weight / part.share) for part in parts if part.share
+        ]
         vector = tuple(math.fsum(v[i] * factor for v, factor in scaled) for i in range(len(self._total)))
         share = max((amount / total for amount, (_, total) in zip(vector, self._total, strict=True)), default=0.0)
         return _Figures(vector, share, all(part.saturated for part in parts))

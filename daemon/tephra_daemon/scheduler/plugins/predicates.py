@@ -10,7 +10,7 @@ from tephra_daemon.cache.podsets import contains
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.cache.volumes import Affinity
-from tephra_daemon.scheduler.arguments import Argument, unneeded
+from tephra_daemon.scheduler.arguments import Argument, refused, unneeded
 from tephra_daemon.scheduler.placement import masks
 from tephra_daemon.scheduler.placement.attachments import attach_limits
 from tephra_daemon.scheduler.placement.census import Censuses, Profile
@@ -36,7 +36,9 @@ _SWITCHES = (
     *("NodeAffinity", "TaintToleration", "NodePorts", "PodAffinity", "PodTopologySpread"),
     *("NodeVolumeLimits", "VolumeZone"),
 )
-_UNNEEDED = (
+_NOT_HONOURED = (
+    *refused("Volcano has moved it to `deviceshare`", "predicate.GPUSharingEnable", "predicate.GPUNumberEnable"),
+    *refused("It is now `proportional` of `resource-strategy-fit`", "predicate.ProportionalEnable"),
     *unneeded("Pods of one shape always share their results", "predicate.CacheEnable"),
     *unneeded(
         "A pod with resource claims waits as `Unsupported`",
@@ -53,7 +55,10 @@ _UNNEEDED = (
 class Predicates(Plugin):
     name = "predicates"
     summary = "Cordons, readiness, selectors, affinity, taints, host ports, topology spread, volumes"
-    arguments = (*(Argument(f"predicate.{rule}Enable", "true", "Whether it applies") for rule in _SWITCHES), *_UNNEEDED)
+    arguments = (
+        *(Argument(f"predicate.{rule}Enable", "true", "Whether it applies") for rule in _SWITCHES),
+        *_NOT_HONOURED,
+    )
 
     def __init__(self, arguments: Fields) -> None:
         flags = (arguments.flag(f"predicate.{name}Enable", True) for name in _SWITCHES)

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.resources import Resources, clamped
 from tephra_daemon.scheduler.demand import Demand
+from tephra_daemon.scheduler.plugin import Limit
 from tephra_daemon.scheduler.plugins._queues import Deserved, QueuePlugin, spec_of
 from tephra_daemon.scheduler.victims.claim import Claim, Victim
+from tephra_events.quantity import PODS
 
 
 class Vessel(NamedTuple):
@@ -36,6 +38,11 @@ class Proportion(QueuePlugin):
 
     def allowance(self, queue: QueueState, resource: str) -> int:
         return math.floor(self.deserved(queue).get(resource, 0))
+
+    def utmost_limits(self, queue: QueueState) -> Sequence[Limit]:
+        return self._with_capability(
+            queue, {name: self.ceiling(queue, name) for name in queue.requested if name != PODS}
+        )
 
     def overused(self, queue: QueueState) -> bool:
         for name, amount in self.deserved(queue).items():

@@ -11,7 +11,6 @@ from tephra_daemon.cache.model import HOLDING, NodeState, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.arguments import Argument, refused, unneeded
-from tephra_daemon.scheduler.placement.views import NO_ROOM
 from tephra_daemon.scheduler.plugin import Shuffler
 from tephra_daemon.scheduler.plugins._readings import UsagePlugin
 from tephra_daemon.scheduler.victims.bounds import slots_on
@@ -86,7 +85,7 @@ class Rescheduling(UsagePlugin):
         self, shuffler: Shuffler, task: Task, low: Mask, landed: dict[NodeState, Resources]
     ) -> NodeState | None:
         """A quiet node with room for the pod, beside those that are already counting on it."""
-        rows = np.flatnonzero(low & (shuffler.fit(task).scores(now=False) > NO_ROOM))
+        rows = np.flatnonzero(low & shuffler.landing_places(task))
         nodes = (self.cluster.table.nodes[row] for row in rows)
         return next((node for node in nodes if slots_on(node, task.shape, landed.get(node))), None)
 

@@ -7,6 +7,7 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job
 from tephra_daemon.scheduler.arguments import Argument
 from tephra_daemon.scheduler.plugin import Key, Plugin
+from tephra_daemon.scheduler.quota import closed
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.fields import Fields
 
@@ -26,7 +27,7 @@ class Sla(Plugin):
         return (self._deadline_us(job) or math.inf,)
 
     def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
-        return self.overdue(job)
+        return self.overdue(job) and not (job.queue and closed(job.queue))
 
     def overdue(self, job: Job) -> bool:
         return (self._deadline_us(job) or math.inf) <= self.now_us

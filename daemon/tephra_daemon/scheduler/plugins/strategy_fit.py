@@ -34,7 +34,9 @@ class StrategyFit(Plugin):
             "A map from resource to `type` (`MostAllocated` or `LeastAllocated`) and `weight`. A name may end in `*`",
         ),
         Argument(
-            "sra", "off", "`enable`, `resources`, `weight`, `resourceWeight`: prefer nodes without those resources"
+            "sra",
+            "off",
+            "`enable`, `resources`, `weight` (0 unless given), `resourceWeight`: prefer nodes without those resources",
         ),
         Argument(
             "proportional",

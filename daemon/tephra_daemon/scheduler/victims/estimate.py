@@ -1,14 +1,13 @@
 """Whether some victims could be enough for a claim, by arithmetic alone. Nothing may be staged while it is used."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from tephra_daemon.cache.model import NodeState
+from tephra_daemon.cache.model import NodeState, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.placement.fit import Fit
-from tephra_daemon.scheduler.placement.packing import all_alike
 from tephra_daemon.scheduler.victims.bounds import slots_on
 from tephra_daemon.scheduler.victims.claim import Claim, Victim
 
@@ -30,11 +29,21 @@ class _Room:
             self.on_node[node.row] = slots
 
 
+def _pooled(groups: Mapping[Fit, Sequence[Task]]) -> list[tuple[Fit, int]]:
+    """Groups that differ only in their scores, such as two sub-groups in one rack, are after the same room."""
+    pooled: dict[Hashable, tuple[Fit, int]] = {}
+    for fit, tasks in groups.items():
+        key = fit if fit.rules or len(groups) == 1 else (fit.shape, fit.view.admitted.tobytes())
+        pooled[key] = fit, len(tasks) + (pooled[key][1] if key in pooled else 0)
+    return list(pooled.values())
+
+
 class Estimate:
     def __init__(self, claim: Claim, quota_excess: Mapping[str, int], victims: Iterable[Victim] = ()) -> None:
-        self.exact = all_alike(claim.groups)
+        self._rooms = [_Room(fit, wanted) for fit, wanted in _pooled(claim.groups)]
+        apart = len(self._rooms) == 1 or np.sum([room.admitted for room in self._rooms], axis=0).max(initial=0) <= 1
+        self.exact = apart and not any(fit.rules for fit in claim.groups)
         """If not, "enough" only means that they might be."""
-        self._rooms = [_Room(fit, len(tasks)) for fit, tasks in claim.groups.items()]
         self._excess = quota_excess
         self._quota = Resources()
         self._freed: defaultdict[NodeState, Resources] = defaultdict(Resources)

@@ -104,6 +104,8 @@ class Search:
         """Place the claim with these victims gone, checking every predicate. The estimate says "enough"."""
         if estimate.exact:
             return Plan(victims)
+        if self._budget.spent:
+            return None
         staging, start = self._staging, self._staging.mark()
         self._budget.spend(len(stage_evictions(staging, victims)) // 8)
         evicted = staging.mark()
