@@ -5,7 +5,7 @@ PARALLEL := --numprocesses auto --maxprocesses 4
 # These need more programs than Redis, or more time, and have targets of their own.
 APART := faults deployed kube browser node prometheus
 
-.PHONY: install redis demo test test-faults test-node test-prometheus lint conformance schemas clean
+.PHONY: install redis demo test test-browser test-faults test-kube test-node test-prometheus lint conformance schemas clean
 
 install: .venv/installed
 
@@ -23,9 +23,17 @@ demo: redis
 test: redis
 	$(PYTEST) $(PARALLEL) $(APART:%=--ignore tests/%)
 
+test-browser: install
+	sh scripts/find-chromium.sh $(BIN)
+	$(PYTEST) tests/browser
+
 test-faults: redis
 	sh scripts/find-servers.sh
 	$(PYTEST) $(PARALLEL) tests/deployed tests/faults
+
+test-kube: redis
+	sh scripts/find-kube.sh
+	$(PYTEST) tests/kube
 
 test-node: redis
 	sh scripts/find-node.sh $(BIN)
@@ -42,7 +50,7 @@ lint: install
 	$(BIN)/lint-imports
 
 conformance: install
-	$(BIN)/python $(CHECKS)/conformance.py --tephra $(BIN)/tephra --needs core,policy,volumes --departures tests/departures.txt
+	$(BIN)/python $(CHECKS)/conformance.py --tephra $(BIN)/tephra --needs core,policy,topology,volumes --departures tests/departures.txt
 
 schemas: install
 	$(BIN)/python -m tephra_events.schemas docs/schemas

@@ -7,6 +7,7 @@ import sys
 
 import click
 
+from tephra_daemon.cli.bridge import bridge
 from tephra_daemon.cli.config import config
 from tephra_daemon.cli.feed import apply, configure, delete
 from tephra_daemon.cli.run import run
@@ -22,7 +23,7 @@ BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
 
 
 @click.group(
-    commands=[schedule, run, status, apply, delete, configure, tail, config, usage, replay],
+    commands=[schedule, run, status, apply, delete, configure, tail, config, usage, bridge, replay],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="tephra-scheduler", prog_name="tephra")

@@ -1,0 +1,92 @@
+"""Why a pod went to its node: every scoring plugin is asked again, in the state from just before the choice."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from tephra_daemon.cache.model import HOLDING, PENDING, Part, Task
+from tephra_daemon.cache.table import Floats
+from tephra_daemon.scheduler.network.domains import Region
+from tephra_daemon.scheduler.placement.placer import Placer
+from tephra_daemon.scheduler.placement.rejections import explain_rejections
+from tephra_daemon.scheduler.placement.views import NO_ROOM
+from tephra_daemon.scheduler.session import Session
+from tephra_events.decisions import Bind, Decision, Evict, Reserve
+from tephra_replay.explain.trace import Trace
+
+_RUNNERS_UP = 4
+
+Basis = Literal["score", "tie", "only", "eviction", "nominated", "job"]
+
+
+class Score(Struct, frozen=True):
+    node: str
+    total: float
+    plugins: dict[str, float]
+
+
+class Placement(Struct, frozen=True):
+    """`scores` starts with the chosen node. The basis `job` means that the job's other pods or its plan decided."""
+
+    decision: Bind | Reserve
+    basis: Basis
+    fitting: int
+    rejected: dict[str, int]
+    scores: list[Score]
+    evicted: list[str]
+    """The pods that were evicted from that node for its job."""
+
+
+def placement(trace: Trace, decision: Bind | Reserve) -> Placement | None:
+    """None if the session now comes out differently. Rewinds the trace."""
+    session, steps = trace.session, trace.session.staging.steps
+    turn = next((turn for turn in trace.turns for made in turn.decisions if _is_the_same(made, decision)), None)
+    if turn is None:
+        return None
+    task, node = session.cluster.tasks[decision.pod], session.cluster.nodes[decision.node]
+    # A later step may have turned its bind into a reservation, as when a volume must be bound first.
+    chosen = max(index for index in turn.steps if steps[index].task is task and steps[index].status is PENDING)
+    trace.rewind(chosen + 1)
+    now = task.status is HOLDING
+    trace.rewind(chosen, turn)
+    with session.placer.confined(regions := trace.regions[chosen]):
+        fit = session.placer.fit(task)
+    totals = fit.scores(now).copy()
+    if totals[node.row] == NO_ROOM:
+        return None
+    rejected = dict(explain_rejections(fit, task, pods_needed=1, pods_found=0).rejected)
+    ranked = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals > NO_ROOM)].tolist()
+    rows = [node.row, *[row for row in ranked[: _RUNNERS_UP + 1] if row != node.row][:_RUNNERS_UP]]
+    parts, nodes = _by_plugin(session, task, regions, now), session.cluster.table.nodes
+    scores = [Score(nodes[r].name, float(totals[r]), {name: float(p[r]) for name, p in parts.items()}) for r in rows]
+    victims = (d for d in trace.decisions if isinstance(d, Evict) and d.for_job == decision.job)
+    evicted = [victim.pod for victim in victims if victim.node == decision.node]
+    basis = "eviction" if evicted else _basis(task, scores, best=ranked[0] == node.row)
+    return Placement(decision, basis, len(ranked), rejected, scores, evicted)
+
+
+def _is_the_same(made: Decision, recorded: Bind | Reserve) -> bool:
+    return isinstance(made, type(recorded)) and (made.pod, made.node) == (recorded.pod, recorded.node)
+
+
+def _by_plugin(session: Session, task: Task, regions: Mapping[Part, Region], now: bool) -> dict[str, Floats]:
+    """A placer with one scorer gives that scorer's part. The filters stay, since some scale over the nodes that fit."""
+    parts = {}
+    for plugin in session.policy.scorers:
+        placer = Placer(session.cluster, session.policy.filters, [plugin])
+        placer.note_reservations()
+        with placer.confined(regions):
+            parts[plugin.name] = placer.fit(task).scores(now)
+    return parts
+
+
+def _basis(task: Task, scores: list[Score], *, best: bool) -> Basis:
+    if len(scores) == 1:
+        return "only"
+    if task.pod.nominated_node == scores[0].node:
+        return "nominated"
+    if not best:
+        return "job"
+    return "tie" if scores[0].total == scores[1].total else "score"

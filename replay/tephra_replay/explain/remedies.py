@@ -1,0 +1,161 @@
+"""What would let a job start. Each change is folded into a copy of the state, and the next sessions are run."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import combinations, islice
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tephra_daemon.cache.model import PENDING, RESERVED, Job, Task
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.engine import Engine
+from tephra_events.changes import Put
+from tephra_events.codec import encode
+from tephra_events.decisions import Bind, Decision, Evict, Reserve
+from tephra_events.objects import AnyObject
+from tephra_events.reasons import Reason
+from tephra_replay.explain.levers import levers
+from tephra_replay.explain.levers.lever import QUOTA, Lever, Step
+from tephra_replay.explain.waiting import Why
+from tephra_replay.forks import Fork
+from tephra_replay.manifests import to_manifest
+
+_MOST_SESSIONS = 3
+"""New room may be lent to another job first, and reclaimed only in the session after."""
+_SOURCE = "explain"
+_PRECISION = 20
+_MOST_PAIRS_TRIED = 16
+_MOST_PAIRS_SHOWN = 2
+
+Result = Literal["bound", "reserved", "admitted"]
+
+
+class Remedy(Struct, frozen=True):
+    """With no `kinds`, the next session starts the job as things are."""
+
+    kinds: list[str]
+    text: str
+    result: Result
+    """What the session did for the job. One with no pods yet can only be admitted."""
+    pods: int
+    evictions: int
+    manifests: list[dict[str, Any]]
+
+
+class _Proof(NamedTuple):
+    result: Result
+    pods: int
+    evictions: int
+    load: dict[str, int] = {}
+    """What was placed until the job was, its own pods included."""
+
+
+class _Trials:
+    def __init__(self, engine: Engine, job: Job, task: Task | None, show: Callable[[int], None]) -> None:
+        self._engine, self._job, self._show = engine, job, show
+        self._task = task if task and not job.gap() else None
+        """Below its minimum, it is the job that has to start."""
+        self._unborn = job.phase == "Pending" and job.gap(RESERVED, PENDING) > 0
+        self._known: dict[tuple[str, ...], _Proof | None] = {}
+
+    def run(self, *steps: Step) -> _Proof | None:
+        key = tuple(step.text for step in steps)
+        if key not in self._known:
+            self._show(len(self._known) + 1)
+            trial = partial(self._with, _merged(self._engine, steps))
+            self._known[key] = Fork(trial).result() if all(step.objects for step in steps) else None
+        return self._known[key]
+
+    def _with(self, objects: Sequence[AnyObject]) -> _Proof | None:
+        engine, start = self._engine, self._engine.position
+        for number, found in enumerate(objects):
+            engine.fold(encode(Put(source=_SOURCE, object=found), f"{start.time_us // 1000}-{number}"))
+        decisions: list[Decision] = []
+        for _ in range(_MOST_SESSIONS):
+            decisions += engine.run_session(start.time_us, start.log_id, epoch=0).decisions
+            if (proof := self._judge(decisions)) or not engine.position.progressed:
+                return proof
+        return None
+
+    def _judge(self, decisions: Sequence[Decision]) -> _Proof | None:
+        job = self._job
+        if self._unborn:
+            return _Proof("admitted", 0, 0) if job.phase != "Pending" and job.reason != Reason.NEVER_FITS else None
+        placed = {d.pod: d for d in decisions if isinstance(d, Bind | Reserve) and d.job == job.key}
+        if not placed or job.gap(RESERVED) or (self._task and self._task.key not in placed):
+            return None
+        evictions = sum(isinstance(d, Evict) and d.for_job == job.key for d in decisions)
+        bound, load = sum(isinstance(d, Bind) for d in placed.values()), Resources()
+        last = max(decision.id for decision in placed.values())
+        for key in {d.pod for d in decisions if isinstance(d, Bind | Reserve) and d.id <= last}:
+            load.add(self._engine.cluster.tasks[key].shape.request)
+        if bound and not job.gap():
+            return _Proof("bound", bound, evictions, dict(load))
+        return _Proof("reserved", len(placed), evictions, dict(load))
+
+
+def remedies(engine: Engine, job: Job, task: Task | None, why: Why, show: Callable[[int], None]) -> list[Remedy]:
+    """The least of each change that is enough, or else of pairs."""
+    trials, session = _Trials(engine, job, task, show), engine.survey()
+    tasks = sorted(job.pending, key=lambda other: (other is not task or job.gap() > 0, session.policy.task_key(other)))
+    choices = levers(session, job, tasks, why)
+    if engine.position.progressed and (proof := trials.run()):
+        return [Remedy([], "nothing", *proof[:3], [])]
+    found = [_remedy(engine, trials, (lever, size)) for lever in choices if (size := _least(lever, trials.run))]
+    return found or list(islice(_in_pairs(engine, trials, choices), _MOST_PAIRS_SHOWN))
+
+
+def _in_pairs(engine: Engine, trials: _Trials, choices: list[Lever]) -> Iterator[Remedy]:
+    pairs = (pair for pair in combinations(choices, 2) if pair[0].kind != pair[1].kind or pair[0].kind == QUOTA)
+    for first, second in islice(pairs, _MOST_PAIRS_TRIED):
+        if sizes := _least_of_both(trials, first, second):
+            yield _remedy(engine, trials, (first, sizes[0]), (second, sizes[1]))
+
+
+def _least_of_both(trials: _Trials, first: Lever, second: Lever) -> tuple[int, int] | None:
+    utmost = first.pull(first.most)
+    if not trials.run(utmost, second.pull(second.most)):
+        return None
+    size = _least(second, lambda step: trials.run(utmost, step)) or second.most
+    return _least(first, lambda step: trials.run(step, second.pull(size))) or first.most, size
+
+
+def _least(lever: Lever, run: Callable[[Step], _Proof | None]) -> int | None:
+    """A size that is enough, where one less is not; or for a large size, where a twentieth less is not."""
+    low, high = 0, min(lever.guess, lever.most)
+    if run(lever.pull(high)):
+        size = high - 1
+    elif utmost := run(lever.pull(lever.most)):
+        low, high, size = high, lever.most, max(high + 1, lever.size_for(utmost.load))
+    else:
+        return None
+    stride = max(1, size // _PRECISION)
+    while high - low > max(1, high // _PRECISION):
+        # Steps that double lead away from the first size tried, until the answer is bracketed and they are halved.
+        size = size if low < size < high else (low + high) // 2
+        low, high, size = (low, size, size - stride) if run(lever.pull(size)) else (size, high, size + stride)
+        stride *= 2
+    return high
+
+
+def _remedy(engine: Engine, trials: _Trials, *pulls: tuple[Lever, int]) -> Remedy:
+    steps = [lever.pull(size) for lever, size in pulls]
+    proof = trials.run(*steps)
+    assert proof
+    manifests = [to_manifest(found) for found in _merged(engine, steps)]
+    return Remedy([lever.kind for lever, _ in pulls], ", and ".join(step.text for step in steps), *proof[:3], manifests)
+
+
+def _merged(engine: Engine, steps: Sequence[Step]) -> list[AnyObject]:
+    """Two changes may be to different fields of one object."""
+    merged: dict[tuple[str, str], AnyObject] = {}
+    for found in (found for step in steps for found in step.objects):
+        key = found.kind, found.key
+        if key in merged and (original := engine.store.get(*key)):
+            fields = (name for name in found.__struct_fields__ if getattr(found, name) != getattr(original, name))
+            merged[key] = replace(merged[key], **{name: getattr(found, name) for name in fields})
+        else:
+            merged[key] = found
+    return list(merged.values())

@@ -1,0 +1,54 @@
+"""Every command on a real daemon's Redis."""
+
+import pytest
+
+from tephra_events import Log, Put
+from tephra_events.streams import sortable_id
+from tests.integration.conftest import server, start_daemon  # noqa: F401
+from tests.replay.asking import json_lines, tephra
+from tests.support import build
+from tests.support.command import EXAMPLES, eventually
+
+QUESTIONS = [
+    ["verify"],
+    ["verify", "--processes", 3],
+    ["state"],
+    ["state", "--manifests"],
+    ["diff", "--since", 2],
+    ["story", "--node", "n1"],
+    ["explain", "--job", "ns/j3"],
+    ["explain", "--pod", "ns/j0-w-0"],
+    ["what-if", "--config", EXAMPLES / "scheduler.yaml"],
+    ["minimize", "--job", "ns/j1", "--type", "Bind"],
+]
+
+
+@pytest.fixture
+def where(server, start_daemon, tmp_path):  # noqa: F811
+    """A daemon has run, and trimmed the first sessions to its archive segments."""
+    words, log = ("--redis", server.url, "--data-dir", tmp_path / "data"), Log(server.url)
+    log.publish([Put(source="test", object=build.node("n1", cpu=3))])
+    daemon = start_daemon(*words, "--retention", "1s")
+    for name in ("j0", "j1", "j2", "j3"):
+        [*_, last] = log.publish(Put(source="test", object=found) for found in build.job(name, 1, cpu=1))
+        eventually(lambda last=last: (end := log.closing()) and sortable_id(end.changes_through) >= sortable_id(last))
+        if name == "j0":
+            eventually(lambda: log.first_session() > 1)
+    daemon.stop()
+    log.close()
+    return words
+
+
+def test_redis_gives_the_answers_that_its_export_does_and_is_never_written_to(where, server, tmp_path):  # noqa: F811
+    writes = server.client.info("persistence")["rdb_changes_since_last_save"]
+    tephra("replay", "export", *where, "--out", tmp_path / "log")
+    for words in QUESTIONS:
+        assert json_lines("replay", *words, *where) == json_lines("replay", *words, tmp_path / "log")
+    assert (
+        json_lines("replay", "story", tmp_path / "data" / "archive" / "default", "--job", "ns/j0")[0]["type"]
+        == "Created"
+    )
+    tephra("replay", "export", *where, "--since", "-1h", "--anonymize", "--out", tmp_path / "hidden")
+    tephra("replay", "report", *where, "--out", tmp_path / "report.html")
+    assert "the log starts later" in tephra("replay", "state", *where, "--at", "-1h", status=2).stderr
+    assert server.client.info("persistence")["rdb_changes_since_last_save"] == writes
