@@ -88,7 +88,9 @@ class Details(Record, frozen=True, kw_only=True):
     domain: str = ""
     """The HyperNode that comes nearest to holding it. The other numbers are then about that one."""
     lacking: Amounts = {}
-    """How much more its nodes would need to have free between them."""
+    """How much more would have to be free on its nodes."""
+    placed_on: tuple[str, ...] = ()
+    """The first few nodes on which it has pods already, which decide its domain."""
     left_out: Mapping[str, str] = {}
     """What is wrong with each of the first few HyperNodes that it might have used."""
 

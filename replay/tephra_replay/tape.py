@@ -115,7 +115,7 @@ class Tape:
 
     def _counting(self, items: Iterable[_Item], total: int, doing: str, unit: str) -> Iterator[_Item]:
         for done, item in enumerate(items):
-            self.report(lambda: f"{doing}: {done:,} of {total:,}{unit} ({100 * done // total}%)")  # noqa: B023
+            self.report(lambda: f"{doing}: {done:,} of {total:,}{unit} ({100 * done // total}%)")
             yield item
 
     def engine_after(self, number: int) -> Engine:

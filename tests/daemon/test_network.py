@@ -5,6 +5,7 @@ from random import Random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from tephra_daemon.scheduler.network.domains import Network, network_of
 from tephra_daemon.service.config_file import read_config
@@ -49,3 +50,20 @@ def test_the_example_does_what_its_page_says():
     assert racks == {"pipeline-0": "gpu-a", "pipeline-1": "gpu-a", "pipeline-2": "gpu-b", "pipeline-3": "gpu-b"}
     waiting = world.model.statuses["default/tensor"].details
     assert (waiting.domain, waiting.lacking) == ("rack-c", {build.GPU: 4})
+
+
+@pytest.mark.parametrize("racks", [4, 8])
+def test_sub_groups_of_two_sizes_that_fill_the_racks_exactly_are_placed(racks):
+    nodes = [build.node(f"n{rack}-{i}", cpu=1) for rack in range(racks) for i in range(7)]
+    domains = [build.hypernode(f"r{rack}", 1, patterns=(f"^n{rack}-",)) for rack in range(racks)]
+    counts = {2: 2 * racks, 3: racks}
+    policies = tuple(
+        replace(build.sub_groups(size, count, 1)[0], keys=(f"of{size}",)) for size, count in counts.items()
+    )
+    pods = [
+        build.pod(f"p{size}-{i}", "j", cpu=1, labels={f"of{size}": str(i // size)})
+        for size, count in counts.items()
+        for i in range(size * count)
+    ]
+    world = World(build.helm(), *nodes, *domains, build.group("j", len(pods), sub_groups=policies), pods)
+    assert len(binds(world.schedule())) == 7 * racks

@@ -129,8 +129,8 @@ FAULTS = [
         "1_a_hard",
         "pods may span one tier too many",
         "scheduler/network/domains.py",
-        'searchsorted(limit, "right")',
-        'searchsorted(limit + 1, "right")',
+        "self.up_to(limit)",
+        "self.up_to(limit + 1)",
     ),
     Fault("14_under", "kept room is open to all", "scheduler/keeping/keeps.py", "if pair[1] > 0", "if False"),
     Fault(

@@ -63,11 +63,16 @@ def _domain(d: Details) -> str:
     who = f"its sub-group {d.sub_group}" if d.sub_group else "it"
     lacks = f", which lacks {format_amounts(d.lacking)}" if d.lacking else ""
     best = f"the best is {d.domain}{lacks}" if d.domain else "there is none that it can use"
+    if d.placed_on:
+        pinned = f"its pods on {', '.join(d.placed_on)}"
+        best = f"{pinned} tie it to {d.domain}{lacks}" if d.domain else f"none is known to hold {pinned}"
     left_out = "".join(f" ({name} is left out: {fault})" for name, fault in sorted(d.left_out.items()))
     return f"{who} must stay within one domain of tier {d.tier} or lower; {best}{left_out}; "
 
 
 def _too_few(d: Details) -> str:
+    if d.sub_group and "/" not in d.sub_group:
+        return f"its policy {d.sub_group} needs {d.pods_needed} pods in whole sub-groups, and those have {d.pods_found}"
     if d.sub_group:
         return f"the sub-group {d.sub_group} needs {d.pods_needed} pods that can start together, and has {d.pods_found}"
     return (

@@ -147,7 +147,7 @@ class Session:
     def guarded(self, job: Job, action: str, attempt: Callable[[], bool]) -> bool:
         """Run one job's attempt so that a bug in it stops no other job (law 13)."""
         self.placer.trim()
-        self.keeps.face(job, evicting=action in EVICTING_ACTIONS)
+        self.keeps.face(job, may_borrow=action not in EVICTING_ACTIONS)
         try:
             return attempt()
         except Exception as error:

@@ -11,6 +11,7 @@ from tephra_daemon.cache.model import HOLDING, PENDING, RESERVED, Job, QueueStat
 from tephra_daemon.scheduler.actions._order import queue_by_queue
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.minimums import overused
+from tephra_daemon.scheduler.network.domains import terms_of
 from tephra_daemon.scheduler.placement.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.placement.selections import selections
 from tephra_daemon.scheduler.quota import exceeded, excess
@@ -124,7 +125,8 @@ class _Attempt:
             self._failure = self._failure or (refusal, RolledBack())
             return None
         jury = Jury(policy.judges[self._statement.action], claim)
-        kind = DomainSearch if session.placer.roams(tasks) else Search
+        prefers = policy.prefers_low_tiers and terms_of(self._job)
+        kind = DomainSearch if prefers or session.placer.roams(tasks) else Search
         return jury, kind(session.staging, session.placer, jury, limits, budget)
 
     def _stage(self, jury: Jury, search: Search, budget: Budget, *, only: bool) -> bool:

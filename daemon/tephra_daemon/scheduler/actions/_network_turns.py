@@ -9,7 +9,7 @@ from tephra_daemon.cache.model import HOLDING, PENDING, Job, Part, QueueState, T
 from tephra_daemon.scheduler.actions._turns import Failure, Turns
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.minimums import overused, stage_minimum, sure_obstacle
-from tephra_daemon.scheduler.network.domains import Domain, DomainSet, Region, network_of, terms_of
+from tephra_daemon.scheduler.network.domains import Domain, DomainSet, Region, network_of, nodes_of, terms_of
 from tephra_daemon.scheduler.network.room import Room, has_free
 from tephra_daemon.scheduler.placement.packing import all_alike
 from tephra_daemon.scheduler.placement.selections import least_request, total_request
@@ -102,16 +102,18 @@ class NetworkTurns(Turns):
         listed = list(network.listed(domains)) if asks and session.policy.prefers_low_tiers else network.widest(domains)
         enough = has_free(network, least_request(tasks, pods)).tolist()
         listed = [domain for domain in listed if enough[domain.position]]
-        if len(listed) > 1:
-            request = total_request(tasks)
-            started = any(part.nodes for part in (subject.parts.values() if isinstance(subject, Job) else (subject,)))
-            roomy = (has_free(network, request) | started).tolist()
-            scores = np.zeros(len(enough))
-            for plugin in session.policy.domain_scorers:
-                scores += plugin.domain_scores(request)
-            listed.sort(key=lambda domain: (not roomy[domain.position], domain.tier, -scores[domain.position]))
-        room = Room(session.placer, tasks, now=True) if listed else None
-        return (domain for domain in listed if room and room.pods_in(domain) >= pods)
+        if not listed:
+            return iter(())
+        room, scores = Room(session.placer, tasks, now=True), np.zeros(len(enough))
+        for plugin in session.policy.domain_scorers if len(listed) > 1 else ():
+            scores += plugin.domain_scores(total_request(tasks))
+        may_grow = len(tasks) > pods and not nodes_of(subject)
+
+        def rank(domain: Domain) -> tuple[bool, int, int, float]:
+            left_over = len(tasks) - room.pods_in(domain) if may_grow else 0
+            return left_over > 0, domain.tier, left_over, -float(scores[domain.position])
+
+        return (domain for domain in sorted(listed, key=rank) if room.pods_in(domain) >= pods)
 
     def _place_parts(self, parts: dict[Part, list[Task]], outer: Domain, budget: Budget) -> bool:
         """The sub-groups that the policies need first, until the job may bind. One that fails is left out."""

@@ -41,7 +41,7 @@ class _Shuffler:
             return nowhere
         if excess(policy.limits(queue), queue.allocated.less(task.shape.amounts), task.shape.amounts):
             return nowhere
-        session.keeps.face(task.job, evicting=True)
+        session.keeps.face(task.job, may_borrow=False)
         return session.placer.fit(task).scores(now=False) > NO_ROOM
 
     def evict(self, task: Task, grounds: Grounds, *, most: int = 1) -> int:

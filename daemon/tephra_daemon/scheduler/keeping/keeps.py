@@ -66,15 +66,15 @@ class Keeps:
                 return Wait(Reason.ROOM_KEPT, details)
         return None
 
-    def face(self, job: Job | None, *, evicting: bool = False) -> None:
+    def face(self, job: Job | None, *, may_borrow: bool = True) -> None:
         """Hide the room that this job may not take, and show the rest. Call it between statements.
 
-        A job that evicts is kept off those nodes altogether, or it could take the place of a pod that ends in time.
+        A job that evicts may not borrow, and is kept off those nodes, or it could replace a pod that ends in time.
         """
         if not self.rooms:
             return
-        cluster = self._cluster
-        faced = tuple(self._closed_to(job, may_borrow=not evicting)) if job else ()
+        cluster, evicting = self._cluster, not may_borrow
+        faced = tuple(self._closed_to(job, may_borrow)) if job else ()
         if faced == self.faced and bool(cluster.closed_rows) == (evicting and bool(faced)):
             return
         self.faced = faced

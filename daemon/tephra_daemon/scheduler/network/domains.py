@@ -1,6 +1,6 @@
 """The network's domains, and which of them a job may use."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -84,9 +84,10 @@ class Network:
                 ids[domain.rows] = domain.position
         return self._by_tier[tier]
 
-    def around(self, nodes: Iterable[NodeState]) -> DomainSet:
-        """The domains that hold all of these nodes. A node that is no longer known could have been anywhere."""
-        return self._around_rows(node.row for node in nodes if node.spec)
+    def around(self, nodes: Collection[NodeState]) -> DomainSet:
+        """The domains that hold all of these nodes. If none of them is known any more, only the top is sure to."""
+        rows = [node.row for node in nodes if node.spec]
+        return self._around_rows(rows) if rows or not nodes else self.top.bit
 
     def inside(self, outer: Domain) -> DomainSet:
         """By their nodes, whether or not it lists them as children."""
@@ -123,15 +124,24 @@ class Network:
     def is_limited(self, job: Job) -> bool:
         return self.limit(job) is not None or any(self.limit(part) is not None for part in job.parts.values())
 
+    def up_to(self, tier: int) -> DomainSet:
+        return (1 << int(self.tiers.searchsorted(tier, "right"))) - 1
+
     def open_to(self, subject: Job | Part) -> DomainSet:
         """The domains within its limit that hold all its placed pods."""
-        parts = subject.parts.values() if isinstance(subject, Job) else (subject,)
-        domains, limit = self.around(node for part in parts for node in part.nodes), self.limit(subject)
-        return domains if limit is None else domains & ((1 << int(self.tiers.searchsorted(limit, "right"))) - 1)
+        domains, limit = self.around(nodes_of(subject)), self.limit(subject)
+        return domains if limit is None else domains & self.up_to(limit)
 
     def region_of(self, part: Part) -> Region:
         """Where one more pod of the part can go."""
         return tuple(self.open_to(subject) for subject in (part.job, part) if self.limit(subject) is not None)
+
+
+def nodes_of(subject: Job | Part) -> list[NodeState]:
+    """Where its pods hold room, or have it held."""
+    return [
+        node for part in (subject.parts.values() if isinstance(subject, Job) else (subject,)) for node in part.nodes
+    ]
 
 
 def terms_of(subject: Job | Part) -> NetworkLimit | None:

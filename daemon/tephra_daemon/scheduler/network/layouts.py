@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tephra_daemon.cache.model import Part, Task
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.budget import Budget
-from tephra_daemon.scheduler.network.domains import Domain, Region, network_of
+from tephra_daemon.scheduler.network.domains import Domain, DomainSet, Region, network_of
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.placement.sub_groups import by_part
@@ -28,6 +28,7 @@ class Layout(NamedTuple):
 class _Choice(NamedTuple):
     shares_with_unlike: bool
     cost: int
+    crowding: int
     position: int
     slots: list[tuple[Shape, _Slot]]
 
@@ -41,16 +42,17 @@ def free_room(now: bool) -> Prices:
 
 
 def layouts(
-    placer: Placer, tasks: Sequence[Task], prices: Prices, budget: Budget, cost: Cost = sum
+    placer: Placer, tasks: Sequence[Task], prices: Prices, budget: Budget, cost: Cost = sum, among: DomainSet = -1
 ) -> Iterator[Layout]:
     """For tasks of one job. Only the widest allowed domains are offered. Leave the state as it was between two."""
-    return _Layouts(placer, tasks, prices, budget, cost).all()
+    return _Layouts(placer, tasks, prices, budget, cost).all(among)
 
 
 class _Layouts:
     def __init__(self, placer: Placer, tasks: Sequence[Task], prices: Prices, budget: Budget, cost: Cost) -> None:
         self._network, self._budget, self._cost = network_of(placer.cluster), budget, cost
         self._wanted = {part: Counter(task.shape for task in members) for part, members in by_part(tasks).items()}
+        self._sizes_vary = len({wanted.total() for wanted in self._wanted.values()}) > 1
         self._total = Counter(task.shape for task in tasks)
         with placer.confined(dict.fromkeys(self._wanted, ())):
             fits = {shape: placer.fit(task) for shape, task in {task.shape: task for task in tasks}.items()}
@@ -60,9 +62,9 @@ class _Layouts:
         self._taken: set[tuple[Shape, _Slot]] = set()
         self._guests: dict[int, list[Part]] = {}
 
-    def all(self) -> Iterator[Layout]:
+    def all(self, among: DomainSet) -> Iterator[Layout]:
         network, job = self._network, next(iter(self._wanted)).job
-        whole = (self._choice(domain, self._total) for domain in network.widest(network.open_to(job)))
+        whole = (self._choice(domain, self._total) for domain in network.widest(network.open_to(job) & among))
         limits = {part: limit for part in self._wanted if (limit := network.limit(part)) is not None}
         # Those with the least choice choose first.
         parts = sorted(limits, key=lambda part: (limits[part], not part.nodes, -self._wanted[part].total()))
@@ -101,22 +103,30 @@ class _Layouts:
         )
 
     def _assignments(self, parts: list[Part], options: Mapping[Part, list[Domain]]) -> Iterator[list[_Choice]]:
+        """Depth first, without recursion, since a job can have a thousand parts."""
         chosen: list[_Choice] = []
         untried: list[list[_Choice]] = []
+        alike = self._interchangeable(options)
+        # Where only the counts matter, counts that led to no assignment need not be tried with other domains.
+        dead_ends: set[tuple[int, ...]] = set()
+        fruitful = -1
         while True:
             if len(chosen) == len(parts):
+                fruitful = len(chosen)
                 yield chosen
             else:
                 part = parts[len(chosen)]
-                choices = (self._choice(domain, self._wanted[part]) for domain in options[part])
+                hopeless = dead_ends and self._left_in(alike) in dead_ends
+                choices = (self._choice(domain, self._wanted[part]) for domain in (() if hopeless else options[part]))
                 untried.append(sorted(filter(None, choices), reverse=True))
             while untried and (len(chosen) == len(untried) or not untried[-1]):
                 if len(chosen) < len(untried):
                     untried.pop()
                     continue
-                undone = chosen.pop()
-                self._taken.difference_update(undone.slots)
-                self._guests[undone.position].pop()
+                if alike and len(chosen) > fruitful:
+                    dead_ends.add(self._left_in(alike))
+                self._give_back(chosen.pop())
+                fruitful = min(fruitful, len(chosen))
                 if not self._budget.spend(1 + len(options[parts[len(chosen)]]) // 8):
                     untried[-1].clear()
             if not untried:
@@ -124,6 +134,23 @@ class _Layouts:
             chosen.append(untried[-1].pop())
             self._taken.update(chosen[-1].slots)
             self._guests.setdefault(chosen[-1].position, []).append(parts[len(chosen) - 1])
+
+    def _give_back(self, choice: _Choice) -> None:
+        self._taken.difference_update(choice.slots)
+        self._guests[choice.position].pop()
+
+    def _interchangeable(self, options: Mapping[Part, list[Domain]]) -> list[Domain]:
+        """The domains, if all parts choose among the same ones, none overlap, and all pods are alike. Else none."""
+        if len(self._total) > 1 or len({tuple(d.position for d in domains) for domains in options.values()}) != 1:
+            return []
+        domains = next(iter(options.values()))
+        rows = [row for domain in domains for row in domain.rows.tolist()]
+        return domains if len(rows) == len(set(rows)) else []
+
+    def _left_in(self, domains: list[Domain]) -> tuple[int, ...]:
+        [shape] = self._total
+        taken = (sum(self._wanted[part][shape] for part in self._guests.get(d.position, ())) for d in domains)
+        return tuple(sorted(len(self._slots_in(shape, d)) - pods for d, pods in zip(domains, taken, strict=True)))
 
     def _choice(self, domain: Domain, wanted: Counter[Shape]) -> _Choice | None:
         """The cheapest slots that no other part has taken. Pods of unlike shapes may well be after the same room."""
@@ -134,8 +161,10 @@ class _Layouts:
             if len(found) < pods:
                 return None
             slots += found
+        # Parts of several sizes go together best if the large ones are spread out first.
+        crowding = len(self._guests.get(domain.position, ())) if self._sizes_vary else 0
         unlike = any(self._wanted[guest].keys() != wanted.keys() for guest in self._guests.get(domain.position, ()))
-        return _Choice(unlike, self._cost([slot[0] for _, slot in slots]), domain.position, slots)
+        return _Choice(unlike, self._cost([slot[0] for _, slot in slots]), crowding, domain.position, slots)
 
     def _slots_in(self, shape: Shape, domain: Domain) -> list[_Slot]:
         if (shape, domain.position) not in self._slots:

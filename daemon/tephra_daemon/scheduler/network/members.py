@@ -47,11 +47,13 @@ def _fault(
 ) -> str | None:
     if len(spec.patterns) > MOST_PATTERNS:
         return f"it has more than {MOST_PATTERNS} patterns"
-    if any(matches[pattern] is None for pattern in spec.patterns):
-        return "a pattern of it is invalid or too large"
-    if any(len(parents[child]) > 1 for child in children):
-        return "a child of it has two parents"
-    return "a child of it is left out" if any(child not in sound for child in children) else None
+    for number, pattern in enumerate(spec.patterns, 1):
+        if matches[pattern] is None:
+            return f"its pattern number {number} is not valid RE2, or is too large"
+    for child in children:
+        if len(parents[child]) > 1:
+            return f"its child {child} has two parents"
+    return next((f"its child {child} is left out" for child in children if child not in sound), None)
 
 
 def _own(spec: HyperNode, table: NodeTable, matches: Mapping[str, set[str] | None]) -> Mask:

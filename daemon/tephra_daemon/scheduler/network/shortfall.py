@@ -6,17 +6,19 @@ from itertools import islice
 from msgspec.structs import replace
 
 from tephra_daemon.cache.model import RESERVED, Job, Part, Task
-from tephra_daemon.scheduler.network.domains import Domain, DomainSet, Region, network_of
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.network.domains import Domain, DomainSet, Region, network_of, nodes_of
 from tephra_daemon.scheduler.network.room import Room
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.placement.selections import least_request
 from tephra_daemon.scheduler.placement.sub_groups import by_part
 from tephra_daemon.scheduler.staging import Staging
+from tephra_daemon.scheduler.victims.bounds import deficit_on, slots_on
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.reasons import Details
 from tephra_events.record import MAX_INTEGER
 
-_MOST_LEFT_OUT = 3
+_MOST_LISTED = 3
 
 
 class Shortfall:
@@ -37,7 +39,9 @@ class Shortfall:
         outer = self._roomiest(network.open_to(job), tasks, pods_needed)
         of_job = self._about(job, outer, tasks, pods_needed)
         # If the job's domain is too small as a whole, that says more than any one sub-group's does.
-        too_small = outer is None or Room(self._placer, tasks, now=False).pods_in(outer) < pods_needed
+        too_small = of_job.tier is not None and not Room(self._placer, tasks, now=False).any_holds(
+            [outer] if outer else [], pods_needed
+        )
         first, found = None, 0
         for part, members in parts.items():
             size, about = max(part.gap(RESERVED), 1), of_job
@@ -76,6 +80,21 @@ class Shortfall:
         }
         return {name: min(amount, MAX_INTEGER) for name, amount in short.items() if amount > 0}
 
+    def _to_be_freed(self, domain: Domain, tasks: Sequence[Task], pods: int) -> dict[str, int]:
+        """If the domain has enough in all, but in pieces: what the nodes that are nearest to taking a pod lack."""
+        if lacking := self._lacking(domain, without_pods(least_request(tasks, pods))):
+            return lacking
+        with self._placer.confined(dict.fromkeys(by_part(tasks), ())):
+            view = min((fit.view for fit in self._placer.group(tasks)), key=lambda view: view.total_slots(False))
+        shape, large = view.shape, (view.empty_slots() > 0) & view.admitted
+        nodes = [view.table.nodes[row] for row in domain.rows[large[domain.rows]]]
+        deficits = [deficit_on(node, shape, slots_on(node, shape) + 1) for node in nodes]
+        deficits.sort(key=lambda short: max(amount / shape.amounts[name] for name, amount in short.items()))
+        total = Resources()
+        for short in deficits[: max(0, pods - Room(self._placer, tasks, now=False).pods_in(domain))]:
+            total.add(short.items())
+        return {name: min(amount, MAX_INTEGER) for name, amount in without_pods(total).items()}
+
     def _about(self, subject: Job | Part, domain: Domain | None, tasks: Sequence[Task], pods: int) -> Details:
         limit = self._network.limit(subject)
         if limit is None:
@@ -85,8 +104,9 @@ class Shortfall:
             sub_group=subject.name if isinstance(subject, Part) else "",
             tier=limit,
             domain=domain.name if domain else "",
-            lacking=self._lacking(domain, without_pods(least_request(tasks, min(pods, len(tasks))))) if domain else {},
-            left_out=dict(islice(unusable, _MOST_LEFT_OUT)),
+            lacking=self._to_be_freed(domain, tasks, min(pods, len(tasks))) if domain else {},
+            placed_on=tuple(sorted({node.name for node in nodes_of(subject)})[:_MOST_LISTED]),
+            left_out=dict(islice(unusable, _MOST_LISTED)),
         )
 
 
@@ -97,5 +117,6 @@ def _joined(nodes: Details, about: Details) -> Details:
         tier=about.tier,
         domain=about.domain,
         lacking=about.lacking,
+        placed_on=about.placed_on,
         left_out=about.left_out,
     )

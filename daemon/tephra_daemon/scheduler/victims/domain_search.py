@@ -1,11 +1,11 @@
-"""The victim search for a job with a hard network limit: the same search, in one choice of domains after another."""
+"""The victim search for a job with network terms: the same search, in one choice of domains after another."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 
 from tephra_daemon.cache.model import Part
-from tephra_daemon.scheduler.network.domains import Region
+from tephra_daemon.scheduler.network.domains import DomainSet, Region, network_of, terms_of
 from tephra_daemon.scheduler.network.layouts import Layout, Prices, free_room, layouts
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
@@ -13,6 +13,7 @@ from tephra_daemon.scheduler.victims.pool import Pool
 from tephra_daemon.scheduler.victims.search import MOST_FOR_EXHAUSTIVE, Plan, Search
 
 _MOST_COMPARED = 8
+_MOST_NEARER, _MOST_TIERS = 2, 4
 _ROWS_PER_STEP = 64
 
 
@@ -25,6 +26,21 @@ class DomainSearch(Search):
         return None
 
     def run(self, pool: Pool) -> Plan | None:
+        """If it costs no more, the job goes to a lower tier than it must."""
+        best, network = self._lightest(pool), network_of(self._placer.cluster)
+        job = self._claim.job
+        if best is None or not terms_of(job):
+            return best
+        tiers = sorted({domain.tier for domain in network.listed(network.open_to(job))})[:-1]
+        for tier in tiers[:_MOST_TIERS]:
+            for layout in islice(self._layouts(_by_victims(pool), network.up_to(tier)), _MOST_NEARER):
+                with self._within(layout.regions):
+                    plan = super().run(pool)
+                if plan and plan.weight <= best.weight:
+                    return plan._replace(regions=layout.regions)
+        return best
+
+    def _lightest(self, pool: Pool) -> Plan | None:
         best, compared = None, 0
         for layout in self._layouts(_by_victims(pool)):
             if best and pool.size > MOST_FOR_EXHAUSTIVE and (best.weight <= layout.cost or compared >= _MOST_COMPARED):
@@ -45,8 +61,8 @@ class DomainSearch(Search):
             with self._within(layout.regions):
                 super().stage_attempt(pool)
 
-    def _layouts(self, prices: Prices) -> Iterator[Layout]:
-        for layout in layouts(self._placer, self._claim.tasks, prices, self._budget):
+    def _layouts(self, prices: Prices, among: DomainSet = -1) -> Iterator[Layout]:
+        for layout in layouts(self._placer, self._claim.tasks, prices, self._budget, among=among):
             yield layout
             if not self._budget.spend(4 + self._placer.table.size // _ROWS_PER_STEP):
                 return
