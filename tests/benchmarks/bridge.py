@@ -4,7 +4,6 @@
 runs until a watch has seen the last bind. Once that cluster is idle, one-pod jobs are made one at a time.
 """
 
-import json
 import os
 import queue
 import statistics
@@ -15,9 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 import urllib3
 
-from tests.kube.cluster import CRDS, Cluster, install_crds
+from tests.kube.cluster import CRDS, Cluster, compile_sources, install_crds
 from tests.kube.manifests import gang, node
 from tests.kube.plane import MANIFESTS, ControlPlane
 from tests.support.command import RedisServer, eventually
@@ -40,7 +40,7 @@ def watch_binds(cluster, binds):
                 rest = b""
                 for chunk in plane.http.request("GET", url, headers=headers, preload_content=False).read_chunked():
                     *lines, rest = (rest + chunk).split(b"\n")
-                    for metadata in (json.loads(line)["object"]["metadata"] for line in lines):
+                    for metadata in (msgspec.json.decode(line)["object"]["metadata"] for line in lines):
                         version = metadata["resourceVersion"]
                         if metadata["name"] not in seen:
                             seen.add(metadata["name"])
@@ -91,6 +91,7 @@ def measure(cluster, redis):
 
 
 def main():
+    compile_sources()
     with tempfile.TemporaryDirectory() as name, ControlPlane(Path(name), controllers="") as plane:
         install_crds(plane, "volcano" if CRDS["volcano"] else "ours")
         plane.let_bridge_act(True)

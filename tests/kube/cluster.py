@@ -1,5 +1,6 @@
 """One test's use of the control plane: its namespace, its log, and the processes that it starts."""
 
+import compileall
 import itertools
 import subprocess
 
@@ -17,6 +18,12 @@ CRDS = {
 _SWEPT = ("Job", "Pod", "PodGroup", "PodDisruptionBudget", "PersistentVolumeClaim")
 _SWEPT_CLUSTER_WIDE = ("Node", "Queue", "HyperNode", "PersistentVolume", "StorageClass", "CSINode")
 _numbers = itertools.count()
+
+
+def compile_sources():
+    """As an installation does. Where Python may not cache bytecode, every process would spend its time on this."""
+    for folder in ("events", "daemon", "replay"):
+        compileall.compile_dir(ROOT / folder, quiet=1)
 
 
 def install_crds(plane, flavour):

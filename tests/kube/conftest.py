@@ -1,7 +1,7 @@
 import pytest
 
 from tephra_events.checkpoint import START_ID
-from tests.kube.cluster import CRDS, Cluster, install_crds
+from tests.kube.cluster import CRDS, Cluster, compile_sources, install_crds
 from tests.kube.plane import ControlPlane
 from tests.kube.proxy import Proxy
 from tests.support.command import RedisServer, tephra
@@ -15,6 +15,7 @@ def _no_other_cluster(monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session")
 def plane(tmp_path_factory):
+    compile_sources()
     with ControlPlane(tmp_path_factory.mktemp("plane")) as plane:
         yield plane
 

@@ -6,7 +6,7 @@ import pytest
 
 from tephra_events import Bind, Discard, Evict, Refused
 from tephra_events.changes import WatchLost, WatchRestored
-from tests.kube.manifests import GPU, gang, manifest, node, pod, queue
+from tests.kube.manifests import GPU, gang, group, manifest, node, pod, queue
 from tests.kube.plane import MANIFESTS
 from tests.support.command import eventually
 
@@ -41,6 +41,21 @@ def test_a_gang_from_a_job_waits_for_nodes_and_then_starts_whole(cluster):
     assert (status["phase"], [c["type"] for c in status["conditions"]]) == ("Running", ["Scheduled"])
     eventually(lambda: cluster.status("Queue", "default").get("running") == 1)
     assert cluster.status("Queue", "default")["allocated"]["cpu"] == "2"
+
+
+def test_a_gang_keeps_to_one_rack(cluster):
+    def rack(name, *nodes):
+        members = [{"type": "Node", "selector": {"exactMatch": {"name": member}}} for member in nodes]
+        return [manifest("HyperNode", name, spec={"tier": 1, "members": members}), *map(node, nodes)]
+
+    cluster.create(rack("small", "n1"), rack("other", "n2"), pod("w-0", "train", gpu=4), pod("w-1", "train", gpu=4))
+    cluster.create(group("train", 2, networkTopology={"mode": "hard", "highestTierAllowed": 1}))
+    cluster.start_daemon()
+    cluster.start_bridge()
+    eventually(lambda: cluster.scheduled("w-0").get("reason") == "Unschedulable")
+
+    cluster.create(rack("large", "n3", "n4"))
+    eventually(lambda: sorted(cluster.bound().values()) == ["n3", "n4"])
 
 
 def test_a_reclaim_evicts_holds_the_room_and_names_no_other_tenant(cluster):

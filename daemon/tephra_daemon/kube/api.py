@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -86,16 +87,22 @@ class Api:
 
     async def pages(self, kind: Kind, lane: Lane) -> AsyncIterator[Page]:
         """One consistent list. If it takes too long, a later page fails with 410."""
-        query: dict[str, str | int] = {"limit": PAGE_OBJECTS}
-        while True:
-            found = await self.get(kind.path(), lane, **query)
-            metadata = found.get("metadata") or {}
-            if not metadata.get("resourceVersion"):
-                raise ApiError(f"{self.address} did not answer with a list; is it a Kubernetes API server?")
-            yield Page(found.get("items") or [], metadata["resourceVersion"])
-            if not metadata.get("continue"):
-                return
-            query["continue"] = metadata["continue"]
+        request = partial(self.get, kind.path(), lane, limit=PAGE_OBJECTS)
+        coming = asyncio.create_task(request())
+        try:
+            while True:
+                found = await coming
+                metadata = found.get("metadata") or {}
+                if not metadata.get("resourceVersion"):
+                    raise ApiError(f"{self.address} did not answer with a list; is it a Kubernetes API server?")
+                if token := metadata.get("continue"):
+                    coming = asyncio.create_task(request(**{"continue": token}))
+                    await asyncio.sleep(0)  # the server prepares the next page while this one is read
+                yield Page(found.get("items") or [], metadata["resourceVersion"])
+                if not token:
+                    return
+        finally:
+            coming.cancel()
 
     @asynccontextmanager
     async def watch(self, kind: Kind, after: str) -> AsyncIterator[AsyncIterator[tuple[str, Json]]]:

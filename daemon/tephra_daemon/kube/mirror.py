@@ -18,7 +18,7 @@ from tephra_events.streams import Log, id_before, sortable_id
 
 _WAIT_MS = 500
 _SESSIONS_AT_ONCE = 100
-_CHANGES_BETWEEN_BREAKS = 200
+_CHANGES_BETWEEN_BREAKS = 500
 
 DecisionId = tuple[str, int, int]
 
@@ -85,10 +85,10 @@ class Mirror:
     async def _fold(self, session: RecordedSession) -> Folded:
         if self.engine.position.log_id not in ("", session.closed.log_id):
             raise GapError("the log has a new id, so Redis has lost entries")
-        for number, entry in enumerate(session.changes, 1):
-            self.engine.fold(entry)
-            if number % _CHANGES_BETWEEN_BREAKS == 0:
+        for start in range(0, len(session.changes), _CHANGES_BETWEEN_BREAKS):
+            if start:
                 await asyncio.sleep(0)
+            self.engine.fold_all(session.changes[start : start + _CHANGES_BETWEEN_BREAKS])
         jobs = {job.key: None for job in self.cluster.touched}
         decisions = [decode_decision(entry) for entry in session.decisions]
         self.engine.close_as_recorded(session.decisions, decisions)
