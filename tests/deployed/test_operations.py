@@ -224,6 +224,13 @@ def test_an_upgrade_starts_with_a_checkpoint_and_decides_nothing_until_its_sourc
     assert [(bind.node, bind.log_id) for bind in cluster.wait_for_binds(1)] == [("fresh", last.log_id)]
 
 
+def test_a_first_leader_asks_for_a_sync_where_the_end_of_a_batch_may_be_lost(server, cluster, start_daemon):
+    cluster.publish(numbered(BatchStarted(source="x")))
+    start_daemon("--redis", server.url).wait_to_say("leading")
+    cluster.publish(numbered(*sync(build.node("n", cpu=1), *build.job("j", 1, cpu=1)), start=9))
+    assert len(cluster.wait_for_binds(1)) == 1
+
+
 def test_after_redis_has_lost_everything_the_configuration_stays_and_the_sources_are_waited_for(
     server, cluster, start_daemon
 ):

@@ -152,7 +152,9 @@ class Daemon:
         log_id = found.log_id or self._runtime.token()
         term = takeover.Term(log_id=log_id, server=server.run_id, holder=lease.token, release=takeover.RELEASE)
         term = replace(term, file=last.file if last else "")
-        writer.note_term(term, self._sync_request(found.cause, engine))
+        unfinished = last is None and any(source in engine.sources.positions for source in engine.sources.holds)
+        cause = found.cause or (takeover.UNFINISHED if unfinished else None)
+        writer.note_term(term, self._sync_request(cause, engine))
         self._last_holder, follower.loss = lease.token, None
         leader.fold_backlog()
         context.housekeeper.writer = Writer(self._log, lease)

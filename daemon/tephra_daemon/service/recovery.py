@@ -95,8 +95,12 @@ class Follower:
 
 
 def numbering_sources(engine: Engine) -> list[str]:
-    """Those that can be asked for a sync: they number their changes, and have objects here."""
-    return [source for source in engine.store.sources() if source in engine.sources.positions]
+    """Those that can be asked for a sync: they number their changes, and have objects here or hold up sessions."""
+    return [
+        source
+        for source in sorted({*engine.store.sources(), *engine.sources.holds})
+        if source in engine.sources.positions
+    ]
 
 
 def _restored(log: Log) -> Engine:

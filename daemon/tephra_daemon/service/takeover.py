@@ -14,6 +14,7 @@ RELEASE = version("tephra-scheduler")
 
 LOST = "Redis has lost acknowledged sessions"
 MOVED = "Redis has restarted or failed over"
+UNFINISHED = "the first leader has found a sync or batch whose end may be lost"
 UPGRADED = "Tephra was upgraded"
 
 
