@@ -49,6 +49,7 @@ class Session:
         self.keeps = Keeps(cluster, self.policy, self.now_us)
         self.admitted: dict[Job, None] = {}
         self.waits: dict[Job, Wait] = {}
+        self.evicted: list[Task] = []
         self.dormant: dict[Job, Wait] = {}
         """Jobs that allocate and backfill leave out, with what they would run into."""
         self.faults: list[Fault] = []
