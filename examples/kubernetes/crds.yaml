@@ -68,6 +68,7 @@ spec:
     - {name: Minimum, type: string, jsonPath: .spec.minMember}
     - {name: Running, type: string, jsonPath: .status.running}
     - {name: Queue, type: string, jsonPath: .spec.queue}
+    - {name: Waiting, type: string, jsonPath: '.status.conditions[?(@.type=="Unschedulable")].reason'}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
     schema:
       openAPIV3Schema:

@@ -1,4 +1,4 @@
-# A gang of four from a plain Job: all of its pods start, or none.
+# A gang of four from a plain Job: its pods are placed together, or not at all.
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: PodGroup
 metadata: {name: hello}

@@ -50,13 +50,17 @@ class Bridge:
         self.requests, self.refusals, self.denies = [], [], False
         self._world = world
 
-    def run(self, act=Executor.resume, now_us=START_US):
+    def run(self, act=None, now_us=START_US):
         async def scenario():
             async with asyncio.TaskGroup() as tasks:
                 effects, events = Effects(self, self.view, self.mirror, bool), Events(self, self.view, bool)
                 executor = Executor(effects, self.view, self.mirror, events, self.refusals.append, tasks)
                 executor.started_us = now_us
-                act(executor)
+                if act:
+                    act(executor)
+                else:
+                    executor.resume()
+                    executor.submit([])  # the session that follows the sync
 
         asyncio.run(scenario())
 
@@ -101,6 +105,34 @@ def test_a_gang_with_a_stale_bind_is_given_back_whole_unless_it_has_begun(server
     bridge.show("ns/pair-w-0", node="n1")
     bridge.run()
     assert (bridge.requests, bridge.refused()) == ([], [("Bind", "ns/pair-w-1", False)])
+
+
+@pytest.mark.parametrize("change", ["cordon", "foreign pod"])
+def test_an_inherited_bind_is_given_back_if_its_node_has_changed_unseen(server, change):
+    bridge = Bridge(server, pair_on_two_nodes())
+    if change == "cordon":
+        bridge.view.objects[NODE]["n2"] = Seen(replace(bridge.view.get(NODE, "n2").object, cordoned=True), "2", {})
+    else:
+        bridge.view.objects[POD]["ns/foreign"] = Seen(build.pod("foreign", "", cpu=1, on="n2"), "2", {})
+    bridge.run()
+    assert (bridge.requests, bridge.refused()) == ([], [("Bind", "ns/pair-w-0", True), ("Bind", "ns/pair-w-1", False)])
+
+
+@pytest.mark.parametrize("change", ["bound by another", "placed elsewhere", "no session yet"])
+def test_an_inherited_eviction_is_carried_out_only_for_a_claimant_that_is_known_to_need_it(server, change):
+    classes = build.priority_class(1), build.priority_class(9)
+    low, high = build.job("low", 1, cpu=1, priority=1, on="n1"), build.job("high", 1, cpu=1, priority=9)
+    world = World(PREEMPT, build.node("n1", cpu=1), *classes, low, high)
+    world.schedule()
+    if change == "placed elsewhere":
+        world.put(build.node("n2", cpu=1))
+        world.schedule()
+    bridge = Bridge(server, world)
+    if change == "bound by another":
+        bridge.show("ns/high-w-0", node="n2")
+    bridge.run(Executor.resume if change == "no session yet" else None)
+    assert ("Eviction", "ns/low-w-0") not in bridge.requests
+    assert bridge.refused() == ([] if change == "no session yet" else [("Evict", "ns/low-w-0", False)])
 
 
 def test_what_no_bridge_carried_out_for_minutes_is_refused_unless_it_was_done(server):

@@ -182,6 +182,13 @@ def test_the_files_of_the_variable_are_merged_and_their_proxy_is_used(tmp_path, 
     asyncio.run(scenario())
 
 
+@pytest.mark.parametrize("token", ["hunter2\x01", "hunter2\x7f", "hunter2\u20ac"])
+def test_a_token_that_cannot_be_sent_is_refused_and_not_shown(tmp_path, token):
+    with pytest.raises(InputError, match="cannot be sent") as raised:
+        Credentials(kubeconfig(tmp_path, "http://127.0.0.1:1", {"token": token}), None)
+    assert "hunter2" not in str(raised.value)
+
+
 def test_a_failing_plugin_is_an_error_and_not_an_anonymous_sign_in(tmp_path):
     path = kubeconfig(tmp_path, "http://127.0.0.1:1", plugin("raise SystemExit('please log in')"))
     with pytest.raises(InputError, match=r"plugin failed.*please log in"):

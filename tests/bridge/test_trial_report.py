@@ -95,6 +95,8 @@ def test_a_claim_that_only_tephra_makes_is_listed_once(tmp_path):
 
 def test_sessions_that_were_acted_on_are_no_trial():
     world = World(PREEMPT, build.node("n1", cpu=4), build.job("job", 1, cpu=1))
+    with pytest.raises(InputError, match="is `tephra run` serving"):
+        trial.report(world.run, 0)
     world.send(Withdrawn(source="test"))
     world.schedule()
     with pytest.raises(InputError, match="no session of a trial"):

@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from tephra_daemon.kube.kinds import NODE, POD, POD_GROUP, WATCHED
+from tephra_daemon.kube.kinds import NAMESPACE, NODE, POD, POD_GROUP, WATCHED
 from tephra_daemon.kube.reading import read
 from tephra_daemon.kube.view import View
 
@@ -70,6 +70,12 @@ def test_the_watch_is_restored_only_when_every_kind_is(view, sent):
     assert types(sent) == ["WatchLost"]
     view.regain(NODE)
     assert types(sent) == ["WatchLost", "WatchRestored"]
+
+
+def test_a_deleted_namespace_is_still_one_to_hide(view):
+    view.put(NAMESPACE, item("rival", namespace=None))
+    view.delete(NAMESPACE, item("rival", namespace=None))
+    assert view.namespaces == {"rival"}
 
 
 def test_an_object_that_cannot_be_read_waits_or_keeps_its_room(view, sent):

@@ -72,6 +72,7 @@ def test_a_reclaim_evicts_holds_the_room_and_names_no_other_tenant(cluster):
     assert cluster.terminating(theirs) == ["sweep-0", "sweep-1"]
     for _, message in cluster.events("Evict", theirs):
         assert "Reclaimed" in message
+        assert "queue research holds" in message
         assert "another namespace" in message
         assert "secret-project" not in message
         assert cluster.namespace not in message
@@ -83,6 +84,8 @@ def test_a_reclaim_evicts_holds_the_room_and_names_no_other_tenant(cluster):
         cluster.delete("Pod", f"{theirs}/{victim}")
     eventually(lambda: cluster.bound() == {"secret-project-0": "n2", "secret-project-1": "n2"})
     assert len(cluster.decisions(Evict)) == 2
+    eventually(lambda: not any("nominatedNodeName" in pod["status"] for pod in cluster.pods().values()))
+    assert cluster.scheduled("secret-project-0")["status"] == "True"
 
 
 def test_nobody_is_evicted_for_a_gang_that_would_still_not_start(cluster):

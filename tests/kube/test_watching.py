@@ -25,7 +25,7 @@ def test_lists_are_paged_watches_resumed_and_idle_updates_dropped(cluster, proxy
         list(pool.map(cluster.create, (node(f"n{i}") for i in range(PAGE_OBJECTS + 1))))
     expired = json.dumps({"kind": "Status", "code": 410, "reason": "Expired", "message": "too old"}).encode()
     proxy.on("GET /api/v1/nodes.*continue=", lambda request: request.answer(410, expired))
-    cluster.start_bridge(act=False, through=proxy)
+    bridge = cluster.start_bridge(act=False, through=proxy)
     eventually(lambda: cluster.changes(SyncCompleted))
     assert len(puts(cluster, Node)) == PAGE_OBJECTS + 1
     assert set(cluster.changes(SyncStarted)[0].kinds) == {kind.name for kind in WATCHED}
@@ -41,6 +41,7 @@ def test_lists_are_paged_watches_resumed_and_idle_updates_dropped(cluster, proxy
     eventually(lambda: puts(cluster, Node, "n1")[-1].cordoned)
     assert len(puts(cluster, Node, "n0")) == 1
     assert len(proxy.seen("limit=")) == lists
+    bridge.wait_to_say("no daemon serves this cluster")
 
 
 @pytest.mark.parametrize("crds", ["none"], indirect=True)

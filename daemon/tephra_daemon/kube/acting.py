@@ -46,12 +46,16 @@ class Acting:
             self.executor.resume()
 
     def follow(self, folded: Folded) -> None:
-        if self._since and self._mirror.has_folded(self._since):
-            self.executor.submit(folded.decisions)
-            self._statuses.review(folded.jobs)
-            self._volumes.review()
-            if not self._writing and self._mirror.has_folded(self._synced):
-                self._start_writing()
+        if not (self._since and self._mirror.has_folded(self._since)):
+            return
+        if not self._mirror.has_folded(self._synced):
+            self.executor.take_over(folded.decisions)
+            return
+        self.executor.submit(folded.decisions)
+        self._statuses.review(folded.jobs)
+        self._volumes.review()
+        if not self._writing:
+            self._start_writing()
 
     def _start_writing(self) -> None:
         """Not before a session has seen the sync: until then the state may be a trial's, or days old."""

@@ -41,12 +41,12 @@ class Credentials:
             self.server_name: str | None = self._settings.tls_server_name
             self.proxy: str | None = self._settings.proxy
             self.tls = self._tls()
-        self.authorization = _header(self._settings.api_key.get("BearerToken"))
+        self.authorization = self._header(self._settings.api_key.get("BearerToken"))
 
     def refresh(self) -> None:
         """Fetch a new token, if the loader knows this one to be near its end."""
         with self._translated():
-            self.authorization = _header(self._settings.get_api_key_with_prefix("BearerToken"))
+            self.authorization = self._header(self._settings.get_api_key_with_prefix("BearerToken"))
 
     def read_again(self) -> "Credentials":
         return Credentials(*self._origin)
@@ -67,6 +67,12 @@ class Credentials:
             loader: Any = KubeConfigLoader
             document = yaml.safe_load(paths[0].read_bytes())  # the client's own reading fails on UTF-16
             loader(document, context, config_base_path=str(paths[0].absolute().parent)).load_and_set(self._settings)
+
+    def _header(self, value: str | None) -> str:
+        header = " ".join((value or "").split())  # a token file often ends with a newline
+        if not (header.isascii() and header.isprintable()):
+            raise InputError(f"{self._place}: the token has a character that cannot be sent")
+        return header
 
     def _tls(self) -> ssl.SSLContext:
         settings = self._settings
@@ -105,8 +111,3 @@ class _Complaints(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == "root":
             self.first = self.first or record.getMessage()
-
-
-def _header(value: str | None) -> str:
-    """A token file often ends with a newline."""
-    return " ".join((value or "").split())

@@ -118,7 +118,7 @@ class Effects:
         if not (isinstance(job.group, ImpliedGroup) or self._view.get(POD_GROUP, key, job.uid)):
             return False
         pods = (self._view.pod(task.key, task.pod.uid) for task in job.tasks)
-        return any(pod and not pod.terminating and pod.phase in ("Pending", "Running") for pod in pods)
+        return any(pod and not (pod.node or pod.terminating) and pod.phase == "Pending" for pod in pods)
 
 
 def _name(decision: PodDecision) -> Json:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tephra_daemon.kube.api import Api, ApiError, Json
 from tephra_daemon.kube.complaints import Complaints
 from tephra_daemon.kube.gate import Lane
-from tephra_daemon.kube.kinds import EVENT, NAMESPACE, POD, POD_GROUP, Kind
+from tephra_daemon.kube.kinds import EVENT, POD, POD_GROUP, Kind
 from tephra_daemon.kube.tenants import for_tenant
 from tephra_daemon.kube.view import View
 from tephra_events.decisions import Bind, Evict
@@ -47,11 +47,12 @@ class Events:
     def evicted(self, evict: Evict) -> None:
         """The group is told too, since the pod will soon be gone."""
         namespace, claimant = evict.pod.partition("/")[0], (evict.for_job or "").partition("/")[0]
-        why = f"{evict.cause}: {for_tenant(evict.message, namespace, {claimant})}"
+        message = evict.message.replace("its queue ", f"the evicted pod's queue {evict.queue} ")
+        why = f"{evict.cause}: {for_tenant(message, namespace, {claimant})}"
         self.add(POD, evict.pod, evict.pod_uid, "Warning", "Evict", why, evict.id)
         if self._view.get(POD_GROUP, evict.job, evict.job_uid):
-            message = f"{evict.pod} is evicted. {why}"
-            self.add(POD_GROUP, evict.job, evict.job_uid, "Warning", "Evict", message, evict.id)
+            why = f"{evict.pod} is evicted. {why}"
+            self.add(POD_GROUP, evict.job, evict.job_uid, "Warning", "Evict", why, evict.id)
 
     def refused(self, decision: Bind | Evict, cause: str) -> None:
         if isinstance(decision, Bind) and self._view.pod(decision.pod, decision.pod_uid):
@@ -93,7 +94,7 @@ class Events:
             "involvedObject": subject | {"namespace": namespace, "name": name},
             "type": event.type,
             "reason": event.reason,
-            "message": for_tenant(event.message, namespace, self._view.objects[NAMESPACE]),
+            "message": for_tenant(event.message, namespace, self._view.namespaces),
             "source": {"component": "tephra"},
             "reportingComponent": "tephra",
             "firstTimestamp": format_time(event.time_us),

@@ -10,10 +10,12 @@ import structlog
 from tephra_daemon.kube import metrics
 from tephra_daemon.kube.effects import Effects, NeedlessError, RefusedError
 from tephra_daemon.kube.events import Events
+from tephra_daemon.kube.kinds import NODE, POD
 from tephra_daemon.kube.mirror import DecisionId, Mirror
 from tephra_daemon.kube.view import SOURCE, View
 from tephra_events.changes import Change, Refused
 from tephra_events.decisions import Bind, Decision, Evict
+from tephra_events.objects import Pod
 from tephra_events.times import MINUTE_US
 
 OLDEST_RESUMED_US = 2 * MINUTE_US
@@ -35,6 +37,7 @@ class Executor:
         self._effects, self._view, self._mirror = effects, view, mirror
         self._events, self._send, self._tasks = events, send, tasks
         self.started_us = 0
+        self._inherited: list[Evict] = []
         self.refusals: dict[DecisionId, Refused] = {}
         """Those that no session has folded yet. A sync repeats them, since Redis may have lost them."""
         self.in_flight: dict[DecisionId, asyncio.Task[None]] = {}
@@ -42,24 +45,63 @@ class Executor:
 
     def resume(self) -> None:
         """Take up what the last bridge left undone."""
-        self.submit(self._mirror.unsettled())
+        self.take_over(self._mirror.unsettled())
 
-    def submit(self, decisions: Iterable[Decision]) -> None:
-        self.refusals = {key: self.refusals[key] for key in self.refusals if key in self._mirror.cluster.unsettled}
-        gangs: defaultdict[str, list[Bind]] = defaultdict(list)
-        claims: defaultdict[str, list[Evict]] = defaultdict(list)
+    def take_over(self, decisions: Iterable[Decision]) -> None:
+        """For decisions that were made before this bridge's sync, when the cluster may have moved on unseen."""
+        binds = []
         for decision in decisions:
-            if isinstance(decision, Bind | Evict) and decision.time_us + OLDEST_RESUMED_US < self.started_us:
+            if not isinstance(decision, Bind | Evict):
+                continue
+            if decision.time_us + OLDEST_RESUMED_US < self.started_us:
                 if self._is_needed(decision):
                     self.refuse(decision, "stale: no bridge was running when it was due")
             elif isinstance(decision, Bind):
+                binds.append(decision)
+            else:
+                self._inherited.append(decision)
+        if binds:
+            self._start_all(binds, self._changed_nodes({bind.node for bind in binds}))
+
+    def submit(self, decisions: Iterable[Decision]) -> None:
+        """For a session that has seen the sync. It also shows which inherited evictions are still of use."""
+        cluster = self._mirror.cluster
+        self.refusals = {key: self.refusals[key] for key in self.refusals if key in cluster.unsettled}
+        inherited, self._inherited, useful = self._inherited, [], []
+        for evict in inherited:
+            claimant = cluster.jobs.get(evict.for_job or "")
+            if evict.for_job is None or (claimant and claimant.reserved):
+                useful.append(evict)
+            elif self._is_needed(evict):
+                self.refuse(evict, "stale: no room is held any longer for the job that it makes room for")
+        self._start_all((*useful, *decisions), set())
+
+    def _start_all(self, decisions: Iterable[Decision], changed_nodes: set[str]) -> None:
+        gangs: defaultdict[str, list[Bind]] = defaultdict(list)
+        claims: defaultdict[str, list[Evict]] = defaultdict(list)
+        for decision in decisions:
+            if isinstance(decision, Bind):
                 gangs[decision.job].append(decision)
             elif isinstance(decision, Evict):
                 claims[decision.for_job or f"the pod {decision.pod}"].append(decision)
         for binds in gangs.values():
-            self._start_gang(binds)
+            self._start_gang(binds, changed_nodes)
         for evictions in claims.values():
             self._start(self._free_room(evictions), evictions)
+
+    def _changed_nodes(self, names: set[str]) -> set[str]:
+        """Those that are not as the log has them, or have a pod that it does not expect. The daemon judges anew."""
+        cluster, changed = self._mirror.cluster, set()
+        for name in names:
+            seen, logged = self._view.get(NODE, name), cluster.nodes.get(name)
+            if seen and seen.object != (logged.spec if logged else None):
+                changed.add(name)
+        for key, seen in self._view.objects[POD].items():
+            if isinstance(pod := seen.object, Pod) and pod.node in names and pod.phase not in ("Succeeded", "Failed"):
+                task = cluster.tasks.get(key)
+                if not (task and task.node and (task.node.name, task.pod.requests) == (pod.node, pod.requests)):
+                    changed.add(pod.node)
+        return changed
 
     def left_undone(self) -> list[Bind | Evict]:
         return [d for d in self._mirror.unsettled() if d.id not in self.in_flight and self._is_needed(d)]
@@ -93,13 +135,18 @@ class Executor:
         self.in_flight.update((decision.id, task) for decision in decisions)
         task.add_done_callback(forget)
 
-    def _start_gang(self, binds: list[Bind]) -> None:
+    def _start_gang(self, binds: list[Bind], changed_nodes: set[str]) -> None:
         """A gang that is already known not to start as decided is better decided again than left short."""
-        stale = {bind.id: message for bind in binds if (message := self._staleness(bind))}
+        doubtful = (bind for bind in binds if bind.node in changed_nodes and self._is_needed(bind))
+        stale = {bind.id: f"stale: the node {bind.node} has changed since" for bind in doubtful}
+        stale |= {bind.id: message for bind in binds if (message := self._staleness(bind))}
         if stale and not self._has_started(binds[0].job):
             self._give_up(binds, stale, "another pod of its gang cannot be bound")
-        else:
-            for bind in binds:
+            return
+        for bind in binds:
+            if bind.id in stale:
+                self.refuse(bind, stale[bind.id])
+            else:
                 self._start(self._bind(bind), [bind])
 
     async def _bind(self, bind: Bind) -> None:

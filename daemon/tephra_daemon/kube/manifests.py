@@ -63,6 +63,7 @@ _COLUMNS = {
         "Minimum": ".spec.minMember",
         "Running": ".status.running",
         "Queue": ".spec.queue",
+        "Waiting": '.status.conditions[?(@.type=="Unschedulable")].reason',
     },
     QUEUE: {"Parent": ".spec.parent", "Inqueue": ".status.inqueue", "Running": ".status.running"},
     HYPER_NODE: {"Tier": ".spec.tier"},

@@ -17,6 +17,7 @@ def _counter(name: str, text: str, *labels: str) -> Counter:
 LEADER = _gauge("leader", "1 while this bridge holds the lease.")
 ACTS = _gauge("acts", "1 if this bridge was started with --act.")
 READY = _gauge("ready", "1 while this bridge stands by, or watches every kind.")
+DAEMON_UP = _gauge("daemon_up", "1 while the bridge that holds the lease finds a daemon leading its cluster.")
 IN_FLIGHT = _gauge("decisions_in_flight", "Binds and evictions that are being carried out.")
 REQUESTS = _counter("requests", "Answers from the API server.", "method", "code")
 EFFECTS = _counter("effects", "Decisions that were done or refused.", "type", "result")

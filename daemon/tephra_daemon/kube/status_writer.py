@@ -8,13 +8,13 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from http import HTTPStatus
 
-from tephra_daemon.cache.model import Job
+from tephra_daemon.cache.model import PENDING, RESERVED, Job, Task
 from tephra_daemon.kube import statuses
 from tephra_daemon.kube.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError, Json
 from tephra_daemon.kube.complaints import Complaints
 from tephra_daemon.kube.events import Events
 from tephra_daemon.kube.gate import MOST_IN_FLIGHT, Lane
-from tephra_daemon.kube.kinds import NAMESPACE, POD, POD_GROUP, QUEUE, Kind
+from tephra_daemon.kube.kinds import POD, POD_GROUP, QUEUE, Kind
 from tephra_daemon.kube.mirror import Mirror
 from tephra_daemon.kube.reading import Seen
 from tephra_daemon.kube.statuses import Why
@@ -70,7 +70,7 @@ class StatusWriter:
         self._written_over.pop((kind, key), None)
         if kind is not POD:
             self._backlogs[kind].add([key])
-        elif (task := self._mirror.cluster.tasks.get(key)) and task.job and not (task.bind or task.pod.node):
+        elif (task := self._mirror.cluster.tasks.get(key)) and task.job and _may_need_writing(task):
             self._backlogs[POD].add([task.job.key])
 
     async def write_groups(self) -> None:
@@ -80,7 +80,7 @@ class StatusWriter:
     async def write_pods(self) -> None:
         while True:
             jobs = filter(None, map(self._mirror.cluster.jobs.get, await self._take(POD)))
-            keys = [task.key for job in jobs for task in (*job.reserved, *job.pending)]
+            keys = [task.key for job in jobs for task in job.tasks if _may_need_writing(task)]
             await _each(keys, self._write_pod, MOST_IN_FLIGHT[Lane.NOTICE])
 
     async def write_queues(self) -> None:
@@ -122,6 +122,8 @@ class StatusWriter:
         seen = self._fresh(POD, key, task.pod.uid) if task and not task.bind else None
         if not (task and task.job and seen and isinstance(pod := seen.object, Pod)):
             return
+        if pod.node and pod.nominated_node:
+            await self._patch(POD, seen, {"nominatedNodeName": None}, task.job.key)
         if pod.node or pod.terminating or pod.gates:  # the API server says itself that a pod is gated
             return
         own = task_hindrance(task, self._mirror.engine.position.time_us)
@@ -137,7 +139,7 @@ class StatusWriter:
         return self._worded(job.key, job.reason, self._mirror.messages.get(job.key, "")) if job.reason else None
 
     def _worded(self, key: str, reason: str, message: str) -> Why:
-        return Why(str(reason), for_tenant(message, key.partition("/")[0], self._view.objects[NAMESPACE]))
+        return Why(str(reason), for_tenant(message, key.partition("/")[0], self._view.namespaces))
 
     def _fresh(self, kind: Kind, key: str, uid: str) -> Seen | None:
         seen = self._view.get(kind, key, uid)
@@ -159,6 +161,11 @@ class StatusWriter:
                 asyncio.get_running_loop().call_later(_RETRY_S, self._backlogs[kind].add, [backlog_key])
             return False
         return True
+
+
+def _may_need_writing(task: Task) -> bool:
+    """A bind leaves the nominated node behind."""
+    return task.status in (PENDING, RESERVED) or bool(task.pod.node and task.pod.nominated_node)
 
 
 async def _each(keys: list[str], write: Callable[[str], Awaitable[None]], at_once: int) -> None:

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import structlog
 
+from tephra_daemon.kube import metrics
 from tephra_daemon.kube.acting import Acting
 from tephra_daemon.kube.api import Api
 from tephra_daemon.kube.kinds import WATCHED
@@ -15,6 +16,7 @@ from tephra_daemon.kube.reconciler import Reconciler
 from tephra_daemon.kube.tenure import NAME, Tenure
 from tephra_daemon.kube.view import SOURCE, View
 from tephra_daemon.kube.watcher import Watcher
+from tephra_daemon.service.lease import lease_holder
 from tephra_events.changes import Change, WatchLost, Withdrawn
 from tephra_events.errors import GapError
 from tephra_events.streams import Log
@@ -23,6 +25,7 @@ ACTING_SINCE = "bridge:acting-since"
 """The key that holds the id of the change from which decisions are carried out. A trial deletes it."""
 TICK_S = 1.0
 _TICKS_BETWEEN_REMINDERS = 10
+_TICKS_BEFORE_WARNING, _TICKS_BETWEEN_WARNINGS = 6, 60
 _TRIAL_PAUSE_S, _LONGEST_TRIAL_PAUSE_S, _TRIAL_DECISIONS_PER_S = 1.0, 30.0, 20
 
 logger = structlog.get_logger()
@@ -88,6 +91,7 @@ class Term:
         tasks.create_task(outbox.run(self._acting.pause_s if self._acting else lambda: _trial_pause_s(mirror)))
         tasks.create_task(reconciler.run(options.reconcile_every_s))
         tasks.create_task(self._keep_up(mirror))
+        tasks.create_task(self._look_for_daemon())
         async for folded in mirror.follow():
             if self._acting:
                 self._acting.follow(folded)
@@ -133,6 +137,17 @@ class Term:
             ticks_lost = 0 if self._view.in_touch.is_set() else ticks_lost + 1
             if ticks_lost and ticks_lost % _TICKS_BETWEEN_REMINDERS == 0:
                 self._outbox.send(WatchLost(source=SOURCE))  # or the daemon would take the bridge for dead
+            await asyncio.sleep(TICK_S)
+
+    async def _look_for_daemon(self) -> NoReturn:
+        """Or a mistyped --cluster would look like a healthy bridge."""
+        ticks_alone = 0
+        while True:
+            served = await asyncio.to_thread(lease_holder, self._log) is not None
+            metrics.DAEMON_UP.set(served)
+            ticks_alone = 0 if served else ticks_alone + 1
+            if ticks_alone % _TICKS_BETWEEN_WARNINGS == _TICKS_BEFORE_WARNING:
+                logger.warning("no daemon serves this cluster, so nothing is decided", cluster=self._log.cluster)
             await asyncio.sleep(TICK_S)
 
     async def _guard(self) -> NoReturn:

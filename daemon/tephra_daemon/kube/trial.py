@@ -86,8 +86,10 @@ def report(history: History, margin_us: int) -> Report:
             times_us.append(decisions[-1].time_us)
             starts.note_session(decisions)
             evictions.note_session(decisions)
+    if not engine.position.session:
+        raise InputError("the log has no sessions: is `tephra run` serving this --cluster?")
     if not times_us:
-        raise InputError("the log has no session of a trial: run `tephra bridge` without --act beside `tephra run`")
+        raise InputError("the log has no session of a trial: run `tephra bridge` without --act")
     return Report(
         from_us=times_us[0],
         to_us=times_us[-1],

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from tephra_daemon.kube.api import Json
-from tephra_daemon.kube.kinds import POD, QUEUE, READ, WATCHED, Kind
+from tephra_daemon.kube.kinds import NAMESPACE, POD, QUEUE, READ, WATCHED, Kind
 from tephra_daemon.kube.reading import Seen, key_of, read, reads_the_same
 from tephra_events import changes
 from tephra_events.objects import AnyObject, Pod
@@ -21,6 +21,8 @@ class View:
         self.objects: dict[Kind, dict[str, Seen]] = {kind: {} for kind in READ}
         self.in_touch = asyncio.Event()
         """Set while every kind has been listed and is being watched."""
+        self.namespaces: set[str] = set()
+        """Also those that have been deleted, which a message may still name."""
         self._send = send
         self._lost = set(WATCHED)
         self.listeners: list[Listener] = []
@@ -87,6 +89,8 @@ class View:
         earlier = self.objects[kind].pop(key, None)
         if seen:
             self.objects[kind][key] = seen
+            if kind is NAMESPACE:
+                self.namespaces.add(key)
         old, new = earlier and earlier.object, seen and seen.object
         if not (reads_the_same(old, new) or (kind is POD and self._holds_back(key, old, new))):
             self.send_as_it_is(kind, key, old.uid if old else "")
