@@ -1,6 +1,5 @@
 """Typed access to a parsed YAML or JSON document, with errors that name the field."""
 
-import difflib
 from collections.abc import Collection, Mapping
 from datetime import date
 from typing import Any, NoReturn, TypeVar
@@ -42,20 +41,26 @@ class Fields:
         for key in self.raw:
             if not isinstance(key, str):
                 self.fail(str(key), "a key must be text; put it in quotes")
+            if not key.isascii():
+                self._as_text(ascii(key), key)
         return [key for key, value in self.raw.items() if value is not None]
 
     def fail(self, key: str, complaint: str) -> NoReturn:
         raise FieldError(self._path_of(key), complaint)
 
     def map(self, key: str) -> "Fields":
-        return Fields(self.raw.get(key), self._path_of(key))
+        return Fields(self.raw.get(key), f"{self.path}.{key}" if self.path else key)
 
     def maps(self, key: str) -> list["Fields"]:
+        if key not in self.raw:
+            return []
         return [Fields(item, f"{self._path_of(key)}[{i}]") for i, item in enumerate(self._list(key))]
 
     def text(self, key: str, default: str = "") -> str:
         value = self.raw.get(key)
-        return default if value is None else self._as_text(key, value) or default
+        if value is None:
+            return default
+        return (value if type(value) is str and value.isascii() else self._as_text(key, value)) or default
 
     def required_text(self, key: str) -> str:
         return self.text(key) or self.fail(key, "is required")
@@ -64,6 +69,11 @@ class Fields:
         return tuple(self._as_text(key, item) for item in self._list(key))
 
     def text_map(self, key: str) -> dict[str, str]:
+        given = self.raw.get(key)
+        if given is None:
+            return {}
+        if type(given) is dict and _all_ascii(given):
+            return dict(given)
         inner = self.map(key)
         return {name: inner.text(name) for name in inner.names()}
 
@@ -149,6 +159,13 @@ class Fields:
         return f"{self.path}.{key}" if self.path else key
 
 
+def _all_ascii(texts: dict[Any, Any]) -> bool:
+    try:
+        return "".join((*texts, *texts.values())).isascii()
+    except TypeError:
+        return False
+
+
 def describe(value: object) -> str:
     """Lists and maps are not shown: they may be huge, or hold secrets."""
     if isinstance(value, dict):
@@ -159,5 +176,7 @@ def describe(value: object) -> str:
 
 
 def suggestion(word: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(word, sorted(known), n=1)
+    import difflib  # only a mistake needs it
+
+    close = difflib.get_close_matches(word[:200], sorted(known), n=1)
     return f"; did you mean {close[0]!r}?" if close else ""

@@ -31,7 +31,7 @@ def parse_milli(text: str) -> int:
         power = int(exponent) if exponent else _EXPONENTS[suffix]
         value = Fraction(number) * Fraction(10) ** max(-_MAX_EXPONENT, min(power, _MAX_EXPONENT))
     if value < 0:
-        raise ValueError(f"{text!r} is negative")
+        raise ValueError(f"{text!r} is negative; write 0 or more")
     return math.ceil(value * 1000)
 
 
@@ -63,6 +63,10 @@ def format_amounts(amounts: Mapping[str, int]) -> str:
 def _hint(text: str) -> str:
     if found := _MISSPELT.fullmatch(text.strip()):
         number, letter, binary = found.groups()
+        if letter == "m" and not binary and text.strip().endswith("m"):
+            return f"did you mean {number}m?"
         decimal = "k" if letter in "kK" else letter.upper()
         return f"did you mean {number}{letter.upper()}i" + ("?" if binary else f" or {number}{decimal}?")
+    if re.fullmatch(r"[0-9]+,[0-9]{1,2}[A-Za-z]{0,2}", text):
+        return f"did you mean {text.replace(',', '.')}?"
     return "write it like 500m, 2, 1.5Gi or 4G"

@@ -32,7 +32,7 @@ def test_every_legal_spelling_is_read_exactly_and_rounded_up(resource, text, exp
 
 @pytest.mark.parametrize(
     ("text", "complaint"),
-    [("8GB", "8Gi or 8G"), ("1K", "1Ki or 1k"), ("4gi", "4Gi"), ("-1", "negative"), ("", "like 500m"), ("1,5", "like")],
+    [("8GB", "8Gi or 8G"), ("1K", "1Ki or 1k"), ("4gi", "4Gi"), ("-1", "negative"), ("", "like 500m"), ("1,5", "1.5")],
 )
 def test_a_misspelt_quantity_is_refused_with_the_likely_fix(text, complaint):
     with pytest.raises(ValueError, match=complaint):

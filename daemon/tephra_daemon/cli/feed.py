@@ -1,6 +1,6 @@
 """tephra apply, delete and configure"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from tephra_daemon.cli.options import PATH, open_log, option, output_option, red
 
 if TYPE_CHECKING:
     from tephra_events.changes import Change
+    from tephra_events.objects import AnyObject
     from tephra_events.streams import Log
 
 SOURCE = "apply"
@@ -27,21 +28,42 @@ def _manifest_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command(epilog="Example: tephra apply -f examples/cluster.yaml examples/research.yaml")
 @_manifest_options
 def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where: Any) -> None:
-    """Put the objects in some manifests on the changes stream, all or none."""
-    from tephra_daemon.cli.inputs import puts_from
+    """Put the objects in some manifests on the changes stream, all or none.
 
-    changes = puts_from((*files, *more), SOURCE)
-    _send(open_log(**where), changes, "applied", "applied {}", output)
+    Workloads are expanded to their pods, and a scheduler ConfigMap replaces the configuration.
+    """
+    from tephra_daemon.cli import inputs
+    from tephra_events.changes import Configure, Delete, Put
+
+    with inputs.loading() as progress:
+        manifests = inputs.read((*files, *more), progress)
+        config, log = inputs.config_among(manifests), open_log(**where)
+        present, schedulers = _present(log) if manifests.workloads else ([], ())
+        changes = inputs.puts(manifests, SOURCE, present, config.settings.scheduler_names if config else schedulers)
+        if config:
+            changes.insert(0, Configure(source=SOURCE, config=config.document))
+        inputs.refuse_unreadable(changes)
+    applied, deleted = (sum(isinstance(change, kind) for change in changes) for kind in (Put, Delete))
+    text = f"applied {_objects(applied)}{' and the configuration' if config else ''}"
+    besides = {key: count for key, count in (("deleted", deleted), ("configured", int(bool(config)))) if count}
+    text += f", and deleted {deleted} that its workloads no longer want" if deleted else ""
+    _send(log, changes, {"applied": applied} | besides, text, output)
 
 
 @click.command(epilog="Example: tephra delete -f examples/research.yaml")
 @_manifest_options
 def delete(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where: Any) -> None:
-    """Put the deletion of the objects in some manifests on the changes stream, all or none."""
-    from tephra_daemon.cli.inputs import deletes_from
+    """Put the deletion of the objects in some manifests on the changes stream, all or none.
 
-    changes = deletes_from((*files, *more), SOURCE)
-    _send(open_log(**where), changes, "deleted", "sent the deletion of {}", output)
+    A workload takes with it all that `apply` made of it.
+    """
+    from tephra_daemon.cli import inputs
+
+    with inputs.loading() as progress:
+        manifests, log = inputs.read((*files, *more), progress, deleting=True), open_log(**where)
+        changes = inputs.deletes(manifests, SOURCE, _present(log)[0] if manifests.workloads else ())
+        inputs.refuse_unreadable(changes)
+    _send(log, changes, {"deleted": len(changes)}, f"sent the deletion of {_objects(len(changes))}", output)
 
 
 @click.command(epilog="Example: tephra configure examples/scheduler.yaml")
@@ -54,13 +76,29 @@ def configure(file: Path, output: str, **where: Any) -> None:
     from tephra_events.changes import Configure
 
     change = Configure(source=SOURCE, config=read_config(file).document)
-    _send(open_log(**where), [change], "configured", "sent the configuration", output)
+    _send(open_log(**where), [change], {"configured": 1}, "sent the configuration", output)
 
 
-def _send(log: "Log", changes: list["Change"], key: str, text: str, output: str) -> None:
+def _present(log: "Log") -> tuple[list["AnyObject"], Collection[str]]:
+    """The cluster's objects and scheduler names, with the changes that still wait for a session."""
+    from tephra_daemon.service.recovery import latest_engine
+
+    engine = latest_engine(log)
+    for entry in log.entries("changes", engine.last_change):
+        engine.fold(entry)
+    return [stored.object for stored in engine.store], engine.cluster.settings.scheduler_names
+
+
+def _objects(count: int) -> str:
+    from tephra_daemon.cli.output import counted
+
+    return counted(count, "object")
+
+
+def _send(log: "Log", changes: list["Change"], counts: dict[str, int], text: str, output: str) -> None:
     import json
 
-    from tephra_daemon.cli.output import counted, note, write_lines
+    from tephra_daemon.cli.output import note, write_lines
     from tephra_events.changes import BatchCompleted, BatchStarted
 
     served = log.connection.call("EXISTS", log.key("lease"))
@@ -68,5 +106,5 @@ def _send(log: "Log", changes: list["Change"], key: str, text: str, output: str)
     log.publish(batch)
     if not served:
         note(f"no daemon leads cluster {log.cluster} yet; the changes wait for one")
-    as_text = f"{text.format(counted(len(changes), 'object'))} (cluster {log.cluster})"
-    write_lines([json.dumps({key: len(changes), "cluster": log.cluster}) if output == "json" else as_text])
+    as_json = json.dumps({**counts, "cluster": log.cluster})
+    write_lines([as_json if output == "json" else f"{text} (cluster {log.cluster})"])

@@ -1,27 +1,98 @@
 """Manifest files to changes, for the commands that take them."""
 
-from collections.abc import Iterable
+import gc
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from tephra_daemon.cli.output import note
+from tephra_daemon.cli.output import counted, note
+from tephra_daemon.cli.progress import Progress
 from tephra_events.changes import Change, Delete, Put
-from tephra_events.manifests import read_manifests
+from tephra_events.codec import decode_change, encode
+from tephra_events.errors import InputError, MalformedEntryError
+from tephra_events.manifests import Manifests, read_manifests
+from tephra_events.manifests.documents import place_of
+from tephra_events.manifests.reconciling import Key, to_apply, to_delete
 from tephra_events.objects import AnyObject
+from tephra_events.text import printable
+
+if TYPE_CHECKING:
+    from tephra_daemon.scheduler.config import Config
+
+_MOST_NAMED = 5
 
 
-def puts_from(paths: Iterable[Path], source: str) -> list[Change]:
-    return [Put(source=source, object=found) for found in _read(paths)]
+@contextmanager
+def loading() -> Iterator[Progress]:
+    """Loading makes millions of objects and no cycles, so the collector is kept from scanning them, now and later."""
+    progress = Progress()
+    gc.disable()
+    try:
+        yield progress
+    finally:
+        progress.clear()
+        gc.freeze()
+        gc.enable()
 
 
-def deletes_from(paths: Iterable[Path], source: str) -> list[Change]:
-    return [Delete(source=source, kind=found.kind, key=found.key, uid=found.uid) for found in _read(paths)]
+def read(paths: Iterable[Path], progress: Progress, *, deleting: bool = False) -> Manifests:
+    def report(step: str, part: float) -> None:
+        progress.show(lambda: f"{printable(step)}: {part:.0%}")
 
-
-def _read(paths: Iterable[Path]) -> list[AnyObject]:
-    manifests = read_manifests(paths)
+    manifests = read_manifests(paths, configs=not deleting, to_delete=deleting, progress=report)
+    progress.clear()
     if manifests.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(manifests.skipped.items()))
         note(f"skipped objects of kinds that scheduling does not read: {kinds}")
     for file in manifests.empty:
-        note(f"{file} is empty")
-    return manifests.objects
+        note(f"{place_of(file)} is empty")
+    if not deleting:
+        counts = Counter((found.kind, found.key) for found in manifests.objects)
+        if repeated := [" ".join(key) for key, count in counts.items() if count > 1]:
+            note(f"given more than once, so the last counts: {some(repeated)}")
+    return manifests
+
+
+def config_among(manifests: Manifests) -> "Config | None":
+    """Of several, the last."""
+    if not manifests.configs:
+        return None
+    from tephra_daemon.service.config_file import parse_given  # it needs numpy, which plain manifests do not
+
+    *others, last = manifests.configs
+    config = parse_given(last)
+    note(f"the configuration is {last.place}" + (f", the last of {len(others) + 1}" if others else ""))
+    return config
+
+
+def puts(manifests: Manifests, source: str, present: Iterable[AnyObject], schedulers: Collection[str]) -> list[Change]:
+    """`present` is what the cluster has now. It is read only if there are workloads."""
+    plan = to_apply(manifests, present, schedulers)
+    if plan.unexpanded:
+        note(f"did not expand {counted(plan.unexpanded, 'workload')} whose pods or ReplicaSets are there already")
+    return [*_deletes(plan.deletes, source), *(Put(source=source, object=found) for found in plan.puts)]
+
+
+def deletes(manifests: Manifests, source: str, present: Iterable[AnyObject]) -> list[Change]:
+    return _deletes(to_delete(manifests, present), source)
+
+
+def refuse_unreadable(changes: Iterable[Change]) -> None:
+    """The scheduler would skip such a change, and fold the rest."""
+    for change in changes:
+        try:
+            decode_change(encode(change))
+        except MalformedEntryError as error:
+            what = f"{change.object.kind} {change.object.key}" if isinstance(change, Put) else "a change"
+            raise InputError(f"{what} cannot be logged: it {str(error).removeprefix('entry * ')}") from None
+
+
+def some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def _deletes(keys: Iterable[Key], source: str) -> list[Change]:
+    return [Delete(source=source, kind=kind, key=key, uid=uid) for kind, key, uid in keys]

@@ -1,11 +1,13 @@
 """Decisions as lines for people. Text from the cluster never reaches the terminal as control codes."""
 
+import errno
 import os
 import sys
 from collections.abc import Iterable, Sequence
 
 from tephra_events.codec import to_json
 from tephra_events.decisions import Bind, Decision, Discard, Evict, JobStatus, Release, Reserve, SessionClosed
+from tephra_events.errors import InputError
 from tephra_events.text import printable
 
 HEADER = ("SESSION", "DECISION", "OBJECT", "NODE", "DETAIL")
@@ -64,8 +66,18 @@ def write_lines(lines: Iterable[str]) -> None:
         sys.stdout.writelines(f"{line}\n" for line in lines)
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_unwritten()
         raise PipeClosedError from None
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        _drop_unwritten()
+        raise InputError(f"cannot write the output: {error.strerror}") from None
+
+
+def _drop_unwritten() -> None:
+    """Python would try again as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def note(text: str) -> None:

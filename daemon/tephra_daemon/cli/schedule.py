@@ -9,7 +9,12 @@ from tephra_daemon.cli.options import PATH, option, output_option
 
 @click.command(epilog="Example: tephra schedule examples/cluster.yaml examples/research.yaml --log run.tephra")
 @click.argument("files", metavar="FILE...", nargs=-1, type=PATH)
-@option("--config", type=PATH, metavar="FILE", help="The scheduler configuration. Default: Volcano's Helm default.")
+@option(
+    "--config",
+    type=PATH,
+    metavar="FILE",
+    help="The scheduler configuration. Default: one among the FILEs, else Helm's.",
+)
 @option(
     "--from",
     "earlier",
@@ -36,6 +41,9 @@ def schedule(
     output: str,
 ) -> None:
     """Schedule the objects in some manifests, with no Redis.
+
+    A FILE is YAML or JSON, a folder of them, or - for standard input. Jobs, Deployments and other workloads are
+    expanded to their pods.
 
     Sessions run until nothing more is decided. Nothing plays the kubelet, so an evicted pod stays terminating.
     """

@@ -3,12 +3,14 @@
 import json
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cli.inputs import deletes_from, puts_from
+from tephra_daemon.cli import inputs
 from tephra_daemon.cli.output import counted, note, print_decisions, write_lines
+from tephra_daemon.cli.progress import Progress
 from tephra_daemon.engine import Outcome
 from tephra_daemon.scheduler.config import HELM_DEFAULT, Config, parse_config
 from tephra_daemon.service.config_file import read_config
@@ -20,6 +22,7 @@ from tephra_events.times import parse_time
 
 SOURCE = "file"
 MOST_SESSIONS = 1000
+_CHANGES_A_STEP = 2000
 
 
 class Request(NamedTuple):
@@ -37,10 +40,8 @@ class Request(NamedTuple):
 def run(request: Request) -> None:
     started = time.perf_counter()
     now_us = _now_us(request.now)
-    changes = _changes(request)
-    offline = OfflineRun(Archive(request.earlier) if request.earlier else None)
-    for skipped in offline.fold(changes, now_us):
-        raise InputError(f"an object cannot be logged: {skipped.message}")
+    with inputs.loading() as progress:
+        offline = _load(request, now_us, progress)
     load_s = time.perf_counter() - started
     outcomes, session_s = _run_sessions(offline, now_us, request.sessions)
     if request.log:
@@ -60,12 +61,28 @@ def _now_us(given: str | None) -> int:
         raise InputError(f"--now: {error}") from None
 
 
-def _changes(request: Request) -> list[Change]:
-    changes: list[Change] = []
-    if request.config or not request.earlier:
-        config = read_config(request.config) if request.config else parse_config(HELM_DEFAULT)
-        changes.append(Configure(source=SOURCE, config=config.document))
-    return [*changes, *deletes_from(request.delete, SOURCE), *puts_from(request.files, SOURCE)]
+def _load(request: Request, now_us: int, progress: Progress) -> OfflineRun:
+    config = read_config(request.config) if request.config else None
+    gone, given = inputs.read(request.delete, progress, deleting=True), inputs.read(request.files, progress)
+    if config and given.configs:
+        note(f"--config overrules {given.configs[-1].place}")
+    config = config or inputs.config_among(given) or (None if request.earlier else parse_config(HELM_DEFAULT))
+    offline = OfflineRun(Archive(request.earlier) if request.earlier else None)
+    engine = offline.engine
+    first: list[Change] = [Configure(source=SOURCE, config=config.document)] if config else []
+    _fold(offline, first + inputs.deletes(gone, SOURCE, (s.object for s in engine.store)), now_us, progress)
+    schedulers = engine.cluster.settings.scheduler_names
+    _fold(offline, inputs.puts(given, SOURCE, (s.object for s in engine.store), schedulers), now_us, progress)
+    return offline
+
+
+def _fold(offline: OfflineRun, changes: list[Change], now_us: int, progress: Progress) -> None:
+    for start in range(0, len(changes), _CHANGES_A_STEP):
+        progress.show(partial("loading: {:.0%}".format, start / len(changes)))
+        step = changes[start : start + _CHANGES_A_STEP]
+        for skipped in offline.fold(step, now_us):
+            inputs.refuse_unreadable(step)
+            raise InputError(f"an object cannot be logged: {skipped.message}")
 
 
 def _run_sessions(offline: OfflineRun, now_us: int, most: int | None) -> tuple[list[Outcome], list[float]]:
@@ -93,13 +110,15 @@ def _write_timings(path: Path, load_s: float, session_s: list[float]) -> None:
 
 def _note_surprises(cluster: Cluster, config: Config) -> None:
     if not cluster.table.size:
-        note("the cluster has no nodes")
+        note("the cluster has no nodes; add some, as from `kubectl get nodes -o yaml`")
+    if missing := sorted(name for name, queue in cluster.queues.items() if not queue.spec):
+        note(f"jobs name queues that do not exist: {inputs.some(missing)}")
     named = {job.group.priority_class for job in cluster.jobs.values() if job.group}
     if unknown := sorted(name for name in named - set(cluster.priority_classes) if name):
-        note(f"jobs get the default priority, since their PriorityClass does not exist: {', '.join(unknown[:5])}")
+        note(f"jobs get the default priority, since their PriorityClass does not exist: {inputs.some(unknown)}")
     children = sorted(name for name, q in cluster.queues.items() if q.spec and q.spec.parent not in ("", "root"))
     if children and not any(entry.plugin.answers("queue_fault") for tier in config.tiers for entry in tier):
-        note(f"without enableHierarchy on capacity, spec.parent limits nothing in {', '.join(children[:5])}")
+        note(f"without enableHierarchy on capacity, spec.parent limits nothing in {inputs.some(children)}")
     pods = (task.pod for task in cluster.tasks.values() if task.job is None)
     if foreign := sorted(pod.key for pod in pods if not pod.node and pod.phase == "Pending"):
         names = " or ".join(cluster.settings.scheduler_names)

@@ -5,9 +5,8 @@ from pathlib import Path
 from tephra_daemon.scheduler.config import Config, parse_config
 from tephra_events.errors import InputError
 from tephra_events.fields import Fields
-from tephra_events.manifests.documents import parse_documents, read_documents
-
-_CONFIG_MAP_KEY = "volcano-scheduler.conf"
+from tephra_events.manifests.configs import CONFIG_KEY, GivenConfig, config_key
+from tephra_events.manifests.documents import items_in, place_of, read_documents
 
 
 def read_config(path: Path) -> Config:
@@ -16,18 +15,28 @@ def read_config(path: Path) -> Config:
     try:
         return parse_config(configuration_in(documents))
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{place_of(path)}: {error}") from None
+
+
+def parse_given(given: GivenConfig) -> Config:
+    """Of a configuration that was found among manifests."""
+    document = given.document()
+    try:
+        return parse_config(document)
+    except InputError as error:
+        raise InputError(f"{given.place}: {error}") from None
 
 
 def configuration_in(documents: list[object]) -> object:
-    maps = [Fields(d).map("data") for d in documents if isinstance(d, dict) and d.get("kind") == "ConfigMap"]
-    if maps:
-        texts = [(key, data.text(key)) for data in maps for key in data.names() if key.endswith(".conf")]
-        texts = [pair for pair in texts if pair[0] == _CONFIG_MAP_KEY] or texts
-        if len(texts) != 1:
-            raise InputError(f"expected one ConfigMap with the key {_CONFIG_MAP_KEY}, found {len(texts)}")
-        [(key, text)] = texts
-        documents = parse_documents(text.encode(), f"data.{key}")
+    items = items_in(documents, "the list")
+    if maps := [Fields(item) for item in items if isinstance(item, dict) and item.get("kind") == "ConfigMap"]:
+        found = [(item, key) for item in maps if (key := config_key(item))]
+        found = [pair for pair in found if pair[1] == CONFIG_KEY] or found
+        found = found or [(item, key) for item in maps for key in item.map("data").names() if key.endswith(".conf")]
+        if len(found) != 1:
+            raise InputError(f"expected one ConfigMap with the key {CONFIG_KEY}, found {len(found)}")
+        [(item, key)] = found
+        return GivenConfig(f"data.{key}", item.map("data").text(key)).document()
     if len(documents) != 1:
         raise InputError(f"expected one configuration, found {len(documents)} documents")
     return documents[0]

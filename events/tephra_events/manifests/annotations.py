@@ -12,7 +12,13 @@ from tephra_events.record import MAX_TIME_US
 from tephra_events.times import parse_duration
 
 RUN_TIME = "tephra/run-time"
+GROUP = "scheduling.k8s.io/group-name"
+QUEUE = "scheduling.volcano.sh/queue-name"
+ROLE = "volcano.sh/task-spec"
 _PREEMPTABLE = "volcano.sh/preemptable"
+_ZONE = "volcano.sh/revocable-zone"
+_STRATEGY, _WEIGHTS = "volcano.sh/resource-strategy-scoring-type", "volcano.sh/resource-strategy-weight"
+ABOUT_PLACEMENT = (_PREEMPTABLE, _ZONE, _STRATEGY, _WEIGHTS)
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")
 _MOST_LEVELS = 64
 
@@ -34,17 +40,17 @@ def preemptable(annotations: Fields, labels: Mapping[str, str]) -> bool | None:
 
 
 def revocable(annotations: Fields) -> bool:
-    if annotations.has("volcano.sh/revocable-zone"):
-        return annotations.text("volcano.sh/revocable-zone") == "*"
+    if annotations.has(_ZONE):
+        return annotations.text(_ZONE) == "*"
     return annotations.text(_PREEMPTABLE) in _TRUE
 
 
 def fit_strategy(annotations: Fields) -> FitStrategy | None:
-    kind = annotations.text("volcano.sh/resource-strategy-scoring-type")
+    kind = annotations.text(_STRATEGY)
     if not kind:
         return None
     try:
-        given = Fields(json.loads(annotations.text("volcano.sh/resource-strategy-weight")))
+        given = Fields(json.loads(annotations.text(_WEIGHTS)))
         weights = tuple((name, given.integer(name, least=0)) for name in sorted(given.names()) if name.isascii())
     except (ValueError, RecursionError, InputError):
         return FitStrategy()

@@ -1,12 +1,12 @@
 """One manifest to one object."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import get_args
 
 from tephra_events import objects
 from tephra_events.constraints import Effect, Taint
-from tephra_events.fields import Fields, suggestion
+from tephra_events.fields import Fields
 from tephra_events.manifests.limits import to_disruption_budget, to_node_usage, to_resource_quota
 from tephra_events.manifests.metadata import identity, namespaced_identity
 from tephra_events.manifests.network import to_hypernode
@@ -25,19 +25,30 @@ _OVERSUBSCRIPTION = {CPU: "volcano.sh/oversubscription-cpu", MEMORY: "volcano.sh
 
 
 def to_object(manifest: object) -> objects.AnyObject | None:
-    """None for a kind that scheduling does not read. Raises InputError, naming the field."""
+    """None for a kind that scheduling does not read. It expands no workload. Raises InputError, with the field."""
     item = Fields(manifest)
-    if not item.has("kind") and item.has("actions"):
-        item.fail("kind", "is required; this looks like a scheduler configuration, which goes after --config")
-    kind = item.required_text("kind")
+    kind = item.text("kind")
+    if not kind:
+        config = "; this looks like a scheduler configuration, which goes after --config"
+        item.fail("kind", f"is required{config if item.has('actions') else ''}")
     if kind not in _CONVERTERS:
-        if kind.lower() in map(str.lower, _CONVERTERS):
-            item.fail("kind", f"unknown kind {kind!r}{suggestion(kind.title(), _CONVERTERS)}")
+        refuse_wrong_case(item, _CONVERTERS)
         return None
-    group, slash, _ = item.text("apiVersion").partition("/")
     groups, convert = _CONVERTERS[kind]
-    # Other projects have a PodGroup, Queue, Node or Service of their own.
-    return convert(item) if not slash or group in groups else None
+    return convert(item) if is_of_group(item, groups) else None
+
+
+def is_of_group(item: Fields, groups: Collection[str]) -> bool:
+    """Other projects have a PodGroup, Queue, Node or Job of their own. With no API group, the usual kind is meant."""
+    group, slash, _ = item.text("apiVersion").partition("/")
+    return not slash or group in groups
+
+
+def refuse_wrong_case(item: Fields, kinds: Collection[str]) -> None:
+    given = item.text("kind")
+    for kind in kinds:
+        if kind != given and kind.lower() == given.lower():
+            item.fail("kind", f"unknown kind {given!r}; did you mean {kind!r}?")
 
 
 def _node(item: Fields) -> objects.Node:

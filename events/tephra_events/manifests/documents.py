@@ -1,48 +1,140 @@
 """Files to parsed documents. YAML and JSON are both read, in UTF-8 or UTF-16."""
 
 import json
+import os
+import re
 import sys
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+
+import msgspec
 
 from tephra_events.errors import InputError
+from tephra_events.fields import describe
 
 MAX_FILE_BYTES = 2**30
 STANDARD_INPUT = Path("-")
 
+Tick = Callable[[float], None]
+"""Is told now and then what part of some work is done."""
+
 _SUFFIXES = (".yaml", ".yml", ".json")
+_SPACE = re.compile(r"\s*")
+_SURELY_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+_SECOND_TRY_CHARACTERS = 2**20
+
+
+def no_tick(_part: float) -> None:
+    pass
 
 
 def files_in(path: Path) -> list[Path]:
-    """A folder stands for the YAML and JSON files in it."""
-    if not path.is_dir():
-        return [path]
-    found = sorted(file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES and file.is_file())
+    """A folder stands for the YAML and JSON files in it, without the hidden ones that editors and macOS leave."""
+    try:
+        if path == STANDARD_INPUT or not path.is_dir():
+            return [path]
+        found = sorted(file for file in path.iterdir() if _is_manifest(file))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
     if not found:
-        raise InputError(f"{path}: the folder has no .yaml, .yml or .json file")
+        raise InputError(f"{path}: the folder has no .yaml, .yml or .json file; folders within it are not read")
     return found
 
 
-def read_documents(path: Path) -> list[Any]:
+def _is_manifest(file: Path) -> bool:
+    named = file.suffix.lower() in _SUFFIXES and not file.name.startswith(".") and file.stem != "kustomization"
+    return named and file.is_file()
+
+
+def place_of(path: Path) -> str:
+    return "standard input" if path == STANDARD_INPUT else str(path)
+
+
+def read_documents(path: Path, tick: Tick = no_tick) -> list[Any]:
     """The file's non-empty documents. The path `-` is standard input."""
+    place = place_of(path)
     try:
-        if path == STANDARD_INPUT:
-            content = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-        else:
+        if path != STANDARD_INPUT:
             with path.open("rb") as file:
-                content = file.read(MAX_FILE_BYTES + 1)
+                content = _within_limit(file, place, os.fstat(file.fileno()).st_size)
+        else:
+            content = _within_limit(sys.stdin.buffer, place, 0) if sys.stdin else b""
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise InputError(f"{path}: the file is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
-    return parse_documents(content, str(path))
+        raise InputError(f"{place}: {error.strerror}") from None
+    return parse_documents(content, place, tick)
 
 
-def parse_documents(content: bytes, place: str) -> list[Any]:
+def _within_limit(file: BinaryIO, place: str, known_size: int) -> bytes:
+    if known_size > MAX_FILE_BYTES or len(content := file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
+        raise InputError(f"{place}: the file is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    return content
+
+
+def parse_documents(content: bytes, place: str, tick: Tick = no_tick) -> list[Any]:
     try:
-        documents = [json.loads(content)]
-    except (ValueError, RecursionError):
-        from tephra_events.manifests.yaml_text import parse_yaml  # slow to import, and JSON does not need it
-
-        documents = parse_yaml(content, place)
+        documents = [msgspec.json.decode(content)]
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        documents = _parse_text(_as_text(content, place), place, tick)
     return [document for document in documents if document is not None]
+
+
+def _as_text(content: bytes, place: str) -> str:
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{place}: line {line}: not text in UTF-8 or UTF-16; save the file as UTF-8") from None
+    return text.replace("\n\ufeff", "\n")  # files that were joined keep their byte order marks
+
+
+def _parse_text(text: str, place: str, tick: Tick) -> list[Any]:
+    try:
+        return list(_json_values(text))
+    except json.JSONDecodeError as error:
+        # YAML forgives more, but would take minutes to find that a large export is cut short.
+        if len(text) > _SECOND_TRY_CHARACTERS and _SURELY_JSON.match(text) and "\n---" not in text:
+            raise InputError(
+                f"{place}: line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}"
+            ) from None
+    except (ValueError, RecursionError):
+        pass
+    from tephra_events.manifests.yaml_text import parse_yaml  # slow to import, and JSON does not need it
+
+    return parse_yaml(text, place, tick)
+
+
+def _json_values(text: str) -> Iterator[Any]:
+    """One after another, as jq prints them."""
+    decoder, at = json.JSONDecoder(), 0
+    while (space := _SPACE.match(text, at)) and space.end() < len(text):
+        value, at = decoder.raw_decode(text, space.end())
+        yield value
+
+
+def items_in(documents: Iterable[Any], place: str) -> list[Any]:
+    """The manifests, in order, out of any lists that hold them."""
+    found, unread = [], [*documents][::-1]
+    while unread:
+        item = unread.pop()
+        if isinstance(item, list):
+            unread += reversed(item)
+        elif isinstance(item, dict) and "items" in item and _is_list_kind(kind := item.get("kind") or "List"):
+            unread += reversed(_listed(item["items"], kind.removesuffix("List"), item.get("apiVersion"), place))
+        elif item is not None and not (isinstance(item, dict) and item.get("kind") == "List"):
+            found.append(item)
+    return found
+
+
+def _is_list_kind(kind: object) -> bool:
+    return isinstance(kind, str) and kind.endswith("List")
+
+
+def _listed(items: object, kind: str, version: object, place: str) -> list[Any]:
+    if not isinstance(items, list | None):
+        raise InputError(f"{place}: items: expected a list, got {describe(items)}")
+    if not kind:
+        return items or []
+    # The API server leaves these out of the items of a PodList or a NodeList.
+    implied = {"kind": kind, "apiVersion": version}
+    return [implied | item if isinstance(item, dict) else item for item in items or ()]

@@ -1,68 +1,151 @@
 """Manifest files to objects."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tephra_events.errors import InputError
-from tephra_events.fields import Fields, describe
+from tephra_events.fields import Fields
+from tephra_events.manifests.configs import GivenConfig, config_key
 from tephra_events.manifests.convert import to_object
-from tephra_events.manifests.documents import files_in, read_documents
-from tephra_events.objects import AnyObject
+from tephra_events.manifests.documents import files_in, items_in, place_of, read_documents
+from tephra_events.manifests.expansion import Dependents, expand
+from tephra_events.manifests.pods import owner_of
+from tephra_events.manifests.spelling import check_spelling
+from tephra_events.manifests.workloads import Workload, to_workload
+from tephra_events.objects import AnyObject, Pod, PodGroup, ReplicaSet
+
+_OBJECTS_A_TICK = 1000
+# To delete an object, its kind and metadata are enough. These stand in for what else its conversion insists on.
+_LEAST: dict[str, dict[str, Any]] = {
+    "HyperNode": {"spec": {"tier": 0}},
+    "NodeUsage": {"measuredAt": "1970-01-01T00:00:00Z"},
+}
 
 
 @dataclass
 class Manifests:
     objects: list[AnyObject] = field(default_factory=list)
+    """In the order of the files, with each workload's pods in its place."""
     skipped: Counter[str] = field(default_factory=Counter)
     """How many objects were of a kind that scheduling does not read."""
     empty: list[Path] = field(default_factory=list)
     """Files with no document at all, as a failed export leaves."""
+    workloads: list[Workload] = field(default_factory=list)
+    unexpanded: int = 0
+    """How many of the workloads made nothing, since the files have their pods or ReplicaSets."""
+    configs: list[GivenConfig] = field(default_factory=list)
 
 
-def read_manifests(paths: Iterable[Path | str]) -> Manifests:
-    """Read files and folders in order. Raises InputError, naming the file, the object and the field."""
-    manifests = Manifests()
+def read_manifests(
+    paths: Iterable[Path | str],
+    *,
+    configs: bool = False,
+    to_delete: bool = False,
+    progress: Callable[[str, float], None] = lambda _step, _part: None,
+) -> Manifests:
+    """Read files and folders in order, and expand workloads. Raises InputError, naming the file, object and field.
+
+    With `configs`, scheduler configurations are collected. With `to_delete`, a kind and a name are enough.
+    `progress` is told now and then of the step and the part of it that is done.
+    """
+    reading = _Reading(configs, to_delete)
     for path in paths:
         for file in files_in(Path(path)):
-            documents = read_documents(file)
-            if not documents:
-                manifests.empty.append(file)
-            for number, item in enumerate(_items(file, documents), 1):
-                try:
-                    found = to_object(item)
-                except InputError as error:
-                    raise InputError(f"{file}: {_title(item, number)}: {error}") from None
-                if found is None:
-                    manifests.skipped[Fields(item).text("kind")] += 1
-                else:
-                    manifests.objects.append(found)
-    return manifests
+            reading.read(file, progress)
+    return reading.finish(progress)
 
 
-def _items(file: Path, documents: list[Any]) -> Iterator[object]:
-    for document in documents:
-        kind = str(document.get("kind")) if isinstance(document, dict) else ""
-        if isinstance(document, list):
-            yield from document
-        elif kind.endswith("List"):
-            items = document.get("items") or []
-            if not isinstance(items, list):
-                raise InputError(f"{file}: items: expected a list, got {describe(items)}")
-            # The API server leaves `kind` out of the items of a PodList or a NodeList.
-            implied = {"kind": kind.removesuffix("List")}
-            yield from (implied | item if isinstance(item, dict) else item for item in items)
+class _Reading:
+    def __init__(self, configs: bool, to_delete: bool) -> None:
+        self._takes_configs, self._to_delete = configs, to_delete
+        self._found = Manifests()
+        self._workloads: dict[tuple[type, str, str], tuple[int, Workload]] = {}
+        """Each with the number of objects before it. Of two with one name, the later counts."""
+        self._dependents: Dependents = {}
+        self._generated: Counter[str] = Counter()
+
+    def read(self, file: Path, progress: Callable[[str, float], None]) -> None:
+        place = place_of(file)
+        documents = read_documents(file, partial(progress, f"parsing {place}"))
+        if not documents:
+            self._found.empty.append(file)
+        items = items_in(documents, place)
+        for index, item in enumerate(items):
+            if not index % _OBJECTS_A_TICK:
+                progress(f"reading {place}", index / len(items))
+            try:
+                self._take(item, place)
+            except InputError as error:
+                raise InputError(f"{place}: {_title(item, index + 1)}: {error}") from None
+
+    def finish(self, progress: Callable[[str, float], None]) -> Manifests:
+        found, placed = self._found, sorted(self._workloads.values(), key=lambda pair: pair[0])
+        found.workloads = [workload for _, workload in placed]
+        if whole := [workload for workload in found.workloads if self._is_whole(workload)]:
+            found.unexpanded = expand(whole, found.objects, self._dependents, partial(progress, "expanding workloads"))
+            given, found.objects, start = found.objects, [], 0
+            for end, workload in placed:
+                found.objects += given[start:end] + workload.objects
+                start = end
+            found.objects += given[start:]
+        return found
+
+    def _take(self, manifest: object, place: str) -> None:
+        if not isinstance(manifest, dict):
+            raise InputError(f"expected a map, got {'text' if isinstance(manifest, str) else 'a single value'}")
+        item = self._completed(Fields(manifest))
+        kind = item.text("kind")
+        if self._takes_configs and kind in ("", "ConfigMap") and self._take_config(item, place):
+            return
+        found = to_object(item.raw)
+        if found:
+            check_spelling(item, kind)
+            self._found.objects.append(found)
+            if isinstance(found, PodGroup | ReplicaSet) and (owner := owner_of(item.map("metadata"))):
+                self._dependents[kind, found.namespace, owner] = found.name
+        if isinstance(found, Pod | PodGroup):
+            return
+        workload = to_workload(item, place)
+        if workload and (self._to_delete or self._is_whole(workload)):
+            self._workloads[type(workload), workload.namespace, workload.name] = len(self._found.objects), workload
+        elif not found:
+            self._found.skipped[kind] += 1
+
+    def _is_whole(self, workload: Workload) -> bool:
+        if workload.spec.has("template") or workload.spec.has("tasks"):
+            return True
+        return workload.needs_template and not self._to_delete  # its expansion says what it lacks
+
+    def _completed(self, item: Fields) -> Fields:
+        if self._to_delete:
+            item = Fields({**_LEAST.get(item.text("kind"), {}), **item.raw})
+        metadata = item.raw.get("metadata")
+        if isinstance(metadata, dict) and "generateName" in metadata and not metadata.get("name"):
+            prefix = item.map("metadata").required_text("generateName")
+            self._generated[prefix] += 1
+            return Fields({**item.raw, "metadata": metadata | {"name": f"{prefix}{self._generated[prefix]}"}})
+        return item
+
+    def _take_config(self, item: Fields, place: str) -> bool:
+        if not item.has("kind") and (item.has("actions") or item.has("tiers")):
+            self._found.configs.append(GivenConfig(place, item.raw))
+        elif item.has("kind") and (key := config_key(item)):
+            where = f"{place}: {_title(item.raw, None)}: data.{key}"
+            self._found.configs.append(GivenConfig(where, item.map("data").text(key)))
         else:
-            yield document
+            return False
+        return True
 
 
-def _title(item: object, number: int) -> str:
+def _title(item: object, number: int | None) -> str:
     try:
         fields = Fields(item)
         metadata = fields.map("metadata")
         name = "/".join(filter(None, (metadata.text("namespace"), metadata.required_text("name"))))
-        return f"{fields.text('kind', 'object')} {name[:200]}"
+        return f"{fields.text('kind', 'object')[:100]} {name[:200]}"
     except InputError:
-        return f"object {number}"
+        return f"object {number}" if number else "ConfigMap"

@@ -1,11 +1,14 @@
 """What identifies an object."""
 
+from functools import lru_cache
 from typing import TypedDict
 
 from tephra_events.fields import Fields
 from tephra_events.times import parse_time
 
 MAX_NAME_LENGTH = 253
+
+_parse_time = lru_cache(maxsize=4096)(parse_time)
 
 
 class Identity(TypedDict):
@@ -21,7 +24,7 @@ class NamespacedIdentity(Identity):
 def moment(fields: Fields, key: str) -> int | None:
     text = fields.text(key)
     try:
-        return parse_time(text) if text else None
+        return _parse_time(text) if text else None
     except ValueError as error:
         fields.fail(key, str(error))
 

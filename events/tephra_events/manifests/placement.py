@@ -23,6 +23,7 @@ from tephra_events.manifests.selectors import equality_selector, label_selector,
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_LONGEST_LABEL_KEY = 317
 _KINDS = ("nodeAffinity", "podAffinity", "podAntiAffinity")
 
 
@@ -100,7 +101,7 @@ def _host_ports(spec: Fields) -> Iterator[HostPort]:
 
 def _pod_term(term: Fields, labels: Mapping[str, str], weight: int = 0) -> PodTerm:
     return PodTerm(
-        topology_key=term.required_text("topologyKey"),
+        topology_key=_topology_key(term),
         selector=_pod_selector(term, labels),
         namespaces=term.texts("namespaces"),
         namespace_selector=label_selector(term, "namespaceSelector"),
@@ -111,7 +112,7 @@ def _pod_term(term: Fields, labels: Mapping[str, str], weight: int = 0) -> PodTe
 def _spread(spread: Fields, labels: Mapping[str, str]) -> Spread:
     when = spread.choice("whenUnsatisfiable", ("DoNotSchedule", "ScheduleAnyway"), "DoNotSchedule")
     return Spread(
-        topology_key=spread.required_text("topologyKey"),
+        topology_key=_topology_key(spread),
         max_skew=spread.integer("maxSkew", 1, least=1),
         required=when == "DoNotSchedule",
         selector=_pod_selector(spread, labels),
@@ -119,6 +120,13 @@ def _spread(spread: Fields, labels: Mapping[str, str]) -> Spread:
         honor_affinity=spread.choice("nodeAffinityPolicy", ("Honor", "Ignore"), "Honor") == "Honor",
         honor_taints=spread.choice("nodeTaintsPolicy", ("Honor", "Ignore"), "Ignore") == "Honor",
     )
+
+
+def _topology_key(rule: Fields) -> str:
+    key = rule.required_text("topologyKey")
+    if len(key) > _LONGEST_LABEL_KEY:
+        rule.fail("topologyKey", f"must have at most {_LONGEST_LABEL_KEY} characters")
+    return key
 
 
 def _pod_selector(term: Fields, labels: Mapping[str, str]) -> Selector | None:

@@ -61,6 +61,17 @@ def pod_request(spec: Fields, status: Fields) -> PodRequest:
     return PodRequest(requests, differing)
 
 
+def pod_limits(spec: Fields) -> dict[str, int]:
+    """What a ResourceQuota counts as `limits.cpu` and the like."""
+    main, init = spec.maps("containers"), spec.maps("initContainers")
+    peak = _peak(list(map(_limits, main)), [(_limits(container), is_sidecar(container)) for container in init])
+    return _in_units({name: amount for name, amount in (peak | _limits(spec)).items() if name in _STANDARD})
+
+
+def _limits(holder: Fields) -> Milli:
+    return _listed(holder.map("resources").map("limits"))
+
+
 def _peak(main: list[Milli], init: list[tuple[Milli, bool]]) -> Milli:
     """The most that runs at once: an init container with the sidecars before it, or all long-running containers."""
     sidecars: Milli = {}

@@ -2,23 +2,36 @@
 
 from typing import get_args
 
+from msgspec.structs import replace
+
 from tephra_events import objects
 from tephra_events.fields import Fields
 from tephra_events.manifests.annotations import RUN_TIME, duration, hierarchy, portion, preemptable, role_groups
+from tephra_events.manifests.memo import Memo
 from tephra_events.manifests.metadata import identity, namespaced_identity
 from tephra_events.manifests.network import to_network_limit, to_sub_group_policy
 from tephra_events.manifests.placement import to_node_groups
 from tephra_events.manifests.resources import amounts, quota_amounts
 
+_PHASES: tuple[objects.JobPhase, ...] = get_args(objects.JobPhase)
+_terms: Memo[objects.PodGroup] = Memo()
+
 
 def to_pod_group(item: Fields) -> objects.PodGroup:
-    spec = item.map("spec")
-    metadata = item.map("metadata")
-    annotations = metadata.map("annotations")
-    roles = spec.map("minTaskMember")
-    phases: tuple[objects.JobPhase, ...] = get_args(objects.JobPhase)
-    return objects.PodGroup(
+    metadata, spec = item.map("metadata"), item.map("spec")
+    annotations, labels = metadata.map("annotations"), metadata.text_map("labels")
+    return replace(
+        _terms.get((spec.raw, annotations.raw), lambda: _nameless_group(spec, annotations)),
         **namespaced_identity(metadata),
+        phase=item.map("status").choice("phase", _PHASES, "Pending"),
+        preemptable=preemptable(annotations, labels),
+    )
+
+
+def _nameless_group(spec: Fields, annotations: Fields) -> objects.PodGroup:
+    roles = spec.map("minTaskMember")
+    return objects.PodGroup(
+        name="",
         min_member=spec.integer("minMember", least=0),
         min_role_member={role: roles.integer(role, least=0) for role in roles.names()},
         min_resources=amounts(spec.map("minResources")) if spec.has("minResources") else None,
@@ -26,9 +39,7 @@ def to_pod_group(item: Fields) -> objects.PodGroup:
         priority_class=spec.text("priorityClassName"),
         network=to_network_limit(spec),
         sub_groups=tuple(map(to_sub_group_policy, spec.maps("subGroupPolicy"))),
-        phase=item.map("status").choice("phase", phases, "Pending"),
         min_quota=quota_amounts(spec.map("minResources"), only_prefixed=True),
-        preemptable=preemptable(annotations, metadata.text_map("labels")),
         run_time_us=duration(annotations.text(RUN_TIME)),
         sla_wait_us=duration(annotations.text("volcano.sh/sla-waiting-time"), annotations.text("sla-waiting-time")),
         min_available=portion(annotations.text("volcano.sh/jdb-min-available")),

@@ -1,0 +1,85 @@
+"""Which of the workloads in some files are expanded, and the limits on that."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from tephra_events.errors import InputError
+from tephra_events.manifests.documents import MAX_FILE_BYTES, Tick
+from tephra_events.manifests.workloads import Workload
+from tephra_events.objects import AnyObject, Pod, PriorityClass
+
+MAX_EXPANDED = 1_000_000
+
+Dependents = dict[tuple[str, str, str], str]
+"""The name of an object that has a controller, by its kind, its namespace and the controller's `Kind/name`."""
+
+
+class ControlledPods:
+    """Pods that name a controller, for finding those of a workload."""
+
+    def __init__(self, objects: Iterable[AnyObject]) -> None:
+        self._pods: defaultdict[tuple[str, str], list[Pod]] = defaultdict(list)
+        for pod in objects:
+            if isinstance(pod, Pod) and pod.owner:
+                name = pod.owner.partition("/")[2]
+                # A Deployment's ReplicaSet has one more word in its name.
+                for key in {name, name.rpartition("-")[0]}:
+                    self._pods[pod.namespace, key].append(pod)
+
+    def of(self, workload: Workload) -> list[Pod]:
+        return list(filter(workload.controls, self._pods.get((workload.namespace, workload.name), ())))
+
+
+def expand(workloads: Sequence[Workload], given: Sequence[AnyObject], dependents: Dependents, tick: Tick) -> int:
+    """Fills in each workload's `objects`. Returns how many were left as they are, since their pods are given too."""
+    pods = ControlledPods(given)
+    wanted = [
+        w for w in workloads if not (pods.of(w) or ("ReplicaSet", w.namespace, f"{w.kind}/{w.name}") in dependents)
+    ]
+    _check_size(wanted)
+    priorities = {found.name: found.value for found in given if isinstance(found, PriorityClass)}
+    taken = {(found.kind, found.key) for found in given}
+    makers: dict[tuple[str, str], Workload] = {}
+    for number, workload in enumerate(wanted):
+        tick(number / len(wanted))
+        # Volcano makes a job's pods only once its group is admitted, so an export may have the group alone.
+        group_name = dependents.get(("PodGroup", workload.namespace, workload.owner), workload.group_name)
+        with _naming(workload):
+            made = workload.expand(priorities, group_name)
+        workload.expanded = True
+        workload.objects = [found for found in made if (found.kind, found.key) not in taken]
+        for found in workload.objects:
+            if (other := makers.setdefault((found.kind, found.key), workload)) is not workload:
+                raise InputError(f"{workload.place}: makes the {found.kind} {found.key}, as does {other.place}")
+    return len(workloads) - len(wanted)
+
+
+def _check_size(workloads: Sequence[Workload]) -> None:
+    """Before any is expanded, so that the refusal is quick."""
+    objects = size = 0
+    for workload in workloads:
+        with _naming(workload):
+            for template, number in workload.replicas():
+                objects += number
+                size += number * _written_size(template.raw, workload.spec.raw.get("volumes"))
+            if objects > MAX_EXPANDED:
+                raise InputError(f"the workloads expand to more than the limit of {MAX_EXPANDED:,} pods and claims")
+            if size > MAX_FILE_BYTES:
+                raise InputError(f"written out, the pods would be over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+
+
+def _written_size(*parts: object) -> int:
+    try:
+        return len(json.dumps(parts))
+    except RecursionError:
+        raise InputError("a template is nested too deeply") from None
+
+
+@contextmanager
+def _naming(workload: Workload) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{workload.place}: {error}") from None

@@ -1,0 +1,94 @@
+"""What applying or deleting some manifests comes to, given what their workloads have made before."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from tephra_events.manifests.expansion import ControlledPods
+from tephra_events.manifests.files import Manifests
+from tephra_events.manifests.workloads import Workload
+from tephra_events.objects import AnyObject, PersistentVolumeClaim, Pod, PodGroup
+
+Key = tuple[str, str, str]
+"""A kind, a name that is unique within it, and a UID or nothing."""
+
+
+class Plan(NamedTuple):
+    deletes: list[Key]
+    puts: list[AnyObject]
+    unexpanded: int
+
+
+def to_apply(manifests: Manifests, present: Iterable[AnyObject], schedulers: Collection[str]) -> Plan:
+    """Pods beyond a workload's count are deleted, and those whose template has changed are made anew."""
+    if not manifests.workloads:
+        return Plan([], manifests.objects, 0)
+    present = list(present)
+    pods, claims = ControlledPods(present), {c.key for c in present if isinstance(c, PersistentVolumeClaim)}
+    deletes: list[Key] = []
+    left_out: set[int] = set()
+    unexpanded = manifests.unexpanded
+    given = {found.key for found in manifests.objects if isinstance(found, Pod)}
+    for workload in filter(lambda workload: workload.expanded, manifests.workloads):
+        old = pods.of(workload)
+        if not all(map(workload.made, old)):
+            left_out.update(map(id, workload.objects))
+            unexpanded += 1
+            continue
+        deletes += _outdated(workload, old, given)
+        left_out.update(map(id, _needless(workload, claims, schedulers)))
+    return Plan(deletes, [found for found in manifests.objects if id(found) not in left_out], unexpanded)
+
+
+def to_delete(manifests: Manifests, present: Iterable[AnyObject]) -> list[Key]:
+    """With all that an expansion of each workload has made, whatever its manifest now says."""
+    keys = [(found.kind, found.key, found.uid) for found in manifests.objects]
+    pods = ControlledPods(present if manifests.workloads else ())
+    named = {(kind, key) for kind, key, _ in keys}
+    for workload in manifests.workloads:
+        made = (key for pod in pods.of(workload) if workload.made(pod) for key in _made_with(workload, pod))
+        keys += [(kind, key, "") for kind, key in dict.fromkeys(made) if (kind, key) not in named]
+    return keys
+
+
+def _outdated(workload: Workload, old: list[Pod], given: Collection[str]) -> Iterator[Key]:
+    new = {found.key: found for found in workload.objects if isinstance(found, Pod)}
+    for pod in old:
+        if pod.key not in given or (pod.key in new and _terms(pod) != _terms(new[pod.key])):
+            yield "Pod", pod.key, pod.uid
+    group = workload.group_name
+    if any(pod.group == group for pod in old) and not any(pod.group == group for pod in new.values()):
+        yield "PodGroup", f"{workload.namespace}/{group}", ""
+
+
+def _terms(pod: Pod) -> tuple[object, ...]:
+    return (
+        pod.requests,
+        pod.constraints,
+        pod.images,
+        pod.claims,
+        pod.labels,
+        pod.scheduler,
+        pod.group,
+        pod.priority_class,
+    )
+
+
+def _needless(workload: Workload, claims: Collection[str], schedulers: Collection[str]) -> Iterator[AnyObject]:
+    """A claim may have been bound since it was made, and the pods of another scheduler get no group."""
+    ours = any(isinstance(pod, Pod) and pod.scheduler in schedulers for pod in workload.objects)
+    foreign = not ours and any(isinstance(pod, Pod) for pod in workload.objects)
+    for found in workload.objects:
+        if isinstance(found, PersistentVolumeClaim) and found.key in claims:
+            yield found
+        if isinstance(found, PodGroup) and foreign:
+            yield found
+
+
+def _made_with(workload: Workload, pod: Pod) -> Iterator[tuple[str, str]]:
+    yield "Pod", pod.key
+    if pod.group == workload.group_name:
+        yield "PodGroup", f"{pod.namespace}/{pod.group}"
+    if workload.kind == "Deployment":
+        yield "ReplicaSet", f"{pod.namespace}/{workload.stem}"
+    for claim in workload.claims_made_for(pod):
+        yield "PersistentVolumeClaim", f"{pod.namespace}/{claim}"

@@ -1,0 +1,33 @@
+"""Workloads in files, expanded to the pods and groups that their controllers would make."""
+
+from tephra_events.fields import Fields
+from tephra_events.manifests.convert import is_of_group, refuse_wrong_case
+from tephra_events.manifests.workloads.base import Workload
+from tephra_events.manifests.workloads.kubernetes import Deployment, Job, ReplicaSet, ReplicationController, StatefulSet
+from tephra_events.manifests.workloads.volcano import VolcanoJob
+
+__all__ = ["Workload", "to_workload"]
+
+_KINDS: dict[str, tuple[tuple[str, ...], type[Workload]]] = {
+    "Job": (("batch", "extensions"), Job),
+    "Deployment": (("apps", "extensions"), Deployment),
+    "ReplicaSet": (("apps", "extensions"), ReplicaSet),
+    "StatefulSet": (("apps",), StatefulSet),
+    "ReplicationController": ((), ReplicationController),
+}
+
+
+def to_workload(item: Fields, place: str) -> Workload | None:
+    """None for any other kind."""
+    kind, version = item.text("kind"), item.text("apiVersion")
+    if kind not in _KINDS:
+        refuse_wrong_case(item, _KINDS)
+        return None
+    if kind == "Job" and (version.startswith("batch.volcano.sh/") or ("/" not in version and _has_tasks(item))):
+        return VolcanoJob(item, place)
+    groups, workload = _KINDS[kind]
+    return workload(item, place) if is_of_group(item, groups) else None
+
+
+def _has_tasks(item: Fields) -> bool:
+    return item.map("spec").has("tasks")

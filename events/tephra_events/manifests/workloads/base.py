@@ -1,0 +1,121 @@
+"""What all workloads have in common."""
+
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+from msgspec.structs import replace
+
+from tephra_events.fields import Fields
+from tephra_events.manifests.metadata import MAX_NAME_LENGTH, namespaced_identity
+from tephra_events.manifests.pods import to_pod
+from tephra_events.manifests.resources import pod_limits
+from tephra_events.manifests.spelling import check_pod_spelling
+from tephra_events.manifests.volumes import to_claim
+from tephra_events.objects import AnyObject, PersistentVolumeClaim, Pod, PodGroup
+from tephra_events.quantity import PODS
+from tephra_events.record import MAX_INTEGER
+
+MAX_REPLICAS = 200_000
+VOLCANO_JOB_LABEL = "volcano.sh/job-name"
+
+
+class Replicas(NamedTuple):
+    template: Fields
+    number: int
+
+
+class Workload(ABC):
+    """Its pods have fixed names where a controller's would be random, so that the same file names the same pods."""
+
+    suffix: ClassVar[str] = ""
+    """Keeps apart what workloads of one name and different kinds make."""
+    needs_template: ClassVar[bool] = True
+    """Otherwise the manifest may be there only for its selector."""
+
+    def __init__(self, item: Fields, place: str) -> None:
+        self.item, self.metadata, self.spec = item, item.map("metadata"), item.map("spec")
+        identity = namespaced_identity(self.metadata)
+        self.kind, self.namespace, self.name = item.text("kind"), identity["namespace"], identity["name"]
+        self.place = f"{place}: {self.kind} {self.namespace}/{self.name}"
+        self._created_us = identity["created_us"]
+        self.stem = f"{self.name}-{self.suffix}" if self.suffix else self.name
+        """Starts the names of its pods."""
+        self.group_name = self.stem
+        self.owner = f"{self.kind}/{self.name}"
+        """What its pods give as their controller."""
+        self.expanded = False
+        self.objects: list[AnyObject] = []
+        """What it was expanded to."""
+
+    @abstractmethod
+    def replicas(self) -> list[Replicas]:
+        """The pods that its controller wants now. Raises InputError."""
+
+    @abstractmethod
+    def expand(self, priorities: Mapping[str, int], group_name: str) -> list[AnyObject]:
+        """`priorities` are by PriorityClass. Raises InputError."""
+
+    def controls(self, pod: Pod) -> bool:
+        """Of a pod of its namespace."""
+        return pod.owner == self.owner
+
+    def made(self, pod: Pod) -> bool:
+        """Whether a pod that it controls has a name that an expansion gives, and so is not a real controller's."""
+        return re.fullmatch(rf"{re.escape(self.stem)}-[0-9]+", pod.name) is not None
+
+    def claims_made_for(self, pod: Pod) -> Iterable[str]:
+        return ()
+
+    def _count(self, holder: Fields, key: str, default: int) -> int:
+        return holder.integer(key, default, least=0, most=MAX_REPLICAS)
+
+    def _pod(
+        self,
+        template: Fields,
+        name: str,
+        *,
+        labels: Mapping[str, str],
+        annotations: Mapping[str, Any],
+        spec: Mapping[str, Any],
+    ) -> Pod:
+        """The template, with these on top."""
+        if len(name) > MAX_NAME_LENGTH or "/" in name:
+            self.metadata.fail("name", f"gives a pod a name with a '/' or more than {MAX_NAME_LENGTH} characters")
+        given = template.map("metadata")
+        metadata = {
+            "name": name,
+            "namespace": self.namespace,
+            "labels": {**given.map("labels").raw, **labels},
+            "annotations": {**given.map("annotations").raw, **annotations},
+        }
+        pod = to_pod(Fields({"metadata": metadata, "spec": {**template.map("spec").raw, **spec}}, template.path))
+        return replace(pod, owner=self.owner, created_us=self._created_us)
+
+    def _claim(self, template: Mapping[str, Any], path: str, name: str) -> PersistentVolumeClaim:
+        metadata = {**Fields(template, path).map("metadata").raw, "name": name, "namespace": self.namespace, "uid": ""}
+        return to_claim(Fields({"metadata": metadata, "spec": template.get("spec")}, path))
+
+    def _with_minimum(self, group: PodGroup, members: Iterable[tuple[Pod, Replicas]]) -> PodGroup:
+        """Gives the group the minResources of so many of each pod, under the names that quotas use too."""
+        requests: Counter[str] = Counter()
+        quota: Counter[str] = Counter()
+        for pod, (template, number) in members:
+            requests.update({name: amount * number for name, amount in {**pod.requests, PODS: 1}.items()})
+            quota.update({f"limits.{name}": limit * number for name, limit in pod_limits(template.map("spec")).items()})
+        quota.update({"count/pods" if name == PODS else f"requests.{name}": n for name, n in requests.items()})
+        return replace(group, created_us=self._created_us, min_resources=_capped(requests), min_quota=_capped(quota))
+
+
+def pod_template(holder: Fields) -> Fields:
+    template = holder.map("template")
+    check_pod_spelling(template)
+    if not template.map("spec").maps("containers"):
+        template.map("spec").fail("containers", "is required")
+    return template
+
+
+def _capped(amounts: Mapping[str, int]) -> dict[str, int]:
+    return {name: min(amount, MAX_INTEGER) for name, amount in amounts.items() if amount}

@@ -1,0 +1,144 @@
+"""Kubernetes' own workloads. Their pods share the group that Volcano's controller would give them."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from tephra_events import objects
+from tephra_events.fields import Fields
+from tephra_events.manifests.annotations import GROUP
+from tephra_events.manifests.selectors import equality_selector, label_selector
+from tephra_events.manifests.spelling import refuse_misspelt
+from tephra_events.manifests.volcano import to_pod_group
+from tephra_events.manifests.workloads.base import VOLCANO_JOB_LABEL, Replicas, Workload, pod_template
+from tephra_events.objects import AnyObject, Pod, PodGroup
+
+_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+_TEMPLATE_HASH = "pod-template-hash"
+
+
+class _OneTemplate(Workload):
+    def replicas(self) -> list[Replicas]:
+        refuse_misspelt(self.spec, ("replicas", "parallelism", "completions", "template", "suspend"))
+        return [Replicas(pod_template(self.spec), self._wanted())]
+
+    def expand(self, priorities: Mapping[str, int], group_name: str) -> list[AnyObject]:
+        template, number = self.replicas()[0]
+        names_group = template.map("metadata").map("annotations").text(GROUP)
+        grouped = not names_group and template.map("spec").text("schedulerName") not in ("", "default-scheduler")
+        annotations = {GROUP: group_name} if grouped else {}
+        pods = [
+            self._pod(template, f"{self.stem}-{index}", labels=self._labels(index), annotations=annotations, spec={})
+            for index in self._indexes(number)
+        ]
+        return [self._group(template, pods[0], group_name), *pods] if grouped and pods else [*pods]
+
+    def _wanted(self) -> int:
+        return self._count(self.spec, "replicas", 1)
+
+    def _indexes(self, number: int) -> range:
+        return range(number)
+
+    def _labels(self, index: int) -> dict[str, str]:
+        return {}
+
+    def _group(self, template: Fields, pod: Pod, name: str) -> PodGroup:
+        own, of_pods = self.metadata.map("annotations"), template.map("metadata").map("annotations")
+        minimum = int(text) if re.fullmatch(r"[0-9]{1,9}", text := own.text(_MIN_MEMBER)) else 1
+        metadata = {"name": name, "namespace": self.namespace, "annotations": {**own.raw, **of_pods.raw}}
+        spec = {"minMember": minimum, "queue": pod.queue, "priorityClassName": pod.priority_class}
+        group = to_pod_group(Fields({"metadata": metadata | {"labels": pod.labels}, "spec": spec}))
+        return self._with_minimum(group, [(pod, Replicas(template, minimum))])
+
+
+class ReplicaSet(_OneTemplate):
+    suffix, needs_template = "rs", False
+
+
+class ReplicationController(_OneTemplate):
+    suffix, needs_template = "rc", False
+
+
+class Deployment(_OneTemplate):
+    """It has a ReplicaSet, by whose selector its pods are spread."""
+
+    suffix = "deploy"
+
+    def __init__(self, item: Fields, place: str) -> None:
+        super().__init__(item, place)
+        self.owner = f"ReplicaSet/{self.stem}"
+
+    def expand(self, priorities: Mapping[str, int], group_name: str) -> list[AnyObject]:
+        labels = self.spec.map("template").map("metadata").text_map("labels")
+        selector = label_selector(self.spec, "selector") or equality_selector(labels)  # old API versions need none
+        replica_set = objects.ReplicaSet(namespace=self.namespace, name=self.stem, selector=selector)
+        return [replica_set, *super().expand(priorities, group_name)]
+
+    def controls(self, pod: Pod) -> bool:
+        return pod.owner in (self.owner, f"ReplicaSet/{self.name}-{pod.labels.get(_TEMPLATE_HASH)}")
+
+
+class StatefulSet(_OneTemplate):
+    needs_template = False
+
+    def __init__(self, item: Fields, place: str) -> None:
+        super().__init__(item, place)
+        self.group_name = f"{self.name}-sts"
+
+    def replicas(self) -> list[Replicas]:
+        """Claims count toward the size of what it expands to."""
+        [(template, number)] = super().replicas()
+        return [Replicas(template, number), *(Replicas(claim, number) for claim in self._claim_templates())]
+
+    def expand(self, priorities: Mapping[str, int], group_name: str) -> list[AnyObject]:
+        made: list[AnyObject] = []
+        for found in super().expand(priorities, group_name):
+            if isinstance(found, Pod):
+                claims = [
+                    self._claim(given.raw, given.path, f"{given.map('metadata').required_text('name')}-{found.name}")
+                    for given in self._claim_templates()
+                ]
+                made += claims
+                found = replace(found, claims=(*found.claims, *(claim.name for claim in claims)))
+            made.append(found)
+        return made
+
+    def claims_made_for(self, pod: Pod) -> Iterable[str]:
+        return (name for name in pod.claims if name.endswith(f"-{pod.name}"))
+
+    def _claim_templates(self) -> list[Fields]:
+        return self.spec.maps("volumeClaimTemplates")
+
+    def _indexes(self, number: int) -> range:
+        start = self.spec.map("ordinals").integer("start", least=0)
+        return range(start, start + number)
+
+    def _labels(self, index: int) -> dict[str, str]:
+        return {
+            "statefulset.kubernetes.io/pod-name": f"{self.name}-{index}",
+            "apps.kubernetes.io/pod-index": str(index),
+        }
+
+
+class Job(_OneTemplate):
+    suffix = "job"
+
+    def controls(self, pod: Pod) -> bool:
+        return super().controls(pod) and VOLCANO_JOB_LABEL not in pod.labels
+
+    def _wanted(self) -> int:
+        status = self.item.map("status")
+        conditions = {c.text("type") for c in status.maps("conditions") if c.text("status").lower() == "true"}
+        if self.spec.flag("suspend") or conditions & {"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"}:
+            return 0
+        at_once, succeeded = self._count(self.spec, "parallelism", 1), status.integer("succeeded", least=0)
+        if not self.spec.has("completions"):
+            return 0 if succeeded else at_once
+        return max(0, min(at_once, self.spec.integer("completions", least=0) - succeeded))
+
+    def _labels(self, index: int) -> dict[str, str]:
+        labels = {"job-name": self.name, "batch.kubernetes.io/job-name": self.name}
+        if self.spec.text("completionMode") == "Indexed":
+            labels["batch.kubernetes.io/job-completion-index"] = str(index)
+        return labels

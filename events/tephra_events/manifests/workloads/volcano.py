@@ -1,0 +1,149 @@
+"""Volcano's Job, with the defaults and the checks of its webhook."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tephra_events.constraints import Requirement, SubGroupPolicy
+from tephra_events.fields import Fields
+from tephra_events.manifests.annotations import GROUP, ROLE
+from tephra_events.manifests.network import to_network_limit
+from tephra_events.manifests.spelling import refuse_misspelt
+from tephra_events.manifests.volcano import to_pod_group
+from tephra_events.manifests.workloads.base import VOLCANO_JOB_LABEL, Replicas, Workload, pod_template
+from tephra_events.objects import AnyObject, Pod, PodGroup
+
+_PARTITION = "volcano.sh/partition-id"
+_INHERITED = ("volcano.sh/preemptable", "volcano.sh/cooldown-time", "volcano.sh/revocable-zone")
+_OVER = ("Aborting", "Aborted", "Completing", "Completed", "Terminating", "Terminated", "Failed")
+
+
+class _Role(NamedTuple):
+    name: str
+    template: Fields
+    replicas: int
+    minimum: int
+    partitions: SubGroupPolicy | None
+
+
+class VolcanoJob(Workload):
+    def replicas(self) -> list[Replicas]:
+        return [Replicas(role.template, role.replicas) for role in self._roles()]
+
+    def expand(self, priorities: Mapping[str, int], group_name: str) -> list[AnyObject]:
+        roles = self._roles()
+        minimum, total = self.spec.integer("minAvailable", least=0), sum(role.replicas for role in roles)
+        if minimum > total:
+            self.spec.fail("minAvailable", f"{minimum} is more than the {total} replicas of its tasks; lower it")
+        if not total or self.item.map("status").map("state").text("phase") in _OVER:
+            return []
+        claims, names = self._claims()
+        pods = {
+            role.name: [self._member(role, index, group_name, names) for index in range(role.replicas)]
+            for role in roles
+        }
+        group = self._group(group_name, roles, minimum or sum(role.minimum for role in roles))
+        ranked = [role for role in roles if role.replicas]
+        ranked.sort(key=lambda role: -priorities.get(pods[role.name][0].priority_class, 0))
+        first = zip(ranked, _first_to_start(ranked, group.min_member), strict=True)
+        group = self._with_minimum(group, ((pods[role.name][0], Replicas(role.template, n)) for role, n in first))
+        return [group, *claims, *(pod for members in pods.values() for pod in members)]
+
+    def controls(self, pod: Pod) -> bool:
+        return super().controls(pod) and bool(pod.role)
+
+    def made(self, pod: Pod) -> bool:
+        return re.fullmatch(rf"{re.escape(f'{self.name}-{pod.role}')}-[0-9]+", pod.name) is not None
+
+    def claims_made_for(self, pod: Pod) -> Iterable[str]:
+        return (name for name in pod.claims if re.fullmatch(rf"{re.escape(self.name)}-pvc-[0-9]+", name))
+
+    def _roles(self) -> list[_Role]:
+        refuse_misspelt(self.spec, ("minAvailable", "tasks", "queue", "schedulerName", "networkTopology"))
+        roles: dict[str, _Role] = {}
+        for index, task in enumerate(self.spec.maps("tasks")):
+            refuse_misspelt(task, ("replicas", "minAvailable", "template", "partitionPolicy"))
+            name, replicas = task.text("name", f"default{index}"), self._count(task, "replicas", 0)
+            if name in roles:
+                task.fail("name", f"{name!r} is the name of another task too; rename one")
+            partitions = _partitions(task, name, replicas)
+            whole = partitions.min_groups * partitions.size if partitions else 0
+            minimum = task.integer("minAvailable", whole or replicas, least=0)
+            if minimum > replicas:
+                task.fail("minAvailable", f"{minimum} is more than the task's {replicas} replicas; lower it")
+            roles[name] = _Role(name, pod_template(task), replicas, minimum, partitions)
+        return list(roles.values()) or self.spec.fail("tasks", "is required")
+
+    def _claims(self) -> tuple[list[AnyObject], list[str]]:
+        """Those that it makes, and the names of all that its pods mount."""
+        made: list[AnyObject] = []
+        names = []
+        for index, volume in enumerate(self.spec.maps("volumes")):
+            names.append(volume.text("volumeClaimName", f"{self.name}-pvc-{index}"))
+            if not volume.text("volumeClaimName"):
+                made.append(self._claim({"spec": volume.map("volumeClaim").raw}, volume.path, names[-1]))
+        return made, names
+
+    def _member(self, role: _Role, index: int, group_name: str, claims: list[str]) -> Pod:
+        own_labels, own_annotations = self.metadata.map("labels"), self.metadata.map("annotations")
+        labels = {key: own_labels.text(key) for key in _INHERITED if own_labels.has(key)} | {
+            VOLCANO_JOB_LABEL: self.name,
+            "volcano.sh/job-namespace": self.namespace,
+            "volcano.sh/queue-name": self.spec.text("queue", "default"),
+            "volcano.sh/task-index": str(index),
+            ROLE: role.name,
+        }
+        if role.partitions:
+            labels[_PARTITION] = str(index // role.partitions.size)
+        annotations = {key: own_annotations.text(key) for key in _INHERITED if own_annotations.has(key)}
+        given = role.template.map("spec")
+        spec: dict[str, Any] = {
+            "schedulerName": given.text("schedulerName") or self.spec.text("schedulerName", "volcano"),
+            "priorityClassName": given.text("priorityClassName") or self.spec.text("priorityClassName"),
+        }
+        annotations |= {GROUP: group_name, ROLE: role.name}
+        name = f"{self.name}-{role.name}-{index}"
+        pod = self._pod(role.template, name, labels=labels, annotations=annotations, spec=spec)
+        return replace(pod, claims=tuple(dict.fromkeys((*pod.claims, *claims)))) if claims else pod
+
+    def _group(self, name: str, roles: list[_Role], minimum: int) -> PodGroup:
+        metadata = {key: self.metadata.raw.get(key) for key in ("namespace", "labels", "annotations")} | {"name": name}
+        spec = {key: self.spec.raw.get(key) for key in ("queue", "priorityClassName", "networkTopology")}
+        return replace(
+            to_pod_group(Fields({"metadata": metadata, "spec": spec})),
+            min_member=minimum,
+            min_role_member={role.name: role.minimum for role in roles},
+            sub_groups=tuple(role.partitions for role in roles if role.partitions),
+        )
+
+
+def _partitions(task: Fields, role: str, replicas: int) -> SubGroupPolicy | None:
+    if not task.has("partitionPolicy"):
+        return None
+    given = task.map("partitionPolicy")
+    total, size = given.integer("totalPartitions", least=1), given.integer("partitionSize", least=1)
+    if not size or total * size != replicas:
+        task.fail("partitionPolicy", f"totalPartitions times partitionSize must be the {replicas} replicas")
+    return SubGroupPolicy(
+        name=role,
+        selector=(Requirement(key=ROLE, values=(role,)),),
+        keys=(_PARTITION,),
+        size=size,
+        min_groups=given.integer("minPartitions", least=0, most=total),
+        network=to_network_limit(given),
+    )
+
+
+def _first_to_start(roles: list[_Role], minimum: int) -> list[int]:
+    """How many of each role make up the job's minimum: the roles' own minimums if they fit in it, then by rank."""
+    counts = [role.minimum for role in roles]
+    if sum(counts) > minimum:
+        counts = [0] * len(roles)
+    left = minimum - sum(counts)
+    for index, role in enumerate(roles):
+        more = min(left, role.replicas - counts[index])
+        counts[index] += more
+        left -= more
+    return counts
