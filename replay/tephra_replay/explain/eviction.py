@@ -1,0 +1,193 @@
+"""Why a pod was evicted and not another: the jury is asked again, and other pods are tried in its place."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from tephra_daemon.cache.model import HOLDING, NodeState, Task
+from tephra_daemon.scheduler.budget import Budget
+from tephra_daemon.scheduler.placement.packing import pack
+from tephra_daemon.scheduler.quota import excess
+from tephra_daemon.scheduler.victims.claim import Victim
+from tephra_daemon.scheduler.victims.jury import Jury, VictimSet
+from tephra_daemon.scheduler.victims.planner import stage_evictions
+from tephra_daemon.scheduler.victims.pool import barrier_of, cheapest_first
+from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.decisions import Evict
+from tephra_replay.explain.trace import Trace, Turn
+
+_MOST_NEIGHBOURS = 5
+_MOST_ELSEWHERE = 4
+
+
+class Spared(Struct, frozen=True):
+    """One pod stands for its job. `would_do` says whether the claim fits with it evicted instead, if it may be."""
+
+    pod: str
+    node: str
+    job: str | None
+    queue: str | None
+    priority: int | None
+    would_do: bool | None
+    why: str
+
+
+class Eviction(Struct, frozen=True):
+    decision: Evict
+    claimed: dict[str, int] = {}
+    claimed_pods: int = 0
+    victims: list[str] = []
+    """All that went for that claim."""
+    candidates: int = 0
+    """Pods that could have been evicted, each taken alone."""
+    protected: dict[str, int] = {}
+    spared: list[Spared] = []
+
+
+def eviction(trace: Trace, decision: Evict) -> Eviction | None:
+    """None if the session now comes out differently. Rewinds the trace."""
+    turn = next((t for t in trace.turns for d in t.decisions if isinstance(d, Evict) and d.pod == decision.pod), None)
+    if turn is None:
+        return None
+    if turn.jury is None or turn.job.key != decision.for_job:
+        return Eviction(decision, victims=[d.pod for d in turn.decisions if isinstance(d, Evict)])
+    return _Hearing(trace, turn, turn.jury, decision).findings()
+
+
+class _Hearing:
+    def __init__(self, trace: Trace, turn: Turn, jury: Jury, decision: Evict) -> None:
+        self._session = session = trace.session
+        tasks, steps = session.cluster.tasks, session.staging.steps
+        self._decision, self._task, self._jury, self._claim = decision, tasks[decision.pod], jury, jury.claim
+        self._evicted = {tasks[d.pod]: d for d in turn.decisions if isinstance(d, Evict)}
+        trace.rewind(next(index for index in turn.steps if steps[index].task in self._evicted), turn)
+        self._pool, self._out_of_reach = session.pools.for_claim(self._jury, session.now_us)
+        self._offered = self._pool.victims()
+        self._chosen = [v for v in self._offered if all(self._went(task, v.whole) for task in v.tasks)]
+
+    def findings(self) -> Eviction:
+        objections = {victim: self._jury.objection(victim) for victim in self._offered}
+        allowed = [victim for victim, objection in objections.items() if objection is None]
+        exposed = {task for victim in allowed for task in victim.tasks}
+        shielded = {task: why for v, why in objections.items() if why for task in v.tasks if task not in exposed}
+        protected = self._out_of_reach + self._pool.protected() + Counter(shielded.values())
+        others = [victim for victim in allowed if not any(task in self._evicted for task in victim.tasks)]
+        return Eviction(
+            decision=self._decision,
+            claimed=without_pods(self._claim.request),
+            claimed_pods=len(self._claim.tasks),
+            victims=[task.key for task in self._evicted],
+            candidates=len(exposed),
+            protected=dict(sorted(protected.items())),
+            spared=[*self._neighbours(others, shielded), *self._elsewhere(others)],
+        )
+
+    def _went(self, task: Task, whole: bool) -> bool:
+        return task in self._evicted and self._evicted[task].whole_gang == whole
+
+    def _neighbours(self, others: Sequence[Victim], shielded: dict[Task, str]) -> Iterator[Spared]:
+        node, victim_of = self._task.node, {task: victim for victim in reversed(others) for task in victim.tasks}
+        staying = (t for t in (node.tasks if node else ()) if t.status is HOLDING and t not in self._evicted)
+        by_job = {task.job or task: task for task in sorted(staying, key=lambda task: task.key, reverse=True)}
+        for task in sorted(by_job.values(), key=lambda task: (task.job is None, task.key))[:_MOST_NEIGHBOURS]:
+            victim = victim_of.get(task)
+            yield self._tried(task, victim) if victim else _spared(task, None, self._shield(task, shielded))
+
+    def _elsewhere(self, others: Sequence[Victim]) -> Iterator[Spared]:
+        """The cheapest on each of a few nodes. Those that the claimant may use come first."""
+        by_node: dict[NodeState, list[tuple[Task, Victim]]] = {}
+        for victim in others:
+            for task in victim.tasks:
+                if task.node and task.node.spec and task.node is not self._task.node:
+                    by_node.setdefault(task.node, []).append((task, victim))
+        usable = np.logical_or.reduce([fit.view.admitted for fit in self._claim.groups])
+        taken = {task.node for task in self._evicted}
+        for node in sorted(by_node, key=lambda node: (not usable[node.row], node in taken))[:_MOST_ELSEWHERE]:
+            (task, victim), there = by_node[node][0], list(dict.fromkeys(victim for _, victim in by_node[node]))
+            spared = self._tried(task, victim)
+            if spared.would_do is not False:
+                yield spared
+            elif usable[node.row]:
+                yield self._node_tried(task, there)
+            else:
+                yield _spared(task, False, "the claimant may not use that node")
+
+    def _shield(self, task: Task, shielded: dict[Task, str]) -> str:
+        job, claim = task.job, self._claim
+        if job is None or job.queue is None:
+            return "it is not in a queue that Tephra schedules"
+        if (job.queue is claim.queue) == claim.reclaims:
+            return "reclaim spares the claimant's own queue" if claim.reclaims else "preempt spares other queues"
+        if barrier := barrier_of(task, self._session.pools.barred(self._session.now_us)):
+            return f"protected by {barrier}"
+        if claim.reclaims and job.queue.spec and not job.queue.spec.reclaimable:
+            return "protected by its queue's reclaimable: false"
+        alone = shielded.get(task) or self._jury.objection(Victim(job, job.queue, (task,), whole=False))
+        return f"protected by {alone}" if alone else "its queue or job may lose no pod to this claim"
+
+    def _tried(self, task: Task, other: Victim) -> Spared:
+        """It takes the pod's place among the victims."""
+        own = [victim for victim in self._chosen if self._task in victim.tasks]
+        victims = [*(victim for victim in self._chosen if victim not in own), other]
+        if not self._has_room_without(victims):
+            return _spared(task, False, "evicting it instead would not have made room")
+        if not self._jury.allows(victims):
+            return _spared(task, None, "it may not go together with the other victims")
+        return _spared(task, True, f"it would have made room too, but {self._preference(own, [other])}")
+
+    def _node_tried(self, task: Task, there: list[Victim]) -> Spared:
+        """As much of its node is freed as it takes, in place of the pod's node."""
+        own = [victim for victim in self._chosen if any(other.node is self._task.node for other in victim.tasks)]
+        rest = [victim for victim in self._chosen if victim not in own]
+        for order in (there, sorted(there, key=lambda victim: not victim.whole)):
+            allowed = VictimSet(self._jury)
+            instead = [victim for victim in (*rest, *order) if allowed.add(victim) and victim not in rest]
+            if self._has_room_without([*rest, *instead]):
+                for victim in sorted(instead, key=cheapest_first, reverse=True):
+                    fewer = [other for other in instead if other is not victim]
+                    instead = fewer if self._has_room_without([*rest, *fewer]) else instead
+                return _spared(task, False, f"freeing its node would have done, but {self._preference(own, instead)}")
+        return _spared(task, False, "even evicting all that may go from its node would not have made room")
+
+    def _has_room_without(self, victims: list[Victim]) -> bool:
+        session, claim = self._session, self._claim
+        start = session.staging.mark()
+        stage_evictions(session.staging, victims)
+        budget = Budget(session.cluster.settings.search_budget + len(claim.tasks))
+        # Victims from other queues can free only what an ancestor limits.
+        limits = [limit for limit in session.policy.limits(claim.queue) if limit.owner or not claim.reclaims]
+        fits = not excess(limits, claim.queue.allocated, claim.request) and pack(
+            session.staging, session.placer, claim.tasks, budget, now=False
+        )
+        session.staging.rollback(start)
+        return fits
+
+    def _preference(self, own: list[Victim], other: list[Victim]) -> str:
+        """The search's own weights say which set is dearer. This only finds the words."""
+        weights = [sum(victim.weight for victim in victims) for victims in (own, other)]
+        if not own or weights[1] < weights[0]:
+            return "the search did not try that"
+        if weights[1] == weights[0]:
+            return "it costs the same, and ties go by the victim order"
+        ours, theirs = (max(victims, key=lambda victim: victim.weight // len(victim.tasks)) for victims in (own, other))
+        if theirs.whole and not ours.whole:
+            return f"all of {theirs.job.key} would have had to go"
+        if self._queue_rank(theirs) != self._queue_rank(ours):
+            return f"queue {ours.queue.name} loses pods before {theirs.queue.name}"
+        if theirs.job.priority != ours.job.priority:
+            return f"{theirs.job.key} has a priority above {ours.job.priority}"
+        pods = [sum(len(victim.tasks) for victim in victims) for victims in (own, other)]
+        return f"that takes {pods[1]} pods against {pods[0]}" if pods[1] > pods[0] else "more of those pods rank high"
+
+    def _queue_rank(self, victim: Victim) -> tuple[object, ...]:
+        distances = (plugin.distance(self._claim, victim.queue) for plugin in self._jury.plugins)
+        return sum(distances), self._session.policy.queue_rank(victim.queue)
+
+
+def _spared(task: Task, would_do: bool | None, why: str) -> Spared:
+    job = task.job
+    node = task.node.name if task.node else ""
+    queue = job.queue.name if job and job.queue else None
+    return Spared(task.key, node, job.key if job else None, queue, job.priority if job else None, would_do, why)
