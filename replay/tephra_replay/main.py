@@ -8,6 +8,7 @@ import sys
 import click
 
 from tephra_daemon.cli.bridge import bridge
+from tephra_daemon.cli.completion import completion
 from tephra_daemon.cli.config import config
 from tephra_daemon.cli.feed import apply, configure, delete
 from tephra_daemon.cli.run import run
@@ -18,12 +19,14 @@ from tephra_daemon.cli.usage import usage
 from tephra_events.errors import TephraError, UnreachableError
 from tephra_events.text import printable
 from tephra_replay.cli import replay
+from tephra_replay.cli.get import get
 
 BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
 
 
 @click.group(
-    commands=[schedule, run, status, apply, delete, configure, tail, config, usage, bridge, replay],
+    commands=[schedule, run, status, apply, delete, configure, tail, config, usage, bridge, get, replay, completion],
+    epilog="Example: tephra schedule examples/cluster.yaml examples/workloads.yaml",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="tephra-scheduler", prog_name="tephra")
@@ -46,7 +49,7 @@ def main() -> None:
         error.show(shown)
         print(_without_passwords(shown.getvalue()), end="", file=sys.stderr)
         sys.exit(error.exit_code)
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         sys.exit(INTERRUPTED)
     except TephraError as error:
         print(f"error: {printable(_without_passwords(str(error)))}", file=sys.stderr)

@@ -2,8 +2,12 @@ import json
 
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tephra_events import HostPort, InputError, Put, Requirement, encode, read_manifests, to_object
+from tephra_events.manifests.documents import MAX_FILE_BYTES
+from tephra_events.manifests.yaml_text import parse_yaml
 
 
 def container(name="main", **resources):
@@ -105,6 +109,10 @@ TEXT = yaml.safe_dump(NODE, allow_unicode=True)
         TEXT.encode("utf-16"),
         TEXT.replace("\n", "\r\n").encode(),
         f"---\n# nothing\n---\n{TEXT}spec: null\n---\n".encode(),
+        TEXT.encode("utf-16-le"),
+        f"# joined\n---\n\ufeff{TEXT}".encode(),
+        f"{json.dumps(NODE)}\nnull\n".encode(),
+        json.dumps({"items": [{"kind": "List", "items": [NODE, None]}, {"kind": "List", "items": None}]}).encode(),
         json.dumps(NODE, indent="\t").encode("utf-8-sig"),
         json.dumps({"kind": "List", "items": [NODE]}).encode("utf-16"),
         json.dumps({"kind": "NodeList", "items": [{k: v for k, v in NODE.items() if k != "kind"}]}).encode(),
@@ -136,6 +144,18 @@ POD = "kind: Pod\nmetadata: {name: p, namespace: ns}\n"
         (POD + POD, "line 3: the key 'kind' is given twice; is a --- missing"),
         (POD + "spec: {a: [{x: 1}, {x: 1}], priority: 1, priority: 2}", "the key 'priority' is given twice"),
         ("kind: Pod\nmetadata: {name: p, creationTimestamp: 2026-13-01T00:00:00Z}", "creationTimestamp: .* not a time"),
+        (POD + "spec: {containers: [{resource: {}}]}", r"containers\[0\].resource: .*did you mean 'resources'"),
+        (POD + "spec: {containers: [{resources: null, limits: {cpu: 1}}]}", "indent it under resources"),
+        (POD + "spec: {nodeselector: {a: b}}", "did you mean 'nodeSelector'"),
+        ("kind: PodGroup\nmetadata: {name: g}\nspec: {minMembers: 2}", "did you mean 'minMember'"),
+        ("kind: statefulset\nmetadata: {name: p}", "did you mean 'StatefulSet'"),
+        ("kind: deployment\nmetadata: {name: p}", "did you mean 'Deployment'"),
+        (POD + "spec: {priority: {{ .Values.priority }}}", "line 3: .*render it first"),
+        (POD + "spec: {priority: 0x" + "f" * 5000 + "}", "expected a whole number"),
+        ('{"kind": "Node", "metadata": {"name": "n", "labels": {"\\ud800": "x"}}}', "not valid Unicode"),
+        ("a: &a [*a]", "never ends"),
+        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(99)), "at most 10,000,000"),
+        ('{"items": [\n' + '{"kind": "Secret"},\n' * 60_000, "line 60002, column 1: not valid JSON"),
         ("actions: allocate", "goes after --config"),
         ("just some words", "expected a map"),
         ("[" * 500, "nested more than 200"),
@@ -147,3 +167,72 @@ def test_a_mistake_is_named_with_its_place(tmp_path, text, complaint):
     (tmp_path / "bad.yaml").write_text(text)
     with pytest.raises(InputError, match=f"bad.yaml: .*{complaint}"):
         read_manifests([tmp_path / "bad.yaml"])
+
+
+def read_text(tmp_path, text, **settings):
+    (tmp_path / "file").write_text(text)
+    return read_manifests([tmp_path / "file"], **settings)
+
+
+SCALARS = st.none() | st.booleans() | st.integers(-(10**30), 10**30) | st.floats(allow_nan=False) | st.text()
+DOCUMENTS = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(st.text("abc1 :#"), inner))
+
+
+@given(DOCUMENTS, st.booleans())
+def test_yaml_reads_back_what_was_written_with_its_aliases(document, flow):
+    twice = [document, document]
+    assert parse_yaml(yaml.safe_dump(twice, default_flow_style=flow), "file") == [twice]
+
+
+def test_a_maps_own_keys_beat_merged_ones_and_earlier_merges_beat_later():
+    [found] = parse_yaml("a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {x: 3, <<: [*a, *b]}", "file")
+    assert found["c"] == {"x": 3, "y": 1, "z": 2}
+
+
+def test_unquoted_names_and_labels_keep_their_spelling(tmp_path):
+    [node] = read_text(tmp_path, "kind: Node\nmetadata: {name: 007, labels: {cuda: 12.10, on: no, at: 1:30}}").objects
+    assert node.labels == {"kubernetes.io/hostname": "007", "cuda": "12.10", "on": "no", "at": "1:30"}
+
+
+def test_pods_that_share_a_template_keep_what_is_their_own():
+    rule = {"topologyKey": "zone", "labelSelector": {}, "matchLabelKeys": ["hash"]}
+    for value in "ab":
+        found = pod(metadata={"labels": {"hash": value}}, topologySpreadConstraints=[rule], containers=[cpu(1)])
+        assert (found.constraints.spread[0].selector[0].values, found.requests) == ((value,), {"cpu": 1000})
+        found.requests.clear()
+    assert [pod(metadata={"annotations": {"volcano.sh/revocable-zone": z}}).constraints.revocable for z in "*x"] == [
+        True,
+        False,
+    ]
+
+
+def test_a_folder_is_read_without_what_tools_leave_in_it(tmp_path):
+    for name, content in {"a.YML": TEXT.encode(), "._a.yaml": b"\0\5", "kustomization.yaml": b"resources: []"}.items():
+        (tmp_path / name).write_bytes(content)
+    assert len(read_manifests([tmp_path]).objects) == 1
+
+
+def test_another_encoding_is_named_with_its_line(tmp_path):
+    (tmp_path / "file").write_bytes("kind: Node\n# café\n".encode("cp1252"))
+    with pytest.raises(InputError, match=r"line 2: .*save the file as UTF-8"):
+        read_manifests([tmp_path / "file"])
+
+
+def test_a_file_over_the_limit_is_refused(tmp_path):
+    with (tmp_path / "file").open("wb") as file:
+        file.truncate(MAX_FILE_BYTES + 1)
+    with pytest.raises(InputError, match="over the limit of 1024 MiB"):
+        read_manifests([tmp_path / "file"])
+
+
+@pytest.mark.parametrize("text", ["TOKEN=hunter2", "password: *hunter2", "password: 'hunter2", "a: b: hunter2"])
+def test_an_error_does_not_quote_a_file_that_is_no_manifest(tmp_path, text):
+    with pytest.raises(InputError) as caught:
+        read_text(tmp_path, text)
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("kind", ["HyperNode", "NodeUsage", "Pod", "Deployment"])
+def test_a_kind_and_a_name_are_enough_to_delete(tmp_path, kind):
+    found = read_text(tmp_path, f"kind: {kind}\nmetadata: {{name: x}}", to_delete=True)
+    assert [one.name for one in (*found.objects, *found.workloads)] == ["x"]

@@ -92,3 +92,29 @@ def test_the_demo_shows_binds_a_discard_and_a_reclaim_and_verifies():
     assert done.returncode == 0, done.stderr
     expected = ("Bind", "undid 1 placement and 4 evictions", "Reclaimed", "Why it waits", "verified")
     assert [phrase for phrase in expected if phrase not in done.stdout] == []
+
+
+def config_map(name, key, text):
+    return {"kind": "ConfigMap", "metadata": {"name": name}, "data": {key: text}}
+
+
+def test_a_scheduler_config_map_among_the_files_is_the_configuration_unless_one_is_given(tmp_path):
+    maps = [config_map("s", "volcano-scheduler.conf", "actions: enqueue"), config_map("web", "nginx.conf", "hunter2")]
+    (tmp_path / "maps.json").write_text(json.dumps({"kind": "List", "items": maps}))
+    files = EXAMPLES / "cluster.yaml", EXAMPLES / "workloads.yaml"
+    assert not pods_of(json_lines("schedule", *files, tmp_path / "maps.json"), "Bind")
+    assert not pods_of(json_lines("schedule", *files, "--config", tmp_path / "maps.json"), "Bind")
+    done = tephra("schedule", *files, tmp_path / "maps.json", "--config", EXAMPLES / "scheduler.yaml")
+    assert ("7 binds" in done.stdout, "--config overrules" in done.stderr) == (True, True)
+
+
+def test_a_misspelt_plugin_in_a_config_map_is_named_with_its_place():
+    given = config_map("s", "volcano-scheduler.conf", "{actions: allocate, tiers: [plugins: [name: gagn]]}")
+    complaint = tephra("schedule", "-", input=json.dumps(given), status=2).stderr
+    assert re.search(r"standard input: ConfigMap s: data.volcano-scheduler.conf: tiers.*gagn.*'gang'", complaint)
+
+
+def test_a_missing_queue_and_a_repeated_object_are_noted():
+    group = {"kind": "PodGroup", "metadata": {"name": "g"}, "spec": {"queue": "nowhere"}}
+    notes = tephra("schedule", "-", input=json.dumps([group, group])).stderr
+    assert ("do not exist: nowhere" in notes, "the last counts: PodGroup default/g" in notes) == (True, True)

@@ -84,8 +84,7 @@ def _present(log: "Log") -> tuple[list["AnyObject"], Collection[str]]:
     from tephra_daemon.service.recovery import latest_engine
 
     engine = latest_engine(log)
-    for entry in log.entries("changes", engine.last_change):
-        engine.fold(entry)
+    engine.fold_all(list(log.entries("changes", engine.last_change)))
     return [stored.object for stored in engine.store], engine.cluster.settings.scheduler_names
 
 

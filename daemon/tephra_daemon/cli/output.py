@@ -9,6 +9,7 @@ from tephra_events.codec import to_json
 from tephra_events.decisions import Bind, Decision, Discard, Evict, JobStatus, Release, Reserve, SessionClosed
 from tephra_events.errors import InputError
 from tephra_events.text import printable
+from tephra_events.times import SECOND_US
 
 HEADER = ("SESSION", "DECISION", "OBJECT", "NODE", "DETAIL")
 _STREAM_WIDTHS = (7, 9, 28, 12)
@@ -86,6 +87,12 @@ def note(text: str) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def age(since_us: int, now_us: int) -> str:
+    seconds = max(0, now_us - since_us) // SECOND_US
+    size, unit = next((pair for pair in ((86400, "d"), (3600, "h"), (60, "m")) if seconds >= 2 * pair[0]), (1, "s"))
+    return f"{seconds // size}{unit}"
 
 
 def _undone(discard: Discard) -> str:

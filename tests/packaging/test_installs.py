@@ -1,0 +1,101 @@
+"""Each way to install, on each supported Python, outside the checkout. `make test-packaging` runs these."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+
+import pytest
+
+from tests.support.command import BIN, EXAMPLES, ROOT, tephra
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+JOB = ["schedule", "examples/cluster.yaml", "examples/workloads.yaml", "--now", "2026-01-01T00:00:00Z", "--log"]
+# Between them, these use every library that Tephra declares.
+WITH_THE_LOWEST = [
+    "events/test_archive.py",
+    "events/test_codec.py",
+    "events/test_manifests.py",
+    "events/test_workloads.py",
+    "consumers/test_group.py",
+    "daemon/test_network.py",
+    "integration/test_daemon.py",
+    "integration/test_habits.py",
+    "scenarios",
+]
+
+
+def run(*words, **settings):
+    done = subprocess.run([*map(str, words)], capture_output=True, text=True, **settings)
+    assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-5000:]
+    return done.stdout
+
+
+def environment(folder, version, *requirements):
+    python = shutil.which("python", path=ROOT / ".tools" / f"python-{version}" / "bin") or f"python{version}"
+    run(python, "-m", "venv", "--without-pip", folder)
+    inner = folder / "bin" / "python"
+    assert run(inner, "--version").startswith(f"Python {version}.")
+    run(sys.executable, "-m", "pip", "--python", inner, "install", "--no-compile", *requirements, cwd=folder)
+    return folder / "bin"
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """The wheel is built from the sdist, so a file that the sdist lacks is missing from both."""
+    folder = tmp_path_factory.mktemp("built")
+    run(environment(folder / "env", "3.11", "build") / "python", "-m", "build", "--outdir", folder, ROOT, cwd=folder)
+    [wheel], [sdist] = folder.glob("*.whl"), folder.glob("*.tar.gz")
+    return {"wheel": wheel, "sdist": sdist, "git": f"git+{ROOT.as_uri()}"}
+
+
+def does_the_main_job(programs, folder):
+    def command(*words):
+        return run(programs / "tephra", *words, cwd=folder)
+
+    shutil.copytree(EXAMPLES, folder / "examples", ignore=shutil.ignore_patterns("consumers"))
+    shutil.copy(ROOT / "tests" / "fixtures" / "format-1.tephra", folder)
+    where = run(programs / "python", "-c", "import tephra_replay; print(tephra_replay.__file__)", cwd=folder)
+    assert where.startswith(str(programs.parent))
+    assert PROJECT["version"] in command("--version")
+
+    assert command(*JOB, "theirs.tephra") == tephra(*JOB, "ours.tephra", cwd=folder).stdout
+    assert "Bind" in command("tail", "--archive", "theirs.tephra")
+    for log in ("theirs.tephra", "ours.tephra", "format-1.tephra"):
+        assert json.loads(command("replay", "verify", log, "-o", "json"))["result"] == "verified"
+    command("replay", "report", "theirs.tephra", "--out", "report.html")
+    assert "<script" in (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(("source", "version"), [("wheel", "3.13"), ("sdist", "3.12"), ("git", "3.11")])
+def test_an_install_does_the_main_job_and_verifies_the_fixture(built, tmp_path, source, version):
+    does_the_main_job(environment(tmp_path / "env", version, built[source]), tmp_path)
+
+
+def test_the_lowest_declared_versions_work(built, tmp_path):
+    lowest = [requirement.replace(">=", "==", 1) for requirement in PROJECT["dependencies"]]
+    assert all("==" in requirement for requirement in lowest)
+    tools = [r for r in PROJECT["optional-dependencies"]["dev"] if r.startswith(("hypothesis", "pytest", "msgpack"))]
+    programs = environment(tmp_path / "env", "3.11", built["wheel"], *lowest, *tools)
+    does_the_main_job(programs, tmp_path)
+    every_module = (
+        "import importlib, pkgutil, tephra_daemon, tephra_events, tephra_replay\n"
+        "for package in tephra_daemon, tephra_events, tephra_replay:\n"
+        "    for module in pkgutil.walk_packages(package.__path__, package.__name__ + '.'):\n"
+        "        importlib.import_module(module.name)"
+    )
+    run(programs / "python", "-c", every_module, cwd=tmp_path)
+    with_redis = os.environ | {"PATH": os.pathsep.join((os.environ["PATH"], str(BIN)))}
+    tests = [ROOT / "tests" / name for name in WITH_THE_LOWEST]
+    run(programs / "python", "-m", "pytest", "--quiet", "-p", "no:cacheprovider", *tests, cwd=tmp_path, env=with_redis)
+
+
+def test_the_wheel_has_the_licence_the_type_markers_and_nothing_else_at_its_top(built):
+    names = zipfile.ZipFile(built["wheel"]).namelist()
+    packages = {"tephra_daemon", "tephra_events", "tephra_replay"}
+    assert {name.partition("/")[0] for name in names if ".dist-info/" not in name} == packages
+    assert {f"{package}/py.typed" for package in packages} <= set(names)
+    assert any(name.endswith("/LICENSE") for name in names)
