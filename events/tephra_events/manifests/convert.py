@@ -27,15 +27,18 @@ _OVERSUBSCRIPTION = {CPU: "volcano.sh/oversubscription-cpu", MEMORY: "volcano.sh
 def to_object(manifest: object) -> objects.AnyObject | None:
     """None for a kind that scheduling does not read. It expands no workload. Raises InputError, with the field."""
     item = Fields(manifest)
-    kind = item.text("kind")
+    return convert(item, item.text("kind"))
+
+
+def convert(item: Fields, kind: str) -> objects.AnyObject | None:
     if not kind:
         config = "; this looks like a scheduler configuration, which goes after --config"
         item.fail("kind", f"is required{config if item.has('actions') else ''}")
     if kind not in _CONVERTERS:
         refuse_wrong_case(item, _CONVERTERS)
         return None
-    groups, convert = _CONVERTERS[kind]
-    return convert(item) if is_of_group(item, groups) else None
+    groups, converter = _CONVERTERS[kind]
+    return converter(item) if is_of_group(item, groups) else None
 
 
 def is_of_group(item: Fields, groups: Collection[str]) -> bool:

@@ -10,13 +10,13 @@ from typing import Any
 from tephra_events.errors import InputError
 from tephra_events.fields import Fields
 from tephra_events.manifests.configs import GivenConfig, config_key
-from tephra_events.manifests.convert import to_object
+from tephra_events.manifests.convert import convert
 from tephra_events.manifests.documents import files_in, items_in, place_of, read_documents
 from tephra_events.manifests.expansion import Dependents, expand
-from tephra_events.manifests.pods import owner_of
+from tephra_events.manifests.metadata import owner_of
 from tephra_events.manifests.spelling import check_spelling
 from tephra_events.manifests.workloads import Workload, to_workload
-from tephra_events.objects import AnyObject, Pod, PodGroup, ReplicaSet
+from tephra_events.objects import AnyObject
 
 _OBJECTS_A_TICK = 1000
 # To delete an object, its kind and metadata are enough. These stand in for what else its conversion insists on.
@@ -101,13 +101,13 @@ class _Reading:
         kind = item.text("kind")
         if self._takes_configs and kind in ("", "ConfigMap") and self._take_config(item, place):
             return
-        found = to_object(item.raw)
+        found = convert(item, kind)
         if found:
             check_spelling(item, kind)
             self._found.objects.append(found)
-            if isinstance(found, PodGroup | ReplicaSet) and (owner := owner_of(item.map("metadata"))):
-                self._dependents[kind, found.namespace, owner] = found.name
-        if isinstance(found, Pod | PodGroup):
+            if kind in ("PodGroup", "ReplicaSet") and (owner := owner_of(item.map("metadata"))):
+                self._dependents[kind, found.key.partition("/")[0], owner] = found.name
+        if found and kind in ("Pod", "PodGroup"):
             return
         workload = to_workload(item, place)
         if workload and (self._to_delete or self._is_whole(workload)):

@@ -35,7 +35,21 @@ def identity(metadata: Fields) -> Identity:
 
 
 def namespaced_identity(metadata: Fields) -> NamespacedIdentity:
-    return {**identity(metadata), "namespace": _name(metadata, "namespace", "default")}
+    name, namespace = name_and_namespace(metadata)
+    created_us = moment(metadata, "creationTimestamp")
+    return {"name": name, "namespace": namespace, "uid": metadata.text("uid"), "created_us": created_us}
+
+
+def name_and_namespace(metadata: Fields) -> tuple[str, str]:
+    return _name(metadata, "name", ""), _name(metadata, "namespace", "default")
+
+
+def owner_of(metadata: Fields) -> str:
+    """The controlling object, as `Kind/name`."""
+    for reference in metadata.maps("ownerReferences"):
+        if reference.flag("controller"):
+            return f"{reference.text('kind')}/{reference.text('name')}"
+    return ""
 
 
 def _name(metadata: Fields, key: str, default: str) -> str:

@@ -14,19 +14,28 @@ _POD = ("containers", "initContainers", "nodeSelector", "schedulerName", "tolera
 _CONTAINER = ("resources",)
 _MISPLACED = ("requests", "limits")
 _SPEC = {
+    "Pod": _POD,
     "PodGroup": ("minMember", "minTaskMember", "minResources", "queue"),
     "Queue": ("weight", "capability", "deserved", "guarantee", "reclaimable"),
     "Node": ("taints", "unschedulable"),
 }
 _LIKENESS = 0.85
+_MOST_REMEMBERED = 1024
+
+_well_spelt: set[tuple[object, ...]] = set()
 
 
 def check_spelling(item: Fields, kind: str) -> None:
     """Of a manifest that has been converted, and so has the right structure."""
-    if kind == "Pod":
-        check_pod_spelling(item)
-    elif kind in _SPEC:
-        refuse_misspelt(item.map("spec"), _SPEC[kind])
+    spec = item.raw.get("spec")
+    if not (spec and kind in _SPEC):
+        return
+    containers = [*(spec.get("containers") or ()), *(spec.get("initContainers") or ())] if kind == "Pod" else ()
+    keys = kind, tuple(spec), *[tuple(container or ()) for container in containers]
+    if keys not in _well_spelt:
+        check_pod_spelling(item) if kind == "Pod" else refuse_misspelt(item.map("spec"), _SPEC[kind])
+        if len(_well_spelt) < _MOST_REMEMBERED:
+            _well_spelt.add(keys)
 
 
 def check_pod_spelling(pod: Fields) -> None:
@@ -44,7 +53,7 @@ def refuse_misspelt(fields: Fields, known: tuple[str, ...]) -> None:
         fields.fail(key, f"unknown field; did you mean {meant!r}?")
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=_MOST_REMEMBERED)
 def _near_misses(keys: tuple[Any, ...], known: tuple[str, ...]) -> Mapping[str, str]:
     absent = {name.lower(): name for name in known if name not in keys}
     return {key: absent[near] for key in keys for near in get_close_matches(key[:60].lower(), absent, 1, _LIKENESS)}

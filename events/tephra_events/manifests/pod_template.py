@@ -1,0 +1,102 @@
+"""What a pod has in common with the others of its template, whatever their names, nodes, env and mounts."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from tephra_events.fields import INT32_MAX, Fields
+from tephra_events.manifests.annotations import ABOUT_PLACEMENT, QUEUE, RUN_TIME, duration
+from tephra_events.manifests.memo import Memo
+from tephra_events.manifests.placement import to_constraints
+from tephra_events.manifests.resources import pod_request
+from tephra_events.objects import Pod, PodPhase
+from tephra_events.record import MAX_INTEGER, MAX_TIME_US
+from tephra_events.times import SECOND_US
+
+_PHASES: tuple[PodPhase, ...] = get_args(PodPhase)
+_TASK_PRIORITY = "volcano.sh/task-priority"
+
+# The conversion sees only the fields listed here, so it cannot depend on one that is not in the memo's key.
+_Shape = Mapping[str, "_Shape | None"]
+_CONTAINER: _Shape = dict.fromkeys(("name", "image", "resources", "ports", "restartPolicy"))
+_REPORT: _Shape = dict.fromkeys(("name", "resources", "allocatedResources"))
+_SPEC: _Shape = {
+    "containers": _CONTAINER,
+    "initContainers": _CONTAINER,
+    **dict.fromkeys(("resources", "overhead", "resourceClaims", "schedulingGates", "hostNetwork")),
+    **dict.fromkeys(("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints")),
+    **dict.fromkeys(("schedulerName", "priority", "priorityClassName", "preemptionPolicy", "activeDeadlineSeconds")),
+}
+_STATUS: _Shape = {
+    "containerStatuses": _REPORT,
+    "initContainerStatuses": _REPORT,
+    "conditions": dict.fromkeys(("type", "reason", "status")),
+    **dict.fromkeys(("resize", "phase", "qosClass")),
+}
+_ANNOTATIONS: _Shape = dict.fromkeys((*ABOUT_PLACEMENT, QUEUE, RUN_TIME, _TASK_PRIORITY))
+
+_known: Memo[Pod] = Memo()
+
+
+def nameless_pod(spec: Fields, status: Fields, labels: Mapping[str, str], annotations: Fields) -> Pod:
+    parts = _only(spec.raw, _SPEC), _only(status.raw, _STATUS), _only(annotations.raw, _ANNOTATIONS)
+    own = labels if "affinity" in parts[0] or "topologySpreadConstraints" in parts[0] else {}
+    return _known.get(
+        (parts, own),
+        lambda: _convert(
+            Fields(parts[0], spec.path), Fields(parts[1], status.path), own, Fields(parts[2], annotations.path)
+        ),
+    )
+
+
+def _convert(spec: Fields, status: Fields, labels: Mapping[str, str], annotations: Fields) -> Pod:
+    request = pod_request(spec, status)
+    return Pod(
+        name="",
+        requests=request.requests,
+        scoring_requests=request.scoring_requests,
+        scheduler=spec.text("schedulerName"),
+        queue=annotations.text(QUEUE),
+        priority=_priority(spec, annotations),
+        priority_class=spec.text("priorityClassName"),
+        preempts=spec.text("preemptionPolicy") != "Never" if spec.has("preemptionPolicy") else None,
+        constraints=to_constraints(spec, labels, annotations),
+        images=tuple(container.text("image") for container in spec.maps("initContainers") + spec.maps("containers")),
+        gates=tuple(gate.required_text("name") for gate in spec.maps("schedulingGates")),
+        unsupported=("spec.resourceClaims",) if spec.maps("resourceClaims") else (),
+        phase=status.choice("phase", _PHASES, "Pending"),
+        preempted=any(map(_marks_a_victim, status.maps("conditions"))),
+        guaranteed=status.text("qosClass") == "Guaranteed",
+        run_time_us=_run_time(spec, annotations),
+    )
+
+
+def _run_time(spec: Fields, annotations: Fields) -> int | None:
+    """A deadline is often far above the time that a pod is expected to take, so the shorter counts."""
+    deadline_us = min(spec.integer("activeDeadlineSeconds", least=0, most=MAX_INTEGER) * SECOND_US, MAX_TIME_US)
+    return min(filter(None, (deadline_us, duration(annotations.text(RUN_TIME)))), default=None)
+
+
+def _priority(spec: Fields, annotations: Fields) -> int | None:
+    override = annotations.text(_TASK_PRIORITY)
+    if re.fullmatch(r"[-+]?[0-9]{1,10}", override) and -INT32_MAX - 1 <= int(override) <= INT32_MAX:
+        return int(override)
+    return spec.integer("priority") if spec.has("priority") else None
+
+
+def _marks_a_victim(condition: Fields) -> bool:
+    """As kube-scheduler does, or as Volcano does."""
+    found = condition.text("type"), condition.text("reason"), condition.text("status").lower()
+    return found in (("DisruptionTarget", "PreemptionByScheduler", "true"), ("Ready", "Evict", "false"))
+
+
+def _only(given: Mapping[str, Any], shape: _Shape) -> dict[str, Any]:
+    """A shape within a shape is that of a list's items. A value of the wrong type is left for the conversion."""
+    kept = {}
+    for key, value in given.items():
+        if key in shape:
+            inner = shape[key]
+            if inner and isinstance(value, list):
+                value = [_only(item, inner) if isinstance(item, dict) else item for item in value]
+            kept[key] = value
+    return kept
