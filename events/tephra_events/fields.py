@@ -84,7 +84,8 @@ class Fields:
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         if not isinstance(value, int) or isinstance(value, bool):
-            self.fail(key, f"expected a whole number, got {describe(value)}")
+            quoted = "; remove the quotes" if isinstance(value, str) and value.isdigit() and len(value) < 20 else ""
+            self.fail(key, f"expected a whole number, got {describe(value)}{quoted}")
         if not least <= value <= most:
             self.fail(key, f"must be from {least} to {most}, got {describe(value)}")
         return value

@@ -26,6 +26,13 @@ _EVENTS_A_TICK = 20_000
 # Under these keys `1.10`, `007` and `no` are meant as written.
 _HOLDS_TEXT = {"labels", "annotations", "nodeSelector", "matchLabels", "selector", "values", "taints", "tolerations"}
 _IS_TEXT = {"name", "namespace", "nodeName", "queue", "parent"}
+_HINTS = {
+    r"^[ -]*\t": "indent with spaces, not tabs",
+    r"\{\{": "if this is a template, render it first",
+    r"\xa0": "replace the no-break spaces, which text from a web page often has",
+    r"^```": "remove the ``` lines",
+    r"^ *//": "remove the // comments",
+}
 
 
 class _Level:
@@ -47,18 +54,16 @@ def parse_yaml(text: str, place: str, tick: Callable[[float], None] = lambda _pa
         # The parser's own message quotes the line, which may hold a secret.
         mark = error.problem_mark
         where = f" line {mark.line + 1}, column {mark.column + 1}:" if mark else ""
-        hint = _hint(text.split("\n", mark.line + 1)[: mark.line + 1][-1]) if mark else ""
+        hint = _hint(text, mark.line) if mark else ""
         raise InputError(f"{place}:{where} not valid YAML or JSON: {error.problem}{hint}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise InputError(f"{place}: not valid YAML or JSON: {str(error).splitlines()[0]}") from None
 
 
-def _hint(line: str) -> str:
-    if re.match(r"[ -]*\t", line):
-        return "; indent with spaces, not tabs"
-    if "{{" in line:
-        return "; if this is a template, render it first"
-    return "; this line has no-break spaces, as text from a web page does" if "\xa0" in line else ""
+def _hint(text: str, line: int) -> str:
+    """The cause is often on the line before the one at which the parser stops."""
+    near = "\n".join(text.split("\n", line + 1)[max(line - 1, 0) : line + 1])
+    return next((f"; {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, near, re.MULTILINE)), "")
 
 
 class _Builder:

@@ -21,7 +21,7 @@ def to_workload(item: Fields, place: str) -> Workload | None:
     """None for any other kind."""
     kind, version = item.text("kind"), item.text("apiVersion")
     if kind not in _KINDS:
-        refuse_wrong_case(item, _KINDS)
+        refuse_wrong_case(item, (*_KINDS, "ConfigMap"))
         return None
     if kind == "Job" and (version.startswith("batch.volcano.sh/") or ("/" not in version and _has_tasks(item))):
         return VolcanoJob(item, place)
