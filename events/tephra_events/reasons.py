@@ -76,13 +76,21 @@ class Details(Record, frozen=True, kw_only=True):
     kept: Mapping[str, str] = {}
     """The node on which room is kept for each pod."""
     expected_start_us: int | None = None
+    not_kept: str = ""
+    """What rules out keeping room for a job that has waited long enough."""
+    kept_for: str = ""
+    """The job whose kept room is in the way."""
+    longest_run_us: int | None = None
+    """The longest run time with which that room could be borrowed."""
     sub_group: str = ""
     tier: int | None = None
     """The highest tier that the job, or the sub-group, may span."""
     domain: str = ""
     """The HyperNode that comes nearest to holding it. The other numbers are then about that one."""
     lacking: Amounts = {}
-    """How much more its nodes would need to have free between them."""
+    """How much more would have to be free on its nodes."""
+    placed_on: tuple[str, ...] = ()
+    """The first few nodes on which it has pods already, which decide its domain."""
     left_out: Mapping[str, str] = {}
     """What is wrong with each of the first few HyperNodes that it might have used."""
 
