@@ -1,0 +1,1 @@
+"""The simulator: kubelets and controllers in virtual time, around the one engine."""

@@ -1,0 +1,183 @@
+"""Nodes and jobs from CSV files: in Tephra's plain format, or that of Alibaba's GPU trace. The header tells which."""
+
+import math
+from fractions import Fraction
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tephra_daemon.cli.output import counted
+from tephra_events.constraints import UNCONSTRAINED, Constraints, Requirement
+from tephra_events.objects import Node, Pod, PodGroup
+from tephra_events.quantity import CPU, MEMORY, PODS
+from tephra_events.times import SECOND_US
+from tephra_replay.simulate import cells
+from tephra_replay.simulate.table import Row, Table, spellings
+from tephra_replay.simulate.workload import (
+    DAY_US,
+    GPU,
+    GPU_MODEL,
+    HOSTNAME,
+    LONGEST_US,
+    MOST_NODES,
+    MOST_PODS,
+    START_US,
+    Job,
+    Member,
+    Workload,
+    implied_objects,
+    priority_class,
+)
+
+_SHARED = ("cpu cpus", "cpu_milli", "memory mem", "memory_mib", "gpu gpus num_gpu")
+_NODE_COLUMNS = spellings("name node sn", *_SHARED, "model gpu_model", "count", "pods")
+_JOB_COLUMNS = spellings(
+    *("name job", "submit submit_time arrival", "duration run_time", "pods replicas", "min_pods min_member"),
+    *(*_SHARED, "queue", "priority", "namespace", "gpu_model model gpu_spec", "estimate", "preemptable"),
+    *("creation_time", "deletion_time", "scheduled_time", "qos", "gpu_milli", "pod_phase"),
+)
+_DEFAULT_PODS = 110
+
+
+def read_nodes(path: Path) -> tuple[list[Node], list[str]]:
+    """The nodes, and notes on them."""
+    table = Table(path, _NODE_COLUMNS)
+    table.require("name", "cpu_milli" if "cpu_milli" in table.columns else "cpu")
+    nodes: dict[str, Node] = {}
+    for row in table.rows():
+        stem, count = row.required("name", cells.name), row.optional("count", cells.whole(0, MOST_NODES), 1)
+        if len(nodes) + count > MOST_NODES:
+            row.fail(f"this takes the cluster over the limit of {MOST_NODES:,} nodes")
+        row.required("cpu_milli" if "cpu_milli" in table.columns else "cpu", cells.cores)
+        room = _amounts(row, row.optional("gpu", cells.whole(), 0))
+        room[PODS] = row.optional("pods", cells.whole(), _DEFAULT_PODS)
+        model = {GPU_MODEL: row.text("model")} if row.text("model") else {}
+        for name in [f"{stem}-{number}" for number in range(count)] if row.text("count") else [stem]:
+            if name in nodes:
+                row.fail(f"there already is a node named {name!r}")
+            nodes[name] = Node(name=name, allocatable=room, labels={HOSTNAME: name} | model)
+    return list(nodes.values()), _ignored(table)
+
+
+def read_jobs(path: Path) -> Workload:
+    """It has no nodes."""
+    table = Table(path, _JOB_COLUMNS)
+    reader = _Trace(table) if "creation_time" in table.columns else _Plain(table)
+    jobs: dict[str, Job] = {}
+    pods = 0
+    for row in table.rows():
+        job = reader.job(row, most_pods=MOST_PODS - pods)
+        key = (job.group or job.members[0].pod).key
+        if key in jobs:
+            row.fail(f"there already is a job named {row.text('name')!r}")
+        jobs[key], pods = job, pods + len(job.members)
+    first_us = min(job.arrives_us for job in jobs.values()) if reader.dated else 0
+    timed = [job._replace(arrives_us=job.arrives_us - first_us) for job in jobs.values()]
+    notes = [*_ignored(table), *reader.notes()]
+    return Workload((), timed, implied_objects(timed), notes=notes, start_us=first_us if reader.dated else START_US)
+
+
+class _Format:
+    def __init__(self) -> None:
+        self.dated: bool | None = None
+        self._shared = 0
+
+    def notes(self) -> list[str]:
+        return [f"a shared GPU counts as a whole one, for {counted(self._shared, 'pod')}"] if self._shared else []
+
+
+class _Plain(_Format):
+    def __init__(self, table: Table) -> None:
+        super().__init__()
+        table.require("name", "submit", "duration")
+        self._earliest_us, self._latest_us = math.inf, -math.inf
+
+    def job(self, row: Row, most_pods: int) -> Job:
+        name, size = row.required("name", cells.name), row.optional("pods", cells.whole(1, MOST_PODS), 1)
+        if size > most_pods:
+            row.fail(f"this takes the workload over the limit of {MOST_PODS:,} pods")
+        gpus = row.optional("gpu", cells.amount, Fraction())
+        self._shared += size * (gpus.denominator != 1)
+        priority = row.optional("priority", cells.whole(-(2**31)), None)
+        group = PodGroup(
+            name=name,
+            namespace=row.optional("namespace", cells.name, "default"),
+            min_member=row.optional("min_pods", cells.whole(1, size), size),
+            queue=row.optional("queue", cells.name, ""),
+            priority_class="" if priority is None else priority_class(priority).name,
+        )
+        pod = Pod(
+            name=name,
+            namespace=group.namespace,
+            group=name,
+            requests=_amounts(row, math.ceil(gpus)),
+            priority=priority,
+            preemptable=row.optional("preemptable", cells.truth, True),
+            constraints=_on_models(row),
+            run_time_us=row.optional("estimate", cells.duration, 0) or None,
+        )
+        run_us = row.required("duration", cells.duration)
+        members = [Member(replace(pod, name=f"{name}-{number}"), run_us) for number in range(size)]
+        return Job(group, members, self._submitted(row))
+
+    def _submitted(self, row: Row) -> int:
+        time_us, dated = row.required("submit", cells.moment)
+        if self.dated not in (None, dated):
+            row.fail("submit: some rows have dates and others times from the start; use one kind")
+        self.dated = dated
+        self._earliest_us, self._latest_us = min(self._earliest_us, time_us), max(self._latest_us, time_us)
+        if self._latest_us - self._earliest_us > LONGEST_US:
+            row.fail(f"submit: it is over {LONGEST_US // DAY_US} days from another row's")
+        return time_us
+
+
+class _Trace(_Format):
+    """Each pod is a job of its own, in a queue named after its QoS class."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__()
+        table.require("name", "cpu_milli", "creation_time", "deletion_time")
+        self._never_started = 0
+
+    def job(self, row: Row, most_pods: int) -> Job:
+        if not most_pods:
+            row.fail(f"this takes the workload over the limit of {MOST_PODS:,} pods")
+        created_us, deleted_us = (row.required(column, cells.duration) for column in ("creation_time", "deletion_time"))
+        started_us = row.optional("scheduled_time", cells.duration, created_us)
+        if not created_us <= started_us <= deleted_us:
+            row.fail("creation_time, scheduled_time and deletion_time must be in that order")
+        row.required("cpu_milli", cells.amount)
+        gpus = row.optional("gpu", cells.whole(), 0)
+        self._shared += gpus == 1 and row.optional("gpu_milli", cells.whole(0, 1000), 1000) < 1000
+        self._never_started += not row.text("scheduled_time")
+        pod = Pod(
+            name=row.required("name", cells.name),
+            requests=_amounts(row, gpus),
+            queue=row.optional("qos", cells.name, "").lower(),
+            constraints=_on_models(row),
+        )
+        return Job(None, [Member(pod, max(deleted_us - started_us, SECOND_US))], created_us)
+
+    def notes(self) -> list[str]:
+        note = f"for {counted(self._never_started, 'pod')} that never started in the trace, the run time is the lifetime"
+        return [*super().notes(), *([note] if self._never_started else [])]
+
+
+def _amounts(row: Row, gpus: int) -> dict[str, int]:
+    millicores, mebibytes = (row.optional(column, cells.amount, Fraction()) for column in ("cpu_milli", "memory_mib"))
+    given = {
+        CPU: row.optional("cpu", cells.cores, math.ceil(millicores)),
+        MEMORY: row.optional("memory", cells.memory, math.ceil(mebibytes * 2**20)),
+        GPU: gpus,
+    }
+    return {name: amount for name, amount in given.items() if amount}
+
+
+def _on_models(row: Row) -> Constraints:
+    models = tuple(sorted({model.strip() for model in row.text("gpu_model").split("|")} - {""}))
+    return Constraints(node_selector=(Requirement(key=GPU_MODEL, values=models),)) if models else UNCONSTRAINED
+
+
+def _ignored(table: Table) -> list[str]:
+    names = ", ".join(name[:40] for name in table.ignored[:10])
+    return [f"{table.path.name}: these columns are not read: {names}"] if names else []

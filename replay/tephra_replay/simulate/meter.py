@@ -1,0 +1,93 @@
+"""Adding up, over virtual time, what the cluster has, holds and wastes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tephra_daemon.scheduler.standings import Standing
+from tephra_events.objects import Node
+from tephra_events.quantity import CPU
+
+
+class Levels(NamedTuple):
+    """The cluster at one moment. Only ready nodes count."""
+
+    gpus: int = 0
+    gpus_held: int = 0
+    gpus_scattered: int = 0
+    """Free, on a node that has other GPUs in use."""
+    cpu: int = 0
+    cpu_held: int = 0
+    jobs_waiting: int = 0
+
+
+@dataclass
+class Entitlement:
+    """Resource-microseconds while jobs waited. `received` counts nothing above what was due at that moment."""
+
+    due: float = 0.0
+    received: float = 0.0
+
+
+@dataclass
+class _NodeUse:
+    gpus: int = 0
+    cpu: int = 0
+    gpus_held: int = 0
+    cpu_held: int = 0
+
+    def levels(self) -> tuple[int, ...]:
+        held = min(self.gpus_held, self.gpus)
+        return self.gpus, held, self.gpus - held if held else 0, self.cpu, min(self.cpu_held, self.cpu)
+
+
+@dataclass
+class Meter:
+    gpu: str
+    shared: str
+    """The resource by which fairness is judged."""
+    waiting: set[int] = field(default_factory=set)
+    """The jobs that have pods to place, apart from those that the cluster could never hold."""
+    wanted: Counter[str] = field(default_factory=Counter)
+    """Of the shared resource, by queue, without those jobs."""
+    steps: list[tuple[int, Levels]] = field(default_factory=list)
+    """The levels, each from its time on."""
+    entitlements: defaultdict[str, Entitlement] = field(default_factory=lambda: defaultdict(Entitlement))
+    now_us: int = 0
+    _nodes: defaultdict[str, _NodeUse] = field(default_factory=lambda: defaultdict(_NodeUse))
+    _sums: tuple[int, ...] = (0,) * 5
+    _held: Counter[str] = field(default_factory=Counter)
+    _deserved: Mapping[str, float] = field(default_factory=dict)
+
+    def set_node(self, node: Node, present: bool) -> None:
+        use, room = self._nodes[node.name], node.allocatable if present and node.ready else {}
+        before = use.levels()
+        use.gpus, use.cpu = room.get(self.gpu, 0), room.get(CPU, 0)
+        self._replace(before, use.levels())
+
+    def hold(self, node: str, queue: str, requests: Mapping[str, int], step: int) -> None:
+        use = self._nodes[node]
+        before = use.levels()
+        use.gpus_held += step * requests.get(self.gpu, 0)
+        use.cpu_held += step * requests.get(CPU, 0)
+        self._replace(before, use.levels())
+        self._held[queue] += step * requests.get(self.shared, 0)
+
+    def set_deserved(self, standings: Iterable[Standing]) -> None:
+        self._deserved = {s.queue: s.deserved[self.shared] for s in standings if self.shared in s.deserved}
+
+    def advance(self, now_us: int) -> None:
+        """Nothing has changed between the last call and this time."""
+        span_us = now_us - self.now_us
+        levels = Levels._make((*self._sums, len(self.waiting)))
+        if span_us and not (self.steps and self.steps[-1][1] == levels):
+            self.steps.append((self.now_us, levels))
+        for queue, deserved in self._deserved.items() if self.waiting else ():
+            due = min(deserved, self.wanted[queue])
+            self.entitlements[queue].due += due * span_us
+            self.entitlements[queue].received += min(due, self._held[queue]) * span_us
+        self.now_us = now_us
+
+    def _replace(self, before: tuple[int, ...], after: tuple[int, ...]) -> None:
+        self._sums = tuple(total - old + new for total, old, new in zip(self._sums, before, after, strict=True))

@@ -1,0 +1,129 @@
+"""Making a workload heavier or lighter, and its cluster larger or smaller."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from tephra_events.errors import InputError
+from tephra_events.objects import AnyObject, Node, Pod
+from tephra_replay.simulate.chance import Chance, whole_seconds
+from tephra_replay.simulate.workload import (
+    DAY_US,
+    GPU_MODEL,
+    HOSTNAME,
+    LONGEST_US,
+    MOST_NODES,
+    MOST_PODS,
+    Job,
+    Member,
+    Workload,
+    check_size,
+)
+
+
+def with_load(workload: Workload, load: float) -> Workload:
+    """Jobs arrive `load` times as fast, and run as long as before."""
+    jobs = [job._replace(arrives_us=round(job.arrives_us / load)) for job in workload.jobs]
+    if max(job.arrives_us for job in jobs) > LONGEST_US:
+        raise InputError(f"--load {load:g} spreads the arrivals over more than {LONGEST_US // DAY_US} days")
+    return workload._replace(jobs=jobs)
+
+
+def with_copies(workload: Workload, copies: int, seed: int) -> Workload:
+    """Each further copy has the arrivals turned round by a seeded time, so that the copies do not come as one."""
+    check_size(workload.pod_count * copies, MOST_PODS, "pods")
+    first_us = min(job.arrives_us for job in workload.jobs)
+    span_us, chance = max(job.arrives_us for job in workload.jobs) - first_us + 1, Chance(seed, "copies")
+    jobs = list(workload.jobs)
+    for number in range(2, copies + 1):
+        shift_us = whole_seconds(chance.fraction() * (span_us - 1))
+        for job in workload.jobs:
+            arrives_us = first_us + (job.arrives_us - first_us + shift_us) % span_us
+            jobs.append(renamed(_unplaced(job), f"copy{number}")._replace(arrives_us=arrives_us))
+    return workload._replace(jobs=jobs)
+
+
+def with_estimates(workload: Workload, exact: bool) -> Workload:
+    """Tell the scheduler every run time, or none."""
+
+    def estimated(job: Job) -> Job:
+        job = _with_pods(job, lambda m: replace(m.pod, run_time_us=(m.run_us or None) if exact else None))
+        return job._replace(group=job.group and replace(job.group, run_time_us=None))
+
+    return workload._replace(jobs=[estimated(job) for job in workload.jobs])
+
+
+def with_distinct_names(workload: Workload) -> Workload:
+    """A name that was used twice, one time after the other, may be in use at the same time here."""
+    taken: set[tuple[str, str]] = set()
+    jobs = []
+    for given in workload.jobs:
+        job, number = given, 1
+        while not taken.isdisjoint(names := _names(job)):
+            number += 1
+            job = renamed(given, str(number))
+        taken |= names
+        jobs.append(job)
+    return workload._replace(jobs=jobs)
+
+
+def with_cluster(workload: Workload, scale: float, added: int) -> Workload:
+    """Scaling keeps the mix of node types. Added nodes are of the type that has most of the cluster's GPUs, or CPUs."""
+    nodes, gpu = workload.all_nodes, workload.gpu
+    check_size(round(len(nodes) * scale) + added, MOST_NODES, "nodes")
+    types: defaultdict[object, list[Node]] = defaultdict(list)
+    for node in nodes:
+        types[tuple(sorted(node.allocatable.items())), node.labels.get(GPU_MODEL), node.taints].append(node)
+    groups = list(types.values())
+    counts = _apportioned([len(group) * scale for group in groups])
+    main = max(groups, key=lambda g: [sum(node.allocatable.get(name, 0) for node in g) for name in (gpu, "cpu")])
+    counts[groups.index(main)] += added
+    if counts[groups.index(main)] < 0 or not sum(counts):
+        raise InputError("--cluster-scale and --add-nodes leave too few nodes")
+    dropped = {node.name for group, count in zip(groups, counts, strict=True) for node in group[count:]}
+    new = [_copy(g, number) for g, count in zip(groups, counts, strict=True) for number in range(len(g), count)]
+
+    def stays(found: AnyObject) -> bool:
+        return (found.name if isinstance(found, Node) else found.node if isinstance(found, Pod) else "") not in dropped
+
+    return workload._replace(
+        nodes=[*filter(stays, workload.nodes), *new],
+        jobs=[job if all(stays(m.pod) for m in job.members) else _unplaced(job) for job in workload.jobs],
+        objects=list(filter(stays, workload.objects)),
+        events=[event for event in workload.events if stays(event.object)],
+    )
+
+
+def renamed(job: Job, suffix: str) -> Job:
+    group = job.group and replace(job.group, name=f"{job.group.name}.{suffix}")
+    job = _with_pods(job, lambda m: replace(m.pod, name=f"{m.pod.name}.{suffix}", group=group.name if group else ""))
+    return job._replace(group=group)
+
+
+def _names(job: Job) -> set[tuple[str, str]]:
+    return {(found.kind, found.key) for found in (job.group, *(m.pod for m in job.members)) if found}
+
+
+def _unplaced(job: Job) -> Job:
+    job = _with_pods(job, lambda member: replace(member.pod, node=""))
+    return job._replace(group=job.group and replace(job.group, phase="Pending"))
+
+
+def _with_pods(job: Job, pod_of: Callable[[Member], Pod]) -> Job:
+    return job._replace(members=[member._replace(pod=pod_of(member)) for member in job.members])
+
+
+def _apportioned(shares: Sequence[float]) -> list[int]:
+    """Whole numbers that add up as the shares do: the largest remainders are rounded up."""
+    counts = [int(share) for share in shares]
+    by_remainder = sorted(range(len(shares)), key=lambda index: counts[index] - shares[index])
+    for index in by_remainder[: round(sum(shares)) - sum(counts)]:
+        counts[index] += 1
+    return counts
+
+
+def _copy(originals: Sequence[Node], number: int) -> Node:
+    node = originals[number % len(originals)]
+    name = f"{node.name}.extra{number // len(originals)}"
+    return replace(node, name=name, uid="", ready=True, cordoned=False, labels={**node.labels, HOSTNAME: name})

@@ -1,0 +1,86 @@
+"""Results as rows, with a column for each configuration. The terminal and the HTML report show the same."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from tephra_events.times import SECOND_US
+from tephra_replay.phrases import duration
+from tephra_replay.simulate.results import Results, Run, Waits
+
+
+class Section(NamedTuple):
+    title: str
+    rows: list[list[str]]
+
+
+def headline(results: Results) -> str:
+    return (
+        f"{results.pods:,} pods in {results.jobs:,} jobs, on {results.nodes:,} nodes "
+        f"with {results.gpus:,} GPUs and {results.cpus:,.0f} CPUs"
+    )
+
+
+def sections(runs: Sequence[Run]) -> list[Section]:
+    def rows(cells: Mapping[str, Callable[[Run], str]]) -> list[list[str]]:
+        return [[label, *map(cell, runs)] for label, cell in cells.items()]
+
+    queues = sorted({queue for run in runs for queue in run.fairness_by_queue})
+    by_queue = [[f"queue {q}", *(percent(run.fairness_by_queue.get(q)) for run in runs)] for q in queues]
+    waits = [
+        *_wait_rows([{"all jobs": run.wait} for run in runs], ""),
+        *_wait_rows([run.wait_by_queue for run in runs], "queue "),
+        *_wait_rows([run.wait_by_size for run in runs], ""),
+    ]
+    return [
+        Section("Outcome", rows(_OUTCOME)),
+        Section("Use", rows(_USE)),
+        Section("Wait: p50 / p90 / p99", waits),
+        Section("Deserved share received", rows({"all queues": lambda run: percent(run.fairness)}) + by_queue),
+        Section("Losses", rows(_LOSSES)),
+    ]
+
+
+def percent(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{fraction:.1%}"
+
+
+def seconds(span_s: float | None) -> str:
+    return "-" if span_s is None else duration(round(span_s * SECOND_US))
+
+
+def _hours(hours: float) -> str:
+    return f"{hours:,.0f}" if hours >= 100 else f"{hours:.1f}"
+
+
+def _wait_rows(by_run: Sequence[Mapping[str, Waits]], prefix: str) -> Iterator[list[str]]:
+    for name in dict.fromkeys(name for waits in by_run for name in waits):
+        yield [f"{prefix}{name}", *(_percentiles(waits[name]) if name in waits else "-" for waits in by_run)]
+
+
+def _percentiles(waits: Waits) -> str:
+    never = f" ({waits.never_started:,} never)" if waits.never_started else ""
+    return " / ".join(map(seconds, (waits.p50_s, waits.p90_s, waits.p99_s))) + never
+
+
+_OUTCOME: dict[str, Callable[[Run], str]] = {
+    "simulated time": lambda run: seconds(run.duration_s),
+    "jobs finished": lambda run: f"{run.jobs_finished:,}",
+    "jobs unfinished": lambda run: f"{run.jobs_unfinished:,}",
+    "mean wait": lambda run: seconds(run.wait.mean_s),
+    "mean time to finish": lambda run: seconds(run.mean_completion_s),
+}
+_USE: dict[str, Callable[[Run], str]] = {
+    "GPU use": lambda run: percent(run.gpu_use),
+    "GPU use while jobs wait": lambda run: percent(run.gpu_use_while_jobs_wait),
+    "most GPUs held at once": lambda run: f"{run.most_gpus_held:,}",
+    "CPU use": lambda run: percent(run.cpu_use),
+    "fragmentation": lambda run: percent(run.fragmentation),
+}
+_LOSSES: dict[str, Callable[[Run], str]] = {
+    "evictions": lambda run: f"{run.evictions:,}",
+    "node failures": lambda run: f"{run.node_failures:,}",
+    "GPU-hours of useful work": lambda run: _hours(run.gpu_hours.useful),
+    "GPU-hours lost to evictions": lambda run: _hours(run.gpu_hours.lost_to_evictions),
+    "GPU-hours lost to failures": lambda run: _hours(run.gpu_hours.lost_to_failures),
+    "GPU-hours held idle": lambda run: _hours(run.gpu_hours.idle),
+}

@@ -1,0 +1,107 @@
+"""What is simulated: a cluster, and jobs that arrive at it. Times are microseconds from the start."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tephra_events.errors import InputError
+from tephra_events.objects import AnyObject, Node, Pod, PodGroup, PriorityClass, Queue
+from tephra_events.times import MINUTE_US
+
+GPU = "nvidia.com/gpu"
+GPU_MODEL = "nvidia.com/gpu.product"
+HOSTNAME = "kubernetes.io/hostname"
+HOUR_US = 60 * MINUTE_US
+DAY_US = 24 * HOUR_US
+START_US = 1_767_225_600_000_000  # 2026-01-01, for a workload that has no dates
+LONGEST_US = 3650 * DAY_US
+MOST_PODS, MOST_NODES = 1_000_000, 100_000
+
+
+class Member(NamedTuple):
+    """A pod, and the work that it has to do. One that names a node is running there when it arrives."""
+
+    pod: Pod
+    run_us: int
+    after_us: int = 0
+    """How long after its job it arrives."""
+
+
+class Job(NamedTuple):
+    """With no group, it is one pod."""
+
+    group: PodGroup | None
+    members: Sequence[Member]
+    arrives_us: int
+
+    @property
+    def queue(self) -> str:
+        return self.group.queue if self.group else self.members[0].pod.queue
+
+    @property
+    def minimum(self) -> int:
+        """How many of its pods must be up for any of them to get work done."""
+        return max(1, min(self.group.min_member if self.group else 1, len(self.members)))
+
+    def request(self, resource: str) -> int:
+        return sum(member.pod.requests.get(resource, 0) for member in self.members)
+
+
+class Event(NamedTuple):
+    """Something that happens whatever the scheduler does, such as a node that joins."""
+
+    time_us: int
+    object: AnyObject
+    present: bool = True
+
+
+class Workload(NamedTuple):
+    nodes: Sequence[Node]
+    jobs: Sequence[Job]
+    objects: Sequence[AnyObject] = ()
+    """Queues, priority classes and whatever else is there from the start."""
+    events: Sequence[Event] = ()
+    notes: Sequence[str] = ()
+    """What a reader of the results should know about how the input was understood."""
+    start_us: int = START_US
+    config: Mapping[str, Any] | None = None
+
+    @property
+    def pod_count(self) -> int:
+        return sum(len(job.members) for job in self.jobs)
+
+    @property
+    def ideal_end_us(self) -> int:
+        """When it would be over if nothing ever waited."""
+        return max(job.arrives_us + m.after_us + m.run_us for job in self.jobs for m in job.members)
+
+    @property
+    def all_nodes(self) -> list[Node]:
+        """Each as it first appears."""
+        later = (event.object for event in self.events if isinstance(event.object, Node))
+        first: dict[str, Node] = {}
+        for node in (*self.nodes, *later):
+            first.setdefault(node.name, node)
+        return list(first.values())
+
+    @property
+    def gpu(self) -> str:
+        """The resource that results call a GPU."""
+        names = Counter(name for node in self.all_nodes for name in node.allocatable if name.endswith("/gpu"))
+        return min(names, key=lambda name: (-names[name], name), default=GPU)
+
+
+def priority_class(value: int) -> PriorityClass:
+    return PriorityClass(name=f"priority-{value}".replace("--", "-minus-"), value=value)
+
+
+def implied_objects(jobs: Sequence[Job]) -> list[AnyObject]:
+    """A queue of weight 1 for each that is named, and a class for each priority."""
+    queues = sorted({job.queue for job in jobs} - {""})
+    priorities = sorted({m.pod.priority for job in jobs for m in job.members if m.pod.priority is not None})
+    return [*(Queue(name=name) for name in queues), *map(priority_class, priorities)]
+
+
+def check_size(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise InputError(f"{count:,} {what} are over the limit of {most:,}")
