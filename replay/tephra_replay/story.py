@@ -1,0 +1,128 @@
+"""The timeline of a pod, job, node or queue: changes, the decisions that they led to, and how those turned out."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from tephra_daemon.cli.output import counted, row_of
+from tephra_daemon.engine import Engine
+from tephra_events.decisions import Decision, Evict, PodDecision
+from tephra_events.history import RecordedSession
+from tephra_replay import happenings
+from tephra_replay.happenings import Causes, Happening
+from tephra_replay.subjects import AboutJob, Subject, needle
+from tephra_replay.tape import Span, Tape, close_as_recorded
+
+Role = Literal["change", "cause", "decision", "outcome"]
+_MOST_CAUSES = 3
+
+
+class Line(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A cause is a change to something else. An outcome is a change that settles a decision."""
+
+    session: int
+    time_us: int
+    role: Role
+    type: str
+    kind: str
+    name: str
+    node: str
+    text: str
+    decision: Decision | None = None
+
+
+class Chapter(NamedTuple):
+    """All that happened in one session, or the part of it that concerns someone."""
+
+    session: int
+    changes: list[Happening]
+    decisions: list[AboutJob]
+    causes: Causes
+
+    def lines(self, is_own: Callable[[Happening], bool]) -> Iterator[Line]:
+        """`is_own` says which changes are in the story anyway."""
+        lines = [_line(self.session, change, "outcome" if change.settles else "change") for change in self.changes]
+        yield from sorted([*lines, *self._causes(is_own)], key=lambda line: line.time_us) if self.decisions else lines
+        for decision in self.decisions:
+            _, kind, name, node, text = row_of(decision) or ()
+            about = "Pod" if isinstance(decision, PodDecision) else "PodGroup"
+            yield Line(self.session, decision.time_us, "decision", kind, about, name, node, text, decision)
+
+    def _causes(self, is_own: Callable[[Happening], bool]) -> Iterator[Line]:
+        # Decisions of one kind about one place have the same causes, and a gang may have thousands.
+        unlike = {(type(d), d.job, getattr(d, "node", ""), getattr(d, "for_job", "")): d for d in self.decisions}
+        found = {id(c): c for d in unlike.values() for c in self.causes.of(d) if not is_own(c)}
+        shown = list(found.values())[:_MOST_CAUSES]
+        for cause in shown:
+            more = cause is shown[-1] and len(found) > len(shown)
+            yield _line(self.causes.session, cause, "cause", "and more changes like it" if more else "")
+
+
+def _line(session: int, change: Happening, role: Role, remark: str = "") -> Line:
+    text, node = "; ".join(filter(None, (change.text, remark))), change.node if change.kind == "Pod" else ""
+    return Line(session, change.time_us, role, change.type, change.kind, change.key, node, text)
+
+
+def read_chapter(engine: Engine, session: RecordedSession, previous: Chapter | None) -> Chapter:
+    """Folds the session. One that only goes on where the last made progress has the same causes."""
+    goes_on = not session.changes and engine.position.progressed
+    changes = [happening for entry in session.changes for happening in happenings.fold(engine, entry)]
+    decisions = [decision for decision in close_as_recorded(engine, session) if isinstance(decision, AboutJob)]
+    number = engine.position.session
+    return Chapter(number, changes, decisions, previous.causes if previous and goes_on else Causes(number, changes))
+
+
+def story(tape: Tape, subject: Subject, span: Span) -> Iterator[Line]:
+    """Stretches in which the subject neither exists nor is named are not folded."""
+    engine, known, chapter = tape.engine_after(span.first - 1), False, None
+    for stretch in tape.stretches(span):
+        exists = subject.exists_in(engine.cluster)
+        if not (exists or _is_named(subject, tape.play(stretch, "searching"))):
+            continue
+        if engine.position.session != stretch.first - 1:
+            engine, chapter = tape.engine_after(stretch.first - 1), None
+        known = known or exists
+        for session in tape.play(stretch, f"reading up to session {stretch.last:,} of {span.last:,}"):
+            chapter = read_chapter(engine, session, chapter)
+            for line in _lines_for(subject, chapter, engine):
+                known = True
+                yield line
+    if not known:
+        where = f"in {counted(span.last - span.first + 1, 'session')} from {span.first} to {span.last}"
+        raise subject.not_found(tape.engine_after(span.last).cluster, where)
+
+
+def _is_named(subject: Subject, sessions: Iterable[RecordedSession]) -> bool:
+    name = needle(subject.key.rpartition("/")[2] if subject.kind in ("pod", "job") else subject.key)
+    return any(name in entry.data for session in sessions for entries in session for entry in entries)
+
+
+def _lines_for(subject: Subject, chapter: Chapter, engine: Engine) -> Iterator[Line]:
+    kind, key = subject
+    task = engine.cluster.tasks.get(key) if kind == "pod" else None
+    job = task.job.key if task and task.job else None
+
+    def is_own(change: Happening) -> bool:
+        if kind == "pod":
+            return (change.kind, change.key) in (("Pod", key), ("PodGroup", job))
+        return bool(getattr(change, kind) == key)
+
+    if kind == "pod":
+        decisions = [d for d in chapter.decisions if _concerns_pod(d, key, job)]
+    else:
+        decisions = [d for d in chapter.decisions if getattr(d, kind, None) == key or _claims(d, kind, key, engine)]
+    return chapter._replace(changes=list(filter(is_own, chapter.changes)), decisions=decisions).lines(is_own)
+
+
+def _concerns_pod(decision: AboutJob, pod: str, job: str | None) -> bool:
+    if not isinstance(decision, PodDecision):
+        return decision.job == job
+    return decision.pod == pod or (isinstance(decision, Evict) and job is not None and decision.for_job == job)
+
+
+def _claims(decision: AboutJob, kind: str, key: str, engine: Engine) -> bool:
+    """Whether the decision evicts a pod for this job, or for a job of this queue."""
+    if not isinstance(decision, Evict) or not (claimant := engine.cluster.jobs.get(decision.for_job or "")):
+        return False
+    return (kind, key) in (("job", claimant.key), ("queue", claimant.queue and claimant.queue.name))
