@@ -1,6 +1,7 @@
 """Nodes and jobs from CSV files: in Tephra's plain format, or that of Alibaba's GPU trace. The header tells which."""
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 
@@ -8,7 +9,8 @@ from msgspec.structs import replace
 
 from tephra_daemon.cli.output import counted
 from tephra_events.constraints import UNCONSTRAINED, Constraints, Requirement
-from tephra_events.objects import Node, Pod, PodGroup
+from tephra_events.errors import InputError
+from tephra_events.objects import AnyObject, Node, Pod, PodGroup
 from tephra_events.quantity import CPU, MEMORY, PODS
 from tephra_events.times import SECOND_US
 from tephra_replay.simulate import cells
@@ -57,6 +59,18 @@ def read_nodes(path: Path) -> tuple[list[Node], list[str]]:
                 row.fail(f"there already is a node named {name!r}")
             nodes[name] = Node(name=name, allocatable=room, labels={HOSTNAME: name} | model)
     return list(nodes.values()), _ignored(table)
+
+
+def read_objects(paths: Sequence[Path]) -> tuple[list[Node], list[AnyObject]]:
+    """The nodes in some manifests, and their other objects."""
+    if not paths:
+        return [], []
+    from tephra_events.manifests import read_manifests
+
+    found = read_manifests(paths).objects
+    if work := next((one for one in found if isinstance(one, Pod | PodGroup)), None):
+        raise InputError(f"--objects: the {work.kind} {work.key} has no run time; give jobs with --pods")
+    return [one for one in found if isinstance(one, Node)], [one for one in found if not isinstance(one, Node)]
 
 
 def read_jobs(path: Path) -> Workload:
@@ -159,7 +173,9 @@ class _Trace(_Format):
         return Job(None, [Member(pod, max(deleted_us - started_us, SECOND_US))], created_us)
 
     def notes(self) -> list[str]:
-        note = f"for {counted(self._never_started, 'pod')} that never started in the trace, the run time is the lifetime"
+        note = (
+            f"for {counted(self._never_started, 'pod')} that never started in the trace, the run time is the lifetime"
+        )
         return [*super().notes(), *([note] if self._never_started else [])]
 
 

@@ -60,7 +60,7 @@ def recorded_workload(tape: Tape, span: Span) -> Workload:
                 reading.spare(happening.settles)
         for decision in close_as_recorded(engine, session):
             reading.note_decision(decision)
-    return reading.workload(tape.notes)
+    return reading.workload()
 
 
 class _Reading:
@@ -100,7 +100,7 @@ class _Reading:
             place.cut_short, place.ended_us = False, None
             place.job.up += place.seen_running
 
-    def workload(self, notes: list[str]) -> Workload:
+    def workload(self) -> Workload:
         jobs = [job for job in self._jobs if job.places]
         if not jobs:
             raise InputError("the history has no pods of Tephra's that wait or run")
@@ -118,7 +118,7 @@ class _Reading:
             jobs=planned,
             objects=[found for found in there if not isinstance(found, Node)],
             events=[event for event in self._events if event.time_us],
-            notes=[*notes, *self._notes()],
+            notes=self._notes(),
             start_us=self.start_us,
             config=self._engine.config,
         )

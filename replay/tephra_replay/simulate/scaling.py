@@ -71,6 +71,8 @@ def with_distinct_names(workload: Workload) -> Workload:
 def with_cluster(workload: Workload, scale: float, added: int) -> Workload:
     """Scaling keeps the mix of node types. Added nodes are of the type that has most of the cluster's GPUs, or CPUs."""
     nodes, gpu = workload.all_nodes, workload.gpu
+    if not nodes:
+        raise InputError("the cluster has no nodes")
     check_size(round(len(nodes) * scale) + added, MOST_NODES, "nodes")
     types: defaultdict[object, list[Node]] = defaultdict(list)
     for node in nodes:
@@ -83,7 +85,28 @@ def with_cluster(workload: Workload, scale: float, added: int) -> Workload:
         raise InputError("--cluster-scale and --add-nodes leave too few nodes")
     dropped = {node.name for group, count in zip(groups, counts, strict=True) for node in group[count:]}
     new = [_copy(g, number) for g, count in zip(groups, counts, strict=True) for number in range(len(g), count)]
+    return _with_nodes(workload, dropped, new)
 
+
+def on_other_nodes(workload: Workload, nodes: Sequence[Node]) -> Workload:
+    return _with_nodes(workload, {node.name for node in workload.all_nodes}, nodes)
+
+
+def with_objects(workload: Workload, nodes: Sequence[Node], objects: Sequence[AnyObject]) -> Workload:
+    """Each takes the place of the workload's own of that name, for the whole time."""
+    given = {(found.kind, found.key) for found in (*nodes, *objects)}
+
+    def stays(found: AnyObject) -> bool:
+        return (found.kind, found.key) not in given
+
+    return workload._replace(
+        nodes=[*filter(stays, workload.nodes), *nodes],
+        objects=[*filter(stays, workload.objects), *objects],
+        events=[event for event in workload.events if stays(event.object)],
+    )
+
+
+def _with_nodes(workload: Workload, dropped: set[str], new: Sequence[Node]) -> Workload:
     def stays(found: AnyObject) -> bool:
         return (found.name if isinstance(found, Node) else found.node if isinstance(found, Pod) else "") not in dropped
 
