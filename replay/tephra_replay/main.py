@@ -15,12 +15,13 @@ from tephra_daemon.cli.tail import tail
 from tephra_events.errors import TephraError, UnreachableError
 from tephra_events.text import printable
 from tephra_replay.cli import replay
+from tephra_replay.simulate.cli import simulate
 
 BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
 
 
 @click.group(
-    commands=[schedule, run, status, apply, delete, configure, tail, replay],
+    commands=[schedule, run, status, apply, delete, configure, tail, replay, simulate],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="tephra-scheduler", prog_name="tephra")

@@ -44,7 +44,7 @@ class _Job:
 
 def recorded_workload(tape: Tape, span: Span) -> Workload:
     engine = tape.engine_after(span.first - 1)
-    reading = _Reading(engine, tape.closing(span.first).time_us)
+    reading = _Reading(engine, next(tape.sessions(span)).closed.time_us)
     for stored in list(engine.store):
         reading.note(None, stored.object)
     for unsettled in engine.checkpoint().unsettled:

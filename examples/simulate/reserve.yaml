@@ -1,0 +1,14 @@
+# As binpack.yaml, and room is kept for a job that has waited long.
+actions: "enqueue, reserve, allocate, backfill"
+tiers:
+  - plugins:
+      - name: priority
+      - name: gang
+      - name: conformance
+  - plugins:
+      - name: predicates
+      - name: proportion
+      - name: binpack
+        arguments:
+          binpack.resources: nvidia.com/gpu
+          binpack.resources.nvidia.com/gpu: 10

@@ -1,0 +1,98 @@
+"""tephra simulate"""
+
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.command import BIN, EXAMPLES, json_lines, tephra
+
+HERE = EXAMPLES / "simulate"
+SAMPLE = "simulate", "--nodes", HERE / "nodes.csv", "--pods", HERE / "jobs.csv"
+BOTH = "--config", HERE / "spread.yaml", "--config", HERE / "binpack.yaml"
+
+
+def test_the_log_is_an_archive_that_replay_and_the_simulator_read(tmp_path):
+    [first] = json_lines(*SAMPLE, "--log", tmp_path / "run.tephra")
+    assert (first["pods"], first["gpus"], first["runs"][0]["jobs_finished"]) == (22, 40, 6)
+    tephra("replay", "verify", tmp_path / "run.tephra")
+    assert (
+        "pretrain" in tephra("replay", "explain", tmp_path / "run.tephra", "--job", "pretrain", "--at", "-13h").stdout
+    )
+    [again] = json_lines("simulate", "--history", tmp_path / "run.tephra", "--add-nodes", 4)
+    assert (again["pods"], again["gpus"], again["runs"][0]["config"]) == (22, 72, "recorded")
+    assert again["runs"][0]["wait"]["max_s"] < first["runs"][0]["wait"]["max_s"]
+
+
+def test_the_same_seed_gives_the_same_bytes_under_any_hash_seed(tmp_path):
+    def run(seed, hash_seed):
+        words = (
+            "simulate",
+            "--generate",
+            30,
+            "--node-mtbf",
+            "2d",
+            "--seed",
+            seed,
+            "--log",
+            tmp_path / "log",
+            "-o",
+            "json",
+        )
+        return tephra(*words, env=os.environ | {"PYTHONHASHSEED": hash_seed}).stdout, (tmp_path / "log").read_bytes()
+
+    assert run(1, "1") == run(1, "2") != run(2, "1")
+
+
+def test_several_configurations_stand_side_by_side_and_each_gets_a_log(tmp_path):
+    table = tephra(*SAMPLE, *BOTH, "--log", tmp_path / "run.tephra", "--report", tmp_path / "page.html").stdout
+    rows = [line.split() for line in table.splitlines()]
+    assert ["OUTCOME", "spread", "binpack"] in rows
+    assert ["jobs", "finished", "6", "6"] in rows
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["page.html", "run-binpack.tephra", "run-spread.tephra"]
+
+
+def test_names_stay_text_and_jobs_that_cannot_finish_are_explained(tmp_path):
+    (tmp_path / "jobs.csv").write_text("name,submit,duration,gpu,queue\na,0,1,1,\x1b[2J<img src=x>\nb,0,1,9,q")
+    printed = tephra(*SAMPLE[:4], tmp_path / "jobs.csv", "--report", tmp_path / "page.html").stdout
+    assert ("\x1b" in printed, "<img src=x>" in (tmp_path / "page.html").read_text()) == (False, False)
+    assert "1 job can never finish (1 NeverFits)" in printed
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["simulate"], "give one workload"),
+        ([*SAMPLE, "--load", "nan"], "--load"),
+        ([*SAMPLE, "--cluster-scale", "0.01"], "too few nodes"),
+        ([*SAMPLE, "--cluster-scale", "1e6"], "over the limit"),
+        ([*SAMPLE, "--report", HERE / "jobs.csv"], "one of the files being read"),
+        ([*SAMPLE, "--log", HERE / "spread.yaml"], "not a Tephra archive"),
+    ],
+    ids=range(6),
+)
+def test_bad_usage_is_refused_before_any_work(words, complaint):
+    assert complaint in tephra(*words, status=2).stderr
+
+
+def test_a_terminal_gets_a_progress_bar():
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([BIN / "tephra", "simulate", "--generate", "20000"], stderr=theirs) as process:
+        try:
+            shown = b""
+            while b"jobs" not in shown:
+                shown += os.read(ours, 1000)
+        finally:
+            process.kill()
+            os.close(ours)
+            os.close(theirs)
+    assert b"....] " in shown
+    assert b" of 20,000 jobs" in shown
+
+
+def test_the_study_runs():
+    done = subprocess.run([sys.executable, HERE / "study.py", "--jobs", "20", "--seeds", "1"], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"| spread | binpack | reserve |" in done.stdout
