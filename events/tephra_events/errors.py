@@ -13,6 +13,10 @@ class UnreachableError(TephraError):
     """Redis is out of reach, or refuses the request."""
 
 
+class SupersededError(TephraError):
+    """A newer producer has taken over this one's source, so the scheduler drops this one's changes."""
+
+
 class LogError(TephraError):
     """A stored log cannot be read."""
 
@@ -30,11 +34,14 @@ class GapError(LogError):
 
 
 class TrimmedError(GapError):
-    """Decisions were trimmed before this consumer got to them. `resume_at` is the oldest whole session that is left."""
+    """Decisions were trimmed before this consumer got to them.
 
-    def __init__(self, message: str, resume_at: int = 1) -> None:
+    They are of the sessions from `first_missing`, if that is known, to just before `resume_at`, the oldest one left.
+    """
+
+    def __init__(self, message: str, resume_at: int = 1, first_missing: int | None = None) -> None:
         super().__init__(message)
-        self.resume_at = resume_at
+        self.resume_at, self.first_missing = resume_at, first_missing
 
 
 class NewLogError(GapError):

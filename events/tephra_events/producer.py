@@ -1,9 +1,10 @@
 """Telling Tephra about a cluster that is not Kubernetes, and reporting what became of its decisions."""
 
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Protocol, get_args
+from typing import TYPE_CHECKING, Protocol, cast, get_args
 
 from msgspec.structs import replace
 
@@ -22,33 +23,52 @@ from tephra_events.changes import (
 from tephra_events.codec import decode_change, encode
 from tephra_events.consuming.sources import as_log
 from tephra_events.decisions import Bind, Evict
-from tephra_events.errors import InputError, MalformedEntryError
+from tephra_events.errors import InputError, MalformedEntryError, SupersededError
 from tephra_events.objects import AnyObject, Pod, PodPhase
 from tephra_events.patience import Patience
 
+if TYPE_CHECKING:
+    from tephra_events.streams import Log
+
+_MOST_REFUSALS_KEPT = 10_000
 KINDS: tuple[str, ...] = tuple(kind.__name__ for kind in get_args(AnyObject))
 
 
 class Outlet(Protocol):
-    """What a producer needs of a Log."""
+    """Where a producer writes."""
 
     def publish(self, changes: Iterable[Change]) -> list[str]: ...
     def now_us(self) -> int: ...
     def sync_request(self) -> str: ...
+    def epoch_of(self, source: str) -> int: ...
+    def set_epoch(self, source: str, epoch: int) -> None: ...
+
+
+class _RedisOutlet:
+    """It keeps each source's newest epoch, which the scheduler knows too but has no way to tell a producer."""
+
+    def __init__(self, log: "Log") -> None:
+        self._log, self.publish, self.now_us, self.sync_request = log, log.publish, log.now_us, log.sync_request
+
+    def epoch_of(self, source: str) -> int:
+        return int(self._log.connection.call("HGET", self._log.key("producers"), source) or 0)
+
+    def set_epoch(self, source: str, epoch: int) -> None:
+        self._log.connection.call("HSET", self._log.key("producers"), source, epoch)
 
 
 class Producer:
     """One source of changes. Each call sends all of its changes or none, and threads may share a producer.
 
     Changes are numbered, so it can send them again through an outage of up to `retry_for_s` (None: for ever), and
-    those of an earlier producer of the same source are dropped from now on. After a failover the scheduler waits for a
-    numbered source to sync, so a script that sends something and leaves should give `numbered=False`. It then never
+    an earlier producer of the same source raises SupersededError from now on. After a failover the scheduler waits for
+    a numbered source to sync, so a script that sends something and leaves should give `numbered=False`. It then never
     sends twice.
     """
 
     def __init__(
         self,
-        log: Outlet | str,
+        log: "Log | Outlet | str",
         source: str,
         *,
         cluster: str = "default",
@@ -56,14 +76,21 @@ class Producer:
         retry_for_s: float | None = 60,
     ) -> None:
         self.source = source
-        _check(WatchLost(source=source))
-        self._log = as_log(log, cluster) if isinstance(log, str) else log
-        self._epoch = self._log.now_us() if numbered else None  # a clock rises even if Redis loses everything
+        if not (isinstance(source, str) and 0 < len(source) <= 512):
+            raise InputError("a source's name is text of 1 to 512 characters")
+        self._log = cast(
+            "Outlet", log if hasattr(log, "set_epoch") else _RedisOutlet(as_log(cast("Log", log), cluster))
+        )
+        # By the clock, so that it rises even if Redis has lost everything.
+        self._epoch = max(self._log.now_us(), self._log.epoch_of(source) + 1) if numbered else None
+        if self._epoch is not None:
+            self._log.set_epoch(source, self._epoch)
         self._seq = 0
         self._patience = Patience(retry_for_s if numbered else 0)
         self._lock = threading.RLock()
         self._batch: list[Change] | None = None
         self._synced_for: str | None = None
+        self._refusals: deque[Refused] = deque(maxlen=_MOST_REFUSALS_KEPT)
 
     def put(self, *objects: AnyObject) -> None:
         """These objects now exist, and look like this."""
@@ -83,11 +110,14 @@ class Producer:
                 raise InputError("a sync cannot be part of a batch")
             request = self._patience.insist(self._log.sync_request)
             puts = self._puts(objects)
-            self._publish([SyncStarted(source=self.source, kinds=names), *puts, SyncCompleted(source=self.source)])
+            # A failover may have lost a refusal, which no object restates. One of a settled decision is ignored.
+            inside = [*puts, *self._refusals]
+            self._publish([SyncStarted(source=self.source, kinds=names), *inside, SyncCompleted(source=self.source)])
             self._synced_for = request
 
     def needs_sync(self) -> bool:
         """True before the first sync, and when the scheduler has asked for another. Ask about once a second."""
+        self._check_epoch()
         return self._patience.insist(self._log.sync_request) != self._synced_for
 
     @contextmanager
@@ -116,11 +146,11 @@ class Producer:
 
     def gone(self, decision: Bind | Evict) -> None:
         """The decision's pod no longer exists. A newer pod of the same name is left alone."""
-        self._send([Delete(source=self.source, kind="Pod", key=decision.pod, uid=decision.pod_uid)])
+        self._send([Delete(source=self.source, kind="Pod", key=_to_carry_out(decision).pod, uid=decision.pod_uid)])
 
     def refuse(self, decision: Bind | Evict, message: str = "") -> None:
         """The decision could not be carried out. The scheduler undoes it, and tries again after a backoff."""
-        log_id, session, index = decision.id
+        log_id, session, index = _to_carry_out(decision).id
         self._send([Refused(source=self.source, log_id=log_id, session=session, index=index, message=message)])
 
     def watch_lost(self) -> None:
@@ -142,9 +172,16 @@ class Producer:
             elif changes:
                 self._publish(changes)
 
+    def _check_epoch(self) -> None:
+        if self._epoch is not None and self._patience.insist(lambda: self._log.epoch_of(self.source)) > self._epoch:
+            raise SupersededError(f"a newer producer has taken over the source {self.source!r}; run one at a time")
+
     def _publish(self, changes: Sequence[Change]) -> None:
         for change in changes:
             _check(change)
+        self._check_epoch()
+        if not isinstance(changes[0], SyncStarted):
+            self._refusals.extend(change for change in changes if isinstance(change, Refused))
         if self._epoch is not None:
             changes = [replace(change, epoch=self._epoch, seq=seq) for seq, change in enumerate(changes, self._seq)]
             self._seq += len(changes)
@@ -157,8 +194,14 @@ def _an_object(given: AnyObject) -> AnyObject:
     return given
 
 
+def _to_carry_out(decision: Bind | Evict) -> Bind | Evict:
+    if not isinstance(decision, Bind | Evict):
+        raise InputError(f"only a Bind or an Evict is carried out, and not a {type(decision).__name__}")
+    return decision
+
+
 def _subject(decision: Bind | Evict, pod: Pod) -> Pod:
-    if pod.key != decision.pod or pod.uid not in ("", decision.pod_uid):
+    if pod.key != _to_carry_out(decision).pod or pod.uid not in ("", decision.pod_uid):
         about = f"{decision.pod} (uid {decision.pod_uid})"
         raise InputError(f"the decision is about {about}, and not {pod.key} (uid {pod.uid or 'not given'})")
     return replace(pod, uid=decision.pod_uid)

@@ -32,11 +32,11 @@ TIME_US = 1_767_225_600 * SECOND_US  # the start of 2026
 _indexes = itertools.count()
 
 
-def bind(pod: str = "default/pod", **fields: Any) -> Bind:
+def bind(pod: str | Pod = "default/pod", **fields: Any) -> Bind:
     return Bind(**_about_pod(pod, "allocate", fields))
 
 
-def evict(pod: str = "default/pod", **fields: Any) -> Evict:
+def evict(pod: str | Pod = "default/pod", **fields: Any) -> Evict:
     claimant, action = fields.get("for_job", "default/claimant"), fields.get("action", "preempt")
     cause, rule = ("Reclaimed", "proportion") if action == "reclaim" else ("Preempted", "priority")
     why = {"cause": cause, "rule": rule, "whole_gang": False, "grounds": Grounds()}
@@ -44,11 +44,11 @@ def evict(pod: str = "default/pod", **fields: Any) -> Evict:
     return Evict(**_about_pod(pod, action, why | claim | fields))
 
 
-def reserve(pod: str = "default/pod", **fields: Any) -> Reserve:
+def reserve(pod: str | Pod = "default/pod", **fields: Any) -> Reserve:
     return Reserve(**_about_pod(pod, "preempt", {"until_us": fields.get("time_us", TIME_US) + 5 * MINUTE_US} | fields))
 
 
-def release(pod: str = "default/pod", **fields: Any) -> Release:
+def release(pod: str | Pod = "default/pod", **fields: Any) -> Release:
     return Release(**_about_pod(pod, "upkeep", {"reason": Reason.EXPIRED.value} | fields))
 
 
@@ -94,6 +94,7 @@ class MemoryLog:
         self._sessions: list[RecordedSession] = []
         self._time_us = TIME_US
         self._sync_requests = 0
+        self._epochs: dict[str, int] = {}
 
     def add_session(self, *decisions: Decision, changes: Iterable[Change] = (), time_us: int | None = None) -> Session:
         """It folds all changes since the last one. The decisions get its id, and its time: by default a second on."""
@@ -139,7 +140,13 @@ class MemoryLog:
         return ids
 
     def now_us(self) -> int:
-        return self._time_us + len(self.changes)  # so that a later producer has a higher epoch
+        return self._time_us
+
+    def epoch_of(self, source: str) -> int:
+        return self._epochs.get(source, 0)
+
+    def set_epoch(self, source: str, epoch: int) -> None:
+        self._epochs[source] = epoch
 
     def sync_request(self) -> str:
         return str(self._sync_requests)
@@ -157,9 +164,9 @@ class MemoryLog:
         return MemoryHistory(self.checkpoint(), self._sessions).since(start)
 
 
-def _about_pod(key: str, action: str, fields: dict[str, Any]) -> dict[str, Any]:
-    key = _qualified(key)
-    usual = {"pod": key, "pod_uid": _uid(key), "node": "node", "action": action}
+def _about_pod(pod: str | Pod, action: str, fields: dict[str, Any]) -> dict[str, Any]:
+    key, uid = (pod.key, pod.uid) if isinstance(pod, Pod) else (_qualified(pod), "")
+    usual = {"pod": key, "pod_uid": uid or _uid(key), "node": "node", "action": action}
     job = fields.pop("job", "job")
     return _about_job(job if "/" in job else f"{key.partition('/')[0]}/{job}", usual | fields)
 

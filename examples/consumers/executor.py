@@ -135,7 +135,7 @@ def input_so_far() -> Iterator[list[str]]:
         yield [line for line in (lines.get() for _ in range(lines.qsize())) if line.strip()]
 
 
-def serve(executor: Executor, producer: te.Producer, reader: te.Reader[te.Bind | te.Evict]) -> None:
+def serve(executor: Executor, producer: te.Producer, reader: te.Reader[te.Bind | te.Evict | te.JobStatus]) -> None:
     submissions = input_so_far()
     while (lines := next(submissions, None)) is not None or executor.tasks:
         if producer.needs_sync():
@@ -148,7 +148,10 @@ def serve(executor: Executor, producer: te.Producer, reader: te.Reader[te.Bind |
                 say(f"skipped the job {line.strip()[:80]!r}: {error!r}")
         try:
             for decision in reader.poll() or ():
-                executor.carry_out(decision)
+                if not isinstance(decision, te.JobStatus):
+                    executor.carry_out(decision)
+                elif decision.reason:
+                    say(f"{decision.job!r} waits: {decision.reason}: {decision.message!r}")
         except (te.NewLogError, te.TrimmedError) as error:
             # A Bind that was missed would hold its room for ever, so what still waits is submitted anew.
             say(str(error))
@@ -166,18 +169,20 @@ def main() -> int:
     parser.add_argument("--cpus", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     log = te.Log(arguments.redis, arguments.cluster)
     producer = te.Producer(log, SOURCE, retry_for_s=None)
     executor = Executor(producer, arguments.cpus)
     try:
         # The reader starts before the first pod is sent, so it misses no Bind.
-        serve(executor, producer, te.Reader[te.Bind | te.Evict](log, start="now", types=[te.Bind, te.Evict]))
+        serve(executor, producer, te.Reader(log, start="now", types=te.Bind | te.Evict | te.JobStatus))
+    except KeyboardInterrupt:
+        executor.failed = True
     finally:
         for task in executor.tasks.values():
             if task.process:
                 task.process.kill()
-    producer.sync([])
+    te.Producer(log, SOURCE, retry_for_s=0).sync([])  # it takes its node and pods with it, if Redis can be reached
     return int(executor.failed)
 
 

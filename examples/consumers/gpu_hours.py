@@ -1,15 +1,18 @@
 """GPU-hours by queue, as CSV that is safe to open in a spreadsheet.
 
-    python gpu_hours.py (REDIS_URL | ARCHIVE) [--cluster NAME]
+    python gpu_hours.py (REDIS_URL [--cluster NAME] [--archives DATA_DIR/archive/CLUSTER] | ARCHIVE)
 
 A pod is charged from its Bind until it ends or is deleted, and up to the last session if it is still there. A refused
-Bind costs nothing. The decisions say when and for which queue; the changes say how many GPUs, and when they came back.
+Bind costs nothing. Each row gives the period, since Redis alone holds only the latest sessions.
+
+The decisions say when and for which queue; the changes say how many GPUs, and when they came back.
 """
 
 import argparse
 import csv
 import sys
 from collections import Counter
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import tephra_events as te
@@ -106,13 +109,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="GPU-hours by queue, as CSV.")
     parser.add_argument("source", help="a Redis URL, an archive, or a folder of archives")
     parser.add_argument("--cluster", default="default")
+    parser.add_argument("--archives", help="the daemon's folder of what it has trimmed from that Redis")
     arguments = parser.parse_args()
 
-    history = te.open_source(arguments.source, arguments.cluster)
+    history = te.open_source(arguments.source, arguments.cluster, arguments.archives)
     checkpoint = history.checkpoint()
     ledger, first = Ledger(checkpoint), checkpoint.position.session + 1
     reader = te.Reader(history, start=first, follow=False, changes=True, cross_logs=True)
+    if first > 1:
+        print(f"note: the sessions before {first} are not here, and not counted; see --archives", file=sys.stderr)
+    since_us = ledger.now_us
     for session in reader.sessions():
+        since_us = since_us or session.time_us
         ledger.now_us = session.time_us
         for change in session.changes:
             ledger.fold(change)
@@ -122,8 +130,9 @@ def main() -> None:
 
     # Quoted, since a spreadsheet may also split at a semicolon.
     out = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC)
-    out.writerow(["queue", "gpu_hours"])
-    out.writerows([as_text(queue), round(hours, 6)] for queue, hours in ledger.close().items())
+    out.writerow(["queue", "gpu_hours", "from", "until"])
+    period = [f"{datetime.fromtimestamp(time_us / 1e6, UTC):%FT%TZ}" for time_us in (since_us, ledger.now_us)]
+    out.writerows([as_text(queue), round(hours, 6), *period] for queue, hours in ledger.close().items())
 
 
 if __name__ == "__main__":

@@ -5,8 +5,11 @@ import subprocess
 import sys
 
 import tephra_events as te
+from tephra_events import testing
 from tests.support import build
 from tests.support.command import ROOT, eventually
+
+EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "consumers.md").read_text(), re.DOTALL)
 
 
 def test_the_pages_examples_run_one_after_another(server, cluster, start_daemon, tmp_path, monkeypatch, capsys):
@@ -20,11 +23,24 @@ def test_the_pages_examples_run_one_after_another(server, cluster, start_daemon,
     te.write_archive(tmp_path / "day1.tephra", cluster.checkpoint(), cluster.sessions())
 
     expected = ["ns/low-w-0 made room for ns/high", "1 binds", "1 ", "', 1, 0)", "ns/high-w-0 in default"]
-    expected += ["failed 2 times: attempt 2", "ns/high-w-0 n\nevicted: ns/low-w-0", "render runs on farm-1", ""]
-    examples, names = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "consumers.md").read_text(), re.DOTALL), {}
-    for example, output in zip(examples, expected, strict=True):
+    expected += ["failed 2 times: attempt 2", "", "ns/high-w-0 n\nevicted: ns/low-w-0", "render runs on farm-1", ""]
+    names = {}
+    for example, output in zip(EXAMPLES, expected, strict=True):
         exec(example.replace("redis://localhost:6379", server.url), names)
         assert output in capsys.readouterr().out
+
+
+def test_the_pages_recipe_gets_a_trimmed_group_every_decision(scribe, tmp_path):
+    names = {"te": te}
+    exec(next(example for example in EXAMPLES if "run_for_good" in example), names)
+    group, seen = te.Group(scribe.log, "g", types=te.Bind, follow=False, take_over_s=0.2), []
+    binds = [scribe.add(testing.bind())[0]]
+    next(iter(group))
+    binds += [scribe.add(testing.bind())[0] for _ in range(3)]
+    scribe.memory.write(tmp_path / "archive")
+    scribe.trim_to(4)
+    names["run_for_good"](group, seen.append, tmp_path / "archive")
+    assert seen == binds
 
 
 def test_reading_an_archive_loads_nothing_heavy():

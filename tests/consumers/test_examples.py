@@ -2,6 +2,7 @@
 
 import csv
 import json
+import signal
 import subprocess
 import sys
 import threading
@@ -25,11 +26,12 @@ def daemon(server, cluster, start_daemon):
     cluster.publish([te.Configure(source="test", config=objects.helm("enqueue, allocate, preempt"))])
 
 
-def gpu_hours(source):
-    done = subprocess.run([sys.executable, HERE / "gpu_hours.py", source], capture_output=True, text=True, check=True)
+def gpu_hours(*words, complete=True):
+    done = subprocess.run([sys.executable, HERE / "gpu_hours.py", *words], capture_output=True, text=True, check=True)
+    assert ("not counted" not in done.stderr) == complete
     header, *rows = csv.reader(done.stdout.splitlines(keepends=True))
-    assert header == ["queue", "gpu_hours"]
-    return {queue: float(hours) for queue, hours in rows}
+    assert header == ["queue", "gpu_hours", "from", "until"]
+    return {queue: float(hours) for queue, hours, *_ in rows}
 
 
 @pytest.mark.usefixtures("daemon")
@@ -41,6 +43,24 @@ def test_gpu_hours_of_a_live_log_keep_a_queues_name_from_running_as_a_formula(se
     last = cluster.last_id("changes")
     [closed] = eventually(lambda: [d for d in cluster.decisions(te.SessionClosed) if d.changes_through == last])[:1]
     assert gpu_hours(server.url) == {"'=1+1": pytest.approx(2e6 * (closed.time_us - bound_us) / HOUR_US, abs=1e-5)}
+
+
+def test_gpu_hours_of_a_trimmed_log_say_so_and_the_archives_make_them_whole(server, cluster, start_daemon, tmp_path):
+    daemon = start_daemon("--redis", server.url, "--data-dir", tmp_path, "--retention", "1s")
+    producer, job = te.Producer(cluster, "test"), objects.job("j", 1, gpu=10**6)
+    reader = te.Reader(cluster, types=te.Bind)
+    cluster.pin("test", 0)
+    producer.put(objects.node("n", gpu=10**7), *job)
+    next(iter(reader))
+    producer.delete(*job)
+    reader = te.Reader(cluster, changes=True)
+    last = next(s.number for s in reader.sessions() if any(isinstance(c, te.Delete) for c in s.changes))
+    whole = gpu_hours(server.url)
+    cluster.unpin("test")
+    eventually(lambda: producer.put(objects.node("n")) or cluster.first_session() > last)
+    daemon.stop()
+    assert gpu_hours(server.url, complete=False) == {}
+    assert gpu_hours(server.url, "--archives", tmp_path / "archive" / "default") == whole != {}
 
 
 def test_gpu_hours_stop_however_a_pod_ends(tmp_path):
@@ -120,3 +140,14 @@ def test_the_executor_stops_an_evicted_process_and_runs_it_again(server, cluster
     assert (executor.wait(120), (tmp_path / "ran").read_text().split()) == (0, ["low", "high", "low"])
     assert [(d.pod, d.for_job) for d in cluster.decisions(te.Evict)] == [("default/low-0", "default/high")]
     tephra("replay", "verify", "--redis", server.url)
+
+
+@pytest.mark.usefixtures("daemon")
+def test_the_executor_says_why_a_job_waits_and_takes_its_node_along_when_interrupted(server, cluster, spawn):
+    executor = spawn(HERE / "executor.py", server.url, "--cpus", 1, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+    print(json.dumps({"name": "wide", "command": ["true"], "cpu": 64}), file=executor.stdin, flush=True)
+    assert "waits: NeverFits" in executor.stderr.readline()
+    executor.send_signal(signal.SIGTERM)
+    assert (executor.wait(60), executor.stderr.read()) == (1, "")
+    last = [type(te.decode_change(entry)) for entry in cluster.entries("changes")][-2:]
+    assert last == [te.SyncStarted, te.SyncCompleted]

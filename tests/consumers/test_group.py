@@ -227,6 +227,34 @@ def test_asyncio_handlers_are_awaited_and_a_sync_group_refuses_them(scribe):
         member(scribe).run(handle)
 
 
+def test_being_told_to_stop_is_no_attempt(scribe):
+    scribe.add()
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    async def cancel_in_the_handler():
+        async with te.AsyncGroup(scribe.log, "g", take_over_s=NEVER_S) as group:
+            await group.run(lambda _: asyncio.current_task().cancel() and asyncio.sleep(1))
+
+    for _ in range(3):
+        with pytest.raises(asyncio.CancelledError):
+            asyncio.run(cancel_in_the_handler())
+        with pytest.raises(KeyboardInterrupt), member(scribe) as group:
+            group.run(interrupt)
+    assert next(iter(member(scribe))).attempt == 1
+
+
+def test_bad_arguments_spoil_no_decision(scribe):
+    logged = scribe.add()
+    for options in ({"start": "2999-01-01T00:00:00Z"}, {"take_over_s": float("inf")}, {"max_attempts": 0}):
+        with pytest.raises(te.InputError):
+            member(scribe, **options)
+    with pytest.raises(TypeError, match="must be a function"):
+        member(scribe).run(None)
+    assert handled(member(scribe)) == logged
+
+
 MEMBER = """
 import sys, time, tephra_events as te
 

@@ -61,8 +61,23 @@ def test_a_refusal_undoes_a_bind_and_starts_a_backoff(log, producer):
     assert (state.unsettled, list(state.backoffs)) == ((), ["default/pod"])
 
 
+def test_a_sync_repeats_a_refusal_that_was_lost_and_counts_it_once(log, producer, monkeypatch):
+    objects = [build.node(), build.pod()]
+    producer.sync(objects)
+    [bind] = log.decide()
+    with monkeypatch.context() as failover:
+        failover.setattr(log, "publish", list)
+        producer.refuse(bind)
+    assert log.state().unsettled == (bind,)
+    producer.sync(objects)
+    producer.sync(objects)
+    assert (log.state().unsettled, log.state().backoffs["default/pod"].refusals) == ((), 1)
+
+
 def test_a_report_must_be_about_the_decisions_own_pod(producer):
-    assert producer.terminating(build.evict("p"), build.pod("p")).terminating
+    assert producer.terminating(build.evict(pod := build.pod("p", uid="u")), pod).terminating
+    with pytest.raises(te.InputError, match="not a JobStatus"):
+        producer.refuse(build.job_status())
     for other in (build.pod("q"), build.pod("p", uid="newer")):
         with pytest.raises(te.InputError, match="the decision is about default/p"):
             producer.bound(build.bind("p"), other)
@@ -100,8 +115,17 @@ def test_a_lost_reply_is_sent_again_under_the_same_number_unless_changes_have_no
 def test_a_new_producer_fences_the_old_one_of_its_source(log, producer):
     producer.put(build.node("early"))
     te.Producer(log, "mine").put(build.node("new"))
-    producer.put(build.node("late"))
+    log.publish([replace(log.changes[0], object=build.node("on its way"), seq=9)])
     assert log.names() == ["early", "new"]
+
+
+def test_a_superseded_producer_is_told(cluster):
+    old, new = te.Producer(cluster, "mine"), te.Producer(cluster, "mine")
+    for call in (old.needs_sync, lambda: old.sync([]), lambda: old.put(build.node())):
+        with pytest.raises(te.SupersededError, match="'mine'"):
+            call()
+    new.put(build.node())
+    assert len(list(cluster.entries("changes"))) == 1
 
 
 def test_a_batch_is_sent_at_its_end_or_not_at_all(log, producer):

@@ -56,6 +56,8 @@ def test_filters_combine(source, logged):
     assert read(source, types=te.Evict) == read(source, types=["evict"]) == [logged[3], logged[6]]
     assert read(source, queues="red") == read(source, namespaces=["a"]) == [logged[0], logged[3]]
     assert read(source, types=[te.Bind, te.JobStatus], namespaces="b") == [logged[1], logged[4]]
+    assert read(source, types=te.Bind | te.Evict, namespaces="b") == [logged[1], logged[6]]
+    assert read(source, types=[]) == read(source, queues=[]) == read(source, namespaces=[]) == []
     assert read(source, types=te.SessionClosed, queues="red") == [logged[2], logged[5], logged[7]]
 
 
@@ -89,6 +91,29 @@ def test_every_cursor_resumes_in_redis_just_behind_its_decision(source, scribe, 
 def test_a_bad_argument_is_named(options, complaint):
     with pytest.raises((te.InputError, TypeError), match=complaint):
         te.Reader(build.MemoryLog(), **options)
+
+
+@pytest.mark.parametrize("start", ["start", "now", 2, 9, NOON, "2030-01-01T00:00:00Z"])
+def test_a_cursor_keeps_the_start_until_something_is_read_and_no_part_of_it_is_a_cursor(source, scribe, logged, start):
+    expected, cursor = read(source, start=start), te.Reader(source, start=start).cursor
+    later = scribe.add(build.bind())
+    expected += later if start not in (9, "2030-01-01T00:00:00Z") else []
+    assert read(scribe.log, after=cursor.encode()) == expected
+    for length in range(len(cursor)):
+        with pytest.raises(te.InputError, match="not a cursor"):
+            te.Reader(source, after=cursor[:length])
+
+
+@pytest.mark.parametrize(("source", "complaint"), [(None, "is no source"), ("localhost:1", "redis://localhost:1")])
+def test_what_is_no_source_is_named(source, complaint):
+    with pytest.raises(te.InputError, match=complaint):
+        te.Reader(source)
+
+
+def test_a_reader_that_has_read_nothing_yet_can_be_trimmed_past(scribe, logged):
+    reader = te.Reader(scribe.log)
+    scribe.trim_to(3)
+    assert until_error(reader, te.TrimmedError)[1].first_missing == 1
 
 
 def test_a_wrong_address_fails_at_once():

@@ -35,8 +35,13 @@ def test_a_gap_says_how_to_resume(scribe):
 
 
 def test_tail_ends_when_its_pipe_closes_though_it_has_nothing_to_write(scribe):
+    scribe.add()
     words = [BIN / "tephra", "tail", "--redis", scribe.url]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as tail:
         assert b"SESSION" in tail.stdout.readline()
         tail.stdout.close()
         assert (tail.wait(60), tail.stderr.read()) == (0, b"")
+
+
+def test_a_misspelt_cluster_is_noted(scribe):
+    assert "typo has no decisions" in tephra("tail", "--redis", scribe.url, "--no-follow", "--cluster", "typo").stderr

@@ -62,9 +62,9 @@ def tail(
             archive or open_log(**where),
             start=start,
             follow=not no_follow,
-            types=types,
-            queues=queues,
-            namespaces=namespaces,
+            types=types or None,
+            queues=queues or None,
+            namespaces=namespaces or None,
             cross_logs=True,
             retry_for_s=0 if no_follow else None,
         )

@@ -2,12 +2,12 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, Unpack, overload
 
-from tephra_events.consuming.filters import Names, Types
+from tephra_events.consuming.filters import Types
 from tephra_events.consuming.places import Start
 from tephra_events.consuming.reader import Reader, ReaderOptions, Wanted
 from tephra_events.consuming.sources import Source
@@ -15,6 +15,8 @@ from tephra_events.consuming.trail import Session
 from tephra_events.decisions import Decision
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
     from tephra_events.consuming.group import Delivery, Group, GroupOptions
     from tephra_events.consuming.membership import DeadLetter
     from tephra_events.streams import Log
@@ -95,23 +97,22 @@ class AsyncReader(_Threaded[Reader[Wanted]]):
     """A Reader for `async for`, with the same arguments."""
 
     @overload
-    def __init__(
-        self, source: Source, *, types: type[Wanted] | Iterable[type[Wanted]], **options: Unpack[ReaderOptions]
-    ) -> None: ...
+    def __init__(self, source: Source, *, types: "TypeForm[Wanted]", **options: Unpack[ReaderOptions]) -> None: ...
 
     @overload
     def __init__(
-        self: "AsyncReader[Decision]", source: Source, *, types: Names = (), **options: Unpack[ReaderOptions]
+        self: "AsyncReader[Decision]", source: Source, *, types: Types | None = None, **options: Unpack[ReaderOptions]
     ) -> None: ...
 
-    def __init__(self, source: Source, *, types: Types = (), **options: Unpack[ReaderOptions]) -> None:
+    def __init__(self, source: Source, *, types: Any = None, **options: Unpack[ReaderOptions]) -> None:
         make: Callable[..., Reader[Wanted]] = Reader
         super().__init__(partial(make, source, types=types, **options))
-        self._after = options.get("after")
 
     @property
-    def cursor(self) -> str | None:
-        return self._opening.result().cursor if self._opening.done() else self._after
+    def cursor(self) -> str:
+        if not self._opening.done():
+            raise RuntimeError("the reader has no cursor until it is open: use `async with`")
+        return self._opening.result().cursor
 
     def __aiter__(self) -> Self:
         return self
@@ -164,7 +165,7 @@ class AsyncGroup(_Threaded["Group[Wanted]"], Generic[Wanted]):
         log: "Log | str",
         name: str,
         *,
-        types: type[Wanted] | Iterable[type[Wanted]],
+        types: "TypeForm[Wanted]",
         **options: Unpack["GroupOptions"],
     ) -> None: ...
 
@@ -174,11 +175,11 @@ class AsyncGroup(_Threaded["Group[Wanted]"], Generic[Wanted]):
         log: "Log | str",
         name: str,
         *,
-        types: Names = (),
+        types: Types | None = None,
         **options: Unpack["GroupOptions"],
     ) -> None: ...
 
-    def __init__(self, log: "Log | str", name: str, *, types: Types = (), **options: Unpack["GroupOptions"]) -> None:
+    def __init__(self, log: "Log | str", name: str, *, types: Any = None, **options: Unpack["GroupOptions"]) -> None:
         def make() -> "Group[Wanted]":
             from tephra_events.consuming.group import Group
 
@@ -188,10 +189,15 @@ class AsyncGroup(_Threaded["Group[Wanted]"], Generic[Wanted]):
         super().__init__(make)
 
     async def run(self, handler: Callable[[Wanted], Awaitable[object]]) -> None:
+        if not callable(handler):
+            raise TypeError(f"the handler must be a function, and not {type(handler).__name__}")
         async for delivery in self:
             try:
                 if inspect.isawaitable(result := handler(delivery.decision)):
                     await result
+            except asyncio.CancelledError:
+                delivery._delivery._put_back()
+                raise
             except Exception as error:
                 await delivery.fail(error)
             else:

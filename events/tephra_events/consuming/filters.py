@@ -1,13 +1,14 @@
 """Which decisions a consumer wants."""
 
 from collections.abc import Iterable
+from types import UnionType
 from typing import get_args
 
 from tephra_events.decisions import Decision, SessionClosed
 from tephra_events.errors import InputError
 
 Names = str | Iterable[str]
-Types = type | str | Iterable[type | str]
+Types = type | UnionType | str | Iterable[type | str]
 
 _TYPES: dict[str, type] = {kind.__name__.lower(): kind for kind in get_args(Decision)}
 
@@ -15,22 +16,24 @@ _TYPES: dict[str, type] = {kind.__name__.lower(): kind for kind in get_args(Deci
 class Filter:
     """A decision must pass every test that is given. SessionClosed has no queue or namespace: ask for it by type."""
 
-    def __init__(self, types: Types = (), queues: Names = (), namespaces: Names = ()) -> None:
-        named = {_type_of(kind) for kind in ([types] if isinstance(types, type | str) else types)}
+    def __init__(self, types: Types | None, queues: Names | None = None, namespaces: Names | None = None) -> None:
+        """None lets all through, and an empty list nothing."""
         self._queues, self._namespaces = _set_of(queues), _set_of(namespaces)
-        self._types = named or set(_TYPES.values())
-        if not named and (self._queues or self._namespaces):
-            self._types.remove(SessionClosed)
-        self.narrows = bool(named or self._queues or self._namespaces)
+        self.narrows = not (types is None and queues is None and namespaces is None)
+        if types is None:
+            self._types = set(_TYPES.values()) - ({SessionClosed} if self.narrows else set())
+        else:
+            named = get_args(types) if isinstance(types, UnionType) else types
+            self._types = {_type_of(kind) for kind in ([named] if isinstance(named, type | str) else named)}
 
     def passes(self, decision: Decision) -> bool:
         if type(decision) not in self._types:
             return False
         if isinstance(decision, SessionClosed):
             return True
-        if self._queues and decision.queue not in self._queues:
+        if self._queues is not None and decision.queue not in self._queues:
             return False
-        return not self._namespaces or decision.job.partition("/")[0] in self._namespaces
+        return self._namespaces is None or decision.job.partition("/")[0] in self._namespaces
 
 
 def _type_of(given: type | str) -> type:
@@ -41,5 +44,5 @@ def _type_of(given: type | str) -> type:
     return _TYPES[name.lower()]
 
 
-def _set_of(names: Names) -> frozenset[str]:
-    return frozenset([names] if isinstance(names, str) else names)
+def _set_of(names: Names | None) -> frozenset[str] | None:
+    return None if names is None else frozenset([names] if isinstance(names, str) else names)

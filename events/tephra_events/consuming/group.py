@@ -6,15 +6,15 @@ import secrets
 import socket
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic, Self, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, Unpack, cast, overload
 
 from tephra_events.codec import Entry, decode_decision
 from tephra_events.consuming import lookup
-from tephra_events.consuming.filters import Filter, Names, Types
+from tephra_events.consuming.filters import Filter, Types
 from tephra_events.consuming.membership import Batch, DeadLetter, Membership
 from tephra_events.consuming.places import origin_of
 from tephra_events.consuming.reader import CommonOptions, Wanted, check_options, patience_for
@@ -24,7 +24,11 @@ from tephra_events.errors import InputError, MalformedEntryError, NewerFormatErr
 from tephra_events.patience import logger
 from tephra_events.streams import Log
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
 _BATCH_ENTRIES = 100
+_MOST = 10**8
 _RENEWALS = 10
 """How often in `take_over_s` the entries that wait their turn in a member are marked as still in hand."""
 
@@ -52,6 +56,10 @@ class Delivery(Generic[Wanted]):
         """It comes again after a pause, or becomes a dead letter if this was its last attempt."""
         self._group._fail(self, f"{type(error).__name__}: {error}" if isinstance(error, Exception) else str(error))
 
+    def _put_back(self) -> None:
+        """A member that is told to stop has not failed at it."""
+        self._group._waiting.appendleft(self)
+
 
 class Group(Generic[Wanted]):
     """One member of a group, which is made if it does not exist. Call `run`, or iterate over it for deliveries.
@@ -72,26 +80,29 @@ class Group(Generic[Wanted]):
         log: Log | str,
         name: str,
         *,
-        types: type[Wanted] | Iterable[type[Wanted]],
+        types: "TypeForm[Wanted]",
         **options: Unpack[GroupOptions],
     ) -> None: ...
 
     @overload
     def __init__(
-        self: "Group[Decision]", log: Log | str, name: str, *, types: Names = (), **options: Unpack[GroupOptions]
+        self: "Group[Decision]",
+        log: Log | str,
+        name: str,
+        *,
+        types: Types | None = None,
+        **options: Unpack[GroupOptions],
     ) -> None: ...
 
-    def __init__(self, log: Log | str, name: str, *, types: Types = (), **options: Unpack[GroupOptions]) -> None:
+    def __init__(self, log: Log | str, name: str, *, types: Any = None, **options: Unpack[GroupOptions]) -> None:
         check_options(options, GroupOptions.__optional_keys__)
         self.name = name
         self.member = options.get("member") or f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
-        self._filter = Filter(types, options.get("queues", ()), options.get("namespaces", ()))
+        self._filter = Filter(types, options.get("queues"), options.get("namespaces"))
         self._follow, self._cross_logs = options.get("follow", True), options.get("cross_logs", False)
-        self._take_over_ms = int(options.get("take_over_s", 30) * 1000)
-        self._retry_after_ms = int(options.get("retry_after_s", 1) * 1000)
-        self._max_attempts = options.get("max_attempts", 5)
-        if self._take_over_ms < 1 or self._retry_after_ms < 0 or self._max_attempts < 1:
-            raise InputError("take_over_s and max_attempts must be above 0, and retry_after_s must not be below")
+        self._take_over_ms = int(_within("take_over_s", options.get("take_over_s", 30), 0.001) * 1000)
+        self._retry_after_ms = int(_within("retry_after_s", options.get("retry_after_s", 1), 0) * 1000)
+        self._max_attempts = int(_within("max_attempts", options.get("max_attempts", 5), 1))
         self._patience = patience_for(options)
         self._log, self._owns_log = as_log(log, options.get("cluster", "default")), isinstance(log, str)
         if not isinstance(self._log, Log):
@@ -103,9 +114,14 @@ class Group(Generic[Wanted]):
 
     def run(self, handler: Callable[[Wanted], object]) -> None:
         """Call the handler with each decision. Returning acknowledges it, and raising an Exception fails it."""
+        if not callable(handler):
+            raise TypeError(f"the handler must be a function, and not {type(handler).__name__}")
         for delivery in self:
             try:
                 result = handler(delivery.decision)
+            except KeyboardInterrupt:
+                delivery._put_back()
+                raise
             except Exception as error:
                 delivery.fail(error)
                 continue
@@ -216,3 +232,9 @@ class Group(Generic[Wanted]):
         if ids:
             with suppress(UnreachableError):  # then they are taken over in the usual time
                 self._redis.give_back(ids, self._take_over_ms)
+
+
+def _within(name: str, value: float, least: float) -> float:
+    if not least <= value <= _MOST:
+        raise InputError(f"{name} must be from {least} to {_MOST:,}, and not {value}")
+    return value

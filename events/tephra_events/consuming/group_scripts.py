@@ -63,11 +63,16 @@ local count, idle_ms, most_attempts, cross_logs = ARGV[3], ARGV[4], tonumber(ARG
 local after, pending = delivered()
 if not after then return {{'gone'}} end
 
+local function trimmed(id)
+    local oldest = redis.call('XPENDING', stream, group, '-', '+', 1)[1]
+    return {{'trimmed', oldest and not stored(oldest[1]) and oldest[1] or id}}
+end
+
 -- One at a time, so that an entry which kills its member is not held against those behind it.
 local stale = redis.call('XPENDING', stream, group, 'IDLE', idle_ms, '-', '+', 1)[1]
 if stale then
     local id, owner, attempts = stale[1], stale[2], stale[4]
-    if not stored(id) then return {{'trimmed', id}} end
+    if not stored(id) then return trimmed(id) end
     -- A first delivery came in a batch, and may never have reached the handler.
     if attempts >= math.max(most_attempts, 2) then
         bury(id, attempts, owner, 'its member died, or did not answer in time')
@@ -104,7 +109,7 @@ for _, entry in ipairs(page) do
     local its_log = log_id
     if not log_id or string.sub(id, -2) == '-0' then its_log = log_id_of(fields) or log_id end
     if id ~= expected then
-        if good == 0 then return {{'trimmed', expected}} end
+        if good == 0 then return trimmed(expected) end
         break
     elseif log_id and its_log ~= log_id and not cross_logs then
         if good == 0 then return {{'new log', id, log_id, its_log}} end

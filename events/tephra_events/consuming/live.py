@@ -21,11 +21,12 @@ class LiveFeed:
     def __init__(self, log: Log, origin: Origin, *, follow: bool, changes: bool, cross_logs: bool) -> None:
         self._log, self._changes, self._not_before_us = log, changes, origin.time_us or 0
         newest = log.closing() if origin.now else None
-        self.begins_after = Cursor.of(newest) if newest else origin.after
+        after = Cursor.of(newest) if newest else origin.after
         first = 1 if origin.now or origin.after else lookup.session_at(log, origin)
-        self._trail = Trail(first, self.begins_after, cross_logs)
+        self.beginning = Origin(after=after) if after else origin if origin.time_us else Origin(session=first)
+        self._trail = Trail(first, after, cross_logs)
+        lookup.warn_if_empty(log)
         self._last_session = None if follow else lookup.newest_session(log)
-        self._from_oldest = origin == Origin()
         self._ready: list[Session] = []
 
     def next_sessions(self) -> list[Session] | None:
@@ -63,10 +64,7 @@ class LiveFeed:
         if last and not self._was_trimmed(last):
             raise lost_error(last, self._first_session_instead_of(last))
         if page and sortable_id(page[0].id) != expected:
-            if self._from_oldest and not last and (oldest := self._log.first_session()) > expected[0]:
-                self._trail.expected = oldest, 0
-                return self._page()
-            raise trimmed_error(f"session {expected[0]}", lookup.oldest_whole_session(self._log))
+            raise trimmed_error(f"session {expected[0]}", lookup.oldest_whole_session(self._log), expected[0])
         return page
 
     def _was_trimmed(self, last: Cursor) -> bool:
@@ -90,6 +88,6 @@ class LiveFeed:
             page = lookup.between(self._log, "changes", f"({after}", closed.changes_through, streams.PAGE_ENTRIES)
             if not page:
                 resume_at = max(closed.session + 1, lookup.oldest_whole_session(self._log))
-                raise trimmed_error(f"a change that session {closed.session} folded", resume_at)
+                raise trimmed_error(f"a change that session {closed.session} folded", resume_at, closed.session)
             entries += page
         return readable_changes(entries)

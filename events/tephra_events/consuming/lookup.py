@@ -7,6 +7,7 @@ from tephra_events.codec import Entry, decode_decision
 from tephra_events.consuming.places import Origin
 from tephra_events.consuming.trail import trimmed_error
 from tephra_events.decisions import Decision
+from tephra_events.patience import logger
 from tephra_events.streams import Log, Stream, sortable_id
 from tephra_events.times import format_time
 
@@ -51,6 +52,12 @@ def oldest_whole_session(log: Log) -> int:
 
 def newest_session(log: Log) -> int:
     return sortable_id(log.last_id("decisions"))[0]
+
+
+def warn_if_empty(log: Log) -> None:
+    """A misspelt cluster looks like one whose daemon has not started yet."""
+    if not newest_session(log):
+        logger.warning("cluster %s has no decisions yet in the Redis at %s", log.cluster, log.connection.address)
 
 
 def first_session_that(log: Log, holds: Callable[[Decision], bool]) -> int:

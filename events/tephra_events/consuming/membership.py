@@ -55,6 +55,9 @@ class Membership:
     def join(self, origin: Origin) -> None:
         """`origin` is looked up only for a new group, since it may have been trimmed long ago."""
         if not self._run(scripts.JOIN, ""):
+            if origin.time_us and origin.time_us > self._log.now_us():
+                raise InputError("a group cannot start at a time that is still to come")
+            lookup.warn_if_empty(self._log)
             self._run(scripts.JOIN, id_before(lookup.session_at(self._log, origin)))
 
     def read(self, count: int, idle_ms: int, most_attempts: int, cross_logs: bool) -> Batch | Idle:
@@ -120,6 +123,7 @@ class Membership:
                 f"the decision {facts[0]} is missing, and the group {self._group} has not handled it: the log now "
                 f"begins with session {oldest}; read what came before from an archive, and {_HOW_TO_RESUME}",
                 oldest,
+                sortable_id(facts[0])[0],
             )
         return NewLogError(
             f"the group {self._group} was deleted, or Redis lost it; {_HOW_TO_RESUME} from session {oldest}",

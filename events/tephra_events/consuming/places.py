@@ -12,7 +12,9 @@ from tephra_events.times import parse_time
 Start = str | int | datetime
 """`start`, `now`, a session's number, or a time with its zone, which may be RFC 3339 text."""
 
-_CURSOR = re.compile(r"([0-9]{1,19})-([0-9]{1,19}):([0-9]{1,19}):([0-9a-f]*):(.*)")
+_CURSOR = re.compile(r"([0-9]{1,19})-([0-9]{1,19}):([0-9]{1,19}):([0-9a-f]*):(.*);")
+_BEGINNING = re.compile(r"(session|time):([0-9]{1,19});")
+"""Both end with a semicolon, so that one which was cut short is refused."""
 
 
 class Cursor(NamedTuple):
@@ -32,9 +34,8 @@ class Cursor(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Cursor":
-        found = _CURSOR.fullmatch(text.strip()) if isinstance(text, str) else None
-        if not found:
-            raise InputError(f"{str(text)[:60]!r} is not a cursor; give what `reader.cursor` returned")
+        if not (found := _CURSOR.fullmatch(text)):
+            raise InputError(f"{text[:60]!r} is not a cursor; give all of what `reader.cursor` returned, or None")
         return cls(found[5], int(found[1]), int(found[2]), int(found[3]), found[4])
 
     @property
@@ -47,7 +48,7 @@ class Cursor(NamedTuple):
         return (self.session + 1, 0) if self.hash else (self.session, self.number + 1)
 
     def __str__(self) -> str:
-        return f"{self.entry_id}:{self.time_us}:{self.hash}:{self.log_id}"
+        return f"{self.entry_id}:{self.time_us}:{self.hash}:{self.log_id};"
 
 
 class Origin(NamedTuple):
@@ -58,10 +59,21 @@ class Origin(NamedTuple):
     time_us: int | None = None
     after: Cursor | None = None
 
+    def as_cursor(self) -> str:
+        """For one that names a session, a time or a decision."""
+        if self.after:
+            return str(self.after)
+        return f"session:{self.session};" if self.time_us is None else f"time:{self.time_us};"
 
-def origin_of(start: Start, after: str | None = None) -> Origin:
+
+def origin_of(start: Start, after: str | bytes | None = None) -> Origin:
     origin = _parse(start.isoformat() if isinstance(start, datetime) else str(start))
-    return Origin(after=Cursor.parse(after)) if after else origin
+    if after is None:
+        return origin
+    text = (after.decode(errors="replace") if isinstance(after, bytes) else str(after)).strip()
+    if found := _BEGINNING.fullmatch(text):
+        return Origin(time_us=int(found[2])) if found[1] == "time" else _parse(found[2])
+    return Origin(after=Cursor.parse(text))
 
 
 def _parse(text: str) -> Origin:

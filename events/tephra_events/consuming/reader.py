@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Generic, Self, TypedDict, TypeVar, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack, cast, overload
 
 from tephra_events.consuming.filters import Filter, Names, Types
 from tephra_events.consuming.places import Cursor, Origin, Start, origin_of
@@ -13,6 +13,8 @@ from tephra_events.decisions import Decision, NumberedDecision
 from tephra_events.patience import Patience
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
     from tephra_events.streams import Log
 
 Wanted = TypeVar("Wanted", bound=NumberedDecision, covariant=True)
@@ -23,14 +25,14 @@ class CommonOptions(TypedDict, total=False):
     cluster: str
     start: Start
     follow: bool
-    queues: Names
-    namespaces: Names
+    queues: Names | None
+    namespaces: Names | None
     cross_logs: bool
     retry_for_s: float | None
 
 
 class ReaderOptions(CommonOptions, total=False):
-    after: str | None
+    after: str | bytes | None
     changes: bool
 
 
@@ -50,19 +52,17 @@ class Reader(Generic[Wanted]):
     """
 
     @overload
-    def __init__(
-        self, source: Source, *, types: type[Wanted] | Iterable[type[Wanted]], **options: Unpack[ReaderOptions]
-    ) -> None: ...
+    def __init__(self, source: Source, *, types: "TypeForm[Wanted]", **options: Unpack[ReaderOptions]) -> None: ...
 
     @overload
     def __init__(
-        self: "Reader[Decision]", source: Source, *, types: Names = (), **options: Unpack[ReaderOptions]
+        self: "Reader[Decision]", source: Source, *, types: Types | None = None, **options: Unpack[ReaderOptions]
     ) -> None: ...
 
-    def __init__(self, source: Source, *, types: Types = (), **options: Unpack[ReaderOptions]) -> None:
+    def __init__(self, source: Source, *, types: Any = None, **options: Unpack[ReaderOptions]) -> None:
         check_options(options, ReaderOptions.__optional_keys__)
         self._options = options
-        self._filter = Filter(types, options.get("queues", ()), options.get("namespaces", ()))
+        self._filter = Filter(types, options.get("queues"), options.get("namespaces"))
         origin = origin_of(options.get("start", "start"), options.get("after"))
         self._patience, self._closed = patience_for(options), False
         self._history = open_source(source, options.get("cluster", "default"))
@@ -71,10 +71,9 @@ class Reader(Generic[Wanted]):
         self._begin(origin)
 
     @property
-    def cursor(self) -> str | None:
+    def cursor(self) -> str:
         """Text to store, and to give as `after` to go on behind all that has been handed out or filtered away."""
-        cursor = Cursor.of(self._last) if self._last else self._feed.begins_after
-        return str(cursor) if cursor else None
+        return str(Cursor.of(self._last)) if self._last else self._feed.beginning.as_cursor()
 
     def __iter__(self) -> Iterator[Wanted]:
         while self._buffered() or self._fill():

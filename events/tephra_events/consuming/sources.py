@@ -1,10 +1,14 @@
 """What a consumer may be given to read."""
 
 import os
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
+from tephra_events.archive import Archive
+from tephra_events.errors import InputError
 from tephra_events.history import History
+from tephra_events.segments import LiveHistory, Segments
 
 if TYPE_CHECKING:
     from tephra_events.streams import Log
@@ -12,18 +16,25 @@ if TYPE_CHECKING:
 Source = History | str | os.PathLike[str]
 
 
-def open_source(source: Source, cluster: str = "default") -> History:
-    """A Log for a Redis URL, an Archive for a file, and Segments for a folder of the daemon's archives."""
+def open_source(source: Source, cluster: str = "default", archives: str | os.PathLike[str] | None = None) -> History:
+    """A Log for a Redis URL, an Archive for a file, and Segments for a folder of the daemon's archives.
+
+    With that folder as `archives`, a log in Redis becomes a LiveHistory: the archives, and then Redis.
+    """
     if isinstance(source, str) and "://" in source:
-        return as_log(source, cluster)
+        source = as_log(source, cluster)
+    if archives is not None:
+        if not (hasattr(source, "first_session") and Path(archives).is_dir()):
+            raise InputError(f"{archives}: `archives` must be a folder, and goes with a log in Redis")
+        return LiveHistory(cast("Log", source), Path(archives))
     if not isinstance(source, str | os.PathLike):
+        if not hasattr(source, "sessions"):
+            raise InputError(f"a {type(source).__name__} is no source; give a Redis URL, a Log or an archive's path")
         return source
     if Path(source).is_dir():
-        from tephra_events.segments import Segments
-
         return Segments(Path(source))
-    from tephra_events.archive import Archive
-
+    if re.fullmatch(r"[\w.-]+:[0-9]+", str(source)) and not Path(source).exists():
+        raise InputError(f"{source}: there is no such archive; for a Redis, write redis://{source}")
     return Archive(Path(source))
 
 

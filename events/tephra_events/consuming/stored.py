@@ -14,12 +14,15 @@ _BATCH_ENTRIES = 2000
 
 class StoredFeed:
     def __init__(self, history: History, origin: Origin, *, changes: bool, cross_logs: bool) -> None:
-        self.begins_after = origin.after
         self._origin, self._changes, self._cross_logs = origin, changes, cross_logs
         first, *later = [history.checkpoint().position] if origin == Origin() else history.starts()
         self._before = next((start for start in reversed(later) if self._precedes(start)), first)
         rest = history if self._before == first else history.since(self._before)
         self._sessions = iter(()) if origin.now else self._read(rest)
+        self.beginning = Origin(session=first.session + 1) if origin == Origin() else origin
+        if origin.now:
+            end = (later or [first])[-1]
+            self.beginning = Origin(session=end.session + sum(1 for _ in history.since(end).sessions()) + 1)
         self._error: TephraError | None = None
 
     def next_sessions(self) -> list[Session] | None:
@@ -62,7 +65,7 @@ class StoredFeed:
         origin, before = self._origin, self._before
         wanted = origin.after.following[0] if origin.after else origin.session
         if wanted is not None and wanted <= before.session:
-            raise trimmed_error(f"session {wanted}", before.session + 1)
+            raise trimmed_error(f"session {wanted}", before.session + 1, wanted)
         if origin.time_us is not None and before.session and origin.time_us <= before.time_us:
             raise trimmed_error(f"session {before.session}, which is not before that time,", before.session + 1)
 

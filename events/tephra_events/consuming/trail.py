@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from tephra_events.changes import Change
 from tephra_events.codec import Entry, decode_change, decode_decision
-from tephra_events.consuming.places import Cursor
+from tephra_events.consuming.places import Cursor, Origin
 from tephra_events.decisions import Decision, SessionClosed
 from tephra_events.errors import GapError, MalformedEntryError, NewLogError, TrimmedError
 
@@ -30,7 +30,8 @@ class Session(NamedTuple):
 class Feed(Protocol):
     """A log as a reader sees it, wherever it is stored."""
 
-    begins_after: Cursor | None
+    beginning: Origin
+    """With `start` and `now` pinned down."""
 
     def next_sessions(self) -> list[Session] | None:
         """Some whole sessions, none if a short wait brought none, or None at the end. An error repeats."""
@@ -87,18 +88,19 @@ def readable_changes(entries: Iterable[Entry]) -> list[Change]:
     return changes
 
 
-def trimmed_error(missing: str, resume_at: int) -> TrimmedError:
+def trimmed_error(missing: str, resume_at: int, first_missing: int | None = None) -> TrimmedError:
     return TrimmedError(
         f"{missing} is missing, since the log now begins with session {resume_at}; "
         f"read what came before from an archive, or {_how_to_resume(resume_at)}",
         resume_at,
+        first_missing,
     )
 
 
 def lost_error(last: Cursor, resume_at: int) -> NewLogError:
     return NewLogError(
         f"the log no longer holds the decision {last.entry_id} of log {last.log_id}, which was read from it: "
-        f"entries were lost, and those sessions are decided anew; {_how_to_resume(resume_at)}",
+        f"entries were lost, unless the cursor is of another cluster; {_how_to_resume(resume_at)}",
         resume_at,
         lost=True,
     )
