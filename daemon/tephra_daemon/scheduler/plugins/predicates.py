@@ -10,6 +10,7 @@ from tephra_daemon.cache.podsets import contains
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.cache.volumes import Affinity
+from tephra_daemon.scheduler.arguments import Argument, unneeded
 from tephra_daemon.scheduler.placement import masks
 from tephra_daemon.scheduler.placement.attachments import attach_limits
 from tephra_daemon.scheduler.placement.census import Censuses, Profile
@@ -31,23 +32,31 @@ from tephra_events.objects import Node
 
 _CORDON = Taint(key="node.kubernetes.io/unschedulable")
 _NOT_READY = Taint(key="node.kubernetes.io/not-ready")
-_SWITCHES = ("NodeAffinity", "TaintToleration", "NodePorts", "PodAffinity", "PodTopologySpread")
-_VOLUME_SWITCHES = ("NodeVolumeLimits", "VolumeZone")
-# Volumes are always bound, a pod with DRA claims waits as Unsupported, and results are always shared by shape.
+_SWITCHES = (
+    *("NodeAffinity", "TaintToleration", "NodePorts", "PodAffinity", "PodTopologySpread"),
+    *("NodeVolumeLimits", "VolumeZone"),
+)
 _UNNEEDED = (
-    *(f"predicate.{name}Enable" for name in ("VolumeBinding", "Cache")),
-    *("predicate.DynamicResourceAllocationEnable", "dynamicresources.filterTimeoutSeconds"),
-    *("volumebinding.bindTimeoutSeconds", "volumebinding.weight"),
+    *unneeded("Pods of one shape always share their results", "predicate.CacheEnable"),
+    *unneeded(
+        "A pod with resource claims waits as `Unsupported`",
+        *("predicate.DynamicResourceAllocationEnable", "dynamicresources.filterTimeoutSeconds"),
+    ),
+    *unneeded("Claims are always bound to volumes", "predicate.VolumeBindingEnable"),
+    *unneeded("No session waits for a volume", "volumebinding.bindTimeoutSeconds"),
+    *unneeded(
+        "Volcano too scores by storage only behind a feature gate", "volumebinding.weight", "volumebinding.shape"
+    ),
 )
 
 
 class Predicates(Plugin):
     name = "predicates"
+    summary = "Cordons, readiness, selectors, affinity, taints, host ports, topology spread, volumes"
+    arguments = (*(Argument(f"predicate.{rule}Enable", "true", "Whether it applies") for rule in _SWITCHES), *_UNNEEDED)
 
     def __init__(self, arguments: Fields) -> None:
-        switches = [f"predicate.{name}Enable" for name in (*_SWITCHES, *_VOLUME_SWITCHES)]
-        arguments.refuse_unknown((*switches, *_UNNEEDED), "argument of predicates")
-        flags = (arguments.flag(switch, True) for switch in switches)
+        flags = (arguments.flag(f"predicate.{name}Enable", True) for name in _SWITCHES)
         self._nodes, self._taints, self._ports, self._pods, self._spread, self._attach_limits, self._zones = flags
 
     def node_rules(self, shape: Shape, table: NodeTable) -> Iterator[NodeRule]:
