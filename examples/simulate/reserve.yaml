@@ -1,5 +1,5 @@
 # As binpack.yaml, and room is kept for a job that has waited long.
-actions: "enqueue, reserve, allocate, backfill"
+actions: "enqueue, allocate, reserve, backfill"
 tiers:
   - plugins:
       - name: priority
