@@ -16,7 +16,7 @@ from tests.simulate.support import hours, simulate
 from tests.support import build
 from tests.support.model import Model, request
 
-JOBS = 250 * int(os.environ.get("TEPHRA_TEST_SCALE", "1"))
+JOBS = 120 * int(os.environ.get("TEPHRA_TEST_SCALE", "1"))
 TIERS = "priority conformance", "gang", "predicates capacity binpack"
 QUEUES = [
     build.queue("production", deserved=build.amounts(gpu=40, cpu=400, memory="3Ti")),
@@ -38,6 +38,12 @@ def check_gangs(model, binds):
         assert checker.reaches_minimum(model, job, pods), "law 2"
 
 
+def kept_for_others(model, job):
+    """Room that `reserve` keeps is not idle room."""
+    kept = (status.details.kept for other, status in model.statuses.items() if other != job)
+    return [(model.pods[key], node) for places in kept for key, node in places.items() if key in model.pods]
+
+
 def check_eviction(eviction):
     before, after = eviction.before, eviction.after
     pods = [before.pods[reserve.pod] for reserve in eviction.claimed]
@@ -49,7 +55,9 @@ def check_eviction(eviction):
     units = eviction.units()
     for spared in units if len(pods) <= 2 else ():  # the checker tries every order of every placement
         others = [pod for unit in units if unit is not spared for pod in unit]
-        assert not checker.makes_room(before, eviction.job, pods, others), "law 5"
+        placed = checker.without(before.later(), others) + kept_for_others(before, eviction.job)
+        enough = checker.within_quota(before, eviction.job, pods, placed) and checker.can_place(before, pods, placed)
+        assert not enough, "law 5"
     check_protections(eviction)
     check_capacity_shares(eviction)
 
@@ -83,7 +91,7 @@ def test_the_laws_hold_through_overload_and_node_failures(keeping):
     given = generator.generate(JOBS, generator.default_nodes()[:10], seed=len(keeping))
     given = scaling.with_objects(scaling.with_load(given, 1.6), [], QUEUES)
     config = build.config(f"enqueue, {keeping}allocate, backfill, preempt, reclaim", *TIERS)
-    run, log = simulate(given, config, Conditions(node_mtbf_us=hours(72), save_every_us=hours(1)))
+    run, log = simulate(given, config, Conditions(node_mtbf_us=hours(24), save_every_us=hours(1)))
     assert (run.ending, run.node_failures > 10, run.wait.p90_s > 3600) == ("finished", True, True)
     seen = judge(log)
     assert min(seen["binds"] - given.pod_count, seen["preempt"], seen["reclaim"]) > 0

@@ -25,8 +25,9 @@ def timetable(given):
 
 
 def test_a_simulations_log_gives_back_its_workload_and_its_results_despite_evictions_and_failures():
-    given = scaling.with_load(generator.generate(80, generator.default_nodes()[:8], seed=2), 1.5)
-    first, log = simulate(given, conditions=Conditions(node_mtbf_us=hours(48)))
+    given = generator.generate(80, generator.default_nodes()[:10], seed=2)
+    config = build.config("allocate, preempt", "priority", "gang", "predicates binpack")
+    first, log = simulate(given, config, Conditions(node_mtbf_us=hours(48)))
     assert min(first.evictions, first.gpu_hours.lost_to_failures) > 0
     recorded = read(log)
     assert (timetable(recorded), recorded.notes) == (timetable(given), [])

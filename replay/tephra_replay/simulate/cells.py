@@ -16,8 +16,10 @@ _CLOCK = re.compile(r"(?:([0-9]{1,4})-)?([0-9]{1,6}):([0-5][0-9]):([0-5][0-9])")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-def number(text: str, separator: str) -> Fraction:
+def number(text: str, separator: str) -> Fraction | int:
     """A file with commas between its cells has points as decimal marks. In any other, `1,234` is in doubt."""
+    if text.isascii() and text.isdigit() and len(text) < 20:
+        return int(text)
     if separator != "," and re.fullmatch(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}", text):
         plain = re.sub("[.,]", "", text)
         raise ValueError(f"{text!r} may be {plain} or a thousandth of that; write it with no thousands separator")
@@ -40,7 +42,7 @@ def whole(least: int = 0, most: int = 2**31 - 1) -> Callable[[str, str], int]:
     return parse
 
 
-def amount(text: str, separator: str) -> Fraction:
+def amount(text: str, separator: str) -> Fraction | int:
     if not 0 <= (value := number(text, separator)) <= 2**40:
         raise ValueError(f"{text!r} is {'negative' if value < 0 else 'too large'}")
     return value

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from fractions import Fraction
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -110,7 +109,7 @@ class _Plain(_Format):
         name, size = row.required("name", cells.name), row.optional("pods", cells.whole(1, MOST_PODS), 1)
         if size > most_pods:
             row.fail(f"this takes the workload over the limit of {MOST_PODS:,} pods")
-        gpus = row.optional("gpu", cells.amount, Fraction())
+        gpus = row.optional("gpu", cells.amount, 0)
         self._shared += size * (gpus.denominator != 1)
         priority = row.optional("priority", cells.whole(-(2**31)), None)
         group = PodGroup(
@@ -180,7 +179,7 @@ class _Trace(_Format):
 
 
 def _amounts(row: Row, gpus: int) -> dict[str, int]:
-    millicores, mebibytes = (row.optional(column, cells.amount, Fraction()) for column in ("cpu_milli", "memory_mib"))
+    millicores, mebibytes = (row.optional(column, cells.amount, 0) for column in ("cpu_milli", "memory_mib"))
     given = {
         CPU: row.optional("cpu", cells.cores, math.ceil(millicores)),
         MEMORY: row.optional("memory", cells.memory, math.ceil(mebibytes * 2**20)),
