@@ -2,25 +2,36 @@
 
 import os
 import pty
+import re
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.support.command import BIN, EXAMPLES, json_lines, tephra
+from tephra_replay.simulate.formats import read_jobs
+from tests.support.command import BIN, EXAMPLES, ROOT, json_lines, tephra
 
 HERE = EXAMPLES / "simulate"
 SAMPLE = "simulate", "--nodes", HERE / "nodes.csv", "--pods", HERE / "jobs.csv"
 BOTH = "--config", HERE / "spread.yaml", "--config", HERE / "binpack.yaml"
 
 
+def test_the_pages_commands_run(tmp_path):
+    shutil.copytree(HERE, tmp_path, dirs_exist_ok=True)
+    page = (ROOT / "docs" / "simulator.md").read_text()
+    commands = re.search(r"```sh\ncd examples/simulate\n(.*?)```", page, re.DOTALL)[1].splitlines()
+    printed = [tephra(*command.split()[1:], cwd=tmp_path).stdout for command in commands]
+    assert "22 pods in 6 jobs" in printed[0]
+    assert "pretrain" in printed[1]
+    (tmp_path / "jobs.csv").write_text(re.search(r"```csv\n(.*?)```", page, re.DOTALL)[1])
+    assert read_jobs(tmp_path / "jobs.csv").pod_count == 16
+
+
 def test_the_log_is_an_archive_that_replay_and_the_simulator_read(tmp_path):
     [first] = json_lines(*SAMPLE, "--log", tmp_path / "run.tephra")
     assert (first["pods"], first["gpus"], first["runs"][0]["jobs_finished"]) == (22, 40, 6)
     tephra("replay", "verify", tmp_path / "run.tephra")
-    assert (
-        "pretrain" in tephra("replay", "explain", tmp_path / "run.tephra", "--job", "pretrain", "--at", "-13h").stdout
-    )
     [again] = json_lines("simulate", "--history", tmp_path / "run.tephra", "--add-nodes", 4)
     assert (again["pods"], again["gpus"], again["runs"][0]["config"]) == (22, 72, "recorded")
     assert again["runs"][0]["wait"]["max_s"] < first["runs"][0]["wait"]["max_s"]
@@ -93,6 +104,6 @@ def test_a_terminal_gets_a_progress_bar():
 
 
 def test_the_study_runs():
-    done = subprocess.run([sys.executable, HERE / "study.py", "--jobs", "20", "--seeds", "1"], capture_output=True)
+    done = subprocess.run([sys.executable, HERE / "study.py", "--jobs", "10", "--seeds", "1"], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
     assert b"| spread | binpack | reserve |" in done.stdout

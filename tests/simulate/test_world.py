@@ -72,6 +72,12 @@ def test_a_job_that_never_fits_is_counted_and_is_no_contention():
     assert (run.duration_s, run.gpu_use_while_jobs_wait) == (HOUR_S, None)
 
 
+def test_the_empty_time_until_a_stuck_run_gives_up_counts_in_no_figure():
+    given = workload(1, job("huge", 0, 100, size=2), job("small", 0, 1))
+    run, _ = simulate(given._replace(events=[Event(hours(50), build.queue("late"))]))
+    assert (run.ending, run.duration_s, run.gpu_use) == ("stuck", HOUR_S, 1)
+
+
 def test_a_run_can_be_stopped_early_and_its_log_still_verifies():
     run, log = simulate(workload(1, job("a", 0, 4), job("b", 1, 1)), conditions=INSTANT._replace(stop_us=hours(2)))
     assert (run.ending, run.duration_s, run.gpu_hours.useful, run.wait.never_started) == ("stopped", 7200, 16, 1)

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tephra_daemon.scheduler.standings import Standing
@@ -59,6 +59,7 @@ class Meter:
     _sums: tuple[int, ...] = (0,) * 5
     _held: Counter[str] = field(default_factory=Counter)
     _deserved: Mapping[str, float] = field(default_factory=dict)
+    _mark: tuple[int, int, Mapping[str, Entitlement]] = field(default_factory=lambda: (0, 0, {}))
 
     def set_node(self, node: Node, present: bool) -> None:
         use, room = self._nodes[node.name], node.allocatable if present and node.ready else {}
@@ -88,6 +89,16 @@ class Meter:
             self.entitlements[queue].due += due * span_us
             self.entitlements[queue].received += min(due, self._held[queue]) * span_us
         self.now_us = now_us
+
+    def mark(self) -> None:
+        self._mark = self.now_us, len(self.steps), {queue: replace(part) for queue, part in self.entitlements.items()}
+
+    def drop_idle_end(self) -> None:
+        """If nothing has been held since the mark, that time only shows how long the run took to give up."""
+        time_us, count, entitlements = self._mark
+        if not any(levels.gpus_held or levels.cpu_held for _, levels in self.steps[count:] or self.steps[-1:]):
+            self.now_us, self.entitlements = time_us, defaultdict(Entitlement, entitlements)
+            del self.steps[count:]
 
     def _replace(self, before: tuple[int, ...], after: tuple[int, ...]) -> None:
         self._sums = tuple(total - old + new for total, old, new in zip(self._sums, before, after, strict=True))

@@ -21,7 +21,8 @@ _OVER_TIME: dict[str, tuple[Unit, Callable[[Levels], float]]] = {
 def page_of(results: Results, meters: Sequence[Meter]) -> str:
     runs = results.runs
     names = [run.config for run in runs]
-    tables = [Table([title, *names], rows) for title, rows in text.sections(runs)]
+    tables = {title: Table([title, *names], rows) for title, rows in text.sections(runs)}
+    wait_table, charts = tables.pop(text.WAITS), _time_charts(names, meters)
     waits = {rank: Grid(_wait_charts(runs, f"{rank}_s")) for rank in ("p90", "p50", "p99", "mean")}
     fairness = [{queue: 100 * share for queue, share in run.fairness_by_queue.items()} for run in runs]
     losses = [
@@ -33,9 +34,15 @@ def page_of(results: Results, meters: Sequence[Meter]) -> str:
         "Simulation",
         f"{text.headline(results)}; seed {results.seed}",
         [
-            Section("Results", [*map(Text, results.notes), Grid(tables)]),
-            Section("Over time", [Grid(_time_charts(names, meters))], "Each point is a mean over its stretch of time."),
-            Section("Waits", [Choice("Statistic", waits)], "From a job's arrival until its minimum of pods is bound."),
+            Section("Results", [*map(Text, results.notes), Grid(list(tables.values()))]),
+            Section(
+                "Over time", [Grid(charts[:2]), Grid(charts[2:])], "Each point is a mean over its stretch of time."
+            ),
+            Section(
+                "Waits",
+                [Choice("Statistic", waits), wait_table],
+                "From a job's arrival until its minimum of pods is bound.",
+            ),
             Section("Fairness and losses", [Grid([*shares, _bars("GPU-hours lost", names, losses, "count")])]),
         ],
     )

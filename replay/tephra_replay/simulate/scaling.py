@@ -1,6 +1,6 @@
 """Making a workload heavier or lighter, and its cluster larger or smaller."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
@@ -57,12 +57,12 @@ def with_estimates(workload: Workload, exact: bool) -> Workload:
 def with_distinct_names(workload: Workload) -> Workload:
     """A name that was used twice, one time after the other, may be in use at the same time here."""
     taken: set[tuple[str, str]] = set()
-    jobs = []
+    jobs, repeats = [], Counter[str]()
     for given in workload.jobs:
-        job, number = given, 1
+        job, key = given, (given.group or given.members[0].pod).key
         while not taken.isdisjoint(names := _names(job)):
-            number += 1
-            job = renamed(given, str(number))
+            repeats[key] += 1
+            job = renamed(given, str(repeats[key] + 1))
         taken |= names
         jobs.append(job)
     return workload._replace(jobs=jobs)

@@ -39,6 +39,8 @@ class Simulation:
         while True:
             agenda.run_due()
             self._decide()
+            if world.last_advance_us == agenda.now_us:
+                world.meter.mark()
             on_step(world)
             due_us = self.log.engine.next_session_us() if self._is_pressing() else None
             next_us = agenda.next_us(None if due_us is None else max(due_us - self._start_us, agenda.now_us + 1))
@@ -82,4 +84,6 @@ class Simulation:
 
     def _close(self, ending: Ending) -> Ending:
         self.world.close()
+        if ending == "stuck":
+            self.world.meter.drop_idle_end()
         return ending

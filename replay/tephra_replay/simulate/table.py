@@ -16,6 +16,7 @@ MAX_FILE_BYTES = 256 * 2**20
 _SEPARATORS = ",;\t|"
 _MOST_ROWS_ABOVE_HEADER = 30
 _Value = TypeVar("_Value")
+_Default = TypeVar("_Default")
 
 
 class Row:
@@ -25,7 +26,7 @@ class Row:
     def text(self, column: str) -> str:
         return self._cells.get(column, "")
 
-    def optional(self, column: str, parse: Callable[[str, str], _Value], default: _Value) -> _Value:
+    def optional(self, column: str, parse: Callable[[str, str], _Value], default: _Default) -> _Value | _Default:
         """`parse` gets the cell and the file's separator, and raises ValueError."""
         return self.required(column, parse) if self.text(column) else default
 

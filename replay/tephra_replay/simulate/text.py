@@ -7,6 +7,8 @@ from tephra_events.times import SECOND_US
 from tephra_replay.phrases import duration
 from tephra_replay.simulate.results import Results, Run, Waits
 
+WAITS = "Wait: p50 / p90 / p99"
+
 
 class Section(NamedTuple):
     title: str
@@ -34,7 +36,7 @@ def sections(runs: Sequence[Run]) -> list[Section]:
     return [
         Section("Outcome", rows(_OUTCOME)),
         Section("Use", rows(_USE)),
-        Section("Wait: p50 / p90 / p99", waits),
+        Section(WAITS, waits),
         Section("Deserved share received", rows({"all queues": lambda run: percent(run.fairness)}) + by_queue),
         Section("Losses", rows(_LOSSES)),
     ]
