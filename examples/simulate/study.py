@@ -23,7 +23,12 @@ VARIANTS = [
     ("reserve", "reserve", []),
     ("reserve, no estimates", "reserve", ["--estimates", "none"]),
 ]
-LOADS = {"80% of the GPU-hours are asked for": 1, "100% of the GPU-hours are asked for": 1.25}
+# The load, and whether `proportion` stays in the configurations.
+SETTINGS = {
+    "80% load, three queues with equal shares": (1, True),
+    "100% load, three queues with equal shares": (1.25, True),
+    "100% load, no queue shares": (1.25, False),
+}
 
 
 def wait(size, statistic):
@@ -38,16 +43,17 @@ ROWS = {
     "p90 wait, 1 GPU, hours": wait("1 GPU", "p90_s"),
     "p90 wait, 5-8 GPUs, hours": wait("5-8 GPUs", "p90_s"),
     "p90 wait, 9-32 GPUs, hours": wait("9-32 GPUs", "p90_s"),
-    "p50 wait, 64 GPUs, hours": wait("over 32 GPUs", "p50_s"),
+    "Mean wait, 64 GPUs, hours": wait("over 32 GPUs", "mean_s"),
     "p90 wait, 64 GPUs, hours": wait("over 32 GPUs", "p90_s"),
-    "Deserved share received, %": lambda run: 100 * (run["fairness"] or 0),
 }
 
 
-def simulate(jobs, load, seed, variant):
-    _, config, options = variant
-    words = ["--generate", jobs, "--load", load, "--seed", seed, "--config", HERE / f"{config}.yaml", *options]
-    done = subprocess.run([TEPHRA, "simulate", *map(str, words), "-o", "json"], capture_output=True, text=True)
+def simulate(jobs, setting, seed, variant):
+    (load, shares), (_, config, options) = setting, variant
+    lines = (HERE / f"{config}.yaml").read_text().splitlines(keepends=True)
+    text = "".join(line for line in lines if shares or "proportion" not in line)
+    words = [TEPHRA, "simulate", "--generate", jobs, "--load", load, "--seed", seed, "--config", "-", *options]
+    done = subprocess.run([*map(str, words), "-o", "json"], input=text, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
     [run] = json.loads(done.stdout)["runs"]
@@ -57,7 +63,7 @@ def simulate(jobs, load, seed, variant):
 
 
 def cell(values):
-    digits = 0 if mean(values) >= 20 else 1
+    digits = 0 if mean(values) >= 20 else 1 if mean(values) >= 1 else 2
     return f"{mean(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
 
@@ -67,9 +73,9 @@ def main():
     parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for title, load in LOADS.items():
+        for title, setting in SETTINGS.items():
             started = [
-                [pool.submit(simulate, arguments.jobs, load, seed, variant) for seed in range(arguments.seeds)]
+                [pool.submit(simulate, arguments.jobs, setting, seed, variant) for seed in range(arguments.seeds)]
                 for variant in VARIANTS
             ]
             columns = [[future.result() for future in futures] for futures in started]
