@@ -106,9 +106,7 @@ def test_a_full_redis_stops_commits_whole_and_they_resume(server, cluster, start
     cluster.put(build.node("n", cpu=100), *build.job("j", 50, cpu=1))
     cluster.publish([Configure(source="test", config=build.helm())])
     server.client.config_set("maxmemory", 1)
-    daemon = start_daemon("--redis", server.url, "--listen", f":{(port := free_port())}").wait_to_say(
-        "nothing is decided"
-    )
+    daemon = start_daemon("--redis", server.url, "--listen", f":{(port := free_port())}").wait_to_say("nothing is decided")
     assert (cluster.decisions(), metrics(port)["tephra_redis_full"]) == ([], 1)
     server.client.config_set("maxmemory", 0)
     assert len(cluster.wait_for_binds(50)) == 50
