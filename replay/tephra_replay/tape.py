@@ -1,6 +1,7 @@
 """Finding a moment in a history, and winding the engine there from the nearest checkpoint."""
 
-from collections.abc import Callable, Iterable, Iterator
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, NoReturn, TypeVar
 
@@ -41,6 +42,12 @@ class Tape:
     @cached_property
     def end(self) -> SessionClosed:
         return self._last_closed(END) or _fail("the log has no sessions")
+
+    def silent(self) -> "Tape":
+        """For a forked process. It has its own notes."""
+        tape = copy.copy(self)
+        tape._progress, tape.notes = None, []
+        return tape
 
     def report(self, text: Callable[[], str]) -> None:
         if self._progress:
@@ -101,10 +108,15 @@ class Tape:
 
     def play(self, span: Span, doing: str) -> Iterator[RecordedSession]:
         """As `sessions`, with progress shown."""
-        total = span.last - span.first + 1
-        for done, session in enumerate(self.sessions(span)):
-            self.report(lambda: f"{doing}: {done:,} of {total:,} sessions ({100 * done // total}%)")  # noqa: B023
-            yield session
+        return self._counting(self.sessions(span), span.last - span.first + 1, doing, " sessions")
+
+    def counting(self, items: Sequence[_Item], doing: str) -> Iterator[_Item]:
+        return self._counting(items, len(items), doing, "")
+
+    def _counting(self, items: Iterable[_Item], total: int, doing: str, unit: str) -> Iterator[_Item]:
+        for done, item in enumerate(items):
+            self.report(lambda: f"{doing}: {done:,} of {total:,}{unit} ({100 * done // total}%)")  # noqa: B023
+            yield item
 
     def engine_after(self, number: int) -> Engine:
         return self.wound(Engine, number)
@@ -125,8 +137,7 @@ class Tape:
         for session in self.play(Span(engine.position.session + 1, number), "seeking"):
             if engine.position.session + 1 < number:
                 engine.recover(session)
-        for entry in session.changes:
-            engine.fold(entry)
+        engine.fold_all(session.changes)
         return engine, session
 
     def start_before(self, number: int) -> Position:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from msgspec import Struct, inspect
 from msgspec.structs import replace
 
+from tephra_daemon.cache.hypernodes import HyperNodes
 from tephra_events import changes, checkpoint, constraints, decisions, objects, reasons
 from tephra_events.errors import InputError
 from tephra_replay.anonymize.config import anonymous_config
@@ -45,11 +46,23 @@ RULES: dict[type, dict[str, Rule]] = {
     objects.PodGroup: {
         "min_role_member": ("role", None),
         "min_resources": _AMOUNTS,
+        "min_quota": _AMOUNTS,
         "queue": "queue",
         "priority_class": "priority_class",
         "unsupported": "field",
+        **dict.fromkeys(("role_affinity", "role_anti_affinity", "role_order"), "role"),
     },
-    objects.Queue: {"capability": _AMOUNTS, "guarantee": _AMOUNTS, "deserved": _AMOUNTS, "parent": "queue"},
+    objects.Queue: {
+        "capability": _AMOUNTS,
+        "guarantee": _AMOUNTS,
+        "deserved": _AMOUNTS,
+        "parent": "queue",
+        "hierarchy": "queue",
+    },
+    objects.HyperNode: {"tier_name": "tier", "nodes": "node", "patterns": SPECIAL, "children": "domain"},
+    objects.PodDisruptionBudget: {"disrupted": "pod"},
+    objects.ResourceQuota: {"hard": _AMOUNTS, "used": _AMOUNTS},
+    objects.NodeUsage: {"cpu": ("node", None), "memory": ("node", None)},
     objects.Namespace: {"labels": SPECIAL},
     objects.PersistentVolumeClaim: {
         "storage_class": "storage_class",
@@ -72,6 +85,10 @@ RULES: dict[type, dict[str, Rule]] = {
     constraints.Spread: {"topology_key": "label_key"},
     constraints.Taint: {"key": "label_key", "value": "label_value"},
     constraints.Toleration: {"key": "label_key", "value": "label_value"},
+    constraints.FitStrategy: {"weights": "resource"},
+    constraints.NodeGroups: dict.fromkeys(("required", "preferred", "forbidden", "avoided"), "label_value"),
+    constraints.NetworkLimit: {"tier_name": "tier"},
+    constraints.SubGroupPolicy: {"name": "other", "keys": "label_key"},
     constraints.HostPort: {"protocol": "protocol", "address": "address"},
     changes.SourcedChange: {"source": "source"},
     changes.Delete: {"kind": "kind", "key": SPECIAL, "uid": "uid"},
@@ -84,7 +101,7 @@ RULES: dict[type, dict[str, Rule]] = {
     decisions.JobDecision: {"job": "job_key", "job_uid": "uid", "queue": "queue"},
     decisions.PodDecision: {"pod": "pod_key", "pod_uid": "uid", "node": "node", "action": KEEP},
     decisions.Evict: {"cause": KEEP, "for_job": "job_key", "for_job_uid": "uid", "rule": KEEP, "message": DROP},
-    decisions.Grounds: {"allocated": _AMOUNTS, "deserved": _AMOUNTS},
+    decisions.Grounds: {"allocated": _AMOUNTS, "deserved": _AMOUNTS, "node_usage": _AMOUNTS},
     decisions.ClaimBinding: {"claim": "claim_key", "volume": "volume"},
     decisions.Release: {"reason": KEEP},
     decisions.Staged: {"pod": "pod_key", "node": "node"},
@@ -93,22 +110,21 @@ RULES: dict[type, dict[str, Rule]] = {
     decisions.Skipped: {"id": KEEP, "message": DROP},
     decisions.SessionClosed: {"changes_after": KEEP, "changes_through": KEEP, "previous_hash": DROP, "hash": DROP},
     reasons.Details: {
-        "needed": _AMOUNTS,
-        "free": _AMOUNTS,
-        "limit": _AMOUNTS,
-        "used": _AMOUNTS,
-        "subject": DROP,
-        "rejected": DROP,
-        "protected": DROP,
+        **dict.fromkeys(("needed", "free", "limit", "used", "lacking"), _AMOUNTS),
+        **dict.fromkeys(("subject", "rejected", "protected", "sub_group", "left_out"), DROP),
+        "domain": "domain",
+        "kept": ("pod_key", "node"),
     },
     checkpoint.Position: {"log_id": "log", "hash": DROP, "last_change": KEEP},
     checkpoint.Stored: {"source": "source"},
-    checkpoint.JobMemory: {"reason": KEEP, "discards": (KEEP, KEEP), "left_nodes": "node"},
+    checkpoint.Keep: {"kept": ("pod_key", "node")},
+    checkpoint.JobMemory: {"reason": KEEP, "discards": (KEEP, KEEP), "left_nodes": "node", "stalled_nodes": "node"},
     checkpoint.Checkpoint: {
         "config": SPECIAL,
         "sources": ("source", None),
         "backoffs": ("pod_key", None),
         "jobs": ("job_key", None),
+        "shuffled_us": (KEEP, None),
     },
 }
 
@@ -139,9 +155,9 @@ class Renamer:
         self._names = names
 
     def __call__(self, value: _Value) -> _Value:
-        renamed = {}
+        renamed = self._members(value) if isinstance(value, objects.HyperNode) else {}
         for field, rule in rules_of(type(value)).items():
-            if not (part := getattr(value, field)):
+            if field in renamed or not (part := getattr(value, field)):
                 continue
             if rule == SPECIAL:
                 renamed[field] = getattr(self, f"_{field}")(value)
@@ -176,6 +192,15 @@ class Renamer:
         if requirement.operator in ("Gt", "Lt"):
             self._names.numeric_keys.add(requirement.key)
         return tuple(self._names.value_under(requirement.key, value) for value in requirement.values)
+
+    def _members(self, domain: objects.HyperNode) -> dict[str, Any]:
+        """A pattern is spelt out as the nodes that it ever matches. A faulty one becomes another that is."""
+        one = HyperNodes()
+        one.put(domain.name, domain)
+        matches = one.matches(filter(None, self._names.node.originals()))
+        found = [matches.get(pattern) for pattern in domain.patterns]
+        nodes = (*domain.nodes, *sorted({name for names in found for name in names or ()}))
+        return {"nodes": tuple(map(self._names.node, nodes)), "patterns": ("(",) * found.count(None)}
 
     def _config(self, holder: changes.Configure | checkpoint.Checkpoint) -> dict[str, Any]:
         return anonymous_config(holder.config or {}, self._names)
