@@ -20,12 +20,13 @@ from tephra_events.errors import TephraError, UnreachableError
 from tephra_events.text import printable
 from tephra_replay.cli import replay
 from tephra_replay.cli.get import get
+from tephra_replay.simulate.cli import simulate
 
 BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
 
 
 @click.group(
-    commands=[schedule, run, status, apply, delete, configure, tail, config, usage, bridge, get, replay, completion],
+    commands=[schedule, run, status, apply, delete, configure, tail, config, usage, bridge, get, replay, simulate, completion],
     epilog="Example: tephra schedule examples/cluster.yaml examples/workloads.yaml",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
