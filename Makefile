@@ -3,9 +3,9 @@ CHECKS ?= ../shared/checks
 PYTEST := $(BIN)/python -m pytest --quiet
 PARALLEL := --numprocesses auto --maxprocesses 4
 # These need more programs than Redis, or more time, and have targets of their own.
-APART := faults deployed kube browser node prometheus
+APART := faults deployed kube browser node packaging prometheus
 
-.PHONY: install redis demo test test-browser test-faults test-kube test-node test-prometheus lint conformance schemas clean
+.PHONY: install redis demo test test-browser test-faults test-kube test-node test-packaging test-prometheus lint conformance bench schemas clean
 
 install: .venv/installed
 
@@ -39,6 +39,10 @@ test-node: redis
 	sh scripts/find-node.sh $(BIN)
 	$(PYTEST) tests/node
 
+test-packaging: redis
+	sh scripts/find-pythons.sh
+	$(PYTEST) tests/packaging
+
 test-prometheus: redis
 	sh scripts/find-prometheus.sh $(BIN)
 	$(PYTEST) tests/prometheus
@@ -51,6 +55,10 @@ lint: install
 
 conformance: install
 	$(BIN)/python $(CHECKS)/conformance.py --tephra $(BIN)/tephra --needs core,policy,topology,volumes --departures tests/departures.txt
+
+bench: redis
+	$(BIN)/python -m compileall -q events daemon replay
+	$(BIN)/python -m tests.benchmarks.daemon
 
 schemas: install
 	$(BIN)/python -m tephra_events.schemas docs/schemas

@@ -26,7 +26,22 @@ BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
 
 
 @click.group(
-    commands=[schedule, run, status, apply, delete, configure, tail, config, usage, bridge, get, replay, simulate, completion],
+    commands=[
+        schedule,
+        run,
+        status,
+        apply,
+        delete,
+        configure,
+        tail,
+        config,
+        usage,
+        bridge,
+        get,
+        replay,
+        simulate,
+        completion,
+    ],
     epilog="Example: tephra schedule examples/cluster.yaml examples/workloads.yaml",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )

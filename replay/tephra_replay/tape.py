@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, NoReturn, TypeVar
 
+from tephra_daemon.cli.progress import Progress
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.recorder import Stamp
 from tephra_events.checkpoint import Checkpoint, Position
@@ -15,7 +16,6 @@ from tephra_events.history import History, RecordedSession
 from tephra_events.times import MINUTE_US, format_time
 from tephra_replay.moments import END, Moment
 from tephra_replay.phrases import duration
-from tephra_replay.progress import Progress
 
 _Engine = TypeVar("_Engine", bound=Engine)
 _Item = TypeVar("_Item")

@@ -5,10 +5,10 @@ import re
 import pytest
 from msgspec.structs import replace
 
+from tephra_daemon.cli import progress
 from tephra_daemon.engine import Engine
 from tephra_events import Archive, Checkpoint, RecordedSession, write_archive
 from tephra_events.history import Spacing, with_checkpoints
-from tephra_replay import progress
 from tests.replay.asking import NIGHT, answer, tephra
 
 LAST = 36

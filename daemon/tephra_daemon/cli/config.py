@@ -46,7 +46,7 @@ def check(file: Path, output: str) -> None:
         raise SystemExit(1)
 
 
-@config.command()
+@config.command(epilog="Example: tephra config reference > reference.md")
 def reference() -> None:
     """Print every action, plugin, flag and argument, as Markdown."""
     from tephra_daemon.cli.output import write_lines

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from tephra_daemon.cli.output import counted, print_table, write_lines
+from tephra_daemon.cli.output import age, counted, print_table, write_lines
 from tephra_daemon.service.health import Reader
 from tephra_daemon.service.status import Status
 from tephra_events.quantity import MEMORY, PODS, format_amounts, format_quantity
-from tephra_events.times import SECOND_US, format_time
+from tephra_events.times import format_time
 
 MOST_WAITING = 20
 
@@ -77,8 +77,4 @@ def _amounts(amounts: Mapping[str, float]) -> str:
 
 
 def _age(status: Status, since_us: int | None) -> str:
-    if since_us is None:
-        return "-"
-    seconds = max(0, status.now_us - since_us) // SECOND_US
-    size, unit = next((pair for pair in ((86400, "d"), (3600, "h"), (60, "m")) if seconds >= 2 * pair[0]), (1, "s"))
-    return f"{seconds // size}{unit}"
+    return "-" if since_us is None else age(since_us, status.now_us)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.kube.view import SOURCE
-from tephra_daemon.scheduler.recorder import Stamp
+from tephra_daemon.service.aloud import decide_aloud
 from tephra_daemon.service.recovery import latest_engine, still_holds
 from tephra_events.changes import Refused
 from tephra_events.codec import Entry, decode_change, decode_decision
@@ -100,19 +100,6 @@ class Mirror:
         if len(self.messages) > 2 * len(self.cluster.waiting) + 1000:
             self.messages = {job.key: self.messages.get(job.key, "") for job in self.cluster.waiting}
         return Folded(decisions, list(jobs))
-
-
-def decide_aloud(engine: Engine, time_us: int) -> list[Decision]:
-    """What a session would decide now, with every waiting job's reason spelt out. The state is left as it was."""
-    position = engine.position
-    reasons = {job: job.reason for job in engine.cluster.waiting}
-    for job in reasons:
-        job.reason = None
-    draft = engine.decide(Stamp(position.log_id, position.session + 1, max(time_us, position.time_us)))
-    draft.undo()
-    for job, reason in reasons.items():
-        job.reason = reason
-    return draft.decisions
 
 
 def _messages(engine: Engine) -> dict[str, str]:

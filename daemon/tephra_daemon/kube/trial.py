@@ -7,7 +7,7 @@ from msgspec import Struct
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.engine import Engine
-from tephra_daemon.kube.mirror import decide_aloud
+from tephra_daemon.service.aloud import decide_aloud
 from tephra_events.changes import Change, Put, Withdrawn
 from tephra_events.codec import Entry, decode_change, decode_decision
 from tephra_events.decisions import Bind, Decision, Evict, JobStatus

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from tephra_daemon.engine import Engine
-from tephra_daemon.scheduler.recorder import Stamp
 from tephra_daemon.scheduler.standings import Standing, standings
+from tephra_daemon.service.aloud import decide_aloud
 from tephra_daemon.service.health import Reader, survey
 from tephra_daemon.service.lease import lease_holder
 from tephra_daemon.service.recovery import latest_engine
@@ -86,19 +86,13 @@ def read_status(log: Log) -> Status:
 
 
 def _waiting(engine: Engine) -> list[WaitingJob]:
-    """Oldest first. The log gives a reason's numbers only when it changes, so a session is tried for fresh ones."""
-    position = engine.position
-    logged = {job: (job.reason, job.discards) for job in engine.cluster.waiting if job.reason}
-    for job in logged:
-        job.reason, job.discards = None, {}
-    draft = engine.decide(Stamp(position.log_id, position.session + 1, position.time_us))
-    draft.undo()
-    fresh = {(d.job, d.reason): (d.message, d.details) for d in draft.decisions if isinstance(d, JobStatus)}
+    """Oldest first."""
+    fresh = {(d.job, d.reason): (d.message, d.details) for d in decide_aloud(engine, 0) if isinstance(d, JobStatus)}
     found = []
-    for job, (reason, discards) in logged.items():
-        job.reason, job.discards = reason, discards
-        queue, created_us = job.queue.name if job.queue else "", job.group.created_us if job.group else None
-        message, details = fresh.get((job.key, reason), ("", NO_DETAILS))
-        pending = len(job.pending) + len(job.reserved)
-        found.append(WaitingJob(job.key, queue, job.phase, pending, created_us, reason, message, details))
+    for job in engine.cluster.waiting:
+        if job.reason:
+            queue, created_us = job.queue.name if job.queue else "", job.group.created_us if job.group else None
+            message, details = fresh.get((job.key, job.reason), ("", NO_DETAILS))
+            pending = len(job.pending) + len(job.reserved)
+            found.append(WaitingJob(job.key, queue, job.phase, pending, created_us, job.reason, message, details))
     return sorted(found, key=lambda waiting: (waiting.created_us or 0, waiting.job))

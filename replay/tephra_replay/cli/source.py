@@ -11,8 +11,8 @@ from click.core import ParameterSource
 from tephra_daemon.cli.options import PATH, open_history, option, output_option, redis_options
 
 if TYPE_CHECKING:
+    from tephra_daemon.cli.progress import Progress
     from tephra_replay.moments import Moment
-    from tephra_replay.progress import Progress
     from tephra_replay.subjects import Subject
     from tephra_replay.tape import Tape
 
@@ -85,7 +85,7 @@ def check_destination(out: Path, archive: Path | None) -> None:
 def opened(archive: Path | None, **where: Any) -> Iterator["Tape"]:
     """Its notes go to standard error when the work is done."""
     from tephra_daemon.cli.output import note
-    from tephra_replay.progress import Progress
+    from tephra_daemon.cli.progress import Progress
 
     progress = Progress()
     with nullcontext() if archive else _private_redis_running(**where):

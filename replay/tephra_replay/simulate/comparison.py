@@ -7,12 +7,12 @@ from pathlib import Path
 import msgspec
 
 from tephra_daemon.cli.output import counted, note, print_table, write_lines
+from tephra_daemon.cli.progress import Progress
 from tephra_daemon.scheduler.config import HELM_DEFAULT, Config, parse_config
 from tephra_daemon.service.config_file import read_config
 from tephra_events.archive import MAGIC
 from tephra_events.errors import InputError
 from tephra_replay.phrases import duration
-from tephra_replay.progress import Progress
 from tephra_replay.simulate import text
 from tephra_replay.simulate.meter import Meter
 from tephra_replay.simulate.results import Results, Run, results_of, summarize
