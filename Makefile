@@ -4,6 +4,8 @@ PYTEST := $(BIN)/python -m pytest --quiet
 PARALLEL := --numprocesses auto --maxprocesses 4
 # These need more programs than Redis, or more time, and have targets of their own.
 APART := faults deployed kube browser node packaging prometheus
+# The tests start thousands of processes, each of which would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install redis demo test test-browser test-faults test-kube test-node test-packaging test-prometheus lint conformance bench schemas clean
 
@@ -12,6 +14,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	sh scripts/make-venv.sh .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/python -m compileall -q events daemon replay
 	touch $@
 
 redis: install
@@ -57,7 +60,6 @@ conformance: install
 	$(BIN)/python $(CHECKS)/conformance.py --tephra $(BIN)/tephra --needs core,policy,topology,volumes --departures tests/departures.txt
 
 bench: redis
-	$(BIN)/python -m compileall -q events daemon replay
 	$(BIN)/python -m tests.benchmarks.daemon
 
 schemas: install
