@@ -27,20 +27,8 @@ BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
 
 @click.group(
     commands=[
-        schedule,
-        run,
-        status,
-        apply,
-        delete,
-        configure,
-        tail,
-        config,
-        usage,
-        bridge,
-        get,
-        replay,
-        simulate,
-        completion,
+        *(schedule, run, bridge, usage, apply, delete, configure),
+        *(status, get, tail, replay, simulate, config, completion),
     ],
     epilog="Example: tephra schedule examples/cluster.yaml examples/workloads.yaml",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
