@@ -35,7 +35,7 @@ class Proxy:
                     return
                 self.close_connection = True
 
-            do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = handle_request
+            do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = handle_request  # noqa: N815
 
         class Server(ThreadingHTTPServer):
             request_queue_size = 256
