@@ -1,11 +1,14 @@
 """What identifies an object."""
 
+from functools import lru_cache
 from typing import TypedDict
 
 from tephra_events.fields import Fields
 from tephra_events.times import parse_time
 
 MAX_NAME_LENGTH = 253
+
+_parse_time = lru_cache(maxsize=4096)(parse_time)
 
 
 class Identity(TypedDict):
@@ -21,7 +24,7 @@ class NamespacedIdentity(Identity):
 def moment(fields: Fields, key: str) -> int | None:
     text = fields.text(key)
     try:
-        return parse_time(text) if text else None
+        return _parse_time(text) if text else None
     except ValueError as error:
         fields.fail(key, str(error))
 
@@ -32,7 +35,21 @@ def identity(metadata: Fields) -> Identity:
 
 
 def namespaced_identity(metadata: Fields) -> NamespacedIdentity:
-    return {**identity(metadata), "namespace": _name(metadata, "namespace", "default")}
+    name, namespace = name_and_namespace(metadata)
+    created_us = moment(metadata, "creationTimestamp")
+    return {"name": name, "namespace": namespace, "uid": metadata.text("uid"), "created_us": created_us}
+
+
+def name_and_namespace(metadata: Fields) -> tuple[str, str]:
+    return _name(metadata, "name", ""), _name(metadata, "namespace", "default")
+
+
+def owner_of(metadata: Fields) -> str:
+    """The controlling object, as `Kind/name`."""
+    for reference in metadata.maps("ownerReferences"):
+        if reference.flag("controller"):
+            return f"{reference.text('kind')}/{reference.text('name')}"
+    return ""
 
 
 def _name(metadata: Fields, key: str, default: str) -> str:
