@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, NoReturn, TypeVar
 
 from tephra_daemon.cli.progress import Progress
@@ -129,7 +129,7 @@ class Tape:
 
     def _counting(self, items: Iterable[_Item], total: int, doing: str, unit: str) -> Iterator[_Item]:
         for done, item in enumerate(items):
-            self.report(lambda: f"{doing}: {done:,} of {total:,}{unit} ({100 * done // total}%)")
+            self.report(partial(_how_far, doing, done, total, unit))
             yield item
 
     def engine_after(self, number: int) -> Engine:
@@ -235,6 +235,10 @@ def close_as_recorded(engine: Engine, session: RecordedSession) -> list[Decision
     decisions = [decode_decision(entry) for entry in session.decisions]
     engine.close_as_recorded(session.decisions, decisions)
     return decisions
+
+
+def _how_far(doing: str, done: int, total: int, unit: str) -> str:
+    return f"{doing}: {done:,} of {total:,}{unit} ({100 * done // total}%)"
 
 
 def _named(closed: SessionClosed) -> str:

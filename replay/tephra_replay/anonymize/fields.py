@@ -113,6 +113,7 @@ RULES: dict[type, dict[str, Rule]] = {
         **dict.fromkeys(("needed", "free", "limit", "used", "lacking"), _AMOUNTS),
         **dict.fromkeys(("subject", "rejected", "protected", "sub_group", "left_out"), DROP),
         "domain": "domain",
+        "placed_on": "node",
         "kept_for": "job_key",
         "not_kept": KEEP,
         "kept": ("pod_key", "node"),

@@ -33,6 +33,7 @@ _IN_THE_MESSAGE = (
         "kept_for",
         "not_kept",
         "longest_run_us",
+        "placed_on",
     ),
 )
 _BASES = {
