@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tephra_events import Bind, Configure, Delete, Put, Reader
+from tephra_events import Bind, Configure, Delete, JobStatus, Put, Reader
 from tephra_replay.simulate import generator, scaling
 from tephra_replay.simulate.world import Conditions
 from tephra_replay.verify import verify
@@ -77,6 +77,8 @@ def judge(log):
         if binds := [decision for decision in session.decisions if isinstance(decision, Bind)]:
             each_bind(check_bind)(model, session.decisions)
             check_gangs(model, binds)
+        # Room is kept before any action runs, and the statuses that say where come last.
+        model.statuses |= {d.job: d for d in session.decisions if isinstance(d, JobStatus)}
         for eviction in checker.evictions_in(model, session.decisions):
             check_eviction(eviction)
             seen[eviction.action] += 1
