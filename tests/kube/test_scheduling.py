@@ -6,7 +6,7 @@ import pytest
 
 from tephra_events import Bind, Discard, Evict, Refused
 from tephra_events.changes import WatchLost, WatchRestored
-from tests.kube.manifests import GPU, gang, manifest, node, pod, queue
+from tests.kube.manifests import GPU, gang, group, manifest, node, pod, queue
 from tests.kube.plane import MANIFESTS
 from tests.support.command import eventually
 
@@ -43,6 +43,21 @@ def test_a_gang_from_a_job_waits_for_nodes_and_then_starts_whole(cluster):
     assert cluster.status("Queue", "default")["allocated"]["cpu"] == "2"
 
 
+def test_a_gang_keeps_to_one_rack(cluster):
+    def rack(name, *nodes):
+        members = [{"type": "Node", "selector": {"exactMatch": {"name": member}}} for member in nodes]
+        return [manifest("HyperNode", name, spec={"tier": 1, "members": members}), *map(node, nodes)]
+
+    cluster.create(rack("small", "n1"), rack("other", "n2"), pod("w-0", "train", gpu=4), pod("w-1", "train", gpu=4))
+    cluster.create(group("train", 2, networkTopology={"mode": "hard", "highestTierAllowed": 1}))
+    cluster.start_daemon()
+    cluster.start_bridge()
+    eventually(lambda: cluster.scheduled("w-0").get("reason") == "Unschedulable")
+
+    cluster.create(rack("large", "n3", "n4"))
+    eventually(lambda: sorted(cluster.bound().values()) == ["n3", "n4"])
+
+
 def test_a_reclaim_evicts_holds_the_room_and_names_no_other_tenant(cluster):
     theirs = cluster.new_namespace()
     cluster.create(node("n1"), node("n2"), two_queues())
@@ -57,6 +72,7 @@ def test_a_reclaim_evicts_holds_the_room_and_names_no_other_tenant(cluster):
     assert cluster.terminating(theirs) == ["sweep-0", "sweep-1"]
     for _, message in cluster.events("Evict", theirs):
         assert "Reclaimed" in message
+        assert "queue research holds" in message
         assert "another namespace" in message
         assert "secret-project" not in message
         assert cluster.namespace not in message
@@ -68,6 +84,8 @@ def test_a_reclaim_evicts_holds_the_room_and_names_no_other_tenant(cluster):
         cluster.delete("Pod", f"{theirs}/{victim}")
     eventually(lambda: cluster.bound() == {"secret-project-0": "n2", "secret-project-1": "n2"})
     assert len(cluster.decisions(Evict)) == 2
+    eventually(lambda: not any("nominatedNodeName" in pod["status"] for pod in cluster.pods().values()))
+    assert cluster.scheduled("secret-project-0")["status"] == "True"
 
 
 def test_nobody_is_evicted_for_a_gang_that_would_still_not_start(cluster):

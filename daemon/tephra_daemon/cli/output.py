@@ -1,12 +1,15 @@
 """Decisions as lines for people. Text from the cluster never reaches the terminal as control codes."""
 
+import errno
 import os
 import sys
 from collections.abc import Iterable, Sequence
 
 from tephra_events.codec import to_json
 from tephra_events.decisions import Bind, Decision, Discard, Evict, JobStatus, Release, Reserve, SessionClosed
+from tephra_events.errors import InputError
 from tephra_events.text import printable
+from tephra_events.times import SECOND_US
 
 HEADER = ("SESSION", "DECISION", "OBJECT", "NODE", "DETAIL")
 _STREAM_WIDTHS = (7, 9, 28, 12)
@@ -64,8 +67,18 @@ def write_lines(lines: Iterable[str]) -> None:
         sys.stdout.writelines(f"{line}\n" for line in lines)
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_unwritten()
         raise PipeClosedError from None
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        _drop_unwritten()
+        raise InputError(f"cannot write the output: {error.strerror}") from None
+
+
+def _drop_unwritten() -> None:
+    """Python would try again as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def note(text: str) -> None:
@@ -74,6 +87,12 @@ def note(text: str) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def age(since_us: int, now_us: int) -> str:
+    seconds = max(0, now_us - since_us) // SECOND_US
+    size, unit = next((pair for pair in ((86400, "d"), (3600, "h"), (60, "m")) if seconds >= 2 * pair[0]), (1, "s"))
+    return f"{seconds // size}{unit}"
 
 
 def _undone(discard: Discard) -> str:

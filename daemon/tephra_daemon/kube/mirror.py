@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.kube.view import SOURCE
-from tephra_daemon.scheduler.recorder import Stamp
+from tephra_daemon.service.aloud import decide_aloud
 from tephra_daemon.service.recovery import latest_engine, still_holds
 from tephra_events.changes import Refused
 from tephra_events.codec import Entry, decode_change, decode_decision
@@ -18,7 +18,7 @@ from tephra_events.streams import Log, id_before, sortable_id
 
 _WAIT_MS = 500
 _SESSIONS_AT_ONCE = 100
-_CHANGES_BETWEEN_BREAKS = 200
+_CHANGES_BETWEEN_BREAKS = 500
 
 DecisionId = tuple[str, int, int]
 
@@ -85,10 +85,10 @@ class Mirror:
     async def _fold(self, session: RecordedSession) -> Folded:
         if self.engine.position.log_id not in ("", session.closed.log_id):
             raise GapError("the log has a new id, so Redis has lost entries")
-        for number, entry in enumerate(session.changes, 1):
-            self.engine.fold(entry)
-            if number % _CHANGES_BETWEEN_BREAKS == 0:
+        for start in range(0, len(session.changes), _CHANGES_BETWEEN_BREAKS):
+            if start:
                 await asyncio.sleep(0)
+            self.engine.fold_all(session.changes[start : start + _CHANGES_BETWEEN_BREAKS])
         jobs = {job.key: None for job in self.cluster.touched}
         decisions = [decode_decision(entry) for entry in session.decisions]
         self.engine.close_as_recorded(session.decisions, decisions)
@@ -100,19 +100,6 @@ class Mirror:
         if len(self.messages) > 2 * len(self.cluster.waiting) + 1000:
             self.messages = {job.key: self.messages.get(job.key, "") for job in self.cluster.waiting}
         return Folded(decisions, list(jobs))
-
-
-def decide_aloud(engine: Engine, time_us: int) -> list[Decision]:
-    """What a session would decide now, with every waiting job's reason spelt out. The state is left as it was."""
-    position = engine.position
-    reasons = {job: job.reason for job in engine.cluster.waiting}
-    for job in reasons:
-        job.reason = None
-    draft = engine.decide(Stamp(position.log_id, position.session + 1, max(time_us, position.time_us)))
-    draft.undo()
-    for job, reason in reasons.items():
-        job.reason = reason
-    return draft.decisions
 
 
 def _messages(engine: Engine) -> dict[str, str]:
