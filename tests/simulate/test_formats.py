@@ -95,6 +95,11 @@ def test_dates_count_from_the_earliest_and_unread_columns_are_noted(saved):
     assert given.notes == ["file.csv: these columns are not read: user"]
 
 
+def test_a_row_that_ends_early_and_day_numbers_are_noted(saved):
+    short, serials = read_jobs(saved("name,submit,duration,gpu\na,46023.5,1h,8\nb,46024.5,1h")).notes
+    assert ("1 row, the first on line 3" in short, "day numbers" in serials) == (True, True)
+
+
 def test_alibabas_format_is_told_by_its_header(saved):
     given = read_jobs(saved(TRACE))
     shared, waiting = (job.members[0] for job in given.jobs)

@@ -17,7 +17,7 @@ from tests.support.world import World
 
 def read(log, since=None):
     tape = Tape(log)
-    return scaling.with_distinct_names(recorded_workload(tape, tape.span(Moment(time_us=since))))
+    return scaling.with_distinct_names(recorded_workload(tape, Moment(time_us=since), Moment()))
 
 
 def timetable(given):
@@ -32,7 +32,7 @@ def test_a_simulations_log_gives_back_its_workload_and_its_results_despite_evict
     recorded = read(log)
     assert (timetable(recorded), recorded.notes) == (timetable(given), [])
     second, _ = simulate(recorded, recorded.config, Conditions())
-    assert (second.wait, second.gpu_hours) == (first.wait, first.gpu_hours)
+    assert (second.wait, second.gpu_hours, second.node_failures) == (first.wait, first.gpu_hours, first.node_failures)
 
 
 def test_more_nodes_shorten_the_recorded_waits():
@@ -48,6 +48,13 @@ def test_a_later_start_finds_jobs_running_with_the_rest_of_their_time():
     run, _ = simulate(recorded)
     assert (run.wait.jobs, run.gpu_hours.useful) == (1, 32)
     assert simulate(scaling.with_cluster(recorded, 1, -1))[0].duration_s == 4 * 3600
+
+
+@pytest.mark.parametrize("since", [0.25, 0.75, 1])
+def test_a_start_between_sessions_or_at_a_pods_end_leaves_it_just_the_rest(since):
+    _, log = simulate(workload(1, job("a", 0, 1), job("b", 0.1, 1)))
+    recorded = read(log, since=START_US + hours(since))
+    assert (timetable(recorded)["a-w-0"], recorded.notes) == ((0, pytest.approx(hours(1 - since), abs=1)), [])
 
 
 def test_what_a_real_cluster_does_to_its_pods_is_understood():

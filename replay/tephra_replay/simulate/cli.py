@@ -105,7 +105,7 @@ def _workload(given: dict[str, Any]) -> "Workload":
         workload = generator.generate(given["generate"], base, given["seed"])
     else:
         with opened(given["history"], **{name: given[name] for name in ("redis", "cluster", "data_dir")}) as tape:
-            workload = recorded_workload(tape, tape.span(given["since"], given["until"]))
+            workload = recorded_workload(tape, given["since"], given["until"])
         workload = scaling.on_other_nodes(workload, nodes) if nodes else workload
     return scaling.with_objects(workload, extra_nodes, objects)._replace(notes=[*notes, *workload.notes])
 

@@ -57,7 +57,7 @@ def read_nodes(path: Path) -> tuple[list[Node], list[str]]:
             if name in nodes:
                 row.fail(f"there already is a node named {name!r}")
             nodes[name] = Node(name=name, allocatable=room, labels={HOSTNAME: name} | model)
-    return list(nodes.values()), _ignored(table)
+    return list(nodes.values()), _notes_on(table)
 
 
 def read_objects(paths: Sequence[Path]) -> tuple[list[Node], list[AnyObject]]:
@@ -86,7 +86,7 @@ def read_jobs(path: Path) -> Workload:
         jobs[key], pods = job, pods + len(job.members)
     first_us = min(job.arrives_us for job in jobs.values()) if reader.dated else 0
     timed = [job._replace(arrives_us=job.arrives_us - first_us) for job in jobs.values()]
-    notes = [*_ignored(table), *reader.notes()]
+    notes = [*_notes_on(table), *reader.notes()]
     return Workload((), timed, implied_objects(timed), notes=notes, start_us=first_us if reader.dated else START_US)
 
 
@@ -132,6 +132,11 @@ class _Plain(_Format):
         run_us = row.required("duration", cells.duration)
         members = [Member(replace(pod, name=f"{name}-{number}"), run_us) for number in range(size)]
         return Job(group, members, self._submitted(row))
+
+    def notes(self) -> list[str]:
+        serials = not self.dated and 40_000 * SECOND_US <= self._earliest_us <= self._latest_us < 60_000 * SECOND_US
+        note = "submit is read as seconds; if it holds a spreadsheet's day numbers, write it like 2026-01-31 03:12:00"
+        return [*super().notes(), *([note] if serials else [])]
 
     def _submitted(self, row: Row) -> int:
         time_us, dated = row.required("submit", cells.moment)
@@ -193,6 +198,10 @@ def _on_models(row: Row) -> Constraints:
     return Constraints(node_selector=(Requirement(key=GPU_MODEL, values=models),)) if models else UNCONSTRAINED
 
 
-def _ignored(table: Table) -> list[str]:
+def _notes_on(table: Table) -> list[str]:
     names = ", ".join(name[:40] for name in table.ignored[:10])
-    return [f"{table.path.name}: these columns are not read: {names}"] if names else []
+    notes = [f"{table.path.name}: these columns are not read: {names}"] if names else []
+    if short := table.short_lines:
+        rows = f"{counted(len(short), 'row')}, the first on line {short[0]}"
+        notes.append(f"{table.path.name}: the last cells are missing, and get their defaults, in {rows}")
+    return notes

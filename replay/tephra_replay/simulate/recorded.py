@@ -17,8 +17,9 @@ from tephra_events.decisions import Bind, Evict
 from tephra_events.errors import InputError
 from tephra_events.objects import AnyObject, Node, Pod, PodGroup
 from tephra_replay.happenings import fold
+from tephra_replay.moments import Moment
 from tephra_replay.simulate.workload import HOUR_US, MOST_PODS, Event, Job, Member, Workload, check_size
-from tephra_replay.tape import Span, Tape, close_as_recorded
+from tephra_replay.tape import Tape, close_as_recorded
 
 
 @dataclass(eq=False)
@@ -42,9 +43,12 @@ class _Job:
     up: int = 0
 
 
-def recorded_workload(tape: Tape, span: Span) -> Workload:
-    engine = tape.engine_after(span.first - 1)
-    reading = _Reading(engine, next(tape.sessions(span)).closed.time_us)
+def recorded_workload(tape: Tape, since: Moment, until: Moment) -> Workload:
+    span = tape.span(since, until)
+    engine, since_us = tape.engine_after(span.first - 1), tape._absolute(since).time_us
+    # Between two sessions nothing changes, so the state after the earlier one is that at any time up to the later.
+    is_between = since_us is not None and 0 < engine.position.time_us <= since_us
+    reading = _Reading(engine, since_us if since_us and is_between else next(tape.sessions(span)).closed.time_us)
     for stored in list(engine.store):
         reading.note(None, stored.object)
     for unsettled in engine.checkpoint().unsettled:
@@ -189,7 +193,10 @@ class _Reading:
 
     def _run_us(self, place: _Place) -> int:
         ended_us = self.now_us if place.ended_us is None else place.ended_us
-        return 0 if place.started_us is None else ended_us - place.started_us
+        if place.started_us is None:
+            return 0
+        # A pod that was seen to end at once has a run time, which 0 would deny.
+        return max(ended_us - place.started_us, int(place.seen_running and place.ended_us is not None))
 
     def _planned(self, job: _Job, usual_us: int) -> Job:
         arrives_us = min(place.arrived_us for place in job.places)

@@ -82,7 +82,7 @@ def with_cluster(workload: Workload, scale: float, added: int) -> Workload:
     main = max(groups, key=lambda g: [sum(node.allocatable.get(name, 0) for node in g) for name in (gpu, "cpu")])
     counts[groups.index(main)] += added
     if counts[groups.index(main)] < 0 or not sum(counts):
-        raise InputError("--cluster-scale and --add-nodes leave too few nodes")
+        raise InputError(f"scaling {len(nodes):,} by {scale:g} and adding {added:,} leaves too few nodes")
     dropped = {node.name for group, count in zip(groups, counts, strict=True) for node in group[count:]}
     new = [_copy(g, number) for g, count in zip(groups, counts, strict=True) for number in range(len(g), count)]
     return _with_nodes(workload, dropped, new)

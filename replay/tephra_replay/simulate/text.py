@@ -17,7 +17,7 @@ class Section(NamedTuple):
 
 def headline(results: Results) -> str:
     return (
-        f"{results.pods:,} pods in {results.jobs:,} jobs, on {results.nodes:,} nodes "
+        f"{results.pods:,} pods in {results.jobs:,} jobs, on {results.nodes:,} node{'s' * (results.nodes != 1)} "
         f"with {results.gpus:,} GPUs and {results.cpus:,.0f} CPUs"
     )
 

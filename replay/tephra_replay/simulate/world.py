@@ -233,6 +233,8 @@ class World:
         if not isinstance(found, Node):
             (self._put if present else self._delete)(found)
         elif present:
+            known = self._nodes.get(found.name)
+            self.node_failures += bool(known and known.ready and not found.ready)
             self._nodes[found.name] = found
             self._report_node(found.name)
         else:
