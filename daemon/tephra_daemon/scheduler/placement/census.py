@@ -62,6 +62,10 @@ class Census:
         else:
             self.staying.pop(task, None)
 
+    def empty_nodes(self, world: World) -> Mask:
+        empty: Mask = self._counts[world] == 0
+        return empty
+
     def per_domain(self, world: World, domains: Domains, among: Mask | None = None) -> Floats:
         """Whole numbers, by domain id. Nodes without the label are in no domain, so the last is zero."""
         counts = self._counts[world] if among is None else self._counts[world] * among

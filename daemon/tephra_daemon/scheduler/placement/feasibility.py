@@ -23,6 +23,7 @@ from tephra_events.objects import Pod
 from tephra_events.reasons import Details
 
 _STEPS = 2000
+_MOST_KINDS = 1000
 
 
 class Feasibility:
@@ -31,6 +32,8 @@ class Feasibility:
     def __init__(self, placer: Placer, filters: Sequence[Filter]) -> None:
         self._placer, self._cluster, self._filters = placer, placer.cluster, filters
         self._varies = any(plugin.answers("trait") for plugin in filters)
+        self._placed_kinds: set[Hashable] = set()
+        """Kinds of job that a trial has placed, so that the next job of the kind needs none."""
         self._empty: Placer | None = None
         self._verdicts: dict[Job, tuple[Hashable, Details | None]] = {}
 
@@ -57,8 +60,28 @@ class Feasibility:
         key = volumes, network, job.edits, tuple(job.counts), own, frozenset(traits), namespace
         known = self._verdicts.get(job)
         if known is None or known[0] != key:
-            known = self._verdicts[job] = key, self._try_alone(job, need, own)
+            kind = self._kind(job, need, own, tuple(traits))
+            known = self._verdicts[job] = (
+                key,
+                None if kind in self._placed_kinds else self._try_alone(job, need, own, kind),
+            )
         return known[1]
+
+    def _kind(self, job: Job, need: Need, own: tuple[PodSet, ...], traits: Hashable) -> Hashable:
+        """What decides a trial, for a job whose pods are alike and whose rules are all about itself. Else None."""
+        tasks = [*job.pending, *job.reserved]
+        shape, namespaces = tasks[0].shape, self._cluster.namespaces
+        if job.parts or need.roles or job.counts[HOLDING] or any(t.shape is not shape or t.pod.claims for t in tasks):
+            return None
+        sets = dict.fromkeys(shape.pod_sets)
+        if not all(contains(pods, task.pod, namespaces) for pods in sets for task in tasks):
+            return None
+        rules = self._lone_pod(tasks[0], own).constraints
+        unnamed = {
+            name: tuple(replace(term, selector=()) for term in getattr(rules, name))
+            for name in ("affinity", "anti_affinity", "preferred_pods", "spread")
+        }
+        return shape.request, replace(rules, **unnamed), need.pods, len(tasks), traits
 
     def _has_a_domain(self, job: Job, need: Need) -> bool:
         """For pods that are all alike. With sub-groups it takes a search."""
@@ -75,7 +98,7 @@ class Feasibility:
         members = self._cluster.members(pods)
         return bool(members) and all(task.job is job for task in members)
 
-    def _try_alone(self, job: Job, need: Need, own: tuple[PodSet, ...]) -> Details | None:
+    def _try_alone(self, job: Job, need: Need, own: tuple[PodSet, ...], kind: Hashable) -> Details | None:
         placer = self._empty_placer()
         empty = placer.cluster
         tasks = sorted((t for t in job.tasks if t.status is HOLDING or t in job.pending or t in job.reserved), key=_key)
@@ -87,7 +110,10 @@ class Feasibility:
                 put_pod(empty, task.pod)
             for task in tasks:
                 put_pod(empty, self._lone_pod(task, own))
-            return _search(placer, [empty.tasks[task.key] for task in tasks if task.status is not HOLDING], need)
+            found = _search(placer, [empty.tasks[task.key] for task in tasks if task.status is not HOLDING], need)
+            if found is True and kind is not None and len(self._placed_kinds) < _MOST_KINDS:
+                self._placed_kinds.add(kind)
+            return found if isinstance(found, Details) else None
         finally:
             placer.forget_peers()
             for key in list(empty.tasks):
@@ -135,11 +161,12 @@ def _key(task: Task) -> str:
     return task.key
 
 
-def _search(placer: Placer, tasks: list[Task], need: Need) -> Details | None:
+def _search(placer: Placer, tasks: list[Task], need: Need) -> Details | bool | None:
+    """True if they were placed, the obstacle if they surely cannot be, and else None."""
     budget = Budget(_STEPS + 2 * need.pods)
     staging = Staging(placer.cluster)
     for selection in selections(placer, tasks, need):
-        if pack(staging, placer, selection, budget, now=True) or not budget.spend():
+        if (placed := pack(staging, placer, selection, budget, now=True)) or not budget.spend():
             staging.rollback()
-            return None
+            return placed or None
     return explain_shortfall(staging, placer, tasks, need.pods) if _was_exhaustive(tasks, need) else None

@@ -6,6 +6,7 @@ bits, since every operation is exact or correctly rounded.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -53,9 +54,19 @@ class _Picked(dict[str, Ints]):
         return picked
 
 
+_NOTHING: Mapping[str, Lane] = defaultdict(int)
+
+
 class Rows:
-    def __init__(self, table: NodeTable, rows: Ints) -> None:
+    """`at_rest` says that no pod is terminating and no room is held, which saves reading two of the totals."""
+
+    def __init__(self, table: NodeTable, rows: Ints, *, at_rest: bool = False) -> None:
         self.allocatable = _Picked(table.allocatable, rows)
         self.used = _Picked(table.used, rows)
-        self.committed = _Picked(table.committed, rows)
-        self.held = _Picked(table.held, rows)
+        self.committed = self.used if at_rest else _Picked(table.committed, rows)
+        self.held = _NOTHING if at_rest else _Picked(table.held, rows)
+
+
+def on_every_node(table: NodeTable, resource: str) -> bool:
+    """If so, a scorer need not guard against dividing by zero."""
+    return table.derived(("on every node", resource), lambda: bool(table.allocatable[resource].all()))

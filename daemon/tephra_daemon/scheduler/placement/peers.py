@@ -75,6 +75,8 @@ class Apart(PeerRule):
         self.name, self.domains = name, domains
 
     def allows(self, world: World) -> Mask:
+        if len(self.domains.values) == len(self.domains.ids):
+            return self.census.empty_nodes(world)  # each node is a domain of its own
         empty: Mask = self.census.per_domain(world, self.domains) == 0
         return empty[self.domains.ids]
 

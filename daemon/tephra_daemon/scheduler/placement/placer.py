@@ -69,6 +69,9 @@ class Placer:
         if len(self._censuses) > self._limit or len(self._fits) + len(self._narrowed) > self._limit:
             self.forget_peers()
 
+    def _at_rest(self) -> bool:
+        return not (self.cluster.in_transit or self.cluster.withheld)
+
     def view(self, shape: Shape) -> View:
         view = self._views.get(shape)
         if view is None:
@@ -79,7 +82,7 @@ class Placer:
                 [scores for part in parts for scores in part.fixed],
                 [preference for part in parts for preference in part.preferences],
             )
-            view = View(shape, self.table, rules, scoring)
+            view = View(shape, self.table, rules, scoring, self._at_rest)
             if self._keep_views:
                 self._views[shape] = view
             if len(self._views) > self._limit:

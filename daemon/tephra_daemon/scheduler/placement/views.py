@@ -1,6 +1,8 @@
 """What the nodes look like to one shape: where it has room, and how each node scores."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from operator import and_
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +39,15 @@ class Scoring(NamedTuple):
 class View:
     """`now` and `later` hold each node's score, or NO_ROOM. Call `refresh` before reading them."""
 
-    def __init__(self, shape: Shape, table: NodeTable, rules: Sequence[NodeRule], scoring: Scoring) -> None:
+    def __init__(
+        self,
+        shape: Shape,
+        table: NodeTable,
+        rules: Sequence[NodeRule],
+        scoring: Scoring,
+        at_rest: Callable[[], bool] = bool,
+    ) -> None:
+        self._at_rest = at_rest
         self.shape, self.table, self.rules = shape, table, rules
         self.preferences = scoring.preferences
         self.admitted = everywhere(table)
@@ -66,7 +76,7 @@ class View:
             self._refresh_rows(table, slice(None))
         else:
             index = np.array(rows, np.int64)
-            self._refresh_rows(Rows(table, index), index)
+            self._refresh_rows(Rows(table, index, at_rest=self._at_rest()), index)
 
     def slots(self, now: bool) -> Floats:
         """How many pods of the shape each node has room for."""
@@ -106,14 +116,18 @@ class View:
     def _refresh_rows(self, load: Load, rows: Ints | slice) -> None:
         now, later = self._has_room(load)
         self.later[rows] = score = np.where(later, self._score(load, VECTOR, self._base[rows]), NO_ROOM)
-        self.now[rows] = np.where(now, score, NO_ROOM)
+        self.now[rows] = score if now is later else np.where(now, score, NO_ROOM)
 
     def _has_room(self, load: Load) -> tuple[Lane, Lane]:
+        allocatable, committed = load.allocatable, load.committed
+        if committed is load.used:
+            fits = reduce(and_, [committed[name] + amount <= allocatable[name] for name, amount in self.shape.request])
+            return fits, fits
         now = later = True
         for name, amount in self.shape.request:
-            most = load.allocatable[name] - amount
+            most = allocatable[name] - amount
             now = now & (load.used[name] <= most)
-            later = later & (load.committed[name] <= most)
+            later = later & (committed[name] <= most)
         return now, later
 
     def _score(self, load: Load, ops: Ops, score: Lane) -> Lane:

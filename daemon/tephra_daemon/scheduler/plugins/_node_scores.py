@@ -7,7 +7,7 @@ import numpy as np
 from tephra_daemon.cache.shapes import SCORING_NAMES, Shape
 from tephra_daemon.cache.table import Floats, Ints, NodeTable
 from tephra_daemon.scheduler.placement import masks
-from tephra_daemon.scheduler.placement.lanes import Lane, Load, LoadScorer, Ops
+from tephra_daemon.scheduler.placement.lanes import Lane, Load, LoadScorer, Ops, on_every_node
 from tephra_daemon.scheduler.placement.views import Preference
 from tephra_events.quantity import CPU, MEMORY
 
@@ -16,40 +16,58 @@ _LEAST_IMAGE_BYTES = 23 * 2**20
 _MOST_IMAGE_BYTES = 1000 * 2**20
 
 
-def requested(shape: Shape, least_weight: int, most_weight: int) -> Iterator[LoadScorer]:
+def requested(shape: Shape, table: NodeTable, least_weight: int, most_weight: int) -> Iterator[LoadScorer]:
     counted = [(name, SCORING_NAMES[name], amount) for name, amount in shape.scoring.items()]
+    everywhere = all(on_every_node(table, name) for name in shape.scoring)
 
     def score(load: Load, ops: Ops) -> Lane:
         least = most = present = 0
         for name, scoring_name, amount in counted:
-            allocatable = load.allocatable[name]
-            used = ops.min(load.used[scoring_name] + load.held[scoring_name] + amount, allocatable)
-            divisor = ops.max(allocatable, 1)
-            present = present + (allocatable > 0)
+            allocatable = divisor = load.allocatable[name]
+            used = ops.min(load.used[scoring_name] + (load.held[scoring_name] + amount), allocatable)
+            if not everywhere:
+                divisor, present = ops.max(allocatable, 1), present + (allocatable > 0)
             if least_weight:
                 least = least + (allocatable - used) * 100 // divisor
             if most_weight:
                 most = most + used * 100 // divisor
-        present = ops.max(present, 1)
-        return least // present * least_weight + (most // present * most_weight if most_weight else 0)
+        present = len(counted) if everywhere else ops.max(present, 1)
+        total = least // present * least_weight
+        return total + most // present * most_weight if most_weight else total
 
     if least_weight or most_weight:
         yield score
 
 
-def balanced(shape: Shape, weight: int) -> Iterator[LoadScorer]:
-    counted = [(name, shape.amounts[name]) for name in (CPU, MEMORY, _GPU) if name != _GPU or shape.amounts[name]]
+def balanced(shape: Shape, table: NodeTable, weight: int) -> Iterator[LoadScorer]:
+    names = [name for name in (CPU, MEMORY, _GPU) if name != _GPU or shape.amounts[name]]
+    counted = [(name, shape.amounts[name], on_every_node(table, name)) for name in names]
+    # A node that lacks what the pod requests has no room for it, so its score is never read.
+    all_present = all(amount or everywhere for _, amount, everywhere in counted)
 
     def score(load: Load, ops: Ops) -> Lane:
-        fractions, present = [], []
-        for name, amount in counted:
+        fractions = []
+        for name, amount, everywhere in counted:
             allocatable = load.allocatable[name]
-            fractions.append(ops.min(load.used[name] + load.held[name] + amount, allocatable) / ops.max(allocatable, 1))
-            present.append(allocatable > 0)
-        return ops.floor((1 - _deviation(fractions, present, ops)) * 100) * weight
+            used = ops.min(load.used[name] + (load.held[name] + amount), allocatable)
+            fractions.append(used / (allocatable if everywhere else ops.max(allocatable, 1)))
+        if all_present:
+            deviation = _deviation_of_all(fractions, ops)
+        else:
+            deviation = _deviation(fractions, [load.allocatable[name] > 0 for name in names], ops)
+        return ops.floor((1 - deviation) * 100) * weight
 
-    if weight and any(amount for _, amount in counted):
+    if weight and any(amount for _, amount, _ in counted):
         yield score
+
+
+def _deviation_of_all(fractions: list[Lane], ops: Ops) -> Lane:
+    """`_deviation` with none absent. It gives the same bits in half the steps."""
+    if len(fractions) == 2:
+        return abs(fractions[0] - fractions[1]) / 2
+    mean = (fractions[0] + fractions[1] + fractions[2]) / 3
+    first, second, third = fractions[0] - mean, fractions[1] - mean, fractions[2] - mean
+    return ops.sqrt((first * first + second * second + third * third) / 3)
 
 
 def _deviation(fractions: list[Lane], present: list[Lane], ops: Ops) -> Lane:

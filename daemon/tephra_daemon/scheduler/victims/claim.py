@@ -1,6 +1,6 @@
 """The terms of the search: who claims room, who could be evicted, and who already is."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
@@ -48,15 +48,20 @@ class Taken:
     def __init__(self, staged: Sequence[Victim]) -> None:
         self._staged = staged
         self._counted: dict[Victim, None] = {}
+        self._pods: dict[Job, int] = {}
         self._of_job: defaultdict[Job, Resources] = defaultdict(Resources)
         self._of_queue: defaultdict[QueueState, Resources] = defaultdict(Resources)
-        self._of_role: Counter[tuple[Job, str]] = Counter()
-        self._of_part: Counter[Part | None] = Counter()
+        # Steps that are not in those totals yet. Most juries read only one of the two, or neither.
+        self._job_steps: list[tuple[Victim, int]] = []
+        self._queue_steps: list[tuple[Victim, int]] = []
+        self._of_role: defaultdict[tuple[Job, str], int] = defaultdict(int)
+        self._of_part: defaultdict[Part | None, int] = defaultdict(int)
 
     def count(self, victim: Victim, step: int) -> None:
         set_member(self._counted, victim, step > 0)
-        self._of_job[victim.job].add(victim.request.items(), step)
-        self._of_queue[victim.queue].add(victim.request.items(), step)
+        self._pods[victim.job] = self._pods.get(victim.job, 0) + step * len(victim.tasks)
+        self._job_steps.append((victim, step))
+        self._queue_steps.append((victim, step))
         if victim.job.parts:
             for task in victim.tasks:
                 self._of_part[task.part] += step
@@ -72,12 +77,18 @@ class Taken:
         return self._counted
 
     def pods_of(self, job: Job) -> int:
-        return self._of_job[job][PODS] if job in self._of_job else 0
+        return self._pods.get(job, 0)
 
     def left_to_job(self, job: Job) -> Resources:
+        for victim, step in self._job_steps:
+            self._of_job[victim.job].add(victim.request.items(), step)
+        self._job_steps.clear()
         return job.allocated.less(self._of_job.get(job, {}))
 
     def left_to_queue(self, queue: QueueState) -> Resources:
+        for victim, step in self._queue_steps:
+            self._of_queue[victim.queue].add(victim.request.items(), step)
+        self._queue_steps.clear()
         return queue.allocated.less(self._of_queue.get(queue, {}))
 
     def can_spare(self, victim: Victim) -> bool:

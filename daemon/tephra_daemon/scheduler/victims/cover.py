@@ -9,6 +9,7 @@ from tephra_daemon.scheduler.victims.claim import Victim
 from tephra_daemon.scheduler.victims.jury import Jury, VictimSet
 
 Vector = tuple[int, ...]
+Offered = Sequence[tuple[Victim, Vector]]
 
 _STEPS = 1500
 _SCALE = 1024
@@ -19,16 +20,26 @@ class Item(NamedTuple):
     gives: Vector
 
 
-def cheapest_cover(deficit: Vector, offered: Sequence[tuple[Victim, Vector]], jury: Jury) -> list[Victim] | None:
+def cheapest_cover(deficit: Vector, offered: Offered, jury: Jury | None) -> list[Victim] | None:
     """`offered` is in order of weight, and earlier victims win ties. Exact unless the steps run out."""
-    useful = [(victim, gives) for victim, gives in offered if any(gives)]
-    victims = [victim for victim, _ in useful]
-    items = tuple(Item(victim.weight, tuple(map(min, gives, deficit))) for victim, gives in useful)
+    victims, items = _useful(deficit, offered)
     # The jury rarely objects, and without it the answer is the same for all nodes that look alike.
     chosen = _unjudged(deficit, items) if len(items) <= 64 else _Cover(deficit, items, None).solve()
-    if chosen is not None and not jury.allows(victims[index] for index in chosen):
-        chosen = _Cover(deficit, items, (VictimSet(jury), victims)).solve()
+    found = None if chosen is None else [victims[index] for index in chosen]
+    return found if found is None or jury is None or jury.allows(found) else judged_cover(deficit, offered, jury)
+
+
+def judged_cover(deficit: Vector, offered: Offered, jury: Jury) -> list[Victim] | None:
+    """With the jury asked at every step."""
+    victims, items = _useful(deficit, offered)
+    chosen = _Cover(deficit, items, (VictimSet(jury), victims)).solve()
     return None if chosen is None else [victims[index] for index in chosen]
+
+
+def _useful(deficit: Vector, offered: Offered) -> tuple[list[Victim], tuple[Item, ...]]:
+    useful = [(victim, gives) for victim, gives in offered if any(gives)]
+    items = [Item(victim.weight, tuple(map(min, gives, deficit))) for victim, gives in useful]
+    return [victim for victim, _ in useful], tuple(items)
 
 
 @lru_cache(maxsize=4096)

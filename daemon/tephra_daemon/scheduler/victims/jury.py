@@ -22,6 +22,7 @@ class Jury:
         self._tiers = [[(p, p.reclaimable if claim.reclaims else p.preemptable) for p in tier] for tier in tiers]
         self.staged: list[Victim] = []
         """The victims whose evictions are staged. The planner keeps it."""
+        self._known_grounds: dict[Hashable, Grounds] = {}
         self._nobody = Taken(self.staged)
 
     def claim_class(self) -> Hashable:
@@ -50,12 +51,22 @@ class Jury:
 
     def ruling(self, victim: Victim) -> tuple[str, Grounds]:
         """The plugin that lets an allowed victim go, and its numbers. Ask before anything is staged."""
-        grounds = Grounds(priority=victim.job.priority, claimant_priority=self.claim.job.priority)
         for tier in self._tiers:
             for plugin, judge in tier:
                 if judge(self.claim, victim, self._nobody) is Vote.ENTITLE:
-                    return plugin.name, plugin.grounds(self.claim, victim, grounds)
-        return "spare pod", grounds
+                    return plugin.name, self._grounds(plugin, victim)
+        return "spare pod", self._priorities(victim)
+
+    def _grounds(self, plugin: Plugin, victim: Victim) -> Grounds:
+        """Victims that a queue's figures decide often have the same."""
+        subject = victim.queue if plugin.answers("may_reclaim") else victim.job
+        key = plugin, subject, victim.job.priority, tuple(victim.request)
+        if key not in self._known_grounds:
+            self._known_grounds[key] = plugin.grounds(self.claim, victim, self._priorities(victim))
+        return self._known_grounds[key]
+
+    def _priorities(self, victim: Victim) -> Grounds:
+        return Grounds(priority=victim.job.priority, claimant_priority=self.claim.job.priority)
 
     def allows(self, victims: Iterable[Victim]) -> bool:
         chosen = VictimSet(self)

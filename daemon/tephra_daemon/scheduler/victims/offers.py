@@ -1,7 +1,7 @@
 """What each node would charge, in victims, for room for pods of one profile."""
 
 from collections.abc import Iterable
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +15,10 @@ from tephra_daemon.scheduler.placement.selections import total_request
 from tephra_daemon.scheduler.placement.views import NO_ROOM
 from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE, Bound, deficit_on, slots_on
 from tephra_daemon.scheduler.victims.claim import Order, Victim
-from tephra_daemon.scheduler.victims.cover import cheapest_cover
+from tephra_daemon.scheduler.victims.cover import Vector, cheapest_cover, judged_cover
 from tephra_daemon.scheduler.victims.jury import Jury
 from tephra_daemon.scheduler.victims.pool import Pool, cheapest_first
+from tephra_daemon.scheduler.victims.price_list import Entry
 
 _PATIENCE = 32  # nodes that are worked out in the hope of beating an offer in hand
 
@@ -44,18 +45,24 @@ class Offers:
         self._round = 0
         self._changed_in: dict[int, int] = {}
         self._fails_from: dict[int, int] = {}
-        self._bounds: list[list[tuple[int, Order, int, int]]] = [[] for _ in range(self.most_at_once + 1)]
         self._offers: list[list[Offer]] = [[] for _ in range(self.most_at_once + 1)]
         self._blocks = [(fit.allowed_by(rule, now=False), rule.conflicts()) for rule in fit.rules]
         self._cures: dict[int, list[Victim] | None] = {}
-        roomy = (view.later > NO_ROOM) & admitted if fit.rules else np.zeros(len(self._nodes), np.bool_)
-        skipped = roomy.tolist()
-        self._bounds[1] = [(0, (), row, 0) for row in np.flatnonzero(roomy).tolist()]
-        for bound in self._wanted(pool.bounds(fit.shape)):
-            if not skipped[bound.row]:
-                self._bounds[bound.pods].append((bound.weight, bound.order, bound.row, 0))
-        for heap in self._bounds:
-            heapify(heap)
+        self._prices = pool.bounds(fit.shape)
+        self._bounds = self._first_bounds(admitted)
+
+    def _first_bounds(self, admitted: Mask) -> list[list[Entry]]:
+        """A heap for each number of pods. A sorted list is one already."""
+        listed = self._prices.entries[: self.most_at_once + 1]
+        if not self._fit.rules and admitted.all():
+            return [entries.copy() for entries in listed]
+        if not self._fit.rules:
+            return [[entry for entry in entries if self._admitted[entry[2]]] for entries in listed]
+        # A node with room may still need victims, to end a conflict.
+        roomy = (self._fit.view.later > NO_ROOM) & admitted
+        wanted = (admitted & ~roomy).tolist()
+        unpriced: list[Entry] = [(0, (), row, 0) for row in np.flatnonzero(roomy).tolist()]
+        return [[], unpriced + [entry for entry in listed[1] if wanted[entry[2]]]]
 
     def changed(self, nodes: Iterable[NodeState]) -> None:
         self._round += 1
@@ -105,20 +112,7 @@ class Offers:
         if pods >= self._fails_from.get(row, pods + 1) or None in cures or not self._budget.spend():
             return False
         room = slots_on(node, shape)
-        deficit = deficit_on(node, shape, 1 if self._fit.rules else room + pods)
-        candidates = dict.fromkeys([*self._pool.on(node), *(victim for cure in cures for victim in cure or ())])
-        in_the_way = [frozenset(conflict.tasks) for conflict in conflicts]
-        offered = [
-            (
-                victim,
-                (
-                    *map(victim.frees(node).__getitem__, deficit),
-                    *(len(t.intersection(victim.tasks)) for t in in_the_way),
-                ),
-            )
-            for victim in sorted(candidates, key=cheapest_first)
-        ]
-        victims = cheapest_cover((*deficit.values(), *(c.excess for c in conflicts)), offered, self._jury)
+        victims = self._cover(node, 1 if self._fit.rules else room + pods, conflicts, cures)
         if victims is None:
             self._fails_from[row] = pods
             return False
@@ -127,6 +121,36 @@ class Offers:
         weight = sum(victim.weight for victim in victims)
         heappush(self._offers[pods], Offer(weight, victims[0].order, row, self._round, gained, victims))
         return True
+
+    def _cover(
+        self, node: NodeState, pods: int, conflicts: list[Conflict], cures: list[list[Victim] | None]
+    ) -> list[Victim] | None:
+        """The lightest victims that leave room for this many pods in all. One claim's answer often serves the next."""
+        version, known = self._prices.covers.get(node, (-1, {}))
+        if conflicts or version != node.version:
+            known = {}
+        if pods in known and ((victims := known[pods]) is None or self._jury.allows(victims)):
+            return victims
+        deficit = deficit_on(node, self._fit.shape, pods)
+        offered = self._offered(node, deficit, conflicts, cures)
+        amounts = (*deficit.values(), *(conflict.excess for conflict in conflicts))
+        victims = known[pods] = cheapest_cover(amounts, offered, None)
+        if not conflicts:
+            self._prices.covers[node] = node.version, known
+        return victims if victims is None or self._jury.allows(victims) else judged_cover(amounts, offered, self._jury)
+
+    def _offered(
+        self, node: NodeState, deficit: dict[str, int], conflicts: list[Conflict], cures: list[list[Victim] | None]
+    ) -> list[tuple[Victim, Vector]]:
+        candidates = self._pool.on(node)
+        if cures:
+            further = (victim for cure in cures for victim in cure or ())
+            candidates = sorted(dict.fromkeys([*candidates, *further]), key=cheapest_first)
+        in_the_way = [frozenset(conflict.tasks) for conflict in conflicts]
+        return [
+            (v, (*map(v.frees(node).__getitem__, deficit), *[len(t.intersection(v.tasks)) for t in in_the_way]))
+            for v in candidates
+        ]
 
     def _cure_for(self, conflict: Conflict) -> list[Victim] | None:
         """The victims among the pods in the way, or None if they are too few."""

@@ -1,7 +1,8 @@
 """Who could be evicted for a class of claims. A pool is kept between claims, and redoes only the jobs that changed."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from tephra_daemon.scheduler.policy import Policy
 from tephra_daemon.scheduler.victims.bounds import Bound, bounds_on
 from tephra_daemon.scheduler.victims.claim import Order, Victim
 from tephra_daemon.scheduler.victims.jury import Jury
+from tephra_daemon.scheduler.victims.price_list import PriceList
 
 cheapest_first = attrgetter("weight", "order")
 
@@ -23,7 +25,7 @@ _INVERTED = bytes(range(255, -1, -1))
 class _Candidates(NamedTuple):
     version: int
     victims: list[Victim]
-    protected: Counter[str]
+    protected: list[str]
 
 
 class Pool:
@@ -37,7 +39,7 @@ class Pool:
         self._on_node: dict[NodeState, dict[Victim, None]] = {}
         self._nodes_of: dict[Victim, list[NodeState]] = {}
         self._spare: dict[Job, int] = {}
-        self._bounds: dict[Shape, dict[NodeState, tuple[int, list[Bound]]]] = {}
+        self._bounds: dict[Shape, PriceList] = {}
 
     @property
     def size(self) -> int:
@@ -59,16 +61,14 @@ class Pool:
             protected.update(entry.protected)
         return protected
 
-    def bounds(self, shape: Shape) -> Iterator[Bound]:
-        """For every node with victims, in no stated order."""
-        if shape not in self._bounds and len(self._bounds) >= _MOST_SHAPES:
-            del self._bounds[next(iter(self._bounds))]
-        known = self._bounds.setdefault(shape, {})
-        for node in self._on_node:
-            entry = known.get(node)
-            if entry is None or entry[0] != node.version:
-                entry = known[node] = node.version, self.bounds_on(node, shape)
-            yield from entry[1]
+    def bounds(self, shape: Shape) -> PriceList:
+        """For every node with victims."""
+        if shape not in self._bounds:
+            if len(self._bounds) >= _MOST_SHAPES:
+                del self._bounds[next(iter(self._bounds))]
+            self._bounds[shape] = PriceList(partial(self.bounds_on, shape=shape))
+        self._bounds[shape].refresh(self._on_node)
+        return self._bounds[shape]
 
     def bounds_on(self, node: NodeState, shape: Shape) -> list[Bound]:
         return bounds_on(node, shape, self.on(node), self._spare)
@@ -102,31 +102,33 @@ class Pool:
         self._jobs[job] = _Candidates(job.version, victims, protected)
         if jury.keeps_gangs:
             self._spare[job] = job.ready_count - job.min_member
+        self._weigh(job, queue, victims)
         for victim in victims:
-            self._weigh(victim)
             self._nodes_of[victim] = list({task.node: None for task in victim.tasks if task.node and task.node.spec})
             for node in self._nodes_of[victim]:
                 self._on_node.setdefault(node, {})[victim] = None
-                self._drop_bounds(node)
+                if self._bounds:
+                    self._drop_bounds(node)
 
     def _drop_bounds(self, node: NodeState) -> None:
         for known in self._bounds.values():
-            known.pop(node, None)
+            known.drop(node)
 
-    def _weigh(self, victim: Victim) -> None:
+    def _weigh(self, job: Job, queue: QueueState, victims: list[Victim]) -> None:
         """Law 5: spare pods before whole gangs, then by queue, then by priority, then fewer pods."""
-        job, policy = victim.job, self._policy
-        tier = victim.whole * len(self._ranks) + self._ranks[victim.queue]
-        level = tier * len(self._priorities) + self._priorities[job.priority]
-        victim.weight = len(victim.tasks) << (_LEVEL_BITS * level)
+        policy = self._policy
         # Where gangs are not protected, a pod that its job can do without is still the better choice.
         needed = policy.binds_whole and job.ready_count <= job.min_member
-        victim.order = needed, *_reversed((*policy.job_rank(job), *min(map(policy.task_key, victim.tasks))))
+        of_job = (needed, *_reversed(policy.job_rank(job))) if victims else ()
+        for victim in victims:
+            tier = victim.whole * len(self._ranks) + self._ranks[queue]
+            level = tier * len(self._priorities) + self._priorities[job.priority]
+            victim.weight = len(victim.tasks) << (_LEVEL_BITS * level)
+            first = min(map(policy.task_key, victim.tasks)) if victim.whole else policy.task_key(victim.tasks[0])
+            victim.order = of_job + _reversed(first)
 
 
-def _candidates(
-    job: Job, queue: QueueState, jury: Jury, barred: Mapping[Task, str]
-) -> tuple[list[Victim], Counter[str]]:
+def _candidates(job: Job, queue: QueueState, jury: Jury, barred: Mapping[Task, str]) -> tuple[list[Victim], list[str]]:
     running = sorted((task for task in job.tasks if task.status is HOLDING), key=attrgetter("key"))
     victims: list[Victim] = []
     objections: list[str] = []
@@ -141,9 +143,9 @@ def _candidates(
         gang = Victim(job, queue, running, whole=True)
         objection = jury.objection(gang, ask_queues=False)
         if objection is None:
-            return [*victims, gang], Counter()
+            return [*victims, gang], []
         objections = [objection] * len(objections)  # without that, they could have gone with their gang
-    return victims, Counter(objections)
+    return victims, objections
 
 
 def barrier_of(task: Task, barred: Mapping[Task, str]) -> str | None:
@@ -155,4 +157,4 @@ def barrier_of(task: Task, barred: Mapping[Task, str]) -> str | None:
 
 
 def _reversed(key: Key) -> Order:
-    return tuple(part.encode().translate(_INVERTED) + b"\xff" if isinstance(part, str) else -part for part in key)
+    return tuple([part.encode().translate(_INVERTED) + b"\xff" if isinstance(part, str) else -part for part in key])
