@@ -90,7 +90,9 @@ class _Packing:
     def _moves(self) -> Iterator[Move]:
         """Lazy: each move is worked out when the state is again what it was at this level."""
         groups = [group for group, left in enumerate(self._left) if left]
-        for group in groups[:_LOOK_AHEAD]:
+        # For pods that are all alike the first look is exact, so no later one can fail.
+        settled = self._path and len(self._fits) == 1 and not self._related
+        for group in () if settled else groups[:_LOOK_AHEAD]:
             if self._fits[group].most_placeable(self._now, alone=len(groups) == 1) < len(self._left[group]):
                 return
         for group in groups if self._order_matters else groups[:1]:

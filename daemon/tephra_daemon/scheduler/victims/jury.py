@@ -19,6 +19,7 @@ class Jury:
         self.claim = claim
         self.plugins = [plugin for tier in tiers for plugin in tier]
         self.keeps_gangs = any(plugin.keeps_gangs for plugin in self.plugins)
+        self.reads_more_than_jobs = claim.reclaims or any(plugin.judges_queues for plugin in self.plugins)
         self._tiers = [[(p, p.reclaimable if claim.reclaims else p.preemptable) for p in tier] for tier in tiers]
         self.staged: list[Victim] = []
         """The victims whose evictions are staged. The planner keeps it."""

@@ -129,7 +129,7 @@ class Offers:
         version, known = self._prices.covers.get(node, (-1, {}))
         if conflicts or version != node.version:
             known = {}
-        if pods in known and ((victims := known[pods]) is None or self._jury.allows(victims)):
+        if pods in known and ((victims := known[pods]) is None or self._allows(node, victims)):
             return victims
         deficit = deficit_on(node, self._fit.shape, pods)
         offered = self._offered(node, deficit, conflicts, cures)
@@ -137,7 +137,18 @@ class Offers:
         victims = known[pods] = cheapest_cover(amounts, offered, None)
         if not conflicts:
             self._prices.covers[node] = node.version, known
-        return victims if victims is None or self._jury.allows(victims) else judged_cover(amounts, offered, self._jury)
+        return victims if victims is None or self._allows(node, victims) else judged_cover(amounts, offered, self._jury)
+
+    def _allows(self, node: NodeState, victims: list[Victim]) -> bool:
+        """A verdict that rests only on the victims' jobs stands until one of those changes."""
+        if self._jury.reads_more_than_jobs:
+            return self._jury.allows(victims)
+        key, state = (node, len(victims)), [(v, v.job.version) for v in victims]
+        if self._prices.allowed.get(key) != state:
+            if not self._jury.allows(victims):
+                return False
+            self._prices.allowed[key] = state
+        return True
 
     def _offered(
         self, node: NodeState, deficit: dict[str, int], conflicts: list[Conflict], cures: list[list[Victim] | None]

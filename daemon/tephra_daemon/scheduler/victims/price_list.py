@@ -19,6 +19,8 @@ class PriceList:
         """By the number of pods, lightest first."""
         self.covers: dict[NodeState, tuple[int, dict[int, list[Victim] | None]]] = {}
         """For a version of the node: the lightest victims that make room for so many pods, if no jury objects."""
+        self.allowed: dict[tuple[NodeState, int], list[tuple[Victim, int]]] = {}
+        """By node and size, the last set that a jury allowed, with the version of each victim's job."""
         self._bounds_on = bounds_on
         self._bounds: dict[NodeState, list[Bound]] = {}
         self._versions: dict[NodeState, int] = {}
