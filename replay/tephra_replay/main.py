@@ -20,13 +20,29 @@ from tephra_events.errors import TephraError, UnreachableError
 from tephra_events.text import printable
 from tephra_replay.cli import replay
 from tephra_replay.cli.get import get
+from tephra_replay.entry import INTERRUPTED
 from tephra_replay.simulate.cli import simulate
 
-BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
+BAD_INPUT, UNREACHABLE = 2, 3
 
 
 @click.group(
-    commands=[schedule, run, status, apply, delete, configure, tail, config, usage, bridge, get, replay, simulate, completion],
+    commands=[
+        schedule,
+        run,
+        status,
+        apply,
+        delete,
+        configure,
+        tail,
+        config,
+        usage,
+        bridge,
+        get,
+        replay,
+        simulate,
+        completion,
+    ],
     epilog="Example: tephra schedule examples/cluster.yaml examples/workloads.yaml",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
@@ -50,7 +66,7 @@ def main() -> None:
         error.show(shown)
         print(_without_passwords(shown.getvalue()), end="", file=sys.stderr)
         sys.exit(error.exit_code)
-    except (click.Abort, KeyboardInterrupt):
+    except click.Abort:
         sys.exit(INTERRUPTED)
     except TephraError as error:
         print(f"error: {printable(_without_passwords(str(error)))}", file=sys.stderr)

@@ -13,9 +13,11 @@ from tephra_events.changes import Change, Delete, Put
 from tephra_events.codec import decode_change, encode
 from tephra_events.errors import InputError, MalformedEntryError
 from tephra_events.manifests import Manifests, read_manifests
-from tephra_events.manifests.documents import place_of
+from tephra_events.manifests.documents import folders_in, place_of
+from tephra_events.manifests.expansion import ControlledPods
 from tephra_events.manifests.reconciling import Key, to_apply, to_delete
-from tephra_events.objects import AnyObject
+from tephra_events.objects import AnyObject, Pod
+from tephra_events.quantity import MEMORY
 from tephra_events.text import printable
 
 if TYPE_CHECKING:
@@ -37,7 +39,7 @@ def loading() -> Iterator[Progress]:
         gc.enable()
 
 
-def read(paths: Iterable[Path], progress: Progress, *, deleting: bool = False) -> Manifests:
+def read(paths: Sequence[Path], progress: Progress, *, deleting: bool = False) -> Manifests:
     def report(step: str, part: float) -> None:
         progress.show(lambda: f"{printable(step)}: {part:.0%}")
 
@@ -48,11 +50,19 @@ def read(paths: Iterable[Path], progress: Progress, *, deleting: bool = False) -
         note(f"skipped objects of kinds that scheduling does not read: {kinds}")
     for file in manifests.empty:
         note(f"{place_of(file)} is empty")
+    if folders := [str(inner) for path in paths for inner in folders_in(path) if inner not in paths]:
+        note(f"did not read the folders within a folder: {some(folders)}")
     if not deleting:
-        counts = Counter((found.kind, found.key) for found in manifests.objects)
-        if repeated := [" ".join(key) for key, count in counts.items() if count > 1]:
-            note(f"given more than once, so the last counts: {some(repeated)}")
+        _note_slips(manifests.objects)
     return manifests
+
+
+def _note_slips(objects: Sequence[AnyObject]) -> None:
+    counts = Counter((found.kind, found.key) for found in objects)
+    if repeated := [" ".join(key) for key, count in counts.items() if count > 1]:
+        note(f"given more than once, so the last counts: {some(repeated)}")
+    if tiny := [pod.key for pod in objects if isinstance(pod, Pod) and 0 < pod.requests.get(MEMORY, 0) < 1024]:
+        note(f"less than 1Ki of memory is requested, as when 512m is written for 512Mi, by {some(tiny)}")
 
 
 def config_among(manifests: Manifests) -> "Config | None":
@@ -76,6 +86,10 @@ def puts(manifests: Manifests, source: str, present: Iterable[AnyObject], schedu
 
 
 def deletes(manifests: Manifests, source: str, present: Iterable[AnyObject]) -> list[Change]:
+    present = list(present) if manifests.workloads else []
+    pods = ControlledPods(present)
+    if absent := [f"{w.kind} {w.namespace}/{w.name}" for w in manifests.workloads if not pods.of(w)]:
+        note(f"found no pods of {some(absent)}")
     return _deletes(to_delete(manifests, present), source)
 
 

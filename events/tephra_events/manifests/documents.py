@@ -42,6 +42,11 @@ def files_in(path: Path) -> list[Path]:
     return found
 
 
+def folders_in(path: Path) -> list[Path]:
+    """Those that `files_in` passes over."""
+    return [] if path == STANDARD_INPUT else sorted(inner for inner in path.glob("[!.]*") if inner.is_dir())
+
+
 def _is_manifest(file: Path) -> bool:
     named = file.suffix.lower() in _SUFFIXES and not file.name.startswith(".") and file.stem != "kustomization"
     return named and file.is_file()
