@@ -65,6 +65,21 @@ def test_ctrl_c_ends_a_load_quietly(tmp_path):
     assert (process.communicate()[1].strip(), process.returncode) == (b"", 130)
 
 
+def test_ctrl_c_is_quiet_while_the_commands_load(tmp_path):
+    (tmp_path / "click.py").write_text("raise KeyboardInterrupt")
+    program = "from tephra_replay.entry import main; main()"
+    done = subprocess.run([BIN / "python", "-c", program], cwd=tmp_path, capture_output=True)
+    assert (done.stderr, done.returncode) == (b"", 130)
+
+
+def test_likely_slips_are_noted(tmp_path):
+    (tmp_path / "base").mkdir()
+    (tmp_path / "w.yaml").write_text(FILES[1].read_text().replace("1Gi", "512m"))
+    notes = tephra("schedule", "-f", tmp_path, "--delete", FILES[1]).stderr
+    expected = (f"{tmp_path}/base", "512Mi, by default/serve-deploy-0", "no pods of Job default/train")
+    assert [phrase for phrase in expected if phrase not in notes] == []
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
 def test_a_full_disk_is_one_line():
     with Path("/dev/full").open("w") as full:
@@ -103,6 +118,7 @@ def test_get_serves_scripts(archive):
     assert rows("jobs", "-o", "name", *archive) == [["default/serve-deploy"], ["default/train"]]
     assert [pod["state"] for pod in json_lines("get", "pods", "--queue", "default", *archive)] == ["Binding"] * 7
     assert "no pod is named absent" in tephra("get", "pods", "absent", *archive, status=2).stderr
+    assert "no queue" in tephra("get", "pods", "--queue", "absent", *archive, status=2).stderr
     assert tephra("get", "pods", "-n", "empty", *archive).stdout == ""
 
 

@@ -10,6 +10,16 @@ from tephra_daemon.cli.options import PATH, option, output_option
 @click.command(epilog="Example: tephra schedule examples/cluster.yaml examples/research.yaml --log run.tephra")
 @click.argument("files", metavar="FILE...", nargs=-1, type=PATH)
 @option(
+    "-f",
+    "--filename",
+    "flagged",
+    type=PATH,
+    metavar="FILE",
+    multiple=True,
+    envvar="TEPHRA_SCHEDULE_FILENAME",
+    help="A FILE, as kubectl takes it. These are read first.",
+)
+@option(
     "--config",
     type=PATH,
     metavar="FILE",
@@ -31,6 +41,7 @@ from tephra_daemon.cli.options import PATH, option, output_option
 @output_option
 def schedule(
     files: tuple[Path, ...],
+    flagged: tuple[Path, ...],
     config: Path | None,
     earlier: Path | None,
     delete: tuple[Path, ...],
@@ -49,6 +60,7 @@ def schedule(
     """
     from tephra_daemon.cli.scheduling import Request, run
 
+    files = (*flagged, *files)
     if not (files or earlier):
         raise click.UsageError("give a FILE, or --from ARCHIVE")
     run(Request(files, config, earlier, delete, log, sessions, now, timings, output))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _OTHER_NAMES = {
     "nodes": ("node", "no"),
     "queues": ("queue", "q"),
-    "jobs": ("job", "podgroups", "podgroup", "pg"),
+    "jobs": ("job", "podgroups", "podgroup", "pg", "vcjob", "vcjobs", "vj"),
     "pods": ("pod", "po"),
 }
 
@@ -74,6 +74,8 @@ def get(
             now_us = tape.history.log.now_us()
             if tape.history.log.read("changes", engine.last_change):
                 tape.notes.append("newer changes are not in a session yet; `tephra status` shows the lag")
+    if queue and queue not in engine.cluster.queues:
+        raise InputError(f"no queue is named {queue}")
     namespace = None if all_namespaces or kind in ("nodes", "queues") else namespace
     items = [
         item
