@@ -20,9 +20,10 @@ from tephra_events.errors import TephraError, UnreachableError
 from tephra_events.text import printable
 from tephra_replay.cli import replay
 from tephra_replay.cli.get import get
+from tephra_replay.entry import INTERRUPTED
 from tephra_replay.simulate.cli import simulate
 
-BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
+BAD_INPUT, UNREACHABLE = 2, 3
 
 
 @click.group(
@@ -53,7 +54,7 @@ def main() -> None:
         error.show(shown)
         print(_without_passwords(shown.getvalue()), end="", file=sys.stderr)
         sys.exit(error.exit_code)
-    except (click.Abort, KeyboardInterrupt):
+    except click.Abort:
         sys.exit(INTERRUPTED)
     except TephraError as error:
         print(f"error: {printable(_without_passwords(str(error)))}", file=sys.stderr)
