@@ -1,6 +1,6 @@
 BIN := .venv/bin
 CHECKS ?= ../shared/checks
-PYTEST := $(BIN)/python -m pytest --quiet
+PYTEST := $(BIN)/python -m pytest --quiet --durations=8
 PARALLEL := --numprocesses auto --maxprocesses 4
 # These need more programs than Redis, or more time, and have targets of their own.
 APART := faults deployed kube browser node packaging prometheus
