@@ -11,7 +11,7 @@ from urllib.parse import quote
 from tephra_events.errors import InputError, UnreachableError
 
 _LONGEST_SOCKET_PATH = 100  # the kernel's limit is 104 bytes on macOS and 108 on Linux
-_START_GRACE_S = 3  # for a script that runs `tephra run &` and goes straight on
+_START_GRACE_S = 6  # for a script that runs `tephra run &` and goes straight on
 
 
 def default_data_dir() -> Path:
