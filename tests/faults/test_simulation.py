@@ -15,8 +15,10 @@ from tests.faults.simulation import simulate
 from tests.support import build
 from tests.support.command import RedisServer
 
+ONCE_FAILED = 257, 2678, 4764, 5941
 
-@pytest.mark.parametrize("seed", range(200))
+
+@pytest.mark.parametrize("seed", [*range(200), *ONCE_FAILED])
 def test_under_faults_no_pod_is_bound_twice_no_node_is_overfilled_and_the_log_verifies(seed):
     assert simulate(seed)["sessions"] > 0
 

@@ -59,5 +59,6 @@ def examine(log: Log, server: Server, loss: Loss | None, own_holder: str, *, rep
         # A leader that has died since may have seen sessions acknowledged which no daemon here knows of.
         restarted_whole = not server.promoted and (server.syncs_every_write or term.stopped)
         log_id = log_id if replicated or restarted_whole or term.holder == own_holder else None
+    moved = moved or (term is None and server.promoted)  # the whole first term may be what was lost
     cause = LOST if lost else MOVED if moved else UPGRADED if upgraded else None
     return Findings(cause, None if lost else log_id, upgraded)
