@@ -1,7 +1,7 @@
 BIN := .venv/bin
 CHECKS ?= ../shared/checks
 PYTEST := $(BIN)/python -m pytest --quiet --durations=8
-PARALLEL := --numprocesses auto --maxprocesses 4
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
 # These need more programs than Redis, or more time, and have targets of their own.
 APART := faults deployed kube browser node packaging prometheus
 # The tests start thousands of processes, each of which would compile all that it imports.
