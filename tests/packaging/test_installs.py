@@ -20,7 +20,6 @@ WITH_THE_LOWEST = [
     "events/test_codec.py",
     "events/test_manifests.py",
     "events/test_workloads.py",
-    "consumers/test_group.py",
     "daemon/test_network.py",
     "integration/test_daemon.py",
     "integration/test_habits.py",
