@@ -108,7 +108,7 @@ def start_up(rig):
 def restart(rig):
     """From starting the process to the first bind, with a fresh checkpoint and with the longest tail after one."""
     daemon = rig.loaded(busy())
-    for tail in (0, 29_000):
+    for tail in (0, 19_000):
         if pods := [replace(o, labels={"seen": "again"}) for o in running_jobs(5000, tail) if o.kind == "Pod"]:
             rig.wait_for(rig.send(puts(pods)))
         took = []

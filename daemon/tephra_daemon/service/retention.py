@@ -37,7 +37,7 @@ class Retention:
     """For archive segments. With none, what is trimmed is gone."""
     archive_age_us: int
     archive_bytes: int
-    checkpoint_entries: int = 30_000
+    checkpoint_entries: int = 20_000
     """It bounds what a restart must fold."""
 
     @property
