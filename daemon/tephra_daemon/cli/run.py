@@ -100,6 +100,7 @@ def run(
 def _stop_on_signals(stop: Callable[[], None]) -> None:
     import signal
 
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores it
-            signal.signal(number, lambda *_: stop())
+    from tephra_daemon.service.signals import stopping_signals
+
+    for number in stopping_signals():
+        signal.signal(number, lambda *_: stop())

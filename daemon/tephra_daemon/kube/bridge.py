@@ -1,7 +1,6 @@
 """The bridge's life: check its access, stand by for the lease, serve, and start again whenever it is in doubt."""
 
 import asyncio
-import signal
 import time
 from contextlib import aclosing, suppress
 
@@ -14,6 +13,7 @@ from tephra_daemon.kube.credentials import Credentials
 from tephra_daemon.kube.tenure import NAME, Tenure
 from tephra_daemon.kube.term import Options, Term
 from tephra_daemon.service.lease import FencedError
+from tephra_daemon.service.signals import stopping_signals
 from tephra_events.errors import BrokenChainError, GapError, UnreachableError
 from tephra_events.streams import Log
 
@@ -60,9 +60,8 @@ class Bridge:
         asyncio.get_running_loop().call_later(1, self._beat)
 
     def _stop_on_signals(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores it
-                asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+        for number in stopping_signals():
+            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
 
     async def _serve(self, api: Api) -> None:
         retry_s = FIRST_RETRY_S

@@ -29,19 +29,16 @@ class Committer:
         self.until_written(partial(self._writer.commit, entries, closed))
 
     def until_written(self, write: Callable[[], None]) -> None:
-        full, reported = self._context.metrics.redis_full, False
+        housekeeper, reported = self._context.housekeeper, False
         try:
             while not _written(write):
                 if not reported:
-                    full.set(reported := True)
-                    self._context.housekeeper.redis_full = True
+                    housekeeper.redis_full = reported = True
                     logger.error("Redis is full; nothing is decided until it has room")
                 self._go_on_waiting()
                 self._context.runtime.sleep(_RETRY_MS / 1000)
         finally:
-            if reported:
-                full.set(0)
-                self._context.housekeeper.redis_full = False
+            housekeeper.redis_full = False
         if reported:
             logger.info("Redis has room again")
 

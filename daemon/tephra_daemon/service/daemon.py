@@ -52,6 +52,7 @@ class Daemon:
         self._reported_loss: Loss | None = None
         self._last_holder = ""
         metrics.config_valid.set_function(lambda: config.valid)
+        metrics.redis_full.set_function(lambda: housekeeper.redis_full)
         metrics.retention_failing.set_function(lambda: bool(housekeeper.trouble))
         metrics.archive_bytes.set_function(lambda: housekeeper.archive_bytes)
 
