@@ -81,7 +81,7 @@ class Engine:
 
     def fold_all(self, entries: Iterable[Entry]) -> list[Skipped]:
         """As `fold` for each, but quicker. The iterable may look at `held` between two."""
-        with self.cluster.in_bulk():
+        with self.store.in_bulk():
             return [skipped for entry in entries if (skipped := self.fold(entry))]
 
     @property
@@ -160,7 +160,7 @@ class Engine:
         change = decode_change(entry)
         if not self.sources.admit(change):
             return
-        if isinstance(change, Configure):
+        if type(change) is Configure:
             self._configure(change.config)
             self.configured_us = entry.time_us
         else:

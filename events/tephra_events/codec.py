@@ -1,6 +1,6 @@
 """Events to stream entries and back."""
 
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, NoReturn, TypeVar, get_args
 
 import msgspec
 
@@ -30,7 +30,8 @@ class Entry(NamedTuple):
     @property
     def time_us(self) -> int:
         """When a change was appended: its stream id starts with the time in milliseconds."""
-        return min(int(self.id.partition("-")[0]) * 1000, MAX_TIME_US)
+        time_us = int(self.id.partition("-")[0]) * 1000
+        return time_us if time_us < MAX_TIME_US else MAX_TIME_US
 
 
 def _decoders(union: Any) -> dict[bytes, msgspec.msgpack.Decoder[Any]]:
@@ -53,7 +54,8 @@ def encode_decision(decision: Decision) -> Entry:
 
 def decode_change(entry: Entry) -> Change:
     """Raises MalformedEntryError, or NewerFormatError."""
-    _check_version(entry)
+    if entry.v != _VERSION:
+        _refuse_version(entry)
     if len(entry.data) > MAX_CHANGE_BYTES:
         raise MalformedEntryError(f"entry {entry.id} has {len(entry.data)} bytes; the limit is {MAX_CHANGE_BYTES}")
     if deeper_than(entry.data, MAX_CHANGE_DEPTH):
@@ -64,7 +66,7 @@ def decode_change(entry: Entry) -> Change:
 def decode_decision(entry: Entry) -> Decision:
     """Raises MalformedEntryError, or NewerFormatError."""
     if entry.v != _VERSION:
-        _check_version(entry)
+        _refuse_version(entry)
     return _decode(entry, _DECISIONS)
 
 
@@ -73,9 +75,7 @@ def to_json(event: Change | Decision) -> str:
     return msgspec.json.encode(event, order="deterministic").decode()
 
 
-def _check_version(entry: Entry) -> None:
-    if entry.v == _VERSION:
-        return
+def _refuse_version(entry: Entry) -> NoReturn:
     if entry.v.isdigit() and len(entry.v) < 10 and int(entry.v) > FORMAT_VERSION:
         raise NewerFormatError(
             f"entry {entry.id} has format version {int(entry.v)}, "

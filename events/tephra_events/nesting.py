@@ -1,6 +1,6 @@
 """How deep msgpack data is nested. A decoder's own limit is the stack's, which would differ from reader to reader."""
 
-_NO_CONTAINER = bytes(byte for byte in range(256) if not (0x80 <= byte <= 0x9F or 0xDC <= byte <= 0xDF))
+_MAY_OPEN_CONTAINER = bytes(0x80 <= byte <= 0x9F or 0xDC <= byte <= 0xDF for byte in range(256))
 # By first byte: the width of the length that follows it, and the bytes that follow besides those that it counts.
 _SCALARS = {
     **{first: (width, 0) for start in (0xC4, 0xD9) for first, width in enumerate((1, 2, 4), start)},
@@ -12,7 +12,7 @@ _CONTAINERS = {0xDC: (2, 1), 0xDD: (4, 1), 0xDE: (2, 2), 0xDF: (4, 2)}  # the co
 
 
 def deeper_than(data: bytes, most: int) -> bool:
-    if len(data.translate(None, _NO_CONTAINER)) <= most:
+    if data.translate(_MAY_OPEN_CONTAINER).count(1) <= most:
         return False
     at, unread = 0, [1]
     while unread and at < len(data):

@@ -10,12 +10,14 @@ def fold_change(store: Store, sources: Sources, change: changes.Change, number: 
     hold = sources.holds.get(change.source)
     if hold and (hold.sync or not hold.sync_requested):  # a source that talks on but never syncs is given up on too
         hold.last_heard_us = time_us
+    if isinstance(change, changes.Put):  # most are, and this is much quicker than a `case`
+        given = change.object
+        # Objects that arrive together are equally old, however long the sending took.
+        store.put(given, change.source, number, hold.since_us if hold else time_us)
+        if hold and hold.sync:
+            hold.sync.seen.add((given.kind, given.key))
+        return
     match change:
-        case changes.Put(object=given):
-            # Objects that arrive together are equally old, however long the sending took.
-            store.put(given, change.source, number, hold.since_us if hold else time_us)
-            if hold and hold.sync:
-                hold.sync.seen.add((given.kind, given.key))
         case changes.Delete():
             # A name alone is in the default namespace, if its kind has namespaces.
             for key in (change.key, f"default/{change.key}"):

@@ -39,7 +39,7 @@ def capture(store: Store, sources: Sources, position: Position, config: Mapping[
 def restore(store: Store, sources: Sources, checkpoint: Checkpoint) -> None:
     """The store is empty, and already configured."""
     cluster = store.cluster
-    with cluster.in_bulk():
+    with store.in_bulk():
         for stored in checkpoint.objects:
             store.put(stored.object, stored.source, 0, 0)
     sources.positions.update(checkpoint.sources)

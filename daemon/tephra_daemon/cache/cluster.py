@@ -1,6 +1,6 @@
 """The cluster's live state, and the one way in which a task changes place."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from tephra_daemon.cache.deferral import Deferral
@@ -118,10 +118,11 @@ class Cluster:
         self.withheld = room
 
     def node(self, name: str) -> NodeState:
-        if name not in self.nodes:
-            self.nodes[name] = NodeState(name)
-            self.unready[self.nodes[name]] = None
-        return self.nodes[name]
+        node = self.nodes.get(name)
+        if node is None:
+            node = self.nodes[name] = NodeState(name)
+            self.unready[node] = None
+        return node
 
     def queue(self, name: str) -> QueueState:
         if name not in self.queues:
@@ -200,6 +201,31 @@ class Cluster:
             job.tasks[task] = None
             join_part(job, task)
             self.touch(job)
+        if self._labelled:
+            self._index_labels(task)
+
+    def add_twins(self, model: Task, pods: Sequence[tuple[str, Pod]]) -> None:
+        """`link` and `move` for new pods, by key, that have the job, shape, role and status of the last one linked."""
+        if self._deferral is None:
+            raise RuntimeError("twins are added in bulk")
+        job, shape, status, on_nodes = model.job, model.shape, model.status, self._deferral.on_nodes
+        twins = [Task(key, pod, shape, job, status) for key, pod in pods]
+        for task in twins:
+            self.tasks[task.key] = task
+            shape.tasks[task] = None
+            if model.node:
+                task.node = node = self.nodes.get(task.pod.node) or self.node(task.pod.node)
+                node.tasks[task] = None
+                node.version += 1
+                on_nodes[node, shape, status] += 1
+            if self._labelled:
+                self._index_labels(task)
+        self.in_transit += len(twins) * (status is RELEASING)
+        if job:
+            job.add_alike(twins)
+            self._deferral.in_jobs[job, shape, IDLE, status] += len(twins)
+
+    def _index_labels(self, task: Task) -> None:
         for label, index in self._labelled.items():
             if label in task.pod.labels:
                 index.setdefault(task.pod.labels[label], {})[task] = None

@@ -6,7 +6,7 @@ change, and tells a cache when it is stale.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
 from tephra_daemon.cache.resources import Resources
@@ -45,12 +45,11 @@ class Task:
 
     __slots__ = ("backoff", "bind", "eviction", "job", "key", "node", "part", "pod", "reservation", "shape", "status")
 
-    def __init__(self, key: str, pod: Pod, shape: Shape) -> None:
+    def __init__(self, key: str, pod: Pod, shape: Shape, job: Job | None = None, status: Status = IDLE) -> None:
         self.key, self.pod, self.shape = key, pod, shape
-        self.job: Job | None = None
+        self.job, self.status = job, status
         self.part: Part | None = None
         self.node: NodeState | None = None
-        self.status = IDLE
         self.bind: Bind | None = None
         self.eviction: Evict | None = None
         self.reservation: Reserve | None = None
@@ -242,6 +241,17 @@ class Job:
         self.version += 1
         if self.queue:
             self.queue.version += 1
+
+    def add_alike(self, tasks: Sequence[Task]) -> None:
+        """New tasks with the status, role and shape of one that has just been counted. None is reserved."""
+        first, members = tasks[0], dict.fromkeys(tasks)
+        self.tasks |= members
+        if first.status is not IDLE:
+            self.counts[first.status] += len(tasks)
+            self.role_counts[first.pod.role][first.status] += len(tasks)
+        if first.status is PENDING:
+            self.pending |= members
+            self.light_pending += first.shape.best_effort * len(tasks)
 
     def shift_totals(self, shape: Shape, old: Status, new: Status, pods: int) -> None:
         request, queue = shape.request, self.queue

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from tephra_events.changes import SourcedChange
 from tephra_events.checkpoint import SourcePosition
 
+_BEFORE_ALL = SourcePosition(0, -1)
+
 
 @dataclass
 class Sync:
@@ -38,7 +40,7 @@ class Sources:
         """False for a change that its source has already gone past. One with no numbers always counts."""
         if change.epoch is None and change.seq is None:
             return True
-        last = self.positions.get(change.source, SourcePosition(0, -1))
+        last = self.positions.get(change.source, _BEFORE_ALL)
         epoch = last.epoch if change.epoch is None else change.epoch
         last_seq = last.seq if epoch == last.epoch else -1
         if epoch < last.epoch or (change.seq is not None and change.seq <= last_seq):

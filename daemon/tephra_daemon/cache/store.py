@@ -3,11 +3,13 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
 from msgspec.structs import replace
 
+from tephra_daemon.cache.arrivals import add_pods
 from tephra_daemon.cache.cluster import STANDING_QUEUES, Cluster, standing_queue
 from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.jobs import drop_if_empty, forget_claims, priority_of, set_group
@@ -46,6 +48,8 @@ class Store:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self._stored: defaultdict[str, dict[str, Stored]] = defaultdict(dict)
+        self._arrivals: list[tuple[str, Pod]] | None = None
+        """In bulk: the new pods since the last change of another kind, which the cluster has not heard of yet."""
 
     def __iter__(self) -> Iterator[Stored]:
         """In order of kind and name."""
@@ -67,17 +71,30 @@ class Store:
     def keys_from(self, source: str, kind: str) -> list[str]:
         return sorted(key for key, stored in self._stored.get(kind, {}).items() if stored.source == source)
 
+    @contextmanager
+    def in_bulk(self) -> Iterator[None]:
+        """For folding many changes. Meanwhile the cluster may lack the newest pods, and its totals are not true."""
+        with self.cluster.in_bulk():
+            self._arrivals = []
+            try:
+                yield
+            finally:
+                self._add_arrivals()
+                self._arrivals = None
+
     def put(self, given: AnyObject, source: str, change_number: int, time_us: int) -> None:
         """The change's number and time stand in for a UID and a creation time that were never given."""
-        kind, key = given.kind, given.key
-        stored = self._stored[kind].get(key)
+        of_kind, key = self._stored[given.kind], given.key
+        stored = of_kind.get(key)
         old = stored.object if stored else None
         if old and given.uid not in ("", old.uid):
-            self.delete(kind, key)
+            self.delete(given.kind, key)
             old = None
         new = _completed(given, old, change_number, time_us)
-        self._stored[kind][key] = Stored(new, source)
-        if new != old:
+        of_kind[key] = Stored(new, source)
+        if old is None and self._arrivals is not None and isinstance(new, Pod) and new.phase != "Succeeded":
+            self._arrivals.append((key, new))
+        elif new != old:
             self._fold(new, old, present=True)
 
     def delete(self, kind: str, key: str, uid: str = "") -> None:
@@ -87,6 +104,7 @@ class Store:
             self._fold(stored.object, stored.object, present=False)
 
     def configure(self, settings: Settings) -> None:
+        self._add_arrivals()
         cluster, old = self.cluster, self.cluster.settings
         cluster.settings = settings
         forget_claims(cluster)
@@ -97,13 +115,24 @@ class Store:
             for key in sorted(cluster.tasks):
                 put_pod(cluster, cluster.tasks[key].pod)
 
+    def _add_arrivals(self) -> None:
+        if self._arrivals:
+            add_pods(self.cluster, self._arrivals)
+            self._arrivals = []
+
     def _fold(self, subject: AnyObject, old: AnyObject | None, *, present: bool) -> None:
+        self._add_arrivals()
         cluster = self.cluster
         if isinstance(subject, Pod):
             # Pods that come and go may be no more than victims coming back.
             if present and subject.phase == "Succeeded":
                 forget_claims(cluster)
             put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)
+        elif isinstance(subject, PodGroup):
+            forget_claims(cluster)
+            job = cluster.job(subject.key)
+            set_group(cluster, job, subject if present else implied_group(job))
+            drop_if_empty(cluster, job)
         elif isinstance(subject, Figures):
             _set_figures(cluster, subject, present=present)
         else:
@@ -116,10 +145,6 @@ class Store:
             _set_storage(cluster, subject, present)
             return
         match subject:
-            case PodGroup():
-                job = cluster.job(subject.key)
-                set_group(cluster, job, subject if present else implied_group(job))
-                drop_if_empty(cluster, job)
             case Node():
                 _set_node(cluster, subject.name, subject if present else None)
             case HyperNode():
@@ -145,12 +170,12 @@ def _sorted_in_steps(keys: Iterable[str]) -> Iterator[str]:
 
 def _completed(given: AnyObject, old: AnyObject | None, change_number: int, time_us: int) -> AnyObject:
     if not given.uid or given.created_us is None:
-        uid, created_us = (old.uid, old.created_us) if old else (f"{change_number:012}", time_us)
+        uid, created_us = (old.uid, old.created_us) if old else (str(change_number).zfill(12), time_us)
         created_us = created_us if given.created_us is None else given.created_us
         given = replace(given, uid=given.uid or uid, created_us=created_us)
     if not isinstance(given, Pod):
         return given
-    if isinstance(old, Pod) and old.node and not given.node:
+    if old and isinstance(old, Pod) and old.node and not given.node:
         # A pod never leaves its node, so a manifest that is applied again does not get it bound again.
         given = replace(given, node=old.node, phase=old.phase if given.phase == "Pending" else given.phase)
     if given.run_time_us and given.node and given.started_us is None:
