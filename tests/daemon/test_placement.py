@@ -246,8 +246,8 @@ def test_rows_refreshed_one_by_one_or_in_batches_have_the_same_bits_as_a_fresh_v
     for number, batch in enumerate((0, 1, 3, 15, 200)):
         world.put([build.pod(f"r{number}-{i}", "x", on=f"n{random.randrange(40)}", **size(8)) for i in range(batch)])
         old, new = kept.view(shape), placer_for(world).view(shape)
-        old.refresh(), new.refresh()
-        assert (old.now.tolist(), old.later.tolist()) == (new.now.tolist(), new.later.tolist())
+        for now in (True, False):
+            assert old.scores(now).tolist() == new.scores(now).tolist()
 
 
 @pytest.mark.parametrize(

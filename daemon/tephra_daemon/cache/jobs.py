@@ -22,7 +22,7 @@ def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
         job.blocked_since_us, job.keep, job.stalled_nodes = None, None, ()
         forget_damage(cluster, job)
     _leave_queue(cluster, job)
-    job.group = group
+    job.group, job.min_member = group, group.min_member if group else 0
     sort_again(job)
     job.priority = priority_of(cluster, group)
     job.role_minimums = {}

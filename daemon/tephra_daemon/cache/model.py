@@ -144,7 +144,7 @@ class Job:
         self.key = key
         self.group: PodGroup | None = None
         self.queue: QueueState | None = None
-        self.priority = 0
+        self.priority = self.min_member = 0
         self.role_minimums: Mapping[str, int] = {}
         self.tasks: dict[Task, None] = {}
         self.pending: dict[Task, None] = {}
@@ -183,10 +183,6 @@ class Job:
         return self.group.uid if self.group else ""
 
     @property
-    def min_member(self) -> int:
-        return self.group.min_member if self.group else 0
-
-    @property
     def ready_count(self) -> int:
         return self.counts[HOLDING] + self.counts[SUCCEEDED]
 
@@ -212,12 +208,13 @@ class Job:
 
     def gap(self, *also: Status) -> int:
         """How many more tasks it takes to reach the minimum, roles and sub-groups included."""
-        gap = self.min_member - self.ready_count
+        counts = self.counts
+        gap = self.min_member - counts[HOLDING] - counts[SUCCEEDED]
         for status in also:
-            gap -= self.counts[status]
-        if self.parts:
-            gap = max(gap, sum(self.policy_gaps(*also).values()))
-        return max(gap, sum(self.role_gaps(*also).values()) if self.role_minimums else 0)
+            gap -= counts[status]
+        if self.parts or self.role_minimums:
+            return max(gap, sum(self.policy_gaps(*also).values()) if self.parts else 0, sum(self.role_gaps(*also).values()))
+        return gap if gap > 0 else 0
 
     def shift(self, task: Task, old: Status, new: Status) -> None:
         """Count a task's change of status. A task joins from IDLE and leaves to it, and IDLE is not counted."""

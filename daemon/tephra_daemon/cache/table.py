@@ -4,6 +4,7 @@ A table lasts until a node object changes. Pods that come and go only add their 
 the columns, and whatever was derived from them, catch up when they are next read.
 """
 
+from array import array
 from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar, cast
@@ -69,7 +70,7 @@ class NodeTable:
         self.held = Columns(self.nodes, attrgetter("held"))
         self.version = 0
         self._synced = 0
-        self._journal: list[int] = []
+        self._journal = array("q")
         self._domains: dict[str | None, Domains] = {}
         self._taint_classes: tuple[Ints, list[tuple[Taint, ...]]] | None = None
         self._images: dict[str, dict[int, int]] | None = None
@@ -88,7 +89,7 @@ class NodeTable:
         self._journal.append(row)
         self.version += 1
 
-    def touched_since(self, version: int) -> list[int] | None:
+    def touched_since(self, version: int) -> "array[int] | None":
         """None if the journal no longer goes back that far. Rows may repeat."""
         behind = self.version - version
         return self._journal[len(self._journal) - behind :] if behind <= len(self._journal) else None
@@ -96,9 +97,9 @@ class NodeTable:
     def sync(self) -> None:
         if self._synced != self.version:
             for row in dict.fromkeys(self.touched_since(self._synced) or ()):
-                self.used.refresh(row)
-                self.committed.refresh(row)
-                self.held.refresh(row)
+                for columns in (self.used, self.committed, self.held):
+                    if columns:
+                        columns.refresh(row)
             self._synced = self.version
 
     def domains(self, label: str | None) -> Domains:

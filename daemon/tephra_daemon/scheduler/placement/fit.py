@@ -27,9 +27,7 @@ class Fit:
 
     @property
     def view(self) -> View:
-        view = self._view_of(self.shape)
-        view.refresh()
-        return view
+        return self._view_of(self.shape)
 
     def narrowed(self, rules: Sequence[NodeRule], scores: Sequence[Floats | Preference]) -> "Fit":
         view = Narrowed(self._view_of(self.shape), rules, scores)
@@ -59,8 +57,8 @@ class Fit:
 
     def scores(self, now: bool) -> Floats:
         """NO_ROOM for a node that fails. The caller must not change the array."""
-        view = self.view
-        scores = view.now if now else view.later
+        view = self._view_of(self.shape)
+        scores = view.scores(now)
         for rule in self.rules:
             scores = np.where(self.allowed_by(rule, now), scores, NO_ROOM)
         if view.preferences or self._preferences:
@@ -72,8 +70,7 @@ class Fit:
         return scores
 
     def admits(self, node: NodeState, now: bool) -> bool:
-        view = self.view
-        if not node.spec or (view.now if now else view.later)[node.row] == NO_ROOM:
+        if not node.spec or self.view.scores(now)[node.row] == NO_ROOM:
             return False
         return all(self.allowed_by(rule, now)[node.row] for rule in self.rules)
 

@@ -6,13 +6,15 @@ bits, since every operation is exact or correctly rounded.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from operator import add, and_
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
-from tephra_daemon.cache.table import Columns, Ints, NodeTable
+from tephra_daemon.cache.table import NodeTable
 
 Lane = Any
 """A number, or an array of numbers."""
@@ -29,42 +31,36 @@ SCALAR = Ops(min, max, math.floor, math.sqrt)
 VECTOR = Ops(np.minimum, np.maximum, np.floor, np.sqrt)
 
 
-class Load(Protocol):
-    """The totals of a NodeState, of a whole NodeTable, or of some Rows."""
+class Load(Struct):
+    """One node, or several, as it would be with one more pod of a shape. A score counts only where that has room."""
 
-    @property
-    def allocatable(self) -> Mapping[str, Lane]: ...
-    @property
-    def used(self) -> Mapping[str, Lane]: ...
-    @property
-    def committed(self) -> Mapping[str, Lane]: ...
-    @property
-    def held(self) -> Mapping[str, Lane]: ...
+    allocatable: Mapping[str, Lane]
+    used: Mapping[str, Lane]
+    """By the pods on it now, terminating ones included, and the new one."""
+    claimed: Mapping[str, Lane]
+    """`used`, and the room that reservations hold."""
+    at_rest: bool
+    """No pod is terminating and no room is held, so neither total is above `allocatable` in what the pod requests."""
 
 
 LoadScorer = Callable[[Load, Ops], Lane]
 
 
-class _Picked(dict[str, Ints]):
-    def __init__(self, columns: Columns, rows: Ints) -> None:
-        self._columns, self._rows = columns, rows
-
-    def __missing__(self, name: str) -> Ints:
-        picked = self[name] = self._columns[name][self._rows]
-        return picked
+def weighted(lane: Lane, weight: float) -> Lane:
+    """Most weights are 1, and each step costs as much on a few nodes as on hundreds."""
+    return lane if weight == 1 else lane * weight
 
 
-_NOTHING: Mapping[str, Lane] = defaultdict(int)
+def added(lanes: Iterable[Lane]) -> Lane:
+    """From left to right. Python's `sum` rounds floats differently from one version to the next."""
+    return reduce(add, lanes)
 
 
-class Rows:
-    """`at_rest` says that no pod is terminating and no room is held, which saves reading two of the totals."""
-
-    def __init__(self, table: NodeTable, rows: Ints, *, at_rest: bool = False) -> None:
-        self.allocatable = _Picked(table.allocatable, rows)
-        self.used = _Picked(table.used, rows)
-        self.committed = self.used if at_rest else _Picked(table.committed, rows)
-        self.held = _NOTHING if at_rest else _Picked(table.held, rows)
+def if_it_fits_now(score: Lane, load: Load, names: Iterable[str]) -> Lane:
+    """Zero where terminating pods still hold some of these resources that the pod needs."""
+    if load.at_rest:
+        return score
+    return score * reduce(and_, [load.used[name] <= load.allocatable[name] for name in names])
 
 
 def on_every_node(table: NodeTable, resource: str) -> bool:

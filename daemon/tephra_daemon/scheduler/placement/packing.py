@@ -139,7 +139,7 @@ class _Packing:
         wanted, usable = Resources(), np.zeros(table.size, np.bool_)
         for fit, left in zip(self._fits, self._left, strict=True):
             wanted.add(fit.shape.request, len(left))
-            usable |= fit.view.later > NO_ROOM
+            usable |= fit.view.scores(now=False) > NO_ROOM
         return all(
             amount <= sum(np.maximum(table.allocatable[name] - table.committed[name], 0)[usable].tolist())
             for name, amount in wanted.items()

@@ -9,13 +9,15 @@ import numpy as np
 
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Ints, Mask, NodeTable
-from tephra_daemon.scheduler.placement.lanes import SCALAR, VECTOR, Lane, Load, LoadScorer, Ops, Rows
+from tephra_daemon.scheduler.placement.lanes import SCALAR, VECTOR, Load, LoadScorer
 from tephra_daemon.scheduler.placement.masks import everywhere
 
 NO_ROOM = -np.inf
 MAX_SLOTS = 2**31
 
-_SCALAR_ROWS = 8  # up to here, plain Python is quicker than numpy
+_MOST_SCALAR = 6  # for this many nodes, plain Python is quicker than numpy
+_MOST_SORTED_OUT = 64  # more changes than this are seldom on so few nodes
+_NEVER = -(2**62)
 
 Preference = Callable[[Ints], Floats]
 """Scores for some rows, scaled against each other, so that they cannot be kept from one placement to the next."""
@@ -37,7 +39,7 @@ class Scoring(NamedTuple):
 
 
 class View:
-    """`now` and `later` hold each node's score, or NO_ROOM. Call `refresh` before reading them."""
+    """It catches up with the nodes that have changed only when its scores are read."""
 
     def __init__(
         self,
@@ -53,30 +55,24 @@ class View:
         self.admitted = everywhere(table)
         for rule in rules:
             self.admitted &= rule.passed
-        self.now, self.later = np.empty(table.size), np.empty(table.size)
         self._scorers = scoring.by_load
-        self._base = np.where(self.admitted, sum(scoring.fixed, 0.0), NO_ROOM)
-        self._version = -(2**62)
-        self._total_slots: dict[bool, int] = {}
+        plain = not scoring.fixed and self.admitted.all()
+        self._base = None if plain else np.where(self.admitted, sum(scoring.fixed, 0.0), NO_ROOM)
+        self._names = tuple(shape.amounts)
+        unrequested = [(name, 0) for name in shape.scoring if name not in shape.amounts]
+        self._counted = (*shape.footprint, *unrequested) if self._scorers else shape.request
+        self._limited = (*self._names, *(name for name, _ in unrequested))
+        self._now = self._later = np.empty(0)  # one array, until some node's future differs from its present
+        self._version = _NEVER
+        self._total_slots: dict[bool, tuple[int, int]] = {}
         self._slots_when_empty: int | None = None
 
-    def refresh(self) -> None:
-        table = self.table
-        if self._version == table.version:
-            return
-        rows = table.touched_since(self._version)
-        self._version = table.version
-        self._total_slots.clear()
-        if rows is not None and len(rows) <= _SCALAR_ROWS:
-            for row in dict.fromkeys(rows):
-                self._refresh_row(row)
-            return
-        table.sync()
-        if rows is None or len(rows) > table.size // 2:
-            self._refresh_rows(table, slice(None))
-        else:
-            index = np.array(rows, np.int64)
-            self._refresh_rows(Rows(table, index, at_rest=self._at_rest()), index)
+    def scores(self, now: bool) -> Floats:
+        """Each node's score, or NO_ROOM. The caller must not change the array."""
+        if self._version != self.table.version:
+            self._refresh()
+            self._version = self.table.version
+        return self._now if now else self._later
 
     def slots(self, now: bool) -> Floats:
         """How many pods of the shape each node has room for."""
@@ -85,10 +81,11 @@ class View:
         return np.minimum(later, self._slots(self.table.used)) if now else later
 
     def total_slots(self, now: bool) -> int:
-        self.refresh()
-        if now not in self._total_slots:
-            self._total_slots[now] = int(self.slots(now).sum())
-        return self._total_slots[now]
+        version, total = self._total_slots.get(now, (_NEVER, 0))
+        if version != self.table.version:
+            total = int(self.slots(now).sum())
+            self._total_slots[now] = self.table.version, total
+        return total
 
     def slots_when_empty(self) -> int:
         if self._slots_when_empty is None:
@@ -106,34 +103,56 @@ class View:
             slots = np.minimum(slots, free // amount)
         return np.maximum(slots, 0).astype(np.float64)
 
-    def _refresh_row(self, row: int) -> None:
-        node = self.table.nodes[row]
-        now, later = self._has_room(node)
-        score = self._score(node, SCALAR, float(self._base[row])) if later else NO_ROOM
-        self.later[row] = score
-        self.now[row] = score if now else NO_ROOM
+    def _refresh(self) -> None:
+        table, at_rest = self.table, self._at_rest()
+        rows = table.touched_since(self._version)
+        if rows is None or len(rows) > table.size // 2 + _MOST_SORTED_OUT:
+            self._now, self._later = self._judge_rows(slice(None), at_rest)
+            return
+        if not at_rest and self._now is self._later:
+            self._now = self._later.copy()
+        if len(rows) <= _MOST_SORTED_OUT and len(distinct := dict.fromkeys(rows)) <= _MOST_SCALAR:
+            for row in distinct:
+                self._now[row], self._later[row] = self._judge_row(row, at_rest)
+            return
+        index = np.frombuffer(rows, np.int64)
+        now, self._later[index] = self._judge_rows(index, at_rest)
+        if self._now is not self._later:
+            self._now[index] = now
 
-    def _refresh_rows(self, load: Load, rows: Ints | slice) -> None:
-        now, later = self._has_room(load)
-        self.later[rows] = score = np.where(later, self._score(load, VECTOR, self._base[rows]), NO_ROOM)
-        self.now[rows] = score if now is later else np.where(now, score, NO_ROOM)
-
-    def _has_room(self, load: Load) -> tuple[Lane, Lane]:
-        allocatable, committed = load.allocatable, load.committed
-        if committed is load.used:
-            fits = reduce(and_, [committed[name] + amount <= allocatable[name] for name, amount in self.shape.request])
-            return fits, fits
-        now = later = True
+    def _judge_row(self, row: int, at_rest: bool) -> tuple[float, float]:
+        """The node's score for a Bind and for a Reserve."""
+        node, now = self.table.nodes[row], True
+        allocatable = node.allocatable
         for name, amount in self.shape.request:
-            most = allocatable[name] - amount
-            now = now & (load.used[name] <= most)
-            later = later & (committed[name] <= most)
-        return now, later
-
-    def _score(self, load: Load, ops: Ops, score: Lane) -> Lane:
+            if node.committed[name] + amount > allocatable[name]:
+                return NO_ROOM, NO_ROOM
+            now = now and (at_rest or node.used[name] + amount <= allocatable[name])
+        used = {name: node.used.get(name, 0) + amount for name, amount in self._counted}
+        claimed = used if at_rest else {name: amount + node.held.get(name, 0) for name, amount in used.items()}
+        score = 0.0 if self._base is None else float(self._base[row])
+        load = Load(allocatable, used, claimed, at_rest)
         for scorer in self._scorers:
-            score = score + scorer(load, ops)
-        return score
+            score += scorer(load, SCALAR)
+        return score if now else NO_ROOM, score
+
+    def _judge_rows(self, rows: Ints | slice, at_rest: bool) -> tuple[Floats, Floats]:
+        """As `_judge_row`, for many."""
+        table = self.table
+        table.sync()
+        allocatable = {name: table.allocatable[name][rows] for name in self._limited}
+        used = claimed = {name: table.used[name][rows] + amount for name, amount in self._counted}
+        now = later = reduce(and_, [used[name] <= allocatable[name] for name in self._names])
+        if not at_rest:
+            wanted = self.shape.request
+            later = reduce(and_, [table.committed[name][rows] + amount <= allocatable[name] for name, amount in wanted])
+            claimed = {name: amounts + table.held[name][rows] for name, amounts in used.items()}
+        score = 0.0 if self._base is None else self._base[rows]
+        load = Load(allocatable, used, claimed, at_rest)
+        for scorer in self._scorers if np.count_nonzero(later) else ():
+            score = score + scorer(load, VECTOR)
+        scores = np.where(later, score, NO_ROOM)
+        return scores if at_rest else np.where(now, scores, NO_ROOM), scores
 
 
 class Narrowed(View):
@@ -145,12 +164,11 @@ class Narrowed(View):
         super().__init__(base.shape, base.table, [*base.rules, *rules], Scoring((), fixed, preferences))
         self._whole = base
 
-    def refresh(self) -> None:
-        if self._version != self.table.version:
-            self._version = self.table.version
-            self._total_slots.clear()
-            self._whole.refresh()
-            self.now, self.later = self._whole.now + self._base, self._whole.later + self._base
+    def _refresh(self) -> None:
+        own = 0.0 if self._base is None else self._base
+        now, later = self._whole.scores(now=True), self._whole.scores(now=False)
+        self._later = later + own
+        self._now = self._later if now is later else now + own
 
     def empty_slots(self) -> Floats:
         slots = self._whole.empty_slots()

@@ -7,7 +7,7 @@ import numpy as np
 from tephra_daemon.cache.shapes import SCORING_NAMES, Shape
 from tephra_daemon.cache.table import Floats, Ints, NodeTable
 from tephra_daemon.scheduler.placement import masks
-from tephra_daemon.scheduler.placement.lanes import Lane, Load, LoadScorer, Ops, on_every_node
+from tephra_daemon.scheduler.placement.lanes import Lane, Load, LoadScorer, Ops, added, on_every_node, weighted
 from tephra_daemon.scheduler.placement.views import Preference
 from tephra_events.quantity import CPU, MEMORY
 
@@ -16,24 +16,23 @@ _LEAST_IMAGE_BYTES = 23 * 2**20
 _MOST_IMAGE_BYTES = 1000 * 2**20
 
 
-def requested(shape: Shape, table: NodeTable, least_weight: int, most_weight: int) -> Iterator[LoadScorer]:
-    counted = [(name, SCORING_NAMES[name], amount) for name, amount in shape.scoring.items()]
-    everywhere = all(on_every_node(table, name) for name in shape.scoring)
+def requested(table: NodeTable, least_weight: int, most_weight: int) -> Iterator[LoadScorer]:
+    everywhere = all(on_every_node(table, name) for name in SCORING_NAMES)
 
     def score(load: Load, ops: Ops) -> Lane:
-        least = most = present = 0
-        for name, scoring_name, amount in counted:
+        least, most, present = [], [], 0
+        for name, scoring_name in SCORING_NAMES.items():
             allocatable = divisor = load.allocatable[name]
-            used = ops.min(load.used[scoring_name] + (load.held[scoring_name] + amount), allocatable)
+            used = ops.min(load.claimed[scoring_name], allocatable)
             if not everywhere:
                 divisor, present = ops.max(allocatable, 1), present + (allocatable > 0)
             if least_weight:
-                least = least + (allocatable - used) * 100 // divisor
+                least.append((allocatable - used) * 100 // divisor)
             if most_weight:
-                most = most + used * 100 // divisor
-        present = len(counted) if everywhere else ops.max(present, 1)
-        total = least // present * least_weight
-        return total + most // present * most_weight if most_weight else total
+                most.append(used * 100 // divisor)
+        present = len(SCORING_NAMES) if everywhere else ops.max(present, 1)
+        total = weighted(added(least) // present, least_weight) if least_weight else 0
+        return total + weighted(added(most) // present, most_weight) if most_weight else total
 
     if least_weight or most_weight:
         yield score
@@ -49,13 +48,13 @@ def balanced(shape: Shape, table: NodeTable, weight: int) -> Iterator[LoadScorer
         fractions = []
         for name, amount, everywhere in counted:
             allocatable = load.allocatable[name]
-            used = ops.min(load.used[name] + (load.held[name] + amount), allocatable)
+            used = load.claimed[name] if amount and load.at_rest else ops.min(load.claimed[name], allocatable)
             fractions.append(used / (allocatable if everywhere else ops.max(allocatable, 1)))
         if all_present:
             deviation = _deviation_of_all(fractions, ops)
         else:
             deviation = _deviation(fractions, [load.allocatable[name] > 0 for name in names], ops)
-        return ops.floor((1 - deviation) * 100) * weight
+        return weighted(ops.floor((1.0 - deviation) * 100.0), weight)
 
     if weight and any(amount for _, amount, _ in counted):
         yield score

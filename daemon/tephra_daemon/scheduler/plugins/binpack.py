@@ -3,7 +3,7 @@
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.scheduler.arguments import Argument
-from tephra_daemon.scheduler.placement.lanes import Lane, Load, Ops, on_every_node
+from tephra_daemon.scheduler.placement.lanes import Lane, Load, Ops, added, if_it_fits_now, on_every_node, weighted
 from tephra_daemon.scheduler.placement.views import Scoring
 from tephra_daemon.scheduler.plugin import Plugin
 from tephra_events.fields import Fields
@@ -40,21 +40,17 @@ class Binpack(Plugin):
         self._weights = resource_weights(arguments, "binpack")
 
     def node_scoring(self, shape: Shape, table: NodeTable) -> Scoring:
-        weighed = [
-            (name, amount, float(self._weights[name]), on_every_node(table, name))
-            for name, amount in shape.request
-            if self._weights.get(name)
-        ]
-        if not (weighed and self._weight):
+        names = [name for name, _ in shape.request if self._weights.get(name)]
+        if not (names and self._weight):
             return Scoring()
-        total_weight, scale = sum(self._weights[name] for name, *_ in weighed), 100 * self._weight
+        weighed = [(name, float(self._weights[name]), on_every_node(table, name)) for name in names]
+        total_weight, scale = sum(self._weights[name] for name in names), 100 * self._weight
 
         def score(load: Load, ops: Ops) -> Lane:
-            fullness, fits = 0.0, True
-            for name, amount, weight, everywhere in weighed:
-                allocatable, used = load.allocatable[name], load.used[name] + amount
-                fullness = fullness + used * weight / (allocatable if everywhere else ops.max(allocatable, 1))
-                fits = fits & (used <= allocatable)
-            return fullness / total_weight * scale * fits
+            fullness = []
+            for name, weight, everywhere in weighed:
+                allocatable = load.allocatable[name]
+                fullness.append(weighted(load.used[name], weight) / (allocatable if everywhere else ops.max(allocatable, 1)))
+            return if_it_fits_now(added(fullness) / total_weight * scale, load, names)
 
         return Scoring(by_load=[score])

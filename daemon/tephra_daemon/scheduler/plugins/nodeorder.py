@@ -38,7 +38,7 @@ class NodeOrder(Plugin):
         weights = self._weights
         return Scoring(
             by_load=[
-                *_node_scores.requested(shape, table, weights["leastrequested"], weights["mostrequested"]),
+                *_node_scores.requested(table, weights["leastrequested"], weights["mostrequested"]),
                 *_node_scores.balanced(shape, table, weights["balancedresource"]),
             ],
             fixed=[*_node_scores.image_locality(shape, table, weights["imagelocality"])],

@@ -7,7 +7,7 @@ from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.scheduler.arguments import Argument
 from tephra_daemon.scheduler.placement.census import Censuses, Profile
-from tephra_daemon.scheduler.placement.lanes import Lane, Load, LoadScorer, Ops
+from tephra_daemon.scheduler.placement.lanes import Lane, Load, LoadScorer, Ops, if_it_fits_now
 from tephra_daemon.scheduler.placement.peers import PeerRule
 from tephra_daemon.scheduler.placement.views import Scoring
 from tephra_daemon.scheduler.plugin import Plugin
@@ -61,16 +61,15 @@ class StrategyFit(Plugin):
         return Scoring(by_load=[*self._fit(shape)], fixed=[*self._avoidance.scores(shape, table)])
 
     def _fit(self, shape: Shape) -> Iterator[LoadScorer]:
-        terms = [(name, amount, strategy) for name, amount in shape.request if (strategy := self._for(shape, name))]
-        total_weight, scale = sum(strategy.weight for _, _, strategy in terms), 100 * self._weight
+        terms = {name: strategy for name, _ in shape.request if (strategy := self._for(shape, name))}
+        total_weight, scale = sum(strategy.weight for strategy in terms.values()), 100 * self._weight
 
         def score(load: Load, ops: Ops) -> Lane:
-            total, fits = 0.0, True
-            for name, amount, (packs, weight) in terms:
-                allocatable, used = load.allocatable[name], load.used[name] + amount
+            total = 0.0
+            for name, (packs, weight) in terms.items():
+                allocatable, used = load.allocatable[name], load.used[name]
                 total = total + (used if packs else allocatable - used) * float(weight) / ops.max(allocatable, 1)
-                fits = fits & (used <= allocatable)
-            return total / total_weight * scale * fits
+            return if_it_fits_now(total / total_weight * scale, load, terms)
 
         if total_weight > 0 and scale:
             yield score

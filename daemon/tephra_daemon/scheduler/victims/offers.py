@@ -59,7 +59,7 @@ class Offers:
         if not self._fit.rules:
             return [[entry for entry in entries if self._admitted[entry[2]]] for entries in listed]
         # A node with room may still need victims, to end a conflict.
-        roomy = (self._fit.view.later > NO_ROOM) & admitted
+        roomy = (self._fit.view.scores(now=False) > NO_ROOM) & admitted
         wanted = (admitted & ~roomy).tolist()
         unpriced: list[Entry] = [(0, (), row, 0) for row in np.flatnonzero(roomy).tolist()]
         return [[], unpriced + [entry for entry in listed[1] if wanted[entry[2]]]]
