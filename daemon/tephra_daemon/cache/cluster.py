@@ -1,12 +1,14 @@
 """The cluster's live state, and the one way in which a task changes place."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 
 from tephra_daemon.cache.deferral import Deferral
 from tephra_daemon.cache.hypernodes import HyperNodes
 from tephra_daemon.cache.indexes import discard_from, set_member
-from tephra_daemon.cache.model import HOLDING, IDLE, RELEASING, RESERVED, Job, NodeState, QueueState, Status, Task
+from tephra_daemon.cache.model import HOLDING, IDLE, IN_TRANSIT, RESERVED, Job, NodeState, QueueState, Status, Task
 from tephra_daemon.cache.parts import join_part, leave_part
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex, anchor_of, contains
 from tephra_daemon.cache.queue_tree import QueueTree
@@ -29,8 +31,10 @@ from tephra_events.objects import (
 
 STANDING_QUEUES = ("default", "root")
 DEFAULT_TASK_PRIORITY = 1
+_MOVES_REMEMBERED = 2048
 
-MoveListener = Callable[[Task, NodeState, Status, int], None]
+MoveListener = Callable[[Task, NodeState, Status, Status], None]
+"""Hears of a task's old and new status on a node."""
 
 
 class Cluster:
@@ -81,6 +85,7 @@ class Cluster:
         """Tasks that are reserved or releasing. With none, the cluster's future is its present."""
         self.moves = 0
         """Rises whenever a task changes status or place."""
+        self._last_moved: deque[Job | None] = deque(maxlen=_MOVES_REMEMBERED)
         self.listener: MoveListener | None = None
 
         self._deferral: Deferral | None = None
@@ -144,24 +149,30 @@ class Cluster:
             self._deferral = None
             deferral.settle()
             if table := self._table:  # it may have caught up meanwhile, with totals that were not true yet
-                for row in {node.row: None for node, _, _ in deferral.on_nodes if node.spec}:
+                for row in {node.row: None for node, *_ in deferral.on_nodes if node.spec}:
                     table.touch(row)
 
     def move(self, task: Task, status: Status, node: NodeState | None = None) -> None:
         """Give a task a status and a node, and keep every total true."""
-        old = task.status
-        if old is status and task.node is node:
+        old, old_node, job = task.status, task.node, task.job
+        if old is status and old_node is node:
             return
         self.moves += 1
-        if task.node:
-            self._count_on(task.node, task, old, -1)
+        self._last_moved.append(job)
         if part := task.part:
-            part.count(old, task.node, -1)
+            part.count(old, old_node, -1)
             part.count(status, node, 1)
         task.status, task.node = status, node
-        if node:
-            self._count_on(node, task, status, 1)
-        if job := task.job:
+        if node and node is old_node:
+            self._shift_on(node, task, old, status)
+        else:
+            if old_node:
+                del old_node.tasks[task]
+                self._shift_on(old_node, task, old, IDLE)
+            if node:
+                node.tasks[task] = None
+                self._shift_on(node, task, IDLE, status)
+        if job:
             job.shift(task, old, status)
             if self._deferral:
                 self._deferral.in_jobs[job, task.shape, old, status] += 1
@@ -171,22 +182,25 @@ class Cluster:
             if old is RESERVED or status is RESERVED:
                 set_member(self.reserving, job, bool(job.reserved))
 
-    def _count_on(self, node: NodeState, task: Task, status: Status, step: int) -> None:
+    def _shift_on(self, node: NodeState, task: Task, old: Status, new: Status) -> None:
+        """A task comes to a node from IDLE, and leaves it to IDLE."""
         if self._deferral:
-            self._deferral.on_nodes[node, task.shape, status] += step
+            self._deferral.on_nodes[node, task.shape, old, new] += 1
         else:
-            node.add_to_totals(task.shape, status, step)
-        if step > 0:
-            node.tasks[task] = None
-        else:
-            del node.tasks[task]
+            node.shift_totals(task.shape, old, new, 1)
         node.version += 1
-        if status is RESERVED or status is RELEASING:
-            self.in_transit += step
+        self.in_transit += IN_TRANSIT[new] - IN_TRANSIT[old]
         if node.spec and self._table:
             self._table.touch(node.row)
             if self.listener:
-                self.listener(task, node, status, step)
+                self.listener(task, node, old, new)
+
+    def moved_since(self, moves: int) -> list[Job] | None:
+        """The jobs whose tasks have moved since `moves` had this value. None if that is too long ago."""
+        behind = self.moves - moves
+        if behind > _MOVES_REMEMBERED:
+            return None
+        return [job for job in dict.fromkeys(islice(reversed(self._last_moved), behind)) if job]
 
     def link(self, task: Task, job: Job | None) -> None:
         """Enter an IDLE task in the indexes."""
@@ -217,10 +231,10 @@ class Cluster:
                 task.node = node = self.nodes.get(task.pod.node) or self.node(task.pod.node)
                 node.tasks[task] = None
                 node.version += 1
-                on_nodes[node, shape, status] += 1
+                on_nodes[node, shape, IDLE, status] += 1
             if self._labelled:
                 self._index_labels(task)
-        self.in_transit += len(twins) * (status is RELEASING)
+        self.in_transit += len(twins) * IN_TRANSIT[status]
         if job:
             job.add_alike(twins)
             self._deferral.in_jobs[job, shape, IDLE, status] += len(twins)

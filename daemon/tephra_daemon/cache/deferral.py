@@ -8,13 +8,12 @@ from tephra_daemon.cache.shapes import Shape
 
 class Deferral:
     def __init__(self) -> None:
-        self.on_nodes: defaultdict[tuple[NodeState, Shape, Status], int] = defaultdict(int)
+        self.on_nodes: defaultdict[tuple[NodeState, Shape, Status, Status], int] = defaultdict(int)
         self.in_jobs: defaultdict[tuple[Job, Shape, Status, Status], int] = defaultdict(int)
 
     def settle(self) -> None:
         """A job that has changed queue meanwhile took its totals along as they were, so the rest goes there too."""
-        for (node, shape, status), pods in self.on_nodes.items():
-            if pods:
-                node.add_to_totals(shape, status, pods)
+        for (node, shape, old, new), pods in self.on_nodes.items():
+            node.shift_totals(shape, old, new, pods)
         for (job, shape, old, new), pods in self.in_jobs.items():
             job.shift_totals(shape, old, new, pods)

@@ -36,6 +36,7 @@ PENDING, RESERVED, HOLDING, RELEASING, SUCCEEDED, IDLE = Status
 ON_NODE_NOW = (0, 0, 1, 1, 0, 0)
 ALLOCATED = (0, 1, 1, 0, 0, 0)
 """These are also the tasks that will be on their nodes once all terminating pods have gone."""
+IN_TRANSIT = (0, 1, 0, 1, 0, 0)
 _REQUESTED = (1, 1, 1, 0, 0, 0)
 _HELD = (0, 1, 0, 0, 0, 0)
 
@@ -78,13 +79,13 @@ class NodeState:
         self.row = -1
         self.version = 0
 
-    def add_to_totals(self, shape: Shape, status: Status, pods: int) -> None:
-        if ON_NODE_NOW[status]:
-            self.used.add(shape.footprint, pods)
-        if ALLOCATED[status]:
-            self.committed.add(shape.request, pods)
-        if _HELD[status]:
-            self.held.add(shape.footprint, pods)
+    def shift_totals(self, shape: Shape, old: Status, new: Status, pods: int) -> None:
+        if step := ON_NODE_NOW[new] - ON_NODE_NOW[old]:
+            self.used.add(shape.footprint, step * pods)
+        if step := ALLOCATED[new] - ALLOCATED[old]:
+            self.committed.add(shape.request, step * pods)
+        if step := _HELD[new] - _HELD[old]:
+            self.held.add(shape.footprint, step * pods)
 
 
 class QueueState:
@@ -154,6 +155,8 @@ class Job:
         self.role_counts: dict[str, list[int]] = {}
         self.light_pending = 0
         """Pending tasks that request nothing."""
+        self.binding = 0
+        """Holding tasks whose pod has not been seen on its node yet."""
         self.allocated = Resources()
         self.requested = Resources()
         self.covered: Mapping[str, int] = {}
@@ -212,8 +215,10 @@ class Job:
         gap = self.min_member - counts[HOLDING] - counts[SUCCEEDED]
         for status in also:
             gap -= counts[status]
-        if self.parts or self.role_minimums:
-            return max(gap, sum(self.policy_gaps(*also).values()) if self.parts else 0, sum(self.role_gaps(*also).values()))
+        if self.parts:
+            gap = max(gap, sum(self.policy_gaps(*also).values()))
+        if self.role_minimums:
+            gap = max(gap, sum(self.role_gaps(*also).values()))
         return gap if gap > 0 else 0
 
     def shift(self, task: Task, old: Status, new: Status) -> None:
@@ -227,6 +232,8 @@ class Job:
                 self.light_pending -= task.shape.best_effort
             elif old is RESERVED:
                 del self.reserved[task]
+            elif old is HOLDING and not task.pod.node:
+                self.binding -= 1
         if new is not IDLE:
             self.counts[new] += 1
             by_role[new] += 1
@@ -235,12 +242,14 @@ class Job:
                 self.light_pending += task.shape.best_effort
             elif new is RESERVED:
                 self.reserved[task] = None
+            elif new is HOLDING and not task.pod.node:
+                self.binding += 1
         self.version += 1
         if self.queue:
             self.queue.version += 1
 
     def add_alike(self, tasks: Sequence[Task]) -> None:
-        """New tasks with the status, role and shape of one that has just been counted. None is reserved."""
+        """New tasks with the status, role and shape of one that has just been counted. No decision is about them."""
         first, members = tasks[0], dict.fromkeys(tasks)
         self.tasks |= members
         if first.status is not IDLE:

@@ -36,16 +36,19 @@ class Domains(NamedTuple):
 class Columns(dict[str, Ints]):
     """One total of every node, a column for each resource that has been asked for."""
 
-    def __init__(self, nodes: list[NodeState], total: Callable[[NodeState], Resources]) -> None:
+    def __init__(self, totals: list[Resources]) -> None:
         super().__init__()
-        self._nodes, self._total = nodes, total
+        self._totals = totals
 
     def __missing__(self, name: str) -> Ints:
-        column = self[name] = np.array([min(self._total(n).get(name, 0), _OVERFULL) for n in self._nodes], np.int64)
+        amounts = [total.get(name, 0) for total in self._totals]
+        if max(amounts, default=0) > _OVERFULL:
+            amounts = [min(amount, _OVERFULL) for amount in amounts]
+        column = self[name] = np.array(amounts, np.int64)
         return column
 
     def refresh(self, row: int) -> None:
-        total = self._total(self._nodes[row])
+        total = self._totals[row]
         for name, column in self.items():
             amount = total.get(name, 0)
             column[row] = amount if amount < _OVERFULL else _OVERFULL
@@ -64,10 +67,10 @@ class NodeTable:
             self.ready_total.add(node.allocatable.items(), spec.ready)
         self.ready = np.array([spec.ready for spec in self.specs], np.bool_)
         self.uncordoned = np.array([not spec.cordoned for spec in self.specs], np.bool_)
-        self.allocatable = Columns(self.nodes, attrgetter("allocatable"))
-        self.used = Columns(self.nodes, attrgetter("used"))
-        self.committed = Columns(self.nodes, attrgetter("committed"))
-        self.held = Columns(self.nodes, attrgetter("held"))
+        self.allocatable = Columns([node.allocatable for node in self.nodes])
+        self.used = Columns([node.used for node in self.nodes])
+        self.committed = Columns([node.committed for node in self.nodes])
+        self.held = Columns([node.held for node in self.nodes])
         self.version = 0
         self._synced = 0
         self._journal = array("q")

@@ -34,6 +34,9 @@ class Vote(Enum):
     """Accepts, because the claimant ranks above the victim in a way that the victim cannot turn round."""
 
 
+VETO, DECLINE, ACCEPT, ENTITLE = Vote
+
+
 class Subtree(NamedTuple):
     """The queues that share an ancestor's limit. Both totals are live."""
 
@@ -200,11 +203,11 @@ class Plugin:
 
     def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
         """Judge as if the victims in `taken` were gone. Taking more never turns a refusal into a yes."""
-        return Vote.ACCEPT
+        return ACCEPT
 
     def reclaimable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
         """As `preemptable`."""
-        return Vote.ACCEPT
+        return ACCEPT
 
     def claim_class(self, claim: Claim) -> Hashable:
         """All that its votes read of a claim, unless it judges queues. Claims of one class share their candidates."""

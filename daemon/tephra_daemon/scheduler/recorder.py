@@ -69,6 +69,7 @@ class Recorder:
         self.stamp = stamp
         self.decisions: list[Decision] = []
         self.eviction_count = 0
+        self._last_described: tuple[Verdict | None, str] = None, ""
 
     def bind(self, job: Job, task: Task, node: NodeState, action: str) -> None:
         self.decisions.append(Bind(**self._header(job), **_place(task, node, action)))
@@ -98,6 +99,9 @@ class Recorder:
     def evict(self, job: Job, task: Task, node: NodeState, action: str, verdict: Verdict) -> None:
         for_job = verdict.claimant.key if verdict.claimant else None
         self.eviction_count += 1
+        if self._last_described[0] != verdict:  # a claim's victims often go on the same grounds
+            message = describe_eviction(verdict.rule, verdict.grounds, for_job, whole_gang=verdict.whole_gang)
+            self._last_described = verdict, message
         self.decisions.append(
             Evict(
                 **self._header(job),
@@ -108,7 +112,7 @@ class Recorder:
                 rule=verdict.rule,
                 whole_gang=verdict.whole_gang,
                 grounds=verdict.grounds,
-                message=describe_eviction(verdict.rule, verdict.grounds, for_job, whole_gang=verdict.whole_gang),
+                message=self._last_described[1],
             )
         )
 

@@ -1,12 +1,12 @@
 """Tentative moves in the live state, with an undo log. Nothing is ever copied."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import NodeState, Status, Task
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True):
     """Where a task was before it was moved."""
 
     task: Task
@@ -28,7 +28,8 @@ class Staging:
 
     def rollback(self, mark: int = 0) -> None:
         while len(self.steps) > mark:
-            self.cluster.move(*self.steps.pop())
+            step = self.steps.pop()
+            self.cluster.move(step.task, step.status, step.node)
 
     def net_steps(self, mark: int = 0) -> list[Step]:
         """Where each task that has ended up elsewhere started, in the order of their last moves."""

@@ -50,16 +50,13 @@ def _phase(job: Job) -> JobPhase:
     """Volcano's rule, but a job is never Completed while a pod waits, and never Pending while one is being placed."""
     if job.group is None or (job.phase == "Completed" and not job.tasks):
         return job.phase
-    running = finished = binding = 0
-    for task in job.tasks:
-        if task.status is HOLDING:
-            running += bool(task.pod.node)
-            binding += not task.pod.node
-        else:
-            finished += task.status is SUCCEEDED or (task.status is IDLE and task.pod.phase == "Failed")
+    binding, finished = job.binding, job.counts[SUCCEEDED]
+    running = job.counts[HOLDING] - binding
+    if len(job.tasks) > sum(job.counts):
+        finished += sum(task.status is IDLE and task.pod.phase == "Failed" for task in job.tasks)
     if running and job.ready_count < job.min_member:
         return "Unknown"
-    if running + finished >= max(job.min_member, 1):
+    if running + finished >= (job.min_member or 1):
         return "Running" if running or binding or job.pending or job.reserved else "Completed"
     if running:
         return "Inqueue" if job.phase == "Pending" else job.phase

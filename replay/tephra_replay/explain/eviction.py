@@ -10,10 +10,10 @@ from tephra_daemon.cache.model import HOLDING, NodeState, Task
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.placement.packing import pack
 from tephra_daemon.scheduler.quota import excess
-from tephra_daemon.scheduler.victims.claim import Victim
+from tephra_daemon.scheduler.victims.claim import Victim, cheapest_first
 from tephra_daemon.scheduler.victims.jury import Jury, VictimSet
 from tephra_daemon.scheduler.victims.planner import stage_evictions
-from tephra_daemon.scheduler.victims.pool import barrier_of, cheapest_first
+from tephra_daemon.scheduler.victims.pool import barrier_of
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.decisions import Evict
 from tephra_replay.explain.trace import Trace, Turn
@@ -145,7 +145,7 @@ class _Hearing:
             allowed = VictimSet(self._jury)
             instead = [victim for victim in (*rest, *order) if allowed.add(victim) and victim not in rest]
             if self._has_room_without([*rest, *instead]):
-                for victim in sorted(instead, key=cheapest_first, reverse=True):
+                for victim in reversed(cheapest_first(instead)):
                     fewer = [other for other in instead if other is not victim]
                     instead = fewer if self._has_room_without([*rest, *fewer]) else instead
                 return _spared(task, False, f"freeing its node would have done, but {self._preference(own, instead)}")

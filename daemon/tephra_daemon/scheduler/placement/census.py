@@ -8,7 +8,7 @@ import numpy as np
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.matching import ports_clash
-from tephra_daemon.cache.model import ALLOCATED, HOLDING, ON_NODE_NOW, NodeState, Status, Task
+from tephra_daemon.cache.model import ALLOCATED, HOLDING, IDLE, ON_NODE_NOW, NodeState, Status, Task
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex
 from tephra_daemon.cache.shapes import Shape, Stance
 from tephra_daemon.cache.table import Domains, Floats, Mask
@@ -127,10 +127,12 @@ class Censuses:
         self._by_key[key] = Census(self.table.size, tasks)
         self.cluster.listener = self._follow
 
-    def _follow(self, task: Task, node: NodeState, status: Status, step: int) -> None:
+    def _follow(self, task: Task, node: NodeState, old: Status, new: Status) -> None:
         own_ports = task.shape.constraints.host_ports
         keys: list[Hashable] = [*task.shape.stances, *self._sets.containing(task.pod, self.cluster.namespaces)]
         keys += [port for own in own_ports for port in self._ports.get(own.port, ()) if ports_clash([port], [own])]
         for key in dict.fromkeys(keys):
             if census := self._by_key.get(key):
-                census.count(task, node.row, status, step)
+                for status, step in ((old, -1), (new, 1)):
+                    if status is not IDLE:
+                        census.count(task, node.row, status, step)

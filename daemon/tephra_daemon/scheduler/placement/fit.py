@@ -11,6 +11,7 @@ from tephra_daemon.cache.table import Floats, Mask
 from tephra_daemon.scheduler.placement.census import World
 from tephra_daemon.scheduler.placement.peers import Apart, PeerRule
 from tephra_daemon.scheduler.placement.views import NO_ROOM, Narrowed, NodeRule, Preference, View
+from tephra_events.reasons import Details
 
 
 class Fit:
@@ -24,6 +25,8 @@ class Fit:
     ) -> None:
         self.shape, self.rules = shape, rules
         self.cluster, self._view_of, self._preferences = cluster, view_of, preferences
+        self.rejections: tuple[int, Details] | None = None
+        """Why no node fitted, at a version of the table."""
 
     @property
     def view(self) -> View:

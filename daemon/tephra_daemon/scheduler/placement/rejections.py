@@ -1,8 +1,10 @@
 """The numbers behind "no node fits"."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
+from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import RESERVED, Task
@@ -42,37 +44,46 @@ def explain_shortfall(staging: Staging, placer: Placer, tasks: Sequence[Task], p
 
 def explain_rejections(fit: Fit, task: Task, *, pods_needed: int, pods_found: int) -> Details:
     """Each node is counted under the first rule that it fails. Room that is being released counts as free."""
-    view = fit.view
-    table = view.table
+    table = fit.cluster.table
+    # Stuck jobs of one shape tend to fail one after another. Held room is a different matter for each.
+    if fit.rejections is None or fit.rejections[0] != table.version or fit.rules or fit.cluster.reserving:
+        fit.rejections = table.version, _survey(fit, task)
+    return replace(fit.rejections[1], subject=task.key, pods_needed=pods_needed, pods_found=pods_found)
+
+
+def _survey(fit: Fit, task: Task) -> Details:
+    view, table = fit.view, fit.cluster.table
     table.sync()
     free = {name: table.allocatable[name] - table.committed[name] for name, _ in task.shape.request}
-    held = _held_for_others(fit.cluster, task)
-    kept = _kept_for_others(fit.cluster, task)
+    tests = chain(
+        ((rule.name, rule.passed) for rule in view.rules),
+        _room_tests(fit.cluster, task, free),
+        ((rule.name, fit.allowed_by(rule, now=False)) for rule in fit.rules),
+    )
+    rejected: dict[str, int] = {}
+    left, count = everywhere(table), table.size
+    for name, passed in tests:
+        left &= passed
+        if failed := count - int(np.count_nonzero(left)):
+            rejected[name] = rejected.get(name, 0) + failed
+            count -= failed
+        if not count:
+            break
+    needed = without_pods(task.shape.amounts)
+    most_free = {name: int(free[name].max(where=view.admitted, initial=0)) for name in needed}
+    return Details(needed=needed, free=most_free, nodes=table.size, rejected=rejected)
+
+
+def _room_tests(cluster: Cluster, task: Task, free: dict[str, Ints]) -> Iterator[tuple[str, Mask]]:
     # A missing GPU says more about a node than the CPU that it also lacks.
     scarce_first = sorted(task.shape.request, key=lambda pair: pair[0] in (CPU, MEMORY, PODS))
-    tests: list[tuple[str, Mask]] = [
-        *((rule.name, rule.passed) for rule in view.rules),
-        *((f"Insufficient {name}", free[name] + held[name] + kept[name] >= amount) for name, amount in scarce_first),
-        *(("HeldForAnotherJob", free[name] + kept[name] >= amount) for name, amount in scarce_first),
-        *(("KeptForAnotherJob", free[name] >= amount) for name, amount in scarce_first),
-        *((rule.name, fit.allowed_by(rule, now=False)) for rule in fit.rules),
-    ]
-    rejected: dict[str, int] = {}
-    left = everywhere(table)
-    for name, passed in tests:
-        if failed := int(np.count_nonzero(left & ~passed)):
-            rejected[name] = rejected.get(name, 0) + failed
-            left &= passed
-    needed = without_pods(task.shape.amounts)
-    return Details(
-        subject=task.key,
-        needed=needed,
-        free={name: int(free[name].max(where=view.admitted, initial=0)) for name in needed},
-        pods_needed=pods_needed,
-        pods_found=pods_found,
-        nodes=table.size,
-        rejected=rejected,
-    )
+    if not (cluster.reserving or cluster.withheld):
+        yield from ((f"Insufficient {name}", free[name] >= amount) for name, amount in scarce_first)
+        return
+    held, kept = _held_for_others(cluster, task), _kept_for_others(cluster, task)
+    yield from ((f"Insufficient {name}", free[name] + held[name] + kept[name] >= n) for name, n in scarce_first)
+    yield from (("HeldForAnotherJob", free[name] + kept[name] >= amount) for name, amount in scarce_first)
+    yield from (("KeptForAnotherJob", free[name] >= amount) for name, amount in scarce_first)
 
 
 def _held_for_others(cluster: Cluster, task: Task) -> dict[str, Ints]:

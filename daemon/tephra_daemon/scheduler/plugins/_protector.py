@@ -1,13 +1,13 @@
 """A plugin whose only say is a veto on victims."""
 
 from tephra_daemon.cache.model import RELEASING, Task
-from tephra_daemon.scheduler.plugin import Plugin, Vote
+from tephra_daemon.scheduler.plugin import ACCEPT, VETO, Plugin, Vote
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 
 
 class Protector(Plugin):
     def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
-        return Vote.VETO if self.protects(victim, taken) else Vote.ACCEPT
+        return VETO if self.protects(victim, taken) else ACCEPT
 
     reclaimable = preemptable
 

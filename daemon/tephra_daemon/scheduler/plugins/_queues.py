@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.resources import Resources, clamped
 from tephra_daemon.scheduler.demand import Demand
-from tephra_daemon.scheduler.plugin import Key, Limit, Plugin, Vote
+from tephra_daemon.scheduler.plugin import ENTITLE, VETO, Key, Limit, Plugin, Vote
 from tephra_daemon.scheduler.quota import closed, exceeded, loggable
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 from tephra_daemon.scheduler.waits import Wait, without_pods
@@ -104,10 +104,10 @@ class QueuePlugin(Plugin, ABC):
     def reclaimable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
         held = taken.left_to_queue(victim.queue)
         if not self.can_give_up(claim, victim, held):
-            return Vote.VETO
+            return VETO
         standing = self.standing(claim, victim)
         if self._stays_within(claim, standing) or not self.deserved(victim.queue):
-            return Vote.ENTITLE if self.deserved(standing.queue) else Vote.VETO
+            return ENTITLE if self.deserved(standing.queue) else VETO
         # The claimant will itself be open to reclaim, and each victim will come back to its queue without the others.
         held.add(victim.request.items(), -1)
         returning = (gone.first_back() for gone in (*taken.gone_from(victim.queue), victim))
@@ -115,8 +115,8 @@ class QueuePlugin(Plugin, ABC):
             with_it = Resources(held)
             with_it.add(gone.request.items())
             if not (self.can_give_up(claim, gone, with_it) and self._settles(claim, standing, gone, with_it)):
-                return Vote.VETO
-        return Vote.ENTITLE
+                return VETO
+        return ENTITLE
 
     def grounds(self, claim: Claim, victim: Victim, grounds: Grounds) -> Grounds:
         queue, deserved = victim.queue, self.deserved(victim.queue)

@@ -50,7 +50,9 @@ class Binpack(Plugin):
             fullness = []
             for name, weight, everywhere in weighed:
                 allocatable = load.allocatable[name]
-                fullness.append(weighted(load.used[name], weight) / (allocatable if everywhere else ops.max(allocatable, 1)))
+                fullness.append(
+                    weighted(load.used[name], weight) / (allocatable if everywhere else ops.max(allocatable, 1))
+                )
             return if_it_fits_now(added(fullness) / total_weight * scale, load, names)
 
         return Scoring(by_load=[score])

@@ -6,7 +6,7 @@ from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.queue_tree import QueueTree
 from tephra_daemon.cache.resources import MAX_QUANTITY, Resources, clamped
 from tephra_daemon.scheduler.demand import Demand
-from tephra_daemon.scheduler.plugin import Key, Limit, Subtree, Vote
+from tephra_daemon.scheduler.plugin import VETO, Key, Limit, Subtree, Vote
 from tephra_daemon.scheduler.plugins._queues import Standing, spec_of
 from tephra_daemon.scheduler.plugins.capacity import Capacity
 from tephra_daemon.scheduler.quota import closed, exceeded
@@ -137,12 +137,12 @@ class CapacityTree(Capacity):
         used = without_pods(victim.request)
         related = any(ancestor in ours for ancestor in theirs)
         if related and not (self._covers(victim.queue, used) or self._covers(claim.queue, claim.request)):
-            return Vote.VETO
+            return VETO
         for level, ancestor in enumerate(theirs):
             if ancestor not in ours[level : level + 1] and not self._is_borrowed(
                 ancestor, used, self._left(ancestor, taken)
             ):
-                return Vote.VETO
+                return VETO
         return super().reclaimable(claim, victim, taken)
 
     def _left(self, ancestor: QueueState, taken: Taken) -> Resources:

@@ -1,6 +1,6 @@
 """System pods are never evicted."""
 
-from tephra_daemon.scheduler.plugin import Plugin, Vote
+from tephra_daemon.scheduler.plugin import ACCEPT, VETO, Plugin, Vote
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 from tephra_events.objects import Pod
 
@@ -18,8 +18,8 @@ class Conformance(Plugin):
         """Spelt out, since nearly every configuration asks it of every victim."""
         for task in victim.tasks:
             if is_system_pod(task.pod):
-                return Vote.VETO
-        return Vote.ACCEPT
+                return VETO
+        return ACCEPT
 
     reclaimable = preemptable
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tephra_daemon.cache.model import Job
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.demand import Demand
-from tephra_daemon.scheduler.plugin import Key, Plugin, Vote
+from tephra_daemon.scheduler.plugin import DECLINE, ENTITLE, Key, Plugin, Vote
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 from tephra_events.decisions import Grounds
 
@@ -28,10 +28,10 @@ class Drf(Plugin):
     def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
         """The claimant may not end up with a larger share than the victim's job is left with."""
         if victim.job is claim.job:
-            return Vote.DECLINE  # a swap changes no share, so it could go on for ever
+            return DECLINE  # a swap changes no share, so it could go on for ever
         left = taken.left_to_job(victim.job)
         left.add(victim.request.items(), -1)
-        return Vote.ENTITLE if self._claimed_share(claim) <= self._share(left) else Vote.DECLINE
+        return ENTITLE if self._claimed_share(claim) <= self._share(left) else DECLINE
 
     def claim_class(self, claim: Claim) -> Hashable:
         return self._claimed_share(claim)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.demand import Demand
-from tephra_daemon.scheduler.plugin import Key, Vote
+from tephra_daemon.scheduler.plugin import DECLINE, ENTITLE, Key, Vote
 from tephra_daemon.scheduler.plugins.drf import Drf
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 
@@ -70,7 +70,7 @@ class DrfTree(Drf):
         depth = min(len(self._paths[claim.queue]), len(self._paths[victim.queue]))
         ours, theirs = (self._key(queue, changes, known, exhausted, depth) for queue in (claim.queue, victim.queue))
         # By shares alone too, or one idle job would keep its queue unsaturated, and so first, whatever that queue took.
-        return Vote.ENTITLE if ours < theirs and ours[1::2] < theirs[1::2] else Vote.DECLINE
+        return ENTITLE if ours < theirs and ours[1::2] < theirs[1::2] else DECLINE
 
     def _key(
         self, queue: QueueState, changes: Changes, known: dict[Path, _Figures], exhausted: frozenset[str], depth: int

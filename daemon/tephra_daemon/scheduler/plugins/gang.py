@@ -1,7 +1,7 @@
 """A job runs with at least its minimum of pods, or not at all."""
 
 from tephra_daemon.cache.model import RESERVED, Job
-from tephra_daemon.scheduler.plugin import Key, Plugin, Vote
+from tephra_daemon.scheduler.plugin import ACCEPT, DECLINE, VETO, Key, Plugin, Vote
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 
 
@@ -21,8 +21,8 @@ class Gang(Plugin):
     def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
         """No tier can break a gang. Another tier may still let it go whole."""
         if victim.whole:
-            return Vote.DECLINE
-        return Vote.ACCEPT if taken.can_spare(victim) else Vote.VETO
+            return DECLINE
+        return ACCEPT if taken.can_spare(victim) else VETO
 
     reclaimable = preemptable
 
@@ -38,7 +38,7 @@ class WholeGangs(Plugin):
 
     def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
         if victim.job is claim.job or (victim.job.group and victim.job.group.preemptable is False):
-            return Vote.VETO
-        return Vote.ACCEPT if (self._allowed if victim.whole else taken.can_spare(victim)) else Vote.VETO
+            return VETO
+        return ACCEPT if (self._allowed if victim.whole else taken.can_spare(victim)) else VETO
 
     reclaimable = preemptable

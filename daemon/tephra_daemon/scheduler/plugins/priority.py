@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 from tephra_daemon.cache.model import RESERVED, Job, Task
-from tephra_daemon.scheduler.plugin import Key, Plugin, Vote
+from tephra_daemon.scheduler.plugin import DECLINE, ENTITLE, VETO, Key, Plugin, Vote
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 
 
@@ -25,8 +25,8 @@ class Priority(Plugin):
         if victim.job is claim.job:
             ours, theirs = self._lowest(claim), max(self.cluster.task_priority(task.pod) for task in victim.tasks)
         if theirs == ours:
-            return Vote.DECLINE
-        return Vote.ENTITLE if theirs < ours else Vote.VETO
+            return DECLINE
+        return ENTITLE if theirs < ours else VETO
 
     def claim_class(self, claim: Claim) -> Hashable:
         return claim.job.priority, self._lowest(claim)

@@ -10,7 +10,7 @@ from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Mask, NodeTable
 from tephra_daemon.scheduler.arguments import Argument
 from tephra_daemon.scheduler.placement.views import NodeRule
-from tephra_daemon.scheduler.plugin import Key, Plugin, Shuffler, Vote
+from tephra_daemon.scheduler.plugin import ACCEPT, DECLINE, ENTITLE, Key, Plugin, Shuffler, Vote
 from tephra_daemon.scheduler.plugins._protector import is_evicted
 from tephra_daemon.scheduler.plugins._windows import read_window, read_zone
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
@@ -86,10 +86,10 @@ class Tdm(Plugin):
         """Only a mark makes a pod give way. Volcano counts every unmarked pod, so that none could preempt."""
         job = victim.job
         if self.claim_class(claim) or any(t.pod.phase != "Running" or _zone_of(t) is not None for t in victim.tasks):
-            return Vote.DECLINE
+            return DECLINE
         if taken.pods_of(job) + len(victim.tasks) > _allowance(job, 1 - sum(map(is_evicted, job.tasks))):
-            return Vote.DECLINE
-        return Vote.ENTITLE if all(_gives_way(job, task) for task in victim.tasks) else Vote.ACCEPT
+            return DECLINE
+        return ENTITLE if all(_gives_way(job, task) for task in victim.tasks) else ACCEPT
 
     def shuffle(self, shuffler: Shuffler) -> None:
         last_us, table = self.cluster.shuffled_us.get(self.name), self.cluster.table

@@ -1,13 +1,12 @@
 """The least that it could cost to free room on a node, so that only promising nodes are worked out in full."""
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 from tephra_daemon.cache.model import Job, NodeState
-from tephra_daemon.cache.resources import Resources
+from tephra_daemon.cache.resources import MAX_QUANTITY, Resources
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.victims.claim import Order, Victim
 
@@ -26,11 +25,12 @@ class Bound(NamedTuple):
 
 def slots_on(node: NodeState, shape: Shape, freed: Resources | None = None) -> int:
     """How many pods of the shape the node will have room for."""
-    slots = min(
-        (node.allocatable[name] - node.committed[name] + (freed[name] if freed else 0)) // amount
-        for name, amount in shape.request
-    )
-    return max(slots, 0)
+    allocatable, committed, slots = node.allocatable, node.committed, MAX_QUANTITY
+    for name, amount in shape.request:
+        fitting = (allocatable[name] - committed[name] + (freed[name] if freed else 0)) // amount
+        if fitting < slots:
+            slots = fitting
+    return slots if slots > 0 else 0
 
 
 def deficit_on(node: NodeState, shape: Shape, pods: int) -> dict[str, int]:
@@ -41,33 +41,37 @@ def deficit_on(node: NodeState, shape: Shape, pods: int) -> dict[str, int]:
 
 def bounds_on(node: NodeState, shape: Shape, victims: Sequence[Victim], spare: Mapping[Job, int]) -> list[Bound]:
     """`victims` are in order of weight. `spare` is the most single pods that a job can lose."""
+    if not victims:
+        return []
     frees = [victim.frees(node) for victim in victims]
-    weights = [0, *accumulate(victim.weight for victim in victims)]
-    sums: dict[str, tuple[list[int], list[int]]] = {}
-    room = slots_on(node, shape)
-    bounds: list[Bound] = []
-    for pods in range(1, MOST_AT_ONCE + 1):
-        fewest = heaviest = 0
-        for name, deficit in deficit_on(node, shape, room + pods).items():
-            if name not in sums:
-                amounts = [freed[name] for freed in frees]
-                sums[name] = list(accumulate(_largest_first(victims, amounts, spare))), list(accumulate(amounts))
-            by_size, by_weight = sums[name]
-            if not by_size or by_size[-1] < deficit:
-                return bounds
-            fewest = max(fewest, bisect_left(by_size, deficit) + 1)
-            heaviest = max(heaviest, bisect_left(by_weight, deficit))
-        bounds.append(Bound(victims[heaviest].weight + weights[fewest - 1], victims[0].order, node.row, pods))
-    return bounds
+    room, most = slots_on(node, shape), MOST_AT_ONCE
+    fewest, heaviest = [0] * most, [0] * most
+    for name, amount in shape.request:
+        unused = node.allocatable[name] - node.committed[name] - room * amount
+        if unused >= most * amount:
+            continue
+        amounts = [freed[name] for freed in frees]
+        by_size, by_weight = [0, *accumulate(_largest_first(victims, amounts, spare))], list(accumulate(amounts))
+        most = min(most, (unused + by_size[-1]) // amount)
+        for index in range(most):
+            if (deficit := (index + 1) * amount - unused) > 0:
+                fewest[index] = max(fewest[index], bisect_left(by_size, deficit))
+                heaviest[index] = max(heaviest[index], bisect_left(by_weight, deficit))
+        if most <= 0:
+            return []
+    weights, order = [0, *accumulate([victim.weight for victim in victims])], victims[0].order
+    return [Bound(victims[heaviest[i]].weight + weights[fewest[i] - 1], order, node.row, i + 1) for i in range(most)]
 
 
 def _largest_first(victims: Sequence[Victim], amounts: list[int], spare: Mapping[Job, int]) -> list[int]:
     """Without the single pods that are more than their job can spare."""
-    counted: Counter[Job] = Counter()
+    counted: dict[Job, int] = {}
     kept = []
     for index in sorted(range(len(amounts)), key=amounts.__getitem__, reverse=True):
         victim = victims[index]
-        counted[victim.job] += not victim.whole
-        if victim.whole or counted[victim.job] <= spare.get(victim.job, len(victims)):
-            kept.append(amounts[index])
+        if not victim.whole:
+            count = counted[victim.job] = counted.get(victim.job, 0) + 1
+            if count > spare.get(victim.job, count):
+                continue
+        kept.append(amounts[index])
     return kept

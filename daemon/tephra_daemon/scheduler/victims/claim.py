@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -15,19 +16,38 @@ from tephra_events.quantity import PODS
 
 Order = tuple[float | bytes, ...]
 
+_INVERTED = bytes(range(255, -1, -1))
+_BY_RANK, _BY_WEIGHT = attrgetter("rank"), attrgetter("weight")
+
 
 class Victim:
     """What is evicted as one: a pod, or all the running pods of a gang."""
 
-    __slots__ = ("job", "order", "queue", "request", "tasks", "weight", "whole")
+    __slots__ = ("_order", "job", "queue", "rank", "request", "tasks", "weight", "whole")
 
     def __init__(self, job: Job, queue: QueueState, tasks: Sequence[Task], *, whole: bool) -> None:
         self.job, self.queue, self.tasks, self.whole = job, queue, tasks, whole
         self.request = total_request(tasks) if len(tasks) > 1 else tasks[0].shape.amounts
         self.weight = 0
         """Weights add up so that the lighter of two sets is the one that law 5 prefers."""
-        self.order: Order = ()
-        """Volcano's victim order, for ties."""
+        self.rank: tuple[float | str, ...] = ()
+        """Its place in the order in which jobs and tasks are served. As in Volcano, the last goes first in a tie."""
+        self._order: Order = ()
+
+    @property
+    def order(self) -> Order:
+        """`rank` turned round, for heaps."""
+        if not self._order:
+            parts = (p.encode().translate(_INVERTED) + b"\xff" if isinstance(p, str) else -p for p in self.rank)
+            self._order = tuple(parts)
+        return self._order
+
+    def nodes(self) -> list[NodeState]:
+        """Those of its pods' nodes that are known."""
+        if self.whole:
+            return list({task.node: None for task in self.tasks if task.node and task.node.spec})
+        node = self.tasks[0].node
+        return [node] if node and node.spec else []
 
     def first_back(self) -> "Victim":
         """The least of it that can start again by itself: the smallest pods that make its job's minimum."""
@@ -40,6 +60,10 @@ class Victim:
         if not self.whole and self.tasks[0].node is node and self.tasks[0].status is HOLDING:
             return self.request
         return total_request([task for task in self.tasks if task.node is node and task.status is HOLDING])
+
+
+def cheapest_first(victims: Iterable[Victim]) -> list[Victim]:
+    return sorted(sorted(victims, key=_BY_RANK, reverse=True), key=_BY_WEIGHT)
 
 
 class Taken:

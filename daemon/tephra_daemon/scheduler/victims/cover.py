@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import NamedTuple
 
 from tephra_daemon.scheduler.victims.claim import Victim
 from tephra_daemon.scheduler.victims.jury import Jury, VictimSet
@@ -14,10 +13,8 @@ Offered = Sequence[tuple[Victim, Vector]]
 _STEPS = 1500
 _SCALE = 1024
 
-
-class Item(NamedTuple):
-    weight: int
-    gives: Vector
+Item = tuple[int, Vector]
+"""A victim's weight, and what it gives."""
 
 
 def cheapest_cover(deficit: Vector, offered: Offered, jury: Jury | None) -> list[Victim] | None:
@@ -38,7 +35,7 @@ def judged_cover(deficit: Vector, offered: Offered, jury: Jury) -> list[Victim] 
 
 def _useful(deficit: Vector, offered: Offered) -> tuple[list[Victim], tuple[Item, ...]]:
     useful = [(victim, gives) for victim, gives in offered if any(gives)]
-    items = [Item(victim.weight, tuple(map(min, gives, deficit))) for victim, gives in useful]
+    items = [(victim.weight, tuple(map(min, gives, deficit))) for victim, gives in useful]
     return [victim for victim, _ in useful], tuple(items)
 
 
@@ -50,10 +47,11 @@ def _unjudged(deficit: Vector, items: tuple[Item, ...]) -> Sequence[int] | None:
 class _Cover:
     def __init__(self, deficit: Vector, items: Sequence[Item], judged: tuple[VictimSet, list[Victim]] | None) -> None:
         self._deficit, self._items, self._judged = deficit, items, judged
+        self._weights = [weight for weight, _ in items]
         self._path: list[int] = []
         self._lefts = [deficit]
         self._weight = 0
-        columns = [[item.gives[d] for item in reversed(items)] for d in range(len(deficit))]
+        columns = [[gives[d] for _, gives in reversed(items)] for d in range(len(deficit))]
         self._sums_from = [[*reversed(list(accumulate(column))), 0] for column in columns]
         self._most_from = [[*reversed(list(accumulate(column, max))), 0] for column in columns]
 
@@ -62,7 +60,7 @@ class _Cover:
             return None
         best = self._greedy()
         # One above the greedy weight, so that an equal set of earlier victims replaces it.
-        bound = 1 + sum(self._items[index].weight for index in (range(len(self._items)) if best is None else best))
+        bound = 1 + sum(self._weights[index] for index in (range(len(self._items)) if best is None else best))
         index = 0
         for _ in range(_STEPS + len(self._items)):
             if self._covered():
@@ -93,7 +91,7 @@ class _Cover:
         while self._path:
             self._drop()
         for index in reversed(chosen.copy()):
-            without = tuple(a + b for a, b in zip(left, self._items[index].gives, strict=True))
+            without = tuple(a + b for a, b in zip(left, self._items[index][1], strict=True))
             if max(without) <= 0:
                 chosen.remove(index)
                 left = without
@@ -109,7 +107,7 @@ class _Cover:
                 if sums[index] < left:
                     return False
                 fewest = max(fewest, -(-left // most[index]))
-        return self._weight + fewest * self._items[index].weight < bound
+        return self._weight + fewest * self._weights[index] < bound
 
     def _take(self, index: int) -> None:
         """Only if it helps, and the jury allows it."""
@@ -125,7 +123,7 @@ class _Cover:
     def _drop(self) -> int:
         index = self._path.pop()
         self._lefts.pop()
-        self._weight -= self._items[index].weight
+        self._weight -= self._weights[index]
         if self._judged:
             self._judged[0].pop()
         return index

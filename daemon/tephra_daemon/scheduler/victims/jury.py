@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 
 from tephra_daemon.cache.model import Job
-from tephra_daemon.scheduler.plugin import Plugin, Vote
+from tephra_daemon.scheduler.plugin import DECLINE, ENTITLE, VETO, Plugin
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 from tephra_events.decisions import Grounds
 
@@ -37,12 +37,12 @@ class Jury:
         for tier in self._tiers:
             declined = ""
             for plugin, judge in tier:
-                vote = judge(self.claim, victim, taken) if ask_queues or not plugin.judges_queues else Vote.ENTITLE
-                if vote is Vote.VETO:
+                vote = judge(self.claim, victim, taken) if ask_queues or not plugin.judges_queues else ENTITLE
+                if vote is VETO:
                     return plugin.name
-                if vote is Vote.DECLINE:
+                if vote is DECLINE:
                     declined = declined or plugin.name
-                entitled = entitled or vote is Vote.ENTITLE
+                entitled = entitled or vote is ENTITLE
             allowed = allowed or not declined
             refusal = declined if refusal is NO_JUDGE else refusal
         if not allowed:
@@ -54,7 +54,7 @@ class Jury:
         """The plugin that lets an allowed victim go, and its numbers. Ask before anything is staged."""
         for tier in self._tiers:
             for plugin, judge in tier:
-                if judge(self.claim, victim, self._nobody) is Vote.ENTITLE:
+                if judge(self.claim, victim, self._nobody) is ENTITLE:
                     return plugin.name, self._grounds(plugin, victim)
         return "spare pod", self._priorities(victim)
 

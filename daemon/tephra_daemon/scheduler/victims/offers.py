@@ -14,11 +14,11 @@ from tephra_daemon.scheduler.placement.peers import Conflict
 from tephra_daemon.scheduler.placement.selections import total_request
 from tephra_daemon.scheduler.placement.views import NO_ROOM
 from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE, Bound, deficit_on, slots_on
-from tephra_daemon.scheduler.victims.claim import Order, Victim
+from tephra_daemon.scheduler.victims.claim import Order, Victim, cheapest_first
 from tephra_daemon.scheduler.victims.cover import Vector, cheapest_cover, judged_cover
 from tephra_daemon.scheduler.victims.jury import Jury
-from tephra_daemon.scheduler.victims.pool import Pool, cheapest_first
-from tephra_daemon.scheduler.victims.price_list import Entry
+from tephra_daemon.scheduler.victims.pool import Pool
+from tephra_daemon.scheduler.victims.price_list import Entry, Quote
 
 _PATIENCE = 32  # nodes that are worked out in the hope of beating an offer in hand
 
@@ -87,7 +87,7 @@ class Offers:
                 continue
             offer = heappop(offers)
             if self.stands(offer):
-                found.append(offer._replace(round=self._round))
+                found.append(offer if offer.round == self._round else offer._replace(round=self._round))
             elif self._is_current(offer.row, offer.round):
                 self._work_out(offer.row, pods)
         for offer in found:
@@ -106,48 +106,50 @@ class Offers:
         return (bound for bound in bounds if bound.pods <= self.most_at_once and self._admitted[bound.row])
 
     def _work_out(self, row: int, pods: int) -> bool:
-        node, shape = self._nodes[row], self._fit.shape
-        conflicts = [found.at(row) for allowed, found in self._blocks if not allowed[row]]
-        cures = [self._cure_for(conflict) for conflict in conflicts]
+        conflicts = [found.at(row) for allowed, found in self._blocks if not allowed[row]] if self._blocks else []
+        cures = list(map(self._cure_for, conflicts))
         if pods >= self._fails_from.get(row, pods + 1) or None in cures or not self._budget.spend():
             return False
-        room = slots_on(node, shape)
-        victims = self._cover(node, 1 if self._fit.rules else room + pods, conflicts, cures)
-        if victims is None:
+        quote = self._quote(self._nodes[row], 0 if self._fit.rules else pods, conflicts, cures)
+        if quote is None:
             self._fails_from[row] = pods
             return False
-        gone = [task for victim in victims for task in victim.tasks if task.node is node and task.status is HOLDING]
-        gained = 1 if self._fit.rules else slots_on(node, shape, total_request(gone)) - room
-        weight = sum(victim.weight for victim in victims)
-        heappush(self._offers[pods], Offer(weight, victims[0].order, row, self._round, gained, victims))
+        victims = quote.victims
+        heappush(self._offers[pods], Offer(quote.weight, victims[0].order, row, self._round, quote.pods, victims))
         return True
 
-    def _cover(
-        self, node: NodeState, pods: int, conflicts: list[Conflict], cures: list[list[Victim] | None]
-    ) -> list[Victim] | None:
-        """The lightest victims that leave room for this many pods in all. One claim's answer often serves the next."""
-        version, known = self._prices.covers.get(node, (-1, {}))
-        if conflicts or version != node.version:
-            known = {}
-        if pods in known and ((victims := known[pods]) is None or self._allows(node, victims)):
-            return victims
-        deficit = deficit_on(node, self._fit.shape, pods)
+    def _quote(
+        self, node: NodeState, more: int, conflicts: list[Conflict], cures: list[list[Victim] | None]
+    ) -> Quote | None:
+        """The lightest victims that make room for this many more pods, or with 0 for one in all."""
+        known = {} if conflicts else self._prices.quotes_on(node)  # one claim's answer often serves the next
+        if more in known and ((quote := known[more]) is None or self._allows(quote)):
+            return quote
+        room = slots_on(node, self._fit.shape)
+        deficit = deficit_on(node, self._fit.shape, room + more if more else 1)
         offered = self._offered(node, deficit, conflicts, cures)
         amounts = (*deficit.values(), *(conflict.excess for conflict in conflicts))
-        victims = known[pods] = cheapest_cover(amounts, offered, None)
-        if not conflicts:
-            self._prices.covers[node] = node.version, known
-        return victims if victims is None or self._allows(node, victims) else judged_cover(amounts, offered, self._jury)
+        quote = known[more] = self._priced(node, room, cheapest_cover(amounts, offered, None))
+        if quote is None or self._allows(quote):
+            return quote
+        return self._priced(node, room, judged_cover(amounts, offered, self._jury))
 
-    def _allows(self, node: NodeState, victims: list[Victim]) -> bool:
+    def _priced(self, node: NodeState, room: int, victims: list[Victim] | None) -> Quote | None:
+        if victims is None:
+            return None
+        gone = [task for victim in victims for task in victim.tasks if task.node is node and task.status is HOLDING]
+        gained = 1 if self._fit.rules else slots_on(node, self._fit.shape, total_request(gone)) - room
+        return Quote(victims, sum([victim.weight for victim in victims]), gained)
+
+    def _allows(self, quote: Quote) -> bool:
         """A verdict that rests only on the victims' jobs stands until one of those changes."""
         if self._jury.reads_more_than_jobs:
-            return self._jury.allows(victims)
-        key, state = (node, len(victims)), [(v, v.job.version) for v in victims]
-        if self._prices.allowed.get(key) != state:
-            if not self._jury.allows(victims):
+            return self._jury.allows(quote.victims)
+        versions = [victim.job.version for victim in quote.victims]
+        if quote.allowed_at != versions:
+            if not self._jury.allows(quote.victims):
                 return False
-            self._prices.allowed[key] = state
+            quote.allowed_at = versions
         return True
 
     def _offered(
@@ -156,7 +158,7 @@ class Offers:
         candidates = self._pool.on(node)
         if cures:
             further = (victim for cure in cures for victim in cure or ())
-            candidates = sorted(dict.fromkeys([*candidates, *further]), key=cheapest_first)
+            candidates = cheapest_first(dict.fromkeys([*candidates, *further]))
         in_the_way = [frozenset(conflict.tasks) for conflict in conflicts]
         return [
             (v, (*map(v.frees(node).__getitem__, deficit), *[len(t.intersection(v.tasks)) for t in in_the_way]))
@@ -167,7 +169,7 @@ class Offers:
         """The victims among the pods in the way, or None if they are too few."""
         if id(conflict) not in self._cures:
             tasks = frozenset(task for task in conflict.tasks if task.status is HOLDING)
-            nodes = {task.node: None for task in conflict.tasks if task in tasks}
+            nodes = {task.node: None for task in conflict.tasks if task in tasks and task.node}
             victims = [v for node in nodes for v in self._pool.on(node) if not tasks.isdisjoint(v.tasks)]
             curable = len(tasks.intersection(task for victim in victims for task in victim.tasks)) >= conflict.excess
             self._cures[id(conflict)] = victims if curable else None

@@ -4,25 +4,23 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tephra_daemon.cache.model import HOLDING, Job, NodeState, QueueState, Task
 from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.scheduler.plugin import Key
 from tephra_daemon.scheduler.policy import Policy
 from tephra_daemon.scheduler.victims.bounds import Bound, bounds_on
-from tephra_daemon.scheduler.victims.claim import Order, Victim
+from tephra_daemon.scheduler.victims.claim import Victim, cheapest_first
 from tephra_daemon.scheduler.victims.jury import Jury
 from tephra_daemon.scheduler.victims.price_list import PriceList
 
-cheapest_first = attrgetter("weight", "order")
-
 _LEVEL_BITS = 24  # no set has this many bits' worth of pods, so one level never carries into the next
 _MOST_SHAPES = 16
-_INVERTED = bytes(range(255, -1, -1))
+_BY_KEY = attrgetter("key")
 
 
-class _Candidates(NamedTuple):
+class _Candidates(Struct):
     version: int
     victims: list[Victim]
     protected: list[str]
@@ -35,8 +33,10 @@ class Pool:
         self._policy, self._ranks = policy, ranks
         self._priorities = {priority: rank for rank, priority in enumerate(priorities)}
         self._jobs: dict[Job, _Candidates] = {}
-        self._queue_versions: dict[QueueState, int] = {}
+        self._moves = 0
+        self._edits: list[int] | None = None
         self._on_node: dict[NodeState, dict[Victim, None]] = {}
+        self._sorted_on: dict[NodeState, list[Victim]] = {}
         self._nodes_of: dict[Victim, list[NodeState]] = {}
         self._spare: dict[Job, int] = {}
         self._bounds: dict[Shape, PriceList] = {}
@@ -46,14 +46,17 @@ class Pool:
         return len(self._nodes_of)
 
     def victims(self) -> list[Victim]:
-        return sorted((victim for entry in self._jobs.values() for victim in entry.victims), key=cheapest_first)
+        return cheapest_first(self._nodes_of)
 
     def has_any(self, jury: Jury) -> bool:
         """Whether the plugins that judge queues leave any victim at all."""
         return any(jury.objection(victim) is None for victim in self._nodes_of)
 
-    def on(self, node: NodeState | None) -> list[Victim]:
-        return sorted(self._on_node.get(node, ()), key=cheapest_first) if node else []
+    def on(self, node: NodeState) -> list[Victim]:
+        """The cheapest first. The caller must not change the list."""
+        if node not in self._sorted_on:
+            self._sorted_on[node] = cheapest_first(self._on_node.get(node, ()))
+        return self._sorted_on[node]
 
     def protected(self) -> Counter[str]:
         protected: Counter[str] = Counter()
@@ -66,8 +69,9 @@ class Pool:
         if shape not in self._bounds:
             if len(self._bounds) >= _MOST_SHAPES:
                 del self._bounds[next(iter(self._bounds))]
-            self._bounds[shape] = PriceList(partial(self.bounds_on, shape=shape))
-        self._bounds[shape].refresh(self._on_node)
+            table = self._policy.cluster.table
+            self._bounds[shape] = PriceList(table, self._on_node, partial(self.bounds_on, shape=shape))
+        self._bounds[shape].refresh()
         return self._bounds[shape]
 
     def bounds_on(self, node: NodeState, shape: Shape) -> list[Bound]:
@@ -75,16 +79,21 @@ class Pool:
 
     def refresh(self, jury: Jury, barred: Mapping[Task, str]) -> None:
         """Call it with nothing evicted for the claim yet."""
-        stale = [queue for queue in self._ranks if self._queue_versions.get(queue) != queue.version]
-        if not stale:
-            return
-        for job in [job for job, entry in self._jobs.items() if entry.version != job.version]:
-            self._forget(job)
-        for queue in stale:
-            self._queue_versions[queue] = queue.version
-            for job in queue.jobs:
-                if job not in self._jobs and job.counts[HOLDING]:
-                    self._learn(job, queue, jury, barred)
+        for job in self._perhaps_changed():
+            entry = self._jobs.get(job)
+            if entry and entry.version == job.version:
+                continue
+            if entry:
+                self._forget(job)
+            if job.queue and job.queue in self._ranks and job.counts[HOLDING]:
+                self._learn(job, job.queue, jury, barred)
+
+    def _perhaps_changed(self) -> list[Job]:
+        """Within a session only statements change jobs, so most claims need not look at them all."""
+        cluster, edits = self._policy.cluster, [queue.edits for queue in self._ranks]
+        moved = cluster.moved_since(self._moves) if edits == self._edits else None
+        self._moves, self._edits = cluster.moves, edits
+        return [*self._jobs, *(job for queue in self._ranks for job in queue.jobs)] if moved is None else moved
 
     def _forget(self, job: Job) -> None:
         self._spare.pop(job, None)
@@ -93,7 +102,7 @@ class Pool:
                 del self._on_node[node][victim]
                 if not self._on_node[node]:
                     del self._on_node[node]
-                self._drop_bounds(node)
+                self._note_change(node)
 
     def _learn(self, job: Job, queue: QueueState, jury: Jury, barred: Mapping[Task, str]) -> None:
         if job is jury.claim.job and jury.claim.below_minimum:
@@ -104,42 +113,46 @@ class Pool:
             self._spare[job] = job.ready_count - job.min_member
         self._weigh(job, queue, victims)
         for victim in victims:
-            self._nodes_of[victim] = list({task.node: None for task in victim.tasks if task.node and task.node.spec})
-            for node in self._nodes_of[victim]:
+            nodes = self._nodes_of[victim] = victim.nodes()
+            for node in nodes:
                 self._on_node.setdefault(node, {})[victim] = None
-                if self._bounds:
-                    self._drop_bounds(node)
+                if self._sorted_on or self._bounds:
+                    self._note_change(node)
 
-    def _drop_bounds(self, node: NodeState) -> None:
-        for known in self._bounds.values():
-            known.drop(node)
+    def _note_change(self, node: NodeState) -> None:
+        self._sorted_on.pop(node, None)
+        for prices in self._bounds.values():
+            prices.drop(node)
 
     def _weigh(self, job: Job, queue: QueueState, victims: list[Victim]) -> None:
         """Law 5: spare pods before whole gangs, then by queue, then by priority, then fewer pods."""
-        policy = self._policy
+        if not victims:
+            return
+        policy, priorities = self._policy, len(self._priorities)
+        level = self._ranks[queue] * priorities + self._priorities[job.priority]
         # Where gangs are not protected, a pod that its job can do without is still the better choice.
-        needed = policy.binds_whole and job.ready_count <= job.min_member
-        of_job = (needed, *_reversed(policy.job_rank(job))) if victims else ()
+        of_job = (not policy.binds_whole or job.ready_count > job.min_member, *policy.job_rank(job))
         for victim in victims:
-            tier = victim.whole * len(self._ranks) + self._ranks[queue]
-            level = tier * len(self._priorities) + self._priorities[job.priority]
-            victim.weight = len(victim.tasks) << (_LEVEL_BITS * level)
+            victim.weight = len(victim.tasks) << _LEVEL_BITS * (level + victim.whole * len(self._ranks) * priorities)
             first = min(map(policy.task_key, victim.tasks)) if victim.whole else policy.task_key(victim.tasks[0])
-            victim.order = of_job + _reversed(first)
+            victim.rank = of_job + first
 
 
 def _candidates(job: Job, queue: QueueState, jury: Jury, barred: Mapping[Task, str]) -> tuple[list[Victim], list[str]]:
-    running = sorted((task for task in job.tasks if task.status is HOLDING), key=attrgetter("key"))
+    running = [task for task in job.tasks if task.status is HOLDING]
+    running.sort(key=_BY_KEY)
     victims: list[Victim] = []
     objections: list[str] = []
-    barriers = [barrier_of(task, barred) for task in running]
-    for task, barrier in zip(running, barriers, strict=True):
+    any_barred = False
+    for task in running:
         victim = Victim(job, queue, (task,), whole=False)
+        if barrier := barrier_of(task, barred):
+            any_barred = True
         if objection := barrier or jury.objection(victim, ask_queues=False):
             objections.append(objection)
         else:
             victims.append(victim)
-    if jury.keeps_gangs and job.min_member and job is not jury.claim.job and not any(barriers):
+    if jury.keeps_gangs and job.min_member and job is not jury.claim.job and not any_barred:
         gang = Victim(job, queue, running, whole=True)
         objection = jury.objection(gang, ask_queues=False)
         if objection is None:
@@ -154,7 +167,3 @@ def barrier_of(task: Task, barred: Mapping[Task, str]) -> str | None:
     if not (task.pod.node or task.bind):
         return "a bind in this session"
     return barred.get(task)
-
-
-def _reversed(key: Key) -> Order:
-    return tuple([part.encode().translate(_INVERTED) + b"\xff" if isinstance(part, str) else -part for part in key])

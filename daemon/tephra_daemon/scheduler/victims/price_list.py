@@ -3,7 +3,10 @@
 from bisect import bisect_left, insort
 from collections.abc import Callable, Collection, Iterator
 
+from msgspec import Struct
+
 from tephra_daemon.cache.model import NodeState
+from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE, Bound
 from tephra_daemon.scheduler.victims.claim import Order, Victim
 
@@ -13,39 +16,55 @@ Entry = tuple[int, Order, int, int]
 _MOST_INSERTED = 64  # beyond it, sorting again is quicker
 
 
+class Quote(Struct):
+    """The lightest victims that make some room on a node, if no jury objects."""
+
+    victims: list[Victim]
+    weight: int
+    pods: int
+    """How many more pods then fit."""
+    allowed_at: list[int] | None = None
+    """The version of each victim's job when a jury last allowed them."""
+
+
 class PriceList:
-    def __init__(self, bounds_on: Callable[[NodeState], list[Bound]]) -> None:
+    def __init__(
+        self, table: NodeTable, nodes: Collection[NodeState], bounds_on: Callable[[NodeState], list[Bound]]
+    ) -> None:
+        """`nodes` is a live collection of those with victims."""
         self.entries: list[list[Entry]] = [[] for _ in range(MOST_AT_ONCE + 1)]
         """By the number of pods, lightest first."""
-        self.covers: dict[NodeState, tuple[int, dict[int, list[Victim] | None]]] = {}
-        """For a version of the node: the lightest victims that make room for so many pods, if no jury objects."""
-        self.allowed: dict[tuple[NodeState, int], list[tuple[Victim, int]]] = {}
-        """By node and size, the last set that a jury allowed, with the version of each victim's job."""
-        self._bounds_on = bounds_on
+        self._table, self._nodes, self._bounds_on = table, nodes, bounds_on
         self._bounds: dict[NodeState, list[Bound]] = {}
-        self._versions: dict[NodeState, int] = {}
+        self._quotes: dict[NodeState, tuple[int, dict[int, Quote | None]]] = {}
+        self._stale = dict.fromkeys(nodes)
+        self._version = table.version
 
     def __iter__(self) -> Iterator[Bound]:
         return (bound for bounds in self._bounds.values() for bound in bounds)
 
+    def quotes_on(self, node: NodeState) -> dict[int, Quote | None]:
+        """For the node as it is, by the number of pods asked for. The caller fills it."""
+        known = self._quotes.get(node)
+        if known is None or known[0] != node.version:
+            known = self._quotes[node] = node.version, {}
+        return known[1]
+
     def drop(self, node: NodeState) -> None:
         """Its victims have changed."""
-        self.covers.pop(node, None)
-        if node in self._versions:
-            self._versions[node] = -1
+        self._quotes.pop(node, None)
+        self._stale[node] = None
 
-    def refresh(self, nodes: Collection[NodeState]) -> None:
-        """`nodes` are those with victims."""
-        versions = self._versions
-        stale = [node for node, version in versions.items() if version != node.version]
-        if len(nodes) != len(versions) or stale:
-            stale += [node for node in nodes if node not in versions]
+    def refresh(self) -> None:
+        table = self._table
+        rows = table.touched_since(self._version)
+        stale = self._stale | dict.fromkeys(self._nodes if rows is None else map(table.nodes.__getitem__, rows))
+        self._stale, self._version = {}, table.version
         few = len(stale) <= _MOST_INSERTED
         for node in stale:
-            old, new = self._bounds.pop(node, ()), self._bounds_on(node) if node in nodes else []
-            versions.pop(node, None)
-            if node in nodes:
-                self._bounds[node], versions[node] = new, node.version
+            old, new = self._bounds.pop(node, ()), self._bounds_on(node) if node in self._nodes else []
+            if new:
+                self._bounds[node] = new
             for weight, order, row, pods in old if few else ():
                 del self.entries[pods][bisect_left(self.entries[pods], (weight, order, row, 0))]
             for weight, order, row, pods in new if few else ():

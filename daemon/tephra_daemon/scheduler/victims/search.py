@@ -15,11 +15,11 @@ from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.plugin import Limit
 from tephra_daemon.scheduler.quota import excess
 from tephra_daemon.scheduler.staging import Staging
-from tephra_daemon.scheduler.victims.claim import Claim, Victim
+from tephra_daemon.scheduler.victims.claim import Claim, Victim, cheapest_first
 from tephra_daemon.scheduler.victims.estimate import Estimate
 from tephra_daemon.scheduler.victims.jury import Jury, VictimSet
 from tephra_daemon.scheduler.victims.planner import Planner, stage_evictions
-from tephra_daemon.scheduler.victims.pool import Pool, cheapest_first
+from tephra_daemon.scheduler.victims.pool import Pool
 from tephra_daemon.scheduler.victims.regions import regions
 
 MOST_FOR_EXHAUSTIVE = 16
@@ -121,7 +121,7 @@ class Search:
         again = True
         while again:
             again = False
-            for victim in sorted(kept, key=cheapest_first, reverse=True):
+            for victim in reversed(cheapest_first(kept)):
                 estimate.count(victim, -1)
                 if estimate.enough() and (lighter := self._prove([v for v in kept if v is not victim], estimate)):
                     del kept[victim]
