@@ -30,6 +30,19 @@ def some(names: Sequence[str], most: int = 4) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def tally(counts: Mapping[str, int], joint: str = " ") -> str:
+    """The most first."""
+    return ", ".join(f"{count}{joint}{name}" for name, count in sorted(counts.items(), key=lambda i: (-i[1], i[0])))
+
+
+def amounts_if_any(amounts: Mapping[str, int]) -> str:
+    return format_amounts(amounts) if amounts else ""
+
+
+def part_of_whole(resource: str, part: Mapping[str, int], whole: Mapping[str, int]) -> str:
+    return "/".join(format_quantity(resource, amounts.get(resource, 0)) for amounts in (part, whole))
+
+
 def value_text(value: object, key: str = "") -> str:
     """A number that stands under a `key` of a map is taken for an amount of that resource."""
     if value in (None, "", (), {}):

@@ -33,7 +33,7 @@ class Tape:
 
     def __init__(self, history: History, progress: Progress | None = None, now_us: int | None = None) -> None:
         """A time ago counts from `now_us`, or without it from the last session."""
-        self.history, self._progress, self._now_us = history, progress, now_us
+        self.history, self._progress, self.now_us = history, progress, now_us
         self.notes: list[str] = []
         self.is_cut_short = False
 
@@ -62,18 +62,25 @@ class Tape:
                 self._progress.clear()
             yield item
 
+    def absolute(self, moment: Moment) -> Moment:
+        """A time ago becomes a time."""
+        if moment.ago_us is None:
+            return moment
+        now_us = self.end.time_us if self.now_us is None else self.now_us
+        return Moment(time_us=now_us - moment.ago_us, flag=moment.flag)
+
     def last(self, moment: Moment) -> int:
         """The last session at or before a moment."""
         if not moment.given:
             return self.end.session
-        moment = self._absolute(moment)
+        moment = self.absolute(moment)
         closed = self._last_closed(moment)
         if closed is None:
             first = next(self.history.sessions(), None) or _fail("the log has no sessions")
             _fail(f"{moment.flag}: the log starts later, with {_named(first.closed)}")
         if moment.session not in (None, closed.session):
             _fail(f"{moment.flag}: the log ends with {_named(closed)}")
-        horizon_us = closed.time_us if self._now_us is None else self._now_us
+        horizon_us = closed.time_us if self.now_us is None else self.now_us
         if moment.time_us is not None and moment.time_us > horizon_us + MINUTE_US and closed == self.end:
             gap = duration(moment.time_us - closed.time_us)
             self.notes.append(f"{moment.flag}: the log ends {gap} before that, with {_named(closed)}")
@@ -81,7 +88,7 @@ class Tape:
 
     def last_or_start(self, moment: Moment) -> int:
         """As `last`, but with no moment, or one before the first session, where the history starts."""
-        if moment.given and self._last_closed(self._absolute(moment)):
+        if moment.given and self._last_closed(self.absolute(moment)):
             return self.last(moment)
         if moment.given and moment.session != self.starts[0].session:
             self.notes.append(f"{moment.flag}: the log starts later, so its start is taken")
@@ -89,7 +96,7 @@ class Tape:
 
     def first(self, moment: Moment) -> int:
         """The first session at or after a moment."""
-        moment, earliest = self._absolute(moment), self.starts[0].session + 1
+        moment, earliest = self.absolute(moment), self.starts[0].session + 1
         if moment.time_us is not None:
             before = self._last_closed(Moment(time_us=moment.time_us - 1))
             number = before.session + 1 if before else earliest
@@ -183,12 +190,6 @@ class Tape:
             return bool(later.checkpoint() and next(later.sessions(), None))
         except LogError:
             return False
-
-    def _absolute(self, moment: Moment) -> Moment:
-        if moment.ago_us is None:
-            return moment
-        now_us = self.end.time_us if self._now_us is None else self._now_us
-        return Moment(time_us=now_us - moment.ago_us, flag=moment.flag)
 
     def _last_closed(self, moment: Moment) -> SessionClosed | None:
         """No session is folded for this. A checkpoint that no session follows in time sends the search further back."""

@@ -1,101 +1,119 @@
 """tephra get"""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tephra_daemon.cli.options import PATH, option, redis_options
-from tephra_replay.cli.source import at_option, opened
+from tephra_replay.cli.source import at_option, newest_change, note_lag, opened
 
 if TYPE_CHECKING:
+    from tephra_replay.listing.query import Listing, Query
     from tephra_replay.moments import Moment
 
-_OTHER_NAMES = {
-    "nodes": ("node", "no"),
-    "queues": ("queue", "q"),
-    "jobs": ("job", "podgroups", "podgroup", "pg", "vcjob", "vcjobs", "vj"),
-    "pods": ("pod", "po"),
-}
+_EXAMPLES = """\b
+Examples:
+  tephra get pods -n research -o wide
+  tephra get jobs,pods -l 'app in (train,serve)' --sort-by .metadata.creationTimestamp
+  tephra get node/gpu-1 --at -2h -o yaml
+"""
 
 
-def _kind(_context: click.Context, _parameter: click.Parameter, given: str | None) -> str:
-    for kind, others in _OTHER_NAMES.items():
-        if (given or "").lower() in (kind, *others):
-            return kind
-    raise click.BadParameter(f"{given!r} is not one of {', '.join(_OTHER_NAMES)}")
+def _short_option(*names: str, **settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """kubectl takes `-o=wide`, of which click would keep the `=`."""
+
+    def bare(_context: click.Context, _parameter: click.Parameter, given: str | tuple[str, ...] | None) -> object:
+        return (
+            [one.removeprefix("=") for one in given] if isinstance(given, tuple) else given and given.removeprefix("=")
+        )
+
+    return option(*names, callback=bare, **settings)
 
 
-def _complete_kind(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
-    return [kind for kind in _OTHER_NAMES if kind.startswith(start)]
+def _complete_kind(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from tephra_replay.listing.targets import KINDS
+
+    earlier, comma, start = typed.rpartition(",")
+    return [f"{earlier}{comma}{kind}" for kind in KINDS if kind.startswith(start)]
 
 
-@click.command(epilog="Example: tephra get pods -n research -o wide")
-@click.argument("kind", metavar="nodes|queues|jobs|pods", callback=_kind, shell_complete=_complete_kind)
+def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: bool) -> None:
+    if given:
+        raise click.UsageError("there is no --watch; `tephra tail` prints decisions as they are made")
+
+
+@click.command(epilog=_EXAMPLES)
+@click.argument("kind", metavar="KIND[,KIND]...", shell_complete=_complete_kind)
 @click.argument("names", metavar="[NAME]...", nargs=-1)
-@option("-n", "--namespace", metavar="NAMESPACE", help="Only the jobs or pods of this namespace.")
+@_short_option("-n", "--namespace", metavar="NAMESPACE", help="Only the jobs or pods of this namespace.")
 @option("-A", "--all-namespaces", is_flag=True, help="Those of every namespace, which is the default.")
 @option("--queue", metavar="QUEUE", help="Only the jobs or pods of this queue.")
+@_short_option("-l", "--selector", metavar="SELECTOR", default="", help="Only those with such labels: app=web,!spot.")
+@option("--field-selector", metavar="SELECTOR", default="", help="Only those with such fields: spec.nodeName=gpu-1.")
+@option("--sort-by", metavar="PATH", help="Order by this field of the manifests: .metadata.creationTimestamp.")
+@option("--ignore-not-found", is_flag=True, help="A NAME that does not exist is no error.")
 @option("--archive", type=PATH, metavar="PATH", help="Read an archive or a folder of segments, and not Redis.")
 @at_option
 @redis_options
 @option("--no-headers", is_flag=True, help="Leave out the table's first line.")
-@option(
+@option("--show-labels", is_flag=True, help="Add a column with all labels.")
+@_short_option("-L", "--label-columns", metavar="LABEL,...", multiple=True, help="Add a column for each label.")
+@_short_option(
     "-o",
     "--output",
-    type=click.Choice(["table", "wide", "name", "json"]),
+    metavar="FORM",
     default="table",
-    help="Print for people, with more columns, only names, or for scripts.",
+    help="table, wide, name, json, yaml, custom-columns=HEADING:PATH,... or jsonpath=TEMPLATE.",
 )
-def get(
-    kind: str,
-    names: tuple[str, ...],
-    namespace: str | None,
-    all_namespaces: bool,
-    queue: str | None,
-    archive: Path | None,
-    at: "Moment",
-    no_headers: bool,
-    output: str,
-    **where: Any,
-) -> None:
-    """List nodes, queues, jobs or pods, as they stood after the last session. It needs no daemon."""
-    from tephra_daemon.cli.output import note, print_table, write_lines
+@click.option("-w", "--watch", is_flag=True, hidden=True, expose_value=False, callback=_refuse_watch, help="Refused.")
+def get(archive: Path | None, at: "Moment", output: str, ignore_not_found: bool, **given: Any) -> None:
+    """List nodes, queues, jobs or pods, as they stood after the last session. It needs no daemon.
+
+    Objects may also be named as KIND/NAME, and `all` stands for jobs,pods.
+    """
+    from tephra_daemon.cli.output import note
     from tephra_events.errors import InputError
-    from tephra_events.segments import LiveHistory
-    from tephra_events.text import printable
-    from tephra_replay.listing import listing, table
-    from tephra_replay.text import show_json
+    from tephra_replay.text.listing import Layout, printer
+
+    query = _query(given)
+    label_columns = [key for keys in given["label_columns"] for key in keys.split(",") if key]
+    show = printer(output, query, Layout(not given["no_headers"], given["show_labels"], label_columns))
+    found = _read(query, archive, at, {name: given[name] for name in ("redis", "cluster", "data_dir")})
+    show(found)
+    if ignore_not_found:
+        return
+    if found.missing:
+        raise InputError("; ".join(found.missing))
+    if not any(found.items.values()):
+        note(f"found no {' or '.join(query.targets)}{query.within(*query.targets)}")
+
+
+def _query(given: dict[str, Any]) -> "Query":
+    from tephra_replay.listing.paths import FieldPath
+    from tephra_replay.listing.query import Query
+    from tephra_replay.listing.selectors import field_selector, label_selector
+    from tephra_replay.listing.targets import parse_targets
+
+    targets, labels = parse_targets([given["kind"], *given["names"]]), label_selector(given["selector"])
+    if labels and "queues" in targets:
+        raise click.UsageError("--selector: the log holds no labels of queues")
+    return Query(
+        targets=targets,
+        namespace=None if given["all_namespaces"] else given["namespace"],
+        queue=given["queue"],
+        labels=labels,
+        fields=field_selector(given["field_selector"], targets),
+        order=FieldPath.parse(given["sort_by"]) if given["sort_by"] else None,
+    )
+
+
+def _read(query: "Query", archive: Path | None, at: "Moment", where: dict[str, Any]) -> "Listing":
+    from tephra_replay.listing.query import listing
 
     with opened(archive, **where) as tape:
+        newest = newest_change(tape, at)
         engine = tape.engine_after(tape.last(at))
-        now_us = engine.position.time_us
-        if isinstance(tape.history, LiveHistory) and not at.given:
-            now_us = tape.history.log.now_us()
-            if tape.history.log.read("changes", engine.last_change):
-                tape.notes.append("newer changes are not in a session yet; `tephra status` shows the lag")
-    if queue and queue not in engine.cluster.queues:
-        raise InputError(f"no queue is named {queue}")
-    namespace = None if all_namespaces or kind in ("nodes", "queues") else namespace
-    items = [
-        item
-        for item in listing(engine, kind, now_us)
-        if (not namespace or item.key.startswith(f"{namespace}/"))
-        and (not queue or kind == "nodes" or item.queue == queue)
-        and (not names or _names_of(item.key).intersection(names))
-    ]
-    if output == "json":
-        show_json(item.view for item in items)
-    elif output == "name":
-        write_lines(printable(item.key) for item in items)
-    elif items:
-        print_table(table(items, wide=output == "wide", namespaces=not namespace)[no_headers:])
-    within = f" in namespace {namespace}" if namespace else ""
-    if missing := sorted(set(names).difference(*(_names_of(item.key) for item in items))):
-        raise InputError(f"no {kind[:-1]} is named {' or '.join(missing)}{within}")
-    if not items:
-        note(f"found no {kind}{within}")
-
-
-def _names_of(key: str) -> set[str]:
-    return {key, key.rpartition("/")[2]}
+        note_lag(tape, newest, engine.position)
+    return listing(engine, query, engine.position.time_us if at.given or tape.now_us is None else tape.now_us)

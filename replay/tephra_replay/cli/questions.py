@@ -12,6 +12,8 @@ from tephra_replay.cli.source import (
     at_option,
     history_options,
     moment_option,
+    newest_change,
+    note_lag,
     one_subject,
     opened,
     span_options,
@@ -62,17 +64,15 @@ def verify(since: "Moment", until: "Moment", strict: bool, processes: int | None
 @option("--no-suggestions", is_flag=True, help="Do not look for what would let it start, which runs more sessions.")
 def explain(pod: str | None, job: str | None, at: "Moment", no_suggestions: bool, output: str, **where: Any) -> None:
     """Say why a pod or job waits, went to its node, or was evicted."""
-    from tephra_events.segments import LiveHistory
     from tephra_replay import explain as explanation
     from tephra_replay.text import show, show_json
     from tephra_replay.text.explanation import explanation_parts
 
     subject = one_subject({"pod": pod, "job": job})
     with opened(**where) as tape:
-        newest = tape.history.log.last_id("changes") if isinstance(tape.history, LiveHistory) else None
+        newest = newest_change(tape, at)
         found, position = explanation.explain(tape, subject, tape.last(at), suggest=not no_suggestions)
-        if newest and not at.given and _is_after(newest, position.last_change):
-            tape.notes.append("newer changes are not in a session yet: the daemon is busy, down, or waiting for a sync")
+        note_lag(tape, newest, position)
     show_json([found]) if output == "json" else show(explanation_parts(found))
 
 
@@ -152,9 +152,3 @@ def what_if(config: Path, since: "Moment", until: "Moment", every: bool, output:
     with opened(**where) as tape:
         found = whatif.what_if(tape, tape.span(since, until), document)
     show_json([found]) if output == "json" else show(comparison_parts(found, every=every))
-
-
-def _is_after(change_id: str, other_id: str) -> bool:
-    from tephra_events.streams import sortable_id  # it imports redis, which an archive does not need
-
-    return sortable_id(change_id) > sortable_id(other_id)

@@ -12,6 +12,7 @@ from tephra_daemon.cli.options import PATH, open_history, option, output_option,
 
 if TYPE_CHECKING:
     from tephra_daemon.cli.progress import Progress
+    from tephra_events.checkpoint import Position
     from tephra_replay.moments import Moment
     from tephra_replay.subjects import Subject
     from tephra_replay.tape import Tape
@@ -96,6 +97,22 @@ def opened(archive: Path | None, **where: Any) -> Iterator["Tape"]:
             progress.clear()
             for text in dict.fromkeys(tape.notes):
                 note(text)
+
+
+def newest_change(tape: "Tape", at: "Moment") -> str | None:
+    """If the present is asked about. It is read before the work, so that what arrives meanwhile is no lag."""
+    from tephra_events.segments import LiveHistory
+
+    return tape.history.log.last_id("changes") if isinstance(tape.history, LiveHistory) and not at.given else None
+
+
+def note_lag(tape: "Tape", newest: str | None, answered: "Position") -> None:
+    if newest is None:
+        return
+    from tephra_events.streams import sortable_id  # it imports redis, which an archive does not need
+
+    if sortable_id(newest) > sortable_id(answered.last_change):
+        tape.notes.append("newer changes are not in a session yet; `tephra status` shows the lag")
 
 
 @contextmanager

@@ -36,9 +36,23 @@ _Dumper.add_representer(str, _text)
 
 
 def standing_objects(engine: Engine) -> list[AnyObject]:
-    """With the decisions that are not yet settled written into them, as the cluster will report them."""
-    found = [_as_decided(engine, stored.object) for stored in engine.store]
+    found = [as_decided(engine, stored.object) for stored in engine.store]
     return sorted(found, key=lambda one: _FIRST.index(one.kind) if one.kind in _FIRST else len(_FIRST))
+
+
+def as_decided(engine: Engine, found: AnyObject) -> AnyObject:
+    """With the decisions that are not yet settled written into it, as the cluster will report it."""
+    if isinstance(found, PodGroup):
+        return replace(found, phase=engine.cluster.jobs[found.key].phase)
+    if not isinstance(found, Pod):
+        return found
+    task = engine.cluster.tasks[found.key]
+    return replace(
+        found,
+        node=task.bind.node if task.bind else found.node,
+        nominated_node=task.reservation.node if task.reservation else found.nominated_node,
+        terminating=found.terminating or task.eviction is not None,
+    )
 
 
 def with_config(objects: Iterable[AnyObject], config: Mapping[str, Any] | None) -> list[Manifest]:
@@ -48,12 +62,21 @@ def with_config(objects: Iterable[AnyObject], config: Mapping[str, Any] | None) 
     return [head | {"data": {"volcano-scheduler.conf": text}}, *map(to_manifest, objects)]
 
 
+def as_list(manifests: Sequence[Manifest], **more: object) -> Manifest:
+    return {"apiVersion": "v1", "kind": "List", **more, "items": manifests}
+
+
+def yaml_text(manifest: Manifest) -> str:
+    """Control characters are written as escapes."""
+    return yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, width=120).rstrip("\n")
+
+
 def to_yaml(manifests: Iterable[Manifest], comments: Sequence[str] = ()) -> Iterator[str]:
-    """Line by line. Control characters are written as escapes."""
+    """Piece by piece, each to be ended with a newline."""
     yield from (f"# {printable(comment)}" for comment in comments)
     for manifest in manifests:
         yield "---"
-        yield yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, width=120).rstrip("\n")
+        yield yaml_text(manifest)
 
 
 def read_back(found: AnyObject) -> AnyObject | None:
@@ -67,20 +90,6 @@ def read_back(found: AnyObject) -> AnyObject | None:
 def inexact(objects: Iterable[AnyObject]) -> Counter[str]:
     """How many objects come back from their manifests with another value, by `Kind.field`."""
     return Counter(f"{found.kind}.{field}" for found in objects for field in _lost_fields(found))
-
-
-def _as_decided(engine: Engine, found: AnyObject) -> AnyObject:
-    if isinstance(found, PodGroup):
-        return replace(found, phase=engine.cluster.jobs[found.key].phase)
-    if not isinstance(found, Pod):
-        return found
-    task = engine.cluster.tasks[found.key]
-    return replace(
-        found,
-        node=task.bind.node if task.bind else found.node,
-        nominated_node=task.reservation.node if task.reservation else found.nominated_node,
-        terminating=found.terminating or task.eviction is not None,
-    )
 
 
 def _lost_fields(found: AnyObject) -> list[str]:

@@ -45,7 +45,7 @@ class _Job:
 
 def recorded_workload(tape: Tape, since: Moment, until: Moment) -> Workload:
     span = tape.span(since, until)
-    engine, since_us = tape.engine_after(span.first - 1), tape._absolute(since).time_us
+    engine, since_us = tape.engine_after(span.first - 1), tape.absolute(since).time_us
     # Between two sessions nothing changes, so the state after the earlier one is that at any time up to the later.
     is_between = since_us is not None and 0 < engine.position.time_us <= since_us
     reading = _Reading(engine, since_us if since_us and is_between else next(tape.sessions(span)).closed.time_us)

@@ -1,7 +1,7 @@
 """What replay found, as text for people. Names from the cluster never reach the terminal as control codes."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -35,11 +35,6 @@ def heading(title: str) -> tuple[str, str]:
 
 def session_at(session: int, time_us: int) -> str:
     return f"session {session}, at {format_time(time_us)}"
-
-
-def tally(counts: Mapping[str, int], joint: str = " ") -> str:
-    """The most first."""
-    return ", ".join(f"{count}{joint}{name}" for name, count in sorted(counts.items(), key=lambda i: (-i[1], i[0])))
 
 
 def _escaped(line: str) -> str:

@@ -11,8 +11,8 @@ from tephra_replay.explain.eviction import Eviction
 from tephra_replay.explain.placement import Placement
 from tephra_replay.explain.remedies import Remedy
 from tephra_replay.explain.waiting import ELIGIBILITY, RESERVATION, Nodes, Situation, Why
-from tephra_replay.phrases import some, value_text
-from tephra_replay.text import Part, Table, heading, session_at, tally
+from tephra_replay.phrases import some, tally, value_text
+from tephra_replay.text import Part, Table, heading, session_at
 from tephra_replay.views import QueueView
 
 _STAGES = {

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from tephra_daemon.cli.output import counted, note, row_of, write_lines
 from tephra_daemon.engine import Engine
-from tephra_replay.manifests import inexact, standing_objects, to_yaml, with_config
+from tephra_replay.manifests import as_list, inexact, standing_objects, to_yaml, with_config
 from tephra_replay.manifests.values import timestamp
 from tephra_replay.minimize import Reduction
+from tephra_replay.phrases import tally
 from tephra_replay.tape import Tape
-from tephra_replay.text import session_at, show, show_json, tally
+from tephra_replay.text import session_at, show, show_json
 from tephra_replay.writing import write_text
 
 
@@ -21,7 +22,7 @@ def show_state(tape: Tape, engine: Engine, output: str) -> None:
     manifests = with_config(tape.counting(objects, "converting objects"), engine.config)
     comments = f"The state after {session_at(position.session, position.time_us)}.", _command(position.time_us)
     if output == "json":
-        show_json(tape.quietly([{"apiVersion": "v1", "kind": "List", "items": manifests}]))
+        show_json(tape.quietly([as_list(manifests)]))
     else:
         write_lines(tape.quietly(list(to_yaml(tape.counting(manifests, "writing objects"), comments))))
 
@@ -42,7 +43,7 @@ def show_reduction(found: Reduction, out: Path | None, output: str) -> None:
         write_text(out, "".join(f"{line}\n" for line in lines))
         show_json([about]) if output == "json" else show([f"wrote {size} to {out}", _command(decision.time_us, out)])
     elif output == "json":
-        show_json([{"apiVersion": "v1", "kind": "List", **about, "items": manifests}])
+        show_json([as_list(manifests, **about)])
     else:
         write_lines(lines)
 

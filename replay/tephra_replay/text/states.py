@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from tephra_daemon.cli.output import counted
-from tephra_events.quantity import CPU, MEMORY, format_amounts, format_quantity
+from tephra_events.quantity import CPU, MEMORY
+from tephra_replay.phrases import amounts_if_any, part_of_whole, tally
 from tephra_replay.state import Diff, State
-from tephra_replay.text import Part, Table, heading, session_at, tally
+from tephra_replay.text import Part, Table, heading, session_at
 
 _MOST_RESOURCES = 5
 _MOST_ROWS = 50
@@ -20,7 +21,7 @@ def state_parts(state: State, *, every: bool) -> Iterator[Part]:
     asked = [*(queue.requested for queue in state.queues), *(node.used for node in state.nodes)]
     names = _resources(asked) or _resources([node.allocatable for node in state.nodes])
     nodes = [
-        (n.name, n.state, str(n.pods), *_pairs(names, n.used, n.allocatable), _if_any(n.reserved))
+        (n.name, n.state, str(n.pods), *_pairs(names, n.used, n.allocatable), amounts_if_any(n.reserved))
         for n in sorted(state.nodes, key=lambda node: node.state == "Ready")
     ]
     yield from _table("Nodes (used/allocatable):", ("NAME", "STATE", "PODS", *names, "RESERVED"), nodes, every)
@@ -66,11 +67,7 @@ def _resources(vectors: Sequence[Mapping[str, int]]) -> list[str]:
 
 
 def _pairs(names: list[str], parts: Mapping[str, int], wholes: Mapping[str, int]) -> list[str]:
-    return [f"{format_quantity(n, parts.get(n, 0))}/{format_quantity(n, wholes.get(n, 0))}" for n in names]
-
-
-def _if_any(amounts: Mapping[str, int]) -> str:
-    return format_amounts(amounts) if amounts else ""
+    return [part_of_whole(name, parts, wholes) for name in names]
 
 
 def _share(share: float | None) -> str:

@@ -1,0 +1,1 @@
+"""What `tephra get` lists, chosen and ordered in kubectl's manner."""

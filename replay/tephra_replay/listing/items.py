@@ -1,0 +1,122 @@
+"""Nodes, queues, jobs and pods, each with what the forms of output need of it."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from tephra_daemon.cache.jobs import ImpliedGroup
+from tephra_daemon.cache.model import Job
+from tephra_daemon.cli.output import age
+from tephra_daemon.engine import Engine
+from tephra_events.objects import AnyObject, ClusterObject, PodGroup
+from tephra_events.quantity import CPU, MEMORY
+from tephra_replay import views
+from tephra_replay.manifests import as_decided, to_manifest
+from tephra_replay.manifests.values import Manifest, given
+from tephra_replay.phrases import amounts_if_any, part_of_whole, tally
+
+
+class Item(NamedTuple):
+    key: str
+    """`namespace/name` for a job or a pod."""
+    object: AnyObject | None
+    """None for one that is only a name that others refer to."""
+    view: Struct
+    """For JSON."""
+    cells: Mapping[str, str]
+    """By heading, in order."""
+    wide: Mapping[str, str]
+    labels: Mapping[str, str] = {}
+    queue: str | None = None
+
+    @property
+    def namespace(self) -> str:
+        return self.key.rpartition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    def manifest(self) -> Manifest:
+        if self.object is None:
+            return {"metadata": given(name=self.name, namespace=self.namespace)}
+        return to_manifest(self.object)
+
+
+def items_of(engine: Engine, kind: str, now_us: int) -> Iterator[Item]:
+    """In order of name."""
+    return {"nodes": _nodes, "queues": _queues, "jobs": _jobs, "pods": _pods}[kind](engine, now_us)
+
+
+def _nodes(engine: Engine, now_us: int) -> Iterator[Item]:
+    nodes = [(views.node_view(node), node.spec) for _, node in sorted(engine.cluster.nodes.items())]
+    devices = sorted({name for view, _ in nodes for name, amount in view.allocatable.items() if "/" in name and amount})
+    for view, spec in nodes:
+        cells = {"STATUS": view.state, "PODS": str(view.pods)}
+        cells |= {name.upper(): part_of_whole(name, view.used, view.allocatable) for name in (CPU, MEMORY, *devices)}
+        taints = ",".join(f"{taint.key}:{taint.effect}" for taint in spec.taints) if spec else ""
+        wide = {"RESERVED": amounts_if_any(view.reserved), "TAINTS": taints}
+        yield Item(view.name, spec, view, cells | {"AGE": _age(spec, now_us)}, wide, spec.labels if spec else {})
+
+
+def _queues(engine: Engine, _now_us: int) -> Iterator[Item]:
+    for name, view in views.queue_views(engine.survey()).items():
+        cells = {
+            "STATUS": view.state,
+            "WEIGHT": str(view.weight),
+            "JOBS": str(view.jobs),
+            "WAITING": str(view.waiting),
+            "SHARE": "" if view.share is None else f"{view.share:.2f}",
+            "ALLOCATED": amounts_if_any(view.allocated),
+        }
+        limits = {"DESERVED": view.deserved, "CAPABILITY": view.capability, "GUARANTEE": view.guarantee}
+        wide = {title: amounts_if_any(amounts) for title, amounts in limits.items()}
+        yield Item(name, engine.cluster.queues[name].spec, view, cells, wide, queue=name)
+
+
+def _jobs(engine: Engine, now_us: int) -> Iterator[Item]:
+    for _, job in sorted(engine.cluster.jobs.items()):
+        view = views.job_view(job)
+        cells = {
+            "QUEUE": view.queue or "",
+            "STATUS": view.phase,
+            "PLACED": f"{job.ready_count}/{len(job.tasks)}",
+            "MIN": str(view.min_member),
+            "REASON": view.reason or "",
+            "AGE": _age(job.group, now_us),
+        }
+        wide = {"PRIORITY": str(view.priority), "PODS": tally(view.pods)}
+        yield Item(view.name, _group_of(engine, job), view, cells, wide, _shared_labels(job), view.queue)
+
+
+def _pods(engine: Engine, now_us: int) -> Iterator[Item]:
+    for _, task in sorted(engine.cluster.tasks.items()):
+        view, job = views.pod_view(task), task.job
+        cells = {
+            "STATUS": view.state,
+            "NODE": view.node or "",
+            "JOB": (view.job or "").partition("/")[2],
+            "AGE": _age(task.pod, now_us),
+        }
+        reason = job.reason if job and task in job.pending else None
+        wide = {"REASON": reason or "", "REQUESTS": amounts_if_any(view.requests)}
+        queue = job.queue.name if job and job.queue else None
+        yield Item(view.name, as_decided(engine, task.pod), view, cells, wide, task.pod.labels, queue)
+
+
+def _group_of(engine: Engine, job: Job) -> AnyObject | None:
+    group = job.group
+    if isinstance(group, ImpliedGroup):
+        group = PodGroup(**{field: getattr(group, field) for field in PodGroup.__struct_fields__})
+    return group and as_decided(engine, group)
+
+
+def _shared_labels(job: Job) -> dict[str, str]:
+    """The log holds no labels of a PodGroup, so those that all its pods have stand in."""
+    each = [task.pod.labels for task in job.tasks] or [{}]
+    return {key: value for key, value in each[0].items() if all(labels.get(key) == value for labels in each)}
+
+
+def _age(found: ClusterObject | None, now_us: int) -> str:
+    return age(found.created_us, now_us) if found and found.created_us is not None else ""

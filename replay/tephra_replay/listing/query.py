@@ -1,0 +1,89 @@
+"""Choosing among the items of each kind, and putting them in order."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from tephra_daemon.cache.matching import selects
+from tephra_daemon.engine import Engine
+from tephra_events.constraints import Selector
+from tephra_events.errors import InputError
+from tephra_events.quantity import parse_milli
+from tephra_events.times import parse_time
+from tephra_replay.listing.items import Item, items_of
+from tephra_replay.listing.paths import FieldPath, as_text
+from tephra_replay.listing.selectors import field_values
+from tephra_replay.listing.targets import NAMESPACED, Targets, singular
+
+
+class Query(NamedTuple):
+    targets: Targets
+    namespace: str | None
+    queue: str | None
+    labels: Selector
+    fields: Selector
+    order: FieldPath | None
+
+    @property
+    def names_one(self) -> bool:
+        return [len(names) for names in self.targets.values()] == [1]
+
+    def within(self, *kinds: str) -> str:
+        """Words for the namespace, where it counts."""
+        return f" in namespace {self.namespace}" if self.namespace and set(kinds) & set(NAMESPACED) else ""
+
+
+class Listing(NamedTuple):
+    items: Mapping[str, Sequence[Item]]
+    """By kind, with every kind that was asked for."""
+    missing: list[str]
+    """A complaint for each kind of which some name does not exist."""
+
+
+def listing(engine: Engine, query: Query, now_us: int) -> Listing:
+    if query.queue and query.queue not in engine.cluster.queues:
+        raise InputError(f"no queue is named {query.queue}")
+    items, missing = {}, []
+    for kind, names in query.targets.items():
+        found = list(_in_scope(items_of(engine, kind, now_us), kind, query))
+        if absent := sorted(set(names).difference(*((item.key, item.name) for item in found))):
+            missing.append(f"no {singular(kind)} is named {' or '.join(absent)}{query.within(kind)}")
+        selected = [item for item in found if _is_selected(item, kind, query)]
+        items[kind] = _sorted_by(query.order, selected) if query.order else selected
+    return Listing(items, missing)
+
+
+def _in_scope(items: Iterator[Item], kind: str, query: Query) -> Iterator[Item]:
+    names = set(query.targets[kind])
+    if names:
+        items = (item for item in items if item.key in names or item.name in names)
+    if query.namespace and kind in NAMESPACED:
+        items = (item for item in items if item.namespace == query.namespace)
+    if query.queue and kind != "nodes":
+        items = (item for item in items if item.queue == query.queue)
+    return items
+
+
+def _is_selected(item: Item, kind: str, query: Query) -> bool:
+    if not selects(query.labels, item.labels):
+        return False
+    return not query.fields or selects(query.fields, field_values(query.fields, kind, item.manifest()))
+
+
+def _sorted_by(path: FieldPath, items: list[Item]) -> list[Item]:
+    """Those without the field come first."""
+    ranks = {item.key: [_rank(value) for value in path.follow(item.manifest())] for item in items}
+    if items and not any(ranks.values()):
+        raise InputError("--sort-by: none has that field; -o yaml shows those that there are")
+    return sorted(items, key=lambda item: ranks[item.key])
+
+
+def _rank(value: object) -> tuple[int, str]:
+    """Numbers, quantities and times go by their size."""
+    if isinstance(value, int):
+        return value, ""
+    text = as_text(value)
+    for parse in (parse_milli, parse_time):
+        with suppress(ValueError):
+            return parse(text), ""
+    return 0, text

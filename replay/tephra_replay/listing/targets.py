@@ -1,0 +1,46 @@
+"""The kinds and names that the words after `tephra get` ask for."""
+
+from collections.abc import Sequence
+
+from tephra_events.errors import InputError
+
+KINDS = {
+    "nodes": ("node", "no"),
+    "queues": ("queue", "q"),
+    "jobs": ("job", "podgroups", "podgroup", "pg", "vcjob", "vcjobs", "vj"),
+    "pods": ("pod", "po"),
+}
+"""With their other names."""
+NAMESPACED = ("jobs", "pods")
+
+Targets = dict[str, list[str]]
+"""The names that are wanted of each kind. With none, all are."""
+
+
+def parse_targets(words: Sequence[str]) -> Targets:
+    """`KIND[,KIND]... [NAME]...`, or `KIND/NAME...`."""
+    first, *names = words
+    if "/" not in first:
+        return {kind: names for word in first.split(",") for kind in _kinds(word)}
+    targets: Targets = {}
+    for word in words:
+        given, _, name = word.partition("/")
+        if not name:
+            raise InputError(f"{word!r} is not like pod/NAME; write every name so, or the kind and then the names")
+        for kind in _kinds(given):
+            targets.setdefault(kind, []).append(name)
+    return targets
+
+
+def singular(kind: str) -> str:
+    return KINDS[kind][0]
+
+
+def _kinds(word: str) -> Sequence[str]:
+    """An API group may follow, as in `queues.scheduling.volcano.sh`."""
+    name = word.lower().partition(".")[0]
+    if name == "all":
+        return NAMESPACED
+    if found := [kind for kind, others in KINDS.items() if name in (kind, *others)]:
+        return found
+    raise InputError(f"{word!r} is not one of {', '.join(KINDS)}; `tephra replay state --manifests` has the others")
