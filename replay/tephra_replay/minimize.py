@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from tephra_daemon.scheduler.config import HELM_DEFAULT
@@ -47,16 +48,20 @@ def by_id(tape: Tape, number: int, index: int) -> AboutJob:
 
 
 def last_about(tape: Tape, subject: Subject, number: int, kind: str | None) -> AboutJob:
+    job, task = subject.job_and_task(tape.engine_after(number).cluster)
+    candidates = partial(_candidates, subject, kind)
+    found = candidates(Record(tape, subject, number, job, task, enough=candidates).decisions)
+    if not found:
+        raise InputError(f"there is no {kind or 'decision'} about {subject.kind} {subject.key} up to session {number}")
+    return found[-1]
+
+
+def _candidates(subject: Subject, kind: str | None, known: Sequence[AboutJob]) -> list[AboutJob]:
     """For a pod, only the decisions that name it count, unless there are none or another type is asked for."""
-    known = Record(tape, subject, number, None, None).decisions
     own = [d for d in known if not isinstance(d, PodDecision) or getattr(d, subject.kind) == subject.key]
     if kind:
-        own = [decision for decision in own if type(decision).__name__ == kind]
-    elif subject.kind == "pod":
-        own = [decision for decision in own if isinstance(decision, PodDecision)] or own
-    if not own:
-        raise InputError(f"there is no {kind or 'decision'} about {subject.kind} {subject.key} up to session {number}")
-    return own[-1]
+        return [decision for decision in own if type(decision).__name__ == kind]
+    return [decision for decision in own if subject.kind == "pod" and isinstance(decision, PodDecision)] or own
 
 
 def minimize(tape: Tape, decision: AboutJob, most_runs: int) -> Reduction:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import Job, Task
 from tephra_events.changes import Put
 from tephra_events.codec import Entry, decode_change
 from tephra_events.decisions import Bind, Discard, Evict, JobStatus, Release, Reserve
@@ -33,6 +34,13 @@ class Subject(NamedTuple):
 
     def exists_in(self, cluster: Cluster) -> bool:
         return self.key in _known(cluster, self.kind)
+
+    def job_and_task(self, cluster: Cluster) -> tuple[Job | None, Task | None]:
+        """Of a pod or job. A job has no task, and what has been deleted has neither."""
+        if self.kind == "job":
+            return cluster.jobs.get(self.key), None
+        task = cluster.tasks.get(self.key)
+        return task.job if task else None, task
 
     def not_found(self, tape: Tape, cluster: Cluster, last: int, where: str) -> InputError:
         """`last` is the last session that was looked at."""

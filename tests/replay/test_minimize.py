@@ -3,6 +3,7 @@ import json
 import pytest
 import yaml
 
+from tephra_events.history import Spacing
 from tests.replay.asking import answer, json_lines, saved, tephra
 from tests.support import build
 from tests.support.world import World
@@ -76,3 +77,27 @@ def test_a_decision_that_rests_on_the_log_itself_is_not_faked(tmp_path):
 )
 def test_a_choice_that_names_no_decision_says_why(log, words, complaint):
     assert complaint in tephra("replay", "minimize", log, *words.split(), status=2).stderr
+
+
+def test_a_pod_that_no_decision_names_stands_for_its_job(log):
+    assert answer("minimize", log, "--pod", "ns/stuck-w-0") == answer("minimize", log, "--job", "ns/stuck")
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+@pytest.mark.parametrize("subject", [("--pod", "ns/low-w-0"), ("--job", "ns/low")])
+def test_a_decision_is_found_however_many_quiet_checkpoints_lie_after_it(tmp_path, monkeypatch, subject, deleted):
+    monkeypatch.setattr(Spacing, "take", lambda *_: True)
+    world = World(build.helm("allocate, preempt"), build.node("n1", cpu=1), build.priority_class(9))
+    world.put(build.job("low", 1, cpu=1, on="n1"), build.job("urgent", 1, cpu=1, priority=9))
+    world.schedule()
+    world.delete("Pod", "ns/low-w-0")
+    for name in ("a", "b", "c"):
+        world.put(build.queue(name))
+        world.schedule()
+    world.put(build.node("n2", cpu=1), build.job("low", 1, cpu=1)[1:])
+    world.schedule()
+    if deleted:
+        world.delete("Pod", "ns/low-w-0")
+        world.delete("PodGroup", "ns/low")
+        world.schedule()
+    assert answer("minimize", saved(world, tmp_path), *subject, "--type", "Evict")["decision"]["session"] == 1

@@ -6,7 +6,6 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.engine import ENGINE_VERSION, Engine
 from tephra_events.checkpoint import Position
@@ -66,7 +65,7 @@ def explain(tape: Tape, subject: Subject, number: int, *, suggest: bool = True) 
     engine, recorded = tape.engine_before(number)
     cluster = engine.cluster
     found = Explanation(kind=subject.kind, name=subject.key, session=number, time_us=recorded.closed.time_us)
-    task, job = cluster.tasks.get(subject.key) if subject.kind == "pod" else None, _job_of(cluster, subject)
+    job, task = subject.job_and_task(cluster)
     with Fork(lambda: _look_back(tape.silent(), subject, number, job, task)) as looking:
         if job:
             _ask_why_it_waits(tape, engine, recorded.closed, found, job, task)
@@ -86,13 +85,6 @@ def explain(tape: Tape, subject: Subject, number: int, *, suggest: bool = True) 
 
 def _show_trial(tape: Tape, count: int) -> None:
     tape.report(lambda: f"looking for what would let it start: trial {count}")
-
-
-def _job_of(cluster: Cluster, subject: Subject) -> Job | None:
-    if subject.kind == "job":
-        return cluster.jobs.get(subject.key)
-    task = cluster.tasks.get(subject.key)
-    return task.job if task else None
 
 
 def _ask_why_it_waits(

@@ -1,6 +1,6 @@
 """What the log has recorded about a pod or job. It is found by a search of the stored bytes, with nothing folded."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TypeVar
 
@@ -33,7 +33,16 @@ class Refusal(Struct, frozen=True):
 class Record:
     """Read backward from a session, as far as the job's creation, or for one that has gone its last placement."""
 
-    def __init__(self, tape: Tape, subject: Subject, last: int, job: Job | None, task: Task | None) -> None:
+    def __init__(
+        self,
+        tape: Tape,
+        subject: Subject,
+        last: int,
+        job: Job | None,
+        task: Task | None,
+        enough: Callable[[list[AboutJob]], object] = bool,
+    ) -> None:
+        """It reads further for as long as the decisions so far are not `enough`."""
         self._subject = subject
         self._job = subject.key if subject.kind == "job" else job.key if job else None
         self.decisions: list[AboutJob] = []
@@ -49,7 +58,7 @@ class Record:
             self.decisions[:0] = found
             start_us = tape.start_before(stretch.first).time_us
             whole = not found if created_us is None else start_us + _CLOCK_SKEW_US < created_us
-            if whole and self.decisions and (not placed or self.last_placement()):
+            if whole and enough(self.decisions) and (not placed or self.last_placement()):
                 break
 
     def refusals(self) -> Iterator[Refusal]:
