@@ -20,8 +20,13 @@ class Fork(Generic[_Result]):
 
     def __init__(self, work: Callable[[], _Result]) -> None:
         reading, writing = os.pipe()
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # numpy's idle threads hold no lock
-            self._child = os.fork()
+        try:
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # numpy's threads hold no lock
+                self._child = os.fork()
+        except OSError as error:
+            os.close(reading)
+            os.close(writing)
+            raise TephraError(f"cannot start a worker process: {error.strerror}") from None
         if not self._child:
             os.close(reading)
             _answer(work, writing)
@@ -37,9 +42,10 @@ class Fork(Generic[_Result]):
     def result(self) -> _Result:
         with self:
             answer = self._pipe.read()
-        if not answer:
-            raise TephraError("a worker process ended without a result; it may have run out of memory")
-        outcome: _Result | TephraError = pickle.loads(answer)
+        try:
+            outcome: _Result | TephraError = pickle.loads(answer)
+        except (EOFError, pickle.UnpicklingError):
+            raise TephraError("a worker process ended without a result; it may have run out of memory") from None
         if isinstance(outcome, TephraError):
             raise outcome
         return outcome
