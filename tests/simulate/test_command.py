@@ -72,6 +72,13 @@ def test_names_stay_text_and_jobs_that_cannot_finish_are_explained(tmp_path):
     assert "1 job can never finish (1 NeverFits)" in printed
 
 
+@pytest.mark.parametrize("output", ["table", "json"])
+def test_no_output_holds_a_character_that_a_terminal_acts_on(tmp_path, output):
+    (tmp_path / "jobs.csv").write_text("name,submit,duration,queue\na,0,1,q\x9b2J\u202e\x7fq", encoding="utf-8")
+    printed = tephra(*SAMPLE[:4], tmp_path / "jobs.csv", "-o", output).stdout
+    assert ("2J" in printed, printed.replace("\n", "").isprintable()) == (True, True)
+
+
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [

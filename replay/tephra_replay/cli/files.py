@@ -9,7 +9,6 @@ import click
 from tephra_daemon.cli.options import PATH, option
 from tephra_replay.cli.source import (
     at_option,
-    check_destination,
     history_options,
     one_subject,
     opened,
@@ -34,8 +33,9 @@ def export(since: "Moment", until: "Moment", anonymize: bool, out: Path, output:
     """Copy a stretch of the log to one archive that needs nothing else."""
     from tephra_replay.anonymize import export_anonymous
     from tephra_replay.export import export as export_plain
+    from tephra_replay.writing import check_destination
 
-    check_destination(out, where["archive"])
+    check_destination(out, [where["archive"]], for_archive=True)
     with opened(**where) as tape:
         span = tape.span(since, until)
         (export_anonymous if anonymize else export_plain)(tape, span, out)
@@ -49,9 +49,9 @@ def export(since: "Moment", until: "Moment", anonymize: bool, out: Path, output:
 def report(since: "Moment", until: "Moment", out: Path, output: str, **where: Any) -> None:
     """Write one HTML file with charts and every job's story. It works offline."""
     from tephra_replay.report import report_page
-    from tephra_replay.writing import write_text
+    from tephra_replay.writing import check_destination, write_text
 
-    check_destination(out, where["archive"])
+    check_destination(out, [where["archive"]])
     with opened(**where) as tape:
         span = tape.span(since, until)
         page = report_page(tape, span, _title(**where))
@@ -71,11 +71,12 @@ def minimize(max_runs: int, out: Path | None, output: str, kind: str | None, at:
     """Shrink the state to the few objects that still lead to one decision, as manifests."""
     from tephra_replay import minimize as minimizing
     from tephra_replay.text.manifests import show_reduction
+    from tephra_replay.writing import check_destination
 
     choice = {name: given.pop(name) for name in ("decision", "pod", "job")}
     one_subject(choice)
     if out:
-        check_destination(out, given["archive"])
+        check_destination(out, [given["archive"]])
     with opened(**given) as tape:
         reduction = minimizing.minimize(tape, _chosen(tape, choice, kind, at), max_runs)
     show_reduction(reduction, out, output)

@@ -1,5 +1,6 @@
 """What every replay command shares: where the history comes from, and how moments are named."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -72,16 +73,6 @@ def one_subject(given: Mapping[str, str | None]) -> "Subject":
     return named[0]
 
 
-def check_destination(out: Path, archive: Path | None) -> None:
-    """Before the work, which may be long."""
-    from tephra_events.errors import InputError
-
-    if archive and archive.exists() and out.exists() and out.samefile(archive):
-        raise InputError(f"{out}: that is the archive being read; give another --out")
-    if not out.parent.is_dir():
-        raise InputError(f"{out}: there is no folder {out.parent}")
-
-
 @contextmanager
 def opened(archive: Path | None, **where: Any) -> Iterator["Tape"]:
     """Its notes go to standard error when the work is done."""
@@ -145,7 +136,8 @@ def _from_files(archive: Path, progress: "Progress") -> "Tape":
 
     if click.get_current_context().get_parameter_source("redis") is ParameterSource.COMMANDLINE:
         raise click.UsageError("give an ARCHIVE or --redis, not both")
-    return Tape(Segments(archive) if archive.is_dir() else Archive(archive), progress)
+    is_folder = os.path.isdir(archive)  # noqa: PTH112 (Path.is_dir may raise, and Archive gives a better message)
+    return Tape(Segments(archive) if is_folder else Archive(archive), progress)
 
 
 def _from_redis(where: Mapping[str, Any], progress: "Progress") -> "Tape":

@@ -4,14 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import msgspec
-
-from tephra_daemon.cli.output import counted, note, print_table, write_lines
+from tephra_daemon.cli.output import counted, note, print_table
 from tephra_daemon.cli.progress import Progress
 from tephra_daemon.scheduler.config import HELM_DEFAULT, Config, parse_config
 from tephra_daemon.service.config_file import read_config
-from tephra_events.archive import MAGIC
 from tephra_events.errors import InputError
+from tephra_events.text import printable
 from tephra_replay.phrases import duration
 from tephra_replay.simulate import text
 from tephra_replay.simulate.meter import Meter
@@ -19,7 +17,8 @@ from tephra_replay.simulate.results import Results, Run, results_of, summarize
 from tephra_replay.simulate.simulation import Simulation
 from tephra_replay.simulate.workload import Workload
 from tephra_replay.simulate.world import Conditions, World
-from tephra_replay.writing import write_text
+from tephra_replay.text import show_json
+from tephra_replay.writing import check_destination, write_text
 
 _BAR_WIDTH = 24
 
@@ -30,10 +29,12 @@ class Comparison:
         self._configs = dict(zip(_names_of(files), map(read_config, files), strict=True))
         self._log, self._report = log, report
         archives = [path for name in self._configs or [""] if (path := self._log_path(name))]
-        for path in filter(None, (*archives, report)):
-            _check_destination(path, inputs, is_archive=path is not report)
-        if report in archives:
-            raise InputError(f"{report}: --log and --report name the same file")
+        for path in archives:
+            check_destination(path, inputs, for_archive=True)
+        if report:
+            check_destination(report, inputs)
+            if report.resolve() in map(Path.resolve, archives):
+                raise InputError(f"{report}: --log and --report name the same file")
 
     def run(self, workload: Workload, conditions: Conditions, output: str) -> None:
         usual = "recorded" if workload.config else "default"
@@ -71,7 +72,7 @@ class Comparison:
 
             write_text(self._report, page_of(results, meters))
         if output == "json":
-            write_lines([msgspec.json.encode(results).decode()])
+            show_json([results])
             return
         names, rows = [run.config for run in results.runs], []
         for index, (title, section) in enumerate(text.sections(results.runs)):
@@ -89,30 +90,11 @@ def _names_of(files: Sequence[Path]) -> Iterator[str]:
         yield name if seen[name] == 1 else f"{name}-{seen[name]}"
 
 
-def _check_destination(path: Path, inputs: Sequence[Path], is_archive: bool) -> None:
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: there is no folder {path.parent}")
-    if path.is_dir():
-        raise InputError(f"{path}: it is a folder")
-    if not path.is_file():
-        return
-    if any(given.exists() and given.samefile(path) for given in inputs):
-        raise InputError(f"{path}: that is one of the files being read, so it is not replaced")
-    try:
-        with path.open("rb") as file:
-            start = file.read(len(MAGIC))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    if start and (start == MAGIC) != is_archive:
-        raise InputError(f"{path}: it exists and is {'not ' * is_archive}a Tephra archive, so it is not replaced")
-
-
 def _bar(name: str, world: World) -> str:
     total = len(world.jobs)
     done = total - world.jobs_left
     bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, ".")
-    shown = "".join(char for char in name[:20] if char.isprintable())
-    return f"{shown} [{bar}] {done:,} of {total:,} jobs, {duration(world.agenda.now_us)}"
+    return f"{printable(name[:20])} [{bar}] {done:,} of {total:,} jobs, {duration(world.agenda.now_us)}"
 
 
 def _notes_on(run: Run, simulation: Simulation) -> Iterator[str]:
