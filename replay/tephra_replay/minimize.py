@@ -99,7 +99,7 @@ class _Shrinker:
     def leads_to_it(self, objects: Sequence[AnyObject]) -> bool:
         """As `tephra schedule` would run them."""
         self.runs += 1
-        self._tape.report(lambda: f"minimizing: {len(self.kept):,} objects left after {self.runs:,} runs")
+        self._tape.show_progress(lambda: f"minimizing: {len(self.kept):,} objects left after {self.runs:,} runs")
         run, now_us, wanted = OfflineRun(), self._decision.time_us, _gist(self._decision)
         run.fold(
             [Configure(source=_SOURCE, config=self.config), *(Put(source=_SOURCE, object=o) for o in objects)], now_us

@@ -51,7 +51,7 @@ class Tape:
         tape._progress, tape.notes = None, []
         return tape
 
-    def report(self, text: Callable[[], str]) -> None:
+    def show_progress(self, text: Callable[[], str]) -> None:
         if self._progress:
             self._progress.show(text)
 
@@ -136,13 +136,14 @@ class Tape:
 
     def _counting(self, items: Iterable[_Item], total: int, doing: str, unit: str) -> Iterator[_Item]:
         for done, item in enumerate(items):
-            self.report(partial(_how_far, doing, done, total, unit))
+            self.show_progress(partial(_how_far, doing, done, total, unit))
             yield item
 
     def engine_after(self, number: int) -> Engine:
         return self.wound(Engine, number)
 
     def wound(self, kind: type[_Engine], number: int) -> _Engine:
+        """An engine of that class, as it stood after a session."""
         try:
             engine = kind(self.checkpoint_before(number + 1))
         except DamagedArchiveError:
@@ -222,9 +223,8 @@ class Tape:
     def _tolerate(self, damage: LogError, found: SessionClosed, moment: Moment) -> None:
         if moment.session is not None and moment.session > found.session:
             raise self.with_advice(damage, found.session)
-        note = f"{damage}; it was read as far as {_named(found)}"
         if moment.session is None:
-            self.notes.append(note)
+            self.notes.append(f"{damage}; it was read as far as {_named(found)}")
             self.is_cut_short = True
 
 

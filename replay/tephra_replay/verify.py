@@ -79,28 +79,28 @@ def verify(history: History, *, shortcuts: bool = True) -> Report:
 
 
 def verify_tape(
-    tape: Tape, since: Moment = END, until: Moment = END, *, jobs: int = 1, shortcuts: bool = True
+    tape: Tape, since: Moment = END, until: Moment = END, *, processes: int = 1, shortcuts: bool = True
 ) -> Report:
     """Without `until` the end is not looked for first, since the way there is what is being checked."""
     first, last = tape.span(since, until) if until.given else (tape.first(since), _ENDLESS)
-    parts = _parts(tape, Span(first, last), jobs)
+    parts = _parts(tape, Span(first, last), processes)
     if len(parts) == 1:
         return _with_changes(tape, _Check(tape, parts[0], first, shortcuts).run())
     total = Report()
     checks = (partial(_run_apart, tape, part, first, shortcuts) for part in parts)
-    with closing(in_order(checks, jobs)) as reports:
+    with closing(in_order(checks, processes)) as reports:
         for report in reports:
             total.add(report)
             if total.failure or total.unreadable:
                 break
-            tape.report(lambda: _how_far(tape, first + total.sessions - 1, last))
+            tape.show_progress(lambda: _how_far(tape, first + total.sessions - 1, last))
     return _with_changes(tape, total)
 
 
-def _parts(tape: Tape, span: Span, jobs: int) -> list[Span]:
+def _parts(tape: Tape, span: Span, processes: int) -> list[Span]:
     """Each ends by comparing its state with the checkpoint that the next starts from, so they can run side by side."""
-    stretches = tape.stretches(span) if jobs > 1 else [span]
-    size = max(1, min(_MOST_STRETCHES_A_PART, len(stretches) // (4 * jobs)))
+    stretches = tape.stretches(span) if processes > 1 else [span]
+    size = max(1, min(_MOST_STRETCHES_A_PART, len(stretches) // (4 * processes)))
     return [Span(stretches[i].first, stretches[i : i + size][-1].last) for i in range(0, len(stretches), size)]
 
 
@@ -159,7 +159,7 @@ class _Check:
             if report.failure:
                 return
             report.add(Report(1, len(session.changes), len(session.decisions)))
-            tape.report(lambda: _how_far(tape, self._engine.position.session, span.last))
+            tape.show_progress(lambda: _how_far(tape, self._engine.position.session, span.last))
             if self._engine.position.session == span.last:
                 return
         if span.last != _ENDLESS:

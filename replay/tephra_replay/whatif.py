@@ -12,9 +12,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from tephra_daemon.engine import ENGINE_VERSION, Engine
-from tephra_events.codec import decode_decision
 from tephra_events.decisions import Bind, Decision, Evict, JobDecision, JobStatus, PodDecision
-from tephra_replay.tape import Span, Tape, stamp_of
+from tephra_replay.tape import Span, Tape, close_as_recorded, stamp_of
 
 HELD_FIXED = (
     "Each session starts from the recorded state: the same changes, the same time, and the recorded decisions of all "
@@ -119,11 +118,10 @@ def what_if(tape: Tape, span: Span, config: Mapping[str, Any]) -> Comparison:
     engine.overrule(config)
     for session in tape.play(span, "deciding again"):
         engine.fold_all(session.changes)
-        closed, recorded = session.closed, [decode_decision(entry) for entry in session.decisions]
+        closed = session.closed
         draft = engine.decide(stamp_of(closed))
         draft.undo()
-        engine.close_as_recorded(session.decisions, recorded)
-        tally.compare(recorded, draft.decisions)
+        tally.compare(close_as_recorded(engine, session), draft.decisions)
         other_engine += closed.engine != ENGINE_VERSION
     changes = list(tally.changes.values())
     return Comparison(HELD_FIXED, *span, tally.sessions_changed, other_engine, tally.totals(), tally.sooner(), changes)

@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from tephra_daemon.scheduler.config import parse_config
+from tephra_events.times import HOUR_US
 from tephra_replay.simulate.results import summarize
 from tephra_replay.simulate.simulation import Simulation
-from tephra_replay.simulate.workload import HOUR_US, Job, Member, Workload, implied_objects, priority_class
-from tephra_replay.simulate.world import Conditions
+from tephra_replay.simulate.workload import Conditions, Job, Member, Workload, implied_objects, priority_class
 from tests.support import build
 
 EVICTING = build.config(

@@ -7,7 +7,7 @@ import pytest
 
 from tephra_events import Bind, Configure, Delete, JobStatus, Put, Reader
 from tephra_replay.simulate import generator, scaling
-from tephra_replay.simulate.world import Conditions
+from tephra_replay.simulate.workload import Conditions
 from tephra_replay.verify import verify
 from tests.laws import checker
 from tests.laws.test_binding_laws import each_bind

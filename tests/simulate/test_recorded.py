@@ -7,8 +7,7 @@ from tephra_events import InputError
 from tephra_replay.moments import Moment
 from tephra_replay.simulate import generator, scaling
 from tephra_replay.simulate.recorded import recorded_workload
-from tephra_replay.simulate.workload import START_US
-from tephra_replay.simulate.world import Conditions
+from tephra_replay.simulate.workload import START_US, Conditions
 from tephra_replay.tape import Tape
 from tests.simulate.support import EVICTING, hours, job, simulate, workload
 from tests.support import build

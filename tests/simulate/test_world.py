@@ -3,8 +3,7 @@
 import pytest
 from msgspec.structs import astuple, replace
 
-from tephra_replay.simulate.workload import Event
-from tephra_replay.simulate.world import Conditions
+from tephra_replay.simulate.workload import Conditions, Event
 from tephra_replay.verify import verify
 from tests.simulate.support import INSTANT, hours, job, simulate, workload
 from tests.support import build

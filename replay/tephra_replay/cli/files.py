@@ -96,22 +96,12 @@ def _chosen(tape: "Tape", choice: dict[str, str | None], kind: str | None, at: "
 
 def _say_written(span: "Span", what: str, out: Path, output: str) -> None:
     from tephra_daemon.cli.output import counted
-    from tephra_replay.text import show, show_json
+    from tephra_replay.text import show_answer
 
     count = span.last - span.first + 1
-    if output == "json":
-        show_json(
-            [
-                {
-                    "sessions": count,
-                    what: click.format_filename(out),
-                    "first_session": span.first,
-                    "last_session": span.last,
-                }
-            ]
-        )
-    else:
-        show([f"wrote {counted(count, 'session')} ({span.first} to {span.last}) to {out}"])
+    about = {"sessions": count, what: click.format_filename(out)}
+    about |= {"first_session": span.first, "last_session": span.last}
+    show_answer(output, about, [f"wrote {counted(count, 'session')} ({span.first} to {span.last}) to {out}"])
 
 
 def _title(archive: Path | None, cluster: str, **_: Any) -> str:

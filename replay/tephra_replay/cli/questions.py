@@ -41,16 +41,16 @@ def verify(since: "Moment", until: "Moment", strict: bool, processes: int | None
     """Check the hash chain, decide every session again, and compare."""
     from tephra_daemon.cli.output import PipeClosedError
     from tephra_replay.forks import cores
-    from tephra_replay.text import show, show_json
+    from tephra_replay.text import show_answer
     from tephra_replay.text.verification import verification_json, verification_lines
     from tephra_replay.verify import verify_tape
 
     with opened(**where) as tape:
-        report = verify_tape(tape, since, until, jobs=processes or min(cores(), _MOST_PROCESSES))
+        report = verify_tape(tape, since, until, processes=processes or min(cores(), _MOST_PROCESSES))
     if report.unreadable and output != "json":
         raise report.unreadable
     with suppress(PipeClosedError):  # the status must still say that the check failed
-        show_json([verification_json(report)]) if output == "json" else show(verification_lines(report))
+        show_answer(output, verification_json(report), verification_lines(report))
     if report.unreadable:
         raise report.unreadable
     if report.failure or (strict and report.other_engine):
@@ -65,7 +65,7 @@ def verify(since: "Moment", until: "Moment", strict: bool, processes: int | None
 def explain(pod: str | None, job: str | None, at: "Moment", no_suggestions: bool, output: str, **where: Any) -> None:
     """Say why a pod or job waits, went to its node, or was evicted."""
     from tephra_replay import explain as explanation
-    from tephra_replay.text import show, show_json
+    from tephra_replay.text import show_answer
     from tephra_replay.text.explanation import explanation_parts
 
     subject = one_subject({"pod": pod, "job": job})
@@ -73,7 +73,7 @@ def explain(pod: str | None, job: str | None, at: "Moment", no_suggestions: bool
         newest = newest_change(tape, at)
         found, position = explanation.explain(tape, subject, tape.last(at), suggest=not no_suggestions)
         note_lag(tape, newest, position)
-    show_json([found]) if output == "json" else show(explanation_parts(found))
+    show_answer(output, found, explanation_parts(found))
 
 
 @click.command(epilog="Example: tephra replay story run.tephra --node gpu-1 --since -1h")
@@ -92,9 +92,10 @@ def story(since: "Moment", until: "Moment", every: bool, output: str, **given: A
     subject = one_subject({kind: given.pop(kind) for kind in KINDS})
     with opened(**given) as tape:
         lines = stories.story(tape, subject, tape.span(since, until))
-        show_json(tape.quietly(lines)) if output == "json" else write_lines(
-            tape.quietly(story_lines(lines, every=every))
-        )
+        if output == "json":
+            show_json(tape.quietly(lines))
+        else:
+            write_lines(tape.quietly(story_lines(lines, every=every)))
 
 
 @click.command(epilog="Example: tephra replay state run.tephra --at 2026-01-31T03:12:00Z --manifests > state.yaml")
@@ -105,7 +106,7 @@ def story(since: "Moment", until: "Moment", every: bool, output: str, **given: A
 def state(at: "Moment", manifests: bool, every: bool, output: str, **where: Any) -> None:
     """Show the nodes, queues and jobs at some moment."""
     from tephra_replay.state import state_of
-    from tephra_replay.text import show, show_json
+    from tephra_replay.text import show_answer
     from tephra_replay.text.manifests import show_state
     from tephra_replay.text.states import state_parts
 
@@ -114,7 +115,8 @@ def state(at: "Moment", manifests: bool, every: bool, output: str, **where: Any)
         if manifests:
             show_state(tape, engine, output)
             return
-    show_json([state_of(engine)]) if output == "json" else show(state_parts(state_of(engine), every=every))
+    found = state_of(engine)
+    show_answer(output, found, state_parts(found, every=every))
 
 
 @click.command(epilog="Example: tephra replay diff run.tephra --since -1h")
@@ -125,12 +127,12 @@ def state(at: "Moment", manifests: bool, every: bool, output: str, **where: Any)
 def diff(since: "Moment", until: "Moment", every: bool, output: str, **where: Any) -> None:
     """Compare the states at two moments."""
     from tephra_replay import state as states
-    from tephra_replay.text import show, show_json
+    from tephra_replay.text import show_answer
     from tephra_replay.text.states import diff_parts
 
     with opened(**where) as tape:
         found = states.diff(tape, tape.last_or_start(since), tape.last(until))
-    show_json([found]) if output == "json" else show(diff_parts(found, every=every))
+    show_answer(output, found, diff_parts(found, every=every))
 
 
 @click.command("what-if", epilog="Example: tephra replay what-if run.tephra --config binpack.yaml")
@@ -145,10 +147,10 @@ def what_if(config: Path, since: "Moment", until: "Moment", every: bool, output:
     """
     from tephra_daemon.service.config_file import read_config
     from tephra_replay import whatif
-    from tephra_replay.text import show, show_json
+    from tephra_replay.text import show_answer
     from tephra_replay.text.comparison import comparison_parts
 
     document = read_config(config).document
     with opened(**where) as tape:
         found = whatif.what_if(tape, tape.span(since, until), document)
-    show_json([found]) if output == "json" else show(comparison_parts(found, every=every))
+    show_answer(output, found, comparison_parts(found, every=every))

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from tephra_replay.tape import Tape
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-MOMENT = "SESSION|TIME"
 
 
 def history_options(command: _Command) -> _Command:
@@ -33,13 +32,12 @@ def moment_option(name: str, text: str) -> Callable[[_Command], _Command]:
 
         return Moment.parse(given, name)
 
-    return option(name, metavar=MOMENT, help=text, callback=parse)
+    return option(name, metavar="SESSION|TIME", help=text, callback=parse)
 
 
 def at_option(command: _Command) -> _Command:
-    return moment_option("--at", "A session number, an RFC 3339 time, or a time ago like -2h. Default: the end.")(
-        command
-    )
+    text = "A session number, an RFC 3339 time, or a time ago like -2h. Default: the end."
+    return moment_option("--at", text)(command)
 
 
 def span_options(command: _Command) -> _Command:
@@ -55,9 +53,8 @@ def subject_options(*kinds: str) -> Callable[[_Command], _Command]:
     def add(command: _Command) -> _Command:
         for kind in reversed(kinds):
             metavar = "NAMESPACE/NAME" if kind in ("pod", "job") else "NAME"
-            command = option(f"--{kind}", metavar=metavar, help=f"The {'PodGroup' if kind == 'job' else kind}.")(
-                command
-            )
+            text = f"The {'PodGroup' if kind == 'job' else kind}."
+            command = option(f"--{kind}", metavar=metavar, help=text)(command)
         return command
 
     return add

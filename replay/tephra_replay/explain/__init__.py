@@ -73,7 +73,7 @@ def explain(tape: Tape, subject: Subject, number: int, *, suggest: bool = True) 
         found.pod, found.job = pod_view(task) if task else None, job_view(job) if job else None
         if suggest and job and found.waiting and found.waiting.reason not in _ONLY_TIME_HELPS:
             found.remedies = remedies(engine, job, task, found.waiting, partial(_show_trial, tape))
-        tape.report(lambda: "searching the earlier sessions")
+        tape.show_progress(lambda: "searching the earlier sessions")
         past = looking.result()
     tape.notes += past.notes
     if not (task or job or past.decisions):
@@ -84,7 +84,7 @@ def explain(tape: Tape, subject: Subject, number: int, *, suggest: bool = True) 
 
 
 def _show_trial(tape: Tape, count: int) -> None:
-    tape.report(lambda: f"looking for what would let it start: trial {count}")
+    tape.show_progress(lambda: f"looking for what would let it start: trial {count}")
 
 
 def _ask_why_it_waits(

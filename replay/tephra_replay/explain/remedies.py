@@ -147,7 +147,7 @@ def _least(lever: Lever, run: Callable[[Step], _Proof | None]) -> int | None:
 def _remedy(engine: Engine, trials: _Trials, *pulls: tuple[Lever, int]) -> Remedy:
     steps = [lever.pull(size) for lever, size in pulls]
     proof = trials.run(*steps)
-    assert proof
+    assert proof  # these sizes have been run before
     manifests = [to_manifest(found) for found in _merged(engine, steps)]
     return Remedy([lever.kind for lever, _ in pulls], ", and ".join(step.text for step in steps), *proof[:4], manifests)
 

@@ -115,17 +115,25 @@ def _nodes(session: Session, job: Job, task: Task | None, given: Details) -> Nod
     # The reason's own figures may be those of a gang that is half placed.
     now = explain_rejections(fit, task, pods_needed=needed, pods_found=0)
     rejected = dict((details or now).rejected)
-    table, view, minimum = session.cluster.table, fit.view, total_request(tasks[:needed])
-    limits = session.policy.limits(job.queue) if job.queue and job.queue.spec else []
-    counted = [(limit.amounts, limit.counted(job.queue.allocated)) for limit in limits if job.queue]
-    room = {}
-    for name, amount in without_pods(task.shape.amounts).items():
-        free = np.maximum(table.allocatable[name] - table.committed[name], 0)[view.admitted]
-        left = min((loggable(most[name] - used[name]) for most, used in counted if name in most), default=None)
-        room[name] = Room(amount, now.free.get(name, 0), loggable(minimum[name]), loggable(sum(free.tolist())), left)
-    failing = {rule.name: np.flatnonzero(~rule.passed)[:_MOST_NAMED] for rule in view.rules if rule.name in rejected}
+    table = session.cluster.table
+    failing = {r.name: np.flatnonzero(~r.passed)[:_MOST_NAMED] for r in fit.view.rules if r.name in rejected}
     examples = {name: [table.nodes[row].name for row in rows] for name, rows in failing.items()}
+    minimum, room = total_request(tasks[:needed]), {}
+    for name, amount in without_pods(task.shape.amounts).items():
+        free = np.maximum(table.allocatable[name] - table.committed[name], 0)[fit.view.admitted]
+        in_all, left = loggable(sum(free.tolist())), _left_to_queue(session, job, name)
+        room[name] = Room(amount, now.free.get(name, 0), loggable(minimum[name]), in_all, left)
     return Nodes(task.key, table.size, rejected, examples, room)
+
+
+def _left_to_queue(session: Session, job: Job, resource: str) -> int | None:
+    """Under the tightest of its limits. None if nothing limits that resource."""
+    queue = job.queue
+    if queue is None or queue.spec is None:
+        return None
+    limits = (limit for limit in session.policy.limits(queue) if resource in limit.amounts)
+    left = (limit.amounts[resource] - limit.counted(queue.allocated)[resource] for limit in limits)
+    return min(map(loggable, left), default=None)
 
 
 def _rivals(trace: Trace, job: Job, before: Sequence[Turn]) -> list[Rival]:

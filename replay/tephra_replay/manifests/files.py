@@ -15,9 +15,8 @@ from tephra_events.manifests import to_object
 from tephra_events.objects import AnyObject, Node, Pod, PodGroup
 from tephra_events.text import printable
 from tephra_replay.manifests.objects import to_manifest
-from tephra_replay.manifests.values import Manifest
+from tephra_replay.manifests.values import HOSTNAME, Manifest
 
-_HOSTNAME = "kubernetes.io/hostname"
 _FIRST = ("Namespace", "PriorityClass", "Queue", "Node", "PodGroup")
 
 
@@ -102,5 +101,5 @@ def _lost_fields(found: AnyObject) -> list[str]:
     if isinstance(found, Pod):
         found = replace(found, preempted=False)  # no decision reads it
     if isinstance(found, Node):
-        found = replace(found, labels={_HOSTNAME: found.name, **found.labels})
+        found = replace(found, labels={HOSTNAME: found.name, **found.labels})
     return [field for field in found.__struct_fields__ if getattr(found, field) != getattr(back, field)]

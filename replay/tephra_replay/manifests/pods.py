@@ -8,6 +8,7 @@ from tephra_events.objects import Pod
 from tephra_events.quantity import CPU, MEMORY
 from tephra_events.times import SECOND_US
 from tephra_replay.manifests.values import (
+    PREEMPTABLE,
     PREFERRED,
     REQUIRED,
     Manifest,
@@ -23,7 +24,7 @@ from tephra_replay.manifests.values import (
     timestamp,
 )
 
-_PREEMPTABLE, _COOLDOWN = "volcano.sh/preemptable", "volcano.sh/cooldown-time"
+_COOLDOWN = "volcano.sh/cooldown-time"
 _SCORED_WHEN_MISSING = {CPU: 100, MEMORY: 200 * 2**20}
 
 
@@ -63,12 +64,12 @@ def _status(pod: Pod) -> Manifest:
 
 
 def _metadata(pod: Pod) -> Manifest:
-    rules, says_so = pod.constraints, not pod.preemptable or _PREEMPTABLE in pod.labels
+    rules, says_so = pod.constraints, not pod.preemptable or PREEMPTABLE in pod.labels
     annotations = {
         "scheduling.k8s.io/group-name": pod.group,
         "scheduling.volcano.sh/queue-name": pod.queue,
         "volcano.sh/task-spec": pod.role,
-        _PREEMPTABLE: str(pod.preemptable).lower() if says_so else "",
+        PREEMPTABLE: str(pod.preemptable).lower() if says_so else "",
         # Left out, it follows from the annotation above.
         "volcano.sh/revocable-zone": "*" if rules.revocable else "none" if says_so and pod.preemptable else "",
         _COOLDOWN: "" if pod.cooldown_until_us is None else "1s",

@@ -10,6 +10,8 @@ from tephra_events.times import SECOND_US, format_time
 
 Manifest = dict[str, Any]
 
+HOSTNAME = "kubernetes.io/hostname"
+PREEMPTABLE = "volcano.sh/preemptable"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 

@@ -4,6 +4,7 @@ from tephra_events.constraints import NetworkLimit, NodeGroups, SubGroupPolicy
 from tephra_events.manifests.annotations import RUN_TIME
 from tephra_events.objects import HyperNode, PodGroup, Portion, Queue
 from tephra_replay.manifests.values import (
+    PREEMPTABLE,
     PREFERRED,
     REQUIRED,
     Manifest,
@@ -27,7 +28,7 @@ def group_manifest(group: PodGroup) -> Manifest:
     if group.min_resources is not None:
         spec["minResources"] = quantities({**group.min_resources, **group.min_quota})
     annotations = {
-        "volcano.sh/preemptable": None if group.preemptable is None else str(group.preemptable).lower(),
+        PREEMPTABLE: None if group.preemptable is None else str(group.preemptable).lower(),
         RUN_TIME: seconds(group.run_time_us),
         "volcano.sh/sla-waiting-time": seconds(group.sla_wait_us),
         "volcano.sh/jdb-min-available": _portion(group.min_available),

@@ -24,16 +24,7 @@ def report_page(tape: Tape, span: Span, title: str) -> str:
     extent = _x(first, axis), _x(last, axis)
     engine = tape.engine_after(span.first - 1)
     annals, samples = Annals(engine.cluster, first.time_us), Samples(axis)
-    step, previous = (extent[1] - extent[0]) / MOST_SAMPLES or 1, extent[0]
-    chapter = None
-    for session in tape.play(span, "reading"):
-        closed = session.closed
-        x = _x(closed, axis)
-        if (x - extent[0]) // step > (previous - extent[0]) // step:
-            samples.take(engine, previous)
-        chapter, previous = read_chapter(engine, session, chapter), x
-        annals.add(chapter, closed.time_us)
-    samples.take(engine, previous)
+    _read(tape, span, engine, annals, samples, extent)
     annals.close(last.time_us)
     sections = [
         Section("", [Tiles(_tiles(engine, annals, span)), *map(Text, dict.fromkeys(tape.notes))]),
@@ -46,6 +37,20 @@ def report_page(tape: Tape, span: Span, title: str) -> str:
     subtitle = f"{format_time(first.time_us)} to {format_time(last.time_us)} ({duration(last.time_us - first.time_us)})"
     data = annals.packed() | {"axis": axis, "extent": extent}
     return render(title, subtitle, sections, data=data, script=script, style=style)
+
+
+def _read(tape: Tape, span: Span, engine: Engine, annals: Annals, samples: Samples, extent: tuple[int, int]) -> None:
+    """The extent is cut into even steps, and a sample is taken after the last session of each."""
+    low, high = extent
+    step, previous, chapter = (high - low) / MOST_SAMPLES or 1, low, None
+    for session in tape.play(span, "reading"):
+        closed = session.closed
+        x = _x(closed, samples.axis)
+        if (x - low) // step > (previous - low) // step:
+            samples.take(engine, previous)
+        chapter, previous = read_chapter(engine, session, chapter), x
+        annals.add(chapter, closed.time_us)
+    samples.take(engine, previous)
 
 
 def _x(closed: SessionClosed, axis: Axis) -> int:

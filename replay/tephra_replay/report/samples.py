@@ -23,7 +23,7 @@ class _Sample(NamedTuple):
 
 class Samples:
     def __init__(self, axis: Axis) -> None:
-        self._axis = axis
+        self.axis = axis
         self._samples: list[_Sample] = []
 
     def take(self, engine: Engine, x: float) -> None:
@@ -51,7 +51,7 @@ class Samples:
             Series(name, [sum(sample.waiting[reason] for reason in group) for sample in self._samples], "area")
             for name, group in groups.items()
         ]
-        return Chart("", [sample.x for sample in self._samples], series, self._axis, height=150)
+        return Chart("", [sample.x for sample in self._samples], series, self.axis, height=150)
 
     def _queues_of(self, resource: str) -> Block:
         peaks: dict[str, int] = {}
@@ -75,4 +75,4 @@ class Samples:
         ]
         in_bytes = resource in (MEMORY, "ephemeral-storage") or resource.startswith("hugepages-")
         unit: Unit = "bytes" if in_bytes else "count"
-        return Chart(name, [sample.x for sample in self._samples], series, self._axis, unit)
+        return Chart(name, [sample.x for sample in self._samples], series, self.axis, unit)

@@ -30,7 +30,7 @@ def _factor(_context: click.Context, _parameter: click.Parameter, value: float) 
 @option("--nodes", type=PATH, metavar="CSV", help="The cluster. Default: the history's, or 32 nodes of 8 GPUs.")
 @option("--pods", type=PATH, metavar="CSV", help="The jobs, in the plain format or that of Alibaba's GPU trace.")
 @option("--generate", type=click.IntRange(1, 200_000), metavar="JOBS", help="Make up this many training jobs.")
-@option("--history", type=PATH, metavar="ARCHIVE", help="Take the jobs from this archive, or folder of them.")
+@option("--history", type=PATH, metavar="ARCHIVE", help="Take the jobs from this archive, or folder of segments.")
 @option("--live", is_flag=True, help="Take the jobs from the cluster's own history, as `tephra replay` finds it.")
 @redis_options
 @span_options
@@ -61,7 +61,7 @@ def _factor(_context: click.Context, _parameter: click.Parameter, value: float) 
 def simulate(configs: tuple[Path, ...], log: Path | None, report: Path | None, output: str, **given: Any) -> None:
     """Run a workload through the scheduler in virtual time, and compare configurations."""
     from tephra_replay.simulate.comparison import Comparison
-    from tephra_replay.simulate.world import Conditions
+    from tephra_replay.simulate.workload import Conditions
 
     if given["tick"] < 1000:
         raise click.BadParameter("it must be at least 1ms", param_hint="--tick")

@@ -15,8 +15,8 @@ from tephra_replay.simulate import text
 from tephra_replay.simulate.meter import Meter
 from tephra_replay.simulate.results import Results, Run, results_of, summarize
 from tephra_replay.simulate.simulation import Simulation
-from tephra_replay.simulate.workload import Workload
-from tephra_replay.simulate.world import Conditions, World
+from tephra_replay.simulate.workload import Conditions, Workload
+from tephra_replay.simulate.world import World
 from tephra_replay.text import show_json
 from tephra_replay.writing import check_destination, write_text
 

@@ -43,13 +43,14 @@ _DEFAULT_PODS = 110
 def read_nodes(path: Path) -> tuple[list[Node], list[str]]:
     """The nodes, and notes on them."""
     table = Table(path, _NODE_COLUMNS)
-    table.require("name", "cpu_milli" if "cpu_milli" in table.columns else "cpu")
+    cpu = "cpu_milli" if "cpu_milli" in table.columns else "cpu"
+    table.require("name", cpu)
     nodes: dict[str, Node] = {}
     for row in table.rows():
         stem, count = row.required("name", cells.name), row.optional("count", cells.whole(0, MOST_NODES), 1)
         if len(nodes) + count > MOST_NODES:
             row.fail(f"this takes the cluster over the limit of {MOST_NODES:,} nodes")
-        row.required("cpu_milli" if "cpu_milli" in table.columns else "cpu", cells.cores)
+        row.required(cpu, cells.cores)
         room = _amounts(row, row.optional("gpu", cells.whole(), 0))
         room[PODS] = row.optional("pods", cells.whole(), _DEFAULT_PODS)
         model = {GPU_MODEL: row.text("model")} if row.text("model") else {}

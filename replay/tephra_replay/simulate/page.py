@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from tephra_events.times import HOUR_US
 from tephra_replay.page import Chart, Choice, Grid, Section, Series, Table, Text, render
 from tephra_replay.page.blocks import Unit
 from tephra_replay.simulate import text
 from tephra_replay.simulate.meter import Levels, Meter
 from tephra_replay.simulate.results import Results, Run, Waits, spans
-from tephra_replay.simulate.workload import DAY_US, HOUR_US
+from tephra_replay.simulate.workload import DAY_US
 
 _POINTS = 400
 _OVER_TIME: dict[str, tuple[Unit, Callable[[Levels], float]]] = {

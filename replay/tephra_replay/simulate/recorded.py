@@ -16,9 +16,10 @@ from tephra_daemon.engine import Engine
 from tephra_events.decisions import Bind, Evict
 from tephra_events.errors import InputError
 from tephra_events.objects import AnyObject, Node, Pod, PodGroup
+from tephra_events.times import HOUR_US
 from tephra_replay.happenings import fold
 from tephra_replay.moments import Moment
-from tephra_replay.simulate.workload import HOUR_US, MOST_PODS, Event, Job, Member, Workload, check_size
+from tephra_replay.simulate.workload import MOST_PODS, Event, Job, Member, Workload, check_size
 from tephra_replay.tape import Tape, close_as_recorded
 
 

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from msgspec import Struct
 
 from tephra_events.quantity import CPU
-from tephra_events.times import SECOND_US
+from tephra_events.times import HOUR_US, SECOND_US
 from tephra_replay.simulate.lives import JobLife, Loss
 from tephra_replay.simulate.meter import Levels, Meter
 from tephra_replay.simulate.simulation import Ending, Simulation
-from tephra_replay.simulate.workload import HOUR_US, Workload
+from tephra_replay.simulate.workload import Workload
+from tephra_replay.simulate.world import World
 
 _SIZES = {0: "0 GPUs", 1: "1 GPU", 4: "2-4 GPUs", 8: "5-8 GPUs", 32: "9-32 GPUs", math.inf: "over 32 GPUs"}
 
@@ -86,8 +87,6 @@ def summarize(name: str, simulation: Simulation, ending: Ending) -> Run:
     whole, contended = _integral(spans(meter)), _integral(s for s in spans(meter) if s[2].jobs_waiting)
     arrived = [job for job in world.jobs if job.arrived_us is not None]
     completions = [job.finished_us - job.plan.arrives_us for job in arrived if job.finished_us is not None]
-    lost, useful_us = world.lost_gpu_us, world.useful_gpu_us
-    parts_us = whole.gpus_held, useful_us, lost[Loss.EVICTION], lost[Loss.FAILURE]
     owed = {queue: part for queue, part in sorted(meter.entitlements.items()) if part.due}
     return Run(
         config=name,
@@ -102,10 +101,10 @@ def summarize(name: str, simulation: Simulation, ending: Ending) -> Run:
         cpu_use=_ratio(whole.cpu_held, whole.cpu),
         most_gpus_held=max((levels.gpus_held for _, levels in meter.steps), default=0),
         fragmentation=_ratio(whole.gpus_scattered, whole.gpus - whole.gpus_held),
-        gpu_hours=GpuHours(*(round(us / HOUR_US, 3) for us in (*parts_us, max(0, parts_us[0] - sum(parts_us[1:]))))),
+        gpu_hours=_gpu_hours(world, whole.gpus_held),
         evictions=world.evictions.total(),
         evictions_by_cause=dict(sorted(world.evictions.items())),
-        node_failures=world.node_failures,
+        node_failures=world.fleet.failures,
         wait=_waits(arrived),
         wait_by_queue=_waits_by(sorted(arrived, key=lambda job: job.queue), lambda job: job.queue),
         wait_by_size=_waits_by(
@@ -122,6 +121,12 @@ def spans(meter: Meter) -> Iterator[tuple[int, int, Levels]]:
     """From when, until when, and how the cluster stood."""
     ends = [time_us for time_us, _ in meter.steps[1:]] + [meter.now_us]
     return ((start_us, end_us, levels) for (start_us, levels), end_us in zip(meter.steps, ends, strict=False))
+
+
+def _gpu_hours(world: World, held_us: int) -> GpuHours:
+    parts_us = world.useful_gpu_us, world.lost_gpu_us[Loss.EVICTION], world.lost_gpu_us[Loss.FAILURE]
+    idle_us = max(0, held_us - sum(parts_us))
+    return GpuHours(*(round(span_us / HOUR_US, 3) for span_us in (held_us, *parts_us, idle_us)))
 
 
 def _integral(stretches: Iterable[tuple[int, int, Levels]]) -> Levels:

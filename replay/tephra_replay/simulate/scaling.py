@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tephra_events.errors import InputError
 from tephra_events.objects import AnyObject, Node, Pod
+from tephra_events.quantity import CPU
 from tephra_replay.simulate.chance import Chance, whole_seconds
 from tephra_replay.simulate.workload import (
     DAY_US,
@@ -40,7 +41,7 @@ def with_copies(workload: Workload, copies: int, seed: int) -> Workload:
         shift_us = whole_seconds(chance.fraction() * (span_us - 1))
         for job in workload.jobs:
             arrives_us = first_us + (job.arrives_us - first_us + shift_us) % span_us
-            jobs.append(renamed(_unplaced(job), f"copy{number}")._replace(arrives_us=arrives_us))
+            jobs.append(_renamed(_unplaced(job), f"copy{number}")._replace(arrives_us=arrives_us))
     return workload._replace(jobs=jobs)
 
 
@@ -62,7 +63,7 @@ def with_distinct_names(workload: Workload) -> Workload:
         job, key = given, (given.group or given.members[0].pod).key
         while not taken.isdisjoint(names := _names(job)):
             repeats[key] += 1
-            job = renamed(given, str(repeats[key] + 1))
+            job = _renamed(given, str(repeats[key] + 1))
         taken |= names
         jobs.append(job)
     return workload._replace(jobs=jobs)
@@ -79,7 +80,7 @@ def with_cluster(workload: Workload, scale: float, added: int) -> Workload:
         types[tuple(sorted(node.allocatable.items())), node.labels.get(GPU_MODEL), node.taints].append(node)
     groups = list(types.values())
     counts = _apportioned([len(group) * scale for group in groups])
-    main = max(groups, key=lambda g: [sum(node.allocatable.get(name, 0) for node in g) for name in (gpu, "cpu")])
+    main = max(groups, key=lambda g: [sum(node.allocatable.get(name, 0) for node in g) for name in (gpu, CPU)])
     counts[groups.index(main)] += added
     if counts[groups.index(main)] < 0 or not sum(counts):
         raise InputError(f"scaling {len(nodes):,} by {scale:g} and adding {added:,} leaves too few nodes")
@@ -118,7 +119,7 @@ def _with_nodes(workload: Workload, dropped: set[str], new: Sequence[Node]) -> W
     )
 
 
-def renamed(job: Job, suffix: str) -> Job:
+def _renamed(job: Job, suffix: str) -> Job:
     group = job.group and replace(job.group, name=f"{job.group.name}.{suffix}")
     job = _with_pods(job, lambda m: replace(m.pod, name=f"{m.pod.name}.{suffix}", group=group.name if group else ""))
     return job._replace(group=group)

@@ -10,8 +10,8 @@ from tephra_events.changes import Configure
 from tephra_events.checkpoint import Checkpoint
 from tephra_events.errors import InputError
 from tephra_events.history import RecordedSession
-from tephra_replay.simulate.workload import DAY_US, Workload
-from tephra_replay.simulate.world import SOURCE, Conditions, World
+from tephra_replay.simulate.workload import DAY_US, Conditions, Workload
+from tephra_replay.simulate.world import SOURCE, World
 
 Ending = Literal["finished", "stuck", "stopped"]
 _MOST_SESSIONS_AT_ONCE = 1000
@@ -71,8 +71,8 @@ class Simulation:
 
     def _run_session(self, now_us: int) -> None:
         changes, self.world.changes = self.world.changes, []
-        for skipped in self.log.fold(changes, now_us):
-            raise InputError(f"an object cannot be logged: {skipped.message}")
+        if skipped := self.log.fold(changes, now_us):
+            raise InputError(f"an object cannot be logged: {skipped[0].message}")
         outcome = self.log.run_session(now_us)
         self.faults += [f"{fault.action} for {fault.job}: {fault.error!r}" for fault in outcome.faults]
         for decision in outcome.decisions:

@@ -16,10 +16,15 @@ class Section(NamedTuple):
 
 
 def headline(results: Results) -> str:
-    return (
-        f"{results.pods:,} pods in {results.jobs:,} jobs, on {results.nodes:,} node{'s' * (results.nodes != 1)} "
-        f"with {results.gpus:,} GPUs and {results.cpus:,.0f} CPUs"
-    )
+    counts = {
+        "pod": results.pods,
+        "job": results.jobs,
+        "node": results.nodes,
+        "GPU": results.gpus,
+        "CPU": round(results.cpus),
+    }
+    pods, jobs, nodes, gpus, cpus = (f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    return f"{pods} in {jobs}, on {nodes} with {gpus} and {cpus}"
 
 
 def sections(runs: Sequence[Run]) -> list[Section]:

@@ -1,4 +1,4 @@
-"""What is simulated: a cluster, and jobs that arrive at it. Times are microseconds from the start."""
+"""What is simulated: a cluster, jobs that arrive at it, and the conditions. Times are microseconds from the start."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 from tephra_events.errors import InputError
 from tephra_events.objects import AnyObject, Node, Pod, PodGroup, PriorityClass, Queue
-from tephra_events.times import MINUTE_US
+from tephra_events.times import HOUR_US, SECOND_US
 
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "nvidia.com/gpu.product"
 HOSTNAME = "kubernetes.io/hostname"
-HOUR_US = 60 * MINUTE_US
 DAY_US = 24 * HOUR_US
 START_US = 1_767_225_600_000_000  # 2026-01-01, for a workload that has no dates
 LONGEST_US = 3650 * DAY_US
@@ -89,6 +88,22 @@ class Workload(NamedTuple):
         """The resource that results call a GPU."""
         names = Counter(name for node in self.all_nodes for name in node.allocatable if name.endswith("/gpu"))
         return min(names, key=lambda name: (-names[name], name), default=GPU)
+
+
+class Conditions(NamedTuple):
+    """How the world around the scheduler behaves."""
+
+    seed: int = 0
+    start_delay_us: int = 10 * SECOND_US
+    stop_delay_us: int = 30 * SECOND_US
+    save_every_us: int = 0
+    """How often a job saves its work. 0 is never."""
+    node_mtbf_us: int = 0
+    """A node's mean time between failures. 0 is never."""
+    repair_us: int = HOUR_US
+    tick_us: int = SECOND_US
+    stop_us: int = 0
+    """0 is when all is done."""
 
 
 def priority_class(value: int) -> PriorityClass:

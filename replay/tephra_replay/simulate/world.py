@@ -8,7 +8,6 @@ their room idle until it is whole again.
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,26 +19,12 @@ from tephra_events.quantity import CPU
 from tephra_events.reasons import Reason
 from tephra_events.times import SECOND_US
 from tephra_replay.simulate.agenda import Agenda
-from tephra_replay.simulate.chance import Chance, whole_seconds
+from tephra_replay.simulate.fleet import Fleet
 from tephra_replay.simulate.lives import JobLife, Loss, PodLife, Stage
 from tephra_replay.simulate.meter import Meter
-from tephra_replay.simulate.workload import HOUR_US, Workload
+from tephra_replay.simulate.workload import Conditions, Workload
 
 SOURCE = "simulator"
-
-
-class Conditions(NamedTuple):
-    seed: int = 0
-    start_delay_us: int = 10 * SECOND_US
-    stop_delay_us: int = 30 * SECOND_US
-    save_every_us: int = 0
-    """How often a job saves its work. 0 is never."""
-    node_mtbf_us: int = 0
-    """A node's mean time between failures. 0 is never."""
-    repair_us: int = HOUR_US
-    tick_us: int = SECOND_US
-    stop_us: int = 0
-    """0 is when all is done."""
 
 
 class World:
@@ -48,19 +33,18 @@ class World:
         self._gpu, self._conditions, self._start_us = workload.gpu, conditions, workload.start_us
         has_gpus = any(job.request(self._gpu) for job in workload.jobs)
         self.meter = Meter(self._gpu, self._gpu if has_gpus else CPU)
+        self.fleet = Fleet(self.agenda, conditions, self._report_node)
         self.changes: list[Change] = []
         """Not yet given to the scheduler."""
         self.jobs = [JobLife(n, job, job.queue or settings.default_queue) for n, job in enumerate(workload.jobs)]
         self.jobs_left, self.last_advance_us = len(self.jobs), 0
         self.evictions: Counter[str] = Counter()
         self.lost_gpu_us: Counter[Loss] = Counter()
-        self.node_failures = self.useful_gpu_us = self._uids = 0
+        self.useful_gpu_us = self._uids = 0
         self._scheduler = settings.scheduler_names[0] if settings.scheduler_names else ""
         self._pods: dict[str, PodLife] = {}
         self._by_key: dict[str, JobLife] = {}
         self._on_node: defaultdict[str, dict[PodLife, None]] = defaultdict(dict)
-        self._nodes: dict[str, Node] = {}
-        self._broken: set[str] = set()
         self._plan(workload)
 
     def carry_out(self, decision: Decision) -> None:
@@ -91,10 +75,20 @@ class World:
             job.pods = [PodLife(job, member, member.pod) for member in job.plan.members]
             job.counts[Stage.ABSENT] = len(job.pods)
             self.agenda.at(job.plan.arrives_us, partial(self._arrive, job))
-        # Failures end at a time that no policy moves, so that every configuration meets the same ones.
-        self._failures_end_us = workload.ideal_end_us
-        for node in workload.all_nodes if self._conditions.node_mtbf_us else ():
-            self._plan_failure(node.name, Chance(self._conditions.seed, f"failures of {node.name}"))
+        self.fleet.plan_failures(workload)
+
+    def _happen(self, found: AnyObject, present: bool) -> None:
+        """What the scheduler has no say in."""
+        if isinstance(found, Node):
+            self.fleet.set_node(found, present)
+        else:
+            (self._put if present else self._delete)(found)
+
+    def _report_node(self, node: Node, present: bool) -> None:
+        (self._put if present else self._delete)(node)
+        self.meter.set_node(node, present)
+        if not (present and node.ready):
+            self._lose_pods_on(node.name)
 
     def _put(self, found: AnyObject) -> None:
         self.changes.append(Put(source=SOURCE, object=found))
@@ -162,8 +156,9 @@ class World:
         pod = life.plan.pod
         estimate_us = pod.run_time_us and max(pod.run_time_us - life.saved_us, SECOND_US)
         uid, created_us = f"sim-{self._uids:08}", self._start_us + self.agenda.now_us
-        life.pod = replace(pod, uid=uid, created_us=created_us, scheduler=self._scheduler, run_time_us=estimate_us)
-        life.pod = replace(life.pod, node="")
+        life.pod = replace(
+            pod, uid=uid, created_us=created_us, node="", scheduler=self._scheduler, run_time_us=estimate_us
+        )
         if not pod.group:
             self._by_key[f"{pod.namespace}/podgroup-{uid}"] = life.job
         life.enter(Stage.PENDING)
@@ -227,48 +222,7 @@ class World:
         self._delete(life.pod)
         self._create(life)
 
-    # Nodes, and all else that the scheduler has no say in
-
-    def _happen(self, found: AnyObject, present: bool) -> None:
-        if not isinstance(found, Node):
-            (self._put if present else self._delete)(found)
-        elif present:
-            known = self._nodes.get(found.name)
-            self.node_failures += bool(known and known.ready and not found.ready)
-            self._nodes[found.name] = found
-            self._report_node(found.name)
-        else:
-            self._nodes.pop(found.name, None)
-            self._delete(found)
-            self._lose_pods_on(found.name)
-            self.meter.set_node(found, False)
-
-    def _report_node(self, name: str) -> None:
-        node = replace(self._nodes[name], ready=False) if name in self._broken else self._nodes[name]
-        self._put(node)
-        self.meter.set_node(node, True)
-        if not node.ready:
-            self._lose_pods_on(name)
-
     def _lose_pods_on(self, node: str) -> None:
         for life in list(self._on_node[node]):
             self._interrupt(life, Loss.FAILURE)
             self._come_back(life)
-
-    def _plan_failure(self, node: str, chance: Chance) -> None:
-        span_us = max(whole_seconds(chance.exponential(self._conditions.node_mtbf_us)), SECOND_US)
-        if self.agenda.now_us + span_us < self._failures_end_us:
-            self.agenda.after(span_us, partial(self._fail, node, chance))
-
-    def _fail(self, node: str, chance: Chance) -> None:
-        self._broken.add(node)
-        if node in self._nodes:
-            self.node_failures += 1
-            self._report_node(node)
-        self.agenda.after(self._conditions.repair_us, partial(self._repair, node, chance))
-
-    def _repair(self, node: str, chance: Chance) -> None:
-        self._broken.remove(node)
-        if node in self._nodes:
-            self._report_node(node)
-        self._plan_failure(node, chance)

@@ -21,12 +21,22 @@ Part = str | Table
 
 def show(parts: Iterable[Part]) -> None:
     for part in parts:
-        print_table(*part) if isinstance(part, Table) else write_lines([printable(part)])
+        if isinstance(part, Table):
+            print_table(*part)
+        else:
+            write_lines([printable(part)])
 
 
 def show_json(values: Iterable[object]) -> None:
     """One value a line. JSON leaves some characters bare that a terminal acts on, so those are escaped too."""
     write_lines(_escaped(msgspec.json.encode(value).decode()) for value in values)
+
+
+def show_answer(output: str, for_scripts: object, for_people: Iterable[Part]) -> None:
+    if output == "json":
+        show_json([for_scripts])
+    else:
+        show(for_people)
 
 
 def heading(title: str) -> tuple[str, str]:

@@ -22,19 +22,8 @@ _STAGES = {
 }
 _IN_THE_MESSAGE = (
     *("subject", "needed", "free", "limit", "used", "pods_needed", "pods_found", "nodes", "rejected", "protected"),
-    *(
-        "until_us",
-        "expected_start_us",
-        "sub_group",
-        "tier",
-        "domain",
-        "lacking",
-        "left_out",
-        "kept_for",
-        "not_kept",
-        "longest_run_us",
-        "placed_on",
-    ),
+    *("until_us", "expected_start_us", "sub_group", "tier", "domain", "lacking", "left_out", "kept_for", "not_kept"),
+    *("longest_run_us", "placed_on"),
 )
 _BASES = {
     "score": "It had the highest score.",

@@ -11,7 +11,7 @@ from tephra_replay.manifests.values import timestamp
 from tephra_replay.minimize import Reduction
 from tephra_replay.phrases import tally
 from tephra_replay.tape import Tape
-from tephra_replay.text import session_at, show, show_json
+from tephra_replay.text import session_at, show_answer, show_json
 from tephra_replay.writing import write_text
 
 
@@ -41,7 +41,7 @@ def show_reduction(found: Reduction, out: Path | None, output: str) -> None:
     lines = list(to_yaml(manifests, [lead, " ".join(filter(None, cells)), _command(decision.time_us, out)]))
     if out:
         write_text(out, "".join(f"{line}\n" for line in lines))
-        show_json([about]) if output == "json" else show([f"wrote {size} to {out}", _command(decision.time_us, out)])
+        show_answer(output, about, [f"wrote {size} to {out}", _command(decision.time_us, out)])
     elif output == "json":
         show_json([as_list(manifests, **about)])
     else:

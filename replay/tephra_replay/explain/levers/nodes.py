@@ -15,13 +15,8 @@ from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.constraints import UNCONSTRAINED
 from tephra_events.objects import Node
 from tephra_events.quantity import format_amounts
-from tephra_replay.explain.levers.lever import (
-    MOST_OF_A_SORT,
-    NODES,
-    Lever,
-    Step,
-    pod_size,
-)
+from tephra_replay.explain.levers.lever import MOST_OF_A_SORT, NODES, Lever, Step, pod_size
+from tephra_replay.manifests.values import HOSTNAME
 from tephra_replay.phrases import some
 
 _MOST_NEW_NODES = 512
@@ -58,26 +53,30 @@ def more_nodes(session: Session, job: Job, tasks: Sequence[Task], domain: str) -
     """`domain` is the HyperNode that comes nearest to holding the job, if it needs one."""
     size, cluster = pod_size(job, tasks), session.cluster
     members = resolve(cluster.hypernodes, cluster.table)[0] if job.parts else {}
+    nodes = _open_to(session, tasks) or _relabelled(cluster.table.specs, tasks)
+    if domain in members:
+        nodes = [node for node in nodes if members[domain][cluster.nodes[node.name].row]]
+    most = min(_MOST_NEW_NODES, 2 * sum(max(len(other.pending), other.min_member) for other in cluster.waiting))
+    spreads = any(task.pod.constraints.spread or task.pod.constraints.anti_affinity for task in tasks)
+    for alike in _useful_kinds(nodes, size):
+        room = sum(fit.most_placeable(False, alone=True) for fit in session.placer.group(tasks[:1]))
+        guess = math.ceil((len(tasks) - room) / max(_holds(alike[0], size), 1))
+        pull = _copies(session, _unlike_first(alike) if spreads else alike[:1], members)
+        yield Lever(NODES, pull, max(most, 1), max(1, min(guess, most)), alike[0].allocatable)
+
+
+def _useful_kinds(nodes: Sequence[Node], size: Mapping[str, int]) -> list[list[Node]]:
+    """Groups of alike nodes, those that hold most pods of this size first. If none is large enough, one is made up."""
     kinds: dict[object, list[Node]] = {}
-    for node in _open_to(session, tasks) or _relabelled(cluster.table.specs, tasks):
-        if domain in members and not members[domain][cluster.nodes[node.name].row]:
-            continue
+    for node in nodes:
         kinds.setdefault((frozenset(node.allocatable.items()), node.taints), []).append(node)
     ranked = sorted(kinds.values(), key=lambda alike: (-_holds(alike[0], size), -len(alike)))
     useful = [alike for alike in ranked if _holds(alike[0], size)][:MOST_OF_A_SORT]
-    if ranked and not useful:  # no node is large enough, so one is made up
-        model = max((alike[0] for alike in ranked), key=lambda node: sum(name in node.allocatable for name in size))
-        larger = {name: max(amount, model.allocatable.get(name, 0)) for name, amount in size.items()}
-        useful = [[replace(model, allocatable={**model.allocatable, **larger})]]
-    most = min(_MOST_NEW_NODES, 2 * sum(max(len(other.pending), other.min_member) for other in session.cluster.waiting))
-    spreads = any(task.pod.constraints.spread or task.pod.constraints.anti_affinity for task in tasks)
-    for alike in useful:
-        room = sum(fit.most_placeable(False, alone=True) for fit in session.placer.group(tasks[:1]))
-        guess = math.ceil((len(tasks) - room) / max(_holds(alike[0], size), 1))
-        models = _unlike_first(alike) if spreads else alike[:1]
-        yield Lever(
-            NODES, _copies(session, models, members), max(most, 1), max(1, min(guess, most)), alike[0].allocatable
-        )
+    if useful or not ranked:
+        return useful
+    model = max((alike[0] for alike in ranked), key=lambda node: sum(name in node.allocatable for name in size))
+    larger = {name: max(amount, model.allocatable.get(name, 0)) for name, amount in size.items()}
+    return [[replace(model, allocatable={**model.allocatable, **larger})]]
 
 
 def _relabelled(nodes: list[Node], tasks: Sequence[Task]) -> list[Node]:
@@ -120,5 +119,5 @@ def _likeness(model: Node, real: Node | None) -> str:
 
 def _copy(model: Node, name: str) -> Node:
     labels = {key: name if value == model.name else value for key, value in model.labels.items()}
-    labels |= dict.fromkeys({"kubernetes.io/hostname"} & labels.keys(), name)
+    labels |= dict.fromkeys({HOSTNAME} & labels.keys(), name)
     return Node(name=name, allocatable=model.allocatable, labels=labels, taints=model.taints)
