@@ -4,9 +4,11 @@ import shlex
 
 import pytest
 import yaml
+from click.shell_completion import ShellComplete
 from msgspec.structs import replace
 
 from tephra_events import Log, Put, read_manifests
+from tephra_replay.main import tephra as root
 from tests.integration.conftest import server, start_daemon  # noqa: F401
 from tests.replay.asking import json_lines, saved, tephra
 from tests.support import build
@@ -218,3 +220,9 @@ def test_an_answer_about_the_present_says_when_the_daemon_is_behind(server, star
     log.close()
     assert all("newer changes" in tephra(*words).stderr for words in questions)
     assert "newer changes" not in tephra(*questions[0], "--at", 1).stderr
+
+
+@pytest.mark.parametrize(("before", "typed", "offered"), [([], "pods,no", "pods,nodes"), (["po", "-o"], "y", "yaml")])
+def test_a_shell_completes_kinds_and_forms(before, typed, offered):
+    found = ShellComplete(root, {}, "tephra", "").get_completions(["get", *before], typed)
+    assert [item.value for item in found] == [offered]

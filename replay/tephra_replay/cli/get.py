@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tephra_replay.listing.query import Listing, Query
     from tephra_replay.moments import Moment
 
+_FORMS = ("table", "wide", "name", "json", "yaml", "custom-columns=", "jsonpath=")
 _EXAMPLES = """\b
 Examples:
   tephra get pods -n research -o wide
@@ -37,6 +38,10 @@ def _complete_kind(_context: click.Context, _parameter: click.Parameter, typed: 
 
     earlier, comma, start = typed.rpartition(",")
     return [f"{earlier}{comma}{kind}" for kind in KINDS if kind.startswith(start)]
+
+
+def _complete_form(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+    return [form for form in _FORMS if form.startswith(start)]
 
 
 def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: bool) -> None:
@@ -65,6 +70,7 @@ def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: b
     "--output",
     metavar="FORM",
     default="table",
+    shell_complete=_complete_form,
     help="table, wide, name, json, yaml, custom-columns=HEADING:PATH,... or jsonpath=TEMPLATE.",
 )
 @click.option("-w", "--watch", is_flag=True, hidden=True, expose_value=False, callback=_refuse_watch, help="Refused.")
