@@ -84,8 +84,7 @@ def test_schedule_goes_on_from_the_manifests_as_from_the_log(tmp_path, output):
     def moves(*words):
         return [(d["type"], d["pod"], d["node"]) for d in json_lines("schedule", *words, "--now", when) if "pod" in d]
 
-    config = ("--config", state) if output == "table" else ("--config", NIGHT.parents[1] / "scheduler.yaml")
-    assert moves(state, more, *config) == moves(more, "--from", tmp_path / "log") != []
+    assert moves(state, more) == moves(more, "--from", tmp_path / "log") != []
 
 
 def test_unsettled_decisions_are_written_into_the_manifests(log):

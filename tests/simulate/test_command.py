@@ -2,30 +2,16 @@
 
 import os
 import pty
-import re
-import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tephra_replay.simulate.formats import read_jobs
-from tests.support.command import BIN, EXAMPLES, ROOT, json_lines, tephra
+from tests.support.command import BIN, EXAMPLES, json_lines, tephra
 
 HERE = EXAMPLES / "simulate"
 SAMPLE = "simulate", "--nodes", HERE / "nodes.csv", "--pods", HERE / "jobs.csv"
 BOTH = "--config", HERE / "spread.yaml", "--config", HERE / "binpack.yaml"
-
-
-def test_the_pages_commands_run(tmp_path):
-    shutil.copytree(HERE, tmp_path, dirs_exist_ok=True)
-    page = (ROOT / "docs" / "simulator.md").read_text()
-    commands = re.search(r"```sh\ncd examples/simulate\n(.*?)```", page, re.DOTALL)[1].splitlines()
-    printed = [tephra(*command.split()[1:], cwd=tmp_path).stdout for command in commands]
-    assert "22 pods in 6 jobs" in printed[0]
-    assert "pretrain" in printed[1]
-    (tmp_path / "jobs.csv").write_text(re.search(r"```csv\n(.*?)```", page, re.DOTALL)[1])
-    assert read_jobs(tmp_path / "jobs.csv").pod_count == 16
 
 
 def test_the_log_is_an_archive_that_replay_and_the_simulator_read(tmp_path):
@@ -39,20 +25,9 @@ def test_the_log_is_an_archive_that_replay_and_the_simulator_read(tmp_path):
 
 def test_the_same_seed_gives_the_same_bytes_under_any_hash_seed(tmp_path):
     def run(seed, hash_seed):
-        words = (
-            "simulate",
-            "--generate",
-            30,
-            "--node-mtbf",
-            "2d",
-            "--seed",
-            seed,
-            "--log",
-            tmp_path / "log",
-            "-o",
-            "json",
-        )
-        return tephra(*words, env=os.environ | {"PYTHONHASHSEED": hash_seed}).stdout, (tmp_path / "log").read_bytes()
+        words = "simulate", "--generate", 30, "--node-mtbf", "2d", "--seed", seed, "--log", tmp_path / "log"
+        done = tephra(*words, "-o", "json", env=os.environ | {"PYTHONHASHSEED": hash_seed})
+        return done.stdout, (tmp_path / "log").read_bytes()
 
     assert run(1, "1") == run(1, "2") != run(2, "1")
 

@@ -55,7 +55,7 @@ def as_decided(engine: Engine, found: AnyObject) -> AnyObject:
 
 
 def with_config(objects: Iterable[AnyObject], config: Mapping[str, Any] | None) -> list[Manifest]:
-    """The configuration comes first, as Volcano's ConfigMap, so that the same file serves for `--config`."""
+    """The configuration comes first, as Volcano's ConfigMap, which `tephra schedule` takes from among its files."""
     text = yaml.dump(dict(config or HELM_DEFAULT), Dumper=_Dumper, sort_keys=False)
     head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "volcano-scheduler-configmap"}}
     return [head | {"data": {"volcano-scheduler.conf": text}}, *map(to_manifest, objects)]

@@ -50,4 +50,4 @@ def show_reduction(found: Reduction, out: Path | None, output: str) -> None:
 
 def _command(time_us: int, path: Path | None = None) -> str:
     name = shlex.quote(str(path)) if path else "FILE"
-    return f"Run it with: tephra schedule {name} --config {name} --now {timestamp(time_us)}"
+    return f"Run it with: tephra schedule {name} --now {timestamp(time_us)}"
