@@ -1,5 +1,6 @@
 """What every replay command shares: where the history comes from, and how moments are named."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -12,12 +13,12 @@ from tephra_daemon.cli.options import PATH, open_history, option, output_option,
 
 if TYPE_CHECKING:
     from tephra_daemon.cli.progress import Progress
+    from tephra_events.checkpoint import Position
     from tephra_replay.moments import Moment
     from tephra_replay.subjects import Subject
     from tephra_replay.tape import Tape
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-MOMENT = "SESSION|TIME"
 
 
 def history_options(command: _Command) -> _Command:
@@ -31,13 +32,12 @@ def moment_option(name: str, text: str) -> Callable[[_Command], _Command]:
 
         return Moment.parse(given, name)
 
-    return option(name, metavar=MOMENT, help=text, callback=parse)
+    return option(name, metavar="SESSION|TIME", help=text, callback=parse)
 
 
 def at_option(command: _Command) -> _Command:
-    return moment_option("--at", "A session number, an RFC 3339 time, or a time ago like -2h. Default: the end.")(
-        command
-    )
+    text = "A session number, an RFC 3339 time, or a time ago like -2h. Default: the end."
+    return moment_option("--at", text)(command)
 
 
 def span_options(command: _Command) -> _Command:
@@ -53,9 +53,8 @@ def subject_options(*kinds: str) -> Callable[[_Command], _Command]:
     def add(command: _Command) -> _Command:
         for kind in reversed(kinds):
             metavar = "NAMESPACE/NAME" if kind in ("pod", "job") else "NAME"
-            command = option(f"--{kind}", metavar=metavar, help=f"The {'PodGroup' if kind == 'job' else kind}.")(
-                command
-            )
+            text = f"The {'PodGroup' if kind == 'job' else kind}."
+            command = option(f"--{kind}", metavar=metavar, help=text)(command)
         return command
 
     return add
@@ -69,16 +68,6 @@ def one_subject(given: Mapping[str, str | None]) -> "Subject":
         *others, last = (f"--{kind}" for kind in given)
         raise click.UsageError(f"give {'either' if len(others) == 1 else 'one of'} {', '.join(others)} or {last}")
     return named[0]
-
-
-def check_destination(out: Path, archive: Path | None) -> None:
-    """Before the work, which may be long."""
-    from tephra_events.errors import InputError
-
-    if archive and archive.exists() and out.exists() and out.samefile(archive):
-        raise InputError(f"{out}: that is the archive being read; give another --out")
-    if not out.parent.is_dir():
-        raise InputError(f"{out}: there is no folder {out.parent}")
 
 
 @contextmanager
@@ -96,6 +85,22 @@ def opened(archive: Path | None, **where: Any) -> Iterator["Tape"]:
             progress.clear()
             for text in dict.fromkeys(tape.notes):
                 note(text)
+
+
+def newest_change(tape: "Tape", at: "Moment") -> str | None:
+    """If the present is asked about. It is read before the work, so that what arrives meanwhile is no lag."""
+    from tephra_events.segments import LiveHistory
+
+    return tape.history.log.last_id("changes") if isinstance(tape.history, LiveHistory) and not at.given else None
+
+
+def note_lag(tape: "Tape", newest: str | None, answered: "Position") -> None:
+    if newest is None:
+        return
+    from tephra_events.streams import sortable_id  # it imports redis, which an archive does not need
+
+    if sortable_id(newest) > sortable_id(answered.last_change):
+        tape.notes.append("newer changes are not in a session yet; `tephra status` shows the lag")
 
 
 @contextmanager
@@ -128,7 +133,8 @@ def _from_files(archive: Path, progress: "Progress") -> "Tape":
 
     if click.get_current_context().get_parameter_source("redis") is ParameterSource.COMMANDLINE:
         raise click.UsageError("give an ARCHIVE or --redis, not both")
-    return Tape(Segments(archive) if archive.is_dir() else Archive(archive), progress)
+    is_folder = os.path.isdir(archive)  # noqa: PTH112 (Path.is_dir may raise, and Archive gives a better message)
+    return Tape(Segments(archive) if is_folder else Archive(archive), progress)
 
 
 def _from_redis(where: Mapping[str, Any], progress: "Progress") -> "Tape":

@@ -1,7 +1,7 @@
 """What replay found, as text for people. Names from the cluster never reach the terminal as control codes."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -21,12 +21,22 @@ Part = str | Table
 
 def show(parts: Iterable[Part]) -> None:
     for part in parts:
-        print_table(*part) if isinstance(part, Table) else write_lines([printable(part)])
+        if isinstance(part, Table):
+            print_table(*part)
+        else:
+            write_lines([printable(part)])
 
 
 def show_json(values: Iterable[object]) -> None:
     """One value a line. JSON leaves some characters bare that a terminal acts on, so those are escaped too."""
     write_lines(_escaped(msgspec.json.encode(value).decode()) for value in values)
+
+
+def show_answer(output: str, for_scripts: object, for_people: Iterable[Part]) -> None:
+    if output == "json":
+        show_json([for_scripts])
+    else:
+        show(for_people)
 
 
 def heading(title: str) -> tuple[str, str]:
@@ -35,11 +45,6 @@ def heading(title: str) -> tuple[str, str]:
 
 def session_at(session: int, time_us: int) -> str:
     return f"session {session}, at {format_time(time_us)}"
-
-
-def tally(counts: Mapping[str, int], joint: str = " ") -> str:
-    """The most first."""
-    return ", ".join(f"{count}{joint}{name}" for name, count in sorted(counts.items(), key=lambda i: (-i[1], i[0])))
 
 
 def _escaped(line: str) -> str:

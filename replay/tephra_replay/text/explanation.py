@@ -11,8 +11,8 @@ from tephra_replay.explain.eviction import Eviction
 from tephra_replay.explain.placement import Placement
 from tephra_replay.explain.remedies import Remedy
 from tephra_replay.explain.waiting import ELIGIBILITY, RESERVATION, Nodes, Situation, Why
-from tephra_replay.phrases import some, value_text
-from tephra_replay.text import Part, Table, heading, session_at, tally
+from tephra_replay.phrases import some, tally, value_text
+from tephra_replay.text import Part, Table, heading, session_at
 from tephra_replay.views import QueueView
 
 _STAGES = {
@@ -22,19 +22,8 @@ _STAGES = {
 }
 _IN_THE_MESSAGE = (
     *("subject", "needed", "free", "limit", "used", "pods_needed", "pods_found", "nodes", "rejected", "protected"),
-    *(
-        "until_us",
-        "expected_start_us",
-        "sub_group",
-        "tier",
-        "domain",
-        "lacking",
-        "left_out",
-        "kept_for",
-        "not_kept",
-        "longest_run_us",
-        "placed_on",
-    ),
+    *("until_us", "expected_start_us", "sub_group", "tier", "domain", "lacking", "left_out", "kept_for", "not_kept"),
+    *("longest_run_us", "placed_on"),
 )
 _BASES = {
     "score": "It had the highest score.",
