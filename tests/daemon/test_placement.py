@@ -243,11 +243,15 @@ def test_rows_refreshed_one_by_one_or_in_batches_have_the_same_bits_as_a_fresh_v
 
     world = World(build.helm(), *(build.node(f"n{i}", **size(64)) for i in range(40)), build.pod("p", "j", **size(4)))
     kept, shape = placer_for(world), world.engine.cluster.tasks["ns/p"].shape
-    for number, batch in enumerate((0, 1, 3, 15, 200)):
-        world.put([build.pod(f"r{number}-{i}", "x", on=f"n{random.randrange(40)}", **size(8)) for i in range(batch)])
+    for number, batch in enumerate((0, 1, 3, 15, 200, 2, 15)):
+        pods = [build.pod(f"r{number}-{i}", "x", on=f"n{random.randrange(40)}", **size(8)) for i in range(batch)]
+        leaving = pods[: random.randint(0, 1)]  # while one terminates, a node's present differs from its future
+        world.put(pods, [replace(pod, terminating=True) for pod in leaving])
         old, new = kept.view(shape), placer_for(world).view(shape)
         for now in (True, False):
             assert old.scores(now).tolist() == new.scores(now).tolist()
+        for pod in leaving:
+            world.delete("Pod", pod.key)
 
 
 @pytest.mark.parametrize(

@@ -26,14 +26,20 @@ class Fault(NamedTuple):
 NO_AUDIT = Fault("", "", "scheduler/statement.py", "if law := broken_law(", "if law := False and broken_law(")
 NO_BACKSTOP = Fault("", "", "scheduler/actions/_evicting.py", "_MOST_CLAIMS_LOST = 3", "_MOST_CLAIMS_LOST = 999")
 FAULTS = [
-    Fault("1_no", "terminating pods hold no room", "scheduler/placement/views.py", "(load.used[name] <= most)", "True"),
+    Fault(
+        "1_no",
+        "terminating pods hold no room",
+        "scheduler/placement/fit.py",
+        "scores = view.scores(now)",
+        "scores = view.scores(False)",
+    ),
     Fault("2_a", "role minimums are ignored", "cache/model.py", "if gap > 0:", "if False:"),
     Fault(
         "2_a",
         "one pod too few is enough",
         "cache/model.py",
-        "gap = self.min_member - s",
-        "gap = -1 + self.min_member - s",
+        "gap = self.min_member - c",
+        "gap = -1 + self.min_member - c",
     ),
     Fault(
         "3_no",
@@ -115,8 +121,8 @@ FAULTS = [
         "11_caches",
         "a view misses one changed row",
         "scheduler/placement/views.py",
-        "in dict.fromkeys(rows):",
-        "in dict.fromkeys(rows[1:]):",
+        "dict.fromkeys(rows)",
+        "dict.fromkeys(rows[1:])",
     ),
     Fault(
         "6_protections",

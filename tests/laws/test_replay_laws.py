@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
+from random import Random
 
 import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
@@ -65,6 +67,29 @@ def test_law_11_the_running_state_equals_a_rebuild(setting, happenings):
 @given(settings(), events)
 def test_law_11_caches_and_shortcuts_change_no_move(setting, happenings):
     assert moves(play(setting.world(), happenings)) == moves(play(setting.world(shortcuts=False), happenings))
+
+
+@pytest.mark.parametrize("remembered", [4, 2048])
+@pytest.mark.parametrize(("action", "queue"), [("preempt", "a"), ("reclaim", "b")])
+def test_law_11_holds_for_a_run_of_claims_however_far_the_journals_go_back(monkeypatch, remembered, action, queue):
+    """Each claim starts from the victims and prices of the one before, and redoes only what has changed since."""
+    monkeypatch.setattr("tephra_daemon.cache.cluster._MOVES_REMEMBERED", remembered)
+    random = Random(1)
+    objects = [build.queue("a"), build.queue("b"), *map(build.priority_class, (1, 2, 9))]
+    objects += [build.node(f"n{i}", cpu=16, gpu=8) for i in range(12)]
+    for i in range(24):
+        places, kept = [f"n{(i + 5 * k) % 12}" for k in range(4)], random.randint(0, 4)
+        objects += build.job(f"r{i}", 4, minimum=kept, on=places, queue="a", priority=1 + i % 2, cpu=1 + i % 2, gpu=1)
+    for i in range(10):
+        objects += build.job(f"c{i}", random.randint(1, 3), queue=queue, priority=9, cpu=2, gpu=1 + i % 2)
+    config = build.config(f"enqueue, allocate, {action}", "priority conformance", "gang", "predicates proportion")
+    worlds = [World(config, *objects, shortcuts=shortcuts) for shortcuts in (True, False)]
+    for world in worlds:
+        world.schedule()
+        world.next_round()
+
+    assert len({evict.for_job for evict in of_type(worlds[0].decisions, Evict)}) > 3
+    assert moves(worlds[0]) == moves(worlds[1])
 
 
 @given(settings(), events)

@@ -14,7 +14,6 @@ class Demand:
         self._dead: dict[QueueState | None, list[Job]] = {}
         for job in (*never_fit, *unsupported):
             self._dead.setdefault(job.queue, []).append(job)
-
         self._excused: dict[QueueState | None, list[Job]] = {}
 
     def excuse(self, job: Job) -> None:

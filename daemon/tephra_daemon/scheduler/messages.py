@@ -27,9 +27,9 @@ def describe_eviction(rule: str, grounds: Grounds, for_job: str | None, *, whole
     if grounds.allocated:
         over = [name for name, amount in grounds.allocated.items() if amount > grounds.deserved[name]]
         held, deserved = ({name: part[name] for name in over or part} for part in (grounds.allocated, grounds.deserved))
-        why = f"its queue holds {format_amounts(held)} and deserves {format_amounts(deserved)}"
+        why = f"the victim's queue holds {format_amounts(held)} and deserves {format_amounts(deserved)}"
     elif grounds.share is not None and grounds.claimant_share is not None:
-        why = f"its job's share is {grounds.share:.3g}, and the claimant's will be {grounds.claimant_share:.3g}"
+        why = f"the victim's job's share is {grounds.share:.3g}, and the claimant's will be {grounds.claimant_share:.3g}"
     else:
         why = f"job priority {grounds.priority} against the claimant's {grounds.claimant_priority}"
     return f"{'its whole job goes, to make' if whole_gang else 'makes'} room for {for_job}: {why} ({rule})"

@@ -81,7 +81,7 @@ class Plugin:
     """Flags that it honours, beside those of the questions that it answers."""
     keeps_gangs: ClassVar[bool] = False
     """Whether its flags for ready, pipelined and victims make a job's minimum binding."""
-    judges_queues: ClassVar[bool] = False
+    reads_beyond_job: ClassVar[bool] = False
     """Whether its votes on victims read more than the victim's job."""
     ranks_subtrees: ClassVar[bool] = False
     """Whether a placement in one queue can change the order of the others."""
@@ -210,7 +210,7 @@ class Plugin:
         return ACCEPT
 
     def claim_class(self, claim: Claim) -> Hashable:
-        """All that its votes read of a claim, unless it judges queues. Claims of one class share their candidates."""
+        """All that its votes read of a claim, unless it reads beyond the job. Claims of one class share a pool."""
         return None
 
     def grounds(self, claim: Claim, victim: Victim, grounds: Grounds) -> Grounds:

@@ -5,7 +5,7 @@ from itertools import permutations
 
 from tephra_daemon.cache.model import HOLDING, Job, Task
 from tephra_events.objects import PodGroup
-from tephra_events.quantity import MEMORY, PODS
+from tephra_events.quantity import CPU, MEMORY, PODS
 
 _MOST_ROLES = 64
 
@@ -83,4 +83,4 @@ def _pairs(groups: tuple[tuple[str, ...], ...]) -> set[tuple[str, ...]]:
 
 def _size(name: str, amount: int) -> int:
     """Millicores, MiB and thousandths of all else, as Volcano adds them up."""
-    return amount // 2**20 if name == MEMORY else amount if name in ("cpu", PODS) else amount * 1000
+    return amount // 2**20 if name == MEMORY else amount if name in (CPU, PODS) else amount * 1000

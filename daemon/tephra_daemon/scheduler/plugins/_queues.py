@@ -32,7 +32,7 @@ class Standing(NamedTuple):
 
 
 class QueuePlugin(Plugin, ABC):
-    judges_queues = True
+    reads_beyond_job = True
 
     def open(self, demand: Demand) -> None:
         super().open(demand)

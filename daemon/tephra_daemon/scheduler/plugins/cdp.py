@@ -10,7 +10,7 @@ from tephra_daemon.scheduler.victims.claim import Taken, Victim
 class Cdp(Protector):
     name = "cdp"
     summary = "Protects a Running pod for its `volcano.sh/cooldown-time`"
-    judges_queues = True  # it reads the time
+    reads_beyond_job = True  # it reads the time
 
     def protects(self, victim: Victim, taken: Taken) -> bool:
         pods = (task.pod for task in victim.tasks)

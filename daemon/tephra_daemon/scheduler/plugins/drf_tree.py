@@ -25,7 +25,7 @@ class _Figures(NamedTuple):
 
 class DrfTree(Drf):
     other_flags = ("enableHierarchy",)
-    judges_queues = ranks_subtrees = True
+    reads_beyond_job = ranks_subtrees = True
 
     def open(self, demand: Demand) -> None:
         super().open(demand)

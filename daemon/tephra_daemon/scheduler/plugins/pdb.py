@@ -12,7 +12,7 @@ from tephra_events.objects import PodDisruptionBudget
 class Pdb(Protector):
     name = "pdb"
     summary = "Keeps evictions within each PodDisruptionBudget's `disruptionsAllowed`"
-    judges_queues = True
+    reads_beyond_job = True
 
     def begin(self, cluster: Cluster, now_us: int) -> None:
         super().begin(cluster, now_us)

@@ -31,7 +31,7 @@ class Tdm(Plugin):
         Argument("tdm.time-zone", "UTC", "The windows' time zone, such as `Europe/Berlin` or `+05:30`. Tephra's own"),
     )
     other_flags = ("enableJobPipelined",)
-    judges_queues = True  # it reads where victims run, and who else is evicted
+    reads_beyond_job = True  # it reads where victims run, and who else is evicted
 
     def __init__(self, arguments: Fields) -> None:
         zone = read_zone(arguments, "tdm.time-zone")

@@ -19,7 +19,7 @@ class Jury:
         self.claim = claim
         self.plugins = [plugin for tier in tiers for plugin in tier]
         self.keeps_gangs = any(plugin.keeps_gangs for plugin in self.plugins)
-        self.reads_more_than_jobs = claim.reclaims or any(plugin.judges_queues for plugin in self.plugins)
+        self.reads_more_than_jobs = claim.reclaims or any(plugin.reads_beyond_job for plugin in self.plugins)
         self._tiers = [[(p, p.reclaimable if claim.reclaims else p.preemptable) for p in tier] for tier in tiers]
         self.staged: list[Victim] = []
         """The victims whose evictions are staged. The planner keeps it."""
@@ -30,14 +30,14 @@ class Jury:
         classes = () if self.claim.reclaims else tuple(plugin.claim_class(self.claim) for plugin in self.plugins)
         return tuple(self.plugins), self.claim.reclaims, self.claim.below_minimum, classes
 
-    def objection(self, victim: Victim, taken: Taken | None = None, *, ask_queues: bool = True) -> str | None:
+    def objection(self, victim: Victim, taken: Taken | None = None, *, job_only: bool = False) -> str | None:
         """What protects the victim: a veto in any tier, or else a refusal in every tier."""
         taken = taken or self._nobody
         refusal, allowed, entitled = NO_JUDGE, False, False
         for tier in self._tiers:
             declined = ""
             for plugin, judge in tier:
-                vote = judge(self.claim, victim, taken) if ask_queues or not plugin.judges_queues else ENTITLE
+                vote = ENTITLE if job_only and plugin.reads_beyond_job else judge(self.claim, victim, taken)
                 if vote is VETO:
                     return plugin.name
                 if vote is DECLINE:

@@ -27,7 +27,7 @@ class _Candidates(Struct):
 
 
 class Pool:
-    """Plugins that judge queues are not asked here, since their votes change with every eviction."""
+    """Plugins that read beyond the victim's job are not asked here, since any eviction can change their votes."""
 
     def __init__(self, policy: Policy, ranks: Mapping[QueueState, int], priorities: list[int]) -> None:
         self._policy, self._ranks = policy, ranks
@@ -49,7 +49,7 @@ class Pool:
         return cheapest_first(self._nodes_of)
 
     def has_any(self, jury: Jury) -> bool:
-        """Whether the plugins that judge queues leave any victim at all."""
+        """Whether the plugins that were not asked yet leave any victim at all."""
         return any(jury.objection(victim) is None for victim in self._nodes_of)
 
     def on(self, node: NodeState) -> list[Victim]:
@@ -148,13 +148,13 @@ def _candidates(job: Job, queue: QueueState, jury: Jury, barred: Mapping[Task, s
         victim = Victim(job, queue, (task,), whole=False)
         if barrier := barrier_of(task, barred):
             any_barred = True
-        if objection := barrier or jury.objection(victim, ask_queues=False):
+        if objection := barrier or jury.objection(victim, job_only=True):
             objections.append(objection)
         else:
             victims.append(victim)
     if jury.keeps_gangs and job.min_member and job is not jury.claim.job and not any_barred:
         gang = Victim(job, queue, running, whole=True)
-        objection = jury.objection(gang, ask_queues=False)
+        objection = jury.objection(gang, job_only=True)
         if objection is None:
             return [*victims, gang], []
         objections = [objection] * len(objections)  # without that, they could have gone with their gang
