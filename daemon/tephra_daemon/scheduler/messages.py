@@ -29,7 +29,8 @@ def describe_eviction(rule: str, grounds: Grounds, for_job: str | None, *, whole
         held, deserved = ({name: part[name] for name in over or part} for part in (grounds.allocated, grounds.deserved))
         why = f"the victim's queue holds {format_amounts(held)} and deserves {format_amounts(deserved)}"
     elif grounds.share is not None and grounds.claimant_share is not None:
-        why = f"the victim's job's share is {grounds.share:.3g}, and the claimant's will be {grounds.claimant_share:.3g}"
+        shares = f"{grounds.share:.3g}, and the claimant's will be {grounds.claimant_share:.3g}"
+        why = f"the victim's job's share is {shares}"
     else:
         why = f"job priority {grounds.priority} against the claimant's {grounds.claimant_priority}"
     return f"{'its whole job goes, to make' if whole_gang else 'makes'} room for {for_job}: {why} ({rule})"

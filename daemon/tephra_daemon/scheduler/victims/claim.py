@@ -155,7 +155,8 @@ class Claim:
         self.queue_after.add(self.request.items())
         self.within: Collection[QueueState] | None = None
         """The only queues whose pods may go, if it needs quota that it shares with them."""
-        self._lacks = self._find_lacks(placer) if reclaims else {}
+        self._table = placer.table
+        self._lacks: dict[str, Mask] = {}
 
     def lacking(self, victim: Victim) -> list[str]:
         """What the claim is short of and the victim would free. With no shortage, all that both use."""
@@ -163,17 +164,15 @@ class Claim:
         rows = [task.node.row for task in victim.tasks if task.node and task.node.spec]
         return [name for name in shared if any(self._lacks[name][row] for row in rows)] or shared
 
-    def _find_lacks(self, placer: Placer) -> dict[str, Mask]:
+    def note_lacks(self) -> None:
         """A resource lacks on a node that has too little for one pod, and on all if they have too little together."""
-        table = placer.table
+        table = self._table
         table.sync()
-        lacks = {name: np.zeros(table.size, np.bool_) for name in sorted(self.request) if name != PODS}
+        self._lacks = {name: np.zeros(table.size, np.bool_) for name in sorted(self.request) if name != PODS}
         for fit, tasks in self.groups.items():
-            large_enough = fit.view.admitted.copy()
-            for name, amount in fit.shape.request:
-                large_enough &= table.allocatable[name] >= amount
+            large_enough = fit.view.empty_slots() > 0
             for name, amount in fit.shape.request:
                 if name != PODS:
-                    slots = np.clip((table.allocatable[name] - table.committed[name]) // amount, 0, len(tasks))
-                    lacks[name] |= (slots == 0) | (slots[large_enough].sum() < len(tasks))
-        return lacks
+                    slots = np.maximum(table.allocatable[name] - table.committed[name], 0) // amount
+                    together = np.minimum(slots[large_enough], len(tasks)).sum()
+                    self._lacks[name] |= (slots == 0) | (together < len(tasks))

@@ -16,7 +16,10 @@ _MOST_REORDERED = 24
 
 class Jury:
     def __init__(self, tiers: Sequence[Sequence[Plugin]], claim: Claim) -> None:
+        """Nothing has been evicted for the claim yet."""
         self.claim = claim
+        if claim.reclaims:
+            claim.note_lacks()
         self.plugins = [plugin for tier in tiers for plugin in tier]
         self.keeps_gangs = any(plugin.keeps_gangs for plugin in self.plugins)
         self.reads_more_than_jobs = claim.reclaims or any(plugin.reads_beyond_job for plugin in self.plugins)

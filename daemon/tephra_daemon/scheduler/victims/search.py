@@ -50,6 +50,9 @@ class Search:
         self._best: Plan | None = None
 
     def without_victims(self) -> Plan | None:
+        groups = self._claim.groups.items()
+        if self._excess or any(fit.view.total_slots(now=False) < len(tasks) for fit, tasks in groups):
+            return None
         estimate = Estimate(self._claim, self._excess)
         return self._prove([], estimate) if estimate.enough() else None
 
