@@ -29,39 +29,40 @@ class Committer:
         self.until_written(partial(self._writer.commit, entries, closed))
 
     def until_written(self, write: Callable[[], None]) -> None:
-        housekeeper, reported = self._context.housekeeper, False
-        try:
-            while not _written(write):
-                if not reported:
-                    housekeeper.redis_full = reported = True
-                    logger.error("Redis is full; nothing is decided until it has room")
-                self._go_on_waiting()
-                self._context.runtime.sleep(_RETRY_MS / 1000)
-        finally:
-            housekeeper.redis_full = False
-        if reported:
+        if not _written(write):
+            logger.error("Redis is full; nothing is decided until it has room")
+            self._keep_trying(partial(self._written_after_a_pause, write), self._show_full)
             logger.info("Redis has room again")
 
+    def _written_after_a_pause(self, write: Callable[[], None]) -> bool:
+        self._context.runtime.sleep(_RETRY_MS / 1000)
+        return _written(write)
+
+    def _show_full(self, full: bool) -> None:
+        self._context.housekeeper.redis_full = full
+
     def _wait_for_replicas(self) -> None:
-        short, reported = self._context.metrics.replicas_short, False
         wanted = self._context.options.wait_replicas
-        try:
-            while (found := self._writer.replicas_with_all(wanted, _RETRY_MS)) < wanted:
-                if not reported:
-                    logger.error("a session waits for replicas", wanted=wanted, found=found)
-                    short.set(reported := True)
-                self._go_on_waiting()
-        finally:
-            if reported:
-                short.set(0)
-        if reported:
+        count = partial(self._writer.replicas_with_all, wanted, _RETRY_MS)
+        if (found := count()) < wanted:
+            logger.error("a session waits for replicas", wanted=wanted, found=found)
+            self._keep_trying(lambda: count() >= wanted, self._context.metrics.replicas_short.set)
             logger.info("the replicas have caught up")
 
-    def _go_on_waiting(self) -> None:
-        self._context.stepped_s = self._context.runtime.monotonic()
-        self._lease.check()
-        if self._context.stopping:
-            raise FencedError("the daemon is stopping")
+    def _keep_trying(self, succeeds: Callable[[], bool], show_waiting: Callable[[bool], None]) -> None:
+        """Each attempt must take its time. The daemon counts as alive meanwhile, and can be stopped or deposed."""
+        context = self._context
+        show_waiting(True)
+        try:
+            while True:
+                context.stepped_s = context.runtime.monotonic()
+                self._lease.check()
+                if context.stopping:
+                    raise FencedError("the daemon is stopping")
+                if succeeds():
+                    return
+        finally:
+            show_waiting(False)
 
 
 def _written(write: Callable[[], None]) -> bool:

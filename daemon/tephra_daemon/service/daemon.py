@@ -138,35 +138,42 @@ class Daemon:
                 context.step(log, self._catch_up(log))
 
     def _lead(self, log: Log, server: Server, lease: Lease) -> None:
-        context, follower, writer = self._context, self._follower, Writer(log, lease)
+        context, writer = self._context, Writer(log, lease)
         self._commit_staged(log, writer, lease)
-        follower.check(log)
+        self._follower.check(log)
         engine = self._catch_up(log)
         if context.stopping:
             return
-        loss, replicated, last = follower.loss, context.options.wait_replicas > 0, takeover.last_term(log)
-        found = takeover.examine(log, server, loss, self._last_holder, replicated=replicated)
+        leader, term = self._take_over(log, server, lease, engine)
+        logger.info(
+            "leading", cluster=log.cluster, epoch=lease.epoch, session=engine.position.session, log_id=term.log_id
+        )
+        leader.serve(term.log_id)
+        writer.note_term(replace(term, file=context.config.digest, stopped=True))
+
+    def _take_over(self, log: Log, server: Server, lease: Lease, engine: Engine) -> tuple[Leader, takeover.Term]:
+        """All that must be in Redis before the term's first session: its note, a sync request, the configuration."""
+        context, writer = self._context, Writer(log, lease)
+        loss, last = self._follower.loss, takeover.last_term(log)
+        found = takeover.examine(log, server, loss, self._last_holder, replicated=context.options.wait_replicas > 0)
         if found.upgraded:
             store_checkpoint(writer, *engine.snapshot())
-        leader = Leader(context, log, lease, follower, engine)
+        leader = Leader(context, log, lease, self._follower, engine)
         leader.fold_backlog()
-        log_id = found.log_id or self._runtime.token()
-        term = takeover.Term(log_id=log_id, server=server.run_id, holder=lease.token, release=takeover.RELEASE)
-        term = replace(term, file=last.file if last else "")
-        unfinished = last is None and any(source in engine.sources.positions for source in engine.sources.holds)
-        cause = found.cause or (takeover.UNFINISHED if unfinished else None)
-        writer.note_term(term, self._sync_request(cause, engine))
-        self._last_holder, follower.loss = lease.token, None
+        term = takeover.next_term(last, found.log_id or self._runtime.token(), server, lease.token)
+        writer.note_term(term, self._sync_request(found.cause or takeover.unfinished(last, engine), engine))
+        self._last_holder, self._follower.loss = lease.token, None
         leader.fold_backlog()
-        context.housekeeper.writer = Writer(self._log, lease)
+        self._show_leading(lease)
+        same_file = last.file == context.config.digest if last else loss is not None
+        leader.publish_config(file_is_news=context.config.edited or not same_file, loss=loss)
+        writer.note_term(term := replace(term, file=context.config.digest))
+        return leader, term
+
+    def _show_leading(self, lease: Lease) -> None:
+        self._context.housekeeper.writer = Writer(self._log, lease)
         self.metrics.terms.inc()
         self.metrics.leader.set(1)
-        unchanged = last.file == context.config.digest if last else loss is not None
-        leader.publish_config(file_is_news=context.config.edited or not unchanged, loss=loss)
-        writer.note_term(term := replace(term, file=context.config.digest))
-        logger.info("leading", cluster=log.cluster, epoch=lease.epoch, session=engine.position.session, log_id=log_id)
-        leader.serve(log_id)
-        writer.note_term(replace(term, file=context.config.digest, stopped=True))
 
     def _commit_staged(self, log: Log, writer: Writer, lease: Lease) -> None:
         """Readers may have seen that session on a primary which failed before its replicas had the commit too."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from tephra_daemon.engine import ENGINE_VERSION
+from tephra_daemon.engine import ENGINE_VERSION, Engine
 from tephra_daemon.service.recovery import Loss
 from tephra_daemon.service.server import Server
 from tephra_events.streams import Log
@@ -46,6 +46,17 @@ def last_term(log: Log) -> Term | None:
         return msgspec.json.decode(stored, type=Term) if stored else None
     except msgspec.DecodeError:
         return None
+
+
+def next_term(last: Term | None, log_id: str, server: Server, holder: str) -> Term:
+    """It keeps the last one's digest until the new leader has dealt with its own --config."""
+    return Term(log_id=log_id, server=server.run_id, holder=holder, release=RELEASE, file=last.file if last else "")
+
+
+def unfinished(last: Term | None, engine: Engine) -> str | None:
+    """A further cause for a sync, which shows only once the backlog is folded."""
+    sources = engine.sources
+    return UNFINISHED if last is None and any(source in sources.positions for source in sources.holds) else None
 
 
 def examine(log: Log, server: Server, loss: Loss | None, own_holder: str, *, replicated: bool) -> Findings:
