@@ -17,7 +17,7 @@ CONTROLLERS = "job-controller,disruption-controller,persistentvolume-binder-cont
 KINDS = {
     kind.name: kind
     for kind in (
-        *kinds.READ,
+        *kinds.WATCHED,
         kinds.EVENT,
         Kind("Job", "batch/v1", "jobs", namespaced=True),
         Kind("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions"),

@@ -28,6 +28,7 @@ PAGE_OBJECTS = 500
 WATCH_S = 60
 """An idle watch has no heartbeat, so this is how soon a dead connection is noticed."""
 
+_WATCH_QUERY = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(WATCH_S)}
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=45, sock_connect=10)
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=WATCH_S + 15)
 _REFRESH_EVERY_S, _READ_AGAIN_AFTER_S = 30, 1
@@ -53,6 +54,18 @@ class Page(NamedTuple):
     version: str
 
 
+class _Request(NamedTuple):
+    method: str
+    path: str
+    lane: Lane
+    query: Mapping[str, str | int] | None = None
+    body: Json | None = None
+    style: str = "application/json"
+    check: Callable[[], None] | None = None
+    streams: bool = False
+    """Whether the content of a successful answer is left unread."""
+
+
 class Api:
     """Every method raises ApiError. A request that the server throttles is sent again once it allows."""
 
@@ -72,18 +85,18 @@ class Api:
         await self._session.close()
 
     async def get(self, path: str, lane: Lane, **query: str | int) -> Json:
-        return await self._call("GET", path, lane, params=query)
+        return await self._call(_Request("GET", path, lane, query))
 
     async def post(
         self, path: str, lane: Lane, body: Json, check: Callable[[], None] | None = None, **query: str
     ) -> Json:
         """`check` runs when the request's turn has come, and may raise to call it off."""
-        return await self._call("POST", path, lane, check, data=msgspec.json.encode(body), params=query)
+        return await self._call(_Request("POST", path, lane, query, body, check=check))
 
     async def patch(
         self, path: str, lane: Lane, body: Json, check: Callable[[], None] | None = None, style: str = MERGE_PATCH
     ) -> Json:
-        return await self._call("PATCH", path, lane, check, style, data=msgspec.json.encode(body))
+        return await self._call(_Request("PATCH", path, lane, body=body, style=style, check=check))
 
     async def pages(self, kind: Kind, lane: Lane) -> AsyncIterator[Page]:
         """One consistent list. If it takes too long, a later page fails with 410."""
@@ -107,8 +120,8 @@ class Api:
     @asynccontextmanager
     async def watch(self, kind: Kind, after: str) -> AsyncIterator[AsyncIterator[tuple[str, Json]]]:
         """Each event's type and object, until the server ends the watch."""
-        query = {"watch": "true", "resourceVersion": after, "allowWatchBookmarks": "true", "timeoutSeconds": WATCH_S}
-        response, _ = await self._send("GET", kind.path(), Lane.WATCH, stream=True, params=query)
+        query = _WATCH_QUERY | {"resourceVersion": after}
+        response, _ = await self._send(_Request("GET", kind.path(), Lane.WATCH, query, streams=True))
         try:
             yield self._events(response)
         finally:
@@ -126,42 +139,25 @@ class Api:
                     yield event.get("type", ""), subject
                 await asyncio.sleep(0)  # with data buffered, reading never lets another task run
 
-    async def _call(
-        self,
-        method: str,
-        path: str,
-        lane: Lane,
-        check: Callable[[], None] | None = None,
-        style: str = "application/json",
-        **request: Any,
-    ) -> Json:
-        _, content = await self._send(method, path, lane, check, style, stream=False, **request)
+    async def _call(self, request: _Request) -> Json:
+        _, content = await self._send(request)
         with self._translated():
             return _decoder.decode(content)
 
-    async def _send(
-        self,
-        method: str,
-        path: str,
-        lane: Lane,
-        check: Callable[[], None] | None = None,
-        style: str = "application/json",
-        *,
-        stream: bool,
-        **request: Any,
-    ) -> tuple[aiohttp.ClientResponse, bytes]:
+    async def _send(self, request: _Request) -> tuple[aiohttp.ClientResponse, bytes]:
+        method = request.method
         if method != "GET" and not self._may_write:
-            raise RuntimeError(f"{method} {path} without --act")
+            raise RuntimeError(f"{method} {request.path} without --act")
         signed_in_again = False
         while True:
             await self._refresh_token()
-            async with self._gate.turn(lane):
-                if check:
-                    check()
+            async with self._gate.turn(request.lane):
+                if request.check:
+                    request.check()
                 with self._translated():
-                    response = await self._request(method, path, style, stream, request)
+                    response = await self._open(request)
                     succeeded = response.status < HTTPStatus.MULTIPLE_CHOICES
-                    content = b"" if stream and succeeded else await response.read()
+                    content = b"" if request.streams and succeeded else await response.read()
                 metrics.REQUESTS.labels(method, response.status).inc()
                 if succeeded:
                     return response, content
@@ -174,19 +170,20 @@ class Api:
             await self._sign_in_again()
             signed_in_again = True
 
-    async def _request(self, method: str, path: str, style: str, stream: bool, request: Json) -> aiohttp.ClientResponse:
+    async def _open(self, request: _Request) -> aiohttp.ClientResponse:
         credentials = self._credentials
-        headers = {"Content-Type": style, "Authorization": credentials.authorization}
+        headers = {"Content-Type": request.style, "Authorization": credentials.authorization}
         return await self._session.request(
-            method,
-            credentials.server + path,
+            request.method,
+            credentials.server + request.path,
+            params=request.query,
+            data=None if request.body is None else msgspec.json.encode(request.body),
             headers={name: value for name, value in headers.items() if value},
             ssl=credentials.tls,
             server_hostname=credentials.server_name,
             proxy=credentials.proxy,
             allow_redirects=False,
-            timeout=_WATCH_TIMEOUT if stream else _REQUEST_TIMEOUT,
-            **request,
+            timeout=_WATCH_TIMEOUT if request.streams else _REQUEST_TIMEOUT,
         )
 
     async def _refresh_token(self) -> None:
@@ -237,13 +234,14 @@ def _status_in(content: bytes) -> Json:
         return {}
 
 
-def _causes(status: Json) -> list[Json]:
-    return list((status.get("details") or {}).get("causes") or ())
+def _budgets(status: Json) -> list[str]:
+    """What each disruption budget that stands in the way says."""
+    causes = (status.get("details") or {}).get("causes") or ()
+    return [cause.get("message", "") for cause in causes if cause.get("reason") == "DisruptionBudget"]
 
 
 def _message(status: Json) -> str:
-    budgets = [cause.get("message", "") for cause in _causes(status) if cause.get("reason") == "DisruptionBudget"]
-    return " ".join([str(status.get("message", "")), *budgets])[:500]
+    return " ".join([str(status.get("message", "")), *_budgets(status)])[:500]
 
 
 def _pause_asked(method: str, code: int, headers: Mapping[str, str], status: Json) -> float:
@@ -251,7 +249,6 @@ def _pause_asked(method: str, code: int, headers: Mapping[str, str], status: Jso
     if code != HTTPStatus.TOO_MANY_REQUESTS:
         return 0
     asked = headers.get("Retry-After", "")
-    for_budget = any(cause.get("reason") == "DisruptionBudget" for cause in _causes(status))
-    if for_budget or (method != "GET" and status.get("kind") == "Status" and not asked):
+    if _budgets(status) or (method != "GET" and status.get("kind") == "Status" and not asked):
         return 0
     return min(max(float(asked), 0.1), _LONGEST_PAUSE_S) if asked.isascii() and asked.isdigit() else 1

@@ -32,7 +32,10 @@ class Credentials:
         files = files or "~/.kube/config"
         self._place = "the pod's service account" if in_cluster else files
         with self._translated():
-            self._load_in_cluster() if in_cluster else self._load_files(files, context)
+            if in_cluster:
+                self._load_in_cluster()
+            else:
+                self._load_files(files, context)
             self.server: str = self._settings.host
             parts = urlsplit(self.server)
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.port == 0:
@@ -87,8 +90,8 @@ class Credentials:
     @contextmanager
     def _translated(self) -> Iterator[None]:
         """The loader only logs an exec plugin's failure, and would go on without a token."""
-        complaints = _Complaints(logging.ERROR)
-        logging.root.addHandler(complaints)
+        logged = _FirstLogged(logging.ERROR)
+        logging.root.addHandler(logged)
         try:
             yield
         except yaml.YAMLError as error:
@@ -100,14 +103,14 @@ class Credentials:
         except (ValueError, TypeError, AttributeError, KeyError):
             raise InputError(f"{self._place}: not a valid kubeconfig") from None
         finally:
-            logging.root.removeHandler(complaints)
-        if complaints.first:
-            raise InputError(f"{self._place}: the credential plugin failed: {complaints.first[:300]}")
+            logging.root.removeHandler(logged)
+        if logged.text:
+            raise InputError(f"{self._place}: the credential plugin failed: {logged.text[:300]}")
 
 
-class _Complaints(logging.Handler):
-    first = ""
+class _FirstLogged(logging.Handler):
+    text = ""
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == "root":
-            self.first = self.first or record.getMessage()
+            self.text = self.text or record.getMessage()

@@ -1,9 +1,7 @@
 """The one table of what the bridge reads and writes. Lists, watches, RBAC and the shipped CRDs all follow from it."""
 
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 from urllib.parse import quote
-
-from tephra_events.objects import AnyObject
 
 
 class Kind(NamedTuple):
@@ -36,7 +34,7 @@ QUEUE = Kind("Queue", "scheduling.volcano.sh/v1beta1", "queues", custom=True)
 HYPER_NODE = Kind("HyperNode", "topology.volcano.sh/v1alpha1", "hypernodes", custom=True)
 EVENT = Kind("Event", "v1", "events", namespaced=True)
 
-READ = (
+WATCHED = (
     NODE,
     NAMESPACE,
     Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses"),
@@ -55,7 +53,6 @@ READ = (
     CLAIM,
     POD,
 )
-WATCHED = tuple(kind for kind in READ if kind.name in {known.__name__ for known in get_args(AnyObject)})
 
 
 class Permission(NamedTuple):
@@ -68,7 +65,7 @@ class Permission(NamedTuple):
         return f"{self.kind.plural}/{self.subresource}" if self.subresource else self.kind.plural
 
 
-TO_OBSERVE = tuple(Permission(verb, kind) for kind in READ for verb in ("list", "watch"))
+TO_OBSERVE = tuple(Permission(verb, kind) for kind in WATCHED for verb in ("list", "watch"))
 TO_ACT = (
     Permission("get", POD),
     Permission("create", POD, "binding"),

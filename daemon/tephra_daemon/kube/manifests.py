@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from tephra_daemon.kube.kinds import HYPER_NODE, POD_GROUP, QUEUE, READ, TO_ACT, TO_OBSERVE, Kind, Permission
+from tephra_daemon.kube.kinds import HYPER_NODE, POD_GROUP, QUEUE, TO_ACT, TO_OBSERVE, WATCHED, Kind, Permission
 
 NAMESPACE = "tephra"
 ACCOUNT = "tephra-bridge"
@@ -126,7 +126,7 @@ def files() -> dict[str, str]:
         "act/rbac.yaml": ("What --act needs besides ../trial/rbac.yaml.", _role("tephra-act", TO_ACT)),
         "crds.yaml": (
             "Only for a cluster without Volcano: these would replace Volcano's own.",
-            [_crd(kind) for kind in READ if kind.custom],
+            [_crd(kind) for kind in WATCHED if kind.custom],
         ),
     }
     return {

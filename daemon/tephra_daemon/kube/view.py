@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from tephra_daemon.kube.api import Json
-from tephra_daemon.kube.kinds import NAMESPACE, POD, QUEUE, READ, WATCHED, Kind
+from tephra_daemon.kube.kinds import NAMESPACE, POD, QUEUE, WATCHED, Kind
 from tephra_daemon.kube.reading import Seen, key_of, read, reads_the_same
 from tephra_events import changes
 from tephra_events.objects import AnyObject, Pod
@@ -18,7 +18,7 @@ Listener = Callable[[Kind, str], None]
 
 class View:
     def __init__(self, send: Callable[[changes.Change], None]) -> None:
-        self.objects: dict[Kind, dict[str, Seen]] = {kind: {} for kind in READ}
+        self.objects: dict[Kind, dict[str, Seen]] = {kind: {} for kind in WATCHED}
         self.in_touch = asyncio.Event()
         """Set while every kind has been listed and is being watched."""
         self.namespaces: set[str] = set()
