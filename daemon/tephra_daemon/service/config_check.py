@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import yaml
-
-from tephra_daemon.scheduler.arguments import Argument, Support, find
-from tephra_daemon.scheduler.catalog import ACTIONS, FLAGS, METRICS, SEARCH_TUNING
+from tephra_daemon.scheduler.arguments import Support
+from tephra_daemon.scheduler.catalog import ACTIONS
 from tephra_daemon.scheduler.config import Config, parse_config
-from tephra_daemon.scheduler.plugins import plugin_class
 from tephra_daemon.service.config_file import configuration_in
+from tephra_daemon.service.config_lines import Steps, line_numbers
+from tephra_daemon.service.config_support import support_of
 from tephra_events.errors import InputError
 from tephra_events.fields import FieldError
 from tephra_events.manifests.documents import parse_documents
@@ -18,7 +17,6 @@ MOST_BYTES = 2**20
 _MOST_ITEMS = 5000
 _MOST_REFUSALS = 100
 
-Steps = tuple[str | int, ...]
 _Verdict = tuple[Steps, str, Support, str]
 
 
@@ -61,7 +59,7 @@ def check_config(content: bytes, place: str) -> list[Finding]:
             break
         except FieldError as error:
             found.append(_take_out(document, error))
-    lines = _lines(content, nested=not any(given is other for other in documents))
+    lines = line_numbers(content, nested=not any(given is other for other in documents))
     findings = [Finding(lines.get(origin), _path(origin), name, support, note) for origin, name, support, note in found]
     return sorted(findings, key=lambda finding: finding.line or 0)
 
@@ -149,94 +147,4 @@ def _accepted(document: dict[str, Any], config: Config) -> Iterator[_Verdict]:
     for steps, origin, value in _items(document):
         is_leaf = not isinstance(value, dict | list) or (steps[:1] == ("tephra",) and len(steps) == 2)
         if is_leaf and value is not None and steps != ("actions",) and (steps[0] != "tephra" or len(steps) == 2):
-            yield (
-                origin,
-                _subject(document, steps),
-                *(_idle(document, config, steps) or _support(document, config, steps)),
-            )
-
-
-def _idle(document: Any, config: Config, steps: Steps) -> tuple[Support, str] | None:
-    """A line that would be honoured, if the file had what it depends on."""
-    match steps:
-        case ("tiers", int(tier), "plugins", int(index), *rest):
-            entry = config.tiers[tier][index]
-            if entry.plugin.name == "rescheduling" and "shuffle" not in config.actions:
-                return Support.UNNEEDED, "It does nothing without the shuffle action"
-            if rest == ["arguments", "ancestorReclaimLevel"] and not entry.flags["enableHierarchy"]:
-                return Support.UNNEEDED, "It does nothing without enableHierarchy"
-        case ("configurations", int(index), "arguments", str(argument)):
-            name = document["configurations"][index]["name"]
-            has_sla = any(entry.plugin.name == "sla" for tier in config.tiers for entry in tier)
-            if (
-                find(ACTIONS[name].arguments, argument)
-                and name not in config.actions
-                and not (name == "reserve" and has_sla)
-            ):
-                return Support.UNNEEDED, f"{name} is not among the actions"
-    return None
-
-
-def _support(document: Any, config: Config, steps: Steps) -> tuple[Support, str]:
-    match steps:
-        case ("tiers", int(tier), "plugins", int(index), "arguments", *inner):
-            return _of_argument(config.tiers[tier][index].plugin.arguments, inner)
-        case ("tiers", int(tier), "plugins", int(index), str(flag)) if flag in FLAGS:
-            entry = config.tiers[tier][index]
-            plugin = plugin_class(
-                entry.plugin.name, hierarchy=flag == "enableHierarchy" or entry.flags["enableHierarchy"]
-            )
-            if not FLAGS[flag].applies_to(flag, plugin):
-                return Support.UNNEEDED, FLAGS[flag].note or f"It switches nothing that {plugin.name} does"
-        case ("configurations", int(index), *rest):
-            names = [entry["name"] for entry in document["configurations"]]
-            if names[index] in names[:index]:
-                return Support.UNNEEDED, "Only the first entry for an action counts, as in Volcano"
-            if rest[0] == "arguments":
-                return _of_argument((*ACTIONS[names[index]].arguments, *SEARCH_TUNING), rest[1:])
-        case ("metrics", *inner):
-            return _of_argument(METRICS, inner) if config.metrics else (Support.UNNEEDED, "No plugin reads usage")
-    return Support.HONOURED, ""
-
-
-def _of_argument(arguments: tuple[Argument, ...], steps: list[str | int]) -> tuple[Support, str]:
-    names = [step for step in steps if isinstance(step, str)]
-    for length in range(len(names), 0, -1):
-        if (argument := find(arguments, " > ".join(names[:length]))) and argument.support is not Support.HONOURED:
-            return argument.support, argument.meaning
-    return Support.HONOURED, ""
-
-
-def _lines(content: bytes, *, nested: bool) -> dict[Steps, int]:
-    """In a ConfigMap, lines are those of the file if the text is a block, and else those of the text."""
-    try:
-        roots = [node for node in yaml.compose_all(content.replace(b"\t", b" "), yaml.SafeLoader) if node.value]
-        offset = 0
-        if nested:
-            texts = [(key.value, text) for root in roots for data in _under(root, "data") for key, text in data.value]
-            texts.sort(key=lambda pair: (pair[0] != "volcano-scheduler.conf", not pair[0].endswith(".conf")))
-            text = texts[0][1]
-            roots, offset = (
-                list(yaml.compose_all(text.value, yaml.SafeLoader)),
-                (text.start_mark.line + 1) * (text.style == "|"),
-            )
-        return {steps: line + offset for steps, line in _marks(roots[0], ())}
-    except (yaml.YAMLError, IndexError, TypeError, ValueError):
-        return {}  # JSON that YAML cannot read
-
-
-def _under(node: yaml.Node, name: str) -> list[yaml.Node]:
-    pairs = node.value if isinstance(node, yaml.MappingNode) else ()
-    return [inner for key, inner in pairs if key.value == name and isinstance(inner, yaml.MappingNode)]
-
-
-def _marks(node: yaml.Node, steps: Steps) -> Iterator[tuple[Steps, int]]:
-    if isinstance(node, yaml.MappingNode):
-        for key, inner in node.value:
-            if key.value != "<<":
-                yield (*steps, key.value), key.start_mark.line + 1
-                yield from _marks(inner, (*steps, key.value))
-    elif isinstance(node, yaml.SequenceNode):
-        for index, inner in enumerate(node.value):
-            yield (*steps, index), inner.start_mark.line + 1
-            yield from _marks(inner, (*steps, index))
+            yield origin, _subject(document, steps), *support_of(document, config, steps)
