@@ -13,12 +13,18 @@ from tephra_daemon.cli.options import (
     option,
     output_option,
     redis_options,
+    service_options,
 )
 
 
 @click.group(invoke_without_command=True, epilog="Example: tephra bridge --redis redis://localhost:6379 --act")
 @redis_options
-@option("--kubeconfig", metavar="FILE", help="Default: $KUBECONFIG, else the pod's account, else ~/.kube/config.")
+@option(
+    "--kubeconfig",
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="Default: $KUBECONFIG, else the pod's account, else ~/.kube/config.",
+)
 @option("--context", metavar="NAME", help="The kubeconfig's context. Default: its current one.")
 @option("--act", is_flag=True, help="Bind and evict pods, and write statuses. Without it, only observe.")
 @option(
@@ -29,15 +35,8 @@ from tephra_daemon.cli.options import (
     show_default=True,
     help="The most requests a second to the API server.",
 )
-@duration_option("--reconcile-every", "10m", "How often drift is looked for.")
-@option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here. With no host, on loopback.")
-@option("--log-format", type=click.Choice(["text", "json"]), default="text", help="How the bridge's log is written.")
-@option(
-    "--log-level",
-    type=click.Choice(["debug", "info", "warning", "error"]),
-    default="info",
-    help="The least that is logged.",
-)
+@duration_option("--reconcile-every", "10m", "How often drift is looked for.", least="1s")
+@service_options
 @click.pass_context
 def bridge(invocation: click.Context, /, **given: Any) -> None:
     """Connect a Kubernetes cluster to the log that `tephra run` serves.
@@ -74,8 +73,6 @@ def _run(
     from tephra_events.times import SECOND_US
 
     configure_logging(log_format, log_level)
-    if reconcile_every < SECOND_US:
-        raise click.BadParameter("must be at least 1s", param_hint="'--reconcile-every'")
     options = Options(act, qps, reconcile_every / SECOND_US)
     credentials = Credentials(kubeconfig, context)
     running = Bridge(open_log(**where), credentials, options)

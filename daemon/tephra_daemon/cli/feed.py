@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tephra_daemon.cli.options import PATH, open_log, option, output_option, redis_options
+from tephra_daemon.cli.options import PATH, open_log, option, output_option, redis_options, with_options
 
 if TYPE_CHECKING:
     from tephra_events.changes import Change
@@ -18,10 +18,13 @@ SOURCE = "apply"
 
 def _manifest_options(command: Callable[..., None]) -> Callable[..., None]:
     """`-f a b` and `-f a -f b` mean the same."""
-    command = click.argument("more", metavar="[FILE]...", nargs=-1, type=PATH)(redis_options(output_option(command)))
-    help_text = "A manifest file, a folder of them, or - for standard input."
-    return option("-f", "--filename", "files", type=PATH, metavar="FILE", multiple=True, required=True, help=help_text)(
-        command
+    text = "A manifest file, a folder of them, or - for standard input."
+    return with_options(
+        command,
+        option("-f", "--filename", "files", type=PATH, metavar="FILE", multiple=True, required=True, help=text),
+        click.argument("more", metavar="[FILE]...", nargs=-1, type=PATH),
+        redis_options,
+        output_option,
     )
 
 
@@ -98,9 +101,10 @@ def _send(log: "Log", changes: list["Change"], counts: dict[str, int], text: str
     import json
 
     from tephra_daemon.cli.output import note, write_lines
+    from tephra_daemon.service.lease import lease_holder
     from tephra_events.changes import BatchCompleted, BatchStarted
 
-    served = log.connection.call("EXISTS", log.key("lease"))
+    served = lease_holder(log) is not None
     batch = [BatchStarted(source=SOURCE), *changes, BatchCompleted(source=SOURCE)] if len(changes) > 1 else changes
     log.publish(batch)
     if not served:

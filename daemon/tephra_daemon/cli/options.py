@@ -21,9 +21,10 @@ def option(*names: str, **settings: Any) -> Callable[[_Command], _Command]:
     return click.option(*names, show_envvar=True, **settings)
 
 
-def duration_option(name: str, default: str, text: str) -> Callable[[_Command], _Command]:
+def duration_option(name: str, default: str, text: str, *, least: str = "0s") -> Callable[[_Command], _Command]:
     """Its value is in microseconds."""
-    return option(name, metavar="DURATION", default=default, show_default=True, help=text, callback=_by(_microseconds))
+    callback = _by(lambda given: _microseconds(given, least))
+    return option(name, metavar="DURATION", default=default, show_default=True, help=text, callback=callback)
 
 
 def size_option(name: str, default: str, text: str) -> Callable[[_Command], _Command]:
@@ -38,15 +39,31 @@ def output_option(command: _Command) -> _Command:
 
 def redis_options(command: _Command) -> _Command:
     """Adds the parameters `redis`, `cluster` and `data_dir`."""
-    command = option("--data-dir", type=PATH, metavar="DIR", help="The folder of the archive and the private Redis.")(
-        command
+    return with_options(
+        command,
+        option("--redis", metavar="URL", help="The Redis to use. Without it, the private one of `tephra run`."),
+        option("--cluster", metavar="NAME", default="default", show_default=True, help="The cluster's name."),
+        option("--data-dir", type=PATH, metavar="DIR", help="The folder of the archive and the private Redis."),
     )
-    command = option("--cluster", metavar="NAME", default="default", show_default=True, help="The cluster's name.")(
-        command
+
+
+def service_options(command: _Command) -> _Command:
+    """Adds the parameters `listen`, `log_format` and `log_level`."""
+    formats, levels = click.Choice(["text", "json"]), click.Choice(["debug", "info", "warning", "error"])
+    probes = "Serve /healthz, /readyz and /metrics here. With no host, on loopback."
+    return with_options(
+        command,
+        option("--listen", metavar="HOST:PORT", help=probes),
+        option("--log-format", type=formats, default="text", help="How the log on standard error is written."),
+        option("--log-level", type=levels, default="info", help="The least that is logged."),
     )
-    return option("--redis", metavar="URL", help="The Redis to use. Without it, the private one of `tephra run`.")(
-        command
-    )
+
+
+def with_options(command: _Command, *options: Callable[[_Command], _Command]) -> _Command:
+    """The help lists them in this order."""
+    for add in reversed(options):
+        command = add(command)
+    return command
 
 
 def open_log(redis: str | None, cluster: str, data_dir: Path | None) -> "Log":
@@ -80,10 +97,12 @@ def _by(parse: Callable[[str], int]) -> Callable[[click.Context, click.Parameter
     return callback
 
 
-def _microseconds(text: str) -> int:
+def _microseconds(text: str, least: str) -> int:
     from tephra_events.times import parse_duration
 
-    return parse_duration(text)
+    if (duration_us := parse_duration(text)) < parse_duration(least):
+        raise ValueError(f"it must be at least {least}")
+    return duration_us
 
 
 def _bytes(text: str) -> int:

@@ -1,18 +1,16 @@
 """tephra run"""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tephra_daemon.cli.options import PATH, duration_option, option, redis_options, size_option
+from tephra_daemon.cli.options import PATH, duration_option, option, redis_options, service_options, size_option
 
 
 @click.command(epilog="Example: tephra run --redis redis://localhost:6379 --config examples/scheduler.yaml")
 @redis_options
 @option("--config", type=PATH, metavar="FILE", help="The scheduler configuration. Default: the log's, else Helm's.")
-@option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here. With no host, on loopback.")
 @option(
     "--wait-replicas",
     type=click.IntRange(0, 1000),
@@ -20,21 +18,13 @@ from tephra_daemon.cli.options import PATH, duration_option, option, redis_optio
     default=0,
     help="Commit a session only once N of Redis's replicas have it.",
 )
-@duration_option("--retention", "1h", "How long sessions stay in Redis.")
+@duration_option("--retention", "1h", "How long sessions stay in Redis.", least="1s")
 @size_option("--retention-size", "1Gi", "Redis memory above which younger sessions are trimmed too.")
 @duration_option("--archive-retention", "30d", "How long archive segments are kept.")
 @size_option("--archive-size", "20Gi", "Disk space above which younger segments are deleted too.")
 @option("--no-archive", is_flag=True, help="Trim sessions without writing them to archive segments.")
-@duration_option("--sync-timeout", "5m", "How long a silent source holds up sessions.")
-@option(
-    "--log-format", type=click.Choice(["text", "json"]), default="text", help="How the daemon's own log is written."
-)
-@option(
-    "--log-level",
-    type=click.Choice(["debug", "info", "warning", "error"]),
-    default="info",
-    help="The least that is logged.",
-)
+@duration_option("--sync-timeout", "5m", "How long a silent source holds up sessions.", least="1s")
+@service_options
 def run(
     redis: str | None, cluster: str, data_dir: Path | None, config: Path | None, listen: str | None, **given: Any
 ) -> None:
@@ -56,16 +46,13 @@ def run(
     from tephra_daemon.service.probes import serving_probes
     from tephra_daemon.service.retention import Retention
     from tephra_daemon.service.runtime import Runtime
+    from tephra_daemon.service.signals import stop_on_signals
     from tephra_daemon.service.usage import poll_as_configured
     from tephra_events.streams import Log
-    from tephra_events.times import SECOND_US
 
     configure_logging(given["log_format"], given["log_level"])
     if given["wait_replicas"] and redis is None:
         raise click.UsageError("--wait-replicas needs --redis: the private Redis has no replicas")
-    for name in ("retention", "sync_timeout"):
-        if given[name] < SECOND_US:
-            raise click.BadParameter("it must be at least 1s", param_hint=f"--{name.replace('_', '-')}")
     data_dir = data_dir or default_data_dir()
     log = Log(socket_url(data_dir) if redis is None else redis, cluster)
     retention = Retention(
@@ -80,7 +67,7 @@ def run(
     daemon = Daemon(log, options, watch)
     if config:
         Runtime().spawn("usage", lambda: poll_as_configured(lambda: watch.usage_source if daemon.leads else None, log))
-    _stop_on_signals(daemon.stop)
+    stop_on_signals(daemon.stop)
     # Both keep pauses short: for the threads that checkpoint and archive, and for collecting young garbage.
     sys.setswitchinterval(0.0005)
     gc.set_threshold(20_000, 10, 100)
@@ -95,12 +82,3 @@ def run(
         private = stack.enter_context(PrivateRedis(data_dir))
         remember_data_dir(cluster, data_dir)
         daemon.run(private.revive)
-
-
-def _stop_on_signals(stop: Callable[[], None]) -> None:
-    import signal
-
-    from tephra_daemon.service.signals import stopping_signals
-
-    for number in stopping_signals():
-        signal.signal(number, lambda *_: stop())

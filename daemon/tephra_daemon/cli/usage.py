@@ -16,12 +16,12 @@ from tephra_daemon.cli.options import open_log, option, redis_options
 @redis_options
 def usage(prometheus: str, node_label: str, interval: str, insecure: bool, once: bool, **where: Any) -> None:
     """Log what nodes really use, for the usage and rescheduling plugins."""
-    import signal
     import threading
 
     from tephra_daemon.cli.output import counted, write_lines
     from tephra_daemon.scheduler.config import MetricsSource
     from tephra_daemon.service.logs import configure_logging
+    from tephra_daemon.service.signals import stop_on_signals
     from tephra_daemon.service.usage import Prometheus, poll, publish_usage
     from tephra_events.fields import Fields
 
@@ -33,6 +33,5 @@ def usage(prometheus: str, node_label: str, interval: str, insecure: bool, once:
         return
     configure_logging("text", "info")
     stopping = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopping.set())
+    stop_on_signals(stopping.set)
     poll(source, log, interval_us, stopping)

@@ -59,8 +59,7 @@ def read_status(log: Log) -> Status:
     if health.lag_s:
         for session in log.sessions(position):  # those that closed during the reading
             engine.recover(session)
-        for entry in log.entries("changes", engine.last_change):
-            engine.fold(entry)
+        engine.fold_all(log.entries("changes", engine.last_change))
     return Status(
         cluster=log.cluster,
         redis=log.connection.address,
