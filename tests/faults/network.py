@@ -1,5 +1,6 @@
 """A primary with one replica, and the connections to it. Any call can be lost, repeated, or its process's last."""
 
+import math
 from collections import Counter
 
 from greenlet import getcurrent
@@ -43,9 +44,14 @@ class Network:
         if takes_time or process.dead or process.frozen_until > self.clock.now:
             self.clock.sleep(self.draw.random() * 0.008)
 
-    def fail_over(self):
+    def stall_replica(self):
+        self._replicate()
+        self.replica_stalled_until = math.inf
+
+    def fail_over(self, *, loses_tail=False):
         self._replicate()
         kept = self.draw.choice([self._replica, *(data for _, data in self._unreplicated)][: self.draw.choice([1, 99])])
+        kept = self._replica if loses_tail else kept
         self.faults["lost tail"] += kept.get(DECISIONS) is not self.store.data.get(DECISIONS)
         self._replace_store(kept, self.store.skew_ms + self.draw.choice([0, 0, -1500, 1500]), promoted=True)
         self.store.syncs_every_write = False

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 
 import structlog
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from tephra_daemon.service.monitor import Monitor
 from tephra_daemon.service.recovery import Follower, Loss, numbering_sources
 from tephra_daemon.service.retention import Housekeeper, store_checkpoint
 from tephra_daemon.service.runtime import Runtime
-from tephra_daemon.service.server import Server
+from tephra_daemon.service.server import Server, inspect_server
 from tephra_daemon.service.witness import read_witness, write_witness
 from tephra_daemon.service.writer import Writer
 from tephra_events.changes import SyncRequested
@@ -50,7 +50,8 @@ class Daemon:
         self._context = Context(options, self._runtime, config, metrics, housekeeper)
         self._context.stepped_s = self._runtime.monotonic()
         self._reported_loss: Loss | None = None
-        self._last_holder = ""
+        self._own_term = takeover.Term()
+        """Its last one, unless another daemon may have led since on the same server."""
         metrics.config_valid.set_function(lambda: config.valid)
         metrics.redis_full.set_function(lambda: housekeeper.redis_full)
         metrics.retention_failing.set_function(lambda: bool(housekeeper.trouble))
@@ -120,7 +121,15 @@ class Daemon:
             self.metrics.leader.set(0)
             self.metrics.held.set(0)
             if not (self._context.stopping and isinstance(sys.exception(), UnreachableError)):  # it would only wait
-                lease.release()
+                self._release(lease)
+
+    def _release(self, lease: Lease) -> None:
+        """If the server outlasts the term, another daemon can lead on it unseen, and a failover can lose all trace."""
+        if lease.release() and self._own_term.holder and not self._context.stopping:
+            own, self._own_term = self._own_term, takeover.Term()
+            with suppress(UnreachableError):
+                if inspect_server(self._log).run_id != own.server:
+                    self._own_term = own
 
     def _stand_by(self, log: Log, server: Server, lease: Lease) -> None:
         """Follow the log until the lease is ours."""
@@ -129,7 +138,7 @@ class Daemon:
         self._catch_up(log)
         self.ready = True
         term = takeover.last_term(log)
-        if term and term.server != server.run_id and term.holder != self._last_holder and not term.stopped:
+        if term and term.server != server.run_id and term.holder != self._own_term.holder and not term.stopped:
             self._sleep(LONGEST_RETRY_S)  # the last leader goes first: only it can tell that no session was lost
         if not (context.stopping or lease.acquire()):
             logger.info("standing by: another daemon holds the lease", cluster=log.cluster)
@@ -155,14 +164,14 @@ class Daemon:
         """All that must be in Redis before the term's first session: its note, a sync request, the configuration."""
         context, writer = self._context, Writer(log, lease)
         loss, last = self._follower.loss, takeover.last_term(log)
-        found = takeover.examine(log, server, loss, self._last_holder, replicated=context.options.wait_replicas > 0)
+        found = takeover.examine(log, server, loss, self._own_term.holder, replicated=context.options.wait_replicas > 0)
         if found.upgraded:
             store_checkpoint(writer, *engine.snapshot())
         leader = Leader(context, log, lease, self._follower, engine)
         leader.fold_backlog()
         term = takeover.next_term(last, found.log_id or self._runtime.token(), server, lease.token)
         writer.note_term(term, self._sync_request(found.cause or takeover.unfinished(last, engine), engine))
-        self._last_holder, self._follower.loss = lease.token, None
+        self._own_term, self._follower.loss = term, None
         leader.fold_backlog()
         self._show_leading(lease)
         same_file = last.file == context.config.digest if last else loss is not None

@@ -51,10 +51,14 @@ class Lease:
         if self._over:
             raise FencedError("the lease has run out")
 
-    def release(self) -> None:
+    def release(self) -> bool:
+        """Whether Redis answered. If not, the lease runs out by itself."""
         self._over = True
-        with suppress(UnreachableError):  # then it runs out by itself
+        try:
             self._call(_RELEASE, 1, self.key, self.token)
+        except UnreachableError:
+            return False
+        return True
 
     def _keep_renewing(self) -> None:
         while not self._over:

@@ -60,7 +60,7 @@ def unfinished(last: Term | None, engine: Engine) -> str | None:
 
 
 def examine(log: Log, server: Server, loss: Loss | None, own_holder: str, *, replicated: bool) -> Findings:
-    """`own_holder` is the lease token of this daemon's own last term."""
+    """`own_holder` is the lease token of this daemon's last term, if that lasted as long as its server."""
     term, closed = last_term(log), log.closing()
     moved = term is not None and term.server != server.run_id
     upgraded = closed is not None and (closed.engine != ENGINE_VERSION or not term or term.release != RELEASE)
