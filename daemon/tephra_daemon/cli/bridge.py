@@ -39,7 +39,7 @@ from tephra_daemon.cli.options import (
 @service_options
 @click.pass_context
 def bridge(invocation: click.Context, /, **given: Any) -> None:
-    """Connect a Kubernetes cluster to the log that `tephra run` serves.
+    """Connect a Kubernetes cluster to the log of `tephra run`.
 
     Without --act this is a trial: nothing is written to Kubernetes, and no decision is ever carried out.
     """
@@ -90,7 +90,7 @@ def _run(
 @duration_option("--margin", "10s", "Starts this close together count as the same.")
 @output_option
 def report(archive: Path | None, margin: int, output: str, **where: Any) -> None:
-    """Say where Tephra would have differed from the scheduler that it watched in a trial."""
+    """Say where Tephra would have differed in a trial. It is compared with the scheduler that it watched."""
     from tephra_daemon.cli.trial_report import print_report
     from tephra_daemon.kube import trial
     from tephra_events.archive import Archive

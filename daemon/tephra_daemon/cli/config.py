@@ -9,7 +9,7 @@ from tephra_daemon.cli.options import PATH, output_option
 
 @click.group()
 def config() -> None:
-    """Check a scheduler configuration, or list what one can say."""
+    """Check a configuration, or list what one can say."""
 
 
 @config.command(epilog="Example: tephra config check examples/scheduler.yaml")

@@ -31,9 +31,10 @@ def _manifest_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command(epilog="Example: tephra apply -f examples/cluster.yaml examples/research.yaml")
 @_manifest_options
 def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where: Any) -> None:
-    """Put the objects in some manifests on the changes stream, all or none.
+    """Send the objects in some manifests, all or none.
 
-    Workloads are expanded to their pods, and a scheduler ConfigMap replaces the configuration.
+    They go on the changes stream. Workloads are expanded to their pods, and a scheduler ConfigMap replaces the
+    configuration.
     """
     from tephra_daemon.cli import inputs
     from tephra_events.changes import Configure, Delete, Put
@@ -56,9 +57,9 @@ def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where:
 @click.command(epilog="Example: tephra delete -f examples/research.yaml")
 @_manifest_options
 def delete(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where: Any) -> None:
-    """Put the deletion of the objects in some manifests on the changes stream, all or none.
+    """Delete the objects in some manifests, all or none.
 
-    A workload takes with it all that `apply` made of it.
+    The deletions go on the changes stream. A workload takes with it all that `apply` made of it.
     """
     from tephra_daemon.cli import inputs
 
@@ -74,7 +75,7 @@ def delete(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where
 @redis_options
 @output_option
 def configure(file: Path, output: str, **where: Any) -> None:
-    """Put a new scheduler configuration on the changes stream. It applies from the next session."""
+    """Send a new scheduler configuration. It applies from the next session."""
     from tephra_daemon.service.config_file import read_config
     from tephra_events.changes import Configure
 

@@ -1,5 +1,6 @@
 """A line on standard error that says how far long work has got. Short work shows nothing."""
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -7,23 +8,42 @@ from collections.abc import Callable
 _FIRST_AFTER_S = 1.0
 _TERMINAL_EVERY_S = 0.2
 _LOG_EVERY_S = 10.0
+_ERASE = "\x1b[K"
 
 
 class Progress:
+    """A terminal's line is written over. A pipe, or a terminal that cannot erase, gets a line now and then."""
+
     def __init__(self) -> None:
-        self._terminal = sys.stderr.isatty()
-        self._due = time.monotonic() + (_FIRST_AFTER_S if self._terminal else _LOG_EVERY_S)
+        self._terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._due_s = time.monotonic() + (_FIRST_AFTER_S if self._terminal else _LOG_EVERY_S)
         self._shown = False
 
     def show(self, text: Callable[[], str]) -> None:
         """Cheap enough to call at every step: the text is made only when it is due."""
-        if time.monotonic() < self._due:
+        if time.monotonic() < self._due_s:
             return
-        print(f"\r{text()}\x1b[K" if self._terminal else f"{text()}\n", end="", file=sys.stderr, flush=True)
-        self._due = time.monotonic() + (_TERMINAL_EVERY_S if self._terminal else _LOG_EVERY_S)
+        # The cursor is left at the start, so that a note which comes meanwhile takes the line's place.
+        _write(f"\r{_fitted(text())}{_ERASE}\r" if self._terminal else f"{text()}\n")
+        self._due_s = time.monotonic() + (_TERMINAL_EVERY_S if self._terminal else _LOG_EVERY_S)
         self._shown = self._terminal
 
     def clear(self) -> None:
         if self._shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            _write(f"\r{_ERASE}")
             self._shown = False
+
+
+def _fitted(text: str) -> str:
+    """A line that wraps cannot be written over. Its middle is left out, since the figures are at its end."""
+    room = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+    if not text.isascii():
+        room //= 2  # a character can take two columns
+    if len(text) <= room:
+        return text
+    head = text[: room // 4] + "..."
+    return head + text[len(text) - room + len(head) :]
+
+
+def _write(text: str) -> None:
+    print(text, end="", file=sys.stderr, flush=True)

@@ -28,10 +28,10 @@ from tephra_daemon.cli.options import PATH, duration_option, option, redis_optio
 def run(
     redis: str | None, cluster: str, data_dir: Path | None, config: Path | None, listen: str | None, **given: Any
 ) -> None:
-    """Run the scheduler: read changes from Redis, and write decisions to it.
+    """Run the scheduler as a daemon.
 
-    Without --redis it starts a private redis-server, which the other commands find by themselves. Any number of
-    daemons may share a cluster: one leads, and the others stand by.
+    It reads changes from Redis, and writes decisions to it. Without --redis it starts a private redis-server, which the
+    other commands find by themselves. Any number of daemons may share a cluster: one leads, and the others stand by.
     """
     import gc
     import sys

@@ -12,7 +12,10 @@ from tephra_daemon.cli.options import open_log, option, output_option, redis_opt
 @option("--all", "every", is_flag=True, envvar="TEPHRA_STATUS_ALL", help="List every waiting job, not the oldest 20.")
 @output_option
 def status(every: bool, output: str, **where: Any) -> None:
-    """Show a cluster's leader, lag, consumers, queues and waiting jobs. It needs only Redis."""
+    """Show how a cluster stands, and why its jobs wait.
+
+    It lists the leader, lag, consumers, queues and waiting jobs, and needs only Redis.
+    """
     import msgspec
 
     from tephra_daemon.cli.output import write_lines

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
@@ -13,13 +13,19 @@ if TYPE_CHECKING:
     from tephra_events.decisions import Decision
 
 
-def _filter_option(name: str, help_text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    settings = {"metavar": name.upper(), "envvar": f"TEPHRA_TAIL_{name.upper()}", "multiple": True}
+def _filter_option(name: str, help_text: str, **settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    settings |= {"metavar": name.upper(), "envvar": f"TEPHRA_TAIL_{name.upper()}", "multiple": True}
     return option(f"--{name}", f"{name}s", callback=_split, help=f"{help_text} Repeat it, or use commas.", **settings)
 
 
 def _split(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
     return [name.strip() for value in values for name in value.split(",")]
+
+
+def _types(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
+    from tephra_events.decisions import Decision
+
+    return [kind.__name__ for kind in get_args(Decision) if kind.__name__.startswith(typed)]
 
 
 @click.command(epilog="Example: tephra tail --from start --no-follow --type Evict --queue research -o json")
@@ -33,7 +39,7 @@ def _split(_context: click.Context, _option: click.Parameter, values: tuple[str,
     help="Where to begin. Default: now, or start with --no-follow or --archive.",
 )
 @option("--no-follow", is_flag=True, help="Stop at the end of the stream.")
-@_filter_option("type", "Only decisions of this type, such as Bind or Evict.")
+@_filter_option("type", "Only decisions of this type, such as Bind or Evict.", shell_complete=_types)
 @_filter_option("queue", "Only decisions about jobs of this queue.")
 @_filter_option("namespace", "Only decisions about jobs in this namespace.")
 @output_option

@@ -15,7 +15,7 @@ from tephra_daemon.cli.options import open_log, option, redis_options
 @option("--once", is_flag=True, help="Log one reading, and end.")
 @redis_options
 def usage(prometheus: str, node_label: str, interval: str, insecure: bool, once: bool, **where: Any) -> None:
-    """Log what nodes really use, for the usage and rescheduling plugins."""
+    """Log what nodes really use. The usage and rescheduling plugins read it."""
     import threading
 
     from tephra_daemon.cli.output import counted, write_lines
