@@ -1,13 +1,12 @@
 import json
 import os
 import re
-import shlex
 import subprocess
 import sys
 
 import pytest
 
-from tests.support.command import BIN, EXAMPLES, ROOT, json_lines, tephra
+from tests.support.command import BIN, EXAMPLES, json_lines, tephra
 
 FIRST_DAY = EXAMPLES / "cluster.yaml", EXAMPLES / "research.yaml", "--config", EXAMPLES / "scheduler.yaml"
 NOW = "--now", "2026-01-01T00:00:00Z"
@@ -77,14 +76,6 @@ def test_names_from_the_cluster_stay_text_in_the_terminal():
 def test_help_loads_neither_numpy_nor_redis():
     program = "import sys, tephra_replay.main; sys.exit(bool({'numpy', 'redis', 'yaml'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
-
-
-def test_the_readmes_offline_commands_work_as_written(tmp_path):
-    (tmp_path / "examples").symlink_to(EXAMPLES)
-    commands = re.findall(r"^tephra ((?:schedule|replay) .*)", (ROOT / "README.md").read_text(), re.MULTILINE)
-    outputs = [tephra(*shlex.split(command), cwd=tmp_path).stdout for command in commands]
-    assert "NotEnoughVictims" in outputs[2]
-    assert outputs[3].startswith("verified")
 
 
 def test_the_demo_shows_binds_a_discard_and_a_reclaim_and_verifies():

@@ -9,13 +9,14 @@ import signal
 import subprocess
 import termios
 
-from tests.support.command import BIN, eventually
+from tests.support.command import BIN, EXAMPLES, eventually
 
 CTRL_A, CTRL_C = "\x01", "\x03"
+_PROMPT = re.compile(r"<status (\d+)>")
 
 
-def with_tephra_on_path(*first):
-    return os.environ | {"PATH": os.pathsep.join(map(str, (*first, BIN, os.environ["PATH"])))}
+def path_with(*folders):
+    return os.pathsep.join(map(str, (*folders, BIN, os.environ["PATH"])))
 
 
 class Terminal:
@@ -27,7 +28,7 @@ class Terminal:
             list(map(str, words)),
             **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
             cwd=cwd,
-            env=with_tephra_on_path() | {"TERM": "xterm"} | variables,
+            env=os.environ | {"PATH": path_with(), "TERM": "xterm"} | variables,
             start_new_session=True,
             preexec_fn=_take_terminal,
         )
@@ -78,6 +79,39 @@ class Terminal:
         return [row for row in rows if row]
 
 
+class Shell(Terminal):
+    """An interactive bash, whose folder is also its home and has the examples."""
+
+    def __init__(self, folder, **variables):
+        (folder / "examples").symlink_to(EXAMPLES)
+        own = {"HOME": str(folder), "TERM": "dumb", "PS1": "<status $?>"}
+        super().__init__("bash", "--norc", "--noediting", columns=1000, cwd=folder, **own, **variables)
+        self.wait_for(_PROMPT)
+
+    def __exit__(self, *_):
+        try:
+            self.process.send_signal(signal.SIGHUP)  # bash passes it on to its jobs
+            self.wait_for_end()
+        finally:
+            super().__exit__()
+
+    def attempt(self, line, ctrl_c_after=None):
+        """Its exit status, and what the terminal showed meanwhile."""
+        start = len(self.written)
+        self.type(f"{line}\n")
+        if ctrl_c_after:
+            eventually(lambda: ctrl_c_after in self.written[start:])
+            self.type(CTRL_C)
+        prompt = eventually(lambda: _PROMPT.search(self.written, start))
+        return int(prompt[1]), self.written[start : prompt.start()]
+
+    def run(self, line):
+        status, shown = self.attempt(line)
+        assert status == 0, shown
+        return shown
+
+
 def _take_terminal():
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    for number in (signal.SIGINT, signal.SIGHUP):  # a background job or nohup ignores them
+        signal.signal(number, signal.SIG_DFL)

@@ -1,0 +1,33 @@
+"""The commands that the README and the pages under docs/ show."""
+
+import re
+
+from tests.support.command import ROOT
+
+_FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def shell_blocks(page):
+    """Each `sh` block, as its commands."""
+    blocks = _FENCED.findall((ROOT / page).read_text())
+    return [_commands(text) for language, text in blocks if language == "sh"]
+
+
+def fenced_commands(page):
+    """Those of every block that is not code or data. In a transcript, they are the lines with a prompt."""
+    for language, text in _FENCED.findall((ROOT / page).read_text()):
+        if language == "console":
+            yield from (line.removeprefix("$ ") for line in _commands(text) if line.startswith("$ "))
+        elif language in ("", "sh"):
+            yield from _commands(text)
+
+
+def quoted(page):
+    """All that the prose and the tables put in backticks."""
+    prose = _FENCED.sub("", (ROOT / page).read_text())
+    return [" ".join(text.replace(r"\|", "|").split()) for text in re.findall(r"`([^`]+)`", prose)]
+
+
+def _commands(text):
+    """A command goes on after a backslash, and a synopsis on an indented line that starts with an option."""
+    return [line for line in re.sub(r"\\\n\s*|\n +(?=[\[(-])", " ", text).splitlines() if line.strip()]
