@@ -1,10 +1,9 @@
 #!/bin/sh
 # Make sure that there is a prometheus on PATH or in the folder $1.
 set -eu
+. "$(dirname "$0")/common.sh"
 bin=$1
 prefix=$PWD/.tools/prometheus
-
-have() { command -v "$1" >/dev/null 2>&1; }
 
 link() {
     for program in prometheus promtool; do
@@ -13,15 +12,7 @@ link() {
     [ -x "$bin/prometheus" ]
 }
 
-from_conda() {
-    for tool in micromamba mamba conda; do
-        if [ ! -x "$prefix/bin/prometheus" ] && have "$tool"; then
-            echo "Installing prometheus into .tools with $tool" >&2
-            "$tool" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge prometheus >&2 || true
-        fi
-    done
-    link "$prefix/bin"
-}
+from_conda() { conda_install prometheus prometheus prometheus && link "$prefix/bin"; }
 
 # The package is unpacked and not installed, so that no system service starts.
 from_apt() {
@@ -31,8 +22,5 @@ from_apt() {
     link "$prefix/usr/bin"
 }
 
-if have prometheus || [ -x "$bin/prometheus" ] || from_conda || from_apt; then
-    exit 0
-fi
-echo "Could not install prometheus. Put it on PATH, and try again." >&2
-exit 1
+have prometheus || [ -x "$bin/prometheus" ] || from_conda || from_apt ||
+    fail "Could not install prometheus. Put it on PATH, and try again."
