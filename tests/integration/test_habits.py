@@ -72,6 +72,11 @@ def test_ctrl_c_is_quiet_while_the_commands_load(tmp_path):
     assert (done.stderr, done.returncode) == (b"", 130)
 
 
+@pytest.mark.parametrize("command", ["schedule", "config check", "configure", "apply -f", "run --config"])
+def test_an_error_in_standard_input_says_so(command):
+    assert tephra(*command.split(), "-", input="a: [", status=2).stderr.startswith("error: standard input: ")
+
+
 def test_likely_slips_are_noted(tmp_path):
     (tmp_path / "base").mkdir()
     (tmp_path / "w.yaml").write_text(FILES[1].read_text().replace("1Gi", "512m"))

@@ -27,13 +27,14 @@ def check(file: Path, output: str) -> None:
     from tephra_daemon.scheduler.arguments import Support
     from tephra_daemon.service.config_check import MOST_BYTES, check_config
     from tephra_events.errors import InputError
+    from tephra_events.manifests.documents import place_of
 
     try:
         with click.open_file(str(file), "rb") as opened:
             content = opened.read(MOST_BYTES + 1)
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from None
-    findings = check_config(content, str(file))
+    findings = check_config(content, place_of(file))
     counts = Counter(finding.support for finding in findings)
     if output == "json":
         write_lines(json.dumps(finding._asdict()) for finding in findings)

@@ -53,7 +53,7 @@ class Housekeeper:
     """It works in a thread of its own, so that no disk holds up a session."""
 
     def __init__(self, log: Log, retention: Retention, runtime: Runtime, seen: Callable[[], Position]) -> None:
-        self._seen, self._witnessed, self._refused = seen, Position(), False
+        self._seen, self._witnessed, self._failed_before = seen, Position(), False
         self._log, self._retention, self._runtime = log, retention, runtime
         self.writer: Writer | None = None
         """Set while this daemon leads."""
@@ -80,7 +80,7 @@ class Housekeeper:
             return
         except UnreachableError as error:
             # An outage is the main loop's to report. It is trouble here only if that leads on regardless.
-            again, self._refused = self._refused, True
+            again, self._failed_before = self._failed_before, True
             trouble = str(error) if again and self.writer else self.trouble
         except (TephraError, OSError) as error:
             trouble = str(error)
@@ -113,7 +113,7 @@ class Housekeeper:
                     self._archive(start, end, recheck=True)
                     writer.trim(end)
                     logger.info("log trimmed", through_session=end.session)
-        self._refused = False
+        self._failed_before = False
         return pinned and f"the reader {pinned} is behind, and has pinned the log"
 
     def _outside_bounds(self, end: Position, now_us: int) -> bool:
