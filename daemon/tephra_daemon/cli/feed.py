@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tephra_daemon.cli.options import PATH, open_log, option, output_option, redis_options
+from tephra_daemon.cli.options import PATH, open_log, option, output_option, redis_options, with_options
 
 if TYPE_CHECKING:
     from tephra_events.changes import Change
@@ -18,19 +18,23 @@ SOURCE = "apply"
 
 def _manifest_options(command: Callable[..., None]) -> Callable[..., None]:
     """`-f a b` and `-f a -f b` mean the same."""
-    command = click.argument("more", metavar="[FILE]...", nargs=-1, type=PATH)(redis_options(output_option(command)))
-    help_text = "A manifest file, a folder of them, or - for standard input."
-    return option("-f", "--filename", "files", type=PATH, metavar="FILE", multiple=True, required=True, help=help_text)(
-        command
+    text = "A manifest file, a folder of them, or - for standard input."
+    return with_options(
+        command,
+        option("-f", "--filename", "files", type=PATH, metavar="FILE", multiple=True, required=True, help=text),
+        click.argument("more", metavar="[FILE]...", nargs=-1, type=PATH),
+        redis_options,
+        output_option,
     )
 
 
 @click.command(epilog="Example: tephra apply -f examples/cluster.yaml examples/research.yaml")
 @_manifest_options
 def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where: Any) -> None:
-    """Put the objects in some manifests on the changes stream, all or none.
+    """Send the objects in some manifests, all or none.
 
-    Workloads are expanded to their pods, and a scheduler ConfigMap replaces the configuration.
+    They go on the changes stream. Workloads are expanded to their pods, and a scheduler ConfigMap replaces the
+    configuration.
     """
     from tephra_daemon.cli import inputs
     from tephra_events.changes import Configure, Delete, Put
@@ -53,9 +57,9 @@ def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where:
 @click.command(epilog="Example: tephra delete -f examples/research.yaml")
 @_manifest_options
 def delete(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where: Any) -> None:
-    """Put the deletion of the objects in some manifests on the changes stream, all or none.
+    """Delete the objects in some manifests, all or none.
 
-    A workload takes with it all that `apply` made of it.
+    The deletions go on the changes stream. A workload takes with it all that `apply` made of it.
     """
     from tephra_daemon.cli import inputs
 
@@ -71,7 +75,7 @@ def delete(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where
 @redis_options
 @output_option
 def configure(file: Path, output: str, **where: Any) -> None:
-    """Put a new scheduler configuration on the changes stream. It applies from the next session."""
+    """Send a new scheduler configuration. It applies from the next session."""
     from tephra_daemon.service.config_file import read_config
     from tephra_events.changes import Configure
 
@@ -98,9 +102,10 @@ def _send(log: "Log", changes: list["Change"], counts: dict[str, int], text: str
     import json
 
     from tephra_daemon.cli.output import note, write_lines
+    from tephra_daemon.service.lease import lease_holder
     from tephra_events.changes import BatchCompleted, BatchStarted
 
-    served = log.connection.call("EXISTS", log.key("lease"))
+    served = lease_holder(log) is not None
     batch = [BatchStarted(source=SOURCE), *changes, BatchCompleted(source=SOURCE)] if len(changes) > 1 else changes
     log.publish(batch)
     if not served:
