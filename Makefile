@@ -44,6 +44,7 @@ test-node: redis
 
 test-packaging: redis
 	sh scripts/find-pythons.sh
+	sh scripts/find-shells.sh
 	$(PYTEST) tests/packaging
 
 test-prometheus: redis
