@@ -38,8 +38,13 @@ class History(Protocol):
         """The same history from the checkpoint at one of `starts()` on."""
 
 
+def events_between_checkpoints(pods: int) -> int:
+    """Often enough to seek quickly, and never so often that checkpoints outweigh the events."""
+    return max(LEAST_EVENTS_BETWEEN_CHECKPOINTS, pods)
+
+
 class Spacing:
-    """Says when a checkpoint is due: often enough to seek quickly, and never so often that they outweigh the events."""
+    """Says when a checkpoint is due."""
 
     def __init__(self) -> None:
         self._events = 0
@@ -49,7 +54,7 @@ class Spacing:
 
     def take(self, pods: int) -> bool:
         """Whether one is due for a cluster with so many pods. If so, the count starts again."""
-        due = self._events >= max(LEAST_EVENTS_BETWEEN_CHECKPOINTS, pods)
+        due = self._events >= events_between_checkpoints(pods)
         if due:
             self._events = 0
         return due

@@ -1,5 +1,6 @@
 """The daemon on a real Redis: `python -m tests.benchmarks.daemon [NAME...]`. It needs Linux's /proc."""
 
+import re
 import signal
 import statistics
 import subprocess
@@ -93,11 +94,12 @@ def churn(rig, pods_per_s=2000, seconds=60):
 
 
 def start_up(rig):
-    """With no checkpoint, from starting the process to its first session. Then ten idle seconds."""
+    """With no checkpoint, until the daemon has read and folded every change. Then ten idle seconds."""
     last = rig.send(puts(busy()))
     changes, began, daemon = rig.server.client.xlen(rig.log.key("changes")), clock(), rig.start()
     daemon.wait_to_say("leading")
-    print(f"{changes} changes folded at {changes / (clock() - began):.0f} a second")
+    whole_s, folding_s = clock() - began, float(re.search(r"seconds=([0-9.]+)", daemon.log_path.read_text())[1])
+    print(f"{changes} changes read and folded at {changes / folding_s:.0f} a second; {whole_s:.2f} s from process start")
     rig.wait_for(last)
     daemon.wait_to_say("segment archived")
     before = cpu_s(daemon)
@@ -169,7 +171,7 @@ BENCHMARKS = {
     "restart": restart,
     "takeover": takeover,
     "latency": latency,
-    "latency-10x": partial(latency, nodes=50_000),
+    "latency-10x": partial(latency, nodes=50_000, gangs=6000),
     "churn": churn,
     "soak": soak,
 }

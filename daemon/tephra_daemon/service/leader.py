@@ -18,7 +18,6 @@ from tephra_daemon.service.recovery import Follower, Loss
 from tephra_daemon.service.writer import Writer
 from tephra_events.changes import Abandoned, Change, Configure
 from tephra_events.codec import Entry
-from tephra_events.history import LEAST_EVENTS_BETWEEN_CHECKPOINTS
 from tephra_events.streams import PAGE_ENTRIES, Log, time_of_id
 from tephra_events.times import SECOND_US
 
@@ -50,10 +49,13 @@ class Leader:
         self._oldest_change_us: int | None = None
 
     def fold_backlog(self) -> None:
-        entries = self._log.entries("changes", self._engine.last_change)
+        engine, clock = self._engine, self._context.runtime.monotonic
+        entries, before, began_s = self._log.entries("changes", engine.last_change), engine.change_count, clock()
         with undisturbed():
             while page := list(islice(entries, _BACKLOG_AT_ONCE)):
                 self._fold(page, page)
+        if (folded := engine.change_count - before) >= _BACKLOG_AT_ONCE:
+            logger.info("backlog folded", changes=folded, seconds=round(clock() - began_s, 3))
 
     def serve(self, log_id: str) -> None:
         context, engine = self._context, self._engine
@@ -145,10 +147,9 @@ class Leader:
         retention, now_s = self._context.options.retention, self._context.runtime.monotonic()
         if self._checkpoint_due_s is None:
             self._checkpoint_due_s = now_s + retention.checkpoint_every_us / SECOND_US
-        worth_one = max(LEAST_EVENTS_BETWEEN_CHECKPOINTS, len(engine.cluster.tasks))
         if (
             now_s >= self._checkpoint_due_s
-            or follower.tail_entries >= min(retention.checkpoint_entries, worth_one)
+            or follower.tail_entries >= retention.entries_between_checkpoints(len(engine.cluster.tasks))
             or follower.tail_bytes >= retention.most_bytes // _CHECKPOINTS_PER_BOUND
         ):
             housekeeper.checkpoint = engine.snapshot()

@@ -19,12 +19,14 @@ from tephra_daemon.service.witness import write_witness
 from tephra_daemon.service.writer import Writer
 from tephra_events.checkpoint import Checkpoint, Position, Stored
 from tephra_events.errors import GapError, TephraError, UnreachableError
+from tephra_events.history import events_between_checkpoints
 from tephra_events.segments import Segment
 from tephra_events.stored_checkpoints import pack_checkpoint, pack_position
 from tephra_events.streams import Log
 from tephra_events.times import MINUTE_US, SECOND_US
 
 _TICK_S = 0.25
+_MOST_PODS_WRITTEN_PER_ENTRY = 8
 
 logger = structlog.get_logger()
 
@@ -39,6 +41,10 @@ class Retention:
     archive_bytes: int
     checkpoint_entries: int = 20_000
     """It bounds what a restart must fold."""
+
+    def entries_between_checkpoints(self, pods: int) -> int:
+        """A checkpoint costs as much as its pods, so those of a very large cluster must be further apart."""
+        return max(min(events_between_checkpoints(pods), self.checkpoint_entries), pods // _MOST_PODS_WRITTEN_PER_ENTRY)
 
     @property
     def checkpoint_every_us(self) -> int:
