@@ -28,6 +28,7 @@ _HEADER = struct.Struct(">8sII")  # magic, format version, CRC-32 of both
 _FRAME = struct.Struct(">cII")  # kind, stored length, CRC-32 of the kind and the stored bytes
 _TARGET_FRAME_BYTES = 2**20
 _MARK_HEAD = re.compile(_MARK + rb"\0\0[\0-\x0f]")  # a mark is short
+_STREAM_ID = re.compile(r"[0-9]{1,20}-[0-9]{1,20}")
 _CUT = "it is cut short"
 _Value = TypeVar("_Value")
 
@@ -156,7 +157,9 @@ class Archive:
         self._starts: dict[Position, _Start] = {}
 
     def checkpoint(self) -> Checkpoint:
-        return self._first(Checkpoint)
+        checkpoint = self._first(Checkpoint)
+        self._check_ids([checkpoint.position.last_change], self._start.offset)
+        return checkpoint
 
     def sessions(self) -> Iterator[RecordedSession]:
         count = self._start.sessions_before
@@ -167,6 +170,7 @@ class Archive:
                 for session in self._unpack(frame, list[RecordedSession]):
                     if not session.decisions:
                         raise self._damaged(frame.offset, "a session has no end")
+                    self._check_ids([entry.id for entry in session.changes], frame.offset)
                     count += 1
                     yield session
             elif frame.kind == _END and self._unpack(frame, int) != count:
@@ -239,6 +243,11 @@ class Archive:
                 f"{self.path} has format version {version}, and this release reads up to {FORMAT_VERSION}: "
                 "upgrade Tephra"
             )
+
+    def _check_ids(self, change_ids: Iterable[str], offset: int) -> None:
+        """A change's time is read from its id. Redis sees to their form, and another writer of archives may not."""
+        if not all(map(_STREAM_ID.fullmatch, change_ids)):
+            raise self._damaged(offset, "a change's id is not a stream id")
 
     def _unpack(self, frame: _Frame, shape: type[_Value]) -> _Value:
         if frame.flaw:

@@ -20,12 +20,12 @@ from tephra_events.changes import (
     WatchLost,
     WatchRestored,
 )
-from tephra_events.codec import decode_change, encode
 from tephra_events.consuming.sources import as_log
 from tephra_events.decisions import Bind, Evict
-from tephra_events.errors import InputError, MalformedEntryError, SupersededError
+from tephra_events.errors import InputError, SupersededError
 from tephra_events.objects import AnyObject, Pod, PodPhase
 from tephra_events.patience import Patience
+from tephra_events.vetting import refuse_unreadable
 
 if TYPE_CHECKING:
     from tephra_events.streams import Log
@@ -177,8 +177,7 @@ class Producer:
             raise SupersededError(f"a newer producer has taken over the source {self.source!r}; run one at a time")
 
     def _publish(self, changes: Sequence[Change]) -> None:
-        for change in changes:
-            _check(change)
+        refuse_unreadable(changes)
         self._check_epoch()
         if not isinstance(changes[0], SyncStarted):
             self._refusals.extend(change for change in changes if isinstance(change, Refused))
@@ -205,12 +204,3 @@ def _subject(decision: Bind | Evict, pod: Pod) -> Pod:
         about = f"{decision.pod} (uid {decision.pod_uid})"
         raise InputError(f"the decision is about {about}, and not {pod.key} (uid {pod.uid or 'not given'})")
     return replace(pod, uid=decision.pod_uid)
-
-
-def _check(change: Change) -> None:
-    """The scheduler would skip a bad change, where its producer would never hear of it."""
-    try:
-        decode_change(encode(change))
-    except (MalformedEntryError, TypeError, ValueError, OverflowError) as error:
-        what = f"{change.object.kind} {change.object.key}" if isinstance(change, Put) else type(change).__name__
-        raise InputError(f"{what[:200]} cannot be sent: {str(error).removeprefix('entry * ')}") from None

@@ -80,7 +80,10 @@ class Segments:
     def __init__(self, folder: Path | str) -> None:
         found = segments_in(Path(folder))
         if not found:
-            raise InputError(f"{folder}: there are no archive segments; a daemon keeps them in DIR/archive/CLUSTER")
+            raise InputError(
+                f"{folder}: there are no archive segments; a daemon writes them to DIR/archive/CLUSTER "
+                "at each checkpoint, and its latest sessions are only in Redis"
+            )
         self._run = leading_to(found[-1].end, found)
         self.left_out = len(found) - len(self._run)
         """Segments that lie before a gap, or belong to another log."""

@@ -50,5 +50,5 @@ def unpack(stored: bytes, shape: type[_Value], session: int) -> _Value:
         )
     try:
         return msgspec.msgpack.decode(zlib.decompress(payload), type=shape)
-    except (zlib.error, msgspec.DecodeError) as error:
+    except (zlib.error, msgspec.DecodeError, ValueError, RecursionError) as error:
         raise MalformedEntryError(f"the checkpoint of session {session} is damaged: {error}") from None

@@ -76,7 +76,8 @@ def test_each_role_can_do_its_work_under_the_access_rules(server, cluster, users
     producer = te.Producer(users["producer"], "test")
     producer.sync([build.node(), build.pod()])
     producer.bound(next(iter(reader)), build.pod())
-    tephra("apply", "--redis", users["producer"], "-f", EXAMPLES / "cluster.yaml")
+    for command in ("apply", "delete"):
+        tephra(command, "--redis", users["producer"], "-f", EXAMPLES / "cluster.yaml", EXAMPLES / "workloads.yaml")
     with group:
         deliveries = iter(group)
         next(deliveries).ack()
@@ -94,9 +95,9 @@ def test_each_role_can_do_its_work_under_the_access_rules(server, cluster, users
     assert [(denied["username"], denied["object"]) for denied in server.client.acl_log()] == []
 
 
-def test_no_role_but_the_daemon_can_write_a_decision_and_only_a_producer_a_change(users):
+def test_no_role_but_the_daemon_can_write_a_decision_and_no_consumer_a_change(users):
     for role, stream in [
-        ("producer", "decisions"),
+        *itertools.product(["producer", "bridge"], ["decisions"]),
         *itertools.product(["reader", "consumer"], ["decisions", "changes"]),
     ]:
         log = te.Log(users[role])

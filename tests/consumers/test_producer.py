@@ -153,7 +153,7 @@ def test_a_lost_watch_holds_sessions(log, producer):
 @pytest.mark.parametrize(
     ("bad", "complaint"),
     [
-        (te.Node(name="a/b"), "Node a/b cannot be sent.*name"),
+        (te.Node(name="a/b"), "Node a/b cannot be logged: it is not a valid Put.*name"),
         (te.Node(name="n", allocatable={"cpu": "2"}), "Expected `int`, got `str`"),
         (te.Pod(name="p", requests={"cpu": 2**70}), "Pod default/p"),
         (te.Pod(name="p", labels={"a": object()}), "Pod default/p"),

@@ -9,11 +9,15 @@ from tephra_events import (
     DamagedArchiveError,
     GapError,
     InputError,
+    MalformedEntryError,
     NewerFormatError,
     RecordedSession,
+    Segments,
     write_archive,
 )
+from tephra_events.checkpoint import Position
 from tephra_events.history import MemoryHistory, Spacing
+from tephra_events.stored_checkpoints import unpack
 from tests.support import build
 from tests.support.world import World
 
@@ -47,6 +51,30 @@ def test_every_changed_byte_every_cut_and_any_addition_is_caught(path):
         path.write_bytes(damaged)
         with pytest.raises(DamagedArchiveError):
             read(path)
+
+
+@pytest.mark.parametrize("odd", ["", "*", "1", "x-0", "1-2-3", "²-0", "1-0\n", "9" * 5000 + "-0"], ids=range(8))
+def test_a_change_id_that_redis_would_not_give_is_damage_though_the_checksums_match(world, path, odd):
+    first = next(world.run.sessions())
+    write_archive(path, Checkpoint(), [first._replace(changes=[first.changes[0]._replace(id=odd)])])
+    with pytest.raises(DamagedArchiveError, match="not a stream id"):
+        read(path)
+    write_archive(path, Checkpoint(position=Position(last_change=odd)), [])
+    with pytest.raises(DamagedArchiveError, match="not a stream id"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    "plain", [b"\x81\xa8position\x81\xa4hash\xa1\xff", b"\x81\xa1x" + b"\x91" * 10**5], ids=range(2)
+)
+def test_a_stored_checkpoint_with_bad_text_or_endless_nesting_is_damaged(plain):
+    with pytest.raises(MalformedEntryError, match="session 7 is damaged"):
+        unpack(b"1:" + zlib.compress(plain), Checkpoint, 7)
+
+
+def test_a_folder_with_no_segments_says_where_the_sessions_are(tmp_path):
+    with pytest.raises(InputError, match="latest sessions are only in Redis"):
+        Segments(tmp_path)
 
 
 def test_a_newer_archive_says_to_upgrade(path):

@@ -199,6 +199,16 @@ def test_unquoted_names_and_labels_keep_their_spelling(tmp_path):
     assert node.labels == {"kubernetes.io/hostname": "007", "cuda": "12.10", "on": "no", "at": "1:30"}
 
 
+@pytest.mark.parametrize("name", ["010", "1.10", "no"])
+def test_an_unquoted_name_keeps_its_spelling_where_it_is_referred_to(tmp_path, name):
+    text = """
+    - {kind: Pod, metadata: {name: p}, spec: {priorityClassName: X, volumes: [persistentVolumeClaim: {claimName: X}]}}
+    - {kind: PersistentVolumeClaim, metadata: {name: X}, spec: {storageClassName: X, volumeName: X}}
+    """
+    found, claim = read_text(tmp_path, text.replace("X", name)).objects
+    assert {found.priority_class, *found.claims, claim.name, claim.storage_class, claim.volume} == {name}
+
+
 def test_pods_that_share_a_template_keep_what_is_their_own():
     rule = {"topologyKey": "zone", "labelSelector": {}, "matchLabelKeys": ["hash"]}
     for value in "ab":

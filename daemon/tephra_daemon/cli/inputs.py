@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING
 from tephra_daemon.cli.output import counted, note
 from tephra_daemon.cli.progress import Progress
 from tephra_events.changes import Change, Delete, Put
-from tephra_events.codec import decode_change, encode
-from tephra_events.errors import InputError, MalformedEntryError
 from tephra_events.manifests import Manifests, read_manifests
 from tephra_events.manifests.documents import folders_in, place_of
 from tephra_events.manifests.expansion import ControlledPods
@@ -19,6 +17,7 @@ from tephra_events.manifests.reconciling import Key, to_apply, to_delete
 from tephra_events.objects import AnyObject, Pod
 from tephra_events.quantity import MEMORY
 from tephra_events.text import printable
+from tephra_events.vetting import refuse_unreadable as refuse_unreadable
 
 if TYPE_CHECKING:
     from tephra_daemon.scheduler.config import Config
@@ -91,16 +90,6 @@ def deletes(manifests: Manifests, source: str, present: Iterable[AnyObject]) -> 
     if absent := [f"{w.kind} {w.namespace}/{w.name}" for w in manifests.workloads if not pods.of(w)]:
         note(f"found no pods of {some(absent)}")
     return _deletes(to_delete(manifests, present), source)
-
-
-def refuse_unreadable(changes: Iterable[Change]) -> None:
-    """The scheduler would skip such a change, and fold the rest."""
-    for change in changes:
-        try:
-            decode_change(encode(change))
-        except MalformedEntryError as error:
-            what = f"{change.object.kind} {change.object.key}" if isinstance(change, Put) else "a change"
-            raise InputError(f"{what} cannot be logged: it {str(error).removeprefix('entry * ')}") from None
 
 
 def some(names: Sequence[str]) -> str:

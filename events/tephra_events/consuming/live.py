@@ -4,8 +4,6 @@ Every page starts with the last entry of the page before. So one atomic read sho
 and no reconnection, however quiet, can hide a loss.
 """
 
-from collections.abc import Iterator
-
 from tephra_events import streams
 from tephra_events.changes import Change
 from tephra_events.codec import Entry, decode_decision
@@ -13,7 +11,7 @@ from tephra_events.consuming import lookup
 from tephra_events.consuming.places import Cursor, Origin
 from tephra_events.consuming.trail import Session, Trail, lost_error, readable_changes, trimmed_error
 from tephra_events.decisions import SessionClosed
-from tephra_events.errors import LogError
+from tephra_events.errors import LogError, TrimmedError
 from tephra_events.streams import Log, id_before, sortable_id
 
 
@@ -36,10 +34,9 @@ class LiveFeed:
             last = self._trail.last
             lookup.wait_for_more(self._log, last.entry_id if last else id_before(self._trail.expected[0]))
             self._read_page()
-        if self._changes and self._ready:
-            self._ready = list(self._with_changes(self._ready))
-        ready, self._ready = self._ready, []
-        return ready
+        given = self._with_changes(self._ready) if self._changes else self._ready
+        self._ready = self._ready[len(given) :]
+        return given
 
     def _read_page(self) -> bool:
         """Whether there was one."""
@@ -78,8 +75,16 @@ class LiveFeed:
         )
         return min(later, last.session)
 
-    def _with_changes(self, sessions: list[Session]) -> Iterator[Session]:
-        return (session._replace(changes=self._changes_of(session.closed)) for session in sessions)
+    def _with_changes(self, sessions: list[Session]) -> list[Session]:
+        """Those before a trimmed one come first, since its error says that only it and later ones are missing."""
+        whole = []
+        try:
+            for session in sessions:
+                whole.append(session._replace(changes=self._changes_of(session.closed)))
+        except TrimmedError:
+            if not whole:
+                raise
+        return whole
 
     def _changes_of(self, closed: SessionClosed) -> list[Change]:
         entries: list[Entry] = []

@@ -2,26 +2,19 @@
 
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import get_args
 
 from tephra_events import objects
-from tephra_events.constraints import Effect, Taint
 from tephra_events.fields import Fields
 from tephra_events.manifests.limits import to_disruption_budget, to_node_usage, to_resource_quota
 from tephra_events.manifests.metadata import identity, namespaced_identity
 from tephra_events.manifests.network import to_hypernode
+from tephra_events.manifests.nodes import to_node
 from tephra_events.manifests.pods import to_pod
-from tephra_events.manifests.resources import amounts, milli
 from tephra_events.manifests.selectors import equality_selector, label_selector
 from tephra_events.manifests.volcano import to_pod_group, to_queue
 from tephra_events.manifests.volumes import to_claim, to_csi_node, to_storage_class, to_volume
-from tephra_events.quantity import CPU, MEMORY, PODS
-from tephra_events.record import MAX_INTEGER
-
-DEFAULT_POD_LIMIT = 110
 
 _VOLCANO_GROUPS = ("scheduling.volcano.sh", "scheduling.sigs.dev", "scheduling.incubator.k8s.io")
-_OVERSUBSCRIPTION = {CPU: "volcano.sh/oversubscription-cpu", MEMORY: "volcano.sh/oversubscription-memory"}
 
 
 def to_object(manifest: object) -> objects.AnyObject | None:
@@ -54,36 +47,6 @@ def refuse_wrong_case(item: Fields, kinds: Collection[str]) -> None:
             item.fail("kind", f"unknown kind {given!r}; did you mean {kind!r}?")
 
 
-def _node(item: Fields) -> objects.Node:
-    metadata, spec, status = item.map("metadata"), item.map("spec"), item.map("status")
-    allocatable = {PODS: DEFAULT_POD_LIMIT} | amounts(status.map("allocatable") or status.map("capacity"))
-    annotations = metadata.map("annotations")
-    for resource, key in _OVERSUBSCRIPTION.items():
-        if annotations.has(key):
-            allocatable[resource] = min(allocatable.get(resource, 0) + milli(annotations, key) // 1000, MAX_INTEGER)
-    ready = [c.text("status").lower() for c in status.maps("conditions") if c.text("type") == "Ready"]
-    return objects.Node(
-        **identity(metadata),
-        allocatable=allocatable,
-        # The kubelet sets this label, and hand-written nodes often lack it.
-        labels={"kubernetes.io/hostname": metadata.text("name")} | metadata.text_map("labels"),
-        taints=tuple(_taint(taint) for taint in spec.maps("taints")),
-        cordoned=spec.flag("unschedulable"),
-        ready=all(value == "true" for value in ready),
-        images={
-            name: image.integer("sizeBytes", least=0, most=2**53)
-            for image in status.maps("images")
-            for name in image.texts("names")
-        },
-    )
-
-
-def _taint(taint: Fields) -> Taint:
-    effects: tuple[Effect, ...] = get_args(Effect)
-    effect = taint.choice("effect", effects, "NoSchedule")
-    return Taint(key=taint.required_text("key"), value=taint.text("value"), effect=effect)
-
-
 def _priority_class(item: Fields) -> objects.PriorityClass:
     return objects.PriorityClass(
         **identity(item.map("metadata")),
@@ -109,7 +72,7 @@ def _by_selector(kind: type[objects.ReplicaSet | objects.StatefulSet], item: Fie
 
 
 _CONVERTERS: dict[str, tuple[tuple[str, ...], Callable[[Fields], objects.AnyObject]]] = {
-    "Node": ((), _node),
+    "Node": ((), to_node),
     "Pod": ((), to_pod),
     "PodGroup": (_VOLCANO_GROUPS, to_pod_group),
     "Queue": (_VOLCANO_GROUPS, to_queue),

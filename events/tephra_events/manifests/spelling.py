@@ -32,10 +32,14 @@ def check_spelling(item: Fields, kind: str) -> None:
         return
     containers = [*(spec.get("containers") or ()), *(spec.get("initContainers") or ())] if kind == "Pod" else ()
     keys = kind, tuple(spec), *[tuple(container or ()) for container in containers]
-    if keys not in _well_spelt:
-        check_pod_spelling(item) if kind == "Pod" else refuse_misspelt(item.map("spec"), _SPEC[kind])
-        if len(_well_spelt) < _MOST_REMEMBERED:
-            _well_spelt.add(keys)
+    if keys in _well_spelt:
+        return
+    if kind == "Pod":
+        check_pod_spelling(item)
+    else:
+        refuse_misspelt(item.map("spec"), _SPEC[kind])
+    if len(_well_spelt) < _MOST_REMEMBERED:
+        _well_spelt.add(keys)
 
 
 def check_pod_spelling(pod: Fields) -> None:

@@ -25,7 +25,8 @@ _CHARACTERS_A_VALUE = 50  # a long text counts as several values
 _EVENTS_A_TICK = 20_000
 # Under these keys `1.10`, `007` and `no` are meant as written.
 _HOLDS_TEXT = {"labels", "annotations", "nodeSelector", "matchLabels", "selector", "values", "taints", "tolerations"}
-_IS_TEXT = {"name", "namespace", "nodeName", "queue", "parent"}
+_IS_TEXT = {"name", "namespace", "uid", "queue", "parent", "generateName", "nodeName", "schedulerName", "volumeName"}
+_IS_TEXT |= {"priorityClassName", "storageClassName", "claimName", "volumeClaimName", "tierName", "highestTierName"}
 _HINTS = {
     r"^[ -]*\t": "indent with spaces, not tabs",
     r"\{\{": "if this is a template, render it first",

@@ -1,0 +1,44 @@
+"""A Node manifest to a Node."""
+
+from typing import get_args
+
+from tephra_events.constraints import Effect, Taint
+from tephra_events.fields import Fields
+from tephra_events.manifests.metadata import identity
+from tephra_events.manifests.resources import amounts, milli
+from tephra_events.objects import Node
+from tephra_events.quantity import CPU, MEMORY, PODS
+from tephra_events.record import MAX_INTEGER
+
+_DEFAULT_POD_LIMIT = 110
+_OVERSUBSCRIPTION = {CPU: "volcano.sh/oversubscription-cpu", MEMORY: "volcano.sh/oversubscription-memory"}
+
+
+def to_node(item: Fields) -> Node:
+    metadata, spec, status = item.map("metadata"), item.map("spec"), item.map("status")
+    allocatable = {PODS: _DEFAULT_POD_LIMIT} | amounts(status.map("allocatable") or status.map("capacity"))
+    annotations = metadata.map("annotations")
+    for resource, key in _OVERSUBSCRIPTION.items():
+        if annotations.has(key):
+            allocatable[resource] = min(allocatable.get(resource, 0) + milli(annotations, key) // 1000, MAX_INTEGER)
+    ready = [c.text("status").lower() for c in status.maps("conditions") if c.text("type") == "Ready"]
+    return Node(
+        **identity(metadata),
+        allocatable=allocatable,
+        # The kubelet sets this label, and hand-written nodes often lack it.
+        labels={"kubernetes.io/hostname": metadata.text("name")} | metadata.text_map("labels"),
+        taints=tuple(_taint(taint) for taint in spec.maps("taints")),
+        cordoned=spec.flag("unschedulable"),
+        ready=all(value == "true" for value in ready),
+        images={
+            name: image.integer("sizeBytes", least=0, most=2**53)
+            for image in status.maps("images")
+            for name in image.texts("names")
+        },
+    )
+
+
+def _taint(taint: Fields) -> Taint:
+    effects: tuple[Effect, ...] = get_args(Effect)
+    effect = taint.choice("effect", effects, "NoSchedule")
+    return Taint(key=taint.required_text("key"), value=taint.text("value"), effect=effect)

@@ -1,0 +1,76 @@
+"""The commands, examples and tables of docs/manifests.md and docs/log-format.md, taken from the pages themselves."""
+
+import os
+import re
+import subprocess
+from typing import get_args
+
+import pytest
+
+import tephra_events as te
+from tephra_events.checkpoint import JobMemory, Position
+from tephra_events.codec import MAX_CHANGE_BYTES
+from tephra_events.manifests.documents import MAX_FILE_BYTES
+from tephra_events.manifests.expansion import MAX_EXPANDED
+from tephra_events.manifests.workloads.base import MAX_REPLICAS
+from tephra_events.manifests.yaml_text import MAX_ALIASED_VALUES, MAX_DEPTH
+from tephra_events.objects import AnyObject
+from tests.support.command import BIN, EXAMPLES, ROOT, tephra
+
+MANIFESTS, LOG_FORMAT = ((ROOT / "docs" / name).read_text() for name in ("manifests.md", "log-format.md"))
+
+
+def blocks(page, language):
+    return [text for named, text in re.findall(r"^```(\w*)\n(.*?)^```", page, re.DOTALL | re.M) if named == language]
+
+
+def run_commands(page, folder):
+    (folder / "examples").symlink_to(EXAMPLES)
+    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    script = "".join(blocks(page, "sh"))
+    return subprocess.check_output(["sh", "-ec", script], cwd=folder, env=environment, text=True)
+
+
+def test_the_manifest_pages_commands_schedule_and_list_the_workloads_pods(tmp_path):
+    scheduled, _, listed = run_commands(MANIFESTS, tmp_path).partition("jobs waiting")
+    assert "7 binds" in scheduled
+    assert {"train-head-0", "train-worker-3", "serve-deploy-1"} <= set(listed.split())
+
+
+def test_the_manifest_pages_mistake_gives_the_error_that_it_shows(tmp_path):
+    (tmp_path / "job.yaml").write_text(*blocks(MANIFESTS, "yaml"))
+    assert [tephra("schedule", "job.yaml", cwd=tmp_path, status=2).stderr] == blocks(MANIFESTS, "")
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        f"A file | {MAX_FILE_BYTES / 2**30:g} GiB",
+        f"Nesting | {MAX_DEPTH} levels",
+        f"stand for | {MAX_ALIASED_VALUES:,} values",
+        f"task | {MAX_REPLICAS:,} ",
+        f"expand to | {MAX_EXPANDED:,} pods",
+        f"as logged | {MAX_CHANGE_BYTES / 2**20:g} MiB",
+    ],
+)
+def test_the_manifest_page_states_the_real_limits(row):
+    assert row in MANIFESTS
+
+
+def test_the_format_pages_command_makes_the_schemas(tmp_path):
+    run_commands(LOG_FORMAT, tmp_path)
+    made, kept = ({f.name: f.read_text() for f in (root / "docs" / "schemas").iterdir()} for root in (tmp_path, ROOT))
+    assert made == kept
+
+
+@pytest.mark.parametrize("event", [*get_args(te.Change), *get_args(te.Decision), *get_args(AnyObject)])
+def test_an_events_row_on_the_format_page_names_all_its_own_keys(event):
+    common = {"source", "epoch", "seq", "name", "namespace", "uid", "created_us", "log_id", "session", "index"}
+    common |= {"time_us", "job", "job_uid", "queue", "pod", "pod_uid", "node", "action"}
+    [row] = re.findall(rf"^\| (?:`\w+`, )*`{event.__name__}`(?:, `\w+`)* \|(.*)", LOG_FORMAT, re.MULTILINE)
+    assert set(event.__struct_fields__) - common <= set(re.findall(r"\w+", row))
+
+
+@pytest.mark.parametrize("record", [te.Checkpoint, Position, JobMemory, te.Constraints])
+def test_the_format_page_names_every_key_of_the_other_records(record):
+    assert set(record.__struct_fields__) <= set(re.findall(r"\w+", LOG_FORMAT))
