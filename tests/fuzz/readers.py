@@ -65,7 +65,7 @@ def manifest(random, path):
     """The file is applied to the sample cluster, or deleted from it."""
     path.write_bytes(_odd_manifests(random))
     deleting = random.random() < 0.15
-    found = te.read_manifests([path], configs=not deleting, to_delete=deleting)
+    found = te.read_manifests([path], configs=True, to_delete=deleting)
     changes = [te.Configure(source=SOURCE, config=parse_given(given).document) for given in found.configs]
     run = OfflineRun()
     _fold(run, samples.changes())

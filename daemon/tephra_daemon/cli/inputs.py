@@ -42,7 +42,7 @@ def read(paths: Sequence[Path], progress: Progress, *, deleting: bool = False) -
     def report(step: str, part: float) -> None:
         progress.show(lambda: f"{printable(step)}: {part:.0%}")
 
-    manifests = read_manifests(paths, configs=not deleting, to_delete=deleting, progress=report)
+    manifests = read_manifests(paths, configs=True, to_delete=deleting, progress=report)
     progress.clear()
     if manifests.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(manifests.skipped.items()))
@@ -53,6 +53,8 @@ def read(paths: Sequence[Path], progress: Progress, *, deleting: bool = False) -
         note(f"did not read the folders within a folder: {some(folders)}")
     if not deleting:
         _note_slips(manifests.objects)
+    elif manifests.configs:
+        note(f"a configuration is never deleted, so {manifests.configs[-1].place} was passed over")
     return manifests
 
 

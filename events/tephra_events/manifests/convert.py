@@ -28,7 +28,7 @@ def convert(item: Fields, kind: str) -> objects.AnyObject | None:
         config = "; this looks like a scheduler configuration, which goes after --config"
         item.fail("kind", f"is required{config if item.has('actions') else ''}")
     if kind not in _CONVERTERS:
-        refuse_wrong_case(item, _CONVERTERS)
+        refuse_misspelt_kind(item, _CONVERTERS)
         return None
     groups, converter = _CONVERTERS[kind]
     return converter(item) if is_of_group(item, groups) else None
@@ -40,11 +40,13 @@ def is_of_group(item: Fields, groups: Collection[str]) -> bool:
     return not slash or group in groups
 
 
-def refuse_wrong_case(item: Fields, kinds: Collection[str]) -> None:
+def refuse_misspelt_kind(item: Fields, kinds: Collection[str]) -> None:
+    """One with the wrong case or stray characters would be skipped as another project's."""
     given = item.text("kind")
+    letters = "".join(filter(str.isalnum, given)).lower()
     for kind in kinds:
-        if kind != given and kind.lower() == given.lower():
-            item.fail("kind", f"unknown kind {given!r}; did you mean {kind!r}?")
+        if kind != given and kind.lower() == letters:
+            item.fail("kind", f"unknown kind {given[:60]!r}; did you mean {kind!r}?")
 
 
 def _priority_class(item: Fields) -> objects.PriorityClass:

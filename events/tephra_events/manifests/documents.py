@@ -126,7 +126,7 @@ def items_in(documents: Iterable[Any], place: str) -> list[Any]:
             unread += reversed(item)
         elif isinstance(item, dict) and "items" in item and _is_list_kind(kind := item.get("kind") or "List"):
             unread += reversed(_listed(item["items"], kind.removesuffix("List"), item.get("apiVersion"), place))
-        elif item is not None and not (isinstance(item, dict) and item.get("kind") == "List"):
+        elif item not in (None, {}) and not (isinstance(item, dict) and item.get("kind") == "List"):
             found.append(item)
     return found
 

@@ -95,8 +95,10 @@ class _Reading:
         return found
 
     def _take(self, manifest: object, place: str) -> None:
+        if isinstance(manifest, str):
+            raise InputError("expected a map, got text; if this is from kubectl get, add -o yaml")
         if not isinstance(manifest, dict):
-            raise InputError(f"expected a map, got {'text' if isinstance(manifest, str) else 'a single value'}")
+            raise InputError("expected a map, got a single value")
         item = self._completed(Fields(manifest))
         kind = item.text("kind")
         if self._takes_configs and kind in ("", "ConfigMap") and self._take_config(item, place):

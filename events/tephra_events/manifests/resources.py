@@ -120,9 +120,8 @@ def _listed(fields: Fields) -> Milli:
     listed = {}
     for name in fields.names():
         if name not in _STANDARD and "/" not in name and not name.startswith("hugepages-"):
-            fields.fail(
-                name, f"unknown resource{suggestion(name.lower(), _STANDARD) or '; write it like nvidia.com/gpu'}"
-            )
+            near = "" if "gpu" in name.lower() else suggestion(name.lower(), _STANDARD)  # gpu is no slip for cpu
+            fields.fail(name, f"unknown resource{near or '; write it like nvidia.com/gpu'}")
         listed[name] = milli(fields, name)
         if "/" in name and "kubernetes.io/" not in name and listed[name] % 1000:
             fields.fail(name, f"{fields.text(name)!r} is not a whole number, which an extended resource must be")

@@ -63,7 +63,8 @@ def parse_yaml(text: str, place: str, tick: Callable[[float], None] = lambda _pa
 
 def _hint(text: str, line: int) -> str:
     """The cause is often on the line before the one at which the parser stops."""
-    near = "\n".join(text.split("\n", line + 1)[max(line - 1, 0) : line + 1])
+    first = 0 if text.startswith("//") else max(line - 1, 0)  # YAML reads on past such a heading, as text
+    near = "\n".join(text.split("\n", line + 1)[first : line + 1])
     return next((f"; {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, near, re.MULTILINE)), "")
 
 

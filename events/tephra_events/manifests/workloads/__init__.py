@@ -1,7 +1,7 @@
 """Workloads in files, expanded to the pods and groups that their controllers would make."""
 
 from tephra_events.fields import Fields
-from tephra_events.manifests.convert import is_of_group, refuse_wrong_case
+from tephra_events.manifests.convert import is_of_group, refuse_misspelt_kind
 from tephra_events.manifests.workloads.base import Workload
 from tephra_events.manifests.workloads.kubernetes import Deployment, Job, ReplicaSet, ReplicationController, StatefulSet
 from tephra_events.manifests.workloads.volcano import VolcanoJob
@@ -21,7 +21,7 @@ def to_workload(item: Fields, place: str) -> Workload | None:
     """None for any other kind."""
     kind, version = item.text("kind"), item.text("apiVersion")
     if kind not in _KINDS:
-        refuse_wrong_case(item, (*_KINDS, "ConfigMap"))
+        refuse_misspelt_kind(item, (*_KINDS, "ConfigMap", "List"))
         return None
     if kind == "Job" and (version.startswith("batch.volcano.sh/") or ("/" not in version and _has_tasks(item))):
         return VolcanoJob(item, place)

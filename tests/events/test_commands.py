@@ -1,0 +1,34 @@
+"""The same files in `schedule`, `apply` and `delete`."""
+
+import pytest
+
+import tephra_events as te
+from tests.integration.conftest import cluster, server  # noqa: F401
+from tests.support.command import EXAMPLES, tephra
+
+
+@pytest.fixture
+def send(server, cluster):  # noqa: F811
+    """Runs a command, and returns what it said and the types of the changes that it sent."""
+
+    def send(command, *files, status=0):
+        before = cluster.last_id("changes")
+        said = tephra(command, "--redis", server.url, "-f", *files, status=status).stderr
+        return said, [type(te.decode_change(entry)) for entry in cluster.entries("changes", before)]
+
+    return send
+
+
+def test_a_folder_with_a_configuration_can_be_deleted_as_it_was_applied(send):
+    _, applied = send("apply", EXAMPLES / "topology")
+    said, deleted = send("delete", EXAMPLES / "topology")
+    assert applied.count(te.Put) == deleted.count(te.Delete) > 0
+    assert (applied.count(te.Configure), deleted.count(te.Configure)) == (1, 0)
+    assert "scheduler.yaml was passed over" in said
+
+
+def test_one_object_that_is_too_large_to_log_keeps_all_from_being_sent(send, tmp_path):
+    (tmp_path / "large.yaml").write_text(f"kind: Node\nmetadata: {{name: big, labels: {{a: {'x' * 2**22}}}}}")
+    said, sent = send("apply", EXAMPLES / "cluster.yaml", tmp_path / "large.yaml", status=2)
+    assert "Node big cannot be logged: it has 4194" in said
+    assert sent == []
