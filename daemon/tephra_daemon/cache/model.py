@@ -6,7 +6,7 @@ change, and tells a cache when it is stale.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
 from tephra_daemon.cache.resources import Resources
@@ -36,6 +36,7 @@ PENDING, RESERVED, HOLDING, RELEASING, SUCCEEDED, IDLE = Status
 ON_NODE_NOW = (0, 0, 1, 1, 0, 0)
 ALLOCATED = (0, 1, 1, 0, 0, 0)
 """These are also the tasks that will be on their nodes once all terminating pods have gone."""
+IN_TRANSIT = (0, 1, 0, 1, 0, 0)
 _REQUESTED = (1, 1, 1, 0, 0, 0)
 _HELD = (0, 1, 0, 0, 0, 0)
 
@@ -45,12 +46,11 @@ class Task:
 
     __slots__ = ("backoff", "bind", "eviction", "job", "key", "node", "part", "pod", "reservation", "shape", "status")
 
-    def __init__(self, key: str, pod: Pod, shape: Shape) -> None:
+    def __init__(self, key: str, pod: Pod, shape: Shape, job: Job | None = None, status: Status = IDLE) -> None:
         self.key, self.pod, self.shape = key, pod, shape
-        self.job: Job | None = None
+        self.job, self.status = job, status
         self.part: Part | None = None
         self.node: NodeState | None = None
-        self.status = IDLE
         self.bind: Bind | None = None
         self.eviction: Evict | None = None
         self.reservation: Reserve | None = None
@@ -79,13 +79,13 @@ class NodeState:
         self.row = -1
         self.version = 0
 
-    def add_to_totals(self, shape: Shape, status: Status, pods: int) -> None:
-        if ON_NODE_NOW[status]:
-            self.used.add(shape.footprint, pods)
-        if ALLOCATED[status]:
-            self.committed.add(shape.request, pods)
-        if _HELD[status]:
-            self.held.add(shape.footprint, pods)
+    def shift_totals(self, shape: Shape, old: Status, new: Status, pods: int) -> None:
+        if step := ON_NODE_NOW[new] - ON_NODE_NOW[old]:
+            self.used.add(shape.footprint, step * pods)
+        if step := ALLOCATED[new] - ALLOCATED[old]:
+            self.committed.add(shape.request, step * pods)
+        if step := _HELD[new] - _HELD[old]:
+            self.held.add(shape.footprint, step * pods)
 
 
 class QueueState:
@@ -145,7 +145,7 @@ class Job:
         self.key = key
         self.group: PodGroup | None = None
         self.queue: QueueState | None = None
-        self.priority = 0
+        self.priority = self.min_member = 0
         self.role_minimums: Mapping[str, int] = {}
         self.tasks: dict[Task, None] = {}
         self.pending: dict[Task, None] = {}
@@ -155,6 +155,8 @@ class Job:
         self.role_counts: dict[str, list[int]] = {}
         self.light_pending = 0
         """Pending tasks that request nothing."""
+        self.binding = 0
+        """Holding tasks whose pod has not been seen on its node yet."""
         self.allocated = Resources()
         self.requested = Resources()
         self.covered: Mapping[str, int] = {}
@@ -184,10 +186,6 @@ class Job:
         return self.group.uid if self.group else ""
 
     @property
-    def min_member(self) -> int:
-        return self.group.min_member if self.group else 0
-
-    @property
     def ready_count(self) -> int:
         return self.counts[HOLDING] + self.counts[SUCCEEDED]
 
@@ -213,12 +211,15 @@ class Job:
 
     def gap(self, *also: Status) -> int:
         """How many more tasks it takes to reach the minimum, roles and sub-groups included."""
-        gap = self.min_member - self.ready_count
+        counts = self.counts
+        gap = self.min_member - counts[HOLDING] - counts[SUCCEEDED]
         for status in also:
-            gap -= self.counts[status]
+            gap -= counts[status]
         if self.parts:
             gap = max(gap, sum(self.policy_gaps(*also).values()))
-        return max(gap, sum(self.role_gaps(*also).values()) if self.role_minimums else 0)
+        if self.role_minimums:
+            gap = max(gap, sum(self.role_gaps(*also).values()))
+        return gap if gap > 0 else 0
 
     def shift(self, task: Task, old: Status, new: Status) -> None:
         """Count a task's change of status. A task joins from IDLE and leaves to it, and IDLE is not counted."""
@@ -231,6 +232,8 @@ class Job:
                 self.light_pending -= task.shape.best_effort
             elif old is RESERVED:
                 del self.reserved[task]
+            elif old is HOLDING and not task.pod.node:
+                self.binding -= 1
         if new is not IDLE:
             self.counts[new] += 1
             by_role[new] += 1
@@ -239,9 +242,22 @@ class Job:
                 self.light_pending += task.shape.best_effort
             elif new is RESERVED:
                 self.reserved[task] = None
+            elif new is HOLDING and not task.pod.node:
+                self.binding += 1
         self.version += 1
         if self.queue:
             self.queue.version += 1
+
+    def add_alike(self, tasks: Sequence[Task]) -> None:
+        """New tasks with the status, role and shape of one that has just been counted. No decision is about them."""
+        first, members = tasks[0], dict.fromkeys(tasks)
+        self.tasks |= members
+        if first.status is not IDLE:
+            self.counts[first.status] += len(tasks)
+            self.role_counts[first.pod.role][first.status] += len(tasks)
+        if first.status is PENDING:
+            self.pending |= members
+            self.light_pending += first.shape.best_effort * len(tasks)
 
     def shift_totals(self, shape: Shape, old: Status, new: Status, pods: int) -> None:
         request, queue = shape.request, self.queue

@@ -4,6 +4,7 @@ A table lasts until a node object changes. Pods that come and go only add their 
 the columns, and whatever was derived from them, catch up when they are next read.
 """
 
+from array import array
 from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar, cast
@@ -35,16 +36,19 @@ class Domains(NamedTuple):
 class Columns(dict[str, Ints]):
     """One total of every node, a column for each resource that has been asked for."""
 
-    def __init__(self, nodes: list[NodeState], total: Callable[[NodeState], Resources]) -> None:
+    def __init__(self, totals: list[Resources]) -> None:
         super().__init__()
-        self._nodes, self._total = nodes, total
+        self._totals = totals
 
     def __missing__(self, name: str) -> Ints:
-        column = self[name] = np.array([min(self._total(n).get(name, 0), _OVERFULL) for n in self._nodes], np.int64)
+        amounts = [total.get(name, 0) for total in self._totals]
+        if max(amounts, default=0) > _OVERFULL:
+            amounts = [min(amount, _OVERFULL) for amount in amounts]
+        column = self[name] = np.array(amounts, np.int64)
         return column
 
     def refresh(self, row: int) -> None:
-        total = self._total(self._nodes[row])
+        total = self._totals[row]
         for name, column in self.items():
             amount = total.get(name, 0)
             column[row] = amount if amount < _OVERFULL else _OVERFULL
@@ -63,13 +67,13 @@ class NodeTable:
             self.ready_total.add(node.allocatable.items(), spec.ready)
         self.ready = np.array([spec.ready for spec in self.specs], np.bool_)
         self.uncordoned = np.array([not spec.cordoned for spec in self.specs], np.bool_)
-        self.allocatable = Columns(self.nodes, attrgetter("allocatable"))
-        self.used = Columns(self.nodes, attrgetter("used"))
-        self.committed = Columns(self.nodes, attrgetter("committed"))
-        self.held = Columns(self.nodes, attrgetter("held"))
+        self.allocatable = Columns([node.allocatable for node in self.nodes])
+        self.used = Columns([node.used for node in self.nodes])
+        self.committed = Columns([node.committed for node in self.nodes])
+        self.held = Columns([node.held for node in self.nodes])
         self.version = 0
         self._synced = 0
-        self._journal: list[int] = []
+        self._journal = array("q")
         self._domains: dict[str | None, Domains] = {}
         self._taint_classes: tuple[Ints, list[tuple[Taint, ...]]] | None = None
         self._images: dict[str, dict[int, int]] | None = None
@@ -88,7 +92,7 @@ class NodeTable:
         self._journal.append(row)
         self.version += 1
 
-    def touched_since(self, version: int) -> list[int] | None:
+    def touched_since(self, version: int) -> "array[int] | None":
         """None if the journal no longer goes back that far. Rows may repeat."""
         behind = self.version - version
         return self._journal[len(self._journal) - behind :] if behind <= len(self._journal) else None
@@ -96,9 +100,9 @@ class NodeTable:
     def sync(self) -> None:
         if self._synced != self.version:
             for row in dict.fromkeys(self.touched_since(self._synced) or ()):
-                self.used.refresh(row)
-                self.committed.refresh(row)
-                self.held.refresh(row)
+                for columns in (self.used, self.committed, self.held):
+                    if columns:
+                        columns.refresh(row)
             self._synced = self.version
 
     def domains(self, label: str | None) -> Domains:

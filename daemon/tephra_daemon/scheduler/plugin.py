@@ -34,6 +34,9 @@ class Vote(Enum):
     """Accepts, because the claimant ranks above the victim in a way that the victim cannot turn round."""
 
 
+VETO, DECLINE, ACCEPT, ENTITLE = Vote
+
+
 class Subtree(NamedTuple):
     """The queues that share an ancestor's limit. Both totals are live."""
 
@@ -78,7 +81,7 @@ class Plugin:
     """Flags that it honours, beside those of the questions that it answers."""
     keeps_gangs: ClassVar[bool] = False
     """Whether its flags for ready, pipelined and victims make a job's minimum binding."""
-    judges_queues: ClassVar[bool] = False
+    reads_beyond_job: ClassVar[bool] = False
     """Whether its votes on victims read more than the victim's job."""
     ranks_subtrees: ClassVar[bool] = False
     """Whether a placement in one queue can change the order of the others."""
@@ -200,14 +203,14 @@ class Plugin:
 
     def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
         """Judge as if the victims in `taken` were gone. Taking more never turns a refusal into a yes."""
-        return Vote.ACCEPT
+        return ACCEPT
 
     def reclaimable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
         """As `preemptable`."""
-        return Vote.ACCEPT
+        return ACCEPT
 
     def claim_class(self, claim: Claim) -> Hashable:
-        """All that its votes read of a claim, unless it judges queues. Claims of one class share their candidates."""
+        """All that its votes read of a claim, unless it reads beyond the job. Claims of one class share a pool."""
         return None
 
     def grounds(self, claim: Claim, victim: Victim, grounds: Grounds) -> Grounds:

@@ -15,9 +15,8 @@ from tephra_events.manifests import to_object
 from tephra_events.objects import AnyObject, Node, Pod, PodGroup
 from tephra_events.text import printable
 from tephra_replay.manifests.objects import to_manifest
-from tephra_replay.manifests.values import Manifest
+from tephra_replay.manifests.values import HOSTNAME, Manifest
 
-_HOSTNAME = "kubernetes.io/hostname"
 _FIRST = ("Namespace", "PriorityClass", "Queue", "Node", "PodGroup")
 
 
@@ -36,24 +35,47 @@ _Dumper.add_representer(str, _text)
 
 
 def standing_objects(engine: Engine) -> list[AnyObject]:
-    """With the decisions that are not yet settled written into them, as the cluster will report them."""
-    found = [_as_decided(engine, stored.object) for stored in engine.store]
+    found = [as_decided(engine, stored.object) for stored in engine.store]
     return sorted(found, key=lambda one: _FIRST.index(one.kind) if one.kind in _FIRST else len(_FIRST))
 
 
+def as_decided(engine: Engine, found: AnyObject) -> AnyObject:
+    """With the decisions that are not yet settled written into it, as the cluster will report it."""
+    if isinstance(found, PodGroup):
+        return replace(found, phase=engine.cluster.jobs[found.key].phase)
+    if not isinstance(found, Pod):
+        return found
+    task = engine.cluster.tasks[found.key]
+    return replace(
+        found,
+        node=task.bind.node if task.bind else found.node,
+        nominated_node=task.reservation.node if task.reservation else found.nominated_node,
+        terminating=found.terminating or task.eviction is not None,
+    )
+
+
 def with_config(objects: Iterable[AnyObject], config: Mapping[str, Any] | None) -> list[Manifest]:
-    """The configuration comes first, as Volcano's ConfigMap, so that the same file serves for `--config`."""
+    """The configuration comes first, as Volcano's ConfigMap, which `tephra schedule` takes from among its files."""
     text = yaml.dump(dict(config or HELM_DEFAULT), Dumper=_Dumper, sort_keys=False)
     head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "volcano-scheduler-configmap"}}
     return [head | {"data": {"volcano-scheduler.conf": text}}, *map(to_manifest, objects)]
 
 
+def as_list(manifests: Sequence[Manifest], **more: object) -> Manifest:
+    return {"apiVersion": "v1", "kind": "List", **more, "items": manifests}
+
+
+def yaml_text(manifest: Manifest) -> str:
+    """Control characters are written as escapes."""
+    return yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, width=120).rstrip("\n")
+
+
 def to_yaml(manifests: Iterable[Manifest], comments: Sequence[str] = ()) -> Iterator[str]:
-    """Line by line. Control characters are written as escapes."""
+    """Piece by piece, each to be ended with a newline."""
     yield from (f"# {printable(comment)}" for comment in comments)
     for manifest in manifests:
         yield "---"
-        yield yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, width=120).rstrip("\n")
+        yield yaml_text(manifest)
 
 
 def read_back(found: AnyObject) -> AnyObject | None:
@@ -69,20 +91,6 @@ def inexact(objects: Iterable[AnyObject]) -> Counter[str]:
     return Counter(f"{found.kind}.{field}" for found in objects for field in _lost_fields(found))
 
 
-def _as_decided(engine: Engine, found: AnyObject) -> AnyObject:
-    if isinstance(found, PodGroup):
-        return replace(found, phase=engine.cluster.jobs[found.key].phase)
-    if not isinstance(found, Pod):
-        return found
-    task = engine.cluster.tasks[found.key]
-    return replace(
-        found,
-        node=task.bind.node if task.bind else found.node,
-        nominated_node=task.reservation.node if task.reservation else found.nominated_node,
-        terminating=found.terminating or task.eviction is not None,
-    )
-
-
 def _lost_fields(found: AnyObject) -> list[str]:
     back = read_back(found)
     if back is None:
@@ -93,5 +101,5 @@ def _lost_fields(found: AnyObject) -> list[str]:
     if isinstance(found, Pod):
         found = replace(found, preempted=False)  # no decision reads it
     if isinstance(found, Node):
-        found = replace(found, labels={_HOSTNAME: found.name, **found.labels})
+        found = replace(found, labels={HOSTNAME: found.name, **found.labels})
     return [field for field in found.__struct_fields__ if getattr(found, field) != getattr(back, field)]

@@ -16,9 +16,10 @@ from tephra_daemon.engine import Engine
 from tephra_events.decisions import Bind, Evict
 from tephra_events.errors import InputError
 from tephra_events.objects import AnyObject, Node, Pod, PodGroup
+from tephra_events.times import HOUR_US
 from tephra_replay.happenings import fold
 from tephra_replay.moments import Moment
-from tephra_replay.simulate.workload import HOUR_US, MOST_PODS, Event, Job, Member, Workload, check_size
+from tephra_replay.simulate.workload import MOST_PODS, Event, Job, Member, Workload, check_size
 from tephra_replay.tape import Tape, close_as_recorded
 
 
@@ -45,7 +46,7 @@ class _Job:
 
 def recorded_workload(tape: Tape, since: Moment, until: Moment) -> Workload:
     span = tape.span(since, until)
-    engine, since_us = tape.engine_after(span.first - 1), tape._absolute(since).time_us
+    engine, since_us = tape.engine_after(span.first - 1), tape.absolute(since).time_us
     # Between two sessions nothing changes, so the state after the earlier one is that at any time up to the later.
     is_between = since_us is not None and 0 < engine.position.time_us <= since_us
     reading = _Reading(engine, since_us if since_us and is_between else next(tape.sessions(span)).closed.time_us)

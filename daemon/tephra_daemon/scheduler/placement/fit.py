@@ -11,6 +11,7 @@ from tephra_daemon.cache.table import Floats, Mask
 from tephra_daemon.scheduler.placement.census import World
 from tephra_daemon.scheduler.placement.peers import Apart, PeerRule
 from tephra_daemon.scheduler.placement.views import NO_ROOM, Narrowed, NodeRule, Preference, View
+from tephra_events.reasons import Details
 
 
 class Fit:
@@ -24,12 +25,12 @@ class Fit:
     ) -> None:
         self.shape, self.rules = shape, rules
         self.cluster, self._view_of, self._preferences = cluster, view_of, preferences
+        self.rejections: tuple[int, Details] | None = None
+        """Why no node fitted, at a version of the table."""
 
     @property
     def view(self) -> View:
-        view = self._view_of(self.shape)
-        view.refresh()
-        return view
+        return self._view_of(self.shape)
 
     def narrowed(self, rules: Sequence[NodeRule], scores: Sequence[Floats | Preference]) -> "Fit":
         view = Narrowed(self._view_of(self.shape), rules, scores)
@@ -59,8 +60,8 @@ class Fit:
 
     def scores(self, now: bool) -> Floats:
         """NO_ROOM for a node that fails. The caller must not change the array."""
-        view = self.view
-        scores = view.now if now else view.later
+        view = self._view_of(self.shape)
+        scores = view.scores(now)
         for rule in self.rules:
             scores = np.where(self.allowed_by(rule, now), scores, NO_ROOM)
         if view.preferences or self._preferences:
@@ -72,8 +73,7 @@ class Fit:
         return scores
 
     def admits(self, node: NodeState, now: bool) -> bool:
-        view = self.view
-        if not node.spec or (view.now if now else view.later)[node.row] == NO_ROOM:
+        if not node.spec or self.view.scores(now)[node.row] == NO_ROOM:
             return False
         return all(self.allowed_by(rule, now)[node.row] for rule in self.rules)
 
