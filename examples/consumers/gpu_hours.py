@@ -3,7 +3,7 @@
     python gpu_hours.py (REDIS_URL [--cluster NAME] [--archives DATA_DIR/archive/CLUSTER] | ARCHIVE)
 
 A pod is charged from its Bind until it ends or is deleted, and up to the last session if it is still there. A refused
-Bind costs nothing. Each row gives the period, since Redis alone holds only the latest sessions.
+or withdrawn Bind costs nothing. Each row gives the period, since Redis alone holds only the latest sessions.
 
 The decisions say when and for which queue; the changes say how many GPUs, and when they came back.
 """
@@ -64,6 +64,8 @@ class Ledger:
                     self._stop(key)
             case te.Refused(log_id=log_id, session=session, index=index):
                 self._meters = {key: m for key, m in self._meters.items() if m.bind_id != (log_id, session, index)}
+            case te.Withdrawn():
+                self._meters = {key: m for key, m in self._meters.items() if m.bind_id is None}
             case te.SyncStarted(kinds=kinds) if "Pod" in kinds:
                 self._unseen[change.source] = {key for key in self._meters if self._pods[key][1] == change.source}
             case te.SyncCompleted():

@@ -81,6 +81,17 @@ def test_gpu_hours_stop_however_a_pod_ends(tmp_path):
     assert gpu_hours(tmp_path / "log") == {"deleted": 2, "finished": 2, "replaced": 2, "swept": 4, "running": 6}
 
 
+def test_gpu_hours_leave_out_the_binds_that_a_trial_withdrew(tmp_path):
+    log, pods = build.MemoryLog(), [build.pod(name, gpu=1) for name in ("started", "withdrawn")]
+    producer = te.Producer(log, "test")
+    producer.put(*pods)
+    session = log.add_session(*(build.bind(pod, queue=pod.name) for pod in pods), time_us=build.TIME_US)
+    producer.bound(session.decisions[0], pods[0])
+    log.add_session(changes=[te.Withdrawn(source="bridge", observing=True)], time_us=build.TIME_US + HOUR_US)
+    log.write(tmp_path / "log")
+    assert gpu_hours(tmp_path / "log") == {"started": 1}
+
+
 @pytest.fixture
 def webhook():
     """It fails its first request."""
