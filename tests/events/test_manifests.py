@@ -109,6 +109,7 @@ TEXT = yaml.safe_dump(NODE, allow_unicode=True)
         TEXT.encode("utf-16"),
         TEXT.replace("\n", "\r\n").encode(),
         f"---\n# nothing\n---\n{TEXT}spec: null\n---\n".encode(),
+        f"{{}}\n---\n{TEXT}---\n[{{}}]\n".encode(),
         TEXT.encode("utf-16-le"),
         f"# joined\n---\n\ufeff{TEXT}".encode(),
         f"{json.dumps(NODE)}\nnull\n".encode(),
@@ -153,6 +154,11 @@ POD = "kind: Pod\nmetadata: {name: p, namespace: ns}\n"
         (POD + "spec: {priority: {{ .Values.priority }}}", "line 3: .*render it first"),
         (POD + "spec: {priority: 0x" + "f" * 5000 + "}", "expected a whole number"),
         ('{"kind": "Node", "metadata": {"name": "n", "labels": {"\\ud800": "x"}}}', "not valid Unicode"),
+        ("kind: 'Node '", "did you mean 'Node'"),
+        ("kind: list\nitems: []", "did you mean 'List'"),
+        (POD + "spec: {containers: [{resources: {limits: {gpu: 1}}}]}", "write it like nvidia.com/gpu"),
+        ('// exported\n{\n"kind": "Pod"\n}', "remove the // comments"),
+        ("NAME  STATUS\nn1    Ready", "add -o yaml"),
         ("kind: configmap", "did you mean 'ConfigMap'"),
         ("```yaml\n" + POD + "```", "remove the ``` lines"),
         ("kind:\xa0Pod\nmetadata: {}", "no-break spaces"),
@@ -197,6 +203,16 @@ def test_a_maps_own_keys_beat_merged_ones_and_earlier_merges_beat_later():
 def test_unquoted_names_and_labels_keep_their_spelling(tmp_path):
     [node] = read_text(tmp_path, "kind: Node\nmetadata: {name: 007, labels: {cuda: 12.10, on: no, at: 1:30}}").objects
     assert node.labels == {"kubernetes.io/hostname": "007", "cuda": "12.10", "on": "no", "at": "1:30"}
+
+
+@pytest.mark.parametrize("name", ["010", "1.10", "no"])
+def test_an_unquoted_name_keeps_its_spelling_where_it_is_referred_to(tmp_path, name):
+    text = """
+    - {kind: Pod, metadata: {name: p}, spec: {priorityClassName: X, volumes: [persistentVolumeClaim: {claimName: X}]}}
+    - {kind: PersistentVolumeClaim, metadata: {name: X}, spec: {storageClassName: X, volumeName: X}}
+    """
+    found, claim = read_text(tmp_path, text.replace("X", name)).objects
+    assert {found.priority_class, *found.claims, claim.name, claim.storage_class, claim.volume} == {name}
 
 
 def test_pods_that_share_a_template_keep_what_is_their_own():

@@ -25,7 +25,8 @@ _CHARACTERS_A_VALUE = 50  # a long text counts as several values
 _EVENTS_A_TICK = 20_000
 # Under these keys `1.10`, `007` and `no` are meant as written.
 _HOLDS_TEXT = {"labels", "annotations", "nodeSelector", "matchLabels", "selector", "values", "taints", "tolerations"}
-_IS_TEXT = {"name", "namespace", "nodeName", "queue", "parent"}
+_IS_TEXT = {"name", "namespace", "uid", "queue", "parent", "generateName", "nodeName", "schedulerName", "volumeName"}
+_IS_TEXT |= {"priorityClassName", "storageClassName", "claimName", "volumeClaimName", "tierName", "highestTierName"}
 _HINTS = {
     r"^[ -]*\t": "indent with spaces, not tabs",
     r"\{\{": "if this is a template, render it first",
@@ -62,7 +63,8 @@ def parse_yaml(text: str, place: str, tick: Callable[[float], None] = lambda _pa
 
 def _hint(text: str, line: int) -> str:
     """The cause is often on the line before the one at which the parser stops."""
-    near = "\n".join(text.split("\n", line + 1)[max(line - 1, 0) : line + 1])
+    first = 0 if text.startswith("//") else max(line - 1, 0)  # YAML reads on past such a heading, as text
+    near = "\n".join(text.split("\n", line + 1)[first : line + 1])
     return next((f"; {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, near, re.MULTILINE)), "")
 
 
