@@ -71,8 +71,11 @@ def decode_decision(entry: Entry) -> Decision:
 
 
 def to_json(event: Change | Decision) -> str:
-    """One line of JSON, with the same keys as the stored data."""
-    return msgspec.json.encode(event, order="deterministic").decode()
+    """One line of JSON, with the same keys as the stored data. Raises MalformedEntryError."""
+    try:
+        return msgspec.json.encode(event, order="deterministic").decode()
+    except TypeError as error:  # a Configure can hold any msgpack value
+        raise MalformedEntryError(f"this {type(event).__name__} has no JSON form: {error}") from None
 
 
 def _refuse_version(entry: Entry) -> NoReturn:

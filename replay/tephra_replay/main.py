@@ -1,7 +1,9 @@
 """The `tephra` command. It lives in the top layer, since it gathers the commands of both."""
 
+import codecs
 import gc
 import io
+import json
 import re
 import sys
 
@@ -42,11 +44,19 @@ def tephra() -> None:
     """
 
 
+def _json_escape(error: UnicodeError) -> tuple[str, int]:
+    """For what the locale cannot write. Python's own `\\xe9` would break `-o json`."""
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
+    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
+
+
 def main() -> None:
     # Loading makes millions of objects and next to no cycles, and the default would scan them again and again.
     gc.set_threshold(200_000, 20, 50)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        codecs.register_error("json-escape", _json_escape)
+        sys.stdout.reconfigure(errors="json-escape")
     try:
         sys.exit(tephra.main(prog_name="tephra", standalone_mode=False))
     except click.ClickException as error:

@@ -1,6 +1,6 @@
 """State to a checkpoint and back."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from operator import attrgetter
 from typing import Any, get_args
 
@@ -10,6 +10,7 @@ from tephra_daemon.cache.settlement import fold_for_task
 from tephra_daemon.cache.sources import Sources
 from tephra_daemon.cache.store import Store
 from tephra_events.checkpoint import Checkpoint, JobMemory, Position
+from tephra_events.errors import MalformedEntryError
 from tephra_events.objects import JobPhase
 
 # Most jobs have nothing to remember but their phase.
@@ -43,6 +44,8 @@ def restore(store: Store, sources: Sources, checkpoint: Checkpoint) -> None:
         for stored in checkpoint.objects:
             store.put(stored.object, stored.source, 0, 0)
     sources.positions.update(checkpoint.sources)
+    pods = (*(decision.pod for decision in checkpoint.unsettled), *checkpoint.backoffs)
+    _refuse_strangers(checkpoint, pods, cluster.tasks)
     for decision in checkpoint.unsettled:
         fold_for_task(cluster, cluster.tasks[decision.pod], decision)
     cluster.lapsed = {(reservation.pod, reservation.pod_uid): reservation for reservation in checkpoint.lapsed}
@@ -53,6 +56,7 @@ def restore(store: Store, sources: Sources, checkpoint: Checkpoint) -> None:
         cluster.refused[cluster.tasks[key]] = None
         if backoff.until_us > checkpoint.position.time_us:
             cluster.backing_off[cluster.tasks[key]] = None
+    _refuse_strangers(checkpoint, checkpoint.jobs, cluster.jobs)
     for key, memory in checkpoint.jobs.items():
         job = cluster.jobs[key]
         job.phase, job.reason, job.discards = memory.phase, memory.reason, dict(memory.discards)
@@ -65,6 +69,13 @@ def restore(store: Store, sources: Sources, checkpoint: Checkpoint) -> None:
         if job.has_claimed or job.claims_lost:
             cluster.claimants[job] = None
     refresh_jobs(cluster)  # timers are read from the jobs that wait
+
+
+def _refuse_strangers(checkpoint: Checkpoint, keys: Iterable[str], known: Container[str]) -> None:
+    for key in keys:
+        if key not in known:
+            session = checkpoint.position.session
+            raise MalformedEntryError(f"the checkpoint of session {session} names {key[:200]!r}, and does not hold it")
 
 
 def _memory(job: Job) -> JobMemory:

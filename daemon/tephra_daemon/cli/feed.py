@@ -44,6 +44,8 @@ def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where:
         config, log = inputs.config_among(manifests), open_log(**where)
         present, schedulers = _present(log) if manifests.workloads else ([], ())
         changes = inputs.puts(manifests, SOURCE, present, config.settings.scheduler_names if config else schedulers)
+        if manifests.workloads:
+            inputs.note_missing(manifests.objects, present)
         if config:
             changes.insert(0, Configure(source=SOURCE, config=config.document))
         inputs.refuse_unreadable(changes)

@@ -14,7 +14,7 @@ from tephra_events.manifests import Manifests, read_manifests
 from tephra_events.manifests.documents import folders_in, place_of
 from tephra_events.manifests.expansion import ControlledPods
 from tephra_events.manifests.reconciling import Key, to_apply, to_delete
-from tephra_events.objects import AnyObject, Pod
+from tephra_events.objects import AnyObject, Node, Pod, PodGroup, Queue
 from tephra_events.quantity import MEMORY
 from tephra_events.text import printable
 from tephra_events.vetting import refuse_unreadable as refuse_unreadable
@@ -84,6 +84,15 @@ def puts(manifests: Manifests, source: str, present: Iterable[AnyObject], schedu
     if plan.unexpanded:
         note(f"did not expand {counted(plan.unexpanded, 'workload')} whose pods or ReplicaSets are there already")
     return [*_deletes(plan.deletes, source), *(Put(source=source, object=found) for found in plan.puts)]
+
+
+def note_missing(objects: Sequence[AnyObject], present: Sequence[AnyObject]) -> None:
+    """What the objects would wait for, since neither they nor the cluster have it."""
+    if not any(isinstance(found, Node) for found in (*objects, *present)):
+        note("the cluster has no nodes yet")
+    queues = {"", "default", "root", *(found.name for found in (*objects, *present) if isinstance(found, Queue))}
+    if missing := sorted({found.queue for found in objects if isinstance(found, PodGroup)} - queues):
+        note(f"jobs name queues that do not exist yet: {some(missing)}")
 
 
 def deletes(manifests: Manifests, source: str, present: Iterable[AnyObject]) -> list[Change]:
