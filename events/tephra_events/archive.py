@@ -19,6 +19,7 @@ from tephra_events.codec import FORMAT_VERSION
 from tephra_events.errors import DamagedArchiveError, GapError, InputError, NewerFormatError
 from tephra_events.history import RecordedSession
 from tephra_events.salvage import intact_sessions
+from tephra_events.stored_checkpoints import PackedCheckpoint
 
 MAGIC = b"\x89TEPHRA\n"
 MAX_FRAME_BYTES = 2**30
@@ -60,7 +61,9 @@ class _Frame(NamedTuple):
         return self.offset + _FRAME.size + len(self.stored)
 
 
-def write_archive(path: Path, checkpoint: Checkpoint, sessions: Iterable[RecordedSession | Checkpoint]) -> int:
+def write_archive(
+    path: Path, checkpoint: Checkpoint | PackedCheckpoint, sessions: Iterable[RecordedSession | Checkpoint]
+) -> int:
     """Write a whole archive or none: an existing file is replaced only at the end. Returns the number of sessions.
 
     A checkpoint among the sessions is the state at that place, and lets a reader start there.
@@ -87,7 +90,9 @@ def _replaceable(path: Path) -> bool:
         return file.read(len(MAGIC)) in (MAGIC, b"")
 
 
-def _write(file: BinaryIO, checkpoint: Checkpoint, sessions: Iterable[RecordedSession | Checkpoint]) -> int:
+def _write(
+    file: BinaryIO, checkpoint: Checkpoint | PackedCheckpoint, sessions: Iterable[RecordedSession | Checkpoint]
+) -> int:
     file.write(_header(FORMAT_VERSION))
     _write_frame(file, _CHECKPOINT, checkpoint)
     count, size = 0, 0
@@ -114,11 +119,15 @@ def _header(version: int) -> bytes:
 
 
 def _write_frame(file: BinaryIO, kind: bytes, value: object) -> None:
-    plain = msgspec.msgpack.encode(value, order="deterministic")
-    if len(plain) > MAX_FRAME_BYTES:
-        raise InputError(f"a session or checkpoint of {len(plain)} bytes is over the limit of {MAX_FRAME_BYTES}")
-    stored = zlib.compress(plain, level=3)
-    file.write(_FRAME.pack(kind, len(stored), zlib.crc32(kind + stored)) + stored)
+    if isinstance(value, PackedCheckpoint):
+        stored, size = value
+    else:
+        plain = msgspec.msgpack.encode(value, order="deterministic")
+        stored, size = zlib.compress(plain, level=3), len(plain)
+    if size > MAX_FRAME_BYTES:
+        raise InputError(f"a session or checkpoint of {size} bytes is over the limit of {MAX_FRAME_BYTES}")
+    file.write(_FRAME.pack(kind, len(stored), zlib.crc32(stored, zlib.crc32(kind))))
+    file.write(stored)
 
 
 def _read_frame(file: BinaryIO, offset: int) -> _Frame:

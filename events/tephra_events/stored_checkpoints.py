@@ -1,9 +1,10 @@
 """Checkpoints as Redis stores them: the format version, a colon, and zlib-compressed msgpack."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -13,14 +14,15 @@ from tephra_events.errors import MalformedEntryError, NewerFormatError
 
 _Value = TypeVar("_Value")
 _OBJECTS_AT_ONCE = 500
+_BYTES_AT_ONCE = 2**14
 _LONG_LIST = b"\xdd"
 
 
-class UnreadCheckpoint(Checkpoint, frozen=True, kw_only=True):
-    """For copying. Its objects are left as bytes: decoding them would hold up every thread for a second."""
+class PackedCheckpoint(NamedTuple):
+    """For copying to an archive, whose frames are packed alike. Decoding a large one would hold up every thread."""
 
-    objects: msgspec.Raw = msgspec.Raw(b"\x90")  # type: ignore[assignment]
-    jobs: msgspec.Raw = msgspec.Raw(b"\x80")  # type: ignore[assignment]
+    compressed: bytes
+    plain_bytes: int
 
 
 def pack_position(position: Position) -> bytes:
@@ -42,13 +44,34 @@ def _packed(parts: Iterable[bytes]) -> bytes:
 
 
 def unpack(stored: bytes, shape: type[_Value], session: int) -> _Value:
+    with _damage_reported(session):
+        return msgspec.msgpack.decode(zlib.decompress(_payload(stored, session)), type=shape)
+
+
+def left_packed(stored: bytes, session: int) -> PackedCheckpoint:
+    """It is checked against zlib's checksum."""
+    payload, inflater = _payload(stored, session), zlib.decompressobj()
+    with _damage_reported(session):
+        steps = range(0, len(payload), _BYTES_AT_ONCE)
+        size = sum(len(inflater.decompress(payload[at : at + _BYTES_AT_ONCE])) for at in steps)
+        if not inflater.eof or inflater.unused_data:
+            raise ValueError("it does not end where it should")
+    return PackedCheckpoint(payload, size)
+
+
+def _payload(stored: bytes, session: int) -> bytes:
     version, _, payload = stored.partition(b":")
     if version.isdigit() and len(version) < 10 and int(version) > FORMAT_VERSION:
         raise NewerFormatError(
             f"the checkpoint of session {session} has format version {int(version)}, "
             f"and this release reads up to {FORMAT_VERSION}: upgrade Tephra"
         )
+    return payload
+
+
+@contextmanager
+def _damage_reported(session: int) -> Iterator[None]:
     try:
-        return msgspec.msgpack.decode(zlib.decompress(payload), type=shape)
+        yield
     except (zlib.error, msgspec.DecodeError, ValueError, RecursionError) as error:
         raise MalformedEntryError(f"the checkpoint of session {session} is damaged: {error}") from None

@@ -14,11 +14,11 @@ from tephra_events.decisions import SessionClosed
 from tephra_events.errors import GapError, InputError
 from tephra_events.history import CLOSING_TYPE, RecordedSession, decode_closing
 from tephra_events.segments import LiveHistory
-from tephra_events.stored_checkpoints import unpack
+from tephra_events.stored_checkpoints import PackedCheckpoint, left_packed, unpack
 
 Stream = Literal["changes", "decisions"]
 PAGE_ENTRIES = 2000
-_FIELDS = [b"v", b"type", b"data"]
+_USUAL_FIELDS = [b"v", b"type", b"data"]
 
 
 class Log:
@@ -48,12 +48,7 @@ class Log:
         blocking = ("BLOCK", wait_ms) if wait_ms > 0 else ()
         # Named in bytes, the command's reply is not reshaped by redis-py, which takes longer than reading it.
         reply = self.connection.call(b"XREAD", "COUNT", PAGE_ENTRIES, *blocking, "STREAMS", self.key(stream), after)
-        return [
-            Entry(entry_id.decode(), *words[1::2])
-            if words[::2] == _FIELDS
-            else _entry(entry_id, dict(zip(words[::2], words[1::2], strict=True)))
-            for entry_id, words in (reply[0][1] if reply else ())
-        ]
+        return [entry_of(entry_id, flat) for entry_id, flat in (reply[0][1] if reply else ())]
 
     def entries(self, stream: Stream, after: str = START_ID) -> Iterator[Entry]:
         """The entries after `after`, up to the one that is the last when the reading starts."""
@@ -71,8 +66,8 @@ class Log:
 
     def holds(self, stream: Stream, entry: Entry) -> bool:
         """Whether an entry that was read earlier is still there, unchanged."""
-        found = self.connection.call("XRANGE", self.key(stream), entry.id, entry.id)
-        return [_entry(*item) for item in found] == [entry]
+        found = self.connection.call(b"XRANGE", self.key(stream), entry.id, entry.id)
+        return [entry_of(*item) for item in found] == [entry]
 
     def now_us(self) -> int:
         """Redis's clock, which also stamps the changes, and is the same for every daemon."""
@@ -82,8 +77,8 @@ class Log:
     def closing(self, session: int | None = None) -> SessionClosed | None:
         """The end of a session, or of the last one. None if Redis does not hold it."""
         last, first = ("+", "-") if session is None else (id_before(session + 1), f"{session}-0")
-        found = self.connection.call("XREVRANGE", self.key("decisions"), last, first, "COUNT", 1)
-        return decode_closing(_entry(*found[0])) if found else None
+        found = self.connection.call(b"XREVRANGE", self.key("decisions"), last, first, "COUNT", 1)
+        return decode_closing(entry_of(*found[0])) if found else None
 
     def first_session(self) -> int:
         """The oldest session that the leader has not trimmed."""
@@ -100,15 +95,20 @@ class Log:
             raise GapError(f"cluster {self.cluster} is trimmed through session {trimmed}, and has no checkpoint there")
         return kept if trimmed else [Position(), *kept]
 
-    def checkpoint(self, start: Position | None = None, shape: type[Checkpoint] = Checkpoint) -> Checkpoint:
+    def checkpoint(self, start: Position | None = None) -> Checkpoint:
         """The state at one of `starts`, or else before the oldest session."""
         session = (start or self.starts()[0]).session
-        if not session:
-            return Checkpoint()
-        stored = self.connection.call("HGET", self.key("checkpoints"), session)
+        return unpack(self._stored_checkpoint(session), Checkpoint, session) if session else Checkpoint()
+
+    def checkpoint_to_copy(self, start: Position) -> Checkpoint | PackedCheckpoint:
+        """As `checkpoint`, for `write_archive`."""
+        return left_packed(self._stored_checkpoint(start.session), start.session) if start.session else Checkpoint()
+
+    def _stored_checkpoint(self, session: int) -> bytes:
+        stored: bytes | None = self.connection.call("HGET", self.key("checkpoints"), session)
         if stored is None:
             raise GapError(f"the checkpoint of session {session} is missing from cluster {self.cluster}")
-        return unpack(stored, shape, session)
+        return stored
 
     def since(self, start: Position) -> LiveHistory:
         return LiveHistory(self).since(start)
@@ -169,8 +169,16 @@ def check_cluster_name(cluster: str) -> None:
         raise InputError(f"{cluster!r} is not a valid cluster name: use up to 100 letters, digits, '.', '_' and '-'")
 
 
-def _entry(entry_id: bytes, fields: dict[bytes, bytes]) -> Entry:
+def entry_of(entry_id: bytes, flat: list[bytes]) -> Entry:
+    """From Redis's own reply, in which names and values take turns."""
+    if flat[::2] == _USUAL_FIELDS:
+        return tuple.__new__(Entry, (entry_id.decode(), flat[1], flat[3], flat[5]))  # twice as quick as Entry()
+    fields = fields_of(flat)
     return Entry(entry_id.decode(), fields.get(b"v", b""), fields.get(b"type", b""), fields.get(b"data", b""))
+
+
+def fields_of(flat: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
 def sortable_id(entry_id: str) -> tuple[int, ...]:

@@ -99,7 +99,9 @@ def start_up(rig):
     changes, began, daemon = rig.server.client.xlen(rig.log.key("changes")), clock(), rig.start()
     daemon.wait_to_say("leading")
     whole_s, folding_s = clock() - began, float(re.search(r"seconds=([0-9.]+)", daemon.log_path.read_text())[1])
-    print(f"{changes} changes read and folded at {changes / folding_s:.0f} a second; {whole_s:.2f} s from process start")
+    print(
+        f"{changes} changes read and folded at {changes / folding_s:.0f} a second; {whole_s:.2f} s from process start"
+    )
     rig.wait_for(last)
     daemon.wait_to_say("segment archived")
     before = cpu_s(daemon)

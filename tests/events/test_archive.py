@@ -15,9 +15,9 @@ from tephra_events import (
     Segments,
     write_archive,
 )
-from tephra_events.checkpoint import Position
+from tephra_events.checkpoint import Position, Stored
 from tephra_events.history import MemoryHistory, Spacing
-from tephra_events.stored_checkpoints import unpack
+from tephra_events.stored_checkpoints import left_packed, pack_checkpoint, unpack
 from tests.support import build
 from tests.support.world import World
 
@@ -175,3 +175,21 @@ def test_checkpoints_are_never_closer_than_the_cluster_is_large():
         spacing.count(session)
         due.append(spacing.take(pods))
     assert due == [False, True, False, False, False, True]
+
+
+STATE = Checkpoint(position=Position(session=7), objects=tuple(Stored(build.node(f"n{i}"), "s") for i in range(5000)))
+
+
+def as_in_redis(checkpoint):
+    return pack_checkpoint(replace(checkpoint, objects=()), checkpoint.objects)
+
+
+def test_a_checkpoint_is_copied_from_redis_to_an_archive_without_being_decoded(tmp_path):
+    write_archive(tmp_path / "a.tephra", left_packed(as_in_redis(STATE), 7), [])
+    assert Archive(tmp_path / "a.tephra").checkpoint() == STATE
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-1], lambda b: b + b"x", lambda b: b[:900] + b"xx" + b[902:]])
+def test_a_damaged_checkpoint_is_not_copied(damage):
+    with pytest.raises(MalformedEntryError, match="checkpoint of session 7 is damaged"):
+        left_packed(damage(as_in_redis(STATE)), 7)

@@ -44,7 +44,7 @@ def _parse_id(text, missing=0):
 
 
 def _shown(entries):
-    return [(b"%d-%d" % entry_id, fields) for entry_id, fields in entries]
+    return [(b"%d-%d" % entry_id, list(chain(*fields.items()))) for entry_id, fields in entries]
 
 
 def as_bytes(word):
@@ -166,7 +166,7 @@ class Store:
     def _xread(self, _count, count, *rest):
         key, after = rest[-2:]
         page = self._xrange(key, b"(" + after, b"+", None, count)
-        return [[key, [(entry_id, list(chain(*fields.items()))) for entry_id, fields in page]]] if page else []
+        return [[key, page]] if page else []
 
     def _xtrim(self, key, _minid, first):
         if key in self.data:

@@ -36,7 +36,7 @@ from tephra_events.objects import (
     Service,
 )
 
-_SORTED_AT_ONCE = 20_000
+_SORTED_AT_ONCE = 4000
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 

@@ -14,7 +14,6 @@ from tephra_events.checkpoint import Position
 from tephra_events.errors import BrokenChainError, DamagedArchiveError, GapError, InputError
 from tephra_events.history import RecordedSession
 from tephra_events.segments import Segment, segments_in
-from tephra_events.stored_checkpoints import UnreadCheckpoint
 from tephra_events.streams import Log
 
 _STALE_DRAFT_US = 3_600_000_000
@@ -28,7 +27,7 @@ def archive(log: Log, folder: Path, start: Position, end: Position, *, recheck: 
             if not recheck or _intact(path):
                 return None
             path.unlink()
-        write_archive(path, log.checkpoint(start, UnreadCheckpoint), _checked(log, start, end))
+        write_archive(path, log.checkpoint_to_copy(start), _checked(log, start, end))
         for parent in (folder, folder.parent):
             _sync_folder(parent)
     except OSError as error:

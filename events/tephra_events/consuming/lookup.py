@@ -8,24 +8,11 @@ from tephra_events.consuming.places import Origin
 from tephra_events.consuming.trail import trimmed_error
 from tephra_events.decisions import Decision
 from tephra_events.patience import logger
-from tephra_events.streams import Log, Stream, sortable_id
+from tephra_events.streams import Log, Stream, entry_of, sortable_id
 from tephra_events.times import format_time
 
 WAIT_MS = 500
 """How long one read blocks, and so how soon a consumer notices that it was closed."""
-_USUAL_FIELDS = [b"v", b"type", b"data"]
-
-
-def entry_of(entry_id: bytes, flat: list[bytes]) -> Entry:
-    """From Redis's own reply, in which names and values take turns."""
-    if flat[::2] == _USUAL_FIELDS:
-        return tuple.__new__(Entry, (entry_id.decode(), flat[1], flat[3], flat[5]))  # twice as quick as Entry()
-    fields = fields_of(flat)
-    return Entry(entry_id.decode(), fields.get(b"v", b""), fields.get(b"type", b""), fields.get(b"data", b""))
-
-
-def fields_of(flat: list[bytes]) -> dict[bytes, bytes]:
-    return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
 def stored(log: Log, name: str, first: str, last: str, most: int) -> list[tuple[bytes, list[bytes]]]:

@@ -10,7 +10,7 @@ from tephra_events.consuming import lookup
 from tephra_events.consuming.places import Origin
 from tephra_events.decisions import Decision
 from tephra_events.errors import InputError, LogError, NewLogError, TrimmedError
-from tephra_events.streams import PAGE_ENTRIES, Log, id_before, sortable_id
+from tephra_events.streams import PAGE_ENTRIES, Log, entry_of, fields_of, id_before, sortable_id
 
 _HOW_TO_RESUME = "call resume() on the group to go on"
 
@@ -65,7 +65,7 @@ class Membership:
         outcome, *facts = self._run(scripts.READ, count, idle_ms, most_attempts, int(cross_logs))
         if outcome == b"entries":
             attempt, items = facts
-            return Batch(attempt, [lookup.entry_of(name, flat) for name, flat in items])
+            return Batch(attempt, [entry_of(name, flat) for name, flat in items])
         if outcome == b"idle":
             return Idle(facts[0].decode(), facts[1])
         raise self._obstacle(outcome, [fact.decode(errors="replace") for fact in facts])
@@ -93,9 +93,9 @@ class Membership:
         first = "-"
         while page := lookup.stored(self._log, f"dead:{self._group}", first, "+", PAGE_ENTRIES):
             for letter_id, flat in page:
-                fields = lookup.fields_of(flat)
+                fields = fields_of(flat)
                 member, error = (fields.get(name, b"").decode(errors="replace") for name in (b"member", b"error"))
-                entry = lookup.entry_of(fields.get(b"id", b""), flat)
+                entry = entry_of(fields.get(b"id", b""), flat)
                 yield DeadLetter(letter_id.decode(), entry, int(fields.get(b"attempts", 0)), member, error)
             first = f"({page[-1][0].decode()}"
 
