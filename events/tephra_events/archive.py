@@ -185,6 +185,11 @@ class Archive:
             elif frame.kind == _END and self._unpack(frame, int) != count:
                 raise self._damaged(frame.offset, "sessions are missing")
 
+    def check_checksums(self) -> None:
+        """Of the whole file, with nothing unpacked. Raises DamagedArchiveError."""
+        for _ in self._frames():
+            pass
+
     def starts(self) -> Sequence[Position]:
         """Those beyond a damaged place are found too."""
         return [position for position, start in self._index().items() if start.offset >= self._start.offset]

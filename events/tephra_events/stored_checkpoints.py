@@ -1,9 +1,10 @@
 """Checkpoints as Redis stores them: the format version, a colon, and zlib-compressed msgpack."""
 
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -30,12 +31,12 @@ def pack_position(position: Position) -> bytes:
 
 
 def pack_checkpoint(rest: Checkpoint, objects: Iterable[Stored]) -> bytes:
-    """`rest` has no objects of its own. They are encoded a few at a time, so that other threads get their turn."""
-    encoder, listed = msgspec.msgpack.Encoder(), list(objects)
+    """`rest` has no objects of its own. They are encoded and let go a few at a time, so that other threads run."""
+    encoder, unread = msgspec.msgpack.Encoder(), iter(objects)
+    steps = deque(iter(lambda: list(islice(unread, _OBJECTS_AT_ONCE)), []))
     keys = msgspec.msgpack.decode(encoder.encode(rest), type=dict[str, msgspec.Raw])
-    head = encoder.encode({**keys, "objects": None})[:-1] + _LONG_LIST + len(listed).to_bytes(4)
-    steps = (listed[at : at + _OBJECTS_AT_ONCE] for at in range(0, len(listed), _OBJECTS_AT_ONCE))
-    return _packed(chain([head], (b"".join(map(encoder.encode, step)) for step in steps)))
+    head = encoder.encode({**keys, "objects": None})[:-1] + _LONG_LIST + sum(map(len, steps)).to_bytes(4)
+    return _packed(chain([head], (b"".join(map(encoder.encode, steps.popleft())) for _ in range(len(steps)))))
 
 
 def _packed(parts: Iterable[bytes]) -> bytes:

@@ -2,9 +2,10 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain
+from operator import attrgetter
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -36,7 +37,8 @@ from tephra_events.objects import (
     Service,
 )
 
-_SORTED_AT_ONCE = 4000
+_SORTED_AT_ONCE = 2000
+_BY_KEY = attrgetter("object.key")
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
@@ -57,8 +59,8 @@ class Store:
 
     def snapshot(self) -> Iterator[Stored]:
         """The objects as they are now. It is quick: they are put in order only as they are read, in short steps."""
-        copies = [self._stored[kind].copy() for kind in sorted(self._stored)]
-        return (by_key[key] for by_key in copies for key in _sorted_in_steps(by_key))
+        copies = [list(self._stored[kind].values()) for kind in sorted(self._stored)]
+        return chain.from_iterable(map(_sorted_in_steps, copies))
 
     def sources(self) -> list[str]:
         """Those of the objects that are here now."""
@@ -162,10 +164,13 @@ class Store:
                 _set_entry(cluster.owners, key, subject if present else None)
 
 
-def _sorted_in_steps(keys: Iterable[str]) -> Iterator[str]:
-    """One sort of a million keys would keep every other thread waiting."""
-    unread = iter(keys)
-    return heapq.merge(*iter(lambda: sorted(islice(unread, _SORTED_AT_ONCE)), []))
+def _sorted_in_steps(objects: list[Stored]) -> Iterator[Stored]:
+    """It empties the list. Sorting or freeing a million at once would keep every other thread waiting."""
+    runs = []
+    while objects:
+        runs.append(sorted(objects[-_SORTED_AT_ONCE:], key=_BY_KEY))
+        del objects[-_SORTED_AT_ONCE:]
+    return heapq.merge(*runs, key=_BY_KEY)
 
 
 def _completed(given: AnyObject, old: AnyObject | None, change_number: int, time_us: int) -> AnyObject:

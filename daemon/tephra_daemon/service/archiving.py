@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -68,7 +67,7 @@ def _checked(log: Log, start: Position, end: Position) -> Iterator[RecordedSessi
 
 def _intact(path: Path) -> bool:
     try:
-        deque(Archive(path).sessions(), maxlen=0)
+        Archive(path).check_checksums()
     except DamagedArchiveError:
         return False
     return True
