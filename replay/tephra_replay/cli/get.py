@@ -75,7 +75,9 @@ def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: b
 )
 @click.option("-w", "--watch", is_flag=True, hidden=True, expose_value=False, callback=_refuse_watch, help="Refused.")
 def get(archive: Path | None, at: "Moment", output: str, ignore_not_found: bool, **given: Any) -> None:
-    """List nodes, queues, jobs or pods, as they stood after the last session. It needs no daemon.
+    """List nodes, queues, jobs or pods.
+
+    They are as they stood after the last session. It needs no daemon.
 
     Objects may also be named as KIND/NAME, and `all` stands for jobs,pods.
     """

@@ -59,7 +59,9 @@ def _factor(_context: click.Context, _parameter: click.Parameter, value: float) 
 @_own("--report", type=PATH, metavar="HTML", help="Write a page with the results and their charts.")
 @output_option
 def simulate(configs: tuple[Path, ...], log: Path | None, report: Path | None, output: str, **given: Any) -> None:
-    """Run a workload through the scheduler in virtual time, and compare configurations."""
+    """Try a policy on a workload, in virtual time.
+
+    It runs the workload through the scheduler, and compare configurations."""
     from tephra_replay.simulate.comparison import Comparison
     from tephra_replay.simulate.workload import Conditions
 
