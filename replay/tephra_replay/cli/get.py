@@ -77,9 +77,8 @@ def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: b
 def get(archive: Path | None, at: "Moment", output: str, ignore_not_found: bool, **given: Any) -> None:
     """List nodes, queues, jobs or pods.
 
-    They are as they stood after the last session. It needs no daemon.
-
-    Objects may also be named as KIND/NAME, and `all` stands for jobs,pods.
+    They are as they stood after the last session, so it needs no daemon. Objects may also be named as KIND/NAME, and
+    `all` stands for jobs,pods.
     """
     from tephra_daemon.cli.output import note
     from tephra_events.errors import InputError

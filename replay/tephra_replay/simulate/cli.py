@@ -59,9 +59,7 @@ def _factor(_context: click.Context, _parameter: click.Parameter, value: float) 
 @_own("--report", type=PATH, metavar="HTML", help="Write a page with the results and their charts.")
 @output_option
 def simulate(configs: tuple[Path, ...], log: Path | None, report: Path | None, output: str, **given: Any) -> None:
-    """Try a policy on a workload, in virtual time.
-
-    It runs the workload through the scheduler, and compare configurations."""
+    """Try configurations on a workload, in virtual time."""
     from tephra_replay.simulate.comparison import Comparison
     from tephra_replay.simulate.workload import Conditions
 
