@@ -6,11 +6,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tephra_events import Evict, Release
+from tephra_events.objects import PodDisruptionBudget
 from tests.laws import checker
 from tests.laws.strategies import ALL_ACTIONS, PREEMPT_CONFIG, REST, crowded, events, jobs, play, rivals, settings
 from tests.support import build
 from tests.support.model import job_of, request
-from tests.support.world import of_type
+from tests.support.world import World, of_type
 
 CAPACITY_CONFIG = st.sampled_from(
     [
@@ -135,6 +136,22 @@ def check_budgets_and_cooldowns(model, decisions):
 def test_law_6_protections_hold_whatever_the_tier(setting, happenings):
     checks = each_eviction(check_protections), each_eviction(check_capacity_shares), check_budgets_and_cooldowns
     play(setting.world(*checks), happenings)
+
+
+@given(st.integers(0, 3), st.lists(st.integers(1, 2), min_size=2, max_size=4), st.booleans())
+def test_law_6_protections_of_a_budget_hold_across_claims_and_sessions(allowed, sizes, one_by_one):
+    """Random settings seldom have two claimants after the pods of one budget."""
+    config = build.config("enqueue, allocate, preempt", "priority gang pdb", "predicates")
+    budget = PodDisruptionBudget(name="low", namespace="ns", selector=build.selector(job="low"), allowed=allowed)
+    world = World(config, build.node("n", cpu=8), *map(build.priority_class, (1, 9)), budget)
+    world.observers.append(check_budgets_and_cooldowns)
+    world.put(build.job("low", 8, minimum=0, on="n", priority=1, cpu=1))
+    for number, size in enumerate(sizes):
+        world.put(build.job(f"high{number}", size, priority=9, cpu=1))
+        if one_by_one:
+            world.schedule()
+    world.schedule()
+    assert (min(sizes) <= allowed) <= len(of_type(world.decisions, Evict)) <= allowed
 
 
 @given(settings(CAPACITY_CONFIG, plain=True), jobs("late", [], ["a"], plain=True, priorities=(1,)))
