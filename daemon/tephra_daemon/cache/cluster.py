@@ -3,14 +3,15 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 
 from tephra_daemon.cache.deferral import Deferral
 from tephra_daemon.cache.hypernodes import HyperNodes
 from tephra_daemon.cache.indexes import discard_from, set_member
 from tephra_daemon.cache.model import HOLDING, IDLE, IN_TRANSIT, RESERVED, Job, NodeState, QueueState, Status, Task
 from tephra_daemon.cache.parts import join_part, leave_part
-from tephra_daemon.cache.podsets import PodSet, PodSetIndex, anchor_of, contains
+from tephra_daemon.cache.podsets import Anchor, PodSet, PodSetIndex, anchors_of, contains, value_of
 from tephra_daemon.cache.queue_tree import QueueTree
 from tephra_daemon.cache.resources import Pairs, Resources
 from tephra_daemon.cache.settings import Settings
@@ -32,6 +33,7 @@ from tephra_events.objects import (
 STANDING_QUEUES = ("default", "root")
 DEFAULT_TASK_PRIORITY = 1
 _MOVES_REMEMBERED = 2048
+_FEW_PODS = 256
 
 MoveListener = Callable[[Task, NodeState, Status, Status], None]
 """Hears of a task's old and new status on a node."""
@@ -241,8 +243,8 @@ class Cluster:
 
     def _index_labels(self, task: Task) -> None:
         for label, index in self._labelled.items():
-            if label in task.pod.labels:
-                index.setdefault(task.pod.labels[label], {})[task] = None
+            if (value := value_of(task.pod, label)) is not None:
+                index.setdefault(value, {})[task] = None
 
     def unlink(self, task: Task) -> None:
         """Take a task out of every total and index but its shape's."""
@@ -257,8 +259,8 @@ class Cluster:
             leave_part(task)
             self.touch(task.job)
         for label, index in self._labelled.items():
-            if label in task.pod.labels:
-                discard_from(index, task.pod.labels[label], task)
+            if (value := value_of(task.pod, label)) is not None:
+                discard_from(index, value, task)
 
     def touch(self, job: Job) -> None:
         self.touched[job] = None
@@ -273,18 +275,27 @@ class Cluster:
         candidates: Iterable[Task] = self.tasks.values()
         if any(clause.selector is None for clause in pods):
             return []
-        if anchor := anchor_of(pods):
-            index = self._label_index(anchor.key)
-            candidates = (task for value in dict.fromkeys(anchor.values) for task in index.get(value, ()))
+        if anchors := anchors_of(pods):
+            candidates = chain.from_iterable(self._fewest_under(anchors))
         return [task for task in candidates if contains(pods, task.pod, self.namespaces)]
+
+    def _fewest_under(self, anchors: list[Anchor]) -> list[dict[Task, None]]:
+        """An index is not built for a further anchor if an earlier one leaves few pods."""
+        found = []
+        for key, values in anchors:
+            groups = [self._label_index(key).get(value, {}) for value in values]
+            found.append((sum(map(len, groups)), groups))
+            if found[-1][0] <= _FEW_PODS:
+                break
+        return min(found, key=itemgetter(0))[1]
 
     def _label_index(self, label: str) -> dict[str, dict[Task, None]]:
         """Built on first use, so that labels which no selector names cost nothing."""
         if label not in self._labelled:
             index = self._labelled[label] = {}
             for task in self.tasks.values():
-                if label in task.pod.labels:
-                    index.setdefault(task.pod.labels[label], {})[task] = None
+                if (value := value_of(task.pod, label)) is not None:
+                    index.setdefault(value, {})[task] = None
         return self._labelled[label]
 
     def total(self) -> Resources:

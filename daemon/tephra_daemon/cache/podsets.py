@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from tephra_daemon.cache.matching import selects
-from tephra_events.constraints import PodTerm, Requirement, Selector
+from tephra_events.constraints import PodTerm, Selector
 from tephra_events.objects import Namespace, Pod
 
 
@@ -16,6 +16,14 @@ class Clause(NamedTuple):
 
 PodSet = tuple[Clause, ...]
 """The pods that match every clause."""
+
+NAMESPACE = "\ud800namespace"
+"""An anchor's key that no label has, since UTF-8 cannot hold a lone surrogate."""
+
+
+class Anchor(NamedTuple):
+    key: str
+    values: tuple[str, ...]
 
 
 def set_of_terms(terms: Iterable[PodTerm], own_namespace: str) -> PodSet:
@@ -39,9 +47,16 @@ def contains(pods: PodSet, pod: Pod, namespaces: Mapping[str, Namespace]) -> boo
     )
 
 
-def anchor_of(pods: PodSet) -> Requirement | None:
-    """A label of which every pod in the set has one of a few values."""
-    return next((r for clause in pods for r in clause.selector or () if r.operator == "In"), None)
+def anchors_of(pods: PodSet) -> list[Anchor]:
+    """The labels, and the namespace, of which every pod in the set has one of a few values."""
+    labels = [(r.key, r.values) for clause in pods for r in clause.selector or () if r.operator == "In"]
+    spaces = [(NAMESPACE, clause.namespaces) for clause in pods if clause.namespace_selector is None]
+    return [Anchor(key, tuple(dict.fromkeys(values))) for key, values in labels + spaces]
+
+
+def value_of(pod: Pod, key: str) -> str | None:
+    """For an anchor's key."""
+    return pod.namespace if key == NAMESPACE else pod.labels.get(key)
 
 
 def _in_namespace(clause: Clause, pod: Pod, namespaces: Mapping[str, Namespace]) -> bool:
@@ -55,17 +70,23 @@ def _in_namespace(clause: Clause, pod: Pod, namespaces: Mapping[str, Namespace])
 
 
 class PodSetIndex:
-    """A counted collection of sets, filed under their anchors."""
+    """A counted collection of sets, each filed under the anchor that had the fewest when it came."""
 
     def __init__(self) -> None:
         self._filed: dict[tuple[str, str] | None, dict[PodSet, int]] = {}
+        self._labels: dict[PodSet, list[tuple[str, str] | None]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._filed)
 
     def count(self, pods: PodSet, step: int) -> None:
-        anchor = anchor_of(pods)
-        labels = [(anchor.key, value) for value in dict.fromkeys(anchor.values)] if anchor else [None]
+        if pods not in self._labels:
+            self._labels[pods] = min(
+                ([(anchor.key, value) for value in anchor.values] for anchor in anchors_of(pods)),
+                key=lambda labels: sum(len(self._filed.get(label, ())) for label in labels),
+                default=[None],
+            )
+        labels = self._labels[pods]
         for label in labels:
             filed = self._filed.setdefault(label, {})
             filed[pods] = filed.get(pods, 0) + step
@@ -73,10 +94,12 @@ class PodSetIndex:
                 del filed[pods]
             if not filed:
                 del self._filed[label]
+        if not labels or pods not in self._filed.get(labels[0], ()):
+            del self._labels[pods]
 
     def containing(self, pod: Pod, namespaces: Mapping[str, Namespace]) -> Iterator[PodSet]:
         """In no stated order."""
-        for label in (None, *pod.labels.items()):
+        for label in (None, (NAMESPACE, pod.namespace), *pod.labels.items()):
             for pods in self._filed.get(label, ()):
                 if contains(pods, pod, namespaces):
                     yield pods

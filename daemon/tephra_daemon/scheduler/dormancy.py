@@ -35,12 +35,12 @@ class _Room:
     """How many pods of a shape the nodes have room for, if every reservation were lifted."""
 
     def __init__(self, shape: Shape, placer: Placer) -> None:
-        self._request, self._admitted = shape.request, placer.view(shape).admitted.astype(np.int64) * MAX_SLOTS
-        self._slots = np.zeros(placer.table.size, np.int64)
+        self._request, self._admitted = shape.request, placer.view(shape).admitted
+        self._slots = np.zeros(placer.table.size, np.uint32)
         self.total = 0
 
     def update(self, rows: Ints | slice, free: "_Free") -> None:
-        slots = self._admitted[rows]
+        slots = np.where(self._admitted[rows], MAX_SLOTS, 0)
         for name, amount in self._request:
             slots = np.minimum(slots, free[name] // amount)
         self.total += int((slots - self._slots[rows]).sum())

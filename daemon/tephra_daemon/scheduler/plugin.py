@@ -83,6 +83,8 @@ class Plugin:
     """Whether its flags for ready, pipelined and victims make a job's minimum binding."""
     reads_beyond_job: ClassVar[bool] = False
     """Whether its votes on victims read more than the victim's job."""
+    vetoes_in_any_order: ClassVar[bool] = False
+    """Whether victims of which it vetoes the last are vetoed in every other order too."""
     ranks_subtrees: ClassVar[bool] = False
     """Whether a placement in one queue can change the order of the others."""
     reads_usage: ClassVar[bool] = False
@@ -112,6 +114,10 @@ class Plugin:
 
     def queue_order(self, queue: QueueState) -> Key:
         return ()
+
+    def top_of(self, queue: QueueState) -> QueueState | None:
+        """If it ranks subtrees: the ancestor outside which the queue's placements change no rank, if there is one."""
+        return None
 
     def job_order(self, job: Job) -> Key:
         return ()

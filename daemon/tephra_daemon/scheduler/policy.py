@@ -1,6 +1,6 @@
 """The configured plugins, and how their answers combine."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import RESERVED, Job, QueueState, Status, Task
@@ -115,6 +115,11 @@ class Policy:
         for plugin in self._queue_order:
             key += plugin.queue_order(queue)
         return key
+
+    def family_of(self, queue: QueueState) -> Hashable:
+        """A placement changes the rank of no queue of another family."""
+        tops = [plugin.top_of(queue) for plugin in self._queue_order if plugin.ranks_subtrees]
+        return tops[0] if len(tops) == 1 else None
 
     def queue_key(self, queue: QueueState) -> Key:
         return (*self.queue_rank(queue), (queue.spec and queue.spec.created_us) or 0, queue.name)

@@ -93,9 +93,15 @@ class Scheduler:
         cluster, policy, keep = self._cluster, self._policy, self._shortcuts
         if self._kept is None or self._kept[0].placer.table is not cluster.table or not keep:
             placer = Placer(cluster, policy.filters, policy.scorers, keep_views=keep)
-            tools = Tools(policy, placer, Pools(cluster, policy, keep=keep), self.config.actions, keep)
+            tools = Tools(policy, placer, self._pools(), self.config.actions, keep)
             self._kept = tools, Feasibility(placer, policy.filters), Dormancy(placer, policy)
         return self._kept
+
+    def _pools(self) -> Pools:
+        """A node that has only changed leaves its pods the victims that they were."""
+        if self._shortcuts and self._kept and self._kept[0].placer.table.nodes == self._cluster.table.nodes:
+            return self._kept[0].pools
+        return Pools(self._cluster, self._policy, keep=self._shortcuts)
 
     def _are_alive(self, alike: list[Job], placer: Placer, feasibility: Feasibility, total: Resources) -> bool:
         """Whether none is dead weight. One answers for all, unless plugins tell pods of one shape apart."""

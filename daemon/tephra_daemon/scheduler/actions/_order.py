@@ -1,6 +1,6 @@
 """The orders in which actions visit jobs. Every key ends in a unique name, so nothing after it is ever compared."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from heapq import heapify, heappop, heappush
 
 from tephra_daemon.cache.model import Job, QueueState
@@ -13,14 +13,20 @@ def take_turns(policy: Policy, jobs: Mapping[QueueState, list[Job]], turn: Calla
     lines = {queue: sorted((policy.job_key(job), job) for job in members) for queue, members in jobs.items() if members}
     queues = [(policy.queue_key(queue), queue) for queue in lines]
     heapify(queues)
+    families = {queue: policy.family_of(queue) for queue in lines} if policy.ranks_subtrees else {}
+    served: dict[Hashable, None] = {}
     while queues:
         _, queue = heappop(queues)
         _, job = heappop(lines[queue])
         before = queue.allocated[PODS]
         if turn(queue, job):
             heappush(lines[queue], (policy.job_key(job), job))
-        if policy.ranks_subtrees and queue.allocated[PODS] != before:
-            queues = sorted((policy.queue_key(other), other) for _, other in queues)
+        if families:
+            served[families[queue]] = None
+        if families and queue.allocated[PODS] != before:
+            queues = [(policy.queue_key(q) if families[q] in served else key, q) for key, q in queues]
+            heapify(queues)
+            served.clear()
         if lines[queue]:
             heappush(queues, (policy.queue_key(queue), queue))
 

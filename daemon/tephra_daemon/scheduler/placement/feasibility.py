@@ -9,6 +9,7 @@ from tephra_daemon.cache.jobs import drop_if_empty, set_group
 from tephra_daemon.cache.model import HOLDING, SUCCEEDED, Job, Task
 from tephra_daemon.cache.pods import delete_pod, put_pod
 from tephra_daemon.cache.podsets import PodSet, contains
+from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.store import Store
 from tephra_daemon.scheduler.budget import Budget
 from tephra_daemon.scheduler.network.domains import network_of
@@ -36,9 +37,13 @@ class Feasibility:
         """Kinds of job that a trial has placed, so that the next job of the kind needs none."""
         self._empty: Placer | None = None
         self._verdicts: dict[Job, tuple[Hashable, Details | None]] = {}
+        self._slots: dict[Shape, int] = {}
+        """For the shapes that this session has asked about. There may be more of them than views are kept."""
+        self._earlier_slots: dict[Shape, int] = {}
 
     def forget_all_but(self, jobs: dict[Job, None]) -> None:
         self._verdicts = {job: verdict for job, verdict in self._verdicts.items() if job in jobs}
+        self._earlier_slots, self._slots = self._slots, {}
 
     def obstacle(self, job: Job, need: Need) -> Details | None:
         """None unless it is certain that the waiting tasks cannot meet the need. There are enough of them."""
@@ -49,8 +54,7 @@ class Feasibility:
         if len(shapes) == 1 and len(traits) <= 1 and not job.counts[HOLDING]:
             [shape] = shapes
             plain = not (shape.pod_sets or shape.constraints.host_ports)
-            view = self._placer.fit(*traits.values()).view if plain and traits else self._placer.view(shape)
-            if plain and view.slots_when_empty() >= need.pods and self._has_a_domain(job, need):
+            if plain and self._slots_when_empty(shape, *traits.values()) >= need.pods and self._has_a_domain(job, need):
                 return None
         named = {pods: None for shape in shapes for pods in (shape.affinity_set, *shape.spread_sets) if pods}
         own = tuple(sorted((pods for pods in named if self._only_own(job, pods)), key=repr))
@@ -66,6 +70,14 @@ class Feasibility:
                 None if kind in self._placed_kinds else self._try_alone(job, need, own, kind),
             )
         return known[1]
+
+    def _slots_when_empty(self, shape: Shape, traited: Task | None = None) -> int:
+        if traited:
+            return self._placer.fit(traited).view.slots_when_empty()
+        if shape not in self._slots:
+            known = self._earlier_slots.get(shape)
+            self._slots[shape] = self._placer.view(shape).slots_when_empty() if known is None else known
+        return self._slots[shape]
 
     def _kind(self, job: Job, need: Need, own: tuple[PodSet, ...], traits: Hashable) -> Hashable:
         """What decides a trial, for a job whose pods are alike and whose rules are all about itself. Else None."""

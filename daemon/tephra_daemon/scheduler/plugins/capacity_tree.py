@@ -45,6 +45,9 @@ class CapacityTree(Capacity):
             key += self._order_of(member)
         return key
 
+    def top_of(self, queue: QueueState) -> QueueState:
+        return (self._line(queue) or [queue])[-1]
+
     def _order_of(self, queue: QueueState) -> Key:
         held, known = self.held(queue), self._orders.get(queue)
         if known is None or known[0] != held:

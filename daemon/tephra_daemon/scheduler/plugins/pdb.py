@@ -1,9 +1,8 @@
 """Evictions stay within PodDisruptionBudgets, across nodes, jobs and sessions."""
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.matching import selects
 from tephra_daemon.cache.model import Task
-from tephra_daemon.cache.podsets import set_of_selector
+from tephra_daemon.cache.podsets import PodSet, PodSetIndex, set_of_selector
 from tephra_daemon.scheduler.plugins._protector import Protector, is_evicted
 from tephra_daemon.scheduler.victims.claim import Taken, Victim
 from tephra_events.objects import PodDisruptionBudget
@@ -12,11 +11,12 @@ from tephra_events.objects import PodDisruptionBudget
 class Pdb(Protector):
     name = "pdb"
     summary = "Keeps evictions within each PodDisruptionBudget's `disruptionsAllowed`"
-    reads_beyond_job = True
+    reads_beyond_job = vetoes_in_any_order = True
 
     def begin(self, cluster: Cluster, now_us: int) -> None:
         super().begin(cluster, now_us)
-        self._in_namespace: dict[str, list[PodDisruptionBudget]] | None = None
+        self._index: PodSetIndex | None = None
+        self._selecting: dict[PodSet, list[PodDisruptionBudget]] = {}
         self._budgets: dict[Task, list[PodDisruptionBudget]] = {}
         self._members: dict[str, set[Task]] = {}
         self._evicted: dict[str, tuple[int, int]] = {}
@@ -45,15 +45,18 @@ class Pdb(Protector):
         return self._members[budget.key]
 
     def _budgets_of(self, task: Task) -> list[PodDisruptionBudget]:
-        if self._in_namespace is None:
-            self._in_namespace = {}
+        if self._index is None:
+            self._index = PodSetIndex()
             for budget in self.cluster.disruption_budgets.values():
-                self._in_namespace.setdefault(budget.namespace, []).append(budget)
+                pods = set_of_selector(budget.selector, budget.namespace)
+                self._index.count(pods, 1)
+                self._selecting.setdefault(pods, []).append(budget)
         if task not in self._budgets:
             pod = task.pod
             self._budgets[task] = [
                 budget
-                for budget in self._in_namespace.get(pod.namespace, ())
-                if budget.selector and selects(budget.selector, pod.labels) and pod.name not in budget.disrupted
+                for pods in self._index.containing(pod, self.cluster.namespaces)
+                for budget in self._selecting[pods]
+                if pod.name not in budget.disrupted
             ]
         return self._budgets[task]

@@ -16,10 +16,7 @@ _MOST_REORDERED = 24
 
 class Jury:
     def __init__(self, tiers: Sequence[Sequence[Plugin]], claim: Claim) -> None:
-        """Nothing has been evicted for the claim yet."""
         self.claim = claim
-        if claim.reclaims:
-            claim.note_lacks()
         self.plugins = [plugin for tier in tiers for plugin in tier]
         self.keeps_gangs = any(plugin.keeps_gangs for plugin in self.plugins)
         self.reads_more_than_jobs = claim.reclaims or any(plugin.reads_beyond_job for plugin in self.plugins)
@@ -106,6 +103,8 @@ class VictimSet:
     def _allowed_in_another_order(self) -> bool:
         """A queue may lose a pod while it is still over, so a large pod can go last that could not be followed."""
         if not 1 < len(self.victims) <= _MOST_REORDERED:
+            return False
+        if any(plugin.vetoes_in_any_order and plugin.name == self.objection for plugin in self._jury.plugins):
             return False
         left, given_back = list(self.victims), []
         while left and (last := next((victim for victim in left if self._can_go_last(victim)), None)):

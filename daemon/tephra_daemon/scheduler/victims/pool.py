@@ -39,6 +39,7 @@ class Pool:
         self._sorted_on: dict[NodeState, list[Victim]] = {}
         self._nodes_of: dict[Victim, list[NodeState]] = {}
         self._spare: dict[Job, int] = {}
+        self._table = policy.cluster.table
         self._bounds: dict[Shape, PriceList] = {}
 
     @property
@@ -66,10 +67,12 @@ class Pool:
 
     def bounds(self, shape: Shape) -> PriceList:
         """For every node with victims."""
+        table = self._policy.cluster.table
+        if table is not self._table:
+            self._table, self._bounds = table, {}
         if shape not in self._bounds:
             if len(self._bounds) >= _MOST_SHAPES:
                 del self._bounds[next(iter(self._bounds))]
-            table = self._policy.cluster.table
             self._bounds[shape] = PriceList(table, self._on_node, partial(self.bounds_on, shape=shape))
         self._bounds[shape].refresh()
         return self._bounds[shape]

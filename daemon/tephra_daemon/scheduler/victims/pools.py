@@ -17,7 +17,7 @@ _MOST_POOLS = 32
 
 
 class Pools:
-    """Good for as long as the policy and the node table."""
+    """Good for as long as the policy and the set of known nodes."""
 
     def __init__(self, cluster: Cluster, policy: Policy, *, keep: bool) -> None:
         self._cluster, self._policy, self._keep = cluster, policy, keep
@@ -25,8 +25,10 @@ class Pools:
         self._priorities: dict[str, tuple[QueueState, int, frozenset[int]]] = {}
 
     def for_claim(self, jury: Jury, now_us: int) -> tuple[Pool, Counter[str]]:
-        """The pool, and the pods of other queues that are out of reach."""
+        """The pool, and the pods of other queues that are out of reach. Call it before the jury judges anyone."""
         cluster, claim = self._cluster, jury.claim
+        if claim.reclaims:
+            claim.note_lacks()
         ranks, protected = self._other_queues(jury) if claim.reclaims else ({claim.queue: 0}, Counter())
         barred = self.barred(now_us)
         priorities = sorted({priority for queue in ranks for priority in self._priorities_in(queue)})
