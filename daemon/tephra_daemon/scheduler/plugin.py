@@ -37,6 +37,13 @@ class Vote(Enum):
 VETO, DECLINE, ACCEPT, ENTITLE = Vote
 
 
+class Ration(NamedTuple):
+    """Of the victims that name it, only so many can go."""
+
+    name: Hashable
+    victims: int
+
+
 class Subtree(NamedTuple):
     """The queues that share an ancestor's limit. Both totals are live."""
 
@@ -189,6 +196,10 @@ class Plugin:
     def protects(self, victim: Victim, taken: Taken) -> bool:
         """Whether the victim must stay, whatever it would be evicted for."""
         return False
+
+    def ration(self, victim: Victim) -> Ration | None:
+        """A limit that the victim counts against, beyond which the plugin vetoes."""
+        return None
 
     def shuffle(self, shuffler: Shuffler) -> None:
         """Evict the pods that it wants moved."""

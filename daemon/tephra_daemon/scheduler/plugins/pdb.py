@@ -1,8 +1,11 @@
 """Evictions stay within PodDisruptionBudgets, across nodes, jobs and sessions."""
 
+from operator import attrgetter
+
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Task
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex, set_of_selector
+from tephra_daemon.scheduler.plugin import Ration
 from tephra_daemon.scheduler.plugins._protector import Protector, is_evicted
 from tephra_daemon.scheduler.victims.claim import Taken, Victim
 from tephra_events.objects import PodDisruptionBudget
@@ -30,6 +33,14 @@ class Pdb(Protector):
             self._already_evicted(budget) + len(self._members_of(budget).intersection(going)) > budget.allowed
             for budget in budgets.values()
         )
+
+    def ration(self, victim: Victim) -> Ration | None:
+        going = [task for task in victim.tasks if not is_evicted(task)]
+        budgets = {budget.key: budget for task in going for budget in self._budgets_of(task)}
+        left = {key: budget.allowed - self._already_evicted(budget) for key, budget in budgets.items()}
+        if any(len(self._members_of(budget).intersection(going)) > left[key] for key, budget in budgets.items()):
+            return Ration(victim, 0)
+        return min((Ration(key, left[key]) for key in sorted(left)), key=attrgetter("victims"), default=None)
 
     def _already_evicted(self, budget: PodDisruptionBudget) -> int:
         """A budget's status lags, so an evicted pod counts against it until it has gone."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
 
+from tephra_daemon.scheduler.plugin import Ration
 from tephra_daemon.scheduler.victims.claim import Victim
 from tephra_daemon.scheduler.victims.jury import Jury, VictimSet
 
@@ -29,8 +30,23 @@ def cheapest_cover(deficit: Vector, offered: Offered, jury: Jury | None) -> list
 def judged_cover(deficit: Vector, offered: Offered, jury: Jury) -> list[Victim] | None:
     """With the jury asked at every step."""
     victims, items = _useful(deficit, offered)
+    if not _rations_suffice(deficit, offered, jury):
+        return None
     chosen = _Cover(deficit, items, (VictimSet(jury), victims)).solve()
     return None if chosen is None else [victims[index] for index in chosen]
+
+
+def _rations_suffice(deficit: Vector, offered: Offered, jury: Jury) -> bool:
+    """The search would try every choice among rationed victims to find that out."""
+    rationed: dict[Ration | None, list[Vector]] = {}
+    for victim, gives in offered:
+        rationed.setdefault(jury.ration(victim), []).append(gives)
+
+    def most(dimension: int, ration: Ration | None) -> int:
+        amounts = sorted((gives[dimension] for gives in rationed[ration]), reverse=True)
+        return sum(amounts[: ration.victims] if ration else amounts)
+
+    return all(sum(most(d, ration) for ration in rationed) >= amount for d, amount in enumerate(deficit))
 
 
 def _useful(deficit: Vector, offered: Offered) -> tuple[list[Victim], tuple[Item, ...]]:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 
 from tephra_daemon.cache.model import Job
-from tephra_daemon.scheduler.plugin import DECLINE, ENTITLE, VETO, Plugin
+from tephra_daemon.scheduler.plugin import DECLINE, ENTITLE, VETO, Plugin, Ration
 from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
 from tephra_events.decisions import Grounds
 
@@ -68,6 +68,9 @@ class Jury:
 
     def _priorities(self, victim: Victim) -> Grounds:
         return Grounds(priority=victim.job.priority, claimant_priority=self.claim.job.priority)
+
+    def ration(self, victim: Victim) -> Ration | None:
+        return next(filter(None, (plugin.ration(victim) for plugin in self.plugins)), None)
 
     def allows(self, victims: Iterable[Victim]) -> bool:
         chosen = VictimSet(self)
