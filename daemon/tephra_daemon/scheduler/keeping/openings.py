@@ -44,6 +44,8 @@ class Openings:
             freed.add(task.shape.request)
             while len(times) < min(most, slots_on(node, shape, freed) - room):
                 times.append(time_us if time_us < UNKNOWN else time_us + self._lack(node, shape, room + len(times) + 1))
+            if len(times) == most:
+                break
         return times
 
     def _lack(self, node: NodeState, shape: Shape, pods: int) -> int:

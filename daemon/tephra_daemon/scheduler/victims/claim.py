@@ -23,7 +23,7 @@ _BY_RANK, _BY_WEIGHT = attrgetter("rank"), attrgetter("weight")
 class Victim:
     """What is evicted as one: a pod, or all the running pods of a gang."""
 
-    __slots__ = ("_order", "job", "queue", "rank", "request", "tasks", "weight", "whole")
+    __slots__ = ("_by_node", "_order", "job", "queue", "rank", "request", "tasks", "weight", "whole")
 
     def __init__(self, job: Job, queue: QueueState, tasks: Sequence[Task], *, whole: bool) -> None:
         self.job, self.queue, self.tasks, self.whole = job, queue, tasks, whole
@@ -33,6 +33,7 @@ class Victim:
         self.rank: tuple[float | str, ...] = ()
         """Its place in the order in which jobs and tasks are served. As in Volcano, the last goes first in a tie."""
         self._order: Order = ()
+        self._by_node = _by_node(tasks) if whole else None
 
     @property
     def order(self) -> Order:
@@ -44,8 +45,8 @@ class Victim:
 
     def nodes(self) -> list[NodeState]:
         """Those of its pods' nodes that are known."""
-        if self.whole:
-            return list({task.node: None for task in self.tasks if task.node and task.node.spec})
+        if self._by_node is not None:
+            return [node for node in self._by_node if node.spec]
         node = self.tasks[0].node
         return [node] if node and node.spec else []
 
@@ -57,9 +58,18 @@ class Victim:
         return Victim(self.job, self.queue, smallest, whole=True)
 
     def frees(self, node: NodeState) -> Resources:
-        if not self.whole and self.tasks[0].node is node and self.tasks[0].status is HOLDING:
-            return self.request
-        return total_request([task for task in self.tasks if task.node is node and task.status is HOLDING])
+        here = self._by_node.get(node, ()) if self._by_node else self.tasks
+        if len(here) == 1 and here[0].node is node and here[0].status is HOLDING:
+            return here[0].shape.amounts
+        return total_request([task for task in here if task.node is node and task.status is HOLDING])
+
+
+def _by_node(tasks: Sequence[Task]) -> dict[NodeState, list[Task]]:
+    found: dict[NodeState, list[Task]] = {}
+    for task in tasks:
+        if task.node:
+            found.setdefault(task.node, []).append(task)
+    return found
 
 
 def cheapest_first(victims: Iterable[Victim]) -> list[Victim]:

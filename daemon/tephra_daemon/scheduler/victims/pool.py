@@ -51,7 +51,8 @@ class Pool:
 
     def has_any(self, jury: Jury) -> bool:
         """Whether the plugins that were not asked yet leave any victim at all."""
-        return any(jury.objection(victim) is None for victim in self._nodes_of)
+        # The latest are of the jobs that have just lost pods, and those are the likeliest to lose more.
+        return any(jury.objection(victim) is None for victim in reversed(self._nodes_of))
 
     def on(self, node: NodeState) -> list[Victim]:
         """The cheapest first. The caller must not change the list."""
