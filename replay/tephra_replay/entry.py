@@ -1,9 +1,15 @@
 """Where the `tephra` script starts. It imports nothing at first, so that Ctrl-C is quiet while the commands load."""
 
+import atexit
+import gc
+
 INTERRUPTED = 130
 
 
 def main() -> None:
+    # Importing and loading make many objects and next to no cycles, and the default would scan them again and again.
+    gc.set_threshold(200_000, 20, 50)
+    atexit.register(gc.freeze)  # and once more on the way out
     try:
         from tephra_replay import main as command
 

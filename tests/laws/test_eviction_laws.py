@@ -154,6 +154,18 @@ def test_law_6_protections_of_a_budget_hold_across_claims_and_sessions(allowed, 
     assert (min(sizes) <= allowed) <= len(of_type(world.decisions, Evict)) <= allowed
 
 
+@given(st.lists(st.integers(0, 3), min_size=3, max_size=3), st.integers(1, 9))
+def test_law_10_all_that_several_budgets_allow_on_a_node_is_found(allowed, cpu):
+    """There are too many victims for the exhaustive search to make up for a node that is wrongly passed over."""
+    config = build.config("enqueue, allocate, preempt", "priority gang pdb", "predicates")
+    world = World(config, build.node("n", cpu=18), *map(build.priority_class, (1, 9)))
+    for name, count in zip("abc", allowed, strict=True):
+        world.put(PodDisruptionBudget(name=name, namespace="ns", selector=build.selector(job=name), allowed=count))
+        world.put(build.job(name, 6, minimum=0, on="n", priority=1, cpu=1))
+    world.put(build.job("high", 1, priority=9, cpu=cpu))
+    assert len(of_type(world.schedule(), Evict)) == (cpu if cpu <= sum(allowed) else 0)
+
+
 @given(settings(CAPACITY_CONFIG, plain=True), jobs("late", [], ["a"], plain=True, priorities=(1,)))
 def test_law_7_freed_room_is_held_through_slow_victims_newcomers_and_a_restart(setting, latecomer):
     world = setting.world()
