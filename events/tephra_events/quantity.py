@@ -61,6 +61,8 @@ def format_amounts(amounts: Mapping[str, int]) -> str:
 
 
 def _hint(text: str) -> str:
+    if re.search("[\u2018-\u201f]", text):
+        return "remove the curly quotes, or make them straight"
     if found := _MISSPELT.fullmatch(text.strip()):
         number, letter, binary = found.groups()
         if letter == "m" and not binary and text.strip().endswith("m"):

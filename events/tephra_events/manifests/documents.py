@@ -19,10 +19,14 @@ STANDARD_INPUT = Path("-")
 Tick = Callable[[float], None]
 """Is told now and then what part of some work is done."""
 
-_SUFFIXES = (".yaml", ".yml", ".json")
+SUFFIXES = (".yaml", ".yml", ".json")
 _SPACE = re.compile(r"\s*")
 _SURELY_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 _SECOND_TRY_CHARACTERS = 2**20
+_NOT_TEXT = {
+    b"\x89TEPHRA\n": "this is a Tephra archive, not a manifest; `tephra schedule` takes one after --from",
+    b"\x1f\x8b": "the file is compressed with gzip; unpack it, or pipe it from `gzip -dc` and give - as the file",
+}
 
 
 def no_tick(_part: float) -> None:
@@ -48,7 +52,7 @@ def folders_in(path: Path) -> list[Path]:
 
 
 def _is_manifest(file: Path) -> bool:
-    named = file.suffix.lower() in _SUFFIXES and not file.name.startswith(".") and file.stem != "kustomization"
+    named = file.suffix.lower() in SUFFIXES and not file.name.startswith(".") and file.stem != "kustomization"
     return named and file.is_file()
 
 
@@ -85,6 +89,9 @@ def parse_documents(content: bytes, place: str, tick: Tick = no_tick) -> list[An
 
 
 def _as_text(content: bytes, place: str) -> str:
+    for start, complaint in _NOT_TEXT.items():
+        if content.startswith(start):
+            raise InputError(f"{place}: {complaint}")
     try:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:

@@ -1,7 +1,7 @@
 """Manifest files to objects."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from tephra_events.manifests.convert import convert
 from tephra_events.manifests.documents import files_in, items_in, place_of, read_documents
 from tephra_events.manifests.expansion import Dependents, expand
 from tephra_events.manifests.metadata import owner_of
+from tephra_events.manifests.names import manifests_named
 from tephra_events.manifests.spelling import check_spelling
 from tephra_events.manifests.workloads import Workload, to_workload
 from tephra_events.objects import AnyObject
@@ -59,6 +60,14 @@ def read_manifests(
     return reading.finish(progress)
 
 
+def read_names(words: Sequence[str], namespace: str | None) -> Manifests:
+    """What is to be deleted, from `KIND NAME...` or `KIND/NAME...`. Raises InputError."""
+    reading = _Reading(configs=False, to_delete=True)
+    for manifest in manifests_named(words, namespace):
+        reading.take(manifest, "the command line")
+    return reading.finish(lambda _step, _part: None)
+
+
 class _Reading:
     def __init__(self, configs: bool, to_delete: bool) -> None:
         self._takes_configs, self._to_delete = configs, to_delete
@@ -78,7 +87,7 @@ class _Reading:
             if not index % _OBJECTS_A_TICK:
                 progress(f"reading {place}", index / len(items))
             try:
-                self._take(item, place)
+                self.take(item, place)
             except InputError as error:
                 raise InputError(f"{place}: {_title(item, index + 1)}: {error}") from None
 
@@ -94,7 +103,7 @@ class _Reading:
             found.objects += given[start:]
         return found
 
-    def _take(self, manifest: object, place: str) -> None:
+    def take(self, manifest: object, place: str) -> None:
         if isinstance(manifest, str):
             raise InputError("expected a map, got text; if this is from kubectl get, add -o yaml")
         if not isinstance(manifest, dict):

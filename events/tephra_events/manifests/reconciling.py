@@ -24,6 +24,7 @@ def to_apply(manifests: Manifests, present: Iterable[AnyObject], schedulers: Col
         return Plan([], manifests.objects, 0)
     present = list(present)
     pods, claims = ControlledPods(present), {c.key for c in present if isinstance(c, PersistentVolumeClaim)}
+    groups = {group.key for group in present if isinstance(group, PodGroup)}
     deletes: list[Key] = []
     left_out: set[int] = set()
     unexpanded = manifests.unexpanded
@@ -35,7 +36,10 @@ def to_apply(manifests: Manifests, present: Iterable[AnyObject], schedulers: Col
             unexpanded += 1
             continue
         deletes += _outdated(workload, old, given)
-        left_out.update(map(id, _needless(workload, claims, schedulers)))
+        for found in _needless(workload, claims, schedulers):
+            left_out.add(id(found))
+            if isinstance(found, PodGroup) and found.key in groups and any(pod.group == found.name for pod in old):
+                deletes.append((found.kind, found.key, ""))
     return Plan(deletes, [found for found in manifests.objects if id(found) not in left_out], unexpanded)
 
 
@@ -44,10 +48,27 @@ def to_delete(manifests: Manifests, present: Iterable[AnyObject]) -> list[Key]:
     keys = [(found.kind, found.key, found.uid) for found in manifests.objects]
     pods = ControlledPods(present if manifests.workloads else ())
     named = {(kind, key) for kind, key, _ in keys}
-    for workload in manifests.workloads:
+    for given in manifests.workloads:
+        workload = _meant(given, pods)
         made = (key for pod in pods.of(workload) if workload.made(pod) for key in _made_with(workload, pod))
         keys += [(kind, key, "") for kind, key in dict.fromkeys(made) if (kind, key) not in named]
     return keys
+
+
+def not_found(manifests: Manifests, present: Collection[AnyObject]) -> tuple[list[AnyObject], list[Workload]]:
+    """Of what is to be deleted: the objects that the cluster lacks, and the workloads that have no pods in it."""
+    uids = {(found.kind, found.key): found.uid for found in present}
+    made = {id(found) for workload in manifests.workloads for found in workload.objects}
+    given = ((found, uids.get((found.kind, found.key))) for found in manifests.objects if id(found) not in made)
+    pods = ControlledPods(present if manifests.workloads else ())
+    return (
+        [found for found, uid in given if uid is None or found.uid not in ("", uid)],
+        [workload for workload in manifests.workloads if not pods.of(_meant(workload, pods))],
+    )
+
+
+def _meant(workload: Workload, pods: ControlledPods) -> Workload:
+    return workload if pods.of(workload) else workload.namesake() or workload
 
 
 def _outdated(workload: Workload, old: list[Pod], given: Collection[str]) -> Iterator[Key]:

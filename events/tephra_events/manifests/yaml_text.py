@@ -27,8 +27,10 @@ _EVENTS_A_TICK = 20_000
 _HOLDS_TEXT = {"labels", "annotations", "nodeSelector", "matchLabels", "selector", "values", "taints", "tolerations"}
 _IS_TEXT = {"name", "namespace", "uid", "queue", "parent", "generateName", "nodeName", "schedulerName", "volumeName"}
 _IS_TEXT |= {"priorityClassName", "storageClassName", "claimName", "volumeClaimName", "tierName", "highestTierName"}
+_TAB = r"^[ -]*\t"
+_STARTS_AS_JSON = re.compile(r"\s*[\[{]")
 _HINTS = {
-    r"^[ -]*\t": "indent with spaces, not tabs",
+    _TAB: "indent with spaces, not tabs",
     r"\{\{": "if this is a template, render it first",
     r"\xa0": "replace the no-break spaces, which text from a web page often has",
     r"^```": "remove the ``` lines",
@@ -65,7 +67,8 @@ def _hint(text: str, line: int) -> str:
     """The cause is often on the line before the one at which the parser stops."""
     first = 0 if text.startswith("//") else max(line - 1, 0)  # YAML reads on past such a heading, as text
     near = "\n".join(text.split("\n", line + 1)[first : line + 1])
-    return next((f"; {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, near, re.MULTILINE)), "")
+    patterns = [pattern for pattern in _HINTS if not (pattern == _TAB and _STARTS_AS_JSON.match(text))]
+    return next((f"; {_HINTS[pattern]}" for pattern in patterns if re.search(pattern, near, re.MULTILINE)), "")
 
 
 class _Builder:

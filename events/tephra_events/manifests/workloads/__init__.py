@@ -25,8 +25,16 @@ def to_workload(item: Fields, place: str) -> Workload | None:
         return None
     if kind == "Job" and (version.startswith("batch.volcano.sh/") or ("/" not in version and _has_tasks(item))):
         return VolcanoJob(item, place)
+    if kind == "Job" and _is_mislabelled(item, version.partition("/")[0]):
+        item.fail("apiVersion", "a Job with tasks is Volcano's; write batch.volcano.sh/v1alpha1")
     groups, workload = _KINDS[kind]
     return workload(item, place) if is_of_group(item, groups) else None
+
+
+def _is_mislabelled(item: Fields, group: str) -> bool:
+    """Another project's Job may have tasks too."""
+    is_near = group == "batch" or group.endswith("volcano.sh")
+    return is_near and _has_tasks(item) and not item.map("spec").has("template")
 
 
 def _has_tasks(item: Fields) -> bool:

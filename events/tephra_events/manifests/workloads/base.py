@@ -12,7 +12,7 @@ from tephra_events.fields import Fields
 from tephra_events.manifests.metadata import MAX_NAME_LENGTH, namespaced_identity
 from tephra_events.manifests.pods import to_pod
 from tephra_events.manifests.resources import pod_limits
-from tephra_events.manifests.spelling import check_pod_spelling
+from tephra_events.manifests.spelling import check_metadata_spelling, check_pod_spelling
 from tephra_events.manifests.volumes import to_claim
 from tephra_events.objects import AnyObject, PersistentVolumeClaim, Pod, PodGroup
 from tephra_events.quantity import PODS
@@ -38,6 +38,7 @@ class Workload(ABC):
     def __init__(self, item: Fields, place: str) -> None:
         self.item, self.metadata, self.spec = item, item.map("metadata"), item.map("spec")
         identity = namespaced_identity(self.metadata)
+        check_metadata_spelling(item)
         self.kind, self.namespace, self.name = item.text("kind"), identity["namespace"], identity["name"]
         self.place = f"{place}: {self.kind} {self.namespace}/{self.name}"
         self._created_us = identity["created_us"]
@@ -65,6 +66,10 @@ class Workload(ABC):
     def made(self, pod: Pod) -> bool:
         """Whether a pod that it controls has a name that an expansion gives, and so is not a real controller's."""
         return re.fullmatch(rf"{re.escape(self.stem)}-[0-9]+", pod.name) is not None
+
+    def namesake(self) -> "Workload | None":
+        """The workload of another API group that a manifest with only a kind and metadata may mean."""
+        return None
 
     def claims_made_for(self, pod: Pod) -> Iterable[str]:
         return ()

@@ -12,6 +12,7 @@ from tephra_events.manifests.selectors import equality_selector, label_selector
 from tephra_events.manifests.spelling import refuse_misspelt
 from tephra_events.manifests.volcano import to_pod_group
 from tephra_events.manifests.workloads.base import VOLCANO_JOB_LABEL, Replicas, Workload, pod_template
+from tephra_events.manifests.workloads.volcano import VolcanoJob
 from tephra_events.objects import AnyObject, Pod, PodGroup
 
 _MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
@@ -126,6 +127,10 @@ class Job(_OneTemplate):
 
     def controls(self, pod: Pod) -> bool:
         return super().controls(pod) and VOLCANO_JOB_LABEL not in pod.labels
+
+    def namesake(self) -> Workload | None:
+        is_certain = "/" in self.item.text("apiVersion") or self.spec.has("template")
+        return None if is_certain else VolcanoJob(self.item, self.place)
 
     def _wanted(self) -> int:
         status = self.item.map("status")

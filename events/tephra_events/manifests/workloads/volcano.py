@@ -10,7 +10,7 @@ from tephra_events.constraints import Requirement, SubGroupPolicy
 from tephra_events.fields import Fields
 from tephra_events.manifests.annotations import GROUP, ROLE
 from tephra_events.manifests.network import to_network_limit
-from tephra_events.manifests.spelling import refuse_misspelt
+from tephra_events.manifests.spelling import refuse_misspelt, refuse_mix_ups
 from tephra_events.manifests.volcano import to_pod_group
 from tephra_events.manifests.workloads.base import VOLCANO_JOB_LABEL, Replicas, Workload, pod_template
 from tephra_events.objects import AnyObject, Pod, PodGroup
@@ -62,6 +62,7 @@ class VolcanoJob(Workload):
 
     def _roles(self) -> list[_Role]:
         refuse_misspelt(self.spec, ("minAvailable", "tasks", "queue", "schedulerName", "networkTopology"))
+        refuse_mix_ups(self.spec, "VolcanoJob")
         roles: dict[str, _Role] = {}
         for index, task in enumerate(self.spec.maps("tasks")):
             refuse_misspelt(task, ("replicas", "minAvailable", "template", "partitionPolicy"))
