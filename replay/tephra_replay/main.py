@@ -26,14 +26,28 @@ from tephra_replay.entry import INTERRUPTED
 from tephra_replay.simulate.cli import simulate
 
 BAD_INPUT, UNREACHABLE = 2, 3
+_INSTEAD = {
+    "describe": "`tephra replay explain` says why a job or pod stands as it does, and `tephra get` lists objects",
+    "help": "use `tephra --help`, or `tephra COMMAND --help`",
+    "version": "use `tephra --version`",
+}
+
+
+class _Commands(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Those who know kubectl are shown the way."""
+        if cmd_name in _INSTEAD and not ctx.resilient_parsing:
+            ctx.fail(f"there is no command {cmd_name!r}; {_INSTEAD[cmd_name]}")
+        return super().get_command(ctx, cmd_name)
 
 
 @click.group(
+    cls=_Commands,
     commands=[
         *(schedule, run, bridge, usage, apply, delete, configure),
         *(status, get, tail, replay, simulate, config, completion),
     ],
-    epilog="Example: tephra schedule examples/cluster.yaml examples/workloads.yaml",
+    epilog="Example: tephra schedule nodes.yaml job.yaml",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="tephra-scheduler", prog_name="tephra")

@@ -94,7 +94,7 @@ def test_no_command_in_a_block_is_overlooked():
     ("check", "line"),
     [
         (check_whole, "tephra replay explian a.tephra"),
-        (check_whole, "tephra apply a.yaml"),
+        (check_whole, "tephra configure"),
         (check_whole, "tephra run --retention 1"),
         (check_outline, "tephra tail [--follow]"),
         (check_outline, "tephra status [-o json|yaml]"),

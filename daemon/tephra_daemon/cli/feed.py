@@ -1,12 +1,13 @@
 """tephra apply, delete and configure"""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
-from tephra_daemon.cli.options import PATH, open_log, option, output_option, redis_options, with_options
+from tephra_daemon.cli.options import PATH, open_log, option, output_option, redis_options
 
 if TYPE_CHECKING:
     from tephra_events.changes import Change
@@ -16,34 +17,40 @@ if TYPE_CHECKING:
 SOURCE = "apply"
 
 
-def _manifest_options(command: Callable[..., None]) -> Callable[..., None]:
-    """`-f a b` and `-f a -f b` mean the same."""
-    text = "A manifest file, a folder of them, or - for standard input."
-    return with_options(
-        command,
-        option("-f", "--filename", "files", type=PATH, metavar="FILE", multiple=True, required=True, help=text),
-        click.argument("more", metavar="[FILE]...", nargs=-1, type=PATH),
-        redis_options,
-        output_option,
-    )
+_FILES = "A manifest file, a folder of them, or - for standard input. The -f may be left out."
+_files_option = option("-f", "--filename", "files", type=PATH, metavar="FILE", multiple=True, help=_FILES)
+_DELETE_EXAMPLES = """\b
+Examples:
+  tephra delete -f job.yaml
+  tephra delete pod train-worker-0 -n research
+"""
 
 
-@click.command(epilog="Example: tephra apply -f examples/cluster.yaml examples/research.yaml")
-@_manifest_options
+@click.command(epilog="Example: tephra apply -f nodes.yaml job.yaml")
+@_files_option
+@click.argument("more", metavar="[FILE]...", nargs=-1, type=PATH)
+@redis_options
+@output_option
 def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where: Any) -> None:
     """Send the objects in some manifests, all or none.
 
-    They go on the changes stream. Workloads are expanded to their pods, and a scheduler ConfigMap replaces the
-    configuration.
+    Each replaces the whole object of its name. Workloads are expanded to their pods, and a scheduler ConfigMap
+    replaces the configuration.
     """
     from tephra_daemon.cli import inputs
     from tephra_events.changes import Configure, Delete, Put
 
+    if not (files or more):
+        raise click.UsageError("give a FILE, or - for standard input")
     with inputs.loading() as progress:
         manifests = inputs.read((*files, *more), progress)
         config, log = inputs.config_among(manifests), open_log(**where)
-        present, schedulers = _present(log) if manifests.workloads else ([], ())
-        changes = inputs.puts(manifests, SOURCE, present, config.settings.scheduler_names if config else schedulers)
+        present, schedulers = _present(log) if manifests.workloads else ([], None)
+        schedulers = config.settings.scheduler_names if config else schedulers
+        changes = inputs.puts(manifests, SOURCE, present, schedulers or ())
+        sent = [change.object for change in changes if isinstance(change, Put)]
+        inputs.note_hollow(sent)
+        inputs.note_foreign(sent, schedulers)
         if manifests.workloads:
             inputs.note_missing(manifests.objects, present)
         if config:
@@ -56,18 +63,44 @@ def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where:
     _send(log, changes, {"applied": applied} | besides, text, output)
 
 
-@click.command(epilog="Example: tephra delete -f examples/research.yaml")
-@_manifest_options
-def delete(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where: Any) -> None:
-    """Delete the objects in some manifests, all or none.
+@click.command(epilog=_DELETE_EXAMPLES)
+@_files_option
+@click.argument("words", metavar="[FILE... | KIND NAME... | KIND/NAME...]", nargs=-1, type=click.Path(readable=False))
+@option("-n", "--namespace", metavar="NAMESPACE", help="The namespace of the NAMEs. Default: default.")
+@option("--ignore-not-found", is_flag=True, help="Do not look for what is missing, which is quicker.")
+@redis_options
+@output_option
+def delete(
+    files: tuple[Path, ...],
+    words: tuple[str, ...],
+    namespace: str | None,
+    ignore_not_found: bool,
+    output: str,
+    **where: Any,
+) -> None:
+    """Delete objects, by manifest or by name, all or none.
 
     The deletions go on the changes stream. A workload takes with it all that `apply` made of it.
     """
     from tephra_daemon.cli import inputs
+    from tephra_events.manifests.files import read_names
 
+    if not (files or words):
+        raise click.UsageError("give a FILE, or a KIND and a NAME")
+    by_name = not _is_typed("files") and inputs.are_names(words)
+    if _is_typed("namespace") and not by_name:
+        raise click.UsageError("--namespace goes with a KIND and a NAME; a FILE gives its own namespaces")
     with inputs.loading() as progress:
-        manifests, log = inputs.read((*files, *more), progress, deleting=True), open_log(**where)
-        changes = inputs.deletes(manifests, SOURCE, _present(log)[0] if manifests.workloads else ())
+        if by_name:
+            manifests = read_names(words, namespace and namespace.removeprefix("="))  # kubectl takes -n=research
+        else:
+            manifests = inputs.read((*files, *map(Path, words)), progress, deleting=True)
+        log = open_log(**where)
+        if manifests.workloads:
+            present: list[AnyObject] | None = _present(log)[0]
+        else:
+            present = _present_if_readable(log) if manifests.objects and not ignore_not_found else None
+        changes = inputs.deletes(manifests, SOURCE, present or (), quiet=ignore_not_found or present is None)
         inputs.refuse_unreadable(changes)
     _send(log, changes, {"deleted": len(changes)}, f"sent the deletion of {_objects(len(changes))}", output)
 
@@ -92,6 +125,24 @@ def _present(log: "Log") -> tuple[list["AnyObject"], Collection[str]]:
     engine = latest_engine(log)
     engine.fold_all(list(log.entries("changes", engine.last_change)))
     return [stored.object for stored in engine.store], engine.cluster.settings.scheduler_names
+
+
+def _present_if_readable(log: "Log") -> list["AnyObject"] | None:
+    """A producer may be allowed to write changes and not to read the log, and a note is no reason to fail."""
+    from tephra_daemon.cli.output import note
+    from tephra_daemon.service.lease import lease_holder
+    from tephra_events.errors import TephraError
+
+    lease_holder(log)  # a Redis that is out of reach fails here, and only once
+    try:
+        return _present(log)[0]
+    except TephraError as error:
+        note(f"could not check that the objects exist: {error}")
+        return None
+
+
+def _is_typed(parameter: str) -> bool:
+    return click.get_current_context().get_parameter_source(parameter) is ParameterSource.COMMANDLINE
 
 
 def _objects(count: int) -> str:

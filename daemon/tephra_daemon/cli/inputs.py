@@ -1,21 +1,23 @@
 """Manifest files to changes, for the commands that take them."""
 
 import gc
+import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tephra_daemon.cache.settings import Settings
 from tephra_daemon.cli.output import counted, note
 from tephra_daemon.cli.progress import Progress
 from tephra_events.changes import Change, Delete, Put
 from tephra_events.manifests import Manifests, read_manifests
-from tephra_events.manifests.documents import folders_in, place_of
-from tephra_events.manifests.expansion import ControlledPods
-from tephra_events.manifests.reconciling import Key, to_apply, to_delete
+from tephra_events.manifests.documents import SUFFIXES, folders_in, place_of
+from tephra_events.manifests.names import starts_with_kind
+from tephra_events.manifests.reconciling import Key, not_found, to_apply, to_delete
 from tephra_events.objects import AnyObject, Node, Pod, PodGroup, Queue
-from tephra_events.quantity import MEMORY
+from tephra_events.quantity import MEMORY, PODS
 from tephra_events.text import printable
 from tephra_events.vetting import refuse_unreadable as refuse_unreadable
 
@@ -58,6 +60,13 @@ def read(paths: Sequence[Path], progress: Progress, *, deleting: bool = False) -
     return manifests
 
 
+def are_names(words: Sequence[str]) -> bool:
+    """Whether they are `KIND NAME...` or `KIND/NAME...`, though a folder may be called `jobs` too."""
+    if not words or not starts_with_kind(words[0]):
+        return False
+    return not all(os.path.lexists(word) or word.lower().endswith(SUFFIXES) for word in words)
+
+
 def _note_slips(objects: Sequence[AnyObject]) -> None:
     counts = Counter((found.kind, found.key) for found in objects)
     if repeated := [" ".join(key) for key, count in counts.items() if count > 1]:
@@ -86,6 +95,31 @@ def puts(manifests: Manifests, source: str, present: Iterable[AnyObject], schedu
     return [*_deletes(plan.deletes, source), *(Put(source=source, object=found) for found in plan.puts)]
 
 
+def note_hollow(objects: Sequence[AnyObject]) -> None:
+    """Such objects are often meant as patches."""
+    whole = "each replaces the whole object of its name, so start from `tephra get {} NAME -o yaml`"
+    if pods := [pod.key for pod in objects if isinstance(pod, Pod) and not pod.images]:
+        note(f"pods with no containers: {some(pods)}; {whole.format('pod')}")
+    if nodes := [node.key for node in objects if isinstance(node, Node) and set(node.allocatable) == {PODS}]:
+        note(f"nodes with no status.allocatable: {some(nodes)}; {whole.format('node')}")
+
+
+def note_foreign(objects: Sequence[AnyObject], schedulers: Collection[str] | None) -> None:
+    """`schedulers` is None if the cluster's were not read."""
+    names = Settings().scheduler_names if schedulers is None else schedulers
+    pods = (pod for pod in objects if isinstance(pod, Pod))
+    foreign = (pod for pod in pods if (pod.scheduler not in names if pod.scheduler else not pod.group))
+    note_left_alone(foreign, names, sure=schedulers is not None)
+
+
+def note_left_alone(foreign: Iterable[Pod], schedulers: Collection[str], *, sure: bool = True) -> None:
+    """Of those that wait."""
+    if waiting := [pod.key for pod in foreign if not pod.node and pod.phase == "Pending"]:
+        which = f"{counted(len(waiting), 'pod')} alone, such as {min(waiting)}"
+        cause = f"schedulerName is not {' or '.join(schedulers)}"
+        note(f"left {which}: {cause}" if sure else f"the default scheduler names would leave {which}: {cause}")
+
+
 def note_missing(objects: Sequence[AnyObject], present: Sequence[AnyObject]) -> None:
     """What the objects would wait for, since neither they nor the cluster have it."""
     if not any(isinstance(found, Node) for found in (*objects, *present)):
@@ -95,11 +129,16 @@ def note_missing(objects: Sequence[AnyObject], present: Sequence[AnyObject]) -> 
         note(f"jobs name queues that do not exist yet: {some(missing)}")
 
 
-def deletes(manifests: Manifests, source: str, present: Iterable[AnyObject]) -> list[Change]:
-    present = list(present) if manifests.workloads else []
-    pods = ControlledPods(present)
-    if absent := [f"{w.kind} {w.namespace}/{w.name}" for w in manifests.workloads if not pods.of(w)]:
-        note(f"found no pods of {some(absent)}")
+def deletes(manifests: Manifests, source: str, present: Iterable[AnyObject], *, quiet: bool = False) -> list[Change]:
+    """Unless `quiet`, notes name what is not `present`. That is deleted all the same, since it may just have come."""
+    present = list(present) if manifests.workloads or manifests.objects else []
+    if not quiet:
+        objects, workloads = not_found(manifests, present)
+        if objects:
+            names = [f"{found.kind} {found.key}{f' with uid {found.uid}' if found.uid else ''}" for found in objects]
+            note(f"did not find {some(names)}")
+        if workloads:
+            note(f"found no pods of {some([f'{w.kind} {w.namespace}/{w.name}' for w in workloads])}")
     return _deletes(to_delete(manifests, present), source)
 
 

@@ -1,6 +1,7 @@
 """Options that several commands share. Every option can also be set by a TEPHRA_* variable."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -72,6 +73,29 @@ def open_log(redis: str | None, cluster: str, data_dir: Path | None) -> "Log":
 
     check_cluster_name(cluster)
     return Log(find_private_redis(cluster, data_dir) if redis is None else redis, cluster)
+
+
+@contextmanager
+def private_redis_running(redis: str | None, cluster: str, data_dir: Path | None) -> Iterator[None]:
+    """A stopped daemon's latest sessions are only in its Redis's files, and to start a daemon would add to them."""
+    import structlog
+
+    from tephra_daemon.service.locations import remembered_data_dir, socket_path
+    from tephra_daemon.service.private_redis import PrivateRedis
+    from tephra_events.streams import check_cluster_name
+
+    check_cluster_name(cluster)
+    folder = data_dir or remembered_data_dir(cluster)
+    if redis is not None or not any(folder.glob("redis/appendonly*")) or socket_path(folder).exists():
+        yield
+        return
+    logging = structlog.get_config()["logger_factory"]
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # or it would write among the results
+    try:
+        with PrivateRedis(folder):
+            yield
+    finally:
+        structlog.configure(logger_factory=logging)
 
 
 def open_history(redis: str | None, cluster: str, data_dir: Path | None) -> "LiveHistory":

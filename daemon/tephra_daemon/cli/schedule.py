@@ -7,7 +7,7 @@ import click
 from tephra_daemon.cli.options import PATH, option, output_option
 
 
-@click.command(epilog="Example: tephra schedule examples/cluster.yaml examples/research.yaml --log run.tephra")
+@click.command(epilog="Example: tephra schedule nodes.yaml job.yaml --log run.tephra")
 @click.argument("files", metavar="FILE...", nargs=-1, type=PATH)
 @option(
     "-f",

@@ -120,9 +120,7 @@ def _note_surprises(cluster: Cluster, config: Config) -> None:
     if children and not any(entry.plugin.answers("queue_fault") for tier in config.tiers for entry in tier):
         note(f"without enableHierarchy on capacity, spec.parent limits nothing in {inputs.some(children)}")
     pods = (task.pod for task in cluster.tasks.values() if task.job is None)
-    if foreign := sorted(pod.key for pod in pods if not pod.node and pod.phase == "Pending"):
-        names = " or ".join(cluster.settings.scheduler_names)
-        note(f"left {counted(len(foreign), 'pod')} alone, such as {foreign[0]}: schedulerName is not {names}")
+    inputs.note_left_alone(pods, cluster.settings.scheduler_names)
 
 
 def _summary(outcomes: list[Outcome], cluster: Cluster) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from tephra_daemon.cli.options import open_log, option, output_option, redis_options
+from tephra_daemon.cli.options import open_log, option, output_option, private_redis_running, redis_options
 
 
 @click.command(epilog="Example: tephra status --redis redis://localhost:6379")
@@ -14,7 +14,7 @@ from tephra_daemon.cli.options import open_log, option, output_option, redis_opt
 def status(every: bool, output: str, **where: Any) -> None:
     """Show how a cluster stands, and why its jobs wait.
 
-    It lists the leader, lag, consumers, queues and waiting jobs, and needs only Redis.
+    It lists the leader, lag, consumers, queues and waiting jobs, and needs no daemon.
     """
     import msgspec
 
@@ -22,7 +22,8 @@ def status(every: bool, output: str, **where: Any) -> None:
     from tephra_daemon.cli.status_text import print_status
     from tephra_daemon.service.status import read_status
 
-    found = read_status(open_log(**where))
+    with private_redis_running(**where):
+        found = read_status(open_log(**where))
     if output == "json":
         write_lines([msgspec.json.encode(found).decode()])
     else:

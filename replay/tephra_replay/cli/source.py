@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from tephra_daemon.cli.options import PATH, open_history, option, output_option, redis_options
+from tephra_daemon.cli.options import PATH, open_history, option, output_option, private_redis_running, redis_options
 
 if TYPE_CHECKING:
     from tephra_daemon.cli.progress import Progress
@@ -77,7 +77,7 @@ def opened(archive: Path | None, **where: Any) -> Iterator["Tape"]:
     from tephra_daemon.cli.progress import Progress
 
     progress = Progress()
-    with nullcontext() if archive else _private_redis_running(**where):
+    with nullcontext() if archive else private_redis_running(**where):
         tape = _from_files(archive, progress) if archive else _from_redis(where, progress)
         try:
             yield tape
@@ -101,29 +101,6 @@ def note_lag(tape: "Tape", newest: str | None, answered: "Position") -> None:
 
     if sortable_id(newest) > sortable_id(answered.last_change):
         tape.notes.append("newer changes are not in a session yet; `tephra status` shows the lag")
-
-
-@contextmanager
-def _private_redis_running(redis: str | None, cluster: str, data_dir: Path | None) -> Iterator[None]:
-    """A stopped daemon's latest sessions are only in its Redis's files, and to start a daemon would add to them."""
-    import structlog
-
-    from tephra_daemon.service.locations import remembered_data_dir, socket_path
-    from tephra_daemon.service.private_redis import PrivateRedis
-    from tephra_events.streams import check_cluster_name
-
-    check_cluster_name(cluster)
-    folder = data_dir or remembered_data_dir(cluster)
-    if redis is not None or not any(folder.glob("redis/appendonly*")) or socket_path(folder).exists():
-        yield
-        return
-    logging = structlog.get_config()["logger_factory"]
-    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # or it would write among the results
-    try:
-        with PrivateRedis(folder):
-            yield
-    finally:
-        structlog.configure(logger_factory=logging)
 
 
 def _from_files(archive: Path, progress: "Progress") -> "Tape":
