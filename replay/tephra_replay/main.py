@@ -1,7 +1,6 @@
 """The `tephra` command. It lives in the top layer, since it gathers the commands of both."""
 
 import codecs
-import gc
 import io
 import json
 import re
@@ -66,8 +65,6 @@ def _json_escape(error: UnicodeError) -> tuple[str, int]:
 
 
 def main() -> None:
-    # Loading makes millions of objects and next to no cycles, and the default would scan them again and again.
-    gc.set_threshold(200_000, 20, 50)
     if isinstance(sys.stdout, io.TextIOWrapper):
         codecs.register_error("json-escape", _json_escape)
         sys.stdout.reconfigure(errors="json-escape")

@@ -3,6 +3,7 @@
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.jobs import ImpliedGroup, drop_if_empty, set_group
 from tephra_daemon.cache.model import HOLDING, IDLE, PENDING, RELEASING, RESERVED, SUCCEEDED, Job, NodeState, Task
+from tephra_daemon.cache.settings import is_ours
 from tephra_events.objects import Pod
 
 
@@ -102,7 +103,7 @@ def _group_for(pod: Pod) -> ImpliedGroup:
 def _join(cluster: Cluster, task: Task) -> None:
     """Another scheduler's pod joins no job."""
     pod = task.pod
-    ours = pod.scheduler in cluster.settings.scheduler_names if pod.scheduler else bool(pod.group)
+    ours = is_ours(pod, cluster.settings.scheduler_names)
     job = cluster.job(f"{pod.namespace}/{pod.group or _group_for(pod).name}") if ours else None
     cluster.link(task, job)
     if job and not pod.group and (job.group is None or isinstance(job.group, ImpliedGroup)):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from tephra_daemon.cache.indexes import discard_from
 from tephra_daemon.cache.matching import selects
 from tephra_events.constraints import PodTerm, Selector
 from tephra_events.objects import Namespace, Pod
@@ -69,33 +70,33 @@ def _in_namespace(clause: Clause, pod: Pod, namespaces: Mapping[str, Namespace])
     return selects(clause.namespace_selector, labels)
 
 
+_Label = tuple[str, str] | None
+
+
 class PodSetIndex:
     """A counted collection of sets, each filed under the anchor that had the fewest when it came."""
 
     def __init__(self) -> None:
-        self._filed: dict[tuple[str, str] | None, dict[PodSet, int]] = {}
-        self._labels: dict[PodSet, list[tuple[str, str] | None]] = {}
+        self._filed: dict[_Label, dict[PodSet, None]] = {}
+        self._counted: dict[PodSet, tuple[int, list[_Label]]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._filed)
+        return bool(self._counted)
 
     def count(self, pods: PodSet, step: int) -> None:
-        if pods not in self._labels:
-            self._labels[pods] = min(
-                ([(anchor.key, value) for value in anchor.values] for anchor in anchors_of(pods)),
-                key=lambda labels: sum(len(self._filed.get(label, ())) for label in labels),
-                default=[None],
-            )
-        labels = self._labels[pods]
+        count, labels = self._counted.pop(pods, None) or (0, self._file(pods))
+        if count + step:
+            self._counted[pods] = count + step, labels
+        else:
+            for label in labels:
+                discard_from(self._filed, label, pods)
+
+    def _file(self, pods: PodSet) -> list[_Label]:
+        choices: list[list[_Label]] = [[(key, value) for value in values] for key, values in anchors_of(pods)]
+        labels = min(choices or [[None]], key=lambda choice: sum(len(self._filed.get(label, ())) for label in choice))
         for label in labels:
-            filed = self._filed.setdefault(label, {})
-            filed[pods] = filed.get(pods, 0) + step
-            if not filed[pods]:
-                del filed[pods]
-            if not filed:
-                del self._filed[label]
-        if not labels or pods not in self._filed.get(labels[0], ()):
-            del self._labels[pods]
+            self._filed.setdefault(label, {})[pods] = None
+        return labels
 
     def containing(self, pod: Pod, namespaces: Mapping[str, Namespace]) -> Iterator[PodSet]:
         """In no stated order."""

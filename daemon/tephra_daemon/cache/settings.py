@@ -1,7 +1,9 @@
 """Tephra's own settings: the `tephra` section of the configuration."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
+from tephra_events.objects import Pod
 from tephra_events.times import MINUTE_US, SECOND_US
 
 
@@ -17,3 +19,8 @@ class Settings:
     pause: bool = False
     max_evictions_per_minute: int = 0
     """Zero means no limit."""
+
+
+def is_ours(pod: Pod, scheduler_names: Collection[str]) -> bool:
+    """A pod that names no scheduler is, if it names a group."""
+    return pod.scheduler in scheduler_names if pod.scheduler else bool(pod.group)

@@ -12,7 +12,7 @@ def config() -> None:
     """Check a configuration, or list what one can say."""
 
 
-@config.command(epilog="Example: tephra config check examples/scheduler.yaml")
+@config.command(epilog="Example: tephra config check scheduler.yaml")
 @click.argument("file", type=PATH)
 @output_option
 def check(file: Path, output: str) -> None:

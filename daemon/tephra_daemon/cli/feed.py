@@ -105,7 +105,7 @@ def delete(
     _send(log, changes, {"deleted": len(changes)}, f"sent the deletion of {_objects(len(changes))}", output)
 
 
-@click.command(epilog="Example: tephra configure examples/scheduler.yaml")
+@click.command(epilog="Example: tephra configure scheduler.yaml")
 @click.argument("file", type=PATH)
 @redis_options
 @output_option

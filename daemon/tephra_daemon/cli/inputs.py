@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tephra_daemon.cache.settings import Settings
+from tephra_daemon.cache.settings import Settings, is_ours
 from tephra_daemon.cli.output import counted, note
 from tephra_daemon.cli.progress import Progress
 from tephra_events.changes import Change, Delete, Put
@@ -107,8 +107,7 @@ def note_hollow(objects: Sequence[AnyObject]) -> None:
 def note_foreign(objects: Sequence[AnyObject], schedulers: Collection[str] | None) -> None:
     """`schedulers` is None if the cluster's were not read."""
     names = Settings().scheduler_names if schedulers is None else schedulers
-    pods = (pod for pod in objects if isinstance(pod, Pod))
-    foreign = (pod for pod in pods if (pod.scheduler not in names if pod.scheduler else not pod.group))
+    foreign = (pod for pod in objects if isinstance(pod, Pod) and not is_ours(pod, names))
     note_left_alone(foreign, names, sure=schedulers is not None)
 
 

@@ -8,7 +8,7 @@ import click
 from tephra_daemon.cli.options import PATH, duration_option, option, redis_options, service_options, size_option
 
 
-@click.command(epilog="Example: tephra run --redis redis://localhost:6379 --config examples/scheduler.yaml")
+@click.command(epilog="Example: tephra run --redis redis://localhost:6379 --config scheduler.yaml")
 @redis_options
 @option("--config", type=PATH, metavar="FILE", help="The scheduler configuration. Default: the log's, else Helm's.")
 @option(
