@@ -50,7 +50,7 @@ def test_the_sets_that_hold_a_pod_are_found_as_sets_come_and_go(seed):
 @pytest.mark.parametrize("few", [0, 256])
 @pytest.mark.parametrize("seed", range(5))
 def test_the_pods_of_a_set_are_found_as_pods_come_and_go(monkeypatch, seed, few):
-    monkeypatch.setattr("tephra_daemon.cache.cluster._FEW_PODS", few)
+    monkeypatch.setattr("tephra_daemon.cache.task_index._FEW_PODS", few)
     random, world = Random(seed), World(build.helm())
     cluster = world.engine.cluster
     for _ in range(100):

@@ -1,22 +1,22 @@
 """The cluster's live state, and the one way in which a task changes place."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
-from operator import itemgetter
+from itertools import islice
 
 from tephra_daemon.cache.deferral import Deferral
 from tephra_daemon.cache.hypernodes import HyperNodes
-from tephra_daemon.cache.indexes import discard_from, set_member
+from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.model import HOLDING, IDLE, IN_TRANSIT, RESERVED, Job, NodeState, QueueState, Status, Task
 from tephra_daemon.cache.parts import join_part, leave_part
-from tephra_daemon.cache.podsets import Anchor, PodSet, PodSetIndex, anchors_of, contains, value_of
+from tephra_daemon.cache.podsets import PodSet, PodSetIndex, contains
 from tephra_daemon.cache.queue_tree import QueueTree
 from tephra_daemon.cache.resources import Pairs, Resources
 from tephra_daemon.cache.settings import Settings
 from tephra_daemon.cache.shapes import Shapes
 from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.cache.task_index import TaskIndex
 from tephra_daemon.cache.volumes import Catalog, Volumes
 from tephra_events.decisions import Reserve
 from tephra_events.objects import (
@@ -33,7 +33,6 @@ from tephra_events.objects import (
 STANDING_QUEUES = ("default", "root")
 DEFAULT_TASK_PRIORITY = 1
 _MOVES_REMEMBERED = 2048
-_FEW_PODS = 256
 
 MoveListener = Callable[[Task, NodeState, Status, Status], None]
 """Hears of a task's old and new status on a node."""
@@ -93,7 +92,7 @@ class Cluster:
         self._deferral: Deferral | None = None
         self._table: NodeTable | None = None
         self._queue_tree: QueueTree | None = None
-        self._labelled: dict[str, dict[str, dict[Task, None]]] = {}
+        self._index = TaskIndex(self.tasks)
         for name in STANDING_QUEUES:
             self.queue(name).spec = standing_queue(name)
 
@@ -217,8 +216,7 @@ class Cluster:
             job.tasks[task] = None
             join_part(job, task)
             self.touch(job)
-        if self._labelled:
-            self._index_labels(task)
+        self._index.add((task,))
 
     def add_twins(self, model: Task, pods: Sequence[tuple[str, Pod]]) -> None:
         """`link` and `move` for new pods, by key, that have the job, shape, role and status of the last one linked."""
@@ -234,17 +232,11 @@ class Cluster:
                 node.tasks[task] = None
                 node.version += 1
                 on_nodes[node, shape, IDLE, status] += 1
-            if self._labelled:
-                self._index_labels(task)
+        self._index.add(twins)
         self.in_transit += len(twins) * IN_TRANSIT[status]
         if job:
             job.add_alike(twins)
             self._deferral.in_jobs[job, shape, IDLE, status] += len(twins)
-
-    def _index_labels(self, task: Task) -> None:
-        for label, index in self._labelled.items():
-            if (value := value_of(task.pod, label)) is not None:
-                index.setdefault(value, {})[task] = None
 
     def unlink(self, task: Task) -> None:
         """Take a task out of every total and index but its shape's."""
@@ -258,9 +250,7 @@ class Cluster:
             del task.job.tasks[task]
             leave_part(task)
             self.touch(task.job)
-        for label, index in self._labelled.items():
-            if (value := value_of(task.pod, label)) is not None:
-                discard_from(index, value, task)
+        self._index.remove(task)
 
     def touch(self, job: Job) -> None:
         self.touched[job] = None
@@ -272,31 +262,9 @@ class Cluster:
 
     def members(self, pods: PodSet) -> list[Task]:
         """The tasks in a set, placed or not, in no stated order."""
-        candidates: Iterable[Task] = self.tasks.values()
         if any(clause.selector is None for clause in pods):
             return []
-        if anchors := anchors_of(pods):
-            candidates = chain.from_iterable(self._fewest_under(anchors))
-        return [task for task in candidates if contains(pods, task.pod, self.namespaces)]
-
-    def _fewest_under(self, anchors: list[Anchor]) -> list[dict[Task, None]]:
-        """An index is not built for a further anchor if an earlier one leaves few pods."""
-        found = []
-        for key, values in anchors:
-            groups = [self._label_index(key).get(value, {}) for value in values]
-            found.append((sum(map(len, groups)), groups))
-            if found[-1][0] <= _FEW_PODS:
-                break
-        return min(found, key=itemgetter(0))[1]
-
-    def _label_index(self, label: str) -> dict[str, dict[Task, None]]:
-        """Built on first use, so that labels which no selector names cost nothing."""
-        if label not in self._labelled:
-            index = self._labelled[label] = {}
-            for task in self.tasks.values():
-                if (value := value_of(task.pod, label)) is not None:
-                    index.setdefault(value, {})[task] = None
-        return self._labelled[label]
+        return [task for task in self._index.candidates(pods) if contains(pods, task.pod, self.namespaces)]
 
     def total(self) -> Resources:
         """What there is to share out. A node that is not ready counts only for what still runs on it."""

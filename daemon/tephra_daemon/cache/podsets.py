@@ -84,7 +84,7 @@ class PodSetIndex:
         return bool(self._counted)
 
     def count(self, pods: PodSet, step: int) -> None:
-        count, labels = self._counted.pop(pods, None) or (0, self._file(pods))
+        count, labels = self._counted.pop(pods) if pods in self._counted else (0, self._file(pods))
         if count + step:
             self._counted[pods] = count + step, labels
         else:
@@ -93,10 +93,13 @@ class PodSetIndex:
 
     def _file(self, pods: PodSet) -> list[_Label]:
         choices: list[list[_Label]] = [[(key, value) for value in values] for key, values in anchors_of(pods)]
-        labels = min(choices or [[None]], key=lambda choice: sum(len(self._filed.get(label, ())) for label in choice))
+        labels: list[_Label] = min(choices, key=self._crowding) if choices else [None]
         for label in labels:
             self._filed.setdefault(label, {})[pods] = None
         return labels
+
+    def _crowding(self, labels: list[_Label]) -> int:
+        return sum(len(self._filed.get(label, ())) for label in labels)
 
     def containing(self, pod: Pod, namespaces: Mapping[str, Namespace]) -> Iterator[PodSet]:
         """In no stated order."""
