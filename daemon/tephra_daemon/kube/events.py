@@ -47,7 +47,7 @@ class Events:
     def evicted(self, evict: Evict) -> None:
         """The group is told too, since the pod will soon be gone."""
         namespace, claimant = evict.pod.partition("/")[0], (evict.for_job or "").partition("/")[0]
-        message = evict.message.replace("its queue ", f"the evicted pod's queue {evict.queue} ")
+        message = evict.message.replace("the victim's queue ", f"the evicted pod's queue {evict.queue} ")
         why = f"{evict.cause}: {for_tenant(message, namespace, {claimant})}"
         self.add(POD, evict.pod, evict.pod_uid, "Warning", "Evict", why, evict.id)
         if self._view.get(POD_GROUP, evict.job, evict.job_uid):
