@@ -147,9 +147,10 @@ class Leader:
         retention, now_s = self._context.options.retention, self._context.runtime.monotonic()
         if self._checkpoint_due_s is None:
             self._checkpoint_due_s = now_s + retention.checkpoint_every_us / SECOND_US
+        many_entries = follower.tail_entries >= retention.entries_between_checkpoints(len(engine.cluster.tasks))
         if (
             now_s >= self._checkpoint_due_s
-            or follower.tail_entries >= retention.entries_between_checkpoints(len(engine.cluster.tasks))
+            or (many_entries and now_s >= housekeeper.rested_s)
             or follower.tail_bytes >= retention.most_bytes // _CHECKPOINTS_PER_BOUND
         ):
             housekeeper.checkpoint = engine.snapshot()

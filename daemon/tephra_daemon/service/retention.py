@@ -27,6 +27,8 @@ from tephra_events.times import MINUTE_US, SECOND_US
 
 _TICK_S = 0.25
 _MOST_PODS_WRITTEN_PER_ENTRY = 8
+_REST_PER_SECOND_OF_WORK = 10
+_LONGEST_REST_S = 15
 
 logger = structlog.get_logger()
 
@@ -65,6 +67,8 @@ class Housekeeper:
         """Set while this daemon leads."""
         self.checkpoint: tuple[Checkpoint, Iterable[Stored]] | None = None
         """The leader puts one here when there is none, and it is taken away once stored."""
+        self.rested_s = 0.0
+        """Until then no count of entries calls for a checkpoint: in a flood they would take the sessions' time."""
         self.redis_full = False
         """Then the leader's engine is ahead of the log, and cannot give the checkpoint that a trim needs."""
         self.trouble: str | None = None
@@ -103,7 +107,7 @@ class Housekeeper:
         if checkpoint := self.checkpoint:
             try:
                 if writer:
-                    store_checkpoint(writer, *checkpoint)
+                    self._store(writer, *checkpoint)
             finally:
                 self.checkpoint = None
         if writer and self.redis_full and log.starts()[-1].session < self._seen().session:
@@ -121,6 +125,12 @@ class Housekeeper:
                     logger.info("log trimmed", through_session=end.session)
         self._failed_before = False
         return pinned and f"the reader {pinned} is behind, and has pinned the log"
+
+    def _store(self, writer: Writer, checkpoint: Checkpoint, objects: Iterable[Stored]) -> None:
+        began_s = self._runtime.monotonic()
+        store_checkpoint(writer, checkpoint, objects)
+        now_s = self._runtime.monotonic()
+        self.rested_s = now_s + min(_REST_PER_SECOND_OF_WORK * (now_s - began_s), _LONGEST_REST_S)
 
     def _outside_bounds(self, end: Position, now_us: int) -> bool:
         retention = self._retention
