@@ -39,6 +39,7 @@ def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where:
     """
     from tephra_daemon.cli import inputs
     from tephra_events.changes import Configure, Delete, Put
+    from tephra_events.vetting import refuse_unreadable
 
     if not (files or more):
         raise click.UsageError("give a FILE, or - for standard input")
@@ -55,7 +56,7 @@ def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where:
             inputs.note_missing(manifests.objects, present)
         if config:
             changes.insert(0, Configure(source=SOURCE, config=config.document))
-        inputs.refuse_unreadable(changes)
+        refuse_unreadable(changes)
     applied, deleted = (sum(isinstance(change, kind) for change in changes) for kind in (Put, Delete))
     text = f"applied {_objects(applied)}{' and the configuration' if config else ''}"
     besides = {key: count for key, count in (("deleted", deleted), ("configured", int(bool(config)))) if count}
@@ -84,6 +85,7 @@ def delete(
     """
     from tephra_daemon.cli import inputs
     from tephra_events.manifests.files import read_names
+    from tephra_events.vetting import refuse_unreadable
 
     if not (files or words):
         raise click.UsageError("give a FILE, or a KIND and a NAME")
@@ -101,7 +103,7 @@ def delete(
         else:
             present = _present_if_readable(log) if manifests.objects and not ignore_not_found else None
         changes = inputs.deletes(manifests, SOURCE, present or (), quiet=ignore_not_found or present is None)
-        inputs.refuse_unreadable(changes)
+        refuse_unreadable(changes)
     _send(log, changes, {"deleted": len(changes)}, f"sent the deletion of {_objects(len(changes))}", output)
 
 

@@ -19,7 +19,6 @@ from tephra_events.manifests.reconciling import Key, not_found, to_apply, to_del
 from tephra_events.objects import AnyObject, Node, Pod, PodGroup, Queue
 from tephra_events.quantity import MEMORY, PODS
 from tephra_events.text import printable
-from tephra_events.vetting import refuse_unreadable as refuse_unreadable
 
 if TYPE_CHECKING:
     from tephra_daemon.scheduler.config import Config

@@ -19,6 +19,7 @@ from tephra_events.archive import Archive
 from tephra_events.changes import Change, Configure
 from tephra_events.errors import InputError
 from tephra_events.times import parse_time
+from tephra_events.vetting import refuse_unreadable
 
 SOURCE = "file"
 MOST_SESSIONS = 1000
@@ -81,7 +82,7 @@ def _fold(offline: OfflineRun, changes: list[Change], now_us: int, progress: Pro
         progress.show(partial("loading: {:.0%}".format, start / len(changes)))
         step = changes[start : start + _CHANGES_A_STEP]
         for skipped in offline.fold(step, now_us):
-            inputs.refuse_unreadable(step)
+            refuse_unreadable(step)
             raise InputError(f"an object cannot be logged: {skipped.message}")
 
 

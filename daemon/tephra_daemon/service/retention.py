@@ -42,7 +42,7 @@ class Retention:
     archive_age_us: int
     archive_bytes: int
     checkpoint_entries: int = 20_000
-    """It bounds what a restart must fold."""
+    """It keeps down what a restart must fold. A very large cluster, or a flood, goes beyond it."""
 
     def entries_between_checkpoints(self, pods: int) -> int:
         """A checkpoint costs as much as its pods, so those of a very large cluster must be further apart."""

@@ -29,9 +29,9 @@ def cheapest_cover(deficit: Vector, offered: Offered, jury: Jury | None) -> list
 
 def judged_cover(deficit: Vector, offered: Offered, jury: Jury) -> list[Victim] | None:
     """With the jury asked at every step."""
-    victims, items = _useful(deficit, offered)
     if not _rations_suffice(deficit, offered, jury):
         return None
+    victims, items = _useful(deficit, offered)
     chosen = _Cover(deficit, items, (VictimSet(jury), victims)).solve()
     return None if chosen is None else [victims[index] for index in chosen]
 
