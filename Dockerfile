@@ -5,6 +5,7 @@ COPY pyproject.toml README.md LICENSE ./
 COPY events events
 COPY daemon daemon
 COPY replay replay
+COPY cli cli
 RUN python -m venv /opt/tephra && /opt/tephra/bin/pip install --no-cache-dir .
 
 FROM python:3.12-slim

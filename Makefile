@@ -3,7 +3,7 @@ CHECKS ?= ../shared/checks
 PYTEST := $(BIN)/python -m pytest --quiet --durations=8
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
 # These need more programs than Redis, or more time, and have targets of their own.
-APART := faults deployed kube browser node packaging prometheus
+APART := faults deployed kube/live browser node packaging prometheus
 # The tests start thousands of processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -14,7 +14,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	sh scripts/make-venv.sh .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
-	$(BIN)/python -m compileall -q events daemon replay
+	$(BIN)/python -m compileall -q events daemon replay cli
 	touch $@
 
 redis: install
@@ -36,7 +36,7 @@ test-faults: redis
 
 test-kube: redis
 	sh scripts/find-kube.sh
-	$(PYTEST) tests/kube
+	$(PYTEST) tests/kube/live
 
 test-node: redis
 	sh scripts/find-node.sh $(BIN)

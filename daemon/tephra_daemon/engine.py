@@ -5,24 +5,24 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tephra_daemon.cache import checkpoints
-from tephra_daemon.cache.changes import fold_change
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.settlement import fold_decision
-from tephra_daemon.cache.sources import Sources
-from tephra_daemon.cache.store import Store
-from tephra_daemon.scheduler.config import HELM_DEFAULT, parse_config
-from tephra_daemon.scheduler.recorder import Stamp
+from tephra_daemon.cache.fold import checkpoints
+from tephra_daemon.cache.fold.changes import fold_change
+from tephra_daemon.cache.fold.settlement import fold_decision
+from tephra_daemon.cache.fold.sources import Sources
+from tephra_daemon.cache.fold.store import Store
+from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
 from tephra_daemon.scheduler.scheduler import Draft, Scheduler
-from tephra_daemon.scheduler.session import Fault, Session
-from tephra_events.chain import SessionHash
-from tephra_events.changes import Configure
-from tephra_events.checkpoint import Checkpoint, Position, Stored
-from tephra_events.codec import Entry, decode_change, decode_decision, encode_decision
-from tephra_events.decisions import Decision, Discard, JobStatus, SessionClosed, Skipped
+from tephra_daemon.scheduler.session.recorder import Stamp
+from tephra_daemon.scheduler.session.session import Fault, Session
+from tephra_events.encoding.chain import SessionHash
+from tephra_events.encoding.codec import Entry, decode_change, decode_decision, encode_decision
+from tephra_events.encoding.history import RecordedSession
 from tephra_events.errors import BrokenChainError, InputError, MalformedEntryError
-from tephra_events.history import RecordedSession
-from tephra_events.times import MINUTE_US
+from tephra_events.model.changes import Configure
+from tephra_events.model.checkpoint import Checkpoint, Position, Stored
+from tephra_events.model.decisions import Decision, Discard, JobStatus, SessionClosed, Skipped
+from tephra_events.model.times import MINUTE_US
 
 ENGINE_VERSION = 2
 """Raise it with any change that can alter a decision, so that replay can tell that from a divergence."""

@@ -4,8 +4,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tephra_events.archive import Archive, write_archive
-    from tephra_events.changes import (
+    from tephra_events.archives.archive import Archive, write_archive
+    from tephra_events.archives.segments import Segments
+    from tephra_events.consuming.aio import AsyncDelivery, AsyncGroup, AsyncReader
+    from tephra_events.consuming.assembler import Session
+    from tephra_events.consuming.group import Delivery, Group
+    from tephra_events.consuming.membership import DeadLetter
+    from tephra_events.consuming.reader import Reader
+    from tephra_events.consuming.sources import open_source
+    from tephra_events.encoding.codec import FORMAT_VERSION, Entry, decode_change, decode_decision, encode, to_json
+    from tephra_events.encoding.history import RecordedSession
+    from tephra_events.errors import (
+        BrokenChainError,
+        DamagedArchiveError,
+        GapError,
+        InputError,
+        LogError,
+        MalformedEntryError,
+        NewerFormatError,
+        NewLogError,
+        SupersededError,
+        TephraError,
+        TrimmedError,
+        UnreachableError,
+    )
+    from tephra_events.manifests import Manifests, read_manifests, to_object
+    from tephra_events.model.changes import (
         Abandoned,
         BatchCompleted,
         BatchStarted,
@@ -21,10 +45,8 @@ if TYPE_CHECKING:
         WatchRestored,
         Withdrawn,
     )
-    from tephra_events.checkpoint import Checkpoint
-    from tephra_events.codec import FORMAT_VERSION, Entry, decode_change, decode_decision, encode, to_json
-    from tephra_events.connection import RedisFullError
-    from tephra_events.constraints import (
+    from tephra_events.model.checkpoint import Checkpoint
+    from tephra_events.model.constraints import (
         Constraints,
         FitStrategy,
         HostPort,
@@ -38,13 +60,7 @@ if TYPE_CHECKING:
         Taint,
         Toleration,
     )
-    from tephra_events.consuming.aio import AsyncDelivery, AsyncGroup, AsyncReader
-    from tephra_events.consuming.group import Delivery, Group
-    from tephra_events.consuming.membership import DeadLetter
-    from tephra_events.consuming.reader import Reader
-    from tephra_events.consuming.sources import open_source
-    from tephra_events.consuming.trail import Session
-    from tephra_events.decisions import (
+    from tephra_events.model.decisions import (
         Bind,
         ClaimBinding,
         Decision,
@@ -58,23 +74,7 @@ if TYPE_CHECKING:
         Skipped,
         Staged,
     )
-    from tephra_events.errors import (
-        BrokenChainError,
-        DamagedArchiveError,
-        GapError,
-        InputError,
-        LogError,
-        MalformedEntryError,
-        NewerFormatError,
-        NewLogError,
-        SupersededError,
-        TephraError,
-        TrimmedError,
-        UnreachableError,
-    )
-    from tephra_events.history import RecordedSession
-    from tephra_events.manifests import Manifests, read_manifests, to_object
-    from tephra_events.objects import (
+    from tephra_events.model.objects import (
         CSINode,
         HyperNode,
         Namespace,
@@ -95,11 +95,11 @@ if TYPE_CHECKING:
         StatefulSet,
         StorageClass,
     )
+    from tephra_events.model.quantity import parse_quantity
+    from tephra_events.model.reasons import Details, Reason
     from tephra_events.producer import Producer
-    from tephra_events.quantity import parse_quantity
-    from tephra_events.reasons import Details, Reason
-    from tephra_events.segments import LiveHistory, Segments
-    from tephra_events.streams import Log
+    from tephra_events.redis_log.connection import RedisFullError
+    from tephra_events.redis_log.streams import LiveHistory, Log
 
 __all__ = [
     "FORMAT_VERSION",
@@ -204,22 +204,32 @@ __all__ = [
 ]
 
 # Searched in this order for any name that is not listed below.
-_LIGHT = ("errors", "constraints", "objects", "changes", "reasons", "decisions", "checkpoint", "codec", "history")
+_LIGHT = (
+    "errors",
+    "model.constraints",
+    "model.objects",
+    "model.changes",
+    "model.reasons",
+    "model.decisions",
+    "model.checkpoint",
+    "encoding.codec",
+    "encoding.history",
+)
 # Redis, YAML and asyncio are imported only by those who use them.
 _HEAVY = {
-    "archive": ("Archive", "write_archive"),
-    "connection": ("RedisFullError",),
+    "archives.archive": ("Archive", "write_archive"),
+    "redis_log.connection": ("RedisFullError",),
     "consuming.aio": ("AsyncDelivery", "AsyncGroup", "AsyncReader"),
     "consuming.group": ("Delivery", "Group"),
     "consuming.membership": ("DeadLetter",),
     "consuming.reader": ("Reader",),
     "consuming.sources": ("open_source",),
-    "consuming.trail": ("Session",),
+    "consuming.assembler": ("Session",),
     "manifests": ("Manifests", "read_manifests", "to_object"),
     "producer": ("Producer",),
-    "quantity": ("parse_quantity",),
-    "segments": ("LiveHistory", "Segments"),
-    "streams": ("Log",),
+    "model.quantity": ("parse_quantity",),
+    "archives.segments": ("Segments",),
+    "redis_log.streams": ("LiveHistory", "Log"),
 }
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for an object

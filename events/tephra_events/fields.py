@@ -5,7 +5,7 @@ from datetime import date
 from typing import Any, NoReturn, TypeVar
 
 from tephra_events.errors import InputError
-from tephra_events.times import HOUR_US, parse_duration
+from tephra_events.model.times import HOUR_US, parse_duration
 
 _Choice = TypeVar("_Choice", bound=str)
 _NOTHING: Mapping[str, Any] = {}

@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Protocol, cast, get_args
 
 from msgspec.structs import replace
 
-from tephra_events.changes import (
+from tephra_events.consuming.sources import as_log
+from tephra_events.encoding.codec import refuse_unreadable
+from tephra_events.errors import InputError, SupersededError
+from tephra_events.model.changes import (
     BatchCompleted,
     BatchStarted,
     Change,
@@ -20,15 +23,12 @@ from tephra_events.changes import (
     WatchLost,
     WatchRestored,
 )
-from tephra_events.consuming.sources import as_log
-from tephra_events.decisions import Bind, Evict
-from tephra_events.errors import InputError, SupersededError
-from tephra_events.objects import AnyObject, Pod, PodPhase
-from tephra_events.patience import Patience
-from tephra_events.vetting import refuse_unreadable
+from tephra_events.model.decisions import Bind, Evict
+from tephra_events.model.objects import AnyObject, Pod, PodPhase
+from tephra_events.redis_log.retry import RetryPolicy
 
 if TYPE_CHECKING:
-    from tephra_events.streams import Log
+    from tephra_events.redis_log.streams import Log
 
 _MOST_REFUSALS_KEPT = 10_000
 KINDS: tuple[str, ...] = tuple(kind.__name__ for kind in get_args(AnyObject))
@@ -86,7 +86,7 @@ class Producer:
         if self._epoch is not None:
             self._log.set_epoch(source, self._epoch)
         self._seq = 0
-        self._patience = Patience(retry_for_s if numbered else 0)
+        self._patience = RetryPolicy(retry_for_s if numbered else 0)
         self._lock = threading.RLock()
         self._batch: list[Change] | None = None
         self._synced_for: str | None = None

@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from tephra_events.changes import Change
-from tephra_events.checkpoint import Checkpoint
-from tephra_events.codec import FORMAT_VERSION
-from tephra_events.decisions import Decision
+from tephra_events.encoding.codec import FORMAT_VERSION
+from tephra_events.model.changes import Change
+from tephra_events.model.checkpoint import Checkpoint
+from tephra_events.model.decisions import Decision
 
 _SUBJECTS: dict[str, Any] = {"change": Change, "decision": Decision, "checkpoint": Checkpoint}
 

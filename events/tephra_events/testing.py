@@ -11,18 +11,28 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tephra_events.archive import write_archive
-from tephra_events.chain import SessionHash
-from tephra_events.changes import Change
-from tephra_events.checkpoint import START_ID, Checkpoint, Position
-from tephra_events.codec import Entry, decode_change, encode, encode_decision
-from tephra_events.consuming.trail import Session
-from tephra_events.decisions import Bind, Decision, Discard, Evict, Grounds, JobStatus, Release, Reserve, SessionClosed
-from tephra_events.history import History, MemoryHistory, RecordedSession
-from tephra_events.objects import Node, Pod
-from tephra_events.quantity import parse_quantity
-from tephra_events.reasons import Reason
-from tephra_events.times import MINUTE_US, SECOND_US
+from tephra_events.archives.archive import write_archive
+from tephra_events.consuming.assembler import Session
+from tephra_events.encoding.chain import SessionHash
+from tephra_events.encoding.codec import Entry, decode_change, encode, encode_decision
+from tephra_events.encoding.history import History, MemoryHistory, RecordedSession
+from tephra_events.model.changes import Change
+from tephra_events.model.checkpoint import START_ID, Checkpoint, Position
+from tephra_events.model.decisions import (
+    Bind,
+    Decision,
+    Discard,
+    Evict,
+    Grounds,
+    JobStatus,
+    Release,
+    Reserve,
+    SessionClosed,
+)
+from tephra_events.model.objects import Node, Pod
+from tephra_events.model.quantity import parse_quantity
+from tephra_events.model.reasons import Reason
+from tephra_events.model.times import MINUTE_US, SECOND_US
 
 __all__ = ["MemoryLog", "bind", "discard", "evict", "job_status", "node", "pod", "release", "reserve", "session"]
 

@@ -16,9 +16,9 @@ from uuid import UUID
 from msgspec.structs import replace
 
 import tephra_events as te
-from tephra_daemon.service.config_file import read_config
-from tephra_daemon.service.offline import OfflineRun
-from tephra_events.times import parse_time
+from tephra_daemon.offline import OfflineRun
+from tephra_daemon.service.config_file.read import read_config
+from tephra_events.model.times import parse_time
 
 HERE = Path(__file__).parent
 MIDNIGHT_US = parse_time("2026-03-10T00:00:00Z")

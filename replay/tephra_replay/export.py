@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tephra_daemon.engine import Engine
-from tephra_events.archive import write_archive
-from tephra_events.checkpoint import Checkpoint
+from tephra_events.archives.archive import write_archive
+from tephra_events.encoding.history import RecordedSession, Spacing
 from tephra_events.errors import BrokenChainError, MalformedEntryError
-from tephra_events.history import RecordedSession, Spacing
-from tephra_replay.tape import Span, Tape
+from tephra_events.model.checkpoint import Checkpoint
+from tephra_replay.seeker import HistorySeeker, Span
 
 
-def export(tape: Tape, span: Span, path: Path) -> int:
-    engine = tape.engine_after(span.first - 1)
-    return write_archive(path, engine.checkpoint(), _with_new_checkpoints(tape, span, engine))
+def export(seeker: HistorySeeker, span: Span, path: Path) -> int:
+    engine = seeker.engine_after(span.first - 1)
+    return write_archive(path, engine.checkpoint(), _with_new_checkpoints(seeker, span, engine))
 
 
-def _with_new_checkpoints(tape: Tape, span: Span, engine: Engine) -> Iterator[RecordedSession | Checkpoint]:
+def _with_new_checkpoints(seeker: HistorySeeker, span: Span, engine: Engine) -> Iterator[RecordedSession | Checkpoint]:
     """A log that fails its hash is still copied whole, since that is the evidence."""
-    spacing, sessions = Spacing(), tape.play(span, "exporting")
+    spacing, sessions = Spacing(), seeker.play(span, "exporting")
     for session in sessions:
         if spacing.take(len(engine.cluster.tasks)):
             yield engine.checkpoint()
@@ -27,5 +27,5 @@ def _with_new_checkpoints(tape: Tape, span: Span, engine: Engine) -> Iterator[Re
         try:
             engine.recover(session)
         except (BrokenChainError, MalformedEntryError) as error:
-            tape.notes.append(f"the copy will not verify, because the log does not: {error}")
+            seeker.notes.append(f"the copy will not verify, because the log does not: {error}")
             yield from sessions

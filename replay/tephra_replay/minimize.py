@@ -5,17 +5,17 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from tephra_daemon.scheduler.config import HELM_DEFAULT
-from tephra_daemon.service.offline import OfflineRun
-from tephra_events.changes import Configure, Put
-from tephra_events.codec import decode_decision
-from tephra_events.decisions import Decision, PodDecision
+from tephra_daemon.offline import OfflineRun
+from tephra_daemon.scheduler.config.parser import HELM_DEFAULT
+from tephra_events.encoding.codec import decode_decision
 from tephra_events.errors import InputError
-from tephra_events.objects import AnyObject, Node, Pod, PodGroup
+from tephra_events.model.changes import Configure, Put
+from tephra_events.model.decisions import Decision, PodDecision
+from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
 from tephra_replay.explain.record import Record
-from tephra_replay.manifests import read_back, standing_objects
+from tephra_replay.seeker import HistorySeeker, Span
+from tephra_replay.state_manifests import read_back, standing_objects
 from tephra_replay.subjects import AboutJob, Subject
-from tephra_replay.tape import Span, Tape
 
 _MOST_SESSIONS = 3
 _SOURCE = "file"
@@ -38,8 +38,8 @@ class _OutOfRunsError(Exception):
     pass
 
 
-def by_id(tape: Tape, number: int, index: int) -> AboutJob:
-    entries = next(tape.sessions(Span(number, number))).decisions
+def by_id(seeker: HistorySeeker, number: int, index: int) -> AboutJob:
+    entries = next(seeker.sessions(Span(number, number))).decisions
     decision = decode_decision(entries[index]) if index < len(entries) else None
     if not isinstance(decision, AboutJob):
         has = f"its decisions are 0 to {len(entries) - 2}" if len(entries) > 1 else "it decided nothing"
@@ -47,10 +47,10 @@ def by_id(tape: Tape, number: int, index: int) -> AboutJob:
     return decision
 
 
-def last_about(tape: Tape, subject: Subject, number: int, kind: str | None) -> AboutJob:
-    job, task = subject.job_and_task(tape.engine_after(number).cluster)
+def last_about(seeker: HistorySeeker, subject: Subject, number: int, kind: str | None) -> AboutJob:
+    job, task = subject.job_and_task(seeker.engine_after(number).cluster)
     candidates = partial(_candidates, subject, kind)
-    found = candidates(Record(tape, subject, number, job, task, enough=candidates).decisions)
+    found = candidates(Record(seeker, subject, number, job, task, enough=candidates).decisions)
     if not found:
         raise InputError(f"there is no {kind or 'decision'} about {subject.kind} {subject.key} up to session {number}")
     return found[-1]
@@ -64,10 +64,10 @@ def _candidates(subject: Subject, kind: str | None, known: Sequence[AboutJob]) -
     return [decision for decision in own if subject.kind == "pod" and isinstance(decision, PodDecision)] or own
 
 
-def minimize(tape: Tape, decision: AboutJob, most_runs: int) -> Reduction:
-    engine, _ = tape.engine_before(decision.session)
+def minimize(seeker: HistorySeeker, decision: AboutJob, most_runs: int) -> Reduction:
+    engine, _ = seeker.engine_before(decision.session)
     objects = list(filter(None, map(read_back, standing_objects(engine))))  # what the reader of the result will get
-    shrinker = _Shrinker(tape, decision, engine.config or HELM_DEFAULT, objects, most_runs)
+    shrinker = _Shrinker(seeker, decision, engine.config or HELM_DEFAULT, objects, most_runs)
     if not shrinker.leads_to_it(objects):
         raise InputError(
             f"the objects alone do not lead to that {type(decision).__name__}: it rests on something that only the log "
@@ -83,9 +83,14 @@ def minimize(tape: Tape, decision: AboutJob, most_runs: int) -> Reduction:
 
 class _Shrinker:
     def __init__(
-        self, tape: Tape, decision: AboutJob, config: Mapping[str, Any], objects: list[AnyObject], most_runs: int
+        self,
+        seeker: HistorySeeker,
+        decision: AboutJob,
+        config: Mapping[str, Any],
+        objects: list[AnyObject],
+        most_runs: int,
     ) -> None:
-        self._tape, self._decision, self._most_runs = tape, decision, most_runs
+        self._seeker, self._decision, self._most_runs = seeker, decision, most_runs
         self.config, self.kept, self.runs = config, objects, 0
 
     def shrink(self) -> None:
@@ -99,7 +104,7 @@ class _Shrinker:
     def leads_to_it(self, objects: Sequence[AnyObject]) -> bool:
         """As `tephra schedule` would run them."""
         self.runs += 1
-        self._tape.show_progress(lambda: f"minimizing: {len(self.kept):,} objects left after {self.runs:,} runs")
+        self._seeker.show_progress(lambda: f"minimizing: {len(self.kept):,} objects left after {self.runs:,} runs")
         run, now_us, wanted = OfflineRun(), self._decision.time_us, _gist(self._decision)
         run.fold(
             [Configure(source=_SOURCE, config=self.config), *(Put(source=_SOURCE, object=o) for o in objects)], now_us

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from tephra_events.checkpoint import Position
-from tephra_events.decisions import SessionClosed
 from tephra_events.errors import InputError
-from tephra_events.times import SECOND_US, parse_duration, parse_time
+from tephra_events.model.checkpoint import Position
+from tephra_events.model.decisions import SessionClosed
+from tephra_events.model.times import SECOND_US, parse_duration, parse_time
 
 _FORMS = "give a session number, a time like 2026-01-31T03:12:00Z, or a time ago like -2h"
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
-from tephra_events.changes import Change, Configure, Delete, Put, Refused
-from tephra_events.codec import Entry, decode_change
+from tephra_events.encoding.codec import Entry, decode_change
 from tephra_events.errors import LogError
-from tephra_events.objects import AnyObject, Node, Pod, PodGroup
-from tephra_events.quantity import format_amounts, format_quantity
+from tephra_events.model.changes import Change, Configure, Delete, Put, Refused
+from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
+from tephra_events.model.quantity import format_amounts, format_quantity
 
 _LONGEST_VALUE = 80
 _IDENTITY = ("name", "namespace", "uid", "created_us")

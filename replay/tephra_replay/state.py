@@ -7,11 +7,11 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from tephra_daemon.engine import Engine
-from tephra_events.objects import AnyObject
-from tephra_events.reasons import Reason
+from tephra_events.model.objects import AnyObject
+from tephra_events.model.reasons import Reason
 from tephra_replay import views
 from tephra_replay.phrases import differences, summary
-from tephra_replay.tape import Span, Tape
+from tephra_replay.seeker import HistorySeeker, Span
 from tephra_replay.views import JobView, NodeView, PodView, QueueView
 
 _MISSING = "only as a name that others refer to: it does not exist"
@@ -73,10 +73,10 @@ def state_of(engine: Engine) -> State:
     )
 
 
-def diff(tape: Tape, since: int, until: int) -> Diff:
+def diff(seeker: HistorySeeker, since: int, until: int) -> Diff:
     """Between the states after two sessions, of which either may be the earlier."""
-    (old, old_objects), (new, new_objects) = (_with_objects(tape.engine_after(number)) for number in (since, until))
-    between = tape.play(Span(min(since, until) + 1, max(since, until)), "counting")
+    (old, old_objects), (new, new_objects) = (_with_objects(seeker.engine_after(number)) for number in (since, until))
+    between = seeker.play(Span(min(since, until) + 1, max(since, until)), "counting")
     made = Counter(entry.type.decode(errors="replace") for session in between for entry in session.decisions[:-1])
     old_config, new_config = old.config or {}, new.config or {}
     kinds = dict.fromkeys([*_VIEWED, *sorted({*old_objects, *new_objects})])

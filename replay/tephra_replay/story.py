@@ -5,14 +5,15 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from tephra_daemon.cli.output import counted, row_of
 from tephra_daemon.engine import Engine
-from tephra_events.decisions import Decision, Evict, PodDecision
-from tephra_events.history import RecordedSession
-from tephra_replay import happenings
-from tephra_replay.happenings import Causes, Happening
+from tephra_events.encoding.history import RecordedSession
+from tephra_events.model.decisions import Decision, Evict, PodDecision
+from tephra_events.model.describe import row_of
+from tephra_events.text import counted
+from tephra_replay import timeline as happenings
+from tephra_replay.seeker import HistorySeeker, Span, close_as_recorded
 from tephra_replay.subjects import AboutJob, Subject, needle
-from tephra_replay.tape import Span, Tape, close_as_recorded
+from tephra_replay.timeline import Causes, TimelineEvent
 
 Role = Literal["change", "cause", "decision", "outcome"]
 _MOST_CAUSES = 3
@@ -36,11 +37,11 @@ class Chapter(NamedTuple):
     """All that happened in one session, or the part of it that concerns someone."""
 
     session: int
-    changes: list[Happening]
+    changes: list[TimelineEvent]
     decisions: list[AboutJob]
     causes: Causes
 
-    def lines(self, is_own: Callable[[Happening], bool]) -> Iterator[Line]:
+    def lines(self, is_own: Callable[[TimelineEvent], bool]) -> Iterator[Line]:
         """`is_own` says which changes are in the story anyway."""
         lines = [_line(self.session, change, "outcome" if change.settles else "change") for change in self.changes]
         yield from sorted([*lines, *self._causes(is_own)], key=lambda line: line.time_us) if self.decisions else lines
@@ -49,7 +50,7 @@ class Chapter(NamedTuple):
             about = "Pod" if isinstance(decision, PodDecision) else "PodGroup"
             yield Line(self.session, decision.time_us, "decision", kind, about, name, node, text, decision)
 
-    def _causes(self, is_own: Callable[[Happening], bool]) -> Iterator[Line]:
+    def _causes(self, is_own: Callable[[TimelineEvent], bool]) -> Iterator[Line]:
         # Decisions of one kind about one place have the same causes, and a gang may have thousands.
         unlike = {(type(d), d.job, getattr(d, "node", ""), getattr(d, "for_job", "")): d for d in self.decisions}
         found = {id(c): c for d in unlike.values() for c in self.causes.of(d) if not is_own(c)}
@@ -59,7 +60,7 @@ class Chapter(NamedTuple):
             yield _line(self.causes.session, cause, "cause", "and more changes like it" if more else "")
 
 
-def _line(session: int, change: Happening, role: Role, remark: str = "") -> Line:
+def _line(session: int, change: TimelineEvent, role: Role, remark: str = "") -> Line:
     text, node = "; ".join(filter(None, (change.text, remark))), change.node if change.kind == "Pod" else ""
     return Line(session, change.time_us, role, change.type, change.kind, change.key, node, text)
 
@@ -73,24 +74,24 @@ def read_chapter(engine: Engine, session: RecordedSession, previous: Chapter | N
     return Chapter(number, changes, decisions, previous.causes if previous and goes_on else Causes(number, changes))
 
 
-def story(tape: Tape, subject: Subject, span: Span) -> Iterator[Line]:
+def story(seeker: HistorySeeker, subject: Subject, span: Span) -> Iterator[Line]:
     """Stretches in which the subject neither exists nor is named are not folded."""
-    engine, known, chapter = tape.engine_after(span.first - 1), False, None
-    for stretch in tape.stretches(span):
+    engine, known, chapter = seeker.engine_after(span.first - 1), False, None
+    for stretch in seeker.stretches(span):
         exists = subject.exists_in(engine.cluster)
-        if not (exists or _is_named(subject, tape.play(stretch, "searching"))):
+        if not (exists or _is_named(subject, seeker.play(stretch, "searching"))):
             continue
         if engine.position.session != stretch.first - 1:
-            engine, chapter = tape.engine_after(stretch.first - 1), None
+            engine, chapter = seeker.engine_after(stretch.first - 1), None
         known = known or exists
-        for session in tape.play(stretch, f"reading up to session {stretch.last:,} of {span.last:,}"):
+        for session in seeker.play(stretch, f"reading up to session {stretch.last:,} of {span.last:,}"):
             chapter = read_chapter(engine, session, chapter)
             for line in _lines_for(subject, chapter, engine):
                 known = True
                 yield line
     if not known:
         where = f"in {counted(span.last - span.first + 1, 'session')} from {span.first} to {span.last}"
-        raise subject.not_found(tape, tape.engine_after(span.last).cluster, span.last, where)
+        raise subject.not_found(seeker, seeker.engine_after(span.last).cluster, span.last, where)
 
 
 def _is_named(subject: Subject, sessions: Iterable[RecordedSession]) -> bool:
@@ -103,7 +104,7 @@ def _lines_for(subject: Subject, chapter: Chapter, engine: Engine) -> Iterator[L
     task = engine.cluster.tasks.get(key) if kind == "pod" else None
     job = task.job.key if task and task.job else None
 
-    def is_own(change: Happening) -> bool:
+    def is_own(change: TimelineEvent) -> bool:
         if kind == "pod":
             return (change.kind, change.key) in (("Pod", key), ("PodGroup", job))
         return bool(getattr(change, kind) == key)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job, Task
-from tephra_events.changes import Put
-from tephra_events.codec import Entry, decode_change
-from tephra_events.decisions import Bind, Discard, Evict, JobStatus, Release, Reserve
+from tephra_events.encoding.codec import Entry, decode_change
 from tephra_events.errors import InputError, LogError, MalformedEntryError
 from tephra_events.fields import suggestion
-from tephra_events.times import format_time
-from tephra_replay.tape import Span, Tape
+from tephra_events.model.changes import Put
+from tephra_events.model.decisions import Bind, Discard, Evict, JobStatus, Release, Reserve
+from tephra_events.model.times import format_time
+from tephra_replay.seeker import HistorySeeker, Span
 
 AboutJob = Bind | Evict | Reserve | Release | Discard | JobStatus
 """Every decision but the end of a session."""
@@ -42,22 +42,22 @@ class Subject(NamedTuple):
         task = cluster.tasks.get(self.key)
         return task.job if task else None, task
 
-    def not_found(self, tape: Tape, cluster: Cluster, last: int, where: str) -> InputError:
+    def not_found(self, seeker: HistorySeeker, cluster: Cluster, last: int, where: str) -> InputError:
         """`last` is the last session that was looked at."""
-        hint = self._appearance(tape, last) or self._hint(cluster)
+        hint = self._appearance(seeker, last) or self._hint(cluster)
         return InputError(f"there is no {self.kind} {self.key} {where}{hint}")
 
-    def _appearance(self, tape: Tape, last: int) -> str:
+    def _appearance(self, seeker: HistorySeeker, last: int) -> str:
         name, wanted = needle(self.key.rpartition("/")[2]), (_OBJECT_KINDS[self.kind], self.key)
         try:
-            for session in tape.play(Span(last + 1, tape.end.session), "searching later sessions"):
+            for session in seeker.play(Span(last + 1, seeker.end.session), "searching later sessions"):
                 for entry in session.changes:
                     if name in entry.data and _put_by(entry) == wanted:
                         closed = session.closed
                         return f"; it appears in session {closed.session}, at {format_time(closed.time_us)}"
         except LogError:
             return _BEYOND
-        return _BEYOND if tape.is_cut_short else ""
+        return _BEYOND if seeker.is_cut_short else ""
 
     def _hint(self, cluster: Cluster) -> str:
         for kind in _NAMESPACED if self.kind in _NAMESPACED else KINDS:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tephra_daemon.engine import ENGINE_VERSION, Engine
-from tephra_events.codec import Entry, decode_decision
-from tephra_events.decisions import Decision, Discard, Evict, JobStatus
+from tephra_events.encoding.codec import Entry, decode_decision
+from tephra_events.encoding.history import History, RecordedSession
 from tephra_events.errors import (
     BrokenChainError,
     DamagedArchiveError,
@@ -21,10 +21,10 @@ from tephra_events.errors import (
     NewerFormatError,
     TephraError,
 )
-from tephra_events.history import History, RecordedSession
+from tephra_events.model.decisions import Decision, Discard, Evict, JobStatus
 from tephra_replay.forks import in_order
 from tephra_replay.moments import END, Moment
-from tephra_replay.tape import Span, Tape, stamp_of
+from tephra_replay.seeker import HistorySeeker, Span, stamp_of
 
 MOST_CHANGES_SHOWN = 20
 _MOST_SESSIONS_BACK = 10
@@ -72,71 +72,71 @@ class Report:
 
 def verify(history: History, *, shortcuts: bool = True) -> Report:
     """Stops at the first failure. A damaged archive file raises DamagedArchiveError."""
-    report = verify_tape(Tape(history), shortcuts=shortcuts)
+    report = verify_tape(HistorySeeker(history), shortcuts=shortcuts)
     if report.unreadable:
         raise report.unreadable
     return report
 
 
 def verify_tape(
-    tape: Tape, since: Moment = END, until: Moment = END, *, processes: int = 1, shortcuts: bool = True
+    seeker: HistorySeeker, since: Moment = END, until: Moment = END, *, processes: int = 1, shortcuts: bool = True
 ) -> Report:
     """Without `until` the end is not looked for first, since the way there is what is being checked."""
-    first, last = tape.span(since, until) if until.given else (tape.first(since), _ENDLESS)
-    parts = _parts(tape, Span(first, last), processes)
+    first, last = seeker.span(since, until) if until.given else (seeker.first(since), _ENDLESS)
+    parts = _parts(seeker, Span(first, last), processes)
     if len(parts) == 1:
-        return _with_changes(tape, _Check(tape, parts[0], first, shortcuts).run())
+        return _with_changes(seeker, _Check(seeker, parts[0], first, shortcuts).run())
     total = Report()
-    checks = (partial(_run_apart, tape, part, first, shortcuts) for part in parts)
+    checks = (partial(_run_apart, seeker, part, first, shortcuts) for part in parts)
     with closing(in_order(checks, processes)) as reports:
         for report in reports:
             total.add(report)
             if total.failure or total.unreadable:
                 break
-            tape.show_progress(lambda: _how_far(tape, first + total.sessions - 1, last))
-    return _with_changes(tape, total)
+            seeker.show_progress(lambda: _how_far(seeker, first + total.sessions - 1, last))
+    return _with_changes(seeker, total)
 
 
-def _parts(tape: Tape, span: Span, processes: int) -> list[Span]:
+def _parts(seeker: HistorySeeker, span: Span, processes: int) -> list[Span]:
     """Each ends by comparing its state with the checkpoint that the next starts from, so they can run side by side."""
-    stretches = tape.stretches(span) if processes > 1 else [span]
+    stretches = seeker.stretches(span) if processes > 1 else [span]
     size = max(1, min(_MOST_STRETCHES_A_PART, len(stretches) // (4 * processes)))
     return [Span(stretches[i].first, stretches[i : i + size][-1].last) for i in range(0, len(stretches), size)]
 
 
-def _run_apart(tape: Tape, span: Span, first: int, shortcuts: bool) -> Report:
-    return _Check(tape.silent(), span, first, shortcuts).run()
+def _run_apart(seeker: HistorySeeker, span: Span, first: int, shortcuts: bool) -> Report:
+    return _Check(seeker.silent(), span, first, shortcuts).run()
 
 
-def _how_far(tape: Tape, number: int, last: int) -> str:
+def _how_far(seeker: HistorySeeker, number: int, last: int) -> str:
     try:
-        return f"verifying: session {number:,} of {min(tape.end.session, last):,}"
+        return f"verifying: session {number:,} of {min(seeker.end.session, last):,}"
     except TephraError:
         return f"verifying: session {number:,}"
 
 
-def _with_changes(tape: Tape, report: Report) -> Report:
+def _with_changes(seeker: HistorySeeker, report: Report) -> Report:
     """For the differences that are shown."""
     if isinstance(report.failure, Difference):
-        report.failure = _and_changes_before(tape, report.failure)
-    report.other_engine[:1] = [_and_changes_before(tape, difference) for difference in report.other_engine[:1]]
+        report.failure = _and_changes_before(seeker, report.failure)
+    report.other_engine[:1] = [_and_changes_before(seeker, difference) for difference in report.other_engine[:1]]
     return report
 
 
-def _and_changes_before(tape: Tape, difference: Difference) -> Difference:
-    span = Span(max(difference.session - _MOST_SESSIONS_BACK, tape.starts[0].session + 1), difference.session)
+def _and_changes_before(seeker: HistorySeeker, difference: Difference) -> Difference:
+    span = Span(max(difference.session - _MOST_SESSIONS_BACK, seeker.starts[0].session + 1), difference.session)
     changes: Sequence[Entry] = ()
     with suppress(LogError):
-        for session in tape.sessions(span):
+        for session in seeker.sessions(span):
             changes = session.changes or changes
     return difference._replace(changes=changes[-MOST_CHANGES_SHOWN:], change_count=len(changes))
 
 
 class _Check:
-    def __init__(self, tape: Tape, span: Span, first_of_all: int, shortcuts: bool) -> None:
-        self._tape, self._span, self._first_of_all, self._shortcuts = tape, span, first_of_all, shortcuts
-        self._engine, self._report = Engine(tape.checkpoint_before(span.first), shortcuts=shortcuts), Report()
-        self._later_starts = {start.session: start for start in tape.starts[1:]}
+    def __init__(self, seeker: HistorySeeker, span: Span, first_of_all: int, shortcuts: bool) -> None:
+        self._seeker, self._span, self._first_of_all, self._shortcuts = seeker, span, first_of_all, shortcuts
+        self._engine, self._report = Engine(seeker.checkpoint_before(span.first), shortcuts=shortcuts), Report()
+        self._later_starts = {start.session: start for start in seeker.starts[1:]}
 
     def run(self) -> Report:
         try:
@@ -146,12 +146,12 @@ class _Check:
         except (DamagedArchiveError, NewerFormatError) as error:
             intact = self._engine.position.session
             so_far = f"; all is verified up to session {intact}" if intact >= self._first_of_all else ""
-            self._report.unreadable = self._tape.with_advice(type(error)(f"{error}{so_far}"), intact)
+            self._report.unreadable = self._seeker.with_advice(type(error)(f"{error}{so_far}"), intact)
         return self._report
 
     def _check_all(self) -> None:
-        tape, report, span = self._tape, self._report, self._span
-        for session in tape.history.since(tape.start_before(span.first)).sessions():
+        seeker, report, span = self._seeker, self._report, self._span
+        for session in seeker.history.since(seeker.start_before(span.first)).sessions():
             if self._engine.position.session + 1 < span.first:
                 self._engine.recover(session)
                 continue
@@ -159,7 +159,7 @@ class _Check:
             if report.failure:
                 return
             report.add(Report(1, len(session.changes), len(session.decisions)))
-            tape.show_progress(lambda: _how_far(tape, self._engine.position.session, span.last))
+            seeker.show_progress(lambda: _how_far(seeker, self._engine.position.session, span.last))
             if self._engine.position.session == span.last:
                 return
         if span.last != _ENDLESS:
@@ -175,7 +175,7 @@ class _Check:
     def _checkpoint(self, session: RecordedSession) -> Damage | None:
         """Seeking trusts the later checkpoints, which the hash does not cover."""
         start = self._later_starts.get(self._engine.position.session)
-        if start and (stored := self._tape.history.since(start).checkpoint()) != self._engine.checkpoint():
+        if start and (stored := self._seeker.history.since(start).checkpoint()) != self._engine.checkpoint():
             if session.closed.engine == ENGINE_VERSION or stored.position != self._engine.position:
                 return Damage(start.session, "the checkpoint after it is not the state that the log leads to")
             self._engine = Engine(stored, shortcuts=self._shortcuts)  # an upgraded daemon started from it too

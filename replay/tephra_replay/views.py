@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from tephra_daemon.cache.model import (
-    HOLDING,
+    BOUND,
     ON_NODE_NOW,
     PENDING,
     RELEASING,
@@ -17,9 +17,9 @@ from tephra_daemon.cache.model import (
     QueueState,
     Task,
 )
-from tephra_daemon.scheduler.quota import loggable
-from tephra_daemon.scheduler.session import Session
-from tephra_daemon.scheduler.standings import Standing, standings
+from tephra_daemon.scheduler.framework.quota import loggable
+from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
+from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import without_pods
 
 
@@ -89,11 +89,11 @@ def node_view(node: NodeState) -> NodeView:
 
 def queue_views(session: Session) -> dict[str, QueueView]:
     """By name, in order."""
-    known = {standing.queue: standing for standing in standings(session)}
+    known = {standing.queue: standing for standing in queue_shares(session)}
     return {name: _queue_view(queue, known.get(name)) for name, queue in sorted(session.cluster.queues.items())}
 
 
-def _queue_view(queue: QueueState, standing: Standing | None) -> QueueView:
+def _queue_view(queue: QueueState, standing: QueueShare | None) -> QueueView:
     spec = queue.spec
     return QueueView(
         name=queue.name,
@@ -112,7 +112,7 @@ def _queue_view(queue: QueueState, standing: Standing | None) -> QueueView:
 
 def pod_state(task: Task) -> str:
     pod = task.pod
-    if task.status is HOLDING:
+    if task.status is BOUND:
         return "Binding" if task.bind else "Running" if pod.phase == "Running" else "Bound"
     if task.status is RELEASING:
         return "Evicted" if task.eviction else "Terminating"

@@ -12,8 +12,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from tephra_daemon.engine import ENGINE_VERSION, Engine
-from tephra_events.decisions import Bind, Decision, Evict, JobDecision, JobStatus, PodDecision
-from tephra_replay.tape import Span, Tape, close_as_recorded, stamp_of
+from tephra_events.model.decisions import Bind, Decision, Evict, JobDecision, JobStatus, PodDecision
+from tephra_replay.seeker import HistorySeeker, Span, close_as_recorded, stamp_of
 
 HELD_FIXED = (
     "Each session starts from the recorded state: the same changes, the same time, and the recorded decisions of all "
@@ -113,10 +113,10 @@ class _Tally:
         return Sooner(len(gains), len(self.early_us), median_low(gains) if gains else None, max(gains, default=None))
 
 
-def what_if(tape: Tape, span: Span, config: Mapping[str, Any]) -> Comparison:
-    engine, tally, other_engine = tape.wound(_Overruled, span.first - 1), _Tally(), 0
+def what_if(seeker: HistorySeeker, span: Span, config: Mapping[str, Any]) -> Comparison:
+    engine, tally, other_engine = seeker.wound(_Overruled, span.first - 1), _Tally(), 0
     engine.overrule(config)
-    for session in tape.play(span, "deciding again"):
+    for session in seeker.play(span, "deciding again"):
         engine.fold_all(session.changes)
         closed = session.closed
         draft = engine.decide(stamp_of(closed))

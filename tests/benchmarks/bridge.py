@@ -17,9 +17,9 @@ from pathlib import Path
 import msgspec
 import urllib3
 
-from tests.kube.cluster import CRDS, Cluster, compile_sources, install_crds
-from tests.kube.manifests import gang, node
-from tests.kube.plane import MANIFESTS, ControlPlane
+from tests.kube.live.cluster import CRDS, Cluster, compile_sources, install_crds
+from tests.kube.live.manifests import gang, node
+from tests.kube.live.plane import MANIFESTS, ControlPlane
 from tests.support.command import RedisServer, eventually
 
 NODES, GANGS, GANG_SIZE, SINGLE_JOBS = 500, 300, 10, 40

@@ -14,7 +14,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from tephra_events import Delete, decode_decision
-from tephra_events.streams import time_of_id
+from tephra_events.redis_log.streams import time_of_id
 from tests.benchmarks.rig import MIB, Rig, busy, cpu_s, gang, puts, resident_mib, running_jobs
 from tests.support.command import BIN, free_port
 

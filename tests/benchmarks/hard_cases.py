@@ -11,9 +11,9 @@ import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from tephra_daemon.service.offline import OfflineRun
+from tephra_daemon.offline import OfflineRun
 from tephra_events import Configure, Delete, Put, Service
-from tephra_events.objects import PodDisruptionBudget
+from tephra_events.model.objects import PodDisruptionBudget
 from tests.benchmarks.rig import MACHINES, QUEUES, gang, machines, puts, running_jobs
 from tests.support import build
 from tests.support.world import START_US

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import tephra_events as te
 from tephra_events import testing as build
-from tests.consumers.support import Scribe
+from tests.events.consuming.support import Scribe
 from tests.support.command import RedisServer
 
 DECISIONS = 200_000

@@ -18,7 +18,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from tephra_daemon.service.offline import OfflineRun
+from tephra_daemon.offline import OfflineRun
 from tephra_events import Archive, Bind, Configure, Delete, Evict, Put
 from tests.browser.chromium import chromium, load
 from tests.support import build

@@ -7,10 +7,10 @@ from itertools import count, islice
 from pathlib import Path
 
 from tephra_events import Put
-from tephra_events.streams import sortable_id
-from tests.integration.conftest import Cluster, Daemon
+from tephra_events.redis_log.streams import sortable_id
 from tests.support import build
 from tests.support.command import RedisServer
+from tests.support.processes import Cluster, Daemon
 
 MIB = 2**20
 QUEUES = 20

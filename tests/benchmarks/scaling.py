@@ -11,7 +11,7 @@ import time
 import tracemalloc
 from typing import NamedTuple
 
-from tephra_daemon.service.offline import OfflineRun
+from tephra_daemon.offline import OfflineRun
 from tephra_events import Bind, Configure, Put
 from tests.support import build
 from tests.support.world import START_US

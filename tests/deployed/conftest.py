@@ -1,6 +1,5 @@
 import pytest
 
-from tests.integration.conftest import cluster, server, start_daemon  # noqa: F401
 from tests.support.command import ROOT, RedisServer
 
 PROGRAMS = {"redis7": "redis-server", "redis8": "redis-server", "valkey": "valkey-server"}

@@ -4,9 +4,9 @@ import pytest
 
 from tephra_events import SessionClosed
 from tests.deployed.test_redis_as_deployed import QUICK, schedule
-from tests.integration.conftest import Cluster
 from tests.support.command import EXAMPLES, ROOT, eventually, free_port, json_lines, scrape, tephra
 from tests.support.pages import quoted, shell_blocks
+from tests.support.processes import Cluster
 from tests.support.terminal import Shell, path_with
 
 RUNBOOK = quoted("docs/runbook.md")

@@ -7,7 +7,7 @@ import threading
 import pytest
 from msgspec.structs import replace
 
-from tephra_daemon.service.health import memory_bytes
+from tephra_daemon.service.log.health import memory_bytes
 from tephra_events import (
     BatchCompleted,
     BatchStarted,
@@ -21,9 +21,9 @@ from tephra_events import (
     SyncStarted,
     decode_change,
 )
-from tephra_events.checkpoint import Position
-from tephra_events.segments import LiveHistory, segments_in
-from tephra_events.streams import sortable_id
+from tephra_events.archives.segments import segments_in
+from tephra_events.model.checkpoint import Position
+from tephra_events.redis_log.streams import LiveHistory, sortable_id
 from tephra_replay.verify import verify
 from tests.support import build
 from tests.support.command import EXAMPLES, ROOT, eventually, free_port, json_lines, metrics, scrape, tephra

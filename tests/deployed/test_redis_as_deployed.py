@@ -10,9 +10,9 @@ import redis
 
 from tephra_events import Bind, Reader, SessionClosed, SyncRequested, UnreachableError, decode_change
 from tephra_replay.verify import verify
-from tests.integration.conftest import Cluster
 from tests.support import build
 from tests.support.command import ROOT, eventually, free_port, json_lines, tephra
+from tests.support.processes import Cluster
 
 QUICK = "repl-diskless-sync-delay 0"
 

@@ -15,9 +15,9 @@ from tephra_events import (
     Segments,
     write_archive,
 )
-from tephra_events.checkpoint import Position, Stored
-from tephra_events.history import MemoryHistory, Spacing
-from tephra_events.stored_checkpoints import left_packed, pack_checkpoint, unpack
+from tephra_events.encoding.history import MemoryHistory, Spacing
+from tephra_events.encoding.stored_checkpoints import left_packed, pack_checkpoint, unpack
+from tephra_events.model.checkpoint import Position, Stored
 from tests.support import build
 from tests.support.world import World
 

@@ -5,12 +5,11 @@ import os
 import pytest
 
 import tephra_events as te
-from tests.integration.conftest import cluster, server  # noqa: F401
 from tests.support.command import EXAMPLES, json_lines, tephra
 
 
 @pytest.fixture
-def send(server, cluster):  # noqa: F811
+def send(server, cluster):
     """Runs a command, and returns what it said and the types of the changes that it sent."""
 
     def send(command, *files, status=0):

@@ -4,7 +4,7 @@ import msgpack
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tephra_events.nesting import deeper_than
+from tephra_events.encoding.nesting import deeper_than
 
 SCALARS = st.one_of(
     st.none(),

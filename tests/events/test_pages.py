@@ -8,13 +8,13 @@ from typing import get_args
 import pytest
 
 import tephra_events as te
-from tephra_events.checkpoint import JobMemory, Position
-from tephra_events.codec import MAX_CHANGE_BYTES
+from tephra_events.encoding.codec import MAX_CHANGE_BYTES
 from tephra_events.manifests.documents import MAX_FILE_BYTES
 from tephra_events.manifests.expansion import MAX_EXPANDED
 from tephra_events.manifests.workloads.base import MAX_REPLICAS
 from tephra_events.manifests.yaml_text import MAX_ALIASED_VALUES, MAX_DEPTH
-from tephra_events.objects import AnyObject
+from tephra_events.model.checkpoint import JobMemory, Position
+from tephra_events.model.objects import AnyObject
 from tests.support.command import BIN, EXAMPLES, ROOT, tephra
 
 MANIFESTS, LOG_FORMAT = ((ROOT / "docs" / name).read_text() for name in ("manifests.md", "log-format.md"))

@@ -1,8 +1,8 @@
 import pytest
 
 from tephra_events import parse_quantity
-from tephra_events.quantity import format_quantity
-from tephra_events.times import parse_duration, parse_time
+from tephra_events.model.quantity import format_quantity
+from tephra_events.model.times import parse_duration, parse_time
 
 
 @pytest.mark.parametrize(

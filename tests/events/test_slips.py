@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tephra_events.archive import MAGIC
+from tephra_events.archives.archive import MAGIC
 from tephra_events.errors import InputError
 from tephra_events.manifests import read_manifests
 

@@ -10,9 +10,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from tephra_events import Bind, Delete, Evict, Put, Refused, UnreachableError, decode_decision
-from tephra_events.changes import BatchCompleted, BatchStarted, SyncCompleted, SyncStarted
-from tephra_events.checkpoint import Position
-from tephra_events.connection import RedisFullError
+from tephra_events.model.changes import BatchCompleted, BatchStarted, SyncCompleted, SyncStarted
+from tephra_events.model.checkpoint import Position
+from tephra_events.redis_log.connection import RedisFullError
 from tests.support import build
 
 SOURCE, CORES = "cluster", 4

@@ -13,15 +13,15 @@ import structlog
 from greenlet import getcurrent
 
 from tephra_daemon.engine import Engine
-from tephra_daemon.scheduler.config import parse_config
-from tephra_daemon.service.config_watch import ConfigWatch
-from tephra_daemon.service.context import Options
-from tephra_daemon.service.daemon import Daemon
-from tephra_daemon.service.recovery import latest_engine
-from tephra_daemon.service.retention import Retention
+from tephra_daemon.scheduler.config.parser import parse_config
+from tephra_daemon.service.leader.config_watch import ConfigWatch
+from tephra_daemon.service.leader.context import Options
+from tephra_daemon.service.leader.daemon import Daemon
+from tephra_daemon.service.leader.retention import Retention
+from tephra_daemon.service.log.recovery import latest_engine
 from tephra_events import UnreachableError
-from tephra_events.segments import LiveHistory
-from tephra_events.times import MINUTE_US, SECOND_US
+from tephra_events.model.times import MINUTE_US, SECOND_US
+from tephra_events.redis_log.streams import LiveHistory
 from tephra_replay.verify import verify
 from tests.faults.clock import Clock, Process
 from tests.faults.cluster import Cluster
@@ -120,8 +120,10 @@ def simulate(seed):
     with ExitStack() as stack:
         simulation = Simulation(seed, Path(stack.enter_context(tempfile.TemporaryDirectory()), "archive"))
         stack.enter_context(mock.patch("os.fsync", simulation.fsync))
-        stack.enter_context(mock.patch("tephra_events.streams.PAGE_ENTRIES", page := simulation.draw.choice([5, 2000])))
-        stack.enter_context(mock.patch("tephra_daemon.service.leader.PAGE_ENTRIES", page))
+        stack.enter_context(
+            mock.patch("tephra_events.redis_log.streams.PAGE_ENTRIES", page := simulation.draw.choice([5, 2000]))
+        )
+        stack.enter_context(mock.patch("tephra_daemon.service.leader.loop.PAGE_ENTRIES", page))
         said = stack.enter_context(structlog.testing.capture_logs())
         stack.callback(simulation.clock.close)
         try:

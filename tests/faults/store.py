@@ -12,7 +12,7 @@ import msgpack
 from lupa.lua51 import LuaError, LuaRuntime
 
 from tephra_events import UnreachableError
-from tephra_events.connection import RedisFullError
+from tephra_events.redis_log.connection import RedisFullError
 
 START_MS = 1_767_225_600_000
 _GROWING = {"SET", "XADD", "HSET", "INCR"}

@@ -4,13 +4,13 @@ import random
 
 import pytest
 
-from tephra_daemon.service.config_watch import ConfigWatch
-from tephra_daemon.service.context import Options
-from tephra_daemon.service.daemon import Daemon
-from tephra_daemon.service.retention import Retention
+from tephra_daemon.service.leader.config_watch import ConfigWatch
+from tephra_daemon.service.leader.context import Options
+from tephra_daemon.service.leader.daemon import Daemon
+from tephra_daemon.service.leader.retention import Retention
 from tephra_events import Put
-from tephra_events.streams import sortable_id
-from tephra_events.times import MINUTE_US
+from tephra_events.model.times import MINUTE_US
+from tephra_events.redis_log.streams import sortable_id
 from tests.faults.clock import Clock, Process
 from tests.faults.network import Network
 from tests.support import build

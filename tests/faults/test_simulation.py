@@ -5,9 +5,10 @@ import random
 import pytest
 
 from tephra_daemon.engine import Engine
-from tephra_daemon.service import daemon, retention, writer
-from tephra_daemon.service.lease import FencedError, Lease
-from tephra_daemon.service.recovery import latest_engine
+from tephra_daemon.service.leader import daemon, retention
+from tephra_daemon.service.log import writer
+from tephra_daemon.service.log.lease import FencedError, Lease
+from tephra_daemon.service.log.recovery import latest_engine
 from tephra_events import Log, Put
 from tests.faults.clock import Clock, Process
 from tests.faults.network import Network

@@ -14,16 +14,16 @@ import yaml
 from msgspec.msgpack import Ext, decode, encode
 
 import tephra_events as te
-from tephra_daemon.cli import inputs
-from tephra_daemon.cli.output import row_of
+from tephra_cli.commands import inputs
 from tephra_daemon.engine import Engine
-from tephra_daemon.service.config_file import parse_given
-from tephra_daemon.service.offline import OfflineRun
-from tephra_events.archive import MAGIC, write_archive
-from tephra_events.chain import SessionHash
-from tephra_events.history import with_checkpoints
-from tephra_events.quantity import format_quantity
-from tephra_events.record import MAX_INTEGER
+from tephra_daemon.offline import OfflineRun
+from tephra_daemon.service.config_file.read import parse_given
+from tephra_events.archives.archive import MAGIC, write_archive
+from tephra_events.encoding.chain import SessionHash
+from tephra_events.encoding.history import with_checkpoints
+from tephra_events.model.describe import row_of
+from tephra_events.model.quantity import format_quantity
+from tephra_events.model.record import MAX_INTEGER
 from tephra_replay.verify import verify
 from tests.fuzz import samples
 from tests.fuzz.samples import SOURCE

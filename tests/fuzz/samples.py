@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import tephra_events as te
-from tephra_daemon.service.offline import OfflineRun
+from tephra_daemon.offline import OfflineRun
 from tephra_events.manifests.documents import items_in, read_documents
 from tests.support.world import START_US
 

@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 import tephra_events as te
-from tephra_events.objects import AnyObject
+from tephra_events.model.objects import AnyObject
 from tests.fuzz import running, samples
 from tests.support.command import ROOT
 

@@ -6,8 +6,8 @@ from random import Random
 from msgspec.structs import replace
 
 from tephra_events import Node, Pod, PodGroup, Queue
-from tephra_events.constraints import NetworkLimit, NodeGroups
-from tephra_events.objects import NodeUsage, PodDisruptionBudget, ResourceQuota
+from tephra_events.model.constraints import NetworkLimit, NodeGroups
+from tephra_events.model.objects import NodeUsage, PodDisruptionBudget, ResourceQuota
 from tests.support import build
 from tests.support.world import START_US
 

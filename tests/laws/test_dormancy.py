@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from tephra_daemon.scheduler.dormancy import Dormancy
-from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.backlog.unschedulable import UnschedulableJobs
+from tephra_daemon.scheduler.session.session import Session
 from tests.support import build
 from tests.support.world import World
 
@@ -41,7 +41,7 @@ def live_through(seed):
 @pytest.mark.parametrize("seed", range(25))
 def test_the_decisions_are_the_same_when_no_job_is_left_out(monkeypatch, seed):
     with_dormancy = live_through(seed)
-    monkeypatch.setattr(Dormancy, "suits", staticmethod(lambda *_: False))
+    monkeypatch.setattr(UnschedulableJobs, "suits", staticmethod(lambda *_: False))
     assert live_through(seed) == with_dormancy
 
 

@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tephra_events import Evict, Release
-from tephra_events.objects import PodDisruptionBudget
+from tephra_events.model.objects import PodDisruptionBudget
 from tests.laws import checker
 from tests.laws.strategies import ALL_ACTIONS, PREEMPT_CONFIG, REST, crowded, events, jobs, play, rivals, settings
 from tests.support import build

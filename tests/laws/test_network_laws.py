@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tephra_events import Bind, Evict, Reserve
-from tephra_events.constraints import NetworkLimit
+from tephra_events.model.constraints import NetworkLimit
 from tests.laws import checker
 from tests.laws.strategies import events, play
 from tests.support import build

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import tephra_events as te
 from tephra_daemon.engine import Engine
-from tephra_events.constraints import NetworkLimit, SubGroupPolicy
-from tephra_events.objects import HyperNode, NodeUsage, PodDisruptionBudget, ResourceQuota
-from tephra_events.record import MAX_TIME_US
+from tephra_events.model.constraints import NetworkLimit, SubGroupPolicy
+from tephra_events.model.objects import HyperNode, NodeUsage, PodDisruptionBudget, ResourceQuota
+from tephra_events.model.record import MAX_TIME_US
 from tephra_replay.verify import verify
 from tests.laws.policies import random_config
 from tests.laws.strategies import ANY_CONFIG

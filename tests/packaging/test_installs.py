@@ -81,8 +81,8 @@ def test_the_lowest_declared_versions_work(built, tmp_path):
     programs = environment(tmp_path / "env", "3.11", built["wheel"], *lowest, *tools)
     does_the_main_job(programs, tmp_path)
     every_module = (
-        "import importlib, pkgutil, tephra_daemon, tephra_events, tephra_replay\n"
-        "for package in tephra_daemon, tephra_events, tephra_replay:\n"
+        "import importlib, pkgutil, tephra_cli, tephra_daemon, tephra_events, tephra_replay\n"
+        "for package in tephra_cli, tephra_daemon, tephra_events, tephra_replay:\n"
         "    for module in pkgutil.walk_packages(package.__path__, package.__name__ + '.'):\n"
         "        importlib.import_module(module.name)"
     )
@@ -94,7 +94,7 @@ def test_the_lowest_declared_versions_work(built, tmp_path):
 
 def test_the_wheel_has_the_licence_the_type_markers_and_nothing_else_at_its_top(built):
     names = zipfile.ZipFile(built["wheel"]).namelist()
-    packages = {"tephra_daemon", "tephra_events", "tephra_replay"}
+    packages = {"tephra_cli", "tephra_daemon", "tephra_events", "tephra_replay"}
     assert {name.partition("/")[0] for name in names if ".dist-info/" not in name} == packages
     assert {f"{package}/py.typed" for package in packages} <= set(names)
     assert any(name.endswith("/LICENSE") for name in names)

@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from click.testing import CliRunner
 
-from tephra_daemon.cli.usage import usage
-from tephra_daemon.scheduler.config import MetricsSource
+from tephra_cli.commands.usage import usage
+from tephra_daemon.scheduler.framework.settings import MetricsSource
 from tephra_daemon.service.usage import Prometheus
 from tephra_events import InputError, Log, UnreachableError, decode_change
 from tests.support import build

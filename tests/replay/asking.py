@@ -7,7 +7,7 @@ from pathlib import Path
 from subprocess import CompletedProcess
 from unittest import mock
 
-from tephra_replay.main import main
+from tephra_cli.main import main
 from tests.scenarios.test_scenarios import SCENARIOS, Script
 from tests.support.command import EXAMPLES
 

@@ -2,8 +2,8 @@
 
 from msgspec import Struct, inspect
 
-from tephra_events import constraints as c
-from tephra_events import objects as o
+from tephra_events.model import constraints as c
+from tephra_events.model import objects as o
 
 FPGA = "secret.example/fpga"
 SELECTOR = (c.Requirement(key="secret-key", operator="NotIn", values=("secret-value",)),)

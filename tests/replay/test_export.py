@@ -8,10 +8,10 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from tephra_daemon.scheduler.arguments import WILDCARD
-from tephra_daemon.scheduler.catalog import ACTIONS
+from tephra_daemon.scheduler.config.catalog import ACTIONS
+from tephra_daemon.scheduler.framework.arguments import WILDCARD
 from tephra_daemon.scheduler.plugins import PLUGINS
-from tephra_daemon.scheduler.plugins.nodeorder import _DEFAULT_WEIGHTS as DEFAULTS
+from tephra_daemon.scheduler.plugins.nodes.nodeorder import _DEFAULT_WEIGHTS as DEFAULTS
 from tephra_events import (
     Archive,
     Change,
@@ -29,14 +29,14 @@ from tephra_events import (
     decode_decision,
     write_archive,
 )
-from tephra_events.constraints import NetworkLimit
-from tephra_events.objects import HyperNode, Node
+from tephra_events.model.constraints import NetworkLimit
+from tephra_events.model.objects import HyperNode, Node
 from tephra_replay.anonymize import export_anonymous
 from tephra_replay.anonymize.aliases import Aliases
 from tephra_replay.anonymize.config import WILDCARDS
 from tephra_replay.anonymize.fields import Renamer, rules_of
 from tephra_replay.anonymize.names import Names
-from tephra_replay.tape import Tape
+from tephra_replay.seeker import HistorySeeker
 from tephra_replay.verify import verify
 from tests.laws.strategies import events, play, settings
 from tests.replay.asking import NIGHT, SCENARIO_NAMES, answer, played, saved, tephra
@@ -61,8 +61,8 @@ def all_bytes(path):
 
 def anonymized(history, path):
     """Checks that the copy verifies, and that its decisions are the original's under a one-to-one renaming."""
-    tape = Tape(history)
-    export_anonymous(tape, tape.span(), path)
+    seeker = HistorySeeker(history)
+    export_anonymous(seeker, seeker.span(), path)
     assert verify(Archive(path)).failure is None
     forth, back = {}, {}
     for old, new in zip(decisions(history), decisions(Archive(path)), strict=True):
@@ -229,7 +229,9 @@ def test_nothing_is_written_if_other_names_would_change_a_decision(tmp_path, mon
 
 def test_a_divergence_survives_anonymizing(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("tephra_daemon.scheduler.plugins.nodeorder._DEFAULT_WEIGHTS", DEFAULTS | {"mostrequested": 9})
+        patch.setattr(
+            "tephra_daemon.scheduler.plugins.nodes.nodeorder._DEFAULT_WEIGHTS", DEFAULTS | {"mostrequested": 9}
+        )
         world = World(build.config("allocate", "nodeorder"), build.node("n1", cpu=4), build.node("n2", cpu=4))
         world.put(build.job("secret", 2, cpu=1))
         world.schedule()

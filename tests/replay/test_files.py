@@ -3,8 +3,8 @@
 import pytest
 
 from tephra_events import Archive
-from tephra_events.segments import Segment
-from tephra_replay.tape import Tape
+from tephra_events.archives.segments import Segment
+from tephra_replay.seeker import HistorySeeker
 from tests.replay.asking import NIGHT, tephra
 
 WRITERS = {
@@ -30,7 +30,7 @@ def test_a_place_that_cannot_be_written_is_refused_before_the_source_is_opened(t
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_a_daemons_segment_is_never_replaced(tmp_path, writer):
-    end = Tape(Archive(NIGHT)).end
+    end = HistorySeeker(Archive(NIGHT)).end
     segment = Segment.between(tmp_path, Archive(NIGHT).starts()[0], end).path
     segment.write_bytes(NIGHT.read_bytes())
     assert "a segment" in refusal(writer, tmp_path, segment)

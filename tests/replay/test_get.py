@@ -7,9 +7,8 @@ import yaml
 from click.shell_completion import ShellComplete
 from msgspec.structs import replace
 
+from tephra_cli.main import tephra as root
 from tephra_events import Log, Put, read_manifests
-from tephra_replay.main import tephra as root
-from tests.integration.conftest import server, start_daemon  # noqa: F401
 from tests.replay.asking import json_lines, saved, tephra
 from tests.support import build
 from tests.support.command import eventually
@@ -208,7 +207,7 @@ def test_an_order_by_a_field_that_none_has_is_refused(get):
     assert "none has that field" in get("pods --sort-by .status.starttime", status=2).stderr
 
 
-def test_an_answer_about_the_present_says_when_the_daemon_is_behind(server, start_daemon):  # noqa: F811
+def test_an_answer_about_the_present_says_when_the_daemon_is_behind(server, start_daemon):
     where, log = ("--redis", server.url), Log(server.url)
     log.publish(Put(source="test", object=found) for found in (build.node("n1", cpu=1), *build.job("j", 1, cpu=1)))
     daemon = start_daemon(*where).wait_to_say("configuration published")

@@ -2,10 +2,9 @@
 
 import pytest
 
-from tephra_daemon.service.locations import socket_path
+from tephra_daemon.service.local_redis.locations import socket_path
 from tephra_events import Log, Put
-from tephra_events.streams import sortable_id
-from tests.integration.conftest import server, start_daemon  # noqa: F401
+from tephra_events.redis_log.streams import sortable_id
 from tests.replay.asking import json_lines, tephra
 from tests.support import build
 from tests.support.command import EXAMPLES, eventually
@@ -25,7 +24,7 @@ QUESTIONS = [
 
 
 @pytest.fixture
-def where(server, start_daemon, tmp_path):  # noqa: F811
+def where(server, start_daemon, tmp_path):
     """A daemon has run, and trimmed the first sessions to its archive segments."""
     words, log = ("--redis", server.url, "--data-dir", tmp_path / "data"), Log(server.url)
     log.publish([Put(source="test", object=build.node("n1", cpu=3))])
@@ -40,7 +39,7 @@ def where(server, start_daemon, tmp_path):  # noqa: F811
     return words
 
 
-def test_redis_gives_the_answers_that_its_export_does_and_is_never_written_to(where, server, tmp_path):  # noqa: F811
+def test_redis_gives_the_answers_that_its_export_does_and_is_never_written_to(where, server, tmp_path):
     writes = server.client.info("persistence")["rdb_changes_since_last_save"]
     tephra("replay", "export", *where, "--out", tmp_path / "log")
     for words in QUESTIONS:
@@ -55,7 +54,7 @@ def test_redis_gives_the_answers_that_its_export_does_and_is_never_written_to(wh
     assert server.client.info("persistence")["rdb_changes_since_last_save"] == writes
 
 
-def test_a_stopped_daemons_private_redis_is_started_for_the_reading_and_stopped_again(start_daemon, tmp_path):  # noqa: F811
+def test_a_stopped_daemons_private_redis_is_started_for_the_reading_and_stopped_again(start_daemon, tmp_path):
     where = "--data-dir", tmp_path / "data"
     daemon = start_daemon(*where).wait_to_say("configuration published")
     tephra("apply", "-f", EXAMPLES / "cluster.yaml", *where)

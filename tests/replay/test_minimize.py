@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from tephra_events.history import Spacing
+from tephra_events.encoding.history import Spacing
 from tests.replay.asking import answer, json_lines, saved, tephra
 from tests.support import build
 from tests.support.world import World

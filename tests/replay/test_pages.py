@@ -8,10 +8,9 @@ import subprocess
 import click
 import pytest
 
-from tephra_replay.cli import replay
-from tephra_replay.simulate.cli import simulate
+from tephra_cli.commands.replay import replay
+from tephra_cli.commands.simulate import simulate
 from tephra_replay.simulate.formats import read_jobs
-from tests.integration.conftest import start_daemon  # noqa: F401
 from tests.replay.asking import tephra
 from tests.support.command import BIN, EXAMPLES, ROOT, eventually
 
@@ -36,7 +35,7 @@ def blocks(page, language):
 
 
 @pytest.fixture
-def folder(start_daemon, tmp_path):  # noqa: F811
+def folder(start_daemon, tmp_path):
     """It has the examples, and the private Redis has a few binds."""
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     start_daemon().wait_to_say("leading")

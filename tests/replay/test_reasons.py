@@ -5,13 +5,13 @@ import re
 
 import pytest
 
+from tephra_cli.render.explanation import explanation_parts
 from tephra_events import Bind, Constraints, Evict, HostPort, Reserve, Taint
-from tephra_events.constraints import NetworkLimit
-from tephra_events.objects import HyperNode, PersistentVolumeClaim, ResourceQuota, StorageClass
+from tephra_events.model.constraints import NetworkLimit
+from tephra_events.model.objects import HyperNode, PersistentVolumeClaim, ResourceQuota, StorageClass
 from tephra_replay.explain import explain
+from tephra_replay.seeker import HistorySeeker
 from tephra_replay.subjects import Subject
-from tephra_replay.tape import Tape
-from tephra_replay.text.explanation import explanation_parts
 from tests.replay.asking import SCENARIO_NAMES, answer, json_lines, played, saved, tephra
 from tests.support import build
 from tests.support.command import EXAMPLES
@@ -257,10 +257,10 @@ def test_a_job_with_no_pods_yet_is_told_what_would_admit_it(tmp_path):
 def test_every_scenario_can_be_explained(scenario):
     """Whatever the plugins, their scores add up to the total that chose the node."""
     world = played(scenario)
-    tape = Tape(world.run)
+    seeker = HistorySeeker(world.run)
     moves = [*of_type(world.decisions, Evict)[:1], *of_type(world.decisions, Bind | Reserve)[-1:]]
     for move in moves:
-        found, _ = explain(tape, Subject("pod", move.pod), move.session, suggest=False)
+        found, _ = explain(seeker, Subject("pod", move.pod), move.session, suggest=False)
         assert list(explanation_parts(found))
         if isinstance(move, Evict):
             assert move.pod in found.eviction.victims
@@ -269,7 +269,7 @@ def test_every_scenario_can_be_explained(scenario):
             assert found.placement.scores[0].node == move.node
             assert all(s.total == pytest.approx(sum(s.plugins.values())) for s in found.placement.scores)
     for job in [job for job in world.engine.cluster.jobs.values() if job.reason][:1]:
-        found, _ = explain(tape, Subject("job", job.key), world.engine.position.session)
+        found, _ = explain(seeker, Subject("job", job.key), world.engine.position.session)
         assert found.waiting.reason == job.reason
         assert list(explanation_parts(found))
-    assert tape.notes == []
+    assert seeker.notes == []

@@ -5,10 +5,10 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from tephra_daemon.cli import progress
+from tephra_cli import progress
 from tephra_daemon.engine import Engine
 from tephra_events import Archive, Checkpoint, RecordedSession, write_archive
-from tephra_events.history import Spacing, with_checkpoints
+from tephra_events.encoding.history import Spacing, with_checkpoints
 from tests.replay.asking import NIGHT, answer, tephra
 
 LAST = 36
@@ -21,7 +21,7 @@ def logs(tmp_path_factory):
     first = answer("state", NIGHT, "--at", "2026-03-10T03:11:00Z")["session"]
     tephra("replay", "export", NIGHT, "--since", first, "--until", first + LAST, "--out", folder / "plain")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tephra_events.history.LEAST_EVENTS_BETWEEN_CHECKPOINTS", 25)
+        patch.setattr("tephra_events.encoding.history.LEAST_EVENTS_BETWEEN_CHECKPOINTS", 25)
         patch.setattr(Spacing, "take", lambda spacing, _pods, take=Spacing.take: take(spacing, 0))
         tephra("replay", "export", folder / "plain", "--out", folder / "marked")
     return folder / "plain", folder / "marked"

@@ -5,8 +5,9 @@ import yaml
 from msgspec.structs import replace
 
 from tephra_events import Requirement, read_manifests
-from tephra_events.objects import AnyObject
-from tephra_replay.manifests import inexact, to_manifest, to_yaml
+from tephra_events.manifests.writers import to_manifest
+from tephra_events.model.objects import AnyObject
+from tephra_replay.state_manifests import inexact, to_yaml
 from tests.replay.asking import NIGHT, answer, json_lines, saved, tephra
 from tests.replay.samples import SAMPLES, set_fields, struct_types
 from tests.support import build

@@ -1,8 +1,8 @@
 import msgpack
 import pytest
 
-from tephra_daemon.scheduler.plugins.binpack import Binpack
-from tephra_daemon.scheduler.plugins.nodeorder import NodeOrder
+from tephra_daemon.scheduler.plugins.nodes.binpack import Binpack
+from tephra_daemon.scheduler.plugins.nodes.nodeorder import NodeOrder
 from tephra_events import Checkpoint, RecordedSession, write_archive
 from tephra_events.fields import Fields
 from tests.replay.asking import json_lines, tephra

@@ -23,10 +23,10 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
-from tephra_daemon.cli.output import row_of
 from tephra_events import Constraints, HostPort
-from tephra_events.constraints import NetworkLimit
-from tephra_events.objects import AnyObject
+from tephra_events.model.constraints import NetworkLimit
+from tephra_events.model.describe import row_of
+from tephra_events.model.objects import AnyObject
 from tephra_replay.verify import verify
 from tests.support import build
 from tests.support.world import World

@@ -12,8 +12,8 @@ from tephra_events import (
     Spread,
     parse_quantity,
 )
-from tephra_events.constraints import NetworkLimit, SubGroupPolicy
-from tephra_events.objects import HyperNode
+from tephra_events.model.constraints import NetworkLimit, SubGroupPolicy
+from tephra_events.model.objects import HyperNode
 
 GPU = "nvidia.com/gpu"
 HOST = "kubernetes.io/hostname"

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from tephra_daemon.engine import Engine
-from tephra_daemon.service.offline import OfflineRun
+from tephra_daemon.offline import OfflineRun
 from tephra_events import Bind, Configure, Delete, Evict, Put, Refused
-from tephra_events.checkpoint import Checkpoint
+from tephra_events.model.checkpoint import Checkpoint
 from tests.support.model import Model
 
 START_US = 1_767_225_600_000_000  # 2026-01-01

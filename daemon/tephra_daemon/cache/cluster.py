@@ -5,21 +5,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
-from tephra_daemon.cache.deferral import Deferral
+from tephra_daemon.cache.deferred_totals import DeferredTotals
 from tephra_daemon.cache.hypernodes import HyperNodes
 from tephra_daemon.cache.indexes import set_member
-from tephra_daemon.cache.model import HOLDING, IDLE, IN_TRANSIT, RESERVED, Job, NodeState, QueueState, Status, Task
-from tephra_daemon.cache.parts import join_part, leave_part
+from tephra_daemon.cache.model import BOUND, IN_TRANSIT, INACTIVE, RESERVED, Job, NodeState, QueueState, Status, Task
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex, contains
 from tephra_daemon.cache.queue_tree import QueueTree
 from tephra_daemon.cache.resources import Pairs, Resources
 from tephra_daemon.cache.settings import Settings
 from tephra_daemon.cache.shapes import Shapes
+from tephra_daemon.cache.storage import StorageCatalog
+from tephra_daemon.cache.sub_jobs import join_part, leave_part
 from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.cache.task_index import TaskIndex
-from tephra_daemon.cache.volumes import Catalog, Volumes
-from tephra_events.decisions import Reserve
-from tephra_events.objects import (
+from tephra_daemon.cache.volumes import Volumes
+from tephra_events.model.decisions import Reserve
+from tephra_events.model.objects import (
     Namespace,
     NodeUsage,
     Pod,
@@ -39,7 +40,7 @@ MoveListener = Callable[[Task, NodeState, Status, Status], None]
 
 
 class Cluster:
-    def __init__(self, catalog: Catalog | None = None) -> None:
+    def __init__(self, catalog: StorageCatalog | None = None) -> None:
         self.settings = Settings()
         self.tasks: dict[str, Task] = {}
         self.jobs: dict[str, Job] = {}
@@ -89,7 +90,7 @@ class Cluster:
         self._last_moved: deque[Job | None] = deque(maxlen=_MOVES_REMEMBERED)
         self.listener: MoveListener | None = None
 
-        self._deferral: Deferral | None = None
+        self._deferral: DeferredTotals | None = None
         self._table: NodeTable | None = None
         self._queue_tree: QueueTree | None = None
         self._index = TaskIndex(self.tasks)
@@ -143,7 +144,7 @@ class Cluster:
     @contextmanager
     def in_bulk(self) -> Iterator[None]:
         """For folding many changes. Meanwhile nothing may read a total of resources."""
-        self._deferral = deferral = Deferral()
+        self._deferral = deferral = DeferredTotals()
         try:
             yield
         finally:
@@ -169,10 +170,10 @@ class Cluster:
         else:
             if old_node:
                 del old_node.tasks[task]
-                self._shift_on(old_node, task, old, IDLE)
+                self._shift_on(old_node, task, old, INACTIVE)
             if node:
                 node.tasks[task] = None
-                self._shift_on(node, task, IDLE, status)
+                self._shift_on(node, task, INACTIVE, status)
         if job:
             job.shift(task, old, status)
             if self._deferral:
@@ -184,7 +185,7 @@ class Cluster:
                 set_member(self.reserving, job, bool(job.reserved))
 
     def _shift_on(self, node: NodeState, task: Task, old: Status, new: Status) -> None:
-        """A task comes to a node from IDLE, and leaves it to IDLE."""
+        """A task comes to a node from INACTIVE, and leaves it to INACTIVE."""
         if self._deferral:
             self._deferral.on_nodes[node, task.shape, old, new] += 1
         else:
@@ -204,7 +205,7 @@ class Cluster:
         return [job for job in dict.fromkeys(islice(reversed(self._last_moved), behind)) if job]
 
     def link(self, task: Task, job: Job | None) -> None:
-        """Enter an IDLE task in the indexes."""
+        """Enter an INACTIVE task in the indexes."""
         self.tasks[task.key] = task
         task.shape.tasks[task] = None
         if task.pod.cooldown_until_us:
@@ -231,16 +232,16 @@ class Cluster:
                 task.node = node = self.nodes.get(task.pod.node) or self.node(task.pod.node)
                 node.tasks[task] = None
                 node.version += 1
-                on_nodes[node, shape, IDLE, status] += 1
+                on_nodes[node, shape, INACTIVE, status] += 1
         self._index.add(twins)
         self.in_transit += len(twins) * IN_TRANSIT[status]
         if job:
             job.add_alike(twins)
-            self._deferral.in_jobs[job, shape, IDLE, status] += len(twins)
+            self._deferral.in_jobs[job, shape, INACTIVE, status] += len(twins)
 
     def unlink(self, task: Task) -> None:
         """Take a task out of every total and index but its shape's."""
-        self.move(task, IDLE)
+        self.move(task, INACTIVE)
         del self.tasks[task.key]
         del task.shape.tasks[task]
         self.cooling.pop(task, None)
@@ -271,7 +272,7 @@ class Cluster:
         total = Resources(self.table.ready_total)
         for node in self.unready:
             for task in node.tasks:
-                total.add(task.shape.request, task.status is HOLDING)
+                total.add(task.shape.request, task.status is BOUND)
         return total
 
     def task_priority(self, pod: Pod) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from tephra_events.objects import HyperNode
+from tephra_events.model.objects import HyperNode
 
 MOST_PATTERNS = 64
 """Of one HyperNode."""

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.indexes import set_member
-from tephra_daemon.cache.model import HOLDING, Job, QueueState
-from tephra_daemon.cache.parts import sort_again
+from tephra_daemon.cache.model import BOUND, Job, QueueState
 from tephra_daemon.cache.resources import Resources
-from tephra_events.objects import JobPhase, PodGroup
+from tephra_daemon.cache.sub_jobs import sort_again
+from tephra_events.model.objects import JobPhase, PodGroup
 
 
 class ImpliedGroup(PodGroup, frozen=True):
@@ -74,7 +74,7 @@ def book(job: Job) -> None:
     job.queue.covered.add(job.covered.items(), -1)
     job.queue.unmet.add(job.unmet.items(), -1)
     job.covered = {name: min(amount, job.allocated[name]) for name, amount in (wanted or {}).items()}
-    started = job.phase == "Running" and job.counts[HOLDING] >= job.min_member
+    started = job.phase == "Running" and job.counts[BOUND] >= job.min_member
     job.unmet = _unmet(job, wanted) if wanted and (job.phase == "Inqueue" or started) else {}
     job.queue.covered.add(job.covered.items())
     job.queue.unmet.add(job.unmet.items())
@@ -82,7 +82,7 @@ def book(job: Job) -> None:
 
 def is_short(cluster: Cluster, job: Job) -> bool:
     """Whether a refusal or a lost node has left the job running below its minimum."""
-    if not (job.counts[HOLDING] and job.gap()):
+    if not (job.counts[BOUND] and job.gap()):
         return False
     nodes = (cluster.nodes.get(name) for name in job.left_nodes)
     return job.refused or any(not (n and n.spec and n.spec.ready) or n.spec.cordoned for n in nodes)

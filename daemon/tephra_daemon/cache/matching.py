@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from tephra_events.constraints import HostPort, Requirement, Selector, Taint, Toleration
+from tephra_events.model.constraints import HostPort, Requirement, Selector, Taint, Toleration
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _ANY_ADDRESS = "0.0.0.0"

@@ -11,26 +11,26 @@ from enum import IntEnum
 
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.shapes import Shape
-from tephra_events.checkpoint import Backoff, Keep
-from tephra_events.constraints import SubGroupPolicy
-from tephra_events.decisions import Bind, Evict, Reserve
-from tephra_events.objects import JobPhase, Node, Pod, PodGroup, Queue
+from tephra_events.model.checkpoint import Backoff, Keep
+from tephra_events.model.constraints import SubGroupPolicy
+from tephra_events.model.decisions import Bind, Evict, Reserve
+from tephra_events.model.objects import JobPhase, Node, Pod, PodGroup, Queue
 
 
 class Status(IntEnum):
     PENDING = 0
     RESERVED = 1
     """Waiting, with room held on a node."""
-    HOLDING = 2
+    BOUND = 2
     """On a node, or bound to it by a decision that is not yet settled."""
     RELEASING = 3
     """Terminating or evicted. It keeps its room until it is gone."""
     SUCCEEDED = 4
-    IDLE = 5
+    INACTIVE = 5
     """Counts for nothing: it failed, is deleted before it was placed, or waits for another scheduler."""
 
 
-PENDING, RESERVED, HOLDING, RELEASING, SUCCEEDED, IDLE = Status
+PENDING, RESERVED, BOUND, RELEASING, SUCCEEDED, INACTIVE = Status
 
 # Whether a task counts toward a total, by status.
 ON_NODE_NOW = (0, 0, 1, 1, 0, 0)
@@ -46,10 +46,10 @@ class Task:
 
     __slots__ = ("backoff", "bind", "eviction", "job", "key", "node", "part", "pod", "reservation", "shape", "status")
 
-    def __init__(self, key: str, pod: Pod, shape: Shape, job: Job | None = None, status: Status = IDLE) -> None:
+    def __init__(self, key: str, pod: Pod, shape: Shape, job: Job | None = None, status: Status = INACTIVE) -> None:
         self.key, self.pod, self.shape = key, pod, shape
         self.job, self.status = job, status
-        self.part: Part | None = None
+        self.part: SubJob | None = None
         self.node: NodeState | None = None
         self.bind: Bind | None = None
         self.eviction: Evict | None = None
@@ -108,14 +108,14 @@ class QueueState:
         """Rises with its jobs' edits."""
 
 
-PartKey = tuple[int, tuple[str, ...]]
+SubJobKey = tuple[int, tuple[str, ...]]
 """A policy's index, and the pods' values under its keys."""
 
 
-class Part:
+class SubJob:
     """A sub-group of a job or, with no `policy`, its other pods. An ordinary job has no parts."""
 
-    def __init__(self, job: Job, key: PartKey, policy: SubGroupPolicy | None) -> None:
+    def __init__(self, job: Job, key: SubJobKey, policy: SubGroupPolicy | None) -> None:
         self.job, self.key, self.policy = job, key, policy
         self.counts = [0] * len(Status)
         self.nodes: dict[NodeState, int] = {}
@@ -135,7 +135,7 @@ class Part:
     def gap(self, *also: Status) -> int:
         """How many more tasks it takes to reach its size."""
         size = max(self.policy.size, 1) if self.policy else 0
-        return max(0, size - sum(self.counts[status] for status in (HOLDING, SUCCEEDED, *also)))
+        return max(0, size - sum(self.counts[status] for status in (BOUND, SUCCEEDED, *also)))
 
 
 class Job:
@@ -150,7 +150,7 @@ class Job:
         self.tasks: dict[Task, None] = {}
         self.pending: dict[Task, None] = {}
         self.reserved: dict[Task, None] = {}
-        self.parts: dict[PartKey, Part] = {}
+        self.parts: dict[SubJobKey, SubJob] = {}
         self.counts = [0] * len(Status)
         self.role_counts: dict[str, list[int]] = {}
         self.light_pending = 0
@@ -187,14 +187,14 @@ class Job:
 
     @property
     def ready_count(self) -> int:
-        return self.counts[HOLDING] + self.counts[SUCCEEDED]
+        return self.counts[BOUND] + self.counts[SUCCEEDED]
 
     def role_gaps(self, *also: Status) -> dict[str, int]:
         """How many tasks each role lacks, counting the ready ones and those with these statuses."""
         gaps = {}
         for role, minimum in self.role_minimums.items():
             counts = self.role_counts.get(role)
-            gap = minimum - (sum(counts[status] for status in (HOLDING, SUCCEEDED, *also)) if counts else 0)
+            gap = minimum - (sum(counts[status] for status in (BOUND, SUCCEEDED, *also)) if counts else 0)
             if gap > 0:
                 gaps[role] = gap
         return gaps
@@ -212,7 +212,7 @@ class Job:
     def gap(self, *also: Status) -> int:
         """How many more tasks it takes to reach the minimum, roles and sub-groups included."""
         counts = self.counts
-        gap = self.min_member - counts[HOLDING] - counts[SUCCEEDED]
+        gap = self.min_member - counts[BOUND] - counts[SUCCEEDED]
         for status in also:
             gap -= counts[status]
         if self.parts:
@@ -222,9 +222,9 @@ class Job:
         return gap if gap > 0 else 0
 
     def shift(self, task: Task, old: Status, new: Status) -> None:
-        """Count a task's change of status. A task joins from IDLE and leaves to it, and IDLE is not counted."""
+        """Count a task's change of status. A task joins from INACTIVE and leaves to it, and INACTIVE is not counted."""
         by_role = self.role_counts.get(task.pod.role) or self.role_counts.setdefault(task.pod.role, [0] * len(Status))
-        if old is not IDLE:
+        if old is not INACTIVE:
             self.counts[old] -= 1
             by_role[old] -= 1
             if old is PENDING:
@@ -232,9 +232,9 @@ class Job:
                 self.light_pending -= task.shape.best_effort
             elif old is RESERVED:
                 del self.reserved[task]
-            elif old is HOLDING and not task.pod.node:
+            elif old is BOUND and not task.pod.node:
                 self.binding -= 1
-        if new is not IDLE:
+        if new is not INACTIVE:
             self.counts[new] += 1
             by_role[new] += 1
             if new is PENDING:
@@ -242,7 +242,7 @@ class Job:
                 self.light_pending += task.shape.best_effort
             elif new is RESERVED:
                 self.reserved[task] = None
-            elif new is HOLDING and not task.pod.node:
+            elif new is BOUND and not task.pod.node:
                 self.binding += 1
         self.version += 1
         if self.queue:
@@ -252,7 +252,7 @@ class Job:
         """New tasks with the status, role and shape of one that has just been counted. No decision is about them."""
         first, members = tasks[0], dict.fromkeys(tasks)
         self.tasks |= members
-        if first.status is not IDLE:
+        if first.status is not INACTIVE:
             self.counts[first.status] += len(tasks)
             self.role_counts[first.pod.role][first.status] += len(tasks)
         if first.status is PENDING:

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 from tephra_daemon.cache.indexes import discard_from
 from tephra_daemon.cache.matching import selects
-from tephra_events.constraints import PodTerm, Selector
-from tephra_events.objects import Namespace, Pod
+from tephra_events.model.constraints import PodTerm, Selector
+from tephra_events.model.objects import Namespace, Pod
 
 
-class Clause(NamedTuple):
+class PodSelector(NamedTuple):
     selector: Selector | None
     namespaces: tuple[str, ...]
     namespace_selector: Selector | None = None
 
 
-PodSet = tuple[Clause, ...]
+PodSet = tuple[PodSelector, ...]
 """The pods that match every clause."""
 
 NAMESPACE = "\ud800namespace"
@@ -29,16 +29,16 @@ class Anchor(NamedTuple):
 
 def set_of_terms(terms: Iterable[PodTerm], own_namespace: str) -> PodSet:
     return tuple(
-        Clause(term.selector, term.namespaces, term.namespace_selector)
+        PodSelector(term.selector, term.namespaces, term.namespace_selector)
         if term.namespaces or term.namespace_selector is not None
-        else Clause(term.selector, (own_namespace,))
+        else PodSelector(term.selector, (own_namespace,))
         for term in terms
     )
 
 
 def set_of_selector(selector: Selector | None, namespace: str) -> PodSet:
     """As topology spread reads it: an empty selector counts no pod."""
-    return (Clause(selector or None, (namespace,)),)
+    return (PodSelector(selector or None, (namespace,)),)
 
 
 def contains(pods: PodSet, pod: Pod, namespaces: Mapping[str, Namespace]) -> bool:
@@ -60,7 +60,7 @@ def value_of(pod: Pod, key: str) -> str | None:
     return pod.namespace if key == NAMESPACE else pod.labels.get(key)
 
 
-def _in_namespace(clause: Clause, pod: Pod, namespaces: Mapping[str, Namespace]) -> bool:
+def _in_namespace(clause: PodSelector, pod: Pod, namespaces: Mapping[str, Namespace]) -> bool:
     if pod.namespace in clause.namespaces:
         return True
     if clause.namespace_selector is None:

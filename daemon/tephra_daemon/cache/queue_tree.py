@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.resources import Resources
-from tephra_events.reasons import Reason
+from tephra_events.model.reasons import Reason
 
 ROOT = "root"
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from tephra_events.objects import Pod
-from tephra_events.times import MINUTE_US, SECOND_US
+from tephra_events.model.objects import Pod
+from tephra_events.model.times import MINUTE_US, SECOND_US
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from tephra_daemon.cache.indexes import discard_from
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex, set_of_selector, set_of_terms
 from tephra_daemon.cache.resources import MAX_QUANTITY, Pairs, Resources
-from tephra_daemon.cache.volumes import NO_STORAGE, Catalog, Storage
-from tephra_events.constraints import UNCONSTRAINED
-from tephra_events.objects import Pod
-from tephra_events.quantity import CPU, MEMORY, PODS
+from tephra_daemon.cache.storage import NO_STORAGE, Storage, StorageCatalog
+from tephra_events.model.constraints import UNCONSTRAINED
+from tephra_events.model.objects import Pod
+from tephra_events.model.quantity import CPU, MEMORY, PODS
 
 if TYPE_CHECKING:
     from tephra_daemon.cache.model import Task
@@ -27,7 +27,7 @@ UTF-8 cannot hold a lone surrogate, so no logged resource has such a name.
 _SHAPING = attrgetter("requests", "scoring_requests", "images", "constraints", "namespace")
 
 
-class Stance(NamedTuple):
+class PodAffinityTerm(NamedTuple):
     """How a pod stands toward other pods. With no weight, it refuses to share a domain with them."""
 
     pods: PodSet
@@ -53,7 +53,7 @@ class Shape:
         self.affinity_set = set_of_terms(rules.affinity, pod.namespace)
         self.spread_sets = tuple(set_of_selector(spread.selector, pod.namespace) for spread in rules.spread)
         self.stances = tuple(
-            Stance(set_of_terms([term], pod.namespace), term.topology_key, term.weight if preferred else None)
+            PodAffinityTerm(set_of_terms([term], pod.namespace), term.topology_key, term.weight if preferred else None)
             for terms, preferred in ((rules.anti_affinity, False), (rules.preferred_pods, True))
             for term in terms
         )
@@ -66,7 +66,7 @@ class Shape:
 class Shapes:
     """The shapes of all known pods, indexed by what they say about other pods."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: StorageCatalog) -> None:
         self._catalog = catalog
         self._last: tuple[object, Shape] | None = None
         self._by_key: dict[Hashable, Shape] = {}

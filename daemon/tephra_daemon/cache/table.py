@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from tephra_daemon.cache.model import NodeState
 from tephra_daemon.cache.resources import MAX_QUANTITY, Resources
-from tephra_events.constraints import Taint
-from tephra_events.objects import Node
+from tephra_events.model.constraints import Taint
+from tephra_events.model.objects import Node
 
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]

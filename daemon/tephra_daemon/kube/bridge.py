@@ -7,15 +7,15 @@ from contextlib import aclosing, suppress
 import structlog
 
 from tephra_daemon.kube import metrics
-from tephra_daemon.kube.access import check_access
-from tephra_daemon.kube.api import Api
-from tephra_daemon.kube.credentials import Credentials
-from tephra_daemon.kube.tenure import NAME, Tenure
+from tephra_daemon.kube.checked_lease import NAME, Tenure
+from tephra_daemon.kube.client.access import check_access
+from tephra_daemon.kube.client.api import Api
+from tephra_daemon.kube.client.credentials import Credentials
 from tephra_daemon.kube.term import Options, Term
-from tephra_daemon.service.lease import FencedError
-from tephra_daemon.service.signals import stopping_signals
+from tephra_daemon.service.log.lease import FencedError
+from tephra_daemon.service.process.signals import stopping_signals
 from tephra_events.errors import BrokenChainError, GapError, UnreachableError
-from tephra_events.streams import Log
+from tephra_events.redis_log.streams import Log
 
 STANDBY_POLL_S = 0.2
 LONGEST_STALL_S = 120

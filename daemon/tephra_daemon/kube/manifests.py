@@ -7,7 +7,16 @@ from typing import Any
 
 import yaml
 
-from tephra_daemon.kube.kinds import HYPER_NODE, POD_GROUP, QUEUE, TO_ACT, TO_OBSERVE, WATCHED, Kind, Permission
+from tephra_daemon.kube.client.resources import (
+    HYPER_NODE,
+    POD_GROUP,
+    QUEUE,
+    TO_ACT,
+    TO_OBSERVE,
+    WATCHED,
+    Kind,
+    Permission,
+)
 
 NAMESPACE = "tephra"
 ACCOUNT = "tephra-bridge"

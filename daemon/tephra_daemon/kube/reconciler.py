@@ -7,17 +7,17 @@ from http import HTTPStatus
 import structlog
 
 from tephra_daemon.kube import metrics
-from tephra_daemon.kube.api import ApiError
-from tephra_daemon.kube.executor import Executor
-from tephra_daemon.kube.gate import Lane
-from tephra_daemon.kube.kinds import POD, WATCHED, Kind
-from tephra_daemon.kube.mirror import Mirror
-from tephra_daemon.kube.outbox import Outbox
-from tephra_daemon.kube.reading import Seen, reads_the_same
-from tephra_daemon.kube.view import SOURCE, View
-from tephra_daemon.kube.watcher import Watcher
-from tephra_events.changes import Delete
-from tephra_events.objects import AnyObject, Pod
+from tephra_daemon.kube.act.executor import Executor
+from tephra_daemon.kube.client.api import ApiError
+from tephra_daemon.kube.client.rate_limiter import Lane
+from tephra_daemon.kube.client.resources import POD, WATCHED, Kind
+from tephra_daemon.kube.watch.informer_cache import SOURCE, View
+from tephra_daemon.kube.watch.mirror import Mirror
+from tephra_daemon.kube.watch.outbox import Outbox
+from tephra_daemon.kube.watch.reading import Seen, reads_the_same
+from tephra_daemon.kube.watch.watcher import Watcher
+from tephra_events.model.changes import Delete
+from tephra_events.model.objects import AnyObject, Pod
 
 SETTLE_S = 5.0
 """A difference may be an update that is still on its way. It is drift only if nothing is heard of it for this long."""

@@ -7,19 +7,19 @@ from typing import NoReturn
 import structlog
 
 from tephra_daemon.kube import metrics
-from tephra_daemon.kube.acting import Acting
-from tephra_daemon.kube.api import Api
-from tephra_daemon.kube.kinds import WATCHED
-from tephra_daemon.kube.mirror import Mirror
-from tephra_daemon.kube.outbox import Outbox
+from tephra_daemon.kube.act.acting import Acting
+from tephra_daemon.kube.checked_lease import NAME, Tenure
+from tephra_daemon.kube.client.api import Api
+from tephra_daemon.kube.client.resources import WATCHED
 from tephra_daemon.kube.reconciler import Reconciler
-from tephra_daemon.kube.tenure import NAME, Tenure
-from tephra_daemon.kube.view import SOURCE, View
-from tephra_daemon.kube.watcher import Watcher
-from tephra_daemon.service.lease import lease_holder
-from tephra_events.changes import Change, WatchLost, Withdrawn
+from tephra_daemon.kube.watch.informer_cache import SOURCE, View
+from tephra_daemon.kube.watch.mirror import Mirror
+from tephra_daemon.kube.watch.outbox import Outbox
+from tephra_daemon.kube.watch.watcher import Watcher
+from tephra_daemon.service.log.lease import lease_holder
 from tephra_events.errors import GapError
-from tephra_events.streams import Log
+from tephra_events.model.changes import Change, WatchLost, Withdrawn
+from tephra_events.redis_log.streams import Log
 
 ACTING_SINCE = "bridge:acting-since"
 """The key that holds the id of the change from which decisions are carried out. A trial deletes it."""

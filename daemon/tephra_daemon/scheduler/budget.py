@@ -1,7 +1,7 @@
 """Searches count steps, never seconds, so that a replay gives up at the same place."""
 
 
-class Budget:
+class SearchBudget:
     def __init__(self, steps: int) -> None:
         self._left = steps
 

@@ -7,24 +7,24 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.jobs import refresh_jobs
 from tephra_daemon.cache.model import PENDING, RESERVED, Job
 from tephra_daemon.cache.resources import Resources
-from tephra_daemon.scheduler import reservations, short_gangs
-from tephra_daemon.scheduler.actions import ACTIONS
-from tephra_daemon.scheduler.config import Config
-from tephra_daemon.scheduler.demand import Demand
-from tephra_daemon.scheduler.dormancy import Dormancy
-from tephra_daemon.scheduler.eligibility import missing_objects, unsupported
-from tephra_daemon.scheduler.keeping.choice import keep_room, keep_timers
-from tephra_daemon.scheduler.placement.feasibility import Feasibility
+from tephra_daemon.scheduler.actions import ACTIONS, short_gangs
+from tephra_daemon.scheduler.actions.reserve.choice import keep_room, keep_timers
+from tephra_daemon.scheduler.backlog.unschedulable import UnschedulableJobs
+from tephra_daemon.scheduler.framework.demand import Demand
+from tephra_daemon.scheduler.framework.policy import Policy
+from tephra_daemon.scheduler.framework.quota import loggable
+from tephra_daemon.scheduler.framework.settings import Config
+from tephra_daemon.scheduler.packing.feasibility import Feasibility
 from tephra_daemon.scheduler.placement.placer import Placer
-from tephra_daemon.scheduler.policy import Policy
-from tephra_daemon.scheduler.quota import loggable
-from tephra_daemon.scheduler.recorder import Stamp
-from tephra_daemon.scheduler.session import Fault, Session, Tools
-from tephra_daemon.scheduler.statuses import record_statuses
-from tephra_daemon.scheduler.victims.pools import Pools
+from tephra_daemon.scheduler.session import reservations
+from tephra_daemon.scheduler.session.eligibility import missing_objects, unsupported
+from tephra_daemon.scheduler.session.recorder import Stamp
+from tephra_daemon.scheduler.session.session import Fault, Session, Tools
+from tephra_daemon.scheduler.session.statuses import record_statuses
+from tephra_daemon.scheduler.victims.pools import VictimPools
 from tephra_daemon.scheduler.waits import without_pods
-from tephra_events.decisions import Decision
-from tephra_events.reasons import Details
+from tephra_events.model.decisions import Decision
+from tephra_events.model.reasons import Details
 
 
 class Draft(NamedTuple):
@@ -42,8 +42,8 @@ class Scheduler:
     def __init__(self, cluster: Cluster, config: Config, *, shortcuts: bool = True) -> None:
         self.config = config
         self._cluster, self._policy, self._shortcuts = cluster, Policy(config), shortcuts
-        self._skips_dormant = shortcuts and Dormancy.suits(config.actions, self._policy)
-        self._kept: tuple[Tools, Feasibility, Dormancy] | None = None
+        self._skips_dormant = shortcuts and UnschedulableJobs.suits(config.actions, self._policy)
+        self._kept: tuple[Tools, Feasibility, UnschedulableJobs] | None = None
 
     def open(self, stamp: Stamp, kind: type[Session] = Session) -> Session:
         """A session in which nothing has been decided yet. Replay passes a kind that takes notes."""
@@ -89,19 +89,19 @@ class Scheduler:
         own = keep_timers(self._cluster, self.config.keep_limits) if policy.keeps_room else []
         return own + policy.timers(self._cluster, after_us)
 
-    def _tools(self) -> tuple[Tools, Feasibility, Dormancy]:
+    def _tools(self) -> tuple[Tools, Feasibility, UnschedulableJobs]:
         cluster, policy, keep = self._cluster, self._policy, self._shortcuts
         if self._kept is None or self._kept[0].placer.table is not cluster.table or not keep:
             placer = Placer(cluster, policy.filters, policy.scorers, keep_views=keep)
             tools = Tools(policy, placer, self._pools(), self.config.actions, keep)
-            self._kept = tools, Feasibility(placer, policy.filters), Dormancy(placer, policy)
+            self._kept = tools, Feasibility(placer, policy.filters), UnschedulableJobs(placer, policy)
         return self._kept
 
-    def _pools(self) -> Pools:
+    def _pools(self) -> VictimPools:
         """A node that has only changed leaves its pods the victims that they were."""
         if self._shortcuts and self._kept and self._kept[0].placer.table.nodes == self._cluster.table.nodes:
             return self._kept[0].pools
-        return Pools(self._cluster, self._policy, keep=self._shortcuts)
+        return VictimPools(self._cluster, self._policy, keep=self._shortcuts)
 
     def _are_alive(self, alike: list[Job], placer: Placer, feasibility: Feasibility, total: Resources) -> bool:
         """Whether none is dead weight. One answers for all, unless plugins tell pods of one shape apart."""

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tephra_events.quantity import PODS
-from tephra_events.reasons import NO_DETAILS, Details, Reason
+from tephra_events.model.quantity import PODS
+from tephra_events.model.reasons import NO_DETAILS, Details, Reason
 
 EVICTIONS = "evictions"
 """What the details of the eviction limit count, in place of a resource."""

@@ -1,8 +1,8 @@
 """The log gives a reason's numbers only when the reason changes. Trying a session gives them afresh."""
 
 from tephra_daemon.engine import Engine
-from tephra_daemon.scheduler.recorder import Stamp
-from tephra_events.decisions import Decision
+from tephra_daemon.scheduler.session.recorder import Stamp
+from tephra_events.model.decisions import Decision
 
 
 def decide_aloud(engine: Engine, time_us: int) -> list[Decision]:

@@ -16,10 +16,10 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from tephra_daemon.engine import Engine, Outcome
-from tephra_daemon.scheduler.standings import Standing, standings
-from tephra_daemon.service.health import Health
-from tephra_events.decisions import Decision
-from tephra_events.quantity import CPU
+from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
+from tephra_daemon.service.log.health import Health
+from tephra_events.model.decisions import Decision
+from tephra_events.model.quantity import CPU
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
@@ -33,7 +33,7 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry()
         self.health: Health | None = None
-        self._standings: Sequence[Standing] = ()
+        self._standings: Sequence[QueueShare] = ()
         self._waiting: Mapping[str, int] = {}
         self.hazards: Sequence[str] = ()
 
@@ -81,7 +81,7 @@ class Metrics:
             self._latency_s.observe(waited_s)
 
     def note_cluster(self, engine: Engine) -> None:
-        self._standings = standings(engine.survey())
+        self._standings = queue_shares(engine.survey())
         self._waiting = Tally(job.reason for job in engine.cluster.waiting if job.reason)
 
     def collect(self) -> Iterator[Metric]:
@@ -101,7 +101,7 @@ def _family(name: str, text: str, labels: Sequence[str], series: Series) -> Metr
     return family
 
 
-def _queue_families(queues: Sequence[Standing]) -> Iterator[Metric]:
+def _queue_families(queues: Sequence[QueueShare]) -> Iterator[Metric]:
     shares = (([s.queue], s.share) for s in queues if s.share is not None)
     yield _family("queue_share", "The highest of a queue's allocated divided by its deserved.", ["queue"], shares)
     for figure in ("allocated", "deserved", "requested"):

@@ -14,12 +14,12 @@ from collections.abc import Callable
 
 import structlog
 
-from tephra_daemon.scheduler.config import MetricsSource
-from tephra_events.changes import Put
+from tephra_daemon.scheduler.framework.settings import MetricsSource
 from tephra_events.errors import InputError, TephraError, UnreachableError
-from tephra_events.objects import NodeUsage
-from tephra_events.streams import Log
-from tephra_events.times import SECOND_US
+from tephra_events.model.changes import Put
+from tephra_events.model.objects import NodeUsage
+from tephra_events.model.times import SECOND_US
+from tephra_events.redis_log.streams import Log
 
 SOURCE = "usage"
 DEFAULT_NODE_LABEL = "instance"

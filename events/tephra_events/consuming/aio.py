@@ -7,19 +7,19 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, Unpack, overload
 
+from tephra_events.consuming.assembler import Session
+from tephra_events.consuming.cursors import Start
 from tephra_events.consuming.filters import Types
-from tephra_events.consuming.places import Start
 from tephra_events.consuming.reader import Reader, ReaderOptions, Wanted
 from tephra_events.consuming.sources import Source
-from tephra_events.consuming.trail import Session
-from tephra_events.decisions import Decision
+from tephra_events.model.decisions import Decision
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
     from tephra_events.consuming.group import Delivery, Group, GroupOptions
     from tephra_events.consuming.membership import DeadLetter
-    from tephra_events.streams import Log
+    from tephra_events.redis_log.streams import Log
 
 
 class _Consumer(Protocol):

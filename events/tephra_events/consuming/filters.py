@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from types import UnionType
 from typing import get_args
 
-from tephra_events.decisions import Decision, SessionClosed
 from tephra_events.errors import InputError
+from tephra_events.model.decisions import Decision, SessionClosed
 
 Names = str | Iterable[str]
 Types = type | UnionType | str | Iterable[type | str]

@@ -4,15 +4,15 @@ Every page starts with the last entry of the page before. So one atomic read sho
 and no reconnection, however quiet, can hide a loss.
 """
 
-from tephra_events import streams
-from tephra_events.changes import Change
-from tephra_events.codec import Entry, decode_decision
 from tephra_events.consuming import lookup
-from tephra_events.consuming.places import Cursor, Origin
-from tephra_events.consuming.trail import Session, Trail, lost_error, readable_changes, trimmed_error
-from tephra_events.decisions import SessionClosed
+from tephra_events.consuming.assembler import Session, Trail, lost_error, readable_changes, trimmed_error
+from tephra_events.consuming.cursors import Cursor, Origin
+from tephra_events.encoding.codec import Entry, decode_decision
 from tephra_events.errors import LogError, TrimmedError
-from tephra_events.streams import Log, id_before, sortable_id
+from tephra_events.model.changes import Change
+from tephra_events.model.decisions import SessionClosed
+from tephra_events.redis_log import streams
+from tephra_events.redis_log.streams import Log, id_before, sortable_id
 
 
 class LiveFeed:

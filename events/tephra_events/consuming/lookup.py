@@ -3,13 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Callable
 
-from tephra_events.codec import Entry, decode_decision
-from tephra_events.consuming.places import Origin
-from tephra_events.consuming.trail import trimmed_error
-from tephra_events.decisions import Decision
-from tephra_events.patience import logger
-from tephra_events.streams import Log, Stream, entry_of, sortable_id
-from tephra_events.times import format_time
+from tephra_events.consuming.assembler import trimmed_error
+from tephra_events.consuming.cursors import Origin
+from tephra_events.encoding.codec import Entry, decode_decision
+from tephra_events.model.decisions import Decision
+from tephra_events.model.times import format_time
+from tephra_events.redis_log.retry import logger
+from tephra_events.redis_log.streams import Log, Stream, entry_of, sortable_id
 
 WAIT_MS = 500
 """How long one read blocks, and so how soon a consumer notices that it was closed."""

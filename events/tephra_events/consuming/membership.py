@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tephra_events.codec import Entry, decode_decision
 from tephra_events.consuming import group_scripts as scripts
 from tephra_events.consuming import lookup
-from tephra_events.consuming.places import Origin
-from tephra_events.decisions import Decision
+from tephra_events.consuming.cursors import Origin
+from tephra_events.encoding.codec import Entry, decode_decision
 from tephra_events.errors import InputError, LogError, NewLogError, TrimmedError
-from tephra_events.streams import PAGE_ENTRIES, Log, entry_of, fields_of, id_before, sortable_id
+from tephra_events.model.decisions import Decision
+from tephra_events.redis_log.streams import PAGE_ENTRIES, Log, entry_of, fields_of, id_before, sortable_id
 
 _HOW_TO_RESUME = "call resume() on the group to go on"
 

@@ -4,18 +4,18 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack, cast, overload
 
+from tephra_events.consuming.assembler import Feed, Session
+from tephra_events.consuming.cursors import Cursor, Origin, Start, origin_of
 from tephra_events.consuming.filters import Filter, Names, Types
-from tephra_events.consuming.places import Cursor, Origin, Start, origin_of
 from tephra_events.consuming.sources import Source, open_source
 from tephra_events.consuming.stored import StoredFeed
-from tephra_events.consuming.trail import Feed, Session
-from tephra_events.decisions import Decision, NumberedDecision
-from tephra_events.patience import Patience
+from tephra_events.model.decisions import Decision, NumberedDecision
+from tephra_events.redis_log.retry import RetryPolicy
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
-    from tephra_events.streams import Log
+    from tephra_events.redis_log.streams import Log
 
 Wanted = TypeVar("Wanted", bound=NumberedDecision, covariant=True)
 _RETRY_WITHOUT_FOLLOW_S = 30
@@ -156,8 +156,8 @@ class Reader(Generic[Wanted]):
         return None
 
 
-def patience_for(options: CommonOptions) -> Patience:
-    return Patience(options.get("retry_for_s", None if options.get("follow", True) else _RETRY_WITHOUT_FOLLOW_S))
+def patience_for(options: CommonOptions) -> RetryPolicy:
+    return RetryPolicy(options.get("retry_for_s", None if options.get("follow", True) else _RETRY_WITHOUT_FOLLOW_S))
 
 
 def check_options(given: Iterable[str], known: frozenset[str]) -> None:

@@ -5,13 +5,14 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from tephra_events.archive import Archive
+from tephra_events.archives.archive import Archive
+from tephra_events.archives.segments import Segments
+from tephra_events.encoding.history import History
 from tephra_events.errors import InputError
-from tephra_events.history import History
-from tephra_events.segments import LiveHistory, Segments
+from tephra_events.redis_log.streams import LiveHistory
 
 if TYPE_CHECKING:
-    from tephra_events.streams import Log
+    from tephra_events.redis_log.streams import Log
 
 Source = History | str | os.PathLike[str]
 
@@ -39,6 +40,6 @@ def open_source(source: Source, cluster: str = "default", archives: str | os.Pat
 
 
 def as_log(log: "Log | str", cluster: str) -> "Log":
-    from tephra_events.streams import Log
+    from tephra_events.redis_log.streams import Log
 
     return Log(log, cluster) if isinstance(log, str) else log

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from tephra_events.checkpoint import Position
-from tephra_events.codec import decode_decision
-from tephra_events.consuming.places import Cursor, Origin
-from tephra_events.consuming.trail import Session, Trail, lost_error, readable_changes, trimmed_error
+from tephra_events.consuming.assembler import Session, Trail, lost_error, readable_changes, trimmed_error
+from tephra_events.consuming.cursors import Cursor, Origin
+from tephra_events.encoding.codec import decode_decision
+from tephra_events.encoding.history import History, RecordedSession
 from tephra_events.errors import TephraError
-from tephra_events.history import History, RecordedSession
+from tephra_events.model.checkpoint import Position
 
 _BATCH_ENTRIES = 2000
 

@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Mapping
 
-from tephra_events.constraints import FitStrategy
 from tephra_events.errors import InputError
 from tephra_events.fields import INT32_MAX, Fields
-from tephra_events.objects import Portion
-from tephra_events.record import MAX_TIME_US
-from tephra_events.times import parse_duration
+from tephra_events.model.constraints import FitStrategy
+from tephra_events.model.objects import Portion
+from tephra_events.model.record import MAX_TIME_US
+from tephra_events.model.times import parse_duration
 
 RUN_TIME = "tephra/run-time"
 GROUP = "scheduling.k8s.io/group-name"

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection
 from functools import partial
 
-from tephra_events import objects
 from tephra_events.fields import Fields
 from tephra_events.manifests.limits import to_disruption_budget, to_node_usage, to_resource_quota
 from tephra_events.manifests.metadata import identity, namespaced_identity
@@ -13,6 +12,7 @@ from tephra_events.manifests.pods import to_pod
 from tephra_events.manifests.selectors import equality_selector, label_selector
 from tephra_events.manifests.volcano import to_pod_group, to_queue
 from tephra_events.manifests.volumes import to_claim, to_csi_node, to_storage_class, to_volume
+from tephra_events.model import objects
 
 _VOLCANO_GROUPS = ("scheduling.volcano.sh", "scheduling.sigs.dev", "scheduling.incubator.k8s.io")
 

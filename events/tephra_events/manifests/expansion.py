@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from tephra_events.errors import InputError
 from tephra_events.manifests.documents import MAX_FILE_BYTES, Tick
 from tephra_events.manifests.workloads import Workload
-from tephra_events.objects import AnyObject, Pod, PriorityClass
+from tephra_events.model.objects import AnyObject, Pod, PriorityClass
 
 MAX_EXPANDED = 1_000_000
 

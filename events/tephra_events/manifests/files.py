@@ -17,7 +17,7 @@ from tephra_events.manifests.metadata import owner_of
 from tephra_events.manifests.names import manifests_named
 from tephra_events.manifests.spelling import check_spelling
 from tephra_events.manifests.workloads import Workload, to_workload
-from tephra_events.objects import AnyObject
+from tephra_events.model.objects import AnyObject
 
 _OBJECTS_A_TICK = 1000
 # To delete an object, its kind and metadata are enough. These stand in for what else its conversion insists on.

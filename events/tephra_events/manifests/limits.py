@@ -4,7 +4,7 @@ from tephra_events.fields import Fields
 from tephra_events.manifests.metadata import identity, moment, namespaced_identity
 from tephra_events.manifests.resources import quota_amounts
 from tephra_events.manifests.selectors import label_selector
-from tephra_events.objects import NodeUsage, PodDisruptionBudget, ResourceQuota
+from tephra_events.model.objects import NodeUsage, PodDisruptionBudget, ResourceQuota
 
 
 def to_disruption_budget(item: Fields) -> PodDisruptionBudget:

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import TypedDict
 
 from tephra_events.fields import Fields
-from tephra_events.times import parse_time
+from tephra_events.model.times import parse_time
 
 MAX_NAME_LENGTH = 253
 

@@ -1,10 +1,10 @@
 """HyperNodes, and what a PodGroup asks of them."""
 
-from tephra_events.constraints import NetworkLimit, SubGroupPolicy
 from tephra_events.fields import Fields
 from tephra_events.manifests.metadata import identity
 from tephra_events.manifests.selectors import label_selector
-from tephra_events.objects import HyperNode
+from tephra_events.model.constraints import NetworkLimit, SubGroupPolicy
+from tephra_events.model.objects import HyperNode
 
 _MATCHES = ("exactMatch", "regexMatch", "labelMatch")
 

@@ -2,13 +2,13 @@
 
 from typing import get_args
 
-from tephra_events.constraints import Effect, Taint
 from tephra_events.fields import Fields
 from tephra_events.manifests.metadata import identity
 from tephra_events.manifests.resources import amounts, milli
-from tephra_events.objects import Node
-from tephra_events.quantity import CPU, MEMORY, PODS
-from tephra_events.record import MAX_INTEGER
+from tephra_events.model.constraints import Effect, Taint
+from tephra_events.model.objects import Node
+from tephra_events.model.quantity import CPU, MEMORY, PODS
+from tephra_events.model.record import MAX_INTEGER
 
 _DEFAULT_POD_LIMIT = 110
 _OVERSUBSCRIPTION = {CPU: "volcano.sh/oversubscription-cpu", MEMORY: "volcano.sh/oversubscription-memory"}

@@ -3,7 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal, get_args
 
-from tephra_events.constraints import (
+from tephra_events.fields import Fields
+from tephra_events.manifests.annotations import fit_strategy, revocable
+from tephra_events.manifests.resources import is_sidecar
+from tephra_events.manifests.selectors import equality_selector, label_selector, node_term
+from tephra_events.model.constraints import (
     UNCONSTRAINED,
     Constraints,
     Effect,
@@ -16,10 +20,6 @@ from tephra_events.constraints import (
     Spread,
     Toleration,
 )
-from tephra_events.fields import Fields
-from tephra_events.manifests.annotations import fit_strategy, revocable
-from tephra_events.manifests.resources import is_sidecar
-from tephra_events.manifests.selectors import equality_selector, label_selector, node_term
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

@@ -9,9 +9,9 @@ from tephra_events.manifests.annotations import ABOUT_PLACEMENT, QUEUE, RUN_TIME
 from tephra_events.manifests.memo import Memo
 from tephra_events.manifests.placement import to_constraints
 from tephra_events.manifests.resources import pod_request
-from tephra_events.objects import Pod, PodPhase
-from tephra_events.record import MAX_INTEGER, MAX_TIME_US
-from tephra_events.times import SECOND_US
+from tephra_events.model.objects import Pod, PodPhase
+from tephra_events.model.record import MAX_INTEGER, MAX_TIME_US
+from tephra_events.model.times import SECOND_US
 
 _PHASES: tuple[PodPhase, ...] = get_args(PodPhase)
 _TASK_PRIORITY = "volcano.sh/task-priority"

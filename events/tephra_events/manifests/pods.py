@@ -7,8 +7,8 @@ from tephra_events.manifests.annotations import GROUP, ROLE, duration, preemptab
 from tephra_events.manifests.metadata import moment, name_and_namespace, owner_of
 from tephra_events.manifests.pod_template import nameless_pod
 from tephra_events.manifests.volumes import claim_names
-from tephra_events.objects import Pod
-from tephra_events.record import MAX_TIME_US
+from tephra_events.model.objects import Pod
+from tephra_events.model.record import MAX_TIME_US
 
 _COOLDOWN = "volcano.sh/cooldown-time"
 

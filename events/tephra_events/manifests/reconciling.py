@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tephra_events.manifests.expansion import ControlledPods
 from tephra_events.manifests.files import Manifests
 from tephra_events.manifests.workloads import Workload
-from tephra_events.objects import AnyObject, PersistentVolumeClaim, Pod, PodGroup
+from tephra_events.model.objects import AnyObject, PersistentVolumeClaim, Pod, PodGroup
 
 Key = tuple[str, str, str]
 """A kind, a name that is unique within it, and a UID or nothing."""

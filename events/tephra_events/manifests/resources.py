@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tephra_events.fields import Fields, suggestion
-from tephra_events.objects import counted_resource
-from tephra_events.quantity import CPU, MEMORY, parse_milli, to_units
+from tephra_events.model.objects import counted_resource
+from tephra_events.model.quantity import CPU, MEMORY, parse_milli, to_units
 
 Milli = dict[str, int]
 

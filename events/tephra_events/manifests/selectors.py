@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import get_args
 
-from tephra_events.constraints import NodeTerm, Operator, Requirement, Selector
 from tephra_events.fields import Fields
+from tephra_events.model.constraints import NodeTerm, Operator, Requirement, Selector
 
 _OPERATORS: tuple[Operator, ...] = get_args(Operator)
 

@@ -4,7 +4,6 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from tephra_events import objects
 from tephra_events.fields import Fields
 from tephra_events.manifests.annotations import RUN_TIME, duration, hierarchy, portion, preemptable, role_groups
 from tephra_events.manifests.memo import Memo
@@ -12,6 +11,7 @@ from tephra_events.manifests.metadata import identity, namespaced_identity
 from tephra_events.manifests.network import to_network_limit, to_sub_group_policy
 from tephra_events.manifests.placement import to_node_groups
 from tephra_events.manifests.resources import amounts, quota_amounts
+from tephra_events.model import objects
 
 _PHASES: tuple[objects.JobPhase, ...] = get_args(objects.JobPhase)
 _terms: Memo[objects.PodGroup] = Memo()

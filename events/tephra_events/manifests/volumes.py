@@ -2,12 +2,12 @@
 
 from typing import get_args
 
-from tephra_events import objects
-from tephra_events.constraints import NodeTerm, Requirement
 from tephra_events.fields import Fields
 from tephra_events.manifests.metadata import identity, namespaced_identity
 from tephra_events.manifests.resources import amounts
 from tephra_events.manifests.selectors import label_selector, node_term
+from tephra_events.model import objects
+from tephra_events.model.constraints import NodeTerm, Requirement
 
 _OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
 # Kubernetes' own plugins, whose volumes count against the limits of the CSI drivers that have replaced them.

@@ -6,7 +6,7 @@ resources: [namespace.yaml, rbac.yaml, redis.yaml, daemon.yaml, bridge.yaml]
 images:
   - name: tephra
     newName: tephra # where you pushed the image that the Dockerfile builds
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: tephra-scheduler
     files: [scheduler.yaml]

@@ -11,31 +11,31 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tephra_daemon.engine import Engine
-from tephra_events.archive import write_archive
-from tephra_events.chain import SessionHash
-from tephra_events.checkpoint import Checkpoint
-from tephra_events.codec import Entry, decode_change, decode_decision, encode, encode_decision
-from tephra_events.decisions import Decision, SessionClosed
+from tephra_events.archives.archive import write_archive
+from tephra_events.encoding.chain import SessionHash
+from tephra_events.encoding.codec import Entry, decode_change, decode_decision, encode, encode_decision
+from tephra_events.encoding.history import RecordedSession, Spacing
 from tephra_events.errors import InputError, MalformedEntryError
-from tephra_events.history import RecordedSession, Spacing
+from tephra_events.model.checkpoint import Checkpoint
+from tephra_events.model.decisions import Decision, SessionClosed
 from tephra_replay.anonymize.fields import Renamer, without_free_text
 from tephra_replay.anonymize.names import Names
-from tephra_replay.tape import Span, Tape, stamp_of
+from tephra_replay.seeker import HistorySeeker, Span, stamp_of
 from tephra_replay.verify import verify_session
 
 
-def export_anonymous(tape: Tape, span: Span, path: Path) -> int:
-    names, original = Names(), tape.engine_after(span.first - 1)
+def export_anonymous(seeker: HistorySeeker, span: Span, path: Path) -> int:
+    names, original = Names(), seeker.engine_after(span.first - 1)
     start, rename = original.checkpoint(), Renamer(names)
     rename(start)
-    for session in tape.play(span, "reading the names"):
+    for session in seeker.play(span, "reading the names"):
         original.recover(session)  # or a new hash would vouch for a log that fails its own
         for entry in session.changes:
             _renamed_change(entry, rename)
         for entry in session.decisions:
             rename(decode_decision(entry))
     names.settle()
-    rewriter = _Rewriter(tape, span, rename, rename(start))
+    rewriter = _Rewriter(seeker, span, rename, rename(start))
     return write_archive(path, rewriter.engine.checkpoint(), rewriter.parts())
 
 
@@ -47,13 +47,13 @@ def _renamed_change(entry: Entry, rename: Renamer) -> Entry:
 
 
 class _Rewriter:
-    def __init__(self, tape: Tape, span: Span, rename: Renamer, start: Checkpoint) -> None:
-        self._tape, self._span, self._rename = tape, span, rename
+    def __init__(self, seeker: HistorySeeker, span: Span, rename: Renamer, start: Checkpoint) -> None:
+        self._seeker, self._span, self._rename = seeker, span, rename
         self.engine = Engine(start)
 
     def parts(self) -> Iterator[RecordedSession | Checkpoint]:
         spacing = Spacing()
-        for session in self._tape.play(self._span, "replacing the names"):
+        for session in self._seeker.play(self._span, "replacing the names"):
             if spacing.take(len(self.engine.cluster.tasks)):
                 yield self.engine.checkpoint()
             spacing.count(session)
@@ -86,6 +86,6 @@ class _Rewriter:
     @cached_property
     def _unverified(self) -> set[int]:
         """The sessions that differ under their real names too. They keep their recorded decisions, without texts."""
-        engine = self._tape.engine_after(self._span.first - 1)
-        differences = (verify_session(engine, session) for session in self._tape.play(self._span, "verifying"))
+        engine = self._seeker.engine_after(self._span.first - 1)
+        differences = (verify_session(engine, session) for session in self._seeker.play(self._span, "verifying"))
         return {difference.session for difference in differences if difference}

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tephra_daemon.scheduler.arguments import WILDCARD, Argument, find
-from tephra_daemon.scheduler.catalog import ACTIONS
-from tephra_daemon.scheduler.config import parse_config
+from tephra_daemon.scheduler.config.catalog import ACTIONS
+from tephra_daemon.scheduler.config.parser import parse_config
+from tephra_daemon.scheduler.framework.arguments import WILDCARD, Argument, find
 from tephra_events.errors import InputError
 from tephra_replay.anonymize.names import Names
 

@@ -8,8 +8,8 @@ from msgspec import Struct, inspect
 from msgspec.structs import replace
 
 from tephra_daemon.cache.hypernodes import HyperNodes
-from tephra_events import changes, checkpoint, constraints, decisions, objects, reasons
 from tephra_events.errors import InputError
+from tephra_events.model import changes, checkpoint, constraints, decisions, objects, reasons
 from tephra_replay.anonymize.config import anonymous_config
 from tephra_replay.anonymize.names import Names
 

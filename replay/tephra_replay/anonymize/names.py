@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import get_args
 
-from tephra_events.objects import AnyObject
+from tephra_events.model.objects import AnyObject
 from tephra_replay.anonymize.aliases import Aliases
 
 _IMPLIED = "podgroup-"

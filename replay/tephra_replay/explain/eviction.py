@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import Struct
 
-from tephra_daemon.cache.model import HOLDING, NodeState, Task
-from tephra_daemon.scheduler.budget import Budget
-from tephra_daemon.scheduler.placement.packing import pack
-from tephra_daemon.scheduler.quota import excess
-from tephra_daemon.scheduler.victims.claim import Victim, cheapest_first
-from tephra_daemon.scheduler.victims.jury import Jury, VictimSet
+from tephra_daemon.cache.model import BOUND, NodeState, Task
+from tephra_daemon.scheduler.budget import SearchBudget
+from tephra_daemon.scheduler.framework.preemptor import Victim, cheapest_first
+from tephra_daemon.scheduler.framework.quota import excess
+from tephra_daemon.scheduler.packing.search import pack
+from tephra_daemon.scheduler.victims.filter import VictimFilter, VictimSet
 from tephra_daemon.scheduler.victims.planner import stage_evictions
 from tephra_daemon.scheduler.victims.pool import barrier_of
 from tephra_daemon.scheduler.waits import without_pods
-from tephra_events.decisions import Evict
+from tephra_events.model.decisions import Evict
 from tephra_replay.explain.trace import Trace, Turn
 
 _MOST_NEIGHBOURS = 5
@@ -57,7 +57,7 @@ def eviction(trace: Trace, decision: Evict) -> Eviction | None:
 
 
 class _Hearing:
-    def __init__(self, trace: Trace, turn: Turn, jury: Jury, decision: Evict) -> None:
+    def __init__(self, trace: Trace, turn: Turn, jury: VictimFilter, decision: Evict) -> None:
         self._session = session = trace.session
         tasks, steps = session.cluster.tasks, session.staging.steps
         self._decision, self._task, self._jury, self._claim = decision, tasks[decision.pod], jury, jury.claim
@@ -89,7 +89,7 @@ class _Hearing:
 
     def _neighbours(self, others: Sequence[Victim], shielded: dict[Task, str]) -> Iterator[Spared]:
         node, victim_of = self._task.node, {task: victim for victim in reversed(others) for task in victim.tasks}
-        staying = (t for t in (node.tasks if node else ()) if t.status is HOLDING and t not in self._evicted)
+        staying = (t for t in (node.tasks if node else ()) if t.status is BOUND and t not in self._evicted)
         by_job = {task.job or task: task for task in sorted(staying, key=lambda task: task.key, reverse=True)}
         for task in sorted(by_job.values(), key=lambda task: (task.job is None, task.key))[:_MOST_NEIGHBOURS]:
             victim = victim_of.get(task)
@@ -155,7 +155,7 @@ class _Hearing:
         session, claim = self._session, self._claim
         start = session.staging.mark()
         stage_evictions(session.staging, victims)
-        budget = Budget(session.cluster.settings.search_budget + len(claim.tasks))
+        budget = SearchBudget(session.cluster.settings.search_budget + len(claim.tasks))
         # Victims from other queues can free only what an ancestor limits.
         limits = [limit for limit in session.policy.limits(claim.queue) if limit.owner or not claim.reclaims]
         fits = not excess(limits, claim.queue.allocated, claim.request) and pack(

@@ -6,14 +6,14 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from tephra_daemon.cache.model import HOLDING, PENDING, Part, Task
+from tephra_daemon.cache.model import BOUND, PENDING, SubJob, Task
 from tephra_daemon.cache.table import Floats
-from tephra_daemon.scheduler.network.domains import Region
+from tephra_daemon.scheduler.packing.rejections import explain_rejections
 from tephra_daemon.scheduler.placement.placer import Placer
-from tephra_daemon.scheduler.placement.rejections import explain_rejections
-from tephra_daemon.scheduler.placement.views import NO_ROOM
-from tephra_daemon.scheduler.session import Session
-from tephra_events.decisions import Bind, Decision, Evict, Reserve
+from tephra_daemon.scheduler.placement.views import NO_FIT
+from tephra_daemon.scheduler.session.session import Session
+from tephra_daemon.scheduler.topology.domains import Region
+from tephra_events.model.decisions import Bind, Decision, Evict, Reserve
 from tephra_replay.explain.eviction import Spared, eviction
 from tephra_replay.explain.trace import Trace
 
@@ -52,15 +52,15 @@ def placement(trace: Trace, decision: Bind | Reserve) -> Placement | None:
     # A later step may have turned its bind into a reservation, as when a volume must be bound first.
     chosen = max(index for index in turn.steps if steps[index].task is task and steps[index].status is PENDING)
     trace.rewind(chosen + 1)
-    now = task.status is HOLDING
+    now = task.status is BOUND
     trace.rewind(chosen, turn)
     with session.placer.confined(regions := trace.regions[chosen]):
         fit = session.placer.fit(task)
     totals = fit.scores(now).copy()
-    if totals[node.row] == NO_ROOM:
+    if totals[node.row] == NO_FIT:
         return None
     rejected = dict(explain_rejections(fit, task, pods_needed=1, pods_found=0).rejected)
-    ranked = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals > NO_ROOM)].tolist()
+    ranked = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals > NO_FIT)].tolist()
     rows = [node.row, *[row for row in ranked[: _RUNNERS_UP + 1] if row != node.row][:_RUNNERS_UP]]
     parts, nodes = _by_plugin(session, task, regions, now), session.cluster.table.nodes
     scores = [Score(nodes[r].name, float(totals[r]), {name: float(p[r]) for name, p in parts.items()}) for r in rows]
@@ -75,7 +75,7 @@ def _is_the_same(made: Decision, recorded: Bind | Reserve) -> bool:
     return isinstance(made, type(recorded)) and (made.pod, made.node) == (recorded.pod, recorded.node)
 
 
-def _by_plugin(session: Session, task: Task, regions: Mapping[Part, Region], now: bool) -> dict[str, Floats]:
+def _by_plugin(session: Session, task: Task, regions: Mapping[SubJob, Region], now: bool) -> dict[str, Floats]:
     """A placer with one scorer gives that scorer's part. The filters stay, since some scale over the nodes that fit."""
     parts = {}
     for plugin in session.policy.scorers:

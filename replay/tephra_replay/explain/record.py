@@ -7,13 +7,13 @@ from typing import TypeVar
 from msgspec import Struct
 
 from tephra_daemon.cache.model import Job, Task
-from tephra_events.changes import Refused
-from tephra_events.codec import Entry, decode_change, decode_decision
-from tephra_events.decisions import Bind, Evict, PodDecision, Reserve
+from tephra_events.encoding.codec import Entry, decode_change, decode_decision
 from tephra_events.errors import LogError, MalformedEntryError
-from tephra_events.times import MINUTE_US
+from tephra_events.model.changes import Refused
+from tephra_events.model.decisions import Bind, Evict, PodDecision, Reserve
+from tephra_events.model.times import MINUTE_US
+from tephra_replay.seeker import HistorySeeker, Span
 from tephra_replay.subjects import AboutJob, Subject, needle
-from tephra_replay.tape import Span, Tape
 
 _CLOCK_SKEW_US = 10 * MINUTE_US
 _REFUSED = Refused.__name__.encode()
@@ -35,7 +35,7 @@ class Record:
 
     def __init__(
         self,
-        tape: Tape,
+        seeker: HistorySeeker,
         subject: Subject,
         last: int,
         job: Job | None,
@@ -49,14 +49,14 @@ class Record:
         self._reports: list[Entry] = []
         created_us = job.group.created_us if job and job.group else None
         placed = bool(task.node) if task else job is None or any(member.node for member in job.tasks)
-        for stretch in reversed(tape.stretches(Span(tape.starts[0].session + 1, last))):
+        for stretch in reversed(seeker.stretches(Span(seeker.starts[0].session + 1, last))):
             try:
-                found = self._read(tape, stretch)
+                found = self._read(seeker, stretch)
             except LogError as error:
-                tape.notes.append(f"decisions up to session {stretch.last} are left out: {error}")
+                seeker.notes.append(f"decisions up to session {stretch.last} are left out: {error}")
                 break
             self.decisions[:0] = found
-            start_us = tape.start_before(stretch.first).time_us
+            start_us = seeker.start_before(stretch.first).time_us
             whole = not found if created_us is None else start_us + _CLOCK_SKEW_US < created_us
             if whole and enough(self.decisions) and (not placed or self.last_placement()):
                 break
@@ -90,16 +90,16 @@ class Record:
     def _first_of_last(decisions: list[_Kind]) -> _Kind | None:
         return next((d for d in decisions if d.session == decisions[-1].session), None)
 
-    def _read(self, tape: Tape, stretch: Span) -> list[AboutJob]:
+    def _read(self, seeker: HistorySeeker, stretch: Span) -> list[AboutJob]:
         pod, job = needle(self._subject.key), needle(self._job or self._subject.key)
         found, reports = [], []
-        for session in tape.play(stretch, f"searching back from session {stretch.last:,}"):
+        for session in seeker.play(stretch, f"searching back from session {stretch.last:,}"):
             found += [entry for entry in session.decisions if job in entry.data or pod in entry.data]
             reports += [entry for entry in session.changes if entry.type == _REFUSED]
         decisions = [d for d in map(decode_decision, found) if isinstance(d, AboutJob) and self._bears_on_it(d)]
         if decisions and self._job is None:
             self._job = decisions[-1].job
-            return self._read(tape, stretch)
+            return self._read(seeker, stretch)
         self._reports += reports
         return decisions
 

@@ -11,16 +11,16 @@ from msgspec.structs import replace
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.engine import Engine
-from tephra_events.changes import Put
-from tephra_events.codec import encode
-from tephra_events.decisions import Bind, Decision, Evict, Reserve
-from tephra_events.objects import AnyObject
-from tephra_events.reasons import Reason
+from tephra_events.encoding.codec import encode
+from tephra_events.manifests.writers import to_manifest
+from tephra_events.model.changes import Put
+from tephra_events.model.decisions import Bind, Decision, Evict, Reserve
+from tephra_events.model.objects import AnyObject
+from tephra_events.model.reasons import Reason
 from tephra_replay.explain.levers import levers
 from tephra_replay.explain.levers.lever import QUOTA, Lever, Step
 from tephra_replay.explain.waiting import Why
 from tephra_replay.forks import Fork
-from tephra_replay.manifests import to_manifest
 
 _MOST_SESSIONS = 3
 """New room may be lent to another job first, and reclaimed only in the session after."""

@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
-from tephra_daemon.cache.model import Job, NodeState, Part, Status, Task
+from tephra_daemon.cache.model import Job, NodeState, Status, SubJob, Task
 from tephra_daemon.engine import Engine
-from tephra_daemon.scheduler.network.domains import Region
 from tephra_daemon.scheduler.placement.placer import Placer
-from tephra_daemon.scheduler.session import EVICTING_ACTIONS, Session
+from tephra_daemon.scheduler.session.session import EVICTING_ACTIONS, Session
 from tephra_daemon.scheduler.staging import Staging
-from tephra_daemon.scheduler.victims.jury import Jury
-from tephra_daemon.scheduler.victims.pool import Pool
-from tephra_daemon.scheduler.victims.pools import Pools
-from tephra_events.decisions import Decision, SessionClosed
-from tephra_replay.tape import stamp_of
+from tephra_daemon.scheduler.topology.domains import Region
+from tephra_daemon.scheduler.victims.filter import VictimFilter
+from tephra_daemon.scheduler.victims.pool import VictimPool
+from tephra_daemon.scheduler.victims.pools import VictimPools
+from tephra_events.model.decisions import Decision, SessionClosed
+from tephra_replay.seeker import stamp_of
 
 
 class Turn(NamedTuple):
@@ -24,19 +24,19 @@ class Turn(NamedTuple):
     action: str
     steps: range
     decisions: list[Decision]
-    jury: Jury | None
+    jury: VictimFilter | None
     """That of the last claim for which it sought victims."""
 
 
 class _NotingPools:
-    def __init__(self, pools: Pools) -> None:
+    def __init__(self, pools: VictimPools) -> None:
         self._pools = pools
-        self.jury: Jury | None = None
+        self.jury: VictimFilter | None = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._pools, name)
 
-    def for_claim(self, jury: Jury, now_us: int) -> tuple[Pool, Counter[str]]:
+    def for_claim(self, jury: VictimFilter, now_us: int) -> tuple[VictimPool, Counter[str]]:
         self.jury = jury
         return self._pools.for_claim(jury, now_us)
 
@@ -45,7 +45,7 @@ class _NotingStaging(Staging):
     def __init__(self, placer: Placer) -> None:
         super().__init__(placer.cluster)
         self._placer = placer
-        self.regions: dict[int, Mapping[Part, Region]] = {}
+        self.regions: dict[int, Mapping[SubJob, Region]] = {}
 
     def move(self, task: Task, status: Status, node: NodeState | None = None) -> None:
         self.regions[self.mark()] = self._placer._regions
@@ -58,7 +58,7 @@ class _NotingSession(Session):
         self.turns: list[Turn] = []
         self.staging = _NotingStaging(self.placer)
         self._noted = _NotingPools(self.pools)
-        self.pools = cast(Pools, self._noted)
+        self.pools = cast(VictimPools, self._noted)
 
     def guarded(self, job: Job, action: str, attempt: Callable[[], bool]) -> bool:
         mark, count, self._noted.jury = self.staging.mark(), len(self.recorder.decisions), None

@@ -7,15 +7,15 @@ import numpy as np
 from msgspec import Struct
 
 from tephra_daemon.cache.model import PENDING, RELEASING, RESERVED, Job, Task
-from tephra_daemon.scheduler.eligibility import task_hindrance
-from tephra_daemon.scheduler.messages import describe_wait
-from tephra_daemon.scheduler.placement.rejections import explain_rejections, explain_shortfall
+from tephra_daemon.scheduler.framework.quota import loggable
+from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.placement.selections import total_request
-from tephra_daemon.scheduler.quota import loggable
-from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.session.eligibility import task_blocker
+from tephra_daemon.scheduler.session.messages import describe_wait
+from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import without_pods
-from tephra_events.decisions import Bind, Discard, JobStatus, Reserve
-from tephra_events.reasons import Details
+from tephra_events.model.decisions import Bind, Discard, JobStatus, Reserve
+from tephra_events.model.reasons import Details
 from tephra_replay.explain.trace import Trace, Turn
 from tephra_replay.views import QueueView, queue_views
 
@@ -73,7 +73,7 @@ class Situation(Struct, frozen=True):
 
 
 def why_waiting(trace: Trace, job: Job, task: Task | None) -> Why | None:
-    if task and (wait := task_hindrance(task, trace.session.now_us)):
+    if task and (wait := task_blocker(task, trace.session.now_us)):
         return Why(wait.reason, describe_wait(wait), wait.details)
     statuses = (d for d in trace.decisions if isinstance(d, JobStatus) and d.job == job.key)
     return next((Why(d.reason, d.message, d.details) for d in statuses if d.reason), None)

@@ -7,14 +7,15 @@ from msgspec import Struct
 
 from tephra_daemon.cache.jobs import ImpliedGroup
 from tephra_daemon.cache.model import Job
-from tephra_daemon.cli.output import age
 from tephra_daemon.engine import Engine
-from tephra_events.objects import AnyObject, ClusterObject, PodGroup
-from tephra_events.quantity import CPU, MEMORY
+from tephra_events.manifests.writers import to_manifest
+from tephra_events.manifests.writers.values import Manifest, given
+from tephra_events.model.objects import AnyObject, ClusterObject, PodGroup
+from tephra_events.model.quantity import CPU, MEMORY
+from tephra_events.model.times import age
 from tephra_replay import views
-from tephra_replay.manifests import as_decided, to_manifest
-from tephra_replay.manifests.values import Manifest, given
 from tephra_replay.phrases import amounts_if_any, part_of_whole, tally
+from tephra_replay.state_manifests import as_decided
 
 
 class Item(NamedTuple):

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from tephra_daemon.cache.matching import selects
 from tephra_daemon.engine import Engine
-from tephra_events.constraints import Selector
 from tephra_events.errors import InputError
-from tephra_events.quantity import parse_milli
-from tephra_events.times import parse_time
+from tephra_events.model.constraints import Selector
+from tephra_events.model.quantity import parse_milli
+from tephra_events.model.times import parse_time
 from tephra_replay.listing.items import Item, items_of
 from tephra_replay.listing.paths import FieldPath, as_text
 from tephra_replay.listing.selectors import field_values

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tephra_events.constraints import Operator, Requirement, Selector
 from tephra_events.errors import InputError
+from tephra_events.model.constraints import Operator, Requirement, Selector
 from tephra_replay.listing.paths import FieldPath, as_text
 
 _WORD = r"[^\s,=!()<>]"

@@ -2,32 +2,32 @@
 
 from importlib.resources import files
 
-from tephra_daemon.cli.output import counted
 from tephra_daemon.engine import Engine
-from tephra_events.decisions import SessionClosed
-from tephra_events.times import SECOND_US, format_time
+from tephra_events.model.decisions import SessionClosed
+from tephra_events.model.times import SECOND_US, format_time
+from tephra_events.text import counted
 from tephra_replay.page import Section, Text, Tile, Tiles, Widget, render
 from tephra_replay.page.blocks import Axis
 from tephra_replay.phrases import duration
 from tephra_replay.report.annals import Annals
 from tephra_replay.report.samples import Samples
+from tephra_replay.seeker import HistorySeeker, Span
 from tephra_replay.story import read_chapter
-from tephra_replay.tape import Span, Tape
 
 MOST_SAMPLES = 800
 
 
-def report_page(tape: Tape, span: Span, title: str) -> str:
-    first, last = (next(tape.sessions(Span(number, number))).closed for number in span)
+def report_page(seeker: HistorySeeker, span: Span, title: str) -> str:
+    first, last = (next(seeker.sessions(Span(number, number))).closed for number in span)
     # The sessions of one `tephra schedule` all have the same time.
     axis: Axis = "time" if last.time_us - first.time_us >= SECOND_US else "session"
     extent = _x(first, axis), _x(last, axis)
-    engine = tape.engine_after(span.first - 1)
+    engine = seeker.engine_after(span.first - 1)
     annals, samples = Annals(engine.cluster, first.time_us), Samples(axis)
-    _read(tape, span, engine, annals, samples, extent)
+    _read(seeker, span, engine, annals, samples, extent)
     annals.close(last.time_us)
     sections = [
-        Section("", [Tiles(_tiles(engine, annals, span)), *map(Text, dict.fromkeys(tape.notes))]),
+        Section("", [Tiles(_tiles(engine, annals, span)), *map(Text, dict.fromkeys(seeker.notes))]),
         Section("Queue use against deserved", [samples.queue_charts()], "Drag across any chart to zoom."),
         Section("Waiting jobs, by reason", [samples.waiting_chart()]),
         Section("Evictions and discards", [Widget("setbacks")], "A discard is an attempt that was rolled back."),
@@ -39,11 +39,13 @@ def report_page(tape: Tape, span: Span, title: str) -> str:
     return render(title, subtitle, sections, data=data, script=script, style=style)
 
 
-def _read(tape: Tape, span: Span, engine: Engine, annals: Annals, samples: Samples, extent: tuple[int, int]) -> None:
+def _read(
+    seeker: HistorySeeker, span: Span, engine: Engine, annals: Annals, samples: Samples, extent: tuple[int, int]
+) -> None:
     """The extent is cut into even steps, and a sample is taken after the last session of each."""
     low, high = extent
     step, previous, chapter = (high - low) / MOST_SAMPLES or 1, low, None
-    for session in tape.play(span, "reading"):
+    for session in seeker.play(span, "reading"):
         closed = session.closed
         x = _x(closed, samples.axis)
         if (x - low) // step > (previous - low) // step:

@@ -7,10 +7,10 @@ from typing import Any
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job
-from tephra_events.decisions import Discard, Evict, JobStatus
-from tephra_events.times import SECOND_US
-from tephra_replay.happenings import Happening
+from tephra_events.model.decisions import Discard, Evict, JobStatus
+from tephra_events.model.times import SECOND_US
 from tephra_replay.story import Chapter, Line
+from tephra_replay.timeline import TimelineEvent
 
 _MOST_LINES = 2000
 _LANE_COLORS = {"Evict": (1, 5, 8), "Discard": (3, 0, 6, 7), "Refused": (4,)}
@@ -130,5 +130,5 @@ def _why(evict: Evict) -> str:
     return f"{'its whole job goes; ' * evict.whole_gang}{why}" if why else evict.message
 
 
-def _is_of(job: str, change: Happening) -> bool:
+def _is_of(job: str, change: TimelineEvent) -> bool:
     return change.job == job

@@ -4,8 +4,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from tephra_daemon.engine import Engine
-from tephra_daemon.scheduler.standings import Standing, standings
-from tephra_events.quantity import CPU, MEMORY, PODS
+from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
+from tephra_events.model.quantity import CPU, MEMORY, PODS
 from tephra_replay.page import Chart, Choice, Grid, Series, Text
 from tephra_replay.page.blocks import Axis, Block, Unit
 
@@ -17,7 +17,7 @@ _BLUE, _ORANGE, _GREY = 0, 1, 9
 
 class _Sample(NamedTuple):
     x: float
-    queues: dict[str, Standing]
+    queues: dict[str, QueueShare]
     waiting: Counter[str]
 
 
@@ -27,7 +27,7 @@ class Samples:
         self._samples: list[_Sample] = []
 
     def take(self, engine: Engine, x: float) -> None:
-        queues = {standing.queue: standing for standing in standings(engine.survey())}
+        queues = {standing.queue: standing for standing in queue_shares(engine.survey())}
         self._samples.append(_Sample(x, queues, Counter(job.reason for job in engine.cluster.waiting if job.reason)))
 
     def queue_charts(self) -> Block:

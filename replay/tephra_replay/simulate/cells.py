@@ -6,8 +6,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from fractions import Fraction
 
-from tephra_events.quantity import CPU, MEMORY, parse_quantity
-from tephra_events.times import SECOND_US, parse_duration, parse_time
+from tephra_events.model.quantity import CPU, MEMORY, parse_quantity
+from tephra_events.model.times import SECOND_US, parse_duration, parse_time
 from tephra_replay.simulate.workload import DAY_US, LONGEST_US
 
 _GROUPED = r"[-+]?[1-9][0-9]{{0,2}}(?:{0}[0-9]{{3}})+(?:{1}[0-9]+)?"

@@ -6,7 +6,7 @@ from random import Random
 from statistics import NormalDist
 from typing import TypeVar
 
-from tephra_events.times import SECOND_US
+from tephra_events.model.times import SECOND_US
 
 _Choice = TypeVar("_Choice")
 

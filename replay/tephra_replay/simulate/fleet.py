@@ -5,8 +5,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from tephra_events.objects import Node
-from tephra_events.times import SECOND_US
+from tephra_events.model.objects import Node
+from tephra_events.model.times import SECOND_US
 from tephra_replay.simulate.agenda import Agenda
 from tephra_replay.simulate.chance import Chance, whole_seconds
 from tephra_replay.simulate.workload import Conditions, Workload

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tephra_daemon.cli.output import counted
-from tephra_events.constraints import UNCONSTRAINED, Constraints, Requirement
 from tephra_events.errors import InputError
-from tephra_events.objects import AnyObject, Node, Pod, PodGroup
-from tephra_events.quantity import CPU, MEMORY, PODS
-from tephra_events.times import SECOND_US
+from tephra_events.model.constraints import UNCONSTRAINED, Constraints, Requirement
+from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
+from tephra_events.model.quantity import CPU, MEMORY, PODS
+from tephra_events.model.times import SECOND_US
+from tephra_events.text import counted
 from tephra_replay.simulate import cells
 from tephra_replay.simulate.table import Row, Table, spellings
 from tephra_replay.simulate.workload import (

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tephra_events.errors import InputError
-from tephra_events.objects import Node, Pod, PodGroup
-from tephra_events.quantity import CPU, MEMORY, PODS
-from tephra_events.times import HOUR_US, MINUTE_US
+from tephra_events.model.objects import Node, Pod, PodGroup
+from tephra_events.model.quantity import CPU, MEMORY, PODS
+from tephra_events.model.times import HOUR_US, MINUTE_US
 from tephra_replay.simulate.chance import Chance, whole_seconds
 from tephra_replay.simulate.workload import (
     DAY_US,

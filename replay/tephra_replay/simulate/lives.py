@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from tephra_events.objects import Pod
+from tephra_events.model.objects import Pod
 from tephra_replay.simulate.workload import Job, Member
 
 

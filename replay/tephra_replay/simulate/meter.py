@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from tephra_daemon.scheduler.standings import Standing
-from tephra_events.objects import Node
-from tephra_events.quantity import CPU
+from tephra_daemon.scheduler.session.queue_shares import QueueShare
+from tephra_events.model.objects import Node
+from tephra_events.model.quantity import CPU
 
 
 class Levels(NamedTuple):
@@ -75,7 +75,7 @@ class Meter:
         self._replace(before, use.levels())
         self._held[queue] += step * requests.get(self.shared, 0)
 
-    def set_deserved(self, standings: Iterable[Standing]) -> None:
+    def set_deserved(self, standings: Iterable[QueueShare]) -> None:
         self._deserved = {s.queue: s.deserved[self.shared] for s in standings if self.shared in s.deserved}
 
     def advance(self, now_us: int) -> None:

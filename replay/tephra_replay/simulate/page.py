@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from tephra_events.times import HOUR_US
+from tephra_events.model.times import HOUR_US
 from tephra_replay.page import Chart, Choice, Grid, Section, Series, Table, Text, render
 from tephra_replay.page.blocks import Unit
 from tephra_replay.simulate import text

@@ -10,17 +10,17 @@ from statistics import median_low
 
 from msgspec.structs import replace
 
-from tephra_daemon.cache.volumes import StorageObject
-from tephra_daemon.cli.output import counted
+from tephra_daemon.cache.storage import StorageObject
 from tephra_daemon.engine import Engine
-from tephra_events.decisions import Bind, Evict
 from tephra_events.errors import InputError
-from tephra_events.objects import AnyObject, Node, Pod, PodGroup
-from tephra_events.times import HOUR_US
-from tephra_replay.happenings import fold
+from tephra_events.model.decisions import Bind, Evict
+from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
+from tephra_events.model.times import HOUR_US
+from tephra_events.text import counted
 from tephra_replay.moments import Moment
+from tephra_replay.seeker import HistorySeeker, close_as_recorded
 from tephra_replay.simulate.workload import MOST_PODS, Event, Job, Member, Workload, check_size
-from tephra_replay.tape import Tape, close_as_recorded
+from tephra_replay.timeline import fold
 
 
 @dataclass(eq=False)
@@ -44,17 +44,17 @@ class _Job:
     up: int = 0
 
 
-def recorded_workload(tape: Tape, since: Moment, until: Moment) -> Workload:
-    span = tape.span(since, until)
-    engine, since_us = tape.engine_after(span.first - 1), tape.absolute(since).time_us
+def recorded_workload(seeker: HistorySeeker, since: Moment, until: Moment) -> Workload:
+    span = seeker.span(since, until)
+    engine, since_us = seeker.engine_after(span.first - 1), seeker.absolute(since).time_us
     # Between two sessions nothing changes, so the state after the earlier one is that at any time up to the later.
     is_between = since_us is not None and 0 < engine.position.time_us <= since_us
-    reading = _Reading(engine, since_us if since_us and is_between else next(tape.sessions(span)).closed.time_us)
+    reading = _Reading(engine, since_us if since_us and is_between else next(seeker.sessions(span)).closed.time_us)
     for stored in list(engine.store):
         reading.note(None, stored.object)
     for unsettled in engine.checkpoint().unsettled:
         reading.note_decision(unsettled)
-    for session in tape.play(span, "reading the history"):
+    for session in seeker.play(span, "reading the history"):
         reading.now_us = session.closed.time_us - reading.start_us
         # After all of them, since a pod may come before its group, and its loss before its node's.
         happenings = [happening for entry in session.changes for happening in fold(engine, entry)]

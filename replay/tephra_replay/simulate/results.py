@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from tephra_events.quantity import CPU
-from tephra_events.times import HOUR_US, SECOND_US
+from tephra_events.model.quantity import CPU
+from tephra_events.model.times import HOUR_US, SECOND_US
 from tephra_replay.simulate.lives import JobLife, Loss
 from tephra_replay.simulate.meter import Levels, Meter
 from tephra_replay.simulate.simulation import Ending, Simulation

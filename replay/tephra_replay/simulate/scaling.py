@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from tephra_events.errors import InputError
-from tephra_events.objects import AnyObject, Node, Pod
-from tephra_events.quantity import CPU
+from tephra_events.model.objects import AnyObject, Node, Pod
+from tephra_events.model.quantity import CPU
 from tephra_replay.simulate.chance import Chance, whole_seconds
 from tephra_replay.simulate.workload import (
     DAY_US,

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Literal
 
-from tephra_daemon.scheduler.config import Config
-from tephra_daemon.scheduler.standings import standings
-from tephra_daemon.service.offline import OfflineRun
-from tephra_events.changes import Configure
-from tephra_events.checkpoint import Checkpoint
+from tephra_daemon.offline import OfflineRun
+from tephra_daemon.scheduler.framework.settings import Config
+from tephra_daemon.scheduler.session.queue_shares import queue_shares
+from tephra_events.encoding.history import RecordedSession
 from tephra_events.errors import InputError
-from tephra_events.history import RecordedSession
+from tephra_events.model.changes import Configure
+from tephra_events.model.checkpoint import Checkpoint
 from tephra_replay.simulate.workload import DAY_US, Conditions, Workload
 from tephra_replay.simulate.world import SOURCE, World
 
@@ -63,7 +63,7 @@ class Simulation:
             self._run_session(now_us)
             ran = True
         if ran and world.meter.waiting:
-            world.meter.set_deserved(standings(engine.survey()))
+            world.meter.set_deserved(queue_shares(engine.survey()))
 
     def _is_pressing(self) -> bool:
         cluster = self.log.engine.cluster

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tephra_events.errors import InputError
-from tephra_events.objects import AnyObject, Node, Pod, PodGroup, PriorityClass, Queue
-from tephra_events.times import HOUR_US, SECOND_US
+from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup, PriorityClass, Queue
+from tephra_events.model.times import HOUR_US, SECOND_US
 
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "nvidia.com/gpu.product"

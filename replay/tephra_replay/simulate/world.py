@@ -12,12 +12,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from tephra_daemon.cache.settings import Settings
-from tephra_events.changes import Change, Delete, Put
-from tephra_events.decisions import Bind, Decision, Evict, JobStatus
-from tephra_events.objects import AnyObject, Node
-from tephra_events.quantity import CPU
-from tephra_events.reasons import Reason
-from tephra_events.times import SECOND_US
+from tephra_events.model.changes import Change, Delete, Put
+from tephra_events.model.decisions import Bind, Decision, Evict, JobStatus
+from tephra_events.model.objects import AnyObject, Node
+from tephra_events.model.quantity import CPU
+from tephra_events.model.reasons import Reason
+from tephra_events.model.times import SECOND_US
 from tephra_replay.simulate.agenda import Agenda
 from tephra_replay.simulate.fleet import Fleet
 from tephra_replay.simulate.lives import JobLife, Loss, PodLife, Stage

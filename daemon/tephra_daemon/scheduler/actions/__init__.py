@@ -8,7 +8,7 @@ from tephra_daemon.scheduler.actions.enqueue import enqueue
 from tephra_daemon.scheduler.actions.preempt import gangpreempt, preempt
 from tephra_daemon.scheduler.actions.reclaim import gangreclaim, reclaim
 from tephra_daemon.scheduler.actions.shuffle import shuffle
-from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.session.session import Session
 
 ACTIONS: dict[str, Callable[[Session], None]] = {
     action.__name__: action

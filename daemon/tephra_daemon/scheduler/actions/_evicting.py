@@ -7,25 +7,25 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from tephra_daemon.cache.model import HOLDING, PENDING, RESERVED, Job, QueueState, Task
+from tephra_daemon.cache.model import BOUND, PENDING, RESERVED, Job, QueueState, Task
 from tephra_daemon.scheduler.actions._order import queue_by_queue
-from tephra_daemon.scheduler.budget import Budget
-from tephra_daemon.scheduler.minimums import overused
-from tephra_daemon.scheduler.network.domains import terms_of
-from tephra_daemon.scheduler.placement.rejections import explain_rejections, explain_shortfall
+from tephra_daemon.scheduler.actions.short_gangs import short_gangs
+from tephra_daemon.scheduler.budget import SearchBudget
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
+from tephra_daemon.scheduler.framework.quota import exceeded, excess
+from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.placement.selections import selections
-from tephra_daemon.scheduler.quota import exceeded, excess
-from tephra_daemon.scheduler.recorder import RolledBack, Verdict
-from tephra_daemon.scheduler.reservations import Outranking, outranked_by
-from tephra_daemon.scheduler.session import Session
-from tephra_daemon.scheduler.short_gangs import short_gangs
-from tephra_daemon.scheduler.statement import Statement
-from tephra_daemon.scheduler.victims.claim import Claim
+from tephra_daemon.scheduler.session.minimums import overused
+from tephra_daemon.scheduler.session.recorder import EvictionReason, RolledBack
+from tephra_daemon.scheduler.session.reservations import Outranking, outranked_by
+from tephra_daemon.scheduler.session.session import Session
+from tephra_daemon.scheduler.session.statement import Statement
+from tephra_daemon.scheduler.topology.domains import terms_of
 from tephra_daemon.scheduler.victims.domain_search import DomainSearch
-from tephra_daemon.scheduler.victims.jury import Jury
-from tephra_daemon.scheduler.victims.search import Plan, Search
+from tephra_daemon.scheduler.victims.filter import VictimFilter
+from tephra_daemon.scheduler.victims.search import Plan, VictimSearch
 from tephra_daemon.scheduler.waits import Wait
-from tephra_events.reasons import Details, Reason
+from tephra_events.model.reasons import Details, Reason
 
 _MOST_SELECTIONS = 32
 _STEPS_PER_POD = 24
@@ -95,7 +95,7 @@ class _Attempt:
             statement.discard(*self._failure)
         return False
 
-    def _use_free_room(self, claim: Claim, search: Search, plan: Plan, outranking: Outranking) -> bool:
+    def _use_free_room(self, claim: Preemptor, search: VictimSearch, plan: Plan, outranking: Outranking) -> bool:
         """That is allocate's work, unless the job is gathering room: whoever took it would be evicted next."""
         if not self._job.reserved or self._policy.quota_refusal(self._queue, claim.request):
             self._statement.rollback()
@@ -104,14 +104,14 @@ class _Attempt:
         outranking.give_back()
         return self._statement.commit()
 
-    def _budget(self) -> Budget:
+    def _budget(self) -> SearchBudget:
         """On top of the setting, enough to look at each node once and to place each pod."""
         cluster = self._session.cluster
-        return Budget(cluster.settings.search_budget + cluster.table.size + _STEPS_PER_POD * self._need.pods)
+        return SearchBudget(cluster.settings.search_budget + cluster.table.size + _STEPS_PER_POD * self._need.pods)
 
-    def _search_for(self, tasks: list[Task], budget: Budget) -> tuple[Jury, Search] | None:
+    def _search_for(self, tasks: list[Task], budget: SearchBudget) -> tuple[VictimFilter, VictimSearch] | None:
         session, policy, queue = self._session, self._policy, self._queue
-        claim = Claim(self._job, queue, tasks, session.placer, reclaims=self._reclaims)
+        claim = Preemptor(self._job, queue, tasks, session.placer, reclaims=self._reclaims)
         refusal = policy.closed(queue)
         limits = policy.limits(queue)
         if self._reclaims:
@@ -124,12 +124,12 @@ class _Attempt:
         if refusal:
             self._failure = self._failure or (refusal, RolledBack())
             return None
-        jury = Jury(policy.judges[self._statement.action], claim)
+        jury = VictimFilter(policy.judges[self._statement.action], claim)
         prefers = policy.prefers_low_tiers and terms_of(self._job)
-        kind = DomainSearch if prefers or session.placer.roams(tasks) else Search
+        kind = DomainSearch if prefers or session.placer.roams(tasks) else VictimSearch
         return jury, kind(session.staging, session.placer, jury, limits, budget)
 
-    def _stage(self, jury: Jury, search: Search, budget: Budget, *, only: bool) -> bool:
+    def _stage(self, jury: VictimFilter, search: VictimSearch, budget: SearchBudget, *, only: bool) -> bool:
         """Searches that share a budget affect each other, so only a lone one's failure is remembered."""
         wanted = tuple((fit, len(tasks)) for fit, tasks in jury.claim.groups.items())
         kind = self._standing(jury), wanted, self._session.keeps.faced
@@ -149,21 +149,21 @@ class _Attempt:
             self._failure = self._explain(reason, jury.claim)
         return False
 
-    def _standing(self, jury: Jury) -> Hashable:
+    def _standing(self, jury: VictimFilter) -> Hashable:
         """All that decides who may be evicted for a claim."""
         job = self._job
         shapes: tuple[Hashable, ...] = tuple(task.shape for task in jury.claim.tasks) if self._reclaims else ()
         shapes += (job,) if job.parts or (self._policy.ranks_subtrees and self._reclaims) else ()
-        return self._queue, job.priority, jury.claim_class(), job if job.counts[HOLDING] else None, shapes
+        return self._queue, job.priority, jury.claim_class(), job if job.counts[BOUND] else None, shapes
 
-    def _judge(self, jury: Jury, plan: Plan) -> None:
+    def _judge(self, jury: VictimFilter, plan: Plan) -> None:
         cause = "Reclaimed" if self._reclaims else "Preempted"
         for victim in plan.victims:
             rule, grounds = jury.ruling(victim)
-            verdict = Verdict(cause, self._job, rule, victim.whole, grounds)
+            verdict = EvictionReason(cause, self._job, rule, victim.whole, grounds)
             self._statement.verdicts.update(dict.fromkeys(victim.tasks, verdict))
 
-    def _explain(self, reason: Reason, claim: Claim) -> tuple[Wait, RolledBack]:
+    def _explain(self, reason: Reason, claim: Preemptor) -> tuple[Wait, RolledBack]:
         """Stage the attempt once more to see where it stops, unless nothing would be written about it."""
         session, job = self._session, self._job
         if session.last_discard(job, self._statement.action) == reason and job in session.waits:
@@ -182,7 +182,7 @@ class _Attempt:
         session.staging.rollback(start)
         return Wait(reason, replace(details, protected=dict(known[standing]))), undone
 
-    def _shortage(self, claim: Claim) -> Details:
+    def _shortage(self, claim: Preemptor) -> Details:
         """In the staged state: the first task that has no node, or else the quota that is still lacking."""
         unplaced = [task for task in claim.tasks if task.status is PENDING]
         if not unplaced:

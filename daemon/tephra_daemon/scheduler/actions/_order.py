@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from heapq import heapify, heappop, heappush
 
 from tephra_daemon.cache.model import Job, QueueState
-from tephra_daemon.scheduler.policy import Policy
-from tephra_events.quantity import PODS
+from tephra_daemon.scheduler.framework.policy import Policy
+from tephra_events.model.quantity import PODS
 
 
 def take_turns(policy: Policy, jobs: Mapping[QueueState, list[Job]], turn: Callable[[QueueState, Job], bool]) -> None:

@@ -3,13 +3,13 @@
 from functools import partial
 
 from tephra_daemon.cache.model import Job, QueueState
-from tephra_daemon.scheduler.actions._network_turns import turns_of
+from tephra_daemon.scheduler.actions._allocator import JobAllocator
 from tephra_daemon.scheduler.actions._order import take_turns
-from tephra_daemon.scheduler.actions._turns import Turns
+from tephra_daemon.scheduler.actions._topology_allocator import turns_of
 from tephra_daemon.scheduler.actions.enqueue import unadmitted
-from tephra_daemon.scheduler.reservations import redeem
-from tephra_daemon.scheduler.session import Session
-from tephra_daemon.scheduler.short_gangs import hold_through_backoff, short_gangs
+from tephra_daemon.scheduler.actions.short_gangs import hold_through_backoff, short_gangs
+from tephra_daemon.scheduler.session.reservations import redeem
+from tephra_daemon.scheduler.session.session import Session
 
 ACTION = "allocate"
 
@@ -22,7 +22,7 @@ def allocate(session: Session) -> None:
     for job in short:
         session.guarded(job, ACTION, partial(hold_through_backoff, session, job, ACTION))
     candidates = session.candidates(ACTION)
-    turns: dict[Job, Turns] = {}
+    turns: dict[Job, JobAllocator] = {}
 
     def turn(queue: QueueState, job: Job) -> bool:
         if job not in turns:

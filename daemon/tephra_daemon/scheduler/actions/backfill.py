@@ -1,8 +1,8 @@
 """backfill: place the pods that request nothing. Full nodes and a queue's share do not stop them."""
 
-from tephra_daemon.scheduler.actions._network_turns import turns_of
 from tephra_daemon.scheduler.actions._order import queue_by_queue
-from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.actions._topology_allocator import turns_of
+from tephra_daemon.scheduler.session.session import Session
 
 ACTION = "backfill"
 

@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from tephra_daemon.cache.model import HOLDING, Job, QueueState
+from tephra_daemon.cache.model import BOUND, Job, QueueState
 from tephra_daemon.scheduler.actions._order import take_turns
-from tephra_daemon.scheduler.eligibility import job_hindrance, missing_objects
-from tephra_daemon.scheduler.minimums import stage_minimum
-from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.session.eligibility import job_hindrance, missing_objects
+from tephra_daemon.scheduler.session.minimums import stage_minimum
+from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import Wait
-from tephra_events.reasons import Details, Reason
+from tephra_events.model.reasons import Details, Reason
 
 ACTION = "enqueue"
 
@@ -18,7 +18,7 @@ def enqueue(session: Session) -> None:
     for queue, job in unadmitted(session):
         # A job that can never fit is charged to nothing, so there is nothing to vote on (law 9).
         hopeless = job in session.demand.never_fit and not session.policy.closed(queue)
-        started = job.counts[HOLDING] and not job.gap()
+        started = job.counts[BOUND] and not job.gap()
         in_line = queue.spec and queue.spec.fifo
         if job.group and (job.group.min_resources is not None or in_line) and not (hopeless or started):
             voted_on.setdefault(queue, []).append(job)

@@ -1,7 +1,7 @@
 """preempt and gangpreempt: make room for starving jobs by evicting from their own queue."""
 
 from tephra_daemon.scheduler.actions._evicting import evict_for_starving
-from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.session.session import Session
 
 
 def preempt(session: Session) -> None:

@@ -2,19 +2,19 @@
 
 from functools import partial
 
-from tephra_daemon.cache.model import HOLDING, RELEASING, Task
-from tephra_daemon.cache.settlement import SHUFFLED
+from tephra_daemon.cache.fold.settlement import SHUFFLED
+from tephra_daemon.cache.model import BOUND, RELEASING, Task
+from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.table import Mask
-from tephra_daemon.scheduler.placement.masks import everywhere
-from tephra_daemon.scheduler.placement.views import NO_ROOM
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim
+from tephra_daemon.scheduler.framework.quota import excess
+from tephra_daemon.scheduler.placement.views import NO_FIT
 from tephra_daemon.scheduler.plugins.conformance import is_system_pod
-from tephra_daemon.scheduler.quota import excess
-from tephra_daemon.scheduler.recorder import Verdict
-from tephra_daemon.scheduler.session import Session
-from tephra_daemon.scheduler.statement import Statement
-from tephra_daemon.scheduler.victims.claim import Taken, Victim
+from tephra_daemon.scheduler.session.recorder import EvictionReason
+from tephra_daemon.scheduler.session.session import Session
+from tephra_daemon.scheduler.session.statement import Statement
 from tephra_daemon.scheduler.victims.pool import barrier_of
-from tephra_events.decisions import Grounds
+from tephra_events.model.decisions import Grounds
 
 ACTION = "shuffle"
 
@@ -42,7 +42,7 @@ class _Shuffler:
         if excess(policy.limits(queue), queue.allocated.less(task.shape.amounts), task.shape.amounts):
             return nowhere
         session.keeps.face(task.job, may_borrow=False)
-        return session.placer.fit(task).scores(now=False) > NO_ROOM
+        return session.placer.fit(task).scores(now=False) > NO_FIT
 
     def evict(self, task: Task, grounds: Grounds, *, most: int = 1) -> int:
         victim = self._victim(task, most)
@@ -52,14 +52,14 @@ class _Shuffler:
 
     def _victim(self, task: Task, most: int) -> Victim | None:
         job, policy = task.job, self._session.policy
-        if job is None or job.queue is None or task.status is not HOLDING:
+        if job is None or job.queue is None or task.status is not BOUND:
             return None
         alone = Victim(job, job.queue, (task,), whole=False)
-        if not policy.validates_gangs or Taken(()).can_spare(alone):
+        if not policy.validates_gangs or AssumedEvictions(()).can_spare(alone):
             return alone
-        if job.counts[HOLDING] > most:
+        if job.counts[BOUND] > most:
             return None
-        running = sorted((other for other in job.tasks if other.status is HOLDING), key=policy.task_key)
+        running = sorted((other for other in job.tasks if other.status is BOUND), key=policy.task_key)
         return Victim(job, job.queue, running, whole=True)
 
     def _is_protected(self, victim: Victim) -> bool:
@@ -71,6 +71,6 @@ class _Shuffler:
     def _commit(self, victim: Victim, grounds: Grounds) -> bool:
         statement = Statement(self._session, victim.job, ACTION)
         for task in victim.tasks:
-            statement.verdicts[task] = Verdict(SHUFFLED, None, self._rule, victim.whole, grounds)
+            statement.verdicts[task] = EvictionReason(SHUFFLED, None, self._rule, victim.whole, grounds)
             self._session.staging.move(task, RELEASING, task.node)
         return statement.commit()

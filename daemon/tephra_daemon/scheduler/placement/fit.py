@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.model import HOLDING, RESERVED, NodeState, Status
+from tephra_daemon.cache.model import BOUND, RESERVED, NodeState, Status
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Mask
-from tephra_daemon.scheduler.placement.census import World
-from tephra_daemon.scheduler.placement.peers import Apart, PeerRule
-from tephra_daemon.scheduler.placement.views import NO_ROOM, Narrowed, NodeRule, Preference, View
-from tephra_events.reasons import Details
+from tephra_daemon.scheduler.placement.inter_pod import AntiAffinityRule, InterPodRule
+from tephra_daemon.scheduler.placement.pod_counts import When
+from tephra_daemon.scheduler.placement.views import NO_FIT, NarrowedView, NodeRule, Preference, ShapeView
+from tephra_events.model.reasons import Details
 
 
 class Fit:
@@ -19,8 +19,8 @@ class Fit:
         self,
         cluster: Cluster,
         shape: Shape,
-        view_of: Callable[[Shape], View],
-        rules: Sequence[PeerRule],
+        view_of: Callable[[Shape], ShapeView],
+        rules: Sequence[InterPodRule],
         preferences: Sequence[Preference],
     ) -> None:
         self.shape, self.rules = shape, rules
@@ -29,21 +29,21 @@ class Fit:
         """Why no node fitted, at a version of the table."""
 
     @property
-    def view(self) -> View:
+    def view(self) -> ShapeView:
         return self._view_of(self.shape)
 
     def narrowed(self, rules: Sequence[NodeRule], scores: Sequence[Floats | Preference]) -> "Fit":
-        view = Narrowed(self._view_of(self.shape), rules, scores)
+        view = NarrowedView(self._view_of(self.shape), rules, scores)
         return Fit(self.cluster, self.shape, lambda _: view, self.rules, self._preferences)
 
     @property
     def one_per_node(self) -> bool:
-        return any(isinstance(r, Apart) and r.counts_itself and r.domains.labelled.all() for r in self.rules)
+        return any(isinstance(r, AntiAffinityRule) and r.counts_itself and r.domains.labelled.all() for r in self.rules)
 
     def choose(self, nominated: str = "") -> tuple[NodeState, Status] | None:
         """The best node with room now, else the best that will have room. A nominated node comes first in each."""
         favourite = self.cluster.nodes.get(nominated) if nominated else None
-        for now, status in ((True, HOLDING), (False, RESERVED)):
+        for now, status in ((True, BOUND), (False, RESERVED)):
             if node := favourite if favourite and self.admits(favourite, now) else self.best(now):
                 return node, status
             if not self.cluster.in_transit:
@@ -52,20 +52,20 @@ class Fit:
 
     def best(self, now: bool, within: Mask | None = None) -> NodeState | None:
         """Rows are in name order and argmax takes the first, so a tie goes to the first name."""
-        scores = self.scores(now) if within is None else np.where(within, self.scores(now), NO_ROOM)
+        scores = self.scores(now) if within is None else np.where(within, self.scores(now), NO_FIT)
         if not len(scores):
             return None
         row = scores.argmax()
-        return self.cluster.table.nodes[row] if scores[row] > NO_ROOM else None
+        return self.cluster.table.nodes[row] if scores[row] > NO_FIT else None
 
     def scores(self, now: bool) -> Floats:
         """NO_ROOM for a node that fails. The caller must not change the array."""
         view = self._view_of(self.shape)
         scores = view.scores(now)
         for rule in self.rules:
-            scores = np.where(self.allowed_by(rule, now), scores, NO_ROOM)
+            scores = np.where(self.allowed_by(rule, now), scores, NO_FIT)
         if view.preferences or self._preferences:
-            rows = np.flatnonzero(scores > NO_ROOM)
+            rows = np.flatnonzero(scores > NO_FIT)
             if len(rows):
                 scores = scores.copy()
                 for preference in (*view.preferences, *self._preferences):
@@ -73,13 +73,13 @@ class Fit:
         return scores
 
     def admits(self, node: NodeState, now: bool) -> bool:
-        if not node.spec or self.view.scores(now)[node.row] == NO_ROOM:
+        if not node.spec or self.view.scores(now)[node.row] == NO_FIT:
             return False
         return all(self.allowed_by(rule, now)[node.row] for rule in self.rules)
 
-    def allowed_by(self, rule: PeerRule, now: bool) -> Mask:
-        allowed = rule.allows(World.LATER)
-        return allowed & rule.allows(World.NOW) if now and self.cluster.in_transit else allowed
+    def allowed_by(self, rule: InterPodRule, now: bool) -> Mask:
+        allowed = rule.allows(When.LATER)
+        return allowed & rule.allows(When.NOW) if now and self.cluster.in_transit else allowed
 
     def most_placeable(self, now: bool, *, alone: bool) -> int:
         """An upper bound, exact without peer rules. It is tighter if no pod of another profile is to be placed."""

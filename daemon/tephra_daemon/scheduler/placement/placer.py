@@ -7,16 +7,16 @@ from typing import Any, Protocol
 import numpy as np
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.model import Job, Part, Task
+from tephra_daemon.cache.model import Job, SubJob, Task
 from tephra_daemon.cache.podsets import PodSet, set_of_selector
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, NodeTable
-from tephra_daemon.scheduler.network.domains import Region, network_of
-from tephra_daemon.scheduler.placement.census import Censuses, Profile
-from tephra_daemon.scheduler.placement.claims import with_claims
 from tephra_daemon.scheduler.placement.fit import Fit
-from tephra_daemon.scheduler.placement.peers import PeerRule
-from tephra_daemon.scheduler.placement.views import NodeRule, Preference, Scoring, View
+from tephra_daemon.scheduler.placement.inter_pod import InterPodRule
+from tephra_daemon.scheduler.placement.pod_counts import PodCountCache, TaskClass
+from tephra_daemon.scheduler.placement.views import NodeRule, Preference, Scoring, ShapeView
+from tephra_daemon.scheduler.placement.volume_binding import with_claims
+from tephra_daemon.scheduler.topology.domains import Region, network_of
 
 _MAX_CELLS = 4_000_000  # nodes times views, or times censuses: about 100 MB each
 
@@ -30,13 +30,13 @@ class Traited(Protocol):
 class Filter(Traited, Protocol):
     def trait_rules(self, trait: Any, table: NodeTable) -> Iterable[NodeRule]: ...
     def node_rules(self, shape: Shape, table: NodeTable) -> Iterable[NodeRule]: ...
-    def peer_rules(self, profile: Profile, censuses: Censuses) -> Iterable[PeerRule]: ...
+    def peer_rules(self, profile: TaskClass, censuses: PodCountCache) -> Iterable[InterPodRule]: ...
 
 
 class Scorer(Traited, Protocol):
     def trait_scoring(self, trait: Any, shape: Shape, table: NodeTable) -> Iterable[Floats | Preference]: ...
     def node_scoring(self, shape: Shape, table: NodeTable) -> Scoring: ...
-    def peer_preferences(self, profile: Profile, censuses: Censuses) -> Iterable[Preference]: ...
+    def peer_preferences(self, profile: TaskClass, censuses: PodCountCache) -> Iterable[Preference]: ...
 
 
 class Placer:
@@ -48,21 +48,21 @@ class Placer:
         self.cluster, self.table = cluster, cluster.table
         self._filters, self._scorers, self._keep_views = filters, scorers, keep_views
         self._limit = max(16, _MAX_CELLS // max(self.table.size, 1000))
-        self._views: dict[Shape, View] = {}
-        self._fits: dict[Profile | Shape, Fit] = {}
+        self._views: dict[Shape, ShapeView] = {}
+        self._fits: dict[TaskClass | Shape, Fit] = {}
         self.traited = list({plugin: None for plugin in (*filters, *scorers) if plugin.answers("trait")})
         self._narrowed: dict[Hashable, Fit] = {}
-        self._regions: Mapping[Part, Region] = {}
+        self._regions: Mapping[SubJob, Region] = {}
         self.stands_for: Cluster | None = None
         """The real cluster, if this placer's is an empty copy of it. Only lasting rules then apply."""
-        self._censuses = Censuses(cluster)
+        self._censuses = PodCountCache(cluster)
         self._spread_holders: dict[PodSet, dict[tuple[Job | None, Shape, tuple[str, str]], None]] = {}
 
     def forget_peers(self) -> None:
         """Fits that were handed out before must not be used again."""
         self._fits.clear()
         self._narrowed.clear()
-        self._censuses = Censuses(self.cluster)
+        self._censuses = PodCountCache(self.cluster)
 
     def trim(self) -> None:
         """Call between statements."""
@@ -72,7 +72,7 @@ class Placer:
     def _at_rest(self) -> bool:
         return not (self.cluster.in_transit or self.cluster.withheld)
 
-    def view(self, shape: Shape) -> View:
+    def view(self, shape: Shape) -> ShapeView:
         view = self._views.get(shape)
         if view is None:
             rules = [rule for plugin in self._filters for rule in plugin.node_rules(shape, self.table)]
@@ -82,7 +82,7 @@ class Placer:
                 [scores for part in parts for scores in part.fixed],
                 [preference for part in parts for preference in part.preferences],
             )
-            view = View(shape, self.table, rules, scoring, self._at_rest)
+            view = ShapeView(shape, self.table, rules, scoring, self._at_rest)
             if self._keep_views:
                 self._views[shape] = view
             if len(self._views) > self._limit:
@@ -94,10 +94,10 @@ class Placer:
         related = cluster.shapes.pod_sets or cluster.services or cluster.owners
         key = self._profile(task) if related else task.shape
         if task.pod.claims:
-            key = with_claims(key if isinstance(key, Profile) else Profile(key), cluster.volumes, task)
+            key = with_claims(key if isinstance(key, TaskClass) else TaskClass(key), cluster.volumes, task)
         fit = self._fits.get(key)
         if fit is None:
-            profile = key if isinstance(key, Profile) else Profile(key)
+            profile = key if isinstance(key, TaskClass) else TaskClass(key)
             rules = [rule for plugin in self._filters for rule in plugin.peer_rules(profile, self._censuses)]
             rules = [rule for rule in rules if rule.lasting or not self.stands_for]
             preferences = [p for plugin in self._scorers for p in plugin.peer_preferences(profile, self._censuses)]
@@ -105,7 +105,7 @@ class Placer:
         return self._with_traits(fit, task) if self.traited or task.part or cluster.closed_rows else fit
 
     @contextmanager
-    def confined(self, regions: Mapping[Part, Region]) -> Iterator[None]:
+    def confined(self, regions: Mapping[SubJob, Region]) -> Iterator[None]:
         """Meanwhile these parts' fits are for these regions, and not for wherever their next pod could go."""
         before, self._regions = self._regions, regions
         try:
@@ -148,11 +148,11 @@ class Placer:
             groups.setdefault(self.fit(task), []).append(task)
         return groups
 
-    def _profile(self, task: Task) -> Profile:
+    def _profile(self, task: Task) -> TaskClass:
         memberships = list(self.cluster.shapes.pod_sets.containing(task.pod, self.cluster.namespaces))
         if len(memberships) > 1:
             memberships.sort(key=repr)
-        return Profile(task.shape, tuple(memberships), self._siblings(task), self._fenced(task, memberships))
+        return TaskClass(task.shape, tuple(memberships), self._siblings(task), self._fenced(task, memberships))
 
     def note_reservations(self) -> None:
         """Call as a session opens."""

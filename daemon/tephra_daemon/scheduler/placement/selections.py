@@ -6,7 +6,7 @@ from heapq import nsmallest
 from itertools import islice
 from typing import NamedTuple
 
-from tephra_daemon.cache.model import Part, Status, Task
+from tephra_daemon.cache.model import Status, SubJob, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.placer import Placer
@@ -56,7 +56,7 @@ def _with_sub_groups(placer: Placer, tasks: Sequence[Task], need: Need) -> Itera
 
 
 def _among(placer: Placer, tasks: Sequence[Task], need: Need) -> Iterator[list[Task]]:
-    grouped: dict[tuple[Fit, str, Part | None], list[Task]] = {}
+    grouped: dict[tuple[Fit, str, SubJob | None], list[Task]] = {}
     for task in tasks:
         grouped.setdefault((placer.fit(task), task.pod.role, task.part), []).append(task)
     groups = [members[: fit.view.slots_when_empty()] for (fit, _, _), members in grouped.items()]

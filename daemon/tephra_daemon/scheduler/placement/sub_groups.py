@@ -3,21 +3,21 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, islice, product
 
-from tephra_daemon.cache.model import Job, Part, Status, Task
+from tephra_daemon.cache.model import Job, Status, SubJob, Task
 
 MOST_CHOICES = 64
 
 
-def by_part(tasks: Iterable[Task]) -> dict[Part, list[Task]]:
+def by_part(tasks: Iterable[Task]) -> dict[SubJob, list[Task]]:
     """Unstarted ones first, then by the highest pod priority, the first value as a number, and name."""
-    parts: dict[Part, list[Task]] = {}
+    parts: dict[SubJob, list[Task]] = {}
     for task in tasks:
         if task.part:
             parts.setdefault(task.part, []).append(task)
     if len(parts) < 2:
         return parts
 
-    def order(part: Part) -> tuple[object, ...]:
+    def order(part: SubJob) -> tuple[object, ...]:
         value = part.key[1][0] if part.policy else ""
         number = int(value) if value.isascii() and value.isdigit() and len(value) < 19 else 0
         return not part.gap(), -max(task.pod.priority or 0 for task in parts[part]), number, part.key
@@ -35,8 +35,8 @@ def lacking_groups(job: Job, *counted: Status) -> dict[int, int]:
 
 
 def part_choices(
-    parts: dict[Part, list[Task]], lacking: dict[int, int], pods: int, counted: Sequence[Status]
-) -> Iterator[list[Part]]:
+    parts: dict[SubJob, list[Task]], lacking: dict[int, int], pods: int, counted: Sequence[Status]
+) -> Iterator[list[SubJob]]:
     """Sets of sub-groups to start that give each policy what it lacks, and have enough pods with those that run."""
     unstarted = [part for part, members in parts.items() if 0 < part.gap(*counted) <= len(members)]
     running = sum(len(members) for part, members in parts.items() if not part.gap(*counted))
@@ -54,5 +54,5 @@ def part_choices(
                 yield from ([*required, *more] for more in _some(others, count))
 
 
-def _some(parts: list[Part], count: int) -> Iterator[tuple[Part, ...]]:
+def _some(parts: list[SubJob], count: int) -> Iterator[tuple[SubJob, ...]]:
     return islice(combinations(parts, count), MOST_CHOICES)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Ints, Mask, NodeTable
-from tephra_daemon.scheduler.placement.lanes import SCALAR, VECTOR, Load, LoadScorer
-from tephra_daemon.scheduler.placement.masks import everywhere
+from tephra_daemon.scheduler.placement.score_math import SCALAR, VECTOR, Load, LoadScorer
 
-NO_ROOM = -np.inf
+NO_FIT = -np.inf
 MAX_SLOTS = 2**31
 
 _MOST_SCALAR = 6  # for this many nodes, plain Python is quicker than numpy
@@ -38,7 +38,7 @@ class Scoring(NamedTuple):
     preferences: Sequence[Preference] = ()
 
 
-class View:
+class ShapeView:
     """It catches up with the nodes that have changed only when its scores are read."""
 
     def __init__(
@@ -57,7 +57,7 @@ class View:
             self.admitted &= rule.passed
         self._scorers = scoring.by_load
         plain = not scoring.fixed and self.admitted.all()
-        self._base = None if plain else np.where(self.admitted, sum(scoring.fixed, 0.0), NO_ROOM)
+        self._base = None if plain else np.where(self.admitted, sum(scoring.fixed, 0.0), NO_FIT)
         self._names = tuple(shape.amounts)
         unrequested = [(name, 0) for name in shape.scoring if name not in shape.amounts]
         self._counted = (*shape.footprint, *unrequested) if self._scorers else shape.request
@@ -126,7 +126,7 @@ class View:
         allocatable = node.allocatable
         for name, amount in self.shape.request:
             if node.committed[name] + amount > allocatable[name]:
-                return NO_ROOM, NO_ROOM
+                return NO_FIT, NO_FIT
             now = now and (at_rest or node.used[name] + amount <= allocatable[name])
         used = {name: node.used.get(name, 0) + amount for name, amount in self._counted}
         claimed = used if at_rest else {name: amount + node.held.get(name, 0) for name, amount in used.items()}
@@ -134,7 +134,7 @@ class View:
         load = Load(allocatable, used, claimed, at_rest)
         for scorer in self._scorers:
             score += scorer(load, SCALAR)
-        return score if now else NO_ROOM, score
+        return score if now else NO_FIT, score
 
     def _judge_rows(self, rows: Ints | slice, at_rest: bool) -> tuple[Floats, Floats]:
         """As `_judge_row`, for many."""
@@ -151,14 +151,14 @@ class View:
         load = Load(allocatable, used, claimed, at_rest)
         for scorer in self._scorers if np.count_nonzero(later) else ():
             score = score + scorer(load, VECTOR)
-        scores = np.where(later, score, NO_ROOM)
-        return scores if at_rest else np.where(now, scores, NO_ROOM), scores
+        scores = np.where(later, score, NO_FIT)
+        return scores if at_rest else np.where(now, scores, NO_FIT), scores
 
 
-class Narrowed(View):
+class NarrowedView(ShapeView):
     """A shape's view with more rules and scores, which hold for some of its pods only. Good for one session."""
 
-    def __init__(self, base: View, rules: Sequence[NodeRule], scores: Sequence[Floats | Preference]) -> None:
+    def __init__(self, base: ShapeView, rules: Sequence[NodeRule], scores: Sequence[Floats | Preference]) -> None:
         fixed = [score for score in scores if isinstance(score, np.ndarray)]
         preferences = [*base.preferences, *(score for score in scores if not isinstance(score, np.ndarray))]
         super().__init__(base.shape, base.table, [*base.rules, *rules], Scoring((), fixed, preferences))

@@ -1,29 +1,29 @@
 """The plugins, by their names in the configuration."""
 
-from tephra_daemon.scheduler.plugin import Plugin
-from tephra_daemon.scheduler.plugins.binpack import Binpack
-from tephra_daemon.scheduler.plugins.capacity import Capacity
-from tephra_daemon.scheduler.plugins.capacity_tree import CapacityTree
+from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.plugins.cdp import Cdp
 from tephra_daemon.scheduler.plugins.conformance import Conformance
-from tephra_daemon.scheduler.plugins.drf import Drf
-from tephra_daemon.scheduler.plugins.drf_tree import DrfTree
 from tephra_daemon.scheduler.plugins.gang import Gang
-from tephra_daemon.scheduler.plugins.network import NetworkTopologyAware
-from tephra_daemon.scheduler.plugins.nodegroup import NodeGroup, NodeGroupTree
-from tephra_daemon.scheduler.plugins.nodeorder import NodeOrder
-from tephra_daemon.scheduler.plugins.overcommit import Overcommit
+from tephra_daemon.scheduler.plugins.nodes.binpack import Binpack
+from tephra_daemon.scheduler.plugins.nodes.network import NetworkTopologyAware
+from tephra_daemon.scheduler.plugins.nodes.nodegroup import NodeGroup, NodeGroupTree
+from tephra_daemon.scheduler.plugins.nodes.nodeorder import NodeOrder
+from tephra_daemon.scheduler.plugins.nodes.predicates import Predicates
+from tephra_daemon.scheduler.plugins.nodes.rescheduling import Rescheduling
+from tephra_daemon.scheduler.plugins.nodes.strategy_fit import StrategyFit
+from tephra_daemon.scheduler.plugins.nodes.task_topology import TaskTopology
+from tephra_daemon.scheduler.plugins.nodes.usage import Usage
 from tephra_daemon.scheduler.plugins.pdb import Pdb
-from tephra_daemon.scheduler.plugins.predicates import Predicates
 from tephra_daemon.scheduler.plugins.priority import Priority
-from tephra_daemon.scheduler.plugins.proportion import Proportion
-from tephra_daemon.scheduler.plugins.rescheduling import Rescheduling
-from tephra_daemon.scheduler.plugins.resourcequota import ResourceQuotas
+from tephra_daemon.scheduler.plugins.queues.capacity import Capacity
+from tephra_daemon.scheduler.plugins.queues.capacity_tree import CapacityTree
+from tephra_daemon.scheduler.plugins.queues.drf import Drf
+from tephra_daemon.scheduler.plugins.queues.drf_tree import DrfTree
+from tephra_daemon.scheduler.plugins.queues.overcommit import Overcommit
+from tephra_daemon.scheduler.plugins.queues.proportion import Proportion
+from tephra_daemon.scheduler.plugins.queues.resourcequota import ResourceQuotas
 from tephra_daemon.scheduler.plugins.sla import Sla
-from tephra_daemon.scheduler.plugins.strategy_fit import StrategyFit
-from tephra_daemon.scheduler.plugins.task_topology import TaskTopology
 from tephra_daemon.scheduler.plugins.tdm import Tdm
-from tephra_daemon.scheduler.plugins.usage import Usage
 
 PLUGINS: dict[str, type[Plugin]] = {
     plugin.name: plugin

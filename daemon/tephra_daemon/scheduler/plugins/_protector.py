@@ -1,12 +1,12 @@
 """A plugin whose only say is a veto on victims."""
 
 from tephra_daemon.cache.model import RELEASING, Task
-from tephra_daemon.scheduler.plugin import ACCEPT, VETO, Plugin, Vote
-from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
+from tephra_daemon.scheduler.framework.plugin import ACCEPT, VETO, Plugin, Vote
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
 
 
 class Protector(Plugin):
-    def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
+    def preemptable(self, claim: Preemptor, victim: Victim, taken: AssumedEvictions) -> Vote:
         return VETO if self.protects(victim, taken) else ACCEPT
 
     reclaimable = preemptable

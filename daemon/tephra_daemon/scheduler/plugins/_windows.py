@@ -7,8 +7,8 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from tephra_events.fields import Fields, describe, suggestion
-from tephra_events.record import MAX_TIME_US
-from tephra_events.times import HOUR_US, SECOND_US
+from tephra_events.model.record import MAX_TIME_US
+from tephra_events.model.times import HOUR_US, SECOND_US
 
 _CLOCK = "([01]?[0-9]|2[0-3]):([0-5][0-9])"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

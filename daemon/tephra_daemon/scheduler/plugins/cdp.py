@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim
 from tephra_daemon.scheduler.plugins._protector import Protector
-from tephra_daemon.scheduler.victims.claim import Taken, Victim
 
 
 class Cdp(Protector):
@@ -12,7 +12,7 @@ class Cdp(Protector):
     summary = "Protects a Running pod for its `volcano.sh/cooldown-time`"
     reads_beyond_job = True  # it reads the time
 
-    def protects(self, victim: Victim, taken: Taken) -> bool:
+    def protects(self, victim: Victim, taken: AssumedEvictions) -> bool:
         pods = (task.pod for task in victim.tasks)
         return any(pod.phase == "Running" and (pod.cooldown_until_us or 0) > self.now_us for pod in pods)
 

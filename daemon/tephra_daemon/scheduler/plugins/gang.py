@@ -1,8 +1,8 @@
 """A job runs with at least its minimum of pods, or not at all."""
 
 from tephra_daemon.cache.model import RESERVED, Job
-from tephra_daemon.scheduler.plugin import ACCEPT, DECLINE, VETO, Key, Plugin, Vote
-from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
+from tephra_daemon.scheduler.framework.plugin import ACCEPT, DECLINE, VETO, Key, Plugin, Vote
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
 
 
 class Gang(Plugin):
@@ -18,7 +18,7 @@ class Gang(Plugin):
     def starving(self, job: Job) -> bool:
         return job.gap(RESERVED) > 0
 
-    def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
+    def preemptable(self, claim: Preemptor, victim: Victim, taken: AssumedEvictions) -> Vote:
         """No tier can break a gang. Another tier may still let it go whole."""
         if victim.whole:
             return DECLINE
@@ -36,7 +36,7 @@ class WholeGangs(Plugin):
     def __init__(self, *, allowed: bool) -> None:
         self._allowed = allowed
 
-    def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
+    def preemptable(self, claim: Preemptor, victim: Victim, taken: AssumedEvictions) -> Vote:
         if victim.job is claim.job or (victim.job.group and victim.job.group.preemptable is False):
             return VETO
         return ACCEPT if (self._allowed if victim.whole else taken.can_spare(victim)) else VETO

@@ -5,10 +5,10 @@ from operator import attrgetter
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Task
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex, set_of_selector
-from tephra_daemon.scheduler.plugin import Ration
+from tephra_daemon.scheduler.framework.plugin import EvictionBudget
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim
 from tephra_daemon.scheduler.plugins._protector import Protector, is_evicted
-from tephra_daemon.scheduler.victims.claim import Taken, Victim
-from tephra_events.objects import PodDisruptionBudget
+from tephra_events.model.objects import PodDisruptionBudget
 
 
 class Pdb(Protector):
@@ -24,7 +24,7 @@ class Pdb(Protector):
         self._members: dict[str, set[Task]] = {}
         self._evicted: dict[str, tuple[int, int]] = {}
 
-    def protects(self, victim: Victim, taken: Taken) -> bool:
+    def protects(self, victim: Victim, taken: AssumedEvictions) -> bool:
         budgets = {budget.key: budget for task in victim.tasks for budget in self._budgets_of(task)}
         if not budgets:
             return False
@@ -34,13 +34,13 @@ class Pdb(Protector):
             for budget in budgets.values()
         )
 
-    def ration(self, victim: Victim) -> Ration | None:
+    def ration(self, victim: Victim) -> EvictionBudget | None:
         going = [task for task in victim.tasks if not is_evicted(task)]
         budgets = {budget.key: budget for task in going for budget in self._budgets_of(task)}
         left = {key: budget.allowed - self._already_evicted(budget) for key, budget in budgets.items()}
         if any(len(self._members_of(budget).intersection(going)) > left[key] for key, budget in budgets.items()):
-            return Ration(victim, 0)
-        return min((Ration(key, left[key]) for key in sorted(left)), key=attrgetter("victims"), default=None)
+            return EvictionBudget(victim, 0)
+        return min((EvictionBudget(key, left[key]) for key in sorted(left)), key=attrgetter("victims"), default=None)
 
     def _already_evicted(self, budget: PodDisruptionBudget) -> int:
         """A budget's status lags, so an evicted pod counts against it until it has gone."""

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job
-from tephra_daemon.scheduler.arguments import Argument
-from tephra_daemon.scheduler.plugin import Key, Plugin
-from tephra_daemon.scheduler.quota import closed
+from tephra_daemon.scheduler.framework.arguments import Argument
+from tephra_daemon.scheduler.framework.plugin import Key, Plugin
+from tephra_daemon.scheduler.framework.quota import closed
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.fields import Fields
 

@@ -5,18 +5,18 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.model import HOLDING, SUCCEEDED, Job, Task
+from tephra_daemon.cache.model import BOUND, SUCCEEDED, Job, Task
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Mask, NodeTable
-from tephra_daemon.scheduler.arguments import Argument
+from tephra_daemon.scheduler.framework.arguments import Argument
+from tephra_daemon.scheduler.framework.plugin import ACCEPT, DECLINE, ENTITLE, Key, Plugin, Shuffler, Vote
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
 from tephra_daemon.scheduler.placement.views import NodeRule
-from tephra_daemon.scheduler.plugin import ACCEPT, DECLINE, ENTITLE, Key, Plugin, Shuffler, Vote
 from tephra_daemon.scheduler.plugins._protector import is_evicted
 from tephra_daemon.scheduler.plugins._windows import read_window, read_zone
-from tephra_daemon.scheduler.victims.claim import Claim, Taken, Victim
-from tephra_events.decisions import Grounds
 from tephra_events.fields import Fields
-from tephra_events.objects import Portion
+from tephra_events.model.decisions import Grounds
+from tephra_events.model.objects import Portion
 
 _LABEL = "volcano.sh/revocable-zone"
 _WINDOW = "tdm.revocable-zone."
@@ -79,10 +79,10 @@ class Tdm(Plugin):
     def starving(self, job: Job) -> bool:
         return bool(job.pending) and not _is_preemptable(job)
 
-    def claim_class(self, claim: Claim) -> Hashable:
+    def claim_class(self, claim: Preemptor) -> Hashable:
         return _gives_way(claim.job, *claim.tasks)
 
-    def preemptable(self, claim: Claim, victim: Victim, taken: Taken) -> Vote:
+    def preemptable(self, claim: Preemptor, victim: Victim, taken: AssumedEvictions) -> Vote:
         """Only a mark makes a pod give way. Volcano counts every unmarked pod, so that none could preempt."""
         job = victim.job
         if self.claim_class(claim) or any(t.pod.phase != "Running" or _zone_of(t) is not None for t in victim.tasks):
@@ -99,7 +99,7 @@ class Tdm(Plugin):
         closed = [zones.values[name] for name in self._windows if name in zones.values and name not in self._open]
         nodes = (table.nodes[row] for row in np.flatnonzero(np.isin(zones.ids, closed)))
         running = (
-            task for node in nodes for task in node.tasks if task.status is HOLDING and task.pod.phase == "Running"
+            task for node in nodes for task in node.tasks if task.status is BOUND and task.pod.phase == "Running"
         )
         lost: dict[Job, int] = {}
         for task in sorted(running, key=lambda task: task.key):
@@ -122,7 +122,7 @@ def _gives_way(job: Job, *tasks: Task) -> bool:
 
 def _allowance(job: Job, unstated: int) -> int:
     """How many more pods the job may lose."""
-    group, running = job.group, job.counts[HOLDING]
+    group, running = job.group, job.counts[BOUND]
     if group and group.min_available:
         return running - _pods(group.min_available, job)
     if group and group.max_unavailable:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from tephra_daemon.cache.capacity import slots_on
 from tephra_daemon.cache.model import Job, NodeState
-from tephra_daemon.cache.resources import MAX_QUANTITY, Resources
 from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.scheduler.victims.claim import Order, Victim
+from tephra_daemon.scheduler.framework.preemptor import Order, Victim
 
 MOST_AT_ONCE = 8
 """A node that is to take more pods than this is asked again."""
@@ -21,22 +21,6 @@ class Bound(NamedTuple):
     order: Order
     row: int
     pods: int
-
-
-def slots_on(node: NodeState, shape: Shape, freed: Resources | None = None) -> int:
-    """How many pods of the shape the node will have room for."""
-    allocatable, committed, slots = node.allocatable, node.committed, MAX_QUANTITY
-    for name, amount in shape.request:
-        fitting = (allocatable[name] - committed[name] + (freed[name] if freed else 0)) // amount
-        if fitting < slots:
-            slots = fitting
-    return slots if slots > 0 else 0
-
-
-def deficit_on(node: NodeState, shape: Shape, pods: int) -> dict[str, int]:
-    """What must be freed for the node to have room for this many pods in all."""
-    short = ((name, pods * amount + node.committed[name] - node.allocatable[name]) for name, amount in shape.request)
-    return {name: amount for name, amount in short if amount > 0}
 
 
 def bounds_on(node: NodeState, shape: Shape, victims: Sequence[Victim], spare: Mapping[Job, int]) -> list[Bound]:

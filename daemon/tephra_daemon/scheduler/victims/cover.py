@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
 
-from tephra_daemon.scheduler.plugin import Ration
-from tephra_daemon.scheduler.victims.claim import Victim
-from tephra_daemon.scheduler.victims.jury import Jury, VictimSet
+from tephra_daemon.scheduler.framework.plugin import EvictionBudget
+from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.victims.filter import VictimFilter, VictimSet
 
 Vector = tuple[int, ...]
 Offered = Sequence[tuple[Victim, Vector]]
@@ -18,7 +18,7 @@ Item = tuple[int, Vector]
 """A victim's weight, and what it gives."""
 
 
-def cheapest_cover(deficit: Vector, offered: Offered, jury: Jury | None) -> list[Victim] | None:
+def cheapest_cover(deficit: Vector, offered: Offered, jury: VictimFilter | None) -> list[Victim] | None:
     """`offered` is in order of weight, and earlier victims win ties. Exact unless the steps run out."""
     victims, items = _useful(deficit, offered)
     # The jury rarely objects, and without it the answer is the same for all nodes that look alike.
@@ -27,7 +27,7 @@ def cheapest_cover(deficit: Vector, offered: Offered, jury: Jury | None) -> list
     return found if found is None or jury is None or jury.allows(found) else judged_cover(deficit, offered, jury)
 
 
-def judged_cover(deficit: Vector, offered: Offered, jury: Jury) -> list[Victim] | None:
+def judged_cover(deficit: Vector, offered: Offered, jury: VictimFilter) -> list[Victim] | None:
     """With the jury asked at every step."""
     if not _rations_suffice(deficit, offered, jury):
         return None
@@ -36,13 +36,13 @@ def judged_cover(deficit: Vector, offered: Offered, jury: Jury) -> list[Victim] 
     return None if chosen is None else [victims[index] for index in chosen]
 
 
-def _rations_suffice(deficit: Vector, offered: Offered, jury: Jury) -> bool:
+def _rations_suffice(deficit: Vector, offered: Offered, jury: VictimFilter) -> bool:
     """The search would try every choice among rationed victims to find that out."""
-    rationed: dict[Ration | None, list[Vector]] = {}
+    rationed: dict[EvictionBudget | None, list[Vector]] = {}
     for victim, gives in offered:
         rationed.setdefault(jury.ration(victim), []).append(gives)
 
-    def most(dimension: int, ration: Ration | None) -> int:
+    def most(dimension: int, ration: EvictionBudget | None) -> int:
         amounts = sorted((gives[dimension] for gives in rationed[ration]), reverse=True)
         return sum(amounts[: ration.victims] if ration else amounts)
 

@@ -4,20 +4,20 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 
-from tephra_daemon.cache.model import Part
-from tephra_daemon.scheduler.network.domains import DomainSet, Region, network_of, terms_of
-from tephra_daemon.scheduler.network.layouts import Layout, Prices, free_room, layouts
+from tephra_daemon.cache.model import SubJob
+from tephra_daemon.scheduler.packing.layouts import Layout, Prices, free_room, layouts
 from tephra_daemon.scheduler.placement.fit import Fit
+from tephra_daemon.scheduler.topology.domains import DomainSet, Region, network_of, terms_of
 from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
-from tephra_daemon.scheduler.victims.pool import Pool
-from tephra_daemon.scheduler.victims.search import MOST_FOR_EXHAUSTIVE, Plan, Search
+from tephra_daemon.scheduler.victims.pool import VictimPool
+from tephra_daemon.scheduler.victims.search import MOST_FOR_EXHAUSTIVE, Plan, VictimSearch
 
 _MOST_COMPARED = 8
 _MOST_NEARER, _MOST_TIERS = 2, 4
 _ROWS_PER_STEP = 64
 
 
-class DomainSearch(Search):
+class DomainSearch(VictimSearch):
     def without_victims(self) -> Plan | None:
         for layout in () if self._excess else self._layouts(free_room(now=False)):
             with self._within(layout.regions):
@@ -25,7 +25,7 @@ class DomainSearch(Search):
                     return plan._replace(regions=layout.regions)
         return None
 
-    def run(self, pool: Pool) -> Plan | None:
+    def run(self, pool: VictimPool) -> Plan | None:
         """If it costs no more, the job goes to a lower tier than it must."""
         best, network = self._lightest(pool), network_of(self._placer.cluster)
         job = self._claim.job
@@ -40,7 +40,7 @@ class DomainSearch(Search):
                     return plan._replace(regions=layout.regions)
         return best
 
-    def _lightest(self, pool: Pool) -> Plan | None:
+    def _lightest(self, pool: VictimPool) -> Plan | None:
         best, compared = None, 0
         for layout in self._layouts(_by_victims(pool)):
             if best and pool.size > MOST_FOR_EXHAUSTIVE and (best.weight <= layout.cost or compared >= _MOST_COMPARED):
@@ -56,7 +56,7 @@ class DomainSearch(Search):
         with self._within(plan.regions):
             super().stage(plan)
 
-    def stage_attempt(self, pool: Pool) -> None:
+    def stage_attempt(self, pool: VictimPool) -> None:
         for layout in islice(self._layouts(_by_victims(pool)), 1):
             with self._within(layout.regions):
                 super().stage_attempt(pool)
@@ -68,7 +68,7 @@ class DomainSearch(Search):
                 return
 
     @contextmanager
-    def _within(self, regions: Mapping[Part, Region]) -> Iterator[None]:
+    def _within(self, regions: Mapping[SubJob, Region]) -> Iterator[None]:
         claim, before = self._claim, self._claim.groups
         with self._placer.confined(regions):
             claim.groups = self._placer.group(claim.tasks)
@@ -78,7 +78,7 @@ class DomainSearch(Search):
                 claim.groups = before
 
 
-def _by_victims(pool: Pool) -> Prices:
+def _by_victims(pool: VictimPool) -> Prices:
     def prices(fit: Fit, most: int) -> Callable[[int], list[int]]:
         free = free_room(now=False)(fit, most)
         freed: dict[int, list[int]] = {}

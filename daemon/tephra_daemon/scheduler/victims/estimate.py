@@ -5,11 +5,11 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from tephra_daemon.cache.capacity import slots_on
 from tephra_daemon.cache.model import NodeState, Task
 from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
 from tephra_daemon.scheduler.placement.fit import Fit
-from tephra_daemon.scheduler.victims.bounds import slots_on
-from tephra_daemon.scheduler.victims.claim import Claim, Victim
 
 
 class _Room:
@@ -39,7 +39,7 @@ def _pooled(groups: Mapping[Fit, Sequence[Task]]) -> list[tuple[Fit, int]]:
 
 
 class Estimate:
-    def __init__(self, claim: Claim, quota_excess: Mapping[str, int], victims: Iterable[Victim] = ()) -> None:
+    def __init__(self, claim: Preemptor, quota_excess: Mapping[str, int], victims: Iterable[Victim] = ()) -> None:
         self._rooms = [_Room(fit, wanted) for fit, wanted in _pooled(claim.groups)]
         apart = len(self._rooms) == 1 or np.sum([room.admitted for room in self._rooms], axis=0).max(initial=0) <= 1
         self.exact = apart and not any(fit.rules for fit in claim.groups)

@@ -2,30 +2,32 @@
 
 from collections.abc import Callable, Sequence
 
-from tephra_daemon.cache.model import HOLDING, RELEASING, RESERVED, NodeState, Task
+from tephra_daemon.cache.model import BOUND, RELEASING, RESERVED, NodeState, Task
 from tephra_daemon.cache.table import Mask
-from tephra_daemon.scheduler.budget import Budget
+from tephra_daemon.scheduler.budget import SearchBudget
+from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.packing.search import hardest_first
 from tephra_daemon.scheduler.placement.fit import Fit
-from tephra_daemon.scheduler.placement.packing import hardest_first
 from tephra_daemon.scheduler.placement.selections import total_request
 from tephra_daemon.scheduler.staging import Staging
 from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
-from tephra_daemon.scheduler.victims.claim import Victim
+from tephra_daemon.scheduler.victims.candidates import Candidate, Candidates
 from tephra_daemon.scheduler.victims.cover import cheapest_cover
-from tephra_daemon.scheduler.victims.jury import Jury
-from tephra_daemon.scheduler.victims.offers import Offer, Offers
-from tephra_daemon.scheduler.victims.pool import Pool
+from tephra_daemon.scheduler.victims.filter import VictimFilter
+from tephra_daemon.scheduler.victims.pool import VictimPool
 
 
 def stage_evictions(staging: Staging, victims: Sequence[Victim]) -> list[Task]:
-    tasks = [task for victim in victims for task in victim.tasks if task.status is HOLDING]
+    tasks = [task for victim in victims for task in victim.tasks if task.status is BOUND]
     for task in tasks:
         staging.move(task, RELEASING, task.node)
     return tasks
 
 
-class Planner:
-    def __init__(self, staging: Staging, pool: Pool, jury: Jury, budget: Budget, region: Mask | None) -> None:
+class VictimPlanner:
+    def __init__(
+        self, staging: Staging, pool: VictimPool, jury: VictimFilter, budget: SearchBudget, region: Mask | None
+    ) -> None:
         """`region` confines the tasks that have pod affinity."""
         self._region = region
         self._staging, self._pool, self._jury, self._budget = staging, pool, jury, budget
@@ -49,7 +51,7 @@ class Planner:
                 self._staging.move(left.pop(), RESERVED, node)
                 continue
             if offers is None or fit.rules:
-                offers = Offers(fit, self._pool, self._jury, self._budget, within)
+                offers = Candidates(fit, self._pool, self._jury, self._budget, within)
             wanted = 1 if fit.rules else len(left)
             plan = _best_value(offers, wanted) if wanted > MOST_AT_ONCE else _lightest_combination(offers, wanted)
             if not plan:
@@ -68,7 +70,7 @@ class Planner:
             return True
         offered = []
         for victim in self._pool.victims():
-            running = total_request([task for task in victim.tasks if task.status is HOLDING])
+            running = total_request([task for task in victim.tasks if task.status is BOUND])
             offered.append((victim, tuple(running[name] for name in excess)))
         victims = cheapest_cover(tuple(excess.values()), offered, self._jury)
         self._evict(victims or [])
@@ -83,7 +85,7 @@ class Planner:
         )
 
 
-def _best_value(offers: Offers, wanted: int) -> list[Offer]:
+def _best_value(offers: Candidates, wanted: int) -> list[Candidate]:
     """The offer with the least weight for each pod that it makes room for."""
     best, best_pods = None, 1
     for pods in range(1, offers.most_at_once + 1):
@@ -97,13 +99,13 @@ def _best_value(offers: Offers, wanted: int) -> list[Offer]:
     return [best] if best else []
 
 
-def _lightest_combination(offers: Offers, wanted: int) -> list[Offer]:
+def _lightest_combination(offers: Candidates, wanted: int) -> list[Candidate]:
     """At most one offer from each node, by dynamic programming. If none add up to enough, the most that do."""
-    by_node: dict[int, list[Offer]] = {}
+    by_node: dict[int, list[Candidate]] = {}
     for pods in range(1, wanted + 1):
         for offer in offers.cheapest(pods, wanted - pods + 1):
             by_node.setdefault(offer.row, []).append(offer)
-    best: dict[int, tuple[int, list[Offer]]] = {0: (0, [])}
+    best: dict[int, tuple[int, list[Candidate]]] = {0: (0, [])}
     for choices in by_node.values():
         for pods, (weight, chosen) in list(best.items()):
             for offer in choices:

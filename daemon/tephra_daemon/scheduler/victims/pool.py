@@ -7,13 +7,13 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from tephra_daemon.cache.model import HOLDING, Job, NodeState, QueueState, Task
+from tephra_daemon.cache.model import BOUND, Job, NodeState, QueueState, Task
 from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.scheduler.policy import Policy
+from tephra_daemon.scheduler.framework.policy import Policy
+from tephra_daemon.scheduler.framework.preemptor import Victim, cheapest_first
 from tephra_daemon.scheduler.victims.bounds import Bound, bounds_on
-from tephra_daemon.scheduler.victims.claim import Victim, cheapest_first
-from tephra_daemon.scheduler.victims.jury import Jury
-from tephra_daemon.scheduler.victims.price_list import PriceList
+from tephra_daemon.scheduler.victims.filter import VictimFilter
+from tephra_daemon.scheduler.victims.node_costs import NodeEvictionCosts
 
 _LEVEL_BITS = 24  # no set has this many bits' worth of pods, so one level never carries into the next
 _MOST_SHAPES = 16
@@ -26,7 +26,7 @@ class _Candidates(Struct):
     protected: list[str]
 
 
-class Pool:
+class VictimPool:
     """Plugins that read beyond the victim's job are not asked here, since any eviction can change their votes."""
 
     def __init__(self, policy: Policy, ranks: Mapping[QueueState, int], priorities: list[int]) -> None:
@@ -40,7 +40,7 @@ class Pool:
         self._nodes_of: dict[Victim, list[NodeState]] = {}
         self._spare: dict[Job, int] = {}
         self._table = policy.cluster.table
-        self._bounds: dict[Shape, PriceList] = {}
+        self._bounds: dict[Shape, NodeEvictionCosts] = {}
 
     @property
     def size(self) -> int:
@@ -49,7 +49,7 @@ class Pool:
     def victims(self) -> list[Victim]:
         return cheapest_first(self._nodes_of)
 
-    def has_any(self, jury: Jury) -> bool:
+    def has_any(self, jury: VictimFilter) -> bool:
         """Whether the plugins that were not asked yet leave any victim at all."""
         # The latest are of the jobs that have just lost pods, and those are the likeliest to lose more.
         return any(jury.objection(victim) is None for victim in reversed(self._nodes_of))
@@ -66,7 +66,7 @@ class Pool:
             protected.update(entry.protected)
         return protected
 
-    def bounds(self, shape: Shape) -> PriceList:
+    def bounds(self, shape: Shape) -> NodeEvictionCosts:
         """For every node with victims."""
         table = self._policy.cluster.table
         if table is not self._table:
@@ -74,14 +74,14 @@ class Pool:
         if shape not in self._bounds:
             if len(self._bounds) >= _MOST_SHAPES:
                 del self._bounds[next(iter(self._bounds))]
-            self._bounds[shape] = PriceList(table, self._on_node, partial(self.bounds_on, shape=shape))
+            self._bounds[shape] = NodeEvictionCosts(table, self._on_node, partial(self.bounds_on, shape=shape))
         self._bounds[shape].refresh()
         return self._bounds[shape]
 
     def bounds_on(self, node: NodeState, shape: Shape) -> list[Bound]:
         return bounds_on(node, shape, self.on(node), self._spare)
 
-    def refresh(self, jury: Jury, barred: Mapping[Task, str]) -> None:
+    def refresh(self, jury: VictimFilter, barred: Mapping[Task, str]) -> None:
         """Call it with nothing evicted for the claim yet."""
         for job in self._perhaps_changed():
             entry = self._jobs.get(job)
@@ -89,7 +89,7 @@ class Pool:
                 continue
             if entry:
                 self._forget(job)
-            if job.queue and job.queue in self._ranks and job.counts[HOLDING]:
+            if job.queue and job.queue in self._ranks and job.counts[BOUND]:
                 self._learn(job, job.queue, jury, barred)
 
     def _perhaps_changed(self) -> list[Job]:
@@ -108,7 +108,7 @@ class Pool:
                     del self._on_node[node]
                 self._note_change(node)
 
-    def _learn(self, job: Job, queue: QueueState, jury: Jury, barred: Mapping[Task, str]) -> None:
+    def _learn(self, job: Job, queue: QueueState, jury: VictimFilter, barred: Mapping[Task, str]) -> None:
         if job is jury.claim.job and jury.claim.below_minimum:
             return  # swapping its own pods brings it no nearer to its minimum
         victims, protected = _candidates(job, queue, jury, barred)
@@ -142,8 +142,10 @@ class Pool:
             victim.rank = of_job + first
 
 
-def _candidates(job: Job, queue: QueueState, jury: Jury, barred: Mapping[Task, str]) -> tuple[list[Victim], list[str]]:
-    running = [task for task in job.tasks if task.status is HOLDING]
+def _candidates(
+    job: Job, queue: QueueState, jury: VictimFilter, barred: Mapping[Task, str]
+) -> tuple[list[Victim], list[str]]:
+    running = [task for task in job.tasks if task.status is BOUND]
     running.sort(key=_BY_KEY)
     victims: list[Victim] = []
     objections: list[str] = []

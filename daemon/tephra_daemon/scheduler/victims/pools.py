@@ -4,27 +4,27 @@ from collections import Counter
 from collections.abc import Hashable
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.model import HOLDING, QueueState, Task
+from tephra_daemon.cache.model import BOUND, QueueState, Task
 from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.scheduler.plugin import Key
-from tephra_daemon.scheduler.policy import Policy
-from tephra_daemon.scheduler.victims.jury import Jury
-from tephra_daemon.scheduler.victims.pool import Pool
-from tephra_events.objects import Node
-from tephra_events.quantity import PODS
+from tephra_daemon.scheduler.framework.plugin import Key
+from tephra_daemon.scheduler.framework.policy import Policy
+from tephra_daemon.scheduler.victims.filter import VictimFilter
+from tephra_daemon.scheduler.victims.pool import VictimPool
+from tephra_events.model.objects import Node
+from tephra_events.model.quantity import PODS
 
 _MOST_POOLS = 32
 
 
-class Pools:
+class VictimPools:
     """Good for as long as the policy and the set of known nodes."""
 
     def __init__(self, cluster: Cluster, policy: Policy, *, keep: bool) -> None:
         self._cluster, self._policy, self._keep = cluster, policy, keep
-        self._pools: dict[Hashable, Pool] = {}
+        self._pools: dict[Hashable, VictimPool] = {}
         self._priorities: dict[str, tuple[QueueState, int, frozenset[int]]] = {}
 
-    def for_claim(self, jury: Jury, now_us: int) -> tuple[Pool, Counter[str]]:
+    def for_claim(self, jury: VictimFilter, now_us: int) -> tuple[VictimPool, Counter[str]]:
         """The pool, and the pods of other queues that are out of reach. Call it before the jury judges anyone."""
         cluster, claim = self._cluster, jury.claim
         if claim.reclaims:
@@ -32,11 +32,11 @@ class Pools:
         ranks, protected = self._other_queues(jury) if claim.reclaims else ({claim.queue: 0}, Counter())
         barred = self.barred(now_us)
         priorities = sorted({priority for queue in ranks for priority in self._priorities_in(queue)})
-        own = claim.job if claim.job.counts[HOLDING] and not claim.reclaims else None
+        own = claim.job if claim.job.counts[BOUND] and not claim.reclaims else None
         # The cluster's total is in the key because job order may rest on shares.
         total = tuple(cluster.total().present().items())
         key = jury.claim_class(), frozenset(ranks.items()), frozenset(barred.items()), tuple(priorities), own, total
-        pool = self._pools.pop(key, None) or Pool(self._policy, ranks, priorities)
+        pool = self._pools.pop(key, None) or VictimPool(self._policy, ranks, priorities)
         if self._keep:
             self._pools[key] = pool
         if len(self._pools) > _MOST_POOLS:
@@ -54,10 +54,10 @@ class Pools:
         places = {(shape, _domains(shape, node)): None for shape, node in leaning}
         for shape in {shape: None for shape, _ in places}:
             for task in cluster.members(shape.affinity_set):
-                if task.status is HOLDING and task.node and (shape, _domains(shape, task.node.spec)) in places:
+                if task.status is BOUND and task.node and (shape, _domains(shape, task.node.spec)) in places:
                     barred[task] = "a reservation"
         return barred | {
-            task: "backoff" for task in cluster.backing_off if task.status is HOLDING and task.backs_off(now_us)
+            task: "backoff" for task in cluster.backing_off if task.status is BOUND and task.backs_off(now_us)
         }
 
     def _priorities_in(self, queue: QueueState) -> frozenset[int]:
@@ -66,7 +66,7 @@ class Pools:
             known = self._priorities[queue.name] = queue, queue.edits, frozenset(job.priority for job in queue.jobs)
         return known[2]
 
-    def _other_queues(self, jury: Jury) -> tuple[dict[QueueState, int], Counter[str]]:
+    def _other_queues(self, jury: VictimFilter) -> tuple[dict[QueueState, int], Counter[str]]:
         """Queues lose pods in the reverse of the order in which they are served."""
         keys: dict[QueueState, Key] = {}
         claim = jury.claim

@@ -3,16 +3,16 @@
 from collections import defaultdict
 
 from tephra_daemon.cache.table import Mask
-from tephra_daemon.scheduler.placement.census import sum_by_domain
-from tephra_daemon.scheduler.placement.peers import Together
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
+from tephra_daemon.scheduler.placement.inter_pod import AffinityRule
+from tephra_daemon.scheduler.placement.pod_counts import sum_by_domain
 from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
-from tephra_daemon.scheduler.victims.claim import Claim
-from tephra_daemon.scheduler.victims.pool import Pool
+from tephra_daemon.scheduler.victims.pool import VictimPool
 
 
-def regions(claim: Claim, pool: Pool) -> list[Mask | None]:
+def regions(claim: Preemptor, pool: VictimPool) -> list[Mask | None]:
     """The domains that might hold the gang, likely cheapest first. None stands for the whole cluster."""
-    together = ((fit, rule) for fit in claim.groups for rule in fit.rules if isinstance(rule, Together))
+    together = ((fit, rule) for fit in claim.groups for rule in fit.rules if isinstance(rule, AffinityRule))
     fit, rule = next((pair for pair in together if pair[1].is_first()), (None, None))
     if fit is None or rule is None:
         return [None]

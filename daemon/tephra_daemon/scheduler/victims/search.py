@@ -6,20 +6,20 @@ from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
-from tephra_daemon.cache.model import RESERVED, NodeState, Part, Task
+from tephra_daemon.cache.model import RESERVED, NodeState, SubJob, Task
 from tephra_daemon.cache.table import Mask
-from tephra_daemon.scheduler.budget import Budget
-from tephra_daemon.scheduler.network.domains import Region
-from tephra_daemon.scheduler.placement.packing import pack
+from tephra_daemon.scheduler.budget import SearchBudget
+from tephra_daemon.scheduler.framework.plugin import Limit
+from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim, cheapest_first
+from tephra_daemon.scheduler.framework.quota import excess
+from tephra_daemon.scheduler.packing.search import pack
 from tephra_daemon.scheduler.placement.placer import Placer
-from tephra_daemon.scheduler.plugin import Limit
-from tephra_daemon.scheduler.quota import excess
 from tephra_daemon.scheduler.staging import Staging
-from tephra_daemon.scheduler.victims.claim import Claim, Victim, cheapest_first
+from tephra_daemon.scheduler.topology.domains import Region
 from tephra_daemon.scheduler.victims.estimate import Estimate
-from tephra_daemon.scheduler.victims.jury import Jury, VictimSet
-from tephra_daemon.scheduler.victims.planner import Planner, stage_evictions
-from tephra_daemon.scheduler.victims.pool import Pool
+from tephra_daemon.scheduler.victims.filter import VictimFilter, VictimSet
+from tephra_daemon.scheduler.victims.planner import VictimPlanner, stage_evictions
+from tephra_daemon.scheduler.victims.pool import VictimPool
 from tephra_daemon.scheduler.victims.regions import regions
 
 MOST_FOR_EXHAUSTIVE = 16
@@ -32,7 +32,7 @@ class Plan(NamedTuple):
     victims: list[Victim]
     placement: Placement = ()
     """Empty when the tasks are all alike and any nodes with room will do."""
-    regions: Mapping[Part, Region] = {}
+    regions: Mapping[SubJob, Region] = {}
     """The network domains that it was made for."""
 
     @property
@@ -40,12 +40,14 @@ class Plan(NamedTuple):
         return sum(victim.weight for victim in self.victims)
 
 
-class Search:
+class VictimSearch:
     """Every method but `stage` and `stage_attempt` leaves the state as it found it."""
 
-    def __init__(self, staging: Staging, placer: Placer, jury: Jury, limits: Sequence[Limit], budget: Budget) -> None:
+    def __init__(
+        self, staging: Staging, placer: Placer, jury: VictimFilter, limits: Sequence[Limit], budget: SearchBudget
+    ) -> None:
         self._staging, self._placer, self._jury, self._limits, self._budget = staging, placer, jury, limits, budget
-        self._claim: Claim = jury.claim
+        self._claim: Preemptor = jury.claim
         self._excess: Mapping[str, int] = excess(limits, jury.claim.queue.allocated, jury.claim.request)
         self._best: Plan | None = None
 
@@ -56,7 +58,7 @@ class Search:
         estimate = Estimate(self._claim, self._excess)
         return self._prove([], estimate) if estimate.enough() else None
 
-    def run(self, pool: Pool) -> Plan | None:
+    def run(self, pool: VictimPool) -> Plan | None:
         plans = filter(None, (self._plan_in(region, pool) for region in regions(self._claim, pool)))
         self._best = min(islice(plans, _MOST_REGIONS), key=attrgetter("weight"), default=None)
         if pool.size <= MOST_FOR_EXHAUSTIVE:
@@ -67,18 +69,20 @@ class Search:
                 self._best = self._spare(self._best)
         return self._best
 
-    def stage_attempt(self, pool: Pool) -> None:
+    def stage_attempt(self, pool: VictimPool) -> None:
         """Stage the planner's first choice, as far as it gets."""
-        Planner(self._staging, pool, self._jury, self._budget, regions(self._claim, pool)[0]).run(self._staged_excess)
+        VictimPlanner(self._staging, pool, self._jury, self._budget, regions(self._claim, pool)[0]).run(
+            self._staged_excess
+        )
 
     def stage(self, plan: Plan) -> None:
         stage_evictions(self._staging, plan.victims)
         for task, node in plan.placement:
             self._staging.move(task, RESERVED, node)
         if not plan.placement:
-            pack(self._staging, self._placer, self._claim.tasks, Budget(len(self._claim.tasks)), now=False)
+            pack(self._staging, self._placer, self._claim.tasks, SearchBudget(len(self._claim.tasks)), now=False)
 
-    def protections(self, pool: Pool) -> Counter[str]:
+    def protections(self, pool: VictimPool) -> Counter[str]:
         """The pods that would stay even if all that may go did, by what protects them."""
         chosen, protected = VictimSet(self._jury), pool.protected()
         stay: dict[Task, str] = {}
@@ -90,11 +94,11 @@ class Search:
                 stay.pop(task, None)
         return protected + Counter(stay.values())
 
-    def _plan_in(self, region: Mask | None, pool: Pool) -> Plan | None:
+    def _plan_in(self, region: Mask | None, pool: VictimPool) -> Plan | None:
         if region is not None and not self._budget.spend(len(region) // 16):
             return None
         start = self._staging.mark()
-        victims = Planner(self._staging, pool, self._jury, self._budget, region).run(self._staged_excess)
+        victims = VictimPlanner(self._staging, pool, self._jury, self._budget, region).run(self._staged_excess)
         self._staging.rollback(start)
         plan = None if victims is None else self._prove(victims, Estimate(self._claim, self._excess, victims))
         return plan and self._spare(plan)

@@ -14,9 +14,9 @@ from tephra_events.manifests.pods import to_pod
 from tephra_events.manifests.resources import pod_limits
 from tephra_events.manifests.spelling import check_metadata_spelling, check_pod_spelling
 from tephra_events.manifests.volumes import to_claim
-from tephra_events.objects import AnyObject, PersistentVolumeClaim, Pod, PodGroup
-from tephra_events.quantity import PODS
-from tephra_events.record import MAX_INTEGER
+from tephra_events.model.objects import AnyObject, PersistentVolumeClaim, Pod, PodGroup
+from tephra_events.model.quantity import PODS
+from tephra_events.model.record import MAX_INTEGER
 
 MAX_REPLICAS = 200_000
 VOLCANO_JOB_LABEL = "volcano.sh/job-name"

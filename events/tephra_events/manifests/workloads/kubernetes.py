@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from tephra_events import objects
 from tephra_events.fields import Fields
 from tephra_events.manifests.annotations import GROUP
 from tephra_events.manifests.selectors import equality_selector, label_selector
@@ -13,7 +12,8 @@ from tephra_events.manifests.spelling import refuse_misspelt
 from tephra_events.manifests.volcano import to_pod_group
 from tephra_events.manifests.workloads.base import VOLCANO_JOB_LABEL, Replicas, Workload, pod_template
 from tephra_events.manifests.workloads.volcano import VolcanoJob
-from tephra_events.objects import AnyObject, Pod, PodGroup
+from tephra_events.model import objects
+from tephra_events.model.objects import AnyObject, Pod, PodGroup
 
 _MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 _TEMPLATE_HASH = "pod-template-hash"

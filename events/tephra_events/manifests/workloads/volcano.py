@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tephra_events.constraints import Requirement, SubGroupPolicy
 from tephra_events.fields import Fields
 from tephra_events.manifests.annotations import GROUP, ROLE
 from tephra_events.manifests.network import to_network_limit
 from tephra_events.manifests.spelling import refuse_misspelt, refuse_mix_ups
 from tephra_events.manifests.volcano import to_pod_group
 from tephra_events.manifests.workloads.base import VOLCANO_JOB_LABEL, Replicas, Workload, pod_template
-from tephra_events.objects import AnyObject, Pod, PodGroup
+from tephra_events.model.constraints import Requirement, SubGroupPolicy
+from tephra_events.model.objects import AnyObject, Pod, PodGroup
 
 _PARTITION = "volcano.sh/partition-id"
 _INHERITED = ("volcano.sh/preemptable", "volcano.sh/cooldown-time", "volcano.sh/revocable-zone")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tephra_daemon.cache.model import Job, Task
-from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.session.session import Session
 from tephra_replay.explain.levers.job import fewer_constraints, smaller_gang, wider_network
 from tephra_replay.explain.levers.lever import Lever, pod_size
 from tephra_replay.explain.levers.nodes import more_nodes, uncordon

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from tephra_daemon.cache.jobs import ImpliedGroup
 from tephra_daemon.cache.matching import tolerates
 from tephra_daemon.cache.model import Job
-from tephra_daemon.scheduler.placement.masks import repels
-from tephra_daemon.scheduler.session import Session
-from tephra_events.constraints import UNCONSTRAINED, NetworkLimit, Requirement, Toleration
-from tephra_events.objects import Pod
+from tephra_daemon.cache.node_masks import repels
+from tephra_daemon.scheduler.session.session import Session
+from tephra_events.model.constraints import UNCONSTRAINED, NetworkLimit, Requirement, Toleration
+from tephra_events.model.objects import Pod
 from tephra_replay.explain.levers.lever import CONSTRAINT, GANG, MOST_OF_A_SORT, Lever, Step, once
 from tephra_replay.phrases import some, value_text
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.scheduler.waits import without_pods
-from tephra_events.objects import AnyObject
+from tephra_events.model.objects import AnyObject
 
 QUOTA, NODES, CONSTRAINT, GANG = "quota", "nodes", "constraint", "gang"
 MOST_OF_A_SORT = 3

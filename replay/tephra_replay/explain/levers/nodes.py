@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.cache.table import Mask
-from tephra_daemon.cli.output import counted
-from tephra_daemon.scheduler.network.members import resolve
-from tephra_daemon.scheduler.session import Session
+from tephra_daemon.scheduler.session.session import Session
+from tephra_daemon.scheduler.topology.members import resolve
 from tephra_daemon.scheduler.waits import without_pods
-from tephra_events.constraints import UNCONSTRAINED
-from tephra_events.objects import Node
-from tephra_events.quantity import format_amounts
+from tephra_events.manifests.writers.values import HOSTNAME
+from tephra_events.model.constraints import UNCONSTRAINED
+from tephra_events.model.objects import Node
+from tephra_events.model.quantity import format_amounts
+from tephra_events.text import counted
 from tephra_replay.explain.levers.lever import MOST_OF_A_SORT, NODES, Lever, Step, pod_size
-from tephra_replay.manifests.values import HOSTNAME
 from tephra_replay.phrases import some
 
 _MOST_NEW_NODES = 512

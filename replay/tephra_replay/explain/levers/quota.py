@@ -6,12 +6,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from tephra_daemon.cache.model import Job
-from tephra_daemon.scheduler.session import Session
-from tephra_daemon.scheduler.standings import standings
-from tephra_events.objects import Queue
-from tephra_events.quantity import CPU, MEMORY, format_amounts
-from tephra_events.reasons import Details, Reason
-from tephra_events.record import MAX_INTEGER
+from tephra_daemon.scheduler.session.queue_shares import queue_shares
+from tephra_daemon.scheduler.session.session import Session
+from tephra_events.model.objects import Queue
+from tephra_events.model.quantity import CPU, MEMORY, format_amounts
+from tephra_events.model.reasons import Details, Reason
+from tephra_events.model.record import MAX_INTEGER
 from tephra_replay.explain.levers.lever import QUOTA, Lever, Step, once
 
 _MOST_WEIGHT = 2**16
@@ -43,7 +43,7 @@ def quota(session: Session, job: Job, unit: Mapping[str, int], needed: int) -> I
 
 def _with_ancestors(session: Session, spec: Queue) -> list[tuple[Queue, Mapping[str, int]]]:
     """Each with what it holds. Where queues are flat, only the queue itself."""
-    queues, held = session.cluster.queues, {one.queue: one.allocated for one in standings(session)}
+    queues, held = session.cluster.queues, {one.queue: one.allocated for one in queue_shares(session)}
     line = {spec.name: spec}
     if any(entry.flags["enableHierarchy"] for entry in session.policy.entries):
         while spec.parent not in line and spec.parent in queues and (parent := queues[spec.parent].spec):

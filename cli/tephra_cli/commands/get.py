@@ -1,0 +1,126 @@
+"""tephra get"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tephra_cli.commands.replay_source import at_option, newest_change, note_lag, opened
+from tephra_cli.options import PATH, option, redis_options
+
+if TYPE_CHECKING:
+    from tephra_replay.listing.query import Listing, Query
+    from tephra_replay.moments import Moment
+
+_FORMS = ("table", "wide", "name", "json", "yaml", "custom-columns=", "jsonpath=")
+_EXAMPLES = """\b
+Examples:
+  tephra get pods -n research -o wide
+  tephra get jobs,pods -l 'app in (train,serve)' --sort-by .metadata.creationTimestamp
+  tephra get node/gpu-1 --at -2h -o yaml
+"""
+
+
+def _short_option(*names: str, **settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """kubectl takes `-o=wide`, of which click would keep the `=`."""
+
+    def bare(_context: click.Context, _parameter: click.Parameter, given: str | tuple[str, ...] | None) -> object:
+        return (
+            [one.removeprefix("=") for one in given] if isinstance(given, tuple) else given and given.removeprefix("=")
+        )
+
+    return option(*names, callback=bare, **settings)
+
+
+def _complete_kind(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from tephra_replay.listing.targets import KINDS
+
+    earlier, comma, start = typed.rpartition(",")
+    return [f"{earlier}{comma}{kind}" for kind in KINDS if kind.startswith(start)]
+
+
+def _complete_form(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+    return [form for form in _FORMS if form.startswith(start)]
+
+
+def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: bool) -> None:
+    if given:
+        raise click.UsageError("there is no --watch; `tephra tail` prints decisions as they are made")
+
+
+@click.command(epilog=_EXAMPLES)
+@click.argument("kind", metavar="KIND[,KIND]...", shell_complete=_complete_kind)
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@_short_option("-n", "--namespace", metavar="NAMESPACE", help="Only the jobs or pods of this namespace.")
+@option("-A", "--all-namespaces", is_flag=True, help="Those of every namespace, which is the default.")
+@option("--queue", metavar="QUEUE", help="Only the jobs or pods of this queue.")
+@_short_option("-l", "--selector", metavar="SELECTOR", default="", help="Only those with such labels: app=web,!spot.")
+@option("--field-selector", metavar="SELECTOR", default="", help="Only those with such fields: spec.nodeName=gpu-1.")
+@option("--sort-by", metavar="PATH", help="Order by this field of the manifests: .metadata.creationTimestamp.")
+@option("--ignore-not-found", is_flag=True, help="A NAME that does not exist is no error.")
+@option("--archive", type=PATH, metavar="PATH", help="Read an archive or a folder of segments, and not Redis.")
+@at_option
+@redis_options
+@option("--no-headers", is_flag=True, help="Leave out the table's first line.")
+@option("--show-labels", is_flag=True, help="Add a column with all labels.")
+@_short_option("-L", "--label-columns", metavar="LABEL,...", multiple=True, help="Add a column for each label.")
+@_short_option(
+    "-o",
+    "--output",
+    metavar="FORM",
+    default="table",
+    shell_complete=_complete_form,
+    help="table, wide, name, json, yaml, custom-columns=HEADING:PATH,... or jsonpath=TEMPLATE.",
+)
+@click.option("-w", "--watch", is_flag=True, hidden=True, expose_value=False, callback=_refuse_watch, help="Refused.")
+def get(archive: Path | None, at: "Moment", output: str, ignore_not_found: bool, **given: Any) -> None:
+    """List nodes, queues, jobs or pods.
+
+    They are as they stood after the last session, so it needs no daemon. Objects may also be named as KIND/NAME, and
+    `all` stands for jobs,pods.
+    """
+    from tephra_cli.output import note
+    from tephra_cli.render.listing import Layout, printer
+    from tephra_events.errors import InputError
+
+    query = _query(given)
+    label_columns = [key for keys in given["label_columns"] for key in keys.split(",") if key]
+    show = printer(output, query, Layout(not given["no_headers"], given["show_labels"], label_columns))
+    found = _read(query, archive, at, {name: given[name] for name in ("redis", "cluster", "data_dir")})
+    show(found)
+    if ignore_not_found:
+        return
+    if found.missing:
+        raise InputError("; ".join(found.missing))
+    if not any(found.items.values()):
+        note(f"found no {' or '.join(query.targets)}{query.within(*query.targets)}")
+
+
+def _query(given: dict[str, Any]) -> "Query":
+    from tephra_replay.listing.paths import FieldPath
+    from tephra_replay.listing.query import Query
+    from tephra_replay.listing.selectors import field_selector, label_selector
+    from tephra_replay.listing.targets import parse_targets
+
+    targets, labels = parse_targets([given["kind"], *given["names"]]), label_selector(given["selector"])
+    if labels and "queues" in targets:
+        raise click.UsageError("--selector: the log holds no labels of queues")
+    return Query(
+        targets=targets,
+        namespace=None if given["all_namespaces"] else given["namespace"],
+        queue=given["queue"],
+        labels=labels,
+        fields=field_selector(given["field_selector"], targets),
+        order=FieldPath.parse(given["sort_by"]) if given["sort_by"] else None,
+    )
+
+
+def _read(query: "Query", archive: Path | None, at: "Moment", where: dict[str, Any]) -> "Listing":
+    from tephra_replay.listing.query import listing
+
+    with opened(archive, **where) as seeker:
+        newest = newest_change(seeker, at)
+        engine = seeker.engine_after(seeker.last(at))
+        note_lag(seeker, newest, engine.position)
+    return listing(engine, query, engine.position.time_us if at.given or seeker.now_us is None else seeker.now_us)

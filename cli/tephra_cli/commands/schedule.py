@@ -1,0 +1,66 @@
+"""tephra schedule"""
+
+from pathlib import Path
+
+import click
+
+from tephra_cli.options import PATH, option, output_option
+
+
+@click.command(epilog="Example: tephra schedule nodes.yaml job.yaml --log run.tephra")
+@click.argument("files", metavar="FILE...", nargs=-1, type=PATH)
+@option(
+    "-f",
+    "--filename",
+    "flagged",
+    type=PATH,
+    metavar="FILE",
+    multiple=True,
+    envvar="TEPHRA_SCHEDULE_FILENAME",
+    help="A FILE, as kubectl takes it. These are read first.",
+)
+@option(
+    "--config",
+    type=PATH,
+    metavar="FILE",
+    help="The scheduler configuration. Default: one among the FILEs, else Helm's.",
+)
+@option(
+    "--from",
+    "earlier",
+    type=PATH,
+    metavar="ARCHIVE",
+    envvar="TEPHRA_SCHEDULE_FROM",
+    help="Start where this archive ends.",
+)
+@option("--delete", type=PATH, metavar="FILE", multiple=True, help="Delete these objects before the FILEs are put.")
+@option("--log", type=PATH, metavar="ARCHIVE", help="Write the whole history to this archive.")
+@option("--sessions", type=click.IntRange(min=1), metavar="N", help="Run at most N sessions.")
+@option("--now", metavar="RFC3339", help="The time of the sessions. Default: the clock's.")
+@option("--timings", type=PATH, metavar="FILE", help="Write the seconds that loading and each session took, as JSON.")
+@output_option
+def schedule(
+    files: tuple[Path, ...],
+    flagged: tuple[Path, ...],
+    config: Path | None,
+    earlier: Path | None,
+    delete: tuple[Path, ...],
+    log: Path | None,
+    sessions: int | None,
+    now: str | None,
+    timings: Path | None,
+    output: str,
+) -> None:
+    """Schedule the objects in some manifests, with no Redis.
+
+    A FILE is YAML or JSON, a folder of them, or - for standard input. Jobs, Deployments and other workloads are
+    expanded to their pods.
+
+    Sessions run until nothing more is decided. Nothing plays the kubelet, so an evicted pod stays terminating.
+    """
+    from tephra_cli.commands.scheduling import Request, run
+
+    files = (*flagged, *files)
+    if not (files or earlier):
+        raise click.UsageError("give a FILE, or --from ARCHIVE")
+    run(Request(files, config, earlier, delete, log, sessions, now, timings, output))

@@ -1,0 +1,135 @@
+"""The work of `tephra schedule`."""
+
+import json
+import time
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from tephra_cli.commands import inputs
+from tephra_cli.output import note, print_decisions, write_lines
+from tephra_cli.progress import Progress
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.engine import Outcome
+from tephra_daemon.offline import OfflineRun
+from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
+from tephra_daemon.scheduler.framework.settings import Config
+from tephra_daemon.service.config_file.read import read_config
+from tephra_events.archives.archive import Archive
+from tephra_events.encoding.codec import refuse_unreadable
+from tephra_events.errors import InputError
+from tephra_events.model.changes import Change, Configure
+from tephra_events.model.times import parse_time
+from tephra_events.text import counted
+
+SOURCE = "file"
+MOST_SESSIONS = 1000
+_CHANGES_A_STEP = 2000
+
+
+class Request(NamedTuple):
+    files: tuple[Path, ...]
+    config: Path | None
+    earlier: Path | None
+    delete: tuple[Path, ...]
+    log: Path | None
+    sessions: int | None
+    now: str | None
+    timings: Path | None
+    output: str
+
+
+def run(request: Request) -> None:
+    started = time.perf_counter()
+    now_us = _now_us(request.now)
+    with inputs.loading() as progress:
+        offline = _load(request, now_us, progress)
+    load_s = time.perf_counter() - started
+    outcomes, session_s = _run_sessions(offline, now_us, request.sessions)
+    if request.log:
+        offline.write(request.log)
+    if request.timings:
+        _write_timings(request.timings, load_s, session_s)
+    _note_surprises(offline.engine.cluster, parse_config(offline.engine.config or HELM_DEFAULT))
+    print_decisions((decision for outcome in outcomes for decision in outcome.decisions), request.output)
+    if request.output != "json":
+        write_lines([_summary(outcomes, offline.engine.cluster)])
+
+
+def _now_us(given: str | None) -> int:
+    try:
+        return time.time_ns() // 1000 if given is None else parse_time(given)
+    except ValueError as error:
+        raise InputError(f"--now: {error}") from None
+
+
+def _load(request: Request, now_us: int, progress: Progress) -> OfflineRun:
+    config = read_config(request.config) if request.config else None
+    gone, given = inputs.read(request.delete, progress, deleting=True), inputs.read(request.files, progress)
+    if config and given.configs:
+        note(f"--config overrules {given.configs[-1].place}")
+    config = config or inputs.config_among(given) or (None if request.earlier else parse_config(HELM_DEFAULT))
+    offline = OfflineRun(Archive(request.earlier) if request.earlier else None)
+    engine = offline.engine
+    first: list[Change] = [Configure(source=SOURCE, config=config.document)] if config else []
+    _fold(offline, first + inputs.deletes(gone, SOURCE, (s.object for s in engine.store)), now_us, progress)
+    schedulers = engine.cluster.settings.scheduler_names
+    _fold(offline, inputs.puts(given, SOURCE, (s.object for s in engine.store), schedulers), now_us, progress)
+    return offline
+
+
+def _fold(offline: OfflineRun, changes: list[Change], now_us: int, progress: Progress) -> None:
+    for start in range(0, len(changes), _CHANGES_A_STEP):
+        progress.show(partial("loading: {:.0%}".format, start / len(changes)))
+        step = changes[start : start + _CHANGES_A_STEP]
+        for skipped in offline.fold(step, now_us):
+            refuse_unreadable(step)
+            raise InputError(f"an object cannot be logged: {skipped.message}")
+
+
+def _run_sessions(offline: OfflineRun, now_us: int, most: int | None) -> tuple[list[Outcome], list[float]]:
+    outcomes, session_s = [], []
+    for _ in range(most or MOST_SESSIONS):
+        started = time.perf_counter()
+        outcomes.append(offline.run_session(now_us))
+        session_s.append(time.perf_counter() - started)
+        for fault in outcomes[-1].faults:
+            note(f"a fault in Tephra undid {fault.action} for {fault.job}; please report it: {fault.error!r}")
+        if not offline.engine.position.progressed:
+            break
+    else:
+        if most is None:
+            note(f"stopped after {MOST_SESSIONS} sessions; give --sessions for more")
+    return outcomes, session_s
+
+
+def _write_timings(path: Path, load_s: float, session_s: list[float]) -> None:
+    try:
+        path.write_text(json.dumps({"load_s": load_s, "session_s": session_s}) + "\n")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _note_surprises(cluster: Cluster, config: Config) -> None:
+    if not cluster.table.size:
+        note("the cluster has no nodes; add some, as from `kubectl get nodes -o yaml`")
+    if missing := sorted(name for name, queue in cluster.queues.items() if not queue.spec):
+        note(f"jobs name queues that do not exist: {inputs.some(missing)}")
+    named = {job.group.priority_class for job in cluster.jobs.values() if job.group}
+    if unknown := sorted(name for name in named - set(cluster.priority_classes) if name):
+        note(f"jobs get the default priority, since their PriorityClass does not exist: {inputs.some(unknown)}")
+    children = sorted(name for name, q in cluster.queues.items() if q.spec and q.spec.parent not in ("", "root"))
+    if children and not any(entry.plugin.answers("queue_fault") for tier in config.tiers for entry in tier):
+        note(f"without enableHierarchy on capacity, spec.parent limits nothing in {inputs.some(children)}")
+    pods = (task.pod for task in cluster.tasks.values() if task.job is None)
+    inputs.note_left_alone(pods, cluster.settings.scheduler_names)
+
+
+def _summary(outcomes: list[Outcome], cluster: Cluster) -> str:
+    made = Counter(type(decision).__name__ for outcome in outcomes for decision in outcome.decisions)
+    waiting = sum(job.reason is not None for job in cluster.jobs.values())
+    return (
+        f"{counted(made['Bind'], 'bind')} and {counted(made['Evict'], 'eviction')} "
+        f"in {counted(len(outcomes), 'session')}; {counted(waiting, 'job')} waiting"
+    )

@@ -1,0 +1,112 @@
+"""Running one workload under each configuration, and handing out the results."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tephra_cli.output import note, print_table
+from tephra_cli.progress import Progress
+from tephra_cli.render.parts import show_json
+from tephra_cli.writing import check_destination, write_text
+from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
+from tephra_daemon.scheduler.framework.settings import Config
+from tephra_daemon.service.config_file.read import read_config
+from tephra_events.errors import InputError
+from tephra_events.text import counted, printable
+from tephra_replay.phrases import duration
+from tephra_replay.simulate import text
+from tephra_replay.simulate.meter import Meter
+from tephra_replay.simulate.results import Results, Run, results_of, summarize
+from tephra_replay.simulate.simulation import Simulation
+from tephra_replay.simulate.workload import Conditions, Workload
+from tephra_replay.simulate.world import World
+
+_BAR_WIDTH = 24
+
+
+class Comparison:
+    def __init__(self, files: Sequence[Path], log: Path | None, report: Path | None, inputs: Sequence[Path]) -> None:
+        """All that can be found wrong is, before the work."""
+        self._configs = dict(zip(_names_of(files), map(read_config, files), strict=True))
+        self._log, self._report = log, report
+        archives = [path for name in self._configs or [""] if (path := self._log_path(name))]
+        for path in archives:
+            check_destination(path, inputs, for_archive=True)
+        if report:
+            check_destination(report, inputs)
+            if report.resolve() in map(Path.resolve, archives):
+                raise InputError(f"{report}: --log and --report name the same file")
+
+    def run(self, workload: Workload, conditions: Conditions, output: str) -> None:
+        usual = "recorded" if workload.config else "default"
+        configs = self._configs or {usual: parse_config(workload.config or HELM_DEFAULT)}
+        runs, meters, notes = [], [], list(workload.notes)
+        for name, config in configs.items():
+            simulation, run = self._simulate(workload, conditions, name, config)
+            runs.append(run)
+            meters.append(simulation.world.meter)
+            notes += _notes_on(run, simulation)
+        self._publish(results_of(workload, conditions.seed, runs, notes), meters, output)
+
+    def _simulate(
+        self, workload: Workload, conditions: Conditions, name: str, config: Config
+    ) -> tuple[Simulation, Run]:
+        path, progress = self._log_path(name), Progress()
+        simulation = Simulation(workload, config, conditions, record=path is not None)
+        try:
+            ending = simulation.run(lambda world: progress.show(lambda: _bar(name, world)))
+        finally:
+            progress.clear()
+        if path:
+            simulation.log.write(path)
+            if path != self._log:
+                note(f"the log of {name} is in {path}")
+        return simulation, summarize(name, simulation, ending)
+
+    def _log_path(self, name: str) -> Path | None:
+        log = self._log
+        return log.parent / f"{log.stem}-{name}{log.suffix}" if log and len(self._configs) > 1 else log
+
+    def _publish(self, results: Results, meters: Sequence[Meter], output: str) -> None:
+        if self._report:
+            from tephra_replay.simulate.page import page_of
+
+            write_text(self._report, page_of(results, meters))
+        if output == "json":
+            show_json([results])
+            return
+        names, rows = [run.config for run in results.runs], []
+        for index, (title, section) in enumerate(text.sections(results.runs)):
+            rows += [[""] * (1 + len(names)), [title.upper(), *([""] * len(names) if index else names)]]
+            rows += [[f"  {label}", *cells] for label, *cells in section]
+        print_table([[text.headline(results)], *([f"note: {remark}"] for remark in results.notes)])
+        print_table(rows)
+
+
+def _names_of(files: Sequence[Path]) -> Iterator[str]:
+    stems, seen = Counter(file.stem for file in files), Counter[str]()
+    for file in files:
+        name = f"{file.resolve().parent.name}-{file.stem}" if stems[file.stem] > 1 else file.stem
+        seen[name] += 1
+        yield name if seen[name] == 1 else f"{name}-{seen[name]}"
+
+
+def _bar(name: str, world: World) -> str:
+    total = len(world.jobs)
+    done = total - world.jobs_left
+    bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, ".")
+    return f"{printable(name[:20])} [{bar}] {done:,} of {total:,} jobs, {duration(world.agenda.now_us)}"
+
+
+def _notes_on(run: Run, simulation: Simulation) -> Iterator[str]:
+    left = counted(run.jobs_unfinished, "job")
+    if run.ending == "stopped":
+        yield f"{run.config}: stopped with {left} unfinished; waits count only the jobs that started"
+    elif run.ending == "stuck":
+        reasons = Counter(
+            job.reason or "evicted again and again" for job in simulation.log.engine.cluster.jobs.values()
+        )
+        why = ", ".join(f"{count} {reason}" for reason, count in sorted(reasons.items()))
+        yield f"{run.config}: {left} can never finish ({why}); waits count only the jobs that started"
+    for fault in simulation.faults[:3]:
+        yield f"{run.config}: a fault in Tephra undid {fault}; please report it"

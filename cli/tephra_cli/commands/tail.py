@@ -1,0 +1,117 @@
+"""tephra tail"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from tephra_cli.options import PATH, open_log, option, output_option, redis_options
+
+if TYPE_CHECKING:
+    from tephra_events.consuming.reader import Reader
+    from tephra_events.model.decisions import Decision
+
+
+def _filter_option(name: str, help_text: str, **settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    settings |= {"metavar": name.upper(), "envvar": f"TEPHRA_TAIL_{name.upper()}", "multiple": True}
+    return option(f"--{name}", f"{name}s", callback=_split, help=f"{help_text} Repeat it, or use commas.", **settings)
+
+
+def _split(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [name.strip() for value in values for name in value.split(",")]
+
+
+def _types(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
+    from tephra_events.model.decisions import Decision
+
+    return [kind.__name__ for kind in get_args(Decision) if kind.__name__.startswith(typed)]
+
+
+@click.command(epilog="Example: tephra tail --from start --no-follow --type Evict --queue research -o json")
+@redis_options
+@option("--archive", type=PATH, envvar="TEPHRA_TAIL_ARCHIVE", help="Read this archive, or folder of them, not Redis.")
+@option(
+    "--from",
+    "start",
+    metavar="start|now|SESSION|TIME",
+    envvar="TEPHRA_TAIL_FROM",
+    help="Where to begin. Default: now, or start with --no-follow or --archive.",
+)
+@option("--no-follow", is_flag=True, help="Stop at the end of the stream.")
+@_filter_option("type", "Only decisions of this type, such as Bind or Evict.", shell_complete=_types)
+@_filter_option("queue", "Only decisions about jobs of this queue.")
+@_filter_option("namespace", "Only decisions about jobs in this namespace.")
+@output_option
+def tail(
+    archive: Path | None,
+    start: str | None,
+    no_follow: bool,
+    types: list[str],
+    queues: list[str],
+    namespaces: list[str],
+    output: str,
+    **where: Any,
+) -> None:
+    """Print decisions as they are made."""
+    from tephra_events.consuming.cursors import origin_of
+    from tephra_events.consuming.filters import Filter
+    from tephra_events.consuming.reader import Reader
+    from tephra_events.errors import GapError
+
+    start = start or ("start" if no_follow or archive else "now")
+    _check("--from", lambda: origin_of(start))
+    _check("--type", lambda: Filter(types))
+    _note_outages()
+    try:
+        reader = Reader(
+            archive or open_log(**where),
+            start=start,
+            follow=not no_follow,
+            types=types or None,
+            queues=queues or None,
+            namespaces=namespaces or None,
+            cross_logs=True,
+            retry_for_s=0 if no_follow else None,
+        )
+        _print(reader, output)
+    except GapError as error:
+        raise GapError(str(error).replace("resume with start=", "resume with --from ")) from None
+
+
+def _check(name: str, parse: Callable[[], object]) -> None:
+    from tephra_events.errors import InputError
+
+    try:
+        parse()
+    except InputError as error:
+        raise click.BadParameter(str(error), param_hint=name) from None
+
+
+def _print(reader: "Reader[Decision]", output: str) -> None:
+    from tephra_cli.output import stream_line, write_lines
+    from tephra_events.encoding.codec import to_json
+    from tephra_events.model.describe import HEADER, row_of
+
+    if output != "json":
+        write_lines([stream_line(HEADER)])
+    while not _pipe_is_closed() and (decisions := reader.poll()) is not None:
+        if output == "json":
+            write_lines(map(to_json, decisions))
+        else:
+            write_lines(map(stream_line, filter(None, map(row_of, decisions))))
+
+
+def _pipe_is_closed() -> bool:
+    """With nothing to write, a command after `| head` would otherwise never learn that it can stop."""
+    import select
+
+    watch = select.poll()
+    watch.register(1, 0)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in watch.poll(0))
+
+
+def _note_outages() -> None:
+    import logging
+
+    logging.basicConfig(format="note: %(message)s")

@@ -1,0 +1,18 @@
+"""Where the `tephra` script starts. It imports nothing at first, so that Ctrl-C is quiet while the commands load."""
+
+import atexit
+import gc
+
+from tephra_cli.exit_codes import INTERRUPTED
+
+
+def main() -> None:
+    # Importing and loading make many objects and next to no cycles, and the default would scan them again and again.
+    gc.set_threshold(200_000, 20, 50)
+    atexit.register(gc.freeze)  # and once more on the way out
+    try:
+        from tephra_cli import main as command
+
+        command.main()
+    except KeyboardInterrupt:
+        raise SystemExit(INTERRUPTED) from None

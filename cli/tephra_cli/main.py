@@ -1,0 +1,86 @@
+"""The `tephra` command. It lives in the top layer, since it gathers the commands of both."""
+
+import codecs
+import io
+import json
+import re
+import sys
+
+import click
+
+from tephra_cli.commands.bridge import bridge
+from tephra_cli.commands.completion import completion
+from tephra_cli.commands.config import config
+from tephra_cli.commands.feed import apply, configure, delete
+from tephra_cli.commands.get import get
+from tephra_cli.commands.replay import replay
+from tephra_cli.commands.run import run
+from tephra_cli.commands.schedule import schedule
+from tephra_cli.commands.simulate import simulate
+from tephra_cli.commands.status import status
+from tephra_cli.commands.tail import tail
+from tephra_cli.commands.usage import usage
+from tephra_cli.exit_codes import BAD_INPUT, INTERRUPTED, UNREACHABLE
+from tephra_events.errors import TephraError, UnreachableError
+from tephra_events.text import printable
+
+_INSTEAD = {
+    "describe": "`tephra replay explain` says why a job or pod stands as it does, and `tephra get` lists objects",
+    "help": "use `tephra --help`, or `tephra COMMAND --help`",
+    "version": "use `tephra --version`",
+}
+
+
+class _Commands(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Those who know kubectl are shown the way."""
+        if cmd_name in _INSTEAD and not ctx.resilient_parsing:
+            ctx.fail(f"there is no command {cmd_name!r}; {_INSTEAD[cmd_name]}")
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        *(schedule, run, bridge, usage, apply, delete, configure),
+        *(status, get, tail, replay, simulate, config, completion),
+    ],
+    epilog="Example: tephra schedule nodes.yaml job.yaml",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+@click.version_option(package_name="tephra-scheduler", prog_name="tephra")
+def tephra() -> None:
+    """An event-sourced batch scheduler for GPU and Kubernetes clusters.
+
+    Exit status: 0 done, 1 a check failed, 2 bad input or usage, 3 a service is out of reach.
+    """
+
+
+def _json_escape(error: UnicodeError) -> tuple[str, int]:
+    """For what the locale cannot write. Python's own `\\xe9` would break `-o json`."""
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
+    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        codecs.register_error("json-escape", _json_escape)
+        sys.stdout.reconfigure(errors="json-escape")
+    try:
+        sys.exit(tephra.main(prog_name="tephra", standalone_mode=False))
+    except click.ClickException as error:
+        shown = io.StringIO()
+        error.show(shown)
+        print(_without_passwords(shown.getvalue()), end="", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(INTERRUPTED)
+    except TephraError as error:
+        print(f"error: {printable(_without_passwords(str(error)))}", file=sys.stderr)
+        sys.exit(UNREACHABLE if isinstance(error, UnreachableError) else BAD_INPUT)
+
+
+def _without_passwords(text: str) -> str:
+    """A Redis URL that is given without --redis is taken for a file, and named in the error."""
+    return re.sub(r"(rediss?:/+)\S*@(\S*?)(?=[:)']?(?:\s|$))", r"\1***@\2 (a URL goes after --redis)", text)

@@ -1,0 +1,47 @@
+"""The outcome of `what-if`."""
+
+from collections.abc import Iterator
+
+from tephra_cli.render.parts import Part, Table, heading
+from tephra_events.model.decisions import Evict, JobDecision, JobStatus, PodDecision
+from tephra_events.model.times import format_time
+from tephra_events.text import counted
+from tephra_replay.phrases import duration
+from tephra_replay.whatif import Comparison
+
+_MOST_ROWS = 30
+
+
+def comparison_parts(found: Comparison, *, every: bool) -> Iterator[Part]:
+    sessions = counted(found.last_session - found.first_session + 1, "session")
+    yield f"{found.sessions_changed} of {sessions} ({found.first_session} to {found.last_session}) would have differed."
+    yield found.held_fixed
+    if found.other_engine_sessions:
+        yield f"Another engine version made {found.other_engine_sessions} of them, which may account for some of that."
+    if not found.changes:
+        return
+    yield from heading("Totals (a pod or job counts once in a column, however many sessions it differs in):")
+    rows = [(kind, *map(str, (t.recorded, t.added, t.dropped, t.changed))) for kind, t in found.totals.items()]
+    yield Table([("DECISION", "RECORDED", "ADDED", "DROPPED", "CHANGED"), *rows])
+    sooner = found.sooner
+    if sooner.median_us is not None and sooner.most_us is not None:
+        gain = f"median {duration(sooner.median_us)}, at most {duration(sooner.most_us)}"
+        yield f"  {counted(sooner.bound_later, 'pod')} could have been bound sooner: {gain}"
+    if sooner.never_bound:
+        yield f"  {counted(sooner.never_bound, 'pod')} could have been bound that never were"
+    yield from heading("Where each first differs:")
+    changes = [
+        (format_time(c.time_us), str(c.session), c.type, c.name, _gist(c.recorded), _gist(c.alternative))
+        for c in (found.changes if every else found.changes[:_MOST_ROWS])
+    ]
+    yield Table([("TIME", "SESSION", "DECISION", "OBJECT", "RECORDED", "INSTEAD"), *changes])
+    if len(changes) < len(found.changes):
+        yield f"  and {len(found.changes) - len(changes)} more; --all shows them"
+
+
+def _gist(decision: JobDecision | None) -> str:
+    if isinstance(decision, Evict) and decision.for_job:
+        return f"{decision.node}, for {decision.for_job}"
+    if isinstance(decision, JobStatus):
+        return f"{decision.phase}{f', {decision.reason}' if decision.reason else ''}"
+    return decision.node if isinstance(decision, PodDecision) else "-"

@@ -1,0 +1,55 @@
+"""The outcomes of `state --manifests` and `minimize`."""
+
+import shlex
+from collections import Counter
+from pathlib import Path
+
+from tephra_cli.output import note, write_lines
+from tephra_cli.render.parts import session_at, show_answer, show_json
+from tephra_cli.writing import write_text
+from tephra_daemon.engine import Engine
+from tephra_events.manifests.writers.values import timestamp
+from tephra_events.model.describe import row_of
+from tephra_events.text import counted
+from tephra_replay.minimize import Reduction
+from tephra_replay.phrases import tally
+from tephra_replay.seeker import HistorySeeker
+from tephra_replay.state_manifests import as_list, inexact, standing_objects, to_yaml, with_config
+
+
+def show_state(seeker: HistorySeeker, engine: Engine, output: str) -> None:
+    objects, position = standing_objects(engine), engine.position
+    if lost := inexact(seeker.counting(objects, "checking objects")):
+        seeker.notes.append(f"a manifest cannot say all that the log does about: {tally(lost)}")
+    manifests = with_config(seeker.counting(objects, "converting objects"), engine.config)
+    comments = f"The state after {session_at(position.session, position.time_us)}.", _command(position.time_us)
+    if output == "json":
+        show_json(seeker.quietly([as_list(manifests)]))
+    else:
+        write_lines(seeker.quietly(list(to_yaml(seeker.counting(manifests, "writing objects"), comments))))
+
+
+def show_reduction(found: Reduction, out: Path | None, output: str) -> None:
+    """The JSON is a List too, which `tephra schedule` reads."""
+    manifests, decision = with_config(found.objects, found.config), found.decision
+    kinds = tally(Counter(one.kind for one in found.objects))
+    size = f"{len(found.objects)} of {counted(found.objects_before, 'object')} ({kinds})"
+    figures = {"objects": len(found.objects), "objects_before": found.objects_before, "runs": found.runs}
+    about = {"decision": decision, **figures, "minimal": found.minimal}
+    if not found.minimal:
+        note(f"stopped after {counted(found.runs, 'run')}, so more may be spared; raise --max-runs")
+    _, *cells = row_of(decision) or ()
+    lead = f"{size} still lead to decision {decision.session}:{decision.index}:"
+    lines = list(to_yaml(manifests, [lead, " ".join(filter(None, cells)), _command(decision.time_us, out)]))
+    if out:
+        write_text(out, "".join(f"{line}\n" for line in lines))
+        show_answer(output, about, [f"wrote {size} to {out}", _command(decision.time_us, out)])
+    elif output == "json":
+        show_json([as_list(manifests, **about)])
+    else:
+        write_lines(lines)
+
+
+def _command(time_us: int, path: Path | None = None) -> str:
+    name = shlex.quote(str(path)) if path else "FILE"
+    return f"Run it with: tephra schedule {name} --now {timestamp(time_us)}"

@@ -1,0 +1,64 @@
+"""The outcome of `verify`."""
+
+from collections.abc import Iterator
+
+from tephra_events.encoding.codec import to_json
+from tephra_events.model.times import format_time
+from tephra_events.text import counted
+from tephra_replay.phrases import differences, entry_text
+from tephra_replay.verify import Damage, Difference, Report
+
+
+def verification_json(report: Report) -> dict[str, object]:
+    failure = report.failure
+    result: dict[str, object] = {
+        "result": "other-engine" if report.other_engine else "verified",
+        "sessions": report.sessions,
+        "changes": report.changes,
+        "decisions": report.decisions,
+        "other_engine_sessions": [difference.session for difference in report.other_engine],
+    }
+    if report.unreadable:
+        result |= {"result": "unreadable", "message": str(report.unreadable)}
+    elif isinstance(failure, Damage):
+        result |= {"result": "damaged", "session": failure.session, "message": failure.message}
+    elif failure:
+        result["result"] = "damaged" if failure.altered else "diverged"
+        result |= {"session": failure.session, "index": failure.index_in_session}
+        result |= {"recorded": failure.recorded, "replayed": failure.replayed} | _changes_json(failure)
+    return result
+
+
+def verification_lines(report: Report) -> Iterator[str]:
+    failure = report.failure
+    if report.other_engine:
+        count, first = counted(len(report.other_engine), "session"), report.other_engine[0]
+        yield f"{count} made by another engine version came out differently; the first is session {first.session}"
+        yield from _both_versions(first)
+    if isinstance(failure, Damage):
+        yield f"the log is damaged at session {failure.session}: {failure.message}"
+    elif failure:
+        yield f"diverged at session {failure.session}, decision {failure.index_in_session}"
+        yield from _both_versions(failure)
+        if failure.altered:
+            yield "the log is damaged or was edited: that session's stored bytes do not match its hash"
+    else:
+        sessions = counted(report.sessions - len(report.other_engine), "session")
+        yield f"verified {sessions} ({counted(report.changes, 'change')}, {counted(report.decisions, 'decision')})"
+
+
+def _both_versions(difference: Difference) -> Iterator[str]:
+    for label, decision in (("recorded", difference.recorded), ("replayed", difference.replayed)):
+        yield f"  {label}: {to_json(decision) if decision else 'nothing more'}"
+    old, new = difference.recorded, difference.replayed
+    if old and new and type(old) is type(new):
+        yield from (f"  differs:  {text}" for text in differences(old, new) if not text.startswith("message:"))
+    if difference.changes:
+        some = f"last {len(difference.changes)} of the " * (len(difference.changes) < difference.change_count)
+        yield f"  the {some}{counted(difference.change_count, 'change')} before it:"
+        yield from (f"    {format_time(entry.time_us)}  {entry_text(entry)}" for entry in difference.changes)
+
+
+def _changes_json(difference: Difference) -> dict[str, object]:
+    changes = [{"id": entry.id, "text": entry_text(entry)} for entry in difference.changes]
+    return {"changes_before": changes, "changes_before_count": difference.change_count}

@@ -1,0 +1,30 @@
+"""Folding many new pods at once. A job's pods tend to come together, and to differ only in name, labels and node."""
+
+from collections.abc import Iterable
+from itertools import groupby
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.fold.pods import put_pod
+from tephra_events.model.objects import Pod
+
+
+def add_pods(cluster: Cluster, pods: Iterable[tuple[str, Pod]]) -> None:
+    """As `put_pod` for each, by key. None of them is known yet."""
+    for _, run in groupby(pods, _likeness):
+        (key, first), *others = run
+        put_pod(cluster, first)
+        model = cluster.tasks[key]
+        own_job = model.job and not first.group
+        if others and not (own_job or model.part or first.claims or first.cooldown_until_us):
+            cluster.add_twins(model, others)
+        else:
+            for _, pod in others:
+                put_pod(cluster, pod)
+
+
+def _likeness(keyed: tuple[str, Pod]) -> tuple[object, ...]:
+    """All that decides a new pod's job, shape and status, and the indexes that it enters."""
+    pod = keyed[1]
+    job = pod.group, pod.namespace, pod.scheduler, pod.role
+    shape = pod.requests, pod.scoring_requests, pod.images, pod.constraints, pod.claims
+    return job, shape, pod.phase, pod.terminating, not pod.node, pod.cooldown_until_us

@@ -1,0 +1,133 @@
+"""Folding pods: which job each belongs to, and its status from all that the log says about it."""
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.jobs import ImpliedGroup, drop_if_empty, set_group
+from tephra_daemon.cache.model import BOUND, INACTIVE, PENDING, RELEASING, RESERVED, SUCCEEDED, Job, NodeState, Task
+from tephra_daemon.cache.settings import is_ours
+from tephra_events.model.objects import Pod
+
+
+def put_pod(cluster: Cluster, pod: Pod) -> None:
+    """A known pod of this name has the same UID."""
+    task = cluster.tasks.get(key := pod.key)
+    if task is None:
+        _join(cluster, Task(key, pod, cluster.shapes.of(pod)))
+        return
+    old_job, old_node, old_shape, was_holding = task.job, task.node, task.shape, task.status is BOUND
+    cluster.unlink(task)
+    task.pod, task.shape = pod, cluster.shapes.of(pod)
+    _join(cluster, task)
+    cluster.shapes.drop_if_unused(old_shape)
+    if was_holding and task.status in (RELEASING, INACTIVE):
+        _note_departure(cluster, old_job, old_node)
+    _tidy(cluster, old_job, old_node)
+
+
+def delete_pod(cluster: Cluster, key: str) -> None:
+    task = cluster.tasks[key]
+    job, node = task.job, task.node
+    if task.status is BOUND:
+        _note_departure(cluster, job, node)
+    forget_bind(cluster, task)
+    forget_eviction(cluster, task)
+    _lapse(cluster, task)
+    cluster.backing_off.pop(task, None)
+    cluster.refused.pop(task, None)
+    cluster.unlink(task)
+    cluster.shapes.drop_if_unused(task.shape)
+    _tidy(cluster, job, node)
+
+
+def settle(cluster: Cluster, task: Task) -> None:
+    """Move the task to where its pod and its unsettled decisions say that it is."""
+    pod, old_node = task.pod, task.node
+    finished = pod.phase in ("Succeeded", "Failed")
+    if task.bind and (pod.node or finished):
+        forget_bind(cluster, task)
+        task.backoff = None
+    node = pod.node or (task.bind.node if task.bind else "")
+    waits = task.job is not None and not (finished or node or pod.terminating)
+    if task.eviction and not node:
+        forget_eviction(cluster, task)  # its bind was refused, so there is nothing to evict
+    if task.reservation and not waits:
+        _lapse(cluster, task)
+    if finished:
+        cluster.move(task, SUCCEEDED if pod.phase == "Succeeded" else INACTIVE)
+    elif node:
+        cluster.move(task, RELEASING if pod.terminating or task.eviction else BOUND, cluster.node(node))
+    elif task.reservation:
+        cluster.move(task, RESERVED, cluster.node(task.reservation.node))
+    else:
+        cluster.move(task, PENDING if waits else INACTIVE)
+    if old_node:
+        drop_node_if_empty(cluster, old_node)
+
+
+def forget_bind(cluster: Cluster, task: Task) -> None:
+    if task.bind:
+        cluster.unsettled.pop(task.bind.id, None)
+        task.bind = None
+
+
+def forget_eviction(cluster: Cluster, task: Task) -> None:
+    if task.eviction:
+        cluster.unsettled.pop(task.eviction.id, None)
+        task.eviction = None
+
+
+def drop_node_if_empty(cluster: Cluster, node: NodeState) -> None:
+    if not (node.spec or node.tasks) and cluster.nodes.get(node.name) is node:
+        del cluster.nodes[node.name]
+        del cluster.unready[node]
+
+
+def implied_group(job: Job) -> ImpliedGroup | None:
+    """Pods that were given the same UID share one, and the first by name decides its terms."""
+    pods = [task.pod for task in job.tasks if not task.pod.group]
+    return _group_for(min(pods, key=lambda pod: pod.name)) if pods else None
+
+
+def _group_for(pod: Pod) -> ImpliedGroup:
+    return ImpliedGroup(
+        namespace=pod.namespace,
+        name=f"podgroup-{pod.uid}",
+        uid=pod.uid,
+        created_us=pod.created_us,
+        min_member=1,
+        queue=pod.queue,
+        priority_class=pod.priority_class,
+        priority=pod.priority,
+    )
+
+
+def _join(cluster: Cluster, task: Task) -> None:
+    """Another scheduler's pod joins no job."""
+    pod = task.pod
+    ours = is_ours(pod, cluster.settings.scheduler_names)
+    job = cluster.job(f"{pod.namespace}/{pod.group or _group_for(pod).name}") if ours else None
+    cluster.link(task, job)
+    if job and not pod.group and (job.group is None or isinstance(job.group, ImpliedGroup)):
+        set_group(cluster, job, implied_group(job))
+    settle(cluster, task)
+
+
+def _lapse(cluster: Cluster, task: Task) -> None:
+    if reservation := task.reservation:
+        cluster.lapsed[reservation.pod, reservation.pod_uid] = reservation
+        task.reservation = None
+
+
+def _note_departure(cluster: Cluster, job: Job | None, node: NodeState | None) -> None:
+    """The node's loss may be reported after the pod's."""
+    if job and node:
+        job.left_nodes[node.name], job.left_us = None, None
+        cluster.damaged[job] = None
+
+
+def _tidy(cluster: Cluster, job: Job | None, node: NodeState | None) -> None:
+    if node:
+        drop_node_if_empty(cluster, node)
+    if job:
+        if isinstance(job.group, ImpliedGroup):
+            set_group(cluster, job, implied_group(job))
+        drop_if_empty(cluster, job)

@@ -1,0 +1,68 @@
+"""Where each source has got to, and which sources keep sessions from running."""
+
+from dataclasses import dataclass, field
+
+from tephra_events.model.changes import SourcedChange
+from tephra_events.model.checkpoint import SourcePosition
+
+_BEFORE_ALL = SourcePosition(0, -1)
+
+
+@dataclass
+class Sync:
+    kinds: tuple[str, ...]
+    answers_request: bool
+    seen: set[tuple[str, str]] = field(default_factory=set)
+
+
+@dataclass
+class Hold:
+    """A source's open sync, open batch or lost watch, or a sync that it owes."""
+
+    since_us: int
+    last_heard_us: int
+    sync: Sync | None = None
+    batch: bool = False
+    watch_lost: bool = False
+    sync_requested: bool = False
+
+    @property
+    def open(self) -> bool:
+        return bool(self.sync or self.batch or self.watch_lost or self.sync_requested)
+
+
+class Sources:
+    def __init__(self) -> None:
+        self.positions: dict[str, SourcePosition] = {}
+        self.holds: dict[str, Hold] = {}
+
+    def admit(self, change: SourcedChange) -> bool:
+        """False for a change that its source has already gone past. One with no numbers always counts."""
+        if change.epoch is None and change.seq is None:
+            return True
+        last = self.positions.get(change.source, _BEFORE_ALL)
+        epoch = last.epoch if change.epoch is None else change.epoch
+        last_seq = last.seq if epoch == last.epoch else -1
+        if epoch < last.epoch or (change.seq is not None and change.seq <= last_seq):
+            return False
+        if epoch > last.epoch and (hold := self.holds.get(change.source)):
+            hold.sync, hold.batch = None, False  # the source has restarted, and will never complete them
+            self.drop_if_closed(change.source)
+        self.positions[change.source] = SourcePosition(epoch, last_seq if change.seq is None else change.seq)
+        return True
+
+    def hold(self, source: str, time_us: int) -> Hold:
+        return self.holds.setdefault(source, Hold(time_us, time_us))
+
+    def request_sync(self, asked: tuple[str, ...], time_us: int) -> None:
+        """A sync that is under way may have begun with what was lost, so it does not count."""
+        for source in asked:
+            hold = self.hold(source, time_us)
+            hold.sync_requested, hold.last_heard_us = True, time_us
+            hold.batch = False  # its end may be among what was lost
+            if hold.sync:
+                hold.sync.answers_request = False
+
+    def drop_if_closed(self, source: str) -> None:
+        if not self.holds[source].open:
+            del self.holds[source]

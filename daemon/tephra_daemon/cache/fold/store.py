@@ -1,0 +1,245 @@
+"""Folding puts and deletes: the logged objects, and the live state that follows from each."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from operator import attrgetter
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from tephra_daemon.cache.cluster import STANDING_QUEUES, Cluster, standing_queue
+from tephra_daemon.cache.fold.arrivals import add_pods
+from tephra_daemon.cache.fold.pods import delete_pod, drop_node_if_empty, implied_group, put_pod
+from tephra_daemon.cache.indexes import set_member
+from tephra_daemon.cache.jobs import drop_if_empty, forget_claims, priority_of, set_group
+from tephra_daemon.cache.podsets import set_of_selector
+from tephra_daemon.cache.resources import clamped
+from tephra_daemon.cache.settings import Settings
+from tephra_daemon.cache.storage import StorageObject
+from tephra_events.model.checkpoint import Stored
+from tephra_events.model.objects import (
+    AnyObject,
+    CSINode,
+    HyperNode,
+    Namespace,
+    Node,
+    NodeUsage,
+    Pod,
+    PodDisruptionBudget,
+    PodGroup,
+    PriorityClass,
+    Queue,
+    ResourceQuota,
+    SelectingObject,
+    Service,
+)
+
+_SORTED_AT_ONCE = 2000
+_BY_KEY = attrgetter("object.key")
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+
+Figures = PodDisruptionBudget | ResourceQuota | NodeUsage
+"""These follow the pods, so a change in one is no change in demand."""
+
+
+class Store:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self._stored: defaultdict[str, dict[str, Stored]] = defaultdict(dict)
+        self._arrivals: list[tuple[str, Pod]] | None = None
+        """In bulk: the new pods since the last change of another kind, which the cluster has not heard of yet."""
+
+    def __iter__(self) -> Iterator[Stored]:
+        """In order of kind and name."""
+        return self.snapshot()
+
+    def snapshot(self) -> Iterator[Stored]:
+        """The objects as they are now. It is quick: they are put in order only as they are read, in short steps."""
+        copies = [list(self._stored[kind].values()) for kind in sorted(self._stored)]
+        return chain.from_iterable(map(_sorted_in_steps, copies))
+
+    def sources(self) -> list[str]:
+        """Those of the objects that are here now."""
+        return sorted({stored.source for by_key in self._stored.values() for stored in by_key.values()})
+
+    def get(self, kind: str, key: str) -> AnyObject | None:
+        stored = self._stored.get(kind, {}).get(key)
+        return stored.object if stored else None
+
+    def keys_from(self, source: str, kind: str) -> list[str]:
+        return sorted(key for key, stored in self._stored.get(kind, {}).items() if stored.source == source)
+
+    @contextmanager
+    def in_bulk(self) -> Iterator[None]:
+        """For folding many changes. Meanwhile the cluster may lack the newest pods, and its totals are not true."""
+        with self.cluster.in_bulk():
+            self._arrivals = []
+            try:
+                yield
+            finally:
+                self._add_arrivals()
+                self._arrivals = None
+
+    def put(self, given: AnyObject, source: str, change_number: int, time_us: int) -> None:
+        """The change's number and time stand in for a UID and a creation time that were never given."""
+        of_kind, key = self._stored[given.kind], given.key
+        stored = of_kind.get(key)
+        old = stored.object if stored else None
+        if old and given.uid not in ("", old.uid):
+            self.delete(given.kind, key)
+            old = None
+        new = _completed(given, old, change_number, time_us)
+        of_kind[key] = Stored(new, source)
+        if old is None and self._arrivals is not None and isinstance(new, Pod) and new.phase != "Succeeded":
+            self._arrivals.append((key, new))
+        elif new != old:
+            self._fold(new, old, present=True)
+
+    def delete(self, kind: str, key: str, uid: str = "") -> None:
+        stored = self._stored.get(kind, {}).get(key)
+        if stored and uid in ("", stored.object.uid):
+            del self._stored[kind][key]
+            self._fold(stored.object, stored.object, present=False)
+
+    def configure(self, settings: Settings) -> None:
+        self._add_arrivals()
+        cluster, old = self.cluster, self.cluster.settings
+        cluster.settings = settings
+        forget_claims(cluster)
+        if old.default_queue != settings.default_queue:
+            for job in cluster.jobs.values():
+                set_group(cluster, job, job.group)
+        if old.scheduler_names != settings.scheduler_names:
+            for key in sorted(cluster.tasks):
+                put_pod(cluster, cluster.tasks[key].pod)
+
+    def _add_arrivals(self) -> None:
+        if self._arrivals:
+            add_pods(self.cluster, self._arrivals)
+            self._arrivals = []
+
+    def _fold(self, subject: AnyObject, old: AnyObject | None, *, present: bool) -> None:
+        self._add_arrivals()
+        cluster = self.cluster
+        if isinstance(subject, Pod):
+            # Pods that come and go may be no more than victims coming back.
+            if present and subject.phase == "Succeeded":
+                forget_claims(cluster)
+            put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)
+        elif isinstance(subject, PodGroup):
+            forget_claims(cluster)
+            job = cluster.job(subject.key)
+            set_group(cluster, job, subject if present else implied_group(job))
+            drop_if_empty(cluster, job)
+        elif isinstance(subject, Figures):
+            _set_figures(cluster, subject, present=present)
+        else:
+            forget_claims(cluster)
+            self._fold_setting(subject, old, present=present)
+
+    def _fold_setting(self, subject: AnyObject, old: AnyObject | None, *, present: bool) -> None:
+        cluster = self.cluster
+        if isinstance(subject, StorageObject):
+            _set_storage(cluster, subject, present)
+            return
+        match subject:
+            case Node():
+                _set_node(cluster, subject.name, subject if present else None)
+            case HyperNode():
+                cluster.hypernodes.put(subject.name, subject if present else None)
+            case Queue():
+                _set_queue(cluster, subject.name, subject if present else None)
+            case PriorityClass():
+                _set_priority_class(cluster, subject.name, subject if present else None)
+            case Namespace():
+                _set_entry(cluster.namespaces, subject.name, subject if present else None)
+            case Service():
+                _set_service(cluster, old, subject if present else None)
+            case SelectingObject():
+                key = subject.namespace, f"{subject.kind}/{subject.name}"
+                _set_entry(cluster.owners, key, subject if present else None)
+
+
+def _sorted_in_steps(objects: list[Stored]) -> Iterator[Stored]:
+    """It empties the list. Sorting or freeing a million at once would keep every other thread waiting."""
+    runs = []
+    while objects:
+        runs.append(sorted(objects[-_SORTED_AT_ONCE:], key=_BY_KEY))
+        del objects[-_SORTED_AT_ONCE:]
+    return heapq.merge(*runs, key=_BY_KEY)
+
+
+def _completed(given: AnyObject, old: AnyObject | None, change_number: int, time_us: int) -> AnyObject:
+    if not given.uid or given.created_us is None:
+        uid, created_us = (old.uid, old.created_us) if old else (str(change_number).zfill(12), time_us)
+        created_us = created_us if given.created_us is None else given.created_us
+        given = replace(given, uid=given.uid or uid, created_us=created_us)
+    if not isinstance(given, Pod):
+        return given
+    if old and isinstance(old, Pod) and old.node and not given.node:
+        # A pod never leaves its node, so a manifest that is applied again does not get it bound again.
+        given = replace(given, node=old.node, phase=old.phase if given.phase == "Pending" else given.phase)
+    if given.run_time_us and given.node and given.started_us is None:
+        started_us = old.started_us if isinstance(old, Pod) else None
+        given = replace(given, started_us=time_us if started_us is None else started_us)
+    return given
+
+
+def _set_figures(cluster: Cluster, subject: Figures, *, present: bool) -> None:
+    match subject:
+        case PodDisruptionBudget():
+            _set_entry(cluster.disruption_budgets, subject.key, subject if present else None)
+        case ResourceQuota():
+            _set_entry(cluster.resource_quotas, subject.key, subject if present else None)
+        case NodeUsage():
+            _set_entry(cluster.usage, subject.key, subject if present else None)
+
+
+def _set_node(cluster: Cluster, name: str, spec: Node | None) -> None:
+    node = cluster.node(name)
+    node.spec, node.allocatable = spec, clamped(spec.allocatable if spec else {})
+    node.version += 1
+    set_member(cluster.unready, node, not (spec and spec.ready))
+    cluster.drop_table()
+    drop_node_if_empty(cluster, node)
+
+
+def _set_storage(cluster: Cluster, subject: StorageObject, present: bool) -> None:
+    claims = cluster.volumes.catalog.set(subject, present=present)
+    for key in sorted({task.key for claim in claims for task in cluster.volumes.users.get(claim, ())}):
+        put_pod(cluster, cluster.tasks[key].pod)
+    if isinstance(subject, CSINode):
+        cluster.drop_table()
+
+
+def _set_queue(cluster: Cluster, name: str, spec: Queue | None) -> None:
+    queue = cluster.queue(name)
+    queue.spec = spec or (standing_queue(name) if name in STANDING_QUEUES else None)
+    queue.version += 1
+    cluster.drop_queue_tree()
+    if not (queue.spec or queue.jobs):
+        del cluster.queues[name]
+
+
+def _set_priority_class(cluster: Cluster, name: str, spec: PriorityClass | None) -> None:
+    _set_entry(cluster.priority_classes, name, spec)
+    for job in cluster.jobs.values():
+        job.priority = priority_of(cluster, job.group)
+        cluster.touch(job)
+
+
+def _set_service(cluster: Cluster, old: AnyObject | None, new: Service | None) -> None:
+    for service, step in ((old, -1), (new, 1)):
+        if isinstance(service, Service):
+            cluster.services.count(set_of_selector(service.selector, service.namespace), step)
+
+
+def _set_entry(entries: dict[_Key, _Value], key: _Key, value: _Value | None) -> None:
+    if value is None:
+        del entries[key]
+    else:
+        entries[key] = value

@@ -1,0 +1,230 @@
+"""Carrying out a session's decisions concurrently, and reporting those that cannot be."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from typing import Any
+
+import structlog
+
+from tephra_daemon.kube import metrics
+from tephra_daemon.kube.act.effects import Effects, NeedlessError, RefusedError
+from tephra_daemon.kube.act.events import Events
+from tephra_daemon.kube.client.resources import NODE, POD
+from tephra_daemon.kube.watch.informer_cache import SOURCE, View
+from tephra_daemon.kube.watch.mirror import DecisionId, Mirror
+from tephra_events.model.changes import Change, Refused
+from tephra_events.model.decisions import Bind, Decision, Evict
+from tephra_events.model.objects import Pod
+from tephra_events.model.times import MINUTE_US
+
+OLDEST_RESUMED_US = 2 * MINUTE_US
+"""After longer without a bridge, another scheduler may have used the room."""
+
+logger = structlog.get_logger()
+
+
+class Executor:
+    def __init__(
+        self,
+        effects: Effects,
+        view: View,
+        mirror: Mirror,
+        events: Events,
+        send: Callable[[Change], None],
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        self._effects, self._view, self._mirror = effects, view, mirror
+        self._events, self._send, self._tasks = events, send, tasks
+        self.started_us = 0
+        self._inherited: list[Evict] = []
+        self.refusals: dict[DecisionId, Refused] = {}
+        """Those that no session has folded yet. A sync repeats them, since Redis may have lost them."""
+        self.in_flight: dict[DecisionId, asyncio.Task[None]] = {}
+        metrics.IN_FLIGHT.set_function(self.in_flight.__len__)
+
+    def resume(self) -> None:
+        """Take up what the last bridge left undone."""
+        self.take_over(self._mirror.unsettled())
+
+    def take_over(self, decisions: Iterable[Decision]) -> None:
+        """For decisions that were made before this bridge's sync, when the cluster may have moved on unseen."""
+        binds = []
+        for decision in decisions:
+            if not isinstance(decision, Bind | Evict):
+                continue
+            if decision.time_us + OLDEST_RESUMED_US < self.started_us:
+                if self._is_needed(decision):
+                    self.refuse(decision, "stale: no bridge was running when it was due")
+            elif isinstance(decision, Bind):
+                binds.append(decision)
+            else:
+                self._inherited.append(decision)
+        if binds:
+            self._start_all(binds, self._changed_nodes({bind.node for bind in binds}))
+
+    def submit(self, decisions: Iterable[Decision]) -> None:
+        """For a session that has seen the sync. It also shows which inherited evictions are still of use."""
+        cluster = self._mirror.cluster
+        self.refusals = {key: self.refusals[key] for key in self.refusals if key in cluster.unsettled}
+        inherited, self._inherited, useful = self._inherited, [], []
+        for evict in inherited:
+            claimant = cluster.jobs.get(evict.for_job or "")
+            if evict.for_job is None or (claimant and claimant.reserved):
+                useful.append(evict)
+            elif self._is_needed(evict):
+                self.refuse(evict, "stale: no room is held any longer for the job that it makes room for")
+        self._start_all((*useful, *decisions), set())
+
+    def _start_all(self, decisions: Iterable[Decision], changed_nodes: set[str]) -> None:
+        gangs: defaultdict[str, list[Bind]] = defaultdict(list)
+        claims: defaultdict[str, list[Evict]] = defaultdict(list)
+        for decision in decisions:
+            if isinstance(decision, Bind):
+                gangs[decision.job].append(decision)
+            elif isinstance(decision, Evict):
+                claims[decision.for_job or f"the pod {decision.pod}"].append(decision)
+        for binds in gangs.values():
+            self._start_gang(binds, changed_nodes)
+        for evictions in claims.values():
+            self._start(self._free_room(evictions), evictions)
+
+    def _changed_nodes(self, names: set[str]) -> set[str]:
+        """Those that are not as the log has them, or have a pod that it does not expect. The daemon judges anew."""
+        cluster, changed = self._mirror.cluster, set()
+        for name in names:
+            seen, logged = self._view.get(NODE, name), cluster.nodes.get(name)
+            if seen and seen.object != (logged.spec if logged else None):
+                changed.add(name)
+        for key, seen in self._view.objects[POD].items():
+            if isinstance(pod := seen.object, Pod) and pod.node in names and pod.phase not in ("Succeeded", "Failed"):
+                task = cluster.tasks.get(key)
+                if not (task and task.node and (task.node.name, task.pod.requests) == (pod.node, pod.requests)):
+                    changed.add(pod.node)
+        return changed
+
+    def left_undone(self) -> list[Bind | Evict]:
+        return [d for d in self._mirror.unsettled() if d.id not in self.in_flight and self._is_needed(d)]
+
+    def refuse_if_still_undone(self, earlier: Iterable[Bind | Evict]) -> None:
+        """Otherwise a refusal that Redis lost would hold a pod's room for ever."""
+        undone = {decision.id for decision in self.left_undone()}
+        for decision in earlier:
+            if decision.id in undone:
+                self.refuse(decision, "stale: it was neither carried out nor seen to be refused")
+
+    def refuse(self, decision: Bind | Evict, message: str, *, blameless: bool = False) -> None:
+        log_id, session, index = decision.id
+        refused = Refused(
+            source=SOURCE, log_id=log_id, session=session, index=index, message=message, blameless=blameless
+        )
+        self.refusals[decision.id] = refused
+        self._send(refused)
+        kind = type(decision).__name__
+        metrics.EFFECTS.labels(kind, "refused").inc()
+        if not blameless:
+            logger.warning("refused", decision=f"{session}-{index}", type=kind, pod=decision.pod, cause=message)
+            self._events.refused(decision, message)
+
+    def _start(self, work: Coroutine[Any, Any, None], decisions: Sequence[Bind | Evict]) -> None:
+        def forget(_: object) -> None:
+            for decision in decisions:
+                del self.in_flight[decision.id]
+
+        task = self._tasks.create_task(work)
+        self.in_flight.update((decision.id, task) for decision in decisions)
+        task.add_done_callback(forget)
+
+    def _start_gang(self, binds: list[Bind], changed_nodes: set[str]) -> None:
+        """A gang that is already known not to start as decided is better decided again than left short."""
+        doubtful = (bind for bind in binds if bind.node in changed_nodes and self._is_needed(bind))
+        stale = {bind.id: f"stale: the node {bind.node} has changed since" for bind in doubtful}
+        stale |= {bind.id: message for bind in binds if (message := self._staleness(bind))}
+        if stale and not self._has_started(binds[0].job):
+            self._give_up(binds, stale, "another pod of its gang cannot be bound")
+            return
+        for bind in binds:
+            if bind.id in stale:
+                self.refuse(bind, stale[bind.id])
+            else:
+                self._start(self._bind(bind), [bind])
+
+    async def _bind(self, bind: Bind) -> None:
+        if await self._carry_out(bind, self._effects.bind(bind)):
+            self._events.bound(bind)
+
+    async def _free_room(self, evictions: list[Evict]) -> None:
+        """The claimant needs all its victims, so none goes if a dry run shows that one may not."""
+        evictions = await self._after_their_binds(evictions)
+        if len(evictions) > 1:
+            messages = await asyncio.gather(*(_refusal(self._effects.evict(e, dry_run=True)) for e in evictions))
+            failed = {evict.id: message for evict, message in zip(evictions, messages, strict=True) if message}
+            if any(self._view.pod(evict.pod, evict.pod_uid) for evict in evictions if evict.id in failed):
+                self._give_up(evictions, failed, "another victim of the same claim cannot be evicted")
+                return
+        await asyncio.gather(*map(self._evict, evictions))
+
+    async def _evict(self, evict: Evict) -> None:
+        if await self._carry_out(evict, self._effects.evict(evict)):
+            self._events.evicted(evict)
+            logger.info("evicted", pod=evict.pod, node=evict.node, cause=evict.cause, for_job=evict.for_job)
+
+    async def _carry_out(self, decision: Bind | Evict, effect: Awaitable[None]) -> bool:
+        try:
+            await effect
+        except RefusedError as error:
+            self.refuse(decision, str(error))
+            return False
+        except NeedlessError:
+            return False
+        metrics.EFFECTS.labels(type(decision).__name__, "done").inc()
+        return True
+
+    async def _after_their_binds(self, evictions: list[Evict]) -> list[Evict]:
+        """Evicting a pod that is not bound would delete it at once, though it holds no room."""
+        tasks = (self._mirror.cluster.unsettled.get(evict.id) for evict in evictions)
+        binds = [task.bind for task in tasks if task and task.bind]
+        if binding := [self.in_flight[bind.id] for bind in binds if bind.id in self.in_flight]:
+            await asyncio.wait(binding)
+        unbound = {bind.pod for bind in binds if not await self._effects.is_bound(bind)}
+        for evict in evictions:
+            if evict.pod in unbound:
+                self.refuse(evict, "stale: the pod was never bound", blameless=True)
+        return [evict for evict in evictions if evict.pod not in unbound]
+
+    def _give_up(self, decisions: Sequence[Bind | Evict], failed: dict[DecisionId, str], otherwise: str) -> None:
+        for decision in decisions:
+            if decision.id in failed:
+                self.refuse(decision, failed[decision.id])
+            elif self._is_needed(decision):
+                self.refuse(decision, otherwise, blameless=True)
+
+    def _staleness(self, bind: Bind) -> str | None:
+        try:
+            self._effects.check_bind(bind)
+        except RefusedError as error:
+            return str(error)
+        except NeedlessError:
+            pass
+        return None
+
+    def _is_needed(self, decision: Bind | Evict) -> bool:
+        pod = self._view.pod(decision.pod, decision.pod_uid)
+        return pod is not None and not (pod.node if isinstance(decision, Bind) else pod.terminating)
+
+    def _has_started(self, key: str) -> bool:
+        job = self._mirror.cluster.jobs.get(key)
+        return job is not None and any(
+            (task.bind and task.bind.id in self.in_flight) or ((pod := self._view.pod(task.key, "")) and pod.node)
+            for task in job.tasks
+        )
+
+
+async def _refusal(effect: Awaitable[None]) -> str | None:
+    try:
+        await effect
+    except RefusedError as error:
+        return str(error)
+    except NeedlessError:
+        pass
+    return None

@@ -1,0 +1,184 @@
+"""Keeping the statuses of pods, PodGroups and Queues in step with the log.
+
+It compares what should be shown with what is, so a restart or a conflict needs no care of its own.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from http import HTTPStatus
+
+from tephra_daemon.cache.model import PENDING, RESERVED, Job, Task
+from tephra_daemon.kube.act import statuses
+from tephra_daemon.kube.act.events import Events
+from tephra_daemon.kube.act.statuses import Why
+from tephra_daemon.kube.act.tenants import for_tenant
+from tephra_daemon.kube.act.throttled_log import Complaints
+from tephra_daemon.kube.client.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError, Json
+from tephra_daemon.kube.client.rate_limiter import MOST_IN_FLIGHT, Lane
+from tephra_daemon.kube.client.resources import POD, POD_GROUP, QUEUE, Kind
+from tephra_daemon.kube.watch.informer_cache import View
+from tephra_daemon.kube.watch.mirror import Mirror
+from tephra_daemon.kube.watch.reading import Seen
+from tephra_daemon.scheduler.session.eligibility import task_blocker
+from tephra_daemon.scheduler.session.messages import describe_wait
+from tephra_events.model.objects import Pod
+from tephra_events.model.reasons import Reason
+from tephra_events.model.times import format_time
+
+_GATHER_S = {POD_GROUP: 0.05, POD: 0.5, QUEUE: 1.0}
+"""How long changes are gathered first. Most pods of a gang that is being created are bound before they are told."""
+_RETRY_S = 5.0
+
+
+class _Backlog:
+    def __init__(self) -> None:
+        self._keys: dict[str, None] = {}
+        self._filled = asyncio.Event()
+
+    def add(self, keys: Iterable[str]) -> None:
+        self._keys.update(dict.fromkeys(keys))
+        if self._keys:
+            self._filled.set()
+
+    async def take(self, gather_s: float) -> list[str]:
+        await self._filled.wait()
+        await asyncio.sleep(gather_s)
+        keys, self._keys = list(self._keys), {}
+        self._filled.clear()
+        return keys
+
+
+class StatusWriter:
+    def __init__(self, api: Api, view: View, mirror: Mirror, events: Events, check_lease: Callable[[], None]) -> None:
+        self._api, self._view, self._mirror, self._events, self._check_lease = api, view, mirror, events, check_lease
+        self._backlogs = {kind: _Backlog() for kind in _GATHER_S}
+        """Jobs to look at, for their group and for their pods. Any key stands for all queues."""
+        self._written_over: dict[tuple[Kind, str], str] = {}
+        """Versions that a patch has replaced, until the watch brings the next."""
+        self._complaints = Complaints("a status could not be written")
+
+    def review(self, jobs: Iterable[str]) -> None:
+        keys = list(jobs)
+        self._backlogs[POD_GROUP].add(keys)
+        self._backlogs[POD].add(keys)
+        self._backlogs[QUEUE].add([""])
+
+    def heard_of(self, kind: Kind, key: str) -> None:
+        if kind not in self._backlogs:
+            return
+        self._written_over.pop((kind, key), None)
+        if kind is not POD:
+            self._backlogs[kind].add([key])
+        elif (task := self._mirror.cluster.tasks.get(key)) and task.job and _may_need_writing(task):
+            self._backlogs[POD].add([task.job.key])
+
+    async def write_groups(self) -> None:
+        while True:
+            await _each(await self._take(POD_GROUP), self._write_group, MOST_IN_FLIGHT[Lane.PHASE])
+
+    async def write_pods(self) -> None:
+        while True:
+            jobs = filter(None, map(self._mirror.cluster.jobs.get, await self._take(POD)))
+            keys = [task.key for job in jobs for task in job.tasks if _may_need_writing(task)]
+            await _each(keys, self._write_pod, MOST_IN_FLIGHT[Lane.NOTICE])
+
+    async def write_queues(self) -> None:
+        while True:
+            await self._take(QUEUE)
+            for name, (phases, allocated) in statuses.queue_totals(self._mirror.cluster).items():
+                seen = self._fresh(QUEUE, name, "")
+                if seen and (status := statuses.queue_status(seen.shown, phases, allocated)):
+                    await self._patch(QUEUE, seen, status, name)
+
+    async def _take(self, kind: Kind) -> list[str]:
+        keys = await self._backlogs[kind].take(_GATHER_S[kind])
+        await self._view.in_touch.wait()
+        return keys
+
+    async def _write_group(self, key: str) -> None:
+        job = self._mirror.cluster.jobs.get(key)
+        seen = self._fresh(POD_GROUP, key, job.uid) if job and job.group else None
+        if not (job and seen):
+            return
+        why = self._why(job)
+        status = statuses.group_status(seen.shown, job, why, self._mirror.engine.position.session, _now())
+        if status and await self._patch(POD_GROUP, seen, status, key):
+            for condition in status.get("conditions", ())[-1:]:
+                self._announce(seen, condition)
+
+    def _announce(self, group: Seen, condition: Json) -> None:
+        """Nearly every group lacks pods for a moment, which is no news."""
+        subject, reason = (POD_GROUP, group.object.key, group.object.uid), condition.get("reason", "")
+        if condition.get("type") == "Scheduled":
+            self._events.add(*subject, "Normal", "Scheduled", condition["message"], group.version)
+        elif condition.get("type") == "Unschedulable" and reason != Reason.NOT_ENOUGH_PODS:
+            self._events.add(
+                *subject, "Warning", "Unschedulable", Why(reason, condition["message"]).text, group.version
+            )
+
+    async def _write_pod(self, key: str) -> None:
+        task = self._mirror.cluster.tasks.get(key)
+        seen = self._fresh(POD, key, task.pod.uid) if task and not task.bind else None
+        if not (task and task.job and seen and isinstance(pod := seen.object, Pod)):
+            return
+        if pod.node and pod.nominated_node:
+            await self._patch(POD, seen, {"nominatedNodeName": None}, task.job.key)
+        if pod.node or pod.terminating or pod.gates:  # the API server says itself that a pod is gated
+            return
+        own = task_blocker(task, self._mirror.engine.position.time_us)
+        why = self._worded(key, own.reason, describe_wait(own)) if own else self._why(task.job)
+        condition = why and statuses.pod_condition(seen.shown, why, _now())
+        status: Json = {"conditions": [condition]} if condition else {}
+        if (nominated := task.reservation.node if task.reservation else "") != pod.nominated_node:
+            status["nominatedNodeName"] = nominated or None
+        if status and await self._patch(POD, seen, status, task.job.key) and condition:
+            self._events.add(POD, key, pod.uid, "Warning", "FailedScheduling", condition["message"], seen.version)
+
+    def _why(self, job: Job) -> Why | None:
+        return self._worded(job.key, job.reason, self._mirror.messages.get(job.key, "")) if job.reason else None
+
+    def _worded(self, key: str, reason: str, message: str) -> Why:
+        return Why(str(reason), for_tenant(message, key.partition("/")[0], self._view.namespaces))
+
+    def _fresh(self, kind: Kind, key: str, uid: str) -> Seen | None:
+        seen = self._view.get(kind, key, uid)
+        return seen if seen and self._written_over.get((kind, key)) != seen.version else None
+
+    async def _patch(self, kind: Kind, seen: Seen, status: Json, backlog_key: str) -> bool:
+        """The version makes the patch fail if the object has changed, and so if a pod has been bound meanwhile."""
+        key = seen.object.key
+        path = kind.path(key) if kind is POD_GROUP else kind.path(key, "status")
+        body = {"metadata": {"resourceVersion": seen.version}, "status": status}
+        lane = Lane.PHASE if "phase" in status else Lane.NOTICE
+        self._written_over[kind, key] = seen.version
+        try:
+            await self._api.patch(path, lane, body, self._check_lease, STRATEGIC_PATCH if kind is POD else MERGE_PATCH)
+        except ApiError as error:
+            if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):  # else the watch will tell
+                self._complaints.add(error)
+                self._written_over.pop((kind, key), None)
+                asyncio.get_running_loop().call_later(_RETRY_S, self._backlogs[kind].add, [backlog_key])
+            return False
+        return True
+
+
+def _may_need_writing(task: Task) -> bool:
+    """A bind leaves the nominated node behind."""
+    return task.status in (PENDING, RESERVED) or bool(task.pod.node and task.pod.nominated_node)
+
+
+async def _each(keys: list[str], write: Callable[[str], Awaitable[None]], at_once: int) -> None:
+    rest = iter(keys)
+
+    async def work() -> None:
+        for key in rest:
+            await write(key)
+
+    async with asyncio.TaskGroup() as workers:
+        for _ in range(min(at_once, len(keys))):
+            workers.create_task(work())
+
+
+def _now() -> str:
+    return format_time(time.time_ns() // 1000)

@@ -1,0 +1,131 @@
+"""What pods, PodGroups and Queues should show, as patches to what they do show. None means that all is well."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import Job
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.kube.client.api import Json
+from tephra_events.model.quantity import CPU, PODS
+from tephra_events.model.reasons import Reason
+
+LACKS_NODES = frozenset(
+    {
+        Reason.NO_NODE_FITS,
+        Reason.NEVER_FITS,
+        Reason.OVERCOMMITTED,
+        Reason.ROOM_KEPT,
+        Reason.SEARCH_BUDGET_SPENT,
+        Reason.PREEMPTION_NEVER,
+        Reason.NO_VICTIMS,
+        Reason.NOT_ENOUGH_VICTIMS,
+        Reason.CIRCLING,
+        Reason.EVICTION_LIMIT,
+    }
+)
+"""More nodes would help with these. Autoscalers react only to the reason `Unschedulable`."""
+
+_PHASE_COUNTS = ("pending", "inqueue", "running", "unknown", "completed")
+_BINARY_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
+
+
+class Why(NamedTuple):
+    reason: str
+    message: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.reason}: {self.message}" if self.message else self.reason
+
+    def says_the_same_as(self, text: str) -> bool:
+        """As in the log, new numbers with the same reason are no change, but a new expected start is."""
+        return text == self.text if self.reason == Reason.ROOM_KEPT else text.partition(":")[0] == self.reason
+
+
+def pod_condition(shown: Json, why: Why, now: str) -> Json | None:
+    reason = "Unschedulable" if why.reason in LACKS_NODES else why.reason
+    waited = shown.get("status") == "False"
+    if waited and shown.get("reason") == reason and why.says_the_same_as(shown.get("message", "")):
+        return None
+    since = (waited and shown.get("lastTransitionTime")) or now
+    return {
+        "type": "PodScheduled",
+        "status": "False",
+        "reason": reason,
+        "message": why.text,
+        "lastTransitionTime": since,
+    }
+
+
+def group_status(shown: Json, job: Job, why: Why | None, session: int, now: str) -> Json | None:
+    phases = Counter(task.pod.phase for task in job.tasks)
+    counts = {"running": phases["Running"], "succeeded": phases["Succeeded"], "failed": phases["Failed"]}
+    patch = _differences(shown, {"phase": job.phase} | counts)
+    conditions = shown.get("conditions") or []
+    own = [c for c in conditions if c.get("type") in ("Scheduled", "Unschedulable")]
+    wanted = _group_conditions(job, why)
+    if len(own) != len(wanted) or not all(map(_is_shown, wanted, own)):
+        stamp = {"status": "True", "transitionID": str(session), "lastTransitionTime": now}
+        patch["conditions"] = [c for c in conditions if c not in own] + [c | stamp for c in wanted]
+    return patch or None
+
+
+def _group_conditions(job: Job, why: Why | None) -> list[Json]:
+    if job.phase in ("Running", "Completed"):
+        return [{"type": "Scheduled", "reason": "Started", "message": "its minimum of pods has been bound"}]
+    return [{"type": "Unschedulable", "reason": why.reason, "message": why.message}] if why else []
+
+
+def _is_shown(wanted: Json, shown: Json) -> bool:
+    text = Why(shown.get("reason", ""), shown.get("message", "")).text
+    holds = (shown["type"], shown.get("status")) == (wanted["type"], "True")
+    return holds and Why(wanted["reason"], wanted["message"]).says_the_same_as(text)
+
+
+def queue_status(shown: Json, phases: Mapping[str, int], allocated: Mapping[str, int]) -> Json | None:
+    """`state` is left to Volcano's controller, or to whoever closes the queue."""
+    patch = _differences(shown, {phase: phases.get(phase, 0) for phase in _PHASE_COUNTS})
+    written = {name: _quantity(name, amount) for name, amount in allocated.items() if amount}
+    current = shown.get("allocated") or {}
+    if written != {name: str(amount) for name, amount in current.items() if str(amount) != "0"}:
+        patch["allocated"] = dict.fromkeys(current) | written
+    return patch or None
+
+
+def queue_totals(cluster: Cluster) -> dict[str, tuple[Counter[str], Resources]]:
+    """Each queue's own jobs by phase, and what the pods of it and of the queues below it hold."""
+    totals = {name: (Counter[str](), Resources()) for name in cluster.queues}
+    for name, queue in cluster.queues.items():
+        held = Resources()
+        for job in queue.jobs:
+            totals[name][0][job.phase.lower()] += 1
+            held.add(job.allocated.items())
+            for task in job.reserved:
+                held.add(task.shape.request, -1)
+        for ancestor in _lineage(cluster, name):
+            totals[ancestor][1].add(held.items())
+    return totals
+
+
+def _lineage(cluster: Cluster, name: str) -> list[str]:
+    lineage: list[str] = []
+    while name in cluster.queues and name not in lineage:
+        lineage.append(name)
+        spec = cluster.queues[name].spec
+        name = (spec.parent or "root") if spec else ""
+    return lineage
+
+
+def _differences(shown: Json, wanted: Mapping[str, object]) -> Json:
+    """A count of zero is the same as none."""
+    return {key: value for key, value in wanted.items() if shown.get(key, 0) != value}
+
+
+def _quantity(resource: str, amount: int) -> str:
+    """Exact, unlike the amounts in messages."""
+    if resource == CPU:
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    units = _BINARY_UNITS if resource != PODS and "/" not in resource else ()
+    return next((f"{amount // size}{suffix}" for suffix, size in units if amount % size == 0), str(amount))

@@ -1,0 +1,96 @@
+"""Asking for the volumes that reservations name, as kube-scheduler does. Controllers and provisioners do the rest.
+
+Nothing waits here, and nothing is refused: the daemon binds a pod once it sees its claims bound, or gives up the room.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from http import HTTPStatus
+from typing import NamedTuple
+
+from tephra_daemon.kube.act.throttled_log import Complaints
+from tephra_daemon.kube.client.api import Api, ApiError, Json
+from tephra_daemon.kube.client.rate_limiter import Lane
+from tephra_daemon.kube.client.resources import CLAIM, NODE, VOLUME, Kind
+from tephra_daemon.kube.watch.informer_cache import View
+from tephra_daemon.kube.watch.mirror import Mirror
+from tephra_daemon.kube.watch.reading import Seen
+from tephra_events.model.decisions import ClaimBinding
+from tephra_events.model.objects import PersistentVolume, PersistentVolumeClaim
+
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
+PAUSE_S = 5.0
+"""Before an object is written again, as when a provisioner that has failed has removed the selected node."""
+_LOOK_EVERY_S = 1.0
+
+
+class _Patch(NamedTuple):
+    kind: Kind
+    key: str
+    body: Json
+
+
+class Volumes:
+    def __init__(self, api: Api, view: View, mirror: Mirror, check_lease: Callable[[], None]) -> None:
+        self._api, self._view, self._mirror, self._check_lease = api, view, mirror, check_lease
+        self._due = asyncio.Event()
+        self._written_s: dict[tuple[Kind, str], float] = {}
+        self._complaints = Complaints("a volume could not be asked for")
+
+    def review(self) -> None:
+        self._due.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._view.in_touch.wait()
+            self._due.clear()
+            wanted = list(self._wanted())
+            self._written_s = {key: at_s for key, at_s in self._written_s.items() if time.monotonic() < at_s + PAUSE_S}
+            patches = (self._patch_for(binding, node) for binding, node in wanted)
+            await asyncio.gather(*(self._write(p) for p in patches if p and (p.kind, p.key) not in self._written_s))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LOOK_EVERY_S if wanted else None):
+                    await self._due.wait()
+
+    def _wanted(self) -> Iterator[tuple[ClaimBinding, str]]:
+        for job in self._mirror.cluster.reserving:
+            for held in filter(None, (task.reservation for task in job.reserved)):
+                if held.volumes and self._view.pod(held.pod, held.pod_uid) and self._view.get(NODE, held.node):
+                    yield from ((binding, held.node) for binding in held.volumes)
+
+    def _patch_for(self, binding: ClaimBinding, node: str) -> _Patch | None:
+        """The version makes a patch fail if someone else has been quicker."""
+        seen = self._view.get(CLAIM, binding.claim)
+        if not (seen and isinstance(claim := seen.object, PersistentVolumeClaim)) or claim.volume or claim.terminating:
+            return None
+        if binding.volume:
+            return _pointing_at(claim, self._view.get(VOLUME, binding.volume))
+        if claim.selected_node:
+            return None
+        metadata = {"resourceVersion": seen.version, "annotations": {SELECTED_NODE: node}}
+        return _Patch(CLAIM, claim.key, {"metadata": metadata})
+
+    async def _write(self, patch: _Patch) -> None:
+        self._written_s[patch.kind, patch.key] = time.monotonic()
+        try:
+            await self._api.patch(patch.kind.path(patch.key), Lane.EFFECT, patch.body, self._check_lease)
+        except ApiError as error:
+            if error.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+                self._written_s.pop((patch.kind, patch.key), None)
+            else:
+                self._complaints.add(error)
+
+
+def _pointing_at(claim: PersistentVolumeClaim, seen: Seen | None) -> _Patch | None:
+    if not (seen and isinstance(volume := seen.object, PersistentVolume)):
+        return None
+    if volume.claim_uid or volume.claim not in ("", claim.key):
+        return None
+    metadata: Json = {"resourceVersion": seen.version}
+    if not volume.claim:
+        metadata["annotations"] = {BOUND_BY_CONTROLLER: "yes"}
+    reference = {"apiVersion": "v1", "kind": claim.kind, "namespace": claim.namespace, "name": claim.name}
+    return _Patch(VOLUME, volume.key, {"metadata": metadata, "spec": {"claimRef": reference | {"uid": claim.uid}}})

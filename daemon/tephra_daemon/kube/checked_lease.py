@@ -1,0 +1,50 @@
+"""A lease that is known to be still held. Kubernetes cannot compare a token, so the bridge checks before it writes."""
+
+import threading
+import time
+from contextlib import suppress
+
+from tephra_daemon.service.log.lease import LEASE_MS, FencedError, Lease
+from tephra_events.errors import UnreachableError
+from tephra_events.redis_log.streams import Log
+
+NAME = "bridge"
+"""Of the lease and the pin."""
+_CONFIRM_EVERY_S = 0.5
+_TIME_LEFT = "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('PTTL', KEYS[1]) or 0"
+
+
+class Tenure:
+    def __init__(self, log: Log) -> None:
+        self._log, self._lease = log, Lease(log, NAME)
+        self._until_s = 0.0
+        self._over = threading.Event()
+
+    @property
+    def epoch(self) -> int:
+        return self._lease.epoch
+
+    def acquire(self) -> bool:
+        asked_s = time.monotonic()
+        if not self._lease.acquire():
+            return False
+        self._until_s = asked_s + LEASE_MS / 1000
+        threading.Thread(target=self._keep_confirming, name="tenure", daemon=True).start()
+        return True
+
+    def check(self) -> None:
+        """Raises FencedError, also in a process that has just woken from a freeze or is cut off from Redis."""
+        self._lease.check()
+        if time.monotonic() >= self._until_s:
+            raise FencedError("the lease may have run out")
+
+    def release(self) -> None:
+        self._over.set()
+        self._lease.release()
+
+    def _keep_confirming(self) -> None:
+        while not self._over.wait(_CONFIRM_EVERY_S):
+            asked_s = time.monotonic()
+            with suppress(UnreachableError):
+                left_ms = self._log.connection.call("EVAL", _TIME_LEFT, 1, self._lease.key, self._lease.token)
+                self._until_s = asked_s + left_ms / 1000

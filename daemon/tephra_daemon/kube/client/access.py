@@ -1,0 +1,48 @@
+"""Finding out at the start what the bridge's account may not do, before any pod depends on it."""
+
+import asyncio
+from http import HTTPStatus
+
+from tephra_daemon.kube.client.api import Api, ApiError
+from tephra_daemon.kube.client.rate_limiter import Lane
+from tephra_daemon.kube.client.resources import NODE, TO_ACT, WATCHED, Kind, Permission
+from tephra_events.errors import UnreachableError
+
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+
+
+async def check_access(api: Api, *, act: bool) -> None:
+    """Raises UnreachableError. A review is a POST, so only a bridge that acts asks for one."""
+    try:
+        await _may_list(api, NODE)  # alone, so that a server which is down gives one error
+        wanted = [*(Permission("list", kind) for kind in WATCHED), *(TO_ACT if act else ())]
+        answers = await asyncio.gather(*(_may_list(api, p.kind) if p.verb == "list" else _may(api, p) for p in wanted))
+    except ApiError as error:
+        if error.status == HTTPStatus.UNAUTHORIZED:
+            raise UnreachableError(f"Kubernetes at {api.address} does not accept the credentials") from None
+        raise UnreachableError(f"Kubernetes at {api.address}: {error}" if error.status else str(error)) from None
+    if missing := [permission for permission, allowed in zip(wanted, answers, strict=True) if not allowed]:
+        files = dict.fromkeys("act/rbac.yaml" if p in TO_ACT else "trial/rbac.yaml" for p in missing)
+        raise UnreachableError(
+            f"Kubernetes at {api.address} does not let the bridge "
+            f"{', '.join(f'{p.verb} {p.resource}' for p in missing)}; "
+            f"grant what is in {' and '.join(f'examples/kubernetes/{file}' for file in files)}"
+        )
+
+
+async def _may_list(api: Api, kind: Kind) -> bool:
+    try:
+        await api.get(kind.path(), Lane.WATCH, limit=1)
+    except ApiError as error:
+        if error.status == HTTPStatus.FORBIDDEN:
+            return False
+        if not (kind.custom and error.status == HTTPStatus.NOT_FOUND):
+            raise
+    return True
+
+
+async def _may(api: Api, permission: Permission) -> bool:
+    verb, kind, subresource = permission
+    attributes = {"verb": verb, "group": kind.group, "resource": kind.plural, "subresource": subresource}
+    review = await api.post(_REVIEWS, Lane.WATCH, {"spec": {"resourceAttributes": attributes}})
+    return bool(review.get("status", {}).get("allowed"))

@@ -1,0 +1,254 @@
+"""Requests to the API server. They go straight through aiohttp, which costs a third of the generated client's CPU."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import aiohttp
+import msgspec
+import structlog
+
+from tephra_daemon.kube import metrics
+from tephra_daemon.kube.client.credentials import Credentials
+from tephra_daemon.kube.client.rate_limiter import Gate, Lane
+from tephra_daemon.kube.client.resources import Kind
+from tephra_events.errors import InputError, TephraError
+
+Json = dict[str, Any]
+
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+PAGE_OBJECTS = 500
+WATCH_S = 60
+"""An idle watch has no heartbeat, so this is how soon a dead connection is noticed."""
+
+_WATCH_QUERY = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(WATCH_S)}
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=45, sock_connect=10)
+_WATCH_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=WATCH_S + 15)
+_REFRESH_EVERY_S, _READ_AGAIN_AFTER_S = 30, 1
+_LONGEST_PAUSE_S = 60
+
+logger = structlog.get_logger()
+
+
+class ApiError(TephraError):
+    """The request failed. With a status of 0 there was no answer, and it may or may not have been carried out."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def inconclusive(self) -> bool:
+        return not self.status or self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+
+
+class Page(NamedTuple):
+    items: list[Json]
+    version: str
+
+
+class _Request(NamedTuple):
+    method: str
+    path: str
+    lane: Lane
+    query: Mapping[str, str | int] | None = None
+    body: Json | None = None
+    style: str = "application/json"
+    check: Callable[[], None] | None = None
+    streams: bool = False
+    """Whether the content of a successful answer is left unread."""
+
+
+class Api:
+    """Every method raises ApiError. A request that the server throttles is sent again once it allows."""
+
+    def __init__(self, credentials: Credentials, requests_per_second: float, *, may_write: bool) -> None:
+        self.address = credentials.address
+        self._credentials, self._may_write = credentials, may_write
+        self._gate = Gate(requests_per_second)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"Accept": "application/json", "User-Agent": f"tephra/{version('tephra-scheduler')}"},
+        )
+        self._refreshed_s, self._read_s = time.monotonic(), -math.inf
+        self._signing_in = asyncio.Lock()
+
+    async def aclose(self) -> None:
+        await self._session.close()
+
+    async def get(self, path: str, lane: Lane, **query: str | int) -> Json:
+        return await self._call(_Request("GET", path, lane, query))
+
+    async def post(
+        self, path: str, lane: Lane, body: Json, check: Callable[[], None] | None = None, **query: str
+    ) -> Json:
+        """`check` runs when the request's turn has come, and may raise to call it off."""
+        return await self._call(_Request("POST", path, lane, query, body, check=check))
+
+    async def patch(
+        self, path: str, lane: Lane, body: Json, check: Callable[[], None] | None = None, style: str = MERGE_PATCH
+    ) -> Json:
+        return await self._call(_Request("PATCH", path, lane, body=body, style=style, check=check))
+
+    async def pages(self, kind: Kind, lane: Lane) -> AsyncIterator[Page]:
+        """One consistent list. If it takes too long, a later page fails with 410."""
+        request = partial(self.get, kind.path(), lane, limit=PAGE_OBJECTS)
+        coming = asyncio.create_task(request())
+        try:
+            while True:
+                found = await coming
+                metadata = found.get("metadata") or {}
+                if not metadata.get("resourceVersion"):
+                    raise ApiError(f"{self.address} did not answer with a list; is it a Kubernetes API server?")
+                if token := metadata.get("continue"):
+                    coming = asyncio.create_task(request(**{"continue": token}))
+                    await asyncio.sleep(0)  # the server prepares the next page while this one is read
+                yield Page(found.get("items") or [], metadata["resourceVersion"])
+                if not token:
+                    return
+        finally:
+            coming.cancel()
+
+    @asynccontextmanager
+    async def watch(self, kind: Kind, after: str) -> AsyncIterator[AsyncIterator[tuple[str, Json]]]:
+        """Each event's type and object, until the server ends the watch."""
+        query = _WATCH_QUERY | {"resourceVersion": after}
+        response, _ = await self._send(_Request("GET", kind.path(), Lane.WATCH, query, streams=True))
+        try:
+            yield self._events(response)
+        finally:
+            response.close()
+
+    async def _events(self, response: aiohttp.ClientResponse) -> AsyncIterator[tuple[str, Json]]:
+        rest = b""
+        with self._translated():
+            async for chunk in response.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                for event in map(_decoder.decode, filter(None, lines)):
+                    subject = event.get("object") or {}
+                    if event.get("type") == "ERROR":  # the HTTP status was 200
+                        raise ApiError(subject.get("message", ""), subject.get("code", 0))
+                    yield event.get("type", ""), subject
+                await asyncio.sleep(0)  # with data buffered, reading never lets another task run
+
+    async def _call(self, request: _Request) -> Json:
+        _, content = await self._send(request)
+        with self._translated():
+            return _decoder.decode(content)
+
+    async def _send(self, request: _Request) -> tuple[aiohttp.ClientResponse, bytes]:
+        method = request.method
+        if method != "GET" and not self._may_write:
+            raise RuntimeError(f"{method} {request.path} without --act")
+        signed_in_again = False
+        while True:
+            await self._refresh_token()
+            async with self._gate.turn(request.lane):
+                if request.check:
+                    request.check()
+                with self._translated():
+                    response = await self._open(request)
+                    succeeded = response.status < HTTPStatus.MULTIPLE_CHOICES
+                    content = b"" if request.streams and succeeded else await response.read()
+                metrics.REQUESTS.labels(method, response.status).inc()
+                if succeeded:
+                    return response, content
+                status = _status_in(content)
+                if pause_s := _pause_asked(method, response.status, response.headers, status):
+                    self._gate.pause(pause_s)
+                    continue
+            if response.status != HTTPStatus.UNAUTHORIZED or signed_in_again:
+                raise ApiError(_message(status) or f"{response.status} {response.reason}", response.status)
+            await self._sign_in_again()
+            signed_in_again = True
+
+    async def _open(self, request: _Request) -> aiohttp.ClientResponse:
+        credentials = self._credentials
+        headers = {"Content-Type": request.style, "Authorization": credentials.authorization}
+        return await self._session.request(
+            request.method,
+            credentials.server + request.path,
+            params=request.query,
+            data=None if request.body is None else msgspec.json.encode(request.body),
+            headers={name: value for name, value in headers.items() if value},
+            ssl=credentials.tls,
+            server_hostname=credentials.server_name,
+            proxy=credentials.proxy,
+            allow_redirects=False,
+            timeout=_WATCH_TIMEOUT if request.streams else _REQUEST_TIMEOUT,
+        )
+
+    async def _refresh_token(self) -> None:
+        async with self._signing_in:
+            if time.monotonic() - self._refreshed_s >= _REFRESH_EVERY_S:
+                await _renewing(self._credentials.refresh)
+                self._refreshed_s = time.monotonic()
+
+    async def _sign_in_again(self) -> None:
+        """Once for all the requests that were refused together."""
+        async with self._signing_in:
+            if time.monotonic() - self._read_s >= _READ_AGAIN_AFTER_S:
+                await _renewing(self._read_credentials_again)
+                self._read_s = time.monotonic()
+
+    def _read_credentials_again(self) -> None:
+        """`kubectl config use-context` must not move a running bridge to another cluster."""
+        fresh = self._credentials.read_again()
+        if fresh.server != self._credentials.server:
+            raise InputError(f"the kubeconfig now names another server, {fresh.address}")
+        self._credentials = fresh
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except msgspec.DecodeError:
+            raise ApiError(f"{self.address} did not answer with JSON; is it a Kubernetes API server?") from None
+        except (aiohttp.ClientError, OSError) as error:
+            cause = getattr(error, "os_error", None) or getattr(error, "message", None) or error
+            raise ApiError(f"no answer from Kubernetes at {self.address}: {str(cause) or 'timed out'}") from None
+
+
+_decoder = msgspec.json.Decoder(Json)
+
+
+async def _renewing(renew: Callable[[], None]) -> None:
+    try:
+        await asyncio.to_thread(renew)
+    except InputError as error:
+        logger.warning("the credentials could not be renewed", cause=str(error))
+
+
+def _status_in(content: bytes) -> Json:
+    try:
+        return _decoder.decode(content)
+    except msgspec.DecodeError:
+        return {}
+
+
+def _budgets(status: Json) -> list[str]:
+    """What each disruption budget that stands in the way says."""
+    causes = (status.get("details") or {}).get("causes") or ()
+    return [cause.get("message", "") for cause in causes if cause.get("reason") == "DisruptionBudget"]
+
+
+def _message(status: Json) -> str:
+    return " ".join([str(status.get("message", "")), *_budgets(status)])[:500]
+
+
+def _pause_asked(method: str, code: int, headers: Mapping[str, str], status: Json) -> float:
+    """A disruption budget or a webhook also answers a write with 429, and means no rather than later."""
+    if code != HTTPStatus.TOO_MANY_REQUESTS:
+        return 0
+    asked = headers.get("Retry-After", "")
+    if _budgets(status) or (method != "GET" and status.get("kind") == "Status" and not asked):
+        return 0
+    return min(max(float(asked), 0.1), _LONGEST_PAUSE_S) if asked.isascii() and asked.isdigit() else 1

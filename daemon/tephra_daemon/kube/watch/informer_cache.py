@@ -1,0 +1,120 @@
+"""The cluster as the watches show it, and the changes that keep the log in step with that."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from tephra_daemon.kube.client.api import Json
+from tephra_daemon.kube.client.resources import NAMESPACE, POD, QUEUE, WATCHED, Kind
+from tephra_daemon.kube.watch.reading import Seen, key_of, read, reads_the_same
+from tephra_events.model import changes
+from tephra_events.model.objects import AnyObject, Pod
+
+SOURCE = "kubernetes"
+GROUP_WAIT_S = 5.0
+
+Listener = Callable[[Kind, str], None]
+
+
+class View:
+    def __init__(self, send: Callable[[changes.Change], None]) -> None:
+        self.objects: dict[Kind, dict[str, Seen]] = {kind: {} for kind in WATCHED}
+        self.in_touch = asyncio.Event()
+        """Set while every kind has been listed and is being watched."""
+        self.namespaces: set[str] = set()
+        """Also those that have been deleted, which a message may still name."""
+        self._send = send
+        self._lost = set(WATCHED)
+        self.listeners: list[Listener] = []
+        self.held_back: dict[str, asyncio.TimerHandle] = {}
+
+    def get(self, kind: Kind, key: str, uid: str = "") -> Seen | None:
+        seen = self.objects[kind].get(key)
+        return seen if seen and uid in ("", seen.object.uid) else None
+
+    def pod(self, key: str, uid: str) -> Pod | None:
+        seen = self.get(POD, key, uid)
+        return seen.object if seen and isinstance(seen.object, Pod) else None
+
+    @contextmanager
+    def telling(self, listener: Listener) -> Iterator[None]:
+        """The listener hears of every update, also of those that change nothing which Tephra reads."""
+        self.listeners.append(listener)
+        try:
+            yield
+        finally:
+            self.listeners.remove(listener)
+
+    def put(self, kind: Kind, manifest: Json) -> None:
+        key = key_of(manifest)
+        self._set(kind, key, read(kind, manifest, self.objects[kind].get(key)))
+
+    def delete(self, kind: Kind, manifest: Json) -> None:
+        self._set(kind, key_of(manifest), None)
+
+    def replace(self, kind: Kind, listed: Mapping[str, Seen]) -> None:
+        """Send what a new list shows to have changed. The rest is in the log already."""
+        known = self.objects[kind]
+        if keys := [key for key in known | dict(listed) if known.get(key) is not listed.get(key)]:
+            self._send(changes.BatchStarted(source=SOURCE))
+            for key in keys:
+                self._set(kind, key, listed.get(key))
+            self._send(changes.BatchCompleted(source=SOURCE))
+
+    def lose(self, kind: Kind) -> None:
+        self._lost.add(kind)
+        if self.in_touch.is_set():
+            self.in_touch.clear()
+            self._send(changes.WatchLost(source=SOURCE))
+
+    def regain(self, kind: Kind) -> None:
+        self._lost.discard(kind)
+        if not (self._lost or self.in_touch.is_set()):
+            self.in_touch.set()
+            self._send(changes.WatchRestored(source=SOURCE))
+
+    def sync(self) -> Iterator[changes.Change]:
+        yield changes.SyncStarted(source=SOURCE, kinds=tuple(kind.name for kind in WATCHED))
+        for kind in WATCHED:
+            yield from (changes.Put(source=SOURCE, object=seen.object) for seen in self.objects[kind].values())
+        yield changes.SyncCompleted(source=SOURCE)
+
+    def send_as_it_is(self, kind: Kind, key: str, uid: str = "") -> None:
+        if seen := self.objects[kind].get(key):
+            self._send(changes.Put(source=SOURCE, object=seen.object))
+        else:
+            self._send(changes.Delete(source=SOURCE, kind=kind.name, key=key, uid=uid))
+
+    def _set(self, kind: Kind, key: str, seen: Seen | None) -> None:
+        earlier = self.objects[kind].pop(key, None)
+        if seen:
+            self.objects[kind][key] = seen
+            if kind is NAMESPACE:
+                self.namespaces.add(key)
+        old, new = earlier and earlier.object, seen and seen.object
+        if not (reads_the_same(old, new) or (kind is POD and self._holds_back(key, old, new))):
+            self.send_as_it_is(kind, key, old.uid if old else "")
+        self._tell(kind, key)
+
+    def _holds_back(self, key: str, old: AnyObject | None, new: AnyObject | None) -> bool:
+        """Volcano's controller is about to give such a pod a group, perhaps a gang. Until then it would start alone."""
+        lacks_group = isinstance(new, Pod) and new.scheduler == "volcano" and new.owner and not (new.group or new.node)
+        if not lacks_group:
+            if timer := self.held_back.pop(key, None):
+                timer.cancel()
+        elif old is None and self._has_volcano_controller():
+            self.held_back[key] = asyncio.get_running_loop().call_later(GROUP_WAIT_S, self._let_go, key)
+        return key in self.held_back
+
+    def _has_volcano_controller(self) -> bool:
+        """Nothing else gives a queue a state."""
+        return any(seen.shown.get("state") for seen in self.objects[QUEUE].values())
+
+    def _let_go(self, key: str) -> None:
+        del self.held_back[key]
+        self.send_as_it_is(POD, key)
+        self._tell(POD, key)
+
+    def _tell(self, kind: Kind, key: str) -> None:
+        for listener in self.listeners:
+            listener(kind, key)

@@ -1,0 +1,110 @@
+"""The state that the daemon has, folded from the log by the same engine. It says what is unsettled and who waits."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from itertools import islice
+from typing import NamedTuple
+
+from tephra_daemon.engine import Engine
+from tephra_daemon.kube.watch.informer_cache import SOURCE
+from tephra_daemon.service.aloud import decide_aloud
+from tephra_daemon.service.log.recovery import latest_engine, still_holds
+from tephra_events.encoding.codec import Entry, decode_change, decode_decision
+from tephra_events.encoding.history import RecordedSession
+from tephra_events.errors import GapError, MalformedEntryError
+from tephra_events.model.changes import Refused
+from tephra_events.model.decisions import Bind, Decision, Evict, JobStatus
+from tephra_events.redis_log.streams import Log, id_before, sortable_id
+
+_WAIT_MS = 500
+_SESSIONS_AT_ONCE = 100
+_CHANGES_BETWEEN_BREAKS = 500
+
+DecisionId = tuple[str, int, int]
+
+
+class Folded(NamedTuple):
+    decisions: list[Decision]
+    jobs: list[str]
+    """Those that the session's changes or decisions touched."""
+
+
+class Mirror:
+    def __init__(self, log: Log, *, with_messages: bool) -> None:
+        """Blocks while it recovers."""
+        self._log = log
+        self.engine = latest_engine(log)
+        self.cluster = self.engine.cluster
+        self.messages = _messages(self.engine) if with_messages else {}
+        """Why each waiting job does, in words."""
+        position = self.engine.sources.positions.get(SOURCE)
+        self.last_epoch = position.epoch if position else 0
+        self._refused: set[DecisionId] = set()
+        for entry in log.entries("changes", self.engine.last_change):
+            self._note_unfolded(entry)
+
+    def has_folded(self, change_id: str) -> bool:
+        """Whether a closed session has."""
+        return sortable_id(self.engine.position.last_change) >= sortable_id(change_id)
+
+    def is_unsettled(self, decision: Bind | Evict) -> bool:
+        return decision.id in self.cluster.unsettled and decision.id not in self._refused
+
+    def unsettled(self) -> list[Bind | Evict]:
+        """In the order of the log. An eviction that is seen to be under way is left out."""
+        tasks = dict.fromkeys(self.cluster.unsettled.values())
+        found = (d for task in tasks for d in (task.bind, None if task.pod.terminating else task.eviction))
+        return sorted((d for d in found if d and self.is_unsettled(d)), key=lambda d: (d.session, d.index))
+
+    async def follow(self) -> AsyncIterator[Folded]:
+        """Each session as it closes. Raises LogError if Redis has lost entries."""
+        while True:
+            for session in await asyncio.to_thread(self._next_sessions):
+                yield await self._fold(session)
+
+    def _note_unfolded(self, entry: Entry) -> None:
+        """The last bridge may have reported a refusal that no session has folded yet."""
+        try:
+            change = decode_change(entry)
+        except MalformedEntryError:
+            return
+        if isinstance(change, Refused):
+            self._refused.add((change.log_id, change.session, change.index))
+        if change.source == SOURCE:
+            self.last_epoch = max(self.last_epoch, change.epoch or 0)
+
+    def _next_sessions(self) -> list[RecordedSession]:
+        log, position = self._log, self.engine.position
+        if not still_holds(log, position):
+            raise GapError(f"session {position.session} is no longer in Redis")
+        after = id_before(position.session + 1)
+        if not log.connection.call("XREAD", "COUNT", 1, "BLOCK", _WAIT_MS, "STREAMS", log.key("decisions"), after):
+            return []
+        return list(islice(log.sessions(position), _SESSIONS_AT_ONCE))
+
+    async def _fold(self, session: RecordedSession) -> Folded:
+        if self.engine.position.log_id not in ("", session.closed.log_id):
+            raise GapError("the log has a new id, so Redis has lost entries")
+        for start in range(0, len(session.changes), _CHANGES_BETWEEN_BREAKS):
+            if start:
+                await asyncio.sleep(0)
+            self.engine.fold_all(session.changes[start : start + _CHANGES_BETWEEN_BREAKS])
+        jobs = {job.key: None for job in self.cluster.touched}
+        decisions = [decode_decision(entry) for entry in session.decisions]
+        self.engine.close_as_recorded(session.decisions, decisions)
+        for decision in decisions:
+            if job := getattr(decision, "job", None):
+                jobs[job] = None
+            if isinstance(decision, JobStatus):
+                self.messages[decision.job] = decision.message
+        if len(self.messages) > 2 * len(self.cluster.waiting) + 1000:
+            self.messages = {job.key: self.messages.get(job.key, "") for job in self.cluster.waiting}
+        return Folded(decisions, list(jobs))
+
+
+def _messages(engine: Engine) -> dict[str, str]:
+    """The state holds only the codes, and the sessions that gave the words may be long gone."""
+    jobs = engine.cluster.jobs
+    decisions = decide_aloud(engine, 0) if engine.cluster.waiting else []
+    engine.cluster.drop_table()  # or it would be kept up to date for sessions that never run here
+    return {d.job: d.message for d in decisions if isinstance(d, JobStatus) and d.reason == jobs[d.job].reason}

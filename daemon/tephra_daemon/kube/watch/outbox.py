@@ -1,0 +1,64 @@
+"""The bridge's changes on their way to the log, numbered and in order."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from itertools import count
+
+from msgspec.structs import replace
+
+from tephra_daemon.kube.watch.informer_cache import SOURCE
+from tephra_events.model.changes import BatchCompleted, BatchStarted, Change, Withdrawn
+from tephra_events.model.checkpoint import START_ID
+from tephra_events.redis_log.streams import PAGE_ENTRIES, Log
+
+
+class Outbox:
+    """Nothing is sent twice. If Redis fails, the term ends, and the next one starts with a sync."""
+
+    def __init__(self, log: Log, *, observing: bool) -> None:
+        self.last_id = START_ID
+        self._log, self._observing = log, observing
+        self._epoch: int | None = None
+        self._numbers = count()
+        self._waiting: list[Change] = []
+        self._filled, self._sending = asyncio.Event(), asyncio.Lock()
+
+    def open(self, epoch: int) -> None:
+        """What was sent before this is dropped: a sync follows."""
+        self._epoch = epoch
+
+    def send(self, change: Change) -> None:
+        self.send_all((change,))
+
+    def send_all(self, changes: Iterable[Change]) -> None:
+        if self._epoch is not None:
+            self._waiting += changes
+            self._filled.set()
+
+    async def run(self, pause_s: Callable[[], float]) -> None:
+        while True:
+            await self._filled.wait()
+            await self.flush()
+            await asyncio.sleep(pause_s())
+
+    async def flush(self) -> None:
+        async with self._sending:
+            batch, self._waiting = self._waiting, []
+            self._filled.clear()
+            if batch and self._observing:
+                batch = _after_withdrawal(batch)
+            for start in range(0, len(batch), PAGE_ENTRIES):
+                page = batch[start : start + PAGE_ENTRIES]
+                numbered = [replace(change, epoch=self._epoch, seq=next(self._numbers)) for change in page]
+                self.last_id = (await asyncio.to_thread(self._log.publish, numbered))[-1]
+
+
+def _after_withdrawal(changes: list[Change]) -> list[Change]:
+    """No session may see the other scheduler's moves on top of Tephra's, which were never made."""
+    inner = (change for change in changes if not isinstance(change, BatchStarted | BatchCompleted))
+    return [
+        BatchStarted(source=SOURCE),
+        Withdrawn(source=SOURCE, observing=True),
+        *inner,
+        BatchCompleted(source=SOURCE),
+    ]

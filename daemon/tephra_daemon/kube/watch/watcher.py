@@ -1,0 +1,113 @@
+"""List one kind, and watch it for ever."""
+
+import asyncio
+import time
+from contextlib import suppress
+from http import HTTPStatus
+
+import structlog
+
+from tephra_daemon.kube.client.api import Api, ApiError
+from tephra_daemon.kube.client.rate_limiter import Lane
+from tephra_daemon.kube.client.resources import Kind
+from tephra_daemon.kube.watch.informer_cache import View
+from tephra_daemon.kube.watch.reading import Seen, key_of, read
+
+FIRST_RETRY_S, LONGEST_RETRY_S = 0.2, 3.0
+LOOK_FOR_CRD_EVERY_S = 5.0
+_CATCH_UP_S = 0.3
+"""A resumed watch first brings what was missed, or a 410."""
+
+logger = structlog.get_logger()
+
+
+class Watcher:
+    def __init__(self, kind: Kind, api: Api, view: View) -> None:
+        self.kind, self._api, self._view = kind, api, view
+        self._version = ""
+        """Where to resume. Empty if a list is needed."""
+        self._trouble = ""
+        self._watching: asyncio.Timeout | None = None
+
+    async def run(self) -> None:
+        retry_s = FIRST_RETRY_S
+        while True:
+            began_s = time.monotonic()
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+            except ApiError as error:
+                await self._recover_from(error)
+            if time.monotonic() - began_s > LONGEST_RETRY_S:
+                retry_s = FIRST_RETRY_S
+            else:
+                await asyncio.sleep(retry_s)
+                retry_s = min(2 * retry_s, LONGEST_RETRY_S)
+
+    async def fetch(self, lane: Lane) -> tuple[dict[str, Seen], str]:
+        """Every object, and the list's version. Raises ApiError."""
+        known, listed, version = self._view.objects[self.kind], {}, ""
+        async for page in self._api.pages(self.kind, lane):
+            version = page.version
+            for manifest in page.items:
+                key = key_of(manifest)
+                if seen := read(self.kind, manifest, known.get(key)):
+                    listed[key] = seen
+        return listed, version
+
+    def list_again(self) -> None:
+        """Give up a watch that has missed something."""
+        if self._watching and not self._watching.expired():
+            self._watching.reschedule(0)
+
+    async def _list(self) -> None:
+        listed, self._version = await self.fetch(Lane.WATCH)
+        self._view.replace(self.kind, listed)
+        self._regain()
+
+    async def _watch(self) -> None:
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as self._watching:
+                    return await self._follow()
+            self._version = ""
+        finally:
+            self._watching = None
+
+    async def _follow(self) -> None:
+        async with self._api.watch(self.kind, self._version) as events:
+            caught_up = asyncio.get_running_loop().call_later(_CATCH_UP_S, self._regain)
+            try:
+                async for happening, manifest in events:
+                    if happening == "DELETED":
+                        self._view.delete(self.kind, manifest)
+                    elif happening != "BOOKMARK":
+                        self._view.put(self.kind, manifest)
+                    self._version = manifest["metadata"]["resourceVersion"]
+            finally:
+                caught_up.cancel()
+
+    async def _recover_from(self, error: ApiError) -> None:
+        if self.kind.custom and error.status == HTTPStatus.NOT_FOUND:
+            if self._trouble != "absent":
+                logger.info("carrying on without a kind whose CRD is not installed", kind=self.kind.name)
+            self._version, self._trouble = "", "absent"
+            self._view.replace(self.kind, {})
+            self._view.regain(self.kind)
+            await asyncio.sleep(LOOK_FOR_CRD_EVERY_S)
+            return
+        self._view.lose(self.kind)
+        # 504 is the answer to a version from the future, as after etcd was restored.
+        if error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
+            logger.info("listing again: the watch cannot be resumed", kind=self.kind.name, cause=str(error))
+            self._version = ""
+        elif self._trouble != str(error):
+            logger.warning("watch lost; no session runs until it is back", kind=self.kind.name, cause=str(error))
+            self._trouble = str(error)
+
+    def _regain(self) -> None:
+        if self._trouble:
+            logger.info("watching", kind=self.kind.name)
+        self._trouble = ""
+        self._view.regain(self.kind)

@@ -1,0 +1,184 @@
+"""Which jobs room is kept for."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from functools import partial
+from itertools import islice
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import PENDING, RESERVED, Job, QueueState, Task
+from tephra_daemon.cache.node_masks import everywhere
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.actions.reserve.plan import EarmarkPlanner
+from tephra_daemon.scheduler.framework.quota import excess
+from tephra_daemon.scheduler.framework.settings import EarmarkLimits
+from tephra_daemon.scheduler.placement.selections import selections, total_request
+from tephra_daemon.scheduler.session.earmarks import Earmark
+from tephra_daemon.scheduler.session.eligibility import is_unstarted, job_hindrance, missing_objects
+from tephra_daemon.scheduler.session.session import Session
+from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.model.reasons import Reason
+from tephra_events.model.record import MAX_TIME_US
+
+ACTION = "reserve"
+
+_MOST_SELECTIONS = 4
+_MOST_FAILED_PLANS = 8  # each can look at every running pod
+
+
+def keep_room(session: Session) -> None:
+    choice = _Choice(session)
+    for queue, job in _starved(session):
+        if choice.is_full:
+            session.keeps.passed_over[job] = "maxJobs"
+        else:
+            session.guarded(job, ACTION, partial(choice.consider, queue, job))
+
+
+def keep_timers(cluster: Cluster, limits: EarmarkLimits) -> list[int]:
+    ends = [job.keep.until_us for job in cluster.waiting if job.keep]
+    return ends + [
+        job.blocked_since_us + limits.after_us for job in cluster.waiting if job.blocked_since_us is not None
+    ]
+
+
+def _starved(session: Session) -> list[tuple[QueueState, Job]]:
+    """In order. A job for which room is already kept gives way only to a higher priority."""
+    policy = session.policy
+    starved = [(job.queue, job) for job in session.cluster.waiting if job.queue and _is_starved(session, job)]
+    keepers = [job for _, job in starved if job.keep]
+    ranks = {queue: policy.queue_key(queue) for queue in {queue: None for queue, _ in starved}}
+
+    def standing(job: Job) -> int:
+        return 0 if any(policy.goes_before(job, keeper) for keeper in keepers) else 1 if job.keep else 2
+
+    return sorted(starved, key=lambda pair: (standing(pair[1]), ranks[pair[0]], policy.job_key(pair[1])))
+
+
+def _is_starved(session: Session, job: Job) -> bool:
+    policy, now_us = session.policy, session.now_us
+    if job.keep and job.keep.until_us <= now_us:
+        return False
+    waited = _has_waited(session, job)
+    # Once its time has run out, an overdue job too lets others have the room for a while.
+    due = (waited and ACTION in session.actions) or (policy.overdue(job) and (waited or not job.stalled_nodes))
+    return due and is_unstarted(job, policy) and job not in session.demand.never_fit and not missing_objects(job)
+
+
+def _has_waited(session: Session, job: Job) -> bool:
+    since_us = session.now_us if job.blocked_since_us is None else job.blocked_since_us
+    return since_us + session.policy.config.keep_limits.after_us <= session.now_us
+
+
+class _Choice:
+    def __init__(self, session: Session) -> None:
+        self._session, self._policy, self._limits = session, session.policy, session.policy.config.keep_limits
+        self._open = everywhere(session.cluster.table)
+        self._kept = Resources()
+        self._awaited = 0
+        """Admitted jobs whose pods are still to come."""
+        self._gathering = 0
+        """Jobs whose room is not all free yet. One that can start now takes no other's place."""
+        self._waited_for: dict[QueueState, dict[str, int]] | None = None
+        self._failed: set[Hashable] = set()
+
+    @property
+    def is_full(self) -> bool:
+        return self._gathering >= self._limits.most_jobs
+
+    def consider(self, queue: QueueState, job: Job) -> bool:
+        session = self._session
+        session.keeps.face(None)
+        if job.phase == "Pending" and not self._admit(queue, job):
+            return False
+        if job.gap(RESERVED, PENDING) or not job.pending:
+            self._awaited += (job.blocked_since_us or 0) + self._limits.after_us + self._limits.hold_us > session.now_us
+            return False
+        if job.reserved or job_hindrance(job, self._policy, session.now_us) or session.ahead_in_line(job):
+            return False
+        return not self._policy.closed(queue) and any(self._keep(queue, job, tasks) for tasks in self._minimums(job))
+
+    def _admit(self, queue: QueueState, job: Job) -> bool:
+        """Small jobs can keep a large one from being admitted, just as from being placed."""
+        session = self._session
+        if job.reason not in (Reason.OVERCOMMITTED, Reason.QUEUE_SHARE):
+            return self._admit_as_enqueue_would(queue, job)
+        if self._gathering + self._awaited >= self._limits.most_jobs:
+            return self._admit_as_enqueue_would(queue, job)
+        if not self._is_small_enough(Resources((job.group and job.group.min_resources) or {})):
+            return self._pass_over(job, "maxPercent")
+        if refusal := self._policy.admission_refusal(job, lambda: True):
+            needed, limit = refusal.details.needed, refusal.details.limit
+            if refusal.reason is not Reason.QUEUE_SHARE or any(needed[name] > limit[name] for name in needed):
+                return self._pass_over(job, "quota")
+        session.admit(job)
+        return True
+
+    def _admit_as_enqueue_would(self, queue: QueueState, job: Job) -> bool:
+        """Only sooner, so that an overdue job has its room kept from its first session."""
+        session = self._session
+        if not {"enqueue", "allocate"}.intersection(session.actions) or (queue.spec and queue.spec.fifo):
+            return False
+        voted_on = "enqueue" in session.actions and job.group and job.group.min_resources is not None
+        if voted_on and self._policy.admission_refusal(job, lambda: False):
+            return False
+        session.admit(job)
+        return True
+
+    def _pass_over(self, job: Job, why: str) -> bool:
+        self._session.keeps.passed_over[job] = why
+        return False
+
+    def _minimums(self, job: Job) -> Iterator[list[Task]]:
+        need = self._policy.need(job, self._policy.hold_gap(job))
+        return islice(selections(self._session.placer, self._session.placeable(job), need), _MOST_SELECTIONS)
+
+    def _keep(self, queue: QueueState, job: Job, tasks: list[Task]) -> bool:
+        session, request = self._session, total_request(tasks)
+        if not self._is_small_enough(request):
+            return self._pass_over(job, "maxPercent")
+        contested = self._share_is_contested(queue, request)
+        if not job.keep and (contested or self._quota_rules_out(queue, request)):
+            return self._pass_over(job, "quota")
+        groups = tuple((fit, len(members)) for fit, members in session.placer.group(tasks).items())
+        kind = queue, job if job.parts else None, groups
+        if not job.keep and (kind in self._failed or len(self._failed) >= _MOST_FAILED_PLANS):
+            return self._pass_over(job, "nodes")
+        limits = self._policy.limits(queue) if self._others_wait(queue, request) else self._policy.utmost_limits(queue)
+        room = EarmarkPlanner(session, queue, job, tasks, self._open).run(limits)
+        if room is None:
+            self._failed.add(kind)
+            return self._pass_over(job, "quota" if contested else "nodes")
+        session.keeps.passed_over.pop(job, None)
+        gathers = room.pods_found < len(tasks)
+        if gathers or job.keep or len(session.keeps.rooms) < self._limits.most_jobs:
+            self._gathering += gathers
+            self._add(room)
+            self._kept.add(request.items())
+        return True
+
+    def _add(self, room: Earmark) -> None:
+        session, job = self._session, room.job
+        room.until_us = job.keep.until_us if job.keep else min(session.now_us + self._limits.hold_us, MAX_TIME_US)
+        session.keeps.rooms.append(room)
+        session.demand.excuse(job)
+        self._open[[node.row for node in room.owed]] = False
+
+    def _is_small_enough(self, request: Resources) -> bool:
+        total, percent = self._session.demand.total, self._limits.most_percent
+        return all((self._kept[n] + amount) * 100 <= total[n] * percent for n, amount in without_pods(request).items())
+
+    def _quota_rules_out(self, queue: QueueState, request: Resources) -> bool:
+        if self._policy.quota_refusal(queue, request, hard_only=True):
+            return True
+        limits = self._policy.utmost_limits(queue)
+        return any(amount > limit.amounts.get(name, amount) for limit in limits for name, amount in request.items())
+
+    def _share_is_contested(self, queue: QueueState, request: Resources) -> bool:
+        """A share that no other queue is waiting for only says that the cluster is full."""
+        return self._others_wait(queue, excess(self._policy.limits(queue), queue.allocated, request))
+
+    def _others_wait(self, queue: QueueState, wanted: Mapping[str, int]) -> bool:
+        if self._waited_for is None:
+            queues = (other for other in self._session.cluster.queues.values() if other.spec)
+            self._waited_for = {q: without_pods(self._session.demand.requested(q).less(q.allocated)) for q in queues}
+        return any(name in names for other, names in self._waited_for.items() if other is not queue for name in wanted)

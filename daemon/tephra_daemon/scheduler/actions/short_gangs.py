@@ -1,0 +1,63 @@
+"""A gang that stays short of its minimum does no work, so after a time it gives up the room that it holds."""
+
+from functools import partial
+
+from tephra_daemon.cache.jobs import is_short
+from tephra_daemon.cache.model import BOUND, RELEASING, Job
+from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.plugins.conformance import is_system_pod
+from tephra_daemon.scheduler.session.eligibility import lasting_hindrance, missing_objects
+from tephra_daemon.scheduler.session.minimums import stage_minimum
+from tephra_daemon.scheduler.session.recorder import EvictionReason
+from tephra_daemon.scheduler.session.reservations import UPKEEP
+from tephra_daemon.scheduler.session.session import Session
+from tephra_daemon.scheduler.session.statement import Statement
+from tephra_events.model.decisions import Grounds
+from tephra_events.model.reasons import Reason
+
+
+def short_gangs(session: Session) -> list[Job]:
+    cluster = session.cluster
+    short = [job for job in cluster.damaged if is_short(cluster, job)] if session.policy.binds_whole else []
+    return sorted(short, key=session.policy.job_key)
+
+
+def hold_through_backoff(session: Session, job: Job, action: str) -> bool:
+    """Reserve for a refused pod while it may not be bound. Otherwise going first would come too late."""
+    now_us = session.now_us
+    waiting = sorted((task for task in job.pending if not lasting_hindrance(task)), key=session.policy.task_key)
+    if job.reserved or _overdue(session, job) or not any(task.backs_off(now_us) for task in waiting):
+        return False
+    if missing_objects(job) or job in session.demand.never_fit:
+        return False
+    statement = Statement(session, job, action)
+    return bool(stage_minimum(session, job, waiting, now=False)) and statement.commit()
+
+
+def evict_overdue(session: Session) -> None:
+    """A gang that only waits for held room to be vacated is about to be whole, and is left alone."""
+    for job in short_gangs(session):
+        if _overdue(session, job) and (
+            not job.reserved or any(task.backs_off(session.now_us) for task in job.reserved)
+        ):
+            session.guarded(job, UPKEEP, partial(_evict_rest, session, job))
+
+
+def _overdue(session: Session, job: Job) -> bool:
+    timeout_us = session.cluster.settings.short_gang_timeout_us
+    return job.short_since_us is not None and job.short_since_us + timeout_us <= session.now_us
+
+
+def _evict_rest(session: Session, job: Job) -> bool:
+    statement = Statement(session, job, UPKEEP)
+    for task in sorted(job.reserved, key=session.policy.task_key):
+        statement.lift(task, Reason.EXPIRED)
+    grounds = Grounds(pods_running=job.ready_count, pods_needed=job.ready_count + job.gap())
+    for task in sorted(job.tasks, key=session.policy.task_key):
+        protected = not task.pod.preemptable or is_system_pod(task.pod) or task.backs_off(session.now_us)
+        if job.queue and session.policy.protector(Victim(job, job.queue, (task,), whole=False)):
+            continue
+        if task.status is BOUND and (task.pod.node or task.bind) and not protected:
+            statement.verdicts[task] = EvictionReason("GangShort", None, "gang", True, grounds)
+            session.staging.move(task, RELEASING, task.node)
+    return statement.commit()

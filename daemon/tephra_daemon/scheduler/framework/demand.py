@@ -1,0 +1,35 @@
+"""What the cluster has and what its queues ask for, as a session opens, without the jobs that can never run."""
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import Job, QueueState
+from tephra_daemon.cache.resources import Resources
+from tephra_events.model.reasons import Details
+
+
+class Demand:
+    def __init__(
+        self, cluster: Cluster, total: Resources, never_fit: dict[Job, Details], unsupported: list[Job]
+    ) -> None:
+        self.cluster, self.total, self.never_fit = cluster, total, never_fit
+        self._dead: dict[QueueState | None, list[Job]] = {}
+        for job in (*never_fit, *unsupported):
+            self._dead.setdefault(job.queue, []).append(job)
+        self._excused: dict[QueueState | None, list[Job]] = {}
+
+    def excuse(self, job: Job) -> None:
+        """Room is kept for the job, so what it was promised need not keep others from being admitted."""
+        self._excused.setdefault(job.queue, []).append(job)
+
+    def requested(self, queue: QueueState) -> Resources:
+        requested = Resources(queue.requested)
+        for job in self._dead.get(queue, ()):
+            for task in job.pending:
+                requested.add(task.shape.request, -1)
+        return requested
+
+    def unmet(self, queue: QueueState) -> Resources:
+        """What the queue's admitted jobs were promised and do not use yet."""
+        unmet = Resources(queue.unmet)
+        for job in (*self._dead.get(queue, ()), *self._excused.get(queue, ())):
+            unmet.add(job.unmet.items(), -1)
+        return unmet

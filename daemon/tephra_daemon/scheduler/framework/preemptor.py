@@ -1,0 +1,188 @@
+"""The terms of the search: who claims room, who could be evicted, and who already is."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from operator import attrgetter
+
+import numpy as np
+
+from tephra_daemon.cache.indexes import set_member
+from tephra_daemon.cache.model import BOUND, RESERVED, SUCCEEDED, Job, NodeState, QueueState, SubJob, Task
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.cache.table import Mask
+from tephra_daemon.scheduler.placement.placer import Placer
+from tephra_daemon.scheduler.placement.selections import total_request
+from tephra_events.model.quantity import PODS
+
+Order = tuple[float | bytes, ...]
+
+_INVERTED = bytes(range(255, -1, -1))
+_BY_RANK, _BY_WEIGHT = attrgetter("rank"), attrgetter("weight")
+
+
+class Victim:
+    """What is evicted as one: a pod, or all the running pods of a gang."""
+
+    __slots__ = ("_by_node", "_order", "job", "queue", "rank", "request", "tasks", "weight", "whole")
+
+    def __init__(self, job: Job, queue: QueueState, tasks: Sequence[Task], *, whole: bool) -> None:
+        self.job, self.queue, self.tasks, self.whole = job, queue, tasks, whole
+        self.request = total_request(tasks) if len(tasks) > 1 else tasks[0].shape.amounts
+        self.weight = 0
+        """Weights add up so that the lighter of two sets is the one that law 5 prefers."""
+        self.rank: tuple[float | str, ...] = ()
+        """Its place in the order in which jobs and tasks are served. As in Volcano, the last goes first in a tie."""
+        self._order: Order = ()
+        self._by_node = _by_node(tasks) if whole else None
+
+    @property
+    def order(self) -> Order:
+        """`rank` turned round, for heaps."""
+        if not self._order:
+            parts = (p.encode().translate(_INVERTED) + b"\xff" if isinstance(p, str) else -p for p in self.rank)
+            self._order = tuple(parts)
+        return self._order
+
+    def nodes(self) -> list[NodeState]:
+        """Those of its pods' nodes that are known."""
+        if self._by_node is not None:
+            return [node for node in self._by_node if node.spec]
+        node = self.tasks[0].node
+        return [node] if node and node.spec else []
+
+    def first_back(self) -> "Victim":
+        """The least of it that can start again by itself: the smallest pods that make its job's minimum."""
+        if len(self.tasks) <= self.job.min_member or not self.whole:
+            return self
+        smallest = sorted(self.tasks, key=lambda task: (task.shape.request, task.key))[: self.job.min_member]
+        return Victim(self.job, self.queue, smallest, whole=True)
+
+    def frees(self, node: NodeState) -> Resources:
+        here = self._by_node.get(node, ()) if self._by_node else self.tasks
+        if len(here) == 1 and here[0].node is node and here[0].status is BOUND:
+            return here[0].shape.amounts
+        return total_request([task for task in here if task.node is node and task.status is BOUND])
+
+
+def _by_node(tasks: Sequence[Task]) -> dict[NodeState, list[Task]]:
+    found: dict[NodeState, list[Task]] = {}
+    for task in tasks:
+        if task.node:
+            found.setdefault(task.node, []).append(task)
+    return found
+
+
+def cheapest_first(victims: Iterable[Victim]) -> list[Victim]:
+    return sorted(sorted(victims, key=_BY_RANK, reverse=True), key=_BY_WEIGHT)
+
+
+class AssumedEvictions:
+    """Victims that are counted as gone, beyond any that are staged."""
+
+    def __init__(self, staged: Sequence[Victim]) -> None:
+        self._staged = staged
+        self._counted: dict[Victim, None] = {}
+        self._pods: dict[Job, int] = {}
+        self._of_job: defaultdict[Job, Resources] = defaultdict(Resources)
+        self._of_queue: defaultdict[QueueState, Resources] = defaultdict(Resources)
+        # Steps that are not in those totals yet. Most juries read only one of the two, or neither.
+        self._job_steps: list[tuple[Victim, int]] = []
+        self._queue_steps: list[tuple[Victim, int]] = []
+        self._of_role: defaultdict[tuple[Job, str], int] = defaultdict(int)
+        self._of_part: defaultdict[SubJob | None, int] = defaultdict(int)
+
+    def count(self, victim: Victim, step: int) -> None:
+        set_member(self._counted, victim, step > 0)
+        self._pods[victim.job] = self._pods.get(victim.job, 0) + step * len(victim.tasks)
+        self._job_steps.append((victim, step))
+        self._queue_steps.append((victim, step))
+        if victim.job.parts:
+            for task in victim.tasks:
+                self._of_part[task.part] += step
+        if victim.job.role_minimums:
+            for task in victim.tasks:
+                self._of_role[victim.job, task.pod.role] += step
+
+    def gone_from(self, queue: QueueState) -> list[Victim]:
+        """The queue's victims for this claim so far, staged or not."""
+        return [victim for victim in (*self._staged, *self._counted) if victim.queue is queue]
+
+    def counted(self) -> Iterable[Victim]:
+        return self._counted
+
+    def pods_of(self, job: Job) -> int:
+        return self._pods.get(job, 0)
+
+    def left_to_job(self, job: Job) -> Resources:
+        for victim, step in self._job_steps:
+            self._of_job[victim.job].add(victim.request.items(), step)
+        self._job_steps.clear()
+        return job.allocated.less(self._of_job.get(job, {}))
+
+    def left_to_queue(self, queue: QueueState) -> Resources:
+        for victim, step in self._queue_steps:
+            self._of_queue[victim.queue].add(victim.request.items(), step)
+        self._queue_steps.clear()
+        return queue.allocated.less(self._of_queue.get(queue, {}))
+
+    def can_spare(self, victim: Victim) -> bool:
+        """Whether the job, and all its roles, have their minimums without this one pod."""
+        job, role = victim.job, victim.tasks[0].pod.role
+        if victim.whole or job.ready_count - self.pods_of(job) <= job.min_member:
+            return False
+        if (part := victim.tasks[0].part) and not self._part_can_spare(part):
+            return False
+        if not job.role_minimums:
+            return True
+        counts = job.role_counts[role]
+        left = counts[BOUND] + counts[SUCCEEDED] - self._of_role[job, role]
+        return left > job.role_minimums.get(role, 0) and not job.role_gaps()
+
+    def _part_can_spare(self, part: SubJob) -> bool:
+        """A sub-group keeps its size. One of a single pod may go, if its policy has more than it needs."""
+
+        def left(one: SubJob) -> int:
+            return one.counts[BOUND] + one.counts[SUCCEEDED] - self._of_part[one]
+
+        if part.job.policy_gaps():
+            return False
+        if part.policy is None or left(part) > max(part.policy.size, 1):
+            return True
+        whole = sum(left(other) > 0 for other in part.job.parts.values() if other.key[0] == part.key[0])
+        return part.policy.size <= 1 and whole > part.policy.min_groups
+
+
+class Preemptor:
+    """Tasks of one job that must all get room, with the figures from before anyone is evicted for them."""
+
+    def __init__(self, job: Job, queue: QueueState, tasks: Sequence[Task], placer: Placer, *, reclaims: bool) -> None:
+        self.job, self.queue, self.tasks, self.reclaims = job, queue, tasks, reclaims
+        self.groups = placer.group(tasks)
+        self.request = total_request(tasks)
+        self.below_minimum = job.gap(RESERVED) > 0
+        self.job_after, self.queue_after = Resources(job.allocated), Resources(queue.allocated)
+        self.job_after.add(self.request.items())
+        self.queue_after.add(self.request.items())
+        self.within: Collection[QueueState] | None = None
+        """The only queues whose pods may go, if it needs quota that it shares with them."""
+        self._table = placer.table
+        self._lacks: dict[str, Mask] = {}
+
+    def lacking(self, victim: Victim) -> list[str]:
+        """What the claim is short of and the victim would free. With no shortage, all that both use."""
+        shared = [name for name in self._lacks if name in victim.request]
+        rows = [task.node.row for task in victim.tasks if task.node and task.node.spec]
+        return [name for name in shared if any(self._lacks[name][row] for row in rows)] or shared
+
+    def note_lacks(self) -> None:
+        """A resource lacks on a node that has too little for one pod, and on all if they have too little together."""
+        table = self._table
+        table.sync()
+        self._lacks = {name: np.zeros(table.size, np.bool_) for name in sorted(self.request) if name != PODS}
+        for fit, tasks in self.groups.items():
+            large_enough = fit.view.empty_slots() > 0
+            for name, amount in fit.shape.request:
+                if name != PODS:
+                    slots = np.maximum(table.allocatable[name] - table.committed[name], 0) // amount
+                    together = np.minimum(slots[large_enough], len(tasks)).sum()
+                    self._lacks[name] |= (slots == 0) | (together < len(tasks))

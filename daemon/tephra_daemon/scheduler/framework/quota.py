@@ -1,0 +1,50 @@
+"""Comparing a request with limits. Only the resources that it asks for can block it."""
+
+from collections.abc import Iterable, Mapping
+
+from tephra_daemon.cache.model import QueueState
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.framework.plugin import Limit
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.model.reasons import Details, Reason
+from tephra_events.model.record import MAX_INTEGER
+
+
+def excess(limits: Iterable[Limit], own: Resources, request: Mapping[str, int]) -> dict[str, int]:
+    """How much of each resource must be given back before the request fits every limit."""
+    over: dict[str, int] = {}
+    for limit in limits:
+        used = limit.counted(own) if limit.owner else own
+        for name, amount in request.items():
+            most = limit.amounts.get(name)
+            if most is not None and amount > 0 and used[name] + amount > most:
+                over[name] = max(over.get(name, 0), used[name] + amount - most)
+    return over
+
+
+def exceeded(subject: str, limits: Iterable[Limit], used: Resources, request: Mapping[str, int]) -> Wait | None:
+    """The first limit that the request does not fit, with the figures of the resources at fault."""
+    for limit in limits:
+        if names := sorted(excess((limit,), used, request)):
+            used = limit.counted(used)
+            details = Details(
+                subject=limit.owner.name if limit.owner else subject,
+                needed={name: loggable(request[name]) for name in names},
+                free={name: loggable(limit.amounts[name] - used[name]) for name in names},
+                limit={name: loggable(limit.amounts[name]) for name in names},
+                used={name: loggable(used[name]) for name in names},
+            )
+            return Wait(limit.reason, details)
+    return None
+
+
+def closed(queue: QueueState) -> Wait | None:
+    """A queue that is not open takes no request at all."""
+    if queue.spec and queue.spec.state != "Open":
+        return Wait(Reason.QUEUE_CLOSED, Details(subject=queue.name))
+    return None
+
+
+def loggable(amount: int) -> int:
+    """A sum of absurd quantities can outgrow the log's integers."""
+    return max(0, min(amount, MAX_INTEGER))

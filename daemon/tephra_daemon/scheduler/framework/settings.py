@@ -1,0 +1,43 @@
+"""A parsed configuration."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tephra_daemon.cache.settings import Settings
+from tephra_daemon.scheduler.framework.plugin import Plugin
+
+
+class Entry(NamedTuple):
+    plugin: Plugin
+    flags: Mapping[str, bool]
+
+
+class EarmarkLimits(NamedTuple):
+    """The arguments of `reserve`. They bound what sla keeps too."""
+
+    after_us: int
+    hold_us: int
+    most_jobs: int
+    most_percent: int
+    margin_us: int
+
+
+class MetricsSource(NamedTuple):
+    address: str
+    interval_us: int
+    verifies: bool
+
+
+@dataclass(frozen=True)
+class Config:
+    actions: tuple[str, ...]
+    tiers: list[list[Entry]]
+    settings: Settings
+    document: dict[str, Any]
+    """What is logged: only what affects decisions, with every setting spelt out. `metrics` may hold a password."""
+    keep_limits: EarmarkLimits
+    evicts_whole: Mapping[str, bool]
+    """By gang action."""
+    metrics: MetricsSource | None
+    """Where usage is to be read, if a plugin needs it and the file says so."""

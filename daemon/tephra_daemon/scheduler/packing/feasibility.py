@@ -1,0 +1,184 @@
+"""Whether the cluster could hold a job's minimum even when empty (law 9)."""
+
+from collections.abc import Hashable, Sequence
+
+from msgspec.structs import replace
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.fold.pods import delete_pod, put_pod
+from tephra_daemon.cache.fold.store import Store
+from tephra_daemon.cache.jobs import drop_if_empty, set_group
+from tephra_daemon.cache.model import BOUND, SUCCEEDED, Job, Task
+from tephra_daemon.cache.podsets import PodSet, contains
+from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.scheduler.budget import SearchBudget
+from tephra_daemon.scheduler.packing.domain_capacity import DomainCapacity
+from tephra_daemon.scheduler.packing.rejections import explain_shortfall
+from tephra_daemon.scheduler.packing.search import pack
+from tephra_daemon.scheduler.placement.placer import Filter, Placer
+from tephra_daemon.scheduler.placement.selections import Need, selections
+from tephra_daemon.scheduler.placement.sub_groups import MOST_CHOICES, by_part
+from tephra_daemon.scheduler.staging import Staging
+from tephra_daemon.scheduler.topology.domains import network_of
+from tephra_events.model.objects import Pod
+from tephra_events.model.reasons import Details
+
+_STEPS = 2000
+_MOST_KINDS = 1000
+
+
+class Feasibility:
+    """Hard cases are tried for real, with the ordinary placement, on a second cluster that has only the nodes."""
+
+    def __init__(self, placer: Placer, filters: Sequence[Filter]) -> None:
+        self._placer, self._cluster, self._filters = placer, placer.cluster, filters
+        self._varies = any(plugin.answers("trait") for plugin in filters)
+        self._placed_kinds: set[Hashable] = set()
+        """Kinds of job that a trial has placed, so that the next job of the kind needs none."""
+        self._empty: Placer | None = None
+        self._verdicts: dict[Job, tuple[Hashable, Details | None]] = {}
+        self._slots: dict[Shape, int] = {}
+        """For the shapes that this session has asked about. There may be more of them than views are kept."""
+        self._earlier_slots: dict[Shape, int] = {}
+
+    def forget_all_but(self, jobs: dict[Job, None]) -> None:
+        self._verdicts = {job: verdict for job, verdict in self._verdicts.items() if job in jobs}
+        self._earlier_slots, self._slots = self._slots, {}
+
+    def obstacle(self, job: Job, need: Need) -> Details | None:
+        """None unless it is certain that the waiting tasks cannot meet the need. There are enough of them."""
+        shapes = {task.shape: None for tasks in (job.pending, job.reserved) for task in tasks}
+        traits = (
+            {self._placer.traits(t): t for tasks in (job.pending, job.reserved) for t in tasks} if self._varies else {}
+        )
+        if len(shapes) == 1 and len(traits) <= 1 and not job.counts[BOUND]:
+            [shape] = shapes
+            plain = not (shape.pod_sets or shape.constraints.host_ports)
+            if plain and self._slots_when_empty(shape, *traits.values()) >= need.pods and self._has_a_domain(job, need):
+                return None
+        named = {pods: None for shape in shapes for pods in (shape.affinity_set, *shape.spread_sets) if pods}
+        own = tuple(sorted((pods for pods in named if self._only_own(job, pods)), key=repr))
+        volumes = self._cluster.volumes.catalog.version if any(shape.storage.unbound for shape in shapes) else 0
+        namespace = self._cluster.namespaces.get(job.key.partition("/")[0])
+        network = self._cluster.hypernodes.version if job.parts else 0
+        key = volumes, network, job.edits, tuple(job.counts), own, frozenset(traits), namespace
+        known = self._verdicts.get(job)
+        if known is None or known[0] != key:
+            kind = self._kind(job, need, own, tuple(traits))
+            known = self._verdicts[job] = (
+                key,
+                None if kind in self._placed_kinds else self._try_alone(job, need, own, kind),
+            )
+        return known[1]
+
+    def _slots_when_empty(self, shape: Shape, traited: Task | None = None) -> int:
+        if traited:
+            return self._placer.fit(traited).view.slots_when_empty()
+        if shape not in self._slots:
+            known = self._earlier_slots.get(shape)
+            self._slots[shape] = self._placer.view(shape).slots_when_empty() if known is None else known
+        return self._slots[shape]
+
+    def _kind(self, job: Job, need: Need, own: tuple[PodSet, ...], traits: Hashable) -> Hashable:
+        """What decides a trial, for a job whose pods are alike and whose rules are all about itself. Else None."""
+        tasks = [*job.pending, *job.reserved]
+        shape, namespaces = tasks[0].shape, self._cluster.namespaces
+        if job.parts or need.roles or job.counts[BOUND] or any(t.shape is not shape or t.pod.claims for t in tasks):
+            return None
+        sets = dict.fromkeys(shape.pod_sets)
+        if not all(contains(pods, task.pod, namespaces) for pods in sets for task in tasks):
+            return None
+        rules = self._lone_pod(tasks[0], own).constraints
+        unnamed = {
+            name: tuple(replace(term, selector=()) for term in getattr(rules, name))
+            for name in ("affinity", "anti_affinity", "preferred_pods", "spread")
+        }
+        return shape.request, replace(rules, **unnamed), need.pods, len(tasks), traits
+
+    def _has_a_domain(self, job: Job, need: Need) -> bool:
+        """For pods that are all alike. With sub-groups it takes a search."""
+        if not job.parts:
+            return True
+        network = network_of(self._cluster)
+        room = DomainCapacity(self._placer, [*job.pending, *job.reserved], now=None)
+        return not (job.group and job.group.sub_groups) and room.any_holds(
+            network.listed(network.open_to(job)), need.pods
+        )
+
+    def _only_own(self, job: Job, pods: PodSet) -> bool:
+        """Affinity and spread count only where no other job's pods could help to satisfy them."""
+        members = self._cluster.members(pods)
+        return bool(members) and all(task.job is job for task in members)
+
+    def _try_alone(self, job: Job, need: Need, own: tuple[PodSet, ...], kind: Hashable) -> Details | None:
+        placer = self._empty_placer()
+        empty = placer.cluster
+        tasks = sorted((t for t in job.tasks if t.status is BOUND or t in job.pending or t in job.reserved), key=_key)
+        finished = [task for task in job.tasks if task.status is SUCCEEDED and task.part]
+        try:
+            if job.parts:
+                set_group(empty, empty.job(job.key), job.group)
+            for task in finished:
+                put_pod(empty, task.pod)
+            for task in tasks:
+                put_pod(empty, self._lone_pod(task, own))
+            found = _search(placer, [empty.tasks[task.key] for task in tasks if task.status is not BOUND], need)
+            if found is True and kind is not None and len(self._placed_kinds) < _MOST_KINDS:
+                self._placed_kinds.add(kind)
+            return found if isinstance(found, Details) else None
+        finally:
+            placer.forget_peers()
+            for key in list(empty.tasks):
+                delete_pod(empty, key)
+            for copy in list(empty.jobs.values()):
+                set_group(empty, copy, None)
+                drop_if_empty(empty, copy)
+
+    def _lone_pod(self, task: Task, own: tuple[PodSet, ...]) -> Pod:
+        shape, rules = task.shape, task.shape.constraints
+        # Affinity to a set that does not hold the pod itself may yet be met by a pod that does not exist.
+        keeps_affinity = shape.affinity_set in own and contains(shape.affinity_set, task.pod, self._cluster.namespaces)
+        rules = replace(
+            rules,
+            affinity=rules.affinity if keeps_affinity else (),
+            spread=tuple(spread for spread, pods in zip(rules.spread, shape.spread_sets, strict=True) if pods in own),
+        )
+        return replace(task.pod, constraints=rules, node=task.node.name if task.node and task.status is BOUND else "")
+
+    def _empty_placer(self) -> Placer:
+        if self._empty is None:
+            store = Store(Cluster(self._cluster.volumes.catalog))
+            store.cluster.settings, store.cluster.namespaces = self._cluster.settings, self._cluster.namespaces
+            store.cluster.hypernodes = self._cluster.hypernodes
+            for node in self._cluster.table.specs:
+                store.put(node, "", 0, 0)
+            self._empty = Placer(store.cluster, self._filters, ())
+            self._empty.stands_for = self._cluster
+        return self._empty
+
+
+def _was_exhaustive(tasks: list[Task], need: Need) -> bool:
+    """Whether no untried choice of sub-groups, or of their pods, could do better."""
+    parts = by_part(tasks)
+    if need.pods >= len(tasks) or not any(part.policy for part in parts):
+        return True
+    kinds = {part: {(task.shape, task.pod.role) for task in members} for part, members in parts.items()}
+    if any(0 < part.gap() < len(members) and len(kinds[part]) > 1 for part, members in parts.items()):
+        return False
+    alike = {(part.key[0], len(members), len(part.nodes), frozenset(kinds[part])) for part, members in parts.items()}
+    return 2 ** len(parts) <= MOST_CHOICES or len(alike) == 1
+
+
+def _key(task: Task) -> str:
+    return task.key
+
+
+def _search(placer: Placer, tasks: list[Task], need: Need) -> Details | bool | None:
+    """True if they were placed, the obstacle if they surely cannot be, and else None."""
+    budget = SearchBudget(_STEPS + 2 * need.pods)
+    staging = Staging(placer.cluster)
+    for selection in selections(placer, tasks, need):
+        if (placed := pack(staging, placer, selection, budget, now=True)) or not budget.spend():
+            staging.rollback()
+            return placed or None
+    return explain_shortfall(staging, placer, tasks, need.pods) if _was_exhaustive(tasks, need) else None

@@ -1,0 +1,104 @@
+"""The numbers behind "no node fits"."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+from msgspec.structs import replace
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import RESERVED, Task
+from tephra_daemon.cache.node_masks import everywhere
+from tephra_daemon.cache.table import Ints, Mask
+from tephra_daemon.scheduler.packing.domain_shortfall import Shortfall
+from tephra_daemon.scheduler.placement.fit import Fit
+from tephra_daemon.scheduler.placement.placer import Placer
+from tephra_daemon.scheduler.staging import Staging
+from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.model.quantity import CPU, MEMORY, PODS
+from tephra_events.model.reasons import Details
+
+
+def explain_shortfall(staging: Staging, placer: Placer, tasks: Sequence[Task], pods_needed: int) -> Details | None:
+    """Try each task on its best node, and say why the first of those left over fits nowhere."""
+    if placer.roams(tasks):
+
+        def explain(task: Task, needed: int, found: int) -> Details:
+            return explain_rejections(placer.fit(task), task, pods_needed=needed, pods_found=found)
+
+        return Shortfall(staging, placer, explain).of(tasks, pods_needed)
+    start = staging.mark()
+    left_over = []
+    for task in tasks:
+        if node := placer.fit(task).best(now=False):
+            staging.move(task, RESERVED, node)
+        else:
+            left_over.append(task)
+    details = None
+    if left_over:
+        found = min(len(tasks) - len(left_over), pods_needed - 1)
+        details = explain_rejections(placer.fit(left_over[0]), left_over[0], pods_needed=pods_needed, pods_found=found)
+    staging.rollback(start)
+    return details
+
+
+def explain_rejections(fit: Fit, task: Task, *, pods_needed: int, pods_found: int) -> Details:
+    """Each node is counted under the first rule that it fails. Room that is being released counts as free."""
+    table = fit.cluster.table
+    # Stuck jobs of one shape tend to fail one after another. Held room is a different matter for each.
+    if fit.rejections is None or fit.rejections[0] != table.version or fit.rules or fit.cluster.reserving:
+        fit.rejections = table.version, _survey(fit, task)
+    return replace(fit.rejections[1], subject=task.key, pods_needed=pods_needed, pods_found=pods_found)
+
+
+def _survey(fit: Fit, task: Task) -> Details:
+    view, table = fit.view, fit.cluster.table
+    table.sync()
+    free = {name: table.allocatable[name] - table.committed[name] for name, _ in task.shape.request}
+    tests = chain(
+        ((rule.name, rule.passed) for rule in view.rules),
+        _room_tests(fit.cluster, task, free),
+        ((rule.name, fit.allowed_by(rule, now=False)) for rule in fit.rules),
+    )
+    rejected: dict[str, int] = {}
+    left, count = everywhere(table), table.size
+    for name, passed in tests:
+        left &= passed
+        if failed := count - int(np.count_nonzero(left)):
+            rejected[name] = rejected.get(name, 0) + failed
+            count -= failed
+        if not count:
+            break
+    needed = without_pods(task.shape.amounts)
+    most_free = {name: int(free[name].max(where=view.admitted, initial=0)) for name in needed}
+    return Details(needed=needed, free=most_free, nodes=table.size, rejected=rejected)
+
+
+def _room_tests(cluster: Cluster, task: Task, free: dict[str, Ints]) -> Iterator[tuple[str, Mask]]:
+    # A missing GPU says more about a node than the CPU that it also lacks.
+    scarce_first = sorted(task.shape.request, key=lambda pair: pair[0] in (CPU, MEMORY, PODS))
+    if not (cluster.reserving or cluster.withheld):
+        yield from ((f"Insufficient {name}", free[name] >= amount) for name, amount in scarce_first)
+        return
+    held, kept = _held_for_others(cluster, task), _kept_for_others(cluster, task)
+    yield from ((f"Insufficient {name}", free[name] + held[name] + kept[name] >= n) for name, n in scarce_first)
+    yield from (("HeldForAnotherJob", free[name] + kept[name] >= amount) for name, amount in scarce_first)
+    yield from (("KeptForAnotherJob", free[name] >= amount) for name, amount in scarce_first)
+
+
+def _held_for_others(cluster: Cluster, task: Task) -> dict[str, Ints]:
+    held = {name: np.zeros(cluster.table.size, np.int64) for name, _ in task.shape.request}
+    for other in (other for job in cluster.reserving if job is not task.job for other in job.reserved):
+        if other.node and other.node.spec:
+            for name, column in held.items():
+                column[other.node.row] += other.shape.amounts[name]
+    return held
+
+
+def _kept_for_others(cluster: Cluster, task: Task) -> dict[str, Ints]:
+    kept = {name: np.zeros(cluster.table.size, np.int64) for name, _ in task.shape.request}
+    for node, amounts in cluster.withheld.items():
+        for name, amount in amounts:
+            if name in kept:
+                kept[name][node.row] = amount
+    return kept

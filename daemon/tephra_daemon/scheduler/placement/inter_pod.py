@@ -1,0 +1,192 @@
+"""Rules that depend on where other pods are: host ports, pod affinity and anti-affinity, topology spread."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tephra_daemon.cache.model import Task
+from tephra_daemon.cache.node_masks import affinity_mask, everywhere, repels, untolerated_counts
+from tephra_daemon.cache.table import Domains, Floats, Mask, NodeTable
+from tephra_daemon.scheduler.placement.pod_counts import PodCounts, When, sum_by_domain
+from tephra_events.model.constraints import Constraints, Spread
+
+
+class Conflict(NamedTuple):
+    """A node would pass if this many of these tasks were gone."""
+
+    excess: int
+    tasks: Sequence[Task]
+
+
+INCURABLE = Conflict(1, ())
+
+
+class InterPodRule(ABC):
+    name: str
+    opens = True
+    """Whether placing another pod can make a node pass that failed before."""
+    lasting = True
+    """False if an empty cluster is not its best case."""
+
+    def __init__(self, census: PodCounts, counts_itself: bool) -> None:
+        self.census, self.counts_itself = census, counts_itself
+
+    @abstractmethod
+    def allows(self, world: When) -> Mask: ...
+
+    @abstractmethod
+    def capacity(self, slots: Floats) -> int:
+        """No more pods of this profile can be placed LATER, if nothing else is. `slots` is each node's room."""
+
+    def conflicts(self) -> "Conflicts":
+        """What keeps the pod off each node that fails LATER."""
+        return Conflicts(self.census, None, None)
+
+
+class Conflicts:
+    """The pods in the way, domain by domain, at one moment."""
+
+    def __init__(
+        self, census: PodCounts, domains: Domains | None, excess: Floats | None, among: Mask | None = None
+    ) -> None:
+        self._domains = domains
+        self._by_domain: dict[int, Conflict] = {}
+        if domains is None or excess is None:
+            return
+        members: dict[int, list[Task]] = {}
+        for task, row in census.staying.items():
+            if among is None or among[row]:
+                members.setdefault(int(domains.ids[row]), []).append(task)
+        self._by_domain = {d: Conflict(int(excess[d]), tasks) for d, tasks in members.items() if excess[d] > 0}
+
+    def at(self, row: int) -> Conflict:
+        return self._by_domain.get(int(self._domains.ids[row]), INCURABLE) if self._domains else INCURABLE
+
+
+class AntiAffinityRule(InterPodRule):
+    """No pod of the census may be in the node's domain."""
+
+    opens = False
+
+    def __init__(self, name: str, census: PodCounts, domains: Domains, counts_itself: bool) -> None:
+        super().__init__(census, counts_itself)
+        self.name, self.domains = name, domains
+
+    def allows(self, world: When) -> Mask:
+        if len(self.domains.values) == len(self.domains.ids):
+            return self.census.empty_nodes(world)  # each node is a domain of its own
+        empty: Mask = self.census.per_domain(world, self.domains) == 0
+        return empty[self.domains.ids]
+
+    def capacity(self, slots: Floats) -> int:
+        if not self.counts_itself:
+            return int(slots.sum())
+        room = sum_by_domain(slots, self.domains)
+        return int(np.count_nonzero(room[:-1]) + room[-1])
+
+    def conflicts(self) -> Conflicts:
+        return Conflicts(self.census, self.domains, self.census.per_domain(When.LATER, self.domains))
+
+
+class ReservedSpreadRule(InterPodRule):
+    """A victim that came back into its claimant's domain would bring back the skew that it was evicted for."""
+
+    name = "HeldForAnotherJob"
+    opens = False
+
+    def __init__(self, table: NodeTable, fenced: Sequence[tuple[str, str]]) -> None:
+        super().__init__(PodCounts(0, ()), counts_itself=False)
+        self._outside = everywhere(table)
+        for key, value in fenced:
+            self._outside &= table.domains(key).ids != table.domains(key).values[value]
+
+    def allows(self, world: When) -> Mask:
+        return self._outside
+
+    def capacity(self, slots: Floats) -> int:
+        return int(slots.sum())
+
+
+class AffinityRule(InterPodRule):
+    """Under every key, the node's domain must hold a pod of the census. The first of its kind may go anywhere."""
+
+    name = "PodAffinity"
+
+    def __init__(self, census: PodCounts, keys: list[Domains], counts_itself: bool) -> None:
+        super().__init__(census, counts_itself)
+        self.keys = keys
+
+    def allows(self, world: When) -> Mask:
+        counts = [self.census.per_domain(world, domains) for domains in self.keys]
+        if self._is_first(counts):
+            masks = [domains.labelled for domains in self.keys]
+        else:
+            masks = [(count > 0)[domains.ids] for count, domains in zip(counts, self.keys, strict=True)]
+        allowed: Mask = np.logical_and.reduce(masks)
+        return allowed
+
+    def capacity(self, slots: Floats) -> int:
+        slots = slots * self.allows(When.LATER)
+        if self.is_first():
+            return int(min(sum_by_domain(slots, domains).max() for domains in self.keys))
+        return int(slots.sum())
+
+    def is_first(self) -> bool:
+        return self._is_first([self.census.per_domain(When.LATER, domains) for domains in self.keys])
+
+    def _is_first(self, counts: list[Floats]) -> bool:
+        return self.counts_itself and not any(count.any() for count in counts)
+
+
+class TopologySpreadRule(InterPodRule):
+    """The node's domain may not get more than maxSkew ahead of the emptiest."""
+
+    name = "TopologySpread"
+
+    def __init__(
+        self, census: PodCounts, spread: Spread, domains: Domains, eligible: Mask, counts_itself: bool
+    ) -> None:
+        super().__init__(census, counts_itself)
+        self._skew, self._domains, self._eligible = spread.max_skew, domains, eligible
+        self._present = sum_by_domain(eligible, domains) > 0
+        self._enough_domains = np.count_nonzero(self._present) >= spread.min_domains
+
+    def allows(self, world: When) -> Mask:
+        passing: Mask = self._excess(When.RUNNING if world is When.NOW else world) <= 0
+        return passing[self._domains.ids] & self._domains.labelled
+
+    def capacity(self, slots: Floats) -> int:
+        if not self.counts_itself:
+            return int((slots * self.allows(When.LATER)).sum())
+        counts = self.census.per_domain(When.LATER, self._domains, self._eligible)
+        room = sum_by_domain(slots * self._eligible, self._domains)
+        highest = self._lowest(counts + room) + self._skew
+        uncounted = slots * (self._domains.labelled & ~self._eligible)
+        return int(np.clip(highest - counts, 0, room).sum() + uncounted.sum())
+
+    def conflicts(self) -> Conflicts:
+        return Conflicts(self.census, self._domains, self._excess(When.LATER), self._eligible)
+
+    def _excess(self, world: When) -> Floats:
+        counts = self.census.per_domain(world, self._domains, self._eligible)
+        return counts + (self.counts_itself - self._lowest(counts) - self._skew)
+
+    def _lowest(self, counts: Floats) -> float:
+        return float(counts[self._present].min()) if self._enough_domains else 0.0
+
+
+def with_all_keys(spreads: Sequence[Spread], table: NodeTable) -> Mask:
+    mask = everywhere(table)
+    for spread in spreads:
+        mask &= table.domains(spread.topology_key).labelled
+    return mask
+
+
+def spread_eligible(spread: Spread, rules: Constraints, table: NodeTable) -> Mask:
+    """The nodes whose pods count, by the constraint's node affinity and taint policies."""
+    mask = affinity_mask(rules, table) if spread.honor_affinity else everywhere(table)
+    if spread.honor_taints:
+        mask &= untolerated_counts(rules, table, repels) == 0
+    return mask

@@ -1,0 +1,138 @@
+"""How many pods of some set are on each node. A census is built on first use and follows a session's moves."""
+
+from collections.abc import Hashable, Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.matching import ports_clash
+from tephra_daemon.cache.model import ALLOCATED, BOUND, INACTIVE, ON_NODE_NOW, NodeState, Status, Task
+from tephra_daemon.cache.podsets import PodSet, PodSetIndex
+from tephra_daemon.cache.shapes import PodAffinityTerm, Shape
+from tephra_daemon.cache.storage import Mount
+from tephra_daemon.cache.table import Domains, Floats, Mask
+from tephra_events.model.constraints import HostPort
+from tephra_events.model.objects import PersistentVolumeClaim
+
+
+class When(IntEnum):
+    """A Reserve must be legal LATER. A Bind must be legal NOW and LATER, or it would spoil a reservation."""
+
+    NOW = 0
+    LATER = 1
+    """Terminating pods have gone, and pods with a reservation have arrived."""
+    RUNNING = 2
+    """NOW without its terminating pods, which topology spread does not count."""
+
+
+class TaskClass(NamedTuple):
+    """Tasks with the same profile can take each other's place."""
+
+    shape: Shape
+    memberships: tuple[PodSet, ...] = ()
+    """The sets, among all that some pod's constraints name, that hold the task."""
+    siblings: PodSet = ()
+    """The pods from which it is spread by default."""
+    fenced: tuple[tuple[str, str], ...] = ()
+    """Domains, as label and value, where it would spoil the topology spread of a pod for which room is held."""
+    mounts: tuple[Mount, ...] = ()
+    unbound: tuple[PersistentVolumeClaim, ...] = ()
+    """In both of these, a claim that is the task's alone has no name."""
+
+
+class PodCounts:
+    def __init__(self, size: int, tasks: Iterable[Task]) -> None:
+        self._counts = np.zeros((len(When), size))
+        self.totals = [0] * len(When)
+        self.staying: dict[Task, int] = {}
+        """The row of each task that counts LATER."""
+        for task in tasks:
+            if task.node and task.node.spec:
+                self.count(task, task.node.row, task.status, 1)
+
+    def count(self, task: Task, row: int, status: Status, step: int) -> None:
+        for world, counted in enumerate((ON_NODE_NOW[status], ALLOCATED[status], status is BOUND)):
+            if counted:
+                self._counts[world, row] += step
+                self.totals[world] += step
+        if ALLOCATED[status] and step > 0:
+            self.staying[task] = row
+        else:
+            self.staying.pop(task, None)
+
+    def empty_nodes(self, world: When) -> Mask:
+        empty: Mask = self._counts[world] == 0
+        return empty
+
+    def per_domain(self, world: When, domains: Domains, among: Mask | None = None) -> Floats:
+        """Whole numbers, by domain id. Nodes without the label are in no domain, so the last is zero."""
+        counts = self._counts[world] if among is None else self._counts[world] * among
+        totals = sum_by_domain(counts, domains)
+        totals[-1] = 0
+        return totals
+
+
+def sum_by_domain(values: Floats | Mask, domains: Domains) -> Floats:
+    return np.bincount(domains.ids, values, len(domains.values) + 1).astype(np.float64, copy=False)
+
+
+class PodCountCache:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster, self.table = cluster, cluster.table
+        self._by_key: dict[Hashable, PodCounts] = {}
+        self._sets = PodSetIndex()
+        self._ports: dict[int, list[HostPort]] = {}
+        cluster.listener = None
+
+    def __len__(self) -> int:
+        return len(self._by_key)
+
+    def of_members(self, pods: PodSet) -> PodCounts:
+        if pods not in self._by_key:
+            self._sets.count(pods, 1)
+            self._start(pods, self.cluster.members(pods))
+        return self._by_key[pods]
+
+    def of_holders(self, stance: PodAffinityTerm) -> PodCounts:
+        if stance not in self._by_key:
+            shapes = self.cluster.shapes.by_stance[stance.pods]
+            self._start(stance, (task for shape in shapes if stance in shape.stances for task in shape.tasks))
+        return self._by_key[stance]
+
+    def of_port(self, port: HostPort) -> PodCounts:
+        """The pods whose ports clash with this one."""
+        if port not in self._by_key:
+            self._ports.setdefault(port.port, []).append(port)
+            shapes = [
+                s for s in self.cluster.shapes.by_port[port.port] if ports_clash([port], s.constraints.host_ports)
+            ]
+            self._start(port, (task for shape in shapes for task in shape.tasks))
+        return self._by_key[port]
+
+    def stances_toward(self, profile: TaskClass) -> list[PodAffinityTerm]:
+        """What other pods' constraints say about a pod with this profile."""
+        by_stance = self.cluster.shapes.by_stance
+        found = (
+            s
+            for pods in profile.memberships
+            for shape in by_stance.get(pods, ())
+            for s in shape.stances
+            if s.pods == pods
+        )
+        return sorted(dict.fromkeys(found), key=repr)
+
+    def _start(self, key: Hashable, tasks: Iterable[Task]) -> None:
+        self._by_key[key] = PodCounts(self.table.size, tasks)
+        self.cluster.listener = self._follow
+
+    def _follow(self, task: Task, node: NodeState, old: Status, new: Status) -> None:
+        own_ports = task.shape.constraints.host_ports
+        keys: list[Hashable] = [*task.shape.stances, *self._sets.containing(task.pod, self.cluster.namespaces)]
+        keys += [port for own in own_ports for port in self._ports.get(own.port, ()) if ports_clash([port], [own])]
+        for key in dict.fromkeys(keys):
+            if census := self._by_key.get(key):
+                for status, step in ((old, -1), (new, 1)):
+                    if status is not INACTIVE:
+                        census.count(task, node.row, status, step)

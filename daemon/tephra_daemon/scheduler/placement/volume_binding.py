@@ -1,0 +1,203 @@
+"""Claims that wait for their first consumer: each needs a volume of its own that its node can reach, or a new one.
+
+Which volume a claim gets is settled only when its pod is reserved. Until then the claims of staged pods need only have
+a matching, so no early choice can block a later pod, and the order of the moves does not matter.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.matching import selects
+from tephra_daemon.cache.model import RESERVED, Task
+from tephra_daemon.cache.node_masks import any_term_mask
+from tephra_daemon.cache.storage import StorageCatalog
+from tephra_daemon.cache.table import Floats, Mask
+from tephra_daemon.cache.volumes import Volumes
+from tephra_daemon.scheduler.placement.inter_pod import InterPodRule
+from tephra_daemon.scheduler.placement.pod_counts import PodCounts, TaskClass, When
+from tephra_events.model.decisions import ClaimBinding
+from tephra_events.model.objects import PersistentVolume, PersistentVolumeClaim
+
+NAMELESS = "-"
+
+
+class Choices(NamedTuple):
+    """What a claim can get on one node."""
+
+    volumes: tuple[str, ...]
+    """Smallest first."""
+    provisions: bool
+
+    def both(self, other: "Choices") -> "Choices":
+        return Choices(tuple(v for v in self.volumes if v in other.volumes), self.provisions and other.provisions)
+
+
+def interchangeable(volumes: Volumes, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
+    """Without its name if nothing depends on that, so that the pods of a gang share their rules."""
+    if len(volumes.users[claim.key]) > 1 or claim.key in volumes.catalog.naming:
+        return claim
+    return replace(claim, name=NAMELESS, uid="", created_us=None)
+
+
+def with_claims(profile: TaskClass, volumes: Volumes, task: Task) -> TaskClass:
+    mounts = (m if len(volumes.users[m.claim]) > 1 else m._replace(claim="") for m in volumes.mounts[task])
+    unbound = (interchangeable(volumes, claim) for claim in volumes.unbound_claims(task))
+    return profile._replace(mounts=tuple(mounts), unbound=tuple(unbound))
+
+
+def candidates(catalog: StorageCatalog, claim: PersistentVolumeClaim) -> tuple[list[PersistentVolume], bool]:
+    """The volumes that suit it, and whether a new one would do. One that names the claim is its only choice."""
+    naming = (catalog.volumes[name] for name in sorted(catalog.naming.get(claim.key, ())))
+    if own := [v for v in naming if v.claim_uid in ("", claim.uid) and _large_enough(v, claim)]:
+        return own[:1], False
+    free = () if claim.selected_node else map(catalog.volumes.__getitem__, catalog.free.get(claim.storage_class, ()))
+    suited = [v for v in free if _large_enough(v, claim) and _suits(v, claim)]
+    return sorted(suited, key=lambda v: (v.bytes, v.name)), bool(catalog.classes[claim.storage_class].provisioner)
+
+
+def _large_enough(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
+    return volume.bytes >= claim.bytes and volume.block == claim.block
+
+
+def _suits(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
+    return all(mode in volume.access_modes for mode in claim.access_modes) and selects(claim.selector, volume.labels)
+
+
+def _by_row(cluster: Cluster, claim: PersistentVolumeClaim) -> list[Choices]:
+    catalog, table = cluster.volumes.catalog, cluster.table
+    known: dict[Hashable, list[Choices]] = table.derived("choices", dict, stamp=catalog.version)
+    if claim not in known:
+        volumes, provisions = candidates(catalog, claim)
+        by_affinity: dict[Hashable, list[int]] = {}
+        for rank, volume in enumerate(volumes):
+            by_affinity.setdefault(volume.node_affinity, []).append(rank)
+        groups = list(by_affinity.values())
+        reached: list[tuple[int, ...]] = [()] * table.size
+        for group, ranks in enumerate(groups):
+            for row in np.flatnonzero(any_term_mask(volumes[ranks[0]].node_affinity, table)).tolist():
+                reached[row] += (group,)
+        names = {
+            kind: tuple(volumes[rank].name for rank in sorted(rank for group in kind for rank in groups[group]))
+            for kind in dict.fromkeys(reached)
+        }
+        allowed = any_term_mask(catalog.classes[claim.storage_class].allowed_nodes, table) & provisions
+        known[claim] = [Choices(names[kind], new) for kind, new in zip(reached, allowed.tolist(), strict=True)]
+    return known[claim]
+
+
+def promise_of(volumes: Volumes, task: Task) -> Sequence[ClaimBinding]:
+    """What the reservation that the task stands on says of its claims."""
+    if task.status is not RESERVED or task.node is None:
+        return ()
+    node, bindings = volumes.promised.get(task, (None, ()))
+    if node is task.node:
+        return bindings
+    return task.reservation.volumes if task.reservation and task.reservation.node == task.node.name else ()
+
+
+class Matching:
+    """The unbound claims of all placed pods, and volumes for those that cannot have a new one."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        volumes = cluster.volumes
+        placed = sorted((t.key, t.node.row, t) for t in volumes.unbound if t.node and t.node.spec)
+        self.promised = {b.claim: b.volume for _, _, task in placed for b in promise_of(volumes, task)}
+        self._spoken_for = {volume: claim for claim, volume in self.promised.items() if volume}
+        self.choices: dict[str, Choices] = {}
+        for _, row, task in placed:
+            for claim in volumes.unbound_claims(task):
+                here = _by_row(cluster, interchangeable(volumes, claim))[row]
+                self.choices[claim.key] = self.narrowed(claim.key, here)
+        self.holders: dict[str, str] = {}
+        """Claims, by volume."""
+        for key, choices in self.choices.items():
+            if not choices.provisions:
+                _augment(key, self.choices, self.holders, set())
+
+    def narrowed(self, key: str, here: Choices) -> Choices:
+        """By what is promised, and by the other nodes on which pods use the claim."""
+        if key in self.promised:
+            here = here.both(Choices((self.promised[key],), provisions=not self.promised[key]))
+        elif self._spoken_for:
+            here = Choices(tuple(v for v in here.volumes if v not in self._spoken_for), here.provisions)
+        return here.both(self.choices[key]) if key in self.choices else here
+
+    def has_room_for(self, wanted: dict[str, Choices]) -> bool:
+        choices = self.choices | {key: self.narrowed(key, here) for key, here in wanted.items()}
+        holders = {volume: key for volume, key in self.holders.items() if key not in wanted}
+        return all(choices[key].provisions or _augment(key, choices, holders, set()) for key in wanted)
+
+    def settle(self, key: str) -> str:
+        """A claim's volume, or none if it is to get a new one. A volume that is there is preferred to a new one."""
+        held = next((volume for volume, holder in self.holders.items() if holder == key), "")
+        unused = (volume for volume in self.choices[key].volumes if volume not in self.holders)
+        if chosen := held or next(unused, ""):
+            self.holders[chosen] = key
+        return chosen
+
+
+def _augment(key: str, choices: dict[str, Choices], holders: dict[str, str], tried: set[str]) -> bool:
+    """Find the claim a volume, if need be by finding another for that volume's holder."""
+    found = next((volume for volume in choices[key].volumes if volume not in holders), None)
+    for volume in choices[key].volumes if found is None else ():
+        if holders[volume] not in tried:
+            tried.add(holders[volume])
+            if _augment(holders[volume], choices, holders, tried):
+                found = volume
+                break
+    if found is not None:
+        holders[found] = key
+    return found is not None
+
+
+class VolumeBinding(InterPodRule):
+    name = "VolumeBinding"
+    opens = False
+
+    def __init__(self, cluster: Cluster, claims: Sequence[PersistentVolumeClaim]) -> None:
+        super().__init__(PodCounts(0, ()), counts_itself=True)
+        self._cluster = cluster
+        self._keys = [f"{NAMELESS}{i}" if claim.name == NAMELESS else claim.key for i, claim in enumerate(claims)]
+        kinds: dict[tuple[Choices, ...], int] = {}
+        rows = zip(*map(partial(_by_row, cluster), claims), strict=True)
+        self._kind_of_row = np.array([kinds.setdefault(kind, len(kinds)) for kind in rows], np.int64)
+        self._kinds = [dict(zip(self._keys, kind, strict=True)) for kind in kinds]
+        self._when_unused = np.array([_matchable(kind) for kind in self._kinds], np.bool_)
+        self._kinds_with: dict[str, list[int]] = {}
+        for index, kind in enumerate(self._kinds):
+            for volume in dict.fromkeys(v for here in kind.values() if not here.provisions for v in here.volumes):
+                self._kinds_with.setdefault(volume, []).append(index)
+        self._allowed: tuple[int, Mask] | None = None
+
+    def allows(self, world: When) -> Mask:
+        version = self._cluster.table.version
+        if self._allowed is None or self._allowed[0] != version:
+            verdicts = self._when_unused.copy()
+            if self._kinds_with or not all(key.startswith(NAMELESS) for key in self._keys):
+                matching = Matching(self._cluster)
+                for index in self._contested(matching):
+                    verdicts[index] = matching.has_room_for(self._kinds[index])
+            self._allowed = version, verdicts[self._kind_of_row]
+        return self._allowed[1]
+
+    def capacity(self, slots: Floats) -> int:
+        """Pods that each need a volume of their own can be no more than the volumes."""
+        own = [key for key in self._keys if key.startswith(NAMELESS)]
+        static = sum(not any(kind[key].provisions for kind in self._kinds) for key in own)
+        return min(int(slots.sum()), len(self._kinds_with) // static) if static else int(slots.sum())
+
+    def _contested(self, matching: Matching) -> Iterator[int]:
+        if any(key in matching.choices for key in self._keys):
+            return iter(range(len(self._kinds)))
+        used = (*matching.holders, *matching.promised.values())
+        return iter(dict.fromkeys(index for volume in used for index in self._kinds_with.get(volume, ())))
+
+
+def _matchable(wanted: dict[str, Choices]) -> bool:
+    holders: dict[str, str] = {}
+    return all(here.provisions or _augment(key, wanted, holders, set()) for key, here in wanted.items())

@@ -1,0 +1,77 @@
+"""A queue's pods run only on the groups of nodes that the queue names."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tephra_daemon.cache.model import QueueState, Task
+from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.cache.table import Floats, NodeTable
+from tephra_daemon.scheduler.framework.arguments import Argument
+from tephra_daemon.scheduler.framework.plugin import Plugin
+from tephra_daemon.scheduler.placement.views import NodeRule
+from tephra_events.fields import Fields
+from tephra_events.model.constraints import NodeGroups
+
+_LABEL = "volcano.sh/nodegroup-name"
+_NONE = NodeGroups()
+
+
+class NodeGroup(Plugin):
+    name = "nodegroup"
+    summary = "Keeps a queue's pods to the node groups in its `spec.affinity`"
+    arguments = (
+        Argument("strict", "true", "Whether a queue that names no group is kept off nodes that have none"),
+        Argument("enablePreferredOrder", "false", "Whether earlier preferred groups score higher"),
+    )
+
+    def __init__(self, arguments: Fields) -> None:
+        self._strict, self._ordered = arguments.flag("strict", True), arguments.flag("enablePreferredOrder")
+
+    def trait(self, task: Task) -> NodeGroups:
+        queues = self._deciders(task.job.queue) if task.job and task.job.queue else ()
+        return next((q.spec.node_groups for q in queues if q.spec and q.spec.node_groups is not None), _NONE)
+
+    def _deciders(self, queue: QueueState) -> tuple[QueueState, ...]:
+        return (queue,)
+
+    def trait_rules(self, trait: NodeGroups, table: NodeTable) -> Iterator[NodeRule]:
+        groups = table.domains(_LABEL)
+        yield NodeRule(
+            "NodeGroup", np.array([self._allows(trait, group) for group in (*groups.values, None)])[groups.ids]
+        )
+
+    def trait_scoring(self, trait: NodeGroups, shape: Shape, table: NodeTable) -> Iterator[Floats]:
+        groups = table.domains(_LABEL)
+        if trait != _NONE:
+            yield np.array([*(self._score(trait, group) for group in groups.values), 0.0])[groups.ids]
+
+    def broken_rule(self, task: Task) -> str | None:
+        group = task.node.spec.labels.get(_LABEL) if task.node and task.node.spec else None
+        return None if self._allows(self.trait(task), group) else "NodeGroup"
+
+    def _allows(self, groups: NodeGroups, group: str | None) -> bool:
+        """Unlike in Volcano, only what is required excludes, and no preference opens a group that is excluded."""
+        if group is None:
+            return not (self._strict or groups.required)
+        if groups == _NONE or group in groups.forbidden:
+            return False
+        return group in groups.required or not groups.required
+
+    def _score(self, groups: NodeGroups, group: str) -> float:
+        if group in groups.avoided:
+            return -1.0
+        score = 100.0 * (group in groups.required)
+        if group in groups.preferred:
+            count = len(groups.preferred)
+            score += 50 * (count - groups.preferred.index(group)) / count if self._ordered else 50
+        return score
+
+
+class NodeGroupTree(NodeGroup):
+    """A queue with no affinity takes its nearest ancestor's."""
+
+    other_flags = ("enableHierarchy",)
+
+    def _deciders(self, queue: QueueState) -> tuple[QueueState, ...]:
+        return (queue, *self.cluster.queue_tree.ancestors.get(queue, ()))

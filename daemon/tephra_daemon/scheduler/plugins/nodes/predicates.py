@@ -1,0 +1,157 @@
+"""Kubernetes' filters. Room, the pod count included, is checked whether or not this plugin is on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tephra_daemon.cache import node_masks as masks
+from tephra_daemon.cache.matching import ports_clash, tolerates
+from tephra_daemon.cache.model import ALLOCATED, BOUND, Task
+from tephra_daemon.cache.podsets import contains
+from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.cache.storage import Affinity
+from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.scheduler.framework.arguments import Argument, refused, unneeded
+from tephra_daemon.scheduler.framework.plugin import Plugin
+from tephra_daemon.scheduler.placement.inter_pod import (
+    AffinityRule,
+    AntiAffinityRule,
+    InterPodRule,
+    ReservedSpreadRule,
+    TopologySpreadRule,
+    spread_eligible,
+    with_all_keys,
+)
+from tephra_daemon.scheduler.placement.pod_counts import PodCountCache, TaskClass
+from tephra_daemon.scheduler.placement.views import NodeRule
+from tephra_daemon.scheduler.placement.volume_binding import VolumeBinding
+from tephra_daemon.scheduler.placement.volume_limits import attach_limits
+from tephra_events.fields import Fields
+from tephra_events.model.constraints import Taint
+from tephra_events.model.objects import Node
+
+_CORDON = Taint(key="node.kubernetes.io/unschedulable")
+_NOT_READY = Taint(key="node.kubernetes.io/not-ready")
+_SWITCHES = (
+    *("NodeAffinity", "TaintToleration", "NodePorts", "PodAffinity", "PodTopologySpread"),
+    *("NodeVolumeLimits", "VolumeZone"),
+)
+_NOT_HONOURED = (
+    *refused("Volcano has moved it to `deviceshare`", "predicate.GPUSharingEnable", "predicate.GPUNumberEnable"),
+    *refused("It is now `proportional` of `resource-strategy-fit`", "predicate.ProportionalEnable"),
+    *unneeded("Pods of one shape always share their results", "predicate.CacheEnable"),
+    *unneeded(
+        "A pod with resource claims waits as `Unsupported`",
+        *("predicate.DynamicResourceAllocationEnable", "dynamicresources.filterTimeoutSeconds"),
+    ),
+    *unneeded("Claims are always bound to volumes", "predicate.VolumeBindingEnable"),
+    *unneeded("No session waits for a volume", "volumebinding.bindTimeoutSeconds"),
+    *unneeded(
+        "Volcano too scores by storage only behind a feature gate", "volumebinding.weight", "volumebinding.shape"
+    ),
+)
+
+
+class Predicates(Plugin):
+    name = "predicates"
+    summary = "Cordons, readiness, selectors, affinity, taints, host ports, topology spread, volumes"
+    arguments = (
+        *(Argument(f"predicate.{rule}Enable", "true", "Whether it applies") for rule in _SWITCHES),
+        *_NOT_HONOURED,
+    )
+
+    def __init__(self, arguments: Fields) -> None:
+        flags = (arguments.flag(f"predicate.{name}Enable", True) for name in _SWITCHES)
+        self._nodes, self._taints, self._ports, self._pods, self._spread, self._attach_limits, self._zones = flags
+
+    def node_rules(self, shape: Shape, table: NodeTable) -> Iterator[NodeRule]:
+        rules = shape.constraints
+        if not tolerates(rules.tolerations, _NOT_READY):
+            yield NodeRule("NotReady", table.ready)
+        if not tolerates(rules.tolerations, _CORDON):
+            yield NodeRule("Cordoned", table.uncordoned)
+        if self._nodes and (rules.node_selector or rules.node_affinity is not None):
+            yield NodeRule("NodeAffinity", masks.affinity_mask(rules, table))
+        if self._taints:
+            yield NodeRule("Taints", np.equal(masks.untolerated_counts(rules, table, masks.repels), 0))
+        if self._spread and (required := [spread for spread in rules.spread if spread.required]):
+            yield NodeRule("TopologyKeyMissing", with_all_keys(required, table))
+        for name, terms in self._volume_terms(shape):
+            yield NodeRule(name, masks.any_term_mask(terms, table))
+
+    def peer_rules(self, profile: TaskClass, censuses: PodCountCache) -> Iterator[InterPodRule]:
+        if self._ports:
+            for port in profile.shape.constraints.host_ports:
+                yield AntiAffinityRule(
+                    "HostPorts", censuses.of_port(port), censuses.table.domains(None), counts_itself=True
+                )
+        if self._pods:
+            yield from _pod_affinity_rules(profile, censuses)
+        if self._spread:
+            yield from _spread_rules(profile, censuses)
+        if self._attach_limits:
+            yield from attach_limits(censuses.cluster, profile.mounts)
+        if profile.unbound:
+            yield VolumeBinding(censuses.cluster, profile.unbound)
+
+    def broken_rule(self, task: Task) -> str | None:
+        node = task.node.spec if task.node else None
+        if task.node is None or node is None:
+            return "NodeMissing"
+        rules = task.shape.constraints
+        if (node.cordoned and not tolerates(rules.tolerations, _CORDON)) or not (
+            node.ready or tolerates(rules.tolerations, _NOT_READY)
+        ):
+            return "Cordoned or NotReady"
+        if self._nodes and not masks.matches_affinity(rules, node):
+            return "NodeAffinity"
+        if self._taints and any(masks.repels(t) and not tolerates(rules.tolerations, t) for t in node.taints):
+            return "Taints"
+        for name, terms in self._volume_terms(task.shape) if task.pod.claims else ():
+            if not masks.matches_any_term(terms, node):
+                return name
+        if rules.host_ports or self.cluster.shapes.by_stance:
+            present = (t for t in task.node.tasks if t is not task and (task.status is BOUND or ALLOCATED[t.status]))
+            return min(filter(None, (self._clash(task, other, node) for other in present)), default=None)
+        return None
+
+    def _volume_terms(self, shape: Shape) -> Iterator[tuple[str, Affinity]]:
+        yield from (("VolumeZone", terms) for terms in shape.storage.zones if self._zones)
+        yield from (("VolumeNodeAffinity", terms) for terms in shape.storage.affinities)
+
+    def _clash(self, task: Task, other: Task, node: Node) -> str | None:
+        if self._ports and ports_clash(task.shape.constraints.host_ports, other.shape.constraints.host_ports):
+            return "HostPorts"
+        for first, second in ((task, other), (other, task)) if self._pods else ():
+            for pods, key, weight in first.shape.stances:
+                if weight is None and key in node.labels and contains(pods, second.pod, self.cluster.namespaces):
+                    return "PodAntiAffinity"
+        return None
+
+
+def _pod_affinity_rules(profile: TaskClass, censuses: PodCountCache) -> Iterator[InterPodRule]:
+    shape, table = profile.shape, censuses.table
+    if shape.affinity_set:
+        keys = [table.domains(term.topology_key) for term in shape.constraints.affinity]
+        yield AffinityRule(censuses.of_members(shape.affinity_set), keys, shape.affinity_set in profile.memberships)
+    for pods, key, weight in shape.stances:
+        if weight is None:
+            yield AntiAffinityRule(
+                "PodAntiAffinity", censuses.of_members(pods), table.domains(key), pods in profile.memberships
+            )
+    for stance in censuses.stances_toward(profile):
+        if stance.weight is None:
+            domains = table.domains(stance.topology_key)
+            yield AntiAffinityRule("PodAntiAffinity", censuses.of_holders(stance), domains, stance in shape.stances)
+
+
+def _spread_rules(profile: TaskClass, censuses: PodCountCache) -> Iterator[InterPodRule]:
+    rules, table = profile.shape.constraints, censuses.table
+    required = [spread for spread in rules.spread if spread.required]
+    if profile.fenced:
+        yield ReservedSpreadRule(table, profile.fenced)
+    for spread, pods in zip(rules.spread, profile.shape.spread_sets, strict=True):
+        if spread.required:
+            eligible = with_all_keys(required, table) & spread_eligible(spread, rules, table)
+            domains = table.domains(spread.topology_key)
+            yield TopologySpreadRule(censuses.of_members(pods), spread, domains, eligible, pods in profile.memberships)

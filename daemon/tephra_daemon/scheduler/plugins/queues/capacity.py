@@ -1,0 +1,102 @@
+"""Each queue deserves a stated amount. It may borrow up to its ceiling, and what it borrows can be reclaimed."""
+
+from collections.abc import Collection, Iterable
+
+from tephra_daemon.cache.model import QueueState
+from tephra_daemon.cache.resources import Resources, clamped
+from tephra_daemon.scheduler.framework.arguments import Argument, unneeded
+from tephra_daemon.scheduler.framework.demand import Demand
+from tephra_daemon.scheduler.framework.plugin import Key, Limit
+from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
+from tephra_daemon.scheduler.framework.quota import exceeded
+from tephra_daemon.scheduler.plugins.queues.base import Deserved, QueuePlugin, Standing, spec_of
+from tephra_daemon.scheduler.waits import Wait, without_pods
+from tephra_events.fields import Fields
+from tephra_events.model.quantity import CPU, MEMORY
+from tephra_events.model.reasons import Details, Reason
+
+
+class Capacity(QueuePlugin):
+    name = "capacity"
+    summary = "A queue deserves its `deserved`, and may borrow up to its `capability`"
+    arguments = (
+        Argument("ancestorReclaimLevel", "0", "With `enableHierarchy`, how many ancestors' deserved counts in reclaim"),
+        *unneeded(
+            "A pod with resource claims waits as `Unsupported`",
+            *("capacity.DynamicResourceAllocationEnable", "capacity.DRAConsumableCapacityEnable"),
+        ),
+    )
+
+    def __init__(self, arguments: Fields) -> None:
+        self._levels = max(arguments.integer("ancestorReclaimLevel"), 0)
+
+    def open(self, demand: Demand) -> None:
+        super().open(demand)
+        self._deserved: dict[QueueState, dict[str, int]] = {}
+
+    def deserved(self, queue: QueueState) -> Deserved:
+        return self._whole_deserved(queue)
+
+    def allowance(self, queue: QueueState, resource: str) -> int:
+        return self.ceiling(queue, resource)
+
+    def share(self, queue: QueueState, held: Resources) -> float:
+        return super().share(queue, held) if self.deserved(queue) else 1.0
+
+    def queue_order(self, queue: QueueState) -> Key:
+        return *super().queue_order(queue), not self.deserved(queue)
+
+    def may_reclaim(self, claim: Preemptor) -> Wait | None:
+        """The queue must stay within its deserved in at least one resource that the claim asks for."""
+        queue, wanted = claim.queue, without_pods(claim.request)
+        deserved = {name: self._whole_deserved(queue).get(name, 0) for name in wanted}
+        refusal = super().may_reclaim(claim)
+        if refusal or self.sponsor(claim):
+            return refusal
+        limit = Limit(Reason.QUEUE_DESERVED, deserved, hard=False)
+        return exceeded(queue.name, [limit], queue.allocated, wanted) or Wait(limit.reason, Details(subject=queue.name))
+
+    def sponsor(self, claim: Preemptor) -> Standing | None:
+        """The queue whose deserved entitles the claim."""
+        own = Standing(claim.queue, claim.queue_after)
+        return own if self._entitles(own, claim) else None
+
+    def _entitles(self, standing: Standing, claim: Preemptor) -> bool:
+        deserved = self.deserved(standing.queue)
+        return any(standing.after[name] <= deserved.get(name, 0) for name in without_pods(claim.request))
+
+    def can_give_up(self, claim: Preemptor, victim: Victim, held: Resources) -> bool:
+        spec = spec_of(victim.queue)
+        used = without_pods(victim.request)
+        if not any(name in claim.request for name in used):
+            return False
+        if any(held[name] - victim.request[name] < amount for name, amount in spec.guarantee.items()):
+            return False
+        return self._is_borrowed(victim.queue, used, held)
+
+    def _covers(self, queue: QueueState, used: Iterable[str]) -> bool:
+        return any(name in self.deserved(queue) for name in used)
+
+    def _is_borrowed(self, queue: QueueState, used: Collection[str], held: Resources) -> bool:
+        """Whether the queue deserves none of these resources, or holds more than it deserves of one."""
+        deserved = self.deserved(queue)
+        over = (held[name] > deserved.get(name, 0) for name in used if self.stated(queue, name))
+        return not self._covers(queue, used) or any(over)
+
+    def stated(self, queue: QueueState, resource: str) -> bool:
+        """As in Volcano, CPU or memory given as zero is as good as left out."""
+        return super().stated(queue, resource) or (
+            resource in spec_of(queue).deserved and resource not in (CPU, MEMORY)
+        )
+
+    def _whole_deserved(self, queue: QueueState) -> dict[str, int]:
+        if queue not in self._deserved:
+            spec = spec_of(queue)
+            amounts = clamped(spec.guarantee)
+            for name, amount in spec.deserved.items():
+                amounts[name] = max(amounts[name], self._clipped(queue, name, amount))
+            self._deserved[queue] = amounts.present()
+        return self._deserved[queue]
+
+    def _clipped(self, queue: QueueState, resource: str, deserved: int) -> int:
+        return min(deserved, self.ceiling(queue, resource))

@@ -1,0 +1,165 @@
+"""capacity with `enableHierarchy`: a queue's ancestors limit it too, and their deserved can count in reclaim."""
+
+from collections.abc import Callable, Sequence
+
+from tephra_daemon.cache.model import Job, QueueState
+from tephra_daemon.cache.queue_tree import QueueTree
+from tephra_daemon.cache.resources import MAX_QUANTITY, Resources, clamped
+from tephra_daemon.scheduler.framework.demand import Demand
+from tephra_daemon.scheduler.framework.plugin import VETO, Key, Limit, Subtree, Vote
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_daemon.scheduler.framework.quota import closed, exceeded
+from tephra_daemon.scheduler.plugins.queues.base import Standing, spec_of
+from tephra_daemon.scheduler.plugins.queues.capacity import Capacity
+from tephra_daemon.scheduler.waits import Wait, without_pods
+from tephra_events.model.quantity import PODS
+from tephra_events.model.reasons import Details, Reason
+
+_UNLIMITED = 2**20 * MAX_QUANTITY
+
+
+class CapacityTree(Capacity):
+    other_flags = ("enableHierarchy",)
+    ranks_subtrees = True
+
+    def open(self, demand: Demand) -> None:
+        super().open(demand)
+        self._ceilings: dict[str, dict[QueueState, int]] = {}
+        self._orders: dict[QueueState, tuple[Resources, Key]] = {}
+        self._sponsors: dict[Preemptor, Standing | None] = {}
+        self._depth = max(map(len, self._tree.ancestors.values()))
+
+    @property
+    def _tree(self) -> QueueTree:
+        return self.cluster.queue_tree
+
+    def queue_fault(self, queue: QueueState) -> Wait | None:
+        fault = self._tree.fault(queue)
+        return fault and Wait(fault[0], Details(subject=fault[1]))
+
+    def queue_order(self, queue: QueueState) -> Key:
+        """Two queues are told apart where their paths from the root part."""
+        path = self._line(queue)[::-1] or [queue]
+        key: Key = (-spec_of(queue).priority,)
+        for member in (*path, *[queue] * (self._depth - len(path))):
+            key += self._order_of(member)
+        return key
+
+    def top_of(self, queue: QueueState) -> QueueState:
+        return (self._line(queue) or [queue])[-1]
+
+    def _order_of(self, queue: QueueState) -> Key:
+        held, known = self.held(queue), self._orders.get(queue)
+        if known is None or known[0] != held:
+            known = self._orders[queue] = Resources(held), (self.share(queue, held), not self.deserved(queue))
+        return known[1]
+
+    def ceiling(self, queue: QueueState, resource: str) -> int:
+        """The size of the cluster plays no part. If the root has a capability, what it leaves out is capped at zero."""
+        if resource not in self._ceilings:
+            tree = self._tree
+            top = self.capability(tree.root)
+            ceilings = self._ceilings[resource] = {tree.root: top[resource] if without_pods(top) else _UNLIMITED}
+            for parent in tree.ancestors:
+                guarantees = {
+                    child: clamped(spec_of(child).guarantee)[resource] for child in tree.children.get(parent, ())
+                }
+                rest = max(0, ceilings[parent] - sum(guarantees.values()))
+                for child, guarantee in guarantees.items():
+                    most = _UNLIMITED if ceilings[parent] == _UNLIMITED else rest + guarantee
+                    ceilings[child] = min(most, self.capability(child).get(resource, most))
+        return self._ceilings[resource].get(queue, 0)
+
+    def limits(self, queue: QueueState) -> Sequence[Limit]:
+        if queue not in self._limits:
+            names = [name for name in queue.requested if name != PODS]
+            self._limits[queue] = self._along_path(queue, names, queue.allocated, self.held)
+        return self._limits[queue]
+
+    def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
+        queue, wanted = job.queue, without_pods((job.group and job.group.min_resources) or {})
+        if queue is None:
+            return False
+        promised = self._promised(queue)
+        limits = self._along_path(queue, list(wanted), promised, self._promised)
+        return closed(queue) or self.queue_fault(queue) or exceeded(queue.name, limits, promised, wanted) or True
+
+    def _promised(self, top: QueueState) -> Resources:
+        promised = Resources()
+        for queue in self._tree.below.get(top, (top,)):
+            promised.add(self.demand.unmet(queue).items())
+            promised.add(queue.covered.items())
+        return promised
+
+    def _along_path(
+        self, queue: QueueState, names: list[str], own: Resources, total_of: Callable[[QueueState], Resources]
+    ) -> list[Limit]:
+        """Every capability comes before any ceiling, since a capability is the better thing to be told."""
+        capabilities, ceilings = [], []
+        for member in (queue, *self._tree.ancestors.get(queue, ())):
+            capability = self.capability(member)
+            allowed = {name: most for name in names if (most := self.ceiling(member, name)) < _UNLIMITED}
+            if member is self._tree.root:
+                capability.update(allowed)
+            if capability or allowed:
+                owner = (
+                    None if member is queue else Subtree(member.name, self._tree.below[member], total_of(member), own)
+                )
+                capabilities.append(Limit(Reason.QUEUE_CAPABILITY, capability, True, owner))
+                ceilings.append(Limit(Reason.QUEUE_SHARE, allowed, False, owner))
+        return [limit for limit in capabilities + ceilings if limit.amounts]
+
+    def may_reclaim(self, claim: Preemptor) -> Wait | None:
+        return self.queue_fault(claim.queue) or super().may_reclaim(claim)
+
+    def sponsor(self, claim: Preemptor) -> Standing | None:
+        for queue in self._line(claim.queue)[: self._levels + 1]:
+            after = self.held(queue).less(claim.queue.allocated)
+            after.add(claim.queue_after.items())
+            if self._entitles(Standing(queue, after), claim):
+                return Standing(queue, after)
+        return None
+
+    def standing(self, claim: Preemptor, victim: Victim) -> Standing:
+        """An ancestor's deserved says nothing between two queues below it: each could use it against the other."""
+        if claim not in self._sponsors:
+            self._sponsors = {claim: self.sponsor(claim)}
+        sponsor = self._sponsors[claim]
+        return (
+            sponsor
+            if sponsor and victim.queue not in self._tree.below[sponsor.queue]
+            else super().standing(claim, victim)
+        )
+
+    def distance(self, claim: Preemptor, queue: QueueState) -> int:
+        theirs = self._line(queue)
+        return sum(member not in theirs for member in self._line(claim.queue))
+
+    def reclaimable(self, claim: Preemptor, victim: Victim, taken: AssumedEvictions) -> Vote:
+        ours, theirs = (self._line(queue)[1 : self._levels + 1] for queue in (claim.queue, victim.queue))
+        used = without_pods(victim.request)
+        related = any(ancestor in ours for ancestor in theirs)
+        if related and not (self._covers(victim.queue, used) or self._covers(claim.queue, claim.request)):
+            return VETO
+        for level, ancestor in enumerate(theirs):
+            if ancestor not in ours[level : level + 1] and not self._is_borrowed(
+                ancestor, used, self._left(ancestor, taken)
+            ):
+                return VETO
+        return super().reclaimable(claim, victim, taken)
+
+    def _left(self, ancestor: QueueState, taken: AssumedEvictions) -> Resources:
+        left = Resources(self.held(ancestor))
+        for gone in taken.counted():
+            left.add(gone.request.items(), -(gone.queue in self._tree.below[ancestor]))
+        return left
+
+    def _line(self, queue: QueueState) -> list[QueueState]:
+        """The queue and its ancestors, without the root."""
+        return [queue, *self._tree.ancestors[queue]][:-1] if queue in self._tree.ancestors else []
+
+    def held(self, queue: QueueState) -> Resources:
+        return self._tree.held.get(queue, queue.allocated)
+
+    def _clipped(self, queue: QueueState, resource: str, deserved: int) -> int:
+        return min(deserved, MAX_QUANTITY)

@@ -1,0 +1,46 @@
+"""Dominant resource fairness between jobs."""
+
+from collections.abc import Hashable
+
+from msgspec.structs import replace
+
+from tephra_daemon.cache.model import Job
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.framework.demand import Demand
+from tephra_daemon.scheduler.framework.plugin import DECLINE, ENTITLE, Key, Plugin, Vote
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_events.model.decisions import Grounds
+
+
+class Drf(Plugin):
+    name = "drf"
+    summary = (
+        "Serves the job with the smaller dominant share first. With `enableHierarchy`, does so for a tree of queues"
+    )
+
+    def open(self, demand: Demand) -> None:
+        super().open(demand)
+        self._total = tuple(demand.total.present().items())
+
+    def job_order(self, job: Job) -> Key:
+        return (self._share(job.allocated) if job.allocated else 0.0,)
+
+    def preemptable(self, claim: Preemptor, victim: Victim, taken: AssumedEvictions) -> Vote:
+        """The claimant may not end up with a larger share than the victim's job is left with."""
+        if victim.job is claim.job:
+            return DECLINE  # a swap changes no share, so it could go on for ever
+        left = taken.left_to_job(victim.job)
+        left.add(victim.request.items(), -1)
+        return ENTITLE if self._claimed_share(claim) <= self._share(left) else DECLINE
+
+    def claim_class(self, claim: Preemptor) -> Hashable:
+        return self._claimed_share(claim)
+
+    def grounds(self, claim: Preemptor, victim: Victim, grounds: Grounds) -> Grounds:
+        return replace(grounds, share=self._share(victim.job.allocated), claimant_share=self._claimed_share(claim))
+
+    def _claimed_share(self, claim: Preemptor) -> float:
+        return self._share(claim.job_after)
+
+    def _share(self, amounts: Resources) -> float:
+        return max([amounts[name] / total for name, total in self._total], default=0.0)

@@ -1,0 +1,50 @@
+"""Jobs are admitted while their minimums add up to little more than the cluster has free."""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+
+from tephra_daemon.cache.model import Job
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.framework.arguments import Argument
+from tephra_daemon.scheduler.framework.demand import Demand
+from tephra_daemon.scheduler.framework.plugin import Limit, Plugin
+from tephra_daemon.scheduler.framework.quota import exceeded
+from tephra_daemon.scheduler.waits import Wait, without_pods
+from tephra_events.fields import Fields, describe
+from tephra_events.model.reasons import Reason
+
+_FACTOR = "overcommit-factor"
+_DEFAULT_FACTOR = Fraction(6, 5)
+
+
+class Overcommit(Plugin):
+    name = "overcommit"
+    summary = "Admits jobs up to a multiple of the cluster"
+    arguments = (Argument(_FACTOR, "1.2", "The multiple. Below 1 means the default"),)
+
+    def __init__(self, arguments: Fields) -> None:
+        given = arguments.raw[_FACTOR] if arguments.has(_FACTOR) else 0
+        if isinstance(given, bool) or not isinstance(given, int | float) or not abs(given) < 2**31:
+            arguments.fail(_FACTOR, f"expected a number, got {describe(given)}")
+        self._factor = Fraction(str(given)) if given >= 1 else _DEFAULT_FACTOR
+
+    def open(self, demand: Demand) -> None:
+        super().open(demand)
+        self._used = Resources()
+
+    def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
+        """A backlog for other nodes is no reason to refuse a job that could start now (law 9)."""
+        wanted = without_pods((job.group and job.group.min_resources) or {})
+        promised = Resources({name: self._used_on_nodes(name) for name in wanted})
+        for queue in self.cluster.queues.values():
+            if queue.unmet:
+                promised.add(self.demand.unmet(queue).items())
+        allowed = {name: math.floor(self.demand.total[name] * self._factor) for name in wanted}
+        refusal = exceeded("", [Limit(Reason.OVERCOMMITTED, allowed, hard=False)], promised, wanted)
+        return refusal if refusal and not could_start() else True
+
+    def _used_on_nodes(self, name: str) -> int:
+        if name not in self._used:
+            self._used[name] = sum(node.used[name] for node in self.cluster.nodes.values())
+        return self._used[name]

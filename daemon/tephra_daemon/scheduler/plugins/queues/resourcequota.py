@@ -1,0 +1,63 @@
+"""A job is admitted only if its namespace's ResourceQuotas will let its pods be created."""
+
+from collections.abc import Callable
+
+from tephra_daemon.cache.model import Job
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.framework.demand import Demand
+from tephra_daemon.scheduler.framework.plugin import Limit, Plugin
+from tephra_daemon.scheduler.framework.quota import exceeded
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.model.quantity import PODS
+from tephra_events.model.reasons import Reason
+
+
+class ResourceQuotas(Plugin):
+    name = "resourcequota"
+    summary = "Admits a job only if its `minResources` fit its namespace's ResourceQuotas"
+
+    def open(self, demand: Demand) -> None:
+        super().open(demand)
+        self._promised: dict[str, Resources] | None = None
+
+    def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
+        namespace = _namespace(job)
+        quotas = self.cluster.resource_quotas
+        for key in sorted(key for key, quota in quotas.items() if quota.namespace == namespace):
+            used = Resources(quotas[key].used)
+            used.add(self._promised_in(namespace).items())
+            if refusal := exceeded(key, [Limit(Reason.RESOURCE_QUOTA, quotas[key].hard, True)], used, _to_come(job)):
+                return refusal
+        return True
+
+    def admitted(self, job: Job) -> None:
+        if self._promised is not None and job not in self.demand.never_fit:
+            self._promised.setdefault(_namespace(job), Resources()).add(_to_come(job).items())
+
+    def _promised_in(self, namespace: str) -> Resources:
+        """What the pods of admitted jobs will add to the quotas' `used`."""
+        if self._promised is None:
+            self._promised = {}
+            for job in self.cluster.waiting:
+                if job.phase == "Inqueue":
+                    self.admitted(job)
+        return self._promised.get(namespace, Resources())
+
+
+def _namespace(job: Job) -> str:
+    return job.key.partition("/")[0]
+
+
+def _to_come(job: Job) -> dict[str, int]:
+    """Its minResources, without the pods that exist and so are counted already. Their limits are not logged."""
+    group, minimum = job.group, max(job.min_member, 1)
+    missing = minimum - job.requested[PODS]
+    if group is None or missing <= 0:
+        return {}
+    to_come = {}
+    for name, amount in {**(group.min_resources or {}), **group.min_quota}.items():
+        if name.startswith(("limits.", "count/")):
+            to_come[name] = -(-amount * missing // minimum)
+        else:
+            to_come[name] = max(0, amount - job.requested[name.removeprefix("requests.")])
+    return to_come

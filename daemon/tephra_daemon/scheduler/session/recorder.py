@@ -1,0 +1,157 @@
+"""Numbering a session's decisions."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypedDict
+
+from tephra_daemon.cache.model import Job, NodeState, Task
+from tephra_daemon.scheduler.session.messages import describe_eviction, describe_wait
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.model.decisions import (
+    Bind,
+    ClaimBinding,
+    Decision,
+    Discard,
+    Evict,
+    Grounds,
+    JobStatus,
+    Release,
+    Reserve,
+    Staged,
+)
+from tephra_events.model.objects import JobPhase
+from tephra_events.model.reasons import NO_DETAILS, Reason
+
+
+class Stamp(NamedTuple):
+    log_id: str
+    session: int
+    time_us: int
+
+
+class EvictionReason(NamedTuple):
+    """Why a pod is evicted."""
+
+    cause: str
+    claimant: Job | None
+    rule: str
+    whole_gang: bool
+    grounds: Grounds
+
+
+class RolledBack(NamedTuple):
+    binds: Sequence[Staged] = ()
+    evictions: Sequence[Staged] = ()
+
+
+class _Header(TypedDict):
+    log_id: str
+    session: int
+    index: int
+    time_us: int
+    job: str
+    job_uid: str
+    queue: str
+
+
+class _Place(TypedDict):
+    pod: str
+    pod_uid: str
+    node: str
+    action: str
+
+
+def _place(task: Task, node: NodeState, action: str) -> _Place:
+    return {"pod": task.key, "pod_uid": task.pod.uid, "node": node.name, "action": action}
+
+
+class Recorder:
+    def __init__(self, stamp: Stamp) -> None:
+        self.stamp = stamp
+        self.decisions: list[Decision] = []
+        self.eviction_count = 0
+        self._last_described: tuple[EvictionReason | None, str] = None, ""
+
+    def bind(self, job: Job, task: Task, node: NodeState, action: str) -> None:
+        self.decisions.append(Bind(**self._header(job), **_place(task, node, action)))
+
+    def reserve(
+        self, job: Job, task: Task, node: NodeState, action: str, until_us: int, volumes: tuple[ClaimBinding, ...] = ()
+    ) -> None:
+        place = _place(task, node, action)
+        self.decisions.append(Reserve(**self._header(job), **place, until_us=until_us, volumes=volumes))
+
+    def release(self, job: Job, task: Task, node: NodeState, action: str, reason: Reason) -> None:
+        self.decisions.append(Release(**self._header(job), **_place(task, node, action), reason=reason.value))
+
+    def release_lapsed(self, lapsed: Reserve, action: str) -> None:
+        header = self._numbered(lapsed.job, lapsed.job_uid, lapsed.queue)
+        self.decisions.append(
+            Release(
+                **header,
+                pod=lapsed.pod,
+                pod_uid=lapsed.pod_uid,
+                node=lapsed.node,
+                action=action,
+                reason=Reason.POD_GONE.value,
+            )
+        )
+
+    def evict(self, job: Job, task: Task, node: NodeState, action: str, verdict: EvictionReason) -> None:
+        for_job = verdict.claimant.key if verdict.claimant else None
+        self.eviction_count += 1
+        if self._last_described[0] != verdict:  # a claim's victims often go on the same grounds
+            message = describe_eviction(verdict.rule, verdict.grounds, for_job, whole_gang=verdict.whole_gang)
+            self._last_described = verdict, message
+        self.decisions.append(
+            Evict(
+                **self._header(job),
+                **_place(task, node, action),
+                cause=verdict.cause,
+                for_job=for_job,
+                for_job_uid=verdict.claimant.uid if verdict.claimant else None,
+                rule=verdict.rule,
+                whole_gang=verdict.whole_gang,
+                grounds=verdict.grounds,
+                message=self._last_described[1],
+            )
+        )
+
+    def discard(self, job: Job, action: str, wait: Wait, undone: RolledBack) -> None:
+        self.decisions.append(
+            Discard(
+                **self._header(job),
+                action=action,
+                reason=wait.reason.value,
+                message=describe_wait(wait),
+                details=wait.details,
+                binds=tuple(undone.binds),
+                evictions=tuple(undone.evictions),
+            )
+        )
+
+    def status(self, job: Job, phase: JobPhase, wait: Wait | None) -> None:
+        self.decisions.append(
+            JobStatus(
+                **self._header(job),
+                phase=phase,
+                reason=wait.reason.value if wait else None,
+                message=describe_wait(wait) if wait else "",
+                details=wait.details if wait else NO_DETAILS,
+            )
+        )
+
+    def _header(self, job: Job) -> _Header:
+        return self._numbered(job.key, job.uid, job.queue.name if job.queue else "")
+
+    def _numbered(self, job: str, job_uid: str, queue: str) -> _Header:
+        log_id, session, time_us = self.stamp
+        index = len(self.decisions)
+        return {
+            "log_id": log_id,
+            "session": session,
+            "index": index,
+            "time_us": time_us,
+            "job": job,
+            "job_uid": job_uid,
+            "queue": queue,
+        }

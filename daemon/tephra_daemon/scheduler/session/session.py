@@ -1,0 +1,168 @@
+"""What the actions of one session share."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.jobs import book
+from tephra_daemon.cache.model import PENDING, Job, QueueState, Task
+from tephra_daemon.scheduler.framework.demand import Demand
+from tephra_daemon.scheduler.framework.policy import Policy
+from tephra_daemon.scheduler.placement.placer import Placer
+from tephra_daemon.scheduler.placement.selections import least_request
+from tephra_daemon.scheduler.session.earmarks import Earmarks
+from tephra_daemon.scheduler.session.eligibility import is_unstarted, job_hindrance, task_blocker
+from tephra_daemon.scheduler.session.recorder import Recorder, RolledBack, Stamp
+from tephra_daemon.scheduler.staging import Staging
+from tephra_daemon.scheduler.victims.pools import VictimPools
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.model.reasons import Details, Reason
+from tephra_events.model.times import MINUTE_US
+
+EVICTING_ACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
+
+
+class Fault(NamedTuple):
+    """A bug that was contained. Whoever runs the engine reports it."""
+
+    job: str
+    action: str
+    error: Exception
+
+
+class Tools(NamedTuple):
+    """What lasts from one session to the next, though no decision depends on its doing so."""
+
+    policy: Policy
+    placer: Placer
+    pools: VictimPools
+    actions: tuple[str, ...]
+    shortcuts: bool
+
+
+class Session:
+    def __init__(self, cluster: Cluster, tools: Tools, demand: Demand, stamp: Stamp) -> None:
+        self.cluster, self.demand, self.now_us = cluster, demand, stamp.time_us
+        self.policy, self.placer, self.pools, self.actions, self.shortcuts = tools
+        self.staging = Staging(cluster)
+        self.recorder = Recorder(stamp)
+        self.keeps = Earmarks(cluster, self.policy, self.now_us)
+        self.admitted: dict[Job, None] = {}
+        self.waits: dict[Job, Wait] = {}
+        self.evicted: list[Task] = []
+        self.dormant: dict[Job, Wait] = {}
+        """Jobs that allocate and backfill leave out, with what they would run into."""
+        self.faults: list[Fault] = []
+        self.committed_mark = 0
+        self.evictions_spoken_for = False
+        """A statement waits for the eviction limit, and later ones may not keep it waiting for ever."""
+        self._discards: dict[tuple[Job, str], str] = {}
+        self._ordered: dict[Job, list[Task]] = {}
+        self._lines: dict[QueueState, list[Job]] = {}
+
+    def leave_out(self, dormant: dict[Job, Wait]) -> None:
+        self.dormant = dormant
+        self.waits |= dormant
+
+    def awake(self) -> list[Job]:
+        return [job for job in self.cluster.waiting if job not in self.dormant]
+
+    def admit(self, job: Job) -> None:
+        job.phase = "Inqueue"
+        self.admitted[job] = None
+        self.cluster.touched[job] = None
+        book(job)
+        self.policy.note_admitted(job)
+        if job.queue:
+            self._lines.pop(job.queue, None)
+
+    def close(self) -> None:
+        """Phases change when JobStatus is folded, which is how the fold can tell progress from a changed reason."""
+        self.keeps.face(None)
+        self.placer.forget_peers()
+        self.cluster.volumes.promised.clear()
+        for job in self.admitted:
+            job.phase = "Pending"
+
+    def candidates(self, action: str, *, discard_hopeless: bool = True) -> dict[QueueState, list[Job]]:
+        """The admitted jobs that have a task to place, by queue and in no stated order."""
+        by_queue: dict[QueueState, list[Job]] = {}
+        hopeless = []
+        for job in self.awake() if action in ("allocate", "backfill") else self.cluster.waiting:
+            if job.phase == "Pending" or job.queue is None or not (job.pending or job.reserved):
+                continue
+            if job in self.demand.never_fit:
+                hopeless.append(job)
+            elif job_hindrance(job, self.policy, self.now_us) is None:
+                by_queue.setdefault(job.queue, []).append(job)
+        for job in sorted(hopeless, key=lambda job: job.key) if discard_hopeless else ():
+            self.discard(job, action, Wait(Reason.NEVER_FITS, self.demand.never_fit[job]))
+        return by_queue
+
+    def placeable(self, job: Job) -> list[Task]:
+        """The job's pending tasks that may be tried, in task order."""
+        if job not in self._ordered:
+            tasks = [task for task in (*job.pending, *job.reserved) if not task_blocker(task, self.now_us)]
+            self._ordered[job] = sorted(tasks, key=self.policy.task_key) if len(tasks) > 1 else tasks
+        return [task for task in self._ordered[job] if task.status is PENDING]
+
+    def ahead_in_line(self, job: Job) -> Job | None:
+        """In a fifo queue, the first job before this one that could start and has not."""
+        queue, policy = job.queue, self.policy
+        if not (queue and queue.spec and queue.spec.fifo):
+            return None
+        if queue not in self._lines:
+            members = (other for other in self.cluster.waiting if other.queue is queue and self._is_in_line(other))
+            self._lines[queue] = sorted(members, key=policy.job_key, reverse=True)
+        line = self._lines[queue]
+        while line and not is_unstarted(line[-1], policy):
+            line.pop()
+        return line[-1] if line and policy.job_key(line[-1]) < policy.job_key(job) else None
+
+    def _is_in_line(self, job: Job) -> bool:
+        if job.phase == "Pending" or not job.pending or job in self.demand.never_fit or job.queue is None:
+            return False
+        if not is_unstarted(job, self.policy) or job_hindrance(job, self.policy, self.now_us):
+            return False
+        least = least_request(self.placeable(job), self.policy.bind_gap(job) or 1)
+        limits = self.policy.limits(job.queue, hard_only=True)
+        return all(amount <= limit.amounts.get(name, amount) for limit in limits for name, amount in least.items())
+
+    def waits_in_line(self, job: Job, action: str) -> bool:
+        if ahead := self.ahead_in_line(job):
+            self.discard(job, action, Wait(Reason.QUEUED_BEHIND, Details(subject=ahead.key)))
+        return ahead is not None
+
+    def last_discard(self, job: Job, action: str) -> str | None:
+        return self._discards.get((job, action)) or job.discards.get(action)
+
+    def discard(self, job: Job, action: str, wait: Wait, undone: RolledBack | None = None) -> None:
+        """Note a failed attempt. What stopped an eviction is the job's own reason only if nothing else does."""
+        if action not in EVICTING_ACTIONS or job not in self.waits or wait.reason is Reason.EVICTION_LIMIT:
+            self.waits[job] = wait
+        if self.last_discard(job, action) != wait.reason:
+            self._discards[job, action] = wait.reason
+            self.recorder.discard(job, action, wait, undone or RolledBack())
+
+    def guarded(self, job: Job, action: str, attempt: Callable[[], bool]) -> bool:
+        """Run one job's attempt so that a bug in it stops no other job (law 13)."""
+        self.placer.trim()
+        self.keeps.face(job, may_borrow=action not in EVICTING_ACTIONS)
+        try:
+            return attempt()
+        except Exception as error:
+            self.fail(job, action, Reason.INTERNAL_ERROR, error, type(error).__name__)
+            return False
+
+    def fail(self, job: Job, action: str, reason: Reason, error: Exception, subject: str) -> None:
+        self.staging.rollback(self.committed_mark)
+        self.faults.append(Fault(job.key, action, error))
+        self.discard(job, action, Wait(reason, Details(subject=subject)))
+
+    def evictions_left(self) -> int | None:
+        """None if there is no limit."""
+        limit = self.cluster.settings.max_evictions_per_minute
+        if not limit:
+            return None
+        recent = sum(time_us + MINUTE_US > self.now_us for time_us in self.cluster.eviction_times_us)
+        return 0 if self.evictions_spoken_for else max(0, limit - recent - self.recorder.eviction_count)

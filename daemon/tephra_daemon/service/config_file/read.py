@@ -1,0 +1,43 @@
+"""Reading the configuration from YAML, JSON or Volcano's ConfigMap."""
+
+from pathlib import Path
+
+from tephra_daemon.scheduler.config.parser import parse_config
+from tephra_daemon.scheduler.framework.settings import Config
+from tephra_events.errors import InputError
+from tephra_events.fields import Fields
+from tephra_events.manifests.configs import CONFIG_KEY, GivenConfig, config_key
+from tephra_events.manifests.documents import items_in, place_of, read_documents
+
+
+def read_config(path: Path) -> Config:
+    """Raises InputError, naming the file and the field."""
+    documents = read_documents(path)
+    try:
+        return parse_config(configuration_in(documents))
+    except InputError as error:
+        raise InputError(f"{place_of(path)}: {error}") from None
+
+
+def parse_given(given: GivenConfig) -> Config:
+    """Of a configuration that was found among manifests."""
+    document = given.document()
+    try:
+        return parse_config(document)
+    except InputError as error:
+        raise InputError(f"{given.place}: {error}") from None
+
+
+def configuration_in(documents: list[object]) -> object:
+    items = items_in(documents, "the list")
+    if maps := [Fields(item) for item in items if isinstance(item, dict) and item.get("kind") == "ConfigMap"]:
+        found = [(item, key) for item in maps if (key := config_key(item))]
+        found = [pair for pair in found if pair[1] == CONFIG_KEY] or found
+        found = found or [(item, key) for item in maps for key in item.map("data").names() if key.endswith(".conf")]
+        if len(found) != 1:
+            raise InputError(f"expected one ConfigMap with the key {CONFIG_KEY}, found {len(found)}")
+        [(item, key)] = found
+        return GivenConfig(f"data.{key}", item.map("data").text(key)).document()
+    if len(documents) != 1:
+        raise InputError(f"expected one configuration, found {len(documents)} documents")
+    return documents[0]

@@ -1,0 +1,66 @@
+"""Whether a value of a configuration that Tephra accepts has any effect."""
+
+from typing import Any
+
+from tephra_daemon.scheduler.config.catalog import ACTIONS, METRICS, SEARCH_TUNING
+from tephra_daemon.scheduler.framework.arguments import Argument, Support, find
+from tephra_daemon.scheduler.framework.flags import FLAGS
+from tephra_daemon.scheduler.framework.settings import Config
+from tephra_daemon.scheduler.plugins import plugin_class
+from tephra_daemon.service.config_file.lines import Steps
+
+
+def support_of(document: Any, config: Config, steps: Steps) -> tuple[Support, str]:
+    """With a note that says why, if it is not honoured. `config` is the parsed `document`."""
+    return _idle(document, config, steps) or _support(document, config, steps)
+
+
+def _idle(document: Any, config: Config, steps: Steps) -> tuple[Support, str] | None:
+    """A line that would be honoured, if the file had what it depends on."""
+    match steps:
+        case ("tiers", int(tier), "plugins", int(index), *rest):
+            entry = config.tiers[tier][index]
+            if entry.plugin.name == "rescheduling" and "shuffle" not in config.actions:
+                return Support.UNNEEDED, "It does nothing without the shuffle action"
+            if rest == ["arguments", "ancestorReclaimLevel"] and not entry.flags["enableHierarchy"]:
+                return Support.UNNEEDED, "It does nothing without enableHierarchy"
+        case ("configurations", int(index), "arguments", str(argument)):
+            name = document["configurations"][index]["name"]
+            has_sla = any(entry.plugin.name == "sla" for tier in config.tiers for entry in tier)
+            if (
+                find(ACTIONS[name].arguments, argument)
+                and name not in config.actions
+                and not (name == "reserve" and has_sla)
+            ):
+                return Support.UNNEEDED, f"{name} is not among the actions"
+    return None
+
+
+def _support(document: Any, config: Config, steps: Steps) -> tuple[Support, str]:
+    match steps:
+        case ("tiers", int(tier), "plugins", int(index), "arguments", *inner):
+            return _of_argument(config.tiers[tier][index].plugin.arguments, inner)
+        case ("tiers", int(tier), "plugins", int(index), str(flag)) if flag in FLAGS:
+            entry = config.tiers[tier][index]
+            plugin = plugin_class(
+                entry.plugin.name, hierarchy=flag == "enableHierarchy" or entry.flags["enableHierarchy"]
+            )
+            if not FLAGS[flag].applies_to(flag, plugin):
+                return Support.UNNEEDED, FLAGS[flag].note or f"It switches nothing that {plugin.name} does"
+        case ("configurations", int(index), *rest):
+            names = [entry["name"] for entry in document["configurations"]]
+            if names[index] in names[:index]:
+                return Support.UNNEEDED, "Only the first entry for an action counts, as in Volcano"
+            if rest[0] == "arguments":
+                return _of_argument((*ACTIONS[names[index]].arguments, *SEARCH_TUNING), rest[1:])
+        case ("metrics", *inner):
+            return _of_argument(METRICS, inner) if config.metrics else (Support.UNNEEDED, "No plugin reads usage")
+    return Support.HONOURED, ""
+
+
+def _of_argument(arguments: tuple[Argument, ...], steps: list[str | int]) -> tuple[Support, str]:
+    names = [step for step in steps if isinstance(step, str)]
+    for length in range(len(names), 0, -1):
+        if (argument := find(arguments, " > ".join(names[:length]))) and argument.support is not Support.HONOURED:
+            return argument.support, argument.meaning
+    return Support.HONOURED, ""

@@ -1,0 +1,73 @@
+"""Getting a session into the log, however long Redis is full or its replicas are behind."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import structlog
+
+from tephra_daemon.service.leader.context import Context
+from tephra_daemon.service.log.lease import FencedError, Lease
+from tephra_daemon.service.log.writer import Writer
+from tephra_events.encoding.codec import Entry
+from tephra_events.model.decisions import SessionClosed
+from tephra_events.redis_log.connection import RedisFullError
+
+_RETRY_MS = 500
+
+logger = structlog.get_logger()
+
+
+class Committer:
+    def __init__(self, context: Context, writer: Writer, lease: Lease) -> None:
+        self._context, self._writer, self._lease = context, writer, lease
+
+    def commit(self, entries: Sequence[Entry], closed: SessionClosed) -> None:
+        """A primary shows an entry before its replicas have it, so they are waited for before it is appended."""
+        if self._context.options.wait_replicas:
+            self.until_written(partial(self._writer.stage, entries, closed))
+            self._wait_for_replicas()
+        self.until_written(partial(self._writer.commit, entries, closed))
+
+    def until_written(self, write: Callable[[], None]) -> None:
+        if not _written(write):
+            logger.error("Redis is full; nothing is decided until it has room")
+            self._keep_trying(partial(self._written_after_a_pause, write), self._show_full)
+            logger.info("Redis has room again")
+
+    def _written_after_a_pause(self, write: Callable[[], None]) -> bool:
+        self._context.runtime.sleep(_RETRY_MS / 1000)
+        return _written(write)
+
+    def _show_full(self, full: bool) -> None:
+        self._context.housekeeper.redis_full = full
+
+    def _wait_for_replicas(self) -> None:
+        wanted = self._context.options.wait_replicas
+        count = partial(self._writer.replicas_with_all, wanted, _RETRY_MS)
+        if (found := count()) < wanted:
+            logger.error("a session waits for replicas", wanted=wanted, found=found)
+            self._keep_trying(lambda: count() >= wanted, self._context.metrics.replicas_short.set)
+            logger.info("the replicas have caught up")
+
+    def _keep_trying(self, succeeds: Callable[[], bool], show_waiting: Callable[[bool], None]) -> None:
+        """Each attempt must take its time. The daemon counts as alive meanwhile, and can be stopped or deposed."""
+        context = self._context
+        show_waiting(True)
+        try:
+            while True:
+                context.stepped_s = context.runtime.monotonic()
+                self._lease.check()
+                if context.stopping:
+                    raise FencedError("the daemon is stopping")
+                if succeeds():
+                    return
+        finally:
+            show_waiting(False)
+
+
+def _written(write: Callable[[], None]) -> bool:
+    try:
+        write()
+    except RedisFullError:
+        return False
+    return True

@@ -1,0 +1,71 @@
+"""The configuration file, read again whenever it changes."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import structlog
+
+from tephra_daemon.scheduler.framework.settings import MetricsSource
+from tephra_daemon.service.config_file.read import read_config
+from tephra_daemon.service.usage import Prometheus
+from tephra_events.errors import InputError
+
+LOOK_EVERY_S = 1.0
+
+logger = structlog.get_logger()
+
+
+class ConfigWatch:
+    def __init__(self, path: Path | None) -> None:
+        """Raises InputError: a daemon does not start with a bad file."""
+        self._path = path
+        self._read = self._seen = self._signature()
+        self._looked_s = 0.0
+        self.document: Mapping[str, Any] | None = None
+        """The last good one."""
+        self.usage_source: MetricsSource | None = None
+        self.since_us: int | None = None
+        """When it was read, by Redis's clock. None until that clock has been asked."""
+        self.valid = True
+        self.edited = False
+        """Whether the file has changed since the daemon started."""
+        if path:
+            self._load(path)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self.document, order="sorted")).hexdigest()[:16]
+
+    def look(self, now_s: float) -> None:
+        """A change counts once it has stood for one look, since half of a file can be a valid configuration."""
+        if self._path is None or now_s - self._looked_s < LOOK_EVERY_S:
+            return
+        earlier, self._seen, self._looked_s = self._seen, self._signature(), now_s
+        if self._seen != earlier or self._seen == self._read:
+            return
+        self._read = self._seen
+        try:
+            self._load(self._path)
+        except InputError as error:
+            self.valid = False
+            logger.error("configuration refused; the old one stays", cause=str(error))
+        else:
+            self.edited = True
+            logger.info("configuration reloaded", file=str(self._path))
+
+    def _load(self, path: Path) -> None:
+        config = read_config(path)
+        if config.metrics:
+            Prometheus(config.metrics)  # refuses a bad address
+        self.document, self.usage_source, self.since_us, self.valid = config.document, config.metrics, None, True
+
+    def _signature(self) -> tuple[int, ...] | None:
+        """A mounted ConfigMap changes by a swap of links. A pipe, which can be read only once, never changes."""
+        try:
+            status = self._path.stat() if self._path and self._path.is_file() else None
+        except OSError:
+            return None
+        return status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)

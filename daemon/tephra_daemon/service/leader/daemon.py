@@ -1,0 +1,217 @@
+"""The daemon's life: recover from the log, stand by, lead, and start again whenever it is in doubt."""
+
+import sys
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+import structlog
+from msgspec.structs import replace
+
+from tephra_daemon.engine import Engine
+from tephra_daemon.service.leader import takeover
+from tephra_daemon.service.leader.committer import Committer
+from tephra_daemon.service.leader.config_watch import ConfigWatch
+from tephra_daemon.service.leader.context import Context, Options
+from tephra_daemon.service.leader.high_water_mark import read_witness, write_witness
+from tephra_daemon.service.leader.loop import SOURCE, Leader
+from tephra_daemon.service.leader.monitor import Monitor
+from tephra_daemon.service.leader.retention import Housekeeper, store_checkpoint
+from tephra_daemon.service.log.lease import LONGEST_STEP_S, FencedError, Lease
+from tephra_daemon.service.log.recovery import Follower, Loss, numbering_sources
+from tephra_daemon.service.log.server import Server, inspect_server
+from tephra_daemon.service.log.writer import Writer
+from tephra_daemon.service.metrics import Metrics
+from tephra_daemon.service.process.runtime import Runtime
+from tephra_events.errors import (
+    BrokenChainError,
+    GapError,
+    LogError,
+    MalformedEntryError,
+    UnreachableError,
+)
+from tephra_events.model.changes import SyncRequested
+from tephra_events.redis_log.streams import Log
+
+STANDBY_POLL_S = 0.2
+FIRST_RETRY_S, LONGEST_RETRY_S = 0.1, 2.0
+_CALM_S = 30
+"""After a term of this length, the retries start quickly again."""
+
+logger = structlog.get_logger()
+
+
+class Daemon:
+    def __init__(self, log: Log, options: Options, config: ConfigWatch, runtime: Runtime | None = None) -> None:
+        self._log, self._runtime = log, runtime or Runtime()
+        self.ready = False
+        self.metrics = metrics = Metrics()
+        self._follower, self._monitor = Follower(), Monitor(metrics, options.retention.most_bytes)
+        housekeeper = Housekeeper(log, options.retention, self._runtime, lambda: self._follower.seen)
+        self._context = Context(options, self._runtime, config, metrics, housekeeper)
+        self._context.stepped_s = self._runtime.monotonic()
+        self._reported_loss: Loss | None = None
+        self._own_term = takeover.Term()
+        """Its last one, unless another daemon may have led since on the same server."""
+        metrics.config_valid.set_function(lambda: config.valid)
+        metrics.redis_full.set_function(lambda: housekeeper.redis_full)
+        metrics.retention_failing.set_function(lambda: bool(housekeeper.trouble))
+        metrics.archive_bytes.set_function(lambda: housekeeper.archive_bytes)
+
+    @property
+    def alive(self) -> bool:
+        return self._runtime.monotonic() - self._context.stepped_s < LONGEST_STEP_S
+
+    @property
+    def leads(self) -> bool:
+        return self._context.housekeeper.writer is not None
+
+    def stop(self) -> None:
+        """Safe in a signal handler. A session that has begun is still committed."""
+        self._context.stopping = True
+
+    def run(self, revive_redis: Callable[[], None] = lambda: None) -> None:
+        """Raises UnreachableError only if Redis is out of reach from the start. Later it retries for ever."""
+        self._start()
+        retry_s = FIRST_RETRY_S
+        while not self._context.stopping:
+            began_s = self._context.stepped_s = self._runtime.monotonic()
+            try:
+                self._serve_one_term()
+            except (UnreachableError, FencedError) as error:
+                # A commit whose reply was lost may or may not be in the log. Only the log can say.
+                self.metrics.redis_up.set(isinstance(error, FencedError))
+                calm = self._runtime.monotonic() - began_s > _CALM_S
+                retry_s = FIRST_RETRY_S if calm else min(2 * retry_s, LONGEST_RETRY_S)
+                if not self._context.stopping:
+                    logger.warning("starting again from the log", cause=str(error), retry_in_s=retry_s)
+                    self._sleep(retry_s)
+                    revive_redis()
+            except (BrokenChainError, GapError, MalformedEntryError) as error:
+                advice = (
+                    "restore Redis from a backup, or delete the cluster's keys and start again, as the runbook says"
+                )
+                raise LogError(f"cannot recover from a damaged log: {error}; {advice}") from None
+        write_witness(self._context.options.retention.folder, self._follower.seen)
+        logger.info("stopped")
+
+    def _start(self) -> None:
+        context, log = self._context, self._log
+        log.last_id("decisions")
+        context.config.since_us = log.now_us()
+        self._monitor.inspect(log)
+        # A folder may have been used with another Redis before.
+        witness, term = read_witness(context.options.retention.folder), takeover.last_term(log)
+        if term and term.log_id == witness.log_id:
+            self._follower.seen = witness
+        self._runtime.spawn("housekeeping", context.housekeeper.run)
+        surveys = context.options.serves_metrics
+        self._runtime.spawn("monitor", lambda: self._monitor.run(log, self._runtime, surveys=surveys))
+
+    def _serve_one_term(self) -> None:
+        lease = Lease(self._log, runtime=self._runtime)
+        try:
+            with closing(self._log.single()) as log:
+                server = self._monitor.inspect(log)
+                self.metrics.redis_up.set(1)
+                self._stand_by(log, server, lease)
+                if not self._context.stopping:
+                    self._lead(log, server, lease)
+        finally:
+            self.ready, self._context.housekeeper.writer = False, None
+            self.metrics.leader.set(0)
+            self.metrics.held.set(0)
+            if not (self._context.stopping and isinstance(sys.exception(), UnreachableError)):  # it would only wait
+                self._release(lease)
+
+    def _release(self, lease: Lease) -> None:
+        """If the server outlasts the term, another daemon can lead on it unseen, and a failover can lose all trace."""
+        if lease.release() and self._own_term.holder and not self._context.stopping:
+            own, self._own_term = self._own_term, takeover.Term()
+            with suppress(UnreachableError):
+                if inspect_server(self._log).run_id != own.server:
+                    self._own_term = own
+
+    def _stand_by(self, log: Log, server: Server, lease: Lease) -> None:
+        """Follow the log until the lease is ours."""
+        context = self._context
+        self._follower.check(log)
+        self._catch_up(log)
+        self.ready = True
+        term = takeover.last_term(log)
+        if term and term.server != server.run_id and term.holder != self._own_term.holder and not term.stopped:
+            self._sleep(LONGEST_RETRY_S)  # the last leader goes first: only it can tell that no session was lost
+        if not (context.stopping or lease.acquire()):
+            logger.info("standing by: another daemon holds the lease", cluster=log.cluster)
+            while not (context.stopping or lease.acquire()):
+                self._sleep(STANDBY_POLL_S)
+                context.step(log, self._catch_up(log))
+
+    def _lead(self, log: Log, server: Server, lease: Lease) -> None:
+        context, writer = self._context, Writer(log, lease)
+        self._commit_staged(log, writer, lease)
+        self._follower.check(log)
+        engine = self._catch_up(log)
+        if context.stopping:
+            return
+        leader, term = self._take_over(log, server, lease, engine)
+        logger.info(
+            "leading", cluster=log.cluster, epoch=lease.epoch, session=engine.position.session, log_id=term.log_id
+        )
+        leader.serve(term.log_id)
+        writer.note_term(replace(term, file=context.config.digest, stopped=True))
+
+    def _take_over(self, log: Log, server: Server, lease: Lease, engine: Engine) -> tuple[Leader, takeover.Term]:
+        """All that must be in Redis before the term's first session: its note, a sync request, the configuration."""
+        context, writer = self._context, Writer(log, lease)
+        loss, last = self._follower.loss, takeover.last_term(log)
+        found = takeover.examine(log, server, loss, self._own_term.holder, replicated=context.options.wait_replicas > 0)
+        if found.upgraded:
+            store_checkpoint(writer, *engine.snapshot())
+        leader = Leader(context, log, lease, self._follower, engine)
+        leader.fold_backlog()
+        term = takeover.next_term(last, found.log_id or self._runtime.token(), server, lease.token)
+        writer.note_term(term, self._sync_request(found.cause or takeover.unfinished(last, engine), engine))
+        self._own_term, self._follower.loss = term, None
+        leader.fold_backlog()
+        self._show_leading(lease)
+        same_file = last.file == context.config.digest if last else loss is not None
+        leader.publish_config(file_is_news=context.config.edited or not same_file, loss=loss)
+        writer.note_term(term := replace(term, file=context.config.digest))
+        return leader, term
+
+    def _show_leading(self, lease: Lease) -> None:
+        self._context.housekeeper.writer = Writer(self._log, lease)
+        self.metrics.terms.inc()
+        self.metrics.leader.set(1)
+
+    def _commit_staged(self, log: Log, writer: Writer, lease: Lease) -> None:
+        """Readers may have seen that session on a primary which failed before its replicas had the commit too."""
+        staged, last = writer.staged(), log.closing()
+        if staged and staged[1].previous_hash == (last.hash if last else ""):
+            Committer(self._context, writer, lease).commit(*staged)
+            logger.info("the last leader's staged session is committed", session=staged[1].session)
+
+    def _sync_request(self, cause: str | None, engine: Engine) -> SyncRequested | None:
+        if cause is None:
+            return None
+        loss = self._follower.loss
+        asked = sorted({*numbering_sources(engine), *(loss.sources if loss else ())})
+        logger.warning("asking for a sync", cause=cause, waiting_for=asked)
+        return SyncRequested(source=SOURCE, asked=tuple(asked), cause=cause)
+
+    def _catch_up(self, log: Log) -> Engine:
+        follower = self._follower
+        engine = follower.catch_up(log, lambda: self._context.stopping)
+        if (loss := follower.loss) and loss is not self._reported_loss:
+            self._reported_loss = loss
+            self.metrics.losses.inc()
+            sessions = {"last_seen": loss.position.session, "last_in_log": engine.position.session}
+            logger.error(f"{takeover.LOST}; every producer must send its objects again", **sessions)
+        if loss and engine.position.time_us > loss.position.time_us and engine.position.log_id != loss.position.log_id:
+            follower.loss = None  # another leader has opened a new log
+        return engine
+
+    def _sleep(self, seconds: float) -> None:
+        deadline_s = self._runtime.monotonic() + seconds
+        while not self._context.stopping and self._runtime.monotonic() < deadline_s:
+            self._runtime.sleep(min(seconds, STANDBY_POLL_S))

@@ -1,0 +1,176 @@
+"""The leader's loop: fold the changes that arrive, run the sessions that are due, commit each."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+
+import structlog
+
+from tephra_daemon.engine import Engine, Outcome
+from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
+from tephra_daemon.service.leader.committer import Committer
+from tephra_daemon.service.leader.context import Context
+from tephra_daemon.service.leader.holds import HoldWatch
+from tephra_daemon.service.log.lease import Lease
+from tephra_daemon.service.log.recovery import Follower, Loss
+from tephra_daemon.service.log.writer import Writer
+from tephra_daemon.service.process.gc_tuning import undisturbed
+from tephra_events.encoding.codec import Entry
+from tephra_events.model.changes import Abandoned, Change, Configure
+from tephra_events.model.times import SECOND_US
+from tephra_events.redis_log.streams import PAGE_ENTRIES, Log, time_of_id
+
+SOURCE = "tephra"
+LONGEST_WAIT_MS = 500
+"""How long a read blocks, and so how soon a signal is noticed."""
+MOST_CHANGES_PER_SESSION = 200_000
+"""A backlog delays a session only so long."""
+_CHECKPOINTS_PER_BOUND = 8
+_BACKLOG_AT_ONCE = 20_000
+
+logger = structlog.get_logger()
+
+
+class Leader:
+    """After FencedError or UnreachableError the engine may be ahead of the log."""
+
+    def __init__(self, context: Context, log: Log, lease: Lease, follower: Follower, engine: Engine) -> None:
+        self._context, self._log, self._lease, self._follower, self._engine = context, log, lease, follower, engine
+        self._writer = Writer(log, lease)
+        self._committer = Committer(context, self._writer, lease)
+        self._holds = HoldWatch(context.options.hold_timeout_us)
+        self._checkpointed = log.starts()[-1]
+        self._checkpoint_due_s: float | None = None
+        self._config_since_us: int | None = None
+        self._backlog_end: str | None = None
+        """The last change that was waiting when the reading fell behind. Later ones do not delay the session."""
+        self._overdue = False
+        self._oldest_change_us: int | None = None
+
+    def fold_backlog(self) -> None:
+        engine, clock = self._engine, self._context.runtime.monotonic
+        entries, before, began_s = self._log.entries("changes", engine.last_change), engine.change_count, clock()
+        with undisturbed():
+            while page := list(islice(entries, _BACKLOG_AT_ONCE)):
+                self._fold(page, page)
+        if (folded := engine.change_count - before) >= _BACKLOG_AT_ONCE:
+            logger.info("backlog folded", changes=folded, seconds=round(clock() - began_s, 3))
+
+    def serve(self, log_id: str) -> None:
+        context, engine = self._context, self._engine
+        while not context.stopping:
+            self._lease.check()
+            context.step(self._log, engine)
+            if context.config.since_us != self._config_since_us:
+                self.publish_config(file_is_news=True)
+            self._checkpoint_if_due()
+            self._fold_page(self._log.read("changes", engine.last_change, wait_ms=self._wait_ms()))
+            context.metrics.held.set(len(engine.sources.holds))
+            if engine.held:
+                self._abandon_silent_sources()
+            elif self._overdue:
+                self._run_session_if_due(log_id)
+
+    def publish_config(self, *, file_is_news: bool, loss: Loss | None = None) -> None:
+        """The file counts only if it is news, and newer than the log's, so that a failover cannot undo a pause."""
+        engine, wanted, since_us = self._engine, self._context.config.document, self._context.config.since_us
+        self.fold_backlog()
+        last = loss if loss and loss.configured_us > engine.configured_us else engine
+        newer = wanted if file_is_news and last.configured_us <= (since_us or 0) else None
+        config = newer or last.config or wanted or parse_config(HELM_DEFAULT).document
+        if wanted and config != wanted:
+            logger.warning("--config is not published: the log's configuration was set since; touch the file to use it")
+        if config != engine.config:
+            self._publish([Configure(source=SOURCE, config=config)])
+            self.fold_backlog()
+            logger.info("configuration published", actions=config["actions"])
+        self._config_since_us = since_us
+
+    def _publish(self, changes: list[Change]) -> None:
+        self._committer.until_written(partial(self._writer.publish, changes))
+
+    def _wait_ms(self) -> int:
+        due_us = self._engine.next_session_us()
+        if due_us is None:
+            return LONGEST_WAIT_MS
+        if due_us <= self._engine.position.time_us:
+            return 0
+        return min(LONGEST_WAIT_MS, (due_us - self._log.now_us()) // 1000 + 1)
+
+    def _fold(self, page: list[Entry], wanted: Iterable[Entry]) -> None:
+        """`wanted` is the page, or its first entries."""
+        before = self._engine.change_count
+        if self._oldest_change_us is None:
+            self._oldest_change_us = page[0].time_us
+        for skipped in self._engine.fold_all(wanted):
+            logger.warning("change skipped", id=skipped.id, reason=skipped.message)
+        self._follower.count(page[: self._engine.change_count - before])
+
+    def _fold_page(self, page: list[Entry]) -> None:
+        reaches_end = len(page) < PAGE_ENTRIES
+        if not (reaches_end or self._backlog_end):
+            self._backlog_end = self._log.last_id("changes")
+        if page:
+            self._fold(page, self._until_overdue(page))
+        self._overdue |= reaches_end
+
+    def _until_overdue(self, page: list[Entry]) -> Iterator[Entry]:
+        """Stop as soon as an overdue session may run: in a flood of batches, hardly a page ends between two."""
+        engine = self._engine
+        for entry in page:
+            yield entry
+            self._overdue |= entry.id == self._backlog_end or engine.change_count >= MOST_CHANGES_PER_SESSION
+            if self._overdue and not engine.held:
+                return
+
+    def _run_session_if_due(self, log_id: str) -> None:
+        engine, clock = self._engine, self._context.runtime.monotonic
+        self._backlog_end, self._overdue = None, False
+        due_us = engine.next_session_us()
+        if due_us is None or due_us > max(now_us := self._log.now_us(), engine.position.time_us):
+            return
+        began_s = clock()
+        outcome = engine.run_session(now_us, log_id, self._lease.epoch)
+        took_s = clock() - began_s
+        self._committer.commit(outcome.entries, outcome.closed)
+        self._follower.acknowledge(outcome.entries)
+        oldest_us = self._oldest_change_us
+        waited_s = None if oldest_us is None else max(0, now_us - oldest_us) / SECOND_US + clock() - began_s
+        self._oldest_change_us = None
+        self._report(outcome, took_s, waited_s)
+
+    def _checkpoint_if_due(self) -> None:
+        engine, follower, housekeeper = self._engine, self._follower, self._context.housekeeper
+        if engine.change_count or housekeeper.checkpoint or engine.position.session == self._checkpointed.session:
+            return
+        retention, now_s = self._context.options.retention, self._context.runtime.monotonic()
+        if self._checkpoint_due_s is None:
+            self._checkpoint_due_s = now_s + retention.checkpoint_every_us / SECOND_US
+        many_entries = follower.tail_entries >= retention.entries_between_checkpoints(len(engine.cluster.tasks))
+        if (
+            now_s >= self._checkpoint_due_s
+            or (many_entries and now_s >= housekeeper.rested_s)
+            or follower.tail_bytes >= retention.most_bytes // _CHECKPOINTS_PER_BOUND
+        ):
+            housekeeper.checkpoint = engine.snapshot()
+            self._checkpointed, self._checkpoint_due_s = engine.position, None
+            follower.tail_entries = follower.tail_bytes = 0
+
+    def _abandon_silent_sources(self) -> None:
+        now_us, last_change = self._log.now_us(), self._engine.last_change
+        read_through_us = now_us if self._log.last_id("changes") == last_change else time_of_id(last_change)
+        if silent := self._holds.silent(self._engine.sources.holds, read_through_us):
+            self._publish([Abandoned(source=SOURCE, silent_source=source) for source in silent])
+
+    def _report(self, outcome: Outcome, took_s: float, waited_s: float | None) -> None:
+        closed = outcome.closed
+        for fault in outcome.faults:
+            where = {"session": closed.session, "job": fault.job, "action": fault.action}
+            logger.error("statement undone", **where, exc_info=fault.error)
+        counts = Counter(type(decision).__name__ for decision in outcome.decisions)
+        self._context.metrics.note_session(outcome, counts, took_s, waited_s)
+        del counts[type(closed).__name__]
+        (logger.info if counts else logger.debug)(
+            "session committed", session=closed.session, changes=closed.change_count, **counts
+        )

@@ -1,0 +1,167 @@
+"""Keeping Redis's memory bounded: store checkpoints, archive the sessions between them, and trim what is archived.
+
+Every daemon archives, so that each has the whole history. Only the leader stores checkpoints and trims.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import structlog
+
+from tephra_daemon.service.leader.archiving import archive, prune
+from tephra_daemon.service.leader.high_water_mark import write_witness
+from tephra_daemon.service.log.health import memory_bytes
+from tephra_daemon.service.log.lease import FencedError
+from tephra_daemon.service.log.recovery import latest_engine
+from tephra_daemon.service.log.writer import Writer
+from tephra_daemon.service.process.runtime import Runtime
+from tephra_events.archives.segments import Segment
+from tephra_events.encoding.history import events_between_checkpoints
+from tephra_events.encoding.stored_checkpoints import pack_checkpoint, pack_position
+from tephra_events.errors import GapError, TephraError, UnreachableError
+from tephra_events.model.checkpoint import Checkpoint, Position, Stored
+from tephra_events.model.times import MINUTE_US, SECOND_US
+from tephra_events.redis_log.streams import Log
+
+_TICK_S = 0.25
+_MOST_PODS_WRITTEN_PER_ENTRY = 8
+_REST_PER_SECOND_OF_WORK = 10
+_LONGEST_REST_S = 15
+
+logger = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Retention:
+    age_us: int
+    most_bytes: int
+    folder: Path | None
+    """For archive segments. With none, what is trimmed is gone."""
+    archive_age_us: int
+    archive_bytes: int
+    checkpoint_entries: int = 20_000
+    """It keeps down what a restart must fold. A very large cluster, or a flood, goes beyond it."""
+
+    def entries_between_checkpoints(self, pods: int) -> int:
+        """A checkpoint costs as much as its pods, so those of a very large cluster must be further apart."""
+        return max(min(events_between_checkpoints(pods), self.checkpoint_entries), pods // _MOST_PODS_WRITTEN_PER_ENTRY)
+
+    @property
+    def checkpoint_every_us(self) -> int:
+        return min(10 * MINUTE_US, self.age_us // 4)
+
+    @property
+    def round_every_s(self) -> float:
+        return max(_TICK_S, min(5.0, self.checkpoint_every_us / SECOND_US))
+
+
+class Housekeeper:
+    """It works in a thread of its own, so that no disk holds up a session."""
+
+    def __init__(self, log: Log, retention: Retention, runtime: Runtime, seen: Callable[[], Position]) -> None:
+        self._seen, self._witnessed, self._failed_before = seen, Position(), False
+        self._log, self._retention, self._runtime = log, retention, runtime
+        self.writer: Writer | None = None
+        """Set while this daemon leads."""
+        self.checkpoint: tuple[Checkpoint, Iterable[Stored]] | None = None
+        """The leader puts one here when there is none, and it is taken away once stored."""
+        self.rested_s = 0.0
+        """Until then no count of entries calls for a checkpoint: in a flood they would take the sessions' time."""
+        self.redis_full = False
+        """Then the leader's engine is ahead of the log, and cannot give the checkpoint that a trim needs."""
+        self.trouble: str | None = None
+        """Why the log cannot be archived or trimmed."""
+        self.archive_bytes = 0
+
+    def run(self) -> None:
+        next_round_s = 0.0
+        while True:
+            self._runtime.sleep(_TICK_S)
+            if self.checkpoint or self._runtime.monotonic() >= next_round_s:
+                self._guarded_round()
+                next_round_s = self._runtime.monotonic() + self._retention.round_every_s
+
+    def _guarded_round(self) -> None:
+        try:
+            trouble = self._round()
+        except FencedError:
+            return
+        except UnreachableError as error:
+            # An outage is the main loop's to report. It is trouble here only if that leads on regardless.
+            again, self._failed_before = self._failed_before, True
+            trouble = str(error) if again and self.writer else self.trouble
+        except (TephraError, OSError) as error:
+            trouble = str(error)
+        except Exception as error:
+            trouble = f"a fault in Tephra; please report it: {error!r}"
+        if trouble and trouble != self.trouble:
+            logger.error("the log cannot be archived or trimmed, and grows", cause=trouble)
+        elif self.trouble and not trouble:
+            logger.info("the log is archived and trimmed again")
+        self.trouble = trouble
+
+    def _round(self) -> str | None:
+        log, writer = self._log, self.writer
+        if checkpoint := self.checkpoint:
+            try:
+                if writer:
+                    self._store(writer, *checkpoint)
+            finally:
+                self.checkpoint = None
+        if writer and self.redis_full and log.starts()[-1].session < self._seen().session:
+            store_checkpoint(writer, *latest_engine(log).snapshot())
+        starts, now_us = log.starts(), log.now_us()
+        self._keep_folder(starts, now_us)
+        pinned = None
+        for start, end in pairwise(starts):
+            self._archive(start, end)
+            if writer and not pinned and self._outside_bounds(end, now_us):
+                pinned = next((name for name, session in log.pins().items() if session < end.session), None)
+                if not pinned:
+                    self._archive(start, end, recheck=True)
+                    writer.trim(end)
+                    logger.info("log trimmed", through_session=end.session)
+        self._failed_before = False
+        return pinned and f"the reader {pinned} is behind, and has pinned the log"
+
+    def _store(self, writer: Writer, checkpoint: Checkpoint, objects: Iterable[Stored]) -> None:
+        began_s = self._runtime.monotonic()
+        store_checkpoint(writer, checkpoint, objects)
+        now_s = self._runtime.monotonic()
+        self.rested_s = now_s + min(_REST_PER_SECOND_OF_WORK * (now_s - began_s), _LONGEST_REST_S)
+
+    def _outside_bounds(self, end: Position, now_us: int) -> bool:
+        retention = self._retention
+        return end.time_us + retention.age_us <= now_us or memory_bytes(self._log) > retention.most_bytes
+
+    def _archive(self, start: Position, end: Position, *, recheck: bool = False) -> None:
+        folder = self._retention.folder
+        try:
+            written = folder and archive(self._log, folder, start, end, recheck=recheck)
+        except GapError:
+            if self._log.first_session() <= end.session:
+                raise
+            logger.warning("the leader trimmed sessions before this daemon had archived them", through=end.session)
+            return
+        if written:
+            logger.info("segment archived", file=str(written))
+
+    def _keep_folder(self, starts: Sequence[Position], now_us: int) -> None:
+        retention = self._retention
+        if folder := retention.folder:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if (seen := self._seen()) != self._witnessed:
+                write_witness(folder, seen)
+                self._witnessed = seen
+            needed = {Segment.between(folder, *ends).path for ends in pairwise(starts)}
+            bounds = {"age_us": retention.archive_age_us, "most_bytes": retention.archive_bytes}
+            self.archive_bytes = prune(folder, needed, now_us, **bounds)
+
+
+def store_checkpoint(writer: Writer, checkpoint: Checkpoint, objects: Iterable[Stored]) -> None:
+    """The two are an engine's snapshot."""
+    stored = pack_checkpoint(checkpoint, objects)
+    writer.store_checkpoint(checkpoint.position, stored, pack_position(checkpoint.position))
+    logger.info("checkpoint stored", session=checkpoint.position.session, bytes=len(stored))

@@ -1,0 +1,75 @@
+"""What a new leader settles before it decides: whether Redis may have lost entries, and whether this is an upgrade."""
+
+from importlib.metadata import version
+from typing import NamedTuple
+
+import msgspec
+
+from tephra_daemon.engine import ENGINE_VERSION, Engine
+from tephra_daemon.service.log.recovery import Loss
+from tephra_daemon.service.log.server import Server
+from tephra_events.redis_log.streams import Log
+
+RELEASE = version("tephra-scheduler")
+
+LOST = "Redis has lost acknowledged sessions"
+MOVED = "Redis has restarted or failed over"
+UNFINISHED = "the first leader has found a sync or batch whose end may be lost"
+UPGRADED = "Tephra was upgraded"
+
+
+class Term(msgspec.Struct, frozen=True, kw_only=True):
+    """What each leader leaves in Redis for the next."""
+
+    log_id: str = ""
+    """It may be newer than that of the last session."""
+    server: str = ""
+    holder: str = ""
+    release: str = ""
+    file: str = ""
+    """A digest of its --config."""
+    stopped: bool = False
+    """Whether the leader was stopped in good order."""
+
+
+class Findings(NamedTuple):
+    cause: str | None
+    """Why the sources must sync, if they must."""
+    log_id: str | None
+    """None if decision ids that were given out might be given out again, so that a new log id is needed."""
+    upgraded: bool
+
+
+def last_term(log: Log) -> Term | None:
+    stored = log.connection.call("GET", log.key("term"))
+    try:
+        return msgspec.json.decode(stored, type=Term) if stored else None
+    except msgspec.DecodeError:
+        return None
+
+
+def next_term(last: Term | None, log_id: str, server: Server, holder: str) -> Term:
+    """It keeps the last one's digest until the new leader has dealt with its own --config."""
+    return Term(log_id=log_id, server=server.run_id, holder=holder, release=RELEASE, file=last.file if last else "")
+
+
+def unfinished(last: Term | None, engine: Engine) -> str | None:
+    """A further cause for a sync, which shows only once the backlog is folded."""
+    sources = engine.sources
+    return UNFINISHED if last is None and any(source in sources.positions for source in sources.holds) else None
+
+
+def examine(log: Log, server: Server, loss: Loss | None, own_holder: str, *, replicated: bool) -> Findings:
+    """`own_holder` is the lease token of this daemon's last term, if that lasted as long as its server."""
+    term, closed = last_term(log), log.closing()
+    moved = term is not None and term.server != server.run_id
+    upgraded = closed is not None and (closed.engine != ENGINE_VERSION or not term or term.release != RELEASE)
+    log_id = term.log_id if term else closed.log_id if closed else None
+    lost = loss is not None and (closed is None or log_id == loss.position.log_id)  # else another has dealt with it
+    if term and moved:
+        # A leader that has died since may have seen sessions acknowledged which no daemon here knows of.
+        restarted_whole = not server.promoted and (server.syncs_every_write or term.stopped)
+        log_id = log_id if replicated or restarted_whole or term.holder == own_holder else None
+    moved = moved or (term is None and server.promoted)  # the whole first term may be what was lost
+    cause = LOST if lost else MOVED if moved else UPGRADED if upgraded else None
+    return Findings(cause, None if lost else log_id, upgraded)

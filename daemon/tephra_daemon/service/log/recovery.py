@@ -1,0 +1,114 @@
+"""An engine that follows the log, from its latest checkpoint. It decides nothing."""
+
+import gc
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tephra_daemon.engine import Engine
+from tephra_daemon.service.process.gc_tuning import undisturbed
+from tephra_events.encoding.codec import Entry
+from tephra_events.errors import BrokenChainError, GapError, MalformedEntryError
+from tephra_events.model.checkpoint import Position
+from tephra_events.redis_log.streams import Log
+
+_MOST_RESTARTS = 3
+_MANY_PODS = 10_000
+
+
+def latest_engine(log: Log) -> Engine:
+    """At the last closed session."""
+    return Follower().catch_up(log)
+
+
+def still_holds(log: Log, position: Position) -> bool:
+    """Whether the log leads through this session. Of one that has been trimmed, there is no evidence against."""
+    if not position.session:
+        return True
+    closed = log.closing(position.session)
+    return closed.hash == position.hash if closed else position.session < log.first_session() - 1
+
+
+class Loss(NamedTuple):
+    """What was known when Redis turned out to have lost sessions."""
+
+    position: Position
+    sources: list[str]
+    config: Mapping[str, Any] | None = None
+    configured_us: int = 0
+
+
+class Follower:
+    def __init__(self) -> None:
+        self._engine: Engine | None = None
+        self.seen = Position()
+        """The latest session that Redis has acknowledged or shown to this process."""
+        self._pods = 0
+        self.loss: Loss | None = None
+        self.tail_entries = self.tail_bytes = 0
+        """What has been folded since the checkpoint that the engine started from, or that was last taken."""
+
+    def check(self, log: Log) -> None:
+        """After a break. The engine stays warm, unless it has folded what is in no session of the log."""
+        engine = self._engine
+        self._pods = len(engine.cluster.tasks) if engine else self._pods
+        if not still_holds(log, self.seen):
+            known = (numbering_sources(engine), engine.config, engine.configured_us) if engine else ([], None, 0)
+            self.loss = Loss(self.seen, *known)
+            self.seen, self._engine = Position(), None
+        elif engine and (engine.change_count or not still_holds(log, engine.position)):
+            self._engine = None
+
+    def catch_up(self, log: Log, interrupted: Callable[[], bool] = lambda: False) -> Engine:
+        """Raises LogError if the log is damaged even from its latest checkpoint on."""
+        for _ in range(_MOST_RESTARTS):
+            try:
+                return self._fold_to_the_end(log, interrupted)
+            except (GapError, BrokenChainError):  # it may have been trimmed past this reader, or begun anew
+                self.check(log)
+                self._engine = None
+        return self._fold_to_the_end(log, interrupted)
+
+    def acknowledge(self, decisions: Sequence[Entry]) -> None:
+        """The session that the engine has just closed is in the log."""
+        self.seen = self._engine.position if self._engine else self.seen
+        self.count(decisions)
+
+    def count(self, entries: Sequence[Entry]) -> None:
+        self.tail_entries += len(entries)
+        for entry in entries:
+            self.tail_bytes += len(entry.data)
+
+    def _fold_to_the_end(self, log: Log, interrupted: Callable[[], bool]) -> Engine:
+        if self._engine is None:
+            if self._pods > _MANY_PODS:
+                gc.collect()  # an engine is full of cycles, and two large ones at once may not fit
+            with undisturbed():
+                self._engine, self.tail_entries, self.tail_bytes = _restored(log), 0, 0
+        for session in log.sessions(self._engine.position):
+            if interrupted():
+                break
+            self._engine.recover(session)
+            self.count(session.changes)
+            self.count(session.decisions)
+        self.seen = max(self.seen, self._engine.position, key=lambda position: position.session)
+        return self._engine
+
+
+def numbering_sources(engine: Engine) -> list[str]:
+    """Those that can be asked for a sync: they number their changes, and have objects here or hold up sessions."""
+    return [
+        source
+        for source in sorted({*engine.store.sources(), *engine.sources.holds})
+        if source in engine.sources.positions
+    ]
+
+
+def _restored(log: Log) -> Engine:
+    """An older checkpoint stands in for one that is damaged."""
+    oldest, *later = log.starts()
+    for start in reversed(later):
+        try:
+            return Engine(log.checkpoint(start))
+        except MalformedEntryError:
+            continue
+    return Engine(log.checkpoint(oldest))

@@ -1,0 +1,97 @@
+"""A cluster's present state, worked out from the log alone, so that it needs no daemon."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from tephra_daemon.engine import Engine
+from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
+from tephra_daemon.service.aloud import decide_aloud
+from tephra_daemon.service.log.health import Reader, survey
+from tephra_daemon.service.log.lease import lease_holder
+from tephra_daemon.service.log.recovery import latest_engine
+from tephra_daemon.service.log.server import inspect_server
+from tephra_events.model.decisions import JobStatus
+from tephra_events.model.reasons import NO_DETAILS, Details
+from tephra_events.redis_log.streams import Log
+
+
+class WaitingJob(Struct, frozen=True):
+    job: str
+    queue: str
+    phase: str
+    pending_pods: int
+    created_us: int | None
+    reason: str
+    message: str
+    details: Details
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    cluster: str
+    redis: str
+    now_us: int
+    leader: str | None
+    log_id: str
+    session: int
+    session_time_us: int
+    lag_s: float
+    lag_changes: int
+    held_by: list[str]
+    """Sources whose sync, batch or lost watch keeps sessions from running."""
+    paused: bool
+    first_session: int
+    checkpoint_session: int
+    memory_bytes: int
+    unsafe_settings: Mapping[str, str]
+    nodes: int
+    pods: int
+    consumers: list[Reader]
+    queues: list[QueueShare]
+    waiting: list[WaitingJob]
+
+
+def read_status(log: Log) -> Status:
+    engine = latest_engine(log)
+    queues, waiting = queue_shares(engine.survey()), _waiting(engine)
+    position, nodes, pods = engine.position, engine.cluster.table.size, len(engine.cluster.tasks)
+    health = survey(log)
+    if health.lag_s:
+        for session in log.sessions(position):  # those that closed during the reading
+            engine.recover(session)
+        engine.fold_all(log.entries("changes", engine.last_change))
+    return Status(
+        cluster=log.cluster,
+        redis=log.connection.address,
+        now_us=log.now_us(),
+        leader=lease_holder(log),
+        log_id=position.log_id,
+        session=position.session,
+        session_time_us=position.time_us,
+        lag_s=health.lag_s,
+        lag_changes=engine.change_count,
+        held_by=sorted(engine.sources.holds),
+        paused=engine.cluster.settings.pause,
+        first_session=health.first_session,
+        checkpoint_session=health.checkpoint_session,
+        memory_bytes=health.memory_bytes,
+        unsafe_settings=inspect_server(log).hazards,
+        nodes=nodes,
+        pods=pods,
+        consumers=health.readers,
+        queues=queues,
+        waiting=waiting,
+    )
+
+
+def _waiting(engine: Engine) -> list[WaitingJob]:
+    """Oldest first."""
+    fresh = {(d.job, d.reason): (d.message, d.details) for d in decide_aloud(engine, 0) if isinstance(d, JobStatus)}
+    found = []
+    for job in engine.cluster.waiting:
+        if job.reason:
+            queue, created_us = job.queue.name if job.queue else "", job.group.created_us if job.group else None
+            message, details = fresh.get((job.key, job.reason), ("", NO_DETAILS))
+            pending = len(job.pending) + len(job.reserved)
+            found.append(WaitingJob(job.key, queue, job.phase, pending, created_us, job.reason, message, details))
+    return sorted(found, key=lambda waiting: (waiting.created_us or 0, waiting.job))

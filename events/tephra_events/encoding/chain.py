@@ -1,0 +1,41 @@
+"""The hash that ties each session's stored bytes to the session before it."""
+
+import hashlib
+
+from tephra_events.encoding.codec import Entry
+from tephra_events.model.decisions import SessionClosed
+
+
+class SessionHash:
+    """Feed it a session's changes, then its decisions up to SessionClosed, then seal it."""
+
+    def __init__(self, previous_hash: str) -> None:
+        self._digest = hashlib.sha256(_netstring(previous_hash.encode()))
+
+    def add(self, entry: Entry) -> None:
+        entry_id, v, kind, data = entry
+        parts = (len(entry_id), entry_id.encode(), len(v), v, len(kind), kind, len(data), data)
+        self._digest.update(b"%d:%b,%d:%b,%d:%b,%d:%b," % parts)
+
+    def seal(self, closed: SessionClosed) -> str:
+        """The hash for `closed`, whose own `hash` is not read."""
+        fields = (
+            closed.log_id,
+            closed.session,
+            closed.index,
+            closed.time_us,
+            closed.epoch,
+            closed.engine,
+            closed.changes_after,
+            closed.changes_through,
+            closed.change_count,
+            closed.skipped_count,
+        )
+        digest = self._digest.copy()
+        for field in fields:
+            digest.update(_netstring(str(field).encode()))
+        return digest.hexdigest()
+
+
+def _netstring(data: bytes) -> bytes:
+    return b"%d:%b," % (len(data), data)

@@ -1,0 +1,108 @@
+"""Events to stream entries and back."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, NoReturn, TypeVar, get_args
+
+import msgspec
+
+from tephra_events.encoding.nesting import deeper_than
+from tephra_events.errors import InputError, MalformedEntryError, NewerFormatError
+from tephra_events.model.changes import Change, Put
+from tephra_events.model.decisions import Decision
+from tephra_events.model.record import MAX_TIME_US
+
+FORMAT_VERSION = 1
+MAX_CHANGE_BYTES = 4 * 2**20
+MAX_CHANGE_DEPTH = 64
+
+_VERSION = b"%d" % FORMAT_VERSION
+_Event = TypeVar("_Event")
+_encoder = msgspec.msgpack.Encoder(order="deterministic")
+
+
+class Entry(NamedTuple):
+    """One stream entry exactly as stored, whether or not it is valid. A missing field is empty."""
+
+    id: str
+    v: bytes
+    type: bytes
+    data: bytes
+
+    @property
+    def time_us(self) -> int:
+        """When a change was appended: its stream id starts with the time in milliseconds."""
+        time_us = int(self.id.partition("-")[0]) * 1000
+        return time_us if time_us < MAX_TIME_US else MAX_TIME_US
+
+
+def _decoders(union: Any) -> dict[bytes, msgspec.msgpack.Decoder[Any]]:
+    return {kind.__name__.encode(): msgspec.msgpack.Decoder(kind) for kind in get_args(union)}
+
+
+_CHANGES: dict[bytes, msgspec.msgpack.Decoder[Change]] = _decoders(Change)
+_DECISIONS: dict[bytes, msgspec.msgpack.Decoder[Decision]] = _decoders(Decision)
+
+
+def encode(event: Change | Decision, entry_id: str = "*") -> Entry:
+    """The id `*` lets Redis choose."""
+    return Entry(entry_id, _VERSION, type(event).__name__.encode(), _encoder.encode(event))
+
+
+def encode_decision(decision: Decision) -> Entry:
+    """A decision's stream id is its session and index, so it cannot be appended twice."""
+    return encode(decision, f"{decision.session}-{decision.index}")
+
+
+def decode_change(entry: Entry) -> Change:
+    """Raises MalformedEntryError, or NewerFormatError."""
+    if entry.v != _VERSION:
+        _refuse_version(entry)
+    if len(entry.data) > MAX_CHANGE_BYTES:
+        raise MalformedEntryError(f"entry {entry.id} has {len(entry.data)} bytes; the limit is {MAX_CHANGE_BYTES}")
+    if deeper_than(entry.data, MAX_CHANGE_DEPTH):
+        raise MalformedEntryError(f"entry {entry.id} is nested deeper than the limit of {MAX_CHANGE_DEPTH} levels")
+    return _decode(entry, _CHANGES)
+
+
+def decode_decision(entry: Entry) -> Decision:
+    """Raises MalformedEntryError, or NewerFormatError."""
+    if entry.v != _VERSION:
+        _refuse_version(entry)
+    return _decode(entry, _DECISIONS)
+
+
+def to_json(event: Change | Decision) -> str:
+    """One line of JSON, with the same keys as the stored data. Raises MalformedEntryError."""
+    try:
+        return msgspec.json.encode(event, order="deterministic").decode()
+    except TypeError as error:  # a Configure can hold any msgpack value
+        raise MalformedEntryError(f"this {type(event).__name__} has no JSON form: {error}") from None
+
+
+def _refuse_version(entry: Entry) -> NoReturn:
+    if entry.v.isdigit() and len(entry.v) < 10 and int(entry.v) > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"entry {entry.id} has format version {int(entry.v)}, "
+            f"and this release reads up to {FORMAT_VERSION}: upgrade Tephra"
+        )
+    raise MalformedEntryError(f"entry {entry.id} has no valid field 'v'")
+
+
+def _decode(entry: Entry, decoders: dict[bytes, msgspec.msgpack.Decoder[_Event]]) -> _Event:
+    decoder = decoders.get(entry.type)
+    if decoder is None:
+        raise MalformedEntryError(f"entry {entry.id} has the unknown type {entry.type[:60].decode(errors='replace')!r}")
+    try:
+        return decoder.decode(entry.data)
+    except (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError) as error:
+        cause = str(error)[:300]
+        raise MalformedEntryError(f"entry {entry.id} is not a valid {entry.type.decode()}: {cause}") from None
+
+
+def refuse_unreadable(changes: Iterable[Change]) -> None:
+    for change in changes:
+        try:
+            decode_change(encode(change))
+        except (MalformedEntryError, TypeError, ValueError, OverflowError) as error:
+            what = f"{change.object.kind} {change.object.key}" if isinstance(change, Put) else type(change).__name__
+            raise InputError(f"{what[:200]} cannot be logged: {str(error).replace('entry *', 'it', 1)}") from None

@@ -1,0 +1,90 @@
+"""One object to one manifest: the inverse of `tephra_events.to_object`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tephra_events.manifests.writers import volcano, volumes
+from tephra_events.manifests.writers.pods import pod_manifest
+from tephra_events.manifests.writers.values import (
+    Manifest,
+    equalities,
+    given,
+    label_selector,
+    metadata,
+    quantities,
+    timestamp,
+)
+from tephra_events.model import objects
+
+_VOLCANO = "scheduling.volcano.sh/v1beta1"
+
+
+def to_manifest(found: objects.AnyObject) -> Manifest:
+    version, write = _WRITERS[found.kind]
+    return {"apiVersion": version, "kind": found.kind, "metadata": metadata(found)} | write(found)
+
+
+def _node(node: objects.Node) -> Manifest:
+    taints = [given(key=taint.key, value=taint.value, effect=taint.effect) for taint in node.taints]
+    return given(
+        metadata=metadata(node, labels=dict(node.labels)),
+        spec=given(taints=taints, unschedulable=node.cordoned or None),
+        status=given(
+            allocatable=quantities({"pods": 0, **node.allocatable}),
+            conditions=[] if node.ready else [{"type": "Ready", "status": "False"}],
+            images=[{"names": [name], "sizeBytes": size} for name, size in node.images.items()],
+        ),
+    )
+
+
+def _disruption_budget(budget: objects.PodDisruptionBudget) -> Manifest:
+    disrupted = dict.fromkeys(budget.disrupted, timestamp(budget.created_us or 0))
+    status = given(disruptionsAllowed=budget.allowed, disruptedPods=disrupted)
+    return {"spec": {"selector": label_selector(budget.selector)}, "status": status}
+
+
+def _resource_quota(quota: objects.ResourceQuota) -> Manifest:
+    return {"spec": {"hard": quantities(quota.hard)}, "status": given(used=quantities(quota.used))}
+
+
+def _node_usage(usage: objects.NodeUsage) -> Manifest:
+    return given(measuredAt=timestamp(usage.measured_us), cpu=dict(usage.cpu), memory=dict(usage.memory))
+
+
+def _priority_class(rank: objects.PriorityClass) -> Manifest:
+    policy = None if rank.preempts else "Never"
+    return given(value=rank.value, globalDefault=rank.global_default or None, preemptionPolicy=policy)
+
+
+def _namespace(namespace: objects.Namespace) -> Manifest:
+    return {"metadata": metadata(namespace, labels=dict(namespace.labels))}
+
+
+def _by_labels(owner: objects.SelectingObject) -> Manifest:
+    return {"spec": {"selector": equalities(owner.selector)}}
+
+
+def _by_selector(owner: objects.SelectingObject) -> Manifest:
+    return {"spec": {"selector": label_selector(owner.selector)}}
+
+
+_WRITERS: dict[str, tuple[str, Callable[[Any], Manifest]]] = {
+    "Node": ("v1", _node),
+    "Pod": ("v1", pod_manifest),
+    "PodGroup": (_VOLCANO, volcano.group_manifest),
+    "Queue": (_VOLCANO, volcano.queue_manifest),
+    "HyperNode": ("topology.volcano.sh/v1alpha1", volcano.hypernode_manifest),
+    "PodDisruptionBudget": ("policy/v1", _disruption_budget),
+    "ResourceQuota": ("v1", _resource_quota),
+    "NodeUsage": ("tephra/v1", _node_usage),
+    "PriorityClass": ("scheduling.k8s.io/v1", _priority_class),
+    "Namespace": ("v1", _namespace),
+    "Service": ("v1", _by_labels),
+    "ReplicationController": ("v1", _by_labels),
+    "ReplicaSet": ("apps/v1", _by_selector),
+    "StatefulSet": ("apps/v1", _by_selector),
+    "PersistentVolumeClaim": ("v1", volumes.claim_manifest),
+    "PersistentVolume": ("v1", volumes.volume_manifest),
+    "StorageClass": ("storage.k8s.io/v1", volumes.class_manifest),
+    "CSINode": ("storage.k8s.io/v1", volumes.csi_node_manifest),
+}

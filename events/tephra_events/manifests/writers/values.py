@@ -1,0 +1,77 @@
+"""The parts that manifests of several kinds share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tephra_events.model.constraints import NodeTerm, Selector
+from tephra_events.model.objects import ClusterObject, NamespacedObject, counted_resource
+from tephra_events.model.quantity import format_quantity
+from tephra_events.model.times import SECOND_US, format_time
+
+Manifest = dict[str, Any]
+
+HOSTNAME = "kubernetes.io/hostname"
+PREEMPTABLE = "volcano.sh/preemptable"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+def given(**fields: Any) -> Manifest:
+    """Without the fields that say nothing. Zero and False do say something."""
+    return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
+
+
+def quantities(amounts: Mapping[str, int]) -> dict[str, str]:
+    return {name: _quantity(counted_resource(name), amounts[name]) for name in sorted(amounts)}
+
+
+def timestamp(time_us: int) -> str:
+    fraction = time_us % SECOND_US
+    return format_time(time_us).replace("Z", f".{fraction:06}Z" if fraction else "Z")
+
+
+def seconds(span_us: int | None) -> str | None:
+    if span_us is None:
+        return None
+    return f"{span_us // SECOND_US}.{span_us % SECOND_US:06}".rstrip("0").removesuffix(".") + "s"
+
+
+def metadata(found: ClusterObject, **more: Any) -> Manifest:
+    namespace = found.namespace if isinstance(found, NamespacedObject) else None
+    created = None if found.created_us is None else timestamp(found.created_us)
+    return given(name=found.name, namespace=namespace, uid=found.uid, creationTimestamp=created, **more)
+
+
+def expressions(selector: Selector) -> list[Manifest]:
+    return [{"key": r.key, "operator": r.operator} | given(values=list(r.values)) for r in selector]
+
+
+def label_selector(selector: Selector | None) -> Manifest | None:
+    """None stays None, which is not the same as empty."""
+    return None if selector is None else {"matchExpressions": expressions(selector)}
+
+
+def equalities(selector: Selector) -> dict[str, str]:
+    return {r.key: r.values[0] for r in selector if r.operator == "In" and len(r.values) == 1}
+
+
+def node_term(term: NodeTerm) -> Manifest:
+    return given(matchExpressions=expressions(term.labels), matchFields=expressions(term.names))
+
+
+def node_selector(terms: tuple[NodeTerm, ...] | None) -> Manifest | None:
+    return None if terms is None else {"nodeSelectorTerms": [node_term(term) for term in terms]}
+
+
+def deletion(found: ClusterObject, terminating: bool) -> str | None:
+    """The log does not have the time, and nothing reads it."""
+    return timestamp(found.created_us or 0) if terminating else None
+
+
+def _quantity(name: str, amount: int) -> str:
+    """The short form for reading rounds bytes, and this must be exact."""
+    short = format_quantity(name, amount)
+    if not short.endswith("i"):
+        return short
+    exact = ((suffix, 1024**power) for suffix, power in (("Ti", 4), ("Gi", 3), ("Mi", 2), ("Ki", 1)))
+    return next((f"{amount // size}{suffix}" for suffix, size in exact if not amount % size), str(amount))

@@ -1,0 +1,104 @@
+"""Volcano's PodGroup, Queue and HyperNode as manifests."""
+
+from tephra_events.manifests.annotations import RUN_TIME
+from tephra_events.manifests.writers.values import (
+    PREEMPTABLE,
+    PREFERRED,
+    REQUIRED,
+    Manifest,
+    given,
+    label_selector,
+    metadata,
+    quantities,
+    seconds,
+)
+from tephra_events.model.constraints import NetworkLimit, NodeGroups, SubGroupPolicy
+from tephra_events.model.objects import HyperNode, PodGroup, Portion, Queue
+
+
+def group_manifest(group: PodGroup) -> Manifest:
+    spec = given(
+        minMember=group.min_member,
+        minTaskMember=dict(group.min_role_member),
+        queue=group.queue,
+        priorityClassName=group.priority_class,
+        networkTopology=_network(group.network),
+        subGroupPolicy=[_sub_groups(policy) for policy in group.sub_groups],
+    )
+    if group.min_resources is not None:
+        spec["minResources"] = quantities({**group.min_resources, **group.min_quota})
+    annotations = {
+        PREEMPTABLE: None if group.preemptable is None else str(group.preemptable).lower(),
+        RUN_TIME: seconds(group.run_time_us),
+        "volcano.sh/sla-waiting-time": seconds(group.sla_wait_us),
+        "volcano.sh/jdb-min-available": _portion(group.min_available),
+        "volcano.sh/jdb-max-unavailable": _portion(group.max_unavailable),
+        "volcano.sh/task-topology-affinity": ";".join(map(",".join, group.role_affinity)),
+        "volcano.sh/task-topology-anti-affinity": ";".join(map(",".join, group.role_anti_affinity)),
+        "volcano.sh/task-topology-task-order": ",".join(group.role_order),
+    }
+    return {
+        "metadata": metadata(group, annotations=given(**annotations)),
+        "spec": spec,
+        "status": {"phase": group.phase},
+    }
+
+
+def queue_manifest(queue: Queue) -> Manifest:
+    spec = given(
+        weight=queue.weight,
+        priority=queue.priority or None,
+        capability=quantities(queue.capability),
+        guarantee=given(resource=quantities(queue.guarantee)),
+        deserved=quantities(queue.deserved),
+        reclaimable=queue.reclaimable,
+        parent=queue.parent,
+        dequeueStrategy="fifo" if queue.fifo else None,
+    )
+    if queue.node_groups is not None:
+        spec["affinity"] = _node_groups(queue.node_groups)
+    path = {
+        "volcano.sh/hierarchy": "/".join(("root", *(name for name, _ in queue.hierarchy))),
+        "volcano.sh/hierarchy-weights": "/".join(("1", *(str(w).removesuffix(".0") for _, w in queue.hierarchy))),
+    }
+    annotations = path if queue.hierarchy else {}
+    return {"metadata": metadata(queue, annotations=annotations), "spec": spec, "status": {"state": queue.state}}
+
+
+def hypernode_manifest(domain: HyperNode) -> Manifest:
+    members = [
+        *(("Node", {"exactMatch": {"name": name}}) for name in domain.nodes),
+        *(("Node", {"regexMatch": {"pattern": pattern}}) for pattern in domain.patterns),
+        *(("Node", {"labelMatch": label_selector(selector)}) for selector in domain.selectors),
+        *(("HyperNode", {"exactMatch": {"name": name}}) for name in domain.children),
+    ]
+    listed = [{"type": kind, "selector": selector} for kind, selector in members]
+    return {"spec": given(tier=domain.tier, tierName=domain.tier_name, members=listed)}
+
+
+def _network(limit: NetworkLimit | None) -> Manifest | None:
+    if limit is None:
+        return None
+    return given(mode="hard" if limit.hard else "soft", highestTierAllowed=limit.tier, highestTierName=limit.tier_name)
+
+
+def _sub_groups(policy: SubGroupPolicy) -> Manifest:
+    return given(
+        name=policy.name,
+        labelSelector=label_selector(policy.selector or None),
+        matchLabelKeys=list(policy.keys),
+        subGroupSize=policy.size,
+        minSubGroups=policy.min_groups,
+        networkTopology=_network(policy.network),
+    )
+
+
+def _portion(portion: Portion | None) -> str | None:
+    return None if portion is None else f"{portion.amount}{'%' * portion.percent}"
+
+
+def _node_groups(groups: NodeGroups) -> Manifest:
+    return given(
+        nodeGroupAffinity=given(**{REQUIRED: list(groups.required), PREFERRED: list(groups.preferred)}),
+        nodeGroupAntiAffinity=given(**{REQUIRED: list(groups.forbidden), PREFERRED: list(groups.avoided)}),
+    )

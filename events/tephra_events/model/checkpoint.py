@@ -1,0 +1,84 @@
+"""The state between two sessions, in terms of logged facts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tephra_events.model.decisions import Bind, Evict, Reserve
+from tephra_events.model.objects import AnyObject, JobPhase
+from tephra_events.model.record import Record
+
+START_ID = "0-0"
+
+
+class Position(Record, frozen=True, kw_only=True):
+    """The last closed session. The defaults stand for an empty log."""
+
+    log_id: str = ""
+    session: int = 0
+    hash: str = ""
+    time_us: int = 0
+    last_change: str = START_ID
+    change_total: int = 0
+    progressed: bool = False
+
+
+class Stored(Record, frozen=True):
+    object: AnyObject
+    source: str
+
+
+class SourcePosition(Record, frozen=True):
+    epoch: int
+    seq: int
+
+
+class Backoff(Record, frozen=True, kw_only=True):
+    """A pod is neither bound nor evicted before `until_us`."""
+
+    refusals: int
+    until_us: int
+
+
+class Keep(Record, frozen=True, kw_only=True):
+    """Room that is kept for a job as it comes free: a node for each pod."""
+
+    kept: Mapping[str, str]
+    until_us: int
+    expected_start_us: int | None = None
+
+
+class JobMemory(Record, frozen=True, kw_only=True):
+    """What the log has said about a job."""
+
+    phase: JobPhase = "Pending"
+    reason: str | None = None
+    discards: Mapping[str, str] = {}
+    """The last Discard's reason, by action."""
+    refused: bool = False
+    left_nodes: tuple[str, ...] = ()
+    left_us: int | None = None
+    short_since_us: int | None = None
+    has_claimed: bool = False
+    claims_lost: int = 0
+    blocked_since_us: int | None = None
+    keep: Keep | None = None
+    stalled_nodes: tuple[str, ...] = ()
+
+
+class Checkpoint(Record, frozen=True, kw_only=True):
+    """`Checkpoint()` is the state before the first change."""
+
+    position: Position = Position()
+    config: Mapping[str, Any] | None = None
+    configured_us: int = 0
+    objects: tuple[Stored, ...] = ()
+    sources: Mapping[str, SourcePosition] = {}
+    unsettled: tuple[Bind | Evict | Reserve, ...] = ()
+    lapsed: tuple[Reserve, ...] = ()
+    """Reservations whose pod has gone, and whose Release is still to be written."""
+    backoffs: Mapping[str, Backoff] = {}
+    jobs: Mapping[str, JobMemory] = {}
+    eviction_times_us: tuple[int, ...] = ()
+    """Evictions in the last minute."""
+    shuffled_us: Mapping[str, int] = {}
+    """When each plugin last had a pod evicted by shuffle."""

@@ -1,0 +1,279 @@
+"""Cluster objects, reduced to what scheduling reads. None has a field for env, commands or secrets."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from tephra_events.model.constraints import (
+    UNCONSTRAINED,
+    Constraints,
+    NetworkLimit,
+    NodeGroups,
+    NodeTerm,
+    Positive,
+    Selector,
+    SubGroupPolicy,
+    Taint,
+)
+from tephra_events.model.record import Amounts, Count, Int32, Record, Time
+
+PodPhase = Literal["Pending", "Running", "Succeeded", "Failed", "Unknown"]
+JobPhase = Literal["Pending", "Inqueue", "Running", "Unknown", "Completed"]
+ClaimPhase = Literal["Pending", "Bound", "Lost"]
+QueueState = Literal["Open", "Closing", "Closed", "Unknown"]
+
+# A slash would make `namespace/name` ambiguous.
+ObjectName = Annotated[str, Meta(min_length=1, max_length=512, pattern="^[^/]+$")]
+Percent = Annotated[float, Meta(ge=0, le=100)]
+
+
+class ClusterObject(Record, frozen=True, kw_only=True, tag=True, tag_field="kind"):
+    """An empty `uid` or a missing `created_us` is kept from the object of that name, else derived from the log."""
+
+    name: ObjectName
+    uid: str = ""
+    created_us: Time | None = None
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__
+
+    @property
+    def key(self) -> str:
+        """The name that is unique within the kind."""
+        return self.name
+
+
+class NamespacedObject(ClusterObject, frozen=True, kw_only=True):
+    namespace: ObjectName = "default"
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Node(ClusterObject, frozen=True, kw_only=True):
+    allocatable: Amounts = {}
+    labels: Mapping[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    cordoned: bool = False
+    ready: bool = True
+    images: Mapping[str, Count] = {}
+    """Size in bytes, by image name."""
+
+
+class Pod(NamespacedObject, frozen=True, kw_only=True):
+    requests: Amounts = {}
+    """The whole pod's request, with init containers, sidecars and overhead worked in."""
+    scoring_requests: Amounts = {}
+    """CPU and memory as the least- and most-requested scorers count them, where that is not `requests`."""
+    labels: Mapping[str, str] = {}
+    scheduler: str = ""
+    group: str = ""
+    queue: str = ""
+    """The queue of a pod that names no group."""
+    role: str = ""
+    owner: str = ""
+    """The controlling object, as `Kind/name`."""
+    priority: Int32 | None = None
+    priority_class: str = ""
+    preemptable: bool = True
+    preempts: bool | None = None
+    constraints: Constraints = UNCONSTRAINED
+    images: tuple[str, ...] = ()
+    claims: tuple[str, ...] = ()
+    """The names of its PersistentVolumeClaims."""
+    gates: tuple[str, ...] = ()
+    unsupported: tuple[str, ...] = ()
+    """Fields that restrict placement in a way that this format cannot carry."""
+    node: str = ""
+    nominated_node: str = ""
+    phase: PodPhase = "Pending"
+    terminating: bool = False
+    preempted: bool = False
+    """A scheduler has marked it as a victim. Only the report on a trial reads it."""
+    guaranteed: bool = False
+    """Whether its QoS class is Guaranteed."""
+    run_time_us: Time | None = None
+    """The longest that it will run."""
+    started_us: Time | None = None
+    cooldown_until_us: Time | None = None
+
+
+class Portion(Record, frozen=True, kw_only=True):
+    """A number of a job's pods, or a percentage of them."""
+
+    amount: Count
+    percent: bool = False
+
+
+class PodGroup(NamespacedObject, frozen=True, kw_only=True):
+    min_member: Count = 0
+    min_role_member: Mapping[str, Count] = {}
+    min_resources: Amounts | None = None
+    queue: str = ""
+    priority_class: str = ""
+    unsupported: tuple[str, ...] = ()
+    phase: JobPhase = "Pending"
+    """Read only when the group is first seen."""
+    min_quota: Amounts = {}
+    """The part of minResources that only a ResourceQuota counts, such as `requests.cpu`."""
+    preemptable: bool | None = None
+    run_time_us: Time | None = None
+    """For those of its pods that give none."""
+    sla_wait_us: Time | None = None
+    min_available: Portion | None = None
+    max_unavailable: Portion | None = None
+    role_affinity: tuple[tuple[str, ...], ...] = ()
+    role_anti_affinity: tuple[tuple[str, ...], ...] = ()
+    role_order: tuple[str, ...] = ()
+    network: NetworkLimit | None = None
+    sub_groups: tuple[SubGroupPolicy, ...] = ()
+
+
+class Queue(ClusterObject, frozen=True, kw_only=True):
+    weight: Positive = 1
+    priority: Int32 = 0
+    capability: Amounts = {}
+    guarantee: Amounts = {}
+    deserved: Amounts = {}
+    reclaimable: bool = True
+    parent: str = ""
+    state: QueueState = "Open"
+    fifo: bool = False
+    node_groups: NodeGroups | None = None
+    hierarchy: Annotated[tuple[tuple[str, Annotated[float, Meta(ge=1, le=2**31)]], ...], Meta(max_length=64)] = ()
+    """Its path below the root for hierarchical drf, as names and weights."""
+
+
+class HyperNode(ClusterObject, frozen=True, kw_only=True):
+    """A network domain: the nodes that it names or matches, and those of its children. A lower tier is closer."""
+
+    tier: Int32 = 0
+    tier_name: str = ""
+    nodes: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()
+    """In RE2's syntax, searched for in node names."""
+    selectors: tuple[Selector, ...] = ()
+    """An empty one matches no node."""
+    children: tuple[str, ...] = ()
+
+
+class PodDisruptionBudget(NamespacedObject, frozen=True, kw_only=True):
+    selector: Selector = ()
+    """An empty one matches no pod."""
+    allowed: Count = 0
+    disrupted: tuple[str, ...] = ()
+    """The names of the pods whose eviction `allowed` already counts."""
+
+
+class ResourceQuota(NamespacedObject, frozen=True, kw_only=True):
+    hard: Amounts = {}
+    used: Amounts = {}
+
+
+def counted_resource(quota_name: str) -> str:
+    """The `cpu` of `requests.cpu` or `limits.cpu`, which gives the unit."""
+    return quota_name.removeprefix("requests.").removeprefix("limits.")
+
+
+class NodeUsage(ClusterObject, frozen=True, kw_only=True):
+    """What nodes really use, by node name. Where several of these name a node, the latest counts."""
+
+    measured_us: Time
+    cpu: Mapping[str, Percent] = {}
+    memory: Mapping[str, Percent] = {}
+
+
+class PriorityClass(ClusterObject, frozen=True, kw_only=True):
+    value: Int32 = 0
+    global_default: bool = False
+    preempts: bool = True
+
+
+class Namespace(ClusterObject, frozen=True, kw_only=True):
+    labels: Mapping[str, str] = {}
+
+
+class PersistentVolumeClaim(NamespacedObject, frozen=True, kw_only=True):
+    storage_class: str = ""
+    bytes: Count = 0
+    access_modes: tuple[str, ...] = ()
+    block: bool = False
+    selector: Selector = ()
+    volume: str = ""
+    selected_node: str = ""
+    """Where its volume is being provisioned."""
+    phase: ClaimPhase = "Pending"
+    terminating: bool = False
+
+
+class PersistentVolume(ClusterObject, frozen=True, kw_only=True):
+    storage_class: str = ""
+    bytes: Count = 0
+    access_modes: tuple[str, ...] = ()
+    block: bool = False
+    labels: Mapping[str, str] = {}
+    node_affinity: tuple[NodeTerm, ...] | None = None
+    driver: str = ""
+    claim: str = ""
+    """The claim that it is bound to or kept for, as `namespace/name`."""
+    claim_uid: str = ""
+    available: bool = True
+
+
+class StorageClass(ClusterObject, frozen=True, kw_only=True):
+    provisioner: str = ""
+    """The CSI driver that makes new volumes. Empty if none does."""
+    waits_for_consumer: bool = False
+    allowed_nodes: tuple[NodeTerm, ...] | None = None
+
+
+class CSINode(ClusterObject, frozen=True, kw_only=True):
+    limits: Mapping[str, Count] = {}
+    """How many volumes the node of this name can attach, by driver."""
+
+
+class SelectingObject(NamespacedObject, frozen=True, kw_only=True):
+    """An object whose pods are spread by default."""
+
+    selector: Selector = ()
+
+
+class Service(SelectingObject, frozen=True):
+    pass
+
+
+class ReplicaSet(SelectingObject, frozen=True):
+    pass
+
+
+class StatefulSet(SelectingObject, frozen=True):
+    pass
+
+
+class ReplicationController(SelectingObject, frozen=True):
+    pass
+
+
+AnyObject = (
+    Node
+    | Pod
+    | PodGroup
+    | Queue
+    | PriorityClass
+    | PodDisruptionBudget
+    | ResourceQuota
+    | NodeUsage
+    | HyperNode
+    | Namespace
+    | PersistentVolumeClaim
+    | PersistentVolume
+    | StorageClass
+    | CSINode
+    | Service
+    | ReplicaSet
+    | StatefulSet
+    | ReplicationController
+)

@@ -1,0 +1,58 @@
+"""Trying again while Redis is out of reach."""
+
+import logging
+import math
+import re
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from tephra_events.errors import UnreachableError
+
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 1.0
+_FINAL = re.compile(r"NOPERM|no permissions|ACL failure|can't (access|run)|WRONGTYPE|NOGROUP|unknown command")
+"""Refusals that no waiting mends."""
+_Result = TypeVar("_Result")
+_Other = TypeVar("_Other")
+
+logger = logging.getLogger("tephra_events")
+
+
+class RetryPolicy:
+    """Each outage is logged once, and is borne for `retry_for_s`. None means for ever."""
+
+    def __init__(self, retry_for_s: float | None) -> None:
+        self.closed = threading.Event()
+        self._retry_for_s = math.inf if retry_for_s is None else retry_for_s
+        self._failing_since: float | None = None
+
+    def once(self, request: Callable[[], _Result], otherwise: _Other) -> _Result | _Other:
+        """Returns `otherwise`, after a pause, if it is worth calling again."""
+        try:
+            result = request()
+        except UnreachableError as error:
+            self._bear(error)
+            return otherwise
+        self._failing_since = None
+        return result
+
+    def insist(self, request: Callable[[], _Result]) -> _Result:
+        """The request must be harmless to repeat."""
+        results: list[_Result] = []
+        while not results:
+            if self.closed.is_set():
+                return request()
+            results = self.once(lambda: [request()], [])
+        return results[0]
+
+    def _bear(self, error: UnreachableError) -> None:
+        now, since = time.monotonic(), self._failing_since
+        failing_s = 0 if since is None else now - since
+        if failing_s >= self._retry_for_s or _FINAL.search(str(error)):
+            self._failing_since = None
+            raise error
+        if since is None and not self.closed.is_set():
+            self._failing_since = now
+            logger.warning("%s; trying again", error)
+        self.closed.wait(min(max(failing_s, _FIRST_PAUSE_S), _LONGEST_PAUSE_S))

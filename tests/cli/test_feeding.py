@@ -1,0 +1,131 @@
+"""`apply` and `delete` in the hands of someone who knows kubectl."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from tephra_daemon.service.local_redis.locations import socket_path
+from tephra_events import Delete, decode_change
+from tephra_events.manifests import names
+from tephra_events.manifests.files import read_names
+from tests.support.command import BIN, EXAMPLES, eventually, json_lines, tephra
+from tests.support.pages import fenced_commands
+
+FILES = EXAMPLES / "cluster.yaml", EXAMPLES / "workloads.yaml"
+
+
+@pytest.fixture
+def send(server, cluster):
+    """Runs a command, and returns its notes and what it deleted."""
+
+    def send(*words, **settings):
+        before = cluster.last_id("changes")
+        said = tephra(*words, "--redis", server.url, **settings).stderr
+        changes = map(decode_change, cluster.entries("changes", before))
+        return said, [f"{change.kind} {change.key}" for change in changes if isinstance(change, Delete)]
+
+    return send
+
+
+def test_the_manuals_recipe_reports_that_a_pod_runs_and_changes_nothing_else(server, cluster, send, start_daemon):
+    def pod():
+        return tephra("get", "pod", "train-head-0", "-o", "yaml", "--redis", server.url).stdout
+
+    send("apply", *FILES)
+    start_daemon("--redis", server.url)
+    cluster.wait_for_binds(7)
+    before = pod()
+    [recipe] = [line for line in fenced_commands("docs/commands.md") if "phase: Running" in line]
+    env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "TEPHRA_REDIS": server.url}
+    assert (
+        "containers"
+        not in subprocess.run(recipe, shell=True, env=env, check=True, capture_output=True, text=True).stderr
+    )
+    after = eventually(lambda: "phase: Running" in (text := pod()) and text)
+    assert after == before.replace("phase: Pending", "phase: Running")
+
+
+def test_what_looks_like_a_patch_is_noted(send):
+    said, _ = send("apply", "-", input="[{kind: Pod, metadata: {name: p}}, {kind: Node, metadata: {name: a}}]")
+    assert "no containers: default/p" in said
+    assert "no status.allocatable: a" in said
+
+
+def test_pods_of_another_scheduler_are_noted(send):
+    specs = {"a": {"schedulerName": "tephra"}, "b": {"nodeName": "n"}, "c": {}, "d": {"schedulerName": "volcanoo"}}
+    pods = [{"kind": "Pod", "metadata": {"name": name}, "spec": spec} for name, spec in specs.items()]
+    assert "would leave 2 pods alone, such as default/c" in send("apply", "-", input=json.dumps(pods))[0]
+
+
+def test_a_job_that_goes_to_another_scheduler_loses_its_group(send):
+    job = "{kind: Job, metadata: {name: j}, spec: {schedulerName: S, tasks: [{replicas: 1, template: T}]}}"
+    job = job.replace("T", "{spec: {containers: [name: main]}}")
+    assert "alone" not in send("apply", "-", input=job.replace("S", "volcano"))[0]
+    said, deleted = send("apply", "-", input=job.replace("S", "volcanoo"))
+    assert "left 1 pod alone" in said
+    assert deleted == ["Pod default/j-default0-0", "PodGroup default/j"]
+    assert send("apply", "-", input=job.replace("S", "volcanoo"))[1] == []
+
+
+def test_a_job_with_no_api_version_may_be_volcanos(send):
+    send("apply", *FILES)
+    said, deleted = send("delete", "-", input="{apiVersion: batch/v1, kind: Job, metadata: {name: train}}")
+    assert ("found no pods" in said, deleted) == (True, [])
+    said, deleted = send("delete", "-", input="{kind: Job, metadata: {name: train}}")
+    assert ("found no pods" in said, len(deleted), "PodGroup default/train" in deleted) == (False, 6, True)
+
+
+def test_delete_names_what_it_did_not_find(send):
+    send("apply", *FILES)
+    assert "did not find Pod default/absent\n" in send("delete", "pod", "train-head-0", "absent")[0]
+    assert "with uid 7" in send("delete", "-", input="{kind: Node, metadata: {name: gpu-1, uid: '7'}}")[0]
+    said, deleted = send("delete", "pod", "absent", "--ignore-not-found")
+    assert ("did not find" in said, deleted) == (False, ["Pod default/absent"])
+
+
+def test_a_producer_that_may_not_read_the_log_can_still_delete(server, cluster):
+    server.client.execute_command("ACL", "SETUSER", "producer", "on", ">pw", "~*", "+@all", "-xrange", "-xrevrange")
+    words = "delete", "pod/a", "--redis", server.url.replace("//", "//producer:pw@")
+    assert "could not check" in tephra(*words).stderr
+    assert "could not check" not in tephra(*words, "--ignore-not-found").stderr
+    assert len(list(cluster.entries("changes"))) == 2
+
+
+def test_objects_are_deleted_by_name(send):
+    assert send("delete", "pods", "a", "b", "-n", "x")[1] == ["Pod x/a", "Pod x/b"]
+    assert send("delete", "po/x/a", "node/n", "pg/g")[1] == ["Pod x/a", "Node n", "PodGroup default/g"]
+    assert send("delete", "pod", status=2)[1] == send("delete", FILES[0], "-n", "x", status=2)[1] == []
+
+
+def test_every_kind_can_be_named():
+    for word in names._KINDS:
+        found = read_names([word, "a"], None)
+        assert {one.name for one in (*found.objects, *found.workloads)} == {"a"}, word
+
+
+def test_a_folder_may_have_the_name_of_a_kind(send, tmp_path):
+    (tmp_path / "pods").mkdir()
+    (tmp_path / "pods" / "a.yaml").write_text("{kind: Node, metadata: {name: n}}")
+    assert send("delete", "pods/a.yaml", cwd=tmp_path)[1] == ["Node n"]
+    assert send("delete", "pods", "a", cwd=tmp_path)[1] == ["Pod default/a"]
+    assert "No such file" in send("delete", "pods/b.yaml", cwd=tmp_path, status=2)[0]
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("describe pod a", "replay explain"), ("help", "COMMAND --help"), ("version", "--version"), ("apply", "a FILE")],
+)
+def test_other_habits_are_shown_the_way(typed, offered):
+    assert offered in tephra(*typed.split(), status=2).stderr
+
+
+def test_status_needs_no_daemon_even_with_a_private_redis(start_daemon, tmp_path):
+    daemon = start_daemon("--data-dir", tmp_path / "data")
+    eventually(socket_path(tmp_path / "data").exists)
+    tephra("apply", FILES[0], "--data-dir", tmp_path / "data")
+    nodes = eventually(lambda: json_lines("status")[0]["nodes"])
+    daemon.stop()
+    [status] = json_lines("status")
+    assert (status["leader"], status["nodes"], socket_path(tmp_path / "data").exists()) == (None, nodes, False)

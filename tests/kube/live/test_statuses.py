@@ -1,0 +1,68 @@
+"""What users see with kubectl."""
+
+from tephra_daemon.kube.client.rate_limiter import MOST_IN_FLIGHT, Lane
+from tephra_events import Bind
+from tests.kube.live.manifests import GPU, gang, group, node, pod, queue
+from tests.support.command import eventually
+
+
+def test_each_waiting_pod_says_why_once_and_only_a_lack_of_nodes_is_unschedulable(cluster, proxy):
+    cluster.create(node("n1"), queue("small", capability={GPU: "1"}), gang("full", 1, gpu=2, on="n1"))
+    cluster.create(gang("nodes", 1, gpu=3), gang("quota", 1, gpu=2, queue="small"))
+    cluster.create(pod("gated", schedulingGates=[{"name": "example.com/wait"}]))
+    cluster.create(pod("dra", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
+    cluster.create(group("podless", 2, minResources={GPU: "1"}))
+    cluster.start_daemon()
+    first = cluster.start_bridge(through=proxy)
+
+    eventually(lambda: len(cluster.events("FailedScheduling")) == 3)
+    reasons = {name: cluster.scheduled(name)["reason"] for name in ("nodes-0", "quota-0", "gated", "dra")}
+    assert reasons == {
+        "nodes-0": "Unschedulable",
+        "quota-0": "QueueCapability",
+        "gated": "SchedulingGated",
+        "dra": "Unsupported",
+    }
+    eventually(lambda: cluster.status("PodGroup", "podless").get("phase") == "Inqueue")
+    [condition] = cluster.status("PodGroup", "quota")["conditions"]
+    assert (condition["type"], condition["reason"]) == ("Unschedulable", "QueueCapability")
+    eventually(lambda: cluster.status("Queue", "small").get("inqueue") == 1)
+    first.stop()
+
+    # The next bridge rewrites nothing, and can still put the reason into words for a new pod.
+    proxy.answered.clear()
+    cluster.start_bridge(through=proxy).wait_to_say("acting")
+    cluster.create(pod("quota-1", "quota", gpu=2))
+    eventually(lambda: len(cluster.events("FailedScheduling")) == 4)
+    assert cluster.scheduled("quota-1")["message"] == cluster.scheduled("quota-0")["message"]
+    assert [request.path for request in proxy.seen("PATCH")] == [cluster.path("Pod", "quota-1", "status")]
+
+
+def test_a_late_status_does_not_overwrite_the_condition_of_a_bound_pod(cluster, proxy):
+    hold = proxy.hold("PATCH .*/pods/train-0/status")
+    cluster.create(gang("train", 1))
+    cluster.start_daemon()
+    cluster.start_bridge(through=proxy)
+    eventually(lambda: hold.paths)
+
+    cluster.create(node("n1"))
+    eventually(lambda: cluster.bound())
+    hold.release()
+    [late] = eventually(lambda: proxy.seen("PATCH .*/pods/train-0/status"))
+    assert late.status == 409
+    assert cluster.scheduled("train-0")["status"] == "True"
+
+
+def test_no_status_is_written_while_a_bind_waits_for_its_turn(cluster, proxy):
+    hold, at_once = proxy.hold("POST .*/binding"), MOST_IN_FLIGHT[Lane.EFFECT]
+    cluster.create(node("n1", gpu=100), gang("train", at_once + 1))
+    cluster.start_daemon()
+    cluster.start_bridge(through=proxy)
+    eventually(lambda: len(hold.paths) == at_once)
+    for number in (2, 3):  # two more rounds through the bridge, in which the group's phase is due
+        cluster.create(pod(f"later-{number}"))
+        eventually(lambda number=number: len(cluster.decisions(Bind)) == at_once + number)
+    assert (len(hold.paths), proxy.seen("PATCH")) == (at_once, [])
+
+    hold.release()
+    eventually(lambda: cluster.status("PodGroup", "train").get("phase") == "Running")

@@ -1,0 +1,61 @@
+"""Claims that wait for their first consumer, with the real volume controller. The test plays the provisioner."""
+
+from tephra_daemon.kube.act.volumes import SELECTED_NODE
+from tephra_events import Reserve
+from tests.kube.live.manifests import group, manifest, node, pod
+from tests.support.command import eventually
+
+
+def storage_class(provisioner):
+    return manifest("StorageClass", "disk", provisioner=provisioner, volumeBindingMode="WaitForFirstConsumer")
+
+
+def claim(name):
+    spec = {"storageClassName": "disk", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return manifest("PersistentVolumeClaim", name, spec=spec)
+
+
+def volume(name, on, **more):
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [on]}]}
+    spec = {"storageClassName": "disk", "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "2Gi"}}
+    spec |= {"local": {"path": "/mnt/disk"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}
+    return manifest("PersistentVolume", name, spec=spec | more)
+
+
+def user(name, job, claim_name):
+    return pod(name, job, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": claim_name}}])
+
+
+def test_a_static_volume_is_bound_before_its_pod_but_not_in_a_trial(cluster):
+    cluster.create(node("n1"), node("n2"), storage_class("kubernetes.io/no-provisioner"), volume("local", on="n2"))
+    cluster.create(claim("data"), user("db", None, "data"))
+    cluster.start_daemon()
+    trial = cluster.start_bridge(act=False)
+    eventually(lambda: cluster.decisions(Reserve))
+    trial.stop()
+    assert "claimRef" not in cluster.get("PersistentVolume", "local")["spec"]
+
+    cluster.start_bridge()
+    eventually(lambda: cluster.bound() == {"db": "n2"})
+    assert cluster.get("PersistentVolumeClaim", "data")["spec"]["volumeName"] == "local"
+
+
+def test_a_gang_waits_for_its_provisioner_which_may_fail_once_and_other_pods_do_not(cluster):
+    def selected():
+        return cluster.get("PersistentVolumeClaim", "data")["metadata"].get("annotations", {}).get(SELECTED_NODE)
+
+    cluster.create(node("n1"), node("n2"), storage_class("disk.example.com"), claim("data"))
+    cluster.create(group("train", 2), user("head", "train", "data"), pod("worker", "train"))
+    cluster.start_daemon()
+    cluster.start_bridge()
+    eventually(selected)
+    cluster.patch("PersistentVolumeClaim", "data", {"metadata": {"annotations": {SELECTED_NODE: None}}})
+    cluster.create(pod("other"))
+    eventually(lambda: cluster.scheduled("worker").get("reason") == "VolumeBinding")
+    chosen = eventually(selected)
+    assert list(eventually(cluster.bound)) == ["other"]
+
+    wanted = cluster.get("PersistentVolumeClaim", "data")["metadata"]
+    cluster.create(volume("made", on=chosen, claimRef={key: wanted[key] for key in ("namespace", "name", "uid")}))
+    eventually(lambda: len(cluster.bound()) == 3)
+    assert cluster.bound()["head"] == chosen

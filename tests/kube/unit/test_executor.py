@@ -1,0 +1,169 @@
+"""Orders of events that are hard to bring about with real processes. The log is in a real Redis."""
+
+import asyncio
+
+import pytest
+from msgspec.structs import replace
+
+from tephra_daemon.kube.act.effects import Effects
+from tephra_daemon.kube.act.events import Events
+from tephra_daemon.kube.act.executor import OLDEST_RESUMED_US, Executor
+from tephra_daemon.kube.client.api import ApiError
+from tephra_daemon.kube.client.resources import NODE, POD, WATCHED
+from tephra_daemon.kube.watch.informer_cache import View
+from tephra_daemon.kube.watch.mirror import Mirror
+from tephra_daemon.kube.watch.reading import Seen
+from tephra_events import Bind, Evict, Log
+from tests.support import build
+from tests.support.command import RedisServer
+from tests.support.world import START_US, World, of_type
+
+PREEMPT = build.config("enqueue, allocate, preempt", "priority conformance", "gang", "predicates proportion")
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    server = RedisServer(tmp_path_factory.mktemp("redis"))
+    server.start()
+    yield server
+    server.kill()
+
+
+class Bridge:
+    """An executor that takes over a world's log, and the API server that it talks to."""
+
+    def __init__(self, server, world):
+        server.client.flushall()
+        log = Log(server.url)
+        for session in world.run.sessions():
+            for stream, entries in zip(("changes", "decisions"), session, strict=True):
+                for entry in entries:
+                    server.client.xadd(
+                        log.key(stream), {"v": entry.v, "type": entry.type, "data": entry.data}, entry.id
+                    )
+        self.mirror, self.view = Mirror(log, with_messages=False), View(lambda change: None)
+        log.close()
+        kinds = {kind.name: kind for kind in WATCHED}
+        for stored in world.engine.store:
+            self.view.objects[kinds[stored.object.kind]][stored.object.key] = Seen(stored.object, "1", {})
+        self.view.in_touch.set()
+        self.requests, self.refusals, self.denies = [], [], False
+        self._world = world
+
+    def run(self, act=None, now_us=START_US):
+        async def scenario():
+            async with asyncio.TaskGroup() as tasks:
+                effects, events = Effects(self, self.view, self.mirror, bool), Events(self, self.view, bool)
+                executor = Executor(effects, self.view, self.mirror, events, self.refusals.append, tasks)
+                executor.started_us = now_us
+                if act:
+                    act(executor)
+                else:
+                    executor.resume()
+                    executor.submit([])  # the session that follows the sync
+
+        asyncio.run(scenario())
+
+    def refused(self):
+        """Each refused decision's type and pod, and whether it is blameless."""
+        made = {decision.id: decision for decision in of_type(self._world.decisions, Bind | Evict)}
+        pairs = ((made[r.log_id, r.session, r.index], r.blameless) for r in self.refusals)
+        return [(type(decision).__name__, decision.pod, blameless) for decision, blameless in pairs]
+
+    def show(self, key, **fields):
+        self.view.objects[POD][key] = Seen(replace(self.view.objects[POD][key].object, **fields), "2", {})
+
+    async def post(self, path, lane, body, check, **query):
+        check()
+        key, what = f"ns/{body['metadata']['name']}", body["kind"]
+        for _ in range(10 if what == "Binding" else 0):
+            await asyncio.sleep(0)
+        if self.denies:
+            raise ApiError("no", 403)
+        self.requests.append((what, key))
+        self.show(key, **({"node": body["target"]["name"]} if what == "Binding" else {"terminating": True}))
+
+    async def get(self, path, lane):
+        pod = self.view.objects[POD][f"ns/{path.rpartition('/')[2]}"].object
+        return {"metadata": {"uid": pod.uid}, "spec": {"nodeName": pod.node}}
+
+
+def pair_on_two_nodes():
+    world = World(build.helm(), build.node("n1", cpu=1), build.node("n2", cpu=1), build.job("pair", 2, cpu=1))
+    world.schedule()
+    return world
+
+
+def test_a_gang_with_a_stale_bind_is_given_back_whole_unless_it_has_begun(server):
+    bridge = Bridge(server, pair_on_two_nodes())
+    del bridge.view.objects[NODE]["n2"]
+    bridge.run()
+    assert (bridge.requests, bridge.refused()) == ([], [("Bind", "ns/pair-w-0", True), ("Bind", "ns/pair-w-1", False)])
+
+    bridge = Bridge(server, pair_on_two_nodes())
+    del bridge.view.objects[NODE]["n2"]
+    bridge.show("ns/pair-w-0", node="n1")
+    bridge.run()
+    assert (bridge.requests, bridge.refused()) == ([], [("Bind", "ns/pair-w-1", False)])
+
+
+@pytest.mark.parametrize("change", ["cordon", "foreign pod"])
+def test_an_inherited_bind_is_given_back_if_its_node_has_changed_unseen(server, change):
+    bridge = Bridge(server, pair_on_two_nodes())
+    if change == "cordon":
+        bridge.view.objects[NODE]["n2"] = Seen(replace(bridge.view.get(NODE, "n2").object, cordoned=True), "2", {})
+    else:
+        bridge.view.objects[POD]["ns/foreign"] = Seen(build.pod("foreign", "", cpu=1, on="n2"), "2", {})
+    bridge.run()
+    assert (bridge.requests, bridge.refused()) == ([], [("Bind", "ns/pair-w-0", True), ("Bind", "ns/pair-w-1", False)])
+
+
+@pytest.mark.parametrize("change", ["bound by another", "placed elsewhere", "no session yet"])
+def test_an_inherited_eviction_is_carried_out_only_for_a_claimant_that_is_known_to_need_it(server, change):
+    classes = build.priority_class(1), build.priority_class(9)
+    low, high = build.job("low", 1, cpu=1, priority=1, on="n1"), build.job("high", 1, cpu=1, priority=9)
+    world = World(PREEMPT, build.node("n1", cpu=1), *classes, low, high)
+    world.schedule()
+    if change == "placed elsewhere":
+        world.put(build.node("n2", cpu=1))
+        world.schedule()
+    bridge = Bridge(server, world)
+    if change == "bound by another":
+        bridge.show("ns/high-w-0", node="n2")
+    bridge.run(Executor.resume if change == "no session yet" else None)
+    assert ("Eviction", "ns/low-w-0") not in bridge.requests
+    assert bridge.refused() == ([] if change == "no session yet" else [("Evict", "ns/low-w-0", False)])
+
+
+def test_what_no_bridge_carried_out_for_minutes_is_refused_unless_it_was_done(server):
+    bridge = Bridge(server, pair_on_two_nodes())
+    bridge.show("ns/pair-w-0", node="n1")
+    bridge.run(now_us=START_US + OLDEST_RESUMED_US + 1)
+    assert (bridge.requests, bridge.refused()) == ([], [("Bind", "ns/pair-w-1", False)])
+
+
+def test_reconciliation_refuses_only_what_stays_undone(server):
+    def reconcile(executor):
+        undone = executor.left_undone()
+        bridge.show("ns/pair-w-0", node="n1")
+        executor.refuse_if_still_undone(undone)
+
+    bridge = Bridge(server, pair_on_two_nodes())
+    bridge.run(reconcile)
+    assert bridge.refused() == [("Bind", "ns/pair-w-1", False)]
+
+
+@pytest.mark.parametrize("denies", [False, True])
+def test_an_eviction_waits_for_its_pods_bind_and_never_deletes_an_unbound_pod(server, denies):
+    classes = build.priority_class(1), build.priority_class(9)
+    world = World(PREEMPT, build.node("n1", cpu=1), *classes, build.job("low", 1, cpu=1, priority=1))
+    world.schedule()
+    world.put(build.job("high", 1, cpu=1, priority=9))
+    world.schedule()
+    bridge = Bridge(server, world)
+    bridge.denies = denies
+    bridge.run()
+    if denies:
+        assert bridge.refused() == [("Bind", "ns/low-w-0", False), ("Evict", "ns/low-w-0", True)]
+    else:
+        assert (bridge.requests, bridge.refusals) == ([("Binding", "ns/low-w-0"), ("Eviction", "ns/low-w-0")], [])

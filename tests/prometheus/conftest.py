@@ -1,1 +1,0 @@
-from tests.integration.conftest import server, start_daemon  # noqa: F401
