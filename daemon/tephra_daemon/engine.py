@@ -122,6 +122,18 @@ class Engine:
         """Run a session without closing it. Follow it with `close_as_recorded`, after an undo if they differ."""
         return self._scheduler.run(stamp, changed=self.change_count > 0, kind=kind)
 
+    def preview(self, time_us: int) -> list[Decision]:
+        """What a session would decide now, with every waiting job's reason spelt out. The state is left as it was."""
+        position = self.position
+        reasons = {job: job.reason for job in self.cluster.waiting}
+        for job in reasons:
+            job.reason = None
+        draft = self.decide(Stamp(position.log_id, position.session + 1, max(time_us, position.time_us)))
+        draft.undo()
+        for job, reason in reasons.items():
+            job.reason = reason
+        return draft.decisions
+
     def survey(self) -> Session:
         """The plugins' view of the present state, in a session that is never run."""
         return self._scheduler.open(Stamp(self.position.log_id, self.position.session + 1, self.position.time_us))

@@ -7,7 +7,6 @@ from msgspec import Struct
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.engine import Engine
-from tephra_daemon.service.aloud import decide_aloud
 from tephra_events.encoding.codec import Entry, decode_change, decode_decision
 from tephra_events.encoding.history import History
 from tephra_events.errors import InputError, MalformedEntryError
@@ -124,7 +123,7 @@ class _Starts:
             self.proposed.pop(identity, None)
             return
         if identity not in self.proposed:
-            decisions = decide_aloud(self._engine, time_us)
+            decisions = self._engine.preview(time_us)
             self._note_binds(decisions)
             waits = (d for d in decisions if isinstance(d, JobStatus) and d.job == job.key and d.reason)
             if identity not in self.proposed and (wait := next(waits, None)):
@@ -168,7 +167,7 @@ class _Evictions:
         if _catches_up(self._engine):
             return
         if self._open is None:
-            own = [d for d in decide_aloud(self._engine, time_us) if isinstance(d, Evict)]
+            own = [d for d in self._engine.preview(time_us) if isinstance(d, Evict)]
             self._accounted_for.update(evict.pod_uid for evict in own)
             self._open = Preemption(time_us, [], sorted(evict.pod for evict in own))
             self.preemptions.append(self._open)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.kube.watch.informer_cache import SOURCE
-from tephra_daemon.service.aloud import decide_aloud
 from tephra_daemon.service.log.recovery import latest_engine, still_holds
 from tephra_events.encoding.codec import Entry, decode_change, decode_decision
 from tephra_events.encoding.history import RecordedSession
@@ -105,6 +104,6 @@ class Mirror:
 def _messages(engine: Engine) -> dict[str, str]:
     """The state holds only the codes, and the sessions that gave the words may be long gone."""
     jobs = engine.cluster.jobs
-    decisions = decide_aloud(engine, 0) if engine.cluster.waiting else []
+    decisions = engine.preview(0) if engine.cluster.waiting else []
     engine.cluster.drop_table()  # or it would be kept up to date for sessions that never run here
     return {d.job: d.message for d in decisions if isinstance(d, JobStatus) and d.reason == jobs[d.job].reason}

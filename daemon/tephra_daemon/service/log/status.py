@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
-from tephra_daemon.service.aloud import decide_aloud
 from tephra_daemon.service.log.health import Reader, survey
 from tephra_daemon.service.log.lease import lease_holder
 from tephra_daemon.service.log.recovery import latest_engine
@@ -86,7 +85,7 @@ def read_status(log: Log) -> Status:
 
 def _waiting(engine: Engine) -> list[WaitingJob]:
     """Oldest first."""
-    fresh = {(d.job, d.reason): (d.message, d.details) for d in decide_aloud(engine, 0) if isinstance(d, JobStatus)}
+    fresh = {(d.job, d.reason): (d.message, d.details) for d in engine.preview(0) if isinstance(d, JobStatus)}
     found = []
     for job in engine.cluster.waiting:
         if job.reason:
