@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.features import CHECKPOINTED
 from tephra_daemon.cache.fold import checkpoints
 from tephra_daemon.cache.fold.changes import fold_change
 from tephra_daemon.cache.fold.settlement import fold_decision
@@ -13,6 +14,7 @@ from tephra_daemon.cache.fold.sources import Sources
 from tephra_daemon.cache.fold.store import Store
 from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
 from tephra_daemon.scheduler.scheduler import Draft, Scheduler
+from tephra_daemon.scheduler.session.observer import DEFAULT_OPTIONS, SessionOptions
 from tephra_daemon.scheduler.session.recorder import Stamp
 from tephra_daemon.scheduler.session.session import Fault, Session
 from tephra_events.encoding.chain import SessionHash
@@ -22,7 +24,6 @@ from tephra_events.errors import BrokenChainError, InputError, MalformedEntryErr
 from tephra_events.model.changes import Configure
 from tephra_events.model.checkpoint import Checkpoint, Position, Stored
 from tephra_events.model.decisions import Decision, Discard, JobStatus, SessionClosed, Skipped
-from tephra_events.model.times import MINUTE_US
 
 ENGINE_VERSION = 2
 """Raise it with any change that can alter a decision, so that replay can tell that from a divergence."""
@@ -50,6 +51,7 @@ class Engine:
         self.configured_us = checkpoint.configured_us
         """When it was appended."""
         self._shortcuts = shortcuts
+        self._override: Mapping[str, Any] | None = None
         self._scheduler = Scheduler(self.cluster, parse_config(HELM_DEFAULT), shortcuts=shortcuts)
         if checkpoint.config is not None:
             self._configure(checkpoint.config)
@@ -95,19 +97,15 @@ class Engine:
             return None
         if self.change_count or self.position.progressed:
             return self.position.time_us
-        cluster, settings = self.cluster, self.cluster.settings
+        cluster = self.cluster
         timers = [task.reservation.until_us for job in cluster.reserving for task in job.reserved if task.reservation]
-        timers += [task.backoff.until_us for task in cluster.backing_off if task.backoff]
-        since = (job.short_since_us for job in cluster.damaged)
-        timers += [since_us + settings.short_gang_timeout_us for since_us in since if since_us is not None]
-        if settings.max_evictions_per_minute:
-            timers += [time_us + MINUTE_US for time_us in cluster.eviction_times_us]
+        timers += [time_us for feature in CHECKPOINTED for time_us in feature.of(cluster).timers()]
         timers += self._scheduler.timers(self.position.time_us)
         return min((time_us for time_us in timers if time_us > self.position.time_us), default=None)
 
     def run_session(self, now_us: int, log_id: str, epoch: int) -> Outcome:
         """Decide, close the session and fold its decisions."""
-        stamp = Stamp(log_id, self.position.session + 1, max(now_us, self.position.time_us))
+        stamp = self._next_stamp(now_us)._replace(log_id=log_id)
         draft = self.decide(stamp)
         entries = [encode_decision(decision) for decision in draft.decisions]
         for entry in entries:
@@ -118,25 +116,20 @@ class Engine:
         self._fold_decisions(decisions, closed)
         return Outcome(decisions, [*entries, encode_decision(closed)], closed, draft.faults)
 
-    def decide(self, stamp: Stamp, kind: type[Session] = Session) -> Draft:
+    def decide(self, stamp: Stamp, options: SessionOptions = DEFAULT_OPTIONS) -> Draft:
         """Run a session without closing it. Follow it with `close_as_recorded`, after an undo if they differ."""
-        return self._scheduler.run(stamp, changed=self.change_count > 0, kind=kind)
+        return self._scheduler.run(stamp, changed=self.change_count > 0, options=options)
 
     def preview(self, time_us: int) -> list[Decision]:
         """What a session would decide now, with every waiting job's reason spelt out. The state is left as it was."""
-        position = self.position
-        reasons = {job: job.reason for job in self.cluster.waiting}
-        for job in reasons:
-            job.reason = None
-        draft = self.decide(Stamp(position.log_id, position.session + 1, max(time_us, position.time_us)))
+        options = SessionOptions(skip_unschedulable=False, repeat_reasons=set(self.cluster.waiting))
+        draft = self.decide(self._next_stamp(time_us), options)
         draft.undo()
-        for job, reason in reasons.items():
-            job.reason = reason
         return draft.decisions
 
     def survey(self) -> Session:
         """The plugins' view of the present state, in a session that is never run."""
-        return self._scheduler.open(Stamp(self.position.log_id, self.position.session + 1, self.position.time_us))
+        return self._scheduler.open(self._next_stamp(0))
 
     def close_as_recorded(self, entries: Sequence[Entry], decisions: Sequence[Decision]) -> None:
         """Fold a recorded session's decisions, after its changes. Raises BrokenChainError."""
@@ -168,6 +161,15 @@ class Engine:
         captured = checkpoints.capture(self.store, self.sources, self.position, self.config)
         return replace(captured, configured_us=self.configured_us), self.store.snapshot()
 
+    def override_config(self, document: Mapping[str, Any]) -> None:
+        """Use this configuration from now on, in place of every one that the log holds."""
+        self._override = document
+        if document != self.config:
+            self._configure(document)
+
+    def _next_stamp(self, time_us: int) -> Stamp:
+        return Stamp(self.position.log_id, self.position.session + 1, max(time_us, self.position.time_us))
+
     def _fold(self, entry: Entry) -> None:
         change = decode_change(entry)
         if not self.sources.admit(change):
@@ -180,7 +182,7 @@ class Engine:
             fold_change(self.store, self.sources, change, number, entry.time_us)
 
     def _configure(self, document: Mapping[str, Any]) -> None:
-        config = parse_config(document)
+        config = parse_config(self._override or document)
         self.config = config.document
         self._scheduler = Scheduler(self.cluster, config, shortcuts=self._shortcuts)
         self.store.configure(config.settings)

@@ -82,7 +82,7 @@ def node_view(node: NodeState) -> NodeView:
     spec = node.spec
     flaws = ["Missing"] if spec is None else ["NotReady"] * (not spec.ready) + ["Cordoned"] * spec.cordoned
     names = sorted({name for task in node.tasks for name, _ in task.shape.request})
-    used, reserved = (_shown({name: total[name] for name in names}) for total in (node.used, node.held))
+    used, reserved = (_shown({name: total[name] for name in names}) for total in (node.used, node.reserved))
     pods = sum(ON_NODE_NOW[task.status] for task in node.tasks)
     return NodeView(node.name, ",".join(flaws) or "Ready", pods, _shown(node.allocatable), used, reserved)
 

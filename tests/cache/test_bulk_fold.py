@@ -64,15 +64,29 @@ def members(cluster, **labels):
 def state(cluster):
     return {
         "tasks": {
-            key: (t.pod, t.status, t.node and t.node.name, t.job and t.job.key, t.part and t.part.key, t.shape.key)
+            key: (
+                t.pod,
+                t.status,
+                t.node and t.node.name,
+                t.job and t.job.key,
+                t.sub_job and t.sub_job.key,
+                t.shape.key,
+            )
             for key, t in cluster.tasks.items()
         },
-        "shapes": {key: keys(task.shape.tasks) for key, task in cluster.tasks.items()},
+        "shapes": {key: keys(cluster.index.by_shape[task.shape]) for key, task in cluster.tasks.items()},
         "nodes": {name: (keys(n.tasks), nonzero(n.used, n.committed)) for name, n in cluster.nodes.items()},
-        "members": {key: (j.group, keys(j.tasks), keys(j.pending), j.light_pending) for key, j in cluster.jobs.items()},
+        "members": {
+            key: (j.group, keys(j.tasks), keys(j.pending), j.best_effort_pending) for key, j in cluster.jobs.items()
+        },
         "jobs": {key: (j.counts, j.role_counts, nonzero(j.allocated, j.requested)) for key, j in cluster.jobs.items()},
         "queues": {name: nonzero(q.allocated, q.requested) for name, q in cluster.queues.items()},
-        "indexes": (cluster.in_transit, keys(cluster.cooling), members(cluster, job="j0"), members(cluster, part="a")),
+        "indexes": (
+            cluster.in_transit,
+            keys(cluster.index.with_cooldown),
+            members(cluster, job="j0"),
+            members(cluster, part="a"),
+        ),
         "claims": {claim: keys(users) for claim, users in cluster.volumes.users.items()},
     }
 

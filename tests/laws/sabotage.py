@@ -171,7 +171,7 @@ def is_noticed(fault):
 def main(laws):
     missed = 0
     for fault in FAULTS:
-        law = fault.test.partition("_")[0]
+        law = fault.test.sub_jobition("_")[0]
         if not laws or law in laws:
             noticed = is_noticed(fault)
             missed += not noticed

@@ -38,9 +38,11 @@ def totals(engine):
 
     return {
         "tasks": {key: (t.status, t.node and t.node.name, t.job and t.job.key) for key, t in cluster.tasks.items()},
-        "nodes": {name: present(n.used, n.committed, n.held) for name, n in cluster.nodes.items()},
+        "nodes": {name: present(n.used, n.committed, n.reserved) for name, n in cluster.nodes.items()},
         "queues": {name: present(q.allocated, q.requested) for name, q in cluster.queues.items()},
-        "jobs": {key: (j.counts, j.priority, j.light_pending, present(j.allocated)) for key, j in cluster.jobs.items()},
+        "jobs": {
+            key: (j.counts, j.priority, j.best_effort_pending, present(j.allocated)) for key, j in cluster.jobs.items()
+        },
         "columns": [column["cpu"].tolist() for column in (cluster.table.used, cluster.table.committed)],
         "indexes": (cluster.in_transit, set(cluster.unsettled), {job.key for job in cluster.reserving}),
         "due": engine.next_session_us(),

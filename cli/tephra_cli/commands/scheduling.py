@@ -120,7 +120,7 @@ def _note_surprises(cluster: Cluster, config: Config) -> None:
     if unknown := sorted(name for name in named - set(cluster.priority_classes) if name):
         note(f"jobs get the default priority, since their PriorityClass does not exist: {inputs.some(unknown)}")
     children = sorted(name for name, q in cluster.queues.items() if q.spec and q.spec.parent not in ("", "root"))
-    if children and not any(entry.plugin.answers("queue_fault") for tier in config.tiers for entry in tier):
+    if children and not config.has_queue_tree:
         note(f"without enableHierarchy on capacity, spec.parent limits nothing in {inputs.some(children)}")
     pods = (task.pod for task in cluster.tasks.values() if task.job is None)
     inputs.note_left_alone(pods, cluster.settings.scheduler_names)

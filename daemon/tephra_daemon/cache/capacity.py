@@ -1,12 +1,60 @@
-"""x"""
+"""What a node can take and what it lacks, for one node and for columns of nodes. Nothing else works that out.
+
+Only the audit of a statement has arithmetic of its own, so that it can catch a fault in this.
+"""
+
+from collections.abc import Iterable, Mapping
+from enum import Enum, auto
+from functools import reduce
+from operator import and_
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
 
 from tephra_daemon.cache.model import NodeState
-from tephra_daemon.cache.resources import MAX_QUANTITY, Resources
+from tephra_daemon.cache.resources import MAX_QUANTITY, Pairs, Resources
 from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.cache.table import Ints, Mask, NodeTable
+
+ALL_ROWS = slice(None)
+_MAX_SLOTS = 2**31
+
+ScalarOrArray = Any
+"""A figure of one node, or an array with one for each of several nodes."""
+
+
+class Free(Enum):
+    """Which pods count against a node's allocatable."""
+
+    NOW = auto()
+    """Those on it, terminating ones included. A Bind must fit now and later."""
+    LATER = auto()
+    """Those that stay, and those with a reservation. A Reserve must fit later."""
+    WITHOUT_RESERVATIONS = auto()
+    WHEN_EMPTY = auto()
+
+
+class Load(Struct):
+    """One node, or several, with one more pod of a shape. This is what scorers read."""
+
+    allocatable: Mapping[str, ScalarOrArray]
+    used: Mapping[str, ScalarOrArray]
+    """By the pods on it now, terminating ones included, and the new one."""
+    with_reserved: Mapping[str, ScalarOrArray]
+    at_rest: bool
+    """No pod is terminating or reserved and nothing is earmarked, so what fits now fits later."""
+    fits_now: ScalarOrArray
+    fits_later: ScalarOrArray
+
+
+def free_on(node: NodeState, resource: str) -> int:
+    """What is free later. It is negative on an overcommitted node."""
+    return node.allocatable[resource] - node.committed[resource]
 
 
 def slots_on(node: NodeState, shape: Shape, freed: Resources | None = None) -> int:
-    """How many pods of the shape the node will have room for."""
+    """How many pods of the shape the node can take later, if this much more is freed."""
     allocatable, committed, slots = node.allocatable, node.committed, MAX_QUANTITY
     for name, amount in shape.request:
         fitting = (allocatable[name] - committed[name] + (freed[name] if freed else 0)) // amount
@@ -16,6 +64,60 @@ def slots_on(node: NodeState, shape: Shape, freed: Resources | None = None) -> i
 
 
 def deficit_on(node: NodeState, shape: Shape, pods: int) -> dict[str, int]:
-    """What must be freed for the node to have room for this many pods in all."""
-    short = ((name, pods * amount + node.committed[name] - node.allocatable[name]) for name, amount in shape.request)
-    return {name: amount for name, amount in short if amount > 0}
+    """What must be freed for the node to take this many pods in all."""
+    return {name: short for name, amount in shape.request if (short := pods * amount - free_on(node, name)) > 0}
+
+
+def load_on(node: NodeState, shape: Shape, counted: Pairs, at_rest: bool) -> Load | None:
+    """The node with these amounts added, or None if the pod will not fit."""
+    allocatable, now = node.allocatable, True
+    for name, amount in shape.request:
+        if node.committed[name] + amount > allocatable[name]:
+            return None
+        now = now and (at_rest or node.used[name] + amount <= allocatable[name])
+    used = {name: node.used.get(name, 0) + amount for name, amount in counted}
+    with_reserved = used if at_rest else {name: amount + node.reserved.get(name, 0) for name, amount in used.items()}
+    return Load(allocatable, used, with_reserved, at_rest, now, True)
+
+
+def load_on_rows(
+    table: NodeTable, rows: Ints | slice, shape: Shape, counted: Pairs, limited: Iterable[str], at_rest: bool
+) -> Load:
+    """As `load_on`, for many nodes. `limited` are the resources whose allocatable is read."""
+    table.sync()
+    allocatable = {name: table.allocatable[name][rows] for name in limited}
+    used = with_reserved = {name: table.used[name][rows] + amount for name, amount in counted}
+    now = later = reduce(and_, [used[name] <= allocatable[name] for name in shape.amounts])
+    if not at_rest:
+        later = reduce(and_, [table.committed[name][rows] + n <= allocatable[name] for name, n in shape.request])
+        with_reserved = {name: amounts + table.reserved[name][rows] for name, amounts in used.items()}
+    return Load(allocatable, used, with_reserved, at_rest, now, later)
+
+
+class FreeColumns(dict[str, Ints]):
+    """What some nodes have free, by resource. It is worked out on first use, and holds until a task moves."""
+
+    def __init__(self, table: NodeTable, when: Free = Free.LATER, rows: Ints | slice = ALL_ROWS) -> None:
+        table.sync()
+        self._table, self._when, self._rows = table, when, rows
+
+    def __missing__(self, name: str) -> Ints:
+        table, when, rows = self._table, self._when, self._rows
+        free = table.allocatable[name][rows]
+        if when is not Free.WHEN_EMPTY:
+            free = free - (table.used if when is Free.NOW else table.committed)[name][rows]
+        if when is Free.WITHOUT_RESERVATIONS:
+            free = free + table.reserved[name][rows]
+        self[name] = free
+        return free
+
+    def slots(self, shape: Shape, admitted: Mask) -> Ints:
+        """How many pods of the shape each node can take. `admitted` has a value for every node of the table."""
+        slots: Ints = admitted[self._rows].astype(np.int64) * _MAX_SLOTS
+        for name, amount in shape.request:
+            slots = np.minimum(slots, self[name] // amount)
+        return np.maximum(slots, 0)
+
+    def total(self, name: str, among: Mask) -> int:
+        """What these nodes have free between them. It may not fit 64 bits."""
+        return int(sum(np.maximum(self[name], 0)[among].tolist()))

@@ -1,40 +1,38 @@
 """The cluster's live state, and the one way in which a task changes place."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from typing import Any, TypeVar
 
 from tephra_daemon.cache.deferred_totals import DeferredTotals
 from tephra_daemon.cache.hypernodes import HyperNodes
 from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.model import BOUND, IN_TRANSIT, INACTIVE, RESERVED, Job, NodeState, QueueState, Status, Task
-from tephra_daemon.cache.podsets import PodSet, PodSetIndex, contains
+from tephra_daemon.cache.podsets import PodSet, contains
 from tephra_daemon.cache.queue_tree import QueueTree
-from tephra_daemon.cache.resources import Pairs, Resources
+from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.settings import Settings
-from tephra_daemon.cache.shapes import Shapes
+from tephra_daemon.cache.shapes import Shape, Shapes
 from tephra_daemon.cache.storage import StorageCatalog
-from tephra_daemon.cache.sub_jobs import join_part, leave_part
+from tephra_daemon.cache.sub_jobs import join_sub_job, leave_sub_job
 from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.cache.task_index import TaskIndex
+from tephra_daemon.cache.unsettled import UnsettledDecisions
 from tephra_daemon.cache.volumes import Volumes
-from tephra_events.model.decisions import Reserve
 from tephra_events.model.objects import (
     Namespace,
-    NodeUsage,
     Pod,
-    PodDisruptionBudget,
     PriorityClass,
     Queue,
-    ResourceQuota,
-    SelectingObject,
 )
 
 STANDING_QUEUES = ("default", "root")
 DEFAULT_TASK_PRIORITY = 1
 _MOVES_REMEMBERED = 2048
 
+_Object = TypeVar("_Object")
 MoveListener = Callable[[Task, NodeState, Status, Status], None]
 """Hears of a task's old and new status on a node."""
 
@@ -46,15 +44,10 @@ class Cluster:
         self.jobs: dict[str, Job] = {}
         self.nodes: dict[str, NodeState] = {}
         self.queues: dict[str, QueueState] = {}
-        self.priority_classes: dict[str, PriorityClass] = {}
-        self.namespaces: dict[str, Namespace] = {}
-        self.owners: dict[tuple[str, str], SelectingObject] = {}
-        """By namespace and `Kind/name`."""
-        self.disruption_budgets: dict[str, PodDisruptionBudget] = {}
-        self.resource_quotas: dict[str, ResourceQuota] = {}
+        self._objects: defaultdict[type, dict[str, Any]] = defaultdict(dict)
+        self.priority_classes = self.objects(PriorityClass)
+        self.namespaces = self.objects(Namespace)
         self.hypernodes = HyperNodes()
-        self.usage: dict[str, NodeUsage] = {}
-        self.services = PodSetIndex()
         self.volumes = Volumes(catalog)
         self.shapes = Shapes(self.volumes.catalog)
 
@@ -63,26 +56,12 @@ class Cluster:
         self.waiting: dict[Job, None] = {}
         """Jobs that want pods placed or want to be admitted, as of the last `refresh_jobs`."""
         self.reserving: dict[Job, None] = {}
-        self.damaged: dict[Job, None] = {}
-        """Jobs that have had a decision refused or lost a pod, and are not whole again."""
-        self.claimants: dict[Job, None] = {}
-        """Jobs for which pods were evicted since demand last changed."""
         self.unready: dict[NodeState, None] = {}
         """Nodes that are not ready, or not known."""
-        self.backing_off: dict[Task, None] = {}
-        self.refused: dict[Task, None] = {}
-        """Tasks that have, or have had, a backoff."""
-        self.unsettled: dict[tuple[str, int, int], Task] = {}
-        self.lapsed: dict[tuple[str, str], Reserve] = {}
-        """Reservations whose pod has gone, by pod and UID, until their Release is written."""
-        self.eviction_times_us: list[int] = []
-        self.shuffled_us: dict[str, int] = {}
-        self.cooling: dict[Task, None] = {}
-        """Tasks that have, or have had, a cooldown."""
-        self.withheld: dict[NodeState, Pairs] = {}
-        """Room that is kept from the job whose turn it is. It counts as committed, and only within a session."""
-        self.closed_rows: frozenset[int] = frozenset()
-        """Nodes on which that job may not make room by evicting, since room is kept on them."""
+        self.index = TaskIndex(self.tasks)
+        self.unsettled = UnsettledDecisions()
+        self.features: dict[type, Any] = {}
+        """Each feature's own state. Read it through `Feature.of`."""
         self.in_transit = 0
         """Tasks that are reserved or releasing. With none, the cluster's future is its present."""
         self.moves = 0
@@ -90,10 +69,9 @@ class Cluster:
         self._last_moved: deque[Job | None] = deque(maxlen=_MOVES_REMEMBERED)
         self.listener: MoveListener | None = None
 
-        self._deferral: DeferredTotals | None = None
+        self._deferred: DeferredTotals | None = None
         self._table: NodeTable | None = None
         self._queue_tree: QueueTree | None = None
-        self._index = TaskIndex(self.tasks)
         for name in STANDING_QUEUES:
             self.queue(name).spec = standing_queue(name)
 
@@ -115,14 +93,9 @@ class Cluster:
     def drop_queue_tree(self) -> None:
         self._queue_tree = None
 
-    def withhold(self, room: dict[NodeState, Pairs]) -> None:
-        """In place of what was withheld before."""
-        for amounts, step in ((self.withheld, -1), (room, 1)):
-            for node, pairs in amounts.items():
-                node.committed.add(pairs, step)
-                node.version += 1
-                self.table.touch(node.row)
-        self.withheld = room
+    def objects(self, kind: type[_Object]) -> dict[str, _Object]:
+        """The objects of a kind that has no live state of its own, by key. Only the store changes it."""
+        return self._objects[kind]
 
     def node(self, name: str) -> NodeState:
         node = self.nodes.get(name)
@@ -144,14 +117,14 @@ class Cluster:
     @contextmanager
     def in_bulk(self) -> Iterator[None]:
         """For folding many changes. Meanwhile nothing may read a total of resources."""
-        self._deferral = deferral = DeferredTotals()
+        self._deferred = deferred = DeferredTotals()
         try:
             yield
         finally:
-            self._deferral = None
-            deferral.settle()
+            self._deferred = None
+            deferred.settle()
             if table := self._table:  # it may have caught up meanwhile, with totals that were not true yet
-                for row in {node.row: None for node, *_ in deferral.on_nodes if node.spec}:
+                for row in {node.row: None for node, *_ in deferred.on_nodes if node.spec}:
                     table.touch(row)
 
     def move(self, task: Task, status: Status, node: NodeState | None = None) -> None:
@@ -161,9 +134,9 @@ class Cluster:
             return
         self.moves += 1
         self._last_moved.append(job)
-        if part := task.part:
-            part.count(old, old_node, -1)
-            part.count(status, node, 1)
+        if sub_job := task.sub_job:
+            sub_job.count(old, old_node, -1)
+            sub_job.count(status, node, 1)
         task.status, task.node = status, node
         if node and node is old_node:
             self._shift_on(node, task, old, status)
@@ -176,8 +149,8 @@ class Cluster:
                 self._shift_on(node, task, INACTIVE, status)
         if job:
             job.shift(task, old, status)
-            if self._deferral:
-                self._deferral.in_jobs[job, task.shape, old, status] += 1
+            if self._deferred:
+                self._deferred.in_jobs[job, task.shape, old, status] += 1
             else:
                 job.shift_totals(task.shape, old, status, 1)
             self.touched[job] = None
@@ -186,8 +159,8 @@ class Cluster:
 
     def _shift_on(self, node: NodeState, task: Task, old: Status, new: Status) -> None:
         """A task comes to a node from INACTIVE, and leaves it to INACTIVE."""
-        if self._deferral:
-            self._deferral.on_nodes[node, task.shape, old, new] += 1
+        if self._deferred:
+            self._deferred.on_nodes[node, task.shape, old, new] += 1
         else:
             node.shift_totals(task.shape, old, new, 1)
         node.version += 1
@@ -207,51 +180,49 @@ class Cluster:
     def link(self, task: Task, job: Job | None) -> None:
         """Enter an INACTIVE task in the indexes."""
         self.tasks[task.key] = task
-        task.shape.tasks[task] = None
-        if task.pod.cooldown_until_us:
-            self.cooling[task] = None
         task.job = job
         if task.pod.claims:
             self.volumes.link(task)
         if job:
             job.tasks[task] = None
-            join_part(job, task)
+            join_sub_job(job, task)
             self.touch(job)
-        self._index.add((task,))
+        self.index.add((task,))
 
-    def add_twins(self, model: Task, pods: Sequence[tuple[str, Pod]]) -> None:
+    def add_replicas(self, model: Task, pods: Sequence[tuple[str, Pod]]) -> None:
         """`link` and `move` for new pods, by key, that have the job, shape, role and status of the last one linked."""
-        if self._deferral is None:
+        if self._deferred is None:
             raise RuntimeError("twins are added in bulk")
-        job, shape, status, on_nodes = model.job, model.shape, model.status, self._deferral.on_nodes
-        twins = [Task(key, pod, shape, job, status) for key, pod in pods]
-        for task in twins:
+        job, shape, status, on_nodes = model.job, model.shape, model.status, self._deferred.on_nodes
+        replicas = [Task(key, pod, shape, job, status) for key, pod in pods]
+        for task in replicas:
             self.tasks[task.key] = task
-            shape.tasks[task] = None
             if model.node:
                 task.node = node = self.nodes.get(task.pod.node) or self.node(task.pod.node)
                 node.tasks[task] = None
                 node.version += 1
                 on_nodes[node, shape, INACTIVE, status] += 1
-        self._index.add(twins)
-        self.in_transit += len(twins) * IN_TRANSIT[status]
+        self.index.add(replicas)
+        self.in_transit += len(replicas) * IN_TRANSIT[status]
         if job:
-            job.add_alike(twins)
-            self._deferral.in_jobs[job, shape, INACTIVE, status] += len(twins)
+            job.add_replicas(replicas)
+            self._deferred.in_jobs[job, shape, INACTIVE, status] += len(replicas)
 
     def unlink(self, task: Task) -> None:
-        """Take a task out of every total and index but its shape's."""
+        """Take a task out of every total and index. Its shape stays until `drop_shape_if_unused`."""
         self.move(task, INACTIVE)
         del self.tasks[task.key]
-        del task.shape.tasks[task]
-        self.cooling.pop(task, None)
         if task.pod.claims:
             self.volumes.unlink(task)
         if task.job:
             del task.job.tasks[task]
-            leave_part(task)
+            leave_sub_job(task)
             self.touch(task.job)
-        self._index.remove(task)
+        self.index.remove(task)
+
+    def drop_shape_if_unused(self, shape: Shape) -> None:
+        if shape not in self.index.by_shape:
+            self.shapes.drop(shape)
 
     def touch(self, job: Job) -> None:
         self.touched[job] = None
@@ -263,9 +234,9 @@ class Cluster:
 
     def members(self, pods: PodSet) -> list[Task]:
         """The tasks in a set, placed or not, in no stated order."""
-        if any(clause.selector is None for clause in pods):
+        if any(pod_selector.selector is None for pod_selector in pods):
             return []
-        return [task for task in self._index.candidates(pods) if contains(pods, task.pod, self.namespaces)]
+        return [task for task in self.index.candidates(pods) if contains(pods, task.pod, self.namespaces)]
 
     def total(self) -> Resources:
         """What there is to share out. A node that is not ready counts only for what still runs on it."""

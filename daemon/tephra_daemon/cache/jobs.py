@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.features import CHECKPOINTED
+from tephra_daemon.cache.features.short_gangs import ShortGangs
+from tephra_daemon.cache.features.starvation import Starvation
 from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.model import BOUND, Job, QueueState
 from tephra_daemon.cache.resources import Resources
-from tephra_daemon.cache.sub_jobs import sort_again
+from tephra_daemon.cache.sub_jobs import reassign_sub_jobs
 from tephra_events.model.objects import JobPhase, PodGroup
 
 
@@ -19,11 +22,11 @@ class ImpliedGroup(PodGroup, frozen=True):
 def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
     if (group.uid if group else None) != (job.group.uid if job.group else None):
         job.phase, job.reason, job.discards = group.phase if group else "Pending", None, {}
-        job.blocked_since_us, job.keep, job.stalled_nodes = None, None, ()
-        forget_damage(cluster, job)
+        Starvation.of(cluster).forget_job(job)
+        ShortGangs.of(cluster).forget_job(job)
     _leave_queue(cluster, job)
     job.group, job.min_member = group, group.min_member if group else 0
-    sort_again(job)
+    reassign_sub_jobs(job)
     job.priority = priority_of(cluster, group)
     job.role_minimums = {}
     if group:
@@ -49,13 +52,15 @@ def priority_of(cluster: Cluster, group: PodGroup | None) -> int:
 def drop_if_empty(cluster: Cluster, job: Job) -> None:
     if job.group is None and not job.tasks:
         del cluster.jobs[job.key]
-        for index in (cluster.touched, cluster.waiting, cluster.damaged, cluster.claimants):
-            index.pop(job, None)
+        cluster.touched.pop(job, None)
+        cluster.waiting.pop(job, None)
+        for feature in CHECKPOINTED:
+            feature.of(cluster).forget_job(job)
 
 
 def refresh_jobs(cluster: Cluster) -> None:
     for job in cluster.touched:
-        book(job)
+        update_min_resources(job)
         set_member(cluster.waiting, job, waits(job, job.phase))
 
 
@@ -66,41 +71,21 @@ def waits(job: Job, phase: JobPhase) -> bool:
     return job.group is not None and (phase == "Pending" or (phase == "Inqueue" and (not job.tasks or job.gap() > 0)))
 
 
-def book(job: Job) -> None:
-    """Bring the job's part of its queue's `covered` and `unmet` up to date."""
+def update_min_resources(job: Job) -> None:
+    """Bring the job's part of its queue's `min_used` and `min_unused` up to date."""
     wanted = job.group.min_resources if job.group else None
-    if not (job.queue and (wanted or job.covered or job.unmet)):
+    if not (job.queue and (wanted or job.min_used or job.min_unused)):
         return
-    job.queue.covered.add(job.covered.items(), -1)
-    job.queue.unmet.add(job.unmet.items(), -1)
-    job.covered = {name: min(amount, job.allocated[name]) for name, amount in (wanted or {}).items()}
+    job.queue.min_used.add(job.min_used.items(), -1)
+    job.queue.min_unused.add(job.min_unused.items(), -1)
+    job.min_used = {name: min(amount, job.allocated[name]) for name, amount in (wanted or {}).items()}
     started = job.phase == "Running" and job.counts[BOUND] >= job.min_member
-    job.unmet = _unmet(job, wanted) if wanted and (job.phase == "Inqueue" or started) else {}
-    job.queue.covered.add(job.covered.items())
-    job.queue.unmet.add(job.unmet.items())
+    job.min_unused = _min_unused(job, wanted) if wanted and (job.phase == "Inqueue" or started) else {}
+    job.queue.min_used.add(job.min_used.items())
+    job.queue.min_unused.add(job.min_unused.items())
 
 
-def is_short(cluster: Cluster, job: Job) -> bool:
-    """Whether a refusal or a lost node has left the job running below its minimum."""
-    if not (job.counts[BOUND] and job.gap()):
-        return False
-    nodes = (cluster.nodes.get(name) for name in job.left_nodes)
-    return job.refused or any(not (n and n.spec and n.spec.ready) or n.spec.cordoned for n in nodes)
-
-
-def forget_damage(cluster: Cluster, job: Job) -> None:
-    job.refused, job.left_nodes, job.left_us, job.short_since_us = False, {}, None, None
-    cluster.damaged.pop(job, None)
-
-
-def forget_claims(cluster: Cluster) -> None:
-    """Demand or supply has changed, so evictions that went in a circle before may now lead somewhere."""
-    for job in cluster.claimants:
-        job.has_claimed, job.claims_lost = False, 0
-    cluster.claimants.clear()
-
-
-def _unmet(job: Job, wanted: Mapping[str, int]) -> dict[str, int]:
+def _min_unused(job: Job, wanted: Mapping[str, int]) -> dict[str, int]:
     gated = Resources()
     for task in job.pending:
         if task.pod.gates:
@@ -116,7 +101,7 @@ def _leave_queue(cluster: Cluster, job: Job) -> None:
     if queue := job.queue:
         _count_in(queue, job, -1)
         del queue.jobs[job]
-        job.queue, job.covered, job.unmet = None, {}, {}
+        job.queue, job.min_used, job.min_unused = None, {}, {}
         if not (queue.jobs or queue.spec):
             del cluster.queues[queue.name]
 
@@ -125,7 +110,7 @@ def _count_in(queue: QueueState, job: Job, step: int) -> None:
     for total in queue.totals:
         total.add(job.allocated.items(), step)
     queue.requested.add(job.requested.items(), step)
-    queue.covered.add(job.covered.items(), step)
-    queue.unmet.add(job.unmet.items(), step)
+    queue.min_used.add(job.min_used.items(), step)
+    queue.min_unused.add(job.min_unused.items(), step)
     queue.version += 1
     queue.edits += 1

@@ -11,7 +11,7 @@ from enum import IntEnum
 
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.shapes import Shape
-from tephra_events.model.checkpoint import Backoff, Keep
+from tephra_events.model.checkpoint import Backoff
 from tephra_events.model.constraints import SubGroupPolicy
 from tephra_events.model.decisions import Bind, Evict, Reserve
 from tephra_events.model.objects import JobPhase, Node, Pod, PodGroup, Queue
@@ -38,18 +38,30 @@ ALLOCATED = (0, 1, 1, 0, 0, 0)
 """These are also the tasks that will be on their nodes once all terminating pods have gone."""
 IN_TRANSIT = (0, 1, 0, 1, 0, 0)
 _REQUESTED = (1, 1, 1, 0, 0, 0)
-_HELD = (0, 1, 0, 0, 0, 0)
+_RESERVED = (0, 1, 0, 0, 0, 0)
 
 
 class Task:
     """A pod, with the decisions about it that are not yet settled."""
 
-    __slots__ = ("backoff", "bind", "eviction", "job", "key", "node", "part", "pod", "reservation", "shape", "status")
+    __slots__ = (
+        "backoff",
+        "bind",
+        "eviction",
+        "job",
+        "key",
+        "node",
+        "pod",
+        "reservation",
+        "shape",
+        "status",
+        "sub_job",
+    )
 
     def __init__(self, key: str, pod: Pod, shape: Shape, job: Job | None = None, status: Status = INACTIVE) -> None:
         self.key, self.pod, self.shape = key, pod, shape
         self.job, self.status = job, status
-        self.part: SubJob | None = None
+        self.sub_job: SubJob | None = None
         self.node: NodeState | None = None
         self.bind: Bind | None = None
         self.eviction: Evict | None = None
@@ -63,7 +75,7 @@ class Task:
 class NodeState:
     """It exists without a `spec` while pods name a node that is not known."""
 
-    __slots__ = ("allocatable", "committed", "held", "name", "row", "spec", "tasks", "used", "version")
+    __slots__ = ("allocatable", "committed", "name", "reserved", "row", "spec", "tasks", "used", "version")
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -73,7 +85,7 @@ class NodeState:
         """By the pods on the node now, terminating ones included."""
         self.committed = Resources()
         """By the pods that will be on it: those that stay, and those with a reservation."""
-        self.held = Resources()
+        self.reserved = Resources()
         """By reservations alone."""
         self.tasks: dict[Task, None] = {}
         self.row = -1
@@ -84,8 +96,8 @@ class NodeState:
             self.used.add(shape.footprint, step * pods)
         if step := ALLOCATED[new] - ALLOCATED[old]:
             self.committed.add(shape.request, step * pods)
-        if step := _HELD[new] - _HELD[old]:
-            self.held.add(shape.footprint, step * pods)
+        if step := _RESERVED[new] - _RESERVED[old]:
+            self.reserved.add(shape.footprint, step * pods)
 
 
 class QueueState:
@@ -99,9 +111,9 @@ class QueueState:
         self.totals = [self.allocated]
         """`allocated`, and the totals of the subtrees that it is part of."""
         self.requested = Resources()
-        self.covered = Resources()
+        self.min_used = Resources()
         """The part of its jobs' minResources that their pods use."""
-        self.unmet = Resources()
+        self.min_unused = Resources()
         """The part of its admitted jobs' minResources that no pod uses yet."""
         self.version = 0
         self.edits = 0
@@ -150,17 +162,17 @@ class Job:
         self.tasks: dict[Task, None] = {}
         self.pending: dict[Task, None] = {}
         self.reserved: dict[Task, None] = {}
-        self.parts: dict[SubJobKey, SubJob] = {}
+        self.sub_jobs: dict[SubJobKey, SubJob] = {}
         self.counts = [0] * len(Status)
         self.role_counts: dict[str, list[int]] = {}
-        self.light_pending = 0
+        self.best_effort_pending = 0
         """Pending tasks that request nothing."""
         self.binding = 0
         """Holding tasks whose pod has not been seen on its node yet."""
         self.allocated = Resources()
         self.requested = Resources()
-        self.covered: Mapping[str, int] = {}
-        self.unmet: Mapping[str, int] = {}
+        self.min_used: Mapping[str, int] = {}
+        self.min_unused: Mapping[str, int] = {}
         self.version = 0
         self.edits = 0
         """Rises with changes to its objects, but not with a statement's moves."""
@@ -168,18 +180,6 @@ class Job:
         self.phase: JobPhase = "Pending"
         self.reason: str | None = None
         self.discards: dict[str, str] = {}
-        self.refused = False
-        self.left_nodes: dict[str, None] = {}
-        self.left_us: int | None = None
-        self.short_since_us: int | None = None
-        self.has_claimed = False
-        """Whether pods were evicted for it since it last lost room."""
-        self.claims_lost = 0
-        """How often it has won room by eviction and lost it again, since demand last changed."""
-        self.blocked_since_us: int | None = None
-        self.keep: Keep | None = None
-        self.stalled_nodes: tuple[str, ...] = ()
-        """The nodes on which room was kept for it until the time ran out."""
 
     @property
     def uid(self) -> str:
@@ -204,7 +204,7 @@ class Job:
         found = {}
         for index, policy in enumerate(self.group.sub_groups if self.group else ()):
             if least := policy.min_groups:
-                gaps = sorted(part.gap(*also) for part in self.parts.values() if part.key[0] == index)
+                gaps = sorted(sub_job.gap(*also) for sub_job in self.sub_jobs.values() if sub_job.key[0] == index)
                 if gap := sum(gaps[:least]) + max(0, least - len(gaps)) * max(policy.size, 1):
                     found[index] = gap
         return found
@@ -215,7 +215,7 @@ class Job:
         gap = self.min_member - counts[BOUND] - counts[SUCCEEDED]
         for status in also:
             gap -= counts[status]
-        if self.parts:
+        if self.sub_jobs:
             gap = max(gap, sum(self.policy_gaps(*also).values()))
         if self.role_minimums:
             gap = max(gap, sum(self.role_gaps(*also).values()))
@@ -229,7 +229,7 @@ class Job:
             by_role[old] -= 1
             if old is PENDING:
                 del self.pending[task]
-                self.light_pending -= task.shape.best_effort
+                self.best_effort_pending -= task.shape.best_effort
             elif old is RESERVED:
                 del self.reserved[task]
             elif old is BOUND and not task.pod.node:
@@ -239,7 +239,7 @@ class Job:
             by_role[new] += 1
             if new is PENDING:
                 self.pending[task] = None
-                self.light_pending += task.shape.best_effort
+                self.best_effort_pending += task.shape.best_effort
             elif new is RESERVED:
                 self.reserved[task] = None
             elif new is BOUND and not task.pod.node:
@@ -248,7 +248,7 @@ class Job:
         if self.queue:
             self.queue.version += 1
 
-    def add_alike(self, tasks: Sequence[Task]) -> None:
+    def add_replicas(self, tasks: Sequence[Task]) -> None:
         """New tasks with the status, role and shape of one that has just been counted. No decision is about them."""
         first, members = tasks[0], dict.fromkeys(tasks)
         self.tasks |= members
@@ -257,7 +257,7 @@ class Job:
             self.role_counts[first.pod.role][first.status] += len(tasks)
         if first.status is PENDING:
             self.pending |= members
-            self.light_pending += first.shape.best_effort * len(tasks)
+            self.best_effort_pending += first.shape.best_effort * len(tasks)
 
     def shift_totals(self, shape: Shape, old: Status, new: Status, pods: int) -> None:
         request, queue = shape.request, self.queue

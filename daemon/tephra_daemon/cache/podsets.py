@@ -43,15 +43,17 @@ def set_of_selector(selector: Selector | None, namespace: str) -> PodSet:
 
 def contains(pods: PodSet, pod: Pod, namespaces: Mapping[str, Namespace]) -> bool:
     return all(
-        clause.selector is not None and selects(clause.selector, pod.labels) and _in_namespace(clause, pod, namespaces)
-        for clause in pods
+        pod_selector.selector is not None
+        and selects(pod_selector.selector, pod.labels)
+        and _in_namespace(pod_selector, pod, namespaces)
+        for pod_selector in pods
     )
 
 
 def anchors_of(pods: PodSet) -> list[Anchor]:
     """The labels, and the namespace, of which every pod in the set has one of a few values."""
-    labels = [(r.key, r.values) for clause in pods for r in clause.selector or () if r.operator == "In"]
-    spaces = [(NAMESPACE, clause.namespaces) for clause in pods if clause.namespace_selector is None]
+    labels = [(r.key, r.values) for pod_selector in pods for r in pod_selector.selector or () if r.operator == "In"]
+    spaces = [(NAMESPACE, pod_selector.namespaces) for pod_selector in pods if pod_selector.namespace_selector is None]
     return [Anchor(key, tuple(dict.fromkeys(values))) for key, values in labels + spaces]
 
 
@@ -60,14 +62,14 @@ def value_of(pod: Pod, key: str) -> str | None:
     return pod.namespace if key == NAMESPACE else pod.labels.get(key)
 
 
-def _in_namespace(clause: PodSelector, pod: Pod, namespaces: Mapping[str, Namespace]) -> bool:
-    if pod.namespace in clause.namespaces:
+def _in_namespace(pod_selector: PodSelector, pod: Pod, namespaces: Mapping[str, Namespace]) -> bool:
+    if pod.namespace in pod_selector.namespaces:
         return True
-    if clause.namespace_selector is None:
+    if pod_selector.namespace_selector is None:
         return False
     known = namespaces.get(pod.namespace)
     labels = {**(known.labels if known else {}), "kubernetes.io/metadata.name": pod.namespace}
-    return selects(clause.namespace_selector, labels)
+    return selects(pod_selector.namespace_selector, labels)
 
 
 _Label = tuple[str, str] | None

@@ -15,7 +15,7 @@ class QueueTree:
         self.children: dict[QueueState, list[QueueState]] = {}
         self.ancestors: dict[QueueState, tuple[QueueState, ...]] = {self.root: ()}
         """Nearest first, for the queues that hang from the root. Parents are listed before their children."""
-        self.held: dict[QueueState, Resources] = {}
+        self.allocated: dict[QueueState, Resources] = {}
         """What each of those queues and all below it are allocated. The fold keeps it up to date."""
         self.below: dict[QueueState, set[QueueState]] = {}
         self._queues = queues
@@ -50,8 +50,8 @@ class QueueTree:
         return parent if parent and parent.spec else None
 
     def _total(self, queue: QueueState) -> None:
-        self.held[queue], self.below[queue] = Resources(), set()
+        self.allocated[queue], self.below[queue] = Resources(), set()
         for holder in (queue, *self.ancestors[queue]):
-            self.held[holder].add(queue.allocated.items())
+            self.allocated[holder].add(queue.allocated.items())
             self.below[holder].add(queue)
-            queue.totals.append(self.held[holder])
+            queue.totals.append(self.allocated[holder])

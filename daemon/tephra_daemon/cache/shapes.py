@@ -1,10 +1,8 @@
 """A shape is what pods with the same request and constraints have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tephra_daemon.cache.indexes import discard_from
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex, set_of_selector, set_of_terms
@@ -13,9 +11,6 @@ from tephra_daemon.cache.storage import NO_STORAGE, Storage, StorageCatalog
 from tephra_events.model.constraints import UNCONSTRAINED
 from tephra_events.model.objects import Pod
 from tephra_events.model.quantity import CPU, MEMORY, PODS
-
-if TYPE_CHECKING:
-    from tephra_daemon.cache.model import Task
 
 SCORING_NAMES = {CPU: "\ud800cpu", MEMORY: "\ud800memory"}
 """Nodes total the requests as scorers count them under these names, beside the real ones.
@@ -38,7 +33,6 @@ class PodAffinityTerm(NamedTuple):
 class Shape:
     def __init__(self, key: Hashable, pod: Pod, storage: Storage) -> None:
         self.key, self.storage = key, storage
-        self.tasks: dict[Task, None] = {}
         # One above the limit fits no node, and keeps sums of requests far from overflow.
         amounts = {name: min(amount, MAX_QUANTITY + 1) for name, amount in pod.requests.items() if amount}
         self.request: Pairs = tuple(sorted((amounts | {PODS: 1}).items()))
@@ -52,7 +46,7 @@ class Shape:
         self.constraints = rules = pod.constraints
         self.affinity_set = set_of_terms(rules.affinity, pod.namespace)
         self.spread_sets = tuple(set_of_selector(spread.selector, pod.namespace) for spread in rules.spread)
-        self.stances = tuple(
+        self.affinity_terms = tuple(
             PodAffinityTerm(set_of_terms([term], pod.namespace), term.topology_key, term.weight if preferred else None)
             for terms, preferred in ((rules.anti_affinity, False), (rules.preferred_pods, True))
             for term in terms
@@ -60,7 +54,7 @@ class Shape:
 
     @property
     def pod_sets(self) -> list[PodSet]:
-        return [pods for pods in (self.affinity_set, *self.spread_sets, *(s.pods for s in self.stances)) if pods]
+        return [pods for pods in (self.affinity_set, *self.spread_sets, *(s.pods for s in self.affinity_terms)) if pods]
 
 
 class Shapes:
@@ -71,12 +65,11 @@ class Shapes:
         self._last: tuple[object, Shape] | None = None
         self._by_key: dict[Hashable, Shape] = {}
         self.pod_sets = PodSetIndex()
-        self.by_stance: dict[PodSet, dict[Shape, None]] = {}
+        self.by_affinity_term: dict[PodSet, dict[Shape, None]] = {}
         self.by_port: dict[int, dict[Shape, None]] = {}
 
     def of(self, pod: Pod) -> Shape:
-        """The caller adds its task to the shape's tasks."""
-        if self._last and _SHAPING(pod) == self._last[0] and not pod.claims and self._last[1].tasks:
+        if self._last and _SHAPING(pod) == self._last[0] and not pod.claims:
             return self._last[1]  # a job's pods tend to come one after another
         rules = None if pod.constraints is UNCONSTRAINED or pod.constraints == UNCONSTRAINED else pod.constraints
         storage = self._catalog.storage_of(pod) if pod.claims else NO_STORAGE
@@ -94,21 +87,21 @@ class Shapes:
         self._last = None if pod.claims else (_SHAPING(pod), shape)
         return shape
 
-    def drop_if_unused(self, shape: Shape) -> None:
-        if shape.tasks:
-            return
+    def drop(self, shape: Shape) -> None:
+        if self._last and self._last[1] is shape:
+            self._last = None
         del self._by_key[shape.key]
         for pods in shape.pod_sets:
             self.pod_sets.count(pods, -1)
-        for stance in shape.stances:
-            discard_from(self.by_stance, stance.pods, shape)
+        for term in shape.affinity_terms:
+            discard_from(self.by_affinity_term, term.pods, shape)
         for port in shape.constraints.host_ports:
             discard_from(self.by_port, port.port, shape)
 
     def _index(self, shape: Shape) -> None:
         for pods in shape.pod_sets:
             self.pod_sets.count(pods, 1)
-        for stance in shape.stances:
-            self.by_stance.setdefault(stance.pods, {})[shape] = None
+        for term in shape.affinity_terms:
+            self.by_affinity_term.setdefault(term.pods, {})[shape] = None
         for port in shape.constraints.host_ports:
             self.by_port.setdefault(port.port, {})[shape] = None

@@ -5,31 +5,31 @@ from tephra_daemon.cache.model import Job, SubJob, SubJobKey, Task
 from tephra_events.model.objects import Pod, PodGroup
 
 
-def join_part(job: Job, task: Task) -> None:
+def join_sub_job(job: Job, task: Task) -> None:
     group = job.group
     if group and (group.network or group.sub_groups):
         key = _key(group, task.pod)
-        if key not in job.parts:
-            job.parts[key] = SubJob(job, key, group.sub_groups[key[0]] if key[1] else None)
-        task.part = job.parts[key]
-        task.part.count(task.status, task.node, 1)
+        if key not in job.sub_jobs:
+            job.sub_jobs[key] = SubJob(job, key, group.sub_groups[key[0]] if key[1] else None)
+        task.sub_job = job.sub_jobs[key]
+        task.sub_job.count(task.status, task.node, 1)
 
 
-def leave_part(task: Task) -> None:
-    if part := task.part:
-        part.count(task.status, task.node, -1)
-        task.part = None
-        if not any(part.counts):
-            del part.job.parts[part.key]
+def leave_sub_job(task: Task) -> None:
+    if sub_job := task.sub_job:
+        sub_job.count(task.status, task.node, -1)
+        task.sub_job = None
+        if not any(sub_job.counts):
+            del sub_job.job.sub_jobs[sub_job.key]
 
 
-def sort_again(job: Job) -> None:
+def reassign_sub_jobs(job: Job) -> None:
     """Its group has changed."""
-    if job.parts or (job.group and (job.group.network or job.group.sub_groups)):
+    if job.sub_jobs or (job.group and (job.group.network or job.group.sub_groups)):
         for task in job.tasks:
-            leave_part(task)
+            leave_sub_job(task)
         for task in job.tasks:
-            join_part(job, task)
+            join_sub_job(job, task)
 
 
 def _key(group: PodGroup, pod: Pod) -> SubJobKey:

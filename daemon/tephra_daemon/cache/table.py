@@ -55,7 +55,7 @@ class Columns(dict[str, Ints]):
 
 
 class NodeTable:
-    """Call `sync` before reading `used`, `committed` or `held`."""
+    """Call `sync` before reading `used`, `committed` or `reserved`."""
 
     def __init__(self, nodes: Iterable[NodeState]) -> None:
         self.nodes = sorted((node for node in nodes if node.spec), key=attrgetter("name"))
@@ -70,7 +70,7 @@ class NodeTable:
         self.allocatable = Columns([node.allocatable for node in self.nodes])
         self.used = Columns([node.used for node in self.nodes])
         self.committed = Columns([node.committed for node in self.nodes])
-        self.held = Columns([node.held for node in self.nodes])
+        self.reserved = Columns([node.reserved for node in self.nodes])
         self.version = 0
         self._synced = 0
         self._journal = array("q")
@@ -100,7 +100,7 @@ class NodeTable:
     def sync(self) -> None:
         if self._synced != self.version:
             for row in dict.fromkeys(self.touched_since(self._synced) or ()):
-                for columns in (self.used, self.committed, self.held):
+                for columns in (self.used, self.committed, self.reserved):
                     if columns:
                         columns.refresh(row)
             self._synced = self.version

@@ -1,16 +1,10 @@
 """Volumes, claims and their classes, and what follows from them for each pod."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from tephra_daemon.cache.indexes import discard_from
+from tephra_daemon.cache.model import NodeState, Task
 from tephra_daemon.cache.storage import Mount, StorageCatalog, claim_keys
 from tephra_events.model.decisions import ClaimBinding
 from tephra_events.model.objects import PersistentVolumeClaim
-
-if TYPE_CHECKING:
-    from tephra_daemon.cache.model import NodeState, Task
 
 
 class Volumes:
@@ -22,7 +16,7 @@ class Volumes:
         """By claim."""
         self.mounts: dict[Task, tuple[Mount, ...]] = {}
         self.unbound: dict[Task, None] = {}
-        self.promised: dict[Task, tuple[NodeState, tuple[ClaimBinding, ...]]] = {}
+        self.assumed: dict[Task, tuple[NodeState, tuple[ClaimBinding, ...]]] = {}
         """By this session's reservations, which are not folded yet."""
 
     def link(self, task: Task) -> None:

@@ -8,7 +8,7 @@ from tephra_daemon.cache.jobs import refresh_jobs
 from tephra_daemon.cache.model import PENDING, RESERVED, Job
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.actions import ACTIONS, short_gangs
-from tephra_daemon.scheduler.actions.reserve.choice import keep_room, keep_timers
+from tephra_daemon.scheduler.actions.reserve.choice import earmark_capacity, earmark_timers
 from tephra_daemon.scheduler.backlog.unschedulable import UnschedulableJobs
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.policy import Policy
@@ -18,6 +18,7 @@ from tephra_daemon.scheduler.packing.feasibility import Feasibility
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.session import reservations
 from tephra_daemon.scheduler.session.eligibility import missing_objects, unsupported
+from tephra_daemon.scheduler.session.observer import DEFAULT_OPTIONS, SessionOptions
 from tephra_daemon.scheduler.session.recorder import Stamp
 from tephra_daemon.scheduler.session.session import Fault, Session, Tools
 from tephra_daemon.scheduler.session.statuses import record_statuses
@@ -42,39 +43,39 @@ class Scheduler:
     def __init__(self, cluster: Cluster, config: Config, *, shortcuts: bool = True) -> None:
         self.config = config
         self._cluster, self._policy, self._shortcuts = cluster, Policy(config), shortcuts
-        self._skips_dormant = shortcuts and UnschedulableJobs.suits(config.actions, self._policy)
-        self._kept: tuple[Tools, Feasibility, UnschedulableJobs] | None = None
+        self._skips_unschedulable = shortcuts and UnschedulableJobs.suits(config.actions, self._policy)
+        self._cached: tuple[Tools, Feasibility, UnschedulableJobs] | None = None
 
-    def open(self, stamp: Stamp, kind: type[Session] = Session) -> Session:
-        """A session in which nothing has been decided yet. Replay passes a kind that takes notes."""
+    def open(self, stamp: Stamp, options: SessionOptions = DEFAULT_OPTIONS) -> Session:
+        """A session in which nothing has been decided yet."""
         cluster = self._cluster
-        tools, feasibility, dormancy = self._tools()
-        tools.placer.forget_peers()  # the last session may have been opened only to be looked at
+        tools, feasibility, unschedulable = self._tools()
+        tools.placer.drop_fits()  # the last session may have been opened only to be looked at
         refresh_jobs(cluster)
         self._policy.begin(cluster, stamp.time_us)
         total = cluster.total()
-        skips = self._skips_dormant and kind is Session and not cluster.settings.pause
-        kinds, others = dormancy.sort_out(cluster.waiting) if skips else ({}, list(cluster.waiting))
+        skips = self._skips_unschedulable and options.skip_unschedulable and not cluster.settings.pause
+        classes, others = unschedulable.classify(cluster.waiting) if skips else ({}, list(cluster.waiting))
         feasibility.forget_all_but(cluster.waiting)
-        for alike in list(kinds):
-            if not self._are_alive(kinds[alike], tools.placer, feasibility, total):
-                others += kinds.pop(alike)
+        for alike in list(classes):
+            if not self._are_feasible(classes[alike], tools.placer, feasibility, total):
+                others += classes.pop(alike)
         unjudged = {job: None for job in others if unsupported(job, self._policy, stamp.time_us)}
         obstacles = ((job, self._obstacle(job, feasibility, total)) for job in others if job not in unjudged)
         demand = Demand(cluster, total, {job: found for job, found in obstacles if found is not None}, list(unjudged))
         self._policy.open(demand)
-        session = kind(cluster, tools, demand, stamp)
-        if kinds:
-            session.leave_out(dormancy.dormant(kinds, others))
+        session = Session(cluster, tools, demand, stamp, options)
+        if classes:
+            session.skip(unschedulable.stuck_jobs(classes, others))
         tools.placer.note_reservations()
         return session
 
-    def run(self, stamp: Stamp, *, changed: bool, kind: type[Session] = Session) -> Draft:
-        session = self.open(stamp, kind)
+    def run(self, stamp: Stamp, *, changed: bool, options: SessionOptions = DEFAULT_OPTIONS) -> Draft:
+        session = self.open(stamp, options)
         reservations.review(session, changed=changed)
         if not session.cluster.settings.pause:
-            if self._policy.keeps_room:
-                keep_room(session)
+            if self._policy.earmarks_capacity:
+                earmark_capacity(session)
             for action in self.config.actions:
                 if action in ACTIONS:
                     ACTIONS[action](session)
@@ -86,28 +87,28 @@ class Scheduler:
     def timers(self, after_us: int) -> list[int]:
         """When the passing of time alone could change a decision."""
         policy = self._policy
-        own = keep_timers(self._cluster, self.config.keep_limits) if policy.keeps_room else []
-        return own + policy.timers(self._cluster, after_us)
+        own = earmark_timers(self._cluster, self.config.earmark_limits) if policy.earmarks_capacity else ()
+        return [*own, *policy.timers(self._cluster, after_us)]
 
     def _tools(self) -> tuple[Tools, Feasibility, UnschedulableJobs]:
-        cluster, policy, keep = self._cluster, self._policy, self._shortcuts
-        if self._kept is None or self._kept[0].placer.table is not cluster.table or not keep:
-            placer = Placer(cluster, policy.filters, policy.scorers, keep_views=keep)
-            tools = Tools(policy, placer, self._pools(), self.config.actions, keep)
-            self._kept = tools, Feasibility(placer, policy.filters), UnschedulableJobs(placer, policy)
-        return self._kept
+        cluster, policy, cache = self._cluster, self._policy, self._shortcuts
+        if self._cached is None or self._cached[0].placer.table is not cluster.table or not cache:
+            placer = Placer(cluster, policy.filters, policy.scorers, keep_views=cache)
+            tools = Tools(policy, placer, self._pools(), self.config.actions, cache)
+            self._cached = tools, Feasibility(placer, policy.filters), UnschedulableJobs(placer, policy)
+        return self._cached
 
     def _pools(self) -> VictimPools:
         """A node that has only changed leaves its pods the victims that they were."""
-        if self._shortcuts and self._kept and self._kept[0].placer.table.nodes == self._cluster.table.nodes:
-            return self._kept[0].pools
+        if self._shortcuts and self._cached and self._cached[0].placer.table.nodes == self._cluster.table.nodes:
+            return self._cached[0].pools
         return VictimPools(self._cluster, self._policy, keep=self._shortcuts)
 
-    def _are_alive(self, alike: list[Job], placer: Placer, feasibility: Feasibility, total: Resources) -> bool:
+    def _are_feasible(self, alike: list[Job], placer: Placer, feasibility: Feasibility, total: Resources) -> bool:
         """Whether none is dead weight. One answers for all, unless plugins tell pods of one shape apart."""
         if alike[0].queue and self._policy.queue_fault(alike[0].queue):
             return False
-        return all(self._obstacle(job, feasibility, total) is None for job in alike[: None if placer.traited else 1])
+        return all(self._obstacle(job, feasibility, total) is None for job in alike[: None if placer.task_aware else 1])
 
     def _obstacle(self, job: Job, feasibility: Feasibility, total: Resources) -> Details | None:
         """A job is judged by its pods once it has enough of them, and until then by its minResources."""

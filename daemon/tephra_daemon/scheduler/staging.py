@@ -1,5 +1,7 @@
 """Tentative moves in the live state, with an undo log. Nothing is ever copied."""
 
+from collections.abc import Callable
+
 from msgspec import Struct
 
 from tephra_daemon.cache.cluster import Cluster
@@ -15,11 +17,13 @@ class Step(Struct, frozen=True):
 
 
 class Staging:
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
+    def __init__(self, cluster: Cluster, before_move: Callable[[int], None] | None = None) -> None:
+        self.cluster, self._before_move = cluster, before_move
         self.steps: list[Step] = []
 
     def move(self, task: Task, status: Status, node: NodeState | None = None) -> None:
+        if self._before_move:
+            self._before_move(len(self.steps))
         self.steps.append(Step(task, task.status, task.node))
         self.cluster.move(task, status, node)
 

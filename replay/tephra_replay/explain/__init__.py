@@ -96,7 +96,7 @@ def _ask_why_it_waits(
         return
     trace = Trace(engine, closed, job)
     if waiting.is_waiting(task) and (why := waiting.why_waiting(trace, job, task)):
-        found.waiting, found.attempts = why, waiting.attempts(trace, job)
+        found.waiting, found.attempts = why, waiting.failed_attempts(trace, job)
         found.situation = waiting.situation(trace, job, task, why)
     trace.rewind(0)
     if closed.engine != ENGINE_VERSION:

@@ -13,10 +13,10 @@ from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.packing.search import pack
 from tephra_daemon.scheduler.victims.filter import VictimFilter, VictimSet
 from tephra_daemon.scheduler.victims.planner import stage_evictions
-from tephra_daemon.scheduler.victims.pool import barrier_of
+from tephra_daemon.scheduler.victims.pool import why_unevictable
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.decisions import Evict
-from tephra_replay.explain.trace import Trace, Turn
+from tephra_replay.explain.trace import Attempt, Trace
 
 _MOST_NEIGHBOURS = 5
 _MOST_ELSEWHERE = 4
@@ -48,52 +48,59 @@ class Eviction(Struct, frozen=True):
 
 def eviction(trace: Trace, decision: Evict) -> Eviction | None:
     """None if the session now comes out differently. Rewinds the trace."""
-    turn = next((t for t in trace.turns for d in t.decisions if isinstance(d, Evict) and d.pod == decision.pod), None)
-    if turn is None:
+    attempt = next(
+        (t for t in trace.attempts for d in t.decisions if isinstance(d, Evict) and d.pod == decision.pod), None
+    )
+    if attempt is None:
         return None
-    if turn.jury is None or turn.job.key != decision.for_job:
-        return Eviction(decision, victims=[d.pod for d in turn.decisions if isinstance(d, Evict)])
-    return _Hearing(trace, turn, turn.jury, decision).findings()
+    if attempt.victim_filter is None or attempt.job.key != decision.for_job:
+        return Eviction(decision, victims=[d.pod for d in attempt.decisions if isinstance(d, Evict)])
+    return _VictimComparison(trace, attempt, attempt.victim_filter, decision).findings()
 
 
-class _Hearing:
-    def __init__(self, trace: Trace, turn: Turn, jury: VictimFilter, decision: Evict) -> None:
+class _VictimComparison:
+    def __init__(self, trace: Trace, attempt: Attempt, victim_filter: VictimFilter, decision: Evict) -> None:
         self._session = session = trace.session
         tasks, steps = session.cluster.tasks, session.staging.steps
-        self._decision, self._task, self._jury, self._claim = decision, tasks[decision.pod], jury, jury.claim
-        self._evicted = {tasks[d.pod]: d for d in turn.decisions if isinstance(d, Evict)}
-        trace.rewind(next(index for index in turn.steps if steps[index].task in self._evicted), turn)
-        self._pool, self._out_of_reach = session.pools.for_claim(self._jury, session.now_us)
+        self._decision, self._task, self._filter, self._preemptor = (
+            decision,
+            tasks[decision.pod],
+            victim_filter,
+            victim_filter.preemptor,
+        )
+        self._evicted = {tasks[d.pod]: d for d in attempt.decisions if isinstance(d, Evict)}
+        trace.rewind(next(index for index in attempt.steps if steps[index].task in self._evicted), attempt)
+        self._pool, self._out_of_reach = session.pools.for_preemptor(self._filter, session.now_us)
         self._offered = self._pool.victims()
         self._chosen = [v for v in self._offered if all(self._went(task, v.whole) for task in v.tasks)]
 
     def findings(self) -> Eviction:
-        objections = {victim: self._jury.objection(victim) for victim in self._offered}
+        objections = {victim: self._filter.objection(victim) for victim in self._offered}
         allowed = [victim for victim, objection in objections.items() if objection is None]
         exposed = {task for victim in allowed for task in victim.tasks}
-        shielded = {task: why for v, why in objections.items() if why for task in v.tasks if task not in exposed}
-        protected = self._out_of_reach + self._pool.protected() + Counter(shielded.values())
+        objected = {task: why for v, why in objections.items() if why for task in v.tasks if task not in exposed}
+        protected = self._out_of_reach + self._pool.protected() + Counter(objected.values())
         others = [victim for victim in allowed if not any(task in self._evicted for task in victim.tasks)]
         return Eviction(
             decision=self._decision,
-            claimed=without_pods(self._claim.request),
-            claimed_pods=len(self._claim.tasks),
+            claimed=without_pods(self._preemptor.request),
+            claimed_pods=len(self._preemptor.tasks),
             victims=[task.key for task in self._evicted],
             candidates=len(exposed),
             protected=dict(sorted(protected.items())),
-            spared=[*self._neighbours(others, shielded), *self._elsewhere(others)],
+            spared=[*self._neighbours(others, objected), *self._elsewhere(others)],
         )
 
     def _went(self, task: Task, whole: bool) -> bool:
         return task in self._evicted and self._evicted[task].whole_gang == whole
 
-    def _neighbours(self, others: Sequence[Victim], shielded: dict[Task, str]) -> Iterator[Spared]:
+    def _neighbours(self, others: Sequence[Victim], objected: dict[Task, str]) -> Iterator[Spared]:
         node, victim_of = self._task.node, {task: victim for victim in reversed(others) for task in victim.tasks}
         staying = (t for t in (node.tasks if node else ()) if t.status is BOUND and t not in self._evicted)
         by_job = {task.job or task: task for task in sorted(staying, key=lambda task: task.key, reverse=True)}
         for task in sorted(by_job.values(), key=lambda task: (task.job is None, task.key))[:_MOST_NEIGHBOURS]:
             victim = victim_of.get(task)
-            yield self._tried(task, victim) if victim else _spared(task, None, self._shield(task, shielded))
+            yield self._tried(task, victim) if victim else _spared(task, None, self._protection(task, objected))
 
     def _elsewhere(self, others: Sequence[Victim]) -> Iterator[Spared]:
         """The cheapest on each of a few nodes. Those that the claimant may use come first."""
@@ -102,7 +109,7 @@ class _Hearing:
             for task in victim.tasks:
                 if task.node and task.node.spec and task.node is not self._task.node:
                     by_node.setdefault(task.node, []).append((task, victim))
-        usable = np.logical_or.reduce([fit.view.admitted for fit in self._claim.groups])
+        usable = np.logical_or.reduce([fit.view.admitted for fit in self._preemptor.groups])
         taken = {task.node for task in self._evicted}
         for node in sorted(by_node, key=lambda node: (not usable[node.row], node in taken))[:_MOST_ELSEWHERE]:
             (task, victim), there = by_node[node][0], list(dict.fromkeys(victim for _, victim in by_node[node]))
@@ -114,26 +121,26 @@ class _Hearing:
             else:
                 yield _spared(task, False, "the claimant may not use that node")
 
-    def _shield(self, task: Task, shielded: dict[Task, str]) -> str:
-        job, claim = task.job, self._claim
+    def _protection(self, task: Task, objected: dict[Task, str]) -> str:
+        job, preemptor = task.job, self._preemptor
         if job is None or job.queue is None:
             return "it is not in a queue that Tephra schedules"
-        if (job.queue is claim.queue) == claim.reclaims:
-            return "reclaim spares the claimant's own queue" if claim.reclaims else "preempt spares other queues"
-        if barrier := barrier_of(task, self._session.pools.barred(self._session.now_us)):
-            return f"protected by {barrier}"
-        if claim.reclaims and job.queue.spec and not job.queue.spec.reclaimable:
+        if (job.queue is preemptor.queue) == preemptor.reclaims:
+            return "reclaim spares the claimant's own queue" if preemptor.reclaims else "preempt spares other queues"
+        if blocker := why_unevictable(task, self._session.pools.unevictable(self._session.now_us)):
+            return f"protected by {blocker}"
+        if preemptor.reclaims and job.queue.spec and not job.queue.spec.reclaimable:
             return "protected by its queue's reclaimable: false"
-        alone = shielded.get(task) or self._jury.objection(Victim(job, job.queue, (task,), whole=False))
+        alone = objected.get(task) or self._filter.objection(Victim(job, job.queue, (task,), whole=False))
         return f"protected by {alone}" if alone else "its queue or job may lose no pod to this claim"
 
     def _tried(self, task: Task, other: Victim) -> Spared:
         """It takes the pod's place among the victims."""
         own = [victim for victim in self._chosen if self._task in victim.tasks]
         victims = [*(victim for victim in self._chosen if victim not in own), other]
-        if not self._has_room_without(victims):
+        if not self._fits_without(victims):
             return _spared(task, False, "evicting it instead would not have made room")
-        if not self._jury.allows(victims):
+        if not self._filter.allows(victims):
             return _spared(task, None, "it may not go together with the other victims")
         return _spared(task, True, f"it would have made room too, but {self._preference(own, [other])}")
 
@@ -142,24 +149,24 @@ class _Hearing:
         own = [victim for victim in self._chosen if any(other.node is self._task.node for other in victim.tasks)]
         rest = [victim for victim in self._chosen if victim not in own]
         for order in (there, sorted(there, key=lambda victim: not victim.whole)):
-            allowed = VictimSet(self._jury)
+            allowed = VictimSet(self._filter)
             instead = [victim for victim in (*rest, *order) if allowed.add(victim) and victim not in rest]
-            if self._has_room_without([*rest, *instead]):
+            if self._fits_without([*rest, *instead]):
                 for victim in reversed(cheapest_first(instead)):
                     fewer = [other for other in instead if other is not victim]
-                    instead = fewer if self._has_room_without([*rest, *fewer]) else instead
+                    instead = fewer if self._fits_without([*rest, *fewer]) else instead
                 return _spared(task, False, f"freeing its node would have done, but {self._preference(own, instead)}")
         return _spared(task, False, "even evicting all that may go from its node would not have made room")
 
-    def _has_room_without(self, victims: list[Victim]) -> bool:
-        session, claim = self._session, self._claim
+    def _fits_without(self, victims: list[Victim]) -> bool:
+        session, preemptor = self._session, self._preemptor
         start = session.staging.mark()
         stage_evictions(session.staging, victims)
-        budget = SearchBudget(session.cluster.settings.search_budget + len(claim.tasks))
+        budget = SearchBudget(session.cluster.settings.search_budget + len(preemptor.tasks))
         # Victims from other queues can free only what an ancestor limits.
-        limits = [limit for limit in session.policy.limits(claim.queue) if limit.owner or not claim.reclaims]
-        fits = not excess(limits, claim.queue.allocated, claim.request) and pack(
-            session.staging, session.placer, claim.tasks, budget, now=False
+        limits = [limit for limit in session.policy.limits(preemptor.queue) if limit.owner or not preemptor.reclaims]
+        fits = not excess(limits, preemptor.queue.allocated, preemptor.request) and pack(
+            session.staging, session.placer, preemptor.tasks, budget, now=False
         )
         session.staging.rollback(start)
         return fits
@@ -182,7 +189,7 @@ class _Hearing:
         return f"that takes {pods[1]} pods against {pods[0]}" if pods[1] > pods[0] else "more of those pods rank high"
 
     def _queue_rank(self, victim: Victim) -> tuple[object, ...]:
-        distances = (plugin.distance(self._claim, victim.queue) for plugin in self._jury.plugins)
+        distances = (plugin.distance(self._preemptor, victim.queue) for plugin in self._filter.plugins)
         return sum(distances), self._session.policy.queue_rank(victim.queue)
 
 

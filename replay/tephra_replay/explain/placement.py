@@ -45,15 +45,17 @@ class Placement(Struct, frozen=True):
 def placement(trace: Trace, decision: Bind | Reserve) -> Placement | None:
     """None if the session now comes out differently. Rewinds the trace."""
     session, steps = trace.session, trace.session.staging.steps
-    turn = next((turn for turn in trace.turns for made in turn.decisions if _is_the_same(made, decision)), None)
-    if turn is None:
+    attempt = next(
+        (attempt for attempt in trace.attempts for made in attempt.decisions if _is_the_same(made, decision)), None
+    )
+    if attempt is None:
         return None
     task, node = session.cluster.tasks[decision.pod], session.cluster.nodes[decision.node]
     # A later step may have turned its bind into a reservation, as when a volume must be bound first.
-    chosen = max(index for index in turn.steps if steps[index].task is task and steps[index].status is PENDING)
+    chosen = max(index for index in attempt.steps if steps[index].task is task and steps[index].status is PENDING)
     trace.rewind(chosen + 1)
     now = task.status is BOUND
-    trace.rewind(chosen, turn)
+    trace.rewind(chosen, attempt)
     with session.placer.confined(regions := trace.regions[chosen]):
         fit = session.placer.fit(task)
     totals = fit.scores(now).copy()
@@ -62,12 +64,14 @@ def placement(trace: Trace, decision: Bind | Reserve) -> Placement | None:
     rejected = dict(explain_rejections(fit, task, pods_needed=1, pods_found=0).rejected)
     ranked = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals > NO_FIT)].tolist()
     rows = [node.row, *[row for row in ranked[: _RUNNERS_UP + 1] if row != node.row][:_RUNNERS_UP]]
-    parts, nodes = _by_plugin(session, task, regions, now), session.cluster.table.nodes
-    scores = [Score(nodes[r].name, float(totals[r]), {name: float(p[r]) for name, p in parts.items()}) for r in rows]
-    victims = [d for d in turn.decisions if isinstance(d, Evict) and d.node == decision.node]
+    by_plugin, nodes = _by_plugin(session, task, regions, now), session.cluster.table.nodes
+    scores = [
+        Score(nodes[r].name, float(totals[r]), {name: float(p[r]) for name, p in by_plugin.items()}) for r in rows
+    ]
+    victims = [d for d in attempt.decisions if isinstance(d, Evict) and d.node == decision.node]
     basis = "eviction" if victims else _basis(task, scores, best=ranked[0] == node.row)
-    hearing = eviction(trace, victims[0]) if victims else None
-    elsewhere = [spared for spared in (hearing.spared if hearing else ()) if spared.node != decision.node]
+    evicting = eviction(trace, victims[0]) if victims else None
+    elsewhere = [spared for spared in (evicting.spared if evicting else ()) if spared.node != decision.node]
     return Placement(decision, basis, len(ranked), rejected, scores, [victim.pod for victim in victims], elsewhere)
 
 
@@ -77,13 +81,13 @@ def _is_the_same(made: Decision, recorded: Bind | Reserve) -> bool:
 
 def _by_plugin(session: Session, task: Task, regions: Mapping[SubJob, Region], now: bool) -> dict[str, Floats]:
     """A placer with one scorer gives that scorer's part. The filters stay, since some scale over the nodes that fit."""
-    parts = {}
+    by_plugin = {}
     for plugin in session.policy.scorers:
         placer = Placer(session.cluster, session.policy.filters, [plugin])
         placer.note_reservations()
         with placer.confined(regions):
-            parts[plugin.name] = placer.fit(task).scores(now)
-    return parts
+            by_plugin[plugin.name] = placer.fit(task).scores(now)
+    return by_plugin
 
 
 def _basis(task: Task, scores: list[Score], *, best: bool) -> Basis:

@@ -17,8 +17,8 @@ from tephra_events.model.changes import Put
 from tephra_events.model.decisions import Bind, Decision, Evict, Reserve
 from tephra_events.model.objects import AnyObject
 from tephra_events.model.reasons import Reason
-from tephra_replay.explain.levers import levers
-from tephra_replay.explain.levers.lever import QUOTA, Lever, Step
+from tephra_replay.explain.adjustments import adjustments
+from tephra_replay.explain.adjustments.adjustment import QUOTA, Adjustment, Step
 from tephra_replay.explain.waiting import Why
 from tephra_replay.forks import Fork
 
@@ -60,7 +60,7 @@ class _Trials:
         self._engine, self._job, self._show = engine, job, show
         self._task = task if task and not job.gap() else None
         """Below its minimum, it is the job that has to start."""
-        self._unborn = job.phase == "Pending" and job.gap(RESERVED, PENDING) > 0
+        self._has_no_pods = job.phase == "Pending" and job.gap(RESERVED, PENDING) > 0
         self._known: dict[tuple[str, ...], _Proof | None] = {}
 
     def run(self, *steps: Step) -> _Proof | None:
@@ -84,7 +84,7 @@ class _Trials:
 
     def _judge(self, decisions: Sequence[Decision]) -> _Proof | None:
         job = self._job
-        if self._unborn:
+        if self._has_no_pods:
             return _Proof("admitted", 0, 0) if job.phase != "Pending" and job.reason != Reason.NEVER_FITS else None
         placed = {d.pod: d for d in decisions if isinstance(d, Bind | Reserve) and d.job == job.key}
         if not placed or job.gap(RESERVED) or (self._task and self._task.key not in placed):
@@ -104,52 +104,58 @@ def remedies(engine: Engine, job: Job, task: Task | None, why: Why, show: Callab
     """The least of each change that is enough, or else of pairs."""
     trials, session = _Trials(engine, job, task, show), engine.survey()
     tasks = sorted(job.pending, key=lambda other: (other is not task or job.gap() > 0, session.policy.task_key(other)))
-    choices = levers(session, job, tasks, why)
+    choices = adjustments(session, job, tasks, why)
     if engine.position.progressed and (proof := trials.run()):
         return [Remedy([], "nothing", *proof[:4], [])]
-    found = [_remedy(engine, trials, (lever, size)) for lever in choices if (size := _least(lever, trials.run))]
+    found = [
+        _remedy(engine, trials, (adjustment, size))
+        for adjustment in choices
+        if (size := _least(adjustment, trials.run))
+    ]
     return found or list(islice(_in_pairs(engine, trials, choices), _MOST_PAIRS_SHOWN))
 
 
-def _in_pairs(engine: Engine, trials: _Trials, choices: list[Lever]) -> Iterator[Remedy]:
+def _in_pairs(engine: Engine, trials: _Trials, choices: list[Adjustment]) -> Iterator[Remedy]:
     pairs = (pair for pair in combinations(choices, 2) if pair[0].kind != pair[1].kind or pair[0].kind == QUOTA)
     for first, second in islice(pairs, _MOST_PAIRS_TRIED):
         if sizes := _least_of_both(trials, first, second):
             yield _remedy(engine, trials, (first, sizes[0]), (second, sizes[1]))
 
 
-def _least_of_both(trials: _Trials, first: Lever, second: Lever) -> tuple[int, int] | None:
-    utmost = first.pull(first.most)
-    if not trials.run(utmost, second.pull(second.most)):
+def _least_of_both(trials: _Trials, first: Adjustment, second: Adjustment) -> tuple[int, int] | None:
+    utmost = first.sized(first.most)
+    if not trials.run(utmost, second.sized(second.most)):
         return None
     size = _least(second, lambda step: trials.run(utmost, step)) or second.most
-    return _least(first, lambda step: trials.run(step, second.pull(size))) or first.most, size
+    return _least(first, lambda step: trials.run(step, second.sized(size))) or first.most, size
 
 
-def _least(lever: Lever, run: Callable[[Step], _Proof | None]) -> int | None:
+def _least(adjustment: Adjustment, run: Callable[[Step], _Proof | None]) -> int | None:
     """A size that is enough, where one less is not; or for a large size, where a twentieth less is not."""
-    low, high = 0, min(lever.guess, lever.most)
-    if run(lever.pull(high)):
+    low, high = 0, min(adjustment.guess, adjustment.most)
+    if run(adjustment.sized(high)):
         size = high - 1
-    elif utmost := run(lever.pull(lever.most)):
-        low, high, size = high, lever.most, max(high + 1, lever.size_for(utmost.load))
+    elif utmost := run(adjustment.sized(adjustment.most)):
+        low, high, size = high, adjustment.most, max(high + 1, adjustment.size_for(utmost.load))
     else:
         return None
     stride = max(1, size // _PRECISION)
     while high - low > max(1, high // _PRECISION):
         # Steps that double lead away from the first size tried, until the answer is bracketed and they are halved.
         size = size if low < size < high else (low + high) // 2
-        low, high, size = (low, size, size - stride) if run(lever.pull(size)) else (size, high, size + stride)
+        low, high, size = (low, size, size - stride) if run(adjustment.sized(size)) else (size, high, size + stride)
         stride *= 2
     return high
 
 
-def _remedy(engine: Engine, trials: _Trials, *pulls: tuple[Lever, int]) -> Remedy:
-    steps = [lever.pull(size) for lever, size in pulls]
+def _remedy(engine: Engine, trials: _Trials, *sizes: tuple[Adjustment, int]) -> Remedy:
+    steps = [adjustment.sized(size) for adjustment, size in sizes]
     proof = trials.run(*steps)
     assert proof  # these sizes have been run before
     manifests = [to_manifest(found) for found in _merged(engine, steps)]
-    return Remedy([lever.kind for lever, _ in pulls], ", and ".join(step.text for step in steps), *proof[:4], manifests)
+    return Remedy(
+        [adjustment.kind for adjustment, _ in sizes], ", and ".join(step.text for step in steps), *proof[:4], manifests
+    )
 
 
 def _merged(engine: Engine, steps: Sequence[Step]) -> list[AnyObject]:

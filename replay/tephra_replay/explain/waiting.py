@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
+from tephra_daemon.cache.capacity import FreeColumns
 from tephra_daemon.cache.model import PENDING, RELEASING, RESERVED, Job, Task
 from tephra_daemon.scheduler.framework.quota import loggable
 from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
@@ -16,7 +17,7 @@ from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.decisions import Bind, Discard, JobStatus, Reserve
 from tephra_events.model.reasons import Details
-from tephra_replay.explain.trace import Trace, Turn
+from tephra_replay.explain.trace import Attempt, Trace
 from tephra_replay.views import QueueView, queue_views
 
 ELIGIBILITY, RESERVATION = "eligibility", "reservation"
@@ -32,7 +33,7 @@ class Why(Struct, frozen=True):
     action: str | None = None
 
 
-class Room(Struct, frozen=True):
+class ResourceFit(Struct, frozen=True):
     """One resource. Only the nodes whose labels, taints and state let the pod in are counted."""
 
     pod_needs: int
@@ -49,10 +50,10 @@ class Nodes(Struct, frozen=True):
     total: int
     rejected: dict[str, int]
     examples: dict[str, list[str]]
-    room: dict[str, Room]
+    room: dict[str, ResourceFit]
 
 
-class Rival(Struct, frozen=True):
+class JobAhead(Struct, frozen=True):
     job: str
     queue: str
     priority: int
@@ -66,7 +67,7 @@ class Situation(Struct, frozen=True):
     stage: str
     nodes: Nodes | None
     queue: QueueView | None
-    ahead: list[Rival]
+    ahead: list[JobAhead]
     ahead_count: int
     terminating: list[str]
     """The pods that must go before it can use the room that is held for it."""
@@ -79,7 +80,7 @@ def why_waiting(trace: Trace, job: Job, task: Task | None) -> Why | None:
     return next((Why(d.reason, d.message, d.details) for d in statuses if d.reason), None)
 
 
-def attempts(trace: Trace, job: Job) -> list[Why]:
+def failed_attempts(trace: Trace, job: Job) -> list[Why]:
     discards = (d for d in trace.decisions if isinstance(d, Discard) and d.job == job.key)
     return [Why(d.reason, d.message, d.details, d.action) for d in discards]
 
@@ -87,18 +88,20 @@ def attempts(trace: Trace, job: Job) -> list[Why]:
 def situation(trace: Trace, job: Job, task: Task | None, why: Why) -> Situation:
     """Rewinds the trace."""
     session = trace.session
-    tried = sorted(attempts(trace, job), key=lambda attempt: attempt.reason != why.reason)
+    tried = sorted(failed_attempts(trace, job), key=lambda attempt: attempt.reason != why.reason)
     stage = RESERVATION if job.reserved else (tried[0].action if tried else None) or ELIGIBILITY
     nodes = {member.node: None for member in job.reserved if member.node}
     terminating = sorted(other.key for node in nodes for other in node.tasks if other.status is RELEASING)
-    turns = [turn for turn in trace.turns if turn.action == stage]
-    own = max((index for index, turn in enumerate(turns) if turn.job is job), default=None)
+    attempts = [attempt for attempt in trace.attempts if attempt.action == stage]
+    own = max((index for index, attempt in enumerate(attempts) if attempt.job is job), default=None)
     if own is not None:
-        trace.rewind(turns[own].steps.stop, turns[own])
+        trace.rewind(attempts[own].steps.stop, attempts[own])
     seen = None if stage == RESERVATION else _nodes(session, job, task, why.details)
     queue = queue_views(session)[job.queue.name] if job.queue else None
-    before = [turn for turn in turns[: own or 0] if turn.job is not job]
-    return Situation(stage, seen, queue, _rivals(trace, job, before), len({turn.job for turn in before}), terminating)
+    before = [attempt for attempt in attempts[: own or 0] if attempt.job is not job]
+    return Situation(
+        stage, seen, queue, _jobs_ahead(trace, job, before), len({attempt.job for attempt in before}), terminating
+    )
 
 
 def _nodes(session: Session, job: Job, task: Task | None, given: Details) -> Nodes | None:
@@ -120,9 +123,8 @@ def _nodes(session: Session, job: Job, task: Task | None, given: Details) -> Nod
     examples = {name: [table.nodes[row].name for row in rows] for name, rows in failing.items()}
     minimum, room = total_request(tasks[:needed]), {}
     for name, amount in without_pods(task.shape.amounts).items():
-        free = np.maximum(table.allocatable[name] - table.committed[name], 0)[fit.view.admitted]
-        in_all, left = loggable(sum(free.tolist())), _left_to_queue(session, job, name)
-        room[name] = Room(amount, now.free.get(name, 0), loggable(minimum[name]), in_all, left)
+        in_all, left = loggable(FreeColumns(table).total(name, fit.view.admitted)), _left_to_queue(session, job, name)
+        room[name] = ResourceFit(amount, now.free.get(name, 0), loggable(minimum[name]), in_all, left)
     return Nodes(task.key, table.size, rejected, examples, room)
 
 
@@ -136,32 +138,30 @@ def _left_to_queue(session: Session, job: Job, resource: str) -> int | None:
     return min(map(loggable, left), default=None)
 
 
-def _rivals(trace: Trace, job: Job, before: Sequence[Turn]) -> list[Rival]:
+def _jobs_ahead(trace: Trace, job: Job, before: Sequence[Attempt]) -> list[JobAhead]:
     """Those that got room are the ones to show. Each is compared with the job as things stood at its first turn."""
-    firsts = {turn.job: turn for turn in reversed(before)}
-    placed = Counter(turn.job for turn in before for d in turn.decisions if isinstance(d, Bind | Reserve))
-    order = list(dict.fromkeys(turn.job for turn in before))
+    firsts = {attempt.job: attempt for attempt in reversed(before)}
+    placed = Counter(attempt.job for attempt in before for d in attempt.decisions if isinstance(d, Bind | Reserve))
+    order = list(dict.fromkeys(attempt.job for attempt in before))
     shown = set(sorted(order, key=lambda other: not placed[other])[:_MOST_AHEAD])
     reasons = {d.job: d.reason for d in trace.decisions if isinstance(d, JobStatus)}
-    rivals = []
+    ahead = []
     for other in reversed([other for other in order if other in shown]):
         trace.rewind(firsts[other].steps.start)
         reason = reasons.get(other.key, other.reason)
         outcome = f"placed {placed[other]}" if placed[other] else f"waits: {reason}" if reason else "admitted"
         queue = other.queue.name if other.queue else ""
-        rivals.append(Rival(other.key, queue, other.priority, _ahead_by(trace.session, other, job), outcome))
-    return rivals[::-1]
+        ahead.append(JobAhead(other.key, queue, other.priority, _ahead_by(trace.session, other, job), outcome))
+    return ahead[::-1]
 
 
 def _ahead_by(session: Session, other: Job, job: Job) -> str:
     """The first plugin that tells the two apart, if it favours the other."""
     if other.queue and job.queue and other.queue is not job.queue:
-        entries = (entry for entry in session.policy.entries if entry.flags["enableQueueOrder"])
-        keys = [(e.plugin.name, e.plugin.queue_order(other.queue), e.plugin.queue_order(job.queue)) for e in entries]
+        keys = [(p.name, p.queue_order(other.queue), p.queue_order(job.queue)) for p in session.policy.queue_orderers]
         what = "queue order"
     else:
-        entries = (entry for entry in session.policy.entries if entry.flags["enableJobOrder"])
-        keys = [(e.plugin.name, e.plugin.job_order(other), e.plugin.job_order(job)) for e in entries]
+        keys = [(p.name, p.job_order(other), p.job_order(job)) for p in session.policy.job_orderers]
         what = "job order"
     for name, theirs, ours in keys:
         if theirs != ours:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
+from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_daemon.offline import OfflineRun
 from tephra_daemon.scheduler.framework.settings import Config
 from tephra_daemon.scheduler.session.queue_shares import queue_shares
@@ -67,7 +68,7 @@ class Simulation:
 
     def _is_pressing(self) -> bool:
         cluster = self.log.engine.cluster
-        return bool(cluster.waiting or cluster.damaged or cluster.lapsed)
+        return bool(cluster.waiting or ShortGangs.of(cluster).disrupted or cluster.unsettled.lapsed)
 
     def _run_session(self, now_us: int) -> None:
         changes, self.world.changes = self.world.changes, []

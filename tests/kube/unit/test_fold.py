@@ -1,5 +1,7 @@
 """The two ways in which a bridge takes decisions back without blaming a pod."""
 
+from tephra_daemon.cache.features.backoffs import Backoffs
+from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_events import Bind, Evict, Refused, Release
 from tephra_events.model.changes import Put, Withdrawn
 from tests.support import build
@@ -30,7 +32,7 @@ def test_withdrawn_binds_hold_no_room_and_are_made_again_at_once():
     assert binds(world.schedule()) == {}
     cluster = world.engine.cluster
     assert cluster.nodes["n1"].used["cpu"] == 1000
-    assert (cluster.unsettled, cluster.backing_off, cluster.damaged) == ({}, {}, {})
+    assert (cluster.unsettled, Backoffs.of(cluster).active, ShortGangs.of(cluster).disrupted) == ({}, {}, {})
 
 
 def test_withdrawn_evictions_count_against_no_limit_however_often_they_are_made():
@@ -48,7 +50,7 @@ def test_a_blameless_refusal_leaves_the_pod_a_candidate():
     refuse(world, guarded)
     refuse(world, plain, blameless=True)
     assert evicted(world.schedule()) == []
-    assert [task.key for task in world.engine.cluster.backing_off] == [guarded.pod]
+    assert [task.key for task in Backoffs.of(world.engine.cluster).active] == [guarded.pod]
 
 
 def test_a_blamelessly_refused_bind_is_made_again_at_once():

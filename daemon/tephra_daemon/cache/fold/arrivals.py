@@ -10,19 +10,19 @@ from tephra_events.model.objects import Pod
 
 def add_pods(cluster: Cluster, pods: Iterable[tuple[str, Pod]]) -> None:
     """As `put_pod` for each, by key. None of them is known yet."""
-    for _, run in groupby(pods, _likeness):
+    for _, run in groupby(pods, _template_of):
         (key, first), *others = run
         put_pod(cluster, first)
         model = cluster.tasks[key]
         own_job = model.job and not first.group
-        if others and not (own_job or model.part or first.claims or first.cooldown_until_us):
-            cluster.add_twins(model, others)
+        if others and not (own_job or model.sub_job or first.claims):
+            cluster.add_replicas(model, others)
         else:
             for _, pod in others:
                 put_pod(cluster, pod)
 
 
-def _likeness(keyed: tuple[str, Pod]) -> tuple[object, ...]:
+def _template_of(keyed: tuple[str, Pod]) -> tuple[object, ...]:
     """All that decides a new pod's job, shape and status, and the indexes that it enters."""
     pod = keyed[1]
     job = pod.group, pod.namespace, pod.scheduler, pod.role

@@ -1,6 +1,8 @@
 """Folding pods: which job each belongs to, and its status from all that the log says about it."""
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.features.backoffs import Backoffs
+from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_daemon.cache.jobs import ImpliedGroup, drop_if_empty, set_group
 from tephra_daemon.cache.model import BOUND, INACTIVE, PENDING, RELEASING, RESERVED, SUCCEEDED, Job, NodeState, Task
 from tephra_daemon.cache.settings import is_ours
@@ -13,13 +15,13 @@ def put_pod(cluster: Cluster, pod: Pod) -> None:
     if task is None:
         _join(cluster, Task(key, pod, cluster.shapes.of(pod)))
         return
-    old_job, old_node, old_shape, was_holding = task.job, task.node, task.shape, task.status is BOUND
+    old_job, old_node, old_shape, was_bound = task.job, task.node, task.shape, task.status is BOUND
     cluster.unlink(task)
     task.pod, task.shape = pod, cluster.shapes.of(pod)
     _join(cluster, task)
-    cluster.shapes.drop_if_unused(old_shape)
-    if was_holding and task.status in (RELEASING, INACTIVE):
-        _note_departure(cluster, old_job, old_node)
+    cluster.drop_shape_if_unused(old_shape)
+    if was_bound and task.status in (RELEASING, INACTIVE):
+        ShortGangs.of(cluster).note_departure(old_job, old_node)
     _tidy(cluster, old_job, old_node)
 
 
@@ -27,14 +29,13 @@ def delete_pod(cluster: Cluster, key: str) -> None:
     task = cluster.tasks[key]
     job, node = task.job, task.node
     if task.status is BOUND:
-        _note_departure(cluster, job, node)
-    forget_bind(cluster, task)
-    forget_eviction(cluster, task)
-    _lapse(cluster, task)
-    cluster.backing_off.pop(task, None)
-    cluster.refused.pop(task, None)
+        ShortGangs.of(cluster).note_departure(job, node)
+    cluster.unsettled.forget_bind(task)
+    cluster.unsettled.forget_eviction(task)
+    cluster.unsettled.lapse_reservation(task)
+    Backoffs.of(cluster).forget_task(task)
     cluster.unlink(task)
-    cluster.shapes.drop_if_unused(task.shape)
+    cluster.drop_shape_if_unused(task.shape)
     _tidy(cluster, job, node)
 
 
@@ -43,14 +44,14 @@ def settle(cluster: Cluster, task: Task) -> None:
     pod, old_node = task.pod, task.node
     finished = pod.phase in ("Succeeded", "Failed")
     if task.bind and (pod.node or finished):
-        forget_bind(cluster, task)
+        cluster.unsettled.forget_bind(task)
         task.backoff = None
     node = pod.node or (task.bind.node if task.bind else "")
     waits = task.job is not None and not (finished or node or pod.terminating)
     if task.eviction and not node:
-        forget_eviction(cluster, task)  # its bind was refused, so there is nothing to evict
+        cluster.unsettled.forget_eviction(task)  # its bind was refused, so there is nothing to evict
     if task.reservation and not waits:
-        _lapse(cluster, task)
+        cluster.unsettled.lapse_reservation(task)
     if finished:
         cluster.move(task, SUCCEEDED if pod.phase == "Succeeded" else INACTIVE)
     elif node:
@@ -61,18 +62,6 @@ def settle(cluster: Cluster, task: Task) -> None:
         cluster.move(task, PENDING if waits else INACTIVE)
     if old_node:
         drop_node_if_empty(cluster, old_node)
-
-
-def forget_bind(cluster: Cluster, task: Task) -> None:
-    if task.bind:
-        cluster.unsettled.pop(task.bind.id, None)
-        task.bind = None
-
-
-def forget_eviction(cluster: Cluster, task: Task) -> None:
-    if task.eviction:
-        cluster.unsettled.pop(task.eviction.id, None)
-        task.eviction = None
 
 
 def drop_node_if_empty(cluster: Cluster, node: NodeState) -> None:
@@ -109,19 +98,6 @@ def _join(cluster: Cluster, task: Task) -> None:
     if job and not pod.group and (job.group is None or isinstance(job.group, ImpliedGroup)):
         set_group(cluster, job, implied_group(job))
     settle(cluster, task)
-
-
-def _lapse(cluster: Cluster, task: Task) -> None:
-    if reservation := task.reservation:
-        cluster.lapsed[reservation.pod, reservation.pod_uid] = reservation
-        task.reservation = None
-
-
-def _note_departure(cluster: Cluster, job: Job | None, node: NodeState | None) -> None:
-    """The node's loss may be reported after the pod's."""
-    if job and node:
-        job.left_nodes[node.name], job.left_us = None, None
-        cluster.damaged[job] = None
 
 
 def _tidy(cluster: Cluster, job: Job | None, node: NodeState | None) -> None:

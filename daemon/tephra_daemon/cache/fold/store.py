@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 from operator import attrgetter
-from typing import TypeVar
+from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import STANDING_QUEUES, Cluster, standing_queue
+from tephra_daemon.cache.features.default_spread import DefaultSpread
+from tephra_daemon.cache.features.evictions import EvictionHistory
 from tephra_daemon.cache.fold.arrivals import add_pods
 from tephra_daemon.cache.fold.pods import delete_pod, drop_node_if_empty, implied_group, put_pod
 from tephra_daemon.cache.indexes import set_member
-from tephra_daemon.cache.jobs import drop_if_empty, forget_claims, priority_of, set_group
-from tephra_daemon.cache.podsets import set_of_selector
+from tephra_daemon.cache.jobs import drop_if_empty, priority_of, set_group
 from tephra_daemon.cache.resources import clamped
 from tephra_daemon.cache.settings import Settings
 from tephra_daemon.cache.storage import StorageObject
@@ -27,23 +28,26 @@ from tephra_events.model.objects import (
     Namespace,
     Node,
     NodeUsage,
+    PersistentVolume,
+    PersistentVolumeClaim,
     Pod,
     PodDisruptionBudget,
     PodGroup,
     PriorityClass,
     Queue,
+    ReplicaSet,
+    ReplicationController,
     ResourceQuota,
     SelectingObject,
     Service,
+    StatefulSet,
+    StorageClass,
 )
 
 _SORTED_AT_ONCE = 2000
 _BY_KEY = attrgetter("object.key")
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
-
-Figures = PodDisruptionBudget | ResourceQuota | NodeUsage
-"""These follow the pods, so a change in one is no change in demand."""
 
 
 class Store:
@@ -109,7 +113,7 @@ class Store:
         self._add_arrivals()
         cluster, old = self.cluster, self.cluster.settings
         cluster.settings = settings
-        forget_claims(cluster)
+        EvictionHistory.of(cluster).forget_preemptors()
         if old.default_queue != settings.default_queue:
             for job in cluster.jobs.values():
                 set_group(cluster, job, job.group)
@@ -125,28 +129,13 @@ class Store:
     def _fold(self, subject: AnyObject, old: AnyObject | None, *, present: bool) -> None:
         self._add_arrivals()
         cluster = self.cluster
-        if isinstance(subject, Pod):
-            # Pods that come and go may be no more than victims coming back.
-            if present and subject.phase == "Succeeded":
-                forget_claims(cluster)
-            put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)
-        elif isinstance(subject, PodGroup):
-            forget_claims(cluster)
-            job = cluster.job(subject.key)
-            set_group(cluster, job, subject if present else implied_group(job))
-            drop_if_empty(cluster, job)
-        elif isinstance(subject, Figures):
-            _set_figures(cluster, subject, present=present)
-        else:
-            forget_claims(cluster)
-            self._fold_setting(subject, old, present=present)
-
-    def _fold_setting(self, subject: AnyObject, old: AnyObject | None, *, present: bool) -> None:
-        cluster = self.cluster
-        if isinstance(subject, StorageObject):
-            _set_storage(cluster, subject, present)
-            return
+        if _changes_demand(subject, present):
+            EvictionHistory.of(cluster).forget_preemptors()
         match subject:
+            case Pod():
+                put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)
+            case PodGroup():
+                _set_group(cluster, subject.key, subject if present else None)
             case Node():
                 _set_node(cluster, subject.name, subject if present else None)
             case HyperNode():
@@ -155,13 +144,14 @@ class Store:
                 _set_queue(cluster, subject.name, subject if present else None)
             case PriorityClass():
                 _set_priority_class(cluster, subject.name, subject if present else None)
-            case Namespace():
-                _set_entry(cluster.namespaces, subject.name, subject if present else None)
-            case Service():
-                _set_service(cluster, old, subject if present else None)
-            case SelectingObject():
-                key = subject.namespace, f"{subject.kind}/{subject.name}"
-                _set_entry(cluster.owners, key, subject if present else None)
+            case PersistentVolume() | PersistentVolumeClaim() | StorageClass() | CSINode():
+                _set_storage(cluster, subject, present)
+            case Service() | ReplicaSet() | StatefulSet() | ReplicationController():
+                _set_selecting(cluster, old, subject if present else None)
+            case Namespace() | PodDisruptionBudget() | ResourceQuota() | NodeUsage():
+                _set_entry(cluster.objects(type(subject)), subject.key, subject if present else None)
+            case _:
+                assert_never(subject)
 
 
 def _sorted_in_steps(objects: list[Stored]) -> Iterator[Stored]:
@@ -189,14 +179,17 @@ def _completed(given: AnyObject, old: AnyObject | None, change_number: int, time
     return given
 
 
-def _set_figures(cluster: Cluster, subject: Figures, *, present: bool) -> None:
-    match subject:
-        case PodDisruptionBudget():
-            _set_entry(cluster.disruption_budgets, subject.key, subject if present else None)
-        case ResourceQuota():
-            _set_entry(cluster.resource_quotas, subject.key, subject if present else None)
-        case NodeUsage():
-            _set_entry(cluster.usage, subject.key, subject if present else None)
+def _changes_demand(subject: AnyObject, present: bool) -> bool:
+    """Pods that come and go may be no more than victims coming back, and budgets, quotas and usage follow the pods."""
+    if isinstance(subject, Pod):
+        return present and subject.phase == "Succeeded"
+    return not isinstance(subject, PodDisruptionBudget | ResourceQuota | NodeUsage)
+
+
+def _set_group(cluster: Cluster, key: str, group: PodGroup | None) -> None:
+    job = cluster.job(key)
+    set_group(cluster, job, group or implied_group(job))
+    drop_if_empty(cluster, job)
 
 
 def _set_node(cluster: Cluster, name: str, spec: Node | None) -> None:
@@ -232,10 +225,10 @@ def _set_priority_class(cluster: Cluster, name: str, spec: PriorityClass | None)
         cluster.touch(job)
 
 
-def _set_service(cluster: Cluster, old: AnyObject | None, new: Service | None) -> None:
-    for service, step in ((old, -1), (new, 1)):
-        if isinstance(service, Service):
-            cluster.services.count(set_of_selector(service.selector, service.namespace), step)
+def _set_selecting(cluster: Cluster, old: AnyObject | None, new: SelectingObject | None) -> None:
+    for subject, step in ((old, -1), (new, 1)):
+        if isinstance(subject, SelectingObject):
+            DefaultSpread.of(cluster).add(subject, step)
 
 
 def _set_entry(entries: dict[_Key, _Value], key: _Key, value: _Value | None) -> None:

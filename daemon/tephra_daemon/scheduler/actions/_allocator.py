@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, NodeState, QueueState, Task
+from tephra_daemon.scheduler.backlog.unschedulable import repeated_failure
 from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.packing.search import all_alike
 from tephra_daemon.scheduler.session.minimums import overused, stage_minimum, sure_obstacle
@@ -33,7 +34,7 @@ class JobAllocator:
     def take(self) -> bool:
         """Returns whether the job wants another turn."""
         session, job = self._session, self._job
-        if session.waits_in_line(job, self._action):
+        if session.waits_for_fifo(job, self._action):
             return False
         lower = outranked_by(session, job)
         if job.discards and not lower and self._would_fail_as_before():
@@ -57,16 +58,15 @@ class JobAllocator:
         return self._next < len(self._tasks) or self._obstacle is not None
 
     def _would_fail_as_before(self) -> bool:
-        """A stuck job is not tried again while bounds show that nothing has changed that could help it."""
         session, job = self._session, self._job
-        last = session.last_discard(job, self._action)
-        if not session.shortcuts or self._next or last != job.reason or job in session.admitted:
+        if not session.shortcuts or self._next or job in session.admitted:
             return False
-        wait = sure_obstacle(session, self._queue, job, self._pending())
-        if wait is None or wait.reason != last:
-            return False
-        session.discard(job, self._action, wait)
-        return True
+        if wait := repeated_failure(session.last_discard(job, self._action), session.last_reason(job), self._bound):
+            session.discard(job, self._action, wait)
+        return wait is not None
+
+    def _bound(self) -> Wait | None:
+        return sure_obstacle(self._session, self._queue, self._job, self._pending())
 
     def _stage(self, statement: Statement) -> Failure | None:
         """Stage the turn's placements. On failure nothing of them stays staged."""
@@ -79,7 +79,7 @@ class JobAllocator:
         undone = statement.staged()
         session.staging.rollback(start)
         wait = stop or self._obstacle
-        sure = sure_obstacle(session, self._queue, job, self._pending())
+        sure = self._bound()
         if gap and not (sure or stop):
             found = self._stage_otherwise(placed)
             if found:

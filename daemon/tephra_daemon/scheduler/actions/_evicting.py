@@ -7,6 +7,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from tephra_daemon.cache.features.evictions import EvictionHistory
 from tephra_daemon.cache.model import BOUND, PENDING, RESERVED, Job, QueueState, Task
 from tephra_daemon.scheduler.actions._order import queue_by_queue
 from tephra_daemon.scheduler.actions.short_gangs import short_gangs
@@ -29,7 +30,7 @@ from tephra_events.model.reasons import Details, Reason
 
 _MOST_SELECTIONS = 32
 _STEPS_PER_POD = 24
-_MOST_CLAIMS_LOST = 3
+_MOST_PREEMPTIONS_LOST = 3
 """The votes rule out swaps, but not every longer circle through room that allocate lends. This ends those (law 8)."""
 
 
@@ -51,7 +52,7 @@ def evict_for_starving(session: Session, action: str, *, reclaims: bool) -> None
 
     for queue, job in sorted(order, key=lambda pair: pair[1] not in short):
         while session.policy.starving(job, default=reclaims) and session.placeable(job):
-            committed = session.guarded(job, action, partial(attempt, queue, job))
+            committed = session.attempt(job, action, partial(attempt, queue, job))
             if committed or not session.shortcuts:
                 failures = _Failures()
             if not committed:
@@ -62,7 +63,7 @@ class _Attempt:
     def __init__(self, statement: Statement, queue: QueueState, reclaims: bool, failures: _Failures) -> None:
         self._statement, self._queue, self._reclaims, self._failures = statement, queue, reclaims, failures
         self._session, self._job, self._policy = statement.session, statement.job, statement.session.policy
-        self._need = self._policy.need(self._job, self._policy.hold_gap(self._job), RESERVED)
+        self._need = self._policy.need(self._job, self._policy.reserve_gap(self._job), RESERVED)
         self._failure: tuple[Wait, RolledBack] | None = None
 
     def run(self) -> bool:
@@ -74,20 +75,20 @@ class _Attempt:
             if unwilling := next((task for task in tasks if task not in willing), None):
                 statement.discard(Wait(Reason.PREEMPTION_NEVER, Details(subject=unwilling.key)))
             return False
-        if session.waits_in_line(self._job, statement.action):
+        if session.waits_for_fifo(self._job, statement.action):
             return False
-        if self._job.claims_lost >= _MOST_CLAIMS_LOST:
+        if EvictionHistory.of(session.cluster).preemptions_lost(self._job) >= _MOST_PREEMPTIONS_LOST:
             statement.discard(Wait(Reason.CIRCLING))
             return False
         outranking = Outranking(statement, outranked_by(session, self._job))
         chosen = list(islice(selections(session.placer, willing, self._need), _MOST_SELECTIONS))
         budget = self._budget()
         searches = [found for tasks in chosen if (found := self._search_for(tasks, budget))]
-        for jury, search in searches:
+        for victim_filter, search in searches:
             if plan := search.without_victims():
-                return self._use_free_room(jury.claim, search, plan, outranking)
-        for jury, search in searches:
-            if self._stage(jury, search, budget, only=len(searches) == 1):
+                return self._use_free_capacity(victim_filter.preemptor, search, plan, outranking)
+        for victim_filter, search in searches:
+            if self._stage(victim_filter, search, budget, only=len(searches) == 1):
                 outranking.give_back()
                 return statement.commit()
         statement.rollback()
@@ -95,9 +96,11 @@ class _Attempt:
             statement.discard(*self._failure)
         return False
 
-    def _use_free_room(self, claim: Preemptor, search: VictimSearch, plan: Plan, outranking: Outranking) -> bool:
+    def _use_free_capacity(
+        self, preemptor: Preemptor, search: VictimSearch, plan: Plan, outranking: Outranking
+    ) -> bool:
         """That is allocate's work, unless the job is gathering room: whoever took it would be evicted next."""
-        if not self._job.reserved or self._policy.quota_refusal(self._queue, claim.request):
+        if not self._job.reserved or self._policy.quota_refusal(self._queue, preemptor.request):
             self._statement.rollback()
             return False
         search.stage(plan)
@@ -111,34 +114,34 @@ class _Attempt:
 
     def _search_for(self, tasks: list[Task], budget: SearchBudget) -> tuple[VictimFilter, VictimSearch] | None:
         session, policy, queue = self._session, self._policy, self._queue
-        claim = Preemptor(self._job, queue, tasks, session.placer, reclaims=self._reclaims)
+        preemptor = Preemptor(self._job, queue, tasks, session.placer, reclaims=self._reclaims)
         refusal = policy.closed(queue)
         limits = policy.limits(queue)
         if self._reclaims:
             # Victims from other queues free none of this queue's quota, but those below an ancestor free some of its.
             own = [limit for limit in limits if limit.hard and not limit.owner]
-            limits = [limit for limit in limits if limit.owner and excess((limit,), queue.allocated, claim.request)]
-            claim.within = min((limit.owner.queues for limit in limits if limit.owner), key=len, default=None)
-            refusal = refusal or exceeded(queue.name, own, queue.allocated, claim.request)
-            refusal = refusal or policy.reclaim_refusal(claim) or overused(session, queue)
+            limits = [limit for limit in limits if limit.owner and excess((limit,), queue.allocated, preemptor.request)]
+            preemptor.within = min((limit.owner.queues for limit in limits if limit.owner), key=len, default=None)
+            refusal = refusal or exceeded(queue.name, own, queue.allocated, preemptor.request)
+            refusal = refusal or policy.reclaim_refusal(preemptor) or overused(session, queue)
         if refusal:
             self._failure = self._failure or (refusal, RolledBack())
             return None
-        jury = VictimFilter(policy.judges[self._statement.action], claim)
+        victim_filter = VictimFilter(policy.victim_tiers[self._statement.action], preemptor)
         prefers = policy.prefers_low_tiers and terms_of(self._job)
-        kind = DomainSearch if prefers or session.placer.roams(tasks) else VictimSearch
-        return jury, kind(session.staging, session.placer, jury, limits, budget)
+        kind = DomainSearch if prefers or session.placer.needs_domain(tasks) else VictimSearch
+        return victim_filter, kind(session.staging, session.placer, victim_filter, limits, budget)
 
-    def _stage(self, jury: VictimFilter, search: VictimSearch, budget: SearchBudget, *, only: bool) -> bool:
+    def _stage(self, victim_filter: VictimFilter, search: VictimSearch, budget: SearchBudget, *, only: bool) -> bool:
         """Searches that share a budget affect each other, so only a lone one's failure is remembered."""
-        wanted = tuple((fit, len(tasks)) for fit, tasks in jury.claim.groups.items())
-        kind = self._standing(jury), wanted, self._session.keeps.faced
+        wanted = tuple((fit, len(tasks)) for fit, tasks in victim_filter.preemptor.groups.items())
+        kind = self._preemptor_key(victim_filter), wanted, self._session.earmarks.applied
         reason = self._failures.reasons.get(kind) if only else None
         if reason is None:
-            pool, _ = self._session.pools.for_claim(jury, self._session.now_us)
-            anyone = pool.has_any(jury)
+            pool, _ = self._session.victim_pool(victim_filter)
+            anyone = pool.has_any(victim_filter)
             if plan := search.run(pool) if anyone else None:
-                self._judge(jury, plan)
+                self._give_reasons(victim_filter, plan)
                 search.stage(plan)
                 return True
             reason = Reason.NOT_ENOUGH_VICTIMS if anyone else Reason.NO_VICTIMS
@@ -146,55 +149,59 @@ class _Attempt:
             if only:
                 self._failures.reasons[kind] = reason
         if self._failure is None or (budget.spent and self._failure[0].reason != reason):
-            self._failure = self._explain(reason, jury.claim)
+            self._failure = self._explain(reason, victim_filter.preemptor)
         return False
 
-    def _standing(self, jury: VictimFilter) -> Hashable:
+    def _preemptor_key(self, victim_filter: VictimFilter) -> Hashable:
         """All that decides who may be evicted for a claim."""
         job = self._job
-        shapes: tuple[Hashable, ...] = tuple(task.shape for task in jury.claim.tasks) if self._reclaims else ()
-        shapes += (job,) if job.parts or (self._policy.ranks_subtrees and self._reclaims) else ()
-        return self._queue, job.priority, jury.claim_class(), job if job.counts[BOUND] else None, shapes
+        shapes: tuple[Hashable, ...] = (
+            tuple(task.shape for task in victim_filter.preemptor.tasks) if self._reclaims else ()
+        )
+        shapes += (job,) if job.sub_jobs or (self._policy.ranks_subtrees and self._reclaims) else ()
+        return self._queue, job.priority, victim_filter.preemptor_class(), job if job.counts[BOUND] else None, shapes
 
-    def _judge(self, jury: VictimFilter, plan: Plan) -> None:
+    def _give_reasons(self, victim_filter: VictimFilter, plan: Plan) -> None:
         cause = "Reclaimed" if self._reclaims else "Preempted"
         for victim in plan.victims:
-            rule, grounds = jury.ruling(victim)
-            verdict = EvictionReason(cause, self._job, rule, victim.whole, grounds)
-            self._statement.verdicts.update(dict.fromkeys(victim.tasks, verdict))
+            rule, grounds = victim_filter.eviction_rule(victim)
+            why = EvictionReason(cause, self._job, rule, victim.whole, grounds)
+            self._statement.evictions.update(dict.fromkeys(victim.tasks, why))
 
-    def _explain(self, reason: Reason, claim: Preemptor) -> tuple[Wait, RolledBack]:
+    def _explain(self, reason: Reason, preemptor: Preemptor) -> tuple[Wait, RolledBack]:
         """Stage the attempt once more to see where it stops, unless nothing would be written about it."""
         session, job = self._session, self._job
         if session.last_discard(job, self._statement.action) == reason and job in session.waits:
             return Wait(reason), RolledBack()
-        found = self._search_for(list(claim.tasks), self._budget())
+        found = self._search_for(list(preemptor.tasks), self._budget())
         if found is None:
             return Wait(reason), RolledBack()
-        jury, search = found
-        pool, out_of_reach = session.pools.for_claim(jury, session.now_us)
-        known, standing = self._failures.protections, self._standing(jury)
-        if standing not in known:
-            known[standing] = out_of_reach + search.protections(pool)
+        victim_filter, search = found
+        pool, out_of_reach = session.victim_pool(victim_filter)
+        known, key = self._failures.protections, self._preemptor_key(victim_filter)
+        if key not in known:
+            known[key] = out_of_reach + search.protections(pool)
         start = session.staging.mark()
         search.stage_attempt(pool)
-        details, undone = self._shortage(claim), self._statement.staged()
+        details, undone = self._shortage(preemptor), self._statement.staged()
         session.staging.rollback(start)
-        return Wait(reason, replace(details, protected=dict(known[standing]))), undone
+        return Wait(reason, replace(details, protected=dict(known[key]))), undone
 
-    def _shortage(self, claim: Preemptor) -> Details:
+    def _shortage(self, preemptor: Preemptor) -> Details:
         """In the staged state: the first task that has no node, or else the quota that is still lacking."""
-        unplaced = [task for task in claim.tasks if task.status is PENDING]
+        unplaced = [task for task in preemptor.tasks if task.status is PENDING]
         if not unplaced:
-            others = claim.queue.allocated.less(claim.request)
-            if refusal := exceeded(claim.queue.name, self._policy.limits(claim.queue), others, claim.request):
+            others = preemptor.queue.allocated.less(preemptor.request)
+            if refusal := exceeded(
+                preemptor.queue.name, self._policy.limits(preemptor.queue), others, preemptor.request
+            ):
                 return refusal.details
-            return Details(pods_needed=len(claim.tasks))
+            return Details(pods_needed=len(preemptor.tasks))
         placer = self._session.placer
-        if placer.roams(unplaced) and (
+        if placer.needs_domain(unplaced) and (
             details := explain_shortfall(self._session.staging, placer, unplaced, len(unplaced))
         ):
             return details
         task = next((task for task in unplaced if placer.fit(task).best(now=False) is None), unplaced[0])
-        found = len(claim.tasks) - len(unplaced)
-        return explain_rejections(placer.fit(task), task, pods_needed=len(claim.tasks), pods_found=found)
+        found = len(preemptor.tasks) - len(unplaced)
+        return explain_rejections(placer.fit(task), task, pods_needed=len(preemptor.tasks), pods_found=found)

@@ -13,7 +13,7 @@ def take_turns(policy: Policy, jobs: Mapping[QueueState, list[Job]], turn: Calla
     lines = {queue: sorted((policy.job_key(job), job) for job in members) for queue, members in jobs.items() if members}
     queues = [(policy.queue_key(queue), queue) for queue in lines]
     heapify(queues)
-    families = {queue: policy.family_of(queue) for queue in lines} if policy.ranks_subtrees else {}
+    subtrees = {queue: policy.subtree_of(queue) for queue in lines} if policy.ranks_subtrees else {}
     served: dict[Hashable, None] = {}
     while queues:
         _, queue = heappop(queues)
@@ -21,10 +21,10 @@ def take_turns(policy: Policy, jobs: Mapping[QueueState, list[Job]], turn: Calla
         before = queue.allocated[PODS]
         if turn(queue, job):
             heappush(lines[queue], (policy.job_key(job), job))
-        if families:
-            served[families[queue]] = None
-        if families and queue.allocated[PODS] != before:
-            queues = [(policy.queue_key(q) if families[q] in served else key, q) for key, q in queues]
+        if subtrees:
+            served[subtrees[queue]] = None
+        if subtrees and queue.allocated[PODS] != before:
+            queues = [(policy.queue_key(q) if subtrees[q] in served else key, q) for key, q in queues]
             heapify(queues)
             served.clear()
         if lines[queue]:

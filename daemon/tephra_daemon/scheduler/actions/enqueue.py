@@ -4,7 +4,7 @@ from functools import partial
 
 from tephra_daemon.cache.model import BOUND, Job, QueueState
 from tephra_daemon.scheduler.actions._order import take_turns
-from tephra_daemon.scheduler.session.eligibility import job_hindrance, missing_objects
+from tephra_daemon.scheduler.session.eligibility import job_blocker, missing_objects
 from tephra_daemon.scheduler.session.minimums import stage_minimum
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import Wait
@@ -17,10 +17,10 @@ def enqueue(session: Session) -> None:
     voted_on: dict[QueueState, list[Job]] = {}
     for queue, job in unadmitted(session):
         # A job that can never fit is charged to nothing, so there is nothing to vote on (law 9).
-        hopeless = job in session.demand.never_fit and not session.policy.closed(queue)
+        infeasible = job in session.demand.never_fit and not session.policy.closed(queue)
         started = job.counts[BOUND] and not job.gap()
-        in_line = queue.spec and queue.spec.fifo
-        if job.group and (job.group.min_resources is not None or in_line) and not (hopeless or started):
+        fifo = queue.spec and queue.spec.fifo
+        if job.group and (job.group.min_resources is not None or fifo) and not (infeasible or started):
             voted_on.setdefault(queue, []).append(job)
         else:
             session.admit(job)
@@ -28,7 +28,7 @@ def enqueue(session: Session) -> None:
     take_turns(
         session.policy,
         voted_on,
-        lambda queue, job: session.guarded(job, ACTION, partial(_vote, session, queue, job, heads)),
+        lambda queue, job: session.attempt(job, ACTION, partial(_vote, session, queue, job, heads)),
     )
 
 
@@ -54,7 +54,7 @@ def _vote(session: Session, queue: QueueState, job: Job, heads: dict[QueueState,
 
 
 def _could_start(session: Session, job: Job) -> bool:
-    if not job.pending or job_hindrance(job, session.policy, session.now_us):
+    if not job.pending or job_blocker(job, session.policy, session.now_us):
         return False
     start = session.staging.mark()
     staged = stage_minimum(session, job, session.placeable(job), now=True, quota=False)

@@ -2,11 +2,10 @@
 
 from functools import partial
 
-from tephra_daemon.cache.jobs import is_short
+from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_daemon.cache.model import BOUND, RELEASING, Job
-from tephra_daemon.scheduler.framework.preemptor import Victim
-from tephra_daemon.scheduler.plugins.conformance import is_system_pod
-from tephra_daemon.scheduler.session.eligibility import lasting_hindrance, missing_objects
+from tephra_daemon.scheduler.framework.preemptor import Victim, is_system_pod
+from tephra_daemon.scheduler.session.eligibility import lasting_blocker, missing_objects
 from tephra_daemon.scheduler.session.minimums import stage_minimum
 from tephra_daemon.scheduler.session.recorder import EvictionReason
 from tephra_daemon.scheduler.session.reservations import UPKEEP
@@ -17,15 +16,15 @@ from tephra_events.model.reasons import Reason
 
 
 def short_gangs(session: Session) -> list[Job]:
-    cluster = session.cluster
-    short = [job for job in cluster.damaged if is_short(cluster, job)] if session.policy.binds_whole else []
+    gangs = ShortGangs.of(session.cluster)
+    short = [job for job in gangs.disrupted if gangs.is_short(job)] if session.policy.binds_whole else []
     return sorted(short, key=session.policy.job_key)
 
 
-def hold_through_backoff(session: Session, job: Job, action: str) -> bool:
+def reserve_through_backoff(session: Session, job: Job, action: str) -> bool:
     """Reserve for a refused pod while it may not be bound. Otherwise going first would come too late."""
     now_us = session.now_us
-    waiting = sorted((task for task in job.pending if not lasting_hindrance(task)), key=session.policy.task_key)
+    waiting = sorted((task for task in job.pending if not lasting_blocker(task)), key=session.policy.task_key)
     if job.reserved or _overdue(session, job) or not any(task.backs_off(now_us) for task in waiting):
         return False
     if missing_objects(job) or job in session.demand.never_fit:
@@ -40,24 +39,24 @@ def evict_overdue(session: Session) -> None:
         if _overdue(session, job) and (
             not job.reserved or any(task.backs_off(session.now_us) for task in job.reserved)
         ):
-            session.guarded(job, UPKEEP, partial(_evict_rest, session, job))
+            session.attempt(job, UPKEEP, partial(_evict_rest, session, job))
 
 
 def _overdue(session: Session, job: Job) -> bool:
-    timeout_us = session.cluster.settings.short_gang_timeout_us
-    return job.short_since_us is not None and job.short_since_us + timeout_us <= session.now_us
+    deadline_us = ShortGangs.of(session.cluster).deadline_us(job)
+    return deadline_us is not None and deadline_us <= session.now_us
 
 
 def _evict_rest(session: Session, job: Job) -> bool:
     statement = Statement(session, job, UPKEEP)
     for task in sorted(job.reserved, key=session.policy.task_key):
-        statement.lift(task, Reason.EXPIRED)
+        statement.unreserve(task, Reason.EXPIRED)
     grounds = Grounds(pods_running=job.ready_count, pods_needed=job.ready_count + job.gap())
     for task in sorted(job.tasks, key=session.policy.task_key):
         protected = not task.pod.preemptable or is_system_pod(task.pod) or task.backs_off(session.now_us)
         if job.queue and session.policy.protector(Victim(job, job.queue, (task,), whole=False)):
             continue
         if task.status is BOUND and (task.pod.node or task.bind) and not protected:
-            statement.verdicts[task] = EvictionReason("GangShort", None, "gang", True, grounds)
+            statement.evictions[task] = EvictionReason("GangShort", None, "gang", True, grounds)
             session.staging.move(task, RELEASING, task.node)
     return statement.commit()

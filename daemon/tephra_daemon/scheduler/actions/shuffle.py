@@ -1,19 +1,19 @@
 """shuffle: evict the pods that plugins want moved. Every protection holds, whatever its plugin's flags."""
 
+from collections.abc import Callable
 from functools import partial
 
-from tephra_daemon.cache.fold.settlement import SHUFFLED
+from tephra_daemon.cache.features.evictions import SHUFFLED
 from tephra_daemon.cache.model import BOUND, RELEASING, Task
 from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.table import Mask
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim, is_system_pod
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.placement.views import NO_FIT
-from tephra_daemon.scheduler.plugins.conformance import is_system_pod
 from tephra_daemon.scheduler.session.recorder import EvictionReason
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.session.statement import Statement
-from tephra_daemon.scheduler.victims.pool import barrier_of
+from tephra_daemon.scheduler.victims.pool import why_unevictable
 from tephra_events.model.decisions import Grounds
 
 ACTION = "shuffle"
@@ -32,23 +32,24 @@ def shuffle(session: Session) -> None:
 class _Shuffler:
     def __init__(self, session: Session, rule: str) -> None:
         self._session, self._rule = session, rule
-        self._barred = session.pools.barred(session.now_us)
+        self._unevictable = session.pools.unevictable(session.now_us)
 
-    def landing_places(self, task: Task) -> Mask:
+    def target_nodes(self, task: Task) -> Mask:
         session, queue = self._session, task.job and task.job.queue
         policy, nowhere = session.policy, ~everywhere(session.cluster.table)
         if not (queue and queue.spec) or policy.closed(queue) or policy.queue_fault(queue):
             return nowhere
         if excess(policy.limits(queue), queue.allocated.less(task.shape.amounts), task.shape.amounts):
             return nowhere
-        session.keeps.face(task.job, may_borrow=False)
+        session.earmarks.apply_for(task.job, may_borrow=False)
         return session.placer.fit(task).scores(now=False) > NO_FIT
 
-    def evict(self, task: Task, grounds: Grounds, *, most: int = 1) -> int:
+    def evict(self, task: Task, grounds: Grounds, message: Callable[[Victim], str], *, most: int = 1) -> int:
         victim = self._victim(task, most)
         if victim is None or self._is_protected(victim):
             return 0
-        return len(victim.tasks) * self._session.guarded(victim.job, ACTION, partial(self._commit, victim, grounds))
+        reason = EvictionReason(SHUFFLED, None, self._rule, victim.whole, grounds, f"{message(victim)} ({self._rule})")
+        return len(victim.tasks) * self._session.attempt(victim.job, ACTION, partial(self._commit, victim, reason))
 
     def _victim(self, task: Task, most: int) -> Victim | None:
         job, policy = task.job, self._session.policy
@@ -65,12 +66,12 @@ class _Shuffler:
     def _is_protected(self, victim: Victim) -> bool:
         if victim.job.group and victim.job.group.preemptable is False:
             return True
-        barred = any(barrier_of(task, self._barred) or is_system_pod(task.pod) for task in victim.tasks)
-        return barred or self._session.policy.protector(victim) is not None
+        unevictable = any(why_unevictable(task, self._unevictable) or is_system_pod(task.pod) for task in victim.tasks)
+        return unevictable or self._session.policy.protector(victim) is not None
 
-    def _commit(self, victim: Victim, grounds: Grounds) -> bool:
+    def _commit(self, victim: Victim, reason: EvictionReason) -> bool:
         statement = Statement(self._session, victim.job, ACTION)
         for task in victim.tasks:
-            statement.verdicts[task] = EvictionReason(SHUFFLED, None, self._rule, victim.whole, grounds)
+            statement.evictions[task] = reason
             self._session.staging.move(task, RELEASING, task.node)
         return statement.commit()

@@ -7,8 +7,11 @@ from tephra_daemon.cache.settings import Settings
 from tephra_daemon.scheduler.config.catalog import ACTIONS, METRICS, REFUSED_PLUGINS, SEARCH_TUNING
 from tephra_daemon.scheduler.framework.arguments import Argument, Support, find, refuse_unlisted
 from tephra_daemon.scheduler.framework.flags import FLAGS
+from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.framework.settings import Config, EarmarkLimits, Entry, MetricsSource
 from tephra_daemon.scheduler.plugins import PLUGINS, plugin_class
+from tephra_daemon.scheduler.plugins.gang import WholeGangs
+from tephra_daemon.scheduler.plugins.priority import Priority
 from tephra_events.fields import Fields, describe, suggestion
 
 HELM_DEFAULT: Mapping[str, Any] = {
@@ -35,8 +38,8 @@ def parse_config(document: object) -> Config:
     fields.refuse_unknown(("actions", "tiers", "configurations", "metrics", "tephra"), "key")
     actions = tuple(_known(fields, "actions", name.strip(), ACTIONS, "action") for name in _action_names(fields))
     arguments = _action_arguments(fields)
-    keep_limits = _keep_limits(arguments["reserve"])
-    evicts_whole = {name: arguments[name].flag("allowWholeBundle", True) for name in ("gangpreempt", "gangreclaim")}
+    earmark_limits = _earmark_limits(arguments["reserve"])
+    built_in = {name: plugins for name, plugins in _gang_action_plugins(arguments).items() if name in actions}
     tiers, logged_tiers = _tiers(fields)
     settings, logged_settings = _settings(fields.map("tephra"))
     logged = {"actions": ", ".join(actions), "tiers": logged_tiers, "tephra": logged_settings}
@@ -45,7 +48,14 @@ def parse_config(document: object) -> Config:
         logged["configurations"] = [{"name": name, "arguments": given} for name, given in honoured.items() if given]
     reads_usage = any(entry.plugin.reads_usage for tier in tiers for entry in tier)
     metrics = metrics_source(fields.map("metrics")) if reads_usage and fields.has("metrics") else None
-    return Config(actions, tiers, settings, logged, keep_limits, evicts_whole, metrics)
+    return Config(actions, tiers, settings, logged, earmark_limits, built_in, metrics)
+
+
+def _gang_action_plugins(arguments: Mapping[str, Fields]) -> dict[str, list[Plugin]]:
+    return {
+        "gangpreempt": [WholeGangs(arguments["gangpreempt"]), Priority(Fields(None))],
+        "gangreclaim": [WholeGangs(arguments["gangreclaim"])],
+    }
 
 
 def _action_arguments(fields: Fields) -> dict[str, Fields]:
@@ -59,7 +69,7 @@ def _action_arguments(fields: Fields) -> dict[str, Fields]:
     return {name: arguments.get(name, Fields(None)) for name in ACTIONS}
 
 
-def _keep_limits(given: Fields) -> EarmarkLimits:
+def _earmark_limits(given: Fields) -> EarmarkLimits:
     default = {argument.name: argument.default for argument in ACTIONS["reserve"].arguments}
     return EarmarkLimits(
         after_us=given.duration("after", default["after"], may_be_zero=True),

@@ -40,7 +40,7 @@ def _sections() -> Iterator[str]:
 
 def _flags(name: str) -> str:
     plugin = plugin_class(name, hierarchy=True)
-    return ", ".join(f"`{flag}`" for flag, terms in FLAGS.items() if terms.applies_to(flag, plugin))
+    return ", ".join(f"`{flag}`" for flag, terms in FLAGS.items() if terms.applies_to(plugin))
 
 
 def _arguments(owner: str, arguments: Iterable[tuple[str, Argument]]) -> str:

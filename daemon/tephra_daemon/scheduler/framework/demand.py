@@ -11,9 +11,9 @@ class Demand:
         self, cluster: Cluster, total: Resources, never_fit: dict[Job, Details], unsupported: list[Job]
     ) -> None:
         self.cluster, self.total, self.never_fit = cluster, total, never_fit
-        self._dead: dict[QueueState | None, list[Job]] = {}
+        self._infeasible: dict[QueueState | None, list[Job]] = {}
         for job in (*never_fit, *unsupported):
-            self._dead.setdefault(job.queue, []).append(job)
+            self._infeasible.setdefault(job.queue, []).append(job)
         self._excused: dict[QueueState | None, list[Job]] = {}
 
     def excuse(self, job: Job) -> None:
@@ -22,14 +22,14 @@ class Demand:
 
     def requested(self, queue: QueueState) -> Resources:
         requested = Resources(queue.requested)
-        for job in self._dead.get(queue, ()):
+        for job in self._infeasible.get(queue, ()):
             for task in job.pending:
                 requested.add(task.shape.request, -1)
         return requested
 
-    def unmet(self, queue: QueueState) -> Resources:
+    def min_unused(self, queue: QueueState) -> Resources:
         """What the queue's admitted jobs were promised and do not use yet."""
-        unmet = Resources(queue.unmet)
-        for job in (*self._dead.get(queue, ()), *self._excused.get(queue, ())):
-            unmet.add(job.unmet.items(), -1)
-        return unmet
+        min_unused = Resources(queue.min_unused)
+        for job in (*self._infeasible.get(queue, ()), *self._excused.get(queue, ())):
+            min_unused.add(job.min_unused.items(), -1)
+        return min_unused

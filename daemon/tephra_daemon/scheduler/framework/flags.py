@@ -1,42 +1,56 @@
 """The flags of a plugin's entry in the configuration, and the hooks that each switches."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+from tephra_daemon.scheduler.framework.interface import (
+    AdmissionPlugin,
+    HyperNodeScorePlugin,
+    OrderPlugin,
+    QuotaPlugin,
+    ShufflePlugin,
+    VictimPlugin,
+)
 from tephra_daemon.scheduler.framework.plugin import Plugin
+from tephra_daemon.scheduler.hooks import Hook, hooks_of, implements
+from tephra_daemon.scheduler.placement.interface import FilterPlugin, ScorePlugin
 
 
 class Flag(NamedTuple):
-    """It switches the plugin's answers to some questions. With none, `note` says why it has no effect."""
+    """One of Volcano's switches for a plugin. If it applies to none, `note` says why."""
 
-    questions: tuple[str, ...] = ()
+    applies_to: Callable[[type[Plugin]], bool] = lambda _: False
     default: bool = True
     note: str = ""
 
-    def applies_to(self, name: str, plugin: type[Plugin]) -> bool:
-        return name in plugin.other_flags or any(plugin.answers(question) for question in self.questions)
+
+def _switching(*hooks: Hook) -> Flag:
+    return Flag(lambda plugin: implements(plugin, *hooks))
 
 
 _NEVER_ASKED = "Volcano never asks a plugin this either"
 _SUB_GROUPS = "Sub-groups are always placed whole, and in order"
 FLAGS = {
-    "enableQueueOrder": Flag(("queue_order",)),
-    "enableJobOrder": Flag(("job_order",)),
-    "enableTaskOrder": Flag(("task_order",)),
-    "enableJobEnqueued": Flag(("admits",)),
-    "enableJobReady": Flag(),
-    "enableJobPipelined": Flag(),
-    "enabledOverused": Flag(("overused",)),
-    "enabledAllocatable": Flag(("limits",)),
-    "enablePredicate": Flag(("node_rules", "peer_rules", "trait_rules")),
-    "enableNodeOrder": Flag(("node_scoring", "trait_scoring")),
-    "enableJobStarving": Flag(("starving",)),
-    "enablePreemptive": Flag(("may_reclaim",)),
-    "enablePreemptable": Flag(("preemptable",)),
-    "enableReclaimable": Flag(("reclaimable",)),
-    "enabledVictim": Flag(("shuffle",)),
-    "enableHierarchy": Flag(default=False),
-    "enabledHyperNodeOrder": Flag(("domain_scores",)),
-    "enabledHyperNodeGradient": Flag(),
+    "enableQueueOrder": _switching(OrderPlugin.queue_order),
+    "enableJobOrder": _switching(OrderPlugin.job_order),
+    "enableTaskOrder": _switching(OrderPlugin.task_order),
+    "enableJobEnqueued": _switching(AdmissionPlugin.admits),
+    "enableJobReady": Flag(lambda plugin: plugin.keeps_gangs),
+    "enableJobPipelined": Flag(
+        lambda plugin: plugin.reserves_whole_gangs or implements(plugin, AdmissionPlugin.overdue)
+    ),
+    "enabledOverused": _switching(QuotaPlugin.overused),
+    "enabledAllocatable": _switching(QuotaPlugin.limits),
+    "enablePredicate": _switching(*hooks_of(FilterPlugin)),
+    "enableNodeOrder": _switching(*hooks_of(ScorePlugin)),
+    "enableJobStarving": _switching(VictimPlugin.starving),
+    "enablePreemptive": _switching(QuotaPlugin.may_reclaim),
+    "enablePreemptable": _switching(VictimPlugin.preemptable, VictimPlugin.protects),
+    "enableReclaimable": _switching(VictimPlugin.reclaimable, VictimPlugin.protects),
+    "enabledVictim": _switching(*hooks_of(ShufflePlugin)),
+    "enableHierarchy": Flag(lambda plugin: plugin.hierarchical, default=False),
+    "enabledHyperNodeOrder": _switching(*hooks_of(HyperNodeScorePlugin)),
+    "enabledHyperNodeGradient": Flag(lambda plugin: plugin.prefers_low_tiers),
     "enabledSubJobReady": Flag(note=_SUB_GROUPS),
     "enabledSubJobPipelined": Flag(note=_SUB_GROUPS),
     "enabledSubJobOrder": Flag(note=_SUB_GROUPS),

@@ -1,98 +1,103 @@
 """The configured plugins, and how their answers combine."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import RESERVED, Job, QueueState, Status, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.flags import FLAGS
-from tephra_daemon.scheduler.framework.plugin import Key, Limit, Plugin
+from tephra_daemon.scheduler.framework.interface import (
+    AdmissionPlugin,
+    HyperNodeScorePlugin,
+    Key,
+    OrderPlugin,
+    QuotaPlugin,
+    ShufflePlugin,
+    VictimPlugin,
+)
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
-from tephra_daemon.scheduler.framework.quota import closed, exceeded
+from tephra_daemon.scheduler.framework.quota import Entitlement, Limit, closed, exceeded
 from tephra_daemon.scheduler.framework.settings import Config
+from tephra_daemon.scheduler.hooks import Hook, implements
+from tephra_daemon.scheduler.placement.interface import FilterPlugin, ScorePlugin
 from tephra_daemon.scheduler.placement.selections import Need
 from tephra_daemon.scheduler.placement.sub_groups import lacking_groups
-from tephra_daemon.scheduler.plugins.gang import WholeGangs
-from tephra_daemon.scheduler.plugins.priority import Priority
 from tephra_daemon.scheduler.topology.domains import network_of
 from tephra_daemon.scheduler.waits import Wait
-from tephra_events.fields import Fields
 from tephra_events.model.reasons import Details, Reason
 
 _NO_INDEX = -1
 
 
 class Policy:
+    """The configured plugins, sorted by the hooks that they implement, and the rules that combine their answers."""
+
     def __init__(self, config: Config) -> None:
-        self.config, self._tiers = config, config.tiers
-        self._queue_order = self._all("enableQueueOrder")
-        self._job_order = self._all("enableJobOrder")
-        self._task_order = self._all("enableTaskOrder")
-        self._admitters = self._by_tier("enableJobEnqueued")
-        self._overused = self._all("enabledOverused")
-        self._limiters = self._all("enabledAllocatable")
-        self._starving = self._by_tier("enableJobStarving")
-        self._preemptive = self._all("enablePreemptive")
-        self.filters = self._all("enablePredicate")
-        self.scorers = self._all("enableNodeOrder")
-        self.preempt_judges = self._by_tier("enablePreemptable")
-        self.reclaim_judges = self._by_tier("enableReclaimable")
-        self.domain_scorers = self._all("enabledHyperNodeOrder")
-        self.prefers_low_tiers = bool(self._all("enabledHyperNodeGradient"))
-        self.shufflers = self._by_tier("enabledVictim")
-        self.ranks_subtrees = any(plugin.ranks_subtrees for plugin in self._queue_order)
-        self.withheld: dict[QueueState, tuple[Resources, Sequence[Limit]]] = {}
-        """Quota that is kept from the job whose turn it is, and the limits that it is kept under."""
-
+        self.config = config
         self.entries = [entry for tier in config.tiers for entry in tier]
-        gangs = [entry for entry in self.entries if entry.plugin.keeps_gangs]
-        self.validates_gangs = bool(gangs)
-        self.binds_whole = any(entry.flags["enableJobReady"] for entry in gangs)
-        # Room held for part of a gang that can only bind whole would be held for nothing.
-        self.holds_whole = self.binds_whole or self._honours("enableJobPipelined", "gang", "tdm")
-        self.outranks = any(
-            isinstance(entry.plugin, Priority) and entry.flags["enableJobOrder"] and entry.flags["enablePreemptable"]
-            for entry in self.entries
-        )
         self._plugins = [entry.plugin for entry in self.entries]
-        self._protectors = self._answering("protects")
-        self._listeners = self._answering("admitted")
-        self._trees = self._answering("queue_fault")
-        self._timed = self._answering("timers")
-        self._urgers = self._answering("overdue") if self._honours("enableJobPipelined", "sla") else []
-        self.keeps_room = bool(self._urgers) or "reserve" in config.actions
-        self.judges = {"preempt": self.preempt_judges, "reclaim": self.reclaim_judges}
-        for action, whole in config.evicts_whole.items():
-            if action in config.actions:
-                self._add_gang_judges(action, whole)
+        self._plugins += [plugin for plugins in config.gang_action_plugins.values() for plugin in plugins]
+        self.queue_orderers: list[OrderPlugin] = self._enabled("enableQueueOrder")
+        self.job_orderers: list[OrderPlugin] = self._enabled("enableJobOrder")
+        self._task_orderers: list[OrderPlugin] = self._enabled("enableTaskOrder")
+        self._subtree_orderers = [p for p in self.queue_orderers if implements(type(p), OrderPlugin.subtree_root)]
+        self._admitters: list[list[AdmissionPlugin]] = self._by_tier("enableJobEnqueued")
+        self._listeners: list[AdmissionPlugin] = self._implementing(AdmissionPlugin.admitted)
+        self._validators: list[AdmissionPlugin] = self._implementing(AdmissionPlugin.queue_fault)
+        self._overused: list[QuotaPlugin] = self._enabled("enabledOverused")
+        self._limiters: list[QuotaPlugin] = self._enabled("enabledAllocatable")
+        self._preemptive: list[QuotaPlugin] = self._enabled("enablePreemptive")
+        self._entitlers: list[QuotaPlugin] = self._implementing(QuotaPlugin.entitlement)
+        self.filters: list[FilterPlugin] = self._enabled("enablePredicate")
+        self.scorers: list[ScorePlugin] = self._enabled("enableNodeOrder")
+        self.domain_scorers: list[HyperNodeScorePlugin] = self._enabled("enabledHyperNodeOrder")
+        self.shufflers: list[list[ShufflePlugin]] = self._by_tier("enabledVictim")
+        self._starving: list[list[VictimPlugin]] = self._by_tier("enableJobStarving")
+        self._protectors: list[VictimPlugin] = self._implementing(VictimPlugin.protects)
+        self.victim_tiers = self._victim_tiers()
+        """The plugins that vote on victims, by action."""
+        pipelining = self._enabled("enableJobPipelined")
+        self._deadlines: list[AdmissionPlugin] = [p for p in pipelining if implements(type(p), AdmissionPlugin.overdue)]
 
-    def _add_gang_judges(self, action: str, whole: bool) -> None:
+        self.validates_gangs = any(entry.plugin.keeps_gangs for entry in self.entries)
+        self.binds_whole = bool(self._enabled("enableJobReady"))
+        # Reserving part of a gang that can only bind whole would take capacity for nothing.
+        self.reserves_whole = self.binds_whole or any(plugin.reserves_whole_gangs for plugin in pipelining)
+        by_priority = [e for e in self.entries if e.plugin.orders_by_priority and e.flags["enableJobOrder"]]
+        self._orders_by_priority = bool(by_priority)
+        self.outranks = any(entry.flags["enablePreemptable"] for entry in by_priority)
+        self.prefers_low_tiers = bool(self._enabled("enabledHyperNodeGradient"))
+        self.ranks_subtrees = bool(self._subtree_orderers)
+        self.earmarks_capacity = bool(self._deadlines) or "reserve" in config.actions
+        self.earmarked: dict[QueueState, tuple[Resources, Sequence[Limit]]] = {}
+        """Quota that the job whose turn it is may not take, and the limits that it counts against."""
+
+    def _victim_tiers(self) -> dict[str, list[list[VictimPlugin]]]:
         """As in Volcano, tiers and flags play no part in the gang actions."""
-        own: list[Plugin] = [WholeGangs(allowed=whole)]
-        if action == "gangpreempt":
-            own.append(Priority(Fields(None)))
-        queues = (
-            [p for p in self._answering("reclaimable") if p.answers("queue_order")] if action == "gangreclaim" else []
-        )
-        self.judges[action] = [[*own, *self._protectors, *queues]]
-        self._plugins += own
+        tiers = {"preempt": self._by_tier("enablePreemptable"), "reclaim": self._by_tier("enableReclaimable")}
+        queues = [
+            p for p in self._implementing(VictimPlugin.reclaimable) if implements(type(p), OrderPlugin.queue_order)
+        ]
+        for action, own in self.config.gang_action_plugins.items():
+            tiers[action] = [[*own, *self._protectors, *(queues if action == "gangreclaim" else ())]]
+        return tiers
 
     def begin(self, cluster: Cluster, now_us: int) -> None:
-        self.withheld, self.cluster = {}, cluster
+        self.earmarked, self.cluster = {}, cluster
         for plugin in self._plugins:
             plugin.begin(cluster, now_us)
 
     def open(self, demand: Demand) -> None:
         for plugin in self._plugins:
-            plugin.cluster = demand.cluster
             plugin.open(demand)
 
     def timers(self, cluster: Cluster, after_us: int) -> list[int]:
-        return [time_us for plugin in self._timed for time_us in plugin.timers(cluster, after_us)]
+        return [time_us for plugin in self._plugins for time_us in plugin.timers(cluster, after_us)]
 
     def overdue(self, job: Job) -> bool:
-        return any(plugin.overdue(job) for plugin in self._urgers)
+        return any(plugin.overdue(job) for plugin in self._deadlines)
 
     def note_admitted(self, job: Job) -> None:
         for plugin in self._listeners:
@@ -105,20 +110,20 @@ class Policy:
     def goes_before(self, job: Job, other: Job) -> bool:
         """By priority alone, which unlike a share does not change from one placement to the next."""
         if job.queue is other.queue:
-            return job.priority > other.priority and any(isinstance(plugin, Priority) for plugin in self._job_order)
+            return job.priority > other.priority and self._orders_by_priority
         ours, theirs = (j.queue.spec.priority if j.queue and j.queue.spec else 0 for j in (job, other))
-        return ours > theirs and bool(self._queue_order)
+        return ours > theirs and bool(self.queue_orderers)
 
     def queue_rank(self, queue: QueueState) -> Key:
         """The plugins' part of the order, in which queues can tie."""
         key: Key = ()
-        for plugin in self._queue_order:
+        for plugin in self.queue_orderers:
             key += plugin.queue_order(queue)
         return key
 
-    def family_of(self, queue: QueueState) -> Hashable:
+    def subtree_of(self, queue: QueueState) -> Hashable:
         """A placement changes the rank of no queue of another family."""
-        tops = [plugin.top_of(queue) for plugin in self._queue_order if plugin.ranks_subtrees]
+        tops = [plugin.subtree_root(queue) for plugin in self._subtree_orderers]
         return tops[0] if len(tops) == 1 else None
 
     def queue_key(self, queue: QueueState) -> Key:
@@ -126,7 +131,7 @@ class Policy:
 
     def job_rank(self, job: Job) -> Key:
         key: Key = ()
-        for plugin in self._job_order:
+        for plugin in self.job_orderers:
             key += plugin.job_order(job)
         return key
 
@@ -135,7 +140,7 @@ class Policy:
 
     def task_key(self, task: Task) -> Key:
         key: Key = ()
-        for plugin in self._task_order:
+        for plugin in self._task_orderers:
             key += plugin.task_order(task)
         pod = task.pod
         return (*key, _index_in(pod.name), pod.created_us or 0, pod.uid, task.key)
@@ -144,15 +149,15 @@ class Policy:
         """How many more tasks must be placed before any may be bound."""
         return job.gap() if self.binds_whole else 0
 
-    def hold_gap(self, job: Job) -> int:
+    def reserve_gap(self, job: Job) -> int:
         """How many more tasks must have room before any is held, or anyone is evicted."""
-        return job.gap(RESERVED) if self.holds_whole else 0
+        return job.gap(RESERVED) if self.reserves_whole else 0
 
     def need(self, job: Job, gap: int, *counted: Status) -> Need:
         """What closes the gap, or one task if there is none."""
         if not gap:
             return Need(1, counted=counted)
-        return Need(gap, job.role_gaps(*counted), lacking_groups(job, *counted) if job.parts else {}, counted)
+        return Need(gap, job.role_gaps(*counted), lacking_groups(job, *counted) if job.sub_jobs else {}, counted)
 
     def admission_refusal(self, job: Job, could_start: Callable[[], bool]) -> Wait | None:
         """Any refusal in a tier refuses. A permit ends the vote."""
@@ -170,10 +175,14 @@ class Policy:
         return [limit for plugin in self._limiters for limit in plugin.limits(queue) if limit.hard or not hard_only]
 
     def queue_fault(self, queue: QueueState) -> Wait | None:
-        return next(filter(None, (plugin.queue_fault(queue) for plugin in self._trees)), None) if self._trees else None
+        return (
+            next(filter(None, (plugin.queue_fault(queue) for plugin in self._validators)), None)
+            if self._validators
+            else None
+        )
 
     def unknown_tier(self, job: Job) -> Wait | None:
-        name = network_of(self.cluster).unknown_tier(job) if job.parts else None
+        name = network_of(self.cluster).unknown_tier(job) if job.sub_jobs else None
         return None if name is None else Wait(Reason.UNKNOWN_TIER, Details(subject=name))
 
     def closed(self, queue: QueueState) -> Wait | None:
@@ -182,38 +191,38 @@ class Policy:
     def quota_refusal(self, queue: QueueState, request: Mapping[str, int], *, hard_only: bool = False) -> Wait | None:
         limits = self.limits(queue, hard_only=hard_only)
         refusal = self.closed(queue) or exceeded(queue.name, limits, queue.allocated, request)
-        if refusal or hard_only or queue not in self.withheld:
+        if refusal or hard_only or queue not in self.earmarked:
             return refusal
-        kept, kept_under = self.withheld[queue]
+        kept, kept_under = self.earmarked[queue]
         used = Resources(queue.allocated)
         used.add(kept.items())
         return exceeded(queue.name, kept_under, used, request)
 
-    def utmost_limits(self, queue: QueueState) -> list[Limit]:
-        return [limit for plugin in self._limiters for limit in plugin.utmost_limits(queue)]
+    def max_limits(self, queue: QueueState) -> list[Limit]:
+        return [limit for plugin in self._limiters for limit in plugin.max_limits(queue)]
 
     def starving(self, job: Job, *, default: bool) -> bool:
         """The first tier that answers decides, and all in it must agree."""
         return all(plugin.starving(job) for plugin in self._starving[0]) if self._starving else default
 
-    def reclaim_refusal(self, claim: Preemptor) -> Wait | None:
-        return next(filter(None, (plugin.may_reclaim(claim) for plugin in self._preemptive)), None)
+    def reclaim_refusal(self, preemptor: Preemptor) -> Wait | None:
+        return next(filter(None, (plugin.may_reclaim(preemptor) for plugin in self._preemptive)), None)
 
-    def _by_tier(self, flag: str) -> list[list[Plugin]]:
-        tiers: Iterable[list[Plugin]] = (
-            [entry.plugin for entry in tier if entry.flags[flag] and FLAGS[flag].applies_to(flag, type(entry.plugin))]
-            for tier in self._tiers
-        )
+    def entitlement(self, queue: QueueState) -> Entitlement:
+        """By the first plugin that gives one, whatever its flags."""
+        return self._entitlers[0].entitlement(queue) if self._entitlers else Entitlement(queue.allocated)
+
+    def _by_tier(self, flag: str) -> list[list[Any]]:
+        """The plugins that a flag applies to and is on for. Each has subclassed the protocol of the flag's hooks."""
+        applies_to = FLAGS[flag].applies_to
+        tiers = ([e.plugin for e in tier if e.flags[flag] and applies_to(type(e.plugin))] for tier in self.config.tiers)
         return [tier for tier in tiers if tier]
 
-    def _all(self, flag: str) -> list[Plugin]:
+    def _enabled(self, flag: str) -> list[Any]:
         return [plugin for tier in self._by_tier(flag) for plugin in tier]
 
-    def _answering(self, question: str) -> list[Plugin]:
-        return [entry.plugin for entry in self.entries if entry.plugin.answers(question)]
-
-    def _honours(self, flag: str, *names: str) -> bool:
-        return any(plugin.name in names for plugin in self._all(flag))
+    def _implementing(self, hook: Hook) -> list[Any]:
+        return [entry.plugin for entry in self.entries if implements(type(entry.plugin), hook)]
 
 
 def _index_in(name: str) -> int:

@@ -6,12 +6,14 @@ from operator import attrgetter
 
 import numpy as np
 
+from tephra_daemon.cache.capacity import FreeColumns
 from tephra_daemon.cache.indexes import set_member
-from tephra_daemon.cache.model import BOUND, RESERVED, SUCCEEDED, Job, NodeState, QueueState, SubJob, Task
+from tephra_daemon.cache.model import BOUND, RELEASING, RESERVED, SUCCEEDED, Job, NodeState, QueueState, SubJob, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.placement.selections import total_request
+from tephra_events.model.objects import Pod
 from tephra_events.model.quantity import PODS
 
 Order = tuple[float | bytes, ...]
@@ -39,8 +41,8 @@ class Victim:
     def order(self) -> Order:
         """`rank` turned round, for heaps."""
         if not self._order:
-            parts = (p.encode().translate(_INVERTED) + b"\xff" if isinstance(p, str) else -p for p in self.rank)
-            self._order = tuple(parts)
+            inverted = (p.encode().translate(_INVERTED) + b"\xff" if isinstance(p, str) else -p for p in self.rank)
+            self._order = tuple(inverted)
         return self._order
 
     def nodes(self) -> list[NodeState]:
@@ -72,6 +74,15 @@ def _by_node(tasks: Sequence[Task]) -> dict[NodeState, list[Task]]:
     return found
 
 
+def is_system_pod(pod: Pod) -> bool:
+    return pod.namespace == "kube-system" or pod.priority_class in ("system-cluster-critical", "system-node-critical")
+
+
+def is_evicted(task: Task) -> bool:
+    """Whether Tephra has evicted it, in this session or an earlier one, and it has not gone yet."""
+    return task.status is RELEASING and (task.eviction is not None or not task.pod.terminating)
+
+
 def cheapest_first(victims: Iterable[Victim]) -> list[Victim]:
     return sorted(sorted(victims, key=_BY_RANK, reverse=True), key=_BY_WEIGHT)
 
@@ -89,16 +100,16 @@ class AssumedEvictions:
         self._job_steps: list[tuple[Victim, int]] = []
         self._queue_steps: list[tuple[Victim, int]] = []
         self._of_role: defaultdict[tuple[Job, str], int] = defaultdict(int)
-        self._of_part: defaultdict[SubJob | None, int] = defaultdict(int)
+        self._of_sub_job: defaultdict[SubJob | None, int] = defaultdict(int)
 
     def count(self, victim: Victim, step: int) -> None:
         set_member(self._counted, victim, step > 0)
         self._pods[victim.job] = self._pods.get(victim.job, 0) + step * len(victim.tasks)
         self._job_steps.append((victim, step))
         self._queue_steps.append((victim, step))
-        if victim.job.parts:
+        if victim.job.sub_jobs:
             for task in victim.tasks:
-                self._of_part[task.part] += step
+                self._of_sub_job[task.sub_job] += step
         if victim.job.role_minimums:
             for task in victim.tasks:
                 self._of_role[victim.job, task.pod.role] += step
@@ -130,7 +141,7 @@ class AssumedEvictions:
         job, role = victim.job, victim.tasks[0].pod.role
         if victim.whole or job.ready_count - self.pods_of(job) <= job.min_member:
             return False
-        if (part := victim.tasks[0].part) and not self._part_can_spare(part):
+        if (sub_job := victim.tasks[0].sub_job) and not self._sub_job_can_spare(sub_job):
             return False
         if not job.role_minimums:
             return True
@@ -138,18 +149,18 @@ class AssumedEvictions:
         left = counts[BOUND] + counts[SUCCEEDED] - self._of_role[job, role]
         return left > job.role_minimums.get(role, 0) and not job.role_gaps()
 
-    def _part_can_spare(self, part: SubJob) -> bool:
+    def _sub_job_can_spare(self, sub_job: SubJob) -> bool:
         """A sub-group keeps its size. One of a single pod may go, if its policy has more than it needs."""
 
         def left(one: SubJob) -> int:
-            return one.counts[BOUND] + one.counts[SUCCEEDED] - self._of_part[one]
+            return one.counts[BOUND] + one.counts[SUCCEEDED] - self._of_sub_job[one]
 
-        if part.job.policy_gaps():
+        if sub_job.job.policy_gaps():
             return False
-        if part.policy is None or left(part) > max(part.policy.size, 1):
+        if sub_job.policy is None or left(sub_job) > max(sub_job.policy.size, 1):
             return True
-        whole = sum(left(other) > 0 for other in part.job.parts.values() if other.key[0] == part.key[0])
-        return part.policy.size <= 1 and whole > part.policy.min_groups
+        whole = sum(left(other) > 0 for other in sub_job.job.sub_jobs.values() if other.key[0] == sub_job.key[0])
+        return sub_job.policy.size <= 1 and whole > sub_job.policy.min_groups
 
 
 class Preemptor:
@@ -176,13 +187,12 @@ class Preemptor:
 
     def note_lacks(self) -> None:
         """A resource lacks on a node that has too little for one pod, and on all if they have too little together."""
-        table = self._table
-        table.sync()
+        table, free = self._table, FreeColumns(self._table)
         self._lacks = {name: np.zeros(table.size, np.bool_) for name in sorted(self.request) if name != PODS}
         for fit, tasks in self.groups.items():
             large_enough = fit.view.empty_slots() > 0
             for name, amount in fit.shape.request:
                 if name != PODS:
-                    slots = np.maximum(table.allocatable[name] - table.committed[name], 0) // amount
+                    slots = np.maximum(free[name], 0) // amount
                     together = np.minimum(slots[large_enough], len(tasks)).sum()
                     self._lacks[name] |= (slots == 0) | (together < len(tasks))

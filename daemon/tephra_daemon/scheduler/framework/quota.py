@@ -1,13 +1,53 @@
-"""Comparing a request with limits. Only the resources that it asks for can block it."""
+"""Queue limits, and comparing a request with them. Only the resources that it asks for can block it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from fractions import Fraction
+from typing import NamedTuple
 
 from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.resources import Resources
-from tephra_daemon.scheduler.framework.plugin import Limit
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.reasons import Details, Reason
 from tephra_events.model.record import MAX_INTEGER
+
+Deserved = Mapping[str, Fraction | int]
+"""Only the resources of which a queue deserves something."""
+
+
+class Entitlement(NamedTuple):
+    """What a queue is allocated and what it deserves. Its share is the highest ratio of the two."""
+
+    allocated: Resources
+    deserved: Deserved = {}
+    share: float | None = None
+
+
+class Subtree(NamedTuple):
+    """The queues that share an ancestor's limit. Both totals are live."""
+
+    name: str
+    queues: Collection[QueueState]
+    total: Resources
+    own: Resources
+    """The part of the total that is the limited queue's."""
+
+
+class Limit(NamedTuple):
+    """Amounts that a queue's allocation may not exceed. A reservation may go past a limit that is not `hard`."""
+
+    reason: Reason
+    amounts: Mapping[str, int]
+    hard: bool
+    owner: Subtree | None = None
+    """The ancestor whose limit it is."""
+
+    def counted(self, used: Resources) -> Resources:
+        """All that counts against it when the queue itself uses this much."""
+        if self.owner is None:
+            return used
+        counted = self.owner.total.less(self.owner.own)
+        counted.add(used.items())
+        return counted
 
 
 def excess(limits: Iterable[Limit], own: Resources, request: Mapping[str, int]) -> dict[str, int]:

@@ -1,11 +1,13 @@
 """A parsed configuration."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tephra_daemon.cache.settings import Settings
+from tephra_daemon.scheduler.framework.interface import AdmissionPlugin
 from tephra_daemon.scheduler.framework.plugin import Plugin
+from tephra_daemon.scheduler.hooks import implements
 
 
 class Entry(NamedTuple):
@@ -36,8 +38,13 @@ class Config:
     settings: Settings
     document: dict[str, Any]
     """What is logged: only what affects decisions, with every setting spelt out. `metrics` may hold a password."""
-    keep_limits: EarmarkLimits
-    evicts_whole: Mapping[str, bool]
-    """By gang action."""
+    earmark_limits: EarmarkLimits
+    gang_action_plugins: Mapping[str, Sequence[Plugin]]
+    """The plugins that each configured gang action brings with it."""
     metrics: MetricsSource | None
     """Where usage is to be read, if a plugin needs it and the file says so."""
+
+    @property
+    def has_queue_tree(self) -> bool:
+        """Whether some plugin holds queues to their `spec.parent`."""
+        return any(implements(type(e.plugin), AdmissionPlugin.queue_fault) for tier in self.tiers for e in tier)

@@ -8,7 +8,7 @@ from tephra_daemon.cache.model import Task
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Mask
 from tephra_daemon.scheduler.placement.placer import Placer
-from tephra_daemon.scheduler.placement.sub_groups import by_part
+from tephra_daemon.scheduler.placement.sub_groups import by_sub_job
 from tephra_daemon.scheduler.topology.domains import Domain, Network
 
 
@@ -28,7 +28,7 @@ class DomainCapacity:
         by_shape: dict[Shape, list[Task]] = {}
         for task in tasks:
             by_shape.setdefault(task.shape, []).append(task)
-        with placer.confined(dict.fromkeys(by_part(tasks), ())):
+        with placer.confined(dict.fromkeys(by_sub_job(tasks), ())):
             views = [(placer.fit(members[0]).view, len(members)) for members in by_shape.values()]
         self._slots: list[tuple[Floats, int]] = [
             (view.empty_slots() if now is None else view.slots(now), count) for view, count in views

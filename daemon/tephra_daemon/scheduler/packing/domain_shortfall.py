@@ -11,7 +11,7 @@ from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.packing.domain_capacity import DomainCapacity
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.placement.selections import least_request
-from tephra_daemon.scheduler.placement.sub_groups import by_part
+from tephra_daemon.scheduler.placement.sub_groups import by_sub_job
 from tephra_daemon.scheduler.staging import Staging
 from tephra_daemon.scheduler.topology.domains import Domain, DomainSet, Region, network_of, nodes_of
 from tephra_daemon.scheduler.waits import without_pods
@@ -30,26 +30,26 @@ class Shortfall:
 
     def of(self, tasks: Sequence[Task], pods_needed: int) -> Details | None:
         start = self._staging.mark()
-        details = self._stage(by_part(tasks), tasks, pods_needed)
+        details = self._stage(by_sub_job(tasks), tasks, pods_needed)
         self._staging.rollback(start)
         return details
 
-    def _stage(self, parts: dict[SubJob, list[Task]], tasks: Sequence[Task], pods_needed: int) -> Details | None:
-        network, job = self._network, next(iter(parts)).job
-        outer = self._roomiest(network.open_to(job), tasks, pods_needed)
+    def _stage(self, sub_jobs: dict[SubJob, list[Task]], tasks: Sequence[Task], pods_needed: int) -> Details | None:
+        network, job = self._network, next(iter(sub_jobs)).job
+        outer = self._most_free(network.open_to(job), tasks, pods_needed)
         of_job = self._about(job, outer, tasks, pods_needed)
         # If the job's domain is too small as a whole, that says more than any one sub-group's does.
         too_small = of_job.tier is not None and not DomainCapacity(self._placer, tasks, now=False).any_holds(
             [outer] if outer else [], pods_needed
         )
         first, found = None, 0
-        for part, members in parts.items():
-            size, about = max(part.gap(RESERVED), 1), of_job
+        for sub_job, members in sub_jobs.items():
+            size, about = max(sub_job.gap(RESERVED), 1), of_job
             region: Region = (outer.bit if outer else 0,)
-            if outer and network.limit(part) is not None and not too_small:
-                inner = self._roomiest(network.open_to(part) & network.inside(outer), members, size)
-                region, about = (*region, inner.bit if inner else 0), self._about(part, inner, members, size)
-            with self._placer.confined({part: region}):
+            if outer and network.limit(sub_job) is not None and not too_small:
+                inner = self._most_free(network.open_to(sub_job) & network.inside(outer), members, size)
+                region, about = (*region, inner.bit if inner else 0), self._about(sub_job, inner, members, size)
+            with self._placer.confined({sub_job: region}):
                 left = [task for task in members if not self._place(task)]
                 placed = len(members) - len(left)
                 found += placed
@@ -63,7 +63,7 @@ class Shortfall:
             self._staging.move(task, RESERVED, node)
         return node is not None
 
-    def _roomiest(self, domains: DomainSet, tasks: Sequence[Task], pods: int) -> Domain | None:
+    def _most_free(self, domains: DomainSet, tasks: Sequence[Task], pods: int) -> Domain | None:
         """Of those that could ever hold the pods, the one with room for most, and then the one that lacks least."""
         free, empty = (DomainCapacity(self._placer, tasks, now=now) for now in (False, None))
         request = without_pods(least_request(tasks, min(pods, len(tasks))))
@@ -84,7 +84,7 @@ class Shortfall:
         """If the domain has enough in all, but in pieces: what the nodes that are nearest to taking a pod lack."""
         if lacking := self._lacking(domain, without_pods(least_request(tasks, pods))):
             return lacking
-        with self._placer.confined(dict.fromkeys(by_part(tasks), ())):
+        with self._placer.confined(dict.fromkeys(by_sub_job(tasks), ())):
             view = min((fit.view for fit in self._placer.group(tasks)), key=lambda view: view.total_slots(False))
         shape, large = view.shape, (view.empty_slots() > 0) & view.admitted
         nodes = [view.table.nodes[row] for row in domain.rows[large[domain.rows]]]

@@ -15,9 +15,10 @@ from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.packing.domain_capacity import DomainCapacity
 from tephra_daemon.scheduler.packing.rejections import explain_shortfall
 from tephra_daemon.scheduler.packing.search import pack
-from tephra_daemon.scheduler.placement.placer import Filter, Placer
+from tephra_daemon.scheduler.placement.interface import FilterPlugin
+from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.placement.selections import Need, selections
-from tephra_daemon.scheduler.placement.sub_groups import MOST_CHOICES, by_part
+from tephra_daemon.scheduler.placement.sub_groups import MOST_CHOICES, by_sub_job
 from tephra_daemon.scheduler.staging import Staging
 from tephra_daemon.scheduler.topology.domains import network_of
 from tephra_events.model.objects import Pod
@@ -30,9 +31,9 @@ _MOST_KINDS = 1000
 class Feasibility:
     """Hard cases are tried for real, with the ordinary placement, on a second cluster that has only the nodes."""
 
-    def __init__(self, placer: Placer, filters: Sequence[Filter]) -> None:
+    def __init__(self, placer: Placer, filters: Sequence[FilterPlugin]) -> None:
         self._placer, self._cluster, self._filters = placer, placer.cluster, filters
-        self._varies = any(plugin.answers("trait") for plugin in filters)
+        self._varies = any(plugin in placer.task_aware for plugin in filters)
         self._placed_kinds: set[Hashable] = set()
         """Kinds of job that a trial has placed, so that the next job of the kind needs none."""
         self._empty: Placer | None = None
@@ -48,42 +49,48 @@ class Feasibility:
     def obstacle(self, job: Job, need: Need) -> Details | None:
         """None unless it is certain that the waiting tasks cannot meet the need. There are enough of them."""
         shapes = {task.shape: None for tasks in (job.pending, job.reserved) for task in tasks}
-        traits = (
-            {self._placer.traits(t): t for tasks in (job.pending, job.reserved) for t in tasks} if self._varies else {}
+        task_states = (
+            {self._placer.task_states(t): t for tasks in (job.pending, job.reserved) for t in tasks}
+            if self._varies
+            else {}
         )
-        if len(shapes) == 1 and len(traits) <= 1 and not job.counts[BOUND]:
+        if len(shapes) == 1 and len(task_states) <= 1 and not job.counts[BOUND]:
             [shape] = shapes
             plain = not (shape.pod_sets or shape.constraints.host_ports)
-            if plain and self._slots_when_empty(shape, *traits.values()) >= need.pods and self._has_a_domain(job, need):
+            if (
+                plain
+                and self._slots_when_empty(shape, *task_states.values()) >= need.pods
+                and self._has_a_domain(job, need)
+            ):
                 return None
         named = {pods: None for shape in shapes for pods in (shape.affinity_set, *shape.spread_sets) if pods}
         own = tuple(sorted((pods for pods in named if self._only_own(job, pods)), key=repr))
         volumes = self._cluster.volumes.catalog.version if any(shape.storage.unbound for shape in shapes) else 0
         namespace = self._cluster.namespaces.get(job.key.partition("/")[0])
-        network = self._cluster.hypernodes.version if job.parts else 0
-        key = volumes, network, job.edits, tuple(job.counts), own, frozenset(traits), namespace
+        network = self._cluster.hypernodes.version if job.sub_jobs else 0
+        key = volumes, network, job.edits, tuple(job.counts), own, frozenset(task_states), namespace
         known = self._verdicts.get(job)
         if known is None or known[0] != key:
-            kind = self._kind(job, need, own, tuple(traits))
+            kind = self._kind(job, need, own, tuple(task_states))
             known = self._verdicts[job] = (
                 key,
                 None if kind in self._placed_kinds else self._try_alone(job, need, own, kind),
             )
         return known[1]
 
-    def _slots_when_empty(self, shape: Shape, traited: Task | None = None) -> int:
-        if traited:
-            return self._placer.fit(traited).view.slots_when_empty()
+    def _slots_when_empty(self, shape: Shape, task_aware: Task | None = None) -> int:
+        if task_aware:
+            return self._placer.fit(task_aware).view.slots_when_empty()
         if shape not in self._slots:
             known = self._earlier_slots.get(shape)
             self._slots[shape] = self._placer.view(shape).slots_when_empty() if known is None else known
         return self._slots[shape]
 
-    def _kind(self, job: Job, need: Need, own: tuple[PodSet, ...], traits: Hashable) -> Hashable:
+    def _kind(self, job: Job, need: Need, own: tuple[PodSet, ...], task_states: Hashable) -> Hashable:
         """What decides a trial, for a job whose pods are alike and whose rules are all about itself. Else None."""
         tasks = [*job.pending, *job.reserved]
         shape, namespaces = tasks[0].shape, self._cluster.namespaces
-        if job.parts or need.roles or job.counts[BOUND] or any(t.shape is not shape or t.pod.claims for t in tasks):
+        if job.sub_jobs or need.roles or job.counts[BOUND] or any(t.shape is not shape or t.pod.claims for t in tasks):
             return None
         sets = dict.fromkeys(shape.pod_sets)
         if not all(contains(pods, task.pod, namespaces) for pods in sets for task in tasks):
@@ -93,15 +100,15 @@ class Feasibility:
             name: tuple(replace(term, selector=()) for term in getattr(rules, name))
             for name in ("affinity", "anti_affinity", "preferred_pods", "spread")
         }
-        return shape.request, replace(rules, **unnamed), need.pods, len(tasks), traits
+        return shape.request, replace(rules, **unnamed), need.pods, len(tasks), task_states
 
     def _has_a_domain(self, job: Job, need: Need) -> bool:
         """For pods that are all alike. With sub-groups it takes a search."""
-        if not job.parts:
+        if not job.sub_jobs:
             return True
         network = network_of(self._cluster)
-        room = DomainCapacity(self._placer, [*job.pending, *job.reserved], now=None)
-        return not (job.group and job.group.sub_groups) and room.any_holds(
+        capacity = DomainCapacity(self._placer, [*job.pending, *job.reserved], now=None)
+        return not (job.group and job.group.sub_groups) and capacity.any_holds(
             network.listed(network.open_to(job)), need.pods
         )
 
@@ -114,9 +121,9 @@ class Feasibility:
         placer = self._empty_placer()
         empty = placer.cluster
         tasks = sorted((t for t in job.tasks if t.status is BOUND or t in job.pending or t in job.reserved), key=_key)
-        finished = [task for task in job.tasks if task.status is SUCCEEDED and task.part]
+        finished = [task for task in job.tasks if task.status is SUCCEEDED and task.sub_job]
         try:
-            if job.parts:
+            if job.sub_jobs:
                 set_group(empty, empty.job(job.key), job.group)
             for task in finished:
                 put_pod(empty, task.pod)
@@ -127,7 +134,7 @@ class Feasibility:
                 self._placed_kinds.add(kind)
             return found if isinstance(found, Details) else None
         finally:
-            placer.forget_peers()
+            placer.drop_fits()
             for key in list(empty.tasks):
                 delete_pod(empty, key)
             for copy in list(empty.jobs.values()):
@@ -153,20 +160,23 @@ class Feasibility:
             for node in self._cluster.table.specs:
                 store.put(node, "", 0, 0)
             self._empty = Placer(store.cluster, self._filters, ())
-            self._empty.stands_for = self._cluster
+            self._empty.real_cluster = self._cluster
         return self._empty
 
 
 def _was_exhaustive(tasks: list[Task], need: Need) -> bool:
     """Whether no untried choice of sub-groups, or of their pods, could do better."""
-    parts = by_part(tasks)
-    if need.pods >= len(tasks) or not any(part.policy for part in parts):
+    sub_jobs = by_sub_job(tasks)
+    if need.pods >= len(tasks) or not any(sub_job.policy for sub_job in sub_jobs):
         return True
-    kinds = {part: {(task.shape, task.pod.role) for task in members} for part, members in parts.items()}
-    if any(0 < part.gap() < len(members) and len(kinds[part]) > 1 for part, members in parts.items()):
+    kinds = {sub_job: {(task.shape, task.pod.role) for task in members} for sub_job, members in sub_jobs.items()}
+    if any(0 < sub_job.gap() < len(members) and len(kinds[sub_job]) > 1 for sub_job, members in sub_jobs.items()):
         return False
-    alike = {(part.key[0], len(members), len(part.nodes), frozenset(kinds[part])) for part, members in parts.items()}
-    return 2 ** len(parts) <= MOST_CHOICES or len(alike) == 1
+    alike = {
+        (sub_job.key[0], len(members), len(sub_job.nodes), frozenset(kinds[sub_job]))
+        for sub_job, members in sub_jobs.items()
+    }
+    return 2 ** len(sub_jobs) <= MOST_CHOICES or len(alike) == 1
 
 
 def _key(task: Task) -> str:

@@ -10,10 +10,10 @@ from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.placer import Placer
-from tephra_daemon.scheduler.placement.sub_groups import by_part
+from tephra_daemon.scheduler.placement.sub_groups import by_sub_job
 from tephra_daemon.scheduler.topology.domains import Domain, DomainSet, Region, network_of
 
-Prices = Callable[[Fit, int], Callable[[int], list[int]]]
+SlotCosts = Callable[[Fit, int], Callable[[int], list[int]]]
 """Given a fit and the most pods wanted: for a row, the price of room for each pod that the node might take."""
 Cost = Callable[[list[int]], int]
 
@@ -33,52 +33,65 @@ class _Choice(NamedTuple):
     slots: list[tuple[Shape, _Slot]]
 
 
-def free_room(now: bool) -> Prices:
-    def prices(fit: Fit, most: int) -> Callable[[int], list[int]]:
+def free_slots(now: bool) -> SlotCosts:
+    def costs(fit: Fit, most: int) -> Callable[[int], list[int]]:
         slots = fit.view.slots(now).clip(0, most).astype(int).tolist()
         return lambda row: [0] * slots[row]
 
-    return prices
+    return costs
 
 
 def layouts(
-    placer: Placer, tasks: Sequence[Task], prices: Prices, budget: SearchBudget, cost: Cost = sum, among: DomainSet = -1
+    placer: Placer,
+    tasks: Sequence[Task],
+    costs: SlotCosts,
+    budget: SearchBudget,
+    cost: Cost = sum,
+    among: DomainSet = -1,
 ) -> Iterator[Layout]:
     """For tasks of one job. Only the widest allowed domains are offered. Leave the state as it was between two."""
-    return _Layouts(placer, tasks, prices, budget, cost).all(among)
+    return _Layouts(placer, tasks, costs, budget, cost).all(among)
 
 
 class _Layouts:
-    def __init__(self, placer: Placer, tasks: Sequence[Task], prices: Prices, budget: SearchBudget, cost: Cost) -> None:
+    def __init__(
+        self, placer: Placer, tasks: Sequence[Task], costs: SlotCosts, budget: SearchBudget, cost: Cost
+    ) -> None:
         self._network, self._budget, self._cost = network_of(placer.cluster), budget, cost
-        self._wanted = {part: Counter(task.shape for task in members) for part, members in by_part(tasks).items()}
+        self._wanted = {
+            sub_job: Counter(task.shape for task in members) for sub_job, members in by_sub_job(tasks).items()
+        }
         self._sizes_vary = len({wanted.total() for wanted in self._wanted.values()}) > 1
         self._total = Counter(task.shape for task in tasks)
         with placer.confined(dict.fromkeys(self._wanted, ())):
             fits = {shape: placer.fit(task) for shape, task in {task.shape: task for task in tasks}.items()}
-        self._prices = {shape: prices(fit, self._total[shape]) for shape, fit in fits.items()}
+        self._costs = {shape: costs(fit, self._total[shape]) for shape, fit in fits.items()}
         self._admitted = {shape: fit.view.admitted for shape, fit in fits.items()}
         self._slots: dict[tuple[Shape, int], list[_Slot]] = {}
         self._taken: set[tuple[Shape, _Slot]] = set()
-        self._guests: dict[int, list[SubJob]] = {}
+        self._assigned: dict[int, list[SubJob]] = {}
 
     def all(self, among: DomainSet) -> Iterator[Layout]:
         network, job = self._network, next(iter(self._wanted)).job
         whole = (self._choice(domain, self._total) for domain in network.widest(network.open_to(job) & among))
-        limits = {part: limit for part in self._wanted if (limit := network.limit(part)) is not None}
+        limits = {sub_job: limit for sub_job in self._wanted if (limit := network.limit(sub_job)) is not None}
         # Those with the least choice choose first.
-        parts = sorted(limits, key=lambda part: (limits[part], not part.nodes, -self._wanted[part].total()))
+        sub_jobs = sorted(
+            limits, key=lambda sub_job: (limits[sub_job], not sub_job.nodes, -self._wanted[sub_job].total())
+        )
         for choice in sorted(filter(None, whole)):
             outer = network.domains[choice.position]
-            options = {part: self._options(part, outer) for part in parts}
-            for inner in self._assignments(parts, options) if self._has_enough(options) else ():
+            options = {sub_job: self._options(sub_job, outer) for sub_job in sub_jobs}
+            for inner in self._assignments(sub_jobs, options) if self._has_enough(options) else ():
                 regions: dict[SubJob, Region] = dict.fromkeys(self._wanted, (outer.bit,))
-                regions |= {part: (outer.bit, 1 << chosen.position) for part, chosen in zip(parts, inner, strict=True)}
+                regions |= {
+                    sub_job: (outer.bit, 1 << chosen.position) for sub_job, chosen in zip(sub_jobs, inner, strict=True)
+                }
                 yield Layout(regions, max(choice.cost, sum(chosen.cost for chosen in inner)))
 
-    def _options(self, part: SubJob, outer: Domain) -> list[Domain]:
+    def _options(self, sub_job: SubJob, outer: Domain) -> list[Domain]:
         network = self._network
-        allowed = network.open_to(part)
+        allowed = network.open_to(sub_job)
         if any(
             network.inside(domain) & outer.bit
             for domain in network.listed(allowed)
@@ -90,8 +103,8 @@ class _Layouts:
     def _has_enough(self, options: Mapping[SubJob, list[Domain]]) -> bool:
         """Counts parts that are alike together, since trying them in every order would take for ever."""
         alike = Counter(
-            (tuple(self._wanted[part].items()), tuple(domain.position for domain in domains))
-            for part, domains in options.items()
+            (tuple(self._wanted[sub_job].items()), tuple(domain.position for domain in domains))
+            for sub_job, domains in options.items()
         )
         return all(
             sum(
@@ -102,7 +115,7 @@ class _Layouts:
             for (wanted, domains), count in alike.items()
         )
 
-    def _assignments(self, parts: list[SubJob], options: Mapping[SubJob, list[Domain]]) -> Iterator[list[_Choice]]:
+    def _assignments(self, sub_jobs: list[SubJob], options: Mapping[SubJob, list[Domain]]) -> Iterator[list[_Choice]]:
         """Depth first, without recursion, since a job can have a thousand parts."""
         chosen: list[_Choice] = []
         untried: list[list[_Choice]] = []
@@ -111,13 +124,15 @@ class _Layouts:
         dead_ends: set[tuple[int, ...]] = set()
         fruitful = -1
         while True:
-            if len(chosen) == len(parts):
+            if len(chosen) == len(sub_jobs):
                 fruitful = len(chosen)
                 yield chosen
             else:
-                part = parts[len(chosen)]
-                hopeless = dead_ends and self._left_in(alike) in dead_ends
-                choices = (self._choice(domain, self._wanted[part]) for domain in (() if hopeless else options[part]))
+                sub_job = sub_jobs[len(chosen)]
+                infeasible = dead_ends and self._left_in(alike) in dead_ends
+                choices = (
+                    self._choice(domain, self._wanted[sub_job]) for domain in (() if infeasible else options[sub_job])
+                )
                 untried.append(sorted(filter(None, choices), reverse=True))
             while untried and (len(chosen) == len(untried) or not untried[-1]):
                 if len(chosen) < len(untried):
@@ -127,17 +142,17 @@ class _Layouts:
                     dead_ends.add(self._left_in(alike))
                 self._give_back(chosen.pop())
                 fruitful = min(fruitful, len(chosen))
-                if not self._budget.spend(1 + len(options[parts[len(chosen)]]) // 8):
+                if not self._budget.spend(1 + len(options[sub_jobs[len(chosen)]]) // 8):
                     untried[-1].clear()
             if not untried:
                 return
             chosen.append(untried[-1].pop())
             self._taken.update(chosen[-1].slots)
-            self._guests.setdefault(chosen[-1].position, []).append(parts[len(chosen) - 1])
+            self._assigned.setdefault(chosen[-1].position, []).append(sub_jobs[len(chosen) - 1])
 
     def _give_back(self, choice: _Choice) -> None:
         self._taken.difference_update(choice.slots)
-        self._guests[choice.position].pop()
+        self._assigned[choice.position].pop()
 
     def _interchangeable(self, options: Mapping[SubJob, list[Domain]]) -> list[Domain]:
         """The domains, if all parts choose among the same ones, none overlap, and all pods are alike. Else none."""
@@ -149,7 +164,7 @@ class _Layouts:
 
     def _left_in(self, domains: list[Domain]) -> tuple[int, ...]:
         [shape] = self._total
-        taken = (sum(self._wanted[part][shape] for part in self._guests.get(d.position, ())) for d in domains)
+        taken = (sum(self._wanted[sub_job][shape] for sub_job in self._assigned.get(d.position, ())) for d in domains)
         return tuple(sorted(len(self._slots_in(shape, d)) - pods for d, pods in zip(domains, taken, strict=True)))
 
     def _choice(self, domain: Domain, wanted: Counter[Shape]) -> _Choice | None:
@@ -162,13 +177,13 @@ class _Layouts:
                 return None
             slots += found
         # Parts of several sizes go together best if the large ones are spread out first.
-        crowding = len(self._guests.get(domain.position, ())) if self._sizes_vary else 0
-        unlike = any(self._wanted[guest].keys() != wanted.keys() for guest in self._guests.get(domain.position, ()))
+        crowding = len(self._assigned.get(domain.position, ())) if self._sizes_vary else 0
+        unlike = any(self._wanted[other].keys() != wanted.keys() for other in self._assigned.get(domain.position, ()))
         return _Choice(unlike, self._cost([slot[0] for _, slot in slots]), crowding, domain.position, slots)
 
     def _slots_in(self, shape: Shape, domain: Domain) -> list[_Slot]:
         if (shape, domain.position) not in self._slots:
-            rows, prices = domain.rows[self._admitted[shape][domain.rows]].tolist(), self._prices[shape]
-            found = ((price, row, number) for row in rows for number, price in enumerate(prices(row)))
+            rows, costs = domain.rows[self._admitted[shape][domain.rows]].tolist(), self._costs[shape]
+            found = ((cost_of, row, number) for row in rows for number, cost_of in enumerate(costs(row)))
             self._slots[shape, domain.position] = sorted(found)
         return self._slots[shape, domain.position]

@@ -6,7 +6,9 @@ from itertools import chain
 import numpy as np
 from msgspec.structs import replace
 
+from tephra_daemon.cache.capacity import FreeColumns
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.features.earmarked import EarmarkedCapacity
 from tephra_daemon.cache.model import RESERVED, Task
 from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.table import Ints, Mask
@@ -21,7 +23,7 @@ from tephra_events.model.reasons import Details
 
 def explain_shortfall(staging: Staging, placer: Placer, tasks: Sequence[Task], pods_needed: int) -> Details | None:
     """Try each task on its best node, and say why the first of those left over fits nowhere."""
-    if placer.roams(tasks):
+    if placer.needs_domain(tasks):
 
         def explain(task: Task, needed: int, found: int) -> Details:
             return explain_rejections(placer.fit(task), task, pods_needed=needed, pods_found=found)
@@ -53,11 +55,10 @@ def explain_rejections(fit: Fit, task: Task, *, pods_needed: int, pods_found: in
 
 def _survey(fit: Fit, task: Task) -> Details:
     view, table = fit.view, fit.cluster.table
-    table.sync()
-    free = {name: table.allocatable[name] - table.committed[name] for name, _ in task.shape.request}
+    free = FreeColumns(table)
     tests = chain(
         ((rule.name, rule.passed) for rule in view.rules),
-        _room_tests(fit.cluster, task, free),
+        _capacity_tests(fit.cluster, task, free),
         ((rule.name, fit.allowed_by(rule, now=False)) for rule in fit.rules),
     )
     rejected: dict[str, int] = {}
@@ -74,31 +75,33 @@ def _survey(fit: Fit, task: Task) -> Details:
     return Details(needed=needed, free=most_free, nodes=table.size, rejected=rejected)
 
 
-def _room_tests(cluster: Cluster, task: Task, free: dict[str, Ints]) -> Iterator[tuple[str, Mask]]:
+def _capacity_tests(cluster: Cluster, task: Task, free: FreeColumns) -> Iterator[tuple[str, Mask]]:
     # A missing GPU says more about a node than the CPU that it also lacks.
     scarce_first = sorted(task.shape.request, key=lambda pair: pair[0] in (CPU, MEMORY, PODS))
-    if not (cluster.reserving or cluster.withheld):
+    if not (cluster.reserving or EarmarkedCapacity.of(cluster).amounts):
         yield from ((f"Insufficient {name}", free[name] >= amount) for name, amount in scarce_first)
         return
-    held, kept = _held_for_others(cluster, task), _kept_for_others(cluster, task)
-    yield from ((f"Insufficient {name}", free[name] + held[name] + kept[name] >= n) for name, n in scarce_first)
-    yield from (("HeldForAnotherJob", free[name] + kept[name] >= amount) for name, amount in scarce_first)
+    reserved, earmarked = _reserved_for_others(cluster, task), _earmarked_for_others(cluster, task)
+    yield from (
+        (f"Insufficient {name}", free[name] + reserved[name] + earmarked[name] >= n) for name, n in scarce_first
+    )
+    yield from (("HeldForAnotherJob", free[name] + earmarked[name] >= amount) for name, amount in scarce_first)
     yield from (("KeptForAnotherJob", free[name] >= amount) for name, amount in scarce_first)
 
 
-def _held_for_others(cluster: Cluster, task: Task) -> dict[str, Ints]:
-    held = {name: np.zeros(cluster.table.size, np.int64) for name, _ in task.shape.request}
+def _reserved_for_others(cluster: Cluster, task: Task) -> dict[str, Ints]:
+    reserved = {name: np.zeros(cluster.table.size, np.int64) for name, _ in task.shape.request}
     for other in (other for job in cluster.reserving if job is not task.job for other in job.reserved):
         if other.node and other.node.spec:
-            for name, column in held.items():
+            for name, column in reserved.items():
                 column[other.node.row] += other.shape.amounts[name]
-    return held
+    return reserved
 
 
-def _kept_for_others(cluster: Cluster, task: Task) -> dict[str, Ints]:
-    kept = {name: np.zeros(cluster.table.size, np.int64) for name, _ in task.shape.request}
-    for node, amounts in cluster.withheld.items():
+def _earmarked_for_others(cluster: Cluster, task: Task) -> dict[str, Ints]:
+    earmarked = {name: np.zeros(cluster.table.size, np.int64) for name, _ in task.shape.request}
+    for node, amounts in EarmarkedCapacity.of(cluster).amounts.items():
         for name, amount in amounts:
-            if name in kept:
-                kept[name][node.row] = amount
-    return kept
+            if name in earmarked:
+                earmarked[name][node.row] = amount
+    return earmarked

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tephra_daemon.cache.capacity import Free, FreeColumns
 from tephra_daemon.cache.model import BOUND, RESERVED, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.budget import SearchBudget
-from tephra_daemon.scheduler.packing.layouts import free_room, layouts
+from tephra_daemon.scheduler.packing.layouts import free_slots, layouts
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.inter_pod import AffinityRule
 from tephra_daemon.scheduler.placement.placer import Placer
@@ -24,9 +25,9 @@ Move = tuple[int, int]
 
 def pack(staging: Staging, placer: Placer, tasks: Sequence[Task], budget: SearchBudget, *, now: bool) -> bool:
     """Stage every task, as a Bind if `now` and else as a Reserve. On failure nothing stays staged."""
-    if not placer.roams(tasks):
+    if not placer.needs_domain(tasks):
         return _Packing(staging, placer, tasks, budget, now).run()
-    for layout in layouts(placer, tasks, free_room(now), budget):
+    for layout in layouts(placer, tasks, free_slots(now), budget):
         with placer.confined(layout.regions):
             if _Packing(staging, placer, tasks, budget, now).run():
                 return True
@@ -112,11 +113,10 @@ class _Packing:
 
     def _unlike(self, rows: list[int]) -> list[int]:
         """One of each kind: nodes with the same room for the same groups lead to the same outcome."""
-        table = self._table
-        table.sync()
+        now, later = FreeColumns(self._table, Free.NOW), FreeColumns(self._table)
         columns = [fit.view.admitted.astype(np.int64) for fit in self._fits]
         for name in {name: None for fit in self._fits for name, _ in fit.shape.request}:
-            columns += [table.allocatable[name] - taken[name] for taken in (table.used, table.committed)]
+            columns += now[name], later[name]
         first: dict[tuple[int, ...], int] = {}
         for row, kind in zip(rows, zip(*(column[rows].tolist() for column in columns), strict=True), strict=True):
             first.setdefault(kind, row)
@@ -136,13 +136,8 @@ class _Packing:
 
     def _fits_in_total(self) -> bool:
         """Whether the nodes that can take any of the tasks have enough between them."""
-        table = self._table
-        table.sync()
-        wanted, usable = Resources(), np.zeros(table.size, np.bool_)
+        free, wanted, usable = FreeColumns(self._table), Resources(), np.zeros(self._table.size, np.bool_)
         for fit, left in zip(self._fits, self._left, strict=True):
             wanted.add(fit.shape.request, len(left))
             usable |= fit.view.scores(now=False) > NO_FIT
-        return all(
-            amount <= sum(np.maximum(table.allocatable[name] - table.committed[name], 0)[usable].tolist())
-            for name, amount in wanted.items()
-        )
+        return all(amount <= free.total(name, usable) for name, amount in wanted.items())

@@ -20,7 +20,7 @@ class Conflict(NamedTuple):
     tasks: Sequence[Task]
 
 
-INCURABLE = Conflict(1, ())
+UNRESOLVABLE = Conflict(1, ())
 
 
 class InterPodRule(ABC):
@@ -30,11 +30,11 @@ class InterPodRule(ABC):
     lasting = True
     """False if an empty cluster is not its best case."""
 
-    def __init__(self, census: PodCounts, counts_itself: bool) -> None:
-        self.census, self.counts_itself = census, counts_itself
+    def __init__(self, pod_counts: PodCounts, counts_itself: bool) -> None:
+        self.pod_counts, self.counts_itself = pod_counts, counts_itself
 
     @abstractmethod
-    def allows(self, world: When) -> Mask: ...
+    def allows(self, when: When) -> Mask: ...
 
     @abstractmethod
     def capacity(self, slots: Floats) -> int:
@@ -42,27 +42,27 @@ class InterPodRule(ABC):
 
     def conflicts(self) -> "Conflicts":
         """What keeps the pod off each node that fails LATER."""
-        return Conflicts(self.census, None, None)
+        return Conflicts(self.pod_counts, None, None)
 
 
 class Conflicts:
     """The pods in the way, domain by domain, at one moment."""
 
     def __init__(
-        self, census: PodCounts, domains: Domains | None, excess: Floats | None, among: Mask | None = None
+        self, pod_counts: PodCounts, domains: Domains | None, excess: Floats | None, among: Mask | None = None
     ) -> None:
         self._domains = domains
         self._by_domain: dict[int, Conflict] = {}
         if domains is None or excess is None:
             return
         members: dict[int, list[Task]] = {}
-        for task, row in census.staying.items():
+        for task, row in pod_counts.staying.items():
             if among is None or among[row]:
                 members.setdefault(int(domains.ids[row]), []).append(task)
         self._by_domain = {d: Conflict(int(excess[d]), tasks) for d, tasks in members.items() if excess[d] > 0}
 
     def at(self, row: int) -> Conflict:
-        return self._by_domain.get(int(self._domains.ids[row]), INCURABLE) if self._domains else INCURABLE
+        return self._by_domain.get(int(self._domains.ids[row]), UNRESOLVABLE) if self._domains else UNRESOLVABLE
 
 
 class AntiAffinityRule(InterPodRule):
@@ -70,24 +70,24 @@ class AntiAffinityRule(InterPodRule):
 
     opens = False
 
-    def __init__(self, name: str, census: PodCounts, domains: Domains, counts_itself: bool) -> None:
-        super().__init__(census, counts_itself)
+    def __init__(self, name: str, pod_counts: PodCounts, domains: Domains, counts_itself: bool) -> None:
+        super().__init__(pod_counts, counts_itself)
         self.name, self.domains = name, domains
 
-    def allows(self, world: When) -> Mask:
+    def allows(self, when: When) -> Mask:
         if len(self.domains.values) == len(self.domains.ids):
-            return self.census.empty_nodes(world)  # each node is a domain of its own
-        empty: Mask = self.census.per_domain(world, self.domains) == 0
+            return self.pod_counts.empty_nodes(when)  # each node is a domain of its own
+        empty: Mask = self.pod_counts.per_domain(when, self.domains) == 0
         return empty[self.domains.ids]
 
     def capacity(self, slots: Floats) -> int:
         if not self.counts_itself:
             return int(slots.sum())
-        room = sum_by_domain(slots, self.domains)
-        return int(np.count_nonzero(room[:-1]) + room[-1])
+        free = sum_by_domain(slots, self.domains)
+        return int(np.count_nonzero(free[:-1]) + free[-1])
 
     def conflicts(self) -> Conflicts:
-        return Conflicts(self.census, self.domains, self.census.per_domain(When.LATER, self.domains))
+        return Conflicts(self.pod_counts, self.domains, self.pod_counts.per_domain(When.LATER, self.domains))
 
 
 class ReservedSpreadRule(InterPodRule):
@@ -96,13 +96,13 @@ class ReservedSpreadRule(InterPodRule):
     name = "HeldForAnotherJob"
     opens = False
 
-    def __init__(self, table: NodeTable, fenced: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, table: NodeTable, reserved_domains: Sequence[tuple[str, str]]) -> None:
         super().__init__(PodCounts(0, ()), counts_itself=False)
         self._outside = everywhere(table)
-        for key, value in fenced:
+        for key, value in reserved_domains:
             self._outside &= table.domains(key).ids != table.domains(key).values[value]
 
-    def allows(self, world: When) -> Mask:
+    def allows(self, when: When) -> Mask:
         return self._outside
 
     def capacity(self, slots: Floats) -> int:
@@ -114,12 +114,12 @@ class AffinityRule(InterPodRule):
 
     name = "PodAffinity"
 
-    def __init__(self, census: PodCounts, keys: list[Domains], counts_itself: bool) -> None:
-        super().__init__(census, counts_itself)
+    def __init__(self, pod_counts: PodCounts, keys: list[Domains], counts_itself: bool) -> None:
+        super().__init__(pod_counts, counts_itself)
         self.keys = keys
 
-    def allows(self, world: When) -> Mask:
-        counts = [self.census.per_domain(world, domains) for domains in self.keys]
+    def allows(self, when: When) -> Mask:
+        counts = [self.pod_counts.per_domain(when, domains) for domains in self.keys]
         if self._is_first(counts):
             masks = [domains.labelled for domains in self.keys]
         else:
@@ -134,7 +134,7 @@ class AffinityRule(InterPodRule):
         return int(slots.sum())
 
     def is_first(self) -> bool:
-        return self._is_first([self.census.per_domain(When.LATER, domains) for domains in self.keys])
+        return self._is_first([self.pod_counts.per_domain(When.LATER, domains) for domains in self.keys])
 
     def _is_first(self, counts: list[Floats]) -> bool:
         return self.counts_itself and not any(count.any() for count in counts)
@@ -146,31 +146,31 @@ class TopologySpreadRule(InterPodRule):
     name = "TopologySpread"
 
     def __init__(
-        self, census: PodCounts, spread: Spread, domains: Domains, eligible: Mask, counts_itself: bool
+        self, pod_counts: PodCounts, spread: Spread, domains: Domains, eligible: Mask, counts_itself: bool
     ) -> None:
-        super().__init__(census, counts_itself)
+        super().__init__(pod_counts, counts_itself)
         self._skew, self._domains, self._eligible = spread.max_skew, domains, eligible
         self._present = sum_by_domain(eligible, domains) > 0
         self._enough_domains = np.count_nonzero(self._present) >= spread.min_domains
 
-    def allows(self, world: When) -> Mask:
-        passing: Mask = self._excess(When.RUNNING if world is When.NOW else world) <= 0
+    def allows(self, when: When) -> Mask:
+        passing: Mask = self._excess(When.RUNNING if when is When.NOW else when) <= 0
         return passing[self._domains.ids] & self._domains.labelled
 
     def capacity(self, slots: Floats) -> int:
         if not self.counts_itself:
             return int((slots * self.allows(When.LATER)).sum())
-        counts = self.census.per_domain(When.LATER, self._domains, self._eligible)
-        room = sum_by_domain(slots * self._eligible, self._domains)
-        highest = self._lowest(counts + room) + self._skew
+        counts = self.pod_counts.per_domain(When.LATER, self._domains, self._eligible)
+        free = sum_by_domain(slots * self._eligible, self._domains)
+        highest = self._lowest(counts + free) + self._skew
         uncounted = slots * (self._domains.labelled & ~self._eligible)
-        return int(np.clip(highest - counts, 0, room).sum() + uncounted.sum())
+        return int(np.clip(highest - counts, 0, free).sum() + uncounted.sum())
 
     def conflicts(self) -> Conflicts:
-        return Conflicts(self.census, self._domains, self._excess(When.LATER), self._eligible)
+        return Conflicts(self.pod_counts, self._domains, self._excess(When.LATER), self._eligible)
 
-    def _excess(self, world: When) -> Floats:
-        counts = self.census.per_domain(world, self._domains, self._eligible)
+    def _excess(self, when: When) -> Floats:
+        counts = self.pod_counts.per_domain(when, self._domains, self._eligible)
         return counts + (self.counts_itself - self._lowest(counts) - self._skew)
 
     def _lowest(self, counts: Floats) -> float:

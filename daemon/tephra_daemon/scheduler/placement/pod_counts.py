@@ -35,7 +35,7 @@ class TaskClass(NamedTuple):
     """The sets, among all that some pod's constraints name, that hold the task."""
     siblings: PodSet = ()
     """The pods from which it is spread by default."""
-    fenced: tuple[tuple[str, str], ...] = ()
+    reserved_domains: tuple[tuple[str, str], ...] = ()
     """Domains, as label and value, where it would spoil the topology spread of a pod for which room is held."""
     mounts: tuple[Mount, ...] = ()
     unbound: tuple[PersistentVolumeClaim, ...] = ()
@@ -53,22 +53,22 @@ class PodCounts:
                 self.count(task, task.node.row, task.status, 1)
 
     def count(self, task: Task, row: int, status: Status, step: int) -> None:
-        for world, counted in enumerate((ON_NODE_NOW[status], ALLOCATED[status], status is BOUND)):
+        for when, counted in enumerate((ON_NODE_NOW[status], ALLOCATED[status], status is BOUND)):
             if counted:
-                self._counts[world, row] += step
-                self.totals[world] += step
+                self._counts[when, row] += step
+                self.totals[when] += step
         if ALLOCATED[status] and step > 0:
             self.staying[task] = row
         else:
             self.staying.pop(task, None)
 
-    def empty_nodes(self, world: When) -> Mask:
-        empty: Mask = self._counts[world] == 0
+    def empty_nodes(self, when: When) -> Mask:
+        empty: Mask = self._counts[when] == 0
         return empty
 
-    def per_domain(self, world: When, domains: Domains, among: Mask | None = None) -> Floats:
+    def per_domain(self, when: When, domains: Domains, among: Mask | None = None) -> Floats:
         """Whole numbers, by domain id. Nodes without the label are in no domain, so the last is zero."""
-        counts = self._counts[world] if among is None else self._counts[world] * among
+        counts = self._counts[when] if among is None else self._counts[when] * among
         totals = sum_by_domain(counts, domains)
         totals[-1] = 0
         return totals
@@ -95,11 +95,11 @@ class PodCountCache:
             self._start(pods, self.cluster.members(pods))
         return self._by_key[pods]
 
-    def of_holders(self, stance: PodAffinityTerm) -> PodCounts:
-        if stance not in self._by_key:
-            shapes = self.cluster.shapes.by_stance[stance.pods]
-            self._start(stance, (task for shape in shapes if stance in shape.stances for task in shape.tasks))
-        return self._by_key[stance]
+    def of_term_owners(self, term: PodAffinityTerm) -> PodCounts:
+        if term not in self._by_key:
+            shapes = self.cluster.shapes.by_affinity_term[term.pods]
+            self._start(term, self._tasks_of(shape for shape in shapes if term in shape.affinity_terms))
+        return self._by_key[term]
 
     def of_port(self, port: HostPort) -> PodCounts:
         """The pods whose ports clash with this one."""
@@ -108,20 +108,23 @@ class PodCountCache:
             shapes = [
                 s for s in self.cluster.shapes.by_port[port.port] if ports_clash([port], s.constraints.host_ports)
             ]
-            self._start(port, (task for shape in shapes for task in shape.tasks))
+            self._start(port, self._tasks_of(shapes))
         return self._by_key[port]
 
-    def stances_toward(self, profile: TaskClass) -> list[PodAffinityTerm]:
+    def terms_selecting(self, task_class: TaskClass) -> list[PodAffinityTerm]:
         """What other pods' constraints say about a pod with this profile."""
-        by_stance = self.cluster.shapes.by_stance
+        by_affinity_term = self.cluster.shapes.by_affinity_term
         found = (
             s
-            for pods in profile.memberships
-            for shape in by_stance.get(pods, ())
-            for s in shape.stances
+            for pods in task_class.memberships
+            for shape in by_affinity_term.get(pods, ())
+            for s in shape.affinity_terms
             if s.pods == pods
         )
         return sorted(dict.fromkeys(found), key=repr)
+
+    def _tasks_of(self, shapes: Iterable[Shape]) -> Iterable[Task]:
+        return (task for shape in shapes for task in self.cluster.index.by_shape[shape])
 
     def _start(self, key: Hashable, tasks: Iterable[Task]) -> None:
         self._by_key[key] = PodCounts(self.table.size, tasks)
@@ -129,10 +132,10 @@ class PodCountCache:
 
     def _follow(self, task: Task, node: NodeState, old: Status, new: Status) -> None:
         own_ports = task.shape.constraints.host_ports
-        keys: list[Hashable] = [*task.shape.stances, *self._sets.containing(task.pod, self.cluster.namespaces)]
+        keys: list[Hashable] = [*task.shape.affinity_terms, *self._sets.containing(task.pod, self.cluster.namespaces)]
         keys += [port for own in own_ports for port in self._ports.get(own.port, ()) if ports_clash([port], [own])]
         for key in dict.fromkeys(keys):
-            if census := self._by_key.get(key):
+            if pod_counts := self._by_key.get(key):
                 for status, step in ((old, -1), (new, 1)):
                     if status is not INACTIVE:
-                        census.count(task, node.row, status, step)
+                        pod_counts.count(task, node.row, status, step)

@@ -6,18 +6,15 @@ bits, since every operation is exact or correctly rounded.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import reduce
 from operator import add, and_
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 
+from tephra_daemon.cache.capacity import Load, ScalarOrArray
 from tephra_daemon.cache.table import NodeTable
-
-ScalarOrArray = Any
-"""A number, or an array of numbers."""
 
 
 class Ops(NamedTuple):
@@ -31,29 +28,17 @@ SCALAR = Ops(min, max, math.floor, math.sqrt)
 VECTOR = Ops(np.minimum, np.maximum, np.floor, np.sqrt)
 
 
-class Load(Struct):
-    """One node, or several, as it would be with one more pod of a shape. A score counts only where that has room."""
-
-    allocatable: Mapping[str, ScalarOrArray]
-    used: Mapping[str, ScalarOrArray]
-    """By the pods on it now, terminating ones included, and the new one."""
-    claimed: Mapping[str, ScalarOrArray]
-    """`used`, and the room that reservations hold."""
-    at_rest: bool
-    """No pod is terminating and no room is held, so neither total is above `allocatable` in what the pod requests."""
-
-
 LoadScorer = Callable[[Load, Ops], ScalarOrArray]
 
 
-def weighted(lane: ScalarOrArray, weight: float) -> ScalarOrArray:
+def weighted(value: ScalarOrArray, weight: float) -> ScalarOrArray:
     """Most weights are 1, and each step costs as much on a few nodes as on hundreds."""
-    return lane if weight == 1 else lane * weight
+    return value if weight == 1 else value * weight
 
 
-def added(lanes: Iterable[ScalarOrArray]) -> ScalarOrArray:
+def added(values: Iterable[ScalarOrArray]) -> ScalarOrArray:
     """From left to right. Python's `sum` rounds floats differently from one version to the next."""
-    return reduce(add, lanes)
+    return reduce(add, values)
 
 
 def if_it_fits_now(score: ScalarOrArray, load: Load, names: Iterable[str]) -> ScalarOrArray:

@@ -10,7 +10,7 @@ from tephra_daemon.cache.model import Status, SubJob, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.placer import Placer
-from tephra_daemon.scheduler.placement.sub_groups import MOST_CHOICES, by_part, part_choices
+from tephra_daemon.scheduler.placement.sub_groups import MOST_CHOICES, by_sub_job, sub_job_choices
 
 
 class Need(NamedTuple):
@@ -45,11 +45,15 @@ def selections(placer: Placer, tasks: Sequence[Task], need: Need) -> Iterator[li
 
 def _with_sub_groups(placer: Placer, tasks: Sequence[Task], need: Need) -> Iterator[list[Task]]:
     """The first tasks of the sub-groups that start, and then any others of those or of the ones that run."""
-    parts = by_part(tasks)
-    for starting in islice(part_choices(parts, dict(need.groups), need.pods, need.counted), MOST_CHOICES):
-        gaps = {part: part.gap(*need.counted) for part in parts if part in starting or not part.gap(*need.counted)}
-        core = [task for part, gap in gaps.items() for task in parts[part][:gap]]
-        others = [task for part, gap in gaps.items() for task in parts[part][gap:]]
+    sub_jobs = by_sub_job(tasks)
+    for starting in islice(sub_job_choices(sub_jobs, dict(need.groups), need.pods, need.counted), MOST_CHOICES):
+        gaps = {
+            sub_job: sub_job.gap(*need.counted)
+            for sub_job in sub_jobs
+            if sub_job in starting or not sub_job.gap(*need.counted)
+        }
+        core = [task for sub_job, gap in gaps.items() for task in sub_jobs[sub_job][:gap]]
+        others = [task for sub_job, gap in gaps.items() for task in sub_jobs[sub_job][gap:]]
         roles = Counter(need.roles) - Counter(task.pod.role for task in core)
         pods = max(need.pods - len(core), roles.total())
         yield from (core + more for more in (_among(placer, others, Need(pods, roles)) if pods else [[]]))
@@ -58,7 +62,7 @@ def _with_sub_groups(placer: Placer, tasks: Sequence[Task], need: Need) -> Itera
 def _among(placer: Placer, tasks: Sequence[Task], need: Need) -> Iterator[list[Task]]:
     grouped: dict[tuple[Fit, str, SubJob | None], list[Task]] = {}
     for task in tasks:
-        grouped.setdefault((placer.fit(task), task.pod.role, task.part), []).append(task)
+        grouped.setdefault((placer.fit(task), task.pod.role, task.sub_job), []).append(task)
     groups = [members[: fit.view.slots_when_empty()] for (fit, _, _), members in grouped.items()]
     groups = [members for members in groups if members]
     rank = {task: i for i, task in enumerate(tasks)}

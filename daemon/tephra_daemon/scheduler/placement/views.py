@@ -1,19 +1,17 @@
 """What the nodes look like to one shape: where it has room, and how each node scores."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
-from operator import and_
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from tephra_daemon.cache.capacity import ALL_ROWS, Free, FreeColumns, load_on, load_on_rows
 from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Ints, Mask, NodeTable
-from tephra_daemon.scheduler.placement.score_math import SCALAR, VECTOR, Load, LoadScorer
+from tephra_daemon.scheduler.placement.score_math import SCALAR, VECTOR, LoadScorer
 
 NO_FIT = -np.inf
-MAX_SLOTS = 2**31
 
 _MOST_SCALAR = 6  # for this many nodes, plain Python is quicker than numpy
 _MOST_SORTED_OUT = 64  # more changes than this are seldom on so few nodes
@@ -58,10 +56,9 @@ class ShapeView:
         self._scorers = scoring.by_load
         plain = not scoring.fixed and self.admitted.all()
         self._base = None if plain else np.where(self.admitted, sum(scoring.fixed, 0.0), NO_FIT)
-        self._names = tuple(shape.amounts)
         unrequested = [(name, 0) for name in shape.scoring if name not in shape.amounts]
         self._counted = (*shape.footprint, *unrequested) if self._scorers else shape.request
-        self._limited = (*self._names, *(name for name, _ in unrequested))
+        self._limited = (*shape.amounts, *(name for name, _ in unrequested))
         self._now = self._later = np.empty(0)  # one array, until some node's future differs from its present
         self._version = _NEVER
         self._total_slots: dict[bool, tuple[int, int]] = {}
@@ -76,9 +73,8 @@ class ShapeView:
 
     def slots(self, now: bool) -> Floats:
         """How many pods of the shape each node has room for."""
-        self.table.sync()
-        later = self._slots(self.table.committed)
-        return np.minimum(later, self._slots(self.table.used)) if now else later
+        later = self._slots(Free.LATER)
+        return np.minimum(later, self._slots(Free.NOW)) if now else later
 
     def total_slots(self, now: bool) -> int:
         version, total = self._total_slots.get(now, (_NEVER, 0))
@@ -94,65 +90,46 @@ class ShapeView:
 
     def empty_slots(self) -> Floats:
         """How many pods of the shape each node would hold with no others."""
-        return self._slots(None)
+        return self._slots(Free.WHEN_EMPTY)
 
-    def _slots(self, taken: Mapping[str, Ints] | None) -> Floats:
-        slots: Ints = self.admitted.astype(np.int64) * MAX_SLOTS
-        for name, amount in self.shape.request:
-            free = self.table.allocatable[name] - (0 if taken is None else taken[name])
-            slots = np.minimum(slots, free // amount)
-        return np.maximum(slots, 0).astype(np.float64)
+    def _slots(self, when: Free) -> Floats:
+        return FreeColumns(self.table, when).slots(self.shape, self.admitted).astype(np.float64)
 
     def _refresh(self) -> None:
         table, at_rest = self.table, self._at_rest()
         rows = table.touched_since(self._version)
         if rows is None or len(rows) > table.size // 2 + _MOST_SORTED_OUT:
-            self._now, self._later = self._judge_rows(slice(None), at_rest)
+            self._now, self._later = self._score_rows(ALL_ROWS, at_rest)
             return
         if not at_rest and self._now is self._later:
             self._now = self._later.copy()
         if len(rows) <= _MOST_SORTED_OUT and len(distinct := dict.fromkeys(rows)) <= _MOST_SCALAR:
             for row in distinct:
-                self._now[row], self._later[row] = self._judge_row(row, at_rest)
+                self._now[row], self._later[row] = self._score_row(row, at_rest)
             return
         index = np.frombuffer(rows, np.int64)
-        now, self._later[index] = self._judge_rows(index, at_rest)
+        now, self._later[index] = self._score_rows(index, at_rest)
         if self._now is not self._later:
             self._now[index] = now
 
-    def _judge_row(self, row: int, at_rest: bool) -> tuple[float, float]:
+    def _score_row(self, row: int, at_rest: bool) -> tuple[float, float]:
         """The node's score for a Bind and for a Reserve."""
-        node, now = self.table.nodes[row], True
-        allocatable = node.allocatable
-        for name, amount in self.shape.request:
-            if node.committed[name] + amount > allocatable[name]:
-                return NO_FIT, NO_FIT
-            now = now and (at_rest or node.used[name] + amount <= allocatable[name])
-        used = {name: node.used.get(name, 0) + amount for name, amount in self._counted}
-        claimed = used if at_rest else {name: amount + node.held.get(name, 0) for name, amount in used.items()}
+        load = load_on(self.table.nodes[row], self.shape, self._counted, at_rest)
+        if load is None:
+            return NO_FIT, NO_FIT
         score = 0.0 if self._base is None else float(self._base[row])
-        load = Load(allocatable, used, claimed, at_rest)
         for scorer in self._scorers:
             score += scorer(load, SCALAR)
-        return score if now else NO_FIT, score
+        return score if load.fits_now else NO_FIT, score
 
-    def _judge_rows(self, rows: Ints | slice, at_rest: bool) -> tuple[Floats, Floats]:
-        """As `_judge_row`, for many."""
-        table = self.table
-        table.sync()
-        allocatable = {name: table.allocatable[name][rows] for name in self._limited}
-        used = claimed = {name: table.used[name][rows] + amount for name, amount in self._counted}
-        now = later = reduce(and_, [used[name] <= allocatable[name] for name in self._names])
-        if not at_rest:
-            wanted = self.shape.request
-            later = reduce(and_, [table.committed[name][rows] + amount <= allocatable[name] for name, amount in wanted])
-            claimed = {name: amounts + table.held[name][rows] for name, amounts in used.items()}
+    def _score_rows(self, rows: Ints | slice, at_rest: bool) -> tuple[Floats, Floats]:
+        """As `_score_row`, for many."""
+        load = load_on_rows(self.table, rows, self.shape, self._counted, self._limited, at_rest)
         score = 0.0 if self._base is None else self._base[rows]
-        load = Load(allocatable, used, claimed, at_rest)
-        for scorer in self._scorers if np.count_nonzero(later) else ():
+        for scorer in self._scorers if np.count_nonzero(load.fits_later) else ():
             score = score + scorer(load, VECTOR)
-        scores = np.where(later, score, NO_FIT)
-        return scores if at_rest else np.where(now, scores, NO_FIT), scores
+        scores = np.where(load.fits_later, score, NO_FIT)
+        return scores if at_rest else np.where(load.fits_now, scores, NO_FIT), scores
 
 
 class NarrowedView(ShapeView):

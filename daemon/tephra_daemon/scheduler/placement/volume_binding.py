@@ -44,10 +44,10 @@ def interchangeable(volumes: Volumes, claim: PersistentVolumeClaim) -> Persisten
     return replace(claim, name=NAMELESS, uid="", created_us=None)
 
 
-def with_claims(profile: TaskClass, volumes: Volumes, task: Task) -> TaskClass:
+def with_claims(task_class: TaskClass, volumes: Volumes, task: Task) -> TaskClass:
     mounts = (m if len(volumes.users[m.claim]) > 1 else m._replace(claim="") for m in volumes.mounts[task])
     unbound = (interchangeable(volumes, claim) for claim in volumes.unbound_claims(task))
-    return profile._replace(mounts=tuple(mounts), unbound=tuple(unbound))
+    return task_class._replace(mounts=tuple(mounts), unbound=tuple(unbound))
 
 
 def candidates(catalog: StorageCatalog, claim: PersistentVolumeClaim) -> tuple[list[PersistentVolume], bool]:
@@ -90,11 +90,11 @@ def _by_row(cluster: Cluster, claim: PersistentVolumeClaim) -> list[Choices]:
     return known[claim]
 
 
-def promise_of(volumes: Volumes, task: Task) -> Sequence[ClaimBinding]:
+def assumed_bindings(volumes: Volumes, task: Task) -> Sequence[ClaimBinding]:
     """What the reservation that the task stands on says of its claims."""
     if task.status is not RESERVED or task.node is None:
         return ()
-    node, bindings = volumes.promised.get(task, (None, ()))
+    node, bindings = volumes.assumed.get(task, (None, ()))
     if node is task.node:
         return bindings
     return task.reservation.volumes if task.reservation and task.reservation.node == task.node.name else ()
@@ -106,8 +106,8 @@ class Matching:
     def __init__(self, cluster: Cluster) -> None:
         volumes = cluster.volumes
         placed = sorted((t.key, t.node.row, t) for t in volumes.unbound if t.node and t.node.spec)
-        self.promised = {b.claim: b.volume for _, _, task in placed for b in promise_of(volumes, task)}
-        self._spoken_for = {volume: claim for claim, volume in self.promised.items() if volume}
+        self.assumed = {b.claim: b.volume for _, _, task in placed for b in assumed_bindings(volumes, task)}
+        self._assumed_volumes = {volume: claim for claim, volume in self.assumed.items() if volume}
         self.choices: dict[str, Choices] = {}
         for _, row, task in placed:
             for claim in volumes.unbound_claims(task):
@@ -121,13 +121,13 @@ class Matching:
 
     def narrowed(self, key: str, here: Choices) -> Choices:
         """By what is promised, and by the other nodes on which pods use the claim."""
-        if key in self.promised:
-            here = here.both(Choices((self.promised[key],), provisions=not self.promised[key]))
-        elif self._spoken_for:
-            here = Choices(tuple(v for v in here.volumes if v not in self._spoken_for), here.provisions)
+        if key in self.assumed:
+            here = here.both(Choices((self.assumed[key],), provisions=not self.assumed[key]))
+        elif self._assumed_volumes:
+            here = Choices(tuple(v for v in here.volumes if v not in self._assumed_volumes), here.provisions)
         return here.both(self.choices[key]) if key in self.choices else here
 
-    def has_room_for(self, wanted: dict[str, Choices]) -> bool:
+    def can_match(self, wanted: dict[str, Choices]) -> bool:
         choices = self.choices | {key: self.narrowed(key, here) for key, here in wanted.items()}
         holders = {volume: key for volume, key in self.holders.items() if key not in wanted}
         return all(choices[key].provisions or _augment(key, choices, holders, set()) for key in wanted)
@@ -174,14 +174,14 @@ class VolumeBinding(InterPodRule):
                 self._kinds_with.setdefault(volume, []).append(index)
         self._allowed: tuple[int, Mask] | None = None
 
-    def allows(self, world: When) -> Mask:
+    def allows(self, when: When) -> Mask:
         version = self._cluster.table.version
         if self._allowed is None or self._allowed[0] != version:
             verdicts = self._when_unused.copy()
             if self._kinds_with or not all(key.startswith(NAMELESS) for key in self._keys):
                 matching = Matching(self._cluster)
                 for index in self._contested(matching):
-                    verdicts[index] = matching.has_room_for(self._kinds[index])
+                    verdicts[index] = matching.can_match(self._kinds[index])
             self._allowed = version, verdicts[self._kind_of_row]
         return self._allowed[1]
 
@@ -194,7 +194,7 @@ class VolumeBinding(InterPodRule):
     def _contested(self, matching: Matching) -> Iterator[int]:
         if any(key in matching.choices for key in self._keys):
             return iter(range(len(self._kinds)))
-        used = (*matching.holders, *matching.promised.values())
+        used = (*matching.holders, *matching.assumed.values())
         return iter(dict.fromkeys(index for volume in used for index in self._kinds_with.get(volume, ())))
 
 

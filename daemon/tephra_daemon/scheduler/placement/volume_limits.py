@@ -24,19 +24,19 @@ class _Attached:
         known = (cluster.volumes.catalog.csi_nodes.get(node.name) for node in self._table.nodes)
         self._limits = np.array([found.limits.get(driver, np.inf) if found else np.inf for found in known], np.float64)
         self.limited = bool(np.isfinite(self._limits).any())
-        self._room = {world: self._limits.copy() for world in _COUNTED}
+        self._free = {when: self._limits.copy() for when in _COUNTED}
         self._version = -(2**62)
 
-    def room(self, world: When) -> Floats:
+    def free(self, when: When) -> Floats:
         rows, self._version = self._table.touched_since(self._version), self._table.version
         for row in np.flatnonzero(np.isfinite(self._limits)).tolist() if rows is None else dict.fromkeys(rows):
-            for each, room in self._room.items():
-                room[row] = self._limits[row] - len({claim for _, claim in self.uses(row, each)})
-        return self._room[world]
+            for each, free in self._free.items():
+                free[row] = self._limits[row] - len({claim for _, claim in self.uses(row, each)})
+        return self._free[when]
 
-    def uses(self, row: int, world: When) -> Iterator[tuple[Task, str]]:
+    def uses(self, row: int, when: When) -> Iterator[tuple[Task, str]]:
         for task in self._table.nodes[row].tasks:
-            for mount in self._cluster.volumes.mounts.get(task, ()) if _COUNTED[world][task.status] else ():
+            for mount in self._cluster.volumes.mounts.get(task, ()) if _COUNTED[when][task.status] else ():
                 if mount.driver == self._driver:
                     yield task, mount.claim
 
@@ -51,19 +51,19 @@ class AttachLimit(InterPodRule):
         self._cluster, self._attached = cluster, attached
         self._own, self._shared = claims.count(""), [claim for claim in claims if claim]
 
-    def allows(self, world: When) -> Mask:
-        needed = self._needed(world)
-        allowed: Mask = (needed == 0) | (needed <= self._attached.room(world))
+    def allows(self, when: When) -> Mask:
+        needed = self._needed(when)
+        allowed: Mask = (needed == 0) | (needed <= self._attached.free(when))
         return allowed
 
     def capacity(self, slots: Floats) -> int:
         if not self._own:
             return int(slots.sum())
-        return int(np.clip(np.floor(self._attached.room(When.LATER) / self._own), 0, slots).sum())
+        return int(np.clip(np.floor(self._attached.free(When.LATER) / self._own), 0, slots).sum())
 
     def conflicts(self) -> Conflicts:
-        found = _PerNode(self.census, None, None)
-        lacking = self._needed(When.LATER) - self._attached.room(When.LATER)
+        found = _PerNode(self.pod_counts, None, None)
+        lacking = self._needed(When.LATER) - self._attached.free(When.LATER)
         found.by_row = {row: self._conflict(row, int(lacking[row])) for row in np.flatnonzero(lacking > 0).tolist()}
         return found
 
@@ -78,10 +78,10 @@ class AttachLimit(InterPodRule):
         sizes = np.cumsum(sorted(frees.values()))
         return Conflict(int(np.searchsorted(sizes, lacking)) + 1, list(frees))
 
-    def _needed(self, world: When) -> Floats:
+    def _needed(self, when: When) -> Floats:
         needed = np.full(self._cluster.table.size, float(self._own + len(self._shared)))
         for claim in self._shared:
-            users = (task for task in self._cluster.volumes.users[claim] if _COUNTED[world][task.status])
+            users = (task for task in self._cluster.volumes.users[claim] if _COUNTED[when][task.status])
             needed[sorted({task.node.row for task in users if task.node and task.node.spec})] -= 1
         return needed
 

@@ -1,44 +1,47 @@
 """A job runs with at least its minimum of pods, or not at all."""
 
 from tephra_daemon.cache.model import RESERVED, Job
-from tephra_daemon.scheduler.framework.plugin import ACCEPT, DECLINE, VETO, Key, Plugin, Vote
+from tephra_daemon.scheduler.framework.interface import ACCEPT, DECLINE, VETO, Key, OrderPlugin, VictimPlugin, Vote
+from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_events.fields import Fields
 
 
-class Gang(Plugin):
+class Gang(Plugin, OrderPlugin, VictimPlugin):
+    """Volcano's gang plugin: a job runs with at least its minimum of pods, or not at all."""
+
     name = "gang"
     summary = "Binds a job's minimum together, and protects it"
-    other_flags = ("enableJobReady", "enableJobPipelined")
-    keeps_gangs = True
+    keeps_gangs = reserves_whole_gangs = True
 
     def job_order(self, job: Job) -> Key:
         """A job that has its minimum comes after one that has not. Pods that request nothing are as good as placed."""
-        return (job.ready_count + job.light_pending >= job.min_member,)
+        return (job.ready_count + job.best_effort_pending >= job.min_member,)
 
     def starving(self, job: Job) -> bool:
         return job.gap(RESERVED) > 0
 
-    def preemptable(self, claim: Preemptor, victim: Victim, taken: AssumedEvictions) -> Vote:
+    def preemptable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
         """No tier can break a gang. Another tier may still let it go whole."""
         if victim.whole:
             return DECLINE
-        return ACCEPT if taken.can_spare(victim) else VETO
+        return ACCEPT if assumed.can_spare(victim) else VETO
 
     reclaimable = preemptable
 
 
-class WholeGangs(Plugin):
-    """Stands in for `Gang` in gangpreempt and gangreclaim, where a whole gang is a victim like any other."""
+class WholeGangs(Plugin, VictimPlugin):
+    """The gang plugin of gangpreempt and gangreclaim, where a whole gang is a victim like any other."""
 
     name = "gang"
     keeps_gangs = True
 
-    def __init__(self, *, allowed: bool) -> None:
-        self._allowed = allowed
+    def __init__(self, arguments: Fields) -> None:
+        self._allowed = arguments.flag("allowWholeBundle", True)
 
-    def preemptable(self, claim: Preemptor, victim: Victim, taken: AssumedEvictions) -> Vote:
-        if victim.job is claim.job or (victim.job.group and victim.job.group.preemptable is False):
+    def preemptable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
+        if victim.job is preemptor.job or (victim.job.group and victim.job.group.preemptable is False):
             return VETO
-        return ACCEPT if (self._allowed if victim.whole else taken.can_spare(victim)) else VETO
+        return ACCEPT if (self._allowed if victim.whole else assumed.can_spare(victim)) else VETO
 
     reclaimable = preemptable

@@ -5,16 +5,18 @@ from operator import attrgetter
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Task
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex, set_of_selector
-from tephra_daemon.scheduler.framework.plugin import EvictionBudget
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim
-from tephra_daemon.scheduler.plugins._protector import Protector, is_evicted
+from tephra_daemon.scheduler.framework.interface import EvictionBudget, VictimPlugin
+from tephra_daemon.scheduler.framework.plugin import Plugin
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim, is_evicted
 from tephra_events.model.objects import PodDisruptionBudget
 
 
-class Pdb(Protector):
+class Pdb(Plugin, VictimPlugin):
+    """Volcano's pdb plugin. It counts evictions across nodes, jobs and sessions."""
+
     name = "pdb"
     summary = "Keeps evictions within each PodDisruptionBudget's `disruptionsAllowed`"
-    reads_beyond_job = vetoes_in_any_order = True
+    reads_beyond_job = True
 
     def begin(self, cluster: Cluster, now_us: int) -> None:
         super().begin(cluster, now_us)
@@ -24,17 +26,17 @@ class Pdb(Protector):
         self._members: dict[str, set[Task]] = {}
         self._evicted: dict[str, tuple[int, int]] = {}
 
-    def protects(self, victim: Victim, taken: AssumedEvictions) -> bool:
+    def protects(self, victim: Victim, assumed: AssumedEvictions) -> bool:
         budgets = {budget.key: budget for task in victim.tasks for budget in self._budgets_of(task)}
         if not budgets:
             return False
-        going = [task for gone in (victim, *taken.counted()) for task in gone.tasks if not is_evicted(task)]
+        going = [task for gone in (victim, *assumed.counted()) for task in gone.tasks if not is_evicted(task)]
         return any(
             self._already_evicted(budget) + len(self._members_of(budget).intersection(going)) > budget.allowed
             for budget in budgets.values()
         )
 
-    def ration(self, victim: Victim) -> EvictionBudget | None:
+    def eviction_budget(self, victim: Victim) -> EvictionBudget | None:
         going = [task for task in victim.tasks if not is_evicted(task)]
         budgets = {budget.key: budget for task in going for budget in self._budgets_of(task)}
         left = {key: budget.allowed - self._already_evicted(budget) for key, budget in budgets.items()}
@@ -58,7 +60,7 @@ class Pdb(Protector):
     def _budgets_of(self, task: Task) -> list[PodDisruptionBudget]:
         if self._index is None:
             self._index = PodSetIndex()
-            for budget in self.cluster.disruption_budgets.values():
+            for budget in self.cluster.objects(PodDisruptionBudget).values():
                 pods = set_of_selector(budget.selector, budget.namespace)
                 self._index.count(pods, 1)
                 self._selecting.setdefault(pods, []).append(budget)

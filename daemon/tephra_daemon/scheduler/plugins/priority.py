@@ -3,13 +3,17 @@
 from collections.abc import Hashable
 
 from tephra_daemon.cache.model import RESERVED, Job, Task
-from tephra_daemon.scheduler.framework.plugin import DECLINE, ENTITLE, VETO, Key, Plugin, Vote
+from tephra_daemon.scheduler.framework.interface import DECLINE, ENTITLE, VETO, Key, OrderPlugin, VictimPlugin, Vote
+from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
 
 
-class Priority(Plugin):
+class Priority(Plugin, OrderPlugin, VictimPlugin):
+    """Volcano's priority plugin: higher priority goes first, and may preempt lower."""
+
     name = "priority"
     summary = "Orders by priority, and lets higher preempt lower"
+    orders_by_priority = True
 
     def job_order(self, job: Job) -> Key:
         return (-job.priority,)
@@ -20,16 +24,16 @@ class Priority(Plugin):
     def starving(self, job: Job) -> bool:
         return job.ready_count + job.counts[RESERVED] < len(job.tasks)
 
-    def preemptable(self, claim: Preemptor, victim: Victim, taken: AssumedEvictions) -> Vote:
-        ours, theirs = claim.job.priority, victim.job.priority
-        if victim.job is claim.job:
-            ours, theirs = self._lowest(claim), max(self.cluster.task_priority(task.pod) for task in victim.tasks)
+    def preemptable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
+        ours, theirs = preemptor.job.priority, victim.job.priority
+        if victim.job is preemptor.job:
+            ours, theirs = self._lowest(preemptor), max(self.cluster.task_priority(task.pod) for task in victim.tasks)
         if theirs == ours:
             return DECLINE
         return ENTITLE if theirs < ours else VETO
 
-    def claim_class(self, claim: Preemptor) -> Hashable:
-        return claim.job.priority, self._lowest(claim)
+    def preemptor_class(self, preemptor: Preemptor) -> Hashable:
+        return preemptor.job.priority, self._lowest(preemptor)
 
-    def _lowest(self, claim: Preemptor) -> int:
-        return min(self.cluster.task_priority(task.pod) for task in claim.tasks)
+    def _lowest(self, preemptor: Preemptor) -> int:
+        return min(self.cluster.task_priority(task.pod) for task in preemptor.tasks)

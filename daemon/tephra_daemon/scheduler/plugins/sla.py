@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job
 from tephra_daemon.scheduler.framework.arguments import Argument
-from tephra_daemon.scheduler.framework.plugin import Key, Plugin
+from tephra_daemon.scheduler.framework.interface import AdmissionPlugin, Key, OrderPlugin
+from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.framework.quota import closed
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.fields import Fields
@@ -14,11 +15,12 @@ from tephra_events.fields import Fields
 _WAIT = "sla-waiting-time"
 
 
-class Sla(Plugin):
+class Sla(Plugin, OrderPlugin, AdmissionPlugin):
+    """Volcano's sla plugin: a job's longest wait gives it a deadline."""
+
     name = "sla"
     summary = "Orders jobs by deadline. An overdue job is admitted, and room is kept for it"
     arguments = (Argument(_WAIT, "", "The longest wait of a job with no `volcano.sh/sla-waiting-time` annotation"),)
-    other_flags = ("enableJobPipelined",)
 
     def __init__(self, arguments: Fields) -> None:
         self._wait_us = arguments.duration(_WAIT, "") if arguments.has(_WAIT) else None

@@ -5,14 +5,26 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.features.evictions import EvictionHistory
 from tephra_daemon.cache.model import BOUND, SUCCEEDED, Job, Task
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Mask, NodeTable
 from tephra_daemon.scheduler.framework.arguments import Argument
-from tephra_daemon.scheduler.framework.plugin import ACCEPT, DECLINE, ENTITLE, Key, Plugin, Shuffler, Vote
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_daemon.scheduler.framework.interface import (
+    ACCEPT,
+    DECLINE,
+    ENTITLE,
+    Key,
+    OrderPlugin,
+    ShufflePlugin,
+    Shuffler,
+    VictimPlugin,
+    Vote,
+)
+from tephra_daemon.scheduler.framework.plugin import Plugin
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim, is_evicted
+from tephra_daemon.scheduler.placement.interface import FilterPlugin, ScorePlugin
 from tephra_daemon.scheduler.placement.views import NodeRule
-from tephra_daemon.scheduler.plugins._protector import is_evicted
 from tephra_daemon.scheduler.plugins._windows import read_window, read_zone
 from tephra_events.fields import Fields
 from tephra_events.model.decisions import Grounds
@@ -22,7 +34,9 @@ _LABEL = "volcano.sh/revocable-zone"
 _WINDOW = "tdm.revocable-zone."
 
 
-class Tdm(Plugin):
+class Tdm(Plugin, OrderPlugin, FilterPlugin, ScorePlugin, VictimPlugin, ShufflePlugin):
+    """Volcano's tdm plugin: revocable zones, each open for a daily window."""
+
     name = "tdm"
     summary = "Lends the nodes of a revocable zone to revocable pods for part of each day"
     arguments = (
@@ -30,7 +44,7 @@ class Tdm(Plugin):
         Argument("tdm.evict.period", "1m", "The least time between two rounds of evictions from closed zones"),
         Argument("tdm.time-zone", "UTC", "The windows' time zone, such as `Europe/Berlin` or `+05:30`. Tephra's own"),
     )
-    other_flags = ("enableJobPipelined",)
+    reserves_whole_gangs = True
     reads_beyond_job = True  # it reads where victims run, and who else is evicted
 
     def __init__(self, arguments: Fields) -> None:
@@ -46,26 +60,26 @@ class Tdm(Plugin):
     def timers(self, cluster: Cluster, after_us: int) -> Iterator[int]:
         for window in self._windows.values():
             yield from window.edges(after_us)
-        if self.name in cluster.shuffled_us:
-            yield cluster.shuffled_us[self.name] + self._period_us
+        if (last_us := EvictionHistory.of(cluster).shuffled_us.get(self.name)) is not None:
+            yield last_us + self._period_us
 
     def job_order(self, job: Job) -> Key:
         return (_is_preemptable(job),)
 
-    def trait(self, task: Task) -> bool:
+    def task_state(self, task: Task) -> bool:
         return task.shape.constraints.revocable
 
-    def trait_rules(self, trait: bool, table: NodeTable) -> Iterator[NodeRule]:
+    def task_rules(self, task_state: bool, table: NodeTable) -> Iterator[NodeRule]:
         ordinary = ~table.domains(_LABEL).labelled
         if not ordinary.all():
             yield (
                 NodeRule("ZoneClosed", ordinary | self._in_open_zone(table), False)
-                if trait
+                if task_state
                 else NodeRule("RevocableZone", ordinary)
             )
 
-    def trait_scoring(self, trait: bool, shape: Shape, table: NodeTable) -> Iterator[Floats]:
-        if trait and self._open:
+    def task_scoring(self, task_state: bool, shape: Shape, table: NodeTable) -> Iterator[Floats]:
+        if task_state and self._open:
             yield np.where(self._in_open_zone(table), 100.0, 0.0)
 
     def _in_open_zone(self, table: NodeTable) -> Mask:
@@ -74,25 +88,27 @@ class Tdm(Plugin):
 
     def broken_rule(self, task: Task) -> str | None:
         zone = _zone_of(task)
-        return None if zone is None or (self.trait(task) and zone in self._open) else "RevocableZone"
+        return None if zone is None or (self.task_state(task) and zone in self._open) else "RevocableZone"
 
     def starving(self, job: Job) -> bool:
         return bool(job.pending) and not _is_preemptable(job)
 
-    def claim_class(self, claim: Preemptor) -> Hashable:
-        return _gives_way(claim.job, *claim.tasks)
+    def preemptor_class(self, preemptor: Preemptor) -> Hashable:
+        return _gives_way(preemptor.job, *preemptor.tasks)
 
-    def preemptable(self, claim: Preemptor, victim: Victim, taken: AssumedEvictions) -> Vote:
+    def preemptable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
         """Only a mark makes a pod give way. Volcano counts every unmarked pod, so that none could preempt."""
         job = victim.job
-        if self.claim_class(claim) or any(t.pod.phase != "Running" or _zone_of(t) is not None for t in victim.tasks):
+        if self.preemptor_class(preemptor) or any(
+            t.pod.phase != "Running" or _zone_of(t) is not None for t in victim.tasks
+        ):
             return DECLINE
-        if taken.pods_of(job) + len(victim.tasks) > _allowance(job, 1 - sum(map(is_evicted, job.tasks))):
+        if assumed.pods_of(job) + len(victim.tasks) > _allowance(job, 1 - sum(map(is_evicted, job.tasks))):
             return DECLINE
         return ENTITLE if all(_gives_way(job, task) for task in victim.tasks) else ACCEPT
 
     def shuffle(self, shuffler: Shuffler) -> None:
-        last_us, table = self.cluster.shuffled_us.get(self.name), self.cluster.table
+        last_us, table = EvictionHistory.of(self.cluster).shuffled_us.get(self.name), self.cluster.table
         if last_us is not None and self.now_us < last_us + self._period_us:
             return
         zones = table.domains(_LABEL)
@@ -105,7 +121,11 @@ class Tdm(Plugin):
         for task in sorted(running, key=lambda task: task.key):
             # With no stated allowance, a job loses one pod at a time, or all if it cannot do without one.
             if task.job and (most := _allowance(task.job, 0 if lost.get(task.job) else len(task.job.tasks))) > 0:
-                lost[task.job] = lost.get(task.job, 0) + shuffler.evict(task, Grounds(), most=most)
+                lost[task.job] = lost.get(task.job, 0) + shuffler.evict(task, Grounds(), _message, most=most)
+
+
+def _message(victim: Victim) -> str:
+    return f"the revocable zone of {'a node of its gang' if victim.whole else 'its node'} has closed"
 
 
 def _zone_of(task: Task) -> str | None:

@@ -9,7 +9,7 @@ from tephra_daemon.scheduler.session.recorder import EvictionReason
 from tephra_daemon.scheduler.topology.domains import network_of
 
 
-def broken_law(policy: Policy, job: Job, moved: Sequence[Task], verdicts: Mapping[Task, EvictionReason]) -> str | None:
+def broken_law(policy: Policy, job: Job, moved: Sequence[Task], evictions: Mapping[Task, EvictionReason]) -> str | None:
     bound, placed = [], False
     for task in moved:
         if task.status is BOUND or task.status is RESERVED:
@@ -18,15 +18,15 @@ def broken_law(policy: Policy, job: Job, moved: Sequence[Task], verdicts: Mappin
                 return f"law 1: {task.key} fails {cause}"
             if task.status is BOUND:
                 bound.append(task)
-        elif task.status is RELEASING and task not in verdicts:
+        elif task.status is RELEASING and task not in evictions:
             return f"law 4: {task.key} is evicted on no grounds"
     if bound and policy.bind_gap(job):
         return "law 2: the binds leave the job below its minimum"
-    if job.parts and placed and (fault := _astray(policy.cluster, job, moved)):
+    if job.sub_jobs and placed and (fault := _topology_fault(policy.cluster, job, moved)):
         return fault
     if bound and job.queue and (name := _over_capability(policy, job.queue, bound)):
         return f"law 3: the binds take queue {job.queue.name} over its capability of {name}"
-    if any(verdict.claimant for verdict in verdicts.values()) and (not placed or policy.hold_gap(job)):
+    if any(reason.preemptor for reason in evictions.values()) and (not placed or policy.reserve_gap(job)):
         return "law 4: the evictions do not bring the claimant to its minimum"
     return None
 
@@ -40,12 +40,12 @@ def _over_capability(policy: Policy, queue: QueueState, bound: Sequence[Task]) -
     return None
 
 
-def _astray(cluster: Cluster, job: Job, moved: Sequence[Task]) -> str | None:
+def _topology_fault(cluster: Cluster, job: Job, moved: Sequence[Task]) -> str | None:
     own = [task for task in moved if task.job is job and ALLOCATED[task.status]]
-    for part in {task.part: None for task in own if task.part}:
-        if not all(network_of(cluster).region_of(part)):
+    for sub_job in {task.sub_job: None for task in own if task.sub_job}:
+        if not all(network_of(cluster).region_of(sub_job)):
             return "law 1: the placements break a hard network limit"
-    if any(task.status is BOUND and task.part and task.part.gap() for task in own):
+    if any(task.status is BOUND and task.sub_job and task.sub_job.gap() for task in own):
         return "law 2: the binds leave a sub-group below its size"
     return None
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from tephra_daemon.cache.capacity import free_on
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.jobs import is_short
+from tephra_daemon.cache.features.earmarked import EarmarkedCapacity
+from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_daemon.cache.model import Job, NodeState, QueueState, Task
 from tephra_daemon.cache.resources import Pairs, Resources
-from tephra_daemon.scheduler.framework.plugin import Limit
 from tephra_daemon.scheduler.framework.policy import Policy
+from tephra_daemon.scheduler.framework.quota import Limit
 from tephra_daemon.scheduler.session.eligibility import is_unstarted
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.reasons import Details, Reason
@@ -38,9 +40,9 @@ def run_time_us(task: Task) -> int | None:
 class Earmarks:
     def __init__(self, cluster: Cluster, policy: Policy, now_us: int) -> None:
         self._cluster, self._policy, self._now_us = cluster, policy, now_us
-        self.rooms: list[Earmark] = []
+        self.active: list[Earmark] = []
         """In order of precedence."""
-        self.faced: tuple[Earmark, ...] = ()
+        self.applied: tuple[Earmark, ...] = ()
         self.passed_over: dict[Job, str] = {}
         """Why nothing is kept for these jobs, though they have waited long enough."""
 
@@ -49,64 +51,68 @@ class Earmarks:
         details = wait.details
         if job in self.passed_over:
             details = replace(details, not_kept=self.passed_over[job])
-        if "KeptForAnotherJob" in details.rejected and (rooms := self._closed_to(job, may_borrow=True)):
-            details = replace(details, kept_for=rooms[0].job.key, longest_run_us=self._longest_run_us(rooms[0]) or None)
+        if "KeptForAnotherJob" in details.rejected and (active := self._closed_to(job, may_borrow=True)):
+            details = replace(
+                details, kept_for=active[0].job.key, longest_run_us=self._longest_run_us(active[0]) or None
+            )
         return wait._replace(details=details)
 
     def wait_of(self, job: Job) -> Wait | None:
-        for room in self.rooms:
-            if room.job is job and is_unstarted(job, self._policy):
+        for earmark in self.active:
+            if earmark.job is job and is_unstarted(job, self._policy):
                 details = Details(
-                    pods_needed=len(room.placement),
-                    pods_found=room.pods_found,
-                    until_us=room.until_us,
-                    kept={task.key: node.name for task, node in room.placement.items()},
-                    expected_start_us=room.start_us,
+                    pods_needed=len(earmark.placement),
+                    pods_found=earmark.pods_found,
+                    until_us=earmark.until_us,
+                    kept={task.key: node.name for task, node in earmark.placement.items()},
+                    expected_start_us=earmark.start_us,
                 )
                 return Wait(Reason.ROOM_KEPT, details)
         return None
 
-    def face(self, job: Job | None, *, may_borrow: bool = True) -> None:
+    def apply_for(self, job: Job | None, *, may_borrow: bool = True) -> None:
         """Hide the room that this job may not take, and show the rest. Call it between statements.
 
         A job that evicts may not borrow, and is kept off those nodes, or it could replace a pod that ends in time.
         """
-        if not self.rooms:
+        if not self.active:
             return
-        cluster, evicting = self._cluster, not may_borrow
-        faced = tuple(self._closed_to(job, may_borrow)) if job else ()
-        if faced == self.faced and bool(cluster.closed_rows) == (evicting and bool(faced)):
+        hidden, evicting = EarmarkedCapacity.of(self._cluster), not may_borrow
+        applied = tuple(self._closed_to(job, may_borrow)) if job else ()
+        if applied == self.applied and bool(hidden.closed_rows) == (evicting and bool(applied)):
             return
-        self.faced = faced
-        cluster.withhold({})
-        cluster.withhold({node: _idle_part(node, owed) for room in faced for node, owed in room.owed.items()})
-        cluster.closed_rows = frozenset(node.row for room in faced for node in room.owed if evicting)
+        self.applied = applied
+        hidden.replace({})  # so that what is idle can be read
+        amounts = {node: _idle_part(node, owed) for earmark in applied for node, owed in earmark.owed.items()}
+        hidden.replace(amounts, frozenset(node.row for node in amounts if evicting))
         quotas: dict[QueueState, tuple[Resources, Sequence[Limit]]] = {}
-        for room in faced:
-            if room.job.queue:
-                quotas.setdefault(room.job.queue, (Resources(), room.limits))[0].add(room.quota.items())
-        self._policy.withheld = quotas
+        for earmark in applied:
+            if earmark.job.queue:
+                quotas.setdefault(earmark.job.queue, (Resources(), earmark.limits))[0].add(earmark.quota.items())
+        self._policy.earmarked = quotas
 
     def _closed_to(self, job: Job, may_borrow: bool) -> list[Earmark]:
         closed = []
-        for room in self.rooms:
-            if room.job is job:
+        for earmark in self.active:
+            if earmark.job is job:
                 break
-            passes = self._policy.goes_before(job, room.job) or is_short(self._cluster, job)
-            if is_unstarted(room.job, self._policy) and not (passes or (may_borrow and self._ends_in_time(job, room))):
-                closed.append(room)
+            passes = self._policy.goes_before(job, earmark.job) or ShortGangs.of(self._cluster).is_short(job)
+            if is_unstarted(earmark.job, self._policy) and not (
+                passes or (may_borrow and self._ends_in_time(job, earmark))
+            ):
+                closed.append(earmark)
         return closed
 
-    def _longest_run_us(self, room: Earmark) -> int:
-        return max(0, (room.start_us or 0) - self._now_us - self._policy.config.keep_limits.margin_us)
+    def _longest_run_us(self, earmark: Earmark) -> int:
+        return max(0, (earmark.start_us or 0) - self._now_us - self._policy.config.earmark_limits.margin_us)
 
-    def _ends_in_time(self, job: Job, room: Earmark) -> bool:
-        longest_us = self._longest_run_us(room)
+    def _ends_in_time(self, job: Job, earmark: Earmark) -> bool:
+        longest_us = self._longest_run_us(earmark)
         times = (run_time_us(task) for tasks in (job.pending, job.reserved) for task in tasks)
         return all(time_us is not None and time_us <= longest_us for time_us in times)
 
 
 def _idle_part(node: NodeState, owed: Resources) -> Pairs:
     """No more than is idle, so that the node is not overfull and nobody evicts to make up the difference."""
-    amounts = ((name, min(amount, node.allocatable[name] - node.committed[name])) for name, amount in owed.items())
+    amounts = ((name, min(amount, free_on(node, name))) for name, amount in owed.items())
     return tuple(pair for pair in amounts if pair[1] > 0)

@@ -8,7 +8,7 @@ from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.reasons import Details, Reason
 
 
-def lasting_hindrance(task: Task) -> Wait | None:
+def lasting_blocker(task: Task) -> Wait | None:
     pod = task.pod
     if pod.gates:
         return Wait(Reason.GATED, Details(subject=f"{pod.gates[0]} on {task.key}"))
@@ -22,7 +22,7 @@ def lasting_hindrance(task: Task) -> Wait | None:
 def task_blocker(task: Task, now_us: int) -> Wait | None:
     if task.backoff and task.backs_off(now_us):
         return Wait(Reason.BACKOFF, Details(subject=task.key, until_us=task.backoff.until_us))
-    return lasting_hindrance(task)
+    return lasting_blocker(task)
 
 
 def missing_objects(job: Job) -> Wait | None:
@@ -40,7 +40,7 @@ def missing_pods(job: Job) -> Wait | None:
     gap = job.gap(RESERVED, PENDING)
     if not gap:
         return None
-    if job.group and job.parts and (lacking := lacking_groups(job, RESERVED, PENDING)):
+    if job.group and job.sub_jobs and (lacking := lacking_groups(job, RESERVED, PENDING)):
         policy, count = job.group.sub_groups[min(lacking)], lacking[min(lacking)]
         size = max(policy.size, 1)
         needed, found = (loggable(groups * size) for groups in (policy.min_groups, policy.min_groups - count))
@@ -50,7 +50,7 @@ def missing_pods(job: Job) -> Wait | None:
     return Wait(Reason.NOT_ENOUGH_PODS, Details(subject=role or "", pods_needed=minimum, pods_found=minimum - gap))
 
 
-def job_hindrance(job: Job, policy: Policy, now_us: int) -> Wait | None:
+def job_blocker(job: Job, policy: Policy, now_us: int) -> Wait | None:
     """A hindered task hinders its job if the others cannot reach the minimum, or there are no others."""
     if (
         wait := missing_objects(job)
@@ -59,14 +59,14 @@ def job_hindrance(job: Job, policy: Policy, now_us: int) -> Wait | None:
         or (missing_pods(job) if policy.validates_gangs else None)
     ):
         return wait
-    hindered = [task for task in job.pending if task_blocker(task, now_us)]
-    if not hindered:
+    blocked = [task for task in job.pending if task_blocker(task, now_us)]
+    if not blocked:
         return None
     usable = [task for task in job.pending if not task_blocker(task, now_us)]
     need = policy.need(job, job.gap(RESERVED) if policy.binds_whole else 0, RESERVED)
-    if need.met_by(usable) or (job.reserved and not policy.hold_gap(job)):
+    if need.met_by(usable) or (job.reserved and not policy.reserve_gap(job)):
         return None
-    return task_blocker(min(hindered, key=lambda task: task.key), now_us)  # the plugins may not be open yet
+    return task_blocker(min(blocked, key=lambda task: task.key), now_us)  # the plugins may not be open yet
 
 
 def unsupported(job: Job, policy: Policy, now_us: int) -> Wait | None:
@@ -75,10 +75,10 @@ def unsupported(job: Job, policy: Policy, now_us: int) -> Wait | None:
         return wait
     if not ((job.group and job.group.unsupported) or any(task.pod.unsupported for task in job.pending)):
         return None
-    wait = job_hindrance(job, policy, now_us)
+    wait = job_blocker(job, policy, now_us)
     return wait if wait and wait.reason is Reason.UNSUPPORTED else None
 
 
 def is_unstarted(job: Job, policy: Policy) -> bool:
     """Whether it still needs room before it can do any work."""
-    return bool(policy.hold_gap(job)) or not (job.ready_count or job.reserved)
+    return bool(policy.reserve_gap(job)) or not (job.ready_count or job.reserved)

@@ -11,22 +11,19 @@ from tephra_events.model.times import SECOND_US, format_time
 
 
 def describe_wait(wait: Wait) -> str:
-    return _TEXTS[wait.reason](wait.details) + _about_kept_room(wait.details)
+    return _TEXTS[wait.reason](wait.details) + _about_earmarks(wait.details)
 
 
 def describe_eviction(rule: str, grounds: Grounds, for_job: str | None, *, whole_gang: bool) -> str:
-    if rule == "tdm" and for_job is None:
-        return f"the revocable zone of {'a node of its gang' if whole_gang else 'its node'} has closed (tdm)"
-    if grounds.node_usage:
-        figures = " and ".join(f"{percent:.0f}% of its {name}" for name, percent in sorted(grounds.node_usage.items()))
-        return f"its node uses {figures}, and a node with little use has room for it ({rule})"
     if for_job is None:
         return (
             f"its gang has run with {grounds.pods_running} of the {grounds.pods_needed} pods that it needs for too long"
         )
     if grounds.allocated:
         over = [name for name, amount in grounds.allocated.items() if amount > grounds.deserved[name]]
-        held, deserved = ({name: part[name] for name in over or part} for part in (grounds.allocated, grounds.deserved))
+        held, deserved = (
+            {name: amounts[name] for name in over or amounts} for amounts in (grounds.allocated, grounds.deserved)
+        )
         why = f"the victim's queue holds {format_amounts(held)} and deserves {format_amounts(deserved)}"
     elif grounds.share is not None and grounds.claimant_share is not None:
         shares = f"{grounds.share:.3g}, and the claimant's will be {grounds.claimant_share:.3g}"
@@ -42,7 +39,7 @@ def _counted(counts: Mapping[str, int], joint: str = " ") -> str:
     )
 
 
-def _about_kept_room(d: Details) -> str:
+def _about_earmarks(d: Details) -> str:
     text = ""
     if d.kept_for:
         borrow = f", unless it runs for at most {d.longest_run_us // SECOND_US}s" if d.longest_run_us else ""
@@ -136,8 +133,8 @@ def _kept(d: Details) -> str:
 
 def _quota(d: Details) -> str:
     needed, free, limit = (
-        ", ".join(f"{name} {format_quantity(counted_resource(name), part[name])}" for name in sorted(part))
-        for part in (d.needed, d.free, d.limit)
+        ", ".join(f"{name} {format_quantity(counted_resource(name), amounts[name])}" for name in sorted(amounts))
+        for amounts in (d.needed, d.free, d.limit)
     )
     return f"needs {needed}, but the ResourceQuota {d.subject} has {free} left of {limit}"
 

@@ -25,8 +25,8 @@ def sure_obstacle(session: Session, queue: QueueState, job: Job, tasks: Sequence
     if wait := policy.quota_refusal(queue, least, hard_only=True):
         return wait
     groups = session.placer.group(tasks)
-    room = sum(min(len(members), fit.most_placeable(False, alone=len(groups) == 1)) for fit, members in groups.items())
-    if room < needed or (job.parts and not _some_domain_might_hold(session, job, tasks, needed, least)):
+    slots = sum(min(len(members), fit.most_placeable(False, alone=len(groups) == 1)) for fit, members in groups.items())
+    if slots < needed or (job.sub_jobs and not _some_domain_might_hold(session, job, tasks, needed, least)):
         return Wait(Reason.NO_NODE_FITS)
     return policy.quota_refusal(queue, least)
 

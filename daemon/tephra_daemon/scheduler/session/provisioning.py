@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import BOUND, RESERVED, Job, Task
-from tephra_daemon.scheduler.placement.volume_binding import Matching, candidates, promise_of
+from tephra_daemon.scheduler.placement.volume_binding import Matching, assumed_bindings, candidates
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.decisions import ClaimBinding
@@ -23,7 +23,7 @@ def hold_back_binds(session: Session, job: Job, moved: Sequence[Task]) -> None:
             session.staging.move(task, RESERVED, task.node)
 
 
-def promise_volumes(cluster: Cluster, moved: Sequence[Task]) -> None:
+def assume_volumes(cluster: Cluster, moved: Sequence[Task]) -> None:
     """Each claim is named in the reservation of one pod only."""
     volumes = cluster.volumes
     reserved = [
@@ -32,23 +32,23 @@ def promise_volumes(cluster: Cluster, moved: Sequence[Task]) -> None:
     if not reserved:
         return
     for task, node in reserved:
-        volumes.promised[task] = node, ()  # an earlier reservation on the same node no longer counts
+        volumes.assumed[task] = node, ()  # an earlier reservation on the same node no longer counts
     matching = Matching(cluster)
-    named = set(matching.promised)
+    named = set(matching.assumed)
     for task, node in reserved:
         keys = [claim.key for claim in volumes.unbound_claims(task) if claim.key not in named]
         named.update(keys)
         bindings = (ClaimBinding(claim=key, volume=matching.settle(key)) for key in keys)
-        volumes.promised[task] = node, tuple(bindings)
+        volumes.assumed[task] = node, tuple(bindings)
 
 
-def promise_broken(cluster: Cluster, job: Job) -> bool:
+def assumption_broken(cluster: Cluster, job: Job) -> bool:
     """Whether one of the job's reservations waits for a binding that can no longer come about."""
     volumes = cluster.volumes
     for task in filter(volumes.unbound.__contains__, job.reserved):
         for claim in volumes.unbound_claims(task):
-            promises = (b for user in volumes.users[claim.key] for b in promise_of(volumes, user))
-            volume = next((binding.volume for binding in promises if binding.claim == claim.key), None)
+            assumed = (b for user in volumes.users[claim.key] for b in assumed_bindings(volumes, user))
+            volume = next((binding.volume for binding in assumed if binding.claim == claim.key), None)
             suited, provisions = candidates(volumes.catalog, claim)
             pending = claim.selected_node or claim.key in volumes.catalog.naming
             if not (pending or (provisions if volume == "" else any(found.name == volume for found in suited))):

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from tephra_daemon.cache.model import QueueState
-from tephra_daemon.scheduler.plugins.queues.base import QueuePlugin
 from tephra_daemon.scheduler.session.session import Session
 
 
@@ -22,17 +21,10 @@ class QueueShare(Struct, frozen=True):
 
 def queue_shares(session: Session) -> list[QueueShare]:
     """Of the queues that exist, by name."""
-    judge = next((entry.plugin for entry in session.policy.entries if isinstance(entry.plugin, QueuePlugin)), None)
-    return [_standing(queue, judge) for _, queue in sorted(session.cluster.queues.items()) if queue.spec]
+    return [_share_of(session, queue) for _, queue in sorted(session.cluster.queues.items()) if queue.spec]
 
 
-def _standing(queue: QueueState, judge: QueuePlugin | None) -> QueueShare:
-    deserved = judge.deserved(queue) if judge else {}
-    held = judge.held(queue) if judge else queue.allocated
-    return QueueShare(
-        queue.name,
-        held.present(),
-        queue.requested.present(),
-        {name: float(deserved[name]) for name in sorted(deserved)},
-        judge.share(queue, held) if judge and deserved else None,
-    )
+def _share_of(session: Session, queue: QueueState) -> QueueShare:
+    allocated, deserved, share = session.policy.entitlement(queue)
+    as_floats = {name: float(deserved[name]) for name in sorted(deserved)}
+    return QueueShare(queue.name, allocated.present(), queue.requested.present(), as_floats, share)

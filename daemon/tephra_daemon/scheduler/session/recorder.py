@@ -32,10 +32,12 @@ class EvictionReason(NamedTuple):
     """Why a pod is evicted."""
 
     cause: str
-    claimant: Job | None
+    preemptor: Job | None
     rule: str
     whole_gang: bool
     grounds: Grounds
+    message: str = ""
+    """A plugin's own words for it."""
 
 
 class RolledBack(NamedTuple):
@@ -96,22 +98,24 @@ class Recorder:
             )
         )
 
-    def evict(self, job: Job, task: Task, node: NodeState, action: str, verdict: EvictionReason) -> None:
-        for_job = verdict.claimant.key if verdict.claimant else None
+    def evict(self, job: Job, task: Task, node: NodeState, action: str, reason: EvictionReason) -> None:
+        for_job = reason.preemptor.key if reason.preemptor else None
         self.eviction_count += 1
-        if self._last_described[0] != verdict:  # a claim's victims often go on the same grounds
-            message = describe_eviction(verdict.rule, verdict.grounds, for_job, whole_gang=verdict.whole_gang)
-            self._last_described = verdict, message
+        if self._last_described[0] != reason:  # a claim's victims often go on the same grounds
+            message = reason.message or describe_eviction(
+                reason.rule, reason.grounds, for_job, whole_gang=reason.whole_gang
+            )
+            self._last_described = reason, message
         self.decisions.append(
             Evict(
                 **self._header(job),
                 **_place(task, node, action),
-                cause=verdict.cause,
+                cause=reason.cause,
                 for_job=for_job,
-                for_job_uid=verdict.claimant.uid if verdict.claimant else None,
-                rule=verdict.rule,
-                whole_gang=verdict.whole_gang,
-                grounds=verdict.grounds,
+                for_job_uid=reason.preemptor.uid if reason.preemptor else None,
+                rule=reason.rule,
+                whole_gang=reason.whole_gang,
+                grounds=reason.grounds,
                 message=self._last_described[1],
             )
         )

@@ -7,8 +7,8 @@ from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.packing.search import all_alike, pack
 from tephra_daemon.scheduler.placement.selections import total_request
-from tephra_daemon.scheduler.session.eligibility import lasting_hindrance, missing_objects
-from tephra_daemon.scheduler.session.provisioning import awaited_volumes, promise_broken
+from tephra_daemon.scheduler.session.eligibility import lasting_blocker, missing_objects
+from tephra_daemon.scheduler.session.provisioning import assumption_broken, awaited_volumes
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.session.statement import Statement
 from tephra_events.model.reasons import Reason
@@ -16,51 +16,51 @@ from tephra_events.model.reasons import Reason
 UPKEEP = "upkeep"
 """The action named in decisions that no configured action makes."""
 
-Held = list[tuple[Task, NodeState]]
+Reservations = list[tuple[Task, NodeState]]
 
 
 def review(session: Session, *, changed: bool) -> None:
     """Release what can no longer be used. Without changes, only time can have spoilt a reservation."""
-    for key in sorted(session.cluster.lapsed):
-        session.recorder.release_lapsed(session.cluster.lapsed[key], UPKEEP)
+    for key in sorted(session.cluster.unsettled.lapsed):
+        session.recorder.release_lapsed(session.cluster.unsettled.lapsed[key], UPKEEP)
     # The last in order is looked at first, so that it is the one to go if two no longer fit together.
     for job in sorted(session.cluster.reserving, key=session.policy.job_key, reverse=True):
-        session.guarded(job, UPKEEP, partial(_review_job, session, job, changed))
+        session.attempt(job, UPKEEP, partial(_review_job, session, job, changed))
 
 
 def _review_job(session: Session, job: Job, changed: bool) -> bool:
     statement = Statement(session, job, UPKEEP)
     if any(task.reservation and task.reservation.until_us <= session.now_us for task in job.reserved):
-        _lift_all(statement, job, Reason.EXPIRED)
-    elif changed and promise_broken(session.cluster, job):
-        _lift_all(statement, job, Reason.ROOM_LOST)
+        _unreserve_all(statement, job, Reason.EXPIRED)
+    elif changed and assumption_broken(session.cluster, job):
+        _unreserve_all(statement, job, Reason.ROOM_LOST)
     elif changed:
-        held = _lift_all(statement, job, Reason.ROOM_LOST)
+        reservations = _unreserve_all(statement, job, Reason.ROOM_LOST)
         if missing_objects(job) is None and job not in session.demand.never_fit:
-            _put_back(session, job, held, hard_only=True)
+            _put_back(session, job, reservations, hard_only=True)
     return statement.commit()
 
 
-def redeem(session: Session, job: Job, action: str) -> bool:
+def bind_reserved(session: Session, job: Job, action: str) -> bool:
     """Bind the job's reserved tasks where there is room now: on their own nodes, or else on any."""
     if any(task.backs_off(session.now_us) for task in job.reserved) or _quota_rests_on_evictions(session, job):
         return False
     if awaited_volumes(session.cluster, job):
         return False
     statement, staging, placer = Statement(session, job, action), session.staging, session.placer
-    held = _lift_all(statement, job, Reason.MOVED)
-    tasks = [task for task, _ in held]
-    lifted = staging.mark()
+    reservations = _unreserve_all(statement, job, Reason.MOVED)
+    tasks = [task for task, _ in reservations]
+    unreserved = staging.mark()
     for own_node_only in (True, False):
-        for task, own in held:
+        for task, own in reservations:
             if task.status is PENDING and _within_quota(session, job, [task], hard_only=True):
                 fit = placer.fit(task)
                 if node := (own if fit.admits(own, now=True) else None) if own_node_only else fit.best(now=True):
                     staging.move(task, BOUND, node)
     _undo_split_sub_groups(session, tasks)
-    stuck = session.policy.bind_gap(job) or (job.parts and all(task.status is PENDING for task in tasks))
-    if stuck and (job.parts or not all_alike(placer.group(tasks))):
-        staging.rollback(lifted)
+    stuck = session.policy.bind_gap(job) or (job.sub_jobs and all(task.status is PENDING for task in tasks))
+    if stuck and (job.sub_jobs or not all_alike(placer.group(tasks))):
+        staging.rollback(unreserved)
         if _within_quota(session, job, tasks, hard_only=True):
             pack(
                 staging,
@@ -73,7 +73,7 @@ def redeem(session: Session, job: Job, action: str) -> bool:
     if session.policy.bind_gap(job) or all(task.status is PENDING for task in tasks):
         statement.rollback()
         return False
-    _put_back(session, job, held, hard_only=True)
+    _put_back(session, job, reservations, hard_only=True)
     return statement.commit()
 
 
@@ -108,45 +108,45 @@ class Outranking:
 
     def __init__(self, statement: Statement, lower: list[Job]) -> None:
         self._session = statement.session
-        self._held = {job: _lift_all(statement, job, Reason.OUTRANKED) for job in lower}
+        self._reservations = {job: _unreserve_all(statement, job, Reason.OUTRANKED) for job in lower}
 
     def give_back(self) -> None:
-        for job, held in self._held.items():
-            _put_back(self._session, job, held, hard_only=False)
+        for job, reservations in self._reservations.items():
+            _put_back(self._session, job, reservations, hard_only=False)
 
 
-def _lift_all(statement: Statement, job: Job, reason: Reason) -> Held:
+def _unreserve_all(statement: Statement, job: Job, reason: Reason) -> Reservations:
     """In the order in which they were made, which is one in which their affinities can be met."""
 
     def made(task: Task) -> tuple[int, int, str]:
         return (task.reservation.session, task.reservation.index, "") if task.reservation else (2**63, 0, task.key)
 
-    held = [(task, task.node) for task in sorted(job.reserved, key=made) if task.node]
-    for task, _ in held:
-        statement.lift(task, reason)
-    return held
+    reservations = [(task, task.node) for task in sorted(job.reserved, key=made) if task.node]
+    for task, _ in reservations:
+        statement.unreserve(task, reason)
+    return reservations
 
 
-def _put_back(session: Session, job: Job, held: Held, *, hard_only: bool) -> None:
+def _put_back(session: Session, job: Job, reservations: Reservations, *, hard_only: bool) -> None:
     """A gang that cannot have enough of its reservations back gets none."""
     staging = session.staging
     start = staging.mark()
-    for task, node in held:
-        usable = task.status is PENDING and not lasting_hindrance(task)
+    for task, node in reservations:
+        usable = task.status is PENDING and not lasting_blocker(task)
         if (
             usable
             and _within_quota(session, job, [task], hard_only)
             and session.placer.fit(task).admits(node, now=False)
         ):
             staging.move(task, RESERVED, node)
-    _undo_split_sub_groups(session, [task for task, _ in held if task.status is RESERVED], RESERVED)
+    _undo_split_sub_groups(session, [task for task, _ in reservations if task.status is RESERVED], RESERVED)
     if session.policy.binds_whole and job.gap(RESERVED):
         staging.rollback(start)
 
 
 def _undo_split_sub_groups(session: Session, tasks: list[Task], *counted: Status) -> None:
     for task in tasks:
-        if task.part and task.status is not PENDING and task.part.gap(*counted):
+        if task.sub_job and task.status is not PENDING and task.sub_job.gap(*counted):
             session.staging.move(task, PENDING)
 
 

@@ -1,19 +1,24 @@
 """What the actions of one session share."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.jobs import book
+from tephra_daemon.cache.features.evictions import EvictionHistory
+from tephra_daemon.cache.jobs import update_min_resources
 from tephra_daemon.cache.model import PENDING, Job, QueueState, Task
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.policy import Policy
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.placement.selections import least_request
 from tephra_daemon.scheduler.session.earmarks import Earmarks
-from tephra_daemon.scheduler.session.eligibility import is_unstarted, job_hindrance, task_blocker
+from tephra_daemon.scheduler.session.eligibility import is_unstarted, job_blocker, task_blocker
+from tephra_daemon.scheduler.session.observer import SessionOptions
 from tephra_daemon.scheduler.session.recorder import Recorder, RolledBack, Stamp
 from tephra_daemon.scheduler.staging import Staging
+from tephra_daemon.scheduler.victims.filter import VictimFilter
+from tephra_daemon.scheduler.victims.pool import VictimPool
 from tephra_daemon.scheduler.victims.pools import VictimPools
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.reasons import Details, Reason
@@ -41,61 +46,62 @@ class Tools(NamedTuple):
 
 
 class Session:
-    def __init__(self, cluster: Cluster, tools: Tools, demand: Demand, stamp: Stamp) -> None:
+    def __init__(self, cluster: Cluster, tools: Tools, demand: Demand, stamp: Stamp, options: SessionOptions) -> None:
         self.cluster, self.demand, self.now_us = cluster, demand, stamp.time_us
         self.policy, self.placer, self.pools, self.actions, self.shortcuts = tools
-        self.staging = Staging(cluster)
+        self._options, observer, placer = options, options.observer, self.placer
+        self.staging = Staging(cluster, (lambda step: observer.task_moving(step, placer.regions)) if observer else None)
         self.recorder = Recorder(stamp)
-        self.keeps = Earmarks(cluster, self.policy, self.now_us)
+        self.earmarks = Earmarks(cluster, self.policy, self.now_us)
         self.admitted: dict[Job, None] = {}
         self.waits: dict[Job, Wait] = {}
         self.evicted: list[Task] = []
-        self.dormant: dict[Job, Wait] = {}
+        self.skipped: dict[Job, Wait] = {}
         """Jobs that allocate and backfill leave out, with what they would run into."""
         self.faults: list[Fault] = []
         self.committed_mark = 0
-        self.evictions_spoken_for = False
+        self.eviction_limit_reached = False
         """A statement waits for the eviction limit, and later ones may not keep it waiting for ever."""
         self._discards: dict[tuple[Job, str], str] = {}
         self._ordered: dict[Job, list[Task]] = {}
-        self._lines: dict[QueueState, list[Job]] = {}
+        self._fifos: dict[QueueState, list[Job]] = {}
 
-    def leave_out(self, dormant: dict[Job, Wait]) -> None:
-        self.dormant = dormant
-        self.waits |= dormant
+    def skip(self, skipped: dict[Job, Wait]) -> None:
+        self.skipped = skipped
+        self.waits |= skipped
 
-    def awake(self) -> list[Job]:
-        return [job for job in self.cluster.waiting if job not in self.dormant]
+    def unskipped(self) -> list[Job]:
+        return [job for job in self.cluster.waiting if job not in self.skipped]
 
     def admit(self, job: Job) -> None:
         job.phase = "Inqueue"
         self.admitted[job] = None
         self.cluster.touched[job] = None
-        book(job)
+        update_min_resources(job)
         self.policy.note_admitted(job)
         if job.queue:
-            self._lines.pop(job.queue, None)
+            self._fifos.pop(job.queue, None)
 
     def close(self) -> None:
         """Phases change when JobStatus is folded, which is how the fold can tell progress from a changed reason."""
-        self.keeps.face(None)
-        self.placer.forget_peers()
-        self.cluster.volumes.promised.clear()
+        self.earmarks.apply_for(None)
+        self.placer.drop_fits()
+        self.cluster.volumes.assumed.clear()
         for job in self.admitted:
             job.phase = "Pending"
 
-    def candidates(self, action: str, *, discard_hopeless: bool = True) -> dict[QueueState, list[Job]]:
+    def candidates(self, action: str, *, discard_infeasible: bool = True) -> dict[QueueState, list[Job]]:
         """The admitted jobs that have a task to place, by queue and in no stated order."""
         by_queue: dict[QueueState, list[Job]] = {}
-        hopeless = []
-        for job in self.awake() if action in ("allocate", "backfill") else self.cluster.waiting:
+        infeasible = []
+        for job in self.unskipped() if action in ("allocate", "backfill") else self.cluster.waiting:
             if job.phase == "Pending" or job.queue is None or not (job.pending or job.reserved):
                 continue
             if job in self.demand.never_fit:
-                hopeless.append(job)
-            elif job_hindrance(job, self.policy, self.now_us) is None:
+                infeasible.append(job)
+            elif job_blocker(job, self.policy, self.now_us) is None:
                 by_queue.setdefault(job.queue, []).append(job)
-        for job in sorted(hopeless, key=lambda job: job.key) if discard_hopeless else ():
+        for job in sorted(infeasible, key=lambda job: job.key) if discard_infeasible else ():
             self.discard(job, action, Wait(Reason.NEVER_FITS, self.demand.never_fit[job]))
         return by_queue
 
@@ -106,35 +112,47 @@ class Session:
             self._ordered[job] = sorted(tasks, key=self.policy.task_key) if len(tasks) > 1 else tasks
         return [task for task in self._ordered[job] if task.status is PENDING]
 
-    def ahead_in_line(self, job: Job) -> Job | None:
+    def fifo_predecessor(self, job: Job) -> Job | None:
         """In a fifo queue, the first job before this one that could start and has not."""
         queue, policy = job.queue, self.policy
         if not (queue and queue.spec and queue.spec.fifo):
             return None
-        if queue not in self._lines:
-            members = (other for other in self.cluster.waiting if other.queue is queue and self._is_in_line(other))
-            self._lines[queue] = sorted(members, key=policy.job_key, reverse=True)
-        line = self._lines[queue]
+        if queue not in self._fifos:
+            members = (other for other in self.cluster.waiting if other.queue is queue and self._is_in_fifo(other))
+            self._fifos[queue] = sorted(members, key=policy.job_key, reverse=True)
+        line = self._fifos[queue]
         while line and not is_unstarted(line[-1], policy):
             line.pop()
         return line[-1] if line and policy.job_key(line[-1]) < policy.job_key(job) else None
 
-    def _is_in_line(self, job: Job) -> bool:
+    def _is_in_fifo(self, job: Job) -> bool:
         if job.phase == "Pending" or not job.pending or job in self.demand.never_fit or job.queue is None:
             return False
-        if not is_unstarted(job, self.policy) or job_hindrance(job, self.policy, self.now_us):
+        if not is_unstarted(job, self.policy) or job_blocker(job, self.policy, self.now_us):
             return False
         least = least_request(self.placeable(job), self.policy.bind_gap(job) or 1)
         limits = self.policy.limits(job.queue, hard_only=True)
         return all(amount <= limit.amounts.get(name, amount) for limit in limits for name, amount in least.items())
 
-    def waits_in_line(self, job: Job, action: str) -> bool:
-        if ahead := self.ahead_in_line(job):
+    def waits_for_fifo(self, job: Job, action: str) -> bool:
+        if ahead := self.fifo_predecessor(job):
             self.discard(job, action, Wait(Reason.QUEUED_BEHIND, Details(subject=ahead.key)))
         return ahead is not None
 
+    def last_reason(self, job: Job) -> str | None:
+        """The reason that need not be written again."""
+        return None if job in self._options.repeat_reasons else job.reason
+
     def last_discard(self, job: Job, action: str) -> str | None:
-        return self._discards.get((job, action)) or job.discards.get(action)
+        """The reason for which a Discard need not be written again."""
+        logged = None if job in self._options.repeat_discards else job.discards.get(action)
+        return self._discards.get((job, action)) or logged
+
+    def victim_pool(self, victim_filter: VictimFilter) -> tuple[VictimPool, Counter[str]]:
+        """The possible victims of a preemptor, and the pods that are out of its reach, counted by cause."""
+        if self._options.observer:
+            self._options.observer.victims_sought(victim_filter)
+        return self.pools.for_preemptor(victim_filter, self.now_us)
 
     def discard(self, job: Job, action: str, wait: Wait, undone: RolledBack | None = None) -> None:
         """Note a failed attempt. What stopped an eviction is the job's own reason only if nothing else does."""
@@ -144,15 +162,20 @@ class Session:
             self._discards[job, action] = wait.reason
             self.recorder.discard(job, action, wait, undone or RolledBack())
 
-    def guarded(self, job: Job, action: str, attempt: Callable[[], bool]) -> bool:
+    def attempt(self, job: Job, action: str, run: Callable[[], bool]) -> bool:
         """Run one job's attempt so that a bug in it stops no other job (law 13)."""
         self.placer.trim()
-        self.keeps.face(job, may_borrow=action not in EVICTING_ACTIONS)
+        self.earmarks.apply_for(job, may_borrow=action not in EVICTING_ACTIONS)
+        steps, decisions = self.staging.steps, self.recorder.decisions
+        first_step, first_decision = len(steps), len(decisions)
         try:
-            return attempt()
+            return run()
         except Exception as error:
             self.fail(job, action, Reason.INTERNAL_ERROR, error, type(error).__name__)
             return False
+        finally:
+            if observer := self._options.observer:
+                observer.attempt_ended(job, action, range(first_step, len(steps)), decisions[first_decision:])
 
     def fail(self, job: Job, action: str, reason: Reason, error: Exception, subject: str) -> None:
         self.staging.rollback(self.committed_mark)
@@ -164,5 +187,5 @@ class Session:
         limit = self.cluster.settings.max_evictions_per_minute
         if not limit:
             return None
-        recent = sum(time_us + MINUTE_US > self.now_us for time_us in self.cluster.eviction_times_us)
-        return 0 if self.evictions_spoken_for else max(0, limit - recent - self.recorder.eviction_count)
+        recent = sum(time_us + MINUTE_US > self.now_us for time_us in EvictionHistory.of(self.cluster).times_us)
+        return 0 if self.eviction_limit_reached else max(0, limit - recent - self.recorder.eviction_count)

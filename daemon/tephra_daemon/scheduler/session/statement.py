@@ -1,9 +1,9 @@
 """A statement is one attempt for one job. Its moves become decisions together, or are all undone."""
 
 from tephra_daemon.cache.model import BOUND, PENDING, RELEASING, RESERVED, Job, Task
-from tephra_daemon.scheduler.placement.volume_binding import promise_of
+from tephra_daemon.scheduler.placement.volume_binding import assumed_bindings
 from tephra_daemon.scheduler.session.audit import broken_law
-from tephra_daemon.scheduler.session.provisioning import hold_back_binds, promise_volumes
+from tephra_daemon.scheduler.session.provisioning import assume_volumes, hold_back_binds
 from tephra_daemon.scheduler.session.recorder import EvictionReason, RolledBack
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.staging import Step
@@ -22,11 +22,11 @@ class Statement:
 
     def __init__(self, session: Session, job: Job, action: str) -> None:
         self.session, self.job, self.action = session, job, action
-        self.verdicts: dict[Task, EvictionReason] = {}
+        self.evictions: dict[Task, EvictionReason] = {}
         self._start = session.staging.mark()
         self._released: dict[Task, Reason] = {}
 
-    def lift(self, task: Task, reason: Reason) -> None:
+    def unreserve(self, task: Task, reason: Reason) -> None:
         """Take away a reservation. If the task gets the same one back, nothing is recorded."""
         self._released[task] = reason
         self.session.staging.move(task, PENDING)
@@ -53,24 +53,24 @@ class Statement:
         if session.cluster.volumes.unbound:
             hold_back_binds(session, self.job, [step.task for step in session.staging.net_steps(self._start)])
         steps = session.staging.net_steps(self._start)
-        if law := broken_law(session.policy, self.job, [step.task for step in steps], self.verdicts):
+        if law := broken_law(session.policy, self.job, [step.task for step in steps], self.evictions):
             session.fail(self.job, self.action, Reason.LAW_BROKEN, LawBrokenError(law), law)
             return False
-        if self.verdicts and (left := session.evictions_left()) is not None and len(self.verdicts) > left:
-            limit, needed = session.cluster.settings.max_evictions_per_minute, len(self.verdicts)
-            session.evictions_spoken_for |= needed <= limit
+        if self.evictions and (left := session.evictions_left()) is not None and len(self.evictions) > left:
+            limit, needed = session.cluster.settings.max_evictions_per_minute, len(self.evictions)
+            session.eviction_limit_reached |= needed <= limit
             details = Details(needed={EVICTIONS: needed}, free={EVICTIONS: left}, limit={EVICTIONS: limit})
             self.discard(Wait(Reason.EVICTION_LIMIT, details))
             return False
         # Room is given up before it is taken, so that the decisions make sense one by one.
-        if self._released or self.verdicts:
+        if self._released or self.evictions:
             for step in steps:
                 self._record_leaving(step)
         if session.cluster.volumes.unbound:
-            promise_volumes(session.cluster, [step.task for step in steps])
+            assume_volumes(session.cluster, [step.task for step in steps])
         for step in steps:
             self._record_arriving(step.task)
-        session.evicted += self.verdicts
+        session.evicted += self.evictions
         session.committed_mark = session.staging.mark()
         return True
 
@@ -78,7 +78,7 @@ class Statement:
         task, recorder = step.task, self.session.recorder
         if task.job and step.node:
             if task.status is RELEASING:
-                recorder.evict(task.job, task, step.node, self.action, self.verdicts[task])
+                recorder.evict(task.job, task, step.node, self.action, self.evictions[task])
             elif task.status is not BOUND:
                 recorder.release(task.job, task, step.node, self.action, self._released[task])
 
@@ -89,5 +89,5 @@ class Statement:
                 session.recorder.bind(task.job, task, task.node, self.action)
             elif task.status is RESERVED:
                 until_us = min(session.now_us + session.cluster.settings.reservation_timeout_us, MAX_TIME_US)
-                volumes = tuple(promise_of(session.cluster.volumes, task))
+                volumes = tuple(assumed_bindings(session.cluster.volumes, task))
                 session.recorder.reserve(task.job, task, task.node, self.action, until_us, volumes)

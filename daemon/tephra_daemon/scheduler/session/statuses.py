@@ -1,10 +1,11 @@
 """Each job's phase and reason as a session closes."""
 
+from tephra_daemon.cache.features.starvation import Blocked, Starvation
 from tephra_daemon.cache.jobs import waits
 from tephra_daemon.cache.model import BOUND, INACTIVE, RESERVED, SUCCEEDED, Job
 from tephra_daemon.scheduler.packing.rejections import explain_shortfall
 from tephra_daemon.scheduler.session.eligibility import (
-    job_hindrance,
+    job_blocker,
     missing_objects,
     missing_pods,
     task_blocker,
@@ -13,26 +14,31 @@ from tephra_daemon.scheduler.session.eligibility import (
 from tephra_daemon.scheduler.session.provisioning import awaited_volumes
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import Wait
-from tephra_events.model.checkpoint import Keep
 from tephra_events.model.objects import JobPhase
 from tephra_events.model.reasons import Details, Reason
 
 
 def record_statuses(session: Session) -> None:
-    changed = []
-    dormant, waits_now = session.dormant, session.waits
-    open_jobs = (job for job in session.cluster.waiting if job not in dormant or waits_now[job] is not dormant[job])
+    changed, blocked = [], Starvation.of(session.cluster).blocked
+    skipped, waits_now = session.skipped, session.waits
+    open_jobs = (job for job in session.cluster.waiting if job not in skipped or waits_now[job] is not skipped[job])
     for job in dict.fromkeys(open_jobs) | session.cluster.touched:
         phase = _phase(job)
         wait = _wait(session, job, phase)
         moved_on = phase != ("Pending" if job in session.admitted else job.phase)
-        if moved_on or (wait.reason if wait else None) != job.reason or (job.keep and _keep_changed(job.keep, wait)):
+        if (
+            moved_on
+            or (wait.reason if wait else None) != session.last_reason(job)
+            or _earmark_changed(blocked.get(job), wait)
+        ):
             changed.append((job.key, job, phase, wait))
     for _, job, phase, wait in sorted(changed, key=lambda change: change[0]):
-        session.recorder.status(job, phase, wait and session.keeps.annotated(job, _with_numbers(session, job, wait)))
+        session.recorder.status(job, phase, wait and session.earmarks.annotated(job, _with_numbers(session, job, wait)))
 
 
-def _keep_changed(keep: Keep, wait: Wait | None) -> bool:
+def _earmark_changed(blocked: Blocked | None, wait: Wait | None) -> bool:
+    if not (blocked and (keep := blocked.keep)):
+        return False
     return wait is None or (wait.details.kept, wait.details.expected_start_us) != (keep.kept, keep.expected_start_us)
 
 
@@ -40,7 +46,7 @@ def _with_numbers(session: Session, job: Job, wait: Wait) -> Wait:
     """A job that was not tried again has a reason without numbers, which a change of phase still has to write."""
     if wait.reason is not Reason.NO_NODE_FITS or wait.details.nodes is not None:
         return wait
-    session.keeps.face(job)
+    session.earmarks.apply_for(job)
     needed = max(session.policy.bind_gap(job), 1)
     details = explain_shortfall(session.staging, session.placer, session.placeable(job), needed)
     return Wait(wait.reason, details or wait.details)
@@ -82,12 +88,12 @@ def _wait(session: Session, job: Job, phase: JobPhase) -> Wait | None:
         return session.waits.get(job) or (_not_tried("enqueue") if job.phase == "Pending" else missing_pods(job))
     if not job.pending:
         return missing_pods(job)
-    wait = job_hindrance(job, session.policy, session.now_us) or session.keeps.wait_of(job) or session.waits.get(job)
+    wait = job_blocker(job, session.policy, session.now_us) or session.earmarks.wait_of(job) or session.waits.get(job)
     return wait or _untried_reason(session, job)
 
 
 def _untried_reason(session: Session, job: Job) -> Wait | None:
-    action = "backfill" if job.light_pending == len(job.pending) else "allocate"
+    action = "backfill" if job.best_effort_pending == len(job.pending) else "allocate"
     # If the action is there, the job became ready for it only after it had run. The next session tries.
     return None if action in session.actions else _not_tried(action)
 

@@ -122,7 +122,7 @@ class Network:
         return tier if tier is not None and tier < self.top.tier else None
 
     def is_limited(self, job: Job) -> bool:
-        return self.limit(job) is not None or any(self.limit(part) is not None for part in job.parts.values())
+        return self.limit(job) is not None or any(self.limit(sub_job) is not None for sub_job in job.sub_jobs.values())
 
     def up_to(self, tier: int) -> DomainSet:
         return (1 << int(self.tiers.searchsorted(tier, "right"))) - 1
@@ -132,15 +132,17 @@ class Network:
         domains, limit = self.around(nodes_of(subject)), self.limit(subject)
         return domains if limit is None else domains & self.up_to(limit)
 
-    def region_of(self, part: SubJob) -> Region:
+    def region_of(self, sub_job: SubJob) -> Region:
         """Where one more pod of the part can go."""
-        return tuple(self.open_to(subject) for subject in (part.job, part) if self.limit(subject) is not None)
+        return tuple(self.open_to(subject) for subject in (sub_job.job, sub_job) if self.limit(subject) is not None)
 
 
 def nodes_of(subject: Job | SubJob) -> list[NodeState]:
     """Where its pods hold room, or have it held."""
     return [
-        node for part in (subject.parts.values() if isinstance(subject, Job) else (subject,)) for node in part.nodes
+        node
+        for sub_job in (subject.sub_jobs.values() if isinstance(subject, Job) else (subject,))
+        for node in sub_job.nodes
     ]
 
 

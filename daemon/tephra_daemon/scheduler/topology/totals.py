@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tephra_daemon.cache.capacity import FreeColumns, free_on
 from tephra_daemon.cache.table import Ints, NodeTable
 
 
@@ -31,9 +32,7 @@ class Totals:
     def free(self, name: str) -> Ints:
         self._catch_up()
         if name not in self._free:
-            table = self._table
-            table.sync()
-            by_node = np.clip(table.allocatable[name] - table.committed[name], 0, self.most)
+            by_node = np.clip(FreeColumns(self._table)[name], 0, self.most)
             self._free[name] = by_node, self._summed(by_node)
         return self._free[name][1]
 
@@ -50,7 +49,7 @@ class Totals:
         for row in dict.fromkeys(touched or ()):
             node = table.nodes[row]
             for name, (by_node, by_domain) in self._free.items():
-                free = max(0, min(node.allocatable[name] - node.committed[name], self.most))
+                free = max(0, min(free_on(node, name), self.most))
                 if change := free - int(by_node[row]):
                     by_node[row] = free
                     for index in self._domains_of[row]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from tephra_daemon.cache.capacity import slots_on
+from tephra_daemon.cache.capacity import free_on, slots_on
 from tephra_daemon.cache.model import Job, NodeState
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.framework.preemptor import Order, Victim
@@ -28,10 +28,10 @@ def bounds_on(node: NodeState, shape: Shape, victims: Sequence[Victim], spare: M
     if not victims:
         return []
     frees = [victim.frees(node) for victim in victims]
-    room, most = slots_on(node, shape), MOST_AT_ONCE
+    slots, most = slots_on(node, shape), MOST_AT_ONCE
     fewest, heaviest = [0] * most, [0] * most
     for name, amount in shape.request:
-        unused = node.allocatable[name] - node.committed[name] - room * amount
+        unused = free_on(node, name) - slots * amount
         if unused >= most * amount:
             continue
         amounts = [freed[name] for freed in frees]

@@ -16,12 +16,12 @@ from tephra_daemon.scheduler.placement.inter_pod import Conflict
 from tephra_daemon.scheduler.placement.selections import total_request
 from tephra_daemon.scheduler.placement.views import NO_FIT
 from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE, Bound
-from tephra_daemon.scheduler.victims.cover import Vector, cheapest_cover, judged_cover
+from tephra_daemon.scheduler.victims.cover import Vector, cheapest_cover, filtered_cover
 from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_daemon.scheduler.victims.node_costs import Entry, NodeVictims
 from tephra_daemon.scheduler.victims.pool import VictimPool
 
-_PATIENCE = 32  # nodes that are worked out in the hope of beating an offer in hand
+_MOST_EVALUATED = 32  # nodes that are worked out in the hope of beating an offer in hand
 
 
 class Candidate(NamedTuple):
@@ -38,9 +38,9 @@ class Candidates:
     """With peer rules it is good for one pod; without, it follows the evictions that `changed` reports."""
 
     def __init__(
-        self, fit: Fit, pool: VictimPool, jury: VictimFilter, budget: SearchBudget, within: Mask | None
+        self, fit: Fit, pool: VictimPool, victim_filter: VictimFilter, budget: SearchBudget, within: Mask | None
     ) -> None:
-        self._fit, self._pool, self._jury, self._budget = fit, pool, jury, budget
+        self._fit, self._pool, self._filter, self._budget = fit, pool, victim_filter, budget
         view = fit.view
         admitted = view.admitted if within is None else view.admitted & within
         self._nodes, self._admitted = view.table.nodes, admitted.tolist()
@@ -48,24 +48,24 @@ class Candidates:
         self._round = 0
         self._changed_in: dict[int, int] = {}
         self._fails_from: dict[int, int] = {}
-        self._offers: list[list[Candidate]] = [[] for _ in range(self.most_at_once + 1)]
+        self._candidates: list[list[Candidate]] = [[] for _ in range(self.most_at_once + 1)]
         self._blocks = [(fit.allowed_by(rule, now=False), rule.conflicts()) for rule in fit.rules]
-        self._cures: dict[int, list[Victim] | None] = {}
-        self._prices = pool.bounds(fit.shape)
+        self._removables: dict[int, list[Victim] | None] = {}
+        self._costs = pool.bounds(fit.shape)
         self._bounds = self._first_bounds(admitted)
 
     def _first_bounds(self, admitted: Mask) -> list[list[Entry]]:
         """A heap for each number of pods. A sorted list is one already."""
-        listed = self._prices.entries[: self.most_at_once + 1]
+        listed = self._costs.entries[: self.most_at_once + 1]
         if not self._fit.rules and admitted.all():
             return [entries.copy() for entries in listed]
         if not self._fit.rules:
             return [[entry for entry in entries if self._admitted[entry[2]]] for entries in listed]
         # A node with room may still need victims, to end a conflict.
-        roomy = (self._fit.view.scores(now=False) > NO_FIT) & admitted
-        wanted = (admitted & ~roomy).tolist()
-        unpriced: list[Entry] = [(0, (), row, 0) for row in np.flatnonzero(roomy).tolist()]
-        return [[], unpriced + [entry for entry in listed[1] if wanted[entry[2]]]]
+        fitting = (self._fit.view.scores(now=False) > NO_FIT) & admitted
+        wanted = (admitted & ~fitting).tolist()
+        unweighed: list[Entry] = [(0, (), row, 0) for row in np.flatnonzero(fitting).tolist()]
+        return [[], unweighed + [entry for entry in listed[1] if wanted[entry[2]]]]
 
     def changed(self, nodes: Iterable[NodeState]) -> None:
         self._round += 1
@@ -77,30 +77,30 @@ class Candidates:
 
     def least_weight(self, pods: int) -> int | None:
         """No offer for this many pods is lighter."""
-        return min((heap[0][0] for heap in (self._bounds[pods], self._offers[pods]) if heap), default=None)
+        return min((heap[0][0] for heap in (self._bounds[pods], self._candidates[pods]) if heap), default=None)
 
     def cheapest(self, pods: int, count: int) -> list[Candidate]:
         """The best offers of room for at least this many more pods, from `count` different nodes."""
-        bounds, offers, patience = self._bounds[pods], self._offers[pods], _PATIENCE
+        bounds, candidates, evaluations_left = self._bounds[pods], self._candidates[pods], _MOST_EVALUATED
         found: list[Candidate] = []
-        while len(found) < count and (bounds or offers) and not self._budget.spent:
-            if bounds and (not offers or (patience > 0 and bounds[0][:3] < offers[0][:3])):
+        while len(found) < count and (bounds or candidates) and not self._budget.spent:
+            if bounds and (not candidates or (evaluations_left > 0 and bounds[0][:3] < candidates[0][:3])):
                 _, _, row, made_in = heappop(bounds)
-                patience -= self._is_current(row, made_in) and self._work_out(row, pods)
+                evaluations_left -= self._is_current(row, made_in) and self._evaluate(row, pods)
                 continue
-            offer = heappop(offers)
-            if self.stands(offer):
-                found.append(offer if offer.round == self._round else offer._replace(round=self._round))
-            elif self._is_current(offer.row, offer.round):
-                self._work_out(offer.row, pods)
-        for offer in found:
-            heappush(offers, offer)
+            candidate = heappop(candidates)
+            if self.is_valid(candidate):
+                found.append(candidate if candidate.round == self._round else candidate._replace(round=self._round))
+            elif self._is_current(candidate.row, candidate.round):
+                self._evaluate(candidate.row, pods)
+        for candidate in found:
+            heappush(candidates, candidate)
         return found
 
-    def stands(self, offer: Candidate) -> bool:
-        if not self._is_current(offer.row, offer.round):
+    def is_valid(self, candidate: Candidate) -> bool:
+        if not self._is_current(candidate.row, candidate.round):
             return False
-        return offer.round == self._round or self._jury.allows(offer.victims)
+        return candidate.round == self._round or self._filter.allows(candidate.victims)
 
     def _is_current(self, row: int, made_in: int) -> bool:
         return made_in >= self._changed_in.get(row, 0)
@@ -108,72 +108,75 @@ class Candidates:
     def _wanted(self, bounds: Iterable[Bound]) -> Iterable[Bound]:
         return (bound for bound in bounds if bound.pods <= self.most_at_once and self._admitted[bound.row])
 
-    def _work_out(self, row: int, pods: int) -> bool:
+    def _evaluate(self, row: int, pods: int) -> bool:
         conflicts = [found.at(row) for allowed, found in self._blocks if not allowed[row]] if self._blocks else []
-        cures = list(map(self._cure_for, conflicts))
-        if pods >= self._fails_from.get(row, pods + 1) or None in cures or not self._budget.spend():
+        removables = list(map(self._victims_among, conflicts))
+        if pods >= self._fails_from.get(row, pods + 1) or None in removables or not self._budget.spend():
             return False
-        quote = self._quote(self._nodes[row], 0 if self._fit.rules else pods, conflicts, cures)
-        if quote is None:
+        node_victims = self._victims_for(self._nodes[row], 0 if self._fit.rules else pods, conflicts, removables)
+        if node_victims is None:
             self._fails_from[row] = pods
             return False
-        victims = quote.victims
-        heappush(self._offers[pods], Candidate(quote.weight, victims[0].order, row, self._round, quote.pods, victims))
+        victims = node_victims.victims
+        heappush(
+            self._candidates[pods],
+            Candidate(node_victims.weight, victims[0].order, row, self._round, node_victims.pods, victims),
+        )
         return True
 
-    def _quote(
-        self, node: NodeState, more: int, conflicts: list[Conflict], cures: list[list[Victim] | None]
+    def _victims_for(
+        self, node: NodeState, more: int, conflicts: list[Conflict], removables: list[list[Victim] | None]
     ) -> NodeVictims | None:
         """The lightest victims that make room for this many more pods, or with 0 for one in all."""
-        known = {} if conflicts else self._prices.quotes_on(node)  # one claim's answer often serves the next
-        if more in known and ((quote := known[more]) is None or self._allows(quote)):
-            return quote
-        room = slots_on(node, self._fit.shape)
-        deficit = deficit_on(node, self._fit.shape, room + more if more else 1)
-        offered = self._offered(node, deficit, conflicts, cures)
+        known = {} if conflicts else self._costs.victims_on(node)  # one claim's answer often serves the next
+        if more in known and ((node_victims := known[more]) is None or self._allows(node_victims)):
+            return node_victims
+        slots = slots_on(node, self._fit.shape)
+        deficit = deficit_on(node, self._fit.shape, slots + more if more else 1)
+        offered = self._offered(node, deficit, conflicts, removables)
         amounts = (*deficit.values(), *(conflict.excess for conflict in conflicts))
-        quote = known[more] = self._priced(node, room, cheapest_cover(amounts, offered, None))
-        if quote is None or self._allows(quote):
-            return quote
-        return self._priced(node, room, judged_cover(amounts, offered, self._jury))
+        node_victims = known[more] = self._weighed(node, slots, cheapest_cover(amounts, offered, None))
+        if node_victims is None or self._allows(node_victims):
+            return node_victims
+        return self._weighed(node, slots, filtered_cover(amounts, offered, self._filter))
 
-    def _priced(self, node: NodeState, room: int, victims: list[Victim] | None) -> NodeVictims | None:
+    def _weighed(self, node: NodeState, slots: int, victims: list[Victim] | None) -> NodeVictims | None:
         if victims is None:
             return None
         gone = [task for victim in victims for task in victim.tasks if task.node is node and task.status is BOUND]
-        gained = 1 if self._fit.rules else slots_on(node, self._fit.shape, total_request(gone)) - room
+        gained = 1 if self._fit.rules else slots_on(node, self._fit.shape, total_request(gone)) - slots
         return NodeVictims(victims, sum([victim.weight for victim in victims]), gained)
 
-    def _allows(self, quote: NodeVictims) -> bool:
+    def _allows(self, node_victims: NodeVictims) -> bool:
         """A verdict that rests only on the victims' jobs stands until one of those changes."""
-        if self._jury.reads_more_than_jobs:
-            return self._jury.allows(quote.victims)
-        versions = [victim.job.version for victim in quote.victims]
-        if quote.allowed_at != versions:
-            if not self._jury.allows(quote.victims):
+        if self._filter.reads_more_than_jobs:
+            return self._filter.allows(node_victims.victims)
+        versions = [victim.job.version for victim in node_victims.victims]
+        if node_victims.allowed_at != versions:
+            if not self._filter.allows(node_victims.victims):
                 return False
-            quote.allowed_at = versions
+            node_victims.allowed_at = versions
         return True
 
     def _offered(
-        self, node: NodeState, deficit: dict[str, int], conflicts: list[Conflict], cures: list[list[Victim] | None]
+        self, node: NodeState, deficit: dict[str, int], conflicts: list[Conflict], removables: list[list[Victim] | None]
     ) -> list[tuple[Victim, Vector]]:
-        candidates = self._pool.on(node)
-        if cures:
-            further = (victim for cure in cures for victim in cure or ())
-            candidates = cheapest_first(dict.fromkeys([*candidates, *further]))
+        victims = self._pool.on(node)
+        if removables:
+            further = (victim for removable in removables for victim in removable or ())
+            victims = cheapest_first(dict.fromkeys([*victims, *further]))
         in_the_way = [frozenset(conflict.tasks) for conflict in conflicts]
         return [
             (v, (*map(v.frees(node).__getitem__, deficit), *[len(t.intersection(v.tasks)) for t in in_the_way]))
-            for v in candidates
+            for v in victims
         ]
 
-    def _cure_for(self, conflict: Conflict) -> list[Victim] | None:
+    def _victims_among(self, conflict: Conflict) -> list[Victim] | None:
         """The victims among the pods in the way, or None if they are too few."""
-        if id(conflict) not in self._cures:
+        if id(conflict) not in self._removables:
             tasks = frozenset(task for task in conflict.tasks if task.status is BOUND)
             nodes = {task.node: None for task in conflict.tasks if task in tasks and task.node}
             victims = [v for node in nodes for v in self._pool.on(node) if not tasks.isdisjoint(v.tasks)]
-            curable = len(tasks.intersection(task for victim in victims for task in victim.tasks)) >= conflict.excess
-            self._cures[id(conflict)] = victims if curable else None
-        return self._cures[id(conflict)]
+            resolvable = len(tasks.intersection(task for victim in victims for task in victim.tasks)) >= conflict.excess
+            self._removables[id(conflict)] = victims if resolvable else None
+        return self._removables[id(conflict)]

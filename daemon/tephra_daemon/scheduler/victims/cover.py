@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
 
-from tephra_daemon.scheduler.framework.plugin import EvictionBudget
+from tephra_daemon.scheduler.framework.interface import EvictionBudget
 from tephra_daemon.scheduler.framework.preemptor import Victim
 from tephra_daemon.scheduler.victims.filter import VictimFilter, VictimSet
 
@@ -18,35 +18,41 @@ Item = tuple[int, Vector]
 """A victim's weight, and what it gives."""
 
 
-def cheapest_cover(deficit: Vector, offered: Offered, jury: VictimFilter | None) -> list[Victim] | None:
+def cheapest_cover(deficit: Vector, offered: Offered, victim_filter: VictimFilter | None) -> list[Victim] | None:
     """`offered` is in order of weight, and earlier victims win ties. Exact unless the steps run out."""
     victims, items = _useful(deficit, offered)
     # The jury rarely objects, and without it the answer is the same for all nodes that look alike.
-    chosen = _unjudged(deficit, items) if len(items) <= 64 else _Cover(deficit, items, None).solve()
+    chosen = _unfiltered(deficit, items) if len(items) <= 64 else _Cover(deficit, items, None).solve()
     found = None if chosen is None else [victims[index] for index in chosen]
-    return found if found is None or jury is None or jury.allows(found) else judged_cover(deficit, offered, jury)
+    return (
+        found
+        if found is None or victim_filter is None or victim_filter.allows(found)
+        else filtered_cover(deficit, offered, victim_filter)
+    )
 
 
-def judged_cover(deficit: Vector, offered: Offered, jury: VictimFilter) -> list[Victim] | None:
+def filtered_cover(deficit: Vector, offered: Offered, victim_filter: VictimFilter) -> list[Victim] | None:
     """With the jury asked at every step."""
-    if not _rations_suffice(deficit, offered, jury):
+    if not _budgets_suffice(deficit, offered, victim_filter):
         return None
     victims, items = _useful(deficit, offered)
-    chosen = _Cover(deficit, items, (VictimSet(jury), victims)).solve()
+    chosen = _Cover(deficit, items, (VictimSet(victim_filter), victims)).solve()
     return None if chosen is None else [victims[index] for index in chosen]
 
 
-def _rations_suffice(deficit: Vector, offered: Offered, jury: VictimFilter) -> bool:
+def _budgets_suffice(deficit: Vector, offered: Offered, victim_filter: VictimFilter) -> bool:
     """The search would try every choice among rationed victims to find that out."""
-    rationed: dict[EvictionBudget | None, list[Vector]] = {}
+    by_budget: dict[EvictionBudget | None, list[Vector]] = {}
     for victim, gives in offered:
-        rationed.setdefault(jury.ration(victim), []).append(gives)
+        by_budget.setdefault(victim_filter.eviction_budget(victim), []).append(gives)
 
-    def most(dimension: int, ration: EvictionBudget | None) -> int:
-        amounts = sorted((gives[dimension] for gives in rationed[ration]), reverse=True)
-        return sum(amounts[: ration.victims] if ration else amounts)
+    def most(dimension: int, eviction_budget: EvictionBudget | None) -> int:
+        amounts = sorted((gives[dimension] for gives in by_budget[eviction_budget]), reverse=True)
+        return sum(amounts[: eviction_budget.victims] if eviction_budget else amounts)
 
-    return all(sum(most(d, ration) for ration in rationed) >= amount for d, amount in enumerate(deficit))
+    return all(
+        sum(most(d, eviction_budget) for eviction_budget in by_budget) >= amount for d, amount in enumerate(deficit)
+    )
 
 
 def _useful(deficit: Vector, offered: Offered) -> tuple[list[Victim], tuple[Item, ...]]:
@@ -56,13 +62,13 @@ def _useful(deficit: Vector, offered: Offered) -> tuple[list[Victim], tuple[Item
 
 
 @lru_cache(maxsize=4096)
-def _unjudged(deficit: Vector, items: tuple[Item, ...]) -> Sequence[int] | None:
+def _unfiltered(deficit: Vector, items: tuple[Item, ...]) -> Sequence[int] | None:
     return _Cover(deficit, items, None).solve()
 
 
 class _Cover:
-    def __init__(self, deficit: Vector, items: Sequence[Item], judged: tuple[VictimSet, list[Victim]] | None) -> None:
-        self._deficit, self._items, self._judged = deficit, items, judged
+    def __init__(self, deficit: Vector, items: Sequence[Item], filtered: tuple[VictimSet, list[Victim]] | None) -> None:
+        self._deficit, self._items, self._filtered = deficit, items, filtered
         self._weights = [weight for weight, _ in items]
         self._path: list[int] = []
         self._lefts = [deficit]
@@ -87,20 +93,20 @@ class _Cover:
                 continue
             if not self._path:
                 break
-            index = self._after_twins(self._drop())
+            index = self._after_equal(self._drop())
         return best
 
     def _greedy(self) -> list[int] | None:
         """Take the most useful for their weight, then give back the heaviest that are not needed after all."""
 
-        def price(index: int) -> int:
+        def cost_of(index: int) -> int:
             weight, gives = self._items[index]
             use = sum(
                 1 + amount * _SCALE // whole for amount, whole in zip(gives, self._deficit, strict=True) if amount
             )
             return weight * _SCALE * _SCALE // use
 
-        for index in sorted(range(len(self._items)), key=price):
+        for index in sorted(range(len(self._items)), key=cost_of):
             if not self._covered():
                 self._take(index)
         chosen, left, covered = sorted(self._path), self._lefts[-1], self._covered()
@@ -131,7 +137,7 @@ class _Cover:
         pairs = list(zip(self._lefts[-1], gives, strict=True))
         if not any(left > 0 and amount for left, amount in pairs):
             return
-        if self._judged is None or self._judged[0].add(self._judged[1][index]):
+        if self._filtered is None or self._filtered[0].add(self._filtered[1][index]):
             self._path.append(index)
             self._lefts.append(tuple(left - amount for left, amount in pairs))
             self._weight += weight
@@ -140,15 +146,15 @@ class _Cover:
         index = self._path.pop()
         self._lefts.pop()
         self._weight -= self._weights[index]
-        if self._judged:
-            self._judged[0].pop()
+        if self._filtered:
+            self._filtered[0].pop()
         return index
 
-    def _after_twins(self, dropped: int) -> int:
+    def _after_equal(self, dropped: int) -> int:
         """Taking an equal item in its place would only repeat the search."""
         index = dropped + 1
         while index < len(self._items) and self._items[index] == self._items[dropped]:
-            if self._judged and self._judged[1][index].job is not self._judged[1][dropped].job:
+            if self._filtered and self._filtered[1][index].job is not self._filtered[1][dropped].job:
                 break
             index += 1
         return index

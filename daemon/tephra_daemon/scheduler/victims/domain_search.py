@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from itertools import islice
 
 from tephra_daemon.cache.model import SubJob
-from tephra_daemon.scheduler.packing.layouts import Layout, Prices, free_room, layouts
+from tephra_daemon.scheduler.packing.layouts import Layout, SlotCosts, free_slots, layouts
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.topology.domains import DomainSet, Region, network_of, terms_of
 from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
@@ -19,7 +19,7 @@ _ROWS_PER_STEP = 64
 
 class DomainSearch(VictimSearch):
     def without_victims(self) -> Plan | None:
-        for layout in () if self._excess else self._layouts(free_room(now=False)):
+        for layout in () if self._excess else self._layouts(free_slots(now=False)):
             with self._within(layout.regions):
                 if plan := super().without_victims():
                     return plan._replace(regions=layout.regions)
@@ -28,7 +28,7 @@ class DomainSearch(VictimSearch):
     def run(self, pool: VictimPool) -> Plan | None:
         """If it costs no more, the job goes to a lower tier than it must."""
         best, network = self._lightest(pool), network_of(self._placer.cluster)
-        job = self._claim.job
+        job = self._preemptor.job
         if best is None or not terms_of(job):
             return best
         tiers = sorted({domain.tier for domain in network.listed(network.open_to(job))})[:-1]
@@ -61,26 +61,26 @@ class DomainSearch(VictimSearch):
             with self._within(layout.regions):
                 super().stage_attempt(pool)
 
-    def _layouts(self, prices: Prices, among: DomainSet = -1) -> Iterator[Layout]:
-        for layout in layouts(self._placer, self._claim.tasks, prices, self._budget, among=among):
+    def _layouts(self, costs: SlotCosts, among: DomainSet = -1) -> Iterator[Layout]:
+        for layout in layouts(self._placer, self._preemptor.tasks, costs, self._budget, among=among):
             yield layout
             if not self._budget.spend(4 + self._placer.table.size // _ROWS_PER_STEP):
                 return
 
     @contextmanager
     def _within(self, regions: Mapping[SubJob, Region]) -> Iterator[None]:
-        claim, before = self._claim, self._claim.groups
+        preemptor, before = self._preemptor, self._preemptor.groups
         with self._placer.confined(regions):
-            claim.groups = self._placer.group(claim.tasks)
+            preemptor.groups = self._placer.group(preemptor.tasks)
             try:
                 yield
             finally:
-                claim.groups = before
+                preemptor.groups = before
 
 
-def _by_victims(pool: VictimPool) -> Prices:
-    def prices(fit: Fit, most: int) -> Callable[[int], list[int]]:
-        free = free_room(now=False)(fit, most)
+def _by_victims(pool: VictimPool) -> SlotCosts:
+    def costs(fit: Fit, most: int) -> Callable[[int], list[int]]:
+        free = free_slots(now=False)(fit, most)
         freed: dict[int, list[int]] = {}
         for bound in pool.bounds(fit.shape):
             freed.setdefault(bound.row, []).extend(
@@ -88,4 +88,4 @@ def _by_victims(pool: VictimPool) -> Prices:
             )
         return lambda row: (free(row) + freed.get(row, []))[:most]
 
-    return prices
+    return costs

@@ -12,7 +12,7 @@ from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
 from tephra_daemon.scheduler.placement.fit import Fit
 
 
-class _Room:
+class _Slots:
     """For one group of the claim's tasks."""
 
     def __init__(self, fit: Fit, wanted: int) -> None:
@@ -39,10 +39,10 @@ def _pooled(groups: Mapping[Fit, Sequence[Task]]) -> list[tuple[Fit, int]]:
 
 
 class Estimate:
-    def __init__(self, claim: Preemptor, quota_excess: Mapping[str, int], victims: Iterable[Victim] = ()) -> None:
-        self._rooms = [_Room(fit, wanted) for fit, wanted in _pooled(claim.groups)]
-        apart = len(self._rooms) == 1 or np.sum([room.admitted for room in self._rooms], axis=0).max(initial=0) <= 1
-        self.exact = apart and not any(fit.rules for fit in claim.groups)
+    def __init__(self, preemptor: Preemptor, quota_excess: Mapping[str, int], victims: Iterable[Victim] = ()) -> None:
+        self._groups = [_Slots(fit, wanted) for fit, wanted in _pooled(preemptor.groups)]
+        apart = len(self._groups) == 1 or np.sum([group.admitted for group in self._groups], axis=0).max(initial=0) <= 1
+        self.exact = apart and not any(fit.rules for fit in preemptor.groups)
         """If not, "enough" only means that they might be."""
         self._excess = quota_excess
         self._quota = Resources()
@@ -61,9 +61,9 @@ class Estimate:
 
     def enough(self) -> bool:
         for node in self._stale:
-            for room in self._rooms:
-                room.update(node, self._freed[node])
+            for group in self._groups:
+                group.update(node, self._freed[node])
         self._stale.clear()
-        return all(room.total >= room.wanted for room in self._rooms) and all(
+        return all(group.total >= group.wanted for group in self._groups) and all(
             self._quota[name] >= amount for name, amount in self._excess.items()
         )

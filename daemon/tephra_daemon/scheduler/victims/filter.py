@@ -1,13 +1,21 @@
 """Which victims, and which sets of them, the plugins allow (laws 6 and 8)."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from tephra_daemon.cache.model import Job
-from tephra_daemon.scheduler.framework.plugin import DECLINE, ENTITLE, VETO, EvictionBudget, Plugin
+from tephra_daemon.scheduler.framework.interface import (
+    DECLINE,
+    ENTITLE,
+    VETO,
+    EvictionBudget,
+    QuotaPlugin,
+    VictimPlugin,
+)
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_daemon.scheduler.hooks import implements
 from tephra_events.model.decisions import Grounds
 
-NO_JUDGE = "default"
+NO_VICTIM_PLUGIN = "default"
 """No configured plugin votes on victims, so there are none."""
 NO_RANK = "equal rank"
 
@@ -15,62 +23,66 @@ _MOST_REORDERED = 24
 
 
 class VictimFilter:
-    def __init__(self, tiers: Sequence[Sequence[Plugin]], claim: Preemptor) -> None:
-        self.claim = claim
+    def __init__(self, tiers: Sequence[Sequence[VictimPlugin]], preemptor: Preemptor) -> None:
+        self.preemptor = preemptor
         self.plugins = [plugin for tier in tiers for plugin in tier]
         self.keeps_gangs = any(plugin.keeps_gangs for plugin in self.plugins)
-        self.reads_more_than_jobs = claim.reclaims or any(plugin.reads_beyond_job for plugin in self.plugins)
-        self._tiers = [[(p, p.reclaimable if claim.reclaims else p.preemptable) for p in tier] for tier in tiers]
+        self.reads_more_than_jobs = preemptor.reclaims or any(plugin.reads_beyond_job for plugin in self.plugins)
+        self._tiers = [[(p, p.reclaimable if preemptor.reclaims else p.preemptable) for p in tier] for tier in tiers]
         self.staged: list[Victim] = []
         """The victims whose evictions are staged. The planner keeps it."""
-        self._known_grounds: dict[Hashable, Grounds] = {}
+        self._known_grounds: dict[object, Grounds] = {}
         self._nobody = AssumedEvictions(self.staged)
 
-    def claim_class(self) -> Hashable:
-        classes = () if self.claim.reclaims else tuple(plugin.claim_class(self.claim) for plugin in self.plugins)
-        return tuple(self.plugins), self.claim.reclaims, self.claim.below_minimum, classes
+    def preemptor_class(self) -> tuple[object, ...]:
+        classes = (
+            () if self.preemptor.reclaims else tuple(plugin.preemptor_class(self.preemptor) for plugin in self.plugins)
+        )
+        return tuple(self.plugins), self.preemptor.reclaims, self.preemptor.below_minimum, classes
 
-    def objection(self, victim: Victim, taken: AssumedEvictions | None = None, *, job_only: bool = False) -> str | None:
+    def objection(
+        self, victim: Victim, assumed: AssumedEvictions | None = None, *, job_only: bool = False
+    ) -> str | None:
         """What protects the victim: a veto in any tier, or else a refusal in every tier."""
-        taken = taken or self._nobody
-        refusal, allowed, entitled = NO_JUDGE, False, False
+        assumed = assumed or self._nobody
+        refusal, allowed, entitled = NO_VICTIM_PLUGIN, False, False
         for tier in self._tiers:
             declined = ""
-            for plugin, judge in tier:
-                vote = ENTITLE if job_only and plugin.reads_beyond_job else judge(self.claim, victim, taken)
+            for plugin, vote_on in tier:
+                vote = ENTITLE if job_only and plugin.reads_beyond_job else vote_on(self.preemptor, victim, assumed)
                 if vote is VETO:
                     return plugin.name
                 if vote is DECLINE:
                     declined = declined or plugin.name
                 entitled = entitled or vote is ENTITLE
             allowed = allowed or not declined
-            refusal = declined if refusal is NO_JUDGE else refusal
+            refusal = declined if refusal is NO_VICTIM_PLUGIN else refusal
         if not allowed:
             return refusal
         # With nothing that ranks the claimant first, the victim could take its room straight back.
-        return None if entitled or (self.claim.below_minimum and taken.can_spare(victim)) else NO_RANK
+        return None if entitled or (self.preemptor.below_minimum and assumed.can_spare(victim)) else NO_RANK
 
-    def ruling(self, victim: Victim) -> tuple[str, Grounds]:
+    def eviction_rule(self, victim: Victim) -> tuple[str, Grounds]:
         """The plugin that lets an allowed victim go, and its numbers. Ask before anything is staged."""
         for tier in self._tiers:
-            for plugin, judge in tier:
-                if judge(self.claim, victim, self._nobody) is ENTITLE:
+            for plugin, vote_on in tier:
+                if vote_on(self.preemptor, victim, self._nobody) is ENTITLE:
                     return plugin.name, self._grounds(plugin, victim)
         return "spare pod", self._priorities(victim)
 
-    def _grounds(self, plugin: Plugin, victim: Victim) -> Grounds:
+    def _grounds(self, plugin: VictimPlugin, victim: Victim) -> Grounds:
         """Victims that a queue's figures decide often have the same."""
-        subject = victim.queue if plugin.answers("may_reclaim") else victim.job
+        subject = victim.queue if implements(type(plugin), QuotaPlugin.may_reclaim) else victim.job
         key = plugin, subject, victim.job.priority, tuple(victim.request)
         if key not in self._known_grounds:
-            self._known_grounds[key] = plugin.grounds(self.claim, victim, self._priorities(victim))
+            self._known_grounds[key] = plugin.grounds(self.preemptor, victim, self._priorities(victim))
         return self._known_grounds[key]
 
     def _priorities(self, victim: Victim) -> Grounds:
-        return Grounds(priority=victim.job.priority, claimant_priority=self.claim.job.priority)
+        return Grounds(priority=victim.job.priority, claimant_priority=self.preemptor.job.priority)
 
-    def ration(self, victim: Victim) -> EvictionBudget | None:
-        return next(filter(None, (plugin.ration(victim) for plugin in self.plugins)), None)
+    def eviction_budget(self, victim: Victim) -> EvictionBudget | None:
+        return next(filter(None, (plugin.eviction_budget(victim) for plugin in self.plugins)), None)
 
     def allows(self, victims: Iterable[Victim]) -> bool:
         chosen = VictimSet(self)
@@ -80,20 +92,20 @@ class VictimFilter:
 class VictimSet:
     """A stack of victims that may all go, in some order."""
 
-    def __init__(self, jury: VictimFilter) -> None:
+    def __init__(self, victim_filter: VictimFilter) -> None:
         self.victims: list[Victim] = []
         self.objection: str | None = None
         """Why the last `add` failed."""
-        self._jury, self._taken = jury, AssumedEvictions(jury.staged)
+        self._filter, self._assumed = victim_filter, AssumedEvictions(victim_filter.staged)
         self._whole: dict[Job, bool] = {}
 
     def add(self, victim: Victim) -> bool:
-        if self._taken.pods_of(victim.job) and (victim.whole or self._whole[victim.job]):
+        if self._assumed.pods_of(victim.job) and (victim.whole or self._whole[victim.job]):
             self.objection = None  # the same pods twice
             return False
-        self.objection = self._jury.objection(victim, self._taken)
+        self.objection = self._filter.objection(victim, self._assumed)
         self.victims.append(victim)
-        self._taken.count(victim, 1)
+        self._assumed.count(victim, 1)
         self._whole[victim.job] = victim.whole
         if self.objection and not self._allowed_in_another_order():
             self.pop()
@@ -101,25 +113,26 @@ class VictimSet:
         return True
 
     def pop(self) -> None:
-        self._taken.count(self.victims.pop(), -1)
+        self._assumed.count(self.victims.pop(), -1)
 
     def _allowed_in_another_order(self) -> bool:
         """A queue may lose a pod while it is still over, so a large pod can go last that could not be followed."""
         if not 1 < len(self.victims) <= _MOST_REORDERED:
             return False
-        if any(plugin.vetoes_in_any_order and plugin.name == self.objection for plugin in self._jury.plugins):
+        objectors = (type(plugin) for plugin in self._filter.plugins if plugin.name == self.objection)
+        if any(implements(objector, VictimPlugin.eviction_budget) for objector in objectors):
             return False
         left, given_back = list(self.victims), []
         while left and (last := next((victim for victim in left if self._can_go_last(victim)), None)):
             left.remove(last)
             given_back.append(last)
-            self._taken.count(last, -1)
+            self._assumed.count(last, -1)
         for victim in given_back:
-            self._taken.count(victim, 1)
+            self._assumed.count(victim, 1)
         return not left
 
     def _can_go_last(self, victim: Victim) -> bool:
-        self._taken.count(victim, -1)
-        objection = self._jury.objection(victim, self._taken)
-        self._taken.count(victim, 1)
+        self._assumed.count(victim, -1)
+        objection = self._filter.objection(victim, self._assumed)
+        self._assumed.count(victim, 1)
         return objection is None

@@ -36,23 +36,23 @@ class NodeEvictionCosts:
         """By the number of pods, lightest first."""
         self._table, self._nodes, self._bounds_on = table, nodes, bounds_on
         self._bounds: dict[NodeState, list[Bound]] = {}
-        self._quotes: dict[NodeState, tuple[int, dict[int, NodeVictims | None]]] = {}
+        self._victims: dict[NodeState, tuple[int, dict[int, NodeVictims | None]]] = {}
         self._stale = dict.fromkeys(nodes)
         self._version = table.version
 
     def __iter__(self) -> Iterator[Bound]:
         return (bound for bounds in self._bounds.values() for bound in bounds)
 
-    def quotes_on(self, node: NodeState) -> dict[int, NodeVictims | None]:
+    def victims_on(self, node: NodeState) -> dict[int, NodeVictims | None]:
         """For the node as it is, by the number of pods asked for. The caller fills it."""
-        known = self._quotes.get(node)
+        known = self._victims.get(node)
         if known is None or known[0] != node.version:
-            known = self._quotes[node] = node.version, {}
+            known = self._victims[node] = node.version, {}
         return known[1]
 
     def drop(self, node: NodeState) -> None:
         """Its victims have changed."""
-        self._quotes.pop(node, None)
+        self._victims.pop(node, None)
         self._stale[node] = None
 
     def refresh(self) -> None:

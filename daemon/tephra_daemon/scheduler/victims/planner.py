@@ -26,41 +26,43 @@ def stage_evictions(staging: Staging, victims: Sequence[Victim]) -> list[Task]:
 
 class VictimPlanner:
     def __init__(
-        self, staging: Staging, pool: VictimPool, jury: VictimFilter, budget: SearchBudget, region: Mask | None
+        self, staging: Staging, pool: VictimPool, victim_filter: VictimFilter, budget: SearchBudget, region: Mask | None
     ) -> None:
         """`region` confines the tasks that have pod affinity."""
         self._region = region
-        self._staging, self._pool, self._jury, self._budget = staging, pool, jury, budget
+        self._staging, self._pool, self._filter, self._budget = staging, pool, victim_filter, budget
 
     def run(self, quota_excess: Callable[[], dict[str, int]]) -> list[Victim] | None:
         """`quota_excess` says how far the claimant's queue is over its limits, in the staged state."""
-        groups = hardest_first(self._jury.claim.groups)
+        groups = hardest_first(self._filter.preemptor.groups)
         try:
             done = all(self._place(fit, tasks) for fit, tasks in groups) and self._free_quota(quota_excess())
-            return list(self._jury.staged) if done else None
+            return list(self._filter.staged) if done else None
         finally:
-            self._jury.staged.clear()
+            self._filter.staged.clear()
 
     def _place(self, fit: Fit, tasks: list[Task]) -> bool:
         """Room that is idle or being released is used before any more is freed."""
         left = tasks[::-1]
-        offers = None
+        candidates = None
         within = self._region if fit.shape.affinity_set else None
         while left:
             if node := fit.best(now=False, within=within):
                 self._staging.move(left.pop(), RESERVED, node)
                 continue
-            if offers is None or fit.rules:
-                offers = Candidates(fit, self._pool, self._jury, self._budget, within)
+            if candidates is None or fit.rules:
+                candidates = Candidates(fit, self._pool, self._filter, self._budget, within)
             wanted = 1 if fit.rules else len(left)
-            plan = _best_value(offers, wanted) if wanted > MOST_AT_ONCE else _lightest_combination(offers, wanted)
+            plan = (
+                _best_value(candidates, wanted) if wanted > MOST_AT_ONCE else _lightest_combination(candidates, wanted)
+            )
             if not plan:
                 return False
-            for offer in plan:
-                if not offers.stands(offer):
+            for candidate in plan:
+                if not candidates.is_valid(candidate):
                     break
-                offers.changed(self._evict(offer.victims))
-                if any(victim.whole for victim in offer.victims):
+                candidates.changed(self._evict(candidate.victims))
+                if any(victim.whole for victim in candidate.victims):
                     break  # the gang's other nodes have room now too
         return True
 
@@ -72,44 +74,44 @@ class VictimPlanner:
         for victim in self._pool.victims():
             running = total_request([task for task in victim.tasks if task.status is BOUND])
             offered.append((victim, tuple(running[name] for name in excess)))
-        victims = cheapest_cover(tuple(excess.values()), offered, self._jury)
+        victims = cheapest_cover(tuple(excess.values()), offered, self._filter)
         self._evict(victims or [])
         return victims is not None
 
     def _evict(self, victims: list[Victim]) -> list[NodeState]:
         if gangs := [victim.job for victim in victims if victim.whole]:
-            self._jury.staged[:] = [victim for victim in self._jury.staged if victim.job not in gangs]
-        self._jury.staged += victims
+            self._filter.staged[:] = [victim for victim in self._filter.staged if victim.job not in gangs]
+        self._filter.staged += victims
         return list(
             {task.node: None for task in stage_evictions(self._staging, victims) if task.node and task.node.spec}
         )
 
 
-def _best_value(offers: Candidates, wanted: int) -> list[Candidate]:
+def _best_value(candidates: Candidates, wanted: int) -> list[Candidate]:
     """The offer with the least weight for each pod that it makes room for."""
     best, best_pods = None, 1
-    for pods in range(1, offers.most_at_once + 1):
-        least = offers.least_weight(pods)
+    for pods in range(1, candidates.most_at_once + 1):
+        least = candidates.least_weight(pods)
         if least is None or (best and least * best_pods >= best.weight * pods):
             continue
-        for offer in offers.cheapest(pods, 1):
-            useful = min(offer.pods, wanted)
-            if best is None or offer.weight * best_pods < best.weight * useful:
-                best, best_pods = offer, useful
+        for candidate in candidates.cheapest(pods, 1):
+            useful = min(candidate.pods, wanted)
+            if best is None or candidate.weight * best_pods < best.weight * useful:
+                best, best_pods = candidate, useful
     return [best] if best else []
 
 
-def _lightest_combination(offers: Candidates, wanted: int) -> list[Candidate]:
+def _lightest_combination(candidates: Candidates, wanted: int) -> list[Candidate]:
     """At most one offer from each node, by dynamic programming. If none add up to enough, the most that do."""
     by_node: dict[int, list[Candidate]] = {}
     for pods in range(1, wanted + 1):
-        for offer in offers.cheapest(pods, wanted - pods + 1):
-            by_node.setdefault(offer.row, []).append(offer)
+        for candidate in candidates.cheapest(pods, wanted - pods + 1):
+            by_node.setdefault(candidate.row, []).append(candidate)
     best: dict[int, tuple[int, list[Candidate]]] = {0: (0, [])}
     for choices in by_node.values():
         for pods, (weight, chosen) in list(best.items()):
-            for offer in choices:
-                total = min(wanted, pods + offer.pods)
-                if total not in best or weight + offer.weight < best[total][0]:
-                    best[total] = weight + offer.weight, [*chosen, offer]
+            for candidate in choices:
+                total = min(wanted, pods + candidate.pods)
+                if total not in best or weight + candidate.weight < best[total][0]:
+                    best[total] = weight + candidate.weight, [*chosen, candidate]
     return best[max(best)][1]

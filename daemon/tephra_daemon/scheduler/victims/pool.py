@@ -49,10 +49,10 @@ class VictimPool:
     def victims(self) -> list[Victim]:
         return cheapest_first(self._nodes_of)
 
-    def has_any(self, jury: VictimFilter) -> bool:
+    def has_any(self, victim_filter: VictimFilter) -> bool:
         """Whether the plugins that were not asked yet leave any victim at all."""
         # The latest are of the jobs that have just lost pods, and those are the likeliest to lose more.
-        return any(jury.objection(victim) is None for victim in reversed(self._nodes_of))
+        return any(victim_filter.objection(victim) is None for victim in reversed(self._nodes_of))
 
     def on(self, node: NodeState) -> list[Victim]:
         """The cheapest first. The caller must not change the list."""
@@ -81,7 +81,7 @@ class VictimPool:
     def bounds_on(self, node: NodeState, shape: Shape) -> list[Bound]:
         return bounds_on(node, shape, self.on(node), self._spare)
 
-    def refresh(self, jury: VictimFilter, barred: Mapping[Task, str]) -> None:
+    def refresh(self, victim_filter: VictimFilter, unevictable: Mapping[Task, str]) -> None:
         """Call it with nothing evicted for the claim yet."""
         for job in self._perhaps_changed():
             entry = self._jobs.get(job)
@@ -90,7 +90,7 @@ class VictimPool:
             if entry:
                 self._forget(job)
             if job.queue and job.queue in self._ranks and job.counts[BOUND]:
-                self._learn(job, job.queue, jury, barred)
+                self._learn(job, job.queue, victim_filter, unevictable)
 
     def _perhaps_changed(self) -> list[Job]:
         """Within a session only statements change jobs, so most claims need not look at them all."""
@@ -108,12 +108,12 @@ class VictimPool:
                     del self._on_node[node]
                 self._note_change(node)
 
-    def _learn(self, job: Job, queue: QueueState, jury: VictimFilter, barred: Mapping[Task, str]) -> None:
-        if job is jury.claim.job and jury.claim.below_minimum:
+    def _learn(self, job: Job, queue: QueueState, victim_filter: VictimFilter, unevictable: Mapping[Task, str]) -> None:
+        if job is victim_filter.preemptor.job and victim_filter.preemptor.below_minimum:
             return  # swapping its own pods brings it no nearer to its minimum
-        victims, protected = _candidates(job, queue, jury, barred)
+        victims, protected = _candidates(job, queue, victim_filter, unevictable)
         self._jobs[job] = _Candidates(job.version, victims, protected)
-        if jury.keeps_gangs:
+        if victim_filter.keeps_gangs:
             self._spare[job] = job.ready_count - job.min_member
         self._weigh(job, queue, victims)
         for victim in victims:
@@ -125,8 +125,8 @@ class VictimPool:
 
     def _note_change(self, node: NodeState) -> None:
         self._sorted_on.pop(node, None)
-        for prices in self._bounds.values():
-            prices.drop(node)
+        for costs in self._bounds.values():
+            costs.drop(node)
 
     def _weigh(self, job: Job, queue: QueueState, victims: list[Victim]) -> None:
         """Law 5: spare pods before whole gangs, then by queue, then by priority, then fewer pods."""
@@ -143,33 +143,33 @@ class VictimPool:
 
 
 def _candidates(
-    job: Job, queue: QueueState, jury: VictimFilter, barred: Mapping[Task, str]
+    job: Job, queue: QueueState, victim_filter: VictimFilter, unevictable: Mapping[Task, str]
 ) -> tuple[list[Victim], list[str]]:
     running = [task for task in job.tasks if task.status is BOUND]
     running.sort(key=_BY_KEY)
     victims: list[Victim] = []
     objections: list[str] = []
-    any_barred = False
+    any_unevictable = False
     for task in running:
         victim = Victim(job, queue, (task,), whole=False)
-        if barrier := barrier_of(task, barred):
-            any_barred = True
-        if objection := barrier or jury.objection(victim, job_only=True):
+        if blocker := why_unevictable(task, unevictable):
+            any_unevictable = True
+        if objection := blocker or victim_filter.objection(victim, job_only=True):
             objections.append(objection)
         else:
             victims.append(victim)
-    if jury.keeps_gangs and job.min_member and job is not jury.claim.job and not any_barred:
+    if victim_filter.keeps_gangs and job.min_member and job is not victim_filter.preemptor.job and not any_unevictable:
         gang = Victim(job, queue, running, whole=True)
-        objection = jury.objection(gang, job_only=True)
+        objection = victim_filter.objection(gang, job_only=True)
         if objection is None:
             return [*victims, gang], []
         objections = [objection] * len(objections)  # without that, they could have gone with their gang
     return victims, objections
 
 
-def barrier_of(task: Task, barred: Mapping[Task, str]) -> str | None:
+def why_unevictable(task: Task, unevictable: Mapping[Task, str]) -> str | None:
     if not task.pod.preemptable:
         return "preemptable: false"
     if not (task.pod.node or task.bind):
         return "a bind in this session"
-    return barred.get(task)
+    return unevictable.get(task)

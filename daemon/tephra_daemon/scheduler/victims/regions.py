@@ -10,22 +10,22 @@ from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
 from tephra_daemon.scheduler.victims.pool import VictimPool
 
 
-def regions(claim: Preemptor, pool: VictimPool) -> list[Mask | None]:
+def regions(preemptor: Preemptor, pool: VictimPool) -> list[Mask | None]:
     """The domains that might hold the gang, likely cheapest first. None stands for the whole cluster."""
-    together = ((fit, rule) for fit in claim.groups for rule in fit.rules if isinstance(rule, AffinityRule))
+    together = ((fit, rule) for fit in preemptor.groups for rule in fit.rules if isinstance(rule, AffinityRule))
     fit, rule = next((pair for pair in together if pair[1].is_first()), (None, None))
     if fit is None or rule is None:
         return [None]
-    domains, wanted, view = rule.keys[0], len(claim.groups[fit]), fit.view
+    domains, wanted, view = rule.keys[0], len(preemptor.groups[fit]), fit.view
     free = sum_by_domain(view.slots(now=False), domains)
-    prices: defaultdict[int, list[int]] = defaultdict(list)  # the least weight for each pod that room could be made for
+    costs: defaultdict[int, list[int]] = defaultdict(list)  # the least weight for each pod that room could be made for
     for bound in pool.bounds(fit.shape):
         if view.admitted[bound.row]:
             pods = wanted if bound.pods == MOST_AT_ONCE else 1
-            prices[int(domains.ids[bound.row])] += [bound.weight // bound.pods] * pods
+            costs[int(domains.ids[bound.row])] += [bound.weight // bound.pods] * pods
     ranked = []
     for domain in range(len(domains.values)):
         lacking = max(0, wanted - int(free[domain]))
-        if len(prices[domain]) >= lacking:
-            ranked.append((sum(sorted(prices[domain])[:lacking]), domain))
+        if len(costs[domain]) >= lacking:
+            ranked.append((sum(sorted(costs[domain])[:lacking]), domain))
     return [domains.ids == domain for _, domain in sorted(ranked)] or [None]

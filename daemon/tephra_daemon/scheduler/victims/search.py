@@ -9,9 +9,8 @@ from typing import NamedTuple
 from tephra_daemon.cache.model import RESERVED, NodeState, SubJob, Task
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import SearchBudget
-from tephra_daemon.scheduler.framework.plugin import Limit
 from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim, cheapest_first
-from tephra_daemon.scheduler.framework.quota import excess
+from tephra_daemon.scheduler.framework.quota import Limit, excess
 from tephra_daemon.scheduler.packing.search import pack
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.staging import Staging
@@ -44,34 +43,50 @@ class VictimSearch:
     """Every method but `stage` and `stage_attempt` leaves the state as it found it."""
 
     def __init__(
-        self, staging: Staging, placer: Placer, jury: VictimFilter, limits: Sequence[Limit], budget: SearchBudget
+        self,
+        staging: Staging,
+        placer: Placer,
+        victim_filter: VictimFilter,
+        limits: Sequence[Limit],
+        budget: SearchBudget,
     ) -> None:
-        self._staging, self._placer, self._jury, self._limits, self._budget = staging, placer, jury, limits, budget
-        self._claim: Preemptor = jury.claim
-        self._excess: Mapping[str, int] = excess(limits, jury.claim.queue.allocated, jury.claim.request)
+        self._staging, self._placer, self._filter, self._limits, self._budget = (
+            staging,
+            placer,
+            victim_filter,
+            limits,
+            budget,
+        )
+        self._preemptor: Preemptor = victim_filter.preemptor
+        self._excess: Mapping[str, int] = excess(
+            limits, victim_filter.preemptor.queue.allocated, victim_filter.preemptor.request
+        )
         self._best: Plan | None = None
 
     def without_victims(self) -> Plan | None:
-        groups = self._claim.groups.items()
+        groups = self._preemptor.groups.items()
         if self._excess or any(fit.view.total_slots(now=False) < len(tasks) for fit, tasks in groups):
             return None
-        estimate = Estimate(self._claim, self._excess)
+        estimate = Estimate(self._preemptor, self._excess)
         return self._prove([], estimate) if estimate.enough() else None
 
     def run(self, pool: VictimPool) -> Plan | None:
-        plans = filter(None, (self._plan_in(region, pool) for region in regions(self._claim, pool)))
+        plans = filter(None, (self._plan_in(region, pool) for region in regions(self._preemptor, pool)))
         self._best = min(islice(plans, _MOST_REGIONS), key=attrgetter("weight"), default=None)
         if pool.size <= MOST_FOR_EXHAUSTIVE:
-            before, candidates = self._best, [v for v in pool.victims() if self._jury.objection(v) is None]
-            nobody, everybody = Estimate(self._claim, self._excess), Estimate(self._claim, self._excess, candidates)
-            self._try_all(candidates, VictimSet(self._jury), nobody, everybody)
+            before, candidates = self._best, [v for v in pool.victims() if self._filter.objection(v) is None]
+            nobody, everybody = (
+                Estimate(self._preemptor, self._excess),
+                Estimate(self._preemptor, self._excess, candidates),
+            )
+            self._try_all(candidates, VictimSet(self._filter), nobody, everybody)
             if self._best and self._best is not before:
                 self._best = self._spare(self._best)
         return self._best
 
     def stage_attempt(self, pool: VictimPool) -> None:
         """Stage the planner's first choice, as far as it gets."""
-        VictimPlanner(self._staging, pool, self._jury, self._budget, regions(self._claim, pool)[0]).run(
+        VictimPlanner(self._staging, pool, self._filter, self._budget, regions(self._preemptor, pool)[0]).run(
             self._staged_excess
         )
 
@@ -80,11 +95,13 @@ class VictimSearch:
         for task, node in plan.placement:
             self._staging.move(task, RESERVED, node)
         if not plan.placement:
-            pack(self._staging, self._placer, self._claim.tasks, SearchBudget(len(self._claim.tasks)), now=False)
+            pack(
+                self._staging, self._placer, self._preemptor.tasks, SearchBudget(len(self._preemptor.tasks)), now=False
+            )
 
     def protections(self, pool: VictimPool) -> Counter[str]:
         """The pods that would stay even if all that may go did, by what protects them."""
-        chosen, protected = VictimSet(self._jury), pool.protected()
+        chosen, protected = VictimSet(self._filter), pool.protected()
         stay: dict[Task, str] = {}
         for victim in pool.victims():
             if not chosen.add(victim) and chosen.objection:
@@ -98,14 +115,14 @@ class VictimSearch:
         if region is not None and not self._budget.spend(len(region) // 16):
             return None
         start = self._staging.mark()
-        victims = VictimPlanner(self._staging, pool, self._jury, self._budget, region).run(self._staged_excess)
+        victims = VictimPlanner(self._staging, pool, self._filter, self._budget, region).run(self._staged_excess)
         self._staging.rollback(start)
-        plan = None if victims is None else self._prove(victims, Estimate(self._claim, self._excess, victims))
+        plan = None if victims is None else self._prove(victims, Estimate(self._preemptor, self._excess, victims))
         return plan and self._spare(plan)
 
     def _staged_excess(self) -> dict[str, int]:
-        others = self._claim.queue.allocated.less(self._claim.request)
-        return dict(sorted(excess(self._limits, others, self._claim.request).items()))
+        others = self._preemptor.queue.allocated.less(self._preemptor.request)
+        return dict(sorted(excess(self._limits, others, self._preemptor.request).items()))
 
     def _prove(self, victims: list[Victim], estimate: Estimate) -> Plan | None:
         """Place the claim with these victims gone, checking every predicate. The estimate says "enough"."""
@@ -116,14 +133,14 @@ class VictimSearch:
         staging, start = self._staging, self._staging.mark()
         self._budget.spend(len(stage_evictions(staging, victims)) // 8)
         evicted = staging.mark()
-        placed = pack(staging, self._placer, self._claim.tasks, self._budget, now=False)
+        placed = pack(staging, self._placer, self._preemptor.tasks, self._budget, now=False)
         placement = [(step.task, step.task.node) for step in staging.steps[evicted:] if step.task.node]
         staging.rollback(start)
         return Plan(victims, placement) if placed else None
 
     def _spare(self, plan: Plan) -> Plan:
         """Let off every victim that is not needed, the most important first."""
-        estimate = Estimate(self._claim, self._excess, plan.victims)
+        estimate = Estimate(self._preemptor, self._excess, plan.victims)
         kept = dict.fromkeys(plan.victims)
         again = True
         while again:

@@ -45,7 +45,7 @@ def _support(document: Any, config: Config, steps: Steps) -> tuple[Support, str]
             plugin = plugin_class(
                 entry.plugin.name, hierarchy=flag == "enableHierarchy" or entry.flags["enableHierarchy"]
             )
-            if not FLAGS[flag].applies_to(flag, plugin):
+            if not FLAGS[flag].applies_to(plugin):
                 return Support.UNNEEDED, FLAGS[flag].note or f"It switches nothing that {plugin.name} does"
         case ("configurations", int(index), *rest):
             names = [entry["name"] for entry in document["configurations"]]

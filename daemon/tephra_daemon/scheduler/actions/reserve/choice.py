@@ -5,6 +5,7 @@ from functools import partial
 from itertools import islice
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.features.starvation import Starvation
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, QueueState, Task
 from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.resources import Resources
@@ -13,7 +14,7 @@ from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.framework.settings import EarmarkLimits
 from tephra_daemon.scheduler.placement.selections import selections, total_request
 from tephra_daemon.scheduler.session.earmarks import Earmark
-from tephra_daemon.scheduler.session.eligibility import is_unstarted, job_hindrance, missing_objects
+from tephra_daemon.scheduler.session.eligibility import is_unstarted, job_blocker, missing_objects
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.reasons import Reason
@@ -25,55 +26,53 @@ _MOST_SELECTIONS = 4
 _MOST_FAILED_PLANS = 8  # each can look at every running pod
 
 
-def keep_room(session: Session) -> None:
+def earmark_capacity(session: Session) -> None:
     choice = _Choice(session)
     for queue, job in _starved(session):
         if choice.is_full:
-            session.keeps.passed_over[job] = "maxJobs"
+            session.earmarks.passed_over[job] = "maxJobs"
         else:
-            session.guarded(job, ACTION, partial(choice.consider, queue, job))
+            session.attempt(job, ACTION, partial(choice.consider, queue, job))
 
 
-def keep_timers(cluster: Cluster, limits: EarmarkLimits) -> list[int]:
-    ends = [job.keep.until_us for job in cluster.waiting if job.keep]
-    return ends + [
-        job.blocked_since_us + limits.after_us for job in cluster.waiting if job.blocked_since_us is not None
-    ]
+def earmark_timers(cluster: Cluster, limits: EarmarkLimits) -> Iterator[int]:
+    for job, (since_us, keep, _) in Starvation.of(cluster).blocked.items():
+        if job in cluster.waiting and since_us is not None:
+            yield since_us + limits.after_us
+            if keep:
+                yield keep.until_us
 
 
 def _starved(session: Session) -> list[tuple[QueueState, Job]]:
     """In order. A job for which room is already kept gives way only to a higher priority."""
-    policy = session.policy
+    policy, starvation = session.policy, Starvation.of(session.cluster)
     starved = [(job.queue, job) for job in session.cluster.waiting if job.queue and _is_starved(session, job)]
-    keepers = [job for _, job in starved if job.keep]
+    earmarked = [job for _, job in starved if starvation[job].keep]
     ranks = {queue: policy.queue_key(queue) for queue in {queue: None for queue, _ in starved}}
 
-    def standing(job: Job) -> int:
-        return 0 if any(policy.goes_before(job, keeper) for keeper in keepers) else 1 if job.keep else 2
+    def precedence(job: Job) -> int:
+        return 0 if any(policy.goes_before(job, other) for other in earmarked) else 1 if starvation[job].keep else 2
 
-    return sorted(starved, key=lambda pair: (standing(pair[1]), ranks[pair[0]], policy.job_key(pair[1])))
+    return sorted(starved, key=lambda pair: (precedence(pair[1]), ranks[pair[0]], policy.job_key(pair[1])))
 
 
 def _is_starved(session: Session, job: Job) -> bool:
     policy, now_us = session.policy, session.now_us
-    if job.keep and job.keep.until_us <= now_us:
+    since_us, keep, stalled_nodes = Starvation.of(session.cluster)[job]
+    if keep and keep.until_us <= now_us:
         return False
-    waited = _has_waited(session, job)
+    waited = (now_us if since_us is None else since_us) + policy.config.earmark_limits.after_us <= now_us
     # Once its time has run out, an overdue job too lets others have the room for a while.
-    due = (waited and ACTION in session.actions) or (policy.overdue(job) and (waited or not job.stalled_nodes))
+    due = (waited and ACTION in session.actions) or (policy.overdue(job) and (waited or not stalled_nodes))
     return due and is_unstarted(job, policy) and job not in session.demand.never_fit and not missing_objects(job)
-
-
-def _has_waited(session: Session, job: Job) -> bool:
-    since_us = session.now_us if job.blocked_since_us is None else job.blocked_since_us
-    return since_us + session.policy.config.keep_limits.after_us <= session.now_us
 
 
 class _Choice:
     def __init__(self, session: Session) -> None:
-        self._session, self._policy, self._limits = session, session.policy, session.policy.config.keep_limits
+        self._session, self._policy, self._limits = session, session.policy, session.policy.config.earmark_limits
         self._open = everywhere(session.cluster.table)
-        self._kept = Resources()
+        self._starvation = Starvation.of(session.cluster)
+        self._total = Resources()
         self._awaited = 0
         """Admitted jobs whose pods are still to come."""
         self._gathering = 0
@@ -87,15 +86,16 @@ class _Choice:
 
     def consider(self, queue: QueueState, job: Job) -> bool:
         session = self._session
-        session.keeps.face(None)
+        session.earmarks.apply_for(None)
         if job.phase == "Pending" and not self._admit(queue, job):
             return False
         if job.gap(RESERVED, PENDING) or not job.pending:
-            self._awaited += (job.blocked_since_us or 0) + self._limits.after_us + self._limits.hold_us > session.now_us
+            since_us = self._starvation[job].blocked_since_us or 0
+            self._awaited += since_us + self._limits.after_us + self._limits.hold_us > session.now_us
             return False
-        if job.reserved or job_hindrance(job, self._policy, session.now_us) or session.ahead_in_line(job):
+        if job.reserved or job_blocker(job, self._policy, session.now_us) or session.fifo_predecessor(job):
             return False
-        return not self._policy.closed(queue) and any(self._keep(queue, job, tasks) for tasks in self._minimums(job))
+        return not self._policy.closed(queue) and any(self._earmark(queue, job, tasks) for tasks in self._minimums(job))
 
     def _admit(self, queue: QueueState, job: Job) -> bool:
         """Small jobs can keep a large one from being admitted, just as from being placed."""
@@ -125,52 +125,52 @@ class _Choice:
         return True
 
     def _pass_over(self, job: Job, why: str) -> bool:
-        self._session.keeps.passed_over[job] = why
+        self._session.earmarks.passed_over[job] = why
         return False
 
     def _minimums(self, job: Job) -> Iterator[list[Task]]:
-        need = self._policy.need(job, self._policy.hold_gap(job))
+        need = self._policy.need(job, self._policy.reserve_gap(job))
         return islice(selections(self._session.placer, self._session.placeable(job), need), _MOST_SELECTIONS)
 
-    def _keep(self, queue: QueueState, job: Job, tasks: list[Task]) -> bool:
-        session, request = self._session, total_request(tasks)
+    def _earmark(self, queue: QueueState, job: Job, tasks: list[Task]) -> bool:
+        session, request, keep = self._session, total_request(tasks), self._starvation[job].keep
         if not self._is_small_enough(request):
             return self._pass_over(job, "maxPercent")
         contested = self._share_is_contested(queue, request)
-        if not job.keep and (contested or self._quota_rules_out(queue, request)):
+        if not keep and (contested or self._quota_rules_out(queue, request)):
             return self._pass_over(job, "quota")
         groups = tuple((fit, len(members)) for fit, members in session.placer.group(tasks).items())
-        kind = queue, job if job.parts else None, groups
-        if not job.keep and (kind in self._failed or len(self._failed) >= _MOST_FAILED_PLANS):
+        kind = queue, job if job.sub_jobs else None, groups
+        if not keep and (kind in self._failed or len(self._failed) >= _MOST_FAILED_PLANS):
             return self._pass_over(job, "nodes")
-        limits = self._policy.limits(queue) if self._others_wait(queue, request) else self._policy.utmost_limits(queue)
-        room = EarmarkPlanner(session, queue, job, tasks, self._open).run(limits)
-        if room is None:
+        limits = self._policy.limits(queue) if self._others_wait(queue, request) else self._policy.max_limits(queue)
+        earmark = EarmarkPlanner(session, queue, job, tasks, self._open).run(limits)
+        if earmark is None:
             self._failed.add(kind)
             return self._pass_over(job, "quota" if contested else "nodes")
-        session.keeps.passed_over.pop(job, None)
-        gathers = room.pods_found < len(tasks)
-        if gathers or job.keep or len(session.keeps.rooms) < self._limits.most_jobs:
+        session.earmarks.passed_over.pop(job, None)
+        gathers = earmark.pods_found < len(tasks)
+        if gathers or keep or len(session.earmarks.active) < self._limits.most_jobs:
             self._gathering += gathers
-            self._add(room)
-            self._kept.add(request.items())
+            self._add(earmark)
+            self._total.add(request.items())
         return True
 
-    def _add(self, room: Earmark) -> None:
-        session, job = self._session, room.job
-        room.until_us = job.keep.until_us if job.keep else min(session.now_us + self._limits.hold_us, MAX_TIME_US)
-        session.keeps.rooms.append(room)
+    def _add(self, earmark: Earmark) -> None:
+        session, job, keep = self._session, earmark.job, self._starvation[earmark.job].keep
+        earmark.until_us = keep.until_us if keep else min(session.now_us + self._limits.hold_us, MAX_TIME_US)
+        session.earmarks.active.append(earmark)
         session.demand.excuse(job)
-        self._open[[node.row for node in room.owed]] = False
+        self._open[[node.row for node in earmark.owed]] = False
 
     def _is_small_enough(self, request: Resources) -> bool:
         total, percent = self._session.demand.total, self._limits.most_percent
-        return all((self._kept[n] + amount) * 100 <= total[n] * percent for n, amount in without_pods(request).items())
+        return all((self._total[n] + amount) * 100 <= total[n] * percent for n, amount in without_pods(request).items())
 
     def _quota_rules_out(self, queue: QueueState, request: Resources) -> bool:
         if self._policy.quota_refusal(queue, request, hard_only=True):
             return True
-        limits = self._policy.utmost_limits(queue)
+        limits = self._policy.max_limits(queue)
         return any(amount > limit.amounts.get(name, amount) for limit in limits for name, amount in request.items())
 
     def _share_is_contested(self, queue: QueueState, request: Resources) -> bool:

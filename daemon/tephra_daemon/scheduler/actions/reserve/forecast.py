@@ -26,9 +26,9 @@ class Departure(NamedTuple):
 
 
 class CapacityForecast:
-    def __init__(self, job: Job, now_us: int) -> None:
+    def __init__(self, job: Job, stalled_nodes: Collection[str], now_us: int) -> None:
         self._job, self._now_us = job, now_us
-        self._stalled: Collection[str] = frozenset(job.stalled_nodes)
+        self._stalled = frozenset(stalled_nodes)
 
     def departures(self, node: NodeState) -> list[Departure]:
         """Soonest first."""
@@ -39,11 +39,13 @@ class CapacityForecast:
     def on(self, node: NodeState, shape: Shape, most: int) -> list[int]:
         """A time for each further pod. Where it is not known, the node that lacks the least comes first."""
         times: list[int] = []
-        room, freed = slots_on(node, shape), Resources()
+        slots, freed = slots_on(node, shape), Resources()
         for time_us, _, task in self.departures(node):
             freed.add(task.shape.request)
-            while len(times) < min(most, slots_on(node, shape, freed) - room):
-                times.append(time_us if time_us < UNKNOWN else time_us + self._lack(node, shape, room + len(times) + 1))
+            while len(times) < min(most, slots_on(node, shape, freed) - slots):
+                times.append(
+                    time_us if time_us < UNKNOWN else time_us + self._lack(node, shape, slots + len(times) + 1)
+                )
             if len(times) == most:
                 break
         return times

@@ -6,14 +6,14 @@ from itertools import islice
 
 import numpy as np
 
+from tephra_daemon.cache.features.starvation import Starvation
 from tephra_daemon.cache.model import RELEASING, RESERVED, Job, NodeState, QueueState, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.actions.reserve.forecast import UNKNOWN, CapacityForecast, Departure
 from tephra_daemon.scheduler.budget import SearchBudget
-from tephra_daemon.scheduler.framework.plugin import Limit
-from tephra_daemon.scheduler.framework.quota import excess
-from tephra_daemon.scheduler.packing.layouts import free_room, layouts
+from tephra_daemon.scheduler.framework.quota import Limit, excess
+from tephra_daemon.scheduler.packing.layouts import free_slots, layouts
 from tephra_daemon.scheduler.packing.search import hardest_first
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.inter_pod import AffinityRule
@@ -32,9 +32,10 @@ class EarmarkPlanner:
 
     def __init__(self, session: Session, queue: QueueState, job: Job, tasks: list[Task], open_to_it: Mask) -> None:
         self._session, self._queue, self._job, self._tasks, self._open = session, queue, job, tasks, open_to_it
-        self._openings = CapacityForecast(job, session.now_us)
         cluster = session.cluster
-        earlier = (cluster.nodes.get(name) for name in sorted(set(job.keep.kept.values() if job.keep else ())))
+        _, keep, stalled_nodes = Starvation.of(cluster)[job]
+        self._forecast = CapacityForecast(job, stalled_nodes, session.now_us)
+        earlier = (cluster.nodes.get(name) for name in sorted(set(keep.kept.values() if keep else ())))
         self._earlier = np.zeros(cluster.table.size, np.bool_)
         self._earlier[[node.row for node in earlier if node and node.spec]] = True
         self._budget = SearchBudget(cluster.settings.search_budget + _STEPS_PER_POD * len(tasks))
@@ -45,24 +46,24 @@ class EarmarkPlanner:
         """Its queue must then be within these limits."""
         self._limits = limits
         placer = self._session.placer
-        if not placer.roams(self._tasks):
+        if not placer.needs_domain(self._tasks):
             return self._plan()
         for waited_for in (self._earlier, self._open) if self._earlier.any() else (self._open,):
-            found = layouts(placer, self._tasks, partial(self._prices, waited_for), self._budget, _latest_first)
+            found = layouts(placer, self._tasks, partial(self._costs, waited_for), self._budget, _latest_first)
             for layout in islice(found, _MOST_REGIONS):
                 with placer.confined(layout.regions):
-                    if room := self._plan():
-                        return room
+                    if earmark := self._plan():
+                        return earmark
         return None
 
-    def _prices(self, waited_for: Mask, fit: Fit, most: int) -> Callable[[int], list[int]]:
-        free, nodes = free_room(now=False)(fit, most), self._session.cluster.table.nodes
+    def _costs(self, waited_for: Mask, fit: Fit, most: int) -> Callable[[int], list[int]]:
+        free, nodes = free_slots(now=False)(fit, most), self._session.cluster.table.nodes
 
-        def prices(row: int) -> list[int]:
-            later = self._openings.on(nodes[row], fit.shape, most) if waited_for[row] else []
+        def costs(row: int) -> list[int]:
+            later = self._forecast.on(nodes[row], fit.shape, most) if waited_for[row] else []
             return (free(row) + later)[:most] if self._open[row] else []
 
-        return prices
+        return costs
 
     def _plan(self) -> Earmark | None:
         staging = self._session.staging
@@ -71,10 +72,10 @@ class EarmarkPlanner:
             self._gone, self._found = [], 0
             groups = hardest_first(self._session.placer.group(self._tasks))
             placed = all(self._place(fit, tasks[::-1], region) for fit, tasks in groups)
-            room = self._room() if placed and self._within_quota() else None
+            earmark = self._earmark() if placed and self._within_quota() else None
             staging.rollback(start)
-            if room:
-                return room
+            if earmark:
+                return earmark
         return None
 
     def _regions(self) -> Iterator[Mask]:
@@ -83,9 +84,9 @@ class EarmarkPlanner:
             for rule in fit.rules:
                 if isinstance(rule, AffinityRule) and rule.is_first():
                     keys, view = rule.keys[0], fit.view
-                    room, free = (sum_by_domain(s * self._open, keys) for s in (view.empty_slots(), view.slots(False)))
+                    empty, free = (sum_by_domain(s * self._open, keys) for s in (view.empty_slots(), view.slots(False)))
                     earlier = sum_by_domain(self._earlier, keys)
-                    large = (domain for domain in range(len(keys.values)) if room[domain] >= len(tasks))
+                    large = (domain for domain in range(len(keys.values)) if empty[domain] >= len(tasks))
                     for domain in sorted(large, key=lambda d: (-earlier[d], -free[d]))[:_MOST_REGIONS]:
                         yield self._open & (keys.ids == domain)
                     return
@@ -108,7 +109,7 @@ class EarmarkPlanner:
         openings = []
         for row in rows:
             # A node with room can still have a pod in the way.
-            times = [0] * bool(fit.rules) + self._openings.on(nodes[row], fit.shape, len(left))
+            times = [0] * bool(fit.rules) + self._forecast.on(nodes[row], fit.shape, len(left))
             openings += [(time_us or self._last_end(nodes[row]), row) for time_us in times]
         untried = [row for _, row in sorted(openings)]
         while left:
@@ -119,14 +120,14 @@ class EarmarkPlanner:
             untried = refused
 
     def _last_end(self, node: NodeState) -> int:
-        return max((departure.time_us for departure in self._openings.departures(node)), default=0)
+        return max((departure.time_us for departure in self._forecast.departures(node)), default=0)
 
     def _vacate(self, fit: Fit, left: list[Task], node: NodeState) -> bool:
         """Let the node's pods end, soonest first, until it takes one more."""
         staging = self._session.staging
         if not self._budget.spend():
             return False
-        start, staying, gone = staging.mark(), self._openings.departures(node)[::-1], []
+        start, staying, gone = staging.mark(), self._forecast.departures(node)[::-1], []
         while not fit.admits(node, now=False):
             if not staying:
                 staging.rollback(start)
@@ -141,7 +142,7 @@ class EarmarkPlanner:
         request = total_request(self._tasks)
         return not excess(self._limits, self._queue.allocated.less(request), request)
 
-    def _room(self) -> Earmark:
+    def _earmark(self) -> Earmark:
         placement = {task: task.node for task in self._tasks if task.node}
         last_us = max((departure.time_us for departure in self._gone), default=UNKNOWN)
         start_us = last_us if last_us < UNKNOWN else None
@@ -149,7 +150,7 @@ class EarmarkPlanner:
         for task, node in placement.items():
             owed.setdefault(node, Resources()).add(task.shape.request)
         if start_us is not None:
-            later = (departure for node in owed for departure in self._openings.departures(node))
+            later = (departure for node in owed for departure in self._forecast.departures(node))
             for time_us, _, task in (*self._gone, *later):
                 if time_us <= start_us and task.node:
                     owed[task.node].add(task.shape.request, -1)

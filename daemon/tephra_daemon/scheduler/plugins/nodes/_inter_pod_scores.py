@@ -20,18 +20,24 @@ _DEFAULT_SPREADS = (
 )
 
 
-def pod_affinity(profile: TaskClass, censuses: PodCountCache, weight: int) -> Iterator[Preference]:
+def pod_affinity(task_class: TaskClass, count_cache: PodCountCache, weight: int) -> Iterator[Preference]:
     """The pod's preferences about others count, and so do theirs about it."""
     if not weight:
         return
-    pulls = [(censuses.of_members(s.pods), s.topology_key, s.weight) for s in profile.shape.stances if s.weight]
-    pulls += [(censuses.of_holders(s), s.topology_key, s.weight) for s in censuses.stances_toward(profile) if s.weight]
+    pulls = [
+        (count_cache.of_members(s.pods), s.topology_key, s.weight) for s in task_class.shape.affinity_terms if s.weight
+    ]
+    pulls += [
+        (count_cache.of_term_owners(s), s.topology_key, s.weight)
+        for s in count_cache.terms_selecting(task_class)
+        if s.weight
+    ]
 
     def score(rows: Ints) -> Floats:
         raw = np.zeros(len(rows))
-        for census, key, pull in pulls:
-            domains = censuses.table.domains(key)
-            raw += census.per_domain(When.LATER, domains)[domains.ids[rows]] * pull
+        for pod_counts, key, pull in pulls:
+            domains = count_cache.table.domains(key)
+            raw += pod_counts.per_domain(When.LATER, domains)[domains.ids[rows]] * pull
         least, most = float(raw.min()), float(raw.max())
         return np.floor(100 * ((raw - least) / max(most - least, 1))) * weight
 
@@ -39,16 +45,16 @@ def pod_affinity(profile: TaskClass, censuses: PodCountCache, weight: int) -> It
         yield score
 
 
-def topology_spread(profile: TaskClass, censuses: PodCountCache, weight: int) -> Iterator[Preference]:
-    rules, table = profile.shape.constraints, censuses.table
+def topology_spread(task_class: TaskClass, count_cache: PodCountCache, weight: int) -> Iterator[Preference]:
+    rules, table = task_class.shape.constraints, count_cache.table
     if rules.spread:
-        pairs = [pair for pair in zip(rules.spread, profile.shape.spread_sets, strict=True) if not pair[0].required]
+        pairs = [pair for pair in zip(rules.spread, task_class.shape.spread_sets, strict=True) if not pair[0].required]
     else:
-        pairs = [(spread, profile.siblings) for spread in _DEFAULT_SPREADS if profile.siblings]
+        pairs = [(spread, task_class.siblings) for spread in _DEFAULT_SPREADS if task_class.siblings]
     if not (weight and pairs):
         return
     keyed = with_all_keys([spread for spread, _ in pairs], table) if rules.spread else everywhere(table)
-    terms = [(s, censuses.of_members(pods), keyed & spread_eligible(s, rules, table)) for s, pods in pairs]
+    terms = [(s, count_cache.of_members(pods), keyed & spread_eligible(s, rules, table)) for s, pods in pairs]
 
     def score(rows: Ints) -> Floats:
         scores, scored = np.zeros(len(rows)), keyed[rows]
@@ -56,11 +62,11 @@ def topology_spread(profile: TaskClass, censuses: PodCountCache, weight: int) ->
         if not len(rows):
             return scores
         raw = np.zeros(len(rows))
-        for spread, census, eligible in terms:
+        for spread, pod_counts, eligible in terms:
             labelled = table.domains(spread.topology_key).labelled[rows]
             domains = table.domains(None if spread.topology_key == _HOSTNAME else spread.topology_key)
             ids = domains.ids[rows]
-            crowding = census.per_domain(When.LATER, domains, eligible)[ids]
+            crowding = pod_counts.per_domain(When.LATER, domains, eligible)[ids]
             raw += (crowding * _log(int(np.count_nonzero(np.bincount(ids))) + 2) + (spread.max_skew - 1)) * labelled
         raw = np.floor(raw + 0.5)
         least, most = float(raw.min()), float(raw.max())

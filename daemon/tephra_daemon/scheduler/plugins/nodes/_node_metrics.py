@@ -8,6 +8,7 @@ import numpy as np
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.table import Floats
 from tephra_daemon.scheduler.framework.plugin import Plugin
+from tephra_events.model.objects import NodeUsage
 from tephra_events.model.quantity import CPU, MEMORY
 from tephra_events.model.times import MINUTE_US
 
@@ -17,7 +18,7 @@ _GOOD_FOR_US = 5 * MINUTE_US
 class NodeMetrics:
     def __init__(self, cluster: Cluster, now_us: int) -> None:
         self._cluster = cluster
-        recent = (usage for usage in cluster.usage.values() if now_us <= usage.measured_us + _GOOD_FOR_US)
+        recent = (usage for usage in cluster.objects(NodeUsage).values() if now_us <= usage.measured_us + _GOOD_FOR_US)
         self.recent = sorted(recent, key=lambda usage: (usage.measured_us, usage.name))
 
     @cached_property
@@ -37,7 +38,7 @@ class UsagePlugin(Plugin):
 
     def begin(self, cluster: Cluster, now_us: int) -> None:
         super().begin(cluster, now_us)
-        self.readings = NodeMetrics(cluster, now_us)
+        self.metrics = NodeMetrics(cluster, now_us)
 
     def timers(self, cluster: Cluster, after_us: int) -> Iterator[int]:
-        return (usage.measured_us + _GOOD_FOR_US + 1 for usage in cluster.usage.values())
+        return (usage.measured_us + _GOOD_FOR_US + 1 for usage in cluster.objects(NodeUsage).values())

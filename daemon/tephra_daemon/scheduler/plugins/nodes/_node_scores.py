@@ -5,17 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from tephra_daemon.cache import node_masks as masks
+from tephra_daemon.cache.capacity import Load, ScalarOrArray
 from tephra_daemon.cache.shapes import SCORING_NAMES, Shape
 from tephra_daemon.cache.table import Floats, Ints, NodeTable
-from tephra_daemon.scheduler.placement.score_math import (
-    Load,
-    LoadScorer,
-    Ops,
-    ScalarOrArray,
-    added,
-    on_every_node,
-    weighted,
-)
+from tephra_daemon.scheduler.placement.score_math import LoadScorer, Ops, added, on_every_node, weighted
 from tephra_daemon.scheduler.placement.views import Preference
 from tephra_events.model.quantity import CPU, MEMORY
 
@@ -31,7 +24,7 @@ def requested(table: NodeTable, least_weight: int, most_weight: int) -> Iterator
         least, most, present = [], [], 0
         for name, scoring_name in SCORING_NAMES.items():
             allocatable = divisor = load.allocatable[name]
-            used = ops.min(load.claimed[scoring_name], allocatable)
+            used = ops.min(load.with_reserved[scoring_name], allocatable)
             if not everywhere:
                 divisor, present = ops.max(allocatable, 1), present + (allocatable > 0)
             if least_weight:
@@ -56,7 +49,9 @@ def balanced(shape: Shape, table: NodeTable, weight: int) -> Iterator[LoadScorer
         fractions = []
         for name, amount, everywhere in counted:
             allocatable = load.allocatable[name]
-            used = load.claimed[name] if amount and load.at_rest else ops.min(load.claimed[name], allocatable)
+            used = (
+                load.with_reserved[name] if amount and load.at_rest else ops.min(load.with_reserved[name], allocatable)
+            )
             fractions.append(used / (allocatable if everywhere else ops.max(allocatable, 1)))
         if all_present:
             deviation = _deviation_of_all(fractions, ops)

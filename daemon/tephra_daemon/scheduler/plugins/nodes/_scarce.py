@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from tephra_daemon.cache.capacity import Free, FreeColumns
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Mask, NodeTable
 from tephra_daemon.scheduler.placement.inter_pod import InterPodRule
@@ -56,17 +57,12 @@ class Proportional(InterPodRule):
         super().__init__(PodCounts(0, ()), counts_itself=False)
         self._shape, self._table, self._ratios = shape, table, ratios
 
-    def allows(self, world: When) -> Mask:
-        table = self._table
-        table.sync()
-        taken = table.committed if world is When.LATER else table.used
-        allowed = np.ones(table.size, np.bool_)
+    def allows(self, when: When) -> Mask:
+        free = FreeColumns(self._table, Free.LATER if when is When.LATER else Free.NOW)
+        allowed = np.ones(self._table.size, np.bool_)
         for device, ratios in self._ratios.items():
-            idle = table.allocatable[device] - taken[device]
             for name, ratio in ratios.items():
-                allowed &= (idle <= 0) | (
-                    table.allocatable[name] - taken[name] - self._shape.amounts[name] >= idle * ratio
-                )
+                allowed &= (free[device] <= 0) | (free[name] - self._shape.amounts[name] >= free[device] * ratio)
         return allowed
 
     def capacity(self, slots: Floats) -> int:

@@ -1,18 +1,12 @@
 """Fuller nodes score higher."""
 
+from tephra_daemon.cache.capacity import Load, ScalarOrArray
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.scheduler.framework.arguments import Argument
 from tephra_daemon.scheduler.framework.plugin import Plugin
-from tephra_daemon.scheduler.placement.score_math import (
-    Load,
-    Ops,
-    ScalarOrArray,
-    added,
-    if_it_fits_now,
-    on_every_node,
-    weighted,
-)
+from tephra_daemon.scheduler.placement.interface import ScorePlugin
+from tephra_daemon.scheduler.placement.score_math import Ops, added, if_it_fits_now, on_every_node, weighted
 from tephra_daemon.scheduler.placement.views import Scoring
 from tephra_events.fields import Fields
 from tephra_events.model.quantity import CPU, MEMORY
@@ -38,7 +32,9 @@ def resource_weights(arguments: Fields, prefix: str) -> dict[str, int]:
     return {name: 1 if weight < 0 else weight for name, weight in given.items()}
 
 
-class Binpack(Plugin):
+class Binpack(Plugin, ScorePlugin):
+    """Volcano's binpack plugin: a node scores by how full it would be with the pod."""
+
     name = "binpack"
     summary = "Prefers fuller nodes"
     arguments = (Argument("binpack.weight", "1", "The plugin's weight"), *weight_arguments("binpack"))

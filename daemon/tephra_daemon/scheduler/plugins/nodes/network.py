@@ -8,7 +8,9 @@ from tephra_daemon.cache.model import SubJob, Task
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Ints, NodeTable
 from tephra_daemon.scheduler.framework.arguments import Argument, unneeded
+from tephra_daemon.scheduler.framework.interface import HyperNodeScorePlugin
 from tephra_daemon.scheduler.framework.plugin import Plugin
+from tephra_daemon.scheduler.placement.interface import ScorePlugin
 from tephra_daemon.scheduler.placement.views import Preference
 from tephra_daemon.scheduler.plugins.nodes.binpack import resource_weights, weight_arguments
 from tephra_daemon.scheduler.topology.domains import Network, network_of, terms_of
@@ -19,7 +21,9 @@ _DEFAULT_FADING = 0.8
 _MOST_TIERS = 64
 
 
-class NetworkTopologyAware(Plugin):
+class NetworkTopologyAware(Plugin, ScorePlugin, HyperNodeScorePlugin):
+    """Volcano's network-topology-aware plugin. It only scores: hard limits hold without it."""
+
     name = "network-topology-aware"
     summary = "Puts a job in the lowest and fullest network domain that holds it, with its pods close together"
     arguments = (
@@ -31,7 +35,7 @@ class NetworkTopologyAware(Plugin):
         ),
         *unneeded("Domains are tried cheapest first, within `searchBudget`", "hypernode.gradient.evict.max-hypernodes"),
     )
-    other_flags = ("enabledHyperNodeGradient",)
+    prefers_low_tiers = True
 
     def __init__(self, arguments: Fields) -> None:
         self._scale = 100 * (weight if (weight := arguments.integer("weight", 1)) >= 0 else 1)
@@ -43,16 +47,18 @@ class NetworkTopologyAware(Plugin):
     def domain_scores(self, request: Mapping[str, int]) -> Floats:
         return self._fullness(network_of(self.cluster), request) * self._scale
 
-    def trait(self, task: Task) -> SubJob | bool | None:
+    def task_state(self, task: Task) -> SubJob | bool | None:
         if not (self.cluster.hypernodes.by_name and self._scale):
             return None
-        part = task.part
-        return part if part and terms_of(part if part.policy else part.job) else self._packs_others or None
+        sub_job = task.sub_job
+        return (
+            sub_job if sub_job and terms_of(sub_job if sub_job.policy else sub_job.job) else self._packs_others or None
+        )
 
-    def trait_scoring(self, trait: SubJob | bool, shape: Shape, table: NodeTable) -> Iterator[Preference]:
+    def task_scoring(self, task_state: SubJob | bool, shape: Shape, table: NodeTable) -> Iterator[Preference]:
         network = network_of(self.cluster)
-        if isinstance(trait, SubJob):
-            yield lambda rows: _closeness(network, trait, rows) * self._scale
+        if isinstance(task_state, SubJob):
+            yield lambda rows: _closeness(network, task_state, rows) * self._scale
         else:
             tiers = self._tier_weights(network)
             yield lambda rows: self._packing(network, tiers, shape, rows) * self._scale
@@ -90,10 +96,10 @@ class NetworkTopologyAware(Plugin):
         return scores
 
 
-def _closeness(network: Network, part: SubJob, rows: Ints) -> Floats:
+def _closeness(network: Network, sub_job: SubJob, rows: Ints) -> Floats:
     """By the lowest tier that joins the node to the part's pods. Among the best, a leaf with more of them wins."""
     scores, lowest, top = np.zeros(len(rows)), network.domains[0].tier, network.top.tier
-    placed = {node: count for node, count in part.nodes.items() if node.spec}
+    placed = {node: count for node, count in sub_job.nodes.items() if node.spec}
     if not placed or lowest == top:
         return scores
     for domain in reversed(list(network.listed(network.around(placed)))):
@@ -102,7 +108,7 @@ def _closeness(network: Network, part: SubJob, rows: Ints) -> Floats:
     scores[leaves[rows] == none] = 0
     best = scores == scores.max()
     if np.count_nonzero(best) > 1:
-        company = np.bincount(leaves[[node.row for node in placed]], list(placed.values()), none + 1)
-        company[none] = 0
-        scores += best * company[leaves[rows]] / sum(part.counts)
+        colocated = np.bincount(leaves[[node.row for node in placed]], list(placed.values()), none + 1)
+        colocated[none] = 0
+        scores += best * colocated[leaves[rows]] / sum(sub_job.counts)
     return scores

@@ -9,6 +9,7 @@ from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, NodeTable
 from tephra_daemon.scheduler.framework.arguments import Argument
 from tephra_daemon.scheduler.framework.plugin import Plugin
+from tephra_daemon.scheduler.placement.interface import FilterPlugin, ScorePlugin
 from tephra_daemon.scheduler.placement.views import NodeRule
 from tephra_events.fields import Fields
 from tephra_events.model.constraints import NodeGroups
@@ -17,7 +18,9 @@ _LABEL = "volcano.sh/nodegroup-name"
 _NONE = NodeGroups()
 
 
-class NodeGroup(Plugin):
+class NodeGroup(Plugin, FilterPlugin, ScorePlugin):
+    """Volcano's nodegroup plugin: a queue's affinity to labelled groups of nodes."""
+
     name = "nodegroup"
     summary = "Keeps a queue's pods to the node groups in its `spec.affinity`"
     arguments = (
@@ -28,27 +31,27 @@ class NodeGroup(Plugin):
     def __init__(self, arguments: Fields) -> None:
         self._strict, self._ordered = arguments.flag("strict", True), arguments.flag("enablePreferredOrder")
 
-    def trait(self, task: Task) -> NodeGroups:
+    def task_state(self, task: Task) -> NodeGroups:
         queues = self._deciders(task.job.queue) if task.job and task.job.queue else ()
         return next((q.spec.node_groups for q in queues if q.spec and q.spec.node_groups is not None), _NONE)
 
     def _deciders(self, queue: QueueState) -> tuple[QueueState, ...]:
         return (queue,)
 
-    def trait_rules(self, trait: NodeGroups, table: NodeTable) -> Iterator[NodeRule]:
+    def task_rules(self, task_state: NodeGroups, table: NodeTable) -> Iterator[NodeRule]:
         groups = table.domains(_LABEL)
         yield NodeRule(
-            "NodeGroup", np.array([self._allows(trait, group) for group in (*groups.values, None)])[groups.ids]
+            "NodeGroup", np.array([self._allows(task_state, group) for group in (*groups.values, None)])[groups.ids]
         )
 
-    def trait_scoring(self, trait: NodeGroups, shape: Shape, table: NodeTable) -> Iterator[Floats]:
+    def task_scoring(self, task_state: NodeGroups, shape: Shape, table: NodeTable) -> Iterator[Floats]:
         groups = table.domains(_LABEL)
-        if trait != _NONE:
-            yield np.array([*(self._score(trait, group) for group in groups.values), 0.0])[groups.ids]
+        if task_state != _NONE:
+            yield np.array([*(self._score(task_state, group) for group in groups.values), 0.0])[groups.ids]
 
     def broken_rule(self, task: Task) -> str | None:
         group = task.node.spec.labels.get(_LABEL) if task.node and task.node.spec else None
-        return None if self._allows(self.trait(task), group) else "NodeGroup"
+        return None if self._allows(self.task_state(task), group) else "NodeGroup"
 
     def _allows(self, groups: NodeGroups, group: str | None) -> bool:
         """Unlike in Volcano, only what is required excludes, and no preference opens a group that is excluded."""
@@ -71,7 +74,7 @@ class NodeGroup(Plugin):
 class NodeGroupTree(NodeGroup):
     """A queue with no affinity takes its nearest ancestor's."""
 
-    other_flags = ("enableHierarchy",)
+    hierarchical = True
 
     def _deciders(self, queue: QueueState) -> tuple[QueueState, ...]:
         return (queue, *self.cluster.queue_tree.ancestors.get(queue, ()))

@@ -6,10 +6,10 @@ from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.scheduler.framework.arguments import Argument
 from tephra_daemon.scheduler.framework.plugin import Plugin
+from tephra_daemon.scheduler.placement.interface import ScorePlugin
 from tephra_daemon.scheduler.placement.pod_counts import PodCountCache, TaskClass
 from tephra_daemon.scheduler.placement.views import Preference, Scoring
-from tephra_daemon.scheduler.plugins.nodes import _inter_pod_scores as _peer_scores
-from tephra_daemon.scheduler.plugins.nodes import _node_scores
+from tephra_daemon.scheduler.plugins.nodes import _inter_pod_scores, _node_scores
 from tephra_events.fields import Fields
 
 _DEFAULT_WEIGHTS = {
@@ -24,7 +24,9 @@ _DEFAULT_WEIGHTS = {
 }
 
 
-class NodeOrder(Plugin):
+class NodeOrder(Plugin, ScorePlugin):
+    """Volcano's nodeorder plugin: kube-scheduler's Score plugins, each with a weight."""
+
     name = "nodeorder"
     summary = "Kubernetes' scorers"
     arguments = tuple(
@@ -49,6 +51,6 @@ class NodeOrder(Plugin):
             ],
         )
 
-    def peer_preferences(self, profile: TaskClass, censuses: PodCountCache) -> Iterator[Preference]:
-        yield from _peer_scores.pod_affinity(profile, censuses, self._weights["podaffinity"])
-        yield from _peer_scores.topology_spread(profile, censuses, self._weights["podtopologyspread"])
+    def inter_pod_scores(self, task_class: TaskClass, count_cache: PodCountCache) -> Iterator[Preference]:
+        yield from _inter_pod_scores.pod_affinity(task_class, count_cache, self._weights["podaffinity"])
+        yield from _inter_pod_scores.topology_spread(task_class, count_cache, self._weights["podtopologyspread"])

@@ -22,6 +22,7 @@ from tephra_daemon.scheduler.placement.inter_pod import (
     spread_eligible,
     with_all_keys,
 )
+from tephra_daemon.scheduler.placement.interface import FilterPlugin
 from tephra_daemon.scheduler.placement.pod_counts import PodCountCache, TaskClass
 from tephra_daemon.scheduler.placement.views import NodeRule
 from tephra_daemon.scheduler.placement.volume_binding import VolumeBinding
@@ -52,7 +53,9 @@ _NOT_HONOURED = (
 )
 
 
-class Predicates(Plugin):
+class Predicates(Plugin, FilterPlugin):
+    """Volcano's predicates plugin: kube-scheduler's Filter plugins, each with a switch."""
+
     name = "predicates"
     summary = "Cordons, readiness, selectors, affinity, taints, host ports, topology spread, volumes"
     arguments = (
@@ -79,20 +82,20 @@ class Predicates(Plugin):
         for name, terms in self._volume_terms(shape):
             yield NodeRule(name, masks.any_term_mask(terms, table))
 
-    def peer_rules(self, profile: TaskClass, censuses: PodCountCache) -> Iterator[InterPodRule]:
+    def inter_pod_rules(self, task_class: TaskClass, count_cache: PodCountCache) -> Iterator[InterPodRule]:
         if self._ports:
-            for port in profile.shape.constraints.host_ports:
+            for port in task_class.shape.constraints.host_ports:
                 yield AntiAffinityRule(
-                    "HostPorts", censuses.of_port(port), censuses.table.domains(None), counts_itself=True
+                    "HostPorts", count_cache.of_port(port), count_cache.table.domains(None), counts_itself=True
                 )
         if self._pods:
-            yield from _pod_affinity_rules(profile, censuses)
+            yield from _pod_affinity_rules(task_class, count_cache)
         if self._spread:
-            yield from _spread_rules(profile, censuses)
+            yield from _spread_rules(task_class, count_cache)
         if self._attach_limits:
-            yield from attach_limits(censuses.cluster, profile.mounts)
-        if profile.unbound:
-            yield VolumeBinding(censuses.cluster, profile.unbound)
+            yield from attach_limits(count_cache.cluster, task_class.mounts)
+        if task_class.unbound:
+            yield VolumeBinding(count_cache.cluster, task_class.unbound)
 
     def broken_rule(self, task: Task) -> str | None:
         node = task.node.spec if task.node else None
@@ -110,7 +113,7 @@ class Predicates(Plugin):
         for name, terms in self._volume_terms(task.shape) if task.pod.claims else ():
             if not masks.matches_any_term(terms, node):
                 return name
-        if rules.host_ports or self.cluster.shapes.by_stance:
+        if rules.host_ports or self.cluster.shapes.by_affinity_term:
             present = (t for t in task.node.tasks if t is not task and (task.status is BOUND or ALLOCATED[t.status]))
             return min(filter(None, (self._clash(task, other, node) for other in present)), default=None)
         return None
@@ -123,35 +126,41 @@ class Predicates(Plugin):
         if self._ports and ports_clash(task.shape.constraints.host_ports, other.shape.constraints.host_ports):
             return "HostPorts"
         for first, second in ((task, other), (other, task)) if self._pods else ():
-            for pods, key, weight in first.shape.stances:
+            for pods, key, weight in first.shape.affinity_terms:
                 if weight is None and key in node.labels and contains(pods, second.pod, self.cluster.namespaces):
                     return "PodAntiAffinity"
         return None
 
 
-def _pod_affinity_rules(profile: TaskClass, censuses: PodCountCache) -> Iterator[InterPodRule]:
-    shape, table = profile.shape, censuses.table
+def _pod_affinity_rules(task_class: TaskClass, count_cache: PodCountCache) -> Iterator[InterPodRule]:
+    shape, table = task_class.shape, count_cache.table
     if shape.affinity_set:
         keys = [table.domains(term.topology_key) for term in shape.constraints.affinity]
-        yield AffinityRule(censuses.of_members(shape.affinity_set), keys, shape.affinity_set in profile.memberships)
-    for pods, key, weight in shape.stances:
+        yield AffinityRule(
+            count_cache.of_members(shape.affinity_set), keys, shape.affinity_set in task_class.memberships
+        )
+    for pods, key, weight in shape.affinity_terms:
         if weight is None:
             yield AntiAffinityRule(
-                "PodAntiAffinity", censuses.of_members(pods), table.domains(key), pods in profile.memberships
+                "PodAntiAffinity", count_cache.of_members(pods), table.domains(key), pods in task_class.memberships
             )
-    for stance in censuses.stances_toward(profile):
-        if stance.weight is None:
-            domains = table.domains(stance.topology_key)
-            yield AntiAffinityRule("PodAntiAffinity", censuses.of_holders(stance), domains, stance in shape.stances)
+    for term in count_cache.terms_selecting(task_class):
+        if term.weight is None:
+            domains = table.domains(term.topology_key)
+            yield AntiAffinityRule(
+                "PodAntiAffinity", count_cache.of_term_owners(term), domains, term in shape.affinity_terms
+            )
 
 
-def _spread_rules(profile: TaskClass, censuses: PodCountCache) -> Iterator[InterPodRule]:
-    rules, table = profile.shape.constraints, censuses.table
+def _spread_rules(task_class: TaskClass, count_cache: PodCountCache) -> Iterator[InterPodRule]:
+    rules, table = task_class.shape.constraints, count_cache.table
     required = [spread for spread in rules.spread if spread.required]
-    if profile.fenced:
-        yield ReservedSpreadRule(table, profile.fenced)
-    for spread, pods in zip(rules.spread, profile.shape.spread_sets, strict=True):
+    if task_class.reserved_domains:
+        yield ReservedSpreadRule(table, task_class.reserved_domains)
+    for spread, pods in zip(rules.spread, task_class.shape.spread_sets, strict=True):
         if spread.required:
             eligible = with_all_keys(required, table) & spread_eligible(spread, rules, table)
             domains = table.domains(spread.topology_key)
-            yield TopologySpreadRule(censuses.of_members(pods), spread, domains, eligible, pods in profile.memberships)
+            yield TopologySpreadRule(
+                count_cache.of_members(pods), spread, domains, eligible, pods in task_class.memberships
+            )

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from tephra_daemon.cache.capacity import slots_on
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.features.evictions import EvictionHistory
 from tephra_daemon.cache.model import BOUND, NodeState, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.framework.arguments import Argument, refused, unneeded
-from tephra_daemon.scheduler.framework.plugin import Shuffler
+from tephra_daemon.scheduler.framework.interface import ShufflePlugin, Shuffler
+from tephra_daemon.scheduler.framework.preemptor import Victim
 from tephra_daemon.scheduler.plugins.nodes._node_metrics import UsagePlugin
 from tephra_events.fields import Fields, describe
 from tephra_events.model.decisions import Grounds
@@ -28,7 +31,9 @@ class _Bands(NamedTuple):
     high: dict[str, float]
 
 
-class Rescheduling(UsagePlugin):
+class Rescheduling(UsagePlugin, ShufflePlugin):
+    """Volcano's rescheduling plugin, with its one strategy, lowNodeUtilization."""
+
     name = "rescheduling"
     summary = "With `shuffle`, moves pods from nodes whose measured use is high to those where it is low"
     arguments = (
@@ -53,41 +58,46 @@ class Rescheduling(UsagePlugin):
         self._strategies = [_bands(strategy) for strategy in arguments.maps("strategies")]
 
     def timers(self, cluster: Cluster, after_us: int) -> Iterator[int]:
-        if self.name in cluster.shuffled_us:
-            yield cluster.shuffled_us[self.name] + self._interval_us
+        if (last_us := EvictionHistory.of(cluster).shuffled_us.get(self.name)) is not None:
+            yield last_us + self._interval_us
 
     def shuffle(self, shuffler: Shuffler) -> None:
-        last_us = self.cluster.shuffled_us.get(self.name)
-        if self.readings.recent and (last_us is None or last_us + self._interval_us <= self.now_us):
+        last_us = EvictionHistory.of(self.cluster).shuffled_us.get(self.name)
+        if self.metrics.recent and (last_us is None or last_us + self._interval_us <= self.now_us):
             for bands in self._strategies:
                 self._rebalance(shuffler, bands)
 
     def _rebalance(self, shuffler: Shuffler, bands: _Bands) -> None:
-        table, use = self.cluster.table, self.readings.percents
+        table, use = self.cluster.table, self.metrics.percents
         low = table.uncordoned & table.ready & (use[CPU] < bands.low[CPU]) & (use[MEMORY] < bands.low[MEMORY])
         high = ~low & ((use[CPU] > bands.high[CPU]) | (use[MEMORY] > bands.high[MEMORY]))
         headroom = {n: math.fsum(((bands.high[n] - use[n]) * table.allocatable[n] / 100)[low].tolist()) for n in use}
-        landed: dict[NodeState, Resources] = {}
+        planned: dict[NodeState, Resources] = {}
         for row in sorted(np.flatnonzero(high).tolist(), key=lambda row: -(use[CPU][row] + use[MEMORY][row])):
             node, left = table.nodes[row], {name: float(use[name][row]) for name in use}
             grounds = Grounds(node_usage=dict(left))
             for task in sorted((task for task in node.tasks if _is_running(task)), key=_victim_order):
                 if min(headroom.values()) <= 0 or all(left[name] < bands.high[name] for name in use):
                     break
-                target = self._landing(shuffler, task, low, landed)
-                if target and shuffler.evict(task, grounds):
-                    landed.setdefault(target, Resources()).add(task.shape.request, -1)
+                target = self._target(shuffler, task, low, planned)
+                if target and shuffler.evict(task, grounds, partial(_message, grounds)):
+                    planned.setdefault(target, Resources()).add(task.shape.request, -1)
                     for name in use:
                         headroom[name] -= task.shape.scoring[name]
                         left[name] -= task.shape.scoring[name] * 100 / max(node.allocatable[name], 1)
 
-    def _landing(
-        self, shuffler: Shuffler, task: Task, low: Mask, landed: dict[NodeState, Resources]
+    def _target(
+        self, shuffler: Shuffler, task: Task, low: Mask, planned: dict[NodeState, Resources]
     ) -> NodeState | None:
         """A quiet node with room for the pod, beside those that are already counting on it."""
-        rows = np.flatnonzero(low & shuffler.landing_places(task))
+        rows = np.flatnonzero(low & shuffler.target_nodes(task))
         nodes = (self.cluster.table.nodes[row] for row in rows)
-        return next((node for node in nodes if slots_on(node, task.shape, landed.get(node))), None)
+        return next((node for node in nodes if slots_on(node, task.shape, planned.get(node))), None)
+
+
+def _message(grounds: Grounds, _: Victim) -> str:
+    figures = " and ".join(f"{percent:.0f}% of its {name}" for name, percent in sorted(grounds.node_usage.items()))
+    return f"its node uses {figures}, and a node with little use has room for it"
 
 
 def _is_running(task: Task) -> bool:

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tephra_daemon.cache.capacity import Load, ScalarOrArray
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.scheduler.framework.arguments import Argument
 from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.placement.inter_pod import InterPodRule
+from tephra_daemon.scheduler.placement.interface import FilterPlugin, ScorePlugin
 from tephra_daemon.scheduler.placement.pod_counts import PodCountCache, TaskClass
-from tephra_daemon.scheduler.placement.score_math import Load, LoadScorer, Ops, ScalarOrArray, if_it_fits_now
+from tephra_daemon.scheduler.placement.score_math import LoadScorer, Ops, if_it_fits_now
 from tephra_daemon.scheduler.placement.views import Scoring
 from tephra_daemon.scheduler.plugins.nodes._scarce import Avoidance, Proportional, proportions
 from tephra_events.fields import Fields
@@ -23,7 +25,9 @@ class _Strategy(NamedTuple):
     weight: int
 
 
-class StrategyFit(Plugin):
+class StrategyFit(Plugin, FilterPlugin, ScorePlugin):
+    """Volcano's resource-strategy-fit plugin, with its sra and proportional policies."""
+
     name = "resource-strategy-fit"
     summary = "Packs or spreads each resource, and saves scarce devices for the pods that need them"
     arguments = (
@@ -53,9 +57,9 @@ class StrategyFit(Plugin):
         self._avoidance = Avoidance(arguments.map("sra"))
         self._ratios = proportions(arguments.map("proportional"))
 
-    def peer_rules(self, profile: TaskClass, censuses: PodCountCache) -> Iterator[InterPodRule]:
-        if self._ratios and not any(name in profile.shape.amounts for name in self._ratios):
-            yield Proportional(profile.shape, censuses.table, self._ratios)
+    def inter_pod_rules(self, task_class: TaskClass, count_cache: PodCountCache) -> Iterator[InterPodRule]:
+        if self._ratios and not any(name in task_class.shape.amounts for name in self._ratios):
+            yield Proportional(task_class.shape, count_cache.table, self._ratios)
 
     def node_scoring(self, shape: Shape, table: NodeTable) -> Scoring:
         return Scoring(by_load=[*self._fit(shape)], fixed=[*self._avoidance.scores(shape, table)])

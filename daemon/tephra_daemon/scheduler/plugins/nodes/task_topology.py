@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tephra_daemon.cache.capacity import FreeColumns
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import ALLOCATED, PENDING, Job, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Ints, NodeTable
 from tephra_daemon.scheduler.framework.arguments import Argument
-from tephra_daemon.scheduler.framework.plugin import Key, Plugin
+from tephra_daemon.scheduler.framework.interface import Key, OrderPlugin
+from tephra_daemon.scheduler.framework.plugin import Plugin
+from tephra_daemon.scheduler.placement.interface import ScorePlugin
 from tephra_daemon.scheduler.placement.views import Preference
 from tephra_daemon.scheduler.plugins.nodes._buckets import Bucket, Buckets
 from tephra_events.fields import Fields
@@ -19,13 +22,15 @@ from tephra_events.fields import Fields
 _LAST: Key = (1, 0, 0, 0, 0)
 
 
-class _Seat(NamedTuple):
+class _Membership(NamedTuple):
     buckets: Buckets
     bucket: Bucket
     role: str
 
 
-class TaskTopology(Plugin):
+class TaskTopology(Plugin, OrderPlugin, ScorePlugin):
+    """Volcano's task-topology plugin: it places a job's pods bucket by bucket."""
+
     name = "task-topology"
     summary = "Prefers to put a job's roles on one node, or apart, as its annotations say"
     arguments = (Argument("task-topology.weight", "1", "The plugin's weight"),)
@@ -43,23 +48,27 @@ class TaskTopology(Plugin):
 
     def task_order(self, task: Task) -> Key:
         """Pods that were running as the session opened all tie, so that their order as victims never changes."""
-        seat = None if task.pod.node or task.bind else self.trait(task)
-        return (0, -seat.bucket.waiting, seat.bucket.index, *seat.buckets.rank(seat.role)) if seat else _LAST
+        membership = None if task.pod.node or task.bind else self.task_state(task)
+        return (
+            (0, -membership.bucket.waiting, membership.bucket.index, *membership.buckets.rank(membership.role))
+            if membership
+            else _LAST
+        )
 
-    def trait(self, task: Task) -> _Seat | None:
+    def task_state(self, task: Task) -> _Membership | None:
         buckets = self._buckets.get(task.job)
-        return _Seat(buckets, buckets.of[task], task.pod.role) if buckets and task in buckets.of else None
+        return _Membership(buckets, buckets.of[task], task.pod.role) if buckets and task in buckets.of else None
 
-    def trait_scoring(self, trait: _Seat, shape: Shape, table: NodeTable) -> Iterator[Preference]:
-        buckets, bucket, role = trait
+    def task_scoring(self, task_state: _Membership, shape: Shape, table: NodeTable) -> Iterator[Preference]:
+        buckets, bucket, role = task_state
         scale = self._weight * 100 / buckets.largest
 
         def score(rows: Ints) -> Floats:
-            company = np.zeros(table.size)
+            colocated = np.zeros(table.size)
             for task, own in buckets.of.items():
                 if ALLOCATED[task.status] and task.node and task.node.spec:
-                    company[task.node.row] += (own is bucket) - ((role, task.pod.role) in buckets.apart)
-            return (company[rows] + _fitting_together(bucket, shape, table, rows)) * scale
+                    colocated[task.node.row] += (own is bucket) - ((role, task.pod.role) in buckets.apart)
+            return (colocated[rows] + _fitting_together(bucket, shape, table, rows)) * scale
 
         if self._weight:
             yield score
@@ -67,12 +76,10 @@ class TaskTopology(Plugin):
 
 def _fitting_together(bucket: Bucket, shape: Shape, table: NodeTable, rows: Ints) -> Floats:
     """How many of the bucket's unplaced pods each node has room for: one of this shape, then the others in order."""
-    table.sync()
     waiting = [task.shape for task in bucket.members if task.status is PENDING]
     if shape in waiting:
         waiting.remove(shape)
-    names = sorted({name for other in (shape, *waiting) for name in other.amounts})
-    free = {name: (table.allocatable[name][rows] - table.committed[name][rows]).astype(np.float64) for name in names}
+    free = FreeColumns(table, rows=rows)
     wanted, fitting = Resources(shape.amounts), np.ones(len(rows))
     for other in waiting:
         wanted.add(other.request)

@@ -1,7 +1,7 @@
 """What proportion and capacity have in common: ceilings, shares, admission, and the rule against ping-pong."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -11,27 +11,36 @@ from msgspec.structs import replace
 from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.resources import Resources, clamped
 from tephra_daemon.scheduler.framework.demand import Demand
-from tephra_daemon.scheduler.framework.plugin import ENTITLE, VETO, Key, Limit, Plugin, Vote
+from tephra_daemon.scheduler.framework.interface import (
+    ENTITLE,
+    VETO,
+    AdmissionPlugin,
+    Key,
+    OrderPlugin,
+    QuotaPlugin,
+    VictimPlugin,
+    Vote,
+)
+from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
-from tephra_daemon.scheduler.framework.quota import closed, exceeded, loggable
+from tephra_daemon.scheduler.framework.quota import Deserved, Entitlement, Limit, closed, exceeded, loggable
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.model.decisions import Grounds
 from tephra_events.model.objects import Queue
 from tephra_events.model.quantity import CPU, MEMORY, PODS
 from tephra_events.model.reasons import Reason
 
-Deserved = Mapping[str, Fraction | int]
-"""Only the resources of which a queue deserves something."""
 
-
-class Standing(NamedTuple):
+class QueueUsage(NamedTuple):
     """A queue that a claim is measured against, and what it will hold with the claim."""
 
     queue: QueueState
     after: Resources
 
 
-class QueuePlugin(Plugin, ABC):
+class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugin):
+    """The base of proportion and capacity, which differ in what a queue deserves and may be allocated."""
+
     reads_beyond_job = True
 
     def open(self, demand: Demand) -> None:
@@ -51,8 +60,8 @@ class QueuePlugin(Plugin, ABC):
         """The most that the queue may be allocated."""
 
     @abstractmethod
-    def can_give_up(self, claim: Preemptor, victim: Victim, held: Resources) -> bool:
-        """Whether the victim's queue, which holds `held`, has no right to keep it."""
+    def can_give_up(self, preemptor: Preemptor, victim: Victim, allocated: Resources) -> bool:
+        """Whether the victim's queue, which holds `allocated`, has no right to keep it."""
 
     def capability(self, queue: QueueState) -> Resources:
         """As in Volcano, CPU or memory given as zero is not capped."""
@@ -66,13 +75,19 @@ class QueuePlugin(Plugin, ABC):
         ceiling = unguaranteed + (clamped(spec.guarantee)[resource] if spec.guarantee else 0)
         return min(ceiling, self.capability(queue).get(resource, ceiling)) if spec.capability else ceiling
 
-    def held(self, queue: QueueState) -> Resources:
+    def allocated(self, queue: QueueState) -> Resources:
         """What counts against its deserved."""
         return queue.allocated
 
-    def share(self, queue: QueueState, held: Resources) -> float:
+    def share(self, queue: QueueState, allocated: Resources) -> float:
         """Whole numbers are divided once, so that equal shares are equal floats."""
-        return max([held[name] * d.denominator / d.numerator for name, d in self.deserved(queue).items()], default=0.0)
+        return max(
+            [allocated[name] * d.denominator / d.numerator for name, d in self.deserved(queue).items()], default=0.0
+        )
+
+    def entitlement(self, queue: QueueState) -> Entitlement:
+        allocated, deserved = self.allocated(queue), self.deserved(queue)
+        return Entitlement(allocated, deserved, self.share(queue, allocated) if deserved else None)
 
     def queue_order(self, queue: QueueState) -> Key:
         return -spec_of(queue).priority, self.share(queue, queue.allocated)
@@ -88,43 +103,45 @@ class QueuePlugin(Plugin, ABC):
         queue, wanted = job.queue, without_pods((job.group and job.group.min_resources) or {})
         if queue is None:
             return False
-        promised = self.demand.unmet(queue)
-        promised.add(queue.covered.items())
+        promised = self.demand.min_unused(queue)
+        promised.add(queue.min_used.items())
         limits = self._with_capability(queue, {name: self.ceiling(queue, name) for name in wanted})
         return closed(queue) or exceeded(queue.name, limits, promised, wanted) or True
 
-    def may_reclaim(self, claim: Preemptor) -> Wait | None:
-        queue = claim.queue
+    def may_reclaim(self, preemptor: Preemptor) -> Wait | None:
+        queue = preemptor.queue
         own = [limit for limit in self.limits(queue) if not limit.owner]
-        return closed(queue) or exceeded(queue.name, own, queue.allocated, claim.request)
+        return closed(queue) or exceeded(queue.name, own, queue.allocated, preemptor.request)
 
-    def standing(self, claim: Preemptor, victim: Victim) -> Standing:
-        return Standing(claim.queue, claim.queue_after)
+    def usage(self, preemptor: Preemptor, victim: Victim) -> QueueUsage:
+        return QueueUsage(preemptor.queue, preemptor.queue_after)
 
-    def reclaimable(self, claim: Preemptor, victim: Victim, taken: AssumedEvictions) -> Vote:
-        held = taken.left_to_queue(victim.queue)
-        if not self.can_give_up(claim, victim, held):
+    def reclaimable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
+        allocated = assumed.left_to_queue(victim.queue)
+        if not self.can_give_up(preemptor, victim, allocated):
             return VETO
-        standing = self.standing(claim, victim)
-        if self._stays_within(claim, standing) or not self.deserved(victim.queue):
-            return ENTITLE if self.deserved(standing.queue) else VETO
+        usage = self.usage(preemptor, victim)
+        if self._stays_within(preemptor, usage) or not self.deserved(victim.queue):
+            return ENTITLE if self.deserved(usage.queue) else VETO
         # The claimant will itself be open to reclaim, and each victim will come back to its queue without the others.
-        held.add(victim.request.items(), -1)
-        returning = (gone.first_back() for gone in (*taken.gone_from(victim.queue), victim))
+        allocated.add(victim.request.items(), -1)
+        returning = (gone.first_back() for gone in (*assumed.gone_from(victim.queue), victim))
         for gone in {frozenset(gone.request.items()): gone for gone in returning}.values():
-            with_it = Resources(held)
+            with_it = Resources(allocated)
             with_it.add(gone.request.items())
-            if not (self.can_give_up(claim, gone, with_it) and self._settles(claim, standing, gone, with_it)):
+            if not (self.can_give_up(preemptor, gone, with_it) and self._settles(preemptor, usage, gone, with_it)):
                 return VETO
         return ENTITLE
 
-    def grounds(self, claim: Preemptor, victim: Victim, grounds: Grounds) -> Grounds:
+    def grounds(self, preemptor: Preemptor, victim: Victim, grounds: Grounds) -> Grounds:
         queue, deserved = victim.queue, self.deserved(victim.queue)
         names = without_pods(victim.request)
         return replace(
             grounds,
             share=self.share(queue, queue.allocated) if deserved else None,
-            claimant_share=self.share(claim.queue, claim.queue_after) if self.deserved(claim.queue) else None,
+            claimant_share=self.share(preemptor.queue, preemptor.queue_after)
+            if self.deserved(preemptor.queue)
+            else None,
             allocated={name: loggable(queue.allocated[name]) for name in names},
             deserved={name: loggable(math.floor(deserved.get(name, 0))) for name in names},
         )
@@ -133,35 +150,37 @@ class QueuePlugin(Plugin, ABC):
         """Whether the queue's deserved covers the resource, be it with zero."""
         return resource in self.deserved(queue)
 
-    def _stays_within(self, claim: Preemptor, standing: Standing) -> bool:
-        if self._within is None or self._within[0] is not claim or self._within[1] is not standing.queue:
-            deserved = self.deserved(standing.queue)
-            wanted = without_pods(claim.request)
-            self._within = claim, standing.queue, all(standing.after[name] <= deserved.get(name, 0) for name in wanted)
+    def _stays_within(self, preemptor: Preemptor, usage: QueueUsage) -> bool:
+        if self._within is None or self._within[0] is not preemptor or self._within[1] is not usage.queue:
+            deserved = self.deserved(usage.queue)
+            wanted = without_pods(preemptor.request)
+            self._within = preemptor, usage.queue, all(usage.after[name] <= deserved.get(name, 0) for name in wanted)
         return self._within[2]
 
-    def _settles(self, claim: Preemptor, standing: Standing, victim: Victim, held: Resources) -> bool:
+    def _settles(self, preemptor: Preemptor, usage: QueueUsage, victim: Victim, allocated: Resources) -> bool:
         """Law 8: the victim, once it is back, must not be able to do the same to the claimant."""
-        ours, theirs = self.deserved(standing.queue), self.deserved(victim.queue)
+        ours, theirs = self.deserved(usage.queue), self.deserved(victim.queue)
         over_in_lacking = False
-        for name in claim.lacking(victim):
+        for name in preemptor.lacking(victim):
             if name in ours or name in theirs:
-                after, deserved = standing.after[name], ours.get(name, 0)
+                after, deserved = usage.after[name], ours.get(name, 0)
                 # The claimant's queue may end up over in what it lacked only if the victim's was further over.
-                if after > deserved and held[name] * deserved <= after * theirs.get(name, 0):
+                if after > deserved and allocated[name] * deserved <= after * theirs.get(name, 0):
                     return False
-                over_in_lacking = over_in_lacking or held[name] > theirs.get(name, 0)
+                over_in_lacking = over_in_lacking or allocated[name] > theirs.get(name, 0)
         if over_in_lacking:
             return True
         # Each queue may be over in something else, and then only the one that is further over gives way.
-        pressure = self._pressure(standing.queue, standing.after, claim.request)
-        return pressure <= 1 or pressure < self._pressure(victim.queue, held, victim.request)
+        share = self._share_in(usage.queue, usage.after, preemptor.request)
+        return share <= 1 or share < self._share_in(victim.queue, allocated, victim.request)
 
-    def _pressure(self, queue: QueueState, held: Resources, used: Resources) -> Fraction | float:
+    def _share_in(self, queue: QueueState, allocated: Resources, used: Resources) -> Fraction | float:
         """The queue's share, in the resources that some pods use."""
         deserved = self.deserved(queue)
         names = [name for name in used if self.stated(queue, name)]
-        return max((Fraction(held[n]) / deserved[n] if n in deserved else math.inf for n in names), default=math.inf)
+        return max(
+            (Fraction(allocated[n]) / deserved[n] if n in deserved else math.inf for n in names), default=math.inf
+        )
 
     def _with_capability(self, queue: QueueState, allowed: Mapping[str, int]) -> list[Limit]:
         share = Limit(Reason.QUEUE_SHARE, allowed, hard=False)

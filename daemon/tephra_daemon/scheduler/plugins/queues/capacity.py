@@ -6,10 +6,10 @@ from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.resources import Resources, clamped
 from tephra_daemon.scheduler.framework.arguments import Argument, unneeded
 from tephra_daemon.scheduler.framework.demand import Demand
-from tephra_daemon.scheduler.framework.plugin import Key, Limit
+from tephra_daemon.scheduler.framework.interface import Key
 from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
-from tephra_daemon.scheduler.framework.quota import exceeded
-from tephra_daemon.scheduler.plugins.queues.base import Deserved, QueuePlugin, Standing, spec_of
+from tephra_daemon.scheduler.framework.quota import Deserved, Limit, exceeded
+from tephra_daemon.scheduler.plugins.queues.base import QueuePlugin, QueueUsage, spec_of
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.fields import Fields
 from tephra_events.model.quantity import CPU, MEMORY
@@ -40,47 +40,47 @@ class Capacity(QueuePlugin):
     def allowance(self, queue: QueueState, resource: str) -> int:
         return self.ceiling(queue, resource)
 
-    def share(self, queue: QueueState, held: Resources) -> float:
-        return super().share(queue, held) if self.deserved(queue) else 1.0
+    def share(self, queue: QueueState, allocated: Resources) -> float:
+        return super().share(queue, allocated) if self.deserved(queue) else 1.0
 
     def queue_order(self, queue: QueueState) -> Key:
         return *super().queue_order(queue), not self.deserved(queue)
 
-    def may_reclaim(self, claim: Preemptor) -> Wait | None:
+    def may_reclaim(self, preemptor: Preemptor) -> Wait | None:
         """The queue must stay within its deserved in at least one resource that the claim asks for."""
-        queue, wanted = claim.queue, without_pods(claim.request)
+        queue, wanted = preemptor.queue, without_pods(preemptor.request)
         deserved = {name: self._whole_deserved(queue).get(name, 0) for name in wanted}
-        refusal = super().may_reclaim(claim)
-        if refusal or self.sponsor(claim):
+        refusal = super().may_reclaim(preemptor)
+        if refusal or self.entitled_queue(preemptor):
             return refusal
         limit = Limit(Reason.QUEUE_DESERVED, deserved, hard=False)
         return exceeded(queue.name, [limit], queue.allocated, wanted) or Wait(limit.reason, Details(subject=queue.name))
 
-    def sponsor(self, claim: Preemptor) -> Standing | None:
+    def entitled_queue(self, preemptor: Preemptor) -> QueueUsage | None:
         """The queue whose deserved entitles the claim."""
-        own = Standing(claim.queue, claim.queue_after)
-        return own if self._entitles(own, claim) else None
+        own = QueueUsage(preemptor.queue, preemptor.queue_after)
+        return own if self._entitles(own, preemptor) else None
 
-    def _entitles(self, standing: Standing, claim: Preemptor) -> bool:
-        deserved = self.deserved(standing.queue)
-        return any(standing.after[name] <= deserved.get(name, 0) for name in without_pods(claim.request))
+    def _entitles(self, usage: QueueUsage, preemptor: Preemptor) -> bool:
+        deserved = self.deserved(usage.queue)
+        return any(usage.after[name] <= deserved.get(name, 0) for name in without_pods(preemptor.request))
 
-    def can_give_up(self, claim: Preemptor, victim: Victim, held: Resources) -> bool:
+    def can_give_up(self, preemptor: Preemptor, victim: Victim, allocated: Resources) -> bool:
         spec = spec_of(victim.queue)
         used = without_pods(victim.request)
-        if not any(name in claim.request for name in used):
+        if not any(name in preemptor.request for name in used):
             return False
-        if any(held[name] - victim.request[name] < amount for name, amount in spec.guarantee.items()):
+        if any(allocated[name] - victim.request[name] < amount for name, amount in spec.guarantee.items()):
             return False
-        return self._is_borrowed(victim.queue, used, held)
+        return self._is_borrowed(victim.queue, used, allocated)
 
     def _covers(self, queue: QueueState, used: Iterable[str]) -> bool:
         return any(name in self.deserved(queue) for name in used)
 
-    def _is_borrowed(self, queue: QueueState, used: Collection[str], held: Resources) -> bool:
+    def _is_borrowed(self, queue: QueueState, used: Collection[str], allocated: Resources) -> bool:
         """Whether the queue deserves none of these resources, or holds more than it deserves of one."""
         deserved = self.deserved(queue)
-        over = (held[name] > deserved.get(name, 0) for name in used if self.stated(queue, name))
+        over = (allocated[name] > deserved.get(name, 0) for name in used if self.stated(queue, name))
         return not self._covers(queue, used) or any(over)
 
     def stated(self, queue: QueueState, resource: str) -> bool:

@@ -6,10 +6,10 @@ from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.queue_tree import QueueTree
 from tephra_daemon.cache.resources import MAX_QUANTITY, Resources, clamped
 from tephra_daemon.scheduler.framework.demand import Demand
-from tephra_daemon.scheduler.framework.plugin import VETO, Key, Limit, Subtree, Vote
+from tephra_daemon.scheduler.framework.interface import VETO, Key, Vote
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
-from tephra_daemon.scheduler.framework.quota import closed, exceeded
-from tephra_daemon.scheduler.plugins.queues.base import Standing, spec_of
+from tephra_daemon.scheduler.framework.quota import Limit, Subtree, closed, exceeded
+from tephra_daemon.scheduler.plugins.queues.base import QueueUsage, spec_of
 from tephra_daemon.scheduler.plugins.queues.capacity import Capacity
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.model.quantity import PODS
@@ -19,14 +19,13 @@ _UNLIMITED = 2**20 * MAX_QUANTITY
 
 
 class CapacityTree(Capacity):
-    other_flags = ("enableHierarchy",)
-    ranks_subtrees = True
+    hierarchical = True
 
     def open(self, demand: Demand) -> None:
         super().open(demand)
         self._ceilings: dict[str, dict[QueueState, int]] = {}
         self._orders: dict[QueueState, tuple[Resources, Key]] = {}
-        self._sponsors: dict[Preemptor, Standing | None] = {}
+        self._entitled: dict[Preemptor, QueueUsage | None] = {}
         self._depth = max(map(len, self._tree.ancestors.values()))
 
     @property
@@ -39,19 +38,19 @@ class CapacityTree(Capacity):
 
     def queue_order(self, queue: QueueState) -> Key:
         """Two queues are told apart where their paths from the root part."""
-        path = self._line(queue)[::-1] or [queue]
+        path = self._ancestry(queue)[::-1] or [queue]
         key: Key = (-spec_of(queue).priority,)
         for member in (*path, *[queue] * (self._depth - len(path))):
             key += self._order_of(member)
         return key
 
-    def top_of(self, queue: QueueState) -> QueueState:
-        return (self._line(queue) or [queue])[-1]
+    def subtree_root(self, queue: QueueState) -> QueueState:
+        return (self._ancestry(queue) or [queue])[-1]
 
     def _order_of(self, queue: QueueState) -> Key:
-        held, known = self.held(queue), self._orders.get(queue)
-        if known is None or known[0] != held:
-            known = self._orders[queue] = Resources(held), (self.share(queue, held), not self.deserved(queue))
+        allocated, known = self.allocated(queue), self._orders.get(queue)
+        if known is None or known[0] != allocated:
+            known = self._orders[queue] = Resources(allocated), (self.share(queue, allocated), not self.deserved(queue))
         return known[1]
 
     def ceiling(self, queue: QueueState, resource: str) -> int:
@@ -73,7 +72,7 @@ class CapacityTree(Capacity):
     def limits(self, queue: QueueState) -> Sequence[Limit]:
         if queue not in self._limits:
             names = [name for name in queue.requested if name != PODS]
-            self._limits[queue] = self._along_path(queue, names, queue.allocated, self.held)
+            self._limits[queue] = self._along_path(queue, names, queue.allocated, self.allocated)
         return self._limits[queue]
 
     def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
@@ -87,8 +86,8 @@ class CapacityTree(Capacity):
     def _promised(self, top: QueueState) -> Resources:
         promised = Resources()
         for queue in self._tree.below.get(top, (top,)):
-            promised.add(self.demand.unmet(queue).items())
-            promised.add(queue.covered.items())
+            promised.add(self.demand.min_unused(queue).items())
+            promised.add(queue.min_used.items())
         return promised
 
     def _along_path(
@@ -109,57 +108,57 @@ class CapacityTree(Capacity):
                 ceilings.append(Limit(Reason.QUEUE_SHARE, allowed, False, owner))
         return [limit for limit in capabilities + ceilings if limit.amounts]
 
-    def may_reclaim(self, claim: Preemptor) -> Wait | None:
-        return self.queue_fault(claim.queue) or super().may_reclaim(claim)
+    def may_reclaim(self, preemptor: Preemptor) -> Wait | None:
+        return self.queue_fault(preemptor.queue) or super().may_reclaim(preemptor)
 
-    def sponsor(self, claim: Preemptor) -> Standing | None:
-        for queue in self._line(claim.queue)[: self._levels + 1]:
-            after = self.held(queue).less(claim.queue.allocated)
-            after.add(claim.queue_after.items())
-            if self._entitles(Standing(queue, after), claim):
-                return Standing(queue, after)
+    def entitled_queue(self, preemptor: Preemptor) -> QueueUsage | None:
+        for queue in self._ancestry(preemptor.queue)[: self._levels + 1]:
+            after = self.allocated(queue).less(preemptor.queue.allocated)
+            after.add(preemptor.queue_after.items())
+            if self._entitles(QueueUsage(queue, after), preemptor):
+                return QueueUsage(queue, after)
         return None
 
-    def standing(self, claim: Preemptor, victim: Victim) -> Standing:
+    def usage(self, preemptor: Preemptor, victim: Victim) -> QueueUsage:
         """An ancestor's deserved says nothing between two queues below it: each could use it against the other."""
-        if claim not in self._sponsors:
-            self._sponsors = {claim: self.sponsor(claim)}
-        sponsor = self._sponsors[claim]
+        if preemptor not in self._entitled:
+            self._entitled = {preemptor: self.entitled_queue(preemptor)}
+        entitled_queue = self._entitled[preemptor]
         return (
-            sponsor
-            if sponsor and victim.queue not in self._tree.below[sponsor.queue]
-            else super().standing(claim, victim)
+            entitled_queue
+            if entitled_queue and victim.queue not in self._tree.below[entitled_queue.queue]
+            else super().usage(preemptor, victim)
         )
 
-    def distance(self, claim: Preemptor, queue: QueueState) -> int:
-        theirs = self._line(queue)
-        return sum(member not in theirs for member in self._line(claim.queue))
+    def distance(self, preemptor: Preemptor, queue: QueueState) -> int:
+        theirs = self._ancestry(queue)
+        return sum(member not in theirs for member in self._ancestry(preemptor.queue))
 
-    def reclaimable(self, claim: Preemptor, victim: Victim, taken: AssumedEvictions) -> Vote:
-        ours, theirs = (self._line(queue)[1 : self._levels + 1] for queue in (claim.queue, victim.queue))
+    def reclaimable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
+        ours, theirs = (self._ancestry(queue)[1 : self._levels + 1] for queue in (preemptor.queue, victim.queue))
         used = without_pods(victim.request)
         related = any(ancestor in ours for ancestor in theirs)
-        if related and not (self._covers(victim.queue, used) or self._covers(claim.queue, claim.request)):
+        if related and not (self._covers(victim.queue, used) or self._covers(preemptor.queue, preemptor.request)):
             return VETO
         for level, ancestor in enumerate(theirs):
             if ancestor not in ours[level : level + 1] and not self._is_borrowed(
-                ancestor, used, self._left(ancestor, taken)
+                ancestor, used, self._left(ancestor, assumed)
             ):
                 return VETO
-        return super().reclaimable(claim, victim, taken)
+        return super().reclaimable(preemptor, victim, assumed)
 
-    def _left(self, ancestor: QueueState, taken: AssumedEvictions) -> Resources:
-        left = Resources(self.held(ancestor))
-        for gone in taken.counted():
+    def _left(self, ancestor: QueueState, assumed: AssumedEvictions) -> Resources:
+        left = Resources(self.allocated(ancestor))
+        for gone in assumed.counted():
             left.add(gone.request.items(), -(gone.queue in self._tree.below[ancestor]))
         return left
 
-    def _line(self, queue: QueueState) -> list[QueueState]:
+    def _ancestry(self, queue: QueueState) -> list[QueueState]:
         """The queue and its ancestors, without the root."""
         return [queue, *self._tree.ancestors[queue]][:-1] if queue in self._tree.ancestors else []
 
-    def held(self, queue: QueueState) -> Resources:
-        return self._tree.held.get(queue, queue.allocated)
+    def allocated(self, queue: QueueState) -> Resources:
+        return self._tree.allocated.get(queue, queue.allocated)
 
     def _clipped(self, queue: QueueState, resource: str, deserved: int) -> int:
         return min(deserved, MAX_QUANTITY)

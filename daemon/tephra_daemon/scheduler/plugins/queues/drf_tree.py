@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.framework.demand import Demand
-from tephra_daemon.scheduler.framework.plugin import DECLINE, ENTITLE, Key, Vote
+from tephra_daemon.scheduler.framework.interface import DECLINE, ENTITLE, Key, Vote
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
 from tephra_daemon.scheduler.plugins.queues.drf import Drf
 
@@ -24,8 +24,8 @@ class _Figures(NamedTuple):
 
 
 class DrfTree(Drf):
-    other_flags = ("enableHierarchy",)
-    reads_beyond_job = ranks_subtrees = True
+    hierarchical = True
+    reads_beyond_job = True
 
     def open(self, demand: Demand) -> None:
         super().open(demand)
@@ -59,16 +59,21 @@ class DrfTree(Drf):
         self._catch_up()
         return self._key(queue, {}, self._known, self._exhausted, self._depth)
 
-    def reclaimable(self, claim: Preemptor, victim: Victim, taken: AssumedEvictions) -> Vote:
+    def subtree_root(self, queue: QueueState) -> None:
+        """A placement that exhausts a resource can reorder every queue."""
+
+    def reclaimable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
         """The claimant's queue must still come first, with the claim granted and the victim gone."""
         self._catch_up()
-        changes = {claim.job: claim.job_after} | {gone.job: taken.left_to_job(gone.job) for gone in taken.counted()}
-        changes[victim.job] = taken.left_to_job(victim.job).less(victim.request)
+        changes = {preemptor.job: preemptor.job_after} | {
+            gone.job: assumed.left_to_job(gone.job) for gone in assumed.counted()
+        }
+        changes[victim.job] = assumed.left_to_job(victim.job).less(victim.request)
         exhausted = self._exhausted_with(changes)
         known = dict(self._known) if exhausted == self._exhausted else {}
         self._forget(known, (job.queue for job in changes if job.queue))
-        depth = min(len(self._paths[claim.queue]), len(self._paths[victim.queue]))
-        ours, theirs = (self._key(queue, changes, known, exhausted, depth) for queue in (claim.queue, victim.queue))
+        depth = min(len(self._paths[preemptor.queue]), len(self._paths[victim.queue]))
+        ours, theirs = (self._key(queue, changes, known, exhausted, depth) for queue in (preemptor.queue, victim.queue))
         # By shares alone too, or one idle job would keep its queue unsaturated, and so first, whatever that queue took.
         return ENTITLE if ours < theirs and ours[1::2] < theirs[1::2] else DECLINE
 
@@ -107,37 +112,41 @@ class DrfTree(Drf):
         self, path: Path, changes: Changes, known: dict[Path, _Figures], exhausted: frozenset[str]
     ) -> _Figures:
         if path not in known:
-            parts = [self._figures(child, changes, known, exhausted) for child in self._children.get(path, ())]
+            members = [self._figures(child, changes, known, exhausted) for child in self._children.get(path, ())]
             for queue in self._queues_at.get(path, ()):
-                parts += self._jobs(queue, changes, exhausted)
-            known[path] = self._combined(parts)._replace(weight=self._weights[path])
+                members += self._jobs(queue, changes, exhausted)
+            known[path] = self._combined(members)._replace(weight=self._weights[path])
         return known[path]
 
     def _jobs(self, queue: QueueState, changes: Changes, exhausted: frozenset[str]) -> list[_Figures]:
         """Saturated jobs only add up, so they count as one. A job that does not wait is saturated."""
-        rest, parts, idle = Resources(queue.allocated), [], False
+        rest, members, idle = Resources(queue.allocated), [], False
         for job in dict.fromkeys((*self._waiting.get(queue, ()), *(job for job in changes if job.queue is queue))):
-            held = changes.get(job, job.allocated)
-            if not (held or job in changes) and idle:
+            allocated = changes.get(job, job.allocated)
+            if not (allocated or job in changes) and idle:
                 continue
-            used = [name for name, amount in held.items() if amount > 0]
+            used = [name for name, amount in allocated.items() if amount > 0]
             rest.add(job.allocated.items(), -1)
-            if any(name in exhausted or held[name] >= job.requested[name] for name in used):
-                rest.add(held.items())
+            if any(name in exhausted or allocated[name] >= job.requested[name] for name in used):
+                rest.add(allocated.items())
             elif used or not idle:
-                parts.append(self._leaf(held, saturated=False))
+                members.append(self._leaf(allocated, saturated=False))
                 idle = idle or not used
-        return [*parts, self._leaf(rest, saturated=True)]
+        return [*members, self._leaf(rest, saturated=True)]
 
-    def _leaf(self, held: Resources, *, saturated: bool) -> _Figures:
-        return _Figures(tuple(float(held[name]) for name, _ in self._total), self._share(held), saturated)
+    def _leaf(self, allocated: Resources, *, saturated: bool) -> _Figures:
+        return _Figures(tuple(float(allocated[name]) for name, _ in self._total), self._share(allocated), saturated)
 
-    def _combined(self, parts: list[_Figures]) -> _Figures:
+    def _combined(self, members: list[_Figures]) -> _Figures:
         """Unsaturated children are scaled down to the smallest for its weight. fsum does not depend on order."""
-        least = min([1.0, *(part.share / part.weight for part in parts if part.share and not part.saturated)])
+        least = min(
+            [1.0, *(member.share / member.weight for member in members if member.share and not member.saturated)]
+        )
         scaled = [
-            (part.vector, 1.0 if part.saturated else least * part.weight / part.share) for part in parts if part.share
+            (member.vector, 1.0 if member.saturated else least * member.weight / member.share)
+            for member in members
+            if member.share
         ]
         vector = tuple(math.fsum(v[i] * factor for v, factor in scaled) for i in range(len(self._total)))
         share = max((amount / total for amount, (_, total) in zip(vector, self._total, strict=True)), default=0.0)
-        return _Figures(vector, share, all(part.saturated for part in parts))
+        return _Figures(vector, share, all(member.saturated for member in members))

@@ -8,8 +8,9 @@ from tephra_daemon.cache.model import Job
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.framework.arguments import Argument
 from tephra_daemon.scheduler.framework.demand import Demand
-from tephra_daemon.scheduler.framework.plugin import Limit, Plugin
-from tephra_daemon.scheduler.framework.quota import exceeded
+from tephra_daemon.scheduler.framework.interface import AdmissionPlugin
+from tephra_daemon.scheduler.framework.plugin import Plugin
+from tephra_daemon.scheduler.framework.quota import Limit, exceeded
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.fields import Fields, describe
 from tephra_events.model.reasons import Reason
@@ -18,7 +19,9 @@ _FACTOR = "overcommit-factor"
 _DEFAULT_FACTOR = Fraction(6, 5)
 
 
-class Overcommit(Plugin):
+class Overcommit(Plugin, AdmissionPlugin):
+    """Volcano's overcommit plugin: it bounds the minResources of all admitted jobs together."""
+
     name = "overcommit"
     summary = "Admits jobs up to a multiple of the cluster"
     arguments = (Argument(_FACTOR, "1.2", "The multiple. Below 1 means the default"),)
@@ -38,8 +41,8 @@ class Overcommit(Plugin):
         wanted = without_pods((job.group and job.group.min_resources) or {})
         promised = Resources({name: self._used_on_nodes(name) for name in wanted})
         for queue in self.cluster.queues.values():
-            if queue.unmet:
-                promised.add(self.demand.unmet(queue).items())
+            if queue.min_unused:
+                promised.add(self.demand.min_unused(queue).items())
         allowed = {name: math.floor(self.demand.total[name] * self._factor) for name in wanted}
         refusal = exceeded("", [Limit(Reason.OVERCOMMITTED, allowed, hard=False)], promised, wanted)
         return refusal if refusal and not could_start() else True

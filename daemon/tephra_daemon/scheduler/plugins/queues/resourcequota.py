@@ -5,14 +5,18 @@ from collections.abc import Callable
 from tephra_daemon.cache.model import Job
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.framework.demand import Demand
-from tephra_daemon.scheduler.framework.plugin import Limit, Plugin
-from tephra_daemon.scheduler.framework.quota import exceeded
+from tephra_daemon.scheduler.framework.interface import AdmissionPlugin
+from tephra_daemon.scheduler.framework.plugin import Plugin
+from tephra_daemon.scheduler.framework.quota import Limit, exceeded
 from tephra_daemon.scheduler.waits import Wait
+from tephra_events.model.objects import ResourceQuota
 from tephra_events.model.quantity import PODS
 from tephra_events.model.reasons import Reason
 
 
-class ResourceQuotas(Plugin):
+class ResourceQuotas(Plugin, AdmissionPlugin):
+    """Volcano's resourcequota plugin. It also counts the pods that admitted jobs have yet to create."""
+
     name = "resourcequota"
     summary = "Admits a job only if its `minResources` fit its namespace's ResourceQuotas"
 
@@ -22,7 +26,7 @@ class ResourceQuotas(Plugin):
 
     def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
         namespace = _namespace(job)
-        quotas = self.cluster.resource_quotas
+        quotas = self.cluster.objects(ResourceQuota)
         for key in sorted(key for key, quota in quotas.items() if quota.namespace == namespace):
             used = Resources(quotas[key].used)
             used.add(self._promised_in(namespace).items())

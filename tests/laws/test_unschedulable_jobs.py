@@ -40,19 +40,19 @@ def live_through(seed):
 
 @pytest.mark.parametrize("seed", range(25))
 def test_the_decisions_are_the_same_when_no_job_is_left_out(monkeypatch, seed):
-    with_dormancy = live_through(seed)
+    with_skipping = live_through(seed)
     monkeypatch.setattr(UnschedulableJobs, "suits", staticmethod(lambda *_: False))
-    assert live_through(seed) == with_dormancy
+    assert live_through(seed) == with_skipping
 
 
 def test_those_runs_do_leave_jobs_out_for_both_reasons(monkeypatch):
-    reasons, leave_out = set(), Session.leave_out
+    reasons, skip = set(), Session.skip
 
-    def noting(session, dormant):
-        reasons.update(wait.reason for wait in dormant.values())
-        leave_out(session, dormant)
+    def noting(session, skipped):
+        reasons.update(wait.reason for wait in skipped.values())
+        skip(session, skipped)
 
-    monkeypatch.setattr(Session, "leave_out", noting)
+    monkeypatch.setattr(Session, "skip", noting)
     for seed in range(4):
         live_through(seed)
     assert reasons == {"NoNodeFits", "QueueCapability"}

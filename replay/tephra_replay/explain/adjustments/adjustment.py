@@ -17,11 +17,11 @@ class Step(NamedTuple):
     objects: Sequence[AnyObject]
 
 
-class Lever(NamedTuple):
-    """`pull(n)` is the change of size n, from 1 to `most`. The search starts at `guess`."""
+class Adjustment(NamedTuple):
+    """`sized(n)` is the change of size n, from 1 to `most`. The search starts at `guess`."""
 
     kind: str
-    pull: Callable[[int], Step]
+    sized: Callable[[int], Step]
     most: int = 1
     guess: int = 1
     unit: Mapping[str, int] = {}
@@ -31,8 +31,8 @@ class Lever(NamedTuple):
         return max((math.ceil(load.get(name, 0) / amount) for name, amount in self.unit.items() if amount), default=0)
 
 
-def once(kind: str, text: str, *objects: AnyObject) -> Lever:
-    return Lever(kind, lambda _: Step(text, objects))
+def once(kind: str, text: str, *objects: AnyObject) -> Adjustment:
+    return Adjustment(kind, lambda _: Step(text, objects))
 
 
 def pod_size(job: Job, tasks: Sequence[Task]) -> dict[str, int]:

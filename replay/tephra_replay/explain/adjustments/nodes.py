@@ -16,7 +16,7 @@ from tephra_events.model.constraints import UNCONSTRAINED
 from tephra_events.model.objects import Node
 from tephra_events.model.quantity import format_amounts
 from tephra_events.text import counted
-from tephra_replay.explain.levers.lever import MOST_OF_A_SORT, NODES, Lever, Step, pod_size
+from tephra_replay.explain.adjustments.adjustment import MOST_OF_A_SORT, NODES, Adjustment, Step, pod_size
 from tephra_replay.phrases import some
 
 _MOST_NEW_NODES = 512
@@ -36,33 +36,33 @@ def _holds(node: Node, request: Mapping[str, int]) -> int:
     return min((node.allocatable.get(name, 0) // amount for name, amount in request.items() if amount), default=1)
 
 
-def uncordon(session: Session, tasks: Sequence[Task]) -> Iterator[Lever]:
+def uncordon(session: Session, tasks: Sequence[Task]) -> Iterator[Adjustment]:
     """The emptiest first."""
     nodes = [n for n in _open_to(session, tasks) if n.cordoned and any(_holds(n, t.shape.amounts) for t in tasks)]
     nodes.sort(key=lambda node: len(session.cluster.nodes[node.name].tasks))
 
-    def pull(count: int) -> Step:
+    def sized(count: int) -> Step:
         listed = some([node.name for node in nodes[:count]])
         return Step(f"uncordon {listed}", [replace(node, cordoned=False) for node in nodes[:count]])
 
     if nodes:
-        yield Lever(NODES, pull, len(nodes))
+        yield Adjustment(NODES, sized, len(nodes))
 
 
-def more_nodes(session: Session, job: Job, tasks: Sequence[Task], domain: str) -> Iterator[Lever]:
+def more_nodes(session: Session, job: Job, tasks: Sequence[Task], domain: str) -> Iterator[Adjustment]:
     """`domain` is the HyperNode that comes nearest to holding the job, if it needs one."""
     size, cluster = pod_size(job, tasks), session.cluster
-    members = resolve(cluster.hypernodes, cluster.table)[0] if job.parts else {}
+    members = resolve(cluster.hypernodes, cluster.table)[0] if job.sub_jobs else {}
     nodes = _open_to(session, tasks) or _relabelled(cluster.table.specs, tasks)
     if domain in members:
         nodes = [node for node in nodes if members[domain][cluster.nodes[node.name].row]]
     most = min(_MOST_NEW_NODES, 2 * sum(max(len(other.pending), other.min_member) for other in cluster.waiting))
     spreads = any(task.pod.constraints.spread or task.pod.constraints.anti_affinity for task in tasks)
     for alike in _useful_kinds(nodes, size):
-        room = sum(fit.most_placeable(False, alone=True) for fit in session.placer.group(tasks[:1]))
-        guess = math.ceil((len(tasks) - room) / max(_holds(alike[0], size), 1))
-        pull = _copies(session, _unlike_first(alike) if spreads else alike[:1], members)
-        yield Lever(NODES, pull, max(most, 1), max(1, min(guess, most)), alike[0].allocatable)
+        slots = sum(fit.most_placeable(False, alone=True) for fit in session.placer.group(tasks[:1]))
+        guess = math.ceil((len(tasks) - slots) / max(_holds(alike[0], size), 1))
+        sized = _copies(session, _unlike_first(alike) if spreads else alike[:1], members)
+        yield Adjustment(NODES, sized, max(most, 1), max(1, min(guess, most)), alike[0].allocatable)
 
 
 def _useful_kinds(nodes: Sequence[Node], size: Mapping[str, int]) -> list[list[Node]]:
@@ -99,7 +99,7 @@ def _copies(session: Session, models: list[Node], members: Mapping[str, Mask]) -
     home = min(around, key=lambda domain: (domain.tier, domain.name), default=None)
     like = _likeness(models[0], known[models[0].name].spec)
 
-    def pull(count: int) -> Step:
+    def sized(count: int) -> Step:
         names = (name for number in range(1, count + len(known) + 1) if (name := f"new-node-{number}") not in known)
         copies = [_copy(model, name) for model, name in islice(zip(cycle(models), names), count)]
         size = format_amounts(without_pods(models[0].allocatable))
@@ -108,7 +108,7 @@ def _copies(session: Session, models: list[Node], members: Mapping[str, Mask]) -
             return Step(text, copies)
         return Step(f"{text} to {home.name}", [*copies, replace(home, nodes=(*home.nodes, *(n.name for n in copies)))])
 
-    return pull
+    return sized
 
 
 def _likeness(model: Node, real: Node | None) -> str:

@@ -11,15 +11,15 @@ from tephra_daemon.cache.node_masks import repels
 from tephra_daemon.scheduler.session.session import Session
 from tephra_events.model.constraints import UNCONSTRAINED, NetworkLimit, Requirement, Toleration
 from tephra_events.model.objects import Pod
-from tephra_replay.explain.levers.lever import CONSTRAINT, GANG, MOST_OF_A_SORT, Lever, Step, once
+from tephra_replay.explain.adjustments.adjustment import CONSTRAINT, GANG, MOST_OF_A_SORT, Adjustment, Step, once
 from tephra_replay.phrases import some, value_text
 
 _NO_OBSTACLES = ("tolerations", "preferred_nodes", "preferred_pods")
-_BURDENS = {"gates": "remove the scheduling gate", "unsupported": "do without", "claims": "do without the claim"}
+_BLOCKERS = {"gates": "remove the scheduling gate", "unsupported": "do without", "claims": "do without the claim"}
 
 
-def fewer_constraints(session: Session, pods: Sequence[Pod]) -> Iterator[Lever]:
-    for field, words in _BURDENS.items():
+def fewer_constraints(session: Session, pods: Sequence[Pod]) -> Iterator[Adjustment]:
+    for field, words in _BLOCKERS.items():
         if given := sorted({item for pod in pods for item in getattr(pod, field)}):
             text = f"{words} {some(given)}"
             yield once(CONSTRAINT, text, *(replace(pod, **{field: ()}) for pod in pods))
@@ -66,7 +66,7 @@ def _rule_text(field: str, item: object) -> str:
     return f"the host port {port}" if (port := getattr(item, "port", None)) else f"{field} {value_text(item)}"
 
 
-def wider_network(session: Session, job: Job) -> Iterator[Lever]:
+def wider_network(session: Session, job: Job) -> Iterator[Adjustment]:
     """One tier at a time, up to the one that is the whole cluster."""
     group, tiers = job.group, sorted({domain.tier for domain in session.cluster.hypernodes.by_name.values()})
     tiers.append(max(tiers, default=0) + 1)
@@ -77,7 +77,7 @@ def wider_network(session: Session, job: Job) -> Iterator[Lever]:
         limit = NetworkLimit(tier=tiers[step - 1])
         return Step(f"allow it to span network tier {limit.tier}", [replace(group, network=limit)])
 
-    def parts(step: int) -> Step:
+    def of_sub_groups(step: int) -> Step:
         limit = NetworkLimit(tier=tiers[step - 1])
         wider = tuple(
             replace(one, network=limit) if one.network and one.network.hard else one for one in group.sub_groups
@@ -85,17 +85,17 @@ def wider_network(session: Session, job: Job) -> Iterator[Lever]:
         return Step(f"allow its sub-groups to span network tier {limit.tier}", [replace(group, sub_groups=wider)])
 
     if group.network and group.network.hard:
-        yield Lever(CONSTRAINT, whole, len(tiers))
+        yield Adjustment(CONSTRAINT, whole, len(tiers))
     if any(policy.network and policy.network.hard for policy in group.sub_groups):
-        yield Lever(CONSTRAINT, parts, len(tiers))
+        yield Adjustment(CONSTRAINT, of_sub_groups, len(tiers))
 
 
-def smaller_gang(job: Job) -> Iterator[Lever]:
+def smaller_gang(job: Job) -> Iterator[Adjustment]:
     group = job.group
     if group is None or isinstance(group, ImpliedGroup) or not job.gap() or group.min_member < 2:
         return
 
-    def pull(fewer: int) -> Step:
+    def sized(fewer: int) -> Step:
         size, roles = group.min_member - fewer, dict(job.role_minimums)
         if (over := sum(roles.values()) - size) > 0:
             largest = max(roles, key=roles.__getitem__)
@@ -106,4 +106,4 @@ def smaller_gang(job: Job) -> Iterator[Lever]:
         text += f", and {' and '.join(also)} with it" if also else ""
         return Step(text, [replace(group, min_member=size, min_role_member=roles, min_resources=wanted)])
 
-    yield Lever(GANG, pull, group.min_member - 1)
+    yield Adjustment(GANG, sized, group.min_member - 1)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.scheduler.session.session import Session
-from tephra_replay.explain.levers.job import fewer_constraints, smaller_gang, wider_network
-from tephra_replay.explain.levers.lever import Lever, pod_size
-from tephra_replay.explain.levers.nodes import more_nodes, uncordon
-from tephra_replay.explain.levers.quota import quota, resource_quota
+from tephra_replay.explain.adjustments.adjustment import Adjustment, pod_size
+from tephra_replay.explain.adjustments.job import fewer_constraints, smaller_gang, wider_network
+from tephra_replay.explain.adjustments.nodes import more_nodes, uncordon
+from tephra_replay.explain.adjustments.quota import quota, resource_quota
 from tephra_replay.explain.waiting import Why
 
 
-def levers(session: Session, job: Job, tasks: Sequence[Task], why: Why) -> list[Lever]:
+def adjustments(session: Session, job: Job, tasks: Sequence[Task], why: Why) -> list[Adjustment]:
     """`tasks` are the job's waiting pods, in the order in which they are placed."""
     needed = max(session.policy.bind_gap(job), 1)
     return [

@@ -8,16 +8,16 @@ from msgspec.structs import replace
 from tephra_daemon.cache.model import Job
 from tephra_daemon.scheduler.session.queue_shares import queue_shares
 from tephra_daemon.scheduler.session.session import Session
-from tephra_events.model.objects import Queue
+from tephra_events.model.objects import Queue, ResourceQuota
 from tephra_events.model.quantity import CPU, MEMORY, format_amounts
 from tephra_events.model.reasons import Details, Reason
 from tephra_events.model.record import MAX_INTEGER
-from tephra_replay.explain.levers.lever import QUOTA, Lever, Step, once
+from tephra_replay.explain.adjustments.adjustment import QUOTA, Adjustment, Step, once
 
 _MOST_WEIGHT = 2**16
 
 
-def quota(session: Session, job: Job, unit: Mapping[str, int], needed: int) -> Iterator[Lever]:
+def quota(session: Session, job: Job, unit: Mapping[str, int], needed: int) -> Iterator[Adjustment]:
     queue = job.queue
     if queue is None:
         return
@@ -31,12 +31,12 @@ def quota(session: Session, job: Job, unit: Mapping[str, int], needed: int) -> I
     most = 2 * (needed + sum(max(len(other.pending), other.min_member) for other in queue.jobs if other.reason))
     line = _with_ancestors(session, spec)
     if any(name in member.capability for member, _ in line for name in unit):
-        yield Lever(QUOTA, partial(_raised, line, "capability", unit), most, needed)
+        yield Adjustment(QUOTA, partial(_raised, line, "capability", unit), most, needed)
     if "capacity" in plugins:
-        yield Lever(QUOTA, partial(_raised, line, "deserved", unit), most, needed)
+        yield Adjustment(QUOTA, partial(_raised, line, "deserved", unit), most, needed)
     if "proportion" in plugins and spec.weight < _MOST_WEIGHT:
         text = f"raise the weight of queue {queue.name} from {spec.weight} to "
-        yield Lever(
+        yield Adjustment(
             QUOTA, lambda n: Step(f"{text}{spec.weight + n}", [replace(spec, weight=spec.weight + n)]), _MOST_WEIGHT
         )
 
@@ -67,8 +67,8 @@ def _raised(line: list[tuple[Queue, Mapping[str, int]]], field: str, unit: Mappi
     return Step(f"raise the {field} {', and '.join(texts)}", changed)
 
 
-def resource_quota(session: Session, reason: str, details: Details) -> Iterator[Lever]:
-    quota = session.cluster.resource_quotas.get(details.subject) if reason == Reason.RESOURCE_QUOTA else None
+def resource_quota(session: Session, reason: str, details: Details) -> Iterator[Adjustment]:
+    quota = session.cluster.objects(ResourceQuota).get(details.subject) if reason == Reason.RESOURCE_QUOTA else None
     if quota:
         hard = {name: min(details.used[name] + amount, MAX_INTEGER) for name, amount in details.needed.items()}
         text = f"raise the ResourceQuota {quota.key} from {format_amounts(details.limit)} to {format_amounts(hard)}"

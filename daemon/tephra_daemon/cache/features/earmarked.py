@@ -1,0 +1,24 @@
+"""Earmarked capacity, as the job whose turn it is sees it."""
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.features.base import Feature
+from tephra_daemon.cache.model import NodeState
+from tephra_daemon.cache.resources import Pairs
+
+
+class EarmarkedCapacity(Feature):
+    """What that job may not take. It counts as committed on its nodes, and only within a session."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.amounts: dict[NodeState, Pairs] = {}
+        self.closed_rows: frozenset[int] = frozenset()
+        """The nodes on which the job may not evict either."""
+
+    def replace(self, amounts: dict[NodeState, Pairs], closed_rows: frozenset[int] = frozenset()) -> None:
+        for by_node, step in ((self.amounts, -1), (amounts, 1)):
+            for node, pairs in by_node.items():
+                node.committed.add(pairs, step)
+                node.version += 1
+                self.cluster.table.touch(node.row)
+        self.amounts, self.closed_rows = amounts, closed_rows

@@ -1,0 +1,172 @@
+"""The plugin protocols, one for each question. Filtering and scoring nodes are in `placement/interface.py`.
+
+A plugin subclasses `Plugin` and each protocol that it answers, and overrides some of the hooks.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from enum import Enum, auto
+from typing import ClassVar, NamedTuple, Protocol
+
+from tephra_daemon.cache.model import Job, QueueState, Task
+from tephra_daemon.cache.table import Floats, Mask
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_daemon.scheduler.framework.quota import Entitlement, Limit
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.model.decisions import Grounds
+
+Key = tuple[float | str, ...]
+"""A sort key: the smaller goes first."""
+
+
+class OrderPlugin(Protocol):
+    """A plugin that orders queues, jobs or tasks. Later plugins break the ties of earlier ones."""
+
+    name: ClassVar[str]
+
+    def queue_order(self, queue: QueueState) -> Key:
+        return ()
+
+    def subtree_root(self, queue: QueueState) -> QueueState | None:
+        """Override it if a placement in one queue can reorder others: the ancestor outside which it cannot, or None."""
+        return None
+
+    def job_order(self, job: Job) -> Key:
+        return ()
+
+    def task_order(self, task: Task) -> Key:
+        return ()
+
+
+class AdmissionPlugin(Protocol):
+    """A plugin that decides which Pending jobs become Inqueue."""
+
+    def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
+        """A Wait refuses, True permits and False abstains. Only jobs with minResources are asked about."""
+        return False
+
+    def admitted(self, job: Job) -> None:
+        """Called for every job that is admitted, whichever plugin permitted it."""
+
+    def overdue(self, job: Job) -> bool:
+        """Whether capacity is to be earmarked for the job at once."""
+        return False
+
+    def queue_fault(self, queue: QueueState) -> Wait | None:
+        """Why the queue can have no jobs."""
+        return None
+
+
+class QuotaPlugin(Protocol):
+    """A plugin that limits what a queue may be allocated."""
+
+    def overused(self, queue: QueueState) -> bool:
+        return False
+
+    def limits(self, queue: QueueState) -> Sequence[Limit]:
+        return ()
+
+    def max_limits(self, queue: QueueState) -> Sequence[Limit]:
+        """What `limits` would be if no other queue were allocated anything."""
+        return self.limits(queue)
+
+    def may_reclaim(self, preemptor: Preemptor) -> Wait | None:
+        """Why the preemptor's queue may not reclaim for it."""
+        return None
+
+    def entitlement(self, queue: QueueState) -> Entitlement:
+        """The queue's figures, for reports and metrics."""
+        return Entitlement(queue.allocated)
+
+
+class HyperNodeScorePlugin(Protocol):
+    """A plugin that ranks network domains."""
+
+    def domain_scores(self, request: Mapping[str, int]) -> Floats | float:
+        """How good each network domain is for pods that request this much together, by its index."""
+        return 0.0
+
+
+class Vote(Enum):
+    """A plugin's answer to whether a victim may be evicted."""
+
+    VETO = auto()
+    """Final, whatever any other tier says."""
+    DECLINE = auto()
+    """Keeps the plugin's own tier from allowing it."""
+    ACCEPT = auto()
+    ENTITLE = auto()
+    """Accepts, because the preemptor ranks above the victim in a way that the victim cannot turn round."""
+
+
+VETO, DECLINE, ACCEPT, ENTITLE = Vote
+
+
+class EvictionBudget(NamedTuple):
+    """The most victims that can go, of all those with a budget of this name."""
+
+    name: Hashable
+    victims: int
+
+
+class VictimPlugin(Protocol):
+    """A plugin that decides who may evict whom. The hooks after `reclaimable` refine its votes, so it needs one."""
+
+    name: ClassVar[str]
+    keeps_gangs: ClassVar[bool]
+    reads_beyond_job: ClassVar[bool] = False
+    """Whether its votes read more than the victim's job, so that they cannot be cached by job."""
+
+    def starving(self, job: Job) -> bool:
+        """Whether pods may be evicted for the job."""
+        return False
+
+    def protects(self, victim: Victim, assumed: AssumedEvictions) -> bool:
+        """Whether the victim must stay, whatever it would be evicted for."""
+        return False
+
+    def preemptable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
+        """Vote as if the assumed victims were gone. Assuming more must never turn a refusal into a yes."""
+        return VETO if self.protects(victim, assumed) else ACCEPT
+
+    def reclaimable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
+        """As `preemptable`, for a victim of another queue."""
+        return VETO if self.protects(victim, assumed) else ACCEPT
+
+    def eviction_budget(self, victim: Victim) -> EvictionBudget | None:
+        """The budget that the victim counts against. Beyond it the plugin vetoes, in whatever order victims go."""
+        return None
+
+    def may_lose(self, queue: QueueState) -> bool:
+        """False if `reclaimable` would veto every pod of the queue."""
+        return True
+
+    def distance(self, preemptor: Preemptor, queue: QueueState) -> int:
+        """How far the queue is from the preemptor's. Nearer queues lose their pods first."""
+        return 0
+
+    def preemptor_class(self, preemptor: Preemptor) -> Hashable:
+        """All that its votes read of a preemptor, unless it reads beyond the job. One class shares a victim pool."""
+        return None
+
+    def grounds(self, preemptor: Preemptor, victim: Victim, grounds: Grounds) -> Grounds:
+        """The grounds for an Evict, with the numbers that its vote rests on added."""
+        return grounds
+
+
+class Shuffler(Protocol):
+    """What the shuffle action lets a plugin do."""
+
+    def target_nodes(self, task: Task) -> Mask:
+        """The nodes on which a pod like this running one could start, once it has gone."""
+
+    def evict(self, task: Task, grounds: Grounds, message: Callable[[Victim], str], *, most: int = 1) -> int:
+        """Evict the pod, or else its whole gang if that has at most `most` pods. Returns how many went."""
+
+
+class ShufflePlugin(Protocol):
+    """A plugin that evicts pods with no preemptor, so that they start again elsewhere."""
+
+    name: ClassVar[str]
+
+    def shuffle(self, shuffler: Shuffler) -> None:
+        """Evict the pods that it wants moved."""
