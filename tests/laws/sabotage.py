@@ -1,7 +1,8 @@
 """Shows that each law's test can fail: `python -m tests.laws.sabotage [LAW ...]`.
 
-Each fault is made in a copy of the source. The scheduler's own audit, and its limit on lost claims, are off in the
-copy, so that it is the independent checker that has to notice.
+Each fault is made in a copy of the source. The scheduler's own audit, and its limit on lost preemptions, are off in the
+copy, so that it is the independent checker that has to notice. A fault counts as noticed only when an assertion in
+this folder fails. A crash does not count, and neither does a fault whose pattern no longer matches the source.
 """
 
 import os
@@ -9,8 +10,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
+
+from tests.laws import failures
 
 ROOT = Path(__file__).parents[2]
 
@@ -22,13 +26,19 @@ class Fault(NamedTuple):
     right: str
     wrong: str
 
+    @property
+    def law(self):
+        return self.test.partition("_")[0]
 
-NO_AUDIT = Fault("", "", "scheduler/statement.py", "if law := broken_law(", "if law := False and broken_law(")
-NO_BACKSTOP = Fault("", "", "scheduler/actions/_evicting.py", "_MOST_CLAIMS_LOST = 3", "_MOST_CLAIMS_LOST = 999")
+
+NO_AUDIT = Fault("", "", "scheduler/session/statement.py", "if law := broken_law(", "if law := False and broken_law(")
+NO_BACKSTOP = Fault(
+    "", "", "scheduler/actions/_evicting.py", "_MOST_PREEMPTIONS_LOST = 3", "_MOST_PREEMPTIONS_LOST = 999"
+)
 FAULTS = [
     Fault(
         "1_no",
-        "terminating pods hold no room",
+        "terminating pods take no capacity",
         "scheduler/placement/fit.py",
         "scores = view.scores(now)",
         "scores = view.scores(False)",
@@ -44,15 +54,15 @@ FAULTS = [
     Fault(
         "3_no",
         "a limit may be passed by one request",
-        "scheduler/quota.py",
+        "scheduler/framework/quota.py",
         "used[name] + amount > most",
         "used[name] > most",
     ),
     Fault(
         "4_evictions",
         "victims go for part of a gang",
-        "scheduler/policy.py",
-        "job.gap(RESERVED) if self.holds_whole else 0",
+        "scheduler/framework/policy.py",
+        "job.gap(RESERVED) if self.reserves_whole else 0",
         "0",
     ),
     Fault(
@@ -71,33 +81,38 @@ FAULTS = [
         "",
     ),
     Fault(
-        "6_protections", "a veto only declines", "scheduler/victims/jury.py", "return plugin.name\n", "declined = '-'\n"
+        "6_protections",
+        "a veto only declines",
+        "scheduler/victims/filter.py",
+        "return plugin.name\n",
+        "declined = '-'\n",
     ),
     Fault(
         "7_freed",
         "reservations are dropped in the next session",
-        "scheduler/reservations.py",
+        "scheduler/session/reservations.py",
         "if missing_objects(job) is None and",
         "if False and",
     ),
     Fault(
         "8_with",
-        "a claimant's queue may end up further over than the victim's",
-        "scheduler/plugins/_queues.py",
-        "if self._stays_within(claim, standing) or",
+        "a preemptor's queue may end up further over than the victim's",
+        "scheduler/plugins/queues/base.py",
+        "if self._stays_within(preemptor, usage) or",
         "if True or",
     ),
+    NO_BACKSTOP._replace(test="8_circles", what="a job may lose preemptions for ever"),
     Fault(
         "9_a",
         "a job that can never fit is charged to its queue",
-        "scheduler/demand.py",
+        "scheduler/framework/demand.py",
         "in (*never_fit, *unsupported)",
         "in unsupported",
     ),
     Fault(
         "9_overcommit",
         "overcommit never looks at the nodes",
-        "scheduler/plugins/overcommit.py",
+        "scheduler/plugins/queues/overcommit.py",
         " and not could_start()",
         "",
     ),
@@ -106,17 +121,17 @@ FAULTS = [
         "no victim is sought for quota or for a conflict",
         "scheduler/victims/search.py",
         "        plans = filter(",
-        "        if self._excess or any(fit.rules for fit in self._claim.groups):\n            return None\n"
+        "        if self._excess or any(fit.rules for fit in self._preemptor.groups):\n            return None\n"
         "        plans = filter(",
     ),
     Fault(
         "10_a_queue",
         "gangs are never victims",
         "scheduler/victims/pool.py",
-        "if jury.keeps_gangs and job.min_member and",
+        "if victim_filter.keeps_gangs and job.min_member and",
         "if False and",
     ),
-    Fault("11_the", "a checkpoint forgets reservations", "cache/checkpoints.py", ", task.reservation) if", ") if"),
+    Fault("11_the", "a checkpoint forgets reservations", "cache/fold/checkpoints.py", ", task.reservation) if", ") if"),
     Fault(
         "11_caches",
         "a view misses one changed row",
@@ -134,17 +149,23 @@ FAULTS = [
     Fault(
         "1_a_hard",
         "pods may span one tier too many",
-        "scheduler/network/domains.py",
+        "scheduler/topology/domains.py",
         "self.up_to(limit)",
         "self.up_to(limit + 1)",
     ),
-    Fault("14_under", "kept room is open to all", "scheduler/keeping/keeps.py", "if pair[1] > 0", "if False"),
     Fault(
-        "14_filling", "a job of any length may borrow", "scheduler/keeping/keeps.py", " and time_us <= longest_us", ""
+        "14_under", "earmarked capacity is open to all", "scheduler/session/earmarks.py", "if pair[1] > 0", "if False"
     ),
-    Fault("12_other", "jobs tie by hash", "scheduler/policy.py", " or 0, job.key)", " or 0, hash(job.key))"),
+    Fault(
+        "14_filling",
+        "a job of any length may borrow",
+        "scheduler/session/earmarks.py",
+        " and time_us <= longest_us",
+        "",
+    ),
+    Fault("12_other", "jobs tie by hash", "scheduler/framework/policy.py", " or 0, job.key)", " or 0, hash(job.key))"),
     Fault("12_the", "nodes tie by arrival", "cache/table.py", 'key=attrgetter("name")', "key=lambda _: 0"),
-    Fault("12_starting", "a checkpoint forgets Discards", "cache/checkpoints.py", "dict(memory.discards)", "{}"),
+    Fault("12_starting", "a checkpoint forgets Discards", "cache/fold/checkpoints.py", "dict(memory.discards)", "{}"),
     Fault(
         "13_a",
         "a malformed entry stops the fold",
@@ -155,28 +176,42 @@ FAULTS = [
 ]
 
 
-def is_noticed(fault):
+NOTICED, MISSED = "noticed", "MISSED"
+# With the limit off, law 8 must still hold, or its test would notice any fault at all.
+CONTROL = Fault("8_with", "nothing is broken", "engine.py", "class Engine:", "class Engine:")
+
+
+def outcome(fault):
     with tempfile.TemporaryDirectory() as scratch:
         package = shutil.copytree(ROOT / "daemon" / "tephra_daemon", Path(scratch, "tephra_daemon"))
-        for edit in (NO_AUDIT, NO_BACKSTOP, fault):
+        for edit in {edit.right: edit for edit in (NO_AUDIT, NO_BACKSTOP, fault)}.values():
             source = (package / edit.file).read_text()
-            assert source.count(edit.right) == 1, f"{edit.file} no longer has {edit.right!r} exactly once"
+            if source.count(edit.right) != 1:
+                return f"STALE: {edit.file} does not have {edit.right!r} exactly once"
             (package / edit.file).write_text(source.replace(edit.right, edit.wrong))
-        command = [sys.executable, "-m", "pytest", "-q", "tests/laws", "-k", f"law_{fault.test}"]
-        environment = os.environ | {"PYTHONPATH": scratch, "TEPHRA_TEST_SHRINK": "0"}
-        done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True)
-        return done.returncode == 1
+        report = Path(scratch, "report")
+        report.touch()
+        tests = [path for path in ROOT.glob("tests/laws/test_*.py") if f"def test_law_{fault.test}" in path.read_text()]
+        if not tests:
+            return f"STALE: there is no test_law_{fault.test}"
+        command = [sys.executable, "-m", "pytest", "-qx", "--tb=no", "-p", failures.__name__, "-k", f"law_{fault.test}"]
+        settings = {"PYTHONPATH": scratch, "TEPHRA_TEST_SHRINK": "0", failures.REPORT_VARIABLE: str(report)}
+        done = subprocess.run([*command, *tests], cwd=ROOT, env=os.environ | settings, capture_output=True)
+        if done.returncode == 0:
+            return MISSED
+        failure = report.read_text().strip()
+        return NOTICED if failure.startswith(failures.ASSERTED) else f"CRASHED: {failure or done.returncode}"
 
 
 def main(laws):
-    missed = 0
-    for fault in FAULTS:
-        law = fault.test.sub_jobition("_")[0]
-        if not laws or law in laws:
-            noticed = is_noticed(fault)
-            missed += not noticed
-            print(f"law {law:>2}  {'noticed' if noticed else 'MISSED ':7}  {fault.what}", flush=True)
-    return missed > 0
+    chosen = [fault for fault in (CONTROL, *FAULTS) if not laws or fault.law in laws]
+    wrong = 0
+    with ThreadPoolExecutor(min(os.cpu_count(), 4)) as pool:
+        for fault, found in zip(chosen, pool.map(outcome, chosen), strict=True):
+            as_expected = found == (MISSED if fault is CONTROL else NOTICED)
+            wrong += not as_expected
+            print(f"law {fault.law:>2}  {'ok' if as_expected else found:7}  {fault.what}", flush=True)
+    return wrong > 0 or not chosen
 
 
 if __name__ == "__main__":

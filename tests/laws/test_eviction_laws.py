@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from hypothesis import example, given
+import pytest
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tephra_events import Evict, Release
@@ -186,10 +187,22 @@ def test_law_7_freed_room_is_held_through_slow_victims_newcomers_and_a_restart(s
 
 
 @given(st.one_of(rivals(), settings()))
-@example(crowded(6434, build.helm(ALL_ACTIONS, "capacity")))
-@example(crowded(9509, build.config(ALL_ACTIONS, "priority conformance", "gang", f"capacity {REST}")))
 def test_law_8_with_fixed_demand_evictions_stop(setting):
-    """The two examples are circles that no single vote can see."""
+    check_evictions_stop(setting)
+
+
+@pytest.mark.parametrize(
+    ("seed", "config"),
+    [
+        (6434, build.helm(ALL_ACTIONS, "capacity")),
+        (9509, build.config(ALL_ACTIONS, "priority conformance", "gang", f"capacity {REST}")),
+    ],
+)
+def test_law_8_circles_that_no_single_vote_can_see_stop_too(seed, config):
+    check_evictions_stop(crowded(seed, config))
+
+
+def check_evictions_stop(setting):
     world = setting.world()
     world.schedule()
     quiet_rounds = 0

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from tephra_daemon.engine import Engine
-from tephra_events import Bind, Checkpoint, Entry, Evict, Put, Release, Reserve, encode
+from tephra_events import Bind, Checkpoint, Entry, Evict, Put, Release, Reserve, TephraError, encode
 from tephra_replay.verify import verify
 from tests.laws.strategies import GANG_CONFIG, events, play, settings
 from tests.support import build
@@ -166,7 +166,11 @@ def test_law_13_a_bad_object_or_event_affects_only_itself(setting, bad_job, bad_
     clean, troubled = setting.world(), setting.world()
     troubled.put(objects)
     for number, entry in enumerate(bad_entries):
-        assert troubled.engine.fold(entry._replace(id=f"{troubled.now_us // 1000}-{1000 + number}")).message
+        try:
+            skipped = troubled.engine.fold(entry._replace(id=f"{troubled.now_us // 1000}-{1000 + number}"))
+        except TephraError as error:
+            raise AssertionError("a bad entry stopped the fold") from error
+        assert skipped.message
     decided = troubled.schedule()
     clean.schedule()
     assert [move[::2] for move in moves(troubled)] == [move[::2] for move in moves(clean)]
