@@ -7,7 +7,7 @@ APART := faults deployed kube/live browser node packaging prometheus
 # The tests start thousands of processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install redis demo test test-browser test-faults test-kube test-node test-packaging test-prometheus lint conformance bench schemas clean
+.PHONY: install redis demo test test-browser test-faults test-kube test-node test-packaging test-prometheus test-sabotage lint conformance bench schemas clean
 
 install: .venv/installed
 
@@ -50,6 +50,9 @@ test-packaging: redis
 test-prometheus: redis
 	sh scripts/find-prometheus.sh $(BIN)
 	$(PYTEST) tests/prometheus
+
+test-sabotage: install
+	$(BIN)/python -m tests.laws.sabotage
 
 lint: install
 	$(BIN)/ruff check

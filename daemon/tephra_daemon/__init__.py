@@ -1,1 +1,4 @@
-"""The scheduler: its pure engine, the service around it, and its commands."""
+"""The scheduler, and the two processes that run it: the daemon (`service`) and the Kubernetes bridge (`kube`).
+
+The *core* is `cache`, `scheduler` and `engine`. It is *pure*: it reads no clock, file, random source or set order.
+"""

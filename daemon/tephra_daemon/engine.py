@@ -41,6 +41,8 @@ class Outcome(NamedTuple):
 
 
 class Engine:
+    """One cluster's scheduler, as a pure state machine over its log."""
+
     def __init__(self, checkpoint: Checkpoint | None = None, *, shortcuts: bool = True) -> None:
         checkpoint = checkpoint or Checkpoint()
         self.cluster, self.sources = Cluster(), Sources()

@@ -38,6 +38,8 @@ MoveListener = Callable[[Task, NodeState, Status, Status], None]
 
 
 class Cluster:
+    """The live state of one cluster: its tasks, jobs, nodes and queues, with their running totals."""
+
     def __init__(self, catalog: StorageCatalog | None = None) -> None:
         self.settings = Settings()
         self.tasks: dict[str, Task] = {}

@@ -7,6 +7,8 @@ from tephra_daemon.cache.shapes import Shape
 
 
 class DeferredTotals:
+    """Pods that have moved but are not in the totals yet, counted by shape and change of status."""
+
     def __init__(self) -> None:
         self.on_nodes: defaultdict[tuple[NodeState, Shape, Status, Status], int] = defaultdict(int)
         self.in_jobs: defaultdict[tuple[Job, Shape, Status, Status], int] = defaultdict(int)

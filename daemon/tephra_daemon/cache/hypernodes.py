@@ -13,6 +13,8 @@ _LARGEST_PROGRAM = 1000
 
 
 class HyperNodes:
+    """The HyperNode objects by name, with a cache of their patterns' matches."""
+
     def __init__(self) -> None:
         self.by_name: dict[str, HyperNode] = {}
         self.version = 0

@@ -18,13 +18,15 @@ from tephra_events.model.objects import JobPhase, Node, Pod, PodGroup, Queue
 
 
 class Status(IntEnum):
+    """Where a task stands. Volcano calls RESERVED "Pipelined"."""
+
     PENDING = 0
     RESERVED = 1
-    """Waiting, with room held on a node."""
+    """Waiting, with capacity reserved on a node."""
     BOUND = 2
     """On a node, or bound to it by a decision that is not yet settled."""
     RELEASING = 3
-    """Terminating or evicted. It keeps its room until it is gone."""
+    """Terminating or evicted. It keeps its capacity until it is gone."""
     SUCCEEDED = 4
     INACTIVE = 5
     """Counts for nothing: it failed, is deleted before it was placed, or waits for another scheduler."""
@@ -73,7 +75,7 @@ class Task:
 
 
 class NodeState:
-    """It exists without a `spec` while pods name a node that is not known."""
+    """A node, with its tasks and their totals. It has no `spec` while pods name a node that is not known."""
 
     __slots__ = ("allocatable", "committed", "name", "reserved", "row", "spec", "tasks", "used", "version")
 
@@ -101,7 +103,7 @@ class NodeState:
 
 
 class QueueState:
-    """It exists without a `spec` while jobs name a queue that is not known."""
+    """A queue, with its jobs and their totals. It has no `spec` while jobs name a queue that is not known."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -125,13 +127,13 @@ SubJobKey = tuple[int, tuple[str, ...]]
 
 
 class SubJob:
-    """A sub-group of a job or, with no `policy`, its other pods. An ordinary job has no parts."""
+    """A sub-group of a job or, with no `policy`, its other pods. An ordinary job has no sub-jobs."""
 
     def __init__(self, job: Job, key: SubJobKey, policy: SubGroupPolicy | None) -> None:
         self.job, self.key, self.policy = job, key, policy
         self.counts = [0] * len(Status)
         self.nodes: dict[NodeState, int] = {}
-        """How many of its tasks hold room, or have it held, on each node."""
+        """How many of its tasks are bound or reserved, on each node."""
 
     @property
     def name(self) -> str:

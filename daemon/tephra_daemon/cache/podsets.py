@@ -10,6 +10,8 @@ from tephra_events.model.objects import Namespace, Pod
 
 
 class PodSelector(NamedTuple):
+    """A label selector, with the namespaces in which it applies."""
+
     selector: Selector | None
     namespaces: tuple[str, ...]
     namespace_selector: Selector | None = None
@@ -23,6 +25,8 @@ NAMESPACE = "\ud800namespace"
 
 
 class Anchor(NamedTuple):
+    """A label of which every pod in a set has one of these values. Indexes file the set under it."""
+
     key: str
     values: tuple[str, ...]
 

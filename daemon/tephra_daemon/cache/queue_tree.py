@@ -10,6 +10,8 @@ ROOT = "root"
 
 
 class QueueTree:
+    """The hierarchy of queues. It is rebuilt when a queue object changes."""
+
     def __init__(self, queues: Mapping[str, QueueState]) -> None:
         self.root = queues[ROOT]
         self.children: dict[QueueState, list[QueueState]] = {}

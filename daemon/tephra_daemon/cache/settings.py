@@ -9,6 +9,8 @@ from tephra_events.model.times import MINUTE_US, SECOND_US
 
 @dataclass(frozen=True)
 class Settings:
+    """The settings that apply whichever actions and plugins are configured."""
+
     scheduler_names: tuple[str, ...] = ("tephra", "volcano")
     default_queue: str = "default"
     reservation_timeout_us: int = 10 * MINUTE_US

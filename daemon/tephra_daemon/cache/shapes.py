@@ -23,7 +23,7 @@ _SHAPING = attrgetter("requests", "scoring_requests", "images", "constraints", "
 
 
 class PodAffinityTerm(NamedTuple):
-    """How a pod stands toward other pods. With no weight, it refuses to share a domain with them."""
+    """A pod's preferred affinity or anti-affinity to other pods or, with no weight, its required anti-affinity."""
 
     pods: PodSet
     topology_key: str
@@ -31,6 +31,8 @@ class PodAffinityTerm(NamedTuple):
 
 
 class Shape:
+    """The requests and constraints that some pods share. Placement is worked out once for each shape."""
+
     def __init__(self, key: Hashable, pod: Pod, storage: Storage) -> None:
         self.key, self.storage = key, storage
         # One above the limit fits no node, and keeps sums of requests far from overflow.

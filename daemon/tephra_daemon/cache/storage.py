@@ -25,12 +25,14 @@ class Storage(NamedTuple):
 
 
 class Mount(NamedTuple):
+    """A pod's use of a claim, which counts against a CSI driver's attach limit."""
+
     driver: str
     claim: str
 
 
 class StorageCatalog:
-    """The logged objects."""
+    """The PersistentVolumes, claims, StorageClasses and CSINodes, with indexes between them."""
 
     def __init__(self) -> None:
         self.claims: dict[str, PersistentVolumeClaim] = {}

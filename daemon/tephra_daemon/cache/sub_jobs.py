@@ -1,4 +1,4 @@
-"""Sorting the pods of a job with network terms or sub-group policies into its parts."""
+"""Sorting the pods of a job with network terms or sub-group policies into its sub-jobs."""
 
 from tephra_daemon.cache.matching import selects
 from tephra_daemon.cache.model import Job, SubJob, SubJobKey, Task

@@ -55,7 +55,7 @@ class Columns(dict[str, Ints]):
 
 
 class NodeTable:
-    """Call `sync` before reading `used`, `committed` or `reserved`."""
+    """The known nodes as numpy columns. Call `sync` before reading `used`, `committed` or `reserved`."""
 
     def __init__(self, nodes: Iterable[NodeState]) -> None:
         self.nodes = sorted((node for node in nodes if node.spec), key=attrgetter("name"))

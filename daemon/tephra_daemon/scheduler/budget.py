@@ -2,6 +2,8 @@
 
 
 class SearchBudget:
+    """The steps that a search may still take."""
+
     def __init__(self, steps: int) -> None:
         self._left = steps
 

@@ -17,6 +17,8 @@ class Step(Struct, frozen=True):
 
 
 class Staging:
+    """The undo log of a session's moves."""
+
     def __init__(self, cluster: Cluster, before_move: Callable[[int], None] | None = None) -> None:
         self.cluster, self._before_move = cluster, before_move
         self.steps: list[Step] = []

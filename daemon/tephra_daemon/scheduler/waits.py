@@ -11,6 +11,8 @@ EVICTIONS = "evictions"
 
 
 class Wait(NamedTuple):
+    """The reason why a job waits, with its numbers."""
+
     reason: Reason
     details: Details = NO_DETAILS
 

@@ -1,4 +1,8 @@
-"""Where a pod or job stood after some session, and why. The detail comes from running sessions again."""
+"""Where a pod or job stood after some session, and why.
+
+The detail comes from a *trace*: the session run again with an observer. A *remedy* is a change that was tried, in a
+fork of the state, and lets the job start.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -30,7 +34,7 @@ _Finding = TypeVar("_Finding")
 
 
 class Explanation(Struct, kw_only=True):
-    """A pod or job that had been deleted by then is None, and only what was decided about it is left."""
+    """The answer of `explain`. A pod or job that had been deleted by then is None, and only its history is left."""
 
     kind: str
     name: str

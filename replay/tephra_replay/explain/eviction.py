@@ -1,4 +1,4 @@
-"""Why a pod was evicted and not another: the jury is asked again, and other pods are tried in its place."""
+"""Why a pod was evicted and not another: the filter is asked again, and other pods are tried in its place."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ _MOST_ELSEWHERE = 4
 
 
 class Spared(Struct, frozen=True):
-    """One pod stands for its job. `would_do` says whether the claim fits with it evicted instead, if it may be."""
+    """A pod that was not evicted, standing for its job. `would_do` says whether evicting it would have helped."""
 
     pod: str
     node: str
@@ -35,11 +35,13 @@ class Spared(Struct, frozen=True):
 
 
 class Eviction(Struct, frozen=True):
+    """Why a pod was evicted, and why others were not."""
+
     decision: Evict
     claimed: dict[str, int] = {}
     claimed_pods: int = 0
     victims: list[str] = []
-    """All that went for that claim."""
+    """All that went for that preemptor."""
     candidates: int = 0
     """Pods that could have been evicted, each taken alone."""
     protected: dict[str, int] = {}
@@ -59,6 +61,8 @@ def eviction(trace: Trace, decision: Evict) -> Eviction | None:
 
 
 class _VictimComparison:
+    """The chosen victims against others, in the state from just before the evictions."""
+
     def __init__(self, trace: Trace, attempt: Attempt, victim_filter: VictimFilter, decision: Evict) -> None:
         self._session = session = trace.session
         tasks, steps = session.cluster.tasks, session.staging.steps
@@ -103,7 +107,7 @@ class _VictimComparison:
             yield self._tried(task, victim) if victim else _spared(task, None, self._protection(task, objected))
 
     def _elsewhere(self, others: Sequence[Victim]) -> Iterator[Spared]:
-        """The cheapest on each of a few nodes. Those that the claimant may use come first."""
+        """The cheapest on each of a few nodes. Those that the preemptor may use come first."""
         by_node: dict[NodeState, list[tuple[Task, Victim]]] = {}
         for victim in others:
             for task in victim.tasks:

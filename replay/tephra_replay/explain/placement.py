@@ -23,13 +23,15 @@ Basis = Literal["score", "tie", "only", "eviction", "nominated", "job"]
 
 
 class Score(Struct, frozen=True):
+    """A node's score, in total and by plugin."""
+
     node: str
     total: float
     plugins: dict[str, float]
 
 
 class Placement(Struct, frozen=True):
-    """`scores` starts with the chosen node. The basis `job` means that the job's other pods or its plan decided."""
+    """Why a pod got its node, which comes first in `scores`. The basis `job` means that its job's plan decided."""
 
     decision: Bind | Reserve
     basis: Basis

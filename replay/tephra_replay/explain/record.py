@@ -31,7 +31,7 @@ class Refusal(Struct, frozen=True):
 
 
 class Record:
-    """Read backward from a session, as far as the job's creation, or for one that has gone its last placement."""
+    """The decisions about a pod or job, read back to the job's creation or, if it has gone, its last placement."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Record:
         return self._first_of_last([d for d in self._own() if isinstance(d, Evict)])
 
     def last_placement(self) -> Bind | Reserve | None:
-        """A bind on the node where room was held for the pod was settled when the room was."""
+        """A bind on the node where capacity was reserved for the pod was decided with that reservation."""
         placements = [d for d in self._own() if isinstance(d, Bind | Reserve)]
         latest = self._first_of_last(placements)
         if isinstance(latest, Bind):

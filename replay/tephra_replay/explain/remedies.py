@@ -23,7 +23,7 @@ from tephra_replay.explain.waiting import Why
 from tephra_replay.forks import Fork
 
 _MOST_SESSIONS = 3
-"""New room may be lent to another job first, and reclaimed only in the session after."""
+"""New capacity may be lent to another job first, and reclaimed only in the session after."""
 _SOURCE = "explain"
 _PRECISION = 20
 _MOST_PAIRS_TRIED = 16
@@ -33,7 +33,7 @@ Result = Literal["bound", "reserved", "admitted"]
 
 
 class Remedy(Struct, frozen=True):
-    """With no `kinds`, the next session starts the job as things are."""
+    """A change that was tried and lets the job start. With no `kinds`, the next session starts it as things are."""
 
     kinds: list[str]
     text: str
@@ -42,7 +42,7 @@ class Remedy(Struct, frozen=True):
     pods: int
     evictions: int
     placed_first: int
-    """Pods of other jobs, which may take the new room and then have to be evicted from it."""
+    """Pods of other jobs, which may take the new capacity and then have to be evicted from it."""
     manifests: list[dict[str, Any]]
 
 

@@ -21,12 +21,14 @@ from tephra_replay.explain.trace import Attempt, Trace
 from tephra_replay.views import QueueView, queue_views
 
 ELIGIBILITY, RESERVATION = "eligibility", "reservation"
-"""The stages that are no action: it was never tried, or it has room held and waits for that."""
+"""The stages that are no action: it was never tried, or it has capacity reserved and waits for that."""
 _MOST_AHEAD = 8
 _MOST_NAMED = 3
 
 
 class Why(Struct, frozen=True):
+    """A reason for waiting, and the action that met it."""
+
     reason: str
     message: str
     details: Details
@@ -34,7 +36,7 @@ class Why(Struct, frozen=True):
 
 
 class ResourceFit(Struct, frozen=True):
-    """One resource. Only the nodes whose labels, taints and state let the pod in are counted."""
+    """A pod's need of one resource against what is free, on the nodes whose labels, taints and state let it in."""
 
     pod_needs: int
     most_free_on_a_node: int
@@ -54,6 +56,8 @@ class Nodes(Struct, frozen=True):
 
 
 class JobAhead(Struct, frozen=True):
+    """A job that had its turn earlier in the session."""
+
     job: str
     queue: str
     priority: int
@@ -62,7 +66,7 @@ class JobAhead(Struct, frozen=True):
 
 
 class Situation(Struct, frozen=True):
-    """As things stood when the job's turn came, or at the end of the session if it had none."""
+    """The nodes, the queue and the jobs ahead when the job's turn came, or at the session's end if it had none."""
 
     stage: str
     nodes: Nodes | None
@@ -70,7 +74,7 @@ class Situation(Struct, frozen=True):
     ahead: list[JobAhead]
     ahead_count: int
     terminating: list[str]
-    """The pods that must go before it can use the room that is held for it."""
+    """The pods that must go before it can use the capacity that is reserved for it."""
 
 
 def why_waiting(trace: Trace, job: Job, task: Task | None) -> Why | None:
@@ -139,7 +143,7 @@ def _left_to_queue(session: Session, job: Job, resource: str) -> int | None:
 
 
 def _jobs_ahead(trace: Trace, job: Job, before: Sequence[Attempt]) -> list[JobAhead]:
-    """Those that got room are the ones to show. Each is compared with the job as things stood at its first turn."""
+    """Those that got capacity are the ones to show. Each is compared with the job as things stood at its first turn."""
     firsts = {attempt.job: attempt for attempt in reversed(before)}
     placed = Counter(attempt.job for attempt in before for d in attempt.decisions if isinstance(d, Bind | Reserve))
     order = list(dict.fromkeys(attempt.job for attempt in before))

@@ -7,7 +7,7 @@ from tephra_daemon.cache.resources import Pairs
 
 
 class EarmarkedCapacity(Feature):
-    """What that job may not take. It counts as committed on its nodes, and only within a session."""
+    """The capacity that is hidden from one job. It counts as committed on its nodes, and only within a session."""
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)

@@ -64,7 +64,7 @@ def fold_refusal(cluster: Cluster, refused: Refused, time_us: int) -> None:
         cluster.unsettled.forget_bind(task)
     else:
         cluster.unsettled.forget_eviction(task)
-        EvictionHistory.of(cluster).forget_preemptors()  # its claimant is about to lose room that it never had
+        EvictionHistory.of(cluster).forget_preemptors()  # its preemptor is about to lose capacity that it never had
     settle(cluster, task)
     if task.job:
         cluster.touch(task.job)

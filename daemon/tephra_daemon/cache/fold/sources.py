@@ -10,6 +10,8 @@ _BEFORE_ALL = SourcePosition(0, -1)
 
 @dataclass
 class Sync:
+    """A source's open sync, and the objects that it has sent so far."""
+
     kinds: tuple[str, ...]
     answers_request: bool
     seen: set[tuple[str, str]] = field(default_factory=set)
@@ -32,6 +34,8 @@ class Hold:
 
 
 class Sources:
+    """Each producer's position in its own sequence, and the holds that keep sessions from running."""
+
     def __init__(self) -> None:
         self.positions: dict[str, SourcePosition] = {}
         self.holds: dict[str, Hold] = {}

@@ -51,6 +51,8 @@ _Value = TypeVar("_Value")
 
 
 class Store:
+    """The logged objects by kind and key. Each put or delete is passed on to the cluster's live state."""
+
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self._stored: defaultdict[str, dict[str, Stored]] = defaultdict(dict)

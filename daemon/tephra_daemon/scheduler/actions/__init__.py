@@ -1,4 +1,8 @@
-"""The actions, by their names in the configuration."""
+"""The actions, by their names in the configuration.
+
+A job's *turn* is one attempt in allocate or backfill, after which jobs and queues are ordered again. A *short gang*
+runs below its minimum because a decision was refused or a node was lost.
+"""
 
 from collections.abc import Callable
 

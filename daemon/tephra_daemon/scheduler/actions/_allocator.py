@@ -16,11 +16,15 @@ from tephra_events.model.reasons import NO_DETAILS, Reason
 
 
 class Failure(NamedTuple):
+    """Why a turn failed, and what it had staged."""
+
     wait: Wait
     undone: RolledBack
 
 
 class JobAllocator:
+    """The placement of one job's tasks in one action, a turn at a time."""
+
     def __init__(
         self, session: Session, queue: QueueState, job: Job, action: str, tasks: list[Task], fillers: list[Task]
     ) -> None:
@@ -131,7 +135,7 @@ class JobAllocator:
         return node
 
     def _stage_otherwise(self, placed: list[tuple[Task, NodeState]]) -> bool | None:
-        """Another choice of tasks and nodes, or else room that is being released. None if a budget ran out."""
+        """Another choice of tasks and nodes, or else capacity that is being released. None if a budget ran out."""
         session, job, tasks = self._session, self._job, self._pending()
         searchable = job.role_minimums or not all_alike(session.placer.group(tasks))
         found = stage_minimum(session, job, tasks, now=True) if searchable else False

@@ -31,11 +31,11 @@ from tephra_events.model.reasons import Details, Reason
 _MOST_SELECTIONS = 32
 _STEPS_PER_POD = 24
 _MOST_PREEMPTIONS_LOST = 3
-"""The votes rule out swaps, but not every longer circle through room that allocate lends. This ends those (law 8)."""
+"""The votes rule out swaps, but not every longer circle through what allocate lends. This ends those (law 8)."""
 
 
 class _Failures:
-    """What failed claims found out, for claims of the same kind that come before anything else is committed."""
+    """What failed searches found out. It serves preemptors of the same kind until something is committed."""
 
     def __init__(self) -> None:
         self.reasons: dict[Hashable, Reason] = {}
@@ -60,6 +60,8 @@ def evict_for_starving(session: Session, action: str, *, reclaims: bool) -> None
 
 
 class _Attempt:
+    """One attempt to evict for one job."""
+
     def __init__(self, statement: Statement, queue: QueueState, reclaims: bool, failures: _Failures) -> None:
         self._statement, self._queue, self._reclaims, self._failures = statement, queue, reclaims, failures
         self._session, self._job, self._policy = statement.session, statement.job, statement.session.policy
@@ -99,7 +101,7 @@ class _Attempt:
     def _use_free_capacity(
         self, preemptor: Preemptor, search: VictimSearch, plan: Plan, outranking: Outranking
     ) -> bool:
-        """That is allocate's work, unless the job is gathering room: whoever took it would be evicted next."""
+        """That is allocate's work, unless the job has reservations already: whoever took it would be evicted next."""
         if not self._job.reserved or self._policy.quota_refusal(self._queue, preemptor.request):
             self._statement.rollback()
             return False
@@ -153,7 +155,7 @@ class _Attempt:
         return False
 
     def _preemptor_key(self, victim_filter: VictimFilter) -> Hashable:
-        """All that decides who may be evicted for a claim."""
+        """All that decides who may be evicted for a preemptor."""
         job = self._job
         shapes: tuple[Hashable, ...] = (
             tuple(task.shape for task in victim_filter.preemptor.tasks) if self._reclaims else ()

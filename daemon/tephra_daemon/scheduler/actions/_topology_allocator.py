@@ -30,6 +30,8 @@ def allocator_for(
 
 
 class TopologyAllocator(JobAllocator):
+    """A JobAllocator that first chooses network domains for the job and its sub-jobs."""
+
     def _has_more(self) -> bool:
         return any(task.status is PENDING for task in self._tasks)
 
@@ -76,7 +78,7 @@ class TopologyAllocator(JobAllocator):
         return Failure(self._explained(sure, stop, session.policy.bind_gap(job)), RolledBack())
 
     def _search(self, tasks: list[Task]) -> bool | None:
-        """A start now in any domain is better than held room in the best. None if a budget ran out."""
+        """A start now in any domain is better than reserved capacity in the best. None if a budget ran out."""
         session, job, placer = self._session, self._job, self._session.placer
         gap, sub_jobs = session.policy.bind_gap(job), by_sub_job(tasks)
         budget = SearchBudget(session.cluster.settings.search_budget + 4 * len(tasks))
@@ -96,7 +98,7 @@ class TopologyAllocator(JobAllocator):
         return found or (session.cluster.in_transit > 0 and stage_minimum(session, job, tasks, now=False)) or found
 
     def _ranked(self, subject: Job | SubJob, domains: DomainSet, tasks: list[Task], pods: int) -> Iterator[Domain]:
-        """Those that might hold the pods. A job that starts prefers one with room for all its pods, then a low tier."""
+        """Those that might hold the pods. A job that starts prefers one that takes all its pods, then a low tier."""
         session, network = self._session, network_of(self._session.cluster)
         asks = terms_of(subject) or (isinstance(subject, Job) and any(map(terms_of, subject.sub_jobs.values())))
         listed = list(network.listed(domains)) if asks and session.policy.prefers_low_tiers else network.widest(domains)

@@ -41,7 +41,7 @@ def allocate(session: Session) -> None:
     def attempt_turn(queue: QueueState, job: Job) -> bool:
         return session.attempt(job, ACTION, partial(turn, queue, job))
 
-    # A gang that was left short holds room and does no work, so it goes before all others.
+    # A gang that was left short holds capacity and does no work, so it goes before all others.
     for job in short:
         if job.queue and job in candidates.get(job.queue, ()) and not attempt_turn(job.queue, job):
             candidates[job.queue].remove(job)

@@ -1,4 +1,4 @@
-"""preempt and gangpreempt: make room for starving jobs by evicting from their own queue."""
+"""preempt and gangpreempt: free capacity for starving jobs by evicting from their own queue."""
 
 from tephra_daemon.scheduler.actions._evicting import evict_for_starving
 from tephra_daemon.scheduler.session.session import Session

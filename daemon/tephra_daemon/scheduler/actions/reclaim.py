@@ -1,4 +1,4 @@
-"""reclaim and gangreclaim: make room for starving jobs by evicting from queues that hold more than they deserve."""
+"""reclaim and gangreclaim: free capacity for starving jobs by evicting from queues that hold more than they deserve."""
 
 from tephra_daemon.scheduler.actions._evicting import evict_for_starving
 from tephra_daemon.scheduler.session.session import Session

@@ -1,4 +1,4 @@
-"""A gang that stays short of its minimum does no work, so after a time it gives up the room that it holds."""
+"""A gang that stays short of its minimum does no work, so after a time it gives up the capacity that it holds."""
 
 from functools import partial
 
@@ -34,7 +34,7 @@ def reserve_through_backoff(session: Session, job: Job, action: str) -> bool:
 
 
 def evict_overdue(session: Session) -> None:
-    """A gang that only waits for held room to be vacated is about to be whole, and is left alone."""
+    """A gang that only waits for reserved capacity to be vacated is about to be whole, and is left alone."""
     for job in short_gangs(session):
         if _overdue(session, job) and (
             not job.reserved or any(task.backs_off(session.now_us) for task in job.reserved)

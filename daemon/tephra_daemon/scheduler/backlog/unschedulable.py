@@ -26,7 +26,7 @@ _WAITS = {reason.value: Wait(reason) for reason in (Reason.NO_NODE_FITS, Reason.
 def repeated_failure(
     last_discard: str | None, last_reason: str | None, bound: Callable[[], Wait | None]
 ) -> Wait | None:
-    """The job's last reason, if the bound still gives it. This reads only logged state, so a restart changes nothing."""
+    """The job's last reason, if the bound still gives it. It reads only logged state, so a restart changes nothing."""
     wait = bound() if last_discard and last_discard == last_reason else None
     return wait if wait and wait.reason == last_discard else None
 
@@ -65,7 +65,7 @@ class UnschedulableJobs:
 
     @staticmethod
     def suits(actions: Sequence[str], policy: Policy) -> bool:
-        """Room and quota may only shrink between the opening of the session and a job's one turn."""
+        """Capacity and quota may only shrink between the opening of the session and a job's one turn."""
         before = actions[: actions.index(_ALLOCATE)] if actions.count(_ALLOCATE) == 1 else actions
         return (
             _ALLOCATE in actions and not policy.earmarks_capacity and all(a in ("enqueue", "backfill") for a in before)

@@ -6,6 +6,8 @@ from tephra_daemon.scheduler.framework.arguments import Argument, unneeded
 
 
 class Action(NamedTuple):
+    """An action's entry in the configuration reference."""
+
     summary: str
     arguments: tuple[Argument, ...] = ()
 

@@ -10,12 +10,16 @@ WILDCARD = "NAME"
 
 
 class Support(StrEnum):
+    """What Tephra does with a setting of Volcano's."""
+
     HONOURED = "honoured"
     UNNEEDED = "not needed"
     REFUSED = "refused"
 
 
 class Argument(NamedTuple):
+    """An argument of a plugin or an action, as the parser checks it and the reference lists it."""
+
     name: str
     """It may end in the wildcard. ` > ` leads into a map, or a list of maps."""
     default: str

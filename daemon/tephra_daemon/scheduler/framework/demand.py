@@ -7,6 +7,8 @@ from tephra_events.model.reasons import Details
 
 
 class Demand:
+    """The cluster's total, and its queues' requests less those of jobs that can never fit or are unsupported."""
+
     def __init__(
         self, cluster: Cluster, total: Resources, never_fit: dict[Job, Details], unsupported: list[Job]
     ) -> None:
@@ -17,7 +19,7 @@ class Demand:
         self._excused: dict[QueueState | None, list[Job]] = {}
 
     def excuse(self, job: Job) -> None:
-        """Room is kept for the job, so what it was promised need not keep others from being admitted."""
+        """Capacity is earmarked for the job, so what it was promised need not keep others from being admitted."""
         self._excused.setdefault(job.queue, []).append(job)
 
     def requested(self, queue: QueueState) -> Resources:

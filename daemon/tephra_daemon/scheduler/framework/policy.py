@@ -104,7 +104,7 @@ class Policy:
             plugin.admitted(job)
 
     def protector(self, victim: Victim) -> str | None:
-        """The plugin that keeps the victim from an eviction that has no claimant."""
+        """The plugin that keeps the victim from an eviction that has no preemptor."""
         return next((plugin.name for plugin in self._protectors if plugin.protects(victim, AssumedEvictions(()))), None)
 
     def goes_before(self, job: Job, other: Job) -> bool:
@@ -150,7 +150,7 @@ class Policy:
         return job.gap() if self.binds_whole else 0
 
     def reserve_gap(self, job: Job) -> int:
-        """How many more tasks must have room before any is held, or anyone is evicted."""
+        """How many more tasks must have a node before any is reserved, or anyone is evicted."""
         return job.gap(RESERVED) if self.reserves_whole else 0
 
     def need(self, job: Job, gap: int, *counted: Status) -> Need:

@@ -1,4 +1,4 @@
-"""The terms of the search: who claims room, who could be evicted, and who already is."""
+"""The terms of a victim search: the preemptor, its possible victims, and those that are assumed gone."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -96,7 +96,7 @@ class AssumedEvictions:
         self._pods: dict[Job, int] = {}
         self._of_job: defaultdict[Job, Resources] = defaultdict(Resources)
         self._of_queue: defaultdict[QueueState, Resources] = defaultdict(Resources)
-        # Steps that are not in those totals yet. Most juries read only one of the two, or neither.
+        # Steps that are not in those totals yet. Most filters read only one of the two, or neither.
         self._job_steps: list[tuple[Victim, int]] = []
         self._queue_steps: list[tuple[Victim, int]] = []
         self._of_role: defaultdict[tuple[Job, str], int] = defaultdict(int)
@@ -115,7 +115,7 @@ class AssumedEvictions:
                 self._of_role[victim.job, task.pod.role] += step
 
     def gone_from(self, queue: QueueState) -> list[Victim]:
-        """The queue's victims for this claim so far, staged or not."""
+        """The queue's victims for this preemptor so far, staged or not."""
         return [victim for victim in (*self._staged, *self._counted) if victim.queue is queue]
 
     def counted(self) -> Iterable[Victim]:
@@ -164,7 +164,7 @@ class AssumedEvictions:
 
 
 class Preemptor:
-    """Tasks of one job that must all get room, with the figures from before anyone is evicted for them."""
+    """Tasks of one job that must all be placed, in preempt or reclaim. Its figures are from before any eviction."""
 
     def __init__(self, job: Job, queue: QueueState, tasks: Sequence[Task], placer: Placer, *, reclaims: bool) -> None:
         self.job, self.queue, self.tasks, self.reclaims = job, queue, tasks, reclaims
@@ -180,7 +180,7 @@ class Preemptor:
         self._lacks: dict[str, Mask] = {}
 
     def lacking(self, victim: Victim) -> list[str]:
-        """What the claim is short of and the victim would free. With no shortage, all that both use."""
+        """What the preemptor is short of and the victim would free. With no shortage, all that both use."""
         shared = [name for name in self._lacks if name in victim.request]
         rows = [task.node.row for task in victim.tasks if task.node and task.node.spec]
         return [name for name in shared if any(self._lacks[name][row] for row in rows)] or shared

@@ -11,12 +11,14 @@ from tephra_daemon.scheduler.hooks import implements
 
 
 class Entry(NamedTuple):
+    """A configured plugin, with the value of every flag."""
+
     plugin: Plugin
     flags: Mapping[str, bool]
 
 
 class EarmarkLimits(NamedTuple):
-    """The arguments of `reserve`. They bound what sla keeps too."""
+    """The arguments of `reserve`. They bound what sla earmarks too."""
 
     after_us: int
     hold_us: int
@@ -26,6 +28,8 @@ class EarmarkLimits(NamedTuple):
 
 
 class MetricsSource(NamedTuple):
+    """The Prometheus from which node usage is read."""
+
     address: str
     interval_us: int
     verifies: bool
@@ -33,6 +37,8 @@ class MetricsSource(NamedTuple):
 
 @dataclass(frozen=True)
 class Config:
+    """A scheduler configuration that has been checked, with its plugins built."""
+
     actions: tuple[str, ...]
     tiers: list[list[Entry]]
     settings: Settings

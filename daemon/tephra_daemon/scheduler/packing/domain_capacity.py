@@ -1,4 +1,4 @@
-"""How much room a domain has for some tasks, by arithmetic alone."""
+"""How much capacity a domain has for some tasks, by arithmetic alone."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -22,7 +22,7 @@ def has_free(network: Network, request: Mapping[str, int]) -> Mask:
 
 
 class DomainCapacity:
-    """An upper bound, for the state in which it was made. With `now` None, for the empty cluster."""
+    """An upper bound on how many of some tasks a domain can take. With `now` None, it is for the empty cluster."""
 
     def __init__(self, placer: Placer, tasks: Sequence[Task], *, now: bool | None) -> None:
         by_shape: dict[Shape, list[Task]] = {}

@@ -22,7 +22,7 @@ _MOST_LISTED = 3
 
 
 class Shortfall:
-    """Each part is tried in its roomiest domain. `explain` takes a task that failed, and the pods needed and found."""
+    """The reason why no domain holds a job. `explain` takes a task that failed, and the pods needed and found."""
 
     def __init__(self, staging: Staging, placer: Placer, explain: Callable[[Task, int, int], Details]) -> None:
         self._staging, self._placer, self._explain = staging, placer, explain
@@ -64,7 +64,7 @@ class Shortfall:
         return node is not None
 
     def _most_free(self, domains: DomainSet, tasks: Sequence[Task], pods: int) -> Domain | None:
-        """Of those that could ever hold the pods, the one with room for most, and then the one that lacks least."""
+        """Of those that could ever hold the pods, the one with capacity for most, and then the one that lacks least."""
         free, empty = (DomainCapacity(self._placer, tasks, now=now) for now in (False, None))
         request = without_pods(least_request(tasks, min(pods, len(tasks))))
 

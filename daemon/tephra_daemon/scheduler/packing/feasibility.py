@@ -29,7 +29,7 @@ _MOST_KINDS = 1000
 
 
 class Feasibility:
-    """Hard cases are tried for real, with the ordinary placement, on a second cluster that has only the nodes."""
+    """The test for NeverFits. Hard cases are placed for real, on a second cluster that has only the nodes."""
 
     def __init__(self, placer: Placer, filters: Sequence[FilterPlugin]) -> None:
         self._placer, self._cluster, self._filters = placer, placer.cluster, filters

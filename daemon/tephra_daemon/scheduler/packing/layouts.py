@@ -1,4 +1,4 @@
-"""The ways to give each part of a job a domain that might hold it, likely cheapest first."""
+"""The ways to give each sub-job of a job a domain that might hold it, likely cheapest first."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,13 +14,15 @@ from tephra_daemon.scheduler.placement.sub_groups import by_sub_job
 from tephra_daemon.scheduler.topology.domains import Domain, DomainSet, Region, network_of
 
 SlotCosts = Callable[[Fit, int], Callable[[int], list[int]]]
-"""Given a fit and the most pods wanted: for a row, the price of room for each pod that the node might take."""
+"""Given a fit and the most pods wanted: for a row, the cost of each pod that the node might take."""
 Cost = Callable[[list[int]], int]
 
 _Slot = tuple[int, int, int]  # price, row, and a number within the row
 
 
 class Layout(NamedTuple):
+    """A region of the network for each sub-job, and a lower bound on what it costs."""
+
     regions: Mapping[SubJob, Region]
     cost: int
 
@@ -101,7 +103,7 @@ class _Layouts:
         return [domain for domain in network.widest(allowed) if outer.mask[domain.rows].any()]
 
     def _has_enough(self, options: Mapping[SubJob, list[Domain]]) -> bool:
-        """Counts parts that are alike together, since trying them in every order would take for ever."""
+        """Counts sub-jobs that are alike together, since trying them in every order would take for ever."""
         alike = Counter(
             (tuple(self._wanted[sub_job].items()), tuple(domain.position for domain in domains))
             for sub_job, domains in options.items()
@@ -116,7 +118,7 @@ class _Layouts:
         )
 
     def _assignments(self, sub_jobs: list[SubJob], options: Mapping[SubJob, list[Domain]]) -> Iterator[list[_Choice]]:
-        """Depth first, without recursion, since a job can have a thousand parts."""
+        """Depth first, without recursion, since a job can have a thousand sub-jobs."""
         chosen: list[_Choice] = []
         untried: list[list[_Choice]] = []
         alike = self._interchangeable(options)
@@ -155,7 +157,7 @@ class _Layouts:
         self._assigned[choice.position].pop()
 
     def _interchangeable(self, options: Mapping[SubJob, list[Domain]]) -> list[Domain]:
-        """The domains, if all parts choose among the same ones, none overlap, and all pods are alike. Else none."""
+        """The domains, if all sub-jobs choose among the same ones, none overlap, and all pods are alike. Else none."""
         if len(self._total) > 1 or len({tuple(d.position for d in domains) for domains in options.values()}) != 1:
             return []
         domains = next(iter(options.values()))
@@ -168,7 +170,7 @@ class _Layouts:
         return tuple(sorted(len(self._slots_in(shape, d)) - pods for d, pods in zip(domains, taken, strict=True)))
 
     def _choice(self, domain: Domain, wanted: Counter[Shape]) -> _Choice | None:
-        """The cheapest slots that no other part has taken. Pods of unlike shapes may well be after the same room."""
+        """The cheapest slots that no other sub-job has taken. Pods of unlike shapes may need the same capacity."""
         slots: list[tuple[Shape, _Slot]] = []
         for shape, pods in wanted.items():
             open_slots = ((shape, slot) for slot in self._slots_in(shape, domain) if (shape, slot) not in self._taken)
@@ -176,7 +178,7 @@ class _Layouts:
             if len(found) < pods:
                 return None
             slots += found
-        # Parts of several sizes go together best if the large ones are spread out first.
+        # Sub-jobs of several sizes go together best if the large ones are spread out first.
         crowding = len(self._assigned.get(domain.position, ())) if self._sizes_vary else 0
         unlike = any(self._wanted[other].keys() != wanted.keys() for other in self._assigned.get(domain.position, ()))
         return _Choice(unlike, self._cost([slot[0] for _, slot in slots]), crowding, domain.position, slots)

@@ -16,7 +16,7 @@ from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.placement.views import NO_FIT
 from tephra_daemon.scheduler.staging import Staging
 
-_LOOK_AHEAD = 4  # groups whose room is checked after each placement
+_LOOK_AHEAD = 4  # groups whose capacity is checked after each placement
 _ROWS_PER_STEP = 16
 
 Move = tuple[int, int]
@@ -47,6 +47,8 @@ def hardest_first(groups: dict[Fit, list[Task]]) -> list[tuple[Fit, list[Task]]]
 
 
 class _Packing:
+    """A depth-first search for a node for each task."""
+
     def __init__(
         self, staging: Staging, placer: Placer, tasks: Sequence[Task], budget: SearchBudget, now: bool
     ) -> None:
@@ -112,7 +114,7 @@ class _Packing:
         return (self._across_domains(fit, rows) if self._related else self._unlike(rows))[1:]
 
     def _unlike(self, rows: list[int]) -> list[int]:
-        """One of each kind: nodes with the same room for the same groups lead to the same outcome."""
+        """One of each kind: nodes with the same capacity for the same groups lead to the same outcome."""
         now, later = FreeColumns(self._table, Free.NOW), FreeColumns(self._table)
         columns = [fit.view.admitted.astype(np.int64) for fit in self._fits]
         for name in {name: None for fit in self._fits for name, _ in fit.shape.request}:

@@ -1,4 +1,4 @@
-"""Where tasks of one profile can go. `now` asks for a Bind; otherwise a Reserve is enough."""
+"""Where tasks of one class can go. `now` asks for a Bind; otherwise a Reserve is enough."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,6 +15,8 @@ from tephra_events.model.reasons import Details
 
 
 class Fit:
+    """The nodes that can take tasks of one class, and their scores: a shape's view with the inter-pod rules."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -41,7 +43,7 @@ class Fit:
         return any(isinstance(r, AntiAffinityRule) and r.counts_itself and r.domains.labelled.all() for r in self.rules)
 
     def choose(self, nominated: str = "") -> tuple[NodeState, Status] | None:
-        """The best node with room now, else the best that will have room. A nominated node comes first in each."""
+        """The best node that fits now, else the best that will fit later. A nominated node comes first in each."""
         favourite = self.cluster.nodes.get(nominated) if nominated else None
         for now, status in ((True, BOUND), (False, RESERVED)):
             if node := favourite if favourite and self.admits(favourite, now) else self.best(now):
@@ -82,7 +84,7 @@ class Fit:
         return allowed & rule.allows(When.NOW) if now and self.cluster.in_transit else allowed
 
     def most_placeable(self, now: bool, *, alone: bool) -> int:
-        """An upper bound, exact without peer rules. It is tighter if no pod of another profile is to be placed."""
+        """An upper bound, exact without inter-pod rules. It is tighter if no pod of another class is to be placed."""
         view = self.view
         if not self.rules:
             return view.total_slots(now)

@@ -14,7 +14,7 @@ from tephra_events.model.constraints import Constraints, Spread
 
 
 class Conflict(NamedTuple):
-    """A node would pass if this many of these tasks were gone."""
+    """The tasks that keep a pod off a node, and how many of them would have to go."""
 
     excess: int
     tasks: Sequence[Task]
@@ -24,6 +24,8 @@ UNRESOLVABLE = Conflict(1, ())
 
 
 class InterPodRule(ABC):
+    """A filter whose answer changes as pods are placed. It is made for one class of tasks."""
+
     name: str
     opens = True
     """Whether placing another pod can make a node pass that failed before."""
@@ -38,7 +40,7 @@ class InterPodRule(ABC):
 
     @abstractmethod
     def capacity(self, slots: Floats) -> int:
-        """No more pods of this profile can be placed LATER, if nothing else is. `slots` is each node's room."""
+        """No more pods of this class can be placed LATER, if nothing else is. `slots` is each node's capacity."""
 
     def conflicts(self) -> "Conflicts":
         """What keeps the pod off each node that fails LATER."""
@@ -66,7 +68,7 @@ class Conflicts:
 
 
 class AntiAffinityRule(InterPodRule):
-    """No pod of the census may be in the node's domain."""
+    """Pod anti-affinity, or a host port: none of the counted pods may be in the node's domain."""
 
     opens = False
 
@@ -91,7 +93,7 @@ class AntiAffinityRule(InterPodRule):
 
 
 class ReservedSpreadRule(InterPodRule):
-    """A victim that came back into its claimant's domain would bring back the skew that it was evicted for."""
+    """The domains in which a pod would bring back the skew that was evicted away for a reserved pod."""
 
     name = "HeldForAnotherJob"
     opens = False
@@ -110,7 +112,7 @@ class ReservedSpreadRule(InterPodRule):
 
 
 class AffinityRule(InterPodRule):
-    """Under every key, the node's domain must hold a pod of the census. The first of its kind may go anywhere."""
+    """Pod affinity: under every key, the node's domain must hold a counted pod. The first may go anywhere."""
 
     name = "PodAffinity"
 
@@ -141,7 +143,7 @@ class AffinityRule(InterPodRule):
 
 
 class TopologySpreadRule(InterPodRule):
-    """The node's domain may not get more than maxSkew ahead of the emptiest."""
+    """Required topology spread: the node's domain may not get more than maxSkew ahead of the emptiest."""
 
     name = "TopologySpread"
 

@@ -1,4 +1,4 @@
-"""Hands out the Fit for a task, and keeps the views and censuses behind it within bounds."""
+"""Hands out the Fit for a task, and bounds the memory of the views and pod counts behind it."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,11 +19,11 @@ from tephra_daemon.scheduler.placement.views import NodeRule, Scoring, ShapeView
 from tephra_daemon.scheduler.placement.volume_binding import with_claims
 from tephra_daemon.scheduler.topology.domains import Region, network_of
 
-_MAX_CELLS = 4_000_000  # nodes times views, or times censuses: about 100 MB each
+_MAX_CELLS = 4_000_000  # nodes times views, or times pod counts: about 100 MB each
 
 
 class Placer:
-    """Good for as long as the cluster's node table. Views outlive a session; fits and censuses do not."""
+    """The source of each task's Fit. It lasts as long as the node table; its views outlive a session, its fits not."""
 
     def __init__(
         self,
@@ -99,7 +99,7 @@ class Placer:
 
     @contextmanager
     def confined(self, regions: Mapping[SubJob, Region]) -> Iterator[None]:
-        """Meanwhile these parts' fits are for these regions, and not for wherever their next pod could go."""
+        """Meanwhile these sub-jobs' fits are for these regions, and not for wherever their next pod could go."""
         before, self.regions = self.regions, regions
         try:
             yield

@@ -1,4 +1,4 @@
-"""How many pods of some set are on each node. A census is built on first use and follows a session's moves."""
+"""Classes of tasks, and the counts of pods on each node that inter-pod rules read."""
 
 from collections.abc import Hashable, Iterable
 from enum import IntEnum
@@ -18,7 +18,7 @@ from tephra_events.model.objects import PersistentVolumeClaim
 
 
 class When(IntEnum):
-    """A Reserve must be legal LATER. A Bind must be legal NOW and LATER, or it would spoil a reservation."""
+    """The moment at which pods are counted. A Reserve must be legal LATER, and a Bind both NOW and LATER."""
 
     NOW = 0
     LATER = 1
@@ -28,7 +28,7 @@ class When(IntEnum):
 
 
 class TaskClass(NamedTuple):
-    """Tasks with the same profile can take each other's place."""
+    """All that placement reads of a task. Tasks of one class can take each other's place."""
 
     shape: Shape
     memberships: tuple[PodSet, ...] = ()
@@ -36,13 +36,15 @@ class TaskClass(NamedTuple):
     siblings: PodSet = ()
     """The pods from which it is spread by default."""
     reserved_domains: tuple[tuple[str, str], ...] = ()
-    """Domains, as label and value, where it would spoil the topology spread of a pod for which room is held."""
+    """Domains, as label and value, where it would spoil the topology spread of a pod for which capacity is reserved."""
     mounts: tuple[Mount, ...] = ()
     unbound: tuple[PersistentVolumeClaim, ...] = ()
     """In both of these, a claim that is the task's alone has no name."""
 
 
 class PodCounts:
+    """How many pods of one set are on each node."""
+
     def __init__(self, size: int, tasks: Iterable[Task]) -> None:
         self._counts = np.zeros((len(When), size))
         self.totals = [0] * len(When)
@@ -79,6 +81,8 @@ def sum_by_domain(values: Floats | Mask, domains: Domains) -> Floats:
 
 
 class PodCountCache:
+    """The PodCounts of one session. Each is built on first use, and then follows the session's moves."""
+
     def __init__(self, cluster: Cluster) -> None:
         self.cluster, self.table = cluster, cluster.table
         self._by_key: dict[Hashable, PodCounts] = {}
@@ -112,7 +116,7 @@ class PodCountCache:
         return self._by_key[port]
 
     def terms_selecting(self, task_class: TaskClass) -> list[PodAffinityTerm]:
-        """What other pods' constraints say about a pod with this profile."""
+        """What other pods' constraints say about a pod of this class."""
         by_affinity_term = self.cluster.shapes.by_affinity_term
         found = (
             s

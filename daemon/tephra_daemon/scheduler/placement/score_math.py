@@ -18,6 +18,8 @@ from tephra_daemon.cache.table import NodeTable
 
 
 class Ops(NamedTuple):
+    """The functions that differ between numbers and arrays."""
+
     min: Callable[[ScalarOrArray, ScalarOrArray], ScalarOrArray]
     max: Callable[[ScalarOrArray, ScalarOrArray], ScalarOrArray]
     floor: Callable[[ScalarOrArray], ScalarOrArray]

@@ -1,4 +1,4 @@
-"""What the nodes look like to one shape: where it has room, and how each node scores."""
+"""What the nodes look like to one shape: where it has capacity, and how each node scores."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -31,13 +31,15 @@ class NodeRule(NamedTuple):
 
 
 class Scoring(NamedTuple):
+    """A plugin's scores for a shape: by each node's load, fixed, and scaled over the nodes that pass."""
+
     by_load: Sequence[LoadScorer] = ()
     fixed: Sequence[Floats] = ()
     preferences: Sequence[Preference] = ()
 
 
 class ShapeView:
-    """It catches up with the nodes that have changed only when its scores are read."""
+    """Each node's fit and score for one shape. It catches up with changed nodes when its scores are read."""
 
     def __init__(
         self,
@@ -72,7 +74,7 @@ class ShapeView:
         return self._now if now else self._later
 
     def slots(self, now: bool) -> Floats:
-        """How many pods of the shape each node has room for."""
+        """How many pods of the shape each node can take."""
         later = self._slots(Free.LATER)
         return np.minimum(later, self._slots(Free.NOW)) if now else later
 

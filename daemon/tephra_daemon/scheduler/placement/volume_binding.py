@@ -156,6 +156,8 @@ def _augment(key: str, choices: dict[str, Choices], holders: dict[str, str], tri
 
 
 class VolumeBinding(InterPodRule):
+    """The rule that each of a pod's unbound claims can get a volume on the node."""
+
     name = "VolumeBinding"
     opens = False
 

@@ -42,6 +42,8 @@ class _Attached:
 
 
 class AttachLimit(InterPodRule):
+    """The rule that a node can attach a pod's volumes of one CSI driver."""
+
     name = "VolumeAttachLimit"
     opens = False
 

@@ -1,4 +1,4 @@
-"""The plugins, by their names in the configuration."""
+"""The plugins, by their names in the configuration. Each has the name and the arguments of Volcano's."""
 
 from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.plugins.cdp import Cdp

@@ -17,7 +17,7 @@ _LAST_US = MAX_TIME_US - 96 * HOUR_US  # so that no date near it overflows
 
 
 class Window(NamedTuple):
-    """Seconds since midnight, both included. One that does not end after it starts runs over midnight."""
+    """A daily window, in seconds since midnight with both ends included. It may run over midnight."""
 
     start_s: int
     end_s: int

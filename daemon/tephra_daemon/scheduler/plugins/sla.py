@@ -1,4 +1,4 @@
-"""A job may be given a longest wait. The nearer its deadline the earlier it goes, and once past it room is kept."""
+"""The nearer a job's deadline, the earlier it goes. Once the deadline has passed, capacity is earmarked for it."""
 
 import math
 from collections.abc import Callable, Iterator

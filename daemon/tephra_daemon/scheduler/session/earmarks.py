@@ -1,4 +1,4 @@
-"""The room that is kept in this session, and whom it is kept from."""
+"""The capacity that is earmarked in this session, and whom it is kept from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ from tephra_events.model.reasons import Details, Reason
 
 @dataclass(eq=False)
 class Earmark:
+    """Capacity on some nodes, and quota, that is set aside for a job which has waited long."""
+
     job: Job
     placement: dict[Task, NodeState]
     owed: dict[NodeState, Resources]
@@ -38,6 +40,8 @@ def run_time_us(task: Task) -> int | None:
 
 
 class Earmarks:
+    """The earmarks of one session."""
+
     def __init__(self, cluster: Cluster, policy: Policy, now_us: int) -> None:
         self._cluster, self._policy, self._now_us = cluster, policy, now_us
         self.active: list[Earmark] = []
@@ -47,7 +51,7 @@ class Earmarks:
         """Why nothing is kept for these jobs, though they have waited long enough."""
 
     def annotated(self, job: Job, wait: Wait) -> Wait:
-        """With what kept room, or the lack of it, has to do with the wait."""
+        """With what earmarked capacity, or the lack of it, has to do with the wait."""
         details = wait.details
         if job in self.passed_over:
             details = replace(details, not_kept=self.passed_over[job])
@@ -71,7 +75,7 @@ class Earmarks:
         return None
 
     def apply_for(self, job: Job | None, *, may_borrow: bool = True) -> None:
-        """Hide the room that this job may not take, and show the rest. Call it between statements.
+        """Hide the capacity that this job may not take, and show the rest. Call it between statements.
 
         A job that evicts may not borrow, and is kept off those nodes, or it could replace a pod that ends in time.
         """

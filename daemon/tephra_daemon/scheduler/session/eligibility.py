@@ -51,7 +51,7 @@ def missing_pods(job: Job) -> Wait | None:
 
 
 def job_blocker(job: Job, policy: Policy, now_us: int) -> Wait | None:
-    """A hindered task hinders its job if the others cannot reach the minimum, or there are no others."""
+    """A blocked task blocks its job if the others cannot reach the minimum, or there are no others."""
     if (
         wait := missing_objects(job)
         or (job.queue and policy.queue_fault(job.queue))
@@ -70,7 +70,7 @@ def job_blocker(job: Job, policy: Policy, now_us: int) -> Wait | None:
 
 
 def unsupported(job: Job, policy: Policy, now_us: int) -> Wait | None:
-    """The job's hindrance, if no amount of room would end it and Tephra cannot say what the job will need."""
+    """The job's blocker, if no amount of capacity would end it and Tephra cannot say what the job will need."""
     if job.queue and job.queue.spec and (wait := policy.queue_fault(job.queue) or policy.unknown_tier(job)):
         return wait
     if not ((job.group and job.group.unsupported) or any(task.pod.unsupported for task in job.pending)):
@@ -80,5 +80,5 @@ def unsupported(job: Job, policy: Policy, now_us: int) -> Wait | None:
 
 
 def is_unstarted(job: Job, policy: Policy) -> bool:
-    """Whether it still needs room before it can do any work."""
+    """Whether it still needs capacity before it can do any work."""
     return bool(policy.reserve_gap(job)) or not (job.ready_count or job.reserved)

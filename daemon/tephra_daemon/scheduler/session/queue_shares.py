@@ -9,7 +9,7 @@ from tephra_daemon.scheduler.session.session import Session
 
 
 class QueueShare(Struct, frozen=True):
-    """With neither proportion nor capacity configured, a queue deserves nothing and has no share."""
+    """A queue's allocation against its deserved. Without proportion or capacity it has neither deserved nor share."""
 
     queue: str
     allocated: Mapping[str, int]

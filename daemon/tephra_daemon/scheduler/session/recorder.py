@@ -23,6 +23,8 @@ from tephra_events.model.reasons import NO_DETAILS, Reason
 
 
 class Stamp(NamedTuple):
+    """The log id, number and time of a session."""
+
     log_id: str
     session: int
     time_us: int
@@ -41,6 +43,8 @@ class EvictionReason(NamedTuple):
 
 
 class RolledBack(NamedTuple):
+    """What a discarded statement had staged."""
+
     binds: Sequence[Staged] = ()
     evictions: Sequence[Staged] = ()
 
@@ -67,6 +71,8 @@ def _place(task: Task, node: NodeState, action: str) -> _Place:
 
 
 class Recorder:
+    """The decisions of one session, numbered in order."""
+
     def __init__(self, stamp: Stamp) -> None:
         self.stamp = stamp
         self.decisions: list[Decision] = []
@@ -101,7 +107,7 @@ class Recorder:
     def evict(self, job: Job, task: Task, node: NodeState, action: str, reason: EvictionReason) -> None:
         for_job = reason.preemptor.key if reason.preemptor else None
         self.eviction_count += 1
-        if self._last_described[0] != reason:  # a claim's victims often go on the same grounds
+        if self._last_described[0] != reason:  # a preemptor's victims often go on the same grounds
             message = reason.message or describe_eviction(
                 reason.rule, reason.grounds, for_job, whole_gang=reason.whole_gang
             )

@@ -1,4 +1,4 @@
-"""Holding room for a claimant, and the ways in which that ends (law 7)."""
+"""The ways in which a reservation ends: it is bound, moved, outranked or released (law 7)."""
 
 from functools import partial
 
@@ -42,7 +42,7 @@ def _review_job(session: Session, job: Job, changed: bool) -> bool:
 
 
 def bind_reserved(session: Session, job: Job, action: str) -> bool:
-    """Bind the job's reserved tasks where there is room now: on their own nodes, or else on any."""
+    """Bind the job's reserved tasks where there is capacity now: on their own nodes, or else on any."""
     if any(task.backs_off(session.now_us) for task in job.reserved) or _quota_rests_on_evictions(session, job):
         return False
     if awaited_volumes(session.cluster, job):
@@ -96,7 +96,7 @@ def _quota_rests_on_evictions(session: Session, job: Job) -> bool:
 
 
 def outranked_by(session: Session, job: Job) -> list[Job]:
-    """Only within a queue: across queues, a reclaimed pod could take back the room that was freed by its eviction."""
+    """Only within a queue: across queues, a reclaimed pod could take back the capacity that its eviction freed."""
     if not (session.cluster.reserving and session.policy.outranks):
         return []
     lower = (other for other in session.cluster.reserving if other.queue is job.queue and other.priority < job.priority)
@@ -104,7 +104,7 @@ def outranked_by(session: Session, job: Job) -> list[Job]:
 
 
 class Outranking:
-    """Lifts the reservations of jobs of lower priority, and afterwards gives back those that still fit."""
+    """The reservations of jobs of lower priority, taken away for an attempt. Those that still fit are given back."""
 
     def __init__(self, statement: Statement, lower: list[Job]) -> None:
         self._session = statement.session

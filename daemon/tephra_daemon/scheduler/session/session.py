@@ -46,6 +46,8 @@ class Tools(NamedTuple):
 
 
 class Session:
+    """One run of the configured actions, at one time: the cluster, the plugins, and the decisions made so far."""
+
     def __init__(self, cluster: Cluster, tools: Tools, demand: Demand, stamp: Stamp, options: SessionOptions) -> None:
         self.cluster, self.demand, self.now_us = cluster, demand, stamp.time_us
         self.policy, self.placer, self.pools, self.actions, self.shortcuts = tools

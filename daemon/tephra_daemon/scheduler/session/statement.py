@@ -14,11 +14,11 @@ from tephra_events.model.record import MAX_TIME_US
 
 
 class LawBrokenError(Exception):
-    pass
+    """A statement that failed its audit."""
 
 
 class Statement:
-    """Moves are made through the session's staging. One statement is open at a time."""
+    """The moves of one attempt, which commit or are undone together. One statement is open at a time."""
 
     def __init__(self, session: Session, job: Job, action: str) -> None:
         self.session, self.job, self.action = session, job, action
@@ -62,7 +62,7 @@ class Statement:
             details = Details(needed={EVICTIONS: needed}, free={EVICTIONS: left}, limit={EVICTIONS: limit})
             self.discard(Wait(Reason.EVICTION_LIMIT, details))
             return False
-        # Room is given up before it is taken, so that the decisions make sense one by one.
+        # Capacity is given up before it is taken, so that the decisions make sense one by one.
         if self._released or self.evictions:
             for step in steps:
                 self._record_leaving(step)

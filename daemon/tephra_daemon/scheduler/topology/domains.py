@@ -22,6 +22,8 @@ _MOST_UNIONS = 256
 
 
 class Domain(NamedTuple):
+    """The nodes below one HyperNode."""
+
     position: int
     name: str
     tier: int
@@ -38,7 +40,7 @@ def network_of(cluster: Cluster) -> "Network":
 
 
 class Network:
-    """Domains are in order of tier and name. The last is the top: it has no name, and holds every node."""
+    """All domains, in order of tier and name. The last is the top: it has no name, and holds every node."""
 
     def __init__(self, cluster: Cluster) -> None:
         table, specs = cluster.table, cluster.hypernodes.by_name
@@ -133,12 +135,12 @@ class Network:
         return domains if limit is None else domains & self.up_to(limit)
 
     def region_of(self, sub_job: SubJob) -> Region:
-        """Where one more pod of the part can go."""
+        """Where one more pod of the sub-job can go."""
         return tuple(self.open_to(subject) for subject in (sub_job.job, sub_job) if self.limit(subject) is not None)
 
 
 def nodes_of(subject: Job | SubJob) -> list[NodeState]:
-    """Where its pods hold room, or have it held."""
+    """Where its pods are bound or reserved."""
     return [
         node
         for sub_job in (subject.sub_jobs.values() if isinstance(subject, Job) else (subject,))

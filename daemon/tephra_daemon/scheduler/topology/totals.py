@@ -9,7 +9,7 @@ from tephra_daemon.cache.table import Ints, NodeTable
 
 
 class Totals:
-    """Arrays are by domain index. Room that is being released counts as free."""
+    """Each domain's allocatable and free resources, by domain index. Terminating pods count as gone."""
 
     def __init__(self, table: NodeTable, rows: Sequence[Ints]) -> None:
         self._table, self._rows = table, rows

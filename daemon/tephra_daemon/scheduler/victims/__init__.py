@@ -1,5 +1,6 @@
 """The one victim search that every evicting action shares.
 
-`pool` knows who could be evicted and `victim_filter` which sets of them may be. `planner` builds a cheap set node by node,
-from `candidates`. `search` then spares every victim that it can and, where there are few, tries every cheaper set.
+The *pool* is who could be evicted, and the *filter* says which sets of them may be. A victim's *weight* is such that
+law 5 prefers the lighter of two sets. A *candidate* is a node with the victims that free enough on it. `planner` builds
+a light set from candidates. `search` then spares every victim that it can and, with few, tries every lighter set.
 """

@@ -1,4 +1,4 @@
-"""The least that it could cost to free room on a node, so that only promising nodes are worked out in full."""
+"""The least that it could cost to free capacity on a node, so that only promising nodes are worked out in full."""
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
@@ -14,8 +14,8 @@ MOST_AT_ONCE = 8
 """A node that is to take more pods than this is asked again."""
 
 
-class Bound(NamedTuple):
-    """Room for `pods` more pods than the node has room for now weighs at least `weight`."""
+class LowerBound(NamedTuple):
+    """A lower bound on the weight of the victims that let a node take `pods` more pods."""
 
     weight: int
     order: Order
@@ -23,7 +23,7 @@ class Bound(NamedTuple):
     pods: int
 
 
-def bounds_on(node: NodeState, shape: Shape, victims: Sequence[Victim], spare: Mapping[Job, int]) -> list[Bound]:
+def bounds_on(node: NodeState, shape: Shape, victims: Sequence[Victim], spare: Mapping[Job, int]) -> list[LowerBound]:
     """`victims` are in order of weight. `spare` is the most single pods that a job can lose."""
     if not victims:
         return []
@@ -44,7 +44,9 @@ def bounds_on(node: NodeState, shape: Shape, victims: Sequence[Victim], spare: M
         if most <= 0:
             return []
     weights, order = [0, *accumulate([victim.weight for victim in victims])], victims[0].order
-    return [Bound(victims[heaviest[i]].weight + weights[fewest[i] - 1], order, node.row, i + 1) for i in range(most)]
+    return [
+        LowerBound(victims[heaviest[i]].weight + weights[fewest[i] - 1], order, node.row, i + 1) for i in range(most)
+    ]
 
 
 def _largest_first(victims: Sequence[Victim], amounts: list[int], spare: Mapping[Job, int]) -> list[int]:

@@ -1,4 +1,4 @@
-"""What each node would charge, in victims, for room for pods of one profile."""
+"""Which victims each node would need to take pods of one class."""
 
 from collections.abc import Iterable
 from heapq import heappop, heappush
@@ -15,16 +15,18 @@ from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.inter_pod import Conflict
 from tephra_daemon.scheduler.placement.selections import total_request
 from tephra_daemon.scheduler.placement.views import NO_FIT
-from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE, Bound
+from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE, LowerBound
 from tephra_daemon.scheduler.victims.cover import Vector, cheapest_cover, filtered_cover
 from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_daemon.scheduler.victims.node_costs import Entry, NodeVictims
 from tephra_daemon.scheduler.victims.pool import VictimPool
 
-_MOST_EVALUATED = 32  # nodes that are worked out in the hope of beating an offer in hand
+_MOST_EVALUATED = 32  # nodes that are worked out in the hope of beating a candidate in hand
 
 
 class Candidate(NamedTuple):
+    """A node, and the victims that let it take `pods` more pods."""
+
     weight: int
     order: Order
     row: int
@@ -35,7 +37,7 @@ class Candidate(NamedTuple):
 
 
 class Candidates:
-    """With peer rules it is good for one pod; without, it follows the evictions that `changed` reports."""
+    """The candidates for one Fit, lightest first. With inter-pod rules they hold for one pod only."""
 
     def __init__(
         self, fit: Fit, pool: VictimPool, victim_filter: VictimFilter, budget: SearchBudget, within: Mask | None
@@ -61,7 +63,7 @@ class Candidates:
             return [entries.copy() for entries in listed]
         if not self._fit.rules:
             return [[entry for entry in entries if self._admitted[entry[2]]] for entries in listed]
-        # A node with room may still need victims, to end a conflict.
+        # A node with capacity may still need victims, to end a conflict.
         fitting = (self._fit.view.scores(now=False) > NO_FIT) & admitted
         wanted = (admitted & ~fitting).tolist()
         unweighed: list[Entry] = [(0, (), row, 0) for row in np.flatnonzero(fitting).tolist()]
@@ -76,11 +78,11 @@ class Candidates:
                 heappush(self._bounds[bound.pods], (bound.weight, bound.order, bound.row, self._round))
 
     def least_weight(self, pods: int) -> int | None:
-        """No offer for this many pods is lighter."""
+        """No candidate for this many pods is lighter."""
         return min((heap[0][0] for heap in (self._bounds[pods], self._candidates[pods]) if heap), default=None)
 
     def cheapest(self, pods: int, count: int) -> list[Candidate]:
-        """The best offers of room for at least this many more pods, from `count` different nodes."""
+        """The best candidates for at least this many more pods, from `count` different nodes."""
         bounds, candidates, evaluations_left = self._bounds[pods], self._candidates[pods], _MOST_EVALUATED
         found: list[Candidate] = []
         while len(found) < count and (bounds or candidates) and not self._budget.spent:
@@ -105,7 +107,7 @@ class Candidates:
     def _is_current(self, row: int, made_in: int) -> bool:
         return made_in >= self._changed_in.get(row, 0)
 
-    def _wanted(self, bounds: Iterable[Bound]) -> Iterable[Bound]:
+    def _wanted(self, bounds: Iterable[LowerBound]) -> Iterable[LowerBound]:
         return (bound for bound in bounds if bound.pods <= self.most_at_once and self._admitted[bound.row])
 
     def _evaluate(self, row: int, pods: int) -> bool:
@@ -127,8 +129,8 @@ class Candidates:
     def _victims_for(
         self, node: NodeState, more: int, conflicts: list[Conflict], removables: list[list[Victim] | None]
     ) -> NodeVictims | None:
-        """The lightest victims that make room for this many more pods, or with 0 for one in all."""
-        known = {} if conflicts else self._costs.victims_on(node)  # one claim's answer often serves the next
+        """The lightest victims that free capacity for this many more pods, or with 0 for one in all."""
+        known = {} if conflicts else self._costs.victims_on(node)  # one preemptor's answer often serves the next
         if more in known and ((node_victims := known[more]) is None or self._allows(node_victims)):
             return node_victims
         slots = slots_on(node, self._fit.shape)

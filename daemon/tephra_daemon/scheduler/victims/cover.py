@@ -21,7 +21,7 @@ Item = tuple[int, Vector]
 def cheapest_cover(deficit: Vector, offered: Offered, victim_filter: VictimFilter | None) -> list[Victim] | None:
     """`offered` is in order of weight, and earlier victims win ties. Exact unless the steps run out."""
     victims, items = _useful(deficit, offered)
-    # The jury rarely objects, and without it the answer is the same for all nodes that look alike.
+    # The filter rarely objects, and without it the answer is the same for all nodes that look alike.
     chosen = _unfiltered(deficit, items) if len(items) <= 64 else _Cover(deficit, items, None).solve()
     found = None if chosen is None else [victims[index] for index in chosen]
     return (
@@ -32,7 +32,7 @@ def cheapest_cover(deficit: Vector, offered: Offered, victim_filter: VictimFilte
 
 
 def filtered_cover(deficit: Vector, offered: Offered, victim_filter: VictimFilter) -> list[Victim] | None:
-    """With the jury asked at every step."""
+    """With the filter asked at every step."""
     if not _budgets_suffice(deficit, offered, victim_filter):
         return None
     victims, items = _useful(deficit, offered)
@@ -41,7 +41,7 @@ def filtered_cover(deficit: Vector, offered: Offered, victim_filter: VictimFilte
 
 
 def _budgets_suffice(deficit: Vector, offered: Offered, victim_filter: VictimFilter) -> bool:
-    """The search would try every choice among rationed victims to find that out."""
+    """The search would try every choice among budgeted victims to find that out."""
     by_budget: dict[EvictionBudget | None, list[Vector]] = {}
     for victim, gives in offered:
         by_budget.setdefault(victim_filter.eviction_budget(victim), []).append(gives)
@@ -67,6 +67,8 @@ def _unfiltered(deficit: Vector, items: tuple[Item, ...]) -> Sequence[int] | Non
 
 
 class _Cover:
+    """A branch-and-bound search for the lightest items that cover a deficit."""
+
     def __init__(self, deficit: Vector, items: Sequence[Item], filtered: tuple[VictimSet, list[Victim]] | None) -> None:
         self._deficit, self._items, self._filtered = deficit, items, filtered
         self._weights = [weight for weight, _ in items]
@@ -132,7 +134,7 @@ class _Cover:
         return self._weight + fewest * self._weights[index] < bound
 
     def _take(self, index: int) -> None:
-        """Only if it helps, and the jury allows it."""
+        """Only if it helps, and the filter allows it."""
         weight, gives = self._items[index]
         pairs = list(zip(self._lefts[-1], gives, strict=True))
         if not any(left > 0 and amount for left, amount in pairs):

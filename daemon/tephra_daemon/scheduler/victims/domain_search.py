@@ -18,6 +18,8 @@ _ROWS_PER_STEP = 64
 
 
 class DomainSearch(VictimSearch):
+    """A VictimSearch that also chooses network domains."""
+
     def without_victims(self) -> Plan | None:
         for layout in () if self._excess else self._layouts(free_slots(now=False)):
             with self._within(layout.regions):

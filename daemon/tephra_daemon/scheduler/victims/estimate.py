@@ -1,4 +1,4 @@
-"""Whether some victims could be enough for a claim, by arithmetic alone. Nothing may be staged while it is used."""
+"""Whether some victims could be enough for a preemptor, by arithmetic alone. Nothing may be staged while it is used."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -13,7 +13,7 @@ from tephra_daemon.scheduler.placement.fit import Fit
 
 
 class _Slots:
-    """For one group of the claim's tasks."""
+    """For one group of the preemptor's tasks."""
 
     def __init__(self, fit: Fit, wanted: int) -> None:
         view = fit.view
@@ -30,7 +30,7 @@ class _Slots:
 
 
 def _pooled(groups: Mapping[Fit, Sequence[Task]]) -> list[tuple[Fit, int]]:
-    """Groups that differ only in their scores, such as two sub-groups in one rack, are after the same room."""
+    """Groups that differ only in their scores, such as two sub-groups in one rack, are after the same capacity."""
     pooled: dict[Hashable, tuple[Fit, int]] = {}
     for fit, tasks in groups.items():
         key = fit if fit.rules or len(groups) == 1 else (fit.shape, fit.view.admitted.tobytes())
@@ -39,6 +39,8 @@ def _pooled(groups: Mapping[Fit, Sequence[Task]]) -> list[tuple[Fit, int]]:
 
 
 class Estimate:
+    """A running test of whether a set of victims frees enough for a preemptor, on the nodes and in quota."""
+
     def __init__(self, preemptor: Preemptor, quota_excess: Mapping[str, int], victims: Iterable[Victim] = ()) -> None:
         self._groups = [_Slots(fit, wanted) for fit, wanted in _pooled(preemptor.groups)]
         apart = len(self._groups) == 1 or np.sum([group.admitted for group in self._groups], axis=0).max(initial=0) <= 1

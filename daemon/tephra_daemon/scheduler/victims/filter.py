@@ -23,6 +23,8 @@ _MOST_REORDERED = 24
 
 
 class VictimFilter:
+    """The plugins' votes on victims for one preemptor, combined tier by tier."""
+
     def __init__(self, tiers: Sequence[Sequence[VictimPlugin]], preemptor: Preemptor) -> None:
         self.preemptor = preemptor
         self.plugins = [plugin for tier in tiers for plugin in tier]
@@ -59,7 +61,7 @@ class VictimFilter:
             refusal = declined if refusal is NO_VICTIM_PLUGIN else refusal
         if not allowed:
             return refusal
-        # With nothing that ranks the claimant first, the victim could take its room straight back.
+        # With nothing that ranks the preemptor first, the victim could take its capacity straight back.
         return None if entitled or (self.preemptor.below_minimum and assumed.can_spare(victim)) else NO_RANK
 
     def eviction_rule(self, victim: Victim) -> tuple[str, Grounds]:

@@ -1,4 +1,4 @@
-"""The bounds of all nodes for one shape, kept in order, so that a claim pays only for the nodes that have changed."""
+"""The bounds of all nodes for one shape, kept in order, so that a search redoes only the nodes that have changed."""
 
 from bisect import bisect_left, insort
 from collections.abc import Callable, Collection, Iterator
@@ -8,7 +8,7 @@ from msgspec import Struct
 from tephra_daemon.cache.model import NodeState
 from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.scheduler.framework.preemptor import Order, Victim
-from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE, Bound
+from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE, LowerBound
 
 Entry = tuple[int, Order, int, int]
 """A bound's weight, order and row, and the round of evictions in which it was made."""
@@ -17,30 +17,32 @@ _MOST_INSERTED = 64  # beyond it, sorting again is quicker
 
 
 class NodeVictims(Struct):
-    """The lightest victims that make some room on a node, if no jury objects."""
+    """The lightest victims that free some capacity on a node, if no filter objects."""
 
     victims: list[Victim]
     weight: int
     pods: int
     """How many more pods then fit."""
     allowed_at: list[int] | None = None
-    """The version of each victim's job when a jury last allowed them."""
+    """The version of each victim's job when a filter last allowed them."""
 
 
 class NodeEvictionCosts:
+    """The least weight of victims on each node, for one shape and each number of pods."""
+
     def __init__(
-        self, table: NodeTable, nodes: Collection[NodeState], bounds_on: Callable[[NodeState], list[Bound]]
+        self, table: NodeTable, nodes: Collection[NodeState], bounds_on: Callable[[NodeState], list[LowerBound]]
     ) -> None:
         """`nodes` is a live collection of those with victims."""
         self.entries: list[list[Entry]] = [[] for _ in range(MOST_AT_ONCE + 1)]
         """By the number of pods, lightest first."""
         self._table, self._nodes, self._bounds_on = table, nodes, bounds_on
-        self._bounds: dict[NodeState, list[Bound]] = {}
+        self._bounds: dict[NodeState, list[LowerBound]] = {}
         self._victims: dict[NodeState, tuple[int, dict[int, NodeVictims | None]]] = {}
         self._stale = dict.fromkeys(nodes)
         self._version = table.version
 
-    def __iter__(self) -> Iterator[Bound]:
+    def __iter__(self) -> Iterator[LowerBound]:
         return (bound for bounds in self._bounds.values() for bound in bounds)
 
     def victims_on(self, node: NodeState) -> dict[int, NodeVictims | None]:

@@ -1,4 +1,4 @@
-"""Building a cheap set of victims for a whole claim, node by node. It stages what it plans."""
+"""Building a cheap set of victims for all of a preemptor's tasks, node by node. It stages what it plans."""
 
 from collections.abc import Callable, Sequence
 
@@ -25,6 +25,8 @@ def stage_evictions(staging: Staging, victims: Sequence[Victim]) -> list[Task]:
 
 
 class VictimPlanner:
+    """A greedy choice of victims, which takes the best candidate node after node."""
+
     def __init__(
         self, staging: Staging, pool: VictimPool, victim_filter: VictimFilter, budget: SearchBudget, region: Mask | None
     ) -> None:
@@ -33,7 +35,7 @@ class VictimPlanner:
         self._staging, self._pool, self._filter, self._budget = staging, pool, victim_filter, budget
 
     def run(self, quota_excess: Callable[[], dict[str, int]]) -> list[Victim] | None:
-        """`quota_excess` says how far the claimant's queue is over its limits, in the staged state."""
+        """`quota_excess` says how far the preemptor's queue is over its limits, in the staged state."""
         groups = hardest_first(self._filter.preemptor.groups)
         try:
             done = all(self._place(fit, tasks) for fit, tasks in groups) and self._free_quota(quota_excess())
@@ -42,7 +44,7 @@ class VictimPlanner:
             self._filter.staged.clear()
 
     def _place(self, fit: Fit, tasks: list[Task]) -> bool:
-        """Room that is idle or being released is used before any more is freed."""
+        """Capacity that is idle or being released is used before any more is freed."""
         left = tasks[::-1]
         candidates = None
         within = self._region if fit.shape.affinity_set else None
@@ -63,7 +65,7 @@ class VictimPlanner:
                     break
                 candidates.changed(self._evict(candidate.victims))
                 if any(victim.whole for victim in candidate.victims):
-                    break  # the gang's other nodes have room now too
+                    break  # the gang's other nodes have capacity now too
         return True
 
     def _free_quota(self, excess: dict[str, int]) -> bool:
@@ -88,7 +90,7 @@ class VictimPlanner:
 
 
 def _best_value(candidates: Candidates, wanted: int) -> list[Candidate]:
-    """The offer with the least weight for each pod that it makes room for."""
+    """The candidate with the least weight for each pod that it frees capacity for."""
     best, best_pods = None, 1
     for pods in range(1, candidates.most_at_once + 1):
         least = candidates.least_weight(pods)
@@ -102,7 +104,7 @@ def _best_value(candidates: Candidates, wanted: int) -> list[Candidate]:
 
 
 def _lightest_combination(candidates: Candidates, wanted: int) -> list[Candidate]:
-    """At most one offer from each node, by dynamic programming. If none add up to enough, the most that do."""
+    """At most one candidate from each node, by dynamic programming. If none add up to enough, the most that do."""
     by_node: dict[int, list[Candidate]] = {}
     for pods in range(1, wanted + 1):
         for candidate in candidates.cheapest(pods, wanted - pods + 1):

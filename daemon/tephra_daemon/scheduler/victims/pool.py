@@ -1,4 +1,4 @@
-"""Who could be evicted for a class of claims. A pool is kept between claims, and redoes only the jobs that changed."""
+"""Who could be evicted. A pool is kept from one preemptor to the next, and redoes only the jobs that changed."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from tephra_daemon.cache.model import BOUND, Job, NodeState, QueueState, Task
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.framework.policy import Policy
 from tephra_daemon.scheduler.framework.preemptor import Victim, cheapest_first
-from tephra_daemon.scheduler.victims.bounds import Bound, bounds_on
+from tephra_daemon.scheduler.victims.bounds import LowerBound, bounds_on
 from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_daemon.scheduler.victims.node_costs import NodeEvictionCosts
 
@@ -27,7 +27,7 @@ class _Candidates(Struct):
 
 
 class VictimPool:
-    """Plugins that read beyond the victim's job are not asked here, since any eviction can change their votes."""
+    """The possible victims of a class of preemptors. Plugins that read beyond the job are asked only later."""
 
     def __init__(self, policy: Policy, ranks: Mapping[QueueState, int], priorities: list[int]) -> None:
         self._policy, self._ranks = policy, ranks
@@ -78,11 +78,11 @@ class VictimPool:
         self._bounds[shape].refresh()
         return self._bounds[shape]
 
-    def bounds_on(self, node: NodeState, shape: Shape) -> list[Bound]:
+    def bounds_on(self, node: NodeState, shape: Shape) -> list[LowerBound]:
         return bounds_on(node, shape, self.on(node), self._spare)
 
     def refresh(self, victim_filter: VictimFilter, unevictable: Mapping[Task, str]) -> None:
-        """Call it with nothing evicted for the claim yet."""
+        """Call it with nothing evicted for the preemptor yet."""
         for job in self._perhaps_changed():
             entry = self._jobs.get(job)
             if entry and entry.version == job.version:
@@ -93,7 +93,7 @@ class VictimPool:
                 self._learn(job, job.queue, victim_filter, unevictable)
 
     def _perhaps_changed(self) -> list[Job]:
-        """Within a session only statements change jobs, so most claims need not look at them all."""
+        """Within a session only statements change jobs, so most preemptors need not look at them all."""
         cluster, edits = self._policy.cluster, [queue.edits for queue in self._ranks]
         moved = cluster.moved_since(self._moves) if edits == self._edits else None
         self._moves, self._edits = cluster.moves, edits

@@ -1,4 +1,4 @@
-"""Which pool serves a claim: the queues that may lose pods to it, and the pods that are out of bounds for now."""
+"""Which pool serves a preemptor: the queues that may lose pods to it, and the pods that are out of bounds for now."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -18,7 +18,7 @@ _MOST_POOLS = 32
 
 
 class VictimPools:
-    """Good for as long as the policy and the set of known nodes."""
+    """A cache of victim pools. It lasts as long as the policy and the set of known nodes."""
 
     def __init__(self, cluster: Cluster, policy: Policy, *, keep: bool) -> None:
         self._cluster, self._policy, self._keep = cluster, policy, keep
@@ -26,7 +26,7 @@ class VictimPools:
         self._priorities: dict[str, tuple[QueueState, int, frozenset[int]]] = {}
 
     def for_preemptor(self, victim_filter: VictimFilter, now_us: int) -> tuple[VictimPool, Counter[str]]:
-        """The pool, and the pods of other queues that are out of reach. Call it before the jury judges anyone."""
+        """The pool, and the pods of other queues that are out of reach. Call it before the filter judges anyone."""
         cluster, preemptor = self._cluster, victim_filter.preemptor
         if preemptor.reclaims:
             preemptor.note_lacks()
@@ -55,7 +55,7 @@ class VictimPools:
         return pool, protected
 
     def unevictable(self, now_us: int) -> dict[Task, str]:
-        """Pods whose eviction was just refused, and pods that someone for whom room is held must be near."""
+        """Pods whose eviction was just refused, and pods that someone for whom capacity is reserved must be near."""
         cluster = self._cluster
         unevictable = {}
         leaning = (

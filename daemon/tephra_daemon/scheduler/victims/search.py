@@ -1,4 +1,4 @@
-"""The search for one claim's victims (laws 4, 5 and 10)."""
+"""The search for one preemptor's victims (laws 4, 5 and 10)."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -28,9 +28,11 @@ Placement = Sequence[tuple[Task, NodeState]]
 
 
 class Plan(NamedTuple):
+    """Victims, and where the preemptor's tasks go once they have."""
+
     victims: list[Victim]
     placement: Placement = ()
-    """Empty when the tasks are all alike and any nodes with room will do."""
+    """Empty when the tasks are all alike and any nodes with capacity will do."""
     regions: Mapping[SubJob, Region] = {}
     """The network domains that it was made for."""
 
@@ -40,7 +42,7 @@ class Plan(NamedTuple):
 
 
 class VictimSearch:
-    """Every method but `stage` and `stage_attempt` leaves the state as it found it."""
+    """The search for one preemptor's best plan. Only `stage` and `stage_attempt` change the state."""
 
     def __init__(
         self,
@@ -125,7 +127,7 @@ class VictimSearch:
         return dict(sorted(excess(self._limits, others, self._preemptor.request).items()))
 
     def _prove(self, victims: list[Victim], estimate: Estimate) -> Plan | None:
-        """Place the claim with these victims gone, checking every predicate. The estimate says "enough"."""
+        """Place the preemptor with these victims gone, checking every predicate. The estimate says "enough"."""
         if estimate.exact:
             return Plan(victims)
         if self._budget.spent:

@@ -1,4 +1,4 @@
-"""Changes that might let a job start. None is trusted until a session has been run with it."""
+"""An *adjustment* is a change that might let a job start. None is trusted until a session has been run with it."""
 
 from collections.abc import Sequence
 

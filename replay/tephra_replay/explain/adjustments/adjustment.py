@@ -13,19 +13,21 @@ MOST_OF_A_SORT = 3
 
 
 class Step(NamedTuple):
+    """One change to try, as words and as the objects to put."""
+
     text: str
     objects: Sequence[AnyObject]
 
 
 class Adjustment(NamedTuple):
-    """`sized(n)` is the change of size n, from 1 to `most`. The search starts at `guess`."""
+    """A change that comes in sizes from 1 to `most`. The search for the least that helps starts at `guess`."""
 
     kind: str
     sized: Callable[[int], Step]
     most: int = 1
     guess: int = 1
     unit: Mapping[str, int] = {}
-    """The room that each step adds, where that is known."""
+    """The capacity that each step adds, where that is known."""
 
     def size_for(self, load: Mapping[str, int]) -> int:
         return max((math.ceil(load.get(name, 0) / amount) for name, amount in self.unit.items() if amount), default=0)

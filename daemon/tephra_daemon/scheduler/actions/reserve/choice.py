@@ -1,4 +1,4 @@
-"""Which jobs room is kept for."""
+"""Which jobs capacity is earmarked for."""
 
 from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
@@ -44,7 +44,7 @@ def earmark_timers(cluster: Cluster, limits: EarmarkLimits) -> Iterator[int]:
 
 
 def _starved(session: Session) -> list[tuple[QueueState, Job]]:
-    """In order. A job for which room is already kept gives way only to a higher priority."""
+    """In order. A job for which capacity is already earmarked gives way only to a higher priority."""
     policy, starvation = session.policy, Starvation.of(session.cluster)
     starved = [(job.queue, job) for job in session.cluster.waiting if job.queue and _is_starved(session, job)]
     earmarked = [job for _, job in starved if starvation[job].keep]
@@ -62,7 +62,7 @@ def _is_starved(session: Session, job: Job) -> bool:
     if keep and keep.until_us <= now_us:
         return False
     waited = (now_us if since_us is None else since_us) + policy.config.earmark_limits.after_us <= now_us
-    # Once its time has run out, an overdue job too lets others have the room for a while.
+    # Once its time has run out, an overdue job too lets others have the capacity for a while.
     due = (waited and ACTION in session.actions) or (policy.overdue(job) and (waited or not stalled_nodes))
     return due and is_unstarted(job, policy) and job not in session.demand.never_fit and not missing_objects(job)
 
@@ -76,7 +76,7 @@ class _Choice:
         self._awaited = 0
         """Admitted jobs whose pods are still to come."""
         self._gathering = 0
-        """Jobs whose room is not all free yet. One that can start now takes no other's place."""
+        """Jobs whose capacity is not all free yet. One that can start now takes no other's place."""
         self._waited_for: dict[QueueState, dict[str, int]] | None = None
         self._failed: set[Hashable] = set()
 
@@ -114,7 +114,7 @@ class _Choice:
         return True
 
     def _admit_as_enqueue_would(self, queue: QueueState, job: Job) -> bool:
-        """Only sooner, so that an overdue job has its room kept from its first session."""
+        """Only sooner, so that an overdue job has its capacity earmarked from its first session."""
         session = self._session
         if not {"enqueue", "allocate"}.intersection(session.actions) or (queue.spec and queue.spec.fifo):
             return False

@@ -1,4 +1,4 @@
-"""When each node will have room for one more pod, as the pods on it end."""
+"""When each node will can take one more pod, as the pods on it end."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -20,12 +20,16 @@ _PERMANENT = ("DaemonSet/", "Node/")
 
 
 class Departure(NamedTuple):
+    """When a running pod is expected to end."""
+
     time_us: int
     key: str
     task: Task
 
 
 class CapacityForecast:
+    """The times at which nodes can take one job's pods, from the run times of the pods on them."""
+
     def __init__(self, job: Job, stalled_nodes: Collection[str], now_us: int) -> None:
         self._job, self._now_us = job, now_us
         self._stalled = frozenset(stalled_nodes)

@@ -1,4 +1,4 @@
-"""Choosing the nodes on which room is kept. The future is staged, so every rule of placement applies to it."""
+"""Choosing the nodes on which capacity is earmarked. The future is staged, so every rule of placement applies to it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -28,7 +28,7 @@ _STEPS_PER_POD = 8
 
 
 class EarmarkPlanner:
-    """It stays with the nodes of the last plan, since moving would waste what they have gathered."""
+    """The search for one job's earmark. It keeps the last plan's nodes, so as not to waste what they have freed."""
 
     def __init__(self, session: Session, queue: QueueState, job: Job, tasks: list[Task], open_to_it: Mask) -> None:
         self._session, self._queue, self._job, self._tasks, self._open = session, queue, job, tasks, open_to_it
@@ -93,7 +93,7 @@ class EarmarkPlanner:
         yield self._open
 
     def _place(self, fit: Fit, left: list[Task], region: Mask) -> bool:
-        """Room that is free comes first, wherever it is."""
+        """Capacity that is free comes first, wherever it is."""
         for within in (region & self._earlier, region):
             while left and (node := fit.best(now=False, within=within)):
                 self._session.staging.move(left.pop(), RESERVED, node)
@@ -108,7 +108,7 @@ class EarmarkPlanner:
         nodes = self._session.cluster.table.nodes
         openings = []
         for row in rows:
-            # A node with room can still have a pod in the way.
+            # A node with capacity can still have a pod in the way.
             times = [0] * bool(fit.rules) + self._forecast.on(nodes[row], fit.shape, len(left))
             openings += [(time_us or self._last_end(nodes[row]), row) for time_us in times]
         untried = [row for _, row in sorted(openings)]

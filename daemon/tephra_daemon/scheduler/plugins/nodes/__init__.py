@@ -1,1 +1,1 @@
-"""TODO"""
+"""The plugins that filter and score nodes, and rescheduling, which moves pods off busy ones."""

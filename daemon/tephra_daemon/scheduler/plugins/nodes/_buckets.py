@@ -11,6 +11,8 @@ _MOST_ROLES = 64
 
 
 class Bucket:
+    """Pods of one job that are meant to share a node."""
+
     def __init__(self, index: int) -> None:
         self.index = index
         self.members: list[Task] = []
@@ -27,7 +29,7 @@ class Bucket:
 
 
 class Buckets:
-    """Empty if the annotations name a role that no pod has, or repeat one within a group."""
+    """A job's buckets. It has none if its annotations name a role that no pod has, or repeat one within a group."""
 
     def __init__(self, job: Job, group: PodGroup) -> None:
         self.job = job

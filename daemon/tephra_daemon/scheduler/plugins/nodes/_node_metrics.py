@@ -16,6 +16,8 @@ _GOOD_FOR_US = 5 * MINUTE_US
 
 
 class NodeMetrics:
+    """The nodes' measured usage of the last five minutes."""
+
     def __init__(self, cluster: Cluster, now_us: int) -> None:
         self._cluster = cluster
         recent = (usage for usage in cluster.objects(NodeUsage).values() if now_us <= usage.measured_us + _GOOD_FOR_US)
@@ -34,6 +36,8 @@ class NodeMetrics:
 
 
 class UsagePlugin(Plugin):
+    """The base of the plugins that read measured usage."""
+
     reads_usage = True
 
     def begin(self, cluster: Cluster, now_us: int) -> None:

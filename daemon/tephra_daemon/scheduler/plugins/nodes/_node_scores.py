@@ -42,7 +42,7 @@ def requested(table: NodeTable, least_weight: int, most_weight: int) -> Iterator
 def balanced(shape: Shape, table: NodeTable, weight: int) -> Iterator[LoadScorer]:
     names = [name for name in (CPU, MEMORY, _GPU) if name != _GPU or shape.amounts[name]]
     counted = [(name, shape.amounts[name], on_every_node(table, name)) for name in names]
-    # A node that lacks what the pod requests has no room for it, so its score is never read.
+    # A node that lacks what the pod requests has no capacity for it, so its score is never read.
     all_present = all(amount or everywhere for _, amount, everywhere in counted)
 
     def score(load: Load, ops: Ops) -> ScalarOrArray:

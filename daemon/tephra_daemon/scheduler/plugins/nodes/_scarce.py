@@ -16,7 +16,7 @@ _UNITS = {CPU: 1000, MEMORY: 10**9}
 
 
 class Avoidance:
-    """sra: nodes that have scarce resources score lower."""
+    """The sra policy: nodes that have scarce resources score lower."""
 
     def __init__(self, given: Fields) -> None:
         given.refuse_unknown(("enable", "resources", "weight", "resourceWeight"), "key of sra")
@@ -48,7 +48,7 @@ def proportions(given: Fields) -> dict[str, dict[str, float]]:
 
 
 class Proportional(InterPodRule):
-    """A pod that needs no device must leave enough CPU and memory for the idle ones."""
+    """The proportional policy: a pod that needs no device must leave enough CPU and memory for the idle ones."""
 
     name = "KeptForDevices"
     lasting = False

@@ -97,7 +97,7 @@ class NetworkTopologyAware(Plugin, ScorePlugin, HyperNodeScorePlugin):
 
 
 def _closeness(network: Network, sub_job: SubJob, rows: Ints) -> Floats:
-    """By the lowest tier that joins the node to the part's pods. Among the best, a leaf with more of them wins."""
+    """By the lowest tier that joins the node to the sub-job's pods. Among the best, a leaf with more of them wins."""
     scores, lowest, top = np.zeros(len(rows)), network.domains[0].tier, network.top.tier
     placed = {node: count for node, count in sub_job.nodes.items() if node.spec}
     if not placed or lowest == top:

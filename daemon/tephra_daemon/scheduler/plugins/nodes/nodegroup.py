@@ -72,7 +72,7 @@ class NodeGroup(Plugin, FilterPlugin, ScorePlugin):
 
 
 class NodeGroupTree(NodeGroup):
-    """A queue with no affinity takes its nearest ancestor's."""
+    """The nodegroup plugin with `enableHierarchy`: a queue with no affinity takes its nearest ancestor's."""
 
     hierarchical = True
 

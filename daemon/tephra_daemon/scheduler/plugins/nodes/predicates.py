@@ -1,4 +1,4 @@
-"""Kubernetes' filters. Room, the pod count included, is checked whether or not this plugin is on."""
+"""Kubernetes' filters. Capacity, the pod count included, is checked whether or not this plugin is on."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Pods are evicted from nodes that are really busy, if nodes that are really quiet have room for them."""
+"""Pods are evicted from nodes that are really busy, if nodes that are really quiet can take them."""
 
 import math
 from collections.abc import Iterator
@@ -89,7 +89,7 @@ class Rescheduling(UsagePlugin, ShufflePlugin):
     def _target(
         self, shuffler: Shuffler, task: Task, low: Mask, planned: dict[NodeState, Resources]
     ) -> NodeState | None:
-        """A quiet node with room for the pod, beside those that are already counting on it."""
+        """A quiet node with capacity for the pod, beside those that are already counting on it."""
         rows = np.flatnonzero(low & shuffler.target_nodes(task))
         nodes = (self.cluster.table.nodes[row] for row in rows)
         return next((node for node in nodes if slots_on(node, task.shape, planned.get(node))), None)

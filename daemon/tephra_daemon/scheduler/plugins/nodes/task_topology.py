@@ -75,7 +75,7 @@ class TaskTopology(Plugin, OrderPlugin, ScorePlugin):
 
 
 def _fitting_together(bucket: Bucket, shape: Shape, table: NodeTable, rows: Ints) -> Floats:
-    """How many of the bucket's unplaced pods each node has room for: one of this shape, then the others in order."""
+    """How many of the bucket's unplaced pods each node can take: one of this shape, then the others in order."""
     waiting = [task.shape for task in bucket.members if task.status is PENDING]
     if shape in waiting:
         waiting.remove(shape)

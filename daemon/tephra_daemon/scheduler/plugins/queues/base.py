@@ -32,7 +32,7 @@ from tephra_events.model.reasons import Reason
 
 
 class QueueUsage(NamedTuple):
-    """A queue that a claim is measured against, and what it will hold with the claim."""
+    """The queue that a preemptor is measured against, and its allocation once the preemptor is placed."""
 
     queue: QueueState
     after: Resources
@@ -123,7 +123,7 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
         usage = self.usage(preemptor, victim)
         if self._stays_within(preemptor, usage) or not self.deserved(victim.queue):
             return ENTITLE if self.deserved(usage.queue) else VETO
-        # The claimant will itself be open to reclaim, and each victim will come back to its queue without the others.
+        # The preemptor will itself be open to reclaim, and each victim will come back to its queue without the others.
         allocated.add(victim.request.items(), -1)
         returning = (gone.first_back() for gone in (*assumed.gone_from(victim.queue), victim))
         for gone in {frozenset(gone.request.items()): gone for gone in returning}.values():
@@ -158,13 +158,13 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
         return self._within[2]
 
     def _settles(self, preemptor: Preemptor, usage: QueueUsage, victim: Victim, allocated: Resources) -> bool:
-        """Law 8: the victim, once it is back, must not be able to do the same to the claimant."""
+        """Law 8: the victim, once it is back, must not be able to do the same to the preemptor."""
         ours, theirs = self.deserved(usage.queue), self.deserved(victim.queue)
         over_in_lacking = False
         for name in preemptor.lacking(victim):
             if name in ours or name in theirs:
                 after, deserved = usage.after[name], ours.get(name, 0)
-                # The claimant's queue may end up over in what it lacked only if the victim's was further over.
+                # The preemptor's queue may end up over in what it lacked only if the victim's was further over.
                 if after > deserved and allocated[name] * deserved <= after * theirs.get(name, 0):
                     return False
                 over_in_lacking = over_in_lacking or allocated[name] > theirs.get(name, 0)

@@ -17,6 +17,8 @@ from tephra_events.model.reasons import Details, Reason
 
 
 class Capacity(QueuePlugin):
+    """Volcano's capacity plugin, for queues without a hierarchy."""
+
     name = "capacity"
     summary = "A queue deserves its `deserved`, and may borrow up to its `capability`"
     arguments = (
@@ -47,7 +49,7 @@ class Capacity(QueuePlugin):
         return *super().queue_order(queue), not self.deserved(queue)
 
     def may_reclaim(self, preemptor: Preemptor) -> Wait | None:
-        """The queue must stay within its deserved in at least one resource that the claim asks for."""
+        """The queue must stay within its deserved in at least one resource that the preemptor asks for."""
         queue, wanted = preemptor.queue, without_pods(preemptor.request)
         deserved = {name: self._whole_deserved(queue).get(name, 0) for name in wanted}
         refusal = super().may_reclaim(preemptor)
@@ -57,7 +59,7 @@ class Capacity(QueuePlugin):
         return exceeded(queue.name, [limit], queue.allocated, wanted) or Wait(limit.reason, Details(subject=queue.name))
 
     def entitled_queue(self, preemptor: Preemptor) -> QueueUsage | None:
-        """The queue whose deserved entitles the claim."""
+        """The queue whose deserved entitles the preemptor."""
         own = QueueUsage(preemptor.queue, preemptor.queue_after)
         return own if self._entitles(own, preemptor) else None
 

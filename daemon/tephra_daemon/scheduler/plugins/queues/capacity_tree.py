@@ -19,6 +19,8 @@ _UNLIMITED = 2**20 * MAX_QUANTITY
 
 
 class CapacityTree(Capacity):
+    """The capacity plugin for queues in a tree by `spec.parent`."""
+
     hierarchical = True
 
     def open(self, demand: Demand) -> None:

@@ -29,7 +29,7 @@ class Drf(Plugin, OrderPlugin, VictimPlugin):
         return (self._share(job.allocated) if job.allocated else 0.0,)
 
     def preemptable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
-        """The claimant may not end up with a larger share than the victim's job is left with."""
+        """The preemptor may not end up with a larger share than the victim's job is left with."""
         if victim.job is preemptor.job:
             return DECLINE  # a swap changes no share, so it could go on for ever
         left = assumed.left_to_job(victim.job)

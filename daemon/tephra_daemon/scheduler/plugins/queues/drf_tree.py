@@ -24,6 +24,8 @@ class _Figures(NamedTuple):
 
 
 class DrfTree(Drf):
+    """Volcano's hierarchical drf, which orders queues and votes in reclaim too."""
+
     hierarchical = True
     reads_beyond_job = True
 
@@ -63,7 +65,7 @@ class DrfTree(Drf):
         """A placement that exhausts a resource can reorder every queue."""
 
     def reclaimable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
-        """The claimant's queue must still come first, with the claim granted and the victim gone."""
+        """The preemptor's queue must still come first, with the preemptor placed and the victim gone."""
         self._catch_up()
         changes = {preemptor.job: preemptor.job_after} | {
             gone.job: assumed.left_to_job(gone.job) for gone in assumed.counted()

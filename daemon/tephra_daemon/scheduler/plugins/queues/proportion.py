@@ -15,12 +15,16 @@ from tephra_events.model.quantity import PODS
 
 
 class QueueDemand(NamedTuple):
+    """A queue's weight, and the bounds on what it deserves of one resource."""
+
     weight: int
     least: int
     most: int
 
 
 class Proportion(QueuePlugin):
+    """Volcano's proportion plugin. Deserved is the exact weighted water-fill."""
+
     name = "proportion"
     summary = "Shares the cluster by queue `weight`; a queue gets no more than its share"
 
