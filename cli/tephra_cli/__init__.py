@@ -1,1 +1,1 @@
-"""The commands that schedule and feed a cluster. Each imports what it needs only when it runs."""
+"""The `tephra` command line. It is the only package that prints or imports click."""

@@ -1,4 +1,4 @@
-"""The `tephra` command. It lives in the top layer, since it gathers the commands of both."""
+"""The root of the `tephra` command, and the one place where an error becomes a message and an exit status."""
 
 import codecs
 import io

@@ -1,124 +1,84 @@
 """Options that several commands share. Every option can also be set by a TEPHRA_* variable."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
-    from tephra_events.redis_log.streams import LiveHistory, Log
+    from tephra_replay.moments import Moment
+    from tephra_replay.subjects import Subject
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 PATH = click.Path(path_type=Path, readable=False)
 
 
-def option(*names: str, **settings: Any) -> Callable[[_Command], _Command]:
+def option(*names: str, **settings: Any) -> Decorator:
     long_name = next(name for name in names if name.startswith("--"))
     settings.setdefault("envvar", f"TEPHRA_{long_name[2:].upper().replace('-', '_')}")
     return click.option(*names, show_envvar=True, **settings)
 
 
-def duration_option(name: str, default: str, text: str, *, least: str = "0s") -> Callable[[_Command], _Command]:
-    """Its value is in microseconds."""
-    callback = _by(lambda given: _microseconds(given, least))
-    return option(name, metavar="DURATION", default=default, show_default=True, help=text, callback=callback)
+def parsed_by(parse: Callable[[Any], object]) -> Callable[[click.Context, click.Parameter, Any], object]:
+    """A click callback that reports a ValueError as a bad value of its option."""
 
-
-def size_option(name: str, default: str, text: str) -> Callable[[_Command], _Command]:
-    """Its value is in bytes."""
-    return option(name, metavar="SIZE", default=default, show_default=True, help=text, callback=_by(_bytes))
-
-
-def output_option(command: _Command) -> _Command:
-    choices = click.Choice(["table", "json"])
-    return option("-o", "--output", type=choices, default="table", help="Print for people, or for scripts.")(command)
-
-
-def redis_options(command: _Command) -> _Command:
-    """Adds the parameters `redis`, `cluster` and `data_dir`."""
-    return with_options(
-        command,
-        option("--redis", metavar="URL", help="The Redis to use. Without it, the private one of `tephra run`."),
-        option("--cluster", metavar="NAME", default="default", show_default=True, help="The cluster's name."),
-        option("--data-dir", type=PATH, metavar="DIR", help="The folder of the archive and the private Redis."),
-    )
-
-
-def service_options(command: _Command) -> _Command:
-    """Adds the parameters `listen`, `log_format` and `log_level`."""
-    formats, levels = click.Choice(["text", "json"]), click.Choice(["debug", "info", "warning", "error"])
-    probes = "Serve /healthz, /readyz and /metrics here. With no host, on loopback."
-    return with_options(
-        command,
-        option("--listen", metavar="HOST:PORT", help=probes),
-        option("--log-format", type=formats, default="text", help="How the log on standard error is written."),
-        option("--log-level", type=levels, default="info", help="The least that is logged."),
-    )
-
-
-def with_options(command: _Command, *options: Callable[[_Command], _Command]) -> _Command:
-    """The help lists them in this order."""
-    for add in reversed(options):
-        command = add(command)
-    return command
-
-
-def open_log(redis: str | None, cluster: str, data_dir: Path | None) -> "Log":
-    from tephra_daemon.service.local_redis.locations import find_private_redis
-    from tephra_events.redis_log.streams import Log, check_cluster_name
-
-    check_cluster_name(cluster)
-    return Log(find_private_redis(cluster, data_dir) if redis is None else redis, cluster)
-
-
-@contextmanager
-def private_redis_running(redis: str | None, cluster: str, data_dir: Path | None) -> Iterator[None]:
-    """A stopped daemon's latest sessions are only in its Redis's files, and to start a daemon would add to them."""
-    import structlog
-
-    from tephra_daemon.service.local_redis.locations import remembered_data_dir, socket_path
-    from tephra_daemon.service.local_redis.server import PrivateRedis
-    from tephra_events.redis_log.streams import check_cluster_name
-
-    check_cluster_name(cluster)
-    folder = data_dir or remembered_data_dir(cluster)
-    if redis is not None or not any(folder.glob("redis/appendonly*")) or socket_path(folder).exists():
-        yield
-        return
-    logging = structlog.get_config()["logger_factory"]
-    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # or it would write among the results
-    try:
-        with PrivateRedis(folder):
-            yield
-    finally:
-        structlog.configure(logger_factory=logging)
-
-
-def open_history(redis: str | None, cluster: str, data_dir: Path | None) -> "LiveHistory":
-    """The cluster's archive segments on this machine, and then its streams."""
-    from tephra_cli.output import note
-    from tephra_daemon.service.local_redis.locations import archive_folder, remembered_data_dir
-    from tephra_events.redis_log.streams import LiveHistory
-    from tephra_events.text import counted
-
-    log = open_log(redis, cluster, data_dir)
-    history = LiveHistory(log, folder := archive_folder(data_dir or remembered_data_dir(cluster), cluster))
-    if history.left_out:
-        note(f"{folder}: left out {counted(history.left_out, 'segment')} before a gap, or of another log")
-    return history
-
-
-def _by(parse: Callable[[str], int]) -> Callable[[click.Context, click.Parameter, str], int]:
-    def callback(_context: click.Context, _parameter: click.Parameter, text: str) -> int:
+    def callback(_context: click.Context, _parameter: click.Parameter, given: object) -> object:
         try:
-            return parse(text)
+            return parse(given)
         except ValueError as error:
             raise click.BadParameter(str(error)) from None
 
     return callback
+
+
+def on_command_line(parameter: str) -> bool:
+    """Whether the user typed it, as opposed to a default or a TEPHRA_* variable."""
+    return click.get_current_context().get_parameter_source(parameter) is click.core.ParameterSource.COMMANDLINE
+
+
+def duration(name: str, default: str, text: str, *, least: str = "0s") -> Decorator:
+    """Its value is in microseconds."""
+    callback = parsed_by(lambda given: _microseconds(given, least))
+    return option(name, metavar="DURATION", default=default, show_default=True, help=text, callback=callback)
+
+
+def size(name: str, default: str, text: str) -> Decorator:
+    """Its value is in bytes."""
+    return option(name, metavar="SIZE", default=default, show_default=True, help=text, callback=parsed_by(_bytes))
+
+
+def point(name: str, text: str) -> Decorator:
+    """Its value is a point in the history."""
+
+    def parse(given: str | None) -> "Moment":
+        from tephra_replay.moments import Moment
+
+        return Moment.parse(given, name)
+
+    return option(name, metavar="SESSION|TIME", help=text, callback=parsed_by(parse))
+
+
+def subjects(*kinds: str) -> Decorator:
+    """Some of --pod, --job, --node and --queue. `one_subject` reads them."""
+    return _group(*(option(f"--{kind}", metavar=_SUBJECTS[kind][0], help=_SUBJECTS[kind][1]) for kind in kinds))
+
+
+def one_subject(given: Mapping[str, str | None]) -> "Subject":
+    from tephra_replay.subjects import Subject
+
+    named = [Subject.parse(kind, name) for kind, name in given.items() if name]
+    if len(named) != 1:
+        *others, last = (f"--{kind}" for kind in given)
+        raise click.UsageError(f"give {'either' if len(others) == 1 else 'one of'} {', '.join(others)} or {last}")
+    return named[0]
+
+
+def _group(*decorators: Decorator) -> Decorator:
+    """The help lists them in this order."""
+    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
 def _microseconds(text: str, least: str) -> int:
@@ -132,7 +92,37 @@ def _microseconds(text: str, least: str) -> int:
 def _bytes(text: str) -> int:
     from tephra_events.model.quantity import MEMORY, parse_quantity
 
-    size = parse_quantity(MEMORY, text)
-    if size < 2**16:  # as when 500m is written for 500M
+    if (count := parse_quantity(MEMORY, text)) < 2**16:  # as when 500m is written for 500M
         raise ValueError(f"{text!r} is less than 64Ki; write it like 500Mi or 2Gi")
-    return size
+    return count
+
+
+_SUBJECTS = {
+    "pod": ("NAMESPACE/NAME", "The pod."),
+    "job": ("NAMESPACE/NAME", "The PodGroup."),
+    "node": ("NAME", "The node."),
+    "queue": ("NAME", "The queue."),
+}
+_FORMS, _LOG_FORMATS = click.Choice(["table", "json"]), click.Choice(["text", "json"])
+_LOG_LEVELS = click.Choice(["debug", "info", "warning", "error"])
+
+output = option("-o", "--output", type=_FORMS, default="table", help="Print for people, or for scripts.")
+show_all = option("--all", "show_all", is_flag=True, help="Shorten no list.")
+at = point("--at", "A session number, an RFC 3339 time, or a time ago like -2h. Default: the end.")
+span = _group(
+    point("--since", "The first session: a number, an RFC 3339 time, or a time ago like -2h."),
+    point("--until", "The last session. Default: the end."),
+)
+redis = _group(
+    option("--redis", metavar="URL", help="The Redis to use. Without it, the private one of `tephra run`."),
+    option("--cluster", metavar="NAME", default="default", show_default=True, help="The cluster's name."),
+    option("--data-dir", type=PATH, metavar="DIR", help="The folder of the archive and the private Redis."),
+)
+source = _group(click.argument("archive", required=False, type=PATH), redis)
+service = _group(
+    option(
+        "--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here. With no host, on loopback."
+    ),
+    option("--log-format", type=_LOG_FORMATS, default="text", help="How the log on standard error is written."),
+    option("--log-level", type=_LOG_LEVELS, default="info", help="The least that is logged."),
+)

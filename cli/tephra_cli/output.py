@@ -1,39 +1,72 @@
-"""Decisions as lines for people. Text from the cluster never reaches the terminal as control codes."""
+"""Printing lines, tables, JSON and notes. Text from the cluster never reaches the terminal as control codes."""
 
 import errno
+import json
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from tephra_events.encoding.codec import to_json
 from tephra_events.errors import InputError
-from tephra_events.model.decisions import Decision
-from tephra_events.model.describe import HEADER, row_of
 from tephra_events.text import printable
 
-_STREAM_WIDTHS = (7, 9, 28, 12)
+Rows = Sequence[Sequence[str]]
 
 
 class PipeClosedError(SystemExit):
-    """Ends the command quietly, with status 0."""
+    """The reader of standard output has gone. It ends the command quietly, with status 0."""
 
 
-def print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
+class Table(NamedTuple):
+    """Rows that are printed in aligned columns."""
+
+    rows: Rows
+    indent: str = "  "
+
+
+Part = str | Table
+
+
+def heading(title: str) -> tuple[str, str]:
+    return "", title
+
+
+def titled_table(title: str, header: Sequence[str] | None, rows: Rows, most: int | None = None) -> Iterator[Part]:
+    """Nothing if there are no rows. Those beyond `most` are only counted."""
+    if rows:
+        yield from heading(title)
+        yield Table([*([header] if header else []), *rows[:most]])
+    if most and len(rows) > most:
+        yield f"  and {len(rows) - most} more; --all shows them"
+
+
+def print_answer(output: str, for_scripts: object, for_people: Iterable[Part]) -> None:
+    """`output` is the value of `-o`."""
+    if output == "json":
+        print_json([for_scripts])
+    else:
+        print_parts(for_people)
+
+
+def print_parts(parts: Iterable[Part]) -> None:
+    for part in parts:
+        if isinstance(part, Table):
+            print_table(*part)
+        else:
+            write_lines([printable(part)])
+
+
+def print_table(rows: Rows, indent: str = "") -> None:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    write_lines(indent + _aligned(row, widths[:-1]) for row in cells)
+    write_lines(indent + aligned(row, widths[:-1]) for row in cells)
 
 
-def print_decisions(decisions: Iterable[Decision], output: str) -> None:
-    if output == "json":
-        write_lines(map(to_json, decisions))
-    elif rows := list(filter(None, map(row_of, decisions))):
-        print_table([HEADER, *rows])
+def print_json(values: Iterable[object]) -> None:
+    """One value a line. JSON leaves some characters bare that a terminal acts on, so those are escaped too."""
+    import msgspec
 
-
-def stream_line(row: Sequence[str]) -> str:
-    """A row of a table whose later rows are not yet known."""
-    return _aligned([printable(cell) for cell in row], _STREAM_WIDTHS)
+    write_lines(_escaped(msgspec.json.encode(value).decode()) for value in values)
 
 
 def write_lines(lines: Iterable[str]) -> None:
@@ -60,5 +93,12 @@ def note(text: str) -> None:
     print(f"note: {printable(text)}", file=sys.stderr)
 
 
-def _aligned(cells: Sequence[str], widths: Sequence[int]) -> str:
-    return "  ".join([*(cell.ljust(width) for cell, width in zip(cells, widths, strict=False)), cells[-1]]).rstrip()
+def aligned(cells: Sequence[str], widths: Sequence[int]) -> str:
+    """`widths` are those of all cells but the last."""
+    return "  ".join([*map(str.ljust, cells, widths), cells[-1]]).rstrip()
+
+
+def _escaped(line: str) -> str:
+    if line.isprintable():
+        return line
+    return "".join(char if char.isprintable() else json.dumps(char)[1:-1].replace("\x7f", r"\u007f") for char in line)

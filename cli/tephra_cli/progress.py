@@ -3,20 +3,22 @@
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
-_FIRST_AFTER_S = 1.0
-_TERMINAL_EVERY_S = 0.2
-_LOG_EVERY_S = 10.0
+FIRST_AFTER_S = 1.0
+TERMINAL_EVERY_S = 0.2
+LOG_EVERY_S = 10.0
 _ERASE = "\x1b[K"
+_Item = TypeVar("_Item")
 
 
 class Progress:
-    """A terminal's line is written over. A pipe, or a terminal that cannot erase, gets a line now and then."""
+    """The progress line. It is written over on a terminal that can erase; elsewhere a line is added now and then."""
 
     def __init__(self) -> None:
         self._terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-        self._due_s = time.monotonic() + (_FIRST_AFTER_S if self._terminal else _LOG_EVERY_S)
+        self._due_s = time.monotonic() + (FIRST_AFTER_S if self._terminal else LOG_EVERY_S)
         self._shown = False
 
     def show(self, text: Callable[[], str]) -> None:
@@ -25,7 +27,7 @@ class Progress:
             return
         # The cursor is left at the start, so that a note which comes meanwhile takes the line's place.
         _write(f"\r{_fitted(text())}{_ERASE}\r" if self._terminal else f"{text()}\n")
-        self._due_s = time.monotonic() + (_TERMINAL_EVERY_S if self._terminal else _LOG_EVERY_S)
+        self._due_s = time.monotonic() + (TERMINAL_EVERY_S if self._terminal else LOG_EVERY_S)
         self._shown = self._terminal
 
     def clear(self) -> None:
@@ -33,16 +35,22 @@ class Progress:
             _write(f"\r{_ERASE}")
             self._shown = False
 
+    def cleared_for(self, items: Iterable[_Item]) -> Iterator[_Item]:
+        """For what is printed while the work goes on: the line is taken away before each item."""
+        for item in items:
+            self.clear()
+            yield item
+
 
 def _fitted(text: str) -> str:
     """A line that wraps cannot be written over. Its middle is left out, since the figures are at its end."""
-    room = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+    width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
     if not text.isascii():
-        room //= 2  # a character can take two columns
-    if len(text) <= room:
+        width //= 2  # a character can take two columns
+    if len(text) <= width:
         return text
-    head = text[: room // 4] + "..."
-    return head + text[len(text) - room + len(head) :]
+    head = text[: width // 4] + "..."
+    return head + text[len(text) - width + len(head) :]
 
 
 def _write(text: str) -> None:

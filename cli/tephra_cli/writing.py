@@ -12,13 +12,13 @@ from tephra_events.errors import InputError
 
 
 def check_destination(path: Path, inputs: Iterable[Path | None], *, for_archive: bool = False) -> None:
-    """Before the work, which may be long."""
+    """Refuse a path that cannot or must not be written. Call it before the work, which may be long."""
     try:
-        objection = _objection(path, inputs, for_archive)
+        problem = _why_unsafe(path, inputs, for_archive)
     except OSError as error:
-        objection = f"cannot write it: {error.strerror}"
-    if objection:
-        raise InputError(f"{path}: {objection}")
+        problem = f"cannot write it: {error.strerror}"
+    if problem:
+        raise InputError(f"{path}: {problem}")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -35,7 +35,7 @@ def write_text(path: Path, text: str) -> None:
         raise InputError(f"{path}: cannot write it: {error.strerror}") from None
 
 
-def _objection(path: Path, inputs: Iterable[Path | None], for_archive: bool) -> str | None:
+def _why_unsafe(path: Path, inputs: Iterable[Path | None], for_archive: bool) -> str | None:
     if not path.parent.is_dir():
         return f"there is no folder {path.parent}"
     try:

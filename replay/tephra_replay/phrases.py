@@ -9,6 +9,7 @@ from tephra_events.errors import LogError
 from tephra_events.model.changes import Change, Configure, Delete, Put, Refused
 from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
 from tephra_events.model.quantity import format_amounts, format_quantity
+from tephra_events.model.times import format_time
 
 _LONGEST_VALUE = 80
 _IDENTITY = ("name", "namespace", "uid", "created_us")
@@ -33,6 +34,14 @@ def some(names: Sequence[str], most: int = 4) -> str:
 def tally(counts: Mapping[str, int], joint: str = " ") -> str:
     """The most first."""
     return ", ".join(f"{count}{joint}{name}" for name, count in sorted(counts.items(), key=lambda i: (-i[1], i[0])))
+
+
+def session_at(session: int, time_us: int) -> str:
+    return f"session {session}, at {format_time(time_us)}"
+
+
+def share_text(share: float | None) -> str:
+    return "-" if share is None else f"{share:.2f}"
 
 
 def amounts_if_any(amounts: Mapping[str, int]) -> str:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple, NoReturn, Protocol, TypeVar
+from typing import NamedTuple, NoReturn, TypeVar
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.session.recorder import Stamp
@@ -18,6 +18,8 @@ from tephra_replay.phrases import duration
 
 _Engine = TypeVar("_Engine", bound=Engine)
 _Item = TypeVar("_Item")
+ShowProgress = Callable[[Callable[[], str]], None]
+"""It is handed a function that makes the text, since most steps show nothing."""
 
 
 class Span(NamedTuple):
@@ -27,20 +29,12 @@ class Span(NamedTuple):
     last: int
 
 
-class Progress(Protocol):
-    """A display of how far long work has got."""
-
-    def show(self, text: Callable[[], str]) -> None: ...
-
-    def clear(self) -> None: ...
-
-
 class HistorySeeker:
     """A history whose end is damaged is read as far as it is intact, and `notes` says so."""
 
-    def __init__(self, history: History, progress: Progress | None = None, now_us: int | None = None) -> None:
+    def __init__(self, history: History, progress: ShowProgress = lambda _: None, now_us: int | None = None) -> None:
         """A time ago counts from `now_us`, or without it from the last session."""
-        self.history, self._progress, self.now_us = history, progress, now_us
+        self.history, self.show_progress, self.now_us = history, progress, now_us
         self.notes: list[str] = []
         self.is_cut_short = False
 
@@ -55,19 +49,8 @@ class HistorySeeker:
     def silent(self) -> "HistorySeeker":
         """For a forked process. It has its own notes."""
         seeker = copy.copy(self)
-        seeker._progress, seeker.notes = None, []
+        seeker.show_progress, seeker.notes = lambda _: None, []
         return seeker
-
-    def show_progress(self, text: Callable[[], str]) -> None:
-        if self._progress:
-            self._progress.show(text)
-
-    def quietly(self, items: Iterable[_Item]) -> Iterator[_Item]:
-        """For what is printed while the work goes on: the progress line is taken away before each."""
-        for item in items:
-            if self._progress:
-                self._progress.clear()
-            yield item
 
     def absolute(self, moment: Moment) -> Moment:
         """A time ago becomes a time."""

@@ -74,7 +74,7 @@ def read_chapter(engine: Engine, session: RecordedSession, previous: Chapter | N
     return Chapter(number, changes, decisions, previous.causes if previous and goes_on else Causes(number, changes))
 
 
-def story(seeker: HistorySeeker, subject: Subject, span: Span) -> Iterator[Line]:
+def subject_timeline(seeker: HistorySeeker, subject: Subject, span: Span) -> Iterator[Line]:
     """Stretches in which the subject neither exists nor is named are not folded."""
     engine, known, chapter = seeker.engine_after(span.first - 1), False, None
     for stretch in seeker.stretches(span):

@@ -68,7 +68,7 @@ def test_ctrl_c_ends_a_load_quietly(tmp_path):
 
 def test_ctrl_c_is_quiet_while_the_commands_load(tmp_path):
     (tmp_path / "click.py").write_text("raise KeyboardInterrupt")
-    program = "from tephra_replay.entry import main; main()"
+    program = "from tephra_cli.entry import main; main()"
     done = subprocess.run([BIN / "python", "-c", program], cwd=tmp_path, capture_output=True)
     assert (done.stderr, done.returncode) == (b"", 130)
 
@@ -94,7 +94,7 @@ def test_a_full_disk_is_one_line():
 
 
 def test_a_long_load_shows_progress_in_plain_lines_in_a_pipe(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "_LOG_EVERY_S", 0)
+    monkeypatch.setattr(progress, "LOG_EVERY_S", 0)
     inputs.read(FILES, progress.Progress())
     lines = capsys.readouterr().err.splitlines()
     assert lines[-1] == "expanding workloads: 50%"

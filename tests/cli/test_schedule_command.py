@@ -74,7 +74,7 @@ def test_names_from_the_cluster_stay_text_in_the_terminal():
 
 
 def test_help_loads_neither_numpy_nor_redis():
-    program = "import sys, tephra_replay.main; sys.exit(bool({'numpy', 'redis', 'yaml'} & set(sys.modules)))"
+    program = "import sys, tephra_cli.main; sys.exit(bool({'numpy', 'redis', 'yaml'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 

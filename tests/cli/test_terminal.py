@@ -11,8 +11,8 @@ from tests.support.terminal import CTRL_C, Terminal
 EAGER_TEPHRA = (
     BIN / "python",
     "-c",
-    "from tephra_daemon.cli import progress as p; p._FIRST_AFTER_S = p._TERMINAL_EVERY_S = p._LOG_EVERY_S = 0\n"
-    "from tephra_replay.entry import main; main()",
+    "from tephra_cli import progress as p; p.FIRST_AFTER_S = p.TERMINAL_EVERY_S = p.LOG_EVERY_S = 0\n"
+    "from tephra_cli.entry import main; main()",
 )
 CONTROL_CODE = re.compile(r"\x1b.?[0-9;]*.?")
 

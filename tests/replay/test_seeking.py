@@ -141,7 +141,7 @@ def test_what_comes_before_an_entry_of_a_newer_format_can_be_read(logs, tmp_path
 
 def test_long_work_shows_its_progress_on_standard_error(logs, monkeypatch):
     assert tephra("replay", "verify", logs[0]).stderr == ""
-    monkeypatch.setattr(progress, "_LOG_EVERY_S", 0)
+    monkeypatch.setattr(progress, "LOG_EVERY_S", 0)
     done = tephra("replay", "verify", logs[0])
     assert f"of {starts(logs[0])[0] + LAST + 1}\n" in done.stderr
     assert done.stdout.count("\n") == 1

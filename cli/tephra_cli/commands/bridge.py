@@ -1,24 +1,19 @@
 """tephra bridge"""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tephra_cli.options import (
-    PATH,
-    duration_option,
-    open_history,
-    open_log,
-    option,
-    output_option,
-    redis_options,
-    service_options,
-)
+from tephra_cli import options
+from tephra_cli.commands.sources import open_history, open_log
+from tephra_cli.options import on_command_line, option
+from tephra_cli.output import print_answer
 
 
 @click.group(invoke_without_command=True, epilog="Example: tephra bridge --redis redis://localhost:6379 --act")
-@redis_options
+@options.redis
 @option(
     "--kubeconfig",
     type=click.Path(readable=False),
@@ -35,8 +30,8 @@ from tephra_cli.options import (
     show_default=True,
     help="The most requests a second to the API server.",
 )
-@duration_option("--reconcile-every", "10m", "How often drift is looked for.", least="1s")
-@service_options
+@options.duration("--reconcile-every", "10m", "How often drift is looked for.", least="1s")
+@options.service
 @click.pass_context
 def bridge(invocation: click.Context, /, **given: Any) -> None:
     """Connect a Kubernetes cluster to the log of `tephra run`.
@@ -45,23 +40,11 @@ def bridge(invocation: click.Context, /, **given: Any) -> None:
     """
     if invocation.invoked_subcommand is None:
         _run(**given)
-    elif any(invocation.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE for name in given):
+    elif any(map(on_command_line, given)):
         raise click.UsageError(f"put the options after `{invocation.invoked_subcommand}`")
 
 
-def _run(
-    kubeconfig: str | None,
-    context: str | None,
-    act: bool,
-    qps: int,
-    reconcile_every: int,
-    listen: str | None,
-    log_format: str,
-    log_level: str,
-    **where: Any,
-) -> None:
-    from contextlib import ExitStack
-
+def _run(redis: str | None, cluster: str, data_dir: Path | None, listen: str | None, **given: Any) -> None:
     import uvloop
 
     from tephra_daemon.kube import metrics
@@ -72,29 +55,23 @@ def _run(
     from tephra_daemon.service.process.probes import serving_probes
     from tephra_events.model.times import SECOND_US
 
-    configure_logging(log_format, log_level)
-    options = Options(act, qps, reconcile_every / SECOND_US)
-    credentials = Credentials(kubeconfig, context)
-    running = Bridge(open_log(**where), credentials, options)
-    with ExitStack() as stack:
-        if listen:
-            stack.enter_context(
-                serving_probes(listen, lambda: running.ready, alive=lambda: running.alive, metrics=metrics.render)
-            )
+    configure_logging(given["log_format"], given["log_level"])
+    settings = Options(given["act"], given["qps"], given["reconcile_every"] / SECOND_US)
+    credentials = Credentials(given["kubeconfig"], given["context"])
+    running = Bridge(open_log(redis, cluster, data_dir), credentials, settings)
+    ready, alive = (lambda: running.ready), (lambda: running.alive)
+    with serving_probes(listen, ready, alive=alive, metrics=metrics.render) if listen else nullcontext():
         uvloop.run(running.run())
 
 
 @bridge.command(epilog="Example: tephra bridge report --redis redis://localhost:6379")
-@click.argument("archive", required=False, type=PATH)
-@redis_options
-@duration_option("--margin", "10s", "Starts this close together count as the same.")
-@output_option
-def report(archive: Path | None, margin: int, output: str, **where: Any) -> None:
+@options.source
+@options.duration("--margin", "10s", "Starts this close together count as the same.")
+@options.output
+def report(margin: int, output: str, **source: Any) -> None:
     """Say where Tephra would have differed in a trial. It is compared with the scheduler that it watched."""
-    from tephra_cli.render.trial import print_report
-    from tephra_events.archives.archive import Archive
+    from tephra_cli.render.trial import trial_parts
     from tephra_replay import trial
 
-    if archive and click.get_current_context().get_parameter_source("redis") is click.core.ParameterSource.COMMANDLINE:
-        raise click.UsageError("give an ARCHIVE or --redis, not both")
-    print_report(trial.report(Archive(archive) if archive else open_history(**where), margin), output)
+    found = trial.report(open_history(**source), margin)
+    print_answer(output, found, trial_parts(found))

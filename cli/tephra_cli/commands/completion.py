@@ -2,6 +2,8 @@
 
 import click
 
+from tephra_cli.output import write_lines
+
 
 @click.command(epilog='Example: eval "$(tephra completion bash)"')
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
@@ -9,8 +11,6 @@ import click
 def completion(context: click.Context, shell: str) -> None:
     """Print the script that completes commands in a shell."""
     from click.shell_completion import BashComplete, FishComplete, ZshComplete
-
-    from tephra_cli.output import write_lines
 
     kind = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}[shell]
     script = kind(context.find_root().command, {}, "tephra", "_TEPHRA_COMPLETE").source()

@@ -1,10 +1,16 @@
 """tephra config"""
 
+import json
+from collections import Counter
 from pathlib import Path
 
 import click
 
-from tephra_cli.options import PATH, output_option
+from tephra_cli import options
+from tephra_cli.exit_codes import CHECK_FAILED
+from tephra_cli.options import PATH
+from tephra_cli.output import print_table, write_lines
+from tephra_events.errors import InputError
 
 
 @click.group()
@@ -14,19 +20,14 @@ def config() -> None:
 
 @config.command(epilog="Example: tephra config check scheduler.yaml")
 @click.argument("file", type=PATH)
-@output_option
+@options.output
 def check(file: Path, output: str) -> None:
     """Say of each line whether it is honoured, not needed or refused.
 
     FILE is YAML, JSON or Volcano's ConfigMap; - is standard input. The exit status is 1 if anything is refused.
     """
-    import json
-    from collections import Counter
-
-    from tephra_cli.output import print_table, write_lines
     from tephra_daemon.scheduler.framework.arguments import Support
     from tephra_daemon.service.config_file.check import MOST_BYTES, check_config
-    from tephra_events.errors import InputError
     from tephra_events.manifests.documents import place_of
 
     try:
@@ -44,13 +45,12 @@ def check(file: Path, output: str) -> None:
         verdict = "Tephra would not load it" if counts[Support.REFUSED] else "Tephra can run it"
         write_lines([f"{', '.join(f'{counts[support]} {support}' for support in Support)}: {verdict}"])
     if counts[Support.REFUSED]:
-        raise SystemExit(1)
+        raise SystemExit(CHECK_FAILED)
 
 
 @config.command(epilog="Example: tephra config reference > reference.md")
 def reference() -> None:
     """Print every action, plugin, flag and argument, as Markdown."""
-    from tephra_cli.output import write_lines
     from tephra_daemon.scheduler.config.reference import reference as page
 
     write_lines(page().splitlines())

@@ -1,13 +1,18 @@
 """tephra apply, delete and configure"""
 
+import json
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
-from tephra_cli.options import PATH, open_log, option, output_option, redis_options
+from tephra_cli import options
+from tephra_cli.commands.sources import open_log
+from tephra_cli.options import PATH, on_command_line, option
+from tephra_cli.output import note, write_lines
+from tephra_events.errors import TephraError
+from tephra_events.text import counted
 
 if TYPE_CHECKING:
     from tephra_events.model.changes import Change
@@ -15,8 +20,6 @@ if TYPE_CHECKING:
     from tephra_events.redis_log.streams import Log
 
 SOURCE = "apply"
-
-
 _FILES = "A manifest file, a folder of them, or - for standard input. The -f may be left out."
 _files_option = option("-f", "--filename", "files", type=PATH, metavar="FILE", multiple=True, help=_FILES)
 _DELETE_EXAMPLES = """\b
@@ -29,9 +32,9 @@ Examples:
 @click.command(epilog="Example: tephra apply -f nodes.yaml job.yaml")
 @_files_option
 @click.argument("more", metavar="[FILE]...", nargs=-1, type=PATH)
-@redis_options
-@output_option
-def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where: Any) -> None:
+@options.redis
+@options.output
+def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **connection: Any) -> None:
     """Send the objects in some manifests, all or none.
 
     Each replaces the whole object of its name. Workloads are expanded to their pods, and a scheduler ConfigMap
@@ -45,12 +48,12 @@ def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where:
         raise click.UsageError("give a FILE, or - for standard input")
     with inputs.loading() as progress:
         manifests = inputs.read((*files, *more), progress)
-        config, log = inputs.config_among(manifests), open_log(**where)
+        config, log = inputs.config_among(manifests), open_log(**connection)
         present, schedulers = _present(log) if manifests.workloads else ([], None)
         schedulers = config.settings.scheduler_names if config else schedulers
         changes = inputs.puts(manifests, SOURCE, present, schedulers or ())
         sent = [change.object for change in changes if isinstance(change, Put)]
-        inputs.note_hollow(sent)
+        inputs.note_incomplete(sent)
         inputs.note_foreign(sent, schedulers)
         if manifests.workloads:
             inputs.note_missing(manifests.objects, present)
@@ -58,7 +61,7 @@ def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where:
             changes.insert(0, Configure(source=SOURCE, config=config.document))
         refuse_unreadable(changes)
     applied, deleted = (sum(isinstance(change, kind) for change in changes) for kind in (Put, Delete))
-    text = f"applied {_objects(applied)}{' and the configuration' if config else ''}"
+    text = f"applied {counted(applied, 'object')}{' and the configuration' if config else ''}"
     besides = {key: count for key, count in (("deleted", deleted), ("configured", int(bool(config)))) if count}
     text += f", and deleted {deleted} that its workloads no longer want" if deleted else ""
     _send(log, changes, {"applied": applied} | besides, text, output)
@@ -69,15 +72,15 @@ def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **where:
 @click.argument("words", metavar="[FILE... | KIND NAME... | KIND/NAME...]", nargs=-1, type=click.Path(readable=False))
 @option("-n", "--namespace", metavar="NAMESPACE", help="The namespace of the NAMEs. Default: default.")
 @option("--ignore-not-found", is_flag=True, help="Do not look for what is missing, which is quicker.")
-@redis_options
-@output_option
+@options.redis
+@options.output
 def delete(
     files: tuple[Path, ...],
     words: tuple[str, ...],
     namespace: str | None,
     ignore_not_found: bool,
     output: str,
-    **where: Any,
+    **connection: Any,
 ) -> None:
     """Delete objects, by manifest or by name, all or none.
 
@@ -89,35 +92,35 @@ def delete(
 
     if not (files or words):
         raise click.UsageError("give a FILE, or a KIND and a NAME")
-    by_name = not _is_typed("files") and inputs.are_names(words)
-    if _is_typed("namespace") and not by_name:
+    by_name = not on_command_line("files") and inputs.are_names(words)
+    if on_command_line("namespace") and not by_name:
         raise click.UsageError("--namespace goes with a KIND and a NAME; a FILE gives its own namespaces")
     with inputs.loading() as progress:
         if by_name:
             manifests = read_names(words, namespace and namespace.removeprefix("="))  # kubectl takes -n=research
         else:
             manifests = inputs.read((*files, *map(Path, words)), progress, deleting=True)
-        log = open_log(**where)
+        log = open_log(**connection)
         if manifests.workloads:
             present: list[AnyObject] | None = _present(log)[0]
         else:
             present = _present_if_readable(log) if manifests.objects and not ignore_not_found else None
         changes = inputs.deletes(manifests, SOURCE, present or (), quiet=ignore_not_found or present is None)
         refuse_unreadable(changes)
-    _send(log, changes, {"deleted": len(changes)}, f"sent the deletion of {_objects(len(changes))}", output)
+    _send(log, changes, {"deleted": len(changes)}, f"sent the deletion of {counted(len(changes), 'object')}", output)
 
 
 @click.command(epilog="Example: tephra configure scheduler.yaml")
 @click.argument("file", type=PATH)
-@redis_options
-@output_option
-def configure(file: Path, output: str, **where: Any) -> None:
+@options.redis
+@options.output
+def configure(file: Path, output: str, **connection: Any) -> None:
     """Send a new scheduler configuration. It applies from the next session."""
     from tephra_daemon.service.config_file.read import read_config
     from tephra_events.model.changes import Configure
 
     change = Configure(source=SOURCE, config=read_config(file).document)
-    _send(open_log(**where), [change], {"configured": 1}, "sent the configuration", output)
+    _send(open_log(**connection), [change], {"configured": 1}, "sent the configuration", output)
 
 
 def _present(log: "Log") -> tuple[list["AnyObject"], Collection[str]]:
@@ -131,9 +134,7 @@ def _present(log: "Log") -> tuple[list["AnyObject"], Collection[str]]:
 
 def _present_if_readable(log: "Log") -> list["AnyObject"] | None:
     """A producer may be allowed to write changes and not to read the log, and a note is no reason to fail."""
-    from tephra_cli.output import note
     from tephra_daemon.service.log.lease import lease_holder
-    from tephra_events.errors import TephraError
 
     lease_holder(log)  # a Redis that is out of reach fails here, and only once
     try:
@@ -143,20 +144,8 @@ def _present_if_readable(log: "Log") -> list["AnyObject"] | None:
         return None
 
 
-def _is_typed(parameter: str) -> bool:
-    return click.get_current_context().get_parameter_source(parameter) is ParameterSource.COMMANDLINE
-
-
-def _objects(count: int) -> str:
-    from tephra_events.text import counted
-
-    return counted(count, "object")
-
-
 def _send(log: "Log", changes: list["Change"], counts: dict[str, int], text: str, output: str) -> None:
-    import json
 
-    from tephra_cli.output import note, write_lines
     from tephra_daemon.service.log.lease import lease_holder
     from tephra_events.model.changes import BatchCompleted, BatchStarted
 

@@ -1,16 +1,18 @@
 """tephra get"""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from tephra_cli.commands.replay_source import at_option, newest_change, note_lag, opened
-from tephra_cli.options import PATH, option, redis_options
+from tephra_cli import options
+from tephra_cli.commands.sources import newest_change, note_lag, open_seeker
+from tephra_cli.options import PATH, option
+from tephra_cli.output import note
+from tephra_events.errors import InputError
 
 if TYPE_CHECKING:
-    from tephra_replay.listing.query import Listing, Query
+    from tephra_replay.listing.query import Query
     from tephra_replay.moments import Moment
 
 _FORMS = ("table", "wide", "name", "json", "yaml", "custom-columns=", "jsonpath=")
@@ -22,15 +24,13 @@ Examples:
 """
 
 
-def _short_option(*names: str, **settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def _short_option(*names: str, **settings: Any) -> options.Decorator:
     """kubectl takes `-o=wide`, of which click would keep the `=`."""
+    return option(*names, callback=options.parsed_by(_without_equals), **settings)
 
-    def bare(_context: click.Context, _parameter: click.Parameter, given: str | tuple[str, ...] | None) -> object:
-        return (
-            [one.removeprefix("=") for one in given] if isinstance(given, tuple) else given and given.removeprefix("=")
-        )
 
-    return option(*names, callback=bare, **settings)
+def _without_equals(given: str | tuple[str, ...] | None) -> object:
+    return list(map(_without_equals, given)) if isinstance(given, tuple) else given and given.removeprefix("=")
 
 
 def _complete_kind(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
@@ -60,8 +60,8 @@ def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: b
 @option("--sort-by", metavar="PATH", help="Order by this field of the manifests: .metadata.creationTimestamp.")
 @option("--ignore-not-found", is_flag=True, help="A NAME that does not exist is no error.")
 @option("--archive", type=PATH, metavar="PATH", help="Read an archive or a folder of segments, and not Redis.")
-@at_option
-@redis_options
+@options.at
+@options.redis
 @option("--no-headers", is_flag=True, help="Leave out the table's first line.")
 @option("--show-labels", is_flag=True, help="Add a column with all labels.")
 @_short_option("-L", "--label-columns", metavar="LABEL,...", multiple=True, help="Add a column for each label.")
@@ -80,14 +80,17 @@ def get(archive: Path | None, at: "Moment", output: str, ignore_not_found: bool,
     They are as they stood after the last session, so it needs no daemon. Objects may also be named as KIND/NAME, and
     `all` stands for jobs,pods.
     """
-    from tephra_cli.output import note
     from tephra_cli.render.listing import Layout, printer
-    from tephra_events.errors import InputError
+    from tephra_replay.listing.query import listing
 
     query = _query(given)
     label_columns = [key for keys in given["label_columns"] for key in keys.split(",") if key]
     show = printer(output, query, Layout(not given["no_headers"], given["show_labels"], label_columns))
-    found = _read(query, archive, at, {name: given[name] for name in ("redis", "cluster", "data_dir")})
+    with open_seeker(archive, redis=given["redis"], cluster=given["cluster"], data_dir=given["data_dir"]) as seeker:
+        newest = newest_change(seeker, at)
+        engine = seeker.engine_after(seeker.last(at))
+        note_lag(seeker, newest, engine.position)
+    found = listing(engine, query, engine.position.time_us if at.given or seeker.now_us is None else seeker.now_us)
     show(found)
     if ignore_not_found:
         return
@@ -114,13 +117,3 @@ def _query(given: dict[str, Any]) -> "Query":
         fields=field_selector(given["field_selector"], targets),
         order=FieldPath.parse(given["sort_by"]) if given["sort_by"] else None,
     )
-
-
-def _read(query: "Query", archive: Path | None, at: "Moment", where: dict[str, Any]) -> "Listing":
-    from tephra_replay.listing.query import listing
-
-    with opened(archive, **where) as seeker:
-        newest = newest_change(seeker, at)
-        engine = seeker.engine_after(seeker.last(at))
-        note_lag(seeker, newest, engine.position)
-    return listing(engine, query, engine.position.time_us if at.given or seeker.now_us is None else seeker.now_us)

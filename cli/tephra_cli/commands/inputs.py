@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,11 +20,12 @@ from tephra_events.model.changes import Change, Delete, Put
 from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup, Queue
 from tephra_events.model.quantity import MEMORY, PODS
 from tephra_events.text import counted, printable
+from tephra_replay.phrases import some
 
 if TYPE_CHECKING:
     from tephra_daemon.scheduler.framework.settings import Config
 
-_MOST_NAMED = 5
+short_list = partial(some, most=5)
 
 
 @contextmanager
@@ -51,9 +53,9 @@ def read(paths: Sequence[Path], progress: Progress, *, deleting: bool = False) -
     for file in manifests.empty:
         note(f"{place_of(file)} is empty")
     if folders := [str(inner) for path in paths for inner in folders_in(path) if inner not in paths]:
-        note(f"did not read the folders within a folder: {some(folders)}")
+        note(f"did not read the folders within a folder: {short_list(folders)}")
     if not deleting:
-        _note_slips(manifests.objects)
+        _note_likely_mistakes(manifests.objects)
     elif manifests.configs:
         note(f"a configuration is never deleted, so {manifests.configs[-1].place} was passed over")
     return manifests
@@ -66,16 +68,16 @@ def are_names(words: Sequence[str]) -> bool:
     return not all(os.path.lexists(word) or word.lower().endswith(SUFFIXES) for word in words)
 
 
-def _note_slips(objects: Sequence[AnyObject]) -> None:
+def _note_likely_mistakes(objects: Sequence[AnyObject]) -> None:
     counts = Counter((found.kind, found.key) for found in objects)
     if repeated := [" ".join(key) for key, count in counts.items() if count > 1]:
-        note(f"given more than once, so the last counts: {some(repeated)}")
+        note(f"given more than once, so the last counts: {short_list(repeated)}")
     if tiny := [pod.key for pod in objects if isinstance(pod, Pod) and 0 < pod.requests.get(MEMORY, 0) < 1024]:
-        note(f"less than 1Ki of memory is requested, as when 512m is written for 512Mi, by {some(tiny)}")
+        note(f"less than 1Ki of memory is requested, as when 512m is written for 512Mi, by {short_list(tiny)}")
 
 
 def config_among(manifests: Manifests) -> "Config | None":
-    """Of several, the last."""
+    """The scheduler configuration among the manifests. Of several, the last."""
     if not manifests.configs:
         return None
     from tephra_daemon.service.config_file.read import parse_given
@@ -94,24 +96,24 @@ def puts(manifests: Manifests, source: str, present: Iterable[AnyObject], schedu
     return [*_deletes(plan.deletes, source), *(Put(source=source, object=found) for found in plan.puts)]
 
 
-def note_hollow(objects: Sequence[AnyObject]) -> None:
+def note_incomplete(objects: Sequence[AnyObject]) -> None:
     """Such objects are often meant as patches."""
     whole = "each replaces the whole object of its name, so start from `tephra get {} NAME -o yaml`"
     if pods := [pod.key for pod in objects if isinstance(pod, Pod) and not pod.images]:
-        note(f"pods with no containers: {some(pods)}; {whole.format('pod')}")
+        note(f"pods with no containers: {short_list(pods)}; {whole.format('pod')}")
     if nodes := [node.key for node in objects if isinstance(node, Node) and set(node.allocatable) == {PODS}]:
-        note(f"nodes with no status.allocatable: {some(nodes)}; {whole.format('node')}")
+        note(f"nodes with no status.allocatable: {short_list(nodes)}; {whole.format('node')}")
 
 
 def note_foreign(objects: Sequence[AnyObject], schedulers: Collection[str] | None) -> None:
     """`schedulers` is None if the cluster's were not read."""
     names = Settings().scheduler_names if schedulers is None else schedulers
     foreign = (pod for pod in objects if isinstance(pod, Pod) and not is_ours(pod, names))
-    note_left_alone(foreign, names, sure=schedulers is not None)
+    note_unmanaged(foreign, names, sure=schedulers is not None)
 
 
-def note_left_alone(foreign: Iterable[Pod], schedulers: Collection[str], *, sure: bool = True) -> None:
-    """Of those that wait."""
+def note_unmanaged(foreign: Iterable[Pod], schedulers: Collection[str], *, sure: bool = True) -> None:
+    """Name the pending pods that belong to another scheduler."""
     if waiting := [pod.key for pod in foreign if not pod.node and pod.phase == "Pending"]:
         which = f"{counted(len(waiting), 'pod')} alone, such as {min(waiting)}"
         cause = f"schedulerName is not {' or '.join(schedulers)}"
@@ -120,11 +122,13 @@ def note_left_alone(foreign: Iterable[Pod], schedulers: Collection[str], *, sure
 
 def note_missing(objects: Sequence[AnyObject], present: Sequence[AnyObject]) -> None:
     """What the objects would wait for, since neither they nor the cluster have it."""
+    from tephra_daemon.cache.cluster import STANDING_QUEUES  # it loads numpy, as reading `present` has done already
+
     if not any(isinstance(found, Node) for found in (*objects, *present)):
         note("the cluster has no nodes yet")
-    queues = {"", "default", "root", *(found.name for found in (*objects, *present) if isinstance(found, Queue))}
+    queues = {"", *STANDING_QUEUES, *(found.name for found in (*objects, *present) if isinstance(found, Queue))}
     if missing := sorted({found.queue for found in objects if isinstance(found, PodGroup)} - queues):
-        note(f"jobs name queues that do not exist yet: {some(missing)}")
+        note(f"jobs name queues that do not exist yet: {short_list(missing)}")
 
 
 def deletes(manifests: Manifests, source: str, present: Iterable[AnyObject], *, quiet: bool = False) -> list[Change]:
@@ -134,15 +138,10 @@ def deletes(manifests: Manifests, source: str, present: Iterable[AnyObject], *, 
         objects, workloads = not_found(manifests, present)
         if objects:
             names = [f"{found.kind} {found.key}{f' with uid {found.uid}' if found.uid else ''}" for found in objects]
-            note(f"did not find {some(names)}")
+            note(f"did not find {short_list(names)}")
         if workloads:
-            note(f"found no pods of {some([f'{w.kind} {w.namespace}/{w.name}' for w in workloads])}")
+            note(f"found no pods of {short_list([f'{w.kind} {w.namespace}/{w.name}' for w in workloads])}")
     return _deletes(to_delete(manifests, present), source)
-
-
-def some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _deletes(keys: Iterable[Key], source: str) -> list[Change]:

@@ -6,15 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tephra_cli.commands.replay_source import (
-    at_option,
-    history_options,
-    one_subject,
-    opened,
-    span_options,
-    subject_options,
-)
-from tephra_cli.options import PATH, option
+from tephra_cli import options
+from tephra_cli.commands.sources import open_seeker
+from tephra_cli.options import PATH, one_subject, option
+from tephra_cli.output import print_answer
+from tephra_events.text import counted
 
 if TYPE_CHECKING:
     from tephra_replay.moments import Moment
@@ -25,51 +21,55 @@ _TYPES = click.Choice(["Bind", "Evict", "Reserve", "Release", "Discard", "JobSta
 
 
 @click.command(epilog="Example: tephra replay export --since -2h --anonymize --out incident.tephra")
-@history_options
-@span_options
+@options.source
+@options.output
+@options.span
 @option("--anonymize", is_flag=True, help="Replace all names and labels. The decisions stay the same.")
 @option("--out", type=PATH, metavar="ARCHIVE", required=True, help="The archive to write.")
-def export(since: "Moment", until: "Moment", anonymize: bool, out: Path, output: str, **where: Any) -> None:
+def export(since: "Moment", until: "Moment", anonymize: bool, out: Path, output: str, **source: Any) -> None:
     """Copy a stretch of the log to one archive that needs nothing else."""
     from tephra_cli.writing import check_destination
     from tephra_replay.anonymize import export_anonymous
     from tephra_replay.export import export as export_plain
 
-    check_destination(out, [where["archive"]], for_archive=True)
-    with opened(**where) as seeker:
+    check_destination(out, [source["archive"]], for_archive=True)
+    with open_seeker(**source) as seeker:
         span = seeker.span(since, until)
         (export_anonymous if anonymize else export_plain)(seeker, span, out)
-    _say_written(span, "archive", out, output)
+    _print_written(span, "archive", out, output)
 
 
 @click.command(epilog="Example: tephra replay report run.tephra --out report.html")
-@history_options
-@span_options
+@options.source
+@options.output
+@options.span
 @option("--out", type=PATH, metavar="FILE", required=True, help="The HTML file to write.")
-def report(since: "Moment", until: "Moment", out: Path, output: str, **where: Any) -> None:
+def report(archive: Path | None, since: "Moment", until: "Moment", out: Path, output: str, **source: Any) -> None:
     """Write one HTML file with charts and every job's story. It works offline."""
     from tephra_cli.writing import check_destination, write_text
     from tephra_replay.report import report_page
 
-    check_destination(out, [where["archive"]])
-    with opened(**where) as seeker:
+    check_destination(out, [archive])
+    with open_seeker(archive, **source) as seeker:
         span = seeker.span(since, until)
-        page = report_page(seeker, span, _title(**where))
+        title = click.format_filename(archive.resolve().name) if archive else f"cluster {source['cluster']}"
+        page = report_page(seeker, span, title)
     write_text(out, page)
-    _say_written(span, "report", out, output)
+    _print_written(span, "report", out, output)
 
 
 @click.command(epilog="Example: tephra replay minimize run.tephra --pod research/sweep-0 --type Evict --out case.yaml")
-@history_options
+@options.source
+@options.output
 @option("--decision", metavar="SESSION:INDEX", help="The decision to keep, by its session and its index in it.")
-@subject_options("pod", "job")
+@options.subjects("pod", "job")
 @option("--type", "kind", type=_TYPES, help="With --pod or --job: keep its last decision of this type.")
-@at_option
+@options.at
 @option("--max-runs", type=click.IntRange(min=1), default=2000, show_default=True, metavar="N", help="Then stop.")
 @option("--out", type=PATH, metavar="FILE", help="The file to write. Default: standard output.")
 def minimize(max_runs: int, out: Path | None, output: str, kind: str | None, at: "Moment", **given: Any) -> None:
     """Shrink the state to the few objects that still lead to one decision, as manifests."""
-    from tephra_cli.render.manifests import show_reduction
+    from tephra_cli.render.manifests import print_reduction
     from tephra_cli.writing import check_destination
     from tephra_replay import minimize as minimizing
 
@@ -77,9 +77,9 @@ def minimize(max_runs: int, out: Path | None, output: str, kind: str | None, at:
     one_subject(choice)
     if out:
         check_destination(out, [given["archive"]])
-    with opened(**given) as seeker:
+    with open_seeker(**given) as seeker:
         reduction = minimizing.minimize(seeker, _chosen(seeker, choice, kind, at), max_runs)
-    show_reduction(reduction, out, output)
+    print_reduction(reduction, out, output)
 
 
 def _chosen(seeker: "HistorySeeker", choice: dict[str, str | None], kind: str | None, at: "Moment") -> "AboutJob":
@@ -94,15 +94,9 @@ def _chosen(seeker: "HistorySeeker", choice: dict[str, str | None], kind: str | 
     return by_id(seeker, seeker.last(Moment(session=int(found[1]), flag="--decision")), int(found[2]))
 
 
-def _say_written(span: "Span", what: str, out: Path, output: str) -> None:
-    from tephra_cli.render.parts import show_answer
-    from tephra_events.text import counted
+def _print_written(span: "Span", what: str, out: Path, output: str) -> None:
 
     count = span.last - span.first + 1
     about = {"sessions": count, what: click.format_filename(out)}
     about |= {"first_session": span.first, "last_session": span.last}
-    show_answer(output, about, [f"wrote {counted(count, 'session')} ({span.first} to {span.last}) to {out}"])
-
-
-def _title(archive: Path | None, cluster: str, **_: Any) -> str:
-    return click.format_filename(archive.resolve().name) if archive else f"cluster {cluster}"
+    print_answer(output, about, [f"wrote {counted(count, 'session')} ({span.first} to {span.last}) to {out}"])

@@ -1,10 +1,12 @@
 """tephra schedule"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from tephra_cli.options import PATH, option, output_option
+from tephra_cli import options
+from tephra_cli.options import PATH, option
 
 
 @click.command(epilog="Example: tephra schedule nodes.yaml job.yaml --log run.tephra")
@@ -38,19 +40,8 @@ from tephra_cli.options import PATH, option, output_option
 @option("--sessions", type=click.IntRange(min=1), metavar="N", help="Run at most N sessions.")
 @option("--now", metavar="RFC3339", help="The time of the sessions. Default: the clock's.")
 @option("--timings", type=PATH, metavar="FILE", help="Write the seconds that loading and each session took, as JSON.")
-@output_option
-def schedule(
-    files: tuple[Path, ...],
-    flagged: tuple[Path, ...],
-    config: Path | None,
-    earlier: Path | None,
-    delete: tuple[Path, ...],
-    log: Path | None,
-    sessions: int | None,
-    now: str | None,
-    timings: Path | None,
-    output: str,
-) -> None:
+@options.output
+def schedule(files: tuple[Path, ...], flagged: tuple[Path, ...], **given: Any) -> None:
     """Schedule the objects in some manifests, with no Redis.
 
     A FILE is YAML or JSON, a folder of them, or - for standard input. Jobs, Deployments and other workloads are
@@ -60,7 +51,6 @@ def schedule(
     """
     from tephra_cli.commands.scheduling import Request, run
 
-    files = (*flagged, *files)
-    if not (files or earlier):
+    if not (flagged or files or given["earlier"]):
         raise click.UsageError("give a FILE, or --from ARCHIVE")
-    run(Request(files, config, earlier, delete, log, sessions, now, timings, output))
+    run(Request(files=(*flagged, *files), **given))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tephra_cli.commands import inputs
-from tephra_cli.output import note, print_decisions, write_lines
+from tephra_cli.output import note, print_table, write_lines
 from tephra_cli.progress import Progress
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.engine import Outcome
@@ -17,9 +17,10 @@ from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
 from tephra_daemon.scheduler.framework.settings import Config
 from tephra_daemon.service.config_file.read import read_config
 from tephra_events.archives.archive import Archive
-from tephra_events.encoding.codec import refuse_unreadable
+from tephra_events.encoding.codec import refuse_unreadable, to_json
 from tephra_events.errors import InputError
 from tephra_events.model.changes import Change, Configure
+from tephra_events.model.describe import HEADER, row_of
 from tephra_events.model.times import parse_time
 from tephra_events.text import counted
 
@@ -29,6 +30,8 @@ _CHANGES_A_STEP = 2000
 
 
 class Request(NamedTuple):
+    """The arguments and options of `tephra schedule`."""
+
     files: tuple[Path, ...]
     config: Path | None
     earlier: Path | None
@@ -52,9 +55,13 @@ def run(request: Request) -> None:
     if request.timings:
         _write_timings(request.timings, load_s, session_s)
     _note_surprises(offline.engine.cluster, parse_config(offline.engine.config or HELM_DEFAULT))
-    print_decisions((decision for outcome in outcomes for decision in outcome.decisions), request.output)
-    if request.output != "json":
-        write_lines([_summary(outcomes, offline.engine.cluster)])
+    decisions = (decision for outcome in outcomes for decision in outcome.decisions)
+    if request.output == "json":
+        write_lines(map(to_json, decisions))
+        return
+    if rows := list(filter(None, map(row_of, decisions))):
+        print_table([HEADER, *rows])
+    write_lines([_summary(outcomes, offline.engine.cluster)])
 
 
 def _now_us(given: str | None) -> int:
@@ -115,15 +122,15 @@ def _note_surprises(cluster: Cluster, config: Config) -> None:
     if not cluster.table.size:
         note("the cluster has no nodes; add some, as from `kubectl get nodes -o yaml`")
     if missing := sorted(name for name, queue in cluster.queues.items() if not queue.spec):
-        note(f"jobs name queues that do not exist: {inputs.some(missing)}")
+        note(f"jobs name queues that do not exist: {inputs.short_list(missing)}")
     named = {job.group.priority_class for job in cluster.jobs.values() if job.group}
     if unknown := sorted(name for name in named - set(cluster.priority_classes) if name):
-        note(f"jobs get the default priority, since their PriorityClass does not exist: {inputs.some(unknown)}")
+        note(f"jobs get the default priority, since their PriorityClass does not exist: {inputs.short_list(unknown)}")
     children = sorted(name for name, q in cluster.queues.items() if q.spec and q.spec.parent not in ("", "root"))
     if children and not any(entry.plugin.answers("queue_fault") for tier in config.tiers for entry in tier):
-        note(f"without enableHierarchy on capacity, spec.parent limits nothing in {inputs.some(children)}")
+        note(f"without enableHierarchy on capacity, spec.parent limits nothing in {inputs.short_list(children)}")
     pods = (task.pod for task in cluster.tasks.values() if task.job is None)
-    inputs.note_left_alone(pods, cluster.settings.scheduler_names)
+    inputs.note_unmanaged(pods, cluster.settings.scheduler_names)
 
 
 def _summary(outcomes: list[Outcome], cluster: Cluster) -> str:

@@ -1,28 +1,27 @@
 """tephra simulate"""
 
-import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
-from tephra_cli.commands.replay_source import opened, span_options
-from tephra_cli.options import PATH, duration_option, option, output_option, redis_options
+from tephra_cli import options
+from tephra_cli.commands.sources import open_seeker
+from tephra_cli.options import PATH, on_command_line, option
 
 if TYPE_CHECKING:
     from tephra_replay.simulate.workload import Workload
 
 
-def _own(name: str, *names: str, **settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def _scoped_option(name: str, *names: str, **settings: Any) -> options.Decorator:
     """Other commands have options of these names, which mean something else there."""
     return option(name, *names, envvar=f"TEPHRA_SIMULATE_{name[2:].upper()}", **settings)
 
 
-def _factor(_context: click.Context, _parameter: click.Parameter, value: float) -> float:
-    if not (math.isfinite(value) and 1e-6 <= value <= 1e6):
-        raise click.BadParameter(f"{value:g} is not a number from 0.000001 to 1000000")
+@options.parsed_by
+def _factor(value: float) -> float:
+    if not 1e-6 <= value <= 1e6:
+        raise ValueError(f"{value:g} is not a number from 0.000001 to 1000000")
     return value
 
 
@@ -32,10 +31,12 @@ def _factor(_context: click.Context, _parameter: click.Parameter, value: float) 
 @option("--generate", type=click.IntRange(1, 200_000), metavar="JOBS", help="Make up this many training jobs.")
 @option("--history", type=PATH, metavar="ARCHIVE", help="Take the jobs from this archive, or folder of segments.")
 @option("--live", is_flag=True, help="Take the jobs from the cluster's own history, as `tephra replay` finds it.")
-@redis_options
-@span_options
+@options.redis
+@options.span
 @option("--objects", type=PATH, metavar="FILE", multiple=True, help="Manifests of queues, priority classes or nodes.")
-@_own("--config", "configs", type=PATH, metavar="FILE", multiple=True, help="A configuration. Repeat it to compare.")
+@_scoped_option(
+    "--config", "configs", type=PATH, metavar="FILE", multiple=True, help="A configuration. Repeat it to compare."
+)
 @option("--load", default=1.0, metavar="X", callback=_factor, help="Jobs arrive X times as fast.")
 @option("--copies", type=click.IntRange(1, 10_000), default=1, metavar="N", help="Every job comes N times.")
 @option("--cluster-scale", default=1.0, metavar="X", callback=_factor, help="X times the nodes, in the same mix.")
@@ -47,17 +48,17 @@ def _factor(_context: click.Context, _parameter: click.Parameter, value: float) 
     show_default=True,
     help="The run times that the scheduler is told.",
 )
-@duration_option("--start-delay", "10s", "From a bind until the pod runs.")
-@duration_option("--stop-delay", "30s", "From an eviction until the pod is gone and comes back.")
-@duration_option("--save-every", "0s", "How often jobs save their work. 0s is never.")
-@duration_option("--node-mtbf", "0s", "Each node's mean time between failures. 0s is never.")
-@duration_option("--repair-time", "1h", "How long a failed node stays down.")
-@duration_option("--tick", "1s", "The step of virtual time. A longer one is quicker and coarser.")
-@duration_option("--stop-after", "0s", "Stop at this virtual time. 0s is when all is done.")
+@options.duration("--start-delay", "10s", "From a bind until the pod runs.")
+@options.duration("--stop-delay", "30s", "From an eviction until the pod is gone and comes back.")
+@options.duration("--save-every", "0s", "How often jobs save their work. 0s is never.")
+@options.duration("--node-mtbf", "0s", "Each node's mean time between failures. 0s is never.")
+@options.duration("--repair-time", "1h", "How long a failed node stays down.")
+@options.duration("--tick", "1s", "The step of virtual time. A longer one is quicker and coarser.")
+@options.duration("--stop-after", "0s", "Stop at this virtual time. 0s is when all is done.")
 @option("--seed", default=0, metavar="N", show_default=True, help="For --generate, --copies and node failures.")
-@_own("--log", type=PATH, metavar="ARCHIVE", help="Write the log. With several configurations, one for each.")
-@_own("--report", type=PATH, metavar="HTML", help="Write a page with the results and their charts.")
-@output_option
+@_scoped_option("--log", type=PATH, metavar="ARCHIVE", help="Write the log. With several configurations, one for each.")
+@_scoped_option("--report", type=PATH, metavar="HTML", help="Write a page with the results and their charts.")
+@options.output
 def simulate(configs: tuple[Path, ...], log: Path | None, report: Path | None, output: str, **given: Any) -> None:
     """Try configurations on a workload, in virtual time."""
     from tephra_cli.commands.simulate_runs import Comparison
@@ -65,25 +66,15 @@ def simulate(configs: tuple[Path, ...], log: Path | None, report: Path | None, o
 
     if given["tick"] < 1000:
         raise click.BadParameter("it must be at least 1ms", param_hint="--tick")
-    conditions = Conditions(
-        seed=given["seed"],
-        start_delay_us=given["start_delay"],
-        stop_delay_us=given["stop_delay"],
-        save_every_us=given["save_every"],
-        node_mtbf_us=given["node_mtbf"],
-        repair_us=given["repair_time"],
-        tick_us=given["tick"],
-        stop_us=given["stop_after"],
-    )
     _check_sources(given)
     inputs = [*configs, *given["objects"], *filter(None, (given["nodes"], given["pods"], given["history"]))]
     comparison = Comparison(configs, log, report, inputs)
+    conditions = Conditions._make(given[field.removesuffix("_us")] for field in Conditions._fields)
     comparison.run(_scaled(_workload(given), given), conditions, output)
 
 
 def _check_sources(given: dict[str, Any]) -> None:
-    named_redis = click.get_current_context().get_parameter_source("redis") is ParameterSource.COMMANDLINE
-    given["live"] |= named_redis
+    given["live"] |= on_command_line("redis")
     if sum(bool(given[name]) for name in ("pods", "generate", "history", "live")) != 1:
         raise click.UsageError("give one workload: --pods CSV, --generate JOBS, --history ARCHIVE or --live")
     if given["pods"] and not (given["nodes"] or given["objects"]):
@@ -104,7 +95,8 @@ def _workload(given: dict[str, Any]) -> "Workload":
         base = nodes or extra_nodes or generator.default_nodes()
         workload = generator.generate(given["generate"], base, given["seed"])
     else:
-        with opened(given["history"], **{name: given[name] for name in ("redis", "cluster", "data_dir")}) as seeker:
+        connection = {name: given[name] for name in ("redis", "cluster", "data_dir")}
+        with open_seeker(given["history"], **connection) as seeker:
             workload = recorded_workload(seeker, given["since"], given["until"])
         workload = scaling.on_other_nodes(workload, nodes) if nodes else workload
     return scaling.with_objects(workload, extra_nodes, objects)._replace(notes=[*notes, *workload.notes])

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tephra_cli.output import note, print_table
+from tephra_cli.output import Part, Table, note, print_answer
 from tephra_cli.progress import Progress
-from tephra_cli.render.parts import show_json
 from tephra_cli.writing import check_destination, write_text
 from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
 from tephra_daemon.scheduler.framework.settings import Config
@@ -15,7 +14,6 @@ from tephra_events.errors import InputError
 from tephra_events.text import counted, printable
 from tephra_replay.phrases import duration
 from tephra_replay.simulate import text
-from tephra_replay.simulate.meter import Meter
 from tephra_replay.simulate.results import Results, Run, results_of, summarize
 from tephra_replay.simulate.simulation import Simulation
 from tephra_replay.simulate.workload import Conditions, Workload
@@ -25,8 +23,9 @@ _BAR_WIDTH = 24
 
 
 class Comparison:
+    """One workload's simulations under several configurations. Files are checked at once, before the long work."""
+
     def __init__(self, files: Sequence[Path], log: Path | None, report: Path | None, inputs: Sequence[Path]) -> None:
-        """All that can be found wrong is, before the work."""
         self._configs = dict(zip(_names_of(files), map(read_config, files), strict=True))
         self._log, self._report = log, report
         archives = [path for name in self._configs or [""] if (path := self._log_path(name))]
@@ -46,7 +45,12 @@ class Comparison:
             runs.append(run)
             meters.append(simulation.world.meter)
             notes += _notes_on(run, simulation)
-        self._publish(results_of(workload, conditions.seed, runs, notes), meters, output)
+        results = results_of(workload, conditions.seed, runs, notes)
+        if self._report:
+            from tephra_replay.simulate.page import page_of
+
+            write_text(self._report, page_of(results, meters))
+        print_answer(output, results, _parts(results))
 
     def _simulate(
         self, workload: Workload, conditions: Conditions, name: str, config: Config
@@ -67,20 +71,15 @@ class Comparison:
         log = self._log
         return log.parent / f"{log.stem}-{name}{log.suffix}" if log and len(self._configs) > 1 else log
 
-    def _publish(self, results: Results, meters: Sequence[Meter], output: str) -> None:
-        if self._report:
-            from tephra_replay.simulate.page import page_of
 
-            write_text(self._report, page_of(results, meters))
-        if output == "json":
-            show_json([results])
-            return
-        names, rows = [run.config for run in results.runs], []
-        for index, (title, section) in enumerate(text.sections(results.runs)):
-            rows += [[""] * (1 + len(names)), [title.upper(), *([""] * len(names) if index else names)]]
-            rows += [[f"  {label}", *cells] for label, *cells in section]
-        print_table([[text.headline(results)], *([f"note: {remark}"] for remark in results.notes)])
-        print_table(rows)
+def _parts(results: Results) -> Iterator[Part]:
+    yield text.headline(results)
+    yield from (f"note: {remark}" for remark in results.notes)
+    names, rows = [run.config for run in results.runs], []
+    for index, (title, section) in enumerate(text.sections(results.runs).items()):
+        rows += [[""] * (1 + len(names)), [title.upper(), *([""] * len(names) if index else names)]]
+        rows += [[f"  {label}", *cells] for label, *cells in section]
+    yield Table(rows, indent="")
 
 
 def _names_of(files: Sequence[Path]) -> Iterator[str]:

@@ -4,27 +4,26 @@ from typing import Any
 
 import click
 
-from tephra_cli.options import open_log, option, output_option, private_redis_running, redis_options
+from tephra_cli import options
+from tephra_cli.commands.sources import open_log, private_redis_running
+from tephra_cli.options import option
+from tephra_cli.output import print_answer
 
 
 @click.command(epilog="Example: tephra status --redis redis://localhost:6379")
-@redis_options
-@option("--all", "every", is_flag=True, envvar="TEPHRA_STATUS_ALL", help="List every waiting job, not the oldest 20.")
-@output_option
-def status(every: bool, output: str, **where: Any) -> None:
+@options.redis
+@option(
+    "--all", "show_all", is_flag=True, envvar="TEPHRA_STATUS_ALL", help="List every waiting job, not the oldest 20."
+)
+@options.output
+def status(show_all: bool, output: str, **connection: Any) -> None:
     """Show how a cluster stands, and why its jobs wait.
 
     It lists the leader, lag, consumers, queues and waiting jobs, and needs no daemon.
     """
-    import msgspec
-
-    from tephra_cli.output import write_lines
-    from tephra_cli.render.status import print_status
+    from tephra_cli.render.status import status_parts
     from tephra_daemon.service.log.status import read_status
 
-    with private_redis_running(**where):
-        found = read_status(open_log(**where))
-    if output == "json":
-        write_lines([msgspec.json.encode(found).decode()])
-    else:
-        print_status(found, every=every)
+    with private_redis_running(**connection):
+        found = read_status(open_log(**connection))
+    print_answer(output, found, status_parts(found, show_all=show_all))

@@ -4,7 +4,11 @@ from typing import Any
 
 import click
 
-from tephra_cli.options import open_log, option, redis_options
+from tephra_cli import options
+from tephra_cli.commands.sources import open_log
+from tephra_cli.options import option
+from tephra_cli.output import write_lines
+from tephra_events.text import counted
 
 
 @click.command(epilog="Example: tephra usage --prometheus http://prometheus:9090")
@@ -13,21 +17,19 @@ from tephra_cli.options import open_log, option, redis_options
 @option("--interval", metavar="DURATION", default="30s", show_default=True, help="How often to ask.")
 @option("--insecure", is_flag=True, help="Accept any certificate.")
 @option("--once", is_flag=True, help="Log one reading, and end.")
-@redis_options
-def usage(prometheus: str, node_label: str, interval: str, insecure: bool, once: bool, **where: Any) -> None:
+@options.redis
+def usage(prometheus: str, node_label: str, interval: str, insecure: bool, once: bool, **connection: Any) -> None:
     """Log what nodes really use. The usage and rescheduling plugins read it."""
     import threading
 
-    from tephra_cli.output import write_lines
     from tephra_daemon.scheduler.framework.settings import MetricsSource
     from tephra_daemon.service.process.logs import configure_logging
     from tephra_daemon.service.process.signals import stop_on_signals
     from tephra_daemon.service.usage import Prometheus, poll, publish_usage
     from tephra_events.fields import Fields
-    from tephra_events.text import counted
 
     interval_us = Fields({"--interval": interval}).duration("--interval", "30s")
-    source, log = Prometheus(MetricsSource(prometheus, interval_us, not insecure), node_label), open_log(**where)
+    source, log = Prometheus(MetricsSource(prometheus, interval_us, not insecure), node_label), open_log(**connection)
     if once:
         nodes = counted(len(publish_usage(source, log).cpu), "node")
         write_lines([f"logged the usage of {nodes} (cluster {log.cluster})"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tephra_cli.render.parts import Part, Table, heading
+from tephra_cli.output import Part, Table, heading, titled_table
 from tephra_events.model.decisions import Evict, JobDecision, JobStatus, PodDecision
 from tephra_events.model.times import format_time
 from tephra_events.text import counted
@@ -12,7 +12,7 @@ from tephra_replay.whatif import Comparison
 _MOST_ROWS = 30
 
 
-def comparison_parts(found: Comparison, *, every: bool) -> Iterator[Part]:
+def comparison_parts(found: Comparison, *, show_all: bool) -> Iterator[Part]:
     sessions = counted(found.last_session - found.first_session + 1, "session")
     yield f"{found.sessions_changed} of {sessions} ({found.first_session} to {found.last_session}) would have differed."
     yield found.held_fixed
@@ -29,17 +29,22 @@ def comparison_parts(found: Comparison, *, every: bool) -> Iterator[Part]:
         yield f"  {counted(sooner.bound_later, 'pod')} could have been bound sooner: {gain}"
     if sooner.never_bound:
         yield f"  {counted(sooner.never_bound, 'pod')} could have been bound that never were"
-    yield from heading("Where each first differs:")
     changes = [
-        (format_time(c.time_us), str(c.session), c.type, c.name, _gist(c.recorded), _gist(c.alternative))
-        for c in (found.changes if every else found.changes[:_MOST_ROWS])
+        (
+            format_time(c.time_us),
+            str(c.session),
+            c.type,
+            c.name,
+            _decision_cell(c.recorded),
+            _decision_cell(c.alternative),
+        )
+        for c in found.changes
     ]
-    yield Table([("TIME", "SESSION", "DECISION", "OBJECT", "RECORDED", "INSTEAD"), *changes])
-    if len(changes) < len(found.changes):
-        yield f"  and {len(found.changes) - len(changes)} more; --all shows them"
+    header = "TIME", "SESSION", "DECISION", "OBJECT", "RECORDED", "INSTEAD"
+    yield from titled_table("Where each first differs:", header, changes, None if show_all else _MOST_ROWS)
 
 
-def _gist(decision: JobDecision | None) -> str:
+def _decision_cell(decision: JobDecision | None) -> str:
     if isinstance(decision, Evict) and decision.for_job:
         return f"{decision.node}, for {decision.for_job}"
     if isinstance(decision, JobStatus):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tephra_cli.render.parts import Part, Table, heading, session_at
+from tephra_cli.output import Part, Table, heading
 from tephra_events.model.decisions import Bind, Grounds
 from tephra_events.model.describe import HEADER, row_of
 from tephra_events.model.quantity import format_amounts, format_quantity
@@ -13,7 +13,7 @@ from tephra_replay.explain.eviction import Eviction
 from tephra_replay.explain.placement import Placement
 from tephra_replay.explain.remedies import Remedy
 from tephra_replay.explain.waiting import ELIGIBILITY, RESERVATION, Nodes, Situation, Why
-from tephra_replay.phrases import some, tally, value_text
+from tephra_replay.phrases import session_at, some, tally, value_text
 from tephra_replay.views import QueueView
 
 _STAGES = {
@@ -39,7 +39,7 @@ _RESULTS = {"bound": "binds {pods}", "reserved": "holds room for {pods}", "admit
 
 def explanation_parts(found: Explanation) -> Iterator[Part]:
     yield f"After {session_at(found.session, found.time_us)}:"
-    yield from _standing(found)
+    yield from _current_state(found)
     if found.waiting:
         yield from _waiting(found.waiting, found.situation, found.pod.name if found.pod else None)
     if found.attempts:
@@ -56,7 +56,7 @@ def explanation_parts(found: Explanation) -> Iterator[Part]:
     yield from _record(found)
 
 
-def _standing(found: Explanation) -> Iterator[Part]:
+def _current_state(found: Explanation) -> Iterator[Part]:
     if pod := found.pod:
         place = f" on {pod.node}" if pod.node else ""
         yield f"  pod {pod.name} is {pod.state}{place}, and requests {format_amounts(pod.requests)}"
@@ -140,8 +140,8 @@ def _eviction(eviction: Eviction) -> Iterator[Part]:
     yield f"  {evict.cause}: {evict.message}"
     yield f"  The rule is {evict.rule}, and the victim is in queue {evict.queue}: {'; '.join(_numbers(evict.grounds))}"
     if eviction.claimed_pods:
-        claim = f"{counted(eviction.claimed_pods, 'pod')} ({format_amounts(eviction.claimed)})"
-        yield f"  The claim was for {claim}, and evicted {len(eviction.victims)}: {some(eviction.victims)}"
+        demand = f"{counted(eviction.claimed_pods, 'pod')} ({format_amounts(eviction.claimed)})"
+        yield f"  The claim was for {demand}, and evicted {len(eviction.victims)}: {some(eviction.victims)}"
         yield from heading("Why not another pod:")
         more = f", and {sum(eviction.protected.values())} more were protected: {tally(eviction.protected, ' by ')}"
         protected = more if eviction.protected else ""

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from tephra_cli.output import note, print_table, write_lines
-from tephra_cli.render.parts import show_json
+from tephra_cli.output import note, print_json, print_table, write_lines
 from tephra_events.errors import InputError
 from tephra_events.manifests.writers.values import Manifest
 from tephra_events.text import printable
@@ -87,7 +86,7 @@ def _print_names(found: Listing) -> None:
 
 def _print_json(found: Listing) -> None:
     mixed = len(found.items) > 1
-    show_json({"kind": singular(kind), **asdict(item.view)} if mixed else item.view for kind, item in _each(found))
+    print_json({"kind": singular(kind), **asdict(item.view)} if mixed else item.view for kind, item in _each(found))
 
 
 def _print_yaml(query: Query, found: Listing) -> None:

@@ -4,32 +4,32 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
-from tephra_cli.output import note, write_lines
-from tephra_cli.render.parts import session_at, show_answer, show_json
+from tephra_cli.output import note, print_answer, print_json, write_lines
+from tephra_cli.progress import Progress
 from tephra_cli.writing import write_text
 from tephra_daemon.engine import Engine
 from tephra_events.manifests.writers.values import timestamp
 from tephra_events.model.describe import row_of
 from tephra_events.text import counted
 from tephra_replay.minimize import Reduction
-from tephra_replay.phrases import tally
+from tephra_replay.phrases import session_at, tally
 from tephra_replay.seeker import HistorySeeker
 from tephra_replay.state_manifests import as_list, inexact, standing_objects, to_yaml, with_config
 
 
-def show_state(seeker: HistorySeeker, engine: Engine, output: str) -> None:
+def print_state(seeker: HistorySeeker, engine: Engine, output: str, progress: Progress) -> None:
     objects, position = standing_objects(engine), engine.position
     if lost := inexact(seeker.counting(objects, "checking objects")):
         seeker.notes.append(f"a manifest cannot say all that the log does about: {tally(lost)}")
     manifests = with_config(seeker.counting(objects, "converting objects"), engine.config)
     comments = f"The state after {session_at(position.session, position.time_us)}.", _command(position.time_us)
     if output == "json":
-        show_json(seeker.quietly([as_list(manifests)]))
+        print_json(progress.cleared_for([as_list(manifests)]))
     else:
-        write_lines(seeker.quietly(list(to_yaml(seeker.counting(manifests, "writing objects"), comments))))
+        write_lines(progress.cleared_for(list(to_yaml(seeker.counting(manifests, "writing objects"), comments))))
 
 
-def show_reduction(found: Reduction, out: Path | None, output: str) -> None:
+def print_reduction(found: Reduction, out: Path | None, output: str) -> None:
     """The JSON is a List too, which `tephra schedule` reads."""
     manifests, decision = with_config(found.objects, found.config), found.decision
     kinds = tally(Counter(one.kind for one in found.objects))
@@ -43,9 +43,9 @@ def show_reduction(found: Reduction, out: Path | None, output: str) -> None:
     lines = list(to_yaml(manifests, [lead, " ".join(filter(None, cells)), _command(decision.time_us, out)]))
     if out:
         write_text(out, "".join(f"{line}\n" for line in lines))
-        show_answer(output, about, [f"wrote {size} to {out}", _command(decision.time_us, out)])
+        print_answer(output, about, [f"wrote {size} to {out}", _command(decision.time_us, out)])
     elif output == "json":
-        show_json([as_list(manifests, **about)])
+        print_json([as_list(manifests, **about)])
     else:
         write_lines(lines)
 

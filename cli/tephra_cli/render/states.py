@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from tephra_cli.render.parts import Part, Table, heading, session_at
+from tephra_cli.output import Part, titled_table
 from tephra_events.model.quantity import CPU, MEMORY
 from tephra_events.text import counted
-from tephra_replay.phrases import amounts_if_any, part_of_whole, tally
+from tephra_replay.phrases import amounts_if_any, part_of_whole, session_at, share_text, tally
 from tephra_replay.state import Diff, State
 
 _MOST_RESOURCES = 5
@@ -14,7 +14,8 @@ _MOST_ROWS = 50
 _SIGNS = {"added": "+", "removed": "-", "changed": "~"}
 
 
-def state_parts(state: State, *, every: bool) -> Iterator[Part]:
+def state_parts(state: State, *, show_all: bool) -> Iterator[Part]:
+    most = None if show_all else _MOST_ROWS
     pods = f" ({tally(Counter(pod.state for pod in state.pods))})" if state.pods else ""
     sizes = f"{counted(len(state.nodes), 'node')}, {counted(len(state.jobs), 'job')}, {counted(len(state.pods), 'pod')}"
     yield f"After {session_at(state.session, state.time_us)}: {sizes}{pods}"
@@ -24,21 +25,22 @@ def state_parts(state: State, *, every: bool) -> Iterator[Part]:
         (n.name, n.state, str(n.pods), *_pairs(names, n.used, n.allocatable), amounts_if_any(n.reserved))
         for n in sorted(state.nodes, key=lambda node: node.state == "Ready")
     ]
-    yield from _table("Nodes (used/allocatable):", ("NAME", "STATE", "PODS", *names, "RESERVED"), nodes, every)
+    yield from titled_table("Nodes (used/allocatable):", ("NAME", "STATE", "PODS", *names, "RESERVED"), nodes, most)
     queues = [
-        (q.name, q.state, str(q.jobs), str(q.waiting), _share(q.share), *_pairs(names, q.allocated, q.deserved))
+        (q.name, q.state, str(q.jobs), str(q.waiting), share_text(q.share), *_pairs(names, q.allocated, q.deserved))
         for q in state.queues
     ]
     header = "NAME", "STATE", "JOBS", "WAITING", "SHARE", *names
-    yield from _table("Queues (allocated/deserved):", header, queues, every)
+    yield from titled_table("Queues (allocated/deserved):", header, queues, most)
     jobs = [
         (j.name, j.queue or "-", j.phase, str(j.priority), str(j.min_member), tally(j.pods) or "none", j.reason or "")
         for j in sorted(state.jobs, key=lambda job: job.reason is None)
     ]
-    yield from _table("Jobs:", ("NAME", "QUEUE", "PHASE", "PRIORITY", "MINIMUM", "PODS", "WAITS FOR"), jobs, every)
+    yield from titled_table("Jobs:", ("NAME", "QUEUE", "PHASE", "PRIORITY", "MINIMUM", "PODS", "WAITS FOR"), jobs, most)
 
 
-def diff_parts(diff: Diff, *, every: bool) -> Iterator[Part]:
+def diff_parts(diff: Diff, *, show_all: bool) -> Iterator[Part]:
+    most = None if show_all else _MOST_ROWS
     since, until = (session_at(place.session, place.time_us) for place in (diff.since, diff.until))
     yield f"From {since if diff.since.session else 'the empty log'}, to {until}"
     yield f"Decided in between: {tally(diff.decisions) or 'nothing'}"
@@ -47,17 +49,9 @@ def diff_parts(diff: Diff, *, every: bool) -> Iterator[Part]:
     for kind in dict.fromkeys(changed.kind for changed in diff.objects):
         own = [changed for changed in diff.objects if changed.kind == kind]
         rows = [(_SIGNS[changed.change], changed.name, "; ".join(changed.fields)) for changed in own]
-        yield from _table(f"{kind}: {tally(Counter(changed.change for changed in own))}", None, rows, every)
+        yield from titled_table(f"{kind}: {tally(Counter(changed.change for changed in own))}", None, rows, most)
     if not (diff.objects or diff.config):
         yield "The two states are the same."
-
-
-def _table(title: str, header: Sequence[str] | None, rows: Sequence[Sequence[str]], every: bool) -> Iterator[Part]:
-    if rows:
-        yield from heading(title)
-        yield Table([*([header] if header else []), *(rows if every else rows[:_MOST_ROWS])])
-        if not every and len(rows) > _MOST_ROWS:
-            yield f"  and {len(rows) - _MOST_ROWS} more; --all shows them"
 
 
 def _resources(vectors: Sequence[Mapping[str, int]]) -> list[str]:
@@ -68,7 +62,3 @@ def _resources(vectors: Sequence[Mapping[str, int]]) -> list[str]:
 
 def _pairs(names: list[str], parts: Mapping[str, int], wholes: Mapping[str, int]) -> list[str]:
     return [part_of_whole(name, parts, wholes) for name in names]
-
-
-def _share(share: float | None) -> str:
-    return "-" if share is None else f"{share:.2f}"

@@ -50,7 +50,7 @@ class Fleet:
         self._broken.add(name)
         self.failures += name in self._nodes
         self._report_state(name)
-        self._agenda.after(self._conditions.repair_us, partial(self._repair, name, chance))
+        self._agenda.after(self._conditions.repair_time_us, partial(self._repair, name, chance))
 
     def _repair(self, name: str, chance: Chance) -> None:
         self._broken.remove(name)

@@ -22,7 +22,7 @@ _OVER_TIME: dict[str, tuple[Unit, Callable[[Levels], float]]] = {
 def page_of(results: Results, meters: Sequence[Meter]) -> str:
     runs = results.runs
     names = [run.config for run in runs]
-    tables = {title: Table([title, *names], rows) for title, rows in text.sections(runs)}
+    tables = {title: Table([title, *names], rows) for title, rows in text.sections(runs).items()}
     wait_table, charts = tables.pop(text.WAITS), _time_charts(names, meters)
     waits = {rank: Grid(_wait_charts(runs, f"{rank}_s")) for rank in ("p90", "p50", "p99", "mean")}
     fairness = [{queue: 100 * share for queue, share in run.fairness_by_queue.items()} for run in runs]

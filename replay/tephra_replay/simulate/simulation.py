@@ -28,10 +28,12 @@ class Simulation:
         self.world.changes.insert(0, Configure(source=SOURCE, config=config.document))
         self.log = OfflineRun() if record else _Unrecorded()
         self.faults: list[str] = []
-        self._start_us, self._stop_us = workload.start_us, conditions.stop_us
+        self._start_us, self._stop_us = workload.start_us, conditions.stop_after_us
         self._ideal_end_us = workload.ideal_end_us
         longest_us = max(member.run_us for job in workload.jobs for member in job.members)
-        delays_us = conditions.start_delay_us + conditions.stop_delay_us + conditions.repair_us + conditions.tick_us
+        delays_us = (
+            conditions.start_delay_us + conditions.stop_delay_us + conditions.repair_time_us + conditions.tick_us
+        )
         self._patience_us = 2 * (longest_us + delays_us) + DAY_US
 
     def run(self, on_step: Callable[[World], None] = lambda _: None) -> Ending:

@@ -1,18 +1,12 @@
 """Results as rows, with a column for each configuration. The terminal and the HTML report show the same."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from tephra_events.model.times import SECOND_US
 from tephra_replay.phrases import duration
 from tephra_replay.simulate.results import Results, Run, Waits
 
 WAITS = "Wait: p50 / p90 / p99"
-
-
-class Section(NamedTuple):
-    title: str
-    rows: list[list[str]]
 
 
 def headline(results: Results) -> str:
@@ -27,7 +21,7 @@ def headline(results: Results) -> str:
     return f"{pods} in {jobs}, on {nodes} with {gpus} and {cpus}"
 
 
-def sections(runs: Sequence[Run]) -> list[Section]:
+def sections(runs: Sequence[Run]) -> dict[str, list[list[str]]]:
     def rows(cells: Mapping[str, Callable[[Run], str]]) -> list[list[str]]:
         return [[label, *map(cell, runs)] for label, cell in cells.items()]
 
@@ -38,13 +32,13 @@ def sections(runs: Sequence[Run]) -> list[Section]:
         *_wait_rows([run.wait_by_queue for run in runs], "queue "),
         *_wait_rows([run.wait_by_size for run in runs], ""),
     ]
-    return [
-        Section("Outcome", rows(_OUTCOME)),
-        Section("Use", rows(_USE)),
-        Section(WAITS, waits),
-        Section("Deserved share received", rows({"all queues": lambda run: percent(run.fairness)}) + by_queue),
-        Section("Losses", rows(_LOSSES)),
-    ]
+    return {
+        "Outcome": rows(_OUTCOME),
+        "Use": rows(_USE),
+        WAITS: waits,
+        "Deserved share received": rows({"all queues": lambda run: percent(run.fairness)}) + by_queue,
+        "Losses": rows(_LOSSES),
+    }
 
 
 def percent(fraction: float | None) -> str:

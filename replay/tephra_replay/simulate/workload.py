@@ -100,9 +100,9 @@ class Conditions(NamedTuple):
     """How often a job saves its work. 0 is never."""
     node_mtbf_us: int = 0
     """A node's mean time between failures. 0 is never."""
-    repair_us: int = HOUR_US
+    repair_time_us: int = HOUR_US
     tick_us: int = SECOND_US
-    stop_us: int = 0
+    stop_after_us: int = 0
     """0 is when all is done."""
 
 

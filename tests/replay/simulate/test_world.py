@@ -78,7 +78,9 @@ def test_the_empty_time_until_a_stuck_run_gives_up_counts_in_no_figure():
 
 
 def test_a_run_can_be_stopped_early_and_its_log_still_verifies():
-    run, log = simulate(workload(1, job("a", 0, 4), job("b", 1, 1)), conditions=INSTANT._replace(stop_us=hours(2)))
+    run, log = simulate(
+        workload(1, job("a", 0, 4), job("b", 1, 1)), conditions=INSTANT._replace(stop_after_us=hours(2))
+    )
     assert (run.ending, run.duration_s, run.gpu_hours.useful, run.wait.never_started) == ("stopped", 7200, 16, 1)
     assert verify(log).failure is None
 
