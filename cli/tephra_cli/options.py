@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from tephra_replay.moments import Moment
+    from tephra_replay.points import HistoryPoint
     from tephra_replay.subjects import Subject
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
@@ -16,10 +16,11 @@ Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 PATH = click.Path(path_type=Path, readable=False)
 
 
-def option(*names: str, **settings: Any) -> Decorator:
-    long_name = next(name for name in names if name.startswith("--"))
-    settings.setdefault("envvar", f"TEPHRA_{long_name[2:].upper().replace('-', '_')}")
-    return click.option(*names, show_envvar=True, **settings)
+def option(*names: str, scope: str = "", **settings: Any) -> Decorator:
+    """`scope`, a command's name, goes into the variable's name, for an option that means something else elsewhere."""
+    long_name = next(name[2:] for name in names if name.startswith("--"))
+    variable = "_".join(filter(None, ("tephra", scope, long_name))).upper().replace("-", "_")
+    return click.option(*names, envvar=variable, show_envvar=True, **settings)
 
 
 def parsed_by(parse: Callable[[Any], object]) -> Callable[[click.Context, click.Parameter, Any], object]:
@@ -39,6 +40,10 @@ def on_command_line(parameter: str) -> bool:
     return click.get_current_context().get_parameter_source(parameter) is click.core.ParameterSource.COMMANDLINE
 
 
+def count(name: str, least: int, most: int | None, text: str, **settings: Any) -> Decorator:
+    return option(name, type=click.IntRange(least, most), metavar="N", help=text, **settings)
+
+
 def duration(name: str, default: str, text: str, *, least: str = "0s") -> Decorator:
     """Its value is in microseconds."""
     callback = parsed_by(lambda given: _microseconds(given, least))
@@ -53,10 +58,10 @@ def size(name: str, default: str, text: str) -> Decorator:
 def point(name: str, text: str) -> Decorator:
     """Its value is a point in the history."""
 
-    def parse(given: str | None) -> "Moment":
-        from tephra_replay.moments import Moment
+    def parse(given: str | None) -> "HistoryPoint":
+        from tephra_replay.points import HistoryPoint
 
-        return Moment.parse(given, name)
+        return HistoryPoint.parse(given, name)
 
     return option(name, metavar="SESSION|TIME", help=text, callback=parsed_by(parse))
 
@@ -92,9 +97,9 @@ def _microseconds(text: str, least: str) -> int:
 def _bytes(text: str) -> int:
     from tephra_events.model.quantity import MEMORY, parse_quantity
 
-    if (count := parse_quantity(MEMORY, text)) < 2**16:  # as when 500m is written for 500M
+    if (amount := parse_quantity(MEMORY, text)) < 2**16:  # as when 500m is written for 500M
         raise ValueError(f"{text!r} is less than 64Ki; write it like 500Mi or 2Gi")
-    return count
+    return amount
 
 
 _SUBJECTS = {
@@ -105,6 +110,7 @@ _SUBJECTS = {
 }
 _FORMS, _LOG_FORMATS = click.Choice(["table", "json"]), click.Choice(["text", "json"])
 _LOG_LEVELS = click.Choice(["debug", "info", "warning", "error"])
+_LISTEN = "Serve /healthz, /readyz and /metrics here. With no host, on loopback."
 
 output = option("-o", "--output", type=_FORMS, default="table", help="Print for people, or for scripts.")
 show_all = option("--all", "show_all", is_flag=True, help="Shorten no list.")
@@ -120,9 +126,7 @@ redis = _group(
 )
 source = _group(click.argument("archive", required=False, type=PATH), redis)
 service = _group(
-    option(
-        "--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here. With no host, on loopback."
-    ),
+    option("--listen", metavar="HOST:PORT", help=_LISTEN),
     option("--log-format", type=_LOG_FORMATS, default="text", help="How the log on standard error is written."),
     option("--log-level", type=_LOG_LEVELS, default="info", help="The least that is logged."),
 )

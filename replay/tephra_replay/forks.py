@@ -16,7 +16,7 @@ _Result = TypeVar("_Result")
 
 
 class Fork(Generic[_Result]):
-    """Starts at once. Whatever the work changes is lost, but for its result or its TephraError."""
+    """A call in a forked process, started at once. Only its result or its TephraError comes back."""
 
     def __init__(self, work: Callable[[], _Result]) -> None:
         reading, writing = os.pipe()
@@ -29,7 +29,7 @@ class Fork(Generic[_Result]):
             raise TephraError(f"cannot start a worker process: {error.strerror}") from None
         if not self._child:
             os.close(reading)
-            _answer(work, writing)
+            _run_child(work, writing)
         os.close(writing)
         self._pipe = os.fdopen(reading, "rb")
 
@@ -76,7 +76,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _answer(work: Callable[[], object], descriptor: int) -> NoReturn:
+def _run_child(work: Callable[[], object], descriptor: int) -> NoReturn:
     try:
         gc.freeze()  # a collection would touch, and so copy, every page
         try:

@@ -1,7 +1,8 @@
 """Shrinking a state to the few objects that still lead to one decision, by delta debugging."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,12 +20,14 @@ from tephra_replay.subjects import AboutJob, Subject
 
 _MOST_SESSIONS = 3
 _SOURCE = "file"
-_GIST = ("job", "pod", "node", "action", "reason", "phase", "for_job", "cause", "rule", "whole_gang")
+_COMPARED_FIELDS = ("job", "pod", "node", "action", "reason", "phase", "for_job", "cause", "rule", "whole_gang")
 
 _Unit = list[AnyObject]
 
 
 class Reduction(NamedTuple):
+    """The objects and configuration that are enough to reproduce a decision."""
+
     decision: AboutJob
     config: Mapping[str, Any]
     objects: list[AnyObject]
@@ -68,7 +71,7 @@ def minimize(seeker: HistorySeeker, decision: AboutJob, most_runs: int) -> Reduc
     engine, _ = seeker.engine_before(decision.session)
     objects = list(filter(None, map(read_back, standing_objects(engine))))  # what the reader of the result will get
     shrinker = _Shrinker(seeker, decision, engine.config or HELM_DEFAULT, objects, most_runs)
-    if not shrinker.leads_to_it(objects):
+    if not shrinker.reproduces(objects):
         raise InputError(
             f"the objects alone do not lead to that {type(decision).__name__}: it rests on something that only the log "
             "holds, such as a reservation or a backoff, or another engine version made it; "
@@ -81,17 +84,16 @@ def minimize(seeker: HistorySeeker, decision: AboutJob, most_runs: int) -> Reduc
     return Reduction(decision, shrinker.config, shrinker.kept, len(objects), shrinker.runs, minimal)
 
 
+@dataclass
 class _Shrinker:
-    def __init__(
-        self,
-        seeker: HistorySeeker,
-        decision: AboutJob,
-        config: Mapping[str, Any],
-        objects: list[AnyObject],
-        most_runs: int,
-    ) -> None:
-        self._seeker, self._decision, self._most_runs = seeker, decision, most_runs
-        self.config, self.kept, self.runs = config, objects, 0
+    """The search for objects to leave out. `kept` always leads to the decision."""
+
+    _seeker: HistorySeeker
+    _decision: AboutJob
+    config: Mapping[str, Any]
+    kept: list[AnyObject]
+    _most_runs: int
+    runs: int = 0
 
     def shrink(self) -> None:
         """A node goes with its pods and a group with its own, since neither can often go alone."""
@@ -101,16 +103,16 @@ class _Shrinker:
             for key in (_by_node, _by_job, id):
                 self._drop_units(key)
 
-    def leads_to_it(self, objects: Sequence[AnyObject]) -> bool:
+    def reproduces(self, objects: Sequence[AnyObject]) -> bool:
         """As `tephra schedule` would run them."""
         self.runs += 1
         self._seeker.show_progress(lambda: f"minimizing: {len(self.kept):,} objects left after {self.runs:,} runs")
-        run, now_us, wanted = OfflineRun(), self._decision.time_us, _gist(self._decision)
+        run, now_us, wanted = OfflineRun(), self._decision.time_us, _compared_fields(self._decision)
         run.fold(
             [Configure(source=_SOURCE, config=self.config), *(Put(source=_SOURCE, object=o) for o in objects)], now_us
         )
         for _ in range(_MOST_SESSIONS):
-            if any(_gist(decision) == wanted for decision in run.run_session(now_us).decisions):
+            if any(_compared_fields(decision) == wanted for decision in run.run_session(now_us).decisions):
                 return True
             if not run.engine.position.progressed:
                 break
@@ -125,14 +127,14 @@ class _Shrinker:
         while waiting:
             chunk = waiting.pop()
             if chunk and not self._can_do_without(chunk) and len(chunk) > 1:
-                waiting += _halves(chunk)
+                waiting += chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :]
 
     def _can_do_without(self, chunk: list[_Unit]) -> bool:
         if self.runs >= self._most_runs:
             raise _OutOfRunsError
         gone = {id(found) for unit in chunk for found in unit}
         rest = [found for found in self.kept if id(found) not in gone]
-        if enough := self.leads_to_it(rest):
+        if enough := self.reproduces(rest):
             self.kept = rest
         return enough
 
@@ -140,11 +142,6 @@ class _Shrinker:
         """Those would only cost runs."""
         fields = {"Pod": ("pod",), "PodGroup": ("job", "for_job"), "Node": ("node",)}.get(found.kind, ())
         return any(getattr(self._decision, field, None) == found.key for field in fields)
-
-
-def _halves(chunk: list[_Unit]) -> Iterator[list[_Unit]]:
-    yield chunk[: len(chunk) // 2]
-    yield chunk[len(chunk) // 2 :]
 
 
 def _by_node(found: AnyObject) -> str | None:
@@ -157,6 +154,6 @@ def _by_job(found: AnyObject) -> str | None:
     return found.key if isinstance(found, PodGroup) else None
 
 
-def _gist(decision: Decision) -> tuple[object, ...]:
+def _compared_fields(decision: Decision) -> tuple[object, ...]:
     """Not its numbers, which shrink with the cluster."""
-    return type(decision), *(getattr(decision, field, None) for field in _GIST)
+    return type(decision), *(getattr(decision, field, None) for field in _COMPARED_FIELDS)

@@ -1,4 +1,4 @@
-"""Changes and values, put into a few words."""
+"""Durations, amounts, objects and changes as short text."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""Finding a moment in a history, and winding the engine there from the nearest checkpoint."""
+"""Finding a point in a history, and restoring the engine there from the nearest checkpoint."""
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,14 +7,15 @@ from typing import NamedTuple, NoReturn, TypeVar
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.session.recorder import Stamp
-from tephra_events.encoding.codec import decode_decision
+from tephra_events.encoding.codec import Entry, decode_change, decode_decision
 from tephra_events.encoding.history import History, RecordedSession
-from tephra_events.errors import DamagedArchiveError, GapError, InputError, LogError
+from tephra_events.errors import DamagedArchiveError, GapError, InputError, LogError, MalformedEntryError
+from tephra_events.model.changes import Change
 from tephra_events.model.checkpoint import Checkpoint, Position
 from tephra_events.model.decisions import Decision, SessionClosed
 from tephra_events.model.times import MINUTE_US, format_time
-from tephra_replay.moments import END, Moment
 from tephra_replay.phrases import duration
+from tephra_replay.points import END, HistoryPoint
 
 _Engine = TypeVar("_Engine", bound=Engine)
 _Item = TypeVar("_Item")
@@ -23,20 +24,20 @@ ShowProgress = Callable[[Callable[[], str]], None]
 
 
 class Span(NamedTuple):
-    """Session numbers. Both are included."""
+    """A range of session numbers. Both ends are included."""
 
     first: int
     last: int
 
 
 class HistorySeeker:
-    """A history whose end is damaged is read as far as it is intact, and `notes` says so."""
+    """Random access to a history. One whose end is damaged is read as far as it is intact, and `notes` says so."""
 
     def __init__(self, history: History, progress: ShowProgress = lambda _: None, now_us: int | None = None) -> None:
         """A time ago counts from `now_us`, or without it from the last session."""
         self.history, self.show_progress, self.now_us = history, progress, now_us
         self.notes: list[str] = []
-        self.is_cut_short = False
+        self.is_truncated = False
 
     @cached_property
     def starts(self) -> list[Position]:
@@ -47,56 +48,56 @@ class HistorySeeker:
         return self._last_closed(END) or _fail("the log has no sessions")
 
     def silent(self) -> "HistorySeeker":
-        """For a forked process. It has its own notes."""
+        """A copy for a forked process, which shows no progress and has its own notes."""
         seeker = copy.copy(self)
         seeker.show_progress, seeker.notes = lambda _: None, []
         return seeker
 
-    def absolute(self, moment: Moment) -> Moment:
+    def absolute(self, point: HistoryPoint) -> HistoryPoint:
         """A time ago becomes a time."""
-        if moment.ago_us is None:
-            return moment
+        if point.ago_us is None:
+            return point
         now_us = self.end.time_us if self.now_us is None else self.now_us
-        return Moment(time_us=now_us - moment.ago_us, flag=moment.flag)
+        return HistoryPoint(time_us=now_us - point.ago_us, flag=point.flag)
 
-    def last(self, moment: Moment) -> int:
-        """The last session at or before a moment."""
-        if not moment.given:
+    def last(self, point: HistoryPoint) -> int:
+        """The last session at or before a point."""
+        if not point.given:
             return self.end.session
-        moment = self.absolute(moment)
-        closed = self._last_closed(moment)
+        point = self.absolute(point)
+        closed = self._last_closed(point)
         if closed is None:
             first = next(self.history.sessions(), None) or _fail("the log has no sessions")
-            _fail(f"{moment.flag}: the log starts later, with {_named(first.closed)}")
-        if moment.session not in (None, closed.session):
-            _fail(f"{moment.flag}: the log ends with {_named(closed)}")
+            _fail(f"{point.flag}: the log starts later, with {_session_text(first.closed)}")
+        if point.session not in (None, closed.session):
+            _fail(f"{point.flag}: the log ends with {_session_text(closed)}")
         horizon_us = closed.time_us if self.now_us is None else self.now_us
-        if moment.time_us is not None and moment.time_us > horizon_us + MINUTE_US and closed == self.end:
-            gap = duration(moment.time_us - closed.time_us)
-            self.notes.append(f"{moment.flag}: the log ends {gap} before that, with {_named(closed)}")
+        if point.time_us is not None and point.time_us > horizon_us + MINUTE_US and closed == self.end:
+            gap = duration(point.time_us - closed.time_us)
+            self.notes.append(f"{point.flag}: the log ends {gap} before that, with {_session_text(closed)}")
         return closed.session
 
-    def last_or_start(self, moment: Moment) -> int:
-        """As `last`, but with no moment, or one before the first session, where the history starts."""
-        if moment.given and self._last_closed(self.absolute(moment)):
-            return self.last(moment)
-        if moment.given and moment.session != self.starts[0].session:
-            self.notes.append(f"{moment.flag}: the log starts later, so its start is taken")
+    def last_or_start(self, point: HistoryPoint) -> int:
+        """As `last`, but with no point, or one before the first session, where the history starts."""
+        if point.given and self._last_closed(self.absolute(point)):
+            return self.last(point)
+        if point.given and point.session != self.starts[0].session:
+            self.notes.append(f"{point.flag}: the log starts later, so its start is taken")
         return self.starts[0].session
 
-    def first(self, moment: Moment) -> int:
-        """The first session at or after a moment."""
-        moment, earliest = self.absolute(moment), self.starts[0].session + 1
-        if moment.time_us is not None:
-            before = self._last_closed(Moment(time_us=moment.time_us - 1))
+    def first(self, point: HistoryPoint) -> int:
+        """The first session at or after a point."""
+        point, earliest = self.absolute(point), self.starts[0].session + 1
+        if point.time_us is not None:
+            before = self._last_closed(HistoryPoint(time_us=point.time_us - 1))
             number = before.session + 1 if before else earliest
         else:
-            number = max(moment.session or 0, earliest)
-        if moment.given and number > self.end.session:
-            _fail(f"{moment.flag}: the log ends with {_named(self.end)}")
+            number = max(point.session or 0, earliest)
+        if point.given and number > self.end.session:
+            _fail(f"{point.flag}: the log ends with {_session_text(self.end)}")
         return number
 
-    def span(self, since: Moment = END, until: Moment = END) -> Span:
+    def span(self, since: HistoryPoint = END, until: HistoryPoint = END) -> Span:
         span = Span(self.first(since), self.last(until))
         if span.first > span.last:
             _fail("there is no session between --since and --until")
@@ -170,52 +171,52 @@ class HistorySeeker:
     def with_advice(self, error: LogError, intact: int) -> LogError:
         """`intact` is the last session that could be read before the error."""
         ways = [f"--until {intact} reads what comes before"] if intact > self.starts[0].session else []
-        later = (start for start in self.starts[1:] if start.session >= intact and self._opens(start))
+        later = (start for start in self.starts[1:] if start.session >= intact and self._is_readable(start))
         if start := next(later, None):
             ways.append(f"--since {start.session + 1} reads what comes after")
         return type(error)(f"{error}; {', and '.join(ways)}") if ways else error
 
-    def _opens(self, start: Position) -> bool:
+    def _is_readable(self, start: Position) -> bool:
         try:
             later = self.history.since(start)
             return bool(later.checkpoint() and next(later.sessions(), None))
         except LogError:
             return False
 
-    def _last_closed(self, moment: Moment) -> SessionClosed | None:
+    def _last_closed(self, point: HistoryPoint) -> SessionClosed | None:
         """No session is folded for this. A checkpoint that no session follows in time sends the search further back."""
         damage = None
-        for start in reversed([start for start in self.starts if not moment.is_before(start)]):
-            found, error = self._scan(start, moment)
+        for start in reversed([start for start in self.starts if not point.is_before(start)]):
+            found, error = self._scan(start, point)
             damage = damage or error
             if found:
                 if damage:
-                    self._tolerate(damage, found, moment)
+                    self._accept_damage(damage, found, point)
                 return found
         if damage:
             raise self.with_advice(damage, self.starts[0].session)
         return None
 
-    def _scan(self, start: Position, moment: Moment) -> tuple[SessionClosed | None, LogError | None]:
+    def _scan(self, start: Position, point: HistoryPoint) -> tuple[SessionClosed | None, LogError | None]:
         found = None
         try:
             for session in self.history.since(start).sessions():
                 closed = session.closed
-                if moment.is_before(closed):
+                if point.is_before(closed):
                     break
                 found = closed
-                if moment.session == closed.session:
+                if point.session == closed.session:
                     break
         except LogError as error:
             return found, error
         return found, None
 
-    def _tolerate(self, damage: LogError, found: SessionClosed, moment: Moment) -> None:
-        if moment.session is not None and moment.session > found.session:
+    def _accept_damage(self, damage: LogError, found: SessionClosed, point: HistoryPoint) -> None:
+        if point.session is not None and point.session > found.session:
             raise self.with_advice(damage, found.session)
-        if moment.session is None:
-            self.notes.append(f"{damage}; it was read as far as {_named(found)}")
-            self.is_cut_short = True
+        if point.session is None:
+            self.notes.append(f"{damage}; it was read as far as {_session_text(found)}")
+            self.is_truncated = True
 
 
 def stamp_of(closed: SessionClosed) -> Stamp:
@@ -228,11 +229,19 @@ def close_as_recorded(engine: Engine, session: RecordedSession) -> list[Decision
     return decisions
 
 
+def readable_change(entry: Entry) -> Change | None:
+    """None for a malformed one, which the engine skips."""
+    try:
+        return decode_change(entry)
+    except MalformedEntryError:
+        return None
+
+
 def _how_far(doing: str, done: int, total: int, unit: str) -> str:
     return f"{doing}: {done:,} of {total:,}{unit} ({100 * done // total}%)"
 
 
-def _named(closed: SessionClosed) -> str:
+def _session_text(closed: SessionClosed) -> str:
     return f"session {closed.session} at {format_time(closed.time_us)}"
 
 

@@ -1,4 +1,4 @@
-"""The cluster as it stood after some session, and the difference between two such moments."""
+"""The cluster after some session, and the difference between two such states."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,6 +25,8 @@ _SHOWN_BY_VIEW = {
 
 
 class State(Struct, frozen=True):
+    """The answer of `replay state`: the cluster after one session."""
+
     session: int
     time_us: int
     config: Mapping[str, Any] | None
@@ -34,7 +36,7 @@ class State(Struct, frozen=True):
     pods: list[PodView]
 
 
-class Changed(Struct, frozen=True):
+class ObjectDiff(Struct, frozen=True):
     kind: str
     name: str
     change: Literal["added", "removed", "changed"]
@@ -44,17 +46,19 @@ class Changed(Struct, frozen=True):
     after: Struct | None
 
 
-class Place(Struct, frozen=True):
+class SessionTime(Struct, frozen=True):
     session: int
     time_us: int
 
 
 class Diff(Struct, frozen=True):
-    since: Place
-    until: Place
+    """The answer of `replay diff`: what differs between the states after two sessions."""
+
+    since: SessionTime
+    until: SessionTime
     config: list[str]
     """The sections that differ."""
-    objects: list[Changed]
+    objects: list[ObjectDiff]
     decisions: dict[str, int]
     """How many of each type lie between."""
 
@@ -66,7 +70,7 @@ def state_of(engine: Engine) -> State:
         time_us=engine.position.time_us,
         config=engine.config,
         nodes=[views.node_view(cluster.nodes[name]) for name in sorted(cluster.nodes)],
-        # A standing queue that nobody has given or uses is only noise.
+        # A built-in queue that nobody has given or uses is only noise.
         queues=[queue for queue in queues.values() if queue.jobs or engine.store.get("Queue", queue.name)],
         jobs=[views.job_view(cluster.jobs[key]) for key in sorted(cluster.jobs)],
         pods=[views.pod_view(cluster.tasks[key]) for key in sorted(cluster.tasks)],
@@ -81,8 +85,8 @@ def diff(seeker: HistorySeeker, since: int, until: int) -> Diff:
     old_config, new_config = old.config or {}, new.config or {}
     kinds = dict.fromkeys([*_VIEWED, *sorted({*old_objects, *new_objects})])
     return Diff(
-        since=Place(old.session, old.time_us),
-        until=Place(new.session, new.time_us),
+        since=SessionTime(old.session, old.time_us),
+        until=SessionTime(new.session, new.time_us),
         config=[key for key in sorted({*old_config, *new_config}) if old_config.get(key) != new_config.get(key)],
         objects=[
             changed
@@ -114,7 +118,7 @@ def _is_missing(view: object) -> bool:
 
 def _changed(
     kind: str, old_views: Mapping[str, Struct], new_views: Mapping[str, Struct], old: _Objects, new: _Objects
-) -> Iterator[Changed]:
+) -> Iterator[ObjectDiff]:
     old_objects, new_objects = old.get(kind, {}), new.get(kind, {})
     for name in sorted({*old_views, *new_views, *old_objects, *new_objects}):
         was, now = old_objects.get(name), new_objects.get(name)
@@ -122,7 +126,7 @@ def _changed(
         if before is None or after is None:
             given = now or was
             remark = summary(given) if given else _MISSING * _is_missing(after or before)
-            yield Changed(kind, name, "added" if after else "removed", [remark] if remark else [], before, after)
+            yield ObjectDiff(kind, name, "added" if after else "removed", [remark] if remark else [], before, after)
             continue
         fields = [*differences(before, after)]
         if was and now and kind in _VIEWED:
@@ -131,4 +135,4 @@ def _changed(
         if was and now and was.uid != now.uid:
             fields = ["made anew", *(text for text in fields if not text.startswith(("uid:", "created_us:")))]
         if fields:
-            yield Changed(kind, name, "changed", fields, before, after)
+            yield ObjectDiff(kind, name, "changed", fields, before, after)

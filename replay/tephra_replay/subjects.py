@@ -1,30 +1,30 @@
 """The pod, job, node or queue that a question is about."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job, Task
-from tephra_events.encoding.codec import Entry, decode_change
-from tephra_events.errors import InputError, LogError, MalformedEntryError
+from tephra_events.encoding.codec import Entry
+from tephra_events.errors import InputError, LogError
 from tephra_events.fields import suggestion
 from tephra_events.model.changes import Put
 from tephra_events.model.decisions import Bind, Discard, Evict, JobStatus, Release, Reserve
 from tephra_events.model.times import format_time
-from tephra_replay.seeker import HistorySeeker, Span
+from tephra_replay.seeker import HistorySeeker, Span, readable_change
 
 AboutJob = Bind | Evict | Reserve | Release | Discard | JobStatus
 """Every decision but the end of a session."""
 
-KINDS = ("pod", "job", "node", "queue")
-_OBJECT_KINDS = {"pod": "Pod", "job": "PodGroup", "node": "Node", "queue": "Queue"}
+KINDS = {"pod": "Pod", "job": "PodGroup", "node": "Node", "queue": "Queue"}
 _BEYOND = "; it may lie beyond the damage"
 _NAMESPACED = ("pod", "job")
 _MOST_COMPARED = 2000  # likeness is slow to judge
 
 
 class Subject(NamedTuple):
+    """A pod, job, node or queue, by its key. `kind` is one of `KINDS`."""
+
     kind: str
     key: str
 
@@ -48,7 +48,7 @@ class Subject(NamedTuple):
         return InputError(f"there is no {self.kind} {self.key} {where}{hint}")
 
     def _appearance(self, seeker: HistorySeeker, last: int) -> str:
-        name, wanted = needle(self.key.rpartition("/")[2]), (_OBJECT_KINDS[self.kind], self.key)
+        name, wanted = needle(self.key.rpartition("/")[2]), (KINDS[self.kind], self.key)
         try:
             for session in seeker.play(Span(last + 1, seeker.end.session), "searching later sessions"):
                 for entry in session.changes:
@@ -57,7 +57,7 @@ class Subject(NamedTuple):
                         return f"; it appears in session {closed.session}, at {format_time(closed.time_us)}"
         except LogError:
             return _BEYOND
-        return _BEYOND if seeker.is_cut_short else ""
+        return _BEYOND if seeker.is_truncated else ""
 
     def _hint(self, cluster: Cluster) -> str:
         for kind in _NAMESPACED if self.kind in _NAMESPACED else KINDS:
@@ -79,10 +79,8 @@ def needle(key: str) -> bytes:
 
 
 def _put_by(entry: Entry) -> tuple[str, str] | None:
-    with suppress(MalformedEntryError):
-        if isinstance(change := decode_change(entry), Put):
-            return change.object.kind, change.object.key
-    return None
+    change = readable_change(entry)
+    return (change.object.kind, change.object.key) if isinstance(change, Put) else None
 
 
 def _known(cluster: Cluster, kind: str) -> Mapping[str, object]:

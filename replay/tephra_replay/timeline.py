@@ -7,29 +7,31 @@ from typing import NamedTuple
 
 from tephra_daemon.cache.model import ON_NODE_NOW, Job, Task
 from tephra_daemon.engine import Engine
-from tephra_events.encoding.codec import Entry, decode_change
-from tephra_events.errors import MalformedEntryError
+from tephra_events.encoding.codec import Entry
 from tephra_events.model.changes import Change, Configure, Delete, Put, Refused, SyncCompleted, Withdrawn
 from tephra_events.model.decisions import Bind, Evict, JobDecision, PodDecision, Reserve
 from tephra_events.model.objects import AnyObject, Pod
 from tephra_replay.phrases import change_text, differences, duration, summary
+from tephra_replay.seeker import readable_change
 
 _MOST_ALIKE = 8
 
 
-class Standing(NamedTuple):
-    """An object and what it is tied to."""
+class _ObjectState(NamedTuple):
+    """An object, with its job, queue, node and unsettled decisions."""
 
     object: AnyObject
     job: str = ""
     queue: str = ""
     node: str = ""
-    holds_room: bool = False
+    occupies_node: bool = False
     bind: Bind | None = None
     eviction: Evict | None = None
 
 
 class TimelineEvent(NamedTuple):
+    """What one change did to one object."""
+
     time_us: int
     type: str
     kind: str
@@ -37,7 +39,7 @@ class TimelineEvent(NamedTuple):
     job: str = ""
     queue: str = ""
     node: str = ""
-    frees_room: bool = False
+    frees_capacity: bool = False
     settles: Bind | Evict | None = None
     """The decision whose outcome it is."""
     old: AnyObject | None = None
@@ -58,27 +60,25 @@ class TimelineEvent(NamedTuple):
 
 def fold(engine: Engine, entry: Entry) -> list[TimelineEvent]:
     """Fold a change, and say what it did. A repeat does nothing, and the end of a sync may delete much."""
-    try:
-        change = decode_change(entry)
-    except MalformedEntryError:
+    if (change := readable_change(entry)) is None:
         engine.fold(entry)
         return []
     if isinstance(change, Refused | Withdrawn):
         return _fold_refusal(engine, entry, change)
-    config, before = engine.config, [(name, _standing(engine, *name)) for name in _at_stake(engine, change)]
+    config, before = engine.config, [(name, _state_of(engine, *name)) for name in _affected_keys(engine, change)]
     engine.fold(entry)
     if isinstance(change, Configure) and engine.config != config:
         text = change_text(change).removeprefix("Configure: ")
         return [TimelineEvent(entry.time_us, "Configured", "", "", remark=text)]
     remark = "a sync no longer listed it" if isinstance(change, SyncCompleted) else ""
-    return [one for name, old in before for one in _compared(entry.time_us, old, _standing(engine, *name), remark)]
+    return [one for name, old in before for one in _compared(entry.time_us, old, _state_of(engine, *name), remark)]
 
 
 class Causes:
-    """The log records which changes a session folded. Those that bear on a decision are picked by what they touch."""
+    """An index of one session's changes, which picks those that bear on a decision by what they touch."""
 
-    def __init__(self, session: int, happenings: Sequence[TimelineEvent]) -> None:
-        self.session, self._happenings = session, happenings
+    def __init__(self, session: int, events: Sequence[TimelineEvent]) -> None:
+        self.session, self._events = session, events
 
     def of(self, decision: JobDecision) -> list[TimelineEvent]:
         """Beside the changes to the decision's own job."""
@@ -98,18 +98,18 @@ class Causes:
     @cached_property
     def _index(self) -> dict[tuple[str, str], list[TimelineEvent]]:
         index: defaultdict[tuple[str, str], list[TimelineEvent]] = defaultdict(list)
-        for happening in self._happenings:
-            if happening.frees_room:
-                for key in (("left node", happening.node), ("left queue", happening.queue), ("left", "")):
-                    index[key].append(happening)
-            elif happening.kind != "Pod":
-                index[happening.kind, happening.key].append(happening)
-            elif happening.type == "Created":
-                index["joined", happening.job].append(happening)
+        for event in self._events:
+            if event.frees_capacity:
+                for key in (("left node", event.node), ("left queue", event.queue), ("left", "")):
+                    index[key].append(event)
+            elif event.kind != "Pod":
+                index[event.kind, event.key].append(event)
+            elif event.type == "Created":
+                index["joined", event.job].append(event)
         return index
 
 
-def _at_stake(engine: Engine, change: Change) -> list[tuple[str, str]]:
+def _affected_keys(engine: Engine, change: Change) -> list[tuple[str, str]]:
     match change:
         case Put(object=given):
             return [(given.kind, given.key)]
@@ -120,47 +120,51 @@ def _at_stake(engine: Engine, change: Change) -> list[tuple[str, str]]:
     return []
 
 
-def _standing(engine: Engine, kind: str, key: str) -> Standing | None:
+def _state_of(engine: Engine, kind: str, key: str) -> _ObjectState | None:
     found = engine.store.get(kind, key)
     if found is None:
         return None
     if kind == "Pod":
         return _of_task(engine.cluster.tasks[key])
     if kind == "PodGroup":
-        return Standing(found, key, _queue_of(engine.cluster.jobs.get(key)))
-    return Standing(found, queue=key if kind == "Queue" else "", node=key if kind == "Node" else "")
+        return _ObjectState(found, key, _queue_of(engine.cluster.jobs.get(key)))
+    return _ObjectState(found, queue=key if kind == "Queue" else "", node=key if kind == "Node" else "")
 
 
-def _of_task(task: Task) -> Standing:
+def _of_task(task: Task) -> _ObjectState:
     job, node = task.job.key if task.job else "", task.node.name if task.node else task.pod.node
-    return Standing(task.pod, job, _queue_of(task.job), node, bool(ON_NODE_NOW[task.status]), task.bind, task.eviction)
+    return _ObjectState(
+        task.pod, job, _queue_of(task.job), node, bool(ON_NODE_NOW[task.status]), task.bind, task.eviction
+    )
 
 
 def _queue_of(job: Job | None) -> str:
     return job.queue.name if job and job.queue else ""
 
 
-def _compared(time_us: int, old: Standing | None, new: Standing | None, remark: str) -> Iterator[TimelineEvent]:
+def _compared(time_us: int, old: _ObjectState | None, new: _ObjectState | None, remark: str) -> Iterator[TimelineEvent]:
     if old and new and old.object.uid == new.object.uid:
         if old.object != new.object:
             settles = old.bind if old.bind and not new.bind else _terminated(old, new)
-            freed = old.holds_room and not new.holds_room
-            yield TimelineEvent(time_us, "Changed", *_ties(new), freed, settles, old.object, new.object)
+            freed = old.occupies_node and not new.occupies_node
+            yield TimelineEvent(time_us, "Changed", *_identifiers(new), freed, settles, old.object, new.object)
         return
     if old:
         remark = "another of that name took its place" if new else remark
-        yield TimelineEvent(time_us, "Deleted", *_ties(old), old.holds_room, old.eviction, old.object, remark=remark)
+        yield TimelineEvent(
+            time_us, "Deleted", *_identifiers(old), old.occupies_node, old.eviction, old.object, remark=remark
+        )
     if new:
-        yield TimelineEvent(time_us, "Created", *_ties(new), new=new.object)
+        yield TimelineEvent(time_us, "Created", *_identifiers(new), new=new.object)
 
 
-def _terminated(old: Standing, new: Standing) -> Evict | None:
+def _terminated(old: _ObjectState, new: _ObjectState) -> Evict | None:
     before, after = (isinstance(s.object, Pod) and s.object.terminating for s in (old, new))
     return old.eviction if after and not before else None
 
 
-def _ties(standing: Standing) -> tuple[str, str, str, str, str]:
-    return standing.object.kind, standing.object.key, standing.job, standing.queue, standing.node
+def _identifiers(state: _ObjectState) -> tuple[str, str, str, str, str]:
+    return state.object.kind, state.object.key, state.job, state.queue, state.node
 
 
 def _fold_refusal(engine: Engine, entry: Entry, change: Refused | Withdrawn) -> list[TimelineEvent]:
@@ -175,7 +179,7 @@ def _fold_refusal(engine: Engine, entry: Entry, change: Refused | Withdrawn) -> 
             bound = old.bind is not None and old.bind.id == decision_id
             settles = old.bind if bound else old.eviction
             found.append(
-                TimelineEvent(entry.time_us, type(change).__name__, *_ties(old), bound, settles, remark=remark)
+                TimelineEvent(entry.time_us, type(change).__name__, *_identifiers(old), bound, settles, remark=remark)
             )
     return found
 

@@ -7,16 +7,16 @@ from msgspec import Struct
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.engine import Engine
-from tephra_events.encoding.codec import Entry, decode_change, decode_decision
 from tephra_events.encoding.history import History
-from tephra_events.errors import InputError, MalformedEntryError
-from tephra_events.model.changes import Change, Put, Withdrawn
+from tephra_events.errors import InputError
+from tephra_events.model.changes import Put, Withdrawn
 from tephra_events.model.decisions import Bind, Decision, Evict, JobStatus
 from tephra_events.model.objects import Pod
+from tephra_replay.seeker import close_as_recorded, readable_change
 
 
 class Sooner(Struct):
-    """Tephra would have bound the job's pods at `tephra_us`. The other scheduler began at `other_us`, or never."""
+    """A job that Tephra would have bound at `tephra_us`, and the other scheduler at `other_us` or never."""
 
     job: str
     tephra_us: int
@@ -25,7 +25,7 @@ class Sooner(Struct):
 
 
 class HeldBack(Struct):
-    """The other scheduler started a job that Tephra would have left waiting at that moment."""
+    """A job that the other scheduler started when Tephra would have left it waiting."""
 
     job: str
     other_us: int
@@ -41,7 +41,7 @@ class Preemption(Struct):
     tephra: list[str]
 
 
-class Claim(Struct):
+class ProposedEviction(Struct):
     """Pods that Tephra would have evicted for a job, and the other scheduler left alone."""
 
     for_job: str | None
@@ -50,6 +50,8 @@ class Claim(Struct):
 
 
 class Report(Struct):
+    """The answer of `bridge report`."""
+
     from_us: int
     to_us: int
     sessions: int
@@ -59,7 +61,7 @@ class Report(Struct):
     evicted_by_other: int
     evictions_avoided: int
     preemptions: list[Preemption]
-    evicted_only_by_tephra: list[Claim]
+    evicted_only_by_tephra: list[ProposedEviction]
 
 
 _Identity = tuple[str, str]
@@ -72,15 +74,14 @@ def report(history: History, margin_us: int) -> Report:
     observing, times_us = False, []
     for session in history.sessions():
         for entry in session.changes:
-            match _decoded(entry):
+            match readable_change(entry):
                 case Withdrawn() as withdrawn:
                     observing = withdrawn.observing
                 case Put(object=Pod() as pod) if observing:
                     starts.note_pod(pod, entry.time_us)
                     evictions.note_pod(pod, entry.time_us)
             engine.fold(entry)
-        decisions = [decode_decision(entry) for entry in session.decisions]
-        engine.close_as_recorded(session.decisions, decisions)
+        decisions = close_as_recorded(engine, session)
         if observing:
             times_us.append(decisions[-1].time_us)
             starts.note_session(decisions)
@@ -99,7 +100,7 @@ def report(history: History, margin_us: int) -> Report:
         evicted_by_other=sum(len(p.other) for p in evictions.preemptions),
         evictions_avoided=sum(max(0, len(p.other) - len(p.tephra)) for p in evictions.preemptions),
         preemptions=evictions.preemptions,
-        evicted_only_by_tephra=evictions.own_claims(),
+        evicted_only_by_tephra=evictions.only_by_tephra(),
     )
 
 
@@ -156,7 +157,7 @@ class _Evictions:
         self.preemptions: list[Preemption] = []
         self._open: Preemption | None = None
         """Victims that arrive between two sessions are taken for one choice."""
-        self._claims: dict[_Identity, list[Evict]] = {}
+        self._proposed: dict[_Identity, list[Evict]] = {}
         self._accounted_for: set[str] = set()
 
     def note_pod(self, pod: Pod, time_us: int) -> None:
@@ -174,17 +175,17 @@ class _Evictions:
         self._open.other.append(pod.key)
 
     def note_session(self, decisions: list[Decision]) -> None:
-        """A claim is made again after every withdrawal. Its latest form counts."""
+        """An eviction is proposed again after every withdrawal. Its latest form counts."""
         self._open = None
-        claims: dict[_Identity, list[Evict]] = {}
+        proposed: dict[_Identity, list[Evict]] = {}
         for evict in decisions:
             if isinstance(evict, Evict):
-                claims.setdefault((evict.for_job or "", evict.for_job_uid or evict.job_uid), []).append(evict)
-        self._claims |= claims
+                proposed.setdefault((evict.for_job or "", evict.for_job_uid or evict.job_uid), []).append(evict)
+        self._proposed |= proposed
 
-    def own_claims(self) -> list[Claim]:
-        left = ([e for e in claim if e.pod_uid not in self._accounted_for] for claim in self._claims.values())
-        return [Claim(own[0].for_job, own[0].time_us, sorted(e.pod for e in own)) for own in left if own]
+    def only_by_tephra(self) -> list[ProposedEviction]:
+        left = ([e for e in evicts if e.pod_uid not in self._accounted_for] for evicts in self._proposed.values())
+        return [ProposedEviction(own[0].for_job, own[0].time_us, sorted(e.pod for e in own)) for own in left if own]
 
 
 def _task_of(cluster: Cluster, pod: Pod) -> Task | None:
@@ -204,10 +205,3 @@ def _has_started(job: Job) -> bool:
 def _still_waits(cluster: Cluster, identity: _Identity) -> bool:
     job = cluster.jobs.get(identity[0])
     return job is not None and job.uid == identity[1] and bool(job.tasks)
-
-
-def _decoded(entry: Entry) -> Change | None:
-    try:
-        return decode_change(entry)
-    except MalformedEntryError:
-        return None

@@ -23,7 +23,7 @@ from tephra_events.errors import (
 )
 from tephra_events.model.decisions import Decision, Discard, Evict, JobStatus
 from tephra_replay.forks import in_order
-from tephra_replay.moments import END, Moment
+from tephra_replay.points import END, HistoryPoint
 from tephra_replay.seeker import HistorySeeker, Span, stamp_of
 
 MOST_CHANGES_SHOWN = 20
@@ -47,12 +47,16 @@ class Difference(NamedTuple):
 
 
 class Damage(NamedTuple):
+    """A session at which the log is not intact."""
+
     session: int
     message: str
 
 
 @dataclass
 class Report:
+    """The answer of `replay verify`: how much was verified, and the first failure."""
+
     sessions: int = 0
     changes: int = 0
     decisions: int = 0
@@ -72,22 +76,27 @@ class Report:
 
 def verify(history: History, *, shortcuts: bool = True) -> Report:
     """Stops at the first failure. A damaged archive file raises DamagedArchiveError."""
-    report = verify_tape(HistorySeeker(history), shortcuts=shortcuts)
+    report = verify_span(HistorySeeker(history), shortcuts=shortcuts)
     if report.unreadable:
         raise report.unreadable
     return report
 
 
-def verify_tape(
-    seeker: HistorySeeker, since: Moment = END, until: Moment = END, *, processes: int = 1, shortcuts: bool = True
+def verify_span(
+    seeker: HistorySeeker,
+    since: HistoryPoint = END,
+    until: HistoryPoint = END,
+    *,
+    processes: int = 1,
+    shortcuts: bool = True,
 ) -> Report:
     """Without `until` the end is not looked for first, since the way there is what is being checked."""
     first, last = seeker.span(since, until) if until.given else (seeker.first(since), _ENDLESS)
     parts = _parts(seeker, Span(first, last), processes)
     if len(parts) == 1:
-        return _with_changes(seeker, _Check(seeker, parts[0], first, shortcuts).run())
+        return _with_changes(seeker, _Verifier(seeker, parts[0], first, shortcuts).run())
     total = Report()
-    checks = (partial(_run_apart, seeker, part, first, shortcuts) for part in parts)
+    checks = (partial(_verify_in_worker, seeker, part, first, shortcuts) for part in parts)
     with closing(in_order(checks, processes)) as reports:
         for report in reports:
             total.add(report)
@@ -104,8 +113,8 @@ def _parts(seeker: HistorySeeker, span: Span, processes: int) -> list[Span]:
     return [Span(stretches[i].first, stretches[i : i + size][-1].last) for i in range(0, len(stretches), size)]
 
 
-def _run_apart(seeker: HistorySeeker, span: Span, first: int, shortcuts: bool) -> Report:
-    return _Check(seeker.silent(), span, first, shortcuts).run()
+def _verify_in_worker(seeker: HistorySeeker, span: Span, first: int, shortcuts: bool) -> Report:
+    return _Verifier(seeker.silent(), span, first, shortcuts).run()
 
 
 def _how_far(seeker: HistorySeeker, number: int, last: int) -> str:
@@ -132,7 +141,7 @@ def _and_changes_before(seeker: HistorySeeker, difference: Difference) -> Differ
     return difference._replace(changes=changes[-MOST_CHANGES_SHOWN:], change_count=len(changes))
 
 
-class _Check:
+class _Verifier:
     def __init__(self, seeker: HistorySeeker, span: Span, first_of_all: int, shortcuts: bool) -> None:
         self._seeker, self._span, self._first_of_all, self._shortcuts = seeker, span, first_of_all, shortcuts
         self._engine, self._report = Engine(seeker.checkpoint_before(span.first), shortcuts=shortcuts), Report()

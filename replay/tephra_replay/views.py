@@ -24,6 +24,8 @@ from tephra_daemon.scheduler.waits import without_pods
 
 
 class PodView(Struct, frozen=True):
+    """A pod's state, node and requests."""
+
     name: str
     state: str
     node: str | None
@@ -32,6 +34,8 @@ class PodView(Struct, frozen=True):
 
 
 class JobView(Struct, frozen=True):
+    """A job's phase, pods and reason to wait."""
+
     name: str
     phase: str
     queue: str | None
@@ -43,6 +47,8 @@ class JobView(Struct, frozen=True):
 
 
 class NodeView(Struct, frozen=True):
+    """A node's state, and how much of it is used or reserved."""
+
     name: str
     state: str
     pods: int
@@ -52,7 +58,7 @@ class NodeView(Struct, frozen=True):
 
 
 class QueueView(Struct, frozen=True):
-    """`deserved` is rounded down. A queue that deserves nothing has no share."""
+    """A queue's quota and use. `deserved` is rounded down, and a queue that deserves nothing has no share."""
 
     name: str
     state: str
@@ -89,11 +95,11 @@ def node_view(node: NodeState) -> NodeView:
 
 def queue_views(session: Session) -> dict[str, QueueView]:
     """By name, in order."""
-    known = {standing.queue: standing for standing in queue_shares(session)}
+    known = {share.queue: share for share in queue_shares(session)}
     return {name: _queue_view(queue, known.get(name)) for name, queue in sorted(session.cluster.queues.items())}
 
 
-def _queue_view(queue: QueueState, standing: QueueShare | None) -> QueueView:
+def _queue_view(queue: QueueState, share: QueueShare | None) -> QueueView:
     spec = queue.spec
     return QueueView(
         name=queue.name,
@@ -101,12 +107,12 @@ def _queue_view(queue: QueueState, standing: QueueShare | None) -> QueueView:
         weight=spec.weight if spec else 0,
         jobs=len(queue.jobs),
         waiting=sum(job.reason is not None for job in queue.jobs),
-        allocated=_shown(standing.allocated if standing else queue.allocated),
+        allocated=_shown(share.allocated if share else queue.allocated),
         requested=_shown(queue.requested),
         capability=dict(spec.capability if spec else {}),
         guarantee=dict(spec.guarantee if spec else {}),
-        deserved=_shown({name: math.floor(amount) for name, amount in standing.deserved.items()} if standing else {}),
-        share=standing.share if standing else None,
+        deserved=_shown({name: math.floor(amount) for name, amount in share.deserved.items()} if share else {}),
+        share=share.share if share else None,
     )
 
 

@@ -36,7 +36,7 @@ class Change(Struct, frozen=True):
 
 
 class Totals(Struct):
-    """Of one type of decision. The last three count pods or jobs, each once, however many sessions they differ in."""
+    """Counts for one type of decision. The last three count a pod or job once, however often it differs."""
 
     recorded: int = 0
     added: int = 0
@@ -44,8 +44,8 @@ class Totals(Struct):
     changed: int = 0
 
 
-class Sooner(Struct, frozen=True):
-    """Of the pods that would have been bound in a session in which they were not."""
+class EarlierBinds(Struct, frozen=True):
+    """Figures on the pods that would have been bound in a session in which they were not."""
 
     bound_later: int
     never_bound: int
@@ -54,13 +54,15 @@ class Sooner(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
+    """The answer of `replay what-if`."""
+
     held_fixed: str
     first_session: int
     last_session: int
     sessions_changed: int
     other_engine_sessions: int
     totals: dict[str, Totals]
-    sooner: Sooner
+    sooner: EarlierBinds
     changes: list[Change]
 
 
@@ -92,7 +94,7 @@ class _Tally:
         for key, decision in old.items():
             if key in self.early_us:
                 self.gains_us.append(decision.time_us - self.early_us.pop(key))
-        found = list(_differences(old, new))
+        found = list(_changes_between(old, new))
         self.sessions_changed += bool(found)
         for key, change in found:
             self.changes.setdefault((key, change.effect), change)
@@ -108,9 +110,11 @@ class _Tally:
             setattr(row, change.effect, getattr(row, change.effect) + 1)
         return totals
 
-    def sooner(self) -> Sooner:
+    def sooner(self) -> EarlierBinds:
         gains = self.gains_us
-        return Sooner(len(gains), len(self.early_us), median_low(gains) if gains else None, max(gains, default=None))
+        return EarlierBinds(
+            len(gains), len(self.early_us), median_low(gains) if gains else None, max(gains, default=None)
+        )
 
 
 def what_if(seeker: HistorySeeker, span: Span, config: Mapping[str, Any]) -> Comparison:
@@ -138,13 +142,13 @@ def _by_subject(decisions: Sequence[Decision]) -> dict[_Key, JobDecision]:
     return found
 
 
-def _differences(old: Mapping[_Key, JobDecision], new: Mapping[_Key, JobDecision]) -> Iterator[tuple[_Key, Change]]:
+def _changes_between(old: Mapping[_Key, JobDecision], new: Mapping[_Key, JobDecision]) -> Iterator[tuple[_Key, Change]]:
     for key, either in {**old, **new}.items():
         before, after = old.get(key), new.get(key)
-        if before is None or after is None or _gist(before) != _gist(after):
+        if before is None or after is None or _compared_fields(before) != _compared_fields(after):
             effect: Effect = "added" if before is None else "dropped" if after is None else "changed"
             yield key, Change(either.session, either.time_us, key[0], key[1], effect, before, after)
 
 
-def _gist(decision: JobDecision) -> tuple[object, ...]:
+def _compared_fields(decision: JobDecision) -> tuple[object, ...]:
     return tuple(getattr(decision, field, None) for field in ("node", "for_job", "phase", "reason"))

@@ -4,7 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tephra_events import Archive, Refused, decode_decision
-from tephra_replay.page import Chart, Section, Series, Table, render
+from tephra_replay.page import render
+from tephra_replay.page.blocks import Chart, Section, Series, Table
 from tests.replay.asking import NIGHT, answer, saved, tephra
 from tests.support import build
 from tests.support.world import World

@@ -22,14 +22,7 @@ from tephra_cli.output import print_answer
 )
 @option("--context", metavar="NAME", help="The kubeconfig's context. Default: its current one.")
 @option("--act", is_flag=True, help="Bind and evict pods, and write statuses. Without it, only observe.")
-@option(
-    "--qps",
-    type=click.IntRange(1, 100_000),
-    metavar="N",
-    default=2000,
-    show_default=True,
-    help="The most requests a second to the API server.",
-)
+@options.count("--qps", 1, 100_000, "The most requests a second to the API server.", default=2000, show_default=True)
 @options.duration("--reconcile-every", "10m", "How often drift is looked for.", least="1s")
 @options.service
 @click.pass_context

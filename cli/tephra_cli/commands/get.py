@@ -13,7 +13,7 @@ from tephra_events.errors import InputError
 
 if TYPE_CHECKING:
     from tephra_replay.listing.query import Query
-    from tephra_replay.moments import Moment
+    from tephra_replay.points import HistoryPoint
 
 _FORMS = ("table", "wide", "name", "json", "yaml", "custom-columns=", "jsonpath=")
 _EXAMPLES = """\b
@@ -74,7 +74,7 @@ def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: b
     help="table, wide, name, json, yaml, custom-columns=HEADING:PATH,... or jsonpath=TEMPLATE.",
 )
 @click.option("-w", "--watch", is_flag=True, hidden=True, expose_value=False, callback=_refuse_watch, help="Refused.")
-def get(archive: Path | None, at: "Moment", output: str, ignore_not_found: bool, **given: Any) -> None:
+def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found: bool, **given: Any) -> None:
     """List nodes, queues, jobs or pods.
 
     They are as they stood after the last session, so it needs no daemon. Objects may also be named as KIND/NAME, and

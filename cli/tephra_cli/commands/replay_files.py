@@ -13,7 +13,7 @@ from tephra_cli.output import print_answer
 from tephra_events.text import counted
 
 if TYPE_CHECKING:
-    from tephra_replay.moments import Moment
+    from tephra_replay.points import HistoryPoint
     from tephra_replay.seeker import HistorySeeker, Span
     from tephra_replay.subjects import AboutJob
 
@@ -26,7 +26,9 @@ _TYPES = click.Choice(["Bind", "Evict", "Reserve", "Release", "Discard", "JobSta
 @options.span
 @option("--anonymize", is_flag=True, help="Replace all names and labels. The decisions stay the same.")
 @option("--out", type=PATH, metavar="ARCHIVE", required=True, help="The archive to write.")
-def export(since: "Moment", until: "Moment", anonymize: bool, out: Path, output: str, **source: Any) -> None:
+def export(
+    since: "HistoryPoint", until: "HistoryPoint", anonymize: bool, out: Path, output: str, **source: Any
+) -> None:
     """Copy a stretch of the log to one archive that needs nothing else."""
     from tephra_cli.writing import check_destination
     from tephra_replay.anonymize import export_anonymous
@@ -44,7 +46,9 @@ def export(since: "Moment", until: "Moment", anonymize: bool, out: Path, output:
 @options.output
 @options.span
 @option("--out", type=PATH, metavar="FILE", required=True, help="The HTML file to write.")
-def report(archive: Path | None, since: "Moment", until: "Moment", out: Path, output: str, **source: Any) -> None:
+def report(
+    archive: Path | None, since: "HistoryPoint", until: "HistoryPoint", out: Path, output: str, **source: Any
+) -> None:
     """Write one HTML file with charts and every job's story. It works offline."""
     from tephra_cli.writing import check_destination, write_text
     from tephra_replay.report import report_page
@@ -65,9 +69,9 @@ def report(archive: Path | None, since: "Moment", until: "Moment", out: Path, ou
 @options.subjects("pod", "job")
 @option("--type", "kind", type=_TYPES, help="With --pod or --job: keep its last decision of this type.")
 @options.at
-@option("--max-runs", type=click.IntRange(min=1), default=2000, show_default=True, metavar="N", help="Then stop.")
+@options.count("--max-runs", 1, None, "Then stop.", default=2000, show_default=True)
 @option("--out", type=PATH, metavar="FILE", help="The file to write. Default: standard output.")
-def minimize(max_runs: int, out: Path | None, output: str, kind: str | None, at: "Moment", **given: Any) -> None:
+def minimize(max_runs: int, out: Path | None, output: str, kind: str | None, at: "HistoryPoint", **given: Any) -> None:
     """Shrink the state to the few objects that still lead to one decision, as manifests."""
     from tephra_cli.render.manifests import print_reduction
     from tephra_cli.writing import check_destination
@@ -82,16 +86,16 @@ def minimize(max_runs: int, out: Path | None, output: str, kind: str | None, at:
     print_reduction(reduction, out, output)
 
 
-def _chosen(seeker: "HistorySeeker", choice: dict[str, str | None], kind: str | None, at: "Moment") -> "AboutJob":
+def _chosen(seeker: "HistorySeeker", choice: dict[str, str | None], kind: str | None, at: "HistoryPoint") -> "AboutJob":
     from tephra_replay.minimize import by_id, last_about
-    from tephra_replay.moments import Moment
+    from tephra_replay.points import HistoryPoint
 
     if not choice["decision"]:
         return last_about(seeker, one_subject(choice), seeker.last(at), kind)
     found = re.fullmatch(r"([0-9]{1,18})[:-]([0-9]{1,18})", choice["decision"])
     if not found:
         raise click.BadParameter("write it like 12:0; `story -o json` gives both numbers", param_hint="--decision")
-    return by_id(seeker, seeker.last(Moment(session=int(found[1]), flag="--decision")), int(found[2]))
+    return by_id(seeker, seeker.last(HistoryPoint(session=int(found[1]), flag="--decision")), int(found[2]))
 
 
 def _print_written(span: "Span", what: str, out: Path, output: str) -> None:

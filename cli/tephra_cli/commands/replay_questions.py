@@ -14,7 +14,7 @@ from tephra_cli.output import PipeClosedError, print_answer, print_json, write_l
 from tephra_cli.progress import Progress
 
 if TYPE_CHECKING:
-    from tephra_replay.moments import Moment
+    from tephra_replay.points import HistoryPoint
 
 _MOST_PROCESSES = 8
 
@@ -24,20 +24,17 @@ _MOST_PROCESSES = 8
 @options.output
 @options.span
 @option("--strict", is_flag=True, help="Also fail if a session made by another engine version comes out differently.")
-@option(
-    "--processes",
-    type=click.IntRange(1, 256),
-    metavar="N",
-    help="Work on N stretches at once. Default: a core each, up to 8.",
-)
-def verify(since: "Moment", until: "Moment", strict: bool, processes: int | None, output: str, **source: Any) -> None:
+@options.count("--processes", 1, 256, "Work on N stretches at once. Default: a core each, up to 8.")
+def verify(
+    since: "HistoryPoint", until: "HistoryPoint", strict: bool, processes: int | None, output: str, **source: Any
+) -> None:
     """Check the hash chain, decide every session again, and compare."""
     from tephra_cli.render.verification import verification_json, verification_lines
     from tephra_replay.forks import cores
-    from tephra_replay.verify import verify_tape
+    from tephra_replay.verify import verify_span
 
     with open_seeker(**source) as seeker:
-        report = verify_tape(seeker, since, until, processes=processes or min(cores(), _MOST_PROCESSES))
+        report = verify_span(seeker, since, until, processes=processes or min(cores(), _MOST_PROCESSES))
     if report.unreadable and output != "json":
         raise report.unreadable
     with suppress(PipeClosedError):  # the status must still say that the check failed
@@ -54,7 +51,9 @@ def verify(since: "Moment", until: "Moment", strict: bool, processes: int | None
 @options.subjects("pod", "job")
 @options.at
 @option("--no-suggestions", is_flag=True, help="Do not look for what would let it start, which runs more sessions.")
-def explain(pod: str | None, job: str | None, at: "Moment", no_suggestions: bool, output: str, **source: Any) -> None:
+def explain(
+    pod: str | None, job: str | None, at: "HistoryPoint", no_suggestions: bool, output: str, **source: Any
+) -> None:
     """Say why a pod or job waits, went to its node, or was evicted."""
     from tephra_cli.render.explanation import explanation_parts
     from tephra_replay import explain as explanation
@@ -73,10 +72,10 @@ def explain(pod: str | None, job: str | None, at: "Moment", no_suggestions: bool
 @options.subjects("pod", "job", "node", "queue")
 @options.span
 @options.show_all
-def story(since: "Moment", until: "Moment", show_all: bool, output: str, **given: Any) -> None:
+def story(since: "HistoryPoint", until: "HistoryPoint", show_all: bool, output: str, **given: Any) -> None:
     """Show the timeline of a pod, job, node or queue: changes, decisions and their outcomes."""
-    from tephra_cli.render.stories import story_lines
-    from tephra_replay.story import subject_timeline
+    from tephra_cli.render.timeline import timeline_lines
+    from tephra_replay.subject_timeline import subject_timeline
     from tephra_replay.subjects import KINDS
 
     subject = one_subject({kind: given.pop(kind) for kind in KINDS})
@@ -86,7 +85,7 @@ def story(since: "Moment", until: "Moment", show_all: bool, output: str, **given
         if output == "json":
             print_json(progress.cleared_for(rows))
         else:
-            write_lines(progress.cleared_for(story_lines(rows, show_all=show_all)))
+            write_lines(progress.cleared_for(timeline_lines(rows, show_all=show_all)))
 
 
 @click.command(epilog="Example: tephra replay state run.tephra --at 2026-01-31T03:12:00Z --manifests > state.yaml")
@@ -95,7 +94,7 @@ def story(since: "Moment", until: "Moment", show_all: bool, output: str, **given
 @options.at
 @option("--manifests", is_flag=True, help="Print the objects and the configuration as `tephra schedule` reads them.")
 @options.show_all
-def state(at: "Moment", manifests: bool, show_all: bool, output: str, **source: Any) -> None:
+def state(at: "HistoryPoint", manifests: bool, show_all: bool, output: str, **source: Any) -> None:
     """Show the nodes, queues and jobs at some moment."""
     from tephra_cli.render.manifests import print_state
     from tephra_cli.render.states import state_parts
@@ -117,7 +116,7 @@ def state(at: "Moment", manifests: bool, show_all: bool, output: str, **source: 
 @options.point("--since", "One moment: a session number, an RFC 3339 time, or a time ago like -2h. Default: the start.")
 @options.point("--until", "The other. Default: the end.")
 @options.show_all
-def diff(since: "Moment", until: "Moment", show_all: bool, output: str, **source: Any) -> None:
+def diff(since: "HistoryPoint", until: "HistoryPoint", show_all: bool, output: str, **source: Any) -> None:
     """Compare the states at two moments."""
     from tephra_cli.render.states import diff_parts
     from tephra_replay import state as states
@@ -133,7 +132,9 @@ def diff(since: "Moment", until: "Moment", show_all: bool, output: str, **source
 @option("--config", type=PATH, metavar="FILE", required=True, help="The configuration to try.")
 @options.span
 @options.show_all
-def what_if(config: Path, since: "Moment", until: "Moment", show_all: bool, output: str, **source: Any) -> None:
+def what_if(
+    config: Path, since: "HistoryPoint", until: "HistoryPoint", show_all: bool, output: str, **source: Any
+) -> None:
     """Say which recorded decisions another configuration would have changed.
 
     Each session starts from the state that was recorded before it, and its other decisions are not carried forward.

@@ -15,13 +15,7 @@ from tephra_cli.options import PATH, option
 @click.command(epilog="Example: tephra run --redis redis://localhost:6379 --config scheduler.yaml")
 @options.redis
 @option("--config", type=PATH, metavar="FILE", help="The scheduler configuration. Default: the log's, else Helm's.")
-@option(
-    "--wait-replicas",
-    type=click.IntRange(0, 1000),
-    metavar="N",
-    default=0,
-    help="Commit a session only once N of Redis's replicas have it.",
-)
+@options.count("--wait-replicas", 0, 1000, "Commit a session only once N of Redis's replicas have it.", default=0)
 @options.duration("--retention", "1h", "How long sessions stay in Redis.", least="1s")
 @options.size("--retention-size", "1Gi", "Redis memory above which younger sessions are trimmed too.")
 @options.duration("--archive-retention", "30d", "How long archive segments are kept.")

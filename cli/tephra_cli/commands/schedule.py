@@ -15,10 +15,10 @@ from tephra_cli.options import PATH, option
     "-f",
     "--filename",
     "flagged",
+    scope="schedule",
     type=PATH,
     metavar="FILE",
     multiple=True,
-    envvar="TEPHRA_SCHEDULE_FILENAME",
     help="A FILE, as kubectl takes it. These are read first.",
 )
 @option(
@@ -27,17 +27,10 @@ from tephra_cli.options import PATH, option
     metavar="FILE",
     help="The scheduler configuration. Default: one among the FILEs, else Helm's.",
 )
-@option(
-    "--from",
-    "earlier",
-    type=PATH,
-    metavar="ARCHIVE",
-    envvar="TEPHRA_SCHEDULE_FROM",
-    help="Start where this archive ends.",
-)
+@option("--from", "earlier", scope="schedule", type=PATH, metavar="ARCHIVE", help="Start where this archive ends.")
 @option("--delete", type=PATH, metavar="FILE", multiple=True, help="Delete these objects before the FILEs are put.")
 @option("--log", type=PATH, metavar="ARCHIVE", help="Write the whole history to this archive.")
-@option("--sessions", type=click.IntRange(min=1), metavar="N", help="Run at most N sessions.")
+@options.count("--sessions", 1, None, "Run at most N sessions.")
 @option("--now", metavar="RFC3339", help="The time of the sessions. Default: the clock's.")
 @option("--timings", type=PATH, metavar="FILE", help="Write the seconds that loading and each session took, as JSON.")
 @options.output

@@ -13,11 +13,6 @@ if TYPE_CHECKING:
     from tephra_replay.simulate.workload import Workload
 
 
-def _scoped_option(name: str, *names: str, **settings: Any) -> options.Decorator:
-    """Other commands have options of these names, which mean something else there."""
-    return option(name, *names, envvar=f"TEPHRA_SIMULATE_{name[2:].upper()}", **settings)
-
-
 @options.parsed_by
 def _factor(value: float) -> float:
     if not 1e-6 <= value <= 1e6:
@@ -34,11 +29,17 @@ def _factor(value: float) -> float:
 @options.redis
 @options.span
 @option("--objects", type=PATH, metavar="FILE", multiple=True, help="Manifests of queues, priority classes or nodes.")
-@_scoped_option(
-    "--config", "configs", type=PATH, metavar="FILE", multiple=True, help="A configuration. Repeat it to compare."
+@option(
+    "--config",
+    "configs",
+    scope="simulate",
+    type=PATH,
+    metavar="FILE",
+    multiple=True,
+    help="A configuration. Repeat it to compare.",
 )
 @option("--load", default=1.0, metavar="X", callback=_factor, help="Jobs arrive X times as fast.")
-@option("--copies", type=click.IntRange(1, 10_000), default=1, metavar="N", help="Every job comes N times.")
+@options.count("--copies", 1, 10_000, "Every job comes N times.", default=1)
 @option("--cluster-scale", default=1.0, metavar="X", callback=_factor, help="X times the nodes, in the same mix.")
 @option("--add-nodes", default=0, metavar="N", help="N more nodes of the main type, or fewer if negative.")
 @option(
@@ -56,8 +57,14 @@ def _factor(value: float) -> float:
 @options.duration("--tick", "1s", "The step of virtual time. A longer one is quicker and coarser.")
 @options.duration("--stop-after", "0s", "Stop at this virtual time. 0s is when all is done.")
 @option("--seed", default=0, metavar="N", show_default=True, help="For --generate, --copies and node failures.")
-@_scoped_option("--log", type=PATH, metavar="ARCHIVE", help="Write the log. With several configurations, one for each.")
-@_scoped_option("--report", type=PATH, metavar="HTML", help="Write a page with the results and their charts.")
+@option(
+    "--log",
+    scope="simulate",
+    type=PATH,
+    metavar="ARCHIVE",
+    help="Write the log. With several configurations, one for each.",
+)
+@option("--report", scope="simulate", type=PATH, metavar="HTML", help="Write a page with the results and their charts.")
 @options.output
 def simulate(configs: tuple[Path, ...], log: Path | None, report: Path | None, output: str, **given: Any) -> None:
     """Try configurations on a workload, in virtual time."""
@@ -69,6 +76,7 @@ def simulate(configs: tuple[Path, ...], log: Path | None, report: Path | None, o
     _check_sources(given)
     inputs = [*configs, *given["objects"], *filter(None, (given["nodes"], given["pods"], given["history"]))]
     comparison = Comparison(configs, log, report, inputs)
+    # Each of its fields has an option of the same name.
     conditions = Conditions._make(given[field.removesuffix("_us")] for field in Conditions._fields)
     comparison.run(_scaled(_workload(given), given), conditions, output)
 

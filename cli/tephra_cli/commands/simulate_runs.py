@@ -11,13 +11,13 @@ from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
 from tephra_daemon.scheduler.framework.settings import Config
 from tephra_daemon.service.config_file.read import read_config
 from tephra_events.errors import InputError
-from tephra_events.text import counted, printable
+from tephra_events.text import printable
 from tephra_replay.phrases import duration
 from tephra_replay.simulate import text
-from tephra_replay.simulate.results import Results, Run, results_of, summarize
+from tephra_replay.simulate.cluster import SimulatedCluster
+from tephra_replay.simulate.results import Results, Run, notes_on, results_of, summarize
 from tephra_replay.simulate.simulation import Simulation
 from tephra_replay.simulate.workload import Conditions, Workload
-from tephra_replay.simulate.world import World
 
 _BAR_WIDTH = 24
 
@@ -39,17 +39,17 @@ class Comparison:
     def run(self, workload: Workload, conditions: Conditions, output: str) -> None:
         usual = "recorded" if workload.config else "default"
         configs = self._configs or {usual: parse_config(workload.config or HELM_DEFAULT)}
-        runs, meters, notes = [], [], list(workload.notes)
+        runs, usages, notes = [], [], list(workload.notes)
         for name, config in configs.items():
             simulation, run = self._simulate(workload, conditions, name, config)
             runs.append(run)
-            meters.append(simulation.world.meter)
-            notes += _notes_on(run, simulation)
+            usages.append(simulation.cluster.usage)
+            notes += notes_on(run, simulation)
         results = results_of(workload, conditions.seed, runs, notes)
         if self._report:
             from tephra_replay.simulate.page import page_of
 
-            write_text(self._report, page_of(results, meters))
+            write_text(self._report, page_of(results, usages))
         print_answer(output, results, _parts(results))
 
     def _simulate(
@@ -58,7 +58,7 @@ class Comparison:
         path, progress = self._log_path(name), Progress()
         simulation = Simulation(workload, config, conditions, record=path is not None)
         try:
-            ending = simulation.run(lambda world: progress.show(lambda: _bar(name, world)))
+            ending = simulation.run(lambda cluster: progress.show(lambda: _bar(name, cluster)))
         finally:
             progress.clear()
         if path:
@@ -90,22 +90,8 @@ def _names_of(files: Sequence[Path]) -> Iterator[str]:
         yield name if seen[name] == 1 else f"{name}-{seen[name]}"
 
 
-def _bar(name: str, world: World) -> str:
-    total = len(world.jobs)
-    done = total - world.jobs_left
+def _bar(name: str, cluster: SimulatedCluster) -> str:
+    total = len(cluster.jobs)
+    done = total - cluster.jobs_left
     bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, ".")
-    return f"{printable(name[:20])} [{bar}] {done:,} of {total:,} jobs, {duration(world.agenda.now_us)}"
-
-
-def _notes_on(run: Run, simulation: Simulation) -> Iterator[str]:
-    left = counted(run.jobs_unfinished, "job")
-    if run.ending == "stopped":
-        yield f"{run.config}: stopped with {left} unfinished; waits count only the jobs that started"
-    elif run.ending == "stuck":
-        reasons = Counter(
-            job.reason or "evicted again and again" for job in simulation.log.engine.cluster.jobs.values()
-        )
-        why = ", ".join(f"{count} {reason}" for reason, count in sorted(reasons.items()))
-        yield f"{run.config}: {left} can never finish ({why}); waits count only the jobs that started"
-    for fault in simulation.faults[:3]:
-        yield f"{run.config}: a fault in Tephra undid {fault}; please report it"
+    return f"{printable(name[:20])} [{bar}] {done:,} of {total:,} jobs, {duration(cluster.clock.now_us)}"

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tephra_events.encoding.history import History
     from tephra_events.model.checkpoint import Position
     from tephra_events.redis_log.streams import LiveHistory, Log
-    from tephra_replay.moments import Moment
+    from tephra_replay.points import HistoryPoint
     from tephra_replay.seeker import HistorySeeker
 
 
@@ -80,7 +80,7 @@ def private_redis_running(redis: str | None, cluster: str, data_dir: Path | None
         structlog.configure(logger_factory=logging)
 
 
-def newest_change(seeker: "HistorySeeker", at: "Moment") -> str | None:
+def newest_change(seeker: "HistorySeeker", at: "HistoryPoint") -> str | None:
     """Its id, if the present is asked about. Read it before the work, so that what arrives meanwhile is no lag."""
     from tephra_events.redis_log.streams import LiveHistory
 

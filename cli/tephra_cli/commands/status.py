@@ -12,9 +12,7 @@ from tephra_cli.output import print_answer
 
 @click.command(epilog="Example: tephra status --redis redis://localhost:6379")
 @options.redis
-@option(
-    "--all", "show_all", is_flag=True, envvar="TEPHRA_STATUS_ALL", help="List every waiting job, not the oldest 20."
-)
+@option("--all", "show_all", scope="status", is_flag=True, help="List every waiting job, not the oldest 20.")
 @options.output
 def status(show_all: bool, output: str, **connection: Any) -> None:
     """Show how a cluster stands, and why its jobs wait.

@@ -21,8 +21,8 @@ _WIDTHS = (7, 9, 28, 12)  # fixed, since later rows are not yet known
 
 
 def _filter_option(name: str, help_text: str, **settings: Any) -> options.Decorator:
-    settings |= {"metavar": name.upper(), "envvar": f"TEPHRA_TAIL_{name.upper()}", "multiple": True}
-    return option(f"--{name}", f"{name}s", callback=_split, help=f"{help_text} Repeat it, or use commas.", **settings)
+    settings |= {"metavar": name.upper(), "multiple": True, "help": f"{help_text} Repeat it, or use commas."}
+    return option(f"--{name}", f"{name}s", scope="tail", callback=_split, **settings)
 
 
 @options.parsed_by
@@ -38,12 +38,12 @@ def _types(_context: click.Context, _option: click.Parameter, typed: str) -> lis
 
 @click.command(epilog="Example: tephra tail --from start --no-follow --type Evict --queue research -o json")
 @options.redis
-@option("--archive", type=PATH, envvar="TEPHRA_TAIL_ARCHIVE", help="Read this archive, or folder of them, not Redis.")
+@option("--archive", scope="tail", type=PATH, help="Read this archive, or folder of them, not Redis.")
 @option(
     "--from",
     "start",
+    scope="tail",
     metavar="start|now|SESSION|TIME",
-    envvar="TEPHRA_TAIL_FROM",
     help="Where to begin. Default: now, or start with --no-follow or --archive.",
 )
 @option("--no-follow", is_flag=True, help="Stop at the end of the stream.")

@@ -30,21 +30,14 @@ def comparison_parts(found: Comparison, *, show_all: bool) -> Iterator[Part]:
     if sooner.never_bound:
         yield f"  {counted(sooner.never_bound, 'pod')} could have been bound that never were"
     changes = [
-        (
-            format_time(c.time_us),
-            str(c.session),
-            c.type,
-            c.name,
-            _decision_cell(c.recorded),
-            _decision_cell(c.alternative),
-        )
+        (format_time(c.time_us), str(c.session), c.type, c.name, _cell(c.recorded), _cell(c.alternative))
         for c in found.changes
     ]
     header = "TIME", "SESSION", "DECISION", "OBJECT", "RECORDED", "INSTEAD"
     yield from titled_table("Where each first differs:", header, changes, None if show_all else _MOST_ROWS)
 
 
-def _decision_cell(decision: JobDecision | None) -> str:
+def _cell(decision: JobDecision | None) -> str:
     if isinstance(decision, Evict) and decision.for_job:
         return f"{decision.node}, for {decision.for_job}"
     if isinstance(decision, JobStatus):

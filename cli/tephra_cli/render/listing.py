@@ -22,6 +22,8 @@ _FORMS = "table, wide, name, json, yaml, custom-columns=NAME:.metadata.name,... 
 
 
 class Layout(NamedTuple):
+    """The options of `tephra get` that shape a table."""
+
     headers: bool
     show_labels: bool
     label_columns: Sequence[str]

@@ -15,9 +15,7 @@ from string import Template
 import msgspec
 
 from tephra_events.text import printable
-from tephra_replay.page.blocks import Chart, Choice, Grid, Section, Series, Table, Text, Tile, Tiles, Widget
-
-__all__ = ["Chart", "Choice", "Grid", "Section", "Series", "Table", "Text", "Tile", "Tiles", "Widget", "render"]
+from tephra_replay.page.blocks import Section
 
 
 def render(

@@ -11,25 +11,31 @@ Unit = Literal["count", "bytes", "percent", "seconds"]
 
 
 class Block(Struct, frozen=True, tag=True):
-    pass
+    """An element of a page. The script draws it by its class's name."""
 
 
 class Text(Block, frozen=True):
+    """A paragraph."""
+
     text: str
 
 
 class Tile(Struct, frozen=True):
+    """A headline figure."""
+
     label: str
     value: str
     remark: str = ""
 
 
 class Tiles(Block, frozen=True):
+    """A row of headline figures."""
+
     tiles: Sequence[Tile]
 
 
 class Series(Struct, frozen=True):
-    """A value for each x. Areas are stacked. Bars stand side by side, and need the axis `category`."""
+    """A chart's values, one for each x. Areas are stacked. Bars stand side by side, and need the axis `category`."""
 
     name: str
     values: Sequence[float | None]
@@ -39,7 +45,7 @@ class Series(Struct, frozen=True):
 
 
 class Chart(Block, frozen=True):
-    """With `steps`, a value holds until the next x. A drag across one chart zooms all with a time or session axis."""
+    """A chart. With `steps`, a value holds until the next x. Dragging zooms all charts of times or sessions."""
 
     title: str
     x: Sequence[float | str]
@@ -52,7 +58,7 @@ class Chart(Block, frozen=True):
 
 
 class Table(Block, frozen=True):
-    """Columns after the first `text_columns` are aligned right."""
+    """A table. Columns after the first `text_columns` are aligned right."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -60,7 +66,7 @@ class Table(Block, frozen=True):
 
 
 class Grid(Block, frozen=True):
-    """Side by side, as many as fit."""
+    """Blocks side by side, as many as fit."""
 
     blocks: Sequence[Block]
 
@@ -73,12 +79,14 @@ class Choice(Block, frozen=True):
 
 
 class Widget(Block, frozen=True):
-    """Drawn by the function that a script of the page has put in `widgets[name]`. It gets the page's `data`."""
+    """A block that the page's script draws, with the function in `widgets[name]` and the page's `data`."""
 
     name: str
 
 
 class Section(Struct, frozen=True):
+    """A titled part of a page."""
+
     title: str
     blocks: Sequence[Block]
     remark: str = ""

@@ -27,8 +27,8 @@ function paged(items, first, draw) {
 
 widgets.setbacks = ({ events, lanes, texts, axis, extent, start_ms: start }) => {
   if (!events.length) return el("p", { class: "remark" }, "Nothing was evicted, discarded or refused.");
-  const all = rowsOf(events, EVENT_FIELDS).map(([time, session, lane, job, claimant, pod, text]) => (
-    { x: axis === "time" ? start + time : session, time, session, lane, job, claimant, pod, text }
+  const all = rowsOf(events, EVENT_FIELDS).map(([time, session, lane, job, preemptor, pod, text]) => (
+    { x: axis === "time" ? start + time : session, time, session, lane, job, preemptor, pod, text }
   )).sort((a, b) => a.x - b.x);
   const rows = lanes.map(([name, color], index) => (
     { name, index, color: colorOf(color), xs: all.filter((event) => event.lane === index).map((event) => event.x) }
@@ -38,7 +38,7 @@ widgets.setbacks = ({ events, lanes, texts, axis, extent, start_ms: start }) => 
   const list = el("div", { id: "setbacks" });
   const cells = (event) => [
     when(event.time), event.session, badge(rows[event.lane].name, rows[event.lane].color), jobLink(event.job),
-    jobLink(event.claimant), [texts[event.pod] && el("span", { class: "name" }, `${texts[event.pod]}: `), texts[event.text]],
+    jobLink(event.preemptor), [texts[event.pod] && el("span", { class: "name" }, `${texts[event.pod]}: `), texts[event.text]],
   ];
 
   function refresh() {

@@ -1,4 +1,4 @@
-"""The queues and the waiting jobs at some hundreds of moments, and the charts of them."""
+"""The queues and the waiting jobs at some hundreds of times, and the charts of them."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -6,8 +6,7 @@ from typing import NamedTuple
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
 from tephra_events.model.quantity import CPU, MEMORY, PODS
-from tephra_replay.page import Chart, Choice, Grid, Series, Text
-from tephra_replay.page.blocks import Axis, Block, Unit
+from tephra_replay.page.blocks import Axis, Block, Chart, Choice, Grid, Series, Text, Unit
 
 _MOST_QUEUES = 24
 _MOST_RESOURCES = 6
@@ -22,12 +21,14 @@ class _Sample(NamedTuple):
 
 
 class Samples:
-    def __init__(self, axis: Axis) -> None:
-        self.axis = axis
+    """A time series of the queues' shares and of the reasons why jobs wait."""
+
+    def __init__(self, axis: Axis, extent: tuple[int, int]) -> None:
+        self.axis, self.extent = axis, extent
         self._samples: list[_Sample] = []
 
     def take(self, engine: Engine, x: float) -> None:
-        queues = {standing.queue: standing for standing in queue_shares(engine.survey())}
+        queues = {share.queue: share for share in queue_shares(engine.survey())}
         self._samples.append(_Sample(x, queues, Counter(job.reason for job in engine.cluster.waiting if job.reason)))
 
     def queue_charts(self) -> Block:
@@ -54,10 +55,10 @@ class Samples:
         return Chart("", [sample.x for sample in self._samples], series, self.axis, height=150)
 
     def _queues_of(self, resource: str) -> Block:
-        peaks: dict[str, int] = {}
+        peaks = Counter[str]()
         for name, queue in (pair for sample in self._samples for pair in sample.queues.items()):
-            peaks[name] = max(peaks.get(name, 0), queue.requested.get(resource, 0), queue.allocated.get(resource, 0))
-        names = sorted(filter(peaks.get, peaks), key=lambda name: (-peaks[name], name))
+            peaks[name] = max(peaks[name], queue.requested.get(resource, 0), queue.allocated.get(resource, 0))
+        names = sorted(+peaks, key=lambda name: (-peaks[name], name))
         charts: list[Block] = [self._queue_chart(name, resource) for name in sorted(names[:_MOST_QUEUES])]
         if len(names) > _MOST_QUEUES:
             charts.append(Text(f"{len(names) - _MOST_QUEUES} queues that asked for less are not shown."))

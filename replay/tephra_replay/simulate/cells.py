@@ -8,12 +8,12 @@ from fractions import Fraction
 
 from tephra_events.model.quantity import CPU, MEMORY, parse_quantity
 from tephra_events.model.times import SECOND_US, parse_duration, parse_time
-from tephra_replay.simulate.workload import DAY_US, LONGEST_US
+from tephra_replay.simulate.limits import DAY_US, LONGEST_US
 
 _GROUPED = r"[-+]?[1-9][0-9]{{0,2}}(?:{0}[0-9]{{3}})+(?:{1}[0-9]+)?"
 _PLAIN = re.compile(r"[-+]?(?:[0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,2})?")
 _CLOCK = re.compile(r"(?:([0-9]{1,4})-)?([0-9]{1,6}):([0-5][0-9]):([0-5][0-9])")
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def number(text: str, separator: str) -> Fraction | int:
@@ -79,7 +79,7 @@ def duration(text: str, separator: str) -> int:
     return span_us
 
 
-def moment(text: str, separator: str) -> tuple[int, bool]:
+def timestamp(text: str, separator: str) -> tuple[int, bool]:
     """Microseconds, and whether they count from 1970 and not from the start. A date with no zone is in UTC."""
     if re.match(r"[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}", text):
         try:
@@ -100,7 +100,7 @@ def name(text: str, _separator: str = "") -> str:
     return text
 
 
-def truth(text: str, _separator: str) -> bool:
-    if text.lower() not in _TRUTH:
+def boolean(text: str, _separator: str) -> bool:
+    if text.lower() not in _BOOLEANS:
         raise ValueError(f"{text[:60]!r} is not true or false")
-    return _TRUTH[text.lower()]
+    return _BOOLEANS[text.lower()]

@@ -13,15 +13,12 @@ from tephra_events.model.quantity import CPU, MEMORY, PODS
 from tephra_events.model.times import SECOND_US
 from tephra_events.text import counted
 from tephra_replay.simulate import cells
+from tephra_replay.simulate.limits import DAY_US, LONGEST_US, MOST_NODES, MOST_PODS
 from tephra_replay.simulate.table import Row, Table, spellings
 from tephra_replay.simulate.workload import (
-    DAY_US,
     GPU,
     GPU_MODEL,
     HOSTNAME,
-    LONGEST_US,
-    MOST_NODES,
-    MOST_PODS,
     START_US,
     Job,
     Member,
@@ -51,13 +48,13 @@ def read_nodes(path: Path) -> tuple[list[Node], list[str]]:
         if len(nodes) + count > MOST_NODES:
             row.fail(f"this takes the cluster over the limit of {MOST_NODES:,} nodes")
         row.required(cpu, cells.cores)
-        room = _amounts(row, row.optional("gpu", cells.whole(), 0))
-        room[PODS] = row.optional("pods", cells.whole(), _DEFAULT_PODS)
+        allocatable = _amounts(row, row.optional("gpu", cells.whole(), 0))
+        allocatable[PODS] = row.optional("pods", cells.whole(), _DEFAULT_PODS)
         model = {GPU_MODEL: row.text("model")} if row.text("model") else {}
         for name in [f"{stem}-{number}" for number in range(count)] if row.text("count") else [stem]:
             if name in nodes:
                 row.fail(f"there already is a node named {name!r}")
-            nodes[name] = Node(name=name, allocatable=room, labels={HOSTNAME: name} | model)
+            nodes[name] = Node(name=name, allocatable=allocatable, labels={HOSTNAME: name} | model)
     return list(nodes.values()), _notes_on(table)
 
 
@@ -74,9 +71,9 @@ def read_objects(paths: Sequence[Path]) -> tuple[list[Node], list[AnyObject]]:
 
 
 def read_jobs(path: Path) -> Workload:
-    """It has no nodes."""
+    """A workload with no nodes."""
     table = Table(path, _JOB_COLUMNS)
-    reader = _Trace(table) if "creation_time" in table.columns else _Plain(table)
+    reader = _AlibabaTrace(table) if "creation_time" in table.columns else _Plain(table)
     jobs: dict[str, Job] = {}
     pods = 0
     for row in table.rows():
@@ -92,9 +89,10 @@ def read_jobs(path: Path) -> Workload:
 
 
 class _Format:
-    def __init__(self) -> None:
-        self.dated: bool | None = None
-        self._shared = 0
+    """What the readers of the two formats share. `dated` says whether arrivals are dates, once that is known."""
+
+    dated: bool | None = None
+    _shared = 0
 
     def notes(self) -> list[str]:
         return [f"a shared GPU counts as a whole one, for {counted(self._shared, 'pod')}"] if self._shared else []
@@ -102,7 +100,6 @@ class _Format:
 
 class _Plain(_Format):
     def __init__(self, table: Table) -> None:
-        super().__init__()
         table.require("name", "submit", "duration")
         self._earliest_us, self._latest_us = math.inf, -math.inf
 
@@ -126,7 +123,7 @@ class _Plain(_Format):
             group=name,
             requests=_amounts(row, math.ceil(gpus)),
             priority=priority,
-            preemptable=row.optional("preemptable", cells.truth, True),
+            preemptable=row.optional("preemptable", cells.boolean, True),
             constraints=_on_models(row),
             run_time_us=row.optional("estimate", cells.duration, 0) or None,
         )
@@ -140,7 +137,7 @@ class _Plain(_Format):
         return [*super().notes(), *([note] if serials else [])]
 
     def _submitted(self, row: Row) -> int:
-        time_us, dated = row.required("submit", cells.moment)
+        time_us, dated = row.required("submit", cells.timestamp)
         if self.dated not in (None, dated):
             row.fail("submit: some rows have dates and others times from the start; use one kind")
         self.dated = dated
@@ -150,11 +147,10 @@ class _Plain(_Format):
         return time_us
 
 
-class _Trace(_Format):
+class _AlibabaTrace(_Format):
     """Each pod is a job of its own, in a queue named after its QoS class."""
 
     def __init__(self, table: Table) -> None:
-        super().__init__()
         table.require("name", "cpu_milli", "creation_time", "deletion_time")
         self._never_started = 0
 
@@ -178,9 +174,8 @@ class _Trace(_Format):
         return Job(None, [Member(pod, max(deleted_us - started_us, SECOND_US))], created_us)
 
     def notes(self) -> list[str]:
-        note = (
-            f"for {counted(self._never_started, 'pod')} that never started in the trace, the run time is the lifetime"
-        )
+        pods = counted(self._never_started, "pod")
+        note = f"for {pods} that never started in the trace, the run time is the lifetime"
         return [*super().notes(), *([note] if self._never_started else [])]
 
 

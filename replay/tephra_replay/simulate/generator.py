@@ -9,17 +9,9 @@ from tephra_events.errors import InputError
 from tephra_events.model.objects import Node, Pod, PodGroup
 from tephra_events.model.quantity import CPU, MEMORY, PODS
 from tephra_events.model.times import HOUR_US, MINUTE_US
-from tephra_replay.simulate.chance import Chance, whole_seconds
-from tephra_replay.simulate.workload import (
-    DAY_US,
-    GPU,
-    HOSTNAME,
-    Job,
-    Member,
-    Workload,
-    implied_objects,
-    priority_class,
-)
+from tephra_replay.simulate.limits import DAY_US
+from tephra_replay.simulate.seeded_random import SeededRandom, whole_seconds
+from tephra_replay.simulate.workload import GPU, HOSTNAME, Job, Member, Workload, implied_objects, priority_class
 
 OFFERED_LOAD = 0.8
 """The GPU-hours that arrive, over those that the cluster has in that time."""
@@ -50,8 +42,9 @@ _PART_OF_NODE = 0.8
 
 
 def default_nodes() -> list[Node]:
-    room = {CPU: 96_000, MEMORY: 768 * 2**30, GPU: 8, PODS: 110}
-    return [Node(name=name, allocatable=room, labels={HOSTNAME: name}) for name in (f"gpu-{i:02}" for i in range(32))]
+    allocatable = {CPU: 96_000, MEMORY: 768 * 2**30, GPU: 8, PODS: 110}
+    names = (f"gpu-{number:02}" for number in range(32))
+    return [Node(name=name, allocatable=allocatable, labels={HOSTNAME: name}) for name in names]
 
 
 def generate(count: int, nodes: Sequence[Node], seed: int) -> Workload:
@@ -61,21 +54,21 @@ def generate(count: int, nodes: Sequence[Node], seed: int) -> Workload:
         raise InputError("--generate needs a cluster with GPUs")
     largest = [node for node in nodes if node.allocatable.get(GPU, 0) == most]
     per_gpu = {name: min(n.allocatable.get(name, 0) for n in largest) * _PART_OF_NODE / most for name in (CPU, MEMORY)}
-    chance = Chance(seed, "jobs")
-    jobs = [_job(f"job-{number:05}", chance, most, len(largest), per_gpu) for number in range(count)]
+    random = SeededRandom(seed, "jobs")
+    jobs = [_job(f"job-{number:05}", random, most, len(largest), per_gpu) for number in range(count)]
     work_us = sum(job.request(GPU) * job.members[0].run_us for job in jobs)
     gap_us = work_us / count / (OFFERED_LOAD * sum(node.allocatable.get(GPU, 0) for node in nodes))
     now_us = 0.0
     for index, job in enumerate(jobs):
         jobs[index] = job._replace(arrives_us=whole_seconds(now_us))
-        now_us += chance.exponential(gap_us)
+        now_us += random.exponential(gap_us)
     return Workload(nodes, jobs, implied_objects(jobs))
 
 
-def _job(name: str, chance: Chance, most_gpus: int, node_count: int, per_gpu: dict[str, float]) -> Job:
-    kind, queue, priority = chance.pick(_KINDS), chance.pick(_QUEUES), chance.pick(_PRIORITIES)
-    run_us = whole_seconds(min(max(chance.log_normal(kind.median_us, _SPREAD), _SHORTEST_US), _LONGEST_US))
-    estimate_us = whole_seconds(run_us * (1 + chance.fraction()))
+def _job(name: str, random: SeededRandom, most_gpus: int, node_count: int, per_gpu: dict[str, float]) -> Job:
+    kind, queue, priority = random.pick(_KINDS), random.pick(_QUEUES), random.pick(_PRIORITIES)
+    run_us = whole_seconds(min(max(random.log_normal(kind.median_us, _SPREAD), _SHORTEST_US), _LONGEST_US))
+    estimate_us = whole_seconds(run_us * (1 + random.fraction()))
     gpus = min(kind.gpus, most_gpus)
     size = min(kind.pods, node_count * (most_gpus // gpus))
     requests = {resource: int(amount * gpus) for resource, amount in per_gpu.items() if amount} | {GPU: gpus}

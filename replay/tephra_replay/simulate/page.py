@@ -3,27 +3,27 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from tephra_events.model.times import HOUR_US
-from tephra_replay.page import Chart, Choice, Grid, Section, Series, Table, Text, render
-from tephra_replay.page.blocks import Unit
+from tephra_replay.page import render
+from tephra_replay.page.blocks import Chart, Choice, Grid, Section, Series, Table, Text, Unit
 from tephra_replay.simulate import text
-from tephra_replay.simulate.meter import Levels, Meter
-from tephra_replay.simulate.results import Results, Run, Waits, spans
-from tephra_replay.simulate.workload import DAY_US
+from tephra_replay.simulate.limits import DAY_US
+from tephra_replay.simulate.results import Results, Run, Waits
+from tephra_replay.simulate.usage import UsageLevels, UsageRecorder
 
 _POINTS = 400
-_OVER_TIME: dict[str, tuple[Unit, Callable[[Levels], float]]] = {
+_OVER_TIME: dict[str, tuple[Unit, Callable[[UsageLevels], float]]] = {
     "GPU use": ("percent", lambda at: 100 * at.gpus_held / max(at.gpus, 1)),
     "CPU use": ("percent", lambda at: 100 * at.cpu_held / max(at.cpu, 1)),
     "Jobs waiting": ("count", lambda at: at.jobs_waiting),
-    "Free GPUs on nodes that are partly in use": ("count", lambda at: at.gpus_scattered),
+    "Free GPUs on nodes that are partly in use": ("count", lambda at: at.gpus_fragmented),
 }
 
 
-def page_of(results: Results, meters: Sequence[Meter]) -> str:
+def page_of(results: Results, usages: Sequence[UsageRecorder]) -> str:
     runs = results.runs
     names = [run.config for run in runs]
     tables = {title: Table([title, *names], rows) for title, rows in text.sections(runs).items()}
-    wait_table, charts = tables.pop(text.WAITS), _time_charts(names, meters)
+    wait_table, charts = tables.pop(text.WAITS), _time_charts(names, usages)
     waits = {rank: Grid(_wait_charts(runs, f"{rank}_s")) for rank in ("p90", "p50", "p99", "mean")}
     fairness = [{queue: 100 * share for queue, share in run.fairness_by_queue.items()} for run in runs]
     losses = [
@@ -49,8 +49,8 @@ def page_of(results: Results, meters: Sequence[Meter]) -> str:
     )
 
 
-def _time_charts(names: Sequence[str], meters: Sequence[Meter]) -> list[Chart]:
-    longest_us = max(meter.now_us for meter in meters)
+def _time_charts(names: Sequence[str], usages: Sequence[UsageRecorder]) -> list[Chart]:
+    longest_us = max(usage.now_us for usage in usages)
     step_us = max(1, -(-longest_us // _POINTS))
     label, unit_us = ("days", DAY_US) if longest_us > 3 * DAY_US else ("hours", HOUR_US)
     x = [round(point * step_us / unit_us, 6) for point in range(_POINTS)]
@@ -58,7 +58,7 @@ def _time_charts(names: Sequence[str], meters: Sequence[Meter]) -> list[Chart]:
         Chart(
             title,
             x,
-            [Series(name, _means(meter, step_us, value)) for name, meter in zip(names, meters, strict=True)],
+            [Series(name, _means(usage, step_us, value)) for name, usage in zip(names, usages, strict=True)],
             axis="number",
             unit=unit,
             x_label=label,
@@ -67,10 +67,10 @@ def _time_charts(names: Sequence[str], meters: Sequence[Meter]) -> list[Chart]:
     ]
 
 
-def _means(meter: Meter, step_us: int, value_of: Callable[[Levels], float]) -> list[float | None]:
+def _means(usage: UsageRecorder, step_us: int, value_of: Callable[[UsageLevels], float]) -> list[float | None]:
     """None after the run has ended."""
     sums, covered_us = [0.0] * _POINTS, [0] * _POINTS
-    for start_us, end_us, levels in spans(meter):
+    for start_us, end_us, levels in usage.intervals():
         for point in range(start_us // step_us, (end_us - 1) // step_us + 1):
             span_us = min(end_us, (point + 1) * step_us) - max(start_us, point * step_us)
             sums[point] += value_of(levels) * span_us

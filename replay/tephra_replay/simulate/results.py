@@ -1,18 +1,19 @@
 """What came of a run. These types are the JSON output, and hold no wall-clock figure."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
 from tephra_events.model.quantity import CPU
 from tephra_events.model.times import HOUR_US, SECOND_US
-from tephra_replay.simulate.lives import JobLife, Loss
-from tephra_replay.simulate.meter import Levels, Meter
+from tephra_events.text import counted
+from tephra_replay.simulate.cluster import SimulatedCluster
+from tephra_replay.simulate.jobs import Loss, SimulatedJob
 from tephra_replay.simulate.simulation import Ending, Simulation
+from tephra_replay.simulate.usage import UsageLevels
 from tephra_replay.simulate.workload import Workload
-from tephra_replay.simulate.world import World
 
 _SIZES = {0: "0 GPUs", 1: "1 GPU", 4: "2-4 GPUs", 8: "5-8 GPUs", 32: "9-32 GPUs", math.inf: "over 32 GPUs"}
 
@@ -39,7 +40,7 @@ class GpuHours(Struct):
 
 
 class Run(Struct):
-    """A fraction is None where it would be one of nothing."""
+    """The figures of one configuration. A fraction is None where its denominator is zero."""
 
     config: str
     ending: Ending
@@ -66,6 +67,8 @@ class Run(Struct):
 
 
 class Results(Struct):
+    """The answer of `tephra simulate`: the workload's size, and a run for each configuration."""
+
     pods: int
     jobs: int
     nodes: int
@@ -83,33 +86,33 @@ def results_of(workload: Workload, seed: int, runs: list[Run], notes: Sequence[s
 
 
 def summarize(name: str, simulation: Simulation, ending: Ending) -> Run:
-    world, meter = simulation.world, simulation.world.meter
-    whole, contended = _integral(spans(meter)), _integral(s for s in spans(meter) if s[2].jobs_waiting)
-    arrived = [job for job in world.jobs if job.arrived_us is not None]
-    completions = [job.finished_us - job.plan.arrives_us for job in arrived if job.finished_us is not None]
-    owed = {queue: part for queue, part in sorted(meter.entitlements.items()) if part.due}
+    cluster, usage = simulation.cluster, simulation.cluster.usage
+    whole, contended = _integral(usage.intervals()), _integral(s for s in usage.intervals() if s[2].jobs_waiting)
+    arrived = [job for job in cluster.jobs if job.arrived_us is not None]
+    completions = [job.finished_us - job.spec.arrives_us for job in arrived if job.finished_us is not None]
+    owed = {queue: part for queue, part in sorted(usage.entitlements.items()) if part.due}
     return Run(
         config=name,
         ending=ending,
-        duration_s=meter.now_us / SECOND_US,
+        duration_s=usage.now_us / SECOND_US,
         sessions=simulation.log.engine.position.session,
         jobs_finished=len(completions),
-        jobs_unfinished=world.jobs_left,
-        jobs_that_never_fit=sum(job.hopeless for job in arrived),
+        jobs_unfinished=cluster.jobs_left,
+        jobs_that_never_fit=sum(job.never_fits for job in arrived),
         gpu_use=_ratio(whole.gpus_held, whole.gpus),
         gpu_use_while_jobs_wait=_ratio(contended.gpus_held, contended.gpus),
         cpu_use=_ratio(whole.cpu_held, whole.cpu),
-        most_gpus_held=max((levels.gpus_held for _, levels in meter.steps), default=0),
-        fragmentation=_ratio(whole.gpus_scattered, whole.gpus - whole.gpus_held),
-        gpu_hours=_gpu_hours(world, whole.gpus_held),
-        evictions=world.evictions.total(),
-        evictions_by_cause=dict(sorted(world.evictions.items())),
-        node_failures=world.fleet.failures,
+        most_gpus_held=max((levels.gpus_held for _, levels in usage.steps), default=0),
+        fragmentation=_ratio(whole.gpus_fragmented, whole.gpus - whole.gpus_held),
+        gpu_hours=_gpu_hours(cluster, whole.gpus_held),
+        evictions=cluster.evictions.total(),
+        evictions_by_cause=dict(sorted(cluster.evictions.items())),
+        node_failures=cluster.nodes.failures,
         wait=_waits(arrived),
         wait_by_queue=_waits_by(sorted(arrived, key=lambda job: job.queue), lambda job: job.queue),
         wait_by_size=_waits_by(
-            sorted(arrived, key=lambda job: job.plan.request(meter.gpu)),
-            lambda job: next(name for most, name in _SIZES.items() if job.plan.request(meter.gpu) <= most),
+            sorted(arrived, key=lambda job: job.spec.request(usage.gpu)),
+            lambda job: next(name for most, name in _SIZES.items() if job.spec.request(usage.gpu) <= most),
         ),
         mean_completion_s=_mean_s(completions),
         fairness=_ratio(math.fsum(p.received for p in owed.values()), math.fsum(p.due for p in owed.values())),
@@ -117,33 +120,41 @@ def summarize(name: str, simulation: Simulation, ending: Ending) -> Run:
     )
 
 
-def spans(meter: Meter) -> Iterator[tuple[int, int, Levels]]:
-    """From when, until when, and how the cluster stood."""
-    ends = [time_us for time_us, _ in meter.steps[1:]] + [meter.now_us]
-    return ((start_us, end_us, levels) for (start_us, levels), end_us in zip(meter.steps, ends, strict=False))
+def notes_on(run: Run, simulation: Simulation) -> Iterator[str]:
+    left = counted(run.jobs_unfinished, "job")
+    if run.ending == "stopped":
+        yield f"{run.config}: stopped with {left} unfinished; waits count only the jobs that started"
+    elif run.ending == "stuck":
+        reasons = Counter(
+            job.reason or "evicted again and again" for job in simulation.log.engine.cluster.jobs.values()
+        )
+        why = ", ".join(f"{count} {reason}" for reason, count in sorted(reasons.items()))
+        yield f"{run.config}: {left} can never finish ({why}); waits count only the jobs that started"
+    for fault in simulation.faults[:3]:
+        yield f"{run.config}: a fault in Tephra undid {fault}; please report it"
 
 
-def _gpu_hours(world: World, held_us: int) -> GpuHours:
-    parts_us = world.useful_gpu_us, world.lost_gpu_us[Loss.EVICTION], world.lost_gpu_us[Loss.FAILURE]
+def _gpu_hours(cluster: SimulatedCluster, held_us: int) -> GpuHours:
+    parts_us = cluster.useful_gpu_us, cluster.lost_gpu_us[Loss.EVICTION], cluster.lost_gpu_us[Loss.FAILURE]
     idle_us = max(0, held_us - sum(parts_us))
     return GpuHours(*(round(span_us / HOUR_US, 3) for span_us in (held_us, *parts_us, idle_us)))
 
 
-def _integral(stretches: Iterable[tuple[int, int, Levels]]) -> Levels:
+def _integral(stretches: Iterable[tuple[int, int, UsageLevels]]) -> UsageLevels:
     weighted = ([level * (end_us - start_us) for level in levels] for start_us, end_us, levels in stretches)
-    return Levels(*map(sum, zip(*weighted, strict=True)))
+    return UsageLevels(*map(sum, zip(*weighted, strict=True)))
 
 
-def _waits_by(jobs: Iterable[JobLife], name_of: Callable[[JobLife], str]) -> dict[str, Waits]:
-    groups: defaultdict[str, list[JobLife]] = defaultdict(list)
+def _waits_by(jobs: Iterable[SimulatedJob], name_of: Callable[[SimulatedJob], str]) -> dict[str, Waits]:
+    groups: defaultdict[str, list[SimulatedJob]] = defaultdict(list)
     for job in jobs:
         groups[name_of(job)].append(job)
     return {name: _waits(group) for name, group in groups.items()}
 
 
-def _waits(jobs: Sequence[JobLife]) -> Waits:
+def _waits(jobs: Sequence[SimulatedJob]) -> Waits:
     """Percentiles are by nearest rank. A job that was running when a history began has no known wait."""
-    jobs = [job for job in jobs if not all(member.pod.node for member in job.plan.members[: job.plan.minimum])]
+    jobs = [job for job in jobs if not all(member.pod.node for member in job.spec.members[: job.spec.minimum])]
     waits = sorted(job.started_us - (job.arrived_us or 0) for job in jobs if job.started_us is not None)
     ranked = (waits[-(-len(waits) * rank // 100) - 1] / SECOND_US if waits else None for rank in (50, 90, 99, 100))
     return Waits(len(jobs), len(jobs) - len(waits), _mean_s(waits), *ranked)

@@ -8,19 +8,9 @@ from msgspec.structs import replace
 from tephra_events.errors import InputError
 from tephra_events.model.objects import AnyObject, Node, Pod
 from tephra_events.model.quantity import CPU
-from tephra_replay.simulate.chance import Chance, whole_seconds
-from tephra_replay.simulate.workload import (
-    DAY_US,
-    GPU_MODEL,
-    HOSTNAME,
-    LONGEST_US,
-    MOST_NODES,
-    MOST_PODS,
-    Job,
-    Member,
-    Workload,
-    check_size,
-)
+from tephra_replay.simulate.limits import DAY_US, LONGEST_US, MOST_NODES, MOST_PODS, check_size
+from tephra_replay.simulate.seeded_random import SeededRandom, whole_seconds
+from tephra_replay.simulate.workload import GPU_MODEL, HOSTNAME, Job, Member, Workload
 
 
 def with_load(workload: Workload, load: float) -> Workload:
@@ -35,10 +25,10 @@ def with_copies(workload: Workload, copies: int, seed: int) -> Workload:
     """Each further copy has the arrivals turned round by a seeded time, so that the copies do not come as one."""
     check_size(workload.pod_count * copies, MOST_PODS, "pods")
     first_us = min(job.arrives_us for job in workload.jobs)
-    span_us, chance = max(job.arrives_us for job in workload.jobs) - first_us + 1, Chance(seed, "copies")
+    span_us, random = max(job.arrives_us for job in workload.jobs) - first_us + 1, SeededRandom(seed, "copies")
     jobs = list(workload.jobs)
     for number in range(2, copies + 1):
-        shift_us = whole_seconds(chance.fraction() * (span_us - 1))
+        shift_us = whole_seconds(random.fraction() * (span_us - 1))
         for job in workload.jobs:
             arrives_us = first_us + (job.arrives_us - first_us + shift_us) % span_us
             jobs.append(_renamed(_unplaced(job), f"copy{number}")._replace(arrives_us=arrives_us))
@@ -96,24 +86,22 @@ def on_other_nodes(workload: Workload, nodes: Sequence[Node]) -> Workload:
 def with_objects(workload: Workload, nodes: Sequence[Node], objects: Sequence[AnyObject]) -> Workload:
     """Each takes the place of the workload's own of that name, for the whole time."""
     given = {(found.kind, found.key) for found in (*nodes, *objects)}
-
-    def stays(found: AnyObject) -> bool:
-        return (found.kind, found.key) not in given
-
-    return workload._replace(
-        nodes=[*filter(stays, workload.nodes), *nodes],
-        objects=[*filter(stays, workload.objects), *objects],
-        events=[event for event in workload.events if stays(event.object)],
-    )
+    rest = _keeping(workload, lambda found: (found.kind, found.key) not in given)
+    return rest._replace(nodes=[*rest.nodes, *nodes], objects=[*rest.objects, *objects])
 
 
 def _with_nodes(workload: Workload, dropped: set[str], new: Sequence[Node]) -> Workload:
     def stays(found: AnyObject) -> bool:
         return (found.name if isinstance(found, Node) else found.node if isinstance(found, Pod) else "") not in dropped
 
+    rest = _keeping(workload, stays)
+    jobs = [job if all(stays(m.pod) for m in job.members) else _unplaced(job) for job in workload.jobs]
+    return rest._replace(nodes=[*rest.nodes, *new], jobs=jobs)
+
+
+def _keeping(workload: Workload, stays: Callable[[AnyObject], bool]) -> Workload:
     return workload._replace(
-        nodes=[*filter(stays, workload.nodes), *new],
-        jobs=[job if all(stays(m.pod) for m in job.members) else _unplaced(job) for job in workload.jobs],
+        nodes=list(filter(stays, workload.nodes)),
         objects=list(filter(stays, workload.objects)),
         events=[event for event in workload.events if stays(event.object)],
     )

@@ -1,9 +1,9 @@
 """CSV files as people and spreadsheets write them: any usual separator, a title above the header, empty rows."""
 
-import codecs
 import csv
 import difflib
 import io
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
@@ -20,6 +20,8 @@ _Default = TypeVar("_Default")
 
 
 class Row:
+    """One row's cells, by column. Its errors name the file and the line."""
+
     def __init__(self, place: str, cells: Mapping[str, str], separator: str) -> None:
         self.place, self._cells, self._separator = place, cells, separator
 
@@ -43,7 +45,7 @@ class Row:
 
 
 class Table:
-    """`names` maps each spelling of a header to its column."""
+    """A CSV file whose header has been found. `names` maps each spelling of a heading to its column."""
 
     def __init__(self, path: Path, names: Mapping[str, str]) -> None:
         self.path, self._text, self._names = path, _read_text(path), names
@@ -136,9 +138,8 @@ def _read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path}: the file is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = content.decode("utf-16" if wide else "utf-8-sig")
+        text = content.decode(json.detect_encoding(content))  # any UTF, as for manifests
     except UnicodeDecodeError:
         text = content.decode("cp1252", errors="replace")  # what Excel's plain "CSV" is in the West
     if "\0" in text:

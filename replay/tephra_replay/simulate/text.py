@@ -10,14 +10,9 @@ WAITS = "Wait: p50 / p90 / p99"
 
 
 def headline(results: Results) -> str:
-    counts = {
-        "pod": results.pods,
-        "job": results.jobs,
-        "node": results.nodes,
-        "GPU": results.gpus,
-        "CPU": round(results.cpus),
-    }
-    pods, jobs, nodes, gpus, cpus = (f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    counts = results.pods, results.jobs, results.nodes, results.gpus, round(results.cpus)
+    named = zip(counts, ("pod", "job", "node", "GPU", "CPU"), strict=True)
+    pods, jobs, nodes, gpus, cpus = (f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in named)
     return f"{pods} in {jobs}, on {nodes} with {gpus} and {cpus}"
 
 

@@ -4,17 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tephra_events.errors import InputError
 from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup, PriorityClass, Queue
 from tephra_events.model.times import HOUR_US, SECOND_US
 
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "nvidia.com/gpu.product"
 HOSTNAME = "kubernetes.io/hostname"
-DAY_US = 24 * HOUR_US
 START_US = 1_767_225_600_000_000  # 2026-01-01, for a workload that has no dates
-LONGEST_US = 3650 * DAY_US
-MOST_PODS, MOST_NODES = 1_000_000, 100_000
 
 
 class Member(NamedTuple):
@@ -27,7 +23,7 @@ class Member(NamedTuple):
 
 
 class Job(NamedTuple):
-    """With no group, it is one pod."""
+    """A PodGroup and its members, or with no group a single pod."""
 
     group: PodGroup | None
     members: Sequence[Member]
@@ -55,6 +51,8 @@ class Event(NamedTuple):
 
 
 class Workload(NamedTuple):
+    """The input of a simulation."""
+
     nodes: Sequence[Node]
     jobs: Sequence[Job]
     objects: Sequence[AnyObject] = ()
@@ -91,7 +89,7 @@ class Workload(NamedTuple):
 
 
 class Conditions(NamedTuple):
-    """How the world around the scheduler behaves."""
+    """The behaviour of the simulated cluster: its delays, its failures and its clock."""
 
     seed: int = 0
     start_delay_us: int = 10 * SECOND_US
@@ -115,8 +113,3 @@ def implied_objects(jobs: Sequence[Job]) -> list[AnyObject]:
     queues = sorted({job.queue for job in jobs} - {""})
     priorities = sorted({m.pod.priority for job in jobs for m in job.members if m.pod.priority is not None})
     return [*(Queue(name=name) for name in queues), *map(priority_class, priorities)]
-
-
-def check_size(count: int, most: int, what: str) -> None:
-    if count > most:
-        raise InputError(f"{count:,} {what} are over the limit of {most:,}")

@@ -35,12 +35,14 @@ def saved(tmp_path):
         (PLAIN.replace("\n", "\r\n"), "utf-8-sig"),
         (PLAIN.replace("\n", "\r"), "cp1252"),
         (PLAIN.replace(",", "\t"), "utf-16"),
+        ("\ufeff" + PLAIN, "utf-16-be"),
+        (PLAIN, "utf-16-le"),
         ("sep=;\n" + PLAIN.replace(",", ";").replace(".", ","), "utf-8"),
         ('Jobs of "March, 2026\n\n' + PLAIN.replace("\n", ",,\n,,,,\n"), "utf-8"),
         ('Job , Submit Time,Duration,Replicas,GPUs,CPU,Memory\n"café", "3,600",5.4E+03,2.0,1,500m,1.5 GiB', "utf-8"),
         (",name,submit,duration,pods,gpu,cpu,memory\n0,café,1h,1:30:00,2,1,.5,1536Mi", "utf-8"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_file_is_read_however_it_was_saved(saved, text, encoding):
     [only] = read_jobs(saved(text, encoding)).jobs

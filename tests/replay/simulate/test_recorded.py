@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tephra_events import InputError
-from tephra_replay.moments import Moment
+from tephra_replay.points import HistoryPoint
 from tephra_replay.seeker import HistorySeeker
 from tephra_replay.simulate import generator, scaling
 from tephra_replay.simulate.recorded import recorded_workload
@@ -16,7 +16,7 @@ from tests.support.world import World
 
 def read(log, since=None):
     seeker = HistorySeeker(log)
-    return scaling.with_distinct_names(recorded_workload(seeker, Moment(time_us=since), Moment()))
+    return scaling.with_distinct_names(recorded_workload(seeker, HistoryPoint(time_us=since), HistoryPoint()))
 
 
 def timetable(given):

@@ -10,8 +10,8 @@ from tephra_events.model.times import SECOND_US, parse_duration, parse_time
 _FORMS = "give a session number, a time like 2026-01-31T03:12:00Z, or a time ago like -2h"
 
 
-class Moment(NamedTuple):
-    """With none of the three, an end of the history."""
+class HistoryPoint(NamedTuple):
+    """A session number, a time or a time ago. With none of the three, an end of the history."""
 
     session: int | None = None
     time_us: int | None = None
@@ -22,16 +22,16 @@ class Moment(NamedTuple):
     """Times are printed in whole seconds, so one that is given so stands for that whole second."""
 
     @staticmethod
-    def parse(text: str | None, flag: str = "--at") -> "Moment":
+    def parse(text: str | None, flag: str = "--at") -> "HistoryPoint":
         if text is None:
-            return Moment(flag=flag)
+            return HistoryPoint(flag=flag)
         text = text.strip()
         if text.isascii() and text.isdigit() and len(text) < 20:
-            return Moment(session=int(text), flag=flag)
+            return HistoryPoint(session=int(text), flag=flag)
         try:
             if text.startswith("-"):
-                return Moment(ago_us=parse_duration(text[1:]), flag=flag)
-            return Moment(time_us=parse_time(text), flag=flag, lasts_us=0 if "." in text else SECOND_US - 1)
+                return HistoryPoint(ago_us=parse_duration(text[1:]), flag=flag)
+            return HistoryPoint(time_us=parse_time(text), flag=flag, lasts_us=0 if "." in text else SECOND_US - 1)
         except ValueError as error:
             raise InputError(f"{flag}: {str(error).partition('; write it')[0]}; {_FORMS}") from None
 
@@ -39,10 +39,10 @@ class Moment(NamedTuple):
     def given(self) -> bool:
         return self[:3] != (None, None, None)
 
-    def is_before(self, place: SessionClosed | Position) -> bool:
-        return (self.session is not None and self.session < place.session) or (
-            self.time_us is not None and self.time_us + self.lasts_us < place.time_us
+    def is_before(self, position: SessionClosed | Position) -> bool:
+        return (self.session is not None and self.session < position.session) or (
+            self.time_us is not None and self.time_us + self.lasts_us < position.time_us
         )
 
 
-END = Moment()
+END = HistoryPoint()

@@ -1,7 +1,7 @@
 """Adding up, over virtual time, what the cluster has, holds and wastes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -10,12 +10,12 @@ from tephra_events.model.objects import Node
 from tephra_events.model.quantity import CPU
 
 
-class Levels(NamedTuple):
-    """The cluster at one moment. Only ready nodes count."""
+class UsageLevels(NamedTuple):
+    """The cluster's capacity and use at one time. Only ready nodes count."""
 
     gpus: int = 0
     gpus_held: int = 0
-    gpus_scattered: int = 0
+    gpus_fragmented: int = 0
     """Free, on a node that has other GPUs in use."""
     cpu: int = 0
     cpu_held: int = 0
@@ -24,7 +24,7 @@ class Levels(NamedTuple):
 
 @dataclass
 class Entitlement:
-    """Resource-microseconds while jobs waited. `received` counts nothing above what was due at that moment."""
+    """A queue's resource-microseconds while jobs waited. `received` counts nothing above what was due then."""
 
     due: float = 0.0
     received: float = 0.0
@@ -43,7 +43,9 @@ class _NodeUse:
 
 
 @dataclass
-class Meter:
+class UsageRecorder:
+    """The cluster's use over virtual time, and how much of its deserved share each queue received."""
+
     gpu: str
     shared: str
     """The resource by which fairness is judged."""
@@ -51,7 +53,7 @@ class Meter:
     """The jobs that have pods to place, apart from those that the cluster could never hold."""
     wanted: Counter[str] = field(default_factory=Counter)
     """Of the shared resource, by queue, without those jobs."""
-    steps: list[tuple[int, Levels]] = field(default_factory=list)
+    steps: list[tuple[int, UsageLevels]] = field(default_factory=list)
     """The levels, each from its time on."""
     entitlements: defaultdict[str, Entitlement] = field(default_factory=lambda: defaultdict(Entitlement))
     now_us: int = 0
@@ -59,12 +61,12 @@ class Meter:
     _sums: tuple[int, ...] = (0,) * 5
     _held: Counter[str] = field(default_factory=Counter)
     _deserved: Mapping[str, float] = field(default_factory=dict)
-    _mark: tuple[int, int, Mapping[str, Entitlement]] = field(default_factory=lambda: (0, 0, {}))
+    _at_last_progress: tuple[int, int, Mapping[str, Entitlement]] = field(default_factory=lambda: (0, 0, {}))
 
     def set_node(self, node: Node, present: bool) -> None:
-        use, room = self._nodes[node.name], node.allocatable if present and node.ready else {}
+        use, allocatable = self._nodes[node.name], node.allocatable if present and node.ready else {}
         before = use.levels()
-        use.gpus, use.cpu = room.get(self.gpu, 0), room.get(CPU, 0)
+        use.gpus, use.cpu = allocatable.get(self.gpu, 0), allocatable.get(CPU, 0)
         self._replace(before, use.levels())
 
     def hold(self, node: str, queue: str, requests: Mapping[str, int], step: int) -> None:
@@ -75,13 +77,13 @@ class Meter:
         self._replace(before, use.levels())
         self._held[queue] += step * requests.get(self.shared, 0)
 
-    def set_deserved(self, standings: Iterable[QueueShare]) -> None:
-        self._deserved = {s.queue: s.deserved[self.shared] for s in standings if self.shared in s.deserved}
+    def set_deserved(self, shares: Iterable[QueueShare]) -> None:
+        self._deserved = {s.queue: s.deserved[self.shared] for s in shares if self.shared in s.deserved}
 
     def advance(self, now_us: int) -> None:
         """Nothing has changed between the last call and this time."""
         span_us = now_us - self.now_us
-        levels = Levels._make((*self._sums, len(self.waiting)))
+        levels = UsageLevels._make((*self._sums, len(self.waiting)))
         if span_us and not (self.steps and self.steps[-1][1] == levels):
             self.steps.append((self.now_us, levels))
         for queue, deserved in self._deserved.items() if self.waiting else ():
@@ -90,12 +92,21 @@ class Meter:
             self.entitlements[queue].received += min(due, self._held[queue]) * span_us
         self.now_us = now_us
 
-    def mark(self) -> None:
-        self._mark = self.now_us, len(self.steps), {queue: replace(part) for queue, part in self.entitlements.items()}
+    def intervals(self) -> Iterator[tuple[int, int, UsageLevels]]:
+        """From when, until when, and the levels."""
+        ends = [time_us for time_us, _ in self.steps[1:]] + [self.now_us]
+        return ((start_us, end_us, levels) for (start_us, levels), end_us in zip(self.steps, ends, strict=False))
+
+    def mark_progress(self) -> None:
+        self._at_last_progress = (
+            self.now_us,
+            len(self.steps),
+            {queue: replace(part) for queue, part in self.entitlements.items()},
+        )
 
     def drop_idle_end(self) -> None:
         """If nothing has been held since the mark, that time only shows how long the run took to give up."""
-        time_us, count, entitlements = self._mark
+        time_us, count, entitlements = self._at_last_progress
         if not any(levels.gpus_held or levels.cpu_held for _, levels in self.steps[count:] or self.steps[-1:]):
             self.now_us, self.entitlements = time_us, defaultdict(Entitlement, entitlements)
             del self.steps[count:]

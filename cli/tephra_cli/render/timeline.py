@@ -6,7 +6,7 @@ from itertools import chain, groupby, islice
 from tephra_cli.output import aligned
 from tephra_events.model.times import format_time
 from tephra_events.text import printable
-from tephra_replay.story import Line
+from tephra_replay.subject_timeline import TimelineRow
 
 _HEADER = ("TIME", "SESSION", "ROLE", "EVENT", "OBJECT", "NODE", "DETAIL")
 _LEAST_WIDTHS = (20, 7, 8, 10, 24, 8)
@@ -14,7 +14,7 @@ _LOOK_AHEAD = 500
 _MOST_ALIKE = 3
 
 
-def story_lines(lines: Iterable[Line], *, show_all: bool) -> Iterator[str]:
+def timeline_lines(lines: Iterable[TimelineRow], *, show_all: bool) -> Iterator[str]:
     """The first rows decide how wide the columns are."""
     rows = (tuple(map(printable, row)) for row in _rows(lines, show_all))
     first = [_HEADER, *islice(rows, _LOOK_AHEAD)]
@@ -23,7 +23,7 @@ def story_lines(lines: Iterable[Line], *, show_all: bool) -> Iterator[str]:
         yield aligned(row, widths)
 
 
-def _rows(lines: Iterable[Line], show_all: bool) -> Iterator[tuple[str, ...]]:
+def _rows(lines: Iterable[TimelineRow], show_all: bool) -> Iterator[tuple[str, ...]]:
     for _, alike in groupby(lines, key=lambda line: (line.session, line.role, line.type, line.kind)):
         run = list(alike)
         shown = run if show_all or len(run) <= _MOST_ALIKE or run[0].kind != "Pod" else run[: _MOST_ALIKE - 1]

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Callable
 
 
-class Agenda:
-    """Things happen at whole ticks, and within a tick in the order in which they were due and then planned."""
+class VirtualClock:
+    """A clock with timers. They fire at whole ticks, in order of their due time and then of their creation."""
 
     def __init__(self, tick_us: int) -> None:
         self.now_us, self._tick_us = 0, tick_us

@@ -11,8 +11,8 @@ from tephra_events.model.times import SECOND_US
 _Choice = TypeVar("_Choice")
 
 
-class Chance:
-    """Each subject has a sequence of its own, so that a node fails at the same times whatever else is changed."""
+class SeededRandom:
+    """A random sequence for one purpose, so that a node fails at the same times whatever else is changed."""
 
     def __init__(self, seed: int, subject: str) -> None:
         self.fraction = Random(f"{seed} {subject}").random

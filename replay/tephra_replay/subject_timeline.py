@@ -10,17 +10,16 @@ from tephra_events.encoding.history import RecordedSession
 from tephra_events.model.decisions import Decision, Evict, PodDecision
 from tephra_events.model.describe import row_of
 from tephra_events.text import counted
-from tephra_replay import timeline as happenings
 from tephra_replay.seeker import HistorySeeker, Span, close_as_recorded
 from tephra_replay.subjects import AboutJob, Subject, needle
-from tephra_replay.timeline import Causes, TimelineEvent
+from tephra_replay.timeline import Causes, TimelineEvent, fold
 
 Role = Literal["change", "cause", "decision", "outcome"]
 _MOST_CAUSES = 3
 
 
-class Line(Struct, frozen=True, omit_defaults=True, gc=False):
-    """A cause is a change to something else. An outcome is a change that settles a decision."""
+class TimelineRow(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One row of a timeline. A cause is a change to something else, and an outcome one that settles a decision."""
 
     session: int
     time_us: int
@@ -33,62 +32,63 @@ class Line(Struct, frozen=True, omit_defaults=True, gc=False):
     decision: Decision | None = None
 
 
-class Chapter(NamedTuple):
-    """All that happened in one session, or the part of it that concerns someone."""
+class SessionEvents(NamedTuple):
+    """The changes and decisions of one session, or those of them that concern one subject."""
 
     session: int
     changes: list[TimelineEvent]
     decisions: list[AboutJob]
     causes: Causes
 
-    def lines(self, is_own: Callable[[TimelineEvent], bool]) -> Iterator[Line]:
-        """`is_own` says which changes are in the story anyway."""
-        lines = [_line(self.session, change, "outcome" if change.settles else "change") for change in self.changes]
-        yield from sorted([*lines, *self._causes(is_own)], key=lambda line: line.time_us) if self.decisions else lines
+    def rows(self, is_own: Callable[[TimelineEvent], bool]) -> Iterator[TimelineRow]:
+        """`is_own` says which changes are in the timeline anyway."""
+        rows = [_row(self.session, change, "outcome" if change.settles else "change") for change in self.changes]
+        yield from sorted([*rows, *self._causes(is_own)], key=lambda row: row.time_us) if self.decisions else rows
         for decision in self.decisions:
             _, kind, name, node, text = row_of(decision) or ()
             about = "Pod" if isinstance(decision, PodDecision) else "PodGroup"
-            yield Line(self.session, decision.time_us, "decision", kind, about, name, node, text, decision)
+            yield TimelineRow(self.session, decision.time_us, "decision", kind, about, name, node, text, decision)
 
-    def _causes(self, is_own: Callable[[TimelineEvent], bool]) -> Iterator[Line]:
+    def _causes(self, is_own: Callable[[TimelineEvent], bool]) -> Iterator[TimelineRow]:
         # Decisions of one kind about one place have the same causes, and a gang may have thousands.
         unlike = {(type(d), d.job, getattr(d, "node", ""), getattr(d, "for_job", "")): d for d in self.decisions}
         found = {id(c): c for d in unlike.values() for c in self.causes.of(d) if not is_own(c)}
         shown = list(found.values())[:_MOST_CAUSES]
         for cause in shown:
             more = cause is shown[-1] and len(found) > len(shown)
-            yield _line(self.causes.session, cause, "cause", "and more changes like it" if more else "")
+            yield _row(self.causes.session, cause, "cause", "and more changes like it" if more else "")
 
 
-def _line(session: int, change: TimelineEvent, role: Role, remark: str = "") -> Line:
+def _row(session: int, change: TimelineEvent, role: Role, remark: str = "") -> TimelineRow:
     text, node = "; ".join(filter(None, (change.text, remark))), change.node if change.kind == "Pod" else ""
-    return Line(session, change.time_us, role, change.type, change.kind, change.key, node, text)
+    return TimelineRow(session, change.time_us, role, change.type, change.kind, change.key, node, text)
 
 
-def read_chapter(engine: Engine, session: RecordedSession, previous: Chapter | None) -> Chapter:
+def read_session(engine: Engine, session: RecordedSession, previous: SessionEvents | None) -> SessionEvents:
     """Folds the session. One that only goes on where the last made progress has the same causes."""
     goes_on = not session.changes and engine.position.progressed
-    changes = [happening for entry in session.changes for happening in happenings.fold(engine, entry)]
+    changes = [event for entry in session.changes for event in fold(engine, entry)]
     decisions = [decision for decision in close_as_recorded(engine, session) if isinstance(decision, AboutJob)]
     number = engine.position.session
-    return Chapter(number, changes, decisions, previous.causes if previous and goes_on else Causes(number, changes))
+    causes = previous.causes if previous and goes_on else Causes(number, changes)
+    return SessionEvents(number, changes, decisions, causes)
 
 
-def subject_timeline(seeker: HistorySeeker, subject: Subject, span: Span) -> Iterator[Line]:
+def subject_timeline(seeker: HistorySeeker, subject: Subject, span: Span) -> Iterator[TimelineRow]:
     """Stretches in which the subject neither exists nor is named are not folded."""
-    engine, known, chapter = seeker.engine_after(span.first - 1), False, None
+    engine, known, events = seeker.engine_after(span.first - 1), False, None
     for stretch in seeker.stretches(span):
         exists = subject.exists_in(engine.cluster)
         if not (exists or _is_named(subject, seeker.play(stretch, "searching"))):
             continue
         if engine.position.session != stretch.first - 1:
-            engine, chapter = seeker.engine_after(stretch.first - 1), None
+            engine, events = seeker.engine_after(stretch.first - 1), None
         known = known or exists
         for session in seeker.play(stretch, f"reading up to session {stretch.last:,} of {span.last:,}"):
-            chapter = read_chapter(engine, session, chapter)
-            for line in _lines_for(subject, chapter, engine):
+            events = read_session(engine, session, events)
+            for row in _rows_for(subject, events, engine):
                 known = True
-                yield line
+                yield row
     if not known:
         where = f"in {counted(span.last - span.first + 1, 'session')} from {span.first} to {span.last}"
         raise subject.not_found(seeker, seeker.engine_after(span.last).cluster, span.last, where)
@@ -99,7 +99,7 @@ def _is_named(subject: Subject, sessions: Iterable[RecordedSession]) -> bool:
     return any(name in entry.data for session in sessions for entries in session for entry in entries)
 
 
-def _lines_for(subject: Subject, chapter: Chapter, engine: Engine) -> Iterator[Line]:
+def _rows_for(subject: Subject, events: SessionEvents, engine: Engine) -> Iterator[TimelineRow]:
     kind, key = subject
     task = engine.cluster.tasks.get(key) if kind == "pod" else None
     job = task.job.key if task and task.job else None
@@ -110,10 +110,10 @@ def _lines_for(subject: Subject, chapter: Chapter, engine: Engine) -> Iterator[L
         return bool(getattr(change, kind) == key)
 
     if kind == "pod":
-        decisions = [d for d in chapter.decisions if _concerns_pod(d, key, job)]
+        decisions = [d for d in events.decisions if _concerns_pod(d, key, job)]
     else:
-        decisions = [d for d in chapter.decisions if getattr(d, kind, None) == key or _claims(d, kind, key, engine)]
-    return chapter._replace(changes=list(filter(is_own, chapter.changes)), decisions=decisions).lines(is_own)
+        decisions = [d for d in events.decisions if getattr(d, kind, None) == key or _evicts_for(d, kind, key, engine)]
+    return events._replace(changes=list(filter(is_own, events.changes)), decisions=decisions).rows(is_own)
 
 
 def _concerns_pod(decision: AboutJob, pod: str, job: str | None) -> bool:
@@ -122,8 +122,8 @@ def _concerns_pod(decision: AboutJob, pod: str, job: str | None) -> bool:
     return decision.pod == pod or (isinstance(decision, Evict) and job is not None and decision.for_job == job)
 
 
-def _claims(decision: AboutJob, kind: str, key: str, engine: Engine) -> bool:
+def _evicts_for(decision: AboutJob, kind: str, key: str, engine: Engine) -> bool:
     """Whether the decision evicts a pod for this job, or for a job of this queue."""
-    if not isinstance(decision, Evict) or not (claimant := engine.cluster.jobs.get(decision.for_job or "")):
+    if not isinstance(decision, Evict) or not (preemptor := engine.cluster.jobs.get(decision.for_job or "")):
         return False
-    return (kind, key) in (("job", claimant.key), ("queue", claimant.queue and claimant.queue.name))
+    return (kind, key) in (("job", preemptor.key), ("queue", preemptor.queue and preemptor.queue.name))
