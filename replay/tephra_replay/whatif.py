@@ -112,9 +112,8 @@ class _Tally:
 
     def sooner(self) -> EarlierBinds:
         gains = self.gains_us
-        return EarlierBinds(
-            len(gains), len(self.early_us), median_low(gains) if gains else None, max(gains, default=None)
-        )
+        median_us = median_low(gains) if gains else None
+        return EarlierBinds(len(gains), len(self.early_us), median_us, max(gains, default=None))
 
 
 def what_if(seeker: HistorySeeker, span: Span, config: Mapping[str, Any]) -> Comparison:
