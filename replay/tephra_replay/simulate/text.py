@@ -1,7 +1,6 @@
 """Results as rows, with a column for each configuration. The terminal and the HTML report show the same."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from tephra_events.model.times import SECOND_US
 from tephra_replay.phrases import duration
@@ -10,24 +9,14 @@ from tephra_replay.simulate.results import Results, Run, Waits
 WAITS = "Wait: p50 / p90 / p99"
 
 
-class Section(NamedTuple):
-    title: str
-    rows: list[list[str]]
-
-
 def headline(results: Results) -> str:
-    counts = {
-        "pod": results.pods,
-        "job": results.jobs,
-        "node": results.nodes,
-        "GPU": results.gpus,
-        "CPU": round(results.cpus),
-    }
-    pods, jobs, nodes, gpus, cpus = (f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    counts = results.pods, results.jobs, results.nodes, results.gpus, round(results.cpus)
+    named = zip(counts, ("pod", "job", "node", "GPU", "CPU"), strict=True)
+    pods, jobs, nodes, gpus, cpus = (f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in named)
     return f"{pods} in {jobs}, on {nodes} with {gpus} and {cpus}"
 
 
-def sections(runs: Sequence[Run]) -> list[Section]:
+def sections(runs: Sequence[Run]) -> dict[str, list[list[str]]]:
     def rows(cells: Mapping[str, Callable[[Run], str]]) -> list[list[str]]:
         return [[label, *map(cell, runs)] for label, cell in cells.items()]
 
@@ -38,13 +27,13 @@ def sections(runs: Sequence[Run]) -> list[Section]:
         *_wait_rows([run.wait_by_queue for run in runs], "queue "),
         *_wait_rows([run.wait_by_size for run in runs], ""),
     ]
-    return [
-        Section("Outcome", rows(_OUTCOME)),
-        Section("Use", rows(_USE)),
-        Section(WAITS, waits),
-        Section("Deserved share received", rows({"all queues": lambda run: percent(run.fairness)}) + by_queue),
-        Section("Losses", rows(_LOSSES)),
-    ]
+    return {
+        "Outcome": rows(_OUTCOME),
+        "Use": rows(_USE),
+        WAITS: waits,
+        "Deserved share received": rows({"all queues": lambda run: percent(run.fairness)}) + by_queue,
+        "Losses": rows(_LOSSES),
+    }
 
 
 def percent(fraction: float | None) -> str:
