@@ -17,7 +17,6 @@ from tephra_events.model.times import MINUTE_US, format_time
 from tephra_replay.phrases import duration
 from tephra_replay.points import END, HistoryPoint
 
-_Engine = TypeVar("_Engine", bound=Engine)
 _Item = TypeVar("_Item")
 ShowProgress = Callable[[Callable[[], str]], None]
 """It is handed a function that makes the text, since most steps show nothing."""
@@ -131,14 +130,10 @@ class HistorySeeker:
             yield item
 
     def engine_after(self, number: int) -> Engine:
-        return self.wound(Engine, number)
-
-    def wound(self, kind: type[_Engine], number: int) -> _Engine:
-        """An engine of that class, as it stood after a session."""
         try:
-            engine = kind(self.checkpoint_before(number + 1))
+            engine = Engine(self.checkpoint_before(number + 1))
         except DamagedArchiveError:
-            engine = kind(self.checkpoint_before(number))  # the damage may lie just after the session
+            engine = Engine(self.checkpoint_before(number))  # the damage may lie just after the session
         for session in self.play(Span(engine.position.session + 1, number), "seeking"):
             engine.recover(session)
         return engine

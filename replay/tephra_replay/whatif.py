@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tephra_daemon.engine import ENGINE_VERSION, Engine
+from tephra_daemon.engine import ENGINE_VERSION
 from tephra_events.model.decisions import Bind, Decision, Evict, JobDecision, JobStatus, PodDecision
 from tephra_replay.seeker import HistorySeeker, Span, close_as_recorded, stamp_of
 
@@ -66,20 +66,6 @@ class Comparison(Struct, frozen=True):
     changes: list[Change]
 
 
-class _Overruled(Engine):
-    """Once `rule` is set, it stands in for every configuration that the log holds."""
-
-    rule: Mapping[str, Any] | None = None
-
-    def overrule(self, document: Mapping[str, Any]) -> None:
-        self.rule = document
-        if document != self.config:
-            self._configure(document)
-
-    def _configure(self, document: Mapping[str, Any]) -> None:
-        super()._configure(self.rule or document)
-
-
 class _Tally:
     def __init__(self) -> None:
         self.changes: dict[tuple[_Key, Effect], Change] = {}
@@ -117,8 +103,8 @@ class _Tally:
 
 
 def what_if(seeker: HistorySeeker, span: Span, config: Mapping[str, Any]) -> Comparison:
-    engine, tally, other_engine = seeker.wound(_Overruled, span.first - 1), _Tally(), 0
-    engine.overrule(config)
+    engine, tally, other_engine = seeker.engine_after(span.first - 1), _Tally(), 0
+    engine.override_config(config)
     for session in seeker.play(span, "deciding again"):
         engine.fold_all(session.changes)
         closed = session.closed
