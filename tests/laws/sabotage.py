@@ -33,7 +33,7 @@ class Fault(NamedTuple):
 
 NO_AUDIT = Fault("", "", "scheduler/session/statement.py", "if law := broken_law(", "if law := False and broken_law(")
 NO_BACKSTOP = Fault(
-    "", "", "scheduler/actions/_evicting.py", "_MOST_PREEMPTIONS_LOST = 3", "_MOST_PREEMPTIONS_LOST = 999"
+    "", "", "scheduler/actions/preempt.py", "_MOST_PREEMPTIONS_LOST = 3", "_MOST_PREEMPTIONS_LOST = 999"
 )
 FAULTS = [
     Fault(
