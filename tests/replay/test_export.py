@@ -30,12 +30,13 @@ from tephra_events import (
     write_archive,
 )
 from tephra_events.model.constraints import NetworkLimit
+from tephra_events.model.kinds import KINDS
 from tephra_events.model.objects import HyperNode, Node
 from tephra_replay.anonymize import export_anonymous
 from tephra_replay.anonymize.aliases import Aliases
 from tephra_replay.anonymize.config import WILDCARDS
 from tephra_replay.anonymize.fields import Renamer, rules_of
-from tephra_replay.anonymize.names import Names
+from tephra_replay.anonymize.names import CATEGORY_OF_KIND, Names
 from tephra_replay.seeker import HistorySeeker
 from tephra_replay.verify import verify
 from tests.laws.strategies import events, play, settings
@@ -201,6 +202,10 @@ def test_every_logged_text_has_a_rule():
     fields = [(kind, field) for kind, info in kinds.items() for field in info.fields if holds_text(field.type)]
     assert len(fields) > 100
     assert [f"{kind.__name__}.{field.name}" for kind, field in fields if not rules_of(kind)[field.name]] == []
+
+
+def test_every_kind_has_a_category_for_its_names():
+    assert set(CATEGORY_OF_KIND) == set(KINDS), "see anonymize/names.py"
 
 
 def test_every_argument_that_ends_in_a_name_has_a_rule():

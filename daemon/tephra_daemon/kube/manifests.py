@@ -7,16 +7,8 @@ from typing import Any
 
 import yaml
 
-from tephra_daemon.kube.client.resources import (
-    HYPER_NODE,
-    POD_GROUP,
-    QUEUE,
-    TO_ACT,
-    TO_OBSERVE,
-    WATCHED,
-    Kind,
-    Permission,
-)
+from tephra_daemon.kube.client.resources import HYPER_NODE, POD_GROUP, QUEUE, TO_ACT, TO_OBSERVE, WATCHED, Permission
+from tephra_events.model.kinds import Kind
 
 NAMESPACE = "tephra"
 ACCOUNT = "tephra-bridge"
@@ -77,7 +69,6 @@ _COLUMNS = {
     QUEUE: {"Parent": ".spec.parent", "Inqueue": ".status.inqueue", "Running": ".status.running"},
     HYPER_NODE: {"Tier": ".spec.tier"},
 }
-_SHORT_NAMES = {POD_GROUP: "pg", QUEUE: "q", HYPER_NODE: "hn"}
 
 
 def _crd(kind: Kind) -> _Json:
@@ -99,7 +90,7 @@ def _crd(kind: Kind) -> _Json:
         "metadata": {"name": f"{kind.plural}.{kind.group}"},
         "spec": {
             "group": kind.group,
-            "names": {"kind": kind.name, "plural": kind.plural, "shortNames": [_SHORT_NAMES[kind]]},
+            "names": {"kind": kind.name, "plural": kind.plural, "shortNames": list(kind.short_names)},
             "scope": "Namespaced" if kind.namespaced else "Cluster",
             "versions": [version],
         },

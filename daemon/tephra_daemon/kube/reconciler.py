@@ -10,13 +10,14 @@ from tephra_daemon.kube import metrics
 from tephra_daemon.kube.act.executor import Executor
 from tephra_daemon.kube.client.api import ApiError
 from tephra_daemon.kube.client.rate_limiter import Lane
-from tephra_daemon.kube.client.resources import POD, WATCHED, Kind
+from tephra_daemon.kube.client.resources import POD, WATCHED
 from tephra_daemon.kube.watch.informer_cache import SOURCE, View
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_daemon.kube.watch.outbox import Outbox
 from tephra_daemon.kube.watch.reading import Seen, reads_the_same
 from tephra_daemon.kube.watch.watcher import Watcher
 from tephra_events.model.changes import Delete
+from tephra_events.model.kinds import KINDS, Kind
 from tephra_events.model.objects import AnyObject, Pod
 
 SETTLE_S = 5.0
@@ -60,11 +61,10 @@ class Reconciler:
 
     def _mend_log(self, moving: set[tuple[Kind, str]]) -> None:
         """Objects that other sources have put are theirs, unless Kubernetes has one of that name."""
-        kinds = {kind.name: kind for kind in WATCHED}
         logged: dict[Kind, dict[str, AnyObject]] = {kind: {} for kind in WATCHED}
         for stored in self._mirror.engine.store:
-            kind, key = kinds.get(stored.object.kind), stored.object.key
-            if kind and (stored.source == SOURCE or self._view.get(kind, key)):
+            kind, key = KINDS[stored.object.kind], stored.object.key
+            if kind.watched and (stored.source == SOURCE or self._view.get(kind, key)):
                 logged[kind][key] = stored.object
         for kind, objects in logged.items():
             for key in self._drift(kind, objects, moving, "log"):

@@ -13,8 +13,7 @@ from tephra_events.manifests.selectors import equality_selector, label_selector
 from tephra_events.manifests.volcano import to_pod_group, to_queue
 from tephra_events.manifests.volumes import to_claim, to_csi_node, to_storage_class, to_volume
 from tephra_events.model import objects
-
-_VOLCANO_GROUPS = ("scheduling.volcano.sh", "scheduling.sigs.dev", "scheduling.incubator.k8s.io")
+from tephra_events.model.kinds import KINDS, Kind
 
 
 def to_object(manifest: object) -> objects.AnyObject | None:
@@ -27,17 +26,16 @@ def convert(item: Fields, kind: str) -> objects.AnyObject | None:
     if not kind:
         config = "; this looks like a scheduler configuration, which goes after --config"
         item.fail("kind", f"is required{config if item.has('actions') else ''}")
-    if kind not in _CONVERTERS:
-        refuse_misspelt_kind(item, _CONVERTERS)
+    if kind not in KINDS:
+        refuse_misspelt_kind(item, KINDS)
         return None
-    groups, converter = _CONVERTERS[kind]
-    return converter(item) if is_of_group(item, groups) else None
+    return _READERS[kind](item) if is_of_group(item, KINDS[kind]) else None
 
 
-def is_of_group(item: Fields, groups: Collection[str]) -> bool:
+def is_of_group(item: Fields, kind: Kind) -> bool:
     """Other projects have a PodGroup, Queue, Node or Job of their own. With no API group, the usual kind is meant."""
     group, slash, _ = item.text("apiVersion").partition("/")
-    return not slash or group in groups
+    return not slash or group in kind.groups
 
 
 def refuse_misspelt_kind(item: Fields, kinds: Collection[str]) -> None:
@@ -73,23 +71,23 @@ def _by_selector(kind: type[objects.ReplicaSet | objects.StatefulSet], item: Fie
     return kind(**namespaced_identity(item.map("metadata")), selector=selector)
 
 
-_CONVERTERS: dict[str, tuple[tuple[str, ...], Callable[[Fields], objects.AnyObject]]] = {
-    "Node": ((), to_node),
-    "Pod": ((), to_pod),
-    "PodGroup": (_VOLCANO_GROUPS, to_pod_group),
-    "Queue": (_VOLCANO_GROUPS, to_queue),
-    "PodDisruptionBudget": (("policy",), to_disruption_budget),
-    "ResourceQuota": ((), to_resource_quota),
-    "HyperNode": (("topology.volcano.sh",), to_hypernode),
-    "NodeUsage": (("tephra",), to_node_usage),
-    "PriorityClass": (("scheduling.k8s.io",), _priority_class),
-    "Namespace": ((), _namespace),
-    "Service": ((), partial(_by_labels, objects.Service)),
-    "PersistentVolumeClaim": ((), to_claim),
-    "PersistentVolume": ((), to_volume),
-    "StorageClass": (("storage.k8s.io",), to_storage_class),
-    "CSINode": (("storage.k8s.io",), to_csi_node),
-    "ReplicationController": ((), partial(_by_labels, objects.ReplicationController)),
-    "ReplicaSet": (("apps", "extensions"), partial(_by_selector, objects.ReplicaSet)),
-    "StatefulSet": (("apps",), partial(_by_selector, objects.StatefulSet)),
+_READERS: dict[str, Callable[[Fields], objects.AnyObject]] = {
+    "Node": to_node,
+    "Pod": to_pod,
+    "PodGroup": to_pod_group,
+    "Queue": to_queue,
+    "PodDisruptionBudget": to_disruption_budget,
+    "ResourceQuota": to_resource_quota,
+    "HyperNode": to_hypernode,
+    "NodeUsage": to_node_usage,
+    "PriorityClass": _priority_class,
+    "Namespace": _namespace,
+    "Service": partial(_by_labels, objects.Service),
+    "PersistentVolumeClaim": to_claim,
+    "PersistentVolume": to_volume,
+    "StorageClass": to_storage_class,
+    "CSINode": to_csi_node,
+    "ReplicationController": partial(_by_labels, objects.ReplicationController),
+    "ReplicaSet": partial(_by_selector, objects.ReplicaSet),
+    "StatefulSet": partial(_by_selector, objects.StatefulSet),
 }

@@ -21,7 +21,7 @@ from tephra_events.model.objects import AnyObject
 
 _OBJECTS_A_TICK = 1000
 # To delete an object, its kind and metadata are enough. These stand in for what else its conversion insists on.
-_LEAST: dict[str, dict[str, Any]] = {
+_REQUIRED_FIELDS: dict[str, dict[str, Any]] = {
     "HyperNode": {"spec": {"tier": 0}},
     "NodeUsage": {"measuredAt": "1970-01-01T00:00:00Z"},
 }
@@ -133,7 +133,7 @@ class _Reading:
 
     def _completed(self, item: Fields) -> Fields:
         if self._to_delete:
-            item = Fields({**_LEAST.get(item.text("kind"), {}), **item.raw})
+            item = Fields({**_REQUIRED_FIELDS.get(item.text("kind"), {}), **item.raw})
         metadata = item.raw.get("metadata")
         if isinstance(metadata, dict) and "generateName" in metadata and not metadata.get("name"):
             prefix = item.map("metadata").required_text("generateName")

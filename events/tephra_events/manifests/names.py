@@ -5,35 +5,11 @@ from typing import Any
 
 from tephra_events.errors import InputError
 from tephra_events.fields import suggestion
+from tephra_events.model.kinds import DEPLOYMENT, JOB, KINDS, VOLCANO_JOB
 
-_VOLCANO_JOB = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job"}
-_SHORT_NAMES = {
-    "Pod": "po",
-    "Node": "no",
-    "PodGroup": "pg",
-    "Queue": "q",
-    "PriorityClass": "pc",
-    "Namespace": "ns",
-    "PodDisruptionBudget": "pdb",
-    "ResourceQuota": "quota",
-    "HyperNode": "hn",
-    "NodeUsage": "",
-    "Service": "svc",
-    "PersistentVolumeClaim": "pvc",
-    "PersistentVolume": "pv",
-    "StorageClass": "sc",
-    "CSINode": "",
-    "Job": "",
-    "Deployment": "deploy",
-    "ReplicaSet": "rs",
-    "StatefulSet": "sts",
-    "ReplicationController": "rc",
-}
-_KINDS = dict.fromkeys(("vcjob", "vcjobs", "vj"), _VOLCANO_JOB) | {
-    word.lower(): {"kind": kind}
-    for kind, short in _SHORT_NAMES.items()
-    for word in (kind, f"{kind}es" if kind.endswith("s") else f"{kind}s", short)
-    if word
+_VOLCANO_JOB = {"apiVersion": VOLCANO_JOB.api_version, "kind": VOLCANO_JOB.name}
+_KINDS = dict.fromkeys(VOLCANO_JOB.short_names, _VOLCANO_JOB) | {
+    word: {"kind": kind.name} for kind in (*KINDS.values(), JOB, DEPLOYMENT) for word in kind.aliases
 }
 
 

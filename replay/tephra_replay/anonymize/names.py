@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import get_args
 
-from tephra_events.model.objects import AnyObject
+from tephra_events.model.kinds import KINDS
 from tephra_replay.anonymize.aliases import Aliases
 
 _IMPLIED = "podgroup-"
@@ -12,8 +11,7 @@ _INDEX = re.compile(r".*-.*(-[0-9]{1,18})", re.DOTALL)
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _QUOTA_PREFIXES = ("requests.", "limits.", "count/")
 _LATEST = ":latest"
-_KINDS = tuple(kind.__name__ for kind in get_args(AnyObject))
-_SORT_OF_KIND = {
+CATEGORY_OF_KIND = {
     "Pod": "pod",
     "PodGroup": "job",
     "Node": "node",
@@ -25,7 +23,10 @@ _SORT_OF_KIND = {
     "PersistentVolumeClaim": "claim",
     "PersistentVolume": "volume",
     "StorageClass": "storage_class",
+    **dict.fromkeys(("Service", "ReplicaSet", "StatefulSet", "ReplicationController"), "other"),
+    **dict.fromkeys(("PodDisruptionBudget", "ResourceQuota", "NodeUsage"), "other"),
 }
+"""The category of each kind's names. A field that refers to an object must be of the same, or the two would part."""
 _PUBLIC_RESOURCES = (
     r"cpu|memory|pods|ephemeral-storage|evictions|hugepages-[0-9]+[KMG]i|(nvidia|amd)\.com/gpu"
     r"|nvidia\.com/mig-[0-9]g\.[0-9]+gb"
@@ -66,7 +67,7 @@ class Names:
         self._resource = Aliases("example.com/resource", pattern=_PUBLIC_RESOURCES)
         self.label_key = Aliases("label", *_PUBLIC_KEYS)
         self.field = Aliases("field", *_PUBLIC_FIELDS)
-        self.kind = Aliases("Kind", *_KINDS, "Job", "DaemonSet")
+        self.kind = Aliases("Kind", *KINDS, "Job", "DaemonSet")
         self.source = Aliases("source", "tephra", "file")
         self.log = Aliases("log")
         self.protocol = Aliases("protocol", "TCP", "UDP", "SCTP")
@@ -111,7 +112,7 @@ class Names:
         return f"{self.namespace(namespace)}/{self.name_of(kind, name)}" if slash else self.name_of(kind, key)
 
     def name_of(self, kind: str, name: str) -> str:
-        rename: Callable[[str], str] = getattr(self, _SORT_OF_KIND.get(kind, "other"))
+        rename: Callable[[str], str] = getattr(self, CATEGORY_OF_KIND.get(kind, "other"))
         return rename(name)
 
     def owner(self, owner: str) -> str:

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 
 from tephra_events.errors import InputError
+from tephra_events.model import kinds
 
 KINDS = {
-    "nodes": ("node", "no"),
-    "queues": ("queue", "q"),
-    "jobs": ("job", "podgroups", "podgroup", "pg", "vcjob", "vcjobs", "vj"),
-    "pods": ("pod", "po"),
+    "nodes": kinds.KINDS["Node"].aliases,
+    "queues": kinds.KINDS["Queue"].aliases,
+    "jobs": (*kinds.VOLCANO_JOB.aliases, *kinds.KINDS["PodGroup"].aliases),
+    "pods": kinds.KINDS["Pod"].aliases,
 }
-"""With their other names."""
+"""What can be listed, each with all its names. The singular comes first."""
 NAMESPACED = ("jobs", "pods")
 
 Targets = dict[str, list[str]]
@@ -41,6 +42,6 @@ def _kinds(word: str) -> Sequence[str]:
     name = word.lower().partition(".")[0]
     if name == "all":
         return NAMESPACED
-    if found := [kind for kind, others in KINDS.items() if name in (kind, *others)]:
+    if found := [kind for kind, aliases in KINDS.items() if name in aliases]:
         return found
     raise InputError(f"{word!r} is not one of {', '.join(KINDS)}; `tephra replay state --manifests` has the others")

@@ -7,7 +7,7 @@ import subprocess
 import urllib3
 
 from tephra_daemon.kube.client import resources as kinds
-from tephra_daemon.kube.client.resources import Kind
+from tephra_events.model.kinds import JOB, Kind
 from tests.support.command import EXAMPLES, ROOT, eventually, free_port
 
 TOOLS = ROOT / ".tools" / "kube" / "bin"
@@ -19,7 +19,7 @@ KINDS = {
     for kind in (
         *kinds.WATCHED,
         kinds.EVENT,
-        Kind("Job", "batch/v1", "jobs", namespaced=True),
+        JOB,
         Kind("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions"),
         Kind("ServiceAccount", "v1", "serviceaccounts", namespaced=True),
     )

@@ -12,9 +12,10 @@ from tephra_daemon.kube.act.tenants import for_tenant
 from tephra_daemon.kube.act.throttled_log import Complaints
 from tephra_daemon.kube.client.api import Api, ApiError, Json
 from tephra_daemon.kube.client.rate_limiter import Lane
-from tephra_daemon.kube.client.resources import EVENT, POD, POD_GROUP, Kind
+from tephra_daemon.kube.client.resources import EVENT, POD, POD_GROUP
 from tephra_daemon.kube.watch.informer_cache import View
 from tephra_events.model.decisions import Bind, Evict
+from tephra_events.model.kinds import Kind
 from tephra_events.model.times import format_time
 
 MOST_WAITING = 50_000

@@ -16,12 +16,13 @@ from tephra_daemon.kube.act.tenants import for_tenant
 from tephra_daemon.kube.act.throttled_log import Complaints
 from tephra_daemon.kube.client.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError, Json
 from tephra_daemon.kube.client.rate_limiter import MOST_IN_FLIGHT, Lane
-from tephra_daemon.kube.client.resources import POD, POD_GROUP, QUEUE, Kind
+from tephra_daemon.kube.client.resources import POD, POD_GROUP, QUEUE
 from tephra_daemon.kube.watch.informer_cache import View
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_daemon.kube.watch.reading import Seen
 from tephra_daemon.scheduler.session.eligibility import task_blocker
 from tephra_daemon.scheduler.session.messages import describe_wait
+from tephra_events.model.kinds import Kind
 from tephra_events.model.objects import Pod
 from tephra_events.model.reasons import Reason
 from tephra_events.model.times import format_time

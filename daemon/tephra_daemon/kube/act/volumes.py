@@ -13,11 +13,12 @@ from typing import NamedTuple
 from tephra_daemon.kube.act.throttled_log import Complaints
 from tephra_daemon.kube.client.api import Api, ApiError, Json
 from tephra_daemon.kube.client.rate_limiter import Lane
-from tephra_daemon.kube.client.resources import CLAIM, NODE, VOLUME, Kind
+from tephra_daemon.kube.client.resources import CLAIM, NODE, VOLUME
 from tephra_daemon.kube.watch.informer_cache import View
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_daemon.kube.watch.reading import Seen
 from tephra_events.model.decisions import ClaimBinding
+from tephra_events.model.kinds import Kind
 from tephra_events.model.objects import PersistentVolume, PersistentVolumeClaim
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"

@@ -5,8 +5,9 @@ from http import HTTPStatus
 
 from tephra_daemon.kube.client.api import Api, ApiError
 from tephra_daemon.kube.client.rate_limiter import Lane
-from tephra_daemon.kube.client.resources import NODE, TO_ACT, WATCHED, Kind, Permission
+from tephra_daemon.kube.client.resources import NODE, TO_ACT, WATCHED, Permission
 from tephra_events.errors import UnreachableError
+from tephra_events.model.kinds import Kind
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 

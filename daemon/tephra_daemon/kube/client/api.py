@@ -17,8 +17,8 @@ import structlog
 from tephra_daemon.kube import metrics
 from tephra_daemon.kube.client.credentials import Credentials
 from tephra_daemon.kube.client.rate_limiter import Gate, Lane
-from tephra_daemon.kube.client.resources import Kind
 from tephra_events.errors import InputError, TephraError
+from tephra_events.model.kinds import Kind
 
 Json = dict[str, Any]
 

@@ -1,58 +1,15 @@
-"""The one table of what the bridge reads and writes. Lists, watches, RBAC and the shipped CRDs all follow from it."""
+"""What the bridge watches and may write. Its access check, the shipped RBAC and the CRDs all follow from this."""
 
 from typing import NamedTuple
-from urllib.parse import quote
 
+from tephra_events.model.kinds import KINDS
+from tephra_events.model.kinds import Kind as Kind
 
-class Kind(NamedTuple):
-    name: str
-    api_version: str
-    plural: str
-    namespaced: bool = False
-    custom: bool = False
-    """It is defined by a CRD, which a cluster may lack."""
-
-    @property
-    def group(self) -> str:
-        return self.api_version.rpartition("/")[0]
-
-    def path(self, key: str = "", subresource: str = "") -> str:
-        """Of one object, or without a key of all objects in all namespaces."""
-        namespace, _, name = key.rpartition("/")
-        scope = ("namespaces", namespace) if namespace else ()
-        parts = (quote(part, safe="") for part in (*scope, self.plural, name, subresource) if part)
-        return "/".join(("/apis" if self.group else "/api", self.api_version, *parts))
-
-
-NODE = Kind("Node", "v1", "nodes")
-POD = Kind("Pod", "v1", "pods", namespaced=True)
-NAMESPACE = Kind("Namespace", "v1", "namespaces")
-VOLUME = Kind("PersistentVolume", "v1", "persistentvolumes")
-CLAIM = Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims", namespaced=True)
-POD_GROUP = Kind("PodGroup", "scheduling.volcano.sh/v1beta1", "podgroups", namespaced=True, custom=True)
-QUEUE = Kind("Queue", "scheduling.volcano.sh/v1beta1", "queues", custom=True)
-HYPER_NODE = Kind("HyperNode", "topology.volcano.sh/v1alpha1", "hypernodes", custom=True)
+NODE, POD, NAMESPACE = KINDS["Node"], KINDS["Pod"], KINDS["Namespace"]
+VOLUME, CLAIM = KINDS["PersistentVolume"], KINDS["PersistentVolumeClaim"]
+POD_GROUP, QUEUE, HYPER_NODE = KINDS["PodGroup"], KINDS["Queue"], KINDS["HyperNode"]
 EVENT = Kind("Event", "v1", "events", namespaced=True)
-
-WATCHED = (
-    NODE,
-    NAMESPACE,
-    Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses"),
-    QUEUE,
-    POD_GROUP,
-    HYPER_NODE,
-    Kind("Service", "v1", "services", namespaced=True),
-    Kind("ReplicationController", "v1", "replicationcontrollers", namespaced=True),
-    Kind("ReplicaSet", "apps/v1", "replicasets", namespaced=True),
-    Kind("StatefulSet", "apps/v1", "statefulsets", namespaced=True),
-    Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", namespaced=True),
-    Kind("ResourceQuota", "v1", "resourcequotas", namespaced=True),
-    Kind("StorageClass", "storage.k8s.io/v1", "storageclasses"),
-    Kind("CSINode", "storage.k8s.io/v1", "csinodes"),
-    VOLUME,
-    CLAIM,
-    POD,
-)
+WATCHED = tuple(kind for kind in KINDS.values() if kind.watched)
 
 
 class Permission(NamedTuple):

@@ -15,13 +15,12 @@ from tephra_events.manifests.writers.values import (
     timestamp,
 )
 from tephra_events.model import objects
-
-_VOLCANO = "scheduling.volcano.sh/v1beta1"
+from tephra_events.model.kinds import KINDS
 
 
 def to_manifest(found: objects.AnyObject) -> Manifest:
-    version, write = _WRITERS[found.kind]
-    return {"apiVersion": version, "kind": found.kind, "metadata": metadata(found)} | write(found)
+    head = {"apiVersion": KINDS[found.kind].api_version, "kind": found.kind, "metadata": metadata(found)}
+    return head | _WRITERS[found.kind](found)
 
 
 def _node(node: objects.Node) -> Manifest:
@@ -68,23 +67,23 @@ def _by_selector(owner: objects.SelectingObject) -> Manifest:
     return {"spec": {"selector": label_selector(owner.selector)}}
 
 
-_WRITERS: dict[str, tuple[str, Callable[[Any], Manifest]]] = {
-    "Node": ("v1", _node),
-    "Pod": ("v1", pod_manifest),
-    "PodGroup": (_VOLCANO, volcano.group_manifest),
-    "Queue": (_VOLCANO, volcano.queue_manifest),
-    "HyperNode": ("topology.volcano.sh/v1alpha1", volcano.hypernode_manifest),
-    "PodDisruptionBudget": ("policy/v1", _disruption_budget),
-    "ResourceQuota": ("v1", _resource_quota),
-    "NodeUsage": ("tephra/v1", _node_usage),
-    "PriorityClass": ("scheduling.k8s.io/v1", _priority_class),
-    "Namespace": ("v1", _namespace),
-    "Service": ("v1", _by_labels),
-    "ReplicationController": ("v1", _by_labels),
-    "ReplicaSet": ("apps/v1", _by_selector),
-    "StatefulSet": ("apps/v1", _by_selector),
-    "PersistentVolumeClaim": ("v1", volumes.claim_manifest),
-    "PersistentVolume": ("v1", volumes.volume_manifest),
-    "StorageClass": ("storage.k8s.io/v1", volumes.class_manifest),
-    "CSINode": ("storage.k8s.io/v1", volumes.csi_node_manifest),
+_WRITERS: dict[str, Callable[[Any], Manifest]] = {
+    "Node": _node,
+    "Pod": pod_manifest,
+    "PodGroup": volcano.group_manifest,
+    "Queue": volcano.queue_manifest,
+    "HyperNode": volcano.hypernode_manifest,
+    "PodDisruptionBudget": _disruption_budget,
+    "ResourceQuota": _resource_quota,
+    "NodeUsage": _node_usage,
+    "PriorityClass": _priority_class,
+    "Namespace": _namespace,
+    "Service": _by_labels,
+    "ReplicationController": _by_labels,
+    "ReplicaSet": _by_selector,
+    "StatefulSet": _by_selector,
+    "PersistentVolumeClaim": volumes.claim_manifest,
+    "PersistentVolume": volumes.volume_manifest,
+    "StorageClass": volumes.class_manifest,
+    "CSINode": volumes.csi_node_manifest,
 }
