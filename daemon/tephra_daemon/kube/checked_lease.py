@@ -1,4 +1,4 @@
-"""A lease that is known to be still held. Kubernetes cannot compare a token, so the bridge checks before it writes."""
+"""The bridge's lease. Kubernetes cannot compare a fencing token, so the bridge checks the lease before it writes."""
 
 import threading
 import time
@@ -15,10 +15,12 @@ _TIME_LEFT = "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('PTTL'
 
 
 class Tenure:
+    """A lease with a local deadline, which a thread keeps confirming against Redis."""
+
     def __init__(self, log: Log) -> None:
         self._log, self._lease = log, Lease(log, NAME)
-        self._until_s = 0.0
-        self._over = threading.Event()
+        self._deadline_s = 0.0
+        self._released = threading.Event()
 
     @property
     def epoch(self) -> int:
@@ -28,23 +30,23 @@ class Tenure:
         asked_s = time.monotonic()
         if not self._lease.acquire():
             return False
-        self._until_s = asked_s + LEASE_MS / 1000
-        threading.Thread(target=self._keep_confirming, name="tenure", daemon=True).start()
+        self._deadline_s = asked_s + LEASE_MS / 1000
+        threading.Thread(target=self._keep_confirming, name="lease-check", daemon=True).start()
         return True
 
     def check(self) -> None:
         """Raises FencedError, also in a process that has just woken from a freeze or is cut off from Redis."""
         self._lease.check()
-        if time.monotonic() >= self._until_s:
+        if time.monotonic() >= self._deadline_s:
             raise FencedError("the lease may have run out")
 
     def release(self) -> None:
-        self._over.set()
+        self._released.set()
         self._lease.release()
 
     def _keep_confirming(self) -> None:
-        while not self._over.wait(_CONFIRM_EVERY_S):
+        while not self._released.wait(_CONFIRM_EVERY_S):
             asked_s = time.monotonic()
             with suppress(UnreachableError):
                 left_ms = self._log.connection.call("EVAL", _TIME_LEFT, 1, self._lease.key, self._lease.token)
-                self._until_s = asked_s + left_ms / 1000
+                self._deadline_s = asked_s + left_ms / 1000

@@ -1,27 +1,22 @@
 """The bridge's Prometheus metrics. Their names are public."""
 
+from functools import partial
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
 
 _registry = CollectorRegistry()
 ProcessCollector(registry=_registry)
-
-
-def _gauge(name: str, text: str) -> Gauge:
-    return Gauge(f"tephra_bridge_{name}", text, registry=_registry)
-
-
-def _counter(name: str, text: str, *labels: str) -> Counter:
-    return Counter(f"tephra_bridge_{name}", text, labels, registry=_registry)
-
+_gauge = partial(Gauge, namespace="tephra_bridge", registry=_registry)
+_counter = partial(Counter, namespace="tephra_bridge", registry=_registry)
 
 LEADER = _gauge("leader", "1 while this bridge holds the lease.")
 ACTS = _gauge("acts", "1 if this bridge was started with --act.")
 READY = _gauge("ready", "1 while this bridge stands by, or watches every kind.")
 DAEMON_UP = _gauge("daemon_up", "1 while the bridge that holds the lease finds a daemon leading its cluster.")
 IN_FLIGHT = _gauge("decisions_in_flight", "Binds and evictions that are being carried out.")
-REQUESTS = _counter("requests", "Answers from the API server.", "method", "code")
-EFFECTS = _counter("effects", "Decisions that were done or refused.", "type", "result")
-DRIFT = _counter("drift", "Objects that a reconciliation found to differ.", "where")
+REQUESTS = _counter("requests", "Answers from the API server.", ("method", "code"))
+EFFECTS = _counter("effects", "Decisions that were done or refused.", ("type", "result"))
+DRIFT = _counter("drift", "Objects that a reconciliation found to differ.", ("where",))
 
 
 def render() -> bytes:

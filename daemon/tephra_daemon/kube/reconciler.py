@@ -1,4 +1,4 @@
-"""The slow check that the API server, the watches and the log agree. It reports and mends what does not."""
+"""Finding and mending drift: objects on which the API server, the watches and the log disagree."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -22,12 +22,14 @@ from tephra_events.model.objects import AnyObject, Pod
 
 SETTLE_S = 5.0
 """A difference may be an update that is still on its way. It is drift only if nothing is heard of it for this long."""
-_MOST_NAMED = 5
+_MAX_KEYS_LOGGED = 5
 
 logger = structlog.get_logger()
 
 
 class Reconciler:
+    """The periodic comparison of fresh lists with the watches, and of the watches with the log."""
+
     def __init__(
         self, watchers: Sequence[Watcher], view: View, mirror: Mirror, outbox: Outbox, executor: Executor | None
     ) -> None:
@@ -41,8 +43,8 @@ class Reconciler:
             await self.reconcile(min(SETTLE_S, every_s))
 
     async def reconcile(self, settle_s: float) -> None:
-        moving: set[tuple[Kind, str]] = set()
-        with self._view.telling(lambda kind, key: moving.add((kind, key))):
+        updated: set[tuple[Kind, str]] = set()
+        with self._view.telling(lambda kind, key: updated.add((kind, key))):
             undone = self._executor.left_undone() if self._executor else []
             await self._outbox.flush()
             sent = self._outbox.last_id
@@ -51,15 +53,15 @@ class Reconciler:
         if not self._view.in_touch.is_set():
             return
         for watcher, listed in lists.items():
-            if listed is not None and self._drift(watcher.kind, listed, moving, "watch"):
+            if listed is not None and self._drift(watcher.kind, listed, updated, "watch"):
                 watcher.list_again()
         if self._mirror.has_folded(sent):
-            self._mend_log(moving | {(POD, key) for key in self._view.held_back})
+            self._mend_log(updated | {(POD, key) for key in self._view.held_back})
             if self._executor:
                 self._executor.refuse_if_still_undone(undone)
         logger.debug("reconciled")
 
-    def _mend_log(self, moving: set[tuple[Kind, str]]) -> None:
+    def _mend_log(self, updated: set[tuple[Kind, str]]) -> None:
         """Objects that other sources have put are theirs, unless Kubernetes has one of that name."""
         logged: dict[Kind, dict[str, AnyObject]] = {kind: {} for kind in WATCHED}
         for stored in self._mirror.engine.store:
@@ -67,27 +69,29 @@ class Reconciler:
             if kind.watched and (stored.source == SOURCE or self._view.get(kind, key)):
                 logged[kind][key] = stored.object
         for kind, objects in logged.items():
-            for key in self._drift(kind, objects, moving, "log"):
+            for key in self._drift(kind, objects, updated, "log"):
                 # A Put alone would not take a pod off a node.
-                self._outbox.send_all(_forgetting(objects.get(key), self._view.get(kind, key)))
+                self._outbox.send_all(_delete_if_unbound(objects.get(key), self._view.get(kind, key)))
                 self._view.send_as_it_is(kind, key)
 
     def _drift(
-        self, kind: Kind, other: Mapping[str, AnyObject], moving: set[tuple[Kind, str]], where: str
+        self, kind: Kind, other: Mapping[str, AnyObject], updated: set[tuple[Kind, str]], where: str
     ) -> list[str]:
         watched = {key: seen.object for key, seen in self._view.objects[kind].items()}
         keys = sorted(
             key
             for key in watched.keys() | other.keys()
-            if (kind, key) not in moving and not reads_the_same(watched.get(key), other.get(key))
+            if (kind, key) not in updated and not reads_the_same(watched.get(key), other.get(key))
         )
         if keys:
             metrics.DRIFT.labels(where).inc(len(keys))
-            logger.warning(f"mending drift in the {where}", kind=kind.name, count=len(keys), first=keys[:_MOST_NAMED])
+            logger.warning(
+                f"mending drift in the {where}", kind=kind.name, count=len(keys), first=keys[:_MAX_KEYS_LOGGED]
+            )
         return keys
 
 
-def _forgetting(logged: AnyObject | None, seen: Seen | None) -> list[Delete]:
+def _delete_if_unbound(logged: AnyObject | None, seen: Seen | None) -> list[Delete]:
     if isinstance(logged, Pod) and logged.node and seen and isinstance(seen.object, Pod) and not seen.object.node:
         return [Delete(source=SOURCE, kind=logged.kind, key=logged.key)]
     return []
@@ -95,7 +99,7 @@ def _forgetting(logged: AnyObject | None, seen: Seen | None) -> list[Delete]:
 
 async def _fetch(watcher: Watcher) -> dict[str, AnyObject] | None:
     try:
-        listed, _ = await watcher.fetch(Lane.NOTICE)
+        listed, _ = await watcher.fetch(Lane.BACKGROUND)
     except ApiError as error:
         if error.status != HTTPStatus.NOT_FOUND:
             logger.warning("a kind could not be reconciled", kind=watcher.kind.name, cause=str(error))

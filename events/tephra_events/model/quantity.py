@@ -56,6 +56,12 @@ def format_quantity(resource: str, amount: int) -> str:
     return str(amount)
 
 
+def exact_bytes(amount: int) -> str:
+    """In the largest binary unit, up to Ti, that needs no rounding."""
+    suffix = next((suffix for suffix in ("Ti", "Gi", "Mi", "Ki") if not amount % _BINARY[suffix]), "")
+    return f"{amount // _BINARY.get(suffix, 1)}{suffix}"
+
+
 def format_amounts(amounts: Mapping[str, int]) -> str:
     return ", ".join(f"{name} {format_quantity(name, amounts[name])}" for name in sorted(amounts)) or "nothing"
 

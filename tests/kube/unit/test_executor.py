@@ -5,9 +5,9 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from tephra_daemon.kube.act.effects import Effects
-from tephra_daemon.kube.act.events import Events
-from tephra_daemon.kube.act.executor import OLDEST_RESUMED_US, Executor
+from tephra_daemon.kube.act.events import EventRecorder
+from tephra_daemon.kube.act.executor import MAX_INHERITED_AGE_US, Executor
+from tephra_daemon.kube.act.pod_client import PodClient
 from tephra_daemon.kube.client.api import ApiError
 from tephra_daemon.kube.client.resources import NODE, POD, WATCHED
 from tephra_daemon.kube.watch.informer_cache import View
@@ -53,8 +53,8 @@ class Bridge:
     def run(self, act=None, now_us=START_US):
         async def scenario():
             async with asyncio.TaskGroup() as tasks:
-                effects, events = Effects(self, self.view, self.mirror, bool), Events(self, self.view, bool)
-                executor = Executor(effects, self.view, self.mirror, events, self.refusals.append, tasks)
+                pods, events = PodClient(self, self.view, self.mirror, bool), EventRecorder(self, self.view, bool)
+                executor = Executor(pods, self.view, self.mirror, events, self.refusals.append, tasks)
                 executor.started_us = now_us
                 if act:
                     act(executor)
@@ -73,7 +73,7 @@ class Bridge:
     def show(self, key, **fields):
         self.view.objects[POD][key] = Seen(replace(self.view.objects[POD][key].object, **fields), "2", {})
 
-    async def post(self, path, lane, body, check, **query):
+    async def post(self, path, priority, body, check, **query):
         check()
         key, what = f"ns/{body['metadata']['name']}", body["kind"]
         for _ in range(10 if what == "Binding" else 0):
@@ -83,7 +83,7 @@ class Bridge:
         self.requests.append((what, key))
         self.show(key, **({"node": body["target"]["name"]} if what == "Binding" else {"terminating": True}))
 
-    async def get(self, path, lane):
+    async def get(self, path, priority):
         pod = self.view.objects[POD][f"ns/{path.rpartition('/')[2]}"].object
         return {"metadata": {"uid": pod.uid}, "spec": {"nodeName": pod.node}}
 
@@ -119,7 +119,7 @@ def test_an_inherited_bind_is_given_back_if_its_node_has_changed_unseen(server, 
 
 
 @pytest.mark.parametrize("change", ["bound by another", "placed elsewhere", "no session yet"])
-def test_an_inherited_eviction_is_carried_out_only_for_a_claimant_that_is_known_to_need_it(server, change):
+def test_an_inherited_eviction_is_carried_out_only_for_a_preemptor_that_is_known_to_need_it(server, change):
     classes = build.priority_class(1), build.priority_class(9)
     low, high = build.job("low", 1, cpu=1, priority=1, on="n1"), build.job("high", 1, cpu=1, priority=9)
     world = World(PREEMPT, build.node("n1", cpu=1), *classes, low, high)
@@ -138,7 +138,7 @@ def test_an_inherited_eviction_is_carried_out_only_for_a_claimant_that_is_known_
 def test_what_no_bridge_carried_out_for_minutes_is_refused_unless_it_was_done(server):
     bridge = Bridge(server, pair_on_two_nodes())
     bridge.show("ns/pair-w-0", node="n1")
-    bridge.run(now_us=START_US + OLDEST_RESUMED_US + 1)
+    bridge.run(now_us=START_US + MAX_INHERITED_AGE_US + 1)
     assert (bridge.requests, bridge.refused()) == ([], [("Bind", "ns/pair-w-1", False)])
 
 

@@ -14,7 +14,7 @@ from aiohttp.test_utils import RawTestServer
 from tephra_daemon.kube.client import api as api_module
 from tephra_daemon.kube.client.api import Api, ApiError
 from tephra_daemon.kube.client.credentials import Credentials
-from tephra_daemon.kube.client.rate_limiter import MOST_IN_FLIGHT, Gate, Lane
+from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, Lane, PriorityRateLimiter
 from tephra_events import InputError
 from tests.support.command import free_port, tephra
 
@@ -43,25 +43,25 @@ async def serving(folder, answer, user=None, may_write=True):
 
 def test_urgent_requests_go_first_within_the_rate_and_the_limit_in_flight():
     async def scenario():
-        gate, order, in_flight, clock = Gate(500), [], [], asyncio.get_running_loop().time
+        limiter, order, in_flight, clock = PriorityRateLimiter(500), [], [], asyncio.get_running_loop().time
 
-        async def request(lane):
-            async with gate.turn(lane):
-                order.append(lane)
-                in_flight.append(lane)
-                assert in_flight.count(lane) <= MOST_IN_FLIGHT[lane]
+        async def request(priority):
+            async with limiter.acquire(priority):
+                order.append(priority)
+                in_flight.append(priority)
+                assert in_flight.count(priority) <= MAX_IN_FLIGHT[priority]
                 await asyncio.sleep(0.02)
-                in_flight.remove(lane)
+                in_flight.remove(priority)
 
         began = clock()
-        gate.pause(0.05)
+        limiter.pause(0.05)
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(request(Lane.WATCH), 0)
-        lanes = [Lane.NOTICE, Lane.EFFECT, Lane.PHASE] * 40
-        gate.pause(0.2)
-        await asyncio.gather(*map(request, lanes))
-        assert order == sorted(lanes)
-        assert clock() - began >= 0.2 + (len(lanes) - 1) / 500
+        priorities = [Lane.BACKGROUND, Lane.EFFECT, Lane.PHASE] * 40
+        limiter.pause(0.2)
+        await asyncio.gather(*map(request, priorities))
+        assert order == sorted(priorities)
+        assert clock() - began >= 0.2 + (len(priorities) - 1) / 500
 
     asyncio.run(scenario())
 
@@ -112,7 +112,7 @@ def plugin(code):
 
 
 def test_an_exec_token_is_renewed_before_it_expires(tmp_path, monkeypatch):
-    monkeypatch.setattr(api_module, "_REFRESH_EVERY_S", 0)
+    monkeypatch.setattr(api_module, "REFRESH_EVERY_S", 0)
     user = plugin(
         "import json, os; status = {'token': str(os.getpid()), 'expirationTimestamp': '2020-01-01T00:00:00Z'};"
         "version = 'client.authentication.k8s.io/v1';"

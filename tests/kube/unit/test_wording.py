@@ -3,8 +3,8 @@
 import pytest
 
 from tephra_daemon.kube.act import statuses
-from tephra_daemon.kube.act.statuses import Why
-from tephra_daemon.kube.act.tenants import for_tenant
+from tephra_daemon.kube.act.redaction import redact_other_namespaces
+from tephra_daemon.kube.act.statuses import WaitReason
 from tests.support import build
 from tests.support.world import World
 
@@ -21,22 +21,22 @@ HIDDEN = "a workload in another namespace"
     ],
 )
 def test_other_namespaces_are_not_named(text, shown):
-    assert for_tenant(text, "mine", {"mine", "rival", "com"}) == shown
+    assert redact_other_namespaces(text, "mine", {"mine", "rival", "com"}) == shown
 
 
 def test_a_condition_changes_with_its_reason_and_not_with_its_numbers():
-    first = statuses.pod_condition({}, Why("NoNodeFits", "0 of 2 nodes fit"), "then")
-    assert statuses.pod_condition(first, Why("NoNodeFits", "0 of 3 nodes fit"), "now") is None
-    second = statuses.pod_condition(first, Why("NeverFits", "too large"), "now")
+    first = statuses.pod_condition({}, WaitReason("NoNodeFits", "0 of 2 nodes fit"), "then")
+    assert statuses.pod_condition(first, WaitReason("NoNodeFits", "0 of 3 nodes fit"), "now") is None
+    second = statuses.pod_condition(first, WaitReason("NeverFits", "too large"), "now")
     assert (second["reason"], second["lastTransitionTime"]) == ("Unschedulable", "then")
-    assert statuses.pod_condition(second, Why("QueueShare", ""), "now")["reason"] == "QueueShare"
+    assert statuses.pod_condition(second, WaitReason("QueueShare", ""), "now")["reason"] == "QueueShare"
 
 
 def test_a_job_for_which_room_is_kept_lacks_nodes_and_is_told_of_a_new_start():
-    first = statuses.pod_condition({}, Why("RoomKept", "by noon"), "then")
+    first = statuses.pod_condition({}, WaitReason("RoomKept", "by noon"), "then")
     assert first["reason"] == "Unschedulable"
-    assert statuses.pod_condition(first, Why("RoomKept", "by noon"), "now") is None
-    assert statuses.pod_condition(first, Why("RoomKept", "by dusk"), "now")["message"] == "RoomKept: by dusk"
+    assert statuses.pod_condition(first, WaitReason("RoomKept", "by noon"), "now") is None
+    assert statuses.pod_condition(first, WaitReason("RoomKept", "by dusk"), "now")["message"] == "RoomKept: by dusk"
 
 
 def test_a_groups_own_conditions_are_replaced_and_those_of_others_kept():

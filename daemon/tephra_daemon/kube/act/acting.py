@@ -1,15 +1,15 @@
-"""All that a bridge does only with --act."""
+"""Starting, feeding and stopping the parts that write to Kubernetes."""
 
 import asyncio
 from collections.abc import Callable
 
-from tephra_daemon.kube.act.effects import Effects
-from tephra_daemon.kube.act.events import WRITERS, Events
+from tephra_daemon.kube.act.events import WRITERS, EventRecorder
 from tephra_daemon.kube.act.executor import Executor
+from tephra_daemon.kube.act.pod_client import PodClient
 from tephra_daemon.kube.act.status_writer import StatusWriter
-from tephra_daemon.kube.act.volumes import Volumes
+from tephra_daemon.kube.act.volumes import VolumeBinder
 from tephra_daemon.kube.client.api import Api
-from tephra_daemon.kube.client.rate_limiter import MOST_IN_FLIGHT, Lane
+from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, Lane
 from tephra_daemon.kube.watch.informer_cache import View
 from tephra_daemon.kube.watch.mirror import Folded, Mirror
 from tephra_daemon.kube.watch.outbox import Outbox
@@ -19,6 +19,8 @@ _DRAIN_S, _BUSY_PAUSE_S = 5.0, 0.2
 
 
 class Acting:
+    """The writers of one term: the executor, the status writer, the volume binder and the event recorder."""
+
     def __init__(
         self,
         api: Api,
@@ -29,18 +31,18 @@ class Acting:
         check_lease: Callable[[], None],
     ) -> None:
         self._view, self._mirror, self._tasks = view, mirror, tasks
-        self._events = Events(api, view, check_lease)
-        self._volumes = Volumes(api, view, mirror, check_lease)
+        self._events = EventRecorder(api, view, check_lease)
+        self._volumes = VolumeBinder(api, view, mirror, check_lease)
         self._statuses = StatusWriter(api, view, mirror, self._events, check_lease)
-        effects = Effects(api, view, mirror, check_lease)
-        self.executor = Executor(effects, view, mirror, self._events, outbox.send, tasks)
+        pods = PodClient(api, view, mirror, check_lease)
+        self.executor = Executor(pods, view, mirror, self._events, outbox.send, tasks)
         self._since: str | None = None
         self._synced, self._writing = START_ID, False
 
     def start(self, since: str, synced: str, now_us: int) -> None:
         """Sessions count from the one that folds the change `since`. What was decided before that is void."""
         self._since, self._synced = since, synced
-        self._view.listeners.append(self._statuses.heard_of)
+        self._view.listeners.append(self._statuses.on_update)
         self.executor.started_us = now_us
         if self._mirror.has_folded(since):
             self.executor.resume()
@@ -52,22 +54,22 @@ class Acting:
             self.executor.take_over(folded.decisions)
             return
         self.executor.submit(folded.decisions)
-        self._statuses.review(folded.jobs)
-        self._volumes.review()
+        self._statuses.enqueue(folded.jobs)
+        self._volumes.wake()
         if not self._writing:
             self._start_writing()
 
     def _start_writing(self) -> None:
         """Not before a session has seen the sync: until then the state may be a trial's, or days old."""
         self._writing, statuses = True, self._statuses
-        statuses.review(self._mirror.cluster.jobs)
+        statuses.enqueue(self._mirror.cluster.jobs)
         writers = statuses.write_groups, statuses.write_pods, statuses.write_queues, self._volumes.run
         for write in (*writers, *[self._events.write] * WRITERS):
             self._tasks.create_task(write())
 
     def pause_s(self) -> float:
         """Between batches of changes. While binds queue up, a quicker session would only lengthen the queue."""
-        return _BUSY_PAUSE_S if len(self.executor.in_flight) > MOST_IN_FLIGHT[Lane.EFFECT] else 0
+        return _BUSY_PAUSE_S if len(self.executor.in_flight) > MAX_IN_FLIGHT[Lane.EFFECT] else 0
 
     async def drain(self) -> None:
         """Give the gangs that are being bound a moment. The next bridge takes up the rest."""

@@ -8,8 +8,8 @@ from typing import Any
 import structlog
 
 from tephra_daemon.kube import metrics
-from tephra_daemon.kube.act.effects import Effects, NeedlessError, RefusedError
-from tephra_daemon.kube.act.events import Events
+from tephra_daemon.kube.act.events import EventRecorder
+from tephra_daemon.kube.act.pod_client import AlreadyDoneError, PodClient, RefusedError
 from tephra_daemon.kube.client.resources import NODE, POD
 from tephra_daemon.kube.watch.informer_cache import SOURCE, View
 from tephra_daemon.kube.watch.mirror import DecisionId, Mirror
@@ -18,23 +18,25 @@ from tephra_events.model.decisions import Bind, Decision, Evict
 from tephra_events.model.objects import Pod
 from tephra_events.model.times import MINUTE_US
 
-OLDEST_RESUMED_US = 2 * MINUTE_US
-"""After longer without a bridge, another scheduler may have used the room."""
+MAX_INHERITED_AGE_US = 2 * MINUTE_US
+"""After longer without a bridge, another scheduler may have used the capacity."""
 
 logger = structlog.get_logger()
 
 
 class Executor:
+    """The binds and evictions in flight, started gang by gang and preemptor by preemptor."""
+
     def __init__(
         self,
-        effects: Effects,
+        pods: PodClient,
         view: View,
         mirror: Mirror,
-        events: Events,
+        events: EventRecorder,
         send: Callable[[Change], None],
         tasks: asyncio.TaskGroup,
     ) -> None:
-        self._effects, self._view, self._mirror = effects, view, mirror
+        self._pods, self._view, self._mirror = pods, view, mirror
         self._events, self._send, self._tasks = events, send, tasks
         self.started_us = 0
         self._inherited: list[Evict] = []
@@ -53,7 +55,7 @@ class Executor:
         for decision in decisions:
             if not isinstance(decision, Bind | Evict):
                 continue
-            if decision.time_us + OLDEST_RESUMED_US < self.started_us:
+            if decision.time_us + MAX_INHERITED_AGE_US < self.started_us:
                 if self._is_needed(decision):
                     self.refuse(decision, "stale: no bridge was running when it was due")
             elif isinstance(decision, Bind):
@@ -69,8 +71,8 @@ class Executor:
         self.refusals = {key: self.refusals[key] for key in self.refusals if key in cluster.unsettled}
         inherited, self._inherited, useful = self._inherited, [], []
         for evict in inherited:
-            claimant = cluster.jobs.get(evict.for_job or "")
-            if evict.for_job is None or (claimant and claimant.reserved):
+            preemptor = cluster.jobs.get(evict.for_job or "")
+            if evict.for_job is None or (preemptor and preemptor.reserved):
                 useful.append(evict)
             elif self._is_needed(evict):
                 self.refuse(evict, "stale: no room is held any longer for the job that it makes room for")
@@ -78,16 +80,16 @@ class Executor:
 
     def _start_all(self, decisions: Iterable[Decision], changed_nodes: set[str]) -> None:
         gangs: defaultdict[str, list[Bind]] = defaultdict(list)
-        claims: defaultdict[str, list[Evict]] = defaultdict(list)
+        victims: defaultdict[str, list[Evict]] = defaultdict(list)
         for decision in decisions:
             if isinstance(decision, Bind):
                 gangs[decision.job].append(decision)
             elif isinstance(decision, Evict):
-                claims[decision.for_job or f"the pod {decision.pod}"].append(decision)
+                victims[decision.for_job or f"the pod {decision.pod}"].append(decision)
         for binds in gangs.values():
             self._start_gang(binds, changed_nodes)
-        for evictions in claims.values():
-            self._start(self._free_room(evictions), evictions)
+        for evictions in victims.values():
+            self._start(self._evict_victims(evictions), evictions)
 
     def _changed_nodes(self, names: set[str]) -> set[str]:
         """Those that are not as the log has them, or have a pod that it does not expect. The daemon judges anew."""
@@ -107,7 +109,7 @@ class Executor:
         return [d for d in self._mirror.unsettled() if d.id not in self.in_flight and self._is_needed(d)]
 
     def refuse_if_still_undone(self, earlier: Iterable[Bind | Evict]) -> None:
-        """Otherwise a refusal that Redis lost would hold a pod's room for ever."""
+        """Otherwise a refusal that Redis lost would hold a pod's capacity for ever."""
         undone = {decision.id for decision in self.left_undone()}
         for decision in earlier:
             if decision.id in undone:
@@ -137,11 +139,11 @@ class Executor:
 
     def _start_gang(self, binds: list[Bind], changed_nodes: set[str]) -> None:
         """A gang that is already known not to start as decided is better decided again than left short."""
-        doubtful = (bind for bind in binds if bind.node in changed_nodes and self._is_needed(bind))
-        stale = {bind.id: f"stale: the node {bind.node} has changed since" for bind in doubtful}
-        stale |= {bind.id: message for bind in binds if (message := self._staleness(bind))}
+        on_changed_nodes = (bind for bind in binds if bind.node in changed_nodes and self._is_needed(bind))
+        stale = {bind.id: f"stale: the node {bind.node} has changed since" for bind in on_changed_nodes}
+        stale |= {bind.id: message for bind in binds if (message := self._stale_reason(bind))}
         if stale and not self._has_started(binds[0].job):
-            self._give_up(binds, stale, "another pod of its gang cannot be bound")
+            self._refuse_all(binds, stale, "another pod of its gang cannot be bound")
             return
         for bind in binds:
             if bind.id in stale:
@@ -150,22 +152,22 @@ class Executor:
                 self._start(self._bind(bind), [bind])
 
     async def _bind(self, bind: Bind) -> None:
-        if await self._carry_out(bind, self._effects.bind(bind)):
+        if await self._carry_out(bind, self._pods.bind(bind)):
             self._events.bound(bind)
 
-    async def _free_room(self, evictions: list[Evict]) -> None:
-        """The claimant needs all its victims, so none goes if a dry run shows that one may not."""
+    async def _evict_victims(self, evictions: list[Evict]) -> None:
+        """The preemptor needs all its victims, so none goes if a dry run shows that one may not."""
         evictions = await self._after_their_binds(evictions)
         if len(evictions) > 1:
-            messages = await asyncio.gather(*(_refusal(self._effects.evict(e, dry_run=True)) for e in evictions))
+            messages = await asyncio.gather(*(_refusal(self._pods.evict(e, dry_run=True)) for e in evictions))
             failed = {evict.id: message for evict, message in zip(evictions, messages, strict=True) if message}
             if any(self._view.pod(evict.pod, evict.pod_uid) for evict in evictions if evict.id in failed):
-                self._give_up(evictions, failed, "another victim of the same claim cannot be evicted")
+                self._refuse_all(evictions, failed, "another victim of the same claim cannot be evicted")
                 return
         await asyncio.gather(*map(self._evict, evictions))
 
     async def _evict(self, evict: Evict) -> None:
-        if await self._carry_out(evict, self._effects.evict(evict)):
+        if await self._carry_out(evict, self._pods.evict(evict)):
             self._events.evicted(evict)
             logger.info("evicted", pod=evict.pod, node=evict.node, cause=evict.cause, for_job=evict.for_job)
 
@@ -175,36 +177,36 @@ class Executor:
         except RefusedError as error:
             self.refuse(decision, str(error))
             return False
-        except NeedlessError:
+        except AlreadyDoneError:
             return False
         metrics.EFFECTS.labels(type(decision).__name__, "done").inc()
         return True
 
     async def _after_their_binds(self, evictions: list[Evict]) -> list[Evict]:
-        """Evicting a pod that is not bound would delete it at once, though it holds no room."""
+        """Evicting a pod that is not bound would delete it at once, though it holds no capacity."""
         tasks = (self._mirror.cluster.unsettled.get(evict.id) for evict in evictions)
         binds = [task.bind for task in tasks if task and task.bind]
         if binding := [self.in_flight[bind.id] for bind in binds if bind.id in self.in_flight]:
             await asyncio.wait(binding)
-        unbound = {bind.pod for bind in binds if not await self._effects.is_bound(bind)}
+        unbound = {bind.pod for bind in binds if not await self._pods.is_bound(bind)}
         for evict in evictions:
             if evict.pod in unbound:
                 self.refuse(evict, "stale: the pod was never bound", blameless=True)
         return [evict for evict in evictions if evict.pod not in unbound]
 
-    def _give_up(self, decisions: Sequence[Bind | Evict], failed: dict[DecisionId, str], otherwise: str) -> None:
+    def _refuse_all(self, decisions: Sequence[Bind | Evict], failed: dict[DecisionId, str], otherwise: str) -> None:
         for decision in decisions:
             if decision.id in failed:
                 self.refuse(decision, failed[decision.id])
             elif self._is_needed(decision):
                 self.refuse(decision, otherwise, blameless=True)
 
-    def _staleness(self, bind: Bind) -> str | None:
+    def _stale_reason(self, bind: Bind) -> str | None:
         try:
-            self._effects.check_bind(bind)
+            self._pods.check_bind(bind)
         except RefusedError as error:
             return str(error)
-        except NeedlessError:
+        except AlreadyDoneError:
             pass
         return None
 
@@ -225,6 +227,6 @@ async def _refusal(effect: Awaitable[None]) -> str | None:
         await effect
     except RefusedError as error:
         return str(error)
-    except NeedlessError:
+    except AlreadyDoneError:
         pass
     return None

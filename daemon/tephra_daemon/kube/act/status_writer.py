@@ -6,16 +6,15 @@ It compares what should be shown with what is, so a restart or a conflict needs 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from http import HTTPStatus
 
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, Task
 from tephra_daemon.kube.act import statuses
-from tephra_daemon.kube.act.events import Events
-from tephra_daemon.kube.act.statuses import Why
-from tephra_daemon.kube.act.tenants import for_tenant
-from tephra_daemon.kube.act.throttled_log import Complaints
+from tephra_daemon.kube.act.events import EventRecorder
+from tephra_daemon.kube.act.redaction import redact_other_namespaces
+from tephra_daemon.kube.act.statuses import WaitReason
+from tephra_daemon.kube.act.throttled_log import ThrottledLogger
 from tephra_daemon.kube.client.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError, Json
-from tephra_daemon.kube.client.rate_limiter import MOST_IN_FLIGHT, Lane
+from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, Lane
 from tephra_daemon.kube.client.resources import POD, POD_GROUP, QUEUE
 from tephra_daemon.kube.watch.informer_cache import View
 from tephra_daemon.kube.watch.mirror import Mirror
@@ -27,62 +26,68 @@ from tephra_events.model.objects import Pod
 from tephra_events.model.reasons import Reason
 from tephra_events.model.times import format_time
 
-_GATHER_S = {POD_GROUP: 0.05, POD: 0.5, QUEUE: 1.0}
+_DEBOUNCE_S = {POD_GROUP: 0.05, POD: 0.5, QUEUE: 1.0}
 """How long changes are gathered first. Most pods of a gang that is being created are bound before they are told."""
 _RETRY_S = 5.0
 
 
-class _Backlog:
+class _WorkQueue:
+    """A set of keys to look at, which is taken in batches."""
+
     def __init__(self) -> None:
         self._keys: dict[str, None] = {}
-        self._filled = asyncio.Event()
+        self._not_empty = asyncio.Event()
 
     def add(self, keys: Iterable[str]) -> None:
         self._keys.update(dict.fromkeys(keys))
         if self._keys:
-            self._filled.set()
+            self._not_empty.set()
 
-    async def take(self, gather_s: float) -> list[str]:
-        await self._filled.wait()
-        await asyncio.sleep(gather_s)
+    async def take(self, debounce_s: float) -> list[str]:
+        await self._not_empty.wait()
+        await asyncio.sleep(debounce_s)
         keys, self._keys = list(self._keys), {}
-        self._filled.clear()
+        self._not_empty.clear()
         return keys
 
 
 class StatusWriter:
-    def __init__(self, api: Api, view: View, mirror: Mirror, events: Events, check_lease: Callable[[], None]) -> None:
+    """The controller that patches statuses, with a work queue for each of the three kinds."""
+
+    def __init__(
+        self, api: Api, view: View, mirror: Mirror, events: EventRecorder, check_lease: Callable[[], None]
+    ) -> None:
         self._api, self._view, self._mirror, self._events, self._check_lease = api, view, mirror, events, check_lease
-        self._backlogs = {kind: _Backlog() for kind in _GATHER_S}
+        self._work = {kind: _WorkQueue() for kind in _DEBOUNCE_S}
         """Jobs to look at, for their group and for their pods. Any key stands for all queues."""
-        self._written_over: dict[tuple[Kind, str], str] = {}
+        self._superseded: dict[tuple[Kind, str], str] = {}
         """Versions that a patch has replaced, until the watch brings the next."""
-        self._complaints = Complaints("a status could not be written")
+        self._failures = ThrottledLogger("a status could not be written")
 
-    def review(self, jobs: Iterable[str]) -> None:
+    def enqueue(self, jobs: Iterable[str]) -> None:
         keys = list(jobs)
-        self._backlogs[POD_GROUP].add(keys)
-        self._backlogs[POD].add(keys)
-        self._backlogs[QUEUE].add([""])
+        self._work[POD_GROUP].add(keys)
+        self._work[POD].add(keys)
+        self._work[QUEUE].add([""])
 
-    def heard_of(self, kind: Kind, key: str) -> None:
-        if kind not in self._backlogs:
+    def on_update(self, kind: Kind, key: str) -> None:
+        if kind not in self._work:
             return
-        self._written_over.pop((kind, key), None)
+        self._superseded.pop((kind, key), None)
         if kind is not POD:
-            self._backlogs[kind].add([key])
+            self._work[kind].add([key])
         elif (task := self._mirror.cluster.tasks.get(key)) and task.job and _may_need_writing(task):
-            self._backlogs[POD].add([task.job.key])
+            self._work[POD].add([task.job.key])
 
     async def write_groups(self) -> None:
         while True:
-            await _each(await self._take(POD_GROUP), self._write_group, MOST_IN_FLIGHT[Lane.PHASE])
+            await _for_each(await self._take(POD_GROUP), self._write_group, MAX_IN_FLIGHT[Lane.PHASE])
 
     async def write_pods(self) -> None:
         while True:
             jobs = filter(None, map(self._mirror.cluster.jobs.get, await self._take(POD)))
             keys = [task.key for job in jobs for task in job.tasks if _may_need_writing(task)]
-            await _each(keys, self._write_pod, MOST_IN_FLIGHT[Lane.NOTICE])
+            await _for_each(keys, self._write_pod, MAX_IN_FLIGHT[Lane.BACKGROUND])
 
     async def write_queues(self) -> None:
         while True:
@@ -93,7 +98,7 @@ class StatusWriter:
                     await self._patch(QUEUE, seen, status, name)
 
     async def _take(self, kind: Kind) -> list[str]:
-        keys = await self._backlogs[kind].take(_GATHER_S[kind])
+        keys = await self._work[kind].take(_DEBOUNCE_S[kind])
         await self._view.in_touch.wait()
         return keys
 
@@ -102,20 +107,20 @@ class StatusWriter:
         seen = self._fresh(POD_GROUP, key, job.uid) if job and job.group else None
         if not (job and seen):
             return
-        why = self._why(job)
-        status = statuses.group_status(seen.shown, job, why, self._mirror.engine.position.session, _now())
+        wait = self._wait_reason(job)
+        status = statuses.group_status(seen.shown, job, wait, self._mirror.engine.position.session, _now())
         if status and await self._patch(POD_GROUP, seen, status, key):
             for condition in status.get("conditions", ())[-1:]:
-                self._announce(seen, condition)
+                self._record_event(seen, condition)
 
-    def _announce(self, group: Seen, condition: Json) -> None:
+    def _record_event(self, group: Seen, condition: Json) -> None:
         """Nearly every group lacks pods for a moment, which is no news."""
         subject, reason = (POD_GROUP, group.object.key, group.object.uid), condition.get("reason", "")
         if condition.get("type") == "Scheduled":
             self._events.add(*subject, "Normal", "Scheduled", condition["message"], group.version)
         elif condition.get("type") == "Unschedulable" and reason != Reason.NOT_ENOUGH_PODS:
             self._events.add(
-                *subject, "Warning", "Unschedulable", Why(reason, condition["message"]).text, group.version
+                *subject, "Warning", "Unschedulable", WaitReason(reason, condition["message"]).text, group.version
             )
 
     async def _write_pod(self, key: str) -> None:
@@ -127,39 +132,41 @@ class StatusWriter:
             await self._patch(POD, seen, {"nominatedNodeName": None}, task.job.key)
         if pod.node or pod.terminating or pod.gates:  # the API server says itself that a pod is gated
             return
-        own = task_blocker(task, self._mirror.engine.position.time_us)
-        why = self._worded(key, own.reason, describe_wait(own)) if own else self._why(task.job)
-        condition = why and statuses.pod_condition(seen.shown, why, _now())
+        blocker = task_blocker(task, self._mirror.engine.position.time_us)
+        wait = self._redacted(key, blocker.reason, describe_wait(blocker)) if blocker else self._wait_reason(task.job)
+        condition = wait and statuses.pod_condition(seen.shown, wait, _now())
         status: Json = {"conditions": [condition]} if condition else {}
         if (nominated := task.reservation.node if task.reservation else "") != pod.nominated_node:
             status["nominatedNodeName"] = nominated or None
         if status and await self._patch(POD, seen, status, task.job.key) and condition:
             self._events.add(POD, key, pod.uid, "Warning", "FailedScheduling", condition["message"], seen.version)
 
-    def _why(self, job: Job) -> Why | None:
-        return self._worded(job.key, job.reason, self._mirror.messages.get(job.key, "")) if job.reason else None
+    def _wait_reason(self, job: Job) -> WaitReason | None:
+        return self._redacted(job.key, job.reason, self._mirror.messages.get(job.key, "")) if job.reason else None
 
-    def _worded(self, key: str, reason: str, message: str) -> Why:
-        return Why(str(reason), for_tenant(message, key.partition("/")[0], self._view.namespaces))
+    def _redacted(self, key: str, reason: str, message: str) -> WaitReason:
+        return WaitReason(str(reason), redact_other_namespaces(message, key.partition("/")[0], self._view.namespaces))
 
     def _fresh(self, kind: Kind, key: str, uid: str) -> Seen | None:
         seen = self._view.get(kind, key, uid)
-        return seen if seen and self._written_over.get((kind, key)) != seen.version else None
+        return seen if seen and self._superseded.get((kind, key)) != seen.version else None
 
-    async def _patch(self, kind: Kind, seen: Seen, status: Json, backlog_key: str) -> bool:
+    async def _patch(self, kind: Kind, seen: Seen, status: Json, work_key: str) -> bool:
         """The version makes the patch fail if the object has changed, and so if a pod has been bound meanwhile."""
         key = seen.object.key
         path = kind.path(key) if kind is POD_GROUP else kind.path(key, "status")
         body = {"metadata": {"resourceVersion": seen.version}, "status": status}
-        lane = Lane.PHASE if "phase" in status else Lane.NOTICE
-        self._written_over[kind, key] = seen.version
+        priority = Lane.PHASE if "phase" in status else Lane.BACKGROUND
+        self._superseded[kind, key] = seen.version
         try:
-            await self._api.patch(path, lane, body, self._check_lease, STRATEGIC_PATCH if kind is POD else MERGE_PATCH)
+            await self._api.patch(
+                path, priority, body, self._check_lease, STRATEGIC_PATCH if kind is POD else MERGE_PATCH
+            )
         except ApiError as error:
-            if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):  # else the watch will tell
-                self._complaints.add(error)
-                self._written_over.pop((kind, key), None)
-                asyncio.get_running_loop().call_later(_RETRY_S, self._backlogs[kind].add, [backlog_key])
+            if not error.outdated:  # else the watch will tell
+                self._failures.warn(error)
+                self._superseded.pop((kind, key), None)
+                asyncio.get_running_loop().call_later(_RETRY_S, self._work[kind].add, [work_key])
             return False
         return True
 
@@ -169,7 +176,7 @@ def _may_need_writing(task: Task) -> bool:
     return task.status in (PENDING, RESERVED) or bool(task.pod.node and task.pod.nominated_node)
 
 
-async def _each(keys: list[str], write: Callable[[str], Awaitable[None]], at_once: int) -> None:
+async def _for_each(keys: list[str], write: Callable[[str], Awaitable[None]], at_once: int) -> None:
     rest = iter(keys)
 
     async def work() -> None:

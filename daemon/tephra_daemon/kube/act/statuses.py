@@ -8,7 +8,7 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.kube.client.api import Json
-from tephra_events.model.quantity import CPU, PODS
+from tephra_events.model.quantity import CPU, PODS, exact_bytes, format_quantity
 from tephra_events.model.reasons import Reason
 
 LACKS_NODES = frozenset(
@@ -28,10 +28,11 @@ LACKS_NODES = frozenset(
 """More nodes would help with these. Autoscalers react only to the reason `Unschedulable`."""
 
 _PHASE_COUNTS = ("pending", "inqueue", "running", "unknown", "completed")
-_BINARY_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 
 
-class Why(NamedTuple):
+class WaitReason(NamedTuple):
+    """Why a job or pod waits, as a condition shows it: a reason code and a message."""
+
     reason: str
     message: str
 
@@ -39,49 +40,49 @@ class Why(NamedTuple):
     def text(self) -> str:
         return f"{self.reason}: {self.message}" if self.message else self.reason
 
-    def says_the_same_as(self, text: str) -> bool:
+    def matches(self, text: str) -> bool:
         """As in the log, new numbers with the same reason are no change, but a new expected start is."""
         return text == self.text if self.reason == Reason.ROOM_KEPT else text.partition(":")[0] == self.reason
 
 
-def pod_condition(shown: Json, why: Why, now: str) -> Json | None:
-    reason = "Unschedulable" if why.reason in LACKS_NODES else why.reason
+def pod_condition(shown: Json, wait: WaitReason, now: str) -> Json | None:
+    reason = "Unschedulable" if wait.reason in LACKS_NODES else wait.reason
     waited = shown.get("status") == "False"
-    if waited and shown.get("reason") == reason and why.says_the_same_as(shown.get("message", "")):
+    if waited and shown.get("reason") == reason and wait.matches(shown.get("message", "")):
         return None
     since = (waited and shown.get("lastTransitionTime")) or now
     return {
         "type": "PodScheduled",
         "status": "False",
         "reason": reason,
-        "message": why.text,
+        "message": wait.text,
         "lastTransitionTime": since,
     }
 
 
-def group_status(shown: Json, job: Job, why: Why | None, session: int, now: str) -> Json | None:
+def group_status(shown: Json, job: Job, wait: WaitReason | None, session: int, now: str) -> Json | None:
     phases = Counter(task.pod.phase for task in job.tasks)
     counts = {"running": phases["Running"], "succeeded": phases["Succeeded"], "failed": phases["Failed"]}
     patch = _differences(shown, {"phase": job.phase} | counts)
     conditions = shown.get("conditions") or []
     own = [c for c in conditions if c.get("type") in ("Scheduled", "Unschedulable")]
-    wanted = _group_conditions(job, why)
+    wanted = _group_conditions(job, wait)
     if len(own) != len(wanted) or not all(map(_is_shown, wanted, own)):
         stamp = {"status": "True", "transitionID": str(session), "lastTransitionTime": now}
         patch["conditions"] = [c for c in conditions if c not in own] + [c | stamp for c in wanted]
     return patch or None
 
 
-def _group_conditions(job: Job, why: Why | None) -> list[Json]:
+def _group_conditions(job: Job, wait: WaitReason | None) -> list[Json]:
     if job.phase in ("Running", "Completed"):
         return [{"type": "Scheduled", "reason": "Started", "message": "its minimum of pods has been bound"}]
-    return [{"type": "Unschedulable", "reason": why.reason, "message": why.message}] if why else []
+    return [{"type": "Unschedulable", "reason": wait.reason, "message": wait.message}] if wait else []
 
 
 def _is_shown(wanted: Json, shown: Json) -> bool:
-    text = Why(shown.get("reason", ""), shown.get("message", "")).text
+    text = WaitReason(shown.get("reason", ""), shown.get("message", "")).text
     holds = (shown["type"], shown.get("status")) == (wanted["type"], "True")
-    return holds and Why(wanted["reason"], wanted["message"]).says_the_same_as(text)
+    return holds and WaitReason(wanted["reason"], wanted["message"]).matches(text)
 
 
 def queue_status(shown: Json, phases: Mapping[str, int], allocated: Mapping[str, int]) -> Json | None:
@@ -104,12 +105,12 @@ def queue_totals(cluster: Cluster) -> dict[str, tuple[Counter[str], Resources]]:
             held.add(job.allocated.items())
             for task in job.reserved:
                 held.add(task.shape.request, -1)
-        for ancestor in _lineage(cluster, name):
+        for ancestor in _with_ancestors(cluster, name):
             totals[ancestor][1].add(held.items())
     return totals
 
 
-def _lineage(cluster: Cluster, name: str) -> list[str]:
+def _with_ancestors(cluster: Cluster, name: str) -> list[str]:
     lineage: list[str] = []
     while name in cluster.queues and name not in lineage:
         lineage.append(name)
@@ -125,7 +126,5 @@ def _differences(shown: Json, wanted: Mapping[str, object]) -> Json:
 
 def _quantity(resource: str, amount: int) -> str:
     """Exact, unlike the amounts in messages."""
-    if resource == CPU:
-        return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    units = _BINARY_UNITS if resource != PODS and "/" not in resource else ()
-    return next((f"{amount // size}{suffix}" for suffix, size in units if amount % size == 0), str(amount))
+    is_count = resource in (CPU, PODS) or "/" in resource
+    return format_quantity(resource, amount) if is_count else exact_bytes(amount)

@@ -1,16 +1,15 @@
 """Asking for the volumes that reservations name, as kube-scheduler does. Controllers and provisioners do the rest.
 
-Nothing waits here, and nothing is refused: the daemon binds a pod once it sees its claims bound, or gives up the room.
+Nothing waits here, and nothing is refused: the daemon binds a pod once it sees its claims bound, or releases its node.
 """
 
 import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from http import HTTPStatus
 from typing import NamedTuple
 
-from tephra_daemon.kube.act.throttled_log import Complaints
+from tephra_daemon.kube.act.throttled_log import ThrottledLogger
 from tephra_daemon.kube.client.api import Api, ApiError, Json
 from tephra_daemon.kube.client.rate_limiter import Lane
 from tephra_daemon.kube.client.resources import CLAIM, NODE, VOLUME
@@ -25,7 +24,7 @@ SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 PAUSE_S = 5.0
 """Before an object is written again, as when a provisioner that has failed has removed the selected node."""
-_LOOK_EVERY_S = 1.0
+_POLL_S = 1.0
 
 
 class _Patch(NamedTuple):
@@ -34,14 +33,16 @@ class _Patch(NamedTuple):
     body: Json
 
 
-class Volumes:
+class VolumeBinder:
+    """The loop that sets a volume's claimRef, or a claim's selected node, for each pod that holds a reservation."""
+
     def __init__(self, api: Api, view: View, mirror: Mirror, check_lease: Callable[[], None]) -> None:
         self._api, self._view, self._mirror, self._check_lease = api, view, mirror, check_lease
         self._due = asyncio.Event()
         self._written_s: dict[tuple[Kind, str], float] = {}
-        self._complaints = Complaints("a volume could not be asked for")
+        self._failures = ThrottledLogger("a volume could not be asked for")
 
-    def review(self) -> None:
+    def wake(self) -> None:
         self._due.set()
 
     async def run(self) -> None:
@@ -53,14 +54,18 @@ class Volumes:
             patches = (self._patch_for(binding, node) for binding, node in wanted)
             await asyncio.gather(*(self._write(p) for p in patches if p and (p.kind, p.key) not in self._written_s))
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LOOK_EVERY_S if wanted else None):
+                async with asyncio.timeout(_POLL_S if wanted else None):
                     await self._due.wait()
 
     def _wanted(self) -> Iterator[tuple[ClaimBinding, str]]:
         for job in self._mirror.cluster.reserving:
-            for held in filter(None, (task.reservation for task in job.reserved)):
-                if held.volumes and self._view.pod(held.pod, held.pod_uid) and self._view.get(NODE, held.node):
-                    yield from ((binding, held.node) for binding in held.volumes)
+            for reservation in filter(None, (task.reservation for task in job.reserved)):
+                if (
+                    reservation.volumes
+                    and self._view.pod(reservation.pod, reservation.pod_uid)
+                    and self._view.get(NODE, reservation.node)
+                ):
+                    yield from ((binding, reservation.node) for binding in reservation.volumes)
 
     def _patch_for(self, binding: ClaimBinding, node: str) -> _Patch | None:
         """The version makes a patch fail if someone else has been quicker."""
@@ -68,7 +73,7 @@ class Volumes:
         if not (seen and isinstance(claim := seen.object, PersistentVolumeClaim)) or claim.volume or claim.terminating:
             return None
         if binding.volume:
-            return _pointing_at(claim, self._view.get(VOLUME, binding.volume))
+            return _claim_ref_patch(claim, self._view.get(VOLUME, binding.volume))
         if claim.selected_node:
             return None
         metadata = {"resourceVersion": seen.version, "annotations": {SELECTED_NODE: node}}
@@ -79,13 +84,13 @@ class Volumes:
         try:
             await self._api.patch(patch.kind.path(patch.key), Lane.EFFECT, patch.body, self._check_lease)
         except ApiError as error:
-            if error.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+            if error.outdated:
                 self._written_s.pop((patch.kind, patch.key), None)
             else:
-                self._complaints.add(error)
+                self._failures.warn(error)
 
 
-def _pointing_at(claim: PersistentVolumeClaim, seen: Seen | None) -> _Patch | None:
+def _claim_ref_patch(claim: PersistentVolumeClaim, seen: Seen | None) -> _Patch | None:
     if not (seen and isinstance(volume := seen.object, PersistentVolume)):
         return None
     if volume.claim_uid or volume.claim not in ("", claim.key):

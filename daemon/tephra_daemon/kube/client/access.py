@@ -15,9 +15,11 @@ _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 async def check_access(api: Api, *, act: bool) -> None:
     """Raises UnreachableError. A review is a POST, so only a bridge that acts asks for one."""
     try:
-        await _may_list(api, NODE)  # alone, so that a server which is down gives one error
+        await _can_list(api, NODE)  # alone, so that a server which is down gives one error
         wanted = [*(Permission("list", kind) for kind in WATCHED), *(TO_ACT if act else ())]
-        answers = await asyncio.gather(*(_may_list(api, p.kind) if p.verb == "list" else _may(api, p) for p in wanted))
+        answers = await asyncio.gather(
+            *(_can_list(api, p.kind) if p.verb == "list" else _can_i(api, p) for p in wanted)
+        )
     except ApiError as error:
         if error.status == HTTPStatus.UNAUTHORIZED:
             raise UnreachableError(f"Kubernetes at {api.address} does not accept the credentials") from None
@@ -31,7 +33,7 @@ async def check_access(api: Api, *, act: bool) -> None:
         )
 
 
-async def _may_list(api: Api, kind: Kind) -> bool:
+async def _can_list(api: Api, kind: Kind) -> bool:
     try:
         await api.get(kind.path(), Lane.WATCH, limit=1)
     except ApiError as error:
@@ -42,7 +44,7 @@ async def _may_list(api: Api, kind: Kind) -> bool:
     return True
 
 
-async def _may(api: Api, permission: Permission) -> bool:
+async def _can_i(api: Api, permission: Permission) -> bool:
     verb, kind, subresource = permission
     attributes = {"verb": verb, "group": kind.group, "resource": kind.plural, "subresource": subresource}
     review = await api.post(_REVIEWS, Lane.WATCH, {"spec": {"resourceAttributes": attributes}})

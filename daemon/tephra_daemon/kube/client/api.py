@@ -16,7 +16,7 @@ import structlog
 
 from tephra_daemon.kube import metrics
 from tephra_daemon.kube.client.credentials import Credentials
-from tephra_daemon.kube.client.rate_limiter import Gate, Lane
+from tephra_daemon.kube.client.rate_limiter import Lane, PriorityRateLimiter
 from tephra_events.errors import InputError, TephraError
 from tephra_events.model.kinds import Kind
 
@@ -31,14 +31,14 @@ WATCH_S = 60
 _WATCH_QUERY = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(WATCH_S)}
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=45, sock_connect=10)
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=WATCH_S + 15)
-_REFRESH_EVERY_S, _READ_AGAIN_AFTER_S = 30, 1
-_LONGEST_PAUSE_S = 60
+REFRESH_EVERY_S, _READ_AGAIN_AFTER_S = 30, 1
+_MAX_RETRY_AFTER_S = 60
 
 logger = structlog.get_logger()
 
 
 class ApiError(TephraError):
-    """The request failed. With a status of 0 there was no answer, and it may or may not have been carried out."""
+    """A failed request. With a status of 0 there was no answer, and it may or may not have been carried out."""
 
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
@@ -48,8 +48,15 @@ class ApiError(TephraError):
     def inconclusive(self) -> bool:
         return not self.status or self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
+    @property
+    def outdated(self) -> bool:
+        """Whether the object has changed or gone, or the one to be created exists already."""
+        return self.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
+
 
 class Page(NamedTuple):
+    """One page of a list, with the resourceVersion of the whole list."""
+
     items: list[Json]
     version: str
 
@@ -57,65 +64,73 @@ class Page(NamedTuple):
 class _Request(NamedTuple):
     method: str
     path: str
-    lane: Lane
+    priority: Lane
     query: Mapping[str, str | int] | None = None
     body: Json | None = None
-    style: str = "application/json"
+    content_type: str = "application/json"
     check: Callable[[], None] | None = None
     streams: bool = False
     """Whether the content of a successful answer is left unread."""
 
 
 class Api:
-    """Every method raises ApiError. A request that the server throttles is sent again once it allows."""
+    """A client of one API server. Every method raises ApiError.
+
+    A request that the server throttles is sent again once it allows.
+    """
 
     def __init__(self, credentials: Credentials, requests_per_second: float, *, may_write: bool) -> None:
         self.address = credentials.address
         self._credentials, self._may_write = credentials, may_write
-        self._gate = Gate(requests_per_second)
+        self._limiter = PriorityRateLimiter(requests_per_second)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"Accept": "application/json", "User-Agent": f"tephra/{version('tephra-scheduler')}"},
         )
         self._refreshed_s, self._read_s = time.monotonic(), -math.inf
-        self._signing_in = asyncio.Lock()
+        self._credentials_lock = asyncio.Lock()
 
     async def aclose(self) -> None:
         await self._session.close()
 
-    async def get(self, path: str, lane: Lane, **query: str | int) -> Json:
-        return await self._call(_Request("GET", path, lane, query))
+    async def get(self, path: str, priority: Lane, **query: str | int) -> Json:
+        return await self._call(_Request("GET", path, priority, query))
 
     async def post(
-        self, path: str, lane: Lane, body: Json, check: Callable[[], None] | None = None, **query: str
+        self, path: str, priority: Lane, body: Json, check: Callable[[], None] | None = None, **query: str
     ) -> Json:
         """`check` runs when the request's turn has come, and may raise to call it off."""
-        return await self._call(_Request("POST", path, lane, query, body, check=check))
+        return await self._call(_Request("POST", path, priority, query, body, check=check))
 
     async def patch(
-        self, path: str, lane: Lane, body: Json, check: Callable[[], None] | None = None, style: str = MERGE_PATCH
+        self,
+        path: str,
+        priority: Lane,
+        body: Json,
+        check: Callable[[], None] | None = None,
+        content_type: str = MERGE_PATCH,
     ) -> Json:
-        return await self._call(_Request("PATCH", path, lane, body=body, style=style, check=check))
+        return await self._call(_Request("PATCH", path, priority, body=body, content_type=content_type, check=check))
 
-    async def pages(self, kind: Kind, lane: Lane) -> AsyncIterator[Page]:
+    async def pages(self, kind: Kind, priority: Lane) -> AsyncIterator[Page]:
         """One consistent list. If it takes too long, a later page fails with 410."""
-        request = partial(self.get, kind.path(), lane, limit=PAGE_OBJECTS)
-        coming = asyncio.create_task(request())
+        request = partial(self.get, kind.path(), priority, limit=PAGE_OBJECTS)
+        next_page = asyncio.create_task(request())
         try:
             while True:
-                found = await coming
+                found = await next_page
                 metadata = found.get("metadata") or {}
                 if not metadata.get("resourceVersion"):
                     raise ApiError(f"{self.address} did not answer with a list; is it a Kubernetes API server?")
                 if token := metadata.get("continue"):
-                    coming = asyncio.create_task(request(**{"continue": token}))
+                    next_page = asyncio.create_task(request(**{"continue": token}))
                     await asyncio.sleep(0)  # the server prepares the next page while this one is read
                 yield Page(found.get("items") or [], metadata["resourceVersion"])
                 if not token:
                     return
         finally:
-            coming.cancel()
+            next_page.cancel()
 
     @asynccontextmanager
     async def watch(self, kind: Kind, after: str) -> AsyncIterator[AsyncIterator[tuple[str, Json]]]:
@@ -129,7 +144,7 @@ class Api:
 
     async def _events(self, response: aiohttp.ClientResponse) -> AsyncIterator[tuple[str, Json]]:
         rest = b""
-        with self._translated():
+        with self._as_api_error():
             async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
                 for event in map(_decoder.decode, filter(None, lines)):
@@ -141,20 +156,20 @@ class Api:
 
     async def _call(self, request: _Request) -> Json:
         _, content = await self._send(request)
-        with self._translated():
+        with self._as_api_error():
             return _decoder.decode(content)
 
     async def _send(self, request: _Request) -> tuple[aiohttp.ClientResponse, bytes]:
         method = request.method
         if method != "GET" and not self._may_write:
             raise RuntimeError(f"{method} {request.path} without --act")
-        signed_in_again = False
+        reauthenticated = False
         while True:
             await self._refresh_token()
-            async with self._gate.turn(request.lane):
+            async with self._limiter.acquire(request.priority):
                 if request.check:
                     request.check()
-                with self._translated():
+                with self._as_api_error():
                     response = await self._open(request)
                     succeeded = response.status < HTTPStatus.MULTIPLE_CHOICES
                     content = b"" if request.streams and succeeded else await response.read()
@@ -162,17 +177,17 @@ class Api:
                 if succeeded:
                     return response, content
                 status = _status_in(content)
-                if pause_s := _pause_asked(method, response.status, response.headers, status):
-                    self._gate.pause(pause_s)
+                if pause_s := _retry_after(method, response.status, response.headers, status):
+                    self._limiter.pause(pause_s)
                     continue
-            if response.status != HTTPStatus.UNAUTHORIZED or signed_in_again:
+            if response.status != HTTPStatus.UNAUTHORIZED or reauthenticated:
                 raise ApiError(_message(status) or f"{response.status} {response.reason}", response.status)
-            await self._sign_in_again()
-            signed_in_again = True
+            await self._reauthenticate()
+            reauthenticated = True
 
     async def _open(self, request: _Request) -> aiohttp.ClientResponse:
         credentials = self._credentials
-        headers = {"Content-Type": request.style, "Authorization": credentials.authorization}
+        headers = {"Content-Type": request.content_type, "Authorization": credentials.authorization}
         return await self._session.request(
             request.method,
             credentials.server + request.path,
@@ -187,16 +202,16 @@ class Api:
         )
 
     async def _refresh_token(self) -> None:
-        async with self._signing_in:
-            if time.monotonic() - self._refreshed_s >= _REFRESH_EVERY_S:
-                await _renewing(self._credentials.refresh)
+        async with self._credentials_lock:
+            if time.monotonic() - self._refreshed_s >= REFRESH_EVERY_S:
+                await _renew_in_thread(self._credentials.refresh)
                 self._refreshed_s = time.monotonic()
 
-    async def _sign_in_again(self) -> None:
+    async def _reauthenticate(self) -> None:
         """Once for all the requests that were refused together."""
-        async with self._signing_in:
+        async with self._credentials_lock:
             if time.monotonic() - self._read_s >= _READ_AGAIN_AFTER_S:
-                await _renewing(self._read_credentials_again)
+                await _renew_in_thread(self._read_credentials_again)
                 self._read_s = time.monotonic()
 
     def _read_credentials_again(self) -> None:
@@ -207,7 +222,7 @@ class Api:
         self._credentials = fresh
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _as_api_error(self) -> Iterator[None]:
         try:
             yield
         except msgspec.DecodeError:
@@ -220,7 +235,7 @@ class Api:
 _decoder = msgspec.json.Decoder(Json)
 
 
-async def _renewing(renew: Callable[[], None]) -> None:
+async def _renew_in_thread(renew: Callable[[], None]) -> None:
     try:
         await asyncio.to_thread(renew)
     except InputError as error:
@@ -234,21 +249,21 @@ def _status_in(content: bytes) -> Json:
         return {}
 
 
-def _budgets(status: Json) -> list[str]:
+def _disruption_budget_causes(status: Json) -> list[str]:
     """What each disruption budget that stands in the way says."""
     causes = (status.get("details") or {}).get("causes") or ()
     return [cause.get("message", "") for cause in causes if cause.get("reason") == "DisruptionBudget"]
 
 
 def _message(status: Json) -> str:
-    return " ".join([str(status.get("message", "")), *_budgets(status)])[:500]
+    return " ".join([str(status.get("message", "")), *_disruption_budget_causes(status)])[:500]
 
 
-def _pause_asked(method: str, code: int, headers: Mapping[str, str], status: Json) -> float:
+def _retry_after(method: str, code: int, headers: Mapping[str, str], status: Json) -> float:
     """A disruption budget or a webhook also answers a write with 429, and means no rather than later."""
     if code != HTTPStatus.TOO_MANY_REQUESTS:
         return 0
     asked = headers.get("Retry-After", "")
-    if _budgets(status) or (method != "GET" and status.get("kind") == "Status" and not asked):
+    if _disruption_budget_causes(status) or (method != "GET" and status.get("kind") == "Status" and not asked):
         return 0
-    return min(max(float(asked), 0.1), _LONGEST_PAUSE_S) if asked.isascii() and asked.isdigit() else 1
+    return min(max(float(asked), 0.1), _MAX_RETRY_AFTER_S) if asked.isascii() and asked.isdigit() else 1

@@ -3,8 +3,10 @@
 import logging
 import os
 import ssl
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,7 +23,10 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 class Credentials:
-    """One reading of them. Both methods may run an exec plugin, so they block. Both raise InputError."""
+    """The server's address, TLS settings and token, from a kubeconfig or the pod's service account.
+
+    Loading and refreshing may run an exec plugin, so they block. Both raise InputError.
+    """
 
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         self._origin = kubeconfig, context
@@ -31,7 +36,7 @@ class Credentials:
         in_cluster = not (files or context) and "KUBERNETES_SERVICE_HOST" in os.environ
         files = files or "~/.kube/config"
         self._place = "the pod's service account" if in_cluster else files
-        with self._translated():
+        with self._as_input_error():
             if in_cluster:
                 self._load_in_cluster()
             else:
@@ -48,7 +53,7 @@ class Credentials:
 
     def refresh(self) -> None:
         """Fetch a new token, if the loader knows this one to be near its end."""
-        with self._translated():
+        with self._as_input_error():
             self.authorization = self._header(self._settings.get_api_key_with_prefix("BearerToken"))
 
     def read_again(self) -> "Credentials":
@@ -88,9 +93,9 @@ class Credentials:
         return tls
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _as_input_error(self) -> Iterator[None]:
         """The loader only logs an exec plugin's failure, and would go on without a token."""
-        logged = _FirstLogged(logging.ERROR)
+        logged = BufferingHandler(sys.maxsize)
         logging.root.addHandler(logged)
         try:
             yield
@@ -104,13 +109,6 @@ class Credentials:
             raise InputError(f"{self._place}: not a valid kubeconfig") from None
         finally:
             logging.root.removeHandler(logged)
-        if logged.text:
-            raise InputError(f"{self._place}: the credential plugin failed: {logged.text[:300]}")
-
-
-class _FirstLogged(logging.Handler):
-    text = ""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.name == "root":
-            self.text = self.text or record.getMessage()
+        for record in logged.buffer:
+            if record.name == "root" and record.levelno >= logging.ERROR and (text := record.getMessage()):
+                raise InputError(f"{self._place}: the credential plugin failed: {text[:300]}")

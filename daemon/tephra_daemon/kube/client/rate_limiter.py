@@ -1,4 +1,4 @@
-"""Who may send a request next: by urgency, within the request rate and the server's wish for a pause."""
+"""The client-side rate limit on requests to the API server."""
 
 import asyncio
 from collections import deque
@@ -8,38 +8,40 @@ from enum import IntEnum
 
 
 class Lane(IntEnum):
-    """No request leaves while one waits in an earlier lane."""
+    """The priority of a request. None is sent while one of a lower number waits."""
 
     WATCH = 0
     EFFECT = 1
     PHASE = 2
     """Volcano's job controller makes no pods until it sees the PodGroup's phase."""
-    NOTICE = 3
+    BACKGROUND = 3
 
 
-MOST_IN_FLIGHT = {Lane.WATCH: 64, Lane.EFFECT: 64, Lane.PHASE: 4, Lane.NOTICE: 8}
+MAX_IN_FLIGHT = {Lane.WATCH: 64, Lane.EFFECT: 64, Lane.PHASE: 4, Lane.BACKGROUND: 8}
 _BURST_S = 0.1
 
 
-class Gate:
+class PriorityRateLimiter:
+    """A limit on requests a second and requests in flight, which admits the most urgent first."""
+
     def __init__(self, per_second: float) -> None:
         self._interval_s = 1 / per_second
-        self._waiting: dict[Lane, deque[asyncio.Future[None]]] = {lane: deque() for lane in Lane}
+        self._waiting: dict[Lane, deque[asyncio.Future[None]]] = {priority: deque() for priority in Lane}
         self._in_flight = dict.fromkeys(Lane, 0)
         self._next_s = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
-    async def turn(self, lane: Lane) -> AsyncIterator[None]:
+    async def acquire(self, priority: Lane) -> AsyncIterator[None]:
         ticket: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._waiting[lane].append(ticket)
+        self._waiting[priority].append(ticket)
         self._admit()
         try:
             await ticket
             yield
         finally:
             if not ticket.cancelled():
-                self._in_flight[lane] -= 1
+                self._in_flight[priority] -= 1
             self._admit()
 
     def pause(self, seconds: float) -> None:
@@ -47,18 +49,18 @@ class Gate:
 
     def _admit(self) -> None:
         loop = asyncio.get_running_loop()
-        for lane, waiting in self._waiting.items():
+        for priority, waiting in self._waiting.items():
             while waiting:
                 if waiting[0].cancelled():
                     waiting.popleft()
                     continue
-                if self._in_flight[lane] >= MOST_IN_FLIGHT[lane]:
+                if self._in_flight[priority] >= MAX_IN_FLIGHT[priority]:
                     return
                 if loop.time() < self._next_s:
                     self._timer = self._timer or loop.call_at(self._next_s, self._wake)
                     return
                 self._next_s = max(self._next_s, loop.time() - _BURST_S) + self._interval_s
-                self._in_flight[lane] += 1
+                self._in_flight[priority] += 1
                 waiting.popleft().set_result(None)
 
     def _wake(self) -> None:

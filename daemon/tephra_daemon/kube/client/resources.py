@@ -13,6 +13,8 @@ WATCHED = tuple(kind for kind in KINDS.values() if kind.watched)
 
 
 class Permission(NamedTuple):
+    """An RBAC verb on a kind, or on one of its subresources."""
+
     verb: str
     kind: Kind
     subresource: str = ""

@@ -5,7 +5,7 @@ from typing import Any
 
 from tephra_events.model.constraints import NodeTerm, Selector
 from tephra_events.model.objects import ClusterObject, NamespacedObject, counted_resource
-from tephra_events.model.quantity import format_quantity
+from tephra_events.model.quantity import exact_bytes, format_quantity
 from tephra_events.model.times import SECOND_US, format_time
 
 Manifest = dict[str, Any]
@@ -71,7 +71,4 @@ def deletion(found: ClusterObject, terminating: bool) -> str | None:
 def _quantity(name: str, amount: int) -> str:
     """The short form for reading rounds bytes, and this must be exact."""
     short = format_quantity(name, amount)
-    if not short.endswith("i"):
-        return short
-    exact = ((suffix, 1024**power) for suffix, power in (("Ti", 4), ("Gi", 3), ("Mi", 2), ("Ki", 1)))
-    return next((f"{amount // size}{suffix}" for suffix, size in exact if not amount % size), str(amount))
+    return exact_bytes(amount) if short.endswith("i") else short

@@ -13,20 +13,23 @@ from tephra_daemon.kube.watch.informer_cache import View
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_events.model.decisions import Bind, Evict, PodDecision
 
-ATTEMPTS = 4
-FIRST_RETRY_S, LONGEST_RETRY_S = 0.1, 2.0
+_ATTEMPTS = 4
+_FIRST_RETRY_S, _MAX_RETRY_S = 0.1, 2.0
 
 
 class RefusedError(Exception):
     """The decision cannot be carried out. The text goes to the log."""
 
 
-class NeedlessError(Exception):
+class AlreadyDoneError(Exception):
     """The decision has been carried out or settled already."""
 
 
-class Effects:
-    """`bind` and `evict` return once the effect is there, and otherwise raise one of the two errors above."""
+class PodClient:
+    """The requests that bind and evict pods, with their checks and retries.
+
+    `bind` and `evict` return once the effect is there, and otherwise raise one of the two errors above.
+    """
 
     def __init__(self, api: Api, view: View, mirror: Mirror, check_lease: Callable[[], None]) -> None:
         self._api, self._view, self._mirror, self._check_lease = api, view, mirror, check_lease
@@ -36,7 +39,7 @@ class Effects:
         self._check_lease()
         pod = self._view.pod(bind.pod, bind.pod_uid)
         if not self._mirror.is_unsettled(bind) or (pod and pod.node):
-            raise NeedlessError
+            raise AlreadyDoneError
         if pod is None or pod.terminating:
             raise RefusedError("stale: the pod has gone")
         if not self._view.get(NODE, bind.node):
@@ -46,17 +49,17 @@ class Effects:
         self._check_lease()
         pod = self._view.pod(evict.pod, evict.pod_uid)
         if not self._mirror.is_unsettled(evict) or (pod and (pod.terminating or pod.phase in ("Succeeded", "Failed"))):
-            raise NeedlessError
+            raise AlreadyDoneError
         if pod is None:
             raise RefusedError("stale: the pod has gone")
-        if evict.for_job and not self._has_claimant(evict.for_job, evict.for_job_uid):
+        if evict.for_job and not self._preemptor_is_pending(evict.for_job, evict.for_job_uid):
             raise RefusedError("stale: the job that it makes room for has gone")
 
     async def bind(self, bind: Bind) -> None:
         body = {"apiVersion": "v1", "kind": "Binding", "metadata": _name(bind) | {"uid": bind.pod_uid}}
         body["target"] = {"apiVersion": "v1", "kind": "Node", "name": bind.node}
         path, check = POD.path(bind.pod, "binding"), partial(self.check_bind, bind)
-        await self._persist(
+        await self._send_with_retries(
             bind,
             partial(self._api.post, path, Lane.EFFECT, body, check),
             lambda pod: pod is not None and pod["spec"].get("nodeName") == bind.node,
@@ -66,7 +69,7 @@ class Effects:
         body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": _name(evict)}
         body["deleteOptions"] = {"preconditions": {"uid": evict.pod_uid}}
         path, check = POD.path(evict.pod, "eviction"), partial(self.check_eviction, evict)
-        await self._persist(
+        await self._send_with_retries(
             evict,
             partial(self._api.post, path, Lane.EFFECT, body, check, **({"dryRun": "All"} if dry_run else {})),
             lambda pod: pod is None or "deletionTimestamp" in pod["metadata"],
@@ -79,26 +82,26 @@ class Effects:
             return False
         return pod is not None and bool(pod["spec"].get("nodeName"))
 
-    async def _persist(
+    async def _send_with_retries(
         self, decision: PodDecision, send: Callable[[], Awaitable[Json]], is_done: Callable[[Json | None], bool]
     ) -> None:
         """Only the pod can say whether a request without a clear answer, or an earlier one, took effect."""
-        for attempt in range(1, ATTEMPTS + 1):
+        for attempt in range(1, _ATTEMPTS + 1):
             await self._view.in_touch.wait()
             try:
                 await send()
                 return
             except ApiError as error:
-                in_doubt = error.inconclusive or error.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
+                in_doubt = error.inconclusive or error.outdated
                 if in_doubt and is_done(await self._read_pod(decision)):
                     return
-                if not error.inconclusive or attempt == ATTEMPTS:
+                if not error.inconclusive or attempt == _ATTEMPTS:
                     raise RefusedError(str(error)) from None
-            await asyncio.sleep(FIRST_RETRY_S * attempt)
+            await asyncio.sleep(_FIRST_RETRY_S * attempt)
 
     async def _read_pod(self, decision: PodDecision) -> Json | None:
         """Waits for as long as the API server is down."""
-        retry_s = FIRST_RETRY_S
+        retry_s = _FIRST_RETRY_S
         while True:
             try:
                 pod = await self._api.get(POD.path(decision.pod), Lane.EFFECT)
@@ -109,9 +112,9 @@ class Effects:
                 if not error.inconclusive:
                     raise RefusedError(str(error)) from None
             await asyncio.sleep(retry_s)
-            retry_s = min(2 * retry_s, LONGEST_RETRY_S)
+            retry_s = min(2 * retry_s, _MAX_RETRY_S)
 
-    def _has_claimant(self, key: str, uid: str | None) -> bool:
+    def _preemptor_is_pending(self, key: str, uid: str | None) -> bool:
         job = self._mirror.cluster.jobs.get(key)
         if job is None or job.uid != uid:
             return False
