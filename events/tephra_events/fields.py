@@ -1,6 +1,6 @@
 """Typed access to a parsed YAML or JSON document, with errors that name the field."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import date
 from typing import Any, NoReturn, TypeVar
 
@@ -14,13 +14,15 @@ LONGEST_DURATION_US = 365 * 24 * HOUR_US
 
 
 class FieldError(InputError):
+    """An error in one field of a document, with the path to that field."""
+
     def __init__(self, path: str, complaint: str) -> None:
         super().__init__(f"{path or 'the document'}: {complaint}")
         self.path, self.complaint = path, complaint
 
 
 class Fields:
-    """A map in a document. As in Kubernetes, a null is the same as a missing key."""
+    """A map in a document, with typed getters that raise FieldError. As in Kubernetes, a null counts as absent."""
 
     __slots__ = ("path", "raw")
 
@@ -100,13 +102,16 @@ class Fields:
             self.fail(key, f"expected a number from {least} to {most}, got {describe(value)}")
         return float(value)
 
-    def duration(self, key: str, default: str, *, may_be_zero: bool = False) -> int:
-        """In microseconds."""
-        text = self.text(key, default)
+    def parsed(self, key: str, parse: Callable[[str], int], default: str = "") -> int:
+        """The text, as read by a parser that raises ValueError."""
         try:
-            duration_us = parse_duration(text)
+            return parse(self.text(key, default))
         except ValueError as error:
             self.fail(key, str(error))
+
+    def duration(self, key: str, default: str, *, may_be_zero: bool = False) -> int:
+        """In microseconds."""
+        text, duration_us = self.text(key, default), self.parsed(key, parse_duration, default)
         if duration_us > LONGEST_DURATION_US or not (duration_us or may_be_zero):
             self.fail(key, f"must be {'' if may_be_zero else 'more than zero and '}at most a year, got {text!r}")
         return duration_us

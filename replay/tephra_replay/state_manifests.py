@@ -17,7 +17,7 @@ from tephra_events.manifests.writers.values import HOSTNAME, Manifest
 from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
 from tephra_events.text import printable
 
-_FIRST = ("Namespace", "PriorityClass", "Queue", "Node", "PodGroup")
+_KIND_ORDER = ("Namespace", "PriorityClass", "Queue", "Node", "PodGroup")
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
@@ -35,11 +35,11 @@ _Dumper.add_representer(str, _text)
 
 
 def standing_objects(engine: Engine) -> list[AnyObject]:
-    found = [as_decided(engine, stored.object) for stored in engine.store]
-    return sorted(found, key=lambda one: _FIRST.index(one.kind) if one.kind in _FIRST else len(_FIRST))
+    found = [with_unsettled_decisions(engine, stored.object) for stored in engine.store]
+    return sorted(found, key=lambda one: _KIND_ORDER.index(one.kind) if one.kind in _KIND_ORDER else len(_KIND_ORDER))
 
 
-def as_decided(engine: Engine, found: AnyObject) -> AnyObject:
+def with_unsettled_decisions(engine: Engine, found: AnyObject) -> AnyObject:
     """With the decisions that are not yet settled written into it, as the cluster will report it."""
     if isinstance(found, PodGroup):
         return replace(found, phase=engine.cluster.jobs[found.key].phase)

@@ -36,7 +36,7 @@ from tephra_replay.anonymize import export_anonymous
 from tephra_replay.anonymize.aliases import Aliases
 from tephra_replay.anonymize.config import WILDCARDS
 from tephra_replay.anonymize.fields import Renamer, rules_of
-from tephra_replay.anonymize.names import CATEGORY_OF_KIND, Names
+from tephra_replay.anonymize.names import CATEGORY_OF_KIND, NameMap
 from tephra_replay.seeker import HistorySeeker
 from tephra_replay.verify import verify
 from tests.laws.strategies import events, play, settings
@@ -183,7 +183,7 @@ def test_aliases_sort_as_their_names_do(names):
     names = {name.replace("/", "") or "x" for name in names} | {"default", "kube-system"}
     for name in names:
         aliases(name)
-    aliases.settle()
+    aliases.assign()
     renamed = [f"{aliases(name)}/" for name in sorted(names, key=lambda name: f"{name}/")]
     assert renamed == sorted(set(renamed))
 
@@ -220,7 +220,7 @@ NO_TEXT = tuple(getattr(msgspec.inspect, f"{name}Type") for name in ("Int", "Flo
 def test_a_text_in_a_field_without_a_rule_is_refused(value):
     later = msgspec.defstruct("Later", [("owner", object, None)], bases=(Node,), frozen=True, kw_only=True)
     with pytest.raises(InputError, match=r"Later\.owner"):
-        Renamer(Names())(Put(source="s", object=later(name="n", owner=value)))
+        Renamer(NameMap())(Put(source="s", object=later(name="n", owner=value)))
 
 
 def test_nothing_is_written_if_other_names_would_change_a_decision(tmp_path, monkeypatch):

@@ -22,7 +22,7 @@ from tephra_events.model.objects import AnyObject, Pod
 
 SETTLE_S = 5.0
 """A difference may be an update that is still on its way. It is drift only if nothing is heard of it for this long."""
-_MAX_KEYS_LOGGED = 5
+_MAX_LOGGED = 5
 
 logger = structlog.get_logger()
 
@@ -85,9 +85,7 @@ class Reconciler:
         )
         if keys:
             metrics.DRIFT.labels(where).inc(len(keys))
-            logger.warning(
-                f"mending drift in the {where}", kind=kind.name, count=len(keys), first=keys[:_MAX_KEYS_LOGGED]
-            )
+            logger.warning(f"mending drift in the {where}", kind=kind.name, count=len(keys), first=keys[:_MAX_LOGGED])
         return keys
 
 

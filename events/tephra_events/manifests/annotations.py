@@ -15,12 +15,13 @@ RUN_TIME = "tephra/run-time"
 GROUP = "scheduling.k8s.io/group-name"
 QUEUE = "scheduling.volcano.sh/queue-name"
 ROLE = "volcano.sh/task-spec"
-_PREEMPTABLE = "volcano.sh/preemptable"
-_ZONE = "volcano.sh/revocable-zone"
-_STRATEGY, _WEIGHTS = "volcano.sh/resource-strategy-scoring-type", "volcano.sh/resource-strategy-weight"
-ABOUT_PLACEMENT = (_PREEMPTABLE, _ZONE, _STRATEGY, _WEIGHTS)
+PREEMPTABLE = "volcano.sh/preemptable"
+COOLDOWN = "volcano.sh/cooldown-time"
+REVOCABLE_ZONE = "volcano.sh/revocable-zone"
+STRATEGY, STRATEGY_WEIGHTS = "volcano.sh/resource-strategy-scoring-type", "volcano.sh/resource-strategy-weight"
+PLACEMENT_KEYS = (PREEMPTABLE, REVOCABLE_ZONE, STRATEGY, STRATEGY_WEIGHTS)
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")
-_MOST_LEVELS = 64
+_MAX_LEVELS = 64
 
 
 def duration(*texts: str) -> int | None:
@@ -35,22 +36,22 @@ def duration(*texts: str) -> int | None:
 
 
 def preemptable(annotations: Fields, labels: Mapping[str, str]) -> bool | None:
-    text = annotations.text(_PREEMPTABLE) or labels.get(_PREEMPTABLE)
+    text = annotations.text(PREEMPTABLE) or labels.get(PREEMPTABLE)
     return None if text is None else text in _TRUE
 
 
 def revocable(annotations: Fields) -> bool:
-    if annotations.has(_ZONE):
-        return annotations.text(_ZONE) == "*"
-    return annotations.text(_PREEMPTABLE) in _TRUE
+    if annotations.has(REVOCABLE_ZONE):
+        return annotations.text(REVOCABLE_ZONE) == "*"
+    return annotations.text(PREEMPTABLE) in _TRUE
 
 
 def fit_strategy(annotations: Fields) -> FitStrategy | None:
-    kind = annotations.text(_STRATEGY)
+    kind = annotations.text(STRATEGY)
     if not kind:
         return None
     try:
-        given = Fields(json.loads(annotations.text(_WEIGHTS)))
+        given = Fields(json.loads(annotations.text(STRATEGY_WEIGHTS)))
         weights = tuple((name, given.integer(name, least=0)) for name in sorted(given.names()) if name.isascii())
     except (ValueError, RecursionError, InputError):
         return FitStrategy()
@@ -72,8 +73,8 @@ def hierarchy(annotations: Fields) -> tuple[tuple[str, float], ...]:
     """Without the root. A weight that is missing or below 1 is 1."""
     names = annotations.text("volcano.sh/hierarchy").split("/")
     weights = annotations.text("volcano.sh/hierarchy-weights").split("/")
-    if len(names) > _MOST_LEVELS:
-        annotations.fail("volcano.sh/hierarchy", f"has more than {_MOST_LEVELS} levels")
+    if len(names) > _MAX_LEVELS:
+        annotations.fail("volcano.sh/hierarchy", f"has more than {_MAX_LEVELS} levels")
     path = [(name, _weight(text)) for name, text in zip(names, weights + [""] * len(names), strict=False) if name]
     return tuple(path[1:] if names[0] == "root" else path)
 

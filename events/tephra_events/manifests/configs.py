@@ -13,7 +13,7 @@ _SCHEDULERS_KEY = re.compile(r"(volcano-scheduler|kube-batch|tephra).*\.conf")
 
 
 class GivenConfig(NamedTuple):
-    """It is parsed only if it is used."""
+    """A scheduler configuration that was found among manifests. It is parsed only if it is used."""
 
     place: str
     content: object

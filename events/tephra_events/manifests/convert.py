@@ -27,7 +27,7 @@ def convert(item: Fields, kind: str) -> objects.AnyObject | None:
         config = "; this looks like a scheduler configuration, which goes after --config"
         item.fail("kind", f"is required{config if item.has('actions') else ''}")
     if kind not in KINDS:
-        refuse_misspelt_kind(item, KINDS)
+        reject_kind_typo(item, KINDS)
         return None
     return _READERS[kind](item) if is_of_group(item, KINDS[kind]) else None
 
@@ -38,7 +38,7 @@ def is_of_group(item: Fields, kind: Kind) -> bool:
     return not slash or group in kind.groups
 
 
-def refuse_misspelt_kind(item: Fields, kinds: Collection[str]) -> None:
+def reject_kind_typo(item: Fields, kinds: Collection[str]) -> None:
     """One with the wrong case or stray characters would be skipped as another project's."""
     given = item.text("kind")
     letters = "".join(filter(str.isalnum, given)).lower()

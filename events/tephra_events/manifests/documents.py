@@ -16,21 +16,17 @@ from tephra_events.fields import describe
 MAX_FILE_BYTES = 2**30
 STANDARD_INPUT = Path("-")
 
-Tick = Callable[[float], None]
-"""Is told now and then what part of some work is done."""
+Progress = Callable[[float], None]
+"""A callback that is told now and then what fraction of the work is done."""
 
 SUFFIXES = (".yaml", ".yml", ".json")
 _SPACE = re.compile(r"\s*")
 _SURELY_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
-_SECOND_TRY_CHARACTERS = 2**20
+_MAX_YAML_RETRY_LENGTH = 2**20
 _NOT_TEXT = {
     b"\x89TEPHRA\n": "this is a Tephra archive, not a manifest; `tephra schedule` takes one after --from",
     b"\x1f\x8b": "the file is compressed with gzip; unpack it, or pipe it from `gzip -dc` and give - as the file",
 }
-
-
-def no_tick(_part: float) -> None:
-    pass
 
 
 def files_in(path: Path) -> list[Path]:
@@ -60,7 +56,7 @@ def place_of(path: Path) -> str:
     return "standard input" if path == STANDARD_INPUT else str(path)
 
 
-def read_documents(path: Path, tick: Tick = no_tick) -> list[Any]:
+def read_documents(path: Path, progress: Progress = lambda _part: None) -> list[Any]:
     """The file's non-empty documents. The path `-` is standard input."""
     place = place_of(path)
     try:
@@ -71,7 +67,7 @@ def read_documents(path: Path, tick: Tick = no_tick) -> list[Any]:
             content = _within_limit(sys.stdin.buffer, place, 0) if sys.stdin else b""
     except OSError as error:
         raise InputError(f"{place}: {error.strerror}") from None
-    return parse_documents(content, place, tick)
+    return parse_documents(content, place, progress)
 
 
 def _within_limit(file: BinaryIO, place: str, known_size: int) -> bytes:
@@ -80,18 +76,18 @@ def _within_limit(file: BinaryIO, place: str, known_size: int) -> bytes:
     return content
 
 
-def parse_documents(content: bytes, place: str, tick: Tick = no_tick) -> list[Any]:
+def parse_documents(content: bytes, place: str, progress: Progress = lambda _part: None) -> list[Any]:
     try:
         documents = [msgspec.json.decode(content)]
     except (ValueError, msgspec.DecodeError, RecursionError):
-        documents = _parse_text(_as_text(content, place), place, tick)
+        documents = _parse_text(_as_text(content, place), place, progress)
     return [document for document in documents if document is not None]
 
 
 def _as_text(content: bytes, place: str) -> str:
-    for start, complaint in _NOT_TEXT.items():
+    for start, message in _NOT_TEXT.items():
         if content.startswith(start):
-            raise InputError(f"{place}: {complaint}")
+            raise InputError(f"{place}: {message}")
     try:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
@@ -100,12 +96,12 @@ def _as_text(content: bytes, place: str) -> str:
     return text.replace("\n\ufeff", "\n")  # files that were joined keep their byte order marks
 
 
-def _parse_text(text: str, place: str, tick: Tick) -> list[Any]:
+def _parse_text(text: str, place: str, progress: Progress) -> list[Any]:
     try:
         return list(_json_values(text))
     except json.JSONDecodeError as error:
         # YAML forgives more, but would take minutes to find that a large export is cut short.
-        if len(text) > _SECOND_TRY_CHARACTERS and _SURELY_JSON.match(text) and "\n---" not in text:
+        if len(text) > _MAX_YAML_RETRY_LENGTH and _SURELY_JSON.match(text) and "\n---" not in text:
             raise InputError(
                 f"{place}: line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}"
             ) from None
@@ -113,7 +109,7 @@ def _parse_text(text: str, place: str, tick: Tick) -> list[Any]:
         pass
     from tephra_events.manifests.yaml_text import parse_yaml  # slow to import, and JSON does not need it
 
-    return parse_yaml(text, place, tick)
+    return parse_yaml(text, place, progress)
 
 
 def _json_values(text: str) -> Iterator[Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from tephra_events.errors import InputError
-from tephra_events.manifests.documents import MAX_FILE_BYTES, Tick
+from tephra_events.manifests.documents import MAX_FILE_BYTES, Progress
 from tephra_events.manifests.workloads import Workload
 from tephra_events.model.objects import AnyObject, Pod, PriorityClass
 
@@ -17,7 +17,7 @@ Dependents = dict[tuple[str, str, str], str]
 
 
 class ControlledPods:
-    """Pods that name a controller, for finding those of a workload."""
+    """An index of pods by their controller, for finding those of a workload."""
 
     def __init__(self, objects: Iterable[AnyObject]) -> None:
         self._pods: defaultdict[tuple[str, str], list[Pod]] = defaultdict(list)
@@ -32,7 +32,7 @@ class ControlledPods:
         return list(filter(workload.controls, self._pods.get((workload.namespace, workload.name), ())))
 
 
-def expand(workloads: Sequence[Workload], given: Sequence[AnyObject], dependents: Dependents, tick: Tick) -> int:
+def expand(workloads: list[Workload], given: list[AnyObject], dependents: Dependents, progress: Progress) -> int:
     """Fills in each workload's `objects`. Returns how many were left as they are, since their pods are given too."""
     pods = ControlledPods(given)
     wanted = [
@@ -43,10 +43,10 @@ def expand(workloads: Sequence[Workload], given: Sequence[AnyObject], dependents
     taken = {(found.kind, found.key) for found in given}
     makers: dict[tuple[str, str], Workload] = {}
     for number, workload in enumerate(wanted):
-        tick(number / len(wanted))
+        progress(number / len(wanted))
         # Volcano makes a job's pods only once its group is admitted, so an export may have the group alone.
         group_name = dependents.get(("PodGroup", workload.namespace, workload.owner), workload.group_name)
-        with _naming(workload):
+        with _errors_of(workload):
             made = workload.expand(priorities, group_name)
         workload.expanded = True
         workload.objects = [found for found in made if (found.kind, found.key) not in taken]
@@ -60,7 +60,7 @@ def _check_size(workloads: Sequence[Workload]) -> None:
     """Before any is expanded, so that the refusal is quick."""
     objects = size = 0
     for workload in workloads:
-        with _naming(workload):
+        with _errors_of(workload):
             for template, number in workload.replicas():
                 objects += number
                 size += number * _written_size(template.raw, workload.spec.raw.get("volumes"))
@@ -78,7 +78,7 @@ def _written_size(*parts: object) -> int:
 
 
 @contextmanager
-def _naming(workload: Workload) -> Iterator[None]:
+def _errors_of(workload: Workload) -> Iterator[None]:
     try:
         yield
     except InputError as error:

@@ -15,11 +15,11 @@ from tephra_events.manifests.documents import files_in, items_in, place_of, read
 from tephra_events.manifests.expansion import Dependents, expand
 from tephra_events.manifests.metadata import owner_of
 from tephra_events.manifests.names import manifests_named
-from tephra_events.manifests.spelling import check_spelling
+from tephra_events.manifests.typos import check_typos
 from tephra_events.manifests.workloads import Workload, to_workload
 from tephra_events.model.objects import AnyObject
 
-_OBJECTS_A_TICK = 1000
+_OBJECTS_PER_REPORT = 1000
 # To delete an object, its kind and metadata are enough. These stand in for what else its conversion insists on.
 _REQUIRED_FIELDS: dict[str, dict[str, Any]] = {
     "HyperNode": {"spec": {"tier": 0}},
@@ -29,6 +29,8 @@ _REQUIRED_FIELDS: dict[str, dict[str, Any]] = {
 
 @dataclass
 class Manifests:
+    """The objects, workloads and configurations that were read from some files."""
+
     objects: list[AnyObject] = field(default_factory=list)
     """In the order of the files, with each workload's pods in its place."""
     skipped: Counter[str] = field(default_factory=Counter)
@@ -53,22 +55,24 @@ def read_manifests(
     With `configs`, scheduler configurations are collected. With `to_delete`, a kind and a name are enough.
     `progress` is told now and then of the step and the part of it that is done.
     """
-    reading = _Reading(configs, to_delete)
+    loader = _Loader(configs, to_delete)
     for path in paths:
         for file in files_in(Path(path)):
-            reading.read(file, progress)
-    return reading.finish(progress)
+            loader.read(file, progress)
+    return loader.finish(progress)
 
 
 def read_names(words: Sequence[str], namespace: str | None) -> Manifests:
     """What is to be deleted, from `KIND NAME...` or `KIND/NAME...`. Raises InputError."""
-    reading = _Reading(configs=False, to_delete=True)
+    loader = _Loader(configs=False, to_delete=True)
     for manifest in manifests_named(words, namespace):
-        reading.take(manifest, "the command line")
-    return reading.finish(lambda _step, _part: None)
+        loader.take(manifest, "the command line")
+    return loader.finish(lambda _step, _part: None)
 
 
-class _Reading:
+class _Loader:
+    """One pass over the files of a call, which collects their `Manifests`."""
+
     def __init__(self, configs: bool, to_delete: bool) -> None:
         self._takes_configs, self._to_delete = configs, to_delete
         self._found = Manifests()
@@ -84,7 +88,7 @@ class _Reading:
             self._found.empty.append(file)
         items = items_in(documents, place)
         for index, item in enumerate(items):
-            if not index % _OBJECTS_A_TICK:
+            if not index % _OBJECTS_PER_REPORT:
                 progress(f"reading {place}", index / len(items))
             try:
                 self.take(item, place)
@@ -94,7 +98,7 @@ class _Reading:
     def finish(self, progress: Callable[[str, float], None]) -> Manifests:
         found, placed = self._found, sorted(self._workloads.values(), key=lambda pair: pair[0])
         found.workloads = [workload for _, workload in placed]
-        if whole := [workload for workload in found.workloads if self._is_whole(workload)]:
+        if whole := [workload for workload in found.workloads if self._is_expandable(workload)]:
             found.unexpanded = expand(whole, found.objects, self._dependents, partial(progress, "expanding workloads"))
             given, found.objects, start = found.objects, [], 0
             for end, workload in placed:
@@ -108,30 +112,30 @@ class _Reading:
             raise InputError("expected a map, got text; if this is from kubectl get, add -o yaml")
         if not isinstance(manifest, dict):
             raise InputError("expected a map, got a single value")
-        item = self._completed(Fields(manifest))
+        item = self._with_defaults(Fields(manifest))
         kind = item.text("kind")
         if self._takes_configs and kind in ("", "ConfigMap") and self._take_config(item, place):
             return
         found = convert(item, kind)
         if found:
-            check_spelling(item, kind)
+            check_typos(item, kind)
             self._found.objects.append(found)
             if kind in ("PodGroup", "ReplicaSet") and (owner := owner_of(item.map("metadata"))):
                 self._dependents[kind, found.key.partition("/")[0], owner] = found.name
         if found and kind in ("Pod", "PodGroup"):
             return
         workload = to_workload(item, place)
-        if workload and (self._to_delete or self._is_whole(workload)):
+        if workload and (self._to_delete or self._is_expandable(workload)):
             self._workloads[type(workload), workload.namespace, workload.name] = len(self._found.objects), workload
         elif not found:
             self._found.skipped[kind] += 1
 
-    def _is_whole(self, workload: Workload) -> bool:
+    def _is_expandable(self, workload: Workload) -> bool:
         if workload.spec.has("template") or workload.spec.has("tasks"):
             return True
         return workload.needs_template and not self._to_delete  # its expansion says what it lacks
 
-    def _completed(self, item: Fields) -> Fields:
+    def _with_defaults(self, item: Fields) -> Fields:
         if self._to_delete:
             item = Fields({**_REQUIRED_FIELDS.get(item.text("kind"), {}), **item.raw})
         metadata = item.raw.get("metadata")

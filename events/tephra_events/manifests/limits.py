@@ -1,7 +1,7 @@
 """Objects whose figures something else works out: disruption budgets, quotas and measured usage."""
 
 from tephra_events.fields import Fields
-from tephra_events.manifests.metadata import identity, moment, namespaced_identity
+from tephra_events.manifests.metadata import identity, namespaced_identity, read_time
 from tephra_events.manifests.resources import quota_amounts
 from tephra_events.manifests.selectors import label_selector
 from tephra_events.model.objects import NodeUsage, PodDisruptionBudget, ResourceQuota
@@ -28,7 +28,7 @@ def to_resource_quota(item: Fields) -> ResourceQuota:
 
 
 def to_node_usage(item: Fields) -> NodeUsage:
-    measured_us = moment(item, "measuredAt")
+    measured_us = read_time(item, "measuredAt")
     if measured_us is None:
         item.fail("measuredAt", "is required")
     cpu, memory = (

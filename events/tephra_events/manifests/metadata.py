@@ -21,7 +21,7 @@ class NamespacedIdentity(Identity):
     namespace: str
 
 
-def moment(fields: Fields, key: str) -> int | None:
+def read_time(fields: Fields, key: str) -> int | None:
     text = fields.text(key)
     try:
         return _parse_time(text) if text else None
@@ -30,13 +30,13 @@ def moment(fields: Fields, key: str) -> int | None:
 
 
 def identity(metadata: Fields) -> Identity:
-    created_us = moment(metadata, "creationTimestamp")
+    created_us = read_time(metadata, "creationTimestamp")
     return {"name": _name(metadata, "name", ""), "uid": metadata.text("uid"), "created_us": created_us}
 
 
 def namespaced_identity(metadata: Fields) -> NamespacedIdentity:
     name, namespace = name_and_namespace(metadata)
-    created_us = moment(metadata, "creationTimestamp")
+    created_us = read_time(metadata, "creationTimestamp")
     return {"name": name, "namespace": namespace, "uid": metadata.text("uid"), "created_us": created_us}
 
 

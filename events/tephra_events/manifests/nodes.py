@@ -4,10 +4,10 @@ from typing import get_args
 
 from tephra_events.fields import Fields
 from tephra_events.manifests.metadata import identity
-from tephra_events.manifests.resources import amounts, milli
+from tephra_events.manifests.resources import amounts
 from tephra_events.model.constraints import Effect, Taint
 from tephra_events.model.objects import Node
-from tephra_events.model.quantity import CPU, MEMORY, PODS
+from tephra_events.model.quantity import CPU, MEMORY, PODS, parse_milli
 from tephra_events.model.record import MAX_INTEGER
 
 _DEFAULT_POD_LIMIT = 110
@@ -20,7 +20,8 @@ def to_node(item: Fields) -> Node:
     annotations = metadata.map("annotations")
     for resource, key in _OVERSUBSCRIPTION.items():
         if annotations.has(key):
-            allocatable[resource] = min(allocatable.get(resource, 0) + milli(annotations, key) // 1000, MAX_INTEGER)
+            extra = annotations.parsed(key, parse_milli) // 1000
+            allocatable[resource] = min(allocatable.get(resource, 0) + extra, MAX_INTEGER)
     ready = [c.text("status").lower() for c in status.maps("conditions") if c.text("type") == "Ready"]
     return Node(
         **identity(metadata),
@@ -39,6 +40,5 @@ def to_node(item: Fields) -> Node:
 
 
 def _taint(taint: Fields) -> Taint:
-    effects: tuple[Effect, ...] = get_args(Effect)
-    effect = taint.choice("effect", effects, "NoSchedule")
+    effect: Effect = taint.choice("effect", get_args(Effect), "NoSchedule")
     return Taint(key=taint.required_text("key"), value=taint.text("value"), effect=effect)

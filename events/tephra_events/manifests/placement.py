@@ -1,7 +1,7 @@
 """A pod's placement rules."""
 
 from collections.abc import Iterator, Mapping
-from typing import Literal, get_args
+from typing import get_args
 
 from tephra_events.fields import Fields
 from tephra_events.manifests.annotations import fit_strategy, revocable
@@ -21,30 +21,30 @@ from tephra_events.model.constraints import (
     Toleration,
 )
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-_LONGEST_LABEL_KEY = 317
-_KINDS = ("nodeAffinity", "podAffinity", "podAntiAffinity")
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_MAX_LABEL_KEY_LENGTH = 317
+_AFFINITIES = ("nodeAffinity", "podAffinity", "podAntiAffinity")
 
 
 def to_constraints(spec: Fields, labels: Mapping[str, str], annotations: Fields) -> Constraints:
     affinity = spec.map("affinity")
-    affinity.refuse_unknown(_KINDS, "field")
-    nodes, near, far = (affinity.map(kind) for kind in _KINDS)
+    affinity.refuse_unknown(_AFFINITIES, "field")
+    nodes, near, far = (affinity.map(kind) for kind in _AFFINITIES)
     for rules in (nodes, near, far):
-        rules.refuse_unknown((_REQUIRED, _PREFERRED), "field")
+        rules.refuse_unknown((REQUIRED, PREFERRED), "field")
     constraints = Constraints(
         node_selector=equality_selector(spec.text_map("nodeSelector")),
         node_affinity=_required_nodes(nodes),
-        preferred_nodes=tuple(node_term(term.map("preference"), _weight(term)) for term in nodes.maps(_PREFERRED)),
+        preferred_nodes=tuple(node_term(term.map("preference"), _weight(term)) for term in nodes.maps(PREFERRED)),
         tolerations=tuple(_toleration(toleration) for toleration in spec.maps("tolerations")),
         host_ports=tuple(_host_ports(spec)),
-        affinity=tuple(_pod_term(term, labels) for term in near.maps(_REQUIRED)),
-        anti_affinity=tuple(_pod_term(term, labels) for term in far.maps(_REQUIRED)),
+        affinity=tuple(_pod_term(term, labels) for term in near.maps(REQUIRED)),
+        anti_affinity=tuple(_pod_term(term, labels) for term in far.maps(REQUIRED)),
         preferred_pods=tuple(
             _pod_term(term.map("podAffinityTerm"), labels, sign * _weight(term))
             for rules, sign in ((near, 1), (far, -1))
-            for term in rules.maps(_PREFERRED)
+            for term in rules.maps(PREFERRED)
         ),
         spread=tuple(_spread(spread, labels) for spread in spec.maps("topologySpreadConstraints")),
         revocable=revocable(annotations),
@@ -57,19 +57,19 @@ def to_node_groups(affinity: Fields) -> NodeGroups:
     affinity.refuse_unknown(("nodeGroupAffinity", "nodeGroupAntiAffinity"), "field")
     near, far = affinity.map("nodeGroupAffinity"), affinity.map("nodeGroupAntiAffinity")
     for rules in (near, far):
-        rules.refuse_unknown((_REQUIRED, _PREFERRED), "field")
+        rules.refuse_unknown((REQUIRED, PREFERRED), "field")
     return NodeGroups(
-        required=near.texts(_REQUIRED),
-        preferred=near.texts(_PREFERRED),
-        forbidden=far.texts(_REQUIRED),
-        avoided=far.texts(_PREFERRED),
+        required=near.texts(REQUIRED),
+        preferred=near.texts(PREFERRED),
+        forbidden=far.texts(REQUIRED),
+        avoided=far.texts(PREFERRED),
     )
 
 
 def _required_nodes(nodes: Fields) -> tuple[NodeTerm, ...] | None:
-    if not nodes.has(_REQUIRED):
+    if not nodes.has(REQUIRED):
         return None
-    return tuple(node_term(term) for term in nodes.map(_REQUIRED).maps("nodeSelectorTerms"))
+    return tuple(node_term(term) for term in nodes.map(REQUIRED).maps("nodeSelectorTerms"))
 
 
 def _weight(term: Fields) -> int:
@@ -77,13 +77,11 @@ def _weight(term: Fields) -> int:
 
 
 def _toleration(toleration: Fields) -> Toleration:
-    operators: tuple[Literal["Equal", "Exists"], ...] = ("Equal", "Exists")
-    effects: tuple[Effect | Literal[""], ...] = ("", *get_args(Effect))
     return Toleration(
         key=toleration.text("key"),
-        operator=toleration.choice("operator", operators, "Equal"),
+        operator=toleration.choice("operator", ("Equal", "Exists"), "Equal"),
         value=toleration.text("value"),
-        effect=toleration.choice("effect", effects, ""),
+        effect=toleration.choice("effect", ("", *get_args(Effect)), ""),
     )
 
 
@@ -124,8 +122,8 @@ def _spread(spread: Fields, labels: Mapping[str, str]) -> Spread:
 
 def _topology_key(rule: Fields) -> str:
     key = rule.required_text("topologyKey")
-    if len(key) > _LONGEST_LABEL_KEY:
-        rule.fail("topologyKey", f"must have at most {_LONGEST_LABEL_KEY} characters")
+    if len(key) > _MAX_LABEL_KEY_LENGTH:
+        rule.fail("topologyKey", f"must have at most {_MAX_LABEL_KEY_LENGTH} characters")
     return key
 
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any, get_args
 
 from tephra_events.fields import INT32_MAX, Fields
-from tephra_events.manifests.annotations import ABOUT_PLACEMENT, QUEUE, RUN_TIME, duration
-from tephra_events.manifests.memo import Memo
+from tephra_events.manifests.annotations import PLACEMENT_KEYS, QUEUE, RUN_TIME, duration
+from tephra_events.manifests.conversion_cache import ConversionCache
 from tephra_events.manifests.placement import to_constraints
 from tephra_events.manifests.resources import pod_request
 from tephra_events.model.objects import Pod, PodPhase
@@ -16,32 +16,32 @@ from tephra_events.model.times import SECOND_US
 _PHASES: tuple[PodPhase, ...] = get_args(PodPhase)
 _TASK_PRIORITY = "volcano.sh/task-priority"
 
-# The conversion sees only the fields listed here, so it cannot depend on one that is not in the memo's key.
-_Shape = Mapping[str, "_Shape | None"]
-_CONTAINER: _Shape = dict.fromkeys(("name", "image", "resources", "ports", "restartPolicy"))
-_REPORT: _Shape = dict.fromkeys(("name", "resources", "allocatedResources"))
-_SPEC: _Shape = {
+# The conversion sees only the fields listed here, so it cannot depend on one that is not in the cache's key.
+_FieldMask = Mapping[str, "_FieldMask | None"]
+_CONTAINER: _FieldMask = dict.fromkeys(("name", "image", "resources", "ports", "restartPolicy"))
+_CONTAINER_STATUS: _FieldMask = dict.fromkeys(("name", "resources", "allocatedResources"))
+_SPEC: _FieldMask = {
     "containers": _CONTAINER,
     "initContainers": _CONTAINER,
     **dict.fromkeys(("resources", "overhead", "resourceClaims", "schedulingGates", "hostNetwork")),
     **dict.fromkeys(("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints")),
     **dict.fromkeys(("schedulerName", "priority", "priorityClassName", "preemptionPolicy", "activeDeadlineSeconds")),
 }
-_STATUS: _Shape = {
-    "containerStatuses": _REPORT,
-    "initContainerStatuses": _REPORT,
+_STATUS: _FieldMask = {
+    "containerStatuses": _CONTAINER_STATUS,
+    "initContainerStatuses": _CONTAINER_STATUS,
     "conditions": dict.fromkeys(("type", "reason", "status")),
     **dict.fromkeys(("resize", "phase", "qosClass")),
 }
-_ANNOTATIONS: _Shape = dict.fromkeys((*ABOUT_PLACEMENT, QUEUE, RUN_TIME, _TASK_PRIORITY))
+_ANNOTATIONS: _FieldMask = dict.fromkeys((*PLACEMENT_KEYS, QUEUE, RUN_TIME, _TASK_PRIORITY))
 
-_known: Memo[Pod] = Memo()
+_templates: ConversionCache[Pod] = ConversionCache()
 
 
-def nameless_pod(spec: Fields, status: Fields, labels: Mapping[str, str], annotations: Fields) -> Pod:
-    parts = _only(spec.raw, _SPEC), _only(status.raw, _STATUS), _only(annotations.raw, _ANNOTATIONS)
+def template_pod(spec: Fields, status: Fields, labels: Mapping[str, str], annotations: Fields) -> Pod:
+    parts = _masked(spec.raw, _SPEC), _masked(status.raw, _STATUS), _masked(annotations.raw, _ANNOTATIONS)
     own = labels if "affinity" in parts[0] or "topologySpreadConstraints" in parts[0] else {}
-    return _known.get(
+    return _templates.get(
         (parts, own),
         lambda: _convert(
             Fields(parts[0], spec.path), Fields(parts[1], status.path), own, Fields(parts[2], annotations.path)
@@ -65,7 +65,7 @@ def _convert(spec: Fields, status: Fields, labels: Mapping[str, str], annotation
         gates=tuple(gate.required_text("name") for gate in spec.maps("schedulingGates")),
         unsupported=("spec.resourceClaims",) if spec.maps("resourceClaims") else (),
         phase=status.choice("phase", _PHASES, "Pending"),
-        preempted=any(map(_marks_a_victim, status.maps("conditions"))),
+        preempted=any(map(_is_preemption_condition, status.maps("conditions"))),
         guaranteed=status.text("qosClass") == "Guaranteed",
         run_time_us=_run_time(spec, annotations),
     )
@@ -84,19 +84,19 @@ def _priority(spec: Fields, annotations: Fields) -> int | None:
     return spec.integer("priority") if spec.has("priority") else None
 
 
-def _marks_a_victim(condition: Fields) -> bool:
+def _is_preemption_condition(condition: Fields) -> bool:
     """As kube-scheduler does, or as Volcano does."""
     found = condition.text("type"), condition.text("reason"), condition.text("status").lower()
     return found in (("DisruptionTarget", "PreemptionByScheduler", "true"), ("Ready", "Evict", "false"))
 
 
-def _only(given: Mapping[str, Any], shape: _Shape) -> dict[str, Any]:
-    """A shape within a shape is that of a list's items. A value of the wrong type is left for the conversion."""
+def _masked(given: Mapping[str, Any], mask: _FieldMask) -> dict[str, Any]:
+    """A mask within a mask is that of a list's items. A value of the wrong type is left for the conversion."""
     kept = {}
     for key, value in given.items():
-        if key in shape:
-            inner = shape[key]
+        if key in mask:
+            inner = mask[key]
             if inner and isinstance(value, list):
-                value = [_only(item, inner) if isinstance(item, dict) else item for item in value]
+                value = [_masked(item, inner) if isinstance(item, dict) else item for item in value]
             kept[key] = value
     return kept

@@ -1,6 +1,7 @@
 """What applying or deleting some manifests comes to, given what their workloads have made before."""
 
 from collections.abc import Collection, Iterable, Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 from tephra_events.manifests.expansion import ControlledPods
@@ -11,8 +12,14 @@ from tephra_events.model.objects import AnyObject, PersistentVolumeClaim, Pod, P
 Key = tuple[str, str, str]
 """A kind, a name that is unique within it, and a UID or nothing."""
 
+_template_fields = attrgetter(
+    "requests", "constraints", "images", "claims", "labels", "scheduler", "group", "priority_class"
+)
+
 
 class Plan(NamedTuple):
+    """The deletes and puts of one `apply`, and how many workloads it left unexpanded."""
+
     deletes: list[Key]
     puts: list[AnyObject]
     unexpanded: int
@@ -31,12 +38,12 @@ def to_apply(manifests: Manifests, present: Iterable[AnyObject], schedulers: Col
     given = {found.key for found in manifests.objects if isinstance(found, Pod)}
     for workload in filter(lambda workload: workload.expanded, manifests.workloads):
         old = pods.of(workload)
-        if not all(map(workload.made, old)):
+        if not all(map(workload.generated, old)):
             left_out.update(map(id, workload.objects))
             unexpanded += 1
             continue
         deletes += _outdated(workload, old, given)
-        for found in _needless(workload, claims, schedulers):
+        for found in _not_to_put(workload, claims, schedulers):
             left_out.add(id(found))
             if isinstance(found, PodGroup) and found.key in groups and any(pod.group == found.name for pod in old):
                 deletes.append((found.kind, found.key, ""))
@@ -49,8 +56,8 @@ def to_delete(manifests: Manifests, present: Iterable[AnyObject]) -> list[Key]:
     pods = ControlledPods(present if manifests.workloads else ())
     named = {(kind, key) for kind, key, _ in keys}
     for given in manifests.workloads:
-        workload = _meant(given, pods)
-        made = (key for pod in pods.of(workload) if workload.made(pod) for key in _made_with(workload, pod))
+        workload = _resolve(given, pods)
+        made = (key for pod in pods.of(workload) if workload.generated(pod) for key in _generated_with(workload, pod))
         keys += [(kind, key, "") for kind, key in dict.fromkeys(made) if (kind, key) not in named]
     return keys
 
@@ -63,38 +70,25 @@ def not_found(manifests: Manifests, present: Collection[AnyObject]) -> tuple[lis
     pods = ControlledPods(present if manifests.workloads else ())
     return (
         [found for found, uid in given if uid is None or found.uid not in ("", uid)],
-        [workload for workload in manifests.workloads if not pods.of(_meant(workload, pods))],
+        [workload for workload in manifests.workloads if not pods.of(_resolve(workload, pods))],
     )
 
 
-def _meant(workload: Workload, pods: ControlledPods) -> Workload:
-    return workload if pods.of(workload) else workload.namesake() or workload
+def _resolve(workload: Workload, pods: ControlledPods) -> Workload:
+    return workload if pods.of(workload) else workload.alternative() or workload
 
 
 def _outdated(workload: Workload, old: list[Pod], given: Collection[str]) -> Iterator[Key]:
     new = {found.key: found for found in workload.objects if isinstance(found, Pod)}
     for pod in old:
-        if pod.key not in given or (pod.key in new and _terms(pod) != _terms(new[pod.key])):
+        if pod.key not in given or (pod.key in new and _template_fields(pod) != _template_fields(new[pod.key])):
             yield "Pod", pod.key, pod.uid
     group = workload.group_name
     if any(pod.group == group for pod in old) and not any(pod.group == group for pod in new.values()):
         yield "PodGroup", f"{workload.namespace}/{group}", ""
 
 
-def _terms(pod: Pod) -> tuple[object, ...]:
-    return (
-        pod.requests,
-        pod.constraints,
-        pod.images,
-        pod.claims,
-        pod.labels,
-        pod.scheduler,
-        pod.group,
-        pod.priority_class,
-    )
-
-
-def _needless(workload: Workload, claims: Collection[str], schedulers: Collection[str]) -> Iterator[AnyObject]:
+def _not_to_put(workload: Workload, claims: Collection[str], schedulers: Collection[str]) -> Iterator[AnyObject]:
     """A claim may have been bound since it was made, and the pods of another scheduler get no group."""
     ours = any(isinstance(pod, Pod) and pod.scheduler in schedulers for pod in workload.objects)
     foreign = not ours and any(isinstance(pod, Pod) for pod in workload.objects)
@@ -105,11 +99,11 @@ def _needless(workload: Workload, claims: Collection[str], schedulers: Collectio
             yield found
 
 
-def _made_with(workload: Workload, pod: Pod) -> Iterator[tuple[str, str]]:
+def _generated_with(workload: Workload, pod: Pod) -> Iterator[tuple[str, str]]:
     yield "Pod", pod.key
     if pod.group == workload.group_name:
         yield "PodGroup", f"{pod.namespace}/{pod.group}"
     if workload.kind == "Deployment":
-        yield "ReplicaSet", f"{pod.namespace}/{workload.stem}"
-    for claim in workload.claims_made_for(pod):
+        yield "ReplicaSet", f"{pod.namespace}/{workload.pod_prefix}"
+    for claim in workload.generated_claims(pod):
         yield "PersistentVolumeClaim", f"{pod.namespace}/{claim}"

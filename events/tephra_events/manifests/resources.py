@@ -10,7 +10,7 @@ from tephra_events.model.quantity import CPU, MEMORY, parse_milli, to_units
 Milli = dict[str, int]
 
 # What the least- and most-requested scorers count for a container that gives no request.
-_SCORING_DEFAULTS: Milli = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
+SCORING_DEFAULTS: Milli = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
 _QUOTA_PREFIXES = ("count/", "requests.", "limits.")
 _STANDARD = (CPU, MEMORY, "ephemeral-storage")
 
@@ -20,23 +20,16 @@ class PodRequest(NamedTuple):
     scoring_requests: dict[str, int]
 
 
-def milli(fields: Fields, key: str) -> int:
-    try:
-        return parse_milli(fields.text(key))
-    except ValueError as error:
-        fields.fail(key, str(error))
-
-
 def amounts(fields: Fields) -> dict[str, int]:
     """A resource list, without the names that only a ResourceQuota counts."""
     names = (name for name in fields.names() if not name.startswith(_QUOTA_PREFIXES))
-    return {name: to_units(name, milli(fields, name)) for name in names}
+    return {name: to_units(name, fields.parsed(name, parse_milli)) for name in names}
 
 
 def quota_amounts(fields: Fields, *, only_prefixed: bool = False) -> dict[str, int]:
     """A resource list in which `requests.cpu` and `limits.cpu` are in millicores too."""
     names = (name for name in fields.names() if name.startswith(_QUOTA_PREFIXES) or not only_prefixed)
-    return {name: to_units(counted_resource(name), milli(fields, name)) for name in names}
+    return {name: to_units(counted_resource(name), fields.parsed(name, parse_milli)) for name in names}
 
 
 def is_sidecar(container: Fields) -> bool:
@@ -52,7 +45,7 @@ def pod_request(spec: Fields, status: Fields) -> PodRequest:
         for container in spec.maps("initContainers")
     ]
     real = _peak(main, init)
-    scoring = _peak([_SCORING_DEFAULTS | c for c in main], [(_SCORING_DEFAULTS | c, side) for c, side in init])
+    scoring = _peak([SCORING_DEFAULTS | c for c in main], [(SCORING_DEFAULTS | c, side) for c, side in init])
     pod_level = _pod_level(spec.map("resources"), real)
     overhead = _listed(spec.map("overhead"))
     requests = _in_units(_sum(real | pod_level, overhead))
@@ -98,7 +91,7 @@ def _pod_level(resources: Fields, containers: Milli) -> Milli:
 
 
 class _Resizes:
-    """While a container is resized in place, it counts as the largest of what it asks for and what it has."""
+    """The in-place resizes of a pod. A container counts as the largest of what it asks for and what it has."""
 
     def __init__(self, status: Fields) -> None:
         reported = status.maps("containerStatuses") + status.maps("initContainerStatuses")
@@ -122,7 +115,7 @@ def _listed(fields: Fields) -> Milli:
         if name not in _STANDARD and "/" not in name and not name.startswith("hugepages-"):
             near = "" if "gpu" in name.lower() else suggestion(name.lower(), _STANDARD)  # gpu is no slip for cpu
             fields.fail(name, f"unknown resource{near or '; write it like nvidia.com/gpu'}")
-        listed[name] = milli(fields, name)
+        listed[name] = fields.parsed(name, parse_milli)
         if "/" in name and "kubernetes.io/" not in name and listed[name] % 1000:
             fields.fail(name, f"{fields.text(name)!r} is not a whole number, which an extended resource must be")
     return listed

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tephra_events.fields import Fields
 from tephra_events.manifests.annotations import RUN_TIME, duration, hierarchy, portion, preemptable, role_groups
-from tephra_events.manifests.memo import Memo
+from tephra_events.manifests.conversion_cache import ConversionCache
 from tephra_events.manifests.metadata import identity, namespaced_identity
 from tephra_events.manifests.network import to_network_limit, to_sub_group_policy
 from tephra_events.manifests.placement import to_node_groups
@@ -14,21 +14,21 @@ from tephra_events.manifests.resources import amounts, quota_amounts
 from tephra_events.model import objects
 
 _PHASES: tuple[objects.JobPhase, ...] = get_args(objects.JobPhase)
-_terms: Memo[objects.PodGroup] = Memo()
+_templates: ConversionCache[objects.PodGroup] = ConversionCache()
 
 
 def to_pod_group(item: Fields) -> objects.PodGroup:
     metadata, spec = item.map("metadata"), item.map("spec")
     annotations, labels = metadata.map("annotations"), metadata.text_map("labels")
     return replace(
-        _terms.get((spec.raw, annotations.raw), lambda: _nameless_group(spec, annotations)),
+        _templates.get((spec.raw, annotations.raw), lambda: _template_group(spec, annotations)),
         **namespaced_identity(metadata),
         phase=item.map("status").choice("phase", _PHASES, "Pending"),
         preemptable=preemptable(annotations, labels),
     )
 
 
-def _nameless_group(spec: Fields, annotations: Fields) -> objects.PodGroup:
+def _template_group(spec: Fields, annotations: Fields) -> objects.PodGroup:
     roles = spec.map("minTaskMember")
     return objects.PodGroup(
         name="",
@@ -52,7 +52,6 @@ def _nameless_group(spec: Fields, annotations: Fields) -> objects.PodGroup:
 
 def to_queue(item: Fields) -> objects.Queue:
     spec = item.map("spec")
-    states: tuple[objects.QueueState, ...] = get_args(objects.QueueState)
     return objects.Queue(
         **identity(item.map("metadata")),
         weight=spec.integer("weight", 1, least=0) or 1,
@@ -62,7 +61,7 @@ def to_queue(item: Fields) -> objects.Queue:
         deserved=amounts(spec.map("deserved")),
         reclaimable=spec.flag("reclaimable", True),
         parent=spec.text("parent"),
-        state=item.map("status").choice("state", states, "Open"),
+        state=item.map("status").choice("state", get_args(objects.QueueState), "Open"),
         fifo=spec.choice("dequeueStrategy", ("traverse", "fifo"), "traverse") == "fifo",
         node_groups=to_node_groups(spec.map("affinity")) if spec.has("affinity") else None,
         hierarchy=hierarchy(item.map("metadata").map("annotations")),

@@ -9,6 +9,7 @@ from tephra_events.manifests.selectors import label_selector, node_term
 from tephra_events.model import objects
 from tephra_events.model.constraints import NodeTerm, Requirement
 
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
 # Kubernetes' own plugins, whose volumes count against the limits of the CSI drivers that have replaced them.
 _MIGRATED = (
@@ -43,7 +44,7 @@ def to_claim(item: Fields) -> objects.PersistentVolumeClaim:
         block=spec.text("volumeMode") == "Block",
         selector=label_selector(spec, "selector") or (),
         volume=spec.text("volumeName"),
-        selected_node=annotations.text("volume.kubernetes.io/selected-node"),
+        selected_node=annotations.text(SELECTED_NODE),
         phase=item.map("status").choice("phase", phases, "Bound" if spec.text("volumeName") else "Pending"),
         terminating=metadata.has("deletionTimestamp"),
     )

@@ -20,9 +20,9 @@ _Parser: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _ALIAS_LIMIT = f"the aliases of a file may stand for at most {MAX_ALIASED_VALUES:,} values"
 _TAG = "tag:yaml.org,2002:"
 _TYPED = tuple(_TAG + name for name in ("null", "bool", "int", "float"))
-_LONGEST_NUMBER = 100
-_CHARACTERS_A_VALUE = 50  # a long text counts as several values
-_EVENTS_A_TICK = 20_000
+_MAX_NUMBER_LENGTH = 100
+_CHARACTERS_PER_VALUE = 50  # a long text counts as several values
+_EVENTS_PER_REPORT = 20_000
 # Under these keys `1.10`, `007` and `no` are meant as written.
 _HOLDS_TEXT = {"labels", "annotations", "nodeSelector", "matchLabels", "selector", "values", "taints", "tolerations"}
 _IS_TEXT = {"name", "namespace", "uid", "queue", "parent", "generateName", "nodeName", "schedulerName", "volumeName"}
@@ -49,10 +49,10 @@ class _Level:
         self.merged: list[Any] = []
 
 
-def parse_yaml(text: str, place: str, tick: Callable[[float], None] = lambda _part: None) -> list[Any]:
-    """`tick` is told now and then what part of the text has been read."""
+def parse_yaml(text: str, place: str, progress: Callable[[float], None] = lambda _part: None) -> list[Any]:
+    """`progress` is told now and then what part of the text has been read."""
     try:
-        return _Builder(place).documents(text, tick)
+        return _Builder(place).documents(text, progress)
     except yaml.MarkedYAMLError as error:
         # The parser's own message quotes the line, which may hold a secret.
         mark = error.problem_mark
@@ -80,7 +80,7 @@ class _Builder:
         """The values so far, with aliases written out."""
         self._aliased = 0
 
-    def documents(self, text: str, tick: Callable[[float], None]) -> list[Any]:
+    def documents(self, text: str, progress: Callable[[float], None]) -> list[Any]:
         for count, event in enumerate(iter(_Parser(text).get_event, None), 1):
             kind = type(event)
             if kind is yaml.ScalarEvent:
@@ -91,17 +91,17 @@ class _Builder:
                 self._close(event)
             elif kind is yaml.AliasEvent:
                 self._alias(event)
-            if not count % _EVENTS_A_TICK:
-                tick(event.start_mark.index / len(text))
+            if not count % _EVENTS_PER_REPORT:
+                progress(event.start_mark.index / len(text))
         return list(self._levels[0].value)
 
     def _scalar(self, event: Any) -> None:
         level, value = self._levels[-1], event.value
-        size = 1 + len(value) // _CHARACTERS_A_VALUE
+        size = 1 + len(value) // _CHARACTERS_PER_VALUE
         self._size += size
         is_key = level.key is None and type(level.value) is dict
         is_plain = event.implicit[0] if event.tag is None else event.tag in _TYPED
-        if is_plain and not is_key and len(value) <= _LONGEST_NUMBER:
+        if is_plain and not is_key and len(value) <= _MAX_NUMBER_LENGTH:
             typed = _typed(value)
             as_written = (level.holds_text or level.key in _IS_TEXT) and value.lower() not in ("true", "false")
             value = value if as_written and typed is not None else typed
@@ -158,8 +158,8 @@ class _Builder:
         else:
             level.key = value
 
-    def _fail(self, event: Any, complaint: str) -> NoReturn:
-        raise InputError(f"{self._place}: line {event.start_mark.line + 1}: {complaint}")
+    def _fail(self, event: Any, message: str) -> NoReturn:
+        raise InputError(f"{self._place}: line {event.start_mark.line + 1}: {message}")
 
 
 _scalars: Any = yaml.SafeLoader("")

@@ -8,7 +8,7 @@ from tephra_events.model.record import Count, Name, Record
 
 
 class SourcedChange(Record, frozen=True, kw_only=True, tag=True, tag_field="type"):
-    """A change from an older `epoch` of its source, or with a `seq` that was already passed, is dropped."""
+    """The base of all changes. One from an older `epoch` of its source, or with a `seq` already passed, is dropped."""
 
     source: Name
     epoch: Count | None = None
@@ -43,7 +43,7 @@ class Refused(SourcedChange, frozen=True, kw_only=True):
     index: Count
     message: str = ""
     blameless: bool = False
-    """It was given up only because another decision of its gang or claim failed, so nothing backs off."""
+    """It was given up only because another decision of its gang or preemption failed, so nothing backs off."""
 
 
 class Withdrawn(SourcedChange, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ from tephra_events.model.record import Amounts, Record
 
 
 class NumberedDecision(Struct, frozen=True, kw_only=True, gc=False, tag=True, tag_field="type"):
-    """Unlike changes, decisions spell out every key, so that consumers need not know the defaults."""
+    """The base of all decisions. Unlike changes they store every key, so that consumers need not know the defaults."""
 
     log_id: str
     session: int

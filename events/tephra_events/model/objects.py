@@ -29,7 +29,7 @@ Percent = Annotated[float, Meta(ge=0, le=100)]
 
 
 class ClusterObject(Record, frozen=True, kw_only=True, tag=True, tag_field="kind"):
-    """An empty `uid` or a missing `created_us` is kept from the object of that name, else derived from the log."""
+    """The base of all objects. A missing UID or time is kept from the object of that name, else taken from the log."""
 
     name: ObjectName
     uid: str = ""

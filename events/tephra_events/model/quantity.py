@@ -13,7 +13,7 @@ CPU, MEMORY, PODS = "cpu", "memory", "pods"
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _EXPONENTS = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _QUANTITY = re.compile(r"([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([-+]?[0-9]+)|([KMGTPE]i|[numkMGTPE]))?")
-_MISSPELT = re.compile(r"([0-9.]+) *([kmgtpe])(i?)b?", re.IGNORECASE)
+_TYPO = re.compile(r"([0-9.]+) *([kmgtpe])(i?)b?", re.IGNORECASE)
 _MAX_LENGTH = 64
 _MAX_EXPONENT = 200  # beyond it every number of _MAX_LENGTH digits saturates or rounds up to the least unit
 
@@ -69,7 +69,7 @@ def format_amounts(amounts: Mapping[str, int]) -> str:
 def _hint(text: str) -> str:
     if re.search("[\u2018-\u201f]", text):
         return "remove the curly quotes, or make them straight"
-    if found := _MISSPELT.fullmatch(text.strip()):
+    if found := _TYPO.fullmatch(text.strip()):
         number, letter, binary = found.groups()
         if letter == "m" and not binary and text.strip().endswith("m"):
             return f"did you mean {number}m?"

@@ -74,14 +74,14 @@ class Details(Record, frozen=True, kw_only=True):
     """Pods that could not be evicted, by what protects them."""
     until_us: int | None = None
     kept: Mapping[str, str] = {}
-    """The node on which room is kept for each pod."""
+    """The node on which capacity is kept for each pod."""
     expected_start_us: int | None = None
     not_kept: str = ""
-    """What rules out keeping room for a job that has waited long enough."""
+    """What rules out keeping capacity for a job that has waited long enough."""
     kept_for: str = ""
-    """The job whose kept room is in the way."""
+    """The job whose kept capacity is in the way."""
     longest_run_us: int | None = None
-    """The longest run time with which that room could be borrowed."""
+    """The longest run time with which that capacity could be borrowed."""
     sub_group: str = ""
     tier: int | None = None
     """The highest tier that the job, or the sub-group, may span."""

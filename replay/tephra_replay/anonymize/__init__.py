@@ -2,6 +2,7 @@
 
 The log is read twice: once to learn the names, and once to replace them. Each renamed session is then decided again.
 That proves that it still verifies, and gives messages and details that cannot hold a real name.
+A *category* is a set of names that are compared with each other, such as those of nodes. Each has its own *aliases*.
 """
 
 from collections.abc import Iterator
@@ -19,13 +20,13 @@ from tephra_events.errors import InputError, MalformedEntryError
 from tephra_events.model.checkpoint import Checkpoint
 from tephra_events.model.decisions import Decision, SessionClosed
 from tephra_replay.anonymize.fields import Renamer, without_free_text
-from tephra_replay.anonymize.names import Names
+from tephra_replay.anonymize.names import NameMap
 from tephra_replay.seeker import HistorySeeker, Span, stamp_of
 from tephra_replay.verify import verify_session
 
 
 def export_anonymous(seeker: HistorySeeker, span: Span, path: Path) -> int:
-    names, original = Names(), seeker.engine_after(span.first - 1)
+    names, original = NameMap(), seeker.engine_after(span.first - 1)
     start, rename = original.checkpoint(), Renamer(names)
     rename(start)
     for session in seeker.play(span, "reading the names"):
@@ -34,7 +35,7 @@ def export_anonymous(seeker: HistorySeeker, span: Span, path: Path) -> int:
             _renamed_change(entry, rename)
         for entry in session.decisions:
             rename(decode_decision(entry))
-    names.settle()
+    names.assign()
     rewriter = _Rewriter(seeker, span, rename, rename(start))
     return write_archive(path, rewriter.engine.checkpoint(), rewriter.parts())
 
@@ -47,6 +48,8 @@ def _renamed_change(entry: Entry, rename: Renamer) -> Entry:
 
 
 class _Rewriter:
+    """The second pass, which renames each session, decides it again and gives it a new hash."""
+
     def __init__(self, seeker: HistorySeeker, span: Span, rename: Renamer, start: Checkpoint) -> None:
         self._seeker, self._span, self._rename = seeker, span, rename
         self.engine = Engine(start)

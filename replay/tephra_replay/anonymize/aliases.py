@@ -6,26 +6,26 @@ from string import ascii_lowercase
 
 
 class Aliases:
-    """Show it every name, then `settle` it, and it gives their aliases. Until then it gives the names back."""
+    """The aliases of one category. Until `assign` is called, it only collects the names that it is called with."""
 
-    def __init__(self, stem: str, *kept: str, pattern: str = "", suffix: str = "") -> None:
+    def __init__(self, prefix: str, *kept: str, pattern: str = "", suffix: str = "") -> None:
         """`kept` and whatever matches `pattern` stay as they are. Names are compared with `suffix` after them."""
-        self._stem, self._suffix = stem, suffix
+        self._prefix, self._suffix = prefix, suffix
         self._pattern = re.compile(pattern) if pattern else None
         self._kept = {"", *kept}
         self._names: dict[str, str] = {name: name for name in self._kept}
-        self._settled = False
+        self._assigned = False
 
     def __contains__(self, name: str) -> bool:
         return name in self._names
 
     def __call__(self, name: str) -> str:
-        return self._names[name] if self._settled else self._names.setdefault(name, name)
+        return self._names[name] if self._assigned else self._names.setdefault(name, name)
 
     def originals(self) -> list[str]:
         return sorted(self._names)
 
-    def settle(self) -> None:
+    def assign(self) -> None:
         names = sorted(filter(None, self._names), key=lambda name: name + self._suffix)
         runs = [(keeps, list(run)) for keeps, run in groupby(names, self._keeps)]
         width, number = len(str(len(names))), 0
@@ -33,18 +33,18 @@ class Aliases:
             if keeps:
                 continue
             low = runs[index - 1][1][-1] if index else ""
-            stem = self._stem_between(low, runs[index + 1][1][0] if index + 1 < len(runs) else None)
+            prefix = self._prefix_between(low, runs[index + 1][1][0] if index + 1 < len(runs) else None)
             for name in run:
                 number += 1
-                self._names[name] = f"{stem}-{number:0{width}}"
-        self._settled = True
+                self._names[name] = f"{prefix}-{number:0{width}}"
+        self._assigned = True
 
     def _keeps(self, name: str) -> bool:
         return name in self._kept or bool(self._pattern and self._pattern.fullmatch(name))
 
-    def _stem_between(self, low: str, high: str | None) -> str:
-        """If no stem lies between two kept names, the order changes, and the export notices if a decision does."""
+    def _prefix_between(self, low: str, high: str | None) -> str:
+        """If no prefix lies between two kept names, the order changes, and the export notices if a decision does."""
         heads = (*ascii_lowercase, "0", f"{low}0", low, (high or "")[:-1])
-        stems = (self._stem, *(f"{head}-{self._stem}" for head in heads if head))
+        prefixes = (self._prefix, *(f"{head}-{self._prefix}" for head in heads if head))
         floor, ceiling = low and low + self._suffix, high and high + self._suffix
-        return next((s for s in stems if floor < f"{s}-" and (ceiling is None or f"{s}-:" < ceiling)), self._stem)
+        return next((s for s in prefixes if floor < f"{s}-" and (ceiling is None or f"{s}-:" < ceiling)), self._prefix)

@@ -8,20 +8,20 @@ from tephra_daemon.scheduler.config.catalog import ACTIONS
 from tephra_daemon.scheduler.config.parser import parse_config
 from tephra_daemon.scheduler.framework.arguments import WILDCARD, Argument, find
 from tephra_events.errors import InputError
-from tephra_replay.anonymize.names import Names
+from tephra_replay.anonymize.names import NameMap
 
 _NO_NAME = re.compile(r"(?i:true|false)|[-+0-9.e]*|([0-9.]+(ms|s|m|h|d))+|[0-9]+:[0-9]+ *- *[0-9]+:[0-9]+")
-_BANDS = ("thresholds", "targetThresholds")
+_THRESHOLD_KEYS = ("thresholds", "targetThresholds")
 
 WILDCARDS = {
     f"hypernode.binpack.resources.{WILDCARD}": "resource",
     f"binpack.resources.{WILDCARD}": "resource",
     f"tdm.revocable-zone.{WILDCARD}": "label_value",
 }
-"""The sort of name that ends an argument's key."""
+"""The category of name that ends an argument's key."""
 
 
-def anonymous_config(document: Mapping[str, Any], names: Names) -> dict[str, Any]:
+def anonymous_config(document: Mapping[str, Any], names: NameMap) -> dict[str, Any]:
     """One that the engine refuses becomes another that it refuses. Its own words, such as flags, stay."""
     try:
         config = parse_config(dict(document))
@@ -46,7 +46,7 @@ def anonymous_config(document: Mapping[str, Any], names: Names) -> dict[str, Any
     return {key: sections[key](section) for key, section in logged.items()}
 
 
-def _key(key: str, arguments: tuple[Argument, ...], names: Names) -> str:
+def _key(key: str, arguments: tuple[Argument, ...], names: NameMap) -> str:
     argument = find(arguments, key)
     if argument and not argument.name.endswith(WILDCARD):
         return key
@@ -56,7 +56,7 @@ def _key(key: str, arguments: tuple[Argument, ...], names: Names) -> str:
     return f"{prefix}{getattr(names, WILDCARDS[argument.name])(key.removeprefix(prefix))}"
 
 
-def _value(key: str, value: Any, names: Names) -> Any:
+def _value(key: str, value: Any, names: NameMap) -> Any:
     return _VALUES[key](value, names) if key in _VALUES else _plain(key, value)
 
 
@@ -66,16 +66,16 @@ def _plain(key: str, value: Any) -> Any:
     raise _unknown(key)
 
 
-def _figures(key: str, given: Mapping[str, Any] | None, *words: str) -> dict[str, Any]:
+def _numbers(key: str, given: Mapping[str, Any] | None, *words: str) -> dict[str, Any]:
     """Only these keys of a map."""
     return {word: _plain(key, value) for word, value in (given or {}).items() if word in words}
 
 
-def _resource_list(text: object, names: Names) -> str:
+def _resource_list(text: object, names: NameMap) -> str:
     return ", ".join(names.resource(name.strip()) for name in str(text or "").split(","))
 
 
-def _strategies_by_resource(given: Mapping[str, Any], names: Names) -> dict[str, Any]:
+def _strategies_by_resource(given: Mapping[str, Any], names: NameMap) -> dict[str, Any]:
     """A name that ends in `*` is spelt out as the resources that it matches, the longest such name last."""
     given = {name: terms for name, terms in given.items() if terms is not None}
     starred = sorted((name for name in given if name.endswith("*")), key=len)
@@ -83,9 +83,9 @@ def _strategies_by_resource(given: Mapping[str, Any], names: Names) -> dict[str,
     return {names.resource(name): terms for name, terms in (spelt | given).items()}
 
 
-def _scarce(given: Mapping[str, Any], names: Names) -> dict[str, Any]:
+def _scarce_resources(given: Mapping[str, Any], names: NameMap) -> dict[str, Any]:
     """`sra` and `proportional`."""
-    renamed = _figures("sra", given, "enable", "weight") | {"resources": _resource_list(given.get("resources"), names)}
+    renamed = _numbers("sra", given, "enable", "weight") | {"resources": _resource_list(given.get("resources"), names)}
     if weights := given.get("resourceWeight"):
         renamed["resourceWeight"] = {names.resource(name): _plain("sra", value) for name, value in weights.items()}
     if ratios := given.get("resourceProportion"):
@@ -94,27 +94,27 @@ def _scarce(given: Mapping[str, Any], names: Names) -> dict[str, Any]:
     return renamed
 
 
-def _moves(strategies: list[Mapping[str, Any]], _: Names) -> list[dict[str, Any]]:
+def _rescheduling_strategies(strategies: list[Mapping[str, Any]], _: NameMap) -> list[dict[str, Any]]:
     """Without the parameters that have no effect."""
     return [
         {
             "name": strategy["name"],
-            "params": {b: _figures(b, (strategy.get("params") or {}).get(b), "cpu", "memory") for b in _BANDS},
+            "params": {b: _numbers(b, (strategy.get("params") or {}).get(b), "cpu", "memory") for b in _THRESHOLD_KEYS},
         }
         for strategy in strategies
     ]
 
 
-_VALUES: dict[str, Callable[[Any, Names], Any]] = {
+_VALUES: dict[str, Callable[[Any, NameMap], Any]] = {
     "schedulerNames": lambda listed, names: list(map(names.scheduler, listed)),
     "defaultQueue": lambda name, names: names.queue(name),
     "binpack.resources": _resource_list,
     "hypernode.binpack.resources": _resource_list,
     "resources": _strategies_by_resource,
-    "sra": _scarce,
-    "proportional": _scarce,
-    "strategies": _moves,
-    "thresholds": lambda given, _: _figures("thresholds", given, "cpu", "mem"),
+    "sra": _scarce_resources,
+    "proportional": _scarce_resources,
+    "strategies": _rescheduling_strategies,
+    "thresholds": lambda given, _: _numbers("thresholds", given, "cpu", "mem"),
     "tdm.time-zone": lambda zone, _: zone,
 }
 

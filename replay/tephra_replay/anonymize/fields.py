@@ -1,4 +1,4 @@
-"""Which sort of name each logged field holds. A text in a field that is not listed here stops the export."""
+"""Which category of name each logged field holds. A text in a field that is not listed here stops the export."""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -11,13 +11,13 @@ from tephra_daemon.cache.hypernodes import HyperNodes
 from tephra_events.errors import InputError
 from tephra_events.model import changes, checkpoint, constraints, decisions, objects, reasons
 from tephra_replay.anonymize.config import anonymous_config
-from tephra_replay.anonymize.names import Names
+from tephra_replay.anonymize.names import NameMap
 
 KEEP, DROP, SPECIAL = "keep", "drop", "special"
 """Words that only the engine writes; free text; and what `Renamer` has a method for."""
 
 Rule = str | tuple[str, str | None]
-"""An attribute of `Names`, for a text or each text of a list. For a map, one for its keys and one for its values."""
+"""An attribute of `NameMap`, for a text or each text of a list. For a map, one for its keys and one for its values."""
 
 _AMOUNTS: Rule = ("resource", None)
 _Value = TypeVar("_Value", bound=Struct)
@@ -154,7 +154,9 @@ def without_free_text(value: _Value) -> _Value:
 
 
 class Renamer:
-    def __init__(self, names: Names) -> None:
+    """A function that copies a logged value with each of its names replaced, as `RULES` says."""
+
+    def __init__(self, names: NameMap) -> None:
         self._names = names
 
     def __call__(self, value: _Value) -> _Value:

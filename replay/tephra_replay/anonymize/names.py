@@ -1,7 +1,8 @@
-"""Each sort of name, and what of it must survive for the decisions to stay the same."""
+"""Each category of name, and what of it must survive for the decisions to stay the same."""
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from tephra_events.model.kinds import KINDS
 from tephra_replay.anonymize.aliases import Aliases
@@ -26,7 +27,7 @@ CATEGORY_OF_KIND = {
     **dict.fromkeys(("Service", "ReplicaSet", "StatefulSet", "ReplicationController"), "other"),
     **dict.fromkeys(("PodDisruptionBudget", "ResourceQuota", "NodeUsage"), "other"),
 }
-"""The category of each kind's names. A field that refers to an object must be of the same, or the two would part."""
+"""The category of each kind's names. A field that refers to an object needs the same, so that both get one alias."""
 _PUBLIC_RESOURCES = (
     r"cpu|memory|pods|ephemeral-storage|evictions|hugepages-[0-9]+[KMG]i|(nvidia|amd)\.com/gpu"
     r"|nvidia\.com/mig-[0-9]g\.[0-9]+gb"
@@ -46,8 +47,8 @@ _PUBLIC_FIELDS = (
 )
 
 
-class Names:
-    """Every attribute and method that takes a text and gives one can be named in the table of fields."""
+class NameMap:
+    """The aliases of every category. A rule in `fields.RULES` names an attribute or method that maps text to text."""
 
     def __init__(self) -> None:
         self.namespace = Aliases("ns", "default", "kube-system", suffix="/")
@@ -74,13 +75,15 @@ class Names:
         self.address = Aliases("address", "0.0.0.0")
         self._pod, self._job = Aliases("pod"), Aliases("job", _IMPLIED)
         self._value, self._image = Aliases("value", "true", "false"), Aliases("image")
+        self.pod_key, self.job_key = partial(self.key_of, "Pod"), partial(self.key_of, "PodGroup")
+        self.claim_key = partial(self.key_of, "PersistentVolumeClaim")
         self.numeric_keys: set[str] = set()
         """The labels whose values are compared as numbers."""
 
-    def settle(self) -> None:
+    def assign(self) -> None:
         for aliases in vars(self).values():
             if isinstance(aliases, Aliases):
-                aliases.settle()
+                aliases.assign()
 
     def resource(self, name: str) -> str:
         """A ResourceQuota puts a word before it."""
@@ -97,15 +100,6 @@ class Names:
 
     def job(self, name: str) -> str:
         return _IMPLIED + self.uid(name.removeprefix(_IMPLIED)) if name.startswith(_IMPLIED) else self._job(name)
-
-    def pod_key(self, key: str) -> str:
-        return self.key_of("Pod", key)
-
-    def job_key(self, key: str) -> str:
-        return self.key_of("PodGroup", key)
-
-    def claim_key(self, key: str) -> str:
-        return self.key_of("PersistentVolumeClaim", key)
 
     def key_of(self, kind: str, key: str) -> str:
         namespace, slash, name = key.partition("/")

@@ -1,1 +1,1 @@
-"""What `tephra get` lists, chosen and ordered in kubectl's manner."""
+"""What `tephra get` lists, chosen and ordered as by kubectl. A *kind* is here a plural, such as `pods`."""

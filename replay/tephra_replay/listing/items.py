@@ -9,16 +9,18 @@ from tephra_daemon.cache.jobs import ImpliedGroup
 from tephra_daemon.cache.model import Job
 from tephra_daemon.engine import Engine
 from tephra_events.manifests.writers import to_manifest
-from tephra_events.manifests.writers.values import Manifest, given
+from tephra_events.manifests.writers.values import Manifest, omit_empty
 from tephra_events.model.objects import AnyObject, ClusterObject, PodGroup
 from tephra_events.model.quantity import CPU, MEMORY
 from tephra_events.model.times import age
 from tephra_replay import views
 from tephra_replay.phrases import amounts_if_any, part_of_whole, tally
-from tephra_replay.state_manifests import as_decided
+from tephra_replay.state_manifests import with_unsettled_decisions
 
 
 class Item(NamedTuple):
+    """One row of a listing, with its table cells, its JSON view and its manifest."""
+
     key: str
     """`namespace/name` for a job or a pod."""
     object: AnyObject | None
@@ -41,7 +43,7 @@ class Item(NamedTuple):
 
     def manifest(self) -> Manifest:
         if self.object is None:
-            return {"metadata": given(name=self.name, namespace=self.namespace)}
+            return {"metadata": omit_empty(name=self.name, namespace=self.namespace)}
         return to_manifest(self.object)
 
 
@@ -103,14 +105,14 @@ def _pods(engine: Engine, now_us: int) -> Iterator[Item]:
         reason = job.reason if job and task in job.pending else None
         wide = {"REASON": reason or "", "REQUESTS": amounts_if_any(view.requests)}
         queue = job.queue.name if job and job.queue else None
-        yield Item(view.name, as_decided(engine, task.pod), view, cells, wide, task.pod.labels, queue)
+        yield Item(view.name, with_unsettled_decisions(engine, task.pod), view, cells, wide, task.pod.labels, queue)
 
 
 def _group_of(engine: Engine, job: Job) -> AnyObject | None:
     group = job.group
     if isinstance(group, ImpliedGroup):
         group = PodGroup(**{field: getattr(group, field) for field in PodGroup.__struct_fields__})
-    return group and as_decided(engine, group)
+    return group and with_unsettled_decisions(engine, group)
 
 
 def _shared_labels(job: Job) -> dict[str, str]:

@@ -10,10 +10,12 @@ from tephra_events.text import printable
 
 _STEP = re.compile(r"\.(?P<key>(?:\\.|[^\s.\[\]{}\\,])+)|\['(?P<quoted>[^']*)'\]|\[(?P<index>\*|-?[0-9]{1,9})\]")
 _ACTION = re.compile(r"""\{\s*("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^{}]*?)\s*\}""")
-_MOST_RANGES = 16
+_MAX_NESTED_RANGES = 16
 
 
 class FieldPath(NamedTuple):
+    """A parsed path such as `.spec.containers[0].image`."""
+
     steps: tuple[str | int | None, ...]
     """None stands for every item."""
 
@@ -35,7 +37,7 @@ class FieldPath(NamedTuple):
 
 
 class Template(NamedTuple):
-    """Its parts are applied to each value that `over` leads to."""
+    """A parsed JSONPath template, or a `range` in one. Its parts are applied to each value that `over` leads to."""
 
     over: FieldPath
     parts: list["str | FieldPath | Template"]
@@ -47,7 +49,7 @@ class Template(NamedTuple):
             parts = ranges[-1].parts
             if index % 2 == 0:
                 parts.append(_plain(piece))
-            elif piece.startswith("range ") and len(ranges) <= _MOST_RANGES:
+            elif piece.startswith("range ") and len(ranges) <= _MAX_NESTED_RANGES:
                 ranges.append(Template(FieldPath.parse(piece.removeprefix("range ")), []))
                 parts.append(ranges[-1])
             elif piece == "end":

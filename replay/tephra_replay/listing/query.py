@@ -17,6 +17,8 @@ from tephra_replay.listing.targets import NAMESPACED, Targets, singular
 
 
 class Query(NamedTuple):
+    """The targets, filters and order of one `tephra get`."""
+
     targets: Targets
     namespace: str | None
     queue: str | None
@@ -34,10 +36,12 @@ class Query(NamedTuple):
 
 
 class Listing(NamedTuple):
+    """The answer to a Query."""
+
     items: Mapping[str, Sequence[Item]]
     """By kind, with every kind that was asked for."""
     missing: list[str]
-    """A complaint for each kind of which some name does not exist."""
+    """An error message for each kind of which some name does not exist."""
 
 
 def listing(engine: Engine, query: Query, now_us: int) -> Listing:

@@ -1,7 +1,7 @@
 """Claims that wait for their first consumer, with the real volume controller. The test plays the provisioner."""
 
-from tephra_daemon.kube.act.volumes import SELECTED_NODE
 from tephra_events import Reserve
+from tephra_events.manifests.volumes import SELECTED_NODE
 from tests.kube.live.manifests import group, manifest, node, pod
 from tests.support.command import eventually
 

@@ -119,9 +119,8 @@ class StatusWriter:
         if condition.get("type") == "Scheduled":
             self._events.add(*subject, "Normal", "Scheduled", condition["message"], group.version)
         elif condition.get("type") == "Unschedulable" and reason != Reason.NOT_ENOUGH_PODS:
-            self._events.add(
-                *subject, "Warning", "Unschedulable", WaitReason(reason, condition["message"]).text, group.version
-            )
+            text = WaitReason(reason, condition["message"]).text
+            self._events.add(*subject, "Warning", "Unschedulable", text, group.version)
 
     async def _write_pod(self, key: str) -> None:
         task = self._mirror.cluster.tasks.get(key)
@@ -157,11 +156,10 @@ class StatusWriter:
         path = kind.path(key) if kind is POD_GROUP else kind.path(key, "status")
         body = {"metadata": {"resourceVersion": seen.version}, "status": status}
         priority = Lane.PHASE if "phase" in status else Lane.BACKGROUND
+        patch_type = STRATEGIC_PATCH if kind is POD else MERGE_PATCH
         self._superseded[kind, key] = seen.version
         try:
-            await self._api.patch(
-                path, priority, body, self._check_lease, STRATEGIC_PATCH if kind is POD else MERGE_PATCH
-            )
+            await self._api.patch(path, priority, body, self._check_lease, patch_type)
         except ApiError as error:
             if not error.outdated:  # else the watch will tell
                 self._failures.warn(error)

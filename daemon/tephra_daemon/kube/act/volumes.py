@@ -16,11 +16,11 @@ from tephra_daemon.kube.client.resources import CLAIM, NODE, VOLUME
 from tephra_daemon.kube.watch.informer_cache import View
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_daemon.kube.watch.reading import Seen
+from tephra_events.manifests.volumes import SELECTED_NODE
 from tephra_events.model.decisions import ClaimBinding
 from tephra_events.model.kinds import Kind
 from tephra_events.model.objects import PersistentVolume, PersistentVolumeClaim
 
-SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 PAUSE_S = 5.0
 """Before an object is written again, as when a provisioner that has failed has removed the selected node."""
@@ -59,13 +59,9 @@ class VolumeBinder:
 
     def _wanted(self) -> Iterator[tuple[ClaimBinding, str]]:
         for job in self._mirror.cluster.reserving:
-            for reservation in filter(None, (task.reservation for task in job.reserved)):
-                if (
-                    reservation.volumes
-                    and self._view.pod(reservation.pod, reservation.pod_uid)
-                    and self._view.get(NODE, reservation.node)
-                ):
-                    yield from ((binding, reservation.node) for binding in reservation.volumes)
+            for held in filter(None, (task.reservation for task in job.reserved)):
+                if held.volumes and self._view.pod(held.pod, held.pod_uid) and self._view.get(NODE, held.node):
+                    yield from ((binding, held.node) for binding in held.volumes)
 
     def _patch_for(self, binding: ClaimBinding, node: str) -> _Patch | None:
         """The version makes a patch fail if someone else has been quicker."""

@@ -1,7 +1,7 @@
 """Workloads in files, expanded to the pods and groups that their controllers would make."""
 
 from tephra_events.fields import Fields
-from tephra_events.manifests.convert import is_of_group, refuse_misspelt_kind
+from tephra_events.manifests.convert import is_of_group, reject_kind_typo
 from tephra_events.manifests.workloads.base import Workload
 from tephra_events.manifests.workloads.kubernetes import Deployment, Job, ReplicaSet, ReplicationController, StatefulSet
 from tephra_events.manifests.workloads.volcano import VolcanoJob
@@ -22,7 +22,7 @@ def to_workload(item: Fields, place: str) -> Workload | None:
     """None for any other kind."""
     name = item.text("kind")
     if name not in _WORKLOADS:
-        refuse_misspelt_kind(item, (*_WORKLOADS, "ConfigMap", "List"))
+        reject_kind_typo(item, (*_WORKLOADS, "ConfigMap", "List"))
         return None
     if name == "Job" and _is_volcano_job(item):
         return VolcanoJob(item, place)

@@ -12,7 +12,7 @@ from tephra_events.fields import Fields
 from tephra_events.manifests.metadata import MAX_NAME_LENGTH, namespaced_identity
 from tephra_events.manifests.pods import to_pod
 from tephra_events.manifests.resources import pod_limits
-from tephra_events.manifests.spelling import check_metadata_spelling, check_pod_spelling
+from tephra_events.manifests.typos import check_metadata_typos, check_pod_typos
 from tephra_events.manifests.volumes import to_claim
 from tephra_events.model.objects import AnyObject, PersistentVolumeClaim, Pod, PodGroup
 from tephra_events.model.quantity import PODS
@@ -20,6 +20,7 @@ from tephra_events.model.record import MAX_INTEGER
 
 MAX_REPLICAS = 200_000
 VOLCANO_JOB_LABEL = "volcano.sh/job-name"
+_Texts = Mapping[str, str]
 
 
 class Replicas(NamedTuple):
@@ -28,7 +29,10 @@ class Replicas(NamedTuple):
 
 
 class Workload(ABC):
-    """Its pods have fixed names where a controller's would be random, so that the same file names the same pods."""
+    """A manifest from which a controller would create pods.
+
+    Its pods have fixed names where a controller's would be random, so that the same file names the same pods.
+    """
 
     suffix: ClassVar[str] = ""
     """Keeps apart what workloads of one name and different kinds make."""
@@ -38,13 +42,13 @@ class Workload(ABC):
     def __init__(self, item: Fields, place: str) -> None:
         self.item, self.metadata, self.spec = item, item.map("metadata"), item.map("spec")
         identity = namespaced_identity(self.metadata)
-        check_metadata_spelling(item)
+        check_metadata_typos(item)
         self.kind, self.namespace, self.name = item.text("kind"), identity["namespace"], identity["name"]
         self.place = f"{place}: {self.kind} {self.namespace}/{self.name}"
         self._created_us = identity["created_us"]
-        self.stem = f"{self.name}-{self.suffix}" if self.suffix else self.name
+        self.pod_prefix = f"{self.name}-{self.suffix}" if self.suffix else self.name
         """Starts the names of its pods."""
-        self.group_name = self.stem
+        self.group_name = self.pod_prefix
         self.owner = f"{self.kind}/{self.name}"
         """What its pods give as their controller."""
         self.expanded = False
@@ -63,29 +67,21 @@ class Workload(ABC):
         """Of a pod of its namespace."""
         return pod.owner == self.owner
 
-    def made(self, pod: Pod) -> bool:
+    def generated(self, pod: Pod) -> bool:
         """Whether a pod that it controls has a name that an expansion gives, and so is not a real controller's."""
-        return re.fullmatch(rf"{re.escape(self.stem)}-[0-9]+", pod.name) is not None
+        return re.fullmatch(rf"{re.escape(self.pod_prefix)}-[0-9]+", pod.name) is not None
 
-    def namesake(self) -> "Workload | None":
+    def alternative(self) -> "Workload | None":
         """The workload of another API group that a manifest with only a kind and metadata may mean."""
         return None
 
-    def claims_made_for(self, pod: Pod) -> Iterable[str]:
+    def generated_claims(self, pod: Pod) -> Iterable[str]:
         return ()
 
     def _count(self, holder: Fields, key: str, default: int) -> int:
         return holder.integer(key, default, least=0, most=MAX_REPLICAS)
 
-    def _pod(
-        self,
-        template: Fields,
-        name: str,
-        *,
-        labels: Mapping[str, str],
-        annotations: Mapping[str, Any],
-        spec: Mapping[str, Any],
-    ) -> Pod:
+    def _pod(self, template: Fields, name: str, labels: _Texts, annotations: _Texts, **spec: str) -> Pod:
         """The template, with these on top."""
         if len(name) > MAX_NAME_LENGTH or "/" in name:
             self.metadata.fail("name", f"gives a pod a name with a '/' or more than {MAX_NAME_LENGTH} characters")
@@ -103,7 +99,7 @@ class Workload(ABC):
         metadata = {**Fields(template, path).map("metadata").raw, "name": name, "namespace": self.namespace, "uid": ""}
         return to_claim(Fields({"metadata": metadata, "spec": template.get("spec")}, path))
 
-    def _with_minimum(self, group: PodGroup, members: Iterable[tuple[Pod, Replicas]]) -> PodGroup:
+    def _with_min_resources(self, group: PodGroup, members: Iterable[tuple[Pod, Replicas]]) -> PodGroup:
         """Gives the group the minResources of so many of each pod, under the names that quotas use too."""
         requests: Counter[str] = Counter()
         quota: Counter[str] = Counter()
@@ -116,7 +112,7 @@ class Workload(ABC):
 
 def pod_template(holder: Fields) -> Fields:
     template = holder.map("template")
-    check_pod_spelling(template)
+    check_pod_typos(template)
     if not template.map("spec").maps("containers"):
         template.map("spec").fail("containers", "is required")
     return template

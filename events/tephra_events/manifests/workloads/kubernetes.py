@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tephra_events.fields import Fields
 from tephra_events.manifests.annotations import GROUP
 from tephra_events.manifests.selectors import equality_selector, label_selector
-from tephra_events.manifests.spelling import refuse_misspelt
+from tephra_events.manifests.typos import reject_typos
 from tephra_events.manifests.volcano import to_pod_group
 from tephra_events.manifests.workloads.base import VOLCANO_JOB_LABEL, Replicas, Workload, pod_template
 from tephra_events.manifests.workloads.volcano import VolcanoJob
@@ -19,9 +19,9 @@ _MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 _TEMPLATE_HASH = "pod-template-hash"
 
 
-class _OneTemplate(Workload):
+class _SingleTemplateWorkload(Workload):
     def replicas(self) -> list[Replicas]:
-        refuse_misspelt(self.spec, ("replicas", "parallelism", "completions", "template", "suspend"))
+        reject_typos(self.spec, ("replicas", "parallelism", "completions", "template", "suspend"))
         return [Replicas(pod_template(self.spec), self._wanted())]
 
     def expand(self, priorities: Mapping[str, int], group_name: str) -> list[AnyObject]:
@@ -30,7 +30,7 @@ class _OneTemplate(Workload):
         grouped = not names_group and template.map("spec").text("schedulerName") not in ("", "default-scheduler")
         annotations = {GROUP: group_name} if grouped else {}
         pods = [
-            self._pod(template, f"{self.stem}-{index}", labels=self._labels(index), annotations=annotations, spec={})
+            self._pod(template, f"{self.pod_prefix}-{index}", self._labels(index), annotations)
             for index in self._indexes(number)
         ]
         return [self._group(template, pods[0], group_name), *pods] if grouped and pods else [*pods]
@@ -50,37 +50,37 @@ class _OneTemplate(Workload):
         metadata = {"name": name, "namespace": self.namespace, "annotations": {**own.raw, **of_pods.raw}}
         spec = {"minMember": minimum, "queue": pod.queue, "priorityClassName": pod.priority_class}
         group = to_pod_group(Fields({"metadata": metadata | {"labels": pod.labels}, "spec": spec}))
-        return self._with_minimum(group, [(pod, Replicas(template, minimum))])
+        return self._with_min_resources(group, [(pod, Replicas(template, minimum))])
 
 
-class ReplicaSet(_OneTemplate):
+class ReplicaSet(_SingleTemplateWorkload):
     suffix, needs_template = "rs", False
 
 
-class ReplicationController(_OneTemplate):
+class ReplicationController(_SingleTemplateWorkload):
     suffix, needs_template = "rc", False
 
 
-class Deployment(_OneTemplate):
-    """It has a ReplicaSet, by whose selector its pods are spread."""
+class Deployment(_SingleTemplateWorkload):
+    """A Deployment, which also expands to a ReplicaSet, by whose selector its pods are spread."""
 
     suffix = "deploy"
 
     def __init__(self, item: Fields, place: str) -> None:
         super().__init__(item, place)
-        self.owner = f"ReplicaSet/{self.stem}"
+        self.owner = f"ReplicaSet/{self.pod_prefix}"
 
     def expand(self, priorities: Mapping[str, int], group_name: str) -> list[AnyObject]:
         labels = self.spec.map("template").map("metadata").text_map("labels")
         selector = label_selector(self.spec, "selector") or equality_selector(labels)  # old API versions need none
-        replica_set = objects.ReplicaSet(namespace=self.namespace, name=self.stem, selector=selector)
+        replica_set = objects.ReplicaSet(namespace=self.namespace, name=self.pod_prefix, selector=selector)
         return [replica_set, *super().expand(priorities, group_name)]
 
     def controls(self, pod: Pod) -> bool:
         return pod.owner in (self.owner, f"ReplicaSet/{self.name}-{pod.labels.get(_TEMPLATE_HASH)}")
 
 
-class StatefulSet(_OneTemplate):
+class StatefulSet(_SingleTemplateWorkload):
     needs_template = False
 
     def __init__(self, item: Fields, place: str) -> None:
@@ -105,7 +105,7 @@ class StatefulSet(_OneTemplate):
             made.append(found)
         return made
 
-    def claims_made_for(self, pod: Pod) -> Iterable[str]:
+    def generated_claims(self, pod: Pod) -> Iterable[str]:
         return (name for name in pod.claims if name.endswith(f"-{pod.name}"))
 
     def _claim_templates(self) -> list[Fields]:
@@ -122,13 +122,13 @@ class StatefulSet(_OneTemplate):
         }
 
 
-class Job(_OneTemplate):
+class Job(_SingleTemplateWorkload):
     suffix = "job"
 
     def controls(self, pod: Pod) -> bool:
         return super().controls(pod) and VOLCANO_JOB_LABEL not in pod.labels
 
-    def namesake(self) -> Workload | None:
+    def alternative(self) -> Workload | None:
         is_certain = "/" in self.item.text("apiVersion") or self.spec.has("template")
         return None if is_certain else VolcanoJob(self.item, self.place)
 

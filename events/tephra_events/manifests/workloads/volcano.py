@@ -2,21 +2,21 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from tephra_events.fields import Fields
-from tephra_events.manifests.annotations import GROUP, ROLE
+from tephra_events.manifests.annotations import COOLDOWN, GROUP, PREEMPTABLE, REVOCABLE_ZONE, ROLE
 from tephra_events.manifests.network import to_network_limit
-from tephra_events.manifests.spelling import refuse_misspelt, refuse_mix_ups
+from tephra_events.manifests.typos import reject_confused_fields, reject_typos
 from tephra_events.manifests.volcano import to_pod_group
 from tephra_events.manifests.workloads.base import VOLCANO_JOB_LABEL, Replicas, Workload, pod_template
 from tephra_events.model.constraints import Requirement, SubGroupPolicy
 from tephra_events.model.objects import AnyObject, Pod, PodGroup
 
 _PARTITION = "volcano.sh/partition-id"
-_INHERITED = ("volcano.sh/preemptable", "volcano.sh/cooldown-time", "volcano.sh/revocable-zone")
+_INHERITED = (PREEMPTABLE, COOLDOWN, REVOCABLE_ZONE)
 _OVER = ("Aborting", "Aborted", "Completing", "Completed", "Terminating", "Terminated", "Failed")
 
 
@@ -29,6 +29,8 @@ class _Role(NamedTuple):
 
 
 class VolcanoJob(Workload):
+    """Volcano's Job: one PodGroup, with a role for each task."""
+
     def replicas(self) -> list[Replicas]:
         return [Replicas(role.template, role.replicas) for role in self._roles()]
 
@@ -48,24 +50,24 @@ class VolcanoJob(Workload):
         ranked = [role for role in roles if role.replicas]
         ranked.sort(key=lambda role: -priorities.get(pods[role.name][0].priority_class, 0))
         first = zip(ranked, _first_to_start(ranked, group.min_member), strict=True)
-        group = self._with_minimum(group, ((pods[role.name][0], Replicas(role.template, n)) for role, n in first))
+        group = self._with_min_resources(group, ((pods[role.name][0], Replicas(role.template, n)) for role, n in first))
         return [group, *claims, *(pod for members in pods.values() for pod in members)]
 
     def controls(self, pod: Pod) -> bool:
         return super().controls(pod) and bool(pod.role)
 
-    def made(self, pod: Pod) -> bool:
+    def generated(self, pod: Pod) -> bool:
         return re.fullmatch(rf"{re.escape(f'{self.name}-{pod.role}')}-[0-9]+", pod.name) is not None
 
-    def claims_made_for(self, pod: Pod) -> Iterable[str]:
+    def generated_claims(self, pod: Pod) -> Iterable[str]:
         return (name for name in pod.claims if re.fullmatch(rf"{re.escape(self.name)}-pvc-[0-9]+", name))
 
     def _roles(self) -> list[_Role]:
-        refuse_misspelt(self.spec, ("minAvailable", "tasks", "queue", "schedulerName", "networkTopology"))
-        refuse_mix_ups(self.spec, "VolcanoJob")
+        reject_typos(self.spec, ("minAvailable", "tasks", "queue", "schedulerName", "networkTopology"))
+        reject_confused_fields(self.spec, "VolcanoJob")
         roles: dict[str, _Role] = {}
         for index, task in enumerate(self.spec.maps("tasks")):
-            refuse_misspelt(task, ("replicas", "minAvailable", "template", "partitionPolicy"))
+            reject_typos(task, ("replicas", "minAvailable", "template", "partitionPolicy"))
             name, replicas = task.text("name", f"default{index}"), self._count(task, "replicas", 0)
             if name in roles:
                 task.fail("name", f"{name!r} is the name of another task too; rename one")
@@ -100,13 +102,13 @@ class VolcanoJob(Workload):
             labels[_PARTITION] = str(index // role.partitions.size)
         annotations = {key: own_annotations.text(key) for key in _INHERITED if own_annotations.has(key)}
         given = role.template.map("spec")
-        spec: dict[str, Any] = {
+        spec = {
             "schedulerName": given.text("schedulerName") or self.spec.text("schedulerName", "volcano"),
             "priorityClassName": given.text("priorityClassName") or self.spec.text("priorityClassName"),
         }
         annotations |= {GROUP: group_name, ROLE: role.name}
         name = f"{self.name}-{role.name}-{index}"
-        pod = self._pod(role.template, name, labels=labels, annotations=annotations, spec=spec)
+        pod = self._pod(role.template, name, labels, annotations, **spec)
         return replace(pod, claims=tuple(dict.fromkeys((*pod.claims, *claims)))) if claims else pod
 
     def _group(self, name: str, roles: list[_Role], minimum: int) -> PodGroup:

@@ -8,9 +8,9 @@ from tephra_events.manifests.writers.pods import pod_manifest
 from tephra_events.manifests.writers.values import (
     Manifest,
     equalities,
-    given,
     label_selector,
     metadata,
+    omit_empty,
     quantities,
     timestamp,
 )
@@ -24,11 +24,11 @@ def to_manifest(found: objects.AnyObject) -> Manifest:
 
 
 def _node(node: objects.Node) -> Manifest:
-    taints = [given(key=taint.key, value=taint.value, effect=taint.effect) for taint in node.taints]
-    return given(
+    taints = [omit_empty(key=taint.key, value=taint.value, effect=taint.effect) for taint in node.taints]
+    return omit_empty(
         metadata=metadata(node, labels=dict(node.labels)),
-        spec=given(taints=taints, unschedulable=node.cordoned or None),
-        status=given(
+        spec=omit_empty(taints=taints, unschedulable=node.cordoned or None),
+        status=omit_empty(
             allocatable=quantities({"pods": 0, **node.allocatable}),
             conditions=[] if node.ready else [{"type": "Ready", "status": "False"}],
             images=[{"names": [name], "sizeBytes": size} for name, size in node.images.items()],
@@ -38,21 +38,21 @@ def _node(node: objects.Node) -> Manifest:
 
 def _disruption_budget(budget: objects.PodDisruptionBudget) -> Manifest:
     disrupted = dict.fromkeys(budget.disrupted, timestamp(budget.created_us or 0))
-    status = given(disruptionsAllowed=budget.allowed, disruptedPods=disrupted)
+    status = omit_empty(disruptionsAllowed=budget.allowed, disruptedPods=disrupted)
     return {"spec": {"selector": label_selector(budget.selector)}, "status": status}
 
 
 def _resource_quota(quota: objects.ResourceQuota) -> Manifest:
-    return {"spec": {"hard": quantities(quota.hard)}, "status": given(used=quantities(quota.used))}
+    return {"spec": {"hard": quantities(quota.hard)}, "status": omit_empty(used=quantities(quota.used))}
 
 
 def _node_usage(usage: objects.NodeUsage) -> Manifest:
-    return given(measuredAt=timestamp(usage.measured_us), cpu=dict(usage.cpu), memory=dict(usage.memory))
+    return omit_empty(measuredAt=timestamp(usage.measured_us), cpu=dict(usage.cpu), memory=dict(usage.memory))
 
 
 def _priority_class(rank: objects.PriorityClass) -> Manifest:
     policy = None if rank.preempts else "Never"
-    return given(value=rank.value, globalDefault=rank.global_default or None, preemptionPolicy=policy)
+    return omit_empty(value=rank.value, globalDefault=rank.global_default or None, preemptionPolicy=policy)
 
 
 def _namespace(namespace: objects.Namespace) -> Manifest:

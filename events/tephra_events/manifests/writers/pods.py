@@ -2,35 +2,33 @@
 
 import json
 
-from tephra_events.manifests.annotations import RUN_TIME, duration
+from msgspec.structs import asdict
+
+from tephra_events.manifests import annotations as keys
+from tephra_events.manifests.annotations import duration
+from tephra_events.manifests.placement import PREFERRED, REQUIRED
+from tephra_events.manifests.resources import SCORING_DEFAULTS
 from tephra_events.manifests.writers.values import (
-    PREEMPTABLE,
-    PREFERRED,
-    REQUIRED,
     Manifest,
-    deletion,
     equalities,
-    given,
     label_selector,
     metadata,
     node_selector,
     node_term,
+    omit_empty,
     quantities,
     seconds,
     timestamp,
 )
 from tephra_events.model.constraints import Constraints, PodTerm, Spread
 from tephra_events.model.objects import Pod
-from tephra_events.model.quantity import CPU, MEMORY
+from tephra_events.model.quantity import to_units
 from tephra_events.model.times import SECOND_US
-
-_COOLDOWN = "volcano.sh/cooldown-time"
-_SCORED_WHEN_MISSING = {CPU: 100, MEMORY: 200 * 2**20}
 
 
 def pod_manifest(pod: Pod) -> Manifest:
     rules = pod.constraints
-    spec = given(
+    spec = omit_empty(
         schedulerName=pod.scheduler,
         nodeName=pod.node,
         priority=pod.priority,
@@ -39,22 +37,22 @@ def pod_manifest(pod: Pod) -> Manifest:
         containers=_containers(pod),
         nodeSelector=equalities(rules.node_selector),
         affinity=_affinity(rules),
-        tolerations=[given(key=t.key, operator=t.operator, value=t.value, effect=t.effect) for t in rules.tolerations],
+        tolerations=[omit_empty(**asdict(toleration)) for toleration in rules.tolerations],
         topologySpreadConstraints=[_spread(spread) for spread in rules.spread],
         schedulingGates=[{"name": gate} for gate in pod.gates],
         volumes=[{"name": f"v{i}", "persistentVolumeClaim": {"claimName": name}} for i, name in enumerate(pod.claims)],
         resourceClaims=[{"name": "claim"}] if "spec.resourceClaims" in pod.unsupported else [],
     )
-    return given(metadata=_metadata(pod), spec=spec, status=_status(pod))
+    return omit_empty(metadata=_metadata(pod), spec=spec, status=_status(pod))
 
 
 def _status(pod: Pod) -> Manifest:
     """The log has only the end of a cooldown, so the pod is said to have been scheduled one cooldown before."""
     conditions = []
     if pod.cooldown_until_us is not None:
-        since_us = pod.cooldown_until_us - (duration(pod.labels.get(_COOLDOWN, "")) or SECOND_US)
+        since_us = pod.cooldown_until_us - (duration(pod.labels.get(keys.COOLDOWN, "")) or SECOND_US)
         conditions = [{"type": "PodScheduled", "status": "True", "lastTransitionTime": timestamp(max(since_us, 0))}]
-    return given(
+    return omit_empty(
         phase=pod.phase,
         nominatedNodeName=pod.nominated_node,
         qosClass="Guaranteed" if pod.guaranteed else None,
@@ -64,29 +62,27 @@ def _status(pod: Pod) -> Manifest:
 
 
 def _metadata(pod: Pod) -> Manifest:
-    rules, says_so = pod.constraints, not pod.preemptable or PREEMPTABLE in pod.labels
+    rules, says_so = pod.constraints, not pod.preemptable or keys.PREEMPTABLE in pod.labels
     annotations = {
-        "scheduling.k8s.io/group-name": pod.group,
-        "scheduling.volcano.sh/queue-name": pod.queue,
-        "volcano.sh/task-spec": pod.role,
-        PREEMPTABLE: str(pod.preemptable).lower() if says_so else "",
+        keys.GROUP: pod.group,
+        keys.QUEUE: pod.queue,
+        keys.ROLE: pod.role,
+        keys.PREEMPTABLE: str(pod.preemptable).lower() if says_so else "",
         # Left out, it follows from the annotation above.
-        "volcano.sh/revocable-zone": "*" if rules.revocable else "none" if says_so and pod.preemptable else "",
-        _COOLDOWN: "" if pod.cooldown_until_us is None else "1s",
-        RUN_TIME: seconds(pod.run_time_us),
+        keys.REVOCABLE_ZONE: "*" if rules.revocable else "none" if says_so and pod.preemptable else "",
+        keys.COOLDOWN: "" if pod.cooldown_until_us is None else "1s",
+        keys.RUN_TIME: seconds(pod.run_time_us),
     }
     if strategy := rules.fit_strategy:
-        annotations["volcano.sh/resource-strategy-scoring-type"] = (
-            f"{'Most' if strategy.most_allocated else 'Least'}Allocated"
-        )
-        annotations["volcano.sh/resource-strategy-weight"] = json.dumps(dict(strategy.weights))
+        annotations[keys.STRATEGY] = f"{'Most' if strategy.most_allocated else 'Least'}Allocated"
+        annotations[keys.STRATEGY_WEIGHTS] = json.dumps(dict(strategy.weights))
     kind, _, owner = pod.owner.partition("/")
     return metadata(
         pod,
         labels=dict(pod.labels),
-        annotations=given(**annotations),
+        annotations=omit_empty(**annotations),
         ownerReferences=[{"kind": kind, "name": owner, "controller": True}] if pod.owner else [],
-        deletionTimestamp=deletion(pod, pod.terminating),
+        terminating=pod.terminating,
     )
 
 
@@ -95,16 +91,16 @@ def _containers(pod: Pod) -> list[Manifest]:
     ports = [{"hostPort": p.port, "protocol": p.protocol, "hostIP": p.address} for p in pod.constraints.host_ports]
     images = pod.images or ("",) * bool(pod.requests or ports)
     requests: list[dict[str, int]] = [{} if index else dict(pod.requests) for index in range(len(images))]
-    for name, default in _SCORED_WHEN_MISSING.items():
+    for name, default_milli in SCORING_DEFAULTS.items():
         real = pod.requests.get(name, 0)
-        silent = (pod.scoring_requests.get(name, real) - real) // default
+        silent = (pod.scoring_requests.get(name, real) - real) // to_units(name, default_milli)
         for request in requests[: max(len(requests) - silent, 0)]:
             request.setdefault(name, 0)
     return [
-        given(
+        omit_empty(
             name=f"c{index}",
             image=image,
-            resources=given(requests=quantities(request)),
+            resources=omit_empty(requests=quantities(request)),
             ports=[] if index else [{"containerPort": port["hostPort"], **port} for port in ports],
         )
         for index, (image, request) in enumerate(zip(images, requests, strict=True))
@@ -114,8 +110,8 @@ def _containers(pod: Pod) -> list[Manifest]:
 def _affinity(rules: Constraints) -> Manifest:
     required = node_selector(rules.node_affinity)
     preferred = [{"weight": term.weight, "preference": node_term(term)} for term in rules.preferred_nodes]
-    return given(
-        nodeAffinity=given(**{REQUIRED: required, PREFERRED: preferred}),
+    return omit_empty(
+        nodeAffinity=omit_empty(**{REQUIRED: required, PREFERRED: preferred}),
         podAffinity=_pod_rules(rules.affinity, [term for term in rules.preferred_pods if term.weight >= 0]),
         podAntiAffinity=_pod_rules(rules.anti_affinity, [term for term in rules.preferred_pods if term.weight < 0]),
     )
@@ -123,11 +119,11 @@ def _affinity(rules: Constraints) -> Manifest:
 
 def _pod_rules(required: tuple[PodTerm, ...], preferred: list[PodTerm]) -> Manifest:
     weighed = [{"weight": abs(term.weight), "podAffinityTerm": _pod_term(term)} for term in preferred]
-    return given(**{REQUIRED: [_pod_term(term) for term in required], PREFERRED: weighed})
+    return omit_empty(**{REQUIRED: [_pod_term(term) for term in required], PREFERRED: weighed})
 
 
 def _pod_term(term: PodTerm) -> Manifest:
-    return given(
+    return omit_empty(
         topologyKey=term.topology_key,
         labelSelector=label_selector(term.selector),
         namespaces=list(term.namespaces),
@@ -136,7 +132,7 @@ def _pod_term(term: PodTerm) -> Manifest:
 
 
 def _spread(spread: Spread) -> Manifest:
-    return given(
+    return omit_empty(
         topologyKey=spread.topology_key,
         maxSkew=spread.max_skew,
         whenUnsatisfiable="DoNotSchedule" if spread.required else "ScheduleAnyway",

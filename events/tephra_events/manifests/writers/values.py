@@ -11,12 +11,9 @@ from tephra_events.model.times import SECOND_US, format_time
 Manifest = dict[str, Any]
 
 HOSTNAME = "kubernetes.io/hostname"
-PREEMPTABLE = "volcano.sh/preemptable"
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-def given(**fields: Any) -> Manifest:
+def omit_empty(**fields: Any) -> Manifest:
     """Without the fields that say nothing. Zero and False do say something."""
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
 
@@ -36,14 +33,16 @@ def seconds(span_us: int | None) -> str | None:
     return f"{span_us // SECOND_US}.{span_us % SECOND_US:06}".rstrip("0").removesuffix(".") + "s"
 
 
-def metadata(found: ClusterObject, **more: Any) -> Manifest:
+def metadata(found: ClusterObject, *, terminating: bool = False, **more: Any) -> Manifest:
     namespace = found.namespace if isinstance(found, NamespacedObject) else None
     created = None if found.created_us is None else timestamp(found.created_us)
-    return given(name=found.name, namespace=namespace, uid=found.uid, creationTimestamp=created, **more)
+    if terminating:  # the log does not have the time, and nothing reads it
+        more["deletionTimestamp"] = timestamp(found.created_us or 0)
+    return omit_empty(name=found.name, namespace=namespace, uid=found.uid, creationTimestamp=created, **more)
 
 
 def expressions(selector: Selector) -> list[Manifest]:
-    return [{"key": r.key, "operator": r.operator} | given(values=list(r.values)) for r in selector]
+    return [{"key": r.key, "operator": r.operator} | omit_empty(values=list(r.values)) for r in selector]
 
 
 def label_selector(selector: Selector | None) -> Manifest | None:
@@ -56,16 +55,11 @@ def equalities(selector: Selector) -> dict[str, str]:
 
 
 def node_term(term: NodeTerm) -> Manifest:
-    return given(matchExpressions=expressions(term.labels), matchFields=expressions(term.names))
+    return omit_empty(matchExpressions=expressions(term.labels), matchFields=expressions(term.names))
 
 
 def node_selector(terms: tuple[NodeTerm, ...] | None) -> Manifest | None:
     return None if terms is None else {"nodeSelectorTerms": [node_term(term) for term in terms]}
-
-
-def deletion(found: ClusterObject, terminating: bool) -> str | None:
-    """The log does not have the time, and nothing reads it."""
-    return timestamp(found.created_us or 0) if terminating else None
 
 
 def _quantity(name: str, amount: int) -> str:

@@ -1,14 +1,12 @@
 """Volcano's PodGroup, Queue and HyperNode as manifests."""
 
-from tephra_events.manifests.annotations import RUN_TIME
+from tephra_events.manifests.annotations import PREEMPTABLE, RUN_TIME
+from tephra_events.manifests.placement import PREFERRED, REQUIRED
 from tephra_events.manifests.writers.values import (
-    PREEMPTABLE,
-    PREFERRED,
-    REQUIRED,
     Manifest,
-    given,
     label_selector,
     metadata,
+    omit_empty,
     quantities,
     seconds,
 )
@@ -17,7 +15,7 @@ from tephra_events.model.objects import HyperNode, PodGroup, Portion, Queue
 
 
 def group_manifest(group: PodGroup) -> Manifest:
-    spec = given(
+    spec = omit_empty(
         minMember=group.min_member,
         minTaskMember=dict(group.min_role_member),
         queue=group.queue,
@@ -38,18 +36,18 @@ def group_manifest(group: PodGroup) -> Manifest:
         "volcano.sh/task-topology-task-order": ",".join(group.role_order),
     }
     return {
-        "metadata": metadata(group, annotations=given(**annotations)),
+        "metadata": metadata(group, annotations=omit_empty(**annotations)),
         "spec": spec,
         "status": {"phase": group.phase},
     }
 
 
 def queue_manifest(queue: Queue) -> Manifest:
-    spec = given(
+    spec = omit_empty(
         weight=queue.weight,
         priority=queue.priority or None,
         capability=quantities(queue.capability),
-        guarantee=given(resource=quantities(queue.guarantee)),
+        guarantee=omit_empty(resource=quantities(queue.guarantee)),
         deserved=quantities(queue.deserved),
         reclaimable=queue.reclaimable,
         parent=queue.parent,
@@ -73,17 +71,19 @@ def hypernode_manifest(domain: HyperNode) -> Manifest:
         *(("HyperNode", {"exactMatch": {"name": name}}) for name in domain.children),
     ]
     listed = [{"type": kind, "selector": selector} for kind, selector in members]
-    return {"spec": given(tier=domain.tier, tierName=domain.tier_name, members=listed)}
+    return {"spec": omit_empty(tier=domain.tier, tierName=domain.tier_name, members=listed)}
 
 
 def _network(limit: NetworkLimit | None) -> Manifest | None:
     if limit is None:
         return None
-    return given(mode="hard" if limit.hard else "soft", highestTierAllowed=limit.tier, highestTierName=limit.tier_name)
+    return omit_empty(
+        mode="hard" if limit.hard else "soft", highestTierAllowed=limit.tier, highestTierName=limit.tier_name
+    )
 
 
 def _sub_groups(policy: SubGroupPolicy) -> Manifest:
-    return given(
+    return omit_empty(
         name=policy.name,
         labelSelector=label_selector(policy.selector or None),
         matchLabelKeys=list(policy.keys),
@@ -98,7 +98,7 @@ def _portion(portion: Portion | None) -> str | None:
 
 
 def _node_groups(groups: NodeGroups) -> Manifest:
-    return given(
-        nodeGroupAffinity=given(**{REQUIRED: list(groups.required), PREFERRED: list(groups.preferred)}),
-        nodeGroupAntiAffinity=given(**{REQUIRED: list(groups.forbidden), PREFERRED: list(groups.avoided)}),
+    return omit_empty(
+        nodeGroupAffinity=omit_empty(**{REQUIRED: list(groups.required), PREFERRED: list(groups.preferred)}),
+        nodeGroupAntiAffinity=omit_empty(**{REQUIRED: list(groups.forbidden), PREFERRED: list(groups.avoided)}),
     )

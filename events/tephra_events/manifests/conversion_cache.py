@@ -1,4 +1,4 @@
-"""Most objects of a cluster repeat a few templates, so each is converted once."""
+"""A cache for conversions. Most objects of a cluster repeat a few templates, so each is converted once."""
 
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -6,12 +6,12 @@ from typing import Generic, TypeVar
 import msgspec
 
 _Value = TypeVar("_Value")
-_MOST_ENTRIES = 4096
-_LONGEST_KEY_BYTES = 8192
+_MAX_ENTRIES = 4096
+_MAX_KEY_BYTES = 8192
 
 
-class Memo(Generic[_Value]):
-    """Bounded in size. An error is not kept, so it always names its own place."""
+class ConversionCache(Generic[_Value]):
+    """A bounded cache, keyed by parts of a document. An error is not cached, so it always names its own place."""
 
     def __init__(self) -> None:
         self._values: dict[bytes, _Value] = {}
@@ -25,8 +25,8 @@ class Memo(Generic[_Value]):
         value = self._values.get(key)
         if value is None:
             value = make()
-            if len(self._values) >= _MOST_ENTRIES:
+            if len(self._values) >= _MAX_ENTRIES:
                 self._values.clear()
-            if len(key) <= _LONGEST_KEY_BYTES:
+            if len(key) <= _MAX_KEY_BYTES:
                 self._values[key] = value
         return value
