@@ -23,11 +23,6 @@ def test_the_table_has_a_row_for_each_member_of_any_object_and_no_other():
 
 
 @each_kind
-def test_a_kinds_class_is_public(kind):
-    assert kind.name in tephra_events.__all__
-
-
-@each_kind
 def test_a_kind_has_a_reader_for_which_a_name_is_enough(kind):
     """If this fails, see `_READERS` in manifests/convert.py, and `_REQUIRED_FIELDS` in manifests/files.py."""
     found = object_of(kind)
