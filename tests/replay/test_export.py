@@ -30,12 +30,13 @@ from tephra_events import (
     write_archive,
 )
 from tephra_events.model.constraints import NetworkLimit
+from tephra_events.model.kinds import KINDS
 from tephra_events.model.objects import HyperNode, Node
 from tephra_replay.anonymize import export_anonymous
 from tephra_replay.anonymize.aliases import Aliases
 from tephra_replay.anonymize.config import WILDCARDS
 from tephra_replay.anonymize.fields import Renamer, rules_of
-from tephra_replay.anonymize.names import Names
+from tephra_replay.anonymize.names import CATEGORY_OF_KIND, NameMap
 from tephra_replay.seeker import HistorySeeker
 from tephra_replay.verify import verify
 from tests.laws.strategies import events, play, settings
@@ -182,7 +183,7 @@ def test_aliases_sort_as_their_names_do(names):
     names = {name.replace("/", "") or "x" for name in names} | {"default", "kube-system"}
     for name in names:
         aliases(name)
-    aliases.settle()
+    aliases.assign()
     renamed = [f"{aliases(name)}/" for name in sorted(names, key=lambda name: f"{name}/")]
     assert renamed == sorted(set(renamed))
 
@@ -203,6 +204,10 @@ def test_every_logged_text_has_a_rule():
     assert [f"{kind.__name__}.{field.name}" for kind, field in fields if not rules_of(kind)[field.name]] == []
 
 
+def test_every_kind_has_a_category_for_its_names():
+    assert set(CATEGORY_OF_KIND) == set(KINDS), "see anonymize/names.py"
+
+
 def test_every_argument_that_ends_in_a_name_has_a_rule():
     arguments = [argument for owner in (*PLUGINS.values(), *ACTIONS.values()) for argument in owner.arguments]
     assert {a.name for a in arguments if a.name.endswith(WILDCARD) and a.support == "honoured"} == set(WILDCARDS)
@@ -215,7 +220,7 @@ NO_TEXT = tuple(getattr(msgspec.inspect, f"{name}Type") for name in ("Int", "Flo
 def test_a_text_in_a_field_without_a_rule_is_refused(value):
     later = msgspec.defstruct("Later", [("owner", object, None)], bases=(Node,), frozen=True, kw_only=True)
     with pytest.raises(InputError, match=r"Later\.owner"):
-        Renamer(Names())(Put(source="s", object=later(name="n", owner=value)))
+        Renamer(NameMap())(Put(source="s", object=later(name="n", owner=value)))
 
 
 def test_nothing_is_written_if_other_names_would_change_a_decision(tmp_path, monkeypatch):

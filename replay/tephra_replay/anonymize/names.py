@@ -1,10 +1,10 @@
-"""Each sort of name, and what of it must survive for the decisions to stay the same."""
+"""Each category of name, and what of it must survive for the decisions to stay the same."""
 
 import re
 from collections.abc import Callable, Mapping
-from typing import get_args
+from functools import partial
 
-from tephra_events.model.objects import AnyObject
+from tephra_events.model.kinds import KINDS
 from tephra_replay.anonymize.aliases import Aliases
 
 _IMPLIED = "podgroup-"
@@ -12,8 +12,7 @@ _INDEX = re.compile(r".*-.*(-[0-9]{1,18})", re.DOTALL)
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _QUOTA_PREFIXES = ("requests.", "limits.", "count/")
 _LATEST = ":latest"
-_KINDS = tuple(kind.__name__ for kind in get_args(AnyObject))
-_SORT_OF_KIND = {
+CATEGORY_OF_KIND = {
     "Pod": "pod",
     "PodGroup": "job",
     "Node": "node",
@@ -25,7 +24,10 @@ _SORT_OF_KIND = {
     "PersistentVolumeClaim": "claim",
     "PersistentVolume": "volume",
     "StorageClass": "storage_class",
+    **dict.fromkeys(("Service", "ReplicaSet", "StatefulSet", "ReplicationController"), "other"),
+    **dict.fromkeys(("PodDisruptionBudget", "ResourceQuota", "NodeUsage"), "other"),
 }
+"""The category of each kind's names. A field that refers to an object needs the same, so that both get one alias."""
 _PUBLIC_RESOURCES = (
     r"cpu|memory|pods|ephemeral-storage|evictions|hugepages-[0-9]+[KMG]i|(nvidia|amd)\.com/gpu"
     r"|nvidia\.com/mig-[0-9]g\.[0-9]+gb"
@@ -45,8 +47,8 @@ _PUBLIC_FIELDS = (
 )
 
 
-class Names:
-    """Every attribute and method that takes a text and gives one can be named in the table of fields."""
+class NameMap:
+    """The aliases of every category. A rule in `fields.RULES` names an attribute or method that maps text to text."""
 
     def __init__(self) -> None:
         self.namespace = Aliases("ns", "default", "kube-system", suffix="/")
@@ -66,20 +68,22 @@ class Names:
         self._resource = Aliases("example.com/resource", pattern=_PUBLIC_RESOURCES)
         self.label_key = Aliases("label", *_PUBLIC_KEYS)
         self.field = Aliases("field", *_PUBLIC_FIELDS)
-        self.kind = Aliases("Kind", *_KINDS, "Job", "DaemonSet")
+        self.kind = Aliases("Kind", *KINDS, "Job", "DaemonSet")
         self.source = Aliases("source", "tephra", "file")
         self.log = Aliases("log")
         self.protocol = Aliases("protocol", "TCP", "UDP", "SCTP")
         self.address = Aliases("address", "0.0.0.0")
         self._pod, self._job = Aliases("pod"), Aliases("job", _IMPLIED)
         self._value, self._image = Aliases("value", "true", "false"), Aliases("image")
+        self.pod_key, self.job_key = partial(self.key_of, "Pod"), partial(self.key_of, "PodGroup")
+        self.claim_key = partial(self.key_of, "PersistentVolumeClaim")
         self.numeric_keys: set[str] = set()
         """The labels whose values are compared as numbers."""
 
-    def settle(self) -> None:
+    def assign(self) -> None:
         for aliases in vars(self).values():
             if isinstance(aliases, Aliases):
-                aliases.settle()
+                aliases.assign()
 
     def resource(self, name: str) -> str:
         """A ResourceQuota puts a word before it."""
@@ -97,21 +101,12 @@ class Names:
     def job(self, name: str) -> str:
         return _IMPLIED + self.uid(name.removeprefix(_IMPLIED)) if name.startswith(_IMPLIED) else self._job(name)
 
-    def pod_key(self, key: str) -> str:
-        return self.key_of("Pod", key)
-
-    def job_key(self, key: str) -> str:
-        return self.key_of("PodGroup", key)
-
-    def claim_key(self, key: str) -> str:
-        return self.key_of("PersistentVolumeClaim", key)
-
     def key_of(self, kind: str, key: str) -> str:
         namespace, slash, name = key.partition("/")
         return f"{self.namespace(namespace)}/{self.name_of(kind, name)}" if slash else self.name_of(kind, key)
 
     def name_of(self, kind: str, name: str) -> str:
-        rename: Callable[[str], str] = getattr(self, _SORT_OF_KIND.get(kind, "other"))
+        rename: Callable[[str], str] = getattr(self, CATEGORY_OF_KIND.get(kind, "other"))
         return rename(name)
 
     def owner(self, owner: str) -> str:

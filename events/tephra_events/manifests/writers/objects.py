@@ -8,28 +8,27 @@ from tephra_events.manifests.writers.pods import pod_manifest
 from tephra_events.manifests.writers.values import (
     Manifest,
     equalities,
-    given,
     label_selector,
     metadata,
+    omit_empty,
     quantities,
     timestamp,
 )
 from tephra_events.model import objects
-
-_VOLCANO = "scheduling.volcano.sh/v1beta1"
+from tephra_events.model.kinds import KINDS
 
 
 def to_manifest(found: objects.AnyObject) -> Manifest:
-    version, write = _WRITERS[found.kind]
-    return {"apiVersion": version, "kind": found.kind, "metadata": metadata(found)} | write(found)
+    head = {"apiVersion": KINDS[found.kind].api_version, "kind": found.kind, "metadata": metadata(found)}
+    return head | _WRITERS[found.kind](found)
 
 
 def _node(node: objects.Node) -> Manifest:
-    taints = [given(key=taint.key, value=taint.value, effect=taint.effect) for taint in node.taints]
-    return given(
+    taints = [omit_empty(key=taint.key, value=taint.value, effect=taint.effect) for taint in node.taints]
+    return omit_empty(
         metadata=metadata(node, labels=dict(node.labels)),
-        spec=given(taints=taints, unschedulable=node.cordoned or None),
-        status=given(
+        spec=omit_empty(taints=taints, unschedulable=node.cordoned or None),
+        status=omit_empty(
             allocatable=quantities({"pods": 0, **node.allocatable}),
             conditions=[] if node.ready else [{"type": "Ready", "status": "False"}],
             images=[{"names": [name], "sizeBytes": size} for name, size in node.images.items()],
@@ -39,21 +38,21 @@ def _node(node: objects.Node) -> Manifest:
 
 def _disruption_budget(budget: objects.PodDisruptionBudget) -> Manifest:
     disrupted = dict.fromkeys(budget.disrupted, timestamp(budget.created_us or 0))
-    status = given(disruptionsAllowed=budget.allowed, disruptedPods=disrupted)
+    status = omit_empty(disruptionsAllowed=budget.allowed, disruptedPods=disrupted)
     return {"spec": {"selector": label_selector(budget.selector)}, "status": status}
 
 
 def _resource_quota(quota: objects.ResourceQuota) -> Manifest:
-    return {"spec": {"hard": quantities(quota.hard)}, "status": given(used=quantities(quota.used))}
+    return {"spec": {"hard": quantities(quota.hard)}, "status": omit_empty(used=quantities(quota.used))}
 
 
 def _node_usage(usage: objects.NodeUsage) -> Manifest:
-    return given(measuredAt=timestamp(usage.measured_us), cpu=dict(usage.cpu), memory=dict(usage.memory))
+    return omit_empty(measuredAt=timestamp(usage.measured_us), cpu=dict(usage.cpu), memory=dict(usage.memory))
 
 
 def _priority_class(rank: objects.PriorityClass) -> Manifest:
     policy = None if rank.preempts else "Never"
-    return given(value=rank.value, globalDefault=rank.global_default or None, preemptionPolicy=policy)
+    return omit_empty(value=rank.value, globalDefault=rank.global_default or None, preemptionPolicy=policy)
 
 
 def _namespace(namespace: objects.Namespace) -> Manifest:
@@ -68,23 +67,23 @@ def _by_selector(owner: objects.SelectingObject) -> Manifest:
     return {"spec": {"selector": label_selector(owner.selector)}}
 
 
-_WRITERS: dict[str, tuple[str, Callable[[Any], Manifest]]] = {
-    "Node": ("v1", _node),
-    "Pod": ("v1", pod_manifest),
-    "PodGroup": (_VOLCANO, volcano.group_manifest),
-    "Queue": (_VOLCANO, volcano.queue_manifest),
-    "HyperNode": ("topology.volcano.sh/v1alpha1", volcano.hypernode_manifest),
-    "PodDisruptionBudget": ("policy/v1", _disruption_budget),
-    "ResourceQuota": ("v1", _resource_quota),
-    "NodeUsage": ("tephra/v1", _node_usage),
-    "PriorityClass": ("scheduling.k8s.io/v1", _priority_class),
-    "Namespace": ("v1", _namespace),
-    "Service": ("v1", _by_labels),
-    "ReplicationController": ("v1", _by_labels),
-    "ReplicaSet": ("apps/v1", _by_selector),
-    "StatefulSet": ("apps/v1", _by_selector),
-    "PersistentVolumeClaim": ("v1", volumes.claim_manifest),
-    "PersistentVolume": ("v1", volumes.volume_manifest),
-    "StorageClass": ("storage.k8s.io/v1", volumes.class_manifest),
-    "CSINode": ("storage.k8s.io/v1", volumes.csi_node_manifest),
+_WRITERS: dict[str, Callable[[Any], Manifest]] = {
+    "Node": _node,
+    "Pod": pod_manifest,
+    "PodGroup": volcano.group_manifest,
+    "Queue": volcano.queue_manifest,
+    "HyperNode": volcano.hypernode_manifest,
+    "PodDisruptionBudget": _disruption_budget,
+    "ResourceQuota": _resource_quota,
+    "NodeUsage": _node_usage,
+    "PriorityClass": _priority_class,
+    "Namespace": _namespace,
+    "Service": _by_labels,
+    "ReplicationController": _by_labels,
+    "ReplicaSet": _by_selector,
+    "StatefulSet": _by_selector,
+    "PersistentVolumeClaim": volumes.claim_manifest,
+    "PersistentVolume": volumes.volume_manifest,
+    "StorageClass": volumes.class_manifest,
+    "CSINode": volumes.csi_node_manifest,
 }
