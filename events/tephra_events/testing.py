@@ -12,8 +12,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from tephra_events.archives.archive import write_archive
-from tephra_events.consuming.assembler import Session
-from tephra_events.encoding.chain import SessionHash
+from tephra_events.consuming.feeds import Session
+from tephra_events.encoding.chain import session_hash
 from tephra_events.encoding.codec import Entry, decode_change, encode, encode_decision
 from tephra_events.encoding.history import History, MemoryHistory, RecordedSession
 from tephra_events.model.changes import Change
@@ -126,10 +126,8 @@ class MemoryLog:
             previous_hash=before.hash if before else "",
             hash="",
         )
-        entries, digest = [encode_decision(decision) for decision in stamped], SessionHash(closed.previous_hash)
-        for entry in (*folded, *entries):
-            digest.add(entry)
-        closed = replace(closed, hash=digest.seal(closed))
+        entries = [encode_decision(decision) for decision in stamped]
+        closed = replace(closed, hash=session_hash(closed.previous_hash, (*folded, *entries), closed))
         self._sessions.append(RecordedSession(folded, [*entries, encode_decision(closed)]))
         return Session(closed, stamped, [decode_change(entry) for entry in folded])
 

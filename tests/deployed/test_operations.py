@@ -23,7 +23,8 @@ from tephra_events import (
 )
 from tephra_events.archives.segments import segments_in
 from tephra_events.model.checkpoint import Position
-from tephra_events.redis_log.streams import LiveHistory, sortable_id
+from tephra_events.redis_log.client import sortable_id
+from tephra_events.redis_log.streams import LiveHistory
 from tephra_replay.verify import verify
 from tests.support import build
 from tests.support.command import EXAMPLES, ROOT, eventually, free_port, json_lines, metrics, scrape, tephra

@@ -121,7 +121,7 @@ def simulate(seed):
         simulation = Simulation(seed, Path(stack.enter_context(tempfile.TemporaryDirectory()), "archive"))
         stack.enter_context(mock.patch("os.fsync", simulation.fsync))
         stack.enter_context(
-            mock.patch("tephra_events.redis_log.streams.PAGE_ENTRIES", page := simulation.draw.choice([5, 2000]))
+            mock.patch("tephra_events.redis_log.client.PAGE_ENTRIES", page := simulation.draw.choice([5, 2000]))
         )
         stack.enter_context(mock.patch("tephra_daemon.service.leader.loop.PAGE_ENTRIES", page))
         said = stack.enter_context(structlog.testing.capture_logs())

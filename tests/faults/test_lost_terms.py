@@ -10,7 +10,7 @@ from tephra_daemon.service.leader.daemon import Daemon
 from tephra_daemon.service.leader.retention import Retention
 from tephra_events import Put
 from tephra_events.model.times import MINUTE_US
-from tephra_events.redis_log.streams import sortable_id
+from tephra_events.redis_log.client import sortable_id
 from tests.faults.clock import Clock, Process
 from tests.faults.network import Network
 from tests.support import build

@@ -57,7 +57,7 @@ def test_a_commit_needs_both_the_lease_and_the_previous_hash(server, cluster, wr
 @pytest.mark.usefixtures("three_sessions")
 @pytest.mark.parametrize("page", [1, 2, 7, 2000])
 def test_the_read_batch_size_changes_nothing(cluster, monkeypatch, page):
-    monkeypatch.setattr("tephra_events.redis_log.streams.PAGE_ENTRIES", page)
+    monkeypatch.setattr("tephra_events.redis_log.client.PAGE_ENTRIES", page)
     report = verify(cluster)
     assert (report.failure, report.sessions, report.changes) == (None, 3, 15)
 

@@ -15,6 +15,7 @@ from tephra_daemon.kube.term import Options, Term
 from tephra_daemon.service.log.lease import FencedError
 from tephra_daemon.service.process.signals import stopping_signals
 from tephra_events.errors import BrokenChainError, GapError, UnreachableError
+from tephra_events.redis_log.retry import ExponentialBackoff
 from tephra_events.redis_log.streams import Log
 
 STANDBY_POLL_S = 0.2
@@ -64,13 +65,13 @@ class Bridge:
             asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
 
     async def _serve(self, api: Api) -> None:
-        retry_s = FIRST_RETRY_S
+        backoff = ExponentialBackoff(FIRST_RETRY_S, LONGEST_RETRY_S, reset_after_s=60)
         while not self._stopping.is_set():
             began_s = time.monotonic()
             try:
                 await self._serve_one_term(api)
             except (UnreachableError, FencedError, GapError, BrokenChainError) as error:
-                retry_s = FIRST_RETRY_S if time.monotonic() - began_s > 60 else min(2 * retry_s, LONGEST_RETRY_S)
+                retry_s = backoff.step(time.monotonic() - began_s)
                 logger.warning("starting again from the cluster and the log", cause=str(error), retry_in_s=retry_s)
                 await self._sleep(retry_s)
 

@@ -15,10 +15,10 @@ from typing import BinaryIO, NamedTuple, TypeVar
 import msgspec
 
 from tephra_events.archives.salvage import intact_sessions
-from tephra_events.encoding.codec import FORMAT_VERSION
+from tephra_events.encoding.codec import FORMAT_VERSION, newer_format_error
 from tephra_events.encoding.history import RecordedSession
 from tephra_events.encoding.stored_checkpoints import PackedCheckpoint
-from tephra_events.errors import DamagedArchiveError, GapError, InputError, NewerFormatError
+from tephra_events.errors import DamagedArchiveError, GapError, InputError
 from tephra_events.model.checkpoint import Checkpoint, Position
 
 MAGIC = b"\x89TEPHRA\n"
@@ -197,7 +197,7 @@ class Archive:
     def since(self, start: Position) -> "Archive":
         if start not in self._index():
             raise GapError(f"{self.path}: there is no checkpoint after session {start.session}")
-        later = copy.copy(self)
+        later: Archive = copy.copy(self)
         later._start = self._starts[start]
         return later
 
@@ -253,10 +253,7 @@ class Archive:
         if header != _header(version):
             raise self._damaged(0, "its header is corrupt")
         if version > FORMAT_VERSION:
-            raise NewerFormatError(
-                f"{self.path} has format version {version}, and this release reads up to {FORMAT_VERSION}: "
-                "upgrade Tephra"
-            )
+            raise newer_format_error(str(self.path), version)
 
     def _check_ids(self, change_ids: Iterable[str], offset: int) -> None:
         """A change's time is read from its id. Redis sees to their form, and another writer of archives may not."""

@@ -96,6 +96,6 @@ class Segments:
         return [segment.position for segment in self._run]
 
     def since(self, start: Position) -> "Segments":
-        later = copy.copy(self)
+        later: Segments = copy.copy(self)
         later._run = [segment for segment in self._run if segment.start.session >= start.session]
         return later

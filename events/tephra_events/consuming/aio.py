@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, Unpack, overload
 
-from tephra_events.consuming.assembler import Session
 from tephra_events.consuming.cursors import Start
+from tephra_events.consuming.feeds import Session
 from tephra_events.consuming.filters import Types
 from tephra_events.consuming.reader import Reader, ReaderOptions, Wanted
 from tephra_events.consuming.sources import Source

@@ -4,8 +4,8 @@ import re
 from datetime import datetime
 from typing import NamedTuple
 
+from tephra_events.encoding.assembler import Cursor
 from tephra_events.errors import InputError
-from tephra_events.model.decisions import Decision, SessionClosed
 from tephra_events.model.record import MAX_INTEGER
 from tephra_events.model.times import parse_time
 
@@ -15,40 +15,6 @@ Start = str | int | datetime
 _CURSOR = re.compile(r"([0-9]{1,19})-([0-9]{1,19}):([0-9]{1,19}):([0-9a-f]*):(.*);")
 _BEGINNING = re.compile(r"(session|time):([0-9]{1,19});")
 """Both end with a semicolon, so that one which was cut short is refused."""
-
-
-class Cursor(NamedTuple):
-    """A decision that was read. Its time and hash tell it from another that has since taken its place."""
-
-    log_id: str
-    session: int
-    number: int
-    time_us: int
-    hash: str
-    """Empty unless the decision closed its session."""
-
-    @classmethod
-    def of(cls, decision: Decision) -> "Cursor":
-        closing = decision.hash if isinstance(decision, SessionClosed) else ""
-        return cls(decision.log_id, decision.session, decision.index, decision.time_us, closing)
-
-    @classmethod
-    def parse(cls, text: str) -> "Cursor":
-        if not (found := _CURSOR.fullmatch(text)):
-            raise InputError(f"{text[:60]!r} is not a cursor; give all of what `reader.cursor` returned, or None")
-        return cls(found[5], int(found[1]), int(found[2]), int(found[3]), found[4])
-
-    @property
-    def entry_id(self) -> str:
-        return f"{self.session}-{self.number}"
-
-    @property
-    def following(self) -> tuple[int, int]:
-        """The session and index of the next decision."""
-        return (self.session + 1, 0) if self.hash else (self.session, self.number + 1)
-
-    def __str__(self) -> str:
-        return f"{self.entry_id}:{self.time_us}:{self.hash}:{self.log_id};"
 
 
 class Origin(NamedTuple):
@@ -73,7 +39,9 @@ def origin_of(start: Start, after: str | bytes | None = None) -> Origin:
     text = (after.decode(errors="replace") if isinstance(after, bytes) else str(after)).strip()
     if found := _BEGINNING.fullmatch(text):
         return Origin(time_us=int(found[2])) if found[1] == "time" else _parse(found[2])
-    return Origin(after=Cursor.parse(text))
+    if found := _CURSOR.fullmatch(text):
+        return Origin(after=Cursor(found[5], int(found[1]), int(found[2]), int(found[3]), found[4]))
+    raise InputError(f"{text[:60]!r} is not a cursor; give all of what `reader.cursor` returned, or None")
 
 
 def _parse(text: str) -> Origin:

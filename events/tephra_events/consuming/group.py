@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Self, Unpack, cast, overload
 
-from tephra_events.consuming import lookup
 from tephra_events.consuming.cursors import origin_of
 from tephra_events.consuming.filters import Filter, Types
 from tephra_events.consuming.membership import Batch, DeadLetter, Membership
@@ -21,6 +20,7 @@ from tephra_events.consuming.sources import as_log
 from tephra_events.encoding.codec import Entry, decode_decision
 from tephra_events.errors import InputError, MalformedEntryError, NewerFormatError, UnreachableError
 from tephra_events.model.decisions import Decision
+from tephra_events.redis_log import lookup
 from tephra_events.redis_log.retry import logger
 from tephra_events.redis_log.streams import Log
 

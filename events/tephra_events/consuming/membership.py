@@ -1,16 +1,17 @@
 """One member's requests to Redis. Each is harmless to repeat, and none is repeated here."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tephra_events.consuming import group_scripts as scripts
-from tephra_events.consuming import lookup
 from tephra_events.consuming.cursors import Origin
+from tephra_events.consuming.live import session_at
 from tephra_events.encoding.codec import Entry, decode_decision
 from tephra_events.errors import InputError, LogError, NewLogError, TrimmedError
 from tephra_events.model.decisions import Decision
-from tephra_events.redis_log.streams import PAGE_ENTRIES, Log, entry_of, fields_of, id_before, sortable_id
+from tephra_events.redis_log import lookup
+from tephra_events.redis_log.client import PAGE_ENTRIES, entry_of, fields_of, id_before, sortable_id
+from tephra_events.redis_log.streams import Log, check_name
 
 _HOW_TO_RESUME = "call resume() on the group to go on"
 
@@ -47,8 +48,7 @@ class Idle(NamedTuple):
 
 class Membership:
     def __init__(self, log: Log, group: str, member: str) -> None:
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", group):
-            raise InputError(f"{group!r} is not a valid group name: use up to 100 letters, digits, '.', '_' and '-'")
+        check_name("group", group)
         self._log, self._group, self._member = log, group, member
         self._keys = log.key("decisions"), log.key(f"group:{group}"), log.key(f"dead:{group}")
 
@@ -58,7 +58,7 @@ class Membership:
             if origin.time_us and origin.time_us > self._log.now_us():
                 raise InputError("a group cannot start at a time that is still to come")
             lookup.warn_if_empty(self._log)
-            self._run(scripts.JOIN, id_before(lookup.session_at(self._log, origin)))
+            self._run(scripts.JOIN, id_before(session_at(self._log, origin)))
 
     def read(self, count: int, idle_ms: int, most_attempts: int, cross_logs: bool) -> Batch | Idle:
         """An entry that is due to be tried again, or else new ones."""
@@ -91,7 +91,7 @@ class Membership:
 
     def dead_letters(self) -> Iterator[DeadLetter]:
         first = "-"
-        while page := lookup.stored(self._log, f"dead:{self._group}", first, "+", PAGE_ENTRIES):
+        while page := lookup.xrange(self._log, f"dead:{self._group}", first, "+", PAGE_ENTRIES):
             for letter_id, flat in page:
                 fields = fields_of(flat)
                 member, error = (fields.get(name, b"").decode(errors="replace") for name in (b"member", b"error"))

@@ -4,11 +4,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack, cast, overload
 
-from tephra_events.consuming.assembler import Feed, Session
-from tephra_events.consuming.cursors import Cursor, Origin, Start, origin_of
+from tephra_events.consuming.cursors import Origin, Start, origin_of
+from tephra_events.consuming.feeds import Feed, Session
 from tephra_events.consuming.filters import Filter, Names, Types
 from tephra_events.consuming.sources import Source, open_source
 from tephra_events.consuming.stored import StoredFeed
+from tephra_events.encoding.assembler import Cursor
 from tephra_events.model.decisions import Decision, NumberedDecision
 from tephra_events.redis_log.retry import RetryPolicy
 

@@ -9,7 +9,6 @@ from tephra_events.archives.archive import Archive
 from tephra_events.archives.segments import Segments
 from tephra_events.encoding.history import History
 from tephra_events.errors import InputError
-from tephra_events.redis_log.streams import LiveHistory
 
 if TYPE_CHECKING:
     from tephra_events.redis_log.streams import Log
@@ -27,6 +26,8 @@ def open_source(source: Source, cluster: str = "default", archives: str | os.Pat
     if archives is not None:
         if not (hasattr(source, "first_session") and Path(archives).is_dir()):
             raise InputError(f"{archives}: `archives` must be a folder, and goes with a log in Redis")
+        from tephra_events.redis_log.streams import LiveHistory
+
         return LiveHistory(cast("Log", source), Path(archives))
     if not isinstance(source, str | os.PathLike):
         if not hasattr(source, "sessions"):

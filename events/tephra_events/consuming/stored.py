@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from tephra_events.consuming.assembler import Session, Trail, lost_error, readable_changes, trimmed_error
-from tephra_events.consuming.cursors import Cursor, Origin
+from tephra_events.consuming.cursors import Origin
+from tephra_events.consuming.feeds import Session, to_session
+from tephra_events.encoding.assembler import Cursor, SessionAssembler, lost_error, trimmed_error
 from tephra_events.encoding.codec import decode_decision
 from tephra_events.encoding.history import History, RecordedSession
 from tephra_events.errors import TephraError
@@ -40,20 +41,20 @@ class StoredFeed:
 
     def _read(self, history: History) -> Iterator[Session]:
         self._check_reach()
-        after, trail = self._origin.after, None
+        after, assembler = self._origin.after, None
         for number, recorded in enumerate(history.sessions(), self._before.session + 1):
             entries = recorded.decisions
-            if trail is None:
+            if assembler is None:
                 if not self._has_begun(number, recorded):
                     continue
-                trail = Trail(number, after, self._cross_logs)
+                assembler = SessionAssembler(number, after, self._cross_logs)
                 if after and after.session == number:
                     found = entries[after.number : after.number + 1]
                     if [Cursor.of(decode_decision(entry)) for entry in found] != [after]:
                         raise lost_error(after, resume_at=number)
                     entries = entries[after.number + 1 :]
-            for session in trail.follow(entries):
-                yield session._replace(changes=readable_changes(recorded.changes)) if self._changes else session
+            for session in assembler.assemble(entries):
+                yield to_session(session, recorded.changes if self._changes else None)
 
     def _precedes(self, start: Position) -> bool:
         origin = self._origin

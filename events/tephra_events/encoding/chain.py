@@ -1,6 +1,7 @@
 """The hash that ties each session's stored bytes to the session before it."""
 
 import hashlib
+from collections.abc import Iterable
 
 from tephra_events.encoding.codec import Entry
 from tephra_events.model.decisions import SessionClosed
@@ -35,6 +36,14 @@ class SessionHash:
         for field in fields:
             digest.update(_netstring(str(field).encode()))
         return digest.hexdigest()
+
+
+def session_hash(previous_hash: str, entries: Iterable[Entry], closed: SessionClosed) -> str:
+    """`entries` are the session's changes, then its decisions up to SessionClosed."""
+    digest = SessionHash(previous_hash)
+    for entry in entries:
+        digest.add(entry)
+    return digest.seal(closed)
 
 
 def _netstring(data: bytes) -> bytes:

@@ -79,12 +79,20 @@ def to_json(event: Change | Decision) -> str:
         raise MalformedEntryError(f"this {type(event).__name__} has no JSON form: {error}") from None
 
 
+def refuse_newer_format(subject: str, version: bytes) -> None:
+    """`version` is as stored, and need not be a number."""
+    if version.isdigit() and len(version) < 10 and int(version) > FORMAT_VERSION:
+        raise newer_format_error(subject, int(version))
+
+
+def newer_format_error(subject: str, version: int) -> NewerFormatError:
+    return NewerFormatError(
+        f"{subject} has format version {version}, and this release reads up to {FORMAT_VERSION}: upgrade Tephra"
+    )
+
+
 def _refuse_version(entry: Entry) -> NoReturn:
-    if entry.v.isdigit() and len(entry.v) < 10 and int(entry.v) > FORMAT_VERSION:
-        raise NewerFormatError(
-            f"entry {entry.id} has format version {int(entry.v)}, "
-            f"and this release reads up to {FORMAT_VERSION}: upgrade Tephra"
-        )
+    refuse_newer_format(f"entry {entry.id}", entry.v)
     raise MalformedEntryError(f"entry {entry.id} has no valid field 'v'")
 
 

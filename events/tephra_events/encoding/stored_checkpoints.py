@@ -4,19 +4,19 @@ import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from tephra_events.encoding.codec import FORMAT_VERSION
-from tephra_events.errors import MalformedEntryError, NewerFormatError
+from tephra_events.encoding.codec import FORMAT_VERSION, refuse_newer_format
+from tephra_events.errors import MalformedEntryError
 from tephra_events.model.checkpoint import Checkpoint, Position, Stored
 
 _Value = TypeVar("_Value")
 _OBJECTS_AT_ONCE = 500
 _BYTES_AT_ONCE = 2**14
-_LONG_LIST = b"\xdd"
+_ARRAY_32 = b"\xdd"  # the objects' header is always this wide, and Packer would choose the narrowest
 
 
 class PackedCheckpoint(NamedTuple):
@@ -32,11 +32,20 @@ def pack_position(position: Position) -> bytes:
 
 def pack_checkpoint(rest: Checkpoint, objects: Iterable[Stored]) -> bytes:
     """`rest` has no objects of its own. They are encoded and let go a few at a time, so that other threads run."""
-    encoder, unread = msgspec.msgpack.Encoder(), iter(objects)
-    steps = deque(iter(lambda: list(islice(unread, _OBJECTS_AT_ONCE)), []))
-    keys = msgspec.msgpack.decode(encoder.encode(rest), type=dict[str, msgspec.Raw])
-    head = encoder.encode({**keys, "objects": None})[:-1] + _LONG_LIST + sum(map(len, steps)).to_bytes(4)
-    return _packed(chain([head], (b"".join(map(encoder.encode, steps.popleft())) for _ in range(len(steps)))))
+    return _packed(_checkpoint_parts(rest, iter(objects)))
+
+
+def _checkpoint_parts(rest: Checkpoint, objects: Iterator[Stored]) -> Iterator[bytes]:
+    import msgpack  # only a leader needs it, so no command loads it at start-up
+
+    packer, encoder = msgpack.Packer(), msgspec.msgpack.Encoder()
+    chunks = deque(iter(lambda: list(islice(objects, _OBJECTS_AT_ONCE)), []))
+    fields = msgspec.msgpack.decode(encoder.encode(rest), type=dict[str, msgspec.Raw])
+    yield packer.pack_map_header(len(fields) + 1)
+    yield from (packer.pack(name) + bytes(value) for name, value in fields.items())
+    yield packer.pack("objects") + _ARRAY_32 + sum(map(len, chunks)).to_bytes(4)
+    while chunks:
+        yield b"".join(map(encoder.encode, chunks.popleft()))
 
 
 def _packed(parts: Iterable[bytes]) -> bytes:
@@ -62,11 +71,7 @@ def left_packed(stored: bytes, session: int) -> PackedCheckpoint:
 
 def _payload(stored: bytes, session: int) -> bytes:
     version, _, payload = stored.partition(b":")
-    if version.isdigit() and len(version) < 10 and int(version) > FORMAT_VERSION:
-        raise NewerFormatError(
-            f"the checkpoint of session {session} has format version {int(version)}, "
-            f"and this release reads up to {FORMAT_VERSION}: upgrade Tephra"
-        )
+    refuse_newer_format(f"the checkpoint of session {session}", version)
     return payload
 
 

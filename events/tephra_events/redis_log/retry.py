@@ -19,6 +19,19 @@ _Other = TypeVar("_Other")
 logger = logging.getLogger("tephra_events")
 
 
+class ExponentialBackoff:
+    """A delay between attempts that doubles up to `longest_s`. An attempt longer than `reset_after_s` resets it."""
+
+    def __init__(self, first_s: float, longest_s: float, reset_after_s: float = math.inf) -> None:
+        self._first_s, self._longest_s, self._reset_after_s = first_s, longest_s, reset_after_s
+        self.delay_s = first_s
+
+    def step(self, lasted_s: float = 0) -> float:
+        """Note an attempt that has ended. Returns the new delay."""
+        self.delay_s = self._first_s if lasted_s > self._reset_after_s else min(2 * self.delay_s, self._longest_s)
+        return self.delay_s
+
+
 class RetryPolicy:
     """Each outage is logged once, and is borne for `retry_for_s`. None means for ever."""
 

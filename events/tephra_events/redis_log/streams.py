@@ -3,37 +3,31 @@
 import copy
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
-from typing import Literal
 
 from tephra_events.archives.archive import Archive
 from tephra_events.archives.segments import Boundary, Segment, leading_to, segments_in
+from tephra_events.encoding.assembler import split_sessions, take_changes
 from tephra_events.encoding.codec import MAX_CHANGE_BYTES, Entry, encode
 from tephra_events.encoding.history import CLOSING_TYPE, RecordedSession, decode_closing
 from tephra_events.encoding.stored_checkpoints import PackedCheckpoint, left_packed, unpack
-from tephra_events.errors import GapError, InputError
+from tephra_events.errors import GapError, InputError, NewLogError, TrimmedError
 from tephra_events.model.changes import Change
-from tephra_events.model.checkpoint import START_ID, Checkpoint, Position
-from tephra_events.model.decisions import SessionClosed
+from tephra_events.model.checkpoint import Checkpoint, Position
+from tephra_events.model.decisions import Decision, SessionClosed
+from tephra_events.redis_log.client import Stream, StreamClient, entry_of, id_before
+from tephra_events.redis_log.client import sortable_id as sortable_id
 from tephra_events.redis_log.connection import Connection
-
-Stream = Literal["changes", "decisions"]
-PAGE_ENTRIES = 2000
-_USUAL_FIELDS = [b"v", b"type", b"data"]
+from tephra_events.redis_log.follower import sessions_after
 
 
-class Log:
+class Log(StreamClient):
     """One cluster's log in Redis. Every method raises UnreachableError if Redis fails."""
 
     def __init__(self, url: str, cluster: str = "default") -> None:
         check_cluster_name(cluster)
         self.cluster = cluster
         self.connection = Connection(url)
-
-    def key(self, name: str) -> str:
-        """The braces are a hash tag, which keeps all of a cluster's keys in one Redis Cluster slot."""
-        return f"tephra:{{{self.cluster}}}:{name}"
 
     def publish(self, changes: Iterable[Change]) -> list[str]:
         """Append the changes, all or none. Returns their stream ids."""
@@ -45,27 +39,6 @@ class Log:
             commands.append(("XADD", self.key("changes"), "*", "v", entry.v, "type", entry.type, "data", entry.data))
         return [entry_id.decode() for entry_id in self.connection.transaction(commands)]
 
-    def read(self, stream: Stream, after: str, *, wait_ms: int = 0) -> list[Entry]:
-        """The next page of entries. If there is none, wait up to `wait_ms` for one."""
-        blocking = ("BLOCK", wait_ms) if wait_ms > 0 else ()
-        # Named in bytes, the command's reply is not reshaped by redis-py, which takes longer than reading it.
-        reply = self.connection.call(b"XREAD", "COUNT", PAGE_ENTRIES, *blocking, "STREAMS", self.key(stream), after)
-        return [entry_of(entry_id, flat) for entry_id, flat in (reply[0][1] if reply else ())]
-
-    def entries(self, stream: Stream, after: str = START_ID) -> Iterator[Entry]:
-        """The entries after `after`, up to the one that is the last when the reading starts."""
-        last = self.last_id(stream)
-        while sortable_id(after) < sortable_id(last) and (page := self.read(stream, after)):
-            for entry in page:
-                yield entry
-                if entry.id == last:
-                    return
-            after = page[-1].id
-
-    def last_id(self, stream: Stream) -> str:
-        newest = self.connection.call("XREVRANGE", self.key(stream), "+", "-", "COUNT", 1)
-        return str(newest[0][0].decode()) if newest else START_ID
-
     def holds(self, stream: Stream, entry: Entry) -> bool:
         """Whether an entry that was read earlier is still there, unchanged."""
         found = self.connection.call(b"XRANGE", self.key(stream), entry.id, entry.id)
@@ -75,16 +48,6 @@ class Log:
         """Redis's clock, which also stamps the changes, and is the same for every daemon."""
         seconds, microseconds = self.connection.call("TIME")
         return int(seconds) * 1_000_000 + int(microseconds)
-
-    def closing(self, session: int | None = None) -> SessionClosed | None:
-        """The end of a session, or of the last one. None if Redis does not hold it."""
-        last, first = ("+", "-") if session is None else (id_before(session + 1), f"{session}-0")
-        found = self.connection.call(b"XREVRANGE", self.key("decisions"), last, first, "COUNT", 1)
-        return decode_closing(entry_of(*found[0])) if found else None
-
-    def first_session(self) -> int:
-        """The oldest session that the leader has not trimmed."""
-        return int(self.connection.call("GET", self.key("trimmed")) or 0) + 1
 
     def starts(self) -> Sequence[Position]:
         """Where a reading can start, oldest first: at each checkpoint, and at nothing if nothing is trimmed yet."""
@@ -116,23 +79,48 @@ class Log:
         return LiveHistory(self).since(start)
 
     def sessions(self, after: Position | None = None) -> Iterator[RecordedSession]:
-        """The closed sessions after a position, each with its changes. Raises GapError if entries are missing."""
+        """The closed sessions after a position, each with its changes. Raises GapError if entries are missing.
+
+        Their contents are not checked, so that verification can say what is wrong with a damaged one.
+        """
         start = after or self.starts()[0]
-        expected = start.session + 1
         changes = self.entries("changes", start.last_change)
-        decisions: list[Entry] = []
-        for entry in self.entries("decisions", id_before(expected)):
-            decisions.append(entry)
-            if entry.type != CLOSING_TYPE:
-                continue
-            closed = decode_closing(entry)
-            if closed.session != expected:
-                raise GapError(f"session {expected} is missing from the decisions of cluster {self.cluster}")
-            folded = list(islice(changes, max(closed.change_count, 0)))
-            if (folded[-1].id if folded else closed.changes_after) != closed.changes_through:
-                raise GapError(f"changes that session {expected} folded are missing from cluster {self.cluster}")
-            yield RecordedSession(folded, decisions)
-            expected, decisions = expected + 1, []
+        runs = split_sessions(self.entries("decisions", id_before(start.session + 1)))
+        for expected, run in enumerate(runs, start.session + 1):
+            if run[-1].type == CLOSING_TYPE:
+                if (closed := decode_closing(run[-1])).session != expected:
+                    raise GapError(self._missing(expected))
+                yield self._recorded(run, closed, changes)
+
+    def follow(
+        self, position: Position, *, wait_ms: int = 0, cross_logs: bool = False
+    ) -> Iterator[tuple[RecordedSession, list[Decision]]]:
+        """The sessions that continue the chain from a position, each with its decisions decoded.
+
+        It waits up to `wait_ms` for the first, and ends with the one that is the newest then. Raises TrimmedError,
+        NewLogError or another GapError, as a Reader does.
+        """
+        changes = self.entries("changes", position.last_change)
+        reached = position.session
+        try:
+            for entries, decisions, closed in sessions_after(self, position, wait_ms, cross_logs):
+                yield self._recorded(entries, closed, changes), decisions
+                reached = closed.session
+        except TrimmedError as error:
+            error.args = (self._missing(reached + 1),)  # without the advice, which is for a Reader
+            raise
+        except NewLogError as error:
+            lost = f"session {reached} is no longer in Redis"
+            error.args = (lost if error.lost else "the log has a new id, so Redis has lost entries",)
+            raise
+
+    def _missing(self, session: int) -> str:
+        return f"session {session} is missing from the decisions of cluster {self.cluster}"
+
+    def _recorded(self, decisions: list[Entry], closed: SessionClosed, changes: Iterator[Entry]) -> RecordedSession:
+        if (folded := take_changes(closed, changes)) is None:
+            raise GapError(f"changes that session {closed.session} folded are missing from cluster {self.cluster}")
+        return RecordedSession(folded, decisions)
 
     def pin(self, name: str, session: int) -> None:
         """Say that a reader has handled all through this session. Nothing later is trimmed until it moves on."""
@@ -161,30 +149,14 @@ class Log:
         self.connection.close()
 
 
-def id_before(session: int) -> str:
-    """The decisions after this stream id start with that session's first."""
-    return f"{session - 1}-{2**64 - 1}"
-
-
 def check_cluster_name(cluster: str) -> None:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", cluster):
-        raise InputError(f"{cluster!r} is not a valid cluster name: use up to 100 letters, digits, '.', '_' and '-'")
+    check_name("cluster", cluster)
 
 
-def entry_of(entry_id: bytes, flat: list[bytes]) -> Entry:
-    """From Redis's own reply, in which names and values take turns."""
-    if flat[::2] == _USUAL_FIELDS:
-        return tuple.__new__(Entry, (entry_id.decode(), flat[1], flat[3], flat[5]))  # twice as quick as Entry()
-    fields = fields_of(flat)
-    return Entry(entry_id.decode(), fields.get(b"v", b""), fields.get(b"type", b""), fields.get(b"data", b""))
-
-
-def fields_of(flat: list[bytes]) -> dict[bytes, bytes]:
-    return dict(zip(flat[::2], flat[1::2], strict=True))
-
-
-def sortable_id(entry_id: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in entry_id.split("-"))
+def check_name(kind: str, name: str) -> None:
+    """Of a name that becomes part of a key."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name):
+        raise InputError(f"{name!r} is not a valid {kind} name: use up to 100 letters, digits, '.', '_' and '-'")
 
 
 def time_of_id(change_id: str) -> int:
@@ -229,7 +201,7 @@ class LiveHistory:
         return [*(segment.position for segment in self._run), *self._live]
 
     def since(self, start: Position) -> "LiveHistory":
-        later = copy.copy(self)
+        later: LiveHistory = copy.copy(self)
         later._run = [segment for segment in self._run if segment.start.session >= start.session]
         later._live = [position for position in self._live if position.session >= start.session]
         return later

@@ -76,7 +76,7 @@ def test_sessions_before_one_whose_changes_are_gone_are_given_before_the_error(s
 
 @pytest.mark.parametrize("page", [1, 3, 2000])
 def test_every_cursor_resumes_in_redis_just_behind_its_decision(source, scribe, logged, monkeypatch, page):
-    monkeypatch.setattr("tephra_events.redis_log.streams.PAGE_ENTRIES", page)
+    monkeypatch.setattr("tephra_events.redis_log.client.PAGE_ENTRIES", page)
     reader = te.Reader(source, follow=False)
     cursors = [reader.cursor, *(reader.cursor for _ in reader)]
     for count, cursor in enumerate(cursors):

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.kube.watch.informer_cache import SOURCE
-from tephra_daemon.service.log.recovery import latest_engine, still_holds
-from tephra_events.encoding.codec import Entry, decode_change, decode_decision
+from tephra_daemon.service.log.recovery import latest_engine
+from tephra_events.encoding.codec import Entry, decode_change
 from tephra_events.encoding.history import RecordedSession
-from tephra_events.errors import GapError, MalformedEntryError
+from tephra_events.errors import MalformedEntryError
 from tephra_events.model.changes import Refused
 from tephra_events.model.decisions import Bind, Decision, Evict, JobStatus
-from tephra_events.redis_log.streams import Log, id_before, sortable_id
+from tephra_events.redis_log.client import sortable_id
+from tephra_events.redis_log.streams import Log
 
 _WAIT_MS = 500
 _SESSIONS_AT_ONCE = 100
@@ -58,8 +59,9 @@ class Mirror:
     async def follow(self) -> AsyncIterator[Folded]:
         """Each session as it closes. Raises LogError if Redis has lost entries."""
         while True:
-            for session in await asyncio.to_thread(self._next_sessions):
-                yield await self._fold(session)
+            sessions = islice(self._log.follow(self.engine.position, wait_ms=_WAIT_MS), _SESSIONS_AT_ONCE)
+            for session, decisions in await asyncio.to_thread(list, sessions):
+                yield await self._fold(session, decisions)
 
     def _note_unfolded(self, entry: Entry) -> None:
         """The last bridge may have reported a refusal that no session has folded yet."""
@@ -72,24 +74,12 @@ class Mirror:
         if change.source == SOURCE:
             self.last_epoch = max(self.last_epoch, change.epoch or 0)
 
-    def _next_sessions(self) -> list[RecordedSession]:
-        log, position = self._log, self.engine.position
-        if not still_holds(log, position):
-            raise GapError(f"session {position.session} is no longer in Redis")
-        after = id_before(position.session + 1)
-        if not log.connection.call("XREAD", "COUNT", 1, "BLOCK", _WAIT_MS, "STREAMS", log.key("decisions"), after):
-            return []
-        return list(islice(log.sessions(position), _SESSIONS_AT_ONCE))
-
-    async def _fold(self, session: RecordedSession) -> Folded:
-        if self.engine.position.log_id not in ("", session.closed.log_id):
-            raise GapError("the log has a new id, so Redis has lost entries")
+    async def _fold(self, session: RecordedSession, decisions: list[Decision]) -> Folded:
         for start in range(0, len(session.changes), _CHANGES_BETWEEN_BREAKS):
             if start:
                 await asyncio.sleep(0)
             self.engine.fold_all(session.changes[start : start + _CHANGES_BETWEEN_BREAKS])
         jobs = {job.key: None for job in self.cluster.touched}
-        decisions = [decode_decision(entry) for entry in session.decisions]
         self.engine.close_as_recorded(session.decisions, decisions)
         for decision in decisions:
             if job := getattr(decision, "job", None):

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from tephra_daemon.kube.watch.informer_cache import SOURCE
 from tephra_events.model.changes import BatchCompleted, BatchStarted, Change, Withdrawn
 from tephra_events.model.checkpoint import START_ID
-from tephra_events.redis_log.streams import PAGE_ENTRIES, Log
+from tephra_events.redis_log.client import PAGE_ENTRIES
+from tephra_events.redis_log.streams import Log
 
 
 class Outbox:

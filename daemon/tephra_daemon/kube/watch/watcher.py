@@ -12,6 +12,7 @@ from tephra_daemon.kube.client.rate_limiter import Lane
 from tephra_daemon.kube.client.resources import Kind
 from tephra_daemon.kube.watch.informer_cache import View
 from tephra_daemon.kube.watch.reading import Seen, key_of, read
+from tephra_events.redis_log.retry import ExponentialBackoff
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.2, 3.0
 LOOK_FOR_CRD_EVERY_S = 5.0
@@ -30,7 +31,7 @@ class Watcher:
         self._watching: asyncio.Timeout | None = None
 
     async def run(self) -> None:
-        retry_s = FIRST_RETRY_S
+        backoff = ExponentialBackoff(FIRST_RETRY_S, LONGEST_RETRY_S, reset_after_s=LONGEST_RETRY_S)
         while True:
             began_s = time.monotonic()
             try:
@@ -39,11 +40,9 @@ class Watcher:
                 await self._watch()
             except ApiError as error:
                 await self._recover_from(error)
-            if time.monotonic() - began_s > LONGEST_RETRY_S:
-                retry_s = FIRST_RETRY_S
-            else:
-                await asyncio.sleep(retry_s)
-                retry_s = min(2 * retry_s, LONGEST_RETRY_S)
+            if (lasted_s := time.monotonic() - began_s) <= LONGEST_RETRY_S:
+                await asyncio.sleep(backoff.delay_s)
+            backoff.step(lasted_s)
 
     async def fetch(self, lane: Lane) -> tuple[dict[str, Seen], str]:
         """Every object, and the list's version. Raises ApiError."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tephra_events.archives.archive import Archive, write_archive
 from tephra_events.archives.segments import Segment, segments_in
-from tephra_events.encoding.chain import SessionHash
+from tephra_events.encoding.chain import session_hash
 from tephra_events.encoding.history import RecordedSession
 from tephra_events.errors import BrokenChainError, DamagedArchiveError, GapError, InputError
 from tephra_events.model.checkpoint import Position
@@ -55,10 +55,9 @@ def _checked(log: Log, start: Position, end: Position) -> Iterator[RecordedSessi
     """A failover may change the history during the reading, and a segment with the wrong one must not be kept."""
     reached = start.hash
     for session in islice(log.sessions(start), end.session - start.session):
-        digest, closed = SessionHash(reached), session.closed
-        for entry in (*session.changes, *session.decisions[:-1]):
-            digest.add(entry)
-        if (reached := digest.seal(closed)) != closed.hash:
+        closed = session.closed
+        reached = session_hash(reached, (*session.changes, *session.decisions[:-1]), closed)
+        if reached != closed.hash:
             raise BrokenChainError(f"session {closed.session}: its stored changes and decisions do not match its hash")
         yield session
     if reached != end.hash:

@@ -30,12 +30,11 @@ from tephra_events.errors import (
     UnreachableError,
 )
 from tephra_events.model.changes import SyncRequested
+from tephra_events.redis_log.retry import ExponentialBackoff
 from tephra_events.redis_log.streams import Log
 
 STANDBY_POLL_S = 0.2
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.1, 2.0
-_CALM_S = 30
-"""After a term of this length, the retries start quickly again."""
 
 logger = structlog.get_logger()
 
@@ -72,7 +71,7 @@ class Daemon:
     def run(self, revive_redis: Callable[[], None] = lambda: None) -> None:
         """Raises UnreachableError only if Redis is out of reach from the start. Later it retries for ever."""
         self._start()
-        retry_s = FIRST_RETRY_S
+        backoff = ExponentialBackoff(FIRST_RETRY_S, LONGEST_RETRY_S, reset_after_s=30)
         while not self._context.stopping:
             began_s = self._context.stepped_s = self._runtime.monotonic()
             try:
@@ -80,8 +79,7 @@ class Daemon:
             except (UnreachableError, FencedError) as error:
                 # A commit whose reply was lost may or may not be in the log. Only the log can say.
                 self.metrics.redis_up.set(isinstance(error, FencedError))
-                calm = self._runtime.monotonic() - began_s > _CALM_S
-                retry_s = FIRST_RETRY_S if calm else min(2 * retry_s, LONGEST_RETRY_S)
+                retry_s = backoff.step(self._runtime.monotonic() - began_s)
                 if not self._context.stopping:
                     logger.warning("starting again from the log", cause=str(error), retry_in_s=retry_s)
                     self._sleep(retry_s)

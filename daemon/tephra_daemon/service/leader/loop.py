@@ -19,7 +19,8 @@ from tephra_daemon.service.process.gc_tuning import undisturbed
 from tephra_events.encoding.codec import Entry
 from tephra_events.model.changes import Abandoned, Change, Configure
 from tephra_events.model.times import SECOND_US
-from tephra_events.redis_log.streams import PAGE_ENTRIES, Log, time_of_id
+from tephra_events.redis_log.client import PAGE_ENTRIES
+from tephra_events.redis_log.streams import Log, time_of_id
 
 SOURCE = "tephra"
 LONGEST_WAIT_MS = 500

@@ -1,18 +1,21 @@
 """An engine that follows the log, from its latest checkpoint. It decides nothing."""
 
 import gc
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.service.process.gc_tuning import undisturbed
-from tephra_events.encoding.codec import Entry
+from tephra_events.encoding.codec import Entry, decode_decision
+from tephra_events.encoding.history import RecordedSession
 from tephra_events.errors import BrokenChainError, GapError, MalformedEntryError
 from tephra_events.model.checkpoint import Position
+from tephra_events.model.decisions import Decision
 from tephra_events.redis_log.streams import Log
 
 _MOST_RESTARTS = 3
 _MANY_PODS = 10_000
+_Sessions = Iterator[tuple[RecordedSession, list[Decision]]]
 
 
 def latest_engine(log: Log) -> Engine:
@@ -20,7 +23,7 @@ def latest_engine(log: Log) -> Engine:
     return Follower().catch_up(log)
 
 
-def still_holds(log: Log, position: Position) -> bool:
+def _still_holds(log: Log, position: Position) -> bool:
     """Whether the log leads through this session. Of one that has been trimmed, there is no evidence against."""
     if not position.session:
         return True
@@ -51,22 +54,22 @@ class Follower:
         """After a break. The engine stays warm, unless it has folded what is in no session of the log."""
         engine = self._engine
         self._pods = len(engine.cluster.tasks) if engine else self._pods
-        if not still_holds(log, self.seen):
+        if not _still_holds(log, self.seen):
             known = (numbering_sources(engine), engine.config, engine.configured_us) if engine else ([], None, 0)
             self.loss = Loss(self.seen, *known)
             self.seen, self._engine = Position(), None
-        elif engine and (engine.change_count or not still_holds(log, engine.position)):
+        elif engine and (engine.change_count or not _still_holds(log, engine.position)):
             self._engine = None
 
     def catch_up(self, log: Log, interrupted: Callable[[], bool] = lambda: False) -> Engine:
         """Raises LogError if the log is damaged even from its latest checkpoint on."""
         for _ in range(_MOST_RESTARTS):
             try:
-                return self._fold_to_the_end(log, interrupted)
-            except (GapError, BrokenChainError):  # it may have been trimmed past this reader, or begun anew
+                return self._fold(log, _followed, interrupted)
+            except (GapError, BrokenChainError, MalformedEntryError):  # it may have been trimmed, or begun anew
                 self.check(log)
                 self._engine = None
-        return self._fold_to_the_end(log, interrupted)
+        return self._fold(log, _unchecked, interrupted)
 
     def acknowledge(self, decisions: Sequence[Entry]) -> None:
         """The session that the engine has just closed is in the log."""
@@ -78,16 +81,17 @@ class Follower:
         for entry in entries:
             self.tail_bytes += len(entry.data)
 
-    def _fold_to_the_end(self, log: Log, interrupted: Callable[[], bool]) -> Engine:
+    def _fold(self, log: Log, read: Callable[[Log, Position], _Sessions], interrupted: Callable[[], bool]) -> Engine:
         if self._engine is None:
             if self._pods > _MANY_PODS:
                 gc.collect()  # an engine is full of cycles, and two large ones at once may not fit
             with undisturbed():
                 self._engine, self.tail_entries, self.tail_bytes = _restored(log), 0, 0
-        for session in log.sessions(self._engine.position):
+        for session, decisions in read(log, self._engine.position):
             if interrupted():
                 break
-            self._engine.recover(session)
+            self._engine.fold_all(session.changes)
+            self._engine.close_as_recorded(session.decisions, decisions)
             self.count(session.changes)
             self.count(session.decisions)
         self.seen = max(self.seen, self._engine.position, key=lambda position: position.session)
@@ -101,6 +105,15 @@ def numbering_sources(engine: Engine) -> list[str]:
         for source in sorted({*engine.store.sources(), *engine.sources.holds})
         if source in engine.sources.positions
     ]
+
+
+def _followed(log: Log, position: Position) -> _Sessions:
+    return log.follow(position, cross_logs=True)
+
+
+def _unchecked(log: Log, position: Position) -> _Sessions:
+    """For a damaged log. The engine names the damage, and is not held up by any in the checkpoint's own session."""
+    return ((session, list(map(decode_decision, session.decisions))) for session in log.sessions(position))
 
 
 def _restored(log: Log) -> Engine:

@@ -15,7 +15,8 @@ from tephra_events.errors import MalformedEntryError
 from tephra_events.model.changes import Change
 from tephra_events.model.checkpoint import Position
 from tephra_events.model.decisions import SessionClosed
-from tephra_events.redis_log.streams import Log, id_before
+from tephra_events.redis_log.client import id_before
+from tephra_events.redis_log.streams import Log
 
 _KEYS = ("decisions", "changes", "staged", "term", "sync-request", "checkpoints", "positions", "trimmed", "pins")
 _PRELUDE = """

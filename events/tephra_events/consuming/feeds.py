@@ -1,0 +1,49 @@
+"""What a Reader gets from a log, wherever that is stored."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple, Protocol
+
+from tephra_events.consuming.cursors import Origin
+from tephra_events.encoding.assembler import AssembledSession
+from tephra_events.encoding.codec import Entry, decode_change
+from tephra_events.errors import MalformedEntryError
+from tephra_events.model.changes import Change
+from tephra_events.model.decisions import Decision, SessionClosed
+
+
+class Session(NamedTuple):
+    """What one session decided. `decisions` leaves out `closed`, and `changes` is empty unless it was asked for."""
+
+    closed: SessionClosed
+    decisions: Sequence[Decision]
+    changes: Sequence[Change] = ()
+
+    @property
+    def number(self) -> int:
+        return self.closed.session
+
+    @property
+    def time_us(self) -> int:
+        return self.closed.time_us
+
+
+class Feed(Protocol):
+    """A log as a reader sees it, wherever it is stored."""
+
+    beginning: Origin
+    """With `start` and `now` pinned down."""
+
+    def next_sessions(self) -> list[Session] | None:
+        """Some whole sessions, none if a short wait brought none, or None at the end. An error repeats."""
+
+
+def to_session(assembled: AssembledSession, entries: Iterable[Entry] | None) -> Session:
+    """Malformed changes are left out. The session skipped them too, and its SessionClosed says why."""
+    if entries is None:
+        return Session(assembled.closed, assembled.decisions[:-1])
+    changes = []
+    for entry in entries:
+        with suppress(MalformedEntryError):
+            changes.append(decode_change(entry))
+    return Session(assembled.closed, assembled.decisions[:-1], changes)
