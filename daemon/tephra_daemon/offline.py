@@ -14,6 +14,8 @@ from tephra_events.model.decisions import Skipped
 
 
 class OfflineRun(MemoryHistory):
+    """An engine together with the in-memory history of its sessions."""
+
     def __init__(self, earlier: History | None = None, *, shortcuts: bool = True) -> None:
         super().__init__(earlier or Checkpoint())
         latest = self.since(self.starts()[-1])

@@ -9,7 +9,7 @@ from tephra_events.consuming.aio import AsyncReader as AsyncReader
 from tephra_events.consuming.feeds import Session as Session
 from tephra_events.consuming.group import Delivery as Delivery
 from tephra_events.consuming.group import Group as Group
-from tephra_events.consuming.membership import DeadLetter as DeadLetter
+from tephra_events.consuming.member import DeadLetter as DeadLetter
 from tephra_events.consuming.reader import Reader as Reader
 from tephra_events.consuming.sources import open_source as open_source
 from tephra_events.encoding.codec import FORMAT_VERSION as FORMAT_VERSION
@@ -99,3 +99,5 @@ from tephra_events.producer import Producer as Producer
 from tephra_events.redis_log.connection import RedisFullError as RedisFullError
 from tephra_events.redis_log.streams import LiveHistory as LiveHistory
 from tephra_events.redis_log.streams import Log as Log
+
+__all__: list[str]

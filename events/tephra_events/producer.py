@@ -34,8 +34,8 @@ _MOST_REFUSALS_KEPT = 10_000
 KINDS: tuple[str, ...] = tuple(kind.__name__ for kind in get_args(AnyObject))
 
 
-class Outlet(Protocol):
-    """Where a producer writes."""
+class ChangeSink(Protocol):
+    """The destination of a producer's changes: Redis, or a MemoryLog."""
 
     def publish(self, changes: Iterable[Change]) -> list[str]: ...
     def now_us(self) -> int: ...
@@ -44,8 +44,8 @@ class Outlet(Protocol):
     def set_epoch(self, source: str, epoch: int) -> None: ...
 
 
-class _RedisOutlet:
-    """It keeps each source's newest epoch, which the scheduler knows too but has no way to tell a producer."""
+class _RedisSink:
+    """A log in Redis, with each source's newest epoch, which the scheduler has no way to tell a producer."""
 
     def __init__(self, log: "Log") -> None:
         self._log, self.publish, self.now_us, self.sync_request = log, log.publish, log.now_us, log.sync_request
@@ -68,7 +68,7 @@ class Producer:
 
     def __init__(
         self,
-        log: "Log | Outlet | str",
+        log: "Log | ChangeSink | str",
         source: str,
         *,
         cluster: str = "default",
@@ -79,14 +79,14 @@ class Producer:
         if not (isinstance(source, str) and 0 < len(source) <= 512):
             raise InputError("a source's name is text of 1 to 512 characters")
         self._log = cast(
-            "Outlet", log if hasattr(log, "set_epoch") else _RedisOutlet(as_log(cast("Log", log), cluster))
+            "ChangeSink", log if hasattr(log, "set_epoch") else _RedisSink(as_log(cast("Log", log), cluster))
         )
         # By the clock, so that it rises even if Redis has lost everything.
         self._epoch = max(self._log.now_us(), self._log.epoch_of(source) + 1) if numbered else None
         if self._epoch is not None:
             self._log.set_epoch(source, self._epoch)
         self._seq = 0
-        self._patience = RetryPolicy(retry_for_s if numbered else 0)
+        self._retry = RetryPolicy(retry_for_s if numbered else 0)
         self._lock = threading.RLock()
         self._batch: list[Change] | None = None
         self._synced_for: str | None = None
@@ -98,7 +98,9 @@ class Producer:
 
     def delete(self, *objects: AnyObject) -> None:
         """These objects are gone. Only the kind, the name and the uid are read."""
-        self._send([Delete(source=self.source, kind=o.kind, key=o.key, uid=o.uid) for o in map(_an_object, objects)])
+        self._send(
+            [Delete(source=self.source, kind=o.kind, key=o.key, uid=o.uid) for o in map(_checked_object, objects)]
+        )
 
     def sync(self, objects: Iterable[AnyObject], kinds: Iterable[type | str] = KINDS) -> None:
         """These are all of this source's objects of those kinds. Its others are deleted."""
@@ -108,7 +110,7 @@ class Producer:
         with self._lock:
             if self._batch is not None:
                 raise InputError("a sync cannot be part of a batch")
-            request = self._patience.insist(self._log.sync_request)
+            request = self._retry.call(self._log.sync_request)
             puts = self._puts(objects)
             # A failover may have lost a refusal, which no object restates. One of a settled decision is ignored.
             inside = [*puts, *self._refusals]
@@ -118,7 +120,7 @@ class Producer:
     def needs_sync(self) -> bool:
         """True before the first sync, and when the scheduler has asked for another. Ask about once a second."""
         self._check_epoch()
-        return self._patience.insist(self._log.sync_request) != self._synced_for
+        return self._retry.call(self._log.sync_request) != self._synced_for
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -134,23 +136,23 @@ class Producer:
 
     def bound(self, bind: Bind, pod: Pod, phase: PodPhase = "Running") -> Pod:
         """The pod is on its node. Returns the pod as it was reported."""
-        pod = replace(_subject(bind, pod), node=bind.node, phase=phase)
+        pod = replace(_pod_of(bind, pod), node=bind.node, phase=phase)
         self.put(pod)
         return pod
 
     def terminating(self, evict: Evict, pod: Pod) -> Pod:
-        """The pod was told to stop, and holds its room until it is `gone`. Returns the pod as it was reported."""
-        pod = replace(_subject(evict, pod), node=evict.node, terminating=True)
+        """The pod was told to stop, and holds its capacity until it is `gone`. Returns the pod as it was reported."""
+        pod = replace(_pod_of(evict, pod), node=evict.node, terminating=True)
         self.put(pod)
         return pod
 
     def gone(self, decision: Bind | Evict) -> None:
         """The decision's pod no longer exists. A newer pod of the same name is left alone."""
-        self._send([Delete(source=self.source, kind="Pod", key=_to_carry_out(decision).pod, uid=decision.pod_uid)])
+        self._send([Delete(source=self.source, kind="Pod", key=_bind_or_evict(decision).pod, uid=decision.pod_uid)])
 
     def refuse(self, decision: Bind | Evict, message: str = "") -> None:
         """The decision could not be carried out. The scheduler undoes it, and tries again after a backoff."""
-        log_id, session, index = _to_carry_out(decision).id
+        log_id, session, index = _bind_or_evict(decision).id
         self._send([Refused(source=self.source, log_id=log_id, session=session, index=index, message=message)])
 
     def watch_lost(self) -> None:
@@ -161,7 +163,7 @@ class Producer:
         self._send([WatchRestored(source=self.source)])
 
     def _puts(self, objects: Iterable[AnyObject]) -> list[Change]:
-        return [Put(source=self.source, object=_an_object(found)) for found in objects]
+        return [Put(source=self.source, object=_checked_object(found)) for found in objects]
 
     def _send(self, changes: Sequence[Change]) -> None:
         with self._lock:
@@ -173,7 +175,7 @@ class Producer:
                 self._publish(changes)
 
     def _check_epoch(self) -> None:
-        if self._epoch is not None and self._patience.insist(lambda: self._log.epoch_of(self.source)) > self._epoch:
+        if self._epoch is not None and self._retry.call(lambda: self._log.epoch_of(self.source)) > self._epoch:
             raise SupersededError(f"a newer producer has taken over the source {self.source!r}; run one at a time")
 
     def _publish(self, changes: Sequence[Change]) -> None:
@@ -184,23 +186,23 @@ class Producer:
         if self._epoch is not None:
             changes = [replace(change, epoch=self._epoch, seq=seq) for seq, change in enumerate(changes, self._seq)]
             self._seq += len(changes)
-        self._patience.insist(lambda: self._log.publish(changes))
+        self._retry.call(lambda: self._log.publish(changes))
 
 
-def _an_object(given: AnyObject) -> AnyObject:
+def _checked_object(given: AnyObject) -> AnyObject:
     if not isinstance(given, AnyObject):
         raise InputError(f"a {type(given).__name__} is not an object; give objects such as Node and Pod, one by one")
     return given
 
 
-def _to_carry_out(decision: Bind | Evict) -> Bind | Evict:
+def _bind_or_evict(decision: Bind | Evict) -> Bind | Evict:
     if not isinstance(decision, Bind | Evict):
         raise InputError(f"only a Bind or an Evict is carried out, and not a {type(decision).__name__}")
     return decision
 
 
-def _subject(decision: Bind | Evict, pod: Pod) -> Pod:
-    if pod.key != _to_carry_out(decision).pod or pod.uid not in ("", decision.pod_uid):
+def _pod_of(decision: Bind | Evict, pod: Pod) -> Pod:
+    if pod.key != _bind_or_evict(decision).pod or pod.uid not in ("", decision.pod_uid):
         about = f"{decision.pod} (uid {decision.pod_uid})"
         raise InputError(f"the decision is about {about}, and not {pod.key} (uid {pod.uid or 'not given'})")
     return replace(pod, uid=decision.pod_uid)

@@ -47,11 +47,11 @@ def bind(pod: str | Pod = "default/pod", **fields: Any) -> Bind:
 
 
 def evict(pod: str | Pod = "default/pod", **fields: Any) -> Evict:
-    claimant, action = fields.get("for_job", "default/claimant"), fields.get("action", "preempt")
+    preemptor, action = fields.get("for_job", "default/claimant"), fields.get("action", "preempt")
     cause, rule = ("Reclaimed", "proportion") if action == "reclaim" else ("Preempted", "priority")
     why = {"cause": cause, "rule": rule, "whole_gang": False, "grounds": Grounds()}
-    claim = {"for_job": claimant, "for_job_uid": claimant and _uid(claimant)}
-    return Evict(**_about_pod(pod, action, why | claim | fields))
+    for_job = {"for_job": preemptor, "for_job_uid": preemptor and _uid(preemptor)}
+    return Evict(**_about_pod(pod, action, why | for_job | fields))
 
 
 def reserve(pod: str | Pod = "default/pod", **fields: Any) -> Reserve:
@@ -93,7 +93,7 @@ def pod(key: str = "default/pod", cpu: float | str = 1, memory: int | str = 0, g
 
 
 class MemoryLog:
-    """A Reader reads it as it would an archive, and a Producer writes to it. Nothing in it schedules."""
+    """A log in memory, for a Reader to read as an archive and a Producer to write to. Nothing in it schedules."""
 
     def __init__(self, log_id: str = LOG_ID) -> None:
         self.log_id = log_id

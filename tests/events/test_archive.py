@@ -16,7 +16,7 @@ from tephra_events import (
     write_archive,
 )
 from tephra_events.encoding.history import MemoryHistory, Spacing
-from tephra_events.encoding.stored_checkpoints import left_packed, pack_checkpoint, unpack
+from tephra_events.encoding.stored_checkpoints import keep_packed, pack_checkpoint, unpack
 from tephra_events.model.checkpoint import Position, Stored
 from tests.support import build
 from tests.support.world import World
@@ -184,12 +184,17 @@ def as_in_redis(checkpoint):
     return pack_checkpoint(replace(checkpoint, objects=()), checkpoint.objects)
 
 
+def test_a_stored_checkpoint_has_the_bytes_of_format_1():
+    stored = as_in_redis(Checkpoint(configured_us=5))
+    assert zlib.decompress(stored.removeprefix(b"1:")) == b"\x82\xadconfigured_us\x05\xa7objects\xdd\0\0\0\0"
+
+
 def test_a_checkpoint_is_copied_from_redis_to_an_archive_without_being_decoded(tmp_path):
-    write_archive(tmp_path / "a.tephra", left_packed(as_in_redis(STATE), 7), [])
+    write_archive(tmp_path / "a.tephra", keep_packed(as_in_redis(STATE), 7), [])
     assert Archive(tmp_path / "a.tephra").checkpoint() == STATE
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[:-1], lambda b: b + b"x", lambda b: b[:900] + b"xx" + b[902:]])
 def test_a_damaged_checkpoint_is_not_copied(damage):
     with pytest.raises(MalformedEntryError, match="checkpoint of session 7 is damaged"):
-        left_packed(damage(as_in_redis(STATE)), 7)
+        keep_packed(damage(as_in_redis(STATE)), 7)

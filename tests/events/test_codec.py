@@ -86,5 +86,6 @@ def test_the_hash_chain_is_as_the_format_page_says():
 
 def test_every_public_name_exists_and_consumers_load_no_numpy():
     assert all(getattr(tephra_events, name) for name in tephra_events.__all__)
+    assert (dir(tephra_events), hasattr(tephra_events, "Raeder")) == (sorted(tephra_events.__all__), False)
     program = "import sys; from tephra_events import *; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -10,6 +10,8 @@ import zipfile
 
 import pytest
 
+from tephra_events import testing, to_json
+from tests.events.consuming.support import Scribe
 from tests.support.command import BIN, EXAMPLES, ROOT, tephra
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -20,9 +22,9 @@ WITH_THE_LOWEST = [
     "events/test_codec.py",
     "events/test_manifests.py",
     "events/test_workloads.py",
-    "daemon/test_network.py",
-    "integration/test_daemon.py",
-    "integration/test_habits.py",
+    "scheduler/test_network.py",
+    "service/test_daemon.py",
+    "cli/test_habits.py",
     "scenarios",
 ]
 
@@ -74,10 +76,19 @@ def test_an_install_does_the_main_job_and_verifies_the_fixture(built, tmp_path, 
     does_the_main_job(environment(tmp_path / "env", version, built[source]), tmp_path)
 
 
+def test_a_plain_install_runs_a_consumer_that_uses_only_redis_and_msgpack(built, server, tmp_path):
+    python = environment(tmp_path / "env", "3.11", built["wheel"]) / "python"
+    scribe = Scribe(server)
+    logged = [*scribe.add(testing.bind("a/1"), testing.evict("b/2")), *scribe.add(testing.job_status())]
+    printed = run(python, EXAMPLES / "consumers" / "plain_tail.py", server.url, cwd=tmp_path)
+    assert list(map(json.loads, printed.splitlines())) == [json.loads(to_json(decision)) for decision in logged]
+    run(python, "-c", "from tephra_events import *; Reader", cwd=tmp_path)
+
+
 def test_the_lowest_declared_versions_work(built, tmp_path):
     lowest = [requirement.replace(">=", "==", 1) for requirement in PROJECT["dependencies"]]
     assert all("==" in requirement for requirement in lowest)
-    tools = [r for r in PROJECT["optional-dependencies"]["dev"] if r.startswith(("hypothesis", "pytest", "msgpack"))]
+    tools = [r for r in PROJECT["optional-dependencies"]["dev"] if r.startswith(("hypothesis", "pytest"))]
     programs = environment(tmp_path / "env", "3.11", built["wheel"], *lowest, *tools)
     does_the_main_job(programs, tmp_path)
     every_module = (
@@ -97,4 +108,5 @@ def test_the_wheel_has_the_licence_the_type_markers_and_nothing_else_at_its_top(
     packages = {"tephra_cli", "tephra_daemon", "tephra_events", "tephra_replay"}
     assert {name.partition("/")[0] for name in names if ".dist-info/" not in name} == packages
     assert {f"{package}/py.typed" for package in packages} <= set(names)
+    assert "tephra_events/__init__.pyi" in names
     assert any(name.endswith("/LICENSE") for name in names)

@@ -6,8 +6,9 @@ import pytest
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.service.log.lease import FencedError, Lease
+from tephra_daemon.service.log.recovery import latest_engine
 from tephra_daemon.service.log.writer import Writer
-from tephra_events import BatchCompleted, GapError, Log, decode_change
+from tephra_events import BatchCompleted, BrokenChainError, GapError, Log, decode_change
 from tephra_replay.verify import verify
 from tests.support import build
 from tests.support.command import BIN, EXAMPLES, free_port, tephra
@@ -71,6 +72,13 @@ def test_a_trimmed_stream_gives_a_gap_and_never_a_silent_skip(server, cluster, s
     assert "session 1" in tephra("replay", "verify", "--redis", server.url, status=1).stdout
     if stream == "decisions":
         assert "missing" in tephra("tail", "--no-follow", "--redis", server.url, status=2).stderr
+
+
+@pytest.mark.usefixtures("three_sessions")
+def test_recovery_names_the_session_that_has_lost_a_decision(server, cluster):
+    server.client.xdel(cluster.key("decisions"), "2-1")
+    with pytest.raises(BrokenChainError, match="session 2: its stored changes and decisions do not match"):
+        latest_engine(cluster)
 
 
 @pytest.mark.usefixtures("three_sessions")

@@ -26,19 +26,21 @@ logger = structlog.get_logger()
 
 
 class Bridge:
+    """The process that connects a Kubernetes cluster to a log. Only the holder of its lease is active."""
+
     def __init__(self, log: Log, credentials: Credentials, options: Options) -> None:
         self._log, self._credentials, self._options = log, credentials, options
         self._stopping = asyncio.Event()
         self._term: Term | None = None
         self._standing_by = False
-        self._beat_s = time.monotonic()
+        self._heartbeat_s = time.monotonic()
         metrics.ACTS.set(options.act)
         metrics.LEADER.set_function(lambda: self._term is not None)
         metrics.READY.set_function(lambda: self.ready)
 
     @property
     def alive(self) -> bool:
-        return time.monotonic() - self._beat_s < LONGEST_STALL_S
+        return time.monotonic() - self._heartbeat_s < LONGEST_STALL_S
 
     @property
     def ready(self) -> bool:
@@ -47,7 +49,7 @@ class Bridge:
     async def run(self) -> None:
         """Raises UnreachableError only if Redis or Kubernetes is out of reach at the start. Later it keeps trying."""
         options = self._options
-        self._beat()
+        self._heartbeat()
         await asyncio.to_thread(self._log.last_id, "decisions")
         async with aclosing(Api(self._credentials, options.requests_per_second, may_write=options.act)) as api:
             await check_access(api, act=options.act)
@@ -56,9 +58,9 @@ class Bridge:
             await self._serve(api)
         logger.info("stopped")
 
-    def _beat(self) -> None:
-        self._beat_s = time.monotonic()
-        asyncio.get_running_loop().call_later(1, self._beat)
+    def _heartbeat(self) -> None:
+        self._heartbeat_s = time.monotonic()
+        asyncio.get_running_loop().call_later(1, self._heartbeat)
 
     def _stop_on_signals(self) -> None:
         for number in stopping_signals():

@@ -1,4 +1,4 @@
-"""One spell as the bridge that holds the lease. Nothing outlives it: the next starts from the cluster and the log."""
+"""One term as the bridge that holds the lease. Nothing outlives it: the next starts from the cluster and the log."""
 
 import asyncio
 from dataclasses import dataclass
@@ -33,6 +33,8 @@ logger = structlog.get_logger()
 
 @dataclass(frozen=True)
 class Options:
+    """The settings of `tephra bridge`."""
+
     act: bool
     requests_per_second: float
     reconcile_every_s: float
@@ -43,6 +45,8 @@ class _StoppedError(Exception):
 
 
 class Term:
+    """The tasks that run while this bridge holds the lease."""
+
     def __init__(self, log: Log, lease: Tenure, api: Api, options: Options) -> None:
         self._log, self._lease, self._api, self._options = log, lease, api, options
         self._outbox = Outbox(log, observing=not options.act)
@@ -62,9 +66,9 @@ class Term:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._work(tasks))
-                tasks.create_task(self._guard())
+                tasks.create_task(self._check_lease_loop())
                 await stopping.wait()
-                await self._wind_down()
+                await self._shut_down()
         except* _StoppedError:
             pass
         except* Exception as errors:
@@ -90,8 +94,8 @@ class Term:
         reconciler = Reconciler(self._watchers, view, mirror, outbox, self._acting.executor if self._acting else None)
         tasks.create_task(outbox.run(self._acting.pause_s if self._acting else lambda: _trial_pause_s(mirror)))
         tasks.create_task(reconciler.run(options.reconcile_every_s))
-        tasks.create_task(self._keep_up(mirror))
-        tasks.create_task(self._look_for_daemon())
+        tasks.create_task(self._sync_loop(mirror))
+        tasks.create_task(self._check_daemon_loop())
         async for folded in mirror.follow():
             if self._acting:
                 self._acting.follow(folded)
@@ -125,7 +129,7 @@ class Term:
             raise GapError("Redis has lost the change from which decisions are carried out")
         await self._sync(*(self._acting.executor.refusals.values() if self._acting else ()))
 
-    async def _keep_up(self, mirror: Mirror) -> NoReturn:
+    async def _sync_loop(self, mirror: Mirror) -> NoReturn:
         pinned, ticks_lost = -1, 0
         while True:
             if (session := mirror.engine.position.session) != pinned:
@@ -139,23 +143,23 @@ class Term:
                 self._outbox.send(WatchLost(source=SOURCE))  # or the daemon would take the bridge for dead
             await asyncio.sleep(TICK_S)
 
-    async def _look_for_daemon(self) -> NoReturn:
-        """Or a mistyped --cluster would look like a healthy bridge."""
-        ticks_alone = 0
+    async def _check_daemon_loop(self) -> NoReturn:
+        """Warn while no daemon leads, since a mistyped --cluster would otherwise look like a healthy bridge."""
+        ticks_unserved = 0
         while True:
             served = await asyncio.to_thread(lease_holder, self._log) is not None
             metrics.DAEMON_UP.set(served)
-            ticks_alone = 0 if served else ticks_alone + 1
-            if ticks_alone % _TICKS_BETWEEN_WARNINGS == _TICKS_BEFORE_WARNING:
+            ticks_unserved = 0 if served else ticks_unserved + 1
+            if ticks_unserved % _TICKS_BETWEEN_WARNINGS == _TICKS_BEFORE_WARNING:
                 logger.warning("no daemon serves this cluster, so nothing is decided", cluster=self._log.cluster)
             await asyncio.sleep(TICK_S)
 
-    async def _guard(self) -> NoReturn:
+    async def _check_lease_loop(self) -> NoReturn:
         while True:
             self._lease.check()
             await asyncio.sleep(TICK_S)
 
-    async def _wind_down(self) -> NoReturn:
+    async def _shut_down(self) -> NoReturn:
         if self._acting:
             await self._acting.drain()
         self._outbox.send(WatchLost(source=SOURCE))

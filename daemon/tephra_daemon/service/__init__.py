@@ -1,1 +1,1 @@
-"""All that the engine leaves out: Redis, the lease, the clock, files and signals."""
+"""The process around the engine that `tephra run` starts: leader election, the log in Redis, retention and metrics."""

@@ -1,7 +1,8 @@
 """The daemon's Prometheus metrics. Their names are public. None has a series for each job or pod."""
 
-from collections import Counter as Tally
+import collections
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import get_args
 
 from prometheus_client import (
@@ -27,25 +28,18 @@ Series = Iterable[tuple[Sequence[str], float]]
 
 
 class Metrics:
-    """The main loop writes, and the HTTP thread reads."""
+    """The daemon's metrics registry. The main loop writes, and the HTTP thread reads."""
 
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry()
         self.health: Health | None = None
-        self._standings: Sequence[QueueShare] = ()
+        self._queue_shares: Sequence[QueueShare] = ()
         self._waiting: Mapping[str, int] = {}
-        self.hazards: Sequence[str] = ()
-
-        def gauge(name: str, text: str) -> Gauge:
-            return Gauge(f"tephra_{name}", text, registry=registry)
-
-        def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(f"tephra_{name}", text, labels, registry=registry)
-
-        def histogram(name: str, text: str) -> Histogram:
-            return Histogram(f"tephra_{name}_seconds", text, buckets=_SECONDS, registry=registry)
-
+        self.unsafe_settings: Sequence[str] = ()
+        gauge = partial(Gauge, namespace="tephra", registry=registry)
+        counter = partial(Counter, namespace="tephra", registry=registry)
+        histogram = partial(Histogram, namespace="tephra", unit="seconds", buckets=_SECONDS, registry=registry)
         self.leader = gauge("leader", "1 while this daemon leads.")
         self.redis_up = gauge("redis_up", "1 while this daemon reaches Redis.")
         self.redis_full = gauge("redis_full", "1 while a commit waits for Redis to have memory.")
@@ -58,7 +52,7 @@ class Metrics:
         self.losses = counter("log_losses", "Times that Redis was found to have lost acknowledged entries.")
         self._changes = counter("changes", "Changes in the sessions that this daemon committed.")
         self._skipped = counter("changes_skipped", "Those of them that were malformed.")
-        self._decisions = counter("decisions", "Decisions that this daemon committed.", "type")
+        self._decisions = counter("decisions", "Decisions that this daemon committed.", ["type"])
         self._faults = counter("faults", "Statements undone because of a fault in Tephra.")
         self._session_s = histogram("session", "Time to decide a session.")
         self._latency_s = histogram("change_to_decision", "From a session's oldest change to its commit.")
@@ -70,7 +64,9 @@ class Metrics:
     def render(self) -> bytes:
         return generate_latest(self._registry)
 
-    def note_session(self, outcome: Outcome, counts: Mapping[str, int], took_s: float, waited_s: float | None) -> None:
+    def observe_session(
+        self, outcome: Outcome, counts: Mapping[str, int], took_s: float, waited_s: float | None
+    ) -> None:
         self._changes.inc(outcome.closed.change_count)
         self._skipped.inc(outcome.closed.skipped_count)
         self._faults.inc(len(outcome.faults))
@@ -80,16 +76,16 @@ class Metrics:
         if waited_s is not None:
             self._latency_s.observe(waited_s)
 
-    def note_cluster(self, engine: Engine) -> None:
-        self._standings = queue_shares(engine.survey())
-        self._waiting = Tally(job.reason for job in engine.cluster.waiting if job.reason)
+    def observe_cluster(self, engine: Engine) -> None:
+        self._queue_shares = queue_shares(engine.survey())
+        self._waiting = collections.Counter(job.reason for job in engine.cluster.waiting if job.reason)
 
     def collect(self) -> Iterator[Metric]:
         waiting = (([reason], count) for reason, count in self._waiting.items())
         yield _family("waiting_jobs", "Jobs that wait.", ["reason"], waiting)
-        hazards = (([setting], 1) for setting in self.hazards)
-        yield _family("redis_unsafe", "1 for each Redis setting that can lose the log.", ["setting"], hazards)
-        yield from _queue_families(self._standings)
+        unsafe_settings = (([setting], 1) for setting in self.unsafe_settings)
+        yield _family("redis_unsafe", "1 for each Redis setting that can lose the log.", ["setting"], unsafe_settings)
+        yield from _queue_families(self._queue_shares)
         if health := self.health:
             yield from _log_families(health)
 
@@ -106,9 +102,9 @@ def _queue_families(queues: Sequence[QueueShare]) -> Iterator[Metric]:
     yield _family("queue_share", "The highest of a queue's allocated divided by its deserved.", ["queue"], shares)
     for figure in ("allocated", "deserved", "requested"):
         series = (
-            ([standing.queue, resource], getattr(standing, figure).get(resource, 0) / (1000 if resource == CPU else 1))
-            for standing in queues
-            for resource in {**standing.requested, **standing.deserved}
+            ([share.queue, resource], getattr(share, figure).get(resource, 0) / (1000 if resource == CPU else 1))
+            for share in queues
+            for resource in {**share.requested, **share.deserved}
         )
         yield _family(
             f"queue_{figure}", f"A queue's {figure}, in cores, bytes or units.", ["queue", "resource"], series

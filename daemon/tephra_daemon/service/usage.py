@@ -25,7 +25,7 @@ SOURCE = "usage"
 DEFAULT_NODE_LABEL = "instance"
 
 _TIMEOUT_S = 20
-_LOOK_EVERY_S = 0.5
+_POLL_EVERY_S = 0.5
 _MOST_REPLY_BYTES = 64 * 2**20
 # Idle time is divided by all counted time, and not by ten minutes, or a node that has just started would look busy.
 _CPU = (
@@ -48,6 +48,8 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 class Prometheus:
+    """A client that queries a Prometheus server for the nodes' CPU and memory usage."""
+
     def __init__(self, source: MetricsSource, node_label: str = DEFAULT_NODE_LABEL) -> None:
         """Raises InputError. The address is never quoted, since it may hold a password."""
         if not (node_label.isascii() and node_label.isidentifier()):
@@ -130,5 +132,5 @@ def poll_as_configured(configured: Callable[[], MetricsSource | None], log: Log)
             arguments = Prometheus(source), log, source.interval_us, stopping
             threading.Thread(target=poll, args=arguments, name=SOURCE, daemon=True).start()
         while configured() == source:
-            time.sleep(_LOOK_EVERY_S)
+            time.sleep(_POLL_EVERY_S)
         stopping.set()

@@ -24,18 +24,18 @@ from tephra_events.model.checkpoint import Checkpoint, Position
 MAGIC = b"\x89TEPHRA\n"
 MAX_FRAME_BYTES = 2**30
 
-_CHECKPOINT, _SESSIONS, _MARK, _END = b"C", b"S", b"M", b"E"
+_CHECKPOINT, _SESSIONS, _MARKER, _END = b"C", b"S", b"M", b"E"
 _HEADER = struct.Struct(">8sII")  # magic, format version, CRC-32 of both
 _FRAME = struct.Struct(">cII")  # kind, stored length, CRC-32 of the kind and the stored bytes
 _TARGET_FRAME_BYTES = 2**20
-_MARK_HEAD = re.compile(_MARK + rb"\0\0[\0-\x0f]")  # a mark is short
+_MARKER_HEAD = re.compile(_MARKER + rb"\0\0[\0-\x0f]")  # a marker is short
 _STREAM_ID = re.compile(r"[0-9]{1,20}-[0-9]{1,20}")
-_CUT = "it is cut short"
+_TRUNCATED = "it is cut short"
 _Value = TypeVar("_Value")
 
 
-class _Mark(NamedTuple):
-    """Announces the checkpoint in the next frame, so that a reader can choose one without unpacking any."""
+class _Marker(NamedTuple):
+    """The frame before a later checkpoint, with which a reader can choose one without unpacking any."""
 
     sessions_before: int
     position: Position
@@ -54,7 +54,7 @@ class _Frame(NamedTuple):
     kind: bytes
     stored: bytes
     offset: int
-    flaw: str = ""
+    damage: str = ""
 
     @property
     def end(self) -> int:
@@ -106,7 +106,7 @@ def _write(
             _write_frame(file, _SESSIONS, waiting)
             waiting, size = [], 0
         if isinstance(part, Checkpoint):
-            _write_frame(file, _MARK, _Mark(count, part.position))
+            _write_frame(file, _MARKER, _Marker(count, part.position))
             _write_frame(file, _CHECKPOINT, part)
     if waiting:
         _write_frame(file, _SESSIONS, waiting)
@@ -134,31 +134,31 @@ def _read_frame(file: BinaryIO, offset: int) -> _Frame:
     file.seek(offset)
     head = file.read(_FRAME.size)
     if len(head) < _FRAME.size:
-        return _Frame(b"", b"", offset, _CUT)
+        return _Frame(b"", b"", offset, _TRUNCATED)
     kind, length, checksum = _FRAME.unpack(head)
     stored = file.read(min(length, MAX_FRAME_BYTES))
     if len(stored) < length:
-        return _Frame(kind, stored, offset, _CUT)
+        return _Frame(kind, stored, offset, _TRUNCATED)
     intact = zlib.crc32(stored, zlib.crc32(kind)) == checksum
     return _Frame(kind, stored, offset, "" if intact else "a checksum does not match")
 
 
-def _mark_offsets(file: BinaryIO) -> list[int]:
-    """Hops from head to head. If that misses the end, one is damaged, and all that looks like a mark is tried."""
+def _marker_offsets(file: BinaryIO) -> list[int]:
+    """Hops from head to head. If that misses the end, one is damaged, and all that looks like a marker is tried."""
     offsets, offset, kind = [], _HEADER.size, b""
     while kind != _END and len(head := os.pread(file.fileno(), _FRAME.size, offset)) == _FRAME.size:
         kind, length, _ = _FRAME.unpack(head)
-        if kind == _MARK:
+        if kind == _MARKER:
             offsets.append(offset)
         offset += _FRAME.size + length
     if kind == _END and offset == os.fstat(file.fileno()).st_size:
         return offsets
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return [found.start() for found in _MARK_HEAD.finditer(content)]
+        return [found.start() for found in _MARKER_HEAD.finditer(content)]
 
 
 class Archive:
-    """Reads an archive. Damage raises DamagedArchiveError when the reading gets there, after all that is intact."""
+    """An archive file. Damage raises DamagedArchiveError when the reading gets there, after all that is intact."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -173,17 +173,17 @@ class Archive:
     def sessions(self) -> Iterator[RecordedSession]:
         count = self._start.sessions_before
         for frame in self._frames():
-            if frame.kind == _SESSIONS and frame.flaw:
+            if frame.kind == _SESSIONS and frame.damage:
                 yield from intact_sessions(frame.stored, MAX_FRAME_BYTES)
             elif frame.kind == _SESSIONS:
                 for session in self._unpack(frame, list[RecordedSession]):
                     if not session.decisions:
-                        raise self._damaged(frame.offset, "a session has no end")
+                        raise self._damage_error(frame.offset, "a session has no end")
                     self._check_ids([entry.id for entry in session.changes], frame.offset)
                     count += 1
                     yield session
             elif frame.kind == _END and self._unpack(frame, int) != count:
-                raise self._damaged(frame.offset, "sessions are missing")
+                raise self._damage_error(frame.offset, "sessions are missing")
 
     def check_checksums(self) -> None:
         """Of the whole file, with nothing unpacked. Raises DamagedArchiveError."""
@@ -205,10 +205,10 @@ class Archive:
         if not self._starts:
             marked = {}
             with self._open() as file:
-                for frame in (_read_frame(file, offset) for offset in _mark_offsets(file)):
+                for frame in (_read_frame(file, offset) for offset in _marker_offsets(file)):
                     with suppress(DamagedArchiveError):
-                        mark = self._unpack(frame, _Mark)
-                        marked[mark.position] = _Start(frame.end, mark.sessions_before)
+                        marker = self._unpack(frame, _Marker)
+                        marked[marker.position] = _Start(frame.end, marker.sessions_before)
             try:
                 self._starts = {self._first(_PositionOnly).position: self._start} | marked
             except DamagedArchiveError:
@@ -219,22 +219,22 @@ class Archive:
 
     def _first(self, shape: type[_Value]) -> _Value:
         frame = next(self._frames())
-        if frame.kind != _CHECKPOINT and not frame.flaw:
-            raise self._damaged(frame.offset, "it does not start with a checkpoint")
+        if frame.kind != _CHECKPOINT and not frame.damage:
+            raise self._damage_error(frame.offset, "it does not start with a checkpoint")
         return self._unpack(frame, shape)
 
     def _frames(self) -> Iterator[_Frame]:
-        """A frame with a flaw is the last, and is handed out before it is reported."""
+        """A damaged frame is the last, and is handed out before it is reported."""
         with self._open() as file:
             kind, offset = b"", self._start.offset
             while kind != _END:
                 frame = _read_frame(file, offset)
                 yield frame
-                if frame.flaw:
-                    raise self._flawed(frame)
+                if frame.damage:
+                    raise self._frame_error(frame)
                 kind, offset = frame.kind, frame.end
             if file.read(1):
-                raise self._damaged(offset, "there is data after its end")
+                raise self._damage_error(offset, "there is data after its end")
 
     @contextmanager
     def _open(self) -> Iterator[BinaryIO]:
@@ -251,28 +251,28 @@ class Archive:
             raise DamagedArchiveError(f"{self.path}: not a Tephra archive, or its first bytes are damaged")
         version = int.from_bytes(header[len(MAGIC) : len(MAGIC) + 4])
         if header != _header(version):
-            raise self._damaged(0, "its header is corrupt")
+            raise self._damage_error(0, "its header is corrupt")
         if version > FORMAT_VERSION:
             raise newer_format_error(str(self.path), version)
 
     def _check_ids(self, change_ids: Iterable[str], offset: int) -> None:
         """A change's time is read from its id. Redis sees to their form, and another writer of archives may not."""
         if not all(map(_STREAM_ID.fullmatch, change_ids)):
-            raise self._damaged(offset, "a change's id is not a stream id")
+            raise self._damage_error(offset, "a change's id is not a stream id")
 
     def _unpack(self, frame: _Frame, shape: type[_Value]) -> _Value:
-        if frame.flaw:
-            raise self._flawed(frame)
+        if frame.damage:
+            raise self._frame_error(frame)
         try:
             return msgspec.msgpack.decode(zlib.decompressobj().decompress(frame.stored, MAX_FRAME_BYTES), type=shape)
         except (zlib.error, msgspec.DecodeError, ValueError, RecursionError) as error:
-            raise self._damaged(frame.offset, str(error)) from None
+            raise self._damage_error(frame.offset, str(error)) from None
 
-    def _flawed(self, frame: _Frame) -> DamagedArchiveError:
-        if frame.flaw == _CUT:
-            return self._damaged(frame.end if frame.kind else frame.offset, _CUT)
+    def _frame_error(self, frame: _Frame) -> DamagedArchiveError:
+        if frame.damage == _TRUNCATED:
+            return self._damage_error(frame.end if frame.kind else frame.offset, _TRUNCATED)
         place = f"between bytes {frame.offset} and {frame.end}"
-        return DamagedArchiveError(f"{self.path}: the archive is damaged {place}: {frame.flaw}")
+        return DamagedArchiveError(f"{self.path}: the archive is damaged {place}: {frame.damage}")
 
-    def _damaged(self, offset: int, cause: str) -> DamagedArchiveError:
+    def _damage_error(self, offset: int, cause: str) -> DamagedArchiveError:
         return DamagedArchiveError(f"{self.path}: the archive is damaged at byte {offset}: {cause}")

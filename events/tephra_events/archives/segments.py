@@ -18,7 +18,7 @@ class Boundary(NamedTuple):
     """A session, and enough of its hash to tell it from that of a history which Redis has lost."""
 
     session: int
-    mark: str
+    hash_prefix: str
 
     @classmethod
     def at(cls, position: Position) -> "Boundary":
@@ -26,7 +26,7 @@ class Boundary(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """Its name says what it holds, so that nothing need be opened to find a session."""
+    """One segment file. Its name says what it holds, so that nothing need be opened to find a session."""
 
     path: Path
     start: Boundary
@@ -37,8 +37,9 @@ class Segment(NamedTuple):
     @classmethod
     def between(cls, folder: Path, start: Position, end: Position) -> "Segment":
         first, last = Boundary.at(start), Boundary.at(end)
-        name = f"{first.session + 1:012}-{last.session:012}-{start.time_us}-{end.time_us}-{first.mark}-{last.mark}"
-        return cls(folder / f"{name}.tephra", first, last, start.time_us, end.time_us)
+        name = f"{first.session + 1:012}-{last.session:012}-{start.time_us}-{end.time_us}"
+        path = folder / f"{name}-{first.hash_prefix}-{last.hash_prefix}.tephra"
+        return cls(path, first, last, start.time_us, end.time_us)
 
     @property
     def position(self) -> Position:

@@ -10,31 +10,31 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, Unpack,
 from tephra_events.consuming.cursors import Start
 from tephra_events.consuming.feeds import Session
 from tephra_events.consuming.filters import Types
-from tephra_events.consuming.reader import Reader, ReaderOptions, Wanted
+from tephra_events.consuming.reader import ReadBuffer, ReaderOptions, Wanted
 from tephra_events.consuming.sources import Source
 from tephra_events.model.decisions import Decision
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
-    from tephra_events.consuming.group import Delivery, Group, GroupOptions
-    from tephra_events.consuming.membership import DeadLetter
+    from tephra_events.consuming.member import DeadLetter, GroupMember, GroupOptions, Message
     from tephra_events.redis_log.streams import Log
 
 
 class _Consumer(Protocol):
     def close(self) -> None: ...
-    def __exit__(self, *_: object) -> None: ...
-    def _buffered(self) -> bool: ...
-    def _fill(self) -> bool: ...
+    def release(self) -> None: ...
+    def buffered(self) -> bool: ...
+    def fill(self) -> bool: ...
 
 
 _Inner = TypeVar("_Inner", bound=_Consumer)
 _Result = TypeVar("_Result")
+_InThread = Callable[[Callable[[], None]], Awaitable[None]]
 
 
 class _Threaded(Generic[_Inner]):
-    """The loop's default executor is left alone: a few reads that block would use it up."""
+    """A consumer that runs in its own threads: a few reads that block would use up the loop's default executor."""
 
     def __init__(self, make: Callable[[], _Inner]) -> None:
         self._threads = ThreadPoolExecutor(4, thread_name_prefix="tephra")
@@ -53,33 +53,33 @@ class _Threaded(Generic[_Inner]):
 
     async def __aexit__(self, *_: object) -> None:
         self.close()
-        leaving = self._threads.submit(self._leave, self._filling)
+        leaving = self._threads.submit(self._release, self._filling)
         self._threads.shutdown(wait=False)
         await _outcome(leaving)
 
-    def _leave(self, filling: Future[bool] | None) -> None:
+    def _release(self, filling: Future[bool] | None) -> None:
         if filling:
             filling.exception()
-        self._opening.result().__exit__()
+        self._opening.result().release()
 
     async def _inner(self) -> _Inner:
         self._opened = self._opened or await _outcome(self._opening)
         return self._opened
 
-    async def _call(self, request: Callable[[], _Result]) -> _Result:
+    async def _in_thread(self, request: Callable[[], _Result]) -> _Result:
         return await _outcome(self._threads.submit(request))
 
     async def _next(self, take: Callable[[_Inner], _Result | None]) -> _Result:
         inner = self._opened or await self._inner()
         while True:
-            if self._filling is None and inner._buffered() and (found := take(inner)) is not None:
+            if self._filling is None and inner.buffered() and (found := take(inner)) is not None:
                 return found
             if not await self._fill(inner):
                 raise StopAsyncIteration
 
     async def _fill(self, inner: _Inner) -> bool:
         """A read that a cancelled caller leaves behind is picked up by the next."""
-        filling = self._filling = self._filling or self._threads.submit(inner._fill)
+        filling = self._filling = self._filling or self._threads.submit(inner.fill)
         try:
             return await _outcome(filling)
         finally:
@@ -93,7 +93,7 @@ async def _outcome(future: Future[_Result]) -> _Result:
     return await asyncio.shield(waited)
 
 
-class AsyncReader(_Threaded[Reader[Wanted]]):
+class AsyncReader(_Threaded[ReadBuffer[Wanted]]):
     """A Reader for `async for`, with the same arguments."""
 
     @overload
@@ -105,8 +105,7 @@ class AsyncReader(_Threaded[Reader[Wanted]]):
     ) -> None: ...
 
     def __init__(self, source: Source, *, types: Any = None, **options: Unpack[ReaderOptions]) -> None:
-        make: Callable[..., Reader[Wanted]] = Reader
-        super().__init__(partial(make, source, types=types, **options))
+        super().__init__(partial(ReadBuffer, source, types, options))
 
     @property
     def cursor(self) -> str:
@@ -118,21 +117,21 @@ class AsyncReader(_Threaded[Reader[Wanted]]):
         return self
 
     async def __anext__(self) -> Wanted:
-        return await self._next(Reader._take)
+        return await self._next(ReadBuffer.take)
 
     def sessions(self) -> AsyncIterator[Session]:
-        return _Repeated(partial(self._next, Reader._take_session))
+        return _Repeated(partial(self._next, ReadBuffer.take_session))
 
     async def seek(self, start: Start) -> None:
         reader = await self._inner()
         if filling := self._filling:
-            await self._call(filling.exception)
+            await self._in_thread(filling.exception)
             self._filling = None
-        await self._call(partial(reader.seek, start))
+        await self._in_thread(partial(reader.seek, start))
 
 
 class _Repeated(Generic[_Result]):
-    """Unlike an async generator, it can be used again after a timeout or an error."""
+    """An async iterator that, unlike an async generator, can be used again after a timeout or an error."""
 
     def __init__(self, step: Callable[[], Awaitable[_Result]]) -> None:
         self._step = step
@@ -145,18 +144,20 @@ class _Repeated(Generic[_Result]):
 
 
 class AsyncDelivery(Generic[Wanted]):
-    def __init__(self, delivery: "Delivery[Wanted]", group: "AsyncGroup[Any]") -> None:
-        self.decision, self.attempt = delivery.decision, delivery.attempt
-        self._delivery, self._group = delivery, group
+    """A Delivery for asyncio."""
+
+    def __init__(self, message: "Message[Wanted]", member: "GroupMember[Any]", in_thread: _InThread) -> None:
+        self.decision, self.attempt, self._entry = message
+        self._member, self._in_thread = member, in_thread
 
     async def ack(self) -> None:
-        await self._group._call(self._delivery.ack)
+        await self._in_thread(partial(self._member.ack, self._entry))
 
     async def fail(self, error: object = "the handler failed") -> None:
-        await self._group._call(partial(self._delivery.fail, error))
+        await self._in_thread(partial(self._member.fail, self._entry, self.attempt, error))
 
 
-class AsyncGroup(_Threaded["Group[Wanted]"], Generic[Wanted]):
+class AsyncGroup(_Threaded["GroupMember[Wanted]"], Generic[Wanted]):
     """A Group for asyncio, with the same arguments."""
 
     @overload
@@ -180,44 +181,44 @@ class AsyncGroup(_Threaded["Group[Wanted]"], Generic[Wanted]):
     ) -> None: ...
 
     def __init__(self, log: "Log | str", name: str, *, types: Any = None, **options: Unpack["GroupOptions"]) -> None:
-        def make() -> "Group[Wanted]":
-            from tephra_events.consuming.group import Group
+        def make() -> "GroupMember[Wanted]":
+            from tephra_events.consuming.member import GroupMember
 
-            untyped: Callable[..., Group[Wanted]] = Group
-            return untyped(log, name, types=types, **options)
+            return GroupMember(log, name, types, options)
 
         super().__init__(make)
 
     async def run(self, handler: Callable[[Wanted], Awaitable[object]]) -> None:
         if not callable(handler):
             raise TypeError(f"the handler must be a function, and not {type(handler).__name__}")
-        async for delivery in self:
+        member = await self._inner()
+        async for message in _Repeated(partial(self._next, lambda _: member.take())):
             try:
-                if inspect.isawaitable(result := handler(delivery.decision)):
+                if inspect.isawaitable(result := handler(message.decision)):
                     await result
             except asyncio.CancelledError:
-                delivery._delivery._put_back()
+                member.requeue(message)
                 raise
             except Exception as error:
-                await delivery.fail(error)
+                await self._in_thread(partial(member.fail, message.entry, message.attempt, error))
             else:
-                await delivery.ack()
+                await self._in_thread(partial(member.ack, message.entry))
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> AsyncDelivery[Wanted]:
-        return AsyncDelivery(await self._next(lambda group: group._waiting.popleft()), self)
+        member = await self._inner()
+        return AsyncDelivery(await self._next(lambda _: member.take()), member, self._in_thread)
 
     async def resume(self) -> None:
-        await self._call((await self._inner()).resume)
+        await self._in_thread((await self._inner()).resume)
 
     async def dead_letters(self) -> "list[DeadLetter]":
-        group = await self._inner()
-        return await self._call(lambda: list(group.dead_letters()))
+        return await self._in_thread(partial(list, (await self._inner()).dead_letters()))
 
     async def forget(self, letter: "DeadLetter") -> None:
-        await self._call(partial((await self._inner()).forget, letter))
+        await self._in_thread(partial((await self._inner()).forget, letter))
 
     async def destroy(self) -> None:
-        await self._call((await self._inner()).destroy)
+        await self._in_thread((await self._inner()).destroy)

@@ -18,12 +18,18 @@ _BEGINNING = re.compile(r"(session|time):([0-9]{1,19});")
 
 
 class Origin(NamedTuple):
-    """Where to begin. At most one field is set, and none for the oldest session there is."""
+    """The place where a reading begins. At most one field is set, and none for the oldest session there is."""
 
     now: bool = False
     session: int | None = None
     time_us: int | None = None
     after: Cursor | None = None
+
+    def is_after(self, session: int, time_us: int) -> bool:
+        """Whether the reading begins later than this session, which has this time."""
+        if self.time_us is not None:
+            return time_us < self.time_us
+        return session < (self.after.session if self.after else self.session or 0)
 
     def as_cursor(self) -> str:
         """For one that names a session, a time or a decision."""

@@ -14,7 +14,7 @@ _TYPES: dict[str, type] = {kind.__name__.lower(): kind for kind in get_args(Deci
 
 
 class Filter:
-    """A decision must pass every test that is given. SessionClosed has no queue or namespace: ask for it by type."""
+    """The types, queues and namespaces that a consumer wants. SessionClosed has neither of the last two."""
 
     def __init__(self, types: Types | None, queues: Names | None = None, namespaces: Names | None = None) -> None:
         """None lets all through, and an empty list nothing."""

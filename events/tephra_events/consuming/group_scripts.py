@@ -1,13 +1,13 @@
 """The steps of a consumer group that must be atomic, as Lua.
 
-KEYS are the decisions, the group's mark and its dead letters. ARGV starts with the group and the member.
+KEYS are the decisions, the group's cursor and its dead letters. ARGV starts with the group and the member.
 
 XREADGROUP passes over trimmed entries in silence, so READ looks before it reads. The entry that was delivered last
-may itself be trimmed by then, so the mark keeps its id, its log id and the id that must follow it.
+may itself be trimmed by then, so the cursor keeps its id, its log id and the id that must follow it.
 """
 
 _COMMON = """
-local stream, mark, dead, group, member = KEYS[1], KEYS[2], KEYS[3], ARGV[1], ARGV[2]
+local stream, cursor, dead, group, member = KEYS[1], KEYS[2], KEYS[3], ARGV[1], ARGV[2]
 local LAST_INDEX = '18446744073709551615'
 
 local function map(flat)
@@ -34,7 +34,7 @@ local function owned(id)
 end
 
 -- A script that fails does not roll back, so the letter is written before the entry is let go.
-local function bury(id, attempts, by, cause)
+local function dead_letter(id, attempts, by, cause)
     local fields = stored(id) or {}
     redis.call('XADD', dead, '*', 'v', fields.v or '', 'type', fields.type or '', 'data', fields.data or '',
         'id', id, 'attempts', attempts, 'member', by, 'error', cause)
@@ -45,7 +45,7 @@ end
 JOIN = f"""{_COMMON}
 if not delivered() then
     if ARGV[3] == '' then return 0 end
-    redis.call('DEL', mark)
+    redis.call('DEL', cursor)
     redis.call('XGROUP', 'CREATE', stream, group, ARGV[3], 'MKSTREAM')
 end
 for _, flat in ipairs(redis.call('XINFO', 'CONSUMERS', stream, group)) do
@@ -75,7 +75,7 @@ if stale then
     if not stored(id) then return trimmed(id) end
     -- A first delivery came in a batch, and may never have reached the handler.
     if attempts >= math.max(most_attempts, 2) then
-        bury(id, attempts, owner, 'its member died, or did not answer in time')
+        dead_letter(id, attempts, owner, 'its member died, or did not answer in time')
         return {{'entries', 0, {{}}}}
     end
     return {{'entries', attempts + 1, redis.call('XCLAIM', stream, group, member, 0, id)}}
@@ -97,7 +97,7 @@ end
 local page = redis.call('XRANGE', stream, '(' .. after, '+', 'COUNT', count)
 if #page == 0 then return {{'idle', after, pending}} end
 
-local known = map(redis.call('HGETALL', mark))
+local known = map(redis.call('HGETALL', cursor))
 local expected, log_id = known.following, known.log_id
 if known.id ~= after then
     local fields = stored(after) or {{}}
@@ -118,8 +118,8 @@ for _, entry in ipairs(page) do
     good, expected, log_id = good + 1, following(id, fields), its_log
 end
 local entries = redis.call('XREADGROUP', 'GROUP', group, member, 'COUNT', good, 'STREAMS', stream, '>')[1][2]
-redis.call('HSET', mark, 'id', page[good][1], 'following', expected)
-if log_id then redis.call('HSET', mark, 'log_id', log_id) end
+redis.call('HSET', cursor, 'id', page[good][1], 'following', expected)
+if log_id then redis.call('HSET', cursor, 'log_id', log_id) end
 return {{'entries', 1, entries}}
 """
 
@@ -136,7 +136,7 @@ FAIL = f"""{_COMMON}
 local id, most_attempts, idle_ms, cause = ARGV[3], tonumber(ARGV[4]), ARGV[5], ARGV[6]
 local mine = owned(id)
 if mine and (mine[4] >= most_attempts or not stored(id)) then
-    bury(id, mine[4], member, cause)
+    dead_letter(id, mine[4], member, cause)
     return 1
 end
 if mine then redis.call('XCLAIM', stream, group, member, 0, id, 'IDLE', idle_ms, 'JUSTID') end
@@ -168,12 +168,14 @@ if not after then return 0 end
 local oldest = redis.call('XRANGE', stream, '-', '+', 'COUNT', 1)[1]
 repeat
     local lost = redis.call('XPENDING', stream, group, '-', oldest and '(' .. oldest[1] or '+', 1000)
-    for _, entry in ipairs(lost) do bury(entry[1], entry[4], entry[2], 'it was trimmed before it was handled') end
+    for _, entry in ipairs(lost) do
+        dead_letter(entry[1], entry[4], entry[2], 'it was trimmed before it was handled')
+    end
 until #lost == 0
 local first = redis.call('XRANGE', stream, '(' .. after, '+', 'COUNT', 1)[1]
 if first then
-    redis.call('DEL', mark)
-    redis.call('HSET', mark, 'id', after, 'following', first[1])
+    redis.call('DEL', cursor)
+    redis.call('HSET', cursor, 'id', after, 'following', first[1])
 end
 return 1
 """

@@ -38,7 +38,7 @@ class ReaderOptions(CommonOptions, total=False):
 
 
 class Reader(Generic[Wanted]):
-    """Iterate over it for decisions, or over `sessions()` for whole sessions.
+    """An iterator over a log's decisions. `sessions()` gives whole sessions instead.
 
     source:       a Log, Archive or other History; or a Redis URL (with `cluster`), an archive's path or a folder
     start:        "start" (the oldest session there is), "now", a session's number, or a time
@@ -47,7 +47,7 @@ class Reader(Generic[Wanted]):
     types, queues, namespaces:  only decisions that match all that are given
     changes:      give each of `sessions()` the changes that it folded
     cross_logs:   go on into a new log id, unless decisions that this reader has read were lost
-    retry_for_s:  how long an outage is borne. Default: for ever when following, else 30 seconds
+    retry_for_s:  how long to retry in an outage. Default: for ever when following, else 30 seconds
 
     Raises UnreachableError if Redis is out of reach from the start. Reading raises TrimmedError and NewLogError.
     """
@@ -61,53 +61,57 @@ class Reader(Generic[Wanted]):
     ) -> None: ...
 
     def __init__(self, source: Source, *, types: Any = None, **options: Unpack[ReaderOptions]) -> None:
-        check_options(options, ReaderOptions.__optional_keys__)
-        self._options = options
-        self._filter = Filter(types, options.get("queues"), options.get("namespaces"))
-        origin = origin_of(options.get("start", "start"), options.get("after"))
-        self._patience, self._closed = patience_for(options), False
-        self._history = open_source(source, options.get("cluster", "default"))
-        self._log = cast("Log", self._history) if hasattr(self._history, "connection") else None
-        self._owns_log = self._history is not source
-        self._begin(origin)
+        self._buffer = ReadBuffer[Wanted](source, types, options)
 
     @property
     def cursor(self) -> str:
         """Text to store, and to give as `after` to go on behind all that has been handed out or filtered away."""
-        return str(Cursor.of(self._last)) if self._last else self._feed.beginning.as_cursor()
+        return self._buffer.cursor
 
     def __iter__(self) -> Iterator[Wanted]:
-        while self._buffered() or self._fill():
-            while (decision := self._take()) is not None:
+        while self._buffer.buffered() or self._buffer.fill():
+            while (decision := self._buffer.take()) is not None:
                 yield decision
 
     def sessions(self) -> Iterator[Session]:
         """With a filter, each holds the decisions that pass, and one that has nothing to give is left out."""
-        while self._buffered() or self._fill():
-            while session := self._take_session():
+        while self._buffer.buffered() or self._buffer.fill():
+            while session := self._buffer.take_session():
                 yield session
 
     def poll(self) -> list[Wanted] | None:
         """For a loop with other work: what has come, after a wait of about half a second, or None at the end."""
-        return list(iter(self._take, None)) if self._buffered() or self._fill() else None
+        return list(iter(self._buffer.take, None)) if self._buffer.buffered() or self._buffer.fill() else None
 
     def seek(self, start: Start) -> None:
         """Go on from another place, such as the `resume_at` of an error."""
-        origin = origin_of(start)
-        self._patience.insist(lambda: self._begin(origin))
+        self._buffer.seek(start)
 
     def close(self) -> None:
         """Ends the iteration. Another thread or a signal handler may call it."""
-        self._closed = True
-        self._patience.closed.set()
+        self._buffer.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-        if self._log and self._owns_log:
-            self._log.close()
+        self._buffer.release()
+
+
+class ReadBuffer(Generic[Wanted]):
+    """The sessions that a Reader or an AsyncReader has fetched and not yet handed out."""
+
+    def __init__(self, source: Source, types: Any, options: ReaderOptions) -> None:
+        check_options(options, ReaderOptions.__optional_keys__)
+        self._options = options
+        self._filter = Filter(types, options.get("queues"), options.get("namespaces"))
+        origin = origin_of(options.get("start", "start"), options.get("after"))
+        self._retry, self._closed = retry_policy(options), False
+        self._history = open_source(source, options.get("cluster", "default"))
+        self._log = cast("Log", self._history) if hasattr(self._history, "connection") else None
+        self._owns_log = self._history is not source
+        self._begin(origin)
 
     def _begin(self, origin: Origin) -> None:
         changes, cross_logs = self._options.get("changes", False), self._options.get("cross_logs", False)
@@ -123,18 +127,34 @@ class Reader(Generic[Wanted]):
         """How much of the first of them has been handed out."""
         self._last: Decision | None = None
 
-    def _buffered(self) -> bool:
+    @property
+    def cursor(self) -> str:
+        return str(Cursor.of(self._last)) if self._last else self._feed.beginning.as_cursor()
+
+    def seek(self, start: Start) -> None:
+        origin = origin_of(start)
+        self._retry.call(lambda: self._begin(origin))
+
+    def close(self) -> None:
+        self._closed = True
+        self._retry.closed.set()
+
+    def release(self) -> None:
+        if self._log and self._owns_log:
+            self._log.close()
+
+    def buffered(self) -> bool:
         return bool(self._sessions) and not self._closed
 
-    def _fill(self) -> bool:
+    def fill(self) -> bool:
         """The one step that may block. False at the end."""
         if self._closed:
             return False
-        sessions = self._patience.once(self._feed.next_sessions, otherwise=cast("list[Session]", []))
+        sessions = self._retry.attempt(self._feed.next_sessions, otherwise=cast("list[Session]", []))
         self._sessions.extend(sessions or ())
         return sessions is not None
 
-    def _take(self) -> Wanted | None:
+    def take(self) -> Wanted | None:
         while self._sessions and not self._closed:
             closed, decisions, _ = self._sessions[0]
             if self._index < len(decisions):
@@ -147,8 +167,8 @@ class Reader(Generic[Wanted]):
                 return self._last  # type: ignore[return-value]
         return None
 
-    def _take_session(self) -> Session | None:
-        while self._buffered():
+    def take_session(self) -> Session | None:
+        while self.buffered():
             closed, decisions, changes = self._sessions.popleft()
             wanted = [decision for decision in decisions[self._index :] if self._filter.passes(decision)]
             self._last, self._index = closed, 0
@@ -157,7 +177,7 @@ class Reader(Generic[Wanted]):
         return None
 
 
-def patience_for(options: CommonOptions) -> RetryPolicy:
+def retry_policy(options: CommonOptions) -> RetryPolicy:
     return RetryPolicy(options.get("retry_for_s", None if options.get("follow", True) else _RETRY_WITHOUT_FOLLOW_S))
 
 

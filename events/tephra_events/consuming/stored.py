@@ -8,16 +8,19 @@ from tephra_events.encoding.assembler import Cursor, SessionAssembler, lost_erro
 from tephra_events.encoding.codec import decode_decision
 from tephra_events.encoding.history import History, RecordedSession
 from tephra_events.errors import TephraError
-from tephra_events.model.checkpoint import Position
 
 _BATCH_ENTRIES = 2000
 
 
 class StoredFeed:
+    """The feed of an archive, or of any other History that has an end."""
+
     def __init__(self, history: History, origin: Origin, *, changes: bool, cross_logs: bool) -> None:
         self._origin, self._changes, self._cross_logs = origin, changes, cross_logs
         first, *later = [history.checkpoint().position] if origin == Origin() else history.starts()
-        self._before = next((start for start in reversed(later) if self._precedes(start)), first)
+        self._before = next(
+            (start for start in reversed(later) if origin.is_after(start.session, start.time_us)), first
+        )
         rest = history if self._before == first else history.since(self._before)
         self._sessions = iter(()) if origin.now else self._read(rest)
         self.beginning = Origin(session=first.session + 1) if origin == Origin() else origin
@@ -56,12 +59,6 @@ class StoredFeed:
             for session in assembler.assemble(entries):
                 yield to_session(session, recorded.changes if self._changes else None)
 
-    def _precedes(self, start: Position) -> bool:
-        origin = self._origin
-        if origin.time_us is not None:
-            return start.time_us < origin.time_us
-        return start.session < (origin.after.session if origin.after else origin.session or 0)
-
     def _check_reach(self) -> None:
         origin, before = self._origin, self._before
         wanted = origin.after.following[0] if origin.after else origin.session
@@ -71,7 +68,5 @@ class StoredFeed:
             raise trimmed_error(f"session {before.session}, which is not before that time,", before.session + 1)
 
     def _has_begun(self, number: int, recorded: RecordedSession) -> bool:
-        origin = self._origin
-        if origin.time_us is not None:
-            return recorded.closed.time_us >= origin.time_us
-        return number >= (origin.after.session if origin.after else origin.session or 0)
+        time_us = 0 if self._origin.time_us is None else recorded.closed.time_us
+        return not self._origin.is_after(number, time_us)

@@ -111,7 +111,8 @@ def split_sessions(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
 def take_changes(closed: SessionClosed, changes: Iterator[Entry]) -> list[Entry] | None:
     """The next changes, which must be those that the session folded. None if some are missing."""
     folded = list(islice(changes, max(closed.change_count, 0)))
-    return folded if (folded[-1].id if folded else closed.changes_after) == closed.changes_through else None
+    reached = folded[-1].id if folded else closed.changes_after
+    return folded if reached == closed.changes_through and len(folded) >= closed.change_count else None
 
 
 def trimmed_error(missing: str, resume_at: int, first_missing: int | None = None) -> TrimmedError:

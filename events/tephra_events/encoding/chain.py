@@ -8,7 +8,7 @@ from tephra_events.model.decisions import SessionClosed
 
 
 class SessionHash:
-    """Feed it a session's changes, then its decisions up to SessionClosed, then seal it."""
+    """The running hash of one session. Add its changes, then its decisions up to SessionClosed, then seal it."""
 
     def __init__(self, previous_hash: str) -> None:
         self._digest = hashlib.sha256(_netstring(previous_hash.encode()))

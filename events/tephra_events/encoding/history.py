@@ -25,6 +25,8 @@ class RecordedSession(NamedTuple):
 
 
 class History(Protocol):
+    """A checkpoint and the sessions after it: a log in Redis, an archive, or a folder of segments."""
+
     def checkpoint(self) -> Checkpoint:
         """The state before the first session."""
 
@@ -44,7 +46,7 @@ def events_between_checkpoints(pods: int) -> int:
 
 
 class Spacing:
-    """Says when a checkpoint is due."""
+    """A count of the events since the last checkpoint, which says when the next is due."""
 
     def __init__(self) -> None:
         self._events = 0

@@ -20,7 +20,7 @@ _ARRAY_32 = b"\xdd"  # the objects' header is always this wide, and Packer would
 
 
 class PackedCheckpoint(NamedTuple):
-    """For copying to an archive, whose frames are packed alike. Decoding a large one would hold up every thread."""
+    """A checkpoint that is still compressed, to copy to an archive. Decoding a large one would block every thread."""
 
     compressed: bytes
     plain_bytes: int
@@ -58,7 +58,7 @@ def unpack(stored: bytes, shape: type[_Value], session: int) -> _Value:
         return msgspec.msgpack.decode(zlib.decompress(_payload(stored, session)), type=shape)
 
 
-def left_packed(stored: bytes, session: int) -> PackedCheckpoint:
+def keep_packed(stored: bytes, session: int) -> PackedCheckpoint:
     """It is checked against zlib's checksum."""
     payload, inflater = _payload(stored, session), zlib.decompressobj()
     with _damage_reported(session):

@@ -71,8 +71,7 @@ class Connection:
 
         So all that is read through it is of one history, with no unnoticed restart or failover in between.
         """
-        server, single = self._locate(), copy.copy(self)
-        connected = threading.Event()
+        server, connected = self._locate(), threading.Event()
 
         def connect_once(connection: redis.Connection) -> None:
             if connected.is_set():
@@ -81,6 +80,7 @@ class Connection:
             connection.on_connect()  # type: ignore[no-untyped-call]
 
         settings = {**self._url.settings, "redis_connect_func": connect_once}
+        single: Connection = copy.copy(self)
         single._server, single._single = server._replace(client=_client(server.endpoint, settings)), True
         return single
 
@@ -100,10 +100,10 @@ class Connection:
                 return send(server.client)
             except (redis.RedisError, OSError) as error:
                 owner = _moved_to(error, server.endpoint)  # such a command was not run, and may be sent again
-                if not self._single and (owner or _is_lost(error)):
+                if not self._single and (owner or _may_have_failed_over(error)):
                     self._forget(server, owner)
                 if self._single or owner is None:
-                    raise _translated(error, server.endpoint) from None
+                    raise _unreachable_error(error, server.endpoint) from None
         raise UnreachableError(f"the nodes of the Redis Cluster at {self.address} disagree on who holds the log")
 
     def _forget(self, server: _Server, owner: Endpoint | None) -> None:
@@ -137,7 +137,7 @@ class Connection:
                 peers = [Endpoint((node[0] or b"").decode() or endpoint.host, node[1]) for node in nodes]
                 self._candidates = list(dict.fromkeys((endpoint, *peers, *self._url.endpoints)))
         except (redis.RedisError, OSError) as error:
-            raise _translated(error, endpoint) from None
+            raise _unreachable_error(error, endpoint) from None
         return _Server(endpoint, client, threading.Event())
 
     def _through_sentinel(self, sentinel: Endpoint) -> _Server:
@@ -149,7 +149,7 @@ class Connection:
                 if _execute(client, "ROLE")[0] != b"master":
                     raise UnreachableError(f"Redis at {primary} is not the primary yet, or not any more")
         except (redis.RedisError, OSError) as error:
-            raise _translated(error, primary) from None
+            raise _unreachable_error(error, primary) from None
         server = _Server(primary, client, threading.Event())
         arguments = self._url, primary, weakref.ref(server.replaced)
         threading.Thread(target=_watch_sentinels, args=arguments, name="sentinels", daemon=True).start()
@@ -160,23 +160,23 @@ def _primary_of(service: str, sentinel: Endpoint, client: redis.Redis) -> Endpoi
     try:
         found = _execute(client, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
     except (redis.RedisError, OSError) as error:
-        raise _translated(error, sentinel, "the Sentinel") from None
+        raise _unreachable_error(error, sentinel, "the Sentinel") from None
     if not found:
         raise UnreachableError(f"the Sentinel at {sentinel} knows no primary named {service!r}")
     return Endpoint(found[0].decode(), int(found[1]))
 
 
-def _watch_sentinels(url: RedisUrl, primary: Endpoint, alarm: weakref.ref[threading.Event]) -> None:
+def _watch_sentinels(url: RedisUrl, primary: Endpoint, replaced_ref: weakref.ref[threading.Event]) -> None:
     """Until the primary is replaced, or nothing uses it any more. The first Sentinel that answers counts."""
     clients = {sentinel: _client(sentinel, url.sentinel_settings, CONNECT_TIMEOUT_S) for sentinel in url.endpoints}
     named = primary
-    while named == primary and alarm() is not None:
+    while named == primary and replaced_ref() is not None:
         time.sleep(_ASK_SENTINELS_EVERY_S)
         for sentinel, client in clients.items():
             with suppress(UnreachableError):
                 named = _primary_of(url.service, sentinel, client)
                 break
-    if replaced := alarm():
+    if replaced := replaced_ref():
         replaced.set()
     for client in clients.values():
         client.close()
@@ -203,12 +203,12 @@ def _moved_to(error: Exception, sender: Endpoint) -> Endpoint | None:
     return Endpoint(found[1] or sender.host, int(found[2])) if found else None
 
 
-def _is_lost(error: Exception) -> bool:
+def _may_have_failed_over(error: Exception) -> bool:
     """Whether another server may be the primary by now."""
     return not isinstance(error, redis.ResponseError) or isinstance(error, redis.ReadOnlyError)
 
 
-def _translated(error: Exception, endpoint: Endpoint, what: str = "Redis") -> UnreachableError:
+def _unreachable_error(error: Exception, endpoint: Endpoint, what: str = "Redis") -> UnreachableError:
     if not isinstance(error, redis.AuthenticationError | redis.ResponseError):
         return UnreachableError(f"cannot reach {what} at {endpoint}: {error}")
     if isinstance(error, redis.exceptions.AskError | redis.exceptions.TryAgainError):

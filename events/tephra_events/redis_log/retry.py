@@ -1,4 +1,4 @@
-"""Trying again while Redis is out of reach."""
+"""Retries: exponential backoff, and repeating requests while Redis is out of reach."""
 
 import logging
 import math
@@ -12,7 +12,7 @@ from tephra_events.errors import UnreachableError
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 1.0
 _FINAL = re.compile(r"NOPERM|no permissions|ACL failure|can't (access|run)|WRONGTYPE|NOGROUP|unknown command")
-"""Refusals that no waiting mends."""
+"""Errors that are not worth retrying."""
 _Result = TypeVar("_Result")
 _Other = TypeVar("_Other")
 
@@ -33,33 +33,33 @@ class ExponentialBackoff:
 
 
 class RetryPolicy:
-    """Each outage is logged once, and is borne for `retry_for_s`. None means for ever."""
+    """The rule for retrying requests in an outage: for `retry_for_s`, or for ever if None. Each is logged once."""
 
     def __init__(self, retry_for_s: float | None) -> None:
         self.closed = threading.Event()
         self._retry_for_s = math.inf if retry_for_s is None else retry_for_s
         self._failing_since: float | None = None
 
-    def once(self, request: Callable[[], _Result], otherwise: _Other) -> _Result | _Other:
+    def attempt(self, request: Callable[[], _Result], otherwise: _Other) -> _Result | _Other:
         """Returns `otherwise`, after a pause, if it is worth calling again."""
         try:
             result = request()
         except UnreachableError as error:
-            self._bear(error)
+            self._pause_or_raise(error)
             return otherwise
         self._failing_since = None
         return result
 
-    def insist(self, request: Callable[[], _Result]) -> _Result:
+    def call(self, request: Callable[[], _Result]) -> _Result:
         """The request must be harmless to repeat."""
         results: list[_Result] = []
         while not results:
             if self.closed.is_set():
                 return request()
-            results = self.once(lambda: [request()], [])
+            results = self.attempt(lambda: [request()], [])
         return results[0]
 
-    def _bear(self, error: UnreachableError) -> None:
+    def _pause_or_raise(self, error: UnreachableError) -> None:
         now, since = time.monotonic(), self._failing_since
         failing_s = 0 if since is None else now - since
         if failing_s >= self._retry_for_s or _FINAL.search(str(error)):

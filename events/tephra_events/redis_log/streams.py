@@ -10,7 +10,7 @@ from tephra_events.archives.segments import Boundary, Segment, leading_to, segme
 from tephra_events.encoding.assembler import split_sessions, take_changes
 from tephra_events.encoding.codec import MAX_CHANGE_BYTES, Entry, encode
 from tephra_events.encoding.history import CLOSING_TYPE, RecordedSession, decode_closing
-from tephra_events.encoding.stored_checkpoints import PackedCheckpoint, left_packed, unpack
+from tephra_events.encoding.stored_checkpoints import PackedCheckpoint, keep_packed, unpack
 from tephra_events.errors import GapError, InputError, NewLogError, TrimmedError
 from tephra_events.model.changes import Change
 from tephra_events.model.checkpoint import Checkpoint, Position
@@ -67,7 +67,7 @@ class Log(StreamClient):
 
     def checkpoint_to_copy(self, start: Position) -> Checkpoint | PackedCheckpoint:
         """As `checkpoint`, for `write_archive`."""
-        return left_packed(self._stored_checkpoint(start.session), start.session) if start.session else Checkpoint()
+        return keep_packed(self._stored_checkpoint(start.session), start.session) if start.session else Checkpoint()
 
     def _stored_checkpoint(self, session: int) -> bytes:
         stored: bytes | None = self.connection.call("HGET", self.key("checkpoints"), session)

@@ -14,7 +14,7 @@ _REDIS_PORT, _SENTINEL_PORT = 6379, 26379
 
 
 class Endpoint(NamedTuple):
-    """With no port, `host` is the path of a Unix socket."""
+    """A server's address. With no port, `host` is the path of a Unix socket."""
 
     host: str
     port: int | None
@@ -30,6 +30,8 @@ class Endpoint(NamedTuple):
 
 
 class RedisUrl(NamedTuple):
+    """A parsed Redis URL."""
+
     endpoints: tuple[Endpoint, ...]
     settings: Mapping[str, Any]
     """For redis-py's connection pool."""

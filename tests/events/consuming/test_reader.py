@@ -68,8 +68,9 @@ def test_sessions_come_whole_with_their_changes_and_filtered_ones_only_if_they_h
     assert [(s.closed, s.decisions) for s in red] == [(logged[2], [logged[0]]), (logged[5], [logged[3]])]
 
 
-def test_sessions_before_one_whose_changes_are_gone_are_given_before_the_error(scribe, logged):
-    scribe.client.xdel(scribe.log.key("changes"), *(entry.id for entry in scribe.recorded[2].changes))
+@pytest.mark.parametrize("gone", [1, 3])
+def test_sessions_before_one_whose_changes_are_gone_are_given_before_the_error(scribe, logged, gone):
+    scribe.client.xdel(scribe.log.key("changes"), *(entry.id for entry in scribe.recorded[2].changes[:gone]))
     given, error = until_error(te.Reader(scribe.url, follow=False, changes=True).sessions(), te.TrimmedError)
     assert ([session.number for session in given], error.first_missing) == ([1, 2], 3)
 

@@ -62,13 +62,13 @@ def test_a_new_list_sends_only_what_differs_and_as_one_batch(view, sent):
 
 def test_the_watch_is_restored_only_when_every_kind_is(view, sent):
     for kind in WATCHED:
-        view.regain(kind)
+        view.watch_restored(kind)
     sent.clear()
-    view.lose(POD)
-    view.lose(NODE)
-    view.regain(POD)
+    view.watch_lost(POD)
+    view.watch_lost(NODE)
+    view.watch_restored(POD)
     assert types(sent) == ["WatchLost"]
-    view.regain(NODE)
+    view.watch_restored(NODE)
     assert types(sent) == ["WatchLost", "WatchRestored"]
 
 

@@ -17,6 +17,8 @@ Listener = Callable[[Kind, str], None]
 
 
 class View:
+    """The informer cache: the watched objects by kind and key. Each update that Tephra reads is sent as a change."""
+
     def __init__(self, send: Callable[[changes.Change], None]) -> None:
         self.objects: dict[Kind, dict[str, Seen]] = {kind: {} for kind in WATCHED}
         self.in_touch = asyncio.Event()
@@ -38,7 +40,7 @@ class View:
 
     @contextmanager
     def telling(self, listener: Listener) -> Iterator[None]:
-        """The listener hears of every update, also of those that change nothing which Tephra reads."""
+        """The listener is called for every update, also of those that change nothing which Tephra reads."""
         self.listeners.append(listener)
         try:
             yield
@@ -61,13 +63,13 @@ class View:
                 self._set(kind, key, listed.get(key))
             self._send(changes.BatchCompleted(source=SOURCE))
 
-    def lose(self, kind: Kind) -> None:
+    def watch_lost(self, kind: Kind) -> None:
         self._lost.add(kind)
         if self.in_touch.is_set():
             self.in_touch.clear()
             self._send(changes.WatchLost(source=SOURCE))
 
-    def regain(self, kind: Kind) -> None:
+    def watch_restored(self, kind: Kind) -> None:
         self._lost.discard(kind)
         if not (self._lost or self.in_touch.is_set()):
             self.in_touch.set()
@@ -92,29 +94,29 @@ class View:
             if kind is NAMESPACE:
                 self.namespaces.add(key)
         old, new = earlier and earlier.object, seen and seen.object
-        if not (reads_the_same(old, new) or (kind is POD and self._holds_back(key, old, new))):
+        if not (reads_the_same(old, new) or (kind is POD and self._awaits_group(key, old, new))):
             self.send_as_it_is(kind, key, old.uid if old else "")
-        self._tell(kind, key)
+        self._notify(kind, key)
 
-    def _holds_back(self, key: str, old: AnyObject | None, new: AnyObject | None) -> bool:
+    def _awaits_group(self, key: str, old: AnyObject | None, new: AnyObject | None) -> bool:
         """Volcano's controller is about to give such a pod a group, perhaps a gang. Until then it would start alone."""
         lacks_group = isinstance(new, Pod) and new.scheduler == "volcano" and new.owner and not (new.group or new.node)
         if not lacks_group:
             if timer := self.held_back.pop(key, None):
                 timer.cancel()
         elif old is None and self._has_volcano_controller():
-            self.held_back[key] = asyncio.get_running_loop().call_later(GROUP_WAIT_S, self._let_go, key)
+            self.held_back[key] = asyncio.get_running_loop().call_later(GROUP_WAIT_S, self._stop_awaiting_group, key)
         return key in self.held_back
 
     def _has_volcano_controller(self) -> bool:
         """Nothing else gives a queue a state."""
         return any(seen.shown.get("state") for seen in self.objects[QUEUE].values())
 
-    def _let_go(self, key: str) -> None:
+    def _stop_awaiting_group(self, key: str) -> None:
         del self.held_back[key]
         self.send_as_it_is(POD, key)
-        self._tell(POD, key)
+        self._notify(POD, key)
 
-    def _tell(self, kind: Kind, key: str) -> None:
+    def _notify(self, kind: Kind, key: str) -> None:
         for listener in self.listeners:
             listener(kind, key)

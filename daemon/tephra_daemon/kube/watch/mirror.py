@@ -18,18 +18,22 @@ from tephra_events.redis_log.streams import Log
 
 _WAIT_MS = 500
 _SESSIONS_AT_ONCE = 100
-_CHANGES_BETWEEN_BREAKS = 500
+_CHANGES_BETWEEN_YIELDS = 500
 
 DecisionId = tuple[str, int, int]
 
 
 class Folded(NamedTuple):
+    """A session that the mirror has folded."""
+
     decisions: list[Decision]
     jobs: list[str]
     """Those that the session's changes or decisions touched."""
 
 
 class Mirror:
+    """The bridge's read-only copy of the scheduler's state."""
+
     def __init__(self, log: Log, *, with_messages: bool) -> None:
         """Blocks while it recovers."""
         self._log = log
@@ -41,7 +45,7 @@ class Mirror:
         self.last_epoch = position.epoch if position else 0
         self._refused: set[DecisionId] = set()
         for entry in log.entries("changes", self.engine.last_change):
-            self._note_unfolded(entry)
+            self._note_pending_change(entry)
 
     def has_folded(self, change_id: str) -> bool:
         """Whether a closed session has."""
@@ -63,7 +67,7 @@ class Mirror:
             for session, decisions in await asyncio.to_thread(list, sessions):
                 yield await self._fold(session, decisions)
 
-    def _note_unfolded(self, entry: Entry) -> None:
+    def _note_pending_change(self, entry: Entry) -> None:
         """The last bridge may have reported a refusal that no session has folded yet."""
         try:
             change = decode_change(entry)
@@ -75,10 +79,10 @@ class Mirror:
             self.last_epoch = max(self.last_epoch, change.epoch or 0)
 
     async def _fold(self, session: RecordedSession, decisions: list[Decision]) -> Folded:
-        for start in range(0, len(session.changes), _CHANGES_BETWEEN_BREAKS):
+        for start in range(0, len(session.changes), _CHANGES_BETWEEN_YIELDS):
             if start:
                 await asyncio.sleep(0)
-            self.engine.fold_all(session.changes[start : start + _CHANGES_BETWEEN_BREAKS])
+            self.engine.fold_all(session.changes[start : start + _CHANGES_BETWEEN_YIELDS])
         jobs = {job.key: None for job in self.cluster.touched}
         self.engine.close_as_recorded(session.decisions, decisions)
         for decision in decisions:

@@ -14,15 +14,15 @@ from tephra_events.redis_log.streams import Log
 
 
 class Outbox:
-    """Nothing is sent twice. If Redis fails, the term ends, and the next one starts with a sync."""
+    """The queue of changes for the log. None is sent twice: if Redis fails, the next term starts with a sync."""
 
     def __init__(self, log: Log, *, observing: bool) -> None:
         self.last_id = START_ID
         self._log, self._observing = log, observing
         self._epoch: int | None = None
         self._numbers = count()
-        self._waiting: list[Change] = []
-        self._filled, self._sending = asyncio.Event(), asyncio.Lock()
+        self._pending: list[Change] = []
+        self._has_pending, self._sending = asyncio.Event(), asyncio.Lock()
 
     def open(self, epoch: int) -> None:
         """What was sent before this is dropped: a sync follows."""
@@ -33,19 +33,19 @@ class Outbox:
 
     def send_all(self, changes: Iterable[Change]) -> None:
         if self._epoch is not None:
-            self._waiting += changes
-            self._filled.set()
+            self._pending += changes
+            self._has_pending.set()
 
     async def run(self, pause_s: Callable[[], float]) -> None:
         while True:
-            await self._filled.wait()
+            await self._has_pending.wait()
             await self.flush()
             await asyncio.sleep(pause_s())
 
     async def flush(self) -> None:
         async with self._sending:
-            batch, self._waiting = self._waiting, []
-            self._filled.clear()
+            batch, self._pending = self._pending, []
+            self._has_pending.clear()
             if batch and self._observing:
                 batch = _after_withdrawal(batch)
             for start in range(0, len(batch), PAGE_ENTRIES):

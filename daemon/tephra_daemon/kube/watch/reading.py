@@ -17,6 +17,8 @@ logger = structlog.get_logger()
 
 
 class Seen(NamedTuple):
+    """A cached object, with its resourceVersion and the part of its status that the bridge writes."""
+
     object: AnyObject
     version: str
     shown: Json
@@ -40,8 +42,8 @@ def read(kind: Kind, manifest: Json, earlier: Seen | None) -> Seen | None:
         found = to_object(manifest)
     except InputError as error:
         logger.warning("an object cannot be read", kind=kind.name, name=key_of(manifest), cause=str(error))
-        found = _stand_in(kind, manifest, error, earlier.object if earlier else None)
-    return Seen(found, metadata["resourceVersion"], _shown(kind, manifest)) if found else None
+        found = _placeholder(kind, manifest, error, earlier.object if earlier else None)
+    return Seen(found, metadata["resourceVersion"], _status_of(kind, manifest)) if found else None
 
 
 def reads_the_same(old: AnyObject | None, new: AnyObject | None) -> bool:
@@ -51,14 +53,14 @@ def reads_the_same(old: AnyObject | None, new: AnyObject | None) -> bool:
     return old == new
 
 
-def _shown(kind: Kind, manifest: Json) -> Json:
+def _status_of(kind: Kind, manifest: Json) -> Json:
     status: Json = manifest.get("status") or _NOTHING
     if kind is POD and not manifest["spec"].get("nodeName"):
         return next((c for c in status.get("conditions") or () if c.get("type") == "PodScheduled"), _NOTHING)
     return status if kind in (POD_GROUP, QUEUE) else _NOTHING
 
 
-def _stand_in(kind: Kind, manifest: Json, error: InputError, earlier: AnyObject | None) -> AnyObject | None:
+def _placeholder(kind: Kind, manifest: Json, error: InputError, earlier: AnyObject | None) -> AnyObject | None:
     if kind not in (POD, POD_GROUP):
         return earlier
     spec, status = manifest.get("spec") or {}, manifest.get("status") or {}

@@ -15,7 +15,7 @@ from tephra_daemon.kube.watch.reading import Seen, key_of, read
 from tephra_events.redis_log.retry import ExponentialBackoff
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.2, 3.0
-LOOK_FOR_CRD_EVERY_S = 5.0
+CRD_POLL_S = 5.0
 _CATCH_UP_S = 0.3
 """A resumed watch first brings what was missed, or a 410."""
 
@@ -23,11 +23,13 @@ logger = structlog.get_logger()
 
 
 class Watcher:
+    """The list-and-watch loop for one kind, like client-go's Reflector."""
+
     def __init__(self, kind: Kind, api: Api, view: View) -> None:
         self.kind, self._api, self._view = kind, api, view
         self._version = ""
         """Where to resume. Empty if a list is needed."""
-        self._trouble = ""
+        self._last_error = ""
         self._watching: asyncio.Timeout | None = None
 
     async def run(self) -> None:
@@ -63,7 +65,7 @@ class Watcher:
     async def _list(self) -> None:
         listed, self._version = await self.fetch(Lane.WATCH)
         self._view.replace(self.kind, listed)
-        self._regain()
+        self._mark_restored()
 
     async def _watch(self) -> None:
         try:
@@ -76,12 +78,12 @@ class Watcher:
 
     async def _follow(self) -> None:
         async with self._api.watch(self.kind, self._version) as events:
-            caught_up = asyncio.get_running_loop().call_later(_CATCH_UP_S, self._regain)
+            caught_up = asyncio.get_running_loop().call_later(_CATCH_UP_S, self._mark_restored)
             try:
-                async for happening, manifest in events:
-                    if happening == "DELETED":
+                async for event_type, manifest in events:
+                    if event_type == "DELETED":
                         self._view.delete(self.kind, manifest)
-                    elif happening != "BOOKMARK":
+                    elif event_type != "BOOKMARK":
                         self._view.put(self.kind, manifest)
                     self._version = manifest["metadata"]["resourceVersion"]
             finally:
@@ -89,24 +91,24 @@ class Watcher:
 
     async def _recover_from(self, error: ApiError) -> None:
         if self.kind.custom and error.status == HTTPStatus.NOT_FOUND:
-            if self._trouble != "absent":
+            if self._last_error != "absent":
                 logger.info("carrying on without a kind whose CRD is not installed", kind=self.kind.name)
-            self._version, self._trouble = "", "absent"
+            self._version, self._last_error = "", "absent"
             self._view.replace(self.kind, {})
-            self._view.regain(self.kind)
-            await asyncio.sleep(LOOK_FOR_CRD_EVERY_S)
+            self._view.watch_restored(self.kind)
+            await asyncio.sleep(CRD_POLL_S)
             return
-        self._view.lose(self.kind)
+        self._view.watch_lost(self.kind)
         # 504 is the answer to a version from the future, as after etcd was restored.
         if error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
             logger.info("listing again: the watch cannot be resumed", kind=self.kind.name, cause=str(error))
             self._version = ""
-        elif self._trouble != str(error):
+        elif self._last_error != str(error):
             logger.warning("watch lost; no session runs until it is back", kind=self.kind.name, cause=str(error))
-            self._trouble = str(error)
+            self._last_error = str(error)
 
-    def _regain(self) -> None:
-        if self._trouble:
+    def _mark_restored(self) -> None:
+        if self._last_error:
             logger.info("watching", kind=self.kind.name)
-        self._trouble = ""
-        self._view.regain(self.kind)
+        self._last_error = ""
+        self._view.watch_restored(self.kind)

@@ -7,7 +7,7 @@ from tephra_daemon.scheduler.config.catalog import ACTIONS
 from tephra_daemon.scheduler.config.parser import parse_config
 from tephra_daemon.scheduler.framework.arguments import Support
 from tephra_daemon.scheduler.framework.settings import Config
-from tephra_daemon.service.config_file.lines import Steps, line_numbers
+from tephra_daemon.service.config_file.lines import KeyPath, line_numbers
 from tephra_daemon.service.config_file.read import configuration_in
 from tephra_daemon.service.config_file.support import support_of
 from tephra_events.errors import InputError
@@ -18,10 +18,12 @@ MOST_BYTES = 2**20
 _MOST_ITEMS = 5000
 _MOST_REFUSALS = 100
 
-_Verdict = tuple[Steps, str, Support, str]
+_Verdict = tuple[KeyPath, str, Support, str]
 
 
 class Finding(NamedTuple):
+    """The verdict on one value of a configuration file."""
+
     line: int | None
     path: str
     subject: str
@@ -32,13 +34,13 @@ class Finding(NamedTuple):
 class _Item(NamedTuple):
     """A value in the document as it now is. `origin` is where it was in the file."""
 
-    steps: Steps
-    origin: Steps
+    steps: KeyPath
+    origin: KeyPath
     value: object
 
 
 class _Map(dict[Any, Any]):
-    origin: Steps
+    origin: KeyPath
 
 
 def check_config(content: bytes, place: str) -> list[Finding]:
@@ -59,26 +61,26 @@ def check_config(content: bytes, place: str) -> list[Finding]:
             found += _accepted(document, parse_config(document))
             break
         except FieldError as error:
-            found.append(_take_out(document, error))
+            found.append(_remove_refused(document, error))
     lines = line_numbers(content, nested=not any(given is other for other in documents))
     findings = [Finding(lines.get(origin), _path(origin), name, support, note) for origin, name, support, note in found]
     return sorted(findings, key=lambda finding: finding.line or 0)
 
 
-def _copy(value: Any, origin: Steps, allowance: Iterator[int]) -> Any:
+def _copy(value: Any, origin: KeyPath, budget: Iterator[int]) -> Any:
     """YAML's aliases can make a small file a huge document, or one that holds itself."""
-    if next(allowance, None) is None or len(origin) > 20:
+    if next(budget, None) is None or len(origin) > 20:
         raise InputError(f"a configuration may have at most {_MOST_ITEMS} values, at most 20 levels deep")
     if isinstance(value, list):
-        return [_copy(inner, (*origin, index), allowance) for index, inner in enumerate(value)]
+        return [_copy(inner, (*origin, index), budget) for index, inner in enumerate(value)]
     if not isinstance(value, dict):
         return value
-    copied = _Map({key: _copy(inner, (*origin, str(key)), allowance) for key, inner in value.items()})
+    copied = _Map({key: _copy(inner, (*origin, str(key)), budget) for key, inner in value.items()})
     copied.origin = origin
     return copied
 
 
-def _items(value: Any, steps: Steps = (), origin: Steps = ()) -> Iterator[_Item]:
+def _items(value: Any, steps: KeyPath = (), origin: KeyPath = ()) -> Iterator[_Item]:
     origin = getattr(value, "origin", origin)
     yield _Item(steps, origin, value)
     if isinstance(value, dict | list):
@@ -87,7 +89,7 @@ def _items(value: Any, steps: Steps = (), origin: Steps = ()) -> Iterator[_Item]
             yield from _items(inner, (*steps, step), (*origin, step))
 
 
-def _path(steps: Steps) -> str:
+def _path(steps: KeyPath) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).removeprefix(".")
 
 
@@ -100,16 +102,12 @@ def _check_actions(document: dict[str, Any]) -> Iterator[_Verdict]:
             known.append(name)
             yield ("actions",), f"action {name}", Support.HONOURED, ""
         except FieldError as error:
-            yield (
-                ("actions",),
-                f"action {name}" if isinstance(name, str) else "actions",
-                Support.REFUSED,
-                error.complaint,
-            )
+            subject = f"action {name}" if isinstance(name, str) else "actions"
+            yield ("actions",), subject, Support.REFUSED, error.complaint
     document["actions"] = ", ".join(map(str, known)) or "allocate"
 
 
-def _take_out(document: dict[str, Any], error: FieldError) -> _Verdict:
+def _remove_refused(document: dict[str, Any], error: FieldError) -> _Verdict:
     """A missing or wrong name takes its whole entry with it."""
     items = [item for item in _items(document) if item.steps]
     exact = next((item for item in items if _path(item.steps) == error.path), None)
@@ -128,7 +126,7 @@ def _take_out(document: dict[str, Any], error: FieldError) -> _Verdict:
     return item.origin, subject, Support.REFUSED, complaint
 
 
-def _subject(document: Any, steps: Steps) -> str:
+def _subject(document: Any, steps: KeyPath) -> str:
     """Names only: a value could be a secret."""
     match steps:
         case ("tiers", int(tier), "plugins", int(index), *rest):

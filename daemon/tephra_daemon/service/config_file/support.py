@@ -7,15 +7,15 @@ from tephra_daemon.scheduler.framework.arguments import Argument, Support, find
 from tephra_daemon.scheduler.framework.flags import FLAGS
 from tephra_daemon.scheduler.framework.settings import Config
 from tephra_daemon.scheduler.plugins import plugin_class
-from tephra_daemon.service.config_file.lines import Steps
+from tephra_daemon.service.config_file.lines import KeyPath
 
 
-def support_of(document: Any, config: Config, steps: Steps) -> tuple[Support, str]:
+def support_of(document: Any, config: Config, steps: KeyPath) -> tuple[Support, str]:
     """With a note that says why, if it is not honoured. `config` is the parsed `document`."""
-    return _idle(document, config, steps) or _support(document, config, steps)
+    return _inactive(document, config, steps) or _support(document, config, steps)
 
 
-def _idle(document: Any, config: Config, steps: Steps) -> tuple[Support, str] | None:
+def _inactive(document: Any, config: Config, steps: KeyPath) -> tuple[Support, str] | None:
     """A line that would be honoured, if the file had what it depends on."""
     match steps:
         case ("tiers", int(tier), "plugins", int(index), *rest):
@@ -27,16 +27,13 @@ def _idle(document: Any, config: Config, steps: Steps) -> tuple[Support, str] | 
         case ("configurations", int(index), "arguments", str(argument)):
             name = document["configurations"][index]["name"]
             has_sla = any(entry.plugin.name == "sla" for tier in config.tiers for entry in tier)
-            if (
-                find(ACTIONS[name].arguments, argument)
-                and name not in config.actions
-                and not (name == "reserve" and has_sla)
-            ):
+            runs = name in config.actions or (name == "reserve" and has_sla)
+            if find(ACTIONS[name].arguments, argument) and not runs:
                 return Support.UNNEEDED, f"{name} is not among the actions"
     return None
 
 
-def _support(document: Any, config: Config, steps: Steps) -> tuple[Support, str]:
+def _support(document: Any, config: Config, steps: KeyPath) -> tuple[Support, str]:
     match steps:
         case ("tiers", int(tier), "plugins", int(index), "arguments", *inner):
             return _of_argument(config.tiers[tier][index].plugin.arguments, inner)

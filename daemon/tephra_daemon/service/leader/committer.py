@@ -18,6 +18,8 @@ logger = structlog.get_logger()
 
 
 class Committer:
+    """The leader's write path, which waits while Redis is full or its replicas are behind."""
+
     def __init__(self, context: Context, writer: Writer, lease: Lease) -> None:
         self._context, self._writer, self._lease = context, writer, lease
 
@@ -31,7 +33,7 @@ class Committer:
     def until_written(self, write: Callable[[], None]) -> None:
         if not _written(write):
             logger.error("Redis is full; nothing is decided until it has room")
-            self._keep_trying(partial(self._written_after_a_pause, write), self._show_full)
+            self._wait_until(partial(self._written_after_a_pause, write), self._show_full)
             logger.info("Redis has room again")
 
     def _written_after_a_pause(self, write: Callable[[], None]) -> bool:
@@ -39,23 +41,23 @@ class Committer:
         return _written(write)
 
     def _show_full(self, full: bool) -> None:
-        self._context.housekeeper.redis_full = full
+        self._context.retention_worker.redis_full = full
 
     def _wait_for_replicas(self) -> None:
         wanted = self._context.options.wait_replicas
         count = partial(self._writer.replicas_with_all, wanted, _RETRY_MS)
         if (found := count()) < wanted:
             logger.error("a session waits for replicas", wanted=wanted, found=found)
-            self._keep_trying(lambda: count() >= wanted, self._context.metrics.replicas_short.set)
+            self._wait_until(lambda: count() >= wanted, self._context.metrics.replicas_short.set)
             logger.info("the replicas have caught up")
 
-    def _keep_trying(self, succeeds: Callable[[], bool], show_waiting: Callable[[bool], None]) -> None:
+    def _wait_until(self, succeeds: Callable[[], bool], show_waiting: Callable[[bool], None]) -> None:
         """Each attempt must take its time. The daemon counts as alive meanwhile, and can be stopped or deposed."""
         context = self._context
         show_waiting(True)
         try:
             while True:
-                context.stepped_s = context.runtime.monotonic()
+                context.heartbeat_s = context.runtime.monotonic()
                 self._lease.check()
                 if context.stopping:
                     raise FencedError("the daemon is stopping")

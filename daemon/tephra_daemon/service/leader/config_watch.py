@@ -13,17 +13,19 @@ from tephra_daemon.service.config_file.read import read_config
 from tephra_daemon.service.usage import Prometheus
 from tephra_events.errors import InputError
 
-LOOK_EVERY_S = 1.0
+POLL_EVERY_S = 1.0
 
 logger = structlog.get_logger()
 
 
 class ConfigWatch:
+    """A poller of the --config file, which keeps the last valid configuration."""
+
     def __init__(self, path: Path | None) -> None:
         """Raises InputError: a daemon does not start with a bad file."""
         self._path = path
         self._read = self._seen = self._signature()
-        self._looked_s = 0.0
+        self._polled_s = 0.0
         self.document: Mapping[str, Any] | None = None
         """The last good one."""
         self.usage_source: MetricsSource | None = None
@@ -39,11 +41,11 @@ class ConfigWatch:
     def digest(self) -> str:
         return hashlib.sha256(msgspec.json.encode(self.document, order="sorted")).hexdigest()[:16]
 
-    def look(self, now_s: float) -> None:
-        """A change counts once it has stood for one look, since half of a file can be a valid configuration."""
-        if self._path is None or now_s - self._looked_s < LOOK_EVERY_S:
+    def poll(self, now_s: float) -> None:
+        """A change counts once it has stood for one poll, since half of a file can be a valid configuration."""
+        if self._path is None or now_s - self._polled_s < POLL_EVERY_S:
             return
-        earlier, self._seen, self._looked_s = self._seen, self._signature(), now_s
+        earlier, self._seen, self._polled_s = self._seen, self._signature(), now_s
         if self._seen != earlier or self._seen == self._read:
             return
         self._read = self._seen

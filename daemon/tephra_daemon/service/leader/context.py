@@ -4,17 +4,19 @@ from dataclasses import dataclass
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.service.leader.config_watch import ConfigWatch
-from tephra_daemon.service.leader.retention import Housekeeper, Retention
+from tephra_daemon.service.leader.retention import Retention, RetentionWorker
 from tephra_daemon.service.metrics import Metrics
 from tephra_daemon.service.process.runtime import Runtime
 from tephra_events.model.checkpoint import Position
 from tephra_events.redis_log.streams import Log
 
-_FIGURES_EVERY_S = 1.0
+_METRICS_EVERY_S = 1.0
 
 
 @dataclass(frozen=True)
 class Options:
+    """The settings of `tephra run`."""
+
     retention: Retention
     hold_timeout_us: int
     wait_replicas: int = 0
@@ -23,26 +25,28 @@ class Options:
 
 @dataclass
 class Context:
+    """The daemon's state that outlasts a term."""
+
     options: Options
     runtime: Runtime
     config: ConfigWatch
     metrics: Metrics
-    housekeeper: Housekeeper
+    retention_worker: RetentionWorker
     stopping: bool = False
-    stepped_s: float = 0.0
-    """When the main loop last showed that it lives."""
-    _figures_at: Position | None = None
-    _figures_due_s: float = 0.0
+    heartbeat_s: float = 0.0
+    """When the main loop last ran, for the liveness probe."""
+    _metrics_at: Position | None = None
+    _metrics_due_s: float = 0.0
 
     def step(self, log: Log, engine: Engine) -> None:
         """What is done on every turn, as leader or standby."""
-        self.stepped_s = now_s = self.runtime.monotonic()
-        self.config.look(now_s)
+        self.heartbeat_s = now_s = self.runtime.monotonic()
+        self.config.poll(now_s)
         if self.config.since_us is None:
             self.config.since_us = log.now_us()
-        outdated = engine.position is not self._figures_at and not engine.change_count
-        if self.options.serves_metrics and outdated and now_s >= self._figures_due_s:
-            self.metrics.note_cluster(engine)
-            # However large the cluster, its figures take at most a fiftieth of the time.
+        outdated = engine.position is not self._metrics_at and not engine.change_count
+        if self.options.serves_metrics and outdated and now_s >= self._metrics_due_s:
+            self.metrics.observe_cluster(engine)
+            # However large the cluster, its metrics take at most a fiftieth of the time.
             took_s = self.runtime.monotonic() - now_s
-            self._figures_at, self._figures_due_s = engine.position, now_s + max(_FIGURES_EVERY_S, 50 * took_s)
+            self._metrics_at, self._metrics_due_s = engine.position, now_s + max(_METRICS_EVERY_S, 50 * took_s)

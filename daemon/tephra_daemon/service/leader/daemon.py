@@ -12,23 +12,17 @@ from tephra_daemon.service.leader import takeover
 from tephra_daemon.service.leader.committer import Committer
 from tephra_daemon.service.leader.config_watch import ConfigWatch
 from tephra_daemon.service.leader.context import Context, Options
-from tephra_daemon.service.leader.high_water_mark import read_witness, write_witness
+from tephra_daemon.service.leader.high_water_mark import read_high_water_mark, write_high_water_mark
 from tephra_daemon.service.leader.loop import SOURCE, Leader
 from tephra_daemon.service.leader.monitor import Monitor
-from tephra_daemon.service.leader.retention import Housekeeper, store_checkpoint
+from tephra_daemon.service.leader.retention import RetentionWorker, store_checkpoint
 from tephra_daemon.service.log.lease import LONGEST_STEP_S, FencedError, Lease
-from tephra_daemon.service.log.recovery import Follower, Loss, numbering_sources
-from tephra_daemon.service.log.server import Server, inspect_server
+from tephra_daemon.service.log.recovery import EngineReplica, Loss, sequenced_sources
+from tephra_daemon.service.log.server import ServerInfo, inspect_server
 from tephra_daemon.service.log.writer import Writer
 from tephra_daemon.service.metrics import Metrics
 from tephra_daemon.service.process.runtime import Runtime
-from tephra_events.errors import (
-    BrokenChainError,
-    GapError,
-    LogError,
-    MalformedEntryError,
-    UnreachableError,
-)
+from tephra_events.errors import BrokenChainError, GapError, LogError, MalformedEntryError, UnreachableError
 from tephra_events.model.changes import SyncRequested
 from tephra_events.redis_log.retry import ExponentialBackoff
 from tephra_events.redis_log.streams import Log
@@ -40,29 +34,31 @@ logger = structlog.get_logger()
 
 
 class Daemon:
+    """The scheduler process: a standby until it gets the lease, and then the leader."""
+
     def __init__(self, log: Log, options: Options, config: ConfigWatch, runtime: Runtime | None = None) -> None:
         self._log, self._runtime = log, runtime or Runtime()
         self.ready = False
         self.metrics = metrics = Metrics()
-        self._follower, self._monitor = Follower(), Monitor(metrics, options.retention.most_bytes)
-        housekeeper = Housekeeper(log, options.retention, self._runtime, lambda: self._follower.seen)
-        self._context = Context(options, self._runtime, config, metrics, housekeeper)
-        self._context.stepped_s = self._runtime.monotonic()
+        self._replica, self._monitor = EngineReplica(), Monitor(metrics, options.retention.most_bytes)
+        retention_worker = RetentionWorker(log, options.retention, self._runtime, lambda: self._replica.high_water_mark)
+        self._context = Context(options, self._runtime, config, metrics, retention_worker)
+        self._context.heartbeat_s = self._runtime.monotonic()
         self._reported_loss: Loss | None = None
         self._own_term = takeover.Term()
         """Its last one, unless another daemon may have led since on the same server."""
         metrics.config_valid.set_function(lambda: config.valid)
-        metrics.redis_full.set_function(lambda: housekeeper.redis_full)
-        metrics.retention_failing.set_function(lambda: bool(housekeeper.trouble))
-        metrics.archive_bytes.set_function(lambda: housekeeper.archive_bytes)
+        metrics.redis_full.set_function(lambda: retention_worker.redis_full)
+        metrics.retention_failing.set_function(lambda: bool(retention_worker.failure))
+        metrics.archive_bytes.set_function(lambda: retention_worker.archive_bytes)
 
     @property
     def alive(self) -> bool:
-        return self._runtime.monotonic() - self._context.stepped_s < LONGEST_STEP_S
+        return self._runtime.monotonic() - self._context.heartbeat_s < LONGEST_STEP_S
 
     @property
     def leads(self) -> bool:
-        return self._context.housekeeper.writer is not None
+        return self._context.retention_worker.writer is not None
 
     def stop(self) -> None:
         """Safe in a signal handler. A session that has begun is still committed."""
@@ -73,7 +69,7 @@ class Daemon:
         self._start()
         backoff = ExponentialBackoff(FIRST_RETRY_S, LONGEST_RETRY_S, reset_after_s=30)
         while not self._context.stopping:
-            began_s = self._context.stepped_s = self._runtime.monotonic()
+            began_s = self._context.heartbeat_s = self._runtime.monotonic()
             try:
                 self._serve_one_term()
             except (UnreachableError, FencedError) as error:
@@ -89,7 +85,7 @@ class Daemon:
                     "restore Redis from a backup, or delete the cluster's keys and start again, as the runbook says"
                 )
                 raise LogError(f"cannot recover from a damaged log: {error}; {advice}") from None
-        write_witness(self._context.options.retention.folder, self._follower.seen)
+        write_high_water_mark(self._context.options.retention.folder, self._replica.high_water_mark)
         logger.info("stopped")
 
     def _start(self) -> None:
@@ -98,12 +94,12 @@ class Daemon:
         context.config.since_us = log.now_us()
         self._monitor.inspect(log)
         # A folder may have been used with another Redis before.
-        witness, term = read_witness(context.options.retention.folder), takeover.last_term(log)
-        if term and term.log_id == witness.log_id:
-            self._follower.seen = witness
-        self._runtime.spawn("housekeeping", context.housekeeper.run)
-        surveys = context.options.serves_metrics
-        self._runtime.spawn("monitor", lambda: self._monitor.run(log, self._runtime, surveys=surveys))
+        high_water_mark, term = read_high_water_mark(context.options.retention.folder), takeover.last_term(log)
+        if term and term.log_id == high_water_mark.log_id:
+            self._replica.high_water_mark = high_water_mark
+        self._runtime.spawn("housekeeping", context.retention_worker.run)
+        with_health = context.options.serves_metrics
+        self._runtime.spawn("monitor", lambda: self._monitor.run(log, self._runtime, with_health=with_health))
 
     def _serve_one_term(self) -> None:
         lease = Lease(self._log, runtime=self._runtime)
@@ -115,7 +111,7 @@ class Daemon:
                 if not self._context.stopping:
                     self._lead(log, server, lease)
         finally:
-            self.ready, self._context.housekeeper.writer = False, None
+            self.ready, self._context.retention_worker.writer = False, None
             self.metrics.leader.set(0)
             self.metrics.held.set(0)
             if not (self._context.stopping and isinstance(sys.exception(), UnreachableError)):  # it would only wait
@@ -129,10 +125,10 @@ class Daemon:
                 if inspect_server(self._log).run_id != own.server:
                     self._own_term = own
 
-    def _stand_by(self, log: Log, server: Server, lease: Lease) -> None:
+    def _stand_by(self, log: Log, server: ServerInfo, lease: Lease) -> None:
         """Follow the log until the lease is ours."""
         context = self._context
-        self._follower.check(log)
+        self._replica.check(log)
         self._catch_up(log)
         self.ready = True
         term = takeover.last_term(log)
@@ -144,10 +140,10 @@ class Daemon:
                 self._sleep(STANDBY_POLL_S)
                 context.step(log, self._catch_up(log))
 
-    def _lead(self, log: Log, server: Server, lease: Lease) -> None:
+    def _lead(self, log: Log, server: ServerInfo, lease: Lease) -> None:
         context, writer = self._context, Writer(log, lease)
         self._commit_staged(log, writer, lease)
-        self._follower.check(log)
+        self._replica.check(log)
         engine = self._catch_up(log)
         if context.stopping:
             return
@@ -156,29 +152,31 @@ class Daemon:
             "leading", cluster=log.cluster, epoch=lease.epoch, session=engine.position.session, log_id=term.log_id
         )
         leader.serve(term.log_id)
-        writer.note_term(replace(term, file=context.config.digest, stopped=True))
+        writer.store_term(replace(term, file=context.config.digest, stopped=True))
 
-    def _take_over(self, log: Log, server: Server, lease: Lease, engine: Engine) -> tuple[Leader, takeover.Term]:
-        """All that must be in Redis before the term's first session: its note, a sync request, the configuration."""
+    def _take_over(self, log: Log, server: ServerInfo, lease: Lease, engine: Engine) -> tuple[Leader, takeover.Term]:
+        """All that must be in Redis before the term's first session: its record, a sync request, the configuration."""
         context, writer = self._context, Writer(log, lease)
-        loss, last = self._follower.loss, takeover.last_term(log)
-        found = takeover.examine(log, server, loss, self._own_term.holder, replicated=context.options.wait_replicas > 0)
-        if found.upgraded:
+        loss, last = self._replica.loss, takeover.last_term(log)
+        plan = takeover.plan_takeover(
+            log, server, loss, self._own_term.holder, replicated=context.options.wait_replicas > 0
+        )
+        if plan.upgraded:
             store_checkpoint(writer, *engine.snapshot())
-        leader = Leader(context, log, lease, self._follower, engine)
+        leader = Leader(context, log, lease, self._replica, engine)
         leader.fold_backlog()
-        term = takeover.next_term(last, found.log_id or self._runtime.token(), server, lease.token)
-        writer.note_term(term, self._sync_request(found.cause or takeover.unfinished(last, engine), engine))
-        self._own_term, self._follower.loss = term, None
+        term = takeover.next_term(last, plan.log_id or self._runtime.token(), server, lease.token)
+        writer.store_term(term, self._sync_request(plan.cause or takeover.unfinished(last, engine), engine))
+        self._own_term, self._replica.loss = term, None
         leader.fold_backlog()
         self._show_leading(lease)
         same_file = last.file == context.config.digest if last else loss is not None
-        leader.publish_config(file_is_news=context.config.edited or not same_file, loss=loss)
-        writer.note_term(term := replace(term, file=context.config.digest))
+        leader.publish_config(file_changed=context.config.edited or not same_file, loss=loss)
+        writer.store_term(term := replace(term, file=context.config.digest))
         return leader, term
 
     def _show_leading(self, lease: Lease) -> None:
-        self._context.housekeeper.writer = Writer(self._log, lease)
+        self._context.retention_worker.writer = Writer(self._log, lease)
         self.metrics.terms.inc()
         self.metrics.leader.set(1)
 
@@ -192,21 +190,21 @@ class Daemon:
     def _sync_request(self, cause: str | None, engine: Engine) -> SyncRequested | None:
         if cause is None:
             return None
-        loss = self._follower.loss
-        asked = sorted({*numbering_sources(engine), *(loss.sources if loss else ())})
+        loss = self._replica.loss
+        asked = sorted({*sequenced_sources(engine), *(loss.sources if loss else ())})
         logger.warning("asking for a sync", cause=cause, waiting_for=asked)
         return SyncRequested(source=SOURCE, asked=tuple(asked), cause=cause)
 
     def _catch_up(self, log: Log) -> Engine:
-        follower = self._follower
-        engine = follower.catch_up(log, lambda: self._context.stopping)
-        if (loss := follower.loss) and loss is not self._reported_loss:
+        replica = self._replica
+        engine = replica.catch_up(log, lambda: self._context.stopping)
+        if (loss := replica.loss) and loss is not self._reported_loss:
             self._reported_loss = loss
             self.metrics.losses.inc()
             sessions = {"last_seen": loss.position.session, "last_in_log": engine.position.session}
             logger.error(f"{takeover.LOST}; every producer must send its objects again", **sessions)
         if loss and engine.position.time_us > loss.position.time_us and engine.position.log_id != loss.position.log_id:
-            follower.loss = None  # another leader has opened a new log
+            replica.loss = None  # another leader has opened a new log
         return engine
 
     def _sleep(self, seconds: float) -> None:

@@ -10,14 +10,14 @@ from tephra_events.model.checkpoint import Position
 _NAME = "last-seen.json"
 
 
-def read_witness(folder: Path | None) -> Position:
+def read_high_water_mark(folder: Path | None) -> Position:
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode((folder / _NAME).read_bytes(), type=Position) if folder else Position()
     return Position()
 
 
-def write_witness(folder: Path | None, seen: Position) -> None:
+def write_high_water_mark(folder: Path | None, high_water_mark: Position) -> None:
     """It is only evidence: one that is torn or missing costs a warning at most, so it is not synced."""
-    if folder and seen.session:
+    if folder and high_water_mark.session:
         with suppress(OSError):
-            (folder / _NAME).write_bytes(msgspec.json.encode(seen))
+            (folder / _NAME).write_bytes(msgspec.json.encode(high_water_mark))

@@ -11,23 +11,25 @@ _QUIET_US = 2_000_000
 logger = structlog.get_logger()
 
 
-class HoldWatch:
+class HoldTimeouts:
+    """The timeouts on sources that keep sessions from running."""
+
     def __init__(self, timeout_us: int) -> None:
         self._timeout_us = timeout_us
-        self._named: dict[str, Hold] = {}
-        self._given_up: dict[str, Hold] = {}
+        self._warned: dict[str, Hold] = {}
+        self._abandoned: dict[str, Hold] = {}
 
     def silent(self, holds: Mapping[str, Hold], read_through_us: int) -> list[str]:
         """Each is returned once. Silence is judged only as far as the log has been read: its end may be next."""
         named = {source: hold for source, hold in holds.items() if read_through_us - hold.since_us > _QUIET_US}
         for source, hold in named.items():
-            if self._named.get(source) is not hold:
+            if self._warned.get(source) is not hold:
                 logger.warning("sessions wait for a sync, batch or watch", source=source)
         over = {s: hold for s, hold in holds.items() if _waited_since(hold) + self._timeout_us <= read_through_us}
-        newly = [source for source, hold in over.items() if self._given_up.get(source) is not hold]
+        newly = [source for source, hold in over.items() if self._abandoned.get(source) is not hold]
         if newly:
             logger.warning("no longer waiting for a sync, batch or watch", sources=newly)
-        self._named, self._given_up = named, over
+        self._warned, self._abandoned = named, over
         return newly
 
 

@@ -11,11 +11,11 @@ from tephra_daemon.engine import Engine, Outcome
 from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
 from tephra_daemon.service.leader.committer import Committer
 from tephra_daemon.service.leader.context import Context
-from tephra_daemon.service.leader.holds import HoldWatch
+from tephra_daemon.service.leader.holds import HoldTimeouts
 from tephra_daemon.service.log.lease import Lease
-from tephra_daemon.service.log.recovery import Follower, Loss
+from tephra_daemon.service.log.recovery import EngineReplica, Loss
 from tephra_daemon.service.log.writer import Writer
-from tephra_daemon.service.process.gc_tuning import undisturbed
+from tephra_daemon.service.process.gc_tuning import gc_paused
 from tephra_events.encoding.codec import Entry
 from tephra_events.model.changes import Abandoned, Change, Configure
 from tephra_events.model.times import SECOND_US
@@ -34,13 +34,13 @@ logger = structlog.get_logger()
 
 
 class Leader:
-    """After FencedError or UnreachableError the engine may be ahead of the log."""
+    """The scheduling loop of one term. After FencedError or UnreachableError the engine may be ahead of the log."""
 
-    def __init__(self, context: Context, log: Log, lease: Lease, follower: Follower, engine: Engine) -> None:
-        self._context, self._log, self._lease, self._follower, self._engine = context, log, lease, follower, engine
+    def __init__(self, context: Context, log: Log, lease: Lease, replica: EngineReplica, engine: Engine) -> None:
+        self._context, self._log, self._lease, self._replica, self._engine = context, log, lease, replica, engine
         self._writer = Writer(log, lease)
         self._committer = Committer(context, self._writer, lease)
-        self._holds = HoldWatch(context.options.hold_timeout_us)
+        self._holds = HoldTimeouts(context.options.hold_timeout_us)
         self._checkpointed = log.starts()[-1]
         self._checkpoint_due_s: float | None = None
         self._config_since_us: int | None = None
@@ -52,7 +52,7 @@ class Leader:
     def fold_backlog(self) -> None:
         engine, clock = self._engine, self._context.runtime.monotonic
         entries, before, began_s = self._log.entries("changes", engine.last_change), engine.change_count, clock()
-        with undisturbed():
+        with gc_paused():
             while page := list(islice(entries, _BACKLOG_AT_ONCE)):
                 self._fold(page, page)
         if (folded := engine.change_count - before) >= _BACKLOG_AT_ONCE:
@@ -64,7 +64,7 @@ class Leader:
             self._lease.check()
             context.step(self._log, engine)
             if context.config.since_us != self._config_since_us:
-                self.publish_config(file_is_news=True)
+                self.publish_config(file_changed=True)
             self._checkpoint_if_due()
             self._fold_page(self._log.read("changes", engine.last_change, wait_ms=self._wait_ms()))
             context.metrics.held.set(len(engine.sources.holds))
@@ -73,12 +73,12 @@ class Leader:
             elif self._overdue:
                 self._run_session_if_due(log_id)
 
-    def publish_config(self, *, file_is_news: bool, loss: Loss | None = None) -> None:
-        """The file counts only if it is news, and newer than the log's, so that a failover cannot undo a pause."""
+    def publish_config(self, *, file_changed: bool, loss: Loss | None = None) -> None:
+        """The file counts only if it changed, and later than the log's, so that a failover cannot undo a pause."""
         engine, wanted, since_us = self._engine, self._context.config.document, self._context.config.since_us
         self.fold_backlog()
         last = loss if loss and loss.configured_us > engine.configured_us else engine
-        newer = wanted if file_is_news and last.configured_us <= (since_us or 0) else None
+        newer = wanted if file_changed and last.configured_us <= (since_us or 0) else None
         config = newer or last.config or wanted or parse_config(HELM_DEFAULT).document
         if wanted and config != wanted:
             logger.warning("--config is not published: the log's configuration was set since; touch the file to use it")
@@ -106,7 +106,7 @@ class Leader:
             self._oldest_change_us = page[0].time_us
         for skipped in self._engine.fold_all(wanted):
             logger.warning("change skipped", id=skipped.id, reason=skipped.message)
-        self._follower.count(page[: self._engine.change_count - before])
+        self._replica.count(page[: self._engine.change_count - before])
 
     def _fold_page(self, page: list[Entry]) -> None:
         reaches_end = len(page) < PAGE_ENTRIES
@@ -135,28 +135,28 @@ class Leader:
         outcome = engine.run_session(now_us, log_id, self._lease.epoch)
         took_s = clock() - began_s
         self._committer.commit(outcome.entries, outcome.closed)
-        self._follower.acknowledge(outcome.entries)
+        self._replica.acknowledge(outcome.entries)
         oldest_us = self._oldest_change_us
         waited_s = None if oldest_us is None else max(0, now_us - oldest_us) / SECOND_US + clock() - began_s
         self._oldest_change_us = None
         self._report(outcome, took_s, waited_s)
 
     def _checkpoint_if_due(self) -> None:
-        engine, follower, housekeeper = self._engine, self._follower, self._context.housekeeper
-        if engine.change_count or housekeeper.checkpoint or engine.position.session == self._checkpointed.session:
+        engine, replica, retention_worker = self._engine, self._replica, self._context.retention_worker
+        if engine.change_count or retention_worker.checkpoint or engine.position.session == self._checkpointed.session:
             return
         retention, now_s = self._context.options.retention, self._context.runtime.monotonic()
         if self._checkpoint_due_s is None:
             self._checkpoint_due_s = now_s + retention.checkpoint_every_us / SECOND_US
-        many_entries = follower.tail_entries >= retention.entries_between_checkpoints(len(engine.cluster.tasks))
+        many_entries = replica.tail_entries >= retention.entries_between_checkpoints(len(engine.cluster.tasks))
         if (
             now_s >= self._checkpoint_due_s
-            or (many_entries and now_s >= housekeeper.rested_s)
-            or follower.tail_bytes >= retention.most_bytes // _CHECKPOINTS_PER_BOUND
+            or (many_entries and now_s >= retention_worker.cooldown_until_s)
+            or replica.tail_bytes >= retention.most_bytes // _CHECKPOINTS_PER_BOUND
         ):
-            housekeeper.checkpoint = engine.snapshot()
+            retention_worker.checkpoint = engine.snapshot()
             self._checkpointed, self._checkpoint_due_s = engine.position, None
-            follower.tail_entries = follower.tail_bytes = 0
+            replica.tail_entries = replica.tail_bytes = 0
 
     def _abandon_silent_sources(self) -> None:
         now_us, last_change = self._log.now_us(), self._engine.last_change
@@ -170,7 +170,7 @@ class Leader:
             where = {"session": closed.session, "job": fault.job, "action": fault.action}
             logger.error("statement undone", **where, exc_info=fault.error)
         counts = Counter(type(decision).__name__ for decision in outcome.decisions)
-        self._context.metrics.note_session(outcome, counts, took_s, waited_s)
+        self._context.metrics.observe_session(outcome, counts, took_s, waited_s)
         del counts[type(closed).__name__]
         (logger.info if counts else logger.debug)(
             "session committed", session=closed.session, changes=closed.change_count, **counts

@@ -11,7 +11,7 @@ from pathlib import Path
 import structlog
 
 from tephra_daemon.service.leader.archiving import archive, prune
-from tephra_daemon.service.leader.high_water_mark import write_witness
+from tephra_daemon.service.leader.high_water_mark import write_high_water_mark
 from tephra_daemon.service.log.health import memory_bytes
 from tephra_daemon.service.log.lease import FencedError
 from tephra_daemon.service.log.recovery import latest_engine
@@ -27,14 +27,16 @@ from tephra_events.redis_log.streams import Log
 
 _TICK_S = 0.25
 _MOST_PODS_WRITTEN_PER_ENTRY = 8
-_REST_PER_SECOND_OF_WORK = 10
-_LONGEST_REST_S = 15
+_COOLDOWN_FACTOR = 10
+_LONGEST_COOLDOWN_S = 15
 
 logger = structlog.get_logger()
 
 
 @dataclass(frozen=True)
 class Retention:
+    """The limits on how much of the log is kept, in Redis and on disk."""
+
     age_us: int
     most_bytes: int
     folder: Path | None
@@ -53,56 +55,58 @@ class Retention:
         return min(10 * MINUTE_US, self.age_us // 4)
 
     @property
-    def round_every_s(self) -> float:
+    def reconcile_every_s(self) -> float:
         return max(_TICK_S, min(5.0, self.checkpoint_every_us / SECOND_US))
 
 
-class Housekeeper:
-    """It works in a thread of its own, so that no disk holds up a session."""
+class RetentionWorker:
+    """The thread that stores checkpoints, archives and trims, so that no disk holds up a session."""
 
-    def __init__(self, log: Log, retention: Retention, runtime: Runtime, seen: Callable[[], Position]) -> None:
-        self._seen, self._witnessed, self._failed_before = seen, Position(), False
+    def __init__(
+        self, log: Log, retention: Retention, runtime: Runtime, high_water_mark: Callable[[], Position]
+    ) -> None:
+        self._high_water_mark, self._saved_mark, self._failed_before = high_water_mark, Position(), False
         self._log, self._retention, self._runtime = log, retention, runtime
         self.writer: Writer | None = None
         """Set while this daemon leads."""
         self.checkpoint: tuple[Checkpoint, Iterable[Stored]] | None = None
         """The leader puts one here when there is none, and it is taken away once stored."""
-        self.rested_s = 0.0
+        self.cooldown_until_s = 0.0
         """Until then no count of entries calls for a checkpoint: in a flood they would take the sessions' time."""
         self.redis_full = False
         """Then the leader's engine is ahead of the log, and cannot give the checkpoint that a trim needs."""
-        self.trouble: str | None = None
+        self.failure: str | None = None
         """Why the log cannot be archived or trimmed."""
         self.archive_bytes = 0
 
     def run(self) -> None:
-        next_round_s = 0.0
+        due_s = 0.0
         while True:
             self._runtime.sleep(_TICK_S)
-            if self.checkpoint or self._runtime.monotonic() >= next_round_s:
-                self._guarded_round()
-                next_round_s = self._runtime.monotonic() + self._retention.round_every_s
+            if self.checkpoint or self._runtime.monotonic() >= due_s:
+                self._reconcile_and_report()
+                due_s = self._runtime.monotonic() + self._retention.reconcile_every_s
 
-    def _guarded_round(self) -> None:
+    def _reconcile_and_report(self) -> None:
         try:
-            trouble = self._round()
+            failure = self._reconcile()
         except FencedError:
             return
         except UnreachableError as error:
             # An outage is the main loop's to report. It is trouble here only if that leads on regardless.
             again, self._failed_before = self._failed_before, True
-            trouble = str(error) if again and self.writer else self.trouble
+            failure = str(error) if again and self.writer else self.failure
         except (TephraError, OSError) as error:
-            trouble = str(error)
+            failure = str(error)
         except Exception as error:
-            trouble = f"a fault in Tephra; please report it: {error!r}"
-        if trouble and trouble != self.trouble:
-            logger.error("the log cannot be archived or trimmed, and grows", cause=trouble)
-        elif self.trouble and not trouble:
+            failure = f"a fault in Tephra; please report it: {error!r}"
+        if failure and failure != self.failure:
+            logger.error("the log cannot be archived or trimmed, and grows", cause=failure)
+        elif self.failure and not failure:
             logger.info("the log is archived and trimmed again")
-        self.trouble = trouble
+        self.failure = failure
 
-    def _round(self) -> str | None:
+    def _reconcile(self) -> str | None:
         log, writer = self._log, self.writer
         if checkpoint := self.checkpoint:
             try:
@@ -110,10 +114,10 @@ class Housekeeper:
                     self._store(writer, *checkpoint)
             finally:
                 self.checkpoint = None
-        if writer and self.redis_full and log.starts()[-1].session < self._seen().session:
+        if writer and self.redis_full and log.starts()[-1].session < self._high_water_mark().session:
             store_checkpoint(writer, *latest_engine(log).snapshot())
         starts, now_us = log.starts(), log.now_us()
-        self._keep_folder(starts, now_us)
+        self._maintain_folder(starts, now_us)
         pinned = None
         for start, end in pairwise(starts):
             self._archive(start, end)
@@ -130,7 +134,7 @@ class Housekeeper:
         began_s = self._runtime.monotonic()
         store_checkpoint(writer, checkpoint, objects)
         now_s = self._runtime.monotonic()
-        self.rested_s = now_s + min(_REST_PER_SECOND_OF_WORK * (now_s - began_s), _LONGEST_REST_S)
+        self.cooldown_until_s = now_s + min(_COOLDOWN_FACTOR * (now_s - began_s), _LONGEST_COOLDOWN_S)
 
     def _outside_bounds(self, end: Position, now_us: int) -> bool:
         retention = self._retention
@@ -148,13 +152,13 @@ class Housekeeper:
         if written:
             logger.info("segment archived", file=str(written))
 
-    def _keep_folder(self, starts: Sequence[Position], now_us: int) -> None:
+    def _maintain_folder(self, starts: Sequence[Position], now_us: int) -> None:
         retention = self._retention
         if folder := retention.folder:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if (seen := self._seen()) != self._witnessed:
-                write_witness(folder, seen)
-                self._witnessed = seen
+            if (mark := self._high_water_mark()) != self._saved_mark:
+                write_high_water_mark(folder, mark)
+                self._saved_mark = mark
             needed = {Segment.between(folder, *ends).path for ends in pairwise(starts)}
             bounds = {"age_us": retention.archive_age_us, "most_bytes": retention.archive_bytes}
             self.archive_bytes = prune(folder, needed, now_us, **bounds)

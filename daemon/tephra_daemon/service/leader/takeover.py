@@ -7,7 +7,7 @@ import msgspec
 
 from tephra_daemon.engine import ENGINE_VERSION, Engine
 from tephra_daemon.service.log.recovery import Loss
-from tephra_daemon.service.log.server import Server
+from tephra_daemon.service.log.server import ServerInfo
 from tephra_events.redis_log.streams import Log
 
 RELEASE = version("tephra-scheduler")
@@ -19,7 +19,7 @@ UPGRADED = "Tephra was upgraded"
 
 
 class Term(msgspec.Struct, frozen=True, kw_only=True):
-    """What each leader leaves in Redis for the next."""
+    """The record that each leader leaves in Redis for the next."""
 
     log_id: str = ""
     """It may be newer than that of the last session."""
@@ -32,7 +32,9 @@ class Term(msgspec.Struct, frozen=True, kw_only=True):
     """Whether the leader was stopped in good order."""
 
 
-class Findings(NamedTuple):
+class TakeoverPlan(NamedTuple):
+    """What a new leader must do before its first session."""
+
     cause: str | None
     """Why the sources must sync, if they must."""
     log_id: str | None
@@ -48,7 +50,7 @@ def last_term(log: Log) -> Term | None:
         return None
 
 
-def next_term(last: Term | None, log_id: str, server: Server, holder: str) -> Term:
+def next_term(last: Term | None, log_id: str, server: ServerInfo, holder: str) -> Term:
     """It keeps the last one's digest until the new leader has dealt with its own --config."""
     return Term(log_id=log_id, server=server.run_id, holder=holder, release=RELEASE, file=last.file if last else "")
 
@@ -59,7 +61,9 @@ def unfinished(last: Term | None, engine: Engine) -> str | None:
     return UNFINISHED if last is None and any(source in sources.positions for source in sources.holds) else None
 
 
-def examine(log: Log, server: Server, loss: Loss | None, own_holder: str, *, replicated: bool) -> Findings:
+def plan_takeover(
+    log: Log, server: ServerInfo, loss: Loss | None, own_holder: str, *, replicated: bool
+) -> TakeoverPlan:
     """`own_holder` is the lease token of this daemon's last term, if that lasted as long as its server."""
     term, closed = last_term(log), log.closing()
     moved = term is not None and term.server != server.run_id
@@ -72,4 +76,4 @@ def examine(log: Log, server: Server, loss: Loss | None, own_holder: str, *, rep
         log_id = log_id if replicated or restarted_whole or term.holder == own_holder else None
     moved = moved or (term is None and server.promoted)  # the whole first term may be what was lost
     cause = LOST if lost else MOVED if moved else UPGRADED if upgraded else None
-    return Findings(cause, None if lost else log_id, upgraded)
+    return TakeoverPlan(cause, None if lost else log_id, upgraded)

@@ -23,7 +23,7 @@ logger = structlog.get_logger()
 
 
 class PrivateRedis:
-    """Daemons with one data folder share the server. It outlives a killed daemon, and the last to leave stops it."""
+    """The redis-server of a data folder's daemons. It outlives a killed daemon, and the last to leave stops it."""
 
     def __init__(self, data_dir: Path) -> None:
         self._folder = data_dir.resolve() / "redis"
@@ -36,25 +36,25 @@ class PrivateRedis:
         self._socket, self.url = socket_path(data_dir), socket_url(data_dir)
 
     def __enter__(self) -> "PrivateRedis":
-        with self._alone():
+        with self._start_lock():
             fcntl.flock(self._users, fcntl.LOCK_SH)
             self._start_unless_running()
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._alone(), self._users, suppress(BlockingIOError):
+        with self._start_lock(), self._users, suppress(BlockingIOError):
             fcntl.flock(self._users, fcntl.LOCK_EX | fcntl.LOCK_NB)
             self._stop()
 
     def revive(self) -> None:
         try:
-            with self._alone():
+            with self._start_lock():
                 self._start_unless_running()
         except UnreachableError as error:
             logger.error("private Redis is down", cause=str(error))
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _start_lock(self) -> Iterator[None]:
         with (self._folder / "start.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield

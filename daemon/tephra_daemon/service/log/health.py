@@ -23,6 +23,8 @@ class Reader(Struct, frozen=True):
 
 
 class Health(NamedTuple):
+    """A snapshot of a log's lag, size and readers."""
+
     session: int
     lag_s: float
     """The age of the oldest change that is in no session yet."""
@@ -32,7 +34,7 @@ class Health(NamedTuple):
     readers: list[Reader]
 
 
-def survey(log: Log) -> Health:
+def read_health(log: Log) -> Health:
     closed, starts = log.closing(), log.starts()
     session, through = (closed.session, closed.changes_through) if closed else (0, START_ID)
     waiting = log.connection.call("XRANGE", log.key("changes"), f"({through}", "+", "COUNT", 1)

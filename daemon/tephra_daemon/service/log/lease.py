@@ -27,7 +27,7 @@ class FencedError(TephraError):
 
 
 class Lease:
-    """One term. A thread renews it, so that a long session does not lose it."""
+    """The leader election lock, for one term. A thread renews it, so that a long session does not lose it."""
 
     def __init__(self, log: Log, name: str = "lease", runtime: Runtime | None = None) -> None:
         self._log, self._runtime = log, runtime or Runtime()
@@ -35,7 +35,7 @@ class Lease:
         self.token = f"{self._runtime.token()} {socket.gethostname()} pid {os.getpid()}"
         self.epoch = 0
         self._epoch_key = log.key("epoch" if name == "lease" else f"{name}-epoch")
-        self._over = False
+        self._expired = False
         self._checked_s = 0.0
 
     def acquire(self) -> bool:
@@ -48,12 +48,12 @@ class Lease:
     def check(self) -> None:
         """Call it at every step. It is only a hint: a write is safe if Redis itself compares the token."""
         self._checked_s = self._runtime.monotonic()
-        if self._over:
+        if self._expired:
             raise FencedError("the lease has run out")
 
     def release(self) -> bool:
         """Whether Redis answered. If not, the lease runs out by itself."""
-        self._over = True
+        self._expired = True
         try:
             self._call(_RELEASE, 1, self.key, self.token)
         except UnreachableError:
@@ -61,12 +61,12 @@ class Lease:
         return True
 
     def _keep_renewing(self) -> None:
-        while not self._over:
+        while not self._expired:
             self._runtime.sleep(RENEW_EVERY_S)
-            hangs = self._runtime.monotonic() - self._checked_s > LONGEST_STEP_S
+            hung = self._runtime.monotonic() - self._checked_s > LONGEST_STEP_S
             with suppress(UnreachableError):  # the holder meets the same failure, and deals with it
-                if hangs or not self._call(_RENEW, 1, self.key, self.token, LEASE_MS):
-                    self._over = True
+                if hung or not self._call(_RENEW, 1, self.key, self.token, LEASE_MS):
+                    self._expired = True
 
     def _call(self, script: str, *words: str | int) -> int:
         return int(self._log.connection.call("EVAL", script, *words))

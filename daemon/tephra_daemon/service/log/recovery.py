@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tephra_daemon.engine import Engine
-from tephra_daemon.service.process.gc_tuning import undisturbed
+from tephra_daemon.service.process.gc_tuning import gc_paused
 from tephra_events.encoding.codec import Entry, decode_decision
 from tephra_events.encoding.history import RecordedSession
 from tephra_events.errors import BrokenChainError, GapError, MalformedEntryError
@@ -20,11 +20,11 @@ _Sessions = Iterator[tuple[RecordedSession, list[Decision]]]
 
 def latest_engine(log: Log) -> Engine:
     """At the last closed session."""
-    return Follower().catch_up(log)
+    return EngineReplica().catch_up(log)
 
 
 def _still_holds(log: Log, position: Position) -> bool:
-    """Whether the log leads through this session. Of one that has been trimmed, there is no evidence against."""
+    """Whether the log leads through this session. One that has been trimmed is assumed to be right."""
     if not position.session:
         return True
     closed = log.closing(position.session)
@@ -40,10 +40,12 @@ class Loss(NamedTuple):
     configured_us: int = 0
 
 
-class Follower:
+class EngineReplica:
+    """An engine that is kept in step with the log, and is restored from a checkpoint when it is in doubt."""
+
     def __init__(self) -> None:
         self._engine: Engine | None = None
-        self.seen = Position()
+        self.high_water_mark = Position()
         """The latest session that Redis has acknowledged or shown to this process."""
         self._pods = 0
         self.loss: Loss | None = None
@@ -51,13 +53,13 @@ class Follower:
         """What has been folded since the checkpoint that the engine started from, or that was last taken."""
 
     def check(self, log: Log) -> None:
-        """After a break. The engine stays warm, unless it has folded what is in no session of the log."""
+        """Call it after reconnecting. The engine is kept, unless it has folded what is in no session of the log."""
         engine = self._engine
         self._pods = len(engine.cluster.tasks) if engine else self._pods
-        if not _still_holds(log, self.seen):
-            known = (numbering_sources(engine), engine.config, engine.configured_us) if engine else ([], None, 0)
-            self.loss = Loss(self.seen, *known)
-            self.seen, self._engine = Position(), None
+        if not _still_holds(log, self.high_water_mark):
+            known = (sequenced_sources(engine), engine.config, engine.configured_us) if engine else ([], None, 0)
+            self.loss = Loss(self.high_water_mark, *known)
+            self.high_water_mark, self._engine = Position(), None
         elif engine and (engine.change_count or not _still_holds(log, engine.position)):
             self._engine = None
 
@@ -73,7 +75,7 @@ class Follower:
 
     def acknowledge(self, decisions: Sequence[Entry]) -> None:
         """The session that the engine has just closed is in the log."""
-        self.seen = self._engine.position if self._engine else self.seen
+        self.high_water_mark = self._engine.position if self._engine else self.high_water_mark
         self.count(decisions)
 
     def count(self, entries: Sequence[Entry]) -> None:
@@ -85,7 +87,7 @@ class Follower:
         if self._engine is None:
             if self._pods > _MANY_PODS:
                 gc.collect()  # an engine is full of cycles, and two large ones at once may not fit
-            with undisturbed():
+            with gc_paused():
                 self._engine, self.tail_entries, self.tail_bytes = _restored(log), 0, 0
         for session, decisions in read(log, self._engine.position):
             if interrupted():
@@ -94,11 +96,11 @@ class Follower:
             self._engine.close_as_recorded(session.decisions, decisions)
             self.count(session.changes)
             self.count(session.decisions)
-        self.seen = max(self.seen, self._engine.position, key=lambda position: position.session)
+        self.high_water_mark = max(self.high_water_mark, self._engine.position, key=lambda position: position.session)
         return self._engine
 
 
-def numbering_sources(engine: Engine) -> list[str]:
+def sequenced_sources(engine: Engine) -> list[str]:
     """Those that can be asked for a sync: they number their changes, and have objects here or hold up sessions."""
     return [
         source

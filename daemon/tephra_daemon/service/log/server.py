@@ -9,18 +9,20 @@ OLDEST_REDIS = 7
 _NEARLY_FULL = 0.9
 
 
-class Server(NamedTuple):
+class ServerInfo(NamedTuple):
+    """A Redis server's identity and durability settings."""
+
     run_id: str
     """Changes with every restart and failover."""
     promoted: bool
     """Whether it has been a replica, and so may have missed its primary's last writes."""
     syncs_every_write: bool
     max_bytes: int
-    hazards: dict[str, str]
+    unsafe_settings: dict[str, str]
     """Advice, by the setting that is at fault."""
 
 
-def inspect_server(log: Log) -> Server:
+def inspect_server(log: Log) -> ServerInfo:
     info: dict[str, Any] = log.connection.call("INFO")
     version = str(info.get("redis_version", OLDEST_REDIS))
     if int(version.partition(".")[0]) < OLDEST_REDIS:
@@ -28,15 +30,15 @@ def inspect_server(log: Log) -> Server:
     appends = bool(info.get("aof_enabled", 1))
     fsync = _setting(log, "appendfsync") if appends else None
     most = int(info.get("maxmemory", 0))
-    hazards = _hazards(str(info.get("maxmemory_policy", "noeviction")), appends, fsync)
+    unsafe_settings = _unsafe_settings(str(info.get("maxmemory_policy", "noeviction")), appends, fsync)
     if 0 < most * _NEARLY_FULL <= int(info.get("used_memory", 0)):
-        hazards["maxmemory"] = "Redis is full or nearly so, and then refuses changes and sessions; raise it"
-    return Server(
+        unsafe_settings["maxmemory"] = "Redis is full or nearly so, and then refuses changes and sessions; raise it"
+    return ServerInfo(
         run_id=str(info.get("run_id", "")),
         promoted=info.get("second_repl_offset", -1) != -1,
         syncs_every_write=fsync == "always",
         max_bytes=most,
-        hazards=hazards,
+        unsafe_settings=unsafe_settings,
     )
 
 
@@ -49,13 +51,13 @@ def _setting(log: Log, name: str) -> str | None:
     return str(reply[1].decode()) if reply else None
 
 
-def _hazards(policy: str, appends: bool, fsync: str | None) -> dict[str, str]:
-    hazards = {}
+def _unsafe_settings(policy: str, appends: bool, fsync: str | None) -> dict[str, str]:
+    unsafe_settings = {}
     if policy != "noeviction":
         lost = "the log" if policy.startswith("allkeys") else "the leader's lease"
-        hazards["maxmemory-policy"] = f"with {policy}, a full Redis silently drops {lost}; set noeviction"
+        unsafe_settings["maxmemory-policy"] = f"with {policy}, a full Redis silently drops {lost}; set noeviction"
     if not appends:
-        hazards["appendonly"] = "a restart of Redis loses all since its last snapshot; set appendonly yes"
+        unsafe_settings["appendonly"] = "a restart of Redis loses all since its last snapshot; set appendonly yes"
     elif fsync == "no":
-        hazards["appendfsync"] = "a power cut loses about 30 s of the log; set everysec or always"
-    return hazards
+        unsafe_settings["appendfsync"] = "a power cut loses about 30 s of the log; set everysec or always"
+    return unsafe_settings

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
-from tephra_daemon.service.log.health import Reader, survey
+from tephra_daemon.service.log.health import Reader, read_health
 from tephra_daemon.service.log.lease import lease_holder
 from tephra_daemon.service.log.recovery import latest_engine
 from tephra_daemon.service.log.server import inspect_server
@@ -27,6 +27,8 @@ class WaitingJob(Struct, frozen=True):
 
 
 class Status(Struct, frozen=True, kw_only=True):
+    """The report that `tephra status` prints."""
+
     cluster: str
     redis: str
     now_us: int
@@ -54,7 +56,7 @@ def read_status(log: Log) -> Status:
     engine = latest_engine(log)
     queues, waiting = queue_shares(engine.survey()), _waiting(engine)
     position, nodes, pods = engine.position, engine.cluster.table.size, len(engine.cluster.tasks)
-    health = survey(log)
+    health = read_health(log)
     if health.lag_s:
         for session in log.sessions(position):  # those that closed during the reading
             engine.recover(session)
@@ -74,7 +76,7 @@ def read_status(log: Log) -> Status:
         first_session=health.first_session,
         checkpoint_session=health.checkpoint_session,
         memory_bytes=health.memory_bytes,
-        unsafe_settings=inspect_server(log).hazards,
+        unsafe_settings=inspect_server(log).unsafe_settings,
         nodes=nodes,
         pods=pods,
         consumers=health.readers,

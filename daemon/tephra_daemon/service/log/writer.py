@@ -95,7 +95,7 @@ return 'done'
 
 
 class Writer:
-    """Every method raises FencedError if it wrote nothing because another daemon leads, or the log has moved on."""
+    """The leader's fenced writes. Each raises FencedError if another daemon leads, or the log has moved on."""
 
     def __init__(self, log: Log, lease: Lease) -> None:
         self._log, self._lease = log, lease
@@ -123,8 +123,8 @@ class Writer:
     def publish(self, changes: Sequence[Change]) -> None:
         self._run(_PUBLISH, *(field for change in changes for field in encode(change)[1:]))
 
-    def note_term(self, term: msgspec.Struct, request: Change | None = None) -> None:
-        """The request for a sync and the note that it was made are written together or not at all."""
+    def store_term(self, term: msgspec.Struct, request: Change | None = None) -> None:
+        """The request for a sync and the record that it was made are written together or not at all."""
         self._run(_OPEN_TERM, msgspec.json.encode(term), *(encode(request)[1:] if request else ()))
 
     def store_checkpoint(self, at: Position, checkpoint: bytes, position: bytes) -> None:

@@ -8,7 +8,7 @@ _MANY_OBJECTS = 100_000
 
 
 @contextmanager
-def undisturbed() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """For loading. What is loaded then goes straight to the oldest generation, which is hardly ever scanned."""
     enabled = gc.isenabled()
     gc.disable()

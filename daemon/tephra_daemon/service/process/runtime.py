@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 
 class Runtime:
+    """The real clock, threads and randomness."""
+
     def monotonic(self) -> float:
         return time.monotonic()
 
