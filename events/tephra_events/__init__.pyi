@@ -99,5 +99,3 @@ from tephra_events.producer import Producer as Producer
 from tephra_events.redis_log.connection import RedisFullError as RedisFullError
 from tephra_events.redis_log.streams import LiveHistory as LiveHistory
 from tephra_events.redis_log.streams import Log as Log
-
-__all__: list[str]

@@ -153,7 +153,7 @@ def serve(executor: Executor, producer: te.Producer, reader: te.Reader[te.Bind |
                 elif decision.reason:
                     say(f"{decision.job!r} waits: {decision.reason}: {decision.message!r}")
         except (te.NewLogError, te.TrimmedError) as error:
-            # A Bind that was missed would hold its room for ever, so what still waits is submitted anew.
+            # A Bind that was missed would hold its capacity for ever, so what still waits is submitted anew.
             say(str(error))
             reader.seek(error.resume_at)
             for task in executor.tasks.values():
