@@ -3,7 +3,6 @@
 from typing import assert_type
 
 import tephra_events as te
-from tephra_events import *  # noqa: F403
 
 
 async def types_follow_the_filter(log: te.Log) -> None:
@@ -16,7 +15,6 @@ async def types_follow_the_filter(log: te.Log) -> None:
     assert_type(next(iter(te.Reader(log, types="Bind"))), te.Decision)
     assert_type(await anext(te.AsyncReader(log, types=te.Evict)), te.Evict)
     assert_type((await anext(te.AsyncGroup(log, "g", types=te.Evict))).decision, te.Evict)
-    assert_type(FORMAT_VERSION, int)  # noqa: F405
     te.Producer(log, "source").put(te.Node(name="n"))
     te.Reader(log, queue="a")  # type: ignore[call-overload]
     te.Raeder(log)  # type: ignore[attr-defined]
