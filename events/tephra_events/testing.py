@@ -12,8 +12,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from tephra_events.archives.archive import write_archive
-from tephra_events.consuming.assembler import Session
-from tephra_events.encoding.chain import SessionHash
+from tephra_events.consuming.feeds import Session
+from tephra_events.encoding.chain import session_hash
 from tephra_events.encoding.codec import Entry, decode_change, encode, encode_decision
 from tephra_events.encoding.history import History, MemoryHistory, RecordedSession
 from tephra_events.model.changes import Change
@@ -47,11 +47,11 @@ def bind(pod: str | Pod = "default/pod", **fields: Any) -> Bind:
 
 
 def evict(pod: str | Pod = "default/pod", **fields: Any) -> Evict:
-    claimant, action = fields.get("for_job", "default/claimant"), fields.get("action", "preempt")
+    preemptor, action = fields.get("for_job", "default/claimant"), fields.get("action", "preempt")
     cause, rule = ("Reclaimed", "proportion") if action == "reclaim" else ("Preempted", "priority")
     why = {"cause": cause, "rule": rule, "whole_gang": False, "grounds": Grounds()}
-    claim = {"for_job": claimant, "for_job_uid": claimant and _uid(claimant)}
-    return Evict(**_about_pod(pod, action, why | claim | fields))
+    for_job = {"for_job": preemptor, "for_job_uid": preemptor and _uid(preemptor)}
+    return Evict(**_about_pod(pod, action, why | for_job | fields))
 
 
 def reserve(pod: str | Pod = "default/pod", **fields: Any) -> Reserve:
@@ -93,7 +93,7 @@ def pod(key: str = "default/pod", cpu: float | str = 1, memory: int | str = 0, g
 
 
 class MemoryLog:
-    """A Reader reads it as it would an archive, and a Producer writes to it. Nothing in it schedules."""
+    """A log in memory, for a Reader to read as an archive and a Producer to write to. Nothing in it schedules."""
 
     def __init__(self, log_id: str = LOG_ID) -> None:
         self.log_id = log_id
@@ -126,10 +126,8 @@ class MemoryLog:
             previous_hash=before.hash if before else "",
             hash="",
         )
-        entries, digest = [encode_decision(decision) for decision in stamped], SessionHash(closed.previous_hash)
-        for entry in (*folded, *entries):
-            digest.add(entry)
-        closed = replace(closed, hash=digest.seal(closed))
+        entries = [encode_decision(decision) for decision in stamped]
+        closed = replace(closed, hash=session_hash(closed.previous_hash, (*folded, *entries), closed))
         self._sessions.append(RecordedSession(folded, [*entries, encode_decision(closed)]))
         return Session(closed, stamped, [decode_change(entry) for entry in folded])
 

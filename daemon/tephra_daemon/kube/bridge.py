@@ -15,6 +15,7 @@ from tephra_daemon.kube.term import Options, Term
 from tephra_daemon.service.log.lease import FencedError
 from tephra_daemon.service.process.signals import stopping_signals
 from tephra_events.errors import BrokenChainError, GapError, UnreachableError
+from tephra_events.redis_log.retry import ExponentialBackoff
 from tephra_events.redis_log.streams import Log
 
 STANDBY_POLL_S = 0.2
@@ -25,19 +26,21 @@ logger = structlog.get_logger()
 
 
 class Bridge:
+    """The process that connects a Kubernetes cluster to a log. Only the holder of its lease is active."""
+
     def __init__(self, log: Log, credentials: Credentials, options: Options) -> None:
         self._log, self._credentials, self._options = log, credentials, options
         self._stopping = asyncio.Event()
         self._term: Term | None = None
         self._standing_by = False
-        self._beat_s = time.monotonic()
+        self._heartbeat_s = time.monotonic()
         metrics.ACTS.set(options.act)
         metrics.LEADER.set_function(lambda: self._term is not None)
         metrics.READY.set_function(lambda: self.ready)
 
     @property
     def alive(self) -> bool:
-        return time.monotonic() - self._beat_s < LONGEST_STALL_S
+        return time.monotonic() - self._heartbeat_s < LONGEST_STALL_S
 
     @property
     def ready(self) -> bool:
@@ -46,7 +49,7 @@ class Bridge:
     async def run(self) -> None:
         """Raises UnreachableError only if Redis or Kubernetes is out of reach at the start. Later it keeps trying."""
         options = self._options
-        self._beat()
+        self._heartbeat()
         await asyncio.to_thread(self._log.last_id, "decisions")
         async with aclosing(Api(self._credentials, options.requests_per_second, may_write=options.act)) as api:
             await check_access(api, act=options.act)
@@ -55,22 +58,22 @@ class Bridge:
             await self._serve(api)
         logger.info("stopped")
 
-    def _beat(self) -> None:
-        self._beat_s = time.monotonic()
-        asyncio.get_running_loop().call_later(1, self._beat)
+    def _heartbeat(self) -> None:
+        self._heartbeat_s = time.monotonic()
+        asyncio.get_running_loop().call_later(1, self._heartbeat)
 
     def _stop_on_signals(self) -> None:
         for number in stopping_signals():
             asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
 
     async def _serve(self, api: Api) -> None:
-        retry_s = FIRST_RETRY_S
+        backoff = ExponentialBackoff(FIRST_RETRY_S, LONGEST_RETRY_S, reset_after_s=60)
         while not self._stopping.is_set():
             began_s = time.monotonic()
             try:
                 await self._serve_one_term(api)
             except (UnreachableError, FencedError, GapError, BrokenChainError) as error:
-                retry_s = FIRST_RETRY_S if time.monotonic() - began_s > 60 else min(2 * retry_s, LONGEST_RETRY_S)
+                retry_s = backoff.step(time.monotonic() - began_s)
                 logger.warning("starting again from the cluster and the log", cause=str(error), retry_in_s=retry_s)
                 await self._sleep(retry_s)
 

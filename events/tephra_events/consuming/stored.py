@@ -2,21 +2,25 @@
 
 from collections.abc import Iterator
 
-from tephra_events.consuming.assembler import Session, Trail, lost_error, readable_changes, trimmed_error
-from tephra_events.consuming.cursors import Cursor, Origin
+from tephra_events.consuming.cursors import Origin
+from tephra_events.consuming.feeds import Session, to_session
+from tephra_events.encoding.assembler import Cursor, SessionAssembler, lost_error, trimmed_error
 from tephra_events.encoding.codec import decode_decision
 from tephra_events.encoding.history import History, RecordedSession
 from tephra_events.errors import TephraError
-from tephra_events.model.checkpoint import Position
 
 _BATCH_ENTRIES = 2000
 
 
 class StoredFeed:
+    """The feed of an archive, or of any other History that has an end."""
+
     def __init__(self, history: History, origin: Origin, *, changes: bool, cross_logs: bool) -> None:
         self._origin, self._changes, self._cross_logs = origin, changes, cross_logs
         first, *later = [history.checkpoint().position] if origin == Origin() else history.starts()
-        self._before = next((start for start in reversed(later) if self._precedes(start)), first)
+        self._before = next(
+            (start for start in reversed(later) if origin.is_after(start.session, start.time_us)), first
+        )
         rest = history if self._before == first else history.since(self._before)
         self._sessions = iter(()) if origin.now else self._read(rest)
         self.beginning = Origin(session=first.session + 1) if origin == Origin() else origin
@@ -40,26 +44,20 @@ class StoredFeed:
 
     def _read(self, history: History) -> Iterator[Session]:
         self._check_reach()
-        after, trail = self._origin.after, None
+        after, assembler = self._origin.after, None
         for number, recorded in enumerate(history.sessions(), self._before.session + 1):
             entries = recorded.decisions
-            if trail is None:
+            if assembler is None:
                 if not self._has_begun(number, recorded):
                     continue
-                trail = Trail(number, after, self._cross_logs)
+                assembler = SessionAssembler(number, after, self._cross_logs)
                 if after and after.session == number:
                     found = entries[after.number : after.number + 1]
                     if [Cursor.of(decode_decision(entry)) for entry in found] != [after]:
                         raise lost_error(after, resume_at=number)
                     entries = entries[after.number + 1 :]
-            for session in trail.follow(entries):
-                yield session._replace(changes=readable_changes(recorded.changes)) if self._changes else session
-
-    def _precedes(self, start: Position) -> bool:
-        origin = self._origin
-        if origin.time_us is not None:
-            return start.time_us < origin.time_us
-        return start.session < (origin.after.session if origin.after else origin.session or 0)
+            for session in assembler.assemble(entries):
+                yield to_session(session, recorded.changes if self._changes else None)
 
     def _check_reach(self) -> None:
         origin, before = self._origin, self._before
@@ -70,7 +68,5 @@ class StoredFeed:
             raise trimmed_error(f"session {before.session}, which is not before that time,", before.session + 1)
 
     def _has_begun(self, number: int, recorded: RecordedSession) -> bool:
-        origin = self._origin
-        if origin.time_us is not None:
-            return recorded.closed.time_us >= origin.time_us
-        return number >= (origin.after.session if origin.after else origin.session or 0)
+        time_us = 0 if self._origin.time_us is None else recorded.closed.time_us
+        return not self._origin.is_after(number, time_us)
