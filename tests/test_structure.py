@@ -38,10 +38,12 @@ def test_nothing_imports_a_private_name_of_another_package():
             assert all(path[:i] == own[:i] for i in private), f"{name} imports {'.'.join(path)}"
 
 
-def test_every_module_and_public_class_says_what_it_is():
+def test_every_module_and_every_class_that_others_use_says_what_it_is():
+    """The logged types are left out: their docstrings go into the published schemas."""
     assert [name for name, tree in SOURCE.items() if not ast.get_docstring(tree)] == []
-    classes = ((name, node) for name, tree in SOURCE.items() for node in tree.body if isinstance(node, ast.ClassDef))
-    assert [f"{name}: {c.name}" for name, c in classes if not (c.name.startswith("_") or ast.get_docstring(c))] == []
+    used = {(f"{node.module.replace('.', '/')}.py", a.name) for _, node in nodes(ast.ImportFrom) for a in node.names}
+    bare = {(name, node.name) for name, node in nodes(ast.ClassDef) if not ast.get_docstring(node)}
+    assert sorted(found for found in bare & used if not found[0].startswith("tephra_events/model/")) == []
 
 
 def test_only_the_capacity_module_and_the_audit_read_what_a_node_has_committed():

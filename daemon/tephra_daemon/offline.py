@@ -7,7 +7,7 @@ from pathlib import Path
 from tephra_daemon.engine import Engine, Outcome
 from tephra_events.archives.archive import write_archive
 from tephra_events.encoding.codec import Entry, encode
-from tephra_events.encoding.history import History, MemoryHistory, RecordedSession, Spacing, with_checkpoints
+from tephra_events.encoding.history import CheckpointSchedule, History, MemoryHistory, RecordedSession, with_checkpoints
 from tephra_events.model.changes import Change
 from tephra_events.model.checkpoint import Checkpoint
 from tephra_events.model.decisions import Skipped
@@ -19,7 +19,7 @@ class OfflineRun(MemoryHistory):
     def __init__(self, earlier: History | None = None, *, shortcuts: bool = True) -> None:
         super().__init__(earlier or Checkpoint())
         latest = self.since(self.starts()[-1])
-        self.engine, self._spacing = Engine(latest.checkpoint(), shortcuts=shortcuts), Spacing()
+        self.engine, self._spacing = Engine(latest.checkpoint(), shortcuts=shortcuts), CheckpointSchedule()
         for session in latest.sessions():
             self.engine.recover(session)
             self._spacing.count(session)

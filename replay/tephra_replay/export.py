@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tephra_daemon.engine import Engine
 from tephra_events.archives.archive import write_archive
-from tephra_events.encoding.history import RecordedSession, Spacing
+from tephra_events.encoding.history import CheckpointSchedule, RecordedSession
 from tephra_events.errors import BrokenChainError, MalformedEntryError
 from tephra_events.model.checkpoint import Checkpoint
 from tephra_replay.seeker import HistorySeeker, Span
@@ -18,7 +18,7 @@ def export(seeker: HistorySeeker, span: Span, path: Path) -> int:
 
 def _with_new_checkpoints(seeker: HistorySeeker, span: Span, engine: Engine) -> Iterator[RecordedSession | Checkpoint]:
     """A log that fails its hash is still copied whole, since that is the evidence."""
-    spacing, sessions = Spacing(), seeker.play(span, "exporting")
+    spacing, sessions = CheckpointSchedule(), seeker.play(span, "exporting")
     for session in sessions:
         if spacing.take(len(engine.cluster.tasks)):
             yield engine.checkpoint()

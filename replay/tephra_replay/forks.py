@@ -15,7 +15,7 @@ from tephra_events.errors import TephraError
 _Result = TypeVar("_Result")
 
 
-class Fork(Generic[_Result]):
+class ForkedCall(Generic[_Result]):
     """A call in a forked process, started at once. Only its result or its TephraError comes back."""
 
     def __init__(self, work: Callable[[], _Result]) -> None:
@@ -59,10 +59,10 @@ class Fork(Generic[_Result]):
 
 def in_order(works: Iterable[Callable[[], _Result]], at_once: int) -> Generator[_Result]:
     """Close the iterator to stop the work that is under way."""
-    running: deque[Fork[_Result]] = deque()
+    running: deque[ForkedCall[_Result]] = deque()
     try:
         for work in works:
-            running.append(Fork(work))
+            running.append(ForkedCall(work))
             if len(running) >= at_once:
                 yield running.popleft().result()
         while running:

@@ -15,7 +15,7 @@ from tephra_events.model.decisions import Decision, PodDecision
 from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
 from tephra_replay.explain.record import Record
 from tephra_replay.seeker import HistorySeeker, Span
-from tephra_replay.state_manifests import read_back, standing_objects
+from tephra_replay.state_manifests import current_objects, read_back
 from tephra_replay.subjects import AboutJob, Subject
 
 _MOST_SESSIONS = 3
@@ -69,7 +69,7 @@ def _candidates(subject: Subject, kind: str | None, known: Sequence[AboutJob]) -
 
 def minimize(seeker: HistorySeeker, decision: AboutJob, most_runs: int) -> Reduction:
     engine, _ = seeker.engine_before(decision.session)
-    objects = list(filter(None, map(read_back, standing_objects(engine))))  # what the reader of the result will get
+    objects = list(filter(None, map(read_back, current_objects(engine))))  # what the reader of the result will get
     shrinker = _Shrinker(seeker, decision, engine.config or HELM_DEFAULT, objects, most_runs)
     if not shrinker.reproduces(objects):
         raise InputError(

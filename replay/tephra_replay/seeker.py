@@ -14,7 +14,7 @@ from tephra_events.model.changes import Change
 from tephra_events.model.checkpoint import Checkpoint, Position
 from tephra_events.model.decisions import Decision, SessionClosed
 from tephra_events.model.times import MINUTE_US, format_time
-from tephra_replay.phrases import duration
+from tephra_replay.formatting import duration
 from tephra_replay.points import END, HistoryPoint
 
 _Item = TypeVar("_Item")

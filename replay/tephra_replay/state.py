@@ -10,7 +10,7 @@ from tephra_daemon.engine import Engine
 from tephra_events.model.objects import AnyObject
 from tephra_events.model.reasons import Reason
 from tephra_replay import views
-from tephra_replay.phrases import differences, summary
+from tephra_replay.formatting import differences, summary
 from tephra_replay.seeker import HistorySeeker, Span
 from tephra_replay.views import JobView, NodeView, PodView, QueueView
 

@@ -34,7 +34,7 @@ def _text(dumper: _Dumper, text: str) -> Any:
 _Dumper.add_representer(str, _text)
 
 
-def standing_objects(engine: Engine) -> list[AnyObject]:
+def current_objects(engine: Engine) -> list[AnyObject]:
     found = [with_unsettled_decisions(engine, stored.object) for stored in engine.store]
     return sorted(found, key=lambda one: _KIND_ORDER.index(one.kind) if one.kind in _KIND_ORDER else len(_KIND_ORDER))
 
@@ -86,7 +86,7 @@ def read_back(found: AnyObject) -> AnyObject | None:
         return None
 
 
-def inexact(objects: Iterable[AnyObject]) -> Counter[str]:
+def lossy_fields(objects: Iterable[AnyObject]) -> Counter[str]:
     """How many objects come back from their manifests with another value, by `Kind.field`."""
     return Counter(f"{found.kind}.{field}" for found in objects for field in _lost_fields(found))
 

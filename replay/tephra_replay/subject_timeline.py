@@ -11,7 +11,7 @@ from tephra_events.model.decisions import Decision, Evict, PodDecision
 from tephra_events.model.describe import row_of
 from tephra_events.text import counted
 from tephra_replay.seeker import HistorySeeker, Span, close_as_recorded
-from tephra_replay.subjects import AboutJob, Subject, needle
+from tephra_replay.subjects import AboutJob, Subject, key_bytes
 from tephra_replay.timeline import Causes, TimelineEvent, fold
 
 Role = Literal["change", "cause", "decision", "outcome"]
@@ -95,7 +95,7 @@ def subject_timeline(seeker: HistorySeeker, subject: Subject, span: Span) -> Ite
 
 
 def _is_named(subject: Subject, sessions: Iterable[RecordedSession]) -> bool:
-    name = needle(subject.key.rpartition("/")[2] if subject.kind in ("pod", "job") else subject.key)
+    name = key_bytes(subject.key.rpartition("/")[2] if subject.kind in ("pod", "job") else subject.key)
     return any(name in entry.data for session in sessions for entries in session for entry in entries)
 
 

@@ -48,7 +48,7 @@ class Subject(NamedTuple):
         return InputError(f"there is no {self.kind} {self.key} {where}{hint}")
 
     def _appearance(self, seeker: HistorySeeker, last: int) -> str:
-        name, wanted = needle(self.key.rpartition("/")[2]), (KINDS[self.kind], self.key)
+        name, wanted = key_bytes(self.key.rpartition("/")[2]), (KINDS[self.kind], self.key)
         try:
             for session in seeker.play(Span(last + 1, seeker.end.session), "searching later sessions"):
                 for entry in session.changes:
@@ -73,7 +73,7 @@ class Subject(NamedTuple):
         return suggestion(self.key, alike[:_MOST_COMPARED])
 
 
-def needle(key: str) -> bytes:
+def key_bytes(key: str) -> bytes:
     """What an entry that names the key has among its stored bytes."""
     return key.encode(errors="replace")
 

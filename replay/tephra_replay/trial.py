@@ -15,7 +15,7 @@ from tephra_events.model.objects import Pod
 from tephra_replay.seeker import close_as_recorded, readable_change
 
 
-class Sooner(Struct):
+class EarlierStart(Struct):
     """A job that Tephra would have bound at `tephra_us`, and the other scheduler at `other_us` or never."""
 
     job: str
@@ -56,7 +56,7 @@ class Report(Struct):
     to_us: int
     sessions: int
     started_alike: int
-    started_sooner: list[Sooner]
+    started_sooner: list[EarlierStart]
     held_back: list[HeldBack]
     evicted_by_other: int
     evictions_avoided: int
@@ -108,9 +108,9 @@ class _Starts:
     def __init__(self, engine: Engine, margin_us: int) -> None:
         self._engine, self._margin_us = engine, margin_us
         self.alike = 0
-        self.sooner: list[Sooner] = []
+        self.sooner: list[EarlierStart] = []
         self.held_back: list[HeldBack] = []
-        self.proposed: dict[_Identity, Sooner] = {}
+        self.proposed: dict[_Identity, EarlierStart] = {}
         """Jobs that Tephra has bound, and the other scheduler has not started."""
 
     def note_pod(self, pod: Pod, time_us: int) -> None:
@@ -148,7 +148,7 @@ class _Starts:
         counts = Counter((d.job, d.job_uid) for d in decisions if isinstance(d, Bind))
         for identity, pods in counts.items():
             if identity not in self.proposed and not _has_started(self._engine.cluster.jobs[identity[0]]):
-                self.proposed[identity] = Sooner(identity[0], decisions[-1].time_us, None, pods)
+                self.proposed[identity] = EarlierStart(identity[0], decisions[-1].time_us, None, pods)
 
 
 class _Evictions:

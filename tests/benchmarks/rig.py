@@ -7,7 +7,7 @@ from itertools import count, islice
 from pathlib import Path
 
 from tephra_events import Put
-from tephra_events.redis_log.streams import sortable_id
+from tephra_events.redis_log.client import sortable_id
 from tests.support import build
 from tests.support.command import RedisServer
 from tests.support.processes import Cluster, Daemon

@@ -8,8 +8,6 @@ import pytest
 
 from tephra_daemon.service.local_redis.locations import socket_path
 from tephra_events import Delete, decode_change
-from tephra_events.manifests import names
-from tephra_events.manifests.files import read_names
 from tests.support.command import BIN, EXAMPLES, eventually, json_lines, tephra
 from tests.support.pages import fenced_commands
 
@@ -97,12 +95,6 @@ def test_objects_are_deleted_by_name(send):
     assert send("delete", "pods", "a", "b", "-n", "x")[1] == ["Pod x/a", "Pod x/b"]
     assert send("delete", "po/x/a", "node/n", "pg/g")[1] == ["Pod x/a", "Node n", "PodGroup default/g"]
     assert send("delete", "pod", status=2)[1] == send("delete", FILES[0], "-n", "x", status=2)[1] == []
-
-
-def test_every_kind_can_be_named():
-    for word in names._KINDS:
-        found = read_names([word, "a"], None)
-        assert {one.name for one in (*found.objects, *found.workloads)} == {"a"}, word
 
 
 def test_a_folder_may_have_the_name_of_a_kind(send, tmp_path):

@@ -15,7 +15,7 @@ from tephra_events import (
     Segments,
     write_archive,
 )
-from tephra_events.encoding.history import MemoryHistory, Spacing
+from tephra_events.encoding.history import CheckpointSchedule, MemoryHistory
 from tephra_events.encoding.stored_checkpoints import keep_packed, pack_checkpoint, unpack
 from tephra_events.model.checkpoint import Position, Stored
 from tests.support import build
@@ -169,7 +169,7 @@ def test_a_damaged_frame_gives_up_its_intact_sessions_and_no_others(world, path)
 
 
 def test_checkpoints_are_never_closer_than_the_cluster_is_large():
-    spacing, session = Spacing(), RecordedSession([None] * 6000, [None])
+    spacing, session = CheckpointSchedule(), RecordedSession([None] * 6000, [None])
     due = []
     for pods in (10, 10, 10, 20_000, 20_000, 20_000):
         spacing.count(session)

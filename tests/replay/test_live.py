@@ -4,7 +4,7 @@ import pytest
 
 from tephra_daemon.service.local_redis.locations import socket_path
 from tephra_events import Log, Put
-from tephra_events.redis_log.streams import sortable_id
+from tephra_events.redis_log.client import sortable_id
 from tests.replay.asking import json_lines, tephra
 from tests.support import build
 from tests.support.command import EXAMPLES, eventually

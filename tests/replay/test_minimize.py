@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from tephra_events.encoding.history import Spacing
+from tephra_events.encoding.history import CheckpointSchedule
 from tests.replay.asking import answer, json_lines, saved, tephra
 from tests.support import build
 from tests.support.world import World
@@ -86,7 +86,7 @@ def test_a_pod_that_no_decision_names_stands_for_its_job(log):
 @pytest.mark.parametrize("deleted", [False, True])
 @pytest.mark.parametrize("subject", [("--pod", "ns/low-w-0"), ("--job", "ns/low")])
 def test_a_decision_is_found_however_many_quiet_checkpoints_lie_after_it(tmp_path, monkeypatch, subject, deleted):
-    monkeypatch.setattr(Spacing, "take", lambda *_: True)
+    monkeypatch.setattr(CheckpointSchedule, "take", lambda *_: True)
     world = World(build.helm("allocate, preempt"), build.node("n1", cpu=1), build.priority_class(9))
     world.put(build.job("low", 1, cpu=1, on="n1"), build.job("urgent", 1, cpu=1, priority=9))
     world.schedule()

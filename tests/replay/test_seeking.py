@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tephra_cli import progress
 from tephra_daemon.engine import Engine
 from tephra_events import Archive, Checkpoint, RecordedSession, write_archive
-from tephra_events.encoding.history import Spacing, with_checkpoints
+from tephra_events.encoding.history import CheckpointSchedule, with_checkpoints
 from tests.replay.asking import NIGHT, answer, tephra
 
 LAST = 36
@@ -22,7 +22,7 @@ def logs(tmp_path_factory):
     tephra("replay", "export", NIGHT, "--since", first, "--until", first + LAST, "--out", folder / "plain")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tephra_events.encoding.history.LEAST_EVENTS_BETWEEN_CHECKPOINTS", 25)
-        patch.setattr(Spacing, "take", lambda spacing, _pods, take=Spacing.take: take(spacing, 0))
+        patch.setattr(CheckpointSchedule, "take", lambda spacing, _pods, take=CheckpointSchedule.take: take(spacing, 0))
         tephra("replay", "export", folder / "plain", "--out", folder / "marked")
     return folder / "plain", folder / "marked"
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tephra_events import Requirement, read_manifests
 from tephra_events.manifests.writers import to_manifest
 from tephra_events.model.objects import AnyObject
-from tephra_replay.state_manifests import inexact, to_yaml
+from tephra_replay.state_manifests import lossy_fields, to_yaml
 from tests.replay.asking import NIGHT, answer, json_lines, saved, tephra
 from tests.replay.samples import SAMPLES, set_fields, struct_types
 from tests.support import build
@@ -124,7 +124,7 @@ def test_any_label_value_stays_the_same_text(tmp_path, text):
 def test_what_a_manifest_cannot_say_is_reported(tmp_path):
     rules = replace(build.near("j"), node_selector=(Requirement(key="k", operator="Exists"),))
     odd = build.pod("p", "j", constraints=rules)
-    assert inexact([odd, build.pod("plain", "j")]) == {"Pod.constraints": 1}
+    assert lossy_fields([odd, build.pod("plain", "j")]) == {"Pod.constraints": 1}
     world = World(build.helm(), odd)
     world.schedule()
     assert "1 Pod.constraints" in tephra("replay", "state", saved(world, tmp_path), "--manifests").stderr

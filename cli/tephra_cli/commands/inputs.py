@@ -20,7 +20,7 @@ from tephra_events.model.changes import Change, Delete, Put
 from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup, Queue
 from tephra_events.model.quantity import MEMORY, PODS
 from tephra_events.text import counted, printable
-from tephra_replay.phrases import some
+from tephra_replay.formatting import some
 
 if TYPE_CHECKING:
     from tephra_daemon.scheduler.framework.settings import Config

@@ -12,7 +12,7 @@ from tephra_daemon.scheduler.framework.settings import Config
 from tephra_daemon.service.config_file.read import read_config
 from tephra_events.errors import InputError
 from tephra_events.text import printable
-from tephra_replay.phrases import duration
+from tephra_replay.formatting import duration
 from tephra_replay.simulate import text
 from tephra_replay.simulate.cluster import SimulatedCluster
 from tephra_replay.simulate.results import Results, Run, notes_on, results_of, summarize

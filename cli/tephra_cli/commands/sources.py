@@ -88,7 +88,7 @@ def newest_change(seeker: "HistorySeeker", at: "HistoryPoint") -> str | None:
 
 
 def note_lag(seeker: "HistorySeeker", newest: str | None, answered: "Position") -> None:
-    from tephra_events.redis_log.streams import sortable_id
+    from tephra_events.redis_log.client import sortable_id
 
     if newest and sortable_id(newest) > sortable_id(answered.last_change):
         seeker.notes.append("newer changes are not in a session yet; `tephra status` shows the lag")

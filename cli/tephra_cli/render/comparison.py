@@ -6,7 +6,7 @@ from tephra_cli.output import Part, Table, heading, titled_table
 from tephra_events.model.decisions import Evict, JobDecision, JobStatus, PodDecision
 from tephra_events.model.times import format_time
 from tephra_events.text import counted
-from tephra_replay.phrases import duration
+from tephra_replay.formatting import duration
 from tephra_replay.whatif import Comparison
 
 _MOST_ROWS = 30

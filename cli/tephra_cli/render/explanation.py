@@ -13,7 +13,7 @@ from tephra_replay.explain.eviction import Eviction
 from tephra_replay.explain.placement import Placement
 from tephra_replay.explain.remedies import Remedy
 from tephra_replay.explain.waiting import ELIGIBILITY, RESERVATION, Nodes, Situation, Why
-from tephra_replay.phrases import session_at, some, tally, value_text
+from tephra_replay.formatting import counts_text, session_at, some, value_text
 from tephra_replay.views import QueueView
 
 _STAGES = {
@@ -143,7 +143,9 @@ def _eviction(eviction: Eviction) -> Iterator[Part]:
         demand = f"{counted(eviction.claimed_pods, 'pod')} ({format_amounts(eviction.claimed)})"
         yield f"  The claim was for {demand}, and evicted {len(eviction.victims)}: {some(eviction.victims)}"
         yield from heading("Why not another pod:")
-        more = f", and {sum(eviction.protected.values())} more were protected: {tally(eviction.protected, ' by ')}"
+        more = (
+            f", and {sum(eviction.protected.values())} more were protected: {counts_text(eviction.protected, ' by ')}"
+        )
         protected = more if eviction.protected else ""
         yield f"  {counted(eviction.candidates, 'pod')} could have been evicted{protected}"
     if eviction.spared:
@@ -168,7 +170,7 @@ def _placement(placement: Placement) -> Iterator[Part]:
         yield Table(
             [("OTHER NODE", "POD THERE", "WHY IT STAYED"), *((s.node, s.pod, s.why) for s in placement.elsewhere)]
         )
-    rejected = f"; rejected: {tally(placement.rejected)}" if placement.rejected else ""
+    rejected = f"; rejected: {counts_text(placement.rejected)}" if placement.rejected else ""
     when = "With the victims gone, " if placement.evicted else ""
     yield f"  {when}{counted(placement.fitting, 'node')} fitted{rejected}"
     plugins = list(placement.scores[0].plugins)

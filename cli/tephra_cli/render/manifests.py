@@ -11,16 +11,16 @@ from tephra_daemon.engine import Engine
 from tephra_events.manifests.writers.values import timestamp
 from tephra_events.model.describe import row_of
 from tephra_events.text import counted
+from tephra_replay.formatting import counts_text, session_at
 from tephra_replay.minimize import Reduction
-from tephra_replay.phrases import session_at, tally
 from tephra_replay.seeker import HistorySeeker
-from tephra_replay.state_manifests import as_list, inexact, standing_objects, to_yaml, with_config
+from tephra_replay.state_manifests import as_list, current_objects, lossy_fields, to_yaml, with_config
 
 
 def print_state(seeker: HistorySeeker, engine: Engine, output: str, progress: Progress) -> None:
-    objects, position = standing_objects(engine), engine.position
-    if lost := inexact(seeker.counting(objects, "checking objects")):
-        seeker.notes.append(f"a manifest cannot say all that the log does about: {tally(lost)}")
+    objects, position = current_objects(engine), engine.position
+    if lost := lossy_fields(seeker.counting(objects, "checking objects")):
+        seeker.notes.append(f"a manifest cannot say all that the log does about: {counts_text(lost)}")
     manifests = with_config(seeker.counting(objects, "converting objects"), engine.config)
     comments = f"The state after {session_at(position.session, position.time_us)}.", _command(position.time_us)
     if output == "json":
@@ -32,7 +32,7 @@ def print_state(seeker: HistorySeeker, engine: Engine, output: str, progress: Pr
 def print_reduction(found: Reduction, out: Path | None, output: str) -> None:
     """The JSON is a List too, which `tephra schedule` reads."""
     manifests, decision = with_config(found.objects, found.config), found.decision
-    kinds = tally(Counter(one.kind for one in found.objects))
+    kinds = counts_text(Counter(one.kind for one in found.objects))
     size = f"{len(found.objects)} of {counted(found.objects_before, 'object')} ({kinds})"
     figures = {"objects": len(found.objects), "objects_before": found.objects_before, "runs": found.runs}
     about = {"decision": decision, **figures, "minimal": found.minimal}

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tephra_cli.output import Part, titled_table
 from tephra_events.model.quantity import CPU, MEMORY
 from tephra_events.text import counted
-from tephra_replay.phrases import amounts_if_any, part_of_whole, session_at, share_text, tally
+from tephra_replay.formatting import amounts_if_any, counts_text, part_of_whole, session_at, share_text
 from tephra_replay.state import Diff, State
 
 _MOST_RESOURCES = 5
@@ -16,7 +16,7 @@ _SIGNS = {"added": "+", "removed": "-", "changed": "~"}
 
 def state_parts(state: State, *, show_all: bool) -> Iterator[Part]:
     most = None if show_all else _MOST_ROWS
-    pods = f" ({tally(Counter(pod.state for pod in state.pods))})" if state.pods else ""
+    pods = f" ({counts_text(Counter(pod.state for pod in state.pods))})" if state.pods else ""
     sizes = f"{counted(len(state.nodes), 'node')}, {counted(len(state.jobs), 'job')}, {counted(len(state.pods), 'pod')}"
     yield f"After {session_at(state.session, state.time_us)}: {sizes}{pods}"
     asked = [*(queue.requested for queue in state.queues), *(node.used for node in state.nodes)]
@@ -33,7 +33,15 @@ def state_parts(state: State, *, show_all: bool) -> Iterator[Part]:
     header = "NAME", "STATE", "JOBS", "WAITING", "SHARE", *names
     yield from titled_table("Queues (allocated/deserved):", header, queues, most)
     jobs = [
-        (j.name, j.queue or "-", j.phase, str(j.priority), str(j.min_member), tally(j.pods) or "none", j.reason or "")
+        (
+            j.name,
+            j.queue or "-",
+            j.phase,
+            str(j.priority),
+            str(j.min_member),
+            counts_text(j.pods) or "none",
+            j.reason or "",
+        )
         for j in sorted(state.jobs, key=lambda job: job.reason is None)
     ]
     yield from titled_table("Jobs:", ("NAME", "QUEUE", "PHASE", "PRIORITY", "MINIMUM", "PODS", "WAITS FOR"), jobs, most)
@@ -43,13 +51,13 @@ def diff_parts(diff: Diff, *, show_all: bool) -> Iterator[Part]:
     most = None if show_all else _MOST_ROWS
     since, until = (session_at(place.session, place.time_us) for place in (diff.since, diff.until))
     yield f"From {since if diff.since.session else 'the empty log'}, to {until}"
-    yield f"Decided in between: {tally(diff.decisions) or 'nothing'}"
+    yield f"Decided in between: {counts_text(diff.decisions) or 'nothing'}"
     if diff.config:
         yield f"The configuration differs in: {', '.join(diff.config)}"
     for kind in dict.fromkeys(changed.kind for changed in diff.objects):
         own = [changed for changed in diff.objects if changed.kind == kind]
         rows = [(_SIGNS[changed.change], changed.name, "; ".join(changed.fields)) for changed in own]
-        yield from titled_table(f"{kind}: {tally(Counter(changed.change for changed in own))}", None, rows, most)
+        yield from titled_table(f"{kind}: {counts_text(Counter(changed.change for changed in own))}", None, rows, most)
     if not (diff.objects or diff.config):
         yield "The two states are the same."
 

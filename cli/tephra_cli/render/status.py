@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from tephra_cli.output import Part, Rows, Table
-from tephra_daemon.service.log.health import Reader
+from tephra_daemon.service.log.health import ConsumerLag
 from tephra_daemon.service.log.status import Status
 from tephra_events.model.quantity import MEMORY, PODS, format_amounts, format_quantity
 from tephra_events.model.times import age, format_time
 from tephra_events.text import counted
-from tephra_replay.phrases import share_text
+from tephra_replay.formatting import share_text
 
 MOST_WAITING = 20
 
@@ -60,7 +60,7 @@ def _section(header: Sequence[str], rows: Rows) -> Sequence[Part]:
     return ("", Table([header, *rows], indent="")) if rows else ()
 
 
-def _behind(reader: Reader) -> str:
+def _behind(reader: ConsumerLag) -> str:
     return f"{reader.lag_sessions}, TRIMMED PAST" if reader.trimmed_past else str(reader.lag_sessions)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from tephra_cli.output import Part, Rows, Table, titled_table
 from tephra_events.model.times import SECOND_US, format_time
 from tephra_events.text import counted
-from tephra_replay.phrases import some
-from tephra_replay.trial import Report, Sooner
+from tephra_replay.formatting import some
+from tephra_replay.trial import EarlierStart, Report
 
 MOST_ROWS, MOST_PODS = 20, 3
 
@@ -40,7 +40,7 @@ def _latest(title: str, header: Sequence[str], rows: Rows) -> Iterator[Part]:
     return titled_table(title + shown, header, rows[-MOST_ROWS:])
 
 
-def _lateness(sooner: Sooner) -> str:
+def _lateness(sooner: EarlierStart) -> str:
     if sooner.other_us is None:
         return "not started"
     minutes, seconds = divmod((sooner.other_us - sooner.tephra_us) // SECOND_US, 60)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tephra_events.encoding.codec import to_json
 from tephra_events.model.times import format_time
 from tephra_events.text import counted
-from tephra_replay.phrases import differences, entry_text
+from tephra_replay.formatting import differences, entry_text
 from tephra_replay.verify import Damage, Difference, Report
 
 

@@ -7,7 +7,7 @@ from contextlib import aclosing, suppress
 import structlog
 
 from tephra_daemon.kube import metrics
-from tephra_daemon.kube.checked_lease import NAME, Tenure
+from tephra_daemon.kube.checked_lease import LEASE_NAME, CheckedLease
 from tephra_daemon.kube.client.access import check_access
 from tephra_daemon.kube.client.api import Api
 from tephra_daemon.kube.client.credentials import Credentials
@@ -78,17 +78,17 @@ class Bridge:
                 await self._sleep(retry_s)
 
     async def _serve_one_term(self, api: Api) -> None:
-        lease = Tenure(self._log)
+        lease = CheckedLease(self._log)
         try:
             if await self._stand_by(lease):
                 self._term = Term(self._log, lease, api, self._options)
                 await self._term.serve(self._stopping)
-                await asyncio.to_thread(self._log.unpin, NAME)
+                await asyncio.to_thread(self._log.unpin, LEASE_NAME)
         finally:
             self._term, self._standing_by = None, False
             await asyncio.to_thread(lease.release)
 
-    async def _stand_by(self, lease: Tenure) -> bool:
+    async def _stand_by(self, lease: CheckedLease) -> bool:
         while not self._stopping.is_set():
             if await asyncio.to_thread(lease.acquire):
                 return True

@@ -8,17 +8,17 @@ from tephra_daemon.service.log.lease import LEASE_MS, FencedError, Lease
 from tephra_events.errors import UnreachableError
 from tephra_events.redis_log.streams import Log
 
-NAME = "bridge"
+LEASE_NAME = "bridge"
 """Of the lease and the pin."""
 _CONFIRM_EVERY_S = 0.5
 _TIME_LEFT = "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('PTTL', KEYS[1]) or 0"
 
 
-class Tenure:
+class CheckedLease:
     """A lease with a local deadline, which a thread keeps confirming against Redis."""
 
     def __init__(self, log: Log) -> None:
-        self._log, self._lease = log, Lease(log, NAME)
+        self._log, self._lease = log, Lease(log, LEASE_NAME)
         self._deadline_s = 0.0
         self._released = threading.Event()
 

@@ -9,12 +9,12 @@ import structlog
 from tephra_daemon.kube import metrics
 from tephra_daemon.kube.act.executor import Executor
 from tephra_daemon.kube.client.api import ApiError
-from tephra_daemon.kube.client.rate_limiter import Lane
+from tephra_daemon.kube.client.rate_limiter import RequestPriority
 from tephra_daemon.kube.client.resources import POD, WATCHED
-from tephra_daemon.kube.watch.informer_cache import SOURCE, View
+from tephra_daemon.kube.watch.informer_cache import SOURCE, InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_daemon.kube.watch.outbox import Outbox
-from tephra_daemon.kube.watch.reading import Seen, reads_the_same
+from tephra_daemon.kube.watch.reading import CachedObject, reads_the_same
 from tephra_daemon.kube.watch.watcher import Watcher
 from tephra_events.model.changes import Delete
 from tephra_events.model.kinds import KINDS, Kind
@@ -31,32 +31,37 @@ class Reconciler:
     """The periodic comparison of fresh lists with the watches, and of the watches with the log."""
 
     def __init__(
-        self, watchers: Sequence[Watcher], view: View, mirror: Mirror, outbox: Outbox, executor: Executor | None
+        self,
+        watchers: Sequence[Watcher],
+        cache: InformerCache,
+        mirror: Mirror,
+        outbox: Outbox,
+        executor: Executor | None,
     ) -> None:
-        self._watchers, self._view, self._mirror, self._outbox = watchers, view, mirror, outbox
+        self._watchers, self._cache, self._mirror, self._outbox = watchers, cache, mirror, outbox
         self._executor = executor
 
     async def run(self, every_s: float) -> None:
         while True:
             await asyncio.sleep(every_s)
-            await self._view.in_touch.wait()
+            await self._cache.synced.wait()
             await self.reconcile(min(SETTLE_S, every_s))
 
     async def reconcile(self, settle_s: float) -> None:
         updated: set[tuple[Kind, str]] = set()
-        with self._view.telling(lambda kind, key: updated.add((kind, key))):
+        with self._cache.with_listener(lambda kind, key: updated.add((kind, key))):
             undone = self._executor.left_undone() if self._executor else []
             await self._outbox.flush()
             sent = self._outbox.last_id
             lists = {watcher: await _fetch(watcher) for watcher in self._watchers}
             await asyncio.sleep(settle_s)
-        if not self._view.in_touch.is_set():
+        if not self._cache.synced.is_set():
             return
         for watcher, listed in lists.items():
             if listed is not None and self._drift(watcher.kind, listed, updated, "watch"):
-                watcher.list_again()
+                watcher.relist()
         if self._mirror.has_folded(sent):
-            self._mend_log(updated | {(POD, key) for key in self._view.held_back})
+            self._mend_log(updated | {(POD, key) for key in self._cache.awaiting_group})
             if self._executor:
                 self._executor.refuse_if_still_undone(undone)
         logger.debug("reconciled")
@@ -66,18 +71,18 @@ class Reconciler:
         logged: dict[Kind, dict[str, AnyObject]] = {kind: {} for kind in WATCHED}
         for stored in self._mirror.engine.store:
             kind, key = KINDS[stored.object.kind], stored.object.key
-            if kind.watched and (stored.source == SOURCE or self._view.get(kind, key)):
+            if kind.watched and (stored.source == SOURCE or self._cache.get(kind, key)):
                 logged[kind][key] = stored.object
         for kind, objects in logged.items():
             for key in self._drift(kind, objects, updated, "log"):
                 # A Put alone would not take a pod off a node.
-                self._outbox.send_all(_delete_if_unbound(objects.get(key), self._view.get(kind, key)))
-                self._view.send_as_it_is(kind, key)
+                self._outbox.send_all(_delete_if_unbound(objects.get(key), self._cache.get(kind, key)))
+                self._cache.resend(kind, key)
 
     def _drift(
         self, kind: Kind, other: Mapping[str, AnyObject], updated: set[tuple[Kind, str]], where: str
     ) -> list[str]:
-        watched = {key: seen.object for key, seen in self._view.objects[kind].items()}
+        watched = {key: cached.object for key, cached in self._cache.objects[kind].items()}
         keys = sorted(
             key
             for key in watched.keys() | other.keys()
@@ -89,17 +94,17 @@ class Reconciler:
         return keys
 
 
-def _delete_if_unbound(logged: AnyObject | None, seen: Seen | None) -> list[Delete]:
-    if isinstance(logged, Pod) and logged.node and seen and isinstance(seen.object, Pod) and not seen.object.node:
+def _delete_if_unbound(logged: AnyObject | None, cached: CachedObject | None) -> list[Delete]:
+    if isinstance(logged, Pod) and logged.node and cached and isinstance(cached.object, Pod) and not cached.object.node:
         return [Delete(source=SOURCE, kind=logged.kind, key=logged.key)]
     return []
 
 
 async def _fetch(watcher: Watcher) -> dict[str, AnyObject] | None:
     try:
-        listed, _ = await watcher.fetch(Lane.BACKGROUND)
+        listed, _ = await watcher.fetch(RequestPriority.BACKGROUND)
     except ApiError as error:
         if error.status != HTTPStatus.NOT_FOUND:
             logger.warning("a kind could not be reconciled", kind=watcher.kind.name, cause=str(error))
         return None
-    return {key: seen.object for key, seen in listed.items()}
+    return {key: cached.object for key, cached in listed.items()}

@@ -7,12 +7,12 @@ from typing import NoReturn
 import structlog
 
 from tephra_daemon.kube import metrics
-from tephra_daemon.kube.act.acting import Acting
-from tephra_daemon.kube.checked_lease import NAME, Tenure
+from tephra_daemon.kube.act.actuator import Actuator
+from tephra_daemon.kube.checked_lease import LEASE_NAME, CheckedLease
 from tephra_daemon.kube.client.api import Api
 from tephra_daemon.kube.client.resources import WATCHED
 from tephra_daemon.kube.reconciler import Reconciler
-from tephra_daemon.kube.watch.informer_cache import SOURCE, View
+from tephra_daemon.kube.watch.informer_cache import SOURCE, InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_daemon.kube.watch.outbox import Outbox
 from tephra_daemon.kube.watch.watcher import Watcher
@@ -47,18 +47,18 @@ class _StoppedError(Exception):
 class Term:
     """The tasks that run while this bridge holds the lease."""
 
-    def __init__(self, log: Log, lease: Tenure, api: Api, options: Options) -> None:
+    def __init__(self, log: Log, lease: CheckedLease, api: Api, options: Options) -> None:
         self._log, self._lease, self._api, self._options = log, lease, api, options
         self._outbox = Outbox(log, observing=not options.act)
-        self._view = View(self._outbox.send)
-        self._watchers = [Watcher(kind, api, self._view) for kind in WATCHED]
-        self._acting: Acting | None = None
+        self._cache = InformerCache(self._outbox.send)
+        self._watchers = [Watcher(kind, api, self._cache) for kind in WATCHED]
+        self._actuator: Actuator | None = None
         self._synced = False
         self._epoch, self._sync_request = 0, ""
 
     @property
     def ready(self) -> bool:
-        return self._synced and self._view.in_touch.is_set()
+        return self._synced and self._cache.synced.is_set()
 
     async def serve(self, stopping: asyncio.Event) -> None:
         """Raises FencedError, UnreachableError or LogError when a new term is needed."""
@@ -77,30 +77,32 @@ class Term:
             raise failure
 
     async def _work(self, tasks: asyncio.TaskGroup) -> None:
-        options, view, outbox = self._options, self._view, self._outbox
+        options, cache, outbox = self._options, self._cache, self._outbox
         for watcher in self._watchers:
             tasks.create_task(watcher.run())
         mirror = await asyncio.to_thread(Mirror, self._log, with_messages=options.act)
         # A log that was restored without its counter must not make the daemon drop these changes as old.
         self._epoch = max(self._lease.epoch, mirror.last_epoch + 1)
         if options.act:
-            self._acting = Acting(self._api, view, mirror, outbox, tasks, self._lease.check)
-            await self._begin_acting(self._acting)
+            self._actuator = Actuator(self._api, cache, mirror, outbox, tasks, self._lease.check)
+            await self._begin_acting(self._actuator)
         else:
             await self._begin_observing()
         self._synced = True
-        counts = {kind.plural: len(objects) for kind, objects in view.objects.items() if objects}
+        counts = {kind.plural: len(objects) for kind, objects in cache.objects.items() if objects}
         logger.info("acting" if options.act else "observing: nothing is written to Kubernetes", **counts)
-        reconciler = Reconciler(self._watchers, view, mirror, outbox, self._acting.executor if self._acting else None)
-        tasks.create_task(outbox.run(self._acting.pause_s if self._acting else lambda: _trial_pause_s(mirror)))
+        reconciler = Reconciler(
+            self._watchers, cache, mirror, outbox, self._actuator.executor if self._actuator else None
+        )
+        tasks.create_task(outbox.run(self._actuator.pause_s if self._actuator else lambda: _trial_pause_s(mirror)))
         tasks.create_task(reconciler.run(options.reconcile_every_s))
         tasks.create_task(self._sync_loop(mirror))
         tasks.create_task(self._check_daemon_loop())
         async for folded in mirror.follow():
-            if self._acting:
-                self._acting.follow(folded)
+            if self._actuator:
+                self._actuator.follow(folded)
 
-    async def _begin_acting(self, acting: Acting) -> None:
+    async def _begin_acting(self, acting: Actuator) -> None:
         key = self._log.key(ACTING_SINCE)
         stored = await self._redis("GET", key)
         await self._sync(*(() if stored else [Withdrawn(source=SOURCE)]))
@@ -118,27 +120,27 @@ class Term:
     async def _sync(self, *also: Change) -> None:
         """Its end also says that the watches work, so it waits until they do."""
         self._sync_request = await asyncio.to_thread(self._log.sync_request)
-        while not self._view.in_touch.is_set():
-            await self._view.in_touch.wait()
+        while not self._cache.synced.is_set():
+            await self._cache.synced.wait()
         self._outbox.open(self._epoch)
-        *start, end = self._view.sync()
+        *start, end = self._cache.sync()
         self._outbox.send_all((*start, *also, end))
 
     async def _sync_again(self) -> None:
-        if self._acting and not await self._redis("EXISTS", self._log.key(ACTING_SINCE)):
+        if self._actuator and not await self._redis("EXISTS", self._log.key(ACTING_SINCE)):
             raise GapError("Redis has lost the change from which decisions are carried out")
-        await self._sync(*(self._acting.executor.refusals.values() if self._acting else ()))
+        await self._sync(*(self._actuator.executor.refusals.values() if self._actuator else ()))
 
     async def _sync_loop(self, mirror: Mirror) -> NoReturn:
         pinned, ticks_lost = -1, 0
         while True:
             if (session := mirror.engine.position.session) != pinned:
-                await asyncio.to_thread(self._log.pin, NAME, session)
+                await asyncio.to_thread(self._log.pin, LEASE_NAME, session)
                 pinned = session
             if await asyncio.to_thread(self._log.sync_request) != self._sync_request and self.ready:
                 logger.info("the daemon has asked for a sync")
                 await self._sync_again()
-            ticks_lost = 0 if self._view.in_touch.is_set() else ticks_lost + 1
+            ticks_lost = 0 if self._cache.synced.is_set() else ticks_lost + 1
             if ticks_lost and ticks_lost % _TICKS_BETWEEN_REMINDERS == 0:
                 self._outbox.send(WatchLost(source=SOURCE))  # or the daemon would take the bridge for dead
             await asyncio.sleep(TICK_S)
@@ -160,8 +162,8 @@ class Term:
             await asyncio.sleep(TICK_S)
 
     async def _shut_down(self) -> NoReturn:
-        if self._acting:
-            await self._acting.drain()
+        if self._actuator:
+            await self._actuator.drain()
         self._outbox.send(WatchLost(source=SOURCE))
         await self._outbox.flush()
         raise _StoppedError

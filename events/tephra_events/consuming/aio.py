@@ -17,7 +17,8 @@ from tephra_events.model.decisions import Decision
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
-    from tephra_events.consuming.member import DeadLetter, GroupMember, GroupOptions, Message
+    from tephra_events.consuming.group import Delivery
+    from tephra_events.consuming.member import DeadLetter, GroupMember, GroupOptions
     from tephra_events.redis_log.streams import Log
 
 
@@ -30,7 +31,6 @@ class _Consumer(Protocol):
 
 _Inner = TypeVar("_Inner", bound=_Consumer)
 _Result = TypeVar("_Result")
-_InThread = Callable[[Callable[[], None]], Awaitable[None]]
 
 
 class _Threaded(Generic[_Inner]):
@@ -146,15 +146,15 @@ class _Repeated(Generic[_Result]):
 class AsyncDelivery(Generic[Wanted]):
     """A Delivery for asyncio."""
 
-    def __init__(self, message: "Message[Wanted]", member: "GroupMember[Any]", in_thread: _InThread) -> None:
-        self.decision, self.attempt, self._entry = message
-        self._member, self._in_thread = member, in_thread
+    def __init__(self, delivery: "Delivery[Wanted]", group: "AsyncGroup[Any]") -> None:
+        self.decision, self.attempt = delivery.decision, delivery.attempt
+        self._delivery, self._in_thread = delivery, group._in_thread  # noqa: SLF001 (the signature is public)
 
     async def ack(self) -> None:
-        await self._in_thread(partial(self._member.ack, self._entry))
+        await self._in_thread(self._delivery.ack)
 
     async def fail(self, error: object = "the handler failed") -> None:
-        await self._in_thread(partial(self._member.fail, self._entry, self.attempt, error))
+        await self._in_thread(partial(self._delivery.fail, error))
 
 
 class AsyncGroup(_Threaded["GroupMember[Wanted]"], Generic[Wanted]):
@@ -208,8 +208,9 @@ class AsyncGroup(_Threaded["GroupMember[Wanted]"], Generic[Wanted]):
         return self
 
     async def __anext__(self) -> AsyncDelivery[Wanted]:
-        member = await self._inner()
-        return AsyncDelivery(await self._next(lambda _: member.take()), member, self._in_thread)
+        from tephra_events.consuming.group import Delivery
+
+        return AsyncDelivery(await self._next(lambda member: Delivery(*member.take(), member)), self)
 
     async def resume(self) -> None:
         await self._in_thread((await self._inner()).resume)

@@ -23,14 +23,14 @@ class Delivery(Generic[Wanted]):
     decision: Wanted
     attempt: int
     _entry: Entry = field(repr=False)
-    _member: GroupMember[Any] = field(repr=False)
+    _group: GroupMember[Any] = field(repr=False)
 
     def ack(self) -> None:
-        self._member.ack(self._entry)
+        self._group.ack(self._entry)
 
     def fail(self, error: object = "the handler failed") -> None:
         """It comes again after a pause, or becomes a dead letter if this was its last attempt."""
-        self._member.fail(self._entry, self.attempt, error)
+        self._group.fail(self._entry, self.attempt, error)
 
 
 class Group(Generic[Wanted]):

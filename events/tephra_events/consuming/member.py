@@ -40,6 +40,8 @@ _HOW_TO_RESUME = "call resume() on the group to go on"
 
 
 class GroupOptions(CommonOptions, total=False):
+    """A Group's keyword arguments."""
+
     member: str
     take_over_s: float
     max_attempts: int

@@ -23,6 +23,8 @@ _RETRY_WITHOUT_FOLLOW_S = 30
 
 
 class CommonOptions(TypedDict, total=False):
+    """The keyword arguments that a Reader and a Group share."""
+
     cluster: str
     start: Start
     follow: bool
@@ -33,6 +35,8 @@ class CommonOptions(TypedDict, total=False):
 
 
 class ReaderOptions(CommonOptions, total=False):
+    """A Reader's keyword arguments."""
+
     after: str | bytes | None
     changes: bool
 

@@ -45,7 +45,7 @@ def events_between_checkpoints(pods: int) -> int:
     return max(LEAST_EVENTS_BETWEEN_CHECKPOINTS, pods)
 
 
-class Spacing:
+class CheckpointSchedule:
     """A count of the events since the last checkpoint, which says when the next is due."""
 
     def __init__(self) -> None:

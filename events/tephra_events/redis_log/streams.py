@@ -16,7 +16,6 @@ from tephra_events.model.changes import Change
 from tephra_events.model.checkpoint import Checkpoint, Position
 from tephra_events.model.decisions import Decision, SessionClosed
 from tephra_events.redis_log.client import Stream, StreamClient, entry_of, id_before
-from tephra_events.redis_log.client import sortable_id as sortable_id
 from tephra_events.redis_log.connection import Connection
 from tephra_events.redis_log.follower import sessions_after
 

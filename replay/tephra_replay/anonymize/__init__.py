@@ -15,7 +15,7 @@ from tephra_daemon.engine import Engine
 from tephra_events.archives.archive import write_archive
 from tephra_events.encoding.chain import SessionHash
 from tephra_events.encoding.codec import Entry, decode_change, decode_decision, encode, encode_decision
-from tephra_events.encoding.history import RecordedSession, Spacing
+from tephra_events.encoding.history import CheckpointSchedule, RecordedSession
 from tephra_events.errors import InputError, MalformedEntryError
 from tephra_events.model.checkpoint import Checkpoint
 from tephra_events.model.decisions import Decision, SessionClosed
@@ -55,7 +55,7 @@ class _Rewriter:
         self.engine = Engine(start)
 
     def parts(self) -> Iterator[RecordedSession | Checkpoint]:
-        spacing = Spacing()
+        spacing = CheckpointSchedule()
         for session in self._seeker.play(self._span, "replacing the names"):
             if spacing.take(len(self.engine.cluster.tasks)):
                 yield self.engine.checkpoint()

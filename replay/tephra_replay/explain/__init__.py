@@ -22,7 +22,7 @@ from tephra_replay.explain.record import Record, Refusal
 from tephra_replay.explain.remedies import Remedy, remedies
 from tephra_replay.explain.trace import Trace
 from tephra_replay.explain.waiting import Situation, Why
-from tephra_replay.forks import Fork
+from tephra_replay.forks import ForkedCall
 from tephra_replay.seeker import HistorySeeker, close_as_recorded
 from tephra_replay.subjects import AboutJob, Subject
 from tephra_replay.views import JobView, PodView, job_view, pod_view
@@ -72,7 +72,7 @@ def explain(
     cluster = engine.cluster
     found = Explanation(kind=subject.kind, name=subject.key, session=number, time_us=recorded.closed.time_us)
     job, task = subject.job_and_task(cluster)
-    with Fork(lambda: _look_back(seeker.silent(), subject, number, job, task)) as looking:
+    with ForkedCall(lambda: _look_back(seeker.silent(), subject, number, job, task)) as looking:
         if job:
             _ask_why_it_waits(seeker, engine, recorded.closed, found, job, task)
         close_as_recorded(engine, recorded)

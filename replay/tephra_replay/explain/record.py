@@ -13,7 +13,7 @@ from tephra_events.model.changes import Refused
 from tephra_events.model.decisions import Bind, Evict, PodDecision, Reserve
 from tephra_events.model.times import MINUTE_US
 from tephra_replay.seeker import HistorySeeker, Span
-from tephra_replay.subjects import AboutJob, Subject, needle
+from tephra_replay.subjects import AboutJob, Subject, key_bytes
 
 _CLOCK_SKEW_US = 10 * MINUTE_US
 _REFUSED = Refused.__name__.encode()
@@ -91,7 +91,7 @@ class Record:
         return next((d for d in decisions if d.session == decisions[-1].session), None)
 
     def _read(self, seeker: HistorySeeker, stretch: Span) -> list[AboutJob]:
-        pod, job = needle(self._subject.key), needle(self._job or self._subject.key)
+        pod, job = key_bytes(self._subject.key), key_bytes(self._job or self._subject.key)
         found, reports = [], []
         for session in seeker.play(stretch, f"searching back from session {stretch.last:,}"):
             found += [entry for entry in session.decisions if job in entry.data or pod in entry.data]

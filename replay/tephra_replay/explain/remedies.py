@@ -20,7 +20,7 @@ from tephra_events.model.reasons import Reason
 from tephra_replay.explain.adjustments import adjustments
 from tephra_replay.explain.adjustments.adjustment import QUOTA, Adjustment, Step
 from tephra_replay.explain.waiting import Why
-from tephra_replay.forks import Fork
+from tephra_replay.forks import ForkedCall
 
 _MOST_SESSIONS = 3
 """New capacity may be lent to another job first, and reclaimed only in the session after."""
@@ -68,7 +68,7 @@ class _Trials:
         if key not in self._known:
             self._show(len(self._known) + 1)
             trial = partial(self._with, _merged(self._engine, steps))
-            self._known[key] = Fork(trial).result() if all(step.objects for step in steps) else None
+            self._known[key] = ForkedCall(trial).result() if all(step.objects for step in steps) else None
         return self._known[key]
 
     def _with(self, objects: Sequence[AnyObject]) -> _Proof | None:

@@ -14,7 +14,7 @@ from tephra_events.model.objects import AnyObject, ClusterObject, PodGroup
 from tephra_events.model.quantity import CPU, MEMORY
 from tephra_events.model.times import age
 from tephra_replay import views
-from tephra_replay.phrases import amounts_if_any, part_of_whole, tally
+from tephra_replay.formatting import amounts_if_any, counts_text, part_of_whole
 from tephra_replay.state_manifests import with_unsettled_decisions
 
 
@@ -89,7 +89,7 @@ def _jobs(engine: Engine, now_us: int) -> Iterator[Item]:
             "REASON": view.reason or "",
             "AGE": _age(job.group, now_us),
         }
-        wide = {"PRIORITY": str(view.priority), "PODS": tally(view.pods)}
+        wide = {"PRIORITY": str(view.priority), "PODS": counts_text(view.pods)}
         yield Item(view.name, _group_of(engine, job), view, cells, wide, _shared_labels(job), view.queue)
 
 

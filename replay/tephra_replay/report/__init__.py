@@ -6,9 +6,9 @@ from tephra_daemon.engine import Engine
 from tephra_events.model.decisions import SessionClosed
 from tephra_events.model.times import SECOND_US, format_time
 from tephra_events.text import counted
+from tephra_replay.formatting import duration
 from tephra_replay.page import render
 from tephra_replay.page.blocks import Axis, Section, Text, Tile, Tiles, Widget
-from tephra_replay.phrases import duration
 from tephra_replay.report.job_timelines import JobTimelines
 from tephra_replay.report.samples import Samples
 from tephra_replay.seeker import HistorySeeker, Span

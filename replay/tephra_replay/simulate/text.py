@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from tephra_events.model.times import SECOND_US
-from tephra_replay.phrases import duration
+from tephra_replay.formatting import duration
 from tephra_replay.simulate.results import Results, Run, Waits
 
 WAITS = "Wait: p50 / p90 / p99"

@@ -9,7 +9,7 @@ from contextlib import aclosing
 
 from tephra_daemon.kube.client import credentials
 from tephra_daemon.kube.client.api import Api
-from tephra_daemon.kube.client.rate_limiter import Lane
+from tephra_daemon.kube.client.rate_limiter import RequestPriority
 from tephra_daemon.kube.client.resources import NAMESPACE
 from tests.kube.live.manifests import node, pod
 from tests.kube.live.plane import MANIFESTS
@@ -18,7 +18,11 @@ from tests.support.command import eventually, free_port, tephra
 
 async def namespaces(signed_in):
     async with aclosing(Api(signed_in, 100, may_write=False)) as api:
-        return [item["metadata"]["name"] async for page in api.pages(NAMESPACE, Lane.WATCH) for item in page.items]
+        return [
+            item["metadata"]["name"]
+            async for page in api.pages(NAMESPACE, RequestPriority.WATCH)
+            for item in page.items
+        ]
 
 
 def test_missing_rights_and_bad_credentials_are_named_at_the_start(cluster):

@@ -1,6 +1,6 @@
 """What users see with kubectl."""
 
-from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, Lane
+from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, RequestPriority
 from tephra_events import Bind
 from tests.kube.live.manifests import GPU, gang, group, node, pod, queue
 from tests.support.command import eventually
@@ -54,7 +54,7 @@ def test_a_late_status_does_not_overwrite_the_condition_of_a_bound_pod(cluster, 
 
 
 def test_no_status_is_written_while_a_bind_waits_for_its_turn(cluster, proxy):
-    hold, at_once = proxy.hold("POST .*/binding"), MAX_IN_FLIGHT[Lane.EFFECT]
+    hold, at_once = proxy.hold("POST .*/binding"), MAX_IN_FLIGHT[RequestPriority.EFFECT]
     cluster.create(node("n1", gpu=100), gang("train", at_once + 1))
     cluster.start_daemon()
     cluster.start_bridge(through=proxy)

@@ -10,9 +10,9 @@ from tephra_daemon.kube.act.executor import MAX_INHERITED_AGE_US, Executor
 from tephra_daemon.kube.act.pod_client import PodClient
 from tephra_daemon.kube.client.api import ApiError
 from tephra_daemon.kube.client.resources import NODE, POD, WATCHED
-from tephra_daemon.kube.watch.informer_cache import View
+from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
-from tephra_daemon.kube.watch.reading import Seen
+from tephra_daemon.kube.watch.reading import CachedObject
 from tephra_events import Bind, Evict, Log
 from tests.support import build
 from tests.support.command import RedisServer
@@ -41,20 +41,20 @@ class Bridge:
                     server.client.xadd(
                         log.key(stream), {"v": entry.v, "type": entry.type, "data": entry.data}, entry.id
                     )
-        self.mirror, self.view = Mirror(log, with_messages=False), View(lambda change: None)
+        self.mirror, self.cache = Mirror(log, with_messages=False), InformerCache(lambda change: None)
         log.close()
         kinds = {kind.name: kind for kind in WATCHED}
         for stored in world.engine.store:
-            self.view.objects[kinds[stored.object.kind]][stored.object.key] = Seen(stored.object, "1", {})
-        self.view.in_touch.set()
+            self.cache.objects[kinds[stored.object.kind]][stored.object.key] = CachedObject(stored.object, "1", {})
+        self.cache.synced.set()
         self.requests, self.refusals, self.denies = [], [], False
         self._world = world
 
     def run(self, act=None, now_us=START_US):
         async def scenario():
             async with asyncio.TaskGroup() as tasks:
-                pods, events = PodClient(self, self.view, self.mirror, bool), EventRecorder(self, self.view, bool)
-                executor = Executor(pods, self.view, self.mirror, events, self.refusals.append, tasks)
+                pods, events = PodClient(self, self.cache, self.mirror, bool), EventRecorder(self, self.cache, bool)
+                executor = Executor(pods, self.cache, self.mirror, events, self.refusals.append, tasks)
                 executor.started_us = now_us
                 if act:
                     act(executor)
@@ -71,7 +71,7 @@ class Bridge:
         return [(type(decision).__name__, decision.pod, blameless) for decision, blameless in pairs]
 
     def show(self, key, **fields):
-        self.view.objects[POD][key] = Seen(replace(self.view.objects[POD][key].object, **fields), "2", {})
+        self.cache.objects[POD][key] = CachedObject(replace(self.cache.objects[POD][key].object, **fields), "2", {})
 
     async def post(self, path, priority, body, check, **query):
         check()
@@ -84,7 +84,7 @@ class Bridge:
         self.show(key, **({"node": body["target"]["name"]} if what == "Binding" else {"terminating": True}))
 
     async def get(self, path, priority):
-        pod = self.view.objects[POD][f"ns/{path.rpartition('/')[2]}"].object
+        pod = self.cache.objects[POD][f"ns/{path.rpartition('/')[2]}"].object
         return {"metadata": {"uid": pod.uid}, "spec": {"nodeName": pod.node}}
 
 
@@ -96,12 +96,12 @@ def pair_on_two_nodes():
 
 def test_a_gang_with_a_stale_bind_is_given_back_whole_unless_it_has_begun(server):
     bridge = Bridge(server, pair_on_two_nodes())
-    del bridge.view.objects[NODE]["n2"]
+    del bridge.cache.objects[NODE]["n2"]
     bridge.run()
     assert (bridge.requests, bridge.refused()) == ([], [("Bind", "ns/pair-w-0", True), ("Bind", "ns/pair-w-1", False)])
 
     bridge = Bridge(server, pair_on_two_nodes())
-    del bridge.view.objects[NODE]["n2"]
+    del bridge.cache.objects[NODE]["n2"]
     bridge.show("ns/pair-w-0", node="n1")
     bridge.run()
     assert (bridge.requests, bridge.refused()) == ([], [("Bind", "ns/pair-w-1", False)])
@@ -111,9 +111,11 @@ def test_a_gang_with_a_stale_bind_is_given_back_whole_unless_it_has_begun(server
 def test_an_inherited_bind_is_given_back_if_its_node_has_changed_unseen(server, change):
     bridge = Bridge(server, pair_on_two_nodes())
     if change == "cordon":
-        bridge.view.objects[NODE]["n2"] = Seen(replace(bridge.view.get(NODE, "n2").object, cordoned=True), "2", {})
+        bridge.cache.objects[NODE]["n2"] = CachedObject(
+            replace(bridge.cache.get(NODE, "n2").object, cordoned=True), "2", {}
+        )
     else:
-        bridge.view.objects[POD]["ns/foreign"] = Seen(build.pod("foreign", "", cpu=1, on="n2"), "2", {})
+        bridge.cache.objects[POD]["ns/foreign"] = CachedObject(build.pod("foreign", "", cpu=1, on="n2"), "2", {})
     bridge.run()
     assert (bridge.requests, bridge.refused()) == ([], [("Bind", "ns/pair-w-0", True), ("Bind", "ns/pair-w-1", False)])
 

@@ -14,7 +14,7 @@ from aiohttp.test_utils import RawTestServer
 from tephra_daemon.kube.client import api as api_module
 from tephra_daemon.kube.client.api import Api, ApiError
 from tephra_daemon.kube.client.credentials import Credentials
-from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, Lane, PriorityRateLimiter
+from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, PriorityRateLimiter, RequestPriority
 from tephra_events import InputError
 from tests.support.command import free_port, tephra
 
@@ -56,8 +56,8 @@ def test_urgent_requests_go_first_within_the_rate_and_the_limit_in_flight():
         began = clock()
         limiter.pause(0.05)
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(request(Lane.WATCH), 0)
-        priorities = [Lane.BACKGROUND, Lane.EFFECT, Lane.PHASE] * 40
+            await asyncio.wait_for(request(RequestPriority.WATCH), 0)
+        priorities = [RequestPriority.BACKGROUND, RequestPriority.EFFECT, RequestPriority.PHASE] * 40
         limiter.pause(0.2)
         await asyncio.gather(*map(request, priorities))
         assert order == sorted(priorities)
@@ -90,9 +90,9 @@ def test_a_429_means_later_unless_it_comes_from_a_budget(tmp_path, body, retry_a
         async with serving(tmp_path, answer) as api:
             if refusal:
                 with pytest.raises(ApiError, match=refusal):
-                    await api.post("/eviction", Lane.EFFECT, {})
+                    await api.post("/eviction", RequestPriority.EFFECT, {})
             else:
-                await api.post("/eviction", Lane.EFFECT, {})
+                await api.post("/eviction", RequestPriority.EFFECT, {})
                 assert times[1] - times[0] >= int(retry_after)
 
     asyncio.run(scenario())
@@ -102,7 +102,7 @@ def test_without_act_a_write_never_leaves(tmp_path):
     async def scenario():
         async with serving(tmp_path, lambda _: pytest.fail("it was sent"), may_write=False) as api:
             with pytest.raises(RuntimeError, match="without --act"):
-                await api.post("/binding", Lane.EFFECT, {})
+                await api.post("/binding", RequestPriority.EFFECT, {})
 
     asyncio.run(scenario())
 
@@ -121,7 +121,7 @@ def test_an_exec_token_is_renewed_before_it_expires(tmp_path, monkeypatch):
 
     async def scenario():
         async with serving(tmp_path, lambda r: web.json_response({"as": r.headers["Authorization"]}), user) as api:
-            assert await api.get("/", Lane.WATCH) != await api.get("/", Lane.WATCH)
+            assert await api.get("/", RequestPriority.WATCH) != await api.get("/", RequestPriority.WATCH)
 
     asyncio.run(scenario())
 
@@ -131,7 +131,7 @@ def test_a_running_bridge_does_not_follow_its_kubeconfig_to_another_server(tmp_p
         async with serving(tmp_path, lambda _: web.Response(status=401)) as api:
             kubeconfig(tmp_path, f"http://127.0.0.1:{free_port()}", {"token": "t"})
             with pytest.raises(ApiError, match="401"):
-                await api.get("/", Lane.WATCH)
+                await api.get("/", RequestPriority.WATCH)
 
     asyncio.run(scenario())
 
@@ -177,7 +177,7 @@ def test_the_files_of_the_variable_are_merged_and_their_proxy_is_used(tmp_path, 
             (tmp_path / "rest").write_text(json.dumps(config))
             monkeypatch.setenv("KUBECONFIG", f"{tmp_path / 'rest'}:{tmp_path / 'users'}")
             async with aclosing(Api(Credentials(None, None), 100, may_write=False)) as api:
-                assert await api.get("/", Lane.WATCH) == {"for": target}
+                assert await api.get("/", RequestPriority.WATCH) == {"for": target}
 
     asyncio.run(scenario())
 

@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from tephra_daemon.kube.client.resources import NAMESPACE, NODE, POD, POD_GROUP, WATCHED
-from tephra_daemon.kube.watch.informer_cache import View
+from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.reading import read
 
 versions = count()
@@ -31,56 +31,56 @@ def sent():
 
 
 @pytest.fixture
-def view(sent):
-    return View(sent.append)
+def cache(sent):
+    return InformerCache(sent.append)
 
 
 def types(changes):
     return [type(change).__name__ for change in changes]
 
 
-def test_the_bridges_own_status_writes_do_not_come_back_as_changes(view, sent):
-    view.put(POD_GROUP, item("job", spec={"minMember": 2}))
-    view.put(POD_GROUP, item("job", spec={"minMember": 2}, status={"phase": "Inqueue", "running": 1}))
-    view.put(POD, pod("p"))
-    view.put(POD, pod("p") | {"status": {"conditions": [{"type": "PodScheduled", "status": "False"}]}})
+def test_the_bridges_own_status_writes_do_not_come_back_as_changes(cache, sent):
+    cache.put(POD_GROUP, item("job", spec={"minMember": 2}))
+    cache.put(POD_GROUP, item("job", spec={"minMember": 2}, status={"phase": "Inqueue", "running": 1}))
+    cache.put(POD, pod("p"))
+    cache.put(POD, pod("p") | {"status": {"conditions": [{"type": "PodScheduled", "status": "False"}]}})
     assert types(sent) == ["Put", "Put"]
-    assert "hunter2" not in repr(view.objects)
-    assert [change.object.phase for change in list(view.sync())[1:-1]] == ["Inqueue", "Pending"]
+    assert "hunter2" not in repr(cache.objects)
+    assert [change.object.phase for change in list(cache.sync())[1:-1]] == ["Inqueue", "Pending"]
 
 
-def test_a_new_list_sends_only_what_differs_and_as_one_batch(view, sent):
+def test_a_new_list_sends_only_what_differs_and_as_one_batch(cache, sent):
     manifests = {name: pod(name) for name in ("same", "changed", "gone")}
     for manifest in manifests.values():
-        view.put(POD, manifest)
+        cache.put(POD, manifest)
     sent.clear()
     listed = [manifests["same"], pod("changed", nodeName="n1"), pod("new")]
-    view.replace(POD, {f"ns/{m['metadata']['name']}": read(POD, m, None) for m in listed})
+    cache.replace(POD, {f"ns/{m['metadata']['name']}": read(POD, m, None) for m in listed})
     assert types(sent) == ["BatchStarted", "Put", "Delete", "Put", "BatchCompleted"]
     assert (sent[1].object.node, sent[2].key, sent[2].uid, sent[3].object.name) == ("n1", "ns/gone", "1", "new")
 
 
-def test_the_watch_is_restored_only_when_every_kind_is(view, sent):
+def test_the_watch_is_restored_only_when_every_kind_is(cache, sent):
     for kind in WATCHED:
-        view.watch_restored(kind)
+        cache.watch_restored(kind)
     sent.clear()
-    view.watch_lost(POD)
-    view.watch_lost(NODE)
-    view.watch_restored(POD)
+    cache.watch_lost(POD)
+    cache.watch_lost(NODE)
+    cache.watch_restored(POD)
     assert types(sent) == ["WatchLost"]
-    view.watch_restored(NODE)
+    cache.watch_restored(NODE)
     assert types(sent) == ["WatchLost", "WatchRestored"]
 
 
-def test_a_deleted_namespace_is_still_one_to_hide(view):
-    view.put(NAMESPACE, item("rival", namespace=None))
-    view.delete(NAMESPACE, item("rival", namespace=None))
-    assert view.namespaces == {"rival"}
+def test_a_deleted_namespace_is_still_one_to_hide(cache):
+    cache.put(NAMESPACE, item("rival", namespace=None))
+    cache.delete(NAMESPACE, item("rival", namespace=None))
+    assert cache.namespaces == {"rival"}
 
 
-def test_an_object_that_cannot_be_read_waits_or_keeps_its_room(view, sent):
-    view.put(POD_GROUP, item("job", spec={"minTaskMember": {"worker": -1}}))
+def test_an_object_that_cannot_be_read_waits_or_keeps_its_room(cache, sent):
+    cache.put(POD_GROUP, item("job", spec={"minTaskMember": {"worker": -1}}))
     assert sent[-1].object.unsupported == ("spec.minTaskMember.worker",)
-    view.put(POD, pod("p", nodeName="n1"))
-    view.put(POD, pod("p", cpu="many", nodeName="n1"))
+    cache.put(POD, pod("p", nodeName="n1"))
+    cache.put(POD, pod("p", cpu="many", nodeName="n1"))
     assert (sent[-1].object.node, sent[-1].object.requests) == ("n1", {"cpu": 1000})

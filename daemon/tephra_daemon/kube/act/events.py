@@ -10,9 +10,9 @@ from typing import NamedTuple
 from tephra_daemon.kube.act.redaction import redact_other_namespaces
 from tephra_daemon.kube.act.throttled_log import ThrottledLogger
 from tephra_daemon.kube.client.api import Api, ApiError, Json
-from tephra_daemon.kube.client.rate_limiter import Lane
+from tephra_daemon.kube.client.rate_limiter import RequestPriority
 from tephra_daemon.kube.client.resources import EVENT, POD, POD_GROUP
-from tephra_daemon.kube.watch.informer_cache import View
+from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_events.model.decisions import Bind, Evict
 from tephra_events.model.kinds import Kind
 from tephra_events.model.times import format_time
@@ -36,8 +36,8 @@ class _Event(NamedTuple):
 class EventRecorder:
     """A bounded queue of Events, and the workers that post them."""
 
-    def __init__(self, api: Api, view: View, check_lease: Callable[[], None]) -> None:
-        self._api, self._view, self._check_lease = api, view, check_lease
+    def __init__(self, api: Api, cache: InformerCache, check_lease: Callable[[], None]) -> None:
+        self._api, self._cache, self._check_lease = api, cache, check_lease
         self._queue: deque[_Event] = deque(maxlen=_MAX_QUEUED)
         self._not_empty = asyncio.Event()
         self._failures = ThrottledLogger("an Event could not be written")
@@ -52,12 +52,12 @@ class EventRecorder:
         message = evict.message.replace("the victim's queue ", f"the evicted pod's queue {evict.queue} ")
         note = f"{evict.cause}: {redact_other_namespaces(message, namespace, {preemptor_namespace})}"
         self.add(POD, evict.pod, evict.pod_uid, "Warning", "Evict", note, evict.id)
-        if self._view.get(POD_GROUP, evict.job, evict.job_uid):
+        if self._cache.get(POD_GROUP, evict.job, evict.job_uid):
             note = f"{evict.pod} is evicted. {note}"
             self.add(POD_GROUP, evict.job, evict.job_uid, "Warning", "Evict", note, evict.id)
 
     def refused(self, decision: Bind | Evict, cause: str) -> None:
-        if isinstance(decision, Bind) and self._view.pod(decision.pod, decision.pod_uid):
+        if isinstance(decision, Bind) and self._cache.pod(decision.pod, decision.pod_uid):
             message = f"The bind to {decision.node} was refused: {cause}"
             self.add(POD, decision.pod, decision.pod_uid, "Warning", "FailedScheduling", message, decision.id)
 
@@ -76,9 +76,9 @@ class EventRecorder:
     async def _post(self, manifest: Json) -> None:
         path = EVENT.path(f"{manifest['metadata']['namespace']}/")
         for _ in range(_ATTEMPTS):
-            await self._view.in_touch.wait()
+            await self._cache.synced.wait()
             try:
-                await self._api.post(path, Lane.BACKGROUND, manifest, self._check_lease)
+                await self._api.post(path, RequestPriority.BACKGROUND, manifest, self._check_lease)
                 return
             except ApiError as error:
                 if not error.outdated:
@@ -96,7 +96,7 @@ class EventRecorder:
             "involvedObject": subject | {"namespace": namespace, "name": name},
             "type": event.type,
             "reason": event.reason,
-            "message": redact_other_namespaces(event.message, namespace, self._view.namespaces),
+            "message": redact_other_namespaces(event.message, namespace, self._cache.namespaces),
             "source": {"component": "tephra"},
             "reportingComponent": "tephra",
             "firstTimestamp": format_time(event.time_us),

@@ -11,7 +11,7 @@ from tephra_daemon.kube import metrics
 from tephra_daemon.kube.act.events import EventRecorder
 from tephra_daemon.kube.act.pod_client import AlreadyDoneError, PodClient, RefusedError
 from tephra_daemon.kube.client.resources import NODE, POD
-from tephra_daemon.kube.watch.informer_cache import SOURCE, View
+from tephra_daemon.kube.watch.informer_cache import SOURCE, InformerCache
 from tephra_daemon.kube.watch.mirror import DecisionId, Mirror
 from tephra_events.model.changes import Change, Refused
 from tephra_events.model.decisions import Bind, Decision, Evict
@@ -30,13 +30,13 @@ class Executor:
     def __init__(
         self,
         pods: PodClient,
-        view: View,
+        cache: InformerCache,
         mirror: Mirror,
         events: EventRecorder,
         send: Callable[[Change], None],
         tasks: asyncio.TaskGroup,
     ) -> None:
-        self._pods, self._view, self._mirror = pods, view, mirror
+        self._pods, self._cache, self._mirror = pods, cache, mirror
         self._events, self._send, self._tasks = events, send, tasks
         self.started_us = 0
         self._inherited: list[Evict] = []
@@ -95,11 +95,11 @@ class Executor:
         """Those that are not as the log has them, or have a pod that it does not expect. The daemon judges anew."""
         cluster, changed = self._mirror.cluster, set()
         for name in names:
-            seen, logged = self._view.get(NODE, name), cluster.nodes.get(name)
-            if seen and seen.object != (logged.spec if logged else None):
+            cached, logged = self._cache.get(NODE, name), cluster.nodes.get(name)
+            if cached and cached.object != (logged.spec if logged else None):
                 changed.add(name)
-        for key, seen in self._view.objects[POD].items():
-            if isinstance(pod := seen.object, Pod) and pod.node in names and pod.phase not in ("Succeeded", "Failed"):
+        for key, cached in self._cache.objects[POD].items():
+            if isinstance(pod := cached.object, Pod) and pod.node in names and pod.phase not in ("Succeeded", "Failed"):
                 task = cluster.tasks.get(key)
                 if not (task and task.node and (task.node.name, task.pod.requests) == (pod.node, pod.requests)):
                     changed.add(pod.node)
@@ -161,7 +161,7 @@ class Executor:
         if len(evictions) > 1:
             messages = await asyncio.gather(*(_refusal(self._pods.evict(e, dry_run=True)) for e in evictions))
             failed = {evict.id: message for evict, message in zip(evictions, messages, strict=True) if message}
-            if any(self._view.pod(evict.pod, evict.pod_uid) for evict in evictions if evict.id in failed):
+            if any(self._cache.pod(evict.pod, evict.pod_uid) for evict in evictions if evict.id in failed):
                 self._refuse_all(evictions, failed, "another victim of the same claim cannot be evicted")
                 return
         await asyncio.gather(*map(self._evict, evictions))
@@ -211,13 +211,13 @@ class Executor:
         return None
 
     def _is_needed(self, decision: Bind | Evict) -> bool:
-        pod = self._view.pod(decision.pod, decision.pod_uid)
+        pod = self._cache.pod(decision.pod, decision.pod_uid)
         return pod is not None and not (pod.node if isinstance(decision, Bind) else pod.terminating)
 
     def _has_started(self, key: str) -> bool:
         job = self._mirror.cluster.jobs.get(key)
         return job is not None and any(
-            (task.bind and task.bind.id in self.in_flight) or ((pod := self._view.pod(task.key, "")) and pod.node)
+            (task.bind and task.bind.id in self.in_flight) or ((pod := self._cache.pod(task.key, "")) and pod.node)
             for task in job.tasks
         )
 

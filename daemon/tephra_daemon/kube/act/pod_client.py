@@ -7,11 +7,12 @@ from http import HTTPStatus
 
 from tephra_daemon.cache.jobs import ImpliedGroup
 from tephra_daemon.kube.client.api import Api, ApiError, Json
-from tephra_daemon.kube.client.rate_limiter import Lane
+from tephra_daemon.kube.client.rate_limiter import RequestPriority
 from tephra_daemon.kube.client.resources import NODE, POD, POD_GROUP
-from tephra_daemon.kube.watch.informer_cache import View
+from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_events.model.decisions import Bind, Evict, PodDecision
+from tephra_events.redis_log.retry import ExponentialBackoff
 
 _ATTEMPTS = 4
 _FIRST_RETRY_S, _MAX_RETRY_S = 0.1, 2.0
@@ -31,23 +32,23 @@ class PodClient:
     `bind` and `evict` return once the effect is there, and otherwise raise one of the two errors above.
     """
 
-    def __init__(self, api: Api, view: View, mirror: Mirror, check_lease: Callable[[], None]) -> None:
-        self._api, self._view, self._mirror, self._check_lease = api, view, mirror, check_lease
+    def __init__(self, api: Api, cache: InformerCache, mirror: Mirror, check_lease: Callable[[], None]) -> None:
+        self._api, self._cache, self._mirror, self._check_lease = api, cache, mirror, check_lease
 
     def check_bind(self, bind: Bind) -> None:
         """The API server would bind a pod to a node that does not exist."""
         self._check_lease()
-        pod = self._view.pod(bind.pod, bind.pod_uid)
+        pod = self._cache.pod(bind.pod, bind.pod_uid)
         if not self._mirror.is_unsettled(bind) or (pod and pod.node):
             raise AlreadyDoneError
         if pod is None or pod.terminating:
             raise RefusedError("stale: the pod has gone")
-        if not self._view.get(NODE, bind.node):
+        if not self._cache.get(NODE, bind.node):
             raise RefusedError(f"stale: the node {bind.node} has gone")
 
     def check_eviction(self, evict: Evict) -> None:
         self._check_lease()
-        pod = self._view.pod(evict.pod, evict.pod_uid)
+        pod = self._cache.pod(evict.pod, evict.pod_uid)
         if not self._mirror.is_unsettled(evict) or (pod and (pod.terminating or pod.phase in ("Succeeded", "Failed"))):
             raise AlreadyDoneError
         if pod is None:
@@ -61,7 +62,7 @@ class PodClient:
         path, check = POD.path(bind.pod, "binding"), partial(self.check_bind, bind)
         await self._send_with_retries(
             bind,
-            partial(self._api.post, path, Lane.EFFECT, body, check),
+            partial(self._api.post, path, RequestPriority.EFFECT, body, check),
             lambda pod: pod is not None and pod["spec"].get("nodeName") == bind.node,
         )
 
@@ -71,7 +72,9 @@ class PodClient:
         path, check = POD.path(evict.pod, "eviction"), partial(self.check_eviction, evict)
         await self._send_with_retries(
             evict,
-            partial(self._api.post, path, Lane.EFFECT, body, check, **({"dryRun": "All"} if dry_run else {})),
+            partial(
+                self._api.post, path, RequestPriority.EFFECT, body, check, **({"dryRun": "All"} if dry_run else {})
+            ),
             lambda pod: pod is None or "deletionTimestamp" in pod["metadata"],
         )
 
@@ -87,7 +90,7 @@ class PodClient:
     ) -> None:
         """Only the pod can say whether a request without a clear answer, or an earlier one, took effect."""
         for attempt in range(1, _ATTEMPTS + 1):
-            await self._view.in_touch.wait()
+            await self._cache.synced.wait()
             try:
                 await send()
                 return
@@ -101,26 +104,26 @@ class PodClient:
 
     async def _read_pod(self, decision: PodDecision) -> Json | None:
         """Waits for as long as the API server is down."""
-        retry_s = _FIRST_RETRY_S
+        backoff = ExponentialBackoff(_FIRST_RETRY_S, _MAX_RETRY_S)
         while True:
             try:
-                pod = await self._api.get(POD.path(decision.pod), Lane.EFFECT)
+                pod = await self._api.get(POD.path(decision.pod), RequestPriority.EFFECT)
                 return pod if pod["metadata"]["uid"] == decision.pod_uid else None
             except ApiError as error:
                 if error.status == HTTPStatus.NOT_FOUND:
                     return None
                 if not error.inconclusive:
                     raise RefusedError(str(error)) from None
-            await asyncio.sleep(retry_s)
-            retry_s = min(2 * retry_s, _MAX_RETRY_S)
+            await asyncio.sleep(backoff.delay_s)
+            backoff.step()
 
     def _preemptor_is_pending(self, key: str, uid: str | None) -> bool:
         job = self._mirror.cluster.jobs.get(key)
         if job is None or job.uid != uid:
             return False
-        if not (isinstance(job.group, ImpliedGroup) or self._view.get(POD_GROUP, key, job.uid)):
+        if not (isinstance(job.group, ImpliedGroup) or self._cache.get(POD_GROUP, key, job.uid)):
             return False
-        pods = (self._view.pod(task.key, task.pod.uid) for task in job.tasks)
+        pods = (self._cache.pod(task.key, task.pod.uid) for task in job.tasks)
         return any(pod and not (pod.node or pod.terminating) and pod.phase == "Pending" for pod in pods)
 
 

@@ -14,11 +14,11 @@ from tephra_daemon.kube.act.redaction import redact_other_namespaces
 from tephra_daemon.kube.act.statuses import WaitReason
 from tephra_daemon.kube.act.throttled_log import ThrottledLogger
 from tephra_daemon.kube.client.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError, Json
-from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, Lane
+from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, RequestPriority
 from tephra_daemon.kube.client.resources import POD, POD_GROUP, QUEUE
-from tephra_daemon.kube.watch.informer_cache import View
+from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
-from tephra_daemon.kube.watch.reading import Seen
+from tephra_daemon.kube.watch.reading import CachedObject
 from tephra_daemon.scheduler.session.eligibility import task_blocker
 from tephra_daemon.scheduler.session.messages import describe_wait
 from tephra_events.model.kinds import Kind
@@ -55,9 +55,9 @@ class StatusWriter:
     """The controller that patches statuses, with a work queue for each of the three kinds."""
 
     def __init__(
-        self, api: Api, view: View, mirror: Mirror, events: EventRecorder, check_lease: Callable[[], None]
+        self, api: Api, cache: InformerCache, mirror: Mirror, events: EventRecorder, check_lease: Callable[[], None]
     ) -> None:
-        self._api, self._view, self._mirror, self._events, self._check_lease = api, view, mirror, events, check_lease
+        self._api, self._cache, self._mirror, self._events, self._check_lease = api, cache, mirror, events, check_lease
         self._work = {kind: _WorkQueue() for kind in _DEBOUNCE_S}
         """Jobs to look at, for their group and for their pods. Any key stands for all queues."""
         self._superseded: dict[tuple[Kind, str], str] = {}
@@ -81,39 +81,39 @@ class StatusWriter:
 
     async def write_groups(self) -> None:
         while True:
-            await _for_each(await self._take(POD_GROUP), self._write_group, MAX_IN_FLIGHT[Lane.PHASE])
+            await _for_each(await self._take(POD_GROUP), self._write_group, MAX_IN_FLIGHT[RequestPriority.PHASE])
 
     async def write_pods(self) -> None:
         while True:
             jobs = filter(None, map(self._mirror.cluster.jobs.get, await self._take(POD)))
             keys = [task.key for job in jobs for task in job.tasks if _may_need_writing(task)]
-            await _for_each(keys, self._write_pod, MAX_IN_FLIGHT[Lane.BACKGROUND])
+            await _for_each(keys, self._write_pod, MAX_IN_FLIGHT[RequestPriority.BACKGROUND])
 
     async def write_queues(self) -> None:
         while True:
             await self._take(QUEUE)
             for name, (phases, allocated) in statuses.queue_totals(self._mirror.cluster).items():
-                seen = self._fresh(QUEUE, name, "")
-                if seen and (status := statuses.queue_status(seen.shown, phases, allocated)):
-                    await self._patch(QUEUE, seen, status, name)
+                cached = self._fresh(QUEUE, name, "")
+                if cached and (status := statuses.queue_status(cached.shown, phases, allocated)):
+                    await self._patch(QUEUE, cached, status, name)
 
     async def _take(self, kind: Kind) -> list[str]:
         keys = await self._work[kind].take(_DEBOUNCE_S[kind])
-        await self._view.in_touch.wait()
+        await self._cache.synced.wait()
         return keys
 
     async def _write_group(self, key: str) -> None:
         job = self._mirror.cluster.jobs.get(key)
-        seen = self._fresh(POD_GROUP, key, job.uid) if job and job.group else None
-        if not (job and seen):
+        cached = self._fresh(POD_GROUP, key, job.uid) if job and job.group else None
+        if not (job and cached):
             return
         wait = self._wait_reason(job)
-        status = statuses.group_status(seen.shown, job, wait, self._mirror.engine.position.session, _now())
-        if status and await self._patch(POD_GROUP, seen, status, key):
+        status = statuses.group_status(cached.shown, job, wait, self._mirror.engine.position.session, _now())
+        if status and await self._patch(POD_GROUP, cached, status, key):
             for condition in status.get("conditions", ())[-1:]:
-                self._record_event(seen, condition)
+                self._record_event(cached, condition)
 
-    def _record_event(self, group: Seen, condition: Json) -> None:
+    def _record_event(self, group: CachedObject, condition: Json) -> None:
         """Nearly every group lacks pods for a moment, which is no news."""
         subject, reason = (POD_GROUP, group.object.key, group.object.uid), condition.get("reason", "")
         if condition.get("type") == "Scheduled":
@@ -124,40 +124,40 @@ class StatusWriter:
 
     async def _write_pod(self, key: str) -> None:
         task = self._mirror.cluster.tasks.get(key)
-        seen = self._fresh(POD, key, task.pod.uid) if task and not task.bind else None
-        if not (task and task.job and seen and isinstance(pod := seen.object, Pod)):
+        cached = self._fresh(POD, key, task.pod.uid) if task and not task.bind else None
+        if not (task and task.job and cached and isinstance(pod := cached.object, Pod)):
             return
         if pod.node and pod.nominated_node:
-            await self._patch(POD, seen, {"nominatedNodeName": None}, task.job.key)
+            await self._patch(POD, cached, {"nominatedNodeName": None}, task.job.key)
         if pod.node or pod.terminating or pod.gates:  # the API server says itself that a pod is gated
             return
         blocker = task_blocker(task, self._mirror.engine.position.time_us)
         wait = self._redacted(key, blocker.reason, describe_wait(blocker)) if blocker else self._wait_reason(task.job)
-        condition = wait and statuses.pod_condition(seen.shown, wait, _now())
+        condition = wait and statuses.pod_condition(cached.shown, wait, _now())
         status: Json = {"conditions": [condition]} if condition else {}
         if (nominated := task.reservation.node if task.reservation else "") != pod.nominated_node:
             status["nominatedNodeName"] = nominated or None
-        if status and await self._patch(POD, seen, status, task.job.key) and condition:
-            self._events.add(POD, key, pod.uid, "Warning", "FailedScheduling", condition["message"], seen.version)
+        if status and await self._patch(POD, cached, status, task.job.key) and condition:
+            self._events.add(POD, key, pod.uid, "Warning", "FailedScheduling", condition["message"], cached.version)
 
     def _wait_reason(self, job: Job) -> WaitReason | None:
         return self._redacted(job.key, job.reason, self._mirror.messages.get(job.key, "")) if job.reason else None
 
     def _redacted(self, key: str, reason: str, message: str) -> WaitReason:
-        return WaitReason(str(reason), redact_other_namespaces(message, key.partition("/")[0], self._view.namespaces))
+        return WaitReason(str(reason), redact_other_namespaces(message, key.partition("/")[0], self._cache.namespaces))
 
-    def _fresh(self, kind: Kind, key: str, uid: str) -> Seen | None:
-        seen = self._view.get(kind, key, uid)
-        return seen if seen and self._superseded.get((kind, key)) != seen.version else None
+    def _fresh(self, kind: Kind, key: str, uid: str) -> CachedObject | None:
+        cached = self._cache.get(kind, key, uid)
+        return cached if cached and self._superseded.get((kind, key)) != cached.version else None
 
-    async def _patch(self, kind: Kind, seen: Seen, status: Json, work_key: str) -> bool:
+    async def _patch(self, kind: Kind, cached: CachedObject, status: Json, work_key: str) -> bool:
         """The version makes the patch fail if the object has changed, and so if a pod has been bound meanwhile."""
-        key = seen.object.key
+        key = cached.object.key
         path = kind.path(key) if kind is POD_GROUP else kind.path(key, "status")
-        body = {"metadata": {"resourceVersion": seen.version}, "status": status}
-        priority = Lane.PHASE if "phase" in status else Lane.BACKGROUND
+        body = {"metadata": {"resourceVersion": cached.version}, "status": status}
+        priority = RequestPriority.PHASE if "phase" in status else RequestPriority.BACKGROUND
         patch_type = STRATEGIC_PATCH if kind is POD else MERGE_PATCH
-        self._superseded[kind, key] = seen.version
+        self._superseded[kind, key] = cached.version
         try:
             await self._api.patch(path, priority, body, self._check_lease, patch_type)
         except ApiError as error:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from tephra_daemon.kube.act.throttled_log import ThrottledLogger
 from tephra_daemon.kube.client.api import Api, ApiError, Json
-from tephra_daemon.kube.client.rate_limiter import Lane
+from tephra_daemon.kube.client.rate_limiter import RequestPriority
 from tephra_daemon.kube.client.resources import CLAIM, NODE, VOLUME
-from tephra_daemon.kube.watch.informer_cache import View
+from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
-from tephra_daemon.kube.watch.reading import Seen
+from tephra_daemon.kube.watch.reading import CachedObject
 from tephra_events.manifests.volumes import SELECTED_NODE
 from tephra_events.model.decisions import ClaimBinding
 from tephra_events.model.kinds import Kind
@@ -36,8 +36,8 @@ class _Patch(NamedTuple):
 class VolumeBinder:
     """The loop that sets a volume's claimRef, or a claim's selected node, for each pod that holds a reservation."""
 
-    def __init__(self, api: Api, view: View, mirror: Mirror, check_lease: Callable[[], None]) -> None:
-        self._api, self._view, self._mirror, self._check_lease = api, view, mirror, check_lease
+    def __init__(self, api: Api, cache: InformerCache, mirror: Mirror, check_lease: Callable[[], None]) -> None:
+        self._api, self._cache, self._mirror, self._check_lease = api, cache, mirror, check_lease
         self._due = asyncio.Event()
         self._written_s: dict[tuple[Kind, str], float] = {}
         self._failures = ThrottledLogger("a volume could not be asked for")
@@ -47,7 +47,7 @@ class VolumeBinder:
 
     async def run(self) -> None:
         while True:
-            await self._view.in_touch.wait()
+            await self._cache.synced.wait()
             self._due.clear()
             wanted = list(self._wanted())
             self._written_s = {key: at_s for key, at_s in self._written_s.items() if time.monotonic() < at_s + PAUSE_S}
@@ -60,25 +60,29 @@ class VolumeBinder:
     def _wanted(self) -> Iterator[tuple[ClaimBinding, str]]:
         for job in self._mirror.cluster.reserving:
             for held in filter(None, (task.reservation for task in job.reserved)):
-                if held.volumes and self._view.pod(held.pod, held.pod_uid) and self._view.get(NODE, held.node):
+                if held.volumes and self._cache.pod(held.pod, held.pod_uid) and self._cache.get(NODE, held.node):
                     yield from ((binding, held.node) for binding in held.volumes)
 
     def _patch_for(self, binding: ClaimBinding, node: str) -> _Patch | None:
         """The version makes a patch fail if someone else has been quicker."""
-        seen = self._view.get(CLAIM, binding.claim)
-        if not (seen and isinstance(claim := seen.object, PersistentVolumeClaim)) or claim.volume or claim.terminating:
+        cached = self._cache.get(CLAIM, binding.claim)
+        if (
+            not (cached and isinstance(claim := cached.object, PersistentVolumeClaim))
+            or claim.volume
+            or claim.terminating
+        ):
             return None
         if binding.volume:
-            return _claim_ref_patch(claim, self._view.get(VOLUME, binding.volume))
+            return _claim_ref_patch(claim, self._cache.get(VOLUME, binding.volume))
         if claim.selected_node:
             return None
-        metadata = {"resourceVersion": seen.version, "annotations": {SELECTED_NODE: node}}
+        metadata = {"resourceVersion": cached.version, "annotations": {SELECTED_NODE: node}}
         return _Patch(CLAIM, claim.key, {"metadata": metadata})
 
     async def _write(self, patch: _Patch) -> None:
         self._written_s[patch.kind, patch.key] = time.monotonic()
         try:
-            await self._api.patch(patch.kind.path(patch.key), Lane.EFFECT, patch.body, self._check_lease)
+            await self._api.patch(patch.kind.path(patch.key), RequestPriority.EFFECT, patch.body, self._check_lease)
         except ApiError as error:
             if error.outdated:
                 self._written_s.pop((patch.kind, patch.key), None)
@@ -86,12 +90,12 @@ class VolumeBinder:
                 self._failures.warn(error)
 
 
-def _claim_ref_patch(claim: PersistentVolumeClaim, seen: Seen | None) -> _Patch | None:
-    if not (seen and isinstance(volume := seen.object, PersistentVolume)):
+def _claim_ref_patch(claim: PersistentVolumeClaim, cached: CachedObject | None) -> _Patch | None:
+    if not (cached and isinstance(volume := cached.object, PersistentVolume)):
         return None
     if volume.claim_uid or volume.claim not in ("", claim.key):
         return None
-    metadata: Json = {"resourceVersion": seen.version}
+    metadata: Json = {"resourceVersion": cached.version}
     if not volume.claim:
         metadata["annotations"] = {BOUND_BY_CONTROLLER: "yes"}
     reference = {"apiVersion": "v1", "kind": claim.kind, "namespace": claim.namespace, "name": claim.name}

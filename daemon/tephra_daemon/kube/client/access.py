@@ -4,7 +4,7 @@ import asyncio
 from http import HTTPStatus
 
 from tephra_daemon.kube.client.api import Api, ApiError
-from tephra_daemon.kube.client.rate_limiter import Lane
+from tephra_daemon.kube.client.rate_limiter import RequestPriority
 from tephra_daemon.kube.client.resources import NODE, TO_ACT, WATCHED, Permission
 from tephra_events.errors import UnreachableError
 from tephra_events.model.kinds import Kind
@@ -35,7 +35,7 @@ async def check_access(api: Api, *, act: bool) -> None:
 
 async def _can_list(api: Api, kind: Kind) -> bool:
     try:
-        await api.get(kind.path(), Lane.WATCH, limit=1)
+        await api.get(kind.path(), RequestPriority.WATCH, limit=1)
     except ApiError as error:
         if error.status == HTTPStatus.FORBIDDEN:
             return False
@@ -47,5 +47,5 @@ async def _can_list(api: Api, kind: Kind) -> bool:
 async def _can_i(api: Api, permission: Permission) -> bool:
     verb, kind, subresource = permission
     attributes = {"verb": verb, "group": kind.group, "resource": kind.plural, "subresource": subresource}
-    review = await api.post(_REVIEWS, Lane.WATCH, {"spec": {"resourceAttributes": attributes}})
+    review = await api.post(_REVIEWS, RequestPriority.WATCH, {"spec": {"resourceAttributes": attributes}})
     return bool(review.get("status", {}).get("allowed"))

@@ -16,7 +16,7 @@ import structlog
 
 from tephra_daemon.kube import metrics
 from tephra_daemon.kube.client.credentials import Credentials
-from tephra_daemon.kube.client.rate_limiter import Lane, PriorityRateLimiter
+from tephra_daemon.kube.client.rate_limiter import PriorityRateLimiter, RequestPriority
 from tephra_events.errors import InputError, TephraError
 from tephra_events.model.kinds import Kind
 
@@ -64,7 +64,7 @@ class Page(NamedTuple):
 class _Request(NamedTuple):
     method: str
     path: str
-    priority: Lane
+    priority: RequestPriority
     query: Mapping[str, str | int] | None = None
     body: Json | None = None
     content_type: str = "application/json"
@@ -94,11 +94,11 @@ class Api:
     async def aclose(self) -> None:
         await self._session.close()
 
-    async def get(self, path: str, priority: Lane, **query: str | int) -> Json:
+    async def get(self, path: str, priority: RequestPriority, **query: str | int) -> Json:
         return await self._call(_Request("GET", path, priority, query))
 
     async def post(
-        self, path: str, priority: Lane, body: Json, check: Callable[[], None] | None = None, **query: str
+        self, path: str, priority: RequestPriority, body: Json, check: Callable[[], None] | None = None, **query: str
     ) -> Json:
         """`check` runs when the request's turn has come, and may raise to call it off."""
         return await self._call(_Request("POST", path, priority, query, body, check=check))
@@ -106,14 +106,14 @@ class Api:
     async def patch(
         self,
         path: str,
-        priority: Lane,
+        priority: RequestPriority,
         body: Json,
         check: Callable[[], None] | None = None,
         content_type: str = MERGE_PATCH,
     ) -> Json:
         return await self._call(_Request("PATCH", path, priority, body=body, content_type=content_type, check=check))
 
-    async def pages(self, kind: Kind, priority: Lane) -> AsyncIterator[Page]:
+    async def pages(self, kind: Kind, priority: RequestPriority) -> AsyncIterator[Page]:
         """One consistent list. If it takes too long, a later page fails with 410."""
         request = partial(self.get, kind.path(), priority, limit=PAGE_OBJECTS)
         next_page = asyncio.create_task(request())
@@ -136,7 +136,7 @@ class Api:
     async def watch(self, kind: Kind, after: str) -> AsyncIterator[AsyncIterator[tuple[str, Json]]]:
         """Each event's type and object, until the server ends the watch."""
         query = _WATCH_QUERY | {"resourceVersion": after}
-        response, _ = await self._send(_Request("GET", kind.path(), Lane.WATCH, query, streams=True))
+        response, _ = await self._send(_Request("GET", kind.path(), RequestPriority.WATCH, query, streams=True))
         try:
             yield self._events(response)
         finally:

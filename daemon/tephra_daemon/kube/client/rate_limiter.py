@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from enum import IntEnum
 
 
-class Lane(IntEnum):
+class RequestPriority(IntEnum):
     """The priority of a request. None is sent while one of a lower number waits."""
 
     WATCH = 0
@@ -17,7 +17,12 @@ class Lane(IntEnum):
     BACKGROUND = 3
 
 
-MAX_IN_FLIGHT = {Lane.WATCH: 64, Lane.EFFECT: 64, Lane.PHASE: 4, Lane.BACKGROUND: 8}
+MAX_IN_FLIGHT = {
+    RequestPriority.WATCH: 64,
+    RequestPriority.EFFECT: 64,
+    RequestPriority.PHASE: 4,
+    RequestPriority.BACKGROUND: 8,
+}
 _BURST_S = 0.1
 
 
@@ -26,13 +31,15 @@ class PriorityRateLimiter:
 
     def __init__(self, per_second: float) -> None:
         self._interval_s = 1 / per_second
-        self._waiting: dict[Lane, deque[asyncio.Future[None]]] = {priority: deque() for priority in Lane}
-        self._in_flight = dict.fromkeys(Lane, 0)
+        self._waiting: dict[RequestPriority, deque[asyncio.Future[None]]] = {
+            priority: deque() for priority in RequestPriority
+        }
+        self._in_flight = dict.fromkeys(RequestPriority, 0)
         self._next_s = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
-    async def acquire(self, priority: Lane) -> AsyncIterator[None]:
+    async def acquire(self, priority: RequestPriority) -> AsyncIterator[None]:
         ticket: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._waiting[priority].append(ticket)
         self._admit()

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from tephra_events.model.kinds import KINDS
-from tephra_events.model.kinds import Kind as Kind
+from tephra_events.model.kinds import KINDS, Kind
 
 NODE, POD, NAMESPACE = KINDS["Node"], KINDS["Pod"], KINDS["Namespace"]
 VOLUME, CLAIM = KINDS["PersistentVolume"], KINDS["PersistentVolumeClaim"]

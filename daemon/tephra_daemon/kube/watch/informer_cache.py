@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from tephra_daemon.kube.client.api import Json
-from tephra_daemon.kube.client.resources import NAMESPACE, POD, QUEUE, WATCHED, Kind
-from tephra_daemon.kube.watch.reading import Seen, key_of, read, reads_the_same
+from tephra_daemon.kube.client.resources import NAMESPACE, POD, QUEUE, WATCHED
+from tephra_daemon.kube.watch.reading import CachedObject, key_of, read, reads_the_same
 from tephra_events.model import changes
+from tephra_events.model.kinds import Kind
 from tephra_events.model.objects import AnyObject, Pod
 
 SOURCE = "kubernetes"
@@ -16,30 +17,30 @@ GROUP_WAIT_S = 5.0
 Listener = Callable[[Kind, str], None]
 
 
-class View:
+class InformerCache:
     """The informer cache: the watched objects by kind and key. Each update that Tephra reads is sent as a change."""
 
     def __init__(self, send: Callable[[changes.Change], None]) -> None:
-        self.objects: dict[Kind, dict[str, Seen]] = {kind: {} for kind in WATCHED}
-        self.in_touch = asyncio.Event()
+        self.objects: dict[Kind, dict[str, CachedObject]] = {kind: {} for kind in WATCHED}
+        self.synced = asyncio.Event()
         """Set while every kind has been listed and is being watched."""
         self.namespaces: set[str] = set()
         """Also those that have been deleted, which a message may still name."""
         self._send = send
         self._lost = set(WATCHED)
         self.listeners: list[Listener] = []
-        self.held_back: dict[str, asyncio.TimerHandle] = {}
+        self.awaiting_group: dict[str, asyncio.TimerHandle] = {}
 
-    def get(self, kind: Kind, key: str, uid: str = "") -> Seen | None:
-        seen = self.objects[kind].get(key)
-        return seen if seen and uid in ("", seen.object.uid) else None
+    def get(self, kind: Kind, key: str, uid: str = "") -> CachedObject | None:
+        cached = self.objects[kind].get(key)
+        return cached if cached and uid in ("", cached.object.uid) else None
 
     def pod(self, key: str, uid: str) -> Pod | None:
-        seen = self.get(POD, key, uid)
-        return seen.object if seen and isinstance(seen.object, Pod) else None
+        cached = self.get(POD, key, uid)
+        return cached.object if cached and isinstance(cached.object, Pod) else None
 
     @contextmanager
-    def telling(self, listener: Listener) -> Iterator[None]:
+    def with_listener(self, listener: Listener) -> Iterator[None]:
         """The listener is called for every update, also of those that change nothing which Tephra reads."""
         self.listeners.append(listener)
         try:
@@ -54,7 +55,7 @@ class View:
     def delete(self, kind: Kind, manifest: Json) -> None:
         self._set(kind, key_of(manifest), None)
 
-    def replace(self, kind: Kind, listed: Mapping[str, Seen]) -> None:
+    def replace(self, kind: Kind, listed: Mapping[str, CachedObject]) -> None:
         """Send what a new list shows to have changed. The rest is in the log already."""
         known = self.objects[kind]
         if keys := [key for key in known | dict(listed) if known.get(key) is not listed.get(key)]:
@@ -65,56 +66,58 @@ class View:
 
     def watch_lost(self, kind: Kind) -> None:
         self._lost.add(kind)
-        if self.in_touch.is_set():
-            self.in_touch.clear()
+        if self.synced.is_set():
+            self.synced.clear()
             self._send(changes.WatchLost(source=SOURCE))
 
     def watch_restored(self, kind: Kind) -> None:
         self._lost.discard(kind)
-        if not (self._lost or self.in_touch.is_set()):
-            self.in_touch.set()
+        if not (self._lost or self.synced.is_set()):
+            self.synced.set()
             self._send(changes.WatchRestored(source=SOURCE))
 
     def sync(self) -> Iterator[changes.Change]:
         yield changes.SyncStarted(source=SOURCE, kinds=tuple(kind.name for kind in WATCHED))
         for kind in WATCHED:
-            yield from (changes.Put(source=SOURCE, object=seen.object) for seen in self.objects[kind].values())
+            yield from (changes.Put(source=SOURCE, object=cached.object) for cached in self.objects[kind].values())
         yield changes.SyncCompleted(source=SOURCE)
 
-    def send_as_it_is(self, kind: Kind, key: str, uid: str = "") -> None:
-        if seen := self.objects[kind].get(key):
-            self._send(changes.Put(source=SOURCE, object=seen.object))
+    def resend(self, kind: Kind, key: str, uid: str = "") -> None:
+        if cached := self.objects[kind].get(key):
+            self._send(changes.Put(source=SOURCE, object=cached.object))
         else:
             self._send(changes.Delete(source=SOURCE, kind=kind.name, key=key, uid=uid))
 
-    def _set(self, kind: Kind, key: str, seen: Seen | None) -> None:
+    def _set(self, kind: Kind, key: str, cached: CachedObject | None) -> None:
         earlier = self.objects[kind].pop(key, None)
-        if seen:
-            self.objects[kind][key] = seen
+        if cached:
+            self.objects[kind][key] = cached
             if kind is NAMESPACE:
                 self.namespaces.add(key)
-        old, new = earlier and earlier.object, seen and seen.object
+        old, new = earlier and earlier.object, cached and cached.object
         if not (reads_the_same(old, new) or (kind is POD and self._awaits_group(key, old, new))):
-            self.send_as_it_is(kind, key, old.uid if old else "")
+            self.resend(kind, key, old.uid if old else "")
         self._notify(kind, key)
 
     def _awaits_group(self, key: str, old: AnyObject | None, new: AnyObject | None) -> bool:
         """Volcano's controller is about to give such a pod a group, perhaps a gang. Until then it would start alone."""
         lacks_group = isinstance(new, Pod) and new.scheduler == "volcano" and new.owner and not (new.group or new.node)
         if not lacks_group:
-            if timer := self.held_back.pop(key, None):
+            if timer := self.awaiting_group.pop(key, None):
                 timer.cancel()
         elif old is None and self._has_volcano_controller():
-            self.held_back[key] = asyncio.get_running_loop().call_later(GROUP_WAIT_S, self._stop_awaiting_group, key)
-        return key in self.held_back
+            self.awaiting_group[key] = asyncio.get_running_loop().call_later(
+                GROUP_WAIT_S, self._stop_awaiting_group, key
+            )
+        return key in self.awaiting_group
 
     def _has_volcano_controller(self) -> bool:
         """Nothing else gives a queue a state."""
-        return any(seen.shown.get("state") for seen in self.objects[QUEUE].values())
+        return any(cached.shown.get("state") for cached in self.objects[QUEUE].values())
 
     def _stop_awaiting_group(self, key: str) -> None:
-        del self.held_back[key]
-        self.send_as_it_is(POD, key)
+        del self.awaiting_group[key]
+        self.resend(POD, key)
         self._notify(POD, key)
 
     def _notify(self, kind: Kind, key: str) -> None:

@@ -23,7 +23,7 @@ _CHANGES_BETWEEN_YIELDS = 500
 DecisionId = tuple[str, int, int]
 
 
-class Folded(NamedTuple):
+class FoldedSession(NamedTuple):
     """A session that the mirror has folded."""
 
     decisions: list[Decision]
@@ -60,7 +60,7 @@ class Mirror:
         found = (d for task in tasks for d in (task.bind, None if task.pod.terminating else task.eviction))
         return sorted((d for d in found if d and self.is_unsettled(d)), key=lambda d: (d.session, d.index))
 
-    async def follow(self) -> AsyncIterator[Folded]:
+    async def follow(self) -> AsyncIterator[FoldedSession]:
         """Each session as it closes. Raises LogError if Redis has lost entries."""
         while True:
             sessions = islice(self._log.follow(self.engine.position, wait_ms=_WAIT_MS), _SESSIONS_AT_ONCE)
@@ -78,7 +78,7 @@ class Mirror:
         if change.source == SOURCE:
             self.last_epoch = max(self.last_epoch, change.epoch or 0)
 
-    async def _fold(self, session: RecordedSession, decisions: list[Decision]) -> Folded:
+    async def _fold(self, session: RecordedSession, decisions: list[Decision]) -> FoldedSession:
         for start in range(0, len(session.changes), _CHANGES_BETWEEN_YIELDS):
             if start:
                 await asyncio.sleep(0)
@@ -92,7 +92,7 @@ class Mirror:
                 self.messages[decision.job] = decision.message
         if len(self.messages) > 2 * len(self.cluster.waiting) + 1000:
             self.messages = {job.key: self.messages.get(job.key, "") for job in self.cluster.waiting}
-        return Folded(decisions, list(jobs))
+        return FoldedSession(decisions, list(jobs))
 
 
 def _messages(engine: Engine) -> dict[str, str]:

@@ -6,9 +6,10 @@ import structlog
 from msgspec.structs import replace
 
 from tephra_daemon.kube.client.api import Json
-from tephra_daemon.kube.client.resources import POD, POD_GROUP, QUEUE, Kind
+from tephra_daemon.kube.client.resources import POD, POD_GROUP, QUEUE
 from tephra_events.errors import InputError
 from tephra_events.manifests import to_object
+from tephra_events.model.kinds import Kind
 from tephra_events.model.objects import AnyObject, Pod, PodGroup
 
 _NOTHING: Json = {}
@@ -16,7 +17,7 @@ _NOTHING: Json = {}
 logger = structlog.get_logger()
 
 
-class Seen(NamedTuple):
+class CachedObject(NamedTuple):
     """A cached object, with its resourceVersion and the part of its status that the bridge writes."""
 
     object: AnyObject
@@ -30,7 +31,7 @@ def key_of(manifest: Json) -> str:
     return f"{metadata['namespace']}/{metadata['name']}" if metadata.get("namespace") else str(metadata["name"])
 
 
-def read(kind: Kind, manifest: Json, earlier: Seen | None) -> Seen | None:
+def read(kind: Kind, manifest: Json, earlier: CachedObject | None) -> CachedObject | None:
     """An object that cannot be read stays as it was. A new pod or group of that sort waits, and says why."""
     metadata = manifest["metadata"]
     if earlier and earlier.object.uid != metadata.get("uid"):
@@ -43,7 +44,7 @@ def read(kind: Kind, manifest: Json, earlier: Seen | None) -> Seen | None:
     except InputError as error:
         logger.warning("an object cannot be read", kind=kind.name, name=key_of(manifest), cause=str(error))
         found = _placeholder(kind, manifest, error, earlier.object if earlier else None)
-    return Seen(found, metadata["resourceVersion"], _status_of(kind, manifest)) if found else None
+    return CachedObject(found, metadata["resourceVersion"], _status_of(kind, manifest)) if found else None
 
 
 def reads_the_same(old: AnyObject | None, new: AnyObject | None) -> bool:

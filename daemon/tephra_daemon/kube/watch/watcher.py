@@ -8,10 +8,10 @@ from http import HTTPStatus
 import structlog
 
 from tephra_daemon.kube.client.api import Api, ApiError
-from tephra_daemon.kube.client.rate_limiter import Lane
-from tephra_daemon.kube.client.resources import Kind
-from tephra_daemon.kube.watch.informer_cache import View
-from tephra_daemon.kube.watch.reading import Seen, key_of, read
+from tephra_daemon.kube.client.rate_limiter import RequestPriority
+from tephra_daemon.kube.watch.informer_cache import InformerCache
+from tephra_daemon.kube.watch.reading import CachedObject, key_of, read
+from tephra_events.model.kinds import Kind
 from tephra_events.redis_log.retry import ExponentialBackoff
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.2, 3.0
@@ -25,8 +25,8 @@ logger = structlog.get_logger()
 class Watcher:
     """The list-and-watch loop for one kind, like client-go's Reflector."""
 
-    def __init__(self, kind: Kind, api: Api, view: View) -> None:
-        self.kind, self._api, self._view = kind, api, view
+    def __init__(self, kind: Kind, api: Api, cache: InformerCache) -> None:
+        self.kind, self._api, self._cache = kind, api, cache
         self._version = ""
         """Where to resume. Empty if a list is needed."""
         self._last_error = ""
@@ -46,25 +46,25 @@ class Watcher:
                 await asyncio.sleep(backoff.delay_s)
             backoff.step(lasted_s)
 
-    async def fetch(self, lane: Lane) -> tuple[dict[str, Seen], str]:
+    async def fetch(self, priority: RequestPriority) -> tuple[dict[str, CachedObject], str]:
         """Every object, and the list's version. Raises ApiError."""
-        known, listed, version = self._view.objects[self.kind], {}, ""
-        async for page in self._api.pages(self.kind, lane):
+        known, listed, version = self._cache.objects[self.kind], {}, ""
+        async for page in self._api.pages(self.kind, priority):
             version = page.version
             for manifest in page.items:
                 key = key_of(manifest)
-                if seen := read(self.kind, manifest, known.get(key)):
-                    listed[key] = seen
+                if cached := read(self.kind, manifest, known.get(key)):
+                    listed[key] = cached
         return listed, version
 
-    def list_again(self) -> None:
+    def relist(self) -> None:
         """Give up a watch that has missed something."""
         if self._watching and not self._watching.expired():
             self._watching.reschedule(0)
 
     async def _list(self) -> None:
-        listed, self._version = await self.fetch(Lane.WATCH)
-        self._view.replace(self.kind, listed)
+        listed, self._version = await self.fetch(RequestPriority.WATCH)
+        self._cache.replace(self.kind, listed)
         self._mark_restored()
 
     async def _watch(self) -> None:
@@ -82,9 +82,9 @@ class Watcher:
             try:
                 async for event_type, manifest in events:
                     if event_type == "DELETED":
-                        self._view.delete(self.kind, manifest)
+                        self._cache.delete(self.kind, manifest)
                     elif event_type != "BOOKMARK":
-                        self._view.put(self.kind, manifest)
+                        self._cache.put(self.kind, manifest)
                     self._version = manifest["metadata"]["resourceVersion"]
             finally:
                 caught_up.cancel()
@@ -94,11 +94,11 @@ class Watcher:
             if self._last_error != "absent":
                 logger.info("carrying on without a kind whose CRD is not installed", kind=self.kind.name)
             self._version, self._last_error = "", "absent"
-            self._view.replace(self.kind, {})
-            self._view.watch_restored(self.kind)
+            self._cache.replace(self.kind, {})
+            self._cache.watch_restored(self.kind)
             await asyncio.sleep(CRD_POLL_S)
             return
-        self._view.watch_lost(self.kind)
+        self._cache.watch_lost(self.kind)
         # 504 is the answer to a version from the future, as after etcd was restored.
         if error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
             logger.info("listing again: the watch cannot be resumed", kind=self.kind.name, cause=str(error))
@@ -111,4 +111,4 @@ class Watcher:
         if self._last_error:
             logger.info("watching", kind=self.kind.name)
         self._last_error = ""
-        self._view.watch_restored(self.kind)
+        self._cache.watch_restored(self.kind)

@@ -9,7 +9,7 @@ from tephra_events.model.times import SECOND_US
 from tephra_events.redis_log.streams import Log, time_of_id
 
 
-class Reader(Struct, frozen=True):
+class ConsumerLag(Struct, frozen=True):
     """A consumer group, or a reader that has pinned the log."""
 
     name: str
@@ -31,7 +31,7 @@ class Health(NamedTuple):
     first_session: int
     checkpoint_session: int
     memory_bytes: int
-    readers: list[Reader]
+    readers: list[ConsumerLag]
 
 
 def read_health(log: Log) -> Health:
@@ -40,7 +40,7 @@ def read_health(log: Log) -> Health:
     waiting = log.connection.call("XRANGE", log.key("changes"), f"({through}", "+", "COUNT", 1)
     lag_us = log.now_us() - time_of_id(waiting[0][0].decode()) if waiting else 0
     groups = log.connection.call("XINFO GROUPS", log.key("decisions")) if closed else []
-    pins = [Reader(name, "pin", max(0, session - pinned)) for name, pinned in log.pins().items()]
+    pins = [ConsumerLag(name, "pin", max(0, session - pinned)) for name, pinned in log.pins().items()]
     return Health(
         session=session,
         lag_s=max(0, lag_us) / SECOND_US,
@@ -57,7 +57,7 @@ def memory_bytes(log: Log) -> int:
     return sum(log.connection.call("MEMORY", "USAGE", log.key(name), "SAMPLES", 5000) or 0 for name in names)
 
 
-def _group(log: Log, group: dict[str, Any], session: int, trimmed: int) -> Reader:
+def _group(log: Log, group: dict[str, Any], session: int, trimmed: int) -> ConsumerLag:
     """Redis's own figure for the lag is wrong or missing after a trim."""
     name = group["name"].decode(errors="replace")
     after = b"(" + group["last-delivered-id"]
@@ -65,4 +65,4 @@ def _group(log: Log, group: dict[str, Any], session: int, trimmed: int) -> Reade
     delivered = int(group["last-delivered-id"].partition(b"-")[0])
     behind = max(1, session - delivered) if unread else 0
     dead = log.connection.call("XLEN", log.key(f"dead:{name}"))
-    return Reader(name, "group", behind, group["pending"], dead, trimmed_past=delivered < trimmed)
+    return ConsumerLag(name, "group", behind, group["pending"], dead, trimmed_past=delivered < trimmed)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
-from tephra_daemon.service.log.health import Reader, read_health
+from tephra_daemon.service.log.health import ConsumerLag, read_health
 from tephra_daemon.service.log.lease import lease_holder
 from tephra_daemon.service.log.recovery import latest_engine
 from tephra_daemon.service.log.server import inspect_server
@@ -47,7 +47,7 @@ class Status(Struct, frozen=True, kw_only=True):
     unsafe_settings: Mapping[str, str]
     nodes: int
     pods: int
-    consumers: list[Reader]
+    consumers: list[ConsumerLag]
     queues: list[QueueShare]
     waiting: list[WaitingJob]
 

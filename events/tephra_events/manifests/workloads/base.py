@@ -24,6 +24,8 @@ _Texts = Mapping[str, str]
 
 
 class Replicas(NamedTuple):
+    """A pod template, and how many pods are made from it."""
+
     template: Fields
     number: int
 

@@ -54,10 +54,14 @@ class _SingleTemplateWorkload(Workload):
 
 
 class ReplicaSet(_SingleTemplateWorkload):
+    """A ReplicaSet, which expands to its replicas."""
+
     suffix, needs_template = "rs", False
 
 
 class ReplicationController(_SingleTemplateWorkload):
+    """A ReplicationController, which expands to its replicas."""
+
     suffix, needs_template = "rc", False
 
 
@@ -81,6 +85,8 @@ class Deployment(_SingleTemplateWorkload):
 
 
 class StatefulSet(_SingleTemplateWorkload):
+    """A StatefulSet, which expands to its replicas and their claims."""
+
     needs_template = False
 
     def __init__(self, item: Fields, place: str) -> None:
@@ -123,6 +129,8 @@ class StatefulSet(_SingleTemplateWorkload):
 
 
 class Job(_SingleTemplateWorkload):
+    """Kubernetes' Job, which expands to the pods that run at once."""
+
     suffix = "job"
 
     def controls(self, pod: Pod) -> bool:

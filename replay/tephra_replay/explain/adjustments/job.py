@@ -12,7 +12,7 @@ from tephra_daemon.scheduler.session.session import Session
 from tephra_events.model.constraints import UNCONSTRAINED, NetworkLimit, Requirement, Toleration
 from tephra_events.model.objects import Pod
 from tephra_replay.explain.adjustments.adjustment import CONSTRAINT, GANG, MOST_OF_A_SORT, Adjustment, Step, once
-from tephra_replay.phrases import some, value_text
+from tephra_replay.formatting import some, value_text
 
 _NO_OBSTACLES = ("tolerations", "preferred_nodes", "preferred_pods")
 _BLOCKERS = {"gates": "remove the scheduling gate", "unsupported": "do without", "claims": "do without the claim"}

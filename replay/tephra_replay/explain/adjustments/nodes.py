@@ -17,7 +17,7 @@ from tephra_events.model.objects import Node
 from tephra_events.model.quantity import format_amounts
 from tephra_events.text import counted
 from tephra_replay.explain.adjustments.adjustment import MOST_OF_A_SORT, NODES, Adjustment, Step, pod_size
-from tephra_replay.phrases import some
+from tephra_replay.formatting import some
 
 _MOST_NEW_NODES = 512
 _PASSING_RULES = ("NotReady", "Cordoned")  # a new node would not fail these

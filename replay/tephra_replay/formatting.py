@@ -31,7 +31,7 @@ def some(names: Sequence[str], most: int = 4) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def tally(counts: Mapping[str, int], joint: str = " ") -> str:
+def counts_text(counts: Mapping[str, int], joint: str = " ") -> str:
     """The most first."""
     return ", ".join(f"{count}{joint}{name}" for name, count in sorted(counts.items(), key=lambda i: (-i[1], i[0])))
 

@@ -9,45 +9,45 @@ from tephra_daemon.kube.act.pod_client import PodClient
 from tephra_daemon.kube.act.status_writer import StatusWriter
 from tephra_daemon.kube.act.volumes import VolumeBinder
 from tephra_daemon.kube.client.api import Api
-from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, Lane
-from tephra_daemon.kube.watch.informer_cache import View
-from tephra_daemon.kube.watch.mirror import Folded, Mirror
+from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, RequestPriority
+from tephra_daemon.kube.watch.informer_cache import InformerCache
+from tephra_daemon.kube.watch.mirror import FoldedSession, Mirror
 from tephra_daemon.kube.watch.outbox import Outbox
 from tephra_events.model.checkpoint import START_ID
 
 _DRAIN_S, _BUSY_PAUSE_S = 5.0, 0.2
 
 
-class Acting:
+class Actuator:
     """The writers of one term: the executor, the status writer, the volume binder and the event recorder."""
 
     def __init__(
         self,
         api: Api,
-        view: View,
+        cache: InformerCache,
         mirror: Mirror,
         outbox: Outbox,
         tasks: asyncio.TaskGroup,
         check_lease: Callable[[], None],
     ) -> None:
-        self._view, self._mirror, self._tasks = view, mirror, tasks
-        self._events = EventRecorder(api, view, check_lease)
-        self._volumes = VolumeBinder(api, view, mirror, check_lease)
-        self._statuses = StatusWriter(api, view, mirror, self._events, check_lease)
-        pods = PodClient(api, view, mirror, check_lease)
-        self.executor = Executor(pods, view, mirror, self._events, outbox.send, tasks)
+        self._cache, self._mirror, self._tasks = cache, mirror, tasks
+        self._events = EventRecorder(api, cache, check_lease)
+        self._volumes = VolumeBinder(api, cache, mirror, check_lease)
+        self._statuses = StatusWriter(api, cache, mirror, self._events, check_lease)
+        pods = PodClient(api, cache, mirror, check_lease)
+        self.executor = Executor(pods, cache, mirror, self._events, outbox.send, tasks)
         self._since: str | None = None
         self._synced, self._writing = START_ID, False
 
     def start(self, since: str, synced: str, now_us: int) -> None:
         """Sessions count from the one that folds the change `since`. What was decided before that is void."""
         self._since, self._synced = since, synced
-        self._view.listeners.append(self._statuses.on_update)
+        self._cache.listeners.append(self._statuses.on_update)
         self.executor.started_us = now_us
         if self._mirror.has_folded(since):
             self.executor.resume()
 
-    def follow(self, folded: Folded) -> None:
+    def follow(self, folded: FoldedSession) -> None:
         if not (self._since and self._mirror.has_folded(self._since)):
             return
         if not self._mirror.has_folded(self._synced):
@@ -69,7 +69,7 @@ class Acting:
 
     def pause_s(self) -> float:
         """Between batches of changes. While binds queue up, a quicker session would only lengthen the queue."""
-        return _BUSY_PAUSE_S if len(self.executor.in_flight) > MAX_IN_FLIGHT[Lane.EFFECT] else 0
+        return _BUSY_PAUSE_S if len(self.executor.in_flight) > MAX_IN_FLIGHT[RequestPriority.EFFECT] else 0
 
     async def drain(self) -> None:
         """Give the gangs that are being bound a moment. The next bridge takes up the rest."""
