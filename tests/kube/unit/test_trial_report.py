@@ -45,8 +45,8 @@ def test_a_job_counts_as_sooner_only_beyond_the_margin_and_only_once():
     report = world.report()
     assert (report.started_alike, report.held_back) == (1, [])
     assert report.started_sooner == [
-        trial.Sooner("ns/late", START_US + SECOND_US, START_US + 64 * SECOND_US, 2),
-        trial.Sooner("ns/never", START_US + SECOND_US, None, 2),
+        trial.EarlierStart("ns/late", START_US + SECOND_US, START_US + 64 * SECOND_US, 2),
+        trial.EarlierStart("ns/never", START_US + SECOND_US, None, 2),
     ]
 
 
