@@ -20,29 +20,9 @@ from tephra_daemon.cache.jobs import drop_if_empty, priority_of, set_group
 from tephra_daemon.cache.resources import clamped
 from tephra_daemon.cache.settings import Settings
 from tephra_daemon.cache.storage import StorageObject
+from tephra_events.model import objects
 from tephra_events.model.checkpoint import Stored
-from tephra_events.model.objects import (
-    AnyObject,
-    CSINode,
-    HyperNode,
-    Namespace,
-    Node,
-    NodeUsage,
-    PersistentVolume,
-    PersistentVolumeClaim,
-    Pod,
-    PodDisruptionBudget,
-    PodGroup,
-    PriorityClass,
-    Queue,
-    ReplicaSet,
-    ReplicationController,
-    ResourceQuota,
-    SelectingObject,
-    Service,
-    StatefulSet,
-    StorageClass,
-)
+from tephra_events.model.objects import AnyObject, Pod
 
 _SORTED_AT_ONCE = 2000
 _BY_KEY = attrgetter("object.key")
@@ -136,32 +116,37 @@ class Store:
         match subject:
             case Pod():
                 put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)
-            case PodGroup():
+            case objects.PodGroup():
                 _set_group(cluster, subject.key, subject if present else None)
-            case Node():
+            case objects.Node():
                 _set_node(cluster, subject.name, subject if present else None)
-            case HyperNode():
+            case objects.HyperNode():
                 cluster.hypernodes.put(subject.name, subject if present else None)
-            case Queue():
+            case objects.Queue():
                 _set_queue(cluster, subject.name, subject if present else None)
-            case PriorityClass():
+            case objects.PriorityClass():
                 _set_priority_class(cluster, subject.name, subject if present else None)
-            case PersistentVolume() | PersistentVolumeClaim() | StorageClass() | CSINode():
+            case (
+                objects.PersistentVolume()
+                | objects.PersistentVolumeClaim()
+                | objects.StorageClass()
+                | objects.CSINode()
+            ):
                 _set_storage(cluster, subject, present)
-            case Service() | ReplicaSet() | StatefulSet() | ReplicationController():
+            case objects.Service() | objects.ReplicaSet() | objects.StatefulSet() | objects.ReplicationController():
                 _set_selecting(cluster, old, subject if present else None)
-            case Namespace() | PodDisruptionBudget() | ResourceQuota() | NodeUsage():
+            case objects.Namespace() | objects.PodDisruptionBudget() | objects.ResourceQuota() | objects.NodeUsage():
                 _set_entry(cluster.objects(type(subject)), subject.key, subject if present else None)
             case _:
                 assert_never(subject)
 
 
-def _sorted_in_steps(objects: list[Stored]) -> Iterator[Stored]:
+def _sorted_in_steps(unsorted: list[Stored]) -> Iterator[Stored]:
     """It empties the list. Sorting or freeing a million at once would keep every other thread waiting."""
     runs = []
-    while objects:
-        runs.append(sorted(objects[-_SORTED_AT_ONCE:], key=_BY_KEY))
-        del objects[-_SORTED_AT_ONCE:]
+    while unsorted:
+        runs.append(sorted(unsorted[-_SORTED_AT_ONCE:], key=_BY_KEY))
+        del unsorted[-_SORTED_AT_ONCE:]
     return heapq.merge(*runs, key=_BY_KEY)
 
 
@@ -185,16 +170,16 @@ def _changes_demand(subject: AnyObject, present: bool) -> bool:
     """Pods that come and go may be no more than victims coming back, and budgets, quotas and usage follow the pods."""
     if isinstance(subject, Pod):
         return present and subject.phase == "Succeeded"
-    return not isinstance(subject, PodDisruptionBudget | ResourceQuota | NodeUsage)
+    return not isinstance(subject, objects.PodDisruptionBudget | objects.ResourceQuota | objects.NodeUsage)
 
 
-def _set_group(cluster: Cluster, key: str, group: PodGroup | None) -> None:
+def _set_group(cluster: Cluster, key: str, group: objects.PodGroup | None) -> None:
     job = cluster.job(key)
     set_group(cluster, job, group or implied_group(job))
     drop_if_empty(cluster, job)
 
 
-def _set_node(cluster: Cluster, name: str, spec: Node | None) -> None:
+def _set_node(cluster: Cluster, name: str, spec: objects.Node | None) -> None:
     node = cluster.node(name)
     node.spec, node.allocatable = spec, clamped(spec.allocatable if spec else {})
     node.version += 1
@@ -207,11 +192,11 @@ def _set_storage(cluster: Cluster, subject: StorageObject, present: bool) -> Non
     claims = cluster.volumes.catalog.set(subject, present=present)
     for key in sorted({task.key for claim in claims for task in cluster.volumes.users.get(claim, ())}):
         put_pod(cluster, cluster.tasks[key].pod)
-    if isinstance(subject, CSINode):
+    if isinstance(subject, objects.CSINode):
         cluster.drop_table()
 
 
-def _set_queue(cluster: Cluster, name: str, spec: Queue | None) -> None:
+def _set_queue(cluster: Cluster, name: str, spec: objects.Queue | None) -> None:
     queue = cluster.queue(name)
     queue.spec = spec or (standing_queue(name) if name in STANDING_QUEUES else None)
     queue.version += 1
@@ -220,16 +205,16 @@ def _set_queue(cluster: Cluster, name: str, spec: Queue | None) -> None:
         del cluster.queues[name]
 
 
-def _set_priority_class(cluster: Cluster, name: str, spec: PriorityClass | None) -> None:
+def _set_priority_class(cluster: Cluster, name: str, spec: objects.PriorityClass | None) -> None:
     _set_entry(cluster.priority_classes, name, spec)
     for job in cluster.jobs.values():
         job.priority = priority_of(cluster, job.group)
         cluster.touch(job)
 
 
-def _set_selecting(cluster: Cluster, old: AnyObject | None, new: SelectingObject | None) -> None:
+def _set_selecting(cluster: Cluster, old: AnyObject | None, new: objects.SelectingObject | None) -> None:
     for subject, step in ((old, -1), (new, 1)):
-        if isinstance(subject, SelectingObject):
+        if isinstance(subject, objects.SelectingObject):
             DefaultSpread.of(cluster).add(subject, step)
 
 
