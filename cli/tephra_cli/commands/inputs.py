@@ -122,11 +122,11 @@ def note_unmanaged(foreign: Iterable[Pod], schedulers: Collection[str], *, sure:
 
 def note_missing(objects: Sequence[AnyObject], present: Sequence[AnyObject]) -> None:
     """What the objects would wait for, since neither they nor the cluster have it."""
-    from tephra_daemon.cache.cluster import STANDING_QUEUES  # it loads numpy, as reading `present` has done already
+    from tephra_daemon.cache.cluster import BUILT_IN_QUEUES  # it loads numpy, as reading `present` has done already
 
     if not any(isinstance(found, Node) for found in (*objects, *present)):
         note("the cluster has no nodes yet")
-    queues = {"", *STANDING_QUEUES, *(found.name for found in (*objects, *present) if isinstance(found, Queue))}
+    queues = {"", *BUILT_IN_QUEUES, *(found.name for found in (*objects, *present) if isinstance(found, Queue))}
     if missing := sorted({found.queue for found in objects if isinstance(found, PodGroup)} - queues):
         note(f"jobs name queues that do not exist yet: {short_list(missing)}")
 

@@ -28,7 +28,7 @@ from tephra_events.model.objects import (
     Queue,
 )
 
-STANDING_QUEUES = ("default", "root")
+BUILT_IN_QUEUES = ("default", "root")
 DEFAULT_TASK_PRIORITY = 1
 _MOVES_REMEMBERED = 2048
 
@@ -74,8 +74,8 @@ class Cluster:
         self._deferred: DeferredTotals | None = None
         self._table: NodeTable | None = None
         self._queue_tree: QueueTree | None = None
-        for name in STANDING_QUEUES:
-            self.queue(name).spec = standing_queue(name)
+        for name in BUILT_IN_QUEUES:
+            self.queue(name).spec = built_in_queue(name)
 
     @property
     def table(self) -> NodeTable:
@@ -194,7 +194,7 @@ class Cluster:
     def add_replicas(self, model: Task, pods: Sequence[tuple[str, Pod]]) -> None:
         """`link` and `move` for new pods, by key, that have the job, shape, role and status of the last one linked."""
         if self._deferred is None:
-            raise RuntimeError("twins are added in bulk")
+            raise RuntimeError("replicas are added in bulk")
         job, shape, status, on_nodes = model.job, model.shape, model.status, self._deferred.on_nodes
         replicas = [Task(key, pod, shape, job, status) for key, pod in pods]
         for task in replicas:
@@ -261,5 +261,5 @@ class Cluster:
         return named.preempts if named else True
 
 
-def standing_queue(name: str) -> Queue:
+def built_in_queue(name: str) -> Queue:
     return Queue(name=name, created_us=0, reclaimable=name != "root")

@@ -10,7 +10,7 @@ from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
 
-from tephra_daemon.cache.cluster import STANDING_QUEUES, Cluster, standing_queue
+from tephra_daemon.cache.cluster import BUILT_IN_QUEUES, Cluster, built_in_queue
 from tephra_daemon.cache.features.default_spread import DefaultSpread
 from tephra_daemon.cache.features.evictions import EvictionHistory
 from tephra_daemon.cache.fold.arrivals import add_pods
@@ -198,7 +198,7 @@ def _set_storage(cluster: Cluster, subject: StorageObject, present: bool) -> Non
 
 def _set_queue(cluster: Cluster, name: str, spec: objects.Queue | None) -> None:
     queue = cluster.queue(name)
-    queue.spec = spec or (standing_queue(name) if name in STANDING_QUEUES else None)
+    queue.spec = spec or (built_in_queue(name) if name in BUILT_IN_QUEUES else None)
     queue.version += 1
     cluster.drop_queue_tree()
     if not (queue.spec or queue.jobs):

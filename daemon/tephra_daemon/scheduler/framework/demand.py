@@ -19,7 +19,7 @@ class Demand:
         self._excused: dict[QueueState | None, list[Job]] = {}
 
     def excuse(self, job: Job) -> None:
-        """Capacity is earmarked for the job, so what it was promised need not keep others from being admitted."""
+        """Capacity is earmarked for the job, so its minResources need not keep others from being admitted."""
         self._excused.setdefault(job.queue, []).append(job)
 
     def requested(self, queue: QueueState) -> Resources:
@@ -30,7 +30,7 @@ class Demand:
         return requested
 
     def min_unused(self, queue: QueueState) -> Resources:
-        """What the queue's admitted jobs were promised and do not use yet."""
+        """The minResources of the queue's admitted jobs that no pod uses yet."""
         min_unused = Resources(queue.min_unused)
         for job in (*self._infeasible.get(queue, ()), *self._excused.get(queue, ())):
             min_unused.add(job.min_unused.items(), -1)

@@ -120,7 +120,7 @@ class Matching:
                 _augment(key, self.choices, self.holders, set())
 
     def narrowed(self, key: str, here: Choices) -> Choices:
-        """By what is promised, and by the other nodes on which pods use the claim."""
+        """By the assumed bindings, and by the other nodes on which pods use the claim."""
         if key in self.assumed:
             here = here.both(Choices((self.assumed[key],), provisions=not self.assumed[key]))
         elif self._assumed_volumes:

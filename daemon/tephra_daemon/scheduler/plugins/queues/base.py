@@ -103,10 +103,10 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
         queue, wanted = job.queue, without_pods((job.group and job.group.min_resources) or {})
         if queue is None:
             return False
-        promised = self.demand.min_unused(queue)
-        promised.add(queue.min_used.items())
+        inqueue = self.demand.min_unused(queue)
+        inqueue.add(queue.min_used.items())
         limits = self._with_capability(queue, {name: self.ceiling(queue, name) for name in wanted})
-        return closed(queue) or exceeded(queue.name, limits, promised, wanted) or True
+        return closed(queue) or exceeded(queue.name, limits, inqueue, wanted) or True
 
     def may_reclaim(self, preemptor: Preemptor) -> Wait | None:
         queue = preemptor.queue

@@ -81,16 +81,16 @@ class CapacityTree(Capacity):
         queue, wanted = job.queue, without_pods((job.group and job.group.min_resources) or {})
         if queue is None:
             return False
-        promised = self._promised(queue)
-        limits = self._along_path(queue, list(wanted), promised, self._promised)
-        return closed(queue) or self.queue_fault(queue) or exceeded(queue.name, limits, promised, wanted) or True
+        inqueue = self._inqueue(queue)
+        limits = self._along_path(queue, list(wanted), inqueue, self._inqueue)
+        return closed(queue) or self.queue_fault(queue) or exceeded(queue.name, limits, inqueue, wanted) or True
 
-    def _promised(self, top: QueueState) -> Resources:
-        promised = Resources()
+    def _inqueue(self, top: QueueState) -> Resources:
+        inqueue = Resources()
         for queue in self._tree.below.get(top, (top,)):
-            promised.add(self.demand.min_unused(queue).items())
-            promised.add(queue.min_used.items())
-        return promised
+            inqueue.add(self.demand.min_unused(queue).items())
+            inqueue.add(queue.min_used.items())
+        return inqueue
 
     def _along_path(
         self, queue: QueueState, names: list[str], own: Resources, total_of: Callable[[QueueState], Resources]

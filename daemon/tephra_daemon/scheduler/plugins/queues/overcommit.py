@@ -39,12 +39,12 @@ class Overcommit(Plugin, AdmissionPlugin):
     def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
         """A backlog for other nodes is no reason to refuse a job that could start now (law 9)."""
         wanted = without_pods((job.group and job.group.min_resources) or {})
-        promised = Resources({name: self._used_on_nodes(name) for name in wanted})
+        inqueue = Resources({name: self._used_on_nodes(name) for name in wanted})
         for queue in self.cluster.queues.values():
             if queue.min_unused:
-                promised.add(self.demand.min_unused(queue).items())
+                inqueue.add(self.demand.min_unused(queue).items())
         allowed = {name: math.floor(self.demand.total[name] * self._factor) for name in wanted}
-        refusal = exceeded("", [Limit(Reason.OVERCOMMITTED, allowed, hard=False)], promised, wanted)
+        refusal = exceeded("", [Limit(Reason.OVERCOMMITTED, allowed, hard=False)], inqueue, wanted)
         return refusal if refusal and not could_start() else True
 
     def _used_on_nodes(self, name: str) -> int:

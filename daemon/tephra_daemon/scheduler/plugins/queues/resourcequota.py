@@ -22,30 +22,30 @@ class ResourceQuotas(Plugin, AdmissionPlugin):
 
     def open(self, demand: Demand) -> None:
         super().open(demand)
-        self._promised: dict[str, Resources] | None = None
+        self._inqueue: dict[str, Resources] | None = None
 
     def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
         namespace = _namespace(job)
         quotas = self.cluster.objects(ResourceQuota)
         for key in sorted(key for key, quota in quotas.items() if quota.namespace == namespace):
             used = Resources(quotas[key].used)
-            used.add(self._promised_in(namespace).items())
+            used.add(self._inqueue_in(namespace).items())
             if refusal := exceeded(key, [Limit(Reason.RESOURCE_QUOTA, quotas[key].hard, True)], used, _to_come(job)):
                 return refusal
         return True
 
     def admitted(self, job: Job) -> None:
-        if self._promised is not None and job not in self.demand.never_fit:
-            self._promised.setdefault(_namespace(job), Resources()).add(_to_come(job).items())
+        if self._inqueue is not None and job not in self.demand.never_fit:
+            self._inqueue.setdefault(_namespace(job), Resources()).add(_to_come(job).items())
 
-    def _promised_in(self, namespace: str) -> Resources:
+    def _inqueue_in(self, namespace: str) -> Resources:
         """What the pods of admitted jobs will add to the quotas' `used`."""
-        if self._promised is None:
-            self._promised = {}
+        if self._inqueue is None:
+            self._inqueue = {}
             for job in self.cluster.waiting:
                 if job.phase == "Inqueue":
                     self.admitted(job)
-        return self._promised.get(namespace, Resources())
+        return self._inqueue.get(namespace, Resources())
 
 
 def _namespace(job: Job) -> str:
