@@ -28,4 +28,6 @@ def main(url: str, cluster: str = "default") -> None:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) not in (2, 3):
+        sys.exit("usage: plain_tail.py REDIS_URL [CLUSTER]")
     main(*sys.argv[1:])

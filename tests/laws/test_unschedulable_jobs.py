@@ -41,7 +41,7 @@ def live_through(seed):
 @pytest.mark.parametrize("seed", range(25))
 def test_the_decisions_are_the_same_when_no_job_is_left_out(monkeypatch, seed):
     with_skipping = live_through(seed)
-    monkeypatch.setattr(UnschedulableJobs, "suits", staticmethod(lambda *_: False))
+    monkeypatch.setattr(UnschedulableJobs, "can_skip_jobs", staticmethod(lambda *_: False))
     assert live_through(seed) == with_skipping
 
 

@@ -102,6 +102,11 @@ def test_a_hook_without_its_protocol_is_refused_when_the_class_is_defined():
         type("Careless", (Plugin,), {"job_order": lambda *_: ()})
 
 
+def test_task_rules_without_a_task_state_are_refused_when_the_class_is_defined():
+    with pytest.raises(TypeError, match="never called without task_state"):
+        plugin_with({FilterPlugin.task_rules: lambda *_: ()})
+
+
 def test_the_plugin_that_the_architecture_page_shows_works(monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
     names = {}

@@ -1,6 +1,6 @@
-"""What a node can take and what it lacks, for one node and for columns of nodes. Nothing else works that out.
+"""What a node can take and what it lacks, for one node and for columns of nodes.
 
-Only the audit of a statement has arithmetic of its own, so that it can catch a fault in this.
+All else reads a node's free capacity through this, except the audit of a statement, which must catch a fault here.
 """
 
 from collections.abc import Iterable, Mapping

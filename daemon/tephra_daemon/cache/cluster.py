@@ -1,10 +1,10 @@
 """The cluster's live state, and the one way in which a task changes place."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from tephra_daemon.cache.deferred_totals import DeferredTotals
 from tephra_daemon.cache.hypernodes import HyperNodes
@@ -23,16 +23,21 @@ from tephra_daemon.cache.unsettled import UnsettledDecisions
 from tephra_daemon.cache.volumes import Volumes
 from tephra_events.model.objects import (
     Namespace,
+    NodeUsage,
     Pod,
+    PodDisruptionBudget,
     PriorityClass,
     Queue,
+    ResourceQuota,
 )
 
 BUILT_IN_QUEUES = ("default", "root")
 DEFAULT_TASK_PRIORITY = 1
 _MOVES_REMEMBERED = 2048
 
-_Object = TypeVar("_Object")
+PlainObject = Namespace | PodDisruptionBudget | ResourceQuota | NodeUsage
+"""The kinds that need no live state of their own. They are only kept by key."""
+_Object = TypeVar("_Object", bound=PlainObject)
 MoveListener = Callable[[Task, NodeState, Status, Status], None]
 """Hears of a task's old and new status on a node."""
 
@@ -46,8 +51,8 @@ class Cluster:
         self.jobs: dict[str, Job] = {}
         self.nodes: dict[str, NodeState] = {}
         self.queues: dict[str, QueueState] = {}
-        self._objects: defaultdict[type, dict[str, Any]] = defaultdict(dict)
-        self.priority_classes = self.objects(PriorityClass)
+        self._objects: dict[type, dict[str, Any]] = {kind: {} for kind in get_args(PlainObject)}
+        self.priority_classes: dict[str, PriorityClass] = {}
         self.namespaces = self.objects(Namespace)
         self.hypernodes = HyperNodes()
         self.volumes = Volumes(catalog)
@@ -96,7 +101,7 @@ class Cluster:
         self._queue_tree = None
 
     def objects(self, kind: type[_Object]) -> dict[str, _Object]:
-        """The objects of a kind that has no live state of its own, by key. Only the store changes it."""
+        """The objects of a plain kind, by key. Only the store changes it."""
         return self._objects[kind]
 
     def node(self, name: str) -> NodeState:

@@ -170,7 +170,7 @@ class Job:
         self.best_effort_pending = 0
         """Pending tasks that request nothing."""
         self.binding = 0
-        """Holding tasks whose pod has not been seen on its node yet."""
+        """BOUND tasks whose pod has not been seen on its node yet."""
         self.allocated = Resources()
         self.requested = Resources()
         self.min_used: Mapping[str, int] = {}

@@ -20,7 +20,7 @@ from tephra_daemon.scheduler.session import reservations
 from tephra_daemon.scheduler.session.eligibility import missing_objects, unsupported
 from tephra_daemon.scheduler.session.observer import DEFAULT_OPTIONS, SessionOptions
 from tephra_daemon.scheduler.session.recorder import Stamp
-from tephra_daemon.scheduler.session.session import Fault, Session, Tools
+from tephra_daemon.scheduler.session.session import Fault, Session, SessionCaches
 from tephra_daemon.scheduler.session.statuses import record_statuses
 from tephra_daemon.scheduler.victims.pools import VictimPools
 from tephra_daemon.scheduler.waits import without_pods
@@ -43,14 +43,14 @@ class Scheduler:
     def __init__(self, cluster: Cluster, config: Config, *, shortcuts: bool = True) -> None:
         self.config = config
         self._cluster, self._policy, self._shortcuts = cluster, Policy(config), shortcuts
-        self._skips_unschedulable = shortcuts and UnschedulableJobs.suits(config.actions, self._policy)
-        self._cached: tuple[Tools, Feasibility, UnschedulableJobs] | None = None
+        self._skips_unschedulable = shortcuts and UnschedulableJobs.can_skip_jobs(config.actions, self._policy)
+        self._cached: tuple[SessionCaches, Feasibility, UnschedulableJobs] | None = None
 
     def open(self, stamp: Stamp, options: SessionOptions = DEFAULT_OPTIONS) -> Session:
         """A session in which nothing has been decided yet."""
         cluster = self._cluster
-        tools, feasibility, unschedulable = self._tools()
-        tools.placer.drop_fits()  # the last session may have been opened only to be looked at
+        caches, feasibility, unschedulable = self._caches()
+        caches.placer.drop_fits()  # the last session may have been opened only to be looked at
         refresh_jobs(cluster)
         self._policy.begin(cluster, stamp.time_us)
         total = cluster.total()
@@ -58,16 +58,16 @@ class Scheduler:
         classes, others = unschedulable.classify(cluster.waiting) if skips else ({}, list(cluster.waiting))
         feasibility.forget_all_but(cluster.waiting)
         for alike in list(classes):
-            if not self._are_feasible(classes[alike], tools.placer, feasibility, total):
+            if not self._are_feasible(classes[alike], caches.placer, feasibility, total):
                 others += classes.pop(alike)
         unjudged = {job: None for job in others if unsupported(job, self._policy, stamp.time_us)}
         obstacles = ((job, self._obstacle(job, feasibility, total)) for job in others if job not in unjudged)
         demand = Demand(cluster, total, {job: found for job, found in obstacles if found is not None}, list(unjudged))
         self._policy.open(demand)
-        session = Session(cluster, tools, demand, stamp, options)
+        session = Session(cluster, caches, demand, stamp, options)
         if classes:
             session.skip(unschedulable.stuck_jobs(classes, others))
-        tools.placer.note_reservations()
+        caches.placer.note_reservations()
         return session
 
     def run(self, stamp: Stamp, *, changed: bool, options: SessionOptions = DEFAULT_OPTIONS) -> Draft:
@@ -90,12 +90,12 @@ class Scheduler:
         own = earmark_timers(self._cluster, self.config.earmark_limits) if policy.earmarks_capacity else ()
         return [*own, *policy.timers(self._cluster, after_us)]
 
-    def _tools(self) -> tuple[Tools, Feasibility, UnschedulableJobs]:
+    def _caches(self) -> tuple[SessionCaches, Feasibility, UnschedulableJobs]:
         cluster, policy, cache = self._cluster, self._policy, self._shortcuts
         if self._cached is None or self._cached[0].placer.table is not cluster.table or not cache:
             placer = Placer(cluster, policy.filters, policy.scorers, keep_views=cache)
-            tools = Tools(policy, placer, self._pools(), self.config.actions, cache)
-            self._cached = tools, Feasibility(placer, policy.filters), UnschedulableJobs(placer, policy)
+            caches = SessionCaches(policy, placer, self._pools(), self.config.actions, cache)
+            self._cached = caches, Feasibility(placer, policy.filters), UnschedulableJobs(placer, policy)
         return self._cached
 
     def _pools(self) -> VictimPools:

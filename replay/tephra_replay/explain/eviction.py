@@ -176,7 +176,7 @@ class _VictimComparison:
         return fits
 
     def _preference(self, own: list[Victim], other: list[Victim]) -> str:
-        """The search's own weights say which set is dearer. This only finds the words."""
+        """Why the search preferred the chosen victims to the others, in words."""
         weights = [sum(victim.weight for victim in victims) for victims in (own, other)]
         if not own or weights[1] < weights[0]:
             return "the search did not try that"

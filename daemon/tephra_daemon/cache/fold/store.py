@@ -10,7 +10,7 @@ from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
 
-from tephra_daemon.cache.cluster import BUILT_IN_QUEUES, Cluster, built_in_queue
+from tephra_daemon.cache.cluster import BUILT_IN_QUEUES, Cluster, PlainObject, built_in_queue
 from tephra_daemon.cache.features.default_spread import DefaultSpread
 from tephra_daemon.cache.features.evictions import EvictionHistory
 from tephra_daemon.cache.fold.arrivals import add_pods
@@ -113,32 +113,26 @@ class Store:
         cluster = self.cluster
         if _changes_demand(subject, present):
             EvictionHistory.of(cluster).forget_preemptors()
-        match subject:
-            case Pod():
-                put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)
-            case objects.PodGroup():
-                _set_group(cluster, subject.key, subject if present else None)
-            case objects.Node():
-                _set_node(cluster, subject.name, subject if present else None)
-            case objects.HyperNode():
-                cluster.hypernodes.put(subject.name, subject if present else None)
-            case objects.Queue():
-                _set_queue(cluster, subject.name, subject if present else None)
-            case objects.PriorityClass():
-                _set_priority_class(cluster, subject.name, subject if present else None)
-            case (
-                objects.PersistentVolume()
-                | objects.PersistentVolumeClaim()
-                | objects.StorageClass()
-                | objects.CSINode()
-            ):
-                _set_storage(cluster, subject, present)
-            case objects.Service() | objects.ReplicaSet() | objects.StatefulSet() | objects.ReplicationController():
-                _set_selecting(cluster, old, subject if present else None)
-            case objects.Namespace() | objects.PodDisruptionBudget() | objects.ResourceQuota() | objects.NodeUsage():
-                _set_entry(cluster.objects(type(subject)), subject.key, subject if present else None)
-            case _:
-                assert_never(subject)
+        if isinstance(subject, Pod):
+            put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)
+        elif isinstance(subject, StorageObject):
+            _set_storage(cluster, subject, present)
+        elif isinstance(subject, PlainObject):
+            _set_entry(cluster.objects(type(subject)), subject.key, subject if present else None)
+        elif isinstance(subject, objects.PodGroup):
+            _set_group(cluster, subject.key, subject if present else None)
+        elif isinstance(subject, objects.Node):
+            _set_node(cluster, subject.name, subject if present else None)
+        elif isinstance(subject, objects.HyperNode):
+            cluster.hypernodes.put(subject.name, subject if present else None)
+        elif isinstance(subject, objects.Queue):
+            _set_queue(cluster, subject.name, subject if present else None)
+        elif isinstance(subject, objects.PriorityClass):
+            _set_priority_class(cluster, subject.name, subject if present else None)
+        elif isinstance(subject, objects.SelectingObject):
+            _set_selecting(cluster, old, subject if present else None)
+        else:
+            assert_never(subject)
 
 
 def _sorted_in_steps(unsorted: list[Stored]) -> Iterator[Stored]:

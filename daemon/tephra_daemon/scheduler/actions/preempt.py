@@ -34,11 +34,11 @@ from tephra_events.model.reasons import Details, Reason
 _MOST_SELECTIONS = 32
 _STEPS_PER_POD = 24
 _MOST_PREEMPTIONS_LOST = 3
-"""The votes rule out swaps, but not every longer circle through what allocate lends. This ends those (law 8)."""
+"""The votes rule out swaps between two jobs, but not every longer cycle of preemptions. This ends those (law 8)."""
 
 
 class _Failures:
-    """What failed searches found out. It serves preemptors of the same kind until something is committed."""
+    """What failed searches found out. It serves preemptors of the same class until something is committed."""
 
     def __init__(self) -> None:
         self.reasons: dict[Hashable, Reason] = {}
@@ -104,7 +104,7 @@ class _Attempt:
     def _use_free_capacity(
         self, preemptor: Preemptor, search: VictimSearch, plan: Plan, outranking: Outranking
     ) -> bool:
-        """That is allocate's work, unless the job has reservations already: whoever took it would be evicted next."""
+        """Place a job that has reservations without evicting. Any other job is left to allocate."""
         if not self._job.reserved or self._policy.quota_refusal(self._queue, preemptor.request):
             self._statement.rollback()
             return False
@@ -134,14 +134,14 @@ class _Attempt:
             return None
         victim_filter = VictimFilter(policy.victim_tiers[self._statement.action], preemptor)
         prefers = policy.prefers_low_tiers and terms_of(self._job)
-        kind = DomainSearch if prefers or session.placer.needs_domain(tasks) else VictimSearch
-        return victim_filter, kind(session.staging, session.placer, victim_filter, limits, budget)
+        search = DomainSearch if prefers or session.placer.needs_domain(tasks) else VictimSearch
+        return victim_filter, search(session.staging, session.placer, victim_filter, limits, budget)
 
     def _stage(self, victim_filter: VictimFilter, search: VictimSearch, budget: SearchBudget, *, only: bool) -> bool:
         """Searches that share a budget affect each other, so only a lone one's failure is remembered."""
         wanted = tuple((fit, len(tasks)) for fit, tasks in victim_filter.preemptor.groups.items())
-        kind = self._preemptor_key(victim_filter), wanted, self._session.earmarks.applied
-        reason = self._failures.reasons.get(kind) if only else None
+        key = self._preemptor_key(victim_filter), wanted, self._session.earmarks.applied
+        reason = self._failures.reasons.get(key) if only else None
         if reason is None:
             pool, _ = self._session.victim_pool(victim_filter)
             anyone = pool.has_any(victim_filter)
@@ -152,7 +152,7 @@ class _Attempt:
             reason = Reason.NOT_ENOUGH_VICTIMS if anyone else Reason.NO_VICTIMS
             reason = Reason.SEARCH_BUDGET_SPENT if budget.spent else reason
             if only:
-                self._failures.reasons[kind] = reason
+                self._failures.reasons[key] = reason
         if self._failure is None or (budget.spent and self._failure[0].reason != reason):
             self._failure = self._explain(reason, victim_filter.preemptor)
         return False

@@ -64,7 +64,7 @@ class UnschedulableJobs:
         self._version = placer.table.version
 
     @staticmethod
-    def suits(actions: Sequence[str], policy: Policy) -> bool:
+    def can_skip_jobs(actions: Sequence[str], policy: Policy) -> bool:
         """Capacity and quota may only shrink between the opening of the session and a job's one turn."""
         before = actions[: actions.index(_ALLOCATE)] if actions.count(_ALLOCATE) == 1 else actions
         return (
@@ -72,7 +72,7 @@ class UnschedulableJobs:
         )
 
     def classify(self, waiting: dict[Job, None]) -> tuple[dict[JobClass, list[Job]], list[Job]]:
-        """The jobs that failed last time and have a kind, and the others."""
+        """The jobs that failed last time and have a class, and the others."""
         classes: dict[JobClass, list[Job]] = {}
         others, known = [], self._known
         for job in waiting:

@@ -27,7 +27,10 @@ class OrderPlugin(Protocol):
         return ()
 
     def subtree_root(self, queue: QueueState) -> QueueState | None:
-        """Override it if a placement in one queue can reorder others: the ancestor outside which it cannot, or None."""
+        """The root of the subtree in which a placement in this queue can change the order, or None for all queues.
+
+        Override it only if a placement in one queue can reorder others.
+        """
         return None
 
     def job_order(self, job: Job) -> Key:
@@ -95,7 +98,7 @@ class Vote(Enum):
     """Keeps the plugin's own tier from allowing it."""
     ACCEPT = auto()
     ENTITLE = auto()
-    """Accepts, because the preemptor ranks above the victim in a way that the victim cannot turn round."""
+    """Accepts, and the victim could not evict the preemptor in turn. Without this vote, only spare pods can go."""
 
 
 VETO, DECLINE, ACCEPT, ENTITLE = Vote
@@ -109,7 +112,11 @@ class EvictionBudget(NamedTuple):
 
 
 class VictimPlugin(Protocol):
-    """A plugin that decides who may evict whom. The hooks after `reclaimable` refine its votes, so it needs one."""
+    """A plugin that decides who may evict whom.
+
+    It votes if it implements `protects`, `preemptable` or `reclaimable`, and only then are its later hooks called.
+    As in Volcano, gangpreempt and gangreclaim ignore the tiers: they ask for `protects`, and the queue plugins.
+    """
 
     name: ClassVar[str]
     keeps_gangs: ClassVar[bool]
@@ -121,7 +128,7 @@ class VictimPlugin(Protocol):
         return False
 
     def protects(self, victim: Victim, assumed: AssumedEvictions) -> bool:
-        """Whether the victim must stay, whatever it would be evicted for."""
+        """Whether the victim must stay, whatever it would be evicted for. A plugin with its own votes must call it."""
         return False
 
     def preemptable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
@@ -133,7 +140,7 @@ class VictimPlugin(Protocol):
         return VETO if self.protects(victim, assumed) else ACCEPT
 
     def eviction_budget(self, victim: Victim) -> EvictionBudget | None:
-        """The budget that the victim counts against. Beyond it the plugin vetoes, in whatever order victims go."""
+        """The budget that the victim counts against. It only speeds the search: `protects` must enforce it."""
         return None
 
     def may_lose(self, queue: QueueState) -> bool:
@@ -145,7 +152,7 @@ class VictimPlugin(Protocol):
         return 0
 
     def preemptor_class(self, preemptor: Preemptor) -> Hashable:
-        """All that its votes read of a preemptor, unless it reads beyond the job. One class shares a victim pool."""
+        """A cache key: all that its votes read of the preemptor. It is needless with `reads_beyond_job`."""
         return None
 
     def grounds(self, preemptor: Preemptor, victim: Victim, grounds: Grounds) -> Grounds:

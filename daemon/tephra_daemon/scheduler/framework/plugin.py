@@ -48,11 +48,14 @@ class Plugin:
     demand: Demand
 
     def __init_subclass__(cls) -> None:
-        """A hook without its protocol would lack the protocol's other hooks, and fail only in some session."""
+        """Refuse a class whose hooks would be passed over, or would fail only in some session."""
         super().__init_subclass__()
         for protocol in PROTOCOLS:
             if protocol not in cls.__mro__ and implements(cls, *hooks_of(protocol)):
                 raise TypeError(f"{cls.__name__} has a hook of {protocol.__name__}, so it must subclass that")
+        needs_state = implements(cls, FilterPlugin.task_rules, ScorePlugin.task_scoring)
+        if needs_state and not implements(cls, PlacementPlugin.task_state):
+            raise TypeError(f"{cls.__name__} has task_rules or task_scoring, which are never called without task_state")
 
     def __init__(self, arguments: Fields) -> None:
         """The arguments' names have been checked. Raises InputError for a wrong value."""

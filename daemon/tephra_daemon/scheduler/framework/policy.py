@@ -122,7 +122,7 @@ class Policy:
         return key
 
     def subtree_of(self, queue: QueueState) -> Hashable:
-        """A placement changes the rank of no queue of another family."""
+        """A placement reorders only the queues with the same value of this."""
         tops = [plugin.subtree_root(queue) for plugin in self._subtree_orderers]
         return tops[0] if len(tops) == 1 else None
 

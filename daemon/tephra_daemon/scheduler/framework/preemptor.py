@@ -52,7 +52,7 @@ class Victim:
         node = self.tasks[0].node
         return [node] if node and node.spec else []
 
-    def first_back(self) -> "Victim":
+    def smallest_restartable(self) -> "Victim":
         """The least of it that can start again by itself: the smallest pods that make its job's minimum."""
         if len(self.tasks) <= self.job.min_member or not self.whole:
             return self

@@ -25,7 +25,7 @@ from tephra_events.model.objects import Pod
 from tephra_events.model.reasons import Details
 
 _STEPS = 2000
-_MOST_KINDS = 1000
+_MOST_CLASSES = 1000
 
 
 class Feasibility:
@@ -34,8 +34,8 @@ class Feasibility:
     def __init__(self, placer: Placer, filters: Sequence[FilterPlugin]) -> None:
         self._placer, self._cluster, self._filters = placer, placer.cluster, filters
         self._varies = any(plugin in placer.task_aware for plugin in filters)
-        self._placed_kinds: set[Hashable] = set()
-        """Kinds of job that a trial has placed, so that the next job of the kind needs none."""
+        self._placed_classes: set[Hashable] = set()
+        """Classes of jobs that a trial has placed, so that the next job of the class needs none."""
         self._empty: Placer | None = None
         self._verdicts: dict[Job, tuple[Hashable, Details | None]] = {}
         self._slots: dict[Shape, int] = {}
@@ -71,10 +71,10 @@ class Feasibility:
         key = volumes, network, job.edits, tuple(job.counts), own, frozenset(task_states), namespace
         known = self._verdicts.get(job)
         if known is None or known[0] != key:
-            kind = self._kind(job, need, own, tuple(task_states))
+            job_class = self._class_of(job, need, own, tuple(task_states))
             known = self._verdicts[job] = (
                 key,
-                None if kind in self._placed_kinds else self._try_alone(job, need, own, kind),
+                None if job_class in self._placed_classes else self._try_alone(job, need, own, job_class),
             )
         return known[1]
 
@@ -86,7 +86,7 @@ class Feasibility:
             self._slots[shape] = self._placer.view(shape).slots_when_empty() if known is None else known
         return self._slots[shape]
 
-    def _kind(self, job: Job, need: Need, own: tuple[PodSet, ...], task_states: Hashable) -> Hashable:
+    def _class_of(self, job: Job, need: Need, own: tuple[PodSet, ...], task_states: Hashable) -> Hashable:
         """What decides a trial, for a job whose pods are alike and whose rules are all about itself. Else None."""
         tasks = [*job.pending, *job.reserved]
         shape, namespaces = tasks[0].shape, self._cluster.namespaces
@@ -117,7 +117,7 @@ class Feasibility:
         members = self._cluster.members(pods)
         return bool(members) and all(task.job is job for task in members)
 
-    def _try_alone(self, job: Job, need: Need, own: tuple[PodSet, ...], kind: Hashable) -> Details | None:
+    def _try_alone(self, job: Job, need: Need, own: tuple[PodSet, ...], job_class: Hashable) -> Details | None:
         placer = self._empty_placer()
         empty = placer.cluster
         tasks = sorted((t for t in job.tasks if t.status is BOUND or t in job.pending or t in job.reserved), key=_key)
@@ -130,8 +130,8 @@ class Feasibility:
             for task in tasks:
                 put_pod(empty, self._lone_pod(task, own))
             found = _search(placer, [empty.tasks[task.key] for task in tasks if task.status is not BOUND], need)
-            if found is True and kind is not None and len(self._placed_kinds) < _MOST_KINDS:
-                self._placed_kinds.add(kind)
+            if found is True and job_class is not None and len(self._placed_classes) < _MOST_CLASSES:
+                self._placed_classes.add(job_class)
             return found if isinstance(found, Details) else None
         finally:
             placer.drop_fits()
@@ -169,11 +169,11 @@ def _was_exhaustive(tasks: list[Task], need: Need) -> bool:
     sub_jobs = by_sub_job(tasks)
     if need.pods >= len(tasks) or not any(sub_job.policy for sub_job in sub_jobs):
         return True
-    kinds = {sub_job: {(task.shape, task.pod.role) for task in members} for sub_job, members in sub_jobs.items()}
-    if any(0 < sub_job.gap() < len(members) and len(kinds[sub_job]) > 1 for sub_job, members in sub_jobs.items()):
+    classes = {sub_job: {(task.shape, task.pod.role) for task in members} for sub_job, members in sub_jobs.items()}
+    if any(0 < sub_job.gap() < len(members) and len(classes[sub_job]) > 1 for sub_job, members in sub_jobs.items()):
         return False
     alike = {
-        (sub_job.key[0], len(members), len(sub_job.nodes), frozenset(kinds[sub_job]))
+        (sub_job.key[0], len(members), len(sub_job.nodes), frozenset(classes[sub_job]))
         for sub_job, members in sub_jobs.items()
     }
     return 2 ** len(sub_jobs) <= MOST_CHOICES or len(alike) == 1

@@ -114,14 +114,14 @@ class _Packing:
         return (self._across_domains(fit, rows) if self._related else self._unlike(rows))[1:]
 
     def _unlike(self, rows: list[int]) -> list[int]:
-        """One of each kind: nodes with the same capacity for the same groups lead to the same outcome."""
+        """One of each class: nodes with the same capacity for the same groups lead to the same outcome."""
         now, later = FreeColumns(self._table, Free.NOW), FreeColumns(self._table)
         columns = [fit.view.admitted.astype(np.int64) for fit in self._fits]
         for name in {name: None for fit in self._fits for name, _ in fit.shape.request}:
             columns += now[name], later[name]
         first: dict[tuple[int, ...], int] = {}
-        for row, kind in zip(rows, zip(*(column[rows].tolist() for column in columns), strict=True), strict=True):
-            first.setdefault(kind, row)
+        for row, node_class in zip(rows, zip(*(column[rows].tolist() for column in columns), strict=True), strict=True):
+            first.setdefault(node_class, row)
         return list(first.values())
 
     def _across_domains(self, fit: Fit, rows: list[int]) -> list[int]:

@@ -61,7 +61,7 @@ class Fit:
         return self.cluster.table.nodes[row] if scores[row] > NO_FIT else None
 
     def scores(self, now: bool) -> Floats:
-        """NO_ROOM for a node that fails. The caller must not change the array."""
+        """NO_FIT for a node that fails. The caller must not change the array."""
         view = self._view_of(self.shape)
         scores = view.scores(now)
         for rule in self.rules:

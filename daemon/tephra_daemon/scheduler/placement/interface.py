@@ -33,6 +33,7 @@ class FilterPlugin(PlacementPlugin, Protocol):
         return ()
 
     def task_rules(self, task_state: Any, table: NodeTable) -> Iterable[NodeRule]:
+        """Rules that read anything else, such as the queue, the time or other objects. They need `task_state`."""
         return ()
 
     def broken_rule(self, task: Task) -> str | None:
@@ -52,4 +53,5 @@ class ScorePlugin(PlacementPlugin, Protocol):
         return ()
 
     def task_scoring(self, task_state: Any, shape: Shape, table: NodeTable) -> Iterable[Floats | Preference]:
+        """Scores that read anything else. They need `task_state`."""
         return ()

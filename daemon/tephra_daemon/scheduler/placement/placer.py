@@ -170,7 +170,7 @@ class Placer:
                     self._reserved_spreads.setdefault(pods, {})[holder] = None
 
     def _reserved_domains(self, task: Task, memberships: list[PodSet]) -> tuple[tuple[str, str], ...]:
-        """A pod of the holder's own shape keeps the skew by itself."""
+        """The domains that other jobs' reservations close to it. A pod of their own shape keeps the skew anyway."""
         if not self._reserved_spreads or task.reservation:
             return ()
         holders = (holder for pods in memberships for holder in self._reserved_spreads.get(pods, ()))

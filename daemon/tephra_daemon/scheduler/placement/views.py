@@ -67,7 +67,7 @@ class ShapeView:
         self._slots_when_empty: int | None = None
 
     def scores(self, now: bool) -> Floats:
-        """Each node's score, or NO_ROOM. The caller must not change the array."""
+        """Each node's score, or NO_FIT. The caller must not change the array."""
         if self._version != self.table.version:
             self._refresh()
             self._version = self.table.version

@@ -82,11 +82,15 @@ def _by_row(cluster: Cluster, claim: PersistentVolumeClaim) -> list[Choices]:
             for row in np.flatnonzero(any_term_mask(volumes[ranks[0]].node_affinity, table)).tolist():
                 reached[row] += (group,)
         names = {
-            kind: tuple(volumes[rank].name for rank in sorted(rank for group in kind for rank in groups[group]))
-            for kind in dict.fromkeys(reached)
+            node_class: tuple(
+                volumes[rank].name for rank in sorted(rank for group in node_class for rank in groups[group])
+            )
+            for node_class in dict.fromkeys(reached)
         }
         allowed = any_term_mask(catalog.classes[claim.storage_class].allowed_nodes, table) & provisions
-        known[claim] = [Choices(names[kind], new) for kind, new in zip(reached, allowed.tolist(), strict=True)]
+        known[claim] = [
+            Choices(names[node_class], new) for node_class, new in zip(reached, allowed.tolist(), strict=True)
+        ]
     return known[claim]
 
 
@@ -165,39 +169,41 @@ class VolumeBinding(InterPodRule):
         super().__init__(PodCounts(0, ()), counts_itself=True)
         self._cluster = cluster
         self._keys = [f"{NAMELESS}{i}" if claim.name == NAMELESS else claim.key for i, claim in enumerate(claims)]
-        kinds: dict[tuple[Choices, ...], int] = {}
+        node_classes: dict[tuple[Choices, ...], int] = {}
         rows = zip(*map(partial(_by_row, cluster), claims), strict=True)
-        self._kind_of_row = np.array([kinds.setdefault(kind, len(kinds)) for kind in rows], np.int64)
-        self._kinds = [dict(zip(self._keys, kind, strict=True)) for kind in kinds]
-        self._when_unused = np.array([_matchable(kind) for kind in self._kinds], np.bool_)
-        self._kinds_with: dict[str, list[int]] = {}
-        for index, kind in enumerate(self._kinds):
-            for volume in dict.fromkeys(v for here in kind.values() if not here.provisions for v in here.volumes):
-                self._kinds_with.setdefault(volume, []).append(index)
+        self._class_of_row = np.array(
+            [node_classes.setdefault(node_class, len(node_classes)) for node_class in rows], np.int64
+        )
+        self._node_classes = [dict(zip(self._keys, node_class, strict=True)) for node_class in node_classes]
+        self._when_unused = np.array([_matchable(node_class) for node_class in self._node_classes], np.bool_)
+        self._classes_with: dict[str, list[int]] = {}
+        for index, node_class in enumerate(self._node_classes):
+            for volume in dict.fromkeys(v for here in node_class.values() if not here.provisions for v in here.volumes):
+                self._classes_with.setdefault(volume, []).append(index)
         self._allowed: tuple[int, Mask] | None = None
 
     def allows(self, when: When) -> Mask:
         version = self._cluster.table.version
         if self._allowed is None or self._allowed[0] != version:
             verdicts = self._when_unused.copy()
-            if self._kinds_with or not all(key.startswith(NAMELESS) for key in self._keys):
+            if self._classes_with or not all(key.startswith(NAMELESS) for key in self._keys):
                 matching = Matching(self._cluster)
                 for index in self._contested(matching):
-                    verdicts[index] = matching.can_match(self._kinds[index])
-            self._allowed = version, verdicts[self._kind_of_row]
+                    verdicts[index] = matching.can_match(self._node_classes[index])
+            self._allowed = version, verdicts[self._class_of_row]
         return self._allowed[1]
 
     def capacity(self, slots: Floats) -> int:
         """Pods that each need a volume of their own can be no more than the volumes."""
         own = [key for key in self._keys if key.startswith(NAMELESS)]
-        static = sum(not any(kind[key].provisions for kind in self._kinds) for key in own)
-        return min(int(slots.sum()), len(self._kinds_with) // static) if static else int(slots.sum())
+        static = sum(not any(node_class[key].provisions for node_class in self._node_classes) for key in own)
+        return min(int(slots.sum()), len(self._classes_with) // static) if static else int(slots.sum())
 
     def _contested(self, matching: Matching) -> Iterator[int]:
         if any(key in matching.choices for key in self._keys):
-            return iter(range(len(self._kinds)))
+            return iter(range(len(self._node_classes)))
         used = (*matching.holders, *matching.assumed.values())
-        return iter(dict.fromkeys(index for volume in used for index in self._kinds_with.get(volume, ())))
+        return iter(dict.fromkeys(index for volume in used for index in self._classes_with.get(volume, ())))
 
 
 def _matchable(wanted: dict[str, Choices]) -> bool:

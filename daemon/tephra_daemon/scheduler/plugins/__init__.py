@@ -1,4 +1,4 @@
-"""The plugins, by their names in the configuration. Each has the name and the arguments of Volcano's."""
+"""The plugins, by their names in the configuration. Those that Volcano has take its arguments too."""
 
 from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.plugins.cdp import Cdp

@@ -51,7 +51,7 @@ class Earmarks:
         """Why nothing is kept for these jobs, though they have waited long enough."""
 
     def annotated(self, job: Job, wait: Wait) -> Wait:
-        """With what earmarked capacity, or the lack of it, has to do with the wait."""
+        """The wait, with the earmark that is in the job's way, or the reason why it has none itself."""
         details = wait.details
         if job in self.passed_over:
             details = replace(details, not_kept=self.passed_over[job])

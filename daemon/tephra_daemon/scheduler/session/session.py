@@ -35,7 +35,7 @@ class Fault(NamedTuple):
     error: Exception
 
 
-class Tools(NamedTuple):
+class SessionCaches(NamedTuple):
     """What lasts from one session to the next, though no decision depends on its doing so."""
 
     policy: Policy
@@ -48,9 +48,11 @@ class Tools(NamedTuple):
 class Session:
     """One run of the configured actions, at one time: the cluster, the plugins, and the decisions made so far."""
 
-    def __init__(self, cluster: Cluster, tools: Tools, demand: Demand, stamp: Stamp, options: SessionOptions) -> None:
+    def __init__(
+        self, cluster: Cluster, caches: SessionCaches, demand: Demand, stamp: Stamp, options: SessionOptions
+    ) -> None:
         self.cluster, self.demand, self.now_us = cluster, demand, stamp.time_us
-        self.policy, self.placer, self.pools, self.actions, self.shortcuts = tools
+        self.policy, self.placer, self.pools, self.actions, self.shortcuts = caches
         self._options, observer, placer = options, options.observer, self.placer
         self.staging = Staging(cluster, (lambda step: observer.task_moving(step, placer.regions)) if observer else None)
         self.recorder = Recorder(stamp)
@@ -63,7 +65,7 @@ class Session:
         self.faults: list[Fault] = []
         self.committed_mark = 0
         self.eviction_limit_reached = False
-        """A statement waits for the eviction limit, and later ones may not keep it waiting for ever."""
+        """A statement has hit the eviction limit, so later ones must not evict ahead of it."""
         self._discards: dict[tuple[Job, str], str] = {}
         self._ordered: dict[Job, list[Task]] = {}
         self._fifos: dict[QueueState, list[Job]] = {}

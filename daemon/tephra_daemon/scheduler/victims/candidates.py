@@ -129,7 +129,7 @@ class Candidates:
     def _victims_for(
         self, node: NodeState, more: int, conflicts: list[Conflict], removables: list[list[Victim] | None]
     ) -> NodeVictims | None:
-        """The lightest victims that free capacity for this many more pods, or with 0 for one in all."""
+        """The lightest victims that let the node take `more` further pods or, if that is 0, one pod in total."""
         known = {} if conflicts else self._costs.victims_on(node)  # one preemptor's answer often serves the next
         if more in known and ((node_victims := known[more]) is None or self._allows(node_victims)):
             return node_victims

@@ -90,7 +90,7 @@ class VictimPlanner:
 
 
 def _best_value(candidates: Candidates, wanted: int) -> list[Candidate]:
-    """The candidate with the least weight for each pod that it frees capacity for."""
+    """The candidate with the lowest weight per pod placed."""
     best, best_pods = None, 1
     for pods in range(1, candidates.most_at_once + 1):
         least = candidates.least_weight(pods)

@@ -140,13 +140,13 @@ class _Choice:
         if not keep and (contested or self._quota_rules_out(queue, request)):
             return self._pass_over(job, "quota")
         groups = tuple((fit, len(members)) for fit, members in session.placer.group(tasks).items())
-        kind = queue, job if job.sub_jobs else None, groups
-        if not keep and (kind in self._failed or len(self._failed) >= _MOST_FAILED_PLANS):
+        key = queue, job if job.sub_jobs else None, groups
+        if not keep and (key in self._failed or len(self._failed) >= _MOST_FAILED_PLANS):
             return self._pass_over(job, "nodes")
         limits = self._policy.limits(queue) if self._others_wait(queue, request) else self._policy.max_limits(queue)
         earmark = EarmarkPlanner(session, queue, job, tasks, self._open).run(limits)
         if earmark is None:
-            self._failed.add(kind)
+            self._failed.add(key)
             return self._pass_over(job, "quota" if contested else "nodes")
         session.earmarks.passed_over.pop(job, None)
         gathers = earmark.pods_found < len(tasks)

@@ -1,4 +1,4 @@
-"""When each node will can take one more pod, as the pods on it end."""
+"""When each node will be able to take one more pod, as the pods on it end."""
 
 from collections.abc import Collection
 from typing import NamedTuple

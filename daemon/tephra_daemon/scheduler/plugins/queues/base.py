@@ -125,7 +125,7 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
             return ENTITLE if self.deserved(usage.queue) else VETO
         # The preemptor will itself be open to reclaim, and each victim will come back to its queue without the others.
         allocated.add(victim.request.items(), -1)
-        returning = (gone.first_back() for gone in (*assumed.gone_from(victim.queue), victim))
+        returning = (gone.smallest_restartable() for gone in (*assumed.gone_from(victim.queue), victim))
         for gone in {frozenset(gone.request.items()): gone for gone in returning}.values():
             with_it = Resources(allocated)
             with_it.add(gone.request.items())
