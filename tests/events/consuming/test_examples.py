@@ -125,7 +125,9 @@ def test_the_webhook_gets_each_eviction_and_again_if_it_fails(server, cluster, s
 
 
 @pytest.mark.usefixtures("daemon")
-def test_the_executor_runs_its_sample_jobs(server):
+def test_the_executor_runs_its_sample_jobs(server, cluster):
+    # With preempt, a session between two submissions lets the urgent job evict a pod, which then runs twice.
+    cluster.publish([te.Configure(source="test", config=objects.helm("enqueue, allocate"))])
     with (HERE / "jobs.jsonl").open() as jobs:
         words = [sys.executable, HERE / "executor.py", server.url, "--cpus", "2"]
         printed = subprocess.run(words, stdin=jobs, capture_output=True, text=True, check=True, timeout=120).stdout
