@@ -105,7 +105,7 @@ class Scheduler:
         return VictimPools(self._cluster, self._policy, keep=self._shortcuts)
 
     def _are_feasible(self, alike: list[Job], placer: Placer, feasibility: Feasibility, total: Resources) -> bool:
-        """Whether none is infeasible. One answers for all, unless plugins tell pods of one shape apart."""
+        """Whether all these jobs are feasible. One answers for all, unless plugins tell pods of one shape apart."""
         if alike[0].queue and self._policy.queue_fault(alike[0].queue):
             return False
         return all(self._obstacle(job, feasibility, total) is None for job in alike[: None if placer.task_aware else 1])

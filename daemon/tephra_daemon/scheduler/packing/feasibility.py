@@ -78,9 +78,9 @@ class Feasibility:
             )
         return known[1]
 
-    def _slots_when_empty(self, shape: Shape, task_aware: Task | None = None) -> int:
-        if task_aware:
-            return self._placer.fit(task_aware).view.slots_when_empty()
+    def _slots_when_empty(self, shape: Shape, task: Task | None = None) -> int:
+        if task:
+            return self._placer.fit(task).view.slots_when_empty()
         if shape not in self._slots:
             known = self._earlier_slots.get(shape)
             self._slots[shape] = self._placer.view(shape).slots_when_empty() if known is None else known

@@ -186,6 +186,6 @@ class _Layouts:
     def _slots_in(self, shape: Shape, domain: Domain) -> list[_Slot]:
         if (shape, domain.position) not in self._slots:
             rows, costs = domain.rows[self._admitted[shape][domain.rows]].tolist(), self._costs[shape]
-            found = ((cost_of, row, number) for row in rows for number, cost_of in enumerate(costs(row)))
+            found = ((cost, row, number) for row in rows for number, cost in enumerate(costs(row)))
             self._slots[shape, domain.position] = sorted(found)
         return self._slots[shape, domain.position]

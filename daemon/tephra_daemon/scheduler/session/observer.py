@@ -27,7 +27,7 @@ class SessionOptions(NamedTuple):
 
     observer: Observer | None = None
     skip_unschedulable: bool = True
-    """Whether jobs that would fail as before get no attempt."""
+    """Whether a class of jobs that would fail as before is skipped as a whole."""
     repeat_reasons: Container[Job] = ()
     """Jobs that get a JobStatus if they wait, even for the same reason as before."""
     repeat_discards: Container[Job] = ()

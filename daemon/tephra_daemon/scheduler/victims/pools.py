@@ -81,7 +81,7 @@ class VictimPools:
         preemptor = victim_filter.preemptor
         protected: Counter[str] = Counter()
         for queue in self._cluster.queues.values():
-            if queue.spec and queue is not victim_filter.preemptor.queue and queue.allocated[PODS]:
+            if queue.spec and queue is not preemptor.queue and queue.allocated[PODS]:
                 protectors = (plugin.name for plugin in victim_filter.plugins if not plugin.may_lose(queue))
                 if protector := next(protectors, None) if queue.spec.reclaimable else "reclaimable: false":
                     protected[protector] += queue.allocated[PODS]

@@ -18,9 +18,8 @@ def regions(preemptor: Preemptor, pool: VictimPool) -> list[Mask | None]:
         return [None]
     domains, wanted, view = rule.keys[0], len(preemptor.groups[fit]), fit.view
     free = sum_by_domain(view.slots(now=False), domains)
-    costs: defaultdict[int, list[int]] = defaultdict(
-        list
-    )  # the least weight for each pod that capacity could be made for
+    # The least weight for each pod that capacity could be made for.
+    costs: defaultdict[int, list[int]] = defaultdict(list)
     for bound in pool.bounds(fit.shape):
         if view.admitted[bound.row]:
             pods = wanted if bound.pods == MOST_AT_ONCE else 1

@@ -52,17 +52,10 @@ class VictimSearch:
         limits: Sequence[Limit],
         budget: SearchBudget,
     ) -> None:
-        self._staging, self._placer, self._filter, self._limits, self._budget = (
-            staging,
-            placer,
-            victim_filter,
-            limits,
-            budget,
-        )
+        self._staging, self._placer, self._filter = staging, placer, victim_filter
+        self._limits, self._budget = limits, budget
         self._preemptor: Preemptor = victim_filter.preemptor
-        self._excess: Mapping[str, int] = excess(
-            limits, victim_filter.preemptor.queue.allocated, victim_filter.preemptor.request
-        )
+        self._excess: Mapping[str, int] = excess(limits, self._preemptor.queue.allocated, self._preemptor.request)
         self._best: Plan | None = None
 
     def without_victims(self) -> Plan | None:
