@@ -7,10 +7,9 @@ from typing import NamedTuple, NoReturn, TypeVar
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.session.recorder import Stamp
-from tephra_events.encoding.codec import Entry, decode_change, decode_decision
+from tephra_events.encoding.codec import decode_decision
 from tephra_events.encoding.history import History, RecordedSession
-from tephra_events.errors import DamagedArchiveError, GapError, InputError, LogError, MalformedEntryError
-from tephra_events.model.changes import Change
+from tephra_events.errors import DamagedArchiveError, GapError, InputError, LogError
 from tephra_events.model.checkpoint import Checkpoint, Position
 from tephra_events.model.decisions import Decision, SessionClosed
 from tephra_events.model.times import MINUTE_US, format_time
@@ -222,14 +221,6 @@ def close_as_recorded(engine: Engine, session: RecordedSession) -> list[Decision
     decisions = [decode_decision(entry) for entry in session.decisions]
     engine.close_as_recorded(session.decisions, decisions)
     return decisions
-
-
-def readable_change(entry: Entry) -> Change | None:
-    """None for a malformed one, which the engine skips."""
-    try:
-        return decode_change(entry)
-    except MalformedEntryError:
-        return None
 
 
 def _how_far(doing: str, done: int, total: int, unit: str) -> str:

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job, Task
-from tephra_events.encoding.codec import Entry
+from tephra_events.encoding.codec import Entry, readable_change
 from tephra_events.errors import InputError, LogError
 from tephra_events.fields import suggestion
 from tephra_events.model.changes import Put
 from tephra_events.model.decisions import Bind, Discard, Evict, JobStatus, Release, Reserve
 from tephra_events.model.times import format_time
-from tephra_replay.seeker import HistorySeeker, Span, readable_change
+from tephra_replay.seeker import HistorySeeker, Span
 
 AboutJob = Bind | Evict | Reserve | Release | Discard | JobStatus
 """Every decision but the end of a session."""

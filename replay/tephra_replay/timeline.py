@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from tephra_daemon.cache.model import ON_NODE_NOW, Job, Task
 from tephra_daemon.engine import Engine
-from tephra_events.encoding.codec import Entry
+from tephra_events.encoding.codec import Entry, readable_change
 from tephra_events.model.changes import Change, Configure, Delete, Put, Refused, SyncCompleted, Withdrawn
 from tephra_events.model.decisions import Bind, Evict, JobDecision, PodDecision, Reserve
 from tephra_events.model.objects import AnyObject, Pod
 from tephra_replay.formatting import change_text, differences, duration, summary
-from tephra_replay.seeker import readable_change
 
 _MOST_ALIKE = 8
 

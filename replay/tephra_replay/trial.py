@@ -7,12 +7,13 @@ from msgspec import Struct
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.engine import Engine
+from tephra_events.encoding.codec import readable_change
 from tephra_events.encoding.history import History
 from tephra_events.errors import InputError
 from tephra_events.model.changes import Put, Withdrawn
 from tephra_events.model.decisions import Bind, Decision, Evict, JobStatus
 from tephra_events.model.objects import Pod
-from tephra_replay.seeker import close_as_recorded, readable_change
+from tephra_replay.seeker import close_as_recorded
 
 
 class EarlierStart(Struct):

@@ -1,13 +1,11 @@
 """What a Reader gets from a log, wherever that is stored."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from tephra_events.consuming.cursors import Origin
 from tephra_events.encoding.assembler import AssembledSession
-from tephra_events.encoding.codec import Entry, decode_change
-from tephra_events.errors import MalformedEntryError
+from tephra_events.encoding.codec import Entry, readable_change
 from tephra_events.model.changes import Change
 from tephra_events.model.decisions import Decision, SessionClosed
 
@@ -42,8 +40,5 @@ def to_session(assembled: AssembledSession, entries: Iterable[Entry] | None) -> 
     """Malformed changes are left out. The session skipped them too, and its SessionClosed says why."""
     if entries is None:
         return Session(assembled.closed, assembled.decisions[:-1])
-    changes = []
-    for entry in entries:
-        with suppress(MalformedEntryError):
-            changes.append(decode_change(entry))
+    changes = [change for change in map(readable_change, entries) if change is not None]
     return Session(assembled.closed, assembled.decisions[:-1], changes)

@@ -64,6 +64,14 @@ def decode_change(entry: Entry) -> Change:
     return _decode(entry, _CHANGES)
 
 
+def readable_change(entry: Entry) -> Change | None:
+    """The change, or None for a malformed one, which the engine skips. Raises NewerFormatError."""
+    try:
+        return decode_change(entry)
+    except MalformedEntryError:
+        return None
+
+
 def decode_decision(entry: Entry) -> Decision:
     """Raises MalformedEntryError, or NewerFormatError."""
     if entry.v != _VERSION:

@@ -1,14 +1,13 @@
 """What the log has recorded about a pod or job. It is found by a search of the stored bytes, with nothing folded."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import TypeVar
 
 from msgspec import Struct
 
 from tephra_daemon.cache.model import Job, Task
-from tephra_events.encoding.codec import Entry, decode_change, decode_decision
-from tephra_events.errors import LogError, MalformedEntryError
+from tephra_events.encoding.codec import Entry, decode_decision, readable_change
+from tephra_events.errors import LogError
 from tephra_events.model.changes import Refused
 from tephra_events.model.decisions import Bind, Evict, PodDecision, Reserve
 from tephra_events.model.times import MINUTE_US
@@ -64,10 +63,9 @@ class Record:
     def refusals(self) -> Iterator[Refusal]:
         ours = {d.id: d for d in self.decisions if isinstance(d, Bind | Evict)}
         for entry in sorted(self._reports, key=lambda entry: entry.time_us):
-            with suppress(MalformedEntryError):
-                report = decode_change(entry)
-                if isinstance(report, Refused) and (d := ours.pop((report.log_id, report.session, report.index), None)):
-                    yield Refusal(type(d).__name__, d.session, d.pod, entry.time_us, report.message)
+            report = readable_change(entry)
+            if isinstance(report, Refused) and (d := ours.pop((report.log_id, report.session, report.index), None)):
+                yield Refusal(type(d).__name__, d.session, d.pod, entry.time_us, report.message)
 
     def last_eviction(self) -> Evict | None:
         return self._first_of_last([d for d in self._own() if isinstance(d, Evict)])

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from tephra_daemon.engine import Engine
 from tephra_daemon.kube.watch.informer_cache import SOURCE
 from tephra_daemon.service.log.recovery import latest_engine
-from tephra_events.encoding.codec import Entry, decode_change
+from tephra_events.encoding.codec import Entry, readable_change
 from tephra_events.encoding.history import RecordedSession
-from tephra_events.errors import MalformedEntryError
 from tephra_events.model.changes import Refused
 from tephra_events.model.decisions import Bind, Decision, Evict, JobStatus
 from tephra_events.redis_log.client import sortable_id
@@ -69,9 +68,7 @@ class Mirror:
 
     def _note_pending_change(self, entry: Entry) -> None:
         """The last bridge may have reported a refusal that no session has folded yet."""
-        try:
-            change = decode_change(entry)
-        except MalformedEntryError:
+        if (change := readable_change(entry)) is None:
             return
         if isinstance(change, Refused):
             self._refused.add((change.log_id, change.session, change.index))
