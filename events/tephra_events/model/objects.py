@@ -99,6 +99,10 @@ class Pod(NamespacedObject, frozen=True, kw_only=True):
     """The longest that it will run."""
     started_us: Time | None = None
     cooldown_until_us: Time | None = None
+    essential: bool = False
+    """Whether its job restarts or ends when it is evicted, so that it counts as the whole job."""
+    checkpointed_us: Time | None = None
+    """When it last saved its work."""
 
 
 class Portion(Record, frozen=True, kw_only=True):
