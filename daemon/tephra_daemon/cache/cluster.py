@@ -9,7 +9,18 @@ from typing import Any, TypeVar, get_args
 from tephra_daemon.cache.deferred_totals import DeferredTotals
 from tephra_daemon.cache.hypernodes import HyperNodes
 from tephra_daemon.cache.indexes import set_member
-from tephra_daemon.cache.model import BOUND, IN_TRANSIT, INACTIVE, RESERVED, Job, NodeState, QueueState, Status, Task
+from tephra_daemon.cache.model import (
+    ALLOCATED,
+    BOUND,
+    IN_TRANSIT,
+    INACTIVE,
+    RESERVED,
+    Job,
+    NodeState,
+    QueueState,
+    Status,
+    Task,
+)
 from tephra_daemon.cache.podsets import PodSet, contains
 from tephra_daemon.cache.queue_tree import QueueTree
 from tephra_daemon.cache.resources import Resources
@@ -170,6 +181,8 @@ class Cluster:
             self._deferred.on_nodes[node, task.shape, old, new] += 1
         else:
             node.shift_totals(task.shape, old, new, 1)
+        if task.job is None:
+            node.foreign.add(task.shape.request, ALLOCATED[new] - ALLOCATED[old])
         node.version += 1
         self.in_transit += IN_TRANSIT[new] - IN_TRANSIT[old]
         if node.spec and self._table:
@@ -209,6 +222,8 @@ class Cluster:
                 node.tasks[task] = None
                 node.version += 1
                 on_nodes[node, shape, INACTIVE, status] += 1
+                if job is None:
+                    node.foreign.add(shape.request, ALLOCATED[status])
         self.index.add(replicas)
         self.in_transit += len(replicas) * IN_TRANSIT[status]
         if job:

@@ -20,3 +20,11 @@ def set_member(index: dict[_Item, None], item: _Item, member: bool) -> None:
         index[item] = None
     else:
         index.pop(item, None)
+
+
+def count_in(counts: dict[_Item, int], item: _Item, step: int) -> None:
+    """A count that reaches zero goes."""
+    if count := counts.get(item, 0) + step:
+        counts[item] = count
+    else:
+        counts.pop(item, None)

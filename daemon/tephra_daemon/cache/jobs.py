@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features import CHECKPOINTED
+from tephra_daemon.cache.features.admissions import Admissions
 from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_daemon.cache.features.starvation import Starvation
 from tephra_daemon.cache.indexes import set_member
@@ -24,6 +25,7 @@ def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
         job.phase, job.reason, job.discards = group.phase if group else "Pending", None, {}
         Starvation.of(cluster).forget_job(job)
         ShortGangs.of(cluster).forget_job(job)
+        Admissions.of(cluster).forget_job(job)
     _leave_queue(cluster, job)
     job.group, job.min_member = group, group.min_member if group else 0
     reassign_sub_jobs(job)
@@ -35,7 +37,7 @@ def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
             job.role_minimums = dict(sorted(group.min_role_member.items()))
         job.queue = cluster.queue(group.queue or cluster.settings.default_queue)
         job.queue.jobs[job] = None
-        _count_in(job.queue, job, 1)
+        _add_totals(job.queue, job, 1)
     cluster.touch(job)
 
 
@@ -99,17 +101,18 @@ def _min_unused(job: Job, wanted: Mapping[str, int]) -> dict[str, int]:
 
 def _leave_queue(cluster: Cluster, job: Job) -> None:
     if queue := job.queue:
-        _count_in(queue, job, -1)
+        _add_totals(queue, job, -1)
         del queue.jobs[job]
         job.queue, job.min_used, job.min_unused = None, {}, {}
         if not (queue.jobs or queue.spec):
             del cluster.queues[queue.name]
 
 
-def _count_in(queue: QueueState, job: Job, step: int) -> None:
+def _add_totals(queue: QueueState, job: Job, step: int) -> None:
     for total in queue.totals:
         total.add(job.allocated.items(), step)
-    queue.requested.add(job.requested.items(), step)
+    for shape, pods in job.shapes.items():
+        queue.add_requested(shape, step * pods)
     queue.min_used.add(job.min_used.items(), step)
     queue.min_unused.add(job.min_unused.items(), step)
     queue.version += 1

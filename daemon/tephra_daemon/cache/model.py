@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
+from tephra_daemon.cache.indexes import count_in
 from tephra_daemon.cache.resources import Resources
-from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.cache.shapes import NodeSelection, Shape
 from tephra_events.model.checkpoint import Backoff
 from tephra_events.model.constraints import SubGroupPolicy
 from tephra_events.model.decisions import Bind, Evict, Reserve
@@ -29,7 +30,7 @@ class Status(IntEnum):
     """Terminating or evicted. It keeps its capacity until it is gone."""
     SUCCEEDED = 4
     INACTIVE = 5
-    """Counts for nothing: it failed, is deleted before it was placed, or waits for another scheduler."""
+    """Counts for nothing: it failed, ended while being deleted, is deleted unplaced, or waits for another scheduler."""
 
 
 PENDING, RESERVED, BOUND, RELEASING, SUCCEEDED, INACTIVE = Status
@@ -77,7 +78,7 @@ class Task:
 class NodeState:
     """A node, with its tasks and their totals. It has no `spec` while pods name a node that is not known."""
 
-    __slots__ = ("allocatable", "committed", "name", "reserved", "row", "spec", "tasks", "used", "version")
+    __slots__ = ("allocatable", "committed", "foreign", "name", "reserved", "row", "spec", "tasks", "used", "version")
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -89,6 +90,8 @@ class NodeState:
         """By the pods that will be on it: those that stay, and those with a reservation."""
         self.reserved = Resources()
         """By reservations alone."""
+        self.foreign = Resources()
+        """By other schedulers' pods that stay."""
         self.tasks: dict[Task, None] = {}
         self.row = -1
         self.version = 0
@@ -113,6 +116,8 @@ class QueueState:
         self.totals = [self.allocated]
         """`allocated`, and the totals of the subtrees that it is part of."""
         self.requested = Resources()
+        self.requested_on: dict[NodeSelection, Resources] = {}
+        """`requested`, by the nodes that the pods may use."""
         self.min_used = Resources()
         """The part of its jobs' minResources that their pods use."""
         self.min_unused = Resources()
@@ -120,6 +125,13 @@ class QueueState:
         self.version = 0
         self.edits = 0
         """Rises with its jobs' edits."""
+
+    def add_requested(self, shape: Shape, pods: int) -> None:
+        self.requested.add(shape.request, pods)
+        total = self.requested_on.get(shape.selection) or self.requested_on.setdefault(shape.selection, Resources())
+        total.add(shape.request, pods)
+        if not any(total.values()):
+            del self.requested_on[shape.selection]
 
 
 SubJobKey = tuple[int, tuple[str, ...]]
@@ -173,6 +185,8 @@ class Job:
         """BOUND tasks whose pod has not been seen on its node yet."""
         self.allocated = Resources()
         self.requested = Resources()
+        self.shapes: dict[Shape, int] = {}
+        """How many pods of each shape make up `requested`."""
         self.min_used: Mapping[str, int] = {}
         self.min_unused: Mapping[str, int] = {}
         self.version = 0
@@ -270,5 +284,6 @@ class Job:
                     total.add(request, step)
         if step := (_REQUESTED[new] - _REQUESTED[old]) * pods:
             self.requested.add(request, step)
+            count_in(self.shapes, shape, step)
             if queue:
-                queue.requested.add(request, step)
+                queue.add_requested(shape, step)

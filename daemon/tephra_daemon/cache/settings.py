@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Literal
 
 from tephra_events.model.objects import Pod
 from tephra_events.model.times import MINUTE_US, SECOND_US
@@ -21,6 +22,12 @@ class Settings:
     pause: bool = False
     max_evictions_per_minute: int = 0
     """Zero means no limit."""
+    lend_shares: bool = True
+    """Whether proportion lets a queue use capacity beyond its deserved."""
+    victim_cost: Literal["work", "pods"] = "work"
+    restart_cost_us: int = 5 * MINUTE_US
+    restart_timeout_us: int = 2 * MINUTE_US
+    admission_timeout_us: int = 10 * MINUTE_US
 
 
 def is_ours(pod: Pod, scheduler_names: Collection[str]) -> bool:

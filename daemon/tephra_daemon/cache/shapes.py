@@ -4,11 +4,13 @@ from collections.abc import Hashable
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from tephra_daemon.cache.indexes import discard_from
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex, set_of_selector, set_of_terms
 from tephra_daemon.cache.resources import MAX_QUANTITY, Pairs, Resources
 from tephra_daemon.cache.storage import NO_STORAGE, Storage, StorageCatalog
-from tephra_events.model.constraints import UNCONSTRAINED
+from tephra_events.model.constraints import UNCONSTRAINED, Constraints
 from tephra_events.model.objects import Pod
 from tephra_events.model.quantity import CPU, MEMORY, PODS
 
@@ -30,6 +32,23 @@ class PodAffinityTerm(NamedTuple):
     weight: int | None
 
 
+class NodeSelection(Struct, frozen=True, cache_hash=True):
+    """The constraints that say which nodes a pod may use at all."""
+
+    rules: Constraints
+
+
+_ANY_NODE = NodeSelection(UNCONSTRAINED)
+
+
+def _selection_of(rules: Constraints) -> NodeSelection:
+    if rules is UNCONSTRAINED:
+        return _ANY_NODE
+    return NodeSelection(
+        Constraints(node_selector=rules.node_selector, node_affinity=rules.node_affinity, tolerations=rules.tolerations)
+    )
+
+
 class Shape:
     """The requests and constraints that some pods share. Placement is worked out once for each shape."""
 
@@ -46,6 +65,7 @@ class Shape:
         self.footprint: Pairs = (*self.request, *((SCORING_NAMES[name], n) for name, n in self.scoring.items()))
         self.images = pod.images
         self.constraints = rules = pod.constraints
+        self.selection = _selection_of(rules)
         self.affinity_set = set_of_terms(rules.affinity, pod.namespace)
         self.spread_sets = tuple(set_of_selector(spread.selector, pod.namespace) for spread in rules.spread)
         self.affinity_terms = tuple(

@@ -55,7 +55,7 @@ class Columns(dict[str, Ints]):
 
 
 class NodeTable:
-    """The known nodes as numpy columns. Call `sync` before reading `used`, `committed` or `reserved`."""
+    """The known nodes as numpy columns. Call `sync` before reading any but `allocatable`."""
 
     def __init__(self, nodes: Iterable[NodeState]) -> None:
         self.nodes = sorted((node for node in nodes if node.spec), key=attrgetter("name"))
@@ -71,15 +71,16 @@ class NodeTable:
         self.used = Columns([node.used for node in self.nodes])
         self.committed = Columns([node.committed for node in self.nodes])
         self.reserved = Columns([node.reserved for node in self.nodes])
+        self.foreign = Columns([node.foreign for node in self.nodes])
         self.version = 0
         self._synced = 0
         self._journal = array("q")
         self._domains: dict[str | None, Domains] = {}
         self._taint_classes: tuple[Ints, list[tuple[Taint, ...]]] | None = None
         self._images: dict[str, dict[int, int]] | None = None
-        self._derived: dict[Hashable, tuple[int, Any]] = {}
+        self._derived: dict[Hashable, tuple[Hashable, Any]] = {}
 
-    def derived(self, key: Hashable, make: Callable[[], _Derived], stamp: int = 0) -> _Derived:
+    def derived(self, key: Hashable, make: Callable[[], _Derived], stamp: object = 0) -> _Derived:
         """A value that is kept for as long as the table, or until it is asked for with another stamp."""
         if key not in self._derived or self._derived[key][0] != stamp:
             self._derived[key] = stamp, make()
@@ -100,7 +101,7 @@ class NodeTable:
     def sync(self) -> None:
         if self._synced != self.version:
             for row in dict.fromkeys(self.touched_since(self._synced) or ()):
-                for columns in (self.used, self.committed, self.reserved):
+                for columns in (self.used, self.committed, self.reserved, self.foreign):
                     if columns:
                         columns.refresh(row)
             self._synced = self.version

@@ -7,7 +7,8 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.jobs import refresh_jobs
 from tephra_daemon.cache.model import PENDING, RESERVED, Job
 from tephra_daemon.cache.resources import Resources
-from tephra_daemon.scheduler.actions import ACTIONS, short_gangs
+from tephra_daemon.scheduler.actions import short_gangs, steps_of
+from tephra_daemon.scheduler.actions.regrets import regrets
 from tephra_daemon.scheduler.actions.reserve.choice import earmark_capacity, earmark_timers
 from tephra_daemon.scheduler.backlog.unschedulable import UnschedulableJobs
 from tephra_daemon.scheduler.framework.demand import Demand
@@ -17,7 +18,8 @@ from tephra_daemon.scheduler.framework.settings import Config
 from tephra_daemon.scheduler.packing.feasibility import Feasibility
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.session import reservations
-from tephra_daemon.scheduler.session.eligibility import missing_objects, unsupported
+from tephra_daemon.scheduler.session.earmarks import Hold
+from tephra_daemon.scheduler.session.eligibility import cannot_start, missing_objects, unsupported
 from tephra_daemon.scheduler.session.observer import DEFAULT_OPTIONS, SessionOptions
 from tephra_daemon.scheduler.session.recorder import Stamp
 from tephra_daemon.scheduler.session.session import Fault, Session, SessionCaches
@@ -26,6 +28,8 @@ from tephra_daemon.scheduler.victims.pools import VictimPools
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.decisions import Decision
 from tephra_events.model.reasons import Details
+
+_MOST_RESTARTS = 6
 
 
 class Draft(NamedTuple):
@@ -60,9 +64,7 @@ class Scheduler:
         for alike in list(classes):
             if not self._are_feasible(classes[alike], caches.placer, feasibility, total):
                 others += classes.pop(alike)
-        unjudged = {job: None for job in others if unsupported(job, self._policy, stamp.time_us)}
-        obstacles = ((job, self._obstacle(job, feasibility, total)) for job in others if job not in unjudged)
-        demand = Demand(cluster, total, {job: found for job, found in obstacles if found is not None}, list(unjudged))
+        demand = self._demand(others, feasibility, total, stamp.time_us)
         self._policy.open(demand)
         session = Session(cluster, caches, demand, stamp, options)
         if classes:
@@ -71,18 +73,33 @@ class Scheduler:
         return session
 
     def run(self, stamp: Stamp, *, changed: bool, options: SessionOptions = DEFAULT_OPTIONS) -> Draft:
+        """A session that would regret a placement is undone, and run again with those nodes closed to that job."""
+        holds: list[Hold] = []
+        session = self._decide(stamp, options, holds, changed=changed)
+        for _ in range(_MOST_RESTARTS):
+            if not (further := regrets(session, holds)):
+                break
+            holds += further
+            session.close()
+            session.staging.rollback()
+            if options.observer:
+                options.observer.session_restarted()
+            session = self._decide(stamp, options, holds, changed=True)
+        record_statuses(session)
+        session.close()
+        return Draft(session.recorder.decisions, session.faults, session.staging.rollback, session)
+
+    def _decide(self, stamp: Stamp, options: SessionOptions, holds: list[Hold], *, changed: bool) -> Session:
         session = self.open(stamp, options)
+        session.earmarks.holds = holds
         reservations.review(session, changed=changed)
         if not session.cluster.settings.pause:
             if self._policy.earmarks_capacity:
                 earmark_capacity(session)
-            for action in self.config.actions:
-                if action in ACTIONS:
-                    ACTIONS[action](session)
+            for step in steps_of(self.config.actions):
+                step(session)
             short_gangs.evict_overdue(session)
-        record_statuses(session)
-        session.close()
-        return Draft(session.recorder.decisions, session.faults, session.staging.rollback, session)
+        return session
 
     def timers(self, after_us: int) -> list[int]:
         """When the passing of time alone could change a decision."""
@@ -104,9 +121,15 @@ class Scheduler:
             return self._cached[0].pools
         return VictimPools(self._cluster, self._policy, keep=self._shortcuts)
 
+    def _demand(self, jobs: list[Job], feasibility: Feasibility, total: Resources, now_us: int) -> Demand:
+        blocked = {job: tasks for job in jobs if (tasks := cannot_start(job, self._policy, now_us)) is not None}
+        judged = (job for job in jobs if job not in blocked or not unsupported(job, self._policy, now_us))
+        never_fit = {job: found for job in judged if (found := self._obstacle(job, feasibility, total)) is not None}
+        return Demand(self._cluster, self._policy.filters, now_us, never_fit, blocked)
+
     def _are_feasible(self, alike: list[Job], placer: Placer, feasibility: Feasibility, total: Resources) -> bool:
         """Whether all these jobs are feasible. One answers for all, unless plugins tell pods of one shape apart."""
-        if alike[0].queue and self._policy.queue_fault(alike[0].queue):
+        if (queue := alike[0].queue) and (self._policy.queue_fault(queue) or self._policy.closed(queue)):
             return False
         return all(self._obstacle(job, feasibility, total) is None for job in alike[: None if placer.task_aware else 1])
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tephra_events.model.decisions import Bind, Evict, Reserve
 from tephra_events.model.objects import AnyObject, JobPhase
-from tephra_events.model.record import Record
+from tephra_events.model.record import Amounts, Record
 
 START_ID = "0-0"
 
@@ -47,6 +47,16 @@ class Keep(Record, frozen=True, kw_only=True):
     expected_start_us: int | None = None
 
 
+class Restart(Record, frozen=True, kw_only=True):
+    """A job whose evicted pods are expected back. Its PodGroup may be gone meanwhile."""
+
+    queue: str
+    request: Amounts
+    """What its pods requested, the evicted ones included."""
+    until_us: int | None = None
+    """None while an evicted pod is still terminating."""
+
+
 class JobMemory(Record, frozen=True, kw_only=True):
     """What the log has said about a job."""
 
@@ -63,6 +73,8 @@ class JobMemory(Record, frozen=True, kw_only=True):
     blocked_since_us: int | None = None
     keep: Keep | None = None
     stalled_nodes: tuple[str, ...] = ()
+    admitted_us: int | None = None
+    """Since when a job with minResources has been Inqueue."""
 
 
 class Checkpoint(Record, frozen=True, kw_only=True):
@@ -82,3 +94,6 @@ class Checkpoint(Record, frozen=True, kw_only=True):
     """Evictions in the last minute."""
     shuffled_us: Mapping[str, int] = {}
     """When each plugin last had a pod evicted by shuffle."""
+    restarts: Mapping[str, Restart] = {}
+    absent_jobs: Mapping[str, JobMemory] = {}
+    """What is remembered of those restarting jobs that have neither a PodGroup nor a pod just now."""

@@ -72,6 +72,8 @@ class Details(Record, frozen=True, kw_only=True):
     """Nodes, by the first rule that each failed."""
     protected: Mapping[str, int] = {}
     """Pods that could not be evicted, by what protects them."""
+    set_aside: str = ""
+    """Why free capacity may not be used: `guarantee`, or `restart` for evicted jobs that are expected back."""
     until_us: int | None = None
     kept: Mapping[str, str] = {}
     """The node on which capacity is kept for each pod."""

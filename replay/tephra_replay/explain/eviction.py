@@ -14,8 +14,10 @@ from tephra_daemon.scheduler.packing.search import pack
 from tephra_daemon.scheduler.victims.filter import VictimFilter, VictimSet
 from tephra_daemon.scheduler.victims.planner import stage_evictions
 from tephra_daemon.scheduler.victims.pool import why_unevictable
+from tephra_daemon.scheduler.victims.weights import WorkLost
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.decisions import Evict
+from tephra_events.model.quantity import PODS
 from tephra_replay.explain.trace import Attempt, Trace
 
 _MOST_NEIGHBOURS = 5
@@ -76,14 +78,18 @@ class _VictimComparison:
         trace.rewind(next(index for index in attempt.steps if steps[index].task in self._evicted), attempt)
         self._pool, self._out_of_reach = session.pools.for_preemptor(self._filter, session.now_us)
         self._offered = self._pool.victims()
-        self._chosen = [v for v in self._offered if all(self._went(task, v.whole) for task in v.tasks)]
+        went = [v for v in self._offered if all(self._went(task, v.whole) for task in v.tasks)]
+        largest = {task: victim for victim in sorted(went, key=lambda v: len(v.tasks)) for task in victim.tasks}
+        self._chosen = [victim for victim in went if largest[victim.tasks[0]] is victim]
 
     def findings(self) -> Eviction:
         objections = {victim: self._filter.objection(victim) for victim in self._offered}
         allowed = [victim for victim, objection in objections.items() if objection is None]
         exposed = {task for victim in allowed for task in victim.tasks}
         objected = {task: why for v, why in objections.items() if why for task in v.tasks if task not in exposed}
-        protected = self._out_of_reach + self._pool.protected() + Counter(objected.values())
+        protected = Counter((*self._pool.protected().values(), *objected.values()))
+        for queue, rule in self._out_of_reach.items():
+            protected[rule] += queue.allocated[PODS]
         others = [victim for victim in allowed if not any(task in self._evicted for task in victim.tasks)]
         return Eviction(
             decision=self._decision,
@@ -129,11 +135,12 @@ class _VictimComparison:
         job, preemptor = task.job, self._preemptor
         if job is None or job.queue is None:
             return "it is not in a queue that Tephra schedules"
-        if (job.queue is preemptor.queue) == preemptor.reclaims:
-            return "reclaim spares the claimant's own queue" if preemptor.reclaims else "preempt spares other queues"
+        own, scope = job.queue is preemptor.queue, self._filter.scope
+        if not (scope.preempt if own else scope.reclaim):
+            return "reclaim spares the claimant's own queue" if own else "preempt spares other queues"
         if blocker := why_unevictable(task, self._session.pools.unevictable(self._session.now_us)):
             return f"protected by {blocker}"
-        if preemptor.reclaims and job.queue.spec and not job.queue.spec.reclaimable:
+        if not own and job.queue.spec and not job.queue.spec.reclaimable:
             return "protected by its queue's reclaimable: false"
         alone = objected.get(task) or self._filter.objection(Victim(job, job.queue, (task,), whole=False))
         return f"protected by {alone}" if alone else "its queue or job may lose no pod to this claim"
@@ -168,7 +175,8 @@ class _VictimComparison:
         stage_evictions(session.staging, victims)
         budget = SearchBudget(session.cluster.settings.search_budget + len(preemptor.tasks))
         # Victims from other queues can free only what an ancestor limits.
-        limits = [limit for limit in session.policy.limits(preemptor.queue) if limit.owner or not preemptor.reclaims]
+        preempts = self._filter.scope.preempt
+        limits = [limit for limit in session.policy.limits(preemptor.queue) if limit.owner or preempts]
         fits = not excess(limits, preemptor.queue.allocated, preemptor.request) and pack(
             session.staging, session.placer, preemptor.tasks, budget, now=False
         )
@@ -182,19 +190,24 @@ class _VictimComparison:
             return "the search did not try that"
         if weights[1] == weights[0]:
             return "it costs the same, and ties go by the victim order"
-        ours, theirs = (max(victims, key=lambda victim: victim.weight // len(victim.tasks)) for victims in (own, other))
+        ours, theirs = (max(victims, key=lambda victim: victim.weight) for victims in (own, other))
         if theirs.whole and not ours.whole:
             return f"all of {theirs.job.key} would have had to go"
         if self._queue_rank(theirs) != self._queue_rank(ours):
             return f"queue {ours.queue.name} loses pods before {theirs.queue.name}"
         if theirs.job.priority != ours.job.priority:
             return f"{theirs.job.key} has a priority above {ours.job.priority}"
+        if self._session.cluster.settings.victim_cost == "work":
+            cost = WorkLost(self._session.cluster, self._session.now_us)
+            work = [sum(cost(task) for victim in victims for task in victim.tasks) for victims in (own, other)]
+            if work[1] > work[0]:
+                return f"that would lose {work[1] / work[0]:.3g} times as much work"
         pods = [sum(len(victim.tasks) for victim in victims) for victims in (own, other)]
         return f"that takes {pods[1]} pods against {pods[0]}" if pods[1] > pods[0] else "more of those pods rank high"
 
     def _queue_rank(self, victim: Victim) -> tuple[object, ...]:
-        distances = (plugin.distance(self._preemptor, victim.queue) for plugin in self._filter.plugins)
-        return sum(distances), self._session.policy.queue_rank(victim.queue)
+        distances = (plugin.distance(self._preemptor, victim.queue) for plugin in self._filter.reclaimers)
+        return victim.queue is self._preemptor.queue, sum(distances), self._session.policy.queue_rank(victim.queue)
 
 
 def _spared(task: Task, would_do: bool | None, why: str) -> Spared:

@@ -44,6 +44,9 @@ class Trace(Observer):
     def victims_sought(self, victim_filter: VictimFilter) -> None:
         self._victim_filter = victim_filter
 
+    def session_restarted(self) -> None:
+        self.attempts.clear()
+
     def attempt_ended(self, job: Job, action: str, steps: range, decisions: list[Decision]) -> None:
         self.attempts.append(Attempt(job, action, steps, decisions, self._victim_filter))
         self._victim_filter = None

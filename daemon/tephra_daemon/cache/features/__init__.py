@@ -4,11 +4,13 @@ A *feature* here is a subclass of `Feature`, with one instance for each cluster:
 what concerns it, says when it next needs a session, and writes and reads its own fields of a checkpoint.
 """
 
+from tephra_daemon.cache.features.admissions import Admissions
 from tephra_daemon.cache.features.backoffs import Backoffs
 from tephra_daemon.cache.features.base import Feature
 from tephra_daemon.cache.features.evictions import EvictionHistory
+from tephra_daemon.cache.features.restarts import Restarts
 from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_daemon.cache.features.starvation import Starvation
 
-CHECKPOINTED: tuple[type[Feature], ...] = (Backoffs, EvictionHistory, ShortGangs, Starvation)
+CHECKPOINTED: tuple[type[Feature], ...] = (Admissions, Backoffs, Restarts, EvictionHistory, ShortGangs, Starvation)
 """The features whose state follows from past decisions. The others follow from the objects, or last one session."""

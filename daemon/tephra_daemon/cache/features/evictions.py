@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.base import Feature
+from tephra_daemon.cache.features.restarts import Restarts
 from tephra_daemon.cache.model import Job
 from tephra_events.model.checkpoint import Checkpoint, JobMemory
 from tephra_events.model.decisions import Evict, Release
@@ -29,24 +30,24 @@ class EvictionHistory(Feature):
         """Those of the last minute."""
         self.shuffled_us: dict[str, int] = {}
         """When each plugin last had shuffle evict a pod."""
-        self._preemptors: dict[Job, _Preemptions] = {}
+        self._preemptors: dict[str, _Preemptions] = {}
+        """By name, so that it outlasts the PodGroup of a job that restarts whole."""
 
-    def preemptions_lost(self, job: Job) -> int:
+    def preemptions_lost(self, job: str) -> int:
         """How often the job has won capacity by eviction and lost it again."""
         return self._preemptors[job].lost if job in self._preemptors else 0
 
     def fold(self, decision: Evict | Release) -> None:
-        jobs = self.cluster.jobs
         if isinstance(decision, Evict):
             self.times_us.append(decision.time_us)
             if decision.cause == SHUFFLED:
                 self.shuffled_us[decision.rule] = decision.time_us
-            if preemptor := jobs.get(decision.for_job or ""):
-                self._preemptors[preemptor] = _Preemptions(True, self.preemptions_lost(preemptor))
+            if decision.for_job:
+                self._preemptors[decision.for_job] = _Preemptions(True, self.preemptions_lost(decision.for_job))
         elif decision.reason == Reason.EXPIRED:
             return
-        if (job := jobs.get(decision.job)) and job in self._preemptors and self._preemptors[job].won:
-            self._preemptors[job] = _Preemptions(False, self.preemptions_lost(job) + 1)
+        if (earlier := self._preemptors.get(decision.job)) and earlier.won:
+            self._preemptors[decision.job] = _Preemptions(False, earlier.lost + 1)
 
     def forget_preemptors(self) -> None:
         """Demand or supply has changed, so evictions that went in a circle before may now lead somewhere."""
@@ -54,21 +55,28 @@ class EvictionHistory(Feature):
 
     def close_session(self, now_us: int) -> None:
         self.times_us = [time_us for time_us in self.times_us if time_us + MINUTE_US > now_us]
-
-    def forget_job(self, job: Job) -> None:
-        self._preemptors.pop(job, None)
+        jobs, restarting = self.cluster.jobs, Restarts.of(self.cluster).expected
+        self._preemptors = {job: past for job, past in self._preemptors.items() if job in jobs or job in restarting}
 
     def timers(self) -> Iterable[int]:
         return [t + MINUTE_US for t in self.times_us] if self.cluster.settings.max_evictions_per_minute else ()
 
     def capture(self) -> dict[str, Any]:
-        return {"eviction_times_us": tuple(self.times_us), "shuffled_us": dict(self.shuffled_us)}
+        absent = sorted(self._preemptors.keys() - self.cluster.jobs.keys())
+        return {
+            "eviction_times_us": tuple(self.times_us),
+            "shuffled_us": dict(self.shuffled_us),
+            "absent_jobs": {job: JobMemory(**self._fields(job)) for job in absent},
+        }
 
     def capture_jobs(self) -> dict[Job, dict[str, Any]]:
-        return {job: {"has_claimed": won, "claims_lost": lost} for job, (won, lost) in self._preemptors.items()}
+        return {job: self._fields(job.key) for job in filter(None, map(self.cluster.jobs.get, self._preemptors))}
+
+    def _fields(self, job: str) -> dict[str, Any]:
+        return {"has_claimed": self._preemptors[job].won, "claims_lost": self._preemptors[job].lost}
 
     def restore(self, checkpoint: Checkpoint, jobs: dict[Job, JobMemory]) -> None:
         self.times_us, self.shuffled_us = list(checkpoint.eviction_times_us), dict(checkpoint.shuffled_us)
-        for job, memory in jobs.items():
+        for job, memory in (*((job.key, memory) for job, memory in jobs.items()), *checkpoint.absent_jobs.items()):
             if memory.has_claimed or memory.claims_lost:
                 self._preemptors[job] = _Preemptions(memory.has_claimed, memory.claims_lost)

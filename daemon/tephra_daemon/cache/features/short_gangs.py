@@ -1,4 +1,4 @@
-"""Gangs that run below their minimum because a decision was refused or a node was lost."""
+"""Gangs and sub-groups that run below their minimum because a decision was refused or a pod was lost."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.base import Feature
-from tephra_daemon.cache.model import BOUND, Job, NodeState
+from tephra_daemon.cache.model import BOUND, PENDING, RESERVED, Job, NodeState, SubJob
 from tephra_events.model.checkpoint import Checkpoint, JobMemory
 from tephra_events.model.times import MINUTE_US
 
@@ -39,10 +39,12 @@ class ShortGangs(Feature):
             disruption.left_nodes[node.name], disruption.left_us = None, None
 
     def is_short(self, job: Job) -> bool:
-        """Whether a refusal or a lost node has left the job running below its minimum."""
+        """Whether it runs incomplete after a refusal or a lost node, or a pod waits to replace one that it lost."""
         disruption = self.disrupted.get(job)
-        if not (disruption and job.counts[BOUND] and job.gap()):
+        if not (disruption and _is_incomplete(job)):
             return False
+        if _awaits_replacement(job):
+            return True
         nodes = (self.cluster.nodes.get(name) for name in disruption.left_nodes)
         return disruption.refused or any(not (n and n.spec and n.spec.ready) or n.spec.cordoned for n in nodes)
 
@@ -60,13 +62,14 @@ class ShortGangs(Feature):
             disruption.left_us = now_us
         unrelated = disruption.left_us is not None and disruption.left_us + _NODE_LOSS_GRACE_US < now_us
         was_short = disruption.short_since_us is not None
-        if not (job.counts[BOUND] and job.gap()):
+        if not _is_incomplete(job):
             # A gang that is whole only through binds that may be refused again keeps its clock running.
             if not (was_short and any(task.bind and task.backoff for task in job.tasks)):
                 self.forget_job(job)
-        elif unrelated and not (was_short or disruption.refused):
-            self.forget_job(job)
-        elif not self.is_short(job):
+            return
+        if unrelated and not (was_short or disruption.refused):
+            disruption.left_nodes.clear()
+        if not self.is_short(job):
             disruption.short_since_us = None
         elif not was_short:
             disruption.short_since_us = now_us
@@ -82,5 +85,19 @@ class ShortGangs(Feature):
 
     def restore(self, checkpoint: Checkpoint, jobs: dict[Job, JobMemory]) -> None:
         for job, m in jobs.items():
-            if m.refused or m.left_nodes:
+            if m.refused or m.left_nodes or m.left_us is not None:
                 self.disrupted[job] = _Disruption(m.refused, dict.fromkeys(m.left_nodes), m.left_us, m.short_since_us)
+
+
+def broken_sub_groups(job: Job) -> list[SubJob]:
+    """Those that run below their size."""
+    return [sub_job for sub_job in job.sub_jobs.values() if sub_job.counts[BOUND] and sub_job.gap()]
+
+
+def _is_incomplete(job: Job) -> bool:
+    return job.counts[BOUND] > 0 and bool(job.gap() or broken_sub_groups(job))
+
+
+def _awaits_replacement(job: Job) -> bool:
+    parts: list[Job] | list[SubJob] = [job] if job.gap() else broken_sub_groups(job)
+    return any(part.counts[PENDING] or part.counts[RESERVED] for part in parts)

@@ -53,7 +53,8 @@ def settle(cluster: Cluster, task: Task) -> None:
     if task.reservation and not waits:
         cluster.unsettled.lapse_reservation(task)
     if finished:
-        cluster.move(task, SUCCEEDED if pod.phase == "Succeeded" else INACTIVE)
+        # A pod that is told to stop may exit with 0, and has still not done its work.
+        cluster.move(task, SUCCEEDED if pod.phase == "Succeeded" and not pod.terminating else INACTIVE)
     elif node:
         cluster.move(task, RELEASING if pod.terminating or task.eviction else BOUND, cluster.node(node))
     elif task.reservation:

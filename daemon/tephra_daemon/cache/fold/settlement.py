@@ -7,8 +7,10 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features import CHECKPOINTED
+from tephra_daemon.cache.features.admissions import Admissions
 from tephra_daemon.cache.features.backoffs import Backoffs
 from tephra_daemon.cache.features.evictions import EvictionHistory
+from tephra_daemon.cache.features.restarts import Restarts
 from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_daemon.cache.features.starvation import Starvation
 from tephra_daemon.cache.fold.pods import drop_node_if_empty, settle
@@ -30,6 +32,8 @@ def fold_decision(cluster: Cluster, decision: Decision) -> None:
             cluster.unsettled.lapsed.pop((decision.pod, decision.pod_uid), None)
         if isinstance(decision, (Evict, Release)):
             EvictionHistory.of(cluster).fold(decision)
+        if isinstance(decision, Evict):
+            Restarts.of(cluster).fold(decision)
         task = cluster.tasks.get(decision.pod)
         if task and task.pod.uid == decision.pod_uid:
             fold_for_task(cluster, task, decision)
@@ -103,6 +107,9 @@ def _fold_for_job(cluster: Cluster, job: Job, decision: Discard | JobStatus) -> 
 
 def _close(cluster: Cluster, now_us: int) -> None:
     refresh_jobs(cluster)
+    admissions = Admissions.of(cluster)
+    for job in cluster.touched:
+        admissions.note(job, now_us)
     cluster.touched.clear()
     for feature in CHECKPOINTED:
         feature.of(cluster).close_session(now_us)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from tephra_daemon.cache.cluster import BUILT_IN_QUEUES, Cluster, PlainObject, built_in_queue
 from tephra_daemon.cache.features.default_spread import DefaultSpread
 from tephra_daemon.cache.features.evictions import EvictionHistory
+from tephra_daemon.cache.features.restarts import Restarts
 from tephra_daemon.cache.fold.arrivals import add_pods
 from tephra_daemon.cache.fold.pods import delete_pod, drop_node_if_empty, implied_group, put_pod
 from tephra_daemon.cache.indexes import set_member
@@ -111,7 +112,7 @@ class Store:
     def _fold(self, subject: AnyObject, old: AnyObject | None, *, present: bool) -> None:
         self._add_arrivals()
         cluster = self.cluster
-        if _changes_demand(subject, present):
+        if _changes_demand(cluster, subject, present):
             EvictionHistory.of(cluster).forget_preemptors()
         if isinstance(subject, Pod):
             put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)
@@ -160,10 +161,12 @@ def _completed(given: AnyObject, old: AnyObject | None, change_number: int, time
     return given
 
 
-def _changes_demand(subject: AnyObject, present: bool) -> bool:
+def _changes_demand(cluster: Cluster, subject: AnyObject, present: bool) -> bool:
     """Pods that come and go may be no more than victims coming back, and budgets, quotas and usage follow the pods."""
     if isinstance(subject, Pod):
-        return present and subject.phase == "Succeeded"
+        return present and subject.phase == "Succeeded" and not subject.terminating
+    if isinstance(subject, objects.PodGroup):
+        return subject.key not in Restarts.of(cluster).expected  # a job that restarts whole gets a new one
     return not isinstance(subject, objects.PodDisruptionBudget | objects.ResourceQuota | objects.NodeUsage)
 
 

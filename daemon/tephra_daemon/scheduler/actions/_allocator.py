@@ -1,12 +1,13 @@
 """One job's turns in allocate or backfill. The first reaches the job's minimum; each later one places one more pod."""
 
+from itertools import islice
 from typing import NamedTuple
 
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, NodeState, QueueState, Task
 from tephra_daemon.scheduler.backlog.unschedulable import repeated_failure
 from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.packing.search import all_alike
-from tephra_daemon.scheduler.session.minimums import overused, stage_minimum, sure_obstacle
+from tephra_daemon.scheduler.session.minimums import capped, stage_minimum, sure_obstacle
 from tephra_daemon.scheduler.session.recorder import RolledBack
 from tephra_daemon.scheduler.session.reservations import Outranking, outranked_by
 from tephra_daemon.scheduler.session.session import Session
@@ -56,6 +57,11 @@ class JobAllocator:
             return False
         return statement.commit() and not session.policy.bind_gap(job) and self._has_more()
 
+    def upcoming(self) -> list[Task]:
+        """The tasks that its next turn would try first."""
+        tasks = (self._tasks[index] for index in range(self._next, len(self._tasks)))
+        return list(islice((t for t in tasks if t.status is PENDING), self._session.policy.bind_gap(self._job) or 1))
+
     def _has_more(self) -> bool:
         while self._next < len(self._tasks) and self._tasks[self._next].status is not PENDING:
             self._next += 1
@@ -76,7 +82,7 @@ class JobAllocator:
         """Stage the turn's placements. On failure nothing of them stays staged."""
         session, job = self._session, self._job
         start, gap = session.staging.mark(), session.policy.bind_gap(job)
-        stop = None if self._tasks[0].shape.best_effort else overused(session, self._queue)
+        stop = None if self._tasks[0].shape.best_effort else capped(session, self._queue)
         placed = [] if stop else self._place_in_order(gap)
         if placed and not session.policy.bind_gap(job):
             return None

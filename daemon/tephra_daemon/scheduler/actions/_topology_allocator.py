@@ -12,7 +12,7 @@ from tephra_daemon.scheduler.packing.domain_capacity import DomainCapacity, has_
 from tephra_daemon.scheduler.packing.search import all_alike
 from tephra_daemon.scheduler.placement.selections import least_request, total_request
 from tephra_daemon.scheduler.placement.sub_groups import by_sub_job, lacking_groups
-from tephra_daemon.scheduler.session.minimums import overused, stage_minimum, sure_obstacle
+from tephra_daemon.scheduler.session.minimums import capped, stage_minimum, sure_obstacle
 from tephra_daemon.scheduler.session.recorder import RolledBack
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.session.statement import Statement
@@ -64,7 +64,7 @@ class TopologyAllocator(JobAllocator):
         if lack := self._lacks_pods():
             return Failure(lack, RolledBack())
         self._obstacle = None
-        stop = None if self._tasks[0].shape.best_effort else overused(session, self._queue)
+        stop = None if self._tasks[0].shape.best_effort else capped(session, self._queue)
         sure = sure_obstacle(session, self._queue, job, tasks)
         if not (sure or stop):
             found = self._search(tasks)

@@ -8,7 +8,7 @@ ACTION = "backfill"
 
 
 def backfill(session: Session) -> None:
-    candidates = session.candidates(ACTION, discard_infeasible=False)
+    candidates = session.candidates()
     wanting = {queue: [job for job in jobs if job.best_effort_pending] for queue, jobs in candidates.items()}
     for queue, job in list(queue_by_queue(session.policy, wanting)):
         tasks = [task for task in session.placeable(job) if task.shape.best_effort]

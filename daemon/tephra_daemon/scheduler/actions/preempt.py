@@ -1,9 +1,8 @@
-"""preempt and reclaim, and their gang forms: evict for starving jobs, from their own queue or from those over deserved.
+"""preempt and reclaim, and their gang forms: evict for a starving job, from queues over deserved or from its own.
 
 A job gets one statement for its minimum, and then one for each further pod.
 """
 
-from collections import Counter
 from collections.abc import Hashable
 from functools import partial
 from itertools import islice
@@ -12,21 +11,21 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.features.evictions import EvictionHistory
 from tephra_daemon.cache.model import BOUND, PENDING, RESERVED, Job, QueueState, Task
-from tephra_daemon.scheduler.actions._order import queue_by_queue
-from tephra_daemon.scheduler.actions.short_gangs import short_gangs
+from tephra_daemon.scheduler.actions._entitlement import borrows_from_waiting, quota_for, scopes_of
 from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.preemptor import Preemptor
-from tephra_daemon.scheduler.framework.quota import exceeded, excess
+from tephra_daemon.scheduler.framework.quota import exceeded
 from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.placement.selections import selections
-from tephra_daemon.scheduler.session.minimums import overused
 from tephra_daemon.scheduler.session.recorder import EvictionReason, RolledBack
 from tephra_daemon.scheduler.session.reservations import Outranking, outranked_by
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.session.statement import Statement
 from tephra_daemon.scheduler.topology.domains import terms_of
 from tephra_daemon.scheduler.victims.domain_search import DomainSearch
-from tephra_daemon.scheduler.victims.filter import VictimFilter
+from tephra_daemon.scheduler.victims.filter import Scope, VictimFilter
+from tephra_daemon.scheduler.victims.protections import Protections, protections
+from tephra_daemon.scheduler.victims.restarts import plan_with_restarts
 from tephra_daemon.scheduler.victims.search import Plan, VictimSearch
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.reasons import Details, Reason
@@ -40,36 +39,46 @@ _MOST_PREEMPTIONS_LOST = 3
 class _Failures:
     """What failed searches found out. It serves preemptors of the same class until something is committed."""
 
-    def __init__(self) -> None:
+    def __init__(self, mark: int) -> None:
+        self.mark = mark
         self.reasons: dict[Hashable, Reason] = {}
-        self.protections: dict[Hashable, Counter[str]] = {}
+        self.protections: dict[Hashable, Protections] = {}
 
 
-def evict_for_starving(session: Session, action: str, *, reclaims: bool) -> None:
-    order = list(queue_by_queue(session.policy, session.candidates(action)))
-    short = dict.fromkeys(short_gangs(session))
-    failures = _Failures()
+class Evictor:
+    """The evicting actions of one session."""
 
-    def attempt(queue: QueueState, job: Job) -> bool:
-        return _Attempt(Statement(session, job, action), queue, reclaims, failures).run()
+    def __init__(self, session: Session) -> None:
+        self._session, self._scopes, self._failures = session, scopes_of(session.policy), _Failures(-1)
 
-    for queue, job in sorted(order, key=lambda pair: pair[1] not in short):
-        while session.policy.starving(job, default=reclaims) and session.placeable(job):
-            committed = session.attempt(job, action, partial(attempt, queue, job))
-            if committed or not session.shortcuts:
-                failures = _Failures()
-            if not committed:
-                break
+    def evict_for(self, queue: QueueState, job: Job) -> bool:
+        """Returns whether a statement was committed."""
+        session = self._session
+        for scope in self._scopes:
+            if not (session.policy.starving(job, default=not scope.preempt) and session.placeable(job)):
+                continue
+            if self._failures.mark != session.committed_mark or not session.shortcuts:
+                self._failures = _Failures(session.committed_mark)
+            if session.attempt(job, scope.reclaim or scope.preempt, partial(self._attempt, queue, job, scope)):
+                return True
+        return False
+
+    def _attempt(self, queue: QueueState, job: Job, scope: Scope) -> bool:
+        return _Attempt(
+            Statement(self._session, job, scope.reclaim or scope.preempt), queue, scope, self._failures
+        ).run()
 
 
 class _Attempt:
     """One attempt to evict for one job."""
 
-    def __init__(self, statement: Statement, queue: QueueState, reclaims: bool, failures: _Failures) -> None:
-        self._statement, self._queue, self._reclaims, self._failures = statement, queue, reclaims, failures
+    def __init__(self, statement: Statement, queue: QueueState, scope: Scope, failures: _Failures) -> None:
+        self._statement, self._queue, self._scope, self._failures = statement, queue, scope, failures
         self._session, self._job, self._policy = statement.session, statement.job, statement.session.policy
         self._need = self._policy.need(self._job, self._policy.reserve_gap(self._job), RESERVED)
         self._failure: tuple[Wait, RolledBack] | None = None
+        # Each of the two actions has an attempt of its own, which says why it failed.
+        self._silent = all(scope) or self._session.is_lookahead
 
     def run(self) -> bool:
         """Returns whether it committed."""
@@ -82,7 +91,7 @@ class _Attempt:
             return False
         if session.waits_for_fifo(self._job, statement.action):
             return False
-        if EvictionHistory.of(session.cluster).preemptions_lost(self._job) >= _MOST_PREEMPTIONS_LOST:
+        if EvictionHistory.of(session.cluster).preemptions_lost(self._job.key) >= _MOST_PREEMPTIONS_LOST:
             statement.discard(Wait(Reason.CIRCLING))
             return False
         outranking = Outranking(statement, outranked_by(session, self._job))
@@ -97,7 +106,7 @@ class _Attempt:
                 outranking.give_back()
                 return statement.commit()
         statement.rollback()
-        if self._failure:
+        if self._failure and not self._silent:
             statement.discard(*self._failure)
         return False
 
@@ -118,65 +127,70 @@ class _Attempt:
         return SearchBudget(cluster.settings.search_budget + cluster.table.size + _STEPS_PER_POD * self._need.pods)
 
     def _search_for(self, tasks: list[Task], budget: SearchBudget) -> tuple[VictimFilter, VictimSearch] | None:
-        session, policy, queue = self._session, self._policy, self._queue
-        preemptor = Preemptor(self._job, queue, tasks, session.placer, reclaims=self._reclaims)
-        refusal = policy.closed(queue)
-        limits = policy.limits(queue)
-        if self._reclaims:
-            # Victims from other queues free none of this queue's quota, but those below an ancestor free some of its.
-            own = [limit for limit in limits if limit.hard and not limit.owner]
-            limits = [limit for limit in limits if limit.owner and excess((limit,), queue.allocated, preemptor.request)]
-            preemptor.within = min((limit.owner.queues for limit in limits if limit.owner), key=len, default=None)
-            refusal = refusal or exceeded(queue.name, own, queue.allocated, preemptor.request)
-            refusal = refusal or policy.reclaim_refusal(preemptor) or overused(session, queue)
-        if refusal:
-            self._failure = self._failure or (refusal, RolledBack())
+        session, policy = self._session, self._policy
+        preemptor = Preemptor(self._job, self._queue, tasks, session.placer)
+        limits = quota_for(session, preemptor, self._scope)
+        if isinstance(limits, Wait):
+            self._failure = self._failure or (limits, RolledBack())
             return None
-        victim_filter = VictimFilter(policy.victim_tiers[self._statement.action], preemptor)
+        victim_filter = VictimFilter(policy, self._scope, preemptor)
         prefers = policy.prefers_low_tiers and terms_of(self._job)
         search = DomainSearch if prefers or session.placer.needs_domain(tasks) else VictimSearch
         return victim_filter, search(session.staging, session.placer, victim_filter, limits, budget)
 
     def _stage(self, victim_filter: VictimFilter, search: VictimSearch, budget: SearchBudget, *, only: bool) -> bool:
         """Searches that share a budget affect each other, so only a lone one's failure is remembered."""
-        wanted = tuple((fit, len(tasks)) for fit, tasks in victim_filter.preemptor.groups.items())
-        key = self._preemptor_key(victim_filter), wanted, self._session.earmarks.applied
+        key = self._preemptor_key(victim_filter)
         reason = self._failures.reasons.get(key) if only else None
         if reason is None:
-            pool, _ = self._session.victim_pool(victim_filter)
-            anyone = pool.has_any(victim_filter)
-            if plan := search.run(pool) if anyone else None:
-                self._give_reasons(victim_filter, plan)
-                search.stage(plan)
+            found = self._plan(victim_filter, search)
+            if isinstance(found, Plan):
+                self._give_reasons(victim_filter, found)
+                search.stage(found)
                 return True
-            reason = Reason.NOT_ENOUGH_VICTIMS if anyone else Reason.NO_VICTIMS
-            reason = Reason.SEARCH_BUDGET_SPENT if budget.spent else reason
+            reason = Reason.SEARCH_BUDGET_SPENT if budget.spent else found
             if only:
                 self._failures.reasons[key] = reason
-        if self._failure is None or (budget.spent and self._failure[0].reason != reason):
+        if not self._silent and (self._failure is None or (budget.spent and self._failure[0].reason != reason)):
             self._failure = self._explain(reason, victim_filter.preemptor)
         return False
 
+    def _plan(self, victim_filter: VictimFilter, search: VictimSearch) -> Plan | Reason:
+        session, preemptor = self._session, victim_filter.preemptor
+        pool, _ = session.victim_pool(victim_filter)
+        if not pool.has_any(victim_filter):
+            return Reason.NO_VICTIMS
+        plan = search.run(pool)
+        gangs_may_restart = not (plan or self._scope.preempt) and pool.spanning
+        if gangs_may_restart and self._policy.within_share(self._queue, preemptor.request):
+            plan = plan_with_restarts(search, victim_filter, pool, session.staging, session.placer)
+        if plan and all(self._scope) and all(victim.queue is self._queue for victim in plan.victims):
+            return Reason.NOT_ENOUGH_VICTIMS  # preempt alone need not bring the queue within its deserved
+        if plan and not self._scope.reclaim and borrows_from_waiting(session, preemptor, plan.victims):
+            return Reason.NOT_ENOUGH_VICTIMS
+        return plan or Reason.NOT_ENOUGH_VICTIMS
+
     def _preemptor_key(self, victim_filter: VictimFilter) -> Hashable:
-        """All that decides who may be evicted for a preemptor."""
+        """All that decides the outcome of a search."""
         job = self._job
-        shapes: tuple[Hashable, ...] = (
-            tuple(task.shape for task in victim_filter.preemptor.tasks) if self._reclaims else ()
-        )
-        shapes += (job,) if job.sub_jobs or (self._policy.ranks_subtrees and self._reclaims) else ()
-        return self._queue, job.priority, victim_filter.preemptor_class(), job if job.counts[BOUND] else None, shapes
+        wanted = tuple((fit, len(tasks)) for fit, tasks in victim_filter.preemptor.groups.items())
+        unique = job.counts[BOUND] or job.sub_jobs or (self._policy.ranks_subtrees and self._scope.reclaim)
+        earmarks = self._session.earmarks.applied
+        return self._queue, job.priority, victim_filter.preemptor_class(), job if unique else None, wanted, earmarks
 
     def _give_reasons(self, victim_filter: VictimFilter, plan: Plan) -> None:
-        cause = "Reclaimed" if self._reclaims else "Preempted"
         for victim in plan.victims:
             rule, grounds = victim_filter.eviction_rule(victim)
-            why = EvictionReason(cause, self._job, rule, victim.whole, grounds)
+            cause = "Preempted" if victim.queue is self._queue else "Reclaimed"
+            why = EvictionReason(cause, self._job, rule, victim.whole, grounds, "", victim_filter.action_for(victim))
             self._statement.evictions.update(dict.fromkeys(victim.tasks, why))
 
     def _explain(self, reason: Reason, preemptor: Preemptor) -> tuple[Wait, RolledBack]:
         """Stage the attempt once more to see where it stops, unless nothing would be written about it."""
         session, job = self._session, self._job
-        if session.last_discard(job, self._statement.action) == reason and job in session.waits:
+        wait = session.waits.get(job)
+        repeats = session.last_discard(job, self._statement.action) == reason
+        if repeats and wait and wait.reason == session.last_reason(job):
             return Wait(reason), RolledBack()
         found = self._search_for(list(preemptor.tasks), self._budget())
         if found is None:
@@ -185,12 +199,14 @@ class _Attempt:
         pool, out_of_reach = session.victim_pool(victim_filter)
         known, key = self._failures.protections, self._preemptor_key(victim_filter)
         if key not in known:
-            known[key] = out_of_reach + search.protections(pool)
+            known[key] = protections(search, victim_filter, pool, out_of_reach)
+        if known[key].decisive:
+            session.protected[job] = dict(known[key].decisive)
         start = session.staging.mark()
         search.stage_attempt(pool)
         details, undone = self._shortage(preemptor), self._statement.staged()
         session.staging.rollback(start)
-        return Wait(reason, replace(details, protected=dict(known[key]))), undone
+        return Wait(reason, replace(details, protected=dict(known[key].all))), undone
 
     def _shortage(self, preemptor: Preemptor) -> Details:
         """In the staged state: the first task that has no node, or else the quota that is still lacking."""

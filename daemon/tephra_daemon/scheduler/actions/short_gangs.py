@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tephra_daemon.cache.features.short_gangs import ShortGangs
+from tephra_daemon.cache.features.short_gangs import ShortGangs, broken_sub_groups
 from tephra_daemon.cache.model import BOUND, RELEASING, Job
 from tephra_daemon.scheduler.framework.preemptor import Victim, is_system_pod
 from tephra_daemon.scheduler.session.eligibility import lasting_blocker, missing_objects
@@ -48,15 +48,19 @@ def _overdue(session: Session, job: Job) -> bool:
 
 
 def _evict_rest(session: Session, job: Job) -> bool:
-    statement = Statement(session, job, UPKEEP)
-    for task in sorted(job.reserved, key=session.policy.task_key):
+    """A job that has its minimum loses only its broken sub-groups."""
+    statement, broken = Statement(session, job, UPKEEP), [] if job.gap() else broken_sub_groups(job)
+    tasks = sorted((task for task in job.tasks if not broken or task.sub_job in broken), key=session.policy.task_key)
+    for task in filter(job.reserved.__contains__, tasks):
         statement.unreserve(task, Reason.EXPIRED)
-    grounds = Grounds(pods_running=job.ready_count, pods_needed=job.ready_count + job.gap())
-    for task in sorted(job.tasks, key=session.policy.task_key):
+    running = sum(part.counts[BOUND] for part in broken) or job.ready_count
+    grounds = Grounds(pods_running=running, pods_needed=running + (job.gap() or sum(part.gap() for part in broken)))
+    for task in tasks:
         protected = not task.pod.preemptable or is_system_pod(task.pod) or task.backs_off(session.now_us)
         if job.queue and session.policy.protector(Victim(job, job.queue, (task,), whole=False)):
             continue
+        protected = protected or bool(broken and task.pod.essential)
         if task.status is BOUND and (task.pod.node or task.bind) and not protected:
-            statement.evictions[task] = EvictionReason("GangShort", None, "gang", True, grounds)
+            statement.evictions[task] = EvictionReason("GangShort", None, "gang", not broken, grounds)
             session.staging.move(task, RELEASING, task.node)
     return statement.commit()

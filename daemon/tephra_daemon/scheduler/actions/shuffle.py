@@ -56,7 +56,7 @@ class _Shuffler:
         if job is None or job.queue is None or task.status is not BOUND:
             return None
         alone = Victim(job, job.queue, (task,), whole=False)
-        if not policy.validates_gangs or AssumedEvictions(()).can_spare(alone):
+        if not (policy.validates_gangs or alone.essential) or AssumedEvictions(()).can_spare(alone):
             return alone
         if job.counts[BOUND] > most:
             return None

@@ -67,9 +67,8 @@ class UnschedulableJobs:
     def can_skip_jobs(actions: Sequence[str], policy: Policy) -> bool:
         """Capacity and quota may only shrink between the opening of the session and a job's one turn."""
         before = actions[: actions.index(_ALLOCATE)] if actions.count(_ALLOCATE) == 1 else actions
-        return (
-            _ALLOCATE in actions and not policy.earmarks_capacity and all(a in ("enqueue", "backfill") for a in before)
-        )
+        moves_capacity = policy.earmarks_capacity or policy.preempting or policy.reclaiming
+        return _ALLOCATE in actions and not moves_capacity and all(a in ("enqueue", "backfill") for a in before)
 
     def classify(self, waiting: dict[Job, None]) -> tuple[dict[JobClass, list[Job]], list[Job]]:
         """The jobs that failed last time and have a class, and the others."""

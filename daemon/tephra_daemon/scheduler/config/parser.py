@@ -29,7 +29,15 @@ HELM_DEFAULT: Mapping[str, Any] = {
 }
 
 _DEEPEST_ARGUMENT = 4
-_DURATIONS = {"reservationTimeout": "10m", "shortGangTimeout": "10m", "backoffFirst": "1s", "backoffLongest": "5m"}
+_DURATIONS = {
+    "reservationTimeout": "10m",
+    "shortGangTimeout": "10m",
+    "backoffFirst": "1s",
+    "backoffLongest": "5m",
+    "restartCost": "5m",
+    "restartTimeout": "2m",
+    "admissionTimeout": "10m",
+}
 
 
 def parse_config(document: object) -> Config:
@@ -157,6 +165,8 @@ def _settings(given: Fields) -> tuple[Settings, dict[str, Any]]:
         "searchBudget": given.integer("searchBudget", defaults.search_budget, least=1, most=10**7),
         "pause": given.flag("pause"),
         "maxEvictionsPerMinute": given.integer("maxEvictionsPerMinute", least=0),
+        "lendShares": given.flag("lendShares", defaults.lend_shares),
+        "victimCost": _known(given, "victimCost", given.text("victimCost", "work"), ("work", "pods"), "victim cost"),
         **{key: given.text(key, default) for key, default in _DURATIONS.items()},
     }
     given.refuse_unknown(logged, "setting")
@@ -171,5 +181,10 @@ def _settings(given: Fields) -> tuple[Settings, dict[str, Any]]:
         search_budget=logged["searchBudget"],
         pause=logged["pause"],
         max_evictions_per_minute=logged["maxEvictionsPerMinute"],
+        lend_shares=logged["lendShares"],
+        victim_cost=logged["victimCost"],
+        restart_cost_us=durations["restartCost"],
+        restart_timeout_us=durations["restartTimeout"],
+        admission_timeout_us=durations["admissionTimeout"],
     )
     return settings, logged

@@ -62,6 +62,9 @@ class AdmissionPlugin(Protocol):
 class QuotaPlugin(Protocol):
     """A plugin that limits what a queue may be allocated."""
 
+    borrowers_go_last: ClassVar[bool] = False
+    """Whether jobs within their queue's deserved go first even where nothing is reclaimed."""
+
     def overused(self, queue: QueueState) -> bool:
         return False
 
@@ -71,6 +74,10 @@ class QuotaPlugin(Protocol):
     def max_limits(self, queue: QueueState) -> Sequence[Limit]:
         """What `limits` would be if no other queue were allocated anything."""
         return self.limits(queue)
+
+    def within_deserved(self, queue: QueueState, request: Mapping[str, int]) -> bool:
+        """Whether the queue could be allocated this much more without borrowing."""
+        return True
 
     def may_reclaim(self, preemptor: Preemptor) -> Wait | None:
         """Why the preemptor's queue may not reclaim for it."""
@@ -146,6 +153,10 @@ class VictimPlugin(Protocol):
     def may_lose(self, queue: QueueState) -> bool:
         """False if `reclaimable` would veto every pod of the queue."""
         return True
+
+    def protection(self, queue: QueueState, victim: Victim | None, assumed: AssumedEvictions) -> str:
+        """The name of the rule behind its veto of a victim, or of the whole queue."""
+        return self.name
 
     def distance(self, preemptor: Preemptor, queue: QueueState) -> int:
         """How far the queue is from the preemptor's. Nearer queues lose their pods first."""

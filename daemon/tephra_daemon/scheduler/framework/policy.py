@@ -49,6 +49,10 @@ class Policy:
         self._overused: list[QuotaPlugin] = self._enabled("enabledOverused")
         self._limiters: list[QuotaPlugin] = self._enabled("enabledAllocatable")
         self._preemptive: list[QuotaPlugin] = self._enabled("enablePreemptive")
+        self.reclaiming = [action for action in dict.fromkeys(config.actions) if action.endswith("reclaim")]
+        self.preempting = [action for action in dict.fromkeys(config.actions) if action.endswith("preempt")]
+        self._sharers = [plugin for plugin in self._limiters if plugin.borrowers_go_last]
+        self._sharers += [plugin for plugin in self._preemptive if self.reclaiming and plugin not in self._sharers]
         self._entitlers: list[QuotaPlugin] = self._implementing(QuotaPlugin.entitlement)
         self.filters: list[FilterPlugin] = self._enabled("enablePredicate")
         self.scorers: list[ScorePlugin] = self._enabled("enableNodeOrder")
@@ -159,17 +163,25 @@ class Policy:
             return Need(1, counted=counted)
         return Need(gap, job.role_gaps(*counted), lacking_groups(job, *counted) if job.sub_jobs else {}, counted)
 
-    def admission_refusal(self, job: Job, could_start: Callable[[], bool]) -> Wait | None:
-        """Any refusal in a tier refuses. A permit ends the vote."""
+    def admission_refusals(self, job: Job, could_start: Callable[[], bool]) -> list[Wait]:
+        """Any refusal refuses. A tier with a permit ends the vote."""
+        refusals: list[Wait] = []
         for tier in self._admitters:
             votes = [plugin.admits(job, could_start) for plugin in tier]
-            refusals = [vote for vote in votes if isinstance(vote, Wait)]
-            if refusals or any(votes):
-                return refusals[0] if refusals else None
-        return None
+            refusals += [vote for vote in votes if isinstance(vote, Wait)]
+            if any(vote is True for vote in votes):
+                break
+        return refusals
 
     def overused(self, queue: QueueState) -> bool:
         return any(plugin.overused(queue) for plugin in self._overused)
+
+    def within_share(self, queue: QueueState, request: Mapping[str, int]) -> bool:
+        """If not, a job that requests this much more would borrow, and goes after those that would not."""
+        for plugin in self._sharers:
+            if not plugin.within_deserved(queue, request):
+                return False
+        return bool(self._sharers) or not self.overused(queue)
 
     def limits(self, queue: QueueState, *, hard_only: bool = False) -> list[Limit]:
         return [limit for plugin in self._limiters for limit in plugin.limits(queue) if limit.hard or not hard_only]

@@ -1,6 +1,6 @@
 """The terms of a victim search: the preemptor, its possible victims, and those that are assumed gone."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 
@@ -23,19 +23,20 @@ _BY_RANK, _BY_WEIGHT = attrgetter("rank"), attrgetter("weight")
 
 
 class Victim:
-    """What is evicted as one: a pod, or all the running pods of a gang."""
+    """What is evicted as one: a pod, or all the running pods of a sub-group or, if it is `whole`, of a job."""
 
-    __slots__ = ("_by_node", "_order", "job", "queue", "rank", "request", "tasks", "weight", "whole")
+    __slots__ = ("_by_node", "_order", "essential", "job", "queue", "rank", "request", "tasks", "weight", "whole")
 
     def __init__(self, job: Job, queue: QueueState, tasks: Sequence[Task], *, whole: bool) -> None:
         self.job, self.queue, self.tasks, self.whole = job, queue, tasks, whole
         self.request = total_request(tasks) if len(tasks) > 1 else tasks[0].shape.amounts
+        self.essential = tasks[0].pod.essential if len(tasks) == 1 else any(task.pod.essential for task in tasks)
         self.weight = 0
         """Weights add up so that the lighter of two sets is the one that law 5 prefers."""
         self.rank: tuple[float | str, ...] = ()
         """Its place in the order in which jobs and tasks are served. As in Volcano, the last goes first in a tie."""
         self._order: Order = ()
-        self._by_node = _by_node(tasks) if whole else None
+        self._by_node = _by_node(tasks) if len(tasks) > 1 else None
 
     @property
     def order(self) -> Order:
@@ -51,6 +52,10 @@ class Victim:
             return [node for node in self._by_node if node.spec]
         node = self.tasks[0].node
         return [node] if node and node.spec else []
+
+    @property
+    def is_gang(self) -> bool:
+        return self.whole and len(self.tasks) > 1
 
     def smallest_restartable(self) -> "Victim":
         """The least of it that can start again by itself: the smallest pods that make its job's minimum."""
@@ -136,48 +141,86 @@ class AssumedEvictions:
         self._queue_steps.clear()
         return queue.allocated.less(self._of_queue.get(queue, {}))
 
+    def restarting(self, preemptor: "Preemptor", victim: Victim) -> Resources:
+        """The gangs of the victim's queue that have gone and, by totals alone, could restart on what is left."""
+        restarting = Resources()
+        if preemptor.left_over is None:
+            return restarting
+        left = Resources(preemptor.left_over)
+        for gone in (*self._staged, *self._counted, victim):
+            left.add(gone.request.items())
+        for gone in self.gone_from(victim.queue):
+            if gone.is_gang and all(amount <= left[name] for name, amount in gone.request.items()):
+                left.add(gone.request.items(), -1)
+                restarting.add(gone.request.items())
+        return restarting
+
     def can_spare(self, victim: Victim) -> bool:
-        """Whether the job, and all its roles, have their minimums without this one pod."""
-        job, role = victim.job, victim.tasks[0].pod.role
-        if victim.whole or job.ready_count - self.pods_of(job) <= job.min_member:
+        """Whether the job survives it, with the minimums of all its roles and sub-groups."""
+        job, tasks = victim.job, victim.tasks
+        if len(tasks) > 1:
+            tasks = [task for task in tasks if task.status is BOUND] or tasks
+        if victim.whole or victim.essential or job.ready_count - self.pods_of(job) - len(tasks) < job.min_member:
             return False
-        if (sub_job := victim.tasks[0].sub_job) and not self._sub_job_can_spare(sub_job):
+        if (sub_job := tasks[0].sub_job) and not self._sub_job_can_spare(sub_job, len(tasks)):
             return False
         if not job.role_minimums:
             return True
-        counts = job.role_counts[role]
-        left = counts[BOUND] + counts[SUCCEEDED] - self._of_role[job, role]
-        return left > job.role_minimums.get(role, 0) and not job.role_gaps()
+        going = Counter(task.pod.role for task in tasks)
+        return not job.role_gaps() and all(self._role_can_spare(job, role, pods) for role, pods in going.items())
 
-    def _sub_job_can_spare(self, sub_job: SubJob) -> bool:
-        """A sub-group keeps its size. One of a single pod may go, if its policy has more than it needs."""
+    def _role_can_spare(self, job: Job, role: str, pods: int) -> bool:
+        counts = job.role_counts[role]
+        return counts[BOUND] + counts[SUCCEEDED] - self._of_role[job, role] - pods >= job.role_minimums.get(role, 0)
+
+    def _sub_job_can_spare(self, sub_job: SubJob, pods: int) -> bool:
+        """A sub-group keeps its size, or goes whole if it is broken or its policy has more than it needs."""
 
         def left(one: SubJob) -> int:
             return one.counts[BOUND] + one.counts[SUCCEEDED] - self._of_sub_job[one]
 
         if sub_job.job.policy_gaps():
             return False
-        if sub_job.policy is None or left(sub_job) > max(sub_job.policy.size, 1):
+        if sub_job.policy is None or left(sub_job) - pods >= (size := max(sub_job.policy.size, 1)):
             return True
-        whole = sum(left(other) > 0 for other in sub_job.job.sub_jobs.values() if other.key[0] == sub_job.key[0])
-        return sub_job.policy.size <= 1 and whole > sub_job.policy.min_groups
+        if pods < sub_job.counts[BOUND] - self._of_sub_job[sub_job]:
+            return False
+        others = (one for one in sub_job.job.sub_jobs.values() if one.key[0] == sub_job.key[0] and one is not sub_job)
+        return sum(left(other) >= size for other in others) >= sub_job.policy.min_groups
 
 
 class Preemptor:
     """Tasks of one job that must all be placed, in preempt or reclaim. Its figures are from before any eviction."""
 
-    def __init__(self, job: Job, queue: QueueState, tasks: Sequence[Task], placer: Placer, *, reclaims: bool) -> None:
-        self.job, self.queue, self.tasks, self.reclaims = job, queue, tasks, reclaims
+    def __init__(
+        self, job: Job, queue: QueueState, tasks: Sequence[Task], placer: Placer, request: Resources | None = None
+    ) -> None:
+        """A job that has no pods yet has no tasks, and gives its `request`."""
+        self.job, self.queue, self.tasks = job, queue, tasks
         self.groups = placer.group(tasks)
-        self.request = total_request(tasks)
+        self.request = request or total_request(tasks)
         self.below_minimum = job.gap(RESERVED) > 0
+        self.optional = not self.below_minimum and bool(job.ready_count or job.reserved)
+        """Whether the job runs without these tasks."""
         self.job_after, self.queue_after = Resources(job.allocated), Resources(queue.allocated)
         self.job_after.add(self.request.items())
         self.queue_after.add(self.request.items())
         self.within: Collection[QueueState] | None = None
         """The only queues whose pods may go, if it needs quota that it shares with them."""
+        self.needs_own_quota = False
+        """Whether it needs quota that only the pods of its own queue can free."""
+        self.left_over: Resources | None = None
+        """What is free less its request, if victims that could restart on what is left count as staying."""
         self._table = placer.table
         self._lacks: dict[str, Mask] = {}
+
+    @property
+    def queue_kept(self) -> Resources:
+        """What its queue will hold beside it."""
+        return self.queue_after.less(self.request)
+
+    def frees_quota(self, victim: Victim) -> bool:
+        return victim.queue is self.queue or not self.needs_own_quota
 
     def lacking(self, victim: Victim) -> list[str]:
         """What the preemptor is short of and the victim would free. With no shortage, all that both use."""

@@ -1,6 +1,6 @@
 """Queue limits, and comparing a request with them. Only the resources that it asks for can block it."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -23,11 +23,11 @@ class Entitlement(NamedTuple):
 
 
 class Subtree(NamedTuple):
-    """The queues that share an ancestor's limit. Both totals are live."""
+    """The queues that share a limit: those below an ancestor, or all. Both totals are live."""
 
     name: str
     queues: Collection[QueueState]
-    total: Resources
+    total: Callable[[], Resources]
     own: Resources
     """The part of the total that is the limited queue's."""
 
@@ -40,12 +40,14 @@ class Limit(NamedTuple):
     hard: bool
     owner: Subtree | None = None
     """The ancestor whose limit it is."""
+    set_aside: str = ""
+    """What the rest of the owner's capacity is set aside for, if that is the limit."""
 
     def counted(self, used: Resources) -> Resources:
         """All that counts against it when the queue itself uses this much."""
         if self.owner is None:
             return used
-        counted = self.owner.total.less(self.owner.own)
+        counted = self.owner.total().less(self.owner.own)
         counted.add(used.items())
         return counted
 
@@ -73,6 +75,7 @@ def exceeded(subject: str, limits: Iterable[Limit], used: Resources, request: Ma
                 free={name: loggable(limit.amounts[name] - used[name]) for name in names},
                 limit={name: loggable(limit.amounts[name]) for name in names},
                 used={name: loggable(used[name]) for name in names},
+                set_aside=limit.set_aside,
             )
             return Wait(limit.reason, details)
     return None

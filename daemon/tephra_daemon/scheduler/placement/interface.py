@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar, Protocol
 
-from tephra_daemon.cache.model import Task
-from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.cache.table import Floats, NodeTable
+from tephra_daemon.cache.model import QueueState, Task
+from tephra_daemon.cache.shapes import NodeSelection, Shape
+from tephra_daemon.cache.table import Floats, Mask, NodeTable
 from tephra_daemon.scheduler.placement.inter_pod import InterPodRule
 from tephra_daemon.scheduler.placement.pod_counts import PodCountCache, TaskClass
 from tephra_daemon.scheduler.placement.views import NodeRule, Preference, Scoring
@@ -26,6 +26,10 @@ class FilterPlugin(PlacementPlugin, Protocol):
 
     def node_rules(self, shape: Shape, table: NodeTable) -> Iterable[NodeRule]:
         """Rules that read only the shape and the node objects. They are cached until a node object changes."""
+        return ()
+
+    def node_pool(self, queue: QueueState, selection: NodeSelection, table: NodeTable) -> Iterable[Mask]:
+        """The nodes that such pods of the queue may use at all. Only those count toward the queue's share."""
         return ()
 
     def inter_pod_rules(self, task_class: TaskClass, count_cache: PodCountCache) -> Iterable[InterPodRule]:

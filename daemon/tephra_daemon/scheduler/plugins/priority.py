@@ -36,4 +36,4 @@ class Priority(Plugin, OrderPlugin, VictimPlugin):
         return preemptor.job.priority, self._lowest(preemptor)
 
     def _lowest(self, preemptor: Preemptor) -> int:
-        return min(self.cluster.task_priority(task.pod) for task in preemptor.tasks)
+        return min((self.cluster.task_priority(task.pod) for task in preemptor.tasks), default=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,6 +17,9 @@ from tephra_daemon.scheduler.framework.quota import Limit
 from tephra_daemon.scheduler.session.eligibility import is_unstarted
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.reasons import Details, Reason
+
+_NO_ROWS = frozenset[int]()
+_NOTHING = (), False, _NO_ROWS
 
 
 @dataclass(eq=False)
@@ -35,6 +39,20 @@ class Earmark:
     until_us: int = 0
 
 
+class Hold(NamedTuple):
+    """Nodes that are closed to some jobs of a queue, because a waiting job would evict them from there (law 16)."""
+
+    preemptor: Job
+    victim: Job
+    rows: frozenset[int]
+    only_victim: bool
+    """If not, it applies to every job of the victim's queue that has no higher priority."""
+
+    def applies_to(self, job: Job) -> bool:
+        alike = job.queue is self.victim.queue and job.priority <= self.victim.priority and job is not self.preemptor
+        return job is self.victim or (alike and not self.only_victim)
+
+
 def run_time_us(task: Task) -> int | None:
     return task.pod.run_time_us or (task.job.group.run_time_us if task.job and task.job.group else None)
 
@@ -46,7 +64,9 @@ class Earmarks:
         self._cluster, self._policy, self._now_us = cluster, policy, now_us
         self.active: list[Earmark] = []
         """In order of precedence."""
-        self.applied: tuple[Earmark, ...] = ()
+        self.holds: Sequence[Hold] = ()
+        self.applied: tuple[tuple[Earmark, ...], bool, frozenset[int]] = _NOTHING
+        """The earmarks that are hidden, whether from a job that evicts, and the rows of the holds that apply."""
         self.passed_over: dict[Job, str] = {}
         """Why nothing is kept for these jobs, though they have waited long enough."""
 
@@ -59,6 +79,8 @@ class Earmarks:
             details = replace(
                 details, kept_for=active[0].job.key, longest_run_us=self._longest_run_us(active[0]) or None
             )
+        elif "KeptForAnotherJob" in details.rejected and (holds := self._holds_on(job)):
+            details = replace(details, kept_for=holds[0].preemptor.key)
         return wait._replace(details=details)
 
     def wait_of(self, job: Job) -> Wait | None:
@@ -79,21 +101,24 @@ class Earmarks:
 
         A job that evicts may not borrow, and is kept off those nodes, or it could replace a pod that ends in time.
         """
-        if not self.active:
+        if not (self.active or self.holds):
             return
-        hidden, evicting = EarmarkedCapacity.of(self._cluster), not may_borrow
         applied = tuple(self._closed_to(job, may_borrow)) if job else ()
-        if applied == self.applied and bool(hidden.closed_rows) == (evicting and bool(applied)):
+        evicting, held = bool(applied) and not may_borrow, _NO_ROWS.union(*(hold.rows for hold in self._holds_on(job)))
+        if self.applied == (applied, evicting, held):
             return
-        self.applied = applied
+        self.applied, hidden = (applied, evicting, held), EarmarkedCapacity.of(self._cluster)
         hidden.replace({})  # so that what is idle can be read
         amounts = {node: _idle_part(node, owed) for earmark in applied for node, owed in earmark.owed.items()}
-        hidden.replace(amounts, frozenset(node.row for node in amounts if evicting))
+        hidden.replace(amounts, held.union(node.row for node in amounts if evicting))
         quotas: dict[QueueState, tuple[Resources, Sequence[Limit]]] = {}
         for earmark in applied:
             if earmark.job.queue:
                 quotas.setdefault(earmark.job.queue, (Resources(), earmark.limits))[0].add(earmark.quota.items())
         self._policy.earmarked = quotas
+
+    def _holds_on(self, job: Job | None) -> list[Hold]:
+        return [hold for hold in self.holds if job and hold.applies_to(job)]
 
     def _closed_to(self, job: Job, may_borrow: bool) -> list[Earmark]:
         closed = []

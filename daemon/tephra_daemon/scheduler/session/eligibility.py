@@ -79,6 +79,17 @@ def unsupported(job: Job, policy: Policy, now_us: int) -> Wait | None:
     return wait if wait and wait.reason is Reason.UNSUPPORTED else None
 
 
+def cannot_start(job: Job, policy: Policy, now_us: int) -> list[Task] | None:
+    """The pending tasks that no amount of capacity would start, or None if nothing of the kind holds the job."""
+    if unsupported(job, policy, now_us) or (job.queue and policy.closed(job.queue)):
+        return list(job.pending)
+    blocked = [task for task in job.pending if task.pod.gates or task.pod.unsupported or task.shape.storage.obstacle]
+    if not blocked:
+        return None
+    need = policy.need(job, job.gap(RESERVED) if policy.binds_whole else 0, RESERVED)
+    return blocked if need.met_by([task for task in job.pending if not lasting_blocker(task)]) else list(job.pending)
+
+
 def is_unstarted(job: Job, policy: Policy) -> bool:
     """Whether it still needs capacity before it can do any work."""
     return bool(policy.reserve_gap(job)) or not (job.ready_count or job.reserved)

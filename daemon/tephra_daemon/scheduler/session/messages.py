@@ -9,16 +9,20 @@ from tephra_events.model.quantity import format_amounts, format_quantity
 from tephra_events.model.reasons import Details, Reason
 from tephra_events.model.times import SECOND_US, format_time
 
+_ABOUT_VICTIMS = (Reason.NO_VICTIMS, Reason.NOT_ENOUGH_VICTIMS, Reason.SEARCH_BUDGET_SPENT)
+
 
 def describe_wait(wait: Wait) -> str:
-    return _TEXTS[wait.reason](wait.details) + _about_earmarks(wait.details)
+    details, text = wait.details, _TEXTS[wait.reason](wait.details)
+    if details.protected and wait.reason not in _ABOUT_VICTIMS:
+        text += f"; it could start by evicting, but for pods that are protected: {_counted(details.protected, ' by ')}"
+    return text + _about_earmarks(details)
 
 
 def describe_eviction(rule: str, grounds: Grounds, for_job: str | None, *, whole_gang: bool) -> str:
     if for_job is None:
-        return (
-            f"its gang has run with {grounds.pods_running} of the {grounds.pods_needed} pods that it needs for too long"
-        )
+        pods = f"{grounds.pods_running} of the {grounds.pods_needed} pods"
+        return f"its {'gang' if whole_gang else 'sub-group'} has run with {pods} that it needs for too long"
     if grounds.allocated:
         over = [name for name, amount in grounds.allocated.items() if amount > grounds.deserved[name]]
         held, deserved = (
@@ -100,13 +104,25 @@ def _limit(owner: str, limit: str) -> Callable[[Details], str]:
     )
 
 
+def _share(d: Details) -> str:
+    if not d.set_aside:
+        return _limit("queue {}", "share")(d)
+    return f"needs {format_amounts(d.needed)}, but {format_amounts(d.free)} is free beyond {_SET_ASIDE[d.set_aside]}"
+
+
+_SET_ASIDE = {
+    "guarantee": "what is set aside for the guarantee of other queues",
+    "restart": "what is set aside for evicted jobs that are about to restart",
+}
+
+
 def _protected(d: Details) -> str:
     return f"; pods protected: {_counted(d.protected, ' by ')}" if d.protected else ""
 
 
 def _victims(d: Details) -> str:
     if d.limit:
-        return _limit("queue {}", "limit")(d) + _protected(d)
+        return (_share if d.set_aside else _limit("queue {}", "limit"))(d) + _protected(d)
     return _nodes(d) + _protected(d)
 
 
@@ -161,7 +177,7 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
     Reason.PAUSED: lambda d: "scheduling is paused in the configuration",
     Reason.NOT_TRIED: lambda d: f"no configured action takes it up; it needs {d.subject}",
     Reason.QUEUE_CAPABILITY: _limit("queue {}", "capability"),
-    Reason.QUEUE_SHARE: _limit("queue {}", "share"),
+    Reason.QUEUE_SHARE: _share,
     Reason.QUEUE_DESERVED: lambda d: f"a queue reclaims only within its deserved: {_limit('queue {}', 'deserved')(d)}",
     Reason.QUEUE_OVERUSED: lambda d: f"queue {d.subject} holds {format_amounts(d.used)}, which is all that it deserves",
     Reason.OVERCOMMITTED: _limit("the cluster", "overcommit allowance"),

@@ -47,6 +47,11 @@ def overused(session: Session, queue: QueueState) -> Wait | None:
     return Wait(Reason.QUEUE_OVERUSED, Details(subject=queue.name, used=used))
 
 
+def capped(session: Session, queue: QueueState) -> Wait | None:
+    """Why the queue is allocated nothing more, if shares are not lent."""
+    return None if session.cluster.settings.lend_shares else overused(session, queue)
+
+
 def stage_minimum(session: Session, job: Job, tasks: Sequence[Task], *, now: bool, quota: bool = True) -> bool | None:
     """Search for some of the tasks that bring the job to its minimum, and stage them. None if the budget runs out."""
     need = session.policy.need(job, session.policy.bind_gap(job))

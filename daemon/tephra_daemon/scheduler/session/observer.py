@@ -18,6 +18,9 @@ class Observer(Protocol):
     def victims_sought(self, victim_filter: VictimFilter) -> None:
         """The attempt that is under way looks for victims."""
 
+    def session_restarted(self) -> None:
+        """All that it has been told is undone, because a placement would have been regretted."""
+
     def attempt_ended(self, job: Job, action: str, steps: range, decisions: list[Decision]) -> None:
         """An attempt has committed these steps, or none, and has made these decisions."""
 

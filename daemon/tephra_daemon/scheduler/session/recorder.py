@@ -40,6 +40,8 @@ class EvictionReason(NamedTuple):
     grounds: Grounds
     message: str = ""
     """A plugin's own words for it."""
+    action: str = ""
+    """The action that allows it, if that is not the statement's."""
 
 
 class RolledBack(NamedTuple):
@@ -115,7 +117,7 @@ class Recorder:
         self.decisions.append(
             Evict(
                 **self._header(job),
-                **_place(task, node, action),
+                **_place(task, node, reason.action or action),
                 cause=reason.cause,
                 for_job=for_job,
                 for_job_uid=reason.preemptor.uid if reason.preemptor else None,

@@ -1,7 +1,7 @@
 """What the actions of one session share."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from tephra_daemon.cache.cluster import Cluster
@@ -14,7 +14,7 @@ from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.placement.selections import least_request
 from tephra_daemon.scheduler.session.earmarks import Earmarks
 from tephra_daemon.scheduler.session.eligibility import is_unstarted, job_blocker, task_blocker
-from tephra_daemon.scheduler.session.observer import SessionOptions
+from tephra_daemon.scheduler.session.observer import DEFAULT_OPTIONS, SessionOptions
 from tephra_daemon.scheduler.session.recorder import Recorder, RolledBack, Stamp
 from tephra_daemon.scheduler.staging import Staging
 from tephra_daemon.scheduler.victims.filter import VictimFilter
@@ -59,7 +59,11 @@ class Session:
         self.earmarks = Earmarks(cluster, self.policy, self.now_us)
         self.admitted: dict[Job, None] = {}
         self.waits: dict[Job, Wait] = {}
+        self.protected: dict[Job, Mapping[str, int]] = {}
+        """The protected pods that are all that keeps a job from starting by eviction, counted by rule."""
         self.evicted: list[Task] = []
+        self.is_lookahead = False
+        """Whether it only looks at what the next session would do, and is then undone."""
         self.skipped: dict[Job, Wait] = {}
         """Jobs that allocate and backfill leave out, with what they would run into."""
         self.faults: list[Fault] = []
@@ -69,6 +73,13 @@ class Session:
         self._discards: dict[tuple[Job, str], str] = {}
         self._ordered: dict[Job, list[Task]] = {}
         self._fifos: dict[QueueState, list[Job]] = {}
+
+    def lookahead(self) -> "Session":
+        """A session that goes on from where this one stands. Roll its staging back before this one does more."""
+        caches = SessionCaches(self.policy, self.placer, self.pools, self.actions, self.shortcuts)
+        ahead = Session(self.cluster, caches, self.demand, self.recorder.stamp, DEFAULT_OPTIONS)
+        ahead.earmarks, ahead.is_lookahead = self.earmarks, True
+        return ahead
 
     def skip(self, skipped: dict[Job, Wait]) -> None:
         self.skipped = skipped
@@ -82,6 +93,7 @@ class Session:
         self.admitted[job] = None
         self.cluster.touched[job] = None
         update_min_resources(job)
+        self.demand.admitted.add(job)
         self.policy.note_admitted(job)
         if job.queue:
             self._fifos.pop(job.queue, None)
@@ -94,18 +106,21 @@ class Session:
         for job in self.admitted:
             job.phase = "Pending"
 
-    def candidates(self, action: str, *, discard_infeasible: bool = True) -> dict[QueueState, list[Job]]:
-        """The admitted jobs that have a task to place, by queue and in no stated order."""
+    def candidates(self, actions: Sequence[str] = ()) -> dict[QueueState, list[Job]]:
+        """The admitted jobs that have a task to place, by queue and in no stated order.
+
+        Each of the actions records a Discard for the jobs that can never fit.
+        """
         by_queue: dict[QueueState, list[Job]] = {}
         infeasible = []
-        for job in self.unskipped() if action in ("allocate", "backfill") else self.cluster.waiting:
+        for job in self.unskipped():
             if job.phase == "Pending" or job.queue is None or not (job.pending or job.reserved):
                 continue
             if job in self.demand.never_fit:
                 infeasible.append(job)
             elif job_blocker(job, self.policy, self.now_us) is None:
                 by_queue.setdefault(job.queue, []).append(job)
-        for job in sorted(infeasible, key=lambda job: job.key) if discard_infeasible else ():
+        for action, job in product(actions, sorted(infeasible, key=lambda job: job.key)):
             self.discard(job, action, Wait(Reason.NEVER_FITS, self.demand.never_fit[job]))
         return by_queue
 
@@ -152,14 +167,16 @@ class Session:
         logged = None if job in self._options.repeat_discards else job.discards.get(action)
         return self._discards.get((job, action)) or logged
 
-    def victim_pool(self, victim_filter: VictimFilter) -> tuple[VictimPool, Counter[str]]:
-        """The possible victims of a preemptor, and the pods that are out of its reach, counted by cause."""
+    def victim_pool(self, victim_filter: VictimFilter) -> tuple[VictimPool, dict[QueueState, str]]:
+        """The possible victims of a preemptor, and the queues that are out of its reach, with the cause."""
         if self._options.observer:
             self._options.observer.victims_sought(victim_filter)
         return self.pools.for_preemptor(victim_filter, self.now_us)
 
     def discard(self, job: Job, action: str, wait: Wait, undone: RolledBack | None = None) -> None:
         """Note a failed attempt. What stopped an eviction is the job's own reason only if nothing else does."""
+        if self.is_lookahead:
+            return
         if action not in EVICTING_ACTIONS or job not in self.waits or wait.reason is Reason.EVICTION_LIMIT:
             self.waits[job] = wait
         if self.last_discard(job, action) != wait.reason:
@@ -191,5 +208,7 @@ class Session:
         limit = self.cluster.settings.max_evictions_per_minute
         if not limit:
             return None
+        if self.is_lookahead:
+            return limit
         recent = sum(time_us + MINUTE_US > self.now_us for time_us in EvictionHistory.of(self.cluster).times_us)
         return 0 if self.eviction_limit_reached else max(0, limit - recent - self.recorder.eviction_count)

@@ -70,7 +70,9 @@ class Statement:
             assume_volumes(session.cluster, [step.task for step in steps])
         for step in steps:
             self._record_arriving(step.task)
-        session.evicted += self.evictions
+        if self.evictions:
+            session.evicted += self.evictions
+            session.demand.note_evicted(task for task, reason in self.evictions.items() if reason.preemptor)
         session.committed_mark = session.staging.mark()
         return True
 

@@ -1,8 +1,10 @@
 """Each job's phase and reason as a session closes."""
 
+from msgspec.structs import replace
+
 from tephra_daemon.cache.features.starvation import Blocked, Starvation
 from tephra_daemon.cache.jobs import waits
-from tephra_daemon.cache.model import BOUND, INACTIVE, RESERVED, SUCCEEDED, Job
+from tephra_daemon.cache.model import BOUND, INACTIVE, RESERVED, SUCCEEDED, Job, Task
 from tephra_daemon.scheduler.packing.rejections import explain_shortfall
 from tephra_daemon.scheduler.session.eligibility import (
     job_blocker,
@@ -44,17 +46,19 @@ def _earmark_changed(blocked: Blocked | None, wait: Wait | None) -> bool:
 
 def _with_numbers(session: Session, job: Job, wait: Wait) -> Wait:
     """A job that was not tried again has a reason without numbers, which a change of phase still has to write."""
-    if wait.reason is not Reason.NO_NODE_FITS or wait.details.nodes is not None:
-        return wait
-    session.earmarks.apply_for(job)
-    needed = max(session.policy.bind_gap(job), 1)
-    details = explain_shortfall(session.staging, session.placer, session.placeable(job), needed)
-    return Wait(wait.reason, details or wait.details)
+    details = wait.details
+    if wait.reason is Reason.NO_NODE_FITS and details.nodes is None:
+        session.earmarks.apply_for(job)
+        needed = max(session.policy.bind_gap(job), 1)
+        details = explain_shortfall(session.staging, session.placer, session.placeable(job), needed) or details
+    if (protected := session.protected.get(job)) and not (details.protected or job.reserved):
+        details = replace(details, protected=protected)
+    return Wait(wait.reason, details)
 
 
 def _phase(job: Job) -> JobPhase:
     """Volcano's rule, but a job is never Completed while a pod waits, and never Pending while one is being placed."""
-    if job.group is None or (job.phase == "Completed" and not job.tasks):
+    if job.group is None or (job.phase == "Completed" and all(map(_is_cleaned_up, job.tasks))):
         return job.phase
     binding, finished = job.binding, job.counts[SUCCEEDED]
     running = job.counts[BOUND] - binding
@@ -67,6 +71,10 @@ def _phase(job: Job) -> JobPhase:
     if running:
         return "Inqueue" if job.phase == "Pending" else job.phase
     return "Inqueue" if job.phase == "Inqueue" or binding or job.reserved else "Pending"
+
+
+def _is_cleaned_up(task: Task) -> bool:
+    return task.status is SUCCEEDED or (task.status is INACTIVE and task.pod.terminating)
 
 
 def _wait(session: Session, job: Job, phase: JobPhase) -> Wait | None:

@@ -46,7 +46,7 @@ class Estimate:
         apart = len(self._groups) == 1 or np.sum([group.admitted for group in self._groups], axis=0).max(initial=0) <= 1
         self.exact = apart and not any(fit.rules for fit in preemptor.groups)
         """If not, "enough" only means that they might be."""
-        self._excess = quota_excess
+        self._excess, self._frees_quota = quota_excess, preemptor.frees_quota
         self._quota = Resources()
         self._freed: defaultdict[NodeState, Resources] = defaultdict(Resources)
         self._stale: dict[NodeState, None] = {}
@@ -54,7 +54,7 @@ class Estimate:
             self.count(victim, 1)
 
     def count(self, victim: Victim, step: int) -> None:
-        if self._excess:
+        if self._excess and self._frees_quota(victim):
             self._quota.add(victim.request.items(), step)
         for task in victim.tasks:
             if task.node and task.node.spec:

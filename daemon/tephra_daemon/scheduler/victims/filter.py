@@ -1,8 +1,9 @@
 """Which victims, and which sets of them, the plugins allow (laws 6 and 8)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-from tephra_daemon.cache.model import Job
+from tephra_daemon.cache.model import Task
 from tephra_daemon.scheduler.framework.interface import (
     DECLINE,
     ENTITLE,
@@ -10,7 +11,9 @@ from tephra_daemon.scheduler.framework.interface import (
     EvictionBudget,
     QuotaPlugin,
     VictimPlugin,
+    Vote,
 )
+from tephra_daemon.scheduler.framework.policy import Policy
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
 from tephra_daemon.scheduler.hooks import implements
 from tephra_events.model.decisions import Grounds
@@ -18,55 +21,83 @@ from tephra_events.model.decisions import Grounds
 NO_VICTIM_PLUGIN = "default"
 """No configured plugin votes on victims, so there are none."""
 NO_RANK = "equal rank"
+GANG, ESSENTIAL, OPTIONAL = "gang", "essential pod", "optional claimant"
 
 _MOST_REORDERED = 24
+
+_Tiers = list[list[tuple[VictimPlugin, Callable[[Preemptor, Victim, AssumedEvictions], Vote]]]]
+
+
+class Scope(NamedTuple):
+    """The action that may evict from the preemptor's own queue, and the one that may from others. One may be empty."""
+
+    preempt: str
+    reclaim: str
 
 
 class VictimFilter:
     """The plugins' votes on victims for one preemptor, combined tier by tier."""
 
-    def __init__(self, tiers: Sequence[Sequence[VictimPlugin]], preemptor: Preemptor) -> None:
-        self.preemptor = preemptor
-        self.plugins = [plugin for tier in tiers for plugin in tier]
-        self.keeps_gangs = any(plugin.keeps_gangs for plugin in self.plugins)
-        self.reads_more_than_jobs = preemptor.reclaims or any(plugin.reads_beyond_job for plugin in self.plugins)
-        self._tiers = [[(p, p.reclaimable if preemptor.reclaims else p.preemptable) for p in tier] for tier in tiers]
+    def __init__(self, policy: Policy, scope: Scope, preemptor: Preemptor) -> None:
+        self.preemptor, self.scope = preemptor, scope
+        own, other = (policy.victim_tiers.get(action, []) for action in scope)
+        self._own: _Tiers = [[(plugin, plugin.preemptable) for plugin in tier] for tier in own]
+        self._other: _Tiers = [[(plugin, plugin.reclaimable) for plugin in tier] for tier in other]
+        self._preempters = [plugin for tier in own for plugin in tier]
+        self.reclaimers = [plugin for tier in other for plugin in tier]
+        self.plugins = list(dict.fromkeys(self._preempters + self.reclaimers))
+        self.keeps_gangs = policy.binds_whole or any(plugin.keeps_gangs for plugin in self.plugins)
+        self.reads_more_than_jobs = bool(scope.reclaim) or any(plugin.reads_beyond_job for plugin in self.plugins)
         self.staged: list[Victim] = []
         """The victims whose evictions are staged. The planner keeps it."""
         self._known_grounds: dict[object, Grounds] = {}
         self._nobody = AssumedEvictions(self.staged)
 
     def preemptor_class(self) -> tuple[object, ...]:
-        classes = (
-            () if self.preemptor.reclaims else tuple(plugin.preemptor_class(self.preemptor) for plugin in self.plugins)
-        )
-        return tuple(self.plugins), self.preemptor.reclaims, self.preemptor.below_minimum, classes
+        preemptor = self.preemptor
+        classes = tuple(plugin.preemptor_class(preemptor) for plugin in self._preempters)
+        own = preemptor.queue if self.scope.preempt else None
+        return self.scope, own, preemptor.below_minimum, preemptor.optional, classes
+
+    def action_for(self, victim: Victim) -> str:
+        return self.scope.preempt if victim.queue is self.preemptor.queue else self.scope.reclaim
 
     def objection(
         self, victim: Victim, assumed: AssumedEvictions | None = None, *, job_only: bool = False
     ) -> str | None:
-        """What protects the victim: a veto in any tier, or else a refusal in every tier."""
+        """What protects the victim: a veto in any tier, a refusal in every tier, or the harm to its job."""
         assumed = assumed or self._nobody
         refusal, allowed, entitled = NO_VICTIM_PLUGIN, False, False
-        for tier in self._tiers:
+        for tier in self._tiers_for(victim):
             declined = ""
             for plugin, vote_on in tier:
                 vote = ENTITLE if job_only and plugin.reads_beyond_job else vote_on(self.preemptor, victim, assumed)
                 if vote is VETO:
-                    return plugin.name
+                    return plugin.protection(victim.queue, victim, assumed)
                 if vote is DECLINE:
                     declined = declined or plugin.name
                 entitled = entitled or vote is ENTITLE
             allowed = allowed or not declined
             refusal = declined if refusal is NO_VICTIM_PLUGIN else refusal
-        if not allowed:
-            return refusal
-        # With nothing that ranks the preemptor first, the victim could take its capacity straight back.
-        return None if entitled or (self.preemptor.below_minimum and assumed.can_spare(victim)) else NO_RANK
+        return self._harm(victim, assumed, entitled) if allowed else refusal
+
+    def _harm(self, victim: Victim, assumed: AssumedEvictions, entitled: bool) -> str | None:
+        """Whatever the votes, a job is never left broken, and an optional pod never costs a gang (law 5)."""
+        if not entitled:
+            # With nothing that ranks the preemptor first, the victim could take its capacity straight back.
+            return None if self.preemptor.below_minimum and assumed.can_spare(victim) else NO_RANK
+        if victim.whole:
+            return OPTIONAL if self.preemptor.optional and victim.is_gang else None
+        if victim.essential:
+            return ESSENTIAL
+        return GANG if self.keeps_gangs and not assumed.can_spare(victim) else None
+
+    def _tiers_for(self, victim: Victim) -> _Tiers:
+        return self._own if victim.queue is self.preemptor.queue else self._other
 
     def eviction_rule(self, victim: Victim) -> tuple[str, Grounds]:
         """The plugin that lets an allowed victim go, and its numbers. Ask before anything is staged."""
-        for tier in self._tiers:
+        for tier in self._tiers_for(victim):
             for plugin, vote_on in tier:
                 if vote_on(self.preemptor, victim, self._nobody) is ENTITLE:
                     return plugin.name, self._grounds(plugin, victim)
@@ -99,23 +130,25 @@ class VictimSet:
         self.objection: str | None = None
         """Why the last `add` failed."""
         self._filter, self._assumed = victim_filter, AssumedEvictions(victim_filter.staged)
-        self._whole: dict[Job, bool] = {}
+        self._tasks: set[Task] = set()
 
     def add(self, victim: Victim) -> bool:
-        if self._assumed.pods_of(victim.job) and (victim.whole or self._whole[victim.job]):
+        if not self._tasks.isdisjoint(victim.tasks):
             self.objection = None  # the same pods twice
             return False
         self.objection = self._filter.objection(victim, self._assumed)
         self.victims.append(victim)
         self._assumed.count(victim, 1)
-        self._whole[victim.job] = victim.whole
+        self._tasks.update(victim.tasks)
         if self.objection and not self._allowed_in_another_order():
             self.pop()
             return False
         return True
 
     def pop(self) -> None:
-        self._assumed.count(self.victims.pop(), -1)
+        victim = self.victims.pop()
+        self._assumed.count(victim, -1)
+        self._tasks.difference_update(victim.tasks)
 
     def _allowed_in_another_order(self) -> bool:
         """A queue may lose a pod while it is still over, so a large pod can go last that could not be followed."""

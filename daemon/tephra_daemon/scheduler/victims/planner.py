@@ -1,7 +1,8 @@
 """Building a cheap set of victims for all of a preemptor's tasks, node by node. It stages what it plans."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+from tephra_daemon.cache.capacity import free_on
 from tephra_daemon.cache.model import BOUND, RELEASING, RESERVED, NodeState, Task
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import SearchBudget
@@ -15,6 +16,10 @@ from tephra_daemon.scheduler.victims.candidates import Candidate, Candidates
 from tephra_daemon.scheduler.victims.cover import cheapest_cover
 from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_daemon.scheduler.victims.pool import VictimPool
+
+Placement = Sequence[tuple[Task, NodeState]]
+Excess = Callable[[], dict[str, int]]
+"""How far the preemptor's queue is over its limits, in the staged state."""
 
 
 def stage_evictions(staging: Staging, victims: Sequence[Victim]) -> list[Task]:
@@ -34,14 +39,35 @@ class VictimPlanner:
         self._region = region
         self._staging, self._pool, self._filter, self._budget = staging, pool, victim_filter, budget
 
-    def run(self, quota_excess: Callable[[], dict[str, int]]) -> list[Victim] | None:
-        """`quota_excess` says how far the preemptor's queue is over its limits, in the staged state."""
+    def run(self, quota_excess: Excess, first: Sequence[Victim] = ()) -> list[Victim] | None:
+        """The victims, starting with `first`."""
         groups = hardest_first(self._filter.preemptor.groups)
+        return self._finish((self._place(fit, tasks) for fit, tasks in groups), quota_excess, first)
+
+    def run_for(self, placement: Placement, quota_excess: Excess) -> list[Victim] | None:
+        """The victims that let each task go to the node that is given for it."""
+        by_node: dict[NodeState, list[Task]] = {}
+        for task, node in placement:
+            by_node.setdefault(node, []).append(task)
+        return self._finish((self._place_on(node, tasks) for node, tasks in by_node.items()), quota_excess, ())
+
+    def _finish(self, steps: Iterable[bool], quota_excess: Excess, first: Sequence[Victim]) -> list[Victim] | None:
         try:
-            done = all(self._place(fit, tasks) for fit, tasks in groups) and self._free_quota(quota_excess())
-            return list(self._filter.staged) if done else None
+            self._evict(list(first))
+            return list(self._filter.staged) if all(steps) and self._free_quota(quota_excess()) else None
         finally:
             self._filter.staged.clear()
+
+    def _place_on(self, node: NodeState, tasks: list[Task]) -> bool:
+        needed = total_request(tasks)
+        if deficit := {name: short for name, amount in needed.items() if (short := amount - free_on(node, name)) > 0}:
+            offered = [(victim, tuple(map(victim.frees(node).__getitem__, deficit))) for victim in self._pool.on(node)]
+            if (victims := cheapest_cover(tuple(deficit.values()), offered, self._filter)) is None:
+                return False
+            self._evict(victims)
+        for task in tasks:
+            self._staging.move(task, RESERVED, node)
+        return True
 
     def _place(self, fit: Fit, tasks: list[Task]) -> bool:
         """Capacity that is idle or being released is used before any more is freed."""
@@ -64,7 +90,7 @@ class VictimPlanner:
                 if not candidates.is_valid(candidate):
                     break
                 candidates.changed(self._evict(candidate.victims))
-                if any(victim.whole for victim in candidate.victims):
+                if any(len(victim.tasks) > 1 for victim in candidate.victims):
                     break  # the gang's other nodes have capacity now too
         return True
 
@@ -73,7 +99,7 @@ class VictimPlanner:
         if not excess:
             return True
         offered = []
-        for victim in self._pool.victims():
+        for victim in filter(self._filter.preemptor.frees_quota, self._pool.victims()):
             running = total_request([task for task in victim.tasks if task.status is BOUND])
             offered.append((victim, tuple(running[name] for name in excess)))
         victims = cheapest_cover(tuple(excess.values()), offered, self._filter)
@@ -81,8 +107,8 @@ class VictimPlanner:
         return victims is not None
 
     def _evict(self, victims: list[Victim]) -> list[NodeState]:
-        if gangs := [victim.job for victim in victims if victim.whole]:
-            self._filter.staged[:] = [victim for victim in self._filter.staged if victim.job not in gangs]
+        if together := {task for victim in victims if victim.whole or len(victim.tasks) > 1 for task in victim.tasks}:
+            self._filter.staged[:] = [victim for victim in self._filter.staged if victim.tasks[0] not in together]
         self._filter.staged += victims
         return list(
             {task.node: None for task in stage_evictions(self._staging, victims) if task.node and task.node.spec}

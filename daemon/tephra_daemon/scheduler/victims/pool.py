@@ -1,7 +1,6 @@
 """Who could be evicted. A pool is kept from one preemptor to the next, and redoes only the jobs that changed."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from operator import attrgetter
 
@@ -11,11 +10,14 @@ from tephra_daemon.cache.model import BOUND, Job, NodeState, QueueState, Task
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.framework.policy import Policy
 from tephra_daemon.scheduler.framework.preemptor import Victim, cheapest_first
+from tephra_daemon.scheduler.placement.sub_groups import by_sub_job
 from tephra_daemon.scheduler.victims.bounds import LowerBound, bounds_on
 from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_daemon.scheduler.victims.node_costs import NodeEvictionCosts
+from tephra_daemon.scheduler.victims.weights import Weights
 
-_LEVEL_BITS = 24  # no set has this many bits' worth of pods, so one level never carries into the next
+NOT_PREEMPTABLE = "preemptable: false"
+
 _MOST_SHAPES = 16
 _BY_KEY = attrgetter("key")
 
@@ -23,15 +25,16 @@ _BY_KEY = attrgetter("key")
 class _Candidates(Struct):
     version: int
     victims: list[Victim]
-    protected: list[str]
+    protected: dict[Task, str]
 
 
 class VictimPool:
     """The possible victims of a class of preemptors. Plugins that read beyond the job are asked only later."""
 
-    def __init__(self, policy: Policy, ranks: Mapping[QueueState, int], priorities: list[int]) -> None:
-        self._policy, self._ranks = policy, ranks
-        self._priorities = {priority: rank for rank, priority in enumerate(priorities)}
+    def __init__(self, policy: Policy, queues: Collection[QueueState], weights: Weights) -> None:
+        self._policy, self._queues, self._weights = policy, queues, weights
+        self.spanning: dict[Victim, None] = {}
+        """The victims that have pods on several nodes."""
         self._jobs: dict[Job, _Candidates] = {}
         self._moves = 0
         self._edits: list[int] | None = None
@@ -60,11 +63,9 @@ class VictimPool:
             self._sorted_on[node] = cheapest_first(self._on_node.get(node, ()))
         return self._sorted_on[node]
 
-    def protected(self) -> Counter[str]:
-        protected: Counter[str] = Counter()
-        for entry in self._jobs.values():
-            protected.update(entry.protected)
-        return protected
+    def protected(self) -> dict[Task, str]:
+        """The pods that are part of no victim, with what protects each."""
+        return {task: why for entry in self._jobs.values() for task, why in entry.protected.items()}
 
     def bounds(self, shape: Shape) -> NodeEvictionCosts:
         """For every node with victims."""
@@ -89,19 +90,20 @@ class VictimPool:
                 continue
             if entry:
                 self._forget(job)
-            if job.queue and job.queue in self._ranks and job.counts[BOUND]:
+            if job.queue and job.queue in self._queues and job.counts[BOUND]:
                 self._learn(job, job.queue, victim_filter, unevictable)
 
     def _perhaps_changed(self) -> list[Job]:
         """Within a session only statements change jobs, so most preemptors need not look at them all."""
-        cluster, edits = self._policy.cluster, [queue.edits for queue in self._ranks]
+        cluster, edits = self._policy.cluster, [queue.edits for queue in self._queues]
         moved = cluster.moved_since(self._moves) if edits == self._edits else None
         self._moves, self._edits = cluster.moves, edits
-        return [*self._jobs, *(job for queue in self._ranks for job in queue.jobs)] if moved is None else moved
+        return [*self._jobs, *(job for queue in self._queues for job in queue.jobs)] if moved is None else moved
 
     def _forget(self, job: Job) -> None:
         self._spare.pop(job, None)
         for victim in self._jobs.pop(job).victims:
+            self.spanning.pop(victim, None)
             for node in self._nodes_of.pop(victim):
                 del self._on_node[node][victim]
                 if not self._on_node[node]:
@@ -118,6 +120,8 @@ class VictimPool:
         self._weigh(job, queue, victims)
         for victim in victims:
             nodes = self._nodes_of[victim] = victim.nodes()
+            if len(nodes) > 1:
+                self.spanning[victim] = None
             for node in nodes:
                 self._on_node.setdefault(node, {})[victim] = None
                 if self._sorted_on or self._bounds:
@@ -129,47 +133,46 @@ class VictimPool:
             costs.drop(node)
 
     def _weigh(self, job: Job, queue: QueueState, victims: list[Victim]) -> None:
-        """Law 5: spare pods before whole gangs, then by queue, then by priority, then fewer pods."""
         if not victims:
             return
-        policy, priorities = self._policy, len(self._priorities)
-        level = self._ranks[queue] * priorities + self._priorities[job.priority]
-        # Where gangs are not protected, a pod that its job can do without is still the better choice.
+        policy = self._policy
+        self._weights.weigh(job, queue, victims)
         of_job = (not policy.binds_whole or job.ready_count > job.min_member, *policy.job_rank(job))
         for victim in victims:
-            victim.weight = len(victim.tasks) << _LEVEL_BITS * (level + victim.whole * len(self._ranks) * priorities)
-            first = min(map(policy.task_key, victim.tasks)) if victim.whole else policy.task_key(victim.tasks[0])
-            victim.rank = of_job + first
+            victim.rank = of_job + min(map(policy.task_key, victim.tasks))
 
 
 def _candidates(
     job: Job, queue: QueueState, victim_filter: VictimFilter, unevictable: Mapping[Task, str]
-) -> tuple[list[Victim], list[str]]:
-    running = [task for task in job.tasks if task.status is BOUND]
-    running.sort(key=_BY_KEY)
-    victims: list[Victim] = []
-    objections: list[str] = []
-    any_unevictable = False
-    for task in running:
-        victim = Victim(job, queue, (task,), whole=False)
-        if blocker := why_unevictable(task, unevictable):
-            any_unevictable = True
-        if objection := blocker or victim_filter.objection(victim, job_only=True):
-            objections.append(objection)
+) -> tuple[list[Victim], dict[Task, str]]:
+    victims, protected, exposed = [], dict[Task, str](), set[Task]()
+    for victim in _units(job, queue, victim_filter):
+        objection = victim_filter.objection(victim, job_only=True)
+        # The later and larger unit's objection stands: without it, the pod could have gone with the others.
+        if objection := objection or next(filter(None, (why_unevictable(t, unevictable) for t in victim.tasks)), None):
+            protected |= dict.fromkeys(victim.tasks, objection)
         else:
             victims.append(victim)
-    if victim_filter.keeps_gangs and job.min_member and job is not victim_filter.preemptor.job and not any_unevictable:
-        gang = Victim(job, queue, running, whole=True)
-        objection = victim_filter.objection(gang, job_only=True)
-        if objection is None:
-            return [*victims, gang], []
-        objections = [objection] * len(objections)  # without that, they could have gone with their gang
-    return victims, objections
+            exposed.update(victim.tasks)
+    return victims, {task: why for task, why in protected.items() if task not in exposed}
 
 
-def why_unevictable(task: Task, unevictable: Mapping[Task, str]) -> str | None:
+def _units(job: Job, queue: QueueState, victim_filter: VictimFilter) -> Iterator[Victim]:
+    """Each running pod, each sub-group, and the whole job if there is a pod that it would not survive."""
+    running = sorted((task for task in job.tasks if task.status is BOUND), key=_BY_KEY)
+    yield from (Victim(job, queue, (task,), whole=False) for task in running)
+    if job is victim_filter.preemptor.job:
+        return
+    keeps_gangs = victim_filter.keeps_gangs
+    for sub_job, tasks in by_sub_job(running).items() if keeps_gangs and job.sub_jobs else ():
+        if sub_job.policy and len(tasks) > 1:
+            yield Victim(job, queue, tasks, whole=False)
+    if (keeps_gangs and (job.min_member or job.sub_jobs)) or any(task.pod.essential for task in running):
+        yield Victim(job, queue, running, whole=True)
+
+
+def why_unevictable(task: Task, unevictable: Mapping[Task, str]) -> str:
+    """Empty if nothing stands in the way. An entry of `unevictable` overrides the lack of a logged Bind."""
     if not task.pod.preemptable:
-        return "preemptable: false"
-    if not (task.pod.node or task.bind):
-        return "a bind in this session"
-    return unevictable.get(task)
+        return NOT_PREEMPTABLE
+    return unevictable.get(task, "" if task.pod.node or task.bind else "a bind in this session")

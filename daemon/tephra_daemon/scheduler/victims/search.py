@@ -1,30 +1,31 @@
 """The search for one preemptor's victims (laws 4, 5 and 10)."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
-from tephra_daemon.cache.model import RESERVED, NodeState, SubJob, Task
+import numpy as np
+
+from tephra_daemon.cache.capacity import slots_on
+from tephra_daemon.cache.model import RESERVED, SubJob
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim, cheapest_first
 from tephra_daemon.scheduler.framework.quota import Limit, excess
-from tephra_daemon.scheduler.packing.search import pack
+from tephra_daemon.scheduler.packing.search import hardest_first, pack
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.staging import Staging
 from tephra_daemon.scheduler.topology.domains import Region
 from tephra_daemon.scheduler.victims.estimate import Estimate
 from tephra_daemon.scheduler.victims.filter import VictimFilter, VictimSet
-from tephra_daemon.scheduler.victims.planner import VictimPlanner, stage_evictions
+from tephra_daemon.scheduler.victims.planner import Placement, VictimPlanner, stage_evictions
 from tephra_daemon.scheduler.victims.pool import VictimPool
 from tephra_daemon.scheduler.victims.regions import regions
 
 MOST_FOR_EXHAUSTIVE = 16
+_MOST_GANGS_FIRST = 3
 _MOST_REGIONS = 4  # whose plans are compared
-
-Placement = Sequence[tuple[Task, NodeState]]
 
 
 class Plan(NamedTuple):
@@ -66,18 +67,63 @@ class VictimSearch:
         return self._prove([], estimate) if estimate.enough() else None
 
     def run(self, pool: VictimPool) -> Plan | None:
-        plans = filter(None, (self._plan_in(region, pool) for region in regions(self._preemptor, pool)))
-        self._best = min(islice(plans, _MOST_REGIONS), key=attrgetter("weight"), default=None)
-        if pool.size <= MOST_FOR_EXHAUSTIVE:
-            before, candidates = self._best, [v for v in pool.victims() if self._filter.objection(v) is None]
-            nobody, everybody = (
-                Estimate(self._preemptor, self._excess),
-                Estimate(self._preemptor, self._excess, candidates),
-            )
-            self._try_all(candidates, VictimSet(self._filter), nobody, everybody)
-            if self._best and self._best is not before:
-                self._best = self._spare(self._best)
+        plans = ((self._plan_in(region, pool), region) for region in regions(self._preemptor, pool))
+        found = islice(((plan, region) for plan, region in plans if plan), _MOST_REGIONS)
+        self._best, region = min(found, key=lambda pair: pair[0].weight, default=(None, None))
+        if (few := self._few_relevant(pool)) is not None:
+            self._try_every_set([victim for victim in few if self._filter.objection(victim) is None])
+        elif self._best:
+            self._best = self._try_gangs_first(self._best, region, pool)
+        elif len(self._preemptor.groups) > 1:
+            self._best = self._plan_by_placement(pool)
         return self._best
+
+    def _few_relevant(self, pool: VictimPool) -> list[Victim] | None:
+        """The victims that could matter, if there are few enough to try every set."""
+        fits = self._preemptor.groups
+        if pool.size <= MOST_FOR_EXHAUSTIVE:
+            return pool.victims()
+        if self._excess or any(fit.rules for fit in fits):
+            return None  # a pod on any node may hold quota or be in the way
+        relevant: dict[Victim, None] = {}
+        for row in np.flatnonzero(np.logical_or.reduce([fit.view.admitted for fit in fits])):
+            relevant |= dict.fromkeys(pool.on(self._placer.table.nodes[row]))
+            if len(relevant) > MOST_FOR_EXHAUSTIVE:
+                return None
+        return cheapest_first(relevant)
+
+    def _try_every_set(self, victims: list[Victim]) -> None:
+        before, preemptor = self._best, self._preemptor
+        nobody, everybody = Estimate(preemptor, self._excess), Estimate(preemptor, self._excess, victims)
+        self._try_all(victims, VictimSet(self._filter), nobody, everybody)
+        if self._best and self._best is not before:
+            self._best = self._spare(self._best)
+
+    def _try_gangs_first(self, best: Plan, region: Mask | None, pool: VictimPool) -> Plan:
+        """Node by node, a gang's whole weight is set against one node's gain, so the planner passes gangs over."""
+        if len(self._preemptor.tasks) < 2:
+            return best
+        [(fit, tasks), *_], limit, by_value = hardest_first(self._preemptor.groups), best.weight, []
+        admitted = fit.view.admitted
+        for gang in cheapest_first(v for v in pool.spanning if v.weight < limit and v not in best.victims):
+            nodes = (node for node in gang.nodes() if admitted[node.row])
+            gain = sum(slots_on(node, fit.shape, gang.frees(node)) - slots_on(node, fit.shape) for node in nodes)
+            if gain > 1:
+                by_value.append((gang.weight // min(gain, len(tasks)), gang))
+        allowed = (gang for _, gang in sorted(by_value, key=itemgetter(0)) if self._filter.objection(gang) is None)
+        for gang in islice(allowed, _MOST_GANGS_FIRST):
+            if gang.weight < best.weight and (plan := self._plan_in(region, pool, [gang])):
+                best = min(best, plan, key=attrgetter("weight"))
+        return best
+
+    def _plan_by_placement(self, pool: VictimPool) -> Plan | None:
+        """Nodes first and victims after, since the cheapest node for one pod can be the only one for an unlike pod."""
+        allowed = [victim for victim in pool.victims() if self._filter.objection(victim) is None]
+        everybody = Estimate(self._preemptor, self._excess, allowed)
+        utmost = self._prove(allowed, everybody, exact=False) if everybody.enough() else None
+        if utmost is None:
+            return None
+        return self._planned(pool, None, lambda planner: planner.run_for(utmost.placement, self._staged_excess))
 
     def stage_attempt(self, pool: VictimPool) -> None:
         """Stage the planner's first choice, as far as it gets."""
@@ -94,34 +140,31 @@ class VictimSearch:
                 self._staging, self._placer, self._preemptor.tasks, SearchBudget(len(self._preemptor.tasks)), now=False
             )
 
-    def protections(self, pool: VictimPool) -> Counter[str]:
-        """The pods that would stay even if all that may go did, by what protects them."""
-        chosen, protected = VictimSet(self._filter), pool.protected()
-        stay: dict[Task, str] = {}
-        for victim in pool.victims():
-            if not chosen.add(victim) and chosen.objection:
-                stay |= dict.fromkeys(victim.tasks, chosen.objection)
-        for victim in chosen.victims:
-            for task in victim.tasks:
-                stay.pop(task, None)
-        return protected + Counter(stay.values())
-
-    def _plan_in(self, region: Mask | None, pool: VictimPool) -> Plan | None:
+    def _plan_in(self, region: Mask | None, pool: VictimPool, first: Sequence[Victim] = ()) -> Plan | None:
         if region is not None and not self._budget.spend(len(region) // 16):
             return None
+        return self._planned(pool, region, lambda planner: planner.run(self._staged_excess, first))
+
+    def _planned(
+        self, pool: VictimPool, region: Mask | None, run: Callable[[VictimPlanner], list[Victim] | None]
+    ) -> Plan | None:
         start = self._staging.mark()
-        victims = VictimPlanner(self._staging, pool, self._filter, self._budget, region).run(self._staged_excess)
+        victims = run(VictimPlanner(self._staging, pool, self._filter, self._budget, region))
         self._staging.rollback(start)
         plan = None if victims is None else self._prove(victims, Estimate(self._preemptor, self._excess, victims))
         return plan and self._spare(plan)
+
+    def might_do(self, victims: list[Victim]) -> bool:
+        """Whether they would free enough, by arithmetic alone."""
+        return Estimate(self._preemptor, self._excess, victims).enough()
 
     def _staged_excess(self) -> dict[str, int]:
         others = self._preemptor.queue.allocated.less(self._preemptor.request)
         return dict(sorted(excess(self._limits, others, self._preemptor.request).items()))
 
-    def _prove(self, victims: list[Victim], estimate: Estimate) -> Plan | None:
+    def _prove(self, victims: list[Victim], estimate: Estimate, *, exact: bool = True) -> Plan | None:
         """Place the preemptor with these victims gone, checking every predicate. The estimate says "enough"."""
-        if estimate.exact:
+        if exact and estimate.exact:
             return Plan(victims)
         if self._budget.spent:
             return None

@@ -9,6 +9,7 @@ from tephra_daemon.cache.features.starvation import Starvation
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, QueueState, Task
 from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.actions._entitlement import lender_waits
 from tephra_daemon.scheduler.actions.reserve.plan import EarmarkPlanner
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.framework.settings import EarmarkLimits
@@ -106,7 +107,7 @@ class _Choice:
             return self._admit_as_enqueue_would(queue, job)
         if not self._is_small_enough(Resources((job.group and job.group.min_resources) or {})):
             return self._pass_over(job, "maxPercent")
-        if refusal := self._policy.admission_refusal(job, lambda: True):
+        for refusal in self._policy.admission_refusals(job, lambda: True)[:1]:
             needed, limit = refusal.details.needed, refusal.details.limit
             if refusal.reason is not Reason.QUEUE_SHARE or any(needed[name] > limit[name] for name in needed):
                 return self._pass_over(job, "quota")
@@ -119,7 +120,7 @@ class _Choice:
         if not {"enqueue", "allocate"}.intersection(session.actions) or (queue.spec and queue.spec.fifo):
             return False
         voted_on = "enqueue" in session.actions and job.group and job.group.min_resources is not None
-        if voted_on and self._policy.admission_refusal(job, lambda: False):
+        if voted_on and self._policy.admission_refusals(job, lambda: False):
             return False
         session.admit(job)
         return True
@@ -137,6 +138,8 @@ class _Choice:
         if not self._is_small_enough(request):
             return self._pass_over(job, "maxPercent")
         contested = self._share_is_contested(queue, request)
+        if self._would_be_reclaimed(queue, request):
+            return self._pass_over(job, "quota")
         if not keep and (contested or self._quota_rules_out(queue, request)):
             return self._pass_over(job, "quota")
         groups = tuple((fit, len(members)) for fit, members in session.placer.group(tasks).items())
@@ -160,7 +163,7 @@ class _Choice:
         session, job, keep = self._session, earmark.job, self._starvation[earmark.job].keep
         earmark.until_us = keep.until_us if keep else min(session.now_us + self._limits.hold_us, MAX_TIME_US)
         session.earmarks.active.append(earmark)
-        session.demand.excuse(job)
+        session.demand.admitted.excuse(job)
         self._open[[node.row for node in earmark.owed]] = False
 
     def _is_small_enough(self, request: Resources) -> bool:
@@ -172,6 +175,12 @@ class _Choice:
             return True
         limits = self._policy.max_limits(queue)
         return any(amount > limit.amounts.get(name, amount) for limit in limits for name, amount in request.items())
+
+    def _would_be_reclaimed(self, queue: QueueState, request: Resources) -> bool:
+        """Capacity that is gathered for a borrower would only be idle until a waiting lender takes it (law 16)."""
+        policy = self._policy
+        borrows = policy.reclaiming and not policy.within_share(queue, request)
+        return bool(borrows) and lender_waits(self._session, queue, without_pods(request))
 
     def _share_is_contested(self, queue: QueueState, request: Resources) -> bool:
         """A share that no other queue is waiting for only says that the cluster is full."""

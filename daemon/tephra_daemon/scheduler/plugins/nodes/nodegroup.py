@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from tephra_daemon.cache.model import QueueState, Task
-from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.cache.table import Floats, NodeTable
+from tephra_daemon.cache.shapes import NodeSelection, Shape
+from tephra_daemon.cache.table import Floats, Mask, NodeTable
 from tephra_daemon.scheduler.framework.arguments import Argument
 from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.placement.interface import FilterPlugin, ScorePlugin
@@ -32,7 +32,13 @@ class NodeGroup(Plugin, FilterPlugin, ScorePlugin):
         self._strict, self._ordered = arguments.flag("strict", True), arguments.flag("enablePreferredOrder")
 
     def task_state(self, task: Task) -> NodeGroups:
-        queues = self._deciders(task.job.queue) if task.job and task.job.queue else ()
+        return self._groups_of(task.job.queue) if task.job and task.job.queue else _NONE
+
+    def node_pool(self, queue: QueueState, selection: NodeSelection, table: NodeTable) -> Iterator[Mask]:
+        return (rule.passed for rule in self.task_rules(self._groups_of(queue), table))
+
+    def _groups_of(self, queue: QueueState) -> NodeGroups:
+        queues = self._deciders(queue)
         return next((q.spec.node_groups for q in queues if q.spec and q.spec.node_groups is not None), _NONE)
 
     def _deciders(self, queue: QueueState) -> tuple[QueueState, ...]:

@@ -6,11 +6,11 @@ import numpy as np
 
 from tephra_daemon.cache import node_masks as masks
 from tephra_daemon.cache.matching import ports_clash, tolerates
-from tephra_daemon.cache.model import ALLOCATED, BOUND, Task
+from tephra_daemon.cache.model import ALLOCATED, BOUND, QueueState, Task
 from tephra_daemon.cache.podsets import contains
-from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.cache.shapes import NodeSelection, Shape
 from tephra_daemon.cache.storage import Affinity
-from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.cache.table import Mask, NodeTable
 from tephra_daemon.scheduler.framework.arguments import Argument, refused, unneeded
 from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.placement.inter_pod import (
@@ -28,7 +28,7 @@ from tephra_daemon.scheduler.placement.views import NodeRule
 from tephra_daemon.scheduler.placement.volume_binding import VolumeBinding
 from tephra_daemon.scheduler.placement.volume_limits import attach_limits
 from tephra_events.fields import Fields
-from tephra_events.model.constraints import Taint
+from tephra_events.model.constraints import Constraints, Taint
 from tephra_events.model.objects import Node
 
 _CORDON = Taint(key="node.kubernetes.io/unschedulable")
@@ -69,6 +69,16 @@ class Predicates(Plugin, FilterPlugin):
 
     def node_rules(self, shape: Shape, table: NodeTable) -> Iterator[NodeRule]:
         rules = shape.constraints
+        yield from self._selection_rules(rules, table)
+        if self._spread and (required := [spread for spread in rules.spread if spread.required]):
+            yield NodeRule("TopologyKeyMissing", with_all_keys(required, table))
+        for name, terms in self._volume_terms(shape):
+            yield NodeRule(name, masks.any_term_mask(terms, table))
+
+    def node_pool(self, queue: QueueState, selection: NodeSelection, table: NodeTable) -> Iterator[Mask]:
+        return (rule.passed for rule in self._selection_rules(selection.rules, table))
+
+    def _selection_rules(self, rules: Constraints, table: NodeTable) -> Iterator[NodeRule]:
         if not tolerates(rules.tolerations, _NOT_READY):
             yield NodeRule("NotReady", table.ready)
         if not tolerates(rules.tolerations, _CORDON):
@@ -77,10 +87,6 @@ class Predicates(Plugin, FilterPlugin):
             yield NodeRule("NodeAffinity", masks.affinity_mask(rules, table))
         if self._taints:
             yield NodeRule("Taints", np.equal(masks.untolerated_counts(rules, table, masks.repels), 0))
-        if self._spread and (required := [spread for spread in rules.spread if spread.required]):
-            yield NodeRule("TopologyKeyMissing", with_all_keys(required, table))
-        for name, terms in self._volume_terms(shape):
-            yield NodeRule(name, masks.any_term_mask(terms, table))
 
     def inter_pod_rules(self, task_class: TaskClass, count_cache: PodCountCache) -> Iterator[InterPodRule]:
         if self._ports:

@@ -24,6 +24,7 @@ from tephra_daemon.scheduler.framework.interface import (
 from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
 from tephra_daemon.scheduler.framework.quota import Deserved, Entitlement, Limit, closed, exceeded, loggable
+from tephra_daemon.scheduler.plugins.queues.set_aside import GUARANTEE, SetAsides, with_set_asides
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.model.decisions import Grounds
 from tephra_events.model.objects import Queue
@@ -51,6 +52,8 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
         for queue in demand.cluster.queues.values():
             if queue.spec and queue.spec.guarantee:
                 self._guaranteed.add(clamped(queue.spec.guarantee).items())
+        self._whole_deserved: dict[QueueState, Resources] = {}
+        self._set_asides = SetAsides(demand, self._guaranteed, self.whole_deserved)
 
     @abstractmethod
     def deserved(self, queue: QueueState) -> Deserved: ...
@@ -62,6 +65,16 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
     @abstractmethod
     def can_give_up(self, preemptor: Preemptor, victim: Victim, allocated: Resources) -> bool:
         """Whether the victim's queue, which holds `allocated`, has no right to keep it."""
+
+    def whole_deserved(self, queue: QueueState) -> Resources:
+        """Rounded down."""
+        if queue not in self._whole_deserved:
+            self._whole_deserved[queue] = Resources({name: math.floor(d) for name, d in self.deserved(queue).items()})
+        return self._whole_deserved[queue]
+
+    def keeps_guarantee(self, victim: Victim, allocated: Resources) -> bool:
+        """Whether the victim's queue, which holds `allocated`, may lose it as far as its guarantee goes."""
+        return True
 
     def capability(self, queue: QueueState) -> Resources:
         """As in Volcano, CPU or memory given as zero is not capped."""
@@ -96,14 +109,14 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
         if queue not in self._limits:
             allowed = {name: self.allowance(queue, name) for name in queue.requested if name != PODS}
             self._limits[queue] = self._with_capability(queue, allowed)
-        return self._limits[queue]
+        return with_set_asides(self._limits[queue], self._set_asides.of_cluster(queue))
 
     def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
         """Pods beyond their job's minResources could be reclaimed, so they do not count."""
         queue, wanted = job.queue, without_pods((job.group and job.group.min_resources) or {})
         if queue is None:
             return False
-        inqueue = self.demand.min_unused(queue)
+        inqueue = self.demand.admitted.min_unused(queue, job, could_start)
         inqueue.add(queue.min_used.items())
         limits = self._with_capability(queue, {name: self.ceiling(queue, name) for name in wanted})
         return closed(queue) or exceeded(queue.name, limits, inqueue, wanted) or True
@@ -111,13 +124,16 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
     def may_reclaim(self, preemptor: Preemptor) -> Wait | None:
         queue = preemptor.queue
         own = [limit for limit in self.limits(queue) if not limit.owner]
-        return closed(queue) or exceeded(queue.name, own, queue.allocated, preemptor.request)
+        return closed(queue) or exceeded(queue.name, own, preemptor.queue_kept, preemptor.request)
 
     def usage(self, preemptor: Preemptor, victim: Victim) -> QueueUsage:
         return QueueUsage(preemptor.queue, preemptor.queue_after)
 
     def reclaimable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
         allocated = assumed.left_to_queue(victim.queue)
+        if not self.keeps_guarantee(victim, allocated):
+            return VETO
+        allocated.add(assumed.restarting(preemptor, victim).items())
         if not self.can_give_up(preemptor, victim, allocated):
             return VETO
         usage = self.usage(preemptor, victim)
@@ -132,6 +148,16 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
             if not (self.can_give_up(preemptor, gone, with_it) and self._settles(preemptor, usage, gone, with_it)):
                 return VETO
         return ENTITLE
+
+    def protection(self, queue: QueueState, victim: Victim | None, assumed: AssumedEvictions) -> str:
+        guarantee = spec_of(queue).guarantee
+        if not guarantee:
+            return self.name
+        deserved = self.deserved(queue)
+        sets_deserved = any(amount >= deserved.get(name, 0) > 0 for name, amount in guarantee.items())
+        left = assumed.left_to_queue(queue)
+        only_guarantee = victim and self.share(queue, left) > 1 and not self.keeps_guarantee(victim, left)
+        return GUARANTEE if sets_deserved or only_guarantee else self.name
 
     def grounds(self, preemptor: Preemptor, victim: Victim, grounds: Grounds) -> Grounds:
         queue, deserved = victim.queue, self.deserved(victim.queue)

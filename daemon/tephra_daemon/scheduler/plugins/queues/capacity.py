@@ -1,6 +1,6 @@
 """Each queue deserves a stated amount. It may borrow up to its ceiling, and what it borrows can be reclaimed."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.resources import Resources, clamped
@@ -12,7 +12,7 @@ from tephra_daemon.scheduler.framework.quota import Deserved, Limit, exceeded
 from tephra_daemon.scheduler.plugins.queues.base import QueuePlugin, QueueUsage, spec_of
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.fields import Fields
-from tephra_events.model.quantity import CPU, MEMORY
+from tephra_events.model.quantity import CPU, MEMORY, PODS
 from tephra_events.model.reasons import Details, Reason
 
 
@@ -37,7 +37,19 @@ class Capacity(QueuePlugin):
         self._deserved: dict[QueueState, dict[str, int]] = {}
 
     def deserved(self, queue: QueueState) -> Deserved:
-        return self._whole_deserved(queue)
+        if queue not in self._deserved:
+            spec = spec_of(queue)
+            amounts = clamped(spec.guarantee)
+            for name, amount in spec.deserved.items():
+                amounts[name] = max(amounts[name], self._clipped(queue, name, amount))
+            self._deserved[queue] = amounts.present()
+        return self._deserved[queue]
+
+    def within_deserved(self, queue: QueueState, request: Mapping[str, int]) -> bool:
+        after = Resources(self.allocated(queue))
+        after.add(request.items())
+        used = [name for name in request if name != PODS]
+        return not (used and self._is_borrowed(queue, used, after))
 
     def allowance(self, queue: QueueState, resource: str) -> int:
         return self.ceiling(queue, resource)
@@ -51,7 +63,7 @@ class Capacity(QueuePlugin):
     def may_reclaim(self, preemptor: Preemptor) -> Wait | None:
         """The queue must stay within its deserved in at least one resource that the preemptor asks for."""
         queue, wanted = preemptor.queue, without_pods(preemptor.request)
-        deserved = {name: self._whole_deserved(queue).get(name, 0) for name in wanted}
+        deserved = {name: self.whole_deserved(queue)[name] for name in wanted}
         refusal = super().may_reclaim(preemptor)
         if refusal or self.entitled_queue(preemptor):
             return refusal
@@ -68,13 +80,12 @@ class Capacity(QueuePlugin):
         return any(usage.after[name] <= deserved.get(name, 0) for name in without_pods(preemptor.request))
 
     def can_give_up(self, preemptor: Preemptor, victim: Victim, allocated: Resources) -> bool:
-        spec = spec_of(victim.queue)
         used = without_pods(victim.request)
-        if not any(name in preemptor.request for name in used):
-            return False
-        if any(allocated[name] - victim.request[name] < amount for name, amount in spec.guarantee.items()):
-            return False
-        return self._is_borrowed(victim.queue, used, allocated)
+        return any(name in preemptor.request for name in used) and self._is_borrowed(victim.queue, used, allocated)
+
+    def keeps_guarantee(self, victim: Victim, allocated: Resources) -> bool:
+        guarantee = spec_of(victim.queue).guarantee
+        return all(allocated[name] - victim.request[name] >= amount for name, amount in guarantee.items())
 
     def _covers(self, queue: QueueState, used: Iterable[str]) -> bool:
         return any(name in self.deserved(queue) for name in used)
@@ -90,15 +101,6 @@ class Capacity(QueuePlugin):
         return super().stated(queue, resource) or (
             resource in spec_of(queue).deserved and resource not in (CPU, MEMORY)
         )
-
-    def _whole_deserved(self, queue: QueueState) -> dict[str, int]:
-        if queue not in self._deserved:
-            spec = spec_of(queue)
-            amounts = clamped(spec.guarantee)
-            for name, amount in spec.deserved.items():
-                amounts[name] = max(amounts[name], self._clipped(queue, name, amount))
-            self._deserved[queue] = amounts.present()
-        return self._deserved[queue]
 
     def _clipped(self, queue: QueueState, resource: str, deserved: int) -> int:
         return min(deserved, self.ceiling(queue, resource))

@@ -1,6 +1,8 @@
 """capacity with `enableHierarchy`: a queue's ancestors limit it too, and their deserved can count in reclaim."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from itertools import pairwise
 
 from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.queue_tree import QueueTree
@@ -11,6 +13,7 @@ from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemp
 from tephra_daemon.scheduler.framework.quota import Limit, Subtree, closed, exceeded
 from tephra_daemon.scheduler.plugins.queues.base import QueueUsage, spec_of
 from tephra_daemon.scheduler.plugins.queues.capacity import Capacity
+from tephra_daemon.scheduler.plugins.queues.set_aside import GUARANTEE, guarantee_of, set_aside, with_set_asides
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.model.quantity import PODS
 from tephra_events.model.reasons import Details, Reason
@@ -75,20 +78,48 @@ class CapacityTree(Capacity):
         if queue not in self._limits:
             names = [name for name in queue.requested if name != PODS]
             self._limits[queue] = self._along_path(queue, names, queue.allocated, self.allocated)
-        return self._limits[queue]
+        return with_set_asides(self._limits[queue], self._guarantees(queue) + self._set_asides.for_restarts(queue))
+
+    def _guarantees(self, queue: QueueState) -> list[Limit]:
+        """Under each ancestor, what is guaranteed to the queues beside the path and not used stays free."""
+        tree, cluster, limits, owed = self._tree, self._set_asides.capacity, [], Resources()
+        for member, parent in pairwise((queue, *tree.ancestors.get(queue, ()))) if cluster else ():
+            for sibling in tree.children[parent]:
+                owed.add(self._unused_guarantee(sibling).items(), sibling is not member)
+            if owed.present():
+                capacity = {name: min(self.ceiling(parent, name), cluster[name]) for name in owed}
+                owner = Subtree(parent.name, tree.below[parent], partial(self.allocated, parent), queue.allocated)
+                limits.append(set_aside(GUARANTEE, owner, capacity, owed, guarantee_of(queue)))
+        return limits
+
+    def _unused_guarantee(self, queue: QueueState) -> dict[str, int]:
+        """Its own, or its children's if that is more. `below` has no order, which sums and maxima do not need."""
+        unused: dict[QueueState, Resources] = {}
+        for member in sorted(self._tree.below[queue], key=lambda member: -len(self._tree.ancestors[member])):
+            total = unused[member] = Resources()
+            for child in self._tree.children.get(member, ()):
+                total.add(unused[child].items())
+            for name, amount in guarantee_of(member).less(self.allocated(member)).present().items():
+                total[name] = max(total[name], amount)
+        return unused[queue]
+
+    def within_deserved(self, queue: QueueState, request: Mapping[str, int]) -> bool:
+        within = super().within_deserved
+        return any(within(member, request) for member in self._ancestry(queue)[: self._levels + 1])
 
     def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
         queue, wanted = job.queue, without_pods((job.group and job.group.min_resources) or {})
         if queue is None:
             return False
-        inqueue = self._inqueue(queue)
-        limits = self._along_path(queue, list(wanted), inqueue, self._inqueue)
+        inqueue_in = cache(partial(self._inqueue, job, could_start))
+        inqueue = inqueue_in(queue)
+        limits = self._along_path(queue, list(wanted), inqueue, inqueue_in)
         return closed(queue) or self.queue_fault(queue) or exceeded(queue.name, limits, inqueue, wanted) or True
 
-    def _inqueue(self, top: QueueState) -> Resources:
+    def _inqueue(self, job: Job, could_start: Callable[[], bool], top: QueueState) -> Resources:
         inqueue = Resources()
         for queue in self._tree.below.get(top, (top,)):
-            inqueue.add(self.demand.min_unused(queue).items())
+            inqueue.add(self.demand.admitted.min_unused(queue, job, could_start).items())
             inqueue.add(queue.min_used.items())
         return inqueue
 
@@ -103,9 +134,8 @@ class CapacityTree(Capacity):
             if member is self._tree.root:
                 capability.update(allowed)
             if capability or allowed:
-                owner = (
-                    None if member is queue else Subtree(member.name, self._tree.below[member], total_of(member), own)
-                )
+                subtree = Subtree(member.name, self._tree.below.get(member, ()), partial(total_of, member), own)
+                owner = None if member is queue else subtree
                 capabilities.append(Limit(Reason.QUEUE_CAPABILITY, capability, True, owner))
                 ceilings.append(Limit(Reason.QUEUE_SHARE, allowed, False, owner))
         return [limit for limit in capabilities + ceilings if limit.amounts]

@@ -42,7 +42,7 @@ class Overcommit(Plugin, AdmissionPlugin):
         inqueue = Resources({name: self._used_on_nodes(name) for name in wanted})
         for queue in self.cluster.queues.values():
             if queue.min_unused:
-                inqueue.add(self.demand.min_unused(queue).items())
+                inqueue.add(self.demand.admitted.min_unused(queue, job, could_start).items())
         allowed = {name: math.floor(self.demand.total[name] * self._factor) for name in wanted}
         refusal = exceeded("", [Limit(Reason.OVERCOMMITTED, allowed, hard=False)], inqueue, wanted)
         return refusal if refusal and not could_start() else True

@@ -1,47 +1,54 @@
-"""Queues share the cluster by weight, and none is allocated more than it deserves."""
+"""Queues share the cluster by weight. What no queue can use within its share is lent to the others."""
 
-import math
-from collections.abc import Sequence
-from fractions import Fraction
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.resources import Resources, clamped
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
-from tephra_daemon.scheduler.framework.quota import Deserved, Limit
+from tephra_daemon.scheduler.framework.quota import Deserved, Limit, exceeded
 from tephra_daemon.scheduler.plugins.queues.base import QueuePlugin, spec_of
+from tephra_daemon.scheduler.plugins.queues.water_fill import Amount, QueueDemand, fill_pools, water_fill
+from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.model.quantity import PODS
+from tephra_events.model.reasons import Reason
 
 
-class QueueDemand(NamedTuple):
-    """A queue's weight, and the bounds on what it deserves of one resource."""
+class _Requests(NamedTuple):
+    """What a queue asks for: by the pools that could supply it, and on nodes that are in no pool."""
 
-    weight: int
-    least: int
-    most: int
+    by_pools: list[tuple[tuple[int, ...], Resources]]
+    outside: Resources
+    guarantee: Resources
 
 
 class Proportion(QueuePlugin):
-    """Volcano's proportion plugin. Deserved is the exact weighted water-fill."""
+    """Volcano's proportion plugin. Deserved is the exact weighted water-fill of the capacity that queues can use."""
 
     name = "proportion"
-    summary = "Shares the cluster by queue `weight`; a queue gets no more than its share"
+    summary = "Shares the cluster by queue `weight`, and lends what a queue cannot use"
+    borrowers_go_last = True
 
     def open(self, demand: Demand) -> None:
+        self._deserved: dict[QueueState, dict[str, Amount]] | None = None
         super().open(demand)
-        self._deserved: dict[QueueState, dict[str, Fraction | int]] = {}
-        self._divided = False
         if demand.cluster.waiting:
-            self._divide()
+            self._deserved = self._divide()
 
     def deserved(self, queue: QueueState) -> Deserved:
-        if not self._divided:
-            self._divide()  # nothing waits, so only a report or a metric asks
+        if self._deserved is None:  # it is put off if nothing waits, since then only a report or a metric asks
+            self._deserved = self._divide()
         return self._deserved.get(queue, {})
 
     def allowance(self, queue: QueueState, resource: str) -> int:
-        return math.floor(self.deserved(queue).get(resource, 0))
+        lends = self.cluster.settings.lend_shares
+        return self.ceiling(queue, resource) if lends else self.whole_deserved(queue)[resource]
+
+    def within_deserved(self, queue: QueueState, request: Mapping[str, int]) -> bool:
+        allocated, deserved = queue.allocated, self.whole_deserved(queue)
+        return all(allocated[name] + amount <= deserved[name] for name, amount in request.items() if name != PODS)
 
     def max_limits(self, queue: QueueState) -> Sequence[Limit]:
         return self._with_capability(
@@ -54,45 +61,59 @@ class Proportion(QueuePlugin):
                 return False
         return True
 
+    def may_reclaim(self, preemptor: Preemptor) -> Wait | None:
+        queue, wanted = preemptor.queue, without_pods(preemptor.request)
+        share = Limit(Reason.QUEUE_SHARE, {name: self.whole_deserved(queue)[name] for name in wanted}, hard=False)
+        return super().may_reclaim(preemptor) or exceeded(queue.name, [share], preemptor.queue_kept, wanted)
+
     def may_lose(self, queue: QueueState) -> bool:
-        return any(amount > self.allowance(queue, name) for name, amount in queue.allocated.items())
+        return any(amount > self.whole_deserved(queue)[name] for name, amount in queue.allocated.items())
 
     def can_give_up(self, preemptor: Preemptor, victim: Victim, allocated: Resources) -> bool:
         """Unlike in Volcano, the queue must be over in something that the victim uses, or its going mends nothing."""
-        return any(allocated[name] > self.allowance(victim.queue, name) for name in victim.request)
+        deserved = self.whole_deserved(victim.queue)
+        return any(allocated[name] > deserved[name] for name in victim.request)
 
-    def _divide(self) -> None:
-        queues = [queue for queue in self.cluster.queues.values() if queue.spec and queue.jobs]
-        requests = [self.demand.requested(queue) for queue in queues]
-        guarantees = [clamped(spec_of(queue).guarantee) for queue in queues]
-        self._deserved, self._divided = {queue: {} for queue in queues}, True
-        for name in sorted({name for amounts in (*requests, *guarantees) for name in amounts}):
-            demands = [
-                QueueDemand(
-                    spec_of(queue).weight, least[name], max(least[name], min(self.ceiling(queue, name), wanted[name]))
-                )
-                for queue, wanted, least in zip(queues, requests, guarantees, strict=True)
-            ]
-            for queue, amount in zip(queues, water_fill(self.demand.total[name], demands), strict=True):
+    def _divide(self) -> dict[QueueState, dict[str, Amount]]:
+        queues = [queue for _, queue in sorted(self.cluster.queues.items()) if queue.spec]
+        asked = {queue: self._requests(queue) for queue in queues}
+        asked = {queue: requests for queue, requests in asked.items() if any(requests)}
+        totals = (total for r in asked.values() for total in (*(t for _, t in r.by_pools), r.outside, r.guarantee))
+        deserved: dict[QueueState, dict[str, Amount]] = {queue: {} for queue in asked}
+        for name in sorted({name for total in totals for name in total}):
+            for queue, amount in zip(asked, self._fill(name, asked), strict=True):
                 if amount:
-                    self._deserved[queue][name] = amount
+                    deserved[queue][name] = amount
+        return deserved
 
+    def _requests(self, queue: QueueState) -> _Requests:
+        """Pods that are yet to be made are taken to use the pools that the queue's other pods can, or else any."""
+        pools, outside = self.demand.pools, Resources()
+        running_outside, by_pools = pools.outside.get(queue, {}), []
+        for selection, amounts in self.demand.requested_on(queue).items():
+            outside.add(running_outside.get(selection, {}).items())
+            by_pools.append((pools.open_to[queue, selection], amounts.less(running_outside.get(selection, {}))))
+        if expected := self.demand.expected(queue):
+            by_pools.append((tuple(sorted({pool for some, _ in by_pools for pool in some})) or pools.all, expected))
+        return _Requests(by_pools, outside, clamped(spec_of(queue).guarantee))
 
-def water_fill(total: int, demands: Sequence[QueueDemand]) -> list[Fraction | int]:
-    """Each gets level times weight, kept within its bounds, at the level at which the total is used up."""
-    if sum(demand.most for demand in demands) <= total:
-        return [demand.most for demand in demands]
-    bends = sorted(
-        (Fraction(bound, demand.weight), sign * demand.weight)
-        for demand in demands
-        for bound, sign in ((demand.least, 1), (demand.most, -1))
-    )
-    level, slope = Fraction(0), 0
-    left = Fraction(max(0, total - sum(demand.least for demand in demands)))
-    for bend, change in bends:
-        if slope > 0 and (bend - level) * slope >= left:
-            level += left / slope
-            break
-        left -= (bend - level) * slope
-        level, slope = bend, slope + change
-    return [max(Fraction(demand.least), min(level * demand.weight, Fraction(demand.most))) for demand in demands]
+    def _fill(self, name: str, asked: dict[QueueState, _Requests]) -> list[Amount]:
+        """What runs outside the pools cannot be shared, so a queue deserves at least that."""
+        pools = self.demand.pools
+        capacities, demands, wants = pools.capacities(name), [], []
+        for queue, requests in asked.items():
+            wanted: Counter[tuple[int, ...]] = Counter()
+            for some, amounts in requests.by_pools:
+                wanted[some] += amounts[name] if some else 0
+            outside = requests.outside[name]
+            least = max(requests.guarantee[name], outside)
+            wanted[pools.all] += max(0, least - outside - wanted.total())
+            if outside:
+                wanted[len(capacities),] = outside
+                capacities.append(outside)
+            most = max(least, min(self.ceiling(queue, name), wanted.total()))
+            demands.append(QueueDemand(spec_of(queue).weight, least, most))
+            wants.append(+wanted)
+        if len(pools.all) <= 1:
+            return water_fill(sum(capacities), demands)
+        return fill_pools(capacities, demands, wants)

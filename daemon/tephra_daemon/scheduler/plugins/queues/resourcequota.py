@@ -22,30 +22,31 @@ class ResourceQuotas(Plugin, AdmissionPlugin):
 
     def open(self, demand: Demand) -> None:
         super().open(demand)
-        self._inqueue: dict[str, Resources] | None = None
+        self._inqueue: dict[str, dict[Job, dict[str, int]]] | None = None
 
     def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
         namespace = _namespace(job)
         quotas = self.cluster.objects(ResourceQuota)
         for key in sorted(key for key, quota in quotas.items() if quota.namespace == namespace):
             used = Resources(quotas[key].used)
-            used.add(self._inqueue_in(namespace).items())
+            for other, to_come in self._inqueue_in(namespace).items():
+                used.add(to_come.items(), self.demand.admitted.holds(other, job, could_start))
             if refusal := exceeded(key, [Limit(Reason.RESOURCE_QUOTA, quotas[key].hard, True)], used, _to_come(job)):
                 return refusal
         return True
 
     def admitted(self, job: Job) -> None:
-        if self._inqueue is not None and job not in self.demand.never_fit:
-            self._inqueue.setdefault(_namespace(job), Resources()).add(_to_come(job).items())
+        if self._inqueue is not None and (to_come := _to_come(job)):
+            self._inqueue.setdefault(_namespace(job), {})[job] = to_come
 
-    def _inqueue_in(self, namespace: str) -> Resources:
-        """What the pods of admitted jobs will add to the quotas' `used`."""
+    def _inqueue_in(self, namespace: str) -> dict[Job, dict[str, int]]:
+        """What the pods of each admitted job will add to the quotas' `used`."""
         if self._inqueue is None:
             self._inqueue = {}
             for job in self.cluster.waiting:
                 if job.phase == "Inqueue":
                     self.admitted(job)
-        return self._inqueue.get(namespace, Resources())
+        return self._inqueue.get(namespace, {})
 
 
 def _namespace(job: Job) -> str:

@@ -1,0 +1,67 @@
+"""Where a job may look for victims, and within which of its queue's limits."""
+
+from collections.abc import Collection, Sequence
+
+from tephra_daemon.cache.model import QueueState
+from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.framework.policy import Policy
+from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
+from tephra_daemon.scheduler.framework.quota import Limit, exceeded, excess
+from tephra_daemon.scheduler.session.minimums import overused
+from tephra_daemon.scheduler.session.session import Session
+from tephra_daemon.scheduler.victims.filter import Scope
+from tephra_daemon.scheduler.waits import Wait, without_pods
+from tephra_events.model.reasons import Details, Reason
+
+
+def scopes_of(policy: Policy) -> list[Scope]:
+    """In the order in which they are tried: borrowers alone, borrowers with the queue's own jobs, and those alone."""
+    both = [Scope(policy.preempting[0], policy.reclaiming[0])] if policy.preempting and policy.reclaiming else []
+    return [*(Scope("", name) for name in policy.reclaiming), *both, *(Scope(name, "") for name in policy.preempting)]
+
+
+def quota_for(session: Session, preemptor: Preemptor, scope: Scope) -> list[Limit] | Wait:
+    """The limits that the victims must bring its queue within, or why it may not evict. It updates the preemptor."""
+    policy, queue = session.policy, preemptor.queue
+    limits = policy.limits(queue)
+    if (refusal := policy.closed(queue)) or not scope.reclaim:
+        return refusal or limits
+    # Victims from other queues free none of this queue's quota, but those below an ancestor free some of its.
+    shared = [limit for limit in limits if limit.owner and excess((limit,), queue.allocated, preemptor.request)]
+    preemptor.within = min((limit.owner.queues for limit in shared if limit.owner), key=len, default=None)
+    own = [limit for limit in limits if limit.hard and not limit.owner]
+    if not scope.preempt:
+        refusal = exceeded(queue.name, own, queue.allocated, preemptor.request)
+        return refusal or policy.reclaim_refusal(preemptor) or overused(session, queue) or shared
+    deserved = policy.entitlement(queue).deserved
+    share = {name: int(deserved[name]) for name in without_pods(preemptor.request) if name in deserved}
+    own.append(Limit(Reason.QUEUE_DESERVED, share, hard=False))
+    over = excess(own, queue.allocated, preemptor.request)
+    if over and all(queue.allocated[name] >= share.get(name, 0) for name in over):
+        return Wait(Reason.QUEUE_DESERVED, Details(subject=queue.name))  # it has nothing to reclaim
+    preemptor.needs_own_quota, preemptor.queue_after = bool(over), preemptor.queue_after.less(over)
+    return policy.reclaim_refusal(preemptor) or [*own, *shared]
+
+
+def borrows_from_waiting(session: Session, preemptor: Preemptor, victims: Sequence[Victim]) -> bool:
+    """Whether preempting would swap pods within the queue's share for borrowing ones, while a lender waits.
+
+    The lender could then reclaim what it could not before, and the victims would have gone for nothing (law 16).
+    """
+    policy, queue, growth = session.policy, preemptor.queue, Resources(preemptor.request)
+    for victim in victims:
+        growth.add(victim.request.items(), -1)
+    grown = without_pods(growth)
+    if not (policy.reclaiming and grown) or policy.within_share(queue, grown):
+        return False
+    return policy.within_share(queue, dict.fromkeys(grown, 0)) and lender_waits(session, queue, grown)
+
+
+def lender_waits(session: Session, queue: QueueState, resources: Collection[str]) -> bool:
+    """Whether another queue asks for more of one of these, and holds less than it deserves."""
+    for other in session.cluster.queues.values():
+        if other.spec and other is not queue:
+            deserved, requested = session.policy.entitlement(other).deserved, session.demand.requested(other)
+            if any(other.allocated[name] < min(deserved.get(name, 0), requested[name]) for name in resources):
+                return True
+    return False

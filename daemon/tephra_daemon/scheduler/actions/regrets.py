@@ -1,0 +1,84 @@
+"""Looking ahead for placements that the next session would undo (law 16).
+
+The order of turns avoids most of them. But a later placement can expose an earlier one: it may take their queue over
+its deserved, for one. So the same turns are taken again as if all that was placed were running, and then undone.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from tephra_daemon.cache.model import BOUND, Job, QueueState, Task
+from tephra_daemon.scheduler.actions.allocate import allocate
+from tephra_daemon.scheduler.framework.interface import VictimPlugin
+from tephra_daemon.scheduler.session.earmarks import Hold
+from tephra_daemon.scheduler.session.session import Session
+from tephra_events.model.decisions import Bind, Evict, Reserve
+
+_MOST_SESSIONS_AHEAD = 2
+
+
+def regrets(session: Session, earlier: Sequence[Hold]) -> list[Hold]:
+    """The holds that would keep the session from its regrets, beyond those that it already had."""
+    tasks = session.cluster.tasks
+    placed = {tasks[d.pod]: None for d in session.recorder.decisions if isinstance(d, Bind | Reserve)}
+    if not _any_exposed(session, {task.job: None for task in placed if task.job}):
+        return []
+    with _looking_ahead(session, list(placed)) as ahead:
+        for _ in range(_MOST_SESSIONS_AHEAD):
+            before = ahead.recorder.eviction_count
+            allocate(ahead)
+            holds = _holds(ahead, placed, earlier)
+            if holds or ahead.recorder.eviction_count == before:
+                break
+    return holds
+
+
+def _any_exposed(session: Session, placed: dict[Job, None]) -> bool:
+    """False if no waiting job could evict any of these. It is only to save the lookahead."""
+    policy = session.policy
+    if not (placed and (policy.preempting or policy.reclaiming)):
+        return False
+    waiting = {job.queue for job in session.cluster.waiting if job.pending and job.phase != "Pending"}
+    return any(
+        (policy.preempting and queue in waiting)
+        or (waiting - {queue} and any(_may_lose(policy.victim_tiers[a], queue) for a in policy.reclaiming))
+        for queue in {job.queue for job in placed if job.queue}
+    )
+
+
+def _may_lose(tiers: list[list[VictimPlugin]], queue: QueueState) -> bool:
+    return all(plugin.may_lose(queue) for tier in tiers for plugin in tier)
+
+
+@contextmanager
+def _looking_ahead(session: Session, placed: list[Task]) -> Iterator[Session]:
+    """A session in which every reserved pod is bound, and all binds count as earlier ones."""
+    cluster, ahead = session.cluster, session.lookahead()
+    reserved = [task for job in cluster.reserving for task in job.reserved]
+    restarting, assumed = session.demand.restarting, dict(cluster.volumes.assumed)
+    session.earmarks.apply_for(None)
+    for task in reserved:
+        ahead.staging.move(task, BOUND, task.node)
+    ahead.committed_mark = ahead.staging.mark()
+    session.pools.count_as_bound(placed + reserved)
+    try:
+        yield ahead
+    finally:
+        session.earmarks.apply_for(None)
+        ahead.staging.rollback()
+        session.pools.count_as_bound([])
+        session.demand.restarting, cluster.volumes.assumed = restarting, assumed
+
+
+def _holds(ahead: Session, placed: dict[Task, None], earlier: Sequence[Hold]) -> list[Hold]:
+    cluster, decisions = ahead.cluster, ahead.recorder.decisions
+    evictions = (d for d in decisions if isinstance(d, Evict) and cluster.tasks[d.pod] in placed)
+    holds = []
+    for victim, preemptor in {(d.job, d.for_job): None for d in evictions if d.for_job != d.job}:
+        rows = frozenset(cluster.nodes[d.node].row for d in decisions if isinstance(d, Reserve) and d.job == preemptor)
+        hold = Hold(cluster.jobs[preemptor or ""], cluster.jobs[victim], rows, only_victim=False)
+        # Closing the preemptor's nodes does not help if it is the victim's quota that it is after.
+        if any(other.victim is hold.victim for other in earlier):
+            hold = hold._replace(rows=frozenset(range(cluster.table.size)), only_victim=True)
+        holds.append(hold)
+    return holds

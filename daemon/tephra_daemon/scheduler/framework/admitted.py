@@ -1,0 +1,76 @@
+"""The quota that admitted jobs hold before their pods run, and whom they hold it against (law 17)."""
+
+import math
+from collections.abc import Callable, Container
+from typing import NamedTuple
+
+from tephra_daemon.cache.capacity import FreeColumns
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.features.admissions import Admissions
+from tephra_daemon.cache.model import Job, QueueState
+from tephra_daemon.cache.resources import Resources
+from tephra_events.model.quantity import PODS
+
+
+class _Hold(NamedTuple):
+    """Against whom a job's quota is held: up to this priority and, once timed out, only jobs that cannot start."""
+
+    priority: float
+    timed_out: bool
+
+
+_AGAINST_ALL, _AGAINST_NONE = _Hold(math.inf, False), _Hold(-math.inf, False)
+
+
+class AdmittedJobs:
+    """The admitted jobs of one session."""
+
+    def __init__(self, cluster: Cluster, now_us: int, stuck: Container[Job]) -> None:
+        self._cluster, self._now_us, self._stuck = cluster, now_us, stuck
+        self._excused: set[Job] = set()
+        self._weak: dict[QueueState | None, dict[_Hold, Resources]] | None = None
+        """The part of each queue's `min_unused` that is not held against all."""
+
+    def has_timed_out(self, job: Job) -> bool:
+        return Admissions.of(self._cluster).has_timed_out(job, self._now_us)
+
+    def add(self, job: Job) -> None:
+        """Call it for a job that this session admits."""
+        if self._weak is not None and job.min_unused and (hold := self._hold_of(job)) != _AGAINST_ALL:
+            self._weak.setdefault(job.queue, {}).setdefault(hold, Resources()).add(job.min_unused.items())
+
+    def excuse(self, job: Job) -> None:
+        """Capacity is earmarked for the job, so its minResources need not keep others from being admitted."""
+        self._excused.add(job)
+        self._weak = None
+
+    def holds(self, job: Job, against: Job, could_start: Callable[[], bool]) -> bool:
+        return self._applies(self._hold_of(job), against, could_start)
+
+    def min_unused(self, queue: QueueState, against: Job, could_start: Callable[[], bool]) -> Resources:
+        """The minResources of the queue's admitted jobs that no pod uses yet, as far as they count against a job."""
+        if self._weak is None:
+            self._weak = {}
+            for job in self._cluster.waiting:
+                self.add(job)
+        min_unused = Resources(queue.min_unused)
+        for hold, amounts in self._weak.get(queue, {}).items():
+            if not self._applies(hold, against, could_start):
+                min_unused.add(amounts.items(), -1)
+        return min_unused
+
+    def _hold_of(self, job: Job) -> _Hold:
+        if job in self._stuck or job in self._excused:
+            return _AGAINST_NONE
+        return _AGAINST_ALL if job.allocated[PODS] else _Hold(job.priority, self.has_timed_out(job))
+
+    def _applies(self, hold: _Hold, against: Job, could_start: Callable[[], bool]) -> bool:
+        if against.priority > hold.priority:
+            return False
+        return not (hold.timed_out and (could_start() if against.pending else self._fits_in_total(against)))
+
+    def _fits_in_total(self, job: Job) -> bool:
+        """Of a job with no pods, only its minResources are known."""
+        table, wanted = self._cluster.table, (job.group and job.group.min_resources) or {}
+        free, schedulable = FreeColumns(table), table.ready & table.uncordoned
+        return all(amount <= free.total(name, schedulable) for name, amount in wanted.items())

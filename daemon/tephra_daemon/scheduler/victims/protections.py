@@ -1,0 +1,48 @@
+"""What keeps pods from being evicted for a preemptor whose search has failed."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tephra_daemon.cache.model import BOUND, QueueState, Task
+from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.victims.filter import ESSENTIAL, GANG, VictimFilter, VictimSet
+from tephra_daemon.scheduler.victims.pool import NOT_PREEMPTABLE, VictimPool
+from tephra_daemon.scheduler.victims.pools import NOT_RECLAIMABLE
+from tephra_daemon.scheduler.victims.search import VictimSearch
+from tephra_events.model.quantity import PODS
+
+_CHOSEN_BY_OPERATORS = (GANG, ESSENTIAL, NOT_PREEMPTABLE, NOT_RECLAIMABLE, "guarantee", "conformance", "pdb", "cdp")
+"""The rules that shield a pod from a preemptor that outranks it."""
+
+
+class Protections(NamedTuple):
+    """The pods that would stay even if all that may go did, counted by the rule that protects them."""
+
+    all: Counter[str]
+    decisive: Counter[str]
+    """Those that are shielded, if the preemptor could start but for them."""
+
+
+def protections(
+    search: VictimSearch, victim_filter: VictimFilter, pool: VictimPool, out_of_reach: Mapping[QueueState, str]
+) -> Protections:
+    chosen, stay = VictimSet(victim_filter), pool.protected()
+    for victim in pool.victims():
+        if not chosen.add(victim) and chosen.objection:
+            stay |= dict.fromkeys(victim.tasks, chosen.objection)
+    for victim in chosen.victims:
+        for task in victim.tasks:
+            stay.pop(task, None)
+    counts = Counter(stay.values())
+    for queue, rule in out_of_reach.items():
+        counts[rule] += queue.allocated[PODS]
+        if rule in _CHOSEN_BY_OPERATORS:
+            stay |= {task: rule for job in queue.jobs for task in job.tasks if task.status is BOUND}
+    shielded = {task: rule for task, rule in stay.items() if rule in _CHOSEN_BY_OPERATORS}
+    decisive = shielded and search.might_do([*chosen.victims, *_alone(shielded)])
+    return Protections(counts, Counter(shielded.values() if decisive else ()))
+
+
+def _alone(tasks: Mapping[Task, str]) -> list[Victim]:
+    return [Victim(task.job, task.job.queue, (task,), whole=False) for task in tasks if task.job and task.job.queue]

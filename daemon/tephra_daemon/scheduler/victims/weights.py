@@ -1,0 +1,80 @@
+"""Law 5's order as integers: of two sets of victims, the one with the smaller sum of weights is preferred."""
+
+from collections.abc import Mapping, Sequence
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.model import BOUND, Job, QueueState, Task
+from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_events.model.quantity import PODS
+from tephra_events.model.times import MINUTE_US
+
+_WHOLE_CLUSTER = 2**26
+_MOST_MINUTES = 2**18
+_POD_BITS = 20
+_RANK_BITS = 10
+_WORK_BITS = 26 + 19 + _RANK_BITS
+"""With these limits, no set of victims carries from one level into the next."""
+
+
+class WorkLost:
+    """What evicting a pod costs: its dominant share of the cluster, times the minutes of work that it loses."""
+
+    def __init__(self, cluster: Cluster, now_us: int) -> None:
+        self._total, self._minute = cluster.total(), now_us // MINUTE_US
+        self._restart_minutes = min(-(-cluster.settings.restart_cost_us // MINUTE_US), _MOST_MINUTES)
+        self._sizes: dict[Shape, int] = {}
+
+    def __call__(self, task: Task) -> int:
+        return self._size(task.shape) * (self.minutes(task) + self._restart_minutes)
+
+    def minutes(self, task: Task) -> int:
+        """Since it started or last saved. A pod on a node that gives no start is taken to have started when made."""
+        pod = task.pod
+        if pod.phase == "Pending" and pod.started_us is None:
+            return 0
+        since_us = max(pod.created_us or 0 if pod.started_us is None else pod.started_us, pod.checkpointed_us or 0)
+        return max(0, min(self._minute - since_us // MINUTE_US, _MOST_MINUTES))
+
+    def _size(self, shape: Shape) -> int:
+        """Rounded up, so that two halves are never less than a whole."""
+        if shape not in self._sizes:
+            shares = (-(-n * _WHOLE_CLUSTER // max(self._total[name], n)) for name, n in shape.request if name != PODS)
+            self._sizes[shape] = max(shares, default=1)
+        return self._sizes[shape]
+
+
+class Weights:
+    """Spare pods before whole jobs, then by queue, by job priority and by pod priority, then work lost, then pods."""
+
+    def __init__(self, cluster: Cluster, now_us: int, ranks: Mapping[QueueState, int], priorities: list[int]) -> None:
+        self._cluster, self._ranks = cluster, ranks
+        self._priorities = {priority: rank for rank, priority in enumerate(priorities)}
+        self._work = WorkLost(cluster, now_us) if cluster.settings.victim_cost == "work" else None
+        self._level_bits = _POD_BITS + (_WORK_BITS if self._work else _RANK_BITS)
+        self._levels = (max(ranks.values(), default=0) + 1) * len(priorities)
+
+    def weigh(self, job: Job, queue: QueueState, victims: Sequence[Victim]) -> None:
+        level = self._ranks[queue] * len(self._priorities) + self._priorities[job.priority]
+        surcharges = self._surcharges(job) if len(victims) > 1 else {}
+        for victim in victims:
+            cost = sum(map(self._cost, victim.tasks))
+            if surcharges and not victim.whole:
+                cost += max(surcharges[self._cluster.task_priority(task.pod)] for task in victim.tasks)
+            victim.weight = cost << self._level_bits * (level + victim.whole * self._levels)
+
+    def _cost(self, task: Task) -> int:
+        return (self._work(task) << _POD_BITS) + 1 if self._work else 1
+
+    def _surcharges(self, job: Job) -> dict[int, int]:
+        """A pod weighs more than all the pods of lower priority in its job together."""
+        by_priority: dict[int, list[Task]] = {}
+        for task in job.tasks:
+            if task.status is BOUND:
+                by_priority.setdefault(self._cluster.task_priority(task.pod), []).append(task)
+        surcharges, below = {}, 0
+        for priority in sorted(by_priority) if len(by_priority) > 1 else ():
+            surcharges[priority] = below
+            total = below + sum(below + self._cost(task) for task in by_priority[priority])
+            below = min(total, 1 << self._level_bits - _RANK_BITS)
+        return surcharges
