@@ -40,6 +40,21 @@ def test_a_cooldown_runs_from_when_the_pod_was_scheduled_and_its_label_comes_fir
     assert read("Pod", text, v_cooldown_time="1h").cooldown_until_us == parse_time("2026-01-01T00:02:00Z")
 
 
+@pytest.mark.parametrize(
+    ("text", "time_us"),
+    [
+        ("1970-01-01T00:00:05Z", 5_000_000),
+        ("1970-01-01T02:00:05.25+02:00", 5_250_000),
+        ("1970-01-01T00:00:05", None),
+        ("1767225600", None),
+        ("yesterday", None),
+        ("", None),
+    ],
+)
+def test_a_checkpoint_time_that_is_not_rfc_3339_counts_as_absent(text, time_us):
+    assert read("Pod", v_last_checkpoint_time=text).checkpointed_us == time_us
+
+
 def test_only_a_mark_makes_a_pod_revocable():
     marks = [
         {},

@@ -107,7 +107,12 @@ items:
   metadata: &old
     name: old-0
     labels: {app: old}
-    annotations: {scheduling.k8s.io/group-name: old, volcano.sh/cooldown-time: 1s, volcano.sh/preemptable: "true"}
+    annotations:
+      scheduling.k8s.io/group-name: old
+      volcano.sh/cooldown-time: 1s
+      volcano.sh/preemptable: "true"
+      volcano.sh/last-checkpoint-time: 2025-12-31T23:30:00Z
+      tephra/essential: "false"
   spec: {nodeName: n1, containers: &large [{name: main, resources: {requests: {cpu: 5}}}]}
   status:
     phase: Running
@@ -118,7 +123,7 @@ items:
 - kind: Pod
   metadata:
     generateName: picky-
-    labels: {app: picky}
+    labels: {app: picky, spark-role: driver}
     annotations:
       scheduling.volcano.sh/queue-name: b
       volcano.sh/task-priority: "5"
@@ -155,10 +160,12 @@ items:
     queue: b
     priorityClassName: high
     networkTopology: {mode: hard, highestTierAllowed: 2}
+    policies: [{event: PodEvicted, action: RestartJob, timeout: 1m}]
     tasks:
       - {name: head, replicas: 1, template: {spec: {containers: [{name: main, resources: {requests: {cpu: 1}}}]}}}
       - name: worker
         replicas: 2
+        policies: [{exitCode: 3, action: AbortJob}, {events: ["*"], action: RestartPartition}]
         partitionPolicy: {totalPartitions: 2, partitionSize: 1, minPartitions: 2, networkTopology: {highestTierName: rack}}
         template: {spec: {containers: [{name: main, resources: {limits: {cpu: 2, nvidia.com/gpu: 1}}}]}}
 - apiVersion: apps/v1

@@ -91,6 +91,8 @@ SAMPLES = [
         run_time_us=1_500_000,
         started_us=10**15,
         cooldown_until_us=10**15 + 1,
+        essential=True,
+        checkpointed_us=10**15 + 2,
     ),
     o.PodGroup(
         **named("group"),

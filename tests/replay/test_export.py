@@ -26,6 +26,7 @@ from tephra_events import (
     RecordedSession,
     Refused,
     Requirement,
+    decode_change,
     decode_decision,
     write_archive,
 )
@@ -100,6 +101,17 @@ def test_the_archive_being_read_is_never_replaced(tmp_path):
 @pytest.mark.parametrize("scenario", SCENARIO_NAMES)
 def test_every_scenario_is_decided_the_same_under_other_names(scenario, tmp_path):
     assert b"ns/" not in anonymized(played(scenario).run, tmp_path / "log")
+
+
+def test_a_driver_stays_essential_and_keeps_its_checkpoint_when_its_labels_are_replaced(tmp_path):
+    world = World(build.config("enqueue, allocate", "gang"), build.node("n", cpu=4))
+    saved_us = world.now_us - 60_000_000
+    world.put(build.pod("p", "", cpu=1, labels={"spark-role": "driver"}, essential=True, checkpointed_us=saved_us))
+    world.schedule()
+    assert b"spark" not in anonymized(world.run, tmp_path / "log")
+    changes = (decode_change(entry) for session in Archive(tmp_path / "log").sessions() for entry in session.changes)
+    [pod] = (change.object for change in changes if isinstance(change, Put) and change.object.kind == "Pod")
+    assert (pod.essential, pod.checkpointed_us) == (True, saved_us)
 
 
 @hypothesis_settings(max_examples=25)

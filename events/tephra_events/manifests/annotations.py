@@ -9,18 +9,21 @@ from tephra_events.fields import INT32_MAX, Fields
 from tephra_events.model.constraints import FitStrategy
 from tephra_events.model.objects import Portion
 from tephra_events.model.record import MAX_TIME_US
-from tephra_events.model.times import parse_duration
+from tephra_events.model.times import parse_duration, parse_time
 
 RUN_TIME = "tephra/run-time"
+ESSENTIAL = "tephra/essential"
 GROUP = "scheduling.k8s.io/group-name"
 QUEUE = "scheduling.volcano.sh/queue-name"
 ROLE = "volcano.sh/task-spec"
 PREEMPTABLE = "volcano.sh/preemptable"
 COOLDOWN = "volcano.sh/cooldown-time"
+CHECKPOINT_TIME = "volcano.sh/last-checkpoint-time"
 REVOCABLE_ZONE = "volcano.sh/revocable-zone"
 STRATEGY, STRATEGY_WEIGHTS = "volcano.sh/resource-strategy-scoring-type", "volcano.sh/resource-strategy-weight"
 PLACEMENT_KEYS = (PREEMPTABLE, REVOCABLE_ZONE, STRATEGY, STRATEGY_WEIGHTS)
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")
+_FALSE = ("0", "f", "F", "false", "False", "FALSE")
 _MAX_LEVELS = 64
 
 
@@ -33,6 +36,19 @@ def duration(*texts: str) -> int | None:
         except ValueError:
             continue
     return None
+
+
+def instant(text: str) -> int | None:
+    """An RFC 3339 time, in microseconds."""
+    try:
+        return parse_time(text) if text else None
+    except ValueError:
+        return None
+
+
+def boolean(text: str) -> bool | None:
+    """A truth value, in any of Go's spellings."""
+    return True if text in _TRUE else False if text in _FALSE else None
 
 
 def preemptable(annotations: Fields, labels: Mapping[str, str]) -> bool | None:

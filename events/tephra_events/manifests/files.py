@@ -12,12 +12,13 @@ from tephra_events.fields import Fields
 from tephra_events.manifests.configs import GivenConfig, config_key
 from tephra_events.manifests.convert import convert
 from tephra_events.manifests.documents import files_in, items_in, place_of, read_documents
+from tephra_events.manifests.essential import JobPolicies, JobReference, deciding_job, to_job_policies, under_policies
 from tephra_events.manifests.expansion import Dependents, expand
 from tephra_events.manifests.metadata import owner_of
 from tephra_events.manifests.names import manifests_named
 from tephra_events.manifests.typos import check_typos
-from tephra_events.manifests.workloads import Workload, to_workload
-from tephra_events.model.objects import AnyObject
+from tephra_events.manifests.workloads import VolcanoJob, Workload, to_workload
+from tephra_events.model.objects import AnyObject, Pod
 
 _OBJECTS_PER_REPORT = 1000
 # To delete an object, its kind and metadata are enough. These stand in for what else its conversion insists on.
@@ -80,6 +81,9 @@ class _Loader:
         """Each with the number of objects before it. Of two with one name, the later counts."""
         self._dependents: Dependents = {}
         self._generated: Counter[str] = Counter()
+        self._policies: dict[str, JobPolicies] = {}
+        self._job_members: list[tuple[int, Pod, JobReference]] = []
+        """The given pods of Volcano's Jobs, each with its index among the objects."""
 
     def read(self, file: Path, progress: Callable[[str, float], None]) -> None:
         place = place_of(file)
@@ -96,6 +100,7 @@ class _Loader:
                 raise InputError(f"{place}: {_title(item, index + 1)}: {error}") from None
 
     def finish(self, progress: Callable[[str, float], None]) -> Manifests:
+        self._join_jobs_and_pods()
         found, placed = self._found, sorted(self._workloads.values(), key=lambda pair: pair[0])
         found.workloads = [workload for _, workload in placed]
         if whole := [workload for workload in found.workloads if self._is_expandable(workload)]:
@@ -119,16 +124,33 @@ class _Loader:
         found = convert(item, kind)
         if found:
             check_typos(item, kind)
-            self._found.objects.append(found)
-            if kind in ("PodGroup", "ReplicaSet") and (owner := owner_of(item.map("metadata"))):
-                self._dependents[kind, found.key.partition("/")[0], owner] = found.name
+            self._add_object(found, item.map("metadata"))
         if found and kind in ("Pod", "PodGroup"):
             return
         workload = to_workload(item, place)
         if workload and (self._to_delete or self._is_expandable(workload)):
-            self._workloads[type(workload), workload.namespace, workload.name] = len(self._found.objects), workload
+            self._add_workload(workload)
         elif not found:
             self._found.skipped[kind] += 1
+
+    def _add_object(self, found: AnyObject, metadata: Fields) -> None:
+        if isinstance(found, Pod):
+            if found.owner and (job := deciding_job(found, metadata)):
+                self._job_members.append((len(self._found.objects), found, job))
+        elif found.kind in ("PodGroup", "ReplicaSet") and (owner := owner_of(metadata)):
+            self._dependents[found.kind, found.key.partition("/")[0], owner] = found.name
+        self._found.objects.append(found)
+
+    def _add_workload(self, workload: Workload) -> None:
+        self._workloads[type(workload), workload.namespace, workload.name] = len(self._found.objects), workload
+        if isinstance(workload, VolcanoJob):
+            policies = to_job_policies(workload.item)
+            self._policies[policies.key] = policies
+
+    def _join_jobs_and_pods(self) -> None:
+        """An export has a Volcano Job's real pods, before or after the Job that says whether they are essential."""
+        for index, pod, job in self._job_members:
+            self._found.objects[index] = under_policies(pod, job, self._policies.get(job.key))
 
     def _is_expandable(self, workload: Workload) -> bool:
         if workload.spec.has("template") or workload.spec.has("tasks"):

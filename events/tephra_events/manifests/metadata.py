@@ -8,6 +8,7 @@ from tephra_events.model.times import parse_time
 
 MAX_NAME_LENGTH = 253
 
+_NO_CONTROLLER = Fields(None)
 _parse_time = lru_cache(maxsize=4096)(parse_time)
 
 
@@ -46,10 +47,16 @@ def name_and_namespace(metadata: Fields) -> tuple[str, str]:
 
 def owner_of(metadata: Fields) -> str:
     """The controlling object, as `Kind/name`."""
+    reference = controller_of(metadata)
+    return f"{reference.text('kind')}/{reference.text('name')}" if reference else ""
+
+
+def controller_of(metadata: Fields) -> Fields:
+    """The owner reference to the controlling object. It is empty if there is none."""
     for reference in metadata.maps("ownerReferences"):
         if reference.flag("controller"):
-            return f"{reference.text('kind')}/{reference.text('name')}"
-    return ""
+            return reference
+    return _NO_CONTROLLER
 
 
 def _name(metadata: Fields, key: str, default: str) -> str:

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from tephra_events.fields import Fields
-from tephra_events.manifests.annotations import COOLDOWN, GROUP, ROLE, duration, preemptable
+from tephra_events.manifests.annotations import CHECKPOINT_TIME, COOLDOWN, GROUP, ROLE, duration, instant, preemptable
+from tephra_events.manifests.essential import declared_essential
 from tephra_events.manifests.metadata import name_and_namespace, owner_of, read_time
 from tephra_events.manifests.pod_template import template_pod
 from tephra_events.manifests.volumes import claim_names
@@ -36,6 +37,8 @@ def to_pod(item: Fields) -> Pod:
         terminating=metadata.has("deletionTimestamp"),
         started_us=read_time(status, "startTime"),
         cooldown_until_us=_cooldown_end(cooldown, status) if cooldown else None,
+        essential=bool(declared_essential(annotations, labels)),
+        checkpointed_us=instant(annotations.text(CHECKPOINT_TIME)),
     )
 
 

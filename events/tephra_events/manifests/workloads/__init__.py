@@ -7,7 +7,7 @@ from tephra_events.manifests.workloads.kubernetes import Deployment, Job, Replic
 from tephra_events.manifests.workloads.volcano import VolcanoJob
 from tephra_events.model.kinds import DEPLOYMENT, JOB, KINDS, VOLCANO_JOB, Kind
 
-__all__ = ["Workload", "to_workload"]
+__all__ = ["VolcanoJob", "Workload", "to_workload"]
 
 _WORKLOADS: dict[str, tuple[Kind, type[Workload]]] = {
     "Job": (JOB, Job),

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tephra_events.fields import Fields
-from tephra_events.manifests.annotations import COOLDOWN, GROUP, PREEMPTABLE, REVOCABLE_ZONE, ROLE
+from tephra_events.manifests.annotations import COOLDOWN, ESSENTIAL, GROUP, PREEMPTABLE, REVOCABLE_ZONE, ROLE, boolean
+from tephra_events.manifests.essential import JobPolicies, task_name, to_job_policies
 from tephra_events.manifests.network import to_network_limit
 from tephra_events.manifests.typos import reject_confused_fields, reject_typos
 from tephra_events.manifests.volcano import to_pod_group
@@ -26,6 +27,7 @@ class _Role(NamedTuple):
     replicas: int
     minimum: int
     partitions: SubGroupPolicy | None
+    essential: bool
 
 
 class VolcanoJob(Workload):
@@ -63,12 +65,13 @@ class VolcanoJob(Workload):
         return (name for name in pod.claims if re.fullmatch(rf"{re.escape(self.name)}-pvc-[0-9]+", name))
 
     def _roles(self) -> list[_Role]:
-        reject_typos(self.spec, ("minAvailable", "tasks", "queue", "schedulerName", "networkTopology"))
+        reject_typos(self.spec, ("minAvailable", "tasks", "queue", "schedulerName", "networkTopology", "policies"))
         reject_confused_fields(self.spec, "VolcanoJob")
         roles: dict[str, _Role] = {}
+        policies = to_job_policies(self.item)
         for index, task in enumerate(self.spec.maps("tasks")):
-            reject_typos(task, ("replicas", "minAvailable", "template", "partitionPolicy"))
-            name, replicas = task.text("name", f"default{index}"), self._count(task, "replicas", 0)
+            reject_typos(task, ("replicas", "minAvailable", "template", "partitionPolicy", "policies"))
+            name, replicas = task_name(task, index), self._count(task, "replicas", 0)
             if name in roles:
                 task.fail("name", f"{name!r} is the name of another task too; rename one")
             partitions = _partitions(task, name, replicas)
@@ -76,7 +79,8 @@ class VolcanoJob(Workload):
             minimum = task.integer("minAvailable", whole or replicas, least=0)
             if minimum > replicas:
                 task.fail("minAvailable", f"{minimum} is more than the task's {replicas} replicas; lower it")
-            roles[name] = _Role(name, pod_template(task), replicas, minimum, partitions)
+            template = pod_template(task)
+            roles[name] = _Role(name, template, replicas, minimum, partitions, _is_essential(template, name, policies))
         return list(roles.values()) or self.spec.fail("tasks", "is required")
 
     def _claims(self) -> tuple[list[AnyObject], list[str]]:
@@ -106,7 +110,7 @@ class VolcanoJob(Workload):
             "schedulerName": given.text("schedulerName") or self.spec.text("schedulerName", "volcano"),
             "priorityClassName": given.text("priorityClassName") or self.spec.text("priorityClassName"),
         }
-        annotations |= {GROUP: group_name, ROLE: role.name}
+        annotations |= {GROUP: group_name, ROLE: role.name} | ({ESSENTIAL: "true"} if role.essential else {})
         name = f"{self.name}-{role.name}-{index}"
         pod = self._pod(role.template, name, labels, annotations, **spec)
         return replace(pod, claims=tuple(dict.fromkeys((*pod.claims, *claims)))) if claims else pod
@@ -120,6 +124,12 @@ class VolcanoJob(Workload):
             min_role_member={role.name: role.minimum for role in roles},
             sub_groups=tuple(role.partitions for role in roles if role.partitions),
         )
+
+
+def _is_essential(template: Fields, role: str, policies: JobPolicies) -> bool:
+    """Whether the policies make a role's pods essential. The template's annotation overrides them."""
+    explicit = boolean(template.map("metadata").map("annotations").text(ESSENTIAL))
+    return policies.is_essential(role) and explicit is not False
 
 
 def _partitions(task: Fields, role: str, replicas: int) -> SubGroupPolicy | None:

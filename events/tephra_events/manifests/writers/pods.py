@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 
 from tephra_events.manifests import annotations as keys
 from tephra_events.manifests.annotations import duration
+from tephra_events.manifests.essential import is_driver_or_head
 from tephra_events.manifests.placement import PREFERRED, REQUIRED
 from tephra_events.manifests.resources import SCORING_DEFAULTS
 from tephra_events.manifests.writers.values import (
@@ -72,6 +73,8 @@ def _metadata(pod: Pod) -> Manifest:
         keys.REVOCABLE_ZONE: "*" if rules.revocable else "none" if says_so and pod.preemptable else "",
         keys.COOLDOWN: "" if pod.cooldown_until_us is None else "1s",
         keys.RUN_TIME: seconds(pod.run_time_us),
+        keys.ESSENTIAL: str(pod.essential).lower() if pod.essential or is_driver_or_head(pod.labels) else "",
+        keys.CHECKPOINT_TIME: "" if pod.checkpointed_us is None else timestamp(pod.checkpointed_us),
     }
     if strategy := rules.fit_strategy:
         annotations[keys.STRATEGY] = f"{'Most' if strategy.most_allocated else 'Least'}Allocated"
