@@ -10,11 +10,11 @@ from tephra_daemon.kube import metrics
 from tephra_daemon.kube.act.executor import Executor
 from tephra_daemon.kube.client.api import ApiError
 from tephra_daemon.kube.client.rate_limiter import RequestPriority
-from tephra_daemon.kube.client.resources import POD, WATCHED
+from tephra_daemon.kube.client.resources import POD, WATCHED, display_name
 from tephra_daemon.kube.watch.informer_cache import SOURCE, InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_daemon.kube.watch.outbox import Outbox
-from tephra_daemon.kube.watch.reading import CachedObject, reads_the_same
+from tephra_daemon.kube.watch.reading import CachedObject, Reading, reads_the_same
 from tephra_daemon.kube.watch.watcher import Watcher
 from tephra_events.model.changes import Delete
 from tephra_events.model.kinds import KINDS, Kind
@@ -79,9 +79,7 @@ class Reconciler:
                 self._outbox.send_all(_delete_if_unbound(objects.get(key), self._cache.get(kind, key)))
                 self._cache.resend(kind, key)
 
-    def _drift(
-        self, kind: Kind, other: Mapping[str, AnyObject], updated: set[tuple[Kind, str]], where: str
-    ) -> list[str]:
+    def _drift(self, kind: Kind, other: Mapping[str, Reading], updated: set[tuple[Kind, str]], where: str) -> list[str]:
         watched = {key: cached.object for key, cached in self._cache.objects[kind].items()}
         keys = sorted(
             key
@@ -90,7 +88,9 @@ class Reconciler:
         )
         if keys:
             metrics.DRIFT.labels(where).inc(len(keys))
-            logger.warning(f"mending drift in the {where}", kind=kind.name, count=len(keys), first=keys[:_MAX_LOGGED])
+            logger.warning(
+                f"mending drift in the {where}", kind=display_name(kind), count=len(keys), first=keys[:_MAX_LOGGED]
+            )
         return keys
 
 
@@ -100,11 +100,11 @@ def _delete_if_unbound(logged: AnyObject | None, cached: CachedObject | None) ->
     return []
 
 
-async def _fetch(watcher: Watcher) -> dict[str, AnyObject] | None:
+async def _fetch(watcher: Watcher) -> dict[str, Reading] | None:
     try:
         listed, _ = await watcher.fetch(RequestPriority.BACKGROUND)
     except ApiError as error:
         if error.status != HTTPStatus.NOT_FOUND:
-            logger.warning("a kind could not be reconciled", kind=watcher.kind.name, cause=str(error))
+            logger.warning("a kind could not be reconciled", kind=display_name(watcher.kind), cause=str(error))
         return None
     return {key: cached.object for key, cached in listed.items()}

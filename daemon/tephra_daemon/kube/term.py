@@ -10,7 +10,7 @@ from tephra_daemon.kube import metrics
 from tephra_daemon.kube.act.actuator import Actuator
 from tephra_daemon.kube.checked_lease import LEASE_NAME, CheckedLease
 from tephra_daemon.kube.client.api import Api
-from tephra_daemon.kube.client.resources import WATCHED
+from tephra_daemon.kube.client.resources import ALL_WATCHED
 from tephra_daemon.kube.reconciler import Reconciler
 from tephra_daemon.kube.watch.informer_cache import SOURCE, InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
@@ -51,7 +51,7 @@ class Term:
         self._log, self._lease, self._api, self._options = log, lease, api, options
         self._outbox = Outbox(log, observing=not options.act)
         self._cache = InformerCache(self._outbox.send)
-        self._watchers = [Watcher(kind, api, self._cache) for kind in WATCHED]
+        self._watchers = [Watcher(kind, api, self._cache) for kind in ALL_WATCHED]
         self._actuator: Actuator | None = None
         self._synced = False
         self._epoch, self._sync_request = 0, ""

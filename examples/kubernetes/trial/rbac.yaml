@@ -26,6 +26,9 @@ rules:
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses, csinodes]
   verbs: [list, watch]
+- apiGroups: [batch.volcano.sh]
+  resources: [jobs]
+  verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

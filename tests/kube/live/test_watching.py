@@ -30,7 +30,7 @@ def test_lists_are_paged_watches_resumed_and_idle_updates_dropped(cluster, proxy
     assert len(puts(cluster, Node)) == PAGE_OBJECTS + 1
     assert set(cluster.changes(SyncStarted)[0].kinds) == {kind.name for kind in WATCHED}
     eventually(lambda: len(proxy.seen("watch=true", 200)) == len(WATCHED))
-    lists = len(proxy.seen("limit="))
+    lists = len(proxy.seen("limit=", 200))
 
     heartbeat = {"type": "Ready", "status": "True", "lastHeartbeatTime": "2026-01-01T00:00:00Z"}
     cluster.patch("Node", "n0", {"status": {"conditions": [heartbeat]}}, "status")
@@ -40,7 +40,7 @@ def test_lists_are_paged_watches_resumed_and_idle_updates_dropped(cluster, proxy
     hold.release()
     eventually(lambda: puts(cluster, Node, "n1")[-1].cordoned)
     assert len(puts(cluster, Node, "n0")) == 1
-    assert len(proxy.seen("limit=")) == lists
+    assert len(proxy.seen("limit=", 200)) == lists
     bridge.wait_to_say("no daemon serves this cluster")
 
 
@@ -76,6 +76,19 @@ def test_drift_in_the_watch_and_in_the_log_is_reported_and_mended(cluster, proxy
     eventually(lambda: len(puts(cluster, Node, "n1")) == 2 and "ghost" in {d.key for d in cluster.changes(Delete)})
     assert "mending drift in the log" in bridge.said
     assert "usage" not in {delete.key for delete in cluster.changes(Delete)}
+
+
+def test_a_running_pods_checkpoints_reach_the_log_and_a_malformed_time_does_no_harm(cluster):
+    def saved_at(text):
+        cluster.patch("Pod", "train", {"metadata": {"annotations": {"volcano.sh/last-checkpoint-time": text}}})
+
+    cluster.create(node("n1"), pod("train", on="n1"))
+    cluster.start_bridge(act=False).wait_to_say("observing")
+    saved_at("1970-01-01T01:00:05+01:00")
+    eventually(lambda: puts(cluster, Pod)[-1].checkpointed_us == 5_000_000)
+    saved_at("just now")
+    eventually(lambda: puts(cluster, Pod)[-1].checkpointed_us is None)
+    assert puts(cluster, Pod)[-1] == puts(cluster, Pod)[0]
 
 
 def test_a_sync_is_sent_when_asked_for_and_when_redis_has_lost_everything(cluster):

@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from tephra_daemon.kube.client.resources import NAMESPACE, NODE, POD, POD_GROUP, WATCHED
+from tephra_daemon.kube.client.resources import ALL_WATCHED, NAMESPACE, NODE, POD, POD_GROUP
 from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.reading import read
 
@@ -61,7 +61,7 @@ def test_a_new_list_sends_only_what_differs_and_as_one_batch(cache, sent):
 
 
 def test_the_watch_is_restored_only_when_every_kind_is(cache, sent):
-    for kind in WATCHED:
+    for kind in ALL_WATCHED:
         cache.watch_restored(kind)
     sent.clear()
     cache.watch_lost(POD)
@@ -70,6 +70,15 @@ def test_the_watch_is_restored_only_when_every_kind_is(cache, sent):
     assert types(sent) == ["WatchLost"]
     cache.watch_restored(NODE)
     assert types(sent) == ["WatchLost", "WatchRestored"]
+
+
+def test_each_checkpoint_of_a_running_pod_is_sent_and_a_malformed_time_counts_as_none(cache, sent):
+    for text in ("1970-01-01T00:00:01Z", "1970-01-01T00:00:02Z", "1970-01-01T00:00:02Z", "just now"):
+        running = pod("p", nodeName="n1") | {"status": {"phase": "Running"}}
+        running["metadata"]["annotations"] = {"volcano.sh/last-checkpoint-time": text}
+        cache.put(POD, running)
+    assert [change.object.checkpointed_us for change in sent] == [1_000_000, 2_000_000, None]
+    assert (sent[-1].object.unsupported, sent[-1].object.requests) == ((), {"cpu": 1000})
 
 
 def test_a_deleted_namespace_is_still_one_to_hide(cache):

@@ -2,13 +2,22 @@
 
 from typing import NamedTuple
 
-from tephra_events.model.kinds import KINDS, Kind
+from tephra_events.model.kinds import KINDS, VOLCANO_JOB, Kind
 
 NODE, POD, NAMESPACE = KINDS["Node"], KINDS["Pod"], KINDS["Namespace"]
 VOLUME, CLAIM = KINDS["PersistentVolume"], KINDS["PersistentVolumeClaim"]
 POD_GROUP, QUEUE, HYPER_NODE = KINDS["PodGroup"], KINDS["Queue"], KINDS["HyperNode"]
 EVENT = Kind("Event", "v1", "events", namespaced=True)
 WATCHED = tuple(kind for kind in KINDS.values() if kind.watched)
+"""The kinds that go to the log."""
+CONSULTED = (VOLCANO_JOB,)
+"""The kinds that are watched only for what they say about pods. The bridge carries on if it may not read them."""
+ALL_WATCHED = (*WATCHED, *CONSULTED)
+
+
+def display_name(kind: Kind) -> str:
+    """The kind's name in the bridge's own log, where a bare `Job` would be taken for Kubernetes' own."""
+    return f"{kind.name}.{kind.group}" if kind is VOLCANO_JOB else kind.name
 
 
 class Permission(NamedTuple):
@@ -23,7 +32,7 @@ class Permission(NamedTuple):
         return f"{self.kind.plural}/{self.subresource}" if self.subresource else self.kind.plural
 
 
-TO_OBSERVE = tuple(Permission(verb, kind) for kind in WATCHED for verb in ("list", "watch"))
+TO_OBSERVE = tuple(Permission(verb, kind) for kind in ALL_WATCHED for verb in ("list", "watch"))
 TO_ACT = (
     Permission("get", POD),
     Permission("create", POD, "binding"),

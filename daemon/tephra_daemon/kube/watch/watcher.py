@@ -9,8 +9,9 @@ import structlog
 
 from tephra_daemon.kube.client.api import Api, ApiError
 from tephra_daemon.kube.client.rate_limiter import RequestPriority
+from tephra_daemon.kube.client.resources import CONSULTED, display_name
 from tephra_daemon.kube.watch.informer_cache import InformerCache
-from tephra_daemon.kube.watch.reading import CachedObject, key_of, read
+from tephra_daemon.kube.watch.reading import CachedObject, key_of
 from tephra_events.model.kinds import Kind
 from tephra_events.redis_log.retry import ExponentialBackoff
 
@@ -18,6 +19,10 @@ FIRST_RETRY_S, LONGEST_RETRY_S = 0.2, 3.0
 CRD_POLL_S = 5.0
 _CATCH_UP_S = 0.3
 """A resumed watch first brings what was missed, or a 410."""
+_FORBIDDEN = (
+    "carrying on without the right to list and watch Volcano's Jobs, so evicting one pod may restart a whole job; "
+    "grant what is in examples/kubernetes/trial/rbac.yaml"
+)
 
 logger = structlog.get_logger()
 
@@ -27,6 +32,7 @@ class Watcher:
 
     def __init__(self, kind: Kind, api: Api, cache: InformerCache) -> None:
         self.kind, self._api, self._cache = kind, api, cache
+        self._name = display_name(kind)
         self._version = ""
         """Where to resume. Empty if a list is needed."""
         self._last_error = ""
@@ -48,13 +54,12 @@ class Watcher:
 
     async def fetch(self, priority: RequestPriority) -> tuple[dict[str, CachedObject], str]:
         """Every object, and the list's version. Raises ApiError."""
-        known, listed, version = self._cache.objects[self.kind], {}, ""
+        listed, version = {}, ""
         async for page in self._api.pages(self.kind, priority):
             version = page.version
             for manifest in page.items:
-                key = key_of(manifest)
-                if cached := read(self.kind, manifest, known.get(key)):
-                    listed[key] = cached
+                if cached := self._cache.read(self.kind, manifest):
+                    listed[key_of(manifest)] = cached
         return listed, version
 
     def relist(self) -> None:
@@ -91,24 +96,39 @@ class Watcher:
 
     async def _recover_from(self, error: ApiError) -> None:
         if self.kind.custom and error.status == HTTPStatus.NOT_FOUND:
-            if self._last_error != "absent":
-                logger.info("carrying on without a kind whose CRD is not installed", kind=self.kind.name)
-            self._version, self._last_error = "", "absent"
-            self._cache.replace(self.kind, {})
-            self._cache.watch_restored(self.kind)
-            await asyncio.sleep(CRD_POLL_S)
+            self._mark_absent()
+        elif self.kind in CONSULTED and error.status == HTTPStatus.FORBIDDEN:
+            self._mark_forbidden()
+        else:
+            self._mark_lost(error)
             return
+        self._cache.watch_restored(self.kind)
+        await asyncio.sleep(CRD_POLL_S)
+
+    def _mark_absent(self) -> None:
+        if self._last_error != "absent":
+            logger.info("carrying on without a kind whose CRD is not installed", kind=self._name)
+        self._version, self._last_error = "", "absent"
+        self._cache.replace(self.kind, {})
+
+    def _mark_forbidden(self) -> None:
+        """What was read before stays, as the best that is known."""
+        if self._last_error != "forbidden":
+            logger.warning(_FORBIDDEN, kind=self._name)
+        self._last_error = "forbidden"
+
+    def _mark_lost(self, error: ApiError) -> None:
         self._cache.watch_lost(self.kind)
         # 504 is the answer to a version from the future, as after etcd was restored.
         if error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
-            logger.info("listing again: the watch cannot be resumed", kind=self.kind.name, cause=str(error))
+            logger.info("listing again: the watch cannot be resumed", kind=self._name, cause=str(error))
             self._version = ""
         elif self._last_error != str(error):
-            logger.warning("watch lost; no session runs until it is back", kind=self.kind.name, cause=str(error))
+            logger.warning("watch lost; no session runs until it is back", kind=self._name, cause=str(error))
             self._last_error = str(error)
 
     def _mark_restored(self) -> None:
         if self._last_error:
-            logger.info("watching", kind=self.kind.name)
+            logger.info("watching", kind=self._name)
         self._last_error = ""
         self._cache.watch_restored(self.kind)
