@@ -129,7 +129,7 @@ class JobAllocator:
             self._obstacle = self._obstacle or refusal
             return None
         fit = session.placer.fit(task)
-        choice = fit.choose(task.pod.nominated_node)
+        choice = fit.choose(task.pod.nominated_node, session.policy.preferred_nodes(self._queue, task.shape.amounts))
         if choice is None:
             if self._obstacle is None:
                 needed = max(gap, 1)

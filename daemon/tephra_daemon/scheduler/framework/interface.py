@@ -75,6 +75,10 @@ class QuotaPlugin(Protocol):
         """What `limits` would be if no other queue were allocated anything."""
         return self.limits(queue)
 
+    def preferred_nodes(self, queue: QueueState, request: Mapping[str, int]) -> Mask | None:
+        """The nodes that hold the queue's share, if a pod that went elsewhere would take that of another queue."""
+        return None
+
     def within_deserved(self, queue: QueueState, request: Mapping[str, int]) -> bool:
         """Whether the queue could be allocated this much more without borrowing."""
         return True

@@ -1,6 +1,6 @@
 """The capacity that queues can use, split by who can use it. Only that is shared out (law 15)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from operator import and_, or_
 from typing import NamedTuple
@@ -55,6 +55,12 @@ class NodePools:
         """Of each pool, without what other schedulers' pods take."""
         left = self._left_to_us(resource)
         return [int(left[pool.rows].sum()) for pool in self._pools]
+
+    def mask(self, pools: Iterable[int]) -> Mask:
+        mask = np.zeros(self._table.size, np.bool_)
+        for pool in pools:
+            mask[self._pools[pool].rows] = True
+        return mask
 
     def total(self, resource: str) -> int:
         outside = (amounts[resource] for by_selection in self.outside.values() for amounts in by_selection.values())

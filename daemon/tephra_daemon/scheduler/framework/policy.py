@@ -6,6 +6,7 @@ from typing import Any
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import RESERVED, Job, QueueState, Status, Task
 from tephra_daemon.cache.resources import Resources
+from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.flags import FLAGS
 from tephra_daemon.scheduler.framework.interface import (
@@ -182,6 +183,9 @@ class Policy:
             if not plugin.within_deserved(queue, request):
                 return False
         return bool(self._sharers) or not self.overused(queue)
+
+    def preferred_nodes(self, queue: QueueState, request: Mapping[str, int]) -> Mask | None:
+        return self._sharers[0].preferred_nodes(queue, request) if self._sharers else None
 
     def limits(self, queue: QueueState, *, hard_only: bool = False) -> list[Limit]:
         return [limit for plugin in self._limiters for limit in plugin.limits(queue) if limit.hard or not hard_only]

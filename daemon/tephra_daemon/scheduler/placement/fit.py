@@ -42,11 +42,13 @@ class Fit:
     def one_per_node(self) -> bool:
         return any(isinstance(r, AntiAffinityRule) and r.counts_itself and r.domains.labelled.all() for r in self.rules)
 
-    def choose(self, nominated: str = "") -> tuple[NodeState, Status] | None:
-        """The best node that fits now, else the best that will fit later. A nominated node comes first in each."""
+    def choose(self, nominated: str = "", preferred: Mask | None = None) -> tuple[NodeState, Status] | None:
+        """The best node that fits now, else the best that will later. In each: the nominated, the preferred, any."""
         favourite = self.cluster.nodes.get(nominated) if nominated else None
         for now, status in ((True, BOUND), (False, RESERVED)):
-            if node := favourite if favourite and self.admits(favourite, now) else self.best(now):
+            if favourite and self.admits(favourite, now):
+                return favourite, status
+            if node := (None if preferred is None else self.best(now, preferred)) or self.best(now):
                 return node, status
             if not self.cluster.in_transit:
                 break

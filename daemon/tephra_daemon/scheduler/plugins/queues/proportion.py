@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.resources import Resources, clamped
+from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.framework.demand import Demand
+from tephra_daemon.scheduler.framework.node_pools import NodePools
 from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
 from tephra_daemon.scheduler.framework.quota import Deserved, Limit, exceeded
 from tephra_daemon.scheduler.plugins.queues.base import QueuePlugin, spec_of
@@ -33,6 +35,9 @@ class Proportion(QueuePlugin):
 
     def open(self, demand: Demand) -> None:
         self._deserved: dict[QueueState, dict[str, Amount]] | None = None
+        self._dedicated: dict[QueueState, Mask] = {}
+        self._beyond_weight: dict[QueueState, list[str]] = {}
+        """The resources of which a queue deserves more than its weight gives, since others cannot use its nodes."""
         super().open(demand)
         if demand.cluster.waiting:
             self._deserved = self._divide()
@@ -49,6 +54,10 @@ class Proportion(QueuePlugin):
     def within_deserved(self, queue: QueueState, request: Mapping[str, int]) -> bool:
         allocated, deserved = queue.allocated, self.whole_deserved(queue)
         return all(allocated[name] + amount <= deserved[name] for name, amount in request.items() if name != PODS)
+
+    def preferred_nodes(self, queue: QueueState, request: Mapping[str, int]) -> Mask | None:
+        names = self._beyond_weight.get(queue, ())
+        return self._dedicated.get(queue) if any(name in request for name in names) else None
 
     def max_limits(self, queue: QueueState) -> Sequence[Limit]:
         return self._with_capability(
@@ -84,6 +93,7 @@ class Proportion(QueuePlugin):
             for queue, amount in zip(asked, self._fill(name, asked), strict=True):
                 if amount:
                     deserved[queue][name] = amount
+        self._dedicated = _dedicated(self.demand.pools, asked) if self._beyond_weight else {}
         return deserved
 
     def _requests(self, queue: QueueState) -> _Requests:
@@ -114,6 +124,19 @@ class Proportion(QueuePlugin):
             most = max(least, min(self.ceiling(queue, name), wanted.total()))
             demands.append(QueueDemand(spec_of(queue).weight, least, most))
             wants.append(+wanted)
+        by_weight = water_fill(sum(capacities), demands)
         if len(pools.all) <= 1:
-            return water_fill(sum(capacities), demands)
-        return fill_pools(capacities, demands, wants)
+            return by_weight
+        filled = fill_pools(capacities, demands, wants)
+        for queue, amount, plain in zip(asked, filled, by_weight, strict=True):
+            if amount > plain:
+                self._beyond_weight.setdefault(queue, []).append(name)
+        return filled
+
+
+def _dedicated(pools: NodePools, asked: Mapping[QueueState, _Requests]) -> dict[QueueState, Mask]:
+    """The nodes that only one queue can use, for the queues that can use others too."""
+    usable = {queue: {pool for some, _ in requests.by_pools for pool in some} for queue, requests in asked.items()}
+    users = Counter(pool for some in usable.values() for pool in some)
+    own = {queue: {pool for pool in some if users[pool] == 1} for queue, some in usable.items()}
+    return {queue: pools.mask(some) for queue, some in own.items() if some and some != usable[queue]}
