@@ -101,6 +101,8 @@ def _delete_if_unbound(logged: AnyObject | None, cached: CachedObject | None) ->
 
 
 async def _fetch(watcher: Watcher) -> dict[str, Reading] | None:
+    if watcher.is_forbidden:  # it has warned already, and could mend nothing
+        return None
     try:
         listed, _ = await watcher.fetch(RequestPriority.BACKGROUND)
     except ApiError as error:

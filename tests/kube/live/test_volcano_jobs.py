@@ -132,9 +132,12 @@ def test_without_the_right_to_read_jobs_the_bridge_warns_and_schedules(cluster, 
     cluster.create(node("n1"))
     jobs.submit("train")
     cluster.start_daemon()
-    bridge = cluster.start_bridge(through=proxy)
+    bridge = cluster.start_bridge("--reconcile-every", "1s", through=proxy)
     eventually(lambda: len(cluster.bound()) == 2 and len(proxy.seen("batch.volcano.sh", 403)) >= 2)
+    lists = len(proxy.seen("/nodes.*limit="))
+    eventually(lambda: len(proxy.seen("/nodes.*limit=")) >= lists + 2)
     assert bridge.said.count(NO_RIGHT) == 1
+    assert "could not be reconciled" not in bridge.said
     assert "trial/rbac.yaml" in bridge.said
     assert essential(cluster) == []
 

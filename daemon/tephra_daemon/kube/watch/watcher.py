@@ -38,6 +38,11 @@ class Watcher:
         self._last_error = ""
         self._watching: asyncio.Timeout | None = None
 
+    @property
+    def is_forbidden(self) -> bool:
+        """Whether the bridge is carrying on without the right to read this kind."""
+        return self._last_error == "forbidden"
+
     async def run(self) -> None:
         backoff = ExponentialBackoff(FIRST_RETRY_S, LONGEST_RETRY_S, reset_after_s=LONGEST_RETRY_S)
         while True:
@@ -113,7 +118,7 @@ class Watcher:
 
     def _mark_forbidden(self) -> None:
         """What was read before stays, as the best that is known."""
-        if self._last_error != "forbidden":
+        if not self.is_forbidden:
             logger.warning(_FORBIDDEN, kind=self._name)
         self._last_error = "forbidden"
 
