@@ -74,6 +74,16 @@ def test_drivers_and_heads_are_essential_unless_the_annotation_says_otherwise(la
     assert pod.essential is expected
 
 
+@pytest.mark.parametrize("key", ["tephra/essential", "volcano.sh/last-checkpoint-time"])
+@pytest.mark.parametrize("value", ["soon", 12, ["true"], {"at": "noon"}])
+def test_a_malformed_annotation_is_read_as_if_it_were_absent(read, key, value):
+    def objects(annotations):
+        manifest = job(task("a", annotations=annotations), policies=[RESTART])
+        return read(manifest).objects + read(manifest, real_pod("a", annotations)).objects
+
+    assert objects({key: value}) == objects({})
+
+
 @pytest.mark.parametrize("labels", [{}, DRIVER, HEAD])
 @pytest.mark.parametrize("is_essential", [False, True])
 def test_a_written_pod_comes_back_as_essential_as_it_was_whatever_its_labels(labels, is_essential):

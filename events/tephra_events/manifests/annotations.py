@@ -38,16 +38,18 @@ def duration(*texts: str) -> int | None:
     return None
 
 
-def instant(text: str) -> int | None:
+def instant(annotations: Fields, key: str) -> int | None:
     """An RFC 3339 time, in microseconds."""
+    text = _text_or_empty(annotations, key)
     try:
         return parse_time(text) if text else None
     except ValueError:
         return None
 
 
-def boolean(text: str) -> bool | None:
+def boolean(annotations: Fields, key: str) -> bool | None:
     """A truth value, in any of Go's spellings."""
+    text = _text_or_empty(annotations, key)
     return True if text in _TRUE else False if text in _FALSE else None
 
 
@@ -97,3 +99,11 @@ def hierarchy(annotations: Fields) -> tuple[tuple[str, float], ...]:
 
 def _weight(text: str) -> float:
     return min(max(float(text), 1.0), INT32_MAX) if re.fullmatch(r"[0-9]+(\.[0-9]*)?", text) else 1.0
+
+
+def _text_or_empty(annotations: Fields, key: str) -> str:
+    """A list or a map, which YAML makes of an unquoted value in brackets, must not cost the whole file."""
+    try:
+        return annotations.text(key)
+    except InputError:
+        return ""

@@ -47,7 +47,7 @@ def is_driver_or_head(labels: Mapping[str, str]) -> bool:
 
 def declared_essential(annotations: Fields, labels: Mapping[str, str]) -> bool | None:
     """What a pod's own metadata says, if anything. The annotation overrides the labels."""
-    explicit = boolean(annotations.text(ESSENTIAL))
+    explicit = boolean(annotations, ESSENTIAL)
     return True if explicit is None and is_driver_or_head(labels) else explicit
 
 

@@ -38,7 +38,7 @@ def to_pod(item: Fields) -> Pod:
         started_us=read_time(status, "startTime"),
         cooldown_until_us=_cooldown_end(cooldown, status) if cooldown else None,
         essential=bool(declared_essential(annotations, labels)),
-        checkpointed_us=instant(annotations.text(CHECKPOINT_TIME)),
+        checkpointed_us=instant(annotations, CHECKPOINT_TIME),
     )
 
 

@@ -128,7 +128,7 @@ class VolcanoJob(Workload):
 
 def _is_essential(template: Fields, role: str, policies: JobPolicies) -> bool:
     """Whether the policies make a role's pods essential. The template's annotation overrides them."""
-    explicit = boolean(template.map("metadata").map("annotations").text(ESSENTIAL))
+    explicit = boolean(template.map("metadata").map("annotations"), ESSENTIAL)
     return policies.is_essential(role) and explicit is not False
 
 
