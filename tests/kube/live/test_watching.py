@@ -30,7 +30,8 @@ def test_lists_are_paged_watches_resumed_and_idle_updates_dropped(cluster, proxy
     assert len(puts(cluster, Node)) == PAGE_OBJECTS + 1
     assert set(cluster.changes(SyncStarted)[0].kinds) == {kind.name for kind in WATCHED}
     eventually(lambda: len(proxy.seen("watch=true", 200)) == len(WATCHED))
-    lists = len(proxy.seen("limit=", 200))
+    a_list = "^(?!.*batch.volcano.sh).*limit="  # the absent CRD of Volcano's Jobs is looked for again and again
+    lists = len(proxy.seen(a_list))
 
     heartbeat = {"type": "Ready", "status": "True", "lastHeartbeatTime": "2026-01-01T00:00:00Z"}
     cluster.patch("Node", "n0", {"status": {"conditions": [heartbeat]}}, "status")
@@ -40,7 +41,7 @@ def test_lists_are_paged_watches_resumed_and_idle_updates_dropped(cluster, proxy
     hold.release()
     eventually(lambda: puts(cluster, Node, "n1")[-1].cordoned)
     assert len(puts(cluster, Node, "n0")) == 1
-    assert len(proxy.seen("limit=", 200)) == lists
+    assert len(proxy.seen(a_list)) == lists
     bridge.wait_to_say("no daemon serves this cluster")
 
 
