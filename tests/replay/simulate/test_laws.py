@@ -88,9 +88,10 @@ def judge(log):
     return seen
 
 
-@pytest.mark.parametrize("keeping", ["", "reserve, "], ids=["plain", "with reserve"])
-def test_the_laws_hold_through_overload_and_node_failures(keeping):
-    given = generator.generate(JOBS, generator.default_nodes()[:10], seed=len(keeping))
+@pytest.mark.parametrize(("keeping", "seed"), [("", 0), ("reserve, ", 1)], ids=["plain", "with reserve"])
+def test_the_laws_hold_through_overload_and_node_failures(keeping, seed):
+    """Preemptions are rare here, so each seed is one that has some to judge."""
+    given = generator.generate(JOBS, generator.default_nodes()[:10], seed)
     given = scaling.with_objects(scaling.with_load(given, 1.6), [], QUEUES)
     config = build.config(f"enqueue, {keeping}allocate, backfill, preempt, reclaim", *TIERS)
     run, log = simulate(given, config, Conditions(node_mtbf_us=hours(24), save_every_us=hours(1)))
