@@ -10,6 +10,7 @@ from tephra_cli.commands.sources import open_seeker
 from tephra_cli.options import PATH, on_command_line, option
 
 if TYPE_CHECKING:
+    from tephra_replay.simulate.behaviors import Mix
     from tephra_replay.simulate.workload import Workload
 
 
@@ -20,10 +21,27 @@ def _factor(value: float) -> float:
     return value
 
 
+@options.parsed_by
+def _fraction(value: float | None) -> float | None:
+    if value is not None and not 0 <= value <= 1:
+        raise ValueError(f"{value:g} is not a part from 0 to 1; write 30% as 0.3")
+    return value
+
+
+def _part(name: str, text: str) -> options.Decorator:
+    return option(name, type=float, metavar="PART", callback=_fraction, help=f"The part of the generated {text}")
+
+
 @click.command(epilog="Example: tephra simulate --generate 500 --config a.yaml --config b.yaml --report both.html")
 @option("--nodes", type=PATH, metavar="CSV", help="The cluster. Default: the history's, or 32 nodes of 8 GPUs.")
 @option("--pods", type=PATH, metavar="CSV", help="The jobs, in the plain format or that of Alibaba's GPU trace.")
 @option("--generate", type=click.IntRange(1, 200_000), metavar="JOBS", help="Make up this many training jobs.")
+@_part("--restart-job", "jobs that restart whole when one pod is evicted.")
+@_part("--drivers", "jobs of several pods that have a driver, whose eviction restarts them.")
+@_part("--elastic", "jobs of several pods that need only half of them.")
+@_part("--after-admission", "jobs whose pods are made only once the PodGroup is admitted.")
+@_part("--min-resources", "jobs whose PodGroup has minResources.")
+@_part("--saving", "jobs that save their work as --save-every says. Default: all.")
 @option("--history", type=PATH, metavar="ARCHIVE", help="Take the jobs from this archive, or folder of segments.")
 @option("--live", is_flag=True, help="Take the jobs from the cluster's own history, as `tephra replay` finds it.")
 @options.redis
@@ -52,6 +70,8 @@ def _factor(value: float) -> float:
 @options.duration("--start-delay", "10s", "From a bind until the pod runs.")
 @options.duration("--stop-delay", "30s", "From an eviction until the pod is gone and comes back.")
 @options.duration("--save-every", "0s", "How often jobs save their work. 0s is never.")
+@option("--hide-saves", is_flag=True, help="Do not tell the scheduler when a pod has saved its work.")
+@options.count("--max-retry", 1, None, "A job fails at its Nth restart as a whole.", default=3, show_default=True)
 @options.duration("--node-mtbf", "0s", "Each node's mean time between failures. 0s is never.")
 @options.duration("--repair-time", "1h", "How long a failed node stays down.")
 @options.duration("--tick", "1s", "The step of virtual time. A longer one is quicker and coarser.")
@@ -91,17 +111,34 @@ def _check_sources(given: dict[str, Any]) -> None:
         raise click.UsageError("--since and --until choose part of a history; --stop-after ends a run early")
 
 
+def _mix(given: dict[str, Any]) -> "Mix":
+    from tephra_replay.simulate.behaviors import Mix
+
+    # Each of its fields has an option of the same name.
+    parts = {name: given[name] for name in Mix._fields if given[name] is not None}
+    if parts and not given["generate"]:
+        flag = next(iter(parts)).replace("_", "-")
+        raise click.UsageError(f"--{flag} is for --generate; a CSV of jobs has columns for how each behaves")
+    if "saving" in parts and not given["save_every"]:
+        raise click.UsageError("--saving needs --save-every, which says how often")
+    mix = Mix(**parts)
+    if round(total := mix.restart_job + mix.drivers + mix.elastic, 9) > 1:
+        raise click.UsageError(f"--restart-job, --drivers and --elastic add up to {total:g}, which is more than 1")
+    return mix
+
+
 def _workload(given: dict[str, Any]) -> "Workload":
-    from tephra_replay.simulate import formats, generator, scaling
+    from tephra_replay.simulate import behaviors, formats, generator, scaling
     from tephra_replay.simulate.recorded import recorded_workload
 
+    mix = _mix(given)
     nodes, notes = formats.read_nodes(given["nodes"]) if given["nodes"] else ([], [])
     extra_nodes, objects = formats.read_objects(given["objects"])
     if given["pods"]:
         workload = formats.read_jobs(given["pods"])._replace(nodes=nodes)
     elif given["generate"]:
         base = nodes or extra_nodes or generator.default_nodes()
-        workload = generator.generate(given["generate"], base, given["seed"])
+        workload = behaviors.with_mix(generator.generate(given["generate"], base, given["seed"]), mix, given["seed"])
     else:
         connection = {name: given[name] for name in ("redis", "cluster", "data_dir")}
         with open_seeker(given["history"], **connection) as seeker:

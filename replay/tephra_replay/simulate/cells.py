@@ -100,6 +100,13 @@ def name(text: str, _separator: str = "") -> str:
     return text
 
 
+def restarts_job(text: str, _separator: str) -> bool:
+    """Whether an action on eviction is Volcano's RestartJob, and not RestartPod."""
+    if (action := re.sub(r"[\s_-]+", "", text.lower())) not in ("restartjob", "restartpod"):
+        raise ValueError(f"{text[:60]!r} is not RestartPod or RestartJob")
+    return action == "restartjob"
+
+
 def boolean(text: str, _separator: str) -> bool:
     if text.lower() not in _BOOLEANS:
         raise ValueError(f"{text[:60]!r} is not true or false")

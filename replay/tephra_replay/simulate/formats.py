@@ -12,7 +12,7 @@ from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
 from tephra_events.model.quantity import CPU, MEMORY, PODS
 from tephra_events.model.times import SECOND_US
 from tephra_events.text import counted
-from tephra_replay.simulate import cells
+from tephra_replay.simulate import behaviors, cells
 from tephra_replay.simulate.limits import DAY_US, LONGEST_US, MOST_NODES, MOST_PODS
 from tephra_replay.simulate.table import Row, Table, spellings
 from tephra_replay.simulate.workload import (
@@ -20,6 +20,7 @@ from tephra_replay.simulate.workload import (
     GPU_MODEL,
     HOSTNAME,
     START_US,
+    Behavior,
     Job,
     Member,
     Workload,
@@ -32,6 +33,7 @@ _NODE_COLUMNS = spellings("name node sn", *_SHARED, "model gpu_model", "count", 
 _JOB_COLUMNS = spellings(
     *("name job", "submit submit_time arrival", "duration run_time", "pods replicas", "min_pods min_member"),
     *(*_SHARED, "queue", "priority", "namespace", "gpu_model model gpu_spec", "estimate", "preemptable"),
+    *("on_eviction", "max_retry max_retries", "after_admission", "min_resources", "driver", "elastic", "save_every"),
     *("creation_time", "deletion_time", "scheduled_time", "qos", "gpu_milli", "pod_phase"),
 )
 _DEFAULT_PODS = 110
@@ -129,7 +131,7 @@ class _Plain(_Format):
         )
         run_us = row.required("duration", cells.duration)
         members = [Member(replace(pod, name=f"{name}-{number}"), run_us) for number in range(size)]
-        return Job(group, members, self._submitted(row))
+        return _with_behavior(row, Job(group, members, self._submitted(row)))
 
     def notes(self) -> list[str]:
         serials = not self.dated and 40_000 * SECOND_US <= self._earliest_us <= self._latest_us < 60_000 * SECOND_US
@@ -177,6 +179,26 @@ class _AlibabaTrace(_Format):
         pods = counted(self._never_started, "pod")
         note = f"for {pods} that never started in the trace, the run time is the lifetime"
         return [*super().notes(), *([note] if self._never_started else [])]
+
+
+def _with_behavior(row: Row, job: Job) -> Job:
+    restarts = row.optional("on_eviction", cells.restarts_job, False)
+    driver, elastic = (row.optional(column, cells.boolean, False) for column in ("driver", "elastic"))
+    if driver and restarts:
+        row.fail("driver: with RestartJob every pod restarts the job, not only the driver; give one of the two")
+    if driver and len(job.members) < 2:
+        row.fail("driver: pods counts the driver and its executors, so it must be at least 2")
+    if elastic and job.minimum == len(job.members):
+        row.fail(f"elastic: it needs a min_pods that is less than pods, which is {len(job.members):,}")
+    behavior = Behavior(
+        after_admission=row.optional("after_admission", cells.boolean, False),
+        elastic=elastic,
+        max_retry=row.optional("max_retry", cells.whole(1), None),
+        save_every_us=row.optional("save_every", cells.duration, None),
+    )
+    job = job._replace(behavior=behavior)
+    job = behaviors.with_driver(job) if driver else behaviors.restarting_whole(job) if restarts else job
+    return behaviors.with_min_resources(job) if row.optional("min_resources", cells.boolean, False) else job
 
 
 def _amounts(row: Row, gpus: int) -> dict[str, int]:

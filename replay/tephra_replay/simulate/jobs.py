@@ -1,5 +1,6 @@
 """The state of simulated jobs and pods, and the record that each leaves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -18,6 +19,19 @@ class Stage(Enum):
     DONE = auto()
 
 
+class JobStage(Enum):
+    """Where a job is in its life cycle."""
+
+    ABSENT = auto()
+    ACTIVE = auto()
+    DOOMED = auto()
+    """An essential pod is stopping. The controller acts when it is gone."""
+    RESTARTING = auto()
+    """Its PodGroup is deleted, and the rest of its pods are stopping."""
+    FINISHED = auto()
+    FAILED = auto()
+
+
 class Loss(Enum):
     """Why unsaved work was lost."""
 
@@ -32,6 +46,9 @@ class SimulatedJob:
     number: int
     spec: Job
     queue: str
+    max_retry: int
+    save_every_us: int
+    stage: JobStage = JobStage.ABSENT
     pods: list["Replica"] = field(default_factory=list)
     counts: dict[Stage, int] = field(default_factory=lambda: dict.fromkeys(Stage, 0))
     arrived_us: int | None = None
@@ -40,9 +57,24 @@ class SimulatedJob:
     finished_us: int | None = None
     never_fits: bool = False
     """The scheduler says that the cluster could never hold it."""
+    admitted: bool = False
+    restarts: int = 0
+    restart_cause: Loss = Loss.EVICTION
+
+    @property
+    def has_ended(self) -> bool:
+        return self.stage in (JobStage.FINISHED, JobStage.FAILED)
+
+    @property
+    def awaits_admission(self) -> bool:
+        """Whether its controller holds its pods back."""
+        return self.stage is JobStage.ACTIVE and self.spec.behavior.after_admission and not self.admitted
 
     @property
     def is_up(self) -> bool:
+        """Whether its running pods get work done."""
+        if self.stage is not JobStage.ACTIVE or (self.spec.behavior.driver and self.pods[0].stage is not Stage.RUNNING):
+            return False
         return self.counts[Stage.RUNNING] + self.counts[Stage.DONE] >= self.spec.minimum
 
     @property
@@ -58,8 +90,14 @@ class Replica:
     spec: Member
     pod: Pod
     stage: Stage = Stage.ABSENT
+    is_due: bool = False
+    """Its time has come, so it has a pod whenever the controller can make one."""
+    is_wanted: bool = False
+    """It counts in its queue's demand."""
     saved_us: int = 0
     """Work that no restart loses."""
+    unsaved_us: int = 0
+    """Once it is done, the work after its last save, which a restart of its job makes it do again."""
     working_since_us: int | None = None
     generation: int = 0
     """Rises with every change of stage, which voids the actions that were scheduled for it."""
@@ -69,3 +107,8 @@ class Replica:
         self.job.counts[stage] += 1
         self.stage = stage
         self.generation += 1
+
+    def unless_changed(self, step: Callable[["Replica"], None]) -> Callable[[], None]:
+        """An action for a timer, which does nothing if the generation has risen by then."""
+        generation = self.generation
+        return lambda: step(self) if self.generation == generation else None

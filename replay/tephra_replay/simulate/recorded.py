@@ -1,7 +1,7 @@
 """The workload of a recorded history: who arrived when, and how long each ran once it was bound.
 
 The pod that a controller made after an eviction or a lost node is no new demand, since the simulator makes its own.
-So a member's run time is that of its last replacement.
+So a member's run time is that of its last replacement. The same goes for all the pods of a job that restarts whole.
 """
 
 from collections import Counter, defaultdict
@@ -24,6 +24,9 @@ from tephra_replay.simulate.limits import MOST_PODS, check_size
 from tephra_replay.simulate.workload import Event, Job, Member, Workload
 from tephra_replay.timeline import fold
 
+_RESTART_WITHIN_US = HOUR_US
+"""A PodGroup that comes back later than this is another job of the same name."""
+
 
 @dataclass(eq=False)
 class _Replica:
@@ -44,6 +47,10 @@ class _Job:
     group: PodGroup | None
     replicas: list[_Replica] = field(default_factory=list)
     up: int = 0
+    lost_essentials: set[_Replica] = field(default_factory=set)
+    """Interrupted, and not yet replaced. While there are any, the job is restarting."""
+    deleted_us: int | None = None
+    """When its PodGroup was deleted for a restart."""
 
 
 def recorded_workload(seeker: HistorySeeker, since: HistoryPoint, until: HistoryPoint) -> Workload:
@@ -88,10 +95,7 @@ class _WorkloadBuilder:
         if isinstance(found, Pod):
             self._note_pod(found, new is not None, is_new=old is None)
         elif isinstance(found, PodGroup):
-            if new is None:
-                self._open_jobs.pop(found.key, None)
-            else:
-                self._job_named(found.key).group = found
+            self._note_group(found, new is not None)
         elif found and not isinstance(found, StorageObject):
             self._events.append(Event(self.now_us, found, new is not None))
 
@@ -108,6 +112,7 @@ class _WorkloadBuilder:
             vacant.remove(replica)
             replica.interrupted, replica.ended_us = False, None
             replica.job.up += replica.seen_running
+            replica.job.lost_essentials.discard(replica)
 
     def workload(self) -> Workload:
         jobs = [job for job in self._jobs if job.replicas]
@@ -133,9 +138,20 @@ class _WorkloadBuilder:
         )
 
     def _job_named(self, key: str) -> _Job:
-        if key not in self._open_jobs:
-            self._jobs.append(self._open_jobs.setdefault(key, _Job(None)))
-        return self._open_jobs[key]
+        job = self._open_jobs.get(key)
+        if job is None or (job.deleted_us is not None and self.now_us - job.deleted_us > _RESTART_WITHIN_US):
+            job = self._open_jobs[key] = _Job(None)
+            self._jobs.append(job)
+        return job
+
+    def _note_group(self, group: PodGroup, present: bool) -> None:
+        if present:
+            job = self._job_named(group.key)
+            job.group, job.deleted_us = group, None
+        elif (known := self._open_jobs.get(group.key)) and known.lost_essentials:
+            known.deleted_us = self.now_us
+        else:
+            self._open_jobs.pop(group.key, None)
 
     def _note_pod(self, pod: Pod, present: bool, is_new: bool) -> None:
         ended = not present or pod.phase in ("Succeeded", "Failed")
@@ -145,17 +161,23 @@ class _WorkloadBuilder:
         if is_new and not (ended or pod.terminating):
             self._replicas[pod.uid] = self._replica_for(pod)
         replica = self._replicas.get(pod.uid)
-        if replica is None or replica.ended_us is not None:
+        if replica is None:
             return
-        if ended or pod.terminating:
-            node = self._engine.cluster.nodes.get(pod.node)
-            node_lost = pod.node and not (node and node.spec and node.spec.ready and not node.spec.cordoned)
-            if pod.phase != "Succeeded" and (node_lost or pod.preempted):
-                self._interrupt(replica)
-            else:
-                replica.ended_us = self.now_us
+        if replica.ended_us is not None:
+            if not (present or replica.interrupted) and replica.job.lost_essentials:
+                self._vacate(replica)  # a restart runs the pods that had ended again
+        elif ended or pod.terminating:
+            self._end(replica, pod)
         elif pod.node and pod.phase == "Running" and not replica.seen_running:
             self._start(replica)
+
+    def _end(self, replica: _Replica, pod: Pod) -> None:
+        node = self._engine.cluster.nodes.get(pod.node)
+        node_lost = pod.node and not (node and node.spec and node.spec.ready and not node.spec.cordoned)
+        if pod.phase != "Succeeded" and (node_lost or pod.preempted or replica.job.lost_essentials):
+            self._interrupt(replica)
+        else:
+            replica.ended_us = self.now_us
 
     def _note_foreign(self, pod: Pod, occupies_node: bool) -> None:
         if occupies_node != (pod.uid in self._others):
@@ -164,16 +186,17 @@ class _WorkloadBuilder:
             self._counts["foreign"] += occupies_node
 
     def _replica_for(self, pod: Pod) -> _Replica:
-        vacant, open_job = self._vacant[_replacement_key(pod)], self._open_jobs.get(_job_key(pod))
-        if candidates := [replica for replica in vacant if not pod.group or replica.job is open_job]:
+        vacant = self._vacant[_replacement_key(pod)]
+        job = self._job_named(_job_key(pod)) if pod.group else _Job(None)
+        if candidates := [replica for replica in vacant if not pod.group or replica.job is job]:
             replica = next((other for other in candidates if other.pod.name == pod.name), candidates[0])
             vacant.remove(replica)
+            replica.job.lost_essentials.discard(replica)
             self._replicas.pop(replica.uid, None)
             replica.uid, replica.started_us, replica.ended_us = pod.uid, None, None
             replica.seen_running = replica.interrupted = False
             replica.pod = replace(replica.pod, node="") if not self.now_us else replica.pod
             return replica
-        job = self._job_named(_job_key(pod)) if pod.group else _Job(None)
         if not pod.group:
             self._jobs.append(job)
         job.replicas.append(_Replica(replace(pod, node=pod.node if not self.now_us else ""), self.now_us, job, pod.uid))
@@ -191,9 +214,15 @@ class _WorkloadBuilder:
 
     def _interrupt(self, replica: _Replica) -> None:
         if replica.ended_us is None:
-            replica.interrupted, replica.ended_us = True, self.now_us
-            replica.job.up -= replica.seen_running
-            self._vacant[_replacement_key(replica.pod)].append(replica)
+            replica.ended_us = self.now_us
+            self._vacate(replica)
+            if replica.pod.essential:
+                replica.job.lost_essentials.add(replica)
+
+    def _vacate(self, replica: _Replica) -> None:
+        replica.interrupted = True
+        replica.job.up -= replica.seen_running
+        self._vacant[_replacement_key(replica.pod)].append(replica)
 
     def _run_us(self, replica: _Replica) -> int:
         ended_us = self.now_us if replica.ended_us is None else replica.ended_us
@@ -212,22 +241,28 @@ class _WorkloadBuilder:
             self._counts["volumes"] += bool(pod.claims or pod.gates)
             names[pod.name] += 1
             name = pod.name if names[pod.name] == 1 else f"{pod.name}.{names[pod.name]}"
-            pod = replace(pod, name=name, phase="Pending", nominated_node="", claims=(), gates=(), started_us=None)
-            members.append(Member(pod, run_us or usual_us, replica.arrived_us - arrives_us))
+            members.append(Member(_as_submitted(pod, name), run_us or usual_us, replica.arrived_us - arrives_us))
         members.sort(key=lambda member: not member.pod.node)
-        group = job.group
-        return Job(group and replace(group, phase="Running" if members[0].pod.node else "Pending"), members, arrives_us)
+        self._counts["essential"] += sum(member.pod.essential for member in members)
+        group = job.group and replace(job.group, phase="Running" if members[0].pod.node else "Pending")
+        return Job(group, members, arrives_us)
 
     def _notes(self) -> list[str]:
         texts = {
             "cut": "the history does not show the end of {}, so each runs only as long as it was seen to",
             "unknown": "the history shows no run time for {}, so each gets the median of the others, or else an hour",
             "volumes": "volume claims and scheduling gates are left out, for {}",
+            "essential": "the history has no retry limits, so --max-retry applies to jobs with essential pods, for {}",
             "foreign": "other schedulers' pods take room as recorded, wherever Tephra's now are: {}",
         }
         notes = [text.format(counted(self._counts[key], "pod")) for key, text in texts.items() if self._counts[key]]
         orphans = self._counts["orphans"]
         return notes + [f"left out, since no PodGroup was ever seen: {counted(orphans, 'job')}"] * bool(orphans)
+
+
+def _as_submitted(pod: Pod, name: str) -> Pod:
+    pod = replace(pod, name=name, phase="Pending", nominated_node="", started_us=None, checkpointed_us=None)
+    return replace(pod, claims=(), gates=())
 
 
 def _job_key(pod: Pod) -> str:

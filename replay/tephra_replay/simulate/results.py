@@ -10,7 +10,7 @@ from tephra_events.model.quantity import CPU
 from tephra_events.model.times import HOUR_US, SECOND_US
 from tephra_events.text import counted
 from tephra_replay.simulate.cluster import SimulatedCluster
-from tephra_replay.simulate.jobs import Loss, SimulatedJob
+from tephra_replay.simulate.jobs import JobStage, Loss, SimulatedJob
 from tephra_replay.simulate.simulation import Ending, Simulation
 from tephra_replay.simulate.usage import UsageLevels
 from tephra_replay.simulate.workload import Workload
@@ -49,6 +49,10 @@ class Run(Struct):
     jobs_finished: int
     jobs_unfinished: int
     jobs_that_never_fit: int
+    jobs_failed: int
+    """These, like those that never fit, are among the unfinished."""
+    restarts: int
+    """Of whole jobs, with those at which a job failed."""
     gpu_use: float | None
     gpu_use_while_jobs_wait: float | None
     cpu_use: float | None
@@ -57,6 +61,8 @@ class Run(Struct):
     gpu_hours: GpuHours
     evictions: int
     evictions_by_cause: dict[str, int]
+    victims_just_bound: int
+    """Evicted within 5 s of their bind, for a job that was already waiting at the bind."""
     node_failures: int
     wait: Waits
     wait_by_queue: dict[str, Waits]
@@ -97,8 +103,10 @@ def summarize(name: str, simulation: Simulation, ending: Ending) -> Run:
         duration_s=usage.now_us / SECOND_US,
         sessions=simulation.log.engine.position.session,
         jobs_finished=len(completions),
-        jobs_unfinished=cluster.jobs_left,
+        jobs_unfinished=len(cluster.jobs) - len(completions),
         jobs_that_never_fit=sum(job.never_fits for job in arrived),
+        jobs_failed=sum(job.stage is JobStage.FAILED for job in arrived),
+        restarts=sum(job.restarts for job in arrived),
         gpu_use=_ratio(whole.gpus_held, whole.gpus),
         gpu_use_while_jobs_wait=_ratio(contended.gpus_held, contended.gpus),
         cpu_use=_ratio(whole.cpu_held, whole.cpu),
@@ -107,6 +115,7 @@ def summarize(name: str, simulation: Simulation, ending: Ending) -> Run:
         gpu_hours=_gpu_hours(cluster, whole.gpus_held),
         evictions=cluster.evictions.total(),
         evictions_by_cause=dict(sorted(cluster.evictions.items())),
+        victims_just_bound=cluster.regrets.count,
         node_failures=cluster.nodes.failures,
         wait=_waits(arrived),
         wait_by_queue=_waits_by(sorted(arrived, key=lambda job: job.queue), lambda job: job.queue),
@@ -121,7 +130,7 @@ def summarize(name: str, simulation: Simulation, ending: Ending) -> Run:
 
 
 def notes_on(run: Run, simulation: Simulation) -> Iterator[str]:
-    left = counted(run.jobs_unfinished, "job")
+    left = counted(run.jobs_unfinished - run.jobs_failed, "job")
     if run.ending == "stopped":
         yield f"{run.config}: stopped with {left} unfinished; waits count only the jobs that started"
     elif run.ending == "stuck":
@@ -130,12 +139,15 @@ def notes_on(run: Run, simulation: Simulation) -> Iterator[str]:
         )
         why = ", ".join(f"{count} {reason}" for reason, count in sorted(reasons.items()))
         yield f"{run.config}: {left} can never finish ({why}); waits count only the jobs that started"
+    if run.jobs_failed:
+        yield f"{run.config}: {counted(run.jobs_failed, 'job')} failed at the retry limit; a failed job's work is lost"
     for fault in simulation.faults[:3]:
         yield f"{run.config}: a fault in Tephra undid {fault}; please report it"
 
 
 def _gpu_hours(cluster: SimulatedCluster, held_us: int) -> GpuHours:
-    parts_us = cluster.useful_gpu_us, cluster.lost_gpu_us[Loss.EVICTION], cluster.lost_gpu_us[Loss.FAILURE]
+    work = cluster.kubelets.work
+    parts_us = work.useful_gpu_us, work.lost_gpu_us[Loss.EVICTION], work.lost_gpu_us[Loss.FAILURE]
     idle_us = max(0, held_us - sum(parts_us))
     return GpuHours(*(round(span_us / HOUR_US, 3) for span_us in (held_us, *parts_us, idle_us)))
 

@@ -28,13 +28,13 @@ class Simulation:
     """One workload under one configuration. With `record`, `log` keeps the whole history."""
 
     def __init__(self, workload: Workload, config: Config, conditions: Conditions, *, record: bool = False) -> None:
-        self.cluster = SimulatedCluster(workload, conditions, config.settings)
+        self.cluster = SimulatedCluster(workload, conditions, config)
         self.cluster.changes.insert(0, Configure(source=SOURCE, config=config.document))
         self.log = OfflineRun() if record else _Unrecorded()
         self.faults: list[str] = []
         self._start_us, self._stop_us = workload.start_us, conditions.stop_after_us
         self._ideal_end_us = workload.ideal_end_us
-        longest_us = max(member.run_us for job in workload.jobs for member in job.members)
+        longest_us = max(job.longest_us for job in workload.jobs)
         delays_us = conditions.start_delay_us, conditions.stop_delay_us, conditions.repair_time_us, conditions.tick_us
         self._stall_timeout_us = 2 * (longest_us + sum(delays_us)) + DAY_US
 
@@ -43,7 +43,7 @@ class Simulation:
         while True:
             clock.run_due()
             self._decide()
-            if cluster.last_progress_us == clock.now_us:
+            if cluster.controller.last_progress_us == clock.now_us:
                 cluster.usage.mark_progress()
             on_step(cluster)
             due_us = self.log.engine.next_session_us() if self._has_work() else None
@@ -74,7 +74,7 @@ class Simulation:
         return bool(cluster.waiting or ShortGangs.of(cluster).disrupted or cluster.unsettled.lapsed)
 
     def _run_session(self, now_us: int) -> None:
-        changes, self.cluster.changes = self.cluster.changes, []
+        changes = self.cluster.take_changes()
         if skipped := self.log.fold(changes, now_us):
             raise InputError(f"an object cannot be logged: {skipped[0].message}")
         outcome = self.log.run_session(now_us)
@@ -84,7 +84,7 @@ class Simulation:
 
     def _is_stalled(self) -> bool:
         """Pods keep being moved, and long after the last arrival none finishes."""
-        stalled_us = self.cluster.clock.now_us - max(self.cluster.last_progress_us, self._ideal_end_us)
+        stalled_us = self.cluster.clock.now_us - max(self.cluster.controller.last_progress_us, self._ideal_end_us)
         return stalled_us > self._stall_timeout_us
 
     def _close(self, ending: Ending) -> Ending:

@@ -62,6 +62,7 @@ _OUTCOME: dict[str, Callable[[Run], str]] = {
     "simulated time": lambda run: seconds(run.duration_s),
     "jobs finished": lambda run: f"{run.jobs_finished:,}",
     "jobs unfinished": lambda run: f"{run.jobs_unfinished:,}",
+    "jobs failed": lambda run: f"{run.jobs_failed:,}",
     "mean wait": lambda run: seconds(run.wait.mean_s),
     "mean time to finish": lambda run: seconds(run.mean_completion_s),
 }
@@ -74,6 +75,8 @@ _USE: dict[str, Callable[[Run], str]] = {
 }
 _LOSSES: dict[str, Callable[[Run], str]] = {
     "evictions": lambda run: f"{run.evictions:,}",
+    "victims just bound": lambda run: f"{run.victims_just_bound:,}",
+    "job restarts": lambda run: f"{run.restarts:,}",
     "node failures": lambda run: f"{run.node_failures:,}",
     "GPU-hours of useful work": lambda run: _hours(run.gpu_hours.useful),
     "GPU-hours lost to evictions": lambda run: _hours(run.gpu_hours.lost_to_evictions),

@@ -22,12 +22,27 @@ class Member(NamedTuple):
     """How long after its job it arrives."""
 
 
+class Behavior(NamedTuple):
+    """What a job and its controller do, beyond what its objects say. It restarts if it loses an essential pod."""
+
+    after_admission: bool = False
+    """Its pods are made only while its PodGroup is admitted."""
+    elastic: bool = False
+    """Its pods share their work, so any of them can do what another has left."""
+    driver: bool = False
+    """No work is done without its first pod."""
+    max_retry: int | None = None
+    save_every_us: int | None = None
+    """This and `max_retry` are None where the conditions decide."""
+
+
 class Job(NamedTuple):
     """A PodGroup and its members, or with no group a single pod."""
 
     group: PodGroup | None
     members: Sequence[Member]
     arrives_us: int
+    behavior: Behavior = Behavior()
 
     @property
     def queue(self) -> str:
@@ -37,6 +52,12 @@ class Job(NamedTuple):
     def minimum(self) -> int:
         """How many of its pods must be up for any of them to get work done."""
         return max(1, min(self.group.min_member if self.group else 1, len(self.members)))
+
+    @property
+    def longest_us(self) -> int:
+        """The longest that one of its pods works, if none is interrupted. An elastic job is slowest at its minimum."""
+        runs_us = [member.run_us for member in self.members]
+        return sum(runs_us) // self.minimum if self.behavior.elastic else max(runs_us)
 
     def request(self, resource: str) -> int:
         return sum(member.pod.requests.get(resource, 0) for member in self.members)
@@ -102,6 +123,10 @@ class Conditions(NamedTuple):
     tick_us: int = SECOND_US
     stop_after_us: int = 0
     """0 is when all is done."""
+    max_retry: int = 3
+    """The restart at which a job has failed, as with Volcano's `maxRetry`."""
+    hide_saves: bool = False
+    """Whether the scheduler is never told that a pod has saved its work."""
 
 
 def priority_class(value: int) -> PriorityClass:

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from tephra_daemon.scheduler.config.parser import parse_config
+from tephra_events import Put, Reader
 from tephra_events.model.times import HOUR_US
 from tephra_replay.simulate.results import summarize
 from tephra_replay.simulate.simulation import Simulation
@@ -26,6 +27,10 @@ def job(name, at, run, size=1, gpu=8, priority=0, **rest):
     return Job(group, [Member(replace(pod, priority=priority), hours(run)) for pod in pods], hours(at))
 
 
+def behaving(given, **behavior):
+    return given._replace(behavior=given.behavior._replace(**behavior))
+
+
 def workload(node_count, *jobs, **rest):
     nodes = [build.node(f"n{number}", gpu=8, cpu=8) for number in range(node_count)]
     return Workload(nodes, jobs, implied_objects(jobs), **rest)
@@ -37,3 +42,14 @@ def simulate(given, config=EVICTING, conditions=INSTANT):
     run = summarize("test", simulation, simulation.run())
     assert simulation.faults == []
     return run, simulation.log
+
+
+def history(log):
+    """The log's decisions, and the objects that it puts, in order."""
+    for session in Reader(log, changes=True).sessions():
+        yield from (change.object for change in session.changes if isinstance(change, Put))
+        yield from session.decisions
+
+
+def logged(log, kind):
+    return [found for found in history(log) if isinstance(found, kind)]

@@ -1,5 +1,6 @@
 """tephra simulate"""
 
+import json
 import os
 import pty
 import subprocess
@@ -7,6 +8,11 @@ import sys
 
 import pytest
 
+from tephra_events.archives.archive import Archive
+from tephra_replay.points import HistoryPoint
+from tephra_replay.seeker import HistorySeeker
+from tephra_replay.simulate.recorded import recorded_workload
+from tests.replay.simulate.support import EVICTING
 from tests.support.command import BIN, EXAMPLES, json_lines, tephra
 
 HERE = EXAMPLES / "simulate"
@@ -40,6 +46,30 @@ def test_several_configurations_stand_side_by_side_and_each_gets_a_log(tmp_path)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["page.html", "run-binpack.tephra", "run-spread.tephra"]
 
 
+def test_failed_jobs_and_restarts_are_in_the_table_and_the_json(tmp_path):
+    (tmp_path / "nodes.csv").write_text("name,cpu,gpu\nn,8,8")
+    rows = "name,submit,duration,gpu,priority,on_eviction", "low,0,4h,8,0,RestartJob", "high,1h,1h,8,9,"
+    (tmp_path / "jobs.csv").write_text("\n".join(rows))
+    (tmp_path / "evicting.json").write_text(json.dumps(EVICTING))
+    words = "simulate", "--nodes", tmp_path / "nodes.csv", "--pods", tmp_path / "jobs.csv"
+    words += "--config", tmp_path / "evicting.json", "--max-retry", 1
+    [run] = json_lines(*words)[0]["runs"]
+    assert (run["jobs_failed"], run["restarts"], run["victims_just_bound"]) == (1, 1, 0)
+    lines = {" ".join(line.split()) for line in tephra(*words).stdout.splitlines()}
+    assert {"jobs failed 1", "job restarts 1", "victims just bound 0"} <= lines
+    assert any(line.startswith("note: evicting: 1 job failed at the retry limit") for line in lines)
+
+
+def test_the_options_give_generated_jobs_their_behaviors(tmp_path):
+    parts = "--restart-job", 0.4, "--drivers", 0.3, "--elastic", 0.3, "--after-admission", 1, "--min-resources", 1
+    tephra("simulate", "--generate", 40, *parts, "--log", tmp_path / "run.tephra")
+    seeker = HistorySeeker(Archive(tmp_path / "run.tephra"))
+    jobs = recorded_workload(seeker, HistoryPoint(), HistoryPoint()).jobs
+    kinds = {(job.minimum < len(job.members), job.members[0].pod.essential, job.members[0].pod.role) for job in jobs}
+    assert kinds == {(False, False, ""), (False, True, ""), (True, False, ""), (True, True, "driver")}
+    assert all(job.group.min_resources for job in jobs)
+
+
 def test_names_stay_text_and_jobs_that_cannot_finish_are_explained(tmp_path):
     (tmp_path / "jobs.csv").write_text("name,submit,duration,gpu,queue\na,0,1,1,\x1b[2J<img src=x>\nb,0,1,9,q")
     printed = tephra(*SAMPLE[:4], tmp_path / "jobs.csv", "--report", tmp_path / "page.html").stdout
@@ -63,8 +93,14 @@ def test_no_output_holds_a_character_that_a_terminal_acts_on(tmp_path, output):
         ([*SAMPLE, "--cluster-scale", "1e6"], "over the limit"),
         ([*SAMPLE, "--report", HERE / "jobs.csv"], "one of the files being read"),
         ([*SAMPLE, "--log", HERE / "spread.yaml"], "not a Tephra archive"),
+        ([*SAMPLE, "--elastic", "0.5"], "--elastic is for --generate"),
+        (["simulate", "--generate", "5", "--drivers", "30"], "write 30% as 0.3"),
+        (["simulate", "--generate", "5", "--drivers", "nan"], "not a part from 0 to 1"),
+        (["simulate", "--generate", "5", "--restart-job", "0.6", "--elastic", "0.5"], "add up to 1.1"),
+        (["simulate", "--generate", "5", "--saving", "0.5"], "--saving needs --save-every"),
+        ([*SAMPLE, "--max-retry", "0"], "--max-retry"),
     ],
-    ids=range(6),
+    ids=range(12),
 )
 def test_bad_usage_is_refused_before_any_work(words, complaint):
     assert complaint in tephra(*words, status=2).stderr

@@ -7,9 +7,10 @@ from tephra_events import InputError
 from tephra_replay.points import HistoryPoint
 from tephra_replay.seeker import HistorySeeker
 from tephra_replay.simulate import generator, scaling
+from tephra_replay.simulate.behaviors import restarting_whole
 from tephra_replay.simulate.recorded import recorded_workload
 from tephra_replay.simulate.workload import START_US, Conditions
-from tests.replay.simulate.support import EVICTING, hours, job, simulate, workload
+from tests.replay.simulate.support import EVICTING, INSTANT, hours, job, simulate, workload
 from tests.support import build
 from tests.support.world import World
 
@@ -32,6 +33,24 @@ def test_a_simulations_log_gives_back_its_workload_and_its_results_despite_evict
     assert (timetable(recorded), recorded.notes) == (timetable(given), [])
     second, _ = simulate(recorded, recorded.config, Conditions())
     assert (second.wait, second.gpu_hours, second.node_failures) == (first.wait, first.gpu_hours, first.node_failures)
+
+
+@pytest.mark.parametrize("conditions", [INSTANT, Conditions()], ids=["at once", "with delays"])
+def test_a_job_that_restarted_whole_is_one_job_and_restarts_again(conditions):
+    given = workload(2, restarting_whole(job("low", 0, 4, size=2)), job("high", 1, 1, priority=9))
+    first, log = simulate(given, conditions=conditions)
+    recorded = read(log)
+    assert (len(recorded.jobs), timetable(recorded)) == (2, timetable(given))
+    assert "--max-retry applies" in recorded.notes[0]
+    second, _ = simulate(recorded, conditions=conditions)
+    assert (second.restarts, second.gpu_hours) == (1, first.gpu_hours)
+
+
+def test_the_saves_in_a_history_are_not_carried_into_the_new_run():
+    saving = INSTANT._replace(save_every_us=hours(1))
+    _, log = simulate(workload(1, job("a", 0, 4), job("b", 1.5, 1)), conditions=saving)
+    recorded = read(log, since=START_US + hours(2))
+    assert [job.members[0].pod.checkpointed_us for job in recorded.jobs] == [None, None]
 
 
 def test_more_nodes_shorten_the_recorded_waits():
