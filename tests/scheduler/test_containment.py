@@ -40,7 +40,7 @@ def test_a_bind_to_a_wrong_node_is_caught_before_it_commits(monkeypatch, trap, r
     monkeypatch.setattr(
         Fit,
         "choose",
-        lambda fit, _: (nodes["trap"], choose(fit)[1]) if fit.shape.amounts["cpu"] == 1000 else choose(fit),
+        lambda fit, *_: (nodes["trap"], choose(fit)[1]) if fit.shape.amounts["cpu"] == 1000 else choose(fit),
     )
     decisions, [caught] = run_once(world)
     assert complaint in caught
@@ -67,7 +67,7 @@ def test_evictions_without_a_placement_are_caught(monkeypatch):
 def test_an_exception_half_way_through_a_gang_undoes_that_gang_alone(monkeypatch):
     world = World(build.helm(), build.node("n", cpu=3), build.job("a", 3, cpu=1), build.job("b", 3, cpu=1))
     choose, calls = Fit.choose, iter([1, 1, 0, 1, 1, 1])
-    monkeypatch.setattr(Fit, "choose", lambda fit, _: 1 / next(calls) and choose(fit))
+    monkeypatch.setattr(Fit, "choose", lambda fit, *_: 1 / next(calls) and choose(fit))
     decisions, caught = run_once(world)
     assert (sorted(binds(decisions)), caught) == (["b-w-0", "b-w-1", "b-w-2"], ["ZeroDivisionError"])
 

@@ -115,6 +115,7 @@ _VALUES: dict[str, Callable[[Any, NameMap], Any]] = {
     "proportional": _scarce_resources,
     "strategies": _rescheduling_strategies,
     "thresholds": lambda given, _: _numbers("thresholds", given, "cpu", "mem"),
+    "victimCost": lambda choice, _: choice,
     "tdm.time-zone": lambda zone, _: zone,
 }
 

@@ -10,6 +10,9 @@ from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.reasons import Details, Reason
 from tephra_events.model.record import MAX_INTEGER
 
+GUARANTEE, RESTART = "guarantee", "restart"
+"""What free capacity may be set aside for."""
+
 Deserved = Mapping[str, Fraction | int]
 """Only the resources of which a queue deserves something."""
 

@@ -21,7 +21,7 @@ from tephra_events.model.decisions import Grounds
 NO_VICTIM_PLUGIN = "default"
 """No configured plugin votes on victims, so there are none."""
 NO_RANK = "equal rank"
-GANG, ESSENTIAL, OPTIONAL = "gang", "essential pod", "optional claimant"
+MIN_MEMBER, ESSENTIAL, OPTIONAL = "minMember", "essential pod", "optional claimant"
 
 _MOST_REORDERED = 24
 
@@ -90,7 +90,7 @@ class VictimFilter:
             return OPTIONAL if self.preemptor.optional and victim.is_gang else None
         if victim.essential:
             return ESSENTIAL
-        return GANG if self.keeps_gangs and not assumed.can_spare(victim) else None
+        return MIN_MEMBER if self.keeps_gangs and not assumed.can_spare(victim) else None
 
     def _tiers_for(self, victim: Victim) -> _Tiers:
         return self._own if victim.queue is self.preemptor.queue else self._other

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tephra_daemon.cache.model import BOUND, QueueState, Task
+from tephra_daemon.scheduler.framework.interface import VictimPlugin
 from tephra_daemon.scheduler.framework.preemptor import Victim
-from tephra_daemon.scheduler.victims.filter import ESSENTIAL, GANG, VictimFilter, VictimSet
+from tephra_daemon.scheduler.framework.quota import GUARANTEE
+from tephra_daemon.scheduler.hooks import implements
+from tephra_daemon.scheduler.victims.filter import ESSENTIAL, MIN_MEMBER, VictimFilter, VictimSet
 from tephra_daemon.scheduler.victims.pool import NOT_PREEMPTABLE, VictimPool
 from tephra_daemon.scheduler.victims.pools import NOT_RECLAIMABLE
 from tephra_daemon.scheduler.victims.search import VictimSearch
 from tephra_events.model.quantity import PODS
-
-_CHOSEN_BY_OPERATORS = (GANG, ESSENTIAL, NOT_PREEMPTABLE, NOT_RECLAIMABLE, "guarantee", "conformance", "pdb", "cdp")
-"""The rules that shield a pod from a preemptor that outranks it."""
 
 
 class Protections(NamedTuple):
@@ -27,7 +27,7 @@ class Protections(NamedTuple):
 def protections(
     search: VictimSearch, victim_filter: VictimFilter, pool: VictimPool, out_of_reach: Mapping[QueueState, str]
 ) -> Protections:
-    chosen, stay = VictimSet(victim_filter), pool.protected()
+    chosen, stay, shields = VictimSet(victim_filter), pool.protected(), _shields(victim_filter)
     for victim in pool.victims():
         if not chosen.add(victim) and chosen.objection:
             stay |= dict.fromkeys(victim.tasks, chosen.objection)
@@ -37,11 +37,17 @@ def protections(
     counts = Counter(stay.values())
     for queue, rule in out_of_reach.items():
         counts[rule] += queue.allocated[PODS]
-        if rule in _CHOSEN_BY_OPERATORS:
+        if rule in shields:
             stay |= {task: rule for job in queue.jobs for task in job.tasks if task.status is BOUND}
-    shielded = {task: rule for task, rule in stay.items() if rule in _CHOSEN_BY_OPERATORS}
+    shielded = {task: rule for task, rule in stay.items() if rule in shields}
     decisive = shielded and search.might_do([*chosen.victims, *_alone(shielded)])
     return Protections(counts, Counter(shielded.values() if decisive else ()))
+
+
+def _shields(victim_filter: VictimFilter) -> tuple[str, ...]:
+    """The rules that shield a pod from a preemptor that outranks it."""
+    plugins = (p.name for p in victim_filter.plugins if p.keeps_gangs or implements(type(p), VictimPlugin.protects))
+    return MIN_MEMBER, ESSENTIAL, NOT_PREEMPTABLE, NOT_RECLAIMABLE, GUARANTEE, *plugins
 
 
 def _alone(tasks: Mapping[Task, str]) -> list[Victim]:

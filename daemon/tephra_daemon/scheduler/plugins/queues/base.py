@@ -23,8 +23,8 @@ from tephra_daemon.scheduler.framework.interface import (
 )
 from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
-from tephra_daemon.scheduler.framework.quota import Deserved, Entitlement, Limit, closed, exceeded, loggable
-from tephra_daemon.scheduler.plugins.queues.set_aside import GUARANTEE, SetAsides, with_set_asides
+from tephra_daemon.scheduler.framework.quota import GUARANTEE, Deserved, Entitlement, Limit, closed, exceeded, loggable
+from tephra_daemon.scheduler.plugins.queues.set_aside import SetAsides, with_set_asides
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.model.decisions import Grounds
 from tephra_events.model.objects import Queue

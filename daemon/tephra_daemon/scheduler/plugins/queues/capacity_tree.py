@@ -10,10 +10,10 @@ from tephra_daemon.cache.resources import MAX_QUANTITY, Resources, clamped
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.interface import VETO, Key, Vote
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
-from tephra_daemon.scheduler.framework.quota import Limit, Subtree, closed, exceeded
+from tephra_daemon.scheduler.framework.quota import GUARANTEE, Limit, Subtree, closed, exceeded
 from tephra_daemon.scheduler.plugins.queues.base import QueueUsage, spec_of
 from tephra_daemon.scheduler.plugins.queues.capacity import Capacity
-from tephra_daemon.scheduler.plugins.queues.set_aside import GUARANTEE, guarantee_of, set_aside, with_set_asides
+from tephra_daemon.scheduler.plugins.queues.set_aside import guarantee_of, set_aside, with_set_asides
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.model.quantity import PODS
 from tephra_events.model.reasons import Details, Reason

@@ -6,11 +6,9 @@ from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.queue_tree import ROOT
 from tephra_daemon.cache.resources import Resources, clamped
 from tephra_daemon.scheduler.framework.demand import Demand
-from tephra_daemon.scheduler.framework.quota import Limit, Subtree
+from tephra_daemon.scheduler.framework.quota import GUARANTEE, RESTART, Limit, Subtree
 from tephra_events.model.quantity import PODS
 from tephra_events.model.reasons import Reason
-
-GUARANTEE, RESTART = "guarantee", "restart"
 
 
 class SetAsides:
