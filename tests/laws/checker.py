@@ -4,12 +4,14 @@ A `placed` is a list of (pod, node name).
 """
 
 from collections import Counter
+from fractions import Fraction
 from itertools import combinations
 from typing import NamedTuple
 
 from tephra_events import Evict, Release, Reserve
 from tests.support.model import Model, job_of, request
 
+MINUTE_US = 60_000_000
 SYSTEM_CLASSES = ("system-cluster-critical", "system-node-critical")
 
 
@@ -223,6 +225,19 @@ def makes_room(model, job, pods, victims):
     return within_quota(model, job, pods, placed) and can_place(model, pods, placed)
 
 
+def could_spare(eviction, unit, kept=()):
+    """Whether the pods have room without this victim. Under capacity, reclaim also needs the queue within deserved."""
+    model, job, queue = eviction.before, eviction.job, eviction.before.queue_of(eviction.job)
+    pods = [model.pods[reserve.pod] for reserve in eviction.claimed]
+    others = [model.pods[evict.pod] for evict in eviction.victims if model.pods[evict.pod] not in unit]
+    placed, wanted = without(model.later(), others) + list(kept), sum(map(request, pods), Counter())
+    if model.queue_of(job_of(unit[0])) == queue and any(model.queue_of(job_of(pod)) != queue for pod in others):
+        after, deserved = model.allocated(queue, placed) + wanted, model.queues[queue].deserved
+        if any(after[name] > amount for name, amount in deserved.items() if wanted[name]):
+            return False
+    return within_quota(model, job, pods, placed) and can_place(model, pods, placed)
+
+
 def is_protected(model, pod, flag):
     system = pod.namespace == "kube-system" or pod.priority_class in SYSTEM_CLASSES
     return not pod.preemptable or (system and model.has("conformance", flag))
@@ -257,7 +272,22 @@ def pods_in(choices):
     return [pod for pods, _ in choices for pod in pods]
 
 
-def cost(model, choices):
-    """Law 5's order within one queue: the most important pods count first."""
-    ranks = [(whole, model.priority(job_of(pod))) for pods, whole in choices for pod in pods]
-    return sorted(ranks, reverse=True)
+def work_lost(model, pod):
+    """Its dominant share of the cluster, times the minutes since it started or saved and five to restart."""
+    total = sum((Counter(node.allocatable) for node in model.nodes.values() if node.ready), Counter())
+    size = max((Fraction(n, max(total[name], n)) for name, n in pod.requests.items()), default=Fraction(1, 2**26))
+    since_us = max(pod.started_us or model.now_us, pod.checkpointed_us or 0)
+    return size * (model.now_us // MINUTE_US - since_us // MINUTE_US + 5)
+
+
+def is_cheaper(model, one, other):
+    """Law 5's order within one queue. The most important victims in which the two differ decide."""
+    by_pods = model.config["tephra"].get("victimCost") == "pods"
+    levels = {}
+    for side, choices in enumerate((one, other)):
+        for pods, whole in choices:
+            for pod in pods:
+                costs = levels.setdefault((whole, model.priority(job_of(pod))), ([], []))
+                costs[side].append(1 if by_pods else work_lost(model, pod))
+    differing = (costs for _, costs in sorted(levels.items(), reverse=True) if sorted(costs[0]) != sorted(costs[1]))
+    return next((sum(ours) < sum(theirs) for ours, theirs in differing), False)

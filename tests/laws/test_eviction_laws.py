@@ -1,10 +1,12 @@
 """Laws 4 to 8: who is evicted, and for what."""
 
 from collections import Counter
+from random import Random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from tephra_events import Evict, Release
 from tephra_events.model.objects import PodDisruptionBudget
@@ -12,7 +14,7 @@ from tests.laws import checker
 from tests.laws.strategies import ALL_ACTIONS, PREEMPT_CONFIG, REST, crowded, events, jobs, play, rivals, settings
 from tests.support import build
 from tests.support.model import job_of, request
-from tests.support.world import World, of_type
+from tests.support.world import START_US, World, of_type
 
 CAPACITY_CONFIG = st.sampled_from(
     [
@@ -53,13 +55,21 @@ def test_law_4_evictions_come_with_a_legal_placement_of_the_whole_gang(setting, 
 @given(settings(CAPACITY_CONFIG, guarantees=False), events)
 def test_law_5_no_victim_could_have_been_spared(setting, happenings):
     def check(eviction):
-        model, units = eviction.before, eviction.units()
-        pods = [model.pods[reserve.pod] for reserve in eviction.claimed]
-        for spared in units:
-            others = [pod for unit in units if unit is not spared for pod in unit]
-            assert not checker.makes_room(model, eviction.job, pods, others)
+        assert not any(checker.could_spare(eviction, unit) for unit in eviction.units())
 
     play(setting.world(each_eviction(check)), happenings)
+
+
+def with_work_done(setting, seed):
+    """Running pods have started, and some have saved, at various times. A third of the settings count pods instead."""
+    random = Random(seed)
+
+    def aged(pod):
+        started_us, saved_us = (START_US - random.choice([0, 10, 60]) * checker.MINUTE_US for _ in range(2))
+        return replace(pod, started_us=started_us, checkpointed_us=random.choice([None, saved_us])) if pod.node else pod
+
+    config = setting.config | {"tephra": {"victimCost": random.choice(["pods", "work", "work"])}}
+    return setting._replace(config=config, residents=[[job[0], *map(aged, job[1:])] for job in setting.residents])
 
 
 @given(settings(PREEMPT_CONFIG, guarantees=False, queue_count=1), st.integers(0, 2**32))
@@ -67,22 +77,23 @@ def test_law_5_no_other_set_of_victims_is_preferable(setting, seed):
     def check(eviction):
         model = eviction.before
         pods = [model.pods[reserve.pod] for reserve in eviction.claimed]
-        paid = checker.cost(model, [([model.pods[evict.pod]], evict.whole_gang) for evict in eviction.victims])
+        paid = [([model.pods[evict.pod]], evict.whole_gang) for evict in eviction.victims]
         just_bound = {key for key, bind in model.binds.items() if bind.session == eviction.victims[0].session}
         for other in [] if checker.holds_more_than_room(model) else checker.preemptable_sets(model, eviction.job):
             victims = checker.pods_in(other)
-            if checker.cost(model, other) < paid and not any(pod.key in just_bound for pod in victims):
+            if checker.is_cheaper(model, other, paid) and not any(pod.key in just_bound for pod in victims):
                 assert not checker.makes_room(model, eviction.job, pods, victims)
 
     # Few clusters leave a real choice between fewer and less important victims, so each example tries several.
     for one in (setting, *(crowded(seed + i, setting.config, plain=True, queue_count=1) for i in range(4))):
-        one.world(each_eviction(check)).schedule()
+        with_work_done(one, seed).world(each_eviction(check)).schedule()
 
 
 def check_protections(eviction):
-    model, reclaim = eviction.before, eviction.action.endswith("reclaim")
-    flag = "no flag" if eviction.action.startswith("gang") else "enableReclaimable" if reclaim else "enablePreemptable"
+    model = eviction.before
     for evict in eviction.victims:
+        reclaim = evict.action.endswith("reclaim")
+        flag = "no flag" if evict.action.startswith("gang") else "enableReclaimable" if reclaim else "enablePreemptable"
         pod = model.pods[evict.pod]
         assert not checker.is_protected(model, pod, flag)
         assert (evict.queue != model.queue_of(eviction.job)) == reclaim
@@ -97,9 +108,8 @@ def check_protections(eviction):
 
 def check_capacity_shares(eviction):
     model = eviction.before
-    for unit in (
-        eviction.units() if eviction.action.endswith("reclaim") and model.has("capacity", "enableReclaimable") else ()
-    ):
+    reclaimed = [unit for unit in eviction.units() if model.queue_of(job_of(unit[0])) != model.queue_of(eviction.job)]
+    for unit in reclaimed if model.has("capacity", "enableReclaimable") else ():
         queue = model.queues[model.queue_of(job_of(unit[0]))]
         held, used = model.allocated(queue.name), sum(map(request, unit), Counter())
         stated = {name: amount for name, amount in (queue.guarantee | queue.deserved).items() if used[name]}

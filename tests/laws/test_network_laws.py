@@ -131,6 +131,7 @@ def test_law_10_a_job_is_placed_exactly_if_it_fits_an_allowed_domain(seed):
 def test_law_5_preempt_frees_a_domain_if_it_can_and_with_the_fewest_victims(seed):
     random = Random(seed)
     world = cluster(random, "allocate, preempt", residents=7)
+    world.configure(world.model.config | {"tephra": {"victimCost": "pods"}})
     world.put(newcomer(random))
     before = world.model.copy()
     lower = [pod for pod, _ in before.now() if before.priority(f"ns/{pod.group}") == 1]

@@ -202,6 +202,11 @@ class Job:
         return self.group.uid if self.group else ""
 
     @property
+    def runs_without_more_pods(self) -> bool:
+        """Whether any further pod is optional: it has its minimum, and at least one pod, running or reserved."""
+        return bool(self.ready_count or self.reserved) and not self.gap(RESERVED)
+
+    @property
     def ready_count(self) -> int:
         return self.counts[BOUND] + self.counts[SUCCEEDED]
 

@@ -43,6 +43,7 @@ class Reason(StrEnum):
     NOT_ENOUGH_VICTIMS = "NotEnoughVictims"
     SEARCH_BUDGET_SPENT = "SearchBudgetSpent"
     CIRCLING = "Circling"
+    WOULD_BE_RECLAIMED = "WouldBeReclaimed"
     EVICTION_LIMIT = "EvictionLimit"
 
     LAW_BROKEN = "LawBroken"

@@ -52,12 +52,8 @@ def check_eviction(eviction):
         assert eviction.outranked or checker.fits(after, pod, reserve.node, placed), "law 4"
         placed.append((pod, reserve.node))
     assert checker.reaches_minimum(after, eviction.job, after.ready(eviction.job) + after.reserved(eviction.job))
-    units = eviction.units()
-    for spared in units if len(pods) <= 2 else ():  # the checker tries every order of every placement
-        others = [pod for unit in units if unit is not spared for pod in unit]
-        placed = checker.without(before.later(), others) + kept_for_others(before, eviction.job)
-        enough = checker.within_quota(before, eviction.job, pods, placed) and checker.can_place(before, pods, placed)
-        assert not enough, "law 5"
+    for unit in eviction.units() if len(pods) <= 2 else ():  # the checker tries every order of every placement
+        assert not checker.could_spare(eviction, unit, kept_for_others(before, eviction.job)), "law 5"
     check_protections(eviction)
     check_capacity_shares(eviction)
 

@@ -22,6 +22,7 @@ LACKS_NODES = frozenset(
         Reason.NO_VICTIMS,
         Reason.NOT_ENOUGH_VICTIMS,
         Reason.CIRCLING,
+        Reason.WOULD_BE_RECLAIMED,
         Reason.EVICTION_LIMIT,
     }
 )

@@ -1,11 +1,7 @@
 """Where a job may look for victims, and within which of its queue's limits."""
 
-from collections.abc import Collection, Sequence
-
-from tephra_daemon.cache.model import QueueState
-from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.framework.policy import Policy
-from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
 from tephra_daemon.scheduler.framework.quota import Limit, exceeded, excess
 from tephra_daemon.scheduler.session.minimums import overused
 from tephra_daemon.scheduler.session.session import Session
@@ -39,29 +35,5 @@ def quota_for(session: Session, preemptor: Preemptor, scope: Scope) -> list[Limi
     over = excess(own, queue.allocated, preemptor.request)
     if over and all(queue.allocated[name] >= share.get(name, 0) for name in over):
         return Wait(Reason.QUEUE_DESERVED, Details(subject=queue.name))  # it has nothing to reclaim
-    preemptor.needs_own_quota, preemptor.queue_after = bool(over), preemptor.queue_after.less(over)
+    preemptor.own_quota, preemptor.queue_after = over, preemptor.queue_after.less(over)
     return policy.reclaim_refusal(preemptor) or [*own, *shared]
-
-
-def borrows_from_waiting(session: Session, preemptor: Preemptor, victims: Sequence[Victim]) -> bool:
-    """Whether preempting would swap pods within the queue's share for borrowing ones, while a lender waits.
-
-    The lender could then reclaim what it could not before, and the victims would have gone for nothing (law 16).
-    """
-    policy, queue, growth = session.policy, preemptor.queue, Resources(preemptor.request)
-    for victim in victims:
-        growth.add(victim.request.items(), -1)
-    grown = without_pods(growth)
-    if not (policy.reclaiming and grown) or policy.within_share(queue, grown):
-        return False
-    return policy.within_share(queue, dict.fromkeys(grown, 0)) and lender_waits(session, queue, grown)
-
-
-def lender_waits(session: Session, queue: QueueState, resources: Collection[str]) -> bool:
-    """Whether another queue asks for more of one of these, and holds less than it deserves."""
-    for other in session.cluster.queues.values():
-        if other.spec and other is not queue:
-            deserved, requested = session.policy.entitlement(other).deserved, session.demand.requested(other)
-            if any(other.allocated[name] < min(deserved.get(name, 0), requested[name]) for name in resources):
-                return True
-    return False

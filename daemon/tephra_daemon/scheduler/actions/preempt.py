@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.features.evictions import EvictionHistory
 from tephra_daemon.cache.model import BOUND, PENDING, RESERVED, Job, QueueState, Task
-from tephra_daemon.scheduler.actions._entitlement import borrows_from_waiting, quota_for, scopes_of
+from tephra_daemon.scheduler.actions._entitlement import quota_for, scopes_of
 from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.preemptor import Preemptor
 from tephra_daemon.scheduler.framework.quota import exceeded
 from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.placement.selections import selections
+from tephra_daemon.scheduler.session.borrowing import borrows_from_waiting
 from tephra_daemon.scheduler.session.recorder import EvictionReason, RolledBack
 from tephra_daemon.scheduler.session.reservations import Outranking, outranked_by
 from tephra_daemon.scheduler.session.session import Session
@@ -157,6 +158,8 @@ class _Attempt:
 
     def _plan(self, victim_filter: VictimFilter, search: VictimSearch) -> Plan | Reason:
         session, preemptor = self._session, victim_filter.preemptor
+        if all(self._scope) and not self._may_preempt_any(preemptor):
+            return Reason.NO_VICTIMS  # it would only repeat the search of reclaim
         pool, _ = session.victim_pool(victim_filter)
         if not pool.has_any(victim_filter):
             return Reason.NO_VICTIMS
@@ -166,9 +169,15 @@ class _Attempt:
             plan = plan_with_restarts(search, victim_filter, pool, session.staging, session.placer)
         if plan and all(self._scope) and all(victim.queue is self._queue for victim in plan.victims):
             return Reason.NOT_ENOUGH_VICTIMS  # preempt alone need not bring the queue within its deserved
-        if plan and not self._scope.reclaim and borrows_from_waiting(session, preemptor, plan.victims):
-            return Reason.NOT_ENOUGH_VICTIMS
+        if plan and not self._scope.reclaim:
+            displaced = (task for victim in plan.victims for task in victim.tasks)
+            if borrows_from_waiting(session, self._queue, preemptor.request, displaced):
+                return Reason.WOULD_BE_RECLAIMED
         return plan or Reason.NOT_ENOUGH_VICTIMS
+
+    def _may_preempt_any(self, preemptor: Preemptor) -> bool:
+        own = VictimFilter(self._policy, Scope(self._scope.preempt, ""), preemptor)
+        return self._session.pools.for_preemptor(own, self._session.now_us)[0].has_any(own)
 
     def _preemptor_key(self, victim_filter: VictimFilter) -> Hashable:
         """All that decides the outcome of a search."""
@@ -188,6 +197,8 @@ class _Attempt:
     def _explain(self, reason: Reason, preemptor: Preemptor) -> tuple[Wait, RolledBack]:
         """Stage the attempt once more to see where it stops, unless nothing would be written about it."""
         session, job = self._session, self._job
+        if reason is Reason.WOULD_BE_RECLAIMED:
+            return Wait(reason, Details(subject=self._queue.name)), RolledBack()
         wait = session.waits.get(job)
         repeats = session.last_discard(job, self._statement.action) == reason
         if repeats and wait and wait.reason == session.last_reason(job):

@@ -12,13 +12,16 @@ from tephra_daemon.scheduler.actions.allocate import allocate
 from tephra_daemon.scheduler.framework.interface import VictimPlugin
 from tephra_daemon.scheduler.session.earmarks import Hold
 from tephra_daemon.scheduler.session.session import Session
-from tephra_events.model.decisions import Bind, Evict, Reserve
+from tephra_events.model.decisions import Bind, Evict, Release, Reserve
+from tephra_events.model.reasons import Reason
 
 _MOST_SESSIONS_AHEAD = 2
 
 
 def regrets(session: Session, earlier: Sequence[Hold]) -> list[Hold]:
     """The holds that would keep the session from its regrets, beyond those that it already had."""
+    if holds := _outranked_preemptors(session):
+        return holds
     tasks = session.cluster.tasks
     placed = {tasks[d.pod]: None for d in session.recorder.decisions if isinstance(d, Bind | Reserve)}
     if not _any_exposed(session, {task.job: None for task in placed if task.job}):
@@ -31,6 +34,27 @@ def regrets(session: Session, earlier: Sequence[Hold]) -> list[Hold]:
             if holds or ahead.recorder.eviction_count == before:
                 break
     return holds
+
+
+def _outranked_preemptors(session: Session) -> list[Hold]:
+    """Jobs that evicted, and then lost the capacity to a higher priority that borrows and so had a later turn."""
+    jobs, holds = session.cluster.jobs, []
+    preemptors: set[str | None] = set()
+    outranked: dict[str, None] = {}
+    for decision in session.recorder.decisions if session.recorder.eviction_count else ():
+        if isinstance(decision, Evict):
+            preemptors.add(decision.for_job)
+        elif isinstance(decision, Release) and decision.reason == Reason.OUTRANKED and decision.job in preemptors:
+            outranked[decision.job] = None
+        elif isinstance(decision, Bind | Reserve) and outranked:
+            lost = (jobs[key] for key in outranked if key != decision.job and not jobs[key].reserved)
+            holds += [Hold(jobs[decision.job], job, _all_rows(session), only_victim=True) for job in lost]
+            outranked = {}
+    return holds
+
+
+def _all_rows(session: Session) -> frozenset[int]:
+    return frozenset(range(session.cluster.table.size))
 
 
 def _any_exposed(session: Session, placed: dict[Job, None]) -> bool:
@@ -79,6 +103,6 @@ def _holds(ahead: Session, placed: dict[Task, None], earlier: Sequence[Hold]) ->
         hold = Hold(cluster.jobs[preemptor or ""], cluster.jobs[victim], rows, only_victim=False)
         # Closing the preemptor's nodes does not help if it is the victim's quota that it is after.
         if any(other.victim is hold.victim for other in earlier):
-            hold = hold._replace(rows=frozenset(range(cluster.table.size)), only_victim=True)
+            hold = hold._replace(rows=_all_rows(ahead), only_victim=True)
         holds.append(hold)
     return holds

@@ -17,6 +17,7 @@ class _Hold(NamedTuple):
 
     priority: float
     timed_out: bool
+    awaits_pods: bool = False
 
 
 _AGAINST_ALL, _AGAINST_NONE = _Hold(math.inf, False), _Hold(-math.inf, False)
@@ -49,20 +50,31 @@ class AdmittedJobs:
 
     def min_unused(self, queue: QueueState, against: Job, could_start: Callable[[], bool]) -> Resources:
         """The minResources of the queue's admitted jobs that no pod uses yet, as far as they count against a job."""
-        if self._weak is None:
-            self._weak = {}
-            for job in self._cluster.waiting:
-                self.add(job)
         min_unused = Resources(queue.min_unused)
-        for hold, amounts in self._weak.get(queue, {}).items():
+        for hold, amounts in self._weak_in(queue).items():
             if not self._applies(hold, against, could_start):
                 min_unused.add(amounts.items(), -1)
         return min_unused
 
+    def awaiting_pods(self, queue: QueueState, against: Job) -> Resources:
+        """The minResources of the queue's admitted jobs that will have their turn before it, once they have pods."""
+        total = Resources()
+        for hold, amounts in self._weak_in(queue).items():
+            if hold.awaits_pods and not hold.timed_out and hold.priority >= against.priority:
+                total.add(amounts.items())
+        return total
+
+    def _weak_in(self, queue: QueueState) -> dict[_Hold, Resources]:
+        if self._weak is None:
+            self._weak = {}
+            for job in self._cluster.waiting:
+                self.add(job)
+        return self._weak.get(queue, {})
+
     def _hold_of(self, job: Job) -> _Hold:
         if job in self._stuck or job in self._excused:
             return _AGAINST_NONE
-        return _AGAINST_ALL if job.allocated[PODS] else _Hold(job.priority, self.has_timed_out(job))
+        return _AGAINST_ALL if job.allocated[PODS] else _Hold(job.priority, self.has_timed_out(job), not job.pending)
 
     def _applies(self, hold: _Hold, against: Job, could_start: Callable[[], bool]) -> bool:
         if against.priority > hold.priority:

@@ -1,7 +1,7 @@
 """The terms of a victim search: the preemptor, its possible victims, and those that are assumed gone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
 
 import numpy as np
@@ -200,15 +200,14 @@ class Preemptor:
         self.groups = placer.group(tasks)
         self.request = request or total_request(tasks)
         self.below_minimum = job.gap(RESERVED) > 0
-        self.optional = not self.below_minimum and bool(job.ready_count or job.reserved)
-        """Whether the job runs without these tasks."""
+        self.optional = job.runs_without_more_pods
         self.job_after, self.queue_after = Resources(job.allocated), Resources(queue.allocated)
         self.job_after.add(self.request.items())
         self.queue_after.add(self.request.items())
         self.within: Collection[QueueState] | None = None
         """The only queues whose pods may go, if it needs quota that it shares with them."""
-        self.needs_own_quota = False
-        """Whether it needs quota that only the pods of its own queue can free."""
+        self.own_quota: Mapping[str, int] = {}
+        """The quota that it needs and that only the pods of its own queue can free."""
         self.left_over: Resources | None = None
         """What is free less its request, if victims that could restart on what is left count as staying."""
         self._table = placer.table
@@ -220,7 +219,7 @@ class Preemptor:
         return self.queue_after.less(self.request)
 
     def frees_quota(self, victim: Victim) -> bool:
-        return victim.queue is self.queue or not self.needs_own_quota
+        return victim.queue is self.queue or not self.own_quota
 
     def lacking(self, victim: Victim) -> list[str]:
         """What the preemptor is short of and the victim would free. With no shortage, all that both use."""

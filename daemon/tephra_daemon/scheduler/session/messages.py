@@ -193,6 +193,9 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
     Reason.NOT_ENOUGH_VICTIMS: lambda d: f"the pods that may be evicted are not enough: {_victims(d)}",
     Reason.SEARCH_BUDGET_SPENT: lambda d: f"the search for a placement used up its budget: {_victims(d)}",
     Reason.CIRCLING: lambda d: "it keeps losing the room that is freed for it; it evicts again once demand changes",
+    Reason.WOULD_BE_RECLAIMED: lambda d: (
+        f"it would run beyond the deserved of queue {d.subject}, while another queue waits for its own"
+    ),
     Reason.EVICTION_LIMIT: _eviction_limit,
     Reason.LAW_BROKEN: lambda d: f"a fault in Tephra was caught and undone; please report it: {d.subject}",
     Reason.INTERNAL_ERROR: lambda d: f"a fault in Tephra was caught and undone; please report it: {d.subject}",

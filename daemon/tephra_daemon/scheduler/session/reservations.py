@@ -6,7 +6,8 @@ from tephra_daemon.cache.model import BOUND, PENDING, RELEASING, RESERVED, Job, 
 from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.packing.search import all_alike, pack
-from tephra_daemon.scheduler.placement.selections import total_request
+from tephra_daemon.scheduler.placement.selections import least_request, total_request
+from tephra_daemon.scheduler.session.borrowing import borrows_from_waiting
 from tephra_daemon.scheduler.session.eligibility import lasting_blocker, missing_objects
 from tephra_daemon.scheduler.session.provisioning import assumption_broken, awaited_volumes
 from tephra_daemon.scheduler.session.session import Session
@@ -99,8 +100,19 @@ def outranked_by(session: Session, job: Job) -> list[Job]:
     """Only within a queue: across queues, a reclaimed pod could take back the capacity that its eviction freed."""
     if not (session.cluster.reserving and session.policy.outranks):
         return []
-    lower = (other for other in session.cluster.reserving if other.queue is job.queue and other.priority < job.priority)
-    return sorted(lower, key=session.policy.job_key)
+    lower = [other for other in session.cluster.reserving if other.queue is job.queue and other.priority < job.priority]
+    if not (lower and job.queue and (tasks := session.placeable(job))):
+        return []
+    # As in preempt, an optional pod never costs a gang, and a job does not borrow what a waiting queue would reclaim.
+    if job.runs_without_more_pods:
+        lower = [other for other in lower if other.min_member <= 1]
+    request = least_request(tasks, min(session.policy.reserve_gap(job) or 1, len(tasks)))
+    displaced = (task for other in lower for task in other.reserved)
+    return (
+        []
+        if borrows_from_waiting(session, job.queue, request, displaced)
+        else sorted(lower, key=session.policy.job_key)
+    )
 
 
 class Outranking:

@@ -9,11 +9,11 @@ from tephra_daemon.cache.features.starvation import Starvation
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, QueueState, Task
 from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.resources import Resources
-from tephra_daemon.scheduler.actions._entitlement import lender_waits
 from tephra_daemon.scheduler.actions.reserve.plan import EarmarkPlanner
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.framework.settings import EarmarkLimits
 from tephra_daemon.scheduler.placement.selections import selections, total_request
+from tephra_daemon.scheduler.session.borrowing import lender_waits
 from tephra_daemon.scheduler.session.earmarks import Earmark
 from tephra_daemon.scheduler.session.eligibility import is_unstarted, job_blocker, missing_objects
 from tephra_daemon.scheduler.session.session import Session

@@ -136,6 +136,8 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
         allocated.add(assumed.restarting(preemptor, victim).items())
         if not self.can_give_up(preemptor, victim, allocated):
             return VETO
+        if preemptor.own_quota and not self._settles_with_own_victims(preemptor, victim, allocated):
+            return VETO
         usage = self.usage(preemptor, victim)
         if self._stays_within(preemptor, usage) or not self.deserved(victim.queue):
             return ENTITLE if self.deserved(usage.queue) else VETO
@@ -199,6 +201,15 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
         # Each queue may be over in something else, and then only the one that is further over gives way.
         share = self._share_in(usage.queue, usage.after, preemptor.request)
         return share <= 1 or share < self._share_in(victim.queue, allocated, victim.request)
+
+    def _settles_with_own_victims(self, preemptor: Preemptor, victim: Victim, allocated: Resources) -> bool:
+        """Law 8: what it also preempts comes back and borrows, and the victim must not be able to reclaim for that."""
+        if self._share_in(victim.queue, allocated.less(victim.request), victim.request) >= 1:
+            return True
+        with_them = Resources(preemptor.queue_after)
+        with_them.add(preemptor.own_quota.items())
+        ours = self._share_in(preemptor.queue, with_them, preemptor.request)
+        return ours < self._share_in(victim.queue, allocated, victim.request)
 
     def _share_in(self, queue: QueueState, allocated: Resources, used: Resources) -> Fraction | float:
         """The queue's share, in the resources that some pods use."""

@@ -1,0 +1,105 @@
+"""Laws 15 to 17, and law 8 for jobs that come back whole: what holds over the whole history of a full cluster."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tephra_events import Bind, Evict, JobStatus, Release, Reserve
+from tests.laws import shares
+from tests.laws.histories import PAST_EVERY_TIMEOUT_S, History
+from tests.support.world import of_type
+
+seeds = st.integers(0, 2**32)
+
+
+def examples(count):
+    """A history takes longer than most examples. The count still grows with TEPHRA_TEST_SCALE."""
+    return settings(max_examples=count * settings().max_examples // 150)
+
+
+def could_start_now(history):
+    model = history.world.model
+    return [job for job, pods in history.waiting().items() if shares.may_start(model, job, pods, model.running())]
+
+
+@examples(40)
+@given(seeds)
+def test_law_15_without_evictions_every_job_that_fits_starts(seed):
+    history = History(seed, ["allocate"], min_resources=0)
+    for _ in history.steps():
+        assert could_start_now(history) == []
+
+
+@examples(30)
+@given(seeds)
+def test_law_15_with_evictions_free_gpus_wait_only_for_a_job_that_ranks_first(seed):
+    history = History(seed, min_resources=0)
+    for _ in history.steps():
+        model, waiting = history.world.model, history.waiting()
+        for job in could_start_now(history):
+            assert any(shares.could_displace(model, rival, pods, job) for rival, pods in waiting.items()), job
+
+
+def is_wasted(release, earlier, history):
+    """Whether a job for which pods were evicted is outranked, and does not start after all."""
+    outranked = isinstance(release, Release) and release.reason == "Outranked"
+    evicted_for = {evict.for_job for evict in of_type(earlier, Evict)}
+    return outranked and release.job in evicted_for and release.job in history.waiting()
+
+
+@examples(60)
+@given(seeds)
+def test_law_16_nothing_is_placed_that_a_waiting_job_then_takes_away(seed):
+    history, waited = History(seed, restarts=0, min_resources=0), {}
+
+    def note_who_waited(model, decisions):
+        pending = {pod.uid for job in model.groups for pod in model.pending(job)}
+        waited.update({d.pod_uid: pending for d in of_type(decisions, Bind | Reserve) if d.pod_uid not in waited})
+
+    history.world.observers.append(note_who_waited)
+    for decisions in history.steps():
+        for index, loss in enumerate(decisions):
+            if isinstance(loss, Evict) or is_wasted(loss, decisions[:index], history):
+                winner = next(d for d in decisions[index:] if isinstance(d, Reserve | Bind))
+                assert winner.pod_uid not in waited.get(loss.pod_uid, ()), (loss, winner)
+        waited.clear()
+
+
+@examples(40)
+@given(seeds)
+def test_law_17_a_job_that_could_start_by_evicting_is_admitted(seed):
+    history = History(seed, min_resources=1)
+    for _ in history.steps():
+        model = history.world.model
+        for job, pods in history.waiting().items():
+            if model.statuses[job].phase == "Pending":
+                assert not shares.could_preempt(model, job, pods), job
+                assert not shares.could_reclaim(model, job, pods), job
+
+
+@examples(40)
+@given(seeds)
+def test_law_17_admitted_jobs_that_run_nothing_keep_nobody_out_for_long(seed):
+    history, since_us = History(seed, ["allocate"], min_resources=1, stalled=0.3), {}
+    for decisions in history.steps():
+        world = history.world
+        admitted = (status for status in of_type(decisions, JobStatus) if status.phase == "Inqueue")
+        since_us = {status.job: status.time_us for status in admitted} | since_us
+        idle = [job for job in since_us if job in history.jobs and not world.model.ready(job)]
+        if all(since_us[job] + PAST_EVERY_TIMEOUT_S * 10**6 <= world.now_us for job in idle):
+            assert could_start_now(history) == []
+
+
+@examples(40)
+@given(seeds)
+def test_law_8_jobs_that_restart_whole_are_evicted_whole_and_come_to_rest(seed):
+    history = History(seed, restarts=1)
+
+    def check(model, decisions):
+        gone = {evict.pod for evict in of_type(decisions, Evict)}
+        for evict in of_type(decisions, Evict):
+            assert {pod.key for pod in model.ready(evict.job)} <= gone
+
+    history.world.observers.append(check)
+    for decisions in history.steps():
+        restarts = [job for job, _ in {(evict.job, evict.session) for evict in of_type(decisions, Evict)}]
+        assert all(restarts.count(job) <= 2 for job in restarts)
