@@ -76,15 +76,16 @@ FAULTS = [
     Fault(
         "5_no_other",
         "the victims' priority is ignored",
-        "scheduler/victims/pool.py",
+        "scheduler/victims/weights.py",
         " + self._priorities[job.priority]",
         "",
     ),
+    Fault("5_no_other", "saved work is ignored", "scheduler/victims/weights.py", "pod.checkpointed_us or 0", "0"),
     Fault(
         "6_protections",
         "a veto only declines",
         "scheduler/victims/filter.py",
-        "return plugin.name\n",
+        "return plugin.protection(victim.queue, victim, assumed)\n",
         "declined = '-'\n",
     ),
     Fault(
@@ -120,16 +121,16 @@ FAULTS = [
         "10_a_job",
         "no victim is sought for quota or for a conflict",
         "scheduler/victims/search.py",
-        "        plans = filter(",
+        "        plans = ((",
         "        if self._excess or any(fit.rules for fit in self._preemptor.groups):\n            return None\n"
-        "        plans = filter(",
+        "        plans = ((",
     ),
     Fault(
         "10_a_queue",
         "gangs are never victims",
         "scheduler/victims/pool.py",
-        "if victim_filter.keeps_gangs and job.min_member and",
-        "if False and",
+        "if (keeps_gangs and (job.min_member",
+        "if (False and (job.min_member",
     ),
     Fault("11_the", "a checkpoint forgets reservations", "cache/fold/checkpoints.py", ", task.reservation) if", ") if"),
     Fault(
@@ -172,6 +173,42 @@ FAULTS = [
         "engine.py",
         "except (MalformedEntryError, InputError)",
         "except InputError",
+    ),
+    Fault(
+        "15_without",
+        "deserved is a hard cap",
+        "scheduler/plugins/queues/proportion.py",
+        "lends = self.cluster.settings.lend_shares",
+        "lends = False",
+    ),
+    Fault(
+        "15_with_",
+        "borrowers get no turn",
+        "scheduler/actions/allocate.py",
+        "turns.borrowers, turns.take)",
+        "{}, turns.take)",
+    ),
+    Fault("16_nothing", "no session looks ahead", "scheduler/scheduler.py", "regrets(session, holds)", "[]"),
+    Fault(
+        "17_a_job",
+        "admission ignores evictions",
+        "scheduler/actions/enqueue.py",
+        "self._forecast.could_start(queue, job)",
+        "False",
+    ),
+    Fault(
+        "17_admitted",
+        "an admitted job holds its quota for ever",
+        "scheduler/framework/admitted.py",
+        "Admissions.of(self._cluster).has_timed_out(job, self._now_us)",
+        "False",
+    ),
+    Fault(
+        "8_jobs",
+        "an essential pod is a spare one",
+        "scheduler/framework/preemptor.py",
+        "tasks[0].pod.essential if",
+        "False if",
     ),
 ]
 

@@ -43,7 +43,10 @@ def test_a_waiting_job_shows_its_stage_its_room_its_queue_and_who_went_first(tmp
     assert situation["nodes"]["rejected"] == {"Insufficient cpu": 2, "Cordoned": 1}
     assert situation["nodes"]["examples"] == {"Cordoned": ["off"]}
     assert list(situation["nodes"]["room"]["cpu"].values()) == [2000, 1000, 4000, 2000, 8000]
-    assert (situation["queue"]["allocated"], situation["queue"]["deserved"]) == ({"cpu": 3000}, {"cpu": 11000})
+    assert (situation["queue"]["allocated"], situation["queue"]["deserved"]) == (
+        {"cpu": 3000},
+        {"cpu": 5000},
+    )
     assert [(rival["job"], rival["ahead_by"], rival["outcome"]) for rival in situation["ahead"]] == [
         ("ns/first", "job order (priority)", "placed 1"),
         ("ns/also", "job order (age, then name)", "waits: NoNodeFits"),
