@@ -12,7 +12,7 @@
     job ... tier=1 soft parts=SIZE,MINIMUM[,TIER]        network terms, and sub-groups of consecutive pods
     due                             the seconds until a session is due, if nothing changes
 
-Pods also take `runs=SECONDS`, `revocable`, `protected`, `never-preempts`, `port=80`, `zone=a`,
+Pods also take `runs=SECONDS`, `revocable`, `protected`, `essential`, `never-preempts`, `port=80`, `zone=a`,
 and `apart`, `near` or `spread` as `=JOB[:zone]`.
 """
 
@@ -36,7 +36,7 @@ SCENARIOS = sorted(Path(__file__).parent.glob("*/*.txt"))
 
 def options(words):
     pairs = (word.partition("=") for word in words)
-    return {key: int(value) if value.isdigit() else value or True for key, _, value in pairs}
+    return {key: int(value) if value.isdigit() else value != "false" and (value or True) for key, _, value in pairs}
 
 
 def listed(text):

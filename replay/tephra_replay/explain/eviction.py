@@ -16,7 +16,7 @@ from tephra_daemon.scheduler.victims.planner import stage_evictions
 from tephra_daemon.scheduler.victims.pool import why_unevictable
 from tephra_daemon.scheduler.victims.weights import WorkLost
 from tephra_daemon.scheduler.waits import without_pods
-from tephra_events.model.decisions import Evict
+from tephra_events.model.decisions import Evict, Reserve
 from tephra_events.model.quantity import PODS
 from tephra_replay.explain.trace import Attempt, Trace
 
@@ -75,6 +75,7 @@ class _VictimComparison:
             victim_filter.preemptor,
         )
         self._evicted = {tasks[d.pod]: d for d in attempt.decisions if isinstance(d, Evict)}
+        self._claimed = {session.cluster.nodes[d.node] for d in attempt.decisions if isinstance(d, Reserve)}
         trace.rewind(next(index for index in attempt.steps if steps[index].task in self._evicted), attempt)
         self._pool, self._out_of_reach = session.pools.for_preemptor(self._filter, session.now_us)
         self._offered = self._pool.victims()
@@ -157,7 +158,9 @@ class _VictimComparison:
 
     def _node_tried(self, task: Task, there: list[Victim]) -> Spared:
         """As much of its node is freed as it takes, in place of the pod's node."""
-        own = [victim for victim in self._chosen if any(other.node is self._task.node for other in victim.tasks)]
+        # A gang that is also on another node of the claimant's must go in any case.
+        freed = {victim: self._claimed.intersection(victim.nodes()) for victim in self._chosen}
+        own = [victim for victim in self._chosen if freed[victim] == {self._task.node} or self._task in victim.tasks]
         rest = [victim for victim in self._chosen if victim not in own]
         for order in (there, sorted(there, key=lambda victim: not victim.whole)):
             allowed = VictimSet(self._filter)

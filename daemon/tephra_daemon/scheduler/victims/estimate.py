@@ -48,15 +48,22 @@ class Estimate:
         """If not, "enough" only means that they might be."""
         self._excess, self._frees_quota = quota_excess, preemptor.frees_quota
         self._quota = Resources()
+        self._counted: dict[Task, int] = {}
         self._freed: defaultdict[NodeState, Resources] = defaultdict(Resources)
         self._stale: dict[NodeState, None] = {}
         for victim in victims:
             self.count(victim, 1)
 
     def count(self, victim: Victim, step: int) -> None:
-        if self._excess and self._frees_quota(victim):
-            self._quota.add(victim.request.items(), step)
+        """A pod that is in several of the victims, as alone and with its whole job, frees its capacity once."""
+        frees_quota = self._excess and self._frees_quota(victim)
         for task in victim.tasks:
+            before = self._counted.get(task, 0)
+            self._counted[task] = before + step
+            if before and before + step:
+                continue
+            if frees_quota:
+                self._quota.add(task.shape.request, step)
             if task.node and task.node.spec:
                 self._freed[task.node].add(task.shape.request, step)
                 self._stale[task.node] = None
