@@ -49,7 +49,7 @@ def is_wasted(release, earlier, history):
 @examples(60)
 @given(seeds)
 def test_law_16_nothing_is_placed_that_a_waiting_job_then_takes_away(seed):
-    history, waited = History(seed, restarts=0, min_resources=0), {}
+    history, waited = History(seed, restarts=0), {}
 
     def note_who_waited(model, decisions):
         pending = {pod.uid for job in model.groups for pod in model.pending(job)}

@@ -42,7 +42,7 @@ def test_a_waiting_job_shows_its_stage_its_room_its_queue_and_who_went_first(tmp
     assert situation["stage"] == "allocate"
     assert situation["nodes"]["rejected"] == {"Insufficient cpu": 2, "Cordoned": 1}
     assert situation["nodes"]["examples"] == {"Cordoned": ["off"]}
-    assert list(situation["nodes"]["room"]["cpu"].values()) == [2000, 1000, 4000, 2000, 8000]
+    assert list(situation["nodes"]["room"]["cpu"].values()) == [2000, 1000, 4000, 2000, 11000]
     assert (situation["queue"]["allocated"], situation["queue"]["deserved"]) == (
         {"cpu": 3000},
         {"cpu": 5000},

@@ -112,3 +112,9 @@ def test_a_window_follows_the_clocks_when_they_change(day, opens, closes):
         now_us = min(edge for edge in window.edges(now_us) if edge > now_us)
         edges.append((format_time(now_us), window.is_open(now_us)))
     assert edges == [(f"2026-{opens}Z", True), (f"2026-{closes}Z", False)]
+
+
+def test_the_settings_that_the_upgrade_page_offers_load():
+    [block] = re.findall(r"```yaml\n(.*?)```", (DOCS / "upgrade.md").read_text(), re.DOTALL)
+    settings = parse_config(build.helm() | yaml.safe_load(block)).settings
+    assert (settings.lend_shares, settings.victim_cost, settings.restart_timeout_us) == (False, "pods", 0)

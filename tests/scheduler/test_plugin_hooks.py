@@ -25,7 +25,7 @@ REFINED = {
     ScorePlugin.task_scoring: PlacementPlugin.task_state,
     VictimPlugin.eviction_budget: VictimPlugin.protects,
     VictimPlugin.may_lose: VictimPlugin.reclaimable,
-    VictimPlugin.protection: VictimPlugin.preemptable,
+    VictimPlugin.protection: VictimPlugin.protects,
     QuotaPlugin.within_deserved: QuotaPlugin.may_reclaim,
     QuotaPlugin.preferred_nodes: QuotaPlugin.may_reclaim,
     VictimPlugin.distance: VictimPlugin.reclaimable,

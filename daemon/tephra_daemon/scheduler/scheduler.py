@@ -125,7 +125,9 @@ class Scheduler:
         blocked = {job: tasks for job in jobs if (tasks := cannot_start(job, self._policy, now_us)) is not None}
         judged = (job for job in jobs if job not in blocked or not unsupported(job, self._policy, now_us))
         never_fit = {job: found for job in judged if (found := self._obstacle(job, feasibility, total)) is not None}
-        return Demand(self._cluster, self._policy.filters, now_us, never_fit, blocked)
+        return Demand(
+            self._cluster, self._policy.filters, now_us, never_fit, blocked, reclaims=bool(self._policy.reclaiming)
+        )
 
     def _are_feasible(self, alike: list[Job], placer: Placer, feasibility: Feasibility, total: Resources) -> bool:
         """Whether all these jobs are feasible. One answers for all, unless plugins tell pods of one shape apart."""

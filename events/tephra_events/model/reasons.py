@@ -74,7 +74,7 @@ class Details(Record, frozen=True, kw_only=True):
     protected: Mapping[str, int] = {}
     """Pods that could not be evicted, by what protects them."""
     set_aside: str = ""
-    """Why free capacity may not be used: `guarantee`, or `restart` for evicted jobs that are expected back."""
+    """Why free capacity may not be used: `guarantee`, or `restart` or `admission` for pods that are yet to be made."""
     until_us: int | None = None
     kept: Mapping[str, str] = {}
     """The node on which capacity is kept for each pod."""

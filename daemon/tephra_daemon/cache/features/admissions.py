@@ -31,10 +31,10 @@ class Admissions(Feature):
         self._since_us.pop(job, None)
 
     def timers(self) -> Iterable[int]:
-        """A timeout matters only to jobs that are not admitted."""
-        if not (self._since_us and any(job.phase == "Pending" for job in self.cluster.waiting)):
-            return ()
-        return [since_us + self.cluster.settings.admission_timeout_us for since_us in self._since_us.values()]
+        """The timeout of a job that has pods matters only to jobs that are not admitted."""
+        unadmitted = self._since_us and any(job.phase == "Pending" for job in self.cluster.waiting)
+        timeout_us = self.cluster.settings.admission_timeout_us
+        return [since_us + timeout_us for job, since_us in self._since_us.items() if unadmitted or not job.tasks]
 
     def capture_jobs(self) -> dict[Job, dict[str, Any]]:
         return {job: {"admitted_us": since_us} for job, since_us in self._since_us.items()}

@@ -26,6 +26,9 @@ class Restarts(Feature):
         if decision.for_job:
             self._evicted[decision.job] = None
 
+    def in_force(self, now_us: int) -> dict[str, Restart]:
+        return {key: one for key, one in self.expected.items() if one.until_us is None or one.until_us > now_us}
+
     def awaited(self, key: str) -> dict[str, int]:
         """What the job's pods that are not back yet will request."""
         job = self.cluster.jobs.get(key)
@@ -34,9 +37,9 @@ class Restarts(Feature):
     def close_session(self, now_us: int) -> None:
         for job in filter(None, map(self.cluster.jobs.get, self._evicted)):
             self._expect(job)
-        self._evicted = {}
+        self._evicted, self.expected = {}, self.in_force(now_us)
         for key, restart in list(self.expected.items()):
-            if not self.awaited(key) or (restart.until_us is not None and restart.until_us <= now_us):
+            if not self.awaited(key):
                 del self.expected[key]
             elif restart.until_us is None and not self._is_stopping(key):
                 self.expected[key] = replace(restart, until_us=now_us + self.cluster.settings.restart_timeout_us)

@@ -33,7 +33,7 @@ class EvictionForecast:
         return self._known[key]
 
     def _request(self, queue: QueueState, job: Job) -> Resources | None:
-        """Without pods, the jobs that await theirs count too, or one victim would admit a whole backlog."""
+        """Without pods, the jobs that are yet to be tried count too, or one victim would admit a whole backlog."""
         session, group = self._session, job.group
         if job.pending and not missing_pods(job):
             tasks = [task for task in session.placeable(job) if session.cluster.may_preempt(task.pod)]
@@ -43,7 +43,7 @@ class EvictionForecast:
         named = session.cluster.priority_classes.get(group.priority_class) if group else None
         if not (group and group.min_resources) or (named and not named.preempts):
             return None
-        ahead = session.demand.admitted.awaiting_pods(queue, job)
+        ahead = session.demand.admitted.awaiting_turn(queue, job)
         request = Resources({name: amount + ahead[name] for name, amount in group.min_resources.items() if amount})
         request[PODS] = max(job.min_member, 1)
         return request

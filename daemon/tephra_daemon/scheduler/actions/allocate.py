@@ -30,10 +30,10 @@ def allocate(session: Session) -> None:
     candidates = session.candidates([action for action in dict.fromkeys(session.actions) if action in PLACING_ACTIONS])
     turns = _Turns(session, allocates)
     # A gang that was left short holds capacity and does no work, so it goes before all others.
-    for job in short:
-        if job.queue and job in candidates.get(job.queue, ()) and not turns.take(job.queue, job):
-            candidates[job.queue].remove(job)
+    turns.serve_first(short, candidates)
     take_turns(session.policy, candidates, turns.take_within_share)
+    # Other borrowers must not take what a hold has kept from a job within its share.
+    turns.serve_first([hold.preemptor for hold in session.earmarks.holds], turns.borrowers)
     take_turns(session.policy, turns.borrowers, turns.take)
 
 
@@ -45,6 +45,12 @@ class _Turns:
         self._allocators: dict[Job, JobAllocator | None] = {}
         """None once free capacity has no more to give the job."""
         self.borrowers: dict[QueueState, list[Job]] = {}
+
+    def serve_first(self, jobs: list[Job], waiting: dict[QueueState, list[Job]]) -> None:
+        """Give each of these jobs one turn ahead of the order. It stays in `waiting` only if it wants another."""
+        for job in dict.fromkeys(jobs):
+            if job.queue and job in waiting.get(job.queue, ()) and not self.take(job.queue, job):
+                waiting[job.queue].remove(job)
 
     def take_within_share(self, queue: QueueState, job: Job) -> bool:
         tasks = self._upcoming(queue, job)

@@ -38,6 +38,7 @@ _DURATIONS = {
     "restartTimeout": "2m",
     "admissionTimeout": "10m",
 }
+_MAY_BE_ZERO = ("restartCost", "restartTimeout")
 
 
 def parse_config(document: object) -> Config:
@@ -170,7 +171,7 @@ def _settings(given: Fields) -> tuple[Settings, dict[str, Any]]:
         **{key: given.text(key, default) for key, default in _DURATIONS.items()},
     }
     given.refuse_unknown(logged, "setting")
-    durations = {key: given.duration(key, logged[key]) for key in _DURATIONS}
+    durations = {key: given.duration(key, logged[key], may_be_zero=key in _MAY_BE_ZERO) for key in _DURATIONS}
     settings = Settings(
         scheduler_names=tuple(logged["schedulerNames"]),
         default_queue=logged["defaultQueue"],

@@ -17,7 +17,8 @@ class _Hold(NamedTuple):
 
     priority: float
     timed_out: bool
-    awaits_pods: bool = False
+    awaits_turn: bool = False
+    """Whether no action has tried to place it yet."""
 
 
 _AGAINST_ALL, _AGAINST_NONE = _Hold(math.inf, False), _Hold(-math.inf, False)
@@ -28,6 +29,7 @@ class AdmittedJobs:
 
     def __init__(self, cluster: Cluster, now_us: int, stuck: Container[Job]) -> None:
         self._cluster, self._now_us, self._stuck = cluster, now_us, stuck
+        self.additions = 0
         self._excused: set[Job] = set()
         self._weak: dict[QueueState | None, dict[_Hold, Resources]] | None = None
         """The part of each queue's `min_unused` that is not held against all."""
@@ -37,6 +39,10 @@ class AdmittedJobs:
 
     def add(self, job: Job) -> None:
         """Call it for a job that this session admits."""
+        self.additions += 1
+        self._note_hold(job)
+
+    def _note_hold(self, job: Job) -> None:
         if self._weak is not None and job.min_unused and (hold := self._hold_of(job)) != _AGAINST_ALL:
             self._weak.setdefault(job.queue, {}).setdefault(hold, Resources()).add(job.min_unused.items())
 
@@ -56,11 +62,11 @@ class AdmittedJobs:
                 min_unused.add(amounts.items(), -1)
         return min_unused
 
-    def awaiting_pods(self, queue: QueueState, against: Job) -> Resources:
-        """The minResources of the queue's admitted jobs that will have their turn before it, once they have pods."""
+    def awaiting_turn(self, queue: QueueState, against: Job) -> Resources:
+        """The minResources of the queue's admitted jobs that are yet to be tried, and go before it."""
         total = Resources()
         for hold, amounts in self._weak_in(queue).items():
-            if hold.awaits_pods and not hold.timed_out and hold.priority >= against.priority:
+            if hold.awaits_turn and not hold.timed_out and hold.priority >= against.priority:
                 total.add(amounts.items())
         return total
 
@@ -68,13 +74,14 @@ class AdmittedJobs:
         if self._weak is None:
             self._weak = {}
             for job in self._cluster.waiting:
-                self.add(job)
+                self._note_hold(job)
         return self._weak.get(queue, {})
 
     def _hold_of(self, job: Job) -> _Hold:
         if job in self._stuck or job in self._excused:
             return _AGAINST_NONE
-        return _AGAINST_ALL if job.allocated[PODS] else _Hold(job.priority, self.has_timed_out(job), not job.pending)
+        tried = job.pending and job.discards.keys() - {"enqueue"}
+        return _AGAINST_ALL if job.allocated[PODS] else _Hold(job.priority, self.has_timed_out(job), not tried)
 
     def _applies(self, hold: _Hold, against: Job, could_start: Callable[[], bool]) -> bool:
         if against.priority > hold.priority:

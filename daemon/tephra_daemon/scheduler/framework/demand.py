@@ -26,8 +26,12 @@ class Demand:
         now_us: int,
         never_fit: dict[Job, Details],
         blocked: Mapping[Job, Sequence[Task]],
+        *,
+        reclaims: bool,
     ) -> None:
         """`blocked` has the pending tasks that no amount of capacity would start."""
+        self.reclaims = reclaims
+        """Whether a queue can take back what it has lent."""
         self.cluster, self.total, self.never_fit = cluster, cluster.total(), never_fit
         self._filters = filters
         self._stuck = {job for job, tasks in blocked.items() if len(tasks) == len(job.pending)}.union(never_fit)
@@ -35,9 +39,11 @@ class Demand:
         self._excluded: dict[QueueState | None, list[Task]] = {}
         for job, tasks in {**blocked, **{job: list(job.pending) for job in never_fit}}.items():
             self._excluded.setdefault(job.queue, []).extend(tasks)
+        self._restarts = Restarts.of(cluster).in_force(now_us)
         self.restarting = self._restarting()
         """By queue, what evicted jobs will request once their pods have been made again."""
-        self._podless = self._without_pods()
+        self.podless = self._without_pods()
+        """By queue, the jobs that have no pods yet, with the least that they will request."""
 
     @cached_property
     def pools(self) -> NodePools:
@@ -56,7 +62,8 @@ class Demand:
     def expected(self, queue: QueueState) -> Resources:
         """By the pods that controllers have yet to make."""
         expected = Resources(self.restarting.get(queue, ()))
-        expected.add(self._podless.get(queue, {}).items())
+        for request in self.podless.get(queue, {}).values():
+            expected.add(request.items())
         return expected
 
     def note_evicted(self, tasks: Iterable[Task]) -> None:
@@ -75,17 +82,16 @@ class Demand:
 
     def _restarting(self) -> dict[QueueState, Resources]:
         restarts, found = Restarts.of(self.cluster), defaultdict[QueueState, Resources](Resources)
-        for key, restart in restarts.expected.items():
+        for key, restart in self._restarts.items():
             if queue := self.cluster.queues.get(restart.queue):
                 found[queue].add(restarts.awaited(key).items())
         return dict(found)
 
-    def _without_pods(self) -> dict[QueueState, Resources]:
-        found = defaultdict[QueueState, Resources](Resources)
-        restarting = Restarts.of(self.cluster).expected
+    def _without_pods(self) -> dict[QueueState, dict[Job, Mapping[str, int]]]:
+        found: dict[QueueState, dict[Job, Mapping[str, int]]] = {}
         for job in self.cluster.waiting:
-            if job.tasks or not (job.queue and job.group and job.group.min_resources) or job.key in restarting:
+            if job.tasks or not (job.queue and job.group and job.group.min_resources) or job.key in self._restarts:
                 continue
             if not (job in self._stuck or job.reason == Reason.RESOURCE_QUOTA or self.admitted.has_timed_out(job)):
-                found[job.queue].add((*job.group.min_resources.items(), (PODS, job.min_member)))
-        return dict(found)
+                found.setdefault(job.queue, {})[job] = {**job.group.min_resources, PODS: job.min_member}
+        return found

@@ -10,7 +10,7 @@ from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.reasons import Details, Reason
 from tephra_events.model.record import MAX_INTEGER
 
-GUARANTEE, RESTART = "guarantee", "restart"
+GUARANTEE, RESTART, ADMISSION = "guarantee", "restart", "admission"
 """What free capacity may be set aside for."""
 
 Deserved = Mapping[str, Fraction | int]

@@ -22,7 +22,8 @@ def describe_wait(wait: Wait) -> str:
 def describe_eviction(rule: str, grounds: Grounds, for_job: str | None, *, whole_gang: bool) -> str:
     if for_job is None:
         pods = f"{grounds.pods_running} of the {grounds.pods_needed} pods"
-        return f"its {'gang' if whole_gang else 'sub-group'} has run with {pods} that it needs for too long"
+        part = "its gang" if whole_gang else "its sub-group"
+        return f"{part} has run with {pods} that it needs for too long"
     if grounds.allocated:
         over = [name for name, amount in grounds.allocated.items() if amount > grounds.deserved[name]]
         held, deserved = (
@@ -113,6 +114,7 @@ def _share(d: Details) -> str:
 _SET_ASIDE = {
     "guarantee": "what is set aside for the guarantee of other queues",
     "restart": "what is set aside for evicted jobs that are about to restart",
+    "admission": "what is set aside for admitted jobs whose pods are about to be made",
 }
 
 

@@ -78,7 +78,7 @@ class CapacityTree(Capacity):
         if queue not in self._limits:
             names = [name for name in queue.requested if name != PODS]
             self._limits[queue] = self._along_path(queue, names, queue.allocated, self.allocated)
-        return with_set_asides(self._limits[queue], self._guarantees(queue) + self._set_asides.for_restarts(queue))
+        return with_set_asides(self._limits[queue], self._guarantees(queue) + self._set_asides.for_coming_pods(queue))
 
     def _guarantees(self, queue: QueueState) -> list[Limit]:
         """Under each ancestor, what is guaranteed to the queues beside the path and not used stays free."""

@@ -73,7 +73,10 @@ class Proportion(QueuePlugin):
     def may_reclaim(self, preemptor: Preemptor) -> Wait | None:
         queue, wanted = preemptor.queue, without_pods(preemptor.request)
         share = Limit(Reason.QUEUE_SHARE, {name: self.whole_deserved(queue)[name] for name in wanted}, hard=False)
-        return super().may_reclaim(preemptor) or exceeded(queue.name, [share], preemptor.queue_kept, wanted)
+        refusal = super().may_reclaim(preemptor)
+        if refusal and refusal.reason is not Reason.QUEUE_SHARE:
+            return refusal
+        return exceeded(queue.name, [share], preemptor.queue_kept, wanted) or refusal
 
     def may_lose(self, queue: QueueState) -> bool:
         return any(amount > self.whole_deserved(queue)[name] for name, amount in queue.allocated.items())
