@@ -107,8 +107,8 @@ FAULTS = [
         "9_a",
         "a job that can never fit is charged to its queue",
         "scheduler/framework/demand.py",
-        "in (*never_fit, *unsupported)",
-        "in unsupported",
+        "list(job.pending) for job in never_fit",
+        "[] for job in never_fit",
     ),
     Fault(
         "9_overcommit",

@@ -82,8 +82,9 @@ HOPELESS = st.sampled_from(
 )
 
 
-@given(settings(GANG_CONFIG), HOPELESS)
-def test_law_9_a_job_that_can_never_fit_costs_the_others_nothing(setting, hopeless):
+@given(settings(GANG_CONFIG), HOPELESS, st.booleans())
+def test_law_9_a_job_that_can_never_fit_costs_the_others_nothing(setting, hopeless, lends):
+    setting = setting._replace(config=setting.config | {"tephra": {"lendShares": lends}})  # a hard cap shows any charge
     queue = setting.residents[0][0].queue
     dead = build.job("dead", queue=queue, priority=9, min_resources=build.amounts(cpu=4), **hopeless)
     plain, burdened = setting.world(), setting._replace(residents=[*setting.residents, dead]).world()
@@ -106,7 +107,8 @@ def test_law_9_a_job_that_can_never_fit_costs_the_others_nothing(setting, hopele
 @given(settings(st.just(build.config("enqueue, allocate, backfill", "gang", f"overcommit {REST}"))), st.integers(4, 12))
 def test_law_9_overcommit_refuses_no_job_that_could_be_bound_now(setting, backlog_cpus):
     backlog = [
-        build.group(f"backlog{i}", 1, queue="a", min_resources=build.amounts(cpu=1)) for i in range(backlog_cpus)
+        build.group(f"backlog{i}", 1, queue="a", priority=9, min_resources=build.amounts(cpu=1))
+        for i in range(backlog_cpus)
     ]
     world = setting._replace(residents=backlog).world()
     world.schedule()

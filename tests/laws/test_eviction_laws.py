@@ -208,8 +208,26 @@ def test_law_8_with_fixed_demand_evictions_stop(setting):
         (9509, build.config(ALL_ACTIONS, "priority conformance", "gang", f"capacity {REST}")),
     ],
 )
-def test_law_8_circles_that_no_single_vote_can_see_stop_too(seed, config):
+def test_law_8_evictions_stop_where_no_single_vote_sees_a_circle(seed, config):
     check_evictions_stop(crowded(seed, config))
+
+
+def test_law_8_circles_end_after_three_losses_whatever_drives_them():
+    """The pod of a high priority comes and goes, and each time a middle one takes the node from a low one."""
+    config = build.config("allocate, preempt", "priority", "gang:-enablePreemptable predicates")
+    world = World(config, build.node("n", cpu=1), *map(build.priority_class, (1, 5, 9)))
+    world.put(
+        build.job("low", 1, priority=1, cpu=1), build.group("mid", 1, priority=5), build.group("high", 1, priority=9)
+    )
+    for _ in range(5):
+        world.next_round()
+        for job in ("mid", "high"):
+            world.put(build.pod(job, job, cpu=1, uid=f"{job}-{world.now_us}"))
+            for _ in range(3):
+                world.next_round()
+        for job in ("mid", "high"):
+            world.delete("Pod", f"ns/{job}")
+    assert [evict.for_job for evict in of_type(world.decisions, Evict)].count("ns/mid") == 3
 
 
 def check_evictions_stop(setting):

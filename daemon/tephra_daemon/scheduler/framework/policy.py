@@ -185,7 +185,10 @@ class Policy:
         return bool(self._sharers) or not self.overused(queue)
 
     def preferred_nodes(self, queue: QueueState, request: Mapping[str, int]) -> Mask | None:
-        return self._sharers[0].preferred_nodes(queue, request) if self._sharers else None
+        for plugin in self._sharers:
+            if (nodes := plugin.preferred_nodes(queue, request)) is not None:
+                return nodes
+        return None
 
     def limits(self, queue: QueueState, *, hard_only: bool = False) -> list[Limit]:
         return [limit for plugin in self._limiters for limit in plugin.limits(queue) if limit.hard or not hard_only]
