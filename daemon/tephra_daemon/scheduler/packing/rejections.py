@@ -90,11 +90,11 @@ def _capacity_tests(cluster: Cluster, task: Task, free: FreeColumns) -> Iterator
 
 
 def _reserved_for_others(cluster: Cluster, task: Task) -> dict[str, Ints]:
-    reserved = {name: np.zeros(cluster.table.size, np.int64) for name, _ in task.shape.request}
-    for other in (other for job in cluster.reserving if job is not task.job for other in job.reserved):
-        if other.node and other.node.spec:
+    reserved = {name: cluster.table.reserved[name].copy() for name, _ in task.shape.request}
+    for own in task.job.reserved if task.job else ():
+        if own.node and own.node.spec:
             for name, column in reserved.items():
-                column[other.node.row] += other.shape.amounts[name]
+                column[own.node.row] -= own.shape.amounts[name]
     return reserved
 
 

@@ -1,6 +1,7 @@
 """Free capacity that is set aside against all borrowers together: unused guarantees, and what coming pods need."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.queue_tree import ROOT
@@ -8,8 +9,18 @@ from tephra_daemon.cache.resources import Resources, clamped
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.quota import ADMISSION, GUARANTEE, RESTART, Limit, Subtree
 from tephra_daemon.scheduler.waits import without_pods
-from tephra_events.model.quantity import PODS
 from tephra_events.model.reasons import Reason
+
+
+class _Owed(NamedTuple):
+    """What queues are owed for one cause: each by itself, and all together."""
+
+    why: str
+    by_queue: Mapping[QueueState, Resources]
+    total: Resources
+
+    def to_others_than(self, queue: QueueState) -> Resources:
+        return Resources(self.total.less(self.by_queue.get(queue, {})).present())
 
 
 class SetAsides:
@@ -17,32 +28,53 @@ class SetAsides:
 
     def __init__(self, demand: Demand, guaranteed: Resources, deserved: Callable[[QueueState], Resources]) -> None:
         self._demand, self._deserved = demand, deserved
-        self._admitted: tuple[int, dict[QueueState, Resources]] = -1, {}
         self._queues = [queue for queue in demand.cluster.queues.values() if queue.spec]
         self._guaranteed = [queue for queue in self._queues if guarantee_of(queue)] if guaranteed else []
         # A guarantee may be meant for nodes that only its queue's pods tolerate, and that queue may have none just now.
         self.capacity = {name: demand.pools.total(name) + demand.pools.unused(name) for name in guaranteed}
         """Of the cluster, in the resources of which something is guaranteed."""
+        self._shared = Resources()
+        """What the pools have, by resource, once it has been asked for."""
+        self._admitted: tuple[int, dict[QueueState, Resources]] = -1, {}
+        self._totals: tuple[object, list[_Owed], Resources] = None, [], Resources()
 
     def of_cluster(self, queue: QueueState) -> list[Limit]:
         """For queues without a hierarchy."""
-        unused = Resources()
-        for other in self._guaranteed:
-            if other is not queue:
-                unused.add(guarantee_of(other).less(other.allocated).present().items())
-        limits = [set_aside(GUARANTEE, self._all(queue), self.capacity, unused, guarantee_of(queue))] if unused else []
+        limits = []
+        if self._guaranteed and (unused := self._current()[0][0].to_others_than(queue)):
+            limits.append(set_aside(GUARANTEE, self._all(queue), self.capacity, unused, guarantee_of(queue)))
         return limits + self.for_coming_pods(queue)
 
     def for_coming_pods(self, queue: QueueState) -> list[Limit]:
         """A job that borrowed this capacity would be reclaimed as soon as those pods have been made (law 16)."""
-        restarting = self._demand.restarting
-        limits = self._owed(RESTART, queue, restarting)
-        if admitted := self._admitted_without_pods():
-            both = {other: Resources(restarting.get(other, ())) for other in (*restarting, *admitted)}
-            for other, amounts in admitted.items():
-                both[other].add(amounts.items())
-            limits += self._owed(ADMISSION, queue, both)
+        limits = []
+        coming = self._demand.restarting or self._admitted_without_pods()
+        for owed in self._current()[0][1:] if coming else ():
+            if amounts := owed.to_others_than(queue):
+                self._shared |= {name: self._demand.pools.total(name) for name in amounts if name not in self._shared}
+                limits.append(set_aside(owed.why, self._all(queue), self._shared, amounts, self._deserved(queue)))
         return limits
+
+    def _current(self) -> tuple[list[_Owed], Resources]:
+        """What is owed, the guarantees first, and what all queues are allocated. Most attempts move no task."""
+        demand = self._demand
+        state = demand.cluster.moves, demand.admitted.additions, demand.restarting
+        if self._totals[0] != state:
+            unused = {q: Resources(guarantee_of(q).less(q.allocated).present()) for q in self._guaranteed}
+            owed = [_Owed(GUARANTEE, unused, _sum(unused.values())), self._owed(RESTART, demand.restarting)]
+            if admitted := self._admitted_without_pods():
+                owed.append(self._owed(ADMISSION, demand.restarting, admitted))
+            self._totals = state, owed, _sum(queue.allocated for queue in self._queues)
+        return self._totals[1:]
+
+    def _owed(self, why: str, *coming: Mapping[QueueState, Resources]) -> _Owed:
+        """No queue is owed more than it deserves."""
+        by_queue = {}
+        for queue in {queue: None for requests in coming for queue in requests}:
+            wanted = _sum(requests[queue] for requests in coming if queue in requests)
+            unused = without_pods(self._deserved(queue).less(queue.allocated))
+            by_queue[queue] = Resources({name: min(amount, wanted[name]) for name, amount in unused.items()})
+        return _Owed(why, by_queue, _sum(by_queue.values()))
 
     def _admitted_without_pods(self) -> dict[QueueState, Resources]:
         """The requests of those that could reclaim: each is no larger than its queue's deserved."""
@@ -53,29 +85,19 @@ class SetAsides:
                 deserved = self._deserved(queue)
                 for job, request in jobs.items():
                     if job.phase != "Pending" and all(n <= deserved.get(name, n) for name, n in request.items()):
-                        totals.setdefault(queue, Resources()).add(without_pods(request).items())
+                        totals.setdefault(queue, Resources()).add(request.items())
             self._admitted = demand.admitted.additions, totals
         return self._admitted[1]
 
-    def _owed(self, why: str, queue: QueueState, coming: Mapping[QueueState, Resources]) -> list[Limit]:
-        owed = Resources()
-        for other, amounts in coming.items():
-            if other is not queue:
-                unused = self._deserved(other).less(other.allocated).present()
-                owed.add((name, min(amount, amounts[name])) for name, amount in unused.items() if name != PODS)
-        if not any(owed.values()):
-            return []
-        capacity = {name: self._demand.pools.total(name) for name in owed}
-        return [set_aside(why, self._all(queue), capacity, owed, self._deserved(queue))]
-
     def _all(self, queue: QueueState) -> Subtree:
-        return Subtree(ROOT, self._queues, self._allocated, queue.allocated)
+        return Subtree(ROOT, self._queues, lambda: self._current()[1], queue.allocated)
 
-    def _allocated(self) -> Resources:
-        total = Resources()
-        for queue in self._queues:
-            total.add(queue.allocated.items())
-        return total
+
+def _sum(parts: Iterable[Mapping[str, int]]) -> Resources:
+    total = Resources()
+    for part in parts:
+        total.add(part.items())
+    return total
 
 
 def guarantee_of(queue: QueueState) -> Resources:
