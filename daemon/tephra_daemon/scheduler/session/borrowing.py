@@ -16,10 +16,10 @@ def borrows_from_waiting(
     for task in displaced:
         growth.add(task.shape.request, -1)
     grown = without_pods(growth) if policy.reclaiming else {}
-    return bool(grown) and not policy.within_share(queue, grown) and lender_waits(session, queue, grown)
+    return bool(grown) and not policy.within_share(queue, grown) and _lender_waits(session, queue, grown)
 
 
-def lender_waits(session: Session, queue: QueueState, resources: Collection[str]) -> bool:
+def _lender_waits(session: Session, queue: QueueState, resources: Collection[str]) -> bool:
     """Whether another queue asks for more of one of these, and holds less than it deserves."""
     for other in session.cluster.queues.values():
         if other.spec and other is not queue:

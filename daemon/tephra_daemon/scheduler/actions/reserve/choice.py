@@ -13,7 +13,6 @@ from tephra_daemon.scheduler.actions.reserve.plan import EarmarkPlanner
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.framework.settings import EarmarkLimits
 from tephra_daemon.scheduler.placement.selections import selections, total_request
-from tephra_daemon.scheduler.session.borrowing import lender_waits
 from tephra_daemon.scheduler.session.earmarks import Earmark
 from tephra_daemon.scheduler.session.eligibility import is_unstarted, job_blocker, missing_objects
 from tephra_daemon.scheduler.session.session import Session
@@ -177,10 +176,10 @@ class _Choice:
         return any(amount > limit.amounts.get(name, amount) for limit in limits for name, amount in request.items())
 
     def _would_be_reclaimed(self, queue: QueueState, request: Resources) -> bool:
-        """Capacity that is gathered for a borrower would only be idle until a waiting lender takes it (law 16)."""
+        """A queue that waits is soon below its deserved, and takes back what was gathered for a borrower (law 16)."""
         policy = self._policy
         borrows = policy.reclaiming and not policy.within_share(queue, request)
-        return bool(borrows) and lender_waits(self._session, queue, without_pods(request))
+        return bool(borrows) and self._others_wait(queue, without_pods(request))
 
     def _share_is_contested(self, queue: QueueState, request: Resources) -> bool:
         """A share that no other queue is waiting for only says that the cluster is full."""
