@@ -79,6 +79,11 @@ class Capacity(QueuePlugin):
         deserved = self.deserved(usage.queue)
         return any(usage.after[name] <= deserved.get(name, 0) for name in without_pods(preemptor.request))
 
+    def may_lose(self, queue: QueueState) -> bool:
+        """Any resource that its deserved leaves out may be all that some pod requests."""
+        deserved = self.deserved(queue)
+        return any(amount > deserved.get(name, 0) for name, amount in without_pods(queue.allocated).items())
+
     def can_give_up(self, preemptor: Preemptor, victim: Victim, allocated: Resources) -> bool:
         used = without_pods(victim.request)
         return any(name in preemptor.request for name in used) and self._is_borrowed(victim.queue, used, allocated)
