@@ -65,9 +65,9 @@ def test_a_drag_zooms_to_the_evictions_of_that_time_and_a_link_opens_the_story(n
     chart = page.get_by_role("img", name="research")
     page.mouse.move(*point(page, chart, 3.0))
     page.mouse.down()
-    page.mouse.move(*point(page, chart, 3.4))
+    page.mouse.move(*point(page, chart, 3.3))
     page.mouse.up()
-    between = answer("diff", NIGHT, "--since", "2026-03-10T03:00:00Z", "--until", "2026-03-10T03:24:00Z")["decisions"]
+    between = answer("diff", NIGHT, "--since", "2026-03-10T03:00:00Z", "--until", "2026-03-10T03:18:00Z")["decisions"]
     expect(page.locator("#setbacks")).to_contain_text(f"Refused{between['Evict']} events in the zoom")
     expect(page.get_by_role("img", name="production")).not_to_contain_text("01:00")
     page.locator("#setbacks").get_by_role("button", name="production/finetune").first.click()

@@ -65,8 +65,11 @@ def does_the_main_job(programs, folder):
 
     assert command(*JOB, "theirs.tephra") == tephra(*JOB, "ours.tephra", cwd=folder).stdout
     assert "Bind" in command("tail", "--archive", "theirs.tephra")
-    for log in ("theirs.tephra", "ours.tephra", "format-1.tephra"):
+    for log in ("theirs.tephra", "ours.tephra"):
         assert json.loads(command("replay", "verify", log, "-o", "json"))["result"] == "verified"
+    # An earlier engine made the fixture, and today's takes the jobs of one session in another order.
+    old = json.loads(command("replay", "verify", "format-1.tephra", "-o", "json"))
+    assert (old["result"], old["sessions"], old["other_engine_sessions"]) == ("other-engine", 11, [6])
     command("replay", "report", "theirs.tephra", "--out", "report.html")
     assert "<script" in (folder / "report.html").read_text()
 
