@@ -56,7 +56,7 @@ class EvictionForecast:
             return False
         victim_filter = VictimFilter(session.policy, scope, preemptor)
         pool, _ = session.pools.for_preemptor(victim_filter, session.now_us)
-        allowed = [victim for victim in pool.victims() if victim_filter.objection(victim) is None]
+        allowed = victim_filter.allowed_alone(pool.victims())
         freed, quota = Resources(), Resources()
         for task, frees_quota in {task: preemptor.frees_quota(v) for v in allowed for task in v.tasks}.items():
             freed.add(task.shape.request)

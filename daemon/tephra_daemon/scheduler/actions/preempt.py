@@ -60,14 +60,12 @@ class Evictor:
                 continue
             if self._failures.mark != session.committed_mark or not session.shortcuts:
                 self._failures = _Failures(session.committed_mark)
-            if session.attempt(job, scope.reclaim or scope.preempt, partial(self._attempt, queue, job, scope)):
+            if session.attempt(job, scope.action, partial(self._attempt, queue, job, scope)):
                 return True
         return False
 
     def _attempt(self, queue: QueueState, job: Job, scope: Scope) -> bool:
-        return _Attempt(
-            Statement(self._session, job, scope.reclaim or scope.preempt), queue, scope, self._failures
-        ).run()
+        return _Attempt(Statement(self._session, job, scope.action), queue, scope, self._failures).run()
 
 
 class _Attempt:

@@ -13,9 +13,11 @@ def borrows_from_waiting(
 ) -> bool:
     """Whether the queue would grow past its deserved. The lender could then reclaim what the others made way for."""
     policy, growth = session.policy, Resources(request)
+    if not policy.reclaiming:
+        return False
     for task in displaced:
         growth.add(task.shape.request, -1)
-    grown = without_pods(growth) if policy.reclaiming else {}
+    grown = without_pods(growth)
     return bool(grown) and not policy.within_share(queue, grown) and _lender_waits(session, queue, grown)
 
 

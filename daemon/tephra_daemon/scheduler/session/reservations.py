@@ -108,11 +108,9 @@ def outranked_by(session: Session, job: Job) -> list[Job]:
         lower = [other for other in lower if other.min_member <= 1]
     request = least_request(tasks, min(session.policy.reserve_gap(job) or 1, len(tasks)))
     displaced = (task for other in lower for task in other.reserved)
-    return (
-        []
-        if borrows_from_waiting(session, job.queue, request, displaced)
-        else sorted(lower, key=session.policy.job_key)
-    )
+    if borrows_from_waiting(session, job.queue, request, displaced):
+        return []
+    return sorted(lower, key=session.policy.job_key)
 
 
 class Outranking:

@@ -34,6 +34,11 @@ class Scope(NamedTuple):
     preempt: str
     reclaim: str
 
+    @property
+    def action(self) -> str:
+        """The one that its statements are logged under."""
+        return self.reclaim or self.preempt
+
 
 class VictimFilter:
     """The plugins' votes on victims for one preemptor, combined tier by tier."""
@@ -116,6 +121,10 @@ class VictimFilter:
 
     def eviction_budget(self, victim: Victim) -> EvictionBudget | None:
         return next(filter(None, (plugin.eviction_budget(victim) for plugin in self.plugins)), None)
+
+    def allowed_alone(self, victims: Iterable[Victim]) -> list[Victim]:
+        """Those that could go if no other did."""
+        return [victim for victim in victims if self.objection(victim) is None]
 
     def allows(self, victims: Iterable[Victim]) -> bool:
         chosen = VictimSet(self)

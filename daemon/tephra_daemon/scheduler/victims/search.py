@@ -71,7 +71,7 @@ class VictimSearch:
         found = islice(((plan, region) for plan, region in plans if plan), _MOST_REGIONS)
         self._best, region = min(found, key=lambda pair: pair[0].weight, default=(None, None))
         if (few := self._few_relevant(pool)) is not None:
-            self._try_every_set([victim for victim in few if self._filter.objection(victim) is None])
+            self._try_every_set(self._filter.allowed_alone(few))
         elif self._best:
             self._best = self._try_gangs_first(self._best, region, pool)
         elif len(self._preemptor.groups) > 1:
@@ -118,7 +118,7 @@ class VictimSearch:
 
     def _plan_by_placement(self, pool: VictimPool) -> Plan | None:
         """Nodes first and victims after, since the cheapest node for one pod can be the only one for an unlike pod."""
-        allowed = [victim for victim in pool.victims() if self._filter.objection(victim) is None]
+        allowed = self._filter.allowed_alone(pool.victims())
         everybody = Estimate(self._preemptor, self._excess, allowed)
         utmost = self._prove(allowed, everybody, exact=False) if everybody.enough() else None
         if utmost is None:

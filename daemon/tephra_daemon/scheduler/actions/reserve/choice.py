@@ -136,9 +136,9 @@ class _Choice:
         session, request, keep = self._session, total_request(tasks), self._starvation[job].keep
         if not self._is_small_enough(request):
             return self._pass_over(job, "maxPercent")
-        contested = self._share_is_contested(queue, request)
         if self._would_be_reclaimed(queue, request):
             return self._pass_over(job, "quota")
+        contested = self._share_is_contested(queue, request)
         if not keep and (contested or self._quota_rules_out(queue, request)):
             return self._pass_over(job, "quota")
         groups = tuple((fit, len(members)) for fit, members in session.placer.group(tasks).items())

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.queue_tree import QueueTree
-from tephra_daemon.cache.resources import MAX_QUANTITY, Resources, clamped
+from tephra_daemon.cache.resources import MAX_QUANTITY, Resources
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.interface import VETO, Key, Vote
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
@@ -65,9 +65,7 @@ class CapacityTree(Capacity):
             top = self.capability(tree.root)
             ceilings = self._ceilings[resource] = {tree.root: top[resource] if without_pods(top) else _UNLIMITED}
             for parent in tree.ancestors:
-                guarantees = {
-                    child: clamped(spec_of(child).guarantee)[resource] for child in tree.children.get(parent, ())
-                }
+                guarantees = {child: guarantee_of(child)[resource] for child in tree.children.get(parent, ())}
                 rest = max(0, ceilings[parent] - sum(guarantees.values()))
                 for child, guarantee in guarantees.items():
                     most = _UNLIMITED if ceilings[parent] == _UNLIMITED else rest + guarantee
@@ -85,7 +83,8 @@ class CapacityTree(Capacity):
         tree, cluster, limits, owed = self._tree, self._set_asides.capacity, [], Resources()
         for member, parent in pairwise((queue, *tree.ancestors.get(queue, ()))) if cluster else ():
             for sibling in tree.children[parent]:
-                owed.add(self._unused_guarantee(sibling).items(), sibling is not member)
+                if sibling is not member:
+                    owed.add(self._unused_guarantee(sibling).items())
             if owed.present():
                 capacity = {name: min(self.ceiling(parent, name), cluster[name]) for name in owed}
                 owner = Subtree(parent.name, tree.below[parent], partial(self.allocated, parent), queue.allocated)

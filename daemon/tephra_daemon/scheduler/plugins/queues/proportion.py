@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tephra_daemon.cache.model import QueueState
-from tephra_daemon.cache.resources import Resources, clamped
+from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.node_pools import NodePools
 from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
 from tephra_daemon.scheduler.framework.quota import Deserved, Limit, exceeded
 from tephra_daemon.scheduler.plugins.queues.base import QueuePlugin, spec_of
+from tephra_daemon.scheduler.plugins.queues.set_aside import guarantee_of
 from tephra_daemon.scheduler.plugins.queues.water_fill import Amount, QueueDemand, fill_pools, water_fill
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.model.quantity import PODS
@@ -108,7 +109,7 @@ class Proportion(QueuePlugin):
             by_pools.append((pools.open_to[queue, selection], amounts.less(running_outside.get(selection, {}))))
         if expected := self.demand.expected(queue):
             by_pools.append((tuple(sorted({pool for some, _ in by_pools for pool in some})) or pools.all, expected))
-        return _Requests(by_pools, outside, clamped(spec_of(queue).guarantee))
+        return _Requests(by_pools, outside, guarantee_of(queue))
 
     def _fill(self, name: str, asked: dict[QueueState, _Requests]) -> list[Amount]:
         """What runs outside the pools cannot be shared, so a queue deserves at least that."""

@@ -23,6 +23,14 @@ class _Owed(NamedTuple):
         return Resources(self.total.less(self.by_queue.get(queue, {})).present())
 
 
+class _Totals(NamedTuple):
+    """What is owed, and what all queues are allocated, in one state of the session."""
+
+    guarantees: _Owed
+    coming_pods: list[_Owed]
+    allocated: Resources
+
+
 class SetAsides:
     """The limits that follow from what other queues are owed. They change with every placement."""
 
@@ -36,12 +44,12 @@ class SetAsides:
         self._shared = Resources()
         """What the pools have, by resource, once it has been asked for."""
         self._admitted: tuple[int, dict[QueueState, Resources]] = -1, {}
-        self._totals: tuple[object, list[_Owed], Resources] = None, [], Resources()
+        self._totals: tuple[object, _Totals] | None = None
 
     def of_cluster(self, queue: QueueState) -> list[Limit]:
         """For queues without a hierarchy."""
         limits = []
-        if self._guaranteed and (unused := self._current()[0][0].to_others_than(queue)):
+        if self._guaranteed and (unused := self._current().guarantees.to_others_than(queue)):
             limits.append(set_aside(GUARANTEE, self._all(queue), self.capacity, unused, guarantee_of(queue)))
         return limits + self.for_coming_pods(queue)
 
@@ -49,23 +57,24 @@ class SetAsides:
         """A job that borrowed this capacity would be reclaimed as soon as those pods have been made (law 16)."""
         limits = []
         coming = self._demand.restarting or self._admitted_without_pods()
-        for owed in self._current()[0][1:] if coming else ():
+        for owed in self._current().coming_pods if coming else ():
             if amounts := owed.to_others_than(queue):
                 self._shared |= {name: self._demand.pools.total(name) for name in amounts if name not in self._shared}
                 limits.append(set_aside(owed.why, self._all(queue), self._shared, amounts, self._deserved(queue)))
         return limits
 
-    def _current(self) -> tuple[list[_Owed], Resources]:
-        """What is owed, the guarantees first, and what all queues are allocated. Most attempts move no task."""
+    def _current(self) -> _Totals:
+        """They are kept until the state changes, since most attempts move no task."""
         demand = self._demand
         state = demand.cluster.moves, demand.admitted.additions, demand.restarting
-        if self._totals[0] != state:
+        if self._totals is None or self._totals[0] != state:
             unused = {q: Resources(guarantee_of(q).less(q.allocated).present()) for q in self._guaranteed}
-            owed = [_Owed(GUARANTEE, unused, _sum(unused.values())), self._owed(RESTART, demand.restarting)]
+            coming = [self._owed(RESTART, demand.restarting)]
             if admitted := self._admitted_without_pods():
-                owed.append(self._owed(ADMISSION, demand.restarting, admitted))
-            self._totals = state, owed, _sum(queue.allocated for queue in self._queues)
-        return self._totals[1:]
+                coming.append(self._owed(ADMISSION, demand.restarting, admitted))
+            allocated = _sum(queue.allocated for queue in self._queues)
+            self._totals = state, _Totals(_Owed(GUARANTEE, unused, _sum(unused.values())), coming, allocated)
+        return self._totals[1]
 
     def _owed(self, why: str, *coming: Mapping[QueueState, Resources]) -> _Owed:
         """No queue is owed more than it deserves."""
@@ -90,7 +99,7 @@ class SetAsides:
         return self._admitted[1]
 
     def _all(self, queue: QueueState) -> Subtree:
-        return Subtree(ROOT, self._queues, lambda: self._current()[1], queue.allocated)
+        return Subtree(ROOT, self._queues, lambda: self._current().allocated, queue.allocated)
 
 
 def _sum(parts: Iterable[Mapping[str, int]]) -> Resources:
