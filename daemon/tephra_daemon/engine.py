@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features import CHECKPOINTED
+from tephra_daemon.cache.features.searches import Searches
 from tephra_daemon.cache.fold import checkpoints
 from tephra_daemon.cache.fold.changes import fold_change
 from tephra_daemon.cache.fold.settlement import fold_decision
@@ -25,7 +26,7 @@ from tephra_events.model.changes import Configure
 from tephra_events.model.checkpoint import Checkpoint, Position, Stored
 from tephra_events.model.decisions import Decision, Discard, JobStatus, SessionClosed, Skipped
 
-ENGINE_VERSION = 3
+ENGINE_VERSION = 4
 """Raise it with any change that can alter a decision, so that replay can tell that from a divergence."""
 
 _MOST_SKIPPED_LISTED = 100
@@ -112,7 +113,7 @@ class Engine:
         entries = [encode_decision(decision) for decision in draft.decisions]
         for entry in entries:
             self._hash.add(entry)
-        closed = self._closing(stamp, len(entries), epoch)
+        closed = draft.with_searches(self._closing(stamp, len(entries), epoch))
         closed = replace(closed, hash=self._hash.seal(closed))
         decisions = [*draft.decisions, closed]
         self._fold_decisions(decisions, closed)
@@ -124,7 +125,7 @@ class Engine:
 
     def preview(self, time_us: int) -> list[Decision]:
         """What a session would decide now, with every waiting job's reason spelt out. The state is left as it was."""
-        options = SessionOptions(skip_unschedulable=False, repeat_reasons=set(self.cluster.waiting))
+        options = SessionOptions(repeat_reasons=dict(self.cluster.waiting))
         draft = self.decide(self._next_stamp(time_us), options)
         draft.undo()
         return draft.decisions
@@ -211,6 +212,7 @@ class Engine:
         for decision in decisions:
             progressed = progressed or self._is_progress(decision)
             fold_decision(self.cluster, decision)
+        searches_wait = Searches.of(self.cluster).fold(closed, progressed=progressed)
         self.position = Position(
             log_id=closed.log_id,
             session=closed.session,
@@ -218,7 +220,7 @@ class Engine:
             time_us=closed.time_us,
             last_change=self.last_change,
             change_total=self.position.change_total + self.change_count,
-            progressed=progressed,
+            progressed=progressed or searches_wait,
         )
         self._open()
 

@@ -200,6 +200,8 @@ def verify_session(engine: Engine, session: RecordedSession) -> Difference | Non
     engine.fold_all(session.changes)
     draft = engine.decide(stamp_of(closed))
     difference = _first_difference(number, recorded[:-1], draft.decisions)
+    if not difference and (replayed := draft.with_searches(closed)) != closed:
+        difference = Difference(number, closed.index, closed, replayed)
     if difference:
         draft.undo()
     try:

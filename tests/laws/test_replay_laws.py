@@ -75,7 +75,7 @@ def test_law_11_caches_and_shortcuts_change_no_move(setting, happenings):
 @pytest.mark.parametrize(("action", "queue"), [("preempt", "a"), ("reclaim", "b")])
 def test_law_11_holds_for_a_run_of_claims_however_far_the_journals_go_back(monkeypatch, remembered, action, queue):
     """Each claim starts from the victims and prices of the one before, and redoes only what has changed since."""
-    monkeypatch.setattr("tephra_daemon.cache.cluster._MOVES_REMEMBERED", remembered)
+    monkeypatch.setattr("tephra_daemon.cache.cluster._LEAST_REMEMBERED", remembered)
     random = Random(1)
     objects = [build.queue("a"), build.queue("b"), *map(build.priority_class, (1, 2, 9))]
     objects += [build.node(f"n{i}", cpu=16, gpu=8) for i in range(12)]

@@ -118,6 +118,8 @@ class FreeColumns(dict[str, Ints]):
             slots = np.minimum(slots, self[name] // amount)
         return np.maximum(slots, 0)
 
-    def total(self, name: str, among: Mask) -> int:
-        """What these nodes have free between them. It may not fit 64 bits."""
-        return int(sum(np.maximum(self[name], 0)[among].tolist()))
+    def total(self, name: str, among: Mask | slice = ALL_ROWS, unit: int = 1) -> int:
+        """What these nodes have free between them, counting whole units on each. It may not fit 64 bits."""
+        free = np.maximum(self[name], 0)[among]
+        units = free if unit == 1 else free // unit
+        return unit * int(units.sum() if self._table.adds_up(name) else sum(units.tolist()))

@@ -1,14 +1,13 @@
 """The cluster's live state, and the one way in which a task changes place."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any, TypeVar, get_args
 
 from tephra_daemon.cache.deferred_totals import DeferredTotals
 from tephra_daemon.cache.hypernodes import HyperNodes
 from tephra_daemon.cache.indexes import set_member
+from tephra_daemon.cache.journal import Journal
 from tephra_daemon.cache.model import (
     ALLOCATED,
     BOUND,
@@ -44,7 +43,7 @@ from tephra_events.model.objects import (
 
 BUILT_IN_QUEUES = ("default", "root")
 DEFAULT_TASK_PRIORITY = 1
-_MOVES_REMEMBERED = 2048
+_LEAST_REMEMBERED = 2048
 
 PlainObject = Namespace | PodDisruptionBudget | ResourceQuota | NodeUsage
 """The kinds that need no live state of their own. They are only kept by key."""
@@ -84,7 +83,8 @@ class Cluster:
         """Tasks that are reserved or releasing. With none, the cluster's future is its present."""
         self.moves = 0
         """Rises whenever a task changes status or place."""
-        self._last_moved: deque[Job | None] = deque(maxlen=_MOVES_REMEMBERED)
+        self.changed_jobs = Journal[Job]()
+        """Those whose objects, tasks, phase or logged reasons have changed, and those that have gone."""
         self.listener: MoveListener | None = None
 
         self._deferred: DeferredTotals | None = None
@@ -151,7 +151,6 @@ class Cluster:
         if old is status and old_node is node:
             return
         self.moves += 1
-        self._last_moved.append(job)
         if sub_job := task.sub_job:
             sub_job.count(old, old_node, -1)
             sub_job.count(status, node, 1)
@@ -172,8 +171,11 @@ class Cluster:
             else:
                 job.shift_totals(task.shape, old, status, 1)
             self.touched[job] = None
+            self.changed_jobs.add(job)
             if old is RESERVED or status is RESERVED:
                 set_member(self.reserving, job, bool(job.reserved))
+                if job.queue:
+                    set_member(job.queue.reserving, job, bool(job.reserved))
 
     def _shift_on(self, node: NodeState, task: Task, old: Status, new: Status) -> None:
         """A task comes to a node from INACTIVE, and leaves it to INACTIVE."""
@@ -190,12 +192,10 @@ class Cluster:
             if self.listener:
                 self.listener(task, node, old, new)
 
-    def moved_since(self, moves: int) -> list[Job] | None:
-        """The jobs whose tasks have moved since `moves` had this value. None if that is too long ago."""
-        behind = self.moves - moves
-        if behind > _MOVES_REMEMBERED:
-            return None
-        return [job for job in dict.fromkeys(islice(reversed(self._last_moved), behind)) if job]
+    def trim_journals(self) -> None:
+        """A reader that is further behind than there are jobs loses nothing by starting afresh."""
+        for journal in (self.changed_jobs, self.shapes.changed_pod_sets):
+            journal.trim(_LEAST_REMEMBERED + 4 * len(self.jobs))
 
     def link(self, task: Task, job: Job | None) -> None:
         """Enter an INACTIVE task in the indexes."""
@@ -246,19 +246,28 @@ class Cluster:
         if shape not in self.index.by_shape:
             self.shapes.drop(shape)
 
-    def touch(self, job: Job) -> None:
+    def note_status(self, job: Job) -> None:
+        """Its phase or reason has changed."""
         self.touched[job] = None
+        self.changed_jobs.add(job)
+
+    def touch(self, job: Job) -> None:
+        """Its objects, or the decisions about its tasks, have changed."""
+        self.touched[job] = None
+        self.changed_jobs.add(job)
         job.version += 1
         job.edits += 1
         if job.queue:
             job.queue.version += 1
-            job.queue.edits += 1
 
     def members(self, pods: PodSet) -> list[Task]:
         """The tasks in a set, placed or not, in no stated order."""
+        return list(self.each_member(pods))
+
+    def each_member(self, pods: PodSet) -> Iterator[Task]:
         if any(pod_selector.selector is None for pod_selector in pods):
-            return []
-        return [task for task in self.index.candidates(pods) if contains(pods, task.pod, self.namespaces)]
+            return iter(())
+        return (task for task in self.index.candidates(pods) if contains(pods, task.pod, self.namespaces))
 
     def total(self) -> Resources:
         """What there is to share out. A node that is not ready counts only for what still runs on it."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features import CHECKPOINTED
 from tephra_daemon.cache.features.admissions import Admissions
+from tephra_daemon.cache.features.searches import Searches
 from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_daemon.cache.features.starvation import Starvation
 from tephra_daemon.cache.indexes import set_member
@@ -26,6 +27,7 @@ def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
         Starvation.of(cluster).forget_job(job)
         ShortGangs.of(cluster).forget_job(job)
         Admissions.of(cluster).forget_job(job)
+        Searches.of(cluster).forget_job(job)
     _leave_queue(cluster, job)
     job.group, job.min_member = group, group.min_member if group else 0
     reassign_sub_jobs(job)
@@ -67,7 +69,7 @@ def refresh_jobs(cluster: Cluster) -> None:
 
 
 def waits(job: Job, phase: JobPhase) -> bool:
-    """Only a job that waits can have a reason. Those are looked at in every session, and others only when touched."""
+    """Only a job that waits can have a reason."""
     if job.pending or job.reserved:
         return True
     return job.group is not None and (phase == "Pending" or (phase == "Inqueue" and (not job.tasks or job.gap() > 0)))
@@ -116,4 +118,4 @@ def _add_totals(queue: QueueState, job: Job, step: int) -> None:
     queue.min_used.add(job.min_used.items(), step)
     queue.min_unused.add(job.min_unused.items(), step)
     queue.version += 1
-    queue.edits += 1
+    set_member(queue.reserving, job, step > 0 and bool(job.reserved))

@@ -112,6 +112,8 @@ class QueueState:
         self.name = name
         self.spec: Queue | None = None
         self.jobs: dict[Job, None] = {}
+        self.reserving: dict[Job, None] = {}
+        """Those of them that have reservations."""
         self.allocated = Resources()
         self.totals = [self.allocated]
         """`allocated`, and the totals of the subtrees that it is part of."""
@@ -123,8 +125,6 @@ class QueueState:
         self.min_unused = Resources()
         """The part of its admitted jobs' minResources that no pod uses yet."""
         self.version = 0
-        self.edits = 0
-        """Rises with its jobs' edits."""
 
     def add_requested(self, shape: Shape, pods: int) -> None:
         self.requested.add(shape.request, pods)

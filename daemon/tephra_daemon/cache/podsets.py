@@ -89,13 +89,15 @@ class PodSetIndex:
     def __bool__(self) -> bool:
         return bool(self._counted)
 
-    def count(self, pods: PodSet, step: int) -> None:
+    def count(self, pods: PodSet, step: int) -> int:
+        """Returns the new count."""
         count, labels = self._counted.pop(pods) if pods in self._counted else (0, self._file(pods))
         if count + step:
             self._counted[pods] = count + step, labels
         else:
             for label in labels:
                 discard_from(self._filed, label, pods)
+        return count + step
 
     def _file(self, pods: PodSet) -> list[_Label]:
         choices: list[list[_Label]] = [[(key, value) for value in values] for key, values in anchors_of(pods)]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from tephra_daemon.cache.indexes import discard_from
+from tephra_daemon.cache.journal import Journal
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex, set_of_selector, set_of_terms
 from tephra_daemon.cache.resources import MAX_QUANTITY, Pairs, Resources
 from tephra_daemon.cache.storage import NO_STORAGE, Storage, StorageCatalog
@@ -87,6 +88,8 @@ class Shapes:
         self._last: tuple[object, Shape] | None = None
         self._by_key: dict[Hashable, Shape] = {}
         self.pod_sets = PodSetIndex()
+        self.changed_pod_sets = Journal[PodSet]()
+        """Those that have joined or left `pod_sets`."""
         self.by_affinity_term: dict[PodSet, dict[Shape, None]] = {}
         self.by_port: dict[int, dict[Shape, None]] = {}
 
@@ -114,7 +117,8 @@ class Shapes:
             self._last = None
         del self._by_key[shape.key]
         for pods in shape.pod_sets:
-            self.pod_sets.count(pods, -1)
+            if not self.pod_sets.count(pods, -1):
+                self.changed_pod_sets.add(pods)
         for term in shape.affinity_terms:
             discard_from(self.by_affinity_term, term.pods, shape)
         for port in shape.constraints.host_ports:
@@ -122,7 +126,8 @@ class Shapes:
 
     def _index(self, shape: Shape) -> None:
         for pods in shape.pod_sets:
-            self.pod_sets.count(pods, 1)
+            if self.pod_sets.count(pods, 1) == 1:
+                self.changed_pod_sets.add(pods)
         for term in shape.affinity_terms:
             self.by_affinity_term.setdefault(term.pods, {})[shape] = None
         for port in shape.constraints.host_ports:

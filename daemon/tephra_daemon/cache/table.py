@@ -86,6 +86,10 @@ class NodeTable:
             self._derived[key] = stamp, make()
         return cast(_Derived, self._derived[key][1])
 
+    def adds_up(self, name: str) -> bool:
+        """Whether 64 bits hold the sum of all nodes' amounts of a resource."""
+        return self.derived(("adds up", name), lambda: sum(self.allocatable[name].tolist()) < 2**62)
+
     def touch(self, row: int) -> None:
         if len(self._journal) > 2 * self.size + 64:
             self.sync()

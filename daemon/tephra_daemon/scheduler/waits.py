@@ -15,6 +15,8 @@ class Wait(NamedTuple):
 
     reason: Reason
     details: Details = NO_DETAILS
+    message: str = ""
+    """Both in words, if they are at hand already."""
 
 
 def without_pods(amounts: Mapping[str, int]) -> dict[str, int]:

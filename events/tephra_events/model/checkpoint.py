@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tephra_events.model.decisions import Bind, Evict, Reserve
+from tephra_events.model.decisions import Bind, Evict, Reserve, SearchBackoff
 from tephra_events.model.objects import AnyObject, JobPhase
 from tephra_events.model.record import Amounts, Record
 
@@ -97,3 +97,8 @@ class Checkpoint(Record, frozen=True, kw_only=True):
     restarts: Mapping[str, Restart] = {}
     absent_jobs: Mapping[str, JobMemory] = {}
     """What is remembered of those restarting jobs that have neither a PodGroup nor a pod just now."""
+    searches_deferred: int = 0
+    search_backoffs: tuple[SearchBackoff, ...] = ()
+    """Those after which nothing has changed."""
+    search_retries: tuple[SearchBackoff, ...] = ()
+    """Those after which something has, so that a session is due when they end."""

@@ -121,6 +121,15 @@ class Skipped(Record, frozen=True):
     message: str
 
 
+class SearchBackoff(Record, frozen=True, kw_only=True):
+    """A costly search for this job has failed, and is not repeated before `until_us`."""
+
+    job: str
+    for_victims: bool
+    """If not, it is the search for free capacity."""
+    until_us: int
+
+
 class SessionClosed(NumberedDecision, frozen=True, kw_only=True):
     """Ends a session, which folded the changes after `changes_after` up to and including `changes_through`."""
 
@@ -132,6 +141,9 @@ class SessionClosed(NumberedDecision, frozen=True, kw_only=True):
     skipped_count: int = 0
     skipped: tuple[Skipped, ...] = ()
     """The first of the skipped changes."""
+    searches_deferred: int = 0
+    """How many searches the session's budget left to the next session."""
+    search_backoffs: tuple[SearchBackoff, ...] = ()
     previous_hash: str
     hash: str
 

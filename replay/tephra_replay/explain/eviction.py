@@ -13,7 +13,8 @@ from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.packing.search import pack
 from tephra_daemon.scheduler.victims.filter import VictimFilter, VictimSet
 from tephra_daemon.scheduler.victims.planner import stage_evictions
-from tephra_daemon.scheduler.victims.pool import why_unevictable
+from tephra_daemon.scheduler.victims.pool import VictimPool
+from tephra_daemon.scheduler.victims.units import why_unevictable
 from tephra_daemon.scheduler.victims.weights import WorkLost
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.decisions import Evict, Reserve
@@ -77,7 +78,7 @@ class _VictimComparison:
         self._evicted = {tasks[d.pod]: d for d in attempt.decisions if isinstance(d, Evict)}
         self._claimed = {session.cluster.nodes[d.node] for d in attempt.decisions if isinstance(d, Reserve)}
         trace.rewind(next(index for index in attempt.steps if steps[index].task in self._evicted), attempt)
-        self._pool, self._out_of_reach = session.pools.for_preemptor(self._filter, session.now_us)
+        self._pool = VictimPool(session.victims, self._filter, session.placer.table)
         self._offered = self._pool.victims()
         went = [v for v in self._offered if all(self._went(task, v.whole) for task in v.tasks)]
         largest = {task: victim for victim in sorted(went, key=lambda v: len(v.tasks)) for task in victim.tasks}
@@ -88,8 +89,8 @@ class _VictimComparison:
         allowed = [victim for victim, objection in objections.items() if objection is None]
         exposed = {task for victim in allowed for task in victim.tasks}
         objected = {task: why for v, why in objections.items() if why for task in v.tasks if task not in exposed}
-        protected = Counter((*self._pool.protected().values(), *objected.values()))
-        for queue, rule in self._out_of_reach.items():
+        protected = Counter((*self._pool.reach.protected().values(), *objected.values()))
+        for queue, rule in self._pool.reach.out_of_reach.items():
             protected[rule] += queue.allocated[PODS]
         others = [victim for victim in allowed if not any(task in self._evicted for task in victim.tasks)]
         return Eviction(
@@ -139,7 +140,7 @@ class _VictimComparison:
         own, scope = job.queue is preemptor.queue, self._filter.scope
         if not (scope.preempt if own else scope.reclaim):
             return "reclaim spares the claimant's own queue" if own else "preempt spares other queues"
-        if blocker := why_unevictable(task, self._session.pools.unevictable(self._session.now_us)):
+        if blocker := why_unevictable(task, self._session.victims.unevictable()):
             return f"protected by {blocker}"
         if not own and job.queue.spec and not job.queue.spec.reclaimable:
             return "protected by its queue's reclaimable: false"
@@ -209,8 +210,11 @@ class _VictimComparison:
         return f"that takes {pods[1]} pods against {pods[0]}" if pods[1] > pods[0] else "more of those pods rank high"
 
     def _queue_rank(self, victim: Victim) -> tuple[object, ...]:
-        distances = (plugin.distance(self._preemptor, victim.queue) for plugin in self._filter.reclaimers)
-        return victim.queue is self._preemptor.queue, sum(distances), self._session.policy.queue_rank(victim.queue)
+        return (
+            victim.queue is self._preemptor.queue,
+            self._filter.distance(victim.queue),
+            self._session.policy.queue_rank(victim.queue),
+        )
 
 
 def _spared(task: Task, would_do: bool | None, why: str) -> Spared:

@@ -34,7 +34,7 @@ class Trace(Observer):
         """The network domains to which each step was confined."""
         self._victim_filter: VictimFilter | None = None
         jobs = [subject] if subject else []
-        options = SessionOptions(self, skip_unschedulable=False, repeat_reasons=jobs, repeat_discards=jobs)
+        options = SessionOptions(self, repeat_reasons=jobs, repeat_discards=jobs)
         draft = engine.decide(stamp_of(closed), options)
         self.session, self.decisions = draft.session, draft.decisions
 

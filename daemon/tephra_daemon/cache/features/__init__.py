@@ -9,8 +9,17 @@ from tephra_daemon.cache.features.backoffs import Backoffs
 from tephra_daemon.cache.features.base import Feature
 from tephra_daemon.cache.features.evictions import EvictionHistory
 from tephra_daemon.cache.features.restarts import Restarts
+from tephra_daemon.cache.features.searches import Searches
 from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_daemon.cache.features.starvation import Starvation
 
-CHECKPOINTED: tuple[type[Feature], ...] = (Admissions, Backoffs, Restarts, EvictionHistory, ShortGangs, Starvation)
+CHECKPOINTED: tuple[type[Feature], ...] = (
+    Admissions,
+    Backoffs,
+    Restarts,
+    EvictionHistory,
+    Searches,
+    ShortGangs,
+    Starvation,
+)
 """The features whose state follows from past decisions. The others follow from the objects, or last one session."""

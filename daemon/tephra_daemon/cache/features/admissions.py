@@ -1,6 +1,5 @@
 """How long each admitted job has held quota without running."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from tephra_daemon.cache.cluster import Cluster
@@ -19,22 +18,23 @@ class Admissions(Feature):
     def note(self, job: Job, now_us: int) -> None:
         """Call it as a session closes, for a job that has changed."""
         if job.phase == "Inqueue" and job.group and job.group.min_resources:
-            self._since_us.setdefault(job, now_us)
+            if job not in self._since_us:
+                self._since_us[job] = now_us
+                self.cluster.changed_jobs.add(job)
         else:
             self.forget_job(job)
 
-    def has_timed_out(self, job: Job, now_us: int) -> bool:
+    def deadline_us(self, job: Job) -> int | None:
         since_us = self._since_us.get(job)
-        return since_us is not None and since_us + self.cluster.settings.admission_timeout_us <= now_us
+        return None if since_us is None else since_us + self.cluster.settings.admission_timeout_us
+
+    def has_timed_out(self, job: Job, now_us: int) -> bool:
+        deadline_us = self.deadline_us(job)
+        return deadline_us is not None and deadline_us <= now_us
 
     def forget_job(self, job: Job) -> None:
-        self._since_us.pop(job, None)
-
-    def timers(self) -> Iterable[int]:
-        """The timeout of a job that has pods matters only to jobs that are not admitted."""
-        unadmitted = self._since_us and any(job.phase == "Pending" for job in self.cluster.waiting)
-        timeout_us = self.cluster.settings.admission_timeout_us
-        return [since_us + timeout_us for job, since_us in self._since_us.items() if unadmitted or not job.tasks]
+        if self._since_us.pop(job, None) is not None:
+            self.cluster.changed_jobs.add(job)
 
     def capture_jobs(self) -> dict[Job, dict[str, Any]]:
         return {job: {"admitted_us": since_us} for job, since_us in self._since_us.items()}

@@ -37,6 +37,10 @@ class EvictionHistory(Feature):
         """How often the job has won capacity by eviction and lost it again."""
         return self._preemptors[job].lost if job in self._preemptors else 0
 
+    def losers(self, times: int) -> list[str]:
+        """The jobs that have done so at least this often."""
+        return [job for job, past in self._preemptors.items() if past.lost >= times]
+
     def fold(self, decision: Evict | Release) -> None:
         if isinstance(decision, Evict):
             self.times_us.append(decision.time_us)

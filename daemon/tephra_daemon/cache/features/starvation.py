@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.base import Feature
+from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.model import Job
 from tephra_events.model.checkpoint import Checkpoint, JobMemory, Keep
 from tephra_events.model.decisions import JobStatus
@@ -36,6 +37,8 @@ class Starvation(Feature):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.blocked: dict[Job, Blocked] = {}
+        self.earmarked: dict[Job, None] = {}
+        """Those of them that have a `keep`."""
 
     def __getitem__(self, job: Job) -> Blocked:
         return self.blocked.get(job, _NOT_BLOCKED)
@@ -52,10 +55,11 @@ class Starvation(Feature):
         if since_us is None and status.reason in _FOR_LACK_OF_CAPACITY:
             since_us = status.time_us
         if since_us is not None:
-            self.blocked[job] = Blocked(since_us, keep, stalled)
+            self._set(job, Blocked(since_us, keep, stalled))
 
     def forget_job(self, job: Job) -> None:
         self.blocked.pop(job, None)
+        self.earmarked.pop(job, None)
 
     def capture_jobs(self) -> dict[Job, dict[str, Any]]:
         return {job: blocked._asdict() for job, blocked in self.blocked.items()}
@@ -63,4 +67,8 @@ class Starvation(Feature):
     def restore(self, checkpoint: Checkpoint, jobs: dict[Job, JobMemory]) -> None:
         for job, memory in jobs.items():
             if memory.blocked_since_us is not None:
-                self.blocked[job] = Blocked(memory.blocked_since_us, memory.keep, memory.stalled_nodes)
+                self._set(job, Blocked(memory.blocked_since_us, memory.keep, memory.stalled_nodes))
+
+    def _set(self, job: Job, blocked: Blocked) -> None:
+        self.blocked[job] = blocked
+        set_member(self.earmarked, job, blocked.keep is not None)

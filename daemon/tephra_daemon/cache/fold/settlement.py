@@ -97,12 +97,13 @@ def fold_withdrawal(cluster: Cluster, *, observing: bool) -> None:
 def _fold_for_job(cluster: Cluster, job: Job, decision: Discard | JobStatus) -> None:
     if isinstance(decision, Discard):
         job.discards[decision.action] = decision.reason
+        cluster.changed_jobs.add(job)
         return
     job.phase, job.reason = decision.phase, decision.reason
     if decision.reason is None:
         job.discards.clear()
     Starvation.of(cluster).fold(job, decision)
-    cluster.touched[job] = None
+    cluster.note_status(job)
 
 
 def _close(cluster: Cluster, now_us: int) -> None:
@@ -111,5 +112,6 @@ def _close(cluster: Cluster, now_us: int) -> None:
     for job in cluster.touched:
         admissions.note(job, now_us)
     cluster.touched.clear()
+    cluster.trim_journals()
     for feature in CHECKPOINTED:
         feature.of(cluster).close_session(now_us)

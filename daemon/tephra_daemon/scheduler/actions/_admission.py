@@ -3,16 +3,17 @@
 from collections.abc import Hashable
 
 from tephra_daemon.cache.capacity import FreeColumns
-from tephra_daemon.cache.model import Job, QueueState
+from tephra_daemon.cache.model import BOUND, RESERVED, Job, QueueState, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.actions._entitlement import quota_for, scopes_of
-from tephra_daemon.scheduler.framework.preemptor import Preemptor
+from tephra_daemon.scheduler.framework.preemptor import LeastRequest, Preemptor
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.placement.selections import least_request
 from tephra_daemon.scheduler.session.eligibility import job_blocker, missing_pods
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.victims.filter import Scope, VictimFilter
-from tephra_daemon.scheduler.waits import Wait
+from tephra_daemon.scheduler.victims.pool import VictimPool
+from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.model.quantity import PODS
 
 
@@ -27,8 +28,11 @@ class EvictionForecast:
         request = self._request(queue, job) if self._scopes else None
         if request is None:
             return False
+        least = LeastRequest(job.priority, job.gap(RESERVED) > 0, without_pods(request), {}, job.counts[BOUND] > 0)
+        if not self._session.victim_supply().might_help(queue, least):
+            return False
         key = queue, job.priority, frozenset(request.items()), job if job.ready_count else None, job.min_member > 0
-        if key not in self._known or not self._session.shortcuts:
+        if key not in self._known:
             self._known[key] = any(self._is_enough(queue, job, request, scope) for scope in self._scopes)
         return self._known[key]
 
@@ -55,12 +59,15 @@ class EvictionForecast:
         if isinstance(limits, Wait):
             return False
         victim_filter = VictimFilter(session.policy, scope, preemptor)
-        pool, _ = session.pools.for_preemptor(victim_filter, session.now_us)
-        allowed = victim_filter.allowed_alone(pool.victims())
-        freed, quota = Resources(), Resources()
-        for task, frees_quota in {task: preemptor.frees_quota(v) for v in allowed for task in v.tasks}.items():
-            freed.add(task.shape.request)
-            quota.add(task.shape.request, frees_quota)
         free, over = FreeColumns(table), excess(limits, queue.allocated, request)
-        fits = all(amount <= freed[name] + free.total(name, table.ready) for name, amount in request.items())
-        return bool(allowed) and fits and all(amount <= quota[name] for name, amount in over.items())
+        lacking = Resources({name: amount - free.total(name, table.ready) for name, amount in request.items()})
+        counted: set[Task] = set()
+        for victim in VictimPool(session.victims, victim_filter, table).each_allowed():
+            for task in (task for task in victim.tasks if task not in counted):
+                counted.add(task)
+                lacking.add(task.shape.request, -1)
+                for name in over if preemptor.frees_quota(victim) else ():
+                    over[name] -= task.shape.amounts[name]
+            if max((*lacking.values(), *over.values())) <= 0:
+                return True
+        return False

@@ -4,7 +4,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, NodeState, QueueState, Task
-from tephra_daemon.scheduler.backlog.unschedulable import repeated_failure
 from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.packing.search import all_alike
 from tephra_daemon.scheduler.session.minimums import capped, stage_minimum, sure_obstacle
@@ -14,6 +13,9 @@ from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.session.statement import Statement
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.reasons import NO_DETAILS, Reason
+
+_FEW_SHAPES, _STEPS_PER_SHAPE = 16, 8
+"""Looking at the nodes for each of more shapes than that counts as searching."""
 
 
 class Failure(NamedTuple):
@@ -41,9 +43,7 @@ class JobAllocator:
         session, job = self._session, self._job
         if session.waits_for_fifo(job, self._action):
             return False
-        lower = outranked_by(session, job)
-        if job.discards and not lower and self._would_fail_as_before():
-            return False
+        lower, steps = outranked_by(session, job), session.searches.counter.steps
         statement = Statement(session, job, self._action)
         failure = self._stage(statement)
         if failure and lower:
@@ -54,6 +54,7 @@ class JobAllocator:
                 failure = None
         if failure:
             statement.discard(*failure)
+            session.searches.note_failure(job, steps, for_victims=False)
             return False
         return statement.commit() and not session.policy.bind_gap(job) and self._has_more()
 
@@ -66,14 +67,6 @@ class JobAllocator:
         while self._next < len(self._tasks) and self._tasks[self._next].status is not PENDING:
             self._next += 1
         return self._next < len(self._tasks) or self._obstacle is not None
-
-    def _would_fail_as_before(self) -> bool:
-        session, job = self._session, self._job
-        if not session.shortcuts or self._next or job in session.admitted:
-            return False
-        if wait := repeated_failure(session.last_discard(job, self._action), session.last_reason(job), self._bound):
-            session.discard(job, self._action, wait)
-        return wait is not None
 
     def _bound(self) -> Wait | None:
         return sure_obstacle(self._session, self._queue, self._job, self._pending())
@@ -88,6 +81,8 @@ class JobAllocator:
             return None
         undone = statement.staged()
         session.staging.rollback(start)
+        if len(job.shapes) > _FEW_SHAPES:
+            session.searches.counter.steps += _STEPS_PER_SHAPE * len(job.shapes)
         wait = stop or self._obstacle
         sure = self._bound()
         if gap and not (sure or stop):
@@ -144,6 +139,7 @@ class JobAllocator:
         """Another choice of tasks and nodes, or else capacity that is being released. None if a budget ran out."""
         session, job, tasks = self._session, self._job, self._pending()
         searchable = job.role_minimums or not all_alike(session.placer.group(tasks))
+        searchable = searchable and session.searches.may_begin()
         found = stage_minimum(session, job, tasks, now=True) if searchable else False
         if found or not session.cluster.in_transit:
             return found

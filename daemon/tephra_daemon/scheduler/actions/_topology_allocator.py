@@ -35,9 +35,6 @@ class TopologyAllocator(JobAllocator):
     def _has_more(self) -> bool:
         return any(task.status is PENDING for task in self._tasks)
 
-    def _would_fail_as_before(self) -> bool:
-        return self._lacks_pods() is None and super()._would_fail_as_before()
-
     def _pending(self) -> list[Task]:
         """Without the sub-groups that have too few pods to start."""
         sub_jobs = self._waiting_sub_jobs()
@@ -90,10 +87,17 @@ class TopologyAllocator(JobAllocator):
             session.staging.rollback(start)
             with placer.confined(dict.fromkeys(sub_jobs, (domain.bit,))):
                 unlike = not has_sub_groups and (job.role_minimums or not all_alike(placer.group(tasks)))
-                if unlike and tried < _MOST_SEARCHED and stage_minimum(session, job, tasks, now=True):
+                if (
+                    unlike
+                    and tried < _MOST_SEARCHED
+                    and not session.searches.is_spent
+                    and stage_minimum(session, job, tasks, now=True)
+                ):
                     return True
             if budget.spent:
                 break
+        if not session.searches.may_begin():
+            return False
         found = stage_minimum(session, job, tasks, now=True)
         return found or (session.cluster.in_transit > 0 and stage_minimum(session, job, tasks, now=False)) or found
 

@@ -3,88 +3,127 @@
 Jobs within their queue's share go first, and those that would borrow after them (laws 15 and 16).
 """
 
+from collections.abc import Callable
 from functools import partial
+from itertools import product
 
-from tephra_daemon.cache.model import Job, QueueState, Task
-from tephra_daemon.scheduler.actions._allocator import JobAllocator
-from tephra_daemon.scheduler.actions._order import take_turns
-from tephra_daemon.scheduler.actions._topology_allocator import allocator_for
-from tephra_daemon.scheduler.actions.enqueue import unadmitted
-from tephra_daemon.scheduler.actions.preempt import Evictor
+from tephra_daemon.cache.model import Job, QueueState
+from tephra_daemon.scheduler.actions._parking import Parking
+from tephra_daemon.scheduler.actions._turns import ACTION, JobTurns
+from tephra_daemon.scheduler.actions.enqueue import admit_all
 from tephra_daemon.scheduler.actions.short_gangs import reserve_through_backoff, short_gangs
-from tephra_daemon.scheduler.placement.selections import total_request
-from tephra_daemon.scheduler.session.reservations import bind_reserved
+from tephra_daemon.scheduler.backlog.lines import Line, Turn, Turns
+from tephra_daemon.scheduler.framework.job_classes import JobClass
+from tephra_daemon.scheduler.session.fifo import is_fifo
+from tephra_daemon.scheduler.session.like_jobs import active_lines, fall_together
 from tephra_daemon.scheduler.session.session import EVICTING_ACTIONS, Session
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.model.reasons import Reason
 
-ACTION = "allocate"
 PLACING_ACTIONS = (ACTION, *EVICTING_ACTIONS)
 
 
 def allocate(session: Session) -> None:
     allocates, short = ACTION in session.actions, short_gangs(session)
     if allocates and "enqueue" not in session.actions:
-        for _, job in unadmitted(session):
-            session.admit(job)
+        admit_all(session)
     for job in short if allocates else ():
         session.attempt(job, ACTION, partial(reserve_through_backoff, session, job, ACTION))
-    candidates = session.candidates([action for action in dict.fromkeys(session.actions) if action in PLACING_ACTIONS])
-    turns = _Turns(session, allocates)
-    # A gang that was left short holds capacity and does no work, so it goes before all others.
-    turns.serve_first(short, candidates)
-    take_turns(session.policy, candidates, turns.take_within_share)
-    # Other borrowers must not take what a hold has kept from a job within its share.
-    turns.serve_first([hold.preemptor for hold in session.earmarks.holds], turns.borrowers)
-    take_turns(session.policy, turns.borrowers, turns.take)
+    lines = active_lines(session, is_candidate)
+    _discard_infeasible(session)
+    _Pass(session, lines).run(short)
 
 
-class _Turns:
-    """The turns of all jobs. A turn places a job's minimum or one more pod, and says whether the job wants another."""
+def is_candidate(job_class: JobClass) -> bool:
+    """Whether its jobs are admitted, and have pods that may be tried."""
+    template = job_class.template
+    tried = not (template.standing.never_fits or template.standing.blocked)
+    return tried and job_class.state.phase != "Pending" and bool(template.shapes)
 
-    def __init__(self, session: Session, allocates: bool) -> None:
-        self._session, self._allocates, self._evictor = session, allocates, Evictor(session)
-        self._allocators: dict[Job, JobAllocator | None] = {}
-        """None once free capacity has no more to give the job."""
-        self.borrowers: dict[QueueState, list[Job]] = {}
 
-    def serve_first(self, jobs: list[Job], waiting: dict[QueueState, list[Job]]) -> None:
-        """Give each of these jobs one turn ahead of the order. It stays in `waiting` only if it wants another."""
-        for job in dict.fromkeys(jobs):
-            if job.queue and job in waiting.get(job.queue, ()) and not self.take(job.queue, job):
-                waiting[job.queue].remove(job)
+def _discard_infeasible(session: Session) -> None:
+    """Each action records a Discard for a job that can never fit (law 9)."""
+    actions, jobs = [action for action in dict.fromkeys(session.actions) if action in PLACING_ACTIONS], list[Job]()
+    for template, classes in session.classes.excluding.items():
+        for alike in classes if template.standing.never_fits and not session.is_lookahead else ():
+            told = alike.state.reason == Reason.NEVER_FITS and alike.state.discarded_by.issuperset(actions)
+            if alike.state.phase != "Pending" and (session.repeats_reasons or not told):
+                jobs += alike.jobs()
+    for action, job in product(actions, sorted(jobs, key=lambda job: job.key)):
+        if details := session.demand.never_fits(job):
+            session.discard(job, action, Wait(Reason.NEVER_FITS, details))
 
-    def take_within_share(self, queue: QueueState, job: Job) -> bool:
-        tasks = self._upcoming(queue, job)
-        request = tasks[0].shape.amounts if len(tasks) == 1 else total_request(tasks)
-        behind_borrower = queue in self.borrowers and queue.spec and queue.spec.fifo
-        if tasks and (behind_borrower or not self._session.policy.within_share(queue, request)):
-            self.borrowers.setdefault(queue, []).append(job)
-            return False
-        return self.take(queue, job)
 
-    def take(self, queue: QueueState, job: Job) -> bool:
-        if allocator := self._allocator(queue, job):
-            if self._session.attempt(job, ACTION, allocator.take):
-                return True
-            self._allocators[job] = None
-        return bool(job.pending) and self._evictor.evict_for(queue, job)
+class _Pass:
+    """The turns of all lines. One that is skipped at first is asked again with the borrowers."""
 
-    def _upcoming(self, queue: QueueState, job: Job) -> list[Task]:
-        allocator, session = self._allocator(queue, job), self._session
-        tasks = allocator.upcoming() if allocator else []
-        return tasks or session.placeable(job)[: session.policy.reserve_gap(job) or 1]
+    def __init__(self, session: Session, lines: list[Line]) -> None:
+        self._session, self._lines = session, lines
+        self._jobs, self._parking = JobTurns(session, lines), Parking(session)
+        self._skipped: list[Line] = []
+        self._has_borrowers: set[QueueState] = set()
+        self._described: set[Line] = set()
 
-    def _allocator(self, queue: QueueState, job: Job) -> JobAllocator | None:
-        if job not in self._allocators:
-            self._allocators[job] = self._start(queue, job) if self._allocates else None
-        return self._allocators[job]
+    def run(self, short: list[Job]) -> None:
+        # A gang that was left short holds capacity and does no work, so it goes before all others.
+        self._take_turns(self._serve_first(short, self._lines), self._within_share)
+        # Other borrowers must not take what a hold has kept from a job within its share.
+        later, self._skipped = self._skipped, []
+        self._take_turns(self._serve_first([h.preemptor for h in self._session.earmarks.holds], later), self._any)
+        if not self._session.is_lookahead:
+            self._review()
 
-    def _start(self, queue: QueueState, job: Job) -> JobAllocator | None:
-        session = self._session
-        if job.reserved:
-            session.attempt(job, ACTION, partial(bind_reserved, session, job, ACTION))
-        tasks = session.placeable(job)
-        heavy = [task for task in tasks if not task.shape.best_effort]
-        if not heavy or (job.reserved and session.policy.bind_gap(job)):
-            return None
-        # Pods that request nothing are left to backfill, unless the gang cannot start without them.
-        return allocator_for(session, queue, job, ACTION, heavy, [task for task in tasks if task.shape.best_effort])
+    def _take_turns(self, lines: list[Line], turn: Callable[[Line], Turn]) -> None:
+        turns = Turns(self._session.policy, lines, dict.fromkeys(self._parking.queues()))
+
+        def wake(queue: QueueState) -> None:
+            self._skipped += [line for line in self._parking.woken(queue) if not turns.join(line)]
+
+        turns.run(turn, wake)
+
+    def _serve_first(self, jobs: list[Job], lines: list[Line]) -> list[Line]:
+        """Give each of these jobs, which are alone in their lines, one turn ahead of the order. Returns those left."""
+        by_job = {line.job: line for line in lines} if jobs else {}
+        for line in filter(None, map(by_job.get, dict.fromkeys(jobs))):
+            if self._jobs.take(line) is not Turn.AGAIN:
+                del by_job[line.job]
+        return list(by_job.values()) if jobs else lines
+
+    def _within_share(self, line: Line) -> Turn:
+        stuck = self._parking.verdict(line)
+        if stuck and not self._session.repeats_reasons:
+            return self._skip(line)
+        behind_borrower = line.queue in self._has_borrowers and is_fifo(line.queue)
+        if self._jobs.would_borrow(line, whatever_it_asks=behind_borrower):
+            self._has_borrowers.add(line.queue)
+            return self._skip(line)
+        return self._describe_and_skip(line) if stuck else self._jobs.take(line)
+
+    def _any(self, line: Line) -> Turn:
+        return self._describe_and_skip(line) if self._parking.verdict(line) else self._jobs.take(line)
+
+    def _skip(self, line: Line) -> Turn:
+        self._skipped.append(line)
+        return Turn.SKIPPED
+
+    def _describe_and_skip(self, line: Line) -> Turn:
+        if self._session.repeats_reasons and line not in self._described:
+            self._described.add(line)
+            self._describe(line)
+        return self._skip(line)
+
+    def _describe(self, line: Line) -> None:
+        self._jobs.describe(line)
+        fall_together(self._session, line, self._jobs.describe)
+
+    def _review(self) -> None:
+        """In the final state, tell the skipped jobs whose reason has changed, and park those that are as they were."""
+        session, parking = self._session, self._parking
+        lines = self._skipped + [line for queue in parking.queues() for line in parking.woken(queue)]
+        for line in sorted(lines, key=lambda line: line.job.key):
+            if stuck := parking.verdict(line):
+                told = session.waits[line.job].reason if line.job in session.waits else line.job.reason
+                if stuck.reason != told:
+                    self._describe(line)
+                elif line.is_whole_class:
+                    parking.park(line, stuck)

@@ -4,8 +4,11 @@ from functools import cache, partial
 
 from tephra_daemon.cache.model import BOUND, Job, QueueState
 from tephra_daemon.scheduler.actions._admission import EvictionForecast
-from tephra_daemon.scheduler.actions._order import take_turns
+from tephra_daemon.scheduler.backlog.lines import Line, Turn, Turns
+from tephra_daemon.scheduler.framework.job_classes import JobClass
 from tephra_daemon.scheduler.session.eligibility import job_blocker, missing_objects
+from tephra_daemon.scheduler.session.fifo import is_fifo
+from tephra_daemon.scheduler.session.like_jobs import active_lines, fall_together
 from tephra_daemon.scheduler.session.minimums import stage_minimum
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import Wait
@@ -17,23 +20,33 @@ _FOR_LACK_OF_CAPACITY = (Reason.OVERCOMMITTED, Reason.QUEUE_SHARE, Reason.QUEUE_
 
 
 def enqueue(session: Session) -> None:
-    voted_on: dict[QueueState, list[Job]] = {}
-    for queue, job in unadmitted(session):
+    voted_on = []
+    for line in active_lines(session, _is_unadmitted):
+        job = line.job
         # A job that can never fit is charged to nothing, so there is nothing to vote on (law 9).
-        infeasible = job in session.demand.never_fit and not session.policy.closed(queue)
+        infeasible = line.job_class.template.standing.never_fits and not session.policy.closed(line.queue)
         started = job.counts[BOUND] and not job.gap()
-        fifo = queue.spec and queue.spec.fifo
-        if job.group and (job.group.min_resources is not None or fifo) and not (infeasible or started):
-            voted_on.setdefault(queue, []).append(job)
+        if job.group and (job.group.min_resources is not None or is_fifo(line.queue)) and not (infeasible or started):
+            voted_on.append(line)
         else:
-            session.admit(job)
-    vote = _Vote(session)
-    take_turns(session.policy, voted_on, lambda queue, job: session.attempt(job, ACTION, partial(vote.on, queue, job)))
+            _admit_line(session, line)
+    if voted_on:
+        Turns(session.policy, voted_on).run(_Vote(session).take_turn)
 
 
-def unadmitted(session: Session) -> list[tuple[QueueState, Job]]:
-    waiting = session.cluster.waiting
-    return [(job.queue, job) for job in waiting if job.phase == "Pending" and job.queue and not missing_objects(job)]
+def admit_all(session: Session) -> None:
+    """As allocate does, where enqueue is not configured."""
+    for line in active_lines(session, _is_unadmitted):
+        _admit_line(session, line)
+
+
+def _is_unadmitted(job_class: JobClass) -> bool:
+    return job_class.state.phase == "Pending" and not missing_objects(job_class.first)
+
+
+def _admit_line(session: Session, line: Line) -> None:
+    for job in (line.job, *line.behind()):
+        session.admit(job)
 
 
 class _Vote:
@@ -44,7 +57,17 @@ class _Vote:
         self._heads: dict[QueueState, Job] = {}
         """The first job that was refused in each fifo queue."""
 
-    def on(self, queue: QueueState, job: Job) -> bool:
+    def take_turn(self, line: Line) -> Turn:
+        self._session.attempt(line.job, ACTION, partial(self._on, line.queue, line.job))
+        if line.job.phase != "Pending":
+            return Turn.NEXT
+        return fall_together(self._session, line, self._describe, blocks=self._heads.get(line.queue) is line.job)
+
+    def _describe(self, line: Line) -> None:
+        with self._session.describing():
+            self._session.attempt(line.job, ACTION, partial(self._on, line.queue, line.job))
+
+    def _on(self, queue: QueueState, job: Job) -> bool:
         session = self._session
         if queue in self._heads:
             session.discard(job, ACTION, Wait(Reason.QUEUED_BEHIND, Details(subject=self._heads[queue].key)))
@@ -52,9 +75,9 @@ class _Vote:
             session.discard(job, ACTION, refusal)
             # A job that could never be admitted holds up no other.
             too_large = any(amount > refusal.details.limit[name] for name, amount in refusal.details.needed.items())
-            if queue.spec and queue.spec.fifo and refusal.details.needed and not too_large:
+            if is_fifo(queue) and refusal.details.needed and not too_large:
                 self._heads[queue] = job
-        else:
+        elif not session.only_describes:
             session.admit(job)
         return False
 
@@ -70,7 +93,12 @@ class _Vote:
 def _could_start(session: Session, job: Job) -> bool:
     if not job.pending or job_blocker(job, session.policy, session.now_us):
         return False
-    start = session.staging.mark()
-    staged = stage_minimum(session, job, session.placeable(job), now=True, quota=False)
+    start, tasks = session.staging.mark(), session.placeable(job)
+    groups = session.placer.group(tasks)
+    if sum(min(len(members), fit.view.total_slots(now=True)) for fit, members in groups.items()) < (
+        session.policy.bind_gap(job) or 1
+    ):
+        return False
+    staged = stage_minimum(session, job, tasks, now=True, quota=False, counted=False)
     session.staging.rollback(start)
     return staged is True

@@ -3,29 +3,25 @@
 A job gets one statement for its minimum, and then one for each further pod.
 """
 
-from collections.abc import Hashable
 from functools import partial
 from itertools import islice
 
-from msgspec.structs import replace
-
 from tephra_daemon.cache.features.evictions import EvictionHistory
-from tephra_daemon.cache.model import BOUND, PENDING, RESERVED, Job, QueueState, Task
+from tephra_daemon.cache.model import RESERVED, Job, QueueState, Task
 from tephra_daemon.scheduler.actions._entitlement import quota_for, scopes_of
+from tephra_daemon.scheduler.actions._failed_search import FailedSearch
 from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.preemptor import Preemptor
-from tephra_daemon.scheduler.framework.quota import exceeded
-from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.placement.selections import selections
 from tephra_daemon.scheduler.session.borrowing import borrows_from_waiting
-from tephra_daemon.scheduler.session.recorder import EvictionReason, RolledBack
+from tephra_daemon.scheduler.session.recorder import NOTHING_STAGED, EvictionReason, RolledBack
 from tephra_daemon.scheduler.session.reservations import Outranking, outranked_by
-from tephra_daemon.scheduler.session.session import Session
+from tephra_daemon.scheduler.session.session import MOST_PREEMPTIONS_LOST, Session
 from tephra_daemon.scheduler.session.statement import Statement
 from tephra_daemon.scheduler.topology.domains import terms_of
 from tephra_daemon.scheduler.victims.domain_search import DomainSearch
 from tephra_daemon.scheduler.victims.filter import Scope, VictimFilter
-from tephra_daemon.scheduler.victims.protections import Protections, protections
+from tephra_daemon.scheduler.victims.pool import VictimPool
 from tephra_daemon.scheduler.victims.restarts import plan_with_restarts
 from tephra_daemon.scheduler.victims.search import Plan, VictimSearch
 from tephra_daemon.scheduler.waits import Wait
@@ -33,46 +29,50 @@ from tephra_events.model.reasons import Details, Reason
 
 _MOST_SELECTIONS = 32
 _STEPS_PER_POD = 24
-_MOST_PREEMPTIONS_LOST = 3
-"""The votes rule out swaps between two jobs, but not every longer cycle of preemptions. This ends those (law 8)."""
-
-
-class _Failures:
-    """What failed searches found out. It serves preemptors of the same class until something is committed."""
-
-    def __init__(self, mark: int) -> None:
-        self.mark = mark
-        self.reasons: dict[Hashable, Reason] = {}
-        self.protections: dict[Hashable, Protections] = {}
+_STEPS_TO_BEGIN = 16
 
 
 class Evictor:
     """The evicting actions of one session."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self._scopes, self._failures = session, scopes_of(session.policy), _Failures(-1)
+        self._session, self.scopes = session, scopes_of(session.policy)
 
     def evict_for(self, queue: QueueState, job: Job) -> bool:
         """Returns whether a statement was committed."""
-        session = self._session
-        for scope in self._scopes:
-            if not (session.policy.starving(job, default=not scope.preempt) and session.placeable(job)):
-                continue
-            if self._failures.mark != session.committed_mark or not session.shortcuts:
-                self._failures = _Failures(session.committed_mark)
-            if session.attempt(job, scope.action, partial(self._attempt, queue, job, scope)):
-                return True
+        session, searches = self._session, self._session.searches
+        scopes = [scope for scope in self.scopes if session.policy.starving(job, default=not scope.preempt)]
+        if not (scopes and (tasks := session.placeable(job))):
+            return False
+        session.earmarks.apply_for(job, may_borrow=False)
+        hopeful = job.reserved or session.victim_supply().might_help(queue, session.policy.least_request(job, tasks))
+        if hopeful and (searches.backs_off(job, for_victims=True) or not searches.may_begin()):
+            return False
+        if not hopeful or session.only_describes:
+            self._describe(queue, job, scopes)
+            return False
+        steps = searches.counter.steps
+        if any(session.attempt(job, scope.action, partial(self._attempt, queue, job, scope)) for scope in scopes):
+            return True
+        searches.note_failure(job, steps, for_victims=True)
         return False
 
+    def _describe(self, queue: QueueState, job: Job, scopes: list[Scope]) -> None:
+        session = self._session
+        with session.describing():
+            for scope in () if session.is_lookahead else scopes:
+                if not all(scope):
+                    session.attempt(job, scope.action, partial(self._attempt, queue, job, scope))
+
     def _attempt(self, queue: QueueState, job: Job, scope: Scope) -> bool:
-        return _Attempt(Statement(self._session, job, scope.action), queue, scope, self._failures).run()
+        return _Attempt(Statement(self._session, job, scope.action), queue, scope).run()
 
 
 class _Attempt:
     """One attempt to evict for one job."""
 
-    def __init__(self, statement: Statement, queue: QueueState, scope: Scope, failures: _Failures) -> None:
-        self._statement, self._queue, self._scope, self._failures = statement, queue, scope, failures
+    def __init__(self, statement: Statement, queue: QueueState, scope: Scope) -> None:
+        self._statement, self._queue, self._scope = statement, queue, scope
         self._session, self._job, self._policy = statement.session, statement.job, statement.session.policy
         self._need = self._policy.need(self._job, self._policy.reserve_gap(self._job), RESERVED)
         self._failure: tuple[Wait, RolledBack] | None = None
@@ -90,7 +90,7 @@ class _Attempt:
             return False
         if session.waits_for_fifo(self._job, statement.action):
             return False
-        if EvictionHistory.of(session.cluster).preemptions_lost(self._job.key) >= _MOST_PREEMPTIONS_LOST:
+        if EvictionHistory.of(session.cluster).preemptions_lost(self._job.key) >= MOST_PREEMPTIONS_LOST:
             statement.discard(Wait(Reason.CIRCLING))
             return False
         outranking = Outranking(statement, outranked_by(session, self._job))
@@ -101,7 +101,7 @@ class _Attempt:
             if plan := search.without_victims():
                 return self._use_free_capacity(victim_filter.preemptor, search, plan, outranking)
         for victim_filter, search in searches:
-            if self._stage(victim_filter, search, budget, only=len(searches) == 1):
+            if self._stage(victim_filter, search, budget):
                 outranking.give_back()
                 return statement.commit()
         statement.rollback()
@@ -123,46 +123,49 @@ class _Attempt:
     def _budget(self) -> SearchBudget:
         """On top of the setting, enough to look at each node once and to place each pod."""
         cluster = self._session.cluster
-        return SearchBudget(cluster.settings.search_budget + cluster.table.size + _STEPS_PER_POD * self._need.pods)
+        steps = cluster.settings.search_budget + cluster.table.size + _STEPS_PER_POD * self._need.pods
+        return SearchBudget(steps, self._session.searches.counter)
 
     def _search_for(self, tasks: list[Task], budget: SearchBudget) -> tuple[VictimFilter, VictimSearch] | None:
         session, policy = self._session, self._policy
         preemptor = Preemptor(self._job, self._queue, tasks, session.placer)
         limits = quota_for(session, preemptor, self._scope)
         if isinstance(limits, Wait):
-            self._failure = self._failure or (limits, RolledBack())
+            self._failure = self._failure or (limits, NOTHING_STAGED)
             return None
         victim_filter = VictimFilter(policy, self._scope, preemptor)
         prefers = policy.prefers_low_tiers and terms_of(self._job)
         search = DomainSearch if prefers or session.placer.needs_domain(tasks) else VictimSearch
         return victim_filter, search(session.staging, session.placer, victim_filter, limits, budget)
 
-    def _stage(self, victim_filter: VictimFilter, search: VictimSearch, budget: SearchBudget, *, only: bool) -> bool:
-        """Searches that share a budget affect each other, so only a lone one's failure is remembered."""
-        key = self._preemptor_key(victim_filter)
-        reason = self._failures.reasons.get(key) if only else None
-        if reason is None:
-            found = self._plan(victim_filter, search)
-            if isinstance(found, Plan):
-                self._give_reasons(victim_filter, found)
-                search.stage(found)
-                return True
-            reason = Reason.SEARCH_BUDGET_SPENT if budget.spent else found
-            if only:
-                self._failures.reasons[key] = reason
-        if not self._silent and (self._failure is None or (budget.spent and self._failure[0].reason != reason)):
-            self._failure = self._explain(reason, victim_filter.preemptor)
+    def _stage(self, victim_filter: VictimFilter, search: VictimSearch, budget: SearchBudget) -> bool:
+        budget.note(_STEPS_TO_BEGIN)
+        if all(self._scope) and not self._may_preempt_any(victim_filter.preemptor):
+            return False  # it would only repeat the search of reclaim
+        pool = self._session.victim_pool(victim_filter)
+        failed = None if self._silent else FailedSearch(self._statement, victim_filter, search, pool)
+        if failed and self._session.only_describes and not failed.is_thorough:
+            found: Plan | Reason = Reason.NO_VICTIMS if pool.is_empty() else Reason.NOT_ENOUGH_VICTIMS
+        else:
+            found = self._plan(victim_filter, search, pool, budget)
+        if isinstance(found, Plan):
+            self._give_reasons(victim_filter, found)
+            search.stage(found)
+            return True
+        reason = Reason.SEARCH_BUDGET_SPENT if budget.spent else found
+        if failed and (self._failure is None or (budget.spent and self._failure[0].reason != reason)):
+            self._failure = failed.described(reason)
         return False
 
-    def _plan(self, victim_filter: VictimFilter, search: VictimSearch) -> Plan | Reason:
+    def _plan(
+        self, victim_filter: VictimFilter, search: VictimSearch, pool: VictimPool, budget: SearchBudget
+    ) -> Plan | Reason:
         session, preemptor = self._session, victim_filter.preemptor
-        if all(self._scope) and not self._may_preempt_any(preemptor):
-            return Reason.NO_VICTIMS  # it would only repeat the search of reclaim
-        pool, _ = session.victim_pool(victim_filter)
-        if not pool.has_any(victim_filter):
+        if not pool.has_any():
+            budget.note(pool.size() // 2)
             return Reason.NO_VICTIMS
         plan = search.run(pool)
-        gangs_may_restart = not (plan or self._scope.preempt) and pool.spanning
+        gangs_may_restart = not (plan or self._scope.preempt) and pool.spanning()
         if gangs_may_restart and self._policy.within_share(self._queue, preemptor.request):
             plan = plan_with_restarts(search, victim_filter, pool, session.staging, session.placer)
         if plan and all(self._scope) and all(victim.queue is self._queue for victim in plan.victims):
@@ -175,15 +178,7 @@ class _Attempt:
 
     def _may_preempt_any(self, preemptor: Preemptor) -> bool:
         own = VictimFilter(self._policy, Scope(self._scope.preempt, ""), preemptor)
-        return self._session.pools.for_preemptor(own, self._session.now_us)[0].has_any(own)
-
-    def _preemptor_key(self, victim_filter: VictimFilter) -> Hashable:
-        """All that decides the outcome of a search."""
-        job = self._job
-        wanted = tuple((fit, len(tasks)) for fit, tasks in victim_filter.preemptor.groups.items())
-        unique = job.counts[BOUND] or job.sub_jobs or (self._policy.ranks_subtrees and self._scope.reclaim)
-        earmarks = self._session.earmarks.applied
-        return self._queue, job.priority, victim_filter.preemptor_class(), job if unique else None, wanted, earmarks
+        return VictimPool(self._session.victims, own, self._session.placer.table).has_any()
 
     def _give_reasons(self, victim_filter: VictimFilter, plan: Plan) -> None:
         for victim in plan.victims:
@@ -191,47 +186,3 @@ class _Attempt:
             cause = "Preempted" if victim.queue is self._queue else "Reclaimed"
             why = EvictionReason(cause, self._job, rule, victim.whole, grounds, "", victim_filter.action_for(victim))
             self._statement.evictions.update(dict.fromkeys(victim.tasks, why))
-
-    def _explain(self, reason: Reason, preemptor: Preemptor) -> tuple[Wait, RolledBack]:
-        """Stage the attempt once more to see where it stops, unless nothing would be written about it."""
-        session, job = self._session, self._job
-        if reason is Reason.WOULD_BE_RECLAIMED:
-            return Wait(reason, Details(subject=self._queue.name)), RolledBack()
-        wait = session.waits.get(job)
-        repeats = session.last_discard(job, self._statement.action) == reason
-        if repeats and wait and wait.reason == session.last_reason(job):
-            return Wait(reason), RolledBack()
-        found = self._search_for(list(preemptor.tasks), self._budget())
-        if found is None:
-            return Wait(reason), RolledBack()
-        victim_filter, search = found
-        pool, out_of_reach = session.victim_pool(victim_filter)
-        known, key = self._failures.protections, self._preemptor_key(victim_filter)
-        if key not in known:
-            known[key] = protections(search, victim_filter, pool, out_of_reach)
-        if known[key].decisive:
-            session.protected[job] = dict(known[key].decisive)
-        start = session.staging.mark()
-        search.stage_attempt(pool)
-        details, undone = self._shortage(preemptor), self._statement.staged()
-        session.staging.rollback(start)
-        return Wait(reason, replace(details, protected=dict(known[key].all))), undone
-
-    def _shortage(self, preemptor: Preemptor) -> Details:
-        """In the staged state: the first task that has no node, or else the quota that is still lacking."""
-        unplaced = [task for task in preemptor.tasks if task.status is PENDING]
-        if not unplaced:
-            others = preemptor.queue.allocated.less(preemptor.request)
-            if refusal := exceeded(
-                preemptor.queue.name, self._policy.limits(preemptor.queue), others, preemptor.request
-            ):
-                return refusal.details
-            return Details(pods_needed=len(preemptor.tasks))
-        placer = self._session.placer
-        if placer.needs_domain(unplaced) and (
-            details := explain_shortfall(self._session.staging, placer, unplaced, len(unplaced))
-        ):
-            return details
-        task = next((task for task in unplaced if placer.fit(task).best(now=False) is None), unplaced[0])
-        found = len(preemptor.tasks) - len(unplaced)
-        return explain_rejections(placer.fit(task), task, pods_needed=len(preemptor.tasks), pods_found=found)

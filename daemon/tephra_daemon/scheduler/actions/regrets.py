@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from tephra_daemon.cache.model import BOUND, Job, QueueState, Task
 from tephra_daemon.scheduler.actions.allocate import allocate
+from tephra_daemon.scheduler.budget import StepCounter
 from tephra_daemon.scheduler.framework.interface import VictimPlugin
 from tephra_daemon.scheduler.session.earmarks import Hold
 from tephra_daemon.scheduler.session.session import Session
@@ -18,8 +19,11 @@ from tephra_events.model.reasons import Reason
 _MOST_SESSIONS_AHEAD = 2
 
 
-def regrets(session: Session, earlier: Sequence[Hold]) -> list[Hold]:
-    """The holds that would keep the session from its regrets, beyond those that it already had."""
+def regrets(session: Session, earlier: Sequence[Hold], steps: StepCounter) -> list[Hold]:
+    """The holds that would keep the session from its regrets, beyond those that it already had.
+
+    The lookahead has a session's budget of its own, of which `steps` are gone.
+    """
     if holds := _outranked_preemptors(session):
         return holds
     tasks = session.cluster.tasks
@@ -27,6 +31,7 @@ def regrets(session: Session, earlier: Sequence[Hold]) -> list[Hold]:
     if not _any_exposed(session, {task.job: None for task in placed if task.job}):
         return []
     with _looking_ahead(session, list(placed)) as ahead:
+        ahead.searches.counter = steps
         for _ in range(_MOST_SESSIONS_AHEAD):
             before = ahead.recorder.eviction_count
             allocate(ahead)
@@ -62,7 +67,9 @@ def _any_exposed(session: Session, placed: dict[Job, None]) -> bool:
     policy = session.policy
     if not (placed and (policy.preempting or policy.reclaiming)):
         return False
-    waiting = {job.queue for job in session.cluster.waiting if job.pending and job.phase != "Pending"}
+    session.classes.catch_up()
+    admitted = (alike for alike in session.classes.active if alike.state.phase != "Pending")
+    waiting = {*session.parked.queues, *(alike.queue for alike in admitted if alike.first.pending)}
     return any(
         (policy.preempting and queue in waiting)
         or (waiting - {queue} and any(_may_lose(policy.victim_tiers[a], queue) for a in policy.reclaiming))
@@ -84,13 +91,13 @@ def _looking_ahead(session: Session, placed: list[Task]) -> Iterator[Session]:
     for task in reserved:
         ahead.staging.move(task, BOUND, task.node)
     ahead.committed_mark = ahead.staging.mark()
-    session.pools.count_as_bound(placed + reserved)
+    session.victims.count_as_bound(placed + reserved)
     try:
         yield ahead
     finally:
         session.earmarks.apply_for(None)
         ahead.staging.rollback()
-        session.pools.count_as_bound([])
+        session.victims.count_as_bound([])
         session.demand.restarting, cluster.volumes.assumed = restarting, assumed
 
 

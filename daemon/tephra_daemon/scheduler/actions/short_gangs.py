@@ -27,10 +27,10 @@ def reserve_through_backoff(session: Session, job: Job, action: str) -> bool:
     waiting = sorted((task for task in job.pending if not lasting_blocker(task)), key=session.policy.task_key)
     if job.reserved or _overdue(session, job) or not any(task.backs_off(now_us) for task in waiting):
         return False
-    if missing_objects(job) or job in session.demand.never_fit:
+    if missing_objects(job) or session.classes.standing(job).never_fits:
         return False
     statement = Statement(session, job, action)
-    return bool(stage_minimum(session, job, waiting, now=False)) and statement.commit()
+    return bool(stage_minimum(session, job, waiting, now=False, counted=False)) and statement.commit()
 
 
 def evict_overdue(session: Session) -> None:

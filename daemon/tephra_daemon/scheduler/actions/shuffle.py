@@ -13,7 +13,7 @@ from tephra_daemon.scheduler.placement.views import NO_FIT
 from tephra_daemon.scheduler.session.recorder import EvictionReason
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.session.statement import Statement
-from tephra_daemon.scheduler.victims.pool import why_unevictable
+from tephra_daemon.scheduler.victims.units import why_unevictable
 from tephra_events.model.decisions import Grounds
 
 ACTION = "shuffle"
@@ -32,7 +32,7 @@ def shuffle(session: Session) -> None:
 class _Shuffler:
     def __init__(self, session: Session, rule: str) -> None:
         self._session, self._rule = session, rule
-        self._unevictable = session.pools.unevictable(session.now_us)
+        self._unevictable = session.victims.unevictable()
 
     def target_nodes(self, task: Task) -> Mask:
         session, queue = self._session, task.job and task.job.queue

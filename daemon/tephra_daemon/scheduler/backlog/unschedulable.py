@@ -1,145 +1,83 @@
-"""Whether a job that failed is tried again. It is not, while bounds show that it would fail for the same reason.
+"""The parked classes, indexed by what would wake them, as in kube-scheduler's pool of unschedulable pods.
 
-`repeated_failure` answers for one job as its turn comes. `UnschedulableJobs` answers for whole classes of jobs as a
-session opens, so that the session's cost follows the classes and the nodes that have changed.
+A class is parked if the nodes have too little for its pods or its queue is at a capability, and evicting could not
+help. It wakes when a node that has changed could take one of its pods, when what counts against its queue's
+capabilities changes, or when evicting could help the least demanding of its queue's parked jobs. Waking a class for
+nothing costs time and changes no decision, since it is judged again in its turn.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable
 
-import numpy as np
-
-from tephra_daemon.cache.capacity import ALL_ROWS, Free, FreeColumns
-from tephra_daemon.cache.model import Job, QueueState
-from tephra_daemon.cache.resources import Resources
-from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.cache.table import Ints
+from tephra_daemon.cache.model import QueueState
+from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.scheduler.backlog.shapes import AwaitedShapes
+from tephra_daemon.scheduler.framework.job_classes import JobClass, JobClasses
 from tephra_daemon.scheduler.framework.policy import Policy
-from tephra_daemon.scheduler.placement.placer import Placer
-from tephra_daemon.scheduler.waits import Wait
-from tephra_events.model.reasons import Reason
+from tephra_daemon.scheduler.framework.preemptor import LeastRequest
 
-_ALLOCATE = "allocate"
-_WAITS = {reason.value: Wait(reason) for reason in (Reason.NO_NODE_FITS, Reason.QUEUE_CAPABILITY)}
+MightEvict = Callable[[QueueState, LeastRequest], bool]
 
 
-def repeated_failure(
-    last_discard: str | None, last_reason: str | None, bound: Callable[[], Wait | None]
-) -> Wait | None:
-    """The job's last reason, if the bound still gives it. It reads only logged state, so a restart changes nothing."""
-    wait = bound() if last_discard and last_discard == last_reason else None
-    return wait if wait and wait.reason == last_discard else None
+class _ParkedInQueue:
+    def __init__(self, quota_used: list[dict[str, int]], least: LeastRequest) -> None:
+        self.quota_used, self.least = quota_used, least
+        self.classes: dict[JobClass, None] = {}
 
 
-class JobClass(NamedTuple):
-    """Jobs that fail or start alike: their pods have one shape, all wait, and have no rule about other pods."""
+class ParkedClasses:
+    """The classes that no session looks at. All others are the `active` ones of `JobClasses`."""
 
-    queue: QueueState
-    shape: Shape
-    needed: int
-    reason: str
+    def __init__(self, classes: JobClasses, policy: Policy) -> None:
+        self._classes, self._policy = classes, policy
+        classes.on_removal = self._forget
+        self._by_queue: dict[QueueState, _ParkedInQueue] = {}
+        self._shapes = AwaitedShapes()
+        self._seen: tuple[NodeTable, int] | None = None
 
+    @property
+    def queues(self) -> Collection[QueueState]:
+        return self._by_queue
 
-class _Slots:
-    """How many pods of a shape the nodes could take, if every reservation were released."""
+    def park(self, job_class: JobClass, queue: QueueState, least: LeastRequest, *, lacks_nodes: bool) -> None:
+        """Call `wake_for_nodes` and `wake_in` first, in the same state."""
+        parked = self._by_queue.get(queue)
+        if parked is None:
+            parked = self._by_queue[queue] = _ParkedInQueue(self._quota_used(queue), least._replace(units={}))
+        parked.classes[job_class], parked.least = None, parked.least.merged(least)
+        if lacks_nodes:
+            self._shapes.add(job_class)
+        del self._classes.active[job_class]
 
-    def __init__(self, shape: Shape, placer: Placer) -> None:
-        self._shape, self._admitted = shape, placer.view(shape).admitted
-        self._by_node = np.zeros(placer.table.size, np.uint32)
-        self.total = 0
+    def wake(self, classes: Iterable[JobClass]) -> list[JobClass]:
+        """Returns those of them that were parked."""
+        woken = [job_class for job_class in classes if job_class not in self._classes.active]
+        for job_class in woken:
+            self._forget(job_class)
+            self._classes.active[job_class] = None
+        return woken
 
-    def update(self, rows: Ints | slice, free: FreeColumns) -> None:
-        slots = free.slots(self._shape, self._admitted)
-        self.total += int((slots - self._by_node[rows]).sum())
-        self._by_node[rows] = slots
+    def wake_all(self) -> None:
+        self.wake([job_class for parked in self._by_queue.values() for job_class in parked.classes])
 
+    def wake_for_nodes(self, table: NodeTable) -> list[JobClass]:
+        """In any queue. No capacity may be hidden."""
+        seen, self._seen = self._seen, (table, table.version)
+        if seen is None or seen == self._seen or not self._by_queue:
+            return []
+        return self.wake(self._shapes.fitting(table, table.touched_since(seen[1]) if seen[0] is table else None))
 
-class UnschedulableJobs:
-    """Waiting jobs that cannot start until capacity or quota changes. It is rebuilt with the placer."""
+    def wake_in(self, queue: QueueState, might_evict: MightEvict) -> list[JobClass]:
+        parked = self._by_queue.get(queue)
+        if parked and (parked.quota_used != self._quota_used(queue) or might_evict(queue, parked.least)):
+            return self.wake(list(parked.classes))
+        return []
 
-    def __init__(self, placer: Placer, policy: Policy) -> None:
-        self._placer, self._policy = placer, policy
-        self._known: dict[Job, tuple[int, str | None, JobClass | None]] = {}
-        self._slots: dict[Shape, _Slots] = {}
-        self._version = placer.table.version
+    def _quota_used(self, queue: QueueState) -> list[dict[str, int]]:
+        return [limit.counted(queue.allocated).present() for limit in self._policy.limits(queue, hard_only=True)]
 
-    @staticmethod
-    def can_skip_jobs(actions: Sequence[str], policy: Policy) -> bool:
-        """Capacity and quota may only shrink between the opening of the session and a job's one turn."""
-        before = actions[: actions.index(_ALLOCATE)] if actions.count(_ALLOCATE) == 1 else actions
-        moves_capacity = policy.earmarks_capacity or policy.preempting or policy.reclaiming
-        return _ALLOCATE in actions and not moves_capacity and all(a in ("enqueue", "backfill") for a in before)
-
-    def classify(self, waiting: dict[Job, None]) -> tuple[dict[JobClass, list[Job]], list[Job]]:
-        """The jobs that failed last time and have a class, and the others."""
-        classes: dict[JobClass, list[Job]] = {}
-        others, known = [], self._known
-        for job in waiting:
-            version, reason, job_class = known.get(job, (-1, None, None))
-            if version != job.version or reason != job.reason:
-                known[job] = job.version, job.reason, (job_class := self._class_of(job))
-            if job_class and job.phase == "Inqueue" and job.discards.get(_ALLOCATE) == job.reason:
-                classes.setdefault(job_class, []).append(job)
-            else:
-                others.append(job)
-        if len(known) > len(waiting):
-            self._known = {job: known[job] for job in waiting}
-        return classes, others
-
-    def stuck_jobs(self, classes: dict[JobClass, list[Job]], others: Iterable[Job]) -> dict[Job, Wait]:
-        """Those of them that are sure to fail as before. The policy has been opened."""
-        self._update_slots({job_class.shape: None for job_class in classes if job_class.reason == Reason.NO_NODE_FITS})
-        stuck = [job_class for job_class in classes if self._stays_stuck(job_class)]
-        limited = [job_class for job_class in stuck if self._policy.limits(job_class.queue, hard_only=True)]
-        if limited := [job_class for job_class in limited if job_class.reason == Reason.NO_NODE_FITS]:
-            # A capability that others use up before the job's turn would become its reason.
-            competing = Resources()
-            for job in (*others, *(job for job_class in classes.keys() - stuck for job in classes[job_class])):
-                competing.add(job.requested.less(job.allocated).items())
-            doubtful = {job_class for job_class in limited if self._refused(job_class, competing)}
-            stuck = [job_class for job_class in stuck if job_class not in doubtful]
-        found: dict[Job, Wait] = {}
-        for job_class in stuck:
-            found |= dict.fromkeys(classes[job_class], _WAITS[job_class.reason])
-        return found
-
-    def _class_of(self, job: Job) -> JobClass | None:
-        if job.reason not in _WAITS or job.queue is None or job.sub_jobs or job.role_minimums:
-            return None
-        shapes = {task.shape: None for task in job.tasks}
-        if len(shapes) != 1 or not job.min_member <= len(job.pending) == len(job.tasks):
-            return None
-        [shape] = shapes
-        odd = (
-            shape.best_effort or shape.pod_sets or shape.constraints.host_ports or (job.group and job.group.unsupported)
-        )
-        if odd or any(t.backoff or t.pod.gates or t.pod.unsupported or t.pod.claims for t in job.tasks):
-            return None
-        return JobClass(job.queue, shape, self._policy.bind_gap(job) or 1, job.reason)
-
-    def _stays_stuck(self, job_class: JobClass) -> bool:
-        spec = job_class.queue.spec
-        if spec is None or spec.fifo or self._policy.closed(job_class.queue):
-            return False
-        if job_class.reason == Reason.NO_NODE_FITS:
-            return self._slots[job_class.shape].total < job_class.needed
-        return not self._placer.cluster.reserving and self._refused(job_class, Resources())
-
-    def _refused(self, job_class: JobClass, competing: Resources) -> bool:
-        request = {name: amount * job_class.needed + competing[name] for name, amount in job_class.shape.request}
-        return self._policy.quota_refusal(job_class.queue, request, hard_only=True) is not None
-
-    def _update_slots(self, shapes: dict[Shape, None]) -> None:
-        table = self._placer.table
-        touched, self._version = table.touched_since(self._version), table.version
-        self._slots = {shape: slots for shape, slots in self._slots.items() if shape in shapes and touched is not None}
-        if touched and self._slots:
-            rows = np.array(list(dict.fromkeys(touched)), np.int64)
-            free = FreeColumns(table, Free.WITHOUT_RESERVATIONS, rows)
-            for slots in self._slots.values():
-                slots.update(rows, free)
-        if new := [shape for shape in shapes if shape not in self._slots]:
-            free = FreeColumns(table, Free.WITHOUT_RESERVATIONS)
-            for shape in new:
-                self._slots[shape] = _Slots(shape, self._placer)
-                self._slots[shape].update(ALL_ROWS, free)
+    def _forget(self, job_class: JobClass) -> None:
+        if job_class.queue and job_class not in self._classes.active:
+            self._shapes.discard(job_class)
+            del self._by_queue[job_class.queue].classes[job_class]
+            if not self._by_queue[job_class.queue].classes:
+                del self._by_queue[job_class.queue]

@@ -164,6 +164,9 @@ def _settings(given: Fields) -> tuple[Settings, dict[str, Any]]:
         "schedulerNames": list(given.texts("schedulerNames") or defaults.scheduler_names),
         "defaultQueue": given.text("defaultQueue", defaults.default_queue),
         "searchBudget": given.integer("searchBudget", defaults.search_budget, least=1, most=10**7),
+        "sessionSearchBudget": given.integer(
+            "sessionSearchBudget", defaults.session_search_budget, least=1, most=10**9
+        ),
         "pause": given.flag("pause"),
         "maxEvictionsPerMinute": given.integer("maxEvictionsPerMinute", least=0),
         "lendShares": given.flag("lendShares", defaults.lend_shares),
@@ -180,6 +183,7 @@ def _settings(given: Fields) -> tuple[Settings, dict[str, Any]]:
         backoff_first_us=durations["backoffFirst"],
         backoff_longest_us=durations["backoffLongest"],
         search_budget=logged["searchBudget"],
+        session_search_budget=logged["sessionSearchBudget"],
         pause=logged["pause"],
         max_evictions_per_minute=logged["maxEvictionsPerMinute"],
         lend_shares=logged["lendShares"],

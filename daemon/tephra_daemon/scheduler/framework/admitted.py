@@ -1,7 +1,7 @@
 """The quota that admitted jobs hold before their pods run, and whom they hold it against (law 17)."""
 
 import math
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from typing import NamedTuple
 
 from tephra_daemon.cache.capacity import FreeColumns
@@ -9,6 +9,7 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.admissions import Admissions
 from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.framework.job_classes import JobClasses
 from tephra_events.model.quantity import PODS
 
 
@@ -27,8 +28,8 @@ _AGAINST_ALL, _AGAINST_NONE = _Hold(math.inf, False), _Hold(-math.inf, False)
 class AdmittedJobs:
     """The admitted jobs of one session."""
 
-    def __init__(self, cluster: Cluster, now_us: int, stuck: Container[Job]) -> None:
-        self._cluster, self._now_us, self._stuck = cluster, now_us, stuck
+    def __init__(self, cluster: Cluster, now_us: int, classes: JobClasses) -> None:
+        self._cluster, self._now_us, self._classes = cluster, now_us, classes
         self.additions = 0
         self._excused: set[Job] = set()
         self._weak: dict[QueueState | None, dict[_Hold, Resources]] | None = None
@@ -40,11 +41,11 @@ class AdmittedJobs:
     def add(self, job: Job) -> None:
         """Call it for a job that this session admits."""
         self.additions += 1
-        self._note_hold(job)
+        self._note_hold(job, self._hold_of(job), 1)
 
-    def _note_hold(self, job: Job) -> None:
-        if self._weak is not None and job.min_unused and (hold := self._hold_of(job)) != _AGAINST_ALL:
-            self._weak.setdefault(job.queue, {}).setdefault(hold, Resources()).add(job.min_unused.items())
+    def _note_hold(self, job: Job, hold: _Hold, jobs: int) -> None:
+        if self._weak is not None and job.min_unused and hold != _AGAINST_ALL:
+            self._weak.setdefault(job.queue, {}).setdefault(hold, Resources()).add(job.min_unused.items(), jobs)
 
     def excuse(self, job: Job) -> None:
         """Capacity is earmarked for the job, so its minResources need not keep others from being admitted."""
@@ -73,12 +74,21 @@ class AdmittedJobs:
     def _weak_in(self, queue: QueueState) -> dict[_Hold, Resources]:
         if self._weak is None:
             self._weak = {}
-            for job in self._cluster.waiting:
-                self._note_hold(job)
+            self._classes.catch_up()
+            for alike in self._classes.all.values():
+                if (first := alike.first).min_unused:
+                    self._note_hold(first, self._usual_hold(first), len(alike.members))
+            for job in filter(self._classes.of, self._excused):
+                self._note_hold(job, self._usual_hold(job), -1)
+                self._note_hold(job, _AGAINST_NONE, 1)
         return self._weak.get(queue, {})
 
     def _hold_of(self, job: Job) -> _Hold:
-        if job in self._stuck or job in self._excused:
+        return _AGAINST_NONE if job in self._excused else self._usual_hold(job)
+
+    def _usual_hold(self, job: Job) -> _Hold:
+        """It is the same for like jobs."""
+        if self._classes.standing(job).stuck:
             return _AGAINST_NONE
         tried = job.pending and job.discards.keys() - {"enqueue"}
         return _AGAINST_ALL if job.allocated[PODS] else _Hold(job.priority, self.has_timed_out(job), not tried)

@@ -1,16 +1,20 @@
 """What the cluster has and what its queues ask for, as a session opens. Only demand that could run counts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.restarts import Restarts
 from tephra_daemon.cache.model import Job, QueueState, Task
-from tephra_daemon.cache.resources import Resources
-from tephra_daemon.cache.shapes import NodeSelection
+from tephra_daemon.cache.resources import Pairs, Resources
+from tephra_daemon.cache.shapes import NodeSelection, Shape
 from tephra_daemon.scheduler.framework.admitted import AdmittedJobs
+from tephra_daemon.scheduler.framework.job_classes import JobClasses
 from tephra_daemon.scheduler.framework.node_pools import NodePools
+from tephra_daemon.scheduler.framework.templates import waiting_pods
 from tephra_daemon.scheduler.placement.interface import FilterPlugin
 from tephra_events.model.quantity import PODS
 from tephra_events.model.reasons import Details, Reason
@@ -20,30 +24,37 @@ class Demand:
     """The cluster's total, and what each queue's jobs request or soon will."""
 
     def __init__(
-        self,
-        cluster: Cluster,
-        filters: Sequence[FilterPlugin],
-        now_us: int,
-        never_fit: dict[Job, Details],
-        blocked: Mapping[Job, Sequence[Task]],
-        *,
-        reclaims: bool,
+        self, cluster: Cluster, filters: Sequence[FilterPlugin], now_us: int, classes: JobClasses, *, reclaims: bool
     ) -> None:
-        """`blocked` has the pending tasks that no amount of capacity would start."""
         self.reclaims = reclaims
         """Whether a queue can take back what it has lent."""
-        self.cluster, self.total, self.never_fit = cluster, cluster.total(), never_fit
+        self.cluster, self.total, self.classes = cluster, cluster.total(), classes
         self._filters = filters
-        self._stuck = {job for job, tasks in blocked.items() if len(tasks) == len(job.pending)}.union(never_fit)
-        self.admitted = AdmittedJobs(cluster, now_us, self._stuck)
-        self._excluded: dict[QueueState | None, list[Task]] = {}
-        for job, tasks in {**blocked, **{job: list(job.pending) for job in never_fit}}.items():
-            self._excluded.setdefault(job.queue, []).extend(tasks)
+        self.admitted = AdmittedJobs(cluster, now_us, classes)
+        self._excluded: dict[QueueState | None, list[tuple[Shape, int]]] = {}
+        for template, of_template in classes.excluding.items():
+            for alike in of_template:
+                pods = ((shape, count * len(alike.members)) for shape, count in template.standing.excluded)
+                self._excluded.setdefault(alike.queue, []).extend(pods)
         self._restarts = Restarts.of(cluster).in_force(now_us)
         self.restarting = self._restarting()
         """By queue, what evicted jobs will request once their pods have been made again."""
-        self.podless = self._without_pods()
-        """By queue, the jobs that have no pods yet, with the least that they will request."""
+        self._podless: dict[QueueState, Resources] = {}
+        self.admitted_podless: dict[QueueState, Counter[Pairs]] = {}
+        """By queue, the admitted jobs that have no pods yet, counted by the least that they will request."""
+        self._count_podless()
+
+    def never_fits(self, job: Job) -> Details | None:
+        """Why the cluster could not hold the job's minimum even when empty, if it could not."""
+        obstacle = self.classes.standing(job).never_fits
+        if obstacle is None or obstacle.pod is None:
+            return obstacle and obstacle.details
+        return replace(obstacle.details, subject=waiting_pods(job)[obstacle.pod].key)
+
+    def note_admitted(self, job: Job) -> None:
+        self.admitted.add(job)
+        if job.queue and job.key not in self._restarts and (request := self._podless_request(job)):
+            self.admitted_podless.setdefault(job.queue, Counter())[request] += 1
 
     @cached_property
     def pools(self) -> NodePools:
@@ -55,15 +66,14 @@ class Demand:
         if queue not in self._excluded:
             return queue.requested_on
         requested = {selection: Resources(amounts) for selection, amounts in queue.requested_on.items()}
-        for task in self._excluded[queue]:
-            requested[task.shape.selection].add(task.shape.request, -1)
+        for shape, pods in self._excluded[queue]:
+            requested[shape.selection].add(shape.request, -pods)
         return {selection: amounts for selection, amounts in requested.items() if amounts[PODS]}
 
     def expected(self, queue: QueueState) -> Resources:
         """By the pods that controllers have yet to make."""
         expected = Resources(self.restarting.get(queue, ()))
-        for request in self.podless.get(queue, {}).values():
-            expected.add(request.items())
+        expected.add(self._podless.get(queue, {}).items())
         return expected
 
     def note_evicted(self, tasks: Iterable[Task]) -> None:
@@ -87,11 +97,19 @@ class Demand:
                 found[queue].add(restarts.awaited(key).items())
         return dict(found)
 
-    def _without_pods(self) -> dict[QueueState, dict[Job, Mapping[str, int]]]:
-        found: dict[QueueState, dict[Job, Mapping[str, int]]] = {}
-        for job in self.cluster.waiting:
-            if job.tasks or not (job.queue and job.group and job.group.min_resources) or job.key in self._restarts:
-                continue
-            if not (job in self._stuck or job.reason == Reason.RESOURCE_QUOTA or self.admitted.has_timed_out(job)):
-                found.setdefault(job.queue, {})[job] = {**job.group.min_resources, PODS: job.min_member}
-        return found
+    def _count_podless(self) -> None:
+        """A job that restarts is counted among those."""
+        restarting = Counter(map(self.classes.of, filter(None, map(self.cluster.jobs.get, self._restarts))))
+        for alike in self.classes.active:
+            if alike.queue and not alike.template.shapes and (request := self._podless_request(alike.first)):
+                if jobs := len(alike.members) - restarting[alike]:
+                    self._podless.setdefault(alike.queue, Resources()).add(request, jobs)
+                if jobs and alike.state.phase != "Pending":
+                    self.admitted_podless.setdefault(alike.queue, Counter())[request] += jobs
+
+    def _podless_request(self, job: Job) -> Pairs | None:
+        if job.tasks or not (job.group and job.group.min_resources) or job.reason == Reason.RESOURCE_QUOTA:
+            return None
+        if self.classes.standing(job).stuck or self.admitted.has_timed_out(job):
+            return None
+        return tuple(sorted({**job.group.min_resources, PODS: job.min_member}.items()))

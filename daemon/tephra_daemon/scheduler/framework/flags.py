@@ -37,7 +37,7 @@ FLAGS = {
     "enableJobEnqueued": _switching(AdmissionPlugin.admits),
     "enableJobReady": Flag(lambda plugin: plugin.keeps_gangs),
     "enableJobPipelined": Flag(
-        lambda plugin: plugin.reserves_whole_gangs or implements(plugin, AdmissionPlugin.overdue)
+        lambda plugin: plugin.reserves_whole_gangs or implements(plugin, AdmissionPlugin.deadline_us)
     ),
     "enabledOverused": _switching(QuotaPlugin.overused),
     "enabledAllocatable": _switching(QuotaPlugin.limits),

@@ -34,6 +34,7 @@ class OrderPlugin(Protocol):
         return None
 
     def job_order(self, job: Job) -> Key:
+        """It must leave like jobs (see `job_classes.py`) in order of age."""
         return ()
 
     def task_order(self, task: Task) -> Key:
@@ -50,9 +51,9 @@ class AdmissionPlugin(Protocol):
     def admitted(self, job: Job) -> None:
         """Called for every job that is admitted, whichever plugin permitted it."""
 
-    def overdue(self, job: Job) -> bool:
-        """Whether capacity is to be earmarked for the job at once."""
-        return False
+    def deadline_us(self, job: Job) -> int | None:
+        """From when on the job is overdue, and capacity is to be earmarked for it at once."""
+        return None
 
     def queue_fault(self, queue: QueueState) -> Wait | None:
         """Why the queue can have no jobs."""
@@ -65,8 +66,15 @@ class QuotaPlugin(Protocol):
     borrowers_go_last: ClassVar[bool] = False
     """Whether jobs within their queue's deserved go first even where nothing is reclaimed."""
 
+    reclaims_within_deserved: ClassVar[bool] = False
+    """Whether `may_reclaim` refuses all that `within_deserved` does."""
+
     def overused(self, queue: QueueState) -> bool:
         return False
+
+    def capabilities(self, queue: QueueState) -> Sequence[Limit]:
+        """The hard ones of `limits`. Their amounts hold for the whole session."""
+        return [limit for limit in self.limits(queue) if limit.hard]
 
     def limits(self, queue: QueueState) -> Sequence[Limit]:
         return ()
@@ -146,6 +154,13 @@ class VictimPlugin(Protocol):
         """Vote as if the assumed victims were gone. Assuming more must never turn a refusal into a yes."""
         return VETO if self.protects(victim, assumed) else ACCEPT
 
+    def preemptable_at(self, preemptor_priority: int, victim_priority: int) -> Vote:
+        """The best that `preemptable` can vote between two jobs of these priorities, so that most need not be asked.
+
+        A higher preemptor must never get a worse answer.
+        """
+        return ENTITLE
+
     def reclaimable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
         """As `preemptable`, for a victim of another queue."""
         return VETO if self.protects(victim, assumed) else ACCEPT
@@ -157,6 +172,10 @@ class VictimPlugin(Protocol):
     def may_lose(self, queue: QueueState) -> bool:
         """False if `reclaimable` would veto every pod of the queue."""
         return True
+
+    def reclaim_ceiling(self, queue: QueueState, lenders: Sequence[QueueState], resource: str) -> int | None:
+        """The most of a resource that `reclaimable` lets a queue hold, if it reclaims for lack of it. None if any."""
+        return None
 
     def protection(self, queue: QueueState, victim: Victim | None, assumed: AssumedEvictions) -> str:
         """The name of the rule behind its veto of a victim, or of the whole queue."""

@@ -1,15 +1,19 @@
 """The configured plugins, and how their answers combine."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.model import RESERVED, Job, QueueState, Status, Task
+from tephra_daemon.cache.model import BOUND, RESERVED, Job, QueueState, Status, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.flags import FLAGS
 from tephra_daemon.scheduler.framework.interface import (
+    ACCEPT,
+    ENTITLE,
+    VETO,
     AdmissionPlugin,
     HyperNodeScorePlugin,
     Key,
@@ -17,16 +21,17 @@ from tephra_daemon.scheduler.framework.interface import (
     QuotaPlugin,
     ShufflePlugin,
     VictimPlugin,
+    Vote,
 )
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, LeastRequest, Preemptor, Victim
 from tephra_daemon.scheduler.framework.quota import Entitlement, Limit, closed, exceeded
 from tephra_daemon.scheduler.framework.settings import Config
 from tephra_daemon.scheduler.hooks import Hook, implements
 from tephra_daemon.scheduler.placement.interface import FilterPlugin, ScorePlugin
-from tephra_daemon.scheduler.placement.selections import Need
+from tephra_daemon.scheduler.placement.selections import Need, least_request
 from tephra_daemon.scheduler.placement.sub_groups import lacking_groups
 from tephra_daemon.scheduler.topology.domains import network_of
-from tephra_daemon.scheduler.waits import Wait
+from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.model.reasons import Details, Reason
 
 _NO_INDEX = -1
@@ -63,8 +68,12 @@ class Policy:
         self._protectors: list[VictimPlugin] = self._implementing(VictimPlugin.protects)
         self.victim_tiers = self._victim_tiers()
         """The plugins that vote on victims, by action."""
+        self._best_votes: dict[tuple[str, int, int], tuple[Vote, str]] = {}
+        self._queue_ranks: dict[QueueState, tuple[int, Key]] = {}
+        self._capabilities: dict[QueueState, list[Limit]] = {}
         pipelining = self._enabled("enableJobPipelined")
-        self._deadlines: list[AdmissionPlugin] = [p for p in pipelining if implements(type(p), AdmissionPlugin.overdue)]
+        self.deadline_setters: list[AdmissionPlugin] = self._implementing(AdmissionPlugin.deadline_us)
+        self._deadlines = [plugin for plugin in self.deadline_setters if plugin in pipelining]
 
         self.validates_gangs = any(entry.plugin.keeps_gangs for entry in self.entries)
         self.binds_whole = bool(self._enabled("enableJobReady"))
@@ -90,7 +99,8 @@ class Policy:
         return tiers
 
     def begin(self, cluster: Cluster, now_us: int) -> None:
-        self.earmarked, self.cluster = {}, cluster
+        self.earmarked, self.cluster, self._now_us = {}, cluster, now_us
+        self._queue_ranks, self._capabilities = {}, {}
         for plugin in self._plugins:
             plugin.begin(cluster, now_us)
 
@@ -102,7 +112,7 @@ class Policy:
         return [time_us for plugin in self._plugins for time_us in plugin.timers(cluster, after_us)]
 
     def overdue(self, job: Job) -> bool:
-        return any(plugin.overdue(job) for plugin in self._deadlines)
+        return any((plugin.deadline_us(job) or math.inf) <= self._now_us for plugin in self._deadlines)
 
     def note_admitted(self, job: Job) -> None:
         for plugin in self._listeners:
@@ -111,6 +121,21 @@ class Policy:
     def protector(self, victim: Victim) -> str | None:
         """The plugin that keeps the victim from an eviction that has no preemptor."""
         return next((plugin.name for plugin in self._protectors if plugin.protects(victim, AssumedEvictions(()))), None)
+
+    def best_vote(self, action: str, preemptor_priority: int, victim_priority: int) -> tuple[Vote, str]:
+        """The best that a victim in the preemptor's own queue can get, by priorities alone, and who vetoes it."""
+        key = action, preemptor_priority, victim_priority
+        if key not in self._best_votes:
+            voters = (p for tier in self.victim_tiers[action] for p in tier)
+            votes = {
+                plugin.preemptable_at(preemptor_priority, victim_priority): plugin.name
+                for plugin in voters
+                if implements(type(plugin), VictimPlugin.preemptable)
+            }
+            self._best_votes[key] = (
+                (VETO, votes[VETO]) if VETO in votes else (ENTITLE if ENTITLE in votes else ACCEPT, "")
+            )
+        return self._best_votes[key]
 
     def goes_before(self, job: Job, other: Job) -> bool:
         """By priority alone, which unlike a share does not change from one placement to the next."""
@@ -121,9 +146,12 @@ class Policy:
 
     def queue_rank(self, queue: QueueState) -> Key:
         """The plugins' part of the order, in which queues can tie."""
-        key: Key = ()
-        for plugin in self.queue_orderers:
-            key += plugin.queue_order(queue)
+        version, key = self._queue_ranks.get(queue, (-1, ()))
+        if version != queue.version or self.ranks_subtrees:
+            key = ()
+            for plugin in self.queue_orderers:
+                key += plugin.queue_order(queue)
+            self._queue_ranks[queue] = queue.version, key
         return key
 
     def subtree_of(self, queue: QueueState) -> Hashable:
@@ -191,7 +219,12 @@ class Policy:
         return None
 
     def limits(self, queue: QueueState, *, hard_only: bool = False) -> list[Limit]:
-        return [limit for plugin in self._limiters for limit in plugin.limits(queue) if limit.hard or not hard_only]
+        """The caller must not change the list."""
+        if not hard_only:
+            return [limit for plugin in self._limiters for limit in plugin.limits(queue)]
+        if queue not in self._capabilities:
+            self._capabilities[queue] = [limit for plugin in self._limiters for limit in plugin.capabilities(queue)]
+        return self._capabilities[queue]
 
     def queue_fault(self, queue: QueueState) -> Wait | None:
         return (
@@ -226,6 +259,25 @@ class Policy:
 
     def reclaim_refusal(self, preemptor: Preemptor) -> Wait | None:
         return next(filter(None, (plugin.may_reclaim(preemptor) for plugin in self._preemptive)), None)
+
+    def might_reclaim(self, queue: QueueState, request: Mapping[str, int]) -> bool:
+        """False if `reclaim_refusal` is sure to refuse a preemptor that requests this much."""
+        for plugin in self._preemptive:
+            if plugin.reclaims_within_deserved and not plugin.within_deserved(queue, request):
+                return False
+        return True
+
+    def reclaim_ceiling(self, action: str, queue: QueueState, lenders: list[QueueState], resource: str) -> int | None:
+        voters = (plugin for tier in self.victim_tiers[action] for plugin in tier)
+        ceilings = (plugin.reclaim_ceiling(queue, lenders, resource) for plugin in voters)
+        return min((ceiling for ceiling in ceilings if ceiling is not None), default=None)
+
+    def least_request(self, job: Job, tasks: Sequence[Task]) -> LeastRequest:
+        """Of a preemptor among these waiting tasks, which are at least one."""
+        amounts = without_pods(least_request(tasks, min(self.reserve_gap(job) or 1, len(tasks))))
+        units = tasks[0].shape.amounts if all(task.shape is tasks[0].shape for task in tasks) else {}
+        swaps = job.counts[BOUND] > 0 and len({self.cluster.task_priority(task.pod) for task in job.tasks}) > 1
+        return LeastRequest(job.priority, job.gap(RESERVED) > 0, amounts, units, swaps and bool(self.preempting))
 
     def entitlement(self, queue: QueueState) -> Entitlement:
         """By the first plugin that gives one, whatever its flags."""

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,35 +17,27 @@ from tephra_daemon.scheduler.placement.selections import total_request
 from tephra_events.model.objects import Pod
 from tephra_events.model.quantity import PODS
 
-Order = tuple[float | bytes, ...]
+Rank = tuple[float | str, ...]
 
-_INVERTED = bytes(range(255, -1, -1))
-_BY_RANK, _BY_WEIGHT = attrgetter("rank"), attrgetter("weight")
+_BY_RANK, _BY_WEIGHT, _BY_COST = attrgetter("rank"), attrgetter("weight"), attrgetter("cost")
 
 
 class Victim:
     """What is evicted as one: a pod, or all the running pods of a sub-group or, if it is `whole`, of a job."""
 
-    __slots__ = ("_by_node", "_order", "essential", "job", "queue", "rank", "request", "tasks", "weight", "whole")
+    __slots__ = ("_by_node", "cost", "essential", "job", "queue", "rank", "request", "tasks", "weight", "whole")
 
     def __init__(self, job: Job, queue: QueueState, tasks: Sequence[Task], *, whole: bool) -> None:
         self.job, self.queue, self.tasks, self.whole = job, queue, tasks, whole
         self.request = total_request(tasks) if len(tasks) > 1 else tasks[0].shape.amounts
         self.essential = tasks[0].pod.essential if len(tasks) == 1 else any(task.pod.essential for task in tasks)
+        self.cost = 0
+        """Its weight among the victims of its own level."""
         self.weight = 0
-        """Weights add up so that the lighter of two sets is the one that law 5 prefers."""
-        self.rank: tuple[float | str, ...] = ()
+        """In the search at hand. Weights add up so that the lighter of two sets is the one that law 5 prefers."""
+        self.rank: Rank = ()
         """Its place in the order in which jobs and tasks are served. As in Volcano, the last goes first in a tie."""
-        self._order: Order = ()
         self._by_node = _by_node(tasks) if len(tasks) > 1 else None
-
-    @property
-    def order(self) -> Order:
-        """`rank` turned round, for heaps."""
-        if not self._order:
-            inverted = (p.encode().translate(_INVERTED) + b"\xff" if isinstance(p, str) else -p for p in self.rank)
-            self._order = tuple(inverted)
-        return self._order
 
     def nodes(self) -> list[NodeState]:
         """Those of its pods' nodes that are known."""
@@ -90,6 +83,10 @@ def is_evicted(task: Task) -> bool:
 
 def cheapest_first(victims: Iterable[Victim]) -> list[Victim]:
     return sorted(sorted(victims, key=_BY_RANK, reverse=True), key=_BY_WEIGHT)
+
+
+def cheapest_in_level(victims: Iterable[Victim]) -> list[Victim]:
+    return sorted(sorted(victims, key=_BY_RANK, reverse=True), key=_BY_COST)
 
 
 class AssumedEvictions:
@@ -189,6 +186,27 @@ class AssumedEvictions:
         return sum(left(other) >= size for other in others) >= sub_job.policy.min_groups
 
 
+class LeastRequest(NamedTuple):
+    """What any preemptor of a job asks for at the least, and what the votes on its victims could read of it."""
+
+    priority: int
+    below_minimum: bool
+    amounts: Mapping[str, int]
+    """Without `pods`."""
+    units: Mapping[str, int] = {}
+    """What each pod requests, if they are alike."""
+    swaps_own_pods: bool = False
+    """Whether it might evict pods of its own, which have a lower priority."""
+
+    def merged(self, other: "LeastRequest") -> "LeastRequest":
+        """One that could evict whenever either can."""
+        amounts = {
+            name: min(amount, other.amounts[name]) for name, amount in self.amounts.items() if name in other.amounts
+        }
+        below_minimum, swaps = self.below_minimum or other.below_minimum, self.swaps_own_pods or other.swaps_own_pods
+        return LeastRequest(max(self.priority, other.priority), below_minimum, amounts, {}, swaps)
+
+
 class Preemptor:
     """Tasks of one job that must all be placed, in preempt or reclaim. Its figures are from before any eviction."""
 
@@ -238,3 +256,5 @@ class Preemptor:
                     slots = np.maximum(free[name], 0) // amount
                     together = np.minimum(slots[large_enough], len(tasks)).sum()
                     self._lacks[name] |= (slots == 0) | (together < len(tasks))
+        for name, lacks in self._lacks.items() if len(self.groups) > 1 else ():
+            lacks |= free.total(name) < self.request[name]

@@ -1,6 +1,7 @@
 """Whether the cluster could hold a job's minimum even when empty (law 9)."""
 
 from collections.abc import Hashable, Sequence
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -27,6 +28,9 @@ from tephra_events.model.reasons import Details
 _STEPS = 2000
 _MOST_CLASSES = 1000
 
+Verdict = tuple[Details, int | None]
+"""Why a job never fits, and the position of the pod that this is about among its waiting pods, by name."""
+
 
 class Feasibility:
     """The test for NeverFits. Hard cases are placed for real, on a second cluster that has only the nodes."""
@@ -37,17 +41,13 @@ class Feasibility:
         self._placed_classes: set[Hashable] = set()
         """Classes of jobs that a trial has placed, so that the next job of the class needs none."""
         self._empty: Placer | None = None
-        self._verdicts: dict[Job, tuple[Hashable, Details | None]] = {}
-        self._slots: dict[Shape, int] = {}
-        """For the shapes that this session has asked about. There may be more of them than views are kept."""
-        self._earlier_slots: dict[Shape, int] = {}
+        self._verdicts: WeakKeyDictionary[object, tuple[Hashable, Verdict | None]] = WeakKeyDictionary()
 
-    def forget_all_but(self, jobs: dict[Job, None]) -> None:
-        self._verdicts = {job: verdict for job, verdict in self._verdicts.items() if job in jobs}
-        self._earlier_slots, self._slots = self._slots, {}
+    def obstacle(self, job: Job, need: Need, template: object) -> Verdict | None:
+        """None unless it is certain that the waiting tasks cannot meet the need. There are enough of them.
 
-    def obstacle(self, job: Job, need: Need) -> Details | None:
-        """None unless it is certain that the waiting tasks cannot meet the need. There are enough of them."""
+        The answer is kept for the jobs of the same template.
+        """
         shapes = {task.shape: None for tasks in (job.pending, job.reserved) for task in tasks}
         task_states = (
             {self._placer.task_states(t): t for tasks in (job.pending, job.reserved) for t in tasks}
@@ -68,23 +68,16 @@ class Feasibility:
         volumes = self._cluster.volumes.catalog.version if any(shape.storage.unbound for shape in shapes) else 0
         namespace = self._cluster.namespaces.get(job.key.partition("/")[0])
         network = self._cluster.hypernodes.version if job.sub_jobs else 0
-        key = volumes, network, job.edits, tuple(job.counts), own, frozenset(task_states), namespace
-        known = self._verdicts.get(job)
+        key = volumes, network, own, frozenset(task_states), namespace
+        known = self._verdicts.get(template)
         if known is None or known[0] != key:
             job_class = self._class_of(job, need, own, tuple(task_states))
-            known = self._verdicts[job] = (
-                key,
-                None if job_class in self._placed_classes else self._try_alone(job, need, own, job_class),
-            )
+            details = None if job_class in self._placed_classes else self._try_alone(job, need, own, job_class)
+            known = self._verdicts[template] = key, (details, _position_of(details.subject, job)) if details else None
         return known[1]
 
     def _slots_when_empty(self, shape: Shape, task: Task | None = None) -> int:
-        if task:
-            return self._placer.fit(task).view.slots_when_empty()
-        if shape not in self._slots:
-            known = self._earlier_slots.get(shape)
-            self._slots[shape] = self._placer.view(shape).slots_when_empty() if known is None else known
-        return self._slots[shape]
+        return (self._placer.fit(task).view if task else self._placer.view(shape)).slots_when_empty()
 
     def _class_of(self, job: Job, need: Need, own: tuple[PodSet, ...], task_states: Hashable) -> Hashable:
         """What decides a trial, for a job whose pods are alike and whose rules are all about itself. Else None."""
@@ -114,8 +107,8 @@ class Feasibility:
 
     def _only_own(self, job: Job, pods: PodSet) -> bool:
         """Affinity and spread count only where no other job's pods could help to satisfy them."""
-        members = self._cluster.members(pods)
-        return bool(members) and all(task.job is job for task in members)
+        members = self._cluster.each_member(pods)
+        return next((task.job for task in members), None) is job and all(task.job is job for task in members)
 
     def _try_alone(self, job: Job, need: Need, own: tuple[PodSet, ...], job_class: Hashable) -> Details | None:
         placer = self._empty_placer()
@@ -177,6 +170,11 @@ def _was_exhaustive(tasks: list[Task], need: Need) -> bool:
         for sub_job, members in sub_jobs.items()
     }
     return 2 ** len(sub_jobs) <= MOST_CHOICES or len(alike) == 1
+
+
+def _position_of(pod: str, job: Job) -> int | None:
+    names = sorted(task.key for task in (*job.pending, *job.reserved))
+    return names.index(pod) if pod in names else None
 
 
 def _key(task: Task) -> str:

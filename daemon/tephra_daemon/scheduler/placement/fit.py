@@ -1,6 +1,8 @@
 """Where tasks of one class can go. `now` asks for a Bind; otherwise a Reserve is enough."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import and_
 
 import numpy as np
 
@@ -81,16 +83,21 @@ class Fit:
             return False
         return all(self.allowed_by(rule, now)[node.row] for rule in self.rules)
 
+    def allowed(self, *, opening: bool) -> Mask | None:
+        """Later, by those of its rules that further pods can open, or by the others. None if there are none."""
+        masks = [self.allowed_by(rule, now=False) for rule in self.rules if rule.opens is opening]
+        return reduce(and_, masks) if masks else None
+
     def allowed_by(self, rule: InterPodRule, now: bool) -> Mask:
         allowed = rule.allows(When.LATER)
         return allowed & rule.allows(When.NOW) if now and self.cluster.in_transit else allowed
 
     def most_placeable(self, now: bool, *, alone: bool) -> int:
         """An upper bound, exact without inter-pod rules. It is tighter if no pod of another class is to be placed."""
-        view = self.view
-        if not self.rules:
-            return view.total_slots(now)
-        slots = view.slots(now)
+        return self.most_on(self.view.slots(now), now, alone=alone) if self.rules else self.view.total_slots(now)
+
+    def most_on(self, slots: Floats, now: bool, *, alone: bool) -> int:
+        """As `most_placeable`, if the nodes had capacity for this many each."""
         for rule in self.rules:
             if not rule.opens:
                 slots = slots * self.allowed_by(rule, now)

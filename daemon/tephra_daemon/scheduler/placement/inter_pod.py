@@ -35,6 +35,11 @@ class InterPodRule(ABC):
     def __init__(self, pod_counts: PodCounts, counts_itself: bool) -> None:
         self.pod_counts, self.counts_itself = pod_counts, counts_itself
 
+    @property
+    def concerns_running_pods(self) -> bool:
+        """Whether an eviction could change its answer."""
+        return self.pod_counts.totals[When.RUNNING] > 0
+
     @abstractmethod
     def allows(self, when: When) -> Mask: ...
 

@@ -46,6 +46,7 @@ class AttachLimit(InterPodRule):
 
     name = "VolumeAttachLimit"
     opens = False
+    concerns_running_pods = True
 
     def __init__(self, cluster: Cluster, attached: _Attached, claims: list[str]) -> None:
         """A claim that no other pod uses has no name."""

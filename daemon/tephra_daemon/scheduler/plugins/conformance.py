@@ -21,4 +21,7 @@ class Conformance(Plugin, VictimPlugin):
                 return VETO
         return ACCEPT
 
+    def preemptable_at(self, preemptor_priority: int, victim_priority: int) -> Vote:
+        return ACCEPT
+
     reclaimable = preemptable

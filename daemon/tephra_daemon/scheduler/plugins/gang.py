@@ -27,6 +27,9 @@ class Gang(Plugin, OrderPlugin, VictimPlugin):
             return DECLINE
         return ACCEPT if assumed.can_spare(victim) else VETO
 
+    def preemptable_at(self, preemptor_priority: int, victim_priority: int) -> Vote:
+        return ACCEPT
+
     reclaimable = preemptable
 
 
@@ -43,5 +46,8 @@ class WholeGangs(Plugin, VictimPlugin):
         if victim.job is preemptor.job or (victim.job.group and victim.job.group.preemptable is False):
             return VETO
         return ACCEPT if (self._allowed if victim.whole else assumed.can_spare(victim)) else VETO
+
+    def preemptable_at(self, preemptor_priority: int, victim_priority: int) -> Vote:
+        return ACCEPT
 
     reclaimable = preemptable

@@ -28,9 +28,12 @@ class Priority(Plugin, OrderPlugin, VictimPlugin):
         ours, theirs = preemptor.job.priority, victim.job.priority
         if victim.job is preemptor.job:
             ours, theirs = self._lowest(preemptor), max(self.cluster.task_priority(task.pod) for task in victim.tasks)
-        if theirs == ours:
+        return self.preemptable_at(ours, theirs)
+
+    def preemptable_at(self, preemptor_priority: int, victim_priority: int) -> Vote:
+        if victim_priority == preemptor_priority:
             return DECLINE
-        return ENTITLE if theirs < ours else VETO
+        return ENTITLE if victim_priority < preemptor_priority else VETO
 
     def preemptor_class(self, preemptor: Preemptor) -> Hashable:
         return preemptor.job.priority, self._lowest(preemptor)

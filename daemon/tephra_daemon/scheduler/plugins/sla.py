@@ -1,9 +1,8 @@
 """The nearer a job's deadline, the earlier it goes. Once the deadline has passed, capacity is earmarked for it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job
 from tephra_daemon.scheduler.framework.arguments import Argument
 from tephra_daemon.scheduler.framework.interface import AdmissionPlugin, Key, OrderPlugin
@@ -26,17 +25,11 @@ class Sla(Plugin, OrderPlugin, AdmissionPlugin):
         self._wait_us = arguments.duration(_WAIT, "") if arguments.has(_WAIT) else None
 
     def job_order(self, job: Job) -> Key:
-        return (self._deadline_us(job) or math.inf,)
+        return (self.deadline_us(job) or math.inf,)
 
     def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
-        return self.overdue(job) and not (job.queue and closed(job.queue))
+        return (self.deadline_us(job) or math.inf) <= self.now_us and not (job.queue and closed(job.queue))
 
-    def overdue(self, job: Job) -> bool:
-        return (self._deadline_us(job) or math.inf) <= self.now_us
-
-    def timers(self, cluster: Cluster, after_us: int) -> Iterator[int]:
-        return filter(None, map(self._deadline_us, cluster.waiting))
-
-    def _deadline_us(self, job: Job) -> int | None:
+    def deadline_us(self, job: Job) -> int | None:
         wait_us = job.group and (job.group.sla_wait_us or self._wait_us)
         return (job.group.created_us or 0) + wait_us if job.group and wait_us else None

@@ -1,6 +1,6 @@
 """The capacity that is earmarked in this session, and whom it is kept from."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from tephra_daemon.cache.features.earmarked import EarmarkedCapacity
 from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_daemon.cache.model import Job, NodeState, QueueState, Task
 from tephra_daemon.cache.resources import Pairs, Resources
+from tephra_daemon.scheduler.framework.job_classes import JobClasses
 from tephra_daemon.scheduler.framework.policy import Policy
 from tephra_daemon.scheduler.framework.quota import Limit
 from tephra_daemon.scheduler.session.eligibility import is_unstarted
@@ -60,28 +61,37 @@ def run_time_us(task: Task) -> int | None:
 class Earmarks:
     """The earmarks of one session."""
 
-    def __init__(self, cluster: Cluster, policy: Policy, now_us: int) -> None:
-        self._cluster, self._policy, self._now_us = cluster, policy, now_us
+    def __init__(self, cluster: Cluster, policy: Policy, classes: JobClasses, now_us: int) -> None:
+        self._cluster, self._policy, self._classes, self._now_us = cluster, policy, classes, now_us
         self.active: list[Earmark] = []
         """In order of precedence."""
         self.holds: Sequence[Hold] = ()
         self.applied: tuple[tuple[Earmark, ...], bool, frozenset[int]] = _NOTHING
         """The earmarks that are hidden, whether from a job that evicts, and the rows of the holds that apply."""
-        self.passed_over: dict[Job, str] = {}
-        """Why nothing is kept for these jobs, though they have waited long enough."""
+        self._passed_over: dict[Hashable, str] = {}
+
+    def pass_over(self, job: Job, why: str) -> None:
+        """Note why nothing is kept for this job or those like it, though they have waited long enough."""
+        self._passed_over[self._like(job)] = why
+
+    def _like(self, job: Job) -> Hashable:
+        """It outlasts the job's admission."""
+        job_class = self._classes.of(job)
+        return job_class and (job_class.template.key, job_class.state.passed)
 
     def annotated(self, job: Job, wait: Wait) -> Wait:
         """The wait, with the earmark that is in the job's way, or the reason why it has none itself."""
         details = wait.details
-        if job in self.passed_over:
-            details = replace(details, not_kept=self.passed_over[job])
+        why = self._passed_over.get(self._like(job)) if self._passed_over else None
+        if why and all(earmark.job is not job for earmark in self.active):
+            details = replace(details, not_kept=why)
         if "KeptForAnotherJob" in details.rejected and (active := self._closed_to(job, may_borrow=True)):
             details = replace(
                 details, kept_for=active[0].job.key, longest_run_us=self._longest_run_us(active[0]) or None
             )
         elif "KeptForAnotherJob" in details.rejected and (holds := self._holds_on(job)):
             details = replace(details, kept_for=holds[0].preemptor.key)
-        return wait._replace(details=details)
+        return wait if details is wait.details else Wait(wait.reason, details)
 
     def wait_of(self, job: Job) -> Wait | None:
         for earmark in self.active:
@@ -101,7 +111,7 @@ class Earmarks:
 
         A job that evicts may not borrow, and is kept off those nodes, or it could replace a pod that ends in time.
         """
-        if not (self.active or self.holds):
+        if not (self.active or self.holds) or (job is None and self.applied == _NOTHING):
             return
         applied = tuple(self._closed_to(job, may_borrow)) if job else ()
         evicting, held = bool(applied) and not may_borrow, _NO_ROWS.union(*(hold.rows for hold in self._holds_on(job)))

@@ -52,10 +52,13 @@ def capped(session: Session, queue: QueueState) -> Wait | None:
     return None if session.cluster.settings.lend_shares else overused(session, queue)
 
 
-def stage_minimum(session: Session, job: Job, tasks: Sequence[Task], *, now: bool, quota: bool = True) -> bool | None:
+def stage_minimum(
+    session: Session, job: Job, tasks: Sequence[Task], *, now: bool, quota: bool = True, counted: bool = True
+) -> bool | None:
     """Search for some of the tasks that bring the job to its minimum, and stage them. None if the budget runs out."""
     need = session.policy.need(job, session.policy.bind_gap(job))
-    budget = SearchBudget(session.cluster.settings.search_budget // 5 + 2 * need.pods)
+    counter = session.searches.counter if counted else None
+    budget = SearchBudget(session.cluster.settings.search_budget // 5 + 2 * need.pods, counter)
     for chosen in selections(session.placer, tasks, need):
         refused = quota and job.queue and session.policy.quota_refusal(job.queue, total_request(chosen))
         if not refused and pack(session.staging, session.placer, chosen, budget, now=now):

@@ -1,6 +1,6 @@
 """How a caller looks inside a session. Neither an observer nor an option changes a Bind, Evict or Reserve."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
 
 from tephra_daemon.cache.model import Job, SubJob
@@ -29,11 +29,9 @@ class SessionOptions(NamedTuple):
     """What a session reports. The log gives a reason's numbers only when it changes, and these ask for them afresh."""
 
     observer: Observer | None = None
-    skip_unschedulable: bool = True
-    """Whether a class of jobs that would fail as before is skipped as a whole."""
-    repeat_reasons: Container[Job] = ()
+    repeat_reasons: Collection[Job] = ()
     """Jobs that get a JobStatus if they wait, even for the same reason as before."""
-    repeat_discards: Container[Job] = ()
+    repeat_discards: Collection[Job] = ()
     """Jobs that get a Discard for each action that fails, even for the same reason as before."""
 
 

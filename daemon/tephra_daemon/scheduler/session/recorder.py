@@ -51,6 +51,9 @@ class RolledBack(NamedTuple):
     evictions: Sequence[Staged] = ()
 
 
+NOTHING_STAGED = RolledBack()
+
+
 class _Header(TypedDict):
     log_id: str
     session: int
@@ -134,7 +137,7 @@ class Recorder:
                 **self._header(job),
                 action=action,
                 reason=wait.reason.value,
-                message=describe_wait(wait),
+                message=wait.message or describe_wait(wait),
                 details=wait.details,
                 binds=tuple(undone.binds),
                 evictions=tuple(undone.evictions),
@@ -147,7 +150,7 @@ class Recorder:
                 **self._header(job),
                 phase=phase,
                 reason=wait.reason.value if wait else None,
-                message=describe_wait(wait) if wait else "",
+                message=(wait.message or describe_wait(wait)) if wait else "",
                 details=wait.details if wait else NO_DETAILS,
             )
         )

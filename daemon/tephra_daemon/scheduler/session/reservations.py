@@ -37,7 +37,7 @@ def _review_job(session: Session, job: Job, changed: bool) -> bool:
         _unreserve_all(statement, job, Reason.ROOM_LOST)
     elif changed:
         reservations = _unreserve_all(statement, job, Reason.ROOM_LOST)
-        if missing_objects(job) is None and job not in session.demand.never_fit:
+        if missing_objects(job) is None and not session.classes.standing(job).never_fits:
             _put_back(session, job, reservations, hard_only=True)
     return statement.commit()
 
@@ -98,10 +98,10 @@ def _quota_rests_on_evictions(session: Session, job: Job) -> bool:
 
 def outranked_by(session: Session, job: Job) -> list[Job]:
     """Only within a queue: across queues, a reclaimed pod could take back the capacity that its eviction freed."""
-    if not (session.cluster.reserving and session.policy.outranks):
+    if not (job.queue and job.queue.reserving and session.policy.outranks):
         return []
-    lower = [other for other in session.cluster.reserving if other.queue is job.queue and other.priority < job.priority]
-    if not (lower and job.queue and (tasks := session.placeable(job))):
+    lower = [other for other in job.queue.reserving if other.priority < job.priority]
+    if not (lower and (tasks := session.placeable(job))):
         return []
     # As in preempt, an optional pod never costs a gang, and a job does not borrow what a waiting queue would reclaim.
     if job.runs_without_more_pods:

@@ -5,7 +5,7 @@ from tephra_daemon.scheduler.placement.volume_binding import assumed_bindings
 from tephra_daemon.scheduler.session.audit import broken_law
 from tephra_daemon.scheduler.session.provisioning import assume_volumes, hold_back_binds
 from tephra_daemon.scheduler.session.recorder import EvictionReason, RolledBack
-from tephra_daemon.scheduler.session.session import Session
+from tephra_daemon.scheduler.session.session import Fault, Session
 from tephra_daemon.scheduler.staging import Step
 from tephra_daemon.scheduler.waits import EVICTIONS, Wait
 from tephra_events.model.decisions import Staged
@@ -50,6 +50,10 @@ class Statement:
     def commit(self) -> bool:
         """False if it had to be discarded after all."""
         session = self.session
+        if session.only_describes:
+            self.rollback()
+            session.faults.append(Fault(self.job.key, self.action, LawBrokenError("law 10: it was taken to be stuck")))
+            return False
         if session.cluster.volumes.unbound:
             hold_back_binds(session, self.job, [step.task for step in session.staging.net_steps(self._start)])
         steps = session.staging.net_steps(self._start)

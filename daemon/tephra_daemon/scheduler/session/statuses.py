@@ -1,5 +1,8 @@
 """Each job's phase and reason as a session closes."""
 
+from itertools import chain
+from operator import itemgetter
+
 from msgspec.structs import replace
 
 from tephra_daemon.cache.features.starvation import Blocked, Starvation
@@ -13,29 +16,40 @@ from tephra_daemon.scheduler.session.eligibility import (
     task_blocker,
     unsupported,
 )
+from tephra_daemon.scheduler.session.like_jobs import LASTING_REASONS, active_lines
+from tephra_daemon.scheduler.session.minimums import sure_obstacle
 from tephra_daemon.scheduler.session.provisioning import awaited_volumes
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.objects import JobPhase
-from tephra_events.model.reasons import Details, Reason
+from tephra_events.model.reasons import NO_DETAILS, Details, Reason
+
+_QUOTA_REASONS = (Reason.QUEUE_CAPABILITY, Reason.QUEUE_SHARE, Reason.QUEUE_CLOSED)
 
 
 def record_statuses(session: Session) -> None:
-    changed, blocked = [], Starvation.of(session.cluster).blocked
-    skipped, waits_now = session.skipped, session.waits
-    open_jobs = (job for job in session.cluster.waiting if job not in skipped or waits_now[job] is not skipped[job])
-    for job in dict.fromkeys(open_jobs) | session.cluster.touched:
-        phase = _phase(job)
-        wait = _wait(session, job, phase)
-        moved_on = phase != ("Pending" if job in session.admitted else job.phase)
-        if (
-            moved_on
-            or (wait.reason if wait else None) != session.last_reason(job)
-            or _earmark_changed(blocked.get(job), wait)
-        ):
-            changed.append((job.key, job, phase, wait))
-    for _, job, phase, wait in sorted(changed, key=lambda change: change[0]):
+    """Only for the jobs that have changed or had a turn, and the classes whose first job shows that they need it."""
+    jobs = session.cluster.touched | dict.fromkeys(session.waits)
+    for line in active_lines(session, bool):
+        first = next((job for job in chain([line.job], line.behind()) if job not in jobs), None)
+        if first and _change_of(session, first):
+            jobs |= dict.fromkeys((line.job, *line.behind()))
+    if session.repeats_reasons:
+        jobs |= session.cluster.waiting
+    changes = [(job.key, job, change) for job in jobs if (change := _change_of(session, job))]
+    for _, job, (phase, wait) in sorted(changes, key=itemgetter(0)):
         session.recorder.status(job, phase, wait and session.earmarks.annotated(job, _with_numbers(session, job, wait)))
+
+
+def _change_of(session: Session, job: Job) -> tuple[JobPhase, Wait | None] | None:
+    phase = _phase(job)
+    wait = _wait(session, job, phase)
+    if phase != ("Pending" if job in session.admitted else job.phase):
+        return phase, wait
+    if (wait.reason if wait else None) != session.last_reason(job):
+        return phase, wait
+    starvation = Starvation.of(session.cluster)
+    return (phase, wait) if job in starvation.earmarked and _earmark_changed(starvation[job], wait) else None
 
 
 def _earmark_changed(blocked: Blocked | None, wait: Wait | None) -> bool:
@@ -51,9 +65,13 @@ def _with_numbers(session: Session, job: Job, wait: Wait) -> Wait:
         session.earmarks.apply_for(job)
         needed = max(session.policy.bind_gap(job), 1)
         details = explain_shortfall(session.staging, session.placer, session.placeable(job), needed) or details
+    elif details is NO_DETAILS and wait.reason in _QUOTA_REASONS and job.queue and (tasks := session.placeable(job)):
+        session.earmarks.apply_for(job)
+        found = sure_obstacle(session, job.queue, job, tasks)
+        details = found.details if found and found.reason is wait.reason else details
     if (protected := session.protected.get(job)) and not (details.protected or job.reserved):
         details = replace(details, protected=protected)
-    return Wait(wait.reason, details)
+    return wait if details is wait.details else Wait(wait.reason, details)
 
 
 def _phase(job: Job) -> JobPhase:
@@ -89,22 +107,26 @@ def _wait(session: Session, job: Job, phase: JobPhase) -> Wait | None:
         backoffs = filter(None, (task_blocker(task, session.now_us) for task in refused))
         held = awaited_volumes(session.cluster, job) or Wait(Reason.RESERVED, Details(pods_found=job.counts[RESERVED]))
         return next(backoffs, held)
-    if job in session.demand.never_fit:
-        return Wait(Reason.NEVER_FITS, session.demand.never_fit[job])
+    if details := session.demand.never_fits(job):
+        return Wait(Reason.NEVER_FITS, details)
+    if phase == "Pending" and job.phase == "Pending":
+        return session.waits.get(job) or _untried(session, job, "enqueue")
     if phase == "Pending":
         # A job that has only now lost its pods is put to enqueue in the next session.
-        return session.waits.get(job) or (_not_tried("enqueue") if job.phase == "Pending" else missing_pods(job))
+        return session.waits.get(job) or missing_pods(job) or (_kept(job, "allocate") if job.pending else None)
     if not job.pending:
         return missing_pods(job)
     wait = job_blocker(job, session.policy, session.now_us) or session.earmarks.wait_of(job) or session.waits.get(job)
-    return wait or _untried_reason(session, job)
+    return wait or _untried(session, job, "backfill" if job.best_effort_pending == len(job.pending) else "allocate")
 
 
-def _untried_reason(session: Session, job: Job) -> Wait | None:
-    action = "backfill" if job.best_effort_pending == len(job.pending) else "allocate"
-    # If the action is there, the job became ready for it only after it had run. The next session tries.
-    return None if action in session.actions else _not_tried(action)
+def _untried(session: Session, job: Job, action: str) -> Wait | None:
+    """A job that was parked, deferred or behind its like keeps its reason. Any other is tried in the next session."""
+    if action not in session.actions:
+        return Wait(Reason.NOT_TRIED, Details(subject=action))
+    return _kept(job, action)
 
 
-def _not_tried(action: str) -> Wait:
-    return Wait(Reason.NOT_TRIED, Details(subject=action))
+def _kept(job: Job, action: str) -> Wait | None:
+    lasts = job.reason in LASTING_REASONS and job.discards.get(action) == job.reason
+    return Wait(Reason(job.reason)) if job.reason and lasts else None

@@ -1,8 +1,8 @@
 """Which victims each node would need to take pods of one class."""
 
+from bisect import insort
 from collections.abc import Iterable
-from heapq import heappop, heappush
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,144 +10,166 @@ from tephra_daemon.cache.capacity import deficit_on, slots_on
 from tephra_daemon.cache.model import BOUND, NodeState
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import SearchBudget
-from tephra_daemon.scheduler.framework.preemptor import Order, Victim, cheapest_first
+from tephra_daemon.scheduler.framework.preemptor import Rank, Victim, cheapest_first
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.inter_pod import Conflict
 from tephra_daemon.scheduler.placement.selections import total_request
 from tephra_daemon.scheduler.placement.views import NO_FIT
-from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE, LowerBound
+from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
 from tephra_daemon.scheduler.victims.cover import Vector, cheapest_cover, filtered_cover
 from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_daemon.scheduler.victims.node_costs import Entry, NodeVictims
+from tephra_daemon.scheduler.victims.node_order import NodeOrder
 from tephra_daemon.scheduler.victims.pool import VictimPool
 
 _MOST_EVALUATED = 32  # nodes that are worked out in the hope of beating a candidate in hand
 
 
 class Candidate(NamedTuple):
-    """A node, and the victims that let it take `pods` more pods."""
+    """A node, and the victims that let it take `pods` more pods. Like bounds, the greatest is best."""
 
-    weight: int
-    order: Order
-    row: int
+    negated_weight: int
+    rank: Rank
+    negated_row: int
     round: int
-    """How many times evictions had been staged when it was last found good."""
+    """The round in which it was last found good."""
     pods: int
     victims: list[Victim]
 
+    @property
+    def weight(self) -> int:
+        return -self.negated_weight
+
+
+class _Passing:
+    """The nodes that a Fit's rules close for the next pod. Those that may open again are put back in the end."""
+
+    def __init__(self, fit: Fit | None, budget: SearchBudget) -> None:
+        self._budget, self._passed = budget, list[tuple[Entry, list[Entry]]]()
+        self._for_now = fit.allowed(opening=True) if fit and fit.rules else None
+        self._for_good = fit.allowed(opening=False) if fit and fit.rules else None
+
+    def passes_over(self, entry: Entry, source: list[Entry]) -> bool:
+        if self._for_good is not None and not self._for_good[-entry[2]]:
+            return True
+        if self._for_now is None or self._for_now[-entry[2]]:
+            return False
+        self._passed.append((entry, source))
+        return True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._budget.note(len(self._passed) // 32)
+        for entry, source in reversed(self._passed):
+            insort(source, entry) if source and source[-1] > entry else source.append(entry)
+
 
 class Candidates:
-    """The candidates for one Fit, lightest first. With inter-pod rules they hold for one pod only."""
+    """The candidates for one Fit, lightest first. If pods are in its way, they hold for one pod only."""
 
     def __init__(
         self, fit: Fit, pool: VictimPool, victim_filter: VictimFilter, budget: SearchBudget, within: Mask | None
     ) -> None:
         self._fit, self._pool, self._filter, self._budget = fit, pool, victim_filter, budget
-        view = fit.view
-        admitted = view.admitted if within is None else view.admitted & within
-        self._nodes, self._admitted = view.table.nodes, admitted.tolist()
+        admitted = fit.view.admitted if within is None else fit.view.admitted & within
         self.most_at_once = 1 if fit.rules else MOST_AT_ONCE
-        self._round = 0
-        self._changed_in: dict[int, int] = {}
+        self.has_conflicts = any(rule.concerns_running_pods for rule in fit.rules)
         self._fails_from: dict[int, int] = {}
         self._candidates: list[list[Candidate]] = [[] for _ in range(self.most_at_once + 1)]
-        self._blocks = [(fit.allowed_by(rule, now=False), rule.conflicts()) for rule in fit.rules]
         self._removables: dict[int, list[Victim] | None] = {}
-        self._costs = pool.bounds(fit.shape)
-        self._bounds = self._first_bounds(admitted)
+        self._blocks = []
+        roomy: list[int] = []
+        if self.has_conflicts:
+            pool.open_all()
+            self._blocks = [(fit.allowed_by(rule, now=False), rule.conflicts()) for rule in fit.rules]
+            # A node with capacity may still need victims, to end a conflict.
+            roomy = np.flatnonzero((fit.view.scores(now=False) > NO_FIT) & admitted).tolist()
+        self._order = NodeOrder(pool, fit.shape, admitted, budget, roomy)
 
-    def _first_bounds(self, admitted: Mask) -> list[list[Entry]]:
-        """A heap for each number of pods. A sorted list is one already."""
-        listed = self._costs.entries[: self.most_at_once + 1]
-        if not self._fit.rules and admitted.all():
-            return [entries.copy() for entries in listed]
-        if not self._fit.rules:
-            return [[entry for entry in entries if self._admitted[entry[2]]] for entries in listed]
-        # A node with capacity may still need victims, to end a conflict.
-        fitting = (self._fit.view.scores(now=False) > NO_FIT) & admitted
-        wanted = (admitted & ~fitting).tolist()
-        unweighed: list[Entry] = [(0, (), row, 0) for row in np.flatnonzero(fitting).tolist()]
-        return [[], unweighed + [entry for entry in listed[1] if wanted[entry[2]]]]
+    def widen(self) -> bool:
+        """Take in further levels of victims. False if there are none."""
+        if not self._pool.widen():
+            return False
+        self._retry(self._order.take_in_levels())
+        return True
 
-    def changed(self, nodes: Iterable[NodeState]) -> None:
-        self._round += 1
-        for node in nodes:
-            self._changed_in[node.row] = self._round
-            self._fails_from.pop(node.row, None)
-            for bound in self._wanted(self._pool.bounds_on(node, self._fit.shape)):
-                heappush(self._bounds[bound.pods], (bound.weight, bound.order, bound.row, self._round))
+    def changed(self, nodes: list[NodeState]) -> None:
+        self._order.changed(nodes)
+        self._retry(nodes)
 
     def least_weight(self, pods: int) -> int | None:
         """No candidate for this many pods is lighter."""
-        return min((heap[0][0] for heap in (self._bounds[pods], self._candidates[pods]) if heap), default=None)
+        tops = [entries[-1][0] for entries in (self._order.entries(pods), self._candidates[pods]) if entries]
+        return -max(tops) if tops else None
 
     def cheapest(self, pods: int, count: int) -> list[Candidate]:
         """The best candidates for at least this many more pods, from `count` different nodes."""
-        bounds, candidates, evaluations_left = self._bounds[pods], self._candidates[pods], _MOST_EVALUATED
+        bounds, candidates, evaluations_left = self._order.entries(pods), self._candidates[pods], _MOST_EVALUATED
         found: list[Candidate] = []
-        while len(found) < count and (bounds or candidates) and not self._budget.spent:
-            if bounds and (not candidates or (evaluations_left > 0 and bounds[0][:3] < candidates[0][:3])):
-                _, _, row, made_in = heappop(bounds)
-                evaluations_left -= self._is_current(row, made_in) and self._evaluate(row, pods)
-                continue
-            candidate = heappop(candidates)
-            if self.is_valid(candidate):
-                found.append(candidate if candidate.round == self._round else candidate._replace(round=self._round))
-            elif self._is_current(candidate.row, candidate.round):
-                self._evaluate(candidate.row, pods)
-        for candidate in found:
-            heappush(candidates, candidate)
+        with _Passing(None if self.has_conflicts else self._fit, self._budget) as passing:
+            while len(found) < count and (bounds or candidates) and not self._budget.spent:
+                bounded = bounds and (not candidates or (evaluations_left > 0 and bounds[-1][:3] > candidates[-1][:3]))
+                source: list[Any] = bounds if bounded else candidates
+                entry = source.pop()
+                if not self._order.is_current(-entry[2], entry[3]) or passing.passes_over(entry, source):
+                    continue
+                if bounded or not self.is_valid(entry):
+                    evaluations_left -= self._evaluate(-entry[2], pods) and bool(bounded)
+                else:
+                    found.append(entry if entry.round == self._order.round else entry._replace(round=self._order.round))
+        for candidate in reversed(found):
+            insort(candidates, candidate)
         return found
 
     def is_valid(self, candidate: Candidate) -> bool:
-        if not self._is_current(candidate.row, candidate.round):
+        if not self._order.is_current(-candidate.negated_row, candidate.round):
             return False
-        return candidate.round == self._round or self._filter.allows(candidate.victims)
+        return candidate.round == self._order.round or self._filter.allows(candidate.victims)
 
-    def _is_current(self, row: int, made_in: int) -> bool:
-        return made_in >= self._changed_in.get(row, 0)
-
-    def _wanted(self, bounds: Iterable[LowerBound]) -> Iterable[LowerBound]:
-        return (bound for bound in bounds if bound.pods <= self.most_at_once and self._admitted[bound.row])
+    def _retry(self, nodes: Iterable[NodeState]) -> None:
+        for node in nodes if self._fails_from else ():
+            self._fails_from.pop(node.row, None)
 
     def _evaluate(self, row: int, pods: int) -> bool:
         conflicts = [found.at(row) for allowed, found in self._blocks if not allowed[row]] if self._blocks else []
         removables = list(map(self._victims_among, conflicts))
         if pods >= self._fails_from.get(row, pods + 1) or None in removables or not self._budget.spend():
             return False
-        node_victims = self._victims_for(self._nodes[row], 0 if self._fit.rules else pods, conflicts, removables)
-        if node_victims is None:
+        node = self._pool.table.nodes[row]
+        found = self._victims_for(node, 0 if self.has_conflicts else pods, conflicts, removables)
+        if found is None:
             self._fails_from[row] = pods
             return False
-        victims = node_victims.victims
-        heappush(
-            self._candidates[pods],
-            Candidate(node_victims.weight, victims[0].order, row, self._round, node_victims.pods, victims),
-        )
+        weight = sum([victim.weight for victim in found.victims])
+        candidate = Candidate(-weight, found.victims[0].rank, -row, self._order.round, found.pods, found.victims)
+        insort(self._candidates[pods], candidate)
         return True
 
     def _victims_for(
         self, node: NodeState, more: int, conflicts: list[Conflict], removables: list[list[Victim] | None]
     ) -> NodeVictims | None:
         """The lightest victims that let the node take `more` further pods or, if that is 0, one pod in total."""
-        known = {} if conflicts else self._costs.victims_on(node)  # one preemptor's answer often serves the next
-        if more in known and ((node_victims := known[more]) is None or self._allows(node_victims)):
-            return node_victims
+        victims = self._pool.on(node)
+        known = {} if conflicts else self._order.covers(node)  # one preemptor's answer often serves the next
+        if more in known and ((found := known[more]) is None or self._allows(found)):
+            return found
         slots = slots_on(node, self._fit.shape)
         deficit = deficit_on(node, self._fit.shape, slots + more if more else 1)
-        offered = self._offered(node, deficit, conflicts, removables)
+        offered = self._offered(node, victims, deficit, conflicts, removables)
         amounts = (*deficit.values(), *(conflict.excess for conflict in conflicts))
-        node_victims = known[more] = self._weighed(node, slots, cheapest_cover(amounts, offered, None))
-        if node_victims is None or self._allows(node_victims):
-            return node_victims
-        return self._weighed(node, slots, filtered_cover(amounts, offered, self._filter))
+        found = known[more] = self._with_gain(node, slots, cheapest_cover(amounts, offered, None))
+        if found is None or self._allows(found):
+            return found
+        self._budget.spend(len(offered) // 2)
+        return self._with_gain(node, slots, filtered_cover(amounts, offered, self._filter))
 
-    def _weighed(self, node: NodeState, slots: int, victims: list[Victim] | None) -> NodeVictims | None:
+    def _with_gain(self, node: NodeState, slots: int, victims: list[Victim] | None) -> NodeVictims | None:
         if victims is None:
             return None
         gone = [task for victim in victims for task in victim.tasks if task.node is node and task.status is BOUND]
-        gained = 1 if self._fit.rules else slots_on(node, self._fit.shape, total_request(gone)) - slots
-        return NodeVictims(victims, sum([victim.weight for victim in victims]), gained)
+        return NodeVictims(victims, slots_on(node, self._fit.shape, total_request(gone)) - slots)
 
     def _allows(self, node_victims: NodeVictims) -> bool:
         """A verdict that rests only on the victims' jobs stands until one of those changes."""
@@ -160,10 +182,14 @@ class Candidates:
             node_victims.allowed_at = versions
         return True
 
+    @staticmethod
     def _offered(
-        self, node: NodeState, deficit: dict[str, int], conflicts: list[Conflict], removables: list[list[Victim] | None]
+        node: NodeState,
+        victims: list[Victim],
+        deficit: dict[str, int],
+        conflicts: list[Conflict],
+        removables: list[list[Victim] | None],
     ) -> list[tuple[Victim, Vector]]:
-        victims = self._pool.on(node)
         if removables:
             further = (victim for removable in removables for victim in removable or ())
             victims = cheapest_first(dict.fromkeys([*victims, *further]))

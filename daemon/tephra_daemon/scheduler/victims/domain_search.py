@@ -8,7 +8,7 @@ from tephra_daemon.cache.model import SubJob
 from tephra_daemon.scheduler.packing.layouts import Layout, SlotCosts, free_slots, layouts
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.topology.domains import DomainSet, Region, network_of, terms_of
-from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
+from tephra_daemon.scheduler.victims.bounds import weights_per_pod
 from tephra_daemon.scheduler.victims.pool import VictimPool
 from tephra_daemon.scheduler.victims.search import MOST_FOR_EXHAUSTIVE, Plan, VictimSearch
 
@@ -45,7 +45,11 @@ class DomainSearch(VictimSearch):
     def _lightest(self, pool: VictimPool) -> Plan | None:
         best, compared = None, 0
         for layout in self._layouts(_by_victims(pool)):
-            if best and pool.size > MOST_FOR_EXHAUSTIVE and (best.weight <= layout.cost or compared >= _MOST_COMPARED):
+            if (
+                best
+                and pool.size() > MOST_FOR_EXHAUSTIVE
+                and (best.weight <= layout.cost or compared >= _MOST_COMPARED)
+            ):
                 break
             with self._within(layout.regions):
                 plan = super().run(pool)
@@ -57,11 +61,6 @@ class DomainSearch(VictimSearch):
     def stage(self, plan: Plan) -> None:
         with self._within(plan.regions):
             super().stage(plan)
-
-    def stage_attempt(self, pool: VictimPool) -> None:
-        for layout in islice(self._layouts(_by_victims(pool)), 1):
-            with self._within(layout.regions):
-                super().stage_attempt(pool)
 
     def _layouts(self, costs: SlotCosts, among: DomainSet = -1) -> Iterator[Layout]:
         for layout in layouts(self._placer, self._preemptor.tasks, costs, self._budget, among=among):
@@ -83,11 +82,7 @@ class DomainSearch(VictimSearch):
 def _by_victims(pool: VictimPool) -> SlotCosts:
     def costs(fit: Fit, most: int) -> Callable[[int], list[int]]:
         free = free_slots(now=False)(fit, most)
-        freed: dict[int, list[int]] = {}
-        for bound in pool.bounds(fit.shape):
-            freed.setdefault(bound.row, []).extend(
-                [bound.weight // bound.pods] * (most if bound.pods == MOST_AT_ONCE else 1)
-            )
-        return lambda row: (free(row) + freed.get(row, []))[:most]
+        weights = pool.least_weights(fit.shape)
+        return lambda row: (free(row) + weights_per_pod(weights.get(row, ()), most))[:most]
 
     return costs

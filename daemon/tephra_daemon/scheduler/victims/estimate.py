@@ -21,6 +21,13 @@ class _Slots:
         self.most = 1 if fit.one_per_node else wanted
         self.on_node = np.minimum(view.slots(now=False), self.most)
         self.total = int(self.on_node.sum())
+        self._fit = fit if fit.rules and not any(rule.concerns_running_pods for rule in fit.rules) else None
+        """Evictions change nothing about such rules, so they can be asked about capacity that is not free yet."""
+
+    def enough(self, *, alone: bool) -> bool:
+        if self.total < self.wanted:
+            return False
+        return self._fit is None or self._fit.most_on(self.on_node, now=False, alone=alone) >= self.wanted
 
     def update(self, node: NodeState, freed: Resources) -> None:
         if self.admitted[node.row]:
@@ -73,6 +80,6 @@ class Estimate:
             for group in self._groups:
                 group.update(node, self._freed[node])
         self._stale.clear()
-        return all(group.total >= group.wanted for group in self._groups) and all(
-            self._quota[name] >= amount for name, amount in self._excess.items()
-        )
+        if any(self._quota[name] < amount for name, amount in self._excess.items()):
+            return False
+        return all(group.enough(alone=len(self._groups) == 1) for group in self._groups)

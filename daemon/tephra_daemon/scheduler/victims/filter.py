@@ -1,9 +1,9 @@
 """Which victims, and which sets of them, the plugins allow (laws 6 and 8)."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
-from tephra_daemon.cache.model import Task
+from tephra_daemon.cache.model import QueueState, Task
 from tephra_daemon.scheduler.framework.interface import (
     DECLINE,
     ENTITLE,
@@ -58,11 +58,18 @@ class VictimFilter:
         self._known_grounds: dict[object, Grounds] = {}
         self._nobody = AssumedEvictions(self.staged)
 
-    def preemptor_class(self) -> tuple[object, ...]:
+    def preemptor_classes(self) -> tuple[Hashable, Hashable]:
+        """All that the votes on a victim's job alone read of the preemptor: in other queues, and in its own."""
         preemptor = self.preemptor
-        classes = tuple(plugin.preemptor_class(preemptor) for plugin in self._preempters)
-        own = preemptor.queue if self.scope.preempt else None
-        return self.scope, own, preemptor.below_minimum, preemptor.optional, classes
+        shared = preemptor.below_minimum, preemptor.optional, self.keeps_gangs
+        own = tuple(plugin.preemptor_class(preemptor) for plugin in self._preempters)
+        return (self.scope.reclaim, shared), (self.scope.preempt, shared, own)
+
+    def distance(self, queue: QueueState) -> int:
+        distance = 0
+        for plugin in self.reclaimers:
+            distance += plugin.distance(self.preemptor, queue)
+        return distance
 
     def action_for(self, victim: Victim) -> str:
         return self.scope.preempt if victim.queue is self.preemptor.queue else self.scope.reclaim

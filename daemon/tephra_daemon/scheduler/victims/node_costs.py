@@ -1,18 +1,16 @@
-"""The bounds of all nodes for one shape, kept in order, so that a search redoes only the nodes that have changed."""
+"""The bounds of one level's nodes for one shape, kept in order. Only the nodes that have changed are redone."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable
 
 from msgspec import Struct
 
 from tephra_daemon.cache.model import NodeState
 from tephra_daemon.cache.table import NodeTable
-from tephra_daemon.scheduler.framework.preemptor import Order, Victim
-from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE, LowerBound
+from tephra_daemon.scheduler.framework.preemptor import Rank, Victim
 
-Entry = tuple[int, Order, int, int]
-"""A bound's weight, order and row, and the round of evictions in which it was made."""
-
+Entry = tuple[int, Rank, int, int]
+"""A bound's negated weight, its rank, its negated row, and the round in which it was made. The greatest is best."""
 _MOST_INSERTED = 64  # beyond it, sorting again is quicker
 
 
@@ -20,63 +18,63 @@ class NodeVictims(Struct):
     """The lightest victims that free some capacity on a node, if no filter objects."""
 
     victims: list[Victim]
-    weight: int
     pods: int
     """How many more pods then fit."""
     allowed_at: list[int] | None = None
     """The version of each victim's job when a filter last allowed them."""
 
 
+class NodeBounds(Struct):
+    """What is known of evicting on one node, at one version of it."""
+
+    version: int
+    rank: Rank
+    """That of its lightest victim."""
+    weights: list[int]
+    """As `least_weights` gives them."""
+    covers: dict[int, NodeVictims | None] = {}
+    """By the number of pods asked for. The search fills it."""
+
+
 class NodeEvictionCosts:
-    """The least weight of victims on each node, for one shape and each number of pods."""
+    """The least cost of one level's victims on each node, for one shape and each number of pods."""
 
     def __init__(
-        self, table: NodeTable, nodes: Collection[NodeState], bounds_on: Callable[[NodeState], list[LowerBound]]
+        self, table: NodeTable, nodes: Collection[NodeState], bounds_on: Callable[[NodeState], NodeBounds]
     ) -> None:
         """`nodes` is a live collection of those with victims."""
-        self.entries: list[list[Entry]] = [[] for _ in range(MOST_AT_ONCE + 1)]
-        """By the number of pods, lightest first."""
-        self._table, self._nodes, self._bounds_on = table, nodes, bounds_on
-        self._bounds: dict[NodeState, list[LowerBound]] = {}
-        self._victims: dict[NodeState, tuple[int, dict[int, NodeVictims | None]]] = {}
-        self._stale = dict.fromkeys(nodes)
+        self.table, self._nodes, self._bounds_on = table, nodes, bounds_on
+        self.by_node: dict[NodeState, NodeBounds] = {}
+        self.stale = dict.fromkeys(nodes)
+        """The nodes whose victims have changed."""
+        self._entries: dict[int, list[Entry]] = {}
         self._version = table.version
 
-    def __iter__(self) -> Iterator[LowerBound]:
-        return (bound for bounds in self._bounds.values() for bound in bounds)
-
-    def victims_on(self, node: NodeState) -> dict[int, NodeVictims | None]:
-        """For the node as it is, by the number of pods asked for. The caller fills it."""
-        known = self._victims.get(node)
-        if known is None or known[0] != node.version:
-            known = self._victims[node] = node.version, {}
-        return known[1]
-
-    def drop(self, node: NodeState) -> None:
-        """Its victims have changed."""
-        self._victims.pop(node, None)
-        self._stale[node] = None
+    def entries(self, pods: int) -> list[Entry]:
+        """In order. The caller must not change the list."""
+        if pods not in self._entries:
+            able = ((node, bounds) for node, bounds in self.by_node.items() if len(bounds.weights) >= pods)
+            self._entries[pods] = sorted([(-b.weights[pods - 1], b.rank, -node.row, 0) for node, b in able])
+        return self._entries[pods]
 
     def refresh(self) -> None:
-        table = self._table
-        rows = table.touched_since(self._version)
-        stale = self._stale | dict.fromkeys(self._nodes if rows is None else map(table.nodes.__getitem__, rows))
-        self._stale, self._version = {}, table.version
-        few = len(stale) <= _MOST_INSERTED
+        stale = self.stale | dict.fromkeys(self._moved())
+        self.stale, self._version = {}, self.table.version
+        if len(stale) > _MOST_INSERTED:
+            self._entries = {}
         for node in stale:
-            old, new = self._bounds.pop(node, ()), self._bounds_on(node) if node in self._nodes else []
+            old, new = self.by_node.pop(node, None), self._bounds_on(node) if node in self._nodes else None
             if new:
-                self._bounds[node] = new
-            for weight, order, row, pods in old if few else ():
-                del self.entries[pods][bisect_left(self.entries[pods], (weight, order, row, 0))]
-            for weight, order, row, pods in new if few else ():
-                insort(self.entries[pods], (weight, order, row, 0))
-        if not few:
-            self._sort_again()
+                self.by_node[node] = new
+            for pods, entries in self._entries.items():
+                if old and len(old.weights) >= pods:
+                    del entries[bisect_left(entries, (-old.weights[pods - 1], old.rank, -node.row, 0))]
+                if new and len(new.weights) >= pods:
+                    insort(entries, (-new.weights[pods - 1], new.rank, -node.row, 0))
 
-    def _sort_again(self) -> None:
-        self.entries = [[] for _ in self.entries]
-        for weight, order, row, pods in self:
-            self.entries[pods].append((weight, order, row, 0))
-        for entries in self.entries:
-            entries.sort()
+    def _moved(self) -> Iterable[NodeState]:
+        table, by_node = self.table, self.by_node
+        rows = table.touched_since(self._version) if table.version - self._version < len(by_node) else None
+        if rows is None:
+            return [node for node, bounds in by_node.items() if bounds.version != node.version]
+        return filter(by_node.__contains__, map(table.nodes.__getitem__, rows))

@@ -33,10 +33,16 @@ class VictimPlanner:
     """A greedy choice of victims, which takes the best candidate node after node."""
 
     def __init__(
-        self, staging: Staging, pool: VictimPool, victim_filter: VictimFilter, budget: SearchBudget, region: Mask | None
+        self,
+        staging: Staging,
+        pool: VictimPool,
+        victim_filter: VictimFilter,
+        budget: SearchBudget,
+        region: Mask | None,
+        on_dead_end: Callable[[], None],
     ) -> None:
-        """`region` confines the tasks that have pod affinity."""
-        self._region = region
+        """`region` confines the tasks that have pod affinity. At a dead end, all that was planned is still staged."""
+        self._region, self._on_dead_end = region, on_dead_end
         self._staging, self._pool, self._filter, self._budget = staging, pool, victim_filter, budget
 
     def run(self, quota_excess: Excess, first: Sequence[Victim] = ()) -> list[Victim] | None:
@@ -54,8 +60,12 @@ class VictimPlanner:
     def _finish(self, steps: Iterable[bool], quota_excess: Excess, first: Sequence[Victim]) -> list[Victim] | None:
         try:
             self._evict(list(first))
-            return list(self._filter.staged) if all(steps) and self._free_quota(quota_excess()) else None
+            if all(steps) and self._free_quota(quota_excess()):
+                return list(self._filter.staged)
+            self._on_dead_end()
+            return None
         finally:
+            self._pool.exhausted.clear()
             self._filter.staged.clear()
 
     def _place_on(self, node: NodeState, tasks: list[Task]) -> bool:
@@ -72,19 +82,16 @@ class VictimPlanner:
     def _place(self, fit: Fit, tasks: list[Task]) -> bool:
         """Capacity that is idle or being released is used before any more is freed."""
         left = tasks[::-1]
-        candidates = None
+        candidates, exhausted = None, 0
         within = self._region if fit.shape.affinity_set else None
         while left:
             if node := fit.best(now=False, within=within):
                 self._staging.move(left.pop(), RESERVED, node)
                 continue
-            if candidates is None or fit.rules:
+            if candidates is None or candidates.has_conflicts or exhausted != len(self._pool.exhausted):
+                exhausted = len(self._pool.exhausted)
                 candidates = Candidates(fit, self._pool, self._filter, self._budget, within)
-            wanted = 1 if fit.rules else len(left)
-            plan = (
-                _best_value(candidates, wanted) if wanted > MOST_AT_ONCE else _lightest_combination(candidates, wanted)
-            )
-            if not plan:
+            if not (plan := _next_candidates(candidates, fit, len(left))):
                 return False
             for candidate in plan:
                 if not candidates.is_valid(candidate):
@@ -96,23 +103,41 @@ class VictimPlanner:
 
     def _free_quota(self, excess: dict[str, int]) -> bool:
         """Any node will do for that."""
-        if not excess:
-            return True
-        offered = []
-        for victim in filter(self._filter.preemptor.frees_quota, self._pool.victims()):
-            running = total_request([task for task in victim.tasks if task.status is BOUND])
-            offered.append((victim, tuple(running[name] for name in excess)))
-        victims = cheapest_cover(tuple(excess.values()), offered, self._filter)
-        self._evict(victims or [])
-        return victims is not None
+        while excess:
+            offered = []
+            for victim in filter(self._filter.preemptor.frees_quota, self._pool.open_victims()):
+                running = total_request([task for task in victim.tasks if task.status is BOUND])
+                offered.append((victim, tuple(running[name] for name in excess)))
+            self._budget.note(len(offered) // 8)
+            if victims := cheapest_cover(tuple(excess.values()), offered, self._filter):
+                self._evict(victims)
+                break
+            if not self._pool.widen():
+                return False
+        return True
 
     def _evict(self, victims: list[Victim]) -> list[NodeState]:
         if together := {task for victim in victims if victim.whole or len(victim.tasks) > 1 for task in victim.tasks}:
             self._filter.staged[:] = [victim for victim in self._filter.staged if victim.tasks[0] not in together]
         self._filter.staged += victims
-        return list(
-            {task.node: None for task in stage_evictions(self._staging, victims) if task.node and task.node.spec}
-        )
+        evicted = stage_evictions(self._staging, victims)
+        for queue in {victim.queue for victim in victims}:
+            if not self._pool.reach.can_lose_more(queue):
+                self._pool.exhausted.add(queue)
+        return list({task.node: None for task in evicted if task.node and task.node.spec})
+
+
+def _next_candidates(candidates: Candidates, fit: Fit, wanted: int) -> list[Candidate]:
+    """Further levels of victims are taken in only while the open ones are not enough."""
+    while True:
+        if fit.rules:
+            plan, enough = candidates.cheapest(1, 1), 0
+        elif wanted > MOST_AT_ONCE:
+            plan, enough = _best_value(candidates, wanted), 0
+        else:
+            plan, enough = _lightest_combination(candidates, wanted), wanted
+        if (plan and sum(candidate.pods for candidate in plan) >= enough) or not candidates.widen():
+            return plan
 
 
 def _best_value(candidates: Candidates, wanted: int) -> list[Candidate]:
@@ -131,10 +156,12 @@ def _best_value(candidates: Candidates, wanted: int) -> list[Candidate]:
 
 def _lightest_combination(candidates: Candidates, wanted: int) -> list[Candidate]:
     """At most one candidate from each node, by dynamic programming. If none add up to enough, the most that do."""
+    if wanted == 1:
+        return candidates.cheapest(1, 1)
     by_node: dict[int, list[Candidate]] = {}
     for pods in range(1, wanted + 1):
         for candidate in candidates.cheapest(pods, wanted - pods + 1):
-            by_node.setdefault(candidate.row, []).append(candidate)
+            by_node.setdefault(candidate.negated_row, []).append(candidate)
     best: dict[int, tuple[int, list[Candidate]]] = {0: (0, [])}
     for choices in by_node.values():
         for pods, (weight, chosen) in list(best.items()):

@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tephra_daemon.cache.model import BOUND, QueueState, Task
+from tephra_daemon.cache.model import BOUND, Task
 from tephra_daemon.scheduler.framework.interface import VictimPlugin
 from tephra_daemon.scheduler.framework.preemptor import Victim
 from tephra_daemon.scheduler.framework.quota import GUARANTEE
 from tephra_daemon.scheduler.hooks import implements
 from tephra_daemon.scheduler.victims.filter import ESSENTIAL, MIN_MEMBER, VictimFilter, VictimSet
-from tephra_daemon.scheduler.victims.pool import NOT_PREEMPTABLE, VictimPool
-from tephra_daemon.scheduler.victims.pools import NOT_RECLAIMABLE
+from tephra_daemon.scheduler.victims.index import NOT_RECLAIMABLE
+from tephra_daemon.scheduler.victims.pool import VictimPool
 from tephra_daemon.scheduler.victims.search import VictimSearch
+from tephra_daemon.scheduler.victims.units import NOT_PREEMPTABLE
 from tephra_events.model.quantity import PODS
 
 
@@ -24,10 +25,17 @@ class Protections(NamedTuple):
     """Those that are shielded, if the preemptor could start but for them."""
 
 
-def protections(
-    search: VictimSearch, victim_filter: VictimFilter, pool: VictimPool, out_of_reach: Mapping[QueueState, str]
-) -> Protections:
-    chosen, stay, shields = VictimSet(victim_filter), pool.protected(), _shields(victim_filter)
+def known_protections(pool: VictimPool) -> Protections:
+    """Only those that hold for each pod alone, which the index has counted already."""
+    counts = pool.reach.protected_counts()
+    for queue, rule in pool.reach.out_of_reach.items():
+        counts[rule] += queue.allocated[PODS]
+    return Protections(counts, Counter())
+
+
+def protections(search: VictimSearch, victim_filter: VictimFilter, pool: VictimPool) -> Protections:
+    """It asks the plugins about every running pod."""
+    chosen, stay, shields = VictimSet(victim_filter), pool.reach.protected(), _shields(victim_filter)
     for victim in pool.victims():
         if not chosen.add(victim) and chosen.objection:
             stay |= dict.fromkeys(victim.tasks, chosen.objection)
@@ -35,7 +43,7 @@ def protections(
         for task in victim.tasks:
             stay.pop(task, None)
     counts = Counter(stay.values())
-    for queue, rule in out_of_reach.items():
+    for queue, rule in pool.reach.out_of_reach.items():
         counts[rule] += queue.allocated[PODS]
         if rule in shields:
             stay |= {task: rule for job in queue.jobs for task in job.tasks if task.status is BOUND}

@@ -6,7 +6,7 @@ from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.framework.preemptor import Preemptor
 from tephra_daemon.scheduler.placement.inter_pod import AffinityRule
 from tephra_daemon.scheduler.placement.pod_counts import sum_by_domain
-from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
+from tephra_daemon.scheduler.victims.bounds import weights_per_pod
 from tephra_daemon.scheduler.victims.pool import VictimPool
 
 
@@ -20,10 +20,9 @@ def regions(preemptor: Preemptor, pool: VictimPool) -> list[Mask | None]:
     free = sum_by_domain(view.slots(now=False), domains)
     # The least weight for each pod that capacity could be made for.
     costs: defaultdict[int, list[int]] = defaultdict(list)
-    for bound in pool.bounds(fit.shape):
-        if view.admitted[bound.row]:
-            pods = wanted if bound.pods == MOST_AT_ONCE else 1
-            costs[int(domains.ids[bound.row])] += [bound.weight // bound.pods] * pods
+    for row, weights in pool.least_weights(fit.shape).items():
+        if view.admitted[row]:
+            costs[int(domains.ids[row])] += weights_per_pod(weights, wanted)
     ranked = []
     for domain in range(len(domains.values)):
         lacking = max(0, wanted - int(free[domain]))

@@ -19,7 +19,7 @@ def plan_with_restarts(
 ) -> Plan | None:
     """The search goes by totals. The gangs are then placed for real, and the votes must allow the loss of the rest."""
     preemptor, table = victim_filter.preemptor, placer.table
-    names = {name: None for gang in pool.spanning for name in gang.request}
+    names = {name: None for gang in pool.spanning() for name in gang.request}
     free, schedulable = FreeColumns(table), table.ready & table.uncordoned
     preemptor.left_over = Resources({name: free.total(name, schedulable) for name in names}).less(preemptor.request)
     try:

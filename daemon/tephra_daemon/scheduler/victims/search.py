@@ -1,11 +1,10 @@
 """The search for one preemptor's victims (laws 4, 5 and 10)."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from itertools import islice
-from operator import attrgetter, itemgetter
+from operator import attrgetter, itemgetter, or_
 from typing import NamedTuple
-
-import numpy as np
 
 from tephra_daemon.cache.capacity import slots_on
 from tephra_daemon.cache.model import RESERVED, SubJob
@@ -43,7 +42,7 @@ class Plan(NamedTuple):
 
 
 class VictimSearch:
-    """The search for one preemptor's best plan. Only `stage` and `stage_attempt` change the state."""
+    """The search for one preemptor's best plan. Only `stage` changes the state."""
 
     def __init__(
         self,
@@ -58,6 +57,8 @@ class VictimSearch:
         self._preemptor: Preemptor = victim_filter.preemptor
         self._excess: Mapping[str, int] = excess(limits, self._preemptor.queue.allocated, self._preemptor.request)
         self._best: Plan | None = None
+        self.on_dead_end: Callable[[], None] = lambda: None
+        """Called whenever the planner gets no further, with all that it has planned still staged."""
 
     def without_victims(self) -> Plan | None:
         groups = self._preemptor.groups.items()
@@ -70,6 +71,8 @@ class VictimSearch:
         plans = ((self._plan_in(region, pool), region) for region in regions(self._preemptor, pool))
         found = islice(((plan, region) for plan, region in plans if plan), _MOST_REGIONS)
         self._best, region = min(found, key=lambda pair: pair[0].weight, default=(None, None))
+        if self._best and self._is_one_plain_pod():
+            return self._best  # the planner has compared all the nodes
         if (few := self._few_relevant(pool)) is not None:
             self._try_every_set(self._filter.allowed_alone(few))
         elif self._best:
@@ -78,19 +81,17 @@ class VictimSearch:
             self._best = self._plan_by_placement(pool)
         return self._best
 
+    def _is_one_plain_pod(self) -> bool:
+        return len(self._preemptor.tasks) == 1 and not (
+            self._excess or any(fit.rules for fit in self._preemptor.groups)
+        )
+
     def _few_relevant(self, pool: VictimPool) -> list[Victim] | None:
         """The victims that could matter, if there are few enough to try every set."""
         fits = self._preemptor.groups
-        if pool.size <= MOST_FOR_EXHAUSTIVE:
-            return pool.victims()
         if self._excess or any(fit.rules for fit in fits):
-            return None  # a pod on any node may hold quota or be in the way
-        relevant: dict[Victim, None] = {}
-        for row in np.flatnonzero(np.logical_or.reduce([fit.view.admitted for fit in fits])):
-            relevant |= dict.fromkeys(pool.on(self._placer.table.nodes[row]))
-            if len(relevant) > MOST_FOR_EXHAUSTIVE:
-                return None
-        return cheapest_first(relevant)
+            return pool.few(MOST_FOR_EXHAUSTIVE)  # a pod on any node may hold quota or be in the way
+        return pool.few(MOST_FOR_EXHAUSTIVE, reduce(or_, [fit.view.admitted for fit in fits]))
 
     def _try_every_set(self, victims: list[Victim]) -> None:
         before, preemptor = self._best, self._preemptor
@@ -105,7 +106,7 @@ class VictimSearch:
             return best
         [(fit, tasks), *_], limit, by_value = hardest_first(self._preemptor.groups), best.weight, []
         admitted = fit.view.admitted
-        for gang in cheapest_first(v for v in pool.spanning if v.weight < limit and v not in best.victims):
+        for gang in cheapest_first(v for v in pool.spanning() if v.weight < limit and v not in best.victims):
             nodes = (node for node in gang.nodes() if admitted[node.row])
             gain = sum(slots_on(node, fit.shape, gang.frees(node)) - slots_on(node, fit.shape) for node in nodes)
             if gain > 1:
@@ -125,12 +126,6 @@ class VictimSearch:
             return None
         return self._planned(pool, None, lambda planner: planner.run_for(utmost.placement, self._staged_excess))
 
-    def stage_attempt(self, pool: VictimPool) -> None:
-        """Stage the planner's first choice, as far as it gets."""
-        VictimPlanner(self._staging, pool, self._filter, self._budget, regions(self._preemptor, pool)[0]).run(
-            self._staged_excess
-        )
-
     def stage(self, plan: Plan) -> None:
         stage_evictions(self._staging, plan.victims)
         for task, node in plan.placement:
@@ -149,9 +144,23 @@ class VictimSearch:
         self, pool: VictimPool, region: Mask | None, run: Callable[[VictimPlanner], list[Victim] | None]
     ) -> Plan | None:
         start = self._staging.mark()
-        victims = run(VictimPlanner(self._staging, pool, self._filter, self._budget, region))
+        victims = run(VictimPlanner(self._staging, pool, self._filter, self._budget, region, self.on_dead_end))
+        self._budget.note((self._staging.mark() - start) // 2)
         self._staging.rollback(start)
-        plan = None if victims is None else self._prove(victims, Estimate(self._preemptor, self._excess, victims))
+        return None if victims is None else self._without_needless(victims)
+
+    def _without_needless(self, victims: list[Victim]) -> Plan | None:
+        """The estimate is rarely wrong, so all that it finds needless are let off together, and that is proved once."""
+        estimate, needed = Estimate(self._preemptor, self._excess, victims), dict.fromkeys(victims)
+        for victim in reversed(cheapest_first(victims)):
+            estimate.count(victim, -1)
+            if estimate.enough():
+                del needed[victim]
+            else:
+                estimate.count(victim, 1)
+        if (plan := self._prove(list(needed), estimate)) or len(needed) == len(victims):
+            return plan
+        plan = self._prove(victims, estimate)
         return plan and self._spare(plan)
 
     def might_do(self, victims: list[Victim]) -> bool:
@@ -177,7 +186,7 @@ class VictimSearch:
         return Plan(victims, placement) if placed else None
 
     def _spare(self, plan: Plan) -> Plan:
-        """Let off every victim that is not needed, the most important first."""
+        """Let off every victim that is not needed, the most important first, and prove each step."""
         estimate = Estimate(self._preemptor, self._excess, plan.victims)
         kept = dict.fromkeys(plan.victims)
         again = True

@@ -1,9 +1,9 @@
 """Law 5's order as integers: of two sets of victims, the one with the smaller sum of weights is preferred."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.model import BOUND, Job, QueueState, Task
+from tephra_daemon.cache.model import BOUND, Job, Task
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.framework.preemptor import Victim
 from tephra_events.model.quantity import PODS
@@ -44,24 +44,21 @@ class WorkLost:
         return self._sizes[shape]
 
 
-class Weights:
-    """Spare pods before whole jobs, then by queue, by job priority and by pod priority, then work lost, then pods."""
+class Costs:
+    """The weights within one level: by pod priority within a job, then by work lost, then by pods."""
 
-    def __init__(self, cluster: Cluster, now_us: int, ranks: Mapping[QueueState, int], priorities: list[int]) -> None:
-        self._cluster, self._ranks = cluster, ranks
-        self._priorities = {priority: rank for rank, priority in enumerate(priorities)}
+    def __init__(self, cluster: Cluster, now_us: int) -> None:
+        self._cluster = cluster
         self._work = WorkLost(cluster, now_us) if cluster.settings.victim_cost == "work" else None
-        self._level_bits = _POD_BITS + (_WORK_BITS if self._work else _RANK_BITS)
-        self._levels = (max(ranks.values(), default=0) + 1) * len(priorities)
+        self.level_bits = _POD_BITS + (_WORK_BITS if self._work else _RANK_BITS)
+        """Each level's costs are shifted this much further than those of the level before."""
 
-    def weigh(self, job: Job, queue: QueueState, victims: Sequence[Victim]) -> None:
-        level = self._ranks[queue] * len(self._priorities) + self._priorities[job.priority]
+    def assign(self, job: Job, victims: Sequence[Victim]) -> None:
         surcharges = self._surcharges(job) if len(victims) > 1 else {}
         for victim in victims:
-            cost = sum(map(self._cost, victim.tasks))
+            victim.cost = sum(map(self._cost, victim.tasks))
             if surcharges and not victim.whole:
-                cost += max(surcharges[self._cluster.task_priority(task.pod)] for task in victim.tasks)
-            victim.weight = cost << self._level_bits * (level + victim.whole * self._levels)
+                victim.cost += max(surcharges[self._cluster.task_priority(task.pod)] for task in victim.tasks)
 
     def _cost(self, task: Task) -> int:
         return (self._work(task) << _POD_BITS) + 1 if self._work else 1
@@ -76,5 +73,5 @@ class Weights:
         for priority in sorted(by_priority) if len(by_priority) > 1 else ():
             surcharges[priority] = below
             total = below + sum(below + self._cost(task) for task in by_priority[priority])
-            below = min(total, 1 << self._level_bits - _RANK_BITS)
+            below = min(total, 1 << self.level_bits - _RANK_BITS)
         return surcharges

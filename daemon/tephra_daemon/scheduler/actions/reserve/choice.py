@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
+from heapq import heappop, heappush
 from itertools import islice
 
 from tephra_daemon.cache.cluster import Cluster
@@ -10,11 +11,15 @@ from tephra_daemon.cache.model import PENDING, RESERVED, Job, QueueState, Task
 from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.actions.reserve.plan import EarmarkPlanner
+from tephra_daemon.scheduler.backlog.lines import Line, lines_of
+from tephra_daemon.scheduler.framework.interface import Key
+from tephra_daemon.scheduler.framework.job_classes import Clock, JobClass
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.framework.settings import EarmarkLimits
 from tephra_daemon.scheduler.placement.selections import selections, total_request
 from tephra_daemon.scheduler.session.earmarks import Earmark
 from tephra_daemon.scheduler.session.eligibility import is_unstarted, job_blocker, missing_objects
+from tephra_daemon.scheduler.session.like_jobs import singled_out
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.reasons import Reason
@@ -27,33 +32,50 @@ _MOST_FAILED_PLANS = 8  # each can look at every running pod
 
 
 def earmark_capacity(session: Session) -> None:
-    choice = _Choice(session)
-    for queue, job in _starved(session):
-        if choice.is_full:
-            session.earmarks.passed_over[job] = "maxJobs"
-        else:
-            session.attempt(job, ACTION, partial(choice.consider, queue, job))
-
-
-def earmark_timers(cluster: Cluster, limits: EarmarkLimits) -> Iterator[int]:
-    for job, (since_us, keep, _) in Starvation.of(cluster).blocked.items():
-        if job in cluster.waiting and since_us is not None:
-            yield since_us + limits.after_us
-            if keep:
-                yield keep.until_us
-
-
-def _starved(session: Session) -> list[tuple[QueueState, Job]]:
     """In order. A job for which capacity is already earmarked gives way only to a higher priority."""
-    policy, starvation = session.policy, Starvation.of(session.cluster)
-    starved = [(job.queue, job) for job in session.cluster.waiting if job.queue and _is_starved(session, job)]
-    earmarked = [job for _, job in starved if starvation[job].keep]
-    ranks = {queue: policy.queue_key(queue) for queue in {queue: None for queue, _ in starved}}
+    policy, starvation, choice = session.policy, Starvation.of(session.cluster), _Choice(session)
+    singles = singled_out(session)
+    due = (alike for alike in session.classes.all.values() if alike in singles or _might_be_starved(session, alike))
+    lines = [line for line in lines_of(due, singles) if _is_starved(session, line.job)]
+    earmarked = [line.job for line in lines if line.job in starvation.earmarked]
+    ranks = {queue: policy.queue_key(queue) for queue in {line.queue: None for line in lines}}
 
-    def precedence(job: Job) -> int:
-        return 0 if any(policy.goes_before(job, other) for other in earmarked) else 1 if starvation[job].keep else 2
+    def place(line: Line) -> tuple[int, Key, Key, Line]:
+        job = line.job
+        precedence = 0 if any(policy.goes_before(job, other) for other in earmarked) else 1 if job in earmarked else 2
+        return precedence, ranks[line.queue], policy.job_key(job), line
 
-    return sorted(starved, key=lambda pair: (precedence(pair[1]), ranks[pair[0]], policy.job_key(pair[1])))
+    waiting = sorted(map(place, lines))
+    while waiting:
+        *_, line = heappop(waiting)
+        if choice.is_full:
+            session.earmarks.pass_over(line.job, "maxJobs")
+        elif session.attempt(line.job, ACTION, partial(choice.consider, line.queue, line.job)) and line.advance():
+            heappush(waiting, place(line))
+
+
+def starvation_clocks(cluster: Cluster, limits: EarmarkLimits) -> list[Clock]:
+    """When a job has waited long enough for an earmark, and when one with too few pods is no longer waited for."""
+    starvation = Starvation.of(cluster)
+
+    def starved_us(job: Job) -> int | None:
+        since_us = starvation[job].blocked_since_us
+        return None if since_us is None else since_us + limits.after_us
+
+    def given_up_us(job: Job) -> int | None:
+        lacks_pods = job.gap(RESERVED, PENDING) or not job.pending
+        return (starvation[job].blocked_since_us or 0) + limits.after_us + limits.hold_us if lacks_pods else None
+
+    return [starved_us, given_up_us]
+
+
+def earmark_timers(cluster: Cluster) -> Iterator[int]:
+    starvation = Starvation.of(cluster)
+    return (keep.until_us for job in starvation.earmarked if job in cluster.waiting and (keep := starvation[job].keep))
+
+
+def _might_be_starved(session: Session, job_class: JobClass) -> bool:
+    return any(job_class.state.passed) or not session.policy.config.earmark_limits.after_us
 
 
 def _is_starved(session: Session, job: Job) -> bool:
@@ -64,7 +86,9 @@ def _is_starved(session: Session, job: Job) -> bool:
     waited = (now_us if since_us is None else since_us) + policy.config.earmark_limits.after_us <= now_us
     # Once its time has run out, an overdue job too lets others have the capacity for a while.
     due = (waited and ACTION in session.actions) or (policy.overdue(job) and (waited or not stalled_nodes))
-    return due and is_unstarted(job, policy) and job not in session.demand.never_fit and not missing_objects(job)
+    return (
+        due and is_unstarted(job, policy) and not session.classes.standing(job).never_fits and not missing_objects(job)
+    )
 
 
 class _Choice:
@@ -85,17 +109,23 @@ class _Choice:
         return self._gathering >= self._limits.most_jobs
 
     def consider(self, queue: QueueState, job: Job) -> bool:
+        """Returns whether the job has got anything, so that the next one like it may too."""
         session = self._session
         session.earmarks.apply_for(None)
         if job.phase == "Pending" and not self._admit(queue, job):
             return False
         if job.gap(RESERVED, PENDING) or not job.pending:
             since_us = self._starvation[job].blocked_since_us or 0
-            self._awaited += since_us + self._limits.after_us + self._limits.hold_us > session.now_us
+            awaited = since_us + self._limits.after_us + self._limits.hold_us > session.now_us
+            self._awaited += awaited
+            return awaited and self._awaited < self._limits.most_jobs
+        if job.reserved or job_blocker(job, self._policy, session.now_us) or session.fifo.predecessor(job):
             return False
-        if job.reserved or job_blocker(job, self._policy, session.now_us) or session.fifo_predecessor(job):
-            return False
-        return not self._policy.closed(queue) and any(self._earmark(queue, job, tasks) for tasks in self._minimums(job))
+        before = len(session.earmarks.active)
+        found = not self._policy.closed(queue) and any(
+            self._earmark(queue, job, tasks) for tasks in self._minimums(job)
+        )
+        return found and len(session.earmarks.active) > before
 
     def _admit(self, queue: QueueState, job: Job) -> bool:
         """Small jobs can keep a large one from being admitted, just as from being placed."""
@@ -125,7 +155,7 @@ class _Choice:
         return True
 
     def _pass_over(self, job: Job, why: str) -> bool:
-        self._session.earmarks.passed_over[job] = why
+        self._session.earmarks.pass_over(job, why)
         return False
 
     def _minimums(self, job: Job) -> Iterator[list[Task]]:
@@ -150,7 +180,7 @@ class _Choice:
         if earmark is None:
             self._failed.add(key)
             return self._pass_over(job, "quota" if contested else "nodes")
-        session.earmarks.passed_over.pop(job, None)
+        session.earmarks.pass_over(job, "")
         gathers = earmark.pods_found < len(tasks)
         if gathers or keep or len(session.earmarks.active) < self._limits.most_jobs:
             self._gathering += gathers

@@ -105,6 +105,10 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
     def queue_order(self, queue: QueueState) -> Key:
         return -spec_of(queue).priority, self.share(queue, queue.allocated)
 
+    def capabilities(self, queue: QueueState) -> Sequence[Limit]:
+        capability = self.capability(queue) if spec_of(queue).capability else None
+        return [Limit(Reason.QUEUE_CAPABILITY, capability, hard=True)] if capability else []
+
     def limits(self, queue: QueueState) -> Sequence[Limit]:
         if queue not in self._limits:
             allowed = {name: self.allowance(queue, name) for name in queue.requested if name != PODS}
@@ -220,9 +224,7 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
         )
 
     def _with_capability(self, queue: QueueState, allowed: Mapping[str, int]) -> list[Limit]:
-        share = Limit(Reason.QUEUE_SHARE, allowed, hard=False)
-        capability = self.capability(queue)
-        return [Limit(Reason.QUEUE_CAPABILITY, capability, hard=True), share] if capability else [share]
+        return [*self.capabilities(queue), Limit(Reason.QUEUE_SHARE, allowed, hard=False)]
 
 
 def spec_of(queue: QueueState) -> Queue:

@@ -1,6 +1,6 @@
 """Each queue deserves a stated amount. It may borrow up to its ceiling, and what it borrows can be reclaimed."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.resources import Resources, clamped
@@ -83,6 +83,15 @@ class Capacity(QueuePlugin):
         """Any resource that its deserved leaves out may be all that some pod requests."""
         deserved = self.deserved(queue)
         return any(amount > deserved.get(name, 0) for name, amount in without_pods(queue.allocated).items())
+
+    def reclaim_ceiling(self, queue: QueueState, lenders: Sequence[QueueState], resource: str) -> int | None:
+        """It may pass its deserved only as far as it stays less far over than some lender is (law 8)."""
+        most = deserved = self.whole_deserved(queue)[resource]
+        for lender in lenders:
+            if not (theirs := self.whole_deserved(lender)[resource]):
+                return None
+            most = max(most, (lender.allocated[resource] * deserved - 1) // theirs)
+        return most
 
     def can_give_up(self, preemptor: Preemptor, victim: Victim, allocated: Resources) -> bool:
         used = without_pods(victim.request)

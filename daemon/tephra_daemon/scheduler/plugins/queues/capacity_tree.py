@@ -72,11 +72,18 @@ class CapacityTree(Capacity):
                     ceilings[child] = min(most, self.capability(child).get(resource, most))
         return self._ceilings[resource].get(queue, 0)
 
+    def capabilities(self, queue: QueueState) -> Sequence[Limit]:
+        return [limit for limit in self._own_limits(queue) if limit.hard]
+
     def limits(self, queue: QueueState) -> Sequence[Limit]:
+        set_asides = self._guarantees(queue) + self._set_asides.for_coming_pods(queue)
+        return with_set_asides(self._own_limits(queue), set_asides)
+
+    def _own_limits(self, queue: QueueState) -> Sequence[Limit]:
         if queue not in self._limits:
             names = [name for name in queue.requested if name != PODS]
             self._limits[queue] = self._along_path(queue, names, queue.allocated, self.allocated)
-        return with_set_asides(self._limits[queue], self._guarantees(queue) + self._set_asides.for_coming_pods(queue))
+        return self._limits[queue]
 
     def _guarantees(self, queue: QueueState) -> list[Limit]:
         """Under each ancestor, what is guaranteed to the queues beside the path and not used stays free."""
@@ -160,6 +167,9 @@ class CapacityTree(Capacity):
             if entitled_queue and victim.queue not in self._tree.below[entitled_queue.queue]
             else super().usage(preemptor, victim)
         )
+
+    def reclaim_ceiling(self, queue: QueueState, lenders: Sequence[QueueState], resource: str) -> int | None:
+        return None if self._levels else super().reclaim_ceiling(queue, lenders, resource)
 
     def distance(self, preemptor: Preemptor, queue: QueueState) -> int:
         theirs = self._ancestry(queue)

@@ -32,7 +32,7 @@ class Proportion(QueuePlugin):
 
     name = "proportion"
     summary = "Shares the cluster by queue `weight`, and lends what a queue cannot use"
-    borrowers_go_last = True
+    borrowers_go_last = reclaims_within_deserved = True
 
     def open(self, demand: Demand) -> None:
         self._deserved: dict[QueueState, dict[str, Amount]] | None = None

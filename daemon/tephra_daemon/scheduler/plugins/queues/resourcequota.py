@@ -43,8 +43,9 @@ class ResourceQuotas(Plugin, AdmissionPlugin):
         """What the pods of each admitted job will add to the quotas' `used`."""
         if self._inqueue is None:
             self._inqueue = {}
-            for job in self.cluster.waiting:
-                if job.phase == "Inqueue":
+            self.demand.classes.catch_up()
+            for alike in self.demand.classes.all.values():
+                for job in alike.jobs() if alike.state.phase == "Inqueue" and _to_come(alike.first) else ():
                     self.admitted(job)
         return self._inqueue.get(namespace, {})
 

@@ -90,11 +90,11 @@ class SetAsides:
         demand = self._demand
         if demand.reclaims and self._admitted[0] != demand.admitted.additions:
             totals: dict[QueueState, Resources] = {}
-            for queue, jobs in demand.podless.items():
+            for queue, requests in demand.admitted_podless.items():
                 deserved = self._deserved(queue)
-                for job, request in jobs.items():
-                    if job.phase != "Pending" and all(n <= deserved.get(name, n) for name, n in request.items()):
-                        totals.setdefault(queue, Resources()).add(request.items())
+                for request, jobs in requests.items():
+                    if all(amount <= deserved.get(name, amount) for name, amount in request):
+                        totals.setdefault(queue, Resources()).add(request, jobs)
             self._admitted = demand.admitted.additions, totals
         return self._admitted[1]
 

@@ -1,0 +1,58 @@
+"""One session's budget for searching, and who has to wait for the next session's (law 18)."""
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.features.searches import Searches
+from tephra_daemon.cache.model import Job
+from tephra_daemon.scheduler.budget import StepCounter
+from tephra_events.model.decisions import SearchBackoff
+from tephra_events.model.record import MAX_TIME_US
+from tephra_events.model.times import MINUTE_US, SECOND_US
+
+_FAILURES_PER_BUDGET = 40
+"""Failed searches may take this part of the budget in every session without backing off."""
+_PAUSE_PER_STEP_US = 250
+"""About ten times as long as a step takes."""
+
+
+class SessionSearches:
+    """The steps that a session's searches have taken. A search that has begun is finished, within its own budget."""
+
+    def __init__(self, cluster: Cluster, now_us: int) -> None:
+        self._logged, self._now_us = Searches.of(cluster), now_us
+        self._most = cluster.settings.session_search_budget
+        self.counter = StepCounter()
+        self.deferred = 0
+        self._failures: dict[tuple[Job, bool], int] = {}
+
+    @property
+    def is_spent(self) -> bool:
+        return self.counter.steps >= self._most
+
+    @property
+    def continues(self) -> bool:
+        """Whether the session goes on with what the last one deferred."""
+        return self._logged.deferred > 0
+
+    def backs_off(self, job: Job, *, for_victims: bool) -> SearchBackoff | None:
+        return self._logged.backs_off(job, self._now_us, for_victims=for_victims)
+
+    def may_begin(self) -> bool:
+        """If not, the search is counted as deferred."""
+        self.deferred += self.is_spent
+        return not self.is_spent
+
+    def note_failure(self, job: Job, since_steps: int, *, for_victims: bool) -> None:
+        if steps := self.counter.steps - since_steps:
+            self._failures[job, for_victims] = self._failures.get((job, for_victims), 0) + steps
+
+    def backoffs(self) -> tuple[SearchBackoff, ...]:
+        """In the order of the failures."""
+        if not self.deferred and sum(self._failures.values()) <= self._most // _FAILURES_PER_BUDGET:
+            return ()
+        return tuple(
+            SearchBackoff(job=job.key, for_victims=for_victims, until_us=self._until_us(steps))
+            for (job, for_victims), steps in self._failures.items()
+        )
+
+    def _until_us(self, steps: int) -> int:
+        return min(self._now_us + max(SECOND_US, min(steps * _PAUSE_PER_STEP_US, MINUTE_US)), MAX_TIME_US)

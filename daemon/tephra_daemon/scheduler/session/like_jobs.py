@@ -1,0 +1,99 @@
+"""Like jobs stand or fall together: what stopped the first of a line is the reason of those behind it."""
+
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from tephra_daemon.cache.features.evictions import EvictionHistory
+from tephra_daemon.cache.features.starvation import Starvation
+from tephra_daemon.cache.model import Job
+from tephra_daemon.scheduler.backlog.lines import Line, Turn, lines_of
+from tephra_daemon.scheduler.framework.job_classes import JobClass
+from tephra_daemon.scheduler.framework.templates import waiting_pods
+from tephra_daemon.scheduler.session.messages import describe_wait
+from tephra_daemon.scheduler.session.session import MOST_PREEMPTIONS_LOST, Session
+from tephra_daemon.scheduler.waits import Wait
+from tephra_events.model.reasons import NO_DETAILS, Reason
+
+LASTING_REASONS = (
+    *(Reason.NO_NODE_FITS, Reason.SEARCH_BUDGET_SPENT, Reason.QUEUED_BEHIND, Reason.NOT_ENOUGH_PODS),
+    *(Reason.QUEUE_CAPABILITY, Reason.QUEUE_SHARE, Reason.QUEUE_OVERUSED, Reason.QUEUE_CLOSED),
+    *(Reason.OVERCOMMITTED, Reason.RESOURCE_QUOTA),
+)
+"""A job keeps one of these through a session in which it has no turn of its own."""
+_OWN_REASONS = (Reason.INTERNAL_ERROR, Reason.LAW_BROKEN)
+
+
+def singled_out(session: Session) -> dict[JobClass, list[Job]]:
+    """The jobs that something in this session tells apart from their like. It catches the classes up."""
+    cluster, earmarks, found = session.cluster, session.earmarks, dict[JobClass, list[Job]]()
+    session.classes.catch_up()
+    jobs = [*Starvation.of(cluster).earmarked, *(earmark.job for earmark in earmarks.active)]
+    jobs += (job for hold in earmarks.holds for job in (hold.preemptor, hold.victim))
+    jobs += filter(None, map(cluster.jobs.get, EvictionHistory.of(cluster).losers(MOST_PREEMPTIONS_LOST)))
+    for job in dict.fromkeys(jobs):
+        if job_class := session.classes.of(job):
+            found.setdefault(job_class, []).append(job)
+    return found
+
+
+def active_lines(session: Session, wanted: Callable[[JobClass], object]) -> list[Line]:
+    """Of the classes that are not parked, in no stated order."""
+    singles = singled_out(session)
+    session.parked.wake(singles)
+    return lines_of(filter(wanted, session.classes.active), singles)
+
+
+def fall_together(session: Session, line: Line, describe: Callable[[Line], None], *, blocks: bool = False) -> Turn:
+    """The first job's turn has failed. `describe` gives a job that was asked about an attempt of its own.
+
+    If it `blocks` a fifo queue, the others wait for it, and not for what it lacks.
+    """
+    failures, wait = session.failures.pop(line.job, {}), session.waits.get(line.job)
+    if blocks or any(failure.reason in _OWN_REASONS for failure in failures.values()):
+        return Turn.NEXT
+    if wait and _is_news(session, line, wait, failures):
+        session.class_reasons[line.job_class] = wait.reason
+        _pass_on(session, line, failures, describe)
+    return Turn.FAILED
+
+
+def _is_news(session: Session, line: Line, wait: Wait, failures: Iterable[str]) -> bool:
+    """If not, the jobs behind are not even visited."""
+    state = line.job_class.state
+    if wait.reason != session.class_reasons.get(line.job_class, state.reason) or session.repeats_reasons:
+        return True
+    if wait.reason not in LASTING_REASONS or "allocate" not in session.actions:
+        return True
+    return not state.discarded_by.issuperset(failures)
+
+
+def _pass_on(session: Session, line: Line, failures: dict[str, Wait], describe: Callable[[Line], None]) -> None:
+    first, known = line.job, line.job_class.state.discarded_by
+    # A failure that was no news for the first job has come without its numbers.
+    news = {
+        a: wait
+        for a, wait in failures.items()
+        if wait.details is not NO_DETAILS or a not in known or wait is session.waits[first]
+    }
+    positions: dict[str, int] | None = None
+    for job in line.behind():
+        if session.explains(job):
+            describe(Line(line.job_class, line.queue, job))
+            continue
+        if positions is None:
+            positions = {task.key: position for position, task in enumerate(waiting_pods(first))}
+            news = {action: wait._replace(message=describe_wait(wait)) for action, wait in news.items()}
+        for action, wait in news.items():
+            session.discard(job, action, _about(job, wait, positions), on_its_own=False)
+        if first in session.protected:
+            session.protected[job] = session.protected[first]
+
+
+def _about(job: Job, wait: Wait, positions: dict[str, int]) -> Wait:
+    """The same wait, naming this job's pod in place of the first job's."""
+    named = wait.details.subject
+    if named not in positions:
+        return wait
+    pod = waiting_pods(job)[positions[named]].key
+    return Wait(wait.reason, replace(wait.details, subject=pod), wait.message.replace(named, pod, 1))

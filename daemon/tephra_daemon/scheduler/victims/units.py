@@ -1,0 +1,56 @@
+"""The ways in which one job can lose pods."""
+
+from collections.abc import Mapping
+from operator import attrgetter
+
+from tephra_daemon.cache.model import BOUND, Job, QueueState, Task
+from tephra_daemon.scheduler.framework.policy import Policy
+from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.placement.sub_groups import by_sub_job
+from tephra_daemon.scheduler.victims.weights import Costs
+
+NOT_PREEMPTABLE = "preemptable: false"
+_BY_KEY = attrgetter("key")
+
+
+def units_of(job: Job, queue: QueueState, policy: Policy, costs: Costs, *, keeps_gangs: bool) -> list[Victim]:
+    """Each pod and sub-group that the job might spare, and the whole job if there is a pod that it cannot."""
+    running, units = _running(job), []
+    if not keeps_gangs or has_spare_pods(job):
+        units += [Victim(job, queue, (task,), whole=False) for task in running]
+        for sub_job, tasks in by_sub_job(running).items() if keeps_gangs and job.sub_jobs else ():
+            if sub_job.policy and len(tasks) > 1:
+                units.append(Victim(job, queue, tasks, whole=False))
+    if (keeps_gangs and (job.min_member or job.sub_jobs)) or any(task.pod.essential for task in running):
+        units.append(Victim(job, queue, running, whole=True))
+    return _ranked(job, units, policy, costs)
+
+
+def own_units(job: Job, queue: QueueState, policy: Policy, costs: Costs) -> list[Victim]:
+    """A job can preempt only single pods of its own."""
+    return _ranked(job, [Victim(job, queue, (task,), whole=False) for task in _running(job)], policy, costs)
+
+
+def has_spare_pods(job: Job) -> bool:
+    return job.ready_count > job.min_member
+
+
+def why_unevictable(task: Task, unevictable: Mapping[Task, str]) -> str:
+    """Empty if nothing stands in the way. An entry of `unevictable` overrides the lack of a logged Bind."""
+    if not task.pod.preemptable:
+        return NOT_PREEMPTABLE
+    return unevictable.get(task, "" if task.pod.node or task.bind else "a bind in this session")
+
+
+def _running(job: Job) -> list[Task]:
+    running = [task for task in job.tasks if task.status is BOUND]
+    running.sort(key=_BY_KEY)
+    return running
+
+
+def _ranked(job: Job, units: list[Victim], policy: Policy, costs: Costs) -> list[Victim]:
+    costs.assign(job, units)
+    of_job = (not policy.binds_whole or has_spare_pods(job), *policy.job_rank(job))
+    for victim in units:
+        victim.rank = of_job + min(map(policy.task_key, victim.tasks))
+    return units
