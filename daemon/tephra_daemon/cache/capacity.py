@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from enum import Enum, auto
 from functools import reduce
 from operator import and_
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from msgspec import Struct
@@ -18,7 +18,7 @@ from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Ints, Mask, NodeTable
 
 ALL_ROWS = slice(None)
-_MAX_SLOTS = 2**31
+MAX_SLOTS = 2**31
 
 ScalarOrArray = Any
 """A figure of one node, or an array with one for each of several nodes."""
@@ -31,7 +31,6 @@ class Free(Enum):
     """Those on it, terminating ones included. A Bind must fit now and later."""
     LATER = auto()
     """Those that stay, and those with a reservation. A Reserve must fit later."""
-    WITHOUT_RESERVATIONS = auto()
     WHEN_EMPTY = auto()
 
 
@@ -61,6 +60,11 @@ def slots_on(node: NodeState, shape: Shape, freed: Resources | None = None) -> i
         if fitting < slots:
             slots = fitting
     return slots if slots > 0 else 0
+
+
+def slots_now_on(node: NodeState, shape: Shape) -> int:
+    """How many pods of the shape fit beside those on the node now, whatever is reserved there."""
+    return max(0, min([(node.allocatable[name] - node.used[name]) // amount for name, amount in shape.request]))
 
 
 def deficit_on(node: NodeState, shape: Shape, pods: int) -> dict[str, int]:
@@ -106,14 +110,17 @@ class FreeColumns(dict[str, Ints]):
         free = table.allocatable[name][rows]
         if when is not Free.WHEN_EMPTY:
             free = free - (table.used if when is Free.NOW else table.committed)[name][rows]
-        if when is Free.WITHOUT_RESERVATIONS:
-            free = free + table.reserved[name][rows]
         self[name] = free
         return free
 
+    def taken(self, names: Iterable[str]) -> Self:
+        """With these resources worked out now, so that they hold whatever moves later."""
+        self.update({name: self[name] for name in names})
+        return self
+
     def slots(self, shape: Shape, admitted: Mask) -> Ints:
         """How many pods of the shape each node can take. `admitted` has a value for every node of the table."""
-        slots: Ints = admitted[self._rows].astype(np.int64) * _MAX_SLOTS
+        slots: Ints = admitted[self._rows].astype(np.int64) * MAX_SLOTS
         for name, amount in shape.request:
             slots = np.minimum(slots, self[name] // amount)
         return np.maximum(slots, 0)

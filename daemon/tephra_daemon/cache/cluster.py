@@ -83,6 +83,8 @@ class Cluster:
         """Tasks that are reserved or releasing. With none, the cluster's future is its present."""
         self.moves = 0
         """Rises whenever a task changes status or place."""
+        self.foreign_moves = 0
+        """Rises whenever one of another scheduler does."""
         self.changed_jobs = Journal[Job]()
         """Those whose objects, tasks, phase or logged reasons have changed, and those that have gone."""
         self.listener: MoveListener | None = None
@@ -185,6 +187,7 @@ class Cluster:
             node.shift_totals(task.shape, old, new, 1)
         if task.job is None:
             node.foreign.add(task.shape.request, ALLOCATED[new] - ALLOCATED[old])
+            self.foreign_moves += 1
         node.version += 1
         self.in_transit += IN_TRANSIT[new] - IN_TRANSIT[old]
         if node.spec and self._table:

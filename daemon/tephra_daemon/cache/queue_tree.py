@@ -1,6 +1,7 @@
 """The queues as a tree by `parent`, with what each subtree holds. It lasts until a queue object changes."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.resources import Resources
@@ -17,8 +18,6 @@ class QueueTree:
         self.children: dict[QueueState, list[QueueState]] = {}
         self.ancestors: dict[QueueState, tuple[QueueState, ...]] = {self.root: ()}
         """Nearest first, for the queues that hang from the root. Parents are listed before their children."""
-        self.allocated: dict[QueueState, Resources] = {}
-        """What each of those queues and all below it are allocated. The fold keeps it up to date."""
         self.below: dict[QueueState, set[QueueState]] = {}
         self._queues = queues
         for name in sorted(queues):
@@ -32,7 +31,19 @@ class QueueTree:
         for queue in queues.values():
             queue.totals = [queue.allocated]
         for queue in reached:
-            self._total(queue)
+            self.below[queue] = set()
+            for holder in (queue, *self.ancestors[queue]):
+                self.below[holder].add(queue)
+
+    @cached_property
+    def allocated(self) -> dict[QueueState, Resources]:
+        """What each queue that hangs from the root, and all below it, are allocated. From then on the fold keeps it."""
+        allocated = {queue: Resources() for queue in self.ancestors}
+        for queue, ancestors in self.ancestors.items():
+            for holder in (queue, *ancestors):
+                allocated[holder].add(queue.allocated.items())
+                queue.totals.append(allocated[holder])
+        return allocated
 
     def fault(self, queue: QueueState) -> tuple[Reason, str] | None:
         """Why the queue can have no jobs, and the queue at fault."""
@@ -50,10 +61,3 @@ class QueueTree:
     def _parent(self, queue: QueueState) -> QueueState | None:
         parent = self._queues.get(queue.spec.parent or ROOT) if queue.spec else None
         return parent if parent and parent.spec else None
-
-    def _total(self, queue: QueueState) -> None:
-        self.allocated[queue], self.below[queue] = Resources(), set()
-        for holder in (queue, *self.ancestors[queue]):
-            self.allocated[holder].add(queue.allocated.items())
-            self.below[holder].add(queue)
-            queue.totals.append(self.allocated[holder])

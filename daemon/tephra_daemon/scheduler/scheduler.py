@@ -19,10 +19,10 @@ from tephra_daemon.scheduler.framework.policy import Policy
 from tephra_daemon.scheduler.framework.settings import Config
 from tephra_daemon.scheduler.packing.feasibility import Feasibility
 from tephra_daemon.scheduler.placement.placer import Placer
-from tephra_daemon.scheduler.session import reservations
 from tephra_daemon.scheduler.session.earmarks import Hold
 from tephra_daemon.scheduler.session.observer import DEFAULT_OPTIONS, SessionOptions
 from tephra_daemon.scheduler.session.recorder import Stamp
+from tephra_daemon.scheduler.session.review import review
 from tephra_daemon.scheduler.session.session import Fault, Session, SessionCaches
 from tephra_daemon.scheduler.session.standings import Standings
 from tephra_daemon.scheduler.session.statuses import record_statuses
@@ -100,8 +100,8 @@ class Scheduler:
 
     def _decide(self, stamp: Stamp, options: SessionOptions, holds: list[Hold], *, changed: bool) -> Session:
         session = self.open(stamp, options)
+        review(session, changed=changed)
         session.earmarks.holds = holds
-        reservations.review(session, changed=changed)
         if not session.cluster.settings.pause:
             if self._policy.earmarks_capacity:
                 earmark_capacity(session)

@@ -9,13 +9,13 @@ from tephra_daemon.scheduler.session.recorder import NOTHING_STAGED, RolledBack
 from tephra_daemon.scheduler.session.statement import Statement
 from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_daemon.scheduler.victims.pool import VictimPool
-from tephra_daemon.scheduler.victims.protections import known_protections, protections
+from tephra_daemon.scheduler.victims.protections import known_protections, may_be_shielded, protections
 from tephra_daemon.scheduler.victims.search import VictimSearch
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.reasons import Details, Reason
 
-_MOST_FOR_THOROUGH = 256
-"""With more running pods than this in question, what takes a look at each of them is left to `explain`."""
+_FEW_PODS, _MOST_PODS_IF_SHIELDED = 64, 2048
+"""With more running pods in question than these, what takes a look at each of them is left to `explain`."""
 
 
 class FailedSearch:
@@ -31,7 +31,7 @@ class FailedSearch:
 
     @property
     def is_thorough(self) -> bool:
-        return self._session.explains(self._preemptor.job) or self._pool.reach.running_pods() <= _MOST_FOR_THOROUGH
+        return self._session.explains(self._preemptor.job) or self._pool.reach.running_pods() <= _FEW_PODS
 
     def described(self, reason: Reason) -> tuple[Wait, RolledBack]:
         """Without its numbers, if nothing would be written about it."""
@@ -41,29 +41,31 @@ class FailedSearch:
         wait, repeats = session.waits.get(job), session.last_discard(job, self._statement.action) == reason
         if repeats and wait and wait.reason == session.last_reason(job):
             return Wait(reason), NOTHING_STAGED
-        found = (
-            protections(self._search, self._filter, self._pool) if self.is_thorough else known_protections(self._pool)
-        )
+        found = known_protections(self._pool)
+        shielded = may_be_shielded(self._filter, found) and self._pool.reach.running_pods() <= _MOST_PODS_IF_SHIELDED
+        if shielded or self.is_thorough:
+            found = protections(self._search, self._filter, self._pool)
         if found.decisive:
             session.protected[job] = dict(found.decisive)
-        details, undone = self._dead_end or (self._shortage(staged=False), NOTHING_STAGED)
+        details, undone = self._dead_end or (self._shortage(), NOTHING_STAGED)
         return Wait(reason, replace(details, protected=dict(found.all))), undone
 
     def _note_dead_end(self) -> None:
         if self._dead_end is None:
             with self._session.placer.confined({}):
-                self._dead_end = self._shortage(staged=True), self._statement.staged()
+                self._dead_end = self._shortage(), self._statement.staged()
 
-    def _shortage(self, *, staged: bool) -> Details:
+    def _shortage(self) -> Details:
         """The first task that has no node, or else the quota that is still lacking."""
         session, preemptor, placer = self._session, self._preemptor, self._session.placer
         unplaced = [task for task in preemptor.tasks if task.status is PENDING]
-        if unplaced and (placer.needs_domain(unplaced) or not staged):
+        untried = len(unplaced) == len(preemptor.tasks)
+        if unplaced and (untried or placer.needs_domain(unplaced)):
             if details := explain_shortfall(session.staging, placer, unplaced, len(unplaced)):
                 return details
-            unplaced = unplaced if staged else []
+            unplaced = [] if untried else unplaced
         if not unplaced:
-            others = preemptor.queue.allocated.less(preemptor.request if staged else {})
+            others = preemptor.queue.allocated.less({} if untried else preemptor.request)
             refusal = exceeded(preemptor.queue.name, session.policy.limits(preemptor.queue), others, preemptor.request)
             return refusal.details if refusal else Details(pods_needed=len(preemptor.tasks))
         task = next((task for task in unplaced if placer.fit(task).best(now=False) is None), unplaced[0])

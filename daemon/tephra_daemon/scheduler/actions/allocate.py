@@ -74,7 +74,7 @@ class _Pass:
             self._review()
 
     def _take_turns(self, lines: list[Line], turn: Callable[[Line], Turn]) -> None:
-        turns = Turns(self._session.policy, lines, dict.fromkeys(self._parking.queues()))
+        turns = Turns(self._session.policy, lines, self._parking.queues())
 
         def wake(queue: QueueState) -> None:
             self._skipped += [line for line in self._parking.woken(queue) if not turns.join(line)]
@@ -91,7 +91,7 @@ class _Pass:
 
     def _within_share(self, line: Line) -> Turn:
         stuck = self._parking.verdict(line)
-        if stuck and not self._session.repeats_reasons:
+        if stuck and (line.job.reserved or not self._session.repeats_reasons):
             return self._skip(line)
         behind_borrower = line.queue in self._has_borrowers and is_fifo(line.queue)
         if self._jobs.would_borrow(line, whatever_it_asks=behind_borrower):
@@ -107,7 +107,7 @@ class _Pass:
         return Turn.SKIPPED
 
     def _describe_and_skip(self, line: Line) -> Turn:
-        if self._session.repeats_reasons and line not in self._described:
+        if self._session.repeats_reasons and line not in self._described and not line.job.reserved:
             self._described.add(line)
             self._describe(line)
         return self._skip(line)
@@ -123,7 +123,7 @@ class _Pass:
         for line in sorted(lines, key=lambda line: line.job.key):
             if stuck := parking.verdict(line):
                 told = session.waits[line.job].reason if line.job in session.waits else line.job.reason
-                if stuck.reason != told:
+                if stuck.reason != told and not line.job.reserved:
                     self._describe(line)
                 elif line.is_whole_class:
                     parking.park(line, stuck)

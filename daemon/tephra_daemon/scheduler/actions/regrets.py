@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from tephra_daemon.cache.model import BOUND, Job, QueueState, Task
-from tephra_daemon.scheduler.actions.allocate import allocate
+from tephra_daemon.scheduler.actions.allocate import allocate, is_candidate
 from tephra_daemon.scheduler.budget import StepCounter
 from tephra_daemon.scheduler.framework.interface import VictimPlugin
 from tephra_daemon.scheduler.session.earmarks import Hold
@@ -67,14 +67,26 @@ def _any_exposed(session: Session, placed: dict[Job, None]) -> bool:
     policy = session.policy
     if not (placed and (policy.preempting or policy.reclaiming)):
         return False
-    session.classes.catch_up()
-    admitted = (alike for alike in session.classes.active if alike.state.phase != "Pending")
-    waiting = {*session.parked.queues, *(alike.queue for alike in admitted if alike.first.pending)}
+    preemptors = _possible_preemptors(session)
     return any(
-        (policy.preempting and queue in waiting)
-        or (waiting - {queue} and any(_may_lose(policy.victim_tiers[a], queue) for a in policy.reclaiming))
+        (policy.preempting and queue in preemptors)
+        or (preemptors - {queue} and any(_may_lose(policy.victim_tiers[a], queue) for a in policy.reclaiming))
         for queue in {job.queue for job in placed if job.queue}
     )
+
+
+def _possible_preemptors(session: Session) -> set[QueueState]:
+    """The queues with a waiting job that evicting might help."""
+    session.classes.catch_up()
+    session.earmarks.apply_for(None)
+    supply = session.victim_supply()
+    queues = {queue for queue, least in session.parked.least_requests().items() if supply.might_help(queue, least)}
+    for alike in filter(is_candidate, session.classes.active):
+        queue, job = alike.queue, alike.first
+        tasks = session.placeable(job) if job.pending and queue not in queues else []
+        if queue and tasks and supply.might_help(queue, session.policy.least_request(job, tasks)):
+            queues.add(queue)
+    return queues
 
 
 def _may_lose(tiers: list[list[VictimPlugin]], queue: QueueState) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tephra_daemon.cache.capacity import FreeColumns, slots_on
+from tephra_daemon.cache.capacity import Free, FreeColumns, slots_now_on, slots_on
 from tephra_daemon.cache.indexes import discard_from
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Ints, NodeTable
@@ -15,9 +15,10 @@ _MOST_CELLS = 1_000_000
 
 
 class AwaitedShapes:
-    """Classes by the shapes of their pods."""
+    """Classes by the shapes of their pods, which need capacity that is free now, or later."""
 
-    def __init__(self) -> None:
+    def __init__(self, when: Free) -> None:
+        self._when, self._slots_on = when, slots_now_on if when is Free.NOW else slots_on
         self._classes: dict[Shape, dict[JobClass, None]] = {}
         self._requests: tuple[list[Shape], dict[str, Ints]] | None = None
         """The shapes as columns. Some may have left since."""
@@ -32,14 +33,16 @@ class AwaitedShapes:
         for shape in job_class.template.shapes:
             discard_from(self._classes, shape, job_class)
 
-    def fitting(self, table: NodeTable, rows: Iterable[int] | None) -> list[JobClass]:
+    def fitting(self, table: NodeTable, rows: Iterable[int] | None) -> dict[JobClass, None]:
         """The classes with a pod that one of these nodes has the resources for. None stands for all nodes."""
+        if not self._classes:
+            return {}
         distinct = list(range(table.size) if rows is None else dict.fromkeys(rows))
         if len(distinct) * len(self._classes) <= _MOST_SCALAR:
-            shapes = [s for s in self._classes if any(slots_on(table.nodes[row], s) for row in distinct)]
+            shapes = [s for s in self._classes if any(self._slots_on(table.nodes[row], s) for row in distinct)]
         else:
             shapes = self._fitting_shapes(table, np.array(distinct, np.int64))
-        return list({job_class: None for shape in shapes for job_class in self._classes.get(shape, ())})
+        return {job_class: None for shape in shapes for job_class in self._classes.get(shape, ())}
 
     def _fitting_shapes(self, table: NodeTable, rows: Ints) -> list[Shape]:
         if self._requests is None:
@@ -49,7 +52,7 @@ class AwaitedShapes:
         shapes, requests = self._requests
         found, at_once = np.zeros(len(shapes), np.bool_), max(1, _MOST_CELLS // len(shapes))
         for start in range(0, len(rows), at_once):
-            free = FreeColumns(table, rows=rows[start : start + at_once])
+            free = FreeColumns(table, self._when, rows[start : start + at_once])
             fits = [amounts[:, None] <= np.maximum(free[name], 0) for name, amounts in requests.items()]
             found |= np.logical_and.reduce(fits).any(axis=1)
         return [shapes[index] for index in np.flatnonzero(found)]

@@ -2,13 +2,18 @@
 
 A class is parked if the nodes have too little for its pods or its queue is at a capability, and evicting could not
 help. It wakes when a node that has changed could take one of its pods, when what counts against its queue's
-capabilities changes, or when evicting could help the least demanding of its queue's parked jobs. Waking a class for
-nothing costs time and changes no decision, since it is judged again in its turn.
+capabilities changes, or when evicting could help the least demanding of its queue's parked jobs. A job that waits on
+reserved nodes is parked until one of its pods fits somewhere now. One that cannot be tried at all wakes only with the
+objects that could change that.
+
+Waking a class for nothing costs time and changes no decision, since it is judged again in its turn.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 
-from tephra_daemon.cache.model import QueueState
+from tephra_daemon.cache.capacity import Free
+from tephra_daemon.cache.indexes import discard_from
+from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.scheduler.backlog.shapes import AwaitedShapes
 from tephra_daemon.scheduler.framework.job_classes import JobClass, JobClasses
@@ -31,40 +36,69 @@ class ParkedClasses:
         self._classes, self._policy = classes, policy
         classes.on_removal = self._forget
         self._by_queue: dict[QueueState, _ParkedInQueue] = {}
-        self._shapes = AwaitedShapes()
+        self._reserving: dict[QueueState, dict[JobClass, None]] = {}
+        self._parked: dict[JobClass, bool] = {}
+        """With whether each waits for capacity."""
+        self._later, self._now = AwaitedShapes(Free.LATER), AwaitedShapes(Free.NOW)
         self._seen: tuple[NodeTable, int] | None = None
 
     @property
-    def queues(self) -> Collection[QueueState]:
-        return self._by_queue
+    def has_any(self) -> bool:
+        return bool(self._by_queue or self._reserving)
 
-    def park(self, job_class: JobClass, queue: QueueState, least: LeastRequest, *, lacks_nodes: bool) -> None:
+    def queues(self) -> list[QueueState]:
+        """Those with a class that a session's own decisions could wake."""
+        return [*self._by_queue, *self._reserving]
+
+    def least_requests(self) -> dict[QueueState, LeastRequest]:
+        """Each is at most that of any of the queue's parked jobs that have pods to place."""
+        return {queue: parked.least for queue, parked in self._by_queue.items()}
+
+    def park_stuck(self, job_class: JobClass, queue: QueueState, least: LeastRequest, *, lacks_nodes: bool) -> None:
         """Call `wake_for_nodes` and `wake_in` first, in the same state."""
         parked = self._by_queue.get(queue)
         if parked is None:
             parked = self._by_queue[queue] = _ParkedInQueue(self._quota_used(queue), least._replace(units={}))
         parked.classes[job_class], parked.least = None, parked.least.merged(least)
         if lacks_nodes:
-            self._shapes.add(job_class)
+            self._later.add(job_class)
+        self.park(job_class, for_capacity=True)
+
+    def park_reserved(self, job_class: JobClass, queue: QueueState) -> None:
+        """Call `wake_for_nodes` first, in the same state."""
+        self._reserving.setdefault(queue, {})[job_class] = None
+        self._now.add(job_class)
+        self.park(job_class, for_capacity=True)
+
+    def park(self, job_class: JobClass, *, for_capacity: bool = False) -> None:
+        """Until `wake_all`, or until something else wakes it."""
+        self._parked[job_class] = for_capacity
         del self._classes.active[job_class]
 
     def wake(self, classes: Iterable[JobClass]) -> list[JobClass]:
         """Returns those of them that were parked."""
-        woken = [job_class for job_class in classes if job_class not in self._classes.active]
+        woken = [job_class for job_class in classes if job_class in self._parked]
         for job_class in woken:
             self._forget(job_class)
             self._classes.active[job_class] = None
         return woken
 
     def wake_all(self) -> None:
-        self.wake([job_class for parked in self._by_queue.values() for job_class in parked.classes])
+        self.wake(self._parked)
 
     def wake_for_nodes(self, table: NodeTable) -> list[JobClass]:
         """In any queue. No capacity may be hidden."""
         seen, self._seen = self._seen, (table, table.version)
-        if seen is None or seen == self._seen or not self._by_queue:
+        if seen is None or seen == self._seen:
             return []
-        return self.wake(self._shapes.fitting(table, table.touched_since(seen[1]) if seen[0] is table else None))
+        rows = table.touched_since(seen[1]) if seen[0] is table else None
+        return self.wake({**self._later.fitting(table, rows), **self._now.fitting(table, rows)})
+
+    def wake_for_jobs(self, jobs: Iterable[Job]) -> list[JobClass]:
+        """Within a pass, for jobs that may have lost pods or reservations to others."""
+        return self.wake(
+            {job_class: None for job_class in filter(None, map(self._classes.of, jobs)) if self._parked.get(job_class)}
+        )
 
     def wake_in(self, queue: QueueState, might_evict: MightEvict) -> list[JobClass]:
         parked = self._by_queue.get(queue)
@@ -76,8 +110,14 @@ class ParkedClasses:
         return [limit.counted(queue.allocated).present() for limit in self._policy.limits(queue, hard_only=True)]
 
     def _forget(self, job_class: JobClass) -> None:
-        if job_class.queue and job_class not in self._classes.active:
-            self._shapes.discard(job_class)
-            del self._by_queue[job_class.queue].classes[job_class]
-            if not self._by_queue[job_class.queue].classes:
-                del self._by_queue[job_class.queue]
+        if job_class not in self._parked:
+            return
+        del self._parked[job_class]
+        self._later.discard(job_class)
+        self._now.discard(job_class)
+        if queue := job_class.queue:
+            discard_from(self._reserving, queue, job_class)
+        if queue and (parked := self._by_queue.get(queue)):
+            parked.classes.pop(job_class, None)
+            if not parked.classes:
+                del self._by_queue[queue]

@@ -1,6 +1,6 @@
 """What the cluster has and what its queues ask for, as a session opens. Only demand that could run counts."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
@@ -36,8 +36,9 @@ class Demand:
             for alike in of_template:
                 pods = ((shape, count * len(alike.members)) for shape, count in template.standing.excluded)
                 self._excluded.setdefault(alike.queue, []).extend(pods)
-        self._restarts = Restarts.of(cluster).in_force(now_us)
-        self.restarting = self._restarting()
+        self._restarts, self._now_us = Restarts.of(cluster), now_us
+        awaited = self._restarts.awaited(now_us)
+        self.restarting = {cluster.queues[name]: amounts for name, amounts in awaited.items() if name in cluster.queues}
         """By queue, what evicted jobs will request once their pods have been made again."""
         self._podless: dict[QueueState, Resources] = {}
         self.admitted_podless: dict[QueueState, Counter[Pairs]] = {}
@@ -53,7 +54,11 @@ class Demand:
 
     def note_admitted(self, job: Job) -> None:
         self.admitted.add(job)
-        if job.queue and job.key not in self._restarts and (request := self._podless_request(job)):
+        if (
+            job.queue
+            and (request := self._podless_request(job))
+            and not self._restarts.is_in_force(job.key, self._now_us)
+        ):
             self.admitted_podless.setdefault(job.queue, Counter())[request] += 1
 
     @cached_property
@@ -73,15 +78,17 @@ class Demand:
     def expected(self, queue: QueueState) -> Resources:
         """By the pods that controllers have yet to make."""
         expected = Resources(self.restarting.get(queue, ()))
-        expected.add(self._podless.get(queue, {}).items())
+        if queue in self._podless:
+            expected.add(self._podless[queue].items())
         return expected
 
     def note_evicted(self, tasks: Iterable[Task]) -> None:
         """It leaves the earlier `restarting` as it was, so that assigning that back undoes it."""
-        self.restarting = dict(self.restarting)
+        before, self.restarting = self.restarting, dict(self.restarting)
         for task in tasks:
             if task.job and (queue := task.job.queue):
-                self.restarting[queue] = Resources(self.restarting.get(queue, ()))
+                if self.restarting.get(queue) is before.get(queue):
+                    self.restarting[queue] = Resources(before.get(queue, ()))
                 self.restarting[queue].add(task.shape.request)
 
     def requested(self, queue: QueueState) -> Resources:
@@ -90,18 +97,17 @@ class Demand:
             requested.add(amounts.items())
         return requested
 
-    def _restarting(self) -> dict[QueueState, Resources]:
-        restarts, found = Restarts.of(self.cluster), defaultdict[QueueState, Resources](Resources)
-        for key, restart in self._restarts.items():
-            if queue := self.cluster.queues.get(restart.queue):
-                found[queue].add(restarts.awaited(key).items())
-        return dict(found)
-
     def _count_podless(self) -> None:
         """A job that restarts is counted among those."""
-        restarting = Counter(map(self.classes.of, filter(None, map(self.cluster.jobs.get, self._restarts))))
-        for alike in self.classes.active:
-            if alike.queue and not alike.template.shapes and (request := self._podless_request(alike.first)):
+        podless = [
+            alike for alike in self.classes.active if not alike.template.shapes and self._podless_request(alike.first)
+        ]
+        keys = (
+            key for key in (self._restarts.expected if podless else ()) if self._restarts.is_in_force(key, self._now_us)
+        )
+        restarting = Counter(map(self.classes.of, filter(None, map(self.cluster.jobs.get, keys))))
+        for alike in podless:
+            if alike.queue and (request := self._podless_request(alike.first)):
                 if jobs := len(alike.members) - restarting[alike]:
                     self._podless.setdefault(alike.queue, Resources()).add(request, jobs)
                 if jobs and alike.state.phase != "Pending":

@@ -22,6 +22,9 @@ Clock = Callable[[Job], int | None]
 Judge = Callable[[Template, Job], Standing]
 
 
+_PLAIN = Standing()
+
+
 class ClassState(NamedTuple):
     """What the log and the time say of a class's jobs."""
 
@@ -88,7 +91,7 @@ class JobClasses:
 
     def standing(self, job: Job) -> Standing:
         filed = self._filed.get(job)
-        return filed.job_class.template.standing if filed else Standing()
+        return filed.job_class.template.standing if filed else _PLAIN
 
     def open(self, now_us: int, judge: Judge, *, judge_all: bool) -> None:
         """Call it as a session opens. Until the next, each new template is judged when it appears."""

@@ -44,6 +44,11 @@ class NodePools:
         if len(sets) > _MOST_NODE_SETS:
             sets = frozenset([reduce(or_, sets)])
         self._pools, self._unusable = self._table.derived("node pools", lambda: _split(sets, self._table), stamp=sets)
+        self.layout = self._table, sets
+        """While it is the same, so are the pools and their indexes."""
+        self._capacities: dict[str, list[int]] = self._table.derived(
+            "pool capacities", dict, stamp=(sets, cluster.foreign_moves)
+        )
         indexes = {nodes: self._within(nodes) for nodes in set(usable.values())}
         self.all = tuple(range(len(self._pools)))
         self.open_to = {key: indexes[nodes] for key, nodes in usable.items()}
@@ -52,9 +57,11 @@ class NodePools:
         """What runs on nodes that take no new pod, such as cordoned ones."""
 
     def capacities(self, resource: str) -> list[int]:
-        """Of each pool, without what other schedulers' pods take."""
-        left = self._left_to_us(resource)
-        return [int(left[pool.rows].sum()) for pool in self._pools]
+        """Of each pool, without what other schedulers' pods take. The caller must not change the list."""
+        if resource not in self._capacities:
+            left = self._left_to_us(resource)
+            self._capacities[resource] = [int(left[pool.rows].sum()) for pool in self._pools]
+        return self._capacities[resource]
 
     def mask(self, pools: Iterable[int]) -> Mask:
         mask = np.zeros(self._table.size, np.bool_)

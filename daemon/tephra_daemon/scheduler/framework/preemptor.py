@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -229,7 +230,7 @@ class Preemptor:
         self.left_over: Resources | None = None
         """What is free less its request, if victims that could restart on what is left count as staying."""
         self._table = placer.table
-        self._lacks: dict[str, Mask] = {}
+        self._free: FreeColumns | None = None
 
     @property
     def queue_kept(self) -> Resources:
@@ -245,16 +246,23 @@ class Preemptor:
         rows = [task.node.row for task in victim.tasks if task.node and task.node.spec]
         return [name for name in shared if any(self._lacks[name][row] for row in rows)] or shared
 
-    def note_lacks(self) -> None:
+    def note_free(self) -> None:
+        """Call it before anything is staged, if `lacking` may be asked."""
+        self._free, self._whole_groups = FreeColumns(self._table).taken(self.request), self.groups
+
+    @cached_property
+    def _lacks(self) -> dict[str, Mask]:
         """A resource lacks on a node that has too little for one pod, and on all if they have too little together."""
-        table, free = self._table, FreeColumns(self._table)
-        self._lacks = {name: np.zeros(table.size, np.bool_) for name in sorted(self.request) if name != PODS}
-        for fit, tasks in self.groups.items():
+        free = self._free
+        if free is None:
+            return {}
+        names = [name for name in sorted(self.request) if name != PODS]
+        lacks = {name: np.full(self._table.size, free.total(name) < self.request[name]) for name in names}
+        for fit, tasks in self._whole_groups.items():
             large_enough = fit.view.empty_slots() > 0
             for name, amount in fit.shape.request:
                 if name != PODS:
                     slots = np.maximum(free[name], 0) // amount
                     together = np.minimum(slots[large_enough], len(tasks)).sum()
-                    self._lacks[name] |= (slots == 0) | (together < len(tasks))
-        for name, lacks in self._lacks.items() if len(self.groups) > 1 else ():
-            lacks |= free.total(name) < self.request[name]
+                    lacks[name] |= (slots == 0) | (together < len(tasks))
+        return lacks

@@ -184,7 +184,13 @@ def _key(task: Task) -> str:
 def _search(placer: Placer, tasks: list[Task], need: Need) -> Details | bool | None:
     """True if they were placed, the obstacle if they surely cannot be, and else None."""
     budget = SearchBudget(_STEPS + 2 * need.pods)
-    staging = Staging(placer.cluster)
+    staging, [fit, *others] = Staging(placer.cluster), placer.group(tasks)
+    if (
+        not (others or need.roles or tasks[0].sub_job)
+        and fit.counts_exactly
+        and fit.most_placeable(False, alone=True) >= need.pods
+    ):
+        return True
     for selection in selections(placer, tasks, need):
         if (placed := pack(staging, placer, selection, budget, now=True)) or not budget.spend():
             staging.rollback()

@@ -47,9 +47,10 @@ def explain_shortfall(staging: Staging, placer: Placer, tasks: Sequence[Task], p
 def explain_rejections(fit: Fit, task: Task, *, pods_needed: int, pods_found: int) -> Details:
     """Each node is counted under the first rule that it fails. Capacity that is being released counts as free."""
     table = fit.cluster.table
-    # Stuck jobs of one shape tend to fail one after another. Reserved capacity is a different matter for each.
-    if fit.rejections is None or fit.rejections[0] != table.version or fit.rules or fit.cluster.reserving:
-        fit.rejections = table.version, _survey(fit, task)
+    # Stuck jobs of one shape tend to fail one after another. A job's own reservations are not held against it.
+    state = table.version, task.job if task.job and task.job.reserved else None
+    if fit.rejections is None or fit.rejections[0] != state or fit.rules:
+        fit.rejections = state, _survey(fit, task)
     return replace(fit.rejections[1], subject=task.key, pods_needed=pods_needed, pods_found=pods_found)
 
 

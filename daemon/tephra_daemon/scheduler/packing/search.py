@@ -60,6 +60,7 @@ class _Packing:
         self._path: list[Move] = []
         self._dead_ends: set[tuple[Move, ...]] = set()
         self._related = any(fit.rules for fit in self._fits)
+        self._counts_exactly = len(self._fits) == 1 and self._fits[0].counts_exactly
         self._order_matters = any(rule.opens for fit in self._fits for rule in fit.rules)
 
     def run(self) -> bool:
@@ -95,8 +96,8 @@ class _Packing:
     def _moves(self) -> Iterator[Move]:
         """Lazy: each move is worked out when the state is again what it was at this level."""
         groups = [group for group, left in enumerate(self._left) if left]
-        # For pods that are all alike the first look is exact, so no later one can fail.
-        settled = self._path and len(self._fits) == 1 and not self._related
+        # If the first look is exact, no later one can fail.
+        settled = self._path and self._counts_exactly
         for group in () if settled else groups[:_LOOK_AHEAD]:
             if self._fits[group].most_placeable(self._now, alone=len(groups) == 1) < len(self._left[group]):
                 return

@@ -29,8 +29,8 @@ class Fit:
     ) -> None:
         self.shape, self.rules = shape, rules
         self.cluster, self._view_of, self._preferences = cluster, view_of, preferences
-        self.rejections: tuple[int, Details] | None = None
-        """Why no node fitted, at a version of the table."""
+        self.rejections: tuple[object, Details] | None = None
+        """Why no node fitted, in some state."""
 
     @property
     def view(self) -> ShapeView:
@@ -43,6 +43,13 @@ class Fit:
     @property
     def one_per_node(self) -> bool:
         return any(isinstance(r, AntiAffinityRule) and r.counts_itself and r.domains.labelled.all() for r in self.rules)
+
+    @property
+    def counts_exactly(self) -> bool:
+        """Whether `most_on` is exact, with any evictions, and placing pods one by one reaches it."""
+        if len(self.rules) != 1:
+            return not self.rules
+        return self.rules[0].counts_exactly and not self.rules[0].concerns_running_pods
 
     def choose(self, nominated: str = "", preferred: Mask | None = None) -> tuple[NodeState, Status] | None:
         """The best node that fits now, else the best that will later. In each: the nominated, the preferred, any."""

@@ -29,6 +29,8 @@ class InterPodRule(ABC):
     name: str
     opens = True
     """Whether placing another pod can make a node pass that failed before."""
+    counts_exactly = False
+    """Whether `capacity` is exact, and any pod that it allows keeps the rest of that capacity usable."""
     lasting = True
     """False if an empty cluster is not its best case."""
 
@@ -46,6 +48,10 @@ class InterPodRule(ABC):
     @abstractmethod
     def capacity(self, slots: Floats) -> int:
         """No more pods of this class can be placed LATER, if nothing else is. `slots` is each node's capacity."""
+
+    def would_gain(self, slots: Floats) -> Mask:
+        """The nodes on which capacity for one more pod, beyond these, could be used."""
+        return self.allows(When.LATER)
 
     def conflicts(self) -> "Conflicts":
         """What keeps the pod off each node that fails LATER."""
@@ -157,6 +163,7 @@ class TopologySpreadRule(InterPodRule):
     ) -> None:
         super().__init__(pod_counts, counts_itself)
         self._skew, self._domains, self._eligible = spread.max_skew, domains, eligible
+        self.counts_exactly = bool((eligible == domains.labelled).all())
         self._present = sum_by_domain(eligible, domains) > 0
         self._enough_domains = np.count_nonzero(self._present) >= spread.min_domains
 
@@ -167,18 +174,28 @@ class TopologySpreadRule(InterPodRule):
     def capacity(self, slots: Floats) -> int:
         if not self.counts_itself:
             return int((slots * self.allows(When.LATER)).sum())
-        counts = self.pod_counts.per_domain(When.LATER, self._domains, self._eligible)
+        counts = self._counts(When.LATER)
         free = sum_by_domain(slots * self._eligible, self._domains)
         highest = self._lowest(counts + free) + self._skew
         uncounted = slots * (self._domains.labelled & ~self._eligible)
         return int(np.clip(highest - counts, 0, free).sum() + uncounted.sum())
 
+    def would_gain(self, slots: Floats) -> Mask:
+        if not self.counts_itself:
+            return self.allows(When.LATER)
+        counts = self._counts(When.LATER) + sum_by_domain(slots * self._eligible, self._domains)
+        passing: Mask = counts < self._lowest(counts) + self._skew
+        return passing[self._domains.ids] & self._domains.labelled
+
     def conflicts(self) -> Conflicts:
         return Conflicts(self.pod_counts, self._domains, self._excess(When.LATER), self._eligible)
 
     def _excess(self, when: When) -> Floats:
-        counts = self.pod_counts.per_domain(when, self._domains, self._eligible)
+        counts = self._counts(when)
         return counts + (self.counts_itself - self._lowest(counts) - self._skew)
+
+    def _counts(self, when: When) -> Floats:
+        return self.pod_counts.per_domain(when, self._domains, self._eligible)
 
     def _lowest(self, counts: Floats) -> float:
         return float(counts[self._present].min()) if self._enough_domains else 0.0

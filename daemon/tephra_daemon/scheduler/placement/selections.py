@@ -65,6 +65,9 @@ def _among(placer: Placer, tasks: Sequence[Task], need: Need) -> Iterator[list[T
         grouped.setdefault((placer.fit(task), task.pod.role, task.sub_job), []).append(task)
     groups = [members[: fit.view.slots_when_empty()] for (fit, _, _), members in grouped.items()]
     groups = [members for members in groups if members]
+    if len(groups) == 1 and not need.roles:
+        yield from [groups[0][: need.pods]] if len(groups[0]) >= need.pods else ()
+        return
     rank = {task: i for i, task in enumerate(tasks)}
     for counts in _counts([(members[0].pod.role, len(members)) for members in groups], need):
         chosen = (task for members, count in zip(groups, counts, strict=True) for task in members[:count])

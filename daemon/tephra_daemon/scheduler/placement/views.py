@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tephra_daemon.cache.capacity import ALL_ROWS, Free, FreeColumns, load_on, load_on_rows
+from tephra_daemon.cache.capacity import ALL_ROWS, MAX_SLOTS, Free, FreeColumns, load_on, load_on_rows, slots_on
 from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Ints, Mask, NodeTable
@@ -64,6 +64,7 @@ class ShapeView:
         self._now = self._later = np.empty(0)  # one array, until some node's future differs from its present
         self._version = _NEVER
         self._total_slots: dict[bool, tuple[int, int]] = {}
+        self._later_slots: tuple[int, Floats] = _NEVER, self._now
         self._slots_when_empty: int | None = None
 
     def scores(self, now: bool) -> Floats:
@@ -74,16 +75,29 @@ class ShapeView:
         return self._now if now else self._later
 
     def slots(self, now: bool) -> Floats:
-        """How many pods of the shape each node can take."""
-        later = self._slots(Free.LATER)
+        """How many pods of the shape each node can take. The caller must not change the array."""
+        later = self._slots_later()
         return np.minimum(later, self._slots(Free.NOW)) if now else later
 
     def total_slots(self, now: bool) -> int:
         version, total = self._total_slots.get(now, (_NEVER, 0))
         if version != self.table.version:
-            total = int(self.slots(now).sum())
+            total = self.total_slots(now=False) if now else int(self._slots_later().sum())
+            total = int(self.slots(now).sum()) if now and total else total
             self._total_slots[now] = self.table.version, total
         return total
+
+    def _slots_later(self) -> Floats:
+        table, (version, slots) = self.table, self._later_slots
+        if version != table.version:
+            rows = table.touched_since(version) if table.version - version <= _MOST_SORTED_OUT else None
+            if rows is None or len(distinct := set(rows)) > 2 * _MOST_SCALAR:
+                slots = self._slots(Free.LATER)
+            else:
+                for row in distinct:
+                    slots[row] = min(slots_on(table.nodes[row], self.shape), MAX_SLOTS) if self.admitted[row] else 0
+            self._later_slots = table.version, slots
+        return slots
 
     def slots_when_empty(self) -> int:
         if self._slots_when_empty is None:

@@ -1,15 +1,14 @@
-"""The ways in which a reservation ends: it is bound, moved, outranked or released (law 7)."""
+"""The ways in which a reservation ends: it is bound, moved or outranked (law 7)."""
 
-from functools import partial
-
+from tephra_daemon.cache.capacity import slots_now_on
 from tephra_daemon.cache.model import BOUND, PENDING, RELEASING, RESERVED, Job, NodeState, Status, Task
 from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.packing.search import all_alike, pack
 from tephra_daemon.scheduler.placement.selections import least_request, total_request
 from tephra_daemon.scheduler.session.borrowing import borrows_from_waiting
-from tephra_daemon.scheduler.session.eligibility import lasting_blocker, missing_objects
-from tephra_daemon.scheduler.session.provisioning import assumption_broken, awaited_volumes
+from tephra_daemon.scheduler.session.eligibility import lasting_blocker
+from tephra_daemon.scheduler.session.provisioning import awaited_volumes
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.session.statement import Statement
 from tephra_events.model.reasons import Reason
@@ -17,39 +16,31 @@ from tephra_events.model.reasons import Reason
 UPKEEP = "upkeep"
 """The action named in decisions that no configured action makes."""
 
+_MOST_SHAPES_COUNTED = 16
+
 Reservations = list[tuple[Task, NodeState]]
 
 
-def review(session: Session, *, changed: bool) -> None:
-    """Release what can no longer be used. Without changes, only time can have spoilt a reservation."""
-    for key in sorted(session.cluster.unsettled.lapsed):
-        session.recorder.release_lapsed(session.cluster.unsettled.lapsed[key], UPKEEP)
-    # The last in order is looked at first, so that it is the one to go if two no longer fit together.
-    for job in sorted(session.cluster.reserving, key=session.policy.job_key, reverse=True):
-        session.attempt(job, UPKEEP, partial(_review_job, session, job, changed))
-
-
-def _review_job(session: Session, job: Job, changed: bool) -> bool:
-    statement = Statement(session, job, UPKEEP)
-    if any(task.reservation and task.reservation.until_us <= session.now_us for task in job.reserved):
-        _unreserve_all(statement, job, Reason.EXPIRED)
-    elif changed and assumption_broken(session.cluster, job):
-        _unreserve_all(statement, job, Reason.ROOM_LOST)
-    elif changed:
-        reservations = _unreserve_all(statement, job, Reason.ROOM_LOST)
-        if missing_objects(job) is None and not session.classes.standing(job).never_fits:
-            _put_back(session, job, reservations, hard_only=True)
-    return statement.commit()
+def might_bind(session: Session, job: Job) -> bool:
+    """False if too few of the job's reserved tasks have capacity now, on their own nodes or on any."""
+    shapes, nodes = {task.shape for task in job.reserved}, {task.node for task in job.reserved if task.node}
+    if len(shapes) > _MOST_SHAPES_COUNTED:
+        return True
+    slots = sum([session.placer.view(shape).total_slots(now=True) for shape in shapes])
+    slots += sum([slots_now_on(node, shape) for node in nodes for shape in shapes])
+    return slots >= (session.policy.bind_gap(job) or 1)
 
 
 def bind_reserved(session: Session, job: Job, action: str) -> bool:
     """Bind the job's reserved tasks where there is capacity now: on their own nodes, or else on any."""
+    if not might_bind(session, job):
+        return False
     if any(task.backs_off(session.now_us) for task in job.reserved) or _quota_rests_on_evictions(session, job):
         return False
     if awaited_volumes(session.cluster, job):
         return False
     statement, staging, placer = Statement(session, job, action), session.staging, session.placer
-    reservations = _unreserve_all(statement, job, Reason.MOVED)
+    reservations = unreserve_all(statement, job, Reason.MOVED)
     tasks = [task for task, _ in reservations]
     unreserved = staging.mark()
     for own_node_only in (True, False):
@@ -74,7 +65,7 @@ def bind_reserved(session: Session, job: Job, action: str) -> bool:
     if session.policy.bind_gap(job) or all(task.status is PENDING for task in tasks):
         statement.rollback()
         return False
-    _put_back(session, job, reservations, hard_only=True)
+    put_back(session, job, reservations, hard_only=True)
     return statement.commit()
 
 
@@ -118,14 +109,14 @@ class Outranking:
 
     def __init__(self, statement: Statement, lower: list[Job]) -> None:
         self._session = statement.session
-        self._reservations = {job: _unreserve_all(statement, job, Reason.OUTRANKED) for job in lower}
+        self._reservations = {job: unreserve_all(statement, job, Reason.OUTRANKED) for job in lower}
 
     def give_back(self) -> None:
         for job, reservations in self._reservations.items():
-            _put_back(self._session, job, reservations, hard_only=False)
+            put_back(self._session, job, reservations, hard_only=False)
 
 
-def _unreserve_all(statement: Statement, job: Job, reason: Reason) -> Reservations:
+def unreserve_all(statement: Statement, job: Job, reason: Reason) -> Reservations:
     """In the order in which they were made, which is one in which their affinities can be met."""
 
     def made(task: Task) -> tuple[int, int, str]:
@@ -137,7 +128,7 @@ def _unreserve_all(statement: Statement, job: Job, reason: Reason) -> Reservatio
     return reservations
 
 
-def _put_back(session: Session, job: Job, reservations: Reservations, *, hard_only: bool) -> None:
+def put_back(session: Session, job: Job, reservations: Reservations, *, hard_only: bool) -> None:
     """A gang that cannot have enough of its reservations back gets none."""
     staging = session.staging
     start = staging.mark()

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tephra_daemon.cache.features.starvation import Blocked, Starvation
 from tephra_daemon.cache.jobs import waits
 from tephra_daemon.cache.model import BOUND, INACTIVE, RESERVED, SUCCEEDED, Job, Task
+from tephra_daemon.scheduler.framework.job_classes import JobClass
 from tephra_daemon.scheduler.packing.rejections import explain_shortfall
 from tephra_daemon.scheduler.session.eligibility import (
     job_blocker,
@@ -34,11 +35,23 @@ def record_statuses(session: Session) -> None:
         first = next((job for job in chain([line.job], line.behind()) if job not in jobs), None)
         if first and _change_of(session, first):
             jobs |= dict.fromkeys((line.job, *line.behind()))
+        elif first is line.job and line.is_whole_class and _only_waits(line.job_class):
+            session.parked.park(line.job_class)
     if session.repeats_reasons:
         jobs |= session.cluster.waiting
     changes = [(job.key, job, change) for job in jobs if (change := _change_of(session, job))]
     for _, job, (phase, wait) in sorted(changes, key=itemgetter(0)):
         session.recorder.status(job, phase, wait and session.earmarks.annotated(job, _with_numbers(session, job, wait)))
+
+
+def _only_waits(job_class: JobClass) -> bool:
+    """Whether no action looks at its jobs, and their reason can change only with their standing."""
+    template, job = job_class.template, job_class.first
+    if template.is_volatile or job.reserved or job.phase == "Pending":
+        return False
+    if not (job.tasks or job.group is None or job.group.min_resources is None):
+        return False  # its minResources are demand
+    return template.standing.blocked or template.standing.never_fits is not None or not template.shapes
 
 
 def _change_of(session: Session, job: Job) -> tuple[JobPhase, Wait | None] | None:
@@ -98,7 +111,9 @@ def _is_cleaned_up(task: Task) -> bool:
 def _wait(session: Session, job: Job, phase: JobPhase) -> Wait | None:
     if not waits(job, phase):
         return None
-    if wait := missing_objects(job) or unsupported(job, session.policy, session.now_us):
+    standing = session.classes.standing(job)
+    doubtful = standing.blocked or session.classes.of(job) is None
+    if doubtful and (wait := missing_objects(job) or unsupported(job, session.policy, session.now_us)):
         return wait
     if session.cluster.settings.pause and (job.pending or job.reserved or phase == "Pending"):
         return Wait(Reason.PAUSED)
@@ -107,7 +122,7 @@ def _wait(session: Session, job: Job, phase: JobPhase) -> Wait | None:
         backoffs = filter(None, (task_blocker(task, session.now_us) for task in refused))
         held = awaited_volumes(session.cluster, job) or Wait(Reason.RESERVED, Details(pods_found=job.counts[RESERVED]))
         return next(backoffs, held)
-    if details := session.demand.never_fits(job):
+    if standing.never_fits and (details := session.demand.never_fits(job)):
         return Wait(Reason.NEVER_FITS, details)
     if phase == "Pending" and job.phase == "Pending":
         return session.waits.get(job) or _untried(session, job, "enqueue")
@@ -116,7 +131,8 @@ def _wait(session: Session, job: Job, phase: JobPhase) -> Wait | None:
         return session.waits.get(job) or missing_pods(job) or (_kept(job, "allocate") if job.pending else None)
     if not job.pending:
         return missing_pods(job)
-    wait = job_blocker(job, session.policy, session.now_us) or session.earmarks.wait_of(job) or session.waits.get(job)
+    wait = job_blocker(job, session.policy, session.now_us) if doubtful else None
+    wait = wait or session.earmarks.wait_of(job) or session.waits.get(job)
     return wait or _untried(session, job, "backfill" if job.best_effort_pending == len(job.pending) else "allocate")
 
 

@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,31 +41,6 @@ class Candidate(NamedTuple):
         return -self.negated_weight
 
 
-class _Passing:
-    """The nodes that a Fit's rules close for the next pod. Those that may open again are put back in the end."""
-
-    def __init__(self, fit: Fit | None, budget: SearchBudget) -> None:
-        self._budget, self._passed = budget, list[tuple[Entry, list[Entry]]]()
-        self._for_now = fit.allowed(opening=True) if fit and fit.rules else None
-        self._for_good = fit.allowed(opening=False) if fit and fit.rules else None
-
-    def passes_over(self, entry: Entry, source: list[Entry]) -> bool:
-        if self._for_good is not None and not self._for_good[-entry[2]]:
-            return True
-        if self._for_now is None or self._for_now[-entry[2]]:
-            return False
-        self._passed.append((entry, source))
-        return True
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._budget.note(len(self._passed) // 32)
-        for entry, source in reversed(self._passed):
-            insort(source, entry) if source and source[-1] > entry else source.append(entry)
-
-
 class Candidates:
     """The candidates for one Fit, lightest first. If pods are in its way, they hold for one pod only."""
 
@@ -79,6 +54,8 @@ class Candidates:
         self._fails_from: dict[int, int] = {}
         self._candidates: list[list[Candidate]] = [[] for _ in range(self.most_at_once + 1)]
         self._removables: dict[int, list[Victim] | None] = {}
+        self._open_now: Mask | None = None
+        self._open_ever: Mask | None = None
         self._blocks = []
         roomy: list[int] = []
         if self.has_conflicts:
@@ -104,23 +81,31 @@ class Candidates:
         tops = [entries[-1][0] for entries in (self._order.entries(pods), self._candidates[pods]) if entries]
         return -max(tops) if tops else None
 
+    def confine(self, open_now: Mask | None) -> None:
+        """From now on pass over the nodes that the Fit's rules close. Only `open_now` may grow again."""
+        if self._fit.rules and not self.has_conflicts:
+            self._open_now, self._open_ever = open_now, self._fit.allowed(opening=False)
+
     def cheapest(self, pods: int, count: int) -> list[Candidate]:
         """The best candidates for at least this many more pods, from `count` different nodes."""
         bounds, candidates, evaluations_left = self._order.entries(pods), self._candidates[pods], _MOST_EVALUATED
-        found: list[Candidate] = []
-        with _Passing(None if self.has_conflicts else self._fit, self._budget) as passing:
-            while len(found) < count and (bounds or candidates) and not self._budget.spent:
-                bounded = bounds and (not candidates or (evaluations_left > 0 and bounds[-1][:3] > candidates[-1][:3]))
-                source: list[Any] = bounds if bounded else candidates
-                entry = source.pop()
-                if not self._order.is_current(-entry[2], entry[3]) or passing.passes_over(entry, source):
-                    continue
-                if bounded or not self.is_valid(entry):
-                    evaluations_left -= self._evaluate(-entry[2], pods) and bool(bounded)
-                else:
-                    found.append(entry if entry.round == self._order.round else entry._replace(round=self._order.round))
-        for candidate in reversed(found):
-            insort(candidates, candidate)
+        found, passed = list[Candidate](), list[tuple[Any, list[Any]]]()
+        while len(found) < count and (bounds or candidates) and not self._budget.spent:
+            bounded = bounds and (not candidates or (evaluations_left > 0 and bounds[-1][:3] > candidates[-1][:3]))
+            source: list[Any] = bounds if bounded else candidates
+            entry = source.pop()
+            row = -entry[2]
+            if not self._order.is_current(row, entry[3]) or not (self._open_ever is None or self._open_ever[row]):
+                continue
+            if not (self._open_now is None or self._open_now[row]):
+                passed.append((entry, source))
+            elif bounded or not self.is_valid(entry):
+                evaluations_left -= self._evaluate(row, pods) and bool(bounded)
+            else:
+                found.append(entry if entry.round == self._order.round else entry._replace(round=self._order.round))
+        self._budget.note(len(passed) // 32)
+        for entry, source in (*reversed(passed), *((candidate, candidates) for candidate in reversed(found))):
+            _put_back(source, entry)
         return found
 
     def is_valid(self, candidate: Candidate) -> bool:
@@ -208,3 +193,11 @@ class Candidates:
             resolvable = len(tasks.intersection(task for victim in victims for task in victim.tasks)) >= conflict.excess
             self._removables[id(conflict)] = victims if resolvable else None
         return self._removables[id(conflict)]
+
+
+def _put_back(entries: list[Any], entry: Entry | Candidate) -> None:
+    """Most belong at the end."""
+    if entries and entries[-1] > entry:
+        insort(entries, entry)
+    else:
+        entries.append(entry)

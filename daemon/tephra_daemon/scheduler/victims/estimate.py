@@ -51,7 +51,8 @@ class Estimate:
     def __init__(self, preemptor: Preemptor, quota_excess: Mapping[str, int], victims: Iterable[Victim] = ()) -> None:
         self._groups = [_Slots(fit, wanted) for fit, wanted in _pooled(preemptor.groups)]
         apart = len(self._groups) == 1 or np.sum([group.admitted for group in self._groups], axis=0).max(initial=0) <= 1
-        self.exact = apart and not any(fit.rules for fit in preemptor.groups)
+        alone = len(preemptor.groups) == 1
+        self.exact = apart and all(fit.counts_exactly if alone else not fit.rules for fit in preemptor.groups)
         """If not, "enough" only means that they might be."""
         self._excess, self._frees_quota = quota_excess, preemptor.frees_quota
         self._quota = Resources()

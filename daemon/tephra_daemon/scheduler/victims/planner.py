@@ -44,10 +44,13 @@ class VictimPlanner:
         """`region` confines the tasks that have pod affinity. At a dead end, all that was planned is still staged."""
         self._region, self._on_dead_end = region, on_dead_end
         self._staging, self._pool, self._filter, self._budget = staging, pool, victim_filter, budget
+        self._candidates: tuple[object, Candidates] | None = None
 
     def run(self, quota_excess: Excess, first: Sequence[Victim] = ()) -> list[Victim] | None:
         """The victims, starting with `first`."""
         groups = hardest_first(self._filter.preemptor.groups)
+        if len(groups) == 1 and groups[0][0].counts_exactly:
+            return self._finish((self._make_room(fit, tasks) for fit, tasks in groups), quota_excess, first)
         return self._finish((self._place(fit, tasks) for fit, tasks in groups), quota_excess, first)
 
     def run_for(self, placement: Placement, quota_excess: Excess) -> list[Victim] | None:
@@ -79,27 +82,41 @@ class VictimPlanner:
             self._staging.move(task, RESERVED, node)
         return True
 
+    def _make_room(self, fit: Fit, tasks: list[Task]) -> bool:
+        """As `_place`, where counting is enough. The tasks are staged only to show a dead end."""
+        while (lacking := len(tasks) - fit.most_placeable(now=False, alone=True)) > 0:
+            useful = [rule.would_gain(fit.view.slots(now=False)) for rule in fit.rules]
+            if not self._evict_for(fit, lacking, None, *useful):
+                for task in tasks[: len(tasks) - lacking]:
+                    self._staging.move(task, RESERVED, fit.best(now=False))
+                return False
+        return True
+
     def _place(self, fit: Fit, tasks: list[Task]) -> bool:
         """Capacity that is idle or being released is used before any more is freed."""
-        left = tasks[::-1]
-        candidates, exhausted = None, 0
-        within = self._region if fit.shape.affinity_set else None
+        left, within = tasks[::-1], self._region if fit.shape.affinity_set else None
         while left:
             if node := fit.best(now=False, within=within):
                 self._staging.move(left.pop(), RESERVED, node)
-                continue
-            if candidates is None or candidates.has_conflicts or exhausted != len(self._pool.exhausted):
-                exhausted = len(self._pool.exhausted)
-                candidates = Candidates(fit, self._pool, self._filter, self._budget, within)
-            if not (plan := _next_candidates(candidates, fit, len(left))):
+            elif not self._evict_for(fit, len(left), within, fit.allowed(opening=True)):
                 return False
-            for candidate in plan:
-                if not candidates.is_valid(candidate):
-                    break
-                candidates.changed(self._evict(candidate.victims))
-                if any(len(victim.tasks) > 1 for victim in candidate.victims):
-                    break  # the gang's other nodes have capacity now too
         return True
+
+    def _evict_for(self, fit: Fit, wanted: int, within: Mask | None, open_now: Mask | None = None) -> bool:
+        """Stage the victims for some of the pods, on the nodes that are open to the next. False if there are none."""
+        state = fit, len(self._pool.exhausted)
+        if self._candidates is None or self._candidates[0] != state or self._candidates[1].has_conflicts:
+            self._candidates = state, Candidates(fit, self._pool, self._filter, self._budget, within)
+        candidates = self._candidates[1]
+        candidates.confine(open_now)
+        plan = _next_candidates(candidates, 1 if fit.rules else wanted)
+        for candidate in plan:
+            if not candidates.is_valid(candidate):
+                break
+            candidates.changed(self._evict(candidate.victims))
+            if any(len(victim.tasks) > 1 for victim in candidate.victims):
+                break  # the gang's other nodes have capacity now too
+        return bool(plan)
 
     def _free_quota(self, excess: dict[str, int]) -> bool:
         """Any node will do for that."""
@@ -117,7 +134,8 @@ class VictimPlanner:
         return True
 
     def _evict(self, victims: list[Victim]) -> list[NodeState]:
-        if together := {task for victim in victims if victim.whole or len(victim.tasks) > 1 for task in victim.tasks}:
+        larger = (victim for victim in victims if any(task.status is not BOUND for task in victim.tasks))
+        if together := {task for victim in larger for task in victim.tasks}:
             self._filter.staged[:] = [victim for victim in self._filter.staged if victim.tasks[0] not in together]
         self._filter.staged += victims
         evicted = stage_evictions(self._staging, victims)
@@ -127,12 +145,10 @@ class VictimPlanner:
         return list({task.node: None for task in evicted if task.node and task.node.spec})
 
 
-def _next_candidates(candidates: Candidates, fit: Fit, wanted: int) -> list[Candidate]:
+def _next_candidates(candidates: Candidates, wanted: int) -> list[Candidate]:
     """Further levels of victims are taken in only while the open ones are not enough."""
     while True:
-        if fit.rules:
-            plan, enough = candidates.cheapest(1, 1), 0
-        elif wanted > MOST_AT_ONCE:
+        if wanted > MOST_AT_ONCE:
             plan, enough = _best_value(candidates, wanted), 0
         else:
             plan, enough = _lightest_combination(candidates, wanted), wanted

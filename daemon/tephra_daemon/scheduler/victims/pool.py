@@ -28,7 +28,7 @@ class VictimPool:
 
     def __init__(self, index: VictimIndex, victim_filter: VictimFilter, table: NodeTable) -> None:
         if victim_filter.scope.reclaim:
-            victim_filter.preemptor.note_lacks()
+            victim_filter.preemptor.note_free()
         self.reach, self.table, self._filter = Reach(index, victim_filter), table, victim_filter
         self.opened: list[OpenLevel] = []
         self.exhausted: set[QueueState] = set()

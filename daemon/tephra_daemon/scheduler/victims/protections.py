@@ -52,6 +52,12 @@ def protections(search: VictimSearch, victim_filter: VictimFilter, pool: VictimP
     return Protections(counts, Counter(shielded.values() if decisive else ()))
 
 
+def may_be_shielded(victim_filter: VictimFilter, known: Protections) -> bool:
+    """False if a closer look would find no pod that is shielded."""
+    unasked = (p for p in victim_filter.plugins if p.reads_beyond_job and implements(type(p), VictimPlugin.protects))
+    return any(unasked) or any(rule in known.all for rule in _shields(victim_filter))
+
+
 def _shields(victim_filter: VictimFilter) -> tuple[str, ...]:
     """The rules that shield a pod from a preemptor that outranks it."""
     plugins = (p.name for p in victim_filter.plugins if p.keeps_gangs or implements(type(p), VictimPlugin.protects))

@@ -1,5 +1,6 @@
 """The search for one preemptor's victims (laws 4, 5 and 10)."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import islice
@@ -7,7 +8,7 @@ from operator import attrgetter, itemgetter, or_
 from typing import NamedTuple
 
 from tephra_daemon.cache.capacity import slots_on
-from tephra_daemon.cache.model import RESERVED, SubJob
+from tephra_daemon.cache.model import RESERVED, NodeState, SubJob
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim, cheapest_first
@@ -24,6 +25,7 @@ from tephra_daemon.scheduler.victims.regions import regions
 
 MOST_FOR_EXHAUSTIVE = 16
 _MOST_GANGS_FIRST = 3
+_MOST_PODS_FOR_GANGS_FIRST = 512  # among the victims of more, one gang makes little difference
 _MOST_REGIONS = 4  # whose plans are compared
 
 
@@ -102,14 +104,14 @@ class VictimSearch:
 
     def _try_gangs_first(self, best: Plan, region: Mask | None, pool: VictimPool) -> Plan:
         """Node by node, a gang's whole weight is set against one node's gain, so the planner passes gangs over."""
-        if len(self._preemptor.tasks) < 2:
+        if not 1 < len(self._preemptor.tasks) <= _MOST_PODS_FOR_GANGS_FIRST:
             return best
         [(fit, tasks), *_], limit, by_value = hardest_first(self._preemptor.groups), best.weight, []
-        admitted = fit.view.admitted
+        admitted, replaceable = fit.view.admitted, _heaviest_nodes(best.victims)
         for gang in cheapest_first(v for v in pool.spanning() if v.weight < limit and v not in best.victims):
             nodes = (node for node in gang.nodes() if admitted[node.row])
             gain = sum(slots_on(node, fit.shape, gang.frees(node)) - slots_on(node, fit.shape) for node in nodes)
-            if gain > 1:
+            if gain > 1 and gang.weight < sum(replaceable[:gain]):
                 by_value.append((gang.weight // min(gain, len(tasks)), gang))
         allowed = (gang for _, gang in sorted(by_value, key=itemgetter(0)) if self._filter.objection(gang) is None)
         for gang in islice(allowed, _MOST_GANGS_FIRST):
@@ -151,6 +153,8 @@ class VictimSearch:
 
     def _without_needless(self, victims: list[Victim]) -> Plan | None:
         """The estimate is rarely wrong, so all that it finds needless are let off together, and that is proved once."""
+        if len(victims) == 1 and self._is_one_plain_pod():
+            return Plan(victims)
         estimate, needed = Estimate(self._preemptor, self._excess, victims), dict.fromkeys(victims)
         for victim in reversed(cheapest_first(victims)):
             estimate.count(victim, -1)
@@ -168,7 +172,10 @@ class VictimSearch:
         return Estimate(self._preemptor, self._excess, victims).enough()
 
     def _staged_excess(self) -> dict[str, int]:
-        others = self._preemptor.queue.allocated.less(self._preemptor.request)
+        if not self._limits:
+            return {}
+        preemptor = self._preemptor
+        others = preemptor.queue.allocated.less(preemptor.request if preemptor.tasks[0].node else {})
         return dict(sorted(excess(self._limits, others, self._preemptor.request).items()))
 
     def _prove(self, victims: list[Victim], estimate: Estimate, *, exact: bool = True) -> Plan | None:
@@ -222,3 +229,11 @@ class VictimSearch:
             passed.append(victim)
         for victim in passed:
             utmost.count(victim, 1)
+
+
+def _heaviest_nodes(victims: Sequence[Victim]) -> list[int]:
+    """The weights that the victims have on each node, the greatest first. Each counts on one of its nodes."""
+    weights: Counter[NodeState | None] = Counter()
+    for victim in victims:
+        weights[victim.tasks[0].node] += victim.weight
+    return sorted(weights.values(), reverse=True)

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from tephra_daemon.cache.capacity import FreeColumns
-from tephra_daemon.cache.model import QueueState
+from tephra_daemon.cache.model import SUCCEEDED, QueueState
 from tephra_daemon.cache.resources import Resources
-from tephra_daemon.scheduler.framework.interface import ENTITLE, VETO
+from tephra_daemon.scheduler.framework.interface import ACCEPT, ENTITLE, VETO, Vote
 from tephra_daemon.scheduler.framework.policy import Policy
 from tephra_daemon.scheduler.framework.preemptor import LeastRequest
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.victims.index import VictimIndex
+from tephra_events.model.quantity import PODS
 
 
 class VictimSupply:
@@ -20,6 +21,7 @@ class VictimSupply:
         self._policy, self._index = policy, index
         self._free: dict[tuple[str, int], int] = {}
         self._own: dict[tuple[QueueState, int, bool], Resources] = {}
+        self._votes: dict[tuple[int, int], Vote] = {}
         self._lenders: dict[str, dict[QueueState, None]] = {}
         self._lent: dict[tuple[str, str], int] = {}
         self._ceilings: dict[tuple[str, QueueState, str], int | None] = {}
@@ -66,17 +68,25 @@ class VictimSupply:
         key, policy = (queue, priority, below_minimum), self._policy
         if key not in self._own:
             own = self._own[key] = Resources()
-            for job in queue.reserving if policy.outranks else ():
-                if job.priority < priority:
+            for band in self._caught_up.bands(queue).values() if policy.preempting else ():
+                vote = self._best_vote(priority, band.priority)
+                if vote is ENTITLE or (vote is not VETO and below_minimum and band.elastic):
+                    own.add((band.allocated if vote is ENTITLE else band.elastic_allocated).items())
+            for job in queue.reserving:  # they are outranked now, or are victims once they run
+                vote = (
+                    ENTITLE if policy.outranks and job.priority < priority else self._best_vote(priority, job.priority)
+                )
+                if vote is ENTITLE or (
+                    vote is not VETO and below_minimum and job.allocated[PODS] + job.counts[SUCCEEDED] > job.min_member
+                ):
                     own.add(job.allocated.items())
-            for action in policy.preempting:
-                for band in self._caught_up.bands(queue).values():
-                    vote, _ = policy.best_vote(action, priority, band.priority)
-                    if vote is ENTITLE:
-                        own.add(band.allocated.items())
-                    elif vote is not VETO and below_minimum and band.elastic:
-                        own.add(band.elastic_allocated.items())
         return self._own[key]
+
+    def _best_vote(self, ours: int, theirs: int) -> Vote:
+        if (ours, theirs) not in self._votes:
+            votes = [self._policy.best_vote(action, ours, theirs)[0] for action in self._policy.preempting]
+            self._votes[ours, theirs] = ENTITLE if ENTITLE in votes else ACCEPT if ACCEPT in votes else VETO
+        return self._votes[ours, theirs]
 
     def _lenders_in(self, action: str) -> Mapping[QueueState, None]:
         if action not in self._lenders:

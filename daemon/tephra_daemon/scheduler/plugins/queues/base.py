@@ -69,7 +69,9 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
     def whole_deserved(self, queue: QueueState) -> Resources:
         """Rounded down."""
         if queue not in self._whole_deserved:
-            self._whole_deserved[queue] = Resources({name: math.floor(d) for name, d in self.deserved(queue).items()})
+            self._whole_deserved[queue] = Resources(
+                {n: d.numerator // d.denominator for n, d in self.deserved(queue).items()}
+            )
         return self._whole_deserved[queue]
 
     def keeps_guarantee(self, victim: Victim, allocated: Resources) -> bool:

@@ -13,8 +13,9 @@ from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
 from tephra_daemon.scheduler.framework.quota import Deserved, Limit, exceeded
 from tephra_daemon.scheduler.plugins.queues.base import QueuePlugin, spec_of
 from tephra_daemon.scheduler.plugins.queues.set_aside import guarantee_of
-from tephra_daemon.scheduler.plugins.queues.water_fill import Amount, QueueDemand, fill_pools, water_fill
+from tephra_daemon.scheduler.plugins.queues.water_fill import Amount, QueueDemand, Wants, fill_pools, water_fill
 from tephra_daemon.scheduler.waits import Wait, without_pods
+from tephra_events.fields import Fields
 from tephra_events.model.quantity import PODS
 from tephra_events.model.reasons import Reason
 
@@ -27,6 +28,17 @@ class _Requests(NamedTuple):
     guarantee: Resources
 
 
+class _Asked:
+    """A queue's requests, and its demand for each resource. It is kept for as long as its inputs stay the same."""
+
+    def __init__(self, inputs: object, requests: _Requests) -> None:
+        self.inputs, self.requests = inputs, requests
+        totals = (*(total for _, total in requests.by_pools), requests.outside, requests.guarantee)
+        self.names = {name for total in totals for name in total}
+        self.demands: dict[str, tuple[QueueDemand, Wants, int]] = {}
+        """With what it wants of the pools, and what it runs outside them."""
+
+
 class Proportion(QueuePlugin):
     """Volcano's proportion plugin. Deserved is the exact weighted water-fill of the capacity that queues can use."""
 
@@ -34,11 +46,16 @@ class Proportion(QueuePlugin):
     summary = "Shares the cluster by queue `weight`, and lends what a queue cannot use"
     borrowers_go_last = reclaims_within_deserved = True
 
-    def open(self, demand: Demand) -> None:
-        self._deserved: dict[QueueState, dict[str, Amount]] | None = None
+    def __init__(self, arguments: Fields) -> None:
+        self._asked: dict[QueueState, _Asked] = {}
+        self._basis: object = None
+        self._last: tuple[object, dict[QueueState, dict[str, Amount]]] = None, {}
         self._dedicated: dict[QueueState, Mask] = {}
         self._beyond_weight: dict[QueueState, list[str]] = {}
         """The resources of which a queue deserves more than its weight gives, since others cannot use its nodes."""
+
+    def open(self, demand: Demand) -> None:
+        self._deserved: dict[QueueState, dict[str, Amount]] | None = None
         super().open(demand)
         if demand.cluster.waiting:
             self._deserved = self._divide()
@@ -88,16 +105,36 @@ class Proportion(QueuePlugin):
         return any(allocated[name] > deserved[name] for name in victim.request)
 
     def _divide(self) -> dict[QueueState, dict[str, Amount]]:
-        queues = [queue for _, queue in sorted(self.cluster.queues.items()) if queue.spec]
-        asked = {queue: self._requests(queue) for queue in queues}
-        asked = {queue: requests for queue, requests in asked.items() if any(requests)}
-        totals = (total for r in asked.values() for total in (*(t for _, t in r.by_pools), r.outside, r.guarantee))
+        pools, cluster = self.demand.pools, self.cluster
+        if (basis := (pools.layout, cluster.queue_tree, self.demand.total)) != self._basis:
+            self._basis, self._asked = basis, {}
+        asked = {queue: self._asked_by(queue) for _, queue in sorted(cluster.queues.items()) if queue.spec}
+        names = sorted(set().union(*[one.names for one in asked.values()]))
+        if (inputs := (asked, [pools.capacities(name) for name in names])) != self._last[0]:
+            self._last = inputs, self._fill_all(names, {queue: one for queue, one in asked.items() if one.names})
+        return self._last[1]
+
+    def _asked_by(self, queue: QueueState) -> _Asked:
+        demand, known = self.demand, self._asked.get(queue)
+        requested, expected, outside = (
+            demand.requested_on(queue),
+            demand.expected(queue),
+            demand.pools.outside.get(queue),
+        )
+        if known is None or known.inputs != (requested, expected, outside):
+            copy = {selection: Resources(amounts) for selection, amounts in requested.items()}
+            known = self._asked[queue] = _Asked((copy, expected, outside), self._requests(queue))
+        return known
+
+    def _fill_all(self, names: list[str], asked: dict[QueueState, _Asked]) -> dict[QueueState, dict[str, Amount]]:
         deserved: dict[QueueState, dict[str, Amount]] = {queue: {} for queue in asked}
-        for name in sorted({name for total in totals for name in total}):
-            for queue, amount in zip(asked, self._fill(name, asked), strict=True):
+        self._beyond_weight = {}
+        for name in names:
+            for amounts, amount in zip(deserved.values(), self._fill(name, asked), strict=True):
                 if amount:
-                    deserved[queue][name] = amount
-        self._dedicated = _dedicated(self.demand.pools, asked) if self._beyond_weight else {}
+                    amounts[name] = amount
+        requests = {queue: one.requests for queue, one in asked.items()} if self._beyond_weight else {}
+        self._dedicated = _dedicated(self.demand.pools, requests) if requests else {}
         return deserved
 
     def _requests(self, queue: QueueState) -> _Requests:
@@ -111,26 +148,31 @@ class Proportion(QueuePlugin):
             by_pools.append((tuple(sorted({pool for some, _ in by_pools for pool in some})) or pools.all, expected))
         return _Requests(by_pools, outside, guarantee_of(queue))
 
-    def _fill(self, name: str, asked: dict[QueueState, _Requests]) -> list[Amount]:
+    def _demand_of(self, queue: QueueState, asked: _Asked, name: str) -> tuple[QueueDemand, Wants, int]:
         """What runs outside the pools cannot be shared, so a queue deserves at least that."""
-        pools = self.demand.pools
-        capacities, demands, wants = pools.capacities(name), [], []
-        for queue, requests in asked.items():
-            wanted: Counter[tuple[int, ...]] = Counter()
-            for some, amounts in requests.by_pools:
-                wanted[some] += amounts[name] if some else 0
-            outside = requests.outside[name]
-            least = max(requests.guarantee[name], outside)
-            wanted[pools.all] += max(0, least - outside - wanted.total())
-            if outside:
-                wanted[len(capacities),] = outside
-                capacities.append(outside)
-            most = max(least, min(self.ceiling(queue, name), wanted.total()))
-            demands.append(QueueDemand(spec_of(queue).weight, least, most))
-            wants.append(+wanted)
-        by_weight = water_fill(sum(capacities), demands)
-        if len(pools.all) <= 1:
+        requests, everywhere, wanted = asked.requests, self.demand.pools.all, dict[tuple[int, ...], int]()
+        for some, amounts in requests.by_pools:
+            if some and amounts[name] > 0:
+                wanted[some] = wanted.get(some, 0) + amounts[name]
+        outside = requests.outside[name]
+        least, total = max(requests.guarantee[name], outside), sum(wanted.values()) + outside
+        if least > total:
+            wanted[everywhere] = wanted.get(everywhere, 0) + least - total
+        most = max(least, min(self.ceiling(queue, name), total))
+        asked.demands[name] = QueueDemand(spec_of(queue).weight, least, most), wanted, outside
+        return asked.demands[name]
+
+    def _fill(self, name: str, asked: dict[QueueState, _Asked]) -> list[Amount]:
+        capacities = list(self.demand.pools.capacities(name))
+        found = [one.demands.get(name) or self._demand_of(queue, one, name) for queue, one in asked.items()]
+        demands = [demand for demand, _, _ in found]
+        by_weight = water_fill(sum(capacities) + sum([outside for _, _, outside in found]), demands)
+        if len(capacities) <= 1:
             return by_weight
+        wants = []
+        for _, wanted, outside in found:
+            wants.append({**wanted, (len(capacities),): outside} if outside else wanted)
+            capacities += [outside] if outside else []
         filled = fill_pools(capacities, demands, wants)
         for queue, amount, plain in zip(asked, filled, by_weight, strict=True):
             if amount > plain:

@@ -1,34 +1,32 @@
 """Free capacity that is set aside against all borrowers together: unused guarantees, and what coming pods need."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.queue_tree import ROOT
 from tephra_daemon.cache.resources import Resources, clamped
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.quota import ADMISSION, GUARANTEE, RESTART, Limit, Subtree
-from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.model.quantity import PODS
 from tephra_events.model.reasons import Reason
 
 
-class _Owed(NamedTuple):
-    """What queues are owed for one cause: each by itself, and all together."""
+class _Total:
+    """An amount for each queue, and their sum."""
 
-    why: str
-    by_queue: Mapping[QueueState, Resources]
-    total: Resources
+    def __init__(self) -> None:
+        self._by_queue: dict[QueueState, Mapping[str, int]] = {}
+        self.sum = Resources()
 
-    def to_others_than(self, queue: QueueState) -> Resources:
-        return Resources(self.total.less(self.by_queue.get(queue, {})).present())
+    def set(self, queue: QueueState, amounts: Mapping[str, int]) -> None:
+        if amounts != (old := self._by_queue.get(queue, {})):
+            self.sum.add(old.items(), -1)
+            self.sum.add(amounts.items())
+            self._by_queue[queue] = amounts
 
-
-class _Totals(NamedTuple):
-    """What is owed, and what all queues are allocated, in one state of the session."""
-
-    guarantees: _Owed
-    coming_pods: list[_Owed]
-    allocated: Resources
+    def of_others_than(self, queue: QueueState) -> Resources:
+        own = self._by_queue.get(queue, {})
+        return Resources({name: rest for name, amount in self.sum.items() if (rest := amount - own.get(name, 0)) > 0})
 
 
 class SetAsides:
@@ -44,51 +42,67 @@ class SetAsides:
         self._shared = Resources()
         """What the pools have, by resource, once it has been asked for."""
         self._admitted: tuple[int, dict[QueueState, Resources]] = -1, {}
-        self._totals: tuple[object, _Totals] | None = None
+        self._allocated, self._owed = _Total(), {why: _Total() for why in (GUARANTEE, RESTART, ADMISSION)}
+        self._versions: dict[QueueState, int] = {}
+        self._moves = -1
+        self._coming: tuple[Mapping[QueueState, Resources], ...] = {}, {}
 
     def of_cluster(self, queue: QueueState) -> list[Limit]:
         """For queues without a hierarchy."""
         limits = []
-        if self._guaranteed and (unused := self._current().guarantees.to_others_than(queue)):
+        if self._guaranteed and (unused := self._current(GUARANTEE).of_others_than(queue)):
             limits.append(set_aside(GUARANTEE, self._all(queue), self.capacity, unused, guarantee_of(queue)))
         return limits + self.for_coming_pods(queue)
 
     def for_coming_pods(self, queue: QueueState) -> list[Limit]:
         """A job that borrowed this capacity would be reclaimed as soon as those pods have been made (law 16)."""
         limits = []
-        coming = self._demand.restarting or self._admitted_without_pods()
-        for owed in self._current().coming_pods if coming else ():
-            if amounts := owed.to_others_than(queue):
-                self._shared |= {name: self._demand.pools.total(name) for name in amounts if name not in self._shared}
-                limits.append(set_aside(owed.why, self._all(queue), self._shared, amounts, self._deserved(queue)))
+        for why, coming in ((RESTART, self._demand.restarting), (ADMISSION, self._admitted_without_pods())):
+            if coming and (amounts := self._current(why).of_others_than(queue)):
+                for name in amounts.keys() - self._shared.keys():
+                    self._shared[name] = self._demand.pools.total(name)
+                limits.append(set_aside(why, self._all(queue), self._shared, amounts, self._deserved(queue)))
         return limits
 
-    def _current(self) -> _Totals:
-        """They are kept until the state changes, since most attempts move no task."""
-        demand = self._demand
-        state = demand.cluster.moves, demand.admitted.additions, demand.restarting
-        if self._totals is None or self._totals[0] != state:
-            unused = {q: Resources(guarantee_of(q).less(q.allocated).present()) for q in self._guaranteed}
-            coming = [self._owed(RESTART, demand.restarting)]
-            if admitted := self._admitted_without_pods():
-                coming.append(self._owed(ADMISSION, demand.restarting, admitted))
-            allocated = _sum(queue.allocated for queue in self._queues)
-            self._totals = state, _Totals(_Owed(GUARANTEE, unused, _sum(unused.values())), coming, allocated)
-        return self._totals[1]
+    def _current(self, why: str) -> _Total:
+        self._catch_up()
+        return self._owed[why]
 
-    def _owed(self, why: str, *coming: Mapping[QueueState, Resources]) -> _Owed:
+    def _catch_up(self) -> None:
+        """Only the queues that have changed are counted again."""
+        restarting, admitted, versions = self._demand.restarting, self._admitted_without_pods(), self._versions
+        if restarting is not self._coming[0] or admitted is not self._coming[1]:
+            for old, new in zip(self._coming, (restarting, admitted), strict=True):
+                for queue in () if old is new else (*old, *new):
+                    if old.get(queue) != new.get(queue):
+                        versions.pop(queue, None)
+        elif self._moves == self._demand.cluster.moves:
+            return
+        self._moves, self._coming = self._demand.cluster.moves, (restarting, admitted)
+        for queue in [queue for queue in self._queues if versions.get(queue) != queue.version]:
+            versions[queue] = queue.version
+            self._count(queue, restarting.get(queue), admitted.get(queue))
+
+    def _count(self, queue: QueueState, restarting: Resources | None, admitted: Resources | None) -> None:
+        self._allocated.set(queue, dict(queue.allocated))
+        if self._guaranteed:
+            self._owed[GUARANTEE].set(queue, guarantee_of(queue).less(queue.allocated).present())
+        owed = self._within_deserved(queue, restarting)
+        self._owed[RESTART].set(queue, owed)
+        if admitted:
+            owed = self._within_deserved(queue, _sum((restarting or {}, admitted)))
+        self._owed[ADMISSION].set(queue, owed)
+
+    def _within_deserved(self, queue: QueueState, wanted: Resources | None) -> dict[str, int]:
         """No queue is owed more than it deserves."""
-        by_queue = {}
-        for queue in {queue: None for requests in coming for queue in requests}:
-            wanted = _sum(requests[queue] for requests in coming if queue in requests)
-            unused = without_pods(self._deserved(queue).less(queue.allocated))
-            by_queue[queue] = Resources({name: min(amount, wanted[name]) for name, amount in unused.items()})
-        return _Owed(why, by_queue, _sum(by_queue.values()))
+        deserved, allocated = self._deserved(queue) if wanted else {}, queue.allocated
+        unused = ((name, amount - allocated[name]) for name, amount in deserved.items() if name != PODS)
+        return {name: min(amount, wanted[name]) for name, amount in unused if wanted and amount > 0}
 
     def _admitted_without_pods(self) -> dict[QueueState, Resources]:
         """The requests of those that could reclaim: each is no larger than its queue's deserved."""
         demand = self._demand
-        if demand.reclaims and self._admitted[0] != demand.admitted.additions:
+        if demand.admitted_podless and demand.reclaims and self._admitted[0] != demand.admitted.additions:
             totals: dict[QueueState, Resources] = {}
             for queue, requests in demand.admitted_podless.items():
                 deserved = self._deserved(queue)
@@ -99,7 +113,11 @@ class SetAsides:
         return self._admitted[1]
 
     def _all(self, queue: QueueState) -> Subtree:
-        return Subtree(ROOT, self._queues, lambda: self._current().allocated, queue.allocated)
+        return Subtree(ROOT, self._queues, self._all_allocated, queue.allocated)
+
+    def _all_allocated(self) -> Resources:
+        self._catch_up()
+        return self._allocated.sum
 
 
 def _sum(parts: Iterable[Mapping[str, int]]) -> Resources:
@@ -115,8 +133,12 @@ def guarantee_of(queue: QueueState) -> Resources:
 
 def set_aside(why: str, owner: Subtree, capacity: Mapping[str, int], owed: Resources, own: Resources) -> Limit:
     """The owner's queues must leave what is `owed` free. That never keeps a queue from its `own` entitlement."""
-    others = owner.total().less(owner.own)
-    amounts = {name: max(capacity[name] - amount, others[name] + own[name]) for name, amount in owed.present().items()}
+    total, held = owner.total(), owner.own
+    amounts = {
+        name: max(capacity[name] - amount, total[name] - held[name] + own[name])
+        for name, amount in owed.items()
+        if amount > 0
+    }
     return Limit(Reason.QUEUE_SHARE, amounts, False, owner, why)
 
 

@@ -25,20 +25,25 @@ def water_fill(total: Amount, demands: Sequence[QueueDemand]) -> list[Amount]:
     """Each gets level times weight, kept within its bounds, at the level at which the total is used up."""
     if sum(demand.most for demand in demands) <= total:
         return [demand.most for demand in demands]
-    bends = sorted(
-        (Fraction(bound, demand.weight), sign * demand.weight)
-        for demand in demands
-        for bound, sign in ((demand.least, 1), (demand.most, -1))
-    )
-    level, slope = Fraction(0), 0
-    left = Fraction(max(0, total - sum(demand.least for demand in demands)))
-    for bend, change in bends:
+    # Levels are counted in units of 1/scale, in which every bend is at a whole number.
+    scale = lcm(*{demand.weight for demand in demands})
+    bends = [(least * scale // weight, weight) for weight, least, _ in demands]
+    bends += [(most * scale // weight, -weight) for weight, _, most in demands]
+    level, slope, left = 0, 0, max(0, total - sum([demand.least for demand in demands])) * scale
+    for bend, change in sorted(bends):
         if slope > 0 and (bend - level) * slope >= left:
-            level += left / slope
             break
         left -= (bend - level) * slope
         level, slope = bend, slope + change
-    return [max(Fraction(demand.least), min(level * demand.weight, Fraction(demand.most))) for demand in demands]
+    top, bottom = (level * slope + left, slope * scale) if slope > 0 else (level, scale)
+    return [
+        least
+        if top * weight <= least * bottom
+        else most
+        if top * weight >= most * bottom
+        else Fraction(top * weight, bottom)
+        for weight, least, most in demands
+    ]
 
 
 def fill_pools(capacities: Sequence[int], demands: Sequence[QueueDemand], wants: Sequence[Wants]) -> list[Amount]:
