@@ -64,6 +64,7 @@ conformance: install
 	$(BIN)/python $(CHECKS)/conformance.py --tephra $(BIN)/tephra --needs core,policy,topology,volumes,contention --departures tests/departures.txt
 
 bench: redis
+	$(BIN)/python -m tests.benchmarks.contended
 	$(BIN)/python -m tests.benchmarks.daemon
 
 schemas: install

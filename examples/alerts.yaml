@@ -28,6 +28,10 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "One session in ten takes over 5 s."}
+      - alert: TephraSearchesBehind
+        expr: max by (job) (tephra_searches_behind_seconds) > 60
+        labels: {severity: warning}
+        annotations: {summary: "Every session has deferred searches for {{ $value | humanizeDuration }}, so jobs that need evictions wait."}
       - alert: TephraLeaderFlapping
         expr: sum by (job) (increase(tephra_terms_total[30m])) > 5
         labels: {severity: warning}

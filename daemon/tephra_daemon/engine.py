@@ -39,6 +39,8 @@ class Outcome(NamedTuple):
     entries: list[Entry]
     closed: SessionClosed
     faults: list[Fault]
+    session: Session
+    """As `survey` gives it, but from before its decisions, and only until the next session opens."""
 
 
 class Engine:
@@ -117,7 +119,7 @@ class Engine:
         closed = replace(closed, hash=self._hash.seal(closed))
         decisions = [*draft.decisions, closed]
         self._fold_decisions(decisions, closed)
-        return Outcome(decisions, [*entries, encode_decision(closed)], closed, draft.faults)
+        return Outcome(decisions, [*entries, encode_decision(closed)], closed, draft.faults, draft.session)
 
     def decide(self, stamp: Stamp, options: SessionOptions = DEFAULT_OPTIONS) -> Draft:
         """Run a session without closing it. Follow it with `close_as_recorded`, after an undo if they differ."""

@@ -1,6 +1,5 @@
 """A real Redis, real daemons, and a generated cluster that is full of running pods."""
 
-import os
 import tempfile
 import time
 from itertools import count, islice
@@ -49,11 +48,6 @@ def puts(objects):
 def resident_mib(process, field="VmRSS"):
     status = Path(f"/proc/{process.pid}/status").read_text()
     return int(status.partition(f"{field}:")[2].split()[0]) / 1024
-
-
-def cpu_s(process):
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 class Rig:

@@ -32,9 +32,7 @@ class Fault(NamedTuple):
 
 
 NO_AUDIT = Fault("", "", "scheduler/session/statement.py", "if law := broken_law(", "if law := False and broken_law(")
-NO_BACKSTOP = Fault(
-    "", "", "scheduler/actions/preempt.py", "_MOST_PREEMPTIONS_LOST = 3", "_MOST_PREEMPTIONS_LOST = 999"
-)
+NO_BACKSTOP = Fault("", "", "scheduler/session/session.py", "MOST_PREEMPTIONS_LOST = 3", "MOST_PREEMPTIONS_LOST = 999")
 FAULTS = [
     Fault(
         "1_no",
@@ -69,16 +67,16 @@ FAULTS = [
         "5_no_victim",
         "one needless victim is added",
         "scheduler/victims/search.py",
-        "        return self._best\n",
+        "        return self._best\n\n",
         "        return self._best and self._best._replace(victims=[*dict.fromkeys([*self._best.victims, "
         "*[v for v in pool.victims() if not v.whole][:1]])])\n",
     ),
     Fault(
         "5_no_other",
         "the victims' priority is ignored",
-        "scheduler/victims/weights.py",
-        " + self._priorities[job.priority]",
-        "",
+        "scheduler/victims/reach.py",
+        '_BY_PRIORITY = attrgetter("priority")',
+        "_BY_PRIORITY = bool",
     ),
     Fault("5_no_other", "saved work is ignored", "scheduler/victims/weights.py", "pod.checkpointed_us or 0", "0"),
     Fault(
@@ -91,9 +89,9 @@ FAULTS = [
     Fault(
         "7_freed",
         "reservations are dropped in the next session",
-        "scheduler/session/reservations.py",
-        "if missing_objects(job) is None and",
-        "if False and",
+        "scheduler/session/review.py",
+        "task.reservation.until_us <= session.now_us",
+        "True",
     ),
     Fault(
         "8_with",
@@ -106,9 +104,9 @@ FAULTS = [
     Fault(
         "9_a",
         "a job that can never fit is charged to its queue",
-        "scheduler/framework/demand.py",
-        "list(job.pending) for job in never_fit",
-        "[] for job in never_fit",
+        "scheduler/session/standings.py",
+        "excluded = list(job.pending)",
+        "excluded = []",
     ),
     Fault(
         "9_overcommit",
@@ -128,7 +126,7 @@ FAULTS = [
     Fault(
         "10_a_queue",
         "gangs are never victims",
-        "scheduler/victims/pool.py",
+        "scheduler/victims/units.py",
         "if (keeps_gangs and (job.min_member",
         "if (False and (job.min_member",
     ),
@@ -185,10 +183,10 @@ FAULTS = [
         "15_with_",
         "borrowers get no turn",
         "scheduler/actions/allocate.py",
-        "turns.borrowers, turns.take)",
-        "{}, turns.take)",
+        "later, self._skipped = self._skipped, []",
+        "later, self._skipped = [], []",
     ),
-    Fault("16_nothing", "no session looks ahead", "scheduler/scheduler.py", "regrets(session, holds)", "[]"),
+    Fault("16_nothing", "no session looks ahead", "scheduler/scheduler.py", "regrets(session, holds, steps)", "[]"),
     Fault(
         "17_a_job",
         "admission ignores evictions",
@@ -209,6 +207,28 @@ FAULTS = [
         "scheduler/framework/preemptor.py",
         "tasks[0].pod.essential if",
         "False if",
+    ),
+    Fault(
+        "10_no_job",
+        "a queue's own victims are overlooked",
+        "scheduler/victims/supply.py",
+        "if policy.preempting else ()",
+        "if False else ()",
+    ),
+    Fault(
+        "11_every",
+        "freed capacity wakes no parked job",
+        "scheduler/backlog/unschedulable.py",
+        "self._later.add(job_class)",
+        "pass",
+    ),
+    Fault("18_a", "searching has no bound", "scheduler/backlog/searches.py", "steps >= self._most", "steps < 0"),
+    Fault(
+        "18_every",
+        "a search is repeated while others wait",
+        "cache/features/searches.py",
+        "(self.deferred or now_us <",
+        "(now_us <",
     ),
 ]
 

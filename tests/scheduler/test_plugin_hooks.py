@@ -19,6 +19,10 @@ HOOKS = {hook: protocol for protocol in PROTOCOLS for hook in hooks_of(protocol)
 # These only refine the answer of another hook, so each is tried together with that one.
 REFINED = {
     OrderPlugin.subtree_root: OrderPlugin.queue_order,
+    QuotaPlugin.capabilities: QuotaPlugin.limits,
+    QuotaPlugin.deserved: QuotaPlugin.entitlement,
+    VictimPlugin.preemptable_at: VictimPlugin.preemptable,
+    VictimPlugin.reclaim_ceiling: VictimPlugin.reclaimable,
     QuotaPlugin.max_limits: QuotaPlugin.limits,
     PlacementPlugin.task_state: FilterPlugin.task_rules,
     FilterPlugin.task_rules: PlacementPlugin.task_state,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -10,10 +11,11 @@ from collections import Counter
 import msgpack
 import pytest
 
-from tephra_events import Evict, JobStatus, Refused, SessionClosed, SyncStarted
+from tephra_events import Configure, Evict, JobStatus, Put, Refused, SessionClosed, SyncStarted
 from tephra_replay.verify import verify
 from tests.support import build
-from tests.support.command import BIN, EXAMPLES, eventually, json_lines, tephra
+from tests.support.command import BIN, EXAMPLES, eventually, free_port, json_lines, scrape, tephra
+from tests.support.processes import cpu_s
 
 
 def test_changes_in_decisions_out_and_every_one_replayed(server, cluster, start_daemon, tmp_path):
@@ -185,3 +187,39 @@ def test_without_a_redis_server_it_says_how_to_install_one(monkeypatch, tmp_path
     monkeypatch.setattr("sys.executable", str(tmp_path / "python"))
     with pytest.raises(UnreachableError, match="apt install redis-server"), PrivateRedis(tmp_path):
         pass
+
+
+def test_sigterm_ends_a_session_that_would_take_minutes_and_commits_none_of_it(server, cluster, start_daemon):
+    """One pod more than there are nodes, all unlike, under a budget that lets the search try every order."""
+    cluster.publish([Configure(source="test", config=build.helm(searchBudget=10**7))])
+    cluster.put(*(build.node(f"n{i}", cpu=100 + i) for i in range(14)), *build.job("small", 1, cpu=1))
+    daemon = start_daemon("--redis", server.url)
+    cluster.wait_for_binds(1)
+    pods = (build.pod(f"p{i}", "pigeons", cpu=60 + i) for i in range(15))
+    cluster.publish([Put(source="test", object=found) for found in (*pods, build.group("pigeons", 15))])
+    began_s = cpu_s(daemon)
+    eventually(lambda: cpu_s(daemon) > began_s + 1)
+
+    assert daemon.stop() == 0
+    assert "session given up" in daemon.log_path.read_text()
+    assert not server.client.exists(cluster.key("lease"))
+    assert not any(status.phase == "Inqueue" for status in cluster.decisions(JobStatus) if status.job == "ns/pigeons")
+    assert verify(cluster).failure is None
+
+
+def test_the_metrics_show_searches_that_fall_behind_and_catch_up(server, cluster, start_daemon):
+    cluster.publish([Configure(source="test", config=build.helm("enqueue, allocate, preempt", sessionSearchBudget=1))])
+    cluster.put(
+        build.node("n", cpu=400, pods=999), build.priority_class(9), *build.job("low", 400, minimum=0, cpu=1, on="n")
+    )
+    cluster.put(*(found for i in range(400) for found in build.job(f"u{i}", 1, cpu=1, priority=9)))
+    port = free_port()
+    start_daemon("--redis", server.url, "--listen", f":{port}").wait_to_say("leading")
+
+    def figures():
+        found = re.findall(r"^tephra_searches_(?:deferred|behind_seconds) (\S+)", scrape(port, "metrics"), re.MULTILINE)
+        return [float(figure) > 0 for figure in found]
+
+    eventually(lambda: figures() == [True, True])
+    eventually(lambda: figures() == [False, False])
+    assert len(cluster.decisions(Evict)) == 400

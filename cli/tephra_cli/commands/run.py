@@ -40,7 +40,7 @@ def run(
     from tephra_daemon.service.process.logs import configure_logging
     from tephra_daemon.service.process.probes import serving_probes
     from tephra_daemon.service.process.runtime import Runtime
-    from tephra_daemon.service.process.signals import stop_on_signals
+    from tephra_daemon.service.process.signals import stop_in_time_on_signals
     from tephra_daemon.service.usage import poll_as_configured
     from tephra_events.redis_log.streams import Log
 
@@ -61,7 +61,7 @@ def run(
     daemon = Daemon(log, settings, watch)
     if config:
         Runtime().spawn("usage", lambda: poll_as_configured(lambda: watch.usage_source if daemon.leads else None, log))
-    stop_on_signals(daemon.stop)
+    stop_in_time_on_signals(daemon.stop, daemon.interrupt)
     # Both keep pauses short: for the threads that checkpoint and archive, and for collecting young garbage.
     sys.setswitchinterval(0.0005)
     gc.set_threshold(20_000, 10, 100)

@@ -33,6 +33,7 @@ from tephra_daemon.cache.unsettled import UnsettledDecisions
 from tephra_daemon.cache.volumes import Volumes
 from tephra_events.model.objects import (
     Namespace,
+    Node,
     NodeUsage,
     Pod,
     PodDisruptionBudget,
@@ -83,8 +84,10 @@ class Cluster:
         """Tasks that are reserved or releasing. With none, the cluster's future is its present."""
         self.moves = 0
         """Rises whenever a task changes status or place."""
+        self.node_changes = 0
+        """Rises with every node object that is put or deleted."""
         self.foreign_moves = 0
-        """Rises whenever one of another scheduler does."""
+        """Rises whenever a task of another scheduler changes status or place."""
         self.changed_jobs = Journal[Job]()
         """Those whose objects, tasks, phase or logged reasons have changed, and those that have gone."""
         self.listener: MoveListener | None = None
@@ -103,6 +106,14 @@ class Cluster:
 
     def drop_table(self) -> None:
         self._table = None
+
+    def note_node_change(self, node: NodeState, spec: Node | None, allocatable: Resources) -> None:
+        """Call it before the node's object is replaced."""
+        self.node_changes += 1
+        if self._table and node.spec and spec:
+            self._table.update(node, spec, allocatable)
+        else:
+            self.drop_table()
 
     @property
     def queue_tree(self) -> QueueTree:

@@ -8,6 +8,9 @@ from tephra_events.model.constraints import HostPort, Requirement, Selector, Tai
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _ANY_ADDRESS = "0.0.0.0"
 
+Ports = Mapping[tuple[int, str], set[str]]
+"""A pod's host addresses, by port and protocol."""
+
 
 def satisfies(requirement: Requirement, value: str | None) -> bool:
     """`value` is None if the label is absent."""
@@ -34,10 +37,14 @@ def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
     )
 
 
-def ports_clash(first: Iterable[HostPort], second: Iterable[HostPort]) -> bool:
-    return any(
-        (a.port, a.protocol) == (b.port, b.protocol)
-        and (a.address == b.address or _ANY_ADDRESS in (a.address, b.address))
-        for a in first
-        for b in second
-    )
+def index_ports(ports: Iterable[HostPort]) -> Ports:
+    index: dict[tuple[int, str], set[str]] = {}
+    for port in ports:
+        index.setdefault((port.port, port.protocol), set()).add(port.address)
+    return index
+
+
+def ports_clash(first: Ports, second: Ports) -> bool:
+    fewer, more = sorted((first, second), key=len)
+    pairs = ((addresses, more[port]) for port, addresses in fewer.items() if port in more)
+    return any(_ANY_ADDRESS in one or _ANY_ADDRESS in other or not one.isdisjoint(other) for one, other in pairs)

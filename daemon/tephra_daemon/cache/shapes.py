@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from tephra_daemon.cache.indexes import discard_from
 from tephra_daemon.cache.journal import Journal
+from tephra_daemon.cache.matching import index_ports, ports_clash
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex, set_of_selector, set_of_terms
 from tephra_daemon.cache.resources import MAX_QUANTITY, Pairs, Resources
 from tephra_daemon.cache.storage import NO_STORAGE, Storage, StorageCatalog
@@ -66,7 +67,7 @@ class Shape:
         self.footprint: Pairs = (*self.request, *((SCORING_NAMES[name], n) for name, n in self.scoring.items()))
         self.images = pod.images
         self.constraints = rules = pod.constraints
-        self.selection = _selection_of(rules)
+        self.selection, self.ports = _selection_of(rules), index_ports(rules.host_ports)
         self.affinity_set = set_of_terms(rules.affinity, pod.namespace)
         self.spread_sets = tuple(set_of_selector(spread.selector, pod.namespace) for spread in rules.spread)
         self.affinity_terms = tuple(
@@ -91,7 +92,7 @@ class Shapes:
         self.changed_pod_sets = Journal[PodSet]()
         """Those that have joined or left `pod_sets`."""
         self.by_affinity_term: dict[PodSet, dict[Shape, None]] = {}
-        self.by_port: dict[int, dict[Shape, None]] = {}
+        self._by_port: dict[int, dict[Shape, None]] = {}
 
     def of(self, pod: Pod) -> Shape:
         if self._last and _SHAPING(pod) == self._last[0] and not pod.claims:
@@ -112,6 +113,11 @@ class Shapes:
         self._last = None if pod.claims else (_SHAPING(pod), shape)
         return shape
 
+    def clashing_with(self, shape: Shape) -> list[Shape]:
+        """The shapes whose pods cannot share a node with one of this, for their host ports."""
+        near = {other: None for port, _ in shape.ports for other in self._by_port[port]}
+        return [other for other in near if ports_clash(shape.ports, other.ports)]
+
     def drop(self, shape: Shape) -> None:
         if self._last and self._last[1] is shape:
             self._last = None
@@ -122,7 +128,7 @@ class Shapes:
         for term in shape.affinity_terms:
             discard_from(self.by_affinity_term, term.pods, shape)
         for port in shape.constraints.host_ports:
-            discard_from(self.by_port, port.port, shape)
+            discard_from(self._by_port, port.port, shape)
 
     def _index(self, shape: Shape) -> None:
         for pods in shape.pod_sets:
@@ -131,4 +137,4 @@ class Shapes:
         for term in shape.affinity_terms:
             self.by_affinity_term.setdefault(term.pods, {})[shape] = None
         for port in shape.constraints.host_ports:
-            self.by_port.setdefault(port.port, {})[shape] = None
+            self._by_port.setdefault(port.port, {})[shape] = None

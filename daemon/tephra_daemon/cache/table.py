@@ -1,7 +1,7 @@
 """The nodes as numpy columns, a row each in name order.
 
-A table lasts until a node object changes. Pods that come and go only add their node's row to a journal, from which
-the columns, and whatever was derived from them, catch up when they are next read.
+A table lasts until a node is added or removed. Pods that come and go, and a node object that changes, only add that
+node's row to a journal, from which the columns and whatever follows them catch up when they are next read.
 """
 
 from array import array
@@ -47,6 +47,10 @@ class Columns(dict[str, Ints]):
         column = self[name] = np.array(amounts, np.int64)
         return column
 
+    def replace(self, row: int, total: Resources) -> None:
+        self._totals[row] = total
+        self.refresh(row)
+
     def refresh(self, row: int) -> None:
         total = self._totals[row]
         for name, column in self.items():
@@ -72,6 +76,8 @@ class NodeTable:
         self.committed = Columns([node.committed for node in self.nodes])
         self.reserved = Columns([node.reserved for node in self.nodes])
         self.foreign = Columns([node.foreign for node in self.nodes])
+        self.edition = object()
+        """It is replaced whenever a node object changes."""
         self.version = 0
         self._synced = 0
         self._journal = array("q")
@@ -81,14 +87,28 @@ class NodeTable:
         self._derived: dict[Hashable, tuple[Hashable, Any]] = {}
 
     def derived(self, key: Hashable, make: Callable[[], _Derived], stamp: object = 0) -> _Derived:
-        """A value that is kept for as long as the table, or until it is asked for with another stamp."""
+        """A value that is kept until a node object changes, or until it is asked for with another stamp."""
         if key not in self._derived or self._derived[key][0] != stamp:
             self._derived[key] = stamp, make()
         return cast(_Derived, self._derived[key][1])
 
+    def update(self, node: NodeState, spec: Node, allocatable: Resources) -> None:
+        """A known node's object is about to change to this."""
+        row, old = node.row, self.specs[node.row]
+        self.ready_total.add(node.allocatable.items(), -old.ready)
+        self.ready_total.add(allocatable.items(), spec.ready)
+        self.specs[row], self.ready[row], self.uncordoned[row] = spec, spec.ready, not spec.cordoned
+        self.allocatable.replace(row, allocatable)
+        for label in [key for key in self._domains if key is not None and old.labels.get(key) != spec.labels.get(key)]:
+            del self._domains[label]
+        self._taint_classes = self._taint_classes if old.taints == spec.taints else None
+        self._images = self._images if old.images == spec.images else None
+        self._derived, self.edition = {}, object()
+        self.touch(row)
+
     def adds_up(self, name: str) -> bool:
         """Whether 64 bits hold the sum of all nodes' amounts of a resource."""
-        return self.derived(("adds up", name), lambda: sum(self.allocatable[name].tolist()) < 2**62)
+        return self.derived(("adds up", name), lambda: int(self.allocatable[name].max(initial=0)) * self.size < 2**62)
 
     def touch(self, row: int) -> None:
         if len(self._journal) > 2 * self.size + 64:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.jobs import refresh_jobs
+from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.actions import short_gangs, steps_of
 from tephra_daemon.scheduler.actions.regrets import regrets
 from tephra_daemon.scheduler.actions.reserve.choice import earmark_capacity, earmark_timers
@@ -45,6 +46,12 @@ class Draft(NamedTuple):
         return replace(closed, searches_deferred=searches.deferred, search_backoffs=searches.backoffs())
 
 
+class _JudgedWith(NamedTuple):
+    queues: object = None
+    others: object = None
+    nodes: object = None
+
+
 class Scheduler:
     """The runner of sessions under one configuration. Turning `shortcuts` off changes no decision (law 11)."""
 
@@ -54,7 +61,7 @@ class Scheduler:
         self._clocks = JobClocks(cluster, self._policy)
         self._backlog: tuple[JobClasses, ParkedClasses] | None = None
         self._cached: tuple[SessionCaches, Feasibility] | None = None
-        self._judged_in: object = None
+        self._judged_with = _JudgedWith()
 
     def open(self, stamp: Stamp, options: SessionOptions = DEFAULT_OPTIONS) -> Session:
         """A session in which nothing has been decided yet."""
@@ -63,13 +70,10 @@ class Scheduler:
         caches.placer.drop_fits()  # the last session may have been opened only to be looked at
         refresh_jobs(cluster)
         policy.begin(cluster, now_us)
-        total, judged_in = cluster.total(), self._judged_in
-        self._judged_in = self._lasting_state()
-        if self._judged_in != judged_in or options.repeat_reasons or options.repeat_discards:
+        total = cluster.total()
+        self._open_backlog(caches, Standings(policy, feasibility, total, now_us), total, now_us)
+        if options.repeat_reasons or options.repeat_discards:
             caches.parked.wake_all()
-        caches.classes.open(
-            now_us, Standings(policy, feasibility, total, now_us), judge_all=self._judged_in != judged_in
-        )
         caches.victims.open(now_us, total.present())
         demand = Demand(cluster, policy.filters, now_us, caches.classes, reclaims=bool(policy.reclaiming))
         policy.open(demand)
@@ -115,11 +119,15 @@ class Scheduler:
         own = earmark_timers(self._cluster) if self._policy.earmarks_capacity else ()
         return [*own, *self._clocks.timers(self._waiting()[0], after_us), *self._policy.timers(self._cluster, after_us)]
 
-    def _lasting_state(self) -> object:
-        """All that a template's standing rests on, besides its own jobs."""
-        cluster = self._cluster
-        objects = cluster.hypernodes.version, cluster.volumes.catalog.version, dict(cluster.namespaces)
-        return cluster.table, cluster.queue_tree, objects, cluster.total() if cluster.unready else None
+    def _open_backlog(self, caches: SessionCaches, standings: Standings, total: Resources, now_us: int) -> None:
+        """Templates are judged again as far as the objects that their standings rest on have changed."""
+        cluster, before = self._cluster, self._judged_with
+        others = cluster.hypernodes.version, cluster.volumes.catalog.version, dict(cluster.namespaces)
+        self._judged_with = _JudgedWith(cluster.queue_tree, others, (cluster.node_changes, total))
+        if cluster.queue_tree is not before.queues:
+            caches.parked.wake_all()
+        judge_all, nodes_changed = self._judged_with[:2] != before[:2], self._judged_with.nodes != before.nodes
+        caches.classes.open(now_us, standings, judge_all=judge_all, nodes_changed=nodes_changed)
 
     def _waiting(self) -> tuple[JobClasses, ParkedClasses]:
         if self._backlog is None:
@@ -131,7 +139,7 @@ class Scheduler:
         cluster, policy, keep = self._cluster, self._policy, self._shortcuts
         if not keep:
             self._backlog = self._cached = None
-        if self._cached is None or self._cached[0].placer.table is not cluster.table:
+        if self._cached is None or self._cached[0].placer.edition is not cluster.table.edition:
             placer = Placer(cluster, policy.filters, policy.scorers, keep_views=keep)
             caches = SessionCaches(policy, placer, self._victims(), *self._waiting())
             self._cached = caches, Feasibility(placer, policy.filters)

@@ -1,6 +1,7 @@
 """The daemon's Prometheus metrics. Their names are public. None has a series for each job or pod."""
 
 import collections
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import get_args
@@ -54,6 +55,11 @@ class Metrics:
         self._skipped = counter("changes_skipped", "Those of them that were malformed.")
         self._decisions = counter("decisions", "Decisions that this daemon committed.", ["type"])
         self._faults = counter("faults", "Statements undone because of a fault in Tephra.")
+        self._deferred = gauge("searches_deferred", "Searches that the last session left to the next.")
+        self._behind_since_s: float | None = None
+        behind = gauge("searches_behind_seconds", "For how long every session has deferred searches.")
+        behind.set_function(lambda: 0 if (since_s := self._behind_since_s) is None else time.monotonic() - since_s)
+        self._backoffs = counter("search_backoffs", "Costly searches that failed, and were not repeated for a time.")
         self._session_s = histogram("session", "Time to decide a session.")
         self._latency_s = histogram("change_to_decision", "From a session's oldest change to its commit.")
         for kind in get_args(Decision):
@@ -72,9 +78,15 @@ class Metrics:
         self._faults.inc(len(outcome.faults))
         for kind, count in counts.items():
             self._decisions.labels(kind).inc(count)
+        self._backoffs.inc(len(outcome.closed.search_backoffs))
+        self.observe_deferred(outcome.closed.searches_deferred)
         self._session_s.observe(took_s)
         if waited_s is not None:
             self._latency_s.observe(waited_s)
+
+    def observe_deferred(self, searches: int) -> None:
+        self._deferred.set(searches)
+        self._behind_since_s = (self._behind_since_s or time.monotonic()) if searches else None
 
     def observe_cluster(self, engine: Engine) -> None:
         self._queue_shares = queue_shares(engine.survey())

@@ -42,6 +42,7 @@ class Reason(StrEnum):
     NO_VICTIMS = "NoVictims"
     NOT_ENOUGH_VICTIMS = "NotEnoughVictims"
     SEARCH_BUDGET_SPENT = "SearchBudgetSpent"
+    SEARCH_DEFERRED = "SearchDeferred"
     CIRCLING = "Circling"
     WOULD_BE_RECLAIMED = "WouldBeReclaimed"
     EVICTION_LIMIT = "EvictionLimit"

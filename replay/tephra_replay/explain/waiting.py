@@ -103,9 +103,17 @@ def situation(trace: Trace, job: Job, task: Task | None, why: Why) -> Situation:
     seen = None if stage == RESERVATION else _nodes(session, job, task, why.details)
     queue = queue_views(session)[job.queue.name] if job.queue else None
     before = [attempt for attempt in attempts[: own or 0] if attempt.job is not job]
-    return Situation(
-        stage, seen, queue, _jobs_ahead(trace, job, before), len({attempt.job for attempt in before}), terminating
-    )
+    ahead_count = len(_all_ahead(session, job, before)) if own is not None else 0
+    return Situation(stage, seen, queue, _jobs_ahead(trace, job, before), ahead_count, terminating)
+
+
+def _all_ahead(session: Session, job: Job, before: Sequence[Attempt]) -> set[Job]:
+    """Like jobs share one turn, so those that stood behind another in its line are counted too."""
+    ahead, job_key = {attempt.job for attempt in before}, session.policy.job_key
+    classes = {session.classes.of(other) for other in (job, *ahead)}
+    for alike in filter(None, classes):
+        ahead.update(other for other in alike.jobs() if other.queue is not job.queue or job_key(other) < job_key(job))
+    return ahead
 
 
 def _nodes(session: Session, job: Job, task: Task | None, given: Details) -> Nodes | None:

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Literal
 
 from tephra_daemon.cache.features.short_gangs import ShortGangs
+from tephra_daemon.engine import Outcome
 from tephra_daemon.offline import OfflineRun
 from tephra_daemon.scheduler.framework.settings import Config
-from tephra_daemon.scheduler.session.queue_shares import queue_shares
+from tephra_daemon.scheduler.session.queue_shares import deserved_of
 from tephra_events.encoding.history import RecordedSession
 from tephra_events.errors import InputError
 from tephra_events.model.changes import Configure
@@ -59,21 +60,21 @@ class Simulation:
     def _decide(self) -> None:
         """As many sessions as the daemon would run at this moment, but for one that would find nothing to do."""
         cluster, engine, now_us = self.cluster, self.log.engine, self._start_us + self.cluster.clock.now_us
-        ran = False
+        last = None
         for _ in range(_MOST_SESSIONS_AT_ONCE):
             due_us = engine.next_session_us() if self._has_work() else None
             if not cluster.changes and (due_us is None or due_us > now_us):
                 break
-            self._run_session(now_us)
-            ran = True
-        if ran and cluster.usage.waiting:
-            cluster.usage.set_deserved(queue_shares(engine.survey()))
+            last = self._run_session(now_us)
+        if last and cluster.usage.waiting:
+            session = engine.survey() if engine.position.progressed else last.session
+            cluster.usage.set_deserved(deserved_of(session, cluster.usage.shared))
 
     def _has_work(self) -> bool:
         cluster = self.log.engine.cluster
         return bool(cluster.waiting or ShortGangs.of(cluster).disrupted or cluster.unsettled.lapsed)
 
-    def _run_session(self, now_us: int) -> None:
+    def _run_session(self, now_us: int) -> Outcome:
         changes = self.cluster.take_changes()
         if skipped := self.log.fold(changes, now_us):
             raise InputError(f"an object cannot be logged: {skipped[0].message}")
@@ -81,6 +82,7 @@ class Simulation:
         self.faults += [f"{fault.action} for {fault.job}: {fault.error!r}" for fault in outcome.faults]
         for decision in outcome.decisions:
             self.cluster.carry_out(decision)
+        return outcome
 
     def _is_stalled(self) -> bool:
         """Pods keep being moved, and long after the last arrival none finishes."""

@@ -1,11 +1,10 @@
 """Adding up, over virtual time, what the cluster has, holds and wastes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from tephra_daemon.scheduler.session.queue_shares import QueueShare
 from tephra_events.model.objects import Node
 from tephra_events.model.quantity import CPU
 
@@ -77,8 +76,8 @@ class UsageRecorder:
         self._replace(before, use.levels())
         self._held[queue] += step * requests.get(self.shared, 0)
 
-    def set_deserved(self, shares: Iterable[QueueShare]) -> None:
-        self._deserved = {s.queue: s.deserved[self.shared] for s in shares if self.shared in s.deserved}
+    def set_deserved(self, deserved: Mapping[str, float]) -> None:
+        self._deserved = deserved
 
     def advance(self, now_us: int) -> None:
         """Nothing has changed between the last call and this time."""

@@ -15,6 +15,7 @@ from tephra_daemon.cache.features.default_spread import DefaultSpread
 from tephra_daemon.cache.features.evictions import EvictionHistory
 from tephra_daemon.cache.features.restarts import Restarts
 from tephra_daemon.cache.fold.arrivals import add_pods
+from tephra_daemon.cache.fold.limits import within_limits
 from tephra_daemon.cache.fold.pods import delete_pod, drop_node_if_empty, implied_group, put_pod
 from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.jobs import drop_if_empty, priority_of, set_group
@@ -82,9 +83,9 @@ class Store:
         new = _completed(given, old, change_number, time_us)
         of_kind[key] = Stored(new, source)
         if old is None and self._arrivals is not None and isinstance(new, Pod) and new.phase != "Succeeded":
-            self._arrivals.append((key, new))
+            self._arrivals.append((key, within_limits(new)))
         elif new != old:
-            self._fold(new, old, present=True)
+            self._fold(within_limits(new), old, present=True)
 
     def delete(self, kind: str, key: str, uid: str = "") -> None:
         stored = self._stored.get(kind, {}).get(key)
@@ -177,11 +178,11 @@ def _set_group(cluster: Cluster, key: str, group: objects.PodGroup | None) -> No
 
 
 def _set_node(cluster: Cluster, name: str, spec: objects.Node | None) -> None:
-    node = cluster.node(name)
-    node.spec, node.allocatable = spec, clamped(spec.allocatable if spec else {})
+    node, allocatable = cluster.node(name), clamped(spec.allocatable if spec else {})
+    cluster.note_node_change(node, spec, allocatable)
+    node.spec, node.allocatable = spec, allocatable
     node.version += 1
     set_member(cluster.unready, node, not (spec and spec.ready))
-    cluster.drop_table()
     drop_node_if_empty(cluster, node)
 
 

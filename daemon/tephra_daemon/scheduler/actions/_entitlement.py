@@ -29,7 +29,7 @@ def quota_for(session: Session, preemptor: Preemptor, scope: Scope) -> list[Limi
     if not scope.preempt:
         refusal = exceeded(queue.name, own, queue.allocated, preemptor.request)
         return refusal or policy.reclaim_refusal(preemptor) or overused(session, queue) or shared
-    deserved = policy.entitlement(queue).deserved
+    deserved = policy.deserved(queue)
     share = {name: int(deserved[name]) for name in without_pods(preemptor.request) if name in deserved}
     own.append(Limit(Reason.QUEUE_DESERVED, share, hard=False))
     over = excess(own, queue.allocated, preemptor.request)

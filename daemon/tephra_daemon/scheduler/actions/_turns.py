@@ -53,7 +53,8 @@ class JobTurns:
     def _allocate(self, line: Line) -> bool:
         session, job = self._session, line.job
         if allocator := self._allocator(line.queue, job):
-            if session.searches.backs_off(job, for_victims=False):
+            if backoff := session.searches.backs_off(job, for_victims=False):
+                session.note_put_off(job, ACTION, backoff)
                 return False
             if len(line.job_class.template.shapes) >= _MANY_SHAPES and self._gives_way(line):
                 return False
@@ -75,7 +76,9 @@ class JobTurns:
         searches = self._session.searches
         others_are_new = len(self._new_classes) > (line.job_class in self._new_classes)
         gives_way = others_are_new and not (searches.continues or searches.backs_off(line.job, for_victims=True))
-        searches.deferred += gives_way
+        if gives_way:
+            searches.deferred += 1
+            self._session.note_put_off(line.job, ACTION, None)
         return gives_way
 
     def _allocator(self, queue: QueueState, job: Job) -> JobAllocator | None:

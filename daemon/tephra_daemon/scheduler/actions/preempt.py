@@ -46,7 +46,8 @@ class Evictor:
             return False
         session.earmarks.apply_for(job, may_borrow=False)
         hopeful = job.reserved or session.victim_supply().might_help(queue, session.policy.least_request(job, tasks))
-        if hopeful and (searches.backs_off(job, for_victims=True) or not searches.may_begin()):
+        if hopeful and ((backoff := searches.backs_off(job, for_victims=True)) or not searches.may_begin()):
+            session.note_put_off(job, scopes[0].action, backoff)
             return False
         if not hopeful or session.only_describes:
             self._describe(queue, job, scopes)

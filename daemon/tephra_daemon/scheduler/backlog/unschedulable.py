@@ -34,7 +34,7 @@ class ParkedClasses:
 
     def __init__(self, classes: JobClasses, policy: Policy) -> None:
         self._classes, self._policy = classes, policy
-        classes.on_removal = self._forget
+        classes.on_removal, classes.on_judged = self._forget, self.wake
         self._by_queue: dict[QueueState, _ParkedInQueue] = {}
         self._reserving: dict[QueueState, dict[JobClass, None]] = {}
         self._parked: dict[JobClass, bool] = {}

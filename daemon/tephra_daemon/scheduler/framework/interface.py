@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple, Protocol
 from tephra_daemon.cache.model import Job, QueueState, Task
 from tephra_daemon.cache.table import Floats, Mask
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
-from tephra_daemon.scheduler.framework.quota import Entitlement, Limit
+from tephra_daemon.scheduler.framework.quota import Deserved, Entitlement, Limit
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.decisions import Grounds
 
@@ -94,6 +94,10 @@ class QuotaPlugin(Protocol):
     def may_reclaim(self, preemptor: Preemptor) -> Wait | None:
         """Why the preemptor's queue may not reclaim for it."""
         return None
+
+    def deserved(self, queue: QueueState) -> Deserved:
+        """That part of `entitlement`."""
+        return self.entitlement(queue).deserved
 
     def entitlement(self, queue: QueueState) -> Entitlement:
         """The queue's figures, for reports and metrics."""

@@ -71,6 +71,8 @@ class JobClasses:
         self.active: dict[JobClass, None] = {}
         """Those that are not parked. Only these are looked at in every session."""
         self.on_removal: Callable[[JobClass], None] = lambda _: None
+        self.on_judged: Callable[[Iterable[JobClass]], object] = lambda _: None
+        """It hears of classes whose reason may have changed with their standing."""
         self.excluding: dict[Template, dict[JobClass, None]] = {}
         """The templates with pods that take no share, and their classes."""
         self.deadlines = [Deadlines() for _ in clocks]
@@ -93,10 +95,12 @@ class JobClasses:
         filed = self._filed.get(job)
         return filed.job_class.template.standing if filed else _PLAIN
 
-    def open(self, now_us: int, judge: Judge, *, judge_all: bool) -> None:
+    def open(self, now_us: int, judge: Judge, *, judge_all: bool, nodes_changed: bool) -> None:
         """Call it as a session opens. Until the next, each new template is judged when it appears."""
-        self._judge = judge
+        self._judge, changes = judge, self._cluster.node_changes
         self._unjudged |= dict.fromkeys(self._classes_of) if judge_all else self._volatile
+        if nodes_changed:
+            self._unjudged |= {template: None for template in self._classes_of if template.stands_until < changes}
         due = [job for deadlines in self.deadlines for job in deadlines.between(self._now_us, now_us)]
         self._now_us = now_us
         self.file_changes(due)
@@ -109,7 +113,9 @@ class JobClasses:
             unjudged, self._unjudged = self._unjudged, {}
             for template in unjudged:
                 classes = self._classes_of[template]
-                template.standing = self._judge(template, next(iter(classes)).first)
+                before, template.standing = template.standing, self._judge(template, next(iter(classes)).first)
+                if before != _PLAIN or template.standing != _PLAIN or not template.shapes:
+                    self.on_judged(classes)
                 if template.standing.excluded:
                     self.excluding[template] = classes
                 else:

@@ -24,7 +24,7 @@ from tephra_daemon.scheduler.framework.interface import (
     Vote,
 )
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, LeastRequest, Preemptor, Victim
-from tephra_daemon.scheduler.framework.quota import Entitlement, Limit, closed, exceeded
+from tephra_daemon.scheduler.framework.quota import Deserved, Entitlement, Limit, closed, exceeded
 from tephra_daemon.scheduler.framework.settings import Config
 from tephra_daemon.scheduler.hooks import Hook, implements
 from tephra_daemon.scheduler.placement.interface import FilterPlugin, ScorePlugin
@@ -278,6 +278,9 @@ class Policy:
         units = tasks[0].shape.amounts if all(task.shape is tasks[0].shape for task in tasks) else {}
         swaps = job.counts[BOUND] > 0 and len({self.cluster.task_priority(task.pod) for task in job.tasks}) > 1
         return LeastRequest(job.priority, job.gap(RESERVED) > 0, amounts, units, swaps and bool(self.preempting))
+
+    def deserved(self, queue: QueueState) -> Deserved:
+        return self._entitlers[0].deserved(queue) if self._entitlers else {}
 
     def entitlement(self, queue: QueueState) -> Entitlement:
         """By the first plugin that gives one, whatever its flags."""

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.cache.table import NodeTable
 from tephra_events.model.reasons import Details
 
 _BY_KEY = attrgetter("key")
@@ -39,8 +38,10 @@ class Template:
     def __init__(self, key: Hashable, job: Job) -> None:
         self.key = key
         self.standing = Standing()
-        self.reviewed_on: NodeTable | None = None
-        """The nodes on which its job's reservations were last found to meet its rules about its own pods."""
+        self.stands_until = 0
+        """Its standing holds for as long as `Cluster.node_changes` is at most this."""
+        self.reviewed_on: object = None
+        """The edition of the nodes on which its job's reservations last met its rules about its own pods."""
         self.shapes: dict[Shape, int] = {}
         """Those of a job's waiting pods, counted."""
         self.is_volatile = self.has_best_effort = False

@@ -27,6 +27,7 @@ from tephra_events.model.reasons import Details
 
 _STEPS = 2000
 _MOST_CLASSES = 1000
+_MOST_SHAPES_COUNTED = 16
 
 Verdict = tuple[Details, int | None]
 """Why a job never fits, and the position of the pod that this is about among its waiting pods, by name."""
@@ -42,6 +43,16 @@ class Feasibility:
         """Classes of jobs that a trial has placed, so that the next job of the class needs none."""
         self._empty: Placer | None = None
         self._verdicts: WeakKeyDictionary[object, tuple[Hashable, Verdict | None]] = WeakKeyDictionary()
+
+    def spare_nodes(self, job: Job) -> int:
+        """How many nodes could go, and each waiting task still have an empty one to itself. Negative if not known."""
+        tasks = [*job.pending, *job.reserved]
+        shapes = {task.shape: None for task in tasks}
+        if self._varies or job.sub_jobs or job.counts[BOUND] or len(shapes) > _MOST_SHAPES_COUNTED:
+            return -1
+        if any(task.pod.claims for task in tasks) or any(shape.pod_sets for shape in shapes):
+            return -1
+        return min(self._placer.view(shape).nodes_when_empty() for shape in shapes) - len(tasks)
 
     def obstacle(self, job: Job, need: Need, template: object) -> Verdict | None:
         """None unless it is certain that the waiting tasks cannot meet the need. There are enough of them.

@@ -23,7 +23,7 @@ _MAX_CELLS = 4_000_000  # nodes times views, or times pod counts: about 100 MB e
 
 
 class Placer:
-    """The source of each task's Fit. It lasts as long as the node table; its views outlive a session, its fits not."""
+    """The source of each task's Fit. It lasts until a node changes; its views outlive a session, its fits not."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class Placer:
         *,
         keep_views: bool = True,
     ) -> None:
-        self.cluster, self.table = cluster, cluster.table
+        self.cluster, self.table, self.edition = cluster, cluster.table, cluster.table.edition
         self._filters, self._scorers, self._keep_views = filters, scorers, keep_views
         self._limit = max(16, _MAX_CELLS // max(self.table.size, 1000))
         self._views: dict[Shape, ShapeView] = {}

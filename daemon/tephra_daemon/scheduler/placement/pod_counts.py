@@ -7,13 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.matching import ports_clash
 from tephra_daemon.cache.model import ALLOCATED, BOUND, INACTIVE, ON_NODE_NOW, NodeState, Status, Task
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex
 from tephra_daemon.cache.shapes import PodAffinityTerm, Shape
 from tephra_daemon.cache.storage import Mount
 from tephra_daemon.cache.table import Domains, Floats, Mask
-from tephra_events.model.constraints import HostPort
 from tephra_events.model.objects import PersistentVolumeClaim
 
 
@@ -87,7 +85,7 @@ class PodCountCache:
         self.cluster, self.table = cluster, cluster.table
         self._by_key: dict[Hashable, PodCounts] = {}
         self._sets = PodSetIndex()
-        self._ports: dict[int, list[HostPort]] = {}
+        self._clashes: dict[Shape, list[Shape]] = {}
         cluster.listener = None
 
     def __len__(self) -> int:
@@ -105,15 +103,14 @@ class PodCountCache:
             self._start(term, self._tasks_of(shape for shape in shapes if term in shape.affinity_terms))
         return self._by_key[term]
 
-    def of_port(self, port: HostPort) -> PodCounts:
-        """The pods whose ports clash with this one."""
-        if port not in self._by_key:
-            self._ports.setdefault(port.port, []).append(port)
-            shapes = [
-                s for s in self.cluster.shapes.by_port[port.port] if ports_clash([port], s.constraints.host_ports)
-            ]
-            self._start(port, self._tasks_of(shapes))
-        return self._by_key[port]
+    def of_ports(self, shape: Shape) -> PodCounts:
+        """The pods whose host ports clash with any of the shape's."""
+        if shape not in self._by_key:
+            clashing = self.cluster.shapes.clashing_with(shape)
+            for other in clashing:
+                self._clashes.setdefault(other, []).append(shape)
+            self._start(shape, self._tasks_of(clashing))
+        return self._by_key[shape]
 
     def terms_selecting(self, task_class: TaskClass) -> list[PodAffinityTerm]:
         """What other pods' constraints say about a pod of this class."""
@@ -135,9 +132,8 @@ class PodCountCache:
         self.cluster.listener = self._follow
 
     def _follow(self, task: Task, node: NodeState, old: Status, new: Status) -> None:
-        own_ports = task.shape.constraints.host_ports
         keys: list[Hashable] = [*task.shape.affinity_terms, *self._sets.containing(task.pod, self.cluster.namespaces)]
-        keys += [port for own in own_ports for port in self._ports.get(own.port, ()) if ports_clash([port], [own])]
+        keys += self._clashes.get(task.shape, ())
         for key in dict.fromkeys(keys):
             if pod_counts := self._by_key.get(key):
                 for status, step in ((old, -1), (new, 1)):

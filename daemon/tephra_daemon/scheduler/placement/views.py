@@ -1,6 +1,7 @@
 """What the nodes look like to one shape: where it has capacity, and how each node scores."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,6 @@ class ShapeView:
         self._version = _NEVER
         self._total_slots: dict[bool, tuple[int, int]] = {}
         self._later_slots: tuple[int, Floats] = _NEVER, self._now
-        self._slots_when_empty: int | None = None
 
     def scores(self, now: bool) -> Floats:
         """Each node's score, or NO_FIT. The caller must not change the array."""
@@ -100,9 +100,16 @@ class ShapeView:
         return slots
 
     def slots_when_empty(self) -> int:
-        if self._slots_when_empty is None:
-            self._slots_when_empty = int(self.empty_slots().sum())
-        return self._slots_when_empty
+        return self._when_empty[0]
+
+    def nodes_when_empty(self) -> int:
+        """How many nodes would hold a pod of the shape, with no others."""
+        return self._when_empty[1]
+
+    @cached_property
+    def _when_empty(self) -> tuple[int, int]:
+        slots = self.empty_slots()
+        return int(slots.sum()), int(np.count_nonzero(slots))
 
     def empty_slots(self) -> Floats:
         """How many pods of the shape each node would hold with no others."""

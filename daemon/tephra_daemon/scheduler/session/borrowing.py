@@ -25,7 +25,7 @@ def _lender_waits(session: Session, queue: QueueState, resources: Collection[str
     """Whether another queue asks for more of one of these, and holds less than it deserves."""
     for other in session.cluster.queues.values():
         if other.spec and other is not queue:
-            deserved, requested = session.policy.entitlement(other).deserved, session.demand.requested(other)
+            deserved, requested = session.policy.deserved(other), session.demand.requested(other)
             if any(other.allocated[name] < min(deserved.get(name, 0), requested[name]) for name in resources):
                 return True
     return False

@@ -194,6 +194,11 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
     Reason.NO_VICTIMS: lambda d: f"no pod may be evicted for it{f': {_victims(d)}' if d.limit else _protected(d)}",
     Reason.NOT_ENOUGH_VICTIMS: lambda d: f"the pods that may be evicted are not enough: {_victims(d)}",
     Reason.SEARCH_BUDGET_SPENT: lambda d: f"the search for a placement used up its budget: {_victims(d)}",
+    Reason.SEARCH_DEFERRED: lambda d: (
+        f"its last search was costly and failed; the next comes after {_until(d)}, once others have had theirs"
+        if d.until_us
+        else "the session had no steps left for its search, which is deferred to the next"
+    ),
     Reason.CIRCLING: lambda d: "it keeps losing the room that is freed for it; it evicts again once demand changes",
     Reason.WOULD_BE_RECLAIMED: lambda d: (
         f"it would run beyond the deserved of queue {d.subject}, while another queue waits for its own"

@@ -24,6 +24,14 @@ def queue_shares(session: Session) -> list[QueueShare]:
     return [_share_of(session, queue) for _, queue in sorted(session.cluster.queues.items()) if queue.spec]
 
 
+def deserved_of(session: Session, resource: str) -> dict[str, float]:
+    """By name, for the queues that deserve some of it."""
+    deserved = (
+        (name, session.policy.deserved(queue)) for name, queue in sorted(session.cluster.queues.items()) if queue.spec
+    )
+    return {name: float(amounts[resource]) for name, amounts in deserved if resource in amounts}
+
+
 def _share_of(session: Session, queue: QueueState) -> QueueShare:
     allocated, deserved, share = session.policy.entitlement(queue)
     as_floats = {name: float(deserved[name]) for name in sorted(deserved)}

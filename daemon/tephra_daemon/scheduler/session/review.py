@@ -49,7 +49,7 @@ def _stands(session: Session, job: Job) -> bool:
             return False
         fits[fit] = None
     # Rules that count only its own pods were met at the last review, if neither the job nor a node has changed since.
-    reviewed = job_class.template.reviewed_on is session.placer.table
+    reviewed = job_class.template.reviewed_on is session.placer.edition
     return not any(fit.rules for fit in fits) or (reviewed and _counts_only_own(job, fits))
 
 
@@ -69,7 +69,7 @@ def _review_job(session: Session, job: Job, changed: bool) -> bool:
         if missing_objects(job) is None and not session.classes.standing(job).never_fits:
             put_back(session, job, reservations, hard_only=True)
         if job_class := session.classes.of(job):
-            job_class.template.reviewed_on = session.placer.table if _is_alone(session, job, reservations) else None
+            job_class.template.reviewed_on = session.placer.edition if _is_alone(session, job, reservations) else None
     return statement.commit()
 
 

@@ -25,6 +25,7 @@ from tephra_daemon.scheduler.victims.index import VictimIndex
 from tephra_daemon.scheduler.victims.pool import VictimPool
 from tephra_daemon.scheduler.victims.supply import VictimSupply
 from tephra_daemon.scheduler.waits import Wait
+from tephra_events.model.decisions import SearchBackoff
 from tephra_events.model.reasons import Details, Reason
 from tephra_events.model.times import MINUTE_US
 
@@ -177,6 +178,12 @@ class Session:
         if self.last_discard(job, action) != wait.reason:
             self._discards[job, action] = wait.reason
             self.recorder.discard(job, action, wait, undone)
+
+    def note_put_off(self, job: Job, action: str, backoff: SearchBackoff | None) -> None:
+        """The log tells of it in SessionClosed, so only a caller who asks about the job gets a Discard."""
+        if self.explains(job) and not self.is_lookahead:
+            wait = Wait(Reason.SEARCH_DEFERRED, Details(until_us=backoff.until_us if backoff else None))
+            self.recorder.discard(job, action, wait, NOTHING_STAGED)
 
     def attempt(self, job: Job, action: str, run: Callable[[], bool]) -> bool:
         """Run one job's attempt so that a bug in it stops no other job (law 13)."""

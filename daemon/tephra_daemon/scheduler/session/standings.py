@@ -1,5 +1,6 @@
 """What holds for a job however much capacity is free: whether it is blocked, and whether it could ever fit."""
 
+import sys
 from collections import Counter
 
 from tephra_daemon.cache.model import PENDING, RESERVED, Job
@@ -23,6 +24,7 @@ class Standings:
 
     def __call__(self, template: Template, job: Job) -> Standing:
         policy, now_us = self._policy, self._now_us
+        template.stands_until = -1
         excluded = cannot_start(job, policy, now_us)
         never_fits = (
             None if excluded is not None and unsupported(job, policy, now_us) else self._obstacle(template, job)
@@ -37,12 +39,15 @@ class Standings:
 
     def _obstacle(self, template: Template, job: Job) -> Obstacle | None:
         """A job is judged by its pods once it has enough of them, and until then by its minResources."""
-        if job.group is None or missing_objects(job):
-            return None
         gap = self._policy.bind_gap(job)
-        if (job.ready_count and not gap) or (job.reserved and not job.gap(RESERVED)):
+        is_placed = (job.ready_count and not gap) or (job.reserved and not job.gap(RESERVED))
+        if job.group is None or missing_objects(job) or is_placed:
+            template.stands_until = sys.maxsize
             return None
         if (job.pending or job.reserved) and not (gap and job.gap(RESERVED, PENDING)):
+            if (spare_nodes := self._feasibility.spare_nodes(job)) >= 0:
+                template.stands_until = self._policy.cluster.node_changes + spare_nodes
+                return None
             verdict = self._feasibility.obstacle(job, self._policy.need(job, gap), template)
             return verdict and Obstacle(*verdict)
         wanted = without_pods(job.group.min_resources or {})

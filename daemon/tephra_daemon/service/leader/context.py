@@ -1,11 +1,12 @@
 """What the parts of a running daemon share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.service.leader.config_watch import ConfigWatch
 from tephra_daemon.service.leader.retention import Retention, RetentionWorker
 from tephra_daemon.service.metrics import Metrics
+from tephra_daemon.service.process.interruption import Interruption
 from tephra_daemon.service.process.runtime import Runtime
 from tephra_events.model.checkpoint import Position
 from tephra_events.redis_log.streams import Log
@@ -33,6 +34,7 @@ class Context:
     metrics: Metrics
     retention_worker: RetentionWorker
     stopping: bool = False
+    interruption: Interruption = field(default_factory=Interruption)
     heartbeat_s: float = 0.0
     """When the main loop last ran, for the liveness probe."""
     _metrics_at: Position | None = None

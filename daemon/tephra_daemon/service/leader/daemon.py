@@ -21,6 +21,7 @@ from tephra_daemon.service.log.recovery import EngineReplica, Loss, sequenced_so
 from tephra_daemon.service.log.server import ServerInfo, inspect_server
 from tephra_daemon.service.log.writer import Writer
 from tephra_daemon.service.metrics import Metrics
+from tephra_daemon.service.process.interruption import Interrupted
 from tephra_daemon.service.process.runtime import Runtime
 from tephra_events.errors import BrokenChainError, GapError, LogError, MalformedEntryError, UnreachableError
 from tephra_events.model.changes import SyncRequested
@@ -61,8 +62,12 @@ class Daemon:
         return self._context.retention_worker.writer is not None
 
     def stop(self) -> None:
-        """Safe in a signal handler. A session that has begun is still committed."""
+        """Safe in a signal handler. A session that has begun is still committed, unless it is interrupted."""
         self._context.stopping = True
+
+    def interrupt(self) -> None:
+        """For a signal handler, after `stop`: give up the session in hand. The next leader decides it again."""
+        self._context.interruption.interrupt()
 
     def run(self, revive_redis: Callable[[], None] = lambda: None) -> None:
         """Raises UnreachableError only if Redis is out of reach from the start. Later it retries for ever."""
@@ -72,6 +77,8 @@ class Daemon:
             began_s = self._context.heartbeat_s = self._runtime.monotonic()
             try:
                 self._serve_one_term()
+            except Interrupted:
+                logger.warning("takeover given up, in order to stop")
             except (UnreachableError, FencedError) as error:
                 # A commit whose reply was lost may or may not be in the log. Only the log can say.
                 self.metrics.redis_up.set(isinstance(error, FencedError))
@@ -114,6 +121,7 @@ class Daemon:
             self.ready, self._context.retention_worker.writer = False, None
             self.metrics.leader.set(0)
             self.metrics.held.set(0)
+            self.metrics.observe_deferred(0)
             if not (self._context.stopping and isinstance(sys.exception(), UnreachableError)):  # it would only wait
                 self._release(lease)
 
@@ -151,7 +159,10 @@ class Daemon:
         logger.info(
             "leading", cluster=log.cluster, epoch=lease.epoch, session=engine.position.session, log_id=term.log_id
         )
-        leader.serve(term.log_id)
+        try:
+            leader.serve(term.log_id)
+        except Interrupted:
+            logger.warning("session given up, in order to stop", session=engine.position.session + 1)
         writer.store_term(replace(term, file=context.config.digest, stopped=True))
 
     def _take_over(self, log: Log, server: ServerInfo, lease: Lease, engine: Engine) -> tuple[Leader, takeover.Term]:

@@ -104,7 +104,9 @@ class Leader:
         before = self._engine.change_count
         if self._oldest_change_us is None:
             self._oldest_change_us = page[0].time_us
-        for skipped in self._engine.fold_all(wanted):
+        with self._context.interruption.allowed():
+            skipped_changes = self._engine.fold_all(wanted)
+        for skipped in skipped_changes:
             logger.warning("change skipped", id=skipped.id, reason=skipped.message)
         self._replica.count(page[: self._engine.change_count - before])
 
@@ -132,7 +134,8 @@ class Leader:
         if due_us is None or due_us > max(now_us := self._log.now_us(), engine.position.time_us):
             return
         began_s = clock()
-        outcome = engine.run_session(now_us, log_id, self._lease.epoch)
+        with self._context.interruption.allowed():
+            outcome = engine.run_session(now_us, log_id, self._lease.epoch)
         took_s = clock() - began_s
         self._committer.commit(outcome.entries, outcome.closed)
         self._replica.acknowledge(outcome.entries)

@@ -89,11 +89,9 @@ class Predicates(Plugin, FilterPlugin):
             yield NodeRule("Taints", np.equal(masks.untolerated_counts(rules, table, masks.repels), 0))
 
     def inter_pod_rules(self, task_class: TaskClass, count_cache: PodCountCache) -> Iterator[InterPodRule]:
-        if self._ports:
-            for port in task_class.shape.constraints.host_ports:
-                yield AntiAffinityRule(
-                    "HostPorts", count_cache.of_port(port), count_cache.table.domains(None), counts_itself=True
-                )
+        if self._ports and task_class.shape.ports:
+            clashing, nodes = count_cache.of_ports(task_class.shape), count_cache.table.domains(None)
+            yield AntiAffinityRule("HostPorts", clashing, nodes, counts_itself=True)
         if self._pods:
             yield from _pod_affinity_rules(task_class, count_cache)
         if self._spread:
@@ -129,7 +127,7 @@ class Predicates(Plugin, FilterPlugin):
         yield from (("VolumeNodeAffinity", terms) for terms in shape.storage.affinities)
 
     def _clash(self, task: Task, other: Task, node: Node) -> str | None:
-        if self._ports and ports_clash(task.shape.constraints.host_ports, other.shape.constraints.host_ports):
+        if self._ports and ports_clash(task.shape.ports, other.shape.ports):
             return "HostPorts"
         for first, second in ((task, other), (other, task)) if self._pods else ():
             for pods, key, weight in first.shape.affinity_terms:

@@ -1,0 +1,176 @@
+"""A full cluster with a backlog, with preempt and reclaim on: `python -m tests.benchmarks.contended [NAME ...]`.
+
+`sessions` times each workload until nothing more is decided, and `growth` does so with ten times the backlog, the
+nodes, the preemptors and the gang's size. `latency` times a small job on a real daemon while other jobs end.
+"""
+
+import gc
+import statistics
+import sys
+import time
+from contextlib import ExitStack
+from itertools import count
+from random import Random
+from typing import NamedTuple
+
+from tephra_daemon.offline import OfflineRun
+from tephra_events import Configure, Delete, Reserve, decode_decision
+from tests.benchmarks.rig import Rig, puts
+from tests.support import build
+from tests.support.world import START_US
+
+EVICTING = "enqueue, allocate, preempt, reclaim, backfill"
+QUEUES = 20
+SIZES = ((1, 1), (1, 1), (1, 1), (1, 2), (2, 2), (1, 4), (1, 8), (2, 8), (4, 8))
+"""Pods, and GPUs for each."""
+PRIORITIES = (1, 5, 5, 5, 5, 5, 5, 9)
+
+
+def gpus(each):
+    return {"cpu": 8 * each, "memory": f"{64 * each}Gi", "gpu": each}
+
+
+class Workload(NamedTuple):
+    """Every GPU is taken, by the first `holders` of the queues."""
+
+    nodes: int = 1000
+    waiting: int = 3000
+    """Jobs of any queue and priority."""
+    preemptors: int = 0
+    """Jobs of the queues that hold nothing."""
+    gang: int = 0
+    """The pods of one urgent gang that is spread over three zones."""
+    holders: int = QUEUES
+    queues: str = "proportion"
+    actions: str = EVICTING
+    podless: bool = False
+    """Whether waiting jobs are PodGroups with minResources, whose pods are yet to be made."""
+
+    def config(self):
+        reserve = [{"name": "reserve", "arguments": {"after": "1s"}}]
+        return build.helm(self.actions, self.queues) | {"configurations": reserve}
+
+    def objects(self):
+        draw, share = Random(1), build.amounts(**gpus(8 * self.nodes // QUEUES))
+        yield from (build.node(f"n{i:05}", cpu=96, memory="768Gi", gpu=8, zone=f"z{i % 3}") for i in range(self.nodes))
+        yield from (build.queue(f"q{i}", deserved=share) for i in range(QUEUES))
+        yield from map(build.priority_class, set(PRIORITIES))
+        yield from self._running(draw)
+        for i in range(self.waiting):
+            yield from self._waiting(f"w{i}", draw, draw.randrange(QUEUES))
+        for i in range(self.preemptors):
+            yield from self._waiting(f"p{i}", draw, draw.randrange(self.holders, QUEUES))
+        if self.gang:
+            yield from build.job("big", self.gang, queue="q0", priority=9, constraints=build.spread("big"), **gpus(1))
+
+    def _waiting(self, name, draw, queue):
+        pods, each = draw.choice(SIZES)
+        terms = {"queue": f"q{queue}", "priority": draw.choice(PRIORITIES)}
+        if self.podless:
+            return [build.group(name, pods, min_resources=build.amounts(**gpus(pods * each)), **terms)]
+        return build.job(name, pods, **terms, **gpus(each))
+
+    def _running(self, draw):
+        taken, names = 0, count()
+        while taken < 8 * self.nodes:
+            pods, each = draw.choice(SIZES)
+            if taken % min(8, pods * each) == 0 and taken + pods * each <= 8 * self.nodes:
+                places = [f"n{(taken + each * pod) // 8:05}" for pod in range(pods)]
+                queue = draw.randrange(self.holders + self.holders // 4) % self.holders  # a quarter hold twice as much
+                priority = 1 if self.gang else draw.choice(PRIORITIES)
+                yield from build.job(
+                    f"r{next(names)}", pods, on=places, queue=f"q{queue}", priority=priority, **gpus(each)
+                )
+                taken += pods * each
+
+
+BACKLOG = Workload()
+RECLAIM = Workload(waiting=0, preemptors=500, holders=10)
+GANG = Workload(waiting=0, gang=4000, holders=1)
+SESSIONS = {"backlog": BACKLOG, "capacity": BACKLOG._replace(queues="capacity"), "reclaim": RECLAIM, "gang": GANG}
+FEW_PREEMPTORS = RECLAIM._replace(nodes=2000, preemptors=100)
+GROWTH = {
+    "backlog": (BACKLOG, BACKLOG._replace(waiting=30_000)),
+    "nodes": (RECLAIM, RECLAIM._replace(nodes=10_000)),
+    "preemptors": (FEW_PREEMPTORS, FEW_PREEMPTORS._replace(preemptors=1000)),
+    "gang size": (GANG._replace(gang=400), GANG),
+}
+LATENCY = {
+    "proportion": BACKLOG,
+    "capacity": SESSIONS["capacity"],
+    "reserve": SESSIONS["capacity"]._replace(actions=f"{EVICTING}, reserve"),
+    "not admitted": BACKLOG._replace(podless=True),
+    "30,000 jobs": BACKLOG._replace(waiting=30_000),
+}
+
+
+def until_quiet(workload):
+    """The CPU seconds of each session, and the pods for which capacity was reserved."""
+    run, seconds, reserved = OfflineRun(), [], 0
+    run.fold([Configure(source="bench", config=workload.config()), *puts(workload.objects())], START_US)
+    gc.collect()
+    gc.freeze()
+    while not seconds or run.engine.position.progressed:
+        started = time.process_time()
+        outcome = run.run_session(START_US)
+        seconds.append(time.process_time() - started)
+        assert not outcome.faults
+        reserved += sum(isinstance(decision, Reserve) for decision in outcome.decisions)
+    gc.unfreeze()
+    return seconds, reserved
+
+
+def sessions():
+    for name, workload in SESSIONS.items():
+        seconds, reserved = until_quiet(workload)
+        print(
+            f"{name:12} {sum(seconds):5.2f} s in {len(seconds)} sessions, the longest {max(seconds):.2f} s; {reserved} reserved"
+        )
+
+
+def growth():
+    for name, pair in GROWTH.items():
+        (small, few), (large, many) = map(until_quiet, pair)
+        print(
+            f"{name:12} {sum(small):5.2f} s to {sum(large):5.2f} s = {sum(large) / sum(small):4.1f}x; {few} to {many} reserved"
+        )
+
+
+def wait_for_bind(rig, read, pod):
+    """Returns the last id read. Meanwhile evicted pods go at once."""
+    while True:
+        page = rig.log.read("decisions", read, wait_ms=1000)
+        read = page[-1].id if page else read
+        moves = [decode_decision(entry) for entry in page if entry.type in (b"Bind", b"Evict")]
+        rig.send(Delete(source="bench", kind="Pod", key=move.pod) for move in moves if hasattr(move, "cause"))
+        if any(move.pod == pod for move in moves):
+            return read
+
+
+def latency(probes=200, every_s=0.1):
+    for name, workload in LATENCY.items():
+        with ExitStack() as stack:
+            rig, objects, read, took = Rig(stack), list(workload.objects()), "0-0", []
+            ending = [found for found in objects if found.kind == "Pod" and found.node and found.name.endswith("-0")]
+            rig.send([Configure(source="bench", config=workload.config()), *puts([*objects, build.queue("small")])])
+            rig.start()
+            for number in range(probes + 1):
+                pod, began = build.pod(f"small{number}", "", queue="small", cpu="100m"), time.perf_counter()
+                rig.send(puts([pod]))
+                read = wait_for_bind(rig, read, pod.key)
+                took.append(1000 * (time.perf_counter() - began))
+                job = ending.pop().group
+                gone = [pod, *(found for found in objects if job in (found.name, getattr(found, "group", None)))]
+                rig.send(Delete(source="bench", kind=found.kind, key=found.key) for found in gone)
+                time.sleep(every_s)
+            cuts = statistics.quantiles(took[1:], n=100)
+            print(f"{name:12} first {took[0] / 1000:.1f} s, then median {cuts[49]:.0f} ms and p99 {cuts[98]:.0f} ms")
+
+
+if __name__ == "__main__":
+    gc.set_threshold(200_000, 20, 50)  # as the command does
+    sys.stdout.reconfigure(line_buffering=True)
+    for benchmark in (sessions, growth, latency):
+        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            print(f"\n{benchmark.__name__}")
+            benchmark()
