@@ -123,17 +123,13 @@ def until_quiet(workload):
 def sessions():
     for name, workload in SESSIONS.items():
         seconds, reserved = until_quiet(workload)
-        print(
-            f"{name:12} {sum(seconds):5.2f} s in {len(seconds)} sessions, the longest {max(seconds):.2f} s; {reserved} reserved"
-        )
+        print(f"{name:12} {sum(seconds):5.2f} s, {reserved} reserved; longest of {len(seconds)}: {max(seconds):.2f} s")
 
 
 def growth():
     for name, pair in GROWTH.items():
         (small, few), (large, many) = map(until_quiet, pair)
-        print(
-            f"{name:12} {sum(small):5.2f} s to {sum(large):5.2f} s = {sum(large) / sum(small):4.1f}x; {few} to {many} reserved"
-        )
+        print(f"{name:12} {sum(small):5.2f} s, then {sum(large) / sum(small):4.1f}x that; {few} to {many} reserved")
 
 
 def wait_for_bind(rig, read, pod):

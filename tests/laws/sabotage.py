@@ -53,8 +53,8 @@ FAULTS = [
         "3_no",
         "a limit may be passed by one request",
         "scheduler/framework/quota.py",
-        "used[name] + amount > most",
-        "used[name] > most",
+        "used + amount > most",
+        "used > most",
     ),
     Fault(
         "4_evictions",
@@ -212,8 +212,8 @@ FAULTS = [
         "10_no_job",
         "a queue's own victims are overlooked",
         "scheduler/victims/supply.py",
-        "if policy.preempting else ()",
-        "if False else ()",
+        "if not self._policy.preempting:",
+        "if True:",
     ),
     Fault(
         "11_every",

@@ -21,7 +21,8 @@ class Journal(Generic[_Item]):
         """Each item once. None if the reader is new or too far behind, and has to look at everything."""
         if version is None or version < self._dropped:
             return None
-        return list(dict.fromkeys(self._items[version - self._dropped :]))
+        later = self._items[version - self._dropped :]
+        return list(dict.fromkeys(later)) if len(later) > 1 else later
 
     def trim(self, kept: int) -> None:
         if (surplus := len(self._items) - kept) > kept:

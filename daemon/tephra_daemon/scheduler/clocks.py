@@ -1,7 +1,6 @@
 """The times at which a waiting job comes to be treated differently, and for which of them a session is due."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.admissions import Admissions
@@ -17,8 +16,12 @@ class JobClocks:
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
         timed_out, limits = Admissions.of(cluster).deadline_us, policy.config.earmark_limits
         starvation = starvation_clocks(cluster, limits) if policy.earmarks_capacity else []
+
+        def timed_out_podless(job: Job) -> int | None:
+            return None if job.tasks else timed_out(job)
+
         timers: list[Clock] = [
-            partial(_if_podless, timed_out),
+            timed_out_podless,
             *(p.deadline_us for p in policy.deadline_setters),
             *starvation[:1],
         ]
@@ -30,7 +33,3 @@ class JobClocks:
         classes.file_changes()
         unadmitted = any(job_class.state.phase == "Pending" for job_class in classes.active)
         return filter(None, (one.next_after(after_us) for one in classes.deadlines[: self._timer_count + unadmitted]))
-
-
-def _if_podless(clock: Clock, job: Job) -> int | None:
-    return None if job.tasks else clock(job)

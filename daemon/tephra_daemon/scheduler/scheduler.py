@@ -58,6 +58,7 @@ class Scheduler:
     def __init__(self, cluster: Cluster, config: Config, *, shortcuts: bool = True) -> None:
         self.config = config
         self._cluster, self._policy, self._shortcuts = cluster, Policy(config), shortcuts
+        self._steps = steps_of(config.actions)
         self._clocks = JobClocks(cluster, self._policy)
         self._backlog: tuple[JobClasses, ParkedClasses] | None = None
         self._cached: tuple[SessionCaches, Feasibility] | None = None
@@ -109,7 +110,7 @@ class Scheduler:
         if not session.cluster.settings.pause:
             if self._policy.earmarks_capacity:
                 earmark_capacity(session)
-            for step in steps_of(self.config.actions):
+            for step in self._steps:
                 step(session)
             short_gangs.evict_overdue(session)
         return session

@@ -41,6 +41,7 @@ def _decoders(union: Any) -> dict[bytes, msgspec.msgpack.Decoder[Any]]:
 
 _CHANGES: dict[bytes, msgspec.msgpack.Decoder[Change]] = _decoders(Change)
 _DECISIONS: dict[bytes, msgspec.msgpack.Decoder[Decision]] = _decoders(Decision)
+_TYPES = {kind: kind.__name__.encode() for kind in get_args(Decision)}
 
 
 def encode(event: Change | Decision, entry_id: str = "*") -> Entry:
@@ -50,7 +51,7 @@ def encode(event: Change | Decision, entry_id: str = "*") -> Entry:
 
 def encode_decision(decision: Decision) -> Entry:
     """A decision's stream id is its session and index, so it cannot be appended twice."""
-    return encode(decision, f"{decision.session}-{decision.index}")
+    return Entry(f"{decision.session}-{decision.index}", _VERSION, _TYPES[type(decision)], _encoder.encode(decision))
 
 
 def decode_change(entry: Entry) -> Change:

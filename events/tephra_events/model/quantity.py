@@ -45,6 +45,7 @@ def parse_quantity(resource: str, text: str) -> int:
     return to_units(resource, parse_milli(text))
 
 
+@lru_cache(maxsize=1024)
 def format_quantity(resource: str, amount: int) -> str:
     """For reading: bytes are rounded to two decimals."""
     if resource == CPU:

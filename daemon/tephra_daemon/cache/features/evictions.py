@@ -37,9 +37,10 @@ class EvictionHistory(Feature):
         """How often the job has won capacity by eviction and lost it again."""
         return self._preemptors[job].lost if job in self._preemptors else 0
 
-    def losers(self, times: int) -> list[str]:
+    def losers(self, times: int) -> list[Job]:
         """The jobs that have done so at least this often."""
-        return [job for job, past in self._preemptors.items() if past.lost >= times]
+        jobs = self.cluster.jobs
+        return [jobs[key] for key, past in self._preemptors.items() if past.lost >= times and key in jobs]
 
     def fold(self, decision: Evict | Release) -> None:
         if isinstance(decision, Evict):

@@ -7,7 +7,7 @@ from tephra_daemon.cache.model import PENDING, RESERVED, Job, NodeState, QueueSt
 from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.packing.search import all_alike
 from tephra_daemon.scheduler.session.minimums import capped, stage_minimum, sure_obstacle
-from tephra_daemon.scheduler.session.recorder import RolledBack
+from tephra_daemon.scheduler.session.recorder import NOTHING_STAGED, RolledBack
 from tephra_daemon.scheduler.session.reservations import Outranking, outranked_by
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.session.statement import Statement
@@ -54,6 +54,8 @@ class JobAllocator:
                 failure = None
         if failure:
             statement.discard(*failure)
+            if len(job.shapes) > _FEW_SHAPES:
+                session.searches.counter.steps += _STEPS_PER_SHAPE * len(job.shapes)
             session.searches.note_failure(job, steps, for_victims=False)
             return False
         return statement.commit() and not session.policy.bind_gap(job) and self._has_more()
@@ -68,12 +70,22 @@ class JobAllocator:
             self._next += 1
         return self._next < len(self._tasks) or self._obstacle is not None
 
+    def _is_no_news(self, reason: Reason) -> bool:
+        return not self._session.needs_numbers(self._job, self._action, reason)
+
     def _bound(self) -> Wait | None:
         return sure_obstacle(self._session, self._queue, self._job, self._pending())
 
     def _stage(self, statement: Statement) -> Failure | None:
         """Stage the turn's placements. On failure nothing of them stays staged."""
         session, job = self._session, self._job
+        if (
+            (job.reason or session.is_lookahead)
+            and not self._next
+            and (bound := self._bound())
+            and self._is_no_news(bound.reason)
+        ):
+            return Failure(bound, NOTHING_STAGED)
         start, gap = session.staging.mark(), session.policy.bind_gap(job)
         stop = None if self._tasks[0].shape.best_effort else capped(session, self._queue)
         placed = [] if stop else self._place_in_order(gap)
@@ -81,8 +93,6 @@ class JobAllocator:
             return None
         undone = statement.staged()
         session.staging.rollback(start)
-        if len(job.shapes) > _FEW_SHAPES:
-            session.searches.counter.steps += _STEPS_PER_SHAPE * len(job.shapes)
         wait = stop or self._obstacle
         sure = self._bound()
         if gap and not (sure or stop):

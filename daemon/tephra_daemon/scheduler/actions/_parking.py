@@ -47,6 +47,9 @@ class Parking:
                 self._woken.setdefault(job_class.queue, []).append(job_class)
         return lines_of(self._woken.pop(queue), {}) if queue in self._woken else []
 
+    def all_woken(self) -> list[Line]:
+        return [line for queue in self.queues() for line in self.woken(queue)]
+
     def queues(self) -> dict[QueueState, None]:
         """Those that may have classes to wake."""
         return dict.fromkeys(filter(None, (*self._woken, *self._parked.queues())))

@@ -31,7 +31,9 @@ def allocate(session: Session) -> None:
         session.attempt(job, ACTION, partial(reserve_through_backoff, session, job, ACTION))
     lines = active_lines(session, is_candidate)
     _discard_infeasible(session)
-    _Pass(session, lines).run(short)
+    parking = Parking(session)
+    if lines := lines + parking.all_woken():
+        _Pass(session, lines, parking).run(short)
 
 
 def is_candidate(job_class: JobClass) -> bool:
@@ -43,6 +45,8 @@ def is_candidate(job_class: JobClass) -> bool:
 
 def _discard_infeasible(session: Session) -> None:
     """Each action records a Discard for a job that can never fit (law 9)."""
+    if not session.classes.excluding:
+        return
     actions, jobs = [action for action in dict.fromkeys(session.actions) if action in PLACING_ACTIONS], list[Job]()
     for template, classes in session.classes.excluding.items():
         for alike in classes if template.standing.never_fits and not session.is_lookahead else ():
@@ -57,9 +61,9 @@ def _discard_infeasible(session: Session) -> None:
 class _Pass:
     """The turns of all lines. One that is skipped at first is asked again with the borrowers."""
 
-    def __init__(self, session: Session, lines: list[Line]) -> None:
+    def __init__(self, session: Session, lines: list[Line], parking: Parking) -> None:
         self._session, self._lines = session, lines
-        self._jobs, self._parking = JobTurns(session, lines), Parking(session)
+        self._jobs, self._parking = JobTurns(session, lines), parking
         self._skipped: list[Line] = []
         self._has_borrowers: set[QueueState] = set()
         self._described: set[Line] = set()
@@ -119,7 +123,7 @@ class _Pass:
     def _review(self) -> None:
         """In the final state, tell the skipped jobs whose reason has changed, and park those that are as they were."""
         session, parking = self._session, self._parking
-        lines = self._skipped + [line for queue in parking.queues() for line in parking.woken(queue)]
+        lines = self._skipped + parking.all_woken()
         for line in sorted(lines, key=lambda line: line.job.key):
             if stuck := parking.verdict(line):
                 told = session.waits[line.job].reason if line.job in session.waits else line.job.reason

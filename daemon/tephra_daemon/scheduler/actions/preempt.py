@@ -6,7 +6,6 @@ A job gets one statement for its minimum, and then one for each further pod.
 from functools import partial
 from itertools import islice
 
-from tephra_daemon.cache.features.evictions import EvictionHistory
 from tephra_daemon.cache.model import RESERVED, Job, QueueState, Task
 from tephra_daemon.scheduler.actions._entitlement import quota_for, scopes_of
 from tephra_daemon.scheduler.actions._failed_search import FailedSearch
@@ -16,7 +15,7 @@ from tephra_daemon.scheduler.placement.selections import selections
 from tephra_daemon.scheduler.session.borrowing import borrows_from_waiting
 from tephra_daemon.scheduler.session.recorder import NOTHING_STAGED, EvictionReason, RolledBack
 from tephra_daemon.scheduler.session.reservations import Outranking, outranked_by
-from tephra_daemon.scheduler.session.session import MOST_PREEMPTIONS_LOST, Session
+from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.session.statement import Statement
 from tephra_daemon.scheduler.topology.domains import terms_of
 from tephra_daemon.scheduler.victims.domain_search import DomainSearch
@@ -91,7 +90,7 @@ class _Attempt:
             return False
         if session.waits_for_fifo(self._job, statement.action):
             return False
-        if EvictionHistory.of(session.cluster).preemptions_lost(self._job.key) >= MOST_PREEMPTIONS_LOST:
+        if self._job in session.circling:
             statement.discard(Wait(Reason.CIRCLING))
             return False
         outranking = Outranking(statement, outranked_by(session, self._job))

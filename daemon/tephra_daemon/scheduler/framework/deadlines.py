@@ -21,6 +21,8 @@ class Deadlines:
 
     def between(self, one_us: int, other_us: int) -> list[Job]:
         """The jobs whose time has come at one of these moments and not at the other."""
+        if not self._entries:
+            return []
         start, end = sorted(bisect_left(self._entries, (time_us, math.inf)) for time_us in (one_us, other_us))
         return [job for _, _, job in self._entries[start:end]]
 

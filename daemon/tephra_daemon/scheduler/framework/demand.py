@@ -102,9 +102,9 @@ class Demand:
         podless = [
             alike for alike in self.classes.active if not alike.template.shapes and self._podless_request(alike.first)
         ]
-        keys = (
-            key for key in (self._restarts.expected if podless else ()) if self._restarts.is_in_force(key, self._now_us)
-        )
+        if not podless:
+            return
+        keys = (key for key in self._restarts.expected if self._restarts.is_in_force(key, self._now_us))
         restarting = Counter(map(self.classes.of, filter(None, map(self.cluster.jobs.get, keys))))
         for alike in podless:
             if alike.queue and (request := self._podless_request(alike.first)):

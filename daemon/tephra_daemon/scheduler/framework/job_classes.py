@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -76,6 +76,7 @@ class JobClasses:
         self.excluding: dict[Template, dict[JobClass, None]] = {}
         """The templates with pods that take no share, and their classes."""
         self.deadlines = [Deadlines() for _ in clocks]
+        self._no_times, self._none_passed = (None,) * len(clocks), (False,) * len(clocks)
         self._starvation = Starvation.of(cluster)
         self._filed: dict[Job, _Filed] = {}
         self._templates: dict[Hashable, Template] = {}
@@ -108,7 +109,8 @@ class JobClasses:
 
     def catch_up(self) -> None:
         """Call it within a session, between statements."""
-        self.file_changes()
+        if self._seen[0] != self._cluster.changed_jobs.version:
+            self.file_changes()
         if self._unjudged and self._judge:
             unjudged, self._unjudged = self._unjudged, {}
             for template in unjudged:
@@ -147,30 +149,39 @@ class JobClasses:
         return {t.job: None for pods in sets for t in cluster.members(pods) if t.job and t.status is PENDING}
 
     def _file(self, job: Job) -> None:
-        old = self._filed.get(job)
+        filed = self._filed.get(job)
         if not waits(job, job.phase):
-            if old:
+            if filed:
                 self._leave(self._filed.pop(job))
-                self._set_times(job, old.times_us, ())
+                self._set_times(job, filed.times_us, self._no_times)
             return
         edition, times_us = (job.edits, *job.counts), tuple([clock(job) for clock in self._clocks])
-        template = old.job_class.template if old and old.edition == edition else self._template_of(job)
+        template = filed.job_class.template if filed and filed.edition == edition else self._template_of(job)
         state, member = self._state_of(job, times_us), ((job.group and job.group.created_us) or 0, job.key, job)
-        job_class = self.all.get((template, state)) or self._add_class(template, state, job)
+        job_class = self.all.get((template, state)) or self._add_class(template, ClassState(*state), job)
         self._filed[job] = _Filed(job_class, member, edition, times_us)
-        if not (old and old.job_class is job_class and old.member == member):
+        if not (filed and filed.job_class is job_class and filed.member == member):
             insort(job_class.members, member)
-            if old:
-                self._leave(old)
-        if not old or old.times_us != times_us:
-            self._set_times(job, old.times_us if old else (), times_us)
+            if filed:
+                self._leave(filed)
+        if times_us != (old_us := filed.times_us if filed else self._no_times):
+            self._set_times(job, old_us, times_us)
 
-    def _state_of(self, job: Job, times_us: tuple[int | None, ...]) -> ClassState:
-        passed = tuple([time_us is not None and time_us <= self._now_us for time_us in times_us])
+    def _state_of(self, job: Job, times_us: tuple[int | None, ...]) -> Any:
+        """A ClassState, as a plain tuple, which is equal to it and quicker to make."""
+        passed = self._none_passed
+        if times_us != self._no_times:
+            passed = tuple([time_us is not None and time_us <= self._now_us for time_us in times_us])
         voted_on = job.phase == "Pending" and job.group and job.group.min_resources is not None
         stalled = self._run_times and bool(self._starvation[job].stalled_nodes)
-        namespace = job.key.partition("/")[0] if voted_on else ""
-        return ClassState(job.phase, job.reason, frozenset(job.discards), passed, stalled, namespace)
+        return (
+            job.phase,
+            job.reason,
+            frozenset(job.discards),
+            passed,
+            stalled,
+            job.key.partition("/")[0] if voted_on else "",
+        )
 
     def _template_of(self, job: Job) -> Template:
         key = template_key(self._cluster, job, run_times=self._run_times)
@@ -201,5 +212,6 @@ class JobClasses:
                 index_of_templates.pop(template, None)
 
     def _set_times(self, job: Job, old_us: Sequence[int | None], new_us: Sequence[int | None]) -> None:
-        for index, deadlines in enumerate(self.deadlines):
-            deadlines.replace(job, old_us[index] if old_us else None, new_us[index] if new_us else None)
+        for deadlines, old, new in zip(self.deadlines, old_us, new_us, strict=True):
+            if old != new:
+                deadlines.replace(job, old, new)

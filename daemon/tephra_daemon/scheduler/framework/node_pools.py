@@ -1,7 +1,7 @@
 """The capacity that queues can use, split by who can use it. Only that is shared out (law 15)."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import and_, or_
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ NodeSet = int
 """A bit for each row of the node table."""
 Requests = Mapping[QueueState, Mapping[NodeSelection, Resources]]
 
+_Key = tuple[QueueState, NodeSelection]
 _MOST_NODE_SETS = 64
 """With more distinct sets of usable nodes than this, all usable nodes count as one pool."""
 _MOST_REMEMBERED = 4096
@@ -34,26 +35,24 @@ class NodePools:
 
     def __init__(self, cluster: Cluster, filters: Sequence[FilterPlugin], requests: Requests) -> None:
         self._cluster, self._table, self._filters = cluster, cluster.table, filters
-        self._known: dict[tuple[QueueState, NodeSelection], NodeSet] = self._table.derived(
+        self._known: dict[_Key, NodeSet] = self._table.derived(
             "node sets", dict, stamp=(cluster.queue_tree, tuple(filters))
         )
         if len(self._known) > _MOST_REMEMBERED:
             self._known.clear()
-        usable = {(q, s): self._node_set(q, s) for q, by_selection in requests.items() for s in by_selection}
-        sets = frozenset(usable.values()) or frozenset([_bits(self._table.ready)])
-        if len(sets) > _MOST_NODE_SETS:
-            sets = frozenset([reduce(or_, sets)])
-        self._pools, self._unusable = self._table.derived("node pools", lambda: _split(sets, self._table), stamp=sets)
-        self.layout = self._table, sets
+        keys = [(queue, selection) for queue, by_selection in requests.items() for selection in by_selection]
+        stamp = keys, cluster.queue_tree, filters
+        sets, self._pools, self._unusable, self.open_to = self._table.derived(
+            "pools in use", partial(self._lay_out, keys), stamp
+        )
+        """`open_to` has the pools that a queue's pods can use, by their selection."""
+        self.layout = self._table.edition, sets
         """While it is the same, so are the pools and their indexes."""
         self._capacities: dict[str, list[int]] = self._table.derived(
             "pool capacities", dict, stamp=(sets, cluster.foreign_moves)
         )
-        indexes = {nodes: self._within(nodes) for nodes in set(usable.values())}
         self.all = tuple(range(len(self._pools)))
-        self.open_to = {key: indexes[nodes] for key, nodes in usable.items()}
-        """The pools that a queue's pods can use, by their selection."""
-        self.outside = self._running_on(self._unusable)
+        self.outside = self._running_on(self._unusable) if len(self._unusable) or cluster.unready else {}
         """What runs on nodes that take no new pod, such as cordoned ones."""
 
     def capacities(self, resource: str) -> list[int]:
@@ -91,8 +90,16 @@ class NodePools:
             self._known[queue, selection] = _bits(reduce(and_, masks, self._table.ready))
         return self._known[queue, selection]
 
-    def _within(self, nodes: NodeSet) -> tuple[int, ...]:
-        return tuple(index for index, pool in enumerate(self._pools) if pool.nodes & nodes)
+    def _lay_out(self, keys: list[_Key]) -> tuple[frozenset[NodeSet], list[_Pool], Ints, dict[_Key, tuple[int, ...]]]:
+        usable = {key: self._node_set(*key) for key in keys}
+        sets = frozenset(usable.values()) or frozenset([_bits(self._table.ready)])
+        if len(sets) > _MOST_NODE_SETS:
+            sets = frozenset([reduce(or_, sets)])
+        pools, unusable = self._table.derived("node pools", lambda: _split(sets, self._table), stamp=sets)
+        within = {
+            nodes: tuple(i for i, pool in enumerate(pools) if pool.nodes & nodes) for nodes in set(usable.values())
+        }
+        return sets, pools, unusable, {key: within[nodes] for key, nodes in usable.items()}
 
     def _running_on(self, rows: Ints) -> dict[QueueState, dict[NodeSelection, Resources]]:
         unknown = (node for node in self._cluster.unready if node.spec is None)

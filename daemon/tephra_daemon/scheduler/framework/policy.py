@@ -137,6 +137,13 @@ class Policy:
             )
         return self._best_votes[key]
 
+    def best_preempt_vote(self, preemptor_priority: int, victim_priority: int) -> Vote:
+        """As `best_vote`, in any of the actions that preempt."""
+        if (key := ("", preemptor_priority, victim_priority)) not in self._best_votes:
+            votes = [self.best_vote(action, *key[1:])[0] for action in self.preempting]
+            self._best_votes[key] = ENTITLE if ENTITLE in votes else ACCEPT if ACCEPT in votes else VETO, ""
+        return self._best_votes[key][0]
+
     def goes_before(self, job: Job, other: Job) -> bool:
         """By priority alone, which unlike a share does not change from one placement to the next."""
         if job.queue is other.queue:
@@ -302,4 +309,4 @@ class Policy:
 def _index_in(name: str) -> int:
     """The 3 of `job-worker-3`. Volcano's own order is not transitive when only some names have one."""
     head, _, last = name.rpartition("-")
-    return int(last) if "-" in head and last.isascii() and last.isdigit() and len(last) < 19 else _NO_INDEX
+    return int(last) if last.isdigit() and "-" in head and last.isascii() and len(last) < 19 else _NO_INDEX

@@ -59,19 +59,21 @@ def excess(limits: Iterable[Limit], own: Resources, request: Mapping[str, int]) 
     """How much of each resource must be given back before the request fits every limit."""
     over: dict[str, int] = {}
     for limit in limits:
-        used = limit.counted(own) if limit.owner else own
+        amounts, owner = limit.amounts, limit.owner
+        total = owner.total() if owner else own
         for name, amount in request.items():
-            most = limit.amounts.get(name)
-            if most is not None and amount > 0 and used[name] + amount > most:
-                over[name] = max(over.get(name, 0), used[name] + amount - most)
+            if amount > 0 and (most := amounts.get(name)) is not None:
+                used = total[name] - owner.own[name] + own[name] if owner else own[name]
+                if used + amount > most:
+                    over[name] = max(over.get(name, 0), used + amount - most)
     return over
 
 
 def exceeded(subject: str, limits: Iterable[Limit], used: Resources, request: Mapping[str, int]) -> Wait | None:
     """The first limit that the request does not fit, with the figures of the resources at fault."""
     for limit in limits:
-        if names := sorted(excess((limit,), used, request)):
-            used = limit.counted(used)
+        if over := excess((limit,), used, request):
+            used, names = limit.counted(used), sorted(over)
             details = Details(
                 subject=limit.owner.name if limit.owner else subject,
                 needed={name: loggable(request[name]) for name in names},

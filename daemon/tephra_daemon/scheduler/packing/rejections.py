@@ -1,6 +1,6 @@
 """The numbers behind "no node fits"."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from tephra_daemon.cache.capacity import FreeColumns
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.earmarked import EarmarkedCapacity
-from tephra_daemon.cache.model import RESERVED, Task
+from tephra_daemon.cache.model import RESERVED, NodeState, Task
 from tephra_daemon.cache.node_masks import everywhere
+from tephra_daemon.cache.resources import Pairs
 from tephra_daemon.cache.table import Ints, Mask
 from tephra_daemon.scheduler.packing.domain_shortfall import Shortfall
 from tephra_daemon.scheduler.placement.fit import Fit
@@ -72,37 +73,38 @@ def _survey(fit: Fit, task: Task) -> Details:
         if not count:
             break
     needed = without_pods(task.shape.amounts)
-    most_free = {name: int(free[name].max(where=view.admitted, initial=0)) for name in needed}
+    most_free = {name: int(np.maximum.reduce(free[name][view.admitted], initial=0)) for name in needed}
     return Details(needed=needed, free=most_free, nodes=table.size, rejected=rejected)
 
 
 def _capacity_tests(cluster: Cluster, task: Task, free: FreeColumns) -> Iterator[tuple[str, Mask]]:
     # A missing GPU says more about a node than the CPU that it also lacks.
     scarce_first = sorted(task.shape.request, key=lambda pair: pair[0] in (CPU, MEMORY, PODS))
-    if not (cluster.reserving or EarmarkedCapacity.of(cluster).amounts):
-        yield from ((f"Insufficient {name}", free[name] >= amount) for name, amount in scarce_first)
-        return
-    reserved, earmarked = _reserved_for_others(cluster, task), _earmarked_for_others(cluster, task)
-    yield from (
-        (f"Insufficient {name}", free[name] + reserved[name] + earmarked[name] >= n) for name, n in scarce_first
-    )
-    yield from (("HeldForAnotherJob", free[name] + earmarked[name] >= amount) for name, amount in scarce_first)
-    yield from (("KeptForAnotherJob", free[name] >= amount) for name, amount in scarce_first)
+    earmarked = EarmarkedCapacity.of(cluster).amounts
+    # What is free, then with what is earmarked too, and then with what is reserved for other jobs as well.
+    causes: list[tuple[str, Mapping[str, Ints]]] = [("KeptForAnotherJob", free)] if earmarked else []
+    columns: Mapping[str, Ints] = _with_earmarked(free, task, earmarked) if earmarked else free
+    if cluster.reserving:
+        causes.append(("HeldForAnotherJob", columns))
+        columns = _with_reserved(columns, task, cluster)
+    yield from ((f"Insufficient {name}", columns[name] >= amount) for name, amount in scarce_first)
+    for cause, columns in reversed(causes):
+        yield from ((cause, columns[name] >= amount) for name, amount in scarce_first)
 
 
-def _reserved_for_others(cluster: Cluster, task: Task) -> dict[str, Ints]:
-    reserved = {name: cluster.table.reserved[name].copy() for name, _ in task.shape.request}
+def _with_reserved(free: Mapping[str, Ints], task: Task, cluster: Cluster) -> dict[str, Ints]:
+    columns = {name: free[name] + cluster.table.reserved[name] for name in task.shape.amounts}
     for own in task.job.reserved if task.job else ():
         if own.node and own.node.spec:
-            for name, column in reserved.items():
+            for name, column in columns.items():
                 column[own.node.row] -= own.shape.amounts[name]
-    return reserved
+    return columns
 
 
-def _earmarked_for_others(cluster: Cluster, task: Task) -> dict[str, Ints]:
-    earmarked = {name: np.zeros(cluster.table.size, np.int64) for name, _ in task.shape.request}
-    for node, amounts in EarmarkedCapacity.of(cluster).amounts.items():
+def _with_earmarked(free: FreeColumns, task: Task, earmarked: Mapping[NodeState, Pairs]) -> dict[str, Ints]:
+    columns = {name: free[name].copy() for name in task.shape.amounts}
+    for node, amounts in earmarked.items():
         for name, amount in amounts:
-            if name in earmarked:
-                earmarked[name][node.row] = amount
-    return earmarked
+            if name in columns:
+                columns[name][node.row] += amount
+    return columns

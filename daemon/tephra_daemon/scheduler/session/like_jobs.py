@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from tephra_daemon.cache.features.evictions import EvictionHistory
 from tephra_daemon.cache.features.starvation import Starvation
 from tephra_daemon.cache.model import Job
 from tephra_daemon.scheduler.backlog.lines import Line, Turn, lines_of
 from tephra_daemon.scheduler.framework.job_classes import JobClass
 from tephra_daemon.scheduler.framework.templates import waiting_pods
 from tephra_daemon.scheduler.session.messages import describe_wait
-from tephra_daemon.scheduler.session.session import MOST_PREEMPTIONS_LOST, Session
+from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.reasons import NO_DETAILS, Reason
 
@@ -28,9 +27,10 @@ def singled_out(session: Session) -> dict[JobClass, list[Job]]:
     """The jobs that something in this session tells apart from their like. It catches the classes up."""
     cluster, earmarks, found = session.cluster, session.earmarks, dict[JobClass, list[Job]]()
     session.classes.catch_up()
-    jobs = [*Starvation.of(cluster).earmarked, *(earmark.job for earmark in earmarks.active)]
-    jobs += (job for hold in earmarks.holds for job in (hold.preemptor, hold.victim))
-    jobs += filter(None, map(cluster.jobs.get, EvictionHistory.of(cluster).losers(MOST_PREEMPTIONS_LOST)))
+    jobs = [*Starvation.of(cluster).earmarked, *session.circling]
+    if earmarks.active or earmarks.holds:
+        jobs += [earmark.job for earmark in earmarks.active]
+        jobs += [job for hold in earmarks.holds for job in (hold.preemptor, hold.victim)]
     for job in dict.fromkeys(jobs):
         if job_class := session.classes.of(job):
             found.setdefault(job_class, []).append(job)
@@ -40,7 +40,8 @@ def singled_out(session: Session) -> dict[JobClass, list[Job]]:
 def active_lines(session: Session, wanted: Callable[[JobClass], object]) -> list[Line]:
     """Of the classes that are not parked, in no stated order."""
     singles = singled_out(session)
-    session.parked.wake(singles)
+    if singles:
+        session.parked.wake(singles)
     return lines_of(filter(wanted, session.classes.active), singles)
 
 
@@ -84,16 +85,16 @@ def _pass_on(session: Session, line: Line, failures: dict[str, Wait], describe: 
         if positions is None:
             positions = {task.key: position for position, task in enumerate(waiting_pods(first))}
             news = {action: wait._replace(message=describe_wait(wait)) for action, wait in news.items()}
+        pods = waiting_pods(job)
         for action, wait in news.items():
-            session.discard(job, action, _about(job, wait, positions), on_its_own=False)
+            position = positions.get(wait.details.subject)
+            session.discard(
+                job, action, wait if position is None else _about(pods[position].key, wait), on_its_own=False
+            )
         if first in session.protected:
             session.protected[job] = session.protected[first]
 
 
-def _about(job: Job, wait: Wait, positions: dict[str, int]) -> Wait:
-    """The same wait, naming this job's pod in place of the first job's."""
-    named = wait.details.subject
-    if named not in positions:
-        return wait
-    pod = waiting_pods(job)[positions[named]].key
-    return Wait(wait.reason, replace(wait.details, subject=pod), wait.message.replace(named, pod, 1))
+def _about(pod: str, wait: Wait) -> Wait:
+    """The same wait, naming this pod in place of the first job's."""
+    return Wait(wait.reason, replace(wait.details, subject=pod), wait.message.replace(wait.details.subject, pod, 1))

@@ -1,7 +1,7 @@
 """Numbering a session's decisions."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from tephra_daemon.cache.model import Job, NodeState, Task
 from tephra_daemon.scheduler.session.messages import describe_eviction, describe_wait
@@ -97,17 +97,15 @@ class Recorder:
         self.decisions.append(Release(**self._header(job), **_place(task, node, action), reason=reason.value))
 
     def release_lapsed(self, lapsed: Reserve, action: str) -> None:
-        header = self._numbered(lapsed.job, lapsed.job_uid, lapsed.queue)
-        self.decisions.append(
-            Release(
-                **header,
-                pod=lapsed.pod,
-                pod_uid=lapsed.pod_uid,
-                node=lapsed.node,
-                action=action,
-                reason=Reason.POD_GONE.value,
-            )
-        )
+        log_id, session, time_us = self.stamp
+        fields = {name: getattr(lapsed, name) for name in ("job", "job_uid", "queue", "pod", "pod_uid", "node")}
+        numbers: dict[str, Any] = {
+            "log_id": log_id,
+            "session": session,
+            "index": len(self.decisions),
+            "time_us": time_us,
+        }
+        self.decisions.append(Release(**numbers, **fields, action=action, reason=Reason.POD_GONE.value))
 
     def evict(self, job: Job, task: Task, node: NodeState, action: str, reason: EvictionReason) -> None:
         for_job = reason.preemptor.key if reason.preemptor else None
@@ -156,17 +154,13 @@ class Recorder:
         )
 
     def _header(self, job: Job) -> _Header:
-        return self._numbered(job.key, job.uid, job.queue.name if job.queue else "")
-
-    def _numbered(self, job: str, job_uid: str, queue: str) -> _Header:
         log_id, session, time_us = self.stamp
-        index = len(self.decisions)
         return {
             "log_id": log_id,
             "session": session,
-            "index": index,
+            "index": len(self.decisions),
             "time_us": time_us,
-            "job": job,
-            "job_uid": job_uid,
-            "queue": queue,
+            "job": job.key,
+            "job_uid": job.group.uid if job.group else "",
+            "queue": job.queue.name if job.queue else "",
         }

@@ -67,6 +67,8 @@ class Session:
         self.earmarks = Earmarks(cluster, self.policy, self.classes, self.now_us)
         self.searches = SessionSearches(cluster, self.now_us)
         self.fifo = FifoQueues(self.policy, self.classes, self.placeable)
+        self.circling = EvictionHistory.of(cluster).losers(MOST_PREEMPTIONS_LOST)
+        """The jobs that may not evict."""
         self.admitted: dict[Job, None] = {}
         self.waits: dict[Job, Wait] = {}
         self.failures: dict[Job, dict[str, Wait]] = {}
@@ -147,6 +149,10 @@ class Session:
     def last_reason(self, job: Job) -> str | None:
         """The reason that need not be written again."""
         return None if job in self._options.repeat_reasons else job.reason
+
+    def needs_numbers(self, job: Job, action: str, reason: Reason) -> bool:
+        """Whether a failure of the action that gives the job its reason would be written anywhere."""
+        return not self.is_lookahead and not self.last_discard(job, action) == self.last_reason(job) == reason
 
     def last_discard(self, job: Job, action: str) -> str | None:
         """The reason for which a Discard need not be written again."""

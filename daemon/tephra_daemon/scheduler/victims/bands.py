@@ -39,9 +39,12 @@ class EligibleVictims:
         self._victims: dict[Job, list[Victim]] = {}
 
     def add(self, job: Job, units: list[Victim], victim_filter: VictimFilter, unevictable: Mapping[Task, str]) -> None:
-        victims, protected = [], {}
+        """Once one pod of a job may go by itself, the others are taken to. The search asks about each that it picks."""
+        victims: list[Victim] = []
+        protected, plain = {}, not (job.role_minimums or job.sub_jobs or job is victim_filter.preemptor.job)
         for victim in units:
-            objection = victim_filter.objection(victim, job_only=True)
+            alike = victims and len(victim.tasks) == 1 and plain and not (victim.whole or victim.essential)
+            objection = None if alike else victim_filter.objection(victim, job_only=True)
             for task in () if objection else victim.tasks:
                 objection = objection or why_unevictable(task, unevictable)
             if objection:

@@ -44,6 +44,8 @@ class VictimIndex:
     def catch_up(self) -> None:
         """Call it with no eviction staged."""
         journal = self._cluster.changed_jobs
+        if self._seen == journal.version and self._keep:
+            return
         changed = journal.since(self._seen) if self._keep else None
         self._seen = journal.version
         if changed is None:

@@ -1,15 +1,15 @@
 """Whether evicting could possibly help a job, from totals alone. It spares most waiting jobs a search."""
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Iterable, Mapping
 
 from tephra_daemon.cache.capacity import FreeColumns
 from tephra_daemon.cache.model import SUCCEEDED, QueueState
 from tephra_daemon.cache.resources import Resources
-from tephra_daemon.scheduler.framework.interface import ACCEPT, ENTITLE, VETO, Vote
+from tephra_daemon.scheduler.framework.interface import ENTITLE, VETO
 from tephra_daemon.scheduler.framework.policy import Policy
 from tephra_daemon.scheduler.framework.preemptor import LeastRequest
 from tephra_daemon.scheduler.framework.quota import excess
+from tephra_daemon.scheduler.victims.bands import Band
 from tephra_daemon.scheduler.victims.index import VictimIndex
 from tephra_events.model.quantity import PODS
 
@@ -19,9 +19,9 @@ class VictimSupply:
 
     def __init__(self, policy: Policy, index: VictimIndex) -> None:
         self._policy, self._index = policy, index
+        self._columns = FreeColumns(policy.cluster.table)
         self._free: dict[tuple[str, int], int] = {}
         self._own: dict[tuple[QueueState, int, bool], Resources] = {}
-        self._votes: dict[tuple[int, int], Vote] = {}
         self._lenders: dict[str, dict[QueueState, None]] = {}
         self._lent: dict[tuple[str, str], int] = {}
         self._ceilings: dict[tuple[str, QueueState, str], int | None] = {}
@@ -68,25 +68,21 @@ class VictimSupply:
         key, policy = (queue, priority, below_minimum), self._policy
         if key not in self._own:
             own = self._own[key] = Resources()
-            for band in self._caught_up.bands(queue).values() if policy.preempting else ():
-                vote = self._best_vote(priority, band.priority)
+            for band in self._bands(queue):
+                vote = policy.best_preempt_vote(priority, band.priority)
                 if vote is ENTITLE or (vote is not VETO and below_minimum and band.elastic):
                     own.add((band.allocated if vote is ENTITLE else band.elastic_allocated).items())
             for job in queue.reserving:  # they are outranked now, or are victims once they run
                 vote = (
-                    ENTITLE if policy.outranks and job.priority < priority else self._best_vote(priority, job.priority)
+                    ENTITLE
+                    if policy.outranks and job.priority < priority
+                    else policy.best_preempt_vote(priority, job.priority)
                 )
                 if vote is ENTITLE or (
                     vote is not VETO and below_minimum and job.allocated[PODS] + job.counts[SUCCEEDED] > job.min_member
                 ):
                     own.add(job.allocated.items())
         return self._own[key]
-
-    def _best_vote(self, ours: int, theirs: int) -> Vote:
-        if (ours, theirs) not in self._votes:
-            votes = [self._policy.best_vote(action, ours, theirs)[0] for action in self._policy.preempting]
-            self._votes[ours, theirs] = ENTITLE if ENTITLE in votes else ACCEPT if ACCEPT in votes else VETO
-        return self._votes[ours, theirs]
 
     def _lenders_in(self, action: str) -> Mapping[QueueState, None]:
         if action not in self._lenders:
@@ -108,11 +104,8 @@ class VictimSupply:
             self._free[resource, unit] = self._columns.total(resource, unit=unit)
         return self._free[resource, unit]
 
-    @cached_property
-    def _columns(self) -> FreeColumns:
-        return FreeColumns(self._policy.cluster.table)
-
-    @cached_property
-    def _caught_up(self) -> VictimIndex:
+    def _bands(self, queue: QueueState) -> Iterable[Band]:
+        if not self._policy.preempting:
+            return ()
         self._index.catch_up()
-        return self._index
+        return self._index.bands(queue).values()

@@ -21,14 +21,15 @@ def units_of(job: Job, queue: QueueState, policy: Policy, costs: Costs, *, keeps
         for sub_job, tasks in by_sub_job(running).items() if keeps_gangs and job.sub_jobs else ():
             if sub_job.policy and len(tasks) > 1:
                 units.append(Victim(job, queue, tasks, whole=False))
-    if (keeps_gangs and (job.min_member or job.sub_jobs)) or any(task.pod.essential for task in running):
+    if (keeps_gangs and (job.min_member or job.sub_jobs)) or [task for task in running if task.pod.essential]:
         units.append(Victim(job, queue, running, whole=True))
-    return _ranked(job, units, policy, costs)
+    return _ranked(job, running, units, policy, costs)
 
 
 def own_units(job: Job, queue: QueueState, policy: Policy, costs: Costs) -> list[Victim]:
     """A job can preempt only single pods of its own."""
-    return _ranked(job, [Victim(job, queue, (task,), whole=False) for task in _running(job)], policy, costs)
+    running = _running(job)
+    return _ranked(job, running, [Victim(job, queue, (task,), whole=False) for task in running], policy, costs)
 
 
 def has_spare_pods(job: Job) -> bool:
@@ -48,9 +49,12 @@ def _running(job: Job) -> list[Task]:
     return running
 
 
-def _ranked(job: Job, units: list[Victim], policy: Policy, costs: Costs) -> list[Victim]:
+def _ranked(job: Job, running: list[Task], units: list[Victim], policy: Policy, costs: Costs) -> list[Victim]:
     costs.assign(job, units)
     of_job = (not policy.binds_whole or has_spare_pods(job), *policy.job_rank(job))
+    keys = {task: policy.task_key(task) for task in running}
     for victim in units:
-        victim.rank = of_job + min(map(policy.task_key, victim.tasks))
+        victim.rank = of_job + (
+            keys[victim.tasks[0]] if len(victim.tasks) == 1 else min(map(keys.__getitem__, victim.tasks))
+        )
     return units

@@ -26,15 +26,19 @@ class WorkLost:
         self._sizes: dict[Shape, int] = {}
 
     def __call__(self, task: Task) -> int:
-        return self._size(task.shape) * (self.minutes(task) + self._restart_minutes)
+        return (self._sizes.get(task.shape) or self._size(task.shape)) * (self.minutes(task) + self._restart_minutes)
 
     def minutes(self, task: Task) -> int:
         """Since it started or last saved. A pod on a node that gives no start is taken to have started when made."""
         pod = task.pod
         if pod.phase == "Pending" and pod.started_us is None:
             return 0
-        since_us = max(pod.created_us or 0 if pod.started_us is None else pod.started_us, pod.checkpointed_us or 0)
-        return max(0, min(self._minute - since_us // MINUTE_US, _MOST_MINUTES))
+        started_us, saved_us = (
+            pod.created_us or 0 if pod.started_us is None else pod.started_us,
+            pod.checkpointed_us or 0,
+        )
+        minutes = self._minute - (saved_us if saved_us > started_us else started_us) // MINUTE_US
+        return 0 if minutes < 0 else minutes if minutes < _MOST_MINUTES else _MOST_MINUTES
 
     def _size(self, shape: Shape) -> int:
         """Rounded up, so that two halves are never less than a whole."""
@@ -54,9 +58,12 @@ class Costs:
         """Each level's costs are shifted this much further than those of the level before."""
 
     def assign(self, job: Job, victims: Sequence[Victim]) -> None:
-        surcharges = self._surcharges(job) if len(victims) > 1 else {}
+        if len(victims) == 1:
+            victims[0].cost = sum(map(self._cost, victims[0].tasks))
+            return
+        surcharges, costs = self._surcharges(job), {task: self._cost(task) for task in job.tasks}
         for victim in victims:
-            victim.cost = sum(map(self._cost, victim.tasks))
+            victim.cost = sum(map(costs.__getitem__, victim.tasks))
             if surcharges and not victim.whole:
                 victim.cost += max(surcharges[self._cluster.task_priority(task.pod)] for task in victim.tasks)
 

@@ -43,6 +43,8 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
     """The base of proportion and capacity, which differ in what a queue deserves and may be allocated."""
 
     reads_beyond_job = True
+    _whole_deserved: dict[QueueState, Resources]
+    """A subclass empties it whenever deserved may have changed."""
 
     def open(self, demand: Demand) -> None:
         super().open(demand)
@@ -52,7 +54,6 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
         for queue in demand.cluster.queues.values():
             if queue.spec and queue.spec.guarantee:
                 self._guaranteed.add(clamped(queue.spec.guarantee).items())
-        self._whole_deserved: dict[QueueState, Resources] = {}
         self._set_asides = SetAsides(demand, self._guaranteed, self.whole_deserved)
 
     @abstractmethod

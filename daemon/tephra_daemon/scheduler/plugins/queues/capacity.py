@@ -35,6 +35,7 @@ class Capacity(QueuePlugin):
     def open(self, demand: Demand) -> None:
         super().open(demand)
         self._deserved: dict[QueueState, dict[str, int]] = {}
+        self._whole_deserved = {}
 
     def deserved(self, queue: QueueState) -> Deserved:
         if queue not in self._deserved:

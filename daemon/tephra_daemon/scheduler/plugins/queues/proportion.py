@@ -59,6 +59,8 @@ class Proportion(QueuePlugin):
         super().open(demand)
         if demand.cluster.waiting:
             self._deserved = self._divide()
+        else:
+            self._whole_deserved = {}
 
     def deserved(self, queue: QueueState) -> Deserved:
         if self._deserved is None:  # it is put off if nothing waits, since then only a report or a metric asks
@@ -71,7 +73,9 @@ class Proportion(QueuePlugin):
 
     def within_deserved(self, queue: QueueState, request: Mapping[str, int]) -> bool:
         allocated, deserved = queue.allocated, self.whole_deserved(queue)
-        return all(allocated[name] + amount <= deserved[name] for name, amount in request.items() if name != PODS)
+        return not [
+            name for name, amount in request.items() if allocated[name] + amount > deserved[name] and name != PODS
+        ]
 
     def preferred_nodes(self, queue: QueueState, request: Mapping[str, int]) -> Mask | None:
         names = self._beyond_weight.get(queue, ())
@@ -97,7 +101,8 @@ class Proportion(QueuePlugin):
         return exceeded(queue.name, [share], preemptor.queue_kept, wanted) or refusal
 
     def may_lose(self, queue: QueueState) -> bool:
-        return any(amount > self.whole_deserved(queue)[name] for name, amount in queue.allocated.items())
+        deserved = self.whole_deserved(queue)
+        return bool([name for name, amount in queue.allocated.items() if amount > deserved[name]])
 
     def can_give_up(self, preemptor: Preemptor, victim: Victim, allocated: Resources) -> bool:
         """Unlike in Volcano, the queue must be over in something that the victim uses, or its going mends nothing."""
@@ -109,8 +114,8 @@ class Proportion(QueuePlugin):
         if (basis := (pools.layout, cluster.queue_tree, self.demand.total)) != self._basis:
             self._basis, self._asked = basis, {}
         asked = {queue: self._asked_by(queue) for _, queue in sorted(cluster.queues.items()) if queue.spec}
-        names = sorted(set().union(*[one.names for one in asked.values()]))
-        if (inputs := (asked, [pools.capacities(name) for name in names])) != self._last[0]:
+        if (inputs := (asked, cluster.foreign_moves)) != self._last[0]:
+            names = sorted(set().union(*[one.names for one in asked.values()]))
             self._last = inputs, self._fill_all(names, {queue: one for queue, one in asked.items() if one.names})
         return self._last[1]
 
@@ -128,7 +133,7 @@ class Proportion(QueuePlugin):
 
     def _fill_all(self, names: list[str], asked: dict[QueueState, _Asked]) -> dict[QueueState, dict[str, Amount]]:
         deserved: dict[QueueState, dict[str, Amount]] = {queue: {} for queue in asked}
-        self._beyond_weight = {}
+        self._beyond_weight, self._whole_deserved = {}, {}
         for name in names:
             for amounts, amount in zip(deserved.values(), self._fill(name, asked), strict=True):
                 if amount:

@@ -44,7 +44,7 @@ class SetAsides:
         self._admitted: tuple[int, dict[QueueState, Resources]] = -1, {}
         self._allocated, self._owed = _Total(), {why: _Total() for why in (GUARANTEE, RESTART, ADMISSION)}
         self._versions: dict[QueueState, int] = {}
-        self._moves = -1
+        self._moves, self._limits = -1, dict[QueueState, list[Limit]]()
         self._coming: tuple[Mapping[QueueState, Resources], ...] = {}, {}
 
     def of_cluster(self, queue: QueueState) -> list[Limit]:
@@ -56,13 +56,17 @@ class SetAsides:
 
     def for_coming_pods(self, queue: QueueState) -> list[Limit]:
         """A job that borrowed this capacity would be reclaimed as soon as those pods have been made (law 16)."""
-        limits = []
-        for why, coming in ((RESTART, self._demand.restarting), (ADMISSION, self._admitted_without_pods())):
-            if coming and (amounts := self._current(why).of_others_than(queue)):
-                for name in amounts.keys() - self._shared.keys():
-                    self._shared[name] = self._demand.pools.total(name)
-                limits.append(set_aside(why, self._all(queue), self._shared, amounts, self._deserved(queue)))
-        return limits
+        if not (self._demand.restarting or self._demand.admitted_podless):
+            return []
+        self._catch_up()
+        if queue not in self._limits:
+            limits = self._limits[queue] = []
+            for why, coming in zip((RESTART, ADMISSION), self._coming, strict=True):
+                if coming and (amounts := self._owed[why].of_others_than(queue)):
+                    for name in amounts.keys() - self._shared.keys():
+                        self._shared[name] = self._demand.pools.total(name)
+                    limits.append(set_aside(why, self._all(queue), self._shared, amounts, self._deserved(queue)))
+        return self._limits[queue]
 
     def _current(self, why: str) -> _Total:
         self._catch_up()
@@ -72,13 +76,15 @@ class SetAsides:
         """Only the queues that have changed are counted again."""
         restarting, admitted, versions = self._demand.restarting, self._admitted_without_pods(), self._versions
         if restarting is not self._coming[0] or admitted is not self._coming[1]:
+            if admitted and not self._coming[1]:
+                versions.clear()
             for old, new in zip(self._coming, (restarting, admitted), strict=True):
                 for queue in () if old is new else (*old, *new):
                     if old.get(queue) != new.get(queue):
                         versions.pop(queue, None)
         elif self._moves == self._demand.cluster.moves:
             return
-        self._moves, self._coming = self._demand.cluster.moves, (restarting, admitted)
+        self._moves, self._coming, self._limits = self._demand.cluster.moves, (restarting, admitted), {}
         for queue in [queue for queue in self._queues if versions.get(queue) != queue.version]:
             versions[queue] = queue.version
             self._count(queue, restarting.get(queue), admitted.get(queue))
@@ -89,9 +95,9 @@ class SetAsides:
             self._owed[GUARANTEE].set(queue, guarantee_of(queue).less(queue.allocated).present())
         owed = self._within_deserved(queue, restarting)
         self._owed[RESTART].set(queue, owed)
-        if admitted:
-            owed = self._within_deserved(queue, _sum((restarting or {}, admitted)))
-        self._owed[ADMISSION].set(queue, owed)
+        if self._demand.admitted_podless:
+            owed = self._within_deserved(queue, _sum((restarting or {}, admitted))) if admitted else owed
+            self._owed[ADMISSION].set(queue, owed)
 
     def _within_deserved(self, queue: QueueState, wanted: Resources | None) -> dict[str, int]:
         """No queue is owed more than it deserves."""
@@ -146,4 +152,4 @@ def with_set_asides(limits: Sequence[Limit], set_asides: list[Limit]) -> Sequenc
     """They come after the capabilities and before the ceilings, since they say more than a ceiling does."""
     if not set_asides:
         return limits
-    return [*(limit for limit in limits if limit.hard), *set_asides, *(limit for limit in limits if not limit.hard)]
+    return [limit for limit in limits if limit.hard] + set_asides + [limit for limit in limits if not limit.hard]
