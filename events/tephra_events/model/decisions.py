@@ -125,8 +125,8 @@ class SearchBackoff(Record, frozen=True, kw_only=True):
     """A costly search for this job has failed, and is not repeated before `until_us`."""
 
     job: str
-    for_victims: bool
-    """If not, it is the search for free capacity."""
+    search: str
+    """`placement` for free capacity, `victims`, or `earmark` for the nodes on which to keep capacity."""
     until_us: int
 
 

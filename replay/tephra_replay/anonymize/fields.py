@@ -108,7 +108,7 @@ RULES: dict[type, dict[str, Rule]] = {
     decisions.Discard: {"action": KEEP, "reason": KEEP, "message": DROP},
     decisions.JobStatus: {"reason": KEEP, "message": DROP},
     decisions.Skipped: {"id": KEEP, "message": DROP},
-    decisions.SearchBackoff: {"job": "job_key"},
+    decisions.SearchBackoff: {"job": "job_key", "search": KEEP},
     decisions.SessionClosed: {"changes_after": KEEP, "changes_through": KEEP, "previous_hash": DROP, "hash": DROP},
     reasons.Details: {
         **dict.fromkeys(("needed", "free", "limit", "used", "lacking"), _AMOUNTS),

@@ -43,11 +43,10 @@ class Simulation:
         cluster, clock = self.cluster, self.cluster.clock
         while True:
             clock.run_due()
-            self._decide()
+            due_us = self._decide()
             if cluster.controller.last_progress_us == clock.now_us:
                 cluster.usage.mark_progress()
             on_step(cluster)
-            due_us = self.log.engine.next_session_us() if self._has_work() else None
             next_us = clock.next_us(None if due_us is None else max(due_us - self._start_us, clock.now_us + 1))
             if not cluster.jobs_left or next_us is None or self._is_stalled():
                 return self._close("stuck" if cluster.jobs_left else "finished")
@@ -57,18 +56,19 @@ class Simulation:
             if stopped:
                 return self._close("stopped")
 
-    def _decide(self) -> None:
-        """As many sessions as the daemon would run at this moment, but for one that would find nothing to do."""
+    def _decide(self) -> int | None:
+        """Run the sessions that the daemon would now, but for one with nothing to do. Returns when the next is due."""
         cluster, engine, now_us = self.cluster, self.log.engine, self._start_us + self.cluster.clock.now_us
         last = None
-        for _ in range(_MOST_SESSIONS_AT_ONCE):
-            due_us = engine.next_session_us() if self._has_work() else None
-            if not cluster.changes and (due_us is None or due_us > now_us):
+        for left in reversed(range(_MOST_SESSIONS_AT_ONCE + 1)):
+            due_us = now_us if cluster.changes else engine.next_session_us() if self._has_work() else None
+            if due_us is None or due_us > now_us or not left:
                 break
             last = self._run_session(now_us)
         if last and cluster.usage.waiting:
             session = engine.survey() if engine.position.progressed else last.session
             cluster.usage.set_deserved(deserved_of(session, cluster.usage.shared))
+        return due_us
 
     def _has_work(self) -> bool:
         cluster = self.log.engine.cluster

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tephra_events.model.objects import Node
@@ -100,7 +100,7 @@ class UsageRecorder:
         self._at_last_progress = (
             self.now_us,
             len(self.steps),
-            {queue: replace(part) for queue, part in self.entitlements.items()},
+            {queue: Entitlement(part.due, part.received) for queue, part in self.entitlements.items()},
         )
 
     def drop_idle_end(self) -> None:

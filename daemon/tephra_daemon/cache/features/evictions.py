@@ -1,5 +1,6 @@
 """What past evictions mean for later ones: the rate limit, shuffle's intervals, and preemption in circles."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -27,11 +28,14 @@ class EvictionHistory(Feature):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.times_us: list[int] = []
-        """Those of the last minute."""
+        """Those of the last minute, in order."""
         self.shuffled_us: dict[str, int] = {}
         """When each plugin last had shuffle evict a pod."""
         self._preemptors: dict[str, _Preemptions] = {}
         """By name, so that it outlasts the PodGroup of a job that restarts whole."""
+        self._losers: dict[str, None] = {}
+        self._deleted: dict[str, None] = {}
+        """Those of them whose jobs have been deleted, and may not be back."""
 
     def preemptions_lost(self, job: str) -> int:
         """How often the job has won capacity by eviction and lost it again."""
@@ -40,7 +44,7 @@ class EvictionHistory(Feature):
     def losers(self, times: int) -> list[Job]:
         """The jobs that have done so at least this often."""
         jobs = self.cluster.jobs
-        return [jobs[key] for key, past in self._preemptors.items() if past.lost >= times and key in jobs]
+        return [jobs[key] for key in self._losers if self.preemptions_lost(key) >= times and key in jobs]
 
     def fold(self, decision: Evict | Release) -> None:
         if isinstance(decision, Evict):
@@ -53,15 +57,24 @@ class EvictionHistory(Feature):
             return
         if (earlier := self._preemptors.get(decision.job)) and earlier.won:
             self._preemptors[decision.job] = _Preemptions(False, earlier.lost + 1)
+            self._losers[decision.job] = None
 
     def forget_preemptors(self) -> None:
         """Demand or supply has changed, so evictions that went in a circle before may now lead somewhere."""
-        self._preemptors.clear()
+        self._preemptors, self._losers, self._deleted = {}, {}, {}
+
+    def forget_job(self, job: Job) -> None:
+        if job.key in self._preemptors:
+            self._deleted[job.key] = None
 
     def close_session(self, now_us: int) -> None:
-        self.times_us = [time_us for time_us in self.times_us if time_us + MINUTE_US > now_us]
+        del self.times_us[: bisect_right(self.times_us, now_us - MINUTE_US)]
         jobs, restarting = self.cluster.jobs, Restarts.of(self.cluster).expected
-        self._preemptors = {job: past for job, past in self._preemptors.items() if job in jobs or job in restarting}
+        for key in [key for key in self._deleted if key in jobs or key not in restarting]:
+            del self._deleted[key]
+            if key not in jobs:
+                del self._preemptors[key]
+                self._losers.pop(key, None)
 
     def timers(self) -> Iterable[int]:
         return [t + MINUTE_US for t in self.times_us] if self.cluster.settings.max_evictions_per_minute else ()
@@ -85,3 +98,5 @@ class EvictionHistory(Feature):
         for job, memory in (*((job.key, memory) for job, memory in jobs.items()), *checkpoint.absent_jobs.items()):
             if memory.has_claimed or memory.claims_lost:
                 self._preemptors[job] = _Preemptions(memory.has_claimed, memory.claims_lost)
+                self._losers |= {job: None} if memory.claims_lost else {}
+                self._deleted |= {} if job in self.cluster.jobs else {job: None}

@@ -48,11 +48,11 @@ class Restarts(Feature):
         return {queue: Resources(present) for queue, total in totals.items() if (present := total.present())}
 
     def close_session(self, now_us: int) -> None:
+        self._catch_up()
         for job in filter(None, map(self.cluster.jobs.get, self._evicted)):
             self._expect(job)
         for key in self._timed_out(now_us):
             self._set(key, None)
-        self._catch_up()
         until_us = now_us + self.cluster.settings.restart_timeout_us
         for key in filter(self.expected.__contains__, list(self._changed)):
             if not self._awaited[key][1]:

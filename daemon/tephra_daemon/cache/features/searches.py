@@ -9,6 +9,9 @@ from tephra_daemon.cache.model import Job
 from tephra_events.model.checkpoint import Checkpoint, JobMemory
 from tephra_events.model.decisions import SearchBackoff, SessionClosed
 
+PLACEMENT, VICTIMS, EARMARK = "placement", "victims", "earmark"
+"""What a search is for."""
+
 
 class _Backoff(NamedTuple):
     logged: SearchBackoff
@@ -23,10 +26,10 @@ class Searches(Feature):
         super().__init__(cluster)
         self.deferred = 0
         """By the last session."""
-        self._backoffs: dict[tuple[Job, bool], _Backoff] = {}
+        self._backoffs: dict[tuple[Job, str], _Backoff] = {}
 
-    def backs_off(self, job: Job, now_us: int, *, for_victims: bool) -> SearchBackoff | None:
-        backoff = self._backoffs.get((job, for_victims)) if self._backoffs else None
+    def backs_off(self, job: Job, search: str, now_us: int) -> SearchBackoff | None:
+        backoff = self._backoffs.get((job, search)) if self._backoffs else None
         return backoff.logged if backoff and (self.deferred or now_us < backoff.logged.until_us) else None
 
     def fold(self, closed: SessionClosed, *, progressed: bool) -> bool:
@@ -43,14 +46,14 @@ class Searches(Feature):
         return bool(self.deferred) or any(until_us <= closed.time_us for until_us in self.timers())
 
     def forget_job(self, job: Job) -> None:
-        for for_victims in (False, True) if self._backoffs else ():
-            self._backoffs.pop((job, for_victims), None)
+        for search in (PLACEMENT, VICTIMS, EARMARK) if self._backoffs else ():
+            self._backoffs.pop((job, search), None)
 
     def timers(self) -> Iterable[int]:
         return [backoff.logged.until_us for backoff in self._backoffs.values() if backoff.outdated]
 
     def capture(self) -> dict[str, Any]:
-        backoffs = sorted(self._backoffs.values(), key=lambda one: (one.logged.job, one.logged.for_victims))
+        backoffs = sorted(self._backoffs.values(), key=lambda one: (one.logged.job, one.logged.search))
         return {
             "searches_deferred": self.deferred,
             "search_backoffs": tuple(one.logged for one in backoffs if not one.outdated),
@@ -65,4 +68,4 @@ class Searches(Feature):
     def _add(self, backoffs: Iterable[SearchBackoff], *, outdated: bool) -> None:
         for backoff in backoffs:
             if job := self.cluster.jobs.get(backoff.job):
-                self._backoffs[job, backoff.for_victims] = _Backoff(backoff, outdated)
+                self._backoffs[job, backoff.search] = _Backoff(backoff, outdated)

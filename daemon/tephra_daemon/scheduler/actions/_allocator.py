@@ -3,6 +3,7 @@
 from itertools import islice
 from typing import NamedTuple
 
+from tephra_daemon.cache.features.searches import PLACEMENT
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, NodeState, QueueState, Task
 from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.packing.search import all_alike
@@ -56,7 +57,7 @@ class JobAllocator:
             statement.discard(*failure)
             if len(job.shapes) > _FEW_SHAPES:
                 session.searches.counter.steps += _STEPS_PER_SHAPE * len(job.shapes)
-            session.searches.note_failure(job, steps, for_victims=False)
+            session.searches.note_failure(job, PLACEMENT, steps)
             return False
         return statement.commit() and not session.policy.bind_gap(job) and self._has_more()
 

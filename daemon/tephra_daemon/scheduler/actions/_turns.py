@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from tephra_daemon.cache.features.searches import PLACEMENT, VICTIMS
 from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.scheduler.actions._allocator import JobAllocator
 from tephra_daemon.scheduler.actions._topology_allocator import allocator_for
@@ -53,7 +54,7 @@ class JobTurns:
     def _allocate(self, line: Line) -> bool:
         session, job = self._session, line.job
         if allocator := self._allocator(line.queue, job):
-            if backoff := session.searches.backs_off(job, for_victims=False):
+            if backoff := session.searches.backs_off(job, PLACEMENT):
                 session.note_put_off(job, ACTION, backoff)
                 return False
             if len(line.job_class.template.shapes) >= _MANY_SHAPES and self._gives_way(line):
@@ -65,7 +66,7 @@ class JobTurns:
 
     def _evict(self, line: Line) -> bool:
         """A job that allocate has put off is not tried here either, since it may fit as it is."""
-        if self._allocators[line.job] and not self._session.searches.backs_off(line.job, for_victims=False):
+        if self._allocators[line.job] and not self._session.searches.backs_off(line.job, PLACEMENT):
             return False
         if self._evictor.scopes and len(line.job.pending) >= _MANY_PODS and self._gives_way(line):
             return False
@@ -75,7 +76,7 @@ class JobTurns:
         """One search of such a size outlasts a session's budget, so the jobs that have just come are bound first."""
         searches = self._session.searches
         others_are_new = len(self._new_classes) > (line.job_class in self._new_classes)
-        gives_way = others_are_new and not (searches.continues or searches.backs_off(line.job, for_victims=True))
+        gives_way = others_are_new and not (searches.continues or searches.backs_off(line.job, VICTIMS))
         if gives_way:
             searches.deferred += 1
             self._session.note_put_off(line.job, ACTION, None)

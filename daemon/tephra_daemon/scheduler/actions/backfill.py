@@ -3,6 +3,7 @@
 from functools import partial
 from operator import itemgetter
 
+from tephra_daemon.cache.features.searches import PLACEMENT
 from tephra_daemon.scheduler.actions._topology_allocator import allocator_for
 from tephra_daemon.scheduler.actions.allocate import is_candidate
 from tephra_daemon.scheduler.backlog.lines import Line, Turn, Turns
@@ -28,7 +29,7 @@ def backfill(session: Session) -> None:
 
 def _take_turn(session: Session, line: Line) -> Turn:
     before = session.committed_mark
-    if not session.searches.backs_off(line.job, for_victims=False):
+    if not session.searches.backs_off(line.job, PLACEMENT):
         _place(session, line)
     if session.committed_mark != before:
         return Turn.NEXT

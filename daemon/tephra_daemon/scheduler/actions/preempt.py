@@ -6,6 +6,7 @@ A job gets one statement for its minimum, and then one for each further pod.
 from functools import partial
 from itertools import islice
 
+from tephra_daemon.cache.features.searches import VICTIMS
 from tephra_daemon.cache.model import RESERVED, Job, QueueState, Task
 from tephra_daemon.scheduler.actions._entitlement import quota_for, scopes_of
 from tephra_daemon.scheduler.actions._failed_search import FailedSearch
@@ -45,7 +46,7 @@ class Evictor:
             return False
         session.earmarks.apply_for(job, may_borrow=False)
         hopeful = job.reserved or session.victim_supply().might_help(queue, session.policy.least_request(job, tasks))
-        if hopeful and ((backoff := searches.backs_off(job, for_victims=True)) or not searches.may_begin()):
+        if hopeful and ((backoff := searches.backs_off(job, VICTIMS)) or not searches.may_begin()):
             session.note_put_off(job, scopes[0].action, backoff)
             return False
         if not hopeful or session.only_describes:
@@ -54,7 +55,7 @@ class Evictor:
         steps = searches.counter.steps
         if any(session.attempt(job, scope.action, partial(self._attempt, queue, job, scope)) for scope in scopes):
             return True
-        searches.note_failure(job, steps, for_victims=True)
+        searches.note_failure(job, VICTIMS, steps)
         return False
 
     def _describe(self, queue: QueueState, job: Job, scopes: list[Scope]) -> None:

@@ -55,7 +55,11 @@ def lines_of(classes: Iterable[JobClass], singled_out: dict[JobClass, list[Job]]
         if queue := job_class.queue:
             if singles := singled_out.get(job_class, ()):
                 lines += [Line(job_class, queue, job) for job in singles]
-            if first := next((job for job in job_class.jobs() if job not in singles), None):
+            if (
+                first := next((job for job in job_class.jobs() if job not in singles), None)
+                if singles
+                else job_class.first
+            ):
                 lines.append(Line(job_class, queue, first, singles))
     return lines
 

@@ -22,7 +22,7 @@ class SessionSearches:
         self._most = cluster.settings.session_search_budget
         self.counter = StepCounter()
         self.deferred = 0
-        self._failures: dict[tuple[Job, bool], int] = {}
+        self._failures: dict[tuple[Job, str], int] = {}
 
     @property
     def is_spent(self) -> bool:
@@ -33,25 +33,25 @@ class SessionSearches:
         """Whether the session goes on with what the last one deferred."""
         return self._logged.deferred > 0
 
-    def backs_off(self, job: Job, *, for_victims: bool) -> SearchBackoff | None:
-        return self._logged.backs_off(job, self._now_us, for_victims=for_victims)
+    def backs_off(self, job: Job, search: str) -> SearchBackoff | None:
+        return self._logged.backs_off(job, search, self._now_us)
 
     def may_begin(self) -> bool:
         """If not, the search is counted as deferred."""
         self.deferred += self.is_spent
         return not self.is_spent
 
-    def note_failure(self, job: Job, since_steps: int, *, for_victims: bool) -> None:
+    def note_failure(self, job: Job, search: str, since_steps: int) -> None:
         if steps := self.counter.steps - since_steps:
-            self._failures[job, for_victims] = self._failures.get((job, for_victims), 0) + steps
+            self._failures[job, search] = self._failures.get((job, search), 0) + steps
 
     def backoffs(self) -> tuple[SearchBackoff, ...]:
         """In the order of the failures."""
         if not self.deferred and sum(self._failures.values()) <= self._most // _FAILURES_PER_BUDGET:
             return ()
         return tuple(
-            SearchBackoff(job=job.key, for_victims=for_victims, until_us=self._until_us(steps))
-            for (job, for_victims), steps in self._failures.items()
+            SearchBackoff(job=job.key, search=search, until_us=self._until_us(steps))
+            for (job, search), steps in self._failures.items()
         )
 
     def _until_us(self, steps: int) -> int:

@@ -2,7 +2,7 @@
 
 A class is parked if the nodes have too little for its pods or its queue is at a capability, and evicting could not
 help. It wakes when a node that has changed could take one of its pods, when what counts against its queue's
-capabilities changes, or when evicting could help the least demanding of its queue's parked jobs. A job that waits on
+capabilities changes, or when evicting could help it, which is first asked of a queue's least demanding. A job on
 reserved nodes is parked until one of its pods fits somewhere now. One that cannot be tried at all wakes only with the
 objects that could change that.
 
@@ -10,6 +10,7 @@ Waking a class for nothing costs time and changes no decision, since it is judge
 """
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 
 from tephra_daemon.cache.capacity import Free
 from tephra_daemon.cache.indexes import discard_from
@@ -26,7 +27,7 @@ MightEvict = Callable[[QueueState, LeastRequest], bool]
 class _ParkedInQueue:
     def __init__(self, quota_used: list[dict[str, int]], least: LeastRequest) -> None:
         self.quota_used, self.least = quota_used, least
-        self.classes: dict[JobClass, None] = {}
+        self.classes: dict[JobClass, LeastRequest] = {}
 
 
 class ParkedClasses:
@@ -59,7 +60,7 @@ class ParkedClasses:
         parked = self._by_queue.get(queue)
         if parked is None:
             parked = self._by_queue[queue] = _ParkedInQueue(self._quota_used(queue), least._replace(units={}))
-        parked.classes[job_class], parked.least = None, parked.least.merged(least)
+        parked.classes[job_class], parked.least = least, parked.least.merged(least)
         if lacks_nodes:
             self._later.add(job_class)
         self.park(job_class, for_capacity=True)
@@ -102,9 +103,14 @@ class ParkedClasses:
 
     def wake_in(self, queue: QueueState, might_evict: MightEvict) -> list[JobClass]:
         parked = self._by_queue.get(queue)
-        if parked and (parked.quota_used != self._quota_used(queue) or might_evict(queue, parked.least)):
-            return self.wake(list(parked.classes))
-        return []
+        if parked and parked.quota_used != self._quota_used(queue):
+            return self.wake(parked.classes)
+        if not (parked and might_evict(queue, parked.least)):
+            return []
+        woken = self.wake([job_class for job_class, least in parked.classes.items() if might_evict(queue, least)])
+        if woken and parked.classes:
+            parked.least = reduce(LeastRequest.merged, parked.classes.values())._replace(units={})
+        return woken
 
     def _quota_used(self, queue: QueueState) -> list[dict[str, int]]:
         return [limit.counted(queue.allocated).present() for limit in self._policy.limits(queue, hard_only=True)]

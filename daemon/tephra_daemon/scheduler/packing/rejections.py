@@ -31,12 +31,14 @@ def explain_shortfall(staging: Staging, placer: Placer, tasks: Sequence[Task], p
 
         return Shortfall(staging, placer, explain).of(tasks, pods_needed)
     start = staging.mark()
-    left_over = []
+    left_over, without_node = [], set[Fit]()
     for task in tasks:
-        if node := placer.fit(task).best(now=False):
+        if (fit := placer.fit(task)) not in without_node and (node := fit.best(now=False)):
             staging.move(task, RESERVED, node)
+            without_node.clear()
         else:
             left_over.append(task)
+            without_node.add(fit)
     details = None
     if left_over:
         found = min(len(tasks) - len(left_over), pods_needed - 1)

@@ -40,6 +40,7 @@ class Placer:
         self._fits: dict[TaskClass | Shape, Fit] = {}
         plugins: dict[PlacementPlugin, None] = dict.fromkeys((*filters, *scorers))
         self.task_aware = [plugin for plugin in plugins if implements(type(plugin), PlacementPlugin.task_state)]
+        self._classes: dict[Task, TaskClass] = {}
         self._narrowed: dict[Hashable, Fit] = {}
         self.regions: Mapping[SubJob, Region] = {}
         """The network domains that sub-jobs are `confined` to."""
@@ -53,6 +54,7 @@ class Placer:
         """Fits that were handed out before must not be used again."""
         self._fits.clear()
         self._narrowed.clear()
+        self._classes.clear()
         self._count_cache = PodCountCache(self.cluster)
 
     def trim(self) -> None:
@@ -83,7 +85,7 @@ class Placer:
     def fit(self, task: Task) -> Fit:
         cluster = self.cluster
         related = cluster.shapes.pod_sets or self._default_spread.count
-        key = self._class_of(task) if related else task.shape
+        key = self._classes.get(task) or self._class_of(task) if related else task.shape
         if task.pod.claims:
             key = with_claims(key if isinstance(key, TaskClass) else TaskClass(key), cluster.volumes, task)
         fit = self._fits.get(key)
@@ -152,17 +154,20 @@ class Placer:
         memberships = list(self.cluster.shapes.pod_sets.containing(task.pod, self.cluster.namespaces))
         if len(memberships) > 1:
             memberships.sort(key=repr)
-        return TaskClass(
+        self._classes[task] = TaskClass(
             task.shape,
             tuple(memberships),
             self._default_spread.siblings(task.pod),
             self._reserved_domains(task, memberships),
         )
+        return self._classes[task]
 
     def note_reservations(self) -> None:
         """Call as a session opens."""
-        self._reserved_spreads = {}
-        for task in (task for job in self.cluster.reserving for task in job.reserved):
+        self._reserved_spreads, self._classes = {}, {}
+        for task in (
+            (task for job in self.cluster.reserving for task in job.reserved) if self.cluster.shapes.pod_sets else ()
+        ):
             labels = task.node.spec.labels if task.node and task.node.spec else {}
             for spread, pods in zip(task.shape.constraints.spread, task.shape.spread_sets, strict=True):
                 if spread.required and spread.topology_key in labels:

@@ -14,6 +14,8 @@ from tephra_daemon.cache.storage import Mount
 from tephra_daemon.cache.table import Domains, Floats, Mask
 from tephra_events.model.objects import PersistentVolumeClaim
 
+_MOST_FOLLOWED = 8  # totals by domain, which every move has to update
+
 
 class When(IntEnum):
     """The moment at which pods are counted. A Reserve must be legal LATER, and a Bind both NOW and LATER."""
@@ -48,6 +50,7 @@ class PodCounts:
         self.totals = [0] * len(When)
         self.staying: dict[Task, int] = {}
         """The row of each task that counts LATER."""
+        self._by_domain: tuple[dict[tuple[int, int], tuple[Domains, Mask | None, Floats]], ...] = {}, {}, {}
         for task in tasks:
             if task.node and task.node.spec:
                 self.count(task, task.node.row, task.status, 1)
@@ -57,6 +60,9 @@ class PodCounts:
             if counted:
                 self._counts[when, row] += step
                 self.totals[when] += step
+                for domains, among, totals in self._by_domain[when].values():
+                    if domains.labelled[row] and (among is None or among[row]):
+                        totals[domains.ids[row]] += step
         if ALLOCATED[status] and step > 0:
             self.staying[task] = row
         else:
@@ -67,11 +73,15 @@ class PodCounts:
         return empty
 
     def per_domain(self, when: When, domains: Domains, among: Mask | None = None) -> Floats:
-        """Whole numbers, by domain id. Nodes without the label are in no domain, so the last is zero."""
-        counts = self._counts[when] if among is None else self._counts[when] * among
-        totals = sum_by_domain(counts, domains)
-        totals[-1] = 0
-        return totals
+        """Whole numbers, by domain id, which the caller must not change. The last is zero: it is for no domain."""
+        known, key = self._by_domain[when], (id(domains), id(among))
+        if key not in known:
+            if len(known) >= _MOST_FOLLOWED:
+                known.clear()
+            totals = sum_by_domain(self._counts[when] if among is None else self._counts[when] * among, domains)
+            totals[-1] = 0
+            known[key] = domains, among, totals
+        return known[key][2]
 
 
 def sum_by_domain(values: Floats | Mask, domains: Domains) -> Floats:

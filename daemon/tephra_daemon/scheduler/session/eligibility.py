@@ -93,3 +93,17 @@ def cannot_start(job: Job, policy: Policy, now_us: int) -> list[Task] | None:
 def is_unstarted(job: Job, policy: Policy) -> bool:
     """Whether it still needs capacity before it can do any work."""
     return bool(policy.reserve_gap(job)) or not (job.ready_count or job.reserved)
+
+
+class PlaceableTasks:
+    """Called with a job, it gives the pending tasks that may be tried in one session, in task order."""
+
+    def __init__(self, policy: Policy, now_us: int) -> None:
+        self._policy, self._now_us = policy, now_us
+        self._ordered: dict[Job, list[Task]] = {}
+
+    def __call__(self, job: Job) -> list[Task]:
+        if job not in self._ordered:
+            tasks = [task for task in (*job.pending, *job.reserved) if not task_blocker(task, self._now_us)]
+            self._ordered[job] = sorted(tasks, key=self._policy.task_key) if len(tasks) > 1 else tasks
+        return [task for task in self._ordered[job] if task.status is PENDING]

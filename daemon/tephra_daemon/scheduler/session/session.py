@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.evictions import EvictionHistory
 from tephra_daemon.cache.jobs import update_min_resources
-from tephra_daemon.cache.model import PENDING, Job, Task
+from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.scheduler.backlog.searches import SessionSearches
 from tephra_daemon.scheduler.backlog.unschedulable import ParkedClasses
 from tephra_daemon.scheduler.framework.demand import Demand
@@ -15,7 +15,7 @@ from tephra_daemon.scheduler.framework.job_classes import JobClass, JobClasses
 from tephra_daemon.scheduler.framework.policy import Policy
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.session.earmarks import Earmarks
-from tephra_daemon.scheduler.session.eligibility import task_blocker
+from tephra_daemon.scheduler.session.eligibility import PlaceableTasks
 from tephra_daemon.scheduler.session.fifo import FifoQueues
 from tephra_daemon.scheduler.session.observer import DEFAULT_OPTIONS, SessionOptions
 from tephra_daemon.scheduler.session.recorder import NOTHING_STAGED, Recorder, RolledBack, Stamp
@@ -66,6 +66,7 @@ class Session:
         self.recorder = Recorder(stamp)
         self.earmarks = Earmarks(cluster, self.policy, self.classes, self.now_us)
         self.searches = SessionSearches(cluster, self.now_us)
+        self.placeable = PlaceableTasks(self.policy, self.now_us)
         self.fifo = FifoQueues(self.policy, self.classes, self.placeable)
         self.circling = EvictionHistory.of(cluster).losers(MOST_PREEMPTIONS_LOST)
         """The jobs that may not evict."""
@@ -87,7 +88,6 @@ class Session:
         self.eviction_limit_reached = False
         """A statement has hit the eviction limit, so later ones must not evict ahead of it."""
         self._discards: dict[tuple[Job, str], str] = {}
-        self._ordered: dict[Job, list[Task]] = {}
         self._supply: tuple[object, VictimSupply] | None = None
 
     def lookahead(self) -> "Session":
@@ -124,13 +124,6 @@ class Session:
         for job in self.admitted:
             job.phase = "Pending"
             self.cluster.note_status(job)
-
-    def placeable(self, job: Job) -> list[Task]:
-        """The job's pending tasks that may be tried, in task order."""
-        if job not in self._ordered:
-            tasks = [task for task in (*job.pending, *job.reserved) if not task_blocker(task, self.now_us)]
-            self._ordered[job] = sorted(tasks, key=self.policy.task_key) if len(tasks) > 1 else tasks
-        return [task for task in self._ordered[job] if task.status is PENDING]
 
     def waits_for_fifo(self, job: Job, action: str) -> bool:
         if ahead := self.fifo.predecessor(job):

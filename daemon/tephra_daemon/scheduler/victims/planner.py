@@ -84,10 +84,10 @@ class VictimPlanner:
 
     def _make_room(self, fit: Fit, tasks: list[Task]) -> bool:
         """As `_place`, where counting is enough. The tasks are staged only to show a dead end."""
-        while (lacking := len(tasks) - fit.most_placeable(now=False, alone=True)) > 0:
+        while (lacking := len(tasks) - fit.view.total_slots(now=False)) > 0 or not _holds(fit, len(tasks)):
             useful = [rule.would_gain(fit.view.slots(now=False)) for rule in fit.rules]
             if not self._evict_for(fit, lacking, None, *useful):
-                for task in tasks[: len(tasks) - lacking]:
+                for task in tasks[: fit.most_placeable(False, alone=True)]:
                     self._staging.move(task, RESERVED, fit.best(now=False))
                 return False
         return True
@@ -143,6 +143,10 @@ class VictimPlanner:
             if not self._pool.reach.can_lose_more(queue):
                 self._pool.exhausted.add(queue)
         return list({task.node: None for task in evicted if task.node and task.node.spec})
+
+
+def _holds(fit: Fit, pods: int) -> bool:
+    return fit.most_placeable(now=False, alone=True) >= pods
 
 
 def _next_candidates(candidates: Candidates, wanted: int) -> list[Candidate]:

@@ -6,6 +6,7 @@ from heapq import heappop, heappush
 from itertools import islice
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.features.searches import EARMARK
 from tephra_daemon.cache.features.starvation import Starvation
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, QueueState, Task
 from tephra_daemon.cache.node_masks import everywhere
@@ -16,19 +17,21 @@ from tephra_daemon.scheduler.framework.interface import Key
 from tephra_daemon.scheduler.framework.job_classes import Clock, JobClass
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.framework.settings import EarmarkLimits
-from tephra_daemon.scheduler.placement.selections import selections, total_request
+from tephra_daemon.scheduler.framework.templates import Standing
+from tephra_daemon.scheduler.placement.selections import least_request, selections, total_request
 from tephra_daemon.scheduler.session.earmarks import Earmark
-from tephra_daemon.scheduler.session.eligibility import is_unstarted, job_blocker, missing_objects
+from tephra_daemon.scheduler.session.eligibility import is_unstarted, missing_objects
+from tephra_daemon.scheduler.session.fifo import is_fifo
 from tephra_daemon.scheduler.session.like_jobs import singled_out
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.model.quantity import PODS
 from tephra_events.model.reasons import Reason
 from tephra_events.model.record import MAX_TIME_US
 
 ACTION = "reserve"
 
 _MOST_SELECTIONS = 4
-_MOST_FAILED_PLANS = 8  # each can look at every running pod
 
 
 def earmark_capacity(session: Session) -> None:
@@ -50,6 +53,8 @@ def earmark_capacity(session: Session) -> None:
         *_, line = heappop(waiting)
         if choice.is_full:
             session.earmarks.pass_over(line.job, "maxJobs")
+        elif why := choice.rules_out(line):
+            session.earmarks.pass_over(line.job, why)
         elif session.attempt(line.job, ACTION, partial(choice.consider, line.queue, line.job)) and line.advance():
             heappush(waiting, place(line))
 
@@ -108,6 +113,26 @@ class _Choice:
     def is_full(self) -> bool:
         return self._gathering >= self._limits.most_jobs
 
+    def rules_out(self, line: Line) -> str:
+        """What `consider` would find first, where the job's request is known without choosing among its pods."""
+        job, template = line.job, line.job_class.template
+        if (
+            job.phase == "Pending"
+            or len(template.shapes) != 1
+            or job.allocated[PODS]
+            or job.sub_jobs
+            or job.role_minimums
+        ):
+            return ""
+        if template.standing != Standing() or is_fifo(line.queue) or job.gap(PENDING):
+            return ""
+        return self._objection(line.queue, least_request(list(job.pending), self._policy.reserve_gap(job) or 1))
+
+    def _objection(self, queue: QueueState, request: Mapping[str, int]) -> str:
+        if not self._is_small_enough(request):
+            return "maxPercent"
+        return "quota" if self._would_be_reclaimed(queue, request) else ""
+
     def consider(self, queue: QueueState, job: Job) -> bool:
         """Returns whether the job has got anything, so that the next one like it may too."""
         session = self._session
@@ -119,7 +144,7 @@ class _Choice:
             awaited = since_us + self._limits.after_us + self._limits.hold_us > session.now_us
             self._awaited += awaited
             return awaited and self._awaited < self._limits.most_jobs
-        if job.reserved or job_blocker(job, self._policy, session.now_us) or session.fifo.predecessor(job):
+        if job.reserved or session.classes.standing(job).blocked or session.fifo.predecessor(job):
             return False
         before = len(session.earmarks.active)
         found = not self._policy.closed(queue) and any(
@@ -164,21 +189,21 @@ class _Choice:
 
     def _earmark(self, queue: QueueState, job: Job, tasks: list[Task]) -> bool:
         session, request, keep = self._session, total_request(tasks), self._starvation[job].keep
-        if not self._is_small_enough(request):
-            return self._pass_over(job, "maxPercent")
-        if self._would_be_reclaimed(queue, request):
-            return self._pass_over(job, "quota")
+        if why := self._objection(queue, request):
+            return self._pass_over(job, why)
         contested = self._share_is_contested(queue, request)
         if not keep and (contested or self._quota_rules_out(queue, request)):
             return self._pass_over(job, "quota")
         groups = tuple((fit, len(members)) for fit, members in session.placer.group(tasks).items())
         key = queue, job if job.sub_jobs else None, groups
-        if not keep and (key in self._failed or len(self._failed) >= _MOST_FAILED_PLANS):
+        searches, steps = session.searches, session.searches.counter.steps
+        if not keep and (key in self._failed or searches.backs_off(job, EARMARK) or not searches.may_begin()):
             return self._pass_over(job, "nodes")
         limits = self._policy.limits(queue) if self._others_wait(queue, request) else self._policy.max_limits(queue)
         earmark = EarmarkPlanner(session, queue, job, tasks, self._open).run(limits)
         if earmark is None:
             self._failed.add(key)
+            searches.note_failure(job, EARMARK, steps)
             return self._pass_over(job, "quota" if contested else "nodes")
         session.earmarks.pass_over(job, "")
         gathers = earmark.pods_found < len(tasks)
@@ -195,9 +220,10 @@ class _Choice:
         session.demand.admitted.excuse(job)
         self._open[[node.row for node in earmark.owed]] = False
 
-    def _is_small_enough(self, request: Resources) -> bool:
+    def _is_small_enough(self, request: Mapping[str, int]) -> bool:
         total, percent = self._session.demand.total, self._limits.most_percent
-        return all((self._total[n] + amount) * 100 <= total[n] * percent for n, amount in without_pods(request).items())
+        wanted = ((name, amount) for name, amount in request.items() if amount > 0 and name != PODS)
+        return all((self._total[name] + amount) * 100 <= total[name] * percent for name, amount in wanted)
 
     def _quota_rules_out(self, queue: QueueState, request: Resources) -> bool:
         if self._policy.quota_refusal(queue, request, hard_only=True):
@@ -205,7 +231,7 @@ class _Choice:
         limits = self._policy.max_limits(queue)
         return any(amount > limit.amounts.get(name, amount) for limit in limits for name, amount in request.items())
 
-    def _would_be_reclaimed(self, queue: QueueState, request: Resources) -> bool:
+    def _would_be_reclaimed(self, queue: QueueState, request: Mapping[str, int]) -> bool:
         """A queue that waits is soon below its deserved, and takes back what was gathered for a borrower (law 16)."""
         policy = self._policy
         borrows = policy.reclaiming and not policy.within_share(queue, request)

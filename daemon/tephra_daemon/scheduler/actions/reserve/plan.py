@@ -38,7 +38,9 @@ class EarmarkPlanner:
         earlier = (cluster.nodes.get(name) for name in sorted(set(keep.kept.values() if keep else ())))
         self._earlier = np.zeros(cluster.table.size, np.bool_)
         self._earlier[[node.row for node in earlier if node and node.spec]] = True
-        self._budget = SearchBudget(cluster.settings.search_budget + _STEPS_PER_POD * len(tasks))
+        self._budget = SearchBudget(
+            cluster.settings.search_budget + _STEPS_PER_POD * len(tasks), session.searches.counter
+        )
         self._gone: list[Departure] = []
         self._found = 0
 
@@ -101,6 +103,7 @@ class EarmarkPlanner:
         for within in (region & self._earlier, region):
             if left:
                 rows = np.flatnonzero(within & fit.view.admitted & (fit.view.empty_slots() > 0)).tolist()
+                self._budget.note(len(rows))
                 self._wait_for(fit, left, rows)
         return not left
 

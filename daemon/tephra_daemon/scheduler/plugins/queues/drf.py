@@ -11,6 +11,7 @@ from tephra_daemon.scheduler.framework.interface import DECLINE, ENTITLE, Key, O
 from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
 from tephra_events.model.decisions import Grounds
+from tephra_events.model.quantity import PODS
 
 
 class Drf(Plugin, OrderPlugin, VictimPlugin):
@@ -26,7 +27,7 @@ class Drf(Plugin, OrderPlugin, VictimPlugin):
         self._total = tuple(demand.total.present().items())
 
     def job_order(self, job: Job) -> Key:
-        return (self._share(job.allocated) if job.allocated else 0.0,)
+        return (self._share(job.allocated) if job.allocated.get(PODS) else 0.0,)
 
     def preemptable(self, preemptor: Preemptor, victim: Victim, assumed: AssumedEvictions) -> Vote:
         """The preemptor may not end up with a larger share than the victim's job is left with."""
