@@ -123,7 +123,7 @@ class Engine:
 
     def decide(self, stamp: Stamp, options: SessionOptions = DEFAULT_OPTIONS) -> Draft:
         """Run a session without closing it. Follow it with `close_as_recorded`, after an undo if they differ."""
-        return self._scheduler.run(stamp, changed=self.change_count > 0, options=options)
+        return self._scheduler.run(stamp, changes=self.change_count, options=options)
 
     def preview(self, time_us: int) -> list[Decision]:
         """What a session would decide now, with every waiting job's reason spelt out. The state is left as it was."""

@@ -222,7 +222,7 @@ FAULTS = [
         "self._later.add(job_class)",
         "pass",
     ),
-    Fault("18_a", "searching has no bound", "scheduler/backlog/searches.py", "steps >= self._most", "steps < 0"),
+    Fault("18_a", "searching has no bound", "scheduler/backlog/searches.py", "steps >= self.most_steps", "steps < 0"),
     Fault(
         "18_every",
         "a search is repeated while others wait",

@@ -67,7 +67,7 @@ def test_law_18_every_job_has_its_search_before_any_has_a_second(searches, seed)
 
 
 def test_a_costly_search_that_failed_is_repeated_only_after_a_change_and_a_pause(searches):
-    world = contended(0, budget=2000)
+    world = contended(0, budget=1000)
     world.schedule()
     world.next_round()
     world.wait(5)

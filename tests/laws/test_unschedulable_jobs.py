@@ -91,9 +91,11 @@ def test_law_11_every_decision_is_the_same_with_no_index_kept(seed):
 
 @pytest.mark.parametrize("seed", SEEDS[:8])
 def test_law_12_deferred_searches_and_backoffs_follow_from_the_log(seed):
-    history = History(seed, sessionSearchBudget=20)
+    history = History(seed, sessionSearchBudget=1 + seed // 4 * 30)
     history.world.observers.append(lambda *_: seed % 2 and history.world.restart())
-    assert verify(history.play().run, shortcuts=False).failure is None
+    world = history.play()
+    assert any(world.session() and not world.engine.position.progressed for _ in range(200))
+    assert verify(world.run, shortcuts=False).failure is None
 
 
 @pytest.mark.parametrize("seed", SEEDS[:12])
@@ -199,3 +201,17 @@ def test_a_parked_job_wakes_to_reclaim_when_a_queue_comes_to_deserve_less():
     world = full_cluster(build.helm(EVICTING), 2, lambda _: {"gpu": 1})
     world.put(build.queue("a", weight=3))
     assert len(evicted(world.schedule())) == 1
+
+
+@pytest.mark.parametrize(("waiting", "told"), [(20, 20), (1200, 0)])
+def test_only_a_short_backlog_is_told_of_capacity_that_is_set_aside_for_a_moment(waiting, told):
+    world = World(build.helm(EVICTING, "capacity"), [build.node(f"n{i}", gpu=4) for i in range(2)])
+    world.put([build.queue(name, deserved=build.amounts(gpu=gpus)) for name, gpus in (("a", 4), ("b", 4), ("c", 0))])
+    world.put([build.job(f"r{i}", 1, queue="a", on=f"n{i}", gpu=4) for i in range(2)])
+    world.put([build.job(f"w{i}", 1, queue="c", gpu=1) for i in range(waiting)])
+    world.schedule()
+    world.put(build.job("entitled", 1, queue="b", gpu=4))
+    [victim] = evicted(world.schedule())
+    world.end_victims(come_back=False)
+    world.finish("ns/r0" if victim == "r1-w-0" else "ns/r1")
+    assert sum(status.reason == "QueueShare" for status in of_type(world.schedule(), JobStatus)) == told

@@ -19,7 +19,7 @@ class Settings:
     backoff_first_us: int = SECOND_US
     backoff_longest_us: int = 5 * MINUTE_US
     search_budget: int = 10_000
-    session_search_budget: int = 20_000
+    session_search_budget: int = 4000
     pause: bool = False
     max_evictions_per_minute: int = 0
     """Zero means no limit."""

@@ -11,6 +11,7 @@ from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.actions import short_gangs, steps_of
 from tephra_daemon.scheduler.actions.regrets import regrets
 from tephra_daemon.scheduler.actions.reserve.choice import earmark_capacity, earmark_timers
+from tephra_daemon.scheduler.backlog.searches import SessionSearches
 from tephra_daemon.scheduler.backlog.unschedulable import ParkedClasses
 from tephra_daemon.scheduler.budget import StepCounter
 from tephra_daemon.scheduler.clocks import JobClocks
@@ -81,15 +82,15 @@ class Scheduler:
         caches.placer.note_reservations()
         return Session(cluster, caches, demand, stamp, options)
 
-    def run(self, stamp: Stamp, *, changed: bool, options: SessionOptions = DEFAULT_OPTIONS) -> Draft:
+    def run(self, stamp: Stamp, *, changes: int, options: SessionOptions = DEFAULT_OPTIONS) -> Draft:
         """A session that would regret a placement is undone, and run again with those nodes closed to that job.
 
         Looking ahead and running again share one more budget. A session that has deferred searches does neither.
         """
         holds, steps = list[Hold](), StepCounter()
-        session = self._decide(stamp, options, holds, changed=changed)
+        session = self._decide(stamp, options, holds, changes)
         for _ in range(_MOST_RESTARTS):
-            spent = session.searches.deferred or steps.steps >= self._cluster.settings.session_search_budget
+            spent = session.searches.deferred or steps.steps >= session.searches.most_steps
             if spent or not (further := regrets(session, holds, steps)):
                 break
             holds += further
@@ -97,15 +98,16 @@ class Scheduler:
             session.staging.rollback()
             if options.observer:
                 options.observer.session_restarted()
-            session = self._decide(stamp, options, holds, changed=True)
+            session = self._decide(stamp, options, holds, changes)
             steps.steps += session.searches.counter.steps
         record_statuses(session)
         session.close()
         return Draft(session.recorder.decisions, session.faults, session.staging.rollback, session)
 
-    def _decide(self, stamp: Stamp, options: SessionOptions, holds: list[Hold], *, changed: bool) -> Session:
+    def _decide(self, stamp: Stamp, options: SessionOptions, holds: list[Hold], changes: int) -> Session:
         session = self.open(stamp, options)
-        review(session, changed=changed)
+        session.searches = SessionSearches(self._cluster, stamp.time_us, changes)
+        review(session, changed=bool(changes or holds))
         session.earmarks.holds = holds
         if not session.cluster.settings.pause:
             if self._policy.earmarks_capacity:

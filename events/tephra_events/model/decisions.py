@@ -126,7 +126,7 @@ class SearchBackoff(Record, frozen=True, kw_only=True):
 
     job: str
     search: str
-    """`placement` for free capacity, `victims`, or `earmark` for the nodes on which to keep capacity."""
+    """What it was for: `placement` on free capacity, `victims`, an `earmark`, or `admission` by evicting."""
     until_us: int
 
 

@@ -9,7 +9,7 @@ from tephra_daemon.cache.model import Job
 from tephra_events.model.checkpoint import Checkpoint, JobMemory
 from tephra_events.model.decisions import SearchBackoff, SessionClosed
 
-PLACEMENT, VICTIMS, EARMARK = "placement", "victims", "earmark"
+SEARCHES = PLACEMENT, VICTIMS, EARMARK, ADMISSION = "placement", "victims", "earmark", "admission"
 """What a search is for."""
 
 
@@ -46,7 +46,7 @@ class Searches(Feature):
         return bool(self.deferred) or any(until_us <= closed.time_us for until_us in self.timers())
 
     def forget_job(self, job: Job) -> None:
-        for search in (PLACEMENT, VICTIMS, EARMARK) if self._backoffs else ():
+        for search in SEARCHES if self._backoffs else ():
             self._backoffs.pop((job, search), None)
 
     def timers(self) -> Iterable[int]:

@@ -1,40 +1,43 @@
 """Whether a job that the plugins refuse could start by evicting, and so is admitted all the same (law 17)."""
 
-from collections.abc import Hashable
-
 from tephra_daemon.cache.capacity import FreeColumns
+from tephra_daemon.cache.features.searches import ADMISSION
 from tephra_daemon.cache.model import BOUND, RESERVED, Job, QueueState, Task
 from tephra_daemon.cache.resources import Resources
-from tephra_daemon.scheduler.actions._entitlement import quota_for, scopes_of
-from tephra_daemon.scheduler.framework.preemptor import LeastRequest, Preemptor
+from tephra_daemon.scheduler.actions._entitlement import quota_for
+from tephra_daemon.scheduler.framework.preemptor import LeastRequest, Preemptor, Scope
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.placement.selections import least_request
 from tephra_daemon.scheduler.session.eligibility import job_blocker, missing_pods
 from tephra_daemon.scheduler.session.session import Session
-from tephra_daemon.scheduler.victims.filter import Scope, VictimFilter
+from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_daemon.scheduler.victims.pool import VictimPool
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.model.quantity import PODS
+
+_STEPS_TO_BEGIN, _VICTIMS_PER_STEP = 4, 4
 
 
 class EvictionForecast:
     """The plugins' votes on every running pod, added up. Nodes are not considered: the job may have no pods yet."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self._scopes = session, scopes_of(session.policy)
-        self._known: dict[Hashable, bool] = {}
+        self._session = session
 
     def could_start(self, queue: QueueState, job: Job) -> bool:
-        request = self._request(queue, job) if self._scopes else None
+        session, searches = self._session, self._session.searches
+        request = self._request(queue, job) if session.policy.scopes else None
         if request is None:
             return False
         least = LeastRequest(job.priority, job.gap(RESERVED) > 0, without_pods(request), {}, job.counts[BOUND] > 0)
-        if not self._session.victim_supply().might_help(queue, least):
+        scopes = [scope for scope in session.policy.scopes if session.victim_supply().might_help(queue, least, scope)]
+        if not scopes or searches.backs_off(job, ADMISSION) or not searches.may_begin():
             return False
-        key = queue, job.priority, frozenset(request.items()), job if job.ready_count else None, job.min_member > 0
-        if key not in self._known:
-            self._known[key] = any(self._is_enough(queue, job, request, scope) for scope in self._scopes)
-        return self._known[key]
+        steps = searches.counter.steps
+        if any(self._is_enough(queue, job, request, scope) for scope in scopes):
+            return True
+        searches.note_failure(job, ADMISSION, steps)
+        return False
 
     def _request(self, queue: QueueState, job: Job) -> Resources | None:
         """Without pods, the jobs that are yet to be tried count too, or one victim would admit a whole backlog."""
@@ -61,13 +64,15 @@ class EvictionForecast:
         victim_filter = VictimFilter(session.policy, scope, preemptor)
         free, over = FreeColumns(table), excess(limits, queue.allocated, request)
         lacking = Resources({name: amount - free.total(name, table.ready) for name, amount in request.items()})
-        counted: set[Task] = set()
-        for victim in VictimPool(session.victims, victim_filter, table).each_allowed():
+        counted, enough = set[Task](), False
+        pool = VictimPool(session.victims, victim_filter, table)
+        for victim in pool.each_allowed():
             for task in (task for task in victim.tasks if task not in counted):
                 counted.add(task)
                 lacking.add(task.shape.request, -1)
                 for name in over if preemptor.frees_quota(victim) else ():
                     over[name] -= task.shape.amounts[name]
-            if max((*lacking.values(), *over.values())) <= 0:
-                return True
-        return False
+            if enough := max((*lacking.values(), *over.values())) <= 0:
+                break
+        session.searches.counter.steps += _STEPS_TO_BEGIN + pool.size_reached() // _VICTIMS_PER_STEP
+        return enough

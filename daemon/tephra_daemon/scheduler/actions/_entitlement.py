@@ -1,19 +1,11 @@
-"""Where a job may look for victims, and within which of its queue's limits."""
+"""Whether a job may look for victims in a scope, and within which of its queue's limits."""
 
-from tephra_daemon.scheduler.framework.policy import Policy
-from tephra_daemon.scheduler.framework.preemptor import Preemptor
+from tephra_daemon.scheduler.framework.preemptor import Preemptor, Scope
 from tephra_daemon.scheduler.framework.quota import Limit, exceeded, excess
 from tephra_daemon.scheduler.session.minimums import overused
 from tephra_daemon.scheduler.session.session import Session
-from tephra_daemon.scheduler.victims.filter import Scope
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.model.reasons import Details, Reason
-
-
-def scopes_of(policy: Policy) -> list[Scope]:
-    """In the order in which they are tried: borrowers alone, borrowers with the queue's own jobs, and those alone."""
-    both = [Scope(policy.preempting[0], policy.reclaiming[0])] if policy.preempting and policy.reclaiming else []
-    return [*(Scope("", name) for name in policy.reclaiming), *both, *(Scope(name, "") for name in policy.preempting)]
 
 
 def quota_for(session: Session, preemptor: Preemptor, scope: Scope) -> list[Limit] | Wait:

@@ -8,7 +8,8 @@ from tephra_daemon.scheduler.framework.job_classes import JobClass
 from tephra_daemon.scheduler.framework.preemptor import LeastRequest
 from tephra_daemon.scheduler.placement.selections import least_request
 from tephra_daemon.scheduler.session.fifo import is_fifo
-from tephra_daemon.scheduler.session.minimums import capped, sure_obstacle
+from tephra_daemon.scheduler.session.like_jobs import is_passing
+from tephra_daemon.scheduler.session.minimums import capped, lacks_slots, sure_obstacle
 from tephra_daemon.scheduler.session.reservations import might_bind
 from tephra_daemon.scheduler.session.session import Session
 from tephra_events.model.reasons import Reason
@@ -71,7 +72,8 @@ class Parking:
         session.earmarks.apply_for(None)
         least, needed = session.policy.least_request(job, tasks), session.policy.bind_gap(job) or 1
         refusal = session.policy.quota_refusal(queue, least_request(tasks, needed), hard_only=True)
-        reason = refusal.reason if refusal else Reason.NO_NODE_FITS if self._slots(line) < needed else None
+        lacking = not refusal and lacks_slots(session, job, line.job_class.template.shapes)
+        reason = refusal.reason if refusal else Reason.NO_NODE_FITS if lacking else None
         if reason and not self._might_evict(queue, least):
             return Stuck(reason, least)
         # Earmarks, shares and rules about other pods can stop it too, but they change with nearly every session.
@@ -79,7 +81,7 @@ class Parking:
         if self._might_evict(queue, least):
             return None
         wait = sure_obstacle(session, queue, job, tasks) or capped(session, queue)
-        return wait and Stuck(wait.reason)
+        return wait and Stuck(Reason.NO_NODE_FITS if is_passing(session, line.job_class, wait) else wait.reason)
 
     def park(self, line: Line, stuck: Stuck) -> None:
         """Call it as the pass ends, for a line that has all of its class, once the queue's classes have been woken."""
@@ -95,15 +97,9 @@ class Parking:
 
     def _can_judge(self, line: Line) -> bool:
         state, template = line.job_class.state, line.job_class.template
-        if state.reason is None or _ALLOCATE not in state.discarded_by or _ALLOCATE not in self._session.actions:
+        if state.reason is None or not state.allocate_failed or _ALLOCATE not in self._session.actions:
             return False
         return not (line.job.reserved or template.has_best_effort or is_fifo(line.queue))
-
-    def _slots(self, line: Line) -> int:
-        view = self._session.placer.view
-        return sum(
-            min(pods, view(shape).total_slots(now=False)) for shape, pods in line.job_class.template.shapes.items()
-        )
 
     def _might_evict(self, queue: QueueState, least: LeastRequest) -> bool:
         return self._session.victim_supply().might_help(queue, least)

@@ -6,12 +6,14 @@ from tephra_daemon.cache.features.searches import PLACEMENT, VICTIMS
 from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.scheduler.actions._allocator import JobAllocator
 from tephra_daemon.scheduler.actions._topology_allocator import allocator_for
-from tephra_daemon.scheduler.actions.preempt import Evictor
+from tephra_daemon.scheduler.actions.preempt import evict_for
 from tephra_daemon.scheduler.backlog.lines import Line, Turn
 from tephra_daemon.scheduler.placement.selections import total_request
 from tephra_daemon.scheduler.session.like_jobs import fall_together
-from tephra_daemon.scheduler.session.reservations import bind_reserved
+from tephra_daemon.scheduler.session.minimums import lacks_slots
+from tephra_daemon.scheduler.session.reservations import bind_reserved, outranked_by
 from tephra_daemon.scheduler.session.session import Session
+from tephra_events.model.quantity import PODS
 
 ACTION = "allocate"
 _MANY_PODS, _MANY_SHAPES = 2000, 200
@@ -21,7 +23,7 @@ class JobTurns:
     """The turns of all jobs. A turn places a job's minimum or one more pod."""
 
     def __init__(self, session: Session, lines: list[Line]) -> None:
-        self._session, self._evictor = session, Evictor(session)
+        self._session = session
         self._allocators: dict[Job, JobAllocator | None] = {}
         """None once free capacity has no more to give the job."""
         self._new_classes = {line.job_class for line in lines if line.job_class.state.reason is None}
@@ -37,7 +39,13 @@ class JobTurns:
 
     def take(self, line: Line) -> Turn:
         session, before = self._session, self._session.committed_mark
-        again = self._allocate(line) or (bool(line.job.pending) and self._evict(line))
+        if self._evicts_first(line):
+            if again := self._evict(line):
+                self._allocators[line.job] = None
+            else:
+                again = self._allocate(line)
+        else:
+            again = self._allocate(line) or (self._may_evict(line.job) and self._evict(line))
         if session.committed_mark == before:
             return fall_together(session, line, self.describe, blocks=session.fifo.is_first(line.job))
         line.has_moved = True
@@ -49,7 +57,7 @@ class JobTurns:
         with session.describing():
             if allocator := self._start(line.queue, job):
                 session.attempt(job, ACTION, allocator.take)
-            self._evictor.evict_for(line.queue, job)
+            evict_for(session, line.queue, job)
 
     def _allocate(self, line: Line) -> bool:
         session, job = self._session, line.job
@@ -64,13 +72,26 @@ class JobTurns:
             self._allocators[job] = None
         return False
 
+    def _evicts_first(self, line: Line) -> bool:
+        """In a terse session, allocate's sure failure is put into numbers only if a new job goes on waiting."""
+        session, job = self._session, line.job
+        if not (session.is_terse and session.policy.scopes and job.reason is None) or job.allocated.get(PODS):
+            return False
+        if session.cluster.settings.max_evictions_per_minute or outranked_by(session, job):
+            return False
+        session.earmarks.apply_for(None)
+        return lacks_slots(session, job, line.job_class.template.shapes)
+
+    def _may_evict(self, job: Job) -> bool:
+        """A job that allocate has deferred is not tried here either, since it may fit as it is."""
+        return bool(job.pending) and not (
+            self._allocators[job] and not self._session.searches.backs_off(job, PLACEMENT)
+        )
+
     def _evict(self, line: Line) -> bool:
-        """A job that allocate has put off is not tried here either, since it may fit as it is."""
-        if self._allocators[line.job] and not self._session.searches.backs_off(line.job, PLACEMENT):
+        if self._session.policy.scopes and len(line.job.pending) >= _MANY_PODS and self._gives_way(line):
             return False
-        if self._evictor.scopes and len(line.job.pending) >= _MANY_PODS and self._gives_way(line):
-            return False
-        return self._evictor.evict_for(line.queue, line.job)
+        return evict_for(self._session, line.queue, line.job)
 
     def _gives_way(self, line: Line) -> bool:
         """One search of such a size outlasts a session's budget, so the jobs that have just come are bound first."""

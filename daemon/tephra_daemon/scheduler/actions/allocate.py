@@ -50,7 +50,7 @@ def _discard_infeasible(session: Session) -> None:
     actions, jobs = [action for action in dict.fromkeys(session.actions) if action in PLACING_ACTIONS], list[Job]()
     for template, classes in session.classes.excluding.items():
         for alike in classes if template.standing.never_fits and not session.is_lookahead else ():
-            told = alike.state.reason == Reason.NEVER_FITS and alike.state.discarded_by.issuperset(actions)
+            told = alike.state.reason == Reason.NEVER_FITS and alike.first.discards.keys() >= set(actions)
             if alike.state.phase != "Pending" and (session.repeats_reasons or not told):
                 jobs += alike.jobs()
     for action, job in product(actions, sorted(jobs, key=lambda job: job.key)):

@@ -84,7 +84,7 @@ class _Vote:
     def _refusal(self, queue: QueueState, job: Job) -> Wait | None:
         if job.group is None or job.group.min_resources is None:
             return None
-        could_start = cache(partial(_could_start, self._session, job))
+        could_start = cache(partial(_could_start, self._session, job)) if job.pending else bool
         refusals = self._session.policy.admission_refusals(job, could_start)
         curable = refusals and all(refusal.reason in _FOR_LACK_OF_CAPACITY for refusal in refusals)
         return None if not refusals or (curable and self._forecast.could_start(queue, job)) else refusals[0]

@@ -3,15 +3,14 @@
 A job gets one statement for its minimum, and then one for each further pod.
 """
 
-from functools import partial
 from itertools import islice
 
 from tephra_daemon.cache.features.searches import VICTIMS
 from tephra_daemon.cache.model import RESERVED, Job, QueueState, Task
-from tephra_daemon.scheduler.actions._entitlement import quota_for, scopes_of
+from tephra_daemon.scheduler.actions._entitlement import quota_for
 from tephra_daemon.scheduler.actions._failed_search import FailedSearch
 from tephra_daemon.scheduler.budget import SearchBudget
-from tephra_daemon.scheduler.framework.preemptor import Preemptor
+from tephra_daemon.scheduler.framework.preemptor import Preemptor, Scope
 from tephra_daemon.scheduler.placement.selections import selections
 from tephra_daemon.scheduler.session.borrowing import borrows_from_waiting
 from tephra_daemon.scheduler.session.recorder import NOTHING_STAGED, EvictionReason, RolledBack
@@ -20,7 +19,7 @@ from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.session.statement import Statement
 from tephra_daemon.scheduler.topology.domains import terms_of
 from tephra_daemon.scheduler.victims.domain_search import DomainSearch
-from tephra_daemon.scheduler.victims.filter import Scope, VictimFilter
+from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_daemon.scheduler.victims.pool import VictimPool
 from tephra_daemon.scheduler.victims.restarts import plan_with_restarts
 from tephra_daemon.scheduler.victims.search import Plan, VictimSearch
@@ -32,41 +31,35 @@ _STEPS_PER_POD = 24
 _STEPS_TO_BEGIN = 16
 
 
-class Evictor:
-    """The evicting actions of one session."""
-
-    def __init__(self, session: Session) -> None:
-        self._session, self.scopes = session, scopes_of(session.policy)
-
-    def evict_for(self, queue: QueueState, job: Job) -> bool:
-        """Returns whether a statement was committed."""
-        session, searches = self._session, self._session.searches
-        scopes = [scope for scope in self.scopes if session.policy.starving(job, default=not scope.preempt)]
-        if not (scopes and (tasks := session.placeable(job))):
-            return False
-        session.earmarks.apply_for(job, may_borrow=False)
-        hopeful = job.reserved or session.victim_supply().might_help(queue, session.policy.least_request(job, tasks))
-        if hopeful and ((backoff := searches.backs_off(job, VICTIMS)) or not searches.may_begin()):
-            session.note_put_off(job, scopes[0].action, backoff)
-            return False
-        if not hopeful or session.only_describes:
-            self._describe(queue, job, scopes)
-            return False
-        steps = searches.counter.steps
-        if any(session.attempt(job, scope.action, partial(self._attempt, queue, job, scope)) for scope in scopes):
-            return True
-        searches.note_failure(job, VICTIMS, steps)
+def evict_for(session: Session, queue: QueueState, job: Job) -> bool:
+    """Try each scope in turn. Returns whether a statement was committed."""
+    searches, policy = session.searches, session.policy
+    scopes = [scope for scope in policy.scopes if policy.starving(job, default=not scope.preempt)]
+    if not (scopes and (tasks := session.placeable(job))):
         return False
+    session.earmarks.apply_for(job, may_borrow=False)
+    supply, least = session.victim_supply(), policy.least_request(job, tasks)
+    hopeful = [scope for scope in scopes if job.reserved or supply.might_help(queue, least, scope)]
+    if hopeful and ((backoff := searches.backs_off(job, VICTIMS)) or not searches.may_begin()):
+        session.note_put_off(job, hopeful[0].action, backoff)
+        return False
+    steps = searches.counter.steps
+    # A terse session puts the hopeless scopes last, so that it describes them only for a job that goes on waiting.
+    for scope in sorted(scopes, key=lambda scope: scope not in hopeful) if session.is_terse else scopes:
+        if scope in hopeful:
+            if _attempt(session, queue, job, scope):
+                return True
+        elif not (all(scope) or session.is_lookahead):
+            with session.describing():
+                _attempt(session, queue, job, scope)
+    searches.note_failure(job, VICTIMS, steps)
+    return False
 
-    def _describe(self, queue: QueueState, job: Job, scopes: list[Scope]) -> None:
-        session = self._session
-        with session.describing():
-            for scope in () if session.is_lookahead else scopes:
-                if not all(scope):
-                    session.attempt(job, scope.action, partial(self._attempt, queue, job, scope))
 
-    def _attempt(self, queue: QueueState, job: Job, scope: Scope) -> bool:
-        return _Attempt(Statement(self._session, job, scope.action), queue, scope).run()
+def _attempt(session: Session, queue: QueueState, job: Job, scope: Scope) -> bool:
+    return session.attempt(
+        job, scope.action, lambda: _Attempt(Statement(session, job, scope.action), queue, scope).run()
+    )
 
 
 class _Attempt:
@@ -163,7 +156,7 @@ class _Attempt:
     ) -> Plan | Reason:
         session, preemptor = self._session, victim_filter.preemptor
         if not pool.has_any():
-            budget.note(pool.size() // 2)
+            budget.note(pool.size() // 4)
             return Reason.NO_VICTIMS
         plan = search.run(pool)
         gangs_may_restart = not (plan or self._scope.preempt) and pool.spanning()

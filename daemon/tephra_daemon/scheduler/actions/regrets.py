@@ -31,7 +31,7 @@ def regrets(session: Session, earlier: Sequence[Hold], steps: StepCounter) -> li
     if not _any_exposed(session, {task.job: None for task in placed if task.job}):
         return []
     with _looking_ahead(session, list(placed)) as ahead:
-        ahead.searches.counter = steps
+        ahead.searches.counter, ahead.searches.most_steps = steps, session.searches.most_steps
         for _ in range(_MOST_SESSIONS_AHEAD):
             before = ahead.recorder.eviction_count
             allocate(ahead)

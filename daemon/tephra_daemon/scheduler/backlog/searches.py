@@ -8,25 +8,28 @@ from tephra_events.model.decisions import SearchBackoff
 from tephra_events.model.record import MAX_TIME_US
 from tephra_events.model.times import MINUTE_US, SECOND_US
 
-_FAILURES_PER_BUDGET = 40
+_FAILURES_PER_BUDGET = 16
 """Failed searches may take this part of the budget in every session without backing off."""
-_PAUSE_PER_STEP_US = 250
-"""About ten times as long as a step takes."""
+_PAUSE_PER_STEP_US = 1000
+"""Ten to twenty times as long as a step takes."""
+_CHANGES_PER_BUDGET = 8000
+"""Folding this many takes about as long as a budget's searching, so a bulk load earns its session as much again."""
 
 
 class SessionSearches:
     """The steps that a session's searches have taken. A search that has begun is finished, within its own budget."""
 
-    def __init__(self, cluster: Cluster, now_us: int) -> None:
+    def __init__(self, cluster: Cluster, now_us: int, changes: int = 0) -> None:
         self._logged, self._now_us = Searches.of(cluster), now_us
-        self._most = cluster.settings.session_search_budget
+        self._setting = cluster.settings.session_search_budget
+        self.most_steps = self._setting + self._setting * changes // _CHANGES_PER_BUDGET
         self.counter = StepCounter()
         self.deferred = 0
         self._failures: dict[tuple[Job, str], int] = {}
 
     @property
     def is_spent(self) -> bool:
-        return self.counter.steps >= self._most
+        return self.counter.steps >= self.most_steps
 
     @property
     def continues(self) -> bool:
@@ -47,7 +50,7 @@ class SessionSearches:
 
     def backoffs(self) -> tuple[SearchBackoff, ...]:
         """In the order of the failures."""
-        if not self.deferred and sum(self._failures.values()) <= self._most // _FAILURES_PER_BUDGET:
+        if not self.deferred and sum(self._failures.values()) <= self._setting // _FAILURES_PER_BUDGET:
             return ()
         return tuple(
             SearchBackoff(job=job.key, search=search, until_us=self._until_us(steps))

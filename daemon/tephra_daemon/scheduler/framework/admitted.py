@@ -31,21 +31,23 @@ class AdmittedJobs:
     def __init__(self, cluster: Cluster, now_us: int, classes: JobClasses) -> None:
         self._cluster, self._now_us, self._classes = cluster, now_us, classes
         self.additions = 0
+        self._total: Resources | None = None
         self._excused: set[Job] = set()
         self._weak: dict[QueueState | None, dict[_Hold, Resources]] | None = None
-        """The part of each queue's `min_unused` that is not held against all."""
+        """The part of each queue's `min_unused` that is not held against all. None stands for all queues."""
 
     def has_timed_out(self, job: Job) -> bool:
         return Admissions.of(self._cluster).has_timed_out(job, self._now_us)
 
     def add(self, job: Job) -> None:
         """Call it for a job that this session admits."""
-        self.additions += 1
+        self.additions, self._total = self.additions + 1, None
         self._note_hold(job, self._hold_of(job), 1)
 
     def _note_hold(self, job: Job, hold: _Hold, jobs: int) -> None:
         if self._weak is not None and job.min_unused and hold != _AGAINST_ALL:
-            self._weak.setdefault(job.queue, {}).setdefault(hold, Resources()).add(job.min_unused.items(), jobs)
+            for scope in (job.queue, None):
+                self._weak.setdefault(scope, {}).setdefault(hold, Resources()).add(job.min_unused.items(), jobs)
 
     def excuse(self, job: Job) -> None:
         """Capacity is earmarked for the job, so its minResources need not keep others from being admitted."""
@@ -55,9 +57,12 @@ class AdmittedJobs:
     def holds(self, job: Job, against: Job, could_start: Callable[[], bool]) -> bool:
         return self._applies(self._hold_of(job), against, could_start)
 
-    def min_unused(self, queue: QueueState, against: Job, could_start: Callable[[], bool]) -> Resources:
-        """The minResources of the queue's admitted jobs that no pod uses yet, as far as they count against a job."""
-        min_unused = Resources(queue.min_unused)
+    def min_unused(self, queue: QueueState | None, against: Job, could_start: Callable[[], bool]) -> Resources:
+        """The minResources of admitted jobs that no pod uses yet, as far as they count against a job.
+
+        Those of one queue or, with None, of all.
+        """
+        min_unused = Resources(queue.min_unused if queue else self._all_unused())
         for hold, amounts in self._weak_in(queue).items():
             if not self._applies(hold, against, could_start):
                 min_unused.add(amounts.items(), -1)
@@ -71,7 +76,14 @@ class AdmittedJobs:
                 total.add(amounts.items())
         return total
 
-    def _weak_in(self, queue: QueueState) -> dict[_Hold, Resources]:
+    def _all_unused(self) -> Resources:
+        if self._total is None:
+            self._total = Resources()
+            for queue in self._cluster.queues.values():
+                self._total.add(queue.min_unused.items())
+        return self._total
+
+    def _weak_in(self, queue: QueueState | None) -> dict[_Hold, Resources]:
         if self._weak is None:
             self._weak = {}
             self._classes.catch_up()
@@ -101,5 +113,7 @@ class AdmittedJobs:
     def _fits_in_total(self, job: Job) -> bool:
         """Of a job with no pods, only its minResources are known."""
         table, wanted = self._cluster.table, (job.group and job.group.min_resources) or {}
-        free, schedulable = FreeColumns(table), table.ready & table.uncordoned
-        return all(amount <= free.total(name, schedulable) for name, amount in wanted.items())
+        free = table.derived("schedulable free", Resources, stamp=table.version)
+        for name in wanted.keys() - free.keys():
+            free[name] = FreeColumns(table).total(name, table.ready & table.uncordoned)
+        return all(amount <= free[name] for name, amount in wanted.items())

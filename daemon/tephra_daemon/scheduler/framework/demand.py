@@ -99,19 +99,19 @@ class Demand:
 
     def _count_podless(self) -> None:
         """A job that restarts is counted among those."""
-        podless = [
-            alike for alike in self.classes.active if not alike.template.shapes and self._podless_request(alike.first)
-        ]
+        requests = (
+            (alike, self._podless_request(alike.first)) for alike in self.classes.active if not alike.template.shapes
+        )
+        podless = [(alike, alike.queue, request) for alike, request in requests if request and alike.queue]
         if not podless:
             return
         keys = (key for key in self._restarts.expected if self._restarts.is_in_force(key, self._now_us))
         restarting = Counter(map(self.classes.of, filter(None, map(self.cluster.jobs.get, keys))))
-        for alike in podless:
-            if alike.queue and (request := self._podless_request(alike.first)):
-                if jobs := len(alike.members) - restarting[alike]:
-                    self._podless.setdefault(alike.queue, Resources()).add(request, jobs)
-                if jobs and alike.state.phase != "Pending":
-                    self.admitted_podless.setdefault(alike.queue, Counter())[request] += jobs
+        for alike, queue, request in podless:
+            if jobs := len(alike.members) - restarting.get(alike, 0):
+                (self._podless.get(queue) or self._podless.setdefault(queue, Resources())).add(request, jobs)
+            if jobs and alike.state.phase != "Pending":
+                self.admitted_podless.setdefault(queue, Counter())[request] += jobs
 
     def _podless_request(self, job: Job) -> Pairs | None:
         if job.tasks or not (job.group and job.group.min_resources) or job.reason == Reason.RESOURCE_QUOTA:

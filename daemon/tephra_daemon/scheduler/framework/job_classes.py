@@ -30,7 +30,9 @@ class ClassState(NamedTuple):
 
     phase: JobPhase
     reason: str | None
-    discarded_by: frozenset[str]
+    tried: bool
+    """Whether an action other than enqueue has written a Discard."""
+    allocate_failed: bool
     passed: tuple[bool, ...]
     """For each clock, whether its time has come."""
     stalled: bool
@@ -174,14 +176,11 @@ class JobClasses:
             passed = tuple([time_us is not None and time_us <= self._now_us for time_us in times_us])
         voted_on = job.phase == "Pending" and job.group and job.group.min_resources is not None
         stalled = self._run_times and bool(self._starvation[job].stalled_nodes)
-        return (
-            job.phase,
-            job.reason,
-            frozenset(job.discards),
-            passed,
-            stalled,
+        tried, namespace = (
+            len(job.discards) > ("enqueue" in job.discards),
             job.key.partition("/")[0] if voted_on else "",
         )
+        return job.phase, job.reason, tried, "allocate" in job.discards, passed, stalled, namespace
 
     def _template_of(self, job: Job) -> Template:
         key = template_key(self._cluster, job, run_times=self._run_times)

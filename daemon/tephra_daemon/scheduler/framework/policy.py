@@ -23,7 +23,7 @@ from tephra_daemon.scheduler.framework.interface import (
     VictimPlugin,
     Vote,
 )
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, LeastRequest, Preemptor, Victim
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, LeastRequest, Preemptor, Scope, Victim
 from tephra_daemon.scheduler.framework.quota import Deserved, Entitlement, Limit, closed, exceeded
 from tephra_daemon.scheduler.framework.settings import Config
 from tephra_daemon.scheduler.hooks import Hook, implements
@@ -57,6 +57,9 @@ class Policy:
         self._preemptive: list[QuotaPlugin] = self._enabled("enablePreemptive")
         self.reclaiming = [action for action in dict.fromkeys(config.actions) if action.endswith("reclaim")]
         self.preempting = [action for action in dict.fromkeys(config.actions) if action.endswith("preempt")]
+        both = [Scope(self.preempting[0], self.reclaiming[0])] if self.preempting and self.reclaiming else []
+        self.scopes = [*(Scope("", name) for name in self.reclaiming), *both, *(Scope(n, "") for n in self.preempting)]
+        """In the order in which they are tried: borrowers alone, with the queue's own jobs, and those alone."""
         self._sharers = [plugin for plugin in self._limiters if plugin.borrowers_go_last]
         self._sharers += [plugin for plugin in self._preemptive if self.reclaiming and plugin not in self._sharers]
         self._entitlers: list[QuotaPlugin] = self._implementing(QuotaPlugin.entitlement)

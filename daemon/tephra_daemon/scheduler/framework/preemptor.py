@@ -187,6 +187,18 @@ class AssumedEvictions:
         return sum(left(other) >= size for other in others) >= sub_job.policy.min_groups
 
 
+class Scope(NamedTuple):
+    """The action that may evict from the preemptor's own queue, and the one that may from others. One may be empty."""
+
+    preempt: str
+    reclaim: str
+
+    @property
+    def action(self) -> str:
+        """The one that its statements are logged under."""
+        return self.reclaim or self.preempt
+
+
 class LeastRequest(NamedTuple):
     """What any preemptor of a job asks for at the least, and what the votes on its victims could read of it."""
 

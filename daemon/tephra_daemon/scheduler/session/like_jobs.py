@@ -8,11 +8,12 @@ from tephra_daemon.cache.features.starvation import Starvation
 from tephra_daemon.cache.model import Job
 from tephra_daemon.scheduler.backlog.lines import Line, Turn, lines_of
 from tephra_daemon.scheduler.framework.job_classes import JobClass
+from tephra_daemon.scheduler.framework.quota import ADMISSION, RESTART
 from tephra_daemon.scheduler.framework.templates import waiting_pods
 from tephra_daemon.scheduler.session.messages import describe_wait
-from tephra_daemon.scheduler.session.session import Session
+from tephra_daemon.scheduler.session.session import EVICTING_ACTIONS, Failed, Session
 from tephra_daemon.scheduler.waits import Wait
-from tephra_events.model.reasons import NO_DETAILS, Reason
+from tephra_events.model.reasons import Reason
 
 LASTING_REASONS = (
     *(Reason.NO_NODE_FITS, Reason.SEARCH_BUDGET_SPENT, Reason.QUEUED_BEHIND, Reason.NOT_ENOUGH_PODS),
@@ -51,42 +52,46 @@ def fall_together(session: Session, line: Line, describe: Callable[[Line], None]
     If it `blocks` a fifo queue, the others wait for it, and not for what it lacks.
     """
     failures, wait = session.failures.pop(line.job, {}), session.waits.get(line.job)
-    if blocks or any(failure.reason in _OWN_REASONS for failure in failures.values()):
+    if blocks or any(failure.wait.reason in _OWN_REASONS for failure in failures.values()):
         return Turn.NEXT
-    if wait and _is_news(session, line, wait, failures):
+    if session.is_terse:
+        failures = {a: failure for a, failure in failures.items() if a not in EVICTING_ACTIONS or failure.wait is wait}
+    if wait and _is_news(session, line, wait, failures.values()):
         session.class_reasons[line.job_class] = wait.reason
-        _pass_on(session, line, failures, describe)
+        _pass_on(session, line, {action: failure.wait for action, failure in failures.items()}, describe)
     return Turn.FAILED
 
 
-def _is_news(session: Session, line: Line, wait: Wait, failures: Iterable[str]) -> bool:
+def is_passing(session: Session, job_class: JobClass, wait: Wait) -> bool:
+    """Whether jobs that lacked nodes keep that reason, though some capacity is now set aside for pods that are coming.
+
+    That lasts minutes at most, and a long backlog would flood the log each time, and again as it ends.
+    """
+    lacked_nodes = job_class.state.reason == Reason.NO_NODE_FITS
+    return session.is_terse and lacked_nodes and wait.details.set_aside in (RESTART, ADMISSION)
+
+
+def _is_news(session: Session, line: Line, wait: Wait, failures: Iterable[Failed]) -> bool:
     """If not, the jobs behind are not even visited."""
-    state = line.job_class.state
-    if wait.reason != session.class_reasons.get(line.job_class, state.reason) or session.repeats_reasons:
+    if is_passing(session, line.job_class, wait):
+        return False
+    if wait.reason != session.class_reasons.get(line.job_class, line.job_class.state.reason):
         return True
-    if wait.reason not in LASTING_REASONS or "allocate" not in session.actions:
-        return True
-    return not state.discarded_by.issuperset(failures)
+    lasts = wait.reason in LASTING_REASONS and "allocate" in session.actions
+    return not lasts or session.repeats_reasons or any(failure.is_news for failure in failures)
 
 
-def _pass_on(session: Session, line: Line, failures: dict[str, Wait], describe: Callable[[Line], None]) -> None:
-    first, known = line.job, line.job_class.state.discarded_by
-    # A failure that was no news for the first job has come without its numbers.
-    news = {
-        a: wait
-        for a, wait in failures.items()
-        if wait.details is not NO_DETAILS or a not in known or wait is session.waits[first]
-    }
-    positions: dict[str, int] | None = None
+def _pass_on(session: Session, line: Line, waits: dict[str, Wait], describe: Callable[[Line], None]) -> None:
+    first, positions = line.job, None
     for job in line.behind():
         if session.explains(job):
             describe(Line(line.job_class, line.queue, job))
             continue
         if positions is None:
             positions = {task.key: position for position, task in enumerate(waiting_pods(first))}
-            news = {action: wait._replace(message=describe_wait(wait)) for action, wait in news.items()}
+            waits = {action: wait._replace(message=describe_wait(wait)) for action, wait in waits.items()}
         pods = waiting_pods(job)
-        for action, wait in news.items():
+        for action, wait in waits.items():
             position = positions.get(wait.details.subject)
             session.discard(
                 job, action, wait if position is None else _about(pods[position].key, wait), on_its_own=False

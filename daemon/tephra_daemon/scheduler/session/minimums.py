@@ -1,8 +1,9 @@
 """Questions about a job's minimum as a whole: whether it surely cannot be placed, and whether it can at all."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tephra_daemon.cache.model import Job, QueueState, Task
+from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.quota import loggable
 from tephra_daemon.scheduler.packing.domain_capacity import DomainCapacity, has_free
@@ -29,6 +30,12 @@ def sure_obstacle(session: Session, queue: QueueState, job: Job, tasks: Sequence
     if slots < needed or (job.sub_jobs and not _some_domain_might_hold(session, job, tasks, needed, least)):
         return Wait(Reason.NO_NODE_FITS)
     return policy.quota_refusal(queue, least)
+
+
+def lacks_slots(session: Session, job: Job, shapes: Mapping[Shape, int]) -> bool:
+    """Whether the nodes' resources alone rule out the job's next step. `shapes` counts its waiting pods."""
+    slots = sum([min(pods, session.placer.view(shape).total_slots(now=False)) for shape, pods in shapes.items()])
+    return slots < (session.policy.bind_gap(job) or 1)
 
 
 def _some_domain_might_hold(

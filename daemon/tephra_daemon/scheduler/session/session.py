@@ -30,6 +30,7 @@ from tephra_events.model.reasons import Details, Reason
 from tephra_events.model.times import MINUTE_US
 
 EVICTING_ACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
+_LONG_BACKLOG = 1000
 MOST_PREEMPTIONS_LOST = 3
 """The votes rule out swaps between two jobs, but not every longer cycle of preemptions. This ends those (law 8)."""
 
@@ -40,6 +41,13 @@ class Fault(NamedTuple):
     job: str
     action: str
     error: Exception
+
+
+class Failed(NamedTuple):
+    """What an attempt ran into, and whether a Discard was written for it."""
+
+    wait: Wait
+    is_news: bool
 
 
 class SessionCaches(NamedTuple):
@@ -68,12 +76,14 @@ class Session:
         self.searches = SessionSearches(cluster, self.now_us)
         self.placeable = PlaceableTasks(self.policy, self.now_us)
         self.fifo = FifoQueues(self.policy, self.classes, self.placeable)
+        self.is_terse = len(cluster.waiting) > _LONG_BACKLOG and not self.repeats_reasons
+        """Whether so many jobs wait that the log leaves out what would flood it. `explain` still finds that."""
         self.circling = EvictionHistory.of(cluster).losers(MOST_PREEMPTIONS_LOST)
         """The jobs that may not evict."""
         self.admitted: dict[Job, None] = {}
         self.waits: dict[Job, Wait] = {}
-        self.failures: dict[Job, dict[str, Wait]] = {}
-        """What each job's own attempts have run into, by action."""
+        self.failures: dict[Job, dict[str, Failed]] = {}
+        """What each job's own attempts have run into, by action, if it is news or the job's reason."""
         self.class_reasons: dict[JobClass, Reason] = {}
         """The reason that all of a class have been given, where it is not the logged one."""
         self.protected: dict[Job, Mapping[str, int]] = {}
@@ -170,11 +180,13 @@ class Session:
         """Note a failed attempt. What stopped an eviction is the job's own reason only if nothing else does."""
         if self.is_lookahead:
             return
-        if on_its_own:
-            self.failures.setdefault(job, {})[action] = wait
-        if action not in EVICTING_ACTIONS or job not in self.waits or wait.reason is Reason.EVICTION_LIMIT:
+        gives_reason = action not in EVICTING_ACTIONS or job not in self.waits or wait.reason is Reason.EVICTION_LIMIT
+        is_news = self.last_discard(job, action) != wait.reason
+        if on_its_own and (is_news or gives_reason):
+            self.failures.setdefault(job, {})[action] = Failed(wait, is_news)
+        if gives_reason:
             self.waits[job] = wait
-        if self.last_discard(job, action) != wait.reason:
+        if is_news:
             self._discards[job, action] = wait.reason
             self.recorder.discard(job, action, wait, undone)
 

@@ -1,7 +1,6 @@
 """Which victims, and which sets of them, the plugins allow (laws 6 and 8)."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import NamedTuple
 
 from tephra_daemon.cache.model import QueueState, Task
 from tephra_daemon.scheduler.framework.interface import (
@@ -14,7 +13,7 @@ from tephra_daemon.scheduler.framework.interface import (
     Vote,
 )
 from tephra_daemon.scheduler.framework.policy import Policy
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Scope, Victim
 from tephra_daemon.scheduler.hooks import implements
 from tephra_events.model.decisions import Grounds
 
@@ -26,18 +25,6 @@ MIN_MEMBER, ESSENTIAL, OPTIONAL = "minMember", "essential pod", "optional claima
 _MOST_REORDERED = 24
 
 _Tiers = list[list[tuple[VictimPlugin, Callable[[Preemptor, Victim, AssumedEvictions], Vote]]]]
-
-
-class Scope(NamedTuple):
-    """The action that may evict from the preemptor's own queue, and the one that may from others. One may be empty."""
-
-    preempt: str
-    reclaim: str
-
-    @property
-    def action(self) -> str:
-        """The one that its statements are logged under."""
-        return self.reclaim or self.preempt
 
 
 class VictimFilter:

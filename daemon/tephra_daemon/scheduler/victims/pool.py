@@ -69,6 +69,10 @@ class VictimPool:
         """Of all levels."""
         return sum(len(level.victims) for level in self._all_levels())
 
+    def size_reached(self) -> int:
+        """Of the levels that have been looked at. Unlike the victims looked at, it does not depend on their order."""
+        return sum(len(level.victims) for levels in self._seen for level in levels)
+
     def few(self, most: int, among: Mask | None = None) -> list[Victim] | None:
         """The victims of all levels, or those on some nodes, unless they are more than `most`."""
         found: set[Victim] = set()

@@ -3,15 +3,14 @@
 from collections.abc import Iterable, Mapping
 
 from tephra_daemon.cache.capacity import FreeColumns
-from tephra_daemon.cache.model import SUCCEEDED, QueueState
+from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.framework.interface import ENTITLE, VETO
 from tephra_daemon.scheduler.framework.policy import Policy
-from tephra_daemon.scheduler.framework.preemptor import LeastRequest
+from tephra_daemon.scheduler.framework.preemptor import LeastRequest, Scope
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.victims.bands import Band
 from tephra_daemon.scheduler.victims.index import VictimIndex
-from tephra_events.model.quantity import PODS
 
 
 class VictimSupply:
@@ -21,24 +20,42 @@ class VictimSupply:
         self._policy, self._index = policy, index
         self._columns = FreeColumns(policy.cluster.table)
         self._free: dict[tuple[str, int], int] = {}
-        self._own: dict[tuple[QueueState, int, bool], Resources] = {}
+        self._own: dict[tuple[QueueState, int, bool], tuple[Resources, bool]] = {}
         self._lenders: dict[str, dict[QueueState, None]] = {}
         self._lent: dict[tuple[str, str], int] = {}
         self._ceilings: dict[tuple[str, QueueState, str], int | None] = {}
 
-    def might_help(self, queue: QueueState, least: LeastRequest) -> bool:
-        """False only if no victims, and no reservations that the job outranks, would let it start.
+    def might_help(self, queue: QueueState, least: LeastRequest, scope: Scope | None = None) -> bool:
+        """False only if no victims, in this scope or in any, and no outranked reservations would let the job start.
 
         A smaller request or a higher priority never turns True into False.
         """
         if least.swaps_own_pods:
             return True
-        if own := self._own_supply(queue, least.priority, least.below_minimum):
-            return all(
-                amount <= own[name] or amount <= own[name] + self._free_in(name) + self._lent_by_any(queue, name)
-                for name, amount in least.amounts.items()
-            )
-        return any(self._might_reclaim(action, queue, least) for action in self._policy.reclaiming)
+        own, outranks = self._own_supply(queue, least.priority, least.below_minimum)
+        if outranks:  # that also lowers what its queue holds, and so what the queue may reclaim
+            return self._is_enough(queue, least, own, reclaims=True)
+        for preempt, reclaim in (scope,) if scope else self._policy.scopes:
+            if not preempt:
+                helps = self._might_reclaim(reclaim, queue, least)
+            else:
+                helps = bool(own) and self._is_enough(queue, least, own, reclaims=bool(reclaim))
+                helps = helps and (not reclaim or self._ends_within_deserved(queue, least, own))
+            if helps:
+                return True
+        return False
+
+    def _is_enough(self, queue: QueueState, least: LeastRequest, own: Resources, *, reclaims: bool) -> bool:
+        return all(
+            amount <= own[name] + self._free_in(name) + (self._lent_by_any(queue, name) if reclaims else 0)
+            for name, amount in least.amounts.items()
+            if amount > own[name]
+        )
+
+    def _ends_within_deserved(self, queue: QueueState, least: LeastRequest, own: Resources) -> bool:
+        deserved = self._policy.deserved(queue)
+        after = ((name, queue.allocated[name] + amount - own[name]) for name, amount in least.amounts.items())
+        return all(amount <= deserved[name] for name, amount in after if name in deserved)
 
     def _might_reclaim(self, action: str, queue: QueueState, least: LeastRequest) -> bool:
         policy, request = self._policy, least.amounts
@@ -64,24 +81,22 @@ class VictimSupply:
         ceiling = self._ceilings[key]
         return ceiling is None or queue.allocated[resource] + amount <= ceiling
 
-    def _own_supply(self, queue: QueueState, priority: int, below_minimum: bool) -> Resources:
+    def _own_supply(self, queue: QueueState, priority: int, below_minimum: bool) -> tuple[Resources, bool]:
+        """What the queue's own jobs could give up, and whether some of it is reservations that are outranked."""
         key, policy = (queue, priority, below_minimum), self._policy
         if key not in self._own:
-            own = self._own[key] = Resources()
+            own, outranks = Resources(), False
             for band in self._bands(queue):
                 vote = policy.best_preempt_vote(priority, band.priority)
                 if vote is ENTITLE or (vote is not VETO and below_minimum and band.elastic):
                     own.add((band.allocated if vote is ENTITLE else band.elastic_allocated).items())
             for job in queue.reserving:  # they are outranked now, or are victims once they run
-                vote = (
-                    ENTITLE
-                    if policy.outranks and job.priority < priority
-                    else policy.best_preempt_vote(priority, job.priority)
-                )
-                if vote is ENTITLE or (
-                    vote is not VETO and below_minimum and job.allocated[PODS] + job.counts[SUCCEEDED] > job.min_member
-                ):
+                is_outranked = policy.outranks and job.priority < priority
+                vote = ENTITLE if is_outranked else policy.best_preempt_vote(priority, job.priority)
+                if vote is ENTITLE or (vote is not VETO and below_minimum and _will_have_spare_pods(job)):
                     own.add(job.allocated.items())
+                outranks = outranks or is_outranked
+            self._own[key] = own, outranks
         return self._own[key]
 
     def _lenders_in(self, action: str) -> Mapping[QueueState, None]:
@@ -109,3 +124,7 @@ class VictimSupply:
             return ()
         self._index.catch_up()
         return self._index.bands(queue).values()
+
+
+def _will_have_spare_pods(job: Job) -> bool:
+    return job.ready_count + len(job.reserved) > job.min_member

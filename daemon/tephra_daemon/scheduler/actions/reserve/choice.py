@@ -200,8 +200,10 @@ class _Choice:
         if not keep and (key in self._failed or searches.backs_off(job, EARMARK) or not searches.may_begin()):
             return self._pass_over(job, "nodes")
         limits = self._policy.limits(queue) if self._others_wait(queue, request) else self._policy.max_limits(queue)
-        earmark = EarmarkPlanner(session, queue, job, tasks, self._open).run(limits)
-        if earmark is None:
+        planner = EarmarkPlanner(session, queue, job, tasks, self._open)
+        if (earmark := planner.run(limits)) is None:
+            # Plans that succeed are made again in every session, so they must leave its budget to other searches.
+            searches.counter.steps += 0 if keep else planner.counter.steps
             self._failed.add(key)
             searches.note_failure(job, EARMARK, steps)
             return self._pass_over(job, "quota" if contested else "nodes")

@@ -1,13 +1,19 @@
 """When each node will be able to take one more pod, as the pods on it end."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from heapq import heappop, heappush
 from typing import NamedTuple
 
-from tephra_daemon.cache.capacity import deficit_on, slots_on
+import numpy as np
+
+from tephra_daemon.cache.capacity import FreeColumns, deficit_on, slots_on
+from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import BOUND, Job, NodeState, Task
-from tephra_daemon.cache.resources import Resources
+from tephra_daemon.cache.node_masks import everywhere
+from tephra_daemon.cache.resources import MAX_QUANTITY, Resources
 from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.scheduler.session.earmarks import run_time_us
+from tephra_daemon.cache.table import Ints, NodeTable
+from tephra_daemon.scheduler.actions.reserve.ends import NO_END, earliest_ends, planned_end_us
 from tephra_events.model.record import MAX_TIME_US
 
 # Later than any time, so that a known end is always preferred.
@@ -33,6 +39,7 @@ class CapacityForecast:
     def __init__(self, job: Job, stalled_nodes: Collection[str], now_us: int) -> None:
         self._job, self._now_us = job, now_us
         self._stalled = frozenset(stalled_nodes)
+        self.nodes_read = 0
 
     def departures(self, node: NodeState) -> list[Departure]:
         """Soonest first."""
@@ -54,13 +61,35 @@ class CapacityForecast:
                 break
         return times
 
+    def soonest_first(self, cluster: Cluster, shape: Shape, rows: Ints, most: int) -> Iterator[int]:
+        """A row for each time that `on` gives for any of these, in order. Only the nodes that are reached are read."""
+        nodes, ends = cluster.table.nodes, earliest_ends(cluster)[rows]
+        bounds = np.where(ends < NO_END, ends, UNKNOWN + _least_lacks(cluster.table, shape, rows))
+        order, openings = np.argsort(bounds, kind="stable"), list[tuple[int, int]]()
+        for bound in zip(bounds[order].tolist(), rows[order].tolist(), strict=True):
+            while openings and openings[0] < bound:
+                yield heappop(openings)[1]
+            self.nodes_read += 1
+            for time_us in self.on(nodes[bound[1]], shape, most):
+                heappush(openings, (time_us, bound[1]))
+        yield from (row for _, row in sorted(openings))
+
     def _lack(self, node: NodeState, shape: Shape, pods: int) -> int:
         shares = (amount * _SCALE // node.allocatable[name] for name, amount in deficit_on(node, shape, pods).items())
         return max(shares) + _UNLIKELY * (node.name in self._stalled)
 
     def _end_us(self, task: Task) -> int:
         """Nothing is known of a pod that has outlived its run time."""
-        longest_us, started_us = run_time_us(task), task.bind.time_us if task.bind else task.pod.started_us
-        if longest_us and started_us is not None and self._now_us < started_us + longest_us <= MAX_TIME_US:
-            return started_us + longest_us
+        if self._now_us < (end_us := planned_end_us(task)) < NO_END:
+            return end_us
         return UNKNOWN if task.job else _UNLIKELY
+
+
+def _least_lacks(table: NodeTable, shape: Shape, rows: Ints) -> Ints:
+    """As `CapacityForecast._lack` for one more pod, on nodes that could hold one."""
+    free = FreeColumns(table, rows=rows)
+    pods, lacks = free.slots(shape, everywhere(table)) + 1, np.zeros(len(rows), np.int64)
+    for name, amount in shape.request:
+        deficit = np.clip(pods * amount - free[name], 0, MAX_QUANTITY)
+        lacks = np.maximum(lacks, deficit * _SCALE // table.allocatable[name][rows])
+    return lacks

@@ -1,6 +1,6 @@
 """Choosing the nodes on which capacity is earmarked. The future is staged, so every rule of placement applies to it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 
@@ -9,9 +9,9 @@ import numpy as np
 from tephra_daemon.cache.features.starvation import Starvation
 from tephra_daemon.cache.model import RELEASING, RESERVED, Job, NodeState, QueueState, Task
 from tephra_daemon.cache.resources import Resources
-from tephra_daemon.cache.table import Mask
+from tephra_daemon.cache.table import Ints, Mask
 from tephra_daemon.scheduler.actions.reserve.forecast import UNKNOWN, CapacityForecast, Departure
-from tephra_daemon.scheduler.budget import SearchBudget
+from tephra_daemon.scheduler.budget import SearchBudget, StepCounter
 from tephra_daemon.scheduler.framework.quota import Limit, excess
 from tephra_daemon.scheduler.packing.layouts import free_slots, layouts
 from tephra_daemon.scheduler.packing.search import hardest_first
@@ -38,9 +38,8 @@ class EarmarkPlanner:
         earlier = (cluster.nodes.get(name) for name in sorted(set(keep.kept.values() if keep else ())))
         self._earlier = np.zeros(cluster.table.size, np.bool_)
         self._earlier[[node.row for node in earlier if node and node.spec]] = True
-        self._budget = SearchBudget(
-            cluster.settings.search_budget + _STEPS_PER_POD * len(tasks), session.searches.counter
-        )
+        self.counter = StepCounter()
+        self._budget = SearchBudget(cluster.settings.search_budget + _STEPS_PER_POD * len(tasks), self.counter)
         self._gone: list[Departure] = []
         self._found = 0
 
@@ -102,17 +101,25 @@ class EarmarkPlanner:
                 self._found += 1
         for within in (region & self._earlier, region):
             if left:
-                rows = np.flatnonzero(within & fit.view.admitted & (fit.view.empty_slots() > 0)).tolist()
-                self._budget.note(len(rows))
-                self._wait_for(fit, left, rows)
+                rows = np.flatnonzero(within & fit.view.admitted & (fit.view.empty_slots() > 0))
+                (self._wait_under_rules if fit.rules else self._wait_for)(fit, left, rows)
         return not left
 
-    def _wait_for(self, fit: Fit, left: list[Task], rows: Iterable[int]) -> None:
+    def _wait_for(self, fit: Fit, left: list[Task], rows: Ints) -> None:
+        cluster, read = self._session.cluster, self._forecast.nodes_read
+        for row in self._forecast.soonest_first(cluster, fit.shape, rows, len(left)) if len(rows) else ():
+            self._vacate(fit, left, cluster.table.nodes[row])
+            if not left or self._budget.spent:
+                break
+        self._budget.note(self._forecast.nodes_read - read)
+
+    def _wait_under_rules(self, fit: Fit, left: list[Task], rows: Ints) -> None:
+        self._budget.note(len(rows))
         nodes = self._session.cluster.table.nodes
         openings = []
-        for row in rows:
+        for row in rows.tolist():
             # A node with capacity can still have a pod in the way.
-            times = [0] * bool(fit.rules) + self._forecast.on(nodes[row], fit.shape, len(left))
+            times = [0, *self._forecast.on(nodes[row], fit.shape, len(left))]
             openings += [(time_us or self._last_end(nodes[row]), row) for time_us in times]
         untried = [row for _, row in sorted(openings)]
         while left:

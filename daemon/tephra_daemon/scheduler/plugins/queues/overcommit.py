@@ -1,6 +1,5 @@
 """Jobs are admitted while their minimums add up to little more than the cluster has free."""
 
-import math
 from collections.abc import Callable
 from fractions import Fraction
 
@@ -40,14 +39,13 @@ class Overcommit(Plugin, AdmissionPlugin):
         """A backlog for other nodes is no reason to refuse a job that could start now (law 9)."""
         wanted = without_pods((job.group and job.group.min_resources) or {})
         inqueue = Resources({name: self._used_on_nodes(name) for name in wanted})
-        for queue in self.cluster.queues.values():
-            if queue.min_unused:
-                inqueue.add(self.demand.admitted.min_unused(queue, job, could_start).items())
-        allowed = {name: math.floor(self.demand.total[name] * self._factor) for name in wanted}
+        inqueue.add(self.demand.admitted.min_unused(None, job, could_start).items())
+        times, parts = self._factor.as_integer_ratio()
+        allowed = {name: self.demand.total[name] * times // parts for name in wanted}
         refusal = exceeded("", [Limit(Reason.OVERCOMMITTED, allowed, hard=False)], inqueue, wanted)
         return refusal if refusal and not could_start() else True
 
     def _used_on_nodes(self, name: str) -> int:
         if name not in self._used:
-            self._used[name] = sum(node.used[name] for node in self.cluster.nodes.values())
+            self._used[name] = sum([node.used.get(name, 0) for node in self.cluster.nodes.values()])
         return self._used[name]
