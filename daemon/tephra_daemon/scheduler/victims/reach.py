@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 
 from tephra_daemon.cache.model import BOUND, QueueState, Task
 from tephra_daemon.scheduler.framework.interface import ENTITLE, VETO
@@ -14,7 +14,9 @@ from tephra_daemon.scheduler.victims.level import VictimLevel
 from tephra_daemon.scheduler.victims.units import own_units
 from tephra_events.model.quantity import PODS
 
-_BY_PRIORITY = attrgetter("priority")
+
+def _priority_of(band: Band) -> int:
+    return band.priority
 
 
 class Reach:
@@ -39,7 +41,7 @@ class Reach:
         for whole in (False, True):
             for queues in self._queues:
                 bands = [b for queue in queues for b in self._index.bands(queue).values() if self._may_have(b, whole)]
-                for _, alike in groupby(sorted(bands, key=_BY_PRIORITY), _BY_PRIORITY) if bands else ():
+                for _, alike in groupby(sorted(bands, key=_priority_of), _priority_of) if bands else ():
                     levels = (seen.levels[whole] for band in alike for seen in self._views(band))
                     if found := [level for level in levels if level.victims]:
                         yield found
