@@ -20,12 +20,14 @@ from tephra_events.model.reasons import Reason
 from tephra_replay.explain.adjustments import adjustments
 from tephra_replay.explain.adjustments.adjustment import QUOTA, Adjustment, Step
 from tephra_replay.explain.waiting import Why
-from tephra_replay.forks import ForkedCall
+from tephra_replay.forks import ForkedCall, cores, in_order
 
 _MOST_SESSIONS = 3
 """New capacity may be lent to another job first, and reclaimed only in the session after."""
 _SOURCE = "explain"
 _PRECISION = 20
+_MOST_AT_ONCE = 4
+"""Each comes to hold much of the state in memory of its own."""
 _MOST_PAIRS_TRIED = 16
 _MOST_PAIRS_SHOWN = 2
 
@@ -107,12 +109,14 @@ def remedies(engine: Engine, job: Job, task: Task | None, why: Why, show: Callab
     choices = adjustments(session, job, tasks, why)
     if engine.position.progressed and (proof := trials.run()):
         return [Remedy([], "nothing", *proof[:4], [])]
-    found = [
-        _remedy(engine, trials, (adjustment, size))
-        for adjustment in choices
-        if (size := _least(adjustment, trials.run))
-    ]
+    searches = (partial(_alone, engine, trials, adjustment) for adjustment in choices)
+    found = [remedy for remedy in in_order(searches, min(cores(), _MOST_AT_ONCE)) if remedy]
     return found or list(islice(_in_pairs(engine, trials, choices), _MOST_PAIRS_SHOWN))
+
+
+def _alone(engine: Engine, trials: _Trials, adjustment: Adjustment) -> Remedy | None:
+    size = _least(adjustment, trials.run)
+    return _remedy(engine, trials, (adjustment, size)) if size else None
 
 
 def _in_pairs(engine: Engine, trials: _Trials, choices: list[Adjustment]) -> Iterator[Remedy]:
@@ -141,10 +145,10 @@ def _least(adjustment: Adjustment, run: Callable[[Step], _Proof | None]) -> int 
         return None
     stride = max(1, size // _PRECISION)
     while high - low > max(1, high // _PRECISION):
-        # Steps that double lead away from the first size tried, until the answer is bracketed and they are halved.
+        # Steps that grow lead away from the first size tried, until the answer is bracketed and they are halved.
         size = size if low < size < high else (low + high) // 2
         low, high, size = (low, size, size - stride) if run(adjustment.sized(size)) else (size, high, size + stride)
-        stride *= 2
+        stride *= 4
     return high
 
 
