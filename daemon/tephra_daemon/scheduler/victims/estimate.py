@@ -2,14 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
-from tephra_daemon.cache.capacity import slots_on
+from tephra_daemon.cache.capacity import FreeColumns, slots_on
 from tephra_daemon.cache.model import NodeState, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
 from tephra_daemon.scheduler.placement.fit import Fit
+
+MOST_GROUPS = 16
+"""Of a preemptor's groups of like tasks, so many are each looked at on every node."""
 
 
 class _Slots:
@@ -45,12 +50,23 @@ def _pooled(groups: Mapping[Fit, Sequence[Task]]) -> list[tuple[Fit, int]]:
     return list(pooled.values())
 
 
+def _lacking_in_total(preemptor: Preemptor) -> dict[str, int]:
+    """What the nodes that any of the tasks could use lack between them."""
+    views = [fit.view for fit in preemptor.groups]
+    free, usable = FreeColumns(views[0].table), reduce(or_, [view.admitted for view in views])
+    return {name: amount - free.total(name, usable) for name, amount in preemptor.request.items()}
+
+
 class Estimate:
     """A running test of whether a set of victims frees enough for a preemptor, on the nodes and in quota."""
 
     def __init__(self, preemptor: Preemptor, quota_excess: Mapping[str, int], victims: Iterable[Victim] = ()) -> None:
-        self._groups = [_Slots(fit, wanted) for fit, wanted in _pooled(preemptor.groups)]
+        pooled = _pooled(preemptor.groups)
+        self._groups = [_Slots(fit, wanted) for fit, wanted in pooled[:MOST_GROUPS]]
+        self._lacking = Resources(_lacking_in_total(preemptor)) if len(pooled) > MOST_GROUPS else None
+        """With more groups, the totals stand in for the rest."""
         apart = len(self._groups) == 1 or np.sum([group.admitted for group in self._groups], axis=0).max(initial=0) <= 1
+        apart = apart and self._lacking is None
         alone = len(preemptor.groups) == 1
         self.exact = apart and all(fit.counts_exactly if alone else not fit.rules for fit in preemptor.groups)
         """If not, "enough" only means that they might be."""
@@ -72,6 +88,8 @@ class Estimate:
                 continue
             if frees_quota:
                 self._quota.add(task.shape.request, step)
+            if self._lacking is not None:
+                self._lacking.add(task.shape.request, -step)
             if task.node and task.node.spec:
                 self._freed[task.node].add(task.shape.request, step)
                 self._stale[task.node] = None
@@ -82,5 +100,7 @@ class Estimate:
                 group.update(node, self._freed[node])
         self._stale.clear()
         if any(self._quota[name] < amount for name, amount in self._excess.items()):
+            return False
+        if self._lacking is not None and any(amount > 0 for amount in self._lacking.values()):
             return False
         return all(group.enough(alone=len(self._groups) == 1) for group in self._groups)

@@ -10,7 +10,7 @@ from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.victims.node_costs import Entry, NodeBounds, NodeEvictionCosts, NodeVictims
 from tephra_daemon.scheduler.victims.pool import VictimPool
 
-_NODES_PER_STEP = 4
+NODES_PER_STEP = 4
 
 
 class NodeOrder:
@@ -49,7 +49,7 @@ class NodeOrder:
                     entries[:] = sorted(entries + self._shifted(costs, shift, pods))
         self._taken_in = len(pool.opened)
         if shared:
-            self._budget.note(len(shared) // _NODES_PER_STEP)
+            self._budget.note(len(shared) // NODES_PER_STEP)
             self.changed(shared)
         return list(shared)
 

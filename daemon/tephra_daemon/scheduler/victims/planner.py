@@ -14,7 +14,9 @@ from tephra_daemon.scheduler.staging import Staging
 from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
 from tephra_daemon.scheduler.victims.candidates import Candidate, Candidates
 from tephra_daemon.scheduler.victims.cover import cheapest_cover
+from tephra_daemon.scheduler.victims.estimate import MOST_GROUPS
 from tephra_daemon.scheduler.victims.filter import VictimFilter
+from tephra_daemon.scheduler.victims.node_order import NODES_PER_STEP
 from tephra_daemon.scheduler.victims.pool import VictimPool
 
 Placement = Sequence[tuple[Task, NodeState]]
@@ -44,14 +46,15 @@ class VictimPlanner:
         """`region` confines the tasks that have pod affinity. At a dead end, all that was planned is still staged."""
         self._region, self._on_dead_end = region, on_dead_end
         self._staging, self._pool, self._filter, self._budget = staging, pool, victim_filter, budget
-        self._candidates: tuple[object, Candidates] | None = None
+        self._candidates: tuple[tuple[Fit, int], Candidates] | None = None
 
     def run(self, quota_excess: Excess, first: Sequence[Victim] = ()) -> list[Victim] | None:
         """The victims, starting with `first`."""
         groups = hardest_first(self._filter.preemptor.groups)
         if len(groups) == 1 and groups[0][0].counts_exactly:
             return self._finish((self._make_room(fit, tasks) for fit, tasks in groups), quota_excess, first)
-        return self._finish((self._place(fit, tasks) for fit, tasks in groups), quota_excess, first)
+        place = self._place if len(groups) <= MOST_GROUPS else self._place_among_many
+        return self._finish((place(fit, tasks) for fit, tasks in groups), quota_excess, first)
 
     def run_for(self, placement: Placement, quota_excess: Excess) -> list[Victim] | None:
         """The victims that let each task go to the node that is given for it."""
@@ -101,6 +104,24 @@ class VictimPlanner:
             elif not self._evict_for(fit, len(left), within, fit.allowed(opening=True)):
                 return False
         return True
+
+    def _place_among_many(self, fit: Fit, tasks: list[Task]) -> bool:
+        """Ordering the nodes anew for each of many groups is too slow, so the last order is kept while it serves."""
+        for index, task in enumerate(tasks):
+            last = self._candidates[0][0] if self._candidates and not fit.rules else None
+            node = last and fit.best(now=False)
+            if last and not (node or last.rules or (last.view.admitted & ~fit.view.admitted).any()):
+                node = fit.best(now=False) if self._evict_for(last, 1, None) else None
+            if not node:
+                return self._place(fit, tasks[index:]) and self._pay_for_order(fit)
+            self._staging.move(task, RESERVED, node)
+            if self._candidates:
+                self._candidates[1].changed([node])
+        return True
+
+    def _pay_for_order(self, fit: Fit) -> bool:
+        was_made = self._candidates and self._candidates[0][0] is fit
+        return not was_made or self._budget.spend(self._pool.table.size // NODES_PER_STEP)
 
     def _evict_for(self, fit: Fit, wanted: int, within: Mask | None, open_now: Mask | None = None) -> bool:
         """Stage the victims for some of the pods, on the nodes that are open to the next. False if there are none."""
