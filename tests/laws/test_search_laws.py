@@ -5,10 +5,12 @@ from itertools import pairwise
 
 import pytest
 
+from tephra_daemon.scheduler.victims.node_order import NodeOrder
 from tephra_daemon.scheduler.victims.search import VictimSearch
-from tephra_events import Constraints, Evict, HostPort, JobStatus, SessionClosed
+from tephra_events import Constraints, Evict, HostPort, JobStatus, Reserve, SessionClosed
 from tephra_events.model.objects import PodDisruptionBudget
 from tephra_replay.verify import verify
+from tests.replay.asking import answer, saved
 from tests.support import build
 from tests.support.world import World, binds, of_type
 
@@ -100,6 +102,39 @@ def test_a_gang_of_many_unlike_pods_lets_a_job_that_came_with_it_go_first():
     world.put(build.job("small", 1, cpu=1))
     assert list(binds(world.session())) == ["small-w-0"]
     assert len(binds(world.session())) == 250
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_gang_of_many_unlike_pods_evicts_only_what_it_needs_without_ordering_the_nodes_for_each(monkeypatch, seed):
+    draw, orders, order = random.Random(seed), [], NodeOrder.__init__
+    monkeypatch.setattr(NodeOrder, "__init__", lambda *given: (orders.append(1), order(*given))[1])
+    world = World(build.helm("enqueue, allocate, preempt"), build.priority_class(9))
+    for i in range(40):
+        world.put(build.node(f"n{i}", cpu=64, memory="1Ti", gpu=4), build.job(f"r{i}", 4, minimum=0, on=f"n{i}", gpu=1))
+    asks = [{"cpu": f"{1000 + i}m", "memory": f"{draw.randint(1, 99)}Gi", "gpu": draw.randint(1, 2)} for i in range(60)]
+    world.put(
+        build.group("unlike", 60, priority=9), [build.pod(f"u{i}", "unlike", **ask) for i, ask in enumerate(asks)]
+    )
+    decisions = world.schedule()
+    assert (len(of_type(decisions, Reserve)), len(of_type(decisions, Evict))) == (60, sum(ask["gpu"] for ask in asks))
+    assert len(orders) < 6
+
+
+def test_a_new_job_that_gives_way_is_told_so():
+    world = World(build.helm(), build.node("n0", cpu=64, pods=300), build.job("small", 1, cpu=1))
+    world.put(build.group("unlike", 250), [build.pod(f"u{i}", "unlike", cpu=f"{i + 1}m") for i in range(250)])
+    assert {status.job: status.reason for status in of_type(world.session(), JobStatus)}[
+        "ns/unlike"
+    ] == "SearchDeferred"
+    assert len(binds(world.session())) == 250
+
+
+def test_explain_asks_for_no_change_where_a_job_only_waits_for_its_turn(tmp_path):
+    world = contended(0, budget=1)
+    world.session()
+    found = answer("explain", saved(world, tmp_path), "--job", "ns/entitled")
+    assert {one["action"]: one["reason"] for one in found["attempts"]}["preempt"] == "SearchDeferred"
+    assert [(remedy["kinds"], remedy["result"]) for remedy in found["remedies"]] == [([], "reserved")]
 
 
 def test_a_pod_with_ten_thousand_host_ports_is_placed_and_keeps_clashing_pods_away():

@@ -129,7 +129,7 @@ def _remedies(remedies: list[Remedy]) -> Iterator[Part]:
         cost = f", by evicting {remedy.evictions}" if remedy.evictions else ""
         if remedy.placed_first:
             cost += f"; {counted(remedy.placed_first, 'pod')} of other jobs would be placed first"
-        yield f"  - {remedy.text}: {'that' if remedy.kinds else 'the next session'} {outcome}{cost}"
+        yield f"  - {remedy.text}: {'that' if remedy.kinds else 'a coming session'} {outcome}{cost}"
     if not remedies:
         yield "  nothing that was tried: more quota, more nodes, one constraint fewer, a smaller gang, or two of these"
 

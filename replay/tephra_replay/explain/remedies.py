@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tephra_daemon.cache.features.searches import SEARCHES, Searches
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.engine import Engine
@@ -78,10 +79,13 @@ class _Trials:
         for number, found in enumerate(objects):
             engine.fold(encode(Put(source=_SOURCE, object=found), f"{start.time_us // 1000}-{number}"))
         decisions: list[Decision] = []
-        for _ in range(_MOST_SESSIONS):
+        searches, sessions_left = Searches.of(engine.cluster), _MOST_SESSIONS
+        searches.forget_job(self._job)  # its backoff would pass by itself
+        while sessions_left:
             decisions += engine.run_session(start.time_us, start.log_id, epoch=0).decisions
             if (proof := self._judge(decisions)) or not engine.position.progressed:
                 return proof
+            sessions_left -= not searches.deferred  # the next one only finishes it
         return None
 
     def _judge(self, decisions: Sequence[Decision]) -> _Proof | None:
@@ -107,7 +111,8 @@ def remedies(engine: Engine, job: Job, task: Task | None, why: Why, show: Callab
     trials, session = _Trials(engine, job, task, show), engine.survey()
     tasks = sorted(job.pending, key=lambda other: (other is not task or job.gap() > 0, session.policy.task_key(other)))
     choices = adjustments(session, job, tasks, why)
-    if engine.position.progressed and (proof := trials.run()):
+    backs_off = any(Searches.of(engine.cluster).backs_off(job, one, engine.position.time_us) for one in SEARCHES)
+    if (engine.position.progressed or backs_off) and (proof := trials.run()):
         return [Remedy([], "nothing", *proof[:4], [])]
     searches = (partial(_alone, engine, trials, adjustment) for adjustment in choices)
     found = [remedy for remedy in in_order(searches, min(cores(), _MOST_AT_ONCE)) if remedy]

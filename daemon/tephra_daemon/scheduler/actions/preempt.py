@@ -41,7 +41,8 @@ def evict_for(session: Session, queue: QueueState, job: Job) -> bool:
     supply, least = session.victim_supply(), policy.least_request(job, tasks)
     hopeful = [scope for scope in scopes if job.reserved or supply.might_help(queue, least, scope)]
     if hopeful and ((backoff := searches.backs_off(job, VICTIMS)) or not searches.may_begin()):
-        session.note_put_off(job, hopeful[0].action, backoff)
+        for action in dict.fromkeys(action for scope in hopeful for action in scope if action):
+            session.note_put_off(job, action, backoff)
         return False
     steps = searches.counter.steps
     # A terse session puts the hopeless scopes last, so that it describes them only for a job that goes on waiting.

@@ -197,7 +197,7 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
     Reason.SEARCH_DEFERRED: lambda d: (
         f"its last search was costly and failed; the next comes after {_until(d)}, once others have had theirs"
         if d.until_us
-        else "the session had no steps left for its search, which is deferred to the next"
+        else "its search is left to the next session, so that other jobs do not wait for it"
     ),
     Reason.CIRCLING: lambda d: "it keeps losing the room that is freed for it; it evicts again once demand changes",
     Reason.WOULD_BE_RECLAIMED: lambda d: (

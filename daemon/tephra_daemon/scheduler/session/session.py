@@ -191,9 +191,13 @@ class Session:
             self.recorder.discard(job, action, wait, undone)
 
     def note_put_off(self, job: Job, action: str, backoff: SearchBackoff | None) -> None:
-        """The log tells of it in SessionClosed, so only a caller who asks about the job gets a Discard."""
-        if self.explains(job) and not self.is_lookahead:
-            wait = Wait(Reason.SEARCH_DEFERRED, Details(until_us=backoff.until_us if backoff else None))
+        """SessionClosed tells of it, so a job keeps any reason that it has. Only a caller who asks gets a Discard."""
+        if self.is_lookahead:
+            return
+        wait = Wait(Reason.SEARCH_DEFERRED, Details(until_us=backoff.until_us if backoff else None))
+        if action not in EVICTING_ACTIONS and (self.explains(job) or job.reason in (None, wait.reason)):
+            self.waits.setdefault(job, wait)
+        if self.explains(job):
             self.recorder.discard(job, action, wait, NOTHING_STAGED)
 
     def attempt(self, job: Job, action: str, run: Callable[[], bool]) -> bool:
