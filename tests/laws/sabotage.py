@@ -209,10 +209,10 @@ FAULTS = [
         "False if",
     ),
     Fault(
-        "10_no_job",
-        "a queue's own victims are overlooked",
-        "scheduler/victims/supply.py",
-        "if not self._policy.preempting:",
+        "11_every",
+        "a parked job is not woken by new victims",
+        "scheduler/backlog/unschedulable.py",
+        "if not (parked and might_evict(queue, parked.least)):",
         "if True:",
     ),
     Fault(
