@@ -120,6 +120,17 @@ def test_a_gang_of_many_unlike_pods_evicts_only_what_it_needs_without_ordering_t
     assert len(orders) < 6
 
 
+def test_preemptors_of_many_shapes_use_up_the_budget_sooner():
+    def served_at_once(shapes):
+        world = World(build.helm("enqueue, allocate, preempt", sessionSearchBudget=1000), build.priority_class(9))
+        for i in range(200):
+            world.put(build.node(f"n{i}", cpu=64, gpu=1), build.job(f"r{i}", 1, minimum=0, on=f"n{i}", gpu=1))
+        world.put([part for i in range(80) for part in build.job(f"p{i}", 1, priority=9, gpu=1, cpu=1 + i % shapes)])
+        return len(of_type(world.session(), Reserve))
+
+    assert 16 < served_at_once(shapes=40) < served_at_once(shapes=16)
+
+
 def test_a_new_job_that_gives_way_is_told_so():
     world = World(build.helm(), build.node("n0", cpu=64, pods=300), build.job("small", 1, cpu=1))
     world.put(build.group("unlike", 250), [build.pod(f"u{i}", "unlike", cpu=f"{i + 1}m") for i in range(250)])

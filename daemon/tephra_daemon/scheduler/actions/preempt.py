@@ -7,6 +7,7 @@ from itertools import islice
 
 from tephra_daemon.cache.features.searches import VICTIMS
 from tephra_daemon.cache.model import RESERVED, Job, QueueState, Task
+from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.actions._entitlement import quota_for
 from tephra_daemon.scheduler.actions._failed_search import FailedSearch
 from tephra_daemon.scheduler.budget import SearchBudget
@@ -20,6 +21,8 @@ from tephra_daemon.scheduler.session.statement import Statement
 from tephra_daemon.scheduler.topology.domains import terms_of
 from tephra_daemon.scheduler.victims.domain_search import DomainSearch
 from tephra_daemon.scheduler.victims.filter import VictimFilter
+from tephra_daemon.scheduler.victims.level import MOST_SHAPES
+from tephra_daemon.scheduler.victims.node_order import NODES_PER_STEP
 from tephra_daemon.scheduler.victims.pool import VictimPool
 from tephra_daemon.scheduler.victims.restarts import plan_with_restarts
 from tephra_daemon.scheduler.victims.search import Plan, VictimSearch
@@ -159,6 +162,7 @@ class _Attempt:
         if not pool.has_any():
             budget.note(pool.size() // 4)
             return Reason.NO_VICTIMS
+        self._note_shape(preemptor.tasks[0].shape, budget)
         plan = search.run(pool)
         gangs_may_restart = not (plan or self._scope.preempt) and pool.spanning()
         if gangs_may_restart and self._policy.within_share(self._queue, preemptor.request):
@@ -170,6 +174,13 @@ class _Attempt:
             if borrows_from_waiting(session, self._queue, preemptor.request, displaced):
                 return Reason.WOULD_BE_RECLAIMED
         return plan or Reason.NOT_ENOUGH_VICTIMS
+
+    def _note_shape(self, shape: Shape, budget: SearchBudget) -> None:
+        """Beyond so many shapes the nodes are put in order anew. Steps must not depend on what a cache really holds."""
+        shapes = self._session.searches.shapes
+        if shape not in shapes and len(shapes) >= MOST_SHAPES:
+            budget.note(self._session.cluster.table.size // NODES_PER_STEP)
+        shapes[shape] = None
 
     def _may_preempt_any(self, preemptor: Preemptor) -> bool:
         own = VictimFilter(self._policy, Scope(self._scope.preempt, ""), preemptor)

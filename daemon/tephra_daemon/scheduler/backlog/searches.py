@@ -3,6 +3,7 @@
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.searches import Searches
 from tephra_daemon.cache.model import Job
+from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.budget import StepCounter
 from tephra_events.model.decisions import SearchBackoff
 from tephra_events.model.record import MAX_TIME_US
@@ -25,6 +26,8 @@ class SessionSearches:
         self.most_steps = self._setting + self._setting * changes // _CHANGES_PER_BUDGET
         self.counter = StepCounter()
         self.deferred = 0
+        self.shapes: dict[Shape, None] = {}
+        """Those for which victims have been sought."""
         self._failures: dict[tuple[Job, str], int] = {}
 
     @property

@@ -10,7 +10,8 @@ from tephra_daemon.scheduler.framework.preemptor import Victim, cheapest_in_leve
 from tephra_daemon.scheduler.victims.bounds import least_weights
 from tephra_daemon.scheduler.victims.node_costs import NodeBounds, NodeEvictionCosts
 
-_MOST_SHAPES = 16
+MOST_SHAPES = 16
+"""For how many shapes a level keeps its nodes in order."""
 
 
 class VictimLevel:
@@ -64,7 +65,7 @@ class VictimLevel:
         if costs is None or costs.table is not table:
             costs = NodeEvictionCosts(table, self.by_node, partial(self._bounds_on, shape))
         self._costs[shape] = costs
-        if len(self._costs) > _MOST_SHAPES:
+        if len(self._costs) > MOST_SHAPES:
             del self._costs[next(iter(self._costs))]
         costs.refresh()
         return costs
