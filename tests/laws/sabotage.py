@@ -25,6 +25,8 @@ class Fault(NamedTuple):
     file: str
     right: str
     wrong: str
+    also: tuple = ()
+    """Further edits, where a shortcut rests on the same rule."""
 
     @property
     def law(self):
@@ -75,8 +77,8 @@ FAULTS = [
         "5_no_other",
         "the victims' priority is ignored",
         "scheduler/victims/reach.py",
-        '_BY_PRIORITY = attrgetter("priority")',
-        "_BY_PRIORITY = bool",
+        "return band.priority",
+        "return 0",
     ),
     Fault("5_no_other", "saved work is ignored", "scheduler/victims/weights.py", "pod.checkpointed_us or 0", "0"),
     Fault(
@@ -88,10 +90,10 @@ FAULTS = [
     ),
     Fault(
         "7_freed",
-        "reservations are dropped in the next session",
+        "reservations are dropped as soon as time passes",
         "scheduler/session/review.py",
         "task.reservation.until_us <= session.now_us",
-        "True",
+        "task.reservation.time_us < session.now_us",
     ),
     Fault(
         "8_with",
@@ -99,6 +101,7 @@ FAULTS = [
         "scheduler/plugins/queues/base.py",
         "if self._stays_within(preemptor, usage) or",
         "if True or",
+        also=(Fault("", "", "scheduler/plugins/queues/capacity.py", "if not (theirs :=", "if True or (theirs :="),),
     ),
     NO_BACKSTOP._replace(test="8_circles", what="a job may lose preemptions for ever"),
     Fault(
@@ -241,7 +244,7 @@ CONTROL = Fault("8_with", "nothing is broken", "engine.py", "class Engine:", "cl
 def outcome(fault):
     with tempfile.TemporaryDirectory() as scratch:
         package = shutil.copytree(ROOT / "daemon" / "tephra_daemon", Path(scratch, "tephra_daemon"))
-        for edit in {edit.right: edit for edit in (NO_AUDIT, NO_BACKSTOP, fault)}.values():
+        for edit in {edit.right: edit for edit in (NO_AUDIT, NO_BACKSTOP, fault, *fault.also)}.values():
             source = (package / edit.file).read_text()
             if source.count(edit.right) != 1:
                 return f"STALE: {edit.file} does not have {edit.right!r} exactly once"

@@ -3,11 +3,13 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from tephra_events import Bind, Evict, JobStatus, Release, Reserve
 from tests.laws import shares
 from tests.laws.histories import PAST_EVERY_TIMEOUT_S, History
-from tests.support.world import of_type
+from tests.support import build
+from tests.support.world import World, binds, of_type
 
 seeds = st.integers(0, 2**32)
 
@@ -113,3 +115,19 @@ def test_law_8_jobs_that_restart_whole_are_evicted_whole_and_come_to_rest(seed):
     for decisions in history.steps():
         restarts = [job for job, _ in {(evict.job, evict.session) for evict in of_type(decisions, Evict)}]
         assert all(restarts.count(job) <= 2 for job in restarts)
+
+
+@pytest.mark.parametrize("queues", ["proportion", "capacity"])
+def test_a_reservation_that_would_be_reclaimed_once_bound_goes_to_the_waiting_job(queues):
+    """It must not stay reserved either, with the node idle, until the reservation times out."""
+    world = World(build.helm("enqueue, allocate, reclaim", queues), build.node("n0", cpu=8, gpu=4))
+    world.put(build.node("n1", cpu=8, gpu=4), *(build.queue(name, deserved=build.amounts(gpu=4)) for name in "ab"))
+    world.put(build.job("runs", 1, on="n0", queue="b", gpu=4), build.job("ends", 1, on="n1", queue="b", gpu=4))
+    world.put(replace(world.model.pods["ns/runs-w-0"], preemptable=False))
+    world.put(replace(world.model.pods["ns/ends-w-0"], terminating=True), build.job("borrows", 1, queue="b", gpu=4))
+    assert [one.job for one in of_type(world.schedule(), Reserve)] == ["ns/borrows"]
+
+    world.delete("Pod", "ns/ends-w-0")
+    world.put(build.job("entitled", 1, queue="a", gpu=4))
+    decisions = world.schedule()
+    assert (list(binds(decisions)), of_type(decisions, Evict)) == (["entitled-w-0"], [])

@@ -107,8 +107,8 @@ class Scheduler:
     def _decide(self, stamp: Stamp, options: SessionOptions, holds: list[Hold], changes: int) -> Session:
         session = self.open(stamp, options)
         session.searches = SessionSearches(self._cluster, stamp.time_us, changes)
-        review(session, changed=bool(changes or holds))
         session.earmarks.holds = holds
+        review(session, changed=bool(changes or holds))
         if not session.cluster.settings.pause:
             if self._policy.earmarks_capacity:
                 earmark_capacity(session)
