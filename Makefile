@@ -3,11 +3,11 @@ CHECKS ?= ../shared/checks
 PYTEST := $(BIN)/python -m pytest --quiet --durations=8
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
 # These need more programs than Redis, or more time, and have targets of their own.
-APART := faults deployed kube/live browser node packaging prometheus
+APART := faults deployed kube/live kube/volcano browser node packaging prometheus
 # The tests start thousands of processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install redis demo test test-browser test-faults test-kube test-node test-packaging test-prometheus test-sabotage lint conformance bench schemas clean
+.PHONY: install redis demo test test-browser test-faults test-kube test-node test-packaging test-prometheus test-sabotage test-volcano lint conformance bench schemas clean
 
 install: .venv/installed
 
@@ -36,7 +36,11 @@ test-faults: redis
 
 test-kube: redis
 	sh scripts/find-kube.sh
-	$(PYTEST) tests/kube/live
+	$(PYTEST) tests/kube/live tests/kube/volcano -k 'not real'
+
+test-volcano: redis
+	sh scripts/find-kube.sh
+	$(PYTEST) -rs tests/kube/volcano -k real
 
 test-node: redis
 	sh scripts/find-node.sh $(BIN)

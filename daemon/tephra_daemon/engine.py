@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features import CHECKPOINTED
+from tephra_daemon.cache.features.provisioning import ProvisioningFailures
 from tephra_daemon.cache.features.searches import Searches
 from tephra_daemon.cache.fold import checkpoints
 from tephra_daemon.cache.fold.changes import fold_change
+from tephra_daemon.cache.fold.pods import refold_users
 from tephra_daemon.cache.fold.settlement import fold_decision
 from tephra_daemon.cache.fold.sources import Sources
 from tephra_daemon.cache.fold.store import Store
@@ -26,7 +28,7 @@ from tephra_events.model.changes import Configure
 from tephra_events.model.checkpoint import Checkpoint, Position, Stored
 from tephra_events.model.decisions import Decision, Discard, JobStatus, SessionClosed, Skipped
 
-ENGINE_VERSION = 4
+ENGINE_VERSION = 5
 """Raise it with any change that can alter a decision, so that replay can tell that from a divergence."""
 
 _MOST_SKIPPED_LISTED = 100
@@ -215,6 +217,8 @@ class Engine:
             progressed = progressed or self._is_progress(decision)
             fold_decision(self.cluster, decision)
         searches_wait = Searches.of(self.cluster).fold(closed, progressed=progressed)
+        retried_claims = ProvisioningFailures.of(self.cluster).expire(closed.time_us)
+        refold_users(self.cluster, retried_claims)
         self.position = Position(
             log_id=closed.log_id,
             session=closed.session,
@@ -222,7 +226,7 @@ class Engine:
             time_us=closed.time_us,
             last_change=self.last_change,
             change_total=self.position.change_total + self.change_count,
-            progressed=progressed or searches_wait,
+            progressed=progressed or searches_wait or bool(retried_claims),
         )
         self._open()
 

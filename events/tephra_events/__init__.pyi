@@ -74,6 +74,7 @@ from tephra_events.model.decisions import SessionClosed as SessionClosed
 from tephra_events.model.decisions import Skipped as Skipped
 from tephra_events.model.decisions import Staged as Staged
 from tephra_events.model.objects import CSINode as CSINode
+from tephra_events.model.objects import GroupTerms as GroupTerms
 from tephra_events.model.objects import HyperNode as HyperNode
 from tephra_events.model.objects import Namespace as Namespace
 from tephra_events.model.objects import Node as Node

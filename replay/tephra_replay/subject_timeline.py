@@ -13,6 +13,7 @@ from tephra_events.text import counted
 from tephra_replay.seeker import HistorySeeker, Span, close_as_recorded
 from tephra_replay.subjects import AboutJob, Subject, key_bytes
 from tephra_replay.timeline import Causes, TimelineEvent, fold
+from tephra_replay.workloads import resolved
 
 Role = Literal["change", "cause", "decision", "outcome"]
 _MOST_CAUSES = 3
@@ -77,6 +78,8 @@ def read_session(engine: Engine, session: RecordedSession, previous: SessionEven
 def subject_timeline(seeker: HistorySeeker, subject: Subject, span: Span) -> Iterator[TimelineRow]:
     """Stretches in which the subject neither exists nor is named are not folded."""
     engine, known, events = seeker.engine_after(span.first - 1), False, None
+    if subject.kind == "job" and not subject.exists_in(engine.cluster):
+        subject = resolved(subject, seeker, seeker.engine_after(span.last).cluster, span.last)
     for stretch in seeker.stretches(span):
         exists = subject.exists_in(engine.cluster)
         if not (exists or _is_named(subject, seeker.play(stretch, "searching"))):

@@ -66,7 +66,6 @@ class Subject(NamedTuple):
         known, name = sorted(_known(cluster, self.kind)), self.key.rpartition("/")[2]
         if elsewhere := [key for key in known if key.endswith(f"/{name}")]:
             return f"; did you mean {elsewhere[0]!r}?"
-        # Volcano names a job's PodGroup after the job and its UID.
         if longer := [key for key in known if key.startswith(self.key)]:
             return f"; did you mean {longer[0]!r}?"
         alike = sorted(known, key=lambda key: abs(len(key) - len(self.key)) + (key[:3] != self.key[:3]))

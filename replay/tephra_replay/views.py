@@ -21,6 +21,7 @@ from tephra_daemon.scheduler.framework.quota import loggable
 from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.model.objects import JobPhase
 
 
 class PodView(Struct, frozen=True):
@@ -81,7 +82,13 @@ def pod_view(task: Task) -> PodView:
 def job_view(job: Job) -> JobView:
     pods = dict(sorted(Counter(map(pod_state, job.tasks)).items()))
     queue = job.queue.name if job.queue else None
-    return JobView(job.key, job.phase, queue, job.priority, job.min_member, pods, job.reason)
+    return JobView(job.key, _phase(job), queue, job.priority, job.min_member, pods, job.reason)
+
+
+def _phase(job: Job) -> JobPhase:
+    """Volcano's job controller deletes the PodGroup of a job that has ended, and leaves its pods."""
+    has_ended = job.group is None and all(task.pod.phase in ("Succeeded", "Failed") for task in job.tasks)
+    return "Completed" if has_ended else job.phase
 
 
 def node_view(node: NodeState) -> NodeView:

@@ -43,7 +43,7 @@ def with_scorers(setting, seed):
     random = Random(seed)
     config = copy.deepcopy(setting.config)
     config["tiers"][-1]["plugins"] += [{"name": n, "arguments": a} for n, a in SCORERS.items() if random.random() < 0.6]
-    return _dressed(setting._replace(config=config), random)
+    return _dressed(setting._replace(config=config), random, budgets=False)
 
 
 def with_policies(setting, seed):
@@ -81,17 +81,19 @@ def random_config(config, random):
     return config | {"actions": ", ".join(actions), "configurations": [{"name": "reserve", "arguments": reserve}]}
 
 
-def _dressed(setting, random):
+def _dressed(setting, random, budgets=True):
+    """All that it adds is inert without its plugin, but for the budgets."""
     nodes = [found.name for found in setting.fixtures if isinstance(found, Node)]
     percents = {node: random.choice([10.0, 10.0, 70.0, 90.0]) for node in nodes}
     more = [
         build.queue("team", capability=build.amounts(cpu=random.choice([6, 99])), deserved=build.amounts(cpu=6)),
         NodeUsage(name="all", measured_us=START_US, cpu=percents, memory=percents),
         ResourceQuota(name="quota", namespace="ns", hard=build.amounts(cpu=4)),
-        *(
-            PodDisruptionBudget(name=j, namespace="ns", selector=build.selector(job=j), allowed=random.randint(0, 1))
-            for j in ("old1", "old2")
-        ),
+    ]
+    allowed = {job: random.randint(0, 1) for job in ("old1", "old2")}
+    more += [
+        PodDisruptionBudget(name=job, namespace="ns", selector=build.selector(job=job), allowed=allowed[job])
+        for job in (allowed if budgets else ())
     ]
     return setting._replace(
         fixtures=[*(_dress(found, random) for found in setting.fixtures), *more],

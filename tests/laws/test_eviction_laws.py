@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from tephra_events import Evict, Release
-from tephra_events.model.objects import PodDisruptionBudget
+from tephra_events import Evict, PodDisruptionBudget, Release
 from tests.laws import checker
 from tests.laws.strategies import ALL_ACTIONS, PREEMPT_CONFIG, REST, crowded, events, jobs, play, rivals, settings
 from tests.support import build
@@ -50,6 +49,15 @@ def test_law_4_evictions_come_with_a_legal_placement_of_the_whole_gang(setting, 
             )
 
     play(setting.world(each_eviction(check)), happenings)
+
+
+@given(settings(), events)
+def test_law_6_a_spent_disruption_budget_protects_under_any_configuration(setting, happenings):
+    def observe(_, decisions):
+        assert not [evict for evict in of_type(decisions, Evict) if evict.job == "ns/old1"]
+
+    spent = PodDisruptionBudget(name="spent", namespace="ns", selector=build.selector(job="old1"))
+    play(setting._replace(fixtures=[*setting.fixtures, spent]).world(observe), happenings)
 
 
 @given(settings(CAPACITY_CONFIG, guarantees=False), events)

@@ -51,7 +51,13 @@ RULES = c.Constraints(
         ),
     ),
 )
-STORAGE = {"storage_class": "secret-class", "bytes": 2**30, "access_modes": ("ReadWriteMany",), "block": True}
+STORAGE = {
+    "storage_class": "secret-class",
+    "bytes": 2**30,
+    "access_modes": ("ReadWriteMany",),
+    "block": True,
+    "attributes_class": "secret-gold",
+}
 
 SAMPLES = [
     o.Node(
@@ -93,6 +99,15 @@ SAMPLES = [
         cooldown_until_us=10**15 + 1,
         essential=True,
         checkpointed_us=10**15 + 2,
+    ),
+    o.Pod(
+        **named("loner"),
+        owner="Job/secret-owner",
+        group_terms=o.GroupTerms(uid="secret-uid-owner", min_member=3, network=c.NetworkLimit(hard=False, tier=1)),
+        claims=("secret-loner-scratch",),
+        ephemeral_claims=("secret-loner-scratch",),
+        queue_gated=True,
+        constraints=c.Constraints(tolerations=(c.Toleration(key="secret-taint", operator="Gt", value="5"),)),
     ),
     o.PodGroup(
         **named("group"),
@@ -148,12 +163,14 @@ SAMPLES = [
         hierarchy=(("secret-parent", 2.0), ("secret-queue", 1.5)),
     ),
     o.PodDisruptionBudget(**named("budget"), selector=SELECTOR, allowed=1, disrupted=("secret-pod",)),
+    o.PodDisruptionBudget(**named("all"), selects_all=True),
+    o.PodDisruptionBudget(**named("none")),
     o.ResourceQuota(**named("quota"), hard={"requests.cpu": 500, f"limits.{FPGA}": 1}, used={"requests.cpu": 100}),
     o.NodeUsage(
         **named("usage", namespaced=False), measured_us=5, cpu={"secret-node": 1.5}, memory={"secret-node": 2.0}
     ),
     o.PriorityClass(**named("rank", namespaced=False), value=-7, global_default=True, preempts=False),
-    o.Namespace(**named("space", namespaced=False), labels=LABELS),
+    o.Namespace(**named("space", namespaced=False), labels=LABELS, queue="secret-queue"),
     *(kind(**named("owner"), selector=EQUAL) for kind in (o.Service, o.ReplicationController)),
     *(kind(**named("owner"), selector=SELECTOR) for kind in (o.ReplicaSet, o.StatefulSet)),
     o.PersistentVolumeClaim(
@@ -163,6 +180,7 @@ SAMPLES = [
         volume="secret-volume",
         selected_node="secret-node",
         phase="Lost",
+        owner_uid="secret-uid-loner",
         terminating=True,
     ),
     o.PersistentVolume(

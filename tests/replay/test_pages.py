@@ -56,7 +56,7 @@ def test_the_replay_page_shows_every_command_at_work(folder):
     done = run(REPLAY, folder)
     assert set(re.findall(r"^\+ tephra replay (\S+)", done.stderr, re.MULTILINE)) == set(replay.commands)
     assert re.findall("note: [^:]*", done.stderr) == ["note: the configuration is state.yaml"]
-    phrases = "verified 460 sessions", "Why it waits", "was evicted from", "would have differed", "decision 9:1"
+    phrases = "verified 459 sessions", "Why it waits", "was evicted from", "would have differed", "decision 9:1"
     assert [phrase for phrase in phrases if phrase not in done.stdout] == []
 
 

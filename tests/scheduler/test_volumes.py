@@ -7,6 +7,8 @@ from itertools import permutations, product
 import pytest
 from msgspec.structs import replace
 
+from tephra_daemon.cache.features.provisioning import RETRY_AFTER_US
+from tephra_daemon.engine import Engine
 from tephra_events import Bind, JobStatus, Release, Reserve, to_object
 from tephra_replay.verify import verify
 from tests.support import build
@@ -204,3 +206,60 @@ def test_a_gang_gets_distinct_volumes_that_its_nodes_reach_whenever_there_is_a_w
     if made:
         assert legal([made[names[0]][0] for names in pods], {name: found for name, (_, found) in made.items()})
     assert verify(world.run, shortcuts=False).failure is None
+
+
+@pytest.mark.parametrize("owner", ["the-last-pod", None])
+def test_a_pod_waits_for_an_ephemeral_claim_of_its_own(owner):
+    def scratch(uid, owner, **spec):
+        references = [{"kind": "Pod", "name": "p", "uid": owner, "controller": True}] if owner else []
+        spec |= {"storageClassName": "sc"}
+        return manifest(
+            "PersistentVolumeClaim", "p-scratch", metadata={"uid": uid, "ownerReferences": references}, spec=spec
+        )
+
+    spec = {"schedulerName": "tephra", "volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {}}}]}
+    pod = manifest("Pod", "p", metadata={"uid": "this-pod"}, spec=spec)
+    world = World(
+        build.helm(), nodes("n1"), storage_class("disk"), volume("old"), scratch("1", owner, volumeName="old"), pod
+    )
+    assert binds(world.schedule()) == {}
+    assert last_status(world).message == "the claim ns/p-scratch was not made for this pod"
+
+    world.delete("PersistentVolume", "old")
+    world.put(scratch("2", "this-pod"))
+    assert promises(world.schedule()) == {"p-scratch": ("n1", "")}
+
+
+@pytest.mark.parametrize(("wanted", "chosen"), [("gold", "large-gold"), (None, "plain"), ("iron", None)])
+def test_a_claim_gets_only_a_volume_of_its_attributes_class(wanted, chosen):
+    volumes = [
+        volume("silver", volumeAttributesClassName="silver"),
+        volume("plain", "2Gi"),
+        volume("large-gold", "3Gi", volumeAttributesClassName="gold"),
+    ]
+    data = claim("data", volumeAttributesClassName=wanted)
+    world = World(build.helm(), nodes("n1"), storage_class(), volumes, data, gang("job", "data"))
+    assert promises(world.schedule()) == ({"data": ("n1", chosen)} if chosen else {})
+
+
+@pytest.mark.parametrize("mode", ["ReadWriteOnce", "ReadWriteMany"])
+@pytest.mark.parametrize("restored", [False, True])
+def test_a_failed_provisioner_is_given_each_other_node_at_once_and_all_again_later(mode, restored):
+    world = World(build.helm(), nodes("n1", "n2", "n3"), storage_class("disk"), claim("data"), gang("job", "data"))
+    decisions, tried = world.schedule(), []
+    while found := promises(decisions):
+        tried.append(found["data"][0])
+        world.put(claim("data", selected=tried[-1], accessModes=[mode]))
+        world.schedule()
+        world.wait(90)  # longer than a failure is remembered for by itself
+        world.schedule()
+        world.put(claim("data", accessModes=[mode]))
+        decisions = world.schedule()
+        assert [release.node for release in of_type(decisions, Release)] == tried[-1:]
+        if restored:
+            world.run.engine = Engine(world.engine.checkpoint())
+    assert tried == ["n1", "n2", "n3"]
+
+    assert world.engine.next_session_us() == world.now_us + RETRY_AFTER_US
+    world.now_us += RETRY_AFTER_US
+    assert promises(world.schedule()) == {"data": ("n1", "")}

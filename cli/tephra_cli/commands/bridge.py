@@ -24,6 +24,14 @@ from tephra_cli.output import print_answer
 @option("--act", is_flag=True, help="Bind and evict pods, and write statuses. Without it, only observe.")
 @options.count("--qps", 1, 100_000, "The most requests a second to the API server.", default=2000, show_default=True)
 @options.duration("--reconcile-every", "10m", "How often drift is looked for.", least="1s")
+@option(
+    "--volcano-namespace",
+    metavar="NAME",
+    default="volcano-system",
+    show_default=True,
+    help="Where to look for a Volcano scheduler that still runs.",
+)
+@option("--allow-other-scheduler", is_flag=True, help="Act even while another scheduler seems to serve the same pods.")
 @options.service
 @click.pass_context
 def bridge(invocation: click.Context, /, **given: Any) -> None:
@@ -49,7 +57,13 @@ def _run(redis: str | None, cluster: str, data_dir: Path | None, listen: str | N
     from tephra_events.model.times import SECOND_US
 
     configure_logging(given["log_format"], given["log_level"])
-    settings = Options(given["act"], given["qps"], given["reconcile_every"] / SECOND_US)
+    settings = Options(
+        act=given["act"],
+        requests_per_second=given["qps"],
+        reconcile_every_s=given["reconcile_every"] / SECOND_US,
+        volcano_namespace=given["volcano_namespace"],
+        allow_other_scheduler=given["allow_other_scheduler"],
+    )
     credentials = Credentials(given["kubeconfig"], given["context"])
     running = Bridge(open_log(redis, cluster, data_dir), credentials, settings)
     ready, alive = (lambda: running.ready), (lambda: running.alive)

@@ -81,6 +81,7 @@ def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found:
     `all` stands for jobs,pods.
     """
     from tephra_cli.render.listing import Layout, printer
+    from tephra_replay.listing.ended import engine_with_ended_job
     from tephra_replay.listing.query import listing
 
     query = _query(given)
@@ -90,7 +91,10 @@ def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found:
         newest = newest_change(seeker, at)
         engine = seeker.engine_after(seeker.last(at))
         note_lag(seeker, newest, engine.position)
-    found = listing(engine, query, engine.position.time_us if at.given or seeker.now_us is None else seeker.now_us)
+        now_us = engine.position.time_us if at.given or seeker.now_us is None else seeker.now_us
+        found = listing(engine, query, now_us)
+        if found.missing and not ignore_not_found and (earlier := engine_with_ended_job(seeker, engine, query)):
+            found = listing(earlier, query, now_us)
     show(found)
     if ignore_not_found:
         return

@@ -76,6 +76,8 @@ class Cluster:
         self.reserving: dict[Job, None] = {}
         self.unready: dict[NodeState, None] = {}
         """Nodes that are not ready, or not known."""
+        self.unselected: dict[str, None] = {}
+        """The names of the nodes that `nodeSelector` leaves out. They have no `spec`, and are not `unready`."""
         self.index = TaskIndex(self.tasks)
         self.unsettled = UnsettledDecisions()
         self.features: dict[type, Any] = {}
@@ -132,7 +134,7 @@ class Cluster:
         node = self.nodes.get(name)
         if node is None:
             node = self.nodes[name] = NodeState(name)
-            self.unready[node] = None
+            set_member(self.unready, node, name not in self.unselected)
         return node
 
     def queue(self, name: str) -> QueueState:

@@ -12,13 +12,41 @@ from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.model import BOUND, Job, QueueState
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.sub_jobs import reassign_sub_jobs
-from tephra_events.model.objects import JobPhase, PodGroup
+from tephra_events.model.objects import GroupTerms, JobPhase, Pod, PodGroup, implied_group_name
+
+_NO_TERMS = GroupTerms()
 
 
 class ImpliedGroup(PodGroup, frozen=True):
-    """The group of a pod that names none. It has the name that Volcano's controller would give it."""
+    """The group of a pod that names none. It is named as Volcano's controller names groups."""
 
     priority: int | None = None
+    pod: str = ""
+    """The name of its oldest pod, which decides its terms."""
+
+    @classmethod
+    def of(cls, pod: Pod) -> "ImpliedGroup":
+        terms = pod.group_terms or _NO_TERMS
+        uid = terms.uid or pod.uid
+        return cls(
+            namespace=pod.namespace,
+            name=implied_group_name(uid),
+            uid=uid,
+            created_us=pod.created_us,
+            min_member=terms.min_member,
+            network=terms.network,
+            queue=pod.queue,
+            priority_class=pod.priority_class,
+            priority=pod.priority,
+            pod=pod.name,
+        )
+
+    def as_pod_group(self) -> PodGroup:
+        return PodGroup(**{field: getattr(self, field) for field in PodGroup.__struct_fields__})
+
+
+def job_key(pod: Pod) -> str:
+    return f"{pod.namespace}/{pod.group or ImpliedGroup.of(pod).name}"
 
 
 def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
@@ -37,10 +65,15 @@ def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
         # As in Volcano, role minimums that add up to more than the job's are ignored.
         if sum(group.min_role_member.values()) <= group.min_member:
             job.role_minimums = dict(sorted(group.min_role_member.items()))
-        job.queue = cluster.queue(group.queue or cluster.settings.default_queue)
+        job.queue = cluster.queue(_queue_name(cluster, group))
         job.queue.jobs[job] = None
         _add_totals(job.queue, job, 1)
     cluster.touch(job)
+
+
+def _queue_name(cluster: Cluster, group: PodGroup) -> str:
+    namespace = cluster.namespaces.get(group.namespace)
+    return group.queue or (namespace.queue if namespace else "") or cluster.settings.default_queue
 
 
 def priority_of(cluster: Cluster, group: PodGroup | None) -> int:

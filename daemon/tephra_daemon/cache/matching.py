@@ -19,9 +19,7 @@ def satisfies(requirement: Requirement, value: str | None) -> bool:
         return (value in values) == (operator == "In")
     if operator in ("Exists", "DoesNotExist"):
         return (value is not None) == (operator == "Exists")
-    if value is None or len(values) != 1 or not (_INTEGER.fullmatch(value) and _INTEGER.fullmatch(values[0])):
-        return False
-    return int(value) > int(values[0]) if operator == "Gt" else int(value) < int(values[0])
+    return value is not None and len(values) == 1 and _compares(value, operator, values[0])
 
 
 def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
@@ -32,9 +30,22 @@ def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
     return any(
         toleration.effect in ("", taint.effect)
         and toleration.key in ("", taint.key)
-        and (toleration.operator == "Exists" or toleration.value == taint.value)
+        and _tolerates_value(toleration, taint.value)
         for toleration in tolerations
     )
+
+
+def _tolerates_value(toleration: Toleration, value: str) -> bool:
+    if toleration.operator in ("Gt", "Lt"):
+        return _compares(value, toleration.operator, toleration.value)
+    return toleration.operator == "Exists" or toleration.value == value
+
+
+def _compares(value: str, operator: str, bound: str) -> bool:
+    """For `Gt` and `Lt`, which nothing but two whole numbers satisfies."""
+    if not (_INTEGER.fullmatch(value) and _INTEGER.fullmatch(bound)):
+        return False
+    return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)
 
 
 def index_ports(ports: Iterable[HostPort]) -> Ports:

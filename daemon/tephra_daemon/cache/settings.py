@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
-from tephra_events.model.objects import Pod
+from tephra_events.model.objects import Node, Pod
 from tephra_events.model.times import MINUTE_US, SECOND_US
 
 
@@ -14,6 +14,8 @@ class Settings:
 
     scheduler_names: tuple[str, ...] = ("tephra", "volcano")
     default_queue: str = "default"
+    node_selector: tuple[tuple[str, str], ...] = ()
+    """Labels with their values. With any given, only the nodes that have one of them are used."""
     reservation_timeout_us: int = 10 * MINUTE_US
     short_gang_timeout_us: int = 10 * MINUTE_US
     backoff_first_us: int = SECOND_US
@@ -34,3 +36,7 @@ class Settings:
 def is_ours(pod: Pod, scheduler_names: Collection[str]) -> bool:
     """A pod that names no scheduler is, if it names a group."""
     return pod.scheduler in scheduler_names if pod.scheduler else bool(pod.group)
+
+
+def is_selected(node: Node, node_selector: Collection[tuple[str, str]]) -> bool:
+    return not node_selector or any(node.labels.get(key) == value for key, value in node_selector)

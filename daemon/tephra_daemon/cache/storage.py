@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from tephra_daemon.cache.indexes import discard_from
-from tephra_events.model.constraints import NodeTerm, Requirement
+from tephra_events.model.checkpoint import ProvisioningFailure
+from tephra_events.model.constraints import NodeTerm, Operator, Requirement
 from tephra_events.model.objects import CSINode, PersistentVolume, PersistentVolumeClaim, Pod, StorageClass
 
 StorageObject = PersistentVolume | PersistentVolumeClaim | StorageClass | CSINode
@@ -45,6 +46,8 @@ class StorageCatalog:
         """Volumes, by the claim that they name."""
         self.named_by: dict[str, dict[str, None]] = {}
         """Claims, by the volume that they name."""
+        self.failures: dict[str, ProvisioningFailure] = {}
+        """By unbound claim."""
         self.version = 0
 
     def set(self, subject: StorageObject, *, present: bool) -> list[str]:
@@ -57,6 +60,8 @@ class StorageCatalog:
             if present:
                 self.claims[key] = subject
                 self.named_by.setdefault(subject.volume, {})[key] = None
+            if subject.volume or not present:
+                self.failures.pop(key, None)
             return [key]
         if isinstance(subject, PersistentVolume):
             self._set_volume(subject, present)
@@ -85,7 +90,7 @@ class StorageCatalog:
         zones: list[Affinity] = []
         unbound = False
         for key in claim_keys(pod):
-            if obstacle := self._obstacle(key):
+            if obstacle := self._obstacle(key) or self._ownership_obstacle(key, pod):
                 return Storage(obstacle=f"the claim {key} {obstacle}")
             claim = self.claims[key]
             if claim.volume:
@@ -94,10 +99,15 @@ class StorageCatalog:
                 zones += [_zone(label, volume.labels[label]) for label in _ZONE_LABELS if label in volume.labels]
                 continue
             unbound = True
-            # A gang on many nodes may share a claim, which only one of them is selected for.
-            if claim.selected_node and not any(mode.endswith("Many") for mode in claim.access_modes):
-                affinities.append((NodeTerm(names=(Requirement(key="metadata.name", values=(claim.selected_node,)),)),))
+            affinities += self._while_unbound(claim)
         return Storage(tuple(dict.fromkeys(affinities)), tuple(dict.fromkeys(zones)), unbound)
+
+    def _while_unbound(self, claim: PersistentVolumeClaim) -> list[Affinity]:
+        # A gang on many nodes may share a claim, which only one of them is selected for.
+        if claim.selected_node and not any(mode.endswith("Many") for mode in claim.access_modes):
+            return [_by_name("In", (claim.selected_node,))]
+        failure = self.failures.get(claim.key)
+        return [_by_name("NotIn", failure.nodes)] if failure else []
 
     def mounts_of(self, pod: Pod) -> tuple[Mount, ...]:
         """A claim that is not bound yet counts for the driver that would provision it."""
@@ -122,12 +132,21 @@ class StorageCatalog:
         waits = claim.storage_class and self.classes[claim.storage_class].waits_for_consumer
         return "" if waits else "is not bound yet, and does not wait for its first consumer"
 
+    def _ownership_obstacle(self, key: str, pod: Pod) -> str:
+        """The kubelet would never start the pod, which would also keep its predecessor's claim from being deleted."""
+        claim = self.claims[key]
+        return "was not made for this pod" if claim.name in pod.ephemeral_claims and claim.owner_uid != pod.uid else ""
+
 
 NO_STORAGE = Storage()
 
 
 def claim_keys(pod: Pod) -> list[str]:
     return [f"{pod.namespace}/{name}" for name in dict.fromkeys(pod.claims)]
+
+
+def _by_name(operator: Operator, nodes: tuple[str, ...]) -> Affinity:
+    return (NodeTerm(names=(Requirement(key="metadata.name", operator=operator, values=nodes),)),)
 
 
 def _zone(label: str, value: str) -> Affinity:

@@ -11,7 +11,8 @@ from tephra_daemon.kube.checked_lease import LEASE_NAME, CheckedLease
 from tephra_daemon.kube.client.access import check_access
 from tephra_daemon.kube.client.api import Api
 from tephra_daemon.kube.client.credentials import Credentials
-from tephra_daemon.kube.term import Options, Term
+from tephra_daemon.kube.other_scheduler import OtherScheduler
+from tephra_daemon.kube.term import ModeChangedError, Options, Term
 from tephra_daemon.service.log.lease import FencedError
 from tephra_daemon.service.process.signals import stopping_signals
 from tephra_events.errors import BrokenChainError, GapError, UnreachableError
@@ -32,6 +33,7 @@ class Bridge:
         self._log, self._credentials, self._options = log, credentials, options
         self._stopping = asyncio.Event()
         self._term: Term | None = None
+        self._other: OtherScheduler | None = None
         self._standing_by = False
         self._heartbeat_s = time.monotonic()
         metrics.ACTS.set(options.act)
@@ -67,6 +69,8 @@ class Bridge:
             asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
 
     async def _serve(self, api: Api) -> None:
+        if self._options.act and not self._options.allow_other_scheduler:
+            self._other = OtherScheduler(api, self._options.volcano_namespace)
         backoff = ExponentialBackoff(FIRST_RETRY_S, LONGEST_RETRY_S, reset_after_s=60)
         while not self._stopping.is_set():
             began_s = time.monotonic()
@@ -81,12 +85,18 @@ class Bridge:
         lease = CheckedLease(self._log)
         try:
             if await self._stand_by(lease):
-                self._term = Term(self._log, lease, api, self._options)
-                await self._term.serve(self._stopping)
+                await self._serve_with(lease, api)
                 await asyncio.to_thread(self._log.unpin, LEASE_NAME)
         finally:
             self._term, self._standing_by = None, False
             await asyncio.to_thread(lease.release)
+
+    async def _serve_with(self, lease: CheckedLease, api: Api) -> None:
+        """The lease is kept when another scheduler comes or goes, since a standby would not know what was seen."""
+        while True:
+            self._term = Term(self._log, lease, api, self._options, self._other)
+            with suppress(ModeChangedError):
+                return await self._term.serve(self._stopping)
 
     async def _stand_by(self, lease: CheckedLease) -> bool:
         while not self._stopping.is_set():

@@ -7,7 +7,16 @@ from typing import Any
 
 import yaml
 
-from tephra_daemon.kube.client.resources import HYPER_NODE, POD_GROUP, QUEUE, TO_ACT, TO_OBSERVE, WATCHED, Permission
+from tephra_daemon.kube.client.resources import (
+    HYPER_NODE,
+    OPTIONAL_TO_ACT,
+    POD_GROUP,
+    QUEUE,
+    TO_ACT,
+    TO_OBSERVE,
+    WATCHED,
+    Permission,
+)
 from tephra_events.model.kinds import Kind
 
 NAMESPACE = "tephra"
@@ -123,7 +132,10 @@ def _role(name: str, permissions: Iterable[Permission]) -> list[_Json]:
 def files() -> dict[str, str]:
     contents = {
         "trial/rbac.yaml": ("All that a trial needs. It allows no write.", _role("tephra-observe", TO_OBSERVE)),
-        "act/rbac.yaml": ("What --act needs besides ../trial/rbac.yaml.", _role("tephra-act", TO_ACT)),
+        "act/rbac.yaml": (
+            "What --act needs besides ../trial/rbac.yaml.",
+            _role("tephra-act", (*TO_ACT, *OPTIONAL_TO_ACT)),
+        ),
         "crds.yaml": (
             "Only for a cluster without Volcano: these would replace Volcano's own.",
             [_crd(kind) for kind in WATCHED if kind.custom],

@@ -11,6 +11,7 @@ _counter = partial(Counter, namespace="tephra_bridge", registry=_registry)
 
 LEADER = _gauge("leader", "1 while this bridge holds the lease.")
 ACTS = _gauge("acts", "1 if this bridge was started with --act.")
+OTHER_SCHEDULER = _gauge("other_scheduler", "1 while this bridge refuses to act, since another scheduler does.")
 READY = _gauge("ready", "1 while this bridge stands by, or watches every kind.")
 DAEMON_UP = _gauge("daemon_up", "1 while the bridge that holds the lease finds a daemon leading its cluster.")
 IN_FLIGHT = _gauge("decisions_in_flight", "Binds and evictions that are being carried out.")

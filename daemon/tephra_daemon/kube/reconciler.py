@@ -10,7 +10,7 @@ from tephra_daemon.kube import metrics
 from tephra_daemon.kube.act.executor import Executor
 from tephra_daemon.kube.client.api import ApiError
 from tephra_daemon.kube.client.rate_limiter import RequestPriority
-from tephra_daemon.kube.client.resources import POD, WATCHED, display_name
+from tephra_daemon.kube.client.resources import WATCHED, display_name
 from tephra_daemon.kube.watch.informer_cache import SOURCE, InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_daemon.kube.watch.outbox import Outbox
@@ -61,7 +61,7 @@ class Reconciler:
             if listed is not None and self._drift(watcher.kind, listed, updated, "watch"):
                 watcher.relist()
         if self._mirror.has_folded(sent):
-            self._mend_log(updated | {(POD, key) for key in self._cache.awaiting_group})
+            self._mend_log(updated)
             if self._executor:
                 self._executor.refuse_if_still_undone(undone)
         logger.debug("reconciled")

@@ -1,6 +1,7 @@
 """One term as the bridge that holds the lease. Nothing outlives it: the next starts from the cluster and the log."""
 
 import asyncio
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -8,13 +9,16 @@ import structlog
 
 from tephra_daemon.kube import metrics
 from tephra_daemon.kube.act.actuator import Actuator
+from tephra_daemon.kube.act.queues import clear_group_counts
 from tephra_daemon.kube.checked_lease import LEASE_NAME, CheckedLease
 from tephra_daemon.kube.client.api import Api
-from tephra_daemon.kube.client.resources import ALL_WATCHED
+from tephra_daemon.kube.client.resources import ALL_WATCHED, POD
+from tephra_daemon.kube.other_scheduler import OtherScheduler
 from tephra_daemon.kube.reconciler import Reconciler
 from tephra_daemon.kube.watch.informer_cache import SOURCE, InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_daemon.kube.watch.outbox import Outbox
+from tephra_daemon.kube.watch.owned_pods import VOLCANO
 from tephra_daemon.kube.watch.watcher import Watcher
 from tephra_daemon.service.log.lease import lease_holder
 from tephra_events.errors import GapError
@@ -24,6 +28,8 @@ from tephra_events.redis_log.streams import Log
 ACTING_SINCE = "bridge:acting-since"
 """The key that holds the id of the change from which decisions are carried out. A trial deletes it."""
 TICK_S = 1.0
+_LOOK_EVERY_S = 2.0
+_MOST_PODS_LOGGED = 5
 _TICKS_BETWEEN_REMINDERS = 10
 _TICKS_BEFORE_WARNING, _TICKS_BETWEEN_WARNINGS = 6, 60
 _TRIAL_PAUSE_S, _LONGEST_TRIAL_PAUSE_S, _TRIAL_DECISIONS_PER_S = 1.0, 30.0, 20
@@ -38,6 +44,12 @@ class Options:
     act: bool
     requests_per_second: float
     reconcile_every_s: float
+    volcano_namespace: str
+    allow_other_scheduler: bool
+
+
+class ModeChangedError(Exception):
+    """Another scheduler has come or gone, so that a term which acts must give way to one that observes, or back."""
 
 
 class _StoppedError(Exception):
@@ -47,9 +59,11 @@ class _StoppedError(Exception):
 class Term:
     """The tasks that run while this bridge holds the lease."""
 
-    def __init__(self, log: Log, lease: CheckedLease, api: Api, options: Options) -> None:
-        self._log, self._lease, self._api, self._options = log, lease, api, options
-        self._outbox = Outbox(log, observing=not options.act)
+    def __init__(self, log: Log, lease: CheckedLease, api: Api, options: Options, other: OtherScheduler | None) -> None:
+        self._log, self._lease, self._api, self._options, self._other = log, lease, api, options, other
+        self._refuses = bool(other and other.sign)
+        self._acts = options.act and not self._refuses
+        self._outbox = Outbox(log, observing=not self._acts)
         self._cache = InformerCache(self._outbox.send)
         self._watchers = [Watcher(kind, api, self._cache) for kind in ALL_WATCHED]
         self._actuator: Actuator | None = None
@@ -58,10 +72,14 @@ class Term:
 
     @property
     def ready(self) -> bool:
+        return self._is_watching and not self._refuses
+
+    @property
+    def _is_watching(self) -> bool:
         return self._synced and self._cache.synced.is_set()
 
     async def serve(self, stopping: asyncio.Event) -> None:
-        """Raises FencedError, UnreachableError or LogError when a new term is needed."""
+        """Raises FencedError, UnreachableError, LogError or ModeChangedError when a new term is needed."""
         failure = None
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -80,17 +98,22 @@ class Term:
         options, cache, outbox = self._options, self._cache, self._outbox
         for watcher in self._watchers:
             tasks.create_task(watcher.run())
-        mirror = await asyncio.to_thread(Mirror, self._log, with_messages=options.act)
+        mirror = await asyncio.to_thread(Mirror, self._log, with_messages=self._acts)
         # A log that was restored without its counter must not make the daemon drop these changes as old.
         self._epoch = max(self._lease.epoch, mirror.last_epoch + 1)
-        if options.act:
-            self._actuator = Actuator(self._api, cache, mirror, outbox, tasks, self._lease.check)
+        if self._other:
+            await cache.synced.wait()
+            self._other.attach(cache, mirror)
+            await self._look_for(self._other)
+            tasks.create_task(self._other_scheduler_loop(self._other))
+        if self._acts:
+            self._actuator = Actuator(self._api, cache, mirror, outbox, tasks, self._check_may_write)
             await self._begin_acting(self._actuator)
         else:
-            await self._begin_observing()
+            await self._begin_observing(mirror)
         self._synced = True
         counts = {kind.plural: len(objects) for kind, objects in cache.objects.items() if objects}
-        logger.info("acting" if options.act else "observing: nothing is written to Kubernetes", **counts)
+        logger.info("acting" if self._acts else "observing: nothing is written to Kubernetes", **counts)
         reconciler = Reconciler(
             self._watchers, cache, mirror, outbox, self._actuator.executor if self._actuator else None
         )
@@ -111,11 +134,32 @@ class Term:
         await self._redis("SET", key, since)
         acting.start(since, self._outbox.last_id, await asyncio.to_thread(self._log.now_us))
 
-    async def _begin_observing(self) -> None:
-        if await self._redis("DEL", self._log.key(ACTING_SINCE)):
-            logger.warning("the last bridge had --act and this one has not: Tephra no longer binds pods")
+    async def _begin_observing(self, mirror: Mirror) -> None:
+        has_acted = await self._redis("DEL", self._log.key(ACTING_SINCE))
         await self._sync()
         await self._outbox.flush()
+        if self._refuses:
+            await clear_group_counts(self._api, self._cache, self._lease.check)
+        elif has_acted:
+            logger.warning("the last bridge had --act and this one has not: Tephra no longer binds pods")
+            _warn_of_unserved_pods(self._cache, mirror.cluster.settings.scheduler_names)
+
+    async def _look_for(self, other: OtherScheduler) -> None:
+        await other.look()
+        self._check_mode()
+
+    async def _other_scheduler_loop(self, other: OtherScheduler) -> NoReturn:
+        while True:
+            await asyncio.sleep(_LOOK_EVERY_S)
+            await self._look_for(other)
+
+    def _check_mode(self) -> None:
+        if self._other and self._refuses != (self._other.sign is not None):
+            raise ModeChangedError
+
+    def _check_may_write(self) -> None:
+        self._lease.check()
+        self._check_mode()
 
     async def _sync(self, *also: Change) -> None:
         """Its end also says that the watches work, so it waits until they do."""
@@ -137,7 +181,7 @@ class Term:
             if (session := mirror.engine.position.session) != pinned:
                 await asyncio.to_thread(self._log.pin, LEASE_NAME, session)
                 pinned = session
-            if await asyncio.to_thread(self._log.sync_request) != self._sync_request and self.ready:
+            if await asyncio.to_thread(self._log.sync_request) != self._sync_request and self._is_watching:
                 logger.info("the daemon has asked for a sync")
                 await self._sync_again()
             ticks_lost = 0 if self._cache.synced.is_set() else ticks_lost + 1
@@ -171,6 +215,18 @@ class Term:
     async def _redis(self, *words: str) -> object:
         self._lease.check()
         return await asyncio.to_thread(self._log.connection.call, *words)
+
+
+def _warn_of_unserved_pods(cache: InformerCache, scheduler_names: Collection[str]) -> None:
+    """Running ones count too, since their controllers will make more like them."""
+    for name in sorted(set(scheduler_names) - {VOLCANO, "default-scheduler"}):
+        pods = filter(None, (cache.pod(key, "") for key in cache.objects[POD]))
+        if keys := sorted(pod.key for pod in pods if pod.scheduler == name and pod.phase in ("Pending", "Running")):
+            logger.warning(
+                f"no scheduler serves schedulerName: {name} now; change it to {VOLCANO} in the workloads of these pods",
+                count=len(keys),
+                first=keys[:_MOST_PODS_LOGGED],
+            )
 
 
 def _trial_pause_s(mirror: Mirror) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from tephra_events.errors import InputError
 from tephra_events.fields import INT32_MAX, Fields
-from tephra_events.model.constraints import FitStrategy
+from tephra_events.model.constraints import FitStrategy, NetworkLimit
 from tephra_events.model.objects import Portion
 from tephra_events.model.record import MAX_TIME_US
 from tephra_events.model.times import parse_duration, parse_time
@@ -15,6 +15,11 @@ RUN_TIME = "tephra/run-time"
 ESSENTIAL = "tephra/essential"
 GROUP = "scheduling.k8s.io/group-name"
 QUEUE = "scheduling.volcano.sh/queue-name"
+GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+POD_MIN_MEMBER = "tephra/group-min-member"
+TOPOLOGY_MODE, TOPOLOGY_TIER = "volcano.sh/network-topology-mode", "volcano.sh/network-topology-highest-tier"
+QUEUE_GATE = "scheduling.volcano.sh/queue-allocation-gate"
+"""The name of a scheduling gate, and the annotation by which a pod asks the scheduler to remove it."""
 ROLE = "volcano.sh/task-spec"
 PREEMPTABLE = "volcano.sh/preemptable"
 COOLDOWN = "volcano.sh/cooldown-time"
@@ -51,6 +56,19 @@ def boolean(annotations: Fields, key: str) -> bool | None:
     """A truth value, in any of Go's spellings."""
     text = _text_or_empty(annotations, key)
     return True if text in _TRUE else False if text in _FALSE else None
+
+
+def whole_number(annotations: Fields, key: str) -> int | None:
+    text = _text_or_empty(annotations, key)
+    return int(text) if re.fullmatch(r"\+?[0-9]{1,9}", text) else None
+
+
+def network_limit(annotations: Fields) -> NetworkLimit | None:
+    """What a pod asks of its group. As in Volcano's controller, any mode but `soft` is hard."""
+    if TOPOLOGY_MODE not in annotations.raw and TOPOLOGY_TIER not in annotations.raw:
+        return None
+    is_soft = _text_or_empty(annotations, TOPOLOGY_MODE).lower() == "soft"
+    return NetworkLimit(hard=not is_soft, tier=whole_number(annotations, TOPOLOGY_TIER))
 
 
 def preemptable(annotations: Fields, labels: Mapping[str, str]) -> bool | None:

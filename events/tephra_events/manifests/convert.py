@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from tephra_events.fields import Fields
+from tephra_events.manifests.annotations import QUEUE
 from tephra_events.manifests.limits import to_disruption_budget, to_node_usage, to_resource_quota
 from tephra_events.manifests.metadata import identity, namespaced_identity
 from tephra_events.manifests.network import to_hypernode
@@ -58,7 +59,9 @@ def _priority_class(item: Fields) -> objects.PriorityClass:
 
 def _namespace(item: Fields) -> objects.Namespace:
     metadata = item.map("metadata")
-    return objects.Namespace(**identity(metadata), labels=metadata.text_map("labels"))
+    return objects.Namespace(
+        **identity(metadata), labels=metadata.text_map("labels"), queue=metadata.map("annotations").text(QUEUE)
+    )
 
 
 def _by_labels(kind: type[objects.Service | objects.ReplicationController], item: Fields) -> objects.AnyObject:

@@ -12,12 +12,13 @@ from tephra_events.fields import Fields
 from tephra_events.manifests.configs import GivenConfig, config_key
 from tephra_events.manifests.convert import convert
 from tephra_events.manifests.documents import files_in, items_in, place_of, read_documents
-from tephra_events.manifests.essential import JobPolicies, JobReference, deciding_job, to_job_policies, under_policies
 from tephra_events.manifests.expansion import Dependents, expand
 from tephra_events.manifests.metadata import owner_of
 from tephra_events.manifests.names import manifests_named
+from tephra_events.manifests.owners import Owner, OwnerReference, owner_kind, owner_reference, to_owner, under_owner
 from tephra_events.manifests.typos import check_typos
-from tephra_events.manifests.workloads import VolcanoJob, Workload, to_workload
+from tephra_events.manifests.workloads import Workload, to_workload
+from tephra_events.model.kinds import Kind
 from tephra_events.model.objects import AnyObject, Pod
 
 _OBJECTS_PER_REPORT = 1000
@@ -81,9 +82,9 @@ class _Loader:
         """Each with the number of objects before it. Of two with one name, the later counts."""
         self._dependents: Dependents = {}
         self._generated: Counter[str] = Counter()
-        self._policies: dict[str, JobPolicies] = {}
-        self._job_members: list[tuple[int, Pod, JobReference]] = []
-        """The given pods of Volcano's Jobs, each with its index among the objects."""
+        self._owners: dict[tuple[Kind | None, str], Owner] = {}
+        self._owned: list[tuple[int, Pod, OwnerReference]] = []
+        """The given pods that may take something from their owner, each with its index among the objects."""
 
     def read(self, file: Path, progress: Callable[[str, float], None]) -> None:
         place = place_of(file)
@@ -100,7 +101,7 @@ class _Loader:
                 raise InputError(f"{place}: {_title(item, index + 1)}: {error}") from None
 
     def finish(self, progress: Callable[[str, float], None]) -> Manifests:
-        self._join_jobs_and_pods()
+        self._join_owners_and_pods()
         found, placed = self._found, sorted(self._workloads.values(), key=lambda pair: pair[0])
         found.workloads = [workload for _, workload in placed]
         if whole := [workload for workload in found.workloads if self._is_expandable(workload)]:
@@ -128,6 +129,7 @@ class _Loader:
         if found and kind in ("Pod", "PodGroup"):
             return
         workload = to_workload(item, place)
+        self._add_owner(item, kind)
         if workload and (self._to_delete or self._is_expandable(workload)):
             self._add_workload(workload)
         elif not found:
@@ -135,22 +137,26 @@ class _Loader:
 
     def _add_object(self, found: AnyObject, metadata: Fields) -> None:
         if isinstance(found, Pod):
-            if found.owner and (job := deciding_job(found, metadata)):
-                self._job_members.append((len(self._found.objects), found, job))
+            if reference := owner_reference(found, metadata):
+                self._owned.append((len(self._found.objects), found, reference))
         elif found.kind in ("PodGroup", "ReplicaSet") and (owner := owner_of(metadata)):
             self._dependents[found.kind, found.key.partition("/")[0], owner] = found.name
         self._found.objects.append(found)
 
     def _add_workload(self, workload: Workload) -> None:
         self._workloads[type(workload), workload.namespace, workload.name] = len(self._found.objects), workload
-        if isinstance(workload, VolcanoJob):
-            policies = to_job_policies(workload.item)
-            self._policies[policies.key] = policies
 
-    def _join_jobs_and_pods(self) -> None:
-        """An export has a Volcano Job's real pods, before or after the Job that says whether they are essential."""
-        for index, pod, job in self._job_members:
-            self._found.objects[index] = under_policies(pod, job, self._policies.get(job.key))
+    def _add_owner(self, item: Fields, name: str) -> None:
+        has_tasks = name == "Job" and item.map("spec").has("tasks")
+        if kind := owner_kind(item.text("apiVersion"), name, has_tasks=has_tasks):
+            owner = to_owner(kind, item)
+            self._owners[kind, owner.key] = owner
+
+    def _join_owners_and_pods(self) -> None:
+        """An export has a workload's real pods, before or after the workload."""
+        for index, pod, reference in self._owned:
+            owner = self._owners.get((reference.kind, reference.key))
+            self._found.objects[index] = under_owner(pod, reference, owner)
 
     def _is_expandable(self, workload: Workload) -> bool:
         if workload.spec.has("template") or workload.spec.has("tasks"):

@@ -8,11 +8,14 @@ from tephra_events.model.objects import NodeUsage, PodDisruptionBudget, Resource
 
 
 def to_disruption_budget(item: Fields) -> PodDisruptionBudget:
-    status = item.map("status")
+    """The Eviction API allows nothing under a budget whose status is older than its spec."""
+    metadata, status, selector = item.map("metadata"), item.map("status"), label_selector(item.map("spec"), "selector")
+    is_outdated = status.integer("observedGeneration") < metadata.integer("generation")
     return PodDisruptionBudget(
-        **namespaced_identity(item.map("metadata")),
-        selector=label_selector(item.map("spec"), "selector") or (),
-        allowed=max(status.integer("disruptionsAllowed"), 0),
+        **namespaced_identity(metadata),
+        selector=selector or (),
+        selects_all=selector == () and item.text("apiVersion") != "policy/v1beta1",  # in which it matched no pod
+        allowed=0 if is_outdated else max(status.integer("disruptionsAllowed"), 0),
         disrupted=tuple(sorted(status.map("disruptedPods").names())),
     )
 

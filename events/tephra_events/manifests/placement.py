@@ -79,7 +79,7 @@ def _weight(term: Fields) -> int:
 def _toleration(toleration: Fields) -> Toleration:
     return Toleration(
         key=toleration.text("key"),
-        operator=toleration.choice("operator", ("Equal", "Exists"), "Equal"),
+        operator=toleration.choice("operator", ("Equal", "Exists", "Gt", "Lt"), "Equal"),
         value=toleration.text("value"),
         effect=toleration.choice("effect", ("", *get_args(Effect)), ""),
     )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, get_args
 
 from tephra_events.fields import INT32_MAX, Fields
-from tephra_events.manifests.annotations import PLACEMENT_KEYS, QUEUE, RUN_TIME, duration
+from tephra_events.manifests.annotations import PLACEMENT_KEYS, QUEUE, QUEUE_GATE, RUN_TIME, duration
 from tephra_events.manifests.conversion_cache import ConversionCache
 from tephra_events.manifests.placement import to_constraints
 from tephra_events.manifests.resources import pod_request
@@ -31,9 +31,9 @@ _STATUS: _FieldMask = {
     "containerStatuses": _CONTAINER_STATUS,
     "initContainerStatuses": _CONTAINER_STATUS,
     "conditions": dict.fromkeys(("type", "reason", "status")),
-    **dict.fromkeys(("resize", "phase", "qosClass")),
+    **dict.fromkeys(("resize", "phase", "qosClass", "resources", "allocatedResources")),
 }
-_ANNOTATIONS: _FieldMask = dict.fromkeys((*PLACEMENT_KEYS, QUEUE, RUN_TIME, _TASK_PRIORITY))
+_ANNOTATIONS: _FieldMask = dict.fromkeys((*PLACEMENT_KEYS, QUEUE, QUEUE_GATE, RUN_TIME, _TASK_PRIORITY))
 
 _templates: ConversionCache[Pod] = ConversionCache()
 
@@ -51,6 +51,8 @@ def template_pod(spec: Fields, status: Fields, labels: Mapping[str, str], annota
 
 def _convert(spec: Fields, status: Fields, labels: Mapping[str, str], annotations: Fields) -> Pod:
     request = pod_request(spec, status)
+    gates = [gate.required_text("name") for gate in spec.maps("schedulingGates")]
+    queue_gated = QUEUE_GATE in gates and annotations.text(QUEUE_GATE) == "true"
     return Pod(
         name="",
         requests=request.requests,
@@ -62,7 +64,8 @@ def _convert(spec: Fields, status: Fields, labels: Mapping[str, str], annotation
         preempts=spec.text("preemptionPolicy") != "Never" if spec.has("preemptionPolicy") else None,
         constraints=to_constraints(spec, labels, annotations),
         images=tuple(container.text("image") for container in spec.maps("initContainers") + spec.maps("containers")),
-        gates=tuple(gate.required_text("name") for gate in spec.maps("schedulingGates")),
+        gates=tuple(gate for gate in gates if not (queue_gated and gate == QUEUE_GATE)),
+        queue_gated=queue_gated,
         unsupported=("spec.resourceClaims",) if spec.maps("resourceClaims") else (),
         phase=status.choice("phase", _PHASES, "Pending"),
         preempted=any(map(_is_preemption_condition, status.maps("conditions"))),

@@ -3,12 +3,23 @@
 from msgspec.structs import replace
 
 from tephra_events.fields import Fields
-from tephra_events.manifests.annotations import CHECKPOINT_TIME, COOLDOWN, GROUP, ROLE, duration, instant, preemptable
+from tephra_events.manifests.annotations import (
+    CHECKPOINT_TIME,
+    COOLDOWN,
+    GROUP,
+    POD_MIN_MEMBER,
+    ROLE,
+    duration,
+    instant,
+    network_limit,
+    preemptable,
+    whole_number,
+)
 from tephra_events.manifests.essential import declared_essential
-from tephra_events.manifests.metadata import name_and_namespace, owner_of, read_time
+from tephra_events.manifests.metadata import controller_of, name_and_namespace, owner_of, read_time
 from tephra_events.manifests.pod_template import template_pod
-from tephra_events.manifests.volumes import claim_names
-from tephra_events.model.objects import Pod
+from tephra_events.manifests.volumes import claim_names, ephemeral_claim_names
+from tephra_events.model.objects import GroupTerms, Pod
 from tephra_events.model.record import MAX_TIME_US
 
 
@@ -18,6 +29,7 @@ def to_pod(item: Fields) -> Pod:
     name, namespace = name_and_namespace(metadata)
     template = template_pod(spec, status, labels, annotations)
     cooldown = labels.get(COOLDOWN, annotations.text(COOLDOWN))
+    group, has_volumes = annotations.text(GROUP), "volumes" in spec.raw
     return replace(
         template,
         name=name,
@@ -27,11 +39,13 @@ def to_pod(item: Fields) -> Pod:
         requests=dict(template.requests),
         scoring_requests=dict(template.scoring_requests),
         labels=labels,
-        group=annotations.text(GROUP),
+        group=group,
+        group_terms=None if group else _group_terms(metadata, annotations),
         role=annotations.text(ROLE) or labels.get(ROLE, ""),
         owner=owner_of(metadata),
         preemptable=preemptable(annotations, labels) is not False,
-        claims=claim_names(spec, name) if "volumes" in spec.raw else (),
+        claims=claim_names(spec, name) if has_volumes else (),
+        ephemeral_claims=ephemeral_claim_names(spec, name) if has_volumes else (),
         node=spec.text("nodeName"),
         nominated_node=status.text("nominatedNodeName"),
         terminating=metadata.has("deletionTimestamp"),
@@ -40,6 +54,14 @@ def to_pod(item: Fields) -> Pod:
         essential=bool(declared_essential(annotations, labels)),
         checkpointed_us=instant(annotations, CHECKPOINT_TIME),
     )
+
+
+def _group_terms(metadata: Fields, annotations: Fields) -> GroupTerms | None:
+    network, minimum = network_limit(annotations), whole_number(annotations, POD_MIN_MEMBER)
+    if network is None and minimum is None:
+        return None
+    uid = controller_of(metadata).text("uid")
+    return GroupTerms(uid=uid, min_member=1 if minimum is None else minimum, network=network)
 
 
 def _cooldown_end(cooldown: str, status: Fields) -> int | None:

@@ -46,7 +46,7 @@ def pod_request(spec: Fields, status: Fields) -> PodRequest:
     ]
     real = _peak(main, init)
     scoring = _peak([SCORING_DEFAULTS | c for c in main], [(SCORING_DEFAULTS | c, side) for c, side in init])
-    pod_level = _pod_level(spec.map("resources"), real)
+    pod_level = resizes.apply_to_pod(_pod_level(spec.map("resources"), real))
     overhead = _listed(spec.map("overhead"))
     requests = _in_units(_sum(real | pod_level, overhead))
     scored = _in_units(_sum(scoring | pod_level, overhead))
@@ -91,11 +91,12 @@ def _pod_level(resources: Fields, containers: Milli) -> Milli:
 
 
 class _Resizes:
-    """The in-place resizes of a pod. A container counts as the largest of what it asks for and what it has."""
+    """The in-place resizes of a pod. What is resized counts as the largest of what it asks for and what it has."""
 
     def __init__(self, status: Fields) -> None:
         reported = status.maps("containerStatuses") + status.maps("initContainerStatuses")
         self._reported = {entry.text("name"): entry for entry in reported if entry.has("resources")}
+        self._status = status
         self._infeasible = status.text("resize") == "Infeasible" or any(
             (condition.text("type"), condition.text("reason")) == ("PodResizePending", "Infeasible")
             for condition in status.maps("conditions")
@@ -103,10 +104,18 @@ class _Resizes:
 
     def apply(self, container: Fields) -> Milli:
         entry = self._reported.get(container.text("name"))
-        if entry is None:
-            return _declared(container)
-        held = _largest(_listed(entry.map("resources").map("requests")), _listed(entry.map("allocatedResources")))
-        return held if self._infeasible else _largest(held, _declared(container))
+        return _declared(container) if entry is None else self._resized(_declared(container), entry)
+
+    def apply_to_pod(self, declared: Milli) -> Milli:
+        """For the resources that the pod requests as a whole."""
+        if not (declared and self._status.has("resources")):
+            return declared
+        resized = self._resized(declared, self._status)
+        return {name: resized.get(name, amount) for name, amount in declared.items()}
+
+    def _resized(self, declared: Milli, status: Fields) -> Milli:
+        held = _largest(_listed(status.map("resources").map("requests")), _listed(status.map("allocatedResources")))
+        return held if self._infeasible else _largest(held, declared)
 
 
 def _listed(fields: Fields) -> Milli:

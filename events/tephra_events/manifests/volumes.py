@@ -3,7 +3,7 @@
 from typing import get_args
 
 from tephra_events.fields import Fields
-from tephra_events.manifests.metadata import identity, namespaced_identity
+from tephra_events.manifests.metadata import controller_of, identity, namespaced_identity
 from tephra_events.manifests.resources import amounts
 from tephra_events.manifests.selectors import label_selector, node_term
 from tephra_events.model import objects
@@ -22,14 +22,21 @@ _MIGRATED = (
 
 
 def claim_names(spec: Fields, pod_name: str) -> tuple[str, ...]:
-    """The claim of an ephemeral volume is named after the pod and the volume."""
     names = []
     for volume in spec.maps("volumes"):
         if volume.has("persistentVolumeClaim"):
             names.append(volume.map("persistentVolumeClaim").required_text("claimName"))
         elif volume.has("ephemeral"):
-            names.append(f"{pod_name}-{volume.required_text('name')}")
+            names.append(_ephemeral_name(volume, pod_name))
     return tuple(dict.fromkeys(names))
+
+
+def ephemeral_claim_names(spec: Fields, pod_name: str) -> tuple[str, ...]:
+    return tuple(_ephemeral_name(volume, pod_name) for volume in spec.maps("volumes") if volume.has("ephemeral"))
+
+
+def _ephemeral_name(volume: Fields, pod_name: str) -> str:
+    return f"{pod_name}-{volume.required_text('name')}"
 
 
 def to_claim(item: Fields) -> objects.PersistentVolumeClaim:
@@ -47,6 +54,8 @@ def to_claim(item: Fields) -> objects.PersistentVolumeClaim:
         selected_node=annotations.text(SELECTED_NODE),
         phase=item.map("status").choice("phase", phases, "Bound" if spec.text("volumeName") else "Pending"),
         terminating=metadata.has("deletionTimestamp"),
+        attributes_class=spec.text("volumeAttributesClassName"),
+        owner_uid=controller_of(metadata).text("uid"),
     )
 
 
@@ -65,6 +74,7 @@ def to_volume(item: Fields) -> objects.PersistentVolume:
         driver=spec.map("csi").text("driver") or next(migrated, ""),
         claim=f"{reference.text('namespace', 'default')}/{reference.text('name')}" if reference.has("name") else "",
         claim_uid=reference.text("uid"),
+        attributes_class=spec.text("volumeAttributesClassName"),
         available=item.map("status").text("phase", "Available") == "Available"
         and not metadata.has("deletionTimestamp"),
     )

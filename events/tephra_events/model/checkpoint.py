@@ -47,6 +47,13 @@ class Keep(Record, frozen=True, kw_only=True):
     expected_start_us: int | None = None
 
 
+class ProvisioningFailure(Record, frozen=True, kw_only=True):
+    """The nodes for which a claim's provisioner has given up. They are avoided at least until `until_us`."""
+
+    nodes: tuple[str, ...]
+    until_us: int
+
+
 class Restart(Record, frozen=True, kw_only=True):
     """A job whose evicted pods are expected back. Its PodGroup may be gone meanwhile."""
 
@@ -102,3 +109,5 @@ class Checkpoint(Record, frozen=True, kw_only=True):
     """Those after which nothing has changed."""
     search_retries: tuple[SearchBackoff, ...] = ()
     """Those after which something has, so that a session is due when they end."""
+    provisioning_failures: Mapping[str, ProvisioningFailure] = {}
+    """By claim."""

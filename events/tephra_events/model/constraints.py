@@ -60,10 +60,10 @@ class Taint(Record, frozen=True, kw_only=True):
 
 
 class Toleration(Record, frozen=True, kw_only=True):
-    """An empty key or effect stands for all."""
+    """An empty key or effect stands for all. `Gt` tolerates a taint whose value is the greater number."""
 
     key: str = ""
-    operator: Literal["Equal", "Exists"] = "Equal"
+    operator: Literal["Equal", "Exists", "Gt", "Lt"] = "Equal"
     value: str = ""
     effect: Effect | Literal[""] = ""
 

@@ -80,3 +80,5 @@ KINDS = {kind.name: kind for kind in _ROWS}
 JOB = Kind("Job", "batch/v1", "jobs", namespaced=True, old_groups=("extensions",))
 DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments", ("deploy",), namespaced=True, old_groups=("extensions",))
 VOLCANO_JOB = Kind("Job", "batch.volcano.sh/v1alpha1", "jobs", ("vcjob", "vcjobs", "vj"), namespaced=True, custom=True)
+
+DAEMON_SET = Kind("DaemonSet", "apps/v1", "daemonsets", ("ds",), namespaced=True)

@@ -63,6 +63,20 @@ class Node(ClusterObject, frozen=True, kw_only=True):
     """Size in bytes, by image name."""
 
 
+class GroupTerms(Record, frozen=True, kw_only=True):
+    """What annotations ask of the group that a pod gets if it names none. Pods with one `uid` share the group."""
+
+    uid: str = ""
+    """That of the pod's controller. Without one the pod is alone in its group."""
+    min_member: Count = 1
+    network: NetworkLimit | None = None
+
+
+def implied_group_name(uid: str) -> str:
+    """The name that Volcano's controller gives the group of a pod, or of a controller's pods."""
+    return f"podgroup-{uid}"
+
+
 class Pod(NamespacedObject, frozen=True, kw_only=True):
     requests: Amounts = {}
     """The whole pod's request, with init containers, sidecars and overhead worked in."""
@@ -103,6 +117,11 @@ class Pod(NamespacedObject, frozen=True, kw_only=True):
     """Whether its job restarts or ends when it is evicted, so that it counts as the whole job."""
     checkpointed_us: Time | None = None
     """When it last saved its work."""
+    group_terms: GroupTerms | None = None
+    ephemeral_claims: tuple[str, ...] = ()
+    """Those of its claims that it may use only if it owns them."""
+    queue_gated: bool = False
+    """Whether it has Volcano's queue-allocation gate, which whoever binds it must remove. It is not among `gates`."""
 
 
 class Portion(Record, frozen=True, kw_only=True):
@@ -166,7 +185,8 @@ class HyperNode(ClusterObject, frozen=True, kw_only=True):
 
 class PodDisruptionBudget(NamespacedObject, frozen=True, kw_only=True):
     selector: Selector = ()
-    """An empty one matches no pod."""
+    """An empty one matches no pod, unless `selects_all`."""
+    selects_all: bool = False
     allowed: Count = 0
     disrupted: tuple[str, ...] = ()
     """The names of the pods whose eviction `allowed` already counts."""
@@ -198,6 +218,8 @@ class PriorityClass(ClusterObject, frozen=True, kw_only=True):
 
 class Namespace(ClusterObject, frozen=True, kw_only=True):
     labels: Mapping[str, str] = {}
+    queue: str = ""
+    """The queue of its jobs that name none."""
 
 
 class PersistentVolumeClaim(NamespacedObject, frozen=True, kw_only=True):
@@ -211,6 +233,9 @@ class PersistentVolumeClaim(NamespacedObject, frozen=True, kw_only=True):
     """Where its volume is being provisioned."""
     phase: ClaimPhase = "Pending"
     terminating: bool = False
+    attributes_class: str = ""
+    owner_uid: str = ""
+    """That of its controller, which for an ephemeral volume is the pod."""
 
 
 class PersistentVolume(ClusterObject, frozen=True, kw_only=True):
@@ -225,6 +250,7 @@ class PersistentVolume(ClusterObject, frozen=True, kw_only=True):
     """The claim that it is bound to or kept for, as `namespace/name`."""
     claim_uid: str = ""
     available: bool = True
+    attributes_class: str = ""
 
 
 class StorageClass(ClusterObject, frozen=True, kw_only=True):

@@ -6,9 +6,9 @@ metadata: {name: tephra-act}
 rules:
 - apiGroups: ['']
   resources: [pods]
-  verbs: [get]
+  verbs: [get, patch]
 - apiGroups: ['']
-  resources: [pods/binding, pods/eviction, events]
+  resources: [pods/binding, pods/eviction]
   verbs: [create]
 - apiGroups: ['']
   resources: [pods/status, persistentvolumes, persistentvolumeclaims]
@@ -16,6 +16,15 @@ rules:
 - apiGroups: [scheduling.volcano.sh]
   resources: [podgroups, queues/status]
   verbs: [patch]
+- apiGroups: ['']
+  resources: [events]
+  verbs: [create, patch]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get]
+- apiGroups: [scheduling.volcano.sh]
+  resources: [queues]
+  verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

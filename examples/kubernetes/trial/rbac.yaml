@@ -18,7 +18,7 @@ rules:
   resources: [hypernodes]
   verbs: [list, watch]
 - apiGroups: [apps]
-  resources: [replicasets, statefulsets]
+  resources: [replicasets, statefulsets, daemonsets]
   verbs: [list, watch]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
@@ -27,6 +27,9 @@ rules:
   resources: [storageclasses, csinodes]
   verbs: [list, watch]
 - apiGroups: [batch.volcano.sh]
+  resources: [jobs]
+  verbs: [list, watch]
+- apiGroups: [batch]
   resources: [jobs]
   verbs: [list, watch]
 ---

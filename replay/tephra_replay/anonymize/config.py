@@ -75,6 +75,11 @@ def _resource_list(text: object, names: NameMap) -> str:
     return ", ".join(names.resource(name.strip()) for name in str(text or "").split(","))
 
 
+def _node_label(text: str, names: NameMap) -> str:
+    key, _, value = (part.strip() for part in text.partition(":"))
+    return f"{names.label_key(key)}:{names.value_under(key, value)}"
+
+
 def _strategies_by_resource(given: Mapping[str, Any], names: NameMap) -> dict[str, Any]:
     """A name that ends in `*` is spelt out as the resources that it matches, the longest such name last."""
     given = {name: terms for name, terms in given.items() if terms is not None}
@@ -108,6 +113,7 @@ def _rescheduling_strategies(strategies: list[Mapping[str, Any]], _: NameMap) ->
 _VALUES: dict[str, Callable[[Any, NameMap], Any]] = {
     "schedulerNames": lambda listed, names: list(map(names.scheduler, listed)),
     "defaultQueue": lambda name, names: names.queue(name),
+    "nodeSelector": lambda listed, names: [_node_label(text, names) for text in listed],
     "binpack.resources": _resource_list,
     "hypernode.binpack.resources": _resource_list,
     "resources": _strategies_by_resource,

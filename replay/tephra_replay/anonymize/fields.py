@@ -42,7 +42,9 @@ RULES: dict[type, dict[str, Rule]] = {
         "node": "node",
         "nominated_node": "node",
         "claims": "claim",
+        "ephemeral_claims": "claim",
     },
+    objects.GroupTerms: {"uid": "uid"},
     objects.PodGroup: {
         "min_role_member": ("role", None),
         "min_resources": _AMOUNTS,
@@ -63,12 +65,14 @@ RULES: dict[type, dict[str, Rule]] = {
     objects.PodDisruptionBudget: {"disrupted": "pod"},
     objects.ResourceQuota: {"hard": _AMOUNTS, "used": _AMOUNTS},
     objects.NodeUsage: {"cpu": ("node", None), "memory": ("node", None)},
-    objects.Namespace: {"labels": SPECIAL},
+    objects.Namespace: {"labels": SPECIAL, "queue": "queue"},
     objects.PersistentVolumeClaim: {
         "storage_class": "storage_class",
         "access_modes": "access_mode",
         "volume": "volume",
         "selected_node": "node",
+        "attributes_class": "storage_class",
+        "owner_uid": "uid",
     },
     objects.PersistentVolume: {
         "storage_class": "storage_class",
@@ -77,14 +81,15 @@ RULES: dict[type, dict[str, Rule]] = {
         "driver": "driver",
         "claim": "claim_key",
         "claim_uid": "uid",
+        "attributes_class": "storage_class",
     },
     objects.StorageClass: {"provisioner": "driver"},
     objects.CSINode: {"limits": ("driver", None)},
     constraints.Requirement: {"key": "label_key", "values": SPECIAL},
     constraints.PodTerm: {"topology_key": "label_key", "namespaces": "namespace"},
     constraints.Spread: {"topology_key": "label_key"},
-    constraints.Taint: {"key": "label_key", "value": "label_value"},
-    constraints.Toleration: {"key": "label_key", "value": "label_value"},
+    constraints.Taint: {"key": "label_key", "value": SPECIAL},
+    constraints.Toleration: {"key": "label_key", "value": SPECIAL},
     constraints.FitStrategy: {"weights": "resource"},
     constraints.NodeGroups: dict.fromkeys(("required", "preferred", "forbidden", "avoided"), "label_value"),
     constraints.NetworkLimit: {"tier_name": "tier"},
@@ -123,6 +128,7 @@ RULES: dict[type, dict[str, Rule]] = {
     checkpoint.Position: {"log_id": "log", "hash": DROP, "last_change": KEEP},
     checkpoint.Stored: {"source": "source"},
     checkpoint.Keep: {"kept": ("pod_key", "node")},
+    checkpoint.ProvisioningFailure: {"nodes": "node"},
     checkpoint.Restart: {"queue": "queue", "request": _AMOUNTS},
     checkpoint.JobMemory: {"reason": KEEP, "discards": (KEEP, KEEP), "left_nodes": "node", "stalled_nodes": "node"},
     checkpoint.Checkpoint: {
@@ -131,6 +137,7 @@ RULES: dict[type, dict[str, Rule]] = {
         "backoffs": ("pod_key", None),
         **dict.fromkeys(("jobs", "restarts", "absent_jobs"), ("job_key", None)),
         "shuffled_us": (KEEP, None),
+        "provisioning_failures": ("claim_key", None),
     },
 }
 
@@ -200,6 +207,11 @@ class Renamer:
         if requirement.operator in ("Gt", "Lt"):
             self._names.numeric_keys.add(requirement.key)
         return tuple(self._names.value_under(requirement.key, value) for value in requirement.values)
+
+    def _value(self, found: constraints.Taint | constraints.Toleration) -> str:
+        if isinstance(found, constraints.Toleration) and found.operator in ("Gt", "Lt"):
+            self._names.numeric_keys.add(found.key)
+        return self._names.value_under(found.key, found.value)
 
     def _members(self, domain: objects.HyperNode) -> dict[str, Any]:
         """A pattern is spelt out as the nodes that it ever matches. A faulty one becomes another that is."""

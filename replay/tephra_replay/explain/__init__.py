@@ -26,6 +26,7 @@ from tephra_replay.forks import ForkedCall
 from tephra_replay.seeker import HistorySeeker, close_as_recorded
 from tephra_replay.subjects import AboutJob, Subject
 from tephra_replay.views import JobView, PodView, job_view, pod_view
+from tephra_replay.workloads import resolved
 
 MOST_HISTORY = 50
 _ONLY_TIME_HELPS = (Reason.RESERVED, Reason.BACKOFF, Reason.PAUSED)
@@ -70,6 +71,7 @@ def explain(
 ) -> tuple[Explanation, Position]:
     engine, recorded = seeker.engine_before(number)
     cluster = engine.cluster
+    subject = resolved(subject, seeker, cluster, number)
     found = Explanation(kind=subject.kind, name=subject.key, session=number, time_us=recorded.closed.time_us)
     job, task = subject.job_and_task(cluster)
     with ForkedCall(lambda: _look_back(seeker.silent(), subject, number, job, task)) as looking:

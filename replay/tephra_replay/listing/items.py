@@ -10,12 +10,13 @@ from tephra_daemon.cache.model import Job
 from tephra_daemon.engine import Engine
 from tephra_events.manifests.writers import to_manifest
 from tephra_events.manifests.writers.values import Manifest, omit_empty
-from tephra_events.model.objects import AnyObject, ClusterObject, PodGroup
+from tephra_events.model.objects import AnyObject, ClusterObject
 from tephra_events.model.quantity import CPU, MEMORY
 from tephra_events.model.times import age
 from tephra_replay import views
 from tephra_replay.formatting import amounts_if_any, counts_text, part_of_whole
 from tephra_replay.state_manifests import with_unsettled_decisions
+from tephra_replay.workloads import workload_of_job
 
 
 class Item(NamedTuple):
@@ -32,6 +33,13 @@ class Item(NamedTuple):
     wide: Mapping[str, str]
     labels: Mapping[str, str] = {}
     queue: str | None = None
+    workload: str | None = None
+    """The `namespace/name` of a job's Volcano Job, Deployment or Job."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """All by which it may be asked for."""
+        return self.key, self.name, *((self.workload, self.workload.partition("/")[2]) if self.workload else ())
 
     @property
     def namespace(self) -> str:
@@ -90,7 +98,9 @@ def _jobs(engine: Engine, now_us: int) -> Iterator[Item]:
             "AGE": _age(job.group, now_us),
         }
         wide = {"PRIORITY": str(view.priority), "PODS": counts_text(view.pods)}
-        yield Item(view.name, _group_of(engine, job), view, cells, wide, _shared_labels(job), view.queue)
+        yield Item(
+            view.name, _group_of(engine, job), view, cells, wide, _shared_labels(job), view.queue, workload_of_job(job)
+        )
 
 
 def _pods(engine: Engine, now_us: int) -> Iterator[Item]:
@@ -111,7 +121,7 @@ def _pods(engine: Engine, now_us: int) -> Iterator[Item]:
 def _group_of(engine: Engine, job: Job) -> AnyObject | None:
     group = job.group
     if isinstance(group, ImpliedGroup):
-        group = PodGroup(**{field: getattr(group, field) for field in PodGroup.__struct_fields__})
+        group = group.as_pod_group()
     return group and with_unsettled_decisions(engine, group)
 
 

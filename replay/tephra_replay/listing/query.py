@@ -50,7 +50,7 @@ def listing(engine: Engine, query: Query, now_us: int) -> Listing:
     items, missing = {}, []
     for kind, names in query.targets.items():
         found = list(_in_scope(items_of(engine, kind, now_us), kind, query))
-        if absent := sorted(set(names).difference(*((item.key, item.name) for item in found))):
+        if absent := sorted(set(names).difference(*(item.names for item in found))):
             missing.append(f"no {singular(kind)} is named {' or '.join(absent)}{query.within(kind)}")
         selected = [item for item in found if _is_selected(item, kind, query)]
         items[kind] = _sorted_by(query.order, selected) if query.order else selected
@@ -60,12 +60,20 @@ def listing(engine: Engine, query: Query, now_us: int) -> Listing:
 def _in_scope(items: Iterator[Item], kind: str, query: Query) -> Iterator[Item]:
     names = set(query.targets[kind])
     if names:
-        items = (item for item in items if item.key in names or item.name in names)
+        items = (item for item in items if not names.isdisjoint(item.names))
     if query.namespace and kind in NAMESPACED:
         items = (item for item in items if item.namespace == query.namespace)
+    if names and kind == "jobs":
+        items = _own_names_first(list(items), names)
     if query.queue and kind != "nodes":
         items = (item for item in items if item.queue == query.queue)
     return items
+
+
+def _own_names_first(jobs: list[Item], names: set[str]) -> Iterator[Item]:
+    """A name stands for a workload only if no job has it as its own."""
+    of_workloads = names.difference(*((job.key, job.name) for job in jobs))
+    return (job for job in jobs if job.key in names or job.name in names or not of_workloads.isdisjoint(job.names))
 
 
 def _is_selected(item: Item, kind: str, query: Query) -> bool:

@@ -10,6 +10,7 @@ from statistics import median_low
 
 from msgspec.structs import replace
 
+from tephra_daemon.cache.jobs import ImpliedGroup, job_key
 from tephra_daemon.cache.settings import is_ours
 from tephra_daemon.cache.storage import StorageObject
 from tephra_daemon.engine import Engine
@@ -158,6 +159,8 @@ class _WorkloadBuilder:
         if not is_ours(pod, self._engine.cluster.settings.scheduler_names):
             self._note_foreign(pod, bool(pod.node) and not ended)
             return
+        if pod.group_terms and not pod.group:
+            pod = self._in_implied_group(pod)
         if is_new and not (ended or pod.terminating):
             self._replicas[pod.uid] = self._replica_for(pod)
         replica = self._replicas.get(pod.uid)
@@ -170,6 +173,13 @@ class _WorkloadBuilder:
             self._end(replica, pod)
         elif pod.node and pod.phase == "Running" and not replica.seen_running:
             self._start(replica)
+
+    def _in_implied_group(self, pod: Pod) -> Pod:
+        """The pods that share an implied group are simulated as one job, with that as its PodGroup."""
+        group = ImpliedGroup.of(pod).as_pod_group()
+        job = self._job_named(group.key)
+        job.group = job.group or group
+        return replace(pod, group=group.name, group_terms=None)
 
     def _end(self, replica: _Replica, pod: Pod) -> None:
         node = self._engine.cluster.nodes.get(pod.node)
@@ -187,7 +197,7 @@ class _WorkloadBuilder:
 
     def _replica_for(self, pod: Pod) -> _Replica:
         vacant = self._vacant[_replacement_key(pod)]
-        job = self._job_named(_job_key(pod)) if pod.group else _Job(None)
+        job = self._job_named(job_key(pod)) if pod.group else _Job(None)
         if candidates := [replica for replica in vacant if not pod.group or replica.job is job]:
             replica = next((other for other in candidates if other.pod.name == pod.name), candidates[0])
             vacant.remove(replica)
@@ -262,11 +272,7 @@ class _WorkloadBuilder:
 
 def _as_submitted(pod: Pod, name: str) -> Pod:
     pod = replace(pod, name=name, phase="Pending", nominated_node="", started_us=None, checkpointed_us=None)
-    return replace(pod, claims=(), gates=())
-
-
-def _job_key(pod: Pod) -> str:
-    return f"{pod.namespace}/{pod.group}"
+    return replace(pod, claims=(), ephemeral_claims=(), gates=())
 
 
 def _replacement_key(pod: Pod) -> tuple[str, str, str]:

@@ -7,15 +7,26 @@ import subprocess
 import yaml
 
 from tephra_events import Log, decode_change, decode_decision
+from tephra_events.model.checkpoint import START_ID
+from tephra_events.model.kinds import VOLCANO_JOB
 from tests.kube.live.plane import KINDS, MANIFESTS
-from tests.support.command import BIN, EXAMPLES, ROOT, eventually
+from tests.support.command import BIN, EXAMPLES, ROOT, eventually, tephra
 
 CRDS = {
     "ours": [MANIFESTS / "crds.yaml"],
     "volcano": sorted((ROOT.parent / "shared" / "data" / "volcano-crds").glob("*.yaml")),
     "none": [],
 }
-_SWEPT = ("Job", "Pod", "PodGroup", "PodDisruptionBudget", "PersistentVolumeClaim")
+_SWEPT = (
+    "VolcanoJob",
+    "Deployment",
+    "ReplicaSet",
+    "Job",
+    "Pod",
+    "PodGroup",
+    "PodDisruptionBudget",
+    "PersistentVolumeClaim",
+)
 _SWEPT_CLUSTER_WIDE = ("Node", "Queue", "HyperNode", "PersistentVolume", "StorageClass", "CSINode")
 _numbers = itertools.count()
 
@@ -29,7 +40,7 @@ def compile_sources():
 def install_crds(plane, flavour):
     if getattr(plane, "crds", "none") == flavour:
         return
-    custom = [kind for kind in KINDS.values() if kind.custom]
+    custom = [kind for kind in KINDS.values() if kind.custom and kind is not VOLCANO_JOB]
 
     def served():
         return [plane.call("GET", kind.path(), allow=(404, 429, 503)) is not None for kind in custom]
@@ -78,6 +89,25 @@ class Cluster:
         self.plane.call("POST", KINDS["Namespace"].path(), {"metadata": {"name": self.namespaces[-1]}})
         return self.namespaces[-1]
 
+    def kill(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+    def stop(self):
+        self.kill()
+        for process in self.processes:
+            print(f"--- {process.args[1]}\n{process.said}")
+
+    def check(self):
+        """Whatever was done, no process may have crashed, and the log must verify."""
+        for process in self.processes:
+            assert "Traceback" not in process.said
+            assert self.plane.bridge_token not in process.said
+        if self.log.last_id("decisions") != START_ID:
+            tephra("replay", "verify", "--strict", *self.where)
+        self.log.close()
+
     def sweep(self):
         at_once = "?gracePeriodSeconds=0&propagationPolicy=Background"
         for namespace, kind in itertools.product(self.namespaces, _SWEPT):
@@ -94,6 +124,16 @@ class Cluster:
     def start(self, *words):
         self.processes.append(Process(self.folder / f"{len(self.processes)}-{words[0]}.log", *words, *self.where))
         return self.processes[-1]
+
+    def tephra(self, *words, **settings):
+        return tephra(*words, *self.where, **settings)
+
+    def config(self, document):
+        """A file that both schedulers read."""
+        path = self.folder / "config" / "scheduler.yaml"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(yaml.safe_dump({key: value for key, value in document.items() if value}))
+        return path
 
     def start_daemon(self, config=EXAMPLES / "scheduler.yaml"):
         return self.start("run", "--config", config)
@@ -122,7 +162,8 @@ class Cluster:
             if isinstance(manifest, list):
                 self.create(*manifest)
                 continue
-            kind, namespace = manifest["kind"], manifest["metadata"].get("namespace") or self.namespace
+            kind = "VolcanoJob" if manifest["apiVersion"] == VOLCANO_JOB.api_version else manifest["kind"]
+            namespace = manifest["metadata"].get("namespace") or self.namespace
             self.plane.call("POST", self.path(kind, f"{namespace}/" if KINDS[kind].namespaced else ""), manifest)
             if kind == "Pod" and manifest["spec"].get("nodeName"):
                 self.run(f"{namespace}/{manifest['metadata']['name']}")
@@ -167,3 +208,15 @@ class Cluster:
         """As another scheduler would."""
         binding = {"metadata": {"name": pod.rpartition("/")[2]}, "target": {"name": node}}
         self.plane.call("POST", self.path("Pod", pod, "binding"), binding)
+
+
+def job_crd():
+    """That of Volcano's Jobs: its own if it is at hand, else one that stores anything."""
+    for path in CRDS["volcano"]:
+        if path.name == "batch.volcano.sh_jobs.yaml":
+            return yaml.load(path.read_text(), yaml.CSafeLoader)
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    versions = [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}]
+    names = {"kind": "Job", "plural": "jobs", "shortNames": ["vcjob"]}
+    spec = {"group": VOLCANO_JOB.group, "scope": "Namespaced", "names": names, "versions": versions}
+    return {"metadata": {"name": f"{VOLCANO_JOB.plural}.{VOLCANO_JOB.group}"}, "spec": spec}

@@ -3,11 +3,14 @@
 import json
 import secrets
 import subprocess
+import threading
+from contextlib import suppress
 
+import msgspec
 import urllib3
 
 from tephra_daemon.kube.client import resources as kinds
-from tephra_events.model.kinds import JOB, Kind
+from tephra_events.model.kinds import DEPLOYMENT, JOB, VOLCANO_JOB, Kind
 from tests.support.command import EXAMPLES, ROOT, eventually, free_port
 
 TOOLS = ROOT / ".tools" / "kube" / "bin"
@@ -19,11 +22,13 @@ KINDS = {
     for kind in (
         *kinds.WATCHED,
         kinds.EVENT,
+        kinds.LEASE,
         JOB,
+        DEPLOYMENT,
         Kind("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions"),
         Kind("ServiceAccount", "v1", "serviceaccounts", namespaced=True),
     )
-}
+} | {"VolcanoJob": VOLCANO_JOB}
 
 
 class ControlPlane:
@@ -73,15 +78,19 @@ class ControlPlane:
             f"--service-account-issuer={self.url} --service-cluster-ip-range=10.0.0.0/24",
             "--endpoint-reconciler-type=none --disable-admission-plugins="
             "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
+            "--feature-gates=WatchList=false",  # etcd 3.4 cannot serve it, and kwok would not fall back
         )
         eventually(self._is_ready)
         if self._controllers:
-            self._run(
-                "kube-controller-manager",
-                "--kubeconfig=admin.kubeconfig --bind-address=127.0.0.1 --secure-port=0 --leader-elect=false",
-                f"--kube-api-qps=1000 --kube-api-burst=1000 --controllers={self._controllers}",
-                "--pvclaimbinder-sync-period=1s --flex-volume-plugin-dir=flex",
-            )
+            self.start_controllers(self._controllers)
+
+    def start_controllers(self, names):
+        self._run(
+            "kube-controller-manager",
+            "--kubeconfig=admin.kubeconfig --bind-address=127.0.0.1 --secure-port=0 --leader-elect=false",
+            f"--kube-api-qps=1000 --kube-api-burst=1000 --controllers={names}",
+            "--pvclaimbinder-sync-period=1s --flex-volume-plugin-dir=flex",
+        )
 
     def crash(self):
         """etcd stays."""
@@ -124,6 +133,27 @@ class ControlPlane:
             return None
         assert answer.status < 300, answer.data
         return answer.json()
+
+    def watch(self, path, note):
+        """Calls `note` in a thread with each event's type and object, from now until the control plane stops."""
+        headers, joint = {"Authorization": f"Bearer {self.admin_token}"}, "&" if "?" in path else "?"
+
+        def follow(version):
+            with suppress(urllib3.exceptions.HTTPError):
+                while True:
+                    url, rest = f"{self.url}{path}{joint}watch=true&resourceVersion={version}", b""
+                    answer = self.http.request("GET", url, headers=headers, preload_content=False, timeout=None)
+                    for chunk in answer.read_chunked():
+                        *lines, rest = (rest + chunk).split(b"\n")
+                        for event in map(msgspec.json.decode, lines):
+                            if event["type"] == "ERROR":
+                                return
+                            version = event["object"]["metadata"]["resourceVersion"]
+                            note(event["type"], event["object"])
+
+        threading.Thread(
+            target=follow, args=(self.call("GET", path)["metadata"]["resourceVersion"],), daemon=True
+        ).start()
 
     def let_bridge_act(self, allowed):
         review = {

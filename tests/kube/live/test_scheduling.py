@@ -104,16 +104,18 @@ def test_nobody_is_evicted_for_a_gang_that_would_still_not_start(cluster):
     assert "nominatedNodeName" not in cluster.status("Pod", "train-0")
 
 
-def test_an_eviction_that_a_budget_refuses_is_reported_and_wastes_no_other(cluster):
+def test_no_victim_goes_and_no_phase_changes_if_a_budget_that_is_not_seen_yet_refuses_one(cluster, proxy):
     cluster.create(node("n1"), queue("research", deserved={GPU: "0"}), queue("production", deserved={GPU: "4"}))
     cluster.create(gang("guarded", 1, gpu=2, queue="research", on="n1"))
     cluster.create(gang("plain", 1, gpu=2, queue="research", on="n1"))
+    cluster.start_daemon()
+    cluster.start_bridge(through=proxy)
+    eventually(lambda: cluster.status("PodGroup", "guarded").get("phase") == "Running")
+    proxy.withholds = lambda event: event["object"].get("kind") == "PodDisruptionBudget"
     budget = {"minAvailable": 1, "selector": {"matchLabels": {"job": "guarded"}}}
     cluster.create(manifest("PodDisruptionBudget", "guard", spec=budget))
     eventually(lambda: cluster.status("PodDisruptionBudget", "guard")["currentHealthy"] == 1)
     cluster.create(gang("train", 1, gpu=4, queue="production"))
-    cluster.start_daemon()
-    cluster.start_bridge()
 
     eventually(lambda: len(cluster.changes(Refused)) >= 2)
     evictions = {evict.id: evict.pod.partition("/")[2] for evict in cluster.decisions(Evict)}
@@ -121,9 +123,37 @@ def test_an_eviction_that_a_budget_refuses_is_reported_and_wastes_no_other(clust
     assert "disruption budget" in refusals["guarded-0"].message
     assert (refusals["guarded-0"].blameless, refusals["plain-0"].blameless) == (False, True)
     assert cluster.terminating() == []
+    assert {patch.body["status"].get("phase") for patch in proxy.seen("PATCH .*/podgroups/(guarded|plain)")} == {
+        "Running"
+    }
+    assert disruption(cluster, "guarded-0") is None
 
     cluster.delete("PodDisruptionBudget", "guard")
     eventually(lambda: cluster.terminating() == ["guarded-0", "plain-0"])
+    eventually(lambda: disruption(cluster, "guarded-0") == "PreemptionByScheduler")
+
+
+def disruption(cluster, name):
+    conditions = cluster.status("Pod", name)["conditions"]
+    return next((condition["reason"] for condition in conditions if condition["type"] == "DisruptionTarget"), None)
+
+
+@pytest.mark.parametrize("selectors", [[{}], [{"matchLabels": {"job": "guarded"}}] * 2], ids=["empty", "two"])
+def test_no_victim_is_chosen_that_the_api_server_refuses(cluster, selectors):
+    cluster.create(node("n1"), queue("research", deserved={GPU: "0"}), queue("production", deserved={GPU: "4"}))
+    cluster.create(gang("guarded", 1, gpu=4, queue="research", on="n1"))
+    for index, selector in enumerate(selectors):
+        spec = {"minAvailable": 2 - len(selectors), "selector": selector}
+        cluster.create(manifest("PodDisruptionBudget", f"guard-{index}", spec=spec))
+        eventually(lambda index=index: cluster.status("PodDisruptionBudget", f"guard-{index}")["currentHealthy"])
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "guarded-0"}}
+    assert cluster.plane.call("POST", cluster.path("Pod", "guarded-0", "eviction"), eviction, allow=(429, 500)) is None
+
+    cluster.create(gang("train", 1, gpu=4, queue="production"))
+    cluster.start_daemon()
+    cluster.start_bridge()
+    assert "protected: 1 by pdb" in eventually(lambda: cluster.scheduled("train-0"))["message"]
+    assert cluster.decisions(Evict) == []
 
 
 def test_a_pod_that_is_replaced_while_it_is_being_bound_is_not_bound_in_its_stead(cluster, proxy):

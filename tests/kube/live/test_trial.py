@@ -40,7 +40,7 @@ def test_a_trial_writes_nothing_follows_the_other_scheduler_and_reports_the_diff
     report = eventually(lambda: [r for r in json_lines("bridge", "report", *cluster.where) if r["preemptions"]])[0]
     assert [(job["job"], job["other_us"]) for job in report["started_sooner"]] == [(key("first"), None)]
     assert [(job["job"], job["reason"]) for job in report["held_back"]] == [(key("second"), "NoNodeFits")]
-    assert (report["evicted_by_other"], report["evictions_avoided"]) == (1, 1)
+    assert (report["evicted_by_other"], report["evicted_without_start"], report["evictions_avoided"]) == (1, 1, 0)
     assert f"{key('old-0')}  nothing" in tephra("bridge", "report", *cluster.where).stdout
 
     assert {request.method for request in proxy.answered} == {"GET"}

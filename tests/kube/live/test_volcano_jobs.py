@@ -5,25 +5,13 @@ import yaml
 
 from tephra_events import Pod, Put, WatchLost
 from tephra_events.model.kinds import VOLCANO_JOB
-from tests.kube.live.cluster import CRDS
+from tests.kube.live.cluster import job_crd
 from tests.kube.live.manifests import group, node, pod
 from tests.kube.live.plane import KINDS, MANIFESTS
 from tests.support.command import eventually
 
 CRD_NAME = f"{VOLCANO_JOB.plural}.{VOLCANO_JOB.group}"
 NO_RIGHT = "without the right to list and watch Volcano's Jobs"
-
-
-def job_crd():
-    """Volcano's own if it is at hand, else one that stores anything."""
-    for path in CRDS["volcano"]:
-        if path.name == "batch.volcano.sh_jobs.yaml":
-            return yaml.load(path.read_text(), yaml.CSafeLoader)
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    versions = [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}]
-    names = {"kind": "Job", "plural": "jobs"}
-    spec = {"group": VOLCANO_JOB.group, "scope": "Namespaced", "names": names, "versions": versions}
-    return {"metadata": {"name": CRD_NAME}, "spec": spec}
 
 
 def on_eviction(action):

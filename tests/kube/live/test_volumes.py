@@ -48,14 +48,43 @@ def test_a_gang_waits_for_its_provisioner_which_may_fail_once_and_other_pods_do_
     cluster.create(group("train", 2), user("head", "train", "data"), pod("worker", "train"))
     cluster.start_daemon()
     cluster.start_bridge()
-    eventually(selected)
+    failed = eventually(selected)
     cluster.patch("PersistentVolumeClaim", "data", {"metadata": {"annotations": {SELECTED_NODE: None}}})
     cluster.create(pod("other"))
     eventually(lambda: cluster.scheduled("worker").get("reason") == "VolumeBinding")
     chosen = eventually(selected)
+    assert chosen != failed
     assert list(eventually(cluster.bound)) == ["other"]
 
     wanted = cluster.get("PersistentVolumeClaim", "data")["metadata"]
     cluster.create(volume("made", on=chosen, claimRef={key: wanted[key] for key in ("namespace", "name", "uid")}))
     eventually(lambda: len(cluster.bound()) == 3)
     assert cluster.bound()["head"] == chosen
+
+
+def test_a_pod_that_is_made_again_waits_for_an_ephemeral_claim_of_its_own(cluster):
+    def create_pod():
+        template = {"spec": claim("any")["spec"]}
+        cluster.create(pod("train", volumes=[{"name": "scratch", "ephemeral": {"volumeClaimTemplate": template}}]))
+        return cluster.get("Pod", "train")["metadata"]["uid"]
+
+    def create_claim(pod_uid):
+        scratch = claim("train-scratch")
+        owner = {"apiVersion": "v1", "kind": "Pod", "name": "train", "uid": pod_uid, "controller": True}
+        scratch["metadata"]["ownerReferences"] = [owner]
+        cluster.create(scratch)
+
+    cluster.create(node("n1"), storage_class("kubernetes.io/no-provisioner"), volume("first", on="n1"))
+    create_claim(create_pod())
+    cluster.start_daemon()
+    cluster.start_bridge()
+    eventually(cluster.bound)
+
+    cluster.delete("Pod", "train")
+    successor = create_pod()
+    assert eventually(lambda: cluster.scheduled("train"))["reason"] == "VolumeUnready"
+    cluster.delete("PersistentVolumeClaim", "train-scratch")
+    cluster.create(volume("second", on="n1"))
+    create_claim(successor)
+    eventually(cluster.bound)
+    assert cluster.get("PersistentVolumeClaim", "train-scratch")["spec"]["volumeName"] == "second"

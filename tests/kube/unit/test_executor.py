@@ -83,6 +83,9 @@ class Bridge:
         self.requests.append((what, key))
         self.show(key, **({"node": body["target"]["name"]} if what == "Binding" else {"terminating": True}))
 
+    async def patch(self, path, priority, body, check, content_type):
+        """A victim is marked after its eviction."""
+
     async def get(self, path, priority):
         pod = self.cache.objects[POD][f"ns/{path.rpartition('/')[2]}"].object
         return {"metadata": {"uid": pod.uid}, "spec": {"nodeName": pod.node}}

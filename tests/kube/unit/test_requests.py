@@ -182,6 +182,17 @@ def test_the_files_of_the_variable_are_merged_and_their_proxy_is_used(tmp_path, 
     asyncio.run(scenario())
 
 
+@pytest.mark.parametrize("scheme", ["socks5", "SOCKS5H"])
+def test_a_socks_proxy_is_refused_by_name_and_without_its_password(tmp_path, scheme):
+    path = Path(kubeconfig(tmp_path, "https://127.0.0.1:6443", {"token": "t"}))
+    config = json.loads(path.read_text())
+    config["clusters"][0]["cluster"]["proxy-url"] = f"{scheme}://user:hunter2@127.0.0.1:1080"
+    path.write_text(json.dumps(config))
+    with pytest.raises(InputError, match=f"a {scheme.lower()} proxy-url is not supported") as raised:
+        Credentials(str(path), None)
+    assert "hunter2" not in str(raised.value)
+
+
 @pytest.mark.parametrize("token", ["hunter2\x01", "hunter2\x7f", "hunter2\u20ac"])
 def test_a_token_that_cannot_be_sent_is_refused_and_not_shown(tmp_path, token):
     with pytest.raises(InputError, match="cannot be sent") as raised:

@@ -74,14 +74,60 @@ def full_node(claimant_cpu):
     return Trial(build.node("n1", cpu=4), *low, build.job("high", 1, cpu=claimant_cpu, priority=9))
 
 
-def test_only_victims_beyond_tephras_own_count_as_avoided_and_a_deleted_pod_is_none():
+def evict(world, *names):
+    world.observe(*(world.changed(name, preempted=True, terminating=True) for name in names))
+
+
+def start_high_in_place_of(world, *names):
+    world.observe(*(Delete(source="test", kind="Pod", key=f"ns/{name}") for name in names))
+    world.observe(world.changed("high-w-0", node="n1"))
+
+
+def eviction_totals(report):
+    return report.evictions_avoided, report.evictions_added, report.evicted_for_held_back, report.evicted_without_start
+
+
+@pytest.mark.parametrize("steps", [[("a-w-0", "b-w-0")], [("a-w-0",), ("b-w-0",)]])
+def test_victims_count_as_avoided_only_once_the_job_has_started_in_however_many_steps(steps):
     world = full_node(claimant_cpu=2)
-    world.observe(*(world.changed(name, preempted=True, terminating=True) for name in ("a-w-0", "b-w-0")))
-    world.observe(world.changed("a-w-0", labels={}), world.changed("big-w-0", terminating=True))
+    for victims in steps:
+        evict(world, *victims)
+    assert eviction_totals(world.report()) == (0, 0, 0, 2)
+
+    start_high_in_place_of(world, "a-w-0", "b-w-0")
     report = world.report()
-    assert (report.evicted_by_other, report.evictions_avoided) == (2, 1)
-    assert [(p.other, p.tephra) for p in report.preemptions] == [(["ns/a-w-0", "ns/b-w-0"], ["ns/big-w-0"])]
+    assert (report.evicted_by_other, eviction_totals(report)) == (2, (1, 0, 0, 0))
+    [start] = report.starts_by_eviction
+    assert (start.jobs, start.other, start.tephra) == (["ns/high"], ["ns/a-w-0", "ns/b-w-0"], ["ns/big-w-0"])
     assert report.evicted_only_by_tephra == []
+
+
+def test_a_pod_that_is_only_deleted_is_no_victim():
+    world = full_node(claimant_cpu=2)
+    world.observe(world.changed("a-w-0", labels={}), world.changed("big-w-0", terminating=True))
+    assert (world.report().evicted_by_other, world.report().preemptions) == (0, [])
+
+
+def test_a_job_that_tephra_could_not_start_is_held_back_and_avoids_nothing(tmp_path):
+    protected = build.job("low", 2, cpu=2, on="n1", priority=1, preemptable=False)
+    world = Trial(build.node("n1", cpu=4), protected, build.job("high", 1, cpu=4, priority=9))
+    evict(world, "low-w-0", "low-w-1")
+    start_high_in_place_of(world, "low-w-0", "low-w-1")
+    report = world.report()
+    assert eviction_totals(report) == (0, 0, 2, 0)
+    assert (report.started_alike, report.started_sooner) == (0, [])
+    assert [(held.job, "protected" in held.message) for held in report.held_back] == [("ns/high", True)]
+    world.run.write(tmp_path / "trial.tephra")
+    assert "not start ns/high" in tephra("bridge", "report", tmp_path / "trial.tephra").stdout
+
+
+@pytest.mark.parametrize(("essential", "added"), [(False, 3), (True, 0)])
+def test_victims_beyond_the_others_are_added_unless_they_restart_with_its_victim(essential, added):
+    gang = build.job("low", 4, cpu=1, on="n1", priority=1, essential=essential)
+    world = Trial(build.node("n1", cpu=4), gang, build.job("high", 1, cpu=1, priority=9))
+    evict(world, "low-w-0")
+    start_high_in_place_of(world, "low-w-0")
+    assert eviction_totals(world.report()) == (0, added, 0, 0)
 
 
 def test_a_claim_that_only_tephra_makes_is_listed_once(tmp_path):

@@ -93,3 +93,24 @@ def test_an_object_that_cannot_be_read_waits_or_keeps_its_room(cache, sent):
     cache.put(POD, pod("p", nodeName="n1"))
     cache.put(POD, pod("p", cpu="many", nodeName="n1"))
     assert (sent[-1].object.node, sent[-1].object.requests) == ("n1", {"cpu": 1000})
+
+
+@pytest.mark.parametrize(
+    "unreadable",
+    [
+        {"tolerations": [{"key": "sla", "operator": "Between", "value": "1"}]},
+        {"topologySpreadConstraints": [{"topologyKey": "zone", "maxSkew": 1, "whenUnsatisfiable": "Ponder"}]},
+        {"affinity": {"nodeAffinity": {"requiredDuringSchedulingRequiredDuringExecution": {}}}},
+        {"initContainers": [{"name": "init", "resources": {"requests": {"luck": "1"}, "wishes": {}}}]},
+        {"containers": [{"name": "main", "resources": {"requests": {"cpu": "60", "luck": "1"}, "wishes": {}}}]},
+    ],
+    ids=lambda spec: next(iter(spec)),
+)
+def test_a_running_pod_that_is_unreadable_from_the_start_keeps_all_that_can_be_read(cache, sent, unreadable):
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    running = pod("p", cpu="60", nodeName="n1", priority=7, volumes=volumes, **unreadable)
+    cache.put(POD, running | {"status": {"phase": "Running"}})
+    found = sent[-1].object
+    assert (found.node, found.phase, found.requests) == ("n1", "Running", {"cpu": 60_000})
+    assert (found.priority, found.claims) == (7, ("data",))
+    assert found.unsupported[0].startswith(f"spec.{next(iter(unreadable))}")

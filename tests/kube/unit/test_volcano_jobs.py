@@ -4,7 +4,7 @@ from itertools import count, permutations
 
 import pytest
 
-from tephra_daemon.kube.client.resources import POD, WATCHED
+from tephra_daemon.kube.client.resources import ALL_WATCHED, POD
 from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_events import Put, SyncStarted
 from tephra_events.model.kinds import VOLCANO_JOB
@@ -120,7 +120,7 @@ def test_a_job_that_cannot_be_read_keeps_its_earlier_policies(cache, sent):
 
 
 def test_jobs_are_waited_for_but_neither_synced_nor_kept_whole(cache):
-    for kind in WATCHED:
+    for kind in set(ALL_WATCHED) - {VOLCANO_JOB}:
         cache.watch_restored(kind)
     assert not cache.synced.is_set()
     cache.put(VOLCANO_JOB, job())

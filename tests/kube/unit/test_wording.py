@@ -1,12 +1,14 @@
 """What tenants are shown."""
 
+from random import Random
+
 import pytest
 
 from tephra_daemon.kube.act import statuses
 from tephra_daemon.kube.act.redaction import redact_other_namespaces
 from tephra_daemon.kube.act.statuses import WaitReason
 from tests.support import build
-from tests.support.world import World
+from tests.support.world import World, binds
 
 HIDDEN = "a workload in another namespace"
 
@@ -24,12 +26,47 @@ def test_other_namespaces_are_not_named(text, shown):
     assert redact_other_namespaces(text, "mine", {"mine", "rival", "com"}) == shown
 
 
-def test_a_condition_changes_with_its_reason_and_not_with_its_numbers():
+def test_a_condition_follows_its_message_and_keeps_the_time_since_which_the_pod_waits():
     first = statuses.pod_condition({}, WaitReason("NoNodeFits", "0 of 2 nodes fit"), "then")
-    assert statuses.pod_condition(first, WaitReason("NoNodeFits", "0 of 3 nodes fit"), "now") is None
-    second = statuses.pod_condition(first, WaitReason("NeverFits", "too large"), "now")
-    assert (second["reason"], second["lastTransitionTime"]) == ("Unschedulable", "then")
-    assert statuses.pod_condition(second, WaitReason("QueueShare", ""), "now")["reason"] == "QueueShare"
+    assert statuses.pod_condition(first, WaitReason("NoNodeFits", "0 of 2 nodes fit"), "now") is None
+    second = statuses.pod_condition(first, WaitReason("NoNodeFits", "0 of 3 nodes fit"), "now")
+    assert (second["message"], second["lastTransitionTime"]) == ("NoNodeFits: 0 of 3 nodes fit", "then")
+    assert statuses.pod_condition(second, WaitReason("QueueCapability", ""), "now")["reason"] == "QueueCapability"
+
+
+@pytest.mark.parametrize("lends", [True, False])
+@pytest.mark.parametrize("plugin", ["proportion", "capacity"])
+def test_a_pod_is_unschedulable_exactly_if_more_nodes_would_start_it(plugin, lends):
+    seen = set()
+    for seed in range(150):
+        world = one_job_waits_on_a_full_cluster(Random(seed), plugin, lends)
+        reason = world.engine.cluster.jobs["ns/waits"].reason
+        if reason is None or reason == "Reserved":
+            continue
+        shown = statuses.pod_condition({}, WaitReason(reason, ""), "now")["reason"]
+        world.put([build.node(f"more-{i}", gpu=8) for i in range(8)])
+        assert (shown == "Unschedulable") == ("waits-w-0" in binds(world.schedule())), (seed, reason)
+        seen.add(reason)
+    assert seen >= {"QueueCapability", "QueueShare"}
+
+
+def one_job_waits_on_a_full_cluster(random, plugin, lends):
+    def gpus(*choices):
+        return build.amounts(gpu=amount) if (amount := random.choice(choices)) else {}
+
+    actions = random.choice(["enqueue, allocate, backfill", "enqueue, allocate, preempt, reclaim", "allocate"])
+    ours = build.queue("ours", capability=gpus(0, 0, 8, 16), deserved=gpus(0, 4), guarantee=gpus(0, 0, 4))
+    theirs = build.queue("theirs", weight=random.choice([1, 3]), deserved=gpus(0, 8), guarantee=gpus(0, 0, 4))
+    holders = random.choice([("ours", "ours"), ("ours", "theirs"), ("theirs", "theirs")])
+    least = gpus(0, 4) or None
+    running = [build.job(f"r{i}", 1, gpu=4, on="n1", queue=q, min_resources=least) for i, q in enumerate(holders)]
+    size = random.choice([1, 4, 8])
+    waits = build.job("waits", 1, gpu=size, queue="ours", min_resources=gpus(0, size) or None)
+    plugins = f"{random.choice(['', 'overcommit'])} predicates {plugin}"
+    config = build.config(actions, "priority gang", plugins, lendShares=lends)
+    world = World(config, build.node("n1", gpu=8), ours, theirs, running, waits)
+    world.schedule()
+    return world
 
 
 def test_a_job_for_which_room_is_kept_lacks_nodes_and_is_told_of_a_new_start():
@@ -44,10 +81,10 @@ def test_a_groups_own_conditions_are_replaced_and_those_of_others_kept():
     world.schedule()
     job, foreign = world.engine.cluster.jobs["ns/job"], {"type": "Audited", "status": "True"}
     shown = {"phase": "Inqueue", "conditions": [{"type": "Unschedulable", "status": "True"}, foreign]}
-    patch = statuses.group_status(shown, job, None, 7, "now")
+    patch = statuses.group_status(shown, job, job.phase, None, 7, "now")
     assert (patch["phase"], patch["running"]) == ("Running", 2)
     assert [condition["type"] for condition in patch["conditions"]] == ["Audited", "Scheduled"]
-    assert statuses.group_status(shown | patch, job, None, 8, "later") is None
+    assert statuses.group_status(shown | patch, job, job.phase, None, 8, "later") is None
 
 
 def test_a_queue_shows_exactly_what_it_and_its_children_hold():

@@ -8,6 +8,7 @@ from tephra_daemon.cache.features.admissions import Admissions
 from tephra_daemon.cache.features.backoffs import Backoffs
 from tephra_daemon.cache.features.base import Feature
 from tephra_daemon.cache.features.evictions import EvictionHistory
+from tephra_daemon.cache.features.provisioning import ProvisioningFailures
 from tephra_daemon.cache.features.restarts import Restarts
 from tephra_daemon.cache.features.searches import Searches
 from tephra_daemon.cache.features.short_gangs import ShortGangs
@@ -16,10 +17,11 @@ from tephra_daemon.cache.features.starvation import Starvation
 CHECKPOINTED: tuple[type[Feature], ...] = (
     Admissions,
     Backoffs,
+    ProvisioningFailures,
     Restarts,
     EvictionHistory,
     Searches,
     ShortGangs,
     Starvation,
 )
-"""The features whose state follows from past decisions. The others follow from the objects, or last one session."""
+"""The features whose state follows from past events. The others follow from the objects, or last one session."""

@@ -37,5 +37,8 @@ class Feature:
         """Its fields of a JobMemory, for the jobs that it knows anything about."""
         return {}
 
+    def prepare(self, checkpoint: Checkpoint) -> None:
+        """Called before the objects are back, for what their folding reads."""
+
     def restore(self, checkpoint: Checkpoint, jobs: dict[Job, JobMemory]) -> None:
         """Called once the objects are back. `jobs` leaves out those that have only a phase."""

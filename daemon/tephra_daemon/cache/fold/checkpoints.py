@@ -38,6 +38,8 @@ def capture(store: Store, sources: Sources, position: Position, config: Mapping[
 def restore(store: Store, sources: Sources, checkpoint: Checkpoint) -> None:
     """The store is empty, and already configured."""
     cluster = store.cluster
+    for feature in CHECKPOINTED:
+        feature.of(cluster).prepare(checkpoint)
     with store.in_bulk():
         for stored in checkpoint.objects:
             store.put(stored.object, stored.source, 0, 0)

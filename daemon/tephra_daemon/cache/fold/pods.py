@@ -1,12 +1,14 @@
 """Folding pods: which job each belongs to, and its status from all that the log says about it."""
 
+from collections.abc import Iterable
+
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.backoffs import Backoffs
 from tephra_daemon.cache.features.short_gangs import ShortGangs
-from tephra_daemon.cache.jobs import ImpliedGroup, drop_if_empty, set_group
+from tephra_daemon.cache.jobs import ImpliedGroup, drop_if_empty, job_key, set_group
 from tephra_daemon.cache.model import BOUND, INACTIVE, PENDING, RELEASING, RESERVED, SUCCEEDED, Job, NodeState, Task
 from tephra_daemon.cache.settings import is_ours
-from tephra_events.model.objects import Pod
+from tephra_events.model.objects import Pod, PodGroup
 
 
 def put_pod(cluster: Cluster, pod: Pod) -> None:
@@ -23,6 +25,12 @@ def put_pod(cluster: Cluster, pod: Pod) -> None:
     if was_bound and task.status in (RELEASING, INACTIVE):
         ShortGangs.of(cluster).note_departure(old_job, old_node)
     _tidy(cluster, old_job, old_node)
+
+
+def refold_users(cluster: Cluster, claims: Iterable[str]) -> None:
+    """Bring the shapes of the pods that use these claims up to date."""
+    for key in sorted({task.key for claim in claims for task in cluster.volumes.users.get(claim, ())}):
+        put_pod(cluster, cluster.tasks[key].pod)
 
 
 def delete_pod(cluster: Cluster, key: str) -> None:
@@ -68,43 +76,41 @@ def settle(cluster: Cluster, task: Task) -> None:
 def drop_node_if_empty(cluster: Cluster, node: NodeState) -> None:
     if not (node.spec or node.tasks) and cluster.nodes.get(node.name) is node:
         del cluster.nodes[node.name]
-        del cluster.unready[node]
+        cluster.unready.pop(node, None)
 
 
 def implied_group(job: Job) -> ImpliedGroup | None:
-    """Pods that were given the same UID share one, and the first by name decides its terms."""
     pods = [task.pod for task in job.tasks if not task.pod.group]
-    return _group_for(min(pods, key=lambda pod: pod.name)) if pods else None
+    return ImpliedGroup.of(min(pods, key=_age_order)) if pods else None
 
 
-def _group_for(pod: Pod) -> ImpliedGroup:
-    return ImpliedGroup(
-        namespace=pod.namespace,
-        name=f"podgroup-{pod.uid}",
-        uid=pod.uid,
-        created_us=pod.created_us,
-        min_member=1,
-        queue=pod.queue,
-        priority_class=pod.priority_class,
-        priority=pod.priority,
-    )
+def _age_order(pod: Pod) -> tuple[int, str]:
+    return pod.created_us or 0, pod.name
 
 
 def _join(cluster: Cluster, task: Task) -> None:
     """Another scheduler's pod joins no job."""
     pod = task.pod
     ours = is_ours(pod, cluster.settings.scheduler_names)
-    job = cluster.job(f"{pod.namespace}/{pod.group or _group_for(pod).name}") if ours else None
+    job = cluster.job(job_key(pod)) if ours else None
     cluster.link(task, job)
-    if job and not pod.group and (job.group is None or isinstance(job.group, ImpliedGroup)):
+    if job and not pod.group and (job.group is None or _may_decide_terms(pod, job.group)):
         set_group(cluster, job, implied_group(job))
     settle(cluster, task)
+
+
+def _may_decide_terms(pod: Pod, group: PodGroup) -> bool:
+    if not isinstance(group, ImpliedGroup):
+        return False
+    return pod.name == group.pod or _age_order(pod) < (group.created_us or 0, group.pod)
 
 
 def _tidy(cluster: Cluster, job: Job | None, node: NodeState | None) -> None:
     if node:
         drop_node_if_empty(cluster, node)
     if job:
-        if isinstance(job.group, ImpliedGroup):
-            set_group(cluster, job, implied_group(job))
+        if isinstance(group := job.group, ImpliedGroup):
+            oldest = cluster.tasks.get(f"{group.namespace}/{group.pod}")
+            if oldest is None or oldest.job is not job or oldest.pod.group:
+                set_group(cluster, job, implied_group(job))
         drop_if_empty(cluster, job)

@@ -13,14 +13,15 @@ from msgspec.structs import replace
 from tephra_daemon.cache.cluster import BUILT_IN_QUEUES, Cluster, PlainObject, built_in_queue
 from tephra_daemon.cache.features.default_spread import DefaultSpread
 from tephra_daemon.cache.features.evictions import EvictionHistory
+from tephra_daemon.cache.features.provisioning import ProvisioningFailures
 from tephra_daemon.cache.features.restarts import Restarts
 from tephra_daemon.cache.fold.arrivals import add_pods
 from tephra_daemon.cache.fold.limits import within_limits
-from tephra_daemon.cache.fold.pods import delete_pod, drop_node_if_empty, implied_group, put_pod
+from tephra_daemon.cache.fold.pods import delete_pod, drop_node_if_empty, implied_group, put_pod, refold_users
 from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.jobs import drop_if_empty, priority_of, set_group
 from tephra_daemon.cache.resources import clamped
-from tephra_daemon.cache.settings import Settings
+from tephra_daemon.cache.settings import Settings, is_selected
 from tephra_daemon.cache.storage import StorageObject
 from tephra_events.model import objects
 from tephra_events.model.checkpoint import Stored
@@ -85,6 +86,8 @@ class Store:
         if old is None and self._arrivals is not None and isinstance(new, Pod) and new.phase != "Succeeded":
             self._arrivals.append((key, within_limits(new)))
         elif new != old:
+            if isinstance(new, objects.PersistentVolumeClaim) and isinstance(old, objects.PersistentVolumeClaim):
+                ProvisioningFailures.of(self.cluster).note_update(old, new, time_us)
             self._fold(within_limits(new), old, present=True)
 
     def delete(self, kind: str, key: str, uid: str = "") -> None:
@@ -101,6 +104,10 @@ class Store:
         if old.default_queue != settings.default_queue:
             for job in cluster.jobs.values():
                 set_group(cluster, job, job.group)
+        if old.node_selector != settings.node_selector:
+            for name, stored in sorted(self._stored["Node"].items()):
+                assert isinstance(stored.object, objects.Node)
+                _set_node(cluster, name, stored.object)
         if old.scheduler_names != settings.scheduler_names:
             for key in sorted(cluster.tasks):
                 put_pod(cluster, cluster.tasks[key].pod)
@@ -119,6 +126,8 @@ class Store:
             put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)
         elif isinstance(subject, StorageObject):
             _set_storage(cluster, subject, present)
+        elif isinstance(subject, objects.Namespace):
+            _set_namespace(cluster, subject.name, subject if present else None)
         elif isinstance(subject, PlainObject):
             _set_entry(cluster.objects(type(subject)), subject.key, subject if present else None)
         elif isinstance(subject, objects.PodGroup):
@@ -178,20 +187,32 @@ def _set_group(cluster: Cluster, key: str, group: objects.PodGroup | None) -> No
 
 
 def _set_node(cluster: Cluster, name: str, spec: objects.Node | None) -> None:
+    unselected = spec is not None and not is_selected(spec, cluster.settings.node_selector)
+    if unselected and name in cluster.unselected:
+        return
+    set_member(cluster.unselected, name, unselected)
+    spec = None if unselected else spec
     node, allocatable = cluster.node(name), clamped(spec.allocatable if spec else {})
     cluster.note_node_change(node, spec, allocatable)
     node.spec, node.allocatable = spec, allocatable
     node.version += 1
-    set_member(cluster.unready, node, not (spec and spec.ready))
+    set_member(cluster.unready, node, not (unselected or (spec and spec.ready)))
     drop_node_if_empty(cluster, node)
 
 
 def _set_storage(cluster: Cluster, subject: StorageObject, present: bool) -> None:
-    claims = cluster.volumes.catalog.set(subject, present=present)
-    for key in sorted({task.key for claim in claims for task in cluster.volumes.users.get(claim, ())}):
-        put_pod(cluster, cluster.tasks[key].pod)
+    refold_users(cluster, cluster.volumes.catalog.set(subject, present=present))
     if isinstance(subject, objects.CSINode):
         cluster.drop_table()
+
+
+def _set_namespace(cluster: Cluster, name: str, spec: objects.Namespace | None) -> None:
+    old = cluster.namespaces.get(name)
+    _set_entry(cluster.namespaces, name, spec)
+    if (old.queue if old else "") != (spec.queue if spec else ""):
+        for job in cluster.jobs.values():
+            if job.group and job.group.namespace == name and not job.group.queue:
+                set_group(cluster, job, job.group)
 
 
 def _set_queue(cluster: Cluster, name: str, spec: objects.Queue | None) -> None:

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 from tephra_daemon.kube.act.events import WRITERS, EventRecorder
 from tephra_daemon.kube.act.executor import Executor
 from tephra_daemon.kube.act.pod_client import PodClient
+from tephra_daemon.kube.act.queues import clear_group_counts, create_missing_queues
 from tephra_daemon.kube.act.status_writer import StatusWriter
 from tephra_daemon.kube.act.volumes import VolumeBinder
 from tephra_daemon.kube.client.api import Api
@@ -15,7 +17,7 @@ from tephra_daemon.kube.watch.mirror import FoldedSession, Mirror
 from tephra_daemon.kube.watch.outbox import Outbox
 from tephra_events.model.checkpoint import START_ID
 
-_DRAIN_S, _BUSY_PAUSE_S = 5.0, 0.2
+_DRAIN_S, _CLEAR_S, _BUSY_PAUSE_S = 5.0, 2.0, 0.2
 
 
 class Actuator:
@@ -30,14 +32,15 @@ class Actuator:
         tasks: asyncio.TaskGroup,
         check_lease: Callable[[], None],
     ) -> None:
-        self._cache, self._mirror, self._tasks = cache, mirror, tasks
+        self._api, self._cache, self._mirror, self._tasks, self._check_lease = api, cache, mirror, tasks, check_lease
         self._events = EventRecorder(api, cache, check_lease)
         self._volumes = VolumeBinder(api, cache, mirror, check_lease)
-        self._statuses = StatusWriter(api, cache, mirror, self._events, check_lease)
         pods = PodClient(api, cache, mirror, check_lease)
+        self._statuses = StatusWriter(api, cache, mirror, pods, self._events, check_lease)
         self.executor = Executor(pods, cache, mirror, self._events, outbox.send, tasks)
         self._since: str | None = None
-        self._synced, self._writing = START_ID, False
+        self._synced = START_ID
+        self._writers: list[asyncio.Task[None]] = []
 
     def start(self, since: str, synced: str, now_us: int) -> None:
         """Sessions count from the one that folds the change `since`. What was decided before that is void."""
@@ -56,16 +59,19 @@ class Actuator:
         self.executor.submit(folded.decisions)
         self._statuses.enqueue(folded.jobs)
         self._volumes.wake()
-        if not self._writing:
+        if not self._writers:
             self._start_writing()
 
     def _start_writing(self) -> None:
         """Not before a session has seen the sync: until then the state may be a trial's, or days old."""
-        self._writing, statuses = True, self._statuses
+        statuses = self._statuses
         statuses.enqueue(self._mirror.cluster.jobs)
-        writers = statuses.write_groups, statuses.write_pods, statuses.write_queues, self._volumes.run
-        for write in (*writers, *[self._events.write] * WRITERS):
-            self._tasks.create_task(write())
+        writers = (
+            *(statuses.write_groups(), statuses.write_pods(), statuses.write_queues(), self._volumes.run()),
+            create_missing_queues(self._api, self._cache, self._mirror, self._check_lease),
+            *map(self._events.write, range(WRITERS)),
+        )
+        self._writers = [self._tasks.create_task(writer) for writer in writers]
 
     def pause_s(self) -> float:
         """Between batches of changes. While binds queue up, a quicker session would only lengthen the queue."""
@@ -76,3 +82,7 @@ class Actuator:
         self._since = None
         if self.executor.in_flight:
             await asyncio.wait(self.executor.in_flight.values(), timeout=_DRAIN_S)
+        for writer in self._writers:
+            writer.cancel()
+        with suppress(TimeoutError):  # Volcano's scheduler may be the next
+            await asyncio.wait_for(clear_group_counts(self._api, self._cache, self._check_lease), _CLEAR_S)

@@ -170,6 +170,8 @@ class Executor:
         if await self._carry_out(evict, self._pods.evict(evict)):
             self._events.evicted(evict)
             logger.info("evicted", pod=evict.pod, node=evict.node, cause=evict.cause, for_job=evict.for_job)
+            if evict.for_job:
+                await self._pods.mark_preempted(evict)
 
     async def _carry_out(self, decision: Bind | Evict, effect: Awaitable[None]) -> bool:
         try:

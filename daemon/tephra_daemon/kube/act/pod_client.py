@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 
 from tephra_daemon.cache.jobs import ImpliedGroup
-from tephra_daemon.kube.client.api import Api, ApiError, Json
+from tephra_daemon.kube.client.api import STRATEGIC_PATCH, Api, ApiError, Json
 from tephra_daemon.kube.client.rate_limiter import RequestPriority
 from tephra_daemon.kube.client.resources import NODE, POD, POD_GROUP
 from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
+from tephra_events.manifests.annotations import QUEUE_GATE
 from tephra_events.model.decisions import Bind, Evict, PodDecision
 from tephra_events.redis_log.retry import ExponentialBackoff
 
@@ -60,11 +62,30 @@ class PodClient:
         body = {"apiVersion": "v1", "kind": "Binding", "metadata": _name(bind) | {"uid": bind.pod_uid}}
         body["target"] = {"apiVersion": "v1", "kind": "Node", "name": bind.node}
         path, check = POD.path(bind.pod, "binding"), partial(self.check_bind, bind)
+
+        async def send() -> Json:
+            if (pod := self._cache.pod(bind.pod, bind.pod_uid)) and pod.queue_gated:
+                await self.remove_queue_gate(bind.pod, bind.pod_uid, RequestPriority.EFFECT)
+            return await self._api.post(path, RequestPriority.EFFECT, body, check)
+
         await self._send_with_retries(
-            bind,
-            partial(self._api.post, path, RequestPriority.EFFECT, body, check),
-            lambda pod: pod is not None and pod["spec"].get("nodeName") == bind.node,
+            bind, send, lambda pod: pod is not None and pod["spec"].get("nodeName") == bind.node
         )
+
+    async def remove_queue_gate(self, key: str, uid: str, priority: RequestPriority) -> None:
+        """Raises ApiError."""
+        body = {"metadata": {"uid": uid}, "spec": {"schedulingGates": [{"name": QUEUE_GATE, "$patch": "delete"}]}}
+        await self._api.patch(POD.path(key), priority, body, self._check_lease, STRATEGIC_PATCH)
+
+    async def mark_preempted(self, evict: Evict) -> None:
+        """Call it after the eviction, which may be refused, and which gives the condition a reason of its own."""
+        condition = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+        condition["message"] = f"tephra: evicted by {evict.action} to free capacity for another job"
+        body = {"metadata": {"uid": evict.pod_uid}, "status": {"conditions": [condition]}}
+        with suppress(ApiError):  # it has gone already, or keeps the condition that the eviction gave it
+            await self._api.patch(
+                POD.path(evict.pod, "status"), RequestPriority.EFFECT, body, self._check_lease, STRATEGIC_PATCH
+            )
 
     async def evict(self, evict: Evict, *, dry_run: bool = False) -> None:
         body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": _name(evict)}

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, Task
 from tephra_daemon.kube.act import statuses
 from tephra_daemon.kube.act.events import EventRecorder
+from tephra_daemon.kube.act.pod_client import PodClient
 from tephra_daemon.kube.act.redaction import redact_other_namespaces
 from tephra_daemon.kube.act.statuses import WaitReason
 from tephra_daemon.kube.act.throttled_log import ThrottledLogger
@@ -29,6 +30,8 @@ from tephra_events.model.times import format_time
 _DEBOUNCE_S = {POD_GROUP: 0.05, POD: 0.5, QUEUE: 1.0}
 """How long changes are gathered first. Most pods of a gang that is being created are bound before they are told."""
 _RETRY_S = 5.0
+TRANSIENT_S = 5.0
+"""How long a group must have lacked pods, or been Pending again, before it shows that."""
 
 
 class _WorkQueue:
@@ -55,9 +58,18 @@ class StatusWriter:
     """The controller that patches statuses, with a work queue for each of the three kinds."""
 
     def __init__(
-        self, api: Api, cache: InformerCache, mirror: Mirror, events: EventRecorder, check_lease: Callable[[], None]
+        self,
+        api: Api,
+        cache: InformerCache,
+        mirror: Mirror,
+        pods: PodClient,
+        events: EventRecorder,
+        check_lease: Callable[[], None],
     ) -> None:
         self._api, self._cache, self._mirror, self._events, self._check_lease = api, cache, mirror, events, check_lease
+        self._pods = pods
+        self._transient_since_s: dict[str, tuple[str, float]] = {}
+        """The groups that are in a state which is usually over at once, with their UIDs."""
         self._work = {kind: _WorkQueue() for kind in _DEBOUNCE_S}
         """Jobs to look at, for their group and for their pods. Any key stands for all queues."""
         self._superseded: dict[tuple[Kind, str], str] = {}
@@ -106,21 +118,36 @@ class StatusWriter:
         job = self._mirror.cluster.jobs.get(key)
         cached = self._fresh(POD_GROUP, key, job.uid) if job and job.group else None
         if not (job and cached):
+            if not self._cache.get(POD_GROUP, key):
+                self._transient_since_s.pop(key, None)
             return
-        wait = self._wait_reason(job)
-        status = statuses.group_status(cached.shown, job, wait, self._mirror.engine.position.session, _now())
+        phase, wait = self._publishable(job, cached.shown)
+        status = statuses.group_status(cached.shown, job, phase, wait, self._mirror.engine.position.session, _now())
         if status and await self._patch(POD_GROUP, cached, status, key):
             for condition in status.get("conditions", ())[-1:]:
-                self._record_event(cached, condition)
+                self._events.group_condition(key, cached.object.uid, condition)
 
-    def _record_event(self, group: CachedObject, condition: Json) -> None:
-        """Nearly every group lacks pods for a moment, which is no news."""
-        subject, reason = (POD_GROUP, group.object.key, group.object.uid), condition.get("reason", "")
-        if condition.get("type") == "Scheduled":
-            self._events.add(*subject, "Normal", "Scheduled", condition["message"], group.version)
-        elif condition.get("type") == "Unschedulable" and reason != Reason.NOT_ENOUGH_PODS:
-            text = WaitReason(reason, condition["message"]).text
-            self._events.add(*subject, "Warning", "Unschedulable", text, group.version)
+    def _publishable(self, job: Job, shown: Json) -> tuple[str, WaitReason | None]:
+        """The phase and reason, without what every start and restart passes through.
+
+        Volcano's job controller copies a condition into an Event that outlives it. It also makes no pods, and may not
+        look at the job again, if the group that it has just deleted was last seen Pending.
+        """
+        shown_phase = shown.get("phase") or "Pending"
+        demoted = job.phase == "Pending" and shown_phase != "Pending"
+        lacks_pods = job.reason == Reason.NOT_ENOUGH_PODS and not statuses.shows_reason(shown, Reason.NOT_ENOUGH_PODS)
+        if not (demoted or lacks_pods):
+            self._transient_since_s.pop(job.key, None)
+        elif not self._has_lasted(job):
+            return shown_phase if demoted else job.phase, None if lacks_pods else self._wait_reason(job)
+        return job.phase, self._wait_reason(job)
+
+    def _has_lasted(self, job: Job) -> bool:
+        uid, since_s = self._transient_since_s.get(job.key, ("", 0.0))
+        if uid != job.uid:
+            _, since_s = self._transient_since_s[job.key] = job.uid, time.monotonic()
+            asyncio.get_running_loop().call_later(TRANSIENT_S, self._work[POD_GROUP].add, [job.key])
+        return time.monotonic() - since_s >= TRANSIENT_S
 
     async def _write_pod(self, key: str) -> None:
         task = self._mirror.cluster.tasks.get(key)
@@ -133,12 +160,28 @@ class StatusWriter:
             return
         blocker = task_blocker(task, self._mirror.engine.position.time_us)
         wait = self._redacted(key, blocker.reason, describe_wait(blocker)) if blocker else self._wait_reason(task.job)
+        if pod.queue_gated:
+            if wait and (wait.reason in statuses.LACKS_NODES or task.reservation):
+                await self._remove_queue_gate(pod, task.job.key)
+            return
         condition = wait and statuses.pod_condition(cached.shown, wait, _now())
         status: Json = {"conditions": [condition]} if condition else {}
         if (nominated := task.reservation.node if task.reservation else "") != pod.nominated_node:
             status["nominatedNodeName"] = nominated or None
-        if status and await self._patch(POD, cached, status, task.job.key) and condition:
-            self._events.add(POD, key, pod.uid, "Warning", "FailedScheduling", condition["message"], cached.version)
+        if status and await self._patch(POD, cached, status, task.job.key) and wait and condition:
+            self._events.pod_waits(key, pod.uid, wait)
+
+    async def _remove_queue_gate(self, pod: Pod, job_key: str) -> None:
+        """The gate hides a pod from autoscalers for as long as its queue, and not the cluster, holds it back."""
+        try:
+            await self._pods.remove_queue_gate(pod.key, pod.uid, RequestPriority.BACKGROUND)
+        except ApiError as error:
+            if not error.outdated:
+                self._retry_later(POD, job_key, error)
+
+    def _retry_later(self, kind: Kind, work_key: str, error: ApiError) -> None:
+        self._failures.warn(error)
+        asyncio.get_running_loop().call_later(_RETRY_S, self._work[kind].add, [work_key])
 
     def _wait_reason(self, job: Job) -> WaitReason | None:
         return self._redacted(job.key, job.reason, self._mirror.messages.get(job.key, "")) if job.reason else None
@@ -162,9 +205,8 @@ class StatusWriter:
             await self._api.patch(path, priority, body, self._check_lease, patch_type)
         except ApiError as error:
             if not error.outdated:  # else the watch will tell
-                self._failures.warn(error)
                 self._superseded.pop((kind, key), None)
-                asyncio.get_running_loop().call_later(_RETRY_S, self._work[kind].add, [work_key])
+                self._retry_later(kind, work_key, error)
             return False
         return True
 

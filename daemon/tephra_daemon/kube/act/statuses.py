@@ -16,6 +16,10 @@ LACKS_NODES = frozenset(
         Reason.NO_NODE_FITS,
         Reason.NEVER_FITS,
         Reason.OVERCOMMITTED,
+        Reason.QUEUE_SHARE,
+        Reason.QUEUE_OVERUSED,
+        Reason.QUEUE_DESERVED,
+        Reason.SEARCH_DEFERRED,
         Reason.ROOM_KEPT,
         Reason.SEARCH_BUDGET_SPENT,
         Reason.PREEMPTION_NEVER,
@@ -26,9 +30,12 @@ LACKS_NODES = frozenset(
         Reason.EVICTION_LIMIT,
     }
 )
-"""More nodes would help with these. Autoscalers react only to the reason `Unschedulable`."""
+"""More nodes would help with these: unlike a capability, a share grows with the cluster.
 
-_PHASE_COUNTS = ("pending", "inqueue", "running", "unknown", "completed")
+Autoscalers react only to the reason `Unschedulable`.
+"""
+
+PHASE_COUNTS = ("pending", "inqueue", "running", "unknown", "completed")
 
 
 class WaitReason(NamedTuple):
@@ -41,15 +48,11 @@ class WaitReason(NamedTuple):
     def text(self) -> str:
         return f"{self.reason}: {self.message}" if self.message else self.reason
 
-    def matches(self, text: str) -> bool:
-        """As in the log, new numbers with the same reason are no change, but a new expected start is."""
-        return text == self.text if self.reason == Reason.ROOM_KEPT else text.partition(":")[0] == self.reason
-
 
 def pod_condition(shown: Json, wait: WaitReason, now: str) -> Json | None:
     reason = "Unschedulable" if wait.reason in LACKS_NODES else wait.reason
     waited = shown.get("status") == "False"
-    if waited and shown.get("reason") == reason and wait.matches(shown.get("message", "")):
+    if waited and shown.get("reason") == reason and shown.get("message") == wait.text:
         return None
     since = (waited and shown.get("lastTransitionTime")) or now
     return {
@@ -61,10 +64,10 @@ def pod_condition(shown: Json, wait: WaitReason, now: str) -> Json | None:
     }
 
 
-def group_status(shown: Json, job: Job, wait: WaitReason | None, session: int, now: str) -> Json | None:
+def group_status(shown: Json, job: Job, phase: str, wait: WaitReason | None, session: int, now: str) -> Json | None:
     phases = Counter(task.pod.phase for task in job.tasks)
     counts = {"running": phases["Running"], "succeeded": phases["Succeeded"], "failed": phases["Failed"]}
-    patch = _differences(shown, {"phase": job.phase} | counts)
+    patch = _differences(shown, {"phase": phase} | counts)
     conditions = shown.get("conditions") or []
     own = [c for c in conditions if c.get("type") in ("Scheduled", "Unschedulable")]
     wanted = _group_conditions(job, wait)
@@ -81,14 +84,17 @@ def _group_conditions(job: Job, wait: WaitReason | None) -> list[Json]:
 
 
 def _is_shown(wanted: Json, shown: Json) -> bool:
-    text = WaitReason(shown.get("reason", ""), shown.get("message", "")).text
-    holds = (shown["type"], shown.get("status")) == (wanted["type"], "True")
-    return holds and WaitReason(wanted["reason"], wanted["message"]).matches(text)
+    return shown.get("status") == "True" and all(shown.get(key, "") == value for key, value in wanted.items())
+
+
+def shows_reason(shown: Json, reason: str) -> bool:
+    """Of a PodGroup's status."""
+    return any(condition.get("reason") == reason for condition in shown.get("conditions") or ())
 
 
 def queue_status(shown: Json, phases: Mapping[str, int], allocated: Mapping[str, int]) -> Json | None:
     """`state` is left to Volcano's controller, or to whoever closes the queue."""
-    patch = _differences(shown, {phase: phases.get(phase, 0) for phase in _PHASE_COUNTS})
+    patch = _differences(shown, {phase: phases.get(phase, 0) for phase in PHASE_COUNTS})
     written = {name: _quantity(name, amount) for name, amount in allocated.items() if amount}
     current = shown.get("allocated") or {}
     if written != {name: str(amount) for name, amount in current.items() if str(amount) != "0"}:

@@ -23,7 +23,7 @@ from tephra_events.model.objects import PersistentVolume, PersistentVolumeClaim
 
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 PAUSE_S = 5.0
-"""Before an object is written again, as when a provisioner that has failed has removed the selected node."""
+"""Before the same is asked again. A failed provisioner removes the selected node, and the daemon chooses another."""
 _POLL_S = 1.0
 
 
@@ -31,6 +31,12 @@ class _Patch(NamedTuple):
     kind: Kind
     key: str
     body: Json
+    asked: str
+    """The node or the claim that it names."""
+
+    @property
+    def id(self) -> tuple[Kind, str, str]:
+        return self.kind, self.key, self.asked
 
 
 class VolumeBinder:
@@ -39,7 +45,7 @@ class VolumeBinder:
     def __init__(self, api: Api, cache: InformerCache, mirror: Mirror, check_lease: Callable[[], None]) -> None:
         self._api, self._cache, self._mirror, self._check_lease = api, cache, mirror, check_lease
         self._due = asyncio.Event()
-        self._written_s: dict[tuple[Kind, str], float] = {}
+        self._written_s: dict[tuple[Kind, str, str], float] = {}
         self._failures = ThrottledLogger("a volume could not be asked for")
 
     def wake(self) -> None:
@@ -52,7 +58,7 @@ class VolumeBinder:
             wanted = list(self._wanted())
             self._written_s = {key: at_s for key, at_s in self._written_s.items() if time.monotonic() < at_s + PAUSE_S}
             patches = (self._patch_for(binding, node) for binding, node in wanted)
-            await asyncio.gather(*(self._write(p) for p in patches if p and (p.kind, p.key) not in self._written_s))
+            await asyncio.gather(*(self._write(p) for p in patches if p and p.id not in self._written_s))
             with suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_S if wanted else None):
                     await self._due.wait()
@@ -77,15 +83,15 @@ class VolumeBinder:
         if claim.selected_node:
             return None
         metadata = {"resourceVersion": cached.version, "annotations": {SELECTED_NODE: node}}
-        return _Patch(CLAIM, claim.key, {"metadata": metadata})
+        return _Patch(CLAIM, claim.key, {"metadata": metadata}, node)
 
     async def _write(self, patch: _Patch) -> None:
-        self._written_s[patch.kind, patch.key] = time.monotonic()
+        self._written_s[patch.id] = time.monotonic()
         try:
             await self._api.patch(patch.kind.path(patch.key), RequestPriority.EFFECT, patch.body, self._check_lease)
         except ApiError as error:
             if error.outdated:
-                self._written_s.pop((patch.kind, patch.key), None)
+                self._written_s.pop(patch.id, None)
             else:
                 self._failures.warn(error)
 
@@ -99,4 +105,5 @@ def _claim_ref_patch(claim: PersistentVolumeClaim, cached: CachedObject | None) 
     if not volume.claim:
         metadata["annotations"] = {BOUND_BY_CONTROLLER: "yes"}
     reference = {"apiVersion": "v1", "kind": claim.kind, "namespace": claim.namespace, "name": claim.name}
-    return _Patch(VOLUME, volume.key, {"metadata": metadata, "spec": {"claimRef": reference | {"uid": claim.uid}}})
+    spec = {"claimRef": reference | {"uid": claim.uid}}
+    return _Patch(VOLUME, volume.key, {"metadata": metadata, "spec": spec}, claim.key)

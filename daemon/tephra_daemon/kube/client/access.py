@@ -3,20 +3,24 @@
 import asyncio
 from http import HTTPStatus
 
+import structlog
+
 from tephra_daemon.kube.client.api import Api, ApiError
 from tephra_daemon.kube.client.rate_limiter import RequestPriority
-from tephra_daemon.kube.client.resources import NODE, TO_ACT, WATCHED, Permission
+from tephra_daemon.kube.client.resources import NODE, OPTIONAL_TO_ACT, TO_ACT, WATCHED, Permission
 from tephra_events.errors import UnreachableError
 from tephra_events.model.kinds import Kind
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+
+logger = structlog.get_logger()
 
 
 async def check_access(api: Api, *, act: bool) -> None:
     """Raises UnreachableError. A review is a POST, so only a bridge that acts asks for one."""
     try:
         await _can_list(api, NODE)  # alone, so that a server which is down gives one error
-        wanted = [*(Permission("list", kind) for kind in WATCHED), *(TO_ACT if act else ())]
+        wanted = [*(Permission("list", kind) for kind in WATCHED), *((*TO_ACT, *OPTIONAL_TO_ACT) if act else ())]
         answers = await asyncio.gather(
             *(_can_list(api, p.kind) if p.verb == "list" else _can_i(api, p) for p in wanted)
         )
@@ -24,12 +28,18 @@ async def check_access(api: Api, *, act: bool) -> None:
         if error.status == HTTPStatus.UNAUTHORIZED:
             raise UnreachableError(f"Kubernetes at {api.address} does not accept the credentials") from None
         raise UnreachableError(f"Kubernetes at {api.address}: {error}" if error.status else str(error)) from None
-    if missing := [permission for permission, allowed in zip(wanted, answers, strict=True) if not allowed]:
+    denied = [permission for permission, allowed in zip(wanted, answers, strict=True) if not allowed]
+    if missing := [permission for permission in denied if permission not in OPTIONAL_TO_ACT]:
         files = dict.fromkeys("act/rbac.yaml" if p in TO_ACT else "trial/rbac.yaml" for p in missing)
         raise UnreachableError(
             f"Kubernetes at {api.address} does not let the bridge "
             f"{', '.join(f'{p.verb} {p.resource}' for p in missing)}; "
             f"grant what is in {' and '.join(f'examples/kubernetes/{file}' for file in files)}"
+        )
+    for permission in denied:
+        logger.warning(
+            f"carrying on without the right to {permission.verb} {permission.resource}, "
+            f"so {OPTIONAL_TO_ACT[permission]}; grant what is in examples/kubernetes/act/rbac.yaml"
         )
 
 

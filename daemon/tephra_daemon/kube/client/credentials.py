@@ -48,6 +48,8 @@ class Credentials:
             self.address = parts.netloc
             self.server_name: str | None = self._settings.tls_server_name
             self.proxy: str | None = self._settings.proxy
+            if self.proxy and (scheme := urlsplit(self.proxy).scheme).startswith("socks"):
+                raise InputError(f"{self._place}: a {scheme} proxy-url is not supported; use an http or https proxy")
             self.tls = self._tls()
         self.authorization = self._header(self._settings.api_key.get("BearerToken"))
 

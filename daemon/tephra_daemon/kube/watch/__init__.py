@@ -2,5 +2,5 @@
 
 A *watcher* lists and watches one kind, as client-go's Reflector does, and keeps the *informer cache* up to date. The
 *outbox* appends the resulting changes. The *mirror* is the scheduler's state, folded from the log.
-Volcano's Jobs are watched but not logged: their policies say which of their pods are essential.
+Jobs and DaemonSets are watched but not logged: their pods take from them whether they are essential, and their group.
 """

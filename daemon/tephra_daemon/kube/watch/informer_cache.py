@@ -5,16 +5,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from tephra_daemon.kube.client.api import Json
-from tephra_daemon.kube.client.resources import ALL_WATCHED, NAMESPACE, POD, QUEUE, WATCHED
-from tephra_daemon.kube.watch.job_members import JobMembers
-from tephra_daemon.kube.watch.reading import CachedObject, Reading, key_of, read, reads_the_same
-from tephra_events.manifests.essential import JobPolicies
+from tephra_daemon.kube.client.resources import ALL_WATCHED, CONSULTED, NAMESPACE, POD, QUEUE, WATCHED
+from tephra_daemon.kube.watch.owned_pods import OwnedPods
+from tephra_daemon.kube.watch.reading import CachedObject, key_of, read, reads_the_same
+from tephra_events.manifests.owners import Owner
 from tephra_events.model import changes
 from tephra_events.model.kinds import VOLCANO_JOB, Kind
 from tephra_events.model.objects import Pod
 
 SOURCE = "kubernetes"
-GROUP_WAIT_S = 5.0
 
 Listener = Callable[[Kind, str], None]
 
@@ -30,10 +29,13 @@ class InformerCache:
         """Also those that have been deleted, which a message may still name."""
         self._send = send
         self._lost = set(ALL_WATCHED)
-        self._members = JobMembers(self.objects[VOLCANO_JOB])
+        self.absent: set[Kind] = set()
+        """The kinds whose CRD is not installed."""
+        self._owned = OwnedPods(self.objects)
         self._in_batch = False
         self.listeners: list[Listener] = []
-        self.awaiting_group: dict[str, asyncio.TimerHandle] = {}
+        self.on_bind: Callable[[Pod], None] = lambda _: None
+        """It is called for a pod that was seen without a node, and now has one."""
 
     def get(self, kind: Kind, key: str, uid: str = "") -> CachedObject | None:
         cached = self.objects[kind].get(key)
@@ -55,7 +57,7 @@ class InformerCache:
     def read(self, kind: Kind, manifest: Json) -> CachedObject | None:
         """What the cache would hold for this manifest. It changes nothing."""
         cached = read(kind, manifest, self.objects[kind].get(key_of(manifest)))
-        return cached and self._members.joined(cached)
+        return cached and self._owned.joined(cached)
 
     def put(self, kind: Kind, manifest: Json) -> None:
         self._set(kind, key_of(manifest), self.read(kind, manifest))
@@ -63,14 +65,19 @@ class InformerCache:
     def delete(self, kind: Kind, manifest: Json) -> None:
         self._set(kind, key_of(manifest), None)
 
-    def replace(self, kind: Kind, listed: Mapping[str, CachedObject]) -> None:
-        """Send what a new list shows to have changed. The rest is in the log already."""
-        known = self.objects[kind]
+    def replace(self, kind: Kind, listed: Mapping[str, CachedObject] | None) -> None:
+        """Send what a new list shows to have changed. The rest is in the log already. None is for an absent CRD."""
+        self.absent = self.absent | {kind} if listed is None else self.absent - {kind}
+        known, listed = self.objects[kind], listed or {}
         if keys := [key for key in known | dict(listed) if known.get(key) is not listed.get(key)]:
             with self._batch():
                 for key in keys:
-                    cached = listed.get(key)  # a pod's Job may have changed since its page was read
-                    self._set(kind, key, cached and self._members.joined(cached))
+                    cached = listed.get(key)  # a pod's owner may have changed since its page was read
+                    self._set(kind, key, cached and self._owned.joined(cached))
+        self._review_owners(self._owned.forbidden - {kind})
+
+    def watch_forbidden(self, kind: Kind) -> None:
+        self._review_owners(self._owned.forbidden | {kind})
 
     def watch_lost(self, kind: Kind) -> None:
         self._lost.add(kind)
@@ -114,45 +121,35 @@ class InformerCache:
             self.objects[kind][key] = cached
             if kind is NAMESPACE:
                 self.namespaces.add(key)
-        if kind is POD:
-            self._members.update(key, earlier, cached)
         old, new = earlier and earlier.object, cached and cached.object
-        if not reads_the_same(old, new):
-            if kind is VOLCANO_JOB:
-                self._rejoin_pods_of(key)
-            elif not (kind is POD and self._awaits_group(key, old, new)):
-                self.resend(kind, key, old.uid if old else "")
+        if kind is POD:
+            self._owned.update(key, earlier, cached)
+            if isinstance(old, Pod) and isinstance(new, Pod) and new.node and not old.node and old.uid == new.uid:
+                self.on_bind(new)
+        if kind not in CONSULTED and not reads_the_same(old, new):
+            self.resend(kind, key, old.uid if old else "")
+        if (earlier and earlier.as_owner) != (cached and cached.as_owner):
+            self._rejoin(self._owned.of(kind, key))
+        if kind is QUEUE and not self._in_batch:
+            self._review_owners(self._owned.forbidden)
         self._notify(kind, key)
 
-    def _rejoin_pods_of(self, job_key: str) -> None:
-        """Send the pods that a Volcano Job has made essential, or no longer does."""
+    def _review_owners(self, forbidden: frozenset[Kind]) -> None:
+        """Volcano's controllers come with the CRD of its Jobs, and are what gives a queue a state."""
+        owned, queues = self._owned, self.objects[QUEUE].values()
+        has_controller = VOLCANO_JOB not in self.absent and any(queue.shown.get("state") for queue in queues)
+        if (has_controller, forbidden) != (owned.has_volcano_controller, owned.forbidden):
+            owned.has_volcano_controller, owned.forbidden = has_controller, forbidden
+            self._rejoin(owned.all())
+
+    def _rejoin(self, pod_keys: list[str]) -> None:
+        """Send those of the pods that now take something else from their owner."""
         pods = self.objects[POD]
-        joined = {key: self._members.joined(pods[key]) for key in self._members.of(job_key)}
+        joined = {key: self._owned.joined(pods[key]) for key in pod_keys}
         if changed := [key for key, cached in joined.items() if cached is not pods[key]]:
             with self._batch():
                 for key in changed:
                     self._set(POD, key, joined[key])
-
-    def _awaits_group(self, key: str, old: Reading | None, new: Reading | None) -> bool:
-        """Volcano's controller is about to give such a pod a group, perhaps a gang. Until then it would start alone."""
-        lacks_group = isinstance(new, Pod) and new.scheduler == "volcano" and new.owner and not (new.group or new.node)
-        if not lacks_group:
-            if timer := self.awaiting_group.pop(key, None):
-                timer.cancel()
-        elif old is None and self._has_volcano_controller():
-            self.awaiting_group[key] = asyncio.get_running_loop().call_later(
-                GROUP_WAIT_S, self._stop_awaiting_group, key
-            )
-        return key in self.awaiting_group
-
-    def _has_volcano_controller(self) -> bool:
-        """Nothing else gives a queue a state."""
-        return any(cached.shown.get("state") for cached in self.objects[QUEUE].values())
-
-    def _stop_awaiting_group(self, key: str) -> None:
-        del self.awaiting_group[key]
-        self.resend(POD, key)
-        self._notify(POD, key)
 
     def _notify(self, kind: Kind, key: str) -> None:
         for listener in self.listeners:
@@ -160,5 +157,5 @@ class InformerCache:
 
 
 def _put_of(cached: CachedObject) -> changes.Put:
-    assert not isinstance(cached.object, JobPolicies), "Volcano's Jobs are not logged"
+    assert not isinstance(cached.object, Owner), "the consulted kinds are not logged"
     return changes.Put(source=SOURCE, object=cached.object)

@@ -1,6 +1,7 @@
 """The state that the daemon has, folded from the log by the same engine. It says what is unsettled and who waits."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from itertools import islice
 from typing import NamedTuple
@@ -18,12 +19,16 @@ from tephra_events.redis_log.streams import Log
 _WAIT_MS = 500
 _SESSIONS_AT_ONCE = 100
 _CHANGES_BETWEEN_YIELDS = 500
+REFRESH_S = 3.0
+"""The least time between two refreshes of the messages."""
+_REFRESH_SHARE, _REFRESHED_PODS_PER_S = 0.005, 10
+"""A long backlog is refreshed less often, to bound the bridge's time and its writes."""
 
 DecisionId = tuple[str, int, int]
 
 
 class FoldedSession(NamedTuple):
-    """A session that the mirror has folded."""
+    """A session that the mirror has folded. With no decisions, it is a refresh of the messages."""
 
     decisions: list[Decision]
     jobs: list[str]
@@ -40,6 +45,8 @@ class Mirror:
         self.cluster = self.engine.cluster
         self.messages = _messages(self.engine) if with_messages else {}
         """Why each waiting job does, in words."""
+        self._with_messages = with_messages
+        self._refreshed_session, self._refresh_at_s = self.engine.position.session, time.monotonic() + REFRESH_S
         position = self.engine.sources.positions.get(SOURCE)
         self.last_epoch = position.epoch if position else 0
         self._refused: set[DecisionId] = set()
@@ -65,6 +72,20 @@ class Mirror:
             sessions = islice(self._log.follow(self.engine.position, wait_ms=_WAIT_MS), _SESSIONS_AT_ONCE)
             for session, decisions in await asyncio.to_thread(list, sessions):
                 yield await self._fold(session, decisions)
+            if self._with_messages and (reworded := self._refresh_messages()):
+                yield FoldedSession([], reworded)
+
+    def _refresh_messages(self) -> list[str]:
+        """The log says why a job waits only when the code changes, and its numbers age. Returns the jobs reworded."""
+        began_s, session = time.monotonic(), self.engine.position.session
+        if session == self._refreshed_session or began_s < self._refresh_at_s:
+            return []
+        fresh = {job: text for job, text in _messages(self.engine).items() if text != self.messages.get(job)}
+        self.messages |= fresh
+        pods = sum(len(self.cluster.jobs[job].pending) or 1 for job in fresh)
+        pause_s = max(REFRESH_S, (time.monotonic() - began_s) / _REFRESH_SHARE, pods / _REFRESHED_PODS_PER_S)
+        self._refreshed_session, self._refresh_at_s = session, began_s + pause_s
+        return list(fresh)
 
     def _note_pending_change(self, entry: Entry) -> None:
         """The last bridge may have reported a refusal that no session has folded yet."""
@@ -93,7 +114,7 @@ class Mirror:
 
 
 def _messages(engine: Engine) -> dict[str, str]:
-    """The state holds only the codes, and the sessions that gave the words may be long gone."""
+    """Why each job waits now, in words. The state holds only the codes."""
     jobs = engine.cluster.jobs
     decisions = engine.preview(0) if engine.cluster.waiting else []
     engine.cluster.drop_table()  # or it would be kept up to date for sessions that never run here

@@ -6,20 +6,28 @@ import structlog
 from msgspec.structs import replace
 
 from tephra_daemon.kube.client.api import Json
-from tephra_daemon.kube.client.resources import POD, POD_GROUP, QUEUE, display_name
+from tephra_daemon.kube.client.resources import CONSULTED, POD, POD_GROUP, QUEUE, display_name
+from tephra_daemon.kube.watch.unreadable import placeholder
 from tephra_events.errors import InputError
 from tephra_events.fields import Fields
 from tephra_events.manifests import to_object
-from tephra_events.manifests.essential import JobPolicies, JobReference, deciding_job, to_job_policies
-from tephra_events.model.kinds import VOLCANO_JOB, Kind
+from tephra_events.manifests.owners import OWNER_KINDS, Owner, OwnerReference, owner_reference, to_owner
+from tephra_events.model.kinds import Kind
 from tephra_events.model.objects import AnyObject, Pod, PodGroup
 
-Reading = AnyObject | JobPolicies
-"""What is kept of a manifest: an object for the log, or a Volcano Job's policies."""
+Reading = AnyObject | Owner
+"""What is kept of a manifest: an object for the log, or what the pods of a consulted kind take from it."""
 
 _NOTHING: Json = {}
 
 logger = structlog.get_logger()
+
+
+class Owned(NamedTuple):
+    """A pod as its own manifest has it, and the owner that may add to that."""
+
+    pod: Pod
+    by: OwnerReference
 
 
 class CachedObject(NamedTuple):
@@ -29,8 +37,8 @@ class CachedObject(NamedTuple):
     version: str
     shown: Json
     """A PodGroup's or Queue's status, or the PodScheduled condition of a pod that is not bound."""
-    job: JobReference | None = None
-    """For a pod, the Volcano Job that decides whether it is essential."""
+    owned: Owned | None = None
+    as_owner: Owner | None = None
 
 
 def key_of(manifest: Json) -> str:
@@ -39,7 +47,7 @@ def key_of(manifest: Json) -> str:
 
 
 def read(kind: Kind, manifest: Json, earlier: CachedObject | None) -> CachedObject | None:
-    """An object that cannot be read stays as it was. A new pod or group of that sort waits, and says why."""
+    """A pod or group that cannot be read waits, and says why. Any other such object stays as it was."""
     metadata = manifest["metadata"]
     if earlier and earlier.object.uid != metadata.get("uid"):
         earlier = None
@@ -47,13 +55,17 @@ def read(kind: Kind, manifest: Json, earlier: CachedObject | None) -> CachedObje
         return earlier
     manifest = manifest | {"kind": kind.name, "apiVersion": kind.api_version}  # the items of a list have neither
     found: Reading | None
+    as_owner = None
     try:
-        found = to_job_policies(Fields(manifest)) if kind is VOLCANO_JOB else to_object(manifest)
+        as_owner = to_owner(kind, Fields(manifest)) if kind in OWNER_KINDS else None
+        found = as_owner if kind in CONSULTED else to_object(manifest)
     except InputError as error:
         logger.warning("an object cannot be read", kind=display_name(kind), name=key_of(manifest), cause=str(error))
-        found = _placeholder(kind, manifest, error, earlier.object if earlier else None)
-    job = deciding_job(found, Fields(metadata)) if isinstance(found, Pod) else None
-    return CachedObject(found, metadata["resourceVersion"], _status_of(kind, manifest), job) if found else None
+        found = placeholder(manifest, error, earlier and earlier.object) if kind in (POD, POD_GROUP) else None
+    if found is None:
+        return earlier and earlier._replace(version=metadata["resourceVersion"])
+    owned = Owned(found, by) if isinstance(found, Pod) and (by := owner_reference(found, Fields(metadata))) else None
+    return CachedObject(found, metadata["resourceVersion"], _status_of(kind, manifest), owned, as_owner)
 
 
 def reads_the_same(old: Reading | None, new: Reading | None) -> bool:
@@ -68,20 +80,3 @@ def _status_of(kind: Kind, manifest: Json) -> Json:
     if kind is POD and not manifest["spec"].get("nodeName"):
         return next((c for c in status.get("conditions") or () if c.get("type") == "PodScheduled"), _NOTHING)
     return status if kind in (POD_GROUP, QUEUE) else _NOTHING
-
-
-def _placeholder(kind: Kind, manifest: Json, error: InputError, earlier: Reading | None) -> Reading | None:
-    if kind not in (POD, POD_GROUP):
-        return earlier
-    spec, status = manifest.get("spec") or {}, manifest.get("status") or {}
-    try:
-        bare = to_object(
-            manifest
-            | {"spec": {key: spec.get(key) for key in ("nodeName", "schedulerName", "queue")}}
-            | {"status": {"phase": status.get("phase")} if kind is POD else {}}
-        )
-    except InputError:
-        return earlier
-    if isinstance(bare, Pod) and isinstance(earlier, Pod):
-        bare = replace(bare, requests=earlier.requests)
-    return replace(bare, unsupported=(str(error).partition(": ")[0],)) if isinstance(bare, Pod | PodGroup) else earlier

@@ -19,10 +19,7 @@ FIRST_RETRY_S, LONGEST_RETRY_S = 0.2, 3.0
 CRD_POLL_S = 5.0
 _CATCH_UP_S = 0.3
 """A resumed watch first brings what was missed, or a 410."""
-_FORBIDDEN = (
-    "carrying on without the right to list and watch Volcano's Jobs, so evicting one pod may restart a whole job; "
-    "grant what is in examples/kubernetes/trial/rbac.yaml"
-)
+_FORBIDDEN = "carrying on without the right to list and watch {}; grant what is in examples/kubernetes/trial/rbac.yaml"
 
 logger = structlog.get_logger()
 
@@ -114,13 +111,14 @@ class Watcher:
         if self._last_error != "absent":
             logger.info("carrying on without a kind whose CRD is not installed", kind=self._name)
         self._version, self._last_error = "", "absent"
-        self._cache.replace(self.kind, {})
+        self._cache.replace(self.kind, None)
 
     def _mark_forbidden(self) -> None:
         """What was read before stays, as the best that is known."""
         if not self.is_forbidden:
-            logger.warning(_FORBIDDEN, kind=self._name)
+            logger.warning(_FORBIDDEN.format(CONSULTED[self.kind]), kind=self._name)
         self._last_error = "forbidden"
+        self._cache.watch_forbidden(self.kind)
 
     def _mark_lost(self, error: ApiError) -> None:
         self._cache.watch_lost(self.kind)

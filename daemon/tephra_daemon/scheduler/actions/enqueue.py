@@ -6,6 +6,7 @@ from tephra_daemon.cache.model import BOUND, Job, QueueState
 from tephra_daemon.scheduler.actions._admission import EvictionForecast
 from tephra_daemon.scheduler.backlog.lines import Line, Turn, Turns
 from tephra_daemon.scheduler.framework.job_classes import JobClass
+from tephra_daemon.scheduler.placement.selections import least_request
 from tephra_daemon.scheduler.session.eligibility import job_blocker, missing_objects
 from tephra_daemon.scheduler.session.fifo import is_fifo
 from tephra_daemon.scheduler.session.like_jobs import active_lines, fall_together
@@ -87,7 +88,19 @@ class _Vote:
         could_start = cache(partial(_could_start, self._session, job)) if job.pending else bool
         refusals = self._session.policy.admission_refusals(job, could_start)
         curable = refusals and all(refusal.reason in _FOR_LACK_OF_CAPACITY for refusal in refusals)
-        return None if not refusals or (curable and self._forecast.could_start(queue, job)) else refusals[0]
+        if not refusals or (curable and self._forecast.could_start(queue, job)):
+            return None
+        # A capability comes first, since more nodes would not help.
+        capped = next((refusal for refusal in refusals if refusal.reason is Reason.QUEUE_CAPABILITY), None)
+        return capped or _over_capability(self._session, queue, job) or refusals[0]
+
+
+def _over_capability(session: Session, queue: QueueState, job: Job) -> Wait | None:
+    """By its pods, if it has any yet. The vote counts only minResources."""
+    if not (job.pending and session.policy.limits(queue, hard_only=True) and (tasks := session.placeable(job))):
+        return None
+    least = least_request(tasks, min(session.policy.bind_gap(job) or 1, len(tasks)))
+    return session.policy.quota_refusal(queue, least, hard_only=True)
 
 
 def _could_start(session: Session, job: Job) -> bool:

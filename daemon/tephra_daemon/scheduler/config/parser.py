@@ -11,6 +11,7 @@ from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.framework.settings import Config, EarmarkLimits, Entry, MetricsSource
 from tephra_daemon.scheduler.plugins import PLUGINS, plugin_class
 from tephra_daemon.scheduler.plugins.gang import WholeGangs
+from tephra_daemon.scheduler.plugins.pdb import Pdb
 from tephra_daemon.scheduler.plugins.priority import Priority
 from tephra_events.fields import Fields, describe, suggestion
 
@@ -57,7 +58,8 @@ def parse_config(document: object) -> Config:
         logged["configurations"] = [{"name": name, "arguments": given} for name, given in honoured.items() if given]
     reads_usage = any(entry.plugin.reads_usage for tier in tiers for entry in tier)
     metrics = metrics_source(fields.map("metrics")) if reads_usage and fields.has("metrics") else None
-    return Config(actions, tiers, settings, logged, earmark_limits, built_in, metrics)
+    budgets = next((e.plugin for tier in tiers for e in tier if isinstance(e.plugin, Pdb)), Pdb(Fields(None)))
+    return Config(actions, tiers, settings, logged, earmark_limits, built_in, budgets, metrics)
 
 
 def _gang_action_plugins(arguments: Mapping[str, Fields]) -> dict[str, list[Plugin]]:
@@ -163,6 +165,7 @@ def _settings(given: Fields) -> tuple[Settings, dict[str, Any]]:
     logged: dict[str, Any] = {
         "schedulerNames": list(given.texts("schedulerNames") or defaults.scheduler_names),
         "defaultQueue": given.text("defaultQueue", defaults.default_queue),
+        "nodeSelector": list(given.texts("nodeSelector")),
         "searchBudget": given.integer("searchBudget", defaults.search_budget, least=1, most=10**7),
         "sessionSearchBudget": given.integer(
             "sessionSearchBudget", defaults.session_search_budget, least=1, most=10**9
@@ -178,6 +181,7 @@ def _settings(given: Fields) -> tuple[Settings, dict[str, Any]]:
     settings = Settings(
         scheduler_names=tuple(logged["schedulerNames"]),
         default_queue=logged["defaultQueue"],
+        node_selector=tuple(_node_label(given, text) for text in logged["nodeSelector"]),
         reservation_timeout_us=durations["reservationTimeout"],
         short_gang_timeout_us=durations["shortGangTimeout"],
         backoff_first_us=durations["backoffFirst"],
@@ -193,3 +197,11 @@ def _settings(given: Fields) -> tuple[Settings, dict[str, Any]]:
         admission_timeout_us=durations["admissionTimeout"],
     )
     return settings, logged
+
+
+def _node_label(given: Fields, text: str) -> tuple[str, str]:
+    """As Volcano's --node-selector writes it."""
+    key, _, value = (part.strip() for part in text.partition(":"))
+    if not (key and value) or "," in text:
+        given.fail("nodeSelector", f'expected one label and its value, such as "pool:train", got {describe(text)}')
+    return key, value

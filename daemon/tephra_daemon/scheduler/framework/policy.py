@@ -32,6 +32,7 @@ from tephra_daemon.scheduler.placement.selections import Need, least_request
 from tephra_daemon.scheduler.placement.sub_groups import lacking_groups
 from tephra_daemon.scheduler.topology.domains import network_of
 from tephra_daemon.scheduler.waits import Wait, without_pods
+from tephra_events.model.objects import PodDisruptionBudget
 from tephra_events.model.reasons import Details, Reason
 
 _NO_INDEX = -1
@@ -45,6 +46,7 @@ class Policy:
         self.entries = [entry for tier in config.tiers for entry in tier]
         self._plugins = [entry.plugin for entry in self.entries]
         self._plugins += [plugin for plugins in config.gang_action_plugins.values() for plugin in plugins]
+        self._plugins += [] if config.disruption_budgets in self._plugins else [config.disruption_budgets]
         self.queue_orderers: list[OrderPlugin] = self._enabled("enableQueueOrder")
         self.job_orderers: list[OrderPlugin] = self._enabled("enableJobOrder")
         self._task_orderers: list[OrderPlugin] = self._enabled("enableTaskOrder")
@@ -104,6 +106,8 @@ class Policy:
     def begin(self, cluster: Cluster, now_us: int) -> None:
         self.earmarked, self.cluster, self._now_us = {}, cluster, now_us
         self._queue_ranks, self._capabilities = {}, {}
+        self.vetoers: list[Any] = [self.config.disruption_budgets] if cluster.objects(PodDisruptionBudget) else []
+        """The plugins whose protection holds whatever the tiers and flags, since the API server enforces it."""
         for plugin in self._plugins:
             plugin.begin(cluster, now_us)
 
@@ -123,7 +127,8 @@ class Policy:
 
     def protector(self, victim: Victim) -> str | None:
         """The plugin that keeps the victim from an eviction that has no preemptor."""
-        return next((plugin.name for plugin in self._protectors if plugin.protects(victim, AssumedEvictions(()))), None)
+        protectors = (*self._protectors, *self.vetoers)
+        return next((plugin.name for plugin in protectors if plugin.protects(victim, AssumedEvictions(()))), None)
 
     def best_vote(self, action: str, preemptor_priority: int, victim_priority: int) -> tuple[Vote, str]:
         """The best that a victim in the preemptor's own queue can get, by priorities alone, and who vetoes it."""

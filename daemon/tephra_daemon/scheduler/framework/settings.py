@@ -47,6 +47,8 @@ class Config:
     earmark_limits: EarmarkLimits
     gang_action_plugins: Mapping[str, Sequence[Plugin]]
     """The plugins that each configured gang action brings with it."""
+    disruption_budgets: Plugin
+    """The plugin that keeps evictions within PodDisruptionBudgets: the configured one, or else one with no vote."""
     metrics: MetricsSource | None
     """Where usage is to be read, if a plugin needs it and the file says so."""
 

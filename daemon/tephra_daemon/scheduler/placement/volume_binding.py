@@ -41,7 +41,7 @@ def interchangeable(volumes: Volumes, claim: PersistentVolumeClaim) -> Persisten
     """Without its name if nothing depends on that, so that the pods of a gang share their rules."""
     if len(volumes.users[claim.key]) > 1 or claim.key in volumes.catalog.naming:
         return claim
-    return replace(claim, name=NAMELESS, uid="", created_us=None)
+    return replace(claim, name=NAMELESS, uid="", owner_uid="", created_us=None)
 
 
 def with_claims(task_class: TaskClass, volumes: Volumes, task: Task) -> TaskClass:
@@ -53,15 +53,19 @@ def with_claims(task_class: TaskClass, volumes: Volumes, task: Task) -> TaskClas
 def candidates(catalog: StorageCatalog, claim: PersistentVolumeClaim) -> tuple[list[PersistentVolume], bool]:
     """The volumes that suit it, and whether a new one would do. One that names the claim is its only choice."""
     naming = (catalog.volumes[name] for name in sorted(catalog.naming.get(claim.key, ())))
-    if own := [v for v in naming if v.claim_uid in ("", claim.uid) and _large_enough(v, claim)]:
+    if own := [v for v in naming if v.claim_uid in ("", claim.uid) and _can_hold(v, claim)]:
         return own[:1], False
     free = () if claim.selected_node else map(catalog.volumes.__getitem__, catalog.free.get(claim.storage_class, ()))
-    suited = [v for v in free if _large_enough(v, claim) and _suits(v, claim)]
+    suited = [v for v in free if _can_hold(v, claim) and _suits(v, claim)]
     return sorted(suited, key=lambda v: (v.bytes, v.name)), bool(catalog.classes[claim.storage_class].provisioner)
 
 
-def _large_enough(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
-    return volume.bytes >= claim.bytes and volume.block == claim.block
+def _can_hold(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
+    """These hold even for a volume that names the claim."""
+    return volume.bytes >= claim.bytes and (volume.block, volume.attributes_class) == (
+        claim.block,
+        claim.attributes_class,
+    )
 
 
 def _suits(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:

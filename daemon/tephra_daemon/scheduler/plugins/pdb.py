@@ -4,7 +4,7 @@ from operator import attrgetter
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Task
-from tephra_daemon.cache.podsets import PodSet, PodSetIndex, set_of_selector
+from tephra_daemon.cache.podsets import PodSelector, PodSet, PodSetIndex
 from tephra_daemon.scheduler.framework.interface import EvictionBudget, VictimPlugin
 from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim, is_evicted
@@ -12,10 +12,13 @@ from tephra_events.model.objects import PodDisruptionBudget
 
 
 class Pdb(Plugin, VictimPlugin):
-    """Volcano's pdb plugin. It counts evictions across nodes, jobs and sessions."""
+    """Volcano's pdb plugin. It counts evictions across nodes, jobs and sessions.
+
+    The Eviction API enforces budgets whatever is configured, so its refusals always apply. Listing it gives it a vote.
+    """
 
     name = "pdb"
-    summary = "Keeps evictions within each PodDisruptionBudget's `disruptionsAllowed`"
+    summary = "Votes for the victims that their PodDisruptionBudget allows. Budgets bind without it too"
     reads_beyond_job = True
 
     def begin(self, cluster: Cluster, now_us: int) -> None:
@@ -30,6 +33,8 @@ class Pdb(Plugin, VictimPlugin):
         budgets = {budget.key: budget for task in victim.tasks for budget in self._budgets_of(task)}
         if not budgets:
             return False
+        if any(len(self._budgets_of(task)) > 1 and not is_evicted(task) for task in victim.tasks):
+            return True  # the Eviction API refuses a pod that has more than one
         going = [task for gone in (victim, *assumed.counted()) for task in gone.tasks if not is_evicted(task)]
         return any(
             self._already_evicted(budget) + len(self._members_of(budget).intersection(going)) > budget.allowed
@@ -53,7 +58,7 @@ class Pdb(Plugin, VictimPlugin):
 
     def _members_of(self, budget: PodDisruptionBudget) -> set[Task]:
         if budget.key not in self._members:
-            members = self.cluster.members(set_of_selector(budget.selector, budget.namespace))
+            members = self.cluster.members(_pods_of(budget))
             self._members[budget.key] = {task for task in members if task.pod.name not in budget.disrupted}
         return self._members[budget.key]
 
@@ -61,7 +66,7 @@ class Pdb(Plugin, VictimPlugin):
         if self._index is None:
             self._index = PodSetIndex()
             for budget in self.cluster.objects(PodDisruptionBudget).values():
-                pods = set_of_selector(budget.selector, budget.namespace)
+                pods = _pods_of(budget)
                 self._index.count(pods, 1)
                 self._selecting.setdefault(pods, []).append(budget)
         if task not in self._budgets:
@@ -73,3 +78,7 @@ class Pdb(Plugin, VictimPlugin):
                 if pod.name not in budget.disrupted
             ]
         return self._budgets[task]
+
+
+def _pods_of(budget: PodDisruptionBudget) -> PodSet:
+    return (PodSelector(budget.selector if budget.selector or budget.selects_all else None, (budget.namespace,)),)

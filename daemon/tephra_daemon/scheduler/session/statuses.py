@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.features.starvation import Blocked, Starvation
 from tephra_daemon.cache.jobs import waits
-from tephra_daemon.cache.model import BOUND, INACTIVE, RESERVED, SUCCEEDED, Job, Task
+from tephra_daemon.cache.model import BOUND, INACTIVE, RELEASING, RESERVED, SUCCEEDED, Job, Task
 from tephra_daemon.scheduler.framework.job_classes import JobClass
 from tephra_daemon.scheduler.packing.rejections import explain_shortfall
 from tephra_daemon.scheduler.session.eligibility import (
@@ -88,20 +88,27 @@ def _with_numbers(session: Session, job: Job, wait: Wait) -> Wait:
 
 
 def _phase(job: Job) -> JobPhase:
-    """Volcano's rule, but a job is never Completed while a pod waits, and never Pending while one is being placed."""
+    """Volcano's rule, on pods as they have been seen: a bind or an eviction may yet be refused.
+
+    Also, a job is never Completed while a pod waits, and never becomes Pending while one is placed or terminating.
+    Volcano's job controller acts on every change of phase.
+    """
     if job.group is None or (job.phase == "Completed" and all(map(_is_cleaned_up, job.tasks))):
         return job.phase
-    binding, finished = job.binding, job.counts[SUCCEEDED]
+    binding, finished, evicting, terminating = job.binding, job.counts[SUCCEEDED], 0, False
     running = job.counts[BOUND] - binding
-    if len(job.tasks) > sum(job.counts):
-        finished += sum(task.status is INACTIVE and task.pod.phase == "Failed" for task in job.tasks)
-    if running and job.ready_count < job.min_member:
+    if job.counts[RELEASING] or len(job.tasks) > sum(job.counts):
+        others = [task.pod for task in job.tasks if task.status is RELEASING or task.status is INACTIVE]
+        finished += sum(pod.phase == "Failed" and not pod.terminating for pod in others)
+        evicting = sum(pod.node != "" and pod.phase != "Failed" and not pod.terminating for pod in others)
+        terminating = any(pod.terminating for pod in others)
+    if running and job.ready_count + evicting < job.min_member:
         return "Unknown"
-    if running + finished >= (job.min_member or 1):
-        return "Running" if running or binding or job.pending or job.reserved else "Completed"
-    if running:
-        return "Inqueue" if job.phase == "Pending" else job.phase
-    return "Inqueue" if job.phase == "Inqueue" or binding or job.reserved else "Pending"
+    if running + evicting + finished >= (job.min_member or 1):
+        return "Running" if running or evicting or binding or job.pending or job.reserved else "Completed"
+    if job.phase != "Pending" and (running or evicting or terminating):
+        return job.phase
+    return "Inqueue" if job.phase == "Inqueue" or running or evicting or binding or job.reserved else "Pending"
 
 
 def _is_cleaned_up(task: Task) -> bool:

@@ -37,7 +37,8 @@ class VictimFilter:
         self._other: _Tiers = [[(plugin, plugin.reclaimable) for plugin in tier] for tier in other]
         self._preempters = [plugin for tier in own for plugin in tier]
         self.reclaimers = [plugin for tier in other for plugin in tier]
-        self.plugins = list(dict.fromkeys(self._preempters + self.reclaimers))
+        self._vetoers: list[VictimPlugin] = policy.vetoers
+        self.plugins = list(dict.fromkeys(self._preempters + self.reclaimers + self._vetoers))
         self.keeps_gangs = policy.binds_whole or any(plugin.keeps_gangs for plugin in self.plugins)
         self.reads_more_than_jobs = bool(scope.reclaim) or any(plugin.reads_beyond_job for plugin in self.plugins)
         self.staged: list[Victim] = []
@@ -78,7 +79,12 @@ class VictimFilter:
                 entitled = entitled or vote is ENTITLE
             allowed = allowed or not declined
             refusal = declined if refusal is NO_VICTIM_PLUGIN else refusal
-        return self._harm(victim, assumed, entitled) if allowed else refusal
+        if not allowed:
+            return refusal
+        harm = self._harm(victim, assumed, entitled)
+        if harm or job_only or not self._vetoers:
+            return harm
+        return next((plugin.name for plugin in self._vetoers if plugin.protects(victim, assumed)), None)
 
     def _harm(self, victim: Victim, assumed: AssumedEvictions, entitled: bool) -> str | None:
         """Whatever the votes, a job is never left broken, and an optional pod never costs a gang (law 5)."""

@@ -1,12 +1,12 @@
 """Kubernetes' own workloads. Their pods share the group that Volcano's controller would give them."""
 
-import re
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
 from tephra_events.fields import Fields
-from tephra_events.manifests.annotations import GROUP
+from tephra_events.manifests.annotations import GROUP, GROUP_MIN_MEMBER, network_limit, whole_number
+from tephra_events.manifests.owners import EXPANDED_DEPLOYMENT, TEMPLATE_HASH, gets_group
 from tephra_events.manifests.selectors import equality_selector, label_selector
 from tephra_events.manifests.typos import reject_typos
 from tephra_events.manifests.volcano import to_pod_group
@@ -14,9 +14,6 @@ from tephra_events.manifests.workloads.base import VOLCANO_JOB_LABEL, Replicas, 
 from tephra_events.manifests.workloads.volcano import VolcanoJob
 from tephra_events.model import objects
 from tephra_events.model.objects import AnyObject, Pod, PodGroup
-
-_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
-_TEMPLATE_HASH = "pod-template-hash"
 
 
 class _SingleTemplateWorkload(Workload):
@@ -27,7 +24,7 @@ class _SingleTemplateWorkload(Workload):
     def expand(self, priorities: Mapping[str, int], group_name: str) -> list[AnyObject]:
         template, number = self.replicas()[0]
         names_group = template.map("metadata").map("annotations").text(GROUP)
-        grouped = not names_group and template.map("spec").text("schedulerName") not in ("", "default-scheduler")
+        grouped = not names_group and gets_group(template.map("spec").text("schedulerName"))
         annotations = {GROUP: group_name} if grouped else {}
         pods = [
             self._pod(template, f"{self.pod_prefix}-{index}", self._labels(index), annotations)
@@ -46,10 +43,11 @@ class _SingleTemplateWorkload(Workload):
 
     def _group(self, template: Fields, pod: Pod, name: str) -> PodGroup:
         own, of_pods = self.metadata.map("annotations"), template.map("metadata").map("annotations")
-        minimum = int(text) if re.fullmatch(r"[0-9]{1,9}", text := own.text(_MIN_MEMBER)) else 1
+        minimum = 1 if (given := whole_number(own, GROUP_MIN_MEMBER)) is None else given
         metadata = {"name": name, "namespace": self.namespace, "annotations": {**own.raw, **of_pods.raw}}
         spec = {"minMember": minimum, "queue": pod.queue, "priorityClassName": pod.priority_class}
         group = to_pod_group(Fields({"metadata": metadata | {"labels": pod.labels}, "spec": spec}))
+        group = replace(group, network=network_limit(of_pods))
         return self._with_min_resources(group, [(pod, Replicas(template, minimum))])
 
 
@@ -68,7 +66,7 @@ class ReplicationController(_SingleTemplateWorkload):
 class Deployment(_SingleTemplateWorkload):
     """A Deployment, which also expands to a ReplicaSet, by whose selector its pods are spread."""
 
-    suffix = "deploy"
+    suffix = EXPANDED_DEPLOYMENT
 
     def __init__(self, item: Fields, place: str) -> None:
         super().__init__(item, place)
@@ -81,7 +79,7 @@ class Deployment(_SingleTemplateWorkload):
         return [replica_set, *super().expand(priorities, group_name)]
 
     def controls(self, pod: Pod) -> bool:
-        return pod.owner in (self.owner, f"ReplicaSet/{self.name}-{pod.labels.get(_TEMPLATE_HASH)}")
+        return pod.owner in (self.owner, f"ReplicaSet/{self.name}-{pod.labels.get(TEMPLATE_HASH)}")
 
 
 class StatefulSet(_SingleTemplateWorkload):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from tephra_events.manifests.annotations import QUEUE
 from tephra_events.manifests.writers import volcano, volumes
 from tephra_events.manifests.writers.pods import pod_manifest
 from tephra_events.manifests.writers.values import (
@@ -39,7 +40,8 @@ def _node(node: objects.Node) -> Manifest:
 def _disruption_budget(budget: objects.PodDisruptionBudget) -> Manifest:
     disrupted = dict.fromkeys(budget.disrupted, timestamp(budget.created_us or 0))
     status = omit_empty(disruptionsAllowed=budget.allowed, disruptedPods=disrupted)
-    return {"spec": {"selector": label_selector(budget.selector)}, "status": status}
+    selector = budget.selector if budget.selector or budget.selects_all else None
+    return {"spec": omit_empty(selector=label_selector(selector)), "status": status}
 
 
 def _resource_quota(quota: objects.ResourceQuota) -> Manifest:
@@ -56,7 +58,8 @@ def _priority_class(rank: objects.PriorityClass) -> Manifest:
 
 
 def _namespace(namespace: objects.Namespace) -> Manifest:
-    return {"metadata": metadata(namespace, labels=dict(namespace.labels))}
+    annotations = omit_empty(**{QUEUE: namespace.queue})
+    return {"metadata": metadata(namespace, labels=dict(namespace.labels), annotations=annotations)}
 
 
 def _by_labels(owner: objects.SelectingObject) -> Manifest:

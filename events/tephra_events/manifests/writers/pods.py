@@ -22,7 +22,7 @@ from tephra_events.manifests.writers.values import (
     timestamp,
 )
 from tephra_events.model.constraints import Constraints, PodTerm, Spread
-from tephra_events.model.objects import Pod
+from tephra_events.model.objects import GroupTerms, Pod
 from tephra_events.model.quantity import to_units
 from tephra_events.model.times import SECOND_US
 
@@ -40,11 +40,17 @@ def pod_manifest(pod: Pod) -> Manifest:
         affinity=_affinity(rules),
         tolerations=[omit_empty(**asdict(toleration)) for toleration in rules.tolerations],
         topologySpreadConstraints=[_spread(spread) for spread in rules.spread],
-        schedulingGates=[{"name": gate} for gate in pod.gates],
-        volumes=[{"name": f"v{i}", "persistentVolumeClaim": {"claimName": name}} for i, name in enumerate(pod.claims)],
+        schedulingGates=[{"name": gate} for gate in (*pod.gates, *[keys.QUEUE_GATE] * pod.queue_gated)],
+        volumes=[_volume(pod, index, claim) for index, claim in enumerate(pod.claims)],
         resourceClaims=[{"name": "claim"}] if "spec.resourceClaims" in pod.unsupported else [],
     )
     return omit_empty(metadata=_metadata(pod), spec=spec, status=_status(pod))
+
+
+def _volume(pod: Pod, index: int, claim: str) -> Manifest:
+    if claim in pod.ephemeral_claims and claim.startswith(prefix := f"{pod.name}-"):
+        return {"name": claim.removeprefix(prefix), "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}
+    return {"name": f"v{index}", "persistentVolumeClaim": {"claimName": claim}}
 
 
 def _status(pod: Pod) -> Manifest:
@@ -75,18 +81,29 @@ def _metadata(pod: Pod) -> Manifest:
         keys.RUN_TIME: seconds(pod.run_time_us),
         keys.ESSENTIAL: str(pod.essential).lower() if pod.essential or is_driver_or_head(pod.labels) else "",
         keys.CHECKPOINT_TIME: "" if pod.checkpointed_us is None else timestamp(pod.checkpointed_us),
+        keys.QUEUE_GATE: "true" if pod.queue_gated else "",
+        **(_group_annotations(pod.group_terms) if pod.group_terms else {}),
     }
     if strategy := rules.fit_strategy:
         annotations[keys.STRATEGY] = f"{'Most' if strategy.most_allocated else 'Least'}Allocated"
         annotations[keys.STRATEGY_WEIGHTS] = json.dumps(dict(strategy.weights))
-    kind, _, owner = pod.owner.partition("/")
+    kind, _, name = pod.owner.partition("/")
+    owner = omit_empty(kind=kind, name=name, uid=pod.group_terms.uid if pod.group_terms else "")
     return metadata(
         pod,
         labels=dict(pod.labels),
         annotations=omit_empty(**annotations),
-        ownerReferences=[{"kind": kind, "name": owner, "controller": True}] if pod.owner else [],
+        ownerReferences=[owner | {"controller": True}] if owner else [],
         terminating=pod.terminating,
     )
+
+
+def _group_annotations(terms: GroupTerms) -> dict[str, str]:
+    annotations = {keys.POD_MIN_MEMBER: str(terms.min_member)}
+    if network := terms.network:
+        annotations[keys.TOPOLOGY_MODE] = "hard" if network.hard else "soft"
+        annotations[keys.TOPOLOGY_TIER] = "" if network.tier is None else str(network.tier)
+    return annotations
 
 
 def _containers(pod: Pod) -> list[Manifest]:

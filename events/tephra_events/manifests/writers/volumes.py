@@ -7,8 +7,9 @@ from tephra_events.model.objects import CSINode, PersistentVolume, PersistentVol
 
 def claim_manifest(claim: PersistentVolumeClaim) -> Manifest:
     annotations = omit_empty(**{SELECTED_NODE: claim.selected_node})
+    owners = [{"uid": claim.owner_uid, "controller": True}] if claim.owner_uid else []
     return {
-        "metadata": metadata(claim, annotations=annotations, terminating=claim.terminating),
+        "metadata": metadata(claim, annotations=annotations, ownerReferences=owners, terminating=claim.terminating),
         "spec": omit_empty(
             **_shared_spec(claim),
             resources={"requests": {"storage": str(claim.bytes)}},
@@ -52,4 +53,9 @@ def csi_node_manifest(node: CSINode) -> Manifest:
 
 def _shared_spec(found: PersistentVolume | PersistentVolumeClaim) -> Manifest:
     mode = "Block" if found.block else None
-    return {"storageClassName": found.storage_class, "accessModes": list(found.access_modes), "volumeMode": mode}
+    return {
+        "storageClassName": found.storage_class,
+        "accessModes": list(found.access_modes),
+        "volumeMode": mode,
+        "volumeAttributesClassName": found.attributes_class,
+    }
