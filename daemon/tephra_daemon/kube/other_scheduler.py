@@ -119,7 +119,7 @@ class OtherScheduler:
         task, now_s = self._mirror.cluster.tasks.get(pod.key), time.monotonic()
         is_refusing = now_s < self._quiet_at_s
         is_own = task and task.bind and (task.bind.pod_uid, task.bind.node) == (pod.uid, pod.node)
-        if not is_ours(pod, self._scheduler_names) or (is_own and not is_refusing):
+        if (is_own and not is_refusing) or not is_ours(pod, self._scheduler_names):
             return
         if self.sign is None:
             came_back = now_s < self._quiet_at_s + LONGEST_QUIET_S

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import NoReturn
 
 import structlog
@@ -117,7 +118,7 @@ class Term:
         reconciler = Reconciler(
             self._watchers, cache, mirror, outbox, self._actuator.executor if self._actuator else None
         )
-        tasks.create_task(outbox.run(self._actuator.pause_s if self._actuator else lambda: _trial_pause_s(mirror)))
+        tasks.create_task(outbox.run(self._actuator.pause if self._actuator else partial(_trial_pause, mirror)))
         tasks.create_task(reconciler.run(options.reconcile_every_s))
         tasks.create_task(self._sync_loop(mirror))
         tasks.create_task(self._check_daemon_loop())
@@ -229,9 +230,10 @@ def _warn_of_unserved_pods(cache: InformerCache, scheduler_names: Collection[str
             )
 
 
-def _trial_pause_s(mirror: Mirror) -> float:
+async def _trial_pause(mirror: Mirror) -> None:
     """Every batch has the withdrawn decisions made again, so the more there are, the longer changes are gathered."""
-    return min(max(_TRIAL_PAUSE_S, len(mirror.cluster.unsettled) / _TRIAL_DECISIONS_PER_S), _LONGEST_TRIAL_PAUSE_S)
+    pause_s = max(_TRIAL_PAUSE_S, len(mirror.cluster.unsettled) / _TRIAL_DECISIONS_PER_S)
+    await asyncio.sleep(min(pause_s, _LONGEST_TRIAL_PAUSE_S))
 
 
 def _first(error: Exception) -> Exception:

@@ -5,19 +5,19 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tephra_daemon.kube.act.events import WRITERS, EventRecorder
-from tephra_daemon.kube.act.executor import Executor
+from tephra_daemon.kube.act.executor import BINDERS, Executor
 from tephra_daemon.kube.act.pod_client import PodClient
 from tephra_daemon.kube.act.queues import clear_group_counts, create_missing_queues
 from tephra_daemon.kube.act.status_writer import StatusWriter
 from tephra_daemon.kube.act.volumes import VolumeBinder
 from tephra_daemon.kube.client.api import Api
-from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, RequestPriority
 from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.mirror import FoldedSession, Mirror
 from tephra_daemon.kube.watch.outbox import Outbox
 from tephra_events.model.checkpoint import START_ID
 
-_DRAIN_S, _CLEAR_S, _BUSY_PAUSE_S = 5.0, 2.0, 0.2
+_DRAIN_S, _CLEAR_S = 5.0, 2.0
+_BUSY_POLL_S, _MOST_BUSY_POLLS = 0.02, 150
 
 
 class Actuator:
@@ -73,9 +73,12 @@ class Actuator:
         )
         self._writers = [self._tasks.create_task(writer) for writer in writers]
 
-    def pause_s(self) -> float:
+    async def pause(self) -> None:
         """Between batches of changes. While binds queue up, a quicker session would only lengthen the queue."""
-        return _BUSY_PAUSE_S if len(self.executor.in_flight) > MAX_IN_FLIGHT[RequestPriority.EFFECT] else 0
+        for _ in range(_MOST_BUSY_POLLS):
+            if len(self.executor.in_flight) <= BINDERS:
+                return
+            await asyncio.sleep(_BUSY_POLL_S)
 
     async def drain(self) -> None:
         """Give the gangs that are being bound a moment. The next bridge takes up the rest."""

@@ -1,15 +1,15 @@
 """Carrying out a session's decisions concurrently, and reporting those that cannot be."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
-from typing import Any
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 import structlog
 
 from tephra_daemon.kube import metrics
 from tephra_daemon.kube.act.events import EventRecorder
 from tephra_daemon.kube.act.pod_client import AlreadyDoneError, PodClient, RefusedError
+from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, RequestPriority
 from tephra_daemon.kube.client.resources import NODE, POD
 from tephra_daemon.kube.watch.informer_cache import SOURCE, InformerCache
 from tephra_daemon.kube.watch.mirror import DecisionId, Mirror
@@ -20,6 +20,8 @@ from tephra_events.model.times import MINUTE_US
 
 MAX_INHERITED_AGE_US = 2 * MINUTE_US
 """After longer without a bridge, another scheduler may have used the capacity."""
+BINDERS = 2 * MAX_IN_FLIGHT[RequestPriority.EFFECT]
+"""More than may be in flight, so that no status is written while a bind is queued."""
 
 logger = structlog.get_logger()
 
@@ -42,7 +44,9 @@ class Executor:
         self._inherited: list[Evict] = []
         self.refusals: dict[DecisionId, Refused] = {}
         """Those that no session has folded yet. A sync repeats them, since Redis may have lost them."""
-        self.in_flight: dict[DecisionId, asyncio.Task[None]] = {}
+        self.in_flight: dict[DecisionId, asyncio.Future[None]] = {}
+        self._queued_binds: deque[Bind] = deque()
+        self._binders = 0
         metrics.IN_FLIGHT.set_function(self.in_flight.__len__)
 
     def resume(self) -> None:
@@ -89,7 +93,7 @@ class Executor:
         for binds in gangs.values():
             self._start_gang(binds, changed_nodes)
         for evictions in victims.values():
-            self._start(self._evict_victims(evictions), evictions)
+            self._start_evictions(evictions)
 
     def _changed_nodes(self, names: set[str]) -> set[str]:
         """Those that are not as the log has them, or have a pod that it does not expect. The daemon judges anew."""
@@ -128,13 +132,13 @@ class Executor:
             logger.warning("refused", decision=f"{session}-{index}", type=kind, pod=decision.pod, cause=message)
             self._events.refused(decision, message)
 
-    def _start(self, work: Coroutine[Any, Any, None], decisions: Sequence[Bind | Evict]) -> None:
+    def _start_evictions(self, evictions: list[Evict]) -> None:
         def forget(_: object) -> None:
-            for decision in decisions:
-                del self.in_flight[decision.id]
+            for evict in evictions:
+                del self.in_flight[evict.id]
 
-        task = self._tasks.create_task(work)
-        self.in_flight.update((decision.id, task) for decision in decisions)
+        task = self._tasks.create_task(self._evict_victims(evictions))
+        self.in_flight.update((evict.id, task) for evict in evictions)
         task.add_done_callback(forget)
 
     def _start_gang(self, binds: list[Bind], changed_nodes: set[str]) -> None:
@@ -149,11 +153,23 @@ class Executor:
             if bind.id in stale:
                 self.refuse(bind, stale[bind.id])
             else:
-                self._start(self._bind(bind), [bind])
+                self._queue(bind)
 
-    async def _bind(self, bind: Bind) -> None:
-        if await self._carry_out(bind, self._pods.bind(bind)):
-            self._events.bound(bind)
+    def _queue(self, bind: Bind) -> None:
+        """With a task for each of thousands of binds, the first would wait for all the others to be set up."""
+        self.in_flight[bind.id] = asyncio.get_running_loop().create_future()
+        self._queued_binds.append(bind)
+        if self._binders < BINDERS:
+            self._binders += 1
+            self._tasks.create_task(self._bind_queued())
+
+    async def _bind_queued(self) -> None:
+        while self._queued_binds:
+            bind = self._queued_binds.popleft()
+            if await self._carry_out(bind, self._pods.bind(bind)):
+                self._events.bound(bind)
+            self.in_flight.pop(bind.id).set_result(None)
+        self._binders -= 1
 
     async def _evict_victims(self, evictions: list[Evict]) -> None:
         """The preemptor needs all its victims, so none goes if a dry run shows that one may not."""

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import aiohttp
 import msgspec
 import structlog
+from yarl import URL
 
 from tephra_daemon.kube import metrics
 from tephra_daemon.kube.client.credentials import Credentials
@@ -190,7 +191,7 @@ class Api:
         headers = {"Content-Type": request.content_type, "Authorization": credentials.authorization}
         return await self._session.request(
             request.method,
-            credentials.server + request.path,
+            URL(credentials.server + request.path, encoded=True),  # `Kind.path` has quoted it
             params=request.query,
             data=None if request.body is None else msgspec.json.encode(request.body),
             headers={name: value for name, value in headers.items() if value},

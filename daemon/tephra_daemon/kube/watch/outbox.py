@@ -1,7 +1,7 @@
 """The bridge's changes on their way to the log, numbered and in order."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from itertools import count
 
 from msgspec.structs import replace
@@ -36,11 +36,11 @@ class Outbox:
             self._pending += changes
             self._has_pending.set()
 
-    async def run(self, pause_s: Callable[[], float]) -> None:
+    async def run(self, pause: Callable[[], Awaitable[None]]) -> None:
         while True:
             await self._has_pending.wait()
             await self.flush()
-            await asyncio.sleep(pause_s())
+            await pause()
 
     async def flush(self) -> None:
         async with self._sending:
