@@ -154,3 +154,26 @@ def test_applying_a_new_policy_updates_the_pods_and_replaces_none(read):
 def test_a_mistake_in_a_policy_is_named(read, manifest, complaint):
     with pytest.raises(InputError, match=f"file.json: Job .*train: {complaint}"):
         read(manifest)
+
+
+@pytest.mark.parametrize(
+    ("action", "max_retry", "retries", "last"),
+    [
+        ("RestartJob", None, 1, False),
+        ("RestartJob", None, 2, True),
+        ("RestartPod", None, 2, True),
+        ("RestartJob", 10, 2, False),
+        ("RestartJob", 2, 1, True),
+        ("RestartJob", 1, 0, False),
+        ("AbortJob", None, 2, False),
+        (None, None, 2, False),
+    ],
+)
+def test_a_pod_is_on_its_jobs_last_retry_if_its_eviction_would_be_one_restart_too_many(
+    tmp_path, action, max_retry, retries, last
+):
+    policies = [on("PodEvicted", action)] if action else []
+    restarted = job(task("w"), policies=policies, maxRetry=max_retry) | {"status": {"retryCount": retries}}
+    (tmp_path / "export.json").write_text(json.dumps({"kind": "List", "items": [real_pod("w"), restarted]}))
+    [pod] = read_manifests([tmp_path / "export.json"]).objects
+    assert pod.last_retry == last

@@ -107,6 +107,7 @@ SAMPLES = [
         claims=("secret-loner-scratch",),
         ephemeral_claims=("secret-loner-scratch",),
         queue_gated=True,
+        last_retry=True,
         constraints=c.Constraints(tolerations=(c.Toleration(key="secret-taint", operator="Gt", value="5"),)),
     ),
     o.PodGroup(

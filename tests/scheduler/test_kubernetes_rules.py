@@ -73,6 +73,18 @@ def test_no_victim_is_chosen_that_the_eviction_api_would_refuse(config, queue, b
     assert len(evicted(world.decisions)) == 1
 
 
+@pytest.mark.parametrize("queue", ["default", "other"])
+@pytest.mark.parametrize(("protects", "victims"), [(True, []), (False, ["low-w-0"])])
+def test_a_job_on_its_last_retry_is_not_evicted_unless_the_setting_says_so(queue, protects, victims):
+    config = build.helm(EVICTING, "capacity", protectLastRetry=protects)
+    queues = build.queue("other", deserved=build.amounts(cpu=2)), build.queue("default")
+    low = build.job("low", 1, cpu=2, on="n1", priority=1, essential=True, last_retry=True)
+    world = World(config, build.node("n1", cpu=2), *queues, *map(build.priority_class, (1, 9)), low)
+    world.put(build.job("high", 1, cpu=2, priority=9, queue=queue))
+    assert evicted(world.schedule()) == victims
+    assert ("protected: 1 by maxRetry" in of_type(world.decisions, JobStatus)[-1].message) == protects
+
+
 def phases(world, job):
     return [status.phase for status in of_type(world.decisions, JobStatus) if status.job == f"ns/{job}"]
 

@@ -27,6 +27,7 @@ class Settings:
     """Zero means no limit."""
     lend_shares: bool = True
     """Whether proportion lets a queue use capacity beyond its deserved."""
+    protect_last_retry: bool = True
     victim_cost: Literal["work", "pods"] = "work"
     restart_cost_us: int = 5 * MINUTE_US
     restart_timeout_us: int = 2 * MINUTE_US

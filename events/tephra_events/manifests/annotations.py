@@ -13,6 +13,7 @@ from tephra_events.model.times import parse_duration, parse_time
 
 RUN_TIME = "tephra/run-time"
 ESSENTIAL = "tephra/essential"
+LAST_RETRY = "tephra/last-retry"
 GROUP = "scheduling.k8s.io/group-name"
 QUEUE = "scheduling.volcano.sh/queue-name"
 GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"

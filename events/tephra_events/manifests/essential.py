@@ -10,19 +10,26 @@ from tephra_events.fields import Fields
 from tephra_events.manifests.annotations import ESSENTIAL, boolean
 
 _EVICTION_EVENTS = frozenset(("PodEvicted", "*"))
+_DEFAULT_MAX_RETRY = 3
 _WHOLE_JOB_ACTIONS = ("RestartJob", "AbortJob", "TerminateJob", "CompleteJob")
 
 
 @dataclass(frozen=True)
 class JobPolicies:
-    """What a Volcano Job's `policies` do on an eviction: whether they restart or end the whole job."""
+    """The actions that a Volcano Job's `policies` take on an eviction."""
 
-    by_task: Mapping[str, bool]
+    by_task: Mapping[str, str]
     """For the tasks that have a policy of their own for an eviction."""
-    otherwise: bool
+    otherwise: str
+    on_last_retry: bool
+    """Whether it has restarted, and the next restart would fail it. A `maxRetry` of 1 asks to fail at the first."""
 
     def is_essential(self, task: str) -> bool:
-        return self.by_task.get(task, self.otherwise)
+        return self.by_task.get(task, self.otherwise) in _WHOLE_JOB_ACTIONS
+
+    def would_fail(self, task: str) -> bool:
+        """The restart of a pod, task or partition counts against `maxRetry` too."""
+        return self.on_last_retry and self.by_task.get(task, self.otherwise).startswith("Restart")
 
 
 def is_driver_or_head(labels: Mapping[str, str]) -> bool:
@@ -44,17 +51,18 @@ def task_name(task: Fields, index: int) -> str:
 def to_job_policies(job: Fields) -> JobPolicies:
     """The policies of a Volcano Job's manifest. Raises InputError."""
     spec = job.map("spec")
-    own = {task_name(task, index): _stops_job(task) for index, task in enumerate(spec.maps("tasks"))}
-    by_task = {task: stops for task, stops in own.items() if stops is not None}
-    return JobPolicies(by_task, otherwise=bool(_stops_job(spec)))
+    own = {task_name(task, index): _action(task) for index, task in enumerate(spec.maps("tasks"))}
+    retries, most = job.map("status").integer("retryCount"), spec.integer("maxRetry") or _DEFAULT_MAX_RETRY
+    by_task = {task: action for task, action in own.items() if action is not None}
+    return JobPolicies(by_task, _action(spec) or "", on_last_retry=retries >= max(most - 1, 1))
 
 
-def _stops_job(holder: Fields) -> bool | None:
-    """Whether the first policy that matches an eviction acts on the whole job. None if no policy matches.
+def _action(holder: Fields) -> str | None:
+    """That of the first policy that matches an eviction, if any does.
 
     A `timeout` only delays the action: a replacement that runs in time would call it off, but its room has been taken.
     """
     for policy in holder.maps("policies"):
         if _EVICTION_EVENTS.intersection((policy.text("event"), *policy.texts("events"))):
-            return policy.text("action") in _WHOLE_JOB_ACTIONS
+            return policy.text("action")
     return None

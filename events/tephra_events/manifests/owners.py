@@ -1,4 +1,4 @@
-"""What a pod takes from the object that controls it: whether it is essential, and the minimum of its group."""
+"""What a pod takes from the object that controls it: what its eviction would do, and the minimum of its group."""
 
 import re
 from dataclasses import dataclass
@@ -85,8 +85,9 @@ def under_owner(pod: Pod, reference: OwnerReference, owner: Owner | None) -> Pod
     """The pod as it was read, with what its owner adds. If that is nothing, it is returned itself."""
     if owner is None or not reference.refers_to(owner):
         return pod
-    if owner.policies and reference.decides_essential and owner.policies.is_essential(pod.role):
-        return replace(pod, essential=True)
+    if policies := owner.policies:
+        pod = replace(pod, last_retry=True) if policies.would_fail(pod.role) else pod
+        return replace(pod, essential=True) if reference.decides_essential and policies.is_essential(pod.role) else pod
     if owner.min_member is None:
         return pod
     uid = reference.uid or owner.uid or pod.owner.lower().replace("/", "-")  # a file may give no UIDs

@@ -7,8 +7,10 @@ from tephra_events.manifests.annotations import (
     CHECKPOINT_TIME,
     COOLDOWN,
     GROUP,
+    LAST_RETRY,
     POD_MIN_MEMBER,
     ROLE,
+    boolean,
     duration,
     instant,
     network_limit,
@@ -52,6 +54,7 @@ def to_pod(item: Fields) -> Pod:
         started_us=read_time(status, "startTime"),
         cooldown_until_us=_cooldown_end(cooldown, status) if cooldown else None,
         essential=bool(declared_essential(annotations, labels)),
+        last_retry=LAST_RETRY in annotations.raw and bool(boolean(annotations, LAST_RETRY)),
         checkpointed_us=instant(annotations, CHECKPOINT_TIME),
     )
 

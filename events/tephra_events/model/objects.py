@@ -122,6 +122,8 @@ class Pod(NamespacedObject, frozen=True, kw_only=True):
     """Those of its claims that it may use only if it owns them."""
     queue_gated: bool = False
     """Whether it has Volcano's queue-allocation gate, which whoever binds it must remove. It is not among `gates`."""
+    last_retry: bool = False
+    """Whether its job has restarted so often that it would fail if this pod were evicted."""
 
 
 class Portion(Record, frozen=True, kw_only=True):

@@ -140,7 +140,7 @@ class _VictimComparison:
         own, scope = job.queue is preemptor.queue, self._filter.scope
         if not (scope.preempt if own else scope.reclaim):
             return "reclaim spares the claimant's own queue" if own else "preempt spares other queues"
-        if blocker := why_unevictable(task, self._session.victims.unevictable()):
+        if blocker := why_unevictable(task, self._session.victims.unevictable(), self._session.cluster.settings):
             return f"protected by {blocker}"
         if not own and job.queue.spec and not job.queue.spec.reclaimable:
             return "protected by its queue's reclaimable: false"

@@ -142,6 +142,7 @@ class JobController:
             node="",
             scheduler=self._scheduler,
             run_time_us=self._kubelets.work.estimate_us(replica),
+            last_retry=replica.spec.pod.essential and replica.job.restarts >= max(replica.job.max_retry - 1, 1),
         )
         if not pod.group:
             self._by_key[f"{pod.namespace}/podgroup-{pod.uid}"] = replica.job

@@ -49,7 +49,7 @@ def test_the_trial_explains_a_job_and_reports_on_it(cluster, shell):
     *starting, explain, report = TRIAL
     for line in starting:
         shell.run(line)
-    explain = explain.replace("NAMESPACE/PODGROUP", f"{cluster.namespace}/train")
+    explain = explain.replace("NAMESPACE/JOB", f"{cluster.namespace}/train")
     eventually(lambda: "Binding" in shell.attempt(explain)[1])
     assert f"{cluster.namespace}/train" in shell.run(report)
     assert cluster.bound() == {}

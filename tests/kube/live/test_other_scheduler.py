@@ -34,7 +34,7 @@ def sign_of_volcano(kind, namespace):
 @pytest.mark.parametrize("kind", ["Lease", "Pod"])
 def test_nothing_is_written_until_volcanos_scheduler_has_gone_nor_once_it_is_back(cluster, proxy, kind):
     system, port = cluster.new_namespace(), free_port()
-    cluster.create(node("n1"), sign_of_volcano(kind, system), gang("first", 1))
+    cluster.create(node("n1"), queue("default"), sign_of_volcano(kind, system), gang("first", 1))
     cluster.start_daemon()
     bridge = cluster.start_bridge("--volcano-namespace", system, "--listen", f"127.0.0.1:{port}", through=proxy)
     bridge.wait_to_say(REFUSING)

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tephra_daemon.kube.client.api import PAGE_OBJECTS
-from tephra_daemon.kube.client.resources import WATCHED
+from tephra_daemon.kube.client.resources import ALL_WATCHED, WATCHED
 from tephra_events import Bind, Delete, Node, Pod, Put, Queue, SyncCompleted, SyncStarted
 from tephra_events.model.objects import NodeUsage
 from tests.kube.live.cluster import install_crds
-from tests.kube.live.manifests import gang, group, node, pod, queue
+from tests.kube.live.manifests import gang, group, node, pod
 from tests.support.command import eventually
 
 
@@ -29,7 +29,7 @@ def test_lists_are_paged_watches_resumed_and_idle_updates_dropped(cluster, proxy
     eventually(lambda: cluster.changes(SyncCompleted))
     assert len(puts(cluster, Node)) == PAGE_OBJECTS + 1
     assert set(cluster.changes(SyncStarted)[0].kinds) == {kind.name for kind in WATCHED}
-    eventually(lambda: len(proxy.seen("watch=true", 200)) == len(WATCHED))
+    eventually(lambda: len(proxy.seen("watch=true", 200)) == len(ALL_WATCHED) - 1)  # Volcano's Jobs have no CRD here
     a_list = "^(?!.*batch.volcano.sh).*limit="  # the absent CRD of Volcano's Jobs is looked for again and again
     lists = len(proxy.seen(a_list))
 
@@ -105,22 +105,3 @@ def test_a_sync_is_sent_when_asked_for_and_when_redis_has_lost_everything(cluste
     cluster.create(pod("second", gpu=3), pod("third", gpu=3))
     eventually(lambda: len(cluster.bound()) == 2 and cluster.events("FailedScheduling"))
     assert len(cluster.decisions(Bind)) == 1
-
-
-def test_a_pod_waits_for_the_group_that_volcanos_controller_is_about_to_give_it(cluster):
-    def replica(name):
-        made = pod(name)
-        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "1", "controller": True}
-        made["metadata"]["ownerReferences"] = [owner]
-        return made
-
-    cluster.create(node("n1"), queue("default"))
-    cluster.patch("Queue", "default", {"status": {"state": "Open"}}, "status")
-    cluster.start_daemon()
-    cluster.start_bridge().wait_to_say("acting")
-    cluster.create(replica("grouped"), replica("forgotten"), group("pair", 2))
-    cluster.patch("Pod", "grouped", {"metadata": {"annotations": {"scheduling.k8s.io/group-name": "pair"}}})
-
-    eventually(lambda: cluster.bound())
-    assert cluster.bound() == {"forgotten": "n1"}
-    assert {found.group for found in puts(cluster, Pod, "grouped")} == {"pair"}

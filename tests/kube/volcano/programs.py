@@ -1,6 +1,6 @@
 """Volcano's own controllers, webhooks and scheduler on a control plane, with kwok for the kubelets.
 
-They are taken from the folder that VOLCANO_STACK names. docs/switching.md says what it must hold.
+They are taken from the folder that VOLCANO_STACK names. docs/volcano.md says what it must hold.
 """
 
 import os
@@ -43,13 +43,15 @@ def _stages():
     alive = (".metadata.deletionTimestamp", "DoesNotExist")
     started = 'phase: Running\nstartTime: {{ Now | Quote }}\nconditions: [{type: Ready, status: "True"}]'
     ends = [alive, (".status.phase", "In", "Running"), (f'.metadata.annotations["{RUN}"]', "Exists")]
+    # kwok deletes by name. If its own deletion matched again, the pod's successor would be the next to go.
+    stopping = ("(.metadata.deletionGracePeriodSeconds // 0) > 0 | tostring", "In", "true")
     gone = {"delete": True, "finalizers": {"empty": True}}
     return [
         # kwok runs no pods on a kind of node for which it has no stage.
         _stage("node", [(".status.phase", "DoesNotExist")], {"statusTemplate": "phase: Running"}, "Node"),
         _stage("start", [alive, (".status.phase", "In", "Pending")], {"statusTemplate": started}),
         _stage("end", ends, {"statusTemplate": "phase: Succeeded"}, durationFrom=RUN),
-        _stage("stop", [(alive[0], "Exists")], gone, durationFrom=STOP, jitterDurationFrom=STOP_MOST),
+        _stage("stop", [stopping], gone, durationFrom=STOP, jitterDurationFrom=STOP_MOST),
     ]
 
 

@@ -87,6 +87,19 @@ def test_a_victim_restarts_once_says_why_and_runs_again_when_there_is_room(clust
     assert (len(cluster.decisions(Evict)), only_go_forward(cluster, victim)) == (4, True)
 
 
+def test_a_job_is_not_evicted_so_often_that_it_fails(cluster):
+    cluster.add_nodes(1)
+    cluster.start_tephra()
+    cluster.submit(volcano_job("low", 1, 8, priority="low", restarts_on=RESTARTS, stop="200ms"))
+    for restarts in range(3):
+        eventually(lambda restarts=restarts: cluster.running("low") and cluster.job("low") == ("Running", restarts))
+        cluster.submit(volcano_job(f"urgent{restarts}", 1, 8, priority="high", run="1s"))
+        if restarts < 2:
+            eventually(lambda restarts=restarts: cluster.job(f"urgent{restarts}")[0] == "Completed")
+    eventually(lambda: "protected: 1 by maxRetry" in cluster.describe_job("urgent2"))
+    assert cluster.job("low") == ("Running", 2)
+
+
 def test_two_elastic_jobs_that_restart_whole_settle_on_half_each(cluster):
     cluster.add_nodes(4)
     cluster.start_tephra()

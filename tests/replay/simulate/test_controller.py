@@ -7,10 +7,11 @@ from tephra_events import Bind, JobStatus, Pod, PodGroup
 from tephra_replay.simulate.behaviors import restarting_whole, with_driver, with_min_resources
 from tephra_replay.simulate.workload import START_US, Conditions, Event
 from tephra_replay.verify import verify
-from tests.replay.simulate.support import INSTANT, behaving, history, hours, job, logged, simulate, workload
+from tests.replay.simulate.support import EVICTING, INSTANT, behaving, history, hours, job, logged, simulate, workload
 from tests.support import build
 
 HOUR_S = 3600
+UNPROTECTED = EVICTING | {"tephra": {"protectLastRetry": False}}
 
 
 def losing_node_of(given, pod, at, back=None):
@@ -51,15 +52,20 @@ def test_a_restart_runs_the_pods_that_were_done_again():
     assert (run.duration_s, run.gpu_hours.useful, run.gpu_hours.lost_to_failures) == (3.5 * HOUR_S, 16, 12)
 
 
+def test_a_job_on_its_last_retry_is_left_to_finish():
+    run, _ = simulate(workload(1, restarting_whole(job("low", 0, 4)), *urgent_jobs(3)))
+    assert (run.restarts, run.jobs_failed, run.jobs_finished) == (2, 0, 4)
+
+
 @pytest.mark.parametrize(("evictions", "failed"), [(2, 0), (3, 1)])
 def test_the_third_restart_fails_a_job(evictions, failed):
-    run, _ = simulate(workload(1, restarting_whole(job("low", 0, 4)), *urgent_jobs(evictions)))
+    run, _ = simulate(workload(1, restarting_whole(job("low", 0, 4)), *urgent_jobs(evictions)), UNPROTECTED)
     assert (run.ending, run.restarts, run.jobs_failed, run.jobs_unfinished) == ("finished", evictions, failed, failed)
 
 
 def test_a_jobs_own_retry_limit_holds_and_a_failed_job_loses_even_its_saved_work():
     low = behaving(restarting_whole(job("low", 0, 4)), max_retry=2, save_every_us=hours(0.5))
-    run, _ = simulate(workload(1, low, *urgent_jobs(2)), conditions=INSTANT._replace(max_retry=9))
+    run, _ = simulate(workload(1, low, *urgent_jobs(2)), UNPROTECTED, INSTANT._replace(max_retry=9))
     assert (run.jobs_failed, run.gpu_hours.useful, run.gpu_hours.lost_to_evictions) == (1, 16, 16)
 
 

@@ -11,6 +11,7 @@ from tephra_daemon.scheduler.session.recorder import EvictionReason
 from tephra_daemon.scheduler.session.reservations import UPKEEP
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.session.statement import Statement
+from tephra_daemon.scheduler.victims.units import own_protection
 from tephra_events.model.decisions import Grounds
 from tephra_events.model.reasons import Reason
 
@@ -56,7 +57,11 @@ def _evict_rest(session: Session, job: Job) -> bool:
     running = sum(part.counts[BOUND] for part in broken) or job.ready_count
     grounds = Grounds(pods_running=running, pods_needed=running + (job.gap() or sum(part.gap() for part in broken)))
     for task in tasks:
-        protected = not task.pod.preemptable or is_system_pod(task.pod) or task.backs_off(session.now_us)
+        protected = (
+            bool(own_protection(task.pod, session.cluster.settings))
+            or is_system_pod(task.pod)
+            or task.backs_off(session.now_us)
+        )
         if job.queue and session.policy.protector(Victim(job, job.queue, (task,), whole=False)):
             continue
         protected = protected or bool(broken and task.pod.essential)

@@ -66,7 +66,8 @@ class _Shuffler:
     def _is_protected(self, victim: Victim) -> bool:
         if victim.job.group and victim.job.group.preemptable is False:
             return True
-        unevictable = any(why_unevictable(task, self._unevictable) or is_system_pod(task.pod) for task in victim.tasks)
+        settings = self._session.cluster.settings
+        unevictable = any(why_unevictable(t, self._unevictable, settings) or is_system_pod(t.pod) for t in victim.tasks)
         return unevictable or self._session.policy.protector(victim) is not None
 
     def _commit(self, victim: Victim, reason: EvictionReason) -> bool:

@@ -173,6 +173,7 @@ def _settings(given: Fields) -> tuple[Settings, dict[str, Any]]:
         "pause": given.flag("pause"),
         "maxEvictionsPerMinute": given.integer("maxEvictionsPerMinute", least=0),
         "lendShares": given.flag("lendShares", defaults.lend_shares),
+        "protectLastRetry": given.flag("protectLastRetry", defaults.protect_last_retry),
         "victimCost": _known(given, "victimCost", given.text("victimCost", "work"), ("work", "pods"), "victim cost"),
         **{key: given.text(key, default) for key, default in _DURATIONS.items()},
     }
@@ -191,6 +192,7 @@ def _settings(given: Fields) -> tuple[Settings, dict[str, Any]]:
         pause=logged["pause"],
         max_evictions_per_minute=logged["maxEvictionsPerMinute"],
         lend_shares=logged["lendShares"],
+        protect_last_retry=logged["protectLastRetry"],
         victim_cost=logged["victimCost"],
         restart_cost_us=durations["restartCost"],
         restart_timeout_us=durations["restartTimeout"],

@@ -46,7 +46,7 @@ class EligibleVictims:
             alike = victims and len(victim.tasks) == 1 and plain and not (victim.whole or victim.essential)
             objection = None if alike else victim_filter.objection(victim, job_only=True)
             for task in () if objection else victim.tasks:
-                objection = objection or why_unevictable(task, unevictable)
+                objection = objection or why_unevictable(task, unevictable, victim_filter.settings)
             if objection:
                 # The later and larger unit's objection stands: without it, the pod could have gone with the others.
                 protected.update(dict.fromkeys(victim.tasks, objection))

@@ -31,7 +31,7 @@ class VictimFilter:
     """The plugins' votes on victims for one preemptor, combined tier by tier."""
 
     def __init__(self, policy: Policy, scope: Scope, preemptor: Preemptor) -> None:
-        self.preemptor, self.scope = preemptor, scope
+        self.preemptor, self.scope, self.settings = preemptor, scope, policy.config.settings
         own, other = (policy.victim_tiers.get(action, []) for action in scope)
         self._own: _Tiers = [[(plugin, plugin.preemptable) for plugin in tier] for tier in own]
         self._other: _Tiers = [[(plugin, plugin.reclaimable) for plugin in tier] for tier in other]

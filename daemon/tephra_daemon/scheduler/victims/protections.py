@@ -13,7 +13,7 @@ from tephra_daemon.scheduler.victims.filter import ESSENTIAL, MIN_MEMBER, Victim
 from tephra_daemon.scheduler.victims.index import NOT_RECLAIMABLE
 from tephra_daemon.scheduler.victims.pool import VictimPool
 from tephra_daemon.scheduler.victims.search import VictimSearch
-from tephra_daemon.scheduler.victims.units import NOT_PREEMPTABLE
+from tephra_daemon.scheduler.victims.units import LAST_RETRY, NOT_PREEMPTABLE
 from tephra_events.model.quantity import PODS
 
 
@@ -61,7 +61,7 @@ def may_be_shielded(victim_filter: VictimFilter, known: Protections) -> bool:
 def _shields(victim_filter: VictimFilter) -> tuple[str, ...]:
     """The rules that shield a pod from a preemptor that outranks it."""
     plugins = (p.name for p in victim_filter.plugins if p.keeps_gangs or implements(type(p), VictimPlugin.protects))
-    return MIN_MEMBER, ESSENTIAL, NOT_PREEMPTABLE, NOT_RECLAIMABLE, GUARANTEE, *plugins
+    return MIN_MEMBER, ESSENTIAL, NOT_PREEMPTABLE, LAST_RETRY, NOT_RECLAIMABLE, GUARANTEE, *plugins
 
 
 def _alone(tasks: Mapping[Task, str]) -> list[Victim]:

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from operator import attrgetter
 
 from tephra_daemon.cache.model import BOUND, Job, QueueState, Task
+from tephra_daemon.cache.settings import Settings
 from tephra_daemon.scheduler.framework.policy import Policy
 from tephra_daemon.scheduler.framework.preemptor import Victim
 from tephra_daemon.scheduler.placement.sub_groups import by_sub_job
 from tephra_daemon.scheduler.victims.weights import Costs
+from tephra_events.model.objects import Pod
 
 NOT_PREEMPTABLE = "preemptable: false"
+LAST_RETRY = "maxRetry"
 _BY_KEY = attrgetter("key")
 
 
@@ -36,11 +39,18 @@ def has_spare_pods(job: Job) -> bool:
     return job.ready_count > job.min_member
 
 
-def why_unevictable(task: Task, unevictable: Mapping[Task, str]) -> str:
-    """Empty if nothing stands in the way. An entry of `unevictable` overrides the lack of a logged Bind."""
-    if not task.pod.preemptable:
+def own_protection(pod: Pod, settings: Settings) -> str:
+    """What the pod itself says against every eviction. Empty if nothing."""
+    if not pod.preemptable:
         return NOT_PREEMPTABLE
-    return unevictable.get(task, "" if task.pod.node or task.bind else "a bind in this session")
+    return LAST_RETRY if pod.last_retry and settings.protect_last_retry else ""
+
+
+def why_unevictable(task: Task, unevictable: Mapping[Task, str], settings: Settings) -> str:
+    """Empty if nothing stands in the way. An entry of `unevictable` overrides the lack of a logged Bind."""
+    return own_protection(task.pod, settings) or unevictable.get(
+        task, "" if task.pod.node or task.bind else "a bind in this session"
+    )
 
 
 def _running(job: Job) -> list[Task]:

@@ -81,6 +81,7 @@ def _metadata(pod: Pod) -> Manifest:
         keys.RUN_TIME: seconds(pod.run_time_us),
         keys.ESSENTIAL: str(pod.essential).lower() if pod.essential or is_driver_or_head(pod.labels) else "",
         keys.CHECKPOINT_TIME: "" if pod.checkpointed_us is None else timestamp(pod.checkpointed_us),
+        keys.LAST_RETRY: "true" if pod.last_retry else "",
         keys.QUEUE_GATE: "true" if pod.queue_gated else "",
         **(_group_annotations(pod.group_terms) if pod.group_terms else {}),
     }
