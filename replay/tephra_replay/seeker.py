@@ -7,9 +7,10 @@ from typing import NamedTuple, NoReturn, TypeVar
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.session.recorder import Stamp
-from tephra_events.encoding.codec import decode_decision
+from tephra_events.encoding.codec import Entry, decode_decision, readable_change
 from tephra_events.encoding.history import History, RecordedSession
 from tephra_events.errors import DamagedArchiveError, GapError, InputError, LogError
+from tephra_events.model.changes import Withdrawn
 from tephra_events.model.checkpoint import Checkpoint, Position
 from tephra_events.model.decisions import Decision, SessionClosed
 from tephra_events.model.times import MINUTE_US, format_time
@@ -19,6 +20,9 @@ from tephra_replay.points import END, HistoryPoint
 _Item = TypeVar("_Item")
 ShowProgress = Callable[[Callable[[], str]], None]
 """It is handed a function that makes the text, since most steps show nothing."""
+WITHDRAWN = Withdrawn.__name__.encode()
+"""The type of such an entry, as it is stored."""
+_OBSERVED = "for some or all of this time the bridge only observed, as in a trial, and decisions were not carried out"
 
 
 class Span(NamedTuple):
@@ -119,6 +123,12 @@ class HistorySeeker:
     def play(self, span: Span, doing: str) -> Iterator[RecordedSession]:
         """As `sessions`, with progress shown."""
         return self._counting(self.sessions(span), span.last - span.first + 1, doing, " sessions")
+
+    def note_if_observed(self, changes: Iterable[Entry]) -> None:
+        """Add a note if the last of these changes that withdraws decisions is a trial's."""
+        withdrawals = [entry for entry in changes if entry.type == WITHDRAWN]
+        if withdrawals and isinstance(last := readable_change(withdrawals[-1]), Withdrawn) and last.observing:
+            self.notes += [] if _OBSERVED in self.notes else [_OBSERVED]
 
     def counting(self, items: Sequence[_Item], doing: str) -> Iterator[_Item]:
         return self._counting(items, len(items), doing, "")

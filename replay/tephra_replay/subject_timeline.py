@@ -89,6 +89,7 @@ def subject_timeline(seeker: HistorySeeker, subject: Subject, span: Span) -> Ite
         known = known or exists
         for session in seeker.play(stretch, f"reading up to session {stretch.last:,} of {span.last:,}"):
             events = read_session(engine, session, events)
+            seeker.note_if_observed(session.changes)
             for row in _rows_for(subject, events, engine):
                 known = True
                 yield row

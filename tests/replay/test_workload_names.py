@@ -55,6 +55,26 @@ def test_it_is_found_while_it_runs_once_it_has_ended_and_when_it_is_gone(tmp_pat
     assert "has ended" in tephra("get", "job", "ns/train", "--archive", log).stderr
 
 
+def test_workloads_that_were_deleted_piece_by_piece_are_listed_as_they_were_before(tmp_path):
+    groups = {f"train-{UID}": 1, f"huge-{OTHER_UID}": 9}
+    world = World(build.helm(), build.node("n1", cpu=4), [members(group, cpu=cpu) for group, cpu in groups.items()])
+    world.schedule()
+    world.next_round()
+    for group in groups:
+        for kind, key in [
+            *(("Pod", pod.key) for pod in world.model.members(f"ns/{group}")),
+            ("PodGroup", f"ns/{group}"),
+        ]:
+            world.delete(kind, key)
+            world.schedule()
+    asked = "get", "jobs", "train", "huge", "-n", "ns", "--archive", saved(world, tmp_path)
+    assert [(job["phase"], job["reason"]) for job in json_lines(*asked)] == [
+        ("Inqueue", "NeverFits"),
+        ("Running", None),
+    ]
+    assert json_lines(*asked, "--ignore-not-found") == []
+
+
 def test_a_volcano_job_that_has_no_pods_yet_is_found(tmp_path):
     world = World(build.helm(), build.group(f"train-{UID}", 2))
     world.schedule()

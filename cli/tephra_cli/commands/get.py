@@ -1,5 +1,6 @@
 """tephra get"""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -81,7 +82,7 @@ def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found:
     `all` stands for jobs,pods.
     """
     from tephra_cli.render.listing import Layout, printer
-    from tephra_replay.listing.ended import engine_with_ended_job
+    from tephra_replay.listing.ended import ended_job
     from tephra_replay.listing.query import listing
 
     query = _query(given)
@@ -92,9 +93,9 @@ def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found:
         engine = seeker.engine_after(seeker.last(at))
         note_lag(seeker, newest, engine.position)
         now_us = engine.position.time_us if at.given or seeker.now_us is None else seeker.now_us
-        found = listing(engine, query, now_us)
-        if found.missing and not ignore_not_found and (earlier := engine_with_ended_job(seeker, engine, query)):
-            found = listing(earlier, query, now_us)
+        # A script that waits for a job to go must see it go.
+        ended = (lambda _: None) if ignore_not_found else partial(ended_job, seeker, engine, now_us)
+        found = listing(engine, query, now_us, ended)
     show(found)
     if ignore_not_found:
         return

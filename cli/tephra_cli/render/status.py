@@ -47,6 +47,8 @@ def _headlines(status: Status) -> Iterator[tuple[str, str]]:
     yield "Lag:", lag if status.lag_changes else "no change waits"
     if status.held_by:
         yield "Held:", f"sessions wait for a sync, batch or watch of {', '.join(status.held_by)}"
+    if status.bridge_observes:
+        yield "Bridge:", f"NOT ACTING: {status.bridge_observes}"
     if status.paused:
         yield "Paused:", "the configuration has pause: true"
     if status.waiting:

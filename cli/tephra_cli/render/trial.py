@@ -21,8 +21,8 @@ def trial_parts(report: Report) -> Iterator[Part]:
     yield from _latest("Held back", ("JOB", "STARTED", "WHY TEPHRA WOULD WAIT"), held_back)
     sooner = [(s.job, str(s.pods), format_time(s.tephra_us), _lateness(s)) for s in report.started_sooner]
     yield from _latest("Started sooner", ("JOB", "PODS", "BY TEPHRA", "BY THE OTHER"), sooner)
-    starts = [(format_time(s.time_us), _pods(s.jobs), str(len(s.other)), _own(s)) for s in report.starts_by_eviction]
-    yield from _latest("Started by evicting", ("TIME", "JOBS", "EVICTED", "TEPHRA WOULD"), starts)
+    starts = [(format_time(s.time_us), _pods(s.jobs), _other(s), _own(s)) for s in report.starts_by_eviction]
+    yield from _latest("Started by evicting", ("TIME", "JOBS", "THE OTHER EVICTED", "TEPHRA WOULD"), starts)
     differing = (p for p in report.preemptions if sorted(p.other) != p.tephra)
     victims = [(format_time(p.time_us), _pods(p.other), _pods(p.tephra)) for p in differing]
     yield from _latest("Other victims", ("TIME", "EVICTED", "TEPHRA WOULD EVICT"), victims)
@@ -33,16 +33,21 @@ def trial_parts(report: Report) -> Iterator[Part]:
 def _totals(report: Report) -> list[tuple[str, str, int]]:
     only_tephra = sum(len(eviction.pods) for eviction in report.evicted_only_by_tephra)
     return [
-        ("Alike", "Jobs that both would start at the same time", report.started_alike),
+        ("Alike", "Jobs, and restarts of jobs, that both would start at the same time", report.started_alike),
         ("Better", "Jobs that Tephra would have started sooner", len(report.started_sooner)),
         ("Better", "Evictions that Tephra would have avoided, starting the same jobs", report.evictions_avoided),
         ("Worse", "Jobs that the other scheduler started, and Tephra would have held back", len(report.held_back)),
-        ("Worse", "Evictions that Tephra would have added, starting the same jobs", report.evictions_added),
+        ("Worse", "Further pods that Tephra would have stopped, starting the same jobs", report.evictions_added),
         ("Worse", "Pods that only Tephra would have evicted", only_tephra),
         ("Other", "Pods that the other scheduler evicted", report.evicted_by_other),
         ("Other", "Of those, for jobs that Tephra would not have started", report.evicted_for_held_back),
         ("Other", "Of those, with no waiting job started in their place", report.evicted_without_start),
     ]
+
+
+def _other(start: StartByEviction) -> str:
+    restarted = f", and so stopped {start.lost_to_other}" if start.lost_to_other > len(start.other) else ""
+    return f"{counted(len(start.other), 'pod')}{restarted}"
 
 
 def _own(start: StartByEviction) -> str:

@@ -1,6 +1,7 @@
 """Noticing that another scheduler serves Tephra's pods. Two that act at once would each fill the same capacity."""
 
 import math
+import re
 import time
 from http import HTTPStatus
 
@@ -14,14 +15,17 @@ from tephra_daemon.kube.client.resources import LEASE, POD
 from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_daemon.kube.watch.owned_pods import VOLCANO
+from tephra_daemon.kube.watch.reading import CachedObject
 from tephra_events.model.kinds import Kind
 from tephra_events.model.objects import Pod
 from tephra_events.model.times import SECOND_US, parse_time
 
 FIRST_QUIET_S, LONGEST_QUIET_S = 30, 3600
-"""How long no other binder must have been seen. It doubles if one comes back within the longest."""
+"""How long no write of another scheduler must have been seen. It doubles if one comes back within the longest."""
 _REMIND_S = 60
 _OWN_NAME = "tephra"
+_OWN_MESSAGE = re.compile(r"[A-Z][A-Za-z]+(: |$)")
+"""Tephra's messages start with a reason code."""
 
 logger = structlog.get_logger()
 
@@ -44,9 +48,9 @@ class LeaseRenewals:
 
 
 class OtherScheduler:
-    """The signs of another scheduler: Volcano's Lease, its pod, and binds that Tephra did not make.
+    """The signs of another scheduler: Volcano's Lease, its pod, and binds and statuses that are not Tephra's.
 
-    Only Volcano's own namespace is looked at, so that no tenant can stop the scheduling. It outlives terms.
+    A tenant may write none of them, and so cannot stop the scheduling. It outlives terms.
     """
 
     def __init__(self, api: Api, volcano_namespace: str) -> None:
@@ -55,7 +59,7 @@ class OtherScheduler:
         self._leases: dict[str, str] = {}
         """The holder of each live Lease."""
         self._pods: dict[str, None] = {}
-        self._foreign_bind, self._quiet_s, self._quiet_at_s = "", FIRST_QUIET_S, -math.inf
+        self._foreign_write, self._quiet_s, self._quiet_at_s = "", FIRST_QUIET_S, -math.inf
         self._reported_s = -math.inf
         metrics.OTHER_SCHEDULER.set_function(lambda: self.sign is not None)
 
@@ -67,13 +71,13 @@ class OtherScheduler:
         for key in self._pods if self._pods and VOLCANO in self._scheduler_names else ():
             return f"Volcano's scheduler runs in the pod {key}; scale it to 0"
         if time.monotonic() < self._quiet_at_s:
-            return f"{self._foreign_bind}; stop it, and Tephra acts {self._quiet_s}s after its last bind"
+            return f"{self._foreign_write}; stop it, and Tephra acts {self._quiet_s}s after its last write"
         return None
 
     def attach(self, cache: InformerCache, mirror: Mirror) -> None:
         """Call it once in each term, when the cache is synced."""
         self._cache, self._mirror, self._pods = cache, mirror, {}
-        cache.on_bind = self._note_bind
+        cache.on_change = self._note_change
         cache.listeners.append(self._note_update)
         for key in cache.objects[POD]:
             self._note_update(POD, key)
@@ -114,17 +118,35 @@ class OtherScheduler:
             ):
                 self._pods[key] = None
 
-    def _note_bind(self, pod: Pod) -> None:
-        """While Tephra only observes, its own Binds are never carried out, so every bind is another's."""
-        task, now_s = self._mirror.cluster.tasks.get(pod.key), time.monotonic()
-        is_refusing = now_s < self._quiet_at_s
-        is_own = task and task.bind and (task.bind.pod_uid, task.bind.node) == (pod.uid, pod.node)
-        if (is_own and not is_refusing) or not is_ours(pod, self._scheduler_names):
+    def _note_change(self, earlier: CachedObject, cached: CachedObject) -> None:
+        old, new = earlier.object, cached.object
+        if not (isinstance(new, Pod) and isinstance(old, Pod)) or old.node:
             return
+        if new.node:
+            what = "" if self._is_own_bind(new) else f"bound {new.key} to {new.node}"
+        else:
+            what = f"marked {new.key} unschedulable" if _is_foreign_update(earlier.shown, cached.shown) else ""
+        if what and is_ours(new, self._scheduler_names):
+            self._note_write(f"another scheduler has {what}")
+
+    def _is_own_bind(self, pod: Pod) -> bool:
+        """While Tephra only observes, its own Binds are never carried out."""
+        task = self._mirror.cluster.tasks.get(pod.key)
+        is_decided = task and task.bind and (task.bind.pod_uid, task.bind.node) == (pod.uid, pod.node)
+        return bool(is_decided) and time.monotonic() >= self._quiet_at_s
+
+    def _note_write(self, what: str) -> None:
+        now_s = time.monotonic()
         if self.sign is None:
             came_back = now_s < self._quiet_at_s + LONGEST_QUIET_S
             self._quiet_s = min(2 * self._quiet_s, LONGEST_QUIET_S) if came_back else FIRST_QUIET_S
-        elif not is_refusing:
+        elif now_s >= self._quiet_at_s:
             return  # it is Volcano's scheduler, whose Lease or pod will show when it has stopped
-        self._foreign_bind = f"another scheduler has bound {pod.key} to {pod.node}"
-        self._quiet_at_s = now_s + self._quiet_s
+        self._foreign_write, self._quiet_at_s = what, now_s + self._quiet_s
+
+
+def _is_foreign_update(earlier: Json, condition: Json) -> bool:
+    """Of a PodScheduled condition. It gives away a scheduler that loses every race to bind, and would still evict."""
+    message = condition.get("message", "")
+    is_news = condition.get("status") == "False" and message != earlier.get("message", "")
+    return is_news and condition.get("reason") != "SchedulingGated" and not _OWN_MESSAGE.match(message)

@@ -22,6 +22,7 @@ from tephra_daemon.kube.watch.outbox import Outbox
 from tephra_daemon.kube.watch.owned_pods import VOLCANO
 from tephra_daemon.kube.watch.watcher import Watcher
 from tephra_daemon.service.log.lease import lease_holder
+from tephra_daemon.service.log.status import BRIDGE_OBSERVES
 from tephra_events.errors import GapError
 from tephra_events.model.changes import Change, WatchLost, Withdrawn
 from tephra_events.redis_log.streams import Log
@@ -29,7 +30,7 @@ from tephra_events.redis_log.streams import Log
 ACTING_SINCE = "bridge:acting-since"
 """The key that holds the id of the change from which decisions are carried out. A trial deletes it."""
 TICK_S = 1.0
-_LOOK_EVERY_S = 2.0
+_LOOK_EVERY_S, _OBSERVES_EXPIRY_S = 2.0, 10
 _MOST_PODS_LOGGED = 5
 _TICKS_BETWEEN_REMINDERS = 10
 _TICKS_BEFORE_WARNING, _TICKS_BETWEEN_WARNINGS = 6, 60
@@ -112,6 +113,7 @@ class Term:
             await self._begin_acting(self._actuator)
         else:
             await self._begin_observing(mirror)
+            tasks.create_task(self._say_observing_loop())
         self._synced = True
         counts = {kind.plural: len(objects) for kind, objects in cache.objects.items() if objects}
         logger.info("acting" if self._acts else "observing: nothing is written to Kubernetes", **counts)
@@ -133,6 +135,7 @@ class Term:
         await self._outbox.flush()
         since = stored.decode() if isinstance(stored, bytes) else self._outbox.last_id
         await self._redis("SET", key, since)
+        await self._redis("DEL", self._log.key(BRIDGE_OBSERVES))
         acting.start(since, self._outbox.last_id, await asyncio.to_thread(self._log.now_us))
 
     async def _begin_observing(self, mirror: Mirror) -> None:
@@ -144,6 +147,13 @@ class Term:
         elif has_acted:
             logger.warning("the last bridge had --act and this one has not: Tephra no longer binds pods")
             _warn_of_unserved_pods(self._cache, mirror.cluster.settings.scheduler_names)
+
+    async def _say_observing_loop(self) -> NoReturn:
+        """For `tephra status`, which would otherwise show a cluster that is being served."""
+        while True:
+            cause = (self._other and self._other.sign) or "this is a trial, without --act"
+            await self._redis("SET", self._log.key(BRIDGE_OBSERVES), cause, "EX", str(_OBSERVES_EXPIRY_S))
+            await asyncio.sleep(_LOOK_EVERY_S)
 
     async def _look_for(self, other: OtherScheduler) -> None:
         await other.look()

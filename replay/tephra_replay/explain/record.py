@@ -11,7 +11,7 @@ from tephra_events.errors import LogError
 from tephra_events.model.changes import Refused
 from tephra_events.model.decisions import Bind, Evict, PodDecision, Reserve
 from tephra_events.model.times import MINUTE_US
-from tephra_replay.seeker import HistorySeeker, Span
+from tephra_replay.seeker import WITHDRAWN, HistorySeeker, Span
 from tephra_replay.subjects import AboutJob, Subject, key_bytes
 
 _CLOCK_SKEW_US = 10 * MINUTE_US
@@ -93,12 +93,13 @@ class Record:
         found, reports = [], []
         for session in seeker.play(stretch, f"searching back from session {stretch.last:,}"):
             found += [entry for entry in session.decisions if job in entry.data or pod in entry.data]
-            reports += [entry for entry in session.changes if entry.type == _REFUSED]
+            reports += [entry for entry in session.changes if entry.type in (_REFUSED, WITHDRAWN)]
         decisions = [d for d in map(decode_decision, found) if isinstance(d, AboutJob) and self._bears_on_it(d)]
         if decisions and self._job is None:
             self._job = decisions[-1].job
             return self._read(seeker, stretch)
         self._reports += reports
+        seeker.note_if_observed(reports if decisions else ())
         return decisions
 
     def _bears_on_it(self, decision: AboutJob) -> bool:

@@ -2,27 +2,32 @@
 
 from tephra_daemon.engine import Engine
 from tephra_events.model.decisions import JobStatus
+from tephra_events.model.reasons import Reason
 from tephra_events.model.times import format_time
 from tephra_replay.explain.record import Record
-from tephra_replay.listing.query import Query
+from tephra_replay.listing.items import Item, items_of
 from tephra_replay.seeker import HistorySeeker
 from tephra_replay.subjects import Subject
 from tephra_replay.workloads import resolved
 
 
-def engine_with_ended_job(seeker: HistorySeeker, engine: Engine, query: Query) -> Engine | None:
-    """The state after the last status of the one workload that the query names, which `engine` does not have."""
-    if not (query.names_one and "jobs" in query.targets):
-        return None
-    [name], last = query.targets["jobs"], engine.position.session
-    asked = Subject.parse("job", f"{query.namespace}/{name}" if query.namespace and "/" not in name else name)
+def ended_job(seeker: HistorySeeker, engine: Engine, now_us: int, name: str) -> Item | None:
+    """As it was before it began to go, if `name` is that of a workload whose job `engine` no longer has."""
+    asked, last = Subject.parse("job", name), engine.position.session
     subject = resolved(asked, seeker, engine.cluster, last)
     if subject == asked or subject.exists_in(engine.cluster):
         return None
     statuses = [d for d in Record(seeker, subject, last, None, None).decisions if isinstance(d, JobStatus)]
     if not statuses:
         return None
-    status = statuses[-1]
-    when = f"session {status.session}, {format_time(status.time_us)}"
-    seeker.notes.append(f"{asked.key} has ended, and its pods are gone; this is its last status, from {when}")
-    return seeker.engine_after(status.session)
+    status = next((status for status in reversed(statuses) if not _is_going(status)), statuses[-1])
+    when = f"session {status.session}, at {format_time(status.time_us)}"
+    seeker.notes.append(f"{asked.key} has ended, and its PodGroup and pods are gone; it is shown as it was in {when}")
+    items = items_of(seeker.engine_after(status.session), "jobs", now_us)
+    return next((item._replace(workload=asked.key) for item in items if item.key == subject.key), None)
+
+
+def _is_going(status: JobStatus) -> bool:
+    """A job passes through these as its objects are deleted one by one."""
+    lacks_objects = status.reason in (Reason.GROUP_MISSING, Reason.NOT_ENOUGH_PODS)
+    return lacks_objects or (status.reason is None and status.phase in ("Pending", "Inqueue", "Unknown"))

@@ -97,10 +97,10 @@ def _jobs(engine: Engine, now_us: int) -> Iterator[Item]:
             "REASON": view.reason or "",
             "AGE": _age(job.group, now_us),
         }
+        workload = workload_of_job(job)
         wide = {"PRIORITY": str(view.priority), "PODS": counts_text(view.pods)}
-        yield Item(
-            view.name, _group_of(engine, job), view, cells, wide, _shared_labels(job), view.queue, workload_of_job(job)
-        )
+        wide["WORKLOAD"] = (workload or "").partition("/")[2]
+        yield Item(view.name, _group_of(engine, job), view, cells, wide, _shared_labels(job), view.queue, workload)
 
 
 def _pods(engine: Engine, now_us: int) -> Iterator[Item]:

@@ -1,6 +1,6 @@
 """Choosing among the items of each kind, and putting them in order."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -44,17 +44,25 @@ class Listing(NamedTuple):
     """An error message for each kind of which some name does not exist."""
 
 
-def listing(engine: Engine, query: Query, now_us: int) -> Listing:
+def listing(engine: Engine, query: Query, now_us: int, ended_job: Callable[[str], Item | None]) -> Listing:
+    """`ended_job` is asked for each name of a job that the engine does not have."""
     if query.queue and query.queue not in engine.cluster.queues:
         raise InputError(f"no queue is named {query.queue}")
     items, missing = {}, []
     for kind, names in query.targets.items():
         found = list(_in_scope(items_of(engine, kind, now_us), kind, query))
-        if absent := sorted(set(names).difference(*(item.names for item in found))):
+        for name in _absent(names, found) if kind == "jobs" else ():
+            key = f"{query.namespace}/{name}" if query.namespace and "/" not in name else name
+            found += _in_scope(filter(None, [ended_job(key)]), kind, query)
+        if absent := _absent(names, found):
             missing.append(f"no {singular(kind)} is named {' or '.join(absent)}{query.within(kind)}")
         selected = [item for item in found if _is_selected(item, kind, query)]
         items[kind] = _sorted_by(query.order, selected) if query.order else selected
     return Listing(items, missing)
+
+
+def _absent(names: Sequence[str], found: Sequence[Item]) -> list[str]:
+    return sorted(set(names).difference(*(item.names for item in found)))
 
 
 def _in_scope(items: Iterator[Item], kind: str, query: Query) -> Iterator[Item]:

@@ -36,6 +36,8 @@ class StartByEviction(Struct):
     time_us: int
     jobs: list[str]
     other: list[str]
+    lost_to_other: int
+    """Its victims, and the pods that restart with them."""
     tephra: list[str]
     not_started_by_tephra: list[str]
     avoided: int
@@ -163,6 +165,7 @@ class Evictions:
             time_us=moments[0].preemption.time_us,
             jobs=[key for key, _ in jobs],
             other=other,
+            lost_to_other=lost,
             tephra=own,
             not_started_by_tephra=unstarted,
             avoided=0 if unstarted else max(0, len(other) - len(own)),

@@ -45,7 +45,7 @@ class Starts:
         """Call it before the change is folded. `held_back` is for a job that only the other's evictions let start."""
         task = task_of(self._engine.cluster, pod)
         job = task.job if task else None
-        if not (pod.node and job) or _has_started(job):
+        if not (pod.node and task and job) or task.pod.node or _has_started(job):
             return
         identity = job.key, job.uid
         if catches_up(self._engine):

@@ -41,11 +41,13 @@ def test_nothing_is_written_until_volcanos_scheduler_has_gone_nor_once_it_is_bac
     eventually(lambda: cluster.decisions(Bind))
     assert f"{system}/volcano; scale it to 0" in bridge.said
     assert [metrics(port)[f"tephra_bridge_{name}"] for name in ("other_scheduler", "ready")] == [1, 0]
+    eventually(lambda: "NOT ACTING: Volcano's scheduler" in cluster.tephra("status").stdout)
     assert proxy.seen("PATCH|POST (?!.*reviews)") == []
 
     cluster.delete(kind, f"{system}/volcano")
     eventually(lambda: cluster.bound() and cluster.status("Queue", "default").get("running"))
     assert [metrics(port)[f"tephra_bridge_{name}"] for name in ("other_scheduler", "ready")] == [0, 1]
+    assert "NOT ACTING" not in cluster.tephra("status").stdout
 
     cluster.create(sign_of_volcano(kind, system))
     eventually(lambda: "running" not in cluster.status("Queue", "default"))
@@ -81,6 +83,18 @@ def test_another_binder_of_tephras_pods_stops_it_unless_that_is_allowed(cluster,
     assert allowed or "light-0" not in cluster.bound()
     eventually(lambda: "light-0" in cluster.bound())  # for one that refuses, once the other has been quiet
     assert (REFUSING in bridge.said) == (not allowed)
+
+
+def test_a_scheduler_that_only_says_why_pods_wait_is_noticed_too(cluster):
+    cluster.create(node("n1"), gang("large", 1, gpu=8), pod("theirs", gpu=8, scheduler="default-scheduler"))
+    cluster.start_daemon()
+    bridge = cluster.start_bridge()
+    eventually(lambda: cluster.scheduled("large-0"))
+    condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/1 nodes fit"}
+    for name in ("theirs", "large-0"):
+        cluster.patch("Pod", name, {"status": {"conditions": [condition]}}, "status")
+    bridge.wait_to_say(f"another scheduler has marked {cluster.namespace}/large-0 unschedulable")
+    assert "theirs" not in bridge.said
 
 
 def test_the_way_back_names_the_pods_that_volcano_will_not_serve_and_leaves_no_counts(cluster):

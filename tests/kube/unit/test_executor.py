@@ -15,30 +15,21 @@ from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_daemon.kube.watch.reading import CachedObject
 from tephra_events import Bind, Evict, Log
 from tests.support import build
-from tests.support.command import RedisServer
 from tests.support.world import START_US, World, of_type
 
 PREEMPT = build.config("enqueue, allocate, preempt", "priority conformance", "gang", "predicates proportion")
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    server = RedisServer(tmp_path_factory.mktemp("redis"))
-    server.start()
-    yield server
-    server.kill()
-
-
 class Bridge:
     """An executor that takes over a world's log, and the API server that it talks to."""
 
-    def __init__(self, server, world):
-        server.client.flushall()
-        log = Log(server.url)
+    def __init__(self, redis_server, world):
+        redis_server.client.flushall()
+        log = Log(redis_server.url)
         for session in world.run.sessions():
             for stream, entries in zip(("changes", "decisions"), session, strict=True):
                 for entry in entries:
-                    server.client.xadd(
+                    redis_server.client.xadd(
                         log.key(stream), {"v": entry.v, "type": entry.type, "data": entry.data}, entry.id
                     )
         self.mirror, self.cache = Mirror(log, with_messages=False), InformerCache(lambda change: None)
@@ -97,13 +88,13 @@ def pair_on_two_nodes():
     return world
 
 
-def test_a_gang_with_a_stale_bind_is_given_back_whole_unless_it_has_begun(server):
-    bridge = Bridge(server, pair_on_two_nodes())
+def test_a_gang_with_a_stale_bind_is_given_back_whole_unless_it_has_begun(redis_server):
+    bridge = Bridge(redis_server, pair_on_two_nodes())
     del bridge.cache.objects[NODE]["n2"]
     bridge.run()
     assert (bridge.requests, bridge.refused()) == ([], [("Bind", "ns/pair-w-0", True), ("Bind", "ns/pair-w-1", False)])
 
-    bridge = Bridge(server, pair_on_two_nodes())
+    bridge = Bridge(redis_server, pair_on_two_nodes())
     del bridge.cache.objects[NODE]["n2"]
     bridge.show("ns/pair-w-0", node="n1")
     bridge.run()
@@ -111,8 +102,8 @@ def test_a_gang_with_a_stale_bind_is_given_back_whole_unless_it_has_begun(server
 
 
 @pytest.mark.parametrize("change", ["cordon", "foreign pod"])
-def test_an_inherited_bind_is_given_back_if_its_node_has_changed_unseen(server, change):
-    bridge = Bridge(server, pair_on_two_nodes())
+def test_an_inherited_bind_is_given_back_if_its_node_has_changed_unseen(redis_server, change):
+    bridge = Bridge(redis_server, pair_on_two_nodes())
     if change == "cordon":
         bridge.cache.objects[NODE]["n2"] = CachedObject(
             replace(bridge.cache.get(NODE, "n2").object, cordoned=True), "2", {}
@@ -124,7 +115,7 @@ def test_an_inherited_bind_is_given_back_if_its_node_has_changed_unseen(server, 
 
 
 @pytest.mark.parametrize("change", ["bound by another", "placed elsewhere", "no session yet"])
-def test_an_inherited_eviction_is_carried_out_only_for_a_preemptor_that_is_known_to_need_it(server, change):
+def test_an_inherited_eviction_is_carried_out_only_for_a_preemptor_that_is_known_to_need_it(redis_server, change):
     classes = build.priority_class(1), build.priority_class(9)
     low, high = build.job("low", 1, cpu=1, priority=1, on="n1"), build.job("high", 1, cpu=1, priority=9)
     world = World(PREEMPT, build.node("n1", cpu=1), *classes, low, high)
@@ -132,7 +123,7 @@ def test_an_inherited_eviction_is_carried_out_only_for_a_preemptor_that_is_known
     if change == "placed elsewhere":
         world.put(build.node("n2", cpu=1))
         world.schedule()
-    bridge = Bridge(server, world)
+    bridge = Bridge(redis_server, world)
     if change == "bound by another":
         bridge.show("ns/high-w-0", node="n2")
     bridge.run(Executor.resume if change == "no session yet" else None)
@@ -140,32 +131,32 @@ def test_an_inherited_eviction_is_carried_out_only_for_a_preemptor_that_is_known
     assert bridge.refused() == ([] if change == "no session yet" else [("Evict", "ns/low-w-0", False)])
 
 
-def test_what_no_bridge_carried_out_for_minutes_is_refused_unless_it_was_done(server):
-    bridge = Bridge(server, pair_on_two_nodes())
+def test_what_no_bridge_carried_out_for_minutes_is_refused_unless_it_was_done(redis_server):
+    bridge = Bridge(redis_server, pair_on_two_nodes())
     bridge.show("ns/pair-w-0", node="n1")
     bridge.run(now_us=START_US + MAX_INHERITED_AGE_US + 1)
     assert (bridge.requests, bridge.refused()) == ([], [("Bind", "ns/pair-w-1", False)])
 
 
-def test_reconciliation_refuses_only_what_stays_undone(server):
+def test_reconciliation_refuses_only_what_stays_undone(redis_server):
     def reconcile(executor):
         undone = executor.left_undone()
         bridge.show("ns/pair-w-0", node="n1")
         executor.refuse_if_still_undone(undone)
 
-    bridge = Bridge(server, pair_on_two_nodes())
+    bridge = Bridge(redis_server, pair_on_two_nodes())
     bridge.run(reconcile)
     assert bridge.refused() == [("Bind", "ns/pair-w-1", False)]
 
 
 @pytest.mark.parametrize("denies", [False, True])
-def test_an_eviction_waits_for_its_pods_bind_and_never_deletes_an_unbound_pod(server, denies):
+def test_an_eviction_waits_for_its_pods_bind_and_never_deletes_an_unbound_pod(redis_server, denies):
     classes = build.priority_class(1), build.priority_class(9)
     world = World(PREEMPT, build.node("n1", cpu=1), *classes, build.job("low", 1, cpu=1, priority=1))
     world.schedule()
     world.put(build.job("high", 1, cpu=1, priority=9))
     world.schedule()
-    bridge = Bridge(server, world)
+    bridge = Bridge(redis_server, world)
     bridge.denies = denies
     bridge.run()
     if denies:

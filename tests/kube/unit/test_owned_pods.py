@@ -5,7 +5,6 @@ from itertools import count, permutations
 import pytest
 
 from tephra_daemon.kube.client.resources import POD, QUEUE
-from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_events import GroupTerms
 from tephra_events.manifests.owners import OWNER_KINDS
 from tephra_events.model.kinds import JOB, VOLCANO_JOB
@@ -29,16 +28,6 @@ def pod(kind=JOB, scheduler="volcano", annotations=None, **owner):
 
 def open_queue():
     return item("default", "q", namespace=None) | {"status": {"state": "Open"}}
-
-
-@pytest.fixture
-def sent():
-    return []
-
-
-@pytest.fixture
-def cache(sent):
-    return InformerCache(sent.append)
 
 
 def groups(sent):

@@ -9,6 +9,7 @@ from tephra_events import Delete, InputError, Put
 from tephra_events.model.changes import SyncCompleted, SyncStarted, Withdrawn
 from tephra_events.model.times import SECOND_US
 from tephra_replay import trial
+from tests.replay import asking
 from tests.support import build
 from tests.support.command import tephra
 from tests.support.world import START_US, World
@@ -100,6 +101,25 @@ def test_victims_count_as_avoided_only_once_the_job_has_started_in_however_many_
     [start] = report.starts_by_eviction
     assert (start.jobs, start.other, start.tephra) == (["ns/high"], ["ns/a-w-0", "ns/b-w-0"], ["ns/big-w-0"])
     assert report.evicted_only_by_tephra == []
+
+
+def test_updates_of_a_pod_that_is_going_are_no_further_starts():
+    world = full_node(claimant_cpu=2)
+    evict(world, "a-w-0")
+    world.observe(world.changed("a-w-0", phase="Failed"))
+    assert (world.report().started_alike, world.report().held_back) == (0, [])
+
+
+@pytest.mark.parametrize("command", ["explain", "story"])
+def test_an_answer_about_a_trial_says_that_nothing_was_carried_out(tmp_path, command):
+    world = full_node(claimant_cpu=2)
+    acted = World(PREEMPT, build.node("n1", cpu=4), build.job("big", 1, cpu=1))
+    acted.send(Withdrawn(source="test"))
+    acted.schedule()
+    notes = [
+        asking.tephra("replay", command, asking.saved(w, tmp_path), "--job", "ns/big").stderr for w in (world, acted)
+    ]
+    assert ["were not carried out" in text for text in notes] == [True, False]
 
 
 def test_a_pod_that_is_only_deleted_is_no_victim():

@@ -5,7 +5,6 @@ from itertools import count
 import pytest
 
 from tephra_daemon.kube.client.resources import ALL_WATCHED, NAMESPACE, NODE, POD, POD_GROUP
-from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.reading import read
 
 versions = count()
@@ -23,16 +22,6 @@ def pod(name, cpu="1", **spec):
         {"name": "main", "env": [{"name": "KEY", "value": "hunter2"}], "resources": {"requests": {"cpu": cpu}}}
     ]
     return item(name, spec={"schedulerName": "tephra", "containers": containers, **spec})
-
-
-@pytest.fixture
-def sent():
-    return []
-
-
-@pytest.fixture
-def cache(sent):
-    return InformerCache(sent.append)
 
 
 def types(changes):

@@ -5,7 +5,6 @@ from itertools import count, permutations
 import pytest
 
 from tephra_daemon.kube.client.resources import ALL_WATCHED, POD
-from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_events import Put, SyncStarted
 from tephra_events.model.kinds import VOLCANO_JOB
 
@@ -27,16 +26,6 @@ def pod(name, role="worker", job_uid="1", annotations=None, labels=None, api_ver
     owner = {"apiVersion": api_version, "kind": "Job", "name": "train", "uid": job_uid, "controller": True}
     annotations = {"volcano.sh/task-spec": role} | (annotations or {})
     return item(name, name, {"containers": []}, ownerReferences=[owner], annotations=annotations, labels=labels)
-
-
-@pytest.fixture
-def sent():
-    return []
-
-
-@pytest.fixture
-def cache(sent):
-    return InformerCache(sent.append)
 
 
 def essential(changes):

@@ -45,12 +45,21 @@ def test_tephra_takes_over_only_once_volcano_has_stopped_and_hands_back_cleanly(
     assert (cluster.running("before"), cluster.job("before")) == (placed, ("Running", 0))
 
 
-def test_a_volcano_scheduler_without_a_lease_or_a_pod_is_noticed_by_its_binds(cluster, volcano):
+def test_a_volcano_scheduler_without_a_lease_or_a_pod_is_noticed_as_it_starts_a_job(cluster, volcano):
     cluster.add_nodes(2)
     acting = cluster.start_tephra(EVICTING | {"tephra": {"pause": True}})
     volcano.start_scheduler(cluster.folder / "config" / "scheduler.yaml")
     cluster.submit(volcano_job("train", 1, 1))
-    acting.wait_to_say(f"another scheduler has bound {cluster.namespace}/train-w-0")
+    acting.wait_to_say(f"{cluster.namespace}/train-w-0").wait_to_say("refusing to act")
+
+
+def test_a_volcano_scheduler_that_has_nothing_to_bind_is_noticed_by_its_conditions(cluster, volcano):
+    cluster.add_nodes(1)
+    acting = cluster.start_tephra()
+    cluster.submit(volcano_job("full", 1, 8), volcano_job("waits", 1, 8))
+    eventually(lambda: cluster.events("FailedScheduling") and cluster.bound())
+    volcano.start_scheduler(cluster.folder / "config" / "scheduler.yaml")
+    acting.wait_to_say("another scheduler has marked")
 
 
 def test_a_trial_claims_only_what_tephra_would_do_and_tephra_then_starts_the_job(cluster, volcano):

@@ -52,5 +52,5 @@ async def clear_group_counts(api: Api, cache: InformerCache, check: Callable[[],
             if not error.outdated:
                 failures.warn(error)
 
-    counted = [name for name, cached in cache.objects[QUEUE].items() if any(map(cached.shown.get, PHASE_COUNTS))]
+    counted = [name for name, cached in cache.objects[QUEUE].items() if cached.shown.keys() & PHASE_COUNTS]
     await asyncio.gather(*map(clear, counted))

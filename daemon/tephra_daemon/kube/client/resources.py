@@ -50,7 +50,7 @@ TO_ACT = (
     Permission("patch", CLAIM),
 )
 OPTIONAL_TO_ACT = {
-    Permission("get", LEASE): "a running Volcano scheduler is noticed only by its pod and its binds",
+    Permission("get", LEASE): "a running Volcano scheduler is noticed only by its pod and its writes",
     Permission("create", QUEUE): "the queues root and default must be created by hand",
     Permission("patch", POD): "pods with Volcano's queue-allocation gate cannot be bound",
     Permission("patch", EVENT): "Events keep the first message of each reason",

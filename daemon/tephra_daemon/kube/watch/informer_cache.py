@@ -34,8 +34,8 @@ class InformerCache:
         self._owned = OwnedPods(self.objects)
         self._in_batch = False
         self.listeners: list[Listener] = []
-        self.on_bind: Callable[[Pod], None] = lambda _: None
-        """It is called for a pod that was seen without a node, and now has one."""
+        self.on_change: Callable[[CachedObject, CachedObject], None] = lambda _earlier, _now: None
+        """It is called with an object as it was and as it is, for every update of one that was known."""
 
     def get(self, kind: Kind, key: str, uid: str = "") -> CachedObject | None:
         cached = self.objects[kind].get(key)
@@ -124,8 +124,8 @@ class InformerCache:
         old, new = earlier and earlier.object, cached and cached.object
         if kind is POD:
             self._owned.update(key, earlier, cached)
-            if isinstance(old, Pod) and isinstance(new, Pod) and new.node and not old.node and old.uid == new.uid:
-                self.on_bind(new)
+        if earlier and cached and earlier.object.uid == cached.object.uid:
+            self.on_change(earlier, cached)
         if kind not in CONSULTED and not reads_the_same(old, new):
             self.resend(kind, key, old.uid if old else "")
         if (earlier and earlier.as_owner) != (cached and cached.as_owner):

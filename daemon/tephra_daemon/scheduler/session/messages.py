@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from tephra_daemon.scheduler.waits import EVICTIONS, Wait
 from tephra_events.model.decisions import Grounds
-from tephra_events.model.objects import counted_resource
+from tephra_events.model.objects import counted_resource, implied_group_name
 from tephra_events.model.quantity import format_amounts, format_quantity
 from tephra_events.model.reasons import Details, Reason
 from tephra_events.model.times import SECOND_US, format_time
@@ -84,6 +84,12 @@ def _too_few(d: Details) -> str:
     )
 
 
+def _missing_group(d: Details) -> str:
+    if d.subject.partition("/")[2].startswith(implied_group_name("")):
+        return f"Volcano's controller has not made its PodGroup {d.subject}; check that the controller runs"
+    return f"its pods name the PodGroup {d.subject}, which does not exist"
+
+
 def _nodes(d: Details) -> str:
     if d.nodes is None:
         return "no node has room"
@@ -158,7 +164,7 @@ def _quota(d: Details) -> str:
 
 
 _TEXTS: dict[Reason, Callable[[Details], str]] = {
-    Reason.GROUP_MISSING: lambda d: f"its pods name the PodGroup {d.subject}, which does not exist",
+    Reason.GROUP_MISSING: _missing_group,
     Reason.QUEUE_MISSING: lambda d: f"its queue {d.subject} does not exist",
     Reason.QUEUE_CLOSED: lambda d: f"its queue {d.subject} is not open",
     Reason.QUEUE_NOT_LEAF: lambda d: f"its queue {d.subject} has queues below it; jobs go in those",

@@ -14,6 +14,9 @@ from tephra_events.model.decisions import JobStatus
 from tephra_events.model.reasons import NO_DETAILS, Details
 from tephra_events.redis_log.streams import Log
 
+BRIDGE_OBSERVES = "bridge:observes"
+"""The key that says, while a bridge carries out no decision, why that is."""
+
 
 class WaitingJob(Struct, frozen=True):
     job: str
@@ -41,6 +44,8 @@ class Status(Struct, frozen=True, kw_only=True):
     held_by: list[str]
     """Sources whose sync, batch or lost watch keeps sessions from running."""
     paused: bool
+    bridge_observes: str | None
+    """Why the bridge carries out no decision, if one says so."""
     first_session: int
     checkpoint_session: int
     memory_bytes: int
@@ -56,7 +61,7 @@ def read_status(log: Log) -> Status:
     engine = latest_engine(log)
     queues, waiting = queue_shares(engine.survey()), _waiting(engine)
     position, nodes, pods = engine.position, engine.cluster.table.size, len(engine.cluster.tasks)
-    health = read_health(log)
+    health, observes = read_health(log), log.connection.call("GET", log.key(BRIDGE_OBSERVES))
     if health.lag_s:
         for session in log.sessions(position):  # those that closed during the reading
             engine.recover(session)
@@ -73,6 +78,7 @@ def read_status(log: Log) -> Status:
         lag_changes=engine.change_count,
         held_by=sorted(engine.sources.holds),
         paused=engine.cluster.settings.pause,
+        bridge_observes=observes.decode(errors="replace") if observes else None,
         first_session=health.first_session,
         checkpoint_session=health.checkpoint_session,
         memory_bytes=health.memory_bytes,
