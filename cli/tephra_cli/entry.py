@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 
 from tephra_cli.exit_codes import INTERRUPTED
 
@@ -10,6 +11,7 @@ def main() -> None:
     # Importing and loading make many objects and next to no cycles, and the default would scan them again and again.
     gc.set_threshold(200_000, 20, 50)
     atexit.register(gc.freeze)  # and once more on the way out
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a spinning thread a core, and needs none
     try:
         from tephra_cli import main as command
 

@@ -19,7 +19,7 @@ class RequestPriority(IntEnum):
 
 MAX_IN_FLIGHT = {
     RequestPriority.WATCH: 64,
-    RequestPriority.EFFECT: 32,
+    RequestPriority.EFFECT: 64,
     RequestPriority.PHASE: 4,
     RequestPriority.BACKGROUND: 8,
 }
