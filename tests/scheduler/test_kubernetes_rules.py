@@ -85,6 +85,26 @@ def test_a_job_on_its_last_retry_is_not_evicted_unless_the_setting_says_so(queue
     assert ("protected: 1 by maxRetry" in of_type(world.decisions, JobStatus)[-1].message) == protects
 
 
+@pytest.mark.parametrize("group_goes_first", [False, True])
+def test_a_victim_whose_pods_are_replaced_before_it_restarts_keeps_its_share_throughout(group_goes_first):
+    first = build.job("first", 4, minimum=1, cpu=1, on="n1", essential=True)
+    second = build.job("second", 4, minimum=1, cpu=1, queue="other", essential=True)
+    world = World(build.helm(EVICTING), build.node("n1", cpu=4), build.queue("other"), first, second)
+    assert len(evicted(world.schedule())) == 4
+    world.next_round()
+    world.next_round()
+
+    going = [("Pod", pod.key) for pod in first[1:]]
+    going.insert(0 if group_goes_first else len(going), ("PodGroup", "ns/first"))
+    for kind, key in going:
+        world.delete(kind, key)
+        world.schedule()
+    world.put(build.job("first", 4, minimum=1, cpu=1, essential=True))
+    assert len(binds(world.schedule())) == 2
+    assert len(evicted(world.decisions)) == 4
+    assert world.engine.checkpoint().restarts == {}
+
+
 def phases(world, job):
     return [status.phase for status in of_type(world.decisions, JobStatus) if status.job == f"ns/{job}"]
 

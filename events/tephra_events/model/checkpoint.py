@@ -62,6 +62,8 @@ class Restart(Record, frozen=True, kw_only=True):
     """What its pods requested, the evicted ones included."""
     until_us: int | None = None
     """None while an evicted pod is still terminating."""
+    group_uid: str = ""
+    """For a job that restarts whole, the PodGroup that it had. Its pods are not back for good until it has another."""
 
 
 class JobMemory(Record, frozen=True, kw_only=True):

@@ -129,7 +129,7 @@ RULES: dict[type, dict[str, Rule]] = {
     checkpoint.Stored: {"source": "source"},
     checkpoint.Keep: {"kept": ("pod_key", "node")},
     checkpoint.ProvisioningFailure: {"nodes": "node"},
-    checkpoint.Restart: {"queue": "queue", "request": _AMOUNTS},
+    checkpoint.Restart: {"queue": "queue", "request": _AMOUNTS, "group_uid": "uid"},
     checkpoint.JobMemory: {"reason": KEEP, "discards": (KEEP, KEEP), "left_nodes": "node", "stalled_nodes": "node"},
     checkpoint.Checkpoint: {
         "config": SPECIAL,

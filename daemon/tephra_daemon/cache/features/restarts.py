@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.base import Feature
-from tephra_daemon.cache.model import Job
+from tephra_daemon.cache.model import SUCCEEDED, Job
 from tephra_daemon.cache.resources import Resources
 from tephra_events.model.checkpoint import Checkpoint, JobMemory, Restart
 from tephra_events.model.decisions import Evict
@@ -55,7 +55,7 @@ class Restarts(Feature):
             self._set(key, None)
         until_us = now_us + self.cluster.settings.restart_timeout_us
         for key in filter(self.expected.__contains__, list(self._changed)):
-            if not self._awaited[key][1]:
+            if not (self._awaited[key][1] or self._is_yet_to_restart(key)):
                 self._set(key, None)
             elif self.expected[key].until_us is None and not self._is_stopping(key):
                 self._set(key, replace(self.expected[key], until_us=until_us))
@@ -82,7 +82,7 @@ class Restarts(Feature):
 
     def _count(self, key: str) -> None:
         restart, job = self.expected.get(key), self.cluster.jobs.get(key)
-        requested = job.requested if job else Resources()
+        requested = job.requested if job and job.queue else Resources()  # pods without a group are in no queue
         old, new = self._awaited.pop(key, None), None
         if restart:
             amounts = {name: rest for name, amount in restart.request.items() if (rest := amount - requested[name]) > 0}
@@ -102,7 +102,14 @@ class Restarts(Feature):
                 request.add(task.shape.request)
         if job.queue:
             amounts = {name: min(amount, MAX_INTEGER) for name, amount in request.present().items()}
-            self._set(job.key, Restart(queue=job.queue.name, request=amounts))
+            restarts_whole = any(task.eviction and task.pod.essential for task in job.tasks)
+            group_uid = job.uid if restarts_whole else ""
+            self._set(job.key, Restart(queue=job.queue.name, request=amounts, group_uid=group_uid))
+
+    def _is_yet_to_restart(self, key: str) -> bool:
+        """Volcano's controller may replace the evicted pods first, and only then restart the job with a new group."""
+        group_uid, job = self.expected[key].group_uid, self.cluster.jobs.get(key)
+        return bool(group_uid and job and job.uid in ("", group_uid) and not job.counts[SUCCEEDED])
 
     def _is_stopping(self, key: str) -> bool:
         job = self.cluster.jobs.get(key)
