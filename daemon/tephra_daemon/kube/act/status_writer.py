@@ -146,8 +146,9 @@ class StatusWriter:
         uid, since_s = self._transient_since_s.get(job.key, ("", 0.0))
         if uid != job.uid:
             _, since_s = self._transient_since_s[job.key] = job.uid, time.monotonic()
-            asyncio.get_running_loop().call_later(TRANSIENT_S, self._work[POD_GROUP].add, [job.key])
-        return time.monotonic() - since_s >= TRANSIENT_S
+        if (left_s := since_s + TRANSIENT_S - time.monotonic()) > 0:  # on every look, since a timer may fire early
+            asyncio.get_running_loop().call_later(left_s, self._work[POD_GROUP].add, [job.key])
+        return left_s <= 0
 
     async def _write_pod(self, key: str) -> None:
         task = self._mirror.cluster.tasks.get(key)
