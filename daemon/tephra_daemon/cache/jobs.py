@@ -27,7 +27,7 @@ class ImpliedGroup(PodGroup, frozen=True):
     @classmethod
     def of(cls, pod: Pod) -> "ImpliedGroup":
         terms = pod.group_terms or _NO_TERMS
-        uid = terms.uid or pod.uid
+        uid = _implied_uid(pod)
         return cls(
             namespace=pod.namespace,
             name=implied_group_name(uid),
@@ -45,8 +45,12 @@ class ImpliedGroup(PodGroup, frozen=True):
         return PodGroup(**{field: getattr(self, field) for field in PodGroup.__struct_fields__})
 
 
+def _implied_uid(pod: Pod) -> str:
+    return (pod.group_terms or _NO_TERMS).uid or pod.uid
+
+
 def job_key(pod: Pod) -> str:
-    return f"{pod.namespace}/{pod.group or ImpliedGroup.of(pod).name}"
+    return f"{pod.namespace}/{pod.group or implied_group_name(_implied_uid(pod))}"
 
 
 def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:

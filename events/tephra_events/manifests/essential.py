@@ -22,7 +22,6 @@ class JobPolicies:
     """For the tasks that have a policy of their own for an eviction."""
     otherwise: str
     on_last_retry: bool
-    """Whether it has restarted, and the next restart would fail it. A `maxRetry` of 1 asks to fail at the first."""
 
     def is_essential(self, task: str) -> bool:
         return self.by_task.get(task, self.otherwise) in _WHOLE_JOB_ACTIONS
@@ -54,7 +53,12 @@ def to_job_policies(job: Fields) -> JobPolicies:
     own = {task_name(task, index): _action(task) for index, task in enumerate(spec.maps("tasks"))}
     retries, most = job.map("status").integer("retryCount"), spec.integer("maxRetry") or _DEFAULT_MAX_RETRY
     by_task = {task: action for task, action in own.items() if action is not None}
-    return JobPolicies(by_task, _action(spec) or "", on_last_retry=retries >= max(most - 1, 1))
+    return JobPolicies(by_task, _action(spec) or "", on_last_retry=is_on_last_retry(retries, most))
+
+
+def is_on_last_retry(retries: int, max_retry: int) -> bool:
+    """Whether a job has restarted, and the next restart would fail it. A `maxRetry` of 1 asks to fail at the first."""
+    return retries >= max(max_retry - 1, 1)
 
 
 def _action(holder: Fields) -> str | None:

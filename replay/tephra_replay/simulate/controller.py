@@ -8,8 +8,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from tephra_events.manifests.essential import is_on_last_retry
 from tephra_events.model.decisions import JobStatus
-from tephra_events.model.objects import PodGroup
+from tephra_events.model.objects import PodGroup, implied_group_name
 from tephra_events.model.reasons import Reason
 from tephra_replay.simulate.clock import VirtualClock
 from tephra_replay.simulate.jobs import JobStage, Replica, SimulatedJob, Stage
@@ -142,10 +143,10 @@ class JobController:
             node="",
             scheduler=self._scheduler,
             run_time_us=self._kubelets.work.estimate_us(replica),
-            last_retry=replica.spec.pod.essential and replica.job.restarts >= max(replica.job.max_retry - 1, 1),
+            last_retry=replica.spec.pod.essential and is_on_last_retry(replica.job.restarts, replica.job.max_retry),
         )
         if not pod.group:
-            self._by_key[f"{pod.namespace}/podgroup-{pod.uid}"] = replica.job
+            self._by_key[f"{pod.namespace}/{implied_group_name(pod.uid)}"] = replica.job
         replica.enter(Stage.PENDING)
         if report:
             self._report(pod)

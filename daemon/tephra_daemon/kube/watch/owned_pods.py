@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from tephra_daemon.cache.indexes import discard_from
 from tephra_daemon.kube.watch.reading import CachedObject
 from tephra_events.manifests.owners import Owner, OwnerReference, under_owner
 from tephra_events.model.kinds import VOLCANO_JOB, Kind
@@ -32,10 +33,7 @@ class OwnedPods:
 
     def update(self, pod_key: str, earlier: CachedObject | None, cached: CachedObject | None) -> None:
         if earlier and earlier.owned:
-            owner = earlier.owned.by.kind, earlier.owned.by.key
-            del self._pods[owner][pod_key]
-            if not self._pods[owner]:
-                del self._pods[owner]
+            discard_from(self._pods, (earlier.owned.by.kind, earlier.owned.by.key), pod_key)
         if cached and cached.owned:
             self._pods.setdefault((cached.owned.by.kind, cached.owned.by.key), {})[pod_key] = None
 
