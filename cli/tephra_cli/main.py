@@ -39,6 +39,15 @@ class _Commands(click.Group):
         return super().get_command(ctx, cmd_name)
 
 
+def _print_version(context: click.Context, _option: click.Parameter, given: bool) -> None:
+    if given and not context.resilient_parsing:
+        from tephra_daemon.engine import ENGINE_VERSION
+        from tephra_daemon.release import VERSION, this_release
+
+        print(f"tephra, version {VERSION} (engine version {ENGINE_VERSION}, release {this_release().name})")
+        context.exit()
+
+
 @click.group(
     cls=_Commands,
     commands=[
@@ -48,7 +57,14 @@ class _Commands(click.Group):
     epilog="Example: tephra schedule nodes.yaml job.yaml",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-@click.version_option(package_name="tephra-scheduler", prog_name="tephra")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_version,
+    help="Show the versions of the release and of its engine, and exit.",
+)
 def tephra() -> None:
     """An event-sourced batch scheduler for GPU and Kubernetes clusters.
 

@@ -114,9 +114,9 @@ _LISTEN = "Serve /healthz, /readyz and /metrics here. With no host, on loopback.
 
 output = option("-o", "--output", type=_FORMS, default="table", help="Print for people, or for scripts.")
 show_all = option("--all", "show_all", is_flag=True, help="Shorten no list.")
-at = point("--at", "A session number, an RFC 3339 time, or a time ago like -2h. Default: the end.")
+at = point("--at", "A session number, 03:12 in UTC, an RFC 3339 time, or a time ago like -2h. Default: the end.")
 span = _group(
-    point("--since", "The first session: a number, an RFC 3339 time, or a time ago like -2h."),
+    point("--since", "The first session: a number, 03:12 in UTC, an RFC 3339 time, or a time ago like -2h."),
     point("--until", "The last session. Default: the end."),
 )
 redis = _group(
@@ -124,7 +124,16 @@ redis = _group(
     option("--cluster", metavar="NAME", default="default", show_default=True, help="The cluster's name."),
     option("--data-dir", type=PATH, metavar="DIR", help="The folder of the archive and the private Redis."),
 )
+engines = option(
+    "--engine",
+    "engines",
+    type=PATH,
+    metavar="PATH",
+    multiple=True,
+    help="Another release's `tephra` command, to decide the sessions that it made. Repeat it for several.",
+)
 source = _group(click.argument("archive", required=False, type=PATH), redis)
+source_and_engines = _group(source, engines)
 service = _group(
     option("--listen", metavar="HOST:PORT", help=_LISTEN),
     option("--log-format", type=_LOG_FORMATS, default="text", help="How the log on standard error is written."),

@@ -110,14 +110,14 @@ class Engine:
         timers += self._scheduler.timers(self.position.time_us)
         return min((time_us for time_us in timers if time_us > self.position.time_us), default=None)
 
-    def run_session(self, now_us: int, log_id: str, epoch: int) -> Outcome:
+    def run_session(self, now_us: int, log_id: str, epoch: int, release: str = "") -> Outcome:
         """Decide, close the session and fold its decisions."""
         stamp = self._next_stamp(now_us)._replace(log_id=log_id)
         draft = self.decide(stamp)
         entries = [encode_decision(decision) for decision in draft.decisions]
         for entry in entries:
             self._hash.add(entry)
-        closed = draft.with_searches(self._closing(stamp, len(entries), epoch))
+        closed = draft.with_searches(self._closing(stamp, len(entries), epoch, release))
         closed = replace(closed, hash=self._hash.seal(closed))
         decisions = [*draft.decisions, closed]
         self._fold_decisions(decisions, closed)
@@ -194,7 +194,7 @@ class Engine:
         self._scheduler = Scheduler(self.cluster, config, shortcuts=self._shortcuts)
         self.store.configure(config.settings)
 
-    def _closing(self, stamp: Stamp, index: int, epoch: int) -> SessionClosed:
+    def _closing(self, stamp: Stamp, index: int, epoch: int, release: str) -> SessionClosed:
         return SessionClosed(
             log_id=stamp.log_id,
             session=stamp.session,
@@ -207,6 +207,8 @@ class Engine:
             change_count=self.change_count,
             skipped_count=self._skipped_count,
             skipped=tuple(self._skipped),
+            release=release,
+            plugins=tuple(entry.plugin.name for tier in self._scheduler.config.tiers for entry in tier),
             previous_hash=self.position.hash,
             hash="",
         )

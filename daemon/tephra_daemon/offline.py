@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tephra_daemon.engine import Engine, Outcome
+from tephra_daemon.release import this_release
 from tephra_events.archives.archive import write_archive
 from tephra_events.encoding.codec import Entry, encode
 from tephra_events.encoding.history import CheckpointSchedule, History, MemoryHistory, RecordedSession, with_checkpoints
@@ -24,6 +25,7 @@ class OfflineRun(MemoryHistory):
             self.engine.recover(session)
             self._spacing.count(session)
         self._changes: list[Entry] = []
+        self._release = this_release().name
 
     def fold(self, changes: Iterable[Change], now_us: int) -> list[Skipped]:
         """Entries get ids as Redis would give them. Returns those that were skipped."""
@@ -38,7 +40,8 @@ class OfflineRun(MemoryHistory):
         return self.engine.fold_all(entries)
 
     def run_session(self, now_us: int) -> Outcome:
-        outcome = self.engine.run_session(now_us, self.engine.position.log_id or self._new_log_id(now_us), epoch=0)
+        log_id = self.engine.position.log_id or self._new_log_id(now_us)
+        outcome = self.engine.run_session(now_us, log_id, 0, self._release)
         session = RecordedSession(self._changes, outcome.entries)
         self.append(session)
         self._spacing.count(session)

@@ -40,8 +40,11 @@ def session_at(session: int, time_us: int) -> str:
     return f"session {session}, at {format_time(time_us)}"
 
 
-def share_text(share: float | None) -> str:
-    return "-" if share is None else f"{share:.2f}"
+def share_text(share: float | None, deserved: Mapping[str, float], borrowed: Mapping[str, int]) -> str:
+    """No ratio describes a queue that holds a resource of which it deserves none."""
+    if any(not deserved.get(name) for name in borrowed):
+        return "borrowing"
+    return "" if share is None else f"{share:.2f}"
 
 
 def amounts_if_any(amounts: Mapping[str, int]) -> str:

@@ -4,15 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
+
+from msgspec import Struct
 
 from tephra_daemon.offline import OfflineRun
 from tephra_daemon.scheduler.config.parser import HELM_DEFAULT
+from tephra_daemon.service.config_file.read import configuration_in
 from tephra_events.encoding.codec import decode_decision
 from tephra_events.errors import InputError
+from tephra_events.manifests import to_object
 from tephra_events.model.changes import Configure, Put
 from tephra_events.model.decisions import Decision, PodDecision
 from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
+from tephra_replay.delegation import ask, note_missing
 from tephra_replay.explain.record import Record
 from tephra_replay.seeker import HistorySeeker, Span
 from tephra_replay.state_manifests import current_objects, read_back
@@ -35,6 +40,20 @@ class Reduction(NamedTuple):
     runs: int
     minimal: bool
     """Whether leaving out any one object is known to lose the decision."""
+
+
+class _TheirReduction(Struct):
+    """What `minimize -o json` prints. The first item is the ConfigMap."""
+
+    items: list[dict[str, Any]]
+    objects_before: int
+    runs: int
+    minimal: bool
+
+    def reduction(self, decision: AboutJob) -> Reduction:
+        config = cast(Mapping[str, Any], configuration_in([self.items[0]]))
+        objects = list(filter(None, map(to_object, self.items[1:])))
+        return Reduction(decision, config, objects, self.objects_before, self.runs, self.minimal)
 
 
 class _OutOfRunsError(Exception):
@@ -68,6 +87,13 @@ def _candidates(subject: Subject, kind: str | None, known: Sequence[AboutJob]) -
 
 
 def minimize(seeker: HistorySeeker, decision: AboutJob, most_runs: int) -> Reduction:
+    maker, span = seeker.maker(decision.session), Span(decision.session, decision.session)
+    words = "minimize", f"--decision={decision.session}:{decision.index}", f"--max-runs={most_runs}"
+    if theirs := ask(seeker, maker, span, words, _TheirReduction):
+        seeker.notes.append(f"{maker} made that decision, so run the result with its `tephra schedule`")
+        return theirs.reduction(decision)
+    if not maker.has_this_engine:
+        note_missing(seeker, maker, f"session {decision.session}", "this release's engine is tried in its place")
     engine, _ = seeker.engine_before(decision.session)
     objects = list(filter(None, map(read_back, current_objects(engine))))  # what the reader of the result will get
     shrinker = _Shrinker(seeker, decision, engine.config or HELM_DEFAULT, objects, most_runs)

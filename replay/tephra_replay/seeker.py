@@ -13,9 +13,10 @@ from tephra_events.errors import DamagedArchiveError, GapError, InputError, LogE
 from tephra_events.model.changes import Withdrawn
 from tephra_events.model.checkpoint import Checkpoint, Position
 from tephra_events.model.decisions import Decision, SessionClosed
-from tephra_events.model.times import MINUTE_US, format_time
+from tephra_events.model.times import DAY_US, MINUTE_US, format_time
 from tephra_replay.formatting import duration
 from tephra_replay.points import END, HistoryPoint
+from tephra_replay.releases import Maker, Releases
 
 _Item = TypeVar("_Item")
 ShowProgress = Callable[[Callable[[], str]], None]
@@ -35,9 +36,16 @@ class Span(NamedTuple):
 class HistorySeeker:
     """Random access to a history. One whose end is damaged is read as far as it is intact, and `notes` says so."""
 
-    def __init__(self, history: History, progress: ShowProgress = lambda _: None, now_us: int | None = None) -> None:
+    def __init__(
+        self,
+        history: History,
+        progress: ShowProgress = lambda _: None,
+        now_us: int | None = None,
+        releases: Releases | None = None,
+    ) -> None:
         """A time ago counts from `now_us`, or without it from the last session."""
         self.history, self.show_progress, self.now_us = history, progress, now_us
+        self.releases = Releases() if releases is None else releases
         self.notes: list[str] = []
         self.is_truncated = False
 
@@ -56,11 +64,17 @@ class HistorySeeker:
         return seeker
 
     def absolute(self, point: HistoryPoint) -> HistoryPoint:
-        """A time ago becomes a time."""
-        if point.ago_us is None:
+        """A time ago or a time of day becomes a time. The latter is the last such time that the history has."""
+        if point.ago_us is None and point.clock_us is None:
             return point
         now_us = self.end.time_us if self.now_us is None else self.now_us
-        return HistoryPoint(time_us=now_us - point.ago_us, flag=point.flag)
+        found = point.counted_from(now_us)
+        if point.clock_us is not None and found.is_before(self.closed(self.starts[0].session + 1)):
+            later = point.counted_from(now_us + DAY_US)
+            start_us = self.closed(self.starts[0].session + 1).time_us
+            if (later.time_us or 0) - now_us < start_us - (found.time_us or 0):
+                return later
+        return found
 
     def last(self, point: HistoryPoint) -> int:
         """The last session at or before a point."""
@@ -100,6 +114,9 @@ class HistorySeeker:
         return number
 
     def span(self, since: HistoryPoint = END, until: HistoryPoint = END) -> Span:
+        if since.clock_us is not None and until.clock_us is not None:  # they are less than a day apart
+            since = self.absolute(since)
+            until = until.counted_from((since.time_us or 0) + DAY_US - MINUTE_US - 1)
         span = Span(self.first(since), self.last(until))
         if span.first > span.last:
             _fail("there is no session between --since and --until")
@@ -166,6 +183,21 @@ class HistorySeeker:
             return self.history.since(start).checkpoint()
         except DamagedArchiveError as error:
             raise self.with_advice(error, start.session) from None
+
+    def checkpoint_after(self, number: int) -> Checkpoint | None:
+        """The one that is stored right after that session, if any is."""
+        return self.checkpoint_before(number + 1) if number in self._checkpointed else None
+
+    @cached_property
+    def _checkpointed(self) -> set[int]:
+        return {start.session for start in self.starts}
+
+    def closed(self, number: int) -> SessionClosed:
+        return next(self.sessions(Span(number, number))).closed
+
+    def maker(self, number: int) -> Maker:
+        """Of that session. For the state in which the history starts, of its first."""
+        return Maker.of(self.closed(max(number, self.starts[0].session + 1)))
 
     def stretches(self, span: Span) -> list[Span]:
         """The span, cut at every checkpoint."""

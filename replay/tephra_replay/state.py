@@ -11,6 +11,7 @@ from tephra_events.model.objects import AnyObject
 from tephra_events.model.reasons import Reason
 from tephra_replay import views
 from tephra_replay.formatting import differences, summary
+from tephra_replay.queue_figures import queues_after
 from tephra_replay.seeker import HistorySeeker, Span
 from tephra_replay.views import JobView, NodeView, PodView, QueueView
 
@@ -63,8 +64,8 @@ class Diff(Struct, frozen=True):
     """How many of each type lie between."""
 
 
-def state_of(engine: Engine) -> State:
-    cluster, queues = engine.cluster, views.queue_views(engine.survey())
+def state_of(seeker: HistorySeeker, engine: Engine) -> State:
+    cluster, queues = engine.cluster, queues_after(seeker, engine)
     return State(
         session=engine.position.session,
         time_us=engine.position.time_us,
@@ -79,7 +80,7 @@ def state_of(engine: Engine) -> State:
 
 def diff(seeker: HistorySeeker, since: int, until: int) -> Diff:
     """Between the states after two sessions, of which either may be the earlier."""
-    (old, old_objects), (new, new_objects) = (_with_objects(seeker.engine_after(number)) for number in (since, until))
+    (old, old_objects), (new, new_objects) = (_with_objects(seeker, number) for number in (since, until))
     between = seeker.play(Span(min(since, until) + 1, max(since, until)), "counting")
     made = Counter(entry.type.decode(errors="replace") for session in between for entry in session.decisions[:-1])
     old_config, new_config = old.config or {}, new.config or {}
@@ -100,11 +101,12 @@ def diff(seeker: HistorySeeker, since: int, until: int) -> Diff:
 _Objects = dict[str, dict[str, AnyObject]]
 
 
-def _with_objects(engine: Engine) -> tuple[State, _Objects]:
+def _with_objects(seeker: HistorySeeker, number: int) -> tuple[State, _Objects]:
+    engine = seeker.engine_after(number)
     objects: _Objects = {}
     for stored in engine.store:
         objects.setdefault(stored.object.kind, {})[stored.object.key] = stored.object
-    return state_of(engine), objects
+    return state_of(seeker, engine), objects
 
 
 def _views(state: State, kind: str) -> dict[str, Struct]:

@@ -1,5 +1,7 @@
 """Deciding a recorded history again, and comparing."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -7,6 +9,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tephra_daemon.engine import ENGINE_VERSION, Engine
@@ -22,14 +25,18 @@ from tephra_events.errors import (
     TephraError,
 )
 from tephra_events.model.decisions import Decision, Discard, Evict, JobStatus
+from tephra_replay.delegation import Part, ask, parts_by_release
 from tephra_replay.forks import in_order
 from tephra_replay.points import END, HistoryPoint
+from tephra_replay.releases import Maker
 from tephra_replay.seeker import HistorySeeker, Span, stamp_of
 
 MOST_CHANGES_SHOWN = 20
 _MOST_SESSIONS_BACK = 10
 _MOST_STRETCHES_A_PART = 4
+_MOST_STRETCHES_AN_EXCERPT = 32
 _ENDLESS = 2**63
+_WRONG_CHECKPOINT = "the checkpoint after it is not the state that the log leads to"
 
 
 class Difference(NamedTuple):
@@ -65,6 +72,11 @@ class Report:
     """Sessions that another engine version decided differently. Replay goes on from what was recorded."""
     unreadable: LogError | None = None
     """Why the file could be read no further."""
+    delegated: Counter[Maker] = field(default_factory=Counter)
+    """How many sessions each other release decided again itself."""
+    missing: Counter[Maker] = field(default_factory=Counter)
+    """How many sessions of each other engine version this one decided in its place."""
+    notes: list[str] = field(default_factory=list)
 
     def add(self, later: "Report") -> None:
         self.sessions += later.sessions
@@ -72,6 +84,28 @@ class Report:
         self.decisions += later.decisions
         self.failure, self.unreadable = later.failure, later.unreadable
         self.other_engine += later.other_engine
+        self.delegated += later.delegated
+        self.missing += later.missing
+        self.notes += later.notes
+
+
+class _TheirReport(Struct):
+    """What `verify -o json` prints, in any release."""
+
+    result: str
+    sessions: int
+    changes: int
+    decisions: int
+    session: int = 0
+    index: int | None = None
+    message: str = ""
+    recorded: Decision | None = None
+    replayed: Decision | None = None
+
+    def failure(self) -> Difference | Damage | None:
+        if self.index is not None:
+            return Difference(self.session, self.index, self.recorded, self.replayed, self.result == "damaged")
+        return Damage(self.session, self.message) if self.result == "damaged" else None
 
 
 def verify(history: History, *, shortcuts: bool = True) -> Report:
@@ -92,9 +126,10 @@ def verify_span(
 ) -> Report:
     """Without `until` the end is not looked for first, since the way there is what is being checked."""
     first, last = seeker.span(since, until) if until.given else (seeker.first(since), _ENDLESS)
-    parts = _parts(seeker, Span(first, last), processes)
+    by_release = parts_by_release(seeker, Span(first, last))
+    parts = [part for whole in by_release for part in _parts(seeker, whole, processes)]
     if len(parts) == 1:
-        return _with_changes(seeker, _Verifier(seeker, parts[0], first, shortcuts).run())
+        return _with_changes(seeker, _verify_part(seeker, parts[0], first, shortcuts))
     total = Report()
     checks = (partial(_verify_in_worker, seeker, part, first, shortcuts) for part in parts)
     with closing(in_order(checks, processes)) as reports:
@@ -103,18 +138,54 @@ def verify_span(
             if total.failure or total.unreadable:
                 break
             seeker.show_progress(lambda: _how_far(seeker, first + total.sessions - 1, last))
+    seeker.notes += total.notes
     return _with_changes(seeker, total)
 
 
-def _parts(seeker: HistorySeeker, span: Span, processes: int) -> list[Span]:
+def _parts(seeker: HistorySeeker, whole: Part, processes: int) -> list[Part]:
     """Each ends by comparing its state with the checkpoint that the next starts from, so they can run side by side."""
-    stretches = seeker.stretches(span) if processes > 1 else [span]
+    stretches = seeker.stretches(whole.span) if processes > 1 or whole.maker else [whole.span]
     size = max(1, min(_MOST_STRETCHES_A_PART, len(stretches) // (4 * processes)))
-    return [Span(stretches[i].first, stretches[i : i + size][-1].last) for i in range(0, len(stretches), size)]
+    if whole.maker:  # another release is slow to start
+        size = min(_MOST_STRETCHES_AN_EXCERPT, math.ceil(len(stretches) / processes))
+    spans = (Span(stretches[i].first, stretches[i : i + size][-1].last) for i in range(0, len(stretches), size))
+    return [Part(span, whole.maker) for span in spans]
 
 
-def _verify_in_worker(seeker: HistorySeeker, span: Span, first: int, shortcuts: bool) -> Report:
-    return _Verifier(seeker.silent(), span, first, shortcuts).run()
+def _verify_in_worker(seeker: HistorySeeker, part: Part, first: int, shortcuts: bool) -> Report:
+    silent = seeker.silent()
+    report = _verify_part(silent, part, first, shortcuts)
+    report.notes = silent.notes
+    return report
+
+
+def _verify_part(seeker: HistorySeeker, part: Part, first: int, shortcuts: bool) -> Report:
+    with suppress(LogError):  # the verifier meets it too, and says where
+        if part.maker and (report := _delegated(seeker, part.span, part.maker)):
+            return report
+    return _Verifier(seeker, part.span, first, shortcuts).run()
+
+
+def _delegated(seeker: HistorySeeker, span: Span, maker: Maker) -> Report | None:
+    upgraded = _engine_changes_after(seeker, span.last, maker.engine)
+    words = "verify", f"--since={span.first}", f"--until={span.last}", "--processes=1"
+    theirs = ask(seeker, maker, span, words, _TheirReport, last_checkpoint=not upgraded)
+    if theirs is None:
+        return None
+    failure, stored = theirs.failure(), seeker.checkpoint_after(span.last) if upgraded else None
+    if not failure and stored and stored.position.hash != seeker.closed(span.last).hash:
+        failure = Damage(span.last, _WRONG_CHECKPOINT)
+    return Report(
+        theirs.sessions, theirs.changes, theirs.decisions, failure, delegated=Counter({maker: theirs.sessions})
+    )
+
+
+def _engine_changes_after(seeker: HistorySeeker, number: int, engine: int) -> bool:
+    """Then the checkpoint between is the new engine's, which may keep other things in mind."""
+    try:
+        return seeker.closed(number + 1).engine != engine
+    except LogError:
+        return False
 
 
 def _how_far(seeker: HistorySeeker, number: int, last: int) -> str:
@@ -167,7 +238,9 @@ class _Verifier:
             report.failure = self._decisions(session) or self._checkpoint(session)
             if report.failure:
                 return
-            report.add(Report(1, len(session.changes), len(session.decisions)))
+            report.sessions += 1
+            report.changes += len(session.changes)
+            report.decisions += len(session.decisions)
             seeker.show_progress(lambda: _how_far(seeker, self._engine.position.session, span.last))
             if self._engine.position.session == span.last:
                 return
@@ -176,17 +249,23 @@ class _Verifier:
 
     def _decisions(self, session: RecordedSession) -> Difference | None:
         difference = verify_session(self._engine, session)
-        if difference and not difference.altered and session.closed.engine != ENGINE_VERSION:
-            self._report.other_engine.append(difference)
-            return None
-        return difference
+        maker = Maker.of(session.closed)
+        if maker.has_this_engine or (difference and difference.altered):
+            return difference
+        self._report.missing[maker] += 1
+        self._report.other_engine += [difference] if difference else []
+        return None
 
     def _checkpoint(self, session: RecordedSession) -> Damage | None:
         """Seeking trusts the later checkpoints, which the hash does not cover."""
         start = self._later_starts.get(self._engine.position.session)
         if start and (stored := self._seeker.history.since(start).checkpoint()) != self._engine.checkpoint():
-            if session.closed.engine == ENGINE_VERSION or stored.position != self._engine.position:
-                return Damage(start.session, "the checkpoint after it is not the state that the log leads to")
+            is_ours = session.closed.engine == ENGINE_VERSION
+            is_ours = is_ours and not _engine_changes_after(self._seeker, start.session, ENGINE_VERSION)
+            if is_ours or replace(stored.position, progressed=False) != replace(
+                self._engine.position, progressed=False
+            ):
+                return Damage(start.session, _WRONG_CHECKPOINT)
             self._engine = Engine(stored, shortcuts=self._shortcuts)  # an upgraded daemon started from it too
         return None
 

@@ -32,6 +32,7 @@ class PodView(Struct, frozen=True):
     node: str | None
     requests: dict[str, int]
     job: str | None
+    uid: str = ""
 
 
 class JobView(Struct, frozen=True):
@@ -72,11 +73,13 @@ class QueueView(Struct, frozen=True):
     guarantee: dict[str, int]
     deserved: dict[str, int]
     share: float | None
+    borrowed: dict[str, int] = {}
+    """What it holds beyond its deserved."""
 
 
 def pod_view(task: Task) -> PodView:
     node, job = task.node.name if task.node else None, task.job.key if task.job else None
-    return PodView(task.key, pod_state(task), node, without_pods(task.pod.requests), job)
+    return PodView(task.key, pod_state(task), node, without_pods(task.pod.requests), job, task.pod.uid)
 
 
 def job_view(job: Job) -> JobView:
@@ -120,6 +123,7 @@ def _queue_view(queue: QueueState, share: QueueShare | None) -> QueueView:
         guarantee=dict(spec.guarantee if spec else {}),
         deserved=_shown({name: math.floor(amount) for name, amount in share.deserved.items()} if share else {}),
         share=share.share if share else None,
+        borrowed=_shown(share.borrowed if share else {}),
     )
 
 

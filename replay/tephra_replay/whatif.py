@@ -5,15 +5,22 @@ therefore starts from the state that was recorded before it, and what it would h
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from statistics import median_low
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
-from tephra_daemon.engine import ENGINE_VERSION
-from tephra_events.model.decisions import Bind, Decision, Evict, JobDecision, JobStatus, PodDecision
+from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
+from tephra_events.encoding.codec import decode_decision
+from tephra_events.model.decisions import Bind, Decision, Evict, JobDecision, JobStatus, Release, Reserve
+from tephra_events.text import counted
+from tephra_replay.delegation import ask, note_missing, parts_by_release, scratch_folder
+from tephra_replay.releases import Maker
 from tephra_replay.seeker import HistorySeeker, Span, close_as_recorded, stamp_of
+from tephra_replay.subjects import AboutJob
 
 HELD_FIXED = (
     "Each session starts from the recorded state: the same changes, the same time, and the recorded decisions of all "
@@ -31,8 +38,8 @@ class Change(Struct, frozen=True):
     type: str
     name: str
     effect: Effect
-    recorded: JobDecision | None
-    alternative: JobDecision | None
+    recorded: AboutJob | None
+    alternative: AboutJob | None
 
 
 class Totals(Struct):
@@ -71,18 +78,18 @@ class _Tally:
         self.changes: dict[tuple[_Key, Effect], Change] = {}
         self.recorded: Counter[str] = Counter()
         self.sessions_changed = 0
+        self.missing: Counter[Maker] = Counter()
         self.early_us: dict[_Key, int] = {}
         self.gains_us: list[int] = []
 
-    def compare(self, recorded: Sequence[Decision], alternative: Sequence[Decision]) -> None:
-        old, new = _by_subject(recorded), _by_subject(alternative)
-        self.recorded.update(key[0] for key in old)
-        for key, decision in old.items():
+    def add(self, recorded: Mapping[_Key, AboutJob], changes: Iterable[Change]) -> None:
+        """Of one session."""
+        self.recorded.update(key[0] for key in recorded)
+        for key, decision in recorded.items():
             if key in self.early_us:
                 self.gains_us.append(decision.time_us - self.early_us.pop(key))
-        found = list(_changes_between(old, new))
-        self.sessions_changed += bool(found)
-        for key, change in found:
+        for change in changes:
+            [key] = _by_subject([d for d in (change.recorded, change.alternative) if d])
             self.changes.setdefault((key, change.effect), change)
             if isinstance(change.alternative, Bind) and change.effect == "added":
                 self.early_us.setdefault(key, change.time_us)
@@ -103,36 +110,66 @@ class _Tally:
 
 
 def what_if(seeker: HistorySeeker, span: Span, config: Mapping[str, Any]) -> Comparison:
-    engine, tally, other_engine = seeker.engine_after(span.first - 1), _Tally(), 0
+    tally = _Tally()
+    for part in parts_by_release(seeker, span):
+        if not (part.maker and _delegate(seeker, part.span, part.maker, config, tally)):
+            _decide_again(seeker, part.span, config, tally)
+    for maker, count in tally.missing.items():
+        note_missing(seeker, maker, counted(count, "session"), "this release decided in its place")
+    changes, missing = list(tally.changes.values()), tally.missing.total()
+    return Comparison(HELD_FIXED, *span, tally.sessions_changed, missing, tally.totals(), tally.sooner(), changes)
+
+
+def _decide_again(seeker: HistorySeeker, span: Span, config: Mapping[str, Any], tally: _Tally) -> None:
+    engine = seeker.engine_after(span.first - 1)
     engine.override_config(config)
     for session in seeker.play(span, "deciding again"):
         engine.fold_all(session.changes)
         closed = session.closed
         draft = engine.decide(stamp_of(closed))
         draft.undo()
-        tally.compare(close_as_recorded(engine, session), draft.decisions)
-        other_engine += closed.engine != ENGINE_VERSION
-    changes = list(tally.changes.values())
-    return Comparison(HELD_FIXED, *span, tally.sessions_changed, other_engine, tally.totals(), tally.sooner(), changes)
+        recorded = _by_subject(close_as_recorded(engine, session))
+        changes = list(_changes_between(recorded, _by_subject(draft.decisions)))
+        tally.add(recorded, changes)
+        tally.sessions_changed += bool(changes)
+        if not (maker := Maker.of(closed)).has_this_engine:
+            tally.missing[maker] += 1
 
 
-def _by_subject(decisions: Sequence[Decision]) -> dict[_Key, JobDecision]:
+def _delegate(seeker: HistorySeeker, span: Span, maker: Maker, config: Mapping[str, Any], tally: _Tally) -> bool:
+    """An older release refuses the settings that came after it, so those at their defaults are left out."""
+    defaults = parse_config(HELM_DEFAULT).document["tephra"]
+    settings = {name: value for name, value in config.get("tephra", {}).items() if value != defaults.get(name)}
+    with scratch_folder() as scratch:
+        (path := scratch / "config.json").write_bytes(msgspec.json.encode({**config, "tephra": settings}))
+        words = "what-if", f"--config={path}", f"--since={span.first}", f"--until={span.last}"
+        theirs = ask(seeker, maker, span, words, Comparison)
+    if theirs is None:
+        return False
+    by_session = {number: list(changes) for number, changes in groupby(theirs.changes, lambda change: change.session)}
+    for number, session in enumerate(seeker.play(span, "counting"), span.first):
+        tally.add(_by_subject(list(map(decode_decision, session.decisions))), by_session.get(number, ()))
+    tally.sessions_changed += theirs.sessions_changed
+    return True
+
+
+def _by_subject(decisions: Sequence[Decision]) -> dict[_Key, AboutJob]:
     """A Discard changes nothing, so it is left out."""
-    found: dict[_Key, JobDecision] = {}
+    found: dict[_Key, AboutJob] = {}
     for decision in decisions:
-        if isinstance(decision, PodDecision):
+        if isinstance(decision, Bind | Evict | Reserve | Release):
             found[type(decision).__name__, decision.pod, decision.pod_uid] = decision
         elif isinstance(decision, JobStatus):
             found[JobStatus.__name__, decision.job, decision.job_uid] = decision
     return found
 
 
-def _changes_between(old: Mapping[_Key, JobDecision], new: Mapping[_Key, JobDecision]) -> Iterator[tuple[_Key, Change]]:
+def _changes_between(old: Mapping[_Key, AboutJob], new: Mapping[_Key, AboutJob]) -> Iterator[Change]:
     for key, either in {**old, **new}.items():
         before, after = old.get(key), new.get(key)
         if before is None or after is None or _compared_fields(before) != _compared_fields(after):
             effect: Effect = "added" if before is None else "dropped" if after is None else "changed"
-            yield key, Change(either.session, either.time_us, key[0], key[1], effect, before, after)
+            yield Change(either.session, either.time_us, key[0], key[1], effect, before, after)
 
 
 def _compared_fields(decision: JobDecision) -> tuple[object, ...]:

@@ -63,6 +63,7 @@ def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: b
 @option("--archive", type=PATH, metavar="PATH", help="Read an archive or a folder of segments, and not Redis.")
 @options.at
 @options.redis
+@options.engines
 @option("--no-headers", is_flag=True, help="Leave out the table's first line.")
 @option("--show-labels", is_flag=True, help="Add a column with all labels.")
 @_short_option("-L", "--label-columns", metavar="LABEL,...", multiple=True, help="Add a column for each label.")
@@ -88,14 +89,14 @@ def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found:
     query = _query(given)
     label_columns = [key for keys in given["label_columns"] for key in keys.split(",") if key]
     show = printer(output, query, Layout(not given["no_headers"], given["show_labels"], label_columns))
-    with open_seeker(archive, redis=given["redis"], cluster=given["cluster"], data_dir=given["data_dir"]) as seeker:
+    with open_seeker(archive, **{name: given[name] for name in ("redis", "cluster", "data_dir", "engines")}) as seeker:
         newest = newest_change(seeker, at)
         engine = seeker.engine_after(seeker.last(at))
         note_lag(seeker, newest, engine.position)
         now_us = engine.position.time_us if at.given or seeker.now_us is None else seeker.now_us
         # A script that waits for a job to go must see it go.
         ended = (lambda _: None) if ignore_not_found else partial(ended_job, seeker, engine, now_us)
-        found = listing(engine, query, now_us, ended)
+        found = listing(seeker, engine, query, now_us, ended)
     show(found)
     if ignore_not_found:
         return

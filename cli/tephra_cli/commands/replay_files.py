@@ -21,7 +21,7 @@ _TYPES = click.Choice(["Bind", "Evict", "Reserve", "Release", "Discard", "JobSta
 
 
 @click.command(epilog="Example: tephra replay export --since -2h --anonymize --out incident.tephra")
-@options.source
+@options.source_and_engines
 @options.output
 @options.span
 @option("--anonymize", is_flag=True, help="Replace all names and labels. The decisions stay the same.")
@@ -42,7 +42,7 @@ def export(
 
 
 @click.command(epilog="Example: tephra replay report run.tephra --out report.html")
-@options.source
+@options.source_and_engines
 @options.output
 @options.span
 @option("--out", type=PATH, metavar="FILE", required=True, help="The HTML file to write.")
@@ -63,7 +63,7 @@ def report(
 
 
 @click.command(epilog="Example: tephra replay minimize run.tephra --pod research/sweep-0 --type Evict --out case.yaml")
-@options.source
+@options.source_and_engines
 @options.output
 @option("--decision", metavar="SESSION:INDEX", help="The decision to keep, by its session and its index in it.")
 @options.subjects("pod", "job")

@@ -20,10 +20,14 @@ _MOST_PROCESSES = 8
 
 
 @click.command(epilog="Example: tephra replay verify run.tephra")
-@options.source
+@options.source_and_engines
 @options.output
 @options.span
-@option("--strict", is_flag=True, help="Also fail if a session made by another engine version comes out differently.")
+@option(
+    "--strict",
+    is_flag=True,
+    help="Fail unless every session comes out alike. Without --engine, this release decides all.",
+)
 @options.count("--processes", 1, 256, "Work on N stretches at once. Default: a core each, up to 8.")
 def verify(
     since: "HistoryPoint", until: "HistoryPoint", strict: bool, processes: int | None, output: str, **source: Any
@@ -33,12 +37,13 @@ def verify(
     from tephra_replay.forks import cores
     from tephra_replay.verify import verify_span
 
-    with open_seeker(**source) as seeker:
+    # Alone, --strict is the gate before an upgrade: would this engine have decided alike?
+    with open_seeker(kept_releases=not strict or bool(source["engines"]), **source) as seeker:
         report = verify_span(seeker, since, until, processes=processes or min(cores(), _MOST_PROCESSES))
     if report.unreadable and output != "json":
         raise report.unreadable
     with suppress(PipeClosedError):  # the status must still say that the check failed
-        print_answer(output, verification_json(report), verification_lines(report))
+        print_answer(output, verification_json(report), verification_lines(report, seeker.releases, strict=strict))
     if report.unreadable:
         raise report.unreadable
     if report.failure or (strict and report.other_engine):
@@ -46,7 +51,7 @@ def verify(
 
 
 @click.command(epilog="Example: tephra replay explain run.tephra --job research/sweep --at -2h")
-@options.source
+@options.source_and_engines
 @options.output
 @options.subjects("pod", "job")
 @options.at
@@ -67,7 +72,7 @@ def explain(
 
 
 @click.command(epilog="Example: tephra replay story run.tephra --node gpu-1 --since -1h")
-@options.source
+@options.source_and_engines
 @options.output
 @options.subjects("pod", "job", "node", "queue")
 @options.span
@@ -89,7 +94,7 @@ def story(since: "HistoryPoint", until: "HistoryPoint", show_all: bool, output: 
 
 
 @click.command(epilog="Example: tephra replay state run.tephra --at 2026-01-31T03:12:00Z --manifests > state.yaml")
-@options.source
+@options.source_and_engines
 @options.output
 @options.at
 @option("--manifests", is_flag=True, help="Print the objects and the configuration as `tephra schedule` reads them.")
@@ -106,12 +111,12 @@ def state(at: "HistoryPoint", manifests: bool, show_all: bool, output: str, **so
         if manifests:
             print_state(seeker, engine, output, progress)
             return
-    found = state_of(engine)
+        found = state_of(seeker, engine)
     print_answer(output, found, state_parts(found, show_all=show_all))
 
 
 @click.command(epilog="Example: tephra replay diff run.tephra --since -1h")
-@options.source
+@options.source_and_engines
 @options.output
 @options.point("--since", "One moment: a session number, an RFC 3339 time, or a time ago like -2h. Default: the start.")
 @options.point("--until", "The other. Default: the end.")
@@ -127,7 +132,7 @@ def diff(since: "HistoryPoint", until: "HistoryPoint", show_all: bool, output: s
 
 
 @click.command("what-if", epilog="Example: tephra replay what-if run.tephra --config binpack.yaml")
-@options.source
+@options.source_and_engines
 @options.output
 @option("--config", type=PATH, metavar="FILE", required=True, help="The configuration to try.")
 @options.span

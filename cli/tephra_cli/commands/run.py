@@ -31,6 +31,7 @@ def run(
     It reads changes from Redis, and writes decisions to it. Without --redis it starts a private redis-server, which the
     other commands find by themselves. Any number of daemons may share a cluster: one leads, and the others stand by.
     """
+    from tephra_daemon.release import this_release
     from tephra_daemon.service.leader.config_watch import ConfigWatch
     from tephra_daemon.service.leader.context import Options
     from tephra_daemon.service.leader.daemon import Daemon
@@ -55,6 +56,7 @@ def run(
         folder=None if given["no_archive"] else locations.archive_folder(data_dir, cluster),
         archive_age_us=given["archive_retention"],
         archive_bytes=given["archive_size"],
+        release=this_release(),
     )
     settings = Options(retention, given["sync_timeout"], given["wait_replicas"], serves_metrics=bool(listen))
     watch = ConfigWatch(config)

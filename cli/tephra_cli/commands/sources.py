@@ -1,7 +1,7 @@
 """Opening what a command reads: the log in Redis, an archive, or a folder of archive segments."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,20 +35,31 @@ def open_history(archive: Path | None, **connection: Any) -> "History":
 
 
 @contextmanager
-def open_seeker(archive: Path | None, progress: Progress | None = None, **connection: Any) -> Iterator["HistorySeeker"]:
+def open_seeker(
+    archive: Path | None,
+    progress: Progress | None = None,
+    engines: Sequence[Path] = (),
+    *,
+    kept_releases: bool = True,
+    **connection: Any,
+) -> Iterator["HistorySeeker"]:
     """The seeker's notes go to standard error when the work is done."""
+    from tephra_daemon.service.local_redis.locations import own_archive_folders
     from tephra_events.model.checkpoint import START_ID
+    from tephra_replay.releases import Releases
     from tephra_replay.seeker import HistorySeeker
 
     progress = progress or Progress()
+    # Never the folder of an ARCHIVE as such: someone may have sent it.
+    releases = Releases(engines, own_archive_folders(connection["data_dir"]) if kept_releases else ())
     with nullcontext() if archive else private_redis_running(**connection):
         if archive:
-            seeker = HistorySeeker(_archived_history(archive), progress.show)
+            seeker = HistorySeeker(_archived_history(archive), progress.show, releases=releases)
         else:
             history = _live_history(**connection)
             if (log := history.log).last_id("decisions") == START_ID:
                 raise InputError(f"cluster {log.cluster} has no sessions in the Redis at {log.connection.address}")
-            seeker = HistorySeeker(history, progress.show, log.now_us())
+            seeker = HistorySeeker(history, progress.show, log.now_us(), releases)
         try:
             yield seeker
         finally:

@@ -27,7 +27,14 @@ def state_parts(state: State, *, show_all: bool) -> Iterator[Part]:
     ]
     yield from titled_table("Nodes (used/allocatable):", ("NAME", "STATE", "PODS", *names, "RESERVED"), nodes, most)
     queues = [
-        (q.name, q.state, str(q.jobs), str(q.waiting), share_text(q.share), *_pairs(names, q.allocated, q.deserved))
+        (
+            q.name,
+            q.state,
+            str(q.jobs),
+            str(q.waiting),
+            share_text(q.share, q.deserved, q.borrowed) or "-",
+            *_pairs(names, q.allocated, q.deserved),
+        )
         for q in state.queues
     ]
     header = "NAME", "STATE", "JOBS", "WAITING", "SHARE", *names

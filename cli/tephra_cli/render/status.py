@@ -20,7 +20,13 @@ def status_parts(status: Status, *, show_all: bool) -> Iterator[Part]:
     yield from _section(("CONSUMER", "KIND", "SESSIONS BEHIND", "PENDING", "DEAD"), readers)
     waiting = Counter(job.queue for job in status.waiting)
     queues = [
-        (q.queue, share_text(q.share), str(waiting[q.queue]), _amounts(q.allocated), _amounts(q.deserved))
+        (
+            q.queue,
+            share_text(q.share, q.deserved, q.borrowed),
+            str(waiting[q.queue]),
+            _amounts(q.allocated),
+            _amounts(q.deserved),
+        )
         for q in status.queues
         if q.queue != "root" or q.requested
     ]

@@ -6,6 +6,7 @@ from tephra_events.encoding.codec import to_json
 from tephra_events.model.times import format_time
 from tephra_events.text import counted
 from tephra_replay.formatting import differences, entry_text
+from tephra_replay.releases import Releases
 from tephra_replay.verify import Damage, Difference, Report
 
 
@@ -17,6 +18,12 @@ def verification_json(report: Report) -> dict[str, object]:
         "changes": report.changes,
         "decisions": report.decisions,
         "other_engine_sessions": [difference.session for difference in report.other_engine],
+        "unchecked_sessions": len(report.other_engine),
+        "other_releases": [
+            {"release": maker.release, "engine": maker.engine, "sessions": count, "available": available}
+            for counts, available in ((report.delegated, True), (report.missing, False))
+            for maker, count in counts.items()
+        ],
     }
     if report.unreadable:
         result |= {"result": "unreadable", "message": str(report.unreadable)}
@@ -29,12 +36,8 @@ def verification_json(report: Report) -> dict[str, object]:
     return result
 
 
-def verification_lines(report: Report) -> Iterator[str]:
-    failure = report.failure
-    if report.other_engine:
-        count, first = counted(len(report.other_engine), "session"), report.other_engine[0]
-        yield f"{count} made by another engine version came out differently; the first is session {first.session}"
-        yield from _both_versions(first)
+def verification_lines(report: Report, releases: Releases, *, strict: bool) -> Iterator[str]:
+    failure, unchecked = report.failure, len(report.other_engine)
     if isinstance(failure, Damage):
         yield f"the log is damaged at session {failure.session}: {failure.message}"
     elif failure:
@@ -43,8 +46,19 @@ def verification_lines(report: Report) -> Iterator[str]:
         if failure.altered:
             yield "the log is damaged or was edited: that session's stored bytes do not match its hash"
     else:
-        sessions = counted(report.sessions - len(report.other_engine), "session")
-        yield f"verified {sessions} ({counted(report.changes, 'change')}, {counted(report.decisions, 'decision')})"
+        sessions = counted(report.sessions - unchecked, "session")
+        sizes = f"{counted(report.changes, 'change')}, {counted(report.decisions, 'decision')}"
+        yield f"verified {sessions} ({sizes}){f', and could not check {unchecked}' if unchecked else ''}"
+    for maker, count in report.delegated.items():
+        yield f"{maker} decided its own {counted(count, 'session')} again"
+    if unchecked:
+        count_text, first = counted(unchecked, "session"), report.other_engine[0]
+        yield f"{count_text} made by another engine version came out differently; the first is session {first.session}"
+        yield from _both_versions(first) if strict else ()
+    for maker in report.missing:
+        yield f"this release decided in place of {maker}"
+        if unchecked and not releases.find(maker):
+            yield f"  to check with that one, {releases.advice(maker)}"
 
 
 def _both_versions(difference: Difference) -> Iterator[str]:

@@ -144,6 +144,10 @@ class SessionClosed(NumberedDecision, frozen=True, kw_only=True):
     searches_deferred: int = 0
     """How many searches the session's budget left to the next session."""
     search_backoffs: tuple[SearchBackoff, ...] = ()
+    release: str = ""
+    """The build that made the session: its version and a digest of its code. Empty in logs from before this key."""
+    plugins: tuple[str, ...] = ()
+    """The plugins that the session ran with, in the order of their tiers."""
     previous_hash: str
     hash: str
 

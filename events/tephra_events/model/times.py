@@ -9,10 +9,11 @@ from tephra_events.model.record import MAX_TIME_US
 SECOND_US = 1_000_000
 MINUTE_US = 60 * SECOND_US
 HOUR_US = 60 * MINUTE_US
+DAY_US = 24 * HOUR_US
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS_US: dict[str, Fraction | int] = {"ns": Fraction(1, 1000), "us": 1, "ms": 1000, "s": SECOND_US}
-_UNITS_US |= {"m": MINUTE_US, "h": HOUR_US, "d": 24 * HOUR_US}
+_UNITS_US |= {"m": MINUTE_US, "h": HOUR_US, "d": DAY_US}
 _PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,6})?)(ns|us|ms|s|m|h|d)")
 
 

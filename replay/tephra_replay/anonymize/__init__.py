@@ -15,19 +15,28 @@ from tephra_daemon.engine import Engine
 from tephra_events.archives.archive import write_archive
 from tephra_events.encoding.chain import SessionHash
 from tephra_events.encoding.codec import Entry, decode_change, decode_decision, encode, encode_decision
-from tephra_events.encoding.history import CheckpointSchedule, RecordedSession
+from tephra_events.encoding.history import CheckpointSchedule, RecordedSession, with_checkpoints
 from tephra_events.errors import InputError, MalformedEntryError
 from tephra_events.model.checkpoint import Checkpoint
 from tephra_events.model.decisions import Decision, SessionClosed
 from tephra_replay.anonymize.fields import Renamer, without_free_text
 from tephra_replay.anonymize.names import NameMap
+from tephra_replay.delegation import parts_by_release
+from tephra_replay.export import exported_by
+from tephra_replay.releases import Maker
 from tephra_replay.seeker import HistorySeeker, Span, stamp_of
 from tephra_replay.verify import verify_session
 
 
 def export_anonymous(seeker: HistorySeeker, span: Span, path: Path) -> int:
+    """One release's aliases are not another's, so the work is passed on only if one made all of the span."""
+    part, *more = parts_by_release(seeker, span)
+    if part.maker and not more:
+        with exported_by(seeker, part.maker, span, "--anonymize") as theirs:
+            if theirs:
+                return write_archive(path, theirs.checkpoint(), with_checkpoints(theirs))
     names, original = NameMap(), seeker.engine_after(span.first - 1)
-    start, rename = original.checkpoint(), Renamer(names)
+    start, rename, others = original.checkpoint(), Renamer(names), dict[Maker, int]()
     rename(start)
     for session in seeker.play(span, "reading the names"):
         original.recover(session)  # or a new hash would vouch for a log that fails its own
@@ -35,6 +44,11 @@ def export_anonymous(seeker: HistorySeeker, span: Span, path: Path) -> int:
             _renamed_change(entry, rename)
         for entry in session.decisions:
             rename(decode_decision(entry))
+        if not (maker := Maker.of(session.closed)).has_this_engine:
+            others[maker] = session.closed.session
+    for maker, last in others.items():
+        advice = "export them by themselves" + ("" if seeker.releases.find(maker) else ", with --engine")
+        seeker.notes.append(f"the sessions up to {last} that {maker} made will not verify under aliases; {advice}")
     names.assign()
     rewriter = _Rewriter(seeker, span, rename, rename(start))
     return write_archive(path, rewriter.engine.checkpoint(), rewriter.parts())

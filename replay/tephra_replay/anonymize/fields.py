@@ -114,7 +114,10 @@ RULES: dict[type, dict[str, Rule]] = {
     decisions.JobStatus: {"reason": KEEP, "message": DROP},
     decisions.Skipped: {"id": KEEP, "message": DROP},
     decisions.SearchBackoff: {"job": "job_key", "search": KEEP},
-    decisions.SessionClosed: {"changes_after": KEEP, "changes_through": KEEP, "previous_hash": DROP, "hash": DROP},
+    decisions.SessionClosed: {
+        **dict.fromkeys(("changes_after", "changes_through", "release", "plugins"), KEEP),
+        **dict.fromkeys(("previous_hash", "hash"), DROP),
+    },
     reasons.Details: {
         **dict.fromkeys(("needed", "free", "limit", "used", "lacking"), _AMOUNTS),
         **dict.fromkeys(("subject", "rejected", "protected", "sub_group", "left_out"), DROP),

@@ -23,7 +23,7 @@ def ended_job(seeker: HistorySeeker, engine: Engine, now_us: int, name: str) -> 
     status = next((status for status in reversed(statuses) if not _is_going(status)), statuses[-1])
     when = f"session {status.session}, at {format_time(status.time_us)}"
     seeker.notes.append(f"{asked.key} has ended, and its PodGroup and pods are gone; it is shown as it was in {when}")
-    items = items_of(seeker.engine_after(status.session), "jobs", now_us)
+    items = items_of(seeker, seeker.engine_after(status.session), "jobs", now_us)
     return next((item._replace(workload=asked.key) for item in items if item.key == subject.key), None)
 
 

@@ -14,7 +14,9 @@ from tephra_events.model.objects import AnyObject, ClusterObject
 from tephra_events.model.quantity import CPU, MEMORY
 from tephra_events.model.times import age
 from tephra_replay import views
-from tephra_replay.formatting import amounts_if_any, counts_text, part_of_whole
+from tephra_replay.formatting import amounts_if_any, counts_text, part_of_whole, share_text
+from tephra_replay.queue_figures import queues_after
+from tephra_replay.seeker import HistorySeeker
 from tephra_replay.state_manifests import with_unsettled_decisions
 from tephra_replay.workloads import workload_of_job
 
@@ -55,9 +57,11 @@ class Item(NamedTuple):
         return to_manifest(self.object)
 
 
-def items_of(engine: Engine, kind: str, now_us: int) -> Iterator[Item]:
+def items_of(seeker: HistorySeeker, engine: Engine, kind: str, now_us: int) -> Iterator[Item]:
     """In order of name."""
-    return {"nodes": _nodes, "queues": _queues, "jobs": _jobs, "pods": _pods}[kind](engine, now_us)
+    if kind == "queues":
+        return _queues(seeker, engine)
+    return {"nodes": _nodes, "jobs": _jobs, "pods": _pods}[kind](engine, now_us)
 
 
 def _nodes(engine: Engine, now_us: int) -> Iterator[Item]:
@@ -71,14 +75,14 @@ def _nodes(engine: Engine, now_us: int) -> Iterator[Item]:
         yield Item(view.name, spec, view, cells | {"AGE": _age(spec, now_us)}, wide, spec.labels if spec else {})
 
 
-def _queues(engine: Engine, _now_us: int) -> Iterator[Item]:
-    for name, view in views.queue_views(engine.survey()).items():
+def _queues(seeker: HistorySeeker, engine: Engine) -> Iterator[Item]:
+    for name, view in queues_after(seeker, engine).items():
         cells = {
             "STATUS": view.state,
             "WEIGHT": str(view.weight),
             "JOBS": str(view.jobs),
             "WAITING": str(view.waiting),
-            "SHARE": "" if view.share is None else f"{view.share:.2f}",
+            "SHARE": share_text(view.share, view.deserved, view.borrowed),
             "ALLOCATED": amounts_if_any(view.allocated),
         }
         limits = {"DESERVED": view.deserved, "CAPABILITY": view.capability, "GUARANTEE": view.guarantee}

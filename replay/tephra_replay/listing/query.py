@@ -14,6 +14,7 @@ from tephra_replay.listing.items import Item, items_of
 from tephra_replay.listing.paths import FieldPath, as_text
 from tephra_replay.listing.selectors import field_values
 from tephra_replay.listing.targets import NAMESPACED, Targets, singular
+from tephra_replay.seeker import HistorySeeker
 
 
 class Query(NamedTuple):
@@ -44,13 +45,15 @@ class Listing(NamedTuple):
     """An error message for each kind of which some name does not exist."""
 
 
-def listing(engine: Engine, query: Query, now_us: int, ended_job: Callable[[str], Item | None]) -> Listing:
+def listing(
+    seeker: HistorySeeker, engine: Engine, query: Query, now_us: int, ended_job: Callable[[str], Item | None]
+) -> Listing:
     """`ended_job` is asked for each name of a job that the engine does not have."""
     if query.queue and query.queue not in engine.cluster.queues:
         raise InputError(f"no queue is named {query.queue}")
     items, missing = {}, []
     for kind, names in query.targets.items():
-        found = list(_in_scope(items_of(engine, kind, now_us), kind, query))
+        found = list(_in_scope(items_of(seeker, engine, kind, now_us), kind, query))
         for name in _absent(names, found) if kind == "jobs" else ():
             key = f"{query.namespace}/{name}" if query.namespace and "/" not in name else name
             found += _in_scope(filter(None, [ended_job(key)]), kind, query)

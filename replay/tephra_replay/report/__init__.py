@@ -9,6 +9,7 @@ from tephra_events.text import counted
 from tephra_replay.formatting import duration
 from tephra_replay.page import render
 from tephra_replay.page.blocks import Axis, Section, Text, Tile, Tiles, Widget
+from tephra_replay.releases import Maker
 from tephra_replay.report.job_timelines import JobTimelines
 from tephra_replay.report.samples import Samples
 from tephra_replay.seeker import HistorySeeker, Span
@@ -43,14 +44,20 @@ def _read(seeker: HistorySeeker, span: Span, engine: Engine, timelines: JobTimel
     """The extent is cut into even steps, and a sample is taken after the last session of each."""
     low, high = samples.extent
     step, previous, events = (high - low) / MOST_SAMPLES or 1, low, None
+    maker, others = seeker.maker(span.first), dict[Maker, int]()
     for session in seeker.play(span, "reading"):
         closed = session.closed
         x = _x(closed, samples.axis)
         if (x - low) // step > (previous - low) // step:
-            samples.take(engine, previous)
-        events, previous = read_session(engine, session, events), x
+            samples.take(engine, previous, with_deserved=maker.has_this_engine)
+        events, previous, maker = read_session(engine, session, events), x, Maker.of(closed)
         timelines.add(events, closed.time_us)
-    samples.take(engine, previous)
+        if not maker.has_this_engine:
+            others[maker] = closed.session
+    samples.take(engine, previous, with_deserved=maker.has_this_engine)
+    for other, last in others.items():
+        advice = "`tephra replay state` asks that release for one moment"
+        seeker.notes.append(f"no deserved is drawn for the sessions up to {last} that {other} made; {advice}")
 
 
 def _x(closed: SessionClosed, axis: Axis) -> int:

@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
 from tephra_events.model.quantity import CPU, MEMORY, PODS
@@ -27,8 +29,9 @@ class Samples:
         self.axis, self.extent = axis, extent
         self._samples: list[_Sample] = []
 
-    def take(self, engine: Engine, x: float) -> None:
-        queues = {share.queue: share for share in queue_shares(engine.survey())}
+    def take(self, engine: Engine, x: float, *, with_deserved: bool) -> None:
+        shares = queue_shares(engine.survey())
+        queues = {share.queue: share if with_deserved else replace(share, deserved={}) for share in shares}
         self._samples.append(_Sample(x, queues, Counter(job.reason for job in engine.cluster.waiting if job.reason)))
 
     def queue_charts(self) -> Block:

@@ -23,6 +23,8 @@ class Entitlement(NamedTuple):
     allocated: Resources
     deserved: Deserved = {}
     share: float | None = None
+    applies: bool = False
+    """Whether any plugin gives queues a deserved. If one does, a queue that has none borrows all that it holds."""
 
 
 class Subtree(NamedTuple):

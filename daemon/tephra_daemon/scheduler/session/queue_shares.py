@@ -1,11 +1,14 @@
 """Each queue's figures, for people and for metrics."""
 
+import math
 from collections.abc import Mapping
 
 from msgspec import Struct
 
 from tephra_daemon.cache.model import QueueState
 from tephra_daemon.scheduler.session.session import Session
+from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.model.quantity import CPU, MEMORY
 
 
 class QueueShare(Struct, frozen=True):
@@ -16,7 +19,9 @@ class QueueShare(Struct, frozen=True):
     requested: Mapping[str, int]
     deserved: Mapping[str, float]
     share: float | None
-    """The highest of allocated ÷ deserved."""
+    """The highest of allocated ÷ deserved, over the resources that it deserves some of."""
+    borrowed: Mapping[str, int] = {}
+    """What it holds beyond its deserved."""
 
 
 def queue_shares(session: Session) -> list[QueueShare]:
@@ -33,6 +38,15 @@ def deserved_of(session: Session, resource: str) -> dict[str, float]:
 
 
 def _share_of(session: Session, queue: QueueState) -> QueueShare:
-    allocated, deserved, share = session.policy.entitlement(queue)
+    allocated, deserved, share, applies = session.policy.entitlement(queue)
     as_floats = {name: float(deserved[name]) for name in sorted(deserved)}
-    return QueueShare(queue.name, allocated.present(), queue.requested.present(), as_floats, share)
+    borrowed = borrowed_of(allocated.present(), as_floats) if applies else {}
+    return QueueShare(queue.name, allocated.present(), queue.requested.present(), as_floats, share, borrowed)
+
+
+def borrowed_of(allocated: Mapping[str, int], deserved: Mapping[str, float]) -> dict[str, int]:
+    """A deserved that names only other resources sets no bound on CPU or memory, and gives no right to a device."""
+    bounded = (
+        name for name in without_pods(allocated) if name in deserved or not deserved or name not in (CPU, MEMORY)
+    )
+    return {name: over for name in bounded if (over := allocated[name] - math.floor(deserved.get(name, 0))) > 0}

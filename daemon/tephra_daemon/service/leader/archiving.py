@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from tephra_daemon.service.leader.release_copies import mark_needed
 from tephra_events.archives.archive import Archive, write_archive
 from tephra_events.archives.segments import Segment, segments_in
 from tephra_events.encoding.chain import session_hash
@@ -26,7 +27,9 @@ def archive(log: Log, folder: Path, start: Position, end: Position, *, recheck: 
             if not recheck or _intact(path):
                 return None
             path.unlink()
-        write_archive(path, log.checkpoint_to_copy(start), _checked(log, start, end))
+        releases: set[str] = set()
+        write_archive(path, log.checkpoint_to_copy(start), _checked(log, start, end, releases))
+        mark_needed(folder, releases, end.time_us)
         for parent in (folder, folder.parent):
             _sync_folder(parent)
     except OSError as error:
@@ -51,14 +54,18 @@ def prune(folder: Path, needed: set[Path], now_us: int, *, age_us: int, most_byt
     return total
 
 
-def _checked(log: Log, start: Position, end: Position) -> Iterator[RecordedSession]:
-    """A failover may change the history during the reading, and a segment with the wrong one must not be kept."""
+def _checked(log: Log, start: Position, end: Position, releases: set[str]) -> Iterator[RecordedSession]:
+    """A failover may change the history during the reading, and a segment with the wrong one must not be kept.
+
+    The releases that made the sessions are added to `releases`.
+    """
     reached = start.hash
     for session in islice(log.sessions(start), end.session - start.session):
         closed = session.closed
         reached = session_hash(reached, (*session.changes, *session.decisions[:-1]), closed)
         if reached != closed.hash:
             raise BrokenChainError(f"session {closed.session}: its stored changes and decisions do not match its hash")
+        releases.add(closed.release)
         yield session
     if reached != end.hash:
         raise GapError(f"the sessions that lead to the checkpoint of session {end.session} are missing")

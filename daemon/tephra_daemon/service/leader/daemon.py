@@ -104,6 +104,8 @@ class Daemon:
         high_water_mark, term = read_high_water_mark(context.options.retention.folder), takeover.last_term(log)
         if term and term.log_id == high_water_mark.log_id:
             self._replica.high_water_mark = high_water_mark
+        with suppress(OSError):  # the worker tries again, and reports it
+            context.retention_worker.prepare_folder(context.config.since_us)
         self._runtime.spawn("retention", context.retention_worker.run)
         with_health = context.options.serves_metrics
         self._runtime.spawn("monitor", lambda: self._monitor.run(log, self._runtime, with_health=with_health))

@@ -8,6 +8,7 @@ from itertools import islice
 import structlog
 
 from tephra_daemon.engine import Engine, Outcome
+from tephra_daemon.release import this_release
 from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
 from tephra_daemon.service.leader.committer import Committer
 from tephra_daemon.service.leader.context import Context
@@ -135,7 +136,7 @@ class Leader:
             return
         began_s = clock()
         with self._context.interruption.allowed():
-            outcome = engine.run_session(now_us, log_id, self._lease.epoch)
+            outcome = engine.run_session(now_us, log_id, self._lease.epoch, this_release().name)
         took_s = clock() - began_s
         self._committer.commit(outcome.entries, outcome.closed)
         self._replica.acknowledge(outcome.entries)

@@ -10,14 +10,16 @@ from pathlib import Path
 
 import structlog
 
+from tephra_daemon.release import Release
 from tephra_daemon.service.leader.archiving import archive, prune
 from tephra_daemon.service.leader.high_water_mark import write_high_water_mark
+from tephra_daemon.service.leader.release_copies import keep_copy, prune_copies
 from tephra_daemon.service.log.health import memory_bytes
 from tephra_daemon.service.log.lease import FencedError
 from tephra_daemon.service.log.recovery import latest_engine
 from tephra_daemon.service.log.writer import Writer
 from tephra_daemon.service.process.runtime import Runtime
-from tephra_events.archives.segments import Segment
+from tephra_events.archives.segments import Segment, segments_in
 from tephra_events.encoding.history import events_between_checkpoints
 from tephra_events.encoding.stored_checkpoints import pack_checkpoint, pack_position
 from tephra_events.errors import GapError, TephraError, UnreachableError
@@ -45,6 +47,8 @@ class Retention:
     archive_bytes: int
     checkpoint_entries: int = 20_000
     """It keeps down what a restart must fold. A very large cluster, or a flood, goes beyond it."""
+    release: Release | None = None
+    """The release to keep a copy of in the folder."""
 
     def entries_between_checkpoints(self, pods: int) -> int:
         """A checkpoint costs as much as its pods, so those of a very large cluster must be further apart."""
@@ -78,6 +82,13 @@ class RetentionWorker:
         self.failure: str | None = None
         """Why the log cannot be archived or trimmed."""
         self.archive_bytes = 0
+
+    def prepare_folder(self, now_us: int) -> None:
+        """Make the folder, with the copy of this release in it. Raises OSError."""
+        if folder := self._retention.folder:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self._retention.release:
+                keep_copy(folder, self._retention.release, now_us)
 
     def run(self) -> None:
         due_s = 0.0
@@ -155,13 +166,16 @@ class RetentionWorker:
     def _maintain_folder(self, starts: Sequence[Position], now_us: int) -> None:
         retention = self._retention
         if folder := retention.folder:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.prepare_folder(now_us)
             if (mark := self._high_water_mark()) != self._saved_mark:
                 write_high_water_mark(folder, mark)
                 self._saved_mark = mark
             needed = {Segment.between(folder, *ends).path for ends in pairwise(starts)}
             bounds = {"age_us": retention.archive_age_us, "most_bytes": retention.archive_bytes}
             self.archive_bytes = prune(folder, needed, now_us, **bounds)
+            if retention.release:
+                oldest_us = min([starts[0].time_us, *(segment.start_us for segment in segments_in(folder))])
+                prune_copies(folder, retention.release, oldest_us)
 
 
 def store_checkpoint(writer: Writer, checkpoint: Checkpoint, objects: Iterable[Stored]) -> None:

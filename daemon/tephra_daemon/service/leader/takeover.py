@@ -1,16 +1,14 @@
 """What a new leader settles before it decides: whether Redis may have lost entries, and whether this is an upgrade."""
 
-from importlib.metadata import version
 from typing import NamedTuple
 
 import msgspec
 
 from tephra_daemon.engine import ENGINE_VERSION, Engine
+from tephra_daemon.release import this_release
 from tephra_daemon.service.log.recovery import Loss
 from tephra_daemon.service.log.server import ServerInfo
 from tephra_events.redis_log.streams import Log
-
-RELEASE = version("tephra-scheduler")
 
 LOST = "Redis has lost acknowledged sessions"
 MOVED = "Redis has restarted or failed over"
@@ -52,7 +50,8 @@ def last_term(log: Log) -> Term | None:
 
 def next_term(last: Term | None, log_id: str, server: ServerInfo, holder: str) -> Term:
     """It keeps the last one's digest until the new leader has dealt with its own --config."""
-    return Term(log_id=log_id, server=server.run_id, holder=holder, release=RELEASE, file=last.file if last else "")
+    file = last.file if last else ""
+    return Term(log_id=log_id, server=server.run_id, holder=holder, release=this_release().name, file=file)
 
 
 def unfinished(last: Term | None, engine: Engine) -> str | None:
@@ -67,7 +66,8 @@ def plan_takeover(
     """`own_holder` is the lease token of this daemon's last term, if that lasted as long as its server."""
     term, closed = last_term(log), log.closing()
     moved = term is not None and term.server != server.run_id
-    upgraded = closed is not None and (closed.engine != ENGINE_VERSION or not term or term.release != RELEASE)
+    same_release = term is not None and term.release == this_release().name
+    upgraded = closed is not None and (closed.engine != ENGINE_VERSION or not same_release)
     log_id = term.log_id if term else closed.log_id if closed else None
     lost = loss is not None and (closed is None or log_id == loss.position.log_id)  # else another has dealt with it
     if term and moved:

@@ -65,3 +65,17 @@ def remembered_data_dir(cluster: str) -> Path:
 
 def _pointer(cluster: str) -> Path:
     return default_data_dir() / "clusters" / cluster
+
+
+def own_archive_folders(data_dir: Path | None) -> list[Path]:
+    """Those of every cluster in `data_dir`, or without it in the data folders that this user's daemons have used."""
+    remembered = (remembered_data_dir(pointer.name) for pointer in _listed(_pointer("any").parent))
+    data_dirs = [data_dir] if data_dir else dict.fromkeys((*remembered, default_data_dir()))
+    return [folder for one in data_dirs for folder in _listed(archive_folder(one, "any").parent)]
+
+
+def _listed(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except OSError:
+        return []

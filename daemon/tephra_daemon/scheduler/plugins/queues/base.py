@@ -103,7 +103,7 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
 
     def entitlement(self, queue: QueueState) -> Entitlement:
         allocated, deserved = self.allocated(queue), self.deserved(queue)
-        return Entitlement(allocated, deserved, self.share(queue, allocated) if deserved else None)
+        return Entitlement(allocated, deserved, self.share(queue, allocated) if deserved else None, applies=True)
 
     def queue_order(self, queue: QueueState) -> Key:
         return -spec_of(queue).priority, self.share(queue, queue.allocated)
