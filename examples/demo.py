@@ -4,9 +4,11 @@ import json
 import os
 import queue
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
+import textwrap
 import threading
 import time
 from collections.abc import Iterator
@@ -14,23 +16,32 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import click
+
 TEPHRA = str(Path(sys.executable).with_name("tephra"))
 ROOT = Path(__file__).resolve().parent.parent
 PATIENCE_S = 60
+WIDTH = shutil.get_terminal_size((100, 24)).columns
+COLOUR = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 def say(text: str) -> None:
-    print(f"\n# {text}", flush=True)
+    lines = textwrap.fill(text, WIDTH, initial_indent="# ", subsequent_indent="# ")
+    click.secho(f"\n{lines}", fg="cyan", bold=True, color=COLOUR)
+
+
+def show_command(words: tuple[str, ...], end: str = "") -> None:
+    click.secho(f"$ tephra {shlex.join(words)}{end}", bold=True, color=COLOUR)
 
 
 def tephra(*words: str, stdin: str | None = None) -> None:
-    print(f"$ tephra {shlex.join(words)}", flush=True)
+    show_command(words)
     subprocess.run([TEPHRA, *words], cwd=ROOT, input=stdin, text=True, check=True)
 
 
 @contextmanager
 def in_background(*words: str, **streams: Any) -> Iterator[subprocess.Popen[str]]:
-    print(f"$ tephra {shlex.join(words)} &", flush=True)
+    show_command(words, " &")
     with subprocess.Popen([TEPHRA, *words], cwd=ROOT, text=True, **streams) as process:
         try:
             yield process
@@ -52,22 +63,22 @@ class Tail:
         self._lines: queue.Queue[str] = queue.Queue()
         threading.Thread(target=lambda: [self._lines.put(line) for line in process.stdout or ()], daemon=True).start()
 
-    def show_until(self, *words: str) -> list[list[str]]:
-        """Up to a line with all these words, and whatever follows at once. Returns each line's words."""
-        shown: list[list[str]] = []
+    def show_until(self, *words: str) -> None:
+        """Up to a line with all these words, and whatever follows at once."""
         found = False
         while True:
             try:
                 line = self._lines.get(timeout=0.4 if found else PATIENCE_S)
             except queue.Empty:
-                return shown if found else sys.exit(f"no decision with {words} arrived")
-            print(f"  {line}", end="", flush=True)
-            shown.append(line.split())
+                return None if found else sys.exit(f"no decision with {words} arrived")
+            print(line, end="", flush=True)
             found = found or all(word in line for word in words)
 
 
-def pod_list(names: list[str]) -> str:
-    pairs = (name.split("/") for name in names)
+def evicted_pods() -> str:
+    """As a list of manifests."""
+    lines = subprocess.check_output([TEPHRA, "tail", "--no-follow", "--type", "Evict", "-o", "json"]).splitlines()
+    pairs = (json.loads(line)["pod"].split("/") for line in lines)
     return json.dumps(
         [{"kind": "Pod", "metadata": {"namespace": namespace, "name": name}} for namespace, name in pairs]
     )
@@ -84,14 +95,17 @@ def play(tail: Tail) -> None:
 
     say("A smaller production gang can be completed, so four GPUs are reclaimed and held for it.")
     tephra("apply", "-f", "examples/finetune.yaml")
-    evicted = [words[2] for words in tail.show_until("Reserved") if words[1] == "Evict"]
+    tail.show_until("JobStatus", "production/finetune")
 
     say("The evicted pods stop, and the gang starts whole.")
-    tephra("delete", "-f", "-", stdin=pod_list(evicted))
+    tephra("delete", "-f", "-", stdin=evicted_pods())
     tail.show_until("Bind", "production/finetune")
 
     say("Why does pretrain still wait?")
-    tephra("replay", "explain", "--job", "production/pretrain")
+    tephra("explain", "--job", "production/pretrain")
+
+    say("How does the cluster stand now?")
+    tephra("status")
 
     say("Decide every session again from the log, and compare.")
     tephra("replay", "verify")
@@ -106,7 +120,9 @@ def main() -> None:
         say("Start the daemon. It starts a private Redis, which the other commands find by themselves.")
         with in_background("run", "--config", "examples/scheduler.yaml", "--log-level", "warning") as daemon:
             wait_until_serving(daemon)
-            with in_background("tail", "--from", "start", stdout=subprocess.PIPE) as tail:
+            # Its lines pass through this script, and are to look as they would on the terminal.
+            looks = os.environ | {"COLUMNS": str(WIDTH)} | ({"FORCE_COLOR": "1"} if COLOUR else {})
+            with in_background("tail", "--from", "start", stdout=subprocess.PIPE, env=looks) as tail:
                 play(Tail(tail))
     say("The daemon and its Redis have stopped, and their files are gone.")
 

@@ -11,6 +11,7 @@ import click
 from tephra_cli.commands.bridge import bridge
 from tephra_cli.commands.completion import completion
 from tephra_cli.commands.config import config
+from tephra_cli.commands.explain import explain
 from tephra_cli.commands.feed import apply, configure, delete
 from tephra_cli.commands.get import get
 from tephra_cli.commands.replay import replay
@@ -25,7 +26,7 @@ from tephra_events.errors import TephraError, UnreachableError
 from tephra_events.text import printable
 
 _INSTEAD = {
-    "describe": "`tephra replay explain` says why a job or pod stands as it does, and `tephra get` lists objects",
+    "describe": "`tephra explain` says why a job, pod, node or queue stands as it does, and `tephra get` lists objects",
     "help": "use `tephra --help`, or `tephra COMMAND --help`",
     "version": "use `tephra --version`",
 }
@@ -52,7 +53,7 @@ def _print_version(context: click.Context, _option: click.Parameter, given: bool
     cls=_Commands,
     commands=[
         *(schedule, run, bridge, usage, apply, delete, configure),
-        *(status, get, tail, replay, simulate, config, completion),
+        *(status, explain, get, tail, replay, simulate, config, completion),
     ],
     epilog="Example: tephra schedule nodes.yaml job.yaml",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},

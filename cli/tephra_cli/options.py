@@ -55,7 +55,7 @@ def size(name: str, default: str, text: str) -> Decorator:
     return option(name, metavar="SIZE", default=default, show_default=True, help=text, callback=parsed_by(_bytes))
 
 
-def point(name: str, text: str) -> Decorator:
+def point(name: str, text: str, scope: str = "") -> Decorator:
     """Its value is a point in the history."""
 
     def parse(given: str | None) -> "HistoryPoint":
@@ -63,7 +63,7 @@ def point(name: str, text: str) -> Decorator:
 
         return HistoryPoint.parse(given, name)
 
-    return option(name, metavar="SESSION|TIME", help=text, callback=parsed_by(parse))
+    return option(name, scope=scope, metavar="SESSION|TIME", help=text, callback=parsed_by(parse))
 
 
 def subjects(*kinds: str) -> Decorator:

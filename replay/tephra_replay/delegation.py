@@ -74,7 +74,7 @@ def ask(
 def note_missing(seeker: HistorySeeker, maker: Maker, made: str, consequence: str) -> None:
     """Say what is left out for want of the release that made these sessions, and how to get it."""
     if seeker.releases.find(maker):
-        seeker.notes.append(f"{maker} made {made} and gave no answer, so {consequence}")
+        seeker.notes.append(f"{maker} made {made} and cannot answer this, so {consequence}")
     else:
         seeker.notes.append(f"{maker} made {made} and is not here, so {consequence}; {seeker.releases.advice(maker)}")
 

@@ -8,7 +8,7 @@ from tephra_events.encoding.codec import Entry, decode_change
 from tephra_events.errors import LogError
 from tephra_events.model.changes import Change, Configure, Delete, Put, Refused
 from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
-from tephra_events.model.quantity import format_amounts, format_quantity
+from tephra_events.model.quantity import CPU, PODS, format_amounts, format_quantity
 from tephra_events.model.times import format_time
 
 _LONGEST_VALUE = 80
@@ -38,6 +38,22 @@ def counts_text(counts: Mapping[str, int], joint: str = " ") -> str:
 
 def session_at(session: int, time_us: int) -> str:
     return f"session {session}, at {format_time(time_us)}"
+
+
+def clock(time_us: int, now_us: int) -> str:
+    """The time of day in UTC, with the date if that is not the one of `now_us`."""
+    day, time = format_time(time_us).removesuffix("Z").split("T")
+    return time if format_time(now_us).startswith(day) else f"{day} {time}"
+
+
+def main_resource(*amounts: Mapping[str, float]) -> str:
+    """The one to show if there is room for only one: a device, or else CPU, from the first of these that has any."""
+    names = dict.fromkeys(name for one in amounts for name in sorted(one) if name != PODS)
+    return min(names, key=lambda name: ("/" not in name, name != CPU), default=CPU)
+
+
+def amount_text(resource: str, amounts: Mapping[str, float]) -> str:
+    return format_quantity(resource, int(amounts.get(resource, 0)))
 
 
 def share_text(share: float | None, deserved: Mapping[str, float], borrowed: Mapping[str, int]) -> str:

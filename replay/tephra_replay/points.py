@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tephra_events.errors import InputError
 from tephra_events.model.checkpoint import Position
-from tephra_events.model.decisions import SessionClosed
+from tephra_events.model.decisions import NumberedDecision
 from tephra_events.model.times import DAY_US, MINUTE_US, SECOND_US, parse_duration, parse_time
 
 _FORMS = "give a session number, a time like 03:12 or 2026-01-31T03:12:00Z, or a time ago like -2h"
@@ -55,7 +55,11 @@ class HistoryPoint(NamedTuple):
             return self._replace(time_us=latest_us - (latest_us - self.clock_us) % DAY_US, clock_us=None)
         return self
 
-    def is_before(self, position: SessionClosed | Position) -> bool:
+    def following(self, time_us: int) -> "HistoryPoint":
+        """The first such time of day from `time_us` on."""
+        return self.counted_from(time_us + DAY_US - MINUTE_US - 1)
+
+    def is_before(self, position: NumberedDecision | Position) -> bool:
         return (self.session is not None and self.session < position.session) or (
             self.time_us is not None and self.time_us + self.lasts_us < position.time_us
         )

@@ -33,6 +33,13 @@ class Span(NamedTuple):
     last: int
 
 
+class Moment(NamedTuple):
+    """The state after a session, at a time before the next. An earlier time stands for that of the session."""
+
+    session: int
+    time_us: int = 0
+
+
 class HistorySeeker:
     """Random access to a history. One whose end is damaged is read as far as it is intact, and `notes` says so."""
 
@@ -93,6 +100,13 @@ class HistorySeeker:
             self.notes.append(f"{point.flag}: the log ends {gap} before that, with {_session_text(closed)}")
         return closed.session
 
+    def moment(self, point: HistoryPoint) -> Moment:
+        """The present of a live log is now, however long it has been idle."""
+        number = self.last(point)
+        asked_us = self.absolute(point).time_us if point.given else self.now_us
+        horizon_us = self.end.time_us if self.now_us is None else self.now_us
+        return Moment(number, min(asked_us or 0, horizon_us))
+
     def last_or_start(self, point: HistoryPoint) -> int:
         """As `last`, but with no point, or one before the first session, where the history starts."""
         if point.given and self._last_closed(self.absolute(point)):
@@ -116,7 +130,7 @@ class HistorySeeker:
     def span(self, since: HistoryPoint = END, until: HistoryPoint = END) -> Span:
         if since.clock_us is not None and until.clock_us is not None:  # they are less than a day apart
             since = self.absolute(since)
-            until = until.counted_from((since.time_us or 0) + DAY_US - MINUTE_US - 1)
+            until = until.following(since.time_us or 0)
         span = Span(self.first(since), self.last(until))
         if span.first > span.last:
             _fail("there is no session between --since and --until")

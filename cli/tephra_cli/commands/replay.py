@@ -2,8 +2,9 @@
 
 import click
 
+from tephra_cli.commands.explain import explain
 from tephra_cli.commands.replay_files import export, minimize, report
-from tephra_cli.commands.replay_questions import diff, explain, state, story, verify, what_if
+from tephra_cli.commands.replay_questions import diff, state, story, verify, what_if
 
 
 @click.group(commands=[verify, explain, story, state, diff, what_if, export, minimize, report])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tephra_cli import options
-from tephra_cli.commands.sources import newest_change, note_lag, open_seeker
+from tephra_cli.commands.sources import open_seeker
 from tephra_cli.exit_codes import CHECK_FAILED
 from tephra_cli.options import PATH, one_subject, option
 from tephra_cli.output import PipeClosedError, print_answer, print_json, write_lines
@@ -48,27 +48,6 @@ def verify(
         raise report.unreadable
     if report.failure or (strict and report.other_engine):
         raise SystemExit(CHECK_FAILED)
-
-
-@click.command(epilog="Example: tephra replay explain run.tephra --job research/sweep --at -2h")
-@options.source_and_engines
-@options.output
-@options.subjects("pod", "job")
-@options.at
-@option("--no-suggestions", is_flag=True, help="Do not look for what would let it start, which runs more sessions.")
-def explain(
-    pod: str | None, job: str | None, at: "HistoryPoint", no_suggestions: bool, output: str, **source: Any
-) -> None:
-    """Say why a pod or job waits, went to its node, or was evicted."""
-    from tephra_cli.render.explanation import explanation_parts
-    from tephra_replay import explain as explanation
-
-    subject = one_subject({"pod": pod, "job": job})
-    with open_seeker(**source) as seeker:
-        newest = newest_change(seeker, at)
-        found, position = explanation.explain(seeker, subject, seeker.last(at), suggest=not no_suggestions)
-        note_lag(seeker, newest, position)
-    print_answer(output, found, explanation_parts(found))
 
 
 @click.command(epilog="Example: tephra replay story run.tephra --node gpu-1 --since -1h")

@@ -7,21 +7,21 @@ import click
 from tephra_cli import options
 from tephra_cli.commands.sources import open_log, private_redis_running
 from tephra_cli.options import option
-from tephra_cli.output import print_answer
+from tephra_cli.output import print_json
 
 
 @click.command(epilog="Example: tephra status --redis redis://localhost:6379")
 @options.redis
-@option("--all", "show_all", scope="status", is_flag=True, help="List every waiting job, not the oldest 20.")
+@option("--all", "show_all", scope="status", is_flag=True, help="List everything, and not only one screen.")
 @options.output
 def status(show_all: bool, output: str, **connection: Any) -> None:
     """Show how a cluster stands, and why its jobs wait.
 
     It lists the leader, lag, consumers, queues and waiting jobs, and needs no daemon.
     """
-    from tephra_cli.render.status import status_parts
+    from tephra_cli.render.status import print_status
     from tephra_daemon.service.log.status import read_status
 
     with private_redis_running(**connection):
         found = read_status(open_log(**connection))
-    print_answer(output, found, status_parts(found, show_all=show_all))
+    print_json([found]) if output == "json" else print_status(found, show_all=show_all)

@@ -1,23 +1,30 @@
 """tephra tail"""
 
-from collections.abc import Callable
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
 
 from tephra_cli import options
-from tephra_cli.commands.sources import open_log
+from tephra_cli.commands.sources import open_history, open_log
 from tephra_cli.options import PATH, option
-from tephra_cli.output import aligned, write_lines
+from tephra_cli.output import write_lines
 from tephra_events.errors import GapError, InputError
-from tephra_events.text import printable
 
 if TYPE_CHECKING:
     from tephra_events.consuming.reader import Reader
     from tephra_events.model.decisions import Decision
+    from tephra_events.redis_log.streams import Log
+    from tephra_replay.points import HistoryPoint
 
-_WIDTHS = (7, 9, 28, 12)  # fixed, since later rows are not yet known
+_Value = TypeVar("_Value")
+_LATE_COMMIT_US = 2_000_000
+"""A session has the time at which it opened, and reaches the stream when it closes."""
 
 
 def _filter_option(name: str, help_text: str, **settings: Any) -> options.Decorator:
@@ -44,53 +51,113 @@ def _types(_context: click.Context, _option: click.Parameter, typed: str) -> lis
     "start",
     scope="tail",
     metavar="start|now|SESSION|TIME",
-    help="Where to begin. Default: now, or start with --no-follow or --archive.",
+    help="Where to begin. TIME may be 03:12 or -2h. Default: now, or start with --no-follow, --until or --archive.",
 )
+@options.point("--until", "Stop after this session or time.", scope="tail")
+@option("--all", "show_all", scope="tail", is_flag=True, help="Print whole messages, also on a terminal.")
 @option("--no-follow", is_flag=True, help="Stop at the end of the stream.")
 @_filter_option("type", "Only decisions of this type, such as Bind or Evict.", shell_complete=_types)
 @_filter_option("queue", "Only decisions about jobs of this queue.")
 @_filter_option("namespace", "Only decisions about jobs in this namespace.")
 @options.output
-def tail(archive: Path | None, start: str | None, no_follow: bool, output: str, **given: Any) -> None:
-    """Print decisions as they are made."""
+def tail(
+    archive: Path | None,
+    start: str | None,
+    until: "HistoryPoint",
+    no_follow: bool,
+    show_all: bool,
+    output: str,
+    **given: Any,
+) -> None:
+    """Print decisions as they are made.
+
+    On a terminal each takes one line, and is shortened to fit. In a pipe it is whole.
+    """
     import logging
 
     from tephra_events.consuming.cursors import origin_of
     from tephra_events.consuming.filters import Filter
     from tephra_events.consuming.reader import Reader
 
-    filters: dict[str, Any] = {name: given.pop(name) or None for name in ("types", "queues", "namespaces")}
-    start = start or ("start" if no_follow or archive else "now")
-    _check("--from", lambda: origin_of(start))
-    _check("--type", lambda: Filter(filters["types"]))
+    filters = [given.pop(name) or None for name in ("types", "queues", "namespaces")]
+    start = start or ("start" if no_follow or archive or until.given else "now")
+    relative = _relative(start)
+    _checked("--from", lambda: relative or origin_of(start))
+    wanted = _checked("--type", lambda: Filter(*filters))
     logging.basicConfig(format="note: %(message)s")  # the reader logs outages
     try:
         source, retry_for_s = archive or open_log(**given), 0 if no_follow else None
-        reader = Reader(source, start=start, follow=not no_follow, cross_logs=True, retry_for_s=retry_for_s, **filters)
-        _print(reader, output)
+        begin, until = _bounds(source, relative or start, until)
+        reader = Reader(source, start=begin, follow=not no_follow, cross_logs=True, retry_for_s=retry_for_s)
+        batches = _up_to(reader, until, None if isinstance(source, Path) else source.now_us)
+        _print(([d for d in batch if not wanted.narrows or wanted.passes(d)] for batch in batches), output, show_all)
     except GapError as error:
         raise GapError(str(error).replace("resume with start=", "resume with --from ")) from None
 
 
-def _check(name: str, parse: Callable[[], object]) -> None:
-
+def _checked(name: str, parse: Callable[[], _Value]) -> _Value:
     try:
-        parse()
+        return parse()
     except InputError as error:
         raise click.BadParameter(str(error), param_hint=name) from None
 
 
-def _print(reader: "Reader[Decision]", output: str) -> None:
-    from tephra_events.encoding.codec import to_json
-    from tephra_events.model.describe import HEADER, row_of
+def _relative(start: str) -> "HistoryPoint | None":
+    """A time ago or a time of day, which a Reader does not take."""
+    from tephra_replay.points import HistoryPoint
 
-    if output != "json":
-        write_lines([aligned(HEADER, _WIDTHS)])
+    return HistoryPoint.parse(start, "--from") if re.match("-|[0-9]{1,2}:", start) else None
+
+
+def _bounds(source: "Path | Log", start: "HistoryPoint | str", until: "HistoryPoint") -> tuple[str, "HistoryPoint"]:
+    """With times ago and times of day made absolute. A time of day to stop at is the first after a given start."""
+    from tephra_events.consuming.cursors import origin_of
+    from tephra_events.model.times import format_time
+
+    if not isinstance(start, str):
+        start = format_time(_absolute(source, start).time_us or 0)
+    begin_us = source.now_us() if start == "now" and not isinstance(source, Path) else origin_of(start).time_us
+    return start, until.following(begin_us) if begin_us and until.clock_us is not None else _absolute(source, until)
+
+
+def _absolute(source: "Path | Log", point: "HistoryPoint") -> "HistoryPoint":
+    if point.ago_us is None and point.clock_us is None:
+        return point
+    if not isinstance(source, Path):
+        return point.counted_from(source.now_us())
+    from tephra_replay.seeker import HistorySeeker
+
+    return HistorySeeker(open_history(source)).absolute(point)
+
+
+def _up_to(
+    reader: "Reader[Decision]", until: "HistoryPoint", now_us: Callable[[], int] | None
+) -> Iterator[list["Decision"]]:
+    """An idle cluster writes nothing, so a time is also reached when Redis's clock has passed it."""
+    from tephra_events.model.checkpoint import Position
+    from tephra_events.model.decisions import SessionClosed
+
     while not _pipe_is_closed() and (decisions := reader.poll()) is not None:
-        if output == "json":
+        yield (within := list(takewhile(lambda decision: not until.is_before(decision), decisions)))
+        is_last = any(isinstance(last, SessionClosed) and last.session == until.session for last in within[-1:])
+        if is_last or len(within) < len(decisions):
+            return
+        if not decisions and until.time_us and now_us and until.is_before(Position(time_us=now_us() - _LATE_COMMIT_US)):
+            return
+
+
+def _print(batches: Iterable[list["Decision"]], output: str, show_all: bool) -> None:
+    from tephra_cli.render.decisions import FittedLines, WholeLines
+    from tephra_events.encoding.codec import to_json
+
+    if output == "json":
+        for decisions in batches:
             write_lines(map(to_json, decisions))
-        else:
-            write_lines(aligned(list(map(printable, row)), _WIDTHS) for row in map(row_of, decisions) if row)
+        return
+    layout = FittedLines() if not show_all and (sys.stdout.isatty() or "COLUMNS" in os.environ) else WholeLines()
+    write_lines([layout.header])
+    for decisions in batches:
+        write_lines(layout.lines(decisions))
 
 
 def _pipe_is_closed() -> bool:

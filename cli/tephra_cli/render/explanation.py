@@ -1,194 +1,170 @@
-"""The outcome of `explain`."""
+"""The answer of `explain` for a pod or job, on one screen."""
 
 from collections.abc import Iterator
 
-from tephra_cli.output import Part, Table, heading
-from tephra_events.model.decisions import Bind, Grounds
-from tephra_events.model.describe import HEADER, row_of
-from tephra_events.model.quantity import format_amounts, format_quantity
-from tephra_events.model.times import format_time
+from tephra_cli.output import Part, Table
+from tephra_cli.render import explanation_detail as detail
+from tephra_cli.screen import BAD, GOOD, WAITING, Screen, Section
+from tephra_events.model.quantity import format_amounts
+from tephra_events.model.reasons import Reason
 from tephra_events.text import counted
-from tephra_replay.explain import Explanation
-from tephra_replay.explain.eviction import Eviction
-from tephra_replay.explain.placement import Placement
+from tephra_replay.explain.answer import Answer, Explanation
+from tephra_replay.explain.node_states import HAPPENED
+from tephra_replay.explain.outlook import Outlook
 from tephra_replay.explain.remedies import Remedy
-from tephra_replay.explain.waiting import ELIGIBILITY, RESERVATION, Nodes, Situation, Why
-from tephra_replay.formatting import counts_text, session_at, some, value_text
-from tephra_replay.views import QueueView
+from tephra_replay.explain.verdict import outcome_text
+from tephra_replay.explain.waiting import Why
+from tephra_replay.formatting import clock, counts_text, duration, session_at, some
 
-_STAGES = {
-    ELIGIBILITY: "It is not tried at all.",
-    RESERVATION: "It has room held for it, which it cannot use yet.",
-    "enqueue": "It is stopped at admission, by enqueue.",
-}
-_IN_THE_MESSAGE = (
-    *("subject", "needed", "free", "limit", "used", "pods_needed", "pods_found", "nodes", "rejected", "protected"),
-    *("until_us", "expected_start_us", "sub_group", "tier", "domain", "lacking", "left_out", "kept_for", "not_kept"),
-    *("longest_run_us", "placed_on"),
-)
-_BASES = {
-    "score": "It had the highest score.",
-    "tie": "It shared the highest score, and a tie goes to the first name.",
-    "only": "No other node had room and passed every rule.",
-    "eviction": "The search for victims chose it, and evicted",
-    "nominated": "The pod was nominated for it, which goes before scores.",
-    "job": "Another node scored higher, but the job as a whole needed the pod there.",
-}
+MORE = "Times are in UTC. --all shows the rest."
 _RESULTS = {"bound": "binds {pods}", "reserved": "holds room for {pods}", "admitted": "admits it"}
+_MOST_SHOWN = 3
+_ABOUT_VICTIMS = (Reason.NO_VICTIMS, Reason.NOT_ENOUGH_VICTIMS)
 
 
-def explanation_parts(found: Explanation) -> Iterator[Part]:
-    yield f"After {session_at(found.session, found.time_us)}:"
-    yield from _current_state(found)
-    if found.waiting:
-        yield from _waiting(found.waiting, found.situation, found.pod.name if found.pod else None)
-    if found.attempts:
-        yield from heading("What was tried:")
-        for attempt in found.attempts:
-            same = found.waiting and attempt.message == found.waiting.message
-            yield f"  {attempt.action}: {attempt.reason}{'' if same else f': {attempt.message}'}"
+def print_explanation(found: Explanation, *, show_all: bool) -> None:
+    tone = BAD if found.cause else WAITING if found.waiting else GOOD
+    Screen().show(found.verdict, tone, _sections(found, show_all), None if show_all else MORE)
+
+
+def state_title(found: Answer) -> str:
+    return f"After {session_at(found.session, found.time_us)}:"
+
+
+def recorded_only(found: Answer) -> list[Part]:
+    return [f"  These are recorded facts only: {found.made_by} is not here to ask."] * found.recorded_only
+
+
+def afterwards_section(found: Answer) -> Section:
+    rows = [(clock(event.time_us, found.asked_us), event.text) for event in found.afterwards]
+    return Section([Table(rows)], 1, "Just after:", _MOST_SHOWN) if rows else Section(())
+
+
+def _sections(found: Explanation, show_all: bool) -> Iterator[Section]:
+    """What bears on the verdict goes first. An eviction that it has recovered from is only counted."""
+    yield Section([*_current_state(found, show_all), *recorded_only(found)], 0, state_title(found))
+    if why := found.waiting:
+        yield Section(list(_waiting(found, why, show_all)), 2, f"Why it waits: {why.reason}")
+    if show_all:
+        yield from detail.wait_in_detail(found)
     if found.remedies is not None:
-        yield from _remedies(found.remedies)
-    if found.eviction:
-        yield from _eviction(found.eviction)
-    if found.placement:
-        yield from _placement(found.placement)
-    yield from _record(found)
+        yield _remedies(found.remedies)
+    if found.eviction and show_all:
+        yield from detail.eviction_in_detail(found, found.eviction)
+    elif (eviction := found.eviction) and _bears_on_verdict(found, eviction.decision.time_us):
+        parts = [f"  {eviction.decision.cause}: {eviction.decision.message}"]
+        parts += [detail.candidates_text(eviction)] * bool(eviction.claimed_pods and not found.waiting)
+        yield Section(parts, 6 if found.waiting else 2, detail.eviction_title(found, eviction))
+    yield _evictions(found)
+    if found.placement and (show_all or not (found.cause or (found.waiting and found.placement.basis != "eviction"))):
+        yield detail.placement_section(found.placement, 7, in_detail=show_all)
+    yield _refusals(found)
+    yield afterwards_section(found)
+    if show_all:
+        yield detail.decisions_section(found)
 
 
-def _current_state(found: Explanation) -> Iterator[Part]:
+def _bears_on_verdict(found: Explanation, evicted_us: int) -> bool:
+    return found.cause == "eviction" or (found.cause == "lost-node" and evicted_us >= found.lost_nodes[0].time_us)
+
+
+def _current_state(found: Explanation, show_all: bool) -> Iterator[Part]:
     if pod := found.pod:
-        place = f" on {pod.node}" if pod.node else ""
-        yield f"  pod {pod.name} is {pod.state}{place}, and requests {format_amounts(pod.requests)}"
+        place, uid = (
+            f" on {pod.node}" if pod.node else "",
+            f" (UID {_short(pod.uid, show_all)})" * bool(found.namesakes),
+        )
+        requests = f", and requests {format_amounts(pod.requests)}" * show_all
+        yield f"  pod {pod.name}{uid} is {pod.state}{place}{requests}"
+    earlier = [one for one in found.namesakes if not one.exists]
+    for one in earlier if show_all else earlier[-1:]:
+        fate = f"was evicted from {one.node}" if one.evicted_us else f"ran on {one.node}" if one.node else "never ran"
+        yield f"  an earlier pod of that name (UID {_short(one.uid, show_all)}) {fate}"
     if job := found.job:
-        pods = ", ".join(f"{count} {state}" for state, count in job.pods.items()) or "none"
-        queue = f" in queue {job.queue}" if job.queue else ""
+        name, queue = f"job {job.name}" if pod else "it", f" in queue {job.queue}" if job.queue else ""
         terms = f"priority {job.priority}, minimum {job.min_member}"
-        yield f"  job {job.name} is {job.phase}{queue} ({terms}); pods: {pods}"
+        yield f"  {name} is {job.phase}{queue} ({terms}); pods: {counts_text(job.pods) or 'none'}"
     if not (pod or job):
         yield f"  {found.kind} {found.name} has been deleted"
+    for lost in found.lost_nodes[:_MOST_SHOWN]:
+        happened = f"{HAPPENED[lost.state]} at {clock(lost.time_us, found.asked_us)}"
+        yield f"  node {lost.node} {happened}, with {some(lost.pods)} on it"
 
 
-def _waiting(why: Why, situation: Situation | None, pod: str | None) -> Iterator[Part]:
-    yield from heading(f"Why it waits: {why.reason}")
-    yield f"  {why.message}"
-    for field in why.details.__struct_fields__:
-        if field not in _IN_THE_MESSAGE and (value := getattr(why.details, field)):
-            text = some([f"{pod} on {node}" for pod, node in value.items()]) if field == "kept" else value_text(value)
-            yield f"  {field.replace('_', ' ').capitalize()}: {text}"
-    if situation is None:
-        return
-    yield f"  {_STAGES.get(situation.stage, f'It is admitted, and stopped by {situation.stage}.')}"
-    if pod and situation.nodes and situation.nodes.pod != pod:
-        yield f"  Its job gets no further than {situation.nodes.pod}, so the figures are about that pod."
-    if situation.terminating:
-        yield f"  Still terminating there: {some(situation.terminating)}"
-    if situation.nodes:
-        yield from _nodes(situation.nodes)
-    if situation.queue:
-        yield from _queue(situation.queue)
-    if situation.ahead:
-        shown = f", of {situation.ahead_count}" if situation.ahead_count > len(situation.ahead) else ""
-        yield from heading(f"Ahead of it in {situation.stage}{shown}:")
-        rows = [(r.job, r.queue, str(r.priority), r.ahead_by, r.outcome) for r in situation.ahead]
-        yield Table([("JOB", "QUEUE", "PRIORITY", "AHEAD BY", "OUTCOME"), *rows])
+def _short(uid: str, show_all: bool) -> str:
+    """A UUID's first group tells it apart."""
+    return uid[:8] if not show_all and len(uid) == 36 and uid[8] == "-" else uid
 
 
-def _nodes(nodes: Nodes) -> Iterator[Part]:
-    if nodes.room:
-        yield from heading("Needed against free:")
-        header = "RESOURCE", "ONE POD", "MOST FREE ON A NODE", "TO START", "FREE ON ALL ITS NODES", "LEFT TO ITS QUEUE"
-        rows = [
-            (name, *(_amount(name, getattr(room, field)) for field in room.__struct_fields__))
-            for name, room in nodes.room.items()
-        ]
-        yield Table([header, *rows])
-    if nodes.rejected:
-        yield from heading(f"Nodes that reject {nodes.pod}, of {nodes.total}:")
-        ranked = sorted(nodes.rejected.items(), key=lambda item: -item[1])
-        examples = {rule: f"such as {', '.join(names)}" for rule, names in nodes.examples.items()}
-        yield Table([(str(count), rule, examples.get(rule, "")) for rule, count in ranked])
+def _waiting(found: Explanation, why: Why, show_all: bool) -> Iterator[Part]:
+    """The attempts' own figures are those with other pods gone, and would seem to contradict the reason's."""
+    if why.message:
+        recorded_us = found.reason_recorded_us
+        yield f"  {f'as recorded at {clock(recorded_us, found.asked_us)}: ' if recorded_us else ''}{why.message}"
+    evicting = [one for one in found.attempts if one.reason in _ABOUT_VICTIMS and one.reason != why.reason]
+    if evicting and not (show_all or why.details.protected):
+        rules = dict.fromkeys(rule for one in evicting for rule in one.details.protected)
+        actions = " and ".join(str(one.action) for one in evicting)
+        yield f"  {actions} found too few victims{f'; pods are protected by {some(list(rules))}' * bool(rules)}"
+    if found.situation and found.situation.terminating:
+        yield f"  still terminating there: {some(found.situation.terminating, 2)}"
+    if (outlook := found.outlook) and outlook.place:
+        yield f"  place {outlook.place} of {outlook.of} in its queue{_estimate(found, outlook, show_all)}"
 
 
-def _queue(queue: QueueView) -> Iterator[Part]:
-    share = "" if queue.share is None else f", share {queue.share:.2f}"
-    jobs = counted(queue.jobs, "job")
-    yield from heading(f"Its queue {queue.name} ({queue.state}, weight {queue.weight}, {jobs}{share}):")
-    columns = {name: getattr(queue, name) for name in ("allocated", "requested", "deserved", "guarantee", "capability")}
-    columns = {title: amounts for title, amounts in columns.items() if amounts or title == "allocated"}
-    names = sorted({name for amounts in columns.values() for name in amounts})
-    blank = {"allocated": 0, "requested": 0}
-    rows = [(name, *(_amount(name, c.get(name, blank.get(t))) for t, c in columns.items())) for name in names]
-    yield Table([("RESOURCE", *map(str.upper, columns)), *rows]) if rows else "  it holds and asks for nothing"
+def _estimate(found: Explanation, outlook: Outlook, show_all: bool) -> str:
+    if outlook.start_us is None:
+        return "" if outlook.basis == "reservation" else f"; no estimate of its start{f': {outlook.text}' * show_all}"
+    start, wait = clock(outlook.start_us, found.asked_us), duration(outlook.start_us - found.asked_us)
+    when = f"in roughly {wait}" if outlook.basis == "queue-rate" else f"at {start}, in {wait}"
+    return f"; estimated start {when}: {outlook.text}"
 
 
-def _remedies(remedies: list[Remedy]) -> Iterator[Part]:
-    yield from heading("What would let it start (each was proved by running the next sessions with it):")
+def _remedies(remedies: list[Remedy]) -> Section:
+    lines = []
     for remedy in remedies:
         outcome = _RESULTS[remedy.result].format(pods=counted(remedy.pods, "pod"))
         cost = f", by evicting {remedy.evictions}" if remedy.evictions else ""
         if remedy.placed_first:
             cost += f"; {counted(remedy.placed_first, 'pod')} of other jobs would be placed first"
-        yield f"  - {remedy.text}: {'that' if remedy.kinds else 'a coming session'} {outcome}{cost}"
-    if not remedies:
-        yield "  nothing that was tried: more quota, more nodes, one constraint fewer, a smaller gang, or two of these"
-
-
-def _eviction(eviction: Eviction) -> Iterator[Part]:
-    evict = eviction.decision
-    yield from heading(f"Why {evict.pod} was evicted from {evict.node}, in {session_at(evict.session, evict.time_us)}:")
-    yield f"  {evict.cause}: {evict.message}"
-    yield f"  The rule is {evict.rule}, and the victim is in queue {evict.queue}: {'; '.join(_numbers(evict.grounds))}"
-    if eviction.claimed_pods:
-        demand = f"{counted(eviction.claimed_pods, 'pod')} ({format_amounts(eviction.claimed)})"
-        yield f"  The claim was for {demand}, and evicted {len(eviction.victims)}: {some(eviction.victims)}"
-        yield from heading("Why not another pod:")
-        more = (
-            f", and {sum(eviction.protected.values())} more were protected: {counts_text(eviction.protected, ' by ')}"
-        )
-        protected = more if eviction.protected else ""
-        yield f"  {counted(eviction.candidates, 'pod')} could have been evicted{protected}"
-    if eviction.spared:
-        rows = [(s.pod, s.node, s.queue or "-", _amount("", s.priority), s.why) for s in eviction.spared]
-        yield Table([("POD", "NODE", "QUEUE", "PRIORITY", "WHY IT STAYED"), *rows])
-
-
-def _numbers(grounds: Grounds) -> Iterator[str]:
-    for field in grounds.__struct_fields__:
-        if (value := getattr(grounds, field)) not in (None, {}):
-            yield f"{field.replace('_', ' ')} {value_text(value)}"
-
-
-def _placement(placement: Placement) -> Iterator[Part]:
-    decision = placement.decision
-    verb = "went to" if isinstance(decision, Bind) else "had room held on"
-    yield from heading(
-        f"Why {decision.pod} {verb} {decision.node}, in {session_at(decision.session, decision.time_us)}:"
+        lines.append(("-", f"{remedy.text}: {'that' if remedy.kinds else 'a coming session'} {outcome}{cost}"))
+    nothing = "  nothing that was tried: quota, a few nodes, the configuration, one constraint fewer or a smaller gang"
+    return Section(
+        [Table(lines) if lines else nothing],
+        4 if lines else 8,
+        "What would let it start (each was tried):",
+        _MOST_SHOWN,
     )
-    yield f"  {_BASES[placement.basis]}{f' {some(placement.evicted)}' if placement.evicted else ''}"
-    if placement.elsewhere:
-        yield Table(
-            [("OTHER NODE", "POD THERE", "WHY IT STAYED"), *((s.node, s.pod, s.why) for s in placement.elsewhere)]
+
+
+def _evictions(found: Explanation) -> Section:
+    if not found.times_evicted:
+        return Section(())
+    rows = [
+        (
+            clock(one.time_us, found.asked_us),
+            counted(len(one.pods), "pod"),
+            one.cause,
+            _served(one.for_job, outcome_text(one)),
         )
-    rejected = f"; rejected: {counts_text(placement.rejected)}" if placement.rejected else ""
-    when = "With the victims gone, " if placement.evicted else ""
-    yield f"  {when}{counted(placement.fitting, 'node')} fitted{rejected}"
-    plugins = list(placement.scores[0].plugins)
-    rows = [(s.node, f"{s.total:.2f}", *(f"{s.plugins[name]:.2f}" for name in plugins)) for s in placement.scores]
-    yield Table([("NODE", "TOTAL", *plugins), *rows])
+        for one in reversed(found.evictions)
+    ]
+    times = "once" if found.times_evicted == 1 else f"{found.times_evicted} times"
+    title = f"{'It' if found.kind == 'job' else 'Its job'} was evicted {times}:"
+    return Section([Table(rows)], 3, title, _MOST_SHOWN)
 
 
-def _record(found: Explanation) -> Iterator[Part]:
-    if found.refusals:
-        yield from heading("Refused:")
-        for refusal in found.refusals:
-            what = f"the {refusal.type} of {refusal.pod} in session {refusal.session}"
-            yield f"  {format_time(refusal.time_us)}  {what}: {refusal.message or 'no message'}"
-    if found.history:
-        yield from heading(f"Decisions{f' (without the first {found.history_omitted})' * bool(found.history_omitted)}:")
-        rows = [(format_time(decision.time_us), *row) for decision in found.history if (row := row_of(decision))]
-        yield Table([("TIME", *HEADER), *rows])
+def _served(job: str | None, outcome: str) -> str:
+    return f"for {job}, which {outcome}" if job else "for no other job"
 
 
-def _amount(name: str, amount: int | None) -> str:
-    return "-" if amount is None else format_quantity(name, amount)
+def _refusals(found: Explanation) -> Section:
+    rows = [
+        (
+            clock(one.time_us, found.asked_us),
+            f"the {one.type} of {one.pod} in session {one.session}: {one.message or 'no message'}",
+        )
+        for one in reversed(found.refusals)
+    ]
+    rank = 2 if found.waiting and found.waiting.reason == Reason.BACKOFF else 6
+    return Section([Table(rows)], rank, "Refused:", 2) if rows else Section(())

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from tephra_cli.output import Part, titled_table
-from tephra_events.model.quantity import CPU, MEMORY
+from tephra_events.model.quantity import CPU, MEMORY, format_quantity
 from tephra_events.text import counted
 from tephra_replay.formatting import amounts_if_any, counts_text, part_of_whole, session_at, share_text
 from tephra_replay.state import Diff, State
+from tephra_replay.views import QueueView
 
 _MOST_RESOURCES = 5
 _MOST_ROWS = 50
@@ -26,17 +27,7 @@ def state_parts(state: State, *, show_all: bool) -> Iterator[Part]:
         for n in sorted(state.nodes, key=lambda node: node.state == "Ready")
     ]
     yield from titled_table("Nodes (used/allocatable):", ("NAME", "STATE", "PODS", *names, "RESERVED"), nodes, most)
-    queues = [
-        (
-            q.name,
-            q.state,
-            str(q.jobs),
-            str(q.waiting),
-            share_text(q.share, q.deserved, q.borrowed) or "-",
-            *_pairs(names, q.allocated, q.deserved),
-        )
-        for q in state.queues
-    ]
+    queues = [(q.name, q.state, str(q.jobs), str(q.waiting), *_entitlement(q, names)) for q in state.queues]
     header = "NAME", "STATE", "JOBS", "WAITING", "SHARE", *names
     yield from titled_table("Queues (allocated/deserved):", header, queues, most)
     jobs = [
@@ -77,3 +68,13 @@ def _resources(vectors: Sequence[Mapping[str, int]]) -> list[str]:
 
 def _pairs(names: list[str], parts: Mapping[str, int], wholes: Mapping[str, int]) -> list[str]:
     return [part_of_whole(name, parts, wholes) for name in names]
+
+
+def _entitlement(queue: QueueView, names: list[str]) -> list[str]:
+    """With no queue plugin, or no engine to say it, there is no deserved to set beside what is allocated."""
+    if queue.deserved or queue.borrowed:
+        return [
+            share_text(queue.share, queue.deserved, queue.borrowed),
+            *_pairs(names, queue.allocated, queue.deserved),
+        ]
+    return ["-", *(f"{format_quantity(name, queue.allocated.get(name, 0))}/-" for name in names)]

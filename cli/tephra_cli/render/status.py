@@ -1,41 +1,91 @@
 """A cluster's status, for people."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from tephra_cli.output import Part, Rows, Table
+from tephra_cli.output import Rows, Table, print_parts
+from tephra_cli.screen import BAD, GOOD, WAITING, Screen, Section
+from tephra_daemon.scheduler.session.queue_shares import QueueShare
 from tephra_daemon.service.log.health import ConsumerLag
 from tephra_daemon.service.log.status import Status
-from tephra_events.model.quantity import MEMORY, PODS, format_amounts, format_quantity
+from tephra_events.model.describe import briefly
+from tephra_events.model.quantity import MEMORY, PODS, format_quantity
 from tephra_events.model.times import age, format_time
 from tephra_events.text import counted
-from tephra_replay.formatting import share_text
+from tephra_replay.formatting import amount_text, main_resource
 
-MOST_WAITING = 20
+_MORE = "--all lists every consumer, resource and waiting job, with its full reason."
 
 
-def status_parts(status: Status, *, show_all: bool) -> Iterator[Part]:
-    yield Table(list(_headlines(status)), indent="")
-    readers = [(r.name, r.kind, _behind(r), str(r.pending), str(r.dead)) for r in status.consumers]
-    yield from _section(("CONSUMER", "KIND", "SESSIONS BEHIND", "PENDING", "DEAD"), readers)
-    waiting = Counter(job.queue for job in status.waiting)
-    queues = [
-        (
-            q.queue,
-            share_text(q.share, q.deserved, q.borrowed),
-            str(waiting[q.queue]),
-            _amounts(q.allocated),
-            _amounts(q.deserved),
+def print_status(status: Status, *, show_all: bool) -> None:
+    """With `show_all` no line is wrapped, so that each job has one."""
+    tone, *verdict = _verdict(status)
+    sections = [section for section in _sections(status, show_all) if section.parts]
+    if show_all:
+        print_parts([*verdict, *(part for section in sections for part in ("", *section.parts))])
+    else:
+        Screen().show(verdict, tone, sections, _MORE)
+
+
+def _verdict(status: Status) -> Sequence[str]:
+    """The tone, and then the sentences."""
+    stopped = f"Cluster {status.cluster} is not being scheduled"
+    if not status.leader:
+        return BAD, f"{stopped}: no daemon holds the lease.", "Start `tephra run`, or read its log."
+    if status.held_by:
+        sources = ", ".join(status.held_by)
+        return (
+            BAD,
+            f"{stopped}: sessions wait for {sources}.",
+            "If that lasts, check that source; --sync-timeout ends the wait.",
         )
-        for q in status.queues
-        if q.queue != "root" or q.requested
+    if status.paused:
+        return BAD, f"{stopped}: it is paused.", "Set pause: false in the configuration to go on."
+    state = "decided, but the bridge does not act" if status.bridge_observes else "being scheduled"
+    running = f"Cluster {status.cluster} is {state}"
+    if not status.waiting:
+        return WAITING if status.bridge_observes else GOOD, f"{running}, and no job waits."
+    count = len(status.waiting)
+    first = f"{running}, and {counted(count, 'job')} {'waits' if count == 1 else 'wait'}."
+    return WAITING, first, f"For the oldest, ask `tephra explain --job {status.waiting[0].job}`."
+
+
+def _sections(status: Status, show_all: bool) -> Iterator[Section]:
+    yield Section([Table(list(_headlines(status)), indent="")])
+    consumers = sorted(status.consumers, key=lambda one: (not one.trimmed_past, not one.dead, -one.lag_sessions))
+    readers = [(r.name, r.kind, _behind(r), str(r.pending), str(r.dead)) for r in consumers]
+    is_sound = not any(one.trimmed_past or one.dead for one in consumers)
+    yield _section(("CONSUMER", "KIND", "SESSIONS BEHIND", "PENDING", "DEAD"), readers, 4 if is_sound else 1, 2)
+    waiting = Counter(job.queue for job in status.waiting)
+    queues = [queue for queue in status.queues if queue.queue != "root" or queue.requested]
+    if not show_all:
+        queues.sort(key=lambda queue: (not queue.borrowed, not waiting[queue.queue], not queue.requested))
+    rows = [row for queue in queues for row in _queue_rows(queue, waiting[queue.queue], show_all)]
+    yield _section(
+        ("QUEUE", "WAITING", "RESOURCE", "ALLOCATED", "DESERVED", "BORROWED"), rows, 2, 4 if waiting else None
+    )
+    header = "WAITING JOB", "QUEUE", "AGE", "PODS", "REASON"
+    jobs = [
+        (
+            j.job,
+            j.queue,
+            _age(status, j.created_us),
+            str(j.pending_pods),
+            f"{j.reason}: {j.message if show_all else briefly(j.reason, j.message, j.details)}",
+        )
+        for j in status.waiting
     ]
-    yield from _section(("QUEUE", "SHARE", "WAITING", "ALLOCATED", "DESERVED"), queues)
-    shown = status.waiting if show_all else status.waiting[:MOST_WAITING]
-    jobs = [(j.job, j.queue, _age(status, j.created_us), str(j.pending_pods), j.reason, j.message) for j in shown]
-    yield from _section(("WAITING JOB", "QUEUE", "AGE", "PODS", "REASON", "DETAIL"), jobs)
-    if len(shown) < len(status.waiting):
-        yield f"and {len(status.waiting) - len(shown)} more; --all lists them"
+    yield _section(header, jobs, 3, None)
+
+
+def _queue_rows(queue: QueueShare, waiting: int, show_all: bool) -> Iterator[Sequence[str]]:
+    """Only for the resource that says most, unless all are asked for."""
+    main = main_resource(queue.borrowed or queue.requested, queue.allocated, queue.deserved)
+    others = sorted({*queue.allocated, *queue.deserved} - {main, PODS}) if show_all else []
+    for name in (main, *others):
+        deserved = amount_text(name, queue.deserved) if name in (*queue.deserved, *queue.borrowed) else "-"
+        borrowed = amount_text(name, queue.borrowed) if name in queue.borrowed else "-"
+        yield queue.queue, str(waiting), name, amount_text(name, queue.allocated), deserved, borrowed
 
 
 def _headlines(status: Status) -> Iterator[tuple[str, str]]:
@@ -64,16 +114,12 @@ def _headlines(status: Status) -> Iterator[tuple[str, str]]:
         yield "UNSAFE:", f"Redis's {setting}: {advice}"
 
 
-def _section(header: Sequence[str], rows: Rows) -> Sequence[Part]:
-    return ("", Table([header, *rows], indent="")) if rows else ()
+def _section(header: Sequence[str], rows: Rows, rank: int, most: int | None) -> Section:
+    return Section([Table([header, *rows], indent="")] if rows else (), rank, most_rows=most)
 
 
 def _behind(reader: ConsumerLag) -> str:
     return f"{reader.lag_sessions}, TRIMMED PAST" if reader.trimmed_past else str(reader.lag_sessions)
-
-
-def _amounts(amounts: Mapping[str, float]) -> str:
-    return format_amounts({name: int(amount) for name, amount in amounts.items() if name != PODS})
 
 
 def _age(status: Status, since_us: int | None) -> str:

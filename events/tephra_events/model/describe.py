@@ -1,9 +1,26 @@
 """A decision as a row of text, for people."""
 
 from tephra_events.model.decisions import Bind, Decision, Discard, Evict, JobStatus, Release, Reserve, SessionClosed
+from tephra_events.model.reasons import Details, Reason
 from tephra_events.text import counted
 
 HEADER = ("SESSION", "DECISION", "OBJECT", "NODE", "DETAIL")
+_BRIEFLY: dict[str, str] = {
+    Reason.QUEUE_CAPABILITY: "queue {} has too little left of its capability",
+    Reason.QUEUE_SHARE: "its queue has too little left of its share",
+    Reason.QUEUE_DESERVED: "it would take its queue beyond its deserved",
+    Reason.QUEUE_OVERUSED: "queue {} holds all that it deserves",
+    Reason.OVERCOMMITTED: "the cluster is too full to admit it",
+    Reason.RESOURCE_QUOTA: "the ResourceQuota {} is used up",
+    Reason.NEVER_FITS: "it would not fit even on the empty cluster",
+    Reason.RESERVED: "capacity is reserved for it, but not yet free",
+    Reason.ROOM_KEPT: "capacity is being kept for it as it comes free",
+    Reason.NO_VICTIMS: "no pod may be evicted for it",
+    Reason.NOT_ENOUGH_VICTIMS: "the pods that may be evicted are not enough",
+    Reason.SEARCH_BUDGET_SPENT: "the search for a placement used up its budget",
+    Reason.EVICTION_LIMIT: "maxEvictionsPerMinute holds back its evictions",
+    Reason.NOT_ENOUGH_PODS: "it has fewer pods than its minimum",
+}
 
 
 def row_of(decision: Decision) -> tuple[str, ...] | None:
@@ -28,6 +45,39 @@ def row_of(decision: Decision) -> tuple[str, ...] | None:
             first = decision.skipped[0].message
             return str(decision.session), "Skipped", counted(decision.skipped_count, "change"), "", first
     return str(decision.session), type(decision).__name__, subject, node, detail
+
+
+def brief_detail(decision: Decision) -> str:
+    """The last two cells of its row in fewer words, of which the first say most."""
+    match decision:
+        case Evict(for_job=str()):
+            return f"for {decision.for_job}, from {decision.node} ({decision.cause})"
+        case Discard():
+            undone = f", undid {_undone(decision)}" if decision.binds or decision.evictions else ""
+            return f"{decision.action}: {decision.reason}{undone}"
+        case JobStatus(reason=str() as reason):
+            return f"{decision.phase}, {reason}: {briefly(reason, decision.message, decision.details)}"
+    return " ".join((row_of(decision) or ())[-2:]).lstrip()
+
+
+def briefly(reason: str, message: str, details: Details) -> str:
+    """A reason to wait in a few words. Its figures are those of its message."""
+    if reason == Reason.NO_NODE_FITS:
+        return _no_node_fits(details)
+    template = _BRIEFLY.get(reason, "") if details.subject or "{}" not in _BRIEFLY.get(reason, "") else ""
+    return template.format(details.subject) or message.partition("; ")[0] or reason
+
+
+def _no_node_fits(details: Details) -> str:
+    """With the rule that most nodes fail."""
+    needed = details.pods_needed or 0
+    text = f"{details.pods_found} of {needed} pods fit" if needed > 1 else "no node fits"
+    if details.nodes == 0:
+        return "the cluster has no nodes"
+    if details.tier is not None:
+        return f"{text} in one network domain"
+    rule = min(details.rejected, key=lambda name: (-details.rejected[name], name), default=None)
+    return f"{text} ({rule})" if rule else text
 
 
 def _undone(discard: Discard) -> str:

@@ -1,6 +1,6 @@
 """What the log has recorded about a pod or job. It is found by a search of the stored bytes, with nothing folded."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from msgspec import Struct
@@ -43,8 +43,10 @@ class Record:
     ) -> None:
         """It reads further for as long as the decisions so far are not `enough`."""
         self._subject = subject
-        self._job = subject.key if subject.kind == "job" else job.key if job else None
+        self.job = subject.key if subject.kind == "job" else job.key if job else None
         self.decisions: list[AboutJob] = []
+        self.of_job: list[AboutJob] = []
+        """All about the job, also if the subject is one of its pods."""
         self._reports: list[Entry] = []
         created_us = job.group.created_us if job and job.group else None
         placed = bool(task.node) if task else job is None or any(member.node for member in job.tasks)
@@ -54,14 +56,23 @@ class Record:
             except LogError as error:
                 seeker.notes.append(f"decisions up to session {stretch.last} are left out: {error}")
                 break
-            self.decisions[:0] = found
+            self.decisions[:0] = filter(self._bears_on_it, found)
+            self.of_job[:0] = (decision for decision in found if decision.job == self.job)
             start_us = seeker.start_before(stretch.first).time_us
             whole = not found if created_us is None else start_us + _CLOCK_SKEW_US < created_us
+            whole = whole and not self._ran_before(start_us)
             if whole and enough(self.decisions) and (not placed or self.last_placement()):
                 break
 
-    def refusals(self) -> Iterator[Refusal]:
-        ours = {d.id: d for d in self.decisions if isinstance(d, Bind | Evict)}
+    def _ran_before(self, start_us: int) -> bool:
+        """A job that restarts gets a new PodGroup of the same name, so its earlier runs precede its creation."""
+        bound = {d.pod_uid for d in self.of_job if isinstance(d, Bind)}
+        evicted = [d for d in self.of_job if isinstance(d, Evict)]
+        restarted = bool(evicted) and self.of_job[0].time_us < start_us + _CLOCK_SKEW_US
+        return restarted or any(d.pod_uid not in bound for d in evicted)
+
+    def refusals(self, decisions: Sequence[AboutJob]) -> Iterator[Refusal]:
+        ours = {d.id: d for d in decisions if isinstance(d, Bind | Evict)}
         for entry in sorted(self._reports, key=lambda entry: entry.time_us):
             report = readable_change(entry)
             if isinstance(report, Refused) and (d := ours.pop((report.log_id, report.session, report.index), None)):
@@ -89,22 +100,25 @@ class Record:
         return next((d for d in decisions if d.session == decisions[-1].session), None)
 
     def _read(self, seeker: HistorySeeker, stretch: Span) -> list[AboutJob]:
-        pod, job = key_bytes(self._subject.key), key_bytes(self._job or self._subject.key)
+        pod, job = key_bytes(self._subject.key), key_bytes(self.job or self._subject.key)
         found, reports = [], []
         for session in seeker.play(stretch, f"searching back from session {stretch.last:,}"):
             found += [entry for entry in session.decisions if job in entry.data or pod in entry.data]
             reports += [entry for entry in session.changes if entry.type in (_REFUSED, WITHDRAWN)]
-        decisions = [d for d in map(decode_decision, found) if isinstance(d, AboutJob) and self._bears_on_it(d)]
-        if decisions and self._job is None:
-            self._job = decisions[-1].job
+        decisions = [d for d in map(decode_decision, found) if isinstance(d, AboutJob) and self._is_near(d)]
+        if decisions and self.job is None:
+            self.job = decisions[-1].job
             return self._read(seeker, stretch)
         self._reports += reports
         seeker.note_if_observed(reports if decisions else ())
         return decisions
 
+    def _is_near(self, decision: AboutJob) -> bool:
+        return decision.job == self.job or self._bears_on_it(decision)
+
     def _bears_on_it(self, decision: AboutJob) -> bool:
-        if isinstance(decision, Evict) and self._job is not None and decision.for_job == self._job:
+        if isinstance(decision, Evict) and self.job is not None and decision.for_job == self.job:
             return True
         if isinstance(decision, PodDecision) and self._subject.kind == "pod":
             return decision.pod == self._subject.key
-        return decision.job == self._job
+        return decision.job == self.job

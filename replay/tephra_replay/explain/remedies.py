@@ -1,7 +1,7 @@
 """What would let a job start. Each change is folded into a copy of the state, and the next sessions are run."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations, islice
 from typing import Any, Literal, NamedTuple
 
@@ -12,25 +12,26 @@ from tephra_daemon.cache.features.searches import SEARCHES, Searches
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.engine import Engine
-from tephra_events.encoding.codec import encode
+from tephra_daemon.scheduler.config.parser import HELM_DEFAULT
 from tephra_events.manifests.writers import to_manifest
-from tephra_events.model.changes import Put
+from tephra_events.model.changes import Change, Configure
 from tephra_events.model.decisions import Bind, Decision, Evict, Reserve
 from tephra_events.model.objects import AnyObject
 from tephra_events.model.reasons import Reason
 from tephra_replay.explain.adjustments import adjustments
-from tephra_replay.explain.adjustments.adjustment import QUOTA, Adjustment, Step
+from tephra_replay.explain.adjustments.adjustment import CONFIG, QUOTA, Adjustment, Document, Step
+from tephra_replay.explain.supposing import SOURCE, put, sessions_after
 from tephra_replay.explain.waiting import Why
 from tephra_replay.forks import ForkedCall, cores, in_order
+from tephra_replay.state_manifests import with_config
 
-_MOST_SESSIONS = 3
-"""New capacity may be lent to another job first, and reclaimed only in the session after."""
-_SOURCE = "explain"
 _PRECISION = 20
 _MOST_AT_ONCE = 4
 """Each comes to hold much of the state in memory of its own."""
 _MOST_PAIRS_TRIED = 16
 _MOST_PAIRS_SHOWN = 2
+_ADD_UP = (QUOTA, CONFIG)
+"""The kinds of which it may take two."""
 
 Result = Literal["bound", "reserved", "admitted"]
 
@@ -70,22 +71,18 @@ class _Trials:
         key = tuple(step.text for step in steps)
         if key not in self._known:
             self._show(len(self._known) + 1)
-            trial = partial(self._with, _merged(self._engine, steps))
-            self._known[key] = ForkedCall(trial).result() if all(step.objects for step in steps) else None
+            trial = partial(self._with, _changes(self._engine, steps))
+            changes_something = all(step.objects or step.config for step in steps)
+            self._known[key] = ForkedCall(trial).result() if changes_something else None
         return self._known[key]
 
-    def _with(self, objects: Sequence[AnyObject]) -> _Proof | None:
-        engine, start = self._engine, self._engine.position
-        for number, found in enumerate(objects):
-            engine.fold(encode(Put(source=_SOURCE, object=found), f"{start.time_us // 1000}-{number}"))
+    def _with(self, changes: Sequence[Change]) -> _Proof | None:
+        Searches.of(self._engine.cluster).forget_job(self._job)  # its backoff would pass by itself
         decisions: list[Decision] = []
-        searches, sessions_left = Searches.of(engine.cluster), _MOST_SESSIONS
-        searches.forget_job(self._job)  # its backoff would pass by itself
-        while sessions_left:
-            decisions += engine.run_session(start.time_us, start.log_id, epoch=0).decisions
-            if (proof := self._judge(decisions)) or not engine.position.progressed:
+        for decided in sessions_after(self._engine, changes):
+            decisions += decided
+            if proof := self._judge(decisions):
                 return proof
-            sessions_left -= not searches.deferred  # the next one only finishes it
         return None
 
     def _judge(self, decisions: Sequence[Decision]) -> _Proof | None:
@@ -106,11 +103,13 @@ class _Trials:
         return _Proof("reserved", len(placed), evictions, len(so_far) - len(placed), dict(load))
 
 
-def remedies(engine: Engine, job: Job, task: Task | None, why: Why, show: Callable[[int], None]) -> list[Remedy]:
+def remedies(
+    engine: Engine, job: Job, task: Task | None, why: Why, attempts: Sequence[Why], show: Callable[[int], None]
+) -> list[Remedy]:
     """The least of each change that is enough, or else of pairs."""
     trials, session = _Trials(engine, job, task, show), engine.survey()
     tasks = sorted(job.pending, key=lambda other: (other is not task or job.gap() > 0, session.policy.task_key(other)))
-    choices = adjustments(session, job, tasks, why)
+    choices = adjustments(session, job, tasks, why, attempts)
     backs_off = any(Searches.of(engine.cluster).backs_off(job, one, engine.position.time_us) for one in SEARCHES)
     if (engine.position.progressed or backs_off) and (proof := trials.run()):
         return [Remedy([], "nothing", *proof[:4], [])]
@@ -125,7 +124,7 @@ def _alone(engine: Engine, trials: _Trials, adjustment: Adjustment) -> Remedy | 
 
 
 def _in_pairs(engine: Engine, trials: _Trials, choices: list[Adjustment]) -> Iterator[Remedy]:
-    pairs = (pair for pair in combinations(choices, 2) if pair[0].kind != pair[1].kind or pair[0].kind == QUOTA)
+    pairs = (pair for pair in combinations(choices, 2) if pair[0].kind != pair[1].kind or pair[0].kind in _ADD_UP)
     for first, second in islice(pairs, _MOST_PAIRS_TRIED):
         if sizes := _least_of_both(trials, first, second):
             yield _remedy(engine, trials, (first, sizes[0]), (second, sizes[1]))
@@ -161,10 +160,22 @@ def _remedy(engine: Engine, trials: _Trials, *sizes: tuple[Adjustment, int]) -> 
     steps = [adjustment.sized(size) for adjustment, size in sizes]
     proof = trials.run(*steps)
     assert proof  # these sizes have been run before
-    manifests = [to_manifest(found) for found in _merged(engine, steps)]
+    objects, config = _merged(engine, steps), _config_with(engine, steps)
+    manifests = with_config(objects, config) if config else list(map(to_manifest, objects))
     return Remedy(
         [adjustment.kind for adjustment, _ in sizes], ", and ".join(step.text for step in steps), *proof[:4], manifests
     )
+
+
+def _changes(engine: Engine, steps: Sequence[Step]) -> list[Change]:
+    config = _config_with(engine, steps)
+    return [*([Configure(source=SOURCE, config=config)] if config else ()), *map(put, _merged(engine, steps))]
+
+
+def _config_with(engine: Engine, steps: Sequence[Step]) -> Document | None:
+    """None if they leave the configuration as it is."""
+    edits = [step.config for step in steps if step.config]
+    return reduce(lambda document, edit: edit(document), edits, engine.config or HELM_DEFAULT) if edits else None
 
 
 def _merged(engine: Engine, steps: Sequence[Step]) -> list[AnyObject]:

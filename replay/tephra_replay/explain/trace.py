@@ -1,6 +1,6 @@
 """A recorded session run again, with a record of every attempt, and a way back to any step of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from tephra_daemon.cache.model import Job, SubJob
@@ -9,7 +9,7 @@ from tephra_daemon.scheduler.session.observer import Observer, SessionOptions
 from tephra_daemon.scheduler.session.session import EVICTING_ACTIONS
 from tephra_daemon.scheduler.topology.domains import Region
 from tephra_daemon.scheduler.victims.filter import VictimFilter
-from tephra_events.model.decisions import Decision, SessionClosed
+from tephra_events.model.decisions import Decision, PodDecision, SessionClosed
 from tephra_replay.seeker import stamp_of
 
 
@@ -37,6 +37,14 @@ class Trace(Observer):
         options = SessionOptions(self, repeat_reasons=jobs, repeat_discards=jobs)
         draft = engine.decide(stamp_of(closed), options)
         self.session, self.decisions = draft.session, draft.decisions
+
+    def repeats(self, recorded: Iterable[Decision], job: Job | None = None) -> bool:
+        """Whether it has moved the same pods to the same nodes as the log says: all pods, or those of one job."""
+        ours, theirs = (
+            [(type(d), d.pod, d.node) for d in made if isinstance(d, PodDecision) and (not job or d.job == job.key)]
+            for made in (self.decisions, recorded)
+        )
+        return ours == theirs
 
     def task_moving(self, step: int, regions: Mapping[SubJob, Region]) -> None:
         self.regions[step] = regions

@@ -2,21 +2,28 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.objects import AnyObject
 
-QUOTA, NODES, CONSTRAINT, GANG = "quota", "nodes", "constraint", "gang"
+QUOTA, NODES, CONSTRAINT, GANG, CONFIG = "quota", "nodes", "constraint", "gang", "config"
 MOST_OF_A_SORT = 3
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
+CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedByClusterAutoscaler")
+"""How the keys of the taints begin that say what state a node is in, and not what it is for."""
+
+Document = Mapping[str, Any]
+"""A configuration, as it is logged."""
 
 
 class Step(NamedTuple):
-    """One change to try, as words and as the objects to put."""
+    """One change to try, as words and as the objects to put or the edit of the configuration."""
 
     text: str
     objects: Sequence[AnyObject]
+    config: Callable[[Document], Document] | None = None
 
 
 class Adjustment(NamedTuple):

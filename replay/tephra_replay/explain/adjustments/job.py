@@ -11,7 +11,15 @@ from tephra_daemon.cache.node_masks import repels
 from tephra_daemon.scheduler.session.session import Session
 from tephra_events.model.constraints import UNCONSTRAINED, NetworkLimit, Requirement, Toleration
 from tephra_events.model.objects import Pod
-from tephra_replay.explain.adjustments.adjustment import CONSTRAINT, GANG, MOST_OF_A_SORT, Adjustment, Step, once
+from tephra_replay.explain.adjustments.adjustment import (
+    CONDITION_TAINTS,
+    CONSTRAINT,
+    GANG,
+    MOST_OF_A_SORT,
+    Adjustment,
+    Step,
+    once,
+)
 from tephra_replay.formatting import some, value_text
 
 _NO_OBSTACLES = ("tolerations", "preferred_nodes", "preferred_pods")
@@ -42,7 +50,10 @@ def fewer_constraints(session: Session, pods: Sequence[Pod]) -> Iterator[Adjustm
 
 
 def _untolerated(session: Session, pods: Sequence[Pod]) -> list[tuple[Toleration, ...]]:
-    """For each set of taints that keeps the first pod off some node, the tolerations that it lacks."""
+    """For each set of taints that keeps the first pod off some node, the tolerations that it lacks.
+
+    A node that is cordoned or in trouble is not to be used anyway, so its taints are never offered.
+    """
     _, classes = session.cluster.table.taint_classes()
     own = pods[0].constraints.tolerations if pods else (Toleration(operator="Exists"),)
     lacking = (
@@ -50,6 +61,9 @@ def _untolerated(session: Session, pods: Sequence[Pod]) -> list[tuple[Toleration
             Toleration(key=t.key, value=t.value, effect=t.effect) for t in taints if repels(t) and not tolerates(own, t)
         )
         for taints in classes
+        if not any(
+            taint.key.startswith(CONDITION_TAINTS) for taint in taints if repels(taint) and not tolerates(own, taint)
+        )
     )
     return sorted(dict.fromkeys(filter(None, lacking)), key=len)
 

@@ -6,21 +6,34 @@ from itertools import cycle, islice
 
 from msgspec.structs import replace
 
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.matching import tolerates
 from tephra_daemon.cache.model import Job, Task
+from tephra_daemon.cache.node_masks import repels
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.topology.members import resolve
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.manifests.writers.values import HOSTNAME
-from tephra_events.model.constraints import UNCONSTRAINED
+from tephra_events.model.constraints import UNCONSTRAINED, Taint, Toleration
 from tephra_events.model.objects import Node
 from tephra_events.model.quantity import format_amounts
 from tephra_events.text import counted
-from tephra_replay.explain.adjustments.adjustment import MOST_OF_A_SORT, NODES, Adjustment, Step, pod_size
+from tephra_replay.explain.adjustments.adjustment import (
+    CONDITION_TAINTS,
+    CORDON_TAINT,
+    MOST_OF_A_SORT,
+    NODES,
+    Adjustment,
+    Step,
+    pod_size,
+)
 from tephra_replay.formatting import some
 
 _MOST_NEW_NODES = 512
-_PASSING_RULES = ("NotReady", "Cordoned")  # a new node would not fail these
+_FEW_NODES = 8
+_TAINTS = "Taints"
+_PASSING_RULES = ("NotReady", "Cordoned", _TAINTS)  # a new node would not fail these, but for lasting taints
 
 
 def _open_to(session: Session, tasks: Sequence[Task]) -> list[Node]:
@@ -28,8 +41,24 @@ def _open_to(session: Session, tasks: Sequence[Task]) -> list[Node]:
     table, rows = session.cluster.table, set[int]()
     for fit in session.placer.group(tasks):
         lasting = [rule.passed for rule in fit.view.rules if rule.lasting and rule.name not in _PASSING_RULES]
-        rows.update(row for row in range(table.size) if all(passed[row] for passed in lasting))
+        minds_taints = any(rule.name == _TAINTS for rule in fit.view.rules)
+        own = fit.view.shape.constraints.tolerations if minds_taints else (Toleration(operator="Exists"),)
+        rows.update(
+            row
+            for row, node in enumerate(table.specs)
+            if all(passed[row] for passed in lasting)
+            and all(tolerates(own, taint) for taint in _lasting_taints(node) if repels(taint))
+        )
     return [table.specs[row] for row in sorted(rows)] if tasks else table.specs
+
+
+def _lasting_taints(node: Node) -> tuple[Taint, ...]:
+    return tuple(taint for taint in node.taints if not taint.key.startswith(CONDITION_TAINTS))
+
+
+def _uncordoned(node: Node) -> Node:
+    """Kubernetes takes the taint away with the cordon."""
+    return replace(node, cordoned=False, taints=tuple(taint for taint in node.taints if taint.key != CORDON_TAINT))
 
 
 def _holds(node: Node, request: Mapping[str, int]) -> int:
@@ -38,12 +67,16 @@ def _holds(node: Node, request: Mapping[str, int]) -> int:
 
 def uncordon(session: Session, tasks: Sequence[Task]) -> Iterator[Adjustment]:
     """The emptiest first."""
-    nodes = [n for n in _open_to(session, tasks) if n.cordoned and any(_holds(n, t.shape.amounts) for t in tasks)]
+    nodes = [
+        n
+        for n in _open_to(session, tasks)
+        if n != _uncordoned(n) and n.ready and any(_holds(n, t.shape.amounts) for t in tasks)
+    ]
     nodes.sort(key=lambda node: len(session.cluster.nodes[node.name].tasks))
 
     def sized(count: int) -> Step:
         listed = some([node.name for node in nodes[:count]])
-        return Step(f"uncordon {listed}", [replace(node, cordoned=False) for node in nodes[:count]])
+        return Step(f"uncordon {listed}", list(map(_uncordoned, nodes[:count])))
 
     if nodes:
         yield Adjustment(NODES, sized, len(nodes))
@@ -56,20 +89,29 @@ def more_nodes(session: Session, job: Job, tasks: Sequence[Task], domain: str) -
     nodes = _open_to(session, tasks) or _relabelled(cluster.table.specs, tasks)
     if domain in members:
         nodes = [node for node in nodes if members[domain][cluster.nodes[node.name].row]]
-    most = min(_MOST_NEW_NODES, 2 * sum(max(len(other.pending), other.min_member) for other in cluster.waiting))
     spreads = any(task.pod.constraints.spread or task.pod.constraints.anti_affinity for task in tasks)
     for alike in _useful_kinds(nodes, size):
         slots = sum(fit.most_placeable(False, alone=True) for fit in session.placer.group(tasks[:1]))
-        guess = math.ceil((len(tasks) - slots) / max(_holds(alike[0], size), 1))
+        each = max(_holds(alike[0], size), 1)
+        guess, most = (
+            math.ceil((len(tasks) - slots) / each),
+            most_nodes(cluster, len(tasks) or job.min_member, 1 if spreads else each),
+        )
         sized = _copies(session, _unlike_first(alike) if spreads else alike[:1], members)
         yield Adjustment(NODES, sized, max(most, 1), max(1, min(guess, most)), alike[0].allocatable)
+
+
+def most_nodes(cluster: Cluster, pods: int, pods_a_node: int) -> int:
+    """Jobs that wait ahead take new nodes first. Buying for a whole backlog, or doubling the cluster, is no advice."""
+    own = math.ceil(pods / pods_a_node)
+    return min(2 * own + 2, max(cluster.table.size, _FEW_NODES), _MOST_NEW_NODES)
 
 
 def _useful_kinds(nodes: Sequence[Node], size: Mapping[str, int]) -> list[list[Node]]:
     """Groups of alike nodes, those that hold most pods of this size first. If none is large enough, one is made up."""
     kinds: dict[object, list[Node]] = {}
-    for node in nodes:
-        kinds.setdefault((frozenset(node.allocatable.items()), node.taints), []).append(node)
+    for node in sorted(nodes, key=lambda node: node.cordoned or not node.ready):  # a sound one is the model
+        kinds.setdefault((frozenset(node.allocatable.items()), _lasting_taints(node)), []).append(node)
     ranked = sorted(kinds.values(), key=lambda alike: (-_holds(alike[0], size), -len(alike)))
     useful = [alike for alike in ranked if _holds(alike[0], size)][:MOST_OF_A_SORT]
     if useful or not ranked:
@@ -120,4 +162,4 @@ def _likeness(model: Node, real: Node | None) -> str:
 def _copy(model: Node, name: str) -> Node:
     labels = {key: name if value == model.name else value for key, value in model.labels.items()}
     labels |= dict.fromkeys({HOSTNAME} & labels.keys(), name)
-    return Node(name=name, allocatable=model.allocatable, labels=labels, taints=model.taints)
+    return Node(name=name, allocatable=model.allocatable, labels=labels, taints=_lasting_taints(model))

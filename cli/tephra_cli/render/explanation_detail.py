@@ -1,0 +1,170 @@
+"""All that `explain --all` knows about a pod or job."""
+
+from collections.abc import Iterator
+
+from tephra_cli.output import Part, Table
+from tephra_cli.screen import Section
+from tephra_events.model.decisions import Bind, Grounds, PodDecision
+from tephra_events.model.describe import HEADER, brief_detail
+from tephra_events.model.quantity import format_amounts, format_quantity
+from tephra_events.text import counted
+from tephra_replay.explain.answer import Explanation
+from tephra_replay.explain.eviction import Eviction
+from tephra_replay.explain.placement import Placement
+from tephra_replay.explain.waiting import ELIGIBILITY, RESERVATION, Nodes, Situation, Why
+from tephra_replay.formatting import clock, counts_text, session_at, some, value_text
+from tephra_replay.subjects import AboutJob
+from tephra_replay.views import QueueView
+
+_STAGES = {
+    ELIGIBILITY: "It is not tried at all.",
+    RESERVATION: "It has room held for it, which it cannot use yet.",
+    "enqueue": "It is stopped at admission, by enqueue.",
+}
+_IN_THE_MESSAGE = (
+    *("subject", "needed", "free", "limit", "used", "pods_needed", "pods_found", "nodes", "rejected", "protected"),
+    *("until_us", "expected_start_us", "sub_group", "tier", "domain", "lacking", "left_out", "kept_for", "not_kept"),
+    *("longest_run_us", "placed_on"),
+)
+_BASES = {
+    "score": "It had the highest score.",
+    "tie": "It shared the highest score, and a tie goes to the first name.",
+    "only": "No other node had room and passed every rule.",
+    "eviction": "The search for victims chose it, and evicted",
+    "nominated": "The pod was nominated for it, which goes before scores.",
+    "job": "Another node scored higher, but the job as a whole needed the pod there.",
+}
+
+
+def wait_in_detail(found: Explanation) -> Iterator[Section]:
+    why, situation = found.waiting, found.situation
+    if why:
+        yield Section(list(_further_details(why, situation, found.pod.name if found.pod else None)))
+    if situation and situation.nodes:
+        yield from _nodes(situation.nodes, why)
+    if situation and situation.queue:
+        yield _queue(situation.queue)
+    if situation and situation.ahead:
+        shown = f", of {situation.ahead_count}" if situation.ahead_count > len(situation.ahead) else ""
+        rows = [(r.job, r.queue, str(r.priority), r.ahead_by, r.outcome) for r in situation.ahead]
+        table = Table([("JOB", "QUEUE", "PRIORITY", "AHEAD BY", "OUTCOME"), *rows])
+        yield Section([table], title=f"Ahead of it in {situation.stage}, from all queues{shown}:")
+    if found.attempts:
+        yield Section([_attempt(attempt, why) for attempt in found.attempts], title="What was tried:")
+
+
+def _attempt(attempt: Why, why: Why | None) -> str:
+    same = why and attempt.message == why.message
+    return f"  {attempt.action}: {attempt.reason}{'' if same else f': {attempt.message}'}"
+
+
+def _further_details(why: Why, situation: Situation | None, pod: str | None) -> Iterator[Part]:
+    for field in why.details.__struct_fields__:
+        if field not in _IN_THE_MESSAGE and (value := getattr(why.details, field)):
+            text = some([f"{pod} on {node}" for pod, node in value.items()]) if field == "kept" else value_text(value)
+            yield f"{field.replace('_', ' ').capitalize()}: {text}"
+    if situation is None:
+        return
+    yield _STAGES.get(situation.stage, f"It is admitted, and stopped by {situation.stage}.")
+    if pod and situation.nodes and situation.nodes.pod != pod:
+        yield f"Its job gets no further than {situation.nodes.pod}, so the figures are about that pod."
+
+
+def _nodes(nodes: Nodes, why: Why | None) -> Iterator[Section]:
+    if nodes.room:
+        header = "RESOURCE", "ONE POD", "MOST ON A NODE", "TO START", "ON ALL NODES", "UNDER QUEUE LIMIT"
+        rows = [
+            (name, *(_amount(name, getattr(room, field)) for field in room.__struct_fields__))
+            for name, room in nodes.room.items()
+        ]
+        partly = ", before any of its pods is placed" if why and why.details.pods_found else ""
+        yield Section([Table([header, *rows])], title=f"Needed against free, on the nodes that it may use{partly}:")
+    if nodes.rejected:
+        ranked = sorted(nodes.rejected.items(), key=lambda item: -item[1])
+        examples = {rule: f"such as {', '.join(names)}" for rule, names in nodes.examples.items()}
+        table = Table([(str(count), rule, examples.get(rule, "")) for rule, count in ranked])
+        yield Section([table], title=f"Nodes that reject {nodes.pod}, of {nodes.total}:")
+
+
+def _queue(queue: QueueView) -> Section:
+    title = f"Its queue {queue.name} at its turn ({queue.state}, weight {queue.weight}, {counted(queue.jobs, 'job')}):"
+    return Section([queue_table(queue)], title=title)
+
+
+def queue_table(queue: QueueView) -> Part:
+    fields = "allocated", "deserved", "borrowed", "requested", "guarantee", "capability"
+    columns = {name: getattr(queue, name) for name in fields if getattr(queue, name) or name == "allocated"}
+    names = sorted({name for amounts in columns.values() for name in amounts}, key=lambda name: ("/" not in name, name))
+    blank = {"allocated": 0, "requested": 0, "borrowed": 0}
+    rows = [(name, *(_amount(name, c.get(name, blank.get(t))) for t, c in columns.items())) for name in names]
+    return Table([("RESOURCE", *map(str.upper, columns)), *rows]) if rows else "  it holds and asks for nothing"
+
+
+def eviction_title(found: Explanation, eviction: Eviction) -> str:
+    evict = eviction.decision
+    earlier = "the earlier " * bool(found.pod and found.pod.uid != evict.pod_uid)
+    return f"Why {earlier}{evict.pod} was evicted from {evict.node}, at {clock(evict.time_us, found.asked_us)}:"
+
+
+def eviction_in_detail(found: Explanation, eviction: Eviction) -> Iterator[Section]:
+    evict = eviction.decision
+    parts: list[Part] = [f"  {evict.cause}: {evict.message}"]
+    parts += [f"  In session {evict.session}, by the rule {evict.rule}: {'; '.join(_numbers(evict.grounds))}"]
+    if eviction.claimed_pods:
+        demand = f"{counted(eviction.claimed_pods, 'pod')} ({format_amounts(eviction.claimed)})"
+        parts += [f"  The claim was for {demand}, and evicted {len(eviction.victims)} in all: {some(eviction.victims)}"]
+    yield Section(parts, title=eviction_title(found, eviction))
+    if eviction.claimed_pods:
+        rows = [(s.pod, s.node, s.queue or "-", _amount("", s.priority), s.why) for s in eviction.spared]
+        table = [Table([("POD", "NODE", "QUEUE", "PRIORITY", "WHY IT STAYED"), *rows])] if rows else []
+        yield Section([candidates_text(eviction), *table], title="Why not another pod:")
+
+
+def candidates_text(eviction: Eviction) -> str:
+    more = f", and {sum(eviction.protected.values())} more were protected: {counts_text(eviction.protected, ' by ')}"
+    return f"  {counted(eviction.candidates, 'pod')} could have been evicted{more if eviction.protected else ''}"
+
+
+def _numbers(grounds: Grounds) -> Iterator[str]:
+    for field in grounds.__struct_fields__:
+        if (value := getattr(grounds, field)) not in (None, {}):
+            yield f"{field.replace('_', ' ')} {value_text(value)}"
+
+
+def placement_section(placement: Placement, rank: int, *, in_detail: bool) -> Section:
+    decision = placement.decision
+    verb = "went to" if isinstance(decision, Bind) else "had room held on"
+    parts: list[Part] = [f"  {_BASES[placement.basis]}{f' {some(placement.evicted)}' if placement.evicted else ''}"]
+    if placement.elsewhere and in_detail:
+        rows = [(s.node, s.pod, s.why) for s in placement.elsewhere]
+        parts.append(Table([("OTHER NODE", "POD THERE", "WHY IT STAYED"), *rows]))
+    rejected = f"; rejected: {counts_text(placement.rejected)}" if placement.rejected else ""
+    when = "With the victims gone, " if placement.evicted else ""
+    parts.append(f"  {when}{counted(placement.fitting, 'node')} fitted{rejected}")
+    plugins = list(placement.scores[0].plugins)
+    scores = [(s.node, f"{s.total:.2f}", *(f"{s.plugins[name]:.2f}" for name in plugins)) for s in placement.scores]
+    parts.append(Table([("NODE", "TOTAL", *plugins), *scores]))
+    return Section(
+        parts, rank, f"Why {decision.pod} {verb} {decision.node}, in {session_at(decision.session, decision.time_us)}:"
+    )
+
+
+def decisions_section(found: Explanation) -> Section:
+    """Their figures were those of their time, and are left to `story`."""
+    rows = [
+        (clock(d.time_us, found.asked_us), str(d.session), type(d).__name__, _object_of(found, d), brief_detail(d))
+        for d in found.history
+    ]
+    title = f"Decisions{f' (without the first {found.history_omitted})' * bool(found.history_omitted)}:"
+    return Section([Table([("TIME", *HEADER[:3], "DETAIL"), *rows])], title=title) if rows else Section(())
+
+
+def _object_of(found: Explanation, decision: AboutJob) -> str:
+    if not isinstance(decision, PodDecision):
+        return decision.job
+    is_earlier = found.pod and decision.pod == found.name and decision.pod_uid != found.pod.uid
+    return f"{decision.pod} (earlier)" if is_earlier else decision.pod
+
+
+def _amount(name: str, amount: int | None) -> str:
+    return "-" if amount is None else format_quantity(name, amount)

@@ -1,0 +1,94 @@
+"""The findings that take an engine. Each comes from the release that made the session, and must agree with the log."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from tephra_daemon.cache.model import Job, Task
+from tephra_daemon.engine import Engine
+from tephra_events.encoding.codec import decode_decision
+from tephra_events.encoding.history import RecordedSession
+from tephra_events.model.decisions import Bind, Evict, PodDecision, Reserve
+from tephra_replay.delegation import ask, note_missing
+from tephra_replay.explain import waiting
+from tephra_replay.explain.adjustments.adjustment import CONDITION_TAINTS
+from tephra_replay.explain.adjustments.nodes import most_nodes
+from tephra_replay.explain.answer import Explanation
+from tephra_replay.explain.eviction import Eviction, eviction
+from tephra_replay.explain.placement import Placement, placement
+from tephra_replay.explain.remedies import Remedy
+from tephra_replay.explain.trace import Trace
+from tephra_replay.releases import Maker
+from tephra_replay.seeker import HistorySeeker, Span, close_as_recorded
+from tephra_replay.subjects import Subject
+
+_Decision = TypeVar("_Decision", bound=PodDecision)
+_Finding = TypeVar("_Finding")
+
+
+def their_explanation(
+    seeker: HistorySeeker, maker: Maker, subject: Subject, number: int, *, suggest: bool = False
+) -> Explanation | None:
+    words = ["explain", f"--{subject.kind}={subject.key}", f"--at={number}", *["--no-suggestions"] * (not suggest)]
+    return ask(seeker, maker, Span(number, number), words, Explanation)
+
+
+def sensible(remedies: Sequence[Remedy], engine: Engine, job: Job) -> list[Remedy]:
+    """Older releases also advise tolerating a cordon, or hundreds of nodes."""
+    most, nodes = most_nodes(engine.cluster, max(job.gap(), 1), 1), engine.cluster.nodes
+    return [
+        remedy
+        for remedy in remedies
+        if not ("tolerate" in remedy.text and any(taint in remedy.text for taint in CONDITION_TAINTS))
+        and sum(m.get("kind") == "Node" and m["metadata"]["name"] not in nodes for m in remedy.manifests) <= most
+    ]
+
+
+def trace_wait(engine: Engine, recorded: RecordedSession, found: Explanation, job: Job, task: Task | None) -> None:
+    """The engine has folded the session's changes, and is left so."""
+    decisions, trace = list(map(decode_decision, recorded.decisions)), Trace(engine, recorded.closed, job)
+    if trace.repeats(decisions, job) and waiting.is_waiting(task) and (why := waiting.why_waiting(trace, job, task)):
+        found.waiting, found.attempts = why, waiting.failed_attempts(trace, job)
+        situation = waiting.situation(trace, job, task, why)
+        found.situation = situation if trace.repeats(decisions) else replace(situation, ahead=[], ahead_count=0)
+    trace.rewind(0)
+
+
+class PastDecisions:
+    """The reasons for recorded decisions. Ask in the order of the log, so that one engine can go on to the next."""
+
+    def __init__(self, seeker: HistorySeeker) -> None:
+        self._seeker = seeker
+        self._engine: Engine | None = None
+
+    def why_evicted(self, decision: Evict) -> Eviction:
+        found = self._again(decision, eviction, lambda theirs: theirs.eviction)
+        return found if found and found.decision.id == decision.id else Eviction(decision)
+
+    def why_placed(self, decision: Bind | Reserve) -> Placement | None:
+        found = self._again(decision, placement, lambda theirs: theirs.placement)
+        return found if found and found.decision.id == decision.id else None
+
+    def _again(
+        self,
+        decision: _Decision,
+        ours: Callable[[Trace, _Decision], _Finding | None],
+        pick: Callable[[Explanation], _Finding | None],
+    ) -> _Finding | None:
+        seeker, maker = self._seeker, self._seeker.maker(decision.session)
+        what = f"the {type(decision).__name__} of {decision.pod}"
+        if theirs := their_explanation(seeker, maker, Subject("pod", decision.pod), decision.session):
+            return pick(theirs)
+        if not maker.has_this_engine:
+            note_missing(seeker, maker, "the sessions in question", "only recorded facts are given")
+            return None
+        self._engine, recorded = seeker.engine_before(decision.session, self._engine)
+        trace = Trace(self._engine, recorded.closed)
+        finding = ours(trace, decision) if trace.repeats(map(decode_decision, recorded.decisions)) else None
+        trace.rewind(0)
+        close_as_recorded(self._engine, recorded)
+        if finding is None:
+            where = f"{what} in session {decision.session}"
+            seeker.notes.append(f"this engine does not make {where} again, so it cannot give the detail; run verify")
+        return finding

@@ -1,0 +1,63 @@
+"""The times that a job was evicted, and what came of each for the job that it served."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+from typing import Literal
+
+from msgspec import Struct
+
+from tephra_daemon.cache.cluster import Cluster
+from tephra_events.encoding.codec import decode_decision
+from tephra_events.model.decisions import Bind, Evict, Release, Reserve
+from tephra_replay.explain.record import Refusal
+from tephra_replay.seeker import HistorySeeker, Span
+from tephra_replay.subjects import AboutJob, key_bytes
+
+MOST_FOLLOWED = 10
+
+
+class EvictionOutcome(Struct, frozen=True):
+    """One session's evictions from a job for one other job, or for none, and how that turned out."""
+
+    session: int
+    time_us: int
+    cause: str
+    pods: list[str]
+    for_job: str | None
+    outcome: Literal["started", "waiting", "deleted"] | None = None
+    """What became of `for_job`. `deleted` means that it went before it had started."""
+    started_us: int | None = None
+    released: str | None = None
+    """Why it lost the capacity that was freed for it, if it did."""
+
+
+def evictions_of(decisions: Sequence[AboutJob], refusals: Collection[Refusal]) -> list[list[Evict]]:
+    """Each time that the job lost pods. An eviction that was refused did not happen."""
+    refused = {(refusal.session, refusal.pod) for refusal in refusals if refusal.type == Evict.__name__}
+    evicts = (d for d in decisions if isinstance(d, Evict) and (d.session, d.pod) not in refused)
+    return [list(together) for _, together in groupby(evicts, lambda d: (d.session, d.for_job))]
+
+
+def outcome_of(seeker: HistorySeeker, cluster: Cluster, evicts: Sequence[Evict], last: int) -> EvictionOutcome:
+    """As far as it was known after the session `last`, of which `cluster` is the state."""
+    first = evicts[0]
+    facts = first.session, first.time_us, first.cause, [evict.pod for evict in evicts], first.for_job
+    if first.for_job is None:
+        return EvictionOutcome(*facts)
+    reserved, released = set[str](), None
+    for decision in _later(seeker, first, first.for_job, last):
+        if isinstance(decision, Reserve):
+            reserved.add(decision.pod)
+        elif isinstance(decision, Release) and decision.pod in reserved:
+            released = released or decision.reason
+        elif isinstance(decision, Bind) and (decision.pod in reserved or released):
+            return EvictionOutcome(*facts, "started", decision.time_us, released)
+    return EvictionOutcome(*facts, "waiting" if first.for_job in cluster.jobs else "deleted", None, released)
+
+
+def _later(seeker: HistorySeeker, evict: Evict, job: str, last: int) -> Iterator[AboutJob]:
+    key = key_bytes(job)
+    for session in seeker.play(Span(evict.session, last), f"following {job}"):
+        for decision in (decode_decision(entry) for entry in session.decisions if key in entry.data):
+            if isinstance(decision, AboutJob) and decision.job == job:
+                yield decision

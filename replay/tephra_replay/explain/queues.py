@@ -1,0 +1,103 @@
+"""How a queue stood after some session: what it held against its deserved, and the order of its waiting jobs."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from tephra_daemon.cache.model import Job
+from tephra_events.model.checkpoint import Position
+from tephra_events.model.decisions import Bind, Evict
+from tephra_events.model.reasons import Reason
+from tephra_events.text import counted
+from tephra_replay.delegation import ask
+from tephra_replay.explain.afterwards import afterwards
+from tephra_replay.explain.answer import Answer
+from tephra_replay.explain.outlook import line_of
+from tephra_replay.formatting import amount_text, main_resource, some
+from tephra_replay.queue_figures import queues_after
+from tephra_replay.seeker import HistorySeeker, Moment, Span
+from tephra_replay.subjects import Subject
+from tephra_replay.views import QueueView
+
+_OWN_LIMITS = {Reason.QUEUE_CAPABILITY: "capability", Reason.QUEUE_SHARE: "share", Reason.QUEUE_OVERUSED: "share"}
+
+
+class WaitingInQueue(Struct, frozen=True):
+    """A job that waits. It has no `place` if it waits for something else than its turn, or the order is not known."""
+
+    place: int | None
+    job: str
+    priority: int
+    pods: int
+    created_us: int | None
+    reason: str
+
+
+class QueueExplanation(Answer, kw_only=True):
+    """The answer of `explain --queue`."""
+
+    queue: QueueView
+    waiting: list[WaitingInQueue] = []
+    borrowers: dict[str, dict[str, int]] = {}
+    """What each of the other queues holds beyond its deserved."""
+
+
+def explain_queue(seeker: HistorySeeker, name: str, moment: Moment) -> tuple[QueueExplanation, Position]:
+    engine, number, maker = seeker.engine_after(moment.session), moment.session, seeker.maker(moment.session)
+    position, queue = engine.position, engine.cluster.queues.get(name)
+    if queue is None:
+        raise Subject("queue", name).not_found(seeker, engine.cluster, number, f"up to session {number}")
+    moment, views = Moment(number, max(moment.time_us, position.time_us)), queues_after(seeker, engine)
+    found = QueueExplanation(
+        kind="queue", name=name, session=number, time_us=position.time_us, asked_us=moment.time_us, queue=views[name]
+    )
+    found.made_by, found.recorded_only = maker, not (maker.has_this_engine or seeker.releases.find(maker))
+    found.borrowers = {other.name: other.borrowed for other in views.values() if other.borrowed and other.name != name}
+    places: dict[str, int | None] = {}
+    if maker.has_this_engine:
+        places = {job.key: place for place, job in enumerate(line_of(engine.survey(), queue), 1)}
+    elif maker.release:
+        theirs = ask(
+            seeker, maker, Span(number, number), ["explain", f"--queue={name}", f"--at={number}"], QueueExplanation
+        )
+        places = {one.job: one.place for one in (theirs.waiting if theirs else ())}
+    waiting = (_waiting(job, job.reason, places.get(job.key)) for job in queue.jobs if job.reason)
+    found.waiting = sorted(waiting, key=lambda one: (one.place is None, one.place or 0, one.created_us or 0, one.job))
+    found.afterwards = afterwards(seeker, moment, name, lambda d: isinstance(d, Bind | Evict) and d.queue == name, {})
+    found.verdict = [_holds(found.queue), _waits(found)]
+    return found, position
+
+
+def _waiting(job: Job, reason: str, place: int | None) -> WaitingInQueue:
+    created_us = job.group.created_us if job.group else None
+    return WaitingInQueue(place, job.key, job.priority, len(job.pending) + len(job.reserved), created_us, reason)
+
+
+def _holds(queue: QueueView) -> str:
+    if queue.state == "Missing":
+        return f"Queue {queue.name} does not exist, though jobs name it."
+    resource = main_resource(queue.borrowed or queue.requested, queue.deserved)
+    state = "" if queue.state == "Open" else f" is {queue.state}, and"
+    holds = f"Queue {queue.name}{state} holds {amount_text(resource, queue.allocated)} {resource}"
+    if resource in queue.borrowed:
+        deserved, borrowed = amount_text(resource, queue.deserved), amount_text(resource, queue.borrowed)
+        return f"{holds} and deserves {deserved}, so it borrows {borrowed}."
+    return (
+        f"{holds} of the {amount_text(resource, queue.deserved)} that it deserves."
+        if resource in queue.deserved
+        else f"{holds}."
+    )
+
+
+def _waits(found: QueueExplanation) -> str:
+    if not found.waiting:
+        return "None of its jobs waits."
+    [(reason, count)], total = Counter(one.reason for one in found.waiting).most_common(1), len(found.waiting)
+    text = (
+        f"{counted(total, 'job')} {'waits' if total == 1 else 'wait'}{'' if count == total else ', most'} with {reason}"
+    )
+    if reason in _OWN_LIMITS:
+        return f"{text}; a higher {_OWN_LIMITS[Reason(reason)]} would let more start."
+    if found.borrowers and not found.queue.borrowed and reason == Reason.NO_NODE_FITS:
+        text += f", while {some(list(found.borrowers), 2)} {'borrows' if len(found.borrowers) == 1 else 'borrow'}"
+    return f"{text}; `--job {found.waiting[0].job}` says what would start the first."

@@ -1,0 +1,152 @@
+"""The verdict on a pod or job: a sentence on what happened and why, and one on what to do."""
+
+import re
+
+from tephra_events.model.decisions import Bind, Evict
+from tephra_events.model.describe import briefly
+from tephra_events.model.reasons import Reason
+from tephra_events.text import counted
+from tephra_replay.explain.answer import Explanation
+from tephra_replay.explain.node_states import HAPPENED
+from tephra_replay.explain.outcomes import EvictionOutcome
+from tephra_replay.explain.waiting import Why
+from tephra_replay.formatting import clock, duration, some
+
+_WITHOUT_TRIALS: dict[str, str] = {
+    Reason.GROUP_MISSING: "Create the PodGroup, or check the controller that should.",
+    Reason.NOT_ENOUGH_PODS: "Check why its controller has not made the missing pods.",
+    Reason.VOLUME_UNREADY: "Check its PersistentVolumeClaims.",
+    Reason.BACKOFF: "Check why the bind was refused; Tephra tries again by itself.",
+}
+_NODE_SIZE = re.compile(r" \([^()]*\)")
+_PLACED_BY = {
+    "score": "that node had the highest score",
+    "tie": "that node was first of those with the highest score",
+    "only": "no other node had room and passed every rule",
+    "eviction": "pods were evicted there for it",
+    "nominated": "it was nominated for that node",
+    "job": "its job as a whole needed it there",
+}
+
+
+def verdict(found: Explanation) -> list[str]:
+    to_do = " ".join(filter(None, (_deadline(found), _to_do(found))))
+    return [f"{_what_happened(found)}.", *filter(None, [to_do])]
+
+
+def outcome_text(one: EvictionOutcome) -> str:
+    """What became of the job that an eviction served."""
+    lost = f", having lost the reservation ({one.released})" if one.released else ""
+    if one.started_us is not None:
+        return f"started {duration(one.started_us - one.time_us)} later{lost}"
+    return {"waiting": f"has not started yet{lost}", "deleted": "was deleted before it started"}.get(
+        one.outcome or "", ""
+    )
+
+
+def _what_happened(found: Explanation) -> str:
+    waits = briefly(why.reason, why.message, why.details) if (why := found.waiting) else ""
+    if found.cause == "lost-node":
+        return _loss(found) + _aftermath(found, waits)
+    if found.cause == "eviction" and found.eviction:
+        evict = found.eviction.decision
+        return f"{_eviction(found, evict)}{f'; now {waits}' if waits else f': {_grounds(evict)}'}"
+    if waits:
+        waited_us = found.asked_us - (found.waiting_since_us or found.asked_us)
+        return f"{found.name} {f'has waited {duration(waited_us)}' if waited_us else 'waits'}: {waits}"
+    return _standing(found)
+
+
+def _loss(found: Explanation) -> str:
+    lost, job = found.lost_nodes, found.job.name if found.job else found.name
+    own = next((one for one in lost if found.name in one.pods), None)
+    first, names = own or lost[0], [own.node] if own else [one.node for one in lost]
+    happened = HAPPENED[first.state] if len(names) == 1 else "were lost"
+    pods = found.name if own else f"{counted(sum(len(one.pods) for one in lost), 'pod')} of {job}"
+    if own and found.pod and found.pod.node != own.node:
+        pods = f"the earlier {found.name}"
+    took = f"with {pods} on it" if first.pods_remain else f"and took {pods}"
+    return f"Node{'s' * (len(names) > 1)} {some(names, 2)} {happened} at {clock(first.time_us, found.asked_us)} {took}"
+
+
+def _aftermath(found: Explanation, waits: str) -> str:
+    last = found.evictions[-1] if found.evictions else None
+    if last and last.for_job is None and last.time_us >= found.lost_nodes[0].time_us:
+        return f"; the rest of its gang was evicted at {clock(last.time_us, found.asked_us)}"
+    return f"; now {waits}" if waits and not found.lost_nodes[-1].pods_remain else ""
+
+
+def _eviction(found: Explanation, evict: Evict) -> str:
+    at, whom = f"at {clock(evict.time_us, found.asked_us)}", f" for {evict.for_job}" if evict.for_job else ""
+    if found.kind == "job":
+        pods = sum(len(one.pods) for one in found.evictions if one.session == evict.session)
+        return f"{found.name} had {counted(pods, 'pod')} evicted {at}{whom}"
+    is_earlier = found.pod is not None and found.pod.uid != evict.pod_uid
+    return f"{'The earlier ' * is_earlier}{found.name} was evicted {at}{whom}"
+
+
+def _grounds(evict: Evict) -> str:
+    grounds = evict.grounds
+    if evict.for_job is None:
+        return "its gang was below its minimum for too long" if grounds.pods_needed else evict.message or evict.cause
+    if grounds.allocated:
+        return "its queue was over its deserved"
+    return "it had the larger share" if grounds.share is not None else "it had the lower priority"
+
+
+def _standing(found: Explanation) -> str:
+    placement = found.placement
+    if pod := found.pod:
+        why = f": {_PLACED_BY[placement.basis]}" if placement and placement.decision.node == pod.node else ""
+        return f"{pod.name} is {pod.state}{f' on {pod.node}' if pod.node else ''}{why}"
+    if job := found.job:
+        return f"{job.name} is {job.phase}, and none of its pods waits"
+    binds = [d for d in found.history if isinstance(d, Bind)]
+    ran = f"; it was last bound at {clock(binds[-1].time_us, found.asked_us)}" if binds else ""
+    return f"{found.name} has been deleted{ran}"
+
+
+def _deadline(found: Explanation) -> str:
+    if found.deadline_after_us is not None:
+        return f"Once they are deleted, its gang has {duration(found.deadline_after_us)} to be whole."
+    if found.deadline_us is None or found.deadline_us <= found.time_us:
+        return ""
+    return f"Unless whole by {clock(found.deadline_us, found.asked_us)}, its gang is evicted."
+
+
+def _to_do(found: Explanation) -> str:
+    if found.cause == "lost-node" and found.lost_nodes[-1].pods_remain:
+        return "Restore the node, or delete the pods on it."
+    if why := found.waiting:
+        return _to_start(found, why)
+    if found.cause == "eviction" and found.eviction:
+        return _to_stay(found.eviction.decision)
+    return ""
+
+
+def _to_start(found: Explanation, why: Why) -> str:
+    place = found.outlook.place if found.outlook else None
+    if found.remedies and not found.remedies[0].kinds:
+        return "There is nothing to do: a coming session starts it."
+    if found.remedies:
+        first = found.remedies[0]
+        cost = f", which evicts {counted(first.evictions, 'pod')}" if first.evictions else ""
+        lead = f"It is at place {place} in its queue; to start it now" if place and place > 1 else "To start it"
+        return f"{lead}, {_NODE_SIZE.sub('', first.text)}{cost}."
+    if why.reason == Reason.RESERVED:
+        return "There is nothing to do: it starts once the terminating pods have gone."
+    if why.reason in _WITHOUT_TRIALS:
+        return _WITHOUT_TRIALS[why.reason]
+    if place:
+        return f"It must wait for other jobs to end, at place {place} in its queue."
+    return "" if found.remedies is None else "No change that was tried lets it start."
+
+
+def _to_stay(evict: Evict) -> str:
+    if evict.for_job is None:
+        return ""
+    if evict.grounds.allocated:
+        return f"To prevent that, raise what queue {evict.queue} deserves, or stay within it."
+    if evict.grounds.share is None and evict.grounds.claimant_priority is not None:
+        return f"To prevent that, give it a priority of {evict.grounds.claimant_priority} or more."
+    return ""
