@@ -8,6 +8,7 @@ from subprocess import CompletedProcess
 from unittest import mock
 
 from tephra_cli.main import main
+from tephra_cli.render.explanation import print_explanation
 from tests.scenarios.test_scenarios import SCENARIOS, Script
 from tests.support.command import EXAMPLES
 
@@ -34,6 +35,27 @@ def json_lines(*words, **settings):
 def answer(*words, **settings):
     [found] = json_lines("replay", *words, **settings)
     return found
+
+
+def assert_fits(text, columns=100):
+    lines = text.splitlines()
+    assert 0 < len(lines) < 24, text
+    assert max(map(len, lines)) <= columns, text
+
+
+def assert_shown(explanation):
+    """On a small terminal it begins with the verdict, and takes one screen unless all is asked for."""
+    for show_all in (False, True):
+        with redirect_stdout(io.StringIO()) as out, mock.patch.dict("os.environ", COLUMNS="80", LINES="24"):
+            print_explanation(explanation, show_all=show_all)
+        assert "".join(out.getvalue().split()).startswith("".join("".join(explanation.verdict).split()))
+        assert max(map(len, out.getvalue().splitlines())) <= 80
+        assert show_all or len(out.getvalue().splitlines()) < 24
+
+
+def flat(text):
+    """As it reads, wherever its lines were wrapped."""
+    return " ".join(text.split())
 
 
 def saved(world, folder: Path) -> Path:

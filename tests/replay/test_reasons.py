@@ -5,14 +5,13 @@ import re
 
 import pytest
 
-from tephra_cli.render.explanation import explanation_parts
 from tephra_events import Bind, Constraints, Evict, HostPort, Reserve, Taint
 from tephra_events.model.constraints import NetworkLimit
 from tephra_events.model.objects import HyperNode, PersistentVolumeClaim, ResourceQuota, StorageClass
-from tephra_replay.explain import explain
-from tephra_replay.seeker import HistorySeeker
+from tephra_replay.explain.jobs import explain_job
+from tephra_replay.seeker import HistorySeeker, Moment
 from tephra_replay.subjects import Subject
-from tests.replay.asking import SCENARIO_NAMES, answer, json_lines, played, saved, tephra
+from tests.replay.asking import SCENARIO_NAMES, answer, assert_shown, json_lines, played, saved, tephra
 from tests.support import build
 from tests.support.command import EXAMPLES
 from tests.support.world import World, of_type
@@ -263,8 +262,8 @@ def test_every_scenario_can_be_explained(scenario):
     seeker = HistorySeeker(world.run)
     moves = [*of_type(world.decisions, Evict)[:1], *of_type(world.decisions, Bind | Reserve)[-1:]]
     for move in moves:
-        found, _ = explain(seeker, Subject("pod", move.pod), move.session, suggest=False)
-        assert list(explanation_parts(found))
+        found, _ = explain_job(seeker, Subject("pod", move.pod), Moment(move.session), suggest=False)
+        assert_shown(found)
         if isinstance(move, Evict):
             assert move.pod in found.eviction.victims
             assert not any("did not try" in spared.why for spared in found.eviction.spared)
@@ -272,7 +271,7 @@ def test_every_scenario_can_be_explained(scenario):
             assert found.placement.scores[0].node == move.node
             assert all(s.total == pytest.approx(sum(s.plugins.values())) for s in found.placement.scores)
     for job in [job for job in world.engine.cluster.jobs.values() if job.reason][:1]:
-        found, _ = explain(seeker, Subject("job", job.key), world.engine.position.session)
+        found, _ = explain_job(seeker, Subject("job", job.key), Moment(world.engine.position.session))
         assert found.waiting.reason == job.reason
-        assert list(explanation_parts(found))
+        assert_shown(found)
     assert seeker.notes == []
