@@ -13,7 +13,6 @@ from tephra_daemon.cache.fold import checkpoints
 from tephra_daemon.cache.fold.changes import fold_change
 from tephra_daemon.cache.fold.pods import refold_users
 from tephra_daemon.cache.fold.settlement import fold_decision
-from tephra_daemon.cache.fold.sources import Sources
 from tephra_daemon.cache.fold.store import Store
 from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
 from tephra_daemon.scheduler.scheduler import Draft, Scheduler
@@ -24,6 +23,7 @@ from tephra_events.encoding.chain import SessionHash
 from tephra_events.encoding.codec import Entry, decode_change, decode_decision, encode_decision
 from tephra_events.encoding.history import RecordedSession
 from tephra_events.errors import BrokenChainError, InputError, MalformedEntryError
+from tephra_events.folding.sources import Sources
 from tephra_events.model.changes import Configure
 from tephra_events.model.checkpoint import Checkpoint, Position, Stored
 from tephra_events.model.decisions import Decision, Discard, JobStatus, SessionClosed, Skipped

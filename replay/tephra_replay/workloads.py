@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.jobs import job_key
 from tephra_daemon.cache.model import Job
 from tephra_daemon.engine import Engine
 from tephra_events.encoding.codec import readable_change
 from tephra_events.errors import LogError
+from tephra_events.folding.objects import job_key
 from tephra_events.manifests.owners import gets_group, volcano_job_of, workload_of
 from tephra_events.model.changes import Put
 from tephra_events.model.objects import Pod, PodGroup

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 from tephra_cli.output import note
 from tephra_cli.progress import Progress
-from tephra_daemon.cache.settings import Settings, is_ours
+from tephra_daemon.cache.settings import Settings
+from tephra_events.folding.objects import is_ours
 from tephra_events.manifests import Manifests, read_manifests
 from tephra_events.manifests.documents import SUFFIXES, folders_in, place_of
 from tephra_events.manifests.names import starts_with_kind

@@ -12,6 +12,7 @@ from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.model import BOUND, Job, QueueState
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.sub_jobs import reassign_sub_jobs
+from tephra_events.folding.objects import implied_uid, queue_name
 from tephra_events.model.objects import GroupTerms, JobPhase, Pod, PodGroup, implied_group_name
 
 _NO_TERMS = GroupTerms()
@@ -27,7 +28,7 @@ class ImpliedGroup(PodGroup, frozen=True):
     @classmethod
     def of(cls, pod: Pod) -> "ImpliedGroup":
         terms = pod.group_terms or _NO_TERMS
-        uid = _implied_uid(pod)
+        uid = implied_uid(pod)
         return cls(
             namespace=pod.namespace,
             name=implied_group_name(uid),
@@ -43,14 +44,6 @@ class ImpliedGroup(PodGroup, frozen=True):
 
     def as_pod_group(self) -> PodGroup:
         return PodGroup(**{field: getattr(self, field) for field in PodGroup.__struct_fields__})
-
-
-def _implied_uid(pod: Pod) -> str:
-    return (pod.group_terms or _NO_TERMS).uid or pod.uid
-
-
-def job_key(pod: Pod) -> str:
-    return f"{pod.namespace}/{pod.group or implied_group_name(_implied_uid(pod))}"
 
 
 def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
@@ -69,15 +62,11 @@ def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
         # As in Volcano, role minimums that add up to more than the job's are ignored.
         if sum(group.min_role_member.values()) <= group.min_member:
             job.role_minimums = dict(sorted(group.min_role_member.items()))
-        job.queue = cluster.queue(_queue_name(cluster, group))
+        namespace = cluster.namespaces.get(group.namespace)
+        job.queue = cluster.queue(queue_name(group.queue, namespace, cluster.settings.default_queue))
         job.queue.jobs[job] = None
         _add_totals(job.queue, job, 1)
     cluster.touch(job)
-
-
-def _queue_name(cluster: Cluster, group: PodGroup) -> str:
-    namespace = cluster.namespaces.get(group.namespace)
-    return group.queue or (namespace.queue if namespace else "") or cluster.settings.default_queue
 
 
 def priority_of(cluster: Cluster, group: PodGroup | None) -> int:

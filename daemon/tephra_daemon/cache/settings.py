@@ -4,7 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
-from tephra_events.model.objects import Node, Pod
+from tephra_events.folding.objects import DEFAULT_QUEUE, SCHEDULER_NAMES
+from tephra_events.model.objects import Node
 from tephra_events.model.times import MINUTE_US, SECOND_US
 
 
@@ -12,8 +13,8 @@ from tephra_events.model.times import MINUTE_US, SECOND_US
 class Settings:
     """The settings that apply whichever actions and plugins are configured."""
 
-    scheduler_names: tuple[str, ...] = ("tephra", "volcano")
-    default_queue: str = "default"
+    scheduler_names: tuple[str, ...] = SCHEDULER_NAMES
+    default_queue: str = DEFAULT_QUEUE
     node_selector: tuple[tuple[str, str], ...] = ()
     """Labels with their values. With any given, only the nodes that have one of them are used."""
     reservation_timeout_us: int = 10 * MINUTE_US
@@ -32,11 +33,6 @@ class Settings:
     restart_cost_us: int = 5 * MINUTE_US
     restart_timeout_us: int = 2 * MINUTE_US
     admission_timeout_us: int = 10 * MINUTE_US
-
-
-def is_ours(pod: Pod, scheduler_names: Collection[str]) -> bool:
-    """A pod that names no scheduler is, if it names a group."""
-    return pod.scheduler in scheduler_names if pod.scheduler else bool(pod.group)
 
 
 def is_selected(node: Node, node_selector: Collection[tuple[str, str]]) -> bool:

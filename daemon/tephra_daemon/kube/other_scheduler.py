@@ -7,7 +7,6 @@ from http import HTTPStatus
 
 import structlog
 
-from tephra_daemon.cache.settings import is_ours
 from tephra_daemon.kube import metrics
 from tephra_daemon.kube.client.api import Api, ApiError, Json
 from tephra_daemon.kube.client.rate_limiter import RequestPriority
@@ -16,6 +15,7 @@ from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_daemon.kube.watch.owned_pods import VOLCANO
 from tephra_daemon.kube.watch.reading import CachedObject
+from tephra_events.folding.objects import is_ours
 from tephra_events.model.kinds import Kind
 from tephra_events.model.objects import Pod
 from tephra_events.model.times import SECOND_US, parse_time

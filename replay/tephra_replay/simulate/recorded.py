@@ -10,11 +10,11 @@ from statistics import median_low
 
 from msgspec.structs import replace
 
-from tephra_daemon.cache.jobs import ImpliedGroup, job_key
-from tephra_daemon.cache.settings import is_ours
+from tephra_daemon.cache.jobs import ImpliedGroup
 from tephra_daemon.cache.storage import StorageObject
 from tephra_daemon.engine import Engine
 from tephra_events.errors import InputError
+from tephra_events.folding.objects import is_ours, job_key
 from tephra_events.model.decisions import Bind, Evict
 from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
 from tephra_events.model.times import HOUR_US

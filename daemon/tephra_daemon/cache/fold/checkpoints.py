@@ -7,11 +7,11 @@ from typing import Any, get_args
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features import CHECKPOINTED
 from tephra_daemon.cache.fold.settlement import fold_for_task
-from tephra_daemon.cache.fold.sources import Sources
 from tephra_daemon.cache.fold.store import Store
 from tephra_daemon.cache.jobs import refresh_jobs
 from tephra_daemon.cache.model import Job
 from tephra_events.errors import MalformedEntryError
+from tephra_events.folding.sources import Sources
 from tephra_events.model.checkpoint import Checkpoint, JobMemory, Position
 from tephra_events.model.objects import JobPhase
 

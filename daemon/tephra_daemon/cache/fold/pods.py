@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.backoffs import Backoffs
 from tephra_daemon.cache.features.short_gangs import ShortGangs
-from tephra_daemon.cache.jobs import ImpliedGroup, drop_if_empty, job_key, set_group
+from tephra_daemon.cache.jobs import ImpliedGroup, drop_if_empty, set_group
 from tephra_daemon.cache.model import BOUND, INACTIVE, PENDING, RELEASING, RESERVED, SUCCEEDED, Job, NodeState, Task
-from tephra_daemon.cache.settings import is_ours
+from tephra_events.folding.objects import age_order, is_ours, job_key
 from tephra_events.model.objects import Pod, PodGroup
 
 
@@ -81,11 +81,7 @@ def drop_node_if_empty(cluster: Cluster, node: NodeState) -> None:
 
 def implied_group(job: Job) -> ImpliedGroup | None:
     pods = [task.pod for task in job.tasks if not task.pod.group]
-    return ImpliedGroup.of(min(pods, key=_age_order)) if pods else None
-
-
-def _age_order(pod: Pod) -> tuple[int, str]:
-    return pod.created_us or 0, pod.name
+    return ImpliedGroup.of(min(pods, key=age_order)) if pods else None
 
 
 def _join(cluster: Cluster, task: Task) -> None:
@@ -102,7 +98,7 @@ def _join(cluster: Cluster, task: Task) -> None:
 def _may_decide_terms(pod: Pod, group: PodGroup) -> bool:
     if not isinstance(group, ImpliedGroup):
         return False
-    return pod.name == group.pod or _age_order(pod) < (group.created_us or 0, group.pod)
+    return pod.name == group.pod or age_order(pod) < (group.created_us or 0, group.pod)
 
 
 def _tidy(cluster: Cluster, job: Job | None, node: NodeState | None) -> None:

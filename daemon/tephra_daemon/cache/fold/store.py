@@ -8,8 +8,6 @@ from itertools import chain
 from operator import attrgetter
 from typing import TypeVar, assert_never
 
-from msgspec.structs import replace
-
 from tephra_daemon.cache.cluster import BUILT_IN_QUEUES, Cluster, PlainObject, built_in_queue
 from tephra_daemon.cache.features.default_spread import DefaultSpread
 from tephra_daemon.cache.features.evictions import EvictionHistory
@@ -23,6 +21,7 @@ from tephra_daemon.cache.jobs import drop_if_empty, priority_of, set_group
 from tephra_daemon.cache.resources import clamped
 from tephra_daemon.cache.settings import Settings, is_selected
 from tephra_daemon.cache.storage import StorageObject
+from tephra_events.folding.objects import completed
 from tephra_events.model import objects
 from tephra_events.model.checkpoint import Stored
 from tephra_events.model.objects import AnyObject, Pod
@@ -81,7 +80,7 @@ class Store:
         if old and given.uid not in ("", old.uid):
             self.delete(given.kind, key)
             old = None
-        new = _completed(given, old, change_number, time_us)
+        new = completed(given, old, change_number, time_us)
         of_kind[key] = Stored(new, source)
         if old is None and self._arrivals is not None and isinstance(new, Pod) and new.phase != "Succeeded":
             self._arrivals.append((key, within_limits(new)))
@@ -153,22 +152,6 @@ def _sorted_in_steps(unsorted: list[Stored]) -> Iterator[Stored]:
         runs.append(sorted(unsorted[-_SORTED_AT_ONCE:], key=_BY_KEY))
         del unsorted[-_SORTED_AT_ONCE:]
     return heapq.merge(*runs, key=_BY_KEY)
-
-
-def _completed(given: AnyObject, old: AnyObject | None, change_number: int, time_us: int) -> AnyObject:
-    if not given.uid or given.created_us is None:
-        uid, created_us = (old.uid, old.created_us) if old else (str(change_number).zfill(12), time_us)
-        created_us = created_us if given.created_us is None else given.created_us
-        given = replace(given, uid=given.uid or uid, created_us=created_us)
-    if not isinstance(given, Pod):
-        return given
-    if old and isinstance(old, Pod) and old.node and not given.node:
-        # A pod never leaves its node, so a manifest that is applied again does not get it bound again.
-        given = replace(given, node=old.node, phase=old.phase if given.phase == "Pending" else given.phase)
-    if given.run_time_us and given.node and given.started_us is None:
-        started_us = old.started_us if isinstance(old, Pod) else None
-        given = replace(given, started_us=time_us if started_us is None else started_us)
-    return given
 
 
 def _changes_demand(cluster: Cluster, subject: AnyObject, present: bool) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import structlog
 
-from tephra_daemon.cache.fold.sources import Hold
+from tephra_events.folding.sources import Hold
 
 _QUIET_US = 2_000_000
 
