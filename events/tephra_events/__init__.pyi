@@ -1,5 +1,7 @@
 # The one list of public names. Type checkers read it, and so does `__init__.py`, to import each name on first use.
 
+from tephra_events.allocations.allocation import Allocation as Allocation
+from tephra_events.allocations.reader import AllocationReader as AllocationReader
 from tephra_events.archives.archive import Archive as Archive
 from tephra_events.archives.archive import write_archive as write_archive
 from tephra_events.archives.segments import Segments as Segments

@@ -45,12 +45,16 @@ def parse_quantity(resource: str, text: str) -> int:
     return to_units(resource, parse_milli(text))
 
 
+def is_in_bytes(resource: str) -> bool:
+    return resource in (MEMORY, "ephemeral-storage") or resource.startswith("hugepages-")
+
+
 @lru_cache(maxsize=1024)
 def format_quantity(resource: str, amount: int) -> str:
     """For reading: bytes are rounded to two decimals."""
     if resource == CPU:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if resource in (MEMORY, "ephemeral-storage") or resource.startswith("hugepages-"):
+    if is_in_bytes(resource):
         for suffix, size in reversed(_BINARY.items()):
             if amount >= size:
                 return f"{amount / size:.2f}".rstrip("0").rstrip(".") + suffix

@@ -27,9 +27,17 @@ def parse_time(text: str) -> int:
     return max(0, min((moment - _EPOCH) // timedelta(microseconds=1), MAX_TIME_US))
 
 
+def as_datetime(time_us: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=max(0, min(time_us, MAX_TIME_US)))
+
+
 def format_time(time_us: int) -> str:
-    moment = _EPOCH + timedelta(microseconds=max(0, min(time_us, MAX_TIME_US)))
-    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+    return as_datetime(time_us).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def exact_time(moment: int | datetime) -> str:
+    """With its microseconds, if it has any. A datetime is in UTC."""
+    return (as_datetime(moment) if isinstance(moment, int) else moment).isoformat().replace("+00:00", "Z")
 
 
 def parse_duration(text: str) -> int:

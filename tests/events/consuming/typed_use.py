@@ -15,6 +15,7 @@ async def types_follow_the_filter(log: te.Log) -> None:
     assert_type(next(iter(te.Reader(log, types="Bind"))), te.Decision)
     assert_type(await anext(te.AsyncReader(log, types=te.Evict)), te.Evict)
     assert_type((await anext(te.AsyncGroup(log, "g", types=te.Evict))).decision, te.Evict)
+    assert_type(next(iter(te.AllocationReader(log, since=3, until="2026-02-01T00:00:00Z"))), te.Allocation)
     te.Producer(log, "source").put(te.Node(name="n"))
     te.Reader(log, queue="a")  # type: ignore[call-overload]
     te.Raeder(log)  # type: ignore[attr-defined]
