@@ -8,6 +8,7 @@ import sys
 
 import click
 
+from tephra_cli.commands.accounting import accounting
 from tephra_cli.commands.bridge import bridge
 from tephra_cli.commands.completion import completion
 from tephra_cli.commands.config import config
@@ -43,7 +44,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         *(schedule, run, bridge, usage, apply, delete, configure),
-        *(status, get, tail, replay, simulate, config, completion),
+        *(status, get, tail, replay, accounting, simulate, config, completion),
     ],
     epilog="Example: tephra schedule nodes.yaml job.yaml",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
