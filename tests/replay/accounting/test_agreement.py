@@ -73,6 +73,13 @@ def test_the_saved_work_of_a_job_that_fails_at_its_retry_limit_is_lost_only_to_t
     assert (run.gpu_hours.lost_to_evictions, gpu_hours(log)) == (8 * 2.5, (run.gpu_hours.held, 8 * 0.5))
 
 
+def test_the_work_that_a_finished_pod_must_repeat_is_lost_only_to_the_simulator():
+    low = job("low", at=0, run=4, size=2, gpu=4, essential=True)
+    low = low._replace(members=[low.members[0]._replace(run_us=HOUR_US), low.members[1]])
+    run, log = simulate(workload(1, low, job("high", at=2, run=1, priority=9)))
+    assert (run.gpu_hours.lost_to_evictions, gpu_hours(log)) == (4 * 1 + 4 * 2, (run.gpu_hours.held, 4 * 2))
+
+
 def test_saves_that_the_log_does_not_show_count_as_lost():
     jobs = workload(1, job("low", at=0, run=4), job("high", at=2.5, run=1, priority=9))
     conditions = INSTANT._replace(save_every_us=HOUR_US, hide_saves=True)
