@@ -19,6 +19,11 @@ settings.register_profile(
 )
 settings.load_profile("tephra")
 
+# Output is tested as a pipe gets it. readline sets the first two behind the back of os.environ.
+for _name in ("COLUMNS", "LINES", "NO_COLOR", "FORCE_COLOR"):
+    os.environ.pop(_name, None)
+    os.unsetenv(_name)
+
 
 def pytest_addoption(parser):
     parser.addoption("--rewrite", action="store_true", help="rewrite the expected output of the scenario files")

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from tephra_events.allocations.allocation import Allocation
 from tephra_events.allocations.reader import AllocationReader
+from tephra_events.archives.segments import Segments
 from tephra_events.errors import DamagedArchiveError
 from tephra_events.model.quantity import CPU, is_in_bytes
 from tephra_events.model.times import HOUR_US, exact_time, format_time
@@ -73,6 +74,12 @@ def bill(
 ) -> Bill:
     """Raises a TephraError unless the history covers the whole period."""
     first, last = _moment(seeker, since), _moment(seeker, until)
+    if _is_before_the_log(seeker, since):
+        seeker.notes.append("--since: the log starts later, with its first session, so the period does too")
+        first = None
+    if _is_after_the_end(seeker, until):
+        seeker.notes.append("--until: the history ends before that, so the period does too")
+        last = None
     reader = AllocationReader(seeker.history, since=first, until=last, cross_logs=cross_logs)
     by_name: defaultdict[str, _Sums] = defaultdict(_Sums)
     unconfirmed = set()
@@ -92,6 +99,21 @@ def _moment(seeker: HistorySeeker, point: HistoryPoint) -> int | str | None:
     if seeker.is_truncated:
         raise DamagedArchiveError(f"{point.flag} counts from the end of the history, which is damaged")
     return point.session if point.time_us is None else exact_time(point.time_us)
+
+
+def _is_before_the_log(seeker: HistorySeeker, since: HistoryPoint) -> bool:
+    """Nothing is missing if the history goes back to session 1."""
+    time_us = seeker.absolute(since).time_us
+    return time_us is not None and not seeker.starts[0].session and time_us < seeker.closed(1).time_us
+
+
+def _is_after_the_end(seeker: HistorySeeker, until: HistoryPoint) -> bool:
+    """Not for a folder of segments, which lacks sessions that have been made."""
+    time_us = seeker.absolute(until).time_us
+    if time_us is None or isinstance(seeker.history, Segments):
+        return False
+    probe = seeker.silent()  # damage at the end is the reader's to report
+    return time_us > (probe.end.time_us if seeker.now_us is None else seeker.now_us) and not probe.is_truncated
 
 
 def _total(parts: Iterable[_Sums]) -> list[Usage]:

@@ -101,9 +101,7 @@ class HistorySeeker:
         return closed.session
 
     def moment(self, point: HistoryPoint) -> Moment:
-        """The present of a live log is now, however long it has been idle."""
-        number = self.last(point)
-        asked_us = self.absolute(point).time_us if point.given else self.now_us
+        number, asked_us = self.last(point), self.absolute(point).time_us
         horizon_us = self.end.time_us if self.now_us is None else self.now_us
         return Moment(number, min(asked_us or 0, horizon_us))
 

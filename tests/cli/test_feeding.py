@@ -107,7 +107,7 @@ def test_a_folder_may_have_the_name_of_a_kind(send, tmp_path):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("describe pod a", "replay explain"), ("help", "COMMAND --help"), ("version", "--version"), ("apply", "a FILE")],
+    [("describe pod a", "tephra explain"), ("help", "COMMAND --help"), ("version", "--version"), ("apply", "a FILE")],
 )
 def test_other_habits_are_shown_the_way(typed, offered):
     assert offered in tephra(*typed.split(), status=2).stderr

@@ -81,8 +81,9 @@ def test_help_loads_neither_numpy_nor_redis():
 def test_the_demo_shows_binds_a_discard_and_a_reclaim_and_verifies():
     done = subprocess.run([BIN / "python", EXAMPLES / "demo.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    expected = ("Bind", "undid 1 placement and 4 evictions", "Reclaimed", "Why it waits", "verified")
+    expected = ("Bind", "reclaim undid 4 evictions", "Reclaimed", "Why it waits", "verified")
     assert [phrase for phrase in expected if phrase not in done.stdout] == []
+    assert max(map(len, done.stdout.splitlines())) <= 100
 
 
 def config_map(name, key, text):

@@ -50,9 +50,9 @@ def test_ctrl_c_takes_the_progress_line_away():
         assert (terminal.wait_for_end(), terminal.screen()) == (130, [])
 
 
-@pytest.mark.parametrize(("command", "started", "status"), [("run", "leading", 0), ("tail", "SESSION", 130)])
+@pytest.mark.parametrize(("command", "started", "status"), [("run", "leading", 0), ("tail", "DECISION", 130)])
 def test_ctrl_c_ends_a_command_that_would_run_for_ever(server, command, started, status):
-    with Terminal(BIN / "tephra", command, "--redis", server.url) as terminal:
+    with Terminal(BIN / "tephra", command, "--redis", server.url, NO_COLOR="1") as terminal:
         terminal.wait_for(started)
         terminal.type(CTRL_C)
         assert terminal.wait_for_end() == status

@@ -68,7 +68,7 @@ def test_a_claimant_shows_where_it_went_and_who_was_evicted_for_it(log):
         ("--job ns/wide --at 99", "the log ends with session"),
         ("--job ns/wide --at 2020-01-01T00:00:00Z", "the log starts later"),
         ("--job ns/wide --at yesterday", "not a time"),
-        ("", "either --pod or --job"),
+        ("", "one of --pod, --job, --node or --queue"),
     ],
 )
 def test_a_question_with_no_answer_says_why(log, words, complaint):

@@ -11,7 +11,7 @@ from tephra_events.model.objects import HyperNode, PersistentVolumeClaim, Resour
 from tephra_replay.explain.jobs import explain_job
 from tephra_replay.seeker import HistorySeeker, Moment
 from tephra_replay.subjects import Subject
-from tests.replay.asking import SCENARIO_NAMES, answer, assert_shown, json_lines, played, saved, tephra
+from tests.replay.asking import SCENARIO_NAMES, answer, assert_shown, flat, json_lines, played, saved, tephra
 from tests.support import build
 from tests.support.command import EXAMPLES
 from tests.support.world import World, of_type
@@ -231,6 +231,7 @@ def test_a_job_that_needs_a_rack_is_told_which_and_a_placed_one_is_scored_within
 def test_it_says_when_other_pods_come_first(tmp_path):
     explained(tmp_path, build.helm(), *full(1), build.job("ahead", 1, cpu=2), build.job("j", 2, minimum=1, cpu=2))
     text = tephra("replay", "explain", tmp_path / "log.tephra", "--pod", "ns/j-w-1").stdout
+    text = flat(text)
     assert "Its job gets no further than ns/j-w-0" in text
     assert "add 2 nodes like n0 (cpu 2): that binds 1 pod; 1 pod of other jobs would be placed first" in text
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _EXAMPLES = """\b
 Examples:
   tephra explain --job research/sweep --at 03:12
-  tephra explain run.tephra --queue research
+  tephra replay explain run.tephra --queue research
   tephra explain --node gpu-1 --drain
 """
 

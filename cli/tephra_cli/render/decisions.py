@@ -17,7 +17,7 @@ _COLOURS = {
     "Discard": "yellow",
     "Skipped": "red",
 }
-_ROOM_FOR_SESSIONS = 100
+_ROOM_FOR_SESSIONS = 120
 
 
 class WholeLines:
@@ -53,5 +53,5 @@ class FittedLines:
     def _line(self, time: str, session: str, kind: str, name: str, detail: str) -> str:
         screen = self._screen
         head = f"{time:8}  {session:7}  " if screen.width >= _ROOM_FOR_SESSIONS else f"{time:8}  "
-        rest = screen.cut(f"{name:{screen.width // 3}}  {detail}", len(head) + 11)
+        rest = screen.cut(f"{name:{min(screen.width // 4 + 2, 40)}}  {detail}", len(head) + 11)
         return f"{head}{screen.styled(f'{kind:9}', _COLOURS.get(kind, ''))}  {rest}".rstrip()

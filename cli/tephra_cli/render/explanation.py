@@ -14,12 +14,11 @@ from tephra_replay.explain.outlook import Outlook
 from tephra_replay.explain.remedies import Remedy
 from tephra_replay.explain.verdict import outcome_text
 from tephra_replay.explain.waiting import Why
-from tephra_replay.formatting import clock, counts_text, duration, session_at, some
+from tephra_replay.formatting import clock, counts_text, session_at, some
 
 MORE = "Times are in UTC. --all shows the rest."
 _RESULTS = {"bound": "binds {pods}", "reserved": "holds room for {pods}", "admitted": "admits it"}
 _MOST_SHOWN = 3
-_ABOUT_VICTIMS = (Reason.NO_VICTIMS, Reason.NOT_ENOUGH_VICTIMS)
 
 
 def print_explanation(found: Explanation, *, show_all: bool) -> None:
@@ -101,11 +100,14 @@ def _waiting(found: Explanation, why: Why, show_all: bool) -> Iterator[Part]:
     if why.message:
         recorded_us = found.reason_recorded_us
         yield f"  {f'as recorded at {clock(recorded_us, found.asked_us)}: ' if recorded_us else ''}{why.message}"
-    evicting = [one for one in found.attempts if one.reason in _ABOUT_VICTIMS and one.reason != why.reason]
-    if evicting and not (show_all or why.details.protected):
-        rules = dict.fromkeys(rule for one in evicting for rule in one.details.protected)
-        actions = " and ".join(str(one.action) for one in evicting)
-        yield f"  {actions} found too few victims{f'; pods are protected by {some(list(rules))}' * bool(rules)}"
+    nodes = found.situation.nodes if found.situation else None
+    if found.pod and nodes and nodes.pod != found.name:
+        yield f"  Its job gets no further than {nodes.pod}."
+    others = [one for one in found.attempts if one.reason != why.reason]
+    if others and not show_all:
+        rules = dict.fromkeys(rule for one in others for rule in one.details.protected if not why.details.protected)
+        protected = f"; pods are protected by {some(list(rules))}" * bool(rules)
+        yield f"  {'; '.join(f'{one.action}: {one.reason}' for one in others)}{protected}"
     if found.situation and found.situation.terminating:
         yield f"  still terminating there: {some(found.situation.terminating, 2)}"
     if (outlook := found.outlook) and outlook.place:
@@ -115,9 +117,8 @@ def _waiting(found: Explanation, why: Why, show_all: bool) -> Iterator[Part]:
 def _estimate(found: Explanation, outlook: Outlook, show_all: bool) -> str:
     if outlook.start_us is None:
         return "" if outlook.basis == "reservation" else f"; no estimate of its start{f': {outlook.text}' * show_all}"
-    start, wait = clock(outlook.start_us, found.asked_us), duration(outlook.start_us - found.asked_us)
-    when = f"in roughly {wait}" if outlook.basis == "queue-rate" else f"at {start}, in {wait}"
-    return f"; estimated start {when}: {outlook.text}"
+    about = "about " * (outlook.basis == "queue-rate")
+    return f"; estimated start at {about}{clock(outlook.start_us, found.asked_us)}: {outlook.text}"
 
 
 def _remedies(remedies: list[Remedy]) -> Section:

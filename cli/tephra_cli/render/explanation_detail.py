@@ -39,7 +39,7 @@ _BASES = {
 def wait_in_detail(found: Explanation) -> Iterator[Section]:
     why, situation = found.waiting, found.situation
     if why:
-        yield Section(list(_further_details(why, situation, found.pod.name if found.pod else None)))
+        yield Section(list(_further_details(why, situation)))
     if situation and situation.nodes:
         yield from _nodes(situation.nodes, why)
     if situation and situation.queue:
@@ -58,7 +58,7 @@ def _attempt(attempt: Why, why: Why | None) -> str:
     return f"  {attempt.action}: {attempt.reason}{'' if same else f': {attempt.message}'}"
 
 
-def _further_details(why: Why, situation: Situation | None, pod: str | None) -> Iterator[Part]:
+def _further_details(why: Why, situation: Situation | None) -> Iterator[Part]:
     for field in why.details.__struct_fields__:
         if field not in _IN_THE_MESSAGE and (value := getattr(why.details, field)):
             text = some([f"{pod} on {node}" for pod, node in value.items()]) if field == "kept" else value_text(value)
@@ -66,8 +66,6 @@ def _further_details(why: Why, situation: Situation | None, pod: str | None) -> 
     if situation is None:
         return
     yield _STAGES.get(situation.stage, f"It is admitted, and stopped by {situation.stage}.")
-    if pod and situation.nodes and situation.nodes.pod != pod:
-        yield f"Its job gets no further than {situation.nodes.pod}, so the figures are about that pod."
 
 
 def _nodes(nodes: Nodes, why: Why | None) -> Iterator[Section]:

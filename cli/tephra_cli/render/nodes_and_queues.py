@@ -11,7 +11,7 @@ from tephra_events.text import counted
 from tephra_replay.explain.drain import Drain, DrainedJob
 from tephra_replay.explain.nodes import NodeExplanation
 from tephra_replay.explain.queues import QueueExplanation
-from tephra_replay.formatting import amount_text, amounts_if_any, counts_text, duration, main_resource, some
+from tephra_replay.formatting import amount_text, amounts_if_any, clock, counts_text, main_resource, some
 from tephra_replay.views import NodeView
 
 
@@ -82,15 +82,22 @@ def _queue_sections(found: QueueExplanation) -> Iterator[Section]:
     yield Section([about, *recorded_only(found), queue_table(queue)], 0, state_title(found))
     if found.waiting:
         rows = [
-            (str(one.place or "-"), one.job, str(one.priority), str(one.pods), _age(found, one.created_us), one.reason)
+            (
+                str(one.place or "-"),
+                one.job,
+                str(one.priority),
+                str(one.pods),
+                _created(found, one.created_us),
+                one.reason,
+            )
             for one in found.waiting
         ]
-        yield Section([Table([("PLACE", "JOB", "PRIORITY", "PODS", "AGE", "REASON"), *rows])], 3, "Waiting:")
+        yield Section([Table([("PLACE", "JOB", "PRIORITY", "PODS", "CREATED", "REASON"), *rows])], 3, "Waiting:")
     if borrowers := [(name, main_resource(amounts), amounts) for name, amounts in found.borrowers.items()]:
         texts = [f"{name} ({amount_text(resource, amounts)} {resource})" for name, resource, amounts in borrowers]
         yield Section([f"Other queues that borrow: {some(texts)}"], 2)
     yield afterwards_section(found)
 
 
-def _age(found: QueueExplanation, created_us: int | None) -> str:
-    return "-" if created_us is None else duration(found.asked_us - created_us)
+def _created(found: QueueExplanation, created_us: int | None) -> str:
+    return "-" if created_us is None else clock(created_us, found.asked_us)

@@ -51,10 +51,14 @@ def brief_detail(decision: Decision) -> str:
     """The last two cells of its row in fewer words, of which the first say most."""
     match decision:
         case Evict(for_job=str()):
-            return f"for {decision.for_job}, from {decision.node} ({decision.cause})"
+            return f"{decision.cause} for {decision.for_job}, on {decision.node}"
         case Discard():
-            undone = f", undid {_undone(decision)}" if decision.binds or decision.evictions else ""
-            return f"{decision.action}: {decision.reason}{undone}"
+            steps = counted(
+                len(decision.evictions or decision.binds), "eviction" if decision.evictions else "placement"
+            )
+            return (
+                f"{decision.action}{f' undid {steps}' * bool(decision.binds or decision.evictions)}: {decision.reason}"
+            )
         case JobStatus(reason=str() as reason):
             return f"{decision.phase}, {reason}: {briefly(reason, decision.message, decision.details)}"
     return " ".join((row_of(decision) or ())[-2:]).lstrip()

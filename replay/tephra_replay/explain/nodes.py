@@ -5,12 +5,14 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from tephra_daemon.cache.capacity import deficit_on
 from tephra_daemon.cache.model import ON_NODE_NOW, NodeState
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.checkpoint import Position
 from tephra_events.model.decisions import PodDecision
+from tephra_events.model.quantity import PODS
 from tephra_events.model.times import DAY_US
 from tephra_events.text import counted
 from tephra_replay.delegation import ask, note_missing
@@ -111,19 +113,9 @@ def _kept_off(engine: Engine, node: NodeState) -> Iterator[KeptOff]:
     for job in sorted(waiting, key=session.policy.job_key)[:_MOST_WAITING]:
         task = min(job.pending, key=session.policy.task_key)
         failed = [rule.name for rule in session.placer.fit(task).view.rules if not rule.passed[node.row]]
-        short = {
-            name: amount
-            for name, amount in task.shape.request
-            if node.committed[name] + amount > node.allocatable[name]
-        }
-        why = (
-            failed[0]
-            if failed
-            else f"Insufficient {main_resource(short) if without_pods(short) else 'pods'}"
-            if short
-            else ""
-        )
-        yield KeptOff(job.key, why or f"a pod has room, but the job waits for {job.reason}")
+        lacking = deficit_on(node, task.shape, 1)
+        failed += [f"Insufficient {main_resource(lacking) if without_pods(lacking) else PODS}"] * bool(lacking)
+        yield KeptOff(job.key, failed[0] if failed else f"one pod has room, but the job waits for {job.reason}")
 
 
 def _verdict(found: NodeExplanation) -> list[str]:

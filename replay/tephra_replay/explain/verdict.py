@@ -52,8 +52,10 @@ def _what_happened(found: Explanation) -> str:
         evict = found.eviction.decision
         return f"{_eviction(found, evict)}{f'; now {waits}' if waits else f': {_grounds(evict)}'}"
     if waits:
-        waited_us = found.asked_us - (found.waiting_since_us or found.asked_us)
-        return f"{found.name} {f'has waited {duration(waited_us)}' if waited_us else 'waits'}: {waits}"
+        since = (
+            f"has waited since {clock(since_us, found.asked_us)}" if (since_us := found.waiting_since_us) else "waits"
+        )
+        return f"{found.name} {since}: {waits}"
     return _standing(found)
 
 

@@ -77,6 +77,13 @@ def test_a_damaged_archive_gives_no_bill(archive, period):
     assert (done.stdout, "damaged" in done.stderr.splitlines()[-1]) == ("", True)
 
 
+def test_a_period_wider_than_a_whole_log_is_cut_to_it_with_a_note(archive):
+    period = "--since", "2020-01-01T00:00:00Z", "--until", "2030-01-01T00:00:00Z"
+    assert json_lines("accounting", archive, *period) == json_lines("accounting", archive)
+    notes = tephra("accounting", archive, *period).stderr
+    assert ("--since: the log starts later" in notes, "--until: the history ends before" in notes) == (True, True)
+
+
 def test_segments_before_a_gap_are_an_error_unless_the_period_begins_after_it(log, tmp_path):
     checkpoints, sessions = [log.checkpoint(), *checkpoints_of(log)], list(log.sessions())
     for first, last in ((0, 2), (4, len(sessions))):
@@ -107,7 +114,9 @@ def test_a_live_log_counts_up_to_now_and_a_trim_is_an_error_without_the_archives
     assert before_us <= parse_time(bill["until"]) <= cluster.now_us()
     assert gpu_us(bill) == 2 * (parse_time(bill["until"]) - bind.time_us)
     assert "not in a session yet" in tephra("accounting", *source, "--since", bill["until"]).stderr
-    assert "still to come" in tephra("accounting", *source, "--until", "2999-01-01T00:00:00Z", status=2).stderr
+    assert "the history ends before that" in tephra("accounting", *source, "--until", "2999-01-01T00:00:00Z").stderr
+    with pytest.raises(te.TephraError, match="still to come"):
+        list(te.AllocationReader(server.url, since=cluster.first_session(), until="2999-01-01T00:00:00Z"))
 
     shutil.rmtree(tmp_path / "archive")
     trimmed = cluster.first_session() - 1
