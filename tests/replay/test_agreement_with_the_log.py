@@ -1,8 +1,9 @@
 """Over random histories, `explain` never contradicts the recorded decisions, whichever engine made them."""
 
+from random import Random
 from unittest import mock
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tephra_daemon import engine
@@ -13,6 +14,7 @@ from tephra_replay.seeker import HistorySeeker, Moment
 from tephra_replay.subjects import Subject
 from tests.laws import strategies
 from tests.replay.asking import assert_shown
+from tests.support import build
 from tests.support.world import of_type
 
 MAKERS = {"this": (engine.ENGINE_VERSION, False), "another": (1, True), "a faulty build": (engine.ENGINE_VERSION, True)}
@@ -59,7 +61,23 @@ def check(found, decisions):
         } & set(lost.pods)
 
 
+# Two of three pods must go. The middle one goes under either order of priorities, but not with the same other.
+OVERLAPPING = strategies.Setting(
+    build.helm("allocate, reclaim", "capacity"),
+    [
+        build.node("n", cpu=3),
+        build.queue("a"),
+        build.queue("b", deserved={"cpu": 2000}),
+        *map(build.priority_class, (1, 5, 9)),
+    ],
+    [build.job(f"p{rank}", 1, minimum=0, cpu=1, on="n", queue="a", priority=rank) for rank in (1, 5, 9)],
+    [build.job("new", 1, cpu=2, queue="b")],
+)
+
+
 @settings(max_examples=45)
+@example("another", OVERLAPPING, [], Random(0))
+@example("a faulty build", OVERLAPPING, [], Random(0))
 @given(st.sampled_from(list(MAKERS)), strategies.settings(), strategies.events, st.randoms(use_true_random=False))
 def test_explain_never_contradicts_the_recorded_decisions(maker, setting, happenings, random):
     world = recorded_by(maker, setting, happenings)

@@ -15,7 +15,7 @@ from tephra_replay.explain import waiting
 from tephra_replay.explain.adjustments.adjustment import CONDITION_TAINTS
 from tephra_replay.explain.adjustments.nodes import most_nodes
 from tephra_replay.explain.answer import Explanation
-from tephra_replay.explain.eviction import Eviction, eviction
+from tephra_replay.explain.eviction import Eviction, Spared, eviction
 from tephra_replay.explain.placement import Placement, placement
 from tephra_replay.explain.remedies import Remedy
 from tephra_replay.explain.trace import Trace
@@ -64,11 +64,23 @@ class PastDecisions:
 
     def why_evicted(self, decision: Evict) -> Eviction:
         found = self._again(decision, eviction, lambda theirs: theirs.eviction)
-        return found if found and found.decision.id == decision.id else Eviction(decision)
+        if not (found and found.decision.id == decision.id):
+            return Eviction(decision)
+        return replace(found, spared=self._that_stayed(found.spared, decision.session))
 
     def why_placed(self, decision: Bind | Reserve) -> Placement | None:
         found = self._again(decision, placement, lambda theirs: theirs.placement)
-        return found if found and found.decision.id == decision.id else None
+        if not (found and found.decision.id == decision.id):
+            return None
+        return replace(found, elsewhere=self._that_stayed(found.elsewhere, decision.session))
+
+    def _that_stayed(self, spared: Sequence[Spared], number: int) -> list[Spared]:
+        """A pod that one search spared may have been evicted for another job in the same session."""
+        if not spared:
+            return []
+        decisions = map(decode_decision, next(self._seeker.sessions(Span(number, number))).decisions)
+        evicted = {decision.pod for decision in decisions if isinstance(decision, Evict)}
+        return [one for one in spared if one.pod not in evicted]
 
     def _again(
         self,
