@@ -1,4 +1,4 @@
-"""The commands of docs/replay.md and docs/simulator.md, run in a shell as they stand, beside a running daemon."""
+"""The commands of the pages on replay, explain and the simulator, run in a shell beside a running daemon."""
 
 import os
 import re
@@ -58,6 +58,11 @@ def test_the_replay_page_shows_every_command_at_work(folder):
     assert re.findall("note: [^:]*", done.stderr) == ["note: the configuration is state.yaml"]
     phrases = "verified 459 sessions", "Why it waits", "was evicted from", "would have differed", "decision 9:1"
     assert [phrase for phrase in phrases if phrase not in done.stdout] == []
+
+
+def test_the_explain_page_asks_about_every_kind_of_subject(folder):
+    done = run((ROOT / "docs" / "explain.md").read_text(), folder)
+    assert set(re.findall(r"--(pod|job|node|queue) ", done.stderr)) == {"pod", "job", "node", "queue"}
 
 
 def test_the_simulator_page_runs_every_kind_of_workload(folder):

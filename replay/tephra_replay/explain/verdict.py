@@ -92,7 +92,7 @@ def _grounds(evict: Evict) -> str:
     if evict.for_job is None:
         return "its gang was below its minimum for too long" if grounds.pods_needed else evict.message or evict.cause
     if grounds.allocated:
-        return "its queue was over its deserved"
+        return "its queue was borrowing"
     return "it had the larger share" if grounds.share is not None else "it had the lower priority"
 
 
