@@ -240,23 +240,17 @@ def test_declared_run_times_give_the_start_that_then_comes(tmp_path):
     assert (outlook["place"], outlook["of"], outlook["basis"], outlook["start_us"]) == (2, 2, "run-times", bind.time_us)
 
 
-def test_without_run_times_the_pace_of_the_line_gives_an_estimate_once_it_has_moved(tmp_path):
-    world = World(EVICTING, *nodes(1, cpu=1))
+def test_without_run_times_pods_are_taken_to_run_as_long_again_as_they_have(tmp_path):
+    world = World(EVICTING, *nodes(1, cpu=1), *(build.job(f"j{i}", 1, cpu=1) for i in range(4)))
     world.schedule()
-    world.wait(3600)  # with no line, this hour says nothing about its pace
-    world.put(*(build.job(f"j{i}", 1, cpu=1) for i in range(9)))
+    assert answer("explain", saved(world, tmp_path), "--job", "ns/j3")["outlook"]["basis"] == "none"
+    world.wait(600)
+    world.put(build.job("j4", 1, cpu=1))
     world.schedule()
-    assert answer("explain", saved(world, tmp_path), "--job", "ns/j8")["outlook"]["basis"] == "none"
-    for i in range(4):
-        world.wait(600)
-        world.finish(f"ns/j{i}")
-        world.schedule()
-    outlook = answer("explain", saved(world, tmp_path), "--job", "ns/j8")["outlook"]
-    assert (outlook["place"], outlook["basis"], outlook["start_us"]) == (
-        4,
-        "queue-rate",
-        world.now_us + 4 * 600 * 10**6,
-    )
+    outlook = answer("explain", saved(world, tmp_path), "--job", "ns/j3")["outlook"]
+    ten_minutes_each_us = 3 * 600 * 10**6
+    assert (outlook["place"], outlook["basis"]) == (3, "pod-ages")
+    assert outlook["start_us"] == world.now_us + ten_minutes_each_us
 
 
 def test_a_queue_says_what_it_borrows_and_in_what_order_its_jobs_wait(tmp_path):

@@ -117,8 +117,8 @@ def _waiting(found: Explanation, why: Why, show_all: bool) -> Iterator[Part]:
 def _estimate(found: Explanation, outlook: Outlook, show_all: bool) -> str:
     if outlook.start_us is None:
         return "" if outlook.basis == "reservation" else f"; no estimate of its start{f': {outlook.text}' * show_all}"
-    about = "about " * (outlook.basis == "queue-rate")
-    return f"; estimated start at {about}{clock(outlook.start_us, found.asked_us)}: {outlook.text}"
+    about = "about " * (outlook.basis == "pod-ages")
+    return f"; estimated start at {about}{clock(outlook.start_us, found.asked_us)}, {outlook.text}"
 
 
 def _remedies(remedies: list[Remedy]) -> Section:

@@ -91,7 +91,7 @@ def _look_ahead(seeker: HistorySeeker, engine: Engine, found: Explanation, momen
     if engine.survey().policy.binds_whole:
         _add_deadline(found, engine.cluster, job)
     if why := found.waiting:
-        found.outlook = outlook(seeker, engine, job, why, moment, trials=suggest)
+        found.outlook = outlook(engine, job, why, moment.time_us, trials=suggest)
         if suggest and why.reason not in _ONLY_TIME_HELPS:
             found.remedies = remedies(engine, job, task, why, found.attempts, partial(_show_trial, seeker))
 
