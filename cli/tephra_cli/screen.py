@@ -67,13 +67,13 @@ class Screen:
         write_lines([*head, *(line for lines in shown for line in lines), *foot])
 
     def _fitted(self, sections: Sequence[Section], height: int) -> list[list[str]]:
-        """Each section is first given a place with one row, and only then are their tables lengthened."""
+        """Each section but the first in rank is given a place with one row, before their tables are lengthened."""
         shown: list[list[str]] = [[] for _ in sections]
         ranked = sorted(enumerate(sections), key=lambda pair: pair[1].rank)
         for longest in (1, height):
             for index, section in ranked:
                 left = height - sum(map(len, shown)) + len(shown[index])
-                sizes = range(min(section.most_rows or longest, longest, left), 0, -1)
+                sizes = range(min(section.most_rows or height, longest if section.rank else height, left), 0, -1)
                 tried = (self._section(section, rows) for rows in sizes)
                 shown[index] = next((lines for lines in tried if len(lines) <= left), shown[index])
         return shown

@@ -118,7 +118,7 @@ class Engine:
         for entry in entries:
             self._hash.add(entry)
         closed = draft.with_searches(self._closing(stamp, len(entries), epoch, release))
-        closed = replace(closed, hash=self._hash.seal(closed))
+        closed = self._hash.sealed(closed)
         decisions = [*draft.decisions, closed]
         self._fold_decisions(decisions, closed)
         return Outcome(decisions, [*entries, encode_decision(closed)], closed, draft.faults, draft.session)

@@ -10,6 +10,8 @@ from tephra_events.model.times import DAY_US, MINUTE_US, SECOND_US, parse_durati
 
 _FORMS = "give a session number, a time like 03:12 or 2026-01-31T03:12:00Z, or a time ago like -2h"
 _CLOCK = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(:[0-5][0-9])?([zZ]|[-+][0-9]{2}:?[0-9]{2})?")
+_WITHOUT_ZONE = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ]([0-9:.]+))?")
+"""As answers print a time of another day. Like them, it is in UTC."""
 
 
 class HistoryPoint(NamedTuple):
@@ -38,6 +40,7 @@ class HistoryPoint(NamedTuple):
                 return HistoryPoint(clock_us=time_us % DAY_US, flag=flag, lasts_us=SECOND_US - 1)
             if text.startswith("-"):
                 return HistoryPoint(ago_us=parse_duration(text[1:]), flag=flag)
+            text = f"{day[1]}T{day[2] or '00:00'}Z" if (day := _WITHOUT_ZONE.fullmatch(text)) else text
             return HistoryPoint(time_us=parse_time(text), flag=flag, lasts_us=0 if "." in text else SECOND_US - 1)
         except ValueError as error:
             raise InputError(f"{flag}: {str(error).partition('; write it')[0]}; {_FORMS}") from None

@@ -117,7 +117,7 @@ class Releases:
     def advice(self, maker: Maker) -> str:
         """How to get one that is not found."""
         own_folder = "give the --data-dir of the daemon that ran it, or " if maker.release else ""
-        named = "".join(f" (not {other}, as now)" for other in list(self.given)[:1])
+        named = "".join(f"; the one given is {other}" for other in list(self.given)[:1])
         return self._refusals.get(maker, f"{own_folder}install it apart and give its `tephra` as --engine{named}")
 
     def _copy(self, maker: Maker) -> OtherRelease | None:
@@ -130,6 +130,8 @@ class Releases:
 
 
 def _identified(path: Path) -> tuple[Maker, OtherRelease]:
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises in a folder that is not ours)
+        raise InputError(f"--engine: {path} is a folder; name the `tephra` command, such as {path / 'bin' / 'tephra'}")
     release = OtherRelease(path.absolute() if os.path.lexists(path) else Path(which(path) or path))
     try:
         return release.maker(), release

@@ -62,7 +62,11 @@ class HistorySeeker:
 
     @cached_property
     def end(self) -> SessionClosed:
-        return self._last_closed(END) or _fail("the log has no sessions")
+        return self._last_closed(END) or self._fail_as_empty()
+
+    def _fail_as_empty(self) -> NoReturn:
+        trimmed = f" left: those up to {self.starts[0].session} are in the daemon's archive, so give its --data-dir"
+        _fail(f"the log has no sessions{trimmed * bool(self.starts[0].session)}")
 
     def silent(self) -> "HistorySeeker":
         """A copy for a forked process, which shows no progress and has its own notes."""
@@ -90,7 +94,7 @@ class HistorySeeker:
         point = self.absolute(point)
         closed = self._last_closed(point)
         if closed is None:
-            first = next(self.history.sessions(), None) or _fail("the log has no sessions")
+            first = next(self.history.sessions(), None) or self._fail_as_empty()
             _fail(f"{point.flag}: the log starts later, with {_session_text(first.closed)}")
         if point.session not in (None, closed.session):
             _fail(f"{point.flag}: the log ends with {_session_text(closed)}")

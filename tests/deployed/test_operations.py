@@ -56,6 +56,8 @@ def test_old_sessions_leave_redis_for_segments_and_replay_reads_both_as_one(serv
     server.client.xgroup_create(cluster.key("decisions"), "late", "0")
     assert "TRIMMED PAST" in tephra("status", "--redis", server.url).stdout
     assert (len(cluster.starts()), cluster.decisions(Bind)) == (1, [])
+    assert "give its --data-dir" in tephra("explain", "--redis", server.url, "--job", "ns/a", status=2).stderr
+    assert "have been trimmed" in tephra("tail", "--redis", server.url, "--until", 1, status=2).stderr
     with pytest.raises(GapError):
         list(cluster.sessions(Position()))
     daemon.kill()

@@ -1,6 +1,7 @@
 import zlib
 
 import pytest
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from tephra_events import (
@@ -15,6 +16,8 @@ from tephra_events import (
     Segments,
     write_archive,
 )
+from tephra_events.archives.salvage import intact_sessions
+from tephra_events.encoding.codec import encode_decision
 from tephra_events.encoding.history import CheckpointSchedule, MemoryHistory
 from tephra_events.encoding.stored_checkpoints import keep_packed, pack_checkpoint, unpack
 from tephra_events.model.checkpoint import Position, Stored
@@ -198,3 +201,12 @@ def test_a_checkpoint_is_copied_from_redis_to_an_archive_without_being_decoded(t
 def test_a_damaged_checkpoint_is_not_copied(damage):
     with pytest.raises(MalformedEntryError, match="checkpoint of session 7 is damaged"):
         keep_packed(damage(as_in_redis(STATE)), 7)
+
+
+def test_a_session_is_not_salvaged_with_damage_in_a_key_that_its_hash_leaves_out(world):
+    session = next(iter(world.run.sessions()))
+    assert len(list(intact_sessions(zlib.compress(msgpack.encode([session])), 2**20))) == 1
+    for damage in ({"release": "0.2.0+0"}, {"plugins": ("gong",)}, {"searches_deferred": 1}):
+        last = encode_decision(replace(session.closed, **damage))
+        damaged = session.changes, [*session.decisions[:-1], last]
+        assert list(intact_sessions(zlib.compress(msgpack.encode([damaged])), 2**20)) == []

@@ -6,7 +6,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from tephra_events import Bind, Evict, Taint
+from tephra_events import Bind, Constraints, Evict, Taint
 from tephra_events.model.objects import PodDisruptionBudget
 from tephra_events.model.times import format_time
 from tests.replay.asking import NIGHT, answer, assert_fits, flat, json_lines, saved, tephra
@@ -56,7 +56,7 @@ def failure(tmp_path_factory):
     [
         ("00:10:30", "ns/train had 2 pods evicted at 00:10:30 for ns/urgent: it had the lower priority. To prevent"),
         ("00:30", "ns/train had 2 pods evicted at 00:10:30 for ns/urgent; now no node fits (Insufficient cpu)."),
-        ("01:00", "Node n0 went NotReady at 00:59:30 with 2 pods of ns/train on it. Once they are deleted, its gang"),
+        ("01:00", "Node n0 went NotReady at 00:59:30 with 2 pods of ns/train on it. From the deletion on, its gang"),
         ("01:05", "and took 2 pods of ns/train; now 0 of 2 pods fit (Insufficient cpu). Unless whole by 01:14:30,"),
         ("01:14:30", "Node n0 went NotReady at 00:59:30 and took 2 pods of ns/train; the rest of its gang was evicted"),
     ],
@@ -122,7 +122,10 @@ def test_pods_of_one_name_are_told_apart(failure):
 def test_an_eviction_that_it_has_recovered_from_is_only_counted():
     found = answer("explain", NIGHT, "--job", "research/sweep", "--at", "03:11")
     assert (found["cause"], found["times_evicted"]) == (None, 1)
-    assert found["verdict"] == ["research/sweep is Running, and none of its pods waits."]
+    assert found["verdict"] == [
+        "research/sweep is Running, and none of its pods waits.",
+        "Just after, at 03:12:00: 5 pods of research/sweep evicted (Reclaimed) for production/finetune.",
+    ]
     assert "03:12:00 5 pods of research/sweep evicted" in flat(
         tephra("explain", NIGHT, "--job", "research/sweep", "--at", "03:11").stdout
     )
@@ -330,3 +333,36 @@ def test_a_terminal_gets_colour_and_lines_of_its_width(words, variables, coloure
         plain = re.sub(r"\x1b\[[0-9;]*m", "", terminal.written)
         assert (plain != terminal.written) == coloured
         assert_fits(plain, 70)
+
+
+@pytest.mark.parametrize("job", ["research/sweep", "research/ablation", "production/pretrain"])
+def test_a_suggestion_counts_every_eviction_that_it_brings_about_and_none_is_the_job_s_own(tmp_path, job):
+    found, past = answer("explain", NIGHT, "--job", job, "--at", "03:45"), tmp_path / "past.tephra"
+    tephra("replay", "export", NIGHT, "--until", found["session"], "--out", past)
+    assert found["remedies"]
+    for remedy in found["remedies"]:
+        (change := tmp_path / "change.json").write_text(json.dumps({"kind": "List", "items": remedy["manifests"]}))
+        decisions = json_lines("schedule", change, "--from", past, "--now", format_time(found["time_us"]))
+        evicted = [decision["job"] for decision in decisions if decision["type"] == "Evict"]
+        assert (len(evicted), job in evicted) == (remedy["evictions"], False), remedy["text"]
+
+
+@pytest.mark.parametrize(
+    ("slip", "advice"),
+    [
+        ({"gpu": 64}, "A pod asks for nvidia.com/gpu 64, and no node open to it has more than 8"),
+        ({"requests": {"nvidia.com/gpus": 1}}, "nvidia.com/gpus 1, which no node open to it offers"),
+        ({"constraints": Constraints(node_selector=build.selector(gpu="h10O"))}, "No ready node matches"),
+        ({"queue": "defualt"}, "create queue defualt, unless default was meant"),
+    ],
+)
+def test_a_slip_in_a_manifest_is_named_and_not_met_with_new_nodes(tmp_path, slip, advice):
+    world = World(EVICTING, *nodes(2, cpu=8, gpu=8, labels={"gpu": "h100"}), build.job("j", 1, cpu=1, **slip))
+    world.schedule()
+    assert advice in answer("explain", saved(world, tmp_path), "--job", "ns/j")["verdict"][1]
+
+
+@pytest.mark.parametrize("at", ["03:23", "2026-03-10 03:23", "2026-03-10T03:23:00"])
+def test_a_job_that_was_well_at_that_minute_is_told_what_came_next(at):
+    verdict = answer("explain", NIGHT, "--job", "research/sweep", "--at", at)["verdict"]
+    assert re.match("Just after, at 03:23:34: .* evicted", verdict[1])

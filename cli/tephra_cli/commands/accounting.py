@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tephra_replay.points import HistoryPoint
 
 _GROUPINGS, _FORMS = click.Choice(["queue", "namespace", "job"]), click.Choice(["table", "json", "csv"])
+_ARCHIVED = "the daemon's --data-dir may have the rest, or "
 
 
 @click.command(epilog="Example: tephra accounting --since 2026-01-01T00:00:00Z --until 2026-02-01T00:00:00Z -o csv")
@@ -36,7 +37,7 @@ def accounting(
         try:
             answer = bill(seeker, since, until, by, cross_logs=cross_logs)
         except TrimmedError as error:
-            raise TrimmedError(f"{error}; --since {error.resume_at - 1} counts what there is") from None
+            raise TrimmedError(f"{error}; {_ARCHIVED}--since {error.resume_at - 1} counts what there is") from None
         except NewLogError as error:
             raise NewLogError(f"{error}; --cross-logs counts what is left") from None
         if newest:

@@ -88,6 +88,8 @@ def tail(
     try:
         source, retry_for_s = archive or open_log(**given), 0 if no_follow else None
         begin, until = _bounds(source, relative or start, until)
+        if not isinstance(source, Path):
+            _refuse_if_trimmed(source, until)
         reader = Reader(source, start=begin, follow=not no_follow, cross_logs=True, retry_for_s=retry_for_s)
         batches = _up_to(reader, until, None if isinstance(source, Path) else source.now_us)
         _print(([d for d in batch if not wanted.narrows or wanted.passes(d)] for batch in batches), output, show_all)
@@ -103,21 +105,29 @@ def _checked(name: str, parse: Callable[[], _Value]) -> _Value:
 
 
 def _relative(start: str) -> "HistoryPoint | None":
-    """A time ago or a time of day, which a Reader does not take."""
+    """A time, of which a Reader does not take every form."""
     from tephra_replay.points import HistoryPoint
 
-    return HistoryPoint.parse(start, "--from") if re.match("-|[0-9]{1,2}:", start) else None
+    return HistoryPoint.parse(start, "--from") if re.match("-|[0-9]{1,2}:|[0-9]{4}-[0-9]{2}-", start) else None
 
 
 def _bounds(source: "Path | Log", start: "HistoryPoint | str", until: "HistoryPoint") -> tuple[str, "HistoryPoint"]:
     """With times ago and times of day made absolute. A time of day to stop at is the first after a given start."""
     from tephra_events.consuming.cursors import origin_of
-    from tephra_events.model.times import format_time
+    from tephra_events.model.times import exact_time
 
     if not isinstance(start, str):
-        start = format_time(_absolute(source, start).time_us or 0)
+        start = exact_time(_absolute(source, start).time_us or 0)
     begin_us = source.now_us() if start == "now" and not isinstance(source, Path) else origin_of(start).time_us
     return start, until.following(begin_us) if begin_us and until.clock_us is not None else _absolute(source, until)
+
+
+def _refuse_if_trimmed(log: "Log", until: "HistoryPoint") -> None:
+    from msgspec.structs import replace
+
+    start = log.starts()[0] if until.given else None
+    if start and start.session and until.is_before(replace(start, session=start.session + 1)):
+        raise GapError(f"--until: sessions up to {start.session} have been trimmed; read the daemon's --archive folder")
 
 
 def _absolute(source: "Path | Log", point: "HistoryPoint") -> "HistoryPoint":

@@ -31,7 +31,7 @@ def state_title(found: Answer) -> str:
 
 
 def recorded_only(found: Answer) -> list[Part]:
-    return [f"  These are recorded facts only: {found.made_by} is not here to ask."] * found.recorded_only
+    return [f"  These are recorded facts only, since {found.made_by} made the session."] * found.recorded_only
 
 
 def afterwards_section(found: Answer) -> Section:
@@ -125,14 +125,14 @@ def _remedies(remedies: list[Remedy]) -> Section:
     lines = []
     for remedy in remedies:
         outcome = _RESULTS[remedy.result].format(pods=counted(remedy.pods, "pod"))
-        cost = f", by evicting {remedy.evictions}" if remedy.evictions else ""
+        cost = f", and {counted(remedy.evictions, 'pod')} would be evicted" if remedy.evictions else ""
         if remedy.placed_first:
             cost += f"; {counted(remedy.placed_first, 'pod')} of other jobs would be placed first"
         lines.append(("-", f"{remedy.text}: {'that' if remedy.kinds else 'a coming session'} {outcome}{cost}"))
     nothing = "  nothing that was tried: quota, a few nodes, the configuration, one constraint fewer or a smaller gang"
     return Section(
         [Table(lines) if lines else nothing],
-        4 if lines else 8,
+        3 if lines else 8,
         "What would let it start (each was tried):",
         _MOST_SHOWN,
     )
@@ -152,7 +152,7 @@ def _evictions(found: Explanation) -> Section:
     ]
     times = "once" if found.times_evicted == 1 else f"{found.times_evicted} times"
     title = f"{'It' if found.kind == 'job' else 'Its job'} was evicted {times}:"
-    return Section([Table(rows)], 3, title, _MOST_SHOWN)
+    return Section([Table(rows)], 4, title, _MOST_SHOWN)
 
 
 def _served(job: str | None, outcome: str) -> str:

@@ -93,6 +93,7 @@ def queue_table(queue: QueueView) -> Part:
     fields = "allocated", "deserved", "borrowed", "requested", "guarantee", "capability"
     columns = {name: getattr(queue, name) for name in fields if getattr(queue, name) or name == "allocated"}
     names = sorted({name for amounts in columns.values() for name in amounts}, key=lambda name: ("/" not in name, name))
+    columns |= {"deserved": dict.fromkeys(queue.borrowed, 0) | dict(queue.deserved)} if "deserved" in columns else {}
     blank = {"allocated": 0, "requested": 0, "borrowed": 0}
     rows = [(name, *(_amount(name, c.get(name, blank.get(t))) for t, c in columns.items())) for name in names]
     return Table([("RESOURCE", *map(str.upper, columns)), *rows]) if rows else "  it holds and asks for nothing"
@@ -119,7 +120,7 @@ def eviction_in_detail(found: Explanation, eviction: Eviction) -> Iterator[Secti
 
 
 def candidates_text(eviction: Eviction) -> str:
-    more = f", and {sum(eviction.protected.values())} more were protected: {counts_text(eviction.protected, ' by ')}"
+    more = f"; protected besides: {counts_text(eviction.protected, ' by ')}"
     return f"  {counted(eviction.candidates, 'pod')} could have been evicted{more if eviction.protected else ''}"
 
 

@@ -18,7 +18,7 @@ from tephra_replay.views import NodeView
 def print_node(found: NodeExplanation, *, show_all: bool) -> None:
     is_up = found.node is not None and found.node.state == "Ready"
     hurts = found.drain is not None and any(job.outcome == "waits" or job.evicted for job in found.drain.jobs)
-    more = MORE if found.drain else f"{MORE} --drain says what a drain would do."
+    more = MORE if found.drain or found.recorded_only else f"{MORE} --drain says what a drain would do."
     tone = BAD if not is_up else WAITING if hurts else GOOD
     Screen().show(found.verdict, tone, _node_sections(found), None if show_all else more)
 

@@ -14,7 +14,7 @@ from tephra_events.encoding.history import History
 from tephra_events.errors import InputError, NewLogError, TrimmedError
 from tephra_events.model.checkpoint import Position
 from tephra_events.model.decisions import SessionClosed
-from tephra_events.model.times import as_datetime, exact_time
+from tephra_events.model.times import as_datetime, exact_time, format_time
 from tephra_events.text import counted
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class AllocationReader:
             meters.take()
         since_us = _time_of_start(since, walk, now_us)
         if not self._until.follows(Position(session=walk.last.session, time_us=since_us)):
-            raise InputError("the period ends before it begins")
+            raise InputError(f"the period ends before it begins, at {format_time(since_us)}")
         meters.begin_period(since_us)
         while self._step_within_period(walk):
             yield from meters.take()

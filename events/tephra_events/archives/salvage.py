@@ -7,7 +7,7 @@ from io import BytesIO
 
 import msgspec
 
-from tephra_events.encoding.chain import session_hash
+from tephra_events.encoding.chain import checksum, session_hash
 from tephra_events.encoding.history import RecordedSession
 from tephra_events.errors import LogError
 
@@ -45,5 +45,7 @@ def _matches_its_hash(session: RecordedSession) -> bool:
     # The hash does not cover these parts of the closing entry.
     keys = msgspec.msgpack.decode(last.data, type=dict[str, msgspec.Raw])
     if last.id != f"{closed.session}-{closed.index}" or keys.keys() - {"type", *closed.__struct_fields__}:
+        return False
+    if closed.checksum not in (0, checksum(closed)):
         return False
     return session_hash(closed.previous_hash, (*session.changes, *session.decisions[:-1]), closed) == closed.hash

@@ -1,7 +1,11 @@
 """The hash that ties each session's stored bytes to the session before it."""
 
 import hashlib
+import zlib
 from collections.abc import Iterable
+
+from msgspec import msgpack
+from msgspec.structs import replace
 
 from tephra_events.encoding.codec import Entry
 from tephra_events.model.decisions import SessionClosed
@@ -36,6 +40,15 @@ class SessionHash:
         for field in fields:
             digest.update(_netstring(str(field).encode()))
         return digest.hexdigest()
+
+    def sealed(self, closed: SessionClosed) -> SessionClosed:
+        return replace(closed, hash=self.seal(closed), checksum=checksum(closed))
+
+
+def checksum(closed: SessionClosed) -> int:
+    """Of the keys that cannot join the hash without breaking it for older readers."""
+    unhashed = closed.skipped, closed.searches_deferred, closed.search_backoffs, closed.release, closed.plugins
+    return zlib.crc32(msgpack.encode(unhashed))
 
 
 def session_hash(previous_hash: str, entries: Iterable[Entry], closed: SessionClosed) -> str:

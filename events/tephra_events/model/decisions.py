@@ -148,6 +148,8 @@ class SessionClosed(NumberedDecision, frozen=True, kw_only=True):
     """The build that made the session: its version and a digest of its code. Empty in logs from before this key."""
     plugins: tuple[str, ...] = ()
     """The plugins that the session ran with, in the order of their tiers."""
+    checksum: int = 0
+    """It covers the keys that `hash` does not. Zero in logs from before this key."""
     previous_hash: str
     hash: str
 

@@ -84,7 +84,7 @@ class _Rewriter:
         entries, digest = [encode_decision(decision) for decision in decisions], SessionHash(engine.position.hash)
         for entry in (*changes, *entries):
             digest.add(entry)
-        closed = replace(closed, previous_hash=engine.position.hash, hash=digest.seal(closed))
+        closed = digest.sealed(replace(closed, previous_hash=engine.position.hash))
         entries.append(encode_decision(closed))
         engine.close_as_recorded(entries, [*decisions, closed])
         return RecordedSession(changes, entries)

@@ -81,13 +81,18 @@ def explain_node(
         found.kept_off, found.drain = theirs.kept_off, theirs.drain
     elif not maker.has_this_engine:
         found.recorded_only = True
-        note_missing(seeker, maker, f"session {number}", "only recorded facts are given")
+        if maker.release:
+            note_missing(seeker, maker, f"session {number}", "only recorded facts are given")
+        else:
+            seeker.notes.append(f"{maker} made session {number} and cannot explain a node, so --engine adds nothing")
     elif node:
         found.kept_off = list(_kept_off(engine, node)) if state_of(node.spec) == "Ready" else []
         found.drain = drain(engine, node, moment.time_us) if draining else None
     state = {name: state_of(node.spec if node else None)}
     found.afterwards = afterwards(seeker, moment, name, lambda d: isinstance(d, PodDecision) and d.node == name, state)
-    found.verdict = _on_drain(name, found.drain) if found.drain else _verdict(found)
+    found.verdict = _on_drain(name, found.drain, state[name]) if found.drain else _verdict(found)
+    if draining and found.recorded_only:
+        found.verdict[1:] = [f"What a drain would do is not known, since {maker} made that session."]
     return found, position
 
 
@@ -136,7 +141,7 @@ def _verdict(found: NodeExplanation) -> list[str]:
     return [first, *(f"What keeps most waiting jobs off it: {why}." for why, _ in reasons)]
 
 
-def _on_drain(name: str, outcome: Drain) -> list[str]:
+def _on_drain(name: str, outcome: Drain, state: str) -> list[str]:
     jobs, waiting = outcome.jobs, [one.job for one in outcome.jobs if one.outcome == "waits"]
     if not jobs:
         return [f"Draining {name} would take no pod from Tephra's jobs."]
@@ -153,7 +158,7 @@ def _on_drain(name: str, outcome: Drain) -> list[str]:
     elif held := [one.job for one in jobs if one.budget_refuses]:
         advice = f"A PodDisruptionBudget of {some(held, 2)} would hold up the drain."
     elif waiting or evicted:
-        advice = "To avoid that, cordon it and let those pods end, or add a node first."
+        advice = f"To avoid that, {'cordon it and ' * (state == 'Ready')}let those pods end, or add a node first."
     else:
         advice = "Those pods would lose the work that they have not saved."
     return [f"Draining {name} would take {pods}: {fate}.", advice]

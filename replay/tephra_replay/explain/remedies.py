@@ -45,6 +45,7 @@ class Remedy(Struct, frozen=True):
     """What the session did for the job. One with no pods yet can only be admitted."""
     pods: int
     evictions: int
+    """All that follow the change, for whichever job."""
     placed_first: int
     """Pods of other jobs, which may take the new capacity and then have to be evicted from it."""
     manifests: list[dict[str, Any]]
@@ -78,12 +79,13 @@ class _Trials:
 
     def _with(self, changes: Sequence[Change]) -> _Proof | None:
         Searches.of(self._engine.cluster).forget_job(self._job)  # its backoff would pass by itself
-        decisions: list[Decision] = []
+        decisions, proof = list[Decision](), None
         for decided in sessions_after(self._engine, changes):
             decisions += decided
-            if proof := self._judge(decisions):
-                return proof
-        return None
+            proof = proof or self._judge(decisions)
+        # Other jobs may use the change to evict, too. One that costs the job its own pods is no help.
+        evicted = [decision.job for decision in decisions if isinstance(decision, Evict)]
+        return proof._replace(evictions=len(evicted)) if proof and self._job.key not in evicted else None
 
     def _judge(self, decisions: Sequence[Decision]) -> _Proof | None:
         job = self._job
@@ -92,15 +94,14 @@ class _Trials:
         placed = {d.pod: d for d in decisions if isinstance(d, Bind | Reserve) and d.job == job.key}
         if not placed or job.gap(RESERVED) or (self._task and self._task.key not in placed):
             return None
-        evictions = sum(isinstance(d, Evict) and d.for_job == job.key for d in decisions)
         bound, load = sum(isinstance(d, Bind) for d in placed.values()), Resources()
         last = max(decision.id for decision in placed.values())
         so_far = {d.pod for d in decisions if isinstance(d, Bind | Reserve) and d.id <= last}
         for key in so_far:
             load.add(self._engine.cluster.tasks[key].shape.request)
         if bound and not job.gap():
-            return _Proof("bound", bound, evictions, len(so_far) - len(placed), dict(load))
-        return _Proof("reserved", len(placed), evictions, len(so_far) - len(placed), dict(load))
+            return _Proof("bound", bound, 0, len(so_far) - len(placed), dict(load))
+        return _Proof("reserved", len(placed), 0, len(so_far) - len(placed), dict(load))
 
 
 def remedies(

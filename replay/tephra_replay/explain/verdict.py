@@ -4,7 +4,8 @@ import re
 
 from tephra_events.model.decisions import Bind, Evict
 from tephra_events.model.describe import briefly
-from tephra_events.model.reasons import Reason
+from tephra_events.model.quantity import format_amounts, format_quantity
+from tephra_events.model.reasons import Details, Reason
 from tephra_events.text import counted
 from tephra_replay.explain.answer import Explanation
 from tephra_replay.explain.node_states import HAPPENED
@@ -30,7 +31,7 @@ _PLACED_BY = {
 
 
 def verdict(found: Explanation) -> list[str]:
-    to_do = " ".join(filter(None, (_deadline(found), _to_do(found))))
+    to_do = " ".join(filter(None, (_deadline(found), _to_do(found)))) or _just_after(found)
     return [f"{_what_happened(found)}.", *filter(None, [to_do])]
 
 
@@ -42,6 +43,11 @@ def outcome_text(one: EvictionOutcome) -> str:
     return {"waiting": f"has not started yet{lost}", "deleted": "was deleted before it started"}.get(
         one.outcome or "", ""
     )
+
+
+def _just_after(found: Explanation) -> str:
+    """Whoever asks about a job that was well at 03:12 is likely to mean what came next."""
+    return "".join(f"Just after, at {clock(e.time_us, found.asked_us)}: {e.text}." for e in found.afterwards[:1])
 
 
 def _what_happened(found: Explanation) -> str:
@@ -110,7 +116,7 @@ def _standing(found: Explanation) -> str:
 
 def _deadline(found: Explanation) -> str:
     if found.deadline_after_us is not None:
-        return f"Once they are deleted, its gang has {duration(found.deadline_after_us)} to be whole."
+        return f"From the deletion on, its gang has {duration(found.deadline_after_us)} to be whole."
     if found.deadline_us is None or found.deadline_us <= found.time_us:
         return ""
     return f"Unless whole by {clock(found.deadline_us, found.asked_us)}, its gang is evicted."
@@ -130,6 +136,10 @@ def _to_start(found: Explanation, why: Why) -> str:
     place = found.outlook.place if found.outlook else None
     if found.remedies and not found.remedies[0].kinds:
         return "There is nothing to do: a coming session starts it."
+    if why.reason == Reason.NEVER_FITS and (slip := _likely_slip(why.details)):
+        return slip
+    if why.reason == Reason.NOT_ENOUGH_PODS and found.job and found.job.pods.keys() & {"Evicted", "Terminating"}:
+        return "Its controller should make new pods once the terminating ones have gone."
     if found.remedies:
         first = found.remedies[0]
         cost = f", which evicts {counted(first.evictions, 'pod')}" if first.evictions else ""
@@ -144,11 +154,27 @@ def _to_start(found: Explanation, why: Why) -> str:
     return "" if found.remedies is None else "No change that was tried lets it start."
 
 
+def _likely_slip(details: Details) -> str:
+    """A pod that no node could ever take is more often mistyped than a call for a new kind of node."""
+    if details.pods_found:
+        return ""
+    for name, needed in details.needed.items():
+        if f"Insufficient {name}" in details.rejected and needed > (most := details.free.get(name, 0)):
+            asked = f"A pod asks for {format_amounts({name: needed})}"
+            if not most:
+                return f"{asked}, which no node open to it offers: check that name."
+            return f"{asked}, and no node open to it has more than {format_quantity(name, most)}: ask for less."
+    if "NodeAffinity" in details.rejected and details.rejected.keys() <= {"NodeAffinity", "NotReady"}:
+        return "No ready node matches its node selector or affinity: check those against the nodes' labels."
+    return ""
+
+
 def _to_stay(evict: Evict) -> str:
     if evict.for_job is None:
         return ""
     if evict.grounds.allocated:
-        return f"To prevent that, raise what queue {evict.queue} deserves, or stay within it."
+        setting = "weight" if evict.rule == "proportion" else "deserved"
+        return f"To prevent that, raise the {setting} of queue {evict.queue}, or stay within its share."
     if evict.grounds.share is None and evict.grounds.claimant_priority is not None:
         return f"To prevent that, give it a priority of {evict.grounds.claimant_priority} or more."
     return ""

@@ -15,7 +15,7 @@ _ABOUT_VICTIMS = (Reason.NO_VICTIMS, Reason.NOT_ENOUGH_VICTIMS, Reason.SEARCH_BU
 def describe_wait(wait: Wait) -> str:
     details, text = wait.details, _TEXTS[wait.reason](wait.details)
     if details.protected and wait.reason not in _ABOUT_VICTIMS:
-        text += f"; it could start by evicting, but for pods that are protected: {_counted(details.protected, ' by ')}"
+        text += f"; evicting would start it if these pods were not protected: {_counted(details.protected, ' by ')}"
     return text + _about_earmarks(details)
 
 
@@ -97,7 +97,7 @@ def _nodes(d: Details) -> str:
         return "the cluster has no nodes"
     gang = f"room for {d.pods_found} of {d.pods_needed} pods; " if (d.pods_needed or 0) > 1 else ""
     lacking = {name: amount for name, amount in d.free.items() if f"Insufficient {name}" in d.rejected}
-    free = f"; most free on one node: {format_amounts(lacking)}" if lacking else ""
+    free = f"; most free on one node{' after those' * bool(d.pods_found)}: {format_amounts(lacking)}" if lacking else ""
     rejected = f" ({_counted(d.rejected)})" if d.rejected else ""
     fitting = d.nodes - sum(d.rejected.values())
     needs = f"{d.subject} needs {format_amounts(d.needed)}"

@@ -90,7 +90,7 @@ def more_nodes(session: Session, job: Job, tasks: Sequence[Task], domain: str) -
     if domain in members:
         nodes = [node for node in nodes if members[domain][cluster.nodes[node.name].row]]
     spreads = any(task.pod.constraints.spread or task.pod.constraints.anti_affinity for task in tasks)
-    for alike in _useful_kinds(nodes, size):
+    for alike in _useful_kinds(nodes, size, _selected_labels(cluster)):
         slots = sum(fit.most_placeable(False, alone=True) for fit in session.placer.group(tasks[:1]))
         each = max(_holds(alike[0], size), 1)
         guess, most = (
@@ -107,11 +107,20 @@ def most_nodes(cluster: Cluster, pods: int, pods_a_node: int) -> int:
     return min(2 * own + 2, max(cluster.table.size, _FEW_NODES), _MOST_NEW_NODES)
 
 
-def _useful_kinds(nodes: Sequence[Node], size: Mapping[str, int]) -> list[list[Node]]:
+def _selected_labels(cluster: Cluster) -> list[str]:
+    """They decide which waiting jobs would take a new node first."""
+    selections = {task.shape.selection.rules for job in cluster.waiting for task in job.pending}
+    terms = (term.labels for rules in selections for term in rules.node_affinity or ())
+    keys = {rule.key for selector in (*terms, *(rules.node_selector for rules in selections)) for rule in selector}
+    return sorted(keys - {HOSTNAME})
+
+
+def _useful_kinds(nodes: Sequence[Node], size: Mapping[str, int], labels: Sequence[str]) -> list[list[Node]]:
     """Groups of alike nodes, those that hold most pods of this size first. If none is large enough, one is made up."""
     kinds: dict[object, list[Node]] = {}
     for node in sorted(nodes, key=lambda node: node.cordoned or not node.ready):  # a sound one is the model
-        kinds.setdefault((frozenset(node.allocatable.items()), _lasting_taints(node)), []).append(node)
+        kind = frozenset(node.allocatable.items()), _lasting_taints(node), *map(node.labels.get, labels)
+        kinds.setdefault(kind, []).append(node)
     ranked = sorted(kinds.values(), key=lambda alike: (-_holds(alike[0], size), -len(alike)))
     useful = [alike for alike in ranked if _holds(alike[0], size)][:MOST_OF_A_SORT]
     if useful or not ranked:

@@ -1,6 +1,7 @@
 """More quota."""
 
 from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from functools import partial
 
 from msgspec.structs import replace
@@ -22,7 +23,9 @@ def quota(session: Session, job: Job, unit: Mapping[str, int], needed: int) -> I
     if queue is None:
         return
     if (spec := queue.spec) is None:
-        yield once(QUOTA, f"create queue {queue.name}", Queue(name=queue.name))
+        known = sorted(name for name, other in session.cluster.queues.items() if other.spec)
+        meant = "".join(f", unless {name} was meant" for name in get_close_matches(queue.name, known, n=1))
+        yield once(QUOTA, f"create queue {queue.name}{meant}", Queue(name=queue.name))
         return
     if spec.state != "Open":
         yield once(QUOTA, f"open queue {queue.name}", replace(spec, state="Open"))
