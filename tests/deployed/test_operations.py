@@ -317,8 +317,9 @@ def test_status_shows_the_leader_the_queues_and_why_jobs_wait(server, two_queues
         ("ns/waits", "NoNodeFits", 2)
     ]
     assert status["consumers"][0]["lag_sessions"] >= 1
-    text = tephra("status", "--redis", server.url).stdout
-    assert ("room for 1 of 2 pods" in text, "\x1b" in text) == (True, False)
+    for words, reason in (((), "1 of 2 pods fit"), (("--all",), "room for 1 of 2 pods")):
+        text = tephra("status", "--redis", server.url, *words).stdout
+        assert (reason in text, "\x1b" in text) == (True, False)
 
 
 def test_status_needs_no_daemon_and_says_that_there_is_none(server, cluster):
