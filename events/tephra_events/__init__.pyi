@@ -75,6 +75,12 @@ from tephra_events.model.decisions import Reserve as Reserve
 from tephra_events.model.decisions import SessionClosed as SessionClosed
 from tephra_events.model.decisions import Skipped as Skipped
 from tephra_events.model.decisions import Staged as Staged
+from tephra_events.model.devices import Card as Card
+from tephra_events.model.devices import Container as Container
+from tephra_events.model.devices import Device as Device
+from tephra_events.model.devices import MigGeometry as MigGeometry
+from tephra_events.model.devices import MigModels as MigModels
+from tephra_events.model.objects import ConfigMap as ConfigMap
 from tephra_events.model.objects import CSINode as CSINode
 from tephra_events.model.objects import GroupTerms as GroupTerms
 from tephra_events.model.objects import HyperNode as HyperNode

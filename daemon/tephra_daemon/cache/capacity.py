@@ -3,8 +3,7 @@
 All else reads a node's free capacity through this, except the audit of a statement, which must catch a fault here.
 """
 
-from collections.abc import Iterable, Mapping
-from enum import Enum, auto
+from collections.abc import Collection, Iterable, Mapping
 from functools import reduce
 from operator import and_
 from typing import Any, Self
@@ -12,7 +11,8 @@ from typing import Any, Self
 import numpy as np
 from msgspec import Struct
 
-from tephra_daemon.cache.model import NodeState
+from tephra_daemon.cache.devices import device_fit
+from tephra_daemon.cache.model import Free, NodeState, Task
 from tephra_daemon.cache.resources import MAX_QUANTITY, Pairs, Resources
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Ints, Mask, NodeTable
@@ -22,16 +22,6 @@ MAX_SLOTS = 2**31
 
 ScalarOrArray = Any
 """A figure of one node, or an array with one for each of several nodes."""
-
-
-class Free(Enum):
-    """Which pods count against a node's allocatable."""
-
-    NOW = auto()
-    """Those on it, terminating ones included. A Bind must fit now and later."""
-    LATER = auto()
-    """Those that stay, and those with a reservation. A Reserve must fit later."""
-    WHEN_EMPTY = auto()
 
 
 class Load(Struct):
@@ -52,23 +42,25 @@ def free_on(node: NodeState, resource: str) -> int:
     return node.allocatable[resource] - node.committed[resource]
 
 
-def slots_on(node: NodeState, shape: Shape, freed: Resources | None = None) -> int:
-    """How many pods of the shape the node can take later, if this much more is freed."""
+def slots_on(node: NodeState, shape: Shape, freed: Resources | None = None, gone: Collection[Task] = ()) -> int:
+    """How many pods of the shape the node can take later, if this much more is freed by these tasks' end."""
     allocatable, committed, slots = node.allocatable, node.committed, MAX_QUANTITY
     for name, amount in shape.request:
         fitting = (allocatable[name] - committed[name] + (freed[name] if freed else 0)) // amount
         if fitting < slots:
             slots = fitting
+    if slots > 0 and shape.devices:
+        return min(slots, device_fit(shape).slots_on(node, Free.LATER, gone))
     return slots if slots > 0 else 0
 
 
 def slots_now_on(node: NodeState, shape: Shape) -> int:
-    """How many pods of the shape fit beside those on the node now, whatever is reserved there."""
+    """How many pods of the shape fit beside those on the node now, by totals, whatever is reserved there."""
     return max(0, min([(node.allocatable[name] - node.used[name]) // amount for name, amount in shape.request]))
 
 
 def deficit_on(node: NodeState, shape: Shape, pods: int) -> dict[str, int]:
-    """What must be freed for the node to take this many pods in all."""
+    """What must be freed for the node's totals to take this many pods in all."""
     return {name: short for name, amount in shape.request if (short := pods * amount - free_on(node, name)) > 0}
 
 
@@ -79,6 +71,10 @@ def load_on(node: NodeState, shape: Shape, counted: Pairs, at_rest: bool) -> Loa
         if node.committed[name] + amount > allocatable[name]:
             return None
         now = now and (at_rest or node.used[name] + amount <= allocatable[name])
+    if shape.devices:
+        if not device_fit(shape).slots_on(node, Free.LATER):
+            return None
+        now = now and (at_rest or device_fit(shape).slots_on(node, Free.NOW) > 0)
     used = {name: node.used.get(name, 0) + amount for name, amount in counted}
     with_reserved = used if at_rest else {name: amount + node.reserved.get(name, 0) for name, amount in used.items()}
     return Load(allocatable, used, with_reserved, at_rest, now, True)
@@ -95,6 +91,9 @@ def load_on_rows(
     if not at_rest:
         later = reduce(and_, [table.committed[name][rows] + n <= allocatable[name] for name, n in shape.request])
         with_reserved = {name: amounts + table.reserved[name][rows] for name, amounts in used.items()}
+    if shape.devices:
+        later = later & (device_fit(shape).slots(table, Free.LATER, rows) > 0)
+        now = later if at_rest else now & (device_fit(shape).slots(table, Free.NOW, rows) > 0)
     return Load(allocatable, used, with_reserved, at_rest, now, later)
 
 
@@ -123,6 +122,8 @@ class FreeColumns(dict[str, Ints]):
         slots: Ints = admitted[self._rows].astype(np.int64) * MAX_SLOTS
         for name, amount in shape.request:
             slots = np.minimum(slots, self[name] // amount)
+        if shape.devices:
+            slots = np.minimum(slots, device_fit(shape).slots(self._table, self._when, self._rows))
         return np.maximum(slots, 0)
 
     def total(self, name: str, among: Mask | slice = ALL_ROWS, unit: int = 1) -> int:

@@ -31,7 +31,9 @@ from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.cache.task_index import TaskIndex
 from tephra_daemon.cache.unsettled import UnsettledDecisions
 from tephra_daemon.cache.volumes import Volumes
+from tephra_events.model.devices import Devices
 from tephra_events.model.objects import (
+    ConfigMap,
     Namespace,
     Node,
     NodeUsage,
@@ -46,7 +48,7 @@ BUILT_IN_QUEUES = ("default", "root")
 DEFAULT_TASK_PRIORITY = 1
 _LEAST_REMEMBERED = 2048
 
-PlainObject = Namespace | PodDisruptionBudget | ResourceQuota | NodeUsage
+PlainObject = ConfigMap | Namespace | PodDisruptionBudget | ResourceQuota | NodeUsage
 """The kinds that need no live state of their own. They are only kept by key."""
 _Object = TypeVar("_Object", bound=PlainObject)
 MoveListener = Callable[[Task, NodeState, Status, Status], None]
@@ -160,8 +162,10 @@ class Cluster:
                 for row in {node.row: None for node, *_ in deferred.on_nodes if node.spec}:
                     table.touch(row)
 
-    def move(self, task: Task, status: Status, node: NodeState | None = None) -> None:
-        """Give a task a status and a node, and keep every total true."""
+    def move(self, task: Task, status: Status, node: NodeState | None = None, devices: Devices = ()) -> None:
+        """Give a task a status, a node and devices on that, and keep every total true."""
+        if devices != task.devices:
+            self._exchange_devices(task, node, devices)
         old, old_node, job = task.status, task.node, task.job
         if old is status and old_node is node:
             return
@@ -191,6 +195,14 @@ class Cluster:
                 set_member(self.reserving, job, bool(job.reserved))
                 if job.queue:
                     set_member(job.queue.reserving, job, bool(job.reserved))
+
+    def _exchange_devices(self, task: Task, node: NodeState | None, devices: Devices) -> None:
+        """Its shape follows its devices, so it leaves every total first."""
+        self.move(task, INACTIVE, None, task.devices)
+        task.devices, task.shape = devices, task.shape.asked
+        if devices and node:
+            charges = (node.cards.charge(device) if node.cards else device.memory for device in devices)
+            task.shape = task.shape.with_card_memory(sum(charges))
 
     def _shift_on(self, node: NodeState, task: Task, old: Status, new: Status) -> None:
         """A task comes to a node from INACTIVE, and leaves it to INACTIVE."""

@@ -7,14 +7,16 @@ change, and tells a cache when it is stale.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 
+from tephra_daemon.cache.cards import Inventory
 from tephra_daemon.cache.indexes import count_in
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.shapes import NodeSelection, Shape
 from tephra_events.model.checkpoint import Backoff
 from tephra_events.model.constraints import SubGroupPolicy
 from tephra_events.model.decisions import Bind, Evict, Reserve
+from tephra_events.model.devices import Devices
 from tephra_events.model.objects import JobPhase, Node, Pod, PodGroup, Queue
 
 
@@ -44,12 +46,23 @@ _REQUESTED = (1, 1, 1, 0, 0, 0)
 _RESERVED = (0, 1, 0, 0, 0, 0)
 
 
+class Free(Enum):
+    """Which pods count against a node's allocatable."""
+
+    NOW = auto()
+    """Those on it, terminating ones included. A Bind must fit now and later."""
+    LATER = auto()
+    """Those that stay, and those with a reservation. A Reserve must fit later."""
+    WHEN_EMPTY = auto()
+
+
 class Task:
     """A pod, with the decisions about it that are not yet settled."""
 
     __slots__ = (
         "backoff",
         "bind",
+        "devices",
         "eviction",
         "job",
         "key",
@@ -66,6 +79,8 @@ class Task:
         self.job, self.status = job, status
         self.sub_job: SubJob | None = None
         self.node: NodeState | None = None
+        self.devices: Devices = ()
+        """Those that it has, or has reserved, on its node."""
         self.bind: Bind | None = None
         self.eviction: Evict | None = None
         self.reservation: Reserve | None = None
@@ -78,12 +93,27 @@ class Task:
 class NodeState:
     """A node, with its tasks and their totals. It has no `spec` while pods name a node that is not known."""
 
-    __slots__ = ("allocatable", "committed", "foreign", "name", "reserved", "row", "spec", "tasks", "used", "version")
+    __slots__ = (
+        "allocatable",
+        "cards",
+        "cards_fault",
+        "committed",
+        "foreign",
+        "name",
+        "reserved",
+        "row",
+        "spec",
+        "tasks",
+        "used",
+        "version",
+    )
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.spec: Node | None = None
         self.allocatable = Resources()
+        self.cards: Inventory | None = None
+        self.cards_fault = ""
         self.used = Resources()
         """By the pods on the node now, terminating ones included."""
         self.committed = Resources()

@@ -10,6 +10,17 @@ from tephra_events.model.times import MINUTE_US, SECOND_US
 
 
 @dataclass(frozen=True)
+class SharingSettings:
+    """What the deviceshare plugin's arguments say about how nodes and pods are read."""
+
+    mode: Literal["vgpu", "gpu-memory", "gpu-number"]
+    config_map: str
+    exclusive_rules: tuple[tuple[tuple[str, str], ...], ...] = ()
+    locks_nodes: bool = False
+    """Whether the bridge sets the device plugin's lock."""
+
+
+@dataclass(frozen=True)
 class Settings:
     """The settings that apply whichever actions and plugins are configured."""
 
@@ -33,6 +44,7 @@ class Settings:
     restart_cost_us: int = 5 * MINUTE_US
     restart_timeout_us: int = 2 * MINUTE_US
     admission_timeout_us: int = 10 * MINUTE_US
+    sharing: SharingSettings | None = None
 
 
 def is_selected(node: Node, node_selector: Collection[tuple[str, str]]) -> bool:

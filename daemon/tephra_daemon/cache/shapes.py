@@ -1,16 +1,19 @@
 """A shape is what pods with the same request and constraints have in common."""
 
 from collections.abc import Hashable
+from copy import copy
 from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from tephra_daemon.cache.cards import CardRequest
 from tephra_daemon.cache.indexes import discard_from
 from tephra_daemon.cache.journal import Journal
 from tephra_daemon.cache.matching import index_ports, ports_clash
 from tephra_daemon.cache.podsets import PodSet, PodSetIndex, set_of_selector, set_of_terms
 from tephra_daemon.cache.resources import MAX_QUANTITY, Pairs, Resources
+from tephra_daemon.cache.sharing import Sharing
 from tephra_daemon.cache.storage import NO_STORAGE, Storage, StorageCatalog
 from tephra_events.model.constraints import UNCONSTRAINED, Constraints
 from tephra_events.model.objects import Pod
@@ -54,10 +57,14 @@ def _selection_of(rules: Constraints) -> NodeSelection:
 class Shape:
     """The requests and constraints that some pods share. Placement is worked out once for each shape."""
 
-    def __init__(self, key: Hashable, pod: Pod, storage: Storage) -> None:
-        self.key, self.storage = key, storage
+    def __init__(self, key: Hashable, pod: Pod, storage: Storage, devices: CardRequest | None = None) -> None:
+        self.key, self.storage, self.devices = key, storage, devices
+        self.asked = self
+        """The shape of its pods while they have no devices."""
+        self._variants: dict[int, Shape] = {}
+        requests = {**pod.requests, **dict(devices.charged)} if devices else pod.requests
         # One above the limit fits no node, and keeps sums of requests far from overflow.
-        amounts = {name: min(amount, MAX_QUANTITY + 1) for name, amount in pod.requests.items() if amount}
+        amounts = {name: min(amount, MAX_QUANTITY + 1) for name, amount in requests.items() if amount}
         self.request: Pairs = tuple(sorted((amounts | {PODS: 1}).items()))
         self.amounts = Resources(self.request)
         self.best_effort = len(self.request) == 1
@@ -76,6 +83,18 @@ class Shape:
             for term in terms
         )
 
+    def with_card_memory(self, memory: int) -> "Shape":
+        """As its pods count while they have cards. Only then is the size of a percentage or MIG instance known."""
+        name = self.devices.resources[0] if self.devices and self.devices.kind == "vgpu" else ""
+        if not name or (memory := min(max(memory, 1), MAX_QUANTITY)) == self.amounts[name]:
+            return self
+        if memory not in self._variants:
+            variant = self._variants[memory] = copy(self)
+            variant.amounts = Resources(self.amounts | {name: memory})
+            variant.request = tuple(variant.amounts.items())
+            variant.footprint = (*variant.request, *self.footprint[len(self.request) :])
+        return self._variants[memory]
+
     @property
     def pod_sets(self) -> list[PodSet]:
         return [pods for pods in (self.affinity_set, *self.spread_sets, *(s.pods for s in self.affinity_terms)) if pods]
@@ -86,6 +105,7 @@ class Shapes:
 
     def __init__(self, catalog: StorageCatalog) -> None:
         self._catalog = catalog
+        self.sharing: Sharing | None = None
         self._last: tuple[object, Shape] | None = None
         self._by_key: dict[Hashable, Shape] = {}
         self.pod_sets = PodSetIndex()
@@ -95,12 +115,14 @@ class Shapes:
         self._by_port: dict[int, dict[Shape, None]] = {}
 
     def of(self, pod: Pod) -> Shape:
-        if self._last and _SHAPING(pod) == self._last[0] and not pod.claims:
+        devices = self.sharing.request(pod) if self.sharing else None
+        if self._last and _SHAPING(pod) == self._last[0] and not pod.claims and devices == self._last[1].devices:
             return self._last[1]  # a job's pods tend to come one after another
         rules = None if pod.constraints is UNCONSTRAINED or pod.constraints == UNCONSTRAINED else pod.constraints
         storage = self._catalog.storage_of(pod) if pod.claims else NO_STORAGE
         key = (
             storage,
+            devices,
             frozenset(pod.requests.items()),
             frozenset(pod.scoring_requests.items()),
             pod.images,
@@ -108,7 +130,7 @@ class Shapes:
         )
         shape = self._by_key.get(key)
         if shape is None:
-            shape = self._by_key[key] = Shape(key, pod, storage)
+            shape = self._by_key[key] = Shape(key, pod, storage, devices)
             self._index(shape)
         self._last = None if pod.claims else (_SHAPING(pod), shape)
         return shape

@@ -5,6 +5,7 @@ from functools import partial
 
 from tephra_events.fields import Fields
 from tephra_events.manifests.annotations import QUEUE
+from tephra_events.manifests.cards import to_device_config
 from tephra_events.manifests.limits import to_disruption_budget, to_node_usage, to_resource_quota
 from tephra_events.manifests.metadata import identity, namespaced_identity
 from tephra_events.manifests.network import to_hypernode
@@ -74,7 +75,8 @@ def _by_selector(kind: type[objects.ReplicaSet | objects.StatefulSet], item: Fie
     return kind(**namespaced_identity(item.map("metadata")), selector=selector)
 
 
-_READERS: dict[str, Callable[[Fields], objects.AnyObject]] = {
+_READERS: dict[str, Callable[[Fields], objects.AnyObject | None]] = {
+    "ConfigMap": to_device_config,
     "Node": to_node,
     "Pod": to_pod,
     "PodGroup": to_pod_group,

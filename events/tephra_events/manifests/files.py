@@ -9,6 +9,7 @@ from typing import Any
 
 from tephra_events.errors import InputError
 from tephra_events.fields import Fields
+from tephra_events.manifests.cards import CONFIG_KEY
 from tephra_events.manifests.configs import GivenConfig, config_key
 from tephra_events.manifests.convert import convert
 from tephra_events.manifests.documents import files_in, items_in, place_of, read_documents
@@ -24,6 +25,7 @@ from tephra_events.model.objects import AnyObject, Pod
 _OBJECTS_PER_REPORT = 1000
 # To delete an object, its kind and metadata are enough. These stand in for what else its conversion insists on.
 _REQUIRED_FIELDS: dict[str, dict[str, Any]] = {
+    "ConfigMap": {"data": {CONFIG_KEY: ""}},
     "HyperNode": {"spec": {"tier": 0}},
     "NodeUsage": {"measuredAt": "1970-01-01T00:00:00Z"},
 }

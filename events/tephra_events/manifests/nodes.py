@@ -3,6 +3,7 @@
 from typing import get_args
 
 from tephra_events.fields import Fields
+from tephra_events.manifests.cards import inventory
 from tephra_events.manifests.metadata import identity
 from tephra_events.manifests.resources import amounts
 from tephra_events.model.constraints import Effect, Taint
@@ -36,6 +37,7 @@ def to_node(item: Fields) -> Node:
             for image in status.maps("images")
             for name in image.texts("names")
         },
+        **inventory(annotations, status.map("capacity") or status.map("allocatable")),
     )
 
 

@@ -5,6 +5,7 @@ from typing import get_args
 
 from tephra_events.fields import Fields
 from tephra_events.manifests.annotations import fit_strategy, revocable
+from tephra_events.manifests.cards import card_terms
 from tephra_events.manifests.resources import is_sidecar
 from tephra_events.manifests.selectors import equality_selector, label_selector, node_term
 from tephra_events.model.constraints import (
@@ -49,6 +50,7 @@ def to_constraints(spec: Fields, labels: Mapping[str, str], annotations: Fields)
         spread=tuple(_spread(spread, labels) for spread in spec.maps("topologySpreadConstraints")),
         revocable=revocable(annotations),
         fit_strategy=fit_strategy(annotations),
+        **card_terms(annotations),
     )
     return UNCONSTRAINED if constraints == UNCONSTRAINED else constraints  # the default itself is not stored
 

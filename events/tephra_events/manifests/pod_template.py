@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from tephra_events.fields import INT32_MAX, Fields
 from tephra_events.manifests.annotations import PLACEMENT_KEYS, QUEUE, QUEUE_GATE, RUN_TIME, duration
+from tephra_events.manifests.cards import CARD_TERM_KEYS, containers
 from tephra_events.manifests.conversion_cache import ConversionCache
 from tephra_events.manifests.placement import to_constraints
 from tephra_events.manifests.resources import pod_request
@@ -33,7 +34,9 @@ _STATUS: _FieldMask = {
     "conditions": dict.fromkeys(("type", "reason", "status")),
     **dict.fromkeys(("resize", "phase", "qosClass", "resources", "allocatedResources")),
 }
-_ANNOTATIONS: _FieldMask = dict.fromkeys((*PLACEMENT_KEYS, QUEUE, QUEUE_GATE, RUN_TIME, _TASK_PRIORITY))
+_ANNOTATIONS: _FieldMask = dict.fromkeys(
+    (*PLACEMENT_KEYS, *CARD_TERM_KEYS, QUEUE, QUEUE_GATE, RUN_TIME, _TASK_PRIORITY)
+)
 
 _templates: ConversionCache[Pod] = ConversionCache()
 
@@ -71,6 +74,7 @@ def _convert(spec: Fields, status: Fields, labels: Mapping[str, str], annotation
         preempted=any(map(_is_preemption_condition, status.maps("conditions"))),
         guaranteed=status.text("qosClass") == "Guaranteed",
         run_time_us=_run_time(spec, annotations),
+        containers=containers(spec),
     )
 
 

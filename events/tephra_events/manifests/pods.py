@@ -17,6 +17,7 @@ from tephra_events.manifests.annotations import (
     preemptable,
     whole_number,
 )
+from tephra_events.manifests.cards import ASSIGNMENT, GPU_INDEX, assignment
 from tephra_events.manifests.essential import declared_essential
 from tephra_events.manifests.metadata import controller_of, name_and_namespace, owner_of, read_time
 from tephra_events.manifests.pod_template import template_pod
@@ -32,6 +33,7 @@ def to_pod(item: Fields) -> Pod:
     template = template_pod(spec, status, labels, annotations)
     cooldown = labels.get(COOLDOWN, annotations.text(COOLDOWN))
     group, has_volumes = annotations.text(GROUP), "volumes" in spec.raw
+    is_assigned = ASSIGNMENT in annotations.raw or GPU_INDEX in annotations.raw
     return replace(
         template,
         name=name,
@@ -56,6 +58,7 @@ def to_pod(item: Fields) -> Pod:
         essential=bool(declared_essential(annotations, labels)),
         last_retry=LAST_RETRY in annotations.raw and bool(boolean(annotations, LAST_RETRY)),
         checkpointed_us=instant(annotations, CHECKPOINT_TIME),
+        devices=assignment(annotations, spec, template.requests) if is_assigned else (),
     )
 
 

@@ -124,6 +124,13 @@ class Constraints(Record, frozen=True, kw_only=True):
     revocable: bool = False
     """Whether it may run on nodes that are only lent for part of the day."""
     fit_strategy: FitStrategy | None = None
+    card_types: tuple[str, ...] = ()
+    """A shared card's type must contain one of these, in any case."""
+    avoided_card_types: tuple[str, ...] = ()
+    card_mode: str = ""
+    """`hami-core` or `mig`, if it matters."""
+    card_spread: bool = False
+    """Whether it shares no card with another pod of its job."""
 
 
 UNCONSTRAINED = Constraints()

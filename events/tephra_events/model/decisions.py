@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from tephra_events.model.devices import Devices
 from tephra_events.model.objects import JobPhase
 from tephra_events.model.reasons import NO_DETAILS, Details
 from tephra_events.model.record import Amounts, Record
@@ -35,8 +36,10 @@ class PodDecision(JobDecision, frozen=True, kw_only=True):
     action: str
 
 
-class Bind(PodDecision, frozen=True):
+class Bind(PodDecision, frozen=True, kw_only=True):
     """This pod goes to this node. It ends the pod's reservation, if it has one."""
+
+    devices: Devices = ()
 
 
 class Grounds(Record, frozen=True, kw_only=True):
@@ -79,6 +82,7 @@ class Reserve(PodDecision, frozen=True, kw_only=True):
     until_us: int
     volumes: tuple[ClaimBinding, ...] = ()
     """The pod is bound only once these claims are."""
+    devices: Devices = ()
 
 
 class Release(PodDecision, frozen=True, kw_only=True):

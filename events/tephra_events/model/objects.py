@@ -16,6 +16,16 @@ from tephra_events.model.constraints import (
     SubGroupPolicy,
     Taint,
 )
+from tephra_events.model.devices import (
+    VGPU_CORES,
+    VGPU_MEMORY,
+    VGPU_NUMBER,
+    VGPU_PERCENTAGE,
+    Cards,
+    Container,
+    Devices,
+    MigModels,
+)
 from tephra_events.model.record import Amounts, Count, Int32, Record, Time
 
 PodPhase = Literal["Pending", "Running", "Succeeded", "Failed", "Unknown"]
@@ -61,6 +71,10 @@ class Node(ClusterObject, frozen=True, kw_only=True):
     ready: bool = True
     images: Mapping[str, Count] = {}
     """Size in bytes, by image name."""
+    vgpu_cards: Cards = ()
+    gpushare_cards: Cards = ()
+    cards_fault: str = ""
+    """Why its inventory of cards cannot be read."""
 
 
 class GroupTerms(Record, frozen=True, kw_only=True):
@@ -124,6 +138,10 @@ class Pod(NamespacedObject, frozen=True, kw_only=True):
     """Whether it has Volcano's queue-allocation gate, which whoever binds it must remove. It is not among `gates`."""
     last_retry: bool = False
     """Whether its job has restarted so often that it would fail if this pod were evicted."""
+    containers: tuple[Container, ...] = ()
+    """Those that may ask for cards. With none listed, `requests` count as the limits of its first container."""
+    devices: Devices = ()
+    """The cards that it was given. They count only while it is on a node."""
 
 
 class Portion(Record, frozen=True, kw_only=True):
@@ -267,6 +285,20 @@ class CSINode(ClusterObject, frozen=True, kw_only=True):
     """How many volumes the node of this name can attach, by driver."""
 
 
+class ConfigMap(NamespacedObject, frozen=True, kw_only=True):
+    """What scheduling reads of the vGPU device plugin's configuration. No other ConfigMap is logged."""
+
+    count_resource: str = VGPU_NUMBER
+    memory_resource: str = VGPU_MEMORY
+    percentage_resource: str = VGPU_PERCENTAGE
+    cores_resource: str = VGPU_CORES
+    memory_factor: Positive = 1
+    """The MiB in one unit of a card's memory."""
+    mig: tuple[MigModels, ...] = ()
+    fault: str = ""
+    """Why it cannot be read."""
+
+
 class SelectingObject(NamespacedObject, frozen=True, kw_only=True):
     """An object whose pods are spread by default."""
 
@@ -304,6 +336,7 @@ AnyObject = (
     | PersistentVolume
     | StorageClass
     | CSINode
+    | ConfigMap
     | Service
     | ReplicaSet
     | StatefulSet

@@ -97,6 +97,8 @@ class Details(Record, frozen=True, kw_only=True):
     """The first few nodes on which it has pods already, which decide its domain."""
     left_out: Mapping[str, str] = {}
     """What is wrong with each of the first few HyperNodes that it might have used."""
+    card_free: Amounts = {}
+    """The most that any one card open to the pod has free, where only the cards keep it off some node."""
 
 
 NO_DETAILS = Details()

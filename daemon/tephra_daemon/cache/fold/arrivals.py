@@ -15,7 +15,7 @@ def add_pods(cluster: Cluster, pods: Iterable[tuple[str, Pod]]) -> None:
         put_pod(cluster, first)
         model = cluster.tasks[key]
         own_job = model.job and not first.group
-        if others and not (own_job or model.sub_job or first.claims):
+        if others and not (own_job or model.sub_job or first.claims or first.devices or model.shape.devices):
             cluster.add_replicas(model, others)
         else:
             for _, pod in others:
@@ -26,5 +26,5 @@ def _template_of(keyed: tuple[str, Pod]) -> tuple[object, ...]:
     """All that decides a new pod's job, shape and status, and the indexes that it enters."""
     pod = keyed[1]
     job = pod.group, pod.namespace, pod.scheduler, pod.role
-    shape = pod.requests, pod.scoring_requests, pod.images, pod.constraints, pod.claims
+    shape = pod.requests, pod.scoring_requests, pod.images, pod.constraints, pod.claims, pod.containers, pod.devices
     return job, shape, pod.phase, pod.terminating, not pod.node, pod.cooldown_until_us

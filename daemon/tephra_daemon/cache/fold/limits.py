@@ -11,6 +11,7 @@ MOST_RESOURCES = 100
 MOST_POD_TERMS = 100
 MOST_NODE_REQUIREMENTS = 5000
 MOST_CLAIMS = 1000
+MOST_CONTAINERS = 100
 _Object = TypeVar("_Object", bound=AnyObject)
 
 
@@ -33,6 +34,8 @@ def _excess_of(pod: Pod) -> str:
         return f"more than {MOST_RESOURCES} resource names in the requests"
     if len(pod.claims) > MOST_CLAIMS:
         return f"more than {MOST_CLAIMS} claims in the volumes"
+    if len(pod.containers) > MOST_CONTAINERS:
+        return f"more than {MOST_CONTAINERS} containers with extended resources"
     if rules is UNCONSTRAINED:
         return ""
     if sum(map(len, (rules.affinity, rules.anti_affinity, rules.preferred_pods, rules.spread))) > MOST_POD_TERMS:

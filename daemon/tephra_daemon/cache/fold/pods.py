@@ -17,7 +17,7 @@ def put_pod(cluster: Cluster, pod: Pod) -> None:
     if task is None:
         _join(cluster, Task(key, pod, cluster.shapes.of(pod)))
         return
-    old_job, old_node, old_shape, was_bound = task.job, task.node, task.shape, task.status is BOUND
+    old_job, old_node, old_shape, was_bound = task.job, task.node, task.shape.asked, task.status is BOUND
     cluster.unlink(task)
     task.pod, task.shape = pod, cluster.shapes.of(pod)
     _join(cluster, task)
@@ -29,7 +29,11 @@ def put_pod(cluster: Cluster, pod: Pod) -> None:
 
 def refold_users(cluster: Cluster, claims: Iterable[str]) -> None:
     """Bring the shapes of the pods that use these claims up to date."""
-    for key in sorted({task.key for claim in claims for task in cluster.volumes.users.get(claim, ())}):
+    refold(cluster, (task for claim in claims for task in cluster.volumes.users.get(claim, ())))
+
+
+def refold(cluster: Cluster, tasks: Iterable[Task]) -> None:
+    for key in sorted({task.key for task in tasks}):
         put_pod(cluster, cluster.tasks[key].pod)
 
 
@@ -64,9 +68,10 @@ def settle(cluster: Cluster, task: Task) -> None:
         # A pod that is told to stop may exit with 0, and has still not done its work.
         cluster.move(task, SUCCEEDED if pod.phase == "Succeeded" and not pod.terminating else INACTIVE)
     elif node:
-        cluster.move(task, RELEASING if pod.terminating or task.eviction else BOUND, cluster.node(node))
+        devices = task.bind.devices if task.bind else pod.devices
+        cluster.move(task, RELEASING if pod.terminating or task.eviction else BOUND, cluster.node(node), devices)
     elif task.reservation:
-        cluster.move(task, RESERVED, cluster.node(task.reservation.node))
+        cluster.move(task, RESERVED, cluster.node(task.reservation.node), task.reservation.devices)
     else:
         cluster.move(task, PENDING if waits else INACTIVE)
     if old_node:

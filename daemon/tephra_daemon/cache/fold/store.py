@@ -8,6 +8,8 @@ from itertools import chain
 from operator import attrgetter
 from typing import TypeVar, assert_never
 
+from msgspec.structs import replace
+
 from tephra_daemon.cache.cluster import BUILT_IN_QUEUES, Cluster, PlainObject, built_in_queue
 from tephra_daemon.cache.features.default_spread import DefaultSpread
 from tephra_daemon.cache.features.evictions import EvictionHistory
@@ -15,11 +17,10 @@ from tephra_daemon.cache.features.provisioning import ProvisioningFailures
 from tephra_daemon.cache.features.restarts import Restarts
 from tephra_daemon.cache.fold.arrivals import add_pods
 from tephra_daemon.cache.fold.limits import within_limits
-from tephra_daemon.cache.fold.pods import delete_pod, drop_node_if_empty, implied_group, put_pod, refold_users
-from tephra_daemon.cache.indexes import set_member
+from tephra_daemon.cache.fold.nodes import set_node, update_sharing
+from tephra_daemon.cache.fold.pods import delete_pod, implied_group, put_pod, refold_users
 from tephra_daemon.cache.jobs import drop_if_empty, priority_of, set_group
-from tephra_daemon.cache.resources import clamped
-from tephra_daemon.cache.settings import Settings, is_selected
+from tephra_daemon.cache.settings import Settings
 from tephra_daemon.cache.storage import StorageObject
 from tephra_events.folding.objects import completed
 from tephra_events.model import objects
@@ -81,6 +82,8 @@ class Store:
             self.delete(given.kind, key)
             old = None
         new = completed(given, old, change_number, time_us)
+        if isinstance(old, Pod) and isinstance(new, Pod) and new.node:
+            new = self._with_devices(new, old)
         of_kind[key] = Stored(new, source)
         if old is None and self._arrivals is not None and isinstance(new, Pod) and new.phase != "Succeeded":
             self._arrivals.append((key, within_limits(new)))
@@ -88,6 +91,13 @@ class Store:
             if isinstance(new, objects.PersistentVolumeClaim) and isinstance(old, objects.PersistentVolumeClaim):
                 ProvisioningFailures.of(self.cluster).note_update(old, new, time_us)
             self._fold(within_limits(new), old, present=True)
+
+    def _with_devices(self, pod: Pod, old: Pod) -> Pod:
+        """A source may report a pod as bound without the annotations of its Bind. It keeps those devices."""
+        task = self.cluster.tasks.get(pod.key)
+        if task and task.bind and task.bind.node == pod.node and task.bind.devices and pod.devices in ((), old.devices):
+            return replace(pod, devices=task.bind.devices)
+        return replace(pod, devices=old.devices) if old.devices and old.node and not pod.devices else pod
 
     def delete(self, kind: str, key: str, uid: str = "") -> None:
         stored = self._stored.get(kind, {}).get(key)
@@ -100,13 +110,14 @@ class Store:
         cluster, old = self.cluster, self.cluster.settings
         cluster.settings = settings
         EvictionHistory.of(cluster).forget_preemptors()
+        update_sharing(cluster)
         if old.default_queue != settings.default_queue:
             for job in cluster.jobs.values():
                 set_group(cluster, job, job.group)
         if old.node_selector != settings.node_selector:
             for name, stored in sorted(self._stored["Node"].items()):
                 assert isinstance(stored.object, objects.Node)
-                _set_node(cluster, name, stored.object)
+                set_node(cluster, name, stored.object)
         if old.scheduler_names != settings.scheduler_names:
             for key in sorted(cluster.tasks):
                 put_pod(cluster, cluster.tasks[key].pod)
@@ -128,11 +139,11 @@ class Store:
         elif isinstance(subject, objects.Namespace):
             _set_namespace(cluster, subject.name, subject if present else None)
         elif isinstance(subject, PlainObject):
-            _set_entry(cluster.objects(type(subject)), subject.key, subject if present else None)
+            _set_plain(cluster, subject, present)
         elif isinstance(subject, objects.PodGroup):
             _set_group(cluster, subject.key, subject if present else None)
         elif isinstance(subject, objects.Node):
-            _set_node(cluster, subject.name, subject if present else None)
+            set_node(cluster, subject.name, subject if present else None)
         elif isinstance(subject, objects.HyperNode):
             cluster.hypernodes.put(subject.name, subject if present else None)
         elif isinstance(subject, objects.Queue):
@@ -169,18 +180,10 @@ def _set_group(cluster: Cluster, key: str, group: objects.PodGroup | None) -> No
     drop_if_empty(cluster, job)
 
 
-def _set_node(cluster: Cluster, name: str, spec: objects.Node | None) -> None:
-    unselected = spec is not None and not is_selected(spec, cluster.settings.node_selector)
-    if unselected and name in cluster.unselected:
-        return
-    set_member(cluster.unselected, name, unselected)
-    spec = None if unselected else spec
-    node, allocatable = cluster.node(name), clamped(spec.allocatable if spec else {})
-    cluster.note_node_change(node, spec, allocatable)
-    node.spec, node.allocatable = spec, allocatable
-    node.version += 1
-    set_member(cluster.unready, node, not (unselected or (spec and spec.ready)))
-    drop_node_if_empty(cluster, node)
+def _set_plain(cluster: Cluster, subject: PlainObject, present: bool) -> None:
+    _set_entry(cluster.objects(type(subject)), subject.key, subject if present else None)
+    if isinstance(subject, objects.ConfigMap):
+        update_sharing(cluster)
 
 
 def _set_storage(cluster: Cluster, subject: StorageObject, present: bool) -> None:

@@ -7,11 +7,13 @@ from tephra_daemon.cache.features.searches import PLACEMENT
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, NodeState, QueueState, Task
 from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.packing.search import all_alike
+from tephra_daemon.scheduler.session.card_quota import within_capability
 from tephra_daemon.scheduler.session.minimums import capped, stage_minimum, sure_obstacle
 from tephra_daemon.scheduler.session.recorder import NOTHING_STAGED, RolledBack
 from tephra_daemon.scheduler.session.reservations import Outranking, outranked_by
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.session.statement import Statement
+from tephra_daemon.scheduler.staging import Place
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.reasons import NO_DETAILS, Reason
 
@@ -114,17 +116,17 @@ class JobAllocator:
         details = explain_shortfall(self._session.staging, self._session.placer, self._pending(), max(gap, 1))
         return Wait(Reason.NO_NODE_FITS, details or NO_DETAILS)
 
-    def _place_in_order(self, gap: int) -> list[tuple[Task, NodeState]]:
+    def _place_in_order(self, gap: int) -> list[Place]:
         """Volcano's way: each task on its best node, until the job may bind."""
         session, job = self._session, self._job
-        placed: list[tuple[Task, NodeState]] = []
+        placed: list[Place] = []
         end = len(self._tasks) + (len(self._fillers) if gap else 0)
         while self._next < end and end - self._next >= (gap and job.gap(RESERVED)):
             index = self._next - len(self._tasks)
             task = self._tasks[self._next] if index < 0 else self._fillers[index]
             self._next += 1
             if task.status is PENDING and (node := self._place(task, gap, len(placed))):
-                placed.append((task, node))
+                placed.append(Place(task, node, task.devices))
                 if not session.policy.bind_gap(job):
                     break
         return placed
@@ -135,7 +137,10 @@ class JobAllocator:
             self._obstacle = self._obstacle or refusal
             return None
         fit = session.placer.fit(task)
-        choice = fit.choose(task.pod.nominated_node, session.policy.preferred_nodes(self._queue, task.shape.amounts))
+        preferred = within_capability(session, self._queue, task) if task.shape.devices else None
+        if preferred is None:
+            preferred = session.policy.preferred_nodes(self._queue, task.shape.amounts)
+        choice = fit.choose(task.pod.nominated_node, preferred)
         if choice is None:
             if self._obstacle is None:
                 needed = max(gap, 1)
@@ -146,7 +151,7 @@ class JobAllocator:
         session.staging.move(task, status, node)
         return node
 
-    def _stage_otherwise(self, placed: list[tuple[Task, NodeState]]) -> bool | None:
+    def _stage_otherwise(self, placed: list[Place]) -> bool | None:
         """Another choice of tasks and nodes, or else capacity that is being released. None if a budget ran out."""
         session, job, tasks = self._session, self._job, self._pending()
         searchable = job.role_minimums or not all_alike(session.placer.group(tasks))
@@ -155,8 +160,8 @@ class JobAllocator:
         if found or not session.cluster.in_transit:
             return found
         start = session.staging.mark()
-        for task, node in placed:
-            session.staging.move(task, RESERVED, node)
+        for task, node, devices in placed:
+            session.staging.move(task, RESERVED, node, devices)
             if not job.gap(RESERVED):
                 return True
         session.staging.rollback(start)

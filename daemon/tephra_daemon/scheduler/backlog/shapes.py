@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tephra_daemon.cache.capacity import Free, FreeColumns, slots_now_on, slots_on
+from tephra_daemon.cache.capacity import FreeColumns, slots_now_on, slots_on
 from tephra_daemon.cache.indexes import discard_from
+from tephra_daemon.cache.model import Free
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Ints, NodeTable
 from tephra_daemon.scheduler.framework.job_classes import JobClass

@@ -12,9 +12,8 @@ Waking a class for nothing costs time and changes no decision, since it is judge
 from collections.abc import Callable, Iterable
 from functools import reduce
 
-from tephra_daemon.cache.capacity import Free
 from tephra_daemon.cache.indexes import discard_from
-from tephra_daemon.cache.model import Job, QueueState
+from tephra_daemon.cache.model import Free, Job, QueueState
 from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.scheduler.backlog.shapes import AwaitedShapes
 from tephra_daemon.scheduler.framework.job_classes import JobClass, JobClasses

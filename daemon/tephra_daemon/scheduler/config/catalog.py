@@ -48,7 +48,6 @@ ACTIONS = {
 }
 
 REFUSED_PLUGINS = {
-    "deviceshare": "it needs a device plugin's inventory of each card, and writes to pods during a session",
     "numa-aware": "it needs Numatopology objects, which the log does not carry",
     "extender": "answers from another service could not be replayed",
 }

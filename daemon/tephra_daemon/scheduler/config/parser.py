@@ -1,6 +1,7 @@
 """Volcano's scheduler configuration, with a `tephra` section beside it. Anything unknown is refused by name."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from tephra_daemon.cache.settings import Settings
@@ -52,6 +53,7 @@ def parse_config(document: object) -> Config:
     built_in = {name: plugins for name, plugins in _gang_action_plugins(arguments).items() if name in actions}
     tiers, logged_tiers = _tiers(fields)
     settings, logged_settings = _settings(fields.map("tephra"))
+    settings = replace(settings, sharing=next(filter(None, (e.plugin.sharing for tier in tiers for e in tier)), None))
     logged = {"actions": ", ".join(actions), "tiers": logged_tiers, "tephra": logged_settings}
     honoured = {name: _honoured(given, ACTIONS[name].arguments) for name, given in arguments.items()}
     if any(honoured.values()):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.settings import SharingSettings
 from tephra_daemon.scheduler.framework.arguments import Argument
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.interface import (
@@ -42,6 +43,8 @@ class Plugin:
     """Whether it is the form of its plugin that `enableHierarchy` selects."""
     reads_usage: ClassVar[bool] = False
     """Whether it needs the nodes' measured usage."""
+    sharing: SharingSettings | None = None
+    """How GPUs are shared, if it has them shared."""
 
     cluster: Cluster
     now_us: int

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+from tephra_daemon.cache.cards import Ask, CardUse
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import BOUND, RESERVED, Job, QueueState, Status, Task
 from tephra_daemon.cache.resources import Resources
@@ -67,6 +68,7 @@ class Policy:
         self._entitlers: list[QuotaPlugin] = self._implementing(QuotaPlugin.entitlement)
         self.filters: list[FilterPlugin] = self._enabled("enablePredicate")
         self.scorers: list[ScorePlugin] = self._enabled("enableNodeOrder")
+        self._card_orderers: list[ScorePlugin] = self._implementing(ScorePlugin.card_order)
         self.domain_scorers: list[HyperNodeScorePlugin] = self._enabled("enabledHyperNodeOrder")
         self.shufflers: list[list[ShufflePlugin]] = self._by_tier("enabledVictim")
         self._starving: list[list[VictimPlugin]] = self._by_tier("enableJobStarving")
@@ -226,6 +228,9 @@ class Policy:
             if not plugin.within_deserved(queue, request):
                 return False
         return bool(self._sharers) or not self.overused(queue)
+
+    def card_key(self, ask: Ask, use: CardUse) -> tuple[int, ...]:
+        return tuple(part for plugin in self._card_orderers for part in plugin.card_order(ask, use))
 
     def preferred_nodes(self, queue: QueueState, request: Mapping[str, int]) -> Mask | None:
         for plugin in self._sharers:

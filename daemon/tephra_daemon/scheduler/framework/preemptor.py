@@ -8,9 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tephra_daemon.cache.capacity import FreeColumns
+from tephra_daemon.cache.capacity import ALL_ROWS, FreeColumns
+from tephra_daemon.cache.devices import device_fit
 from tephra_daemon.cache.indexes import set_member
-from tephra_daemon.cache.model import BOUND, RELEASING, RESERVED, SUCCEEDED, Job, NodeState, QueueState, SubJob, Task
+from tephra_daemon.cache.model import (
+    BOUND,
+    RELEASING,
+    RESERVED,
+    SUCCEEDED,
+    Free,
+    Job,
+    NodeState,
+    QueueState,
+    SubJob,
+    Task,
+)
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.placement.placer import Placer
@@ -261,6 +273,8 @@ class Preemptor:
     def note_free(self) -> None:
         """Call it before anything is staged, if `lacking` may be asked."""
         self._free, self._whole_groups = FreeColumns(self._table).taken(self.request), self.groups
+        shapes = (fit.shape for fit in self.groups if fit.shape.devices)
+        self._device_slots = {shape: device_fit(shape).slots(self._table, Free.LATER, ALL_ROWS) for shape in shapes}
 
     @cached_property
     def _lacks(self) -> dict[str, Mask]:
@@ -275,6 +289,8 @@ class Preemptor:
             for name, amount in fit.shape.request:
                 if name != PODS:
                     slots = np.maximum(free[name], 0) // amount
+                    if fit.shape.devices and name in fit.shape.devices.resources:
+                        slots = np.minimum(slots, self._device_slots[fit.shape])
                     together = np.minimum(slots[large_enough], len(tasks)).sum()
                     lacks[name] |= (slots == 0) | (together < len(tasks))
         return lacks

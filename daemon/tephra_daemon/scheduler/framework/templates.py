@@ -47,7 +47,7 @@ class Template:
         self.is_volatile = self.has_best_effort = False
         """Its standing rests on the time or on other jobs' pods; some of its waiting pods request nothing."""
         for task in (*job.pending, *job.reserved):
-            self.shapes[task.shape] = self.shapes.get(task.shape, 0) + 1
+            self.shapes[task.shape.asked] = self.shapes.get(task.shape.asked, 0) + 1
             self.is_volatile |= task.backoff is not None
         for shape in self.shapes:
             self.is_volatile |= bool(shape.affinity_set or shape.spread_sets)

@@ -89,7 +89,9 @@ class Shortfall:
         shape, large = view.shape, (view.empty_slots() > 0) & view.admitted
         nodes = [view.table.nodes[row] for row in domain.rows[large[domain.rows]]]
         deficits = [deficit_on(node, shape, slots_on(node, shape) + 1) for node in nodes]
-        deficits.sort(key=lambda short: max(amount / shape.amounts[name] for name, amount in short.items()))
+        deficits.sort(
+            key=lambda short: max((amount / shape.amounts[name] for name, amount in short.items()), default=0)
+        )
         total = Resources()
         for short in deficits[: max(0, pods - DomainCapacity(self._placer, tasks, now=False).pods_in(domain))]:
             total.add(short.items())

@@ -6,6 +6,8 @@ from weakref import WeakKeyDictionary
 from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.devices import device_fit
+from tephra_daemon.cache.fold.nodes import update_sharing
 from tephra_daemon.cache.fold.pods import delete_pod, put_pod
 from tephra_daemon.cache.fold.store import Store
 from tephra_daemon.cache.jobs import drop_if_empty, set_group
@@ -22,7 +24,7 @@ from tephra_daemon.scheduler.placement.selections import Need, selections
 from tephra_daemon.scheduler.placement.sub_groups import MOST_CHOICES, by_sub_job
 from tephra_daemon.scheduler.staging import Staging
 from tephra_daemon.scheduler.topology.domains import network_of
-from tephra_events.model.objects import Pod
+from tephra_events.model.objects import ConfigMap, Pod
 from tephra_events.model.reasons import Details
 
 _STEPS = 2000
@@ -47,7 +49,7 @@ class Feasibility:
     def spare_nodes(self, job: Job) -> int:
         """How many nodes could go, and each waiting task still have an empty one to itself. Negative if not known."""
         tasks = [*job.pending, *job.reserved]
-        shapes = {task.shape: None for task in tasks}
+        shapes = {task.shape.asked: None for task in tasks}
         if self._varies or job.sub_jobs or job.counts[BOUND] or len(shapes) > _MOST_SHAPES_COUNTED:
             return -1
         if any(task.pod.claims for task in tasks) or any(shape.pod_sets for shape in shapes):
@@ -59,7 +61,7 @@ class Feasibility:
 
         The answer is kept for the jobs of the same template.
         """
-        shapes = {task.shape: None for tasks in (job.pending, job.reserved) for task in tasks}
+        shapes = {task.shape.asked: None for tasks in (job.pending, job.reserved) for task in tasks}
         task_states = (
             {self._placer.task_states(t): t for tasks in (job.pending, job.reserved) for t in tasks}
             if self._varies
@@ -68,6 +70,7 @@ class Feasibility:
         if len(shapes) == 1 and len(task_states) <= 1 and not job.counts[BOUND]:
             [shape] = shapes
             plain = not (shape.pod_sets or shape.constraints.host_ports)
+            plain = plain and (not shape.devices or need.pods == 1 or device_fit(shape).counts_exactly)
             if (
                 plain
                 and self._slots_when_empty(shape, *task_states.values()) >= need.pods
@@ -93,8 +96,13 @@ class Feasibility:
     def _class_of(self, job: Job, need: Need, own: tuple[PodSet, ...], task_states: Hashable) -> Hashable:
         """What decides a trial, for a job whose pods are alike and whose rules are all about itself. Else None."""
         tasks = [*job.pending, *job.reserved]
-        shape, namespaces = tasks[0].shape, self._cluster.namespaces
-        if job.sub_jobs or need.roles or job.counts[BOUND] or any(t.shape is not shape or t.pod.claims for t in tasks):
+        shape, namespaces = tasks[0].shape.asked, self._cluster.namespaces
+        if (
+            job.sub_jobs
+            or need.roles
+            or job.counts[BOUND]
+            or any(t.shape.asked is not shape or t.pod.claims for t in tasks)
+        ):
             return None
         sets = dict.fromkeys(shape.pod_sets)
         if not all(contains(pods, task.pod, namespaces) for pods in sets for task in tasks):
@@ -104,7 +112,7 @@ class Feasibility:
             name: tuple(replace(term, selector=()) for term in getattr(rules, name))
             for name in ("affinity", "anti_affinity", "preferred_pods", "spread")
         }
-        return shape.request, replace(rules, **unnamed), need.pods, len(tasks), task_states
+        return shape.request, shape.devices, replace(rules, **unnamed), need.pods, len(tasks), task_states
 
     def _has_a_domain(self, job: Job, need: Need) -> bool:
         """For pods that are all alike. With sub-groups it takes a search."""
@@ -154,13 +162,16 @@ class Feasibility:
             affinity=rules.affinity if keeps_affinity else (),
             spread=tuple(spread for spread, pods in zip(rules.spread, shape.spread_sets, strict=True) if pods in own),
         )
-        return replace(task.pod, constraints=rules, node=task.node.name if task.node and task.status is BOUND else "")
+        node = task.node.name if task.node and task.status is BOUND else ""
+        return replace(task.pod, constraints=rules, node=node, devices=task.devices)
 
     def _empty_placer(self) -> Placer:
         if self._empty is None:
             store = Store(Cluster(self._cluster.volumes.catalog))
             store.cluster.settings, store.cluster.namespaces = self._cluster.settings, self._cluster.namespaces
             store.cluster.hypernodes = self._cluster.hypernodes
+            store.cluster.objects(ConfigMap).update(self._cluster.objects(ConfigMap))
+            update_sharing(store.cluster)
             for node in self._cluster.table.specs:
                 store.put(node, "", 0, 0)
             self._empty = Placer(store.cluster, self._filters, ())

@@ -6,10 +6,11 @@ from itertools import chain
 import numpy as np
 from msgspec.structs import replace
 
-from tephra_daemon.cache.capacity import FreeColumns
+from tephra_daemon.cache.capacity import ALL_ROWS, FreeColumns
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.devices import device_fit
 from tephra_daemon.cache.features.earmarked import EarmarkedCapacity
-from tephra_daemon.cache.model import RESERVED, NodeState, Task
+from tephra_daemon.cache.model import RESERVED, Free, NodeState, Task
 from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.resources import Pairs
 from tephra_daemon.cache.table import Ints, Mask
@@ -20,6 +21,8 @@ from tephra_daemon.scheduler.staging import Staging
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.quantity import CPU, MEMORY, PODS
 from tephra_events.model.reasons import Details
+
+NO_CARD_FITS = "NoGpuFits"
 
 
 def explain_shortfall(staging: Staging, placer: Placer, tasks: Sequence[Task], pods_needed: int) -> Details | None:
@@ -63,6 +66,7 @@ def _survey(fit: Fit, task: Task) -> Details:
     tests = chain(
         ((rule.name, rule.passed) for rule in view.rules),
         _capacity_tests(fit.cluster, task, free),
+        _device_tests(fit),
         ((rule.name, fit.allowed_by(rule, now=False)) for rule in fit.rules),
     )
     rejected: dict[str, int] = {}
@@ -76,7 +80,13 @@ def _survey(fit: Fit, task: Task) -> Details:
             break
     needed = without_pods(task.shape.amounts)
     most_free = {name: int(np.maximum.reduce(free[name][view.admitted], initial=0)) for name in needed}
-    return Details(needed=needed, free=most_free, nodes=table.size, rejected=rejected)
+    card_free = device_fit(fit.shape).most_free(table, view.admitted) if NO_CARD_FITS in rejected else {}
+    return Details(needed=needed, free=most_free, nodes=table.size, rejected=rejected, card_free=card_free)
+
+
+def _device_tests(fit: Fit) -> Iterator[tuple[str, Mask]]:
+    if fit.shape.devices:
+        yield NO_CARD_FITS, device_fit(fit.shape).slots(fit.cluster.table, Free.LATER, ALL_ROWS) > 0
 
 
 def _capacity_tests(cluster: Cluster, task: Task, free: FreeColumns) -> Iterator[tuple[str, Mask]]:

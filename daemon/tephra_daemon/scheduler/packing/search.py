@@ -1,12 +1,13 @@
 """Placing all of some tasks or none, going back on earlier choices when a later task finds no node."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
-from tephra_daemon.cache.capacity import Free, FreeColumns
-from tephra_daemon.cache.model import BOUND, RESERVED, Task
+from tephra_daemon.cache.capacity import FreeColumns
+from tephra_daemon.cache.devices import device_fit
+from tephra_daemon.cache.model import BOUND, RESERVED, Free, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.packing.layouts import free_slots, layouts
@@ -15,12 +16,13 @@ from tephra_daemon.scheduler.placement.inter_pod import AffinityRule
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.placement.views import NO_FIT
 from tephra_daemon.scheduler.staging import Staging
+from tephra_events.model.devices import Devices
 
 _LOOK_AHEAD = 4  # groups whose capacity is checked after each placement
 _ROWS_PER_STEP = 16
 
-Move = tuple[int, int]
-"""A group's index, and a row."""
+Move = tuple[int, int, Devices]
+"""A group's index, a row, and the devices there."""
 
 
 def pack(staging: Staging, placer: Placer, tasks: Sequence[Task], budget: SearchBudget, *, now: bool) -> bool:
@@ -38,7 +40,7 @@ def pack(staging: Staging, placer: Placer, tasks: Sequence[Task], budget: Search
 
 def all_alike(groups: dict[Fit, list[Task]]) -> bool:
     """Whether no choice of node matters to the other tasks, so that going back on one is pointless."""
-    return len(groups) == 1 and not any(fit.rules for fit in groups)
+    return len(groups) == 1 and all(fit.is_plain for fit in groups)
 
 
 def hardest_first(groups: dict[Fit, list[Task]]) -> list[tuple[Fit, list[Task]]]:
@@ -53,6 +55,7 @@ class _Packing:
         self, staging: Staging, placer: Placer, tasks: Sequence[Task], budget: SearchBudget, now: bool
     ) -> None:
         self._staging, self._table, self._budget, self._now = staging, placer.table, budget, now
+        self._status = BOUND if now else RESERVED
         groups = hardest_first(placer.group(tasks))
         self._fits = [fit for fit, _ in groups]
         self._left = [members[::-1] for _, members in groups]
@@ -82,14 +85,14 @@ class _Packing:
         return True
 
     def _make(self, move: Move) -> None:
-        group, row = move
+        group, row, devices = move
         self._budget.spend()
-        self._staging.move(self._left[group].pop(), BOUND if self._now else RESERVED, self._table.nodes[row])
+        self._staging.move(self._left[group].pop(), self._status, self._table.nodes[row], devices)
         self._path.append(move)
 
     def _undo(self) -> None:
         self._dead_ends.add(tuple(sorted(self._path)))
-        group, _ = self._path.pop()
+        group, *_ = self._path.pop()
         self._left[group].append(self._staging.steps[-1].task)
         self._staging.rollback(self._staging.mark() - 1)
 
@@ -104,8 +107,12 @@ class _Packing:
         for group in groups if self._order_matters else groups[:1]:
             best = self._fits[group].best(self._now)
             if best:
-                yield group, best.row
-                yield from ((group, row) for row in self._other_rows(self._fits[group]))
+                yield from self._moves_to(group, best.row)
+                yield from (move for row in self._other_rows(self._fits[group]) for move in self._moves_to(group, row))
+
+    def _moves_to(self, group: int, row: int) -> Iterator[Move]:
+        assignments = self._staging.assignments(self._left[group][-1], self._status, self._table.nodes[row])
+        return ((group, row, devices) for devices in assignments)
 
     def _other_rows(self, fit: Fit) -> list[int]:
         scores = fit.scores(self._now)
@@ -120,9 +127,10 @@ class _Packing:
         columns = [fit.view.admitted.astype(np.int64) for fit in self._fits]
         for name in {name: None for fit in self._fits for name, _ in fit.shape.request}:
             columns += now[name], later[name]
-        first: dict[tuple[int, ...], int] = {}
+        first: dict[Hashable, int] = {}
+        devices = [device_fit(fit.shape) for fit in self._fits if fit.shape.devices]
         for row, node_class in zip(rows, zip(*(column[rows].tolist() for column in columns), strict=True), strict=True):
-            first.setdefault(node_class, row)
+            first.setdefault((node_class, *(one.node_class(self._table.nodes[row]) for one in devices)), row)
         return list(first.values())
 
     def _across_domains(self, fit: Fit, rows: list[int]) -> list[int]:

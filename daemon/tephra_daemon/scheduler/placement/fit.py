@@ -7,6 +7,7 @@ from operator import and_
 import numpy as np
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.devices import device_fit
 from tephra_daemon.cache.model import BOUND, RESERVED, NodeState, Status
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Mask
@@ -45,11 +46,20 @@ class Fit:
         return any(isinstance(r, AntiAffinityRule) and r.counts_itself and r.domains.labelled.all() for r in self.rules)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether the nodes' slots say all: no choice of a node or a device costs a further pod its place."""
+        return not self.rules and self._devices_count_exactly
+
+    @property
+    def _devices_count_exactly(self) -> bool:
+        return not self.shape.devices or device_fit(self.shape).counts_exactly
+
+    @property
     def counts_exactly(self) -> bool:
         """Whether `most_on` is exact, with any evictions, and placing pods one by one reaches it."""
         if len(self.rules) != 1:
-            return not self.rules
-        return self.rules[0].counts_exactly and not self.rules[0].concerns_running_pods
+            return self.is_plain
+        return self._devices_count_exactly and self.rules[0].counts_exactly and not self.rules[0].concerns_running_pods
 
     def choose(self, nominated: str = "", preferred: Mask | None = None) -> tuple[NodeState, Status] | None:
         """The best node that fits now, else the best that will later. In each: the nominated, the preferred, any."""

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar, Protocol
 
+from tephra_daemon.cache.cards import Ask, CardUse
 from tephra_daemon.cache.model import QueueState, Task
 from tephra_daemon.cache.shapes import NodeSelection, Shape
 from tephra_daemon.cache.table import Floats, Mask, NodeTable
@@ -58,4 +59,8 @@ class ScorePlugin(PlacementPlugin, Protocol):
 
     def task_scoring(self, task_state: Any, shape: Shape, table: NodeTable) -> Iterable[Floats | Preference]:
         """Scores that read anything else. They need `task_state`."""
+        return ()
+
+    def card_order(self, ask: Ask, use: CardUse) -> tuple[int, ...]:
+        """A key for a card of the chosen node that can take a container. The least is best."""
         return ()

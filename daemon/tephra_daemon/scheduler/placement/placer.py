@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.devices import device_fit
 from tephra_daemon.cache.features.default_spread import DefaultSpread
 from tephra_daemon.cache.features.earmarked import EarmarkedCapacity
 from tephra_daemon.cache.model import Job, SubJob, Task
@@ -69,6 +70,8 @@ class Placer:
         view = self._views.get(shape)
         if view is None:
             rules = [rule for plugin in self._filters for rule in plugin.node_rules(shape, self.table)]
+            if shape.devices:
+                rules += [NodeRule(*rule) for rule in device_fit(shape).node_rules(self.table)]
             given = [plugin.node_scoring(shape, self.table) for plugin in self._scorers]
             scoring = Scoring(
                 [scorer for one in given for scorer in one.by_load],
@@ -85,7 +88,7 @@ class Placer:
     def fit(self, task: Task) -> Fit:
         cluster = self.cluster
         related = cluster.shapes.pod_sets or self._default_spread.count
-        key = self._classes.get(task) or self._class_of(task) if related else task.shape
+        key = self._classes.get(task) or self._class_of(task) if related else task.shape.asked
         if task.pod.claims:
             key = with_claims(key if isinstance(key, TaskClass) else TaskClass(key), cluster.volumes, task)
         fit = self._fits.get(key)
@@ -96,7 +99,7 @@ class Placer:
             preferences = [
                 p for plugin in self._scorers for p in plugin.inter_pod_scores(task_class, self._count_cache)
             ]
-            fit = self._fits[key] = Fit(cluster, task.shape, self.view, rules, preferences)
+            fit = self._fits[key] = Fit(cluster, task_class.shape, self.view, rules, preferences)
         return self._narrowed_for(fit, task) if self.task_aware or task.sub_job or self._earmarked.closed_rows else fit
 
     @contextmanager
@@ -139,7 +142,7 @@ class Placer:
                 s
                 for p in self._scorers
                 if p in task_states
-                for s in p.task_scoring(task_states[p], task.shape, self.table)
+                for s in p.task_scoring(task_states[p], fit.shape, self.table)
             ]
             self._narrowed[key] = fit.narrowed(rules, scores) if rules or scores else fit
         return self._narrowed[key]
@@ -155,7 +158,7 @@ class Placer:
         if len(memberships) > 1:
             memberships.sort(key=repr)
         self._classes[task] = TaskClass(
-            task.shape,
+            task.shape.asked,
             tuple(memberships),
             self._default_spread.siblings(task.pod),
             self._reserved_domains(task, memberships),
@@ -171,7 +174,7 @@ class Placer:
             labels = task.node.spec.labels if task.node and task.node.spec else {}
             for spread, pods in zip(task.shape.constraints.spread, task.shape.spread_sets, strict=True):
                 if spread.required and spread.topology_key in labels:
-                    holder = task.job, task.shape, (spread.topology_key, labels[spread.topology_key])
+                    holder = task.job, task.shape.asked, (spread.topology_key, labels[spread.topology_key])
                     self._reserved_spreads.setdefault(pods, {})[holder] = None
 
     def _reserved_domains(self, task: Task, memberships: list[PodSet]) -> tuple[tuple[str, str], ...]:
@@ -180,5 +183,5 @@ class Placer:
             return ()
         holders = (holder for pods in memberships for holder in self._reserved_spreads.get(pods, ()))
         return tuple(
-            sorted({domain for job, shape, domain in holders if job is not task.job and shape is not task.shape})
+            sorted({domain for job, shape, domain in holders if job is not task.job and shape is not task.shape.asked})
         )

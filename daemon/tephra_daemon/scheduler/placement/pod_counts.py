@@ -143,7 +143,7 @@ class PodCountCache:
 
     def _follow(self, task: Task, node: NodeState, old: Status, new: Status) -> None:
         keys: list[Hashable] = [*task.shape.affinity_terms, *self._sets.containing(task.pod, self.cluster.namespaces)]
-        keys += self._clashes.get(task.shape, ())
+        keys += self._clashes.get(task.shape.asked, ())
         for key in dict.fromkeys(keys):
             if pod_counts := self._by_key.get(key):
                 for status, step in ((old, -1), (new, 1)):

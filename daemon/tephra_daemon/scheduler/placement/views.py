@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tephra_daemon.cache.capacity import ALL_ROWS, MAX_SLOTS, Free, FreeColumns, load_on, load_on_rows, slots_on
+from tephra_daemon.cache.capacity import ALL_ROWS, MAX_SLOTS, FreeColumns, load_on, load_on_rows, slots_on
+from tephra_daemon.cache.model import Free
 from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Ints, Mask, NodeTable

@@ -5,6 +5,8 @@ from tephra_daemon.scheduler.plugins.cdp import Cdp
 from tephra_daemon.scheduler.plugins.conformance import Conformance
 from tephra_daemon.scheduler.plugins.gang import Gang
 from tephra_daemon.scheduler.plugins.nodes.binpack import Binpack
+from tephra_daemon.scheduler.plugins.nodes.deviceshare import DeviceShare
+from tephra_daemon.scheduler.plugins.nodes.fragmentation import Fragmentation
 from tephra_daemon.scheduler.plugins.nodes.network import NetworkTopologyAware
 from tephra_daemon.scheduler.plugins.nodes.nodegroup import NodeGroup, NodeGroupTree
 from tephra_daemon.scheduler.plugins.nodes.nodeorder import NodeOrder
@@ -30,7 +32,7 @@ PLUGINS: dict[str, type[Plugin]] = {
     for plugin in (
         *(Priority, Gang, Conformance, Overcommit, Drf, Predicates, Proportion, Capacity, NodeOrder, Binpack),
         *(Sla, Pdb, Cdp, ResourceQuotas, NodeGroup, StrategyFit, TaskTopology, Tdm, Usage, Rescheduling),
-        NetworkTopologyAware,
+        *(NetworkTopologyAware, DeviceShare, Fragmentation),
     )
 }
 _TREES: dict[str, type[Plugin]] = {plugin.name: plugin for plugin in (CapacityTree, DrfTree, NodeGroupTree)}

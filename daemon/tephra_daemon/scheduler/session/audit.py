@@ -54,8 +54,8 @@ def _misfit(policy: Policy, task: Task) -> str | None:
     node = task.node
     if node is None:
         return "to have a node"
-    for name, _ in task.shape.request:
-        most = node.allocatable[name]
+    for name, amount in task.shape.request:
+        most = node.allocatable[name] + amount - task.shape.asked.amounts[name]  # the rest is its cards' to judge
         if node.committed[name] > most or (task.status is BOUND and node.used[name] > most):
             return f"to fit the {name} of {node.name}"
     for plugin in policy.filters:

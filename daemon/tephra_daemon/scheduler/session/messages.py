@@ -98,10 +98,16 @@ def _nodes(d: Details) -> str:
     gang = f"room for {d.pods_found} of {d.pods_needed} pods; " if (d.pods_needed or 0) > 1 else ""
     lacking = {name: amount for name, amount in d.free.items() if f"Insufficient {name}" in d.rejected}
     free = f"; most free on one node{' after those' * bool(d.pods_found)}: {format_amounts(lacking)}" if lacking else ""
+    free += f"; most free on one GPU: {_figures(d.card_free)}" if d.card_free else ""
     rejected = f" ({_counted(d.rejected)})" if d.rejected else ""
     fitting = d.nodes - sum(d.rejected.values())
     needs = f"{d.subject} needs {format_amounts(d.needed)}"
     return f"{_domain(d)}{gang}{needs}; {fitting} of {d.nodes} nodes fit{rejected}{free}"
+
+
+def _figures(amounts: Mapping[str, int]) -> str:
+    """A card's memory is not in bytes."""
+    return ", ".join(f"{name} {amount}" for name, amount in amounts.items())
 
 
 def _limit(owner: str, limit: str) -> Callable[[Details], str]:

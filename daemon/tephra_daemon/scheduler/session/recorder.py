@@ -85,13 +85,15 @@ class Recorder:
         self._last_described: tuple[EvictionReason | None, str] = None, ""
 
     def bind(self, job: Job, task: Task, node: NodeState, action: str) -> None:
-        self.decisions.append(Bind(**self._header(job), **_place(task, node, action)))
+        self.decisions.append(Bind(**self._header(job), **_place(task, node, action), devices=task.devices))
 
     def reserve(
         self, job: Job, task: Task, node: NodeState, action: str, until_us: int, volumes: tuple[ClaimBinding, ...] = ()
     ) -> None:
         place = _place(task, node, action)
-        self.decisions.append(Reserve(**self._header(job), **place, until_us=until_us, volumes=volumes))
+        self.decisions.append(
+            Reserve(**self._header(job), **place, until_us=until_us, volumes=volumes, devices=task.devices)
+        )
 
     def release(self, job: Job, task: Task, node: NodeState, action: str, reason: Reason) -> None:
         self.decisions.append(Release(**self._header(job), **_place(task, node, action), reason=reason.value))

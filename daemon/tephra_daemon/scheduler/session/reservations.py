@@ -1,7 +1,7 @@
 """The ways in which a reservation ends: it is bound, moved or outranked (law 7)."""
 
 from tephra_daemon.cache.capacity import slots_now_on
-from tephra_daemon.cache.model import BOUND, PENDING, RELEASING, RESERVED, Job, NodeState, Status, Task
+from tephra_daemon.cache.model import BOUND, PENDING, RELEASING, RESERVED, Job, Status, Task
 from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.packing.search import all_alike, pack
@@ -11,6 +11,7 @@ from tephra_daemon.scheduler.session.eligibility import lasting_blocker
 from tephra_daemon.scheduler.session.provisioning import awaited_volumes
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.session.statement import Statement
+from tephra_daemon.scheduler.staging import Place, places_of
 from tephra_events.model.reasons import Reason
 
 UPKEEP = "upkeep"
@@ -18,12 +19,12 @@ UPKEEP = "upkeep"
 
 _MOST_SHAPES_COUNTED = 16
 
-Reservations = list[tuple[Task, NodeState]]
+Reservations = list[Place]
 
 
 def might_bind(session: Session, job: Job) -> bool:
     """False if too few of the job's reserved tasks have capacity now, on their own nodes or on any."""
-    shapes, nodes = {task.shape for task in job.reserved}, {task.node for task in job.reserved if task.node}
+    shapes, nodes = {task.shape.asked for task in job.reserved}, {task.node for task in job.reserved if task.node}
     if len(shapes) > _MOST_SHAPES_COUNTED:
         return True
     slots = sum([session.placer.view(shape).total_slots(now=True) for shape in shapes])
@@ -41,14 +42,14 @@ def bind_reserved(session: Session, job: Job, action: str) -> bool:
         return False
     statement, staging, placer = Statement(session, job, action), session.staging, session.placer
     reservations = unreserve_all(statement, job, Reason.MOVED)
-    tasks = [task for task, _ in reservations]
+    tasks = [task for task, *_ in reservations]
     unreserved = staging.mark()
     for own_node_only in (True, False):
-        for task, own in reservations:
+        for task, own, devices in reservations:
             if task.status is PENDING and _within_quota(session, job, [task], hard_only=True):
                 fit = placer.fit(task)
                 if node := (own if fit.admits(own, now=True) else None) if own_node_only else fit.best(now=True):
-                    staging.move(task, BOUND, node)
+                    staging.move(task, BOUND, node, devices if node is own else ())
     _undo_split_sub_groups(session, tasks)
     stuck = session.policy.bind_gap(job) or (job.sub_jobs and all(task.status is PENDING for task in tasks))
     if stuck and (job.sub_jobs or not all_alike(placer.group(tasks))):
@@ -122,8 +123,8 @@ def unreserve_all(statement: Statement, job: Job, reason: Reason) -> Reservation
     def made(task: Task) -> tuple[int, int, str]:
         return (task.reservation.session, task.reservation.index, "") if task.reservation else (2**63, 0, task.key)
 
-    reservations = [(task, task.node) for task in sorted(job.reserved, key=made) if task.node]
-    for task, _ in reservations:
+    reservations = places_of(sorted(job.reserved, key=made))
+    for task, *_ in reservations:
         statement.unreserve(task, reason)
     return reservations
 
@@ -132,15 +133,15 @@ def put_back(session: Session, job: Job, reservations: Reservations, *, hard_onl
     """A gang that cannot have enough of its reservations back gets none."""
     staging = session.staging
     start = staging.mark()
-    for task, node in reservations:
+    for task, node, devices in reservations:
         usable = task.status is PENDING and not lasting_blocker(task)
         if (
             usable
             and _within_quota(session, job, [task], hard_only)
             and session.placer.fit(task).admits(node, now=False)
         ):
-            staging.move(task, RESERVED, node)
-    _undo_split_sub_groups(session, [task for task, _ in reservations if task.status is RESERVED], RESERVED)
+            staging.move(task, RESERVED, node, devices)
+    _undo_split_sub_groups(session, [task for task, *_ in reservations if task.status is RESERVED], RESERVED)
     if session.policy.binds_whole and job.gap(RESERVED):
         staging.rollback(start)
 

@@ -45,7 +45,9 @@ def _stands(session: Session, job: Job) -> bool:
     fits: dict[Fit, None] = {}
     for task in job.reserved:
         node, fit = task.node, session.placer.fit(task)
-        if task.pod.claims or lasting_blocker(task) or not (node and node.spec and fit.view.admitted[node.row]):
+        if task.pod.claims or task.devices or task.shape.devices:
+            return False
+        if lasting_blocker(task) or not (node and node.spec and fit.view.admitted[node.row]):
             return False
         if any(free_on(node, name) < 0 for name in task.shape.amounts):
             return False
@@ -77,7 +79,7 @@ def _review_job(session: Session, job: Job, changed: bool) -> bool:
 
 def _is_alone(session: Session, job: Job, reservations: Reservations) -> bool:
     """Whether it has all of them back, under rules that count no other job's pods."""
-    if any(task.status is not RESERVED for task, _ in reservations):
+    if any(task.status is not RESERVED for task, *_ in reservations):
         return False
     return _counts_only_own(job, session.placer.group(job.reserved))
 

@@ -70,7 +70,8 @@ class Session:
         self._caches, self.actions = caches, caches.policy.config.actions
         self.policy, self.placer, self.victims, self.classes, self.parked = caches
         self._options, observer, placer = options, options.observer, self.placer
-        self.staging = Staging(cluster, (lambda step: observer.task_moving(step, placer.regions)) if observer else None)
+        before_move = (lambda step: observer.task_moving(step, placer.regions)) if observer else None
+        self.staging = Staging(cluster, before_move, self.policy.card_key)
         self.recorder = Recorder(stamp)
         self.earmarks = Earmarks(cluster, self.policy, self.classes, self.now_us)
         self.searches = SessionSearches(cluster, self.now_us)

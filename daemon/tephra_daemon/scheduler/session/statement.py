@@ -3,6 +3,7 @@
 from tephra_daemon.cache.model import BOUND, PENDING, RELEASING, RESERVED, Job, Task
 from tephra_daemon.scheduler.placement.volume_binding import assumed_bindings
 from tephra_daemon.scheduler.session.audit import broken_law
+from tephra_daemon.scheduler.session.card_quota import over_capability
 from tephra_daemon.scheduler.session.provisioning import assume_volumes, hold_back_binds
 from tephra_daemon.scheduler.session.recorder import EvictionReason, RolledBack
 from tephra_daemon.scheduler.session.session import Fault, Session
@@ -57,6 +58,9 @@ class Statement:
         if session.cluster.volumes.unbound:
             hold_back_binds(session, self.job, [step.task for step in session.staging.net_steps(self._start)])
         steps = session.staging.net_steps(self._start)
+        if session.cluster.shapes.sharing and (wait := over_capability(session, self.job, [s.task for s in steps])):
+            self.discard(wait)
+            return False
         if law := broken_law(session.policy, self.job, [step.task for step in steps], self.evictions):
             session.fail(self.job, self.action, Reason.LAW_BROKEN, LawBrokenError(law), law)
             return False

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 from tephra_daemon.cache.capacity import free_on, slots_on
-from tephra_daemon.cache.model import Job, NodeState
+from tephra_daemon.cache.model import BOUND, Job, NodeState
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.placement.selections import total_request
 
 MOST_AT_ONCE = 8
 """A node that is to take more pods than this is asked again."""
@@ -20,6 +21,8 @@ def least_weights(
 
     `victims` are in order of weight. `spare` is the most single pods that a job can lose.
     """
+    if shape.devices:
+        return _by_devices(node, shape, victims, weights)
     frees = [victim.frees(node) for victim in victims]
     slots, most = slots_on(node, shape), MOST_AT_ONCE
     if len(victims) == 1:
@@ -41,6 +44,19 @@ def least_weights(
                 heaviest[index] = max(heaviest[index], bisect_left(by_weight, deficit))
     sums = [0, *accumulate(weights)]
     return [weights[heaviest[index]] + sums[fewest[index] - 1] for index in range(most)]
+
+
+def _by_devices(node: NodeState, shape: Shape, victims: Sequence[Victim], weights: Sequence[int]) -> list[int]:
+    """If the lightest few victims together are not enough, any set that is has a heavier one."""
+
+    def gain(count: int) -> int:
+        gone = {t: None for victim in victims[:count] for t in victim.tasks if t.node is node and t.status is BOUND}
+        return slots_on(node, shape, total_request(list(gone)), gone) - slots
+
+    slots = slots_on(node, shape)
+    if (most := min(gain(len(victims)), MOST_AT_ONCE)) <= 0:
+        return []
+    return [weights[bisect_left(range(1, len(victims)), 1, key=gain)]] * most
 
 
 def _largest_first(victims: Sequence[Victim], amounts: list[int], spare: Mapping[Job, int]) -> list[int]:

@@ -17,6 +17,7 @@ from tephra_daemon.scheduler.placement.selections import total_request
 from tephra_daemon.scheduler.placement.views import NO_FIT
 from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
 from tephra_daemon.scheduler.victims.cover import Vector, cheapest_cover, filtered_cover
+from tephra_daemon.scheduler.victims.devices import Problem, with_each_choice
 from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_daemon.scheduler.victims.node_costs import Entry, NodeVictims
 from tephra_daemon.scheduler.victims.node_order import NodeOrder
@@ -49,7 +50,7 @@ class Candidates:
     ) -> None:
         self._fit, self._pool, self._filter, self._budget = fit, pool, victim_filter, budget
         admitted = fit.view.admitted if within is None else fit.view.admitted & within
-        self.most_at_once = 1 if fit.rules else MOST_AT_ONCE
+        self.most_at_once = 1 if fit.rules or fit.shape.devices else MOST_AT_ONCE
         self.has_conflicts = any(rule.concerns_running_pods for rule in fit.rules)
         self._fails_from: dict[int, int] = {}
         self._candidates: list[list[Candidate]] = [[] for _ in range(self.most_at_once + 1)]
@@ -144,17 +145,23 @@ class Candidates:
         deficit = deficit_on(node, self._fit.shape, slots + more if more else 1)
         offered = self._offered(node, victims, deficit, conflicts, removables)
         amounts = (*deficit.values(), *(conflict.excess for conflict in conflicts))
-        found = known[more] = self._with_gain(node, slots, cheapest_cover(amounts, offered, None))
+        problems: list[Problem] = [(amounts, offered)]
+        if self._fit.shape.devices:  # pods that have devices are placed one by one, so the node has none to spare
+            problems = [] if slots and more else list(with_each_choice(node, self._fit.shape, problems[0]))
+        found = known[more] = self._lightest(node, slots, [cheapest_cover(*problem, None) for problem in problems])
         if found is None or self._allows(found):
             return found
         self._budget.spend(len(offered) // 2)
-        return self._with_gain(node, slots, filtered_cover(amounts, offered, self._filter))
+        return self._lightest(node, slots, [filtered_cover(*problem, self._filter) for problem in problems])
 
-    def _with_gain(self, node: NodeState, slots: int, victims: list[Victim] | None) -> NodeVictims | None:
-        if victims is None:
-            return None
-        gone = [task for victim in victims for task in victim.tasks if task.node is node and task.status is BOUND]
-        return NodeVictims(victims, slots_on(node, self._fit.shape, total_request(gone)) - slots)
+    def _lightest(self, node: NodeState, slots: int, covers: list[list[Victim] | None]) -> NodeVictims | None:
+        """The first of them that does let the node take a pod."""
+        found = [victims for victims in covers if victims]
+        for victims in sorted(found, key=_preference, reverse=True) if len(found) > 1 else found:
+            gone = [task for victim in victims for task in victim.tasks if task.node is node and task.status is BOUND]
+            if after := slots_on(node, self._fit.shape, total_request(gone), gone):
+                return NodeVictims(victims, after - slots)
+        return None
 
     def _allows(self, node_victims: NodeVictims) -> bool:
         """A verdict that rests only on the victims' jobs stands until one of those changes."""
@@ -193,6 +200,11 @@ class Candidates:
             resolvable = len(tasks.intersection(task for victim in victims for task in victim.tasks)) >= conflict.excess
             self._removables[id(conflict)] = victims if resolvable else None
         return self._removables[id(conflict)]
+
+
+def _preference(victims: list[Victim]) -> tuple[int, Rank]:
+    """As between nodes, a tie goes to the victim that is served last."""
+    return -sum(victim.weight for victim in victims), victims[0].rank
 
 
 def _put_back(entries: list[Any], entry: Entry | Candidate) -> None:

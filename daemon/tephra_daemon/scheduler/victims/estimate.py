@@ -34,9 +34,9 @@ class _Slots:
             return False
         return self._fit is None or self._fit.most_on(self.on_node, now=False, alone=alone) >= self.wanted
 
-    def update(self, node: NodeState, freed: Resources) -> None:
+    def update(self, node: NodeState, freed: Resources, gone: set[Task]) -> None:
         if self.admitted[node.row]:
-            slots = min(slots_on(node, self.shape, freed), self.most)
+            slots = min(slots_on(node, self.shape, freed, gone), self.most)
             self.total += slots - int(self.on_node[node.row])
             self.on_node[node.row] = slots
 
@@ -68,12 +68,13 @@ class Estimate:
         apart = len(self._groups) == 1 or np.sum([group.admitted for group in self._groups], axis=0).max(initial=0) <= 1
         apart = apart and self._lacking is None
         alone = len(preemptor.groups) == 1
-        self.exact = apart and all(fit.counts_exactly if alone else not fit.rules for fit in preemptor.groups)
+        self.exact = apart and all(fit.counts_exactly if alone else fit.is_plain for fit in preemptor.groups)
         """If not, "enough" only means that they might be."""
         self._excess, self._frees_quota = quota_excess, preemptor.frees_quota
         self._quota = Resources()
         self._counted: dict[Task, int] = {}
         self._freed: defaultdict[NodeState, Resources] = defaultdict(Resources)
+        self._gone: set[Task] = set()
         self._stale: dict[NodeState, None] = {}
         for victim in victims:
             self.count(victim, 1)
@@ -93,11 +94,13 @@ class Estimate:
             if task.node and task.node.spec:
                 self._freed[task.node].add(task.shape.request, step)
                 self._stale[task.node] = None
+                if task.devices:
+                    self._gone ^= {task}
 
     def enough(self) -> bool:
         for node in self._stale:
             for group in self._groups:
-                group.update(node, self._freed[node])
+                group.update(node, self._freed[node], self._gone)
         self._stale.clear()
         if any(self._quota[name] < amount for name, amount in self._excess.items()):
             return False

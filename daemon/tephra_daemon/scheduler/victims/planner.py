@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from tephra_daemon.cache.capacity import free_on
+from tephra_daemon.cache.devices import device_fit
 from tephra_daemon.cache.model import BOUND, RELEASING, RESERVED, NodeState, Task
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import SearchBudget
@@ -10,16 +11,17 @@ from tephra_daemon.scheduler.framework.preemptor import Victim
 from tephra_daemon.scheduler.packing.search import hardest_first
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.selections import total_request
-from tephra_daemon.scheduler.staging import Staging
+from tephra_daemon.scheduler.staging import Place, Staging
 from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
 from tephra_daemon.scheduler.victims.candidates import Candidate, Candidates
 from tephra_daemon.scheduler.victims.cover import cheapest_cover
+from tephra_daemon.scheduler.victims.devices import Problem, with_shortfall
 from tephra_daemon.scheduler.victims.estimate import MOST_GROUPS
 from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_daemon.scheduler.victims.node_order import NODES_PER_STEP
 from tephra_daemon.scheduler.victims.pool import VictimPool
 
-Placement = Sequence[tuple[Task, NodeState]]
+Placement = Sequence[Place]
 Excess = Callable[[], dict[str, int]]
 """How far the preemptor's queue is over its limits, in the staged state."""
 
@@ -51,17 +53,17 @@ class VictimPlanner:
     def run(self, quota_excess: Excess, first: Sequence[Victim] = ()) -> list[Victim] | None:
         """The victims, starting with `first`."""
         groups = hardest_first(self._filter.preemptor.groups)
-        if len(groups) == 1 and groups[0][0].counts_exactly:
+        if len(groups) == 1 and groups[0][0].counts_exactly and not groups[0][0].shape.devices:
             return self._finish((self._make_room(fit, tasks) for fit, tasks in groups), quota_excess, first)
         place = self._place if len(groups) <= MOST_GROUPS else self._place_among_many
         return self._finish((place(fit, tasks) for fit, tasks in groups), quota_excess, first)
 
     def run_for(self, placement: Placement, quota_excess: Excess) -> list[Victim] | None:
         """The victims that let each task go to the node that is given for it."""
-        by_node: dict[NodeState, list[Task]] = {}
-        for task, node in placement:
-            by_node.setdefault(node, []).append(task)
-        return self._finish((self._place_on(node, tasks) for node, tasks in by_node.items()), quota_excess, ())
+        by_node: dict[NodeState, list[Place]] = {}
+        for place in placement:
+            by_node.setdefault(place.node, []).append(place)
+        return self._finish((self._place_on(node, places) for node, places in by_node.items()), quota_excess, ())
 
     def _finish(self, steps: Iterable[bool], quota_excess: Excess, first: Sequence[Victim]) -> list[Victim] | None:
         try:
@@ -74,16 +76,26 @@ class VictimPlanner:
             self._pool.exhausted.clear()
             self._filter.staged.clear()
 
-    def _place_on(self, node: NodeState, tasks: list[Task]) -> bool:
-        needed = total_request(tasks)
-        if deficit := {name: short for name, amount in needed.items() if (short := amount - free_on(node, name)) > 0}:
-            offered = [(victim, tuple(map(victim.frees(node).__getitem__, deficit))) for victim in self._pool.on(node)]
-            if (victims := cheapest_cover(tuple(deficit.values()), offered, self._filter)) is None:
+    def _place_on(self, node: NodeState, places: list[Place]) -> bool:
+        needed = total_request([place.task for place in places])
+        deficit = {name: short for name, amount in needed.items() if (short := amount - free_on(node, name)) > 0}
+        if not self._cover(self._problem(node, deficit)):
+            return False
+        for task, _, devices in places:
+            shortfall = device_fit(task.shape).shortfall(node, devices) if devices else ()
+            if shortfall and not self._cover(with_shortfall(self._problem(node, {}), shortfall)):
                 return False
-            self._evict(victims)
-        for task in tasks:
-            self._staging.move(task, RESERVED, node)
+            self._staging.move(task, RESERVED, node, devices)
         return True
+
+    def _problem(self, node: NodeState, deficit: dict[str, int]) -> Problem:
+        offered = [(victim, tuple(map(victim.frees(node).__getitem__, deficit))) for victim in self._pool.on(node)]
+        return tuple(deficit.values()), offered
+
+    def _cover(self, problem: Problem) -> bool:
+        if victims := problem[0] and cheapest_cover(*problem, self._filter):
+            self._evict(victims)
+        return victims is not None
 
     def _make_room(self, fit: Fit, tasks: list[Task]) -> bool:
         """As `_place`, where counting is enough. The tasks are staged only to show a dead end."""
@@ -130,7 +142,7 @@ class VictimPlanner:
             self._candidates = state, Candidates(fit, self._pool, self._filter, self._budget, within)
         candidates = self._candidates[1]
         candidates.confine(open_now)
-        plan = _next_candidates(candidates, 1 if fit.rules else wanted)
+        plan = _next_candidates(candidates, 1 if candidates.most_at_once == 1 else wanted)
         for candidate in plan:
             if not candidates.is_valid(candidate):
                 break

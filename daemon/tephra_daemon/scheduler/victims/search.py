@@ -15,7 +15,7 @@ from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim, cheap
 from tephra_daemon.scheduler.framework.quota import Limit, excess
 from tephra_daemon.scheduler.packing.search import hardest_first, pack
 from tephra_daemon.scheduler.placement.placer import Placer
-from tephra_daemon.scheduler.staging import Staging
+from tephra_daemon.scheduler.staging import Staging, places_of
 from tephra_daemon.scheduler.topology.domains import Region
 from tephra_daemon.scheduler.victims.estimate import Estimate
 from tephra_daemon.scheduler.victims.filter import VictimFilter, VictimSet
@@ -85,7 +85,7 @@ class VictimSearch:
 
     def _is_one_plain_pod(self) -> bool:
         return len(self._preemptor.tasks) == 1 and not (
-            self._excess or any(fit.rules for fit in self._preemptor.groups)
+            self._excess or not all(fit.is_plain for fit in self._preemptor.groups)
         )
 
     def _few_relevant(self, pool: VictimPool) -> list[Victim] | None:
@@ -110,7 +110,9 @@ class VictimSearch:
         admitted, replaceable = fit.view.admitted, _heaviest_nodes(best.victims)
         for gang in cheapest_first(v for v in pool.spanning() if v.weight < limit and v not in best.victims):
             nodes = (node for node in gang.nodes() if admitted[node.row])
-            gain = sum(slots_on(node, fit.shape, gang.frees(node)) - slots_on(node, fit.shape) for node in nodes)
+            gain = sum(
+                slots_on(node, fit.shape, gang.frees(node), gang.tasks) - slots_on(node, fit.shape) for node in nodes
+            )
             if gain > 1 and gang.weight < sum(replaceable[:gain]):
                 by_value.append((gang.weight // min(gain, len(tasks)), gang))
         allowed = (gang for _, gang in sorted(by_value, key=itemgetter(0)) if self._filter.objection(gang) is None)
@@ -130,8 +132,8 @@ class VictimSearch:
 
     def stage(self, plan: Plan) -> None:
         stage_evictions(self._staging, plan.victims)
-        for task, node in plan.placement:
-            self._staging.move(task, RESERVED, node)
+        for task, node, devices in plan.placement:
+            self._staging.move(task, RESERVED, node, devices)
         if not plan.placement:
             pack(
                 self._staging, self._placer, self._preemptor.tasks, SearchBudget(len(self._preemptor.tasks)), now=False
@@ -188,7 +190,7 @@ class VictimSearch:
         self._budget.spend(len(stage_evictions(staging, victims)) // 8)
         evicted = staging.mark()
         placed = pack(staging, self._placer, self._preemptor.tasks, self._budget, now=False)
-        placement = [(step.task, step.task.node) for step in staging.steps[evicted:] if step.task.node]
+        placement = places_of(step.task for step in staging.steps[evicted:])
         staging.rollback(start)
         return Plan(victims, placement) if placed else None
 

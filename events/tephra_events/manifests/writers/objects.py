@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tephra_events.manifests.annotations import QUEUE
-from tephra_events.manifests.writers import volcano, volumes
+from tephra_events.manifests.writers import cards, volcano, volumes
 from tephra_events.manifests.writers.pods import pod_manifest
 from tephra_events.manifests.writers.values import (
     Manifest,
@@ -27,10 +27,11 @@ def to_manifest(found: objects.AnyObject) -> Manifest:
 def _node(node: objects.Node) -> Manifest:
     taints = [omit_empty(key=taint.key, value=taint.value, effect=taint.effect) for taint in node.taints]
     return omit_empty(
-        metadata=metadata(node, labels=dict(node.labels)),
+        metadata=metadata(node, labels=dict(node.labels), annotations=cards.node_annotations(node)),
         spec=omit_empty(taints=taints, unschedulable=node.cordoned or None),
         status=omit_empty(
             allocatable=quantities({"pods": 0, **node.allocatable}),
+            capacity=cards.node_capacity(node),
             conditions=[] if node.ready else [{"type": "Ready", "status": "False"}],
             images=[{"names": [name], "sizeBytes": size} for name, size in node.images.items()],
         ),
@@ -71,6 +72,7 @@ def _by_selector(owner: objects.SelectingObject) -> Manifest:
 
 
 _WRITERS: dict[str, Callable[[Any], Manifest]] = {
+    "ConfigMap": cards.device_config_manifest,
     "Node": _node,
     "Pod": pod_manifest,
     "PodGroup": volcano.group_manifest,

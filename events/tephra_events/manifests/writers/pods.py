@@ -9,6 +9,7 @@ from tephra_events.manifests.annotations import duration
 from tephra_events.manifests.essential import is_driver_or_head
 from tephra_events.manifests.placement import PREFERRED, REQUIRED
 from tephra_events.manifests.resources import SCORING_DEFAULTS
+from tephra_events.manifests.writers.cards import pod_annotations
 from tephra_events.manifests.writers.values import (
     Manifest,
     equalities,
@@ -22,9 +23,12 @@ from tephra_events.manifests.writers.values import (
     timestamp,
 )
 from tephra_events.model.constraints import Constraints, PodTerm, Spread
+from tephra_events.model.devices import Container
 from tephra_events.model.objects import GroupTerms, Pod
 from tephra_events.model.quantity import to_units
 from tephra_events.model.times import SECOND_US
+
+_MOST_CONTAINERS = 1000
 
 
 def pod_manifest(pod: Pod) -> Manifest:
@@ -83,6 +87,7 @@ def _metadata(pod: Pod) -> Manifest:
         keys.CHECKPOINT_TIME: "" if pod.checkpointed_us is None else timestamp(pod.checkpointed_us),
         keys.LAST_RETRY: "true" if pod.last_retry else "",
         keys.QUEUE_GATE: "true" if pod.queue_gated else "",
+        **pod_annotations(pod),
         **(_group_annotations(pod.group_terms) if pod.group_terms else {}),
     }
     if strategy := rules.fit_strategy:
@@ -111,7 +116,10 @@ def _containers(pod: Pod) -> list[Manifest]:
     """Scorers count a default for each container that gives no request, so just as many are made to give none."""
     ports = [{"hostPort": p.port, "protocol": p.protocol, "hostIP": p.address} for p in pod.constraints.host_ports]
     images = pod.images or ("",) * bool(pod.requests or ports)
-    requests: list[dict[str, int]] = [{} if index else dict(pod.requests) for index in range(len(images))]
+    known = {one.position: one for one in pod.containers if one.position < _MOST_CONTAINERS}
+    images += ("",) * (max(known, default=-1) + 1 - len(images))
+    rest = {name: n for name, n in pod.requests.items() if not any(name in one.limits for one in known.values())}
+    requests: list[dict[str, int]] = [{} if index else rest for index in range(len(images))]
     for name, default_milli in SCORING_DEFAULTS.items():
         real = pod.requests.get(name, 0)
         silent = (pod.scoring_requests.get(name, real) - real) // to_units(name, default_milli)
@@ -119,9 +127,9 @@ def _containers(pod: Pod) -> list[Manifest]:
             request.setdefault(name, 0)
     return [
         omit_empty(
-            name=f"c{index}",
+            name=known.get(index, Container()).name or f"c{index}",
             image=image,
-            resources=omit_empty(requests=quantities(request)),
+            resources=omit_empty(requests=quantities(request), limits=quantities(known.get(index, Container()).limits)),
             ports=[] if index else [{"containerPort": port["hostPort"], **port} for port in ports],
         )
         for index, (image, request) in enumerate(zip(images, requests, strict=True))

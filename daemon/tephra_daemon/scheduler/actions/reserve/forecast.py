@@ -50,10 +50,11 @@ class CapacityForecast:
     def on(self, node: NodeState, shape: Shape, most: int) -> list[int]:
         """A time for each further pod. Where it is not known, the node that lacks the least comes first."""
         times: list[int] = []
-        slots, freed = slots_on(node, shape), Resources()
+        slots, freed, gone = slots_on(node, shape), Resources(), set[Task]()
         for time_us, _, task in self.departures(node):
             freed.add(task.shape.request)
-            while len(times) < min(most, slots_on(node, shape, freed) - slots):
+            gone.add(task)
+            while len(times) < min(most, slots_on(node, shape, freed, gone) - slots):
                 times.append(
                     time_us if time_us < UNKNOWN else time_us + self._lack(node, shape, slots + len(times) + 1)
                 )
@@ -76,7 +77,7 @@ class CapacityForecast:
 
     def _lack(self, node: NodeState, shape: Shape, pods: int) -> int:
         shares = (amount * _SCALE // node.allocatable[name] for name, amount in deficit_on(node, shape, pods).items())
-        return max(shares) + _UNLIKELY * (node.name in self._stalled)
+        return max(shares, default=0) + _UNLIKELY * (node.name in self._stalled)
 
     def _end_us(self, task: Task) -> int:
         """Nothing is known of a pod that has outlived its run time."""

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tephra_daemon.cache.capacity import Free, FreeColumns
+from tephra_daemon.cache.capacity import FreeColumns
+from tephra_daemon.cache.model import Free
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Mask, NodeTable
 from tephra_daemon.scheduler.placement.inter_pod import InterPodRule

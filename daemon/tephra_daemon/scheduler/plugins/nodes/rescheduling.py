@@ -92,7 +92,7 @@ class Rescheduling(UsagePlugin, ShufflePlugin):
         """A quiet node with capacity for the pod, beside those that are already counting on it."""
         rows = np.flatnonzero(low & shuffler.target_nodes(task))
         nodes = (self.cluster.table.nodes[row] for row in rows)
-        return next((node for node in nodes if slots_on(node, task.shape, planned.get(node))), None)
+        return next((node for node in nodes if slots_on(node, task.shape.asked, planned.get(node))), None)
 
 
 def _message(grounds: Grounds, _: Victim) -> str:

@@ -1,0 +1,91 @@
+"""Which pods must end before a pod can have cards on a node."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, combinations, islice, product
+
+from tephra_daemon.cache.cards import ALL_CORES, CardKind, CardRequest, CardUse, Inventory
+from tephra_daemon.cache.devices.card_choices import devices_on
+from tephra_daemon.cache.devices.card_uses import holders, marks_of, uses_on
+from tephra_daemon.cache.devices.interface import Lack, Shortfall
+from tephra_daemon.cache.model import ALLOCATED, Free, NodeState, Task
+from tephra_events.model.devices import Device, Devices
+
+_MOST_CHOICES = 32
+Held = Sequence[tuple[Task, Device]]
+
+
+class CardShortfalls:
+    """The pods that will be on each of a node's cards, set against one request."""
+
+    def __init__(self, request: CardRequest, node: NodeState, cards: Inventory) -> None:
+        self._request, self._cards, self._uses = request, cards, uses_on(node, Free.LATER)
+        self._held: list[list[tuple[Task, Device]]] = [[] for _ in cards.names]
+        for task, device, index in holders(node, cards, ALLOCATED):
+            self._held[index].append((task, device))
+
+    def each(self, weigh: Callable[[Shortfall], int | None]) -> Iterator[Shortfall]:
+        """For one card, every choice. For more, the first few that the cheapest cards make up."""
+        asks = self._request.asks
+        if len(asks) == 1 and asks[0].cards == 1:
+            return (self.of((device,)) for device in self._candidates(0))
+        choices = [list(self._choices(container, weigh)) for container in range(len(asks))]
+        return (self.of(tuple(chain(*parts))) for parts in islice(product(*choices), 2 * _MOST_CHOICES))
+
+    def of(self, devices: Devices) -> Shortfall:
+        by_card: dict[int, list[Device]] = {}
+        for device in devices:
+            by_card.setdefault(self._cards.index[device.device], []).append(device)
+        lacks = (lack for index, wanted in by_card.items() for lack in self._on_card(index, wanted))
+        return [lack for lack in lacks if lack.amount > 0]
+
+    def _choices(self, container: int, weigh: Callable[[Shortfall], int | None]) -> Iterator[Devices]:
+        weighed = ((weigh(self.of((device,))), device) for device in self._candidates(container))
+        cheapest: dict[str, Device] = {}
+        for _, device in sorted((pair for pair in weighed if pair[0] is not None), key=lambda pair: pair[0] or 0):
+            cheapest.setdefault(device.device, device)
+        wanted = min(self._request.asks[container].cards, len(cheapest) + 1)
+        return islice(combinations(cheapest.values(), wanted), _MOST_CHOICES)
+
+    def _candidates(self, container: int) -> Iterator[Device]:
+        """Under MIG: each instance of the card's geometry, and the one that the card would give once it is empty."""
+        ask = self._request.asks[container]
+        for name, unused, use in zip(self._cards.names, self._cards.unused, self._uses, strict=True):
+            if ask.capacity(unused):
+                first, *others = devices_on(self._request, container, name, unused)
+                groups = {_group(instance) for instance in use.instances}
+                yield from (first, *(device for device in others if _group(device.instance) in groups))
+
+    def _on_card(self, index: int, wanted: list[Device]) -> Iterator[Lack]:
+        use, held = self._uses[index], self._held[index]
+        cores = max(sum(device.cores for device in wanted), 1)
+        yield _lack(use.shares + len(wanted) - use.kind.shares, held, lambda _: 1)
+        yield _lack(use.cores + cores - ALL_CORES, held, lambda device: device.cores)
+        if not use.kind.instances:
+            yield _lack(_memory(use, wanted) - use.kind.memory, held, lambda device: device.memory)
+        in_the_way = {task: 1 for task, device in held if self._excludes(use.kind, task, device, wanted)}
+        yield Lack(len(in_the_way), in_the_way)
+
+    def _excludes(self, kind: CardKind, task: Task, held: Device, wanted: list[Device]) -> bool:
+        if marks_of(task, self._request.job) & self._request.asks[0].clashes_on(kind):
+            return True
+        return any(device.cores == ALL_CORES or (kind.instances and _overlaps(device, held)) for device in wanted)
+
+
+def _memory(use: CardUse, wanted: list[Device]) -> int:
+    return use.memory + sum(device.memory for device in wanted)
+
+
+def _lack(amount: int, held: Held, part: Callable[[Device], int]) -> Lack:
+    gives: Counter[Task] = Counter()
+    for task, device in held if amount > 0 else ():
+        gives[task] += part(device)
+    return Lack(amount, gives)
+
+
+def _group(instance: str) -> str:
+    return instance.rpartition("-")[0]
+
+
+def _overlaps(first: Device, second: Device) -> bool:
+    return first.instance == second.instance or _group(first.instance) != _group(second.instance)

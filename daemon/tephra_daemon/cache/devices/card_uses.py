@@ -1,0 +1,122 @@
+"""What is in use on each card, for one node and for columns of nodes."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator
+
+import numpy as np
+
+from tephra_daemon.cache.cards import AWAITS_A_CORE, NO_CARD, SAME_JOB, Ask, CardUse, Inventory
+from tephra_daemon.cache.model import ALLOCATED, IN_TRANSIT, ON_NODE_NOW, RESERVED, Free, NodeState, Task
+from tephra_daemon.cache.table import Ints, Mask, NodeTable
+from tephra_events.model.devices import Device
+
+Uses = tuple[CardUse, ...]
+_UNKNOWN = -(2**63)
+_MOST_USES, _MOST_FIGURES = 50_000, 256
+
+
+def uses_on(node: NodeState, when: Free, gone: Collection[Task] = (), job: str = "") -> Uses:
+    """Those with a pod of `job` are marked."""
+    if (cards := node.cards) is None:
+        return ()
+    if when is Free.WHEN_EMPTY:
+        return cards.unused
+    if gone or (job and any(task.job and task.job.key == job for task in node.tasks)):
+        return _later_and_now(node, cards, gone, job)[when is Free.NOW]
+    if cards.version != node.version:
+        cards.version, (cards.later, cards.now) = node.version, _later_and_now(node, cards, (), "")
+    return cards.now if when is Free.NOW else cards.later
+
+
+def holders(node: NodeState, cards: Inventory, counted: tuple[int, ...]) -> Iterator[tuple[Task, Device, int]]:
+    """Each device of the tasks with these statuses, with the index of its card."""
+    for task in node.tasks:
+        for device in task.devices if counted[task.status] else ():
+            if (index := cards.index_of(device)) is not None:
+                yield task, device, index
+
+
+def marks_of(task: Task, job: str) -> int:
+    rules = task.shape.devices.asks[0].marks & ~SAME_JOB if task.shape.devices else 0
+    return rules | SAME_JOB if job and task.job and task.job.key == job else rules
+
+
+def _later_and_now(node: NodeState, cards: Inventory, gone: Collection[Task], job: str) -> tuple[Uses, Uses]:
+    later = _added_up(node, cards, ALLOCATED, gone, job)
+    if not any(IN_TRANSIT[task.status] for task in node.tasks):
+        return later, later
+    return later, tuple(map(CardUse.and_also, later, _added_up(node, cards, ON_NODE_NOW, gone, job)))
+
+
+def _added_up(node: NodeState, cards: Inventory, counted: tuple[int, ...], gone: Collection[Task], job: str) -> Uses:
+    uses = list(cards.unused)
+    for task, device, index in holders(node, cards, counted):
+        if task not in gone:
+            awaits = AWAITS_A_CORE if task.status is RESERVED and not device.cores else 0
+            uses[index] = uses[index].plus(device, marks_of(task, job) | awaits)
+    return tuple(uses)
+
+
+class CardColumns:
+    """The cards of all nodes, as a number for each distinct use. A figure is worked out once for each such number."""
+
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
+        self._depth = max([1, *(len(node.cards.names) for node in table.nodes if node.cards)])
+        self._start_afresh()
+
+    @staticmethod
+    def of(table: NodeTable) -> "CardColumns":
+        return table.derived("cards", lambda: CardColumns(table))
+
+    def _start_afresh(self) -> None:
+        self._uses, self._numbers = [NO_CARD], {NO_CARD: 0}
+        self._figures: dict[Hashable, Ints] = {}
+        self._cards: dict[Free, Ints] = {}
+        self._versions: dict[Free, int] = {}
+
+    def figures(self, key: Hashable, figure: Callable[[CardUse], int], when: Free, rows: Ints | slice) -> Ints:
+        """A row for each card's index, and a column for each node. Equal keys must stand for equal figures."""
+        cards = self._synced(when)
+        numbers = cards[:, rows] if isinstance(rows, slice) else cards.take(rows, axis=1)
+        known = self._figures.get(key)
+        if known is None or len(known) < len(self._uses):
+            known = self._grown(key, known)
+        found: Ints = known.take(numbers)
+        if found.min(initial=0) == _UNKNOWN:
+            for number in set(numbers[found == _UNKNOWN].tolist()):
+                known[number] = figure(self._uses[number])
+            found = known.take(numbers)
+        return found
+
+    def suited(self, ask: Ask) -> Mask:
+        """The nodes with a card of a type and mode that it takes."""
+        suits = self.figures((ask, "suits"), lambda use: ask.suits(use.kind), Free.WHEN_EMPTY, slice(None))
+        return np.greater(suits.sum(axis=0), 0)
+
+    def _grown(self, key: Hashable, known: Ints | None) -> Ints:
+        grown = self._figures[key] = np.full(2 * len(self._uses), _UNKNOWN, np.int64)
+        if known is not None:
+            grown[: len(known)] = known
+        if len(self._figures) > _MOST_FIGURES:
+            del self._figures[next(iter(self._figures))]
+        return grown
+
+    def _synced(self, when: Free) -> Ints:
+        if len(self._uses) > _MOST_USES + self._depth * self._table.size * len(Free):
+            self._start_afresh()
+        table, seen = self._table, self._versions.get(when)
+        if seen is None or (seen != table.version and when is not Free.WHEN_EMPTY):
+            rows = None if seen is None else table.touched_since(seen)
+            if rows is None:
+                self._cards[when] = np.zeros((self._depth, table.size), np.int64)
+            for row in range(table.size) if rows is None else set(rows):
+                uses = uses_on(table.nodes[row], when)
+                self._cards[when][: len(uses), row] = list(map(self._number, uses))
+            self._versions[when] = table.version
+        return self._cards[when]
+
+    def _number(self, use: CardUse) -> int:
+        number = self._numbers.setdefault(use, len(self._uses))
+        if number == len(self._uses):
+            self._uses.append(use)
+        return number
