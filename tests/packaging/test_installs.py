@@ -10,6 +10,7 @@ import zipfile
 
 import pytest
 
+from tephra_daemon.release import VERSION
 from tephra_events import testing, to_json
 from tests.events.consuming.support import Scribe
 from tests.support.command import BIN, EXAMPLES, ROOT, tephra
@@ -61,7 +62,7 @@ def does_the_main_job(programs, folder):
     shutil.copy(ROOT / "tests" / "fixtures" / "format-1.tephra", folder)
     where = run(programs / "python", "-c", "import tephra_replay; print(tephra_replay.__file__)", cwd=folder)
     assert where.startswith(str(programs.parent))
-    assert PROJECT["version"] in command("--version")
+    assert VERSION in command("--version")
 
     assert command(*JOB, "theirs.tephra") == tephra(*JOB, "ours.tephra", cwd=folder).stdout
     assert "Bind" in command("tail", "--archive", "theirs.tephra")

@@ -91,7 +91,8 @@ class CardColumns:
     def suited(self, ask: Ask) -> Mask:
         """The nodes with a card of a type and mode that it takes."""
         suits = self.figures((ask, "suits"), lambda use: ask.suits(use.kind), Free.WHEN_EMPTY, slice(None))
-        return np.greater(suits.sum(axis=0), 0)
+        suited: Mask = suits.sum(axis=0) > 0
+        return suited
 
     def _grown(self, key: Hashable, known: Ints | None) -> Ints:
         grown = self._figures[key] = np.full(2 * len(self._uses), _UNKNOWN, np.int64)
