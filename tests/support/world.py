@@ -81,14 +81,14 @@ class World:
 
     def start_bound_pods(self):
         for key, bind in list(self.model.binds.items()):
-            self.put(replace(self.model.pods[key], node=bind.node, phase="Running"))
+            self.put(replace(self.model.pods[key], node=bind.node, phase="Running", devices=bind.devices))
 
     def replace_pod(self, key):
         """The pod goes, and its controller makes a new one."""
         pod = self.model.pods[key]
         self.delete("Pod", key)
         self._uids += 1
-        self.put(replace(pod, uid=f"again-{self._uids:04}", node="", phase="Pending", terminating=False))
+        self.put(replace(pod, uid=f"again-{self._uids:04}", node="", phase="Pending", terminating=False, devices=()))
 
     def finish(self, job):
         for pod in self.model.members(job):
