@@ -4,7 +4,10 @@ import random
 
 import pytest
 
+from tephra_daemon.cache.capacity import FreeColumns
+from tephra_daemon.cache.model import BOUND
 from tephra_daemon.cache.table import NodeTable
+from tephra_daemon.scheduler.staging import Staging
 from tephra_events import Taint
 from tests.support import build
 from tests.support.world import World
@@ -47,3 +50,13 @@ def test_a_changed_node_touches_only_its_row(seed):
         assert world.engine.cluster.table is table
         assert set(table.touched_since(before)) <= {row}
         assert readings(table) == readings(NodeTable(world.engine.cluster.nodes.values()))
+
+
+def test_free_columns_never_show_a_move_that_was_rolled_back():
+    world = World(build.helm(), build.node("n", cpu=4), build.job("j", 1, cpu=3))
+    cluster = world.engine.cluster
+    free, staging = FreeColumns(cluster.table), Staging(cluster)
+    staging.move(cluster.tasks["ns/j-w-0"], BOUND, cluster.nodes["n"])
+    assert FreeColumns(cluster.table).total("cpu") == 1000
+    staging.rollback()
+    assert free.total("cpu") == 4000

@@ -90,6 +90,10 @@ def is_legal(model, pod, node, devices, held):
         is_asked = (device.memory, device.cores) == (memory_wanted(limits, card), limits.get(CORES, 0))
         if not (is_asked and suits(model, pod, card) and has_room(model, card, device, present)):
             return False
+        # Law 7: a reserved pod that asks for no cores still needs a card that has some left.
+        awaited = any(not (one.cores or model.place_of(other)) for other, one in there)
+        if awaited and sum(one.cores for one in (device, *present)) == 100:
+            return False
         if not may_join(model, pod, card, [other for other, _ in there]):
             return False
     return True

@@ -21,6 +21,7 @@ SCORERS = {
         "sra": {"enable": True, "resources": build.GPU, "weight": 1},
     },
     "task-topology": {},
+    "fragmentation": {},
 }
 """They change where pods go, and never whether they can."""
 PLUGINS = SCORERS | {

@@ -115,6 +115,18 @@ def test_law_10_cards_are_found_if_any_choice_of_them_and_of_victims_will_do(see
             assert not card_checker.can_place(model, pods, [h for h in card_checker.now(model) if job_of(h[0]) == job])
 
 
+@given(seeds)
+def test_law_10_cards_that_a_gang_fills_exactly_are_found(seed):
+    """Each card is cut into pods at random, so a placement exists. The best card for each pod in turn seldom is it."""
+    random = Random(seed)
+    cuts = [random.choice([(7, 5, 4), (6, 6, 4), (8, 5, 3), (10, 6), (9, 7)]) for _ in range(random.randint(2, 3))]
+    sizes = random.sample([size for cut in cuts for size in cut], sum(map(len, cuts)))
+    pods = [build.pod(f"j-w-{i}", "j", **cards.asking(memory=size)) for i, size in enumerate(sizes)]
+    config = cards.shared(build.helm(), VGPUEnable=True, SchedulePolicy=random.choice(["binpack", "spread"]))
+    world = World(config, cards.node("n", *[16] * len(cuts)), build.group("j", len(pods)), pods)
+    assert len(of_type(world.schedule(), Bind)) == len(pods)
+
+
 @examples(50)
 @given(seeds)
 def test_law_11_cards_are_the_same_after_a_rebuild_and_without_shortcuts(seed):
@@ -148,13 +160,16 @@ def test_law_12_cards_do_not_depend_on_the_order_in_which_objects_arrive(seed):
 @examples(20)
 @given(seeds)
 def test_law_14_cards_come_free_for_a_large_pod_under_endless_small_arrivals(seed):
-    random, config = Random(seed), cards.shared(build.helm("enqueue, allocate, reserve"))
+    random, config = (
+        Random(seed),
+        cards.shared(build.helm("enqueue, allocate, reserve"), VGPUEnable=True, SchedulePolicy="spread"),
+    )
     config["configurations"] = [{"name": "reserve", "arguments": {"after": "1m"}}]
-    world, ends = World(config, *(cards.node(f"n{i}", 16, 16, cpu=64) for i in range(random.randint(1, 2)))), {}
+    world, ends = World(config, cards.node("n", *[16] * (count := random.randint(3, 6)), cpu=64)), {}
     for tick in range(9):
         for job in [job for job, end in ends.items() if end == tick]:
             world.finish(job)
-        arriving = len(world.model.nodes) * (3 if tick else 8)
+        arriving = count * (2 if tick else 4)
         world.put(*(build.job(f"small{tick}{i}", 1, **cards.asking(memory=4)) for i in range(arriving)))
         world.put(*build.job("large", 1, **cards.asking(memory=14)) * (tick == 1))
         ends |= {bind.job: tick + random.randint(2, 6) for bind in of_type(world.schedule(), Bind)}

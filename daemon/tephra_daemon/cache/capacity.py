@@ -101,11 +101,11 @@ class FreeColumns(dict[str, Ints]):
     """What some nodes have free, by resource. It is worked out on first use, and holds until a task moves."""
 
     def __init__(self, table: NodeTable, when: Free = Free.LATER, rows: Ints | slice = ALL_ROWS) -> None:
-        table.sync()
         self._table, self._when, self._rows = table, when, rows
 
     def __missing__(self, name: str) -> Ints:
         table, when, rows = self._table, self._when, self._rows
+        table.sync()  # it may have last caught up with moves that were rolled back since
         free = table.allocatable[name][rows]
         if when is not Free.WHEN_EMPTY:
             free = free - (table.used if when is Free.NOW else table.committed)[name][rows]

@@ -22,6 +22,11 @@ class Instance(NamedTuple):
     charge: int
 
 
+def geometry_of(instance: str) -> str:
+    """The `group2` of `group2-3`."""
+    return instance.rpartition("-")[0]
+
+
 class CardKind(Struct, frozen=True, cache_hash=True):
     """What cards that can take each other's place have in common."""
 
@@ -64,7 +69,7 @@ class CardUse(Struct, frozen=True, cache_hash=True):
 
     def free_instances(self) -> Iterator[Instance]:
         """A card in use keeps its geometry. One that is in use without a known geometry has none to give."""
-        groups = {name.rpartition("-")[0] for name in self.instances}
+        groups = {geometry_of(name) for name in self.instances}
         return (one for one in self.kind.instances if groups <= {one.group} and one.name not in self.instances)
 
 

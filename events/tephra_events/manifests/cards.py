@@ -109,8 +109,8 @@ def _extended_limits(container: Fields) -> dict[str, int]:
 
 
 def assignment(annotations: Fields, spec: Fields, requests: Mapping[str, int]) -> Devices:
-    """An entry that cannot be read charges no card."""
-    if ASSIGNMENT in annotations.raw:
+    """An entry that cannot be read charges no card. The request tells which of the two annotations is left over."""
+    if ASSIGNMENT in annotations.raw and not (GPU_INDEX in annotations.raw and {GPU_MEMORY, GPU_NUMBER} & {*requests}):
         return tuple(_assigned(annotations.text(ASSIGNMENT), [one.text("name") for one in spec.maps("containers")]))
     indexes = (index for index in annotations.comma_list(GPU_INDEX)[:MOST_CARDS] if re.fullmatch(_NUMBER, index))
     return tuple(Device(device=index, kind="gpushare", memory=requests.get(GPU_MEMORY, 0)) for index in indexes)

@@ -1,10 +1,10 @@
 """The ways to give a pod's containers their cards on one node."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
-from itertools import combinations, islice
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import combinations, product
 
-from tephra_daemon.cache.cards import CardRequest, CardUse, Inventory
+from tephra_daemon.cache.cards import CardRequest, CardUse, Inventory, geometry_of
 from tephra_daemon.cache.devices.card_uses import Uses
 from tephra_daemon.cache.devices.interface import DeviceOrder
 from tephra_events.model.devices import Device, Devices
@@ -40,19 +40,29 @@ class CardChoices:
         if container == len(self._request.asks):
             yield ()
             return
-        ranked = self._ranked(container, uses)
-        wanted = min(self._request.asks[container].cards, len(ranked) + 1)
-        for chosen in islice(combinations(ranked, wanted), _MOST_STEPS):
+        for chosen, devices in self._for_one(container, uses):
             self._steps_left -= 1
             if self._steps_left < 0:
                 return
             after = list(uses)
-            devices = tuple(devices_on(self._request, container, self._cards.names[i], uses[i])[0] for i in chosen)
             for index, device in zip(chosen, devices, strict=True):
                 after[index] = uses[index].plus(device)
             if (state := (container, alike(after))) not in self._seen:
                 self._seen.add(state)
                 yield from (devices + rest for rest in self.among(tuple(after), container + 1))
+
+    def _for_one(self, container: int, uses: Uses) -> Iterator[tuple[tuple[int, ...], Devices]]:
+        """An unused MIG card offers its first geometry, and then the others."""
+
+        def offered(index: int) -> Iterable[Device]:
+            firsts: dict[str, Device] = {}
+            for device in devices_on(self._request, container, self._cards.names[index], uses[index]):
+                firsts.setdefault(geometry_of(device.instance), device)
+            return firsts.values()
+
+        ranked = self._ranked(container, uses)
+        for chosen in combinations(ranked, min(self._request.asks[container].cards, len(ranked) + 1)):
+            yield from ((chosen, devices) for devices in product(*map(offered, chosen)))
 
     def _ranked(self, container: int, uses: Uses) -> list[int]:
         """As in Volcano, a tie goes to the first card, and with no policy at all to the last."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, combinations, islice, product
 
-from tephra_daemon.cache.cards import ALL_CORES, CardKind, CardRequest, CardUse, Inventory
+from tephra_daemon.cache.cards import ALL_CORES, CardKind, CardRequest, CardUse, Inventory, geometry_of
 from tephra_daemon.cache.devices.card_choices import devices_on
 from tephra_daemon.cache.devices.card_uses import holders, marks_of, uses_on
 from tephra_daemon.cache.devices.interface import Lack, Shortfall
@@ -53,8 +53,8 @@ class CardShortfalls:
         for name, unused, use in zip(self._cards.names, self._cards.unused, self._uses, strict=True):
             if ask.capacity(unused):
                 first, *others = devices_on(self._request, container, name, unused)
-                groups = {_group(instance) for instance in use.instances}
-                yield from (first, *(device for device in others if _group(device.instance) in groups))
+                groups = {geometry_of(instance) for instance in use.instances}
+                yield from (first, *(device for device in others if geometry_of(device.instance) in groups))
 
     def _on_card(self, index: int, wanted: list[Device]) -> Iterator[Lack]:
         use, held = self._uses[index], self._held[index]
@@ -83,9 +83,5 @@ def _lack(amount: int, held: Held, part: Callable[[Device], int]) -> Lack:
     return Lack(amount, gives)
 
 
-def _group(instance: str) -> str:
-    return instance.rpartition("-")[0]
-
-
 def _overlaps(first: Device, second: Device) -> bool:
-    return first.instance == second.instance or _group(first.instance) != _group(second.instance)
+    return first.instance == second.instance or geometry_of(first.instance) != geometry_of(second.instance)
