@@ -24,6 +24,7 @@ from tephra_cli.output import print_answer
 @option("--act", is_flag=True, help="Bind and evict pods, and write statuses. Without it, only observe.")
 @options.count("--qps", 1, 100_000, "The most requests a second to the API server.", default=2000, show_default=True)
 @options.duration("--reconcile-every", "10m", "How often drift is looked for.", least="1s")
+@options.duration("--handshake-timeout", "1m", "How long a node's GPU device plugin may take over a pod.", least="1s")
 @option(
     "--volcano-namespace",
     metavar="NAME",
@@ -61,6 +62,7 @@ def _run(redis: str | None, cluster: str, data_dir: Path | None, listen: str | N
         act=given["act"],
         requests_per_second=given["qps"],
         reconcile_every_s=given["reconcile_every"] / SECOND_US,
+        handshake_timeout_s=given["handshake_timeout"] / SECOND_US,
         volcano_namespace=given["volcano_namespace"],
         allow_other_scheduler=given["allow_other_scheduler"],
     )

@@ -13,7 +13,9 @@ from tephra_daemon.kube.client.resources import (
     POD_GROUP,
     QUEUE,
     TO_ACT,
+    TO_LOCK_NODES,
     TO_OBSERVE,
+    TO_READ_DEVICE_CONFIG,
     WATCHED,
     Permission,
 )
@@ -21,6 +23,7 @@ from tephra_events.model.kinds import Kind
 
 NAMESPACE = "tephra"
 ACCOUNT = "tephra-bridge"
+DEVICE_CONFIG = "kube-system/volcano-vgpu-device-config"
 
 _RBAC = "rbac.authorization.k8s.io"
 _HEADER = "# {}\n# Written by `python -m tephra_daemon.kube.manifests examples/kubernetes`.\n"
@@ -106,24 +109,31 @@ def _crd(kind: Kind) -> _Json:
     }
 
 
-def _role(name: str, permissions: Iterable[Permission]) -> list[_Json]:
+def _rules(permissions: Iterable[Permission]) -> list[_Json]:
     verbs: dict[tuple[str, str], list[str]] = {}
     for permission in permissions:
         verbs.setdefault((permission.kind.group, permission.resource), []).append(permission.verb)
     resources: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for (group, resource), allowed in verbs.items():
         resources.setdefault((group, tuple(allowed)), []).append(resource)
-    rules = [
+    return [
         {"apiGroups": [group], "resources": names, "verbs": list(allowed)}
         for (group, allowed), names in resources.items()
     ]
+
+
+def _role(name: str, permissions: Iterable[Permission], only: str = "") -> list[_Json]:
+    """For the whole cluster, or only for the object with this key."""
+    namespace, _, object_name = only.partition("/")
+    kind, scope = ("Role", {"namespace": namespace}) if only else ("ClusterRole", {})
+    rules = [rule | ({"resourceNames": [object_name]} if only else {}) for rule in _rules(permissions)]
     return [
-        {"apiVersion": f"{_RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules},
+        {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": {"name": name} | scope, "rules": rules},
         {
             "apiVersion": f"{_RBAC}/v1",
-            "kind": "ClusterRoleBinding",
-            "metadata": {"name": name},
-            "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": name},
+            "kind": f"{kind}Binding",
+            "metadata": {"name": name} | scope,
+            "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": name},
             "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": ACCOUNT}],
         },
     ]
@@ -135,6 +145,14 @@ def files() -> dict[str, str]:
         "act/rbac.yaml": (
             "What --act needs besides ../trial/rbac.yaml.",
             _role("tephra-act", (*TO_ACT, *OPTIONAL_TO_ACT)),
+        ),
+        "gpu-sharing/device-config.yaml": (
+            "Only for deviceshare.VGPUEnable. Change the namespace and the ConfigMap's name if the configuration does.",
+            _role("tephra-device-config", TO_READ_DEVICE_CONFIG, DEVICE_CONFIG),
+        ),
+        "gpu-sharing/node-lock.yaml": (
+            "Only for deviceshare.NodeLockEnable, with --act. RBAC cannot narrow this to one annotation.",
+            _role("tephra-node-lock", TO_LOCK_NODES),
         ),
         "crds.yaml": (
             "Only for a cluster without Volcano: these would replace Volcano's own.",

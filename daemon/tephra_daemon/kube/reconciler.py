@@ -1,10 +1,11 @@
 """Finding and mending drift: objects on which the API server, the watches and the log disagree."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
 
 import structlog
+from msgspec.structs import replace
 
 from tephra_daemon.kube import metrics
 from tephra_daemon.kube.act.executor import Executor
@@ -32,7 +33,7 @@ class Reconciler:
 
     def __init__(
         self,
-        watchers: Sequence[Watcher],
+        watchers: Callable[[], Sequence[Watcher]],
         cache: InformerCache,
         mirror: Mirror,
         outbox: Outbox,
@@ -53,7 +54,7 @@ class Reconciler:
             undone = self._executor.left_undone() if self._executor else []
             await self._outbox.flush()
             sent = self._outbox.last_id
-            lists = {watcher: await _fetch(watcher) for watcher in self._watchers}
+            lists = {watcher: await _fetch(watcher) for watcher in self._watchers()}
             await asyncio.sleep(settle_s)
         if not self._cache.synced.is_set():
             return
@@ -72,7 +73,7 @@ class Reconciler:
         for stored in self._mirror.engine.store:
             kind, key = KINDS[stored.object.kind], stored.object.key
             if kind.watched and (stored.source == SOURCE or self._cache.get(kind, key)):
-                logged[kind][key] = stored.object
+                logged[kind][key] = _as_reported(stored.object, self._cache.get(kind, key))
         for kind, objects in logged.items():
             for key in self._drift(kind, objects, updated, "log"):
                 # A Put alone would not take a pod off a node.
@@ -92,6 +93,13 @@ class Reconciler:
                 f"mending drift in the {where}", kind=display_name(kind), count=len(keys), first=keys[:_MAX_LOGGED]
             )
         return keys
+
+
+def _as_reported(logged: AnyObject, cached: CachedObject | None) -> AnyObject:
+    """The log keeps the cards of a pod that has lost their annotation. That is no drift, and no Put would mend it."""
+    if isinstance(logged, Pod) and logged.devices and cached and isinstance(cached.object, Pod):
+        return logged if cached.object.devices else replace(logged, devices=())
+    return logged
 
 
 def _delete_if_unbound(logged: AnyObject | None, cached: CachedObject | None) -> list[Delete]:

@@ -16,6 +16,7 @@ from tephra_daemon.kube.client.api import Api
 from tephra_daemon.kube.client.resources import ALL_WATCHED, POD
 from tephra_daemon.kube.other_scheduler import OtherScheduler
 from tephra_daemon.kube.reconciler import Reconciler
+from tephra_daemon.kube.watch.device_config import DeviceConfigWatch
 from tephra_daemon.kube.watch.informer_cache import SOURCE, InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_daemon.kube.watch.outbox import Outbox
@@ -46,6 +47,7 @@ class Options:
     act: bool
     requests_per_second: float
     reconcile_every_s: float
+    handshake_timeout_s: float
     volcano_namespace: str
     allow_other_scheduler: bool
 
@@ -103,13 +105,17 @@ class Term:
         mirror = await asyncio.to_thread(Mirror, self._log, with_messages=self._acts)
         # A log that was restored without its counter must not make the daemon drop these changes as old.
         self._epoch = max(self._lease.epoch, mirror.last_epoch + 1)
+        device_config = DeviceConfigWatch(self._api, cache, mirror, tasks)
+        await device_config.follow_settings()
         if self._other:
             await cache.synced.wait()
             self._other.attach(cache, mirror)
             await self._look_for(self._other)
             tasks.create_task(self._other_scheduler_loop(self._other))
         if self._acts:
-            self._actuator = Actuator(self._api, cache, mirror, outbox, tasks, self._check_may_write)
+            self._actuator = Actuator(
+                self._api, cache, mirror, outbox, tasks, self._check_may_write, options.handshake_timeout_s
+            )
             await self._begin_acting(self._actuator)
         else:
             await self._begin_observing(mirror)
@@ -117,14 +123,14 @@ class Term:
         self._synced = True
         counts = {kind.plural: len(objects) for kind, objects in cache.objects.items() if objects}
         logger.info("acting" if self._acts else "observing: nothing is written to Kubernetes", **counts)
-        reconciler = Reconciler(
-            self._watchers, cache, mirror, outbox, self._actuator.executor if self._actuator else None
-        )
+        executor = self._actuator.executor if self._actuator else None
+        reconciler = Reconciler(lambda: (*self._watchers, *device_config.watchers), cache, mirror, outbox, executor)
         tasks.create_task(outbox.run(self._actuator.pause if self._actuator else partial(_trial_pause, mirror)))
         tasks.create_task(reconciler.run(options.reconcile_every_s))
         tasks.create_task(self._sync_loop(mirror))
         tasks.create_task(self._check_daemon_loop())
         async for folded in mirror.follow():
+            await device_config.follow_settings()
             if self._actuator:
                 self._actuator.follow(folded)
 

@@ -54,7 +54,7 @@ def _row(cls: type[objects.AnyObject], api_version: str, plural: str, *short_nam
 _VOLCANO = "scheduling.volcano.sh/v1beta1"
 _KUBE_BATCH = ("scheduling.sigs.dev", "scheduling.incubator.k8s.io")
 _ROWS = (
-    _row(objects.ConfigMap, "v1", "configmaps", "cm", watched=False),
+    _row(objects.ConfigMap, "v1", "configmaps", "cm"),
     _row(objects.Node, "v1", "nodes", "no"),
     _row(objects.Namespace, "v1", "namespaces", "ns"),
     _row(objects.PriorityClass, "scheduling.k8s.io/v1", "priorityclasses", "pc"),

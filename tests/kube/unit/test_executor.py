@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from tephra_daemon.kube.act.events import EventRecorder
 from tephra_daemon.kube.act.executor import MAX_INHERITED_AGE_US, Executor
+from tephra_daemon.kube.act.handshake.node_lock import NodeLocks
+from tephra_daemon.kube.act.handshake.turns import Handshakes
 from tephra_daemon.kube.act.pod_client import PodClient
 from tephra_daemon.kube.client.api import ApiError
 from tephra_daemon.kube.client.resources import NODE, POD, WATCHED
@@ -45,7 +47,8 @@ class Bridge:
         async def scenario():
             async with asyncio.TaskGroup() as tasks:
                 pods, events = PodClient(self, self.cache, self.mirror, bool), EventRecorder(self, self.cache, bool)
-                executor = Executor(pods, self.cache, self.mirror, events, self.refusals.append, tasks)
+                handshakes = Handshakes(pods, NodeLocks(self, self.cache, bool), self.cache, self.mirror, tasks, 60)
+                executor = Executor(pods, handshakes, self.cache, self.mirror, events, self.refusals.append, tasks)
                 executor.started_us = now_us
                 if act:
                     act(executor)

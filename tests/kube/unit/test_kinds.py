@@ -20,6 +20,7 @@ def test_every_kind_that_scheduling_reads_is_watched():
 def test_the_converter_knows_every_watched_kind_under_its_api_version():
     for kind in kinds.WATCHED:
         item = {"metadata": {"name": "x", "uid": "1", "resourceVersion": "1"}, "spec": {"tier": 1}, "provisioner": "x"}
+        item["data"] = {"device-config.yaml": ""}
         assert read(kind, item, None).object.kind == kind.name
 
 

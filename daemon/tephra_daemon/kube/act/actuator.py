@@ -6,6 +6,8 @@ from contextlib import suppress
 
 from tephra_daemon.kube.act.events import WRITERS, EventRecorder
 from tephra_daemon.kube.act.executor import BINDERS, Executor
+from tephra_daemon.kube.act.handshake.node_lock import NodeLocks
+from tephra_daemon.kube.act.handshake.turns import Handshakes
 from tephra_daemon.kube.act.pod_client import PodClient
 from tephra_daemon.kube.act.queues import clear_group_counts, create_missing_queues
 from tephra_daemon.kube.act.status_writer import StatusWriter
@@ -31,13 +33,15 @@ class Actuator:
         outbox: Outbox,
         tasks: asyncio.TaskGroup,
         check_lease: Callable[[], None],
+        handshake_timeout_s: float,
     ) -> None:
         self._api, self._cache, self._mirror, self._tasks, self._check_lease = api, cache, mirror, tasks, check_lease
         self._events = EventRecorder(api, cache, check_lease)
         self._volumes = VolumeBinder(api, cache, mirror, check_lease)
         pods = PodClient(api, cache, mirror, check_lease)
         self._statuses = StatusWriter(api, cache, mirror, pods, self._events, check_lease)
-        self.executor = Executor(pods, cache, mirror, self._events, outbox.send, tasks)
+        handshakes = Handshakes(pods, NodeLocks(api, cache, check_lease), cache, mirror, tasks, handshake_timeout_s)
+        self.executor = Executor(pods, handshakes, cache, mirror, self._events, outbox.send, tasks)
         self._since: str | None = None
         self._synced = START_ID
         self._writers: list[asyncio.Task[None]] = []
@@ -76,7 +80,7 @@ class Actuator:
     async def pause(self) -> None:
         """Between batches of changes. While binds queue up, a quicker session would only lengthen the queue."""
         for _ in range(_MOST_BUSY_POLLS):
-            if len(self.executor.in_flight) <= BINDERS:
+            if self.executor.backlog <= BINDERS:
                 return
             await asyncio.sleep(_BUSY_POLL_S)
 

@@ -6,13 +6,17 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 import structlog
 
+from tephra_daemon.cache.model import Task
 from tephra_daemon.kube import metrics
 from tephra_daemon.kube.act.events import EventRecorder
+from tephra_daemon.kube.act.handshake.turns import Handshakes
 from tephra_daemon.kube.act.pod_client import AlreadyDoneError, PodClient, RefusedError
 from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, RequestPriority
 from tephra_daemon.kube.client.resources import NODE, POD
+from tephra_daemon.kube.watch.device_config import is_outdated
 from tephra_daemon.kube.watch.informer_cache import SOURCE, InformerCache
 from tephra_daemon.kube.watch.mirror import DecisionId, Mirror
+from tephra_events.manifests.cards import assignment_text
 from tephra_events.model.changes import Change, Refused
 from tephra_events.model.decisions import Bind, Decision, Evict
 from tephra_events.model.objects import Pod
@@ -32,13 +36,14 @@ class Executor:
     def __init__(
         self,
         pods: PodClient,
+        handshakes: Handshakes,
         cache: InformerCache,
         mirror: Mirror,
         events: EventRecorder,
         send: Callable[[Change], None],
         tasks: asyncio.TaskGroup,
     ) -> None:
-        self._pods, self._cache, self._mirror = pods, cache, mirror
+        self._pods, self._handshakes, self._cache, self._mirror = pods, handshakes, cache, mirror
         self._events, self._send, self._tasks = events, send, tasks
         self.started_us = 0
         self._inherited: list[Evict] = []
@@ -48,6 +53,11 @@ class Executor:
         self._queued_binds: deque[Bind] = deque()
         self._binders = 0
         metrics.IN_FLIGHT.set_function(self.in_flight.__len__)
+
+    @property
+    def backlog(self) -> int:
+        """The decisions that wait for the API server, and not for a device plugin."""
+        return len(self.in_flight) - self._handshakes.waiting
 
     def resume(self) -> None:
         """Take up what the last bridge left undone."""
@@ -105,7 +115,7 @@ class Executor:
         for key, cached in self._cache.objects[POD].items():
             if isinstance(pod := cached.object, Pod) and pod.node in names and pod.phase not in ("Succeeded", "Failed"):
                 task = cluster.tasks.get(key)
-                if not (task and task.node and (task.node.name, task.pod.requests) == (pod.node, pod.requests)):
+                if not (task and _is_as_logged(pod, task)):
                     changed.add(pod.node)
         return changed
 
@@ -158,6 +168,9 @@ class Executor:
     def _queue(self, bind: Bind) -> None:
         """With a task for each of thousands of binds, the first would wait for all the others to be set up."""
         self.in_flight[bind.id] = asyncio.get_running_loop().create_future()
+        if self._handshakes.is_needed(bind):
+            self._handshakes.queue(bind, self._finish_bind)
+            return
         self._queued_binds.append(bind)
         if self._binders < BINDERS:
             self._binders += 1
@@ -166,10 +179,14 @@ class Executor:
     async def _bind_queued(self) -> None:
         while self._queued_binds:
             bind = self._queued_binds.popleft()
-            if await self._carry_out(bind, self._pods.bind(bind)):
-                self._events.bound(bind)
-            self.in_flight.pop(bind.id).set_result(None)
+            await self._finish_bind(bind, self._handshakes.bind_without(bind))
         self._binders -= 1
+
+    async def _finish_bind(self, bind: Bind, effect: Awaitable[None]) -> bool:
+        if is_bound := await self._carry_out(bind, effect):
+            self._events.bound(bind)
+        self.in_flight.pop(bind.id).set_result(None)
+        return is_bound
 
     async def _evict_victims(self, evictions: list[Evict]) -> None:
         """The preemptor needs all its victims, so none goes if a dry run shows that one may not."""
@@ -225,8 +242,8 @@ class Executor:
         except RefusedError as error:
             return str(error)
         except AlreadyDoneError:
-            pass
-        return None
+            return None
+        return "stale: the device ConfigMap has changed since" if is_outdated(bind, self._cache, self._mirror) else None
 
     def _is_needed(self, decision: Bind | Evict) -> bool:
         pod = self._cache.pod(decision.pod, decision.pod_uid)
@@ -238,6 +255,14 @@ class Executor:
             (task.bind and task.bind.id in self.in_flight) or ((pod := self._cache.pod(task.key, "")) and pod.node)
             for task in job.tasks
         )
+
+
+def _is_as_logged(pod: Pod, task: Task) -> bool:
+    """Cards are compared as their annotation has them. A pod without one keeps those that the log gives it."""
+    if not task.node or (task.node.name, task.pod.requests) != (pod.node, pod.requests):
+        return False
+    logged = task.bind.devices if task.bind else task.pod.devices
+    return not pod.devices or (bool(logged) and assignment_text(logged) == assignment_text(pod.devices))
 
 
 async def _refusal(effect: Awaitable[None]) -> str | None:

@@ -1,13 +1,13 @@
 """Carrying out one Bind or Evict, however often that has been tried before."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 
 from tephra_daemon.cache.jobs import ImpliedGroup
-from tephra_daemon.kube.client.api import STRATEGIC_PATCH, Api, ApiError, Json
+from tephra_daemon.kube.client.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError, Json
 from tephra_daemon.kube.client.rate_limiter import RequestPriority
 from tephra_daemon.kube.client.resources import NODE, POD, POD_GROUP
 from tephra_daemon.kube.watch.informer_cache import InformerCache
@@ -58,8 +58,10 @@ class PodClient:
         if evict.for_job and not self._preemptor_is_pending(evict.for_job, evict.for_job_uid):
             raise RefusedError("stale: the job that it makes room for has gone")
 
-    async def bind(self, bind: Bind) -> None:
-        body = {"apiVersion": "v1", "kind": "Binding", "metadata": _name(bind) | {"uid": bind.pod_uid}}
+    async def bind(self, bind: Bind, annotations: Mapping[str, str]) -> None:
+        """The API server copies the annotations to the pod, in the same write."""
+        metadata = _name(bind) | {"uid": bind.pod_uid} | ({"annotations": annotations} if annotations else {})
+        body = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata}
         body["target"] = {"apiVersion": "v1", "kind": "Node", "name": bind.node}
         path, check = POD.path(bind.pod, "binding"), partial(self.check_bind, bind)
 
@@ -76,6 +78,13 @@ class PodClient:
         """Raises ApiError."""
         body = {"metadata": {"uid": uid}, "spec": {"schedulingGates": [{"name": QUEUE_GATE, "$patch": "delete"}]}}
         await self._api.patch(POD.path(key), priority, body, self._check_lease, STRATEGIC_PATCH)
+
+    async def annotate(self, key: str, annotations: Mapping[str, str]) -> None:
+        """Only if the pod is still as the cache has it. A failure is passed over, so nothing may depend on it."""
+        if cached := self._cache.get(POD, key):
+            body = {"metadata": {"resourceVersion": cached.version, "annotations": annotations}}
+            with suppress(ApiError):
+                await self._api.patch(POD.path(key), RequestPriority.EFFECT, body, self._check_lease, MERGE_PATCH)
 
     async def mark_preempted(self, evict: Evict) -> None:
         """Call it after the eviction, which may be refused, and which gives the condition a reason of its own."""

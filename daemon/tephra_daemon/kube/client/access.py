@@ -7,7 +7,7 @@ import structlog
 
 from tephra_daemon.kube.client.api import Api, ApiError
 from tephra_daemon.kube.client.rate_limiter import RequestPriority
-from tephra_daemon.kube.client.resources import NODE, OPTIONAL_TO_ACT, TO_ACT, WATCHED, Permission
+from tephra_daemon.kube.client.resources import LISTED, NODE, OPTIONAL_TO_ACT, TO_ACT, Permission
 from tephra_events.errors import UnreachableError
 from tephra_events.model.kinds import Kind
 
@@ -20,7 +20,7 @@ async def check_access(api: Api, *, act: bool) -> None:
     """Raises UnreachableError. A review is a POST, so only a bridge that acts asks for one."""
     try:
         await _can_list(api, NODE)  # alone, so that a server which is down gives one error
-        wanted = [*(Permission("list", kind) for kind in WATCHED), *((*TO_ACT, *OPTIONAL_TO_ACT) if act else ())]
+        wanted = [*(Permission("list", kind) for kind in LISTED), *((*TO_ACT, *OPTIONAL_TO_ACT) if act else ())]
         answers = await asyncio.gather(
             *(_can_list(api, p.kind) if p.verb == "list" else _can_i(api, p) for p in wanted)
         )

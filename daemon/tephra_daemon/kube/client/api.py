@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
@@ -114,9 +115,10 @@ class Api:
     ) -> Json:
         return await self._call(_Request("PATCH", path, priority, body=body, content_type=content_type, check=check))
 
-    async def pages(self, kind: Kind, priority: RequestPriority) -> AsyncIterator[Page]:
+    async def pages(self, kind: Kind, priority: RequestPriority, only: str = "") -> AsyncIterator[Page]:
         """One consistent list. If it takes too long, a later page fails with 410."""
-        request = partial(self.get, kind.path(), priority, limit=PAGE_OBJECTS)
+        path, selector = _collection(kind, only)
+        request = partial(self.get, path, priority, limit=PAGE_OBJECTS, **selector)
         next_page = asyncio.create_task(request())
         try:
             while True:
@@ -134,10 +136,11 @@ class Api:
             next_page.cancel()
 
     @asynccontextmanager
-    async def watch(self, kind: Kind, after: str) -> AsyncIterator[AsyncIterator[tuple[str, Json]]]:
+    async def watch(self, kind: Kind, after: str, only: str = "") -> AsyncIterator[AsyncIterator[tuple[str, Json]]]:
         """Each event's type and object, until the server ends the watch."""
-        query = _WATCH_QUERY | {"resourceVersion": after}
-        response, _ = await self._send(_Request("GET", kind.path(), RequestPriority.WATCH, query, streams=True))
+        path, selector = _collection(kind, only)
+        query = _WATCH_QUERY | selector | {"resourceVersion": after}
+        response, _ = await self._send(_Request("GET", path, RequestPriority.WATCH, query, streams=True))
         try:
             yield self._events(response)
         finally:
@@ -234,6 +237,15 @@ class Api:
 
 
 _decoder = msgspec.json.Decoder(Json)
+
+
+def _collection(kind: Kind, only: str) -> tuple[str, dict[str, str]]:
+    """The path and query for all objects, or only the one with this key. RBAC can grant the latter by name."""
+    if not only:
+        return kind.path(), {}
+    namespace, _, name = only.partition("/")
+    escaped = re.sub(r"[\\,=]", r"\\\g<0>", name)
+    return kind.path(f"{namespace}/"), {"fieldSelector": f"metadata.name={escaped}"}
 
 
 async def _renew_in_thread(renew: Callable[[], None]) -> None:

@@ -7,17 +7,23 @@ from tephra_events.model.kinds import DAEMON_SET, JOB, KINDS, VOLCANO_JOB, Kind
 NODE, POD, NAMESPACE = KINDS["Node"], KINDS["Pod"], KINDS["Namespace"]
 VOLUME, CLAIM = KINDS["PersistentVolume"], KINDS["PersistentVolumeClaim"]
 POD_GROUP, QUEUE, HYPER_NODE = KINDS["PodGroup"], KINDS["Queue"], KINDS["HyperNode"]
+CONFIG_MAP = KINDS["ConfigMap"]
 EVENT = Kind("Event", "v1", "events", namespaced=True)
 LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases", namespaced=True)
 WATCHED = tuple(kind for kind in KINDS.values() if kind.watched)
 """The kinds that go to the log."""
+LISTED = tuple(kind for kind in WATCHED if kind is not CONFIG_MAP)
+"""Those of which every object does. Of ConfigMaps, only the one that the configuration names is ever read."""
 CONSULTED = {
     VOLCANO_JOB: "Volcano's Jobs, so evicting one pod may restart a whole job",
     JOB: "batch/v1 Jobs, so without Volcano's controller their pods start singly",
     DAEMON_SET: "DaemonSets, so without Volcano's controller their pods start singly",
 }
 """The kinds that are watched only for what they say about pods, and what it means if the bridge may not read them."""
-ALL_WATCHED = (*WATCHED, *CONSULTED)
+ALL_WATCHED = (*LISTED, *CONSULTED)
+"""The kinds that are always watched, in all namespaces."""
+DEVICE_CONFIG_RBAC = "examples/kubernetes/gpu-sharing/device-config.yaml"
+NODE_LOCK_RBAC = "examples/kubernetes/gpu-sharing/node-lock.yaml"
 
 
 def display_name(kind: Kind) -> str:
@@ -52,7 +58,11 @@ TO_ACT = (
 OPTIONAL_TO_ACT = {
     Permission("get", LEASE): "a running Volcano scheduler is noticed only by its pod and its writes",
     Permission("create", QUEUE): "the queues root and default must be created by hand",
-    Permission("patch", POD): "pods with Volcano's queue-allocation gate cannot be bound",
+    Permission("patch", POD): (
+        "pods with Volcano's queue-allocation gate cannot be bound, and no GPU handshake is marked as failed"
+    ),
     Permission("patch", EVENT): "Events keep the first message of each reason",
 }
 """The rights without which a bridge still acts, and what it then means."""
+TO_READ_DEVICE_CONFIG = (Permission("list", CONFIG_MAP), Permission("watch", CONFIG_MAP))
+TO_LOCK_NODES = (Permission("patch", NODE),)

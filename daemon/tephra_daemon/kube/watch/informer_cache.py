@@ -22,7 +22,7 @@ class InformerCache:
     """The informer cache: the watched objects by kind and key. Each update that Tephra reads is sent as a change."""
 
     def __init__(self, send: Callable[[changes.Change], None]) -> None:
-        self.objects: dict[Kind, dict[str, CachedObject]] = {kind: {} for kind in ALL_WATCHED}
+        self.objects: dict[Kind, dict[str, CachedObject]] = {kind: {} for kind in (*WATCHED, *CONSULTED)}
         self.synced = asyncio.Event()
         """Set while every kind has been listed and is being watched."""
         self.namespaces: set[str] = set()

@@ -6,17 +6,23 @@ import structlog
 from msgspec.structs import replace
 
 from tephra_daemon.kube.client.api import Json
-from tephra_daemon.kube.client.resources import CONSULTED, POD, POD_GROUP, QUEUE, display_name
+from tephra_daemon.kube.client.resources import CONFIG_MAP, CONSULTED, NODE, POD, POD_GROUP, QUEUE, display_name
+from tephra_daemon.kube.watch.candidates import Candidate, to_candidate
 from tephra_daemon.kube.watch.unreadable import placeholder
 from tephra_events.errors import InputError
 from tephra_events.fields import Fields
 from tephra_events.manifests import to_object
 from tephra_events.manifests.owners import OWNER_KINDS, Owner, OwnerReference, owner_reference, to_owner
+from tephra_events.model.devices import DeviceKind
 from tephra_events.model.kinds import Kind
-from tephra_events.model.objects import AnyObject, Pod, PodGroup
+from tephra_events.model.objects import AnyObject, ConfigMap, Node, Pod, PodGroup
 
 Reading = AnyObject | Owner
 """What is kept of a manifest: an object for the log, or what the pods of a consulted kind take from it."""
+
+LOCKS: dict[DeviceKind, str] = {"vgpu": "hamivgpu", "gpushare": "gpu"}
+OWN_LOCK = "tephra/node-lock"
+"""A copy of the last lock that a bridge set, which tells it from another scheduler's."""
 
 _NOTHING: Json = {}
 
@@ -36,9 +42,10 @@ class CachedObject(NamedTuple):
     object: Reading
     version: str
     shown: Json
-    """A PodGroup's or Queue's status, or the PodScheduled condition of a pod that is not bound."""
+    """A PodGroup's or Queue's status, a node's locks, or the PodScheduled condition of a pod that is not bound."""
     owned: Owned | None = None
     as_owner: Owner | None = None
+    candidate: Candidate | None = None
 
 
 def key_of(manifest: Json) -> str:
@@ -62,10 +69,13 @@ def read(kind: Kind, manifest: Json, earlier: CachedObject | None) -> CachedObje
     except InputError as error:
         logger.warning("an object cannot be read", kind=display_name(kind), name=key_of(manifest), cause=str(error))
         found = placeholder(manifest, error, earlier and earlier.object) if kind in (POD, POD_GROUP) else None
-    if found is None:
-        return earlier and earlier._replace(version=metadata["resourceVersion"])
+    if found is None:  # a ConfigMap that has lost the plugin's key counts as absent
+        return earlier._replace(version=metadata["resourceVersion"]) if earlier and kind is not CONFIG_MAP else None
+    if (fault := _fault(found)) and fault != _fault(earlier and earlier.object):
+        logger.warning("shared GPUs cannot be read", kind=kind.name, name=key_of(manifest), cause=fault)
     owned = Owned(found, by) if isinstance(found, Pod) and (by := owner_reference(found, Fields(metadata))) else None
-    return CachedObject(found, metadata["resourceVersion"], _status_of(kind, manifest), owned, as_owner)
+    candidate = to_candidate(manifest) if kind is POD else None
+    return CachedObject(found, metadata["resourceVersion"], _shown_of(kind, manifest), owned, as_owner, candidate)
 
 
 def reads_the_same(old: Reading | None, new: Reading | None) -> bool:
@@ -75,7 +85,16 @@ def reads_the_same(old: Reading | None, new: Reading | None) -> bool:
     return old == new
 
 
-def _status_of(kind: Kind, manifest: Json) -> Json:
+def _fault(found: Reading | None) -> str:
+    if isinstance(found, Node):
+        return found.cards_fault
+    return found.fault if isinstance(found, ConfigMap) else ""
+
+
+def _shown_of(kind: Kind, manifest: Json) -> Json:
+    if kind is NODE:
+        annotations = manifest["metadata"].get("annotations") or _NOTHING
+        return {key: annotations[key] for key in (*LOCKS.values(), OWN_LOCK) if key in annotations} or _NOTHING
     status: Json = manifest.get("status") or _NOTHING
     if kind is POD and not manifest["spec"].get("nodeName"):
         return next((c for c in status.get("conditions") or () if c.get("type") == "PodScheduled"), _NOTHING)

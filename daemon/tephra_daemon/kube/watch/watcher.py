@@ -9,7 +9,7 @@ import structlog
 
 from tephra_daemon.kube.client.api import Api, ApiError
 from tephra_daemon.kube.client.rate_limiter import RequestPriority
-from tephra_daemon.kube.client.resources import CONSULTED, display_name
+from tephra_daemon.kube.client.resources import CONSULTED, DEVICE_CONFIG_RBAC, display_name
 from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.reading import CachedObject, key_of
 from tephra_events.model.kinds import Kind
@@ -20,15 +20,21 @@ CRD_POLL_S = 5.0
 _CATCH_UP_S = 0.3
 """A resumed watch first brings what was missed, or a 410."""
 _FORBIDDEN = "carrying on without the right to list and watch {}; grant what is in examples/kubernetes/trial/rbac.yaml"
+_NO_DEVICE_CONFIG = (
+    "carrying on without the device ConfigMap, so renamed vGPU resources are not known and MIG nodes count as "
+    f"hami-core; grant what is in {DEVICE_CONFIG_RBAC}"
+)
+_DENIALS = (HTTPStatus.FORBIDDEN, HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND)
+"""The last two are for a name that no object can have. A slip in the configuration must not stop all sessions."""
 
 logger = structlog.get_logger()
 
 
 class Watcher:
-    """The list-and-watch loop for one kind, like client-go's Reflector."""
+    """The list-and-watch loop for one kind, or `only` for the object with that key, like client-go's Reflector."""
 
-    def __init__(self, kind: Kind, api: Api, cache: InformerCache) -> None:
-        self.kind, self._api, self._cache = kind, api, cache
+    def __init__(self, kind: Kind, api: Api, cache: InformerCache, only: str = "") -> None:
+        self.kind, self._api, self._cache, self._only = kind, api, cache, only
         self._name = display_name(kind)
         self._version = ""
         """Where to resume. Empty if a list is needed."""
@@ -57,7 +63,7 @@ class Watcher:
     async def fetch(self, priority: RequestPriority) -> tuple[dict[str, CachedObject], str]:
         """Every object, and the list's version. Raises ApiError."""
         listed, version = {}, ""
-        async for page in self._api.pages(self.kind, priority):
+        async for page in self._api.pages(self.kind, priority, self._only):
             version = page.version
             for manifest in page.items:
                 if cached := self._cache.read(self.kind, manifest):
@@ -84,7 +90,7 @@ class Watcher:
             self._watching = None
 
     async def _follow(self) -> None:
-        async with self._api.watch(self.kind, self._version) as events:
+        async with self._api.watch(self.kind, self._version, self._only) as events:
             caught_up = asyncio.get_running_loop().call_later(_CATCH_UP_S, self._mark_restored)
             try:
                 async for event_type, manifest in events:
@@ -101,6 +107,8 @@ class Watcher:
             self._mark_absent()
         elif self.kind in CONSULTED and error.status == HTTPStatus.FORBIDDEN:
             self._mark_forbidden()
+        elif self._only and error.status in _DENIALS:
+            self._mark_denied(error)
         else:
             self._mark_lost(error)
             return
@@ -119,6 +127,11 @@ class Watcher:
             logger.warning(_FORBIDDEN.format(CONSULTED[self.kind]), kind=self._name)
         self._last_error = "forbidden"
         self._cache.watch_forbidden(self.kind)
+
+    def _mark_denied(self, error: ApiError) -> None:
+        if not self.is_forbidden:
+            logger.warning(_NO_DEVICE_CONFIG, name=self._only, cause=str(error))
+        self._last_error = "forbidden"
 
     def _mark_lost(self, error: ApiError) -> None:
         self._cache.watch_lost(self.kind)
