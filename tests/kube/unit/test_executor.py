@@ -47,7 +47,7 @@ class Bridge:
         async def scenario():
             async with asyncio.TaskGroup() as tasks:
                 pods, events = PodClient(self, self.cache, self.mirror, bool), EventRecorder(self, self.cache, bool)
-                handshakes = Handshakes(pods, NodeLocks(self, self.cache, bool), self.cache, self.mirror, tasks, 60)
+                handshakes = Handshakes(pods, NodeLocks(self, self.cache, bool), self.cache, self.mirror, tasks, 0.05)
                 executor = Executor(pods, handshakes, self.cache, self.mirror, events, self.refusals.append, tasks)
                 executor.started_us = now_us
                 if act:

@@ -33,5 +33,5 @@ def for_binding(bind: Bind, asked: Devices, now_ns: int, before: int = LAST_TIME
 
 
 def for_giving_up(kind: DeviceKind) -> dict[str, str]:
-    """What the vGPU plugin writes when it fails. The pod keeps its cards, and is still served if it is the only one."""
+    """What the vGPU plugin writes when it fails. The pod keeps its cards, and comes after every other in a guess."""
     return {TIME_KEYS[kind]: str(LAST_TIME)} | ({BIND_PHASE: "failed"} if kind == "vgpu" else {})
