@@ -9,7 +9,8 @@ import time
 from collections import Counter
 from random import Random
 
-from tests.support import build
+from tephra_events import Device
+from tests.support import build, cards
 from tests.support.world import World
 
 NODES = 1000
@@ -51,7 +52,29 @@ def with_launcher():
     return [head, *workers, build.pod("claim-launcher-0", "claim", cpu=80)]
 
 
+def shared_cards(*claims):
+    """One-pod jobs with shares of random sizes, until no card has 4,000 of its 16,000 left."""
+    random, objects = Random(1), [build.queue("a"), *map(build.priority_class, (1, 2, 3, 9))]
+    for node in (cards.node(f"n{i}", *[16_000] * 8, cpu=96) for i in range(NODES)):
+        objects.append(node)
+        for card in node.vgpu_cards:
+            left = card.memory
+            while left >= 4000:
+                left -= (memory := 1000 * random.randint(2, left // 1000))
+                terms = {"devices": (Device(device=card.name, memory=memory),), **cards.asking(memory=memory)}
+                terms |= {"minimum": 0, "on": node.name, "queue": "a", "priority": random.randint(1, 3)}
+                objects.append(build.job(f"r{card.name}-{left}", 1, **terms))
+    return cards.shared(PREEMPT), [*objects, *claims]
+
+
+def card_claim(name, size, **each):
+    return build.job(name, size, queue="a", priority=9, **cards.asking(**each))
+
+
 WORKLOADS = {
+    "shared cards": lambda: shared_cards(card_claim("claim", 200, memory=12_000)),
+    "100 gangs on shared cards": lambda: shared_cards(*(card_claim(f"c{i}", 8, memory=12_000) for i in range(100))),
+    "four shared cards a pod": lambda: shared_cards(card_claim("claim", 50, number=4)),
     "one large gang": lambda: (PREEMPT, cluster(*assorted_pods(), claim())),
     "reclaim": lambda: (RECLAIM, cluster(*assorted_pods(), claim(queue="b"))),
     "100 gangs": lambda: (PREEMPT, cluster(*assorted_pods(), *(claim(f"c{i}", 8, gpu=2) for i in range(100)))),
