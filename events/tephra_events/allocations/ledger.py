@@ -11,7 +11,7 @@ from tephra_events.allocations.state import TrackedJob, TrackedPod, has_finished
 from tephra_events.encoding.codec import decode_decision, readable_change
 from tephra_events.encoding.history import RecordedSession
 from tephra_events.folding.changes import fold_objects
-from tephra_events.folding.objects import completed
+from tephra_events.folding.objects import completed, with_devices
 from tephra_events.folding.sources import Sources
 from tephra_events.model.changes import Change, Configure, Refused, Withdrawn
 from tephra_events.model.checkpoint import Checkpoint, Stored
@@ -74,7 +74,10 @@ class Ledger:
         if old and given.uid not in ("", old.uid):
             self.delete(given.kind, key)
             old = None
-        of_kind[key] = Stored(new := completed(given, old, change_number, time_us), source)
+        new = completed(given, old, change_number, time_us)
+        if isinstance(old, Pod) and isinstance(new, Pod) and new.node:
+            new = with_devices(new, old, self._pods[key].bind)
+        of_kind[key] = Stored(new, source)
         if isinstance(new, PodGroup):
             self._jobs.set_group(key, new)
         elif isinstance(new, Namespace):

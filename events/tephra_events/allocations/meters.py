@@ -23,7 +23,7 @@ class Meters:
         pod, node, job, old = tracked.pod, tracked.node, tracked.job, self._open.get(tracked)
         if not (node and job) or self._period_ended:
             self.close(tracked, now_us)
-        elif not old or (old.job, old.queue, old.node, old.requests) != (job.key, tracked.queue, node, pod.requests):
+        elif not old or (old.job, old.queue, old.node, old.requests) != (job.key, tracked.queue, node, tracked.held):
             self.close(tracked, now_us)
             self._open[tracked] = Allocation(
                 pod=pod.key,
@@ -31,7 +31,7 @@ class Meters:
                 job=job.key,
                 queue=tracked.queue,
                 node=node,
-                requests=pod.requests,
+                requests=tracked.held,
                 start_us=now_us,
                 end_us=now_us,
             )

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 
 from tephra_events.model.decisions import Bind, Evict
+from tephra_events.model.devices import VGPU_CORES, VGPU_MEMORY, VGPU_NUMBER, VGPU_PERCENTAGE
 from tephra_events.model.objects import Pod
+from tephra_events.model.record import Amounts
 
 
 @dataclass(eq=False, slots=True)
@@ -32,6 +34,18 @@ class TrackedPod:
     def node(self) -> str:
         """Where it holds its requests, if anywhere."""
         return "" if has_finished(self.pod) else self.pod.node or (self.bind.node if self.bind else "")
+
+    @property
+    def held(self) -> Amounts:
+        """Its requests, with those for vGPUs replaced by what its devices add up to."""
+        requests, devices = self.pod.requests, self.bind.devices if self.bind else self.pod.devices
+        if not (
+            devices and devices[0].kind == "vgpu" and requests.keys() & {VGPU_NUMBER, VGPU_MEMORY, VGPU_PERCENTAGE}
+        ):
+            return requests
+        memory, cores = sum(one.memory for one in devices), sum(one.cores for one in devices)
+        taken = {VGPU_NUMBER: len(devices), VGPU_MEMORY: memory, VGPU_CORES: cores, VGPU_PERCENTAGE: 0}
+        return {name: amount for name, amount in {**requests, **taken}.items() if amount}
 
 
 def has_finished(pod: Pod) -> bool:

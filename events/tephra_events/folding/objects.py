@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from tephra_events.model.decisions import Bind
 from tephra_events.model.objects import AnyObject, Namespace, Pod, implied_group_name
 
 SCHEDULER_NAMES = ("tephra", "volcano")
@@ -26,6 +27,13 @@ def completed(given: AnyObject, old: AnyObject | None, change_number: int, time_
         started_us = old.started_us if isinstance(old, Pod) else None
         given = replace(given, started_us=time_us if started_us is None else started_us)
     return given
+
+
+def with_devices(pod: Pod, old: Pod, bind: Bind | None) -> Pod:
+    """A source may report a pod as bound without the annotations of its unsettled Bind. It keeps those devices."""
+    if bind and bind.node == pod.node and bind.devices and pod.devices in ((), old.devices):
+        return replace(pod, devices=bind.devices)
+    return replace(pod, devices=old.devices) if old.devices and old.node and not pod.devices else pod
 
 
 def is_ours(pod: Pod, scheduler_names: Collection[str]) -> bool:

@@ -1,10 +1,14 @@
 """A decision as a row of text, for people."""
 
+import re
+
 from tephra_events.model.decisions import Bind, Decision, Discard, Evict, JobStatus, Release, Reserve, SessionClosed
+from tephra_events.model.devices import Device, Devices
 from tephra_events.model.reasons import Details, Reason
 from tephra_events.text import counted
 
 HEADER = ("SESSION", "DECISION", "OBJECT", "NODE", "DETAIL")
+_UUID = re.compile(r"(GPU-[0-9a-f]{8})(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _BRIEFLY: dict[str, str] = {
     Reason.QUEUE_CAPABILITY: "queue {} has too little left of its capability",
     Reason.QUEUE_SHARE: "its queue has too little left of its share",
@@ -28,7 +32,7 @@ def row_of(decision: Decision) -> tuple[str, ...] | None:
     subject, node, detail = "", "", ""
     match decision:
         case Bind() | Reserve():
-            subject, node, detail = decision.pod, decision.node, f"by {decision.action}"
+            subject, node, detail = decision.pod, decision.node, f"by {decision.action}{with_cards(decision.devices)}"
         case Evict():
             subject, node, detail = decision.pod, decision.node, f"{decision.cause}: {decision.message}"
         case Release():
@@ -50,6 +54,8 @@ def row_of(decision: Decision) -> tuple[str, ...] | None:
 def brief_detail(decision: Decision) -> str:
     """The last two cells of its row in fewer words, of which the first say most."""
     match decision:
+        case Bind() | Reserve() if decision.devices:
+            return f"{decision.node} {cards_text(decision.devices, short=True)} by {decision.action}"
         case Evict(for_job=str()):
             return f"{decision.cause} for {decision.for_job}, on {decision.node}"
         case Discard():
@@ -62,6 +68,40 @@ def brief_detail(decision: Decision) -> str:
         case JobStatus(reason=str() as reason):
             return f"{decision.phase}, {reason}: {briefly(reason, decision.message, decision.details)}"
     return " ".join((row_of(decision) or ())[-2:]).lstrip()
+
+
+def short_card(name: str) -> str:
+    """A UUID's first group tells it apart."""
+    return match[1] if (match := _UUID.fullmatch(name)) else name
+
+
+def cards_text(devices: Devices, *, short: bool = False) -> str:
+    """Each card or MIG instance once."""
+    return ", ".join(dict.fromkeys(_card(device, short) for device in devices))
+
+
+def with_cards(devices: Devices) -> str:
+    """The end of a sentence about a placement."""
+    return f", with {cards_text(devices)}" if devices else ""
+
+
+def devices_text(devices: Devices, *, short: bool = False) -> str:
+    """Each container's part of each card."""
+    several = len({device.position for device in devices}) > 1
+    return ", ".join(f"{_card(device, short)}{_part(device, several)}" for device in devices)
+
+
+def _card(device: Device, short: bool) -> str:
+    name = (
+        f"GPU {device.device}" if device.kind == "gpushare" else short_card(device.device) if short else device.device
+    )
+    return f"{name}[{device.instance}]" if device.instance else name
+
+
+def _part(device: Device, named: bool) -> str:
+    figures = ", ".join(f"{name} {n}" for name, n in (("memory", device.memory), ("cores", device.cores)) if n)
+    container = f"{device.container or device.position}: " if named else ""
+    return f" ({container}{figures})" if figures else ""
 
 
 def briefly(reason: str, message: str, details: Details) -> str:
