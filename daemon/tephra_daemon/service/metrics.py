@@ -1,4 +1,4 @@
-"""The daemon's Prometheus metrics. Their names are public. None has a series for each job or pod."""
+"""The daemon's Prometheus metrics. Their names are public. None has a series for each job, pod or card."""
 
 import collections
 import time
@@ -19,6 +19,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from tephra_daemon.engine import Engine, Outcome
 from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
+from tephra_daemon.service.card_states import CardState, CardTotals, card_totals
 from tephra_daemon.service.log.health import Health
 from tephra_events.model.decisions import Decision
 from tephra_events.model.quantity import CPU
@@ -37,6 +38,7 @@ class Metrics:
         self.health: Health | None = None
         self._queue_shares: Sequence[QueueShare] = ()
         self._waiting: Mapping[str, int] = {}
+        self._cards: CardTotals | None = None
         self.unsafe_settings: Sequence[str] = ()
         gauge = partial(Gauge, namespace="tephra", registry=registry)
         counter = partial(Counter, namespace="tephra", registry=registry)
@@ -91,6 +93,7 @@ class Metrics:
     def observe_cluster(self, engine: Engine) -> None:
         self._queue_shares = queue_shares(engine.survey())
         self._waiting = collections.Counter(job.reason for job in engine.cluster.waiting if job.reason)
+        self._cards = card_totals(engine.cluster)
 
     def collect(self) -> Iterator[Metric]:
         waiting = (([reason], count) for reason, count in self._waiting.items())
@@ -98,6 +101,7 @@ class Metrics:
         unsafe_settings = (([setting], 1) for setting in self.unsafe_settings)
         yield _family("redis_unsafe", "1 for each Redis setting that can lose the log.", ["setting"], unsafe_settings)
         yield from _queue_families(self._queue_shares)
+        yield from _card_families(self._cards)
         if health := self.health:
             yield from _log_families(health)
 
@@ -121,6 +125,18 @@ def _queue_families(queues: Sequence[QueueShare]) -> Iterator[Metric]:
         yield _family(
             f"queue_{figure}", f"A queue's {figure}, in cores, bytes or units.", ["queue", "resource"], series
         )
+
+
+def _card_families(totals: CardTotals | None) -> Iterator[Metric]:
+    """They have no series unless GPUs are shared."""
+    cards, free_memory, invalid_nodes = totals or (collections.Counter(), collections.Counter(), 0)
+    states = get_args(CardState) if totals else ()
+    for name, text, by_state in (
+        ("gpu_cards", "Shared GPU cards.", cards),
+        ("gpu_card_memory_free", "Their free memory, in the units of the nodes' inventories.", free_memory),
+    ):
+        yield _family(name, text, ["state"], (([state], by_state[state]) for state in states))
+    yield _family("gpu_invalid_nodes", "Nodes whose cards cannot be read.", [], [([], invalid_nodes)] if totals else [])
 
 
 def _log_families(health: Health) -> Iterator[Metric]:

@@ -1,0 +1,42 @@
+"""How shared GPU cards stand, for metrics and listings. What is reserved or still terminating counts as in use."""
+
+from collections import Counter
+from typing import Literal, NamedTuple
+
+from tephra_daemon.cache.cards import ALL_CORES, Ask, CardUse
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.devices.card_uses import uses_on
+from tephra_daemon.cache.model import Free
+from tephra_daemon.cache.settings import SharingSettings
+
+CardState = Literal["idle", "shared", "full", "unhealthy"]
+_SMALLEST, _WHOLE = Ask(1, memory=1), Ask(1, cores=ALL_CORES)
+
+
+class CardTotals(NamedTuple):
+    """A cluster's cards and their free memory by state, and how many nodes have cards that cannot be read."""
+
+    cards: Counter[CardState]
+    free_memory: Counter[CardState]
+    invalid_nodes: int
+
+
+def card_state(use: CardUse, settings: SharingSettings) -> CardState:
+    """A card is full if not even the smallest container would fit."""
+    if not use.kind.healthy:
+        return "unhealthy"
+    if not use.shares:
+        return "idle"
+    return "shared" if (_WHOLE if settings.mode == "gpu-number" else _SMALLEST).capacity(use) else "full"
+
+
+def card_totals(cluster: Cluster) -> CardTotals | None:
+    """None, at no cost, for a cluster that does not share GPUs."""
+    if (settings := cluster.settings.sharing) is None:
+        return None
+    nodes, cards, free_memory = cluster.nodes.values(), Counter[CardState](), Counter[CardState]()
+    for use, count in Counter(use for node in nodes for use in uses_on(node, Free.NOW)).items():
+        state = card_state(use, settings)
+        cards[state] += count
+        free_memory[state] += count * max(use.kind.memory - use.memory, 0)
+    return CardTotals(cards, free_memory, sum(bool(node.cards_fault) for node in nodes))
