@@ -8,6 +8,7 @@ from tephra_daemon.scheduler.config.catalog import ACTIONS
 from tephra_daemon.scheduler.config.parser import parse_config
 from tephra_daemon.scheduler.framework.arguments import WILDCARD, Argument, find
 from tephra_events.errors import InputError
+from tephra_events.fields import Fields
 from tephra_replay.anonymize.names import NameMap
 
 _NO_NAME = re.compile(r"(?i:true|false)|[-+0-9.e]*|([0-9.]+(ms|s|m|h|d))+|[0-9]+:[0-9]+ *- *[0-9]+:[0-9]+")
@@ -110,6 +111,15 @@ def _rescheduling_strategies(strategies: list[Mapping[str, Any]], _: NameMap) ->
     ]
 
 
+def _exclusive_rules(rules: list[Any] | None, names: NameMap) -> list[dict[str, str]]:
+    return [names.labels({key: rule.text(key) for key in rule.names()}) for rule in map(Fields, rules or ())]
+
+
+def _text(value: object) -> str:
+    """As a plugin reads it, which takes a number for a name too."""
+    return Fields({"name": value}).text("name")
+
+
 _VALUES: dict[str, Callable[[Any, NameMap], Any]] = {
     "schedulerNames": lambda listed, names: list(map(names.scheduler, listed)),
     "defaultQueue": lambda name, names: names.queue(name),
@@ -123,6 +133,10 @@ _VALUES: dict[str, Callable[[Any, NameMap], Any]] = {
     "thresholds": lambda given, _: _numbers("thresholds", given, "cpu", "mem"),
     "victimCost": lambda choice, _: choice,
     "tdm.time-zone": lambda zone, _: zone,
+    "deviceshare.SchedulePolicy": lambda choice, _: choice,
+    "deviceshare.KnownGeometriesCMName": lambda name, names: name and names.config_map(_text(name)),
+    "deviceshare.KnownGeometriesCMNamespace": lambda name, names: name and names.namespace(_text(name)),
+    "deviceshare.GPUExclusiveRules": _exclusive_rules,
 }
 
 

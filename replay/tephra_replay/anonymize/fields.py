@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.hypernodes import HyperNodes
 from tephra_events.errors import InputError
-from tephra_events.model import changes, checkpoint, constraints, decisions, objects, reasons
+from tephra_events.model import changes, checkpoint, constraints, decisions, devices, objects, reasons
 from tephra_replay.anonymize.config import anonymous_config
 from tephra_replay.anonymize.names import NameMap
 
@@ -25,7 +25,7 @@ _Value = TypeVar("_Value", bound=Struct)
 RULES: dict[type, dict[str, Rule]] = {
     objects.ClusterObject: {"name": SPECIAL, "uid": "uid"},
     objects.NamespacedObject: {"namespace": "namespace"},
-    objects.Node: {"allocatable": _AMOUNTS, "labels": SPECIAL, "images": ("image", None)},
+    objects.Node: {"allocatable": _AMOUNTS, "labels": SPECIAL, "images": ("image", None), "cards_fault": "fault"},
     objects.Pod: {
         "requests": _AMOUNTS,
         "scoring_requests": _AMOUNTS,
@@ -85,6 +85,20 @@ RULES: dict[type, dict[str, Rule]] = {
     },
     objects.StorageClass: {"provisioner": "driver"},
     objects.CSINode: {"limits": ("driver", None)},
+    objects.ConfigMap: {
+        **dict.fromkeys(("count_resource", "memory_resource", "percentage_resource", "cores_resource"), "resource"),
+        "fault": "fault",
+    },
+    devices.Card: {"name": "card", "type": "card_type"},
+    devices.Container: {"name": "container", "limits": _AMOUNTS},
+    devices.Device: {"device": "card", "container": "container", "instance": "instance"},
+    devices.MigModels: {"models": "card_model"},
+    devices.MigGeometry: {"group": "geometry"},
+    constraints.Constraints: {
+        "card_types": "card_filter",
+        "avoided_card_types": "card_filter",
+        "card_mode": "card_mode",
+    },
     constraints.Requirement: {"key": "label_key", "values": SPECIAL},
     constraints.PodTerm: {"topology_key": "label_key", "namespaces": "namespace"},
     constraints.Spread: {"topology_key": "label_key"},
@@ -125,6 +139,7 @@ RULES: dict[type, dict[str, Rule]] = {
         "placed_on": "node",
         "kept_for": "job_key",
         "not_kept": KEEP,
+        "card_free": (KEEP, None),
         "set_aside": KEEP,
         "kept": ("pod_key", "node"),
     },

@@ -6,12 +6,14 @@ from functools import partial
 
 from tephra_events.model.kinds import KINDS
 from tephra_replay.anonymize.aliases import Aliases
+from tephra_replay.anonymize.card_types import CardTypes
 
 _IMPLIED = "podgroup-"
 _INDEX = re.compile(r".*-.*(-[0-9]{1,18})", re.DOTALL)
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _QUOTA_PREFIXES = ("requests.", "limits.", "count/")
 _LATEST = ":latest"
+_WHOLE_GPUS = "/gpu"
 CATEGORY_OF_KIND = {
     "Pod": "pod",
     "PodGroup": "job",
@@ -24,13 +26,14 @@ CATEGORY_OF_KIND = {
     "PersistentVolumeClaim": "claim",
     "PersistentVolume": "volume",
     "StorageClass": "storage_class",
+    "ConfigMap": "config_map",
     **dict.fromkeys(("Service", "ReplicaSet", "StatefulSet", "ReplicationController"), "other"),
     **dict.fromkeys(("PodDisruptionBudget", "ResourceQuota", "NodeUsage"), "other"),
 }
 """The category of each kind's names. A field that refers to an object needs the same, so that both get one alias."""
 _PUBLIC_RESOURCES = (
     r"cpu|memory|pods|ephemeral-storage|evictions|hugepages-[0-9]+[KMG]i|(nvidia|amd)\.com/gpu"
-    r"|nvidia\.com/mig-[0-9]g\.[0-9]+gb"
+    r"|nvidia\.com/mig-[0-9]g\.[0-9]+gb|volcano\.sh/(vgpu-(number|memory|cores|memory-percentage)|gpu-(number|memory))"
 )
 _NAMESPACE_KEY = "kubernetes.io/metadata.name"
 _ZONE_KEYS = [
@@ -73,6 +76,12 @@ class NameMap:
         self.log = Aliases("log")
         self.protocol = Aliases("protocol", "TCP", "UDP", "SCTP")
         self.address = Aliases("address", "0.0.0.0")
+        self.config_map = Aliases("config", "volcano-vgpu-device-config")
+        self.card = Aliases("card", pattern="[0-9]{1,2}")  # under gpushare a card's name is its index
+        self.container, self.geometry = Aliases("container"), Aliases("geometry")
+        self.card_mode = Aliases("mode", "hami-core", "mig")
+        self._types = types = CardTypes()
+        self.card_type, self.card_filter, self.card_model = types.type, types.filter, types.model
         self._pod, self._job = Aliases("pod"), Aliases("job", _IMPLIED)
         self._value, self._image = Aliases("value", "true", "false"), Aliases("image")
         self.pod_key, self.job_key = partial(self.key_of, "Pod"), partial(self.key_of, "PodGroup")
@@ -82,16 +91,26 @@ class NameMap:
 
     def assign(self) -> None:
         for aliases in vars(self).values():
-            if isinstance(aliases, Aliases):
+            if isinstance(aliases, Aliases | CardTypes):
                 aliases.assign()
 
     def resource(self, name: str) -> str:
-        """A ResourceQuota puts a word before it."""
+        """A ResourceQuota puts a word before it, and the fragmentation plugin knows whole GPUs by how it ends."""
         prefix = next((prefix for prefix in _QUOTA_PREFIXES if name.startswith(prefix)), "")
-        return prefix + self._resource(name.removeprefix(prefix))
+        alias = prefix + self._resource(name.removeprefix(prefix))
+        return alias + _WHOLE_GPUS * (alias != name and name.endswith(_WHOLE_GPUS))
 
     def resources(self) -> list[str]:
         return self._resource.originals()
+
+    def instance(self, name: str) -> str:
+        """A MIG instance is its geometry and its position in that."""
+        group, dash, position = name.rpartition("-")
+        return self.geometry(group) + dash + (position if _INTEGER.fullmatch(position) else self.other(position))
+
+    def fault(self, _text: str) -> str:
+        """Its words may quote a manifest, and only that there is one decides anything."""
+        return "the reason is hidden"
 
     def pod(self, name: str) -> str:
         """The 3 of `job-worker-3` orders a job's pods."""
