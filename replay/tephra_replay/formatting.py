@@ -1,18 +1,24 @@
 """Durations, amounts, objects and changes as short text."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import msgspec
 
 from tephra_events.encoding.codec import Entry, decode_change
 from tephra_events.errors import LogError
 from tephra_events.model.changes import Change, Configure, Delete, Put, Refused
+from tephra_events.model.describe import devices_text, with_cards
+from tephra_events.model.devices import VGPU_CORES, VGPU_NUMBER, VGPU_PERCENTAGE, Device
 from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
 from tephra_events.model.quantity import CPU, PODS, format_amounts, format_quantity
 from tephra_events.model.times import format_time
+from tephra_events.text import counted
 
 _LONGEST_VALUE = 80
 _IDENTITY = ("name", "namespace", "uid", "created_us")
+_CARD_FIELDS = ("cards", "vgpu_cards", "gpushare_cards")
+_BESIDE_CARD_MEMORY = (VGPU_CORES, VGPU_NUMBER, VGPU_PERCENTAGE)
 
 
 def duration(span_us: int) -> str:
@@ -49,7 +55,7 @@ def clock(time_us: int, now_us: int) -> str:
 def main_resource(*amounts: Mapping[str, float]) -> str:
     """The one to show if there is room for only one: a device, or else CPU, from the first of these that has any."""
     names = dict.fromkeys(name for one in amounts for name in sorted(one) if name != PODS)
-    return min(names, key=lambda name: ("/" not in name, name != CPU), default=CPU)
+    return min(names, key=lambda name: ("/" not in name, name != CPU, name in _BESIDE_CARD_MEMORY), default=CPU)
 
 
 def amount_text(resource: str, amounts: Mapping[str, float]) -> str:
@@ -79,6 +85,8 @@ def value_text(value: object, key: str = "") -> str:
         return format_amounts(value)
     if isinstance(value, Mapping) and all(isinstance(amount, float) for amount in value.values()):
         return some([f"{name} {amount:g}" for name, amount in value.items()])
+    if isinstance(value, tuple) and isinstance(value[0], Device):
+        return devices_text(value)
     if isinstance(value, float):
         return f"{value:.2f}"
     if type(value) is int:
@@ -97,23 +105,46 @@ def differences(old: msgspec.Struct, new: msgspec.Struct) -> Iterator[str]:
             for key in sorted({*before, *after}):
                 if before.get(key) != after.get(key):
                     yield f"{field} {key}: {value_text(before.get(key), key)} -> {value_text(after.get(key), key)}"
+        elif field in _CARD_FIELDS:
+            yield from _card_differences(before, after)
         else:
             yield f"{field}: {value_text(before)} -> {value_text(after)}"
+
+
+def _card_differences(before: Sequence[Any], after: Sequence[Any]) -> Iterator[str]:
+    old, new = ({card.name: card for card in cards} for cards in (before, after))
+    if old == new:
+        yield "its cards are in another order"
+    for name in old | new:
+        if name not in old or name not in new:
+            yield f"card {name}: {'added' if name in new else 'removed'}"
+        else:
+            changed = (text for text in differences(old[name], new[name]) if not text.startswith("pods:"))
+            yield from (f"card {name} {text}" for text in changed)
 
 
 def summary(found: AnyObject) -> str:
     """What matters most about an object."""
     if isinstance(found, Pod):
-        place = f", {found.phase} on {found.node}" if found.node else ""
+        place = f", {found.phase} on {found.node}{with_cards(found.devices)}" if found.node else ""
         return f"requests {format_amounts(found.requests)}{place}{', terminating' * found.terminating}"
     if isinstance(found, Node):
-        return f"{format_amounts(found.allocatable)}{', cordoned' * found.cordoned}{', not ready' * (not found.ready)}"
+        flaws = f"{', cordoned' * found.cordoned}{', not ready' * (not found.ready)}"
+        return f"{format_amounts(found.allocatable)}{_cards_of(found)}{flaws}"
     if isinstance(found, PodGroup):
         rank = f", priority class {found.priority_class}" if found.priority_class else ""
         return f"minimum {found.min_member}, {f'queue {found.queue}' if found.queue else 'default queue'}{rank}"
     given = msgspec.to_builtins(found)
     fields = (field for field in found.__struct_fields__ if field in given and field not in _IDENTITY)
     return "; ".join(f"{field} {value_text(getattr(found, field))}" for field in fields)
+
+
+def _cards_of(node: Node) -> str:
+    if node.cards_fault:
+        return f", cards that cannot be read ({node.cards_fault})"
+    cards = node.vgpu_cards or node.gpushare_cards
+    unhealthy = sum(not card.healthy for card in cards)
+    return f", {counted(len(cards), 'card')}{f' ({unhealthy} unhealthy)' * bool(unhealthy)}" if cards else ""
 
 
 def entry_text(entry: Entry) -> str:

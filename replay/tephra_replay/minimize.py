@@ -97,7 +97,7 @@ def minimize(seeker: HistorySeeker, decision: AboutJob, most_runs: int) -> Reduc
     engine, _ = seeker.engine_before(decision.session)
     objects = list(filter(None, map(read_back, current_objects(engine))))  # what the reader of the result will get
     shrinker = _Shrinker(seeker, decision, engine.config or HELM_DEFAULT, objects, most_runs)
-    if not shrinker.reproduces(objects):
+    if not (shrinker.reproduces(objects) or shrinker.reproduces_on_other_cards()):
         raise InputError(
             f"the objects alone do not lead to that {type(decision).__name__}: it rests on something that only the log "
             "holds, such as a reservation or a backoff, or another engine version made it; "
@@ -120,6 +120,7 @@ class _Shrinker:
     kept: list[AnyObject]
     _most_runs: int
     runs: int = 0
+    _fields: tuple[str, ...] = (*_COMPARED_FIELDS, "devices")
 
     def shrink(self) -> None:
         """A node goes with its pods and a group with its own, since neither can often go alone."""
@@ -129,20 +130,31 @@ class _Shrinker:
             for key in (_by_node, _by_job, id):
                 self._drop_units(key)
 
+    def reproduces_on_other_cards(self) -> bool:
+        """A manifest cannot say which cards were reserved. From here on, cards are not compared."""
+        self._fields = _COMPARED_FIELDS
+        if found := bool(getattr(self._decision, "devices", ())) and self.reproduces(self.kept):
+            self._seeker.notes.append("the objects alone lead to that node but to other cards, so cards may differ")
+        return found
+
     def reproduces(self, objects: Sequence[AnyObject]) -> bool:
         """As `tephra schedule` would run them."""
         self.runs += 1
         self._seeker.show_progress(lambda: f"minimizing: {len(self.kept):,} objects left after {self.runs:,} runs")
-        run, now_us, wanted = OfflineRun(), self._decision.time_us, _compared_fields(self._decision)
+        run, now_us, wanted = OfflineRun(), self._decision.time_us, self._compared(self._decision)
         run.fold(
             [Configure(source=_SOURCE, config=self.config), *(Put(source=_SOURCE, object=o) for o in objects)], now_us
         )
         for _ in range(_MOST_SESSIONS):
-            if any(_compared_fields(decision) == wanted for decision in run.run_session(now_us).decisions):
+            if any(self._compared(decision) == wanted for decision in run.run_session(now_us).decisions):
                 return True
             if not run.engine.position.progressed:
                 break
         return False
+
+    def _compared(self, decision: Decision) -> tuple[object, ...]:
+        """Not its numbers, which shrink with the cluster."""
+        return type(decision), *(getattr(decision, field, None) for field in self._fields)
 
     def _drop_units(self, key: Callable[[AnyObject], object]) -> None:
         units: dict[object, _Unit] = {}
@@ -178,8 +190,3 @@ def _by_job(found: AnyObject) -> str | None:
     if isinstance(found, Pod):
         return f"{found.namespace}/{found.group}" if found.group else None
     return found.key if isinstance(found, PodGroup) else None
-
-
-def _compared_fields(decision: Decision) -> tuple[object, ...]:
-    """Not its numbers, which shrink with the cluster."""
-    return type(decision), *(getattr(decision, field, None) for field in _COMPARED_FIELDS)

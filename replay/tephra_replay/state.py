@@ -21,7 +21,7 @@ _SHOWN_BY_VIEW = {
     "Node": ("allocatable", "cordoned", "ready"),
     "Queue": ("weight", "capability", "guarantee", "state"),
     "PodGroup": ("min_member", "queue", "phase"),
-    "Pod": ("requests", "node:", "phase", "terminating"),
+    "Pod": ("requests", "node:", "phase", "terminating", "devices"),
 }
 
 
@@ -70,7 +70,7 @@ def state_of(seeker: HistorySeeker, engine: Engine) -> State:
         session=engine.position.session,
         time_us=engine.position.time_us,
         config=engine.config,
-        nodes=[views.node_view(cluster.nodes[name]) for name in sorted(cluster.nodes)],
+        nodes=[views.node_view(cluster.nodes[name], cluster.settings.sharing) for name in sorted(cluster.nodes)],
         # A built-in queue that nobody has given or uses is only noise.
         queues=[queue for queue in queues.values() if queue.jobs or engine.store.get("Queue", queue.name)],
         jobs=[views.job_view(cluster.jobs[key]) for key in sorted(cluster.jobs)],

@@ -14,7 +14,7 @@ from tephra_events.errors import InputError
 from tephra_events.manifests import to_object
 from tephra_events.manifests.writers.objects import to_manifest
 from tephra_events.manifests.writers.values import HOSTNAME, Manifest
-from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
+from tephra_events.model.objects import AnyObject, ConfigMap, Node, Pod, PodGroup
 from tephra_events.text import printable
 
 _KIND_ORDER = ("Namespace", "PriorityClass", "Queue", "Node", "PodGroup")
@@ -49,6 +49,7 @@ def with_unsettled_decisions(engine: Engine, found: AnyObject) -> AnyObject:
     return replace(
         found,
         node=task.bind.node if task.bind else found.node,
+        devices=task.bind.devices if task.bind else found.devices,
         nominated_node=task.reservation.node if task.reservation else found.nominated_node,
         terminating=found.terminating or task.eviction is not None,
     )
@@ -98,8 +99,15 @@ def _lost_fields(found: AnyObject) -> list[str]:
     # Every manifest has these, and giving them to an object that lacks them changes nothing that it matched before.
     if isinstance(found, Pod) and isinstance(back, Pod) and not found.images:
         back = replace(back, images=())
+    if isinstance(found, Pod) and isinstance(back, Pod) and not any(one.container for one in found.devices):
+        back = replace(back, devices=tuple(replace(one, container="") for one in back.devices))
     if isinstance(found, Pod):
         found = replace(found, preempted=False)  # no decision reads it
     if isinstance(found, Node):
         found = replace(found, labels={HOSTNAME: found.name, **found.labels})
+    # That there is a fault comes back, and no decision reads its words.
+    if isinstance(found, Node) and isinstance(back, Node) and found.cards_fault and back.cards_fault:
+        back = replace(back, cards_fault=found.cards_fault)
+    if isinstance(found, ConfigMap) and isinstance(back, ConfigMap) and found.fault and back.fault:
+        back = replace(back, fault=found.fault)
     return [field for field in found.__struct_fields__ if getattr(found, field) != getattr(back, field)]

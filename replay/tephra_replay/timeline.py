@@ -10,6 +10,7 @@ from tephra_daemon.engine import Engine
 from tephra_events.encoding.codec import Entry, readable_change
 from tephra_events.model.changes import Change, Configure, Delete, Put, Refused, SyncCompleted, Withdrawn
 from tephra_events.model.decisions import Bind, Evict, JobDecision, PodDecision, Reserve
+from tephra_events.model.describe import cards_text
 from tephra_events.model.objects import AnyObject, Pod
 from tephra_replay.formatting import change_text, differences, duration, summary
 
@@ -84,6 +85,8 @@ class Causes:
         found = [*self._get("", ""), *self._get("Queue", decision.queue)]
         if isinstance(decision, PodDecision):
             found += self._get("Node", decision.node)
+        if isinstance(decision, Bind | Reserve) and decision.devices:
+            found += self._get("ConfigMap", "")
         if isinstance(decision, Evict) and decision.for_job:
             found += self._get("PodGroup", decision.for_job) or self._get("joined", decision.for_job)
         if isinstance(decision, Bind | Reserve) and not self._get("joined", decision.job):
@@ -101,6 +104,8 @@ class Causes:
             if event.frees_capacity:
                 for key in (("left node", event.node), ("left queue", event.queue), ("left", "")):
                     index[key].append(event)
+            elif event.kind == "ConfigMap":
+                index[event.kind, ""].append(event)
             elif event.kind != "Pod":
                 index[event.kind, event.key].append(event)
             elif event.type == "Created":
@@ -188,4 +193,5 @@ def _pod_change(old: AnyObject, new: AnyObject) -> str:
     if not (isinstance(old, Pod) and isinstance(new, Pod)):
         return ""
     usual = {"node": f"seen on {new.node}", "phase": new.phase, "terminating": "terminating" * new.terminating}
+    usual["devices"] = f"with {cards_text(new.devices)}" if new.devices and not old.devices else ""
     return ", ".join(usual.get(text.partition(":")[0]) or text for text in differences(old, new))

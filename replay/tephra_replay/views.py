@@ -17,11 +17,14 @@ from tephra_daemon.cache.model import (
     QueueState,
     Task,
 )
+from tephra_daemon.cache.settings import SharingSettings
 from tephra_daemon.scheduler.framework.quota import loggable
 from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.model.devices import Devices
 from tephra_events.model.objects import JobPhase
+from tephra_replay.card_views import CardView, card_views
 
 
 class PodView(Struct, frozen=True):
@@ -33,6 +36,8 @@ class PodView(Struct, frozen=True):
     requests: dict[str, int]
     job: str | None
     uid: str = ""
+    devices: Devices = ()
+    """The cards that it has or has reserved."""
 
 
 class JobView(Struct, frozen=True):
@@ -57,6 +62,8 @@ class NodeView(Struct, frozen=True):
     allocatable: dict[str, int]
     used: dict[str, int]
     reserved: dict[str, int]
+    cards: tuple[CardView, ...] = ()
+    cards_fault: str = ""
 
 
 class QueueView(Struct, frozen=True):
@@ -79,7 +86,7 @@ class QueueView(Struct, frozen=True):
 
 def pod_view(task: Task) -> PodView:
     node, job = task.node.name if task.node else None, task.job.key if task.job else None
-    return PodView(task.key, pod_state(task), node, without_pods(task.pod.requests), job, task.pod.uid)
+    return PodView(task.key, pod_state(task), node, without_pods(task.pod.requests), job, task.pod.uid, task.devices)
 
 
 def job_view(job: Job) -> JobView:
@@ -94,13 +101,17 @@ def _phase(job: Job) -> JobPhase:
     return "Completed" if has_ended else job.phase
 
 
-def node_view(node: NodeState) -> NodeView:
+def node_view(node: NodeState, sharing: SharingSettings | None) -> NodeView:
     spec = node.spec
     flaws = ["Missing"] if spec is None else ["NotReady"] * (not spec.ready) + ["Cordoned"] * spec.cordoned
-    names = sorted({name for task in node.tasks for name, _ in task.shape.request})
+    # The scheduler counts a percentage of the cards as a resource, which the node itself does not offer.
+    implied = node.allocatable.keys() - spec.allocatable.keys() if spec and node.cards else set()
+    names = sorted({name for task in node.tasks for name, _ in task.shape.request} - implied)
+    allocatable = _shown({name: amount for name, amount in node.allocatable.items() if name not in implied})
     used, reserved = (_shown({name: total[name] for name in names}) for total in (node.used, node.reserved))
     pods = sum(ON_NODE_NOW[task.status] for task in node.tasks)
-    return NodeView(node.name, ",".join(flaws) or "Ready", pods, _shown(node.allocatable), used, reserved)
+    state, cards = ",".join(flaws) or "Ready", card_views(node, sharing)
+    return NodeView(node.name, state, pods, allocatable, used, reserved, cards, node.cards_fault)
 
 
 def queue_views(session: Session) -> dict[str, QueueView]:

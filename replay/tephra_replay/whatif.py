@@ -173,4 +173,4 @@ def _changes_between(old: Mapping[_Key, AboutJob], new: Mapping[_Key, AboutJob])
 
 
 def _compared_fields(decision: JobDecision) -> tuple[object, ...]:
-    return tuple(getattr(decision, field, None) for field in ("node", "for_job", "phase", "reason"))
+    return tuple(getattr(decision, field, None) for field in ("node", "devices", "for_job", "phase", "reason"))

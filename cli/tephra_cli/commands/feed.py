@@ -1,7 +1,7 @@
 """tephra apply, delete and configure"""
 
 import json
-from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from tephra_events.errors import TephraError
 from tephra_events.text import counted
 
 if TYPE_CHECKING:
+    from tephra_daemon.cache.settings import Settings
     from tephra_events.model.changes import Change
     from tephra_events.model.objects import AnyObject
     from tephra_events.redis_log.streams import Log
@@ -49,12 +50,14 @@ def apply(files: tuple[Path, ...], more: tuple[Path, ...], output: str, **connec
     with inputs.loading() as progress:
         manifests = inputs.read((*files, *more), progress)
         config, log = inputs.config_among(manifests), open_log(**connection)
-        present, schedulers = _present(log) if manifests.workloads else ([], None)
-        schedulers = config.settings.scheduler_names if config else schedulers
+        present, settings = _present(log) if manifests.workloads else ([], None)
+        settings = config.settings if config else settings
+        schedulers = settings.scheduler_names if settings else None
         changes = inputs.puts(manifests, SOURCE, present, schedulers or ())
         sent = [change.object for change in changes if isinstance(change, Put)]
         inputs.note_incomplete(sent)
         inputs.note_foreign(sent, schedulers)
+        _note_unshared(log, sent, settings)
         if manifests.workloads:
             inputs.note_missing(manifests.objects, present)
         if config:
@@ -123,13 +126,26 @@ def configure(file: Path, output: str, **connection: Any) -> None:
     _send(open_log(**connection), [change], {"configured": 1}, "sent the configuration", output)
 
 
-def _present(log: "Log") -> tuple[list["AnyObject"], Collection[str]]:
-    """The cluster's objects and scheduler names, with the changes that still wait for a session."""
+def _present(log: "Log") -> tuple[list["AnyObject"], "Settings"]:
+    """The cluster's objects and settings, with the changes that still wait for a session."""
     from tephra_daemon.service.log.recovery import latest_engine
 
     engine = latest_engine(log)
     engine.fold_all(list(log.entries("changes", engine.last_change)))
-    return [stored.object for stored in engine.store], engine.cluster.settings.scheduler_names
+    return [stored.object for stored in engine.store], engine.cluster.settings
+
+
+def _note_unshared(log: "Log", sent: list["AnyObject"], settings: "Settings | None") -> None:
+    """The log is read for this only if pods ask for cards, and a note is no reason to fail."""
+    from tephra_cli.commands.card_notes import asking_for_cards, note_unshared
+    from tephra_daemon.service.log.lease import lease_holder
+
+    if settings is None and asking_for_cards(sent):
+        lease_holder(log)  # a Redis that is out of reach fails here, and only once
+        with suppress(TephraError):
+            settings = _present(log)[1]
+    if settings:
+        note_unshared(sent, settings)
 
 
 def _present_if_readable(log: "Log") -> list["AnyObject"] | None:

@@ -21,6 +21,7 @@ _EXAMPLES = """\b
 Examples:
   tephra get pods -n research -o wide
   tephra get jobs,pods -l 'app in (train,serve)' --sort-by .metadata.creationTimestamp
+  tephra get gpus gpu-1 -o wide
   tephra get node/gpu-1 --at -2h -o yaml
 """
 
@@ -77,7 +78,7 @@ def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: b
 )
 @click.option("-w", "--watch", is_flag=True, hidden=True, expose_value=False, callback=_refuse_watch, help="Refused.")
 def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found: bool, **given: Any) -> None:
-    """List nodes, queues, jobs or pods.
+    """List nodes, queues, jobs, pods, gpus or configmaps.
 
     They are as they stood after the last session, so it needs no daemon. Objects may also be named as KIND/NAME, and
     `all` stands for jobs,pods.
@@ -103,7 +104,9 @@ def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found:
     if found.missing:
         raise InputError("; ".join(found.missing))
     if not any(found.items.values()):
-        note(f"found no {' or '.join(query.targets)}{query.within(*query.targets)}")
+        unshared = "gpus" in query.targets and engine.cluster.settings.sharing is None
+        cause = "; only those that the deviceshare plugin shares are listed" * unshared
+        note(f"found no {' or '.join(query.targets)}{query.within(*query.targets)}{cause}")
 
 
 def _query(given: dict[str, Any]) -> "Query":
@@ -113,8 +116,9 @@ def _query(given: dict[str, Any]) -> "Query":
     from tephra_replay.listing.targets import parse_targets
 
     targets, labels = parse_targets([given["kind"], *given["names"]]), label_selector(given["selector"])
-    if labels and "queues" in targets:
-        raise click.UsageError("--selector: the log holds no labels of queues")
+    for kind in ("queues", "configmaps"):
+        if labels and kind in targets:
+            raise click.UsageError(f"--selector: the log holds no labels of {kind}")
     return Query(
         targets=targets,
         namespace=None if given["all_namespaces"] else given["namespace"],

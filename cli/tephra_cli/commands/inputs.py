@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tephra_cli.commands.card_notes import note_faults
 from tephra_cli.output import note
 from tephra_cli.progress import Progress
 from tephra_daemon.cache.settings import Settings
@@ -57,6 +58,7 @@ def read(paths: Sequence[Path], progress: Progress, *, deleting: bool = False) -
         note(f"did not read the folders within a folder: {short_list(folders)}")
     if not deleting:
         _note_likely_mistakes(manifests.objects)
+        note_faults(manifests.objects)
     elif manifests.configs:
         note(f"a configuration is never deleted, so {manifests.configs[-1].place} was passed over")
     return manifests

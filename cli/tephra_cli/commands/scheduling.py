@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tephra_cli.commands import inputs
+from tephra_cli.commands.card_notes import note_unshared
 from tephra_cli.output import note, print_table, write_lines
 from tephra_cli.progress import Progress
 from tephra_daemon.cache.cluster import Cluster
@@ -21,6 +22,7 @@ from tephra_events.encoding.codec import refuse_unreadable, to_json
 from tephra_events.errors import InputError
 from tephra_events.model.changes import Change, Configure
 from tephra_events.model.describe import HEADER, row_of
+from tephra_events.model.objects import ConfigMap
 from tephra_events.model.times import parse_time
 from tephra_events.text import counted
 
@@ -131,6 +133,7 @@ def _note_surprises(cluster: Cluster, config: Config) -> None:
         note(f"without enableHierarchy on capacity, spec.parent limits nothing in {inputs.short_list(children)}")
     pods = (task.pod for task in cluster.tasks.values() if task.job is None)
     inputs.note_unmanaged(pods, cluster.settings.scheduler_names)
+    note_unshared([*cluster.objects(ConfigMap).values(), *(t.pod for t in cluster.tasks.values())], cluster.settings)
 
 
 def _summary(outcomes: list[Outcome], cluster: Cluster) -> str:

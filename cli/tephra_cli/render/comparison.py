@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from tephra_cli.output import Part, Table, heading, titled_table
-from tephra_events.model.decisions import Evict, JobDecision, JobStatus, PodDecision
+from tephra_events.model.decisions import Bind, Evict, JobDecision, JobStatus, PodDecision, Reserve
+from tephra_events.model.describe import with_cards
 from tephra_events.model.times import format_time
 from tephra_events.text import counted
 from tephra_replay.formatting import duration
@@ -40,6 +41,8 @@ def comparison_parts(found: Comparison, *, show_all: bool) -> Iterator[Part]:
 def _cell(decision: JobDecision | None) -> str:
     if isinstance(decision, Evict) and decision.for_job:
         return f"{decision.node}, for {decision.for_job}"
+    if isinstance(decision, Bind | Reserve):
+        return f"{decision.node}{with_cards(decision.devices)}"
     if isinstance(decision, JobStatus):
         return f"{decision.phase}{f', {decision.reason}' if decision.reason else ''}"
     return decision.node if isinstance(decision, PodDecision) else "-"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tephra_cli.output import Part, Table
 from tephra_cli.render import explanation_detail as detail
 from tephra_cli.screen import BAD, GOOD, WAITING, Screen, Section
+from tephra_events.model.describe import devices_text
 from tephra_events.model.quantity import format_amounts
 from tephra_events.model.reasons import Reason
 from tephra_events.text import counted
@@ -46,12 +47,16 @@ def _sections(found: Explanation, show_all: bool) -> Iterator[Section]:
         yield Section(list(_waiting(found, why, show_all)), 2, f"Why it waits: {why.reason}")
     if show_all:
         yield from detail.wait_in_detail(found)
+    yield detail.cards_section(found, in_detail=show_all)
     if found.remedies is not None:
         yield _remedies(found.remedies)
     if found.eviction and show_all:
         yield from detail.eviction_in_detail(found, found.eviction)
     elif (eviction := found.eviction) and _bears_on_verdict(found, eviction.decision.time_us):
-        parts = [f"  {eviction.decision.cause}: {eviction.decision.message}"]
+        parts: list[Part] = [
+            f"  {eviction.decision.cause}: {eviction.decision.message}",
+            *detail.freed_cards(eviction, short=True),
+        ]
         parts += [detail.candidates_text(eviction)] * bool(eviction.claimed_pods and not found.waiting)
         yield Section(parts, 6 if found.waiting else 2, detail.eviction_title(found, eviction))
     yield _evictions(found)
@@ -74,7 +79,8 @@ def _current_state(found: Explanation, show_all: bool) -> Iterator[Part]:
             f" (UID {_short(pod.uid, show_all)})" * bool(found.namesakes),
         )
         requests = f", and requests {format_amounts(pod.requests)}" * show_all
-        yield f"  pod {pod.name}{uid} is {pod.state}{place}{requests}"
+        cards = f", with {devices_text(pod.devices, short=not show_all)}" if pod.devices else ""
+        yield f"  pod {pod.name}{uid} is {pod.state}{place}{cards}{requests}"
     earlier = [one for one in found.namesakes if not one.exists]
     for one in earlier if show_all else earlier[-1:]:
         fate = f"was evicted from {one.node}" if one.evicted_us else f"ran on {one.node}" if one.node else "never ran"

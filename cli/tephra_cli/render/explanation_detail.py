@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tephra_cli.output import Part, Table
 from tephra_cli.screen import Section
 from tephra_events.model.decisions import Bind, Grounds, PodDecision
-from tephra_events.model.describe import HEADER, brief_detail
+from tephra_events.model.describe import HEADER, brief_detail, devices_text, short_card
 from tephra_events.model.quantity import format_amounts, format_quantity
 from tephra_events.text import counted
 from tephra_replay.explain.answer import Explanation
@@ -24,8 +24,9 @@ _STAGES = {
 _IN_THE_MESSAGE = (
     *("subject", "needed", "free", "limit", "used", "pods_needed", "pods_found", "nodes", "rejected", "protected"),
     *("until_us", "expected_start_us", "sub_group", "tier", "domain", "lacking", "left_out", "kept_for", "not_kept"),
-    *("longest_run_us", "placed_on"),
+    *("longest_run_us", "placed_on", "card_free"),
 )
+_FEW_CARDS = 4
 _BASES = {
     "score": "It had the highest score.",
     "tie": "It shared the highest score, and a tie goes to the first name.",
@@ -84,6 +85,15 @@ def _nodes(nodes: Nodes, why: Why | None) -> Iterator[Section]:
         yield Section([table], title=f"Nodes that reject {nodes.pod}, of {nodes.total}:")
 
 
+def cards_section(found: Explanation, *, in_detail: bool) -> Section:
+    nodes = found.situation.nodes if found.situation else None
+    if not (found.waiting and nodes and nodes.cards and nodes.cards.cards):
+        return Section(())
+    rows = [(one.node, (one.card if in_detail else short_card(one.card)) or "-", one.why) for one in nodes.cards.cards]
+    partly = ", before any of its pods is placed" if found.waiting.details.pods_found else ""
+    return Section([Table(rows)], 4, f"Card by card, on the nodes that come nearest{partly}:", _FEW_CARDS)
+
+
 def _queue(queue: QueueView) -> Section:
     title = f"Its queue {queue.name} at its turn ({queue.state}, weight {queue.weight}, {counted(queue.jobs, 'job')}):"
     return Section([queue_table(queue)], title=title)
@@ -107,7 +117,7 @@ def eviction_title(found: Explanation, eviction: Eviction) -> str:
 
 def eviction_in_detail(found: Explanation, eviction: Eviction) -> Iterator[Section]:
     evict = eviction.decision
-    parts: list[Part] = [f"  {evict.cause}: {evict.message}"]
+    parts: list[Part] = [f"  {evict.cause}: {evict.message}", *freed_cards(eviction, short=False)]
     parts += [f"  In session {evict.session}, by the rule {evict.rule}: {'; '.join(_numbers(evict.grounds))}"]
     if eviction.claimed_pods:
         demand = f"{counted(eviction.claimed_pods, 'pod')} ({format_amounts(eviction.claimed)})"
@@ -117,6 +127,10 @@ def eviction_in_detail(found: Explanation, eviction: Eviction) -> Iterator[Secti
         rows = [(s.pod, s.node, s.queue or "-", _amount("", s.priority), s.why) for s in eviction.spared]
         table = [Table([("POD", "NODE", "QUEUE", "PRIORITY", "WHY IT STAYED"), *rows])] if rows else []
         yield Section([candidates_text(eviction), *table], title="Why not another pod:")
+
+
+def freed_cards(eviction: Eviction, *, short: bool) -> list[Part]:
+    return [f"  That freed {devices_text(eviction.freed_devices, short=short)}"] if eviction.freed_devices else []
 
 
 def candidates_text(eviction: Eviction) -> str:

@@ -56,6 +56,7 @@ def _print_tables(query: Query, layout: Layout, wide: bool, found: Listing) -> N
 def _row(query: Query, layout: Layout, wide: bool, kind: str, item: Item) -> list[tuple[str, str]]:
     """Headings and cells. A label's heading may be the same as another."""
     row = [("NAMESPACE", item.namespace)] if item.namespace and not query.namespace else []
+    row += [("NODE", item.node)] if item.node else []
     row += [("NAME", _prefix(kind, query.targets) + item.name), *item.cells.items()]
     row += item.wide.items() if wide else ()
     row += [(key.rpartition("/")[2].upper(), item.labels.get(key, "")) for key in layout.label_columns]
@@ -105,7 +106,8 @@ def _document(query: Query, found: Listing) -> Manifest | None:
     """As with kubectl, one name gives the object itself or nothing, and all else a List."""
     if unknown := [f"{singular(kind)} {item.key}" for kind, item in _each(found) if item.object is None]:
         note(f"left out, as only a name that others refer to: {some(unknown)}")
-    manifests = [item.manifest() for _, item in _each(found) if item.object]
+    distinct = {id(item.object): item for _, item in _each(found) if item.object}  # a node's cards share its manifest
+    manifests = [item.manifest() for item in distinct.values()]
     return next(iter(manifests), None) if query.names_one and len(manifests) < 2 else as_list(manifests)
 
 

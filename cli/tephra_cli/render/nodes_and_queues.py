@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tephra_cli.output import Part, Table
+from tephra_cli.render.cards import card_rows
 from tephra_cli.render.explanation import MORE, afterwards_section, recorded_only, state_title
 from tephra_cli.render.explanation_detail import queue_table
 from tephra_cli.screen import BAD, GOOD, WAITING, Screen, Section
@@ -20,12 +21,15 @@ def print_node(found: NodeExplanation, *, show_all: bool) -> None:
     hurts = found.drain is not None and any(job.outcome == "waits" or job.evicted for job in found.drain.jobs)
     more = MORE if found.drain or found.recorded_only else f"{MORE} --drain says what a drain would do."
     tone = BAD if not is_up else WAITING if hurts else GOOD
-    Screen().show(found.verdict, tone, _node_sections(found), None if show_all else more)
+    Screen().show(found.verdict, tone, _node_sections(found, show_all), None if show_all else more)
 
 
-def _node_sections(found: NodeExplanation) -> Iterator[Section]:
+def _node_sections(found: NodeExplanation, show_all: bool) -> Iterator[Section]:
     lost = [f"  lost since: {some(found.pods_lost)}"] * bool(found.pods_lost)
     yield Section([*recorded_only(found), *lost, *([_use(found.node)] if found.node else ())], 0, state_title(found))
+    if found.node and found.node.cards:
+        table = Table(card_rows(found.node.cards, in_full=show_all))
+        yield Section([table], 4 if found.drain else 1, "Its cards (used/whole):")
     if found.drain:
         yield from _drain(found.drain)
     elif found.residents:

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from tephra_cli.output import Part, titled_table
+from tephra_cli.render.cards import card_rows
 from tephra_events.model.quantity import CPU, MEMORY, format_quantity
 from tephra_events.text import counted
 from tephra_replay.formatting import amounts_if_any, counts_text, part_of_whole, session_at, share_text
 from tephra_replay.state import Diff, State
-from tephra_replay.views import QueueView
+from tephra_replay.views import NodeView, QueueView
 
 _MOST_RESOURCES = 5
 _MOST_ROWS = 50
@@ -27,6 +28,7 @@ def state_parts(state: State, *, show_all: bool) -> Iterator[Part]:
         for n in sorted(state.nodes, key=lambda node: node.state == "Ready")
     ]
     yield from titled_table("Nodes (used/allocatable):", ("NAME", "STATE", "PODS", *names, "RESERVED"), nodes, most)
+    yield from _cards(state.nodes, most)
     queues = [(q.name, q.state, str(q.jobs), str(q.waiting), *_entitlement(q, names)) for q in state.queues]
     header = "NAME", "STATE", "JOBS", "WAITING", "SHARE", *names
     yield from titled_table("Queues (allocated/deserved):", header, queues, most)
@@ -45,6 +47,15 @@ def state_parts(state: State, *, show_all: bool) -> Iterator[Part]:
     yield from titled_table("Jobs:", ("NAME", "QUEUE", "PHASE", "PRIORITY", "MINIMUM", "PODS", "WAITS FOR"), jobs, most)
 
 
+def _cards(nodes: Sequence[NodeView], most: int | None) -> Iterator[Part]:
+    if cards := [card for node in nodes for card in node.cards]:
+        header, *rows = card_rows(cards, in_full=most is None)
+        placed = [(card.node, *row) for card, row in zip(cards, rows, strict=True)]
+        yield from titled_table("Cards (used/whole):", ("NODE", *header), placed, most)
+    if faults := [(node.name, node.cards_fault) for node in nodes if node.cards_fault]:
+        yield from titled_table("Nodes whose cards cannot be read:", None, faults, most)
+
+
 def diff_parts(diff: Diff, *, show_all: bool) -> Iterator[Part]:
     most = None if show_all else _MOST_ROWS
     since, until = (session_at(place.session, place.time_us) for place in (diff.since, diff.until))
@@ -61,8 +72,8 @@ def diff_parts(diff: Diff, *, show_all: bool) -> Iterator[Part]:
 
 
 def _resources(vectors: Sequence[Mapping[str, int]]) -> list[str]:
-    """CPU, memory and the commonest others."""
-    counts = Counter(name for amounts in vectors for name in amounts)
+    """CPU, memory and the commonest others. A percentage of a card is in the card memory already."""
+    counts = Counter(name for amounts in vectors for name in amounts if not name.endswith("-percentage"))
     return sorted(counts, key=lambda name: (name != CPU, name != MEMORY, -counts[name], name))[:_MOST_RESOURCES]
 
 

@@ -82,7 +82,8 @@ def _remade(job: Job, tasks: Sequence[Task]) -> Sequence[Task]:
 def _replacements(tasks: Sequence[Task]) -> Iterator[Change]:
     """A pod of the same name with another UID takes the place of the old one."""
     for pod in (task.pod for task in tasks):
-        yield put(replace(pod, uid=f"{pod.uid}-again", node="", nominated_node="", phase="Pending", started_us=None))
+        unplaced = replace(pod, node="", nominated_node="", devices=(), phase="Pending", started_us=None)
+        yield put(replace(unplaced, uid=f"{pod.uid}-again"))
 
 
 def _outcome(

@@ -18,6 +18,7 @@ from tephra_daemon.scheduler.victims.units import why_unevictable
 from tephra_daemon.scheduler.victims.weights import WorkLost
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.decisions import Evict, Reserve
+from tephra_events.model.devices import Devices
 from tephra_events.model.quantity import PODS
 from tephra_replay.explain.trace import Attempt, Trace
 
@@ -49,6 +50,8 @@ class Eviction(Struct, frozen=True):
     """Pods that could have been evicted, each taken alone."""
     protected: dict[str, int] = {}
     spared: list[Spared] = []
+    freed_devices: Devices = ()
+    """The cards that the pod had."""
 
 
 def eviction(trace: Trace, decision: Evict) -> Eviction | None:
@@ -59,7 +62,8 @@ def eviction(trace: Trace, decision: Evict) -> Eviction | None:
     if attempt is None:
         return None
     if attempt.victim_filter is None or attempt.job.key != decision.for_job:
-        return Eviction(decision, victims=[d.pod for d in attempt.decisions if isinstance(d, Evict)])
+        victims = [d.pod for d in attempt.decisions if isinstance(d, Evict)]
+        return Eviction(decision, victims=victims, freed_devices=trace.session.cluster.tasks[decision.pod].devices)
     return _VictimComparison(trace, attempt, attempt.victim_filter, decision).findings()
 
 
@@ -101,6 +105,7 @@ class _VictimComparison:
             candidates=len(exposed),
             protected=dict(sorted(protected.items())),
             spared=[*self._neighbours(others, objected), *self._elsewhere(others)],
+            freed_devices=self._task.devices,
         )
 
     def _went(self, task: Task, whole: bool) -> bool:

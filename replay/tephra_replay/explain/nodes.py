@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from tephra_daemon.cache.capacity import deficit_on
-from tephra_daemon.cache.model import ON_NODE_NOW, NodeState
+from tephra_daemon.cache.devices import device_fit
+from tephra_daemon.cache.model import ON_NODE_NOW, Free, NodeState
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.engine import Engine
+from tephra_daemon.scheduler.packing.rejections import NO_CARD_FITS
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.checkpoint import Position
 from tephra_events.model.decisions import PodDecision
@@ -71,7 +73,7 @@ def explain_node(
     if not (node or found.last_change):
         raise Subject("node", name).not_found(seeker, engine.cluster, number, f"up to session {number}")
     if node:
-        found.node, found.residents = node_view(node), _residents(node)
+        found.node, found.residents = node_view(node, engine.cluster.settings.sharing), _residents(node)
     if (change := found.last_change) and change.state in DOWN:
         found.pods_lost = sorted(
             key for key, _ in _pods_on(seeker.engine_after(change.session - 1), name) - _pods_on(engine, name)
@@ -120,6 +122,8 @@ def _kept_off(engine: Engine, node: NodeState) -> Iterator[KeptOff]:
         failed = [rule.name for rule in session.placer.fit(task).view.rules if not rule.passed[node.row]]
         lacking = deficit_on(node, task.shape, 1)
         failed += [f"Insufficient {main_resource(lacking) if without_pods(lacking) else PODS}"] * bool(lacking)
+        if task.shape.devices and not device_fit(task.shape).slots_on(node, Free.LATER):
+            failed.append(NO_CARD_FITS)
         yield KeptOff(job.key, failed[0] if failed else f"one pod has room, but the job waits for {job.reason}")
 
 
@@ -137,6 +141,8 @@ def _verdict(found: NodeExplanation) -> list[str]:
     if node and node.state != "Ready":
         to_do = "uncordon it" if node.state == "Cordoned" else "restore it"
         return [first, f"No pod is placed on it until you {to_do}."]
+    if node and node.cards_fault:
+        return [first, f"No pod gets a card on it: {node.cards_fault}."]
     reasons = Counter(one.why for one in found.kept_off).most_common(1)
     return [first, *(f"What keeps most waiting jobs off it: {why}." for why, _ in reasons)]
 

@@ -15,7 +15,7 @@ from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.topology.domains import Region
 from tephra_events.model.decisions import Bind, Decision, Evict, Reserve
 from tephra_replay.explain.eviction import Spared, eviction
-from tephra_replay.explain.trace import Trace
+from tephra_replay.explain.trace import Trace, move_of
 
 _RUNNERS_UP = 4
 
@@ -78,7 +78,7 @@ def placement(trace: Trace, decision: Bind | Reserve) -> Placement | None:
 
 
 def _is_the_same(made: Decision, recorded: Bind | Reserve) -> bool:
-    return isinstance(made, type(recorded)) and (made.pod, made.node) == (recorded.pod, recorded.node)
+    return isinstance(made, type(recorded)) and move_of(made) == move_of(recorded)
 
 
 def _by_plugin(session: Session, task: Task, regions: Mapping[SubJob, Region], now: bool) -> dict[str, Floats]:

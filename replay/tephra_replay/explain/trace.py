@@ -24,6 +24,11 @@ class Attempt(NamedTuple):
     """That of its last search for victims."""
 
 
+def move_of(decision: PodDecision) -> tuple[object, ...]:
+    """What a decision does to its pod."""
+    return type(decision), decision.pod, decision.node, getattr(decision, "devices", ())
+
+
 class Trace(Observer):
     """A recorded session, run again and observed. The engine has folded its changes, and `rewind(0)` undoes it."""
 
@@ -39,9 +44,9 @@ class Trace(Observer):
         self.session, self.decisions = draft.session, draft.decisions
 
     def repeats(self, recorded: Iterable[Decision], job: Job | None = None) -> bool:
-        """Whether it has moved the same pods to the same nodes as the log says: all pods, or those of one job."""
+        """Whether it has moved the same pods to the same nodes and cards as the log says: all pods, or one job's."""
         ours, theirs = (
-            [(type(d), d.pod, d.node) for d in made if isinstance(d, PodDecision) and (not job or d.job == job.key)]
+            [move_of(d) for d in made if isinstance(d, PodDecision) and (not job or d.job == job.key)]
             for made in (self.decisions, recorded)
         )
         return ours == theirs

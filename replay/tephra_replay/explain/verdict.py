@@ -136,7 +136,7 @@ def _to_start(found: Explanation, why: Why) -> str:
     place = found.outlook.place if found.outlook else None
     if found.remedies and not found.remedies[0].kinds:
         return "There is nothing to do: a coming session starts it."
-    if why.reason == Reason.NEVER_FITS and (slip := _likely_slip(why.details)):
+    if why.reason == Reason.NEVER_FITS and (slip := _card_slip(found) or _likely_slip(why.details)):
         return slip
     if why.reason == Reason.NOT_ENOUGH_PODS and found.job and found.job.pods.keys() & {"Evicted", "Terminating"}:
         return "Its controller should make new pods once the terminating ones have gone."
@@ -152,6 +152,11 @@ def _to_start(found: Explanation, why: Why) -> str:
     if place:
         return f"It must wait for other jobs to end, at place {place} in its queue."
     return "" if found.remedies is None else "No change that was tried lets it start."
+
+
+def _card_slip(found: Explanation) -> str:
+    nodes = found.situation.nodes if found.situation else None
+    return nodes.cards.slip if nodes and nodes.cards else ""
 
 
 def _likely_slip(details: Details) -> str:

@@ -17,6 +17,7 @@ from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.decisions import Bind, Discard, JobStatus, Reserve
 from tephra_events.model.reasons import Details
+from tephra_replay.explain.cards import Cards, cards_for
 from tephra_replay.explain.trace import Attempt, Trace
 from tephra_replay.views import QueueView, queue_views
 
@@ -53,6 +54,7 @@ class Nodes(Struct, frozen=True):
     rejected: dict[str, int]
     examples: dict[str, list[str]]
     room: dict[str, ResourceFit]
+    cards: Cards | None = None
 
 
 class JobAhead(Struct, frozen=True):
@@ -137,7 +139,7 @@ def _nodes(session: Session, job: Job, task: Task | None, given: Details) -> Nod
     for name, amount in without_pods(task.shape.amounts).items():
         in_all, left = loggable(FreeColumns(table).total(name, fit.view.admitted)), _left_to_queue(session, job, name)
         room[name] = ResourceFit(amount, now.free.get(name, 0), loggable(minimum[name]), in_all, left)
-    return Nodes(task.key, table.size, rejected, examples, room)
+    return Nodes(task.key, table.size, rejected, examples, room, cards_for(fit, rejected))
 
 
 def _left_to_queue(session: Session, job: Job, resource: str) -> int | None:

@@ -25,6 +25,8 @@ _OPERATORS: dict[str, Operator] = {
 }
 _FIELDS = {
     "nodes": {"spec.unschedulable": "false"},
+    "gpus": {"spec.unschedulable": "false"},
+    "configmaps": {},
     "queues": {"spec.parent": "", "status.state": ""},
     "jobs": {"status.phase": ""},
     "pods": dict.fromkeys(("spec.nodeName", "spec.schedulerName", "status.phase", "status.nominatedNodeName"), ""),

@@ -10,9 +10,12 @@ KINDS = {
     "queues": kinds.KINDS["Queue"].aliases,
     "jobs": (*kinds.VOLCANO_JOB.aliases, *kinds.KINDS["PodGroup"].aliases),
     "pods": kinds.KINDS["Pod"].aliases,
+    "gpus": ("gpu", "gpus", "card", "cards"),
+    "configmaps": kinds.KINDS["ConfigMap"].aliases,
 }
 """What can be listed, each with all its names. The singular comes first."""
-NAMESPACED = ("jobs", "pods")
+_ALL = ("jobs", "pods")
+NAMESPACED = (*_ALL, "configmaps")
 
 Targets = dict[str, list[str]]
 """The names that are wanted of each kind. With none, all are."""
@@ -41,7 +44,7 @@ def _kinds(word: str) -> Sequence[str]:
     """An API group may follow, as in `queues.scheduling.volcano.sh`."""
     name = word.lower().partition(".")[0]
     if name == "all":
-        return NAMESPACED
+        return _ALL
     if found := [kind for kind, aliases in KINDS.items() if name in aliases]:
         return found
     raise InputError(f"{word!r} is not one of {', '.join(KINDS)}; `tephra replay state --manifests` has the others")

@@ -46,6 +46,8 @@ def once(kind: str, text: str, *objects: AnyObject) -> Adjustment:
 
 def pod_size(job: Job, tasks: Sequence[Task]) -> dict[str, int]:
     if tasks:
-        return {name: max(t.shape.amounts[name] for t in tasks) for t in tasks for name in t.pod.requests}
+        return {
+            name: max(t.shape.amounts[name] for t in tasks) for t in tasks for name in without_pods(t.shape.amounts)
+        }
     wanted = without_pods((job.group and job.group.min_resources) or {})
     return {name: math.ceil(amount / max(job.min_member, 1)) for name, amount in wanted.items()}

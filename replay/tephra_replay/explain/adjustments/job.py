@@ -9,6 +9,7 @@ from tephra_daemon.cache.matching import tolerates
 from tephra_daemon.cache.model import Job
 from tephra_daemon.cache.node_masks import repels
 from tephra_daemon.scheduler.session.session import Session
+from tephra_events.manifests.cards import AVOID_TYPES, GROUP_POLICY, MODE, USE_TYPES
 from tephra_events.model.constraints import UNCONSTRAINED, NetworkLimit, Requirement, Toleration
 from tephra_events.model.objects import Pod
 from tephra_replay.explain.adjustments.adjustment import (
@@ -23,6 +24,13 @@ from tephra_replay.explain.adjustments.adjustment import (
 from tephra_replay.formatting import some, value_text
 
 _NO_OBSTACLES = ("tolerations", "preferred_nodes", "preferred_pods")
+_CARD_TERMS = {
+    "card_types": f"accept any type of GPU, without {USE_TYPES}",
+    "avoided_card_types": f"accept any type of GPU, without {AVOID_TYPES}",
+    "card_mode": f"accept either mode of GPU, without {MODE}",
+    "card_spread": f"let its pods share cards, without {GROUP_POLICY}",
+}
+"""Each is one annotation, and is dropped whole."""
 _BLOCKERS = {"gates": "remove the scheduling gate", "unsupported": "do without", "claims": "do without the claim"}
 
 
@@ -36,6 +44,10 @@ def fewer_constraints(session: Session, pods: Sequence[Pod]) -> Iterator[Adjustm
         if field == "node_affinity" and any(rules.node_affinity is not None for rules in distinct):
             # Its terms are alternatives, so dropping only one would narrow it.
             yield once(CONSTRAINT, "drop the required node affinity", *(_ruled(p, node_affinity=None) for p in pods))
+        elif field in _CARD_TERMS:
+            if any(getattr(rules, field) for rules in distinct):
+                dropped = {field: getattr(UNCONSTRAINED, field)}
+                yield once(CONSTRAINT, _CARD_TERMS[field], *(_ruled(pod, **dropped) for pod in pods))
         elif field not in _NO_OBSTACLES and getattr(UNCONSTRAINED, field) == ():
             items = {item: None for rules in distinct for item in getattr(rules, field)}
             for item in list(items)[:MOST_OF_A_SORT]:

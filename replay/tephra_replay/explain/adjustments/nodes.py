@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import cycle, islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.devices import device_fit
 from tephra_daemon.cache.matching import tolerates
-from tephra_daemon.cache.model import Job, Task
+from tephra_daemon.cache.model import Free, Job, Task
 from tephra_daemon.cache.node_masks import repels
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.session.session import Session
@@ -61,16 +63,33 @@ def _uncordoned(node: Node) -> Node:
     return replace(node, cordoned=False, taints=tuple(taint for taint in node.taints if taint.key != CORDON_TAINT))
 
 
-def _holds(node: Node, request: Mapping[str, int]) -> int:
-    return min((node.allocatable.get(name, 0) // amount for name, amount in request.items() if amount), default=1)
+class _Size(NamedTuple):
+    """What a pod takes, set against nodes that are the cluster's or are modelled on one of those."""
+
+    cluster: Cluster
+    amounts: Mapping[str, int]
+    tasks: Sequence[Task]
+
+    def offered(self, node: Node) -> dict[str, int]:
+        """With the percentage of its cards, which only the scheduler lists."""
+        return {**self.cluster.nodes[node.name].allocatable, **node.allocatable}
+
+    def on_cards(self, node: Node) -> list[int]:
+        """How many pods of each shape that asks for cards its cards take, when they are empty."""
+        shapes = dict.fromkeys(task.shape for task in self.tasks if task.shape.devices)
+        return [device_fit(shape).slots_on(self.cluster.nodes[node.name], Free.WHEN_EMPTY) for shape in shapes]
+
+    def held_by(self, node: Node) -> int:
+        offered = self.offered(node)
+        by_totals = (offered.get(name, 0) // amount for name, amount in self.amounts.items() if amount)
+        return min((*by_totals, *self.on_cards(node)), default=1)
 
 
 def uncordon(session: Session, tasks: Sequence[Task]) -> Iterator[Adjustment]:
     """The emptiest first."""
+    sizes = {task.shape: _Size(session.cluster, task.shape.amounts, [task]) for task in tasks}.values()
     nodes = [
-        n
-        for n in _open_to(session, tasks)
-        if n != _uncordoned(n) and n.ready and any(_holds(n, t.shape.amounts) for t in tasks)
+        n for n in _open_to(session, tasks) if n != _uncordoned(n) and n.ready and any(s.held_by(n) for s in sizes)
     ]
     nodes.sort(key=lambda node: len(session.cluster.nodes[node.name].tasks))
 
@@ -84,7 +103,8 @@ def uncordon(session: Session, tasks: Sequence[Task]) -> Iterator[Adjustment]:
 
 def more_nodes(session: Session, job: Job, tasks: Sequence[Task], domain: str) -> Iterator[Adjustment]:
     """`domain` is the HyperNode that comes nearest to holding the job, if it needs one."""
-    size, cluster = pod_size(job, tasks), session.cluster
+    cluster, of_each_shape = session.cluster, list({task.shape: task for task in tasks}.values())
+    size = _Size(cluster, pod_size(job, tasks), of_each_shape)
     members = resolve(cluster.hypernodes, cluster.table)[0] if job.sub_jobs else {}
     nodes = _open_to(session, tasks) or _relabelled(cluster.table.specs, tasks)
     if domain in members:
@@ -92,7 +112,7 @@ def more_nodes(session: Session, job: Job, tasks: Sequence[Task], domain: str) -
     spreads = any(task.pod.constraints.spread or task.pod.constraints.anti_affinity for task in tasks)
     for alike in _useful_kinds(nodes, size, _selected_labels(cluster)):
         slots = sum(fit.most_placeable(False, alone=True) for fit in session.placer.group(tasks[:1]))
-        each = max(_holds(alike[0], size), 1)
+        each = max(size.held_by(alike[0]), 1)
         guess, most = (
             math.ceil((len(tasks) - slots) / each),
             most_nodes(cluster, len(tasks) or job.min_member, 1 if spreads else each),
@@ -115,19 +135,25 @@ def _selected_labels(cluster: Cluster) -> list[str]:
     return sorted(keys - {HOSTNAME})
 
 
-def _useful_kinds(nodes: Sequence[Node], size: Mapping[str, int], labels: Sequence[str]) -> list[list[Node]]:
+def _useful_kinds(nodes: Sequence[Node], size: _Size, labels: Sequence[str]) -> list[list[Node]]:
     """Groups of alike nodes, those that hold most pods of this size first. If none is large enough, one is made up."""
     kinds: dict[object, list[Node]] = {}
-    for node in sorted(nodes, key=lambda node: node.cordoned or not node.ready):  # a sound one is the model
-        kind = frozenset(node.allocatable.items()), _lasting_taints(node), *map(node.labels.get, labels)
+    for node in sorted(nodes, key=_is_unsound):  # a sound one is the model
+        cards = tuple((card.type, card.memory, card.shares, card.mig) for card in node.vgpu_cards)
+        kind = frozenset(node.allocatable.items()), _lasting_taints(node), cards, *map(node.labels.get, labels)
         kinds.setdefault(kind, []).append(node)
-    ranked = sorted(kinds.values(), key=lambda alike: (-_holds(alike[0], size), -len(alike)))
-    useful = [alike for alike in ranked if _holds(alike[0], size)][:MOST_OF_A_SORT]
-    if useful or not ranked:
+    ranked = sorted(kinds.values(), key=lambda alike: (-size.held_by(alike[0]), -len(alike)))
+    useful = [alike for alike in ranked if size.held_by(alike[0])][:MOST_OF_A_SORT]
+    models = [alike[0] for alike in ranked if all(size.on_cards(alike[0]))]  # no card is made up
+    if useful or not models:
         return useful
-    model = max((alike[0] for alike in ranked), key=lambda node: sum(name in node.allocatable for name in size))
-    larger = {name: max(amount, model.allocatable.get(name, 0)) for name, amount in size.items()}
+    model = max(models, key=lambda node: sum(name in node.allocatable for name in size.amounts))
+    larger = {name: amount for name, amount in size.amounts.items() if amount > size.offered(model).get(name, 0)}
     return [[replace(model, allocatable={**model.allocatable, **larger})]]
+
+
+def _is_unsound(node: Node) -> bool:
+    return node.cordoned or not node.ready or not all(c.healthy for c in (*node.vgpu_cards, *node.gpushare_cards))
 
 
 def _relabelled(nodes: list[Node], tasks: Sequence[Task]) -> list[Node]:
@@ -154,6 +180,7 @@ def _copies(session: Session, models: list[Node], members: Mapping[str, Mask]) -
         names = (name for number in range(1, count + len(known) + 1) if (name := f"new-node-{number}") not in known)
         copies = [_copy(model, name) for model, name in islice(zip(cycle(models), names), count)]
         size = format_amounts(without_pods(models[0].allocatable))
+        size += f", on {counted(len(models[0].vgpu_cards), 'card')}" if models[0].vgpu_cards else ""
         text = f"add {counted(count, 'node')} {like} ({size})"
         if home is None:
             return Step(text, copies)
@@ -171,4 +198,11 @@ def _likeness(model: Node, real: Node | None) -> str:
 def _copy(model: Node, name: str) -> Node:
     labels = {key: name if value == model.name else value for key, value in model.labels.items()}
     labels |= dict.fromkeys({HOSTNAME} & labels.keys(), name)
-    return Node(name=name, allocatable=model.allocatable, labels=labels, taints=_lasting_taints(model))
+    return Node(
+        name=name,
+        allocatable=model.allocatable,
+        labels=labels,
+        taints=_lasting_taints(model),
+        vgpu_cards=tuple(replace(c, name=f"GPU-{name}-{i}", healthy=True) for i, c in enumerate(model.vgpu_cards)),
+        gpushare_cards=tuple(replace(card, healthy=True) for card in model.gpushare_cards),
+    )

@@ -1,0 +1,50 @@
+"""Notes on shared GPUs that will not be shared as their manifests mean."""
+
+from collections.abc import Iterable, Sequence
+
+from tephra_cli.output import note
+from tephra_daemon.cache.settings import Settings
+from tephra_events.folding.objects import is_ours
+from tephra_events.model.devices import GPU_MEMORY, GPU_NUMBER, VGPU_MEMORY, VGPU_NUMBER, VGPU_PERCENTAGE
+from tephra_events.model.objects import AnyObject, ConfigMap, Node, Pod
+from tephra_events.text import counted
+from tephra_replay.formatting import some
+
+_SWITCHES = {
+    **dict.fromkeys((VGPU_NUMBER, VGPU_MEMORY, VGPU_PERCENTAGE), ("vgpu", "VGPUEnable")),
+    GPU_MEMORY: ("gpu-memory", "GPUSharingEnable"),
+    GPU_NUMBER: ("gpu-number", "GPUNumberEnable"),
+}
+"""The mode that gives cards for each resource, and the argument of deviceshare that turns it on."""
+
+
+def note_faults(objects: Sequence[AnyObject]) -> None:
+    if nodes := [node for node in objects if isinstance(node, Node) and node.cards_fault]:
+        which = f" (on {nodes[0].name})" * (len(nodes) > 1)
+        note(f"no pod gets a card on {some([node.name for node in nodes])}: {nodes[0].cards_fault}{which}")
+    for config in objects:
+        if isinstance(config, ConfigMap) and config.fault:
+            note(f"the device ConfigMap {config.key} cannot be read, so MIG nodes give no cards: {config.fault}")
+
+
+def asking_for_cards(objects: Iterable[AnyObject]) -> list[Pod]:
+    """Those that are yet to be placed."""
+    return [
+        pod for pod in objects if isinstance(pod, Pod) and not (_SWITCHES.keys().isdisjoint(pod.requests) or pod.node)
+    ]
+
+
+def note_unshared(objects: Sequence[AnyObject], settings: Settings) -> None:
+    """Without the plugin only a node's totals are checked, and the device plugin is told of no card."""
+    mode, unserved = settings.sharing and settings.sharing.mode, dict[str, list[str]]()
+    for pod in asking_for_cards(objects):
+        switches = dict(_SWITCHES[name] for name in _SWITCHES if pod.requests.get(name))
+        if switches and mode not in switches and is_ours(pod, settings.scheduler_names):
+            unserved.setdefault(next(iter(switches.values())), []).append(pod.key)
+    for switch, pods in unserved.items():
+        cause = f"the deviceshare plugin with deviceshare.{switch} is not configured"
+        note(f"no cards are chosen for {counted(len(pods), 'pod')}, such as {min(pods)}: {cause}")
+    if settings.sharing and mode == "vgpu":
+        read, given = settings.sharing.config_map, [one.key for one in objects if isinstance(one, ConfigMap)]
+        if given and read not in given:
+            note(f"deviceshare reads the ConfigMap {read}, and not {some(given)}")
