@@ -1,6 +1,7 @@
 """Notes on shared GPUs that will not be shared as their manifests mean."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from tephra_cli.output import note
 from tephra_daemon.cache.settings import Settings
@@ -9,6 +10,9 @@ from tephra_events.model.devices import GPU_MEMORY, GPU_NUMBER, VGPU_MEMORY, VGP
 from tephra_events.model.objects import AnyObject, ConfigMap, Node, Pod
 from tephra_events.text import counted
 from tephra_replay.formatting import some
+
+if TYPE_CHECKING:
+    from tephra_daemon.cache.cluster import Cluster
 
 _SWITCHES = {
     **dict.fromkeys((VGPU_NUMBER, VGPU_MEMORY, VGPU_PERCENTAGE), ("vgpu", "VGPUEnable")),
@@ -25,6 +29,19 @@ def note_faults(objects: Sequence[AnyObject]) -> None:
     for config in objects:
         if isinstance(config, ConfigMap) and config.fault:
             note(f"the device ConfigMap {config.key} cannot be read, so MIG nodes give no cards: {config.fault}")
+
+
+def note_passed_over(cluster: "Cluster") -> None:
+    """Inventories that can be read, and that the scheduler still does not take as they are written."""
+    if not (cluster.settings.sharing and cluster.settings.sharing.mode == "vgpu"):
+        return
+    listing = [
+        (n, n.spec.vgpu_cards) for n in cluster.table.nodes if n.spec and n.spec.vgpu_cards and not n.cards_fault
+    ]
+    if bare := [node.name for node, _ in listing if node.cards is None]:
+        note(f"no pod gets a card on {some(bare)}: allocatable lacks the vGPU number, memory or cores")
+    if uncut := [n.name for n, cards in listing if cards[-1].mig and n.cards and not n.cards.unused[0].kind.instances]:
+        note(f"the mode mig counts as hami-core on {some(uncut)}: no device ConfigMap gives geometries for every card")
 
 
 def asking_for_cards(objects: Iterable[AnyObject]) -> list[Pod]:
