@@ -121,3 +121,11 @@ def test_status_needs_no_daemon_even_with_a_private_redis(start_daemon, tmp_path
     daemon.stop()
     [status] = json_lines("status")
     assert (status["leader"], status["nodes"], socket_path(tmp_path / "data").exists()) == (None, nodes, False)
+
+
+def test_apply_notes_pods_that_ask_for_cards_until_the_plugin_is_configured(send):
+    container = {"name": "main", "image": "i", "resources": {"limits": {"volcano.sh/vgpu-number": 1}}}
+    pod = {"kind": "Pod", "metadata": {"name": "p"}, "spec": {"schedulerName": "tephra", "containers": [container]}}
+    assert "no cards are chosen for 1 pod" in send("apply", "-", input=json.dumps(pod))[0]
+    send("configure", EXAMPLES / "sharing" / "scheduler.yaml")
+    assert "cards" not in send("apply", "-", input=json.dumps(pod))[0]

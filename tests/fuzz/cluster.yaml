@@ -26,6 +26,8 @@ data:
           - {name: nodegroup, arguments: {strict: false}}
           - {name: task-topology}
           - {name: usage}
+          - {name: deviceshare, arguments: {deviceshare.VGPUEnable: true, deviceshare.SchedulePolicy: binpack}}
+          - {name: fragmentation}
           - {name: network-topology-aware}
           - {name: tdm, arguments: {tdm.revocable-zone.night: "23:00-00:05"}}
           - {name: resource-strategy-fit, arguments: {resources: {cpu: {type: MostAllocated, weight: 2}}}}
@@ -187,3 +189,31 @@ items:
     queue: b
     volumes: [{volumeClaim: *claim}]
     tasks: [{replicas: 2, template: {spec: {containers: *large}}}]
+---
+- kind: ConfigMap
+  metadata: {name: volcano-vgpu-device-config, namespace: kube-system}
+  data:
+    device-config.yaml: |
+      nvidia:
+        resourceCountName: volcano.sh/vgpu-number
+        gpuMemoryFactor: 1
+        knownMigGeometries:
+          - models: [A100]
+            allowedGeometries: [{group: halves, geometries: [{name: 3g.20gb, memory: 20480, count: 2}]}]
+- kind: Node
+  metadata:
+    name: shared
+    annotations: {volcano.sh/node-vgpu-register: "GPU-a,7,40960,NVIDIA A100,true,mig:GPU-b,7,40960,NVIDIA A100,false,mig:"}
+  status: {allocatable: {volcano.sh/vgpu-number: 14, volcano.sh/vgpu-memory: 81920, volcano.sh/vgpu-cores: 200}}
+- kind: Pod
+  metadata: {name: cut, annotations: {volcano.sh/vgpu-ids-new: "GPU-a[halves-0],NVIDIA,5000,10:"}}
+  spec:
+    nodeName: shared
+    containers: &cards
+      - {name: main, resources: {limits: {volcano.sh/vgpu-number: 1, volcano.sh/vgpu-memory: 5000, volcano.sh/vgpu-cores: 10}}}
+- kind: Pod
+  metadata:
+    name: slice
+    annotations:
+      {scheduling.volcano.sh/queue-name: a, nvidia.com/use-gputype: a100, volcano.sh/vgpu-mode: mig, volcano.sh/vgpu-podgroup-policy: spread}
+  spec: {schedulerName: tephra, containers: *cards}

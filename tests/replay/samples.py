@@ -3,6 +3,7 @@
 from msgspec import Struct, inspect
 
 from tephra_events.model import constraints as c
+from tephra_events.model import devices as d
 from tephra_events.model import objects as o
 
 FPGA = "secret.example/fpga"
@@ -201,6 +202,44 @@ SAMPLES = [
         allowed_nodes=(c.NodeTerm(labels=EQUAL),),
     ),
     o.CSINode(**named("node", namespaced=False), limits={"secret-driver": 3}),
+    o.Node(
+        **named("shared", namespaced=False),
+        allocatable={"pods": 9},
+        labels={"kubernetes.io/hostname": "secret-shared"},
+        vgpu_cards=(d.Card(name="secret-card", memory=9, shares=2, type="secret-type", healthy=False, mig=True),),
+        gpushare_cards=(d.Card(name="0", memory=9, healthy=False),),
+    ),
+    o.Pod(
+        **named("sharer"),
+        requests={FPGA: 2},
+        images=("secret-sidecar", "secret-sidecar"),
+        scoring_requests={"cpu": 200, "memory": 400 * 2**20},
+        constraints=c.Constraints(card_types=("secret-ty",), card_mode="secret-mode", card_spread=True),
+        containers=(d.Container(name="secret-box", position=1, limits={FPGA: 2}),),
+        devices=(
+            d.Device(device="secret-card", container="secret-box", position=1, memory=5, cores=6, instance="secret-0"),
+        ),
+    ),
+    o.Pod(
+        **named("indexed"),
+        constraints=c.Constraints(avoided_card_types=("secret-ty",)),
+        devices=(d.Device(device="0", kind="gpushare"),),
+    ),
+    o.ConfigMap(
+        **named("devices"),
+        **{f"{name}_resource": f"secret.example/{name}" for name in ("count", "memory", "percentage", "cores")},
+        memory_factor=10,
+        mig=(d.MigModels(models=("secret-t",), geometries=(d.MigGeometry(group="secret", instances=(5, 4)),)),),
+    ),
+    # A manifest cannot choose the words of a fault, so these have the ones that come back.
+    o.Node(
+        **named("garbled", namespaced=False),
+        allocatable={"pods": 9},
+        labels={"kubernetes.io/hostname": "secret-garbled"},
+        cards_fault="metadata.annotations.volcano.sh/node-vgpu-register: "
+        "card 1 is not written as uuid,shares,memory,type,healthy,mode",
+    ),
+    o.ConfigMap(**named("garbled"), fault="the document: expected a map, got 'unreadable'"),
 ]
 
 

@@ -19,8 +19,8 @@ TEXT = """\
 actions: "enqueue, alocate, shuffle"
 tiers:
 - plugins:
-  - name: deviceshare
-    arguments: {deviceshare.VGPUEnable: true}
+  - name: numa-aware
+    arguments: {weight: 10}
   - name: gang
     enableJobReady: false
     enableNodeOrder: false
@@ -42,7 +42,7 @@ EXPECTED = [
     (1, "honoured", "action enqueue"),
     (1, "refused", "action alocate"),
     (1, "honoured", "action shuffle"),
-    (4, "refused", "plugin deviceshare"),
+    (4, "refused", "plugin numa-aware"),
     (6, "honoured", "plugin gang"),
     (7, "honoured", "gang: enableJobReady"),
     (8, "not needed", "gang: enableNodeOrder"),
