@@ -229,8 +229,8 @@ FAULTS = [
         "1_cards",
         "terminating pods hold no card",
         "cache/devices/card_uses.py",
-        "        return later, later\n",
-        "        pass\n    return later, later\n",
+        "if any(IN_TRANSIT[task.status] for task in node.tasks):",
+        "if False:",
     ),
     Fault("1_cards", "a MIG card mixes geometries", "cache/cards.py", "groups <= {one.group} and ", ""),
     Fault(

@@ -1,7 +1,7 @@
 """One shared GPU card: what it is, what is in use on it, and how many containers of one size it can still take."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -160,8 +160,8 @@ class Inventory:
         self.kind, self.names = kind, tuple(cards)
         self.index = {name: index for index, name in enumerate(cards)}
         self.unused = tuple(map(CardUse, cards.values()))
-        self.version, self.later, self.now = -1, self.unused, self.unused
-        """The cards' use as it was last worked out, and the node's version then."""
+        self.use: Any = None
+        """What is on the cards, as it was last worked out. It belongs to `devices`."""
 
     def index_of(self, device: Device) -> int | None:
         return self.index.get(device.device) if device.kind == self.kind else None

@@ -86,12 +86,12 @@ class Shape:
     def with_card_memory(self, memory: int) -> "Shape":
         """As its pods count while they have cards. Only then is the size of a percentage or MIG instance known."""
         name = self.devices.resources[0] if self.devices and self.devices.kind == "vgpu" else ""
-        if not name or (memory := min(max(memory, 1), MAX_QUANTITY)) == self.amounts[name]:
+        if not name or (memory := min(memory, MAX_QUANTITY)) == self.amounts[name]:
             return self
         if memory not in self._variants:
             variant = self._variants[memory] = copy(self)
-            variant.amounts = Resources(self.amounts | {name: memory})
-            variant.request = tuple(variant.amounts.items())
+            variant.request = tuple(sorted(pair for pair in (self.amounts | {name: memory}).items() if pair[1]))
+            variant.amounts = Resources(variant.request)
             variant.footprint = (*variant.request, *self.footprint[len(self.request) :])
         return self._variants[memory]
 

@@ -117,7 +117,7 @@ class Sharing:
         suited = [kind for kind in self.kinds if ask.suits(kind)]
         plain = (ask.memory_on(kind) for kind in suited if not kind.instances)
         cut = (instance.charge for kind in suited for instance in ask.instances_on(CardUse(kind)))
-        return max(min((*plain, *cut), default=ask.memory), 1)
+        return min((*plain, *cut), default=ask.memory)
 
     def _instances(self, card: Card) -> tuple[Instance, ...]:
         entry = next((e for e in self.config.mig if any(model in card.type for model in e.models)), None)

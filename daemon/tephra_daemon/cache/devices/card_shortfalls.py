@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, combinations, islice, product
 
-from tephra_daemon.cache.cards import ALL_CORES, CardKind, CardRequest, CardUse, Inventory, geometry_of
+from tephra_daemon.cache.cards import ALL_CORES, CardKind, CardRequest, Inventory, geometry_of
 from tephra_daemon.cache.devices.card_choices import devices_on
-from tephra_daemon.cache.devices.card_uses import holders, marks_of, uses_on
+from tephra_daemon.cache.devices.card_uses import NodeCards, marks_of, uses_on
 from tephra_daemon.cache.devices.interface import Lack, Shortfall
-from tephra_daemon.cache.model import ALLOCATED, Free, NodeState, Task
+from tephra_daemon.cache.model import Free, NodeState, Task
 from tephra_events.model.devices import Device, Devices
 
 _MOST_CHOICES = 32
@@ -20,9 +20,7 @@ class CardShortfalls:
 
     def __init__(self, request: CardRequest, node: NodeState, cards: Inventory) -> None:
         self._request, self._cards, self._uses = request, cards, uses_on(node, Free.LATER)
-        self._held: list[list[tuple[Task, Device]]] = [[] for _ in cards.names]
-        for task, device, index in holders(node, cards, ALLOCATED):
-            self._held[index].append((task, device))
+        self._on_cards = NodeCards.of(node, cards)
 
     def each(self, weigh: Callable[[Shortfall], int | None]) -> Iterator[Shortfall]:
         """For one card, every choice. For more, the first few that the cheapest cards make up."""
@@ -36,8 +34,7 @@ class CardShortfalls:
         by_card: dict[int, list[Device]] = {}
         for device in devices:
             by_card.setdefault(self._cards.index[device.device], []).append(device)
-        lacks = (lack for index, wanted in by_card.items() for lack in self._on_card(index, wanted))
-        return [lack for lack in lacks if lack.amount > 0]
+        return [lack for index, wanted in by_card.items() for lack in self._on_card(index, wanted)]
 
     def _choices(self, container: int, weigh: Callable[[Shortfall], int | None]) -> Iterator[Devices]:
         weighed = ((weigh(self.of((device,))), device) for device in self._candidates(container))
@@ -57,28 +54,27 @@ class CardShortfalls:
                 yield from (first, *(device for device in others if geometry_of(device.instance) in groups))
 
     def _on_card(self, index: int, wanted: list[Device]) -> Iterator[Lack]:
-        use, held = self._uses[index], self._held[index]
+        use, held = self._uses[index], self._on_cards.staying(index)
         cores = max(sum(device.cores for device in wanted), 1)
-        yield _lack(use.shares + len(wanted) - use.kind.shares, held, lambda _: 1)
-        yield _lack(use.cores + cores - ALL_CORES, held, lambda device: device.cores)
-        if not use.kind.instances:
-            yield _lack(_memory(use, wanted) - use.kind.memory, held, lambda device: device.memory)
-        in_the_way = {task: 1 for task, device in held if self._excludes(use.kind, task, device, wanted)}
-        yield Lack(len(in_the_way), in_the_way)
+        if (shares := use.shares + len(wanted) - use.kind.shares) > 0:
+            yield _lack(shares, held, lambda _: 1)
+        if use.cores + cores > ALL_CORES:
+            yield _lack(use.cores + cores - ALL_CORES, held, lambda device: device.cores)
+        memory = use.memory + sum(device.memory for device in wanted) - use.kind.memory
+        if memory > 0 and not use.kind.instances:
+            yield _lack(memory, held, lambda device: device.memory)
+        if in_the_way := {task: 1 for task, device in held if self._excludes(use.kind, task, device, wanted)}:
+            yield Lack(len(in_the_way), in_the_way)
 
     def _excludes(self, kind: CardKind, task: Task, held: Device, wanted: list[Device]) -> bool:
-        if marks_of(task, self._request.job) & self._request.asks[0].clashes_on(kind):
+        if (clashes := self._request.asks[0].clashes_on(kind)) and marks_of(task, self._request.job) & clashes:
             return True
         return any(device.cores == ALL_CORES or (kind.instances and _overlaps(device, held)) for device in wanted)
 
 
-def _memory(use: CardUse, wanted: list[Device]) -> int:
-    return use.memory + sum(device.memory for device in wanted)
-
-
 def _lack(amount: int, held: Held, part: Callable[[Device], int]) -> Lack:
     gives: Counter[Task] = Counter()
-    for task, device in held if amount > 0 else ():
+    for task, device in held:
         gives[task] += part(device)
     return Lack(amount, gives)
 

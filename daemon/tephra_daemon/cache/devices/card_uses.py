@@ -1,6 +1,6 @@
 """What is in use on each card, for one node and for columns of nodes."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable
 
 import numpy as np
 
@@ -15,24 +15,12 @@ _MOST_USES, _MOST_FIGURES = 50_000, 256
 
 
 def uses_on(node: NodeState, when: Free, gone: Collection[Task] = (), job: str = "") -> Uses:
-    """Those with a pod of `job` are marked."""
-    if (cards := node.cards) is None:
+    """As they are without the tasks that are `gone`. Those with a pod of `job` are marked."""
+    if node.cards is None:
         return ()
     if when is Free.WHEN_EMPTY:
-        return cards.unused
-    if gone or (job and any(task.job and task.job.key == job for task in node.tasks)):
-        return _later_and_now(node, cards, gone, job)[when is Free.NOW]
-    if cards.version != node.version:
-        cards.version, (cards.later, cards.now) = node.version, _later_and_now(node, cards, (), "")
-    return cards.now if when is Free.NOW else cards.later
-
-
-def holders(node: NodeState, cards: Inventory, counted: tuple[int, ...]) -> Iterator[tuple[Task, Device, int]]:
-    """Each device of the tasks with these statuses, with the index of its card."""
-    for task in node.tasks:
-        for device in task.devices if counted[task.status] else ():
-            if (index := cards.index_of(device)) is not None:
-                yield task, device, index
+        return node.cards.unused
+    return NodeCards.of(node, node.cards).uses(when, gone, job)
 
 
 def marks_of(task: Task, job: str) -> int:
@@ -40,20 +28,50 @@ def marks_of(task: Task, job: str) -> int:
     return rules | SAME_JOB if job and task.job and task.job.key == job else rules
 
 
-def _later_and_now(node: NodeState, cards: Inventory, gone: Collection[Task], job: str) -> tuple[Uses, Uses]:
-    later = _added_up(node, cards, ALLOCATED, gone, job)
-    if not any(IN_TRANSIT[task.status] for task in node.tasks):
-        return later, later
-    return later, tuple(map(CardUse.and_also, later, _added_up(node, cards, ON_NODE_NOW, gone, job)))
+class NodeCards:
+    """The devices on each of a node's cards, at one version of the node."""
 
+    def __init__(self, node: NodeState, cards: Inventory) -> None:
+        self.version, self._unused = node.version, cards.unused
+        self._on_card: list[list[tuple[Task, Device]]] = [[] for _ in cards.names]
+        for task in node.tasks:
+            for device in task.devices:
+                if (index := cards.index_of(device)) is not None:
+                    self._on_card[index].append((task, device))
+        self._later = self._now = tuple(self._added_up(index, ALLOCATED) for index in range(len(cards.names)))
+        if any(IN_TRANSIT[task.status] for task in node.tasks):
+            self._now = tuple(use.and_also(self._added_up(i, ON_NODE_NOW)) for i, use in enumerate(self._later))
 
-def _added_up(node: NodeState, cards: Inventory, counted: tuple[int, ...], gone: Collection[Task], job: str) -> Uses:
-    uses = list(cards.unused)
-    for task, device, index in holders(node, cards, counted):
-        if task not in gone:
-            awaits = AWAITS_A_CORE if task.status is RESERVED and not device.cores else 0
-            uses[index] = uses[index].plus(device, marks_of(task, job) | awaits)
-    return tuple(uses)
+    @staticmethod
+    def of(node: NodeState, cards: Inventory) -> "NodeCards":
+        known: NodeCards | None = cards.use
+        if known is None or known.version != node.version:
+            known = cards.use = NodeCards(node, cards)
+        return known
+
+    def staying(self, index: int) -> list[tuple[Task, Device]]:
+        """Those that will be on the card later."""
+        return [(task, device) for task, device in self._on_card[index] if ALLOCATED[task.status]]
+
+    def uses(self, when: Free, gone: Collection[Task], job: str) -> Uses:
+        known = self._now if when is Free.NOW else self._later
+        if not (gone or job):
+            return known
+        uses = list(known)
+        for index, held in enumerate(self._on_card):
+            if any(task in gone or (task.job and task.job.key == job) for task, _ in held):
+                uses[index] = self._added_up(index, ALLOCATED, gone, job)
+                if when is Free.NOW:
+                    uses[index] = uses[index].and_also(self._added_up(index, ON_NODE_NOW, gone, job))
+        return tuple(uses)
+
+    def _added_up(self, index: int, counted: tuple[int, ...], gone: Collection[Task] = (), job: str = "") -> CardUse:
+        use = self._unused[index]
+        for task, device in self._on_card[index]:
+            if counted[task.status] and task not in gone:
+                awaits = AWAITS_A_CORE if task.status is RESERVED and not device.cores else 0
+                use = use.plus(device, marks_of(task, job) | awaits)
+        return use
 
 
 class CardColumns:

@@ -8,8 +8,6 @@ from itertools import chain
 from operator import attrgetter
 from typing import TypeVar, assert_never
 
-from msgspec.structs import replace
-
 from tephra_daemon.cache.cluster import BUILT_IN_QUEUES, Cluster, PlainObject, built_in_queue
 from tephra_daemon.cache.features.default_spread import DefaultSpread
 from tephra_daemon.cache.features.evictions import EvictionHistory
@@ -22,7 +20,7 @@ from tephra_daemon.cache.fold.pods import delete_pod, implied_group, put_pod, re
 from tephra_daemon.cache.jobs import drop_if_empty, priority_of, set_group
 from tephra_daemon.cache.settings import Settings
 from tephra_daemon.cache.storage import StorageObject
-from tephra_events.folding.objects import completed
+from tephra_events.folding.objects import completed, with_devices
 from tephra_events.model import objects
 from tephra_events.model.checkpoint import Stored
 from tephra_events.model.objects import AnyObject, Pod
@@ -83,7 +81,7 @@ class Store:
             old = None
         new = completed(given, old, change_number, time_us)
         if isinstance(old, Pod) and isinstance(new, Pod) and new.node:
-            new = self._with_devices(new, old)
+            new = with_devices(new, old, task.bind if (task := self.cluster.tasks.get(key)) else None)
         of_kind[key] = Stored(new, source)
         if old is None and self._arrivals is not None and isinstance(new, Pod) and new.phase != "Succeeded":
             self._arrivals.append((key, within_limits(new)))
@@ -91,13 +89,6 @@ class Store:
             if isinstance(new, objects.PersistentVolumeClaim) and isinstance(old, objects.PersistentVolumeClaim):
                 ProvisioningFailures.of(self.cluster).note_update(old, new, time_us)
             self._fold(within_limits(new), old, present=True)
-
-    def _with_devices(self, pod: Pod, old: Pod) -> Pod:
-        """A source may report a pod as bound without the annotations of its Bind. It keeps those devices."""
-        task = self.cluster.tasks.get(pod.key)
-        if task and task.bind and task.bind.node == pod.node and task.bind.devices and pod.devices in ((), old.devices):
-            return replace(pod, devices=task.bind.devices)
-        return replace(pod, devices=old.devices) if old.devices and old.node and not pod.devices else pod
 
     def delete(self, kind: str, key: str, uid: str = "") -> None:
         stored = self._stored.get(kind, {}).get(key)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,12 @@ _MOST_PRESSURE = 2
 Sizes = tuple[tuple[int, int], ...]
 """Each size that is asked for, with its weight."""
 _Pool = tuple[NodeSelection, Ask | None]
+"""What decides which GPUs a pod can use."""
+
+
+class _Demand(NamedTuple):
+    gpus: int
+    pool: _Pool
 
 
 def whole_gpu_names(table: NodeTable) -> list[str]:
@@ -42,9 +49,11 @@ def whole_gpu_names(table: NodeTable) -> list[str]:
     return table.derived("whole GPUs", names)
 
 
+@lru_cache(maxsize=16384)
 def steps_of(ask: Ask, kind: CardKind) -> int:
-    """The larger of its parts of the card's memory and cores."""
-    return steps_used(CardUse(kind, 1, ask.charge_on(CardUse(kind)), ask.cores))
+    """The larger of its parts of the card's memory and cores. Zero if it does not fit the card."""
+    unused = CardUse(kind)
+    return max(steps_used(CardUse(kind, 1, ask.charge_on(unused), ask.cores)), 1) if ask.capacity(unused) else 0
 
 
 def steps_used(use: CardUse) -> int:
@@ -78,22 +87,24 @@ class GpuMix:
         self._sizes: dict[CardKind, Sizes] = {}
         whole: Counter[int] = Counter()
         pools: Counter[_Pool] = Counter()
-        asked: Counter[str] = Counter()
+        cpu = memory = 0
+        known: dict[Shape, _Demand | None] = self._table.derived("GPU demands", dict)
+        if len(known) > 2 * len(cluster.index.by_shape) + _MOST_POOLS:
+            known.clear()
         for shape, tasks in cluster.index.by_shape.items():
-            if (gpus := self.gpus_of(shape)) and self._is_possible(shape):
+            if demand := known[shape] if shape in known else known.setdefault(shape, self._demand(shape)):
                 for ask in shape.devices.asks if shape.devices else ():
                     self._asks[ask] += ask.cards * len(tasks)
-                whole[gpus // GPU] += len(tasks) * (gpus % GPU == 0)
-                pools[shape.selection, _types_of(shape)] += gpus * len(tasks)
-                for name in (CPU, MEMORY):
-                    asked[name] += shape.amounts[name] * len(tasks)
-        self.per_gpu = {name: amount * GPU // pools.total() for name, amount in asked.items()}
+                whole[demand.gpus // GPU] += len(tasks) * (demand.gpus % GPU == 0)
+                pools[demand.pool] += demand.gpus * len(tasks)
+                cpu, memory = cpu + shape.amounts[CPU] * len(tasks), memory + shape.amounts[MEMORY] * len(tasks)
+        self.per_gpu = {CPU: cpu * GPU // pools.total(), MEMORY: memory * GPU // pools.total()} if pools else {}
         """The CPU and memory that pods ask for beside one GPU."""
         self.node_waste = np.array(expected_waste(_commonest(whole), MOST_GPUS), np.int64) * (GPU // 1000)
         """By the number of a node's GPUs that are wholly free."""
         self.pressure = self._pressure(pools)
         """Demand over supply for each node's GPUs, in thousandths."""
-        self.key = tuple(map(self.sizes_on, sorted(self._kinds, key=repr)))
+        self.key = tuple(map(self.sizes_on, self._kinds))
         """While it is equal, so is the waste of every card."""
 
     def gpus_of(self, shape: Shape) -> int:
@@ -106,7 +117,8 @@ class GpuMix:
         if kind not in self._sizes:
             counts: Counter[int] = Counter()
             for ask, count in self._asks.items():
-                counts[max(steps_of(ask, kind), 1)] += count * bool(ask.capacity(CardUse(kind)))
+                counts[steps_of(ask, kind)] += count
+            del counts[0]
             self._sizes[kind] = _commonest(counts)
         return self._sizes[kind]
 
@@ -114,38 +126,35 @@ class GpuMix:
         return expected_waste(self.sizes_on(use.kind), STEPS)[STEPS - steps_used(use)] * (GPU // STEPS) // 1000
 
     def _least_steps(self, ask: Ask) -> int:
-        def least() -> int:
-            return min((steps_of(ask, kind) for kind in self._kinds if ask.capacity(CardUse(kind))), default=0)
+        return min(filter(None, (steps_of(ask, kind) for kind in self._kinds)), default=0)
 
-        known: dict[Ask, int] = self._table.derived("least steps", dict)
-        return known[ask] if ask in known else known.setdefault(ask, least())
-
-    def _is_possible(self, shape: Shape) -> bool:
-        largest: dict[str, int] = self._table.derived("largest node", dict)
-        for name in shape.amounts.keys() - largest.keys():
-            largest[name] = int(self._table.allocatable[name].max(initial=0))
-        return all(amount <= largest[name] for name, amount in shape.request)
+    def _demand(self, shape: Shape) -> _Demand | None:
+        is_possible = all(amount <= self._table.allocatable[name].max(initial=0) for name, amount in shape.request)
+        gpus = self.gpus_of(shape) if is_possible else 0
+        return _Demand(gpus, _interned((shape.selection, _types_of(shape)))) if gpus else None
 
     def _pressure(self, pools: Mapping[_Pool, int]) -> Ints:
         """Each pool's demand is spread evenly over the GPUs that it can use."""
-        supply, pressure = free_gpus(self._table, Free.WHEN_EMPTY, slice(None)), np.zeros(self._table.size, np.int64)
+        pressure = np.zeros(self._table.size, np.int64)
         ranked = sorted(pools.values(), reverse=True)
         least = ranked[_MOST_POOLS] if len(ranked) > _MOST_POOLS else 0
         for pool in (pool for pool, demand in pools.items() if demand > least):
-            usable = self._usable(pool)
-            pressure += usable * min(1000 * pools[pool] // max(int(supply[usable].sum()), 1), 1000 * _MOST_PRESSURE)
+            usable, supply = self._usable(pool)
+            pressure += usable * min(1000 * pools[pool] // max(supply, 1), 1000 * _MOST_PRESSURE)
         return pressure
 
-    def _usable(self, pool: _Pool) -> Mask:
-        known: dict[_Pool, Mask] = self._table.derived("GPU pools", dict)
+    def _usable(self, pool: _Pool) -> tuple[Mask, int]:
+        """The pool's nodes, and their GPUs."""
+        known: dict[_Pool, tuple[Mask, int]] = self._table.derived("GPU pools", dict)
         if len(known) > 16 * _MOST_POOLS:
             known.clear()
         if pool not in known:
             (selection, ask), table = pool, self._table
             tolerated = masks.untolerated_counts(selection.rules, table, masks.repels) == 0
-            known[pool] = masks.affinity_mask(selection.rules, table) & tolerated
-            if ask:
-                known[pool] &= self._columns.suited(ask)
+            usable = (
+                masks.affinity_mask(selection.rules, table) & tolerated & (self._columns.suited(ask) if ask else True)
+            )
+            known[pool] = usable, int(free_gpus(table, Free.WHEN_EMPTY, np.flatnonzero(usable)).sum())
         return known[pool]
 
 
@@ -159,6 +168,12 @@ def free_gpus(table: NodeTable, when: Free, rows: Ints | slice) -> Ints:
 def whole_gpus(table: NodeTable, when: Free, rows: Ints | slice) -> Ints | int:
     free = FreeColumns(table, when, rows)
     return sum((free[name].clip(0, MOST_GPUS) for name in whole_gpu_names(table)), 0)
+
+
+@lru_cache(maxsize=1024)
+def _interned(pool: _Pool) -> _Pool:
+    """Equal selections are slow to compare, unless they are one object."""
+    return pool
 
 
 def _types_of(shape: Shape) -> Ask | None:
