@@ -128,7 +128,7 @@ def _mix(given: dict[str, Any]) -> "Mix":
 
 
 def _workload(given: dict[str, Any]) -> "Workload":
-    from tephra_replay.simulate import behaviors, formats, generator, scaling
+    from tephra_replay.simulate import behaviors, formats, generator, scaling, sharing
     from tephra_replay.simulate.recorded import recorded_workload
 
     mix = _mix(given)
@@ -143,7 +143,7 @@ def _workload(given: dict[str, Any]) -> "Workload":
         connection = {name: given[name] for name in ("redis", "cluster", "data_dir")}
         with open_seeker(given["history"], **connection) as seeker:
             workload = recorded_workload(seeker, given["since"], given["until"])
-        workload = scaling.on_other_nodes(workload, nodes) if nodes else workload
+        workload = scaling.on_other_nodes(workload, sharing.like_recorded(nodes, workload)) if nodes else workload
     return scaling.with_objects(workload, extra_nodes, objects)._replace(notes=[*notes, *workload.notes])
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tephra_cli.output import Part, Table, note, print_answer
 from tephra_cli.progress import Progress
 from tephra_cli.writing import check_destination, write_text
-from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
+from tephra_daemon.scheduler.config.parser import parse_config
 from tephra_daemon.scheduler.framework.settings import Config
 from tephra_daemon.service.config_file.read import read_config
 from tephra_events.errors import InputError
@@ -16,6 +16,7 @@ from tephra_replay.formatting import duration
 from tephra_replay.simulate import text
 from tephra_replay.simulate.cluster import SimulatedCluster
 from tephra_replay.simulate.results import Results, Run, notes_on, results_of, summarize
+from tephra_replay.simulate.sharing import default_config
 from tephra_replay.simulate.simulation import Simulation
 from tephra_replay.simulate.workload import Conditions, Workload
 
@@ -37,9 +38,11 @@ class Comparison:
                 raise InputError(f"{report}: --log and --report name the same file")
 
     def run(self, workload: Workload, conditions: Conditions, output: str) -> None:
-        usual = "recorded" if workload.config else "default"
-        configs = self._configs or {usual: parse_config(workload.config or HELM_DEFAULT)}
-        runs, usages, notes = [], [], list(workload.notes)
+        configs, runs, usages, notes = self._configs, [], [], list(workload.notes)
+        if not configs:
+            document, remarks = default_config(workload)
+            configs = {"recorded" if workload.config else "default": parse_config(document)}
+            notes += remarks
         for name, config in configs.items():
             simulation, run = self._simulate(workload, conditions, name, config)
             runs.append(run)

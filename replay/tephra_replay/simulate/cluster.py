@@ -8,11 +8,12 @@ from tephra_daemon.scheduler.session.session import EVICTING_ACTIONS
 from tephra_events.model.changes import Change, Delete, Put
 from tephra_events.model.decisions import Bind, Decision, Evict, JobStatus
 from tephra_events.model.objects import AnyObject, Node
-from tephra_events.model.quantity import CPU
+from tephra_replay.simulate.cards import CardReader
 from tephra_replay.simulate.clock import VirtualClock
 from tephra_replay.simulate.controller import JobController
 from tephra_replay.simulate.jobs import Loss, Replica, SimulatedJob, Stage
 from tephra_replay.simulate.kubelets import Kubelets
+from tephra_replay.simulate.meter import GpuMeter
 from tephra_replay.simulate.nodes import NodeController
 from tephra_replay.simulate.regrets import Regrets
 from tephra_replay.simulate.usage import UsageRecorder
@@ -25,18 +26,19 @@ class SimulatedCluster:
     """The scheduler's counterpart in a run: it takes decisions, and gives `changes`."""
 
     def __init__(self, workload: Workload, conditions: Conditions, config: Config) -> None:
-        gpu, start_us, settings = workload.gpu, workload.start_us, config.settings
+        start_us, settings = workload.start_us, config.settings
         scheduler = settings.scheduler_names[0] if settings.scheduler_names else ""
         if not any(action in EVICTING_ACTIONS for action in config.actions):
             conditions = conditions._replace(hide_saves=True)  # nothing would read them
         self.clock = VirtualClock(conditions.tick_us)
-        self.usage = UsageRecorder(gpu, gpu if any(job.request(gpu) for job in workload.jobs) else CPU)
+        meter = GpuMeter(CardReader(workload, settings.sharing), workload.gpu)
+        self.jobs = [_simulated(n, j, settings.default_queue, conditions, meter) for n, j in enumerate(workload.jobs)]
+        self.usage = UsageRecorder(meter, by_gpus=any(job.gpus for job in self.jobs))
         self.nodes = NodeController(self.clock, conditions, self._report_node)
         self.kubelets = Kubelets(self.clock, conditions, start_us, self.usage, self._report, self._note_exit)
         self.controller = JobController(self.clock, start_us, scheduler, self.usage, self.kubelets, self._report)
         self.changes: list[Change] = []
         """Not yet given to the scheduler."""
-        self.jobs = [_simulated(n, job, settings.default_queue, conditions) for n, job in enumerate(workload.jobs)]
         self.evictions: Counter[str] = Counter()
         self.regrets = Regrets()
         self._load(workload)
@@ -59,7 +61,7 @@ class SimulatedCluster:
             self.controller.note_status(decision)
         elif isinstance(decision, Bind | Evict) and (replica := self.controller.replicas.get(decision.pod)):
             if isinstance(decision, Bind):
-                self.kubelets.bind(replica, decision.node)
+                self.kubelets.bind(replica, decision.node, decision.devices)
                 self.controller.update_waiting(replica.job)
             elif replica.stage is not Stage.STOPPING:
                 self.evictions[decision.cause] += 1
@@ -99,10 +101,10 @@ class SimulatedCluster:
         self.changes.append(change)
 
 
-def _simulated(number: int, spec: Job, default_queue: str, conditions: Conditions) -> SimulatedJob:
+def _simulated(number: int, spec: Job, default_queue: str, conditions: Conditions, meter: GpuMeter) -> SimulatedJob:
     own = spec.behavior
     save_every_us = conditions.save_every_us if own.save_every_us is None else own.save_every_us
     job = SimulatedJob(number, spec, spec.queue or default_queue, own.max_retry or conditions.max_retry, save_every_us)
-    job.pods = [Replica(job, member, member.pod) for member in spec.members]
+    job.pods = [Replica(job, member, member.pod, meter.size(member)) for member in spec.members]
     job.counts[Stage.ABSENT] = len(job.pods)
     return job

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from tephra_events.manifests.essential import is_on_last_retry
 from tephra_events.model.decisions import JobStatus
 from tephra_events.model.objects import PodGroup, implied_group_name
+from tephra_events.model.quantity import CPU
 from tephra_events.model.reasons import Reason
 from tephra_replay.simulate.clock import VirtualClock
 from tephra_replay.simulate.jobs import JobStage, Replica, SimulatedJob, Stage
@@ -141,6 +142,7 @@ class JobController:
             uid=f"sim-{self._uids:08}",
             created_us=self._start_us + self._clock.now_us,
             node="",
+            devices=(),
             scheduler=self._scheduler,
             run_time_us=self._kubelets.work.estimate_us(replica),
             last_retry=replica.spec.pod.essential and is_on_last_retry(replica.job.restarts, replica.job.max_retry),
@@ -162,5 +164,6 @@ class JobController:
         """A pod that is held back or is being replaced still counts."""
         job = replica.job
         wanted = replica.is_due and not (replica.stage is Stage.DONE or job.has_ended or job.never_fits)
-        self._usage.wanted[job.queue] += (wanted - replica.is_wanted) * replica.pod.requests.get(self._usage.shared, 0)
+        amount = replica.gpus if self._usage.by_gpus else replica.pod.requests.get(CPU, 0)
+        self._usage.wanted[job.queue] += (wanted - replica.is_wanted) * amount
         replica.is_wanted = wanted

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from tephra_replay.simulate.workload import (
     GPU,
     GPU_MODEL,
     HOSTNAME,
+    ONE_GPU,
     START_US,
     Behavior,
     Job,
@@ -94,10 +96,13 @@ class _Format:
     """What the readers of the two formats share. `dated` says whether arrivals are dates, once that is known."""
 
     dated: bool | None = None
-    _shared = 0
+    _rounded_up = 0
 
     def notes(self) -> list[str]:
-        return [f"a shared GPU counts as a whole one, for {counted(self._shared, 'pod')}"] if self._shared else []
+        note = (
+            f"a share is part of one card, so more than one GPU is rounded up, for {counted(self._rounded_up, 'pod')}"
+        )
+        return [note] if self._rounded_up else []
 
 
 class _Plain(_Format):
@@ -109,8 +114,8 @@ class _Plain(_Format):
         name, size = row.required("name", cells.name), row.optional("pods", cells.whole(1, MOST_PODS), 1)
         if size > most_pods:
             row.fail(f"this takes the workload over the limit of {MOST_PODS:,} pods")
-        gpus = row.optional("gpu", cells.amount, 0)
-        self._shared += size * (gpus.denominator != 1)
+        gpus = _gpus(row, row.optional("gpu", cells.amount, 1 if row.optional("gpu_milli", cells.amount, 0) else 0))
+        self._rounded_up += size * (gpus > 1 and gpus.denominator != 1)
         priority = row.optional("priority", cells.whole(-(2**31)), None)
         group = PodGroup(
             name=name,
@@ -130,7 +135,7 @@ class _Plain(_Format):
             run_time_us=row.optional("estimate", cells.duration, 0) or None,
         )
         run_us = row.required("duration", cells.duration)
-        members = [Member(replace(pod, name=f"{name}-{number}"), run_us) for number in range(size)]
+        members = [Member(replace(pod, name=f"{name}-{number}"), run_us, gpus=_needed(gpus)) for number in range(size)]
         return _with_behavior(row, Job(group, members, self._submitted(row)))
 
     def notes(self) -> list[str]:
@@ -164,16 +169,15 @@ class _AlibabaTrace(_Format):
         if not created_us <= started_us <= deleted_us:
             row.fail("creation_time, scheduled_time and deletion_time must be in that order")
         row.required("cpu_milli", cells.amount)
-        gpus = row.optional("gpu", cells.whole(), 0)
-        self._shared += gpus == 1 and row.optional("gpu_milli", cells.whole(0, 1000), 1000) < 1000
+        gpus = _gpus(row, row.optional("gpu", cells.whole(), 0))
         self._never_started += not row.text("scheduled_time")
         pod = Pod(
             name=row.required("name", cells.name),
-            requests=_amounts(row, gpus),
+            requests=_amounts(row, math.ceil(gpus)),
             queue=row.optional("qos", cells.name, "").lower(),
             constraints=_on_models(row),
         )
-        return Job(None, [Member(pod, max(deleted_us - started_us, SECOND_US))], created_us)
+        return Job(None, [Member(pod, max(deleted_us - started_us, SECOND_US), gpus=_needed(gpus))], created_us)
 
     def notes(self) -> list[str]:
         pods = counted(self._never_started, "pod")
@@ -199,6 +203,17 @@ def _with_behavior(row: Row, job: Job) -> Job:
     job = job._replace(behavior=behavior)
     job = behaviors.with_driver(job) if driver else behaviors.restarting_whole(job) if restarts else job
     return behaviors.with_min_resources(job) if row.optional("min_resources", cells.boolean, False) else job
+
+
+def _gpus(row: Row, count: Fraction | int) -> Fraction | int:
+    """`gpu_milli` is a part of one GPU, so it says nothing of a pod with several."""
+    thousandths = row.optional("gpu_milli", cells.whole(0, 1000), 0) if count == 1 else 0
+    return Fraction(thousandths, 1000) if thousandths else count
+
+
+def _needed(gpus: Fraction | int) -> int:
+    """As `Member.gpus` has it."""
+    return 0 if gpus.denominator == 1 else max(math.floor(gpus * ONE_GPU), 1)
 
 
 def _amounts(row: Row, gpus: int) -> dict[str, int]:

@@ -11,7 +11,16 @@ from tephra_events.model.quantity import CPU, MEMORY, PODS
 from tephra_events.model.times import HOUR_US, MINUTE_US
 from tephra_replay.simulate.limits import DAY_US
 from tephra_replay.simulate.seeded_random import SeededRandom, whole_seconds
-from tephra_replay.simulate.workload import GPU, HOSTNAME, Job, Member, Workload, implied_objects, priority_class
+from tephra_replay.simulate.workload import (
+    GPU,
+    HOSTNAME,
+    Job,
+    Member,
+    Workload,
+    gpus_on,
+    implied_objects,
+    priority_class,
+)
 
 OFFERED_LOAD = 0.8
 """The GPU-hours that arrive, over those that the cluster has in that time."""
@@ -49,15 +58,15 @@ def default_nodes() -> list[Node]:
 
 def generate(count: int, nodes: Sequence[Node], seed: int) -> Workload:
     """Pods are cut to the cluster's largest nodes, and gangs to the number of those."""
-    most = max((node.allocatable.get(GPU, 0) for node in nodes), default=0)
+    most = max((gpus_on(node, GPU) for node in nodes), default=0)
     if not most:
         raise InputError("--generate needs a cluster with GPUs")
-    largest = [node for node in nodes if node.allocatable.get(GPU, 0) == most]
+    largest = [node for node in nodes if gpus_on(node, GPU) == most]
     per_gpu = {name: min(n.allocatable.get(name, 0) for n in largest) * _PART_OF_NODE / most for name in (CPU, MEMORY)}
     random = SeededRandom(seed, "jobs")
     jobs = [_job(f"job-{number:05}", random, most, len(largest), per_gpu) for number in range(count)]
     work_us = sum(job.request(GPU) * job.members[0].run_us for job in jobs)
-    gap_us = work_us / count / (OFFERED_LOAD * sum(node.allocatable.get(GPU, 0) for node in nodes))
+    gap_us = work_us / count / (OFFERED_LOAD * sum(gpus_on(node, GPU) for node in nodes))
     now_us = 0.0
     for index, job in enumerate(jobs):
         jobs[index] = job._replace(arrives_us=whole_seconds(now_us))

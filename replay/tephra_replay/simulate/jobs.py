@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from tephra_events.model.objects import Pod
+from tephra_replay.simulate.meter import Holding
 from tephra_replay.simulate.workload import Job, Member
 
 
@@ -62,6 +63,10 @@ class SimulatedJob:
     restart_cause: Loss = Loss.EVICTION
 
     @property
+    def gpus(self) -> int:
+        return sum(replica.gpus for replica in self.pods)
+
+    @property
     def has_ended(self) -> bool:
         return self.stage in (JobStage.FINISHED, JobStage.FAILED)
 
@@ -89,6 +94,10 @@ class Replica:
     job: SimulatedJob
     spec: Member
     pod: Pod
+    gpus: int
+    """What it asks for, in ONE_GPU's units."""
+    holding: Holding = field(default_factory=Holding)
+    """What its latest pod on a node has or had there."""
     stage: Stage = Stage.ABSENT
     is_due: bool = False
     """Its time has come, so it has a pod whenever the controller can make one."""
@@ -96,6 +105,8 @@ class Replica:
     """It counts in its queue's demand."""
     saved_us: int = 0
     """Work that no restart loses."""
+    saved_gpu_us: int = 0
+    """The same, times the GPUs with which it was done. A share's size can differ from one card to the next."""
     unsaved_us: int = 0
     """Once it is done, the work after its last save, which a restart of its job makes it do again."""
     working_since_us: int | None = None

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from tephra_events.model.devices import Devices
 from tephra_events.model.objects import AnyObject
 from tephra_replay.simulate.clock import VirtualClock
 from tephra_replay.simulate.jobs import JobStage, Loss, Replica, Stage
@@ -39,17 +40,17 @@ class Kubelets:
     ) -> None:
         self._clock, self._conditions, self._start_us = clock, conditions, start_us
         self._usage, self._report, self._on_exit = usage, report, on_exit
-        self.work = WorkLedger(clock, usage.gpu, self._finish)
+        self.work = WorkLedger(clock, self._finish)
         self.saves = SaveReporter(clock, start_us, report, enabled=not conditions.hide_saves)
         self._on_node: defaultdict[str, dict[Replica, None]] = defaultdict(dict)
 
-    def bind(self, replica: Replica, node: str) -> None:
-        self._hold(replica, node)
+    def bind(self, replica: Replica, node: str, devices: Devices) -> None:
+        self._hold(replica, node, devices)
         self._clock.after(self._conditions.start_delay_us, replica.unless_changed(self._start))
 
     def adopt(self, replica: Replica, node: str) -> None:
         """A pod that was already running when the workload began."""
-        self._hold(replica, node)
+        self._hold(replica, node, replica.spec.pod.devices)
         self._start(replica)
 
     def terminate(self, replica: Replica, loss: Loss) -> None:
@@ -63,11 +64,12 @@ class Kubelets:
             self._interrupt(replica, Loss.FAILURE)
             self._remove(replica)
 
-    def _hold(self, replica: Replica, node: str) -> None:
-        replica.pod = replace(replica.pod, node=node)
+    def _hold(self, replica: Replica, node: str, devices: Devices) -> None:
+        replica.pod = replace(replica.pod, node=node, devices=devices)
+        replica.holding = self._usage.meter.holding(replica.spec, replica.pod)
         replica.enter(Stage.STARTING)
         self._on_node[node][replica] = None
-        self._usage.hold(node, replica.job.queue, replica.pod.requests, 1)
+        self._usage.hold(node, replica.job.queue, replica.holding, 1)
 
     def _start(self, replica: Replica) -> None:
         was_up = replica.job.is_up
@@ -99,6 +101,6 @@ class Kubelets:
     def _exit(self, replica: Replica, stage: Stage) -> None:
         replica.enter(stage)
         del self._on_node[replica.pod.node][replica]
-        self._usage.hold(replica.pod.node, replica.job.queue, replica.pod.requests, -1)
+        self._usage.hold(replica.pod.node, replica.job.queue, replica.holding, -1)
         self._report(replica.pod, present=stage is Stage.DONE)
         self._on_exit(replica)

@@ -9,13 +9,14 @@ from tephra_replay.simulate import text
 from tephra_replay.simulate.limits import DAY_US
 from tephra_replay.simulate.results import Results, Run, Waits
 from tephra_replay.simulate.usage import UsageLevels, UsageRecorder
+from tephra_replay.simulate.workload import ONE_GPU
 
 _POINTS = 400
 _OVER_TIME: dict[str, tuple[Unit, Callable[[UsageLevels], float]]] = {
     "GPU use": ("percent", lambda at: 100 * at.gpus_held / max(at.gpus, 1)),
     "CPU use": ("percent", lambda at: 100 * at.cpu_held / max(at.cpu, 1)),
     "Jobs waiting": ("count", lambda at: at.jobs_waiting),
-    "Free GPUs on nodes that are partly in use": ("count", lambda at: at.gpus_fragmented),
+    "Free GPUs on nodes that are partly in use": ("count", lambda at: at.gpus_fragmented / ONE_GPU),
 }
 
 
@@ -28,7 +29,8 @@ def page_of(results: Results, usages: Sequence[UsageRecorder]) -> str:
     fairness = [{queue: 100 * share for queue, share in run.fairness_by_queue.items()} for run in runs]
     losses = [
         {"evictions": hours.lost_to_evictions, "failures": hours.lost_to_failures, "held idle": hours.idle}
-        for hours in (run.gpu_hours for run in runs)
+        | ({"blocked by shares": blocked} if blocked else {})
+        for hours, blocked in ((run.gpu_hours, run.gpu_hours_blocked) for run in runs)
     ]
     shares = [_bars("Deserved share received", names, fairness, "percent")] if any(fairness) else []
     return render(

@@ -205,13 +205,20 @@ class _WorkloadBuilder:
             self._replicas.pop(replica.uid, None)
             replica.uid, replica.started_us, replica.ended_us = pod.uid, None, None
             replica.seen_running = replica.interrupted = False
-            replica.pod = replace(replica.pod, node="") if not self.now_us else replica.pod
+            replica.pod = replace(replica.pod, node="", devices=()) if not self.now_us else replica.pod
             return replica
         if not pod.group:
             self._jobs.append(job)
-        job.replicas.append(_Replica(replace(pod, node=pod.node if not self.now_us else ""), self.now_us, job, pod.uid))
+        job.replicas.append(_Replica(self._as_it_arrives(pod), self.now_us, job, pod.uid))
         job.replicas[-1].started_us = self.now_us if pod.node else None
         return job.replicas[-1]
+
+    def _as_it_arrives(self, pod: Pod) -> Pod:
+        """Only a pod that is there from the start keeps its node and cards, which its Bind alone may have named."""
+        if self.now_us or not pod.node:
+            return replace(pod, node="", devices=())
+        task = self._engine.cluster.tasks.get(pod.key)
+        return replace(pod, devices=pod.devices or (task.devices if task else ()))
 
     def _start(self, replica: _Replica) -> None:
         """A gang's work begins when it is whole."""

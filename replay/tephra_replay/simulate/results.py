@@ -13,9 +13,17 @@ from tephra_replay.simulate.cluster import SimulatedCluster
 from tephra_replay.simulate.jobs import JobStage, Loss, SimulatedJob
 from tephra_replay.simulate.simulation import Ending, Simulation
 from tephra_replay.simulate.usage import UsageLevels
-from tephra_replay.simulate.workload import Workload
+from tephra_replay.simulate.workload import ONE_GPU, Workload, gpus_on
 
-_SIZES = {0: "0 GPUs", 1: "1 GPU", 4: "2-4 GPUs", 8: "5-8 GPUs", 32: "9-32 GPUs", math.inf: "over 32 GPUs"}
+_SIZES = {
+    0: "0 GPUs",
+    ONE_GPU - 1: "part of a GPU",
+    ONE_GPU: "1 GPU",
+    4 * ONE_GPU: "2-4 GPUs",
+    8 * ONE_GPU: "5-8 GPUs",
+    32 * ONE_GPU: "9-32 GPUs",
+    math.inf: "over 32 GPUs",
+}
 
 
 class Waits(Struct):
@@ -56,9 +64,11 @@ class Run(Struct):
     gpu_use: float | None
     gpu_use_while_jobs_wait: float | None
     cpu_use: float | None
-    most_gpus_held: int
+    most_gpus_held: int | float
     fragmentation: float | None
     gpu_hours: GpuHours
+    gpu_hours_blocked: float
+    """Not among the held: the rest of the whole GPUs or MIG instances that were given to pods which need less."""
     evictions: int
     evictions_by_cause: dict[str, int]
     victims_just_bound: int
@@ -86,8 +96,8 @@ class Results(Struct):
 
 
 def results_of(workload: Workload, seed: int, runs: list[Run], notes: Sequence[str]) -> Results:
-    nodes = workload.all_nodes
-    gpus, millicores = (sum(node.allocatable.get(name, 0) for node in nodes) for name in (workload.gpu, CPU))
+    nodes, gpu = workload.all_nodes, workload.gpu
+    gpus, millicores = sum(gpus_on(node, gpu) for node in nodes), sum(node.allocatable.get(CPU, 0) for node in nodes)
     return Results(workload.pod_count, len(workload.jobs), len(nodes), gpus, millicores / 1000, seed, [*notes], runs)
 
 
@@ -110,9 +120,10 @@ def summarize(name: str, simulation: Simulation, ending: Ending) -> Run:
         gpu_use=_ratio(whole.gpus_held, whole.gpus),
         gpu_use_while_jobs_wait=_ratio(contended.gpus_held, contended.gpus),
         cpu_use=_ratio(whole.cpu_held, whole.cpu),
-        most_gpus_held=max((levels.gpus_held for _, levels in usage.steps), default=0),
+        most_gpus_held=_in_gpus(max((levels.gpus_held for _, levels in usage.steps), default=0)),
         fragmentation=_ratio(whole.gpus_fragmented, whole.gpus - whole.gpus_held),
-        gpu_hours=_gpu_hours(cluster, whole.gpus_held),
+        gpu_hours=_gpu_hours(cluster, whole),
+        gpu_hours_blocked=_in_gpu_hours(whole.gpus_blocked),
         evictions=cluster.evictions.total(),
         evictions_by_cause=dict(sorted(cluster.evictions.items())),
         victims_just_bound=cluster.regrets.count,
@@ -120,8 +131,8 @@ def summarize(name: str, simulation: Simulation, ending: Ending) -> Run:
         wait=_waits(arrived),
         wait_by_queue=_waits_by(sorted(arrived, key=lambda job: job.queue), lambda job: job.queue),
         wait_by_size=_waits_by(
-            sorted(arrived, key=lambda job: job.spec.request(usage.gpu)),
-            lambda job: next(name for most, name in _SIZES.items() if job.spec.request(usage.gpu) <= most),
+            sorted(arrived, key=lambda job: job.gpus),
+            lambda job: next(name for most, name in _SIZES.items() if job.gpus <= most),
         ),
         mean_completion_s=_mean_s(completions),
         fairness=_ratio(math.fsum(p.received for p in owed.values()), math.fsum(p.due for p in owed.values())),
@@ -130,6 +141,7 @@ def summarize(name: str, simulation: Simulation, ending: Ending) -> Run:
 
 
 def notes_on(run: Run, simulation: Simulation) -> Iterator[str]:
+    yield from (f"{run.config}: {note}" for note in simulation.notes)
     left = counted(run.jobs_unfinished - run.jobs_failed, "job")
     if run.ending == "stopped":
         yield f"{run.config}: stopped with {left} unfinished; waits count only the jobs that started"
@@ -145,11 +157,21 @@ def notes_on(run: Run, simulation: Simulation) -> Iterator[str]:
         yield f"{run.config}: a fault in Tephra undid {fault}; please report it"
 
 
-def _gpu_hours(cluster: SimulatedCluster, held_us: int) -> GpuHours:
-    work = cluster.kubelets.work
+def _gpu_hours(cluster: SimulatedCluster, whole: UsageLevels) -> GpuHours:
+    work, held_us = cluster.kubelets.work, whole.gpus_held + whole.gpus_overlapping
     parts_us = work.useful_gpu_us, work.lost_gpu_us[Loss.EVICTION], work.lost_gpu_us[Loss.FAILURE]
     idle_us = max(0, held_us - sum(parts_us))
-    return GpuHours(*(round(span_us / HOUR_US, 3) for span_us in (held_us, *parts_us, idle_us)))
+    return GpuHours(*map(_in_gpu_hours, (held_us, *parts_us, idle_us)))
+
+
+def _in_gpu_hours(gpu_us: int) -> float:
+    return round(gpu_us / (HOUR_US * ONE_GPU), 3)
+
+
+def _in_gpus(amount: int) -> int | float:
+    """A whole number stays one in the JSON."""
+    gpus = round(amount / ONE_GPU, 3)
+    return int(gpus) if gpus.is_integer() else gpus
 
 
 def _integral(stretches: Iterable[tuple[int, int, UsageLevels]]) -> UsageLevels:

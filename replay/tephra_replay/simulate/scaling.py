@@ -10,7 +10,7 @@ from tephra_events.model.objects import AnyObject, Node, Pod
 from tephra_events.model.quantity import CPU
 from tephra_replay.simulate.limits import DAY_US, LONGEST_US, MOST_NODES, MOST_PODS, check_size
 from tephra_replay.simulate.seeded_random import SeededRandom, whole_seconds
-from tephra_replay.simulate.workload import GPU_MODEL, HOSTNAME, Job, Member, Workload
+from tephra_replay.simulate.workload import GPU_MODEL, HOSTNAME, Job, Member, Workload, gpus_on
 
 
 def with_load(workload: Workload, load: float) -> Workload:
@@ -31,7 +31,7 @@ def with_copies(workload: Workload, copies: int, seed: int) -> Workload:
         shift_us = whole_seconds(random.fraction() * (span_us - 1))
         for job in workload.jobs:
             arrives_us = first_us + (job.arrives_us - first_us + shift_us) % span_us
-            jobs.append(_renamed(_unplaced(job), f"copy{number}")._replace(arrives_us=arrives_us))
+            jobs.append(_renamed(unplaced(job), f"copy{number}")._replace(arrives_us=arrives_us))
     return workload._replace(jobs=jobs)
 
 
@@ -67,10 +67,11 @@ def with_cluster(workload: Workload, scale: float, added: int) -> Workload:
     check_size(round(len(nodes) * scale) + added, MOST_NODES, "nodes")
     types: defaultdict[object, list[Node]] = defaultdict(list)
     for node in nodes:
-        types[tuple(sorted(node.allocatable.items())), node.labels.get(GPU_MODEL), node.taints].append(node)
+        cards = tuple((card.type, card.mig) for card in node.vgpu_cards)
+        types[tuple(sorted(node.allocatable.items())), node.labels.get(GPU_MODEL), node.taints, cards].append(node)
     groups = list(types.values())
     counts = _apportioned([len(group) * scale for group in groups])
-    main = max(groups, key=lambda g: [sum(node.allocatable.get(name, 0) for node in g) for name in (gpu, CPU)])
+    main = max(groups, key=lambda g: (sum(gpus_on(n, gpu) for n in g), sum(n.allocatable.get(CPU, 0) for n in g)))
     counts[groups.index(main)] += added
     if counts[groups.index(main)] < 0 or not sum(counts):
         raise InputError(f"scaling {len(nodes):,} by {scale:g} and adding {added:,} leaves too few nodes")
@@ -90,12 +91,17 @@ def with_objects(workload: Workload, nodes: Sequence[Node], objects: Sequence[An
     return rest._replace(nodes=[*rest.nodes, *nodes], objects=[*rest.objects, *objects])
 
 
+def unplaced(job: Job) -> Job:
+    job = _with_pods(job, lambda member: replace(member.pod, node="", devices=()))
+    return job._replace(group=job.group and replace(job.group, phase="Pending"))
+
+
 def _with_nodes(workload: Workload, dropped: set[str], new: Sequence[Node]) -> Workload:
     def stays(found: AnyObject) -> bool:
         return (found.name if isinstance(found, Node) else found.node if isinstance(found, Pod) else "") not in dropped
 
     rest = _keeping(workload, stays)
-    jobs = [job if all(stays(m.pod) for m in job.members) else _unplaced(job) for job in workload.jobs]
+    jobs = [job if all(stays(m.pod) for m in job.members) else unplaced(job) for job in workload.jobs]
     return rest._replace(nodes=[*rest.nodes, *new], jobs=jobs)
 
 
@@ -117,11 +123,6 @@ def _names(job: Job) -> set[tuple[str, str]]:
     return {(found.kind, found.key) for found in (job.group, *(m.pod for m in job.members)) if found}
 
 
-def _unplaced(job: Job) -> Job:
-    job = _with_pods(job, lambda member: replace(member.pod, node=""))
-    return job._replace(group=job.group and replace(job.group, phase="Pending"))
-
-
 def _with_pods(job: Job, pod_of: Callable[[Member], Pod]) -> Job:
     return job._replace(members=[member._replace(pod=pod_of(member)) for member in job.members])
 
@@ -138,4 +139,6 @@ def _apportioned(shares: Sequence[float]) -> list[int]:
 def _copy(originals: Sequence[Node], number: int) -> Node:
     node = originals[number % len(originals)]
     name = f"{node.name}.extra{number // len(originals)}"
-    return replace(node, name=name, uid="", ready=True, cordoned=False, labels={**node.labels, HOSTNAME: name})
+    cards = tuple(replace(card, name=f"GPU-{name}-{index}") for index, card in enumerate(node.vgpu_cards))
+    labels = {**node.labels, HOSTNAME: name}
+    return replace(node, name=name, uid="", ready=True, cordoned=False, labels=labels, vgpu_cards=cards)

@@ -1,6 +1,7 @@
 """One run: the simulated cluster and the engine take turns until all is done."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 from tephra_daemon.cache.features.short_gangs import ShortGangs
@@ -14,6 +15,7 @@ from tephra_events.model.changes import Configure
 from tephra_events.model.checkpoint import Checkpoint
 from tephra_replay.simulate.cluster import SOURCE, SimulatedCluster
 from tephra_replay.simulate.limits import DAY_US
+from tephra_replay.simulate.sharing import fitted
 from tephra_replay.simulate.workload import Conditions, Workload
 
 Ending = Literal["finished", "stuck", "stopped"]
@@ -29,6 +31,7 @@ class Simulation:
     """One workload under one configuration. With `record`, `log` keeps the whole history."""
 
     def __init__(self, workload: Workload, config: Config, conditions: Conditions, *, record: bool = False) -> None:
+        workload, self.notes = fitted(workload, config.settings.sharing)
         self.cluster = SimulatedCluster(workload, conditions, config)
         self.cluster.changes.insert(0, Configure(source=SOURCE, config=config.document))
         self.log = OfflineRun() if record else _Unrecorded()
@@ -67,7 +70,7 @@ class Simulation:
             last = self._run_session(now_us)
         if last and cluster.usage.waiting:
             session = engine.survey() if engine.position.progressed else last.session
-            cluster.usage.set_deserved(deserved_of(session, cluster.usage.shared))
+            cluster.usage.set_deserved(partial(deserved_of, session))
         return due_us
 
     def _has_work(self) -> bool:

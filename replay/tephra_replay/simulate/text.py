@@ -32,7 +32,7 @@ def sections(runs: Sequence[Run]) -> dict[str, list[list[str]]]:
         "Use": rows(_USE),
         WAITS: waits,
         "Deserved share received": rows({"all queues": lambda run: percent(run.fairness)}) + by_queue,
-        "Losses": rows(_LOSSES),
+        "Losses": rows(_LOSSES | (_BLOCKED if any(run.gpu_hours_blocked for run in runs) else {})),
     }
 
 
@@ -83,3 +83,4 @@ _LOSSES: dict[str, Callable[[Run], str]] = {
     "GPU-hours lost to failures": lambda run: _hours(run.gpu_hours.lost_to_failures),
     "GPU-hours held idle": lambda run: _hours(run.gpu_hours.idle),
 }
+_BLOCKED: dict[str, Callable[[Run], str]] = {"GPU-hours blocked by shares": lambda run: _hours(run.gpu_hours_blocked)}

@@ -7,15 +7,21 @@ from typing import NamedTuple
 
 from tephra_events.model.objects import Node
 from tephra_events.model.quantity import CPU
+from tephra_replay.simulate.meter import DeservedOf, GpuMeter, Holding
+from tephra_replay.simulate.workload import ONE_GPU, gpus_on
 
 
 class UsageLevels(NamedTuple):
-    """The cluster's capacity and use at one time. Only ready nodes count."""
+    """The cluster's capacity and use at one time. Only ready nodes count, and GPUs are in ONE_GPU's units."""
 
     gpus: int = 0
     gpus_held: int = 0
     gpus_fragmented: int = 0
     """Free, on a node that has other GPUs in use."""
+    gpus_blocked: int = 0
+    """Given to pods that need less. These count as free."""
+    gpus_overlapping: int = 0
+    """Held beyond whole cards, which happens when one share is mostly memory and another mostly cores."""
     cpu: int = 0
     cpu_held: int = 0
     jobs_waiting: int = 0
@@ -34,50 +40,61 @@ class _NodeUse:
     gpus: int = 0
     cpu: int = 0
     gpus_held: int = 0
+    gpus_blocked: int = 0
     cpu_held: int = 0
+    cards: Counter[str] = field(default_factory=Counter)
+
+    def add(self, holding: Holding, step: int) -> None:
+        self.gpus_held += step * holding.gpus
+        self.gpus_blocked += step * holding.blocked
+        self.cpu_held += step * holding.cpu
+        for card, part in holding.cards:
+            self.cards[card] += step * part
 
     def levels(self) -> tuple[int, ...]:
-        held = min(self.gpus_held, self.gpus)
-        return self.gpus, held, self.gpus - held if held else 0, self.cpu, min(self.cpu_held, self.cpu)
+        overlapping = sum(max(part - ONE_GPU, 0) for part in self.cards.values())
+        held = min(self.gpus_held - overlapping, self.gpus)
+        fragmented, blocked = self.gpus - held if held else 0, min(self.gpus_blocked, self.gpus - held)
+        return self.gpus, held, fragmented, blocked, overlapping, self.cpu, min(self.cpu_held, self.cpu)
 
 
 @dataclass
 class UsageRecorder:
     """The cluster's use over virtual time, and how much of its deserved share each queue received."""
 
-    gpu: str
-    shared: str
-    """The resource by which fairness is judged."""
+    meter: GpuMeter
+    by_gpus: bool
+    """Whether fairness is judged by GPUs, and not by CPU."""
     waiting: set[int] = field(default_factory=set)
     """The jobs that have pods to place, apart from those that the cluster could never hold."""
     wanted: Counter[str] = field(default_factory=Counter)
-    """Of the shared resource, by queue, without those jobs."""
+    """Of that resource, by queue, without those jobs."""
     steps: list[tuple[int, UsageLevels]] = field(default_factory=list)
     """The levels, each from its time on."""
     entitlements: defaultdict[str, Entitlement] = field(default_factory=lambda: defaultdict(Entitlement))
     now_us: int = 0
     _nodes: defaultdict[str, _NodeUse] = field(default_factory=lambda: defaultdict(_NodeUse))
-    _sums: tuple[int, ...] = (0,) * 5
+    _sums: tuple[int, ...] = (0,) * 7
     _held: Counter[str] = field(default_factory=Counter)
     _deserved: Mapping[str, float] = field(default_factory=dict)
     _at_last_progress: tuple[int, int, Mapping[str, Entitlement]] = field(default_factory=lambda: (0, 0, {}))
 
     def set_node(self, node: Node, present: bool) -> None:
-        use, allocatable = self._nodes[node.name], node.allocatable if present and node.ready else {}
+        self.meter.set_node(node)
+        use, is_up = self._nodes[node.name], present and node.ready
         before = use.levels()
-        use.gpus, use.cpu = allocatable.get(self.gpu, 0), allocatable.get(CPU, 0)
+        use.gpus, use.cpu = is_up * ONE_GPU * gpus_on(node, self.meter.gpu), is_up * node.allocatable.get(CPU, 0)
         self._replace(before, use.levels())
 
-    def hold(self, node: str, queue: str, requests: Mapping[str, int], step: int) -> None:
+    def hold(self, node: str, queue: str, holding: Holding, step: int) -> None:
         use = self._nodes[node]
         before = use.levels()
-        use.gpus_held += step * requests.get(self.gpu, 0)
-        use.cpu_held += step * requests.get(CPU, 0)
+        use.add(holding, step)
         self._replace(before, use.levels())
-        self._held[queue] += step * requests.get(self.shared, 0)
+        self._held[queue] += step * (holding.gpus if self.by_gpus else holding.cpu)
 
-    def set_deserved(self, deserved: Mapping[str, float]) -> None:
-        self._deserved = deserved
+    def set_deserved(self, deserved_of: DeservedOf) -> None:
+        self._deserved = self.meter.deserved(deserved_of) if self.by_gpus else deserved_of(CPU)
 
     def advance(self, now_us: int) -> None:
         """Nothing has changed between the last call and this time."""

@@ -9,6 +9,8 @@ from tephra_events.model.times import HOUR_US, SECOND_US
 
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "nvidia.com/gpu.product"
+ONE_GPU = 1_000_000
+"""GPUs are counted in millionths, so that shares add up without the errors of floats."""
 HOSTNAME = "kubernetes.io/hostname"
 START_US = 1_767_225_600_000_000  # 2026-01-01, for a workload that has no dates
 
@@ -20,6 +22,10 @@ class Member(NamedTuple):
     run_us: int
     after_us: int = 0
     """How long after its job it arrives."""
+    gpus: int = 0
+    """In ONE_GPU's units, what it needs of the whole GPUs that its pod asks for. 0 is all of them."""
+    as_given: Pod | None = None
+    """Its pod while that still asked for shared cards, if it now asks for whole GPUs in their place."""
 
 
 class Behavior(NamedTuple):
@@ -94,17 +100,21 @@ class Workload(NamedTuple):
         return max(job.arrives_us + m.after_us + m.run_us for job in self.jobs for m in job.members)
 
     @property
+    def every_node(self) -> list[Node]:
+        """Each in every form that it takes."""
+        return [*self.nodes, *(event.object for event in self.events if isinstance(event.object, Node))]
+
+    @property
     def all_nodes(self) -> list[Node]:
         """Each as it first appears."""
-        later = (event.object for event in self.events if isinstance(event.object, Node))
         first: dict[str, Node] = {}
-        for node in (*self.nodes, *later):
+        for node in self.every_node:
             first.setdefault(node.name, node)
         return list(first.values())
 
     @property
     def gpu(self) -> str:
-        """The resource that results call a GPU."""
+        """The resource that counts whole GPUs."""
         names = Counter(name for node in self.all_nodes for name in node.allocatable if name.endswith("/gpu"))
         return min(names, key=lambda name: (-names[name], name), default=GPU)
 
@@ -127,6 +137,12 @@ class Conditions(NamedTuple):
     """The restart at which a job has failed, as with Volcano's `maxRetry`."""
     hide_saves: bool = False
     """Whether the scheduler is never told that a pod has saved its work."""
+
+
+def gpus_on(node: Node, gpu: str) -> int:
+    """Its healthy cards, or with no inventory its whole GPUs."""
+    cards = node.vgpu_cards or node.gpushare_cards
+    return sum(card.healthy for card in cards) if cards else node.allocatable.get(gpu, 0)
 
 
 def priority_class(value: int) -> PriorityClass:

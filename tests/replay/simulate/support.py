@@ -16,6 +16,13 @@ EVICTING = build.config(
 INSTANT = Conditions(start_delay_us=0, stop_delay_us=0)
 
 
+def sharing(switch="VGPUEnable", actions=EVICTING["actions"]):
+    """As EVICTING, with deviceshare."""
+    arguments = {f"deviceshare.{switch}": True, "deviceshare.SchedulePolicy": "binpack"}
+    tier = {"plugins": [{"name": "deviceshare", "arguments": arguments}]}
+    return EVICTING | {"actions": actions, "tiers": [*EVICTING["tiers"], tier]}
+
+
 def hours(count):
     return round(count * HOUR_US)
 

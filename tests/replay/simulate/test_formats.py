@@ -8,7 +8,7 @@ import pytest
 from tephra_events import InputError
 from tephra_replay.simulate import generator, scaling
 from tephra_replay.simulate.formats import read_jobs, read_nodes
-from tephra_replay.simulate.workload import GPU, GPU_MODEL, Workload
+from tephra_replay.simulate.workload import GPU, GPU_MODEL, ONE_GPU, Workload
 from tests.replay.simulate.support import hours, job, workload
 from tests.support.command import EXAMPLES
 
@@ -102,13 +102,25 @@ def test_a_row_that_ends_early_and_day_numbers_are_noted(saved):
     assert ("1 row, the first on line 3" in short, "day numbers" in serials) == (True, True)
 
 
+@pytest.mark.parametrize(
+    ("cells", "asked", "needed"),
+    [("0.25,", 1, 0.25), (",250", 1, 0.25), ("1,250", 1, 0.25), ("1,0", 1, 0), ("2,1000", 2, 0), ("1.5,", 2, 1.5)],
+)
+def test_a_part_of_a_gpu_is_kept_beside_the_whole_ones_that_hold_it(saved, cells, asked, needed):
+    given = read_jobs(saved(f"name,submit,duration,gpu,gpu_milli\na,0,1h,{cells}"))
+    [member] = given.jobs[0].members
+    assert (member.pod.requests[GPU], member.gpus / ONE_GPU) == (asked, needed)
+    assert any("rounded up" in note for note in given.notes) == (needed > 1)
+
+
 def test_alibabas_format_is_told_by_its_header(saved):
     given = read_jobs(saved(TRACE))
     shared, waiting = (job.members[0] for job in given.jobs)
     assert (shared.run_us, waiting.run_us, given.jobs[0].arrives_us) == (400 * 10**6, 30 * 10**6, 10 * 10**6)
     assert (shared.pod.requests, shared.pod.queue) == ({"cpu": 6000, "memory": 2**30, GPU: 1}, "ls")
     assert shared.pod.constraints.node_selector[0].values == ("T4", "V100")
-    assert given.notes[0] == "a shared GPU counts as a whole one, for 1 pod"
+    assert (shared.gpus, waiting.gpus) == (0.46 * ONE_GPU, 0)
+    assert given.notes == ["for 1 pod that never started in the trace, the run time is the lifetime"]
     [node], _ = read_nodes(saved("sn,cpu_milli,memory_mib,gpu,model\nn1,32000,1024,2,T4"))
     assert (node.allocatable, node.labels[GPU_MODEL]) == ({"cpu": 32000, "memory": 2**30, GPU: 2, "pods": 110}, "T4")
 
