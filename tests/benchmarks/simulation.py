@@ -1,6 +1,7 @@
 """Simulates Alibaba's whole GPU trace and verifies its log: `python -m tests.benchmarks.simulation FOLDER`.
 
-The folder holds the CSV files of cluster-trace-gpu-v2023. Fails if the simulation takes over 30 s.
+The folder holds the CSV files of cluster-trace-gpu-v2023. It runs with whole GPUs under Helm's configuration, and then
+with shared ones under the default. Fails if either simulation takes over 30 s.
 """
 
 import json
@@ -11,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from tephra_daemon.scheduler.config.parser import HELM_DEFAULT
 from tests.support.command import BIN
 
 LIMIT_S = 30
@@ -25,18 +27,25 @@ def timed(*words):
     return json.loads(printed), wall_s
 
 
+def simulate(log, *words):
+    results, wall_s = timed("simulate", *words, "--log", log)
+    [run] = results["runs"]
+    print(f"  {results['pods']:,} pods, {run['duration_s'] / 86400:.0f} days, {run['sessions']:,} sessions,", end=" ")
+    print(f"{run['jobs_unfinished']} unfinished, at most {run['most_gpus_held']} GPUs held")
+    print(f"  {timed('replay', 'verify', log)[0]['result']}")
+    return wall_s
+
+
 def main(folder):
     files = "--nodes", folder / "openb_node_list_all_node.csv", "--pods", folder / "openb_pod_list_default.csv"
     with tempfile.TemporaryDirectory() as scratch:
-        log = Path(scratch, "trace.tephra")
-        results, wall_s = timed("simulate", *files, "--log", log)
-        [run] = results["runs"]
-        print(
-            f"  {results['pods']:,} pods, {run['duration_s'] / 86400:.0f} days, {run['sessions']:,} sessions,", end=" "
-        )
-        print(f"{run['jobs_unfinished']} unfinished, at most {run['most_gpus_held']} GPUs held")
-        print(f"  {timed('replay', 'verify', log)[0]['result']}")
-    return wall_s > LIMIT_S
+        helm = Path(scratch, "helm.json")
+        helm.write_text(json.dumps(HELM_DEFAULT))
+        print("Whole GPUs")
+        whole_s = simulate(Path(scratch, "whole.tephra"), *files, "--config", helm)
+        print("Shared GPUs")
+        shared_s = simulate(Path(scratch, "shared.tephra"), *files)
+    return max(whole_s, shared_s) > LIMIT_S
 
 
 if __name__ == "__main__":
