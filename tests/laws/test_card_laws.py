@@ -82,11 +82,12 @@ def test_law_5_cards_are_freed_by_the_victims_that_are_preferred_and_no_more(see
 @examples(75)
 @given(seeds)
 def test_law_7_cards_stay_reserved_through_slow_victims_newcomers_and_a_restart(seed):
+    """The newcomers have the lowest priority, since a pod is not bound if a waiting job would evict it."""
     world = shared(seed, PREEMPTING, "a").world()
     world.schedule()
     held = set(world.model.reservations)
     for index, size in enumerate(({"memory": 2}, {"memory": 2, "cores": 50}, {"memory": 4, "cores": 50})):
-        world.put(build.job(f"late{index}", 2, minimum=1, queue="a", priority=1, **cards.asking(**size)))
+        world.put(build.job(f"late{index}", 2, minimum=1, queue="a", **cards.asking(**size)))
         world.wait(60)
         world.schedule()
         world.restart()

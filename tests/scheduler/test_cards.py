@@ -102,6 +102,52 @@ def test_a_whole_card_is_taken_where_its_queue_can_afford_it():
     assert waiting(world, "j").reason == "QueueCapability"
 
 
+def test_a_gang_leaves_enough_of_its_capability_for_its_last_pod():
+    nodes, queue = (cards.node("a", 80, 80), cards.node("b", 16, 16)), build.queue("q", capability={cards.MEMORY: 45})
+    world = World(VGPU, *nodes, queue, build.job("j", 3, queue="q", **asking(percent=50)))
+    assert list(binds(world.schedule()).values()) == ["b"] * 3
+
+
+def test_of_a_node_s_cards_a_pod_takes_one_that_its_queue_can_afford():
+    queue = build.queue("q", capability={cards.MEMORY: 20})
+    world = World(VGPU, cards.node("n", 16, 80), queue, build.job("j", 1, queue="q", **asking()))
+    assert cards_of(world.schedule()) == {"j-w-0": ["n-a"]}
+
+
+def reclaiming(plugin, deserved, *objects):
+    queues = (build.queue(name, deserved={cards.MEMORY: deserved}) for name in "xy")
+    return World(cards.shared(build.helm("enqueue, allocate, preempt, reclaim", plugin)), *queues, *objects)
+
+
+@pytest.mark.parametrize("plugin", ["capacity", "proportion"])
+def test_a_queue_does_not_reclaim_a_card_that_is_larger_than_it_deserves(plugin):
+    nodes = cards.node("large", 80), cards.node("small", 16, cpu=1)
+    world = reclaiming(plugin, 48, *nodes, running("old", "large-a", 80, queue="x"))
+    world.put(build.job("j", 1, queue="y", **asking(cpu=2)))
+    assert evicted(world.schedule()) == []
+
+
+@pytest.mark.parametrize("plugin", ["capacity", "proportion"])
+def test_it_reclaims_a_smaller_card_instead_though_that_takes_more_victims(plugin):
+    old = [
+        running(name, card, n, queue="x")
+        for name, card, n in (("l", "large-a", 80), *((s, "small-a", 8) for s in "st"))
+    ]
+    world = reclaiming(plugin, 48, cards.node("large", 80), cards.node("small", 16), *old)
+    world.put(build.job("j", 1, queue="y", **asking()))
+    assert sorted(evicted(world.schedule())) == ["s-w-0", "t-w-0"]
+
+
+@pytest.mark.parametrize("plugin", ["capacity", "proportion"])
+def test_it_reclaims_a_large_card_that_is_within_its_share(plugin):
+    large = Constraints(node_selector=build.selector(size="large"))
+    old = [running(card, f"large-{card}", 80, queue="x", constraints=large) for card in "ab"]
+    world = reclaiming(plugin, 80, cards.node("large", 80, 80, labels={"size": "large"}), cards.node("small", 16), *old)
+    world.put(build.job("j", 1, queue="y", constraints=large, **asking()))
+    assert len(evicted(world.schedule())) == 1
+    assert list(binds(world.next_round())) == ["j-w-0"]
+
+
 def test_reclaim_frees_the_card_that_helps_though_the_total_is_enough():
     queues = build.queue("a", deserved={cards.MEMORY: 12}), build.queue("b", deserved={cards.MEMORY: 20})
     old = [running(name, card, memory, queue="a") for name, card, memory in (("x", "n-a", 4), ("y", "n-b", 12))]
@@ -190,3 +236,8 @@ def test_an_absurd_request_affects_only_its_own_job(absurd):
     world = World(cards.shared(EVICTING, "fragmentation"), cards.node("n", 16), cards.node("vast", 2**62, shares=2**62))
     world.put(build.job("bad", 2, **asking(**absurd)), build.job("j", 1, **asking(memory=4)))
     assert (list(binds(world.schedule())), waiting(world, "bad").reason) == (["j-w-0"], "NeverFits")
+
+
+def test_a_card_without_memory_is_not_given_as_a_whole_card():
+    world = World(VGPU, cards.node("n", 16, 0), build.job("j", 2, minimum=1, **asking()))
+    assert cards_of(world.schedule()) == {"j-w-0": ["n-a"]}

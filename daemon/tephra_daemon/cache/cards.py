@@ -114,7 +114,7 @@ class Ask(Struct, frozen=True, cache_hash=True):
     def capacity(self, use: CardUse) -> int:
         """How many more pods can have such a container on the card."""
         kind, clashes = use.kind, self.clashes_on(use.kind)
-        if not (kind.healthy and self.suits(kind)) or use.marks & clashes:
+        if not (kind.healthy and self.suits(kind)) or use.marks & clashes or (self.percent and not kind.memory):
             return 0
         most = min(kind.shares - use.shares, self._by_cores(use), 1 if clashes else kind.shares)
         if kind.instances:

@@ -7,7 +7,7 @@ from tephra_daemon.cache.features.searches import PLACEMENT
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, NodeState, QueueState, Task
 from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.packing.search import all_alike
-from tephra_daemon.scheduler.session.card_quota import within_capability
+from tephra_daemon.scheduler.session.card_quota import CardAllowance
 from tephra_daemon.scheduler.session.minimums import capped, stage_minimum, sure_obstacle
 from tephra_daemon.scheduler.session.recorder import NOTHING_STAGED, RolledBack
 from tephra_daemon.scheduler.session.reservations import Outranking, outranked_by
@@ -137,7 +137,10 @@ class JobAllocator:
             self._obstacle = self._obstacle or refusal
             return None
         fit = session.placer.fit(task)
-        preferred = within_capability(session, self._queue, task) if task.shape.devices else None
+        allowance = (
+            CardAllowance.of(session, self._queue, task, max(gap - found - 1, 0)) if task.shape.devices else None
+        )
+        preferred = allowance.nodes() if allowance else None
         if preferred is None:
             preferred = session.policy.preferred_nodes(self._queue, task.shape.amounts)
         choice = fit.choose(task.pod.nominated_node, preferred)
@@ -148,7 +151,7 @@ class JobAllocator:
                 self._obstacle = Wait(Reason.NO_NODE_FITS, details)
             return None
         node, status = choice
-        session.staging.move(task, status, node)
+        session.staging.move(task, status, node, allowance.devices(node, status) if allowance else ())
         return node
 
     def _stage_otherwise(self, placed: list[Place]) -> bool | None:

@@ -3,17 +3,20 @@
 A job gets one statement for its minimum, and then one for each further pod.
 """
 
+from collections.abc import Sequence
 from itertools import islice
 
 from tephra_daemon.cache.features.searches import VICTIMS
 from tephra_daemon.cache.model import RESERVED, Job, QueueState, Task
+from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.actions._entitlement import quota_for
 from tephra_daemon.scheduler.actions._failed_search import FailedSearch
 from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.preemptor import Preemptor, Scope
-from tephra_daemon.scheduler.placement.selections import selections
+from tephra_daemon.scheduler.placement.selections import selections, total_request
 from tephra_daemon.scheduler.session.borrowing import borrows_from_waiting
+from tephra_daemon.scheduler.session.card_quota import charged_more, nodes_as_large
 from tephra_daemon.scheduler.session.recorder import NOTHING_STAGED, EvictionReason, RolledBack
 from tephra_daemon.scheduler.session.reservations import Outranking, outranked_by
 from tephra_daemon.scheduler.session.session import Session
@@ -32,6 +35,7 @@ from tephra_events.model.reasons import Details, Reason
 _MOST_SELECTIONS = 32
 _STEPS_PER_POD = 24
 _STEPS_TO_BEGIN = 16
+_MOST_CARD_SIZES = 4
 
 
 def evict_for(session: Session, queue: QueueState, job: Job) -> bool:
@@ -99,7 +103,7 @@ class _Attempt:
             if plan := search.without_victims():
                 return self._use_free_capacity(victim_filter.preemptor, search, plan, outranking)
         for victim_filter, search in searches:
-            if self._stage(victim_filter, search, budget):
+            if self._stage_as_charged(victim_filter, search, budget):
                 outranking.give_back()
                 return statement.commit()
         statement.rollback()
@@ -124,9 +128,11 @@ class _Attempt:
         steps = cluster.settings.search_budget + cluster.table.size + _STEPS_PER_POD * self._need.pods
         return SearchBudget(steps, self._session.searches.counter)
 
-    def _search_for(self, tasks: list[Task], budget: SearchBudget) -> tuple[VictimFilter, VictimSearch] | None:
+    def _search_for(
+        self, tasks: Sequence[Task], budget: SearchBudget, charged: Resources | None = None
+    ) -> tuple[VictimFilter, VictimSearch] | None:
         session, policy = self._session, self._policy
-        preemptor = Preemptor(self._job, self._queue, tasks, session.placer)
+        preemptor = Preemptor(self._job, self._queue, tasks, session.placer, charged)
         limits = quota_for(session, preemptor, self._scope)
         if isinstance(limits, Wait):
             self._failure = self._failure or (limits, NOTHING_STAGED)
@@ -135,6 +141,29 @@ class _Attempt:
         prefers = policy.prefers_low_tiers and terms_of(self._job)
         search = DomainSearch if prefers or session.placer.needs_domain(tasks) else VictimSearch
         return victim_filter, search(session.staging, session.placer, victim_filter, limits, budget)
+
+    def _stage_as_charged(
+        self,
+        victim_filter: VictimFilter,
+        search: VictimSearch,
+        budget: SearchBudget,
+        closed: Sequence[frozenset[int]] = (),
+    ) -> bool:
+        """If its cards charge more than it asked for, it must be entitled to that much, or else find smaller cards."""
+        session, tasks, start = self._session, victim_filter.preemptor.tasks, self._session.staging.mark()
+        if not self._stage(victim_filter, search, budget):
+            return False
+        if not (larger := charged_more(tasks)):
+            return True
+        charged, closed = total_request(tasks), [*closed, nodes_as_large(session.cluster.table, larger)]
+        self._statement.rollback(start)
+        again = self._search_for(tasks, budget, charged)
+        if again and self._stage(*again, budget) and total_request(tasks) == charged:
+            return True
+        self._statement.rollback(start)
+        with session.placer.without_cards_on(frozenset[int]().union(*closed)):
+            smaller = self._search_for(tasks, budget) if len(closed) < _MOST_CARD_SIZES else None
+            return smaller is not None and self._stage_as_charged(*smaller, budget, closed)
 
     def _stage(self, victim_filter: VictimFilter, search: VictimSearch, budget: SearchBudget) -> bool:
         budget.note(_STEPS_TO_BEGIN)

@@ -238,10 +238,12 @@ class Preemptor:
     def __init__(
         self, job: Job, queue: QueueState, tasks: Sequence[Task], placer: Placer, request: Resources | None = None
     ) -> None:
-        """A job that has no pods yet has no tasks, and gives its `request`."""
+        """A job that has no pods yet has no tasks, and gives its `request`. So does one whose cards charge more."""
         self.job, self.queue, self.tasks = job, queue, tasks
         self.groups = placer.group(tasks)
         self.request = request or total_request(tasks)
+        self.beyond_demand = Resources(request.less(total_request(tasks)).present() if request and tasks else ())
+        """The part of its request that its queue's demand leaves out."""
         self.below_minimum = job.gap(RESERVED) > 0
         self.optional = job.runs_without_more_pods
         self.job_after, self.queue_after = Resources(job.allocated), Resources(queue.allocated)

@@ -45,6 +45,7 @@ class Placer:
         self._narrowed: dict[Hashable, Fit] = {}
         self.regions: Mapping[SubJob, Region] = {}
         """The network domains that sub-jobs are `confined` to."""
+        self._over_quota: frozenset[int] = frozenset()
         self.real_cluster: Cluster | None = None
         """The real cluster, if this placer's is an empty copy of it. Only lasting rules then apply."""
         self._count_cache = PodCountCache(cluster)
@@ -100,7 +101,17 @@ class Placer:
                 p for plugin in self._scorers for p in plugin.inter_pod_scores(task_class, self._count_cache)
             ]
             fit = self._fits[key] = Fit(cluster, task_class.shape, self.view, rules, preferences)
-        return self._narrowed_for(fit, task) if self.task_aware or task.sub_job or self._earmarked.closed_rows else fit
+        is_narrowed = self.task_aware or task.sub_job or self._earmarked.closed_rows or self._over_quota
+        return self._narrowed_for(fit, task) if is_narrowed else fit
+
+    @contextmanager
+    def without_cards_on(self, rows: frozenset[int]) -> Iterator[None]:
+        """Meanwhile the fits of pods with cards leave out these nodes, whose cards cost more than the quota allows."""
+        before, self._over_quota = self._over_quota, rows
+        try:
+            yield
+        finally:
+            self._over_quota = before
 
     @contextmanager
     def confined(self, regions: Mapping[SubJob, Region]) -> Iterator[None]:
@@ -124,7 +135,8 @@ class Placer:
         region: Region | None = self.regions.get(task.sub_job) if task.sub_job else ()
         if task.sub_job and region is None:
             region = network_of(self.cluster).region_of(task.sub_job)
-        key = fit, self.task_states(task), region, self._earmarked.closed_rows
+        over_quota = self._over_quota if task.shape.devices else None
+        key = fit, self.task_states(task), region, self._earmarked.closed_rows, over_quota
         if key not in self._narrowed:
             task_states = {
                 plugin: task_state
@@ -133,9 +145,9 @@ class Placer:
             }
             rules = [r for p in self._filters if p in task_states for r in p.task_rules(task_states[p], self.table)]
             rules = [rule for rule in rules if rule.lasting or not self.real_cluster]
-            if closed := self._earmarked.closed_rows:
-                passed = ~np.isin(np.arange(self.table.size), list(closed))
-                rules.append(NodeRule("KeptForAnotherJob", passed, lasting=False))
+            for name, closed in (("KeptForAnotherJob", self._earmarked.closed_rows), ("GpusOverQuota", over_quota)):
+                if closed:
+                    rules.append(NodeRule(name, ~np.isin(np.arange(self.table.size), list(closed)), lasting=False))
             if region:
                 rules.append(NodeRule("OutsideDomain", network_of(self.cluster).mask(region)))
             scores = [

@@ -40,8 +40,10 @@ class Statement:
             [Staged(t.key, t.node.name) for t in tasks if t.node and t.status is RELEASING],
         )
 
-    def rollback(self) -> None:
-        self.session.staging.rollback(self._start)
+    def rollback(self, mark: int | None = None) -> None:
+        """To its start, or to a mark from before its evictions."""
+        self.session.staging.rollback(self._start if mark is None else mark)
+        self.evictions.clear()
 
     def discard(self, wait: Wait, undone: RolledBack | None = None) -> None:
         undone = undone or self.staged()

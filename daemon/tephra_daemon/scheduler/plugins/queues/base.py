@@ -185,9 +185,13 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
         """Whether the queue's deserved covers the resource, be it with zero."""
         return resource in self.deserved(queue)
 
+    def deserved_with(self, preemptor: Preemptor, queue: QueueState) -> Deserved:
+        """What the preemptor's queue, or an ancestor, deserves once its demand has all of the preemptor's request."""
+        return self.deserved(queue)
+
     def _stays_within(self, preemptor: Preemptor, usage: QueueUsage) -> bool:
         if self._within is None or self._within[0] is not preemptor or self._within[1] is not usage.queue:
-            deserved = self.deserved(usage.queue)
+            deserved = self.deserved_with(preemptor, usage.queue)
             wanted = without_pods(preemptor.request)
             self._within = preemptor, usage.queue, all(usage.after[name] <= deserved.get(name, 0) for name in wanted)
         return self._within[2]

@@ -48,6 +48,8 @@ class Proportion(QueuePlugin):
 
     def __init__(self, arguments: Fields) -> None:
         self._asked: dict[QueueState, _Asked] = {}
+        self._divided: dict[QueueState, _Asked] = {}
+        """What the queues asked for as the session opened, in name order."""
         self._basis: object = None
         self._last: tuple[object, dict[QueueState, dict[str, Amount]]] = None, {}
         self._dedicated: dict[QueueState, Mask] = {}
@@ -94,11 +96,24 @@ class Proportion(QueuePlugin):
 
     def may_reclaim(self, preemptor: Preemptor) -> Wait | None:
         queue, wanted = preemptor.queue, without_pods(preemptor.request)
-        share = Limit(Reason.QUEUE_SHARE, {name: self.whole_deserved(queue)[name] for name in wanted}, hard=False)
+        deserved = self.deserved_with(preemptor, queue)
+        share = Limit(Reason.QUEUE_SHARE, {name: int(deserved.get(name, 0)) for name in wanted}, hard=False)
         refusal = super().may_reclaim(preemptor)
         if refusal and refusal.reason is not Reason.QUEUE_SHARE:
             return refusal
-        return exceeded(queue.name, [share], preemptor.queue_kept, wanted) or refusal
+        return exceeded(queue.name, [share], preemptor.queue_kept, wanted) or (
+            None if preemptor.beyond_demand else refusal
+        )
+
+    def deserved_with(self, preemptor: Preemptor, queue: QueueState) -> Deserved:
+        deserved = self.deserved(queue)
+        if not preemptor.beyond_demand:
+            return deserved
+        requests, pools = self._divided[queue].requests, self.demand.pools
+        more = pools.open_to.get((queue, preemptor.tasks[0].shape.selection), ()), preemptor.beyond_demand
+        asked = self._divided | {queue: _Asked(None, requests._replace(by_pools=[*requests.by_pools, more]))}
+        index = list(asked).index(queue)
+        return {**deserved, **{name: self._fill(name, asked)[0][index] for name in preemptor.beyond_demand}}
 
     def may_lose(self, queue: QueueState) -> bool:
         deserved = self.whole_deserved(queue)
@@ -114,6 +129,7 @@ class Proportion(QueuePlugin):
         if (basis := (pools.layout, cluster.queue_tree, self.demand.total)) != self._basis:
             self._basis, self._asked = basis, {}
         asked = {queue: self._asked_by(queue) for _, queue in sorted(cluster.queues.items()) if queue.spec}
+        self._divided = asked
         if (inputs := (asked, cluster.foreign_moves)) != self._last[0]:
             names = sorted(set().union(*[one.names for one in asked.values()]))
             self._last = inputs, self._fill_all(names, {queue: one for queue, one in asked.items() if one.names})
@@ -135,9 +151,11 @@ class Proportion(QueuePlugin):
         deserved: dict[QueueState, dict[str, Amount]] = {queue: {} for queue in asked}
         self._beyond_weight, self._whole_deserved = {}, {}
         for name in names:
-            for amounts, amount in zip(deserved.values(), self._fill(name, asked), strict=True):
+            for queue, amount, by_weight in zip(asked, *self._fill(name, asked), strict=True):
                 if amount:
-                    amounts[name] = amount
+                    deserved[queue][name] = amount
+                if amount is not by_weight and amount > by_weight:
+                    self._beyond_weight.setdefault(queue, []).append(name)
         requests = {queue: one.requests for queue, one in asked.items()} if self._beyond_weight else {}
         self._dedicated = _dedicated(self.demand.pools, requests) if requests else {}
         return deserved
@@ -167,22 +185,19 @@ class Proportion(QueuePlugin):
         asked.demands[name] = QueueDemand(spec_of(queue).weight, least, most), wanted, outside
         return asked.demands[name]
 
-    def _fill(self, name: str, asked: dict[QueueState, _Asked]) -> list[Amount]:
+    def _fill(self, name: str, asked: dict[QueueState, _Asked]) -> tuple[list[Amount], list[Amount]]:
+        """What each queue deserves, and what it would if all could use every node."""
         capacities = list(self.demand.pools.capacities(name))
         found = [one.demands.get(name) or self._demand_of(queue, one, name) for queue, one in asked.items()]
         demands = [demand for demand, _, _ in found]
         by_weight = water_fill(sum(capacities) + sum([outside for _, _, outside in found]), demands)
         if len(capacities) <= 1:
-            return by_weight
+            return by_weight, by_weight
         wants = []
         for _, wanted, outside in found:
             wants.append({**wanted, (len(capacities),): outside} if outside else wanted)
             capacities += [outside] if outside else []
-        filled = fill_pools(capacities, demands, wants)
-        for queue, amount, plain in zip(asked, filled, by_weight, strict=True):
-            if amount > plain:
-                self._beyond_weight.setdefault(queue, []).append(name)
-        return filled
+        return fill_pools(capacities, demands, wants), by_weight
 
 
 def _dedicated(pools: NodePools, asked: Mapping[QueueState, _Requests]) -> dict[QueueState, Mask]:
