@@ -4,9 +4,10 @@ from msgspec import Struct
 
 from tephra_daemon.cache.cards import ALL_CORES, CardUse
 from tephra_daemon.cache.devices.card_uses import uses_on
-from tephra_daemon.cache.model import Free, NodeState
+from tephra_daemon.cache.model import ON_NODE_NOW, Free, NodeState
 from tephra_daemon.cache.settings import SharingSettings
 from tephra_daemon.service.card_states import card_state
+from tephra_events.manifests.cards import ASSIGNMENT, GPU_INDEX
 from tephra_events.model.objects import ConfigMap
 
 
@@ -80,6 +81,19 @@ def card_views(node: NodeState, settings: SharingSettings | None) -> tuple[CardV
         )
         for name, use, keys in zip(cards.names, uses_on(node, Free.NOW), pods, strict=True)
     )
+
+
+def pods_off_cards(node: NodeState) -> tuple[str, ...]:
+    """Those on the node that ask for cards and are on none of its own, so that what they use of one looks free."""
+    if (cards := node.cards) is None:
+        return ()
+    asking = (task for task in node.tasks if task.shape.devices and ON_NODE_NOW[task.status])
+    return tuple(sorted(task.key for task in asking if all(cards.index_of(one) is None for one in task.devices)))
+
+
+def off_cards_cause(*, gpushare: bool) -> str:
+    annotation = GPU_INDEX if gpushare else ASSIGNMENT
+    return f"{annotation} is missing, cannot be read or names an unknown card"
 
 
 def _geometry(use: CardUse) -> str:

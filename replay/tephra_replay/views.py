@@ -24,7 +24,7 @@ from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.devices import Devices
 from tephra_events.model.objects import JobPhase
-from tephra_replay.card_views import CardView, card_views
+from tephra_replay.card_views import CardView, card_views, pods_off_cards
 
 
 class PodView(Struct, frozen=True):
@@ -64,6 +64,8 @@ class NodeView(Struct, frozen=True):
     reserved: dict[str, int]
     cards: tuple[CardView, ...] = ()
     cards_fault: str = ""
+    pods_off_cards: tuple[str, ...] = ()
+    """Those that ask for cards, and are on none of its own."""
 
 
 class QueueView(Struct, frozen=True):
@@ -111,7 +113,7 @@ def node_view(node: NodeState, sharing: SharingSettings | None) -> NodeView:
     used, reserved = (_shown({name: total[name] for name in names}) for total in (node.used, node.reserved))
     pods = sum(ON_NODE_NOW[task.status] for task in node.tasks)
     state, cards = ",".join(flaws) or "Ready", card_views(node, sharing)
-    return NodeView(node.name, state, pods, allocatable, used, reserved, cards, node.cards_fault)
+    return NodeView(node.name, state, pods, allocatable, used, reserved, cards, node.cards_fault, pods_off_cards(node))
 
 
 def queue_views(session: Session) -> dict[str, QueueView]:

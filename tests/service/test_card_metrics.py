@@ -12,16 +12,18 @@ def series(world):
 
 
 def test_cards_and_their_free_memory_are_counted_by_state():
-    nodes = [node("n", 5, unhealthy="a"), build.node("odd", cards_fault="garbled")]
+    nodes = [node("n", 5, unhealthy="a"), node("other", 1, type="Tesla T4"), build.node("odd", cards_fault="garbled")]
     assert series(scheduled([*nodes, job("all", memory=1000, cores=100), job("some", memory=6000)])) == [
         'tephra_gpu_cards{state="idle"} 2.0',
         'tephra_gpu_cards{state="shared"} 1.0',
         'tephra_gpu_cards{state="full"} 1.0',
         'tephra_gpu_cards{state="unhealthy"} 1.0',
+        'tephra_gpu_cards{state="unusable"} 1.0',
         'tephra_gpu_card_memory_free{state="idle"} 32000.0',
         'tephra_gpu_card_memory_free{state="shared"} 10000.0',
         'tephra_gpu_card_memory_free{state="full"} 15000.0',
         'tephra_gpu_card_memory_free{state="unhealthy"} 16000.0',
+        'tephra_gpu_card_memory_free{state="unusable"} 16000.0',
         "tephra_gpu_invalid_nodes 1.0",
     ]
 

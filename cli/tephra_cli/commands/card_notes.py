@@ -44,6 +44,45 @@ def note_passed_over(cluster: "Cluster") -> None:
         note(f"the mode mig counts as hami-core on {some(uncut)}: no device ConfigMap gives geometries for every card")
 
 
+def note_cardless(cluster: "Cluster") -> None:
+    """Pods that count in a node's totals, and on none of its cards."""
+    from tephra_replay.card_views import off_cards_cause, pods_off_cards
+
+    if (sharing := cluster.settings.sharing) is None:
+        return
+    if off := [(key, node.name) for node in cluster.table.nodes for key in pods_off_cards(node)]:
+        which = f"{counted(len(off), 'running pod')}, such as {' on '.join(min(off))}"
+        cause = off_cards_cause(gpushare=sharing.mode != "vgpu")
+        note(f"no card is charged for {which}, so cards may be overfilled: {cause}")
+    if sharing.mode == "vgpu":
+        _note_unasked(cluster, cluster.objects(ConfigMap).get(sharing.config_map) or ConfigMap(name="none"))
+
+
+def _note_unasked(cluster: "Cluster", config: ConfigMap) -> None:
+    by_cause: dict[str, list[str]] = {}
+    for task in cluster.tasks.values():
+        is_live = task.job and task.pod.phase not in ("Succeeded", "Failed")
+        if is_live and not task.shape.devices and (cause := _why_unasked(task.pod, config)):
+            by_cause.setdefault(cause, []).append(task.key)
+    for cause, pods in by_cause.items():
+        note(f"no cards are chosen for {counted(len(pods), 'pod')}, such as {min(pods)}: {cause}")
+
+
+def _why_unasked(pod: Pod, config: ConfigMap) -> str:
+    """Of a pod in which the scheduler sees no request for cards. Empty if it means none."""
+    names = {
+        VGPU_MEMORY: config.memory_resource,
+        VGPU_PERCENTAGE: config.percentage_resource,
+        VGPU_NUMBER: config.count_resource,
+    }
+    for default, name in names.items():
+        if pod.requests.get(name):
+            return f"{name} is requested only with {config.count_resource}: 0, or by an init container"
+        if pod.requests.get(default):
+            return f"the ConfigMap {config.key} renames {default} to {name}"
+    return ""
+
+
 def asking_for_cards(objects: Iterable[AnyObject]) -> list[Pod]:
     """Those that are yet to be placed."""
     return [

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tephra_cli.commands import inputs
-from tephra_cli.commands.card_notes import note_passed_over, note_unshared
+from tephra_cli.commands.card_notes import note_cardless, note_passed_over, note_unshared
 from tephra_cli.output import note, print_table, write_lines
 from tephra_cli.progress import Progress
 from tephra_daemon.cache.cluster import Cluster
@@ -135,6 +135,7 @@ def _note_surprises(cluster: Cluster, config: Config) -> None:
     inputs.note_unmanaged(pods, cluster.settings.scheduler_names)
     note_unshared([*cluster.objects(ConfigMap).values(), *(t.pod for t in cluster.tasks.values())], cluster.settings)
     note_passed_over(cluster)
+    note_cardless(cluster)
 
 
 def _summary(outcomes: list[Outcome], cluster: Cluster) -> str:

@@ -9,6 +9,7 @@ from tephra_cli.render.explanation_detail import queue_table
 from tephra_cli.screen import BAD, GOOD, WAITING, Screen, Section
 from tephra_events.model.quantity import CPU, MEMORY
 from tephra_events.text import counted
+from tephra_replay.card_views import off_cards_cause
 from tephra_replay.explain.drain import Drain, DrainedJob
 from tephra_replay.explain.nodes import NodeExplanation
 from tephra_replay.explain.queues import QueueExplanation
@@ -30,6 +31,10 @@ def _node_sections(found: NodeExplanation, show_all: bool) -> Iterator[Section]:
     if found.node and found.node.cards:
         table = Table(card_rows(found.node.cards, in_full=show_all))
         yield Section([table], 4 if found.drain else 1, "Its cards (used/whole):")
+        if pods := found.node.pods_off_cards:
+            cause = off_cards_cause(gpushare=found.node.cards[0].shares is None)
+            named = some(pods, len(pods) if show_all else 2)
+            yield Section([f"  {named}: {cause}"], 4 if found.drain else 1, "Asking for cards, but on none of these:")
     if found.drain:
         yield from _drain(found.drain)
     elif found.residents:

@@ -9,7 +9,7 @@ from tephra_daemon.cache.devices.card_uses import uses_on
 from tephra_daemon.cache.model import Free
 from tephra_daemon.cache.settings import SharingSettings
 
-CardState = Literal["idle", "shared", "full", "unhealthy"]
+CardState = Literal["idle", "shared", "full", "unhealthy", "unusable"]
 _SMALLEST, _WHOLE = Ask(1, memory=1), Ask(1, cores=ALL_CORES)
 
 
@@ -22,12 +22,15 @@ class CardTotals(NamedTuple):
 
 
 def card_state(use: CardUse, settings: SharingSettings) -> CardState:
-    """A card is full if not even the smallest container would fit."""
+    """A card is full if not even the smallest container would fit, and unusable if none would even when it is empty."""
     if not use.kind.healthy:
         return "unhealthy"
+    smallest = _WHOLE if settings.mode == "gpu-number" else _SMALLEST
+    if not smallest.capacity(CardUse(use.kind)):
+        return "unusable"
     if not use.shares:
         return "idle"
-    return "shared" if (_WHOLE if settings.mode == "gpu-number" else _SMALLEST).capacity(use) else "full"
+    return "shared" if smallest.capacity(use) else "full"
 
 
 def card_totals(cluster: Cluster) -> CardTotals | None:

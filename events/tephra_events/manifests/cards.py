@@ -1,7 +1,7 @@
 """Shared GPUs in manifests: a node's inventory, a pod's terms and assignment, and the device ConfigMap."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tephra_events.errors import InputError
@@ -21,7 +21,7 @@ from tephra_events.model.devices import (
     MigGeometry,
     MigModels,
 )
-from tephra_events.model.objects import ConfigMap
+from tephra_events.model.objects import ConfigMap, Pod
 
 REGISTER, UNHEALTHY = "volcano.sh/node-vgpu-register", "volcano.sh/gpu-unhealthy-ids"
 ASSIGNMENT, GPU_INDEX = "volcano.sh/vgpu-ids-new", "volcano.sh/gpu-index"
@@ -37,10 +37,17 @@ RESOURCE_KEYS = {
 }
 
 _NUMBER = "([0-9]{1,15})"
-# Device plugins before v1.10 give no mode.
-_CARD = re.compile(
-    rf"([^,;\[\]]{{1,200}}),{_NUMBER},{_NUMBER},([^,]{{0,200}}),(true|false)(?:,([^,]*))?", re.IGNORECASE
-)
+_WHOLE_NUMBER = re.compile(_NUMBER), "a whole number from 0, of at most 15 digits"
+_CARD_FIELDS = {
+    "uuid": (re.compile(r"[^;\[\]]{1,200}"), "1 to 200 characters without ; or brackets"),
+    "shares": _WHOLE_NUMBER,
+    "memory": _WHOLE_NUMBER,
+    "type": (re.compile(".{0,200}", re.DOTALL), "at most 200 characters"),
+    "healthy": (re.compile("true|false", re.IGNORECASE), "true or false"),
+}
+"""A mode may follow. Device plugins before v1.10 give none."""
+_MOST_QUOTED = 30
+_DEFAULT_NAMES = ConfigMap(name="none")
 _ASSIGNED = re.compile(rf"([^,\[]{{1,200}})(?:\[([^,]{{1,200}})\])?,[^,]*,{_NUMBER},{_NUMBER}")
 
 
@@ -59,16 +66,26 @@ def _registered(annotations: Fields) -> tuple[Card, ...]:
     if len(entries) > MOST_CARDS:
         annotations.fail(REGISTER, f"lists more than the limit of {MOST_CARDS} cards")
     for number, entry in enumerate(entries, 1):
-        if not (match := _CARD.fullmatch(entry)):
-            annotations.fail(REGISTER, f"card {number} is not written as uuid,shares,memory,type,healthy,mode")
-        name, shares, memory, kind, healthy, mode = match.groups()
+        if fault := _card_fault(values := entry.split(",")):
+            annotations.fail(REGISTER, f"card {number} {fault}")
+        name, shares, memory, kind, healthy, *mode = values
         if name in cards:
             annotations.fail(REGISTER, f"card {number} has the UUID of an earlier one")
         is_healthy = healthy.lower() == "true"
         cards[name] = Card(
-            name=name, shares=int(shares), memory=int(memory), type=kind, healthy=is_healthy, mig=mode == "mig"
+            name=name, shares=int(shares), memory=int(memory), type=kind, healthy=is_healthy, mig=mode == ["mig"]
         )
     return tuple(cards.values())
+
+
+def _card_fault(values: list[str]) -> str:
+    if len(values) - len(_CARD_FIELDS) not in (0, 1):
+        return "is not written as uuid,shares,memory,type,healthy,mode"
+    for (field, (pattern, wanted)), value in zip(_CARD_FIELDS.items(), values, strict=False):
+        if not pattern.fullmatch(value):
+            quoted = value[:_MOST_QUOTED] + "..." * (len(value) > _MOST_QUOTED)
+            return f"has {field}={quoted!r}, which must be {wanted}"
+    return ""
 
 
 def _indexed(annotations: Fields, capacity: Mapping[str, int]) -> tuple[Card, ...]:
@@ -106,6 +123,16 @@ def containers(spec: Fields) -> tuple[Container, ...]:
 
 def _extended_limits(container: Fields) -> dict[str, int]:
     return {name: amount for name, amount in amounts(container.map("resources").map("limits")).items() if "/" in name}
+
+
+def overridden_memory(pod: Pod, configs: Iterable[ConfigMap]) -> dict[str, int]:
+    """The card memory in a pod's request that percentages override, by its default name and those in `configs`."""
+    found, limits = {}, [one.limits for one in pod.containers] or [pod.requests]
+    for names in (_DEFAULT_NAMES, *configs):
+        given = (one for one in limits if one.get(names.count_resource, 1))
+        if memory := sum(one.get(names.memory_resource, 0) for one in given if one.get(names.percentage_resource)):
+            found[names.memory_resource] = min(memory, pod.requests.get(names.memory_resource, 0))
+    return found
 
 
 def assignment(annotations: Fields, spec: Fields, requests: Mapping[str, int]) -> Devices:

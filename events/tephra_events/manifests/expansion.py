@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from tephra_events.errors import InputError
 from tephra_events.manifests.documents import MAX_FILE_BYTES, Progress
 from tephra_events.manifests.workloads import Workload
-from tephra_events.model.objects import AnyObject, Pod, PriorityClass
+from tephra_events.model.objects import AnyObject, ConfigMap, Pod, PriorityClass
 
 MAX_EXPANDED = 1_000_000
 
@@ -40,12 +40,14 @@ def expand(workloads: list[Workload], given: list[AnyObject], dependents: Depend
     ]
     _check_size(wanted)
     priorities = {found.name: found.value for found in given if isinstance(found, PriorityClass)}
+    device_configs = [found for found in given if isinstance(found, ConfigMap)]
     taken = {(found.kind, found.key) for found in given}
     makers: dict[tuple[str, str], Workload] = {}
     for number, workload in enumerate(wanted):
         progress(number / len(wanted))
         # Volcano makes a job's pods only once its group is admitted, so an export may have the group alone.
         group_name = dependents.get(("PodGroup", workload.namespace, workload.owner), workload.group_name)
+        workload.device_configs = device_configs
         with _errors_of(workload):
             made = workload.expand(priorities, group_name)
         workload.expanded = True

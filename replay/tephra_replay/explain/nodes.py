@@ -143,6 +143,8 @@ def _verdict(found: NodeExplanation) -> list[str]:
         return [first, f"No pod is placed on it until you {to_do}."]
     if node and node.cards_fault:
         return [first, f"No pod gets a card on it: {node.cards_fault}."]
+    if node and node.pods_off_cards:
+        return [first, f"Its cards may be fuller than shown: none is charged for {some(node.pods_off_cards, 2)}."]
     reasons = Counter(one.why for one in found.kept_off).most_common(1)
     return [first, *(f"What keeps most waiting jobs off it: {why}." for why, _ in reasons)]
 

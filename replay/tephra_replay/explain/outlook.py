@@ -45,6 +45,8 @@ class Outlook(Struct, frozen=True):
     basis: Basis
     text: str
     """What the estimate rests on, or why there is none."""
+    others_hold: bool = True
+    """Whether another job has a pod on a node, or room reserved for one."""
 
 
 def line_of(session: Session, queue: QueueState) -> list[Job]:
@@ -56,10 +58,11 @@ def line_of(session: Session, queue: QueueState) -> list[Job]:
 def outlook(engine: Engine, job: Job, why: Why, now_us: int, *, trials: bool) -> Outlook:
     """Without `trials` no session is run, so only what the scheduler has settled gives an estimate."""
     line = line_of(engine.survey(), job.queue) if job.queue else []
+    others_hold = any(task.job not in (None, job) for node in engine.cluster.nodes.values() for task in node.tasks)
     if job not in line or why.reason not in IN_LINE:
-        return Outlook(None, len(line), None, "none", "waiting alone will not start it")
+        return Outlook(None, len(line), None, "none", "waiting alone will not start it", others_hold)
     estimate = _scheduled(job, why) or (_forecast(engine, job, now_us) if trials else (None, "none", "none was sought"))
-    return Outlook(line.index(job) + 1, len(line), *estimate)
+    return Outlook(line.index(job) + 1, len(line), *estimate, others_hold)
 
 
 def _scheduled(job: Job, why: Why) -> _Estimate | None:

@@ -149,9 +149,16 @@ def _to_start(found: Explanation, why: Why) -> str:
         return "There is nothing to do: it starts once the terminating pods have gone."
     if why.reason in _WITHOUT_TRIALS:
         return _WITHOUT_TRIALS[why.reason]
-    if place:
+    return _without_remedy(found)
+
+
+def _without_remedy(found: Explanation) -> str:
+    tried = "" if found.remedies is None else "No change that was tried lets it start."
+    if not (found.outlook and (place := found.outlook.place)):
+        return tried
+    if found.outlook.others_hold:
         return f"It must wait for other jobs to end, at place {place} in its queue."
-    return "" if found.remedies is None else "No change that was tried lets it start."
+    return f"It is at place {place} in its queue, and no other job has a pod on a node. {tried}".rstrip()
 
 
 def _card_slip(found: Explanation) -> str:

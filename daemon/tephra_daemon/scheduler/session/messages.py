@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from tephra_daemon.scheduler.waits import EVICTIONS, Wait
 from tephra_events.model.decisions import Grounds
+from tephra_events.model.devices import GPU_MEMORY, VGPU_CORES, VGPU_MEMORY, VGPU_NUMBER
 from tephra_events.model.objects import counted_resource, implied_group_name
 from tephra_events.model.quantity import format_amounts, format_quantity
 from tephra_events.model.reasons import Details, Reason
@@ -98,11 +99,30 @@ def _nodes(d: Details) -> str:
     gang = f"room for {d.pods_found} of {d.pods_needed} pods; " if (d.pods_needed or 0) > 1 else ""
     lacking = {name: amount for name, amount in d.free.items() if f"Insufficient {name}" in d.rejected}
     free = f"; most free on one node{' after those' * bool(d.pods_found)}: {format_amounts(lacking)}" if lacking else ""
-    free += f"; most free on one GPU: {_figures(d.card_free)}" if d.card_free else ""
+    free += _card_free(d)
     rejected = f" ({_counted(d.rejected)})" if d.rejected else ""
     fitting = d.nodes - sum(d.rejected.values())
     needs = f"{d.subject} needs {format_amounts(d.needed)}"
     return f"{_domain(d)}{gang}{needs}; {fitting} of {d.nodes} nodes fit{rejected}{free}"
+
+
+def _card_free(d: Details) -> str:
+    if not d.card_free:
+        return ""
+    figures = f"; most free on one GPU: {_figures(d.card_free)}"
+    if _card_is_short(d):
+        return figures
+    return (
+        f"{figures}, but that is not all that counts: it may need a whole card, a percentage of one, "
+        "more cards or a MIG instance, or be kept off by shares or a spread or exclusive rule"
+    )
+
+
+def _card_is_short(d: Details) -> bool:
+    """Whether the figures show the cause. `needed` is for all of a pod's cards. Renamed resources show nothing."""
+    cards = d.needed.get(VGPU_NUMBER, 1)
+    needed = {"memory": d.needed.get(VGPU_MEMORY) or d.needed.get(GPU_MEMORY, 0), "cores": d.needed.get(VGPU_CORES, 0)}
+    return any(free * cards < needed.get(name, 0) for name, free in d.card_free.items())
 
 
 def _figures(amounts: Mapping[str, int]) -> str:

@@ -3,18 +3,19 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from msgspec.structs import replace
 
 from tephra_events.fields import Fields
+from tephra_events.manifests.cards import overridden_memory
 from tephra_events.manifests.metadata import MAX_NAME_LENGTH, namespaced_identity
 from tephra_events.manifests.pods import to_pod
 from tephra_events.manifests.resources import pod_limits
 from tephra_events.manifests.typos import check_metadata_typos, check_pod_typos
 from tephra_events.manifests.volumes import to_claim
-from tephra_events.model.objects import AnyObject, PersistentVolumeClaim, Pod, PodGroup
+from tephra_events.model.objects import AnyObject, ConfigMap, PersistentVolumeClaim, Pod, PodGroup
 from tephra_events.model.quantity import PODS
 from tephra_events.model.record import MAX_INTEGER
 
@@ -53,6 +54,8 @@ class Workload(ABC):
         self.group_name = self.pod_prefix
         self.owner = f"{self.kind}/{self.name}"
         """What its pods give as their controller."""
+        self.device_configs: Sequence[ConfigMap] = ()
+        """Those among the same manifests, which may rename the resources of cards."""
         self.expanded = False
         self.objects: list[AnyObject] = []
         """What it was expanded to."""
@@ -102,13 +105,19 @@ class Workload(ABC):
         return to_claim(Fields({"metadata": metadata, "spec": template.get("spec")}, path))
 
     def _with_min_resources(self, group: PodGroup, members: Iterable[tuple[Pod, Replicas]]) -> PodGroup:
-        """Gives the group the minResources of so many of each pod, under the names that quotas use too."""
+        """Gives the group the minResources of so many of each pod, under the names that quotas use too.
+
+        Card memory that a percentage overrides is never taken, but a ResourceQuota counts it as it is written.
+        """
+        overridden: Counter[str] = Counter()
         requests: Counter[str] = Counter()
         quota: Counter[str] = Counter()
         for pod, (template, number) in members:
             requests.update({name: amount * number for name, amount in {**pod.requests, PODS: 1}.items()})
+            overridden.update({name: n * number for name, n in overridden_memory(pod, self.device_configs).items()})
             quota.update({f"limits.{name}": limit * number for name, limit in pod_limits(template.map("spec")).items()})
         quota.update({"count/pods" if name == PODS else f"requests.{name}": n for name, n in requests.items()})
+        requests.subtract(overridden)
         return replace(group, created_us=self._created_us, min_resources=_capped(requests), min_quota=_capped(quota))
 
 
