@@ -32,10 +32,9 @@ def test_a_pod_that_takes_any_model_leaves_the_scarce_one_to_those_that_name_it(
     assert binds(World(WHOLE, *nodes, picky, build.job("j", 1, gpu=1)).schedule()) == {"j-w-0": "t4"}
 
 
-def test_whole_gpus_leave_a_remainder_that_others_ask_for():
-    """Most pods want 4. The fuller node would be left with 3."""
-    world = World(WHOLE, *(build.node(name, gpu=gpus) for name, gpus in (("a", 4), ("b", 5), ("full", 32))))
-    world.put(build.job("fours", 8, on="full", gpu=4), build.job("j", 1, gpu=1))
+def test_whole_gpus_go_to_the_fuller_node_if_nothing_is_stranded():
+    world = World(WHOLE, *(build.node(name, gpu=gpus) for name, gpus in (("a", 8), ("b", 3), ("c", 5))))
+    world.put(build.job("j", 1, gpu=2))
     assert binds(world.schedule()) == {"j-w-0": "b"}
 
 

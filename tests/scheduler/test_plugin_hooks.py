@@ -12,7 +12,7 @@ from tephra_daemon.scheduler.placement.interface import FilterPlugin, PlacementP
 from tephra_daemon.scheduler.plugins import PLUGINS
 from tephra_daemon.scheduler.session.queue_shares import queue_shares
 from tephra_events import NetworkLimit
-from tests.support import build
+from tests.support import build, cards
 from tests.support.world import World, binds, evicted
 
 HOOKS = {hook: protocol for protocol in PROTOCOLS for hook in hooks_of(protocol)}
@@ -67,6 +67,11 @@ def busy_world():
     return world
 
 
+def sharing_world():
+    config = cards.shared(build.config("allocate", "probe"))
+    World(config, cards.node("n", 16, 16), build.job("j", 1, **cards.asking(memory=4))).schedule()
+
+
 @pytest.mark.parametrize("hook", HOOKS, ids=lambda hook: hook.__qualname__)
 def test_a_plugin_with_one_hook_is_asked(monkeypatch, hook):
     asked = set()
@@ -83,7 +88,7 @@ def test_a_plugin_with_one_hook_is_asked(monkeypatch, hook):
         return answer
 
     monkeypatch.setitem(PLUGINS, "probe", plugin_with({one: answering(one) for one in (hook, REFINED.get(hook, hook))}))
-    busy_world()
+    sharing_world() if hook is ScorePlugin.card_order else busy_world()
     assert hook in asked
 
 

@@ -21,7 +21,7 @@ GPU = 200_000
 """The unit of every amount and cost here is this part of one GPU."""
 STEPS = 200
 """A card is reckoned in so many steps."""
-MOST_GPUS = 64
+_MOST_GPUS = 64
 _WEIGHTS = 256
 _OFFERS = 4
 _MOST_SIZES, _MOST_POOLS = 32, 64
@@ -63,13 +63,13 @@ def steps_used(use: CardUse) -> int:
 
 
 @lru_cache(maxsize=256)
-def expected_waste(sizes: Sizes, most: int) -> list[int]:
-    """For each remainder up to `most`, the part of it that is likely to stay empty, in thousandths of its unit.
+def expected_waste(sizes: Sizes) -> list[int]:
+    """For each remainder of a card, the part of it that is likely to stay empty, in thousandths of a step.
 
     A remainder is offered a few requests. It takes one that fits, and what is left of it is offered the same.
     """
     waste, total = [0], sum(weight for _, weight in sizes)
-    for left in range(1, most + 1):
+    for left in range(1, STEPS + 1):
         fitting = [(size, weight) for size, weight in sizes if size <= left]
         fits = sum(weight for _, weight in fitting)
         after = sum(weight * waste[left - size] for size, weight in fitting) // max(fits, 1)
@@ -85,7 +85,6 @@ class GpuMix:
         self._kinds = cluster.shapes.sharing.kinds if cluster.shapes.sharing else {}
         self._asks: Counter[Ask] = Counter()
         self._sizes: dict[CardKind, Sizes] = {}
-        whole: Counter[int] = Counter()
         pools: Counter[_Pool] = Counter()
         cpu = memory = 0
         known: dict[Shape, _Demand | None] = self._table.derived("GPU demands", dict)
@@ -95,13 +94,10 @@ class GpuMix:
             if demand := known[shape] if shape in known else known.setdefault(shape, self._demand(shape)):
                 for ask in shape.devices.asks if shape.devices else ():
                     self._asks[ask] += ask.cards * len(tasks)
-                whole[demand.gpus // GPU] += len(tasks) * (demand.gpus % GPU == 0)
                 pools[demand.pool] += demand.gpus * len(tasks)
                 cpu, memory = cpu + shape.amounts[CPU] * len(tasks), memory + shape.amounts[MEMORY] * len(tasks)
         self.per_gpu = {CPU: cpu * GPU // pools.total(), MEMORY: memory * GPU // pools.total()} if pools else {}
         """The CPU and memory that pods ask for beside one GPU."""
-        self.node_waste = np.array(expected_waste(_commonest(whole), MOST_GPUS), np.int64) * (GPU // 1000)
-        """By the number of a node's GPUs that are wholly free."""
         self.pressure = self._pressure(pools)
         """Demand over supply for each node's GPUs, in thousandths."""
         self.key = tuple(map(self.sizes_on, self._kinds))
@@ -123,7 +119,7 @@ class GpuMix:
         return self._sizes[kind]
 
     def card_waste(self, use: CardUse) -> int:
-        return expected_waste(self.sizes_on(use.kind), STEPS)[STEPS - steps_used(use)] * (GPU // STEPS) // 1000
+        return expected_waste(self.sizes_on(use.kind))[STEPS - steps_used(use)] * (GPU // STEPS) // 1000
 
     def _least_steps(self, ask: Ask) -> int:
         return min(filter(None, (steps_of(ask, kind) for kind in self._kinds)), default=0)
@@ -161,13 +157,10 @@ class GpuMix:
 def free_gpus(table: NodeTable, when: Free, rows: Ints | slice) -> Ints:
     """Of each node, shared or whole."""
     cards = CardColumns.of(table).figures("free steps", lambda use: STEPS - steps_used(use), when, rows)
-    free: Ints = cards.sum(axis=0) * (GPU // STEPS) + whole_gpus(table, when, rows) * GPU
+    columns = FreeColumns(table, when, rows)
+    whole = sum((columns[name].clip(0, _MOST_GPUS) for name in whole_gpu_names(table)), 0)
+    free: Ints = cards.sum(axis=0) * (GPU // STEPS) + whole * GPU
     return free
-
-
-def whole_gpus(table: NodeTable, when: Free, rows: Ints | slice) -> Ints | int:
-    free = FreeColumns(table, when, rows)
-    return sum((free[name].clip(0, MOST_GPUS) for name in whole_gpu_names(table)), 0)
 
 
 @lru_cache(maxsize=1024)

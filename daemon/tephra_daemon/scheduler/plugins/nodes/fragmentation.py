@@ -15,15 +15,7 @@ from tephra_daemon.scheduler.framework.arguments import Argument
 from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.placement.interface import ScorePlugin
 from tephra_daemon.scheduler.placement.views import Scoring
-from tephra_daemon.scheduler.plugins.nodes._gpu_mix import (
-    GPU,
-    MOST_GPUS,
-    STEPS,
-    GpuMix,
-    free_gpus,
-    steps_used,
-    whole_gpus,
-)
+from tephra_daemon.scheduler.plugins.nodes._gpu_mix import GPU, STEPS, GpuMix, free_gpus, steps_used
 from tephra_events.fields import Fields
 
 _UNUSABLE = 2**40
@@ -75,19 +67,15 @@ class Fragmentation(Plugin, ScorePlugin):
         taken, free = mix.gpus_of(shape), free_gpus(table, Free.LATER, rows)
         cost = self._stranded(shape, table, rows, free, taken) + (free - taken) / _TIE
         if taken:
-            cost += mix.pressure[rows] * (_SCARCITY * taken / 1000) + self._remainders(shape, table, rows, taken)
+            cost += mix.pressure[rows] * (_SCARCITY * taken / 1000) + self._remainders(shape, table, rows)
         return cost * (-100 * self._weight / GPU)
 
-    def _remainders(self, shape: Shape, table: NodeTable, rows: Ints, taken: int) -> Ints:
-        """The change in what is likely to stay empty: of its cards, and if it takes them whole, of the idle ones."""
+    def _remainders(self, shape: Shape, table: NodeTable, rows: Ints) -> Ints:
+        """The change in what is likely to stay empty of the cards that it would take."""
         columns, mix, cost = CardColumns.of(table), self.mix, np.zeros(len(rows), np.int64)
         for ask in shape.devices.asks if shape.devices else ():
             costs = columns.figures((ask, mix.key), partial(self._card_cost, ask), Free.LATER, rows)
             cost += costs.min(axis=0) if ask.cards == 1 else np.sort(costs, axis=0)[: ask.cards].sum(axis=0)
-        if taken % GPU == 0:
-            idle = columns.figures("idle", lambda use: not steps_used(use), Free.LATER, rows).sum(axis=0)
-            idle = np.minimum(idle + whole_gpus(table, Free.LATER, rows), MOST_GPUS)
-            cost += mix.node_waste[np.maximum(idle - taken // GPU, 0)] - mix.node_waste[idle]
         return cost
 
     def _stranded(self, shape: Shape, table: NodeTable, rows: Ints, free: Ints, taken: int) -> Floats:
