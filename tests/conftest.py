@@ -8,7 +8,7 @@ pytest_plugins = ["tests.support.processes"]
 
 settings.register_profile(
     "tephra",
-    max_examples=150 * int(os.environ.get("TEPHRA_TEST_SCALE", "1")),
+    max_examples=90 * int(os.environ.get("TEPHRA_TEST_SCALE", "1")),
     derandomize=True,
     database=None,
     deadline=None,

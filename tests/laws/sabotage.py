@@ -237,9 +237,9 @@ FAULTS = [
         "3_cards",
         "a card is charged at its least",
         "scheduler/session/card_quota.py",
-        "if not job.queue or all(",
-        "if True or all(",
-        (Fault("", "", "scheduler/actions/_allocator.py", "task) if task.shape.devices else", "task) if False else"),),
+        "if not (job.queue and charged_more(placed)):",
+        "if True:",
+        (Fault("", "", "scheduler/actions/_allocator.py", "if task.shape.devices else None", "if False else None"),),
     ),
     Fault(
         "10_cards_that",

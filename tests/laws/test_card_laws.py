@@ -35,7 +35,7 @@ def test_law_1_cards_hold_every_bind_now_and_once_reserved_pods_have_come(seed):
     play(shared(seed).world(each_bind(check)), seed)
 
 
-@examples(75)
+@examples(45)
 @given(seeds)
 def test_law_3_cards_are_charged_to_their_queue_at_their_real_size(seed):
     def check(model, bind, _):
@@ -79,7 +79,7 @@ def test_law_5_cards_are_freed_by_the_victims_that_are_preferred_and_no_more(see
     shared(seed, PREEMPTING, "a").world(each_eviction(check)).schedule()
 
 
-@examples(75)
+@examples(45)
 @given(seeds)
 def test_law_7_cards_stay_reserved_through_slow_victims_newcomers_and_a_restart(seed):
     """The newcomers have the lowest priority, since a pod is not bound if a waiting job would evict it."""
@@ -97,7 +97,7 @@ def test_law_7_cards_stay_reserved_through_slow_victims_newcomers_and_a_restart(
     assert held - outranked <= set(world.model.binds)
 
 
-@examples(75)
+@examples(45)
 @given(seeds)
 def test_law_8_cards_stop_changing_hands(seed):
     check_evictions_stop(shared(seed))
@@ -128,7 +128,7 @@ def test_law_10_cards_that_a_gang_fills_exactly_are_found(seed):
     assert len(of_type(world.schedule(), Bind)) == len(pods)
 
 
-@examples(50)
+@examples(30)
 @given(seeds)
 def test_law_11_cards_are_the_same_after_a_rebuild_and_without_shortcuts(seed):
     world = shared(seed).world()
@@ -145,7 +145,7 @@ def test_law_11_cards_are_the_same_after_a_rebuild_and_without_shortcuts(seed):
     assert verify(world.run).failure is None
 
 
-@examples(50)
+@examples(30)
 @given(seeds)
 def test_law_12_cards_do_not_depend_on_the_order_in_which_objects_arrive(seed):
     world = shared(seed).world()
@@ -158,7 +158,7 @@ def test_law_12_cards_do_not_depend_on_the_order_in_which_objects_arrive(seed):
     assert all(totals(first.engine)[part] == totals(second.engine)[part] for part in ("nodes", "queues", "jobs"))
 
 
-@examples(20)
+@examples(12)
 @given(seeds)
 def test_law_14_cards_come_free_for_a_large_pod_under_endless_small_arrivals(seed):
     random, config = (

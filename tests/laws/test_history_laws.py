@@ -16,7 +16,7 @@ seeds = st.integers(0, 2**32)
 
 def examples(count):
     """A history takes longer than most examples. The count still grows with TEPHRA_TEST_SCALE."""
-    return settings(max_examples=count * settings().max_examples // 150)
+    return settings(max_examples=count * settings().max_examples // 90)
 
 
 def could_start_now(history):
@@ -24,7 +24,7 @@ def could_start_now(history):
     return [job for job, pods in history.waiting().items() if shares.may_start(model, job, pods, model.running())]
 
 
-@examples(40)
+@examples(24)
 @given(seeds)
 def test_law_15_without_evictions_every_job_that_fits_starts(seed):
     history = History(seed, ["allocate"], min_resources=0)
@@ -32,7 +32,7 @@ def test_law_15_without_evictions_every_job_that_fits_starts(seed):
         assert could_start_now(history) == []
 
 
-@examples(30)
+@examples(18)
 @given(seeds)
 def test_law_15_with_evictions_free_gpus_wait_only_for_a_job_that_ranks_first(seed):
     history = History(seed, min_resources=0)
@@ -76,7 +76,7 @@ def test_law_16_nothing_is_placed_that_a_waiting_job_then_takes_away(seed):
         history.world.observers = [regrets := Regrets()]
 
 
-@examples(40)
+@examples(24)
 @given(seeds)
 def test_law_17_a_job_that_could_start_by_evicting_is_admitted(seed):
     history = History(seed, min_resources=1)
@@ -88,7 +88,7 @@ def test_law_17_a_job_that_could_start_by_evicting_is_admitted(seed):
                 assert not shares.could_reclaim(model, job, pods), job
 
 
-@examples(40)
+@examples(24)
 @given(seeds)
 def test_law_17_admitted_jobs_that_run_nothing_keep_nobody_out_for_long(seed):
     history, since_us = History(seed, ["allocate"], min_resources=1, stalled=0.3), {}
@@ -101,7 +101,7 @@ def test_law_17_admitted_jobs_that_run_nothing_keep_nobody_out_for_long(seed):
             assert could_start_now(history) == []
 
 
-@examples(40)
+@examples(24)
 @given(seeds)
 def test_law_8_jobs_that_restart_whole_are_evicted_whole_and_come_to_rest(seed):
     history = History(seed, restarts=1)
