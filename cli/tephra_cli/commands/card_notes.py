@@ -48,14 +48,15 @@ def note_cardless(cluster: "Cluster") -> None:
     """Pods that count in a node's totals, and on none of its cards."""
     from tephra_replay.card_views import off_cards_cause, pods_off_cards
 
-    if (sharing := cluster.settings.sharing) is None:
+    if (sharing := cluster.shapes.sharing) is None:
         return
+    is_vgpu = sharing.settings.mode == "vgpu"
     if off := [(key, node.name) for node in cluster.table.nodes for key in pods_off_cards(node)]:
         which = f"{counted(len(off), 'running pod')}, such as {' on '.join(min(off))}"
-        cause = off_cards_cause(gpushare=sharing.mode != "vgpu")
+        cause = off_cards_cause(gpushare=not is_vgpu)
         note(f"no card is charged for {which}, so cards may be overfilled: {cause}")
-    if sharing.mode == "vgpu":
-        _note_unasked(cluster, cluster.objects(ConfigMap).get(sharing.config_map) or ConfigMap(name="none"))
+    if is_vgpu:
+        _note_unasked(cluster, sharing.config)
 
 
 def _note_unasked(cluster: "Cluster", config: ConfigMap) -> None:

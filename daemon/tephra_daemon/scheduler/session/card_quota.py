@@ -5,11 +5,11 @@ from itertools import islice
 
 import numpy as np
 
-from tephra_daemon.cache.cards import CardRequest
+from tephra_daemon.cache.cards import Ask, CardRequest
 from tephra_daemon.cache.devices.card_uses import CardColumns
 from tephra_daemon.cache.model import ALLOCATED, Free, Job, NodeState, QueueState, Status, Task
 from tephra_daemon.cache.resources import MAX_QUANTITY
-from tephra_daemon.cache.table import Mask, NodeTable
+from tephra_daemon.cache.table import Ints, Mask, NodeTable
 from tephra_daemon.scheduler.framework.quota import exceeded
 from tephra_daemon.scheduler.placement.selections import total_request
 from tephra_daemon.scheduler.session.session import Session
@@ -39,9 +39,13 @@ def nodes_as_large(table: NodeTable, tasks: Sequence[Task]) -> frozenset[int]:
     assert task.node
     most = np.zeros(table.size)
     for ask in task.shape.devices.asks if task.shape.devices else ():
-        charges = CardColumns.of(table).figures((ask, "charge"), ask.charge_on, Free.WHEN_EMPTY, slice(None))
-        most += charges.max(axis=0) * float(ask.cards)
+        most += _charges(table, ask, Free.WHEN_EMPTY).max(axis=0) * float(ask.cards)
     return frozenset([task.node.row, *np.flatnonzero(most >= _card_memory(task)).tolist()])
+
+
+def _charges(table: NodeTable, ask: Ask, when: Free) -> Ints:
+    """What each card of each node would charge, or zero where the container does not fit."""
+    return CardColumns.of(table).figures((ask, "charge"), ask.charge_on, when, slice(None))
 
 
 def _card_memory(task: Task) -> int:
@@ -72,7 +76,7 @@ class CardAllowance:
         table = self._session.cluster.table
         least = np.zeros(table.size)
         for ask in self._request.asks:
-            charges = CardColumns.of(table).figures((ask, "charge"), ask.charge_on, Free.LATER, slice(None))
+            charges = _charges(table, ask, Free.LATER)
             least += np.sort(np.where(charges > 0, charges, np.inf), axis=0)[: ask.cards].sum(axis=0)
         within: Mask = (least <= self._most) | np.isinf(least)
         return None if within.all() else within

@@ -101,9 +101,9 @@ class Proportion(QueuePlugin):
         refusal = super().may_reclaim(preemptor)
         if refusal and refusal.reason is not Reason.QUEUE_SHARE:
             return refusal
-        return exceeded(queue.name, [share], preemptor.queue_kept, wanted) or (
-            None if preemptor.beyond_demand else refusal
-        )
+        if preemptor.beyond_demand:
+            refusal = None  # it rests on a share that leaves out part of the request
+        return exceeded(queue.name, [share], preemptor.queue_kept, wanted) or refusal
 
     def deserved_with(self, preemptor: Preemptor, queue: QueueState) -> Deserved:
         deserved = self.deserved(queue)
