@@ -40,6 +40,9 @@ class Bind(PodDecision, frozen=True, kw_only=True):
     """This pod goes to this node. It ends the pod's reservation, if it has one."""
 
     devices: Devices = ()
+    """Its cards, and the DRA devices of all its claims, those that are allocated already included."""
+    numa: Devices = ()
+    """The CPUs that the kubelet is expected to pin. Nothing is written for them."""
 
 
 class Grounds(Record, frozen=True, kw_only=True):
@@ -83,6 +86,7 @@ class Reserve(PodDecision, frozen=True, kw_only=True):
     volumes: tuple[ClaimBinding, ...] = ()
     """The pod is bound only once these claims are."""
     devices: Devices = ()
+    numa: Devices = ()
 
 
 class Release(PodDecision, frozen=True, kw_only=True):

@@ -1,4 +1,4 @@
-"""GPU cards that pods share: what a node has, what a container asks for, and what a pod is given."""
+"""GPU cards that pods share, and the devices of any kind that a pod is given."""
 
 from typing import Annotated, Literal
 
@@ -15,7 +15,7 @@ MOST_CARDS = 64
 MOST_INSTANCES = 64
 """In one MIG geometry."""
 
-DeviceKind = Literal["vgpu", "gpushare"]
+DeviceKind = Literal["vgpu", "gpushare", "dra", "numa"]
 
 
 class Card(Record, frozen=True, kw_only=True):
@@ -42,10 +42,10 @@ class Container(Record, frozen=True, kw_only=True):
 
 
 class Device(Record, frozen=True, kw_only=True, order=True):
-    """One container's part of one card."""
+    """One container's part of one card or NUMA node, or one DRA device of a claim."""
 
     device: Name
-    """The card's UUID, or under gpushare its index."""
+    """A card's UUID or under gpushare its index, a DRA device's `driver/pool/name`, or a NUMA node's id."""
     kind: DeviceKind = "vgpu"
     container: str = ""
     position: Count = 0
@@ -54,9 +54,27 @@ class Device(Record, frozen=True, kw_only=True, order=True):
     cores: Count = 0
     instance: str = ""
     """The MIG instance, as its geometry's group and its position in that: `group2-3`."""
+    claim: str = ""
+    """The name of the entry in the pod's `spec.resourceClaims`."""
+    request: str = ""
+    """The claim's request, or `request/sub-request`."""
+    device_class: str = ""
+    admin_access: bool = False
+    cpus: Count = 0
+    """How many of a NUMA node's the kubelet is expected to pin."""
+    revision: Count = 0
+    """That of the Numatopology from which they were picked."""
 
 
 Devices = tuple[Device, ...]
+
+
+def of_kind(devices: Devices, *kinds: DeviceKind) -> Devices:
+    return tuple([device for device in devices if device.kind in kinds]) if devices else ()
+
+
+def cards_among(devices: Devices) -> Devices:
+    return of_kind(devices, "vgpu", "gpushare")
 
 
 class MigGeometry(Record, frozen=True, kw_only=True):

@@ -21,6 +21,8 @@ class Kind:
     """Earlier API groups, whose manifests are read as the present one's."""
     custom: bool = False
     """It is defined by a CRD, which a cluster may lack."""
+    optional: bool = False
+    """It is built into later releases of Kubernetes only, so a cluster may lack it too."""
     watched: bool = True
     """Otherwise its objects do not come from the API server."""
 
@@ -52,6 +54,7 @@ def _row(cls: type[objects.AnyObject], api_version: str, plural: str, *short_nam
 
 
 _VOLCANO = "scheduling.volcano.sh/v1beta1"
+_DRA = "resource.k8s.io/v1"
 _KUBE_BATCH = ("scheduling.sigs.dev", "scheduling.incubator.k8s.io")
 _ROWS = (
     _row(objects.ConfigMap, "v1", "configmaps", "cm"),
@@ -71,6 +74,11 @@ _ROWS = (
     _row(objects.CSINode, "storage.k8s.io/v1", "csinodes"),
     _row(objects.PersistentVolume, "v1", "persistentvolumes", "pv"),
     _row(objects.PersistentVolumeClaim, "v1", "persistentvolumeclaims", "pvc"),
+    _row(objects.Numatopology, "nodeinfo.volcano.sh/v1alpha1", "numatopologies", "numatopo", custom=True),
+    _row(objects.DeviceClass, _DRA, "deviceclasses", optional=True),
+    _row(objects.ResourceSlice, _DRA, "resourceslices", optional=True),
+    _row(objects.ResourceClaimTemplate, _DRA, "resourceclaimtemplates", optional=True),
+    _row(objects.ResourceClaim, _DRA, "resourceclaims", optional=True),
     _row(objects.Pod, "v1", "pods", "po"),
     _row(objects.NodeUsage, "tephra/v1", "nodeusages", watched=False),
 )

@@ -26,7 +26,18 @@ from tephra_events.model.devices import (
     Devices,
     MigModels,
 )
-from tephra_events.model.record import Amounts, Count, Int32, Record, Time
+from tephra_events.model.dra import (
+    MOST_DEVICES_IN_SLICE,
+    ClaimAllocation,
+    ClaimSpec,
+    Expressions,
+    NodeAccess,
+    PodClaim,
+    SliceDevice,
+    Thousandths,
+)
+from tephra_events.model.numa import MOST_NUMA_NODES, NumaNode, TopologyPolicy
+from tephra_events.model.record import Amounts, Count, Int32, Name, Record, Time
 
 PodPhase = Literal["Pending", "Running", "Succeeded", "Failed", "Unknown"]
 JobPhase = Literal["Pending", "Inqueue", "Running", "Unknown", "Completed"]
@@ -141,7 +152,12 @@ class Pod(NamespacedObject, frozen=True, kw_only=True):
     containers: tuple[Container, ...] = ()
     """Those that may ask for cards. With none listed, `requests` count as the limits of its first container."""
     devices: Devices = ()
-    """The cards that it was given. They count only while it is on a node."""
+    """The cards, DRA devices and CPUs that it was given. They count only while it is on a node."""
+    resource_claims: tuple[PodClaim, ...] = ()
+    pinned_cpus: tuple[Positive, ...] = ()
+    """If it is Guaranteed, the CPUs of each container that requests whole ones. Init containers are left out."""
+    numa_policy: str = ""
+    """If it is Guaranteed, the topology policy other than `none` that its node must have."""
 
 
 class Portion(Record, frozen=True, kw_only=True):
@@ -299,6 +315,52 @@ class ConfigMap(NamespacedObject, frozen=True, kw_only=True):
     """Why it cannot be read."""
 
 
+class DeviceClass(ClusterObject, frozen=True, kw_only=True):
+    selectors: Expressions = ()
+    extended_resource: str = ""
+    """Requests for it are not served from the class's devices. Only explanations read it."""
+
+
+class ResourceSlice(ClusterObject, frozen=True, kw_only=True):
+    """A part of a driver's pool of devices. The pool is whole when it has `slice_count` of its highest generation."""
+
+    driver: Name
+    pool: Name
+    generation: Count = 0
+    slice_count: Count = 1
+    access: NodeAccess | None = None
+    """None under `perDeviceNodeSelection`."""
+    devices: Annotated[tuple[SliceDevice, ...], Meta(max_length=MOST_DEVICES_IN_SLICE)] = ()
+    counter_sets: Mapping[str, Thousandths] = {}
+
+
+class ResourceClaim(NamespacedObject, frozen=True, kw_only=True):
+    spec: ClaimSpec = ClaimSpec()
+    allocation: ClaimAllocation | None = None
+    reserved_for: tuple[str, ...] = ()
+    """The UIDs of the pods in `status.reservedFor`."""
+    other_consumers: Count = 0
+    """How many entries of that are not pods."""
+    owner_uid: str = ""
+    """That of its controller, which for a claim from a template is the pod."""
+    terminating: bool = False
+
+
+class ResourceClaimTemplate(NamespacedObject, frozen=True, kw_only=True):
+    spec: ClaimSpec = ClaimSpec()
+
+
+class Numatopology(ClusterObject, frozen=True, kw_only=True):
+    """The CPUs of the node of this name, and its kubelet's policies."""
+
+    static_cpu_manager: bool = False
+    policy: TopologyPolicy = "none"
+    numa_nodes: Annotated[tuple[NumaNode, ...], Meta(max_length=MOST_NUMA_NODES)] = ()
+    """In order of id."""
+    revision: Count = 0
+    """The log raises it whenever `numa_nodes` changes."""
+
+
 class SelectingObject(NamespacedObject, frozen=True, kw_only=True):
     """An object whose pods are spread by default."""
 
@@ -337,6 +399,11 @@ AnyObject = (
     | StorageClass
     | CSINode
     | ConfigMap
+    | DeviceClass
+    | ResourceSlice
+    | ResourceClaim
+    | ResourceClaimTemplate
+    | Numatopology
     | Service
     | ReplicaSet
     | StatefulSet

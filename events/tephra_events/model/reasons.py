@@ -22,6 +22,7 @@ class Reason(StrEnum):
     UNSUPPORTED = "Unsupported"
     VOLUME_UNREADY = "VolumeUnready"
     VOLUME_BINDING = "VolumeBinding"
+    CLAIM_UNREADY = "ResourceClaimUnready"
     BACKOFF = "Backoff"
     PAUSED = "Paused"
     NOT_TRIED = "NotTried"
@@ -99,6 +100,10 @@ class Details(Record, frozen=True, kw_only=True):
     """What is wrong with each of the first few HyperNodes that it might have used."""
     card_free: Amounts = {}
     """The most that any one card open to the pod has free, where only the cards keep it off some node."""
+    devices: Mapping[str, int] = {}
+    """The DRA devices of the nodes open to the pod, by the first test that each failed for `request`."""
+    request: str = ""
+    """The request that those numbers are about, as `claim/request`."""
 
 
 NO_DETAILS = Details()

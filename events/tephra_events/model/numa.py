@@ -1,0 +1,25 @@
+"""NUMA nodes, and the kubelet's policies for them."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from tephra_events.model.record import Count, Record
+
+MOST_NUMA_NODES = 8
+"""As in the kubelet's topology manager."""
+MOST_CPUS = 8192
+
+TopologyPolicy = Literal["none", "best-effort", "restricted", "single-numa-node"]
+Cpus = Annotated[int, Meta(ge=0, le=MOST_CPUS)]
+
+
+class NumaNode(Record, frozen=True, kw_only=True):
+    """The CPUs of one NUMA node, counted."""
+
+    id: Count = 0
+    cpus: Cpus = 0
+    reserved: Cpus = 0
+    """Those that are withheld for the system."""
+    free: Cpus = 0
+    """Those that are neither withheld nor pinned to a container."""
