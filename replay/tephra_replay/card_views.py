@@ -87,7 +87,7 @@ def pods_off_cards(node: NodeState) -> tuple[str, ...]:
     """Those on the node that ask for cards and are on none of its own, so that what they use of one looks free."""
     if (cards := node.cards) is None:
         return ()
-    asking = (task for task in node.tasks if task.shape.devices and ON_NODE_NOW[task.status])
+    asking = (task for task in node.tasks if task.shape.cards and ON_NODE_NOW[task.status])
     return tuple(sorted(task.key for task in asking if all(cards.index_of(one) is None for one in task.devices)))
 
 

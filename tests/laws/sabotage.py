@@ -236,7 +236,7 @@ FAULTS = [
     Fault(
         "3_cards",
         "a card is charged at its least",
-        "scheduler/session/card_quota.py",
+        "scheduler/session/device_quota.py",
         "if not (job.queue and charged_more(placed)):",
         "if True:",
         (Fault("", "", "scheduler/actions/_allocator.py", "if task.shape.devices else None", "if False else None"),),

@@ -63,7 +63,7 @@ def _note_unasked(cluster: "Cluster", config: ConfigMap) -> None:
     by_cause: dict[str, list[str]] = {}
     for task in cluster.tasks.values():
         is_live = task.job and task.pod.phase not in ("Succeeded", "Failed")
-        if is_live and not task.shape.devices and (cause := _why_unasked(task.pod, config)):
+        if is_live and not task.shape.cards and (cause := _why_unasked(task.pod, config)):
             by_cause.setdefault(cause, []).append(task.key)
     for cause, pods in by_cause.items():
         note(f"no cards are chosen for {counted(len(pods), 'pod')}, such as {min(pods)}: {cause}")

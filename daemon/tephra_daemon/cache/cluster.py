@@ -1,10 +1,13 @@
 """The cluster's live state, and the one way in which a task changes place."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, get_args
 
+from tephra_daemon.cache.charges import bearers_of, charged_shape, held_by_users
+from tephra_daemon.cache.claims import Claims
 from tephra_daemon.cache.deferred_totals import DeferredTotals
+from tephra_daemon.cache.dra.catalog import DeviceCatalog
 from tephra_daemon.cache.hypernodes import HyperNodes
 from tephra_daemon.cache.indexes import set_member
 from tephra_daemon.cache.journal import Journal
@@ -14,6 +17,7 @@ from tephra_daemon.cache.model import (
     IN_TRANSIT,
     INACTIVE,
     RESERVED,
+    ClaimState,
     Job,
     NodeState,
     QueueState,
@@ -31,12 +35,14 @@ from tephra_daemon.cache.table import NodeTable
 from tephra_daemon.cache.task_index import TaskIndex
 from tephra_daemon.cache.unsettled import UnsettledDecisions
 from tephra_daemon.cache.volumes import Volumes
-from tephra_events.model.devices import Devices
+from tephra_events.model.devices import Device, Devices
+from tephra_events.model.dra import AllocatedDevice
 from tephra_events.model.objects import (
     ConfigMap,
     Namespace,
     Node,
     NodeUsage,
+    Numatopology,
     Pod,
     PodDisruptionBudget,
     PriorityClass,
@@ -48,7 +54,7 @@ BUILT_IN_QUEUES = ("default", "root")
 DEFAULT_TASK_PRIORITY = 1
 _LEAST_REMEMBERED = 2048
 
-PlainObject = ConfigMap | Namespace | PodDisruptionBudget | ResourceQuota | NodeUsage
+PlainObject = ConfigMap | Namespace | PodDisruptionBudget | ResourceQuota | NodeUsage | Numatopology
 """The kinds that need no live state of their own. They are only kept by key."""
 _Object = TypeVar("_Object", bound=PlainObject)
 MoveListener = Callable[[Task, NodeState, Status, Status], None]
@@ -58,7 +64,7 @@ MoveListener = Callable[[Task, NodeState, Status, Status], None]
 class Cluster:
     """The live state of one cluster: its tasks, jobs, nodes and queues, with their running totals."""
 
-    def __init__(self, catalog: StorageCatalog | None = None) -> None:
+    def __init__(self, catalog: StorageCatalog | None = None, devices: DeviceCatalog | None = None) -> None:
         self.settings = Settings()
         self.tasks: dict[str, Task] = {}
         self.jobs: dict[str, Job] = {}
@@ -69,7 +75,8 @@ class Cluster:
         self.namespaces = self.objects(Namespace)
         self.hypernodes = HyperNodes()
         self.volumes = Volumes(catalog)
-        self.shapes = Shapes(self.volumes.catalog)
+        self.claims = Claims(devices)
+        self.shapes = Shapes(self.volumes.catalog, self.claims.request)
 
         self.touched: dict[Job, None] = {}
         """Jobs that have changed since the last session closed."""
@@ -85,7 +92,7 @@ class Cluster:
         self.features: dict[type, Any] = {}
         """Each feature's own state. Read it through `Feature.of`."""
         self.in_transit = 0
-        """Tasks that are reserved or releasing. With none, the cluster's future is its present."""
+        """Reserved tasks, and releasing tasks and claims. With none, the cluster's future is its present."""
         self.moves = 0
         """Rises whenever a task changes status or place."""
         self.node_changes = 0
@@ -135,7 +142,7 @@ class Cluster:
     def node(self, name: str) -> NodeState:
         node = self.nodes.get(name)
         if node is None:
-            node = self.nodes[name] = NodeState(name)
+            node = self.nodes[name] = NodeState(name, self.claims.use)
             set_member(self.unready, node, name not in self.unselected)
         return node
 
@@ -164,8 +171,14 @@ class Cluster:
 
     def move(self, task: Task, status: Status, node: NodeState | None = None, devices: Devices = ()) -> None:
         """Give a task a status, a node and devices on that, and keep every total true."""
+        if task.pod.resource_claims:
+            self._move_with_claims(task, status, node, devices)
+            return
         if devices != task.devices:
             self._exchange_devices(task, node, devices)
+        self._move(task, status, node)
+
+    def _move(self, task: Task, status: Status, node: NodeState | None) -> None:
         old, old_node, job = task.status, task.node, task.job
         if old is status and old_node is node:
             return
@@ -198,11 +211,60 @@ class Cluster:
 
     def _exchange_devices(self, task: Task, node: NodeState | None, devices: Devices) -> None:
         """Its shape follows its devices, so it leaves every total first."""
-        self.move(task, INACTIVE, None, task.devices)
-        task.devices, task.shape = devices, task.shape.asked
-        if devices and node:
-            charges = (node.cards.charge(device) if node.cards else device.memory for device in devices)
-            task.shape = task.shape.with_card_memory(sum(charges))
+        self._move(task, INACTIVE, None)
+        task.devices, task.shape = devices, charged_shape(task, node, devices, self.claims.use)
+
+    def _move_with_claims(self, task: Task, status: Status, node: NodeState | None, devices: Devices) -> None:
+        if (status, node, devices) == (task.status, task.node, task.devices):
+            return
+        self.touch_users_of(task.devices, task.node)
+        if devices != task.devices or node is not task.node or task.status is INACTIVE:
+            self.claims.hold(task, task.devices, holds=False)
+            self._exchange_devices(task, node, devices)
+            self.claims.hold(task, devices, holds=True)
+            self.touch_users_of(devices, node)
+        self._move(task, status, node)
+        for claim in self.claims.shared_by(task):
+            self.update_shared(claim)
+
+    def update_shared(self, claim: ClaimState) -> None:
+        """Call it when a user of a shared claim has moved, gone or changed queue."""
+        held, claim.held = claim.held, held_by_users(claim)
+        if held != claim.held:
+            self.touch_nodes()
+        bearers, claim.bearers = claim.bearers, bearers_of(claim)
+        for task in (*bearers, *claim.bearers):
+            if (task in bearers) != (task in claim.bearers):
+                self._recharge(task)
+
+    def _recharge(self, task: Task) -> None:
+        status, node = task.status, task.node
+        if charged_shape(task, node, task.devices, self.claims.use) is not task.shape:
+            self._exchange_devices(task, node, task.devices)
+            self._move(task, status, node)
+            if task.job:
+                task.job.edits += 1
+
+    def touch_users_of(self, devices: Iterable[Device | AllocatedDevice], but: NodeState | None = None) -> None:
+        """The nodes that reach these DRA devices, or others that share their counters."""
+        pools = (self.claims.catalog.pools.get(device.device.rpartition("/")[0]) for device in devices)
+        for name in {pool.node: None for pool in pools if pool and not (but and but.name == pool.node)}:
+            if not name:
+                self.touch_nodes()
+            elif node := self.nodes.get(name):
+                self.touch_node(node)
+
+    def touch_node(self, node: NodeState) -> None:
+        """What its devices can take has changed."""
+        node.version += 1
+        if node.spec and self._table:
+            self._table.touch(node.row)
+
+    def touch_nodes(self) -> None:
+        for node in self.nodes.values():
+            node.version += 1
+        if self._table:
+            self._table.touch_all()
 
     def _shift_on(self, node: NodeState, task: Task, old: Status, new: Status) -> None:
         """A task comes to a node from INACTIVE, and leaves it to INACTIVE."""
@@ -211,7 +273,7 @@ class Cluster:
         else:
             node.shift_totals(task.shape, old, new, 1)
         if task.job is None:
-            node.foreign.add(task.shape.request, ALLOCATED[new] - ALLOCATED[old])
+            node.foreign.add(task.shape.on_node, ALLOCATED[new] - ALLOCATED[old])
             self.foreign_moves += 1
         node.version += 1
         self.in_transit += IN_TRANSIT[new] - IN_TRANSIT[old]
@@ -231,6 +293,8 @@ class Cluster:
         task.job = job
         if task.pod.claims:
             self.volumes.link(task)
+        if task.pod.resource_claims:
+            self.claims.link(task)
         if job:
             job.tasks[task] = None
             join_sub_job(job, task)
@@ -262,6 +326,9 @@ class Cluster:
         """Take a task out of every total and index. Its shape stays until `drop_shape_if_unused`."""
         self.move(task, INACTIVE)
         del self.tasks[task.key]
+        if task.pod.resource_claims:
+            self.claims.unlink(task)
+            task.shape = task.shape.asked
         if task.pod.claims:
             self.volumes.unlink(task)
         if task.job:

@@ -66,6 +66,9 @@ def set_group(cluster: Cluster, job: Job, group: PodGroup | None) -> None:
         job.queue = cluster.queue(queue_name(group.queue, namespace, cluster.settings.default_queue))
         job.queue.jobs[job] = None
         _add_totals(job.queue, job, 1)
+    if cluster.claims.shared:
+        for claim in {claim: None for task in job.tasks for claim in cluster.claims.shared_by(task)}:
+            cluster.update_shared(claim)
     cluster.touch(job)
 
 

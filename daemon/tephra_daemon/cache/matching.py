@@ -1,9 +1,10 @@
 """Kubernetes' rules for matching labels, taints and ports, one value at a time."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-from tephra_events.model.constraints import HostPort, Requirement, Selector, Taint, Toleration
+from tephra_events.model.constraints import HostPort, NodeTerm, Requirement, Selector, Taint, Toleration
+from tephra_events.model.objects import Node
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _ANY_ADDRESS = "0.0.0.0"
@@ -59,3 +60,13 @@ def ports_clash(first: Ports, second: Ports) -> bool:
     fewer, more = sorted((first, second), key=len)
     pairs = ((addresses, more[port]) for port, addresses in fewer.items() if port in more)
     return any(_ANY_ADDRESS in one or _ANY_ADDRESS in other or not one.isdisjoint(other) for one, other in pairs)
+
+
+def matches_any_term(terms: Sequence[NodeTerm] | None, node: Node) -> bool:
+    """None restricts nothing."""
+    return terms is None or any(
+        (term.labels or term.names)
+        and selects(term.labels, node.labels)
+        and all(satisfies(requirement, node.name) for requirement in term.names)
+        for term in terms
+    )

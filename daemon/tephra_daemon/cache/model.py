@@ -8,8 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import Enum, IntEnum, auto
+from typing import NamedTuple
 
 from tephra_daemon.cache.cards import Inventory
+from tephra_daemon.cache.dra.inventory import NO_DEVICES
 from tephra_daemon.cache.indexes import count_in
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.shapes import NodeSelection, Shape
@@ -17,7 +19,8 @@ from tephra_events.model.checkpoint import Backoff
 from tephra_events.model.constraints import SubGroupPolicy
 from tephra_events.model.decisions import Bind, Evict, Reserve
 from tephra_events.model.devices import Devices
-from tephra_events.model.objects import JobPhase, Node, Pod, PodGroup, Queue
+from tephra_events.model.dra import AllocatedDevice
+from tephra_events.model.objects import JobPhase, Node, Numatopology, Pod, PodGroup, Queue, ResourceClaim
 
 
 class Status(IntEnum):
@@ -90,6 +93,43 @@ class Task:
         return self.backoff is not None and now_us < self.backoff.until_us
 
 
+class ClaimState:
+    """A ResourceClaim, with the pods that name it. It has no `spec` while they name one that is not known."""
+
+    __slots__ = ("bearers", "held", "is_kept", "is_releasing", "is_shared", "key", "spec", "users")
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self.spec: ResourceClaim | None = None
+        self.users: dict[Task, str] = {}
+        """The pods that have not finished, each with the name of its entry for the claim."""
+        self.is_shared = False
+        self.bearers: dict[Task, None] = {}
+        """If it is shared, the one user in each queue that is charged for it."""
+        self.held = SharedAllocation()
+        self.is_kept = False
+        """Whether its logged allocation stays when the pods that are on nodes have gone."""
+        self.is_releasing = False
+        """Whether its pods have gone, and its logged allocation is yet to be cleared."""
+
+
+class SharedAllocation(NamedTuple):
+    """What the users of a shared claim that are on nodes say of it."""
+
+    devices: tuple[AllocatedDevice, ...] | None = None
+    stays: bool = False
+    is_full_now: bool = False
+    is_full_later: bool = False
+
+
+class ClaimUse:
+    """The cluster's claims, and what holds each DRA device: the tasks that have it, and the logged allocations."""
+
+    def __init__(self) -> None:
+        self.claims: dict[str, ClaimState] = {}
+        self.holders: dict[str, dict[Task | ClaimState, None]] = {}
+
+
 class NodeState:
     """A node, with its tasks and their totals. It has no `spec` while pods name a node that is not known."""
 
@@ -97,9 +137,12 @@ class NodeState:
         "allocatable",
         "cards",
         "cards_fault",
+        "claim_use",
         "committed",
+        "dra",
         "foreign",
         "name",
+        "numa",
         "reserved",
         "row",
         "spec",
@@ -108,12 +151,14 @@ class NodeState:
         "version",
     )
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, claim_use: ClaimUse) -> None:
         self.name = name
         self.spec: Node | None = None
         self.allocatable = Resources()
         self.cards: Inventory | None = None
         self.cards_fault = ""
+        self.dra, self.claim_use = NO_DEVICES, claim_use
+        self.numa: Numatopology | None = None
         self.used = Resources()
         """By the pods on the node now, terminating ones included."""
         self.committed = Resources()
@@ -130,7 +175,7 @@ class NodeState:
         if step := ON_NODE_NOW[new] - ON_NODE_NOW[old]:
             self.used.add(shape.footprint, step * pods)
         if step := ALLOCATED[new] - ALLOCATED[old]:
-            self.committed.add(shape.request, step * pods)
+            self.committed.add(shape.on_node, step * pods)
         if step := _RESERVED[new] - _RESERVED[old]:
             self.reserved.add(shape.footprint, step * pods)
 
@@ -157,9 +202,9 @@ class QueueState:
         self.version = 0
 
     def add_requested(self, shape: Shape, pods: int) -> None:
-        self.requested.add(shape.request, pods)
+        self.requested.add(shape.demand, pods)
         total = self.requested_on.get(shape.selection) or self.requested_on.setdefault(shape.selection, Resources())
-        total.add(shape.request, pods)
+        total.add(shape.demand, pods)
         if not any(total.values()):
             del self.requested_on[shape.selection]
 
@@ -318,7 +363,7 @@ class Job:
                 for total in queue.totals:
                     total.add(request, step)
         if step := (_REQUESTED[new] - _REQUESTED[old]) * pods:
-            self.requested.add(request, step)
+            self.requested.add(shape.demand, step)
             count_in(self.shapes, shape, step)
             if queue:
                 queue.add_requested(shape, step)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tephra_daemon.cache.matching import satisfies, selects, tolerates
+from tephra_daemon.cache.matching import matches_any_term, satisfies, selects, tolerates
 from tephra_daemon.cache.table import Domains, Ints, Mask, NodeTable
 from tephra_events.model.constraints import Constraints, NodeTerm, Requirement, Taint
 from tephra_events.model.objects import Node
@@ -40,15 +40,6 @@ def any_term_mask(terms: Sequence[NodeTerm] | None, table: NodeTable) -> Mask:
 def matches_affinity(rules: Constraints, node: Node) -> bool:
     """`affinity_mask` for one node, read from the object and not from the table."""
     return selects(rules.node_selector, node.labels) and matches_any_term(rules.node_affinity, node)
-
-
-def matches_any_term(terms: Sequence[NodeTerm] | None, node: Node) -> bool:
-    return terms is None or any(
-        (term.labels or term.names)
-        and selects(term.labels, node.labels)
-        and all(satisfies(requirement, node.name) for requirement in term.names)
-        for term in terms
-    )
 
 
 def repels(taint: Taint) -> bool:

@@ -45,6 +45,7 @@ class Settings:
     restart_timeout_us: int = 2 * MINUTE_US
     admission_timeout_us: int = 10 * MINUTE_US
     sharing: SharingSettings | None = None
+    numa_aware: bool = False
 
 
 def is_selected(node: Node, node_selector: Collection[tuple[str, str]]) -> bool:

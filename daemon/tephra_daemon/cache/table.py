@@ -78,7 +78,7 @@ class NodeTable:
         self.foreign = Columns([node.foreign for node in self.nodes])
         self.edition = object()
         """It is replaced whenever a node object changes."""
-        self.version = 0
+        self.version = self.wide_changes = 0
         self._synced = 0
         self._journal = array("q")
         self._domains: dict[str | None, Domains] = {}
@@ -116,6 +116,13 @@ class NodeTable:
             del self._journal[: -self.size]
         self._journal.append(row)
         self.version += 1
+
+    def touch_all(self) -> None:
+        """For a change that shows on every node, though in no total."""
+        self.sync()
+        self._journal = array("q")
+        self._synced = self.version = self.version + 1
+        self.wide_changes += 1
 
     def touched_since(self, version: int) -> "array[int] | None":
         """None if the journal no longer goes back that far. Rows may repeat."""

@@ -1,6 +1,6 @@
 """Tentative moves in the live state, with an undo log. Nothing is ever copied."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -9,6 +9,7 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.devices import device_fit
 from tephra_daemon.cache.devices.interface import DeviceOrder
 from tephra_daemon.cache.model import BOUND, Free, NodeState, Status, Task
+from tephra_daemon.cache.shapes import Shape
 from tephra_events.model.devices import Devices
 
 
@@ -65,11 +66,13 @@ class Staging:
             devices = ()
         self.cluster.move(task, status, node, devices)
 
-    def assignments(self, task: Task, status: Status, node: NodeState) -> Iterator[Devices]:
-        """The devices that it could get there, the best first."""
+    def assignments(
+        self, task: Task, status: Status, node: NodeState, beside: Sequence[Shape] = ()
+    ) -> Iterator[Devices]:
+        """The devices that it could get there, the best first. Pods of the shapes `beside` are yet to be placed."""
         if not task.shape.devices:
             return iter(((),))
-        return device_fit(task.shape).assignments(node, _when(status), self._device_order)
+        return device_fit(task.shape).assignments(node, _when(status), self._device_order, beside)
 
     def mark(self) -> int:
         return len(self.steps)

@@ -7,10 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tephra_daemon.cache.cards import ALL_CORES, AWAITS_A_CORE, SAME_JOB, Ask, CardRequest, CardUse
-from tephra_daemon.cache.devices import device_fit
+from tephra_daemon.cache.devices.card_fit import CardFit
 from tephra_daemon.cache.devices.card_uses import uses_on
 from tephra_daemon.cache.model import Free, NodeState
-from tephra_daemon.scheduler.packing.rejections import NO_CARD_FITS
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_replay.explain.card_slips import card_slip, largest_memory
 
@@ -35,11 +34,11 @@ class Cards(Struct, frozen=True):
 
 def cards_for(fit: Fit, rejected: Mapping[str, int]) -> Cards | None:
     """None unless cards are among what keeps it off the nodes."""
-    if (request := fit.shape.devices) is None:
+    if (request := fit.shape.cards) is None:
         return None
-    devices, table = device_fit(fit.shape), fit.cluster.table
-    own = {name for name, _ in devices.node_rules(table)}
-    if rejected.keys().isdisjoint({*own, NO_CARD_FITS, *(f"Insufficient {name}" for name in request.resources)}):
+    devices, table = CardFit(request), fit.cluster.table
+    own = {name for name, _ in devices.node_rules(table, fit.view.admitted)}
+    if rejected.keys().isdisjoint({*own, devices.rule, *(f"Insufficient {name}" for name in request.resources)}):
         return None
     others = [rule.passed for rule in fit.view.rules if rule.name not in own]
     nodes = [node for node in table.nodes if all(passed[node.row] for passed in others)]

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from tephra_daemon.cache.capacity import deficit_on
-from tephra_daemon.cache.devices import device_fit
+from tephra_daemon.cache.devices import kind_fits
 from tephra_daemon.cache.model import ON_NODE_NOW, Free, NodeState
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.engine import Engine
-from tephra_daemon.scheduler.packing.rejections import NO_CARD_FITS
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.checkpoint import Position
 from tephra_events.model.decisions import PodDecision
@@ -122,8 +121,7 @@ def _kept_off(engine: Engine, node: NodeState) -> Iterator[KeptOff]:
         failed = [rule.name for rule in session.placer.fit(task).view.rules if not rule.passed[node.row]]
         lacking = deficit_on(node, task.shape, 1)
         failed += [f"Insufficient {main_resource(lacking) if without_pods(lacking) else PODS}"] * bool(lacking)
-        if task.shape.devices and not device_fit(task.shape).slots_on(node, Free.LATER):
-            failed.append(NO_CARD_FITS)
+        failed += [devices.rule for devices in kind_fits(task.shape) if not devices.slots_on(node, Free.LATER)]
         yield KeptOff(job.key, failed[0] if failed else f"one pod has room, but the job waits for {job.reason}")
 
 

@@ -4,24 +4,37 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import lru_cache, reduce
 
 import numpy as np
+from msgspec.structs import replace
 
 from tephra_daemon.cache.cards import ALL_CORES, Ask, CardRequest, CardUse, Inventory
 from tephra_daemon.cache.devices.card_choices import CardChoices, alike, devices_on
 from tephra_daemon.cache.devices.card_shortfalls import CardShortfalls
 from tephra_daemon.cache.devices.card_uses import CardColumns, Uses, uses_on
-from tephra_daemon.cache.devices.interface import DeviceFit, DeviceOrder, Shortfall
+from tephra_daemon.cache.devices.interface import DeviceOrder, KindFit, Shortfall
 from tephra_daemon.cache.model import Free, NodeState, Task
+from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Ints, Mask, NodeTable
 from tephra_events.model.devices import Devices
+from tephra_events.model.reasons import Details
 
 _ALL = slice(None)
 
 
-class CardFit(DeviceFit):
+class CardFit(KindFit):
     """A pod's request for cards, set against the nodes' inventories."""
+
+    rule, kinds = "NoGpuFits", ("vgpu", "gpushare")
 
     def __init__(self, request: CardRequest) -> None:
         self._request = request
+
+    @property
+    def is_local(self) -> bool:
+        return True
+
+    @property
+    def resources(self) -> tuple[str, ...]:
+        return self._request.resources
 
     @property
     def counts_exactly(self) -> bool:
@@ -29,7 +42,7 @@ class CardFit(DeviceFit):
         ask, *others = self._request.asks
         return not others and (ask.cards == 1 or ask.cores == ALL_CORES)
 
-    def node_rules(self, table: NodeTable) -> Iterator[tuple[str, Mask]]:
+    def node_rules(self, table: NodeTable, admitted: Mask) -> Iterator[tuple[str, Mask]]:
         readable, present = table.derived("inventories", lambda: _inventories(table))
         yield "GpuInventoryInvalid", readable
         yield "NoGpuInventory", present
@@ -48,7 +61,9 @@ class CardFit(DeviceFit):
             slots[open_ones] = [self.slots_on(table.nodes[r], when) for r in np.arange(table.size)[rows][open_ones]]
         return slots
 
-    def assignments(self, node: NodeState, when: Free, order: DeviceOrder | None) -> Iterator[Devices]:
+    def assignments(
+        self, node: NodeState, when: Free, order: DeviceOrder | None, beside: Sequence[Shape] = ()
+    ) -> Iterator[Devices]:
         if node.cards:
             yield from CardChoices(self._request, node.cards, order).among(uses_on(node, when, (), self._request.job))
 
@@ -75,7 +90,11 @@ class CardFit(DeviceFit):
     def node_class(self, node: NodeState) -> Hashable:
         return tuple(alike(uses_on(node, when, (), self._request.job)) for when in (Free.NOW, Free.LATER))
 
-    def most_free(self, table: NodeTable, among: Mask) -> dict[str, int]:
+    def with_figures(self, details: Details, table: NodeTable, among: Mask) -> Details:
+        return replace(details, card_free=self._most_free(table, among)) if self.rule in details.rejected else details
+
+    def _most_free(self, table: NodeTable, among: Mask) -> dict[str, int]:
+        """Of any one card that suits the pod."""
         ask, columns, rows = self._request.asks[0], CardColumns.of(table), np.flatnonzero(among)
 
         def most(name: str, free: Callable[[CardUse], int]) -> int:

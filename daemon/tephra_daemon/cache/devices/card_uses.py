@@ -24,7 +24,7 @@ def uses_on(node: NodeState, when: Free, gone: Collection[Task] = (), job: str =
 
 
 def marks_of(task: Task, job: str) -> int:
-    rules = task.shape.devices.asks[0].marks & ~SAME_JOB if task.shape.devices else 0
+    rules = task.shape.cards.asks[0].marks & ~SAME_JOB if task.shape.cards else 0
     return rules | SAME_JOB if job and task.job and task.job.key == job else rules
 
 

@@ -1,12 +1,14 @@
 """What the scheduler asks of any kind of device."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from tephra_daemon.cache.cards import Ask, CardUse
 from tephra_daemon.cache.model import Free, NodeState, Task
-from tephra_daemon.cache.table import Ints, Mask, NodeTable
-from tephra_events.model.devices import Devices
+from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.cache.table import Floats, Ints, Mask, NodeTable
+from tephra_events.model.devices import DeviceKind, Devices
+from tephra_events.model.reasons import Details
 
 DeviceOrder = Callable[[Ask, CardUse], tuple[int, ...]]
 """The plugins' key for a card that can take a container. The least is best."""
@@ -30,8 +32,20 @@ class DeviceFit(Protocol):
     def counts_exactly(self) -> bool:
         """Whether slots are exact, and placing pods one by one reaches them. If not, only zero and one are exact."""
 
-    def node_rules(self, table: NodeTable) -> Iterator[tuple[str, Mask]]:
-        """The tests that no placement changes, by name."""
+    @property
+    def is_local(self) -> bool:
+        """Whether a placement or an eviction changes its slots on that node only."""
+
+    @property
+    def resources(self) -> tuple[str, ...]:
+        """Those that its devices can be short of."""
+
+    def node_rules(self, table: NodeTable, admitted: Mask) -> Iterator[tuple[str, Mask]]:
+        """The tests that no placement changes, by name. `admitted` are the nodes that pass the pod's others."""
+
+    def preferences(self, table: NodeTable) -> Iterator[Callable[[Ints], Floats]]:
+        """Scores that hold whichever plugins are configured."""
+        return iter(())
 
     def slots_on(self, node: NodeState, when: Free, gone: Collection[Task] = ()) -> int:
         """How many more pods the node's devices can take, at most."""
@@ -39,8 +53,10 @@ class DeviceFit(Protocol):
     def slots(self, table: NodeTable, when: Free, rows: Ints | slice) -> Ints:
         """As `slots_on`, for many nodes."""
 
-    def assignments(self, node: NodeState, when: Free, order: DeviceOrder | None) -> Iterator[Devices]:
-        """The choices for one pod, the best first. Of those that leave the node alike, only the first."""
+    def assignments(
+        self, node: NodeState, when: Free, order: DeviceOrder | None, beside: Sequence[Shape] = ()
+    ) -> Iterator[Devices]:
+        """The choices for one pod, the best first. Of those that are alike to these shapes, only the first."""
 
     def is_free(self, node: NodeState, when: Free, devices: Devices) -> bool:
         """Whether an earlier choice can be made again."""
@@ -54,5 +70,13 @@ class DeviceFit(Protocol):
     def node_class(self, node: NodeState) -> Hashable:
         """It is equal for nodes whose devices can take the same pods."""
 
-    def most_free(self, table: NodeTable, among: Mask) -> dict[str, int]:
-        """Of any one device that suits the shape."""
+
+class KindFit(DeviceFit, Protocol):
+    """The same, for one kind of device."""
+
+    rule: ClassVar[str]
+    """The name of the test that its devices in use make a node fail."""
+    kinds: ClassVar[tuple[DeviceKind, ...]]
+
+    def with_figures(self, details: Details, table: NodeTable, among: Mask) -> Details:
+        """With its own numbers, if it is what rules out some of these nodes."""

@@ -1,6 +1,7 @@
 """Earmarked capacity, as the job whose turn it is sees it."""
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.dra.allocator import union
 from tephra_daemon.cache.features.base import Feature
 from tephra_daemon.cache.model import NodeState
 from tephra_daemon.cache.resources import Pairs
@@ -19,6 +20,7 @@ class EarmarkedCapacity(Feature):
         for by_node, step in ((self.amounts, -1), (amounts, 1)):
             for node, pairs in by_node.items():
                 node.committed.add(pairs, step)
-                node.version += 1
-                self.cluster.table.touch(node.row)
+                # A pod whose class is not known until it has devices is not kept off by the totals.
+                node.dra.earmarked = union(node.dra.classes.get(name, 0) for name, _ in pairs if step > 0)
+                self.cluster.touch_node(node)
         self.amounts, self.closed_rows = amounts, closed_rows

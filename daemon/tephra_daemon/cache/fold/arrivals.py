@@ -15,7 +15,8 @@ def add_pods(cluster: Cluster, pods: Iterable[tuple[str, Pod]]) -> None:
         put_pod(cluster, first)
         model = cluster.tasks[key]
         own_job = model.job and not first.group
-        if others and not (own_job or model.sub_job or first.claims or first.devices or model.shape.devices):
+        has_own = first.claims or first.resource_claims or first.devices or model.shape.devices
+        if others and not (own_job or model.sub_job or has_own):
             cluster.add_replicas(model, others)
         else:
             for _, pod in others:
@@ -27,4 +28,5 @@ def _template_of(keyed: tuple[str, Pod]) -> tuple[object, ...]:
     pod = keyed[1]
     job = pod.group, pod.namespace, pod.scheduler, pod.role
     shape = pod.requests, pod.scoring_requests, pod.images, pod.constraints, pod.claims, pod.containers, pod.devices
-    return job, shape, pod.phase, pod.terminating, not pod.node, pod.cooldown_until_us
+    devices = pod.resource_claims, pod.pinned_cpus, pod.numa_policy
+    return job, shape, devices, pod.phase, pod.terminating, not pod.node, pod.cooldown_until_us

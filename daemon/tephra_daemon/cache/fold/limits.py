@@ -12,6 +12,7 @@ MOST_POD_TERMS = 100
 MOST_NODE_REQUIREMENTS = 5000
 MOST_CLAIMS = 1000
 MOST_CONTAINERS = 100
+MOST_RESOURCE_CLAIMS = 64
 _Object = TypeVar("_Object", bound=AnyObject)
 
 
@@ -20,7 +21,14 @@ def within_limits(given: _Object) -> _Object:
     if isinstance(given, Pod) and not given.node and (excess := _excess_of(given)):
         unsupported = (excess, *given.unsupported)
         return replace(
-            given, requests={}, scoring_requests={}, constraints=UNCONSTRAINED, claims=(), unsupported=unsupported
+            given,
+            requests={},
+            scoring_requests={},
+            constraints=UNCONSTRAINED,
+            claims=(),
+            resource_claims=(),
+            pinned_cpus=(),
+            unsupported=unsupported,
         )
     if isinstance(given, PodGroup) and len(given.min_resources or ()) > MOST_RESOURCES:
         unsupported = (f"more than {MOST_RESOURCES} resource names in the minResources", *given.unsupported)
@@ -36,6 +44,10 @@ def _excess_of(pod: Pod) -> str:
         return f"more than {MOST_CLAIMS} claims in the volumes"
     if len(pod.containers) > MOST_CONTAINERS:
         return f"more than {MOST_CONTAINERS} containers with extended resources"
+    if len(pod.pinned_cpus) > MOST_CONTAINERS:
+        return f"more than {MOST_CONTAINERS} containers with whole CPUs"
+    if len(pod.resource_claims) > MOST_RESOURCE_CLAIMS:
+        return f"more than {MOST_RESOURCE_CLAIMS} entries in the resourceClaims"
     if rules is UNCONSTRAINED:
         return ""
     if sum(map(len, (rules.affinity, rules.anti_affinity, rules.preferred_pods, rules.spread))) > MOST_POD_TERMS:

@@ -6,13 +6,30 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.backoffs import Backoffs
 from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_daemon.cache.jobs import ImpliedGroup, drop_if_empty, set_group
-from tephra_daemon.cache.model import BOUND, INACTIVE, PENDING, RELEASING, RESERVED, SUCCEEDED, Job, NodeState, Task
+from tephra_daemon.cache.model import (
+    BOUND,
+    INACTIVE,
+    PENDING,
+    RELEASING,
+    RESERVED,
+    SUCCEEDED,
+    ClaimState,
+    Job,
+    NodeState,
+    Task,
+)
 from tephra_events.folding.objects import age_order, is_ours, job_key
 from tephra_events.model.objects import Pod, PodGroup
 
 
 def put_pod(cluster: Cluster, pod: Pod) -> None:
     """A known pod of this name has the same UID."""
+    _put(cluster, pod)
+    if cluster.claims.changed:
+        update_claims(cluster)
+
+
+def _put(cluster: Cluster, pod: Pod) -> None:
     task = cluster.tasks.get(key := pod.key)
     if task is None:
         _join(cluster, Task(key, pod, cluster.shapes.of(pod)))
@@ -49,6 +66,38 @@ def delete_pod(cluster: Cluster, key: str) -> None:
     cluster.unlink(task)
     cluster.drop_shape_if_unused(task.shape)
     _tidy(cluster, job, node)
+    update_claims(cluster)
+
+
+def update_claims(cluster: Cluster) -> None:
+    """Bring up to date the claims whose object or users have changed."""
+    claims = cluster.claims
+    while claims.changed:
+        claim, _ = claims.changed.popitem()
+        if claim.is_shared != (len(claim.users) > 1):
+            claims.set_shared(claim, not claim.is_shared)
+            for task in sorted(claim.users, key=lambda task: task.key):
+                _put(cluster, task.pod)
+        if claim.is_shared:
+            cluster.update_shared(claim)
+        _update_release(cluster, claim)
+        if not (claim.spec or claim.users):
+            del claims.by_key[claim.key]
+
+
+def _update_release(cluster: Cluster, claim: ClaimState) -> None:
+    """Kubernetes clears an allocation when it removes the last pod from `reservedFor`, and at no other time."""
+    spec, is_kept, is_releasing = claim.spec, False, False
+    if spec and spec.allocation:
+        pods = [task.pod for task in claim.users]
+        is_on_node = any(pod.node for pod in pods)
+        is_awaited = any(pod.uid in spec.reserved_for for pod in pods if not (pod.node or pod.terminating))
+        is_kept = bool(spec.other_consumers) or is_awaited or not (spec.reserved_for or is_on_node or spec.terminating)
+        is_releasing = not (is_kept or is_on_node)
+        if is_kept != claim.is_kept:
+            cluster.touch_users_of(spec.allocation.devices)
+    cluster.in_transit += is_releasing - claim.is_releasing
+    claim.is_kept, claim.is_releasing = is_kept, is_releasing
 
 
 def settle(cluster: Cluster, task: Task) -> None:
@@ -68,10 +117,13 @@ def settle(cluster: Cluster, task: Task) -> None:
         # A pod that is told to stop may exit with 0, and has still not done its work.
         cluster.move(task, SUCCEEDED if pod.phase == "Succeeded" and not pod.terminating else INACTIVE)
     elif node:
-        devices = task.bind.devices if task.bind else pod.devices
+        devices = task.bind.devices + task.bind.numa if task.bind else pod.devices
+        if pod.resource_claims and pod.node:
+            devices = cluster.claims.devices_of(pod, devices)
         cluster.move(task, RELEASING if pod.terminating or task.eviction else BOUND, cluster.node(node), devices)
     elif task.reservation:
-        cluster.move(task, RESERVED, cluster.node(task.reservation.node), task.reservation.devices)
+        devices = task.reservation.devices + task.reservation.numa
+        cluster.move(task, RESERVED, cluster.node(task.reservation.node), devices)
     else:
         cluster.move(task, PENDING if waits else INACTIVE)
     if old_node:

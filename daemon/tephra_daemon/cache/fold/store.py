@@ -14,8 +14,9 @@ from tephra_daemon.cache.features.evictions import EvictionHistory
 from tephra_daemon.cache.features.provisioning import ProvisioningFailures
 from tephra_daemon.cache.features.restarts import Restarts
 from tephra_daemon.cache.fold.arrivals import add_pods
+from tephra_daemon.cache.fold.dra import DraObject, set_dra_object
 from tephra_daemon.cache.fold.limits import within_limits
-from tephra_daemon.cache.fold.nodes import set_node, update_sharing
+from tephra_daemon.cache.fold.nodes import set_node, set_numa, update_numa_awareness, update_sharing
 from tephra_daemon.cache.fold.pods import delete_pod, implied_group, put_pod, refold_users
 from tephra_daemon.cache.jobs import drop_if_empty, priority_of, set_group
 from tephra_daemon.cache.settings import Settings
@@ -27,6 +28,10 @@ from tephra_events.model.objects import AnyObject, Pod
 
 _SORTED_AT_ONCE = 2000
 _BY_KEY = attrgetter("object.key")
+_FOLLOWING_PODS = (
+    *(objects.PodDisruptionBudget, objects.ResourceQuota, objects.NodeUsage),
+    *(objects.ResourceClaim, objects.Numatopology),
+)
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
@@ -102,6 +107,7 @@ class Store:
         cluster.settings = settings
         EvictionHistory.of(cluster).forget_preemptors()
         update_sharing(cluster)
+        update_numa_awareness(cluster)
         if old.default_queue != settings.default_queue:
             for job in cluster.jobs.values():
                 set_group(cluster, job, job.group)
@@ -127,8 +133,8 @@ class Store:
             put_pod(cluster, subject) if present else delete_pod(cluster, subject.key)
         elif isinstance(subject, StorageObject):
             _set_storage(cluster, subject, present)
-        elif isinstance(subject, objects.Namespace):
-            _set_namespace(cluster, subject.name, subject if present else None)
+        elif isinstance(subject, DraObject):
+            set_dra_object(cluster, subject, old, present=present)
         elif isinstance(subject, PlainObject):
             _set_plain(cluster, subject, present)
         elif isinstance(subject, objects.PodGroup):
@@ -157,12 +163,12 @@ def _sorted_in_steps(unsorted: list[Stored]) -> Iterator[Stored]:
 
 
 def _changes_demand(cluster: Cluster, subject: AnyObject, present: bool) -> bool:
-    """Pods that come and go may be no more than victims coming back, and budgets, quotas and usage follow the pods."""
+    """Pods that come and go may be no more than victims coming back, and several other kinds only follow the pods."""
     if isinstance(subject, Pod):
         return present and subject.phase == "Succeeded" and not subject.terminating
     if isinstance(subject, objects.PodGroup):
         return subject.key not in Restarts.of(cluster).expected  # a job that restarts whole gets a new one
-    return not isinstance(subject, objects.PodDisruptionBudget | objects.ResourceQuota | objects.NodeUsage)
+    return not isinstance(subject, _FOLLOWING_PODS)
 
 
 def _set_group(cluster: Cluster, key: str, group: objects.PodGroup | None) -> None:
@@ -172,9 +178,14 @@ def _set_group(cluster: Cluster, key: str, group: objects.PodGroup | None) -> No
 
 
 def _set_plain(cluster: Cluster, subject: PlainObject, present: bool) -> None:
+    if isinstance(subject, objects.Namespace):
+        _set_namespace(cluster, subject.name, subject if present else None)
+        return
     _set_entry(cluster.objects(type(subject)), subject.key, subject if present else None)
     if isinstance(subject, objects.ConfigMap):
         update_sharing(cluster)
+    elif isinstance(subject, objects.Numatopology):
+        set_numa(cluster, subject.name)
 
 
 def _set_storage(cluster: Cluster, subject: StorageObject, present: bool) -> None:

@@ -7,7 +7,7 @@ from tephra_daemon.cache.features.searches import PLACEMENT
 from tephra_daemon.cache.model import PENDING, RESERVED, Job, NodeState, QueueState, Task
 from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.packing.search import all_alike
-from tephra_daemon.scheduler.session.card_quota import CardAllowance
+from tephra_daemon.scheduler.session.device_quota import DeviceAllowance
 from tephra_daemon.scheduler.session.minimums import capped, stage_minimum, sure_obstacle
 from tephra_daemon.scheduler.session.recorder import NOTHING_STAGED, RolledBack
 from tephra_daemon.scheduler.session.reservations import Outranking, outranked_by
@@ -138,7 +138,7 @@ class JobAllocator:
             return None
         fit = session.placer.fit(task)
         allowance = (
-            CardAllowance.of(session, self._queue, task, max(gap - found - 1, 0)) if task.shape.devices else None
+            DeviceAllowance.of(session, self._queue, task, max(gap - found - 1, 0)) if task.shape.devices else None
         )
         preferred = allowance.nodes() if allowance else None
         if preferred is None:

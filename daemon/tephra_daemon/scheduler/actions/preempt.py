@@ -16,7 +16,7 @@ from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.preemptor import Preemptor, Scope
 from tephra_daemon.scheduler.placement.selections import selections, total_request
 from tephra_daemon.scheduler.session.borrowing import borrows_from_waiting
-from tephra_daemon.scheduler.session.card_quota import charged_more, nodes_as_large
+from tephra_daemon.scheduler.session.device_quota import charged_more, nodes_as_large, possible_requests
 from tephra_daemon.scheduler.session.recorder import NOTHING_STAGED, EvictionReason, RolledBack
 from tephra_daemon.scheduler.session.reservations import Outranking, outranked_by
 from tephra_daemon.scheduler.session.session import Session
@@ -98,7 +98,8 @@ class _Attempt:
         outranking = Outranking(statement, outranked_by(session, self._job))
         chosen = list(islice(selections(session.placer, willing, self._need), _MOST_SELECTIONS))
         budget = self._budget()
-        searches = [found for tasks in chosen if (found := self._search_for(tasks, budget))]
+        asked = ((tasks, request) for tasks in chosen for request in (None, *possible_requests(session, tasks)))
+        searches = [found for tasks, request in asked if (found := self._search_for(tasks, budget, request))]
         for victim_filter, search in searches:
             if plan := search.without_victims():
                 return self._use_free_capacity(victim_filter.preemptor, search, plan, outranking)
@@ -149,11 +150,11 @@ class _Attempt:
         budget: SearchBudget,
         closed: Sequence[frozenset[int]] = (),
     ) -> bool:
-        """If its cards charge more than it asked for, it must be entitled to that much, or else find smaller cards."""
+        """If its devices charge more than it asked for, it must be entitled to that much, or else find others."""
         session, tasks, start = self._session, victim_filter.preemptor.tasks, self._session.staging.mark()
         if not self._stage(victim_filter, search, budget):
             return False
-        if not (larger := charged_more(tasks)):
+        if not (larger := charged_more(tasks)) or total_request(tasks) == victim_filter.preemptor.request:
             return True
         charged, closed = total_request(tasks), [*closed, nodes_as_large(session.cluster.table, larger)]
         self._statement.rollback(start)
@@ -161,7 +162,7 @@ class _Attempt:
         if again and self._stage(*again, budget) and total_request(tasks) == charged:
             return True
         self._statement.rollback(start)
-        with session.placer.without_cards_on(frozenset[int]().union(*closed)):
+        with session.placer.without_devices_on(frozenset[int]().union(*closed)):
             smaller = self._search_for(tasks, budget) if len(closed) < _MOST_CARD_SIZES else None
             return smaller is not None and self._stage_as_charged(*smaller, budget, closed)
 

@@ -48,8 +48,10 @@ ACTIONS = {
 }
 
 REFUSED_PLUGINS = {
-    "numa-aware": "it needs Numatopology objects, which the log does not carry",
-    "extender": "answers from another service could not be replayed",
+    "extender": (
+        "it needs whole pods, which the log does not hold, and live replies, which could not be replayed; "
+        'write the rule as a Python plugin instead (see "Adding a plugin" in docs/architecture.md)'
+    ),
 }
 
 

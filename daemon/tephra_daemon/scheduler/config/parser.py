@@ -53,7 +53,10 @@ def parse_config(document: object) -> Config:
     built_in = {name: plugins for name, plugins in _gang_action_plugins(arguments).items() if name in actions}
     tiers, logged_tiers = _tiers(fields)
     settings, logged_settings = _settings(fields.map("tephra"))
-    settings = replace(settings, sharing=next(filter(None, (e.plugin.sharing for tier in tiers for e in tier)), None))
+    entries = [entry for tier in tiers for entry in tier]
+    sharing = next(filter(None, (entry.plugin.sharing for entry in entries)), None)
+    numa_aware = any(entry.plugin.aligns_cpus and entry.flags["enablePredicate"] for entry in entries)
+    settings = replace(settings, sharing=sharing, numa_aware=numa_aware)
     logged = {"actions": ", ".join(actions), "tiers": logged_tiers, "tephra": logged_settings}
     honoured = {name: _honoured(given, ACTIONS[name].arguments) for name, given in arguments.items()}
     if any(honoured.values()):

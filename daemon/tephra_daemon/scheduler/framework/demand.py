@@ -72,7 +72,7 @@ class Demand:
             return queue.requested_on
         requested = {selection: Resources(amounts) for selection, amounts in queue.requested_on.items()}
         for shape, pods in self._excluded[queue]:
-            requested[shape.selection].add(shape.request, -pods)
+            requested[shape.selection].add(shape.demand, -pods)
         return {selection: amounts for selection, amounts in requested.items() if amounts[PODS]}
 
     def expected(self, queue: QueueState) -> Resources:

@@ -43,6 +43,8 @@ class Plugin:
     """Whether it is the form of its plugin that `enableHierarchy` selects."""
     reads_usage: ClassVar[bool] = False
     """Whether it needs the nodes' measured usage."""
+    aligns_cpus: ClassVar[bool] = False
+    """Whether, with `enablePredicate`, pods must fit the nodes' Numatopologies."""
     sharing: SharingSettings | None = None
     """How GPUs are shared, if it has them shared."""
 

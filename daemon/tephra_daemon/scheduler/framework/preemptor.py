@@ -238,7 +238,7 @@ class Preemptor:
     def __init__(
         self, job: Job, queue: QueueState, tasks: Sequence[Task], placer: Placer, request: Resources | None = None
     ) -> None:
-        """A job that has no pods yet has no tasks, and gives its `request`. So does one whose cards charge more."""
+        """A job that has no pods yet has no tasks, and gives its `request`. So does one whose devices charge more."""
         self.job, self.queue, self.tasks = job, queue, tasks
         self.groups = placer.group(tasks)
         self.request = request or total_request(tasks)
@@ -291,7 +291,7 @@ class Preemptor:
             for name, amount in fit.shape.request:
                 if name != PODS:
                     slots = np.maximum(free[name], 0) // amount
-                    if fit.shape.devices and name in fit.shape.devices.resources:
+                    if fit.shape.devices and name in device_fit(fit.shape).resources:
                         slots = np.minimum(slots, self._device_slots[fit.shape])
                     together = np.minimum(slots[large_enough], len(tasks)).sum()
                     lacks[name] |= (slots == 0) | (together < len(tasks))

@@ -84,7 +84,8 @@ def template_key(cluster: Cluster, job: Job, *, run_times: bool) -> Hashable:
 def _kind_of(cluster: Cluster, task: Task, run_times: bool) -> Hashable:
     """None for a pod that is like no other."""
     pod, sets = task.pod, cluster.shapes.pod_sets
-    if task.backoff or pod.claims:
+    claims = task.shape.claims.claims if task.shape.claims else ()
+    if task.backoff or pod.claims or any(claim.key for claim in claims):
         return None
     memberships = frozenset(sets.containing(pod, cluster.namespaces)) if sets else None
     terms = pod.role, pod.priority, pod.priority_class, pod.preempts, pod.gates, pod.unsupported

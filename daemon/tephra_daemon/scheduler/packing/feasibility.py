@@ -5,9 +5,11 @@ from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
+from tephra_daemon.cache.claims import entries_of
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.devices import device_fit
-from tephra_daemon.cache.fold.nodes import update_sharing
+from tephra_daemon.cache.fold.dra import set_claim
+from tephra_daemon.cache.fold.nodes import update_numa_awareness, update_sharing
 from tephra_daemon.cache.fold.pods import delete_pod, put_pod
 from tephra_daemon.cache.fold.store import Store
 from tephra_daemon.cache.jobs import drop_if_empty, set_group
@@ -24,7 +26,7 @@ from tephra_daemon.scheduler.placement.selections import Need, selections
 from tephra_daemon.scheduler.placement.sub_groups import MOST_CHOICES, by_sub_job
 from tephra_daemon.scheduler.staging import Staging
 from tephra_daemon.scheduler.topology.domains import network_of
-from tephra_events.model.objects import ConfigMap, Pod
+from tephra_events.model.objects import ConfigMap, Numatopology, Pod
 from tephra_events.model.reasons import Details
 
 _STEPS = 2000
@@ -52,7 +54,7 @@ class Feasibility:
         shapes = {task.shape.asked: None for task in tasks}
         if self._varies or job.sub_jobs or job.counts[BOUND] or len(shapes) > _MOST_SHAPES_COUNTED:
             return -1
-        if any(task.pod.claims for task in tasks) or any(shape.pod_sets for shape in shapes):
+        if any(task.pod.claims for task in tasks) or any(shape.pod_sets or shape.claims for shape in shapes):
             return -1
         return min(self._placer.view(shape).nodes_when_empty() for shape in shapes) - len(tasks)
 
@@ -101,7 +103,7 @@ class Feasibility:
             job.sub_jobs
             or need.roles
             or job.counts[BOUND]
-            or any(t.shape.asked is not shape or t.pod.claims for t in tasks)
+            or any(t.shape.asked is not shape or t.pod.claims or t.pod.resource_claims for t in tasks)
         ):
             return None
         sets = dict.fromkeys(shape.pod_sets)
@@ -134,7 +136,10 @@ class Feasibility:
         empty = placer.cluster
         tasks = sorted((t for t in job.tasks if t.status is BOUND or t in job.pending or t in job.reserved), key=_key)
         finished = [task for task in job.tasks if task.status is SUCCEEDED and task.sub_job]
+        claims = (self._cluster.claims.by_key.get(key) for task in tasks for _, key in entries_of(task.pod))
         try:
+            for claim in dict.fromkeys(filter(None, claims)):
+                set_claim(empty, claim.key, claim.spec)
             if job.sub_jobs:
                 set_group(empty, empty.job(job.key), job.group)
             for task in finished:
@@ -149,6 +154,8 @@ class Feasibility:
             placer.drop_fits()
             for key in list(empty.tasks):
                 delete_pod(empty, key)
+            for key in list(empty.claims.by_key):
+                set_claim(empty, key, None)
             for copy in list(empty.jobs.values()):
                 set_group(empty, copy, None)
                 drop_if_empty(empty, copy)
@@ -167,11 +174,15 @@ class Feasibility:
 
     def _empty_placer(self) -> Placer:
         if self._empty is None:
-            store = Store(Cluster(self._cluster.volumes.catalog))
+            store = Store(Cluster(self._cluster.volumes.catalog, self._cluster.claims.catalog))
             store.cluster.settings, store.cluster.namespaces = self._cluster.settings, self._cluster.namespaces
             store.cluster.hypernodes = self._cluster.hypernodes
             store.cluster.objects(ConfigMap).update(self._cluster.objects(ConfigMap))
             update_sharing(store.cluster)
+            update_numa_awareness(store.cluster)
+            for numa in self._cluster.objects(Numatopology).values():
+                unpinned = tuple(replace(one, free=max(one.cpus - one.reserved, 0)) for one in numa.numa_nodes)
+                store.put(replace(numa, numa_nodes=unpinned), "", 0, 0)
             for node in self._cluster.table.specs:
                 store.put(node, "", 0, 0)
             self._empty = Placer(store.cluster, self._filters, ())

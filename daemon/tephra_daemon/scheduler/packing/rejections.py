@@ -1,14 +1,16 @@
 """The numbers behind "no node fits"."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import chain
+from operator import and_
 
 import numpy as np
 from msgspec.structs import replace
 
 from tephra_daemon.cache.capacity import ALL_ROWS, FreeColumns
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.devices import device_fit
+from tephra_daemon.cache.devices import kind_fits
 from tephra_daemon.cache.features.earmarked import EarmarkedCapacity
 from tephra_daemon.cache.model import RESERVED, Free, NodeState, Task
 from tephra_daemon.cache.node_masks import everywhere
@@ -21,8 +23,6 @@ from tephra_daemon.scheduler.staging import Staging
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.quantity import CPU, MEMORY, PODS
 from tephra_events.model.reasons import Details
-
-NO_CARD_FITS = "NoGpuFits"
 
 
 def explain_shortfall(staging: Staging, placer: Placer, tasks: Sequence[Task], pods_needed: int) -> Details | None:
@@ -80,13 +80,19 @@ def _survey(fit: Fit, task: Task) -> Details:
             break
     needed = without_pods(task.shape.amounts)
     most_free = {name: int(np.maximum.reduce(free[name][view.admitted], initial=0)) for name in needed}
-    card_free = device_fit(fit.shape).most_free(table, view.admitted) if NO_CARD_FITS in rejected else {}
-    return Details(needed=needed, free=most_free, nodes=table.size, rejected=rejected, card_free=card_free)
+    details = Details(needed=needed, free=most_free, nodes=table.size, rejected=rejected)
+    for devices in kind_fits(fit.shape):
+        details = devices.with_figures(details, table, view.admitted if fit.shape.cards else open_nodes(fit))
+    return details
+
+
+def open_nodes(fit: Fit) -> Mask:
+    """Those that pass its rules, apart from the ones about devices."""
+    return reduce(and_, [rule.passed for rule in fit.view.rules if not rule.of_devices], everywhere(fit.cluster.table))
 
 
 def _device_tests(fit: Fit) -> Iterator[tuple[str, Mask]]:
-    if fit.shape.devices:
-        yield NO_CARD_FITS, device_fit(fit.shape).slots(fit.cluster.table, Free.LATER, ALL_ROWS) > 0
+    return ((one.rule, one.slots(fit.cluster.table, Free.LATER, ALL_ROWS) > 0) for one in kind_fits(fit.shape))
 
 
 def _capacity_tests(cluster: Cluster, task: Task, free: FreeColumns) -> Iterator[tuple[str, Mask]]:

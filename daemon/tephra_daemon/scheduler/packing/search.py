@@ -111,7 +111,8 @@ class _Packing:
                 yield from (move for row in self._other_rows(self._fits[group]) for move in self._moves_to(group, row))
 
     def _moves_to(self, group: int, row: int) -> Iterator[Move]:
-        assignments = self._staging.assignments(self._left[group][-1], self._status, self._table.nodes[row])
+        task, beside = self._left[group][-1], [fit.shape for fit in self._fits]
+        assignments = self._staging.assignments(task, self._status, self._table.nodes[row], beside)
         return ((group, row, devices) for devices in assignments)
 
     def _other_rows(self, fit: Fit) -> list[int]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import reduce
+from operator import and_
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from tephra_daemon.cache.devices import device_fit
 from tephra_daemon.cache.features.default_spread import DefaultSpread
 from tephra_daemon.cache.features.earmarked import EarmarkedCapacity
 from tephra_daemon.cache.model import Job, SubJob, Task
+from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.podsets import PodSet
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.hooks import implements
@@ -71,9 +74,11 @@ class Placer:
         view = self._views.get(shape)
         if view is None:
             rules = [rule for plugin in self._filters for rule in plugin.node_rules(shape, self.table)]
-            if shape.devices:
-                rules += [NodeRule(*rule) for rule in device_fit(shape).node_rules(self.table)]
             given = [plugin.node_scoring(shape, self.table) for plugin in self._scorers]
+            if shape.devices:
+                devices, admitted = device_fit(shape), reduce(and_, [r.passed for r in rules], everywhere(self.table))
+                rules += [NodeRule(*rule, of_devices=True) for rule in devices.node_rules(self.table, admitted)]
+                given.append(Scoring(preferences=list(devices.preferences(self.table))))
             scoring = Scoring(
                 [scorer for one in given for scorer in one.by_load],
                 [scores for one in given for scores in one.fixed],
@@ -105,8 +110,8 @@ class Placer:
         return self._narrowed_for(fit, task) if is_narrowed else fit
 
     @contextmanager
-    def without_cards_on(self, rows: frozenset[int]) -> Iterator[None]:
-        """Meanwhile the fits of pods with cards leave out these nodes, whose cards cost more than the quota allows."""
+    def without_devices_on(self, rows: frozenset[int]) -> Iterator[None]:
+        """Meanwhile the fits of pods with devices leave out these nodes, where they would be over the quota."""
         before, self._over_quota = self._over_quota, rows
         try:
             yield

@@ -30,6 +30,7 @@ class NodeRule(NamedTuple):
     passed: Mask
     lasting: bool = True
     """False if time alone can change it, so that it cannot show that a job never fits."""
+    of_devices: bool = False
 
 
 class Scoring(NamedTuple):

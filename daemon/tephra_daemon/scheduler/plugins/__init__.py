@@ -10,6 +10,7 @@ from tephra_daemon.scheduler.plugins.nodes.fragmentation import Fragmentation
 from tephra_daemon.scheduler.plugins.nodes.network import NetworkTopologyAware
 from tephra_daemon.scheduler.plugins.nodes.nodegroup import NodeGroup, NodeGroupTree
 from tephra_daemon.scheduler.plugins.nodes.nodeorder import NodeOrder
+from tephra_daemon.scheduler.plugins.nodes.numa_aware import NumaAware
 from tephra_daemon.scheduler.plugins.nodes.predicates import Predicates
 from tephra_daemon.scheduler.plugins.nodes.rescheduling import Rescheduling
 from tephra_daemon.scheduler.plugins.nodes.strategy_fit import StrategyFit
@@ -32,7 +33,7 @@ PLUGINS: dict[str, type[Plugin]] = {
     for plugin in (
         *(Priority, Gang, Conformance, Overcommit, Drf, Predicates, Proportion, Capacity, NodeOrder, Binpack),
         *(Sla, Pdb, Cdp, ResourceQuotas, NodeGroup, StrategyFit, TaskTopology, Tdm, Usage, Rescheduling),
-        *(NetworkTopologyAware, DeviceShare, Fragmentation),
+        *(NetworkTopologyAware, DeviceShare, Fragmentation, NumaAware),
     )
 }
 _TREES: dict[str, type[Plugin]] = {plugin.name: plugin for plugin in (CapacityTree, DrfTree, NodeGroupTree)}

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import ALLOCATED, BOUND, RELEASING, RESERVED, Job, QueueState, Task
 from tephra_daemon.scheduler.framework.policy import Policy
+from tephra_daemon.scheduler.session.claim_audit import misallocation
 from tephra_daemon.scheduler.session.recorder import EvictionReason
 from tephra_daemon.scheduler.topology.domains import network_of
 
@@ -55,9 +56,11 @@ def _misfit(policy: Policy, task: Task) -> str | None:
     if node is None:
         return "to have a node"
     for name, amount in task.shape.request:
-        most = node.allocatable[name] + amount - task.shape.asked.amounts[name]  # the rest is its cards' to judge
+        most = node.allocatable[name] + amount - task.shape.asked.amounts[name]  # the rest is its devices' to judge
         if node.committed[name] > most or (task.status is BOUND and node.used[name] > most):
             return f"to fit the {name} of {node.name}"
+    if task.shape.claims and (cause := misallocation(task, node)):
+        return cause
     for plugin in policy.filters:
         if rule := plugin.broken_rule(task):
             return f"{rule} on {node.name}"

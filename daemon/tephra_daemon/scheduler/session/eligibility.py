@@ -16,6 +16,9 @@ def lasting_blocker(task: Task) -> Wait | None:
         return Wait(Reason.UNSUPPORTED, Details(subject=f"{pod.unsupported[0]} of {task.key}"))
     if task.shape.storage.obstacle:
         return Wait(Reason.VOLUME_UNREADY, Details(subject=task.shape.storage.obstacle))
+    if obstacle := task.shape.claim_obstacle:
+        of_pod = f" of {task.key}" if obstacle.reason is Reason.UNSUPPORTED else ""
+        return Wait(obstacle.reason, Details(subject=obstacle.subject + of_pod))
     return None
 
 
@@ -73,7 +76,9 @@ def unsupported(job: Job, policy: Policy, now_us: int) -> Wait | None:
     """The job's blocker, if no amount of capacity would end it and Tephra cannot say what the job will need."""
     if job.queue and job.queue.spec and (wait := policy.queue_fault(job.queue) or policy.unknown_tier(job)):
         return wait
-    if not ((job.group and job.group.unsupported) or any(task.pod.unsupported for task in job.pending)):
+    if not (
+        (job.group and job.group.unsupported) or any(t.pod.unsupported or t.shape.claim_obstacle for t in job.pending)
+    ):
         return None
     wait = job_blocker(job, policy, now_us)
     return wait if wait and wait.reason is Reason.UNSUPPORTED else None
@@ -83,7 +88,7 @@ def cannot_start(job: Job, policy: Policy, now_us: int) -> list[Task] | None:
     """The pending tasks that no amount of capacity would start, or None if nothing of the kind holds the job."""
     if unsupported(job, policy, now_us) or (job.queue and policy.closed(job.queue)):
         return list(job.pending)
-    blocked = [task for task in job.pending if task.pod.gates or task.pod.unsupported or task.shape.storage.obstacle]
+    blocked = [task for task in job.pending if lasting_blocker(task)]
     if not blocked:
         return None
     need = policy.need(job, job.gap(RESERVED) if policy.binds_whole else 0, RESERVED)

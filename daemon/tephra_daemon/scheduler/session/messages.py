@@ -99,11 +99,17 @@ def _nodes(d: Details) -> str:
     gang = f"room for {d.pods_found} of {d.pods_needed} pods; " if (d.pods_needed or 0) > 1 else ""
     lacking = {name: amount for name, amount in d.free.items() if f"Insufficient {name}" in d.rejected}
     free = f"; most free on one node{' after those' * bool(d.pods_found)}: {format_amounts(lacking)}" if lacking else ""
-    free += _card_free(d)
+    free += _card_free(d) + _devices(d)
     rejected = f" ({_counted(d.rejected)})" if d.rejected else ""
     fitting = d.nodes - sum(d.rejected.values())
     needs = f"{d.subject} needs {format_amounts(d.needed)}"
     return f"{_domain(d)}{gang}{needs}; {fitting} of {d.nodes} nodes fit{rejected}{free}"
+
+
+def _devices(d: Details) -> str:
+    if not d.request:
+        return ""
+    return f"; devices for the request {d.request}: {_counted(d.devices) or 'the nodes open to it have none'}"
 
 
 def _card_free(d: Details) -> str:
@@ -204,6 +210,7 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
     Reason.GATED: lambda d: f"held by the scheduling gate {d.subject}",
     Reason.UNSUPPORTED: lambda d: f"Tephra cannot judge {d.subject}",
     Reason.VOLUME_UNREADY: lambda d: d.subject,
+    Reason.CLAIM_UNREADY: lambda d: d.subject,
     Reason.VOLUME_BINDING: lambda d: (
         f"room is held for {d.pods_found} of its pods, until the claim {d.subject} is bound"
     ),

@@ -18,6 +18,7 @@ from tephra_events.model.decisions import (
     Reserve,
     Staged,
 )
+from tephra_events.model.devices import Devices, of_kind
 from tephra_events.model.objects import JobPhase
 from tephra_events.model.reasons import NO_DETAILS, Reason
 
@@ -75,6 +76,17 @@ def _place(task: Task, node: NodeState, action: str) -> _Place:
     return {"pod": task.key, "pod_uid": task.pod.uid, "node": node.name, "action": action}
 
 
+class _Devices(TypedDict, total=False):
+    devices: Devices
+    numa: Devices
+
+
+def _devices(task: Task) -> _Devices:
+    if not task.devices:
+        return {}
+    return {"devices": of_kind(task.devices, "vgpu", "gpushare", "dra"), "numa": of_kind(task.devices, "numa")}
+
+
 class Recorder:
     """The decisions of one session, numbered in order."""
 
@@ -85,14 +97,14 @@ class Recorder:
         self._last_described: tuple[EvictionReason | None, str] = None, ""
 
     def bind(self, job: Job, task: Task, node: NodeState, action: str) -> None:
-        self.decisions.append(Bind(**self._header(job), **_place(task, node, action), devices=task.devices))
+        self.decisions.append(Bind(**self._header(job), **_place(task, node, action), **_devices(task)))
 
     def reserve(
         self, job: Job, task: Task, node: NodeState, action: str, until_us: int, volumes: tuple[ClaimBinding, ...] = ()
     ) -> None:
         place = _place(task, node, action)
         self.decisions.append(
-            Reserve(**self._header(job), **place, until_us=until_us, volumes=volumes, devices=task.devices)
+            Reserve(**self._header(job), **place, until_us=until_us, volumes=volumes, **_devices(task))
         )
 
     def release(self, job: Job, task: Task, node: NodeState, action: str, reason: Reason) -> None:

@@ -46,12 +46,17 @@ def least_weights(
     return [weights[heaviest[index]] + sums[fewest[index] - 1] for index in range(most)]
 
 
+def slots_after(node: NodeState, shape: Shape, victims: Sequence[Victim]) -> int:
+    """Their pods on other nodes count too, since those may share a device with one on this node."""
+    gone = {task: None for victim in victims for task in victim.tasks if task.status is BOUND}
+    return slots_on(node, shape, total_request([task for task in gone if task.node is node]), gone)
+
+
 def _by_devices(node: NodeState, shape: Shape, victims: Sequence[Victim], weights: Sequence[int]) -> list[int]:
     """If the lightest few victims together are not enough, any set that is has a heavier one."""
 
     def gain(count: int) -> int:
-        gone = {t: None for victim in victims[:count] for t in victim.tasks if t.node is node and t.status is BOUND}
-        return slots_on(node, shape, total_request(list(gone)), gone) - slots
+        return slots_after(node, shape, victims[:count]) - slots
 
     slots = slots_on(node, shape)
     if (most := min(gain(len(victims)), MOST_AT_ONCE)) <= 0:

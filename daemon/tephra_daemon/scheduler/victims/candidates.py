@@ -13,9 +13,8 @@ from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.preemptor import Rank, Victim, cheapest_first
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.inter_pod import Conflict
-from tephra_daemon.scheduler.placement.selections import total_request
 from tephra_daemon.scheduler.placement.views import NO_FIT
-from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE
+from tephra_daemon.scheduler.victims.bounds import MOST_AT_ONCE, slots_after
 from tephra_daemon.scheduler.victims.cover import Vector, cheapest_cover, filtered_cover
 from tephra_daemon.scheduler.victims.devices import Problem, with_each_choice
 from tephra_daemon.scheduler.victims.filter import VictimFilter
@@ -158,8 +157,7 @@ class Candidates:
         """The first of them that does let the node take a pod."""
         found = [victims for victims in covers if victims]
         for victims in sorted(found, key=_preference, reverse=True) if len(found) > 1 else found:
-            gone = [task for victim in victims for task in victim.tasks if task.node is node and task.status is BOUND]
-            if after := slots_on(node, self._fit.shape, total_request(gone), gone):
+            if after := slots_after(node, self._fit.shape, victims):
                 return NodeVictims(victims, after - slots)
         return None
 

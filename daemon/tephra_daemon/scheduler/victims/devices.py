@@ -17,7 +17,7 @@ Problem = tuple[Vector, Offered]
 def with_each_choice(node: NodeState, shape: Shape, problem: Problem) -> Iterator[Problem]:
     """The problem with what each choice of devices adds to it, unless that leaves nothing to cover."""
     victims = [victim for victim, _ in problem[1]]
-    offered = {task for victim in victims for task in victim.tasks if task.node is node}
+    offered = {task for victim in victims for task in victim.tasks}
     for shortfall in device_fit(shape).shortfalls(node, partial(_weight, victims)):
         can_end = all(
             sum([n for task, n in lack.gives.items() if task in offered]) >= lack.amount for lack in shortfall

@@ -75,6 +75,7 @@ class Estimate:
         self._counted: dict[Task, int] = {}
         self._freed: defaultdict[NodeState, Resources] = defaultdict(Resources)
         self._gone: set[Task] = set()
+        self._table = next((fit.view.table for fit in preemptor.groups if not fit.is_local), None)
         self._stale: dict[NodeState, None] = {}
         for victim in victims:
             self.count(victim, 1)
@@ -94,8 +95,10 @@ class Estimate:
             if task.node and task.node.spec:
                 self._freed[task.node].add(task.shape.request, step)
                 self._stale[task.node] = None
-                if task.devices:
-                    self._gone ^= {task}
+            if task.devices:
+                self._gone ^= {task}
+                if self._table and task.node and not all(pool.node for pool in task.node.dra.pools):
+                    self._stale |= dict.fromkeys(self._table.nodes)
 
     def enough(self) -> bool:
         for node in self._stale:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from tephra_daemon.cache.capacity import free_on
 from tephra_daemon.cache.devices import device_fit
+from tephra_daemon.cache.devices.interface import Shortfall
 from tephra_daemon.cache.model import BOUND, RELEASING, RESERVED, NodeState, Task
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import SearchBudget
-from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.framework.preemptor import Victim, cheapest_first
 from tephra_daemon.scheduler.packing.search import hardest_first
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.selections import total_request
@@ -48,7 +49,7 @@ class VictimPlanner:
         """`region` confines the tasks that have pod affinity. At a dead end, all that was planned is still staged."""
         self._region, self._on_dead_end = region, on_dead_end
         self._staging, self._pool, self._filter, self._budget = staging, pool, victim_filter, budget
-        self._candidates: tuple[tuple[Fit, int], Candidates] | None = None
+        self._candidates: tuple[tuple[Fit, int, int], Candidates] | None = None
 
     def run(self, quota_excess: Excess, first: Sequence[Victim] = ()) -> list[Victim] | None:
         """The victims, starting with `first`."""
@@ -83,7 +84,7 @@ class VictimPlanner:
             return False
         for task, _, devices in places:
             shortfall = device_fit(task.shape).shortfall(node, devices) if devices else ()
-            if shortfall and not self._cover(with_shortfall(self._problem(node, {}), shortfall)):
+            if shortfall and not self._cover(with_shortfall(self._holders(node, shortfall), shortfall)):
                 return False
             self._staging.move(task, RESERVED, node, devices)
         return True
@@ -91,6 +92,12 @@ class VictimPlanner:
     def _problem(self, node: NodeState, deficit: dict[str, int]) -> Problem:
         offered = [(victim, tuple(map(victim.frees(node).__getitem__, deficit))) for victim in self._pool.on(node)]
         return tuple(deficit.values()), offered
+
+    def _holders(self, node: NodeState, shortfall: Shortfall) -> Problem:
+        """A device may be held from another node."""
+        nodes = {node: None} | {task.node: None for lack in shortfall for task in lack.gives if task.node}
+        victims = cheapest_first(dict.fromkeys(victim for one in nodes for victim in self._pool.on(one)))
+        return (), [(victim, ()) for victim in victims]
 
     def _cover(self, problem: Problem) -> bool:
         if victims := problem[0] and cheapest_cover(*problem, self._filter):
@@ -137,7 +144,7 @@ class VictimPlanner:
 
     def _evict_for(self, fit: Fit, wanted: int, within: Mask | None, open_now: Mask | None = None) -> bool:
         """Stage the victims for some of the pods, on the nodes that are open to the next. False if there are none."""
-        state = fit, len(self._pool.exhausted)
+        state = fit, len(self._pool.exhausted), 0 if fit.is_local else self._pool.table.wide_changes
         if self._candidates is None or self._candidates[0] != state or self._candidates[1].has_conflicts:
             self._candidates = state, Candidates(fit, self._pool, self._filter, self._budget, within)
         candidates = self._candidates[1]

@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from tephra_daemon.cache.devices import device_fit
 from tephra_daemon.cache.features.starvation import Starvation
 from tephra_daemon.cache.model import RELEASING, RESERVED, Job, NodeState, QueueState, Task
 from tephra_daemon.cache.resources import Resources
@@ -167,8 +168,8 @@ class EarmarkPlanner:
         for task, node in placement.items():
             if self._session.placer.fit(task).rules:
                 owed[node][PODS] = node.allocatable[PODS]  # any pod might be one that it cannot be near
-            for name in task.shape.devices.resources if task.shape.devices else ():
-                owed[node][name] = node.allocatable[name]  # any pod might take the card that is coming free
+            for name in device_fit(task.shape).resources if task.shape.devices else ():
+                owed[node][name] = node.allocatable[name]  # any pod might take the device that is coming free
         own = [task for _, _, task in self._gone if task.job and task.job.queue is self._queue]
         quota = Resources(total_request(self._tasks).less(total_request(own)).present())
         return Earmark(self._job, placement, owed, quota, self._limits, start_us, self._found)

@@ -2,20 +2,27 @@
 
 from tephra_daemon.cache.cards import ALL_CORES, CardKind
 from tephra_daemon.cache.model import ALLOCATED, BOUND, ON_NODE_NOW, Task
-from tephra_events.model.devices import Device
+from tephra_events.model.devices import Device, cards_among
 
 
 def misfit(task: Task) -> str | None:
-    request, node = task.shape.devices, task.node
+    request, node = task.shape.cards, task.node
     if request is None or node is None:
         return None
-    distinct = {(device.position, device.device) for device in task.devices}
+    cards = cards_among(task.devices)
+    distinct = {(device.position, device.device) for device in cards}
     if node.cards is None or len(distinct) != sum(ask.cards for ask in request.asks):
         return "to have its GPUs"
-    for card in {device.device: None for device in task.devices}:
+    for card in {device.device: None for device in cards}:
         kind = node.cards.unused[node.cards.index[card]].kind
         for counted in (ALLOCATED, ON_NODE_NOW) if task.status is BOUND else (ALLOCATED,):
-            present = [d for other in node.tasks if counted[other.status] for d in other.devices if d.device == card]
+            present = [
+                d
+                for other in node.tasks
+                if counted[other.status]
+                for d in cards_among(other.devices)
+                if d.device == card
+            ]
             if not _holds(kind, present):
                 return f"to fit the GPU {card}"
     return None

@@ -92,7 +92,7 @@ class GpuMix:
             known.clear()
         for shape, tasks in cluster.index.by_shape.items():
             if demand := known[shape] if shape in known else known.setdefault(shape, self._demand(shape)):
-                for ask in shape.devices.asks if shape.devices else ():
+                for ask in shape.cards.asks if shape.cards else ():
                     self._asks[ask] += ask.cards * len(tasks)
                 pools[demand.pool] += demand.gpus * len(tasks)
                 cpu, memory = cpu + shape.amounts[CPU] * len(tasks), memory + shape.amounts[MEMORY] * len(tasks)
@@ -105,8 +105,8 @@ class GpuMix:
 
     def gpus_of(self, shape: Shape) -> int:
         """On the largest card that it can use."""
-        if shape.devices:
-            return sum(ask.cards * self._least_steps(ask) for ask in shape.devices.asks) * (GPU // STEPS)
+        if shape.cards:
+            return sum(ask.cards * self._least_steps(ask) for ask in shape.cards.asks) * (GPU // STEPS)
         return GPU * sum(shape.amounts[name] for name in whole_gpu_names(self._table))
 
     def sizes_on(self, kind: CardKind) -> Sizes:
@@ -170,9 +170,9 @@ def _interned(pool: _Pool) -> _Pool:
 
 
 def _types_of(shape: Shape) -> Ask | None:
-    if shape.devices is None:
+    if shape.cards is None:
         return None
-    ask = shape.devices.asks[0]
+    ask = shape.cards.asks[0]
     return Ask(1, types=ask.types, avoided_types=ask.avoided_types, mode=ask.mode)
 
 

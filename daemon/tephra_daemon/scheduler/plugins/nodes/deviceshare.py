@@ -71,9 +71,9 @@ class DeviceShare(Plugin, FilterPlugin, ScorePlugin):
         return {"binpack": (-use.memory,), "spread": (use.shares,), "": ()}[self._policy]
 
     def node_scoring(self, shape: Shape, table: NodeTable) -> Scoring:
-        if not (shape.devices and shape.devices.kind == "vgpu" and self._policy and self._weight):
+        if not (shape.cards and shape.cards.kind == "vgpu" and self._policy and self._weight):
             return Scoring()
-        return Scoring(preferences=[partial(self._scores, shape.devices, table)])
+        return Scoring(preferences=[partial(self._scores, shape.cards, table)])
 
     def _scores(self, request: CardRequest, table: NodeTable, rows: Ints) -> Floats:
         """Each container's cards are scored as if it were the pod's only one."""

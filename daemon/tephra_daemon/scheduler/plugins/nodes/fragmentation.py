@@ -73,7 +73,7 @@ class Fragmentation(Plugin, ScorePlugin):
     def _remainders(self, shape: Shape, table: NodeTable, rows: Ints) -> Ints:
         """The change in what is likely to stay empty of the cards that it would take."""
         columns, mix, cost = CardColumns.of(table), self.mix, np.zeros(len(rows), np.int64)
-        for ask in shape.devices.asks if shape.devices else ():
+        for ask in shape.cards.asks if shape.cards else ():
             costs = columns.figures((ask, mix.key), partial(self._card_cost, ask), Free.LATER, rows)
             cost += costs.min(axis=0) if ask.cards == 1 else np.sort(costs, axis=0)[: ask.cards].sum(axis=0)
         return cost

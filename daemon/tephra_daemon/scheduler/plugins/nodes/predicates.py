@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tephra_daemon.cache import node_masks as masks
-from tephra_daemon.cache.matching import ports_clash, tolerates
+from tephra_daemon.cache.matching import matches_any_term, ports_clash, tolerates
 from tephra_daemon.cache.model import ALLOCATED, BOUND, QueueState, Task
 from tephra_daemon.cache.podsets import contains
 from tephra_daemon.cache.shapes import NodeSelection, Shape
@@ -41,10 +41,8 @@ _NOT_HONOURED = (
     *refused("Volcano has moved it to `deviceshare`", "predicate.GPUSharingEnable", "predicate.GPUNumberEnable"),
     *refused("It is now `proportional` of `resource-strategy-fit`", "predicate.ProportionalEnable"),
     *unneeded("Pods of one shape always share their results", "predicate.CacheEnable"),
-    *unneeded(
-        "A pod with resource claims waits as `Unsupported`",
-        *("predicate.DynamicResourceAllocationEnable", "dynamicresources.filterTimeoutSeconds"),
-    ),
+    *unneeded("Resource claims are always allocated", "predicate.DynamicResourceAllocationEnable"),
+    *unneeded("The search for devices is bounded in steps", "dynamicresources.filterTimeoutSeconds"),
     *unneeded("Claims are always bound to volumes", "predicate.VolumeBindingEnable"),
     *unneeded("No session waits for a volume", "volumebinding.bindTimeoutSeconds"),
     *unneeded(
@@ -115,7 +113,7 @@ class Predicates(Plugin, FilterPlugin):
         if self._taints and any(masks.repels(t) and not tolerates(rules.tolerations, t) for t in node.taints):
             return "Taints"
         for name, terms in self._volume_terms(task.shape) if task.pod.claims else ():
-            if not masks.matches_any_term(terms, node):
+            if not matches_any_term(terms, node):
                 return name
         if rules.host_ports or self.cluster.shapes.by_affinity_term:
             present = (t for t in task.node.tasks if t is not task and (task.status is BOUND or ALLOCATED[t.status]))

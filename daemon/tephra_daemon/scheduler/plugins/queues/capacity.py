@@ -23,10 +23,8 @@ class Capacity(QueuePlugin):
     summary = "A queue deserves its `deserved`, and may borrow up to its `capability`"
     arguments = (
         Argument("ancestorReclaimLevel", "0", "With `enableHierarchy`, how many ancestors' deserved counts in reclaim"),
-        *unneeded(
-            "A pod with resource claims waits as `Unsupported`",
-            *("capacity.DynamicResourceAllocationEnable", "capacity.DRAConsumableCapacityEnable"),
-        ),
+        *unneeded("A queue's DRA devices always count", "capacity.DynamicResourceAllocationEnable"),
+        *unneeded("A claim for consumable capacity waits as `Unsupported`", "capacity.DRAConsumableCapacityEnable"),
     )
 
     def __init__(self, arguments: Fields) -> None:

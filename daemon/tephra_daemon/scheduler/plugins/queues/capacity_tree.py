@@ -15,6 +15,7 @@ from tephra_daemon.scheduler.plugins.queues.base import QueueUsage, spec_of
 from tephra_daemon.scheduler.plugins.queues.capacity import Capacity
 from tephra_daemon.scheduler.plugins.queues.set_aside import guarantee_of, set_aside, with_set_asides
 from tephra_daemon.scheduler.waits import Wait, without_pods
+from tephra_events.model.dra import CLASS_PREFIX
 from tephra_events.model.quantity import PODS
 from tephra_events.model.reasons import Details, Reason
 
@@ -63,7 +64,10 @@ class CapacityTree(Capacity):
         if resource not in self._ceilings:
             tree = self._tree
             top = self.capability(tree.root)
-            ceilings = self._ceilings[resource] = {tree.root: top[resource] if without_pods(top) else _UNLIMITED}
+            # As in Volcano, device classes are capped apart from all else, and only where they are listed.
+            others = [name for name in without_pods(top) if not name.startswith(CLASS_PREFIX)]
+            is_capped = resource in top if resource.startswith(CLASS_PREFIX) else bool(others)
+            ceilings = self._ceilings[resource] = {tree.root: top[resource] if is_capped else _UNLIMITED}
             for parent in tree.ancestors:
                 guarantees = {child: guarantee_of(child)[resource] for child in tree.children.get(parent, ())}
                 rest = max(0, ceilings[parent] - sum(guarantees.values()))

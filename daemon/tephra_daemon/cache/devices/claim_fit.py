@@ -1,0 +1,250 @@
+"""A pod's ResourceClaims as a kind of device."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from tephra_daemon.cache.claims import as_device
+from tephra_daemon.cache.devices.claim_shortfalls import each_shortfall, shortfall_of
+from tephra_daemon.cache.devices.claim_survey import survey
+from tephra_daemon.cache.devices.claim_uses import holders_of, in_use, stays
+from tephra_daemon.cache.devices.interface import DeviceOrder, KindFit, Shortfall
+from tephra_daemon.cache.devices.node_figures import node_figures
+from tephra_daemon.cache.dra.allocator import (
+    Problem,
+    Solution,
+    first_solution,
+    kinds_of,
+    members,
+    most_solutions,
+    solutions,
+    union,
+)
+from tephra_daemon.cache.dra.requests import AskedClaim, ClaimsRequest
+from tephra_daemon.cache.matching import matches_any_term
+from tephra_daemon.cache.model import Free, NodeState, Task
+from tephra_daemon.cache.resources import Pairs
+from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.cache.table import Floats, Ints, Mask, NodeTable
+from tephra_events.model.devices import Devices
+from tephra_events.model.dra import MOST_CONSUMERS, AllocatedDevice
+from tephra_events.model.reasons import Details
+
+SELECTOR_ERROR, NO_SUITABLE_DEVICES = "DeviceSelectorError", "NoSuitableDevices"
+_SCORE_OF_OPTION = 200.0  # as much as kube-scheduler gives the whole of its DRA score
+_MOST_CHARGES = 8
+
+
+class _Remainder(NamedTuple):
+    """What is left to do for one pod on one node."""
+
+    allocated: dict[str, tuple[AllocatedDevice, ...]]
+    """By the name of the pod's entry."""
+    claims: tuple[AskedClaim, ...]
+    """The others."""
+    problem: Problem
+    used: int
+
+
+class ClaimFit(KindFit):
+    """A pod's claims, set against the devices that the nodes reach."""
+
+    rule, kinds = "NoFreeDevices", ("dra",)
+
+    def __init__(self, request: ClaimsRequest) -> None:
+        self._request = request
+        self._named = [claim for claim in request.claims if claim.key]
+
+    def within(self, most: Pairs) -> "ClaimFit":
+        """Without the options that take more of a class than this."""
+        return ClaimFit(replace(self._request, most=most))
+
+    @property
+    def counts_exactly(self) -> bool:
+        claim, *others = self._request.claims
+        is_one_option = not others and [len(request) for request in claim.requests] == [1]
+        is_matched = [constraint.distinct for constraint in claim.constraints] in ([], [False])
+        return self.is_local and is_one_option and is_matched
+
+    @property
+    def is_local(self) -> bool:
+        return self._request.is_local
+
+    @property
+    def resources(self) -> tuple[str, ...]:
+        return self._request.resources
+
+    def node_rules(self, table: NodeTable, admitted: Mask) -> Iterator[tuple[str, Mask]]:
+        for allocation in (claim.allocation for claim in self._named if claim.allocation):
+            reached = [matches_any_term(allocation.node_selector, node) for node in table.specs]
+            yield "ClaimAllocatedElsewhere", np.array(reached, np.bool_)
+            admitted = admitted & reached
+        if self.failing(table)[admitted].any():  # as in Kubernetes, an error does not just skip the device
+            yield SELECTOR_ERROR, np.zeros(table.size, np.bool_)
+        yield NO_SUITABLE_DEVICES, self.slots(table, Free.WHEN_EMPTY, slice(None)) > 0
+
+    def failing(self, table: NodeTable) -> Mask:
+        """The nodes with a device on which a selector gives an error."""
+        options = (option for claim in self._request.claims if not claim.allocation for option in claim.options)
+        selectors = tuple(dict.fromkeys(option.class_selectors + option.selectors for option in options))
+
+        def fails(node: NodeState) -> int:
+            return int(any(node.dra.selected(each).failing & node.dra.usable for each in selectors))
+
+        return node_figures(table, (selectors, "failing"), fails, fixed=True) > 0
+
+    def preferences(self, table: NodeTable) -> Iterator[Callable[[Ints], Floats]]:
+        if any(len(request) > 1 for claim in self._request.claims for request in claim.requests):
+            yield partial(self._option_scores, table)
+
+    def _option_scores(self, table: NodeTable, rows: Ints) -> Floats:
+        """A node is better if an earlier sub-request wins there."""
+
+        def passed_over(node: NodeState) -> int:
+            left = self._remainder(node, Free.LATER)
+            return sum(won for won, _ in (left and first_solution(left.problem, left.used)) or ())
+
+        return node_figures(table, (self._request, "options"), passed_over)[rows].astype(np.float64) * -_SCORE_OF_OPTION
+
+    def slots_on(self, node: NodeState, when: Free, gone: Collection[Task] = ()) -> int:
+        request = self._request
+        if not self._named:
+            return most_solutions(node.dra.problem(request.claims, request.most), in_use(node, when, gone))
+        left = self._remainder(node, when, gone)
+        if left is None or first_solution(left.problem, left.used) is None:
+            return 0
+        own = node.dra.problem(tuple(claim for claim in request.claims if not claim.key), request.most)
+        return min(MOST_CONSUMERS, most_solutions(own, left.used))
+
+    def slots(self, table: NodeTable, when: Free, rows: Ints | slice) -> Ints:
+        slots_on = partial(self.slots_on, when=when)
+        return node_figures(table, (self._request, when), slots_on, fixed=when is Free.WHEN_EMPTY)[rows]
+
+    def _remainder(self, node: NodeState, when: Free, gone: Collection[Task] = ()) -> _Remainder | None:
+        """None if the pod cannot join a claim that is allocated."""
+        claims, allocated, used = self._request.claims, {}, in_use(node, when, gone)
+        if self._named:
+            for claim in self._named:
+                if (devices := _allocation(claim, node, when)) is not None:
+                    if not _can_join(claim, devices, node, when):
+                        return None
+                    allocated[claim.name] = devices
+                    used |= _mask(node, devices)
+            claims = tuple(_anonymous(claim) for claim in claims if claim.name not in allocated)
+        return _Remainder(allocated, claims, node.dra.problem(claims, self._request.most), used)
+
+    def assignments(
+        self, node: NodeState, when: Free, order: DeviceOrder | None, beside: Sequence[Shape] = ()
+    ) -> Iterator[Devices]:
+        left = self._remainder(node, when)
+        if left and (first := first_solution(left.problem, left.used)) is not None:
+            yield self._devices(node, left, first)
+            others = [_whole_problem(node, shape.claims) for shape in beside if shape.claims]
+            traits = list(zip(*map(kinds_of, others), strict=True)) if others else None
+            for solution in islice(solutions(left.problem, left.used, traits), 1, None):
+                yield self._devices(node, left, solution)
+
+    def _devices(self, node: NodeState, left: _Remainder, solution: Solution) -> Devices:
+        results, won = dict(left.allocated), iter(solution)
+        for claim in left.claims:
+            chosen = [(options[choice], taken) for options, (choice, taken) in zip(claim.requests, won, strict=False)]
+            results[claim.name] = tuple(
+                AllocatedDevice(device=node.dra.devices[index].id, request=o.name, admin_access=o.admin_access)
+                for o, taken in chosen
+                for index in taken
+            )
+        return tuple(
+            as_device(claim.name, result, next((o.device_class for o in claim.options if o.name == result.request), ""))
+            for claim in self._request.claims
+            for result in results[claim.name]
+        )
+
+    def is_free(self, node: NodeState, when: Free, devices: Devices) -> bool:
+        """It must be a solution still, with all other devices out of the question."""
+        if (left := self._remainder(node, when)) is None:
+            return False
+        own = [node.dra.index.get(device.device, -1) for device in devices if device.claim not in left.allocated]
+        if -1 in own:
+            return False
+        candidates = solutions(left.problem, left.used, range(left.problem.size), list(dict.fromkeys(own)) or None)
+        return any(self._devices(node, left, solution) == devices for solution in islice(candidates, 64))
+
+    def shortfall(self, node: NodeState, devices: Devices) -> Shortfall:
+        left = self._remainder(node, Free.LATER)
+        own = [device for device in devices if not (device.admin_access or (left and device.claim in left.allocated))]
+        return shortfall_of(node, union(1 << node.dra.index[device.device] for device in own))
+
+    def shortfalls(self, node: NodeState, weigh: Callable[[Shortfall], int | None]) -> Iterator[Shortfall]:
+        if left := self._remainder(node, Free.LATER):
+            joined = union(_mask(node, devices) for devices in left.allocated.values())
+            yield from each_shortfall(node, left.problem, joined, weigh)
+
+    def node_class(self, node: NodeState) -> Hashable:
+        if not self._request.plain_pools and not all(pool.node for pool in node.dra.pools):
+            return node.name  # which other nodes share its devices matters too
+        each = (self._remainder(node, when) for when in (Free.NOW, Free.LATER))
+        return tuple(left and (left.problem, left.used) for left in each)
+
+    def possible_charges(self, table: NodeTable, among: Mask) -> list[Counter[str]]:
+        """The first few that its own claims could have on these nodes, if those were empty."""
+        claims = tuple(claim for claim in self._request.claims if not claim.key)
+        requests, found = [options for claim in claims for options in claim.requests], list[Counter[str]]()
+        for problem in dict.fromkeys(table.nodes[row].dra.problem(claims) for row in np.flatnonzero(among).tolist()):
+            for solution in islice(solutions(problem, 0), 4 * _MOST_CHARGES):
+                won = ((options[choice], taken) for options, (choice, taken) in zip(requests, solution, strict=True))
+                charge = Counter(option.resource for option, taken in won if not option.admin_access for _ in taken)
+                if charge not in found:
+                    found.append(charge)
+        return found[:_MOST_CHARGES]
+
+    def with_figures(self, details: Details, table: NodeTable, among: Mask) -> Details:
+        if details.rejected.keys().isdisjoint((SELECTOR_ERROR, NO_SUITABLE_DEVICES, self.rule)):
+            return details
+        request, devices = survey(self._request, [table.nodes[row] for row in np.flatnonzero(among).tolist()])
+        return replace(details, request=request, devices=devices)
+
+
+@lru_cache(maxsize=4096)
+def _anonymous(claim: AskedClaim) -> AskedClaim:
+    """Claims that differ only in their names are one problem."""
+    return replace(claim, key="", allocation=None)
+
+
+def _whole_problem(node: NodeState, request: ClaimsRequest) -> Problem:
+    return node.dra.problem(tuple(map(_anonymous, request.claims)))
+
+
+def _allocation(claim: AskedClaim, node: NodeState, when: Free) -> tuple[AllocatedDevice, ...] | None:
+    """The logged one, or else that of the pods which have been placed with it."""
+    if claim.allocation:
+        return claim.allocation.devices
+    return None if when is Free.WHEN_EMPTY else node.claim_use.claims[claim.key].held.devices
+
+
+def _can_join(claim: AskedClaim, devices: tuple[AllocatedDevice, ...], node: NodeState, when: Free) -> bool:
+    state, inventory = node.claim_use.claims.get(claim.key), node.dra
+    if claim.allocation is None:
+        indexes = [inventory.index.get(device.device, -1) for device in devices]
+        if not all(index >= 0 and inventory.reached >> index & 1 for index in indexes):
+            return False
+    if when is Free.WHEN_EMPTY or state is None:
+        return True
+    if state.held.is_full_now if when is Free.NOW else state.held.is_full_later:
+        return False
+    if state.held.stays or state.is_kept:
+        return True
+    # Its pods are on their way out, so its devices may have been promised to others.
+    own, used = _mask(node, devices), in_use(node, Free.LATER)
+    others = (h for index in members(own) for h in holders_of(node, index) if not (h is state or h in state.users))
+    is_promised = any(when is Free.NOW or stays(holder) for holder in others)
+    return not is_promised and not inventory.counters.overdrawing(inventory.counters.left(used & ~own), own)
+
+
+def _mask(node: NodeState, devices: tuple[AllocatedDevice, ...]) -> int:
+    indexes = (node.dra.index.get(device.device) for device in devices if not device.admin_access)
+    return union(1 << index for index in indexes if index is not None)
