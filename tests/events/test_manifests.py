@@ -77,10 +77,11 @@ def test_only_true_leaves_a_marked_pod_preemptable(value, preemptable):
         assert pod(metadata={place: {"volcano.sh/preemptable": value}}).preemptable is preemptable
 
 
-def test_dra_claims_make_a_pod_unsupported_and_volumes_do_not():
+def test_neither_dra_claims_nor_volumes_make_a_pod_unsupported():
     assert pod(volumes=[{"emptyDir": {}}]).unsupported == ()
-    found = pod(volumes=[{"persistentVolumeClaim": {"claimName": "data"}}], resourceClaims=[{"name": "gpu"}])
-    assert found.unsupported == ("spec.resourceClaims",)
+    claims = [{"name": "gpu", "resourceClaimName": "shared"}]
+    found = pod(volumes=[{"persistentVolumeClaim": {"claimName": "data"}}], resourceClaims=claims)
+    assert (found.unsupported, found.claims, found.resource_claims[0].claim) == ((), ("data",), "shared")
 
 
 def test_env_commands_and_other_annotations_never_reach_the_log():

@@ -49,6 +49,8 @@ def read(paths: Sequence[Path], progress: Progress, *, deleting: bool = False) -
 
     manifests = read_manifests(paths, configs=True, to_delete=deleting, progress=report)
     progress.clear()
+    for text in manifests.notes:
+        note(text)
     if manifests.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(manifests.skipped.items()))
         note(f"skipped objects of kinds that scheduling does not read: {kinds}")

@@ -25,6 +25,7 @@ ROLE = "volcano.sh/task-spec"
 PREEMPTABLE = "volcano.sh/preemptable"
 COOLDOWN = "volcano.sh/cooldown-time"
 CHECKPOINT_TIME = "volcano.sh/last-checkpoint-time"
+NUMA_POLICY = "volcano.sh/numa-topology-policy"
 REVOCABLE_ZONE = "volcano.sh/revocable-zone"
 STRATEGY, STRATEGY_WEIGHTS = "volcano.sh/resource-strategy-scoring-type", "volcano.sh/resource-strategy-weight"
 PLACEMENT_KEYS = (PREEMPTABLE, REVOCABLE_ZONE, STRATEGY, STRATEGY_WEIGHTS)

@@ -6,10 +6,13 @@ from functools import partial
 from tephra_events.fields import Fields
 from tephra_events.manifests.annotations import QUEUE
 from tephra_events.manifests.cards import to_device_config
+from tephra_events.manifests.dra.claims import to_claim_template, to_device_class, to_resource_claim
+from tephra_events.manifests.dra.slices import to_resource_slice
 from tephra_events.manifests.limits import to_disruption_budget, to_node_usage, to_resource_quota
 from tephra_events.manifests.metadata import identity, namespaced_identity
 from tephra_events.manifests.network import to_hypernode
 from tephra_events.manifests.nodes import to_node
+from tephra_events.manifests.numa import to_numatopology
 from tephra_events.manifests.pods import to_pod
 from tephra_events.manifests.selectors import equality_selector, label_selector
 from tephra_events.manifests.volcano import to_pod_group, to_queue
@@ -92,6 +95,11 @@ _READERS: dict[str, Callable[[Fields], objects.AnyObject | None]] = {
     "PersistentVolume": to_volume,
     "StorageClass": to_storage_class,
     "CSINode": to_csi_node,
+    "DeviceClass": to_device_class,
+    "ResourceSlice": to_resource_slice,
+    "ResourceClaim": to_resource_claim,
+    "ResourceClaimTemplate": to_claim_template,
+    "Numatopology": to_numatopology,
     "ReplicationController": partial(_by_labels, objects.ReplicationController),
     "ReplicaSet": partial(_by_selector, objects.ReplicaSet),
     "StatefulSet": partial(_by_selector, objects.StatefulSet),

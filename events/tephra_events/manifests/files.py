@@ -13,11 +13,12 @@ from tephra_events.manifests.cards import CONFIG_KEY
 from tephra_events.manifests.configs import GivenConfig, config_key
 from tephra_events.manifests.convert import convert
 from tephra_events.manifests.documents import files_in, items_in, place_of, read_documents
+from tephra_events.manifests.dra.pod_claims import with_implied_claims
 from tephra_events.manifests.expansion import Dependents, expand
 from tephra_events.manifests.metadata import owner_of
 from tephra_events.manifests.names import manifests_named
 from tephra_events.manifests.owners import Owner, OwnerReference, owner_kind, owner_reference, to_owner, under_owner
-from tephra_events.manifests.typos import check_typos
+from tephra_events.manifests.typos import check_typos, dropped_guarantees
 from tephra_events.manifests.workloads import Workload, to_workload
 from tephra_events.model.kinds import Kind
 from tephra_events.model.objects import AnyObject, Pod
@@ -28,6 +29,7 @@ _REQUIRED_FIELDS: dict[str, dict[str, Any]] = {
     "ConfigMap": {"data": {CONFIG_KEY: ""}},
     "HyperNode": {"spec": {"tier": 0}},
     "NodeUsage": {"measuredAt": "1970-01-01T00:00:00Z"},
+    "ResourceSlice": {"spec": {"driver": "any", "pool": {"name": "any"}, "allNodes": True}},
 }
 
 
@@ -45,6 +47,8 @@ class Manifests:
     unexpanded: int = 0
     """How many of the workloads made nothing, since the files have their pods or ReplicaSets."""
     configs: list[GivenConfig] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """About misplaced fields that were dropped, as the API server would drop them."""
 
 
 def read_manifests(
@@ -128,6 +132,8 @@ class _Loader:
         if found:
             check_typos(item, kind)
             self._add_object(found, item.map("metadata"))
+        if found and kind == "Queue" and not self._to_delete:
+            self._note_dropped(item, place)
         if found and kind in ("Pod", "PodGroup"):
             return
         workload = to_workload(item, place)
@@ -139,11 +145,17 @@ class _Loader:
 
     def _add_object(self, found: AnyObject, metadata: Fields) -> None:
         if isinstance(found, Pod):
+            found = with_implied_claims(found)
             if reference := owner_reference(found, metadata):
                 self._owned.append((len(self._found.objects), found, reference))
         elif found.kind in ("PodGroup", "ReplicaSet") and (owner := owner_of(metadata)):
             self._dependents[found.kind, found.key.partition("/")[0], owner] = found.name
         self._found.objects.append(found)
+
+    def _note_dropped(self, queue: Fields, place: str) -> None:
+        for key in dropped_guarantees(queue):
+            where = f"{place}: {_title(queue.raw, None)}: spec.guarantee.{key[:300]}"
+            self._found.notes.append(f"{where} is dropped, as by the API server; put it under guarantee.resource")
 
     def _add_workload(self, workload: Workload) -> None:
         self._workloads[type(workload), workload.namespace, workload.name] = len(self._found.objects), workload

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from typing import Any, get_args
 
 from tephra_events.fields import INT32_MAX, Fields
-from tephra_events.manifests.annotations import PLACEMENT_KEYS, QUEUE, QUEUE_GATE, RUN_TIME, duration
+from tephra_events.manifests.annotations import NUMA_POLICY, PLACEMENT_KEYS, QUEUE, QUEUE_GATE, RUN_TIME, duration
 from tephra_events.manifests.cards import CARD_TERM_KEYS, containers
 from tephra_events.manifests.conversion_cache import ConversionCache
+from tephra_events.manifests.dra.pod_claims import declared_claims
 from tephra_events.manifests.placement import to_constraints
-from tephra_events.manifests.resources import pod_request
+from tephra_events.manifests.resources import is_guaranteed, pod_request, whole_cpus
 from tephra_events.model.objects import Pod, PodPhase
 from tephra_events.model.record import MAX_INTEGER, MAX_TIME_US
 from tephra_events.model.times import SECOND_US
@@ -35,7 +36,7 @@ _STATUS: _FieldMask = {
     **dict.fromkeys(("resize", "phase", "qosClass", "resources", "allocatedResources")),
 }
 _ANNOTATIONS: _FieldMask = dict.fromkeys(
-    (*PLACEMENT_KEYS, *CARD_TERM_KEYS, QUEUE, QUEUE_GATE, RUN_TIME, _TASK_PRIORITY)
+    (*PLACEMENT_KEYS, *CARD_TERM_KEYS, QUEUE, QUEUE_GATE, RUN_TIME, NUMA_POLICY, _TASK_PRIORITY)
 )
 
 _templates: ConversionCache[Pod] = ConversionCache()
@@ -56,6 +57,7 @@ def _convert(spec: Fields, status: Fields, labels: Mapping[str, str], annotation
     request = pod_request(spec, status)
     gates = [gate.required_text("name") for gate in spec.maps("schedulingGates")]
     queue_gated = QUEUE_GATE in gates and annotations.text(QUEUE_GATE) == "true"
+    pins_cpus, numa_policy = is_guaranteed(spec, status), annotations.text(NUMA_POLICY)
     return Pod(
         name="",
         requests=request.requests,
@@ -69,12 +71,14 @@ def _convert(spec: Fields, status: Fields, labels: Mapping[str, str], annotation
         images=tuple(container.text("image") for container in spec.maps("initContainers") + spec.maps("containers")),
         gates=tuple(gate for gate in gates if not (queue_gated and gate == QUEUE_GATE)),
         queue_gated=queue_gated,
-        unsupported=("spec.resourceClaims",) if spec.maps("resourceClaims") else (),
         phase=status.choice("phase", _PHASES, "Pending"),
         preempted=any(map(_is_preemption_condition, status.maps("conditions"))),
         guaranteed=status.text("qosClass") == "Guaranteed",
         run_time_us=_run_time(spec, annotations),
         containers=containers(spec),
+        resource_claims=declared_claims(spec),
+        pinned_cpus=whole_cpus(spec) if pins_cpus else (),
+        numa_policy=numa_policy if pins_cpus and numa_policy != "none" else "",
     )
 
 

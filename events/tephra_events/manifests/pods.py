@@ -18,6 +18,7 @@ from tephra_events.manifests.annotations import (
     whole_number,
 )
 from tephra_events.manifests.cards import ASSIGNMENT, GPU_INDEX, assignment
+from tephra_events.manifests.dra.pod_claims import recorded_claims
 from tephra_events.manifests.essential import declared_essential
 from tephra_events.manifests.metadata import controller_of, name_and_namespace, owner_of, read_time
 from tephra_events.manifests.pod_template import template_pod
@@ -59,6 +60,7 @@ def to_pod(item: Fields) -> Pod:
         last_retry=LAST_RETRY in annotations.raw and bool(boolean(annotations, LAST_RETRY)),
         checkpointed_us=instant(annotations, CHECKPOINT_TIME),
         devices=assignment(annotations, spec, template.requests) if is_assigned else (),
+        resource_claims=template.resource_claims and recorded_claims(template.resource_claims, status),
     )
 
 

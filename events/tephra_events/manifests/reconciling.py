@@ -13,7 +13,16 @@ Key = tuple[str, str, str]
 """A kind, a name that is unique within it, and a UID or nothing."""
 
 _template_fields = attrgetter(
-    "requests", "constraints", "images", "claims", "labels", "scheduler", "group", "priority_class"
+    "requests",
+    "constraints",
+    "images",
+    "claims",
+    "labels",
+    "scheduler",
+    "group",
+    "priority_class",
+    "resource_claims",
+    "numa_policy",
 )
 
 

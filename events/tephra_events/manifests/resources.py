@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tephra_events.fields import Fields, suggestion
+from tephra_events.fields import INT32_MAX, Fields, suggestion
 from tephra_events.model.objects import counted_resource
 from tephra_events.model.quantity import CPU, MEMORY, parse_milli, to_units
 
@@ -59,6 +59,27 @@ def pod_limits(spec: Fields) -> dict[str, int]:
     main, init = spec.maps("containers"), spec.maps("initContainers")
     peak = _peak(list(map(_limits, main)), [(_limits(container), is_sidecar(container)) for container in init])
     return _in_units({name: amount for name, amount in (peak | _limits(spec)).items() if name in _STANDARD})
+
+
+def is_guaranteed(spec: Fields, status: Fields) -> bool:
+    """Whether the pod's QoS class is Guaranteed, or would be once the API server has seen it."""
+    if qos_class := status.text("qosClass"):
+        return qos_class == "Guaranteed"
+    main, init, own = spec.maps("containers"), spec.maps("initContainers"), spec.map("resources")
+    if own.map("limits") or own.map("requests"):
+        peak = _peak(list(map(_declared, main)), [(_declared(container), is_sidecar(container)) for container in init])
+        return _is_at_limits(peak | _pod_level(own, peak), _limits(spec))
+    return bool(main) and all(_is_at_limits(_declared(container), _limits(container)) for container in main + init)
+
+
+def _is_at_limits(requests: Milli, limits: Milli) -> bool:
+    return all(0 < limits.get(name, 0) == requests.get(name) for name in (CPU, MEMORY))
+
+
+def whole_cpus(spec: Fields) -> tuple[int, ...]:
+    """Those of each container that requests whole ones."""
+    requested = (_declared(container).get(CPU, 0) for container in spec.maps("containers"))
+    return tuple(min(milli // 1000, INT32_MAX) for milli in requested if milli and not milli % 1000)
 
 
 def _limits(holder: Fields) -> Milli:

@@ -9,8 +9,18 @@ from functools import lru_cache
 from typing import Any
 
 from tephra_events.fields import Fields
+from tephra_events.model.dra import CLASS_PREFIX
 
-_POD = ("containers", "initContainers", "nodeSelector", "schedulerName", "tolerations", "affinity", "nodeName")
+_POD = (
+    "containers",
+    "initContainers",
+    "nodeSelector",
+    "schedulerName",
+    "tolerations",
+    "affinity",
+    "nodeName",
+    "resourceClaims",
+)
 _CONTAINER = ("resources",)
 _MISPLACED = ("requests", "limits")
 _SPEC = {
@@ -70,7 +80,16 @@ def _check_nesting(item: Fields, kind: str) -> None:
             _reject_misplaced(holder, absent, "put it under status")
     elif kind == "Queue" and "resource" not in (guarantee := spec.map("guarantee")).raw:
         reject_typos(guarantee, ("resource",))
-        _reject_misplaced(guarantee, guarantee.raw, "put it under guarantee.resource")
+        _reject_misplaced(
+            guarantee,
+            [key for key in guarantee.raw if key not in dropped_guarantees(item)],
+            "put it under guarantee.resource",
+        )
+
+
+def dropped_guarantees(queue: Fields) -> list[str]:
+    """Volcano's own guide puts device classes beside `guarantee.resource`, where the API server drops them."""
+    return [key for key in queue.map("spec").map("guarantee").names() if key.startswith(CLASS_PREFIX)]
 
 
 def check_pod_typos(pod: Fields) -> None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from tephra_events.fields import Fields
 from tephra_events.manifests.cards import overridden_memory
+from tephra_events.manifests.dra.pod_claims import with_implied_claims
 from tephra_events.manifests.metadata import MAX_NAME_LENGTH, namespaced_identity
 from tephra_events.manifests.pods import to_pod
 from tephra_events.manifests.resources import pod_limits
@@ -98,7 +99,7 @@ class Workload(ABC):
             "annotations": {**given.map("annotations").raw, **annotations},
         }
         pod = to_pod(Fields({"metadata": metadata, "spec": {**template.map("spec").raw, **spec}}, template.path))
-        return replace(pod, owner=self.owner, created_us=self._created_us)
+        return replace(with_implied_claims(pod), owner=self.owner, created_us=self._created_us)
 
     def _claim(self, template: Mapping[str, Any], path: str, name: str) -> PersistentVolumeClaim:
         metadata = {**Fields(template, path).map("metadata").raw, "name": name, "namespace": self.namespace, "uid": ""}

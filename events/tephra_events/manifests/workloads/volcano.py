@@ -7,9 +7,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tephra_events.fields import Fields
-from tephra_events.manifests.annotations import COOLDOWN, ESSENTIAL, GROUP, PREEMPTABLE, REVOCABLE_ZONE, ROLE, boolean
+from tephra_events.manifests.annotations import (
+    COOLDOWN,
+    ESSENTIAL,
+    GROUP,
+    NUMA_POLICY,
+    PREEMPTABLE,
+    REVOCABLE_ZONE,
+    ROLE,
+    boolean,
+)
 from tephra_events.manifests.essential import JobPolicies, task_name, to_job_policies
 from tephra_events.manifests.network import to_network_limit
+from tephra_events.manifests.numa import POLICIES
 from tephra_events.manifests.typos import reject_confused_fields, reject_typos
 from tephra_events.manifests.volcano import to_pod_group
 from tephra_events.manifests.workloads.base import VOLCANO_JOB_LABEL, Replicas, Workload, pod_template
@@ -28,6 +38,7 @@ class _Role(NamedTuple):
     minimum: int
     partitions: SubGroupPolicy | None
     essential: bool
+    numa_policy: str
 
 
 class VolcanoJob(Workload):
@@ -70,7 +81,9 @@ class VolcanoJob(Workload):
         roles: dict[str, _Role] = {}
         policies = to_job_policies(self.item)
         for index, task in enumerate(self.spec.maps("tasks")):
-            reject_typos(task, ("replicas", "minAvailable", "template", "partitionPolicy", "policies"))
+            reject_typos(
+                task, ("replicas", "minAvailable", "template", "partitionPolicy", "policies", "topologyPolicy")
+            )
             name, replicas = task_name(task, index), self._count(task, "replicas", 0)
             if name in roles:
                 task.fail("name", f"{name!r} is the name of another task too; rename one")
@@ -80,7 +93,9 @@ class VolcanoJob(Workload):
             if minimum > replicas:
                 task.fail("minAvailable", f"{minimum} is more than the task's {replicas} replicas; lower it")
             template = pod_template(task)
-            roles[name] = _Role(name, template, replicas, minimum, partitions, _is_essential(template, name, policies))
+            essential = _is_essential(template, name, policies)
+            numa_policy = task.choice("topologyPolicy", ("", *POLICIES), "")
+            roles[name] = _Role(name, template, replicas, minimum, partitions, essential, numa_policy)
         return list(roles.values()) or self.spec.fail("tasks", "is required")
 
     def _claims(self) -> tuple[list[AnyObject], list[str]]:
@@ -111,6 +126,7 @@ class VolcanoJob(Workload):
             "priorityClassName": given.text("priorityClassName") or self.spec.text("priorityClassName"),
         }
         annotations |= {GROUP: group_name, ROLE: role.name} | ({ESSENTIAL: "true"} if role.essential else {})
+        annotations |= {NUMA_POLICY: role.numa_policy} if role.numa_policy else {}
         name = f"{self.name}-{role.name}-{index}"
         pod = self._pod(role.template, name, labels, annotations, **spec)
         return replace(pod, claims=tuple(dict.fromkeys((*pod.claims, *claims)))) if claims else pod
