@@ -65,7 +65,7 @@ lint: install
 	$(BIN)/lint-imports
 
 conformance: install
-	$(BIN)/python $(CHECKS)/conformance.py --tephra $(BIN)/tephra --needs core,policy,topology,volumes,contention,sharing --departures tests/departures.txt
+	$(BIN)/python $(CHECKS)/conformance.py --tephra $(BIN)/tephra --needs core,policy,topology,volumes,contention,sharing,dra,numa --departures tests/departures.txt
 
 bench: redis
 	$(BIN)/python -m tests.benchmarks.contended

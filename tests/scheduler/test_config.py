@@ -31,7 +31,7 @@ def with_plugin(**entry):
         ({"tiers": []}, "actions: is required"),
         (build.config("allocate", "gang", "proportoin"), r"tiers\[1\].plugins\[0\].name: .*did you mean 'proportion'"),
         (build.config("allocate", "gang", "gang"), "listed twice"),
-        (build.config("allocate", "numa-aware"), "does not support Volcano's 'numa-aware'"),
+        (build.config("allocate", "extender"), "does not support Volcano's 'extender'"),
         (with_plugin(name="gang", enableAllocatable=False), "did you mean 'enabledAllocatable'"),
         (with_plugin(name="gang", enableJobReady="perhaps"), "expected true or false"),
         (with_plugin(name="tdm", arguments={"tdm.revocable-zone.a": "9-17"}), "is not a window"),
