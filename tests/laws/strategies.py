@@ -127,9 +127,10 @@ class Setting(NamedTuple):
     fixtures: list
     residents: list
     newcomers: list
+    world_class = World
 
     def world(self, *observers, shortcuts=True):
-        world = World(self.config, *self.fixtures, *self.residents, shortcuts=shortcuts)
+        world = self.world_class(self.config, *self.fixtures, *self.residents, shortcuts=shortcuts)
         world.observers += observers
         world.schedule()
         world.wait(30)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tephra_daemon.cache.claims import entries_of
-from tephra_daemon.cache.model import ALLOCATED, PENDING, ClaimState, ClaimUse, NodeState, SharedAllocation, Task
+from tephra_daemon.cache.model import ALLOCATED, BOUND, PENDING, ClaimState, ClaimUse, NodeState, SharedAllocation, Task
 from tephra_daemon.cache.resources import MAX_QUANTITY
 from tephra_daemon.cache.shapes import Shape
 from tephra_events.model.devices import Device, Devices, cards_among
@@ -75,4 +75,5 @@ def held_by_users(claim: ClaimState) -> SharedAllocation:
     most = MOST_CONSUMERS - (claim.spec.other_consumers if claim.spec else 0)
     # A pod that is on a node may be known before its claim's allocation is.
     is_known = devices or not (claim.spec and claim.spec.spec.requests)
-    return SharedAllocation(devices if is_known else None, staying > 0, len(holders) >= most, staying >= most)
+    is_bound = any(task.status is BOUND for task in holders)
+    return SharedAllocation(devices if is_known else None, is_bound, staying > 0, len(holders) >= most, staying >= most)

@@ -117,6 +117,7 @@ class SharedAllocation(NamedTuple):
     """What the users of a shared claim that are on nodes say of it."""
 
     devices: tuple[AllocatedDevice, ...] | None = None
+    is_bound: bool = False
     stays: bool = False
     is_full_now: bool = False
     is_full_later: bool = False

@@ -81,8 +81,8 @@ class ClaimFit(KindFit):
 
     def node_rules(self, table: NodeTable, admitted: Mask) -> Iterator[tuple[str, Mask]]:
         for allocation in (claim.allocation for claim in self._named if claim.allocation):
-            reached = [matches_any_term(allocation.node_selector, node) for node in table.specs]
-            yield "ClaimAllocatedElsewhere", np.array(reached, np.bool_)
+            reached = np.array([matches_any_term(allocation.node_selector, node) for node in table.specs], np.bool_)
+            yield "ClaimAllocatedElsewhere", reached
             admitted = admitted & reached
         if self.failing(table)[admitted].any():  # as in Kubernetes, an error does not just skip the device
             yield SELECTOR_ERROR, np.zeros(table.size, np.bool_)
@@ -236,13 +236,14 @@ def _can_join(claim: AskedClaim, devices: tuple[AllocatedDevice, ...], node: Nod
         return True
     if state.held.is_full_now if when is Free.NOW else state.held.is_full_later:
         return False
-    if state.held.stays or state.is_kept:
+    if state.is_kept or (state.held.is_bound if when is Free.NOW else state.held.stays):
         return True
-    # Its pods are on their way out, so its devices may have been promised to others.
-    own, used = _mask(node, devices), in_use(node, Free.LATER)
+    # Its pods are on their way in or out, so others may still have its devices, or have been promised them.
+    own = _mask(node, devices)
     others = (h for index in members(own) for h in holders_of(node, index) if not (h is state or h in state.users))
-    is_promised = any(when is Free.NOW or stays(holder) for holder in others)
-    return not is_promised and not inventory.counters.overdrawing(inventory.counters.left(used & ~own), own)
+    if any(when is Free.NOW or stays(holder) for holder in others):
+        return False
+    return not inventory.counters.overdrawn(in_use(node, when), own)
 
 
 def _mask(node: NodeState, devices: tuple[AllocatedDevice, ...]) -> int:

@@ -48,14 +48,12 @@ def shortfall_of(node: NodeState, taken: int) -> Shortfall:
     if not all(holders):
         return (_NEVER,)
     lacks = [_all_of(tuple(task for tasks in holders for task in tasks))] if holders else []
-    wanted = {counter for index in members(taken) for counter, _ in counters.draws[index]} if counters.draws else ()
-    for counter, left in enumerate(counters.left(used | taken)):
-        if left < 0 and counter in wanted:
-            gives: Counter[Task] = Counter()
-            for index in members(used & ~taken):
-                for task in _staying(node, index)[:1]:  # the search checks that a shared device does come free
-                    gives[task] += dict(counters.draws[index]).get(counter, 0)
-            lacks.append(Lack(-left, gives))
+    for counter, amount in counters.overdrawn(used, taken).items():
+        gives: Counter[Task] = Counter()
+        for index in members(used & ~taken):
+            for task in _staying(node, index)[:1]:  # the search checks that a shared device does come free
+                gives[task] += dict(counters.draws[index]).get(counter, 0)
+        lacks.append(Lack(amount, gives))
     return lacks
 
 

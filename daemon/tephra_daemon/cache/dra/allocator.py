@@ -51,6 +51,12 @@ class Counters(Struct, frozen=True, cache_hash=True):
                 left[counter] -= amount
         return tuple(left)
 
+    def overdrawn(self, used: int, taken: int) -> dict[int, int]:
+        """By how much, for those that the `taken` devices draw on."""
+        left = self.left(used | taken)
+        drawn = (counter for device in members(taken) for counter, _ in self.draws[device]) if self.draws else ()
+        return {counter: -left[counter] for counter in drawn if left[counter] < 0}
+
     def overdrawing(self, left: Sequence[int], among: int) -> int:
         """The devices for which too little is left."""
         devices = members(among) if self.draws else ()
