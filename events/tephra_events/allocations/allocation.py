@@ -19,7 +19,7 @@ class Allocation(Struct, frozen=True, kw_only=True, gc=False):
     """Empty if the history does not say, because it never shows the pod's PodGroup."""
     node: str
     requests: Amounts
-    """For vGPUs, what its devices add up to."""
+    """For vGPUs, what its cards add up to. Its DRA devices count under `deviceclass/<class>`."""
     start_us: int
     end_us: int
     lost_us: int = 0

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from tephra_events.allocations.claims import Claims
 from tephra_events.allocations.jobs import Jobs
 from tephra_events.allocations.losses import Gang, is_cut_short
 from tephra_events.allocations.meters import Meters
@@ -16,7 +17,7 @@ from tephra_events.folding.sources import Sources
 from tephra_events.model.changes import Change, Configure, Refused, Withdrawn
 from tephra_events.model.checkpoint import Checkpoint, Stored
 from tephra_events.model.decisions import Bind, Decision, Evict, SessionClosed
-from tephra_events.model.objects import AnyObject, Namespace, Pod, PodGroup
+from tephra_events.model.objects import AnyObject, Namespace, Pod, PodGroup, ResourceClaim
 
 _DECISION_TYPES = (Bind.__name__.encode(), Evict.__name__.encode())
 
@@ -32,7 +33,7 @@ class Ledger:
         self._now_us, self._change_total = checkpoint.position.time_us, checkpoint.position.change_total
         self._began_in_trial = began_in_trial
         self._observing: bool | None = None
-        self._sources, self._jobs = Sources(), Jobs()
+        self._sources, self._jobs, self._claims = Sources(), Jobs(), Claims()
         self._stored: defaultdict[str, dict[str, Stored]] = defaultdict(dict)
         self._pods: dict[str, TrackedPod] = {}
         self._unsettled: dict[tuple[str, int, int], TrackedPod] = {}
@@ -67,7 +68,7 @@ class Ledger:
     # Objects
 
     def put(self, given: AnyObject, source: str, change_number: int, time_us: int) -> None:
-        if not isinstance(given, Pod | PodGroup | Namespace):
+        if not isinstance(given, Pod | PodGroup | Namespace | ResourceClaim):
             return
         of_kind, key = self._stored[given.kind], given.key
         old = of_kind[key].object if key in of_kind else None
@@ -82,6 +83,8 @@ class Ledger:
             self._jobs.set_group(key, new)
         elif isinstance(new, Namespace):
             self._jobs.set_namespace(key, new)
+        elif isinstance(new, ResourceClaim):
+            self._claims.set_claim(key, new)
         elif isinstance(new, Pod) and new != old:
             self._put_pod(key, new)
 
@@ -94,6 +97,8 @@ class Ledger:
             self._jobs.set_group(key, None)
         elif isinstance(stored.object, Namespace):
             self._jobs.set_namespace(key, None)
+        elif isinstance(stored.object, ResourceClaim):
+            self._claims.set_claim(key, None)
         else:
             self._delete_pod(self._pods.pop(key))
 
@@ -136,6 +141,9 @@ class Ledger:
         """Once for all of a session's changes, so that their order between kinds does not matter."""
         self._changed |= dict.fromkeys(self._jobs.refresh())
         for tracked in self._changed:
+            self._claims.track(tracked)
+        self._changed |= dict.fromkeys(self._claims.refresh())
+        for tracked in self._changed:
             if tracked.job and not (tracked.job.queue or tracked.node):
                 tracked.queue = ""  # only a pod that holds its requests keeps the queue of a PodGroup that has gone
             self.meters.update(tracked, self._now_us)
@@ -161,6 +169,7 @@ class Ledger:
             self._settle_bind(tracked, tracked.bind)
         self._forget_eviction(tracked)
         self._jobs.leave(tracked)
+        self._claims.leave(tracked)
         self._changed.pop(tracked, None)
         self.meters.close(tracked, self._now_us)
 
@@ -177,7 +186,9 @@ class Ledger:
             tracked.eviction, self._unsettled[decision.id] = decision, tracked
         elif not (tracked.node or has_finished(tracked.pod)):
             tracked.bind, tracked.queue, self._unsettled[decision.id] = decision, decision.queue, tracked
-            self.meters.update(tracked, self._now_us)
+            self._claims.track(tracked)
+            for holder in self._claims.refresh() or (tracked,):
+                self.meters.update(holder, self._now_us)
 
     def _settle_bind(self, tracked: TrackedPod, bind: Bind) -> None:
         if self._observing is None and tracked.pod.node == bind.node:

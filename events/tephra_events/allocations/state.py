@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from tephra_events.model.decisions import Bind, Evict
-from tephra_events.model.devices import VGPU_CORES, VGPU_MEMORY, VGPU_NUMBER, VGPU_PERCENTAGE
+from tephra_events.model.devices import VGPU_CORES, VGPU_MEMORY, VGPU_NUMBER, VGPU_PERCENTAGE, Devices, of_kind
 from tephra_events.model.objects import Pod
 from tephra_events.model.record import Amounts
 
@@ -29,6 +29,8 @@ class TrackedPod:
     """It outlasts the PodGroup for as long as the pod holds its requests."""
     bind: Bind | None = None
     eviction: Evict | None = None
+    claimed: Amounts = field(default_factory=dict)
+    """The DRA devices that it is billed for, under `deviceclass/<class>`."""
 
     @property
     def node(self) -> str:
@@ -36,12 +38,15 @@ class TrackedPod:
         return "" if has_finished(self.pod) else self.pod.node or (self.bind.node if self.bind else "")
 
     @property
+    def devices(self) -> Devices:
+        return self.bind.devices if self.bind else self.pod.devices
+
+    @property
     def held(self) -> Amounts:
-        """Its requests, with those for vGPUs replaced by what its devices add up to."""
-        requests, devices = self.pod.requests, self.bind.devices if self.bind else self.pod.devices
-        if not (
-            devices and devices[0].kind == "vgpu" and requests.keys() & {VGPU_NUMBER, VGPU_MEMORY, VGPU_PERCENTAGE}
-        ):
+        """Its requests and DRA devices. Those for vGPUs are replaced by what its cards add up to."""
+        requests = {**self.pod.requests, **self.claimed} if self.claimed else self.pod.requests
+        devices = of_kind(self.devices, "vgpu")
+        if not (devices and requests.keys() & {VGPU_NUMBER, VGPU_MEMORY, VGPU_PERCENTAGE}):
             return requests
         memory, cores = sum(one.memory for one in devices), sum(one.cores for one in devices)
         taken = {VGPU_NUMBER: len(devices), VGPU_MEMORY: memory, VGPU_CORES: cores, VGPU_PERCENTAGE: 0}
