@@ -9,17 +9,18 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.hypernodes import HyperNodes
 from tephra_events.errors import InputError
-from tephra_events.model import changes, checkpoint, constraints, decisions, devices, objects, reasons
+from tephra_events.model import changes, checkpoint, constraints, decisions, devices, dra, objects, reasons
 from tephra_replay.anonymize.config import anonymous_config
 from tephra_replay.anonymize.names import NameMap
 
 KEEP, DROP, SPECIAL = "keep", "drop", "special"
-"""Words that only the engine writes; free text; and what `Renamer` has a method for."""
+"""Words that only the engine writes or a selector may name; free text; and what `Renamer` has a method for."""
 
-Rule = str | tuple[str, str | None]
+Rule = str | tuple[str, "Rule | None"]
 """An attribute of `NameMap`, for a text or each text of a list. For a map, one for its keys and one for its values."""
 
 _AMOUNTS: Rule = ("resource", None)
+_COUNTER_SETS: Rule = ("counter", ("counter", None))
 _Value = TypeVar("_Value", bound=Struct)
 
 RULES: dict[type, dict[str, Rule]] = {
@@ -43,6 +44,7 @@ RULES: dict[type, dict[str, Rule]] = {
         "nominated_node": "node",
         "claims": "claim",
         "ephemeral_claims": "claim",
+        "numa_policy": "numa_policy",
     },
     objects.GroupTerms: {"uid": "uid"},
     objects.PodGroup: {
@@ -89,9 +91,34 @@ RULES: dict[type, dict[str, Rule]] = {
         **dict.fromkeys(("count_resource", "memory_resource", "percentage_resource", "cores_resource"), "resource"),
         "fault": "fault",
     },
+    objects.DeviceClass: {"selectors": "expression", "extended_resource": "resource"},
+    objects.ResourceSlice: {"driver": KEEP, "pool": "pool", "counter_sets": _COUNTER_SETS},
+    objects.ResourceClaim: {"reserved_for": "uid", "owner_uid": "uid"},
+    dra.NodeAccess: {"node": "node"},
+    dra.SliceDevice: {
+        "name": "device",
+        "attributes": SPECIAL,
+        "versions": (KEEP, KEEP),
+        "capacity": (KEEP, None),
+        "consumes": _COUNTER_SETS,
+        "unsupported": "field",
+    },
+    dra.RequestOption: {"name": "request", "device_class": "device_class", "selectors": "expression"},
+    dra.DeviceRequest: {"name": "request"},
+    dra.DeviceConstraint: {"attribute": KEEP, "requests": "request"},
+    dra.ClaimSpec: {"unsupported": "field"},
+    dra.AllocatedDevice: {"device": "device_id", "request": "request"},
+    dra.PodClaim: {"name": "claim_entry", "claim": "resource_claim", "template": "template"},
     devices.Card: {"name": "card", "type": "card_type"},
     devices.Container: {"name": "container", "limits": _AMOUNTS},
-    devices.Device: {"device": "card", "container": "container", "instance": "instance"},
+    devices.Device: {
+        "device": SPECIAL,
+        "container": "container",
+        "instance": "instance",
+        "claim": "claim_entry",
+        "request": "request",
+        "device_class": "device_class",
+    },
     devices.MigModels: {"models": "card_model"},
     devices.MigGeometry: {"group": "geometry"},
     constraints.Constraints: {
@@ -134,7 +161,7 @@ RULES: dict[type, dict[str, Rule]] = {
     },
     reasons.Details: {
         **dict.fromkeys(("needed", "free", "limit", "used", "lacking"), _AMOUNTS),
-        **dict.fromkeys(("subject", "rejected", "protected", "sub_group", "left_out"), DROP),
+        **dict.fromkeys(("subject", "rejected", "protected", "sub_group", "left_out", "devices", "request"), DROP),
         "domain": "domain",
         "placed_on": "node",
         "kept_for": "job_key",
@@ -230,6 +257,15 @@ class Renamer:
         if isinstance(found, constraints.Toleration) and found.operator in ("Gt", "Lt"):
             self._names.numeric_keys.add(found.key)
         return self._names.value_under(found.key, found.value)
+
+    def _device(self, one: devices.Device) -> str:
+        if one.kind == "numa" and one.device.isdecimal():
+            return one.device
+        return self._names.device_id(one.device) if one.kind == "dra" else self._names.card(one.device)
+
+    def _attributes(self, device: dra.SliceDevice) -> dict[str, dra.AttributeValue]:
+        rename, given = self._names.attribute_value, device.attributes
+        return {name: rename(name, value) if isinstance(value, str) else value for name, value in given.items()}
 
     def _members(self, domain: objects.HyperNode) -> dict[str, Any]:
         """A pattern is spelt out as the nodes that it ever matches. A faulty one becomes another that is."""

@@ -3,10 +3,14 @@
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import get_args
 
+from tephra_events.model.dra import CLASS_PREFIX, device_id
 from tephra_events.model.kinds import KINDS
+from tephra_events.model.numa import TopologyPolicy
 from tephra_replay.anonymize.aliases import Aliases
 from tephra_replay.anonymize.card_types import CardTypes
+from tephra_replay.anonymize.cel import Attributes
 
 _IMPLIED = "podgroup-"
 _INDEX = re.compile(r".*-.*(-[0-9]{1,18})", re.DOTALL)
@@ -27,6 +31,11 @@ CATEGORY_OF_KIND = {
     "PersistentVolume": "volume",
     "StorageClass": "storage_class",
     "ConfigMap": "config_map",
+    "Numatopology": "node",
+    "DeviceClass": "device_class",
+    "ResourceSlice": "slice",
+    "ResourceClaim": "resource_claim",
+    "ResourceClaimTemplate": "template",
     **dict.fromkeys(("Service", "ReplicaSet", "StatefulSet", "ReplicationController"), "other"),
     **dict.fromkeys(("PodDisruptionBudget", "ResourceQuota", "NodeUsage"), "other"),
 }
@@ -34,7 +43,10 @@ CATEGORY_OF_KIND = {
 _PUBLIC_RESOURCES = (
     r"cpu|memory|pods|ephemeral-storage|evictions|hugepages-[0-9]+[KMG]i|(nvidia|amd)\.com/gpu"
     r"|nvidia\.com/mig-[0-9]g\.[0-9]+gb|volcano\.sh/(vgpu-(number|memory|cores|memory-percentage)|gpu-(number|memory))"
+    rf"|{CLASS_PREFIX}"
 )
+_PUBLIC_CLASSES = r"gpu|(gpu|mig)\.nvidia\.com"
+_GATED_FIELD = r"[A-Za-z.]+ \(DRA[A-Za-z]+\)"
 _NAMESPACE_KEY = "kubernetes.io/metadata.name"
 _ZONE_KEYS = [
     f"{era}.kubernetes.io/{level}" for era in ("topology", "failure-domain.beta") for level in ("zone", "region")
@@ -70,7 +82,7 @@ class NameMap:
         self.uid = Aliases("uid", "000000000000", "000999999999", pattern="000[0-9]{9}")
         self._resource = Aliases("example.com/resource", pattern=_PUBLIC_RESOURCES)
         self.label_key = Aliases("label", *_PUBLIC_KEYS)
-        self.field = Aliases("field", *_PUBLIC_FIELDS)
+        self.field = Aliases("field", *_PUBLIC_FIELDS, pattern=_GATED_FIELD)
         self.kind = Aliases("Kind", *KINDS, "Job", "DaemonSet")
         self.source = Aliases("source", "tephra", "file")
         self.log = Aliases("log")
@@ -82,6 +94,13 @@ class NameMap:
         self.card_mode = Aliases("mode", "hami-core", "mig")
         self._types = types = CardTypes()
         self.card_type, self.card_filter, self.card_model = types.type, types.filter, types.model
+        self.device_class = Aliases("deviceclass", pattern=_PUBLIC_CLASSES)
+        self.slice, self.pool, self.device, self.counter = map(Aliases, ("slice", "pool", "device", "counter"))
+        self.resource_claim, self.template = Aliases("resourceclaim"), Aliases("template")
+        self.claim_entry, self._request = Aliases("entry"), Aliases("request")
+        self.numa_policy = Aliases("policy", *get_args(TopologyPolicy))
+        self._attributes = attributes = Attributes(self.node)
+        self.expression, self.attribute_value = attributes.expression, attributes.value
         self._pod, self._job = Aliases("pod"), Aliases("job", _IMPLIED)
         self._value, self._image = Aliases("value", "true", "false"), Aliases("image")
         self.pod_key, self.job_key = partial(self.key_of, "Pod"), partial(self.key_of, "PodGroup")
@@ -91,17 +110,30 @@ class NameMap:
 
     def assign(self) -> None:
         for aliases in vars(self).values():
-            if isinstance(aliases, Aliases | CardTypes):
+            if isinstance(aliases, Aliases | CardTypes | Attributes):
                 aliases.assign()
 
     def resource(self, name: str) -> str:
         """A ResourceQuota puts a word before it, and the fragmentation plugin knows whole GPUs by how it ends."""
+        if name.startswith(CLASS_PREFIX):  # other resources keep their order relative to the prefix
+            return self._resource(CLASS_PREFIX) + self.device_class(name.removeprefix(CLASS_PREFIX))
         prefix = next((prefix for prefix in _QUOTA_PREFIXES if name.startswith(prefix)), "")
         alias = prefix + self._resource(name.removeprefix(prefix))
         return alias + _WHOLE_GPUS * (alias != name and name.endswith(_WHOLE_GPUS))
 
     def resources(self) -> list[str]:
-        return self._resource.originals()
+        classes = [CLASS_PREFIX + name for name in self.device_class.originals() if name]
+        return [name for name in self._resource.originals() if name != CLASS_PREFIX] + classes
+
+    def device_id(self, text: str) -> str:
+        """Selectors name drivers, which therefore keep their names."""
+        driver, _, rest = text.partition("/")
+        pool, _, name = rest.rpartition("/")
+        return device_id(driver, self.pool(pool), self.device(name)) if rest else self.device(text)
+
+    def request(self, name: str) -> str:
+        """A request, or `request/sub-request`."""
+        return "/".join(map(self._request, name.split("/")))
 
     def instance(self, name: str) -> str:
         """A MIG instance is its geometry and its position in that."""
