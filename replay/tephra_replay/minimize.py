@@ -13,10 +13,11 @@ from tephra_daemon.scheduler.config.parser import HELM_DEFAULT
 from tephra_daemon.service.config_file.read import configuration_in
 from tephra_events.encoding.codec import decode_decision
 from tephra_events.errors import InputError
-from tephra_events.manifests import to_object
+from tephra_events.manifests.files import object_in_file
 from tephra_events.model.changes import Configure, Put
 from tephra_events.model.decisions import Decision, PodDecision
-from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
+from tephra_events.model.devices import of_kind
+from tephra_events.model.objects import AnyObject, Node, Numatopology, Pod, PodGroup, ResourceSlice
 from tephra_replay.delegation import ask, note_missing
 from tephra_replay.explain.record import Record
 from tephra_replay.seeker import HistorySeeker, Span
@@ -52,7 +53,7 @@ class _TheirReduction(Struct):
 
     def reduction(self, decision: AboutJob) -> Reduction:
         config = cast(Mapping[str, Any], configuration_in([self.items[0]]))
-        objects = list(filter(None, map(to_object, self.items[1:])))
+        objects = list(filter(None, map(object_in_file, self.items[1:])))
         return Reduction(decision, config, objects, self.objects_before, self.runs, self.minimal)
 
 
@@ -123,7 +124,7 @@ class _Shrinker:
     _fields: tuple[str, ...] = (*_COMPARED_FIELDS, "devices")
 
     def shrink(self) -> None:
-        """A node goes with its pods and a group with its own, since neither can often go alone."""
+        """A node goes with its pods and devices, and a group with its own, since neither can often go alone."""
         size = None
         while size != len(self.kept):
             size = len(self.kept)
@@ -133,8 +134,10 @@ class _Shrinker:
     def reproduces_on_other_cards(self) -> bool:
         """A manifest cannot say which cards were reserved. From here on, cards are not compared."""
         self._fields = _COMPARED_FIELDS
-        if found := bool(getattr(self._decision, "devices", ())) and self.reproduces(self.kept):
-            self._seeker.notes.append("the objects alone lead to that node but to other cards, so cards may differ")
+        devices = getattr(self._decision, "devices", ())
+        if found := bool(devices) and self.reproduces(self.kept):
+            what = "devices" if of_kind(devices, "dra") else "cards"
+            self._seeker.notes.append(f"the objects alone lead to that node but to other {what}, so {what} may differ")
         return found
 
     def reproduces(self, objects: Sequence[AnyObject]) -> bool:
@@ -183,7 +186,11 @@ class _Shrinker:
 
 
 def _by_node(found: AnyObject) -> str | None:
-    return found.name if isinstance(found, Node) else found.node or None if isinstance(found, Pod) else None
+    if isinstance(found, Node | Numatopology):
+        return found.name
+    if isinstance(found, ResourceSlice) and found.access:
+        return found.access.node or None
+    return found.node or None if isinstance(found, Pod) else None
 
 
 def _by_job(found: AnyObject) -> str | None:

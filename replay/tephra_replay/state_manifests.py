@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.config.parser import HELM_DEFAULT
 from tephra_events.errors import InputError
-from tephra_events.manifests import to_object
+from tephra_events.manifests.files import object_in_file
 from tephra_events.manifests.writers.objects import to_manifest
 from tephra_events.manifests.writers.values import HOSTNAME, Manifest
 from tephra_events.model.objects import AnyObject, ConfigMap, Node, Pod, PodGroup
 from tephra_events.text import printable
+from tephra_replay.state_devices import with_devices_written
 
 _KIND_ORDER = ("Namespace", "PriorityClass", "Queue", "Node", "PodGroup")
 
@@ -35,7 +36,7 @@ _Dumper.add_representer(str, _text)
 
 
 def current_objects(engine: Engine) -> list[AnyObject]:
-    found = [with_unsettled_decisions(engine, stored.object) for stored in engine.store]
+    found = with_devices_written([with_unsettled_decisions(engine, stored.object) for stored in engine.store])
     return sorted(found, key=lambda one: _KIND_ORDER.index(one.kind) if one.kind in _KIND_ORDER else len(_KIND_ORDER))
 
 
@@ -49,7 +50,7 @@ def with_unsettled_decisions(engine: Engine, found: AnyObject) -> AnyObject:
     return replace(
         found,
         node=task.bind.node if task.bind else found.node,
-        devices=task.bind.devices if task.bind else found.devices,
+        devices=task.bind.devices + task.bind.numa if task.bind else found.devices,
         nominated_node=task.reservation.node if task.reservation else found.nominated_node,
         terminating=found.terminating or task.eviction is not None,
     )
@@ -82,7 +83,7 @@ def to_yaml(manifests: Iterable[Manifest], comments: Sequence[str] = ()) -> Iter
 def read_back(found: AnyObject) -> AnyObject | None:
     """The object as its manifest gives it. None if the log's is one that no manifest may describe."""
     try:
-        return to_object(to_manifest(found))
+        return object_in_file(to_manifest(found))
     except InputError:
         return None
 

@@ -217,3 +217,58 @@ items:
     annotations:
       {scheduling.volcano.sh/queue-name: a, nvidia.com/use-gputype: a100, volcano.sh/vgpu-mode: mig, volcano.sh/vgpu-podgroup-policy: spread}
   spec: {schedulerName: tephra, containers: *cards}
+---
+- kind: DeviceClass
+  metadata: {name: gpu}
+  spec: {selectors: [{cel: {expression: "device.driver == 'gpu.example'"}}], extendedResourceName: example.com/gpu}
+- kind: ResourceSlice
+  metadata: {name: shared-gpus}
+  spec:
+    driver: gpu.example
+    nodeName: shared
+    pool: {name: shared, generation: 2, resourceSliceCount: 1}
+    sharedCounters: [{name: card, counters: {slices: {value: 7}}}]
+    devices:
+      - name: gpu-0
+        attributes: &attributes {root: {string: a}, index: {int: 0}, fast: {bool: true}, cuda: {version: 8.0.0}}
+        capacity: {memory: {value: 40Gi}}
+        consumesCounters: [{counterSet: card, counters: {slices: {value: 4}}}]
+      - {name: gpu-1, attributes: *attributes, taints: [{key: hot, effect: NoSchedule}]}
+      - {name: gpu-2, attributes: *attributes}
+      - {name: gpu-3, allowMultipleAllocations: true}
+- kind: ResourceClaimTemplate
+  metadata: {name: pair}
+  spec:
+    spec:
+      devices:
+        requests:
+          - name: gpus
+            firstAvailable:
+              - {name: all, deviceClassName: gpu, allocationMode: All}
+              - name: two
+                deviceClassName: gpu
+                count: 2
+                selectors: [{cel: {expression: "device.attributes['gpu.example'].cuda.major() >= 8"}}]
+                tolerations: [{key: hot, operator: Exists}]
+        constraints: [{requests: [gpus/two], matchAttribute: gpu.example/root}]
+- kind: ResourceClaim
+  metadata: {name: held}
+  spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu}}]}}
+  status:
+    allocation:
+      devices: {results: [{request: gpu, driver: gpu.example, pool: shared, device: gpu-2}]}
+      nodeSelector: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [shared]}]}]}
+    reservedFor: [{resource: pods, name: gone, uid: gone}]
+- kind: Pod
+  metadata: {name: claimer, annotations: {scheduling.volcano.sh/queue-name: a}}
+  spec:
+    schedulerName: tephra
+    containers: [{name: main}]
+    resourceClaims: [{name: own, resourceClaimTemplateName: pair}, {name: common, resourceClaimName: held}]
+- kind: Numatopology
+  metadata: {name: pinned}
+  spec:
+    policies: {CPUManagerPolicy: static, TopologyManagerPolicy: restricted}
+    numares: {cpu: {allocatable: "0-2,3", capacity: 4}}
+    resReserved: {cpu: 500m}
+    cpuDetail: {"0": {}, "1": {core: 1}, "2": {numa: 1, socket: 1}, "3": {numa: 1, socket: 1, core: 1}}

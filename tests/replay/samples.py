@@ -1,9 +1,13 @@
-"""Objects of every kind in which every field is set. Each name in them starts with "secret"."""
+"""Objects of every kind in which every field is set. Each name in them starts with "secret".
+
+The exceptions are what CEL selectors may name: DRA drivers, attributes and capacities.
+"""
 
 from msgspec import Struct, inspect
 
 from tephra_events.model import constraints as c
 from tephra_events.model import devices as d
+from tephra_events.model import dra, numa
 from tephra_events.model import objects as o
 
 FPGA = "secret.example/fpga"
@@ -59,6 +63,27 @@ STORAGE = {
     "block": True,
     "attributes_class": "secret-gold",
 }
+UUID = "GPU-5ec4e700-1111-2222-3333-444455556666"
+CEL = (f"device.attributes['gpu.example'].uuid in ['{UUID}', \"secret-node\"] // a secret's comment",)
+DRA_DEVICE = "gpu.example/secret/pool/secret-device"
+CLAIM_SPEC = dra.ClaimSpec(
+    requests=(
+        dra.DeviceRequest(
+            name="secret-all",
+            options=(dra.RequestOption(device_class="secret-class", count=None, admin_access=True),),
+        ),
+        dra.DeviceRequest(
+            name="secret-some",
+            options=(
+                dra.RequestOption(name="secret-first", device_class="secret-class", selectors=CEL, count=2),
+                dra.RequestOption(name="secret-second", device_class="secret-class", tolerations=RULES.tolerations),
+            ),
+        ),
+    ),
+    constraints=(
+        dra.DeviceConstraint(attribute="gpu.example/serial", requests=("secret-some/secret-first",), distinct=True),
+    ),
+)
 
 SAMPLES = [
     o.Node(
@@ -88,7 +113,7 @@ SAMPLES = [
         images=("secret.example/image:1", "secret-sidecar"),
         gates=("secret-gate",),
         claims=("secret-claim",),
-        unsupported=("spec.resourceClaims",),
+        unsupported=("spec.volumes.ephemeral",),
         node="secret-node",
         nominated_node="secret-node",
         phase="Running",
@@ -156,7 +181,7 @@ SAMPLES = [
         priority=3,
         capability=AMOUNTS,
         guarantee={"cpu": 0},
-        deserved=AMOUNTS,
+        deserved=AMOUNTS | {"deviceclass/secret-class": 2, "memory.deviceclass/secret-class": 2},
         reclaimable=False,
         parent="secret-parent",
         state="Closed",
@@ -240,6 +265,85 @@ SAMPLES = [
         "card 1 is not written as uuid,shares,memory,type,healthy,mode",
     ),
     o.ConfigMap(**named("garbled"), fault="the document: expected a map, got 'unreadable'"),
+    o.DeviceClass(**named("class", namespaced=False), selectors=CEL, extended_resource=FPGA),
+    o.ResourceSlice(
+        **named("slice", namespaced=False),
+        driver="gpu.example",
+        pool="secret/pool",
+        generation=3,
+        slice_count=2,
+        devices=(
+            dra.SliceDevice(
+                name="secret-device",
+                attributes={"uuid": UUID, "serial": "secret-serial", "index": -1, "fast": False},
+                versions={"driverVersion": "1.2.3-rc.1"},
+                capacity={"memory": 1000 * 2**30, "share": 1500},
+                consumes={"secret-set": {"secret-counter": 2000}},
+                access=dra.NodeAccess(selector=NODES),
+                taints=(c.Taint(key="secret-taint", value="secret-value", effect="NoExecute"),),
+                unsupported="bindsToNode (DRADeviceBindingConditions)",
+            ),
+            dra.SliceDevice(name="secret-other", access=dra.NodeAccess(), unsupported="secretField (unknown field)"),
+        ),
+    ),
+    o.ResourceSlice(
+        **named("counters", namespaced=False),
+        driver="gpu.example",
+        pool="secret/pool",
+        generation=3,
+        slice_count=2,
+        access=dra.NodeAccess(node="secret-node"),
+        counter_sets={"secret-set": {"secret-counter": 7000}},
+    ),
+    o.ResourceClaimTemplate(
+        **named("template"),
+        spec=dra.ClaimSpec(requests=CLAIM_SPEC.requests, unsupported="capacity.requests (DRAConsumableCapacity)"),
+    ),
+    o.ResourceClaim(
+        **named("gpus"),
+        spec=CLAIM_SPEC,
+        allocation=dra.ClaimAllocation(
+            devices=(dra.AllocatedDevice(device=DRA_DEVICE, request="secret-all", admin_access=True),),
+            node_selector=NODES,
+        ),
+        reserved_for=("secret-uid-claimer",),
+        other_consumers=1,
+        owner_uid="secret-uid-claimer",
+        terminating=True,
+    ),
+    o.Numatopology(
+        **named("node", namespaced=False),
+        static_cpu_manager=True,
+        policy="restricted",
+        numa_nodes=(numa.NumaNode(cpus=4, reserved=1, free=2), numa.NumaNode(id=2, cpus=4, reserved=1)),
+        revision=2,
+    ),
+    o.Pod(
+        **named("claimer"),
+        requests=AMOUNTS | {"cpu": 3500},
+        images=("secret-sidecar",) * 3,
+        containers=(d.Container(name="secret-box", limits={FPGA: 2}),),
+        node="secret-node",
+        resource_claims=(
+            dra.PodClaim(name="secret-made", claim="secret-gpus", template="secret-template"),
+            dra.PodClaim(name="secret-implied", template="secret-template", implied=True),
+            dra.PodClaim(name="secret-named", claim="secret-missing"),
+        ),
+        pinned_cpus=(2, 1),
+        numa_policy="restricted",
+        devices=(
+            d.Device(
+                device=DRA_DEVICE,
+                kind="dra",
+                claim="secret-made",
+                request="secret-all",
+                device_class="secret-class",
+                admin_access=True,
+            ),
+            d.Device(device="secret-card", container="secret-box", memory=1),
+            d.Device(device="0", kind="numa", cpus=3, revision=2),
+        ),
+    ),
 ]
 
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from tephra_events import Requirement, read_manifests
 from tephra_events.manifests.writers import to_manifest
+from tephra_events.model.devices import cards_among
 from tephra_events.model.objects import AnyObject
 from tephra_replay.state_manifests import lossy_fields, to_yaml
 from tests.replay.asking import NIGHT, answer, json_lines, saved, tephra
@@ -13,8 +14,8 @@ from tests.replay.samples import SAMPLES, set_fields, struct_types
 from tests.support import build
 from tests.support.world import World
 
-NOT_IN_A_MANIFEST = {"Pod.preempted", "PodGroup.unsupported"}
-"""Only a producer can set these."""
+NOT_IN_A_MANIFEST = {"Pod.preempted", "Pod.unsupported", "PodGroup.unsupported", "Numatopology.revision"}
+"""Only a producer, or the log itself, can set these."""
 
 
 @pytest.fixture
@@ -108,7 +109,9 @@ def test_the_samples_set_every_field_of_every_kind():
 def test_every_field_comes_back_from_a_manifest(tmp_path):
     (tmp_path / "all.yaml").write_text("\n".join(to_yaml(map(to_manifest, SAMPLES))))
     for sample, back in zip(SAMPLES, read_manifests([tmp_path / "all.yaml"]).objects, strict=True):
-        lost = {f"{sample.kind}.{f}" for f in sample.__struct_fields__ if getattr(sample, f) != getattr(back, f)}
+        # A pod's DRA devices are written in its claims, and its CPUs in the Numatopology.
+        given = replace(sample, devices=cards_among(sample.devices)) if sample.kind == "Pod" else sample
+        lost = {f"{given.kind}.{f}" for f in given.__struct_fields__ if getattr(given, f) != getattr(back, f)}
         assert lost <= NOT_IN_A_MANIFEST
 
 

@@ -20,6 +20,7 @@ from tephra_events.model.devices import (
     Devices,
     MigGeometry,
     MigModels,
+    cards_among,
 )
 from tephra_events.model.objects import ConfigMap, Pod
 
@@ -154,6 +155,7 @@ def _assigned(text: str, names: list[str]) -> Iterator[Device]:
 
 def assignment_text(devices: Devices) -> str:
     """The annotation's value. The device plugin goes by position, so a container without cards has an empty part."""
+    devices = cards_among(devices)
     if devices[0].kind == "gpushare":
         return ",".join(one.device for one in devices)
     parts = [""] * (max(one.position for one in devices) + 1)

@@ -11,7 +11,7 @@ from tephra_events.errors import InputError
 from tephra_events.fields import Fields
 from tephra_events.manifests.cards import CONFIG_KEY
 from tephra_events.manifests.configs import GivenConfig, config_key
-from tephra_events.manifests.convert import convert
+from tephra_events.manifests.convert import convert, to_object
 from tephra_events.manifests.documents import files_in, items_in, place_of, read_documents
 from tephra_events.manifests.dra.pod_claims import with_implied_claims
 from tephra_events.manifests.expansion import Dependents, expand
@@ -76,6 +76,12 @@ def read_names(words: Sequence[str], namespace: str | None) -> Manifests:
     for manifest in manifests_named(words, namespace):
         loader.take(manifest, "the command line")
     return loader.finish(lambda _step, _part: None)
+
+
+def object_in_file(manifest: object) -> AnyObject | None:
+    """As `to_object`, but a pod's templates stand for its claims, as when a file is read."""
+    found = to_object(manifest)
+    return with_implied_claims(found) if isinstance(found, Pod) else found
 
 
 class _Loader:

@@ -12,6 +12,7 @@ from tephra_events.model.objects import Numatopology
 from tephra_events.model.quantity import parse_milli
 
 POLICIES: tuple[TopologyPolicy, ...] = get_args(TopologyPolicy)
+_PLACE = ("socket", "core", "numa")
 _RANGE = re.compile(r"\s*([0-9]{1,18})(?:-([0-9]{1,18}))?\s*")
 
 
@@ -56,7 +57,8 @@ def _cpus(spec: Fields) -> list[_Cpu]:
     for key in detail.raw:
         if not re.fullmatch("0|[1-9][0-9]{0,3}", str(key)) or int(key) >= MOST_CPUS:
             detail.fail(str(key)[:60], f"a CPU's id must be a whole number below {MOST_CPUS}")
-        socket, core, numa = (detail.map(key).integer(part, least=0) for part in ("socket", "core", "numa"))
+        (place := detail.map(key)).refuse_unknown(_PLACE, "field")  # an absent one counts as 0
+        socket, core, numa = (place.integer(part, least=0) for part in _PLACE)
         cpus.append(_Cpu(socket, core, int(key), numa))
     return cpus
 

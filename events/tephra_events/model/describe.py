@@ -1,9 +1,10 @@
 """A decision as a row of text, for people."""
 
 import re
+from collections import Counter
 
 from tephra_events.model.decisions import Bind, Decision, Discard, Evict, JobStatus, Release, Reserve, SessionClosed
-from tephra_events.model.devices import Device, Devices
+from tephra_events.model.devices import Device, Devices, cards_among, of_kind
 from tephra_events.model.reasons import Details, Reason
 from tephra_events.text import counted
 
@@ -32,7 +33,8 @@ def row_of(decision: Decision) -> tuple[str, ...] | None:
     subject, node, detail = "", "", ""
     match decision:
         case Bind() | Reserve():
-            subject, node, detail = decision.pod, decision.node, f"by {decision.action}{with_cards(decision.devices)}"
+            subject, node = decision.pod, decision.node
+            detail = f"by {decision.action}{with_cards(decision.devices + decision.numa)}"
         case Evict():
             subject, node, detail = decision.pod, decision.node, f"{decision.cause}: {decision.message}"
         case Release():
@@ -54,8 +56,8 @@ def row_of(decision: Decision) -> tuple[str, ...] | None:
 def brief_detail(decision: Decision) -> str:
     """The last two cells of its row in fewer words, of which the first say most."""
     match decision:
-        case Bind() | Reserve() if decision.devices:
-            return f"{decision.node} {cards_text(decision.devices, short=True)} by {decision.action}"
+        case Bind() | Reserve() if devices := decision.devices + decision.numa:
+            return f"{decision.node} {cards_text(devices, short=True)} by {decision.action}"
         case Evict(for_job=str()):
             return f"{decision.cause} for {decision.for_job}, on {decision.node}"
         case Discard():
@@ -76,8 +78,9 @@ def short_card(name: str) -> str:
 
 
 def cards_text(devices: Devices, *, short: bool = False) -> str:
-    """Each card or MIG instance once."""
-    return ", ".join(dict.fromkeys(_card(device, short) for device in devices))
+    """Each card, MIG instance, DRA device or NUMA node once."""
+    distinct = {(one.device, one.instance): _card(one, short) for one in devices if one.kind != "numa"}
+    return ", ".join((*distinct.values(), *_numa_nodes(devices, short)))
 
 
 def with_cards(devices: Devices) -> str:
@@ -86,12 +89,22 @@ def with_cards(devices: Devices) -> str:
 
 
 def devices_text(devices: Devices, *, short: bool = False) -> str:
-    """Each container's part of each card."""
-    several = len({device.position for device in devices}) > 1
-    return ", ".join(f"{_card(device, short)}{_part(device, several)}" for device in devices)
+    """Each container's part of each card, each DRA device with its request, and the CPUs of each NUMA node."""
+    several = len({device.position for device in cards_among(devices)}) > 1
+    parts = (f"{_card(device, short)}{_part(device, several)}" for device in devices if device.kind != "numa")
+    return ", ".join((*parts, *_numa_nodes(devices, short)))
+
+
+def _numa_nodes(devices: Devices, short: bool) -> list[str]:
+    cpus: Counter[str] = Counter()
+    for device in of_kind(devices, "numa"):
+        cpus[device.device] += device.cpus
+    return [f"NUMA {node}" if short else f"{counted(n, 'CPU')} of NUMA node {node}" for node, n in cpus.items()]
 
 
 def _card(device: Device, short: bool) -> str:
+    if device.kind == "dra":
+        return f"{device.device.rpartition('/')[2] if short else device.device}{'[admin]' * device.admin_access}"
     name = (
         f"GPU {device.device}" if device.kind == "gpushare" else short_card(device.device) if short else device.device
     )
@@ -99,6 +112,8 @@ def _card(device: Device, short: bool) -> str:
 
 
 def _part(device: Device, named: bool) -> str:
+    if device.kind == "dra":
+        return f" ({device.claim}/{device.request})"
     figures = ", ".join(f"{name} {n}" for name, n in (("memory", device.memory), ("cores", device.cores)) if n)
     container = f"{device.container or device.position}: " if named else ""
     return f" ({container}{figures})" if figures else ""

@@ -62,8 +62,9 @@ def unsupported_field(given: Fields, known: tuple[str, ...], gates: Mapping[str,
     A field that a later Kubernetes adds here would change what may be allocated, so none is passed over.
     """
     others = [key for key in given.names() if key not in known]
-    if others and not gates.keys() >= set(others):
-        reject_typos(given, known)
+    if others:
+        absent = tuple(key for key in known if key not in given.raw)
+        reject_typos(Fields({key: None for key in others if key not in gates}, given.path), absent)
     for key in others:
         if given.raw[key] not in ("", False, "false", [], {}):
             return f"{key[:_LONGEST_LABEL]} ({gates.get(key, 'unknown field')})"

@@ -17,6 +17,7 @@ from tephra_events.model.constraints import Effect, Toleration
 from tephra_events.model.dra import ClaimSpec, DeviceConstraint, DeviceRequest, RequestOption, request_name
 from tephra_events.model.record import MAX_INTEGER
 
+CAPACITY_REQUESTS = "capacity.requests (DRAConsumableCapacity)"
 _MOST_ITEMS = 32
 _MOST_SUB_REQUESTS = 8
 _LONGEST_EXPRESSION = 10 * 1024
@@ -25,6 +26,7 @@ _OPTION = ("deviceClassName", "selectors", "allocationMode", "count", "toleratio
 _MODES = ("ExactCount", "All")
 _ATTRIBUTE_TESTS = ("matchAttribute", "distinctAttribute")
 _EFFECTS: tuple[Effect | Literal[""], ...] = ("", "NoSchedule", "NoExecute")
+_OPERATORS: tuple[Literal["Equal", "Exists"], ...] = ("Equal", "Exists")
 _GATES = {"derivedAttributes": "DRADerivedAttributes"}
 
 
@@ -41,7 +43,8 @@ def to_claim_spec(spec: Fields) -> ClaimSpec:
         *(reason for request in listed.values() for reason in _unsupported_in(request)),
         *(unsupported_field(constraint, ("requests", *_ATTRIBUTE_TESTS), _GATES) for constraint in constraints),
     )
-    requests = tuple(DeviceRequest(name=name, options=_options(request)) for name, request in listed.items())
+    options = {name: _options(request) for name, request in listed.items()}
+    requests = tuple(DeviceRequest(name=name, options=given) for name, given in options.items() if given)
     names = {*listed, *(request_name(request, option) for request in requests for option in request.options)}
     readable = (given for given in constraints if not unsupported or any(map(given.has, _ATTRIBUTE_TESTS)))
     return ClaimSpec(
@@ -77,6 +80,8 @@ def _alternatives(request: Fields) -> dict[str, Fields]:
     """By the name of the sub-request. `exactly` has none."""
     if "deviceClassName" in request.raw:
         request.fail("deviceClassName", f"unknown field; in {API_VERSION} it goes under exactly")
+    if not any(map(request.has, _FORMS)) and unsupported_field(request, ("name", *_FORMS), _GATES):
+        return {}  # a form of a later Kubernetes, whose allocation must still be read
     if one_of(request, _FORMS) == "exactly":
         return {"": request.map("exactly")}
     return by_name(at_most(request, "firstAvailable", _MOST_SUB_REQUESTS))
@@ -89,10 +94,14 @@ def _unsupported_in(request: Fields) -> Iterator[str]:
     yield unsupported_field(request, ("name", *_FORMS), _GATES)
     for name, option in _alternatives(request).items():
         yield unsupported_field(option, (*_OPTION, "name" if name else "adminAccess"), _GATES)
-        yield "capacity.requests (DRAConsumableCapacity)" if any(option.map("capacity").raw.values()) else ""
+        yield CAPACITY_REQUESTS if any(option.map("capacity").raw.values()) else ""
         yield unsupported_selector(option)
         if (mode := option.text("allocationMode", _MODES[0])) not in _MODES:
+            if mode.lower() in map(str.lower, _MODES):
+                option.choice("allocationMode", _MODES, "")
             yield f"allocationMode {describe(mode)} (only {' and '.join(_MODES)} are known)"
+        operators = (toleration.text("operator", "Equal") for toleration in option.maps("tolerations"))
+        yield from (f"a toleration's operator {describe(one)}" for one in operators if one not in _OPERATORS)
 
 
 def _options(request: Fields) -> tuple[RequestOption, ...]:
@@ -118,12 +127,12 @@ def _count(option: Fields) -> int | None:
 
 
 def _toleration(given: Fields) -> Toleration | None:
-    """None if it is for an effect that keeps no claim off a device."""
-    if given.text("effect") not in _EFFECTS:
+    """None if it is for an effect that keeps no claim off a device, or makes its claim unsupported."""
+    if given.text("effect") not in _EFFECTS or given.text("operator", "Equal") not in _OPERATORS:
         return None
     return Toleration(
         key=given.text("key"),
-        operator=given.choice("operator", ("Equal", "Exists"), "Equal"),
+        operator=given.choice("operator", _OPERATORS, "Equal"),
         value=given.text("value"),
         effect=given.choice("effect", _EFFECTS, ""),
     )

@@ -25,6 +25,7 @@ from tephra_events.model.objects import ResourceSlice
 from tephra_events.model.quantity import parse_milli
 from tephra_events.model.record import MAX_INTEGER
 
+TOO_LARGE = "a quantity above 8Pi"
 _MOST_ATTRIBUTES = 32
 _ACCESS = ("nodeName", "nodeSelector", "allNodes")
 _PER_DEVICE = "perDeviceNodeSelection"
@@ -55,6 +56,8 @@ def to_resource_slice(item: Fields) -> ResourceSlice:
     driver, pool_name = label(spec, "driver"), long_name(pool, "name")
     per_device = one_of(spec, (*_ACCESS, _PER_DEVICE)) == _PER_DEVICE and spec.flag(_PER_DEVICE)
     devices = by_name(at_most(spec, "devices", MOST_DEVICES_IN_SLICE)).values()
+    for counter_set in (shared := spec.maps("sharedCounters")):
+        reject_typos(counter_set, ("counters",))
     return ResourceSlice(
         **identity(item.map("metadata")),
         driver=driver,
@@ -63,7 +66,7 @@ def to_resource_slice(item: Fields) -> ResourceSlice:
         slice_count=pool.integer("resourceSliceCount", 1, least=1, most=MAX_INTEGER),
         access=None if per_device else _access(spec),
         devices=tuple(_cached_device(device, per_device, of_slice) for device in devices),
-        counter_sets=_counter_sets(spec.maps("sharedCounters"), "name"),
+        counter_sets=_counter_sets(shared, "name"),
     )
 
 
@@ -106,7 +109,7 @@ def _device(device: Fields, per_device: bool, of_slice: str) -> SliceDevice:
         consumes=consumes,
         access=_own_access(device, per_device),
         taints=tuple(_taint(taint) for taint in device.maps("taints") if taint.text("effect") in _EFFECTS),
-        unsupported=unsupported or ("a quantity above 8Pi" if is_clamped else ""),
+        unsupported=unsupported or (TOO_LARGE if is_clamped else ""),
     )
 
 
@@ -154,8 +157,6 @@ def _thousandths(entries: Mapping[str, Fields]) -> dict[str, int]:
 
 
 def _counter_sets(sets: list[Fields], key: str) -> dict[str, dict[str, int]]:
-    for given in sets:
-        reject_typos(given, ("counters",))
     named = by_name(sets, key)
     return {name: _thousandths(_maps_in(given.map("counters"), "{value: 1}")) for name, given in named.items()}
 

@@ -4,7 +4,7 @@ import json
 
 from tephra_events.manifests import cards as keys
 from tephra_events.manifests.writers.values import Manifest, omit_empty, quantities
-from tephra_events.model.devices import GPU_MEMORY, GPU_NUMBER, MigGeometry
+from tephra_events.model.devices import GPU_MEMORY, GPU_NUMBER, MigGeometry, cards_among
 from tephra_events.model.objects import ConfigMap, Node, Pod
 
 
@@ -31,10 +31,8 @@ def pod_annotations(pod: Pod) -> dict[str, str]:
         keys.MODE: rules.card_mode,
         keys.GROUP_POLICY: "spread" if rules.card_spread else "",
     }
-    if pod.devices:
-        annotations[keys.GPU_INDEX if pod.devices[0].kind == "gpushare" else keys.ASSIGNMENT] = keys.assignment_text(
-            pod.devices
-        )
+    if cards := cards_among(pod.devices):
+        annotations[keys.GPU_INDEX if cards[0].kind == "gpushare" else keys.ASSIGNMENT] = keys.assignment_text(cards)
     return annotations
 
 

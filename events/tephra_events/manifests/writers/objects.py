@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tephra_events.manifests.annotations import QUEUE
-from tephra_events.manifests.writers import cards, volcano, volumes
+from tephra_events.manifests.writers import cards, dra, numa, volcano, volumes
 from tephra_events.manifests.writers.pods import pod_manifest
 from tephra_events.manifests.writers.values import (
     Manifest,
@@ -91,4 +91,9 @@ _WRITERS: dict[str, Callable[[Any], Manifest]] = {
     "PersistentVolume": volumes.volume_manifest,
     "StorageClass": volumes.class_manifest,
     "CSINode": volumes.csi_node_manifest,
+    "DeviceClass": dra.device_class_manifest,
+    "ResourceSlice": dra.slice_manifest,
+    "ResourceClaim": dra.resource_claim_manifest,
+    "ResourceClaimTemplate": dra.template_manifest,
+    "Numatopology": numa.numatopology_manifest,
 }

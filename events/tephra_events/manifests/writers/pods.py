@@ -1,6 +1,7 @@
 """A Pod as a manifest. The log has only the pod's total request, which goes to the first container."""
 
 import json
+from itertools import chain, repeat
 
 from msgspec.structs import asdict
 
@@ -10,6 +11,7 @@ from tephra_events.manifests.essential import is_driver_or_head
 from tephra_events.manifests.placement import PREFERRED, REQUIRED
 from tephra_events.manifests.resources import SCORING_DEFAULTS
 from tephra_events.manifests.writers.cards import pod_annotations
+from tephra_events.manifests.writers.dra import pod_claim_statuses, pod_claims
 from tephra_events.manifests.writers.values import (
     Manifest,
     equalities,
@@ -25,7 +27,7 @@ from tephra_events.manifests.writers.values import (
 from tephra_events.model.constraints import Constraints, PodTerm, Spread
 from tephra_events.model.devices import Container
 from tephra_events.model.objects import GroupTerms, Pod
-from tephra_events.model.quantity import to_units
+from tephra_events.model.quantity import CPU, MEMORY, to_units
 from tephra_events.model.times import SECOND_US
 
 _MOST_CONTAINERS = 1000
@@ -46,9 +48,24 @@ def pod_manifest(pod: Pod) -> Manifest:
         topologySpreadConstraints=[_spread(spread) for spread in rules.spread],
         schedulingGates=[{"name": gate} for gate in (*pod.gates, *[keys.QUEUE_GATE] * pod.queue_gated)],
         volumes=[_volume(pod, index, claim) for index, claim in enumerate(pod.claims)],
-        resourceClaims=[{"name": "claim"}] if "spec.resourceClaims" in pod.unsupported else [],
+        resourceClaims=pod_claims(pod),
     )
+    if pod.pinned_cpus or pod.numa_policy or (pod.guaranteed and not pod.requests.get(CPU, 1) % 1000):
+        _pin_cpus(pod, spec)
     return omit_empty(metadata=_metadata(pod), spec=spec, status=_status(pod))
+
+
+def _pin_cpus(pod: Pod, spec: Manifest) -> None:
+    """Make the spec Guaranteed, with just the pinned CPUs as whole ones. Pod-level resources make up the total."""
+    total = quantities({name: pod.requests[name] for name in (CPU, MEMORY) if name in pod.requests})
+    containers, (whole, fraction) = spec.setdefault("containers", []), divmod(pod.requests.get(CPU, 0), 1000)
+    if len(containers) == 1 and pod.pinned_cpus == (() if fraction else (whole,)):
+        containers[0].setdefault("resources", {}).setdefault("limits", {}).update(total)
+        return
+    containers += [{"name": f"c{index}"} for index in range(len(containers), len(pod.pinned_cpus))]
+    for container, cpus in zip(containers, chain(pod.pinned_cpus, repeat(0)), strict=False):
+        container.setdefault("resources", {}).setdefault("requests", {})[CPU] = str(cpus)
+    spec["resources"] = {"requests": total, "limits": total}
 
 
 def _volume(pod: Pod, index: int, claim: str) -> Manifest:
@@ -63,12 +80,15 @@ def _status(pod: Pod) -> Manifest:
     if pod.cooldown_until_us is not None:
         since_us = pod.cooldown_until_us - (duration(pod.labels.get(keys.COOLDOWN, "")) or SECOND_US)
         conditions = [{"type": "PodScheduled", "status": "True", "lastTransitionTime": timestamp(max(since_us, 0))}]
+    # Without a request for memory, no spec is Guaranteed.
+    guaranteed = pod.guaranteed or ((pod.pinned_cpus or pod.numa_policy) and not pod.requests.get(MEMORY))
     return omit_empty(
         phase=pod.phase,
         nominatedNodeName=pod.nominated_node,
-        qosClass="Guaranteed" if pod.guaranteed else None,
+        qosClass="Guaranteed" if guaranteed else None,
         startTime=None if pod.started_us is None else timestamp(pod.started_us),
         conditions=conditions,
+        resourceClaimStatuses=pod_claim_statuses(pod),
     )
 
 
@@ -87,6 +107,7 @@ def _metadata(pod: Pod) -> Manifest:
         keys.CHECKPOINT_TIME: "" if pod.checkpointed_us is None else timestamp(pod.checkpointed_us),
         keys.LAST_RETRY: "true" if pod.last_retry else "",
         keys.QUEUE_GATE: "true" if pod.queue_gated else "",
+        keys.NUMA_POLICY: pod.numa_policy,
         **pod_annotations(pod),
         **(_group_annotations(pod.group_terms) if pod.group_terms else {}),
     }
