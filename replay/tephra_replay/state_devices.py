@@ -1,10 +1,12 @@
 """Where manifests say what a pod holds, if its own cannot: DRA devices in claims, and CPUs in Numatopologies."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.devices.numa_fit import free_cpus
+from tephra_daemon.cache.model import Free
 from tephra_events.allocations.state import has_finished
 from tephra_events.manifests.metadata import MAX_NAME_LENGTH
 from tephra_events.model.constraints import NodeTerm, Requirement
@@ -20,25 +22,27 @@ from tephra_events.model.objects import (
 )
 
 
-def with_devices_written(objects: Sequence[AnyObject]) -> list[AnyObject]:
+def with_devices_written(cluster: Cluster, objects: Sequence[AnyObject]) -> list[AnyObject]:
     """The objects as a cluster would report them once its controllers and exporters have caught up with the pods."""
-    claims, picks = _Claims(objects), Counter[tuple[str, int, str]]()
+    claims = _Claims(objects)
     written: list[AnyObject] = []
     for found in objects:
-        if isinstance(found, Pod) and found.node and not has_finished(found):
-            for pick in of_kind(found.devices, "numa"):
-                picks[found.node, pick.revision, pick.device] += pick.cpus
-            written.append(replace(found, resource_claims=claims.allocate(found), devices=cards_among(found.devices)))
+        if isinstance(found, Pod):
+            entries = claims.allocate(found) if found.node and not has_finished(found) else found.resource_claims
+            written.append(replace(found, resource_claims=entries, devices=cards_among(found.devices)))
+        elif isinstance(found, Numatopology):
+            written.append(_less_picks(cluster, found))
         elif not isinstance(found, ResourceClaim):
-            written.append(replace(found, devices=cards_among(found.devices)) if isinstance(found, Pod) else found)
-    return [_less_picks(one, picks) if isinstance(one, Numatopology) else one for one in written] + claims.all()
+            written.append(found)
+    return written + claims.all()
 
 
-def _less_picks(topology: Numatopology, picks: Counter[tuple[str, int, str]]) -> Numatopology:
-    """A later revision already counts the picks from an earlier one."""
-    taken = (picks[topology.name, topology.revision, str(node.id)] for node in topology.numa_nodes)
-    nodes = (replace(node, free=max(node.free - n, 0)) for node, n in zip(topology.numa_nodes, taken, strict=True))
-    return replace(topology, numa_nodes=tuple(nodes), revision=0)
+def _less_picks(cluster: Cluster, topology: Numatopology) -> Numatopology:
+    nodes = topology.numa_nodes
+    if node := cluster.nodes.get(topology.name):
+        free = free_cpus(node, topology, Free.NOW)
+        nodes = tuple(replace(one, free=cpus) for one, cpus in zip(nodes, free, strict=True))
+    return replace(topology, numa_nodes=nodes, revision=0)
 
 
 class _Claims:
@@ -60,11 +64,12 @@ class _Claims:
     def _allocated(self, pod: Pod, entry: PodClaim) -> PodClaim:
         devices = [one for one in of_kind(pod.devices, "dra") if one.claim == entry.name]
         claim = self._claims.get(f"{pod.namespace}/{entry.claim}")
-        if not devices or (claim and pod.uid in claim.reserved_for):
+        if not devices:
             return entry
         claim = claim or self._new_claim(pod, entry)
         allocation = claim.allocation or self._allocation(pod.node, devices)
-        self._claims[claim.key] = replace(claim, allocation=allocation, reserved_for=(*claim.reserved_for, pod.uid))
+        consumers = tuple(dict.fromkeys((*claim.reserved_for, pod.uid)))
+        self._claims[claim.key] = replace(claim, allocation=allocation, reserved_for=consumers)
         return replace(entry, claim=claim.name, implied=False)
 
     def _new_claim(self, pod: Pod, entry: PodClaim) -> ResourceClaim:

@@ -36,7 +36,8 @@ _Dumper.add_representer(str, _text)
 
 
 def current_objects(engine: Engine) -> list[AnyObject]:
-    found = with_devices_written([with_unsettled_decisions(engine, stored.object) for stored in engine.store])
+    found = [with_unsettled_decisions(engine, stored.object) for stored in engine.store]
+    found = with_devices_written(engine.cluster, found)
     return sorted(found, key=lambda one: _KIND_ORDER.index(one.kind) if one.kind in _KIND_ORDER else len(_KIND_ORDER))
 
 

@@ -55,12 +55,11 @@ class Claims:
         return pods
 
     def _classes(self, key: str, tracked: TrackedPod) -> list[str]:
-        """That of each device. A pod that no logged Bind placed has its devices only in the claim's allocation."""
+        """That of each device. As in the engine, a logged allocation counts, and until there is one the Bind does."""
         entry, claim = self._holders[key][tracked], self._claims.get(key)
-        if given := [one for one in of_kind(tracked.devices, "dra") if one.claim == entry.name]:
-            return [one.device_class for one in given if not one.admin_access]
         if not (claim and claim.allocation):
-            return []
+            given = of_kind(tracked.devices, "dra")
+            return [one.device_class for one in given if one.claim == entry.name and not one.admin_access]
         classes = {request_name(r, option): option.device_class for r in claim.spec.requests for option in r.options}
         results = claim.allocation.devices
         return [classes[one.request] for one in results if not one.admin_access and one.request in classes]
