@@ -28,7 +28,7 @@ from tephra_events.model.changes import Configure
 from tephra_events.model.checkpoint import Checkpoint, Position, Stored
 from tephra_events.model.decisions import Decision, Discard, JobStatus, SessionClosed, Skipped
 
-ENGINE_VERSION = 6
+ENGINE_VERSION = 7
 """Raise it with any change that can alter a decision, so that replay can tell that from a divergence."""
 
 _MOST_SKIPPED_LISTED = 100

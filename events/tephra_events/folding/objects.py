@@ -56,8 +56,8 @@ def with_devices(pod: Pod, old: Pod, bind: Bind | None) -> Pod:
 
 
 def is_ours(pod: Pod, scheduler_names: Collection[str]) -> bool:
-    """A pod that names no scheduler is, if it names a group."""
-    return pod.scheduler in scheduler_names if pod.scheduler else bool(pod.group)
+    """A pod that names no scheduler is if it names a group, and else has the name that the API server would give it."""
+    return (pod.scheduler or "default-scheduler") in scheduler_names or bool(pod.group and not pod.scheduler)
 
 
 def implied_uid(pod: Pod) -> str:

@@ -26,7 +26,7 @@ _ORDERED = ("map", "filter")
 
 def with_empty_domains(text: str) -> str:
     """In Kubernetes, a domain that a device does not have is an empty map, and no error."""
-    return _DOMAIN.sub(lambda found: f"{found[1]}?{found[2]}].orValue({{}})" if found[1] else found[0], text)
+    return _DOMAIN.sub(lambda found: f"{found[1]}?{found[2]}].orValue(dyn({{}}))" if found[1] else found[0], text)
 
 
 class ExpressionText:
