@@ -8,6 +8,7 @@ from tephra_daemon.cache.model import ON_NODE_NOW, Free, NodeState
 from tephra_daemon.cache.settings import SharingSettings
 from tephra_daemon.service.card_states import card_state
 from tephra_events.manifests.cards import ASSIGNMENT, GPU_INDEX
+from tephra_events.model.devices import cards_among
 from tephra_events.model.objects import ConfigMap
 
 
@@ -61,7 +62,7 @@ def card_views(node: NodeState, settings: SharingSettings | None) -> tuple[CardV
     types = {card.name: card.type for card in node.spec.vgpu_cards if cards.kind == "vgpu"}
     pods: list[set[str]] = [set() for _ in cards.names]
     for task in node.tasks:
-        for device in task.devices:
+        for device in cards_among(task.devices):
             if (index := cards.index_of(device)) is not None:
                 pods[index].add(task.key)
     return tuple(
@@ -88,7 +89,8 @@ def pods_off_cards(node: NodeState) -> tuple[str, ...]:
     if (cards := node.cards) is None:
         return ()
     asking = (task for task in node.tasks if task.shape.cards and ON_NODE_NOW[task.status])
-    return tuple(sorted(task.key for task in asking if all(cards.index_of(one) is None for one in task.devices)))
+    off = (task for task in asking if all(cards.index_of(one) is None for one in cards_among(task.devices)))
+    return tuple(sorted(task.key for task in off))
 
 
 def off_cards_cause(*, gpushare: bool) -> str:

@@ -10,10 +10,13 @@ from tephra_events.errors import LogError
 from tephra_events.model.changes import Change, Configure, Delete, Put, Refused
 from tephra_events.model.describe import devices_text, with_cards
 from tephra_events.model.devices import VGPU_CORES, VGPU_NUMBER, VGPU_PERCENTAGE, Device
-from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
+from tephra_events.model.dra import ClaimAllocation, ClaimSpec, NodeAccess
+from tephra_events.model.numa import NumaNode
+from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup, ResourceSlice
 from tephra_events.model.quantity import CPU, PODS, format_amounts, format_quantity
 from tephra_events.model.times import format_time
 from tephra_events.text import counted
+from tephra_replay.dra_text import access_text, free_cpus_text, requests_text
 
 _LONGEST_VALUE = 80
 _IDENTITY = ("name", "namespace", "uid", "created_us")
@@ -87,6 +90,14 @@ def value_text(value: object, key: str = "") -> str:
         return some([f"{name} {amount:g}" for name, amount in value.items()])
     if isinstance(value, tuple) and isinstance(value[0], Device):
         return devices_text(value)
+    if isinstance(value, tuple) and isinstance(value[0], NumaNode):
+        return f"free CPUs {free_cpus_text(value)}"
+    if isinstance(value, ClaimAllocation):
+        return some([one.device for one in value.devices]) or "no devices"
+    if isinstance(value, ClaimSpec):
+        return requests_text(value) or "no requests"
+    if isinstance(value, NodeAccess):
+        return access_text(value)
     if isinstance(value, float):
         return f"{value:.2f}"
     if type(value) is int:
@@ -106,27 +117,33 @@ def differences(old: msgspec.Struct, new: msgspec.Struct) -> Iterator[str]:
                 if before.get(key) != after.get(key):
                     yield f"{field} {key}: {value_text(before.get(key), key)} -> {value_text(after.get(key), key)}"
         elif field in _CARD_FIELDS:
-            yield from _card_differences(before, after)
+            yield from _device_differences("card", before, after)
+        elif field == "devices" and not isinstance((before or after)[0], Device):  # of a slice, or of a node's view
+            yield from _device_differences("device", before, after)
+        elif field == "numa" and before and after:
+            yield from differences(before, after)
         else:
             yield f"{field}: {value_text(before)} -> {value_text(after)}"
 
 
-def _card_differences(before: Sequence[Any], after: Sequence[Any]) -> Iterator[str]:
+def _device_differences(noun: str, before: Sequence[Any], after: Sequence[Any]) -> Iterator[str]:
     old, new = ({card.name: card for card in cards} for cards in (before, after))
     if old == new:
-        yield "its cards are in another order"
+        yield f"its {noun}s are in another order"
     for name in old | new:
         if name not in old or name not in new:
-            yield f"card {name}: {'added' if name in new else 'removed'}"
+            yield f"{noun} {name}: {'added' if name in new else 'removed'}"
         else:
             changed = (text for text in differences(old[name], new[name]) if not text.startswith("pods:"))
-            yield from (f"card {name} {text}" for text in changed)
+            yield from (f"{noun} {name} {text}" for text in changed)
 
 
 def summary(found: AnyObject) -> str:
     """What matters most about an object."""
     if isinstance(found, Pod):
         place = f", {found.phase} on {found.node}{with_cards(found.devices)}" if found.node else ""
+        claims = some([entry.claim or f"from {entry.template}" for entry in found.resource_claims])
+        place = f", claims {claims}{place}" if claims else place
         return f"requests {format_amounts(found.requests)}{place}{', terminating' * found.terminating}"
     if isinstance(found, Node):
         flaws = f"{', cordoned' * found.cordoned}{', not ready' * (not found.ready)}"
@@ -134,6 +151,9 @@ def summary(found: AnyObject) -> str:
     if isinstance(found, PodGroup):
         rank = f", priority class {found.priority_class}" if found.priority_class else ""
         return f"minimum {found.min_member}, {f'queue {found.queue}' if found.queue else 'default queue'}{rank}"
+    if isinstance(found, ResourceSlice):
+        pool = f"{found.driver}/{found.pool} (generation {found.generation})"
+        return f"{counted(len(found.devices), 'device')} of {pool}, on {access_text(found.access)}"
     given = msgspec.to_builtins(found)
     fields = (field for field in found.__struct_fields__ if field in given and field not in _IDENTITY)
     return "; ".join(f"{field} {value_text(getattr(found, field))}" for field in fields)

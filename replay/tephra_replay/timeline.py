@@ -11,7 +11,9 @@ from tephra_events.encoding.codec import Entry, readable_change
 from tephra_events.model.changes import Change, Configure, Delete, Put, Refused, SyncCompleted, Withdrawn
 from tephra_events.model.decisions import Bind, Evict, JobDecision, PodDecision, Reserve
 from tephra_events.model.describe import cards_text
-from tephra_events.model.objects import AnyObject, Pod
+from tephra_events.model.devices import cards_among, of_kind
+from tephra_events.model.dra import device_id
+from tephra_events.model.objects import AnyObject, Pod, ResourceClaim, ResourceSlice
 from tephra_replay.formatting import change_text, differences, duration, summary
 
 _MOST_ALIKE = 8
@@ -85,14 +87,21 @@ class Causes:
         found = [*self._get("", ""), *self._get("Queue", decision.queue)]
         if isinstance(decision, PodDecision):
             found += self._get("Node", decision.node)
-        if isinstance(decision, Bind | Reserve) and decision.devices:
-            found += self._get("ConfigMap", "")
+        if isinstance(decision, Bind | Reserve):
+            found += self._of_devices(decision)
         if isinstance(decision, Evict) and decision.for_job:
             found += self._get("PodGroup", decision.for_job) or self._get("joined", decision.for_job)
         if isinstance(decision, Bind | Reserve) and not self._get("joined", decision.job):
             found += self._get("left node", decision.node)
             return found or self._get("left queue", decision.queue) or self._get("left", "")
         return found
+
+    def _of_devices(self, decision: Bind | Reserve) -> list[TimelineEvent]:
+        keys = [("ConfigMap", "")] * bool(cards_among(decision.devices))
+        keys += [("Numatopology", decision.node)] * bool(decision.numa)
+        for device in of_kind(decision.devices, "dra"):
+            keys += [("DeviceClass", device.device_class), ("offered", device.device)]
+        return list({id(event): event for key in keys for event in self._get(*key)}.values())
 
     def _get(self, kind: str, key: str) -> list[TimelineEvent]:
         return self._index.get((kind, key), [])[:_MOST_ALIKE]
@@ -106,11 +115,24 @@ class Causes:
                     index[key].append(event)
             elif event.kind == "ConfigMap":
                 index[event.kind, ""].append(event)
+            elif event.kind in ("ResourceSlice", "ResourceClaim"):
+                for device in _devices_offered(event):
+                    index["offered", device].append(event)
             elif event.kind != "Pod":
                 index[event.kind, event.key].append(event)
             elif event.type == "Created":
                 index["joined", event.job].append(event)
         return index
+
+
+def _devices_offered(event: TimelineEvent) -> list[str]:
+    """Those that a slice lists, or that a claim has let go of."""
+    old, new = event.old, event.new
+    if isinstance(new, ResourceSlice):
+        return [device_id(new.driver, new.pool, device.name) for device in new.devices]
+    if isinstance(old, ResourceClaim) and old.allocation and not (isinstance(new, ResourceClaim) and new.allocation):
+        return [one.device for one in old.allocation.devices]
+    return []
 
 
 def _affected_keys(engine: Engine, change: Change) -> list[tuple[str, str]]:

@@ -25,6 +25,8 @@ from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.devices import Devices
 from tephra_events.model.objects import JobPhase
 from tephra_replay.card_views import CardView, card_views, pods_off_cards
+from tephra_replay.device_views import DeviceView, class_use, devices_on
+from tephra_replay.numa_views import NumaView, numa_of
 
 
 class PodView(Struct, frozen=True):
@@ -37,7 +39,7 @@ class PodView(Struct, frozen=True):
     job: str | None
     uid: str = ""
     devices: Devices = ()
-    """The cards that it has or has reserved."""
+    """The cards, DRA devices and pinned CPUs that it has or has reserved."""
 
 
 class JobView(Struct, frozen=True):
@@ -66,6 +68,9 @@ class NodeView(Struct, frozen=True):
     cards_fault: str = ""
     pods_off_cards: tuple[str, ...] = ()
     """Those that ask for cards, and are on none of its own."""
+    devices: tuple[DeviceView, ...] = ()
+    """The DRA devices that it reaches."""
+    numa: NumaView | None = None
 
 
 class QueueView(Struct, frozen=True):
@@ -108,12 +113,26 @@ def node_view(node: NodeState, sharing: SharingSettings | None) -> NodeView:
     flaws = ["Missing"] if spec is None else ["NotReady"] * (not spec.ready) + ["Cordoned"] * spec.cordoned
     # The scheduler counts a percentage of the cards as a resource, which the node itself does not offer.
     implied = node.allocatable.keys() - spec.allocatable.keys() if spec and node.cards else set()
+    implied -= node.dra.classes.keys()
     names = sorted({name for task in node.tasks for name, _ in task.shape.request} - implied)
     allocatable = _shown({name: amount for name, amount in node.allocatable.items() if name not in implied})
-    used, reserved = (_shown({name: total[name] for name in names}) for total in (node.used, node.reserved))
-    pods = sum(ON_NODE_NOW[task.status] for task in node.tasks)
-    state, cards = ",".join(flaws) or "Ready", card_views(node, sharing)
-    return NodeView(node.name, state, pods, allocatable, used, reserved, cards, node.cards_fault, pods_off_cards(node))
+    used, reserved = (
+        _shown({name: total[name] for name in names} | of_classes)
+        for total, of_classes in zip((node.used, node.reserved), class_use(node), strict=True)
+    )
+    return NodeView(
+        name=node.name,
+        state=",".join(flaws) or "Ready",
+        pods=sum(ON_NODE_NOW[task.status] for task in node.tasks),
+        allocatable=allocatable,
+        used=used,
+        reserved=reserved,
+        cards=card_views(node, sharing),
+        cards_fault=node.cards_fault,
+        pods_off_cards=pods_off_cards(node),
+        devices=devices_on(node),
+        numa=numa_of(node),
+    )
 
 
 def queue_views(session: Session) -> dict[str, QueueView]:

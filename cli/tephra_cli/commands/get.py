@@ -22,6 +22,7 @@ Examples:
   tephra get pods -n research -o wide
   tephra get jobs,pods -l 'app in (train,serve)' --sort-by .metadata.creationTimestamp
   tephra get gpus gpu-1 -o wide
+  tephra get devices,resourceclaims
   tephra get node/gpu-1 --at -2h -o yaml
 """
 
@@ -78,7 +79,10 @@ def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: b
 )
 @click.option("-w", "--watch", is_flag=True, hidden=True, expose_value=False, callback=_refuse_watch, help="Refused.")
 def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found: bool, **given: Any) -> None:
-    """List nodes, queues, jobs, pods, gpus or configmaps.
+    """List nodes, queues, jobs, pods, gpus, devices and more.
+
+    `gpus` are shared cards, and `devices` those of DRA. The other kinds are configmaps, deviceclasses, resourceslices,
+    resourceclaims, resourceclaimtemplates and numatopologies.
 
     They are as they stood after the last session, so it needs no daemon. Objects may also be named as KIND/NAME, and
     `all` stands for jobs,pods.
@@ -106,6 +110,7 @@ def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found:
     if not any(found.items.values()):
         unshared = "gpus" in query.targets and engine.cluster.settings.sharing is None
         cause = "; only those that the deviceshare plugin shares are listed" * unshared
+        cause += ", and `tephra get devices` has those of DRA" * bool(unshared and engine.cluster.claims.catalog.pools)
         note(f"found no {' or '.join(query.targets)}{query.within(*query.targets)}{cause}")
 
 
@@ -113,11 +118,11 @@ def _query(given: dict[str, Any]) -> "Query":
     from tephra_replay.listing.paths import FieldPath
     from tephra_replay.listing.query import Query
     from tephra_replay.listing.selectors import field_selector, label_selector
-    from tephra_replay.listing.targets import parse_targets
+    from tephra_replay.listing.targets import LABELLED, parse_targets
 
     targets, labels = parse_targets([given["kind"], *given["names"]]), label_selector(given["selector"])
-    for kind in ("queues", "configmaps"):
-        if labels and kind in targets:
+    for kind in targets:
+        if labels and kind not in LABELLED:
             raise click.UsageError(f"--selector: the log holds no labels of {kind}")
     return Query(
         targets=targets,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tephra_cli.commands import inputs
 from tephra_cli.commands.card_notes import note_cardless, note_passed_over, note_unshared
+from tephra_cli.commands.dra_notes import note_dra_and_numa
 from tephra_cli.output import note, print_table, write_lines
 from tephra_cli.progress import Progress
 from tephra_daemon.cache.cluster import Cluster
@@ -136,6 +137,7 @@ def _note_surprises(cluster: Cluster, config: Config) -> None:
     note_unshared([*cluster.objects(ConfigMap).values(), *(t.pod for t in cluster.tasks.values())], cluster.settings)
     note_passed_over(cluster)
     note_cardless(cluster)
+    note_dra_and_numa(cluster)
 
 
 def _summary(outcomes: list[Outcome], cluster: Cluster) -> str:

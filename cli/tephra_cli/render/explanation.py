@@ -47,7 +47,7 @@ def _sections(found: Explanation, show_all: bool) -> Iterator[Section]:
         yield Section(list(_waiting(found, why, show_all)), 2, f"Why it waits: {why.reason}")
     if show_all:
         yield from detail.wait_in_detail(found)
-    yield detail.cards_section(found, in_detail=show_all)
+    yield from detail.device_sections(found, in_detail=show_all)
     if found.remedies is not None:
         yield _remedies(found.remedies)
     if found.eviction and show_all:
@@ -105,7 +105,8 @@ def _waiting(found: Explanation, why: Why, show_all: bool) -> Iterator[Part]:
     """The attempts' own figures are those with other pods gone, and would seem to contradict the reason's."""
     if why.message:
         recorded_us = found.reason_recorded_us
-        yield f"  {f'as recorded at {clock(recorded_us, found.asked_us)}: ' if recorded_us else ''}{why.message}"
+        recorded = f"as recorded at {clock(recorded_us, found.asked_us)}: " if recorded_us else ""
+        yield f"  {recorded}{_message(found, why)}"
     nodes = found.situation.nodes if found.situation else None
     if found.pod and nodes and nodes.pod != found.name:
         yield f"  Its job gets no further than {nodes.pod}."
@@ -116,8 +117,17 @@ def _waiting(found: Explanation, why: Why, show_all: bool) -> Iterator[Part]:
         yield f"  {'; '.join(f'{one.action}: {one.reason}' for one in others)}{protected}"
     if found.situation and found.situation.terminating:
         yield f"  still terminating there: {some(found.situation.terminating, 2)}"
+    if found.situation and found.situation.releasing_claims:
+        yield f"  claims whose allocation is yet to be cleared: {some(found.situation.releasing_claims, 2)}"
     if (outlook := found.outlook) and outlook.place:
         yield f"  place {outlook.place} of {outlook.of} in its queue{_estimate(found, outlook, show_all)}"
+
+
+def _message(found: Explanation, why: Why) -> str:
+    """Without its count of devices, if the section on those has the same."""
+    claims = found.situation.claims if found.situation else None
+    is_repeated = claims and any(one.devices == why.details.devices for one in claims.requests)
+    return why.message.partition("; devices for the request ")[0] if is_repeated else why.message
 
 
 def _estimate(found: Explanation, outlook: Outlook, show_all: bool) -> str:

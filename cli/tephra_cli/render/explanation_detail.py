@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tephra_cli.output import Part, Table
+from tephra_cli.render.devices import claim_sections, numa_section
 from tephra_cli.screen import Section
 from tephra_events.model.decisions import Bind, Grounds, PodDecision
 from tephra_events.model.describe import HEADER, brief_detail, devices_text, short_card
@@ -24,7 +25,7 @@ _STAGES = {
 _IN_THE_MESSAGE = (
     *("subject", "needed", "free", "limit", "used", "pods_needed", "pods_found", "nodes", "rejected", "protected"),
     *("until_us", "expected_start_us", "sub_group", "tier", "domain", "lacking", "left_out", "kept_for", "not_kept"),
-    *("longest_run_us", "placed_on", "card_free"),
+    *("longest_run_us", "placed_on", "card_free", "devices", "request"),
 )
 _FEW_CARDS = 4
 _BASES = {
@@ -85,13 +86,18 @@ def _nodes(nodes: Nodes, why: Why | None) -> Iterator[Section]:
         yield Section([table], title=f"Nodes that reject {nodes.pod}, of {nodes.total}:")
 
 
-def cards_section(found: Explanation, *, in_detail: bool) -> Section:
-    nodes = found.situation.nodes if found.situation else None
-    if not (found.waiting and nodes and nodes.cards and nodes.cards.cards):
-        return Section(())
-    rows = [(one.node, (one.card if in_detail else short_card(one.card)) or "-", one.why) for one in nodes.cards.cards]
+def device_sections(found: Explanation, *, in_detail: bool) -> Iterator[Section]:
+    if not (found.waiting and found.situation):
+        return
+    nodes, claims = found.situation.nodes, found.situation.claims
     partly = ", before any of its pods is placed" if found.waiting.details.pods_found else ""
-    return Section([Table(rows)], 4, f"Card by card, on the nodes that come nearest{partly}:", _FEW_CARDS)
+    if nodes and nodes.cards and (cards := nodes.cards.cards):
+        rows = [(one.node, (one.card if in_detail else short_card(one.card)) or "-", one.why) for one in cards]
+        yield Section([Table(rows)], 4, f"Card by card, on the nodes that come nearest{partly}:", _FEW_CARDS)
+    if claims:
+        yield from claim_sections(claims, partly, in_detail=in_detail)
+    if nodes and nodes.numa and nodes.numa.nodes:
+        yield numa_section(nodes.numa, partly)
 
 
 def _queue(queue: QueueView) -> Section:
@@ -148,6 +154,8 @@ def placement_section(placement: Placement, rank: int, *, in_detail: bool) -> Se
     decision = placement.decision
     verb = "went to" if isinstance(decision, Bind) else "had room held on"
     parts: list[Part] = [f"  {_BASES[placement.basis]}{f' {some(placement.evicted)}' if placement.evicted else ''}"]
+    if devices := decision.devices + decision.numa:
+        parts.append(f"  It was given {devices_text(devices, short=not in_detail)}")
     if placement.elsewhere and in_detail:
         rows = [(s.node, s.pod, s.why) for s in placement.elsewhere]
         parts.append(Table([("OTHER NODE", "POD THERE", "WHY IT STAYED"), *rows]))

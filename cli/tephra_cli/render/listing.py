@@ -11,7 +11,7 @@ from tephra_events.errors import InputError
 from tephra_events.manifests.writers.values import Manifest
 from tephra_events.text import printable
 from tephra_replay.formatting import some
-from tephra_replay.listing.items import Item
+from tephra_replay.listing.item import Item
 from tephra_replay.listing.paths import FieldPath, Template, as_text
 from tephra_replay.listing.query import Listing, Query
 from tephra_replay.listing.targets import singular

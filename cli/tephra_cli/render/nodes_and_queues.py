@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tephra_cli.output import Part, Table
 from tephra_cli.render.cards import card_rows
+from tephra_cli.render.devices import device_rows, numa_text
 from tephra_cli.render.explanation import MORE, afterwards_section, recorded_only, state_title
 from tephra_cli.render.explanation_detail import queue_table
 from tephra_cli.screen import BAD, GOOD, WAITING, Screen, Section
@@ -35,6 +36,11 @@ def _node_sections(found: NodeExplanation, show_all: bool) -> Iterator[Section]:
             cause = off_cards_cause(gpushare=found.node.cards[0].shares is None)
             named = some(pods, len(pods) if show_all else 2)
             yield Section([f"  {named}: {cause}"], 4 if found.drain else 1, "Asking for cards, but on none of these:")
+    if found.node and found.node.devices:
+        table = Table(device_rows(found.node.devices, in_full=show_all))
+        yield Section([table], 4 if found.drain else 1, "Its DRA devices:")
+    if found.node and found.node.numa:
+        yield Section([f"  {numa_text(found.node.numa)}"], 4 if found.drain else 1, "Its topology policy:")
     if found.drain:
         yield from _drain(found.drain)
     elif found.residents:

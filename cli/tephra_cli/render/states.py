@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tephra_cli.output import Part, titled_table
 from tephra_cli.render.cards import card_rows
+from tephra_cli.render.devices import device_rows
 from tephra_events.model.quantity import CPU, MEMORY, format_quantity
 from tephra_events.text import counted
 from tephra_replay.formatting import amounts_if_any, counts_text, part_of_whole, session_at, share_text
@@ -29,6 +30,7 @@ def state_parts(state: State, *, show_all: bool) -> Iterator[Part]:
     ]
     yield from titled_table("Nodes (used/allocatable):", ("NAME", "STATE", "PODS", *names, "RESERVED"), nodes, most)
     yield from _cards(state.nodes, most)
+    yield from _devices(state.nodes, most)
     queues = [(q.name, q.state, str(q.jobs), str(q.waiting), *_entitlement(q, names)) for q in state.queues]
     header = "NAME", "STATE", "JOBS", "WAITING", "SHARE", *names
     yield from titled_table("Queues (allocated/deserved):", header, queues, most)
@@ -54,6 +56,14 @@ def _cards(nodes: Sequence[NodeView], most: int | None) -> Iterator[Part]:
         yield from titled_table("Cards (used/whole):", ("NODE", *header), placed, most)
     if faults := [(node.name, node.cards_fault) for node in nodes if node.cards_fault]:
         yield from titled_table("Nodes whose cards cannot be read:", None, faults, most)
+
+
+def _devices(nodes: Sequence[NodeView], most: int | None) -> Iterator[Part]:
+    """One that several nodes reach is listed once."""
+    devices = list({device.name: device for node in nodes for device in node.devices}.values())
+    header, *rows = device_rows(devices, in_full=most is None)
+    placed = [(device.node, *row) for device, row in zip(devices, rows, strict=True)]
+    yield from titled_table("DRA devices:", ("NODE", *header), placed, most)
 
 
 def diff_parts(diff: Diff, *, show_all: bool) -> Iterator[Part]:

@@ -7,13 +7,15 @@ from typing import Literal, cast
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tephra_daemon.cache.claims import entries_of
 from tephra_daemon.cache.model import BOUND, RELEASING, RESERVED, Job, NodeState, Task
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim
 from tephra_daemon.scheduler.plugins.pdb import Pdb
 from tephra_events.model.changes import Change
 from tephra_events.model.decisions import Decision, Evict
-from tephra_replay.explain.supposing import delete, put, sessions_after
+from tephra_replay.claim_views import claim_named
+from tephra_replay.explain.supposing import delete, put, sessions_after, with_claims_cleared
 from tephra_replay.forks import ForkedCall
 
 
@@ -67,8 +69,8 @@ def _drained(engine: Engine, node: NodeState, now_us: int) -> Drain:
     others = [task for task in going if not task.job]
     changes: list[Change] = [put(replace(node.spec, cordoned=True))] if node.spec else []
     changes += [delete(task.pod) for task in (*others, *(t for t in node.tasks if t.status is RELEASING))]
-    changes += _replacements(list(chain.from_iterable(remade.values())))
-    decisions = list(chain.from_iterable(sessions_after(engine, changes, now_us)))
+    changes += _replacements(engine, list(chain.from_iterable(remade.values())))
+    decisions = list(chain.from_iterable(sessions_after(engine, with_claims_cleared(engine, changes), now_us)))
     jobs = [
         _outcome(engine, job.key, tasks, remade[job.key], decisions, job in refused) for job, tasks in by_job.items()
     ]
@@ -79,11 +81,14 @@ def _remade(job: Job, tasks: Sequence[Task]) -> Sequence[Task]:
     return [task for task in job.tasks if task.status is BOUND] if any(t.pod.essential for t in tasks) else tasks
 
 
-def _replacements(tasks: Sequence[Task]) -> Iterator[Change]:
-    """A pod of the same name with another UID takes the place of the old one."""
+def _replacements(engine: Engine, tasks: Sequence[Task]) -> Iterator[Change]:
+    """A pod of the same name with another UID takes the place of the old one, with new claims from its templates."""
     for pod in (task.pod for task in tasks):
         unplaced = replace(pod, node="", nominated_node="", devices=(), phase="Pending", started_us=None)
-        yield put(replace(unplaced, uid=f"{pod.uid}-again"))
+        yield put(replace(unplaced, uid=(uid := f"{pod.uid}-again")))
+        for entry, key in entries_of(pod):
+            if entry.template and (claim := claim_named(engine.cluster, key)):
+                yield put(replace(claim, owner_uid=uid, allocation=None, reserved_for=()))
 
 
 def _outcome(

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import Struct
 
+from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.devices.claim_uses import stays
 from tephra_daemon.cache.model import BOUND, NodeState, Task
 from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.preemptor import Victim, cheapest_first
@@ -18,7 +20,7 @@ from tephra_daemon.scheduler.victims.units import why_unevictable
 from tephra_daemon.scheduler.victims.weights import WorkLost
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.decisions import Evict, Reserve
-from tephra_events.model.devices import Devices
+from tephra_events.model.devices import Device, Devices, cards_among, of_kind
 from tephra_events.model.quantity import PODS
 from tephra_replay.explain.trace import Attempt, Trace
 
@@ -51,7 +53,7 @@ class Eviction(Struct, frozen=True):
     protected: dict[str, int] = {}
     spared: list[Spared] = []
     freed_devices: Devices = ()
-    """The cards that the pod had."""
+    """The cards that the pod had, and those of its DRA devices that no other pod or claim keeps."""
 
 
 def eviction(trace: Trace, decision: Evict) -> Eviction | None:
@@ -63,8 +65,20 @@ def eviction(trace: Trace, decision: Evict) -> Eviction | None:
         return None
     if attempt.victim_filter is None or attempt.job.key != decision.for_job:
         victims = [d.pod for d in attempt.decisions if isinstance(d, Evict)]
-        return Eviction(decision, victims=victims, freed_devices=trace.session.cluster.tasks[decision.pod].devices)
+        freed = _freed(trace.session.cluster, decision.pod, victims)
+        return Eviction(decision, victims=victims, freed_devices=freed)
     return _VictimComparison(trace, attempt, attempt.victim_filter, decision).findings()
+
+
+def _freed(cluster: Cluster, pod: str, victims: Sequence[str]) -> Devices:
+    """Pinned CPUs are left out, since only the kubelet knows which they were."""
+
+    def is_kept(device: Device) -> bool:
+        others = (one for one in cluster.claims.use.holders.get(device.device, ()) if stays(one))
+        return device.admin_access or any(not (isinstance(one, Task) and one.key in victims) for one in others)
+
+    devices = cluster.tasks[pod].devices
+    return (*cards_among(devices), *(device for device in of_kind(devices, "dra") if not is_kept(device)))
 
 
 class _VictimComparison:
@@ -105,7 +119,7 @@ class _VictimComparison:
             candidates=len(exposed),
             protected=dict(sorted(protected.items())),
             spared=[*self._neighbours(others, objected), *self._elsewhere(others)],
-            freed_devices=self._task.devices,
+            freed_devices=_freed(self._session.cluster, self._task.key, [task.key for task in self._evicted]),
         )
 
     def _went(self, task: Task, whole: bool) -> bool:

@@ -14,7 +14,7 @@ from tephra_daemon.scheduler.session.session import Session
 from tephra_events.model.changes import Change
 from tephra_events.model.reasons import Reason
 from tephra_events.model.times import MINUTE_US
-from tephra_replay.explain.supposing import delete, put, sessions_after
+from tephra_replay.explain.supposing import delete, put, sessions_after, with_claims_cleared
 from tephra_replay.explain.waiting import Why
 from tephra_replay.forks import ForkedCall
 
@@ -133,7 +133,7 @@ def _run_forward(engine: Engine, job: Job, ends: _Ends, now_us: int) -> int | No
         for _ in range(2):  # the second time, for the victims of the first
             changes += [delete(task.pod) for task in engine.cluster.tasks.values() if task.status is RELEASING]
             if changes:
-                list(sessions_after(engine, changes, now_us))
+                list(sessions_after(engine, with_claims_cleared(engine, changes), now_us))
             changes = []
         has_started = not job.gap() and any(task.status is BOUND for task in pending)
         if has_started or (not pending and job.phase != "Pending"):

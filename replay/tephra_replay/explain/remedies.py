@@ -23,6 +23,7 @@ from tephra_replay.explain.adjustments.adjustment import CONFIG, QUOTA, Adjustme
 from tephra_replay.explain.supposing import SOURCE, put, sessions_after
 from tephra_replay.explain.waiting import Why
 from tephra_replay.forks import ForkedCall, cores, in_order
+from tephra_replay.node_devices import NodeDevices
 from tephra_replay.state_manifests import with_config
 
 _PRECISION = 20
@@ -110,7 +111,7 @@ def remedies(
     """The least of each change that is enough, or else of pairs."""
     trials, session = _Trials(engine, job, task, show), engine.survey()
     tasks = sorted(job.pending, key=lambda other: (other is not task or job.gap() > 0, session.policy.task_key(other)))
-    choices = adjustments(session, job, tasks, why, attempts)
+    choices = adjustments(session, job, tasks, why, attempts, NodeDevices(stored.object for stored in engine.store))
     backs_off = any(Searches.of(engine.cluster).backs_off(job, one, engine.position.time_us) for one in SEARCHES)
     if (engine.position.progressed or backs_off) and (proof := trials.run()):
         return [Remedy([], "nothing", *proof[:4], [])]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from tephra_daemon.cache.features.searches import Searches
 from tephra_daemon.engine import Engine
 from tephra_events.encoding.codec import encode
@@ -20,6 +22,13 @@ def put(found: AnyObject) -> Put:
 
 def delete(found: AnyObject) -> Delete:
     return Delete(source=SOURCE, kind=found.kind, key=found.key)
+
+
+def with_claims_cleared(engine: Engine, changes: Iterable[Change]) -> Iterator[Change]:
+    """After them, what Kubernetes does to claims whose pods have gone. Fold each before taking the next."""
+    yield from changes
+    releasing = [claim.spec for claim in engine.cluster.claims.by_key.values() if claim.spec and claim.is_releasing]
+    yield from (put(replace(claim, allocation=None, reserved_for=())) for claim in releasing)
 
 
 def sessions_after(engine: Engine, changes: Iterable[Change], now_us: int = 0) -> Iterator[list[Decision]]:

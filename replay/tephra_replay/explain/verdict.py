@@ -7,6 +7,7 @@ from tephra_events.model.describe import briefly
 from tephra_events.model.quantity import format_amounts, format_quantity
 from tephra_events.model.reasons import Details, Reason
 from tephra_events.text import counted
+from tephra_replay.dra_text import ALL_NODES
 from tephra_replay.explain.answer import Explanation
 from tephra_replay.explain.node_states import HAPPENED
 from tephra_replay.explain.outcomes import EvictionOutcome
@@ -19,7 +20,17 @@ _WITHOUT_TRIALS: dict[str, str] = {
     Reason.VOLUME_UNREADY: "Check its PersistentVolumeClaims.",
     Reason.BACKOFF: "Check why the bind was refused; Tephra tries again by itself.",
 }
-_NODE_SIZE = re.compile(r" \([^()]*\)")
+_FOR_UNREADY_CLAIM = {
+    "the selector": "Mend the selector.",
+    "names the DeviceClass": "Install the driver that has that DeviceClass, or correct the name.",
+    "does not exist": "Create it, or correct the name in the pod's spec.resourceClaims.",
+    "no claim has been made": "If none comes, check kube-controller-manager and the ResourceQuotas.",
+    "is being deleted": "Create the claim again once it has gone.",
+    "does not own it": "Delete the pod, so that the next one gets a claim of its own.",
+    "asks for more than": "Ask for fewer devices, or divide them among claims.",
+}
+"""By the first of these words that the reason's subject has."""
+_NODE_SIZE = re.compile(r"(`[^`]*`)| \([^()]*\)")  # a quoted selector keeps its parentheses
 _PLACED_BY = {
     "score": "that node had the highest score",
     "tie": "that node was first of those with the highest score",
@@ -136,20 +147,41 @@ def _to_start(found: Explanation, why: Why) -> str:
     place = found.outlook.place if found.outlook else None
     if found.remedies and not found.remedies[0].kinds:
         return "There is nothing to do: a coming session starts it."
-    if why.reason == Reason.NEVER_FITS and (slip := _card_slip(found) or _likely_slip(why.details)):
+    if why.reason == Reason.NEVER_FITS and (slip := _device_slip(found) or _likely_slip(why.details)):
         return slip
+    if why.reason == Reason.CLAIM_UNREADY:
+        advice = (text for words, text in _FOR_UNREADY_CLAIM.items() if words in why.details.subject)
+        return next(advice, "Check its ResourceClaims.")
     if why.reason == Reason.NOT_ENOUGH_PODS and found.job and found.job.pods.keys() & {"Evicted", "Terminating"}:
         return "Its controller should make new pods once the terminating ones have gone."
     if found.remedies:
         first = found.remedies[0]
         cost = f", which evicts {counted(first.evictions, 'pod')}" if first.evictions else ""
         lead = f"It is at place {place} in its queue; to start it now" if place and place > 1 else "To start it"
-        return f"{lead}, {_NODE_SIZE.sub('', first.text)}{cost}."
+        return f"{lead}, {_without_sizes(first.text)}{cost}."
     if why.reason == Reason.RESERVED:
-        return "There is nothing to do: it starts once the terminating pods have gone."
+        return f"There is nothing to do: it starts once {_awaited(found)}."
     if why.reason in _WITHOUT_TRIALS:
         return _WITHOUT_TRIALS[why.reason]
-    return _without_remedy(found)
+    return _pinned_advice(found) or _without_remedy(found)
+
+
+def _without_sizes(text: str) -> str:
+    return _NODE_SIZE.sub(r"\1", text)
+
+
+def _awaited(found: Explanation) -> str:
+    if (seen := found.situation) and seen.releasing_claims and not seen.terminating:
+        return f"Kubernetes has cleared the allocation of {some(seen.releasing_claims, 2)}"
+    return "the terminating pods have gone"
+
+
+def _pinned_advice(found: Explanation) -> str:
+    claims = found.situation.claims if found.situation else None
+    pinned = [one for one in (claims.pinned if claims else ()) if one.nodes != ALL_NODES]
+    if not (pinned and found.waiting and found.waiting.reason in (Reason.NO_NODE_FITS, Reason.NEVER_FITS)):
+        return ""
+    return f"Its claim {pinned[0].claim} keeps it to {pinned[0].nodes}: let it fit there, or give it another claim."
 
 
 def _without_remedy(found: Explanation) -> str:
@@ -161,9 +193,11 @@ def _without_remedy(found: Explanation) -> str:
     return f"It is at place {place} in its queue, and no other job has a pod on a node. {tried}".rstrip()
 
 
-def _card_slip(found: Explanation) -> str:
-    nodes = found.situation.nodes if found.situation else None
-    return nodes.cards.slip if nodes and nodes.cards else ""
+def _device_slip(found: Explanation) -> str:
+    if not (found.situation and (nodes := found.situation.nodes)):
+        return ""
+    slips = (kind.slip for kind in (nodes.cards, found.situation.claims, nodes.numa) if kind)
+    return next(filter(None, slips), "")
 
 
 def _likely_slip(details: Details) -> str:

@@ -16,8 +16,11 @@ from tephra_daemon.scheduler.session.messages import describe_wait
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.decisions import Bind, Discard, JobStatus, Reserve
-from tephra_events.model.reasons import Details
+from tephra_events.model.reasons import Details, Reason
 from tephra_replay.explain.cards import Cards, cards_for
+from tephra_replay.explain.claim_holders import releasing_claims
+from tephra_replay.explain.claims import Claims, claims_for, unready_claims
+from tephra_replay.explain.numa import Numa, numa_for
 from tephra_replay.explain.trace import Attempt, Trace
 from tephra_replay.views import QueueView, queue_views
 
@@ -55,6 +58,7 @@ class Nodes(Struct, frozen=True):
     examples: dict[str, list[str]]
     room: dict[str, ResourceFit]
     cards: Cards | None = None
+    numa: Numa | None = None
 
 
 class JobAhead(Struct, frozen=True):
@@ -77,6 +81,9 @@ class Situation(Struct, frozen=True):
     ahead_count: int
     terminating: list[str]
     """The pods that must go before it can use the capacity that is reserved for it."""
+    claims: Claims | None = None
+    releasing_claims: list[str] = []
+    """The ResourceClaims whose allocation Kubernetes must clear before that."""
 
 
 def why_waiting(trace: Trace, job: Job, task: Task | None) -> Why | None:
@@ -103,10 +110,22 @@ def situation(trace: Trace, job: Job, task: Task | None, why: Why) -> Situation:
     if own is not None:
         trace.rewind(attempts[own].steps.stop, attempts[own])
     seen = None if stage == RESERVATION else _nodes(session, job, task, why.details)
+    claims, releasing = _claims(session, job, task, seen, why), releasing_claims(job.reserved)
     queue = queue_views(session)[job.queue.name] if job.queue else None
     before = [attempt for attempt in attempts[: own or 0] if attempt.job is not job]
     ahead_count = len(_all_ahead(session, job, before)) if own is not None else 0
-    return Situation(stage, seen, queue, _jobs_ahead(trace, job, before), ahead_count, terminating)
+    return Situation(stage, seen, queue, _jobs_ahead(trace, job, before), ahead_count, terminating, claims, releasing)
+
+
+def _claims(session: Session, job: Job, task: Task | None, seen: Nodes | None, why: Why) -> Claims | None:
+    if why.reason == Reason.CLAIM_UNREADY:
+        unready = (one for one in ([task] if task else job.pending) if one.shape.claim_obstacle)
+        first = min(unready, key=lambda one: one.key, default=None)
+        return unready_claims(session.cluster, first.pod) if first else None
+    if seen is None:
+        return None
+    tried = session.cluster.tasks[seen.pod]
+    return claims_for(session.placer.fit(tried), tried, seen.rejected)
 
 
 def _all_ahead(session: Session, job: Job, before: Sequence[Attempt]) -> set[Job]:
@@ -139,7 +158,7 @@ def _nodes(session: Session, job: Job, task: Task | None, given: Details) -> Nod
     for name, amount in without_pods(task.shape.amounts).items():
         in_all, left = loggable(FreeColumns(table).total(name, fit.view.admitted)), _left_to_queue(session, job, name)
         room[name] = ResourceFit(amount, now.free.get(name, 0), loggable(minimum[name]), in_all, left)
-    return Nodes(task.key, table.size, rejected, examples, room, cards_for(fit, rejected))
+    return Nodes(task.key, table.size, rejected, examples, room, cards_for(fit, rejected), numa_for(fit, rejected))
 
 
 def _left_to_queue(session: Session, job: Job, resource: str) -> int | None:

@@ -5,7 +5,8 @@ from tephra_events.model.decisions import JobStatus
 from tephra_events.model.reasons import Reason
 from tephra_events.model.times import format_time
 from tephra_replay.explain.record import Record
-from tephra_replay.listing.items import Item, items_of
+from tephra_replay.listing.item import Item
+from tephra_replay.listing.items import items_of
 from tephra_replay.seeker import HistorySeeker
 from tephra_replay.subjects import Subject
 from tephra_replay.workloads import resolved

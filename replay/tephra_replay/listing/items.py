@@ -1,23 +1,20 @@
 """Nodes, cards, queues, jobs, pods and ConfigMaps, each with what the forms of output need of it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
-
-from msgspec import Struct
+from collections.abc import Iterator
 
 from tephra_daemon.cache.jobs import ImpliedGroup
 from tephra_daemon.cache.model import Job
 from tephra_daemon.engine import Engine
-from tephra_events.manifests.writers import to_manifest
-from tephra_events.manifests.writers.values import Manifest, omit_empty
-from tephra_events.model.describe import cards_text, short_card
-from tephra_events.model.objects import AnyObject, ClusterObject, ConfigMap, Node
+from tephra_events.model.describe import cards_text
+from tephra_events.model.devices import Devices, cards_among, of_kind
+from tephra_events.model.objects import AnyObject, ConfigMap, Node
 from tephra_events.model.quantity import CPU, MEMORY
-from tephra_events.model.times import age
 from tephra_replay import views
 from tephra_replay.card_views import CardView, config_map_view
 from tephra_replay.formatting import amounts_if_any, counts_text, part_of_whole, share_text
+from tephra_replay.listing.dra_items import DRA_ITEMS
+from tephra_replay.listing.item import Item, age_of
 from tephra_replay.queue_figures import queues_after
 from tephra_replay.seeker import HistorySeeker
 from tephra_replay.state_manifests import with_unsettled_decisions
@@ -26,52 +23,14 @@ from tephra_replay.workloads import workload_of_job
 _CARD_HEADINGS = ("STATUS", "MEMORY", "CORES", "SHARES", "MIG", "TYPE", "FAULT")
 
 
-class Item(NamedTuple):
-    """One row of a listing, with its table cells, its JSON view and its manifest."""
-
-    key: str
-    """`namespace/name` for a job or a pod, and `node/name` for a card."""
-    object: AnyObject | None
-    """None for one that is only a name that others refer to."""
-    view: Struct
-    """For JSON."""
-    cells: Mapping[str, str]
-    """By heading, in order."""
-    wide: Mapping[str, str]
-    labels: Mapping[str, str] = {}
-    queue: str | None = None
-    workload: str | None = None
-    """The `namespace/name` of a job's Volcano Job, Deployment or Job."""
-    node: str = ""
-    """That of a card, which has its node's object and labels."""
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """All by which it may be asked for."""
-        if self.node:
-            return self.key, self.name, short_card(self.name), self.node
-        return self.key, self.name, *((self.workload, self.workload.partition("/")[2]) if self.workload else ())
-
-    @property
-    def namespace(self) -> str:
-        return "" if self.node else self.key.rpartition("/")[0]
-
-    @property
-    def name(self) -> str:
-        return self.key.rpartition("/")[2]
-
-    def manifest(self) -> Manifest:
-        if self.object is None:
-            return {"metadata": omit_empty(name=self.name, namespace=self.namespace)}
-        return to_manifest(self.object)
-
-
 def items_of(seeker: HistorySeeker, engine: Engine, kind: str, now_us: int) -> Iterator[Item]:
     """In order of name."""
     if kind == "queues":
         return _queues(seeker, engine)
     if kind == "gpus":
         return _gpus(engine)
+    if kind in DRA_ITEMS:
+        return DRA_ITEMS[kind](engine, now_us)
     return {"nodes": _nodes, "jobs": _jobs, "pods": _pods, "configmaps": _config_maps}[kind](engine, now_us)
 
 
@@ -91,7 +50,7 @@ def _nodes(engine: Engine, now_us: int) -> Iterator[Item]:
             cells["CARDS"] = "Invalid" if view.cards_fault else counts_text(Counter(card.state for card in view.cards))
         taints = ",".join(f"{taint.key}:{taint.effect}" for taint in spec.taints) if spec else ""
         wide = {"RESERVED": amounts_if_any(view.reserved), "TAINTS": taints}
-        yield Item(view.name, spec, view, cells | {"AGE": _age(spec, now_us)}, wide, spec.labels if spec else {})
+        yield Item(view.name, spec, view, cells | {"AGE": age_of(spec, now_us)}, wide, spec.labels if spec else {})
 
 
 def _gpus(engine: Engine) -> Iterator[Item]:
@@ -117,7 +76,7 @@ def _card_cells(card: CardView) -> dict[str, str]:
 def _config_maps(engine: Engine, now_us: int) -> Iterator[Item]:
     for key, config in sorted(engine.cluster.objects(ConfigMap).items()):
         view = config_map_view(config, engine.cluster.settings.sharing)
-        cells = {"STATUS": view.state, "MIG MODELS": ",".join(view.mig_models), "AGE": _age(config, now_us)}
+        cells = {"STATUS": view.state, "MIG MODELS": ",".join(view.mig_models), "AGE": age_of(config, now_us)}
         yield Item(key, config, view, cells, {"RESOURCES": ",".join(view.resources), "FAULT": view.fault})
 
 
@@ -145,7 +104,7 @@ def _jobs(engine: Engine, now_us: int) -> Iterator[Item]:
             "PLACED": f"{job.ready_count}/{len(job.tasks)}",
             "MIN": str(view.min_member),
             "REASON": view.reason or "",
-            "AGE": _age(job.group, now_us),
+            "AGE": age_of(job.group, now_us),
         }
         workload = workload_of_job(job)
         wide = {"PRIORITY": str(view.priority), "PODS": counts_text(view.pods)}
@@ -155,19 +114,25 @@ def _jobs(engine: Engine, now_us: int) -> Iterator[Item]:
 
 def _pods(engine: Engine, now_us: int) -> Iterator[Item]:
     has_cards = engine.cluster.settings.sharing is not None
+    has_others = bool(engine.cluster.claims.tasks) or engine.cluster.settings.numa_aware
     for _, task in sorted(engine.cluster.tasks.items()):
         view, job = views.pod_view(task), task.job
         cells = {
             "STATUS": view.state,
             "NODE": view.node or "",
-            **({"CARDS": cards_text(view.devices, short=True).replace(", ", ",")} if has_cards else {}),
+            **({"CARDS": _devices_cell(cards_among(view.devices))} if has_cards else {}),
+            **({"DEVICES": _devices_cell(of_kind(view.devices, "dra", "numa"))} if has_others else {}),
             "JOB": (view.job or "").partition("/")[2],
-            "AGE": _age(task.pod, now_us),
+            "AGE": age_of(task.pod, now_us),
         }
         reason = job.reason if job and task in job.pending else None
         wide = {"REASON": reason or "", "REQUESTS": amounts_if_any(view.requests)}
         queue = job.queue.name if job and job.queue else None
         yield Item(view.name, with_unsettled_decisions(engine, task.pod), view, cells, wide, task.pod.labels, queue)
+
+
+def _devices_cell(devices: Devices) -> str:
+    return cards_text(devices, short=True).replace(", ", ",")
 
 
 def _group_of(engine: Engine, job: Job) -> AnyObject | None:
@@ -181,7 +146,3 @@ def _shared_labels(job: Job) -> dict[str, str]:
     """The log holds no labels of a PodGroup, so those that all its pods have stand in."""
     each = [task.pod.labels for task in job.tasks] or [{}]
     return {key: value for key, value in each[0].items() if all(labels.get(key) == value for labels in each)}
-
-
-def _age(found: ClusterObject | None, now_us: int) -> str:
-    return age(found.created_us, now_us) if found and found.created_us is not None else ""

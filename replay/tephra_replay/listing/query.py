@@ -10,7 +10,8 @@ from tephra_events.errors import InputError
 from tephra_events.model.constraints import Selector
 from tephra_events.model.quantity import parse_milli
 from tephra_events.model.times import parse_time
-from tephra_replay.listing.items import Item, items_of
+from tephra_replay.listing.item import Item
+from tephra_replay.listing.items import items_of
 from tephra_replay.listing.paths import FieldPath, as_text
 from tephra_replay.listing.selectors import field_values
 from tephra_replay.listing.targets import NAMESPACED, Targets, singular

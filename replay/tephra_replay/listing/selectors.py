@@ -26,7 +26,8 @@ _OPERATORS: dict[str, Operator] = {
 _FIELDS = {
     "nodes": {"spec.unschedulable": "false"},
     "gpus": {"spec.unschedulable": "false"},
-    "configmaps": {},
+    "resourceslices": {"spec.nodeName": "", "spec.driver": ""},
+    "devices": {"spec.nodeName": "", "spec.driver": ""},
     "queues": {"spec.parent": "", "status.state": ""},
     "jobs": {"status.phase": ""},
     "pods": dict.fromkeys(("spec.nodeName", "spec.schedulerName", "status.phase", "status.nominatedNodeName"), ""),
@@ -56,7 +57,7 @@ def field_values(selector: Selector, kind: str, manifest: Mapping[str, Any]) -> 
 
 
 def _fields(kind: str) -> dict[str, str]:
-    return {"metadata.name": "", "metadata.namespace": "", **_FIELDS[kind]}
+    return {"metadata.name": "", "metadata.namespace": "", **_FIELDS.get(kind, {})}
 
 
 def _parse(text: str, flag: str, examples: str) -> Selector:

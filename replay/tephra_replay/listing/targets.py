@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tephra_events.errors import InputError
 from tephra_events.model import kinds
 
+_OF_DEVICES = ("DeviceClass", "ResourceSlice", "ResourceClaim", "ResourceClaimTemplate", "Numatopology")
 KINDS = {
     "nodes": kinds.KINDS["Node"].aliases,
     "queues": kinds.KINDS["Queue"].aliases,
@@ -12,10 +13,14 @@ KINDS = {
     "pods": kinds.KINDS["Pod"].aliases,
     "gpus": ("gpu", "gpus", "card", "cards"),
     "configmaps": kinds.KINDS["ConfigMap"].aliases,
+    "devices": ("device", "devices"),
+    **{kind.plural: kind.aliases for kind in map(kinds.KINDS.__getitem__, _OF_DEVICES)},
 }
 """What can be listed, each with all its names. The singular comes first."""
 _ALL = ("jobs", "pods")
-NAMESPACED = (*_ALL, "configmaps")
+NAMESPACED = (*_ALL, "configmaps", "resourceclaims", "resourceclaimtemplates")
+LABELLED = (*_ALL, "nodes", "gpus", "devices")
+"""The log holds no labels of the others."""
 
 Targets = dict[str, list[str]]
 """The names that are wanted of each kind. With none, all are."""

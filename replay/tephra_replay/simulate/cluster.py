@@ -61,7 +61,7 @@ class SimulatedCluster:
             self.controller.note_status(decision)
         elif isinstance(decision, Bind | Evict) and (replica := self.controller.replicas.get(decision.pod)):
             if isinstance(decision, Bind):
-                self.kubelets.bind(replica, decision.node, decision.devices)
+                self.kubelets.bind(replica, decision.node, decision.devices + decision.numa)
                 self.controller.update_waiting(replica.job)
             elif replica.stage is not Stage.STOPPING:
                 self.evictions[decision.cause] += 1

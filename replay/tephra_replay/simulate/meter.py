@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from tephra_daemon.cache.cards import CardKind, CardRequest, Inventory
-from tephra_events.model.devices import Device
+from tephra_events.model.devices import Device, cards_among
 from tephra_events.model.objects import Node, Pod
 from tephra_events.model.quantity import CPU
 from tephra_replay.simulate.cards import CardReader, part_asked, part_of
@@ -48,7 +48,9 @@ class GpuMeter:
     def holding(self, member: Member, pod: Pod) -> Holding:
         """`pod` is the member's, on its node."""
         inventory, cpu = self._inventories.get(pod.node), pod.requests.get(CPU, 0)
-        cards = tuple((one.device, _part_given(one, inventory)) for one in pod.devices) if inventory else ()
+        cards = (
+            tuple((one.device, _part_given(one, inventory)) for one in cards_among(pod.devices)) if inventory else ()
+        )
         given = sum(part for _, part in cards)
         if given and not member.gpus:
             return Holding(given, 0, cards, cpu)

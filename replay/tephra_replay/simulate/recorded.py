@@ -16,11 +16,12 @@ from tephra_daemon.engine import Engine
 from tephra_events.errors import InputError
 from tephra_events.folding.objects import is_ours, job_key
 from tephra_events.model.decisions import Bind, Evict
-from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup
+from tephra_events.model.objects import AnyObject, Node, Numatopology, Pod, PodGroup
 from tephra_events.model.times import HOUR_US
 from tephra_events.text import counted
 from tephra_replay.points import HistoryPoint
 from tephra_replay.seeker import HistorySeeker, close_as_recorded
+from tephra_replay.simulate.claims import DeviceObject, RecordedDevices
 from tephra_replay.simulate.limits import MOST_PODS, check_size
 from tephra_replay.simulate.workload import Event, Job, Member, Workload
 from tephra_replay.timeline import fold
@@ -90,13 +91,17 @@ class _WorkloadBuilder:
         self._others: set[str] = set()
         self._events: list[Event] = []
         self._counts: Counter[str] = Counter()
+        self._devices = RecordedDevices()
 
     def note(self, old: AnyObject | None, new: AnyObject | None) -> None:
         found = new or old
         if isinstance(found, Pod):
-            self._note_pod(found, new is not None, is_new=old is None)
+            self._note_pod(self._devices.as_simulated(found, self._engine.cluster), new is not None, is_new=old is None)
         elif isinstance(found, PodGroup):
             self._note_group(found, new is not None)
+        elif isinstance(found, DeviceObject):
+            if lasting := self._devices.change(found, new is not None):
+                self._events.append(Event(self.now_us, lasting))
         elif found and not isinstance(found, StorageObject):
             self._events.append(Event(self.now_us, found, new is not None))
 
@@ -126,13 +131,14 @@ class _WorkloadBuilder:
         self._counts["orphans"] = len(jobs) - len(planned)
         if not planned:
             raise InputError("the history has no job whose PodGroup exists")
-        first = {(e.object.kind, e.object.key): e for e in self._events if not e.time_us}
+        events = [event for event in self._events if self._devices.is_needed(event.object)]
+        first = {(e.object.kind, e.object.key): e for e in events if not e.time_us}
         there = [event.object for event in first.values() if event.present]
         return Workload(
             nodes=[found for found in there if isinstance(found, Node)],
             jobs=planned,
             objects=[found for found in there if not isinstance(found, Node)],
-            events=[event for event in self._events if event.time_us],
+            events=[event for event in events if event.time_us],
             notes=self._notes(),
             start_us=self.start_us,
             config=self._engine.config,
@@ -214,7 +220,7 @@ class _WorkloadBuilder:
         return job.replicas[-1]
 
     def _as_it_arrives(self, pod: Pod) -> Pod:
-        """Only a pod that is there from the start keeps its node and cards, which its Bind alone may have named."""
+        """Only a pod that is there from the start keeps its node and devices, which its Bind alone may have named."""
         if self.now_us or not pod.node:
             return replace(pod, node="", devices=())
         task = self._engine.cluster.tasks.get(pod.key)
@@ -256,6 +262,8 @@ class _WorkloadBuilder:
             self._counts["unknown"] += not run_us
             self._counts["cut"] += bool(run_us) and (replica.interrupted or replica.ended_us is None)
             self._counts["volumes"] += bool(pod.claims or pod.gates)
+            self._counts["claims"] += bool(pod.resource_claims)
+            self._counts["numa"] += bool(pod.pinned_cpus) and bool(self._engine.cluster.objects(Numatopology))
             names[pod.name] += 1
             name = pod.name if names[pod.name] == 1 else f"{pod.name}.{names[pod.name]}"
             members.append(Member(_as_submitted(pod, name), run_us or usual_us, replica.arrived_us - arrives_us))
@@ -269,6 +277,9 @@ class _WorkloadBuilder:
             "cut": "the history does not show the end of {}, so each runs only as long as it was seen to",
             "unknown": "the history shows no run time for {}, so each gets the median of the others, or else an hour",
             "volumes": "volume claims and scheduling gates are left out, for {}",
+            "claims": "DRA devices count in no GPU figure, and only pods that are on nodes hold them; claims of {} "
+            "are allocated anew",
+            "numa": "NUMA nodes lose only the CPUs that Tephra picks, whatever their Numatopologies reported, for {}",
             "essential": "the history has no retry limits, so --max-retry applies to jobs with essential pods, for {}",
             "foreign": "other schedulers' pods take room as recorded, wherever Tephra's now are: {}",
         }

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tephra_events.errors import InputError
 from tephra_events.model.objects import AnyObject, Node, Pod
 from tephra_events.model.quantity import CPU
+from tephra_replay.node_devices import NodeDevices
 from tephra_replay.simulate.limits import DAY_US, LONGEST_US, MOST_NODES, MOST_PODS, check_size
 from tephra_replay.simulate.seeded_random import SeededRandom, whole_seconds
 from tephra_replay.simulate.workload import GPU_MODEL, HOSTNAME, Job, Member, Workload, gpus_on
@@ -76,8 +77,18 @@ def with_cluster(workload: Workload, scale: float, added: int) -> Workload:
     if counts[groups.index(main)] < 0 or not sum(counts):
         raise InputError(f"scaling {len(nodes):,} by {scale:g} and adding {added:,} leaves too few nodes")
     dropped = {node.name for group, count in zip(groups, counts, strict=True) for node in group[count:]}
-    new = [_copy(g, number) for g, count in zip(groups, counts, strict=True) for number in range(len(g), count)]
-    return _with_nodes(workload, dropped, new)
+    new = [(g, number) for g, count in zip(groups, counts, strict=True) for number in range(len(g), count)]
+    return _with_node_copies(_with_nodes(workload, dropped, ()), new)
+
+
+def _with_node_copies(workload: Workload, new: Sequence[tuple[Sequence[Node], int]]) -> Workload:
+    """Each has the devices that its original first had."""
+    given = (*workload.objects, *(event.object for event in workload.events))
+    devices = NodeDevices({(found.kind, found.key): found for found in reversed(given)}.values())
+    copies = [(_copy(originals, number), originals[number % len(originals)]) for originals, number in new]
+    objects = [found for copy, original in copies for found in devices.copies(original.name, copy.name)]
+    nodes = [copy for copy, _ in copies]
+    return workload._replace(nodes=[*workload.nodes, *nodes], objects=[*workload.objects, *objects])
 
 
 def on_other_nodes(workload: Workload, nodes: Sequence[Node]) -> Workload:

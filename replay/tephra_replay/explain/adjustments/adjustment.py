@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.scheduler.waits import without_pods
+from tephra_events.model.dra import CLASS_PREFIX
 from tephra_events.model.objects import AnyObject
 
 QUOTA, NODES, CONSTRAINT, GANG, CONFIG = "quota", "nodes", "constraint", "gang", "config"
@@ -42,6 +43,12 @@ class Adjustment(NamedTuple):
 
 def once(kind: str, text: str, *objects: AnyObject) -> Adjustment:
     return Adjustment(kind, lambda _: Step(text, objects))
+
+
+def most_devices(tasks: Sequence[Task]) -> dict[str, int]:
+    """What one could be charged of each device class. Under `All` and `firstAvailable`, it asks only for the least."""
+    demands = (pair for task in tasks for pair in task.shape.demand if pair[0].startswith(CLASS_PREFIX))
+    return dict(sorted(demands))  # the largest of each comes last
 
 
 def pod_size(job: Job, tasks: Sequence[Task]) -> dict[str, int]:

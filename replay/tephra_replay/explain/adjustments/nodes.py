@@ -1,7 +1,7 @@
 """More nodes."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ from tephra_replay.explain.adjustments.adjustment import (
     pod_size,
 )
 from tephra_replay.formatting import some
+from tephra_replay.node_devices import NodeDevices
 
 _MOST_NEW_NODES = 512
 _FEW_NODES = 8
@@ -71,18 +72,25 @@ class _Size(NamedTuple):
     tasks: Sequence[Task]
 
     def offered(self, node: Node) -> dict[str, int]:
-        """With the percentage of its cards, which only the scheduler lists."""
+        """With its device classes and the percentage of its cards, which only the scheduler lists."""
         return {**self.cluster.nodes[node.name].allocatable, **node.allocatable}
 
-    def on_cards(self, node: Node) -> list[int]:
-        """How many pods of each shape that asks for cards its cards take, when they are empty."""
+    def on_devices(self, node: Node) -> list[int]:
+        """How many pods of each shape that asks for devices its devices take, when they are empty."""
         shapes = dict.fromkeys(task.shape for task in self.tasks if task.shape.devices)
         return [device_fit(shape).slots_on(self.cluster.nodes[node.name], Free.WHEN_EMPTY) for shape in shapes]
+
+    def beside_node(self, node: Node) -> Hashable:
+        """What tells it from others by its ResourceSlices and its Numatopology."""
+        state = self.cluster.nodes[node.name]
+        if not (state.dra.devices or state.numa):
+            return None
+        return frozenset(self.offered(node).items()), state.numa and state.numa.policy, *self.on_devices(node)
 
     def held_by(self, node: Node) -> int:
         offered = self.offered(node)
         by_totals = (offered.get(name, 0) // amount for name, amount in self.amounts.items() if amount)
-        return min((*by_totals, *self.on_cards(node)), default=1)
+        return min((*by_totals, *self.on_devices(node)), default=1)
 
 
 def uncordon(session: Session, tasks: Sequence[Task]) -> Iterator[Adjustment]:
@@ -101,7 +109,9 @@ def uncordon(session: Session, tasks: Sequence[Task]) -> Iterator[Adjustment]:
         yield Adjustment(NODES, sized, len(nodes))
 
 
-def more_nodes(session: Session, job: Job, tasks: Sequence[Task], domain: str) -> Iterator[Adjustment]:
+def more_nodes(
+    session: Session, job: Job, tasks: Sequence[Task], domain: str, devices: NodeDevices
+) -> Iterator[Adjustment]:
     """`domain` is the HyperNode that comes nearest to holding the job, if it needs one."""
     cluster, of_each_shape = session.cluster, list({task.shape: task for task in tasks}.values())
     size = _Size(cluster, pod_size(job, tasks), of_each_shape)
@@ -117,8 +127,13 @@ def more_nodes(session: Session, job: Job, tasks: Sequence[Task], domain: str) -
             math.ceil((len(tasks) - slots) / each),
             most_nodes(cluster, len(tasks) or job.min_member, 1 if spreads else each),
         )
-        sized = _copies(session, _unlike_first(alike) if spreads else alike[:1], members)
-        yield Adjustment(NODES, sized, max(most, 1), max(1, min(guess, most)), alike[0].allocatable)
+        sized = _copies(session, _unlike_first(alike) if spreads else alike[:1], members, devices)
+        yield Adjustment(NODES, sized, max(most, 1), max(1, min(guess, most)), _with_classes(cluster, alike[0]))
+
+
+def _with_classes(cluster: Cluster, node: Node) -> dict[str, int]:
+    classes = cluster.nodes[node.name].dra.classes
+    return {**node.allocatable, **{name: devices.bit_count() for name, devices in classes.items()}}
 
 
 def most_nodes(cluster: Cluster, pods: int, pods_a_node: int) -> int:
@@ -141,10 +156,10 @@ def _useful_kinds(nodes: Sequence[Node], size: _Size, labels: Sequence[str]) -> 
     for node in sorted(nodes, key=_is_unsound):  # a sound one is the model
         cards = tuple((card.type, card.memory, card.shares, card.mig) for card in node.vgpu_cards)
         kind = frozenset(node.allocatable.items()), _lasting_taints(node), cards, *map(node.labels.get, labels)
-        kinds.setdefault(kind, []).append(node)
+        kinds.setdefault((kind, size.beside_node(node)), []).append(node)
     ranked = sorted(kinds.values(), key=lambda alike: (-size.held_by(alike[0]), -len(alike)))
     useful = [alike for alike in ranked if size.held_by(alike[0])][:MOST_OF_A_SORT]
-    models = [alike[0] for alike in ranked if all(size.on_cards(alike[0]))]  # no card is made up
+    models = [alike[0] for alike in ranked if all(size.on_devices(alike[0]))]  # no device is made up
     if useful or not models:
         return useful
     model = max(models, key=lambda node: sum(name in node.allocatable for name in size.amounts))
@@ -169,7 +184,9 @@ def _unlike_first(nodes: list[Node]) -> list[Node]:
     return list({frozenset(i for i in n.labels.items() if i[1] != n.name): n for n in reversed(nodes)}.values())[::-1]
 
 
-def _copies(session: Session, models: list[Node], members: Mapping[str, Mask]) -> Callable[[int], Step]:
+def _copies(
+    session: Session, models: list[Node], members: Mapping[str, Mask], devices: NodeDevices
+) -> Callable[[int], Step]:
     """They join the first model's lowest network domain."""
     known, domains = session.cluster.nodes, session.cluster.hypernodes.by_name
     around = (domains[name] for name, mask in members.items() if mask[known[models[0].name].row])
@@ -178,13 +195,16 @@ def _copies(session: Session, models: list[Node], members: Mapping[str, Mask]) -
 
     def sized(count: int) -> Step:
         names = (name for number in range(1, count + len(known) + 1) if (name := f"new-node-{number}") not in known)
-        copies = [_copy(model, name) for model, name in islice(zip(cycle(models), names), count)]
-        size = format_amounts(without_pods(models[0].allocatable))
+        pairs = list(islice(zip(cycle(models), names), count))
+        copies = [found for model, name in pairs for found in (_copy(model, name), *devices.copies(model.name, name))]
+        size = format_amounts(without_pods(_with_classes(session.cluster, models[0])))
         size += f", on {counted(len(models[0].vgpu_cards), 'card')}" if models[0].vgpu_cards else ""
         text = f"add {counted(count, 'node')} {like} ({size})"
         if home is None:
             return Step(text, copies)
-        return Step(f"{text} to {home.name}", [*copies, replace(home, nodes=(*home.nodes, *(n.name for n in copies)))])
+        return Step(
+            f"{text} to {home.name}", [*copies, replace(home, nodes=(*home.nodes, *(name for _, name in pairs)))]
+        )
 
     return sized
 
