@@ -97,12 +97,13 @@ class Screen:
         return [text[:hanging] + first[hanging:], *rest]
 
     def _grid(self, table: Table) -> Grid:
-        """Names stay on one line for as long as that leaves the last column some room."""
+        """Names stay on one line for as long as that leaves the last column some room, and a short first one always."""
         rows = [[printable(cell) for cell in row] for row in table.rows]
         *widths, last = (max(map(cell_len, column)) for column in zip(*rows, strict=True))
         has_room = len(table.indent) + sum(widths) + 2 * len(widths) + min(last, _NARROWEST_LAST_COLUMN) <= self.width
         grid = Grid.grid(padding=(0, 2, 0, 0))
-        for no_wrap in [*[has_room] * len(widths), False]:
+        unbroken = [has_room or (not index and 3 * width <= self.width) for index, width in enumerate(widths)]
+        for no_wrap in [*unbroken, False]:
             grid.add_column(no_wrap=no_wrap, overflow="fold")
         for row in rows:
             grid.add_row(*map(Text, row))

@@ -48,7 +48,7 @@ def _note_pools(catalog: DeviceCatalog) -> None:
             if pool.fault:
                 skipped[f"each is {pool.fault}"].append(device.id)
             elif device.spec.unsupported:
-                skipped[f"{device.spec.unsupported} is not supported"].append(device.id)
+                skipped[f"Tephra does not support {device.spec.unsupported}"].append(device.id)
     for cause, devices in skipped.items():
         note(f"skipped {counted(len(devices), 'device')}, such as {devices[0]}: {cause}")
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tephra_cli.output import Part, Table
 from tephra_cli.screen import Section
+from tephra_daemon.cache.devices.claim_survey import FREE
 from tephra_daemon.cache.dra.selectors import quoted
 from tephra_events.text import counted
 from tephra_replay.device_views import DeviceView
@@ -43,11 +44,11 @@ def claim_sections(claims: Claims, when: str, *, in_detail: bool) -> Iterator[Se
     if claims.pinned:
         yield Section([_pinned(one, in_detail) for one in claims.pinned], 2, "Its claims that have devices already:")
     if claims.requests:
-        rows = [row for request in claims.requests for row in _request_rows(request)]
-        yield Section([Table(rows)], 2, f"Devices by request, on the nodes open to it{when}:")
+        table = Table(list(map(_request_row, sorted(claims.requests, key=_has_enough))))
+        yield Section([table], 2, f"Devices by request, on the nodes open to it{when}:")
     if claims.holders:
         rows = [
-            (f"{one.kind} {one.name}", counted(one.devices, "device"), f"on {some(one.nodes, len(one.nodes))}")
+            (f"{one.kind} {one.name}", counted(one.devices, "device"), f"on {some(one.nodes, _FEW)}")
             for one in claims.holders
         ]
         part = f" (the largest of {claims.holder_count})" * (claims.holder_count > len(rows))
@@ -65,10 +66,16 @@ def _pinned(one: PinnedClaim, in_detail: bool) -> str:
     return f"  {one.claim} {place}, with {some(devices, len(devices) if in_detail else _FEW_ROWS)}{users}"
 
 
-def _request_rows(request: RequestDevices) -> Iterator[tuple[str, ...]]:
+def _has_enough(request: RequestDevices) -> bool:
+    """Those that do are the first to go from a short screen."""
+    return request.devices.get(FREE, 0) >= (request.count or 1)
+
+
+def _request_row(request: RequestDevices) -> tuple[str, str]:
     name = f"{request.request} ({option_text(request.device_class, request.count)})"
     counts = sorted(request.devices.items(), key=lambda pair: -pair[1])
-    yield name, "; ".join(f"{count} {test}" for test, count in counts) or "they have none"
+    texts = (f"{count} {'with ' * test.startswith('an error')}{test}" for test, count in counts)
+    return name, "; ".join(texts) or "they have none"
 
 
 def numa_section(numa: Numa, when: str) -> Section:

@@ -61,7 +61,7 @@ def _sections(found: Explanation, show_all: bool) -> Iterator[Section]:
         yield Section(parts, 6 if found.waiting else 2, detail.eviction_title(found, eviction))
     yield _evictions(found)
     if found.placement and (show_all or not (found.cause or (found.waiting and found.placement.basis != "eviction"))):
-        yield detail.placement_section(found.placement, 7, in_detail=show_all)
+        yield detail.placement_section(found.placement, 7, found.pod.devices if found.pod else (), in_detail=show_all)
     yield _refusals(found)
     yield afterwards_section(found)
     if show_all:

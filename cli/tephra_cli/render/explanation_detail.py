@@ -7,6 +7,7 @@ from tephra_cli.render.devices import claim_sections, numa_section
 from tephra_cli.screen import Section
 from tephra_events.model.decisions import Bind, Grounds, PodDecision
 from tephra_events.model.describe import HEADER, brief_detail, devices_text, short_card
+from tephra_events.model.devices import Devices
 from tephra_events.model.quantity import format_amounts, format_quantity
 from tephra_events.text import counted
 from tephra_replay.explain.answer import Explanation
@@ -150,11 +151,12 @@ def _numbers(grounds: Grounds) -> Iterator[str]:
             yield f"{field.replace('_', ' ')} {value_text(value)}"
 
 
-def placement_section(placement: Placement, rank: int, *, in_detail: bool) -> Section:
+def placement_section(placement: Placement, rank: int, shown: Devices, *, in_detail: bool) -> Section:
+    """`shown` are the devices that the answer has named already."""
     decision = placement.decision
     verb = "went to" if isinstance(decision, Bind) else "had room held on"
     parts: list[Part] = [f"  {_BASES[placement.basis]}{f' {some(placement.evicted)}' if placement.evicted else ''}"]
-    if devices := decision.devices + decision.numa:
+    if (devices := decision.devices + decision.numa) and devices != shown:
         parts.append(f"  It was given {devices_text(devices, short=not in_detail)}")
     if placement.elsewhere and in_detail:
         rows = [(s.node, s.pod, s.why) for s in placement.elsewhere]

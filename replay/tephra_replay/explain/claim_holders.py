@@ -11,8 +11,6 @@ from tephra_daemon.cache.dra.requests import Option
 from tephra_daemon.cache.model import ClaimState, NodeState, Task
 from tephra_events.model.devices import of_kind
 
-_MOST_NAMED = 8
-
 
 class DeviceHolder(Struct, frozen=True):
     """A job, a pod of another scheduler, or a claim that is allocated with no pod on a node."""
@@ -21,7 +19,6 @@ class DeviceHolder(Struct, frozen=True):
     name: str
     devices: int
     nodes: list[str]
-    """The first few."""
 
 
 def holders_for(options: Sequence[Option], nodes: Sequence[NodeState]) -> list[DeviceHolder]:
@@ -32,7 +29,7 @@ def holders_for(options: Sequence[Option], nodes: Sequence[NodeState]) -> list[D
         for index in _with_rivals(node, selected):
             for name, place in _named([one for one in holders_of(node, index) if stays(one)], node):
                 held[name].setdefault(node.dra.devices[index].id, place)
-    found = (DeviceHolder(*name, len(own), sorted(set(own.values()))[:_MOST_NAMED]) for name, own in held.items())
+    found = (DeviceHolder(*name, len(own), sorted(set(own.values()))) for name, own in held.items())
     return sorted(found, key=lambda holder: (-holder.devices, holder.name))
 
 

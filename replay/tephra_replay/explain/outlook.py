@@ -14,6 +14,7 @@ from tephra_daemon.scheduler.session.session import Session
 from tephra_events.model.changes import Change
 from tephra_events.model.reasons import Reason
 from tephra_events.model.times import MINUTE_US
+from tephra_replay.explain.claim_holders import releasing_claims
 from tephra_replay.explain.supposing import delete, put, sessions_after, with_claims_cleared
 from tephra_replay.explain.waiting import Why
 from tephra_replay.forks import ForkedCall
@@ -73,6 +74,8 @@ def _scheduled(job: Job, why: Why) -> _Estimate | None:
         return why.details.until_us, "backoff", "when its backoff ends"
     if why.reason == Reason.VOLUME_BINDING:
         return None, "reservation", "it starts once its claims are bound"
+    if releasing_claims(job.reserved):
+        return None, "reservation", "it starts once its devices' earlier pods have gone, and their claims are cleared"
     if job.reserved:
         return None, "reservation", "it starts once the terminating pods on its nodes have gone"
     if why.details.expected_start_us:

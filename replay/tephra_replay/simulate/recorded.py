@@ -277,8 +277,7 @@ class _WorkloadBuilder:
             "cut": "the history does not show the end of {}, so each runs only as long as it was seen to",
             "unknown": "the history shows no run time for {}, so each gets the median of the others, or else an hour",
             "volumes": "volume claims and scheduling gates are left out, for {}",
-            "claims": "DRA devices count in no GPU figure, and only pods that are on nodes hold them; claims of {} "
-            "are allocated anew",
+            "claims": "DRA devices count in no GPU figure, and claims are allocated anew, for {}",
             "numa": "NUMA nodes lose only the CPUs that Tephra picks, whatever their Numatopologies reported, for {}",
             "essential": "the history has no retry limits, so --max-retry applies to jobs with essential pods, for {}",
             "foreign": "other schedulers' pods take room as recorded, wherever Tephra's now are: {}",
