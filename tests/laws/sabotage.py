@@ -237,7 +237,7 @@ FAULTS = [
         "3_cards",
         "a card is charged at its least",
         "scheduler/session/device_quota.py",
-        "if not (job.queue and charged_more(placed)):",
+        "if not (job.queue and (charged_more(placed) or (placed and session.cluster.claims.shared))):",
         "if True:",
         (Fault("", "", "scheduler/actions/_allocator.py", "if task.shape.devices else None", "if False else None"),),
     ),
@@ -255,6 +255,39 @@ FAULTS = [
         "owed[node][name] = node.allocatable[name]",
         "pass",
     ),
+    Fault(
+        "1_claims",
+        "counters are not drawn",
+        "cache/dra/allocator.py",
+        "left[counter] -= amount\n        return",
+        "pass\n        return",
+    ),
+    Fault(
+        "1_numa",
+        "a pick ends with any report",
+        "cache/devices/numa_fit.py",
+        'task.pod.phase == "Running" and revision != numa.revision and cpus <= pinned',
+        "revision != numa.revision",
+    ),
+    Fault("3_claims", "only the least is charged", "cache/charges.py", "if task.pod.resource_claims:", "if False:"),
+    Fault(
+        "5_claims",
+        "every holder is evicted",
+        "cache/devices/claim_shortfalls.py",
+        "choice.devices - (choice.eligible & ~used).bit_count()",
+        "len(held)",
+    ),
+    Fault(
+        "7_claims", "a victim rejoins its claim", "cache/devices/claim_fit.py", "if state.is_kept or (", "if True or ("
+    ),
+    Fault(
+        "10_claims_of",
+        "only the first devices are tried",
+        "cache/devices/claim_fit.py",
+        "traits), 1, None)",
+        "traits), 0)",
+    ),
+    Fault("14_claims", "devices are kept by totals", "cache/features/earmarked.py", "in pairs if step > 0)", "in ())"),
     Fault("18_a", "searching has no bound", "scheduler/backlog/searches.py", "steps >= self.most_steps", "steps < 0"),
     Fault(
         "18_every",

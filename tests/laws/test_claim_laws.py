@@ -182,3 +182,36 @@ def test_law_14_claims_for_a_whole_node_are_met_under_endless_small_arrivals(see
         world.start_bound_pods()
         world.wait(60)
     assert "ns/large" in ends
+
+
+@examples(45)
+@given(seeds)
+def test_law_1_numa_nodes_are_never_given_more_cpus_than_they_have_free(seed):
+    """The kubelet pins what was picked, and its exporter reports that at random times."""
+    random = Random(seed)
+    policy = random.choice(["single-numa-node", "restricted"])
+
+    def pinned_on(placed, name, numa_node):
+        picks = (
+            (model.binds[pod.key].numa if pod.key in model.binds else pod.devices) for pod, on in placed if on == name
+        )
+        return sum(pick.cpus for own in picks for pick in own if pick.device == str(numa_node))
+
+    def report(name):
+        started = [(pod, on) for pod, on in model.now() if pod.node]
+        left = (cpus - pinned_on(started, name, index) for index, cpus in enumerate(free[name]))
+        world.put(dra.numatopology(name, *left, policy=policy))
+
+    world = dra.ClaimWorld(dra.numa_aware(build.helm()), [build.node(name, cpu=64) for name in "ab"])
+    model, free = world.model, {name: [random.randint(4, 8), 8] for name in "ab"}
+    for turn in range(6):
+        for name in free if not turn else random.sample(sorted(free), random.randint(0, 2)):
+            report(name)
+        world.put(build.job(f"j{turn}", random.randint(1, 3), **dra.pinning(*random.choices([1, 2, 3, 5, 9], k=2))))
+        for bind in of_type(world.schedule(), Bind):
+            assert sum(pick.cpus for pick in bind.numa) == sum(model.pods[bind.pod].pinned_cpus)
+        assert all(pinned_on(model.now(), name, i) <= cpus for name in free for i, cpus in enumerate(free[name]))
+        if random.random() < 0.6:
+            world.start_bound_pods()
+        if random.random() < 0.3:
+            world.finish(random.choice(sorted(model.groups)))

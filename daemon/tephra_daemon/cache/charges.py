@@ -1,10 +1,9 @@
 """What a task's devices charge its queue and its node, where that is not what its pod asked for."""
 
-from collections import Counter
-
 from tephra_daemon.cache.claims import entries_of
+from tephra_daemon.cache.dra.requests import least_of
 from tephra_daemon.cache.model import ALLOCATED, BOUND, PENDING, ClaimState, ClaimUse, NodeState, SharedAllocation, Task
-from tephra_daemon.cache.resources import MAX_QUANTITY
+from tephra_daemon.cache.resources import MAX_QUANTITY, Resources
 from tephra_daemon.cache.shapes import Shape
 from tephra_events.model.devices import Device, Devices, cards_among
 from tephra_events.model.dra import CLASS_PREFIX, MOST_CONSUMERS, AllocatedDevice
@@ -18,25 +17,22 @@ def charged_shape(task: Task, node: NodeState | None, devices: Devices, use: Cla
         charges[asked.cards.resources[0]] = min(memory, MAX_QUANTITY)
     if task.pod.resource_claims:
         to_queue, to_node = _of_claims(task, node, devices, use)
-        for name in (*(asked.claims.resources if asked.claims else ()), *to_queue):
+        for name in (*asked.classes, *to_queue):
             charges[name], on_node[name] = to_queue[name], to_node[name] if node else to_queue[name]
     return asked.charged(tuple(charges.items()), tuple(on_node.items()), is_placed=node is not None)
 
 
-def _of_claims(
-    task: Task, node: NodeState | None, devices: Devices, use: ClaimUse
-) -> tuple[Counter[str], Counter[str]]:
+def _of_claims(task: Task, node: NodeState | None, devices: Devices, use: ClaimUse) -> tuple[Resources, Resources]:
     """A node is never charged more than it has, so that its totals rule out no pod that its devices could take."""
-    to_queue, to_node = Counter[str](), Counter[str]()
-    asked = {claim.name: claim for claim in task.shape.claims.claims} if task.shape.claims else {}
+    to_queue, to_node = Resources(), Resources()
     for entry, key in entries_of(task.pod):
         claim = use.claims.get(key)
         is_shared = claim is not None and claim.is_shared
         if claim and is_shared and task not in claim.bearers:
             continue
         own = [device for device in devices if device.claim == entry.name]
-        if not own and entry.name in asked:
-            to_queue += asked[entry.name].least()
+        for asked in task.shape.claims.claims if task.shape.claims and not own else ():
+            to_queue.add(least_of(asked), asked.name == entry.name)
         for device in own:
             if device.device_class and not device.admin_access:
                 to_queue[CLASS_PREFIX + device.device_class] += 1

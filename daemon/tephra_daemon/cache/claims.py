@@ -1,11 +1,12 @@
 """Pods' ResourceClaims: what each pod asks for, which devices it holds, and what those charge."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from tephra_daemon.cache.dra.catalog import DeviceCatalog
-from tephra_daemon.cache.dra.requests import AskedClaim, ClaimObstacle, ClaimsRequest, as_pairs
+from tephra_daemon.cache.dra.requests import AskedClaim, ClaimObstacle, ClaimsRequest, as_pairs, least_of
 from tephra_daemon.cache.indexes import discard_from, set_member
 from tephra_daemon.cache.model import ClaimState, ClaimUse, SharedAllocation, Task
 from tephra_events.model.devices import Device, Devices
@@ -104,7 +105,8 @@ class Claims:
         if key not in self._requests:
             if len(self._requests) > _MOST_REMEMBERED:
                 self._requests.clear()
-            beyond = as_pairs(c.wanted(lambda name: profiles[name].largest) - c.least() for c in asked if not c.key)
+            wanted = ((claim, claim.wanted(lambda name: profiles[name].largest)) for claim in asked if not claim.key)
+            beyond = as_pairs(most - Counter(dict(least_of(claim))) for claim, most in wanted)
             self._requests[key] = ClaimsRequest(asked, all(one.is_plain for one in profiles.values()), beyond)
         return self._requests[key]
 

@@ -76,6 +76,9 @@ class Shape:
         self.key, self.storage = key, storage
         self.cards, self.claims, self.cpus, self.claim_obstacle = devices
         self.devices = devices if self.cards or self.claims or self.cpus else None
+        self.classes = self.claims.resources if self.claims else ()
+        self.is_local = self.claims is None or self.claims.is_local
+        """Whether its fit on a node depends only on that node's pods, rules about other pods aside."""
         self.asked = self
         """The shape of its pods while they have no devices."""
         self._variants: dict[Hashable, Shape] = {}

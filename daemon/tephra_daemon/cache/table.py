@@ -78,7 +78,7 @@ class NodeTable:
         self.foreign = Columns([node.foreign for node in self.nodes])
         self.edition = object()
         """It is replaced whenever a node object changes."""
-        self.version = self.wide_changes = 0
+        self.version = self.all_touched = 0
         self._synced = 0
         self._journal = array("q")
         self._domains: dict[str | None, Domains] = {}
@@ -118,14 +118,15 @@ class NodeTable:
         self.version += 1
 
     def touch_all(self) -> None:
-        """For a change that shows on every node, though in no total."""
-        self.sync()
-        self._journal = array("q")
-        self._synced = self.version = self.version + 1
-        self.wide_changes += 1
+        """For a change to DRA devices that shows on other nodes than its own, though in no total."""
+        if self.size:
+            self.touch(0)  # the journal has an entry for each version
+            self.all_touched = self.version
 
-    def touched_since(self, version: int) -> "array[int] | None":
-        """None if the journal no longer goes back that far. Rows may repeat."""
+    def touched_since(self, version: int, *, local: bool = True) -> "array[int] | None":
+        """None if the journal no longer goes back that far. Rows may repeat. A `local` reader ignores `touch_all`."""
+        if not local and version < self.all_touched:
+            return None
         behind = self.version - version
         return self._journal[len(self._journal) - behind :] if behind <= len(self._journal) else None
 

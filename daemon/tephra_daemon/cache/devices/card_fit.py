@@ -29,10 +29,6 @@ class CardFit(KindFit):
         self._request = request
 
     @property
-    def is_local(self) -> bool:
-        return True
-
-    @property
     def resources(self) -> tuple[str, ...]:
         return self._request.resources
 

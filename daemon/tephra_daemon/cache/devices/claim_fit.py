@@ -28,6 +28,7 @@ from tephra_daemon.cache.dra.allocator import (
 from tephra_daemon.cache.dra.requests import AskedClaim, ClaimsRequest
 from tephra_daemon.cache.matching import matches_any_term
 from tephra_daemon.cache.model import Free, NodeState, Task
+from tephra_daemon.cache.node_masks import any_term_mask, everywhere
 from tephra_daemon.cache.resources import Pairs
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Ints, Mask, NodeTable
@@ -59,6 +60,7 @@ class ClaimFit(KindFit):
     def __init__(self, request: ClaimsRequest) -> None:
         self._request = request
         self._named = [claim for claim in request.claims if claim.key]
+        self._own = tuple(claim for claim in request.claims if not claim.key)
 
     def within(self, most: Pairs) -> "ClaimFit":
         """Without the options that take more of a class than this."""
@@ -69,11 +71,7 @@ class ClaimFit(KindFit):
         claim, *others = self._request.claims
         is_one_option = not others and [len(request) for request in claim.requests] == [1]
         is_matched = [constraint.distinct for constraint in claim.constraints] in ([], [False])
-        return self.is_local and is_one_option and is_matched
-
-    @property
-    def is_local(self) -> bool:
-        return self._request.is_local
+        return self._request.is_local and is_one_option and is_matched
 
     @property
     def resources(self) -> tuple[str, ...]:
@@ -81,7 +79,7 @@ class ClaimFit(KindFit):
 
     def node_rules(self, table: NodeTable, admitted: Mask) -> Iterator[tuple[str, Mask]]:
         for allocation in (claim.allocation for claim in self._named if claim.allocation):
-            reached = np.array([matches_any_term(allocation.node_selector, node) for node in table.specs], np.bool_)
+            reached = any_term_mask(allocation.node_selector, table)
             yield "ClaimAllocatedElsewhere", reached
             admitted = admitted & reached
         if self.failing(table)[admitted].any():  # as in Kubernetes, an error does not just skip the device
@@ -109,7 +107,8 @@ class ClaimFit(KindFit):
             left = self._remainder(node, Free.LATER)
             return sum(won for won, _ in (left and first_solution(left.problem, left.used)) or ())
 
-        return node_figures(table, (self._request, "options"), passed_over)[rows].astype(np.float64) * -_SCORE_OF_OPTION
+        figures = node_figures(table, (self._request, "options"), passed_over, local=self._request.is_local)
+        return figures[rows].astype(np.float64) * -_SCORE_OF_OPTION
 
     def slots_on(self, node: NodeState, when: Free, gone: Collection[Task] = ()) -> int:
         request = self._request
@@ -118,12 +117,40 @@ class ClaimFit(KindFit):
         left = self._remainder(node, when, gone)
         if left is None or first_solution(left.problem, left.used) is None:
             return 0
-        own = node.dra.problem(tuple(claim for claim in request.claims if not claim.key), request.most)
-        return min(MOST_CONSUMERS, most_solutions(own, left.used))
+        return min(MOST_CONSUMERS, most_solutions(node.dra.problem(self._own, request.most), left.used))
 
     def slots(self, table: NodeTable, when: Free, rows: Ints | slice) -> Ints:
-        slots_on = partial(self.slots_on, when=when)
-        return node_figures(table, (self._request, when), slots_on, fixed=when is Free.WHEN_EMPTY)[rows]
+        key, slots_on, is_fixed = (self._request, when), partial(self.slots_on, when=when), when is Free.WHEN_EMPTY
+        if not (self._named and table.size):
+            return node_figures(table, key, slots_on, fixed=is_fixed, local=self._request.plain_pools)[rows]
+        allocations = [_allocation(claim, table.nodes[0], when) for claim in self._named]
+        if all(devices is None for devices in allocations):
+            return self._while_unallocated(table, when)[rows]
+        slots = np.zeros(table.size, np.int64)
+        for row in np.flatnonzero(self._near(table, allocations)).tolist():
+            slots[row] = slots_on(table.nodes[row])
+        return slots[rows]
+
+    def _while_unallocated(self, table: NodeTable, when: Free) -> Ints:
+        """The claims of many jobs are alike but for their names, so they share their columns."""
+        whole, own = (
+            ClaimFit(replace(self._request, claims=claims)).slots(table, when, slice(None))
+            for claims in (tuple(map(_anonymous, self._request.claims)), self._own)
+        )
+        return np.where(whole > 0, np.minimum(own, MOST_CONSUMERS), 0)
+
+    def _near(self, table: NodeTable, allocations: list[tuple[AllocatedDevice, ...] | None]) -> Mask:
+        """The only nodes on which its claims that are allocated could be used."""
+        near = everywhere(table)
+        for claim, devices in zip(self._named, allocations, strict=True):
+            if claim.allocation:
+                near &= any_term_mask(claim.allocation.node_selector, table)
+            elif devices:
+                holder = next(task.node for task in table.nodes[0].claim_use.claims[claim.key].users if task.node)
+                index = holder.dra.index.get(devices[0].device)
+                if index is not None and holder.dra.pool_of[index].node:
+                    near &= np.arange(table.size) == holder.row
+        return near
 
     def _remainder(self, node: NodeState, when: Free, gone: Collection[Task] = ()) -> _Remainder | None:
         """None if the pod cannot join a claim that is allocated."""
@@ -192,7 +219,7 @@ class ClaimFit(KindFit):
 
     def possible_charges(self, table: NodeTable, among: Mask) -> list[Counter[str]]:
         """The first few that its own claims could have on these nodes, if those were empty."""
-        claims = tuple(claim for claim in self._request.claims if not claim.key)
+        claims = self._own
         requests, found = [options for claim in claims for options in claim.requests], list[Counter[str]]()
         for problem in dict.fromkeys(table.nodes[row].dra.problem(claims) for row in np.flatnonzero(among).tolist()):
             for solution in islice(solutions(problem, 0), 4 * _MOST_CHARGES):
@@ -206,7 +233,9 @@ class ClaimFit(KindFit):
         if details.rejected.keys().isdisjoint((SELECTOR_ERROR, NO_SUITABLE_DEVICES, self.rule)):
             return details
         request, devices = survey(self._request, [table.nodes[row] for row in np.flatnonzero(among).tolist()])
-        return replace(details, request=request, devices=devices)
+        # The nodes' totals leave out devices that are shared, or that no pod has.
+        free = {name: amount for name, amount in details.free.items() if name not in self.resources}
+        return replace(details, request=request, devices=devices, free=free)
 
 
 @lru_cache(maxsize=4096)
@@ -228,6 +257,8 @@ def _allocation(claim: AskedClaim, node: NodeState, when: Free) -> tuple[Allocat
 
 def _can_join(claim: AskedClaim, devices: tuple[AllocatedDevice, ...], node: NodeState, when: Free) -> bool:
     state, inventory = node.claim_use.claims.get(claim.key), node.dra
+    if claim.allocation and not (node.spec and matches_any_term(claim.allocation.node_selector, node.spec)):
+        return False
     if claim.allocation is None:
         indexes = [inventory.index.get(device.device, -1) for device in devices]
         if not all(index >= 0 and inventory.reached >> index & 1 for index in indexes):

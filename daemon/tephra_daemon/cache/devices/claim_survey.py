@@ -89,7 +89,7 @@ def _errors(expression: str, node: NodeState) -> Iterator[tuple[str, int]]:
     for index in members(node.dra.selected((expression,)).failing):
         lacking = selector(expression).lacking(node.dra.devices[index].spec)
         cause = f" (the device has no {', '.join(lacking)})" if lacking else ""
-        yield f"an error in {quoted(expression)}{cause}", 1 << index
+        yield f"with an error in {quoted(expression)}{cause}", 1 << index
 
 
 def _named(constraint: DeviceConstraint) -> str:

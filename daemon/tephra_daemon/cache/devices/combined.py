@@ -26,10 +26,6 @@ class CombinedFit(DeviceFit):
         return all(fit.counts_exactly for fit in self._fits)
 
     @property
-    def is_local(self) -> bool:
-        return all(fit.is_local for fit in self._fits)
-
-    @property
     def resources(self) -> tuple[str, ...]:
         return tuple(name for fit in self._fits for name in fit.resources)
 

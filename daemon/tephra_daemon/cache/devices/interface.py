@@ -33,10 +33,6 @@ class DeviceFit(Protocol):
         """Whether slots are exact, and placing pods one by one reaches them. If not, only zero and one are exact."""
 
     @property
-    def is_local(self) -> bool:
-        """Whether a placement or an eviction changes its slots on that node only."""
-
-    @property
     def resources(self) -> tuple[str, ...]:
         """Those that its devices can be short of."""
 

@@ -10,11 +10,13 @@ from tephra_daemon.cache.table import Ints, NodeTable
 _MOST_CELLS = 2_000_000
 
 
-def node_figures(table: NodeTable, key: Hashable, figure: Callable[[NodeState], int], *, fixed: bool = False) -> Ints:
+def node_figures(
+    table: NodeTable, key: Hashable, figure: Callable[[NodeState], int], *, fixed: bool = False, local: bool = True
+) -> Ints:
     """Equal keys must stand for equal figures. No placement changes a `fixed` one. Do not change the array."""
     columns: dict[Hashable, tuple[int, Ints]] = table.derived("node figures", dict)
     version, column = columns.pop(key, (0, None))
-    rows = None if column is None else () if fixed else table.touched_since(version)
+    rows = None if column is None else () if fixed else table.touched_since(version, local=local)
     if column is None or rows is None:
         column = np.array(list(map(figure, table.nodes)), np.int64)
     for row in set(rows or ()):

@@ -33,10 +33,6 @@ class NumaFit(KindFit):
         return True
 
     @property
-    def is_local(self) -> bool:
-        return True
-
-    @property
     def resources(self) -> tuple[str, ...]:
         return ()
 

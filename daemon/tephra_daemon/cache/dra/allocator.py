@@ -27,11 +27,15 @@ class Choice(NamedTuple):
 
 
 class Request(NamedTuple):
+    """A request of one of the claims."""
+
     starts_claim: bool
     choices: tuple[Choice, ...]
 
 
 class Constraint(NamedTuple):
+    """A matchAttribute or a distinctAttribute."""
+
     peers: tuple[int, ...]
     """For each device, those that have its value of the attribute. Zero if it has none."""
     distinct: bool

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -62,14 +63,6 @@ class AskedClaim(Struct, frozen=True, cache_hash=True):
     def options(self) -> Iterator[Option]:
         return (option for request in self.requests for option in request)
 
-    def least(self) -> Counter[str]:
-        """What it is charged whichever options win."""
-        least: Counter[str] = Counter()
-        for first, *others in self.requests:
-            if all(option.resource == first.resource for option in others):
-                least[first.resource] += min(option.least for option in (first, *others))
-        return least
-
     def wanted(self, all_of: Callable[[str], int]) -> Counter[str]:
         """The most that it could be charged of each class. `all_of` says how many devices `All` could take."""
         wanted: Counter[str] = Counter()
@@ -80,6 +73,13 @@ class AskedClaim(Struct, frozen=True, cache_hash=True):
                 most[option.resource] = max(most[option.resource], count)
             wanted += most
         return wanted
+
+
+@lru_cache(maxsize=4096)
+def least_of(claim: AskedClaim) -> Pairs:
+    """What it is charged whichever options win."""
+    of_one_class = (options for options in claim.requests if len({option.resource for option in options}) == 1)
+    return as_pairs(Counter({options[0].resource: min(o.least for o in options)}) for options in of_one_class)
 
 
 class ClaimObstacle(NamedTuple):
@@ -103,7 +103,7 @@ class ClaimsRequest(Struct, frozen=True, cache_hash=True):
     @property
     def charged(self) -> Pairs:
         """The least that a node must have free."""
-        return as_pairs(claim.least() for claim in self.claims if not claim.key)
+        return as_pairs(Counter(dict(least_of(claim))) for claim in self.claims if not claim.key)
 
     @property
     def resources(self) -> tuple[str, ...]:

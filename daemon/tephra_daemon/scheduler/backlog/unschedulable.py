@@ -91,7 +91,7 @@ class ParkedClasses:
         seen, self._seen = self._seen, (table, table.version)
         if seen is None or seen == self._seen:
             return []
-        rows = table.touched_since(seen[1]) if seen[0] is table else None
+        rows = table.touched_since(seen[1], local=False) if seen[0] is table else None
         return self.wake({**self._later.fitting(table, rows), **self._now.fitting(table, rows)})
 
     def wake_for_jobs(self, jobs: Iterable[Job]) -> list[JobClass]:

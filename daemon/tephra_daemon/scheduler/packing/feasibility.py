@@ -26,7 +26,7 @@ from tephra_daemon.scheduler.placement.selections import Need, selections
 from tephra_daemon.scheduler.placement.sub_groups import MOST_CHOICES, by_sub_job
 from tephra_daemon.scheduler.staging import Staging
 from tephra_daemon.scheduler.topology.domains import network_of
-from tephra_events.model.objects import ConfigMap, Numatopology, Pod
+from tephra_events.model.objects import ConfigMap, Numatopology, Pod, ResourceClaim
 from tephra_events.model.reasons import Details
 
 _STEPS = 2000
@@ -88,7 +88,7 @@ class Feasibility:
         known = self._verdicts.get(template)
         if known is None or known[0] != key:
             job_class = self._class_of(job, need, own, tuple(task_states))
-            details = None if job_class in self._placed_classes else self._try_alone(job, need, own, job_class)
+            details = None if job_class in self._placed_classes else self._try(job, need, own, job_class)
             known = self._verdicts[template] = key, (details, _position_of(details.subject, job)) if details else None
         return known[1]
 
@@ -103,7 +103,7 @@ class Feasibility:
             job.sub_jobs
             or need.roles
             or job.counts[BOUND]
-            or any(t.shape.asked is not shape or t.pod.claims or t.pod.resource_claims for t in tasks)
+            or any(t.shape.asked is not shape or t.pod.claims for t in tasks)
         ):
             return None
         sets = dict.fromkeys(shape.pod_sets)
@@ -114,7 +114,17 @@ class Feasibility:
             name: tuple(replace(term, selector=()) for term in getattr(rules, name))
             for name in ("affinity", "anti_affinity", "preferred_pods", "spread")
         }
-        return shape.request, shape.devices, replace(rules, **unnamed), need.pods, len(tasks), task_states
+        claims = [replace(one, key=one.key and "shared") for one in shape.claims.claims] if shape.claims else ()
+        return (
+            shape.request,
+            shape.cards,
+            shape.cpus,
+            *claims,
+            replace(rules, **unnamed),
+            need.pods,
+            len(tasks),
+            task_states,
+        )
 
     def _has_a_domain(self, job: Job, need: Need) -> bool:
         """For pods that are all alike. With sub-groups it takes a search."""
@@ -131,15 +141,26 @@ class Feasibility:
         members = self._cluster.each_member(pods)
         return next((task.job for task in members), None) is job and all(task.job is job for task in members)
 
-    def _try_alone(self, job: Job, need: Need, own: tuple[PodSet, ...], job_class: Hashable) -> Details | None:
+    def _try(self, job: Job, need: Need, own: tuple[PodSet, ...], job_class: Hashable) -> Details | None:
+        """A claim that is allocated may stay so, or be cleared once other jobs' pods have gone."""
+        states = (self._cluster.claims.by_key.get(key) for task in job.tasks for _, key in entries_of(task.pod))
+        claims = [state.spec for state in dict.fromkeys(states) if state and state.spec]
+        details = self._try_alone(job, need, own, job_class, claims)
+        if details and any(claim.allocation for claim in claims):
+            cleared = [replace(claim, allocation=None) for claim in claims]
+            return self._try_alone(job, need, own, None, cleared) and details
+        return details
+
+    def _try_alone(
+        self, job: Job, need: Need, own: tuple[PodSet, ...], job_class: Hashable, claims: list[ResourceClaim]
+    ) -> Details | None:
         placer = self._empty_placer()
         empty = placer.cluster
         tasks = sorted((t for t in job.tasks if t.status is BOUND or t in job.pending or t in job.reserved), key=_key)
         finished = [task for task in job.tasks if task.status is SUCCEEDED and task.sub_job]
-        claims = (self._cluster.claims.by_key.get(key) for task in tasks for _, key in entries_of(task.pod))
         try:
-            for claim in dict.fromkeys(filter(None, claims)):
-                set_claim(empty, claim.key, claim.spec)
+            for claim in claims:
+                set_claim(empty, claim.key, claim)
             if job.sub_jobs:
                 set_group(empty, empty.job(job.key), job.group)
             for task in finished:

@@ -51,11 +51,6 @@ class Fit:
         return not self.rules and self._devices_count_exactly
 
     @property
-    def is_local(self) -> bool:
-        """Whether its devices on a node depend only on that node's pods."""
-        return not self.shape.devices or device_fit(self.shape).is_local
-
-    @property
     def _devices_count_exactly(self) -> bool:
         return not self.shape.devices or device_fit(self.shape).counts_exactly
 

@@ -92,7 +92,8 @@ class ShapeView:
     def _slots_later(self) -> Floats:
         table, (version, slots) = self.table, self._later_slots
         if version != table.version:
-            rows = table.touched_since(version) if table.version - version <= _MOST_SORTED_OUT else None
+            is_near = table.version - version <= _MOST_SORTED_OUT
+            rows = table.touched_since(version, local=self.shape.is_local) if is_near else None
             if rows is None or len(distinct := set(rows)) > 2 * _MOST_SCALAR:
                 slots = self._slots(Free.LATER)
             else:
@@ -122,7 +123,7 @@ class ShapeView:
 
     def _refresh(self) -> None:
         table, at_rest = self.table, self._at_rest()
-        rows = table.touched_since(self._version)
+        rows = table.touched_since(self._version, local=self.shape.is_local)
         if rows is None or len(rows) > table.size // 2 + _MOST_SORTED_OUT:
             self._now, self._later = self._score_rows(ALL_ROWS, at_rest)
             return

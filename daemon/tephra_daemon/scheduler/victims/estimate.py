@@ -75,7 +75,7 @@ class Estimate:
         self._counted: dict[Task, int] = {}
         self._freed: defaultdict[NodeState, Resources] = defaultdict(Resources)
         self._gone: set[Task] = set()
-        self._table = next((fit.view.table for fit in preemptor.groups if not fit.is_local), None)
+        self._table = next((fit.view.table for fit in preemptor.groups if not fit.shape.is_local), None)
         self._stale: dict[NodeState, None] = {}
         for victim in victims:
             self.count(victim, 1)

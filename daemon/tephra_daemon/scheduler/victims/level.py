@@ -63,7 +63,7 @@ class VictimLevel:
     def costs(self, shape: Shape, table: NodeTable) -> NodeEvictionCosts:
         costs = self._costs.pop(shape, None)
         if costs is None or costs.table is not table:
-            costs = NodeEvictionCosts(table, self.by_node, partial(self._bounds_on, shape))
+            costs = NodeEvictionCosts(table, self.by_node, partial(self._bounds_on, shape), local=shape.is_local)
         self._costs[shape] = costs
         if len(self._costs) > MOST_SHAPES:
             del self._costs[next(iter(self._costs))]

@@ -40,10 +40,15 @@ class NodeEvictionCosts:
     """The least cost of one level's victims on each node, for one shape and each number of pods."""
 
     def __init__(
-        self, table: NodeTable, nodes: Collection[NodeState], bounds_on: Callable[[NodeState], NodeBounds]
+        self,
+        table: NodeTable,
+        nodes: Collection[NodeState],
+        bounds_on: Callable[[NodeState], NodeBounds],
+        *,
+        local: bool,
     ) -> None:
         """`nodes` is a live collection of those with victims."""
-        self.table, self._nodes, self._bounds_on = table, nodes, bounds_on
+        self.table, self._nodes, self._bounds_on, self._local = table, nodes, bounds_on, local
         self.by_node: dict[NodeState, NodeBounds] = {}
         self.stale = dict.fromkeys(nodes)
         """The nodes whose victims have changed."""
@@ -74,7 +79,8 @@ class NodeEvictionCosts:
 
     def _moved(self) -> Iterable[NodeState]:
         table, by_node = self.table, self.by_node
-        rows = table.touched_since(self._version) if table.version - self._version < len(by_node) else None
+        is_near = table.version - self._version < len(by_node)
+        rows = table.touched_since(self._version, local=self._local) if is_near else None
         if rows is None:
             return [node for node, bounds in by_node.items() if bounds.version != node.version]
         return filter(by_node.__contains__, map(table.nodes.__getitem__, rows))

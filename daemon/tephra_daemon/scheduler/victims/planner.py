@@ -144,7 +144,7 @@ class VictimPlanner:
 
     def _evict_for(self, fit: Fit, wanted: int, within: Mask | None, open_now: Mask | None = None) -> bool:
         """Stage the victims for some of the pods, on the nodes that are open to the next. False if there are none."""
-        state = fit, len(self._pool.exhausted), 0 if fit.is_local else self._pool.table.wide_changes
+        state = fit, len(self._pool.exhausted), 0 if fit.shape.is_local else self._pool.table.all_touched
         if self._candidates is None or self._candidates[0] != state or self._candidates[1].has_conflicts:
             self._candidates = state, Candidates(fit, self._pool, self._filter, self._budget, within)
         candidates = self._candidates[1]

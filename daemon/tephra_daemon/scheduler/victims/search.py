@@ -79,7 +79,7 @@ class VictimSearch:
             self._try_every_set(self._filter.allowed_alone(few))
         elif self._best:
             self._best = self._try_gangs_first(self._best, region, pool)
-        elif len(self._preemptor.groups) > 1 or not all(fit.is_local for fit in self._preemptor.groups):
+        elif len(self._preemptor.groups) > 1 or not all(fit.shape.is_local for fit in self._preemptor.groups):
             self._best = self._plan_by_placement(pool)
         return self._best
 
@@ -91,7 +91,7 @@ class VictimSearch:
     def _few_relevant(self, pool: VictimPool) -> list[Victim] | None:
         """The victims that could matter, if there are few enough to try every set."""
         fits = self._preemptor.groups
-        if self._excess or any(fit.rules or not fit.is_local for fit in fits):
+        if self._excess or any(fit.rules or not fit.shape.is_local for fit in fits):
             return pool.few(MOST_FOR_EXHAUSTIVE)  # a pod on any node may hold quota or a device, or be in the way
         return pool.few(MOST_FOR_EXHAUSTIVE, reduce(or_, [fit.view.admitted for fit in fits]))
 
