@@ -270,13 +270,7 @@ FAULTS = [
         "revision != numa.revision",
     ),
     Fault("3_claims", "only the least is charged", "cache/charges.py", "if task.pod.resource_claims:", "if False:"),
-    Fault(
-        "5_claims",
-        "every holder is evicted",
-        "cache/devices/claim_shortfalls.py",
-        "choice.devices - (choice.eligible & ~used).bit_count()",
-        "len(held)",
-    ),
+    Fault("10_claims_are", "a victim frees no device", "cache/devices/claim_uses.py", " and holder not in gone", ""),
     Fault(
         "7_claims", "a victim rejoins its claim", "cache/devices/claim_fit.py", "if state.is_kept or (", "if True or ("
     ),

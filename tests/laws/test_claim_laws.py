@@ -122,10 +122,8 @@ def test_law_10_claims_are_allocated_if_any_choice_of_devices_and_of_victims_wil
 def test_law_10_claims_of_a_gang_that_has_one_solution_are_solved_together(seed):
     """The first free device for each pod in turn is seldom the one that the others leave to it."""
     random = Random(seed)
-    models = random.choices(["T4", "A100", "H100"], k=random.randint(3, 6))
-    wanted = [
-        random.choice([[model], [model, random.choice(models)], models]) for model in random.sample(models, len(models))
-    ]
+    models = [f"M{index}" for index in range(random.randint(4, 7))]
+    wanted = [[model, random.choice(models)] for model in random.sample(models, len(models))]
     selectors = [(f"device.attributes['{dra.DRIVER}'].model in {names}",) for names in wanted]
     templates = [dra.template(f"t{i}", dra.option(selectors=one)) for i, one in enumerate(selectors)]
     pods = [build.pod(f"j-w-{i}", "j", **dra.from_template(f"t{i}")) for i in range(len(models))]
