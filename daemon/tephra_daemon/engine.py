@@ -208,7 +208,7 @@ class Engine:
             skipped_count=self._skipped_count,
             skipped=tuple(self._skipped),
             release=release,
-            plugins=tuple(entry.plugin.name for tier in self._scheduler.config.tiers for entry in tier),
+            plugins=self._scheduler.config.plugin_names,
             previous_hash=self.position.hash,
             hash="",
         )

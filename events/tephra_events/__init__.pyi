@@ -51,6 +51,8 @@ from tephra_events.model.changes import WatchLost as WatchLost
 from tephra_events.model.changes import WatchRestored as WatchRestored
 from tephra_events.model.changes import Withdrawn as Withdrawn
 from tephra_events.model.checkpoint import Checkpoint as Checkpoint
+from tephra_events.model.checkpoint import Move as Move
+from tephra_events.model.checkpoint import PastUse as PastUse
 from tephra_events.model.constraints import Constraints as Constraints
 from tephra_events.model.constraints import FitStrategy as FitStrategy
 from tephra_events.model.constraints import HostPort as HostPort
@@ -119,6 +121,10 @@ from tephra_events.model.objects import StorageClass as StorageClass
 from tephra_events.model.quantity import parse_quantity as parse_quantity
 from tephra_events.model.reasons import Details as Details
 from tephra_events.model.reasons import Reason as Reason
+from tephra_events.plugins.api import JobView as JobView
+from tephra_events.plugins.api import NodeView as NodeView
+from tephra_events.plugins.api import PodView as PodView
+from tephra_events.plugins.api import SchedulingPlugin as SchedulingPlugin
 from tephra_events.producer import Producer as Producer
 from tephra_events.redis_log.connection import RedisFullError as RedisFullError
 from tephra_events.redis_log.streams import LiveHistory as LiveHistory

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 from tephra_daemon.cache.model import QueueState
 from tephra_daemon.cache.resources import Resources
@@ -44,6 +45,20 @@ class QueueTree:
                 allocated[holder].add(queue.allocated.items())
                 queue.totals.append(allocated[holder])
         return allocated
+
+    @cached_property
+    def min_run_times_us(self) -> dict[QueueState, int]:
+        """Of the queues that have one, be it inherited."""
+        times = ((queue, self._inherited(queue, "min_run_time_us")) for queue in self._queues.values())
+        return {queue: time_us for queue, time_us in times if time_us}
+
+    @cached_property
+    def movable(self) -> set[QueueState]:
+        return {queue for queue in self._queues.values() if self._inherited(queue, "movable")}
+
+    def _inherited(self, queue: QueueState, field: str) -> Any:
+        given = (getattr(one.spec, field) for one in (queue, *self.ancestors.get(queue, ())) if one.spec)
+        return next((value for value in given if value is not None), None)
 
     def fault(self, queue: QueueState) -> tuple[Reason, str] | None:
         """Why the queue can have no jobs, and the queue at fault."""

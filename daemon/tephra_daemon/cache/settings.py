@@ -21,6 +21,21 @@ class SharingSettings:
 
 
 @dataclass(frozen=True)
+class FairShareSettings:
+    """What the fairshare plugin's arguments say about the use that is kept track of."""
+
+    half_life_us: int
+    resource: str
+    resources: tuple[tuple[str, str], ...] = ()
+    """For the namespaces of some queues, by queue."""
+    queue_shift: float = 0.0
+    """How strongly past use shifts the queues' shares. Zero leaves them alone."""
+
+    def resource_in(self, queue: str) -> str:
+        return dict(self.resources).get(queue, self.resource) if self.resources else self.resource
+
+
+@dataclass(frozen=True)
 class Settings:
     """The settings that apply whichever actions and plugins are configured."""
 
@@ -46,6 +61,9 @@ class Settings:
     admission_timeout_us: int = 10 * MINUTE_US
     sharing: SharingSettings | None = None
     numa_aware: bool = False
+    fair_share: FairShareSettings | None = None
+    move_interval_us: int = 60 * MINUTE_US
+    """How long after a move a workload is not moved again."""
 
 
 def is_selected(node: Node, node_selector: Collection[tuple[str, str]]) -> bool:

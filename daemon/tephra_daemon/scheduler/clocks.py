@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.admissions import Admissions
 from tephra_daemon.cache.model import Job
+from tephra_daemon.scheduler.actions.defragment.choice import defragment_clock
 from tephra_daemon.scheduler.actions.reserve.choice import starvation_clocks
 from tephra_daemon.scheduler.framework.job_classes import Clock, JobClasses
 from tephra_daemon.scheduler.framework.policy import Policy
+from tephra_daemon.scheduler.session.session import DEFRAGMENT
 
 
 class JobClocks:
@@ -24,6 +26,7 @@ class JobClocks:
             timed_out_podless,
             *(p.deadline_us for p in policy.deadline_setters),
             *starvation[:1],
+            *([defragment_clock(cluster, policy.config)] if DEFRAGMENT in policy.config.actions else ()),
         ]
         self._timer_count = len(timers)
         self.all: list[Clock] = [*timers, timed_out, *starvation[1:]]

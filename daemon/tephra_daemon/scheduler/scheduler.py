@@ -102,6 +102,7 @@ class Scheduler:
             steps.steps += session.searches.counter.steps
         record_statuses(session)
         session.close()
+        session.faults += [Fault("", "plugin", error) for error in self._policy.take_errors()]
         return Draft(session.recorder.decisions, session.faults, session.staging.rollback, session)
 
     def _decide(self, stamp: Stamp, options: SessionOptions, holds: list[Hold], changes: int) -> Session:
@@ -134,7 +135,8 @@ class Scheduler:
 
     def _waiting(self) -> tuple[JobClasses, ParkedClasses]:
         if self._backlog is None:
-            classes = JobClasses(self._cluster, self._clocks.all, run_times=self._policy.earmarks_capacity)
+            policy = self._policy
+            classes = JobClasses(self._cluster, self._clocks.all, policy.job_traits, run_times=policy.earmarks_capacity)
             self._backlog = classes, ParkedClasses(classes, self._policy)
         return self._backlog
 

@@ -13,6 +13,8 @@ from tephra_events.model.times import parse_duration, parse_time
 
 RUN_TIME = "tephra/run-time"
 ESSENTIAL = "tephra/essential"
+MOVABLE = "tephra/movable"
+MIN_RUN_TIME = "tephra/min-run-time"
 LAST_RETRY = "tephra/last-retry"
 GROUP = "scheduling.k8s.io/group-name"
 QUEUE = "scheduling.volcano.sh/queue-name"
@@ -43,6 +45,15 @@ def duration(*texts: str) -> int | None:
         except ValueError:
             continue
     return None
+
+
+def min_run_time(annotations: Fields) -> int | None:
+    """Zero is a value too: it switches off what the queue would inherit."""
+    text = _text_or_empty(annotations, MIN_RUN_TIME)
+    try:
+        return min(parse_duration(text[:100]), MAX_TIME_US) if text else None
+    except ValueError:
+        return None
 
 
 def instant(annotations: Fields, key: str) -> int | None:

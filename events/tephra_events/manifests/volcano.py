@@ -5,7 +5,17 @@ from typing import get_args
 from msgspec.structs import replace
 
 from tephra_events.fields import Fields
-from tephra_events.manifests.annotations import RUN_TIME, duration, hierarchy, portion, preemptable, role_groups
+from tephra_events.manifests.annotations import (
+    MOVABLE,
+    RUN_TIME,
+    boolean,
+    duration,
+    hierarchy,
+    min_run_time,
+    portion,
+    preemptable,
+    role_groups,
+)
 from tephra_events.manifests.conversion_cache import ConversionCache
 from tephra_events.manifests.metadata import identity, namespaced_identity
 from tephra_events.manifests.network import to_network_limit, to_sub_group_policy
@@ -46,12 +56,13 @@ def _template_group(spec: Fields, annotations: Fields) -> objects.PodGroup:
         max_unavailable=portion(annotations.text("volcano.sh/jdb-max-unavailable")),
         role_affinity=role_groups(annotations.text("volcano.sh/task-topology-affinity")),
         role_anti_affinity=role_groups(annotations.text("volcano.sh/task-topology-anti-affinity")),
+        movable=boolean(annotations, MOVABLE),
         role_order=tuple(annotations.comma_list("volcano.sh/task-topology-task-order")),
     )
 
 
 def to_queue(item: Fields) -> objects.Queue:
-    spec = item.map("spec")
+    spec, annotations = item.map("spec"), item.map("metadata").map("annotations")
     return objects.Queue(
         **identity(item.map("metadata")),
         weight=spec.integer("weight", 1, least=0) or 1,
@@ -64,5 +75,7 @@ def to_queue(item: Fields) -> objects.Queue:
         state=item.map("status").choice("state", get_args(objects.QueueState), "Open"),
         fifo=spec.choice("dequeueStrategy", ("traverse", "fifo"), "traverse") == "fifo",
         node_groups=to_node_groups(spec.map("affinity")) if spec.has("affinity") else None,
-        hierarchy=hierarchy(item.map("metadata").map("annotations")),
+        hierarchy=hierarchy(annotations),
+        min_run_time_us=min_run_time(annotations),
+        movable=boolean(annotations, MOVABLE),
     )

@@ -66,6 +66,34 @@ class Restart(Record, frozen=True, kw_only=True):
     """For a job that restarts whole, the PodGroup that it had. Its pods are not back for good until it has another."""
 
 
+class Move(Record, frozen=True, kw_only=True):
+    """Capacity that is held on a node for the pod that replaces a moved one."""
+
+    pod: str
+    pod_uid: str
+    job: str
+    workload: str
+    """Its controller as `namespace/Kind/name`, or else its job. The replacement may be in a job of another name."""
+    queue: str
+    node: str
+    request: Amounts
+    exclusive: bool = False
+    """Whether the node is closed to other pods, since they could take a device or a port that it needs."""
+    until_us: int
+
+
+class PastUse(Record, frozen=True, kw_only=True):
+    """The decayed use of one resource by a namespace in a queue or, with no namespace, by a whole queue."""
+
+    queue: str
+    namespace: str = ""
+    seconds: float = 0.0
+    """Amount times seconds, as of `at_us`."""
+    at_us: int
+    allocated: int = 0
+    """Since then."""
+
+
 class JobMemory(Record, frozen=True, kw_only=True):
     """What the log has said about a job."""
 
@@ -113,3 +141,10 @@ class Checkpoint(Record, frozen=True, kw_only=True):
     """Those after which something has, so that a session is due when they end."""
     provisioning_failures: Mapping[str, ProvisioningFailure] = {}
     """By claim."""
+    moves: tuple[Move, ...] = ()
+    moved_us: Mapping[str, int] = {}
+    """When `defragment` last moved a pod of each workload."""
+    past_use: tuple[PastUse, ...] = ()
+    queue_use: Mapping[str, float] = {}
+    """By queue, as it stood at `queue_use_us`. Shares are shifted by this."""
+    queue_use_us: int = 0

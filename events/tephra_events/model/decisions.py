@@ -70,6 +70,8 @@ class Evict(PodDecision, frozen=True, kw_only=True):
     whole_gang: bool
     grounds: Grounds
     message: str = ""
+    destination: str = ""
+    """If `defragment` moves the pod: the node on which capacity is held for the one that replaces it."""
 
 
 class ClaimBinding(Struct, frozen=True, kw_only=True, gc=False):
@@ -134,7 +136,7 @@ class SearchBackoff(Record, frozen=True, kw_only=True):
 
     job: str
     search: str
-    """What it was for: `placement` on free capacity, `victims`, an `earmark`, or `admission` by evicting."""
+    """What it was for: `placement` on free nodes, `victims`, an `earmark`, `admission` by evicting, or `moves`."""
     until_us: int
 
 
@@ -155,7 +157,7 @@ class SessionClosed(NumberedDecision, frozen=True, kw_only=True):
     release: str = ""
     """The build that made the session: its version and a digest of its code. Empty in logs from before this key."""
     plugins: tuple[str, ...] = ()
-    """The plugins that the session ran with, in the order of their tiers."""
+    """The plugins that the session ran with, in the order of their tiers. A Python plugin is `name==version`."""
     checksum: int = 0
     """It covers the keys that `hash` does not. Zero in logs from before this key."""
     previous_hash: str

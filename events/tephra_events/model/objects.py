@@ -158,6 +158,8 @@ class Pod(NamespacedObject, frozen=True, kw_only=True):
     """If it is Guaranteed, the CPUs of each container that requests whole ones. Init containers are left out."""
     numa_policy: str = ""
     """If it is Guaranteed, the topology policy other than `none` that its node must have."""
+    movable: bool | None = None
+    """Whether `defragment` may move it. With none, its group decides, and then its queue."""
 
 
 class Portion(Record, frozen=True, kw_only=True):
@@ -189,6 +191,7 @@ class PodGroup(NamespacedObject, frozen=True, kw_only=True):
     role_order: tuple[str, ...] = ()
     network: NetworkLimit | None = None
     sub_groups: tuple[SubGroupPolicy, ...] = ()
+    movable: bool | None = None
 
 
 class Queue(ClusterObject, frozen=True, kw_only=True):
@@ -204,6 +207,9 @@ class Queue(ClusterObject, frozen=True, kw_only=True):
     node_groups: NodeGroups | None = None
     hierarchy: Annotated[tuple[tuple[str, Annotated[float, Meta(ge=1, le=2**31)]], ...], Meta(max_length=64)] = ()
     """Its path below the root for hierarchical drf, as names and weights."""
+    min_run_time_us: Time | None = None
+    """For how long its jobs lose only their spare pods. With none, its parent's applies. So it is for `movable`."""
+    movable: bool | None = None
 
 
 class HyperNode(ClusterObject, frozen=True, kw_only=True):

@@ -33,6 +33,9 @@ class Reason(StrEnum):
     QUEUE_OVERUSED = "QueueOverused"
     OVERCOMMITTED = "Overcommitted"
     RESOURCE_QUOTA = "ResourceQuota"
+    FAIR_SHARE = "FairShare"
+    PLUGIN_REFUSED = "PluginRefused"
+    PLUGIN_FAILED = "PluginFailed"
 
     NO_NODE_FITS = "NoNodeFits"
     NEVER_FITS = "NeverFits"
@@ -46,6 +49,7 @@ class Reason(StrEnum):
     SEARCH_DEFERRED = "SearchDeferred"
     CIRCLING = "Circling"
     WOULD_BE_RECLAIMED = "WouldBeReclaimed"
+    NO_MOVES = "NoMoves"
     EVICTION_LIMIT = "EvictionLimit"
 
     LAW_BROKEN = "LawBroken"
@@ -104,6 +108,8 @@ class Details(Record, frozen=True, kw_only=True):
     """The DRA devices of the nodes open to the pod, by the first test that each failed for `request`."""
     request: str = ""
     """The request that those numbers are about, as `claim/request`."""
+    protected_until_us: int | None = None
+    """When enough of the `protected` pods will have had their minimum run time for the job to evict them."""
 
 
 NO_DETAILS = Details()

@@ -8,6 +8,8 @@ from tephra_daemon.cache.features.admissions import Admissions
 from tephra_daemon.cache.features.backoffs import Backoffs
 from tephra_daemon.cache.features.base import Feature
 from tephra_daemon.cache.features.evictions import EvictionHistory
+from tephra_daemon.cache.features.moves import Moves
+from tephra_daemon.cache.features.past_use import PastUses
 from tephra_daemon.cache.features.provisioning import ProvisioningFailures
 from tephra_daemon.cache.features.restarts import Restarts
 from tephra_daemon.cache.features.searches import Searches
@@ -17,6 +19,8 @@ from tephra_daemon.cache.features.starvation import Starvation
 CHECKPOINTED: tuple[type[Feature], ...] = (
     Admissions,
     Backoffs,
+    Moves,
+    PastUses,
     ProvisioningFailures,
     Restarts,
     EvictionHistory,

@@ -9,7 +9,7 @@ from tephra_daemon.cache.model import Job
 from tephra_events.model.checkpoint import Checkpoint, JobMemory
 from tephra_events.model.decisions import SearchBackoff, SessionClosed
 
-SEARCHES = PLACEMENT, VICTIMS, EARMARK, ADMISSION = "placement", "victims", "earmark", "admission"
+SEARCHES = PLACEMENT, VICTIMS, EARMARK, ADMISSION, MOVES = "placement", "victims", "earmark", "admission", "moves"
 """What a search is for."""
 
 

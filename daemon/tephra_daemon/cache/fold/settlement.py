@@ -10,6 +10,7 @@ from tephra_daemon.cache.features import CHECKPOINTED
 from tephra_daemon.cache.features.admissions import Admissions
 from tephra_daemon.cache.features.backoffs import Backoffs
 from tephra_daemon.cache.features.evictions import EvictionHistory
+from tephra_daemon.cache.features.moves import Moves
 from tephra_daemon.cache.features.restarts import Restarts
 from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_daemon.cache.features.starvation import Starvation
@@ -36,6 +37,8 @@ def fold_decision(cluster: Cluster, decision: Decision) -> None:
             Restarts.of(cluster).fold(decision)
         task = cluster.tasks.get(decision.pod)
         if task and task.pod.uid == decision.pod_uid:
+            if not isinstance(decision, Release):
+                Moves.of(cluster).fold(task, decision)
             fold_for_task(cluster, task, decision)
 
 

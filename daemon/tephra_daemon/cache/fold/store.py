@@ -8,9 +8,12 @@ from itertools import chain
 from operator import attrgetter
 from typing import TypeVar, assert_never
 
+from msgspec.structs import replace
+
 from tephra_daemon.cache.cluster import BUILT_IN_QUEUES, Cluster, PlainObject, built_in_queue
 from tephra_daemon.cache.features.default_spread import DefaultSpread
 from tephra_daemon.cache.features.evictions import EvictionHistory
+from tephra_daemon.cache.features.past_use import PastUses
 from tephra_daemon.cache.features.provisioning import ProvisioningFailures
 from tephra_daemon.cache.features.restarts import Restarts
 from tephra_daemon.cache.fold.arrivals import add_pods
@@ -19,6 +22,7 @@ from tephra_daemon.cache.fold.limits import within_limits
 from tephra_daemon.cache.fold.nodes import set_node, set_numa, update_numa_awareness, update_sharing
 from tephra_daemon.cache.fold.pods import delete_pod, implied_group, put_pod, refold_users
 from tephra_daemon.cache.jobs import drop_if_empty, priority_of, set_group
+from tephra_daemon.cache.model import Task
 from tephra_daemon.cache.settings import Settings
 from tephra_daemon.cache.storage import StorageObject
 from tephra_events.folding.objects import completed, with_devices
@@ -86,7 +90,8 @@ class Store:
             old = None
         new = completed(given, old, change_number, time_us)
         if isinstance(old, Pod) and isinstance(new, Pod) and new.node:
-            new = with_devices(new, old, task.bind if (task := self.cluster.tasks.get(key)) else None)
+            task = self.cluster.tasks.get(key)
+            new = _with_start(self.cluster, with_devices(new, old, task.bind if task else None), task)
         of_kind[key] = Stored(new, source)
         if old is None and self._arrivals is not None and isinstance(new, Pod) and new.phase != "Succeeded":
             self._arrivals.append((key, within_limits(new)))
@@ -106,6 +111,7 @@ class Store:
         cluster, old = self.cluster, self.cluster.settings
         cluster.settings = settings
         EvictionHistory.of(cluster).forget_preemptors()
+        PastUses.of(cluster).configure(old.fair_share)
         update_sharing(cluster)
         update_numa_awareness(cluster)
         if old.default_queue != settings.default_queue:
@@ -151,6 +157,13 @@ class Store:
             _set_selecting(cluster, old, subject if present else None)
         else:
             assert_never(subject)
+
+
+def _with_start(cluster: Cluster, pod: Pod, task: Task | None) -> Pod:
+    """Under a minimum run time, a pod that does not say when it started is taken to have when it was bound."""
+    if pod.started_us is None and task and task.job and task.job.queue in cluster.queue_tree.min_run_times_us:
+        return replace(pod, started_us=task.bind.time_us if task.bind else task.pod.started_us)
+    return pod
 
 
 def _sorted_in_steps(unsorted: list[Stored]) -> Iterator[Stored]:

@@ -9,11 +9,12 @@ from collections.abc import Callable, Sequence
 
 from tephra_daemon.scheduler.actions.allocate import PLACING_ACTIONS, allocate
 from tephra_daemon.scheduler.actions.backfill import backfill
+from tephra_daemon.scheduler.actions.defragment.choice import defragment
 from tephra_daemon.scheduler.actions.enqueue import enqueue
 from tephra_daemon.scheduler.actions.shuffle import shuffle
 from tephra_daemon.scheduler.session.session import Session
 
-_OTHERS = {action.__name__: action for action in (enqueue, backfill, shuffle)}
+_OTHERS = {action.__name__: action for action in (enqueue, backfill, shuffle, defragment)}
 
 
 def steps_of(actions: Sequence[str]) -> list[Callable[[Session], None]]:

@@ -6,6 +6,7 @@ from tephra_daemon.cache.model import PENDING
 from tephra_daemon.scheduler.framework.quota import exceeded
 from tephra_daemon.scheduler.packing.rejections import explain_rejections, explain_shortfall
 from tephra_daemon.scheduler.session.recorder import NOTHING_STAGED, RolledBack
+from tephra_daemon.scheduler.session.session import Protected
 from tephra_daemon.scheduler.session.statement import Statement
 from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_daemon.scheduler.victims.pool import VictimPool
@@ -46,9 +47,9 @@ class FailedSearch:
         if shielded or self.is_thorough:
             found = protections(self._search, self._filter, self._pool)
         if found.decisive:
-            session.protected[job] = dict(found.decisive)
+            session.protected[job] = Protected(dict(found.decisive), found.until_us)
         details, undone = self._dead_end or (self._shortage(), NOTHING_STAGED)
-        return Wait(reason, replace(details, protected=dict(found.all))), undone
+        return Wait(reason, replace(details, protected=dict(found.all), protected_until_us=found.until_us)), undone
 
     def _note_dead_end(self) -> None:
         if self._dead_end is None:

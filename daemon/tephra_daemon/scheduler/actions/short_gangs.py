@@ -62,7 +62,7 @@ def _evict_rest(session: Session, job: Job) -> bool:
             or is_system_pod(task.pod)
             or task.backs_off(session.now_us)
         )
-        if job.queue and session.policy.protector(Victim(job, job.queue, (task,), whole=False)):
+        if job.queue and session.policy.protector(Victim(job, job.queue, (task,), whole=False), AssumedEvictions(())):
             continue
         protected = protected or bool(broken and task.pod.essential)
         if task.status is BOUND and (task.pod.node or task.bind) and not protected:

@@ -7,13 +7,13 @@ from tephra_daemon.cache.features.evictions import SHUFFLED
 from tephra_daemon.cache.model import BOUND, RELEASING, Task
 from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.table import Mask
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim, is_system_pod
+from tephra_daemon.scheduler.actions._protection import protection
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.placement.views import NO_FIT
 from tephra_daemon.scheduler.session.recorder import EvictionReason
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.session.statement import Statement
-from tephra_daemon.scheduler.victims.units import why_unevictable
 from tephra_events.model.decisions import Grounds
 
 ACTION = "shuffle"
@@ -46,7 +46,7 @@ class _Shuffler:
 
     def evict(self, task: Task, grounds: Grounds, message: Callable[[Victim], str], *, most: int = 1) -> int:
         victim = self._victim(task, most)
-        if victim is None or self._is_protected(victim):
+        if victim is None or protection(self._session, victim, AssumedEvictions(()), self._unevictable):
             return 0
         reason = EvictionReason(SHUFFLED, None, self._rule, victim.whole, grounds, f"{message(victim)} ({self._rule})")
         return len(victim.tasks) * self._session.attempt(victim.job, ACTION, partial(self._commit, victim, reason))
@@ -62,13 +62,6 @@ class _Shuffler:
             return None
         running = sorted((other for other in job.tasks if other.status is BOUND), key=policy.task_key)
         return Victim(job, job.queue, running, whole=True)
-
-    def _is_protected(self, victim: Victim) -> bool:
-        if victim.job.group and victim.job.group.preemptable is False:
-            return True
-        settings = self._session.cluster.settings
-        unevictable = any(why_unevictable(t, self._unevictable, settings) or is_system_pod(t.pod) for t in victim.tasks)
-        return unevictable or self._session.policy.protector(victim) is not None
 
     def _commit(self, victim: Victim, reason: EvictionReason) -> bool:
         statement = Statement(self._session, victim.job, ACTION)

@@ -35,6 +35,13 @@ ACTIONS = {
     "gangpreempt": Action("Evicts spare pods or whole gangs of lower priority from the same queue", _GANG_EVICTION),
     "gangreclaim": Action("Evicts spare pods or whole gangs from queues over their deserved", _GANG_EVICTION),
     "shuffle": Action("Evicts the pods that `tdm` or `rescheduling` want moved, unless they are protected"),
+    "defragment": Action(
+        "Moves pods that opt in, so that a job can start on capacity that is free but scattered. Tephra's own",
+        (
+            Argument("after", "10m", "How long a job waits for capacity before pods are moved for it"),
+            Argument("moveInterval", "1h", "How long after a move no pod of the same workload is moved"),
+        ),
+    ),
     "reserve": Action(
         "Keeps room for a job that has been blocked for long, wherever it stands in the list. Tephra's own",
         (
@@ -50,7 +57,7 @@ ACTIONS = {
 REFUSED_PLUGINS = {
     "extender": (
         "it needs whole pods, which the log does not hold, and live replies, which could not be replayed; "
-        'write the rule as a Python plugin instead (see "Adding a plugin" in docs/architecture.md)'
+        "write the rule as a Python plugin instead (see docs/plugins.md)"
     ),
 }
 

@@ -12,9 +12,13 @@ from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.framework.settings import Config, EarmarkLimits, Entry, MetricsSource
 from tephra_daemon.scheduler.plugins import PLUGINS, plugin_class
 from tephra_daemon.scheduler.plugins.gang import WholeGangs
+from tephra_daemon.scheduler.plugins.min_run_time import MinRunTime
 from tephra_daemon.scheduler.plugins.pdb import Pdb
 from tephra_daemon.scheduler.plugins.priority import Priority
+from tephra_daemon.scheduler.plugins.python_plugin import PythonPlugin, adapter_class
 from tephra_events.fields import Fields, describe, suggestion
+from tephra_events.plugins.api import SchedulingPlugin
+from tephra_events.plugins.installed import InstalledPlugin, installed_names, load
 
 HELM_DEFAULT: Mapping[str, Any] = {
     "actions": "enqueue, allocate, backfill",
@@ -56,7 +60,20 @@ def parse_config(document: object) -> Config:
     entries = [entry for tier in tiers for entry in tier]
     sharing = next(filter(None, (entry.plugin.sharing for entry in entries)), None)
     numa_aware = any(entry.plugin.aligns_cpus and entry.flags["enablePredicate"] for entry in entries)
-    settings = replace(settings, sharing=sharing, numa_aware=numa_aware)
+    fair_share = next(filter(None, (entry.plugin.fair_share for entry in entries)), None)
+    missing = {entry.plugin.name: entry.fault for entry in entries if entry.fault}
+    defragment = {
+        one.name: arguments["defragment"].duration(one.name, one.default, may_be_zero=True)
+        for one in ACTIONS["defragment"].arguments
+    }
+    settings = replace(
+        settings,
+        sharing=sharing,
+        numa_aware=numa_aware,
+        fair_share=fair_share,
+        move_interval_us=defragment["moveInterval"],
+        pause=settings.pause or bool(missing),  # to schedule without one of the rules would be a guess
+    )
     logged = {"actions": ", ".join(actions), "tiers": logged_tiers, "tephra": logged_settings}
     honoured = {name: _honoured(given, ACTIONS[name].arguments) for name, given in arguments.items()}
     if any(honoured.values()):
@@ -64,7 +81,19 @@ def parse_config(document: object) -> Config:
     reads_usage = any(entry.plugin.reads_usage for tier in tiers for entry in tier)
     metrics = metrics_source(fields.map("metrics")) if reads_usage and fields.has("metrics") else None
     budgets = next((e.plugin for tier in tiers for e in tier if isinstance(e.plugin, Pdb)), Pdb(Fields(None)))
-    return Config(actions, tiers, settings, logged, earmark_limits, built_in, budgets, metrics)
+    return Config(
+        actions,
+        tiers,
+        settings,
+        logged,
+        earmark_limits,
+        built_in,
+        budgets,
+        MinRunTime(Fields(None)),
+        defragment["after"],
+        missing,
+        metrics,
+    )
 
 
 def _gang_action_plugins(arguments: Mapping[str, Fields]) -> dict[str, list[Plugin]]:
@@ -134,16 +163,33 @@ def _tiers(fields: Fields) -> tuple[list[list[Entry]], list[dict[str, Any]]]:
 
 
 def _entry(given: Fields) -> Entry:
-    name = _known(given, "name", given.required_text("name"), PLUGINS, "plugin")
-    given.refuse_unknown(("name", "arguments", *FLAGS), f"flag of {name}")
+    name = given.required_text("name")
+    if name in REFUSED_PLUGINS or not (name in PLUGINS or given.has("version")):
+        _known(given, "name", name, [*PLUGINS, *installed_names()], "plugin")
+    given.refuse_unknown(("name", "arguments", *FLAGS, *["version"] * (name not in PLUGINS)), f"flag of {name}")
     flags = {flag: given.flag(flag, terms.default) for flag, terms in FLAGS.items()}
+    if name not in PLUGINS:
+        return _python_entry(given, name, flags)
     plugin = plugin_class(name, hierarchy=flags["enableHierarchy"])
     refuse_unlisted(given.map("arguments"), plugin.arguments, f"argument of {name}")
     return Entry(plugin(given.map("arguments")), flags)
 
 
+def _python_entry(given: Fields, name: str, flags: Mapping[str, bool]) -> Entry:
+    """Only a logged entry has a `version`. The log must be read whole even where its plugin cannot be loaded."""
+    arguments = Fields(_honoured(given.map("arguments"), PythonPlugin.arguments))
+    try:
+        return Entry(adapter_class(name, load(name))(arguments), flags)
+    except ValueError as error:
+        if not given.has("version"):
+            given.fail("name", f"the plugin {name!r} cannot be used: {error}")
+        absent = InstalledPlugin(SchedulingPlugin, given.text("version"))
+        return Entry(adapter_class(name, absent)(arguments), flags, str(error))
+
+
 def _logged(given: Fields, entry: Entry) -> dict[str, Any]:
     logged: dict[str, Any] = {"name": entry.plugin.name}
+    logged |= {"version": given.text("version") or entry.plugin.version} if entry.plugin.version else {}
     logged |= {flag: value for flag, value in entry.flags.items() if value != FLAGS[flag].default}
     if arguments := _honoured(given.map("arguments"), entry.plugin.arguments):
         logged["arguments"] = arguments

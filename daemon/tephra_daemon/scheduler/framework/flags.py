@@ -28,13 +28,17 @@ def _switching(*hooks: Hook) -> Flag:
     return Flag(lambda plugin: implements(plugin, *hooks))
 
 
+def _voting(hook: Hook) -> Flag:
+    return Flag(lambda plugin: implements(plugin, hook, VictimPlugin.protects) and not plugin.vetoes_only)
+
+
 _NEVER_ASKED = "Volcano never asks a plugin this either"
 _SUB_GROUPS = "Sub-groups are always placed whole, and in order"
 FLAGS = {
     "enableQueueOrder": _switching(OrderPlugin.queue_order),
     "enableJobOrder": _switching(OrderPlugin.job_order),
     "enableTaskOrder": _switching(OrderPlugin.task_order),
-    "enableJobEnqueued": _switching(AdmissionPlugin.admits),
+    "enableJobEnqueued": _switching(AdmissionPlugin.admits, AdmissionPlugin.gate),
     "enableJobReady": Flag(lambda plugin: plugin.keeps_gangs),
     "enableJobPipelined": Flag(
         lambda plugin: plugin.reserves_whole_gangs or implements(plugin, AdmissionPlugin.deadline_us)
@@ -45,8 +49,8 @@ FLAGS = {
     "enableNodeOrder": _switching(*hooks_of(ScorePlugin)),
     "enableJobStarving": _switching(VictimPlugin.starving),
     "enablePreemptive": _switching(QuotaPlugin.may_reclaim),
-    "enablePreemptable": _switching(VictimPlugin.preemptable, VictimPlugin.protects),
-    "enableReclaimable": _switching(VictimPlugin.reclaimable, VictimPlugin.protects),
+    "enablePreemptable": _voting(VictimPlugin.preemptable),
+    "enableReclaimable": _voting(VictimPlugin.reclaimable),
     "enabledVictim": _switching(*hooks_of(ShufflePlugin)),
     "enableHierarchy": Flag(lambda plugin: plugin.hierarchical, default=False),
     "enabledHyperNodeOrder": _switching(*hooks_of(HyperNodeScorePlugin)),

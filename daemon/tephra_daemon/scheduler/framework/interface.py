@@ -22,6 +22,8 @@ class OrderPlugin(Protocol):
     """A plugin that orders queues, jobs or tasks. Later plugins break the ties of earlier ones."""
 
     name: ClassVar[str]
+    orders_victims: ClassVar[bool] = True
+    """Whether its job order reads only the job, so that it can break ties between victims, which are cached by job."""
 
     def queue_order(self, queue: QueueState) -> Key:
         return ()
@@ -47,6 +49,10 @@ class AdmissionPlugin(Protocol):
     def admits(self, job: Job, could_start: Callable[[], bool]) -> Wait | bool:
         """A Wait refuses, True permits and False abstains. Only jobs with minResources are asked about."""
         return False
+
+    def gate(self, job: Job) -> Wait | None:
+        """Why the job is not admitted, whatever any tier permits. Every job is asked about."""
+        return None
 
     def admitted(self, job: Job) -> None:
         """Called for every job that is admitted, whichever plugin permitted it."""
@@ -184,6 +190,10 @@ class VictimPlugin(Protocol):
     def protection(self, queue: QueueState, victim: Victim | None, assumed: AssumedEvictions) -> str:
         """The name of the rule behind its veto of a victim, or of the whole queue."""
         return self.name
+
+    def protects_until_us(self, task: Task) -> int | None:
+        """When time alone ends its protection of the pod."""
+        return None
 
     def distance(self, preemptor: Preemptor, queue: QueueState) -> int:
         """How far the queue is from the preemptor's. Nearer queues lose their pods first."""

@@ -67,7 +67,10 @@ class _Filed(Struct):
 class JobClasses:
     """The index of all waiting jobs. It is a function of the state and the time, whenever it has caught up."""
 
-    def __init__(self, cluster: Cluster, clocks: Sequence[Clock], *, run_times: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, clocks: Sequence[Clock], traits: Callable[[Job], Hashable], *, run_times: bool
+    ) -> None:
+        self._traits = traits
         self._cluster, self._clocks, self._run_times = cluster, clocks, run_times
         self.all: dict[tuple[Template, ClassState], JobClass] = {}
         self.active: dict[JobClass, None] = {}
@@ -183,7 +186,7 @@ class JobClasses:
         return job.phase, job.reason, tried, "allocate" in job.discards, passed, stalled, namespace
 
     def _template_of(self, job: Job) -> Template:
-        key = template_key(self._cluster, job, run_times=self._run_times)
+        key = template_key(self._cluster, job, run_times=self._run_times), self._traits(job)
         template = self._templates.get(key)
         if template is None:
             template = self._templates[key] = Template(key, job)

@@ -1,10 +1,11 @@
 """The base class of all plugins."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import ClassVar
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.settings import SharingSettings
+from tephra_daemon.cache.model import Job
+from tephra_daemon.cache.settings import FairShareSettings, SharingSettings
 from tephra_daemon.scheduler.framework.arguments import Argument
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.interface import (
@@ -41,12 +42,20 @@ class Plugin:
     """Whether, with `enabledHyperNodeGradient`, a job goes to the lowest network tier that holds it."""
     hierarchical: ClassVar[bool] = False
     """Whether it is the form of its plugin that `enableHierarchy` selects."""
+    vetoes_only: ClassVar[bool] = False
+    """Whether its `protects` holds whatever the tiers and flags, and it casts no vote that could allow a victim."""
     reads_usage: ClassVar[bool] = False
     """Whether it needs the nodes' measured usage."""
     aligns_cpus: ClassVar[bool] = False
     """Whether, with `enablePredicate`, pods must fit the nodes' Numatopologies."""
     sharing: SharingSettings | None = None
     """How GPUs are shared, if it has them shared."""
+    fair_share: FairShareSettings | None = None
+    """Which past use it needs to be kept track of."""
+    has_gate = True
+    """False if its `gate` refuses nothing under its arguments, so that jobs need not be put to it."""
+    version = ""
+    """That of its package, if it is not built in."""
 
     cluster: Cluster
     now_us: int
@@ -72,6 +81,14 @@ class Plugin:
     def open(self, demand: Demand) -> None:
         """Called once the session knows which jobs can never fit."""
         self.demand = demand
+
+    def job_traits(self, job: Job) -> Hashable:
+        """What its hooks read of a waiting job beyond `template_key`. Jobs that differ in it are not alike."""
+        return None
+
+    def take_errors(self) -> list[Exception]:
+        """Those that it has contained since it was last asked."""
+        return []
 
     def timers(self, cluster: Cluster, after_us: int) -> Iterable[int]:
         """The times at which its answers change with no change in the cluster. It is called between sessions."""

@@ -24,6 +24,7 @@ from tephra_daemon.scheduler.framework.interface import (
     VictimPlugin,
     Vote,
 )
+from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, LeastRequest, Preemptor, Scope, Victim
 from tephra_daemon.scheduler.framework.quota import Deserved, Entitlement, Limit, closed, exceeded
 from tephra_daemon.scheduler.framework.settings import Config
@@ -48,11 +49,16 @@ class Policy:
         self._plugins = [entry.plugin for entry in self.entries]
         self._plugins += [plugin for plugins in config.gang_action_plugins.values() for plugin in plugins]
         self._plugins += [] if config.disruption_budgets in self._plugins else [config.disruption_budgets]
+        self._plugins.append(config.min_run_time)
+        self._describers = [plugin for plugin in self._plugins if implements(type(plugin), Plugin.job_traits)]
         self.queue_orderers: list[OrderPlugin] = self._enabled("enableQueueOrder")
         self.job_orderers: list[OrderPlugin] = self._enabled("enableJobOrder")
         self._task_orderers: list[OrderPlugin] = self._enabled("enableTaskOrder")
         self._subtree_orderers = [p for p in self.queue_orderers if implements(type(p), OrderPlugin.subtree_root)]
         self._admitters: list[list[AdmissionPlugin]] = self._by_tier("enableJobEnqueued")
+        self.gates: list[AdmissionPlugin] = [
+            p for p in self._enabled("enableJobEnqueued") if p.has_gate and implements(type(p), AdmissionPlugin.gate)
+        ]
         self._listeners: list[AdmissionPlugin] = self._implementing(AdmissionPlugin.admitted)
         self._validators: list[AdmissionPlugin] = self._implementing(AdmissionPlugin.queue_fault)
         self._overused: list[QuotaPlugin] = self._enabled("enabledOverused")
@@ -109,7 +115,9 @@ class Policy:
         self.earmarked, self.cluster, self._now_us = {}, cluster, now_us
         self._queue_ranks, self._capabilities = {}, {}
         self.vetoers: list[Any] = [self.config.disruption_budgets] if cluster.objects(PodDisruptionBudget) else []
-        """The plugins whose protection holds whatever the tiers and flags, since the API server enforces it."""
+        """The plugins whose protection holds whatever the tiers and flags. The API server enforces budgets."""
+        self.vetoers += [self.config.min_run_time] if cluster.queue_tree.min_run_times_us else []
+        self.vetoers += [entry.plugin for entry in self.entries if entry.plugin.vetoes_only]
         for plugin in self._plugins:
             plugin.begin(cluster, now_us)
 
@@ -120,6 +128,12 @@ class Policy:
     def timers(self, cluster: Cluster, after_us: int) -> list[int]:
         return [time_us for plugin in self._plugins for time_us in plugin.timers(cluster, after_us)]
 
+    def job_traits(self, job: Job) -> Hashable:
+        return tuple(plugin.job_traits(job) for plugin in self._describers) if self._describers else None
+
+    def take_errors(self) -> list[Exception]:
+        return [error for plugin in self._plugins for error in plugin.take_errors()]
+
     def overdue(self, job: Job) -> bool:
         return any((plugin.deadline_us(job) or math.inf) <= self._now_us for plugin in self._deadlines)
 
@@ -127,10 +141,10 @@ class Policy:
         for plugin in self._listeners:
             plugin.admitted(job)
 
-    def protector(self, victim: Victim) -> str | None:
-        """The plugin that keeps the victim from an eviction that has no preemptor."""
+    def protector(self, victim: Victim, assumed: AssumedEvictions) -> str | None:
+        """The plugin that keeps the victim from an eviction on which there is no vote."""
         protectors = (*self._protectors, *self.vetoers)
-        return next((plugin.name for plugin in protectors if plugin.protects(victim, AssumedEvictions(()))), None)
+        return next((plugin.name for plugin in protectors if plugin.protects(victim, assumed)), None)
 
     def best_vote(self, action: str, preemptor_priority: int, victim_priority: int) -> tuple[Vote, str]:
         """The best that a victim in the preemptor's own queue can get, by priorities alone, and who vetoes it."""
@@ -179,10 +193,11 @@ class Policy:
     def queue_key(self, queue: QueueState) -> Key:
         return (*self.queue_rank(queue), (queue.spec and queue.spec.created_us) or 0, queue.name)
 
-    def job_rank(self, job: Job) -> Key:
+    def job_rank(self, job: Job, *, as_victim: bool = False) -> Key:
         key: Key = ()
         for plugin in self.job_orderers:
-            key += plugin.job_order(job)
+            if not as_victim or plugin.orders_victims:
+                key += plugin.job_order(job)
         return key
 
     def job_key(self, job: Job) -> Key:
@@ -211,8 +226,8 @@ class Policy:
 
     def admission_refusals(self, job: Job, could_start: Callable[[], bool]) -> list[Wait]:
         """Any refusal refuses. A tier with a permit ends the vote."""
-        refusals: list[Wait] = []
-        for tier in self._admitters:
+        refusals = [wait for plugin in self.gates if (wait := plugin.gate(job))]
+        for tier in self._admitters if job.group and job.group.min_resources is not None and not refusals else ():
             votes = [plugin.admits(job, could_start) for plugin in tier]
             refusals += [vote for vote in votes if isinstance(vote, Wait)]
             if any(vote is True for vote in votes):

@@ -15,6 +15,8 @@ class Entry(NamedTuple):
 
     plugin: Plugin
     flags: Mapping[str, bool]
+    fault: str = ""
+    """Why a Python plugin cannot be loaded."""
 
 
 class EarmarkLimits(NamedTuple):
@@ -49,8 +51,19 @@ class Config:
     """The plugins that each configured gang action brings with it."""
     disruption_budgets: Plugin
     """The plugin that keeps evictions within PodDisruptionBudgets: the configured one, or else one with no vote."""
+    min_run_time: Plugin
+    """The plugin that enforces the queues' minimum run times. It is not configured, and has no vote."""
+    defragment_after_us: int
+    missing_plugins: Mapping[str, str]
+    """The Python plugins that a logged configuration names and that cannot be loaded here, each with the cause."""
     metrics: MetricsSource | None
     """Where usage is to be read, if a plugin needs it and the file says so."""
+
+    @property
+    def plugin_names(self) -> tuple[str, ...]:
+        """As SessionClosed has them."""
+        plugins = (entry.plugin for tier in self.tiers for entry in tier)
+        return tuple(f"{plugin.name}=={plugin.version}" if plugin.version else plugin.name for plugin in plugins)
 
     @property
     def has_queue_tree(self) -> bool:

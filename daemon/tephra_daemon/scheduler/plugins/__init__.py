@@ -22,6 +22,7 @@ from tephra_daemon.scheduler.plugins.queues.capacity import Capacity
 from tephra_daemon.scheduler.plugins.queues.capacity_tree import CapacityTree
 from tephra_daemon.scheduler.plugins.queues.drf import Drf
 from tephra_daemon.scheduler.plugins.queues.drf_tree import DrfTree
+from tephra_daemon.scheduler.plugins.queues.fairshare import FairShare
 from tephra_daemon.scheduler.plugins.queues.overcommit import Overcommit
 from tephra_daemon.scheduler.plugins.queues.proportion import Proportion
 from tephra_daemon.scheduler.plugins.queues.resourcequota import ResourceQuotas
@@ -33,7 +34,7 @@ PLUGINS: dict[str, type[Plugin]] = {
     for plugin in (
         *(Priority, Gang, Conformance, Overcommit, Drf, Predicates, Proportion, Capacity, NodeOrder, Binpack),
         *(Sla, Pdb, Cdp, ResourceQuotas, NodeGroup, StrategyFit, TaskTopology, Tdm, Usage, Rescheduling),
-        *(NetworkTopologyAware, DeviceShare, Fragmentation, NumaAware),
+        *(NetworkTopologyAware, DeviceShare, Fragmentation, NumaAware, FairShare),
     )
 }
 _TREES: dict[str, type[Plugin]] = {plugin.name: plugin for plugin in (CapacityTree, DrfTree, NodeGroupTree)}

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from tephra_daemon.cache.capacity import free_on
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.earmarked import EarmarkedCapacity
+from tephra_daemon.cache.features.moves import Moves, is_replaced_by, workload_of
 from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_daemon.cache.model import Job, NodeState, QueueState, Task
 from tephra_daemon.cache.resources import Pairs, Resources
@@ -17,10 +18,11 @@ from tephra_daemon.scheduler.framework.policy import Policy
 from tephra_daemon.scheduler.framework.quota import Limit
 from tephra_daemon.scheduler.session.eligibility import is_unstarted
 from tephra_daemon.scheduler.waits import Wait
+from tephra_events.model.checkpoint import Move
 from tephra_events.model.reasons import Details, Reason
 
 _NO_ROWS = frozenset[int]()
-_NOTHING = (), False, _NO_ROWS
+_NOTHING = (), False, _NO_ROWS, ()
 
 
 @dataclass(eq=False)
@@ -66,8 +68,9 @@ class Earmarks:
         self.active: list[Earmark] = []
         """In order of precedence."""
         self.holds: Sequence[Hold] = ()
-        self.applied: tuple[tuple[Earmark, ...], bool, frozenset[int]] = _NOTHING
-        """The earmarks that are hidden, whether from a job that evicts, and the rows of the holds that apply."""
+        self.moves = Moves.of(cluster).in_force(now_us)
+        self.applied: tuple[tuple[Earmark, ...], bool, frozenset[int], tuple[Move, ...]] = _NOTHING
+        """The earmarks that are hidden, whether from a job that evicts, the rows of holds, and the moves."""
         self._passed_over: dict[Hashable, str] = {}
 
     def pass_over(self, job: Job, why: str) -> None:
@@ -91,6 +94,8 @@ class Earmarks:
             )
         elif "KeptForAnotherJob" in details.rejected and (holds := self._holds_on(job)):
             details = replace(details, kept_for=holds[0].preemptor.key)
+        elif "KeptForAnotherJob" in details.rejected and (moves := self._moves_of_others(job)):
+            details = replace(details, kept_for=moves[0].job)
         return wait if details is wait.details else Wait(wait.reason, details)
 
     def wait_of(self, job: Job) -> Wait | None:
@@ -111,21 +116,50 @@ class Earmarks:
 
         A job that evicts may not borrow, and is kept off those nodes, or it could replace a pod that ends in time.
         """
-        if not (self.active or self.holds) or (job is None and self.applied == _NOTHING):
+        if not (self.active or self.holds or self.moves) or (job is None and self.applied == _NOTHING):
             return
         applied = tuple(self._closed_to(job, may_borrow)) if job else ()
         evicting, held = bool(applied) and not may_borrow, _NO_ROWS.union(*(hold.rows for hold in self._holds_on(job)))
-        if self.applied == (applied, evicting, held):
+        moves = self._moves_of_others(job) if job and self.moves else ()
+        held |= self._closed_by(moves, job) if job and moves else _NO_ROWS
+        if self.applied == (applied, evicting, held, moves):
             return
-        self.applied, hidden = (applied, evicting, held), EarmarkedCapacity.of(self._cluster)
+        self.applied, hidden = (applied, evicting, held, moves), EarmarkedCapacity.of(self._cluster)
         hidden.replace({})  # so that what is idle can be read
-        amounts = {node: _idle_part(node, owed) for earmark in applied for node, owed in earmark.owed.items()}
-        hidden.replace(amounts, held.union(node.row for node in amounts if evicting))
+        owed = {node: amounts for earmark in applied for node, amounts in earmark.owed.items()}
+        closed = held.union(node.row for node in owed if evicting)
         quotas: dict[QueueState, tuple[Resources, Sequence[Limit]]] = {}
         for earmark in applied:
             if earmark.job.queue:
                 quotas.setdefault(earmark.job.queue, (Resources(), earmark.limits))[0].add(earmark.quota.items())
+        for move in moves:
+            if (node := self._cluster.nodes.get(move.node)) and node.spec:
+                owed[node] = Resources(owed.get(node, ()))
+                owed[node].add(move.request.items())
+            if queue := self._cluster.queues.get(move.queue):
+                limits = self._policy.limits(queue, hard_only=True)
+                quotas.setdefault(queue, (Resources(), limits))[0].add(move.request.items())
+        hidden.replace({node: _idle_part(node, amounts) for node, amounts in owed.items()}, closed)
         self._policy.earmarked = quotas
+
+    def _moves_of_others(self, job: Job) -> tuple[Move, ...]:
+        waiting = {workload_of(task.pod): task for task in (*job.pending, *job.reserved)}.values()
+        return tuple(
+            move for move in self.moves if move.job != job.key and not any(is_replaced_by(move, t) for t in waiting)
+        )
+
+    def _closed_by(self, moves: Sequence[Move], job: Job) -> frozenset[int]:
+        """A reservation that it has on such a node was there when the destination was chosen."""
+        nodes = {self._cluster.nodes.get(move.node) for move in moves if move.exclusive}
+        return frozenset(node.row for node in nodes - {task.node for task in job.reserved} if node and node.spec)
+
+    def moved_jobs(self) -> list[Job]:
+        """The waiting jobs for which some move holds capacity."""
+        if not self.moves:
+            return []
+        keys, workloads = {move.job for move in self.moves}, {move.workload for move in self.moves}
+        waiting = self._cluster.waiting
+        return [job for job in waiting if job.key in keys or any(workload_of(t.pod) in workloads for t in job.pending)]
 
     def _holds_on(self, job: Job | None) -> list[Hold]:
         return [hold for hold in self.holds if job and hold.applies_to(job)]

@@ -18,7 +18,7 @@ from tephra_events.model.reasons import Reason
 LASTING_REASONS = (
     *(Reason.NO_NODE_FITS, Reason.SEARCH_BUDGET_SPENT, Reason.QUEUED_BEHIND, Reason.NOT_ENOUGH_PODS),
     *(Reason.QUEUE_CAPABILITY, Reason.QUEUE_SHARE, Reason.QUEUE_OVERUSED, Reason.QUEUE_CLOSED),
-    *(Reason.OVERCOMMITTED, Reason.RESOURCE_QUOTA),
+    *(Reason.OVERCOMMITTED, Reason.RESOURCE_QUOTA, Reason.FAIR_SHARE),
 )
 """A job keeps one of these through a session in which it has no turn of its own."""
 _OWN_REASONS = (Reason.INTERNAL_ERROR, Reason.LAW_BROKEN)
@@ -32,6 +32,7 @@ def singled_out(session: Session) -> dict[JobClass, list[Job]]:
     if earmarks.active or earmarks.holds:
         jobs += [earmark.job for earmark in earmarks.active]
         jobs += [job for hold in earmarks.holds for job in (hold.preemptor, hold.victim)]
+    jobs += earmarks.moved_jobs()
     for job in dict.fromkeys(jobs):
         if job_class := session.classes.of(job):
             found.setdefault(job_class, []).append(job)

@@ -10,13 +10,15 @@ from tephra_events.model.quantity import format_amounts, format_quantity
 from tephra_events.model.reasons import Details, Reason
 from tephra_events.model.times import SECOND_US, format_time
 
-_ABOUT_VICTIMS = (Reason.NO_VICTIMS, Reason.NOT_ENOUGH_VICTIMS, Reason.SEARCH_BUDGET_SPENT)
+_ABOUT_VICTIMS = (Reason.NO_VICTIMS, Reason.NOT_ENOUGH_VICTIMS, Reason.SEARCH_BUDGET_SPENT, Reason.NO_MOVES)
 
 
 def describe_wait(wait: Wait) -> str:
     details, text = wait.details, _TEXTS[wait.reason](wait.details)
     if details.protected and wait.reason not in _ABOUT_VICTIMS:
         text += f"; evicting would start it if these pods were not protected: {_counted(details.protected, ' by ')}"
+    if details.protected_until_us:
+        text += f"; enough of them will have had their minimum run time at {format_time(details.protected_until_us)}"
     return text + _about_earmarks(details)
 
 
@@ -204,6 +206,12 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
     Reason.QUEUE_CYCLE: lambda d: f"its queue does not hang from the root: the queue {d.subject} is its own ancestor",
     Reason.QUEUED_BEHIND: lambda d: f"its queue is first in, first out, and {d.subject} is still waiting",
     Reason.RESOURCE_QUOTA: _quota,
+    Reason.FAIR_SHARE: lambda d: (
+        f"its namespace {d.subject} holds {format_amounts(d.used)}, and its fair share is {format_amounts(d.limit)}"
+    ),
+    Reason.PLUGIN_REFUSED: lambda d: f"not admitted by the plugin {d.subject}",
+    Reason.PLUGIN_FAILED: lambda d: f"not admitted, because the plugin {d.subject}",
+    Reason.NO_MOVES: lambda d: f"enough is free in total, but no pods can be moved so that it fits{_protected(d)}",
     Reason.ROOM_KEPT: _kept,
     Reason.UNKNOWN_TIER: lambda d: f"no HyperNode has the tier name {d.subject}",
     Reason.NOT_ENOUGH_PODS: _too_few,
@@ -215,7 +223,11 @@ _TEXTS: dict[Reason, Callable[[Details], str]] = {
         f"room is held for {d.pods_found} of its pods, until the claim {d.subject} is bound"
     ),
     Reason.BACKOFF: lambda d: f"the bind of {d.subject} was refused; the next try is at {_until(d)}",
-    Reason.PAUSED: lambda d: "scheduling is paused in the configuration",
+    Reason.PAUSED: lambda d: (
+        f"scheduling is paused, since the plugin {d.subject} cannot be loaded"
+        if d.subject
+        else "scheduling is paused in the configuration"
+    ),
     Reason.NOT_TRIED: lambda d: f"no configured action takes it up; it needs {d.subject}",
     Reason.QUEUE_CAPABILITY: _limit("queue {}", "capability"),
     Reason.QUEUE_SHARE: _share,

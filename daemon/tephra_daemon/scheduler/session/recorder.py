@@ -43,6 +43,7 @@ class EvictionReason(NamedTuple):
     """A plugin's own words for it."""
     action: str = ""
     """The action that allows it, if that is not the statement's."""
+    destination: str = ""
 
 
 class RolledBack(NamedTuple):
@@ -140,6 +141,7 @@ class Recorder:
                 whole_gang=reason.whole_gang,
                 grounds=reason.grounds,
                 message=self._last_described[1],
+                destination=reason.destination,
             )
         )
 

@@ -30,6 +30,7 @@ from tephra_events.model.reasons import Details, Reason
 from tephra_events.model.times import MINUTE_US
 
 EVICTING_ACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
+DEFRAGMENT = "defragment"
 _LONG_BACKLOG = 1000
 MOST_PREEMPTIONS_LOST = 3
 """The votes rule out swaps between two jobs, but not every longer cycle of preemptions. This ends those (law 8)."""
@@ -48,6 +49,13 @@ class Failed(NamedTuple):
 
     wait: Wait
     is_news: bool
+
+
+class Protected(NamedTuple):
+    """The protected pods that are all that keeps a job from starting by eviction."""
+
+    by_rule: Mapping[str, int]
+    until_us: int | None
 
 
 class SessionCaches(NamedTuple):
@@ -87,8 +95,7 @@ class Session:
         """What each job's own attempts have run into, by action, if it is news or the job's reason."""
         self.class_reasons: dict[JobClass, Reason] = {}
         """The reason that all of a class have been given, where it is not the logged one."""
-        self.protected: dict[Job, Mapping[str, int]] = {}
-        """The protected pods that are all that keeps a job from starting by eviction, counted by rule."""
+        self.protected: dict[Job, Protected] = {}
         self.evicted: list[Task] = []
         self.is_lookahead = False
         """Whether it only looks at what the next session would do, and is then undone."""
@@ -181,7 +188,8 @@ class Session:
         """Note a failed attempt. What stopped an eviction is the job's own reason only if nothing else does."""
         if self.is_lookahead:
             return
-        gives_reason = action not in EVICTING_ACTIONS or job not in self.waits or wait.reason is Reason.EVICTION_LIMIT
+        gives_reason = action != DEFRAGMENT and (action not in EVICTING_ACTIONS or job not in self.waits)
+        gives_reason = gives_reason or wait.reason is Reason.EVICTION_LIMIT
         is_news = self.last_discard(job, action) != wait.reason
         if on_its_own and (is_news or gives_reason):
             self.failures.setdefault(job, {})[action] = Failed(wait, is_news)
@@ -204,7 +212,7 @@ class Session:
     def attempt(self, job: Job, action: str, run: Callable[[], bool]) -> bool:
         """Run one job's attempt so that a bug in it stops no other job (law 13)."""
         self.placer.trim()
-        self.earmarks.apply_for(job, may_borrow=action not in EVICTING_ACTIONS)
+        self.earmarks.apply_for(job, may_borrow=action not in EVICTING_ACTIONS and action != DEFRAGMENT)
         steps, decisions = self.staging.steps, self.recorder.decisions
         first_step, first_decision = len(steps), len(decisions)
         try:

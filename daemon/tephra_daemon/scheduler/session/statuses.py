@@ -83,7 +83,7 @@ def _with_numbers(session: Session, job: Job, wait: Wait) -> Wait:
         found = sure_obstacle(session, job.queue, job, tasks)
         details = found.details if found and found.reason is wait.reason else details
     if (protected := session.protected.get(job)) and not (details.protected or job.reserved):
-        details = replace(details, protected=protected)
+        details = replace(details, protected=protected.by_rule, protected_until_us=protected.until_us)
     return wait if details is wait.details else Wait(wait.reason, details)
 
 
@@ -123,7 +123,7 @@ def _wait(session: Session, job: Job, phase: JobPhase) -> Wait | None:
     if doubtful and (wait := missing_objects(job) or unsupported(job, session.policy, session.now_us)):
         return wait
     if session.cluster.settings.pause and (job.pending or job.reserved or phase == "Pending"):
-        return Wait(Reason.PAUSED)
+        return Wait(Reason.PAUSED, Details(subject=min(session.policy.config.missing_plugins, default="")))
     if job.reserved:
         refused = sorted((task for task in job.reserved if task.backoff), key=session.policy.task_key)
         backoffs = filter(None, (task_blocker(task, session.now_us) for task in refused))

@@ -1,7 +1,8 @@
 """What keeps pods from being evicted for a preemptor whose search has failed."""
 
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from tephra_daemon.cache.model import BOUND, Task
@@ -23,6 +24,8 @@ class Protections(NamedTuple):
     all: Counter[str]
     decisive: Counter[str]
     """Those that are shielded, if the preemptor could start but for them."""
+    until_us: int | None = None
+    """When time alone will have ended the protection of enough of those."""
 
 
 def known_protections(pool: VictimPool) -> Protections:
@@ -49,7 +52,26 @@ def protections(search: VictimSearch, victim_filter: VictimFilter, pool: VictimP
             stay |= {task: rule for job in queue.jobs for task in job.tasks if task.status is BOUND}
     shielded = {task: rule for task, rule in stay.items() if rule in shields}
     decisive = shielded and search.might_do([*chosen.victims, *_alone(shielded)])
-    return Protections(counts, Counter(shielded.values() if decisive else ()))
+    if not decisive:
+        return Protections(counts, Counter())
+    return Protections(counts, Counter(shielded.values()), _enough_at_us(search, victim_filter, chosen, shielded))
+
+
+def _enough_at_us(
+    search: VictimSearch, victim_filter: VictimFilter, chosen: VictimSet, shielded: Mapping[Task, str]
+) -> int | None:
+    plugins = {plugin.name: plugin for plugin in victim_filter.plugins}
+    ends = {
+        task: end
+        for task, rule in shielded.items()
+        if rule in plugins and (end := plugins[rule].protects_until_us(task))
+    }
+
+    def is_enough(time_us: int) -> bool:
+        return search.might_do([*chosen.victims, *_alone([task for task, end in ends.items() if end <= time_us])])
+
+    times_us = sorted(set(ends.values()))
+    return next(iter(times_us[bisect_left(times_us, True, key=is_enough) :]), None)
 
 
 def may_be_shielded(victim_filter: VictimFilter, known: Protections) -> bool:
@@ -64,5 +86,5 @@ def _shields(victim_filter: VictimFilter) -> tuple[str, ...]:
     return MIN_MEMBER, ESSENTIAL, NOT_PREEMPTABLE, LAST_RETRY, NOT_RECLAIMABLE, GUARANTEE, *plugins
 
 
-def _alone(tasks: Mapping[Task, str]) -> list[Victim]:
+def _alone(tasks: Iterable[Task]) -> list[Victim]:
     return [Victim(task.job, task.job.queue, (task,), whole=False) for task in tasks if task.job and task.job.queue]

@@ -61,7 +61,7 @@ def _running(job: Job) -> list[Task]:
 
 def _ranked(job: Job, running: list[Task], units: list[Victim], policy: Policy, costs: Costs) -> list[Victim]:
     costs.assign(job, units)
-    of_job = (not policy.binds_whole or has_spare_pods(job), *policy.job_rank(job))
+    of_job = (not policy.binds_whole or has_spare_pods(job), *policy.job_rank(job, as_victim=True))
     keys = {task: policy.task_key(task) for task in running}
     for victim in units:
         victim.rank = of_job + (

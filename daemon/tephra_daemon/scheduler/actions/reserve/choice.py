@@ -173,8 +173,7 @@ class _Choice:
         session = self._session
         if not {"enqueue", "allocate"}.intersection(session.actions) or (queue.spec and queue.spec.fifo):
             return False
-        voted_on = "enqueue" in session.actions and job.group and job.group.min_resources is not None
-        if voted_on and self._policy.admission_refusals(job, lambda: False):
+        if "enqueue" in session.actions and self._policy.admission_refusals(job, lambda: False):
             return False
         session.admit(job)
         return True

@@ -25,6 +25,7 @@ from tephra_daemon.scheduler.framework.plugin import Plugin
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
 from tephra_daemon.scheduler.framework.quota import GUARANTEE, Deserved, Entitlement, Limit, closed, exceeded, loggable
 from tephra_daemon.scheduler.plugins.queues.set_aside import SetAsides, with_set_asides
+from tephra_daemon.scheduler.plugins.queues.shifts import UNSHIFTED, Shifts
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.model.decisions import Grounds
 from tephra_events.model.objects import Queue
@@ -49,6 +50,7 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
     def open(self, demand: Demand) -> None:
         super().open(demand)
         self._limits: dict[QueueState, Sequence[Limit]] = {}
+        self.shifts = Shifts(demand, self.now_us)
         self._within: tuple[Preemptor, QueueState, bool] | None = None
         self._guaranteed = Resources()
         for queue in demand.cluster.queues.values():
@@ -106,7 +108,11 @@ class QueuePlugin(Plugin, OrderPlugin, AdmissionPlugin, QuotaPlugin, VictimPlugi
         return Entitlement(allocated, deserved, self.share(queue, allocated) if deserved else None, applies=True)
 
     def queue_order(self, queue: QueueState) -> Key:
-        return -spec_of(queue).priority, self.share(queue, queue.allocated)
+        return -spec_of(queue).priority, self.share(queue, queue.allocated), *self._by_past_use(queue)
+
+    def _by_past_use(self, queue: QueueState) -> Key:
+        """Queues that hold nothing have equal shares. Ask for its share first."""
+        return (-self.shifts.factors.get(queue, UNSHIFTED),) if self.shifts else ()
 
     def capabilities(self, queue: QueueState) -> Sequence[Limit]:
         capability = self.capability(queue) if spec_of(queue).capability else None

@@ -3,13 +3,15 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from tephra_daemon.cache.model import QueueState
-from tephra_daemon.cache.resources import Resources, clamped
+from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.framework.arguments import Argument, unneeded
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.interface import Key
 from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
 from tephra_daemon.scheduler.framework.quota import Deserved, Limit, exceeded
 from tephra_daemon.scheduler.plugins.queues.base import QueuePlugin, QueueUsage, spec_of
+from tephra_daemon.scheduler.plugins.queues.set_aside import guarantee_of
+from tephra_daemon.scheduler.plugins.queues.shifts import shifted_amounts
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.fields import Fields
 from tephra_events.model.quantity import CPU, MEMORY, PODS
@@ -34,15 +36,31 @@ class Capacity(QueuePlugin):
         super().open(demand)
         self._deserved: dict[QueueState, dict[str, int]] = {}
         self._whole_deserved = {}
+        self._shifted: dict[QueueState, Resources] | None = None
 
     def deserved(self, queue: QueueState) -> Deserved:
         if queue not in self._deserved:
-            spec = spec_of(queue)
-            amounts = clamped(spec.guarantee)
-            for name, amount in spec.deserved.items():
-                amounts[name] = max(amounts[name], self._clipped(queue, name, amount))
+            if self._shifted is None:
+                self._shifted = self._shift() if self.shifts else {}
+            amounts = guarantee_of(queue)
+            amounts.add((self._shifted[queue] if queue in self._shifted else self._above_guarantee(queue)).items())
             self._deserved[queue] = amounts.present()
         return self._deserved[queue]
+
+    def _above_guarantee(self, queue: QueueState) -> Resources:
+        stated = Resources({name: self._clipped(queue, name, n) for name, n in spec_of(queue).deserved.items()})
+        return Resources(stated.less(guarantee_of(queue)).present())
+
+    def _shift(self) -> dict[QueueState, Resources]:
+        """What each queue deserves above its guarantee, once past use has shifted that."""
+        return self._shift_among({q: self._above_guarantee(q) for q in self.cluster.queues.values() if q.spec})
+
+    def _shift_among(self, above: dict[QueueState, Resources]) -> dict[QueueState, Resources]:
+        """The weights are the stated amounts."""
+        resource = self.shifts.resource
+        weights = {queue: self._above_guarantee(queue)[resource] + guarantee_of(queue)[resource] for queue in above}
+        capacity = min(sum(weights.values()), self.demand.total[resource])
+        return shifted_amounts(above, self.shifts.among(weights, capacity, with_subtrees=self.hierarchical))
 
     def within_deserved(self, queue: QueueState, request: Mapping[str, int]) -> bool:
         after = Resources(self.allocated(queue))

@@ -56,8 +56,20 @@ class CapacityTree(Capacity):
     def _order_of(self, queue: QueueState) -> Key:
         allocated, known = self.allocated(queue), self._orders.get(queue)
         if known is None or known[0] != allocated:
-            known = self._orders[queue] = Resources(allocated), (self.share(queue, allocated), not self.deserved(queue))
+            order = self.share(queue, allocated), not self.deserved(queue), *self._by_past_use(queue)
+            known = self._orders[queue] = Resources(allocated), order
         return known[1]
+
+    def _shift(self) -> dict[QueueState, Resources]:
+        """From the root down. What a queue gains or loses, its children do in proportion."""
+        shifted: dict[QueueState, Resources] = {}
+        for parent in (queue for queue in self._tree.ancestors if queue in self._tree.children):
+            stated = self._above_guarantee(parent)
+            above = {child: self._above_guarantee(child) for child in self._tree.children[parent]}
+            for amounts in above.values() if parent in shifted else ():
+                amounts.update({name: amounts[name] * shifted[parent][name] // n for name, n in stated.items()})
+            shifted |= self._shift_among(above)
+        return shifted
 
     def ceiling(self, queue: QueueState, resource: str) -> int:
         """The size of the cluster plays no part. If the root has a capability, what it leaves out is capped at zero."""

@@ -13,6 +13,7 @@ from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
 from tephra_daemon.scheduler.framework.quota import Deserved, Limit, exceeded
 from tephra_daemon.scheduler.plugins.queues.base import QueuePlugin, spec_of
 from tephra_daemon.scheduler.plugins.queues.set_aside import guarantee_of
+from tephra_daemon.scheduler.plugins.queues.shifts import UNSHIFTED
 from tephra_daemon.scheduler.plugins.queues.water_fill import Amount, QueueDemand, Wants, fill_pools, water_fill
 from tephra_daemon.scheduler.waits import Wait, without_pods
 from tephra_events.fields import Fields
@@ -130,7 +131,11 @@ class Proportion(QueuePlugin):
             self._basis, self._asked = basis, {}
         asked = {queue: self._asked_by(queue) for _, queue in sorted(cluster.queues.items()) if queue.spec}
         self._divided = asked
-        if (inputs := (asked, cluster.foreign_moves)) != self._last[0]:
+        if self.shifts:
+            self.shifts.among(
+                {queue: spec_of(queue).weight for queue in asked}, self.demand.total[self.shifts.resource]
+            )
+        if (inputs := (asked, cluster.foreign_moves, self.shifts.factors)) != self._last[0]:
             names = sorted(set().union(*[one.names for one in asked.values()]))
             self._last = inputs, self._fill_all(names, {queue: one for queue, one in asked.items() if one.names})
         return self._last[1]
@@ -190,7 +195,10 @@ class Proportion(QueuePlugin):
         capacities = list(self.demand.pools.capacities(name))
         found = [one.demands.get(name) or self._demand_of(queue, one, name) for queue, one in asked.items()]
         demands = [demand for demand, _, _ in found]
-        by_weight = water_fill(sum(capacities) + sum([outside for _, _, outside in found]), demands)
+        total = sum(capacities) + sum([outside for _, _, outside in found])
+        if factors := self.shifts.factors:
+            demands = _shifted(total, demands, [factors.get(queue, UNSHIFTED) for queue in asked])
+        by_weight = water_fill(total, demands)
         if len(capacities) <= 1:
             return by_weight, by_weight
         wants = []
@@ -198,6 +206,16 @@ class Proportion(QueuePlugin):
             wants.append({**wanted, (len(capacities),): outside} if outside else wanted)
             capacities += [outside] if outside else []
         return fill_pools(capacities, demands, wants), by_weight
+
+
+def _shifted(total: int, demands: list[QueueDemand], factors: list[int]) -> list[QueueDemand]:
+    """A queue whose factor is zero deserves its guarantee, and what the others leave."""
+    pairs = list(zip(demands, factors, strict=True))
+    left = max(0, total - sum([demand.most if factor else demand.least for demand, factor in pairs]))
+    return [
+        QueueDemand(weight * factor, least, most) if factor else QueueDemand(weight, least, min(most, least + left))
+        for (weight, least, most), factor in pairs
+    ]
 
 
 def _dedicated(pools: NodePools, asked: Mapping[QueueState, _Requests]) -> dict[QueueState, Mask]:
