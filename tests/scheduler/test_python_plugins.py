@@ -23,7 +23,7 @@ class Teams(SchedulingPlugin):
         return "it has no team" if "team" not in job.labels else None
 
     def node_fits(self, pod, node):
-        return node.labels.get("team", pod.labels["team"]) == pod.labels["team"]
+        return node.labels.get("team") in (None, pod.labels.get("team"))
 
     def node_score(self, pod, node):
         return 1000 * ("team" in node.labels)
@@ -34,7 +34,7 @@ class Teams(SchedulingPlugin):
 
 def config(name="own", **arguments):
     own = [{"name": name, "arguments": arguments}]
-    return build.config("enqueue, allocate, preempt", "priority gang", own, "predicates nodeorder")
+    return build.config("enqueue, allocate, preempt", "priority", "gang", own, "predicates nodeorder")
 
 
 def job(name, team, **rest):
@@ -56,6 +56,13 @@ def test_it_refuses_a_job_that_has_no_min_resources_and_says_why(world):
     world.put(job("a", ""))
     assert not binds(world.schedule())
     assert world.model.statuses["ns/a"].message == "not admitted by the plugin own: it has no team"
+
+
+def test_it_refuses_a_job_that_fitted_no_node_when_it_came(world):
+    world.put(build.job("a", 1, gpu=8))
+    world.schedule()
+    world.put(build.node("large", gpu=8))
+    assert not binds(world.schedule())
 
 
 def test_it_filters_and_scores_nodes(world):

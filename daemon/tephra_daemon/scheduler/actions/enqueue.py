@@ -17,7 +17,6 @@ from tephra_events.model.reasons import Details, Reason
 
 ACTION = "enqueue"
 
-_GATE_REASONS = (Reason.FAIR_SHARE, Reason.PLUGIN_REFUSED, Reason.PLUGIN_FAILED)
 _FOR_LACK_OF_CAPACITY = (Reason.OVERCOMMITTED, Reason.QUEUE_SHARE, Reason.QUEUE_CAPABILITY)
 
 
@@ -25,16 +24,19 @@ def enqueue(session: Session) -> None:
     voted_on = []
     for line in active_lines(session, _is_unadmitted):
         job = line.job
-        # A job that can never fit is charged to nothing, so there is nothing to vote on (law 9).
-        infeasible = line.job_class.template.standing.never_fits and not session.policy.closed(line.queue)
         started = job.counts[BOUND] and not job.gap()
-        has_vote = (job.group and job.group.min_resources is not None) or is_fifo(line.queue) or session.policy.gates
-        if has_vote and not (infeasible or started):
+        has_vote = (job.group and job.group.min_resources is not None) or is_fifo(line.queue)
+        if (session.policy.gates or (has_vote and not _is_infeasible(session, line.queue, job))) and not started:
             voted_on.append(line)
         else:
             _admit_line(session, line)
     if voted_on:
         Turns(session.policy, voted_on).run(_Vote(session).take_turn)
+
+
+def _is_infeasible(session: Session, queue: QueueState, job: Job) -> bool:
+    """A job that can never fit is charged to nothing, so there is nothing to vote on (law 9). Only a gate stops it."""
+    return session.classes.standing(job).never_fits is not None and not session.policy.closed(queue)
 
 
 def admit_all(session: Session) -> None:
@@ -85,13 +87,16 @@ class _Vote:
         return False
 
     def _refusal(self, queue: QueueState, job: Job) -> Wait | None:
+        policy = self._session.policy
+        if (refusal := policy.gate_refusal(job)) or _is_infeasible(self._session, queue, job):
+            return refusal
+        if job.group is None or job.group.min_resources is None:
+            return None
         could_start = cache(partial(_could_start, self._session, job)) if job.pending else bool
-        refusals = self._session.policy.admission_refusals(job, could_start)
+        refusals = policy.admission_refusals(job, could_start)
         curable = refusals and all(refusal.reason in _FOR_LACK_OF_CAPACITY for refusal in refusals)
         if not refusals or (curable and self._forecast.could_start(queue, job)):
             return None
-        if refusals[0].reason in _GATE_REASONS:
-            return refusals[0]
         # A capability comes first, since more nodes would not help.
         capped = next((refusal for refusal in refusals if refusal.reason is Reason.QUEUE_CAPABILITY), None)
         return capped or _over_capability(self._session, queue, job) or refusals[0]

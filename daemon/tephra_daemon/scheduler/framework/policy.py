@@ -224,10 +224,13 @@ class Policy:
             return Need(1, counted=counted)
         return Need(gap, job.role_gaps(*counted), lacking_groups(job, *counted) if job.sub_jobs else {}, counted)
 
+    def gate_refusal(self, job: Job) -> Wait | None:
+        return next(filter(None, (plugin.gate(job) for plugin in self.gates)), None)
+
     def admission_refusals(self, job: Job, could_start: Callable[[], bool]) -> list[Wait]:
         """Any refusal refuses. A tier with a permit ends the vote."""
-        refusals = [wait for plugin in self.gates if (wait := plugin.gate(job))]
-        for tier in self._admitters if job.group and job.group.min_resources is not None and not refusals else ():
+        refusals: list[Wait] = []
+        for tier in self._admitters:
             votes = [plugin.admits(job, could_start) for plugin in tier]
             refusals += [vote for vote in votes if isinstance(vote, Wait)]
             if any(vote is True for vote in votes):

@@ -155,6 +155,8 @@ class _Choice:
     def _admit(self, queue: QueueState, job: Job) -> bool:
         """Small jobs can keep a large one from being admitted, just as from being placed."""
         session = self._session
+        if "enqueue" in session.actions and self._policy.gate_refusal(job):
+            return False
         if job.reason not in (Reason.OVERCOMMITTED, Reason.QUEUE_SHARE):
             return self._admit_as_enqueue_would(queue, job)
         if self._gathering + self._awaited >= self._limits.most_jobs:
@@ -173,7 +175,8 @@ class _Choice:
         session = self._session
         if not {"enqueue", "allocate"}.intersection(session.actions) or (queue.spec and queue.spec.fifo):
             return False
-        if "enqueue" in session.actions and self._policy.admission_refusals(job, lambda: False):
+        voted_on = "enqueue" in session.actions and job.group and job.group.min_resources is not None
+        if voted_on and self._policy.admission_refusals(job, lambda: False):
             return False
         session.admit(job)
         return True
