@@ -20,6 +20,8 @@ conda_install() {
     [ -x "$program" ]
 }
 
+conda_python() { conda_install "python-$1" python "python=$1" pip; }
+
 apt_install() {
     have apt-get || return 1
     echo "Installing $* with apt" >&2

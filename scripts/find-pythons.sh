@@ -4,6 +4,6 @@ set -eu
 . "$(dirname "$0")/common.sh"
 
 for version in 3.11 3.12 3.13; do
-    conda_install "python-$version" python "python=$version" pip || "python$version" -c '' 2>/dev/null ||
+    conda_python "$version" || "python$version" -c '' 2>/dev/null ||
         fail "Could not install Python $version. Put python$version or micromamba on PATH, and try again."
 done
