@@ -1,7 +1,8 @@
 BIN := .venv/bin
 CHECKS ?= ../shared/checks
 PYTEST := $(BIN)/python -m pytest --quiet --durations=8
-PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
+WORKERS = auto
+PARALLEL = --numprocesses $(WORKERS) --maxprocesses 4 --dist worksteal
 # These need more programs than Redis, or more time, and have targets of their own.
 APART := faults deployed kube/live kube/volcano browser node packaging prometheus
 # The tests start thousands of processes, each of which would compile all that it imports.
@@ -23,6 +24,8 @@ redis: install
 demo: redis
 	@$(BIN)/python examples/demo.py
 
+# One worker more than there are cores, since some tests wait for a lease to run out.
+test: WORKERS = $$(($$(getconf _NPROCESSORS_ONLN) + 1))
 test: redis
 	$(PYTEST) $(PARALLEL) $(APART:%=--ignore tests/%)
 
