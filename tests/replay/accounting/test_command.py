@@ -10,9 +10,10 @@ from tephra_events import testing
 from tephra_events.archives.segments import Segment
 from tephra_events.model.times import HOUR_US, parse_time
 from tests.replay.accounting.support import checkpoints_of
+from tests.replay.asking import json_lines, tephra
 from tests.replay.simulate.support import job, simulate, workload
 from tests.support import build
-from tests.support.command import eventually, json_lines, tephra
+from tests.support.command import eventually
 
 GPU = "nvidia.com/gpu"
 

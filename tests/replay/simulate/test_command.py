@@ -12,8 +12,10 @@ from tephra_events.archives.archive import Archive
 from tephra_replay.points import HistoryPoint
 from tephra_replay.seeker import HistorySeeker
 from tephra_replay.simulate.recorded import recorded_workload
+from tests.replay.asking import json_lines, tephra
 from tests.replay.simulate.support import EVICTING
-from tests.support.command import BIN, EXAMPLES, json_lines, tephra
+from tests.support import command
+from tests.support.command import BIN, EXAMPLES
 
 HERE = EXAMPLES / "simulate"
 SAMPLE = "simulate", "--nodes", HERE / "nodes.csv", "--pods", HERE / "jobs.csv"
@@ -32,7 +34,7 @@ def test_the_log_is_an_archive_that_replay_and_the_simulator_read(tmp_path):
 def test_the_same_seed_gives_the_same_bytes_under_any_hash_seed(tmp_path):
     def run(seed, hash_seed):
         words = "simulate", "--generate", 30, "--node-mtbf", "2d", "--seed", seed, "--log", tmp_path / "log"
-        done = tephra(*words, "-o", "json", env=os.environ | {"PYTHONHASHSEED": hash_seed})
+        done = command.tephra(*words, "-o", "json", env=os.environ | {"PYTHONHASHSEED": hash_seed})
         return done.stdout, (tmp_path / "log").read_bytes()
 
     assert run(1, "1") == run(1, "2") != run(2, "1")
@@ -72,7 +74,7 @@ def test_the_options_give_generated_jobs_their_behaviors(tmp_path):
 
 def test_names_stay_text_and_jobs_that_cannot_finish_are_explained(tmp_path):
     (tmp_path / "jobs.csv").write_text("name,submit,duration,gpu,queue\na,0,1,1,\x1b[2J<img src=x>\nb,0,1,9,q")
-    printed = tephra(*SAMPLE[:4], tmp_path / "jobs.csv", "--report", tmp_path / "page.html").stdout
+    printed = command.tephra(*SAMPLE[:4], tmp_path / "jobs.csv", "--report", tmp_path / "page.html").stdout
     assert ("\x1b" in printed, "<img src=x>" in (tmp_path / "page.html").read_text()) == (False, False)
     assert "1 job can never finish (1 NeverFits)" in printed
 
@@ -80,7 +82,7 @@ def test_names_stay_text_and_jobs_that_cannot_finish_are_explained(tmp_path):
 @pytest.mark.parametrize("output", ["table", "json"])
 def test_no_output_holds_a_character_that_a_terminal_acts_on(tmp_path, output):
     (tmp_path / "jobs.csv").write_text("name,submit,duration,queue\na,0,1,q\x9b2J\u202e\x7fq", encoding="utf-8")
-    printed = tephra(*SAMPLE[:4], tmp_path / "jobs.csv", "-o", output).stdout
+    printed = command.tephra(*SAMPLE[:4], tmp_path / "jobs.csv", "-o", output).stdout
     assert ("2J" in printed, printed.replace("\n", "").isprintable()) == (True, True)
 
 
