@@ -50,7 +50,22 @@ def with_scorers(setting, seed):
 def with_policies(setting, seed):
     random = Random(seed)
     setting = _dressed(setting._replace(config=random_config(setting.config, random)), random)
+    setting = over_time(setting, Random(-seed))
     return _networked(setting, random) if random.random() < 0.5 else setting
+
+
+def over_time(setting, random, chance=0.35):
+    """Perhaps with fairshare, whose shares shift within minutes, and with minimum run times."""
+    config = copy.deepcopy(setting.config)
+    if random.random() < chance:
+        terms = {"halfLifeMinutes": 2, "resourceKey": "cpu", "enableEnqueueGate": random.random() < 0.3}
+        arguments = {f"fairshare.{name}": value for name, value in terms.items()}
+        random.choice(config["tiers"])["plugins"].append({"name": "fairshare", "arguments": arguments})
+    times_us = [None, None, 0, MINUTE_US, 10 * MINUTE_US] if random.random() < chance else [None]
+    fixtures = [
+        replace(f, min_run_time_us=random.choice(times_us)) if isinstance(f, Queue) else f for f in setting.fixtures
+    ]
+    return setting._replace(config=config, fixtures=fixtures)
 
 
 def _networked(setting, random):

@@ -32,6 +32,7 @@ REFINED = {
     VictimPlugin.protection: VictimPlugin.protects,
     QuotaPlugin.within_deserved: QuotaPlugin.may_reclaim,
     QuotaPlugin.preferred_nodes: QuotaPlugin.may_reclaim,
+    VictimPlugin.protects_until_us: VictimPlugin.protects,
     VictimPlugin.distance: VictimPlugin.reclaimable,
     VictimPlugin.preemptor_class: VictimPlugin.preemptable,
     VictimPlugin.grounds: VictimPlugin.preemptable,
@@ -80,7 +81,10 @@ def test_a_plugin_with_one_hook_is_asked(monkeypatch, hook):
         def answer(plugin, *given):
             asked.add(one)
             if one is VictimPlugin.protects:
-                return any(given[1].counted())  # one victim at a time, so that its budget is asked for
+                # It is asked until when only if its protection is all that keeps a job from starting.
+                return hook is VictimPlugin.protects_until_us or any(
+                    given[1].counted()
+                )  # one victim at a time, so that its budget is asked for
             if one is VictimPlugin.preemptable:
                 return ENTITLE if given[1].job.priority < given[0].job.priority else VETO
             return "state" if one is PlacementPlugin.task_state else one(plugin, *given)
