@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from tephra_daemon.cache.claims import Claims
 from tephra_daemon.cache.devices.claim_uses import Holder, holders_of, stays
-from tephra_daemon.cache.dra.allocator import members
 from tephra_daemon.cache.dra.inventory import DeviceInventory
+from tephra_daemon.cache.dra.masks import members
 from tephra_daemon.cache.dra.pools import Pool
 from tephra_daemon.cache.model import RESERVED, ClaimState, ClaimUse, NodeState, Task
 from tephra_events.model.dra import CLASS_PREFIX
@@ -57,7 +57,7 @@ def _by_class(node: NodeState, devices: int) -> dict[str, int]:
 
 def _views(inventory: DeviceInventory, use: ClaimUse) -> Iterator[DeviceView]:
     held, counters = inventory.those(lambda index: inventory.devices[index].id in use.holders), inventory.counters
-    blocked = counters.overdrawing(counters.left(held), inventory.reached & ~held)
+    blocked = counters.overdrawing(held) & inventory.reached & ~held
     for index in members(inventory.reached):
         device, fault = inventory.devices[index], _fault(inventory, index)
         holders = use.holders.get(device.id, ())

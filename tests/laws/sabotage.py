@@ -258,9 +258,9 @@ FAULTS = [
     Fault(
         "1_claims",
         "counters are not drawn",
-        "cache/dra/allocator.py",
-        "left[counter] -= amount\n        return",
-        "pass\n        return",
+        "cache/dra/counters.py",
+        "left[counter] -= amount",
+        "pass",
     ),
     Fault(
         "1_numa",
@@ -278,8 +278,8 @@ FAULTS = [
         "10_claims_of",
         "only the first devices are tried",
         "cache/devices/claim_fit.py",
-        "traits), 1, None)",
-        "traits), 0)",
+        "search(), 1, None)",
+        "search(), 0)",
     ),
     Fault("14_claims", "devices are kept by totals", "cache/features/earmarked.py", "in pairs if step > 0)", "in ())"),
     Fault("18_a", "searching has no bound", "scheduler/backlog/searches.py", "steps >= self.most_steps", "steps < 0"),

@@ -118,6 +118,39 @@ def test_counters_keep_a_card_from_being_given_whole_and_in_parts():
     assert devices_of(world.next_round()) == {"urgent-w-0": ["n/whole"]}
 
 
+def a100s(count):
+    """Each placement of a MIG profile is a device, which draws on the card's memory slices."""
+    profiles = {"1g": (1, range(7)), "3g": (4, (0, 4)), "4g": (4, (0,))}
+    devices = [
+        dra.device(f"{card}-{name}-{at}", name, consumes={str(card): {str(i): 1 for i in range(at, at + size)}})
+        for card in range(count)
+        for name, (size, starts) in profiles.items()
+        for at in starts
+    ]
+    slices = {str(card): dict.fromkeys("01234567", 1) for card in range(count)}
+    return [build.node("n", cpu=64), dra.pool("n", *devices, counter_sets=slices)]
+
+
+def test_small_mig_devices_are_placed_so_that_a_later_request_has_its_large_ones():
+    world = cluster(a100s(8), dra.job("j", 1, option("1g", 12), option("4g", 8)))
+    assert len(devices_of(world.schedule())["j-w-0"]) == 20
+
+
+def test_a_gang_of_mixed_mig_devices_fills_its_cards():
+    sizes = ["1g"] * 32 + ["3g"] * 8
+    pods = [build.pod(f"j-w-{i}", "j", **dra.from_template(size)) for i, size in enumerate(sizes)]
+    world = cluster(a100s(8), [dra.template(size, option(size)) for size in ("1g", "3g")], build.group("j", 40), pods)
+    assert len(binds(world.schedule())) == 40
+
+
+def test_queues_share_the_mig_devices_that_can_exist_together():
+    old, new = ([dra.job(f"{name}{i}", 1, option("1g"), queue=name) for i in range(14)] for name in "ab")
+    world = running(cluster(a100s(2), *map(build.queue, "ab"), old, config=build.helm(EVICTING)))
+    world.put(new)
+    assert len(evicted(world.schedule())) == 7
+    assert len(binds(world.next_round())) == 7
+
+
 def test_a_tainted_device_needs_a_toleration():
     tainted, tolerant = dra.device("g", taints=(Taint(key="hot"),)), option(tolerations=(Toleration(key="hot"),))
     world = cluster(dra.node("n", tainted), dra.job("a", 1), dra.job("b", 1, tolerant))
@@ -225,6 +258,31 @@ class TestQuota:
             assert not binds(world.schedule())
             world.delete("Pod", pod.key)
         assert list(binds(world.schedule())) == ["b-w-0"]
+
+    @pytest.mark.parametrize(("asked", "devices"), [(option(count=None), 0), ([option(count=4), option(count=2)], 2)])
+    def test_no_option_takes_what_another_queue_is_guaranteed(self, queues, asked, devices):
+        owed = build.queue("owed", guarantee={GPUS: 2})
+        world = cluster(dra.node("n", *["T4"] * 4), owed, dra.job("j", 1, asked), config=build.helm(queues=queues))
+        assert len(devices_of(world.schedule()).get("j-w-0", ())) == devices
+
+    @pytest.mark.parametrize("asked", [option(count=None), [option(count=4), option(device_class="large")]])
+    def test_pods_are_preempted_for_the_quota_that_an_option_needs(self, queues, asked):
+        nodes, queue = [dra.node(name, *["T4"] * 4) for name in ("n1", "n2")], build.queue("q", capability={GPUS: 4})
+        old = dra.job("old", 1, option(count=2), queue="q", priority=1)
+        world = running(cluster(nodes, queue, old, config=build.helm(EVICTING, queues)))
+        world.put(dra.job("new", 1, asked, queue="q", priority=9))
+        assert evicted(world.schedule()) == ["old-w-0"]
+
+    @pytest.mark.parametrize(("last_priority", "victims"), [(1, 3), (9, 0)])
+    def test_all_pods_of_a_shared_claim_are_preempted_for_its_quota_or_none(self, queues, last_priority, victims):
+        old = [
+            build.job(f"old{i}", 1, queue="q", priority=p, **dra.naming("c"))
+            for i, p in enumerate((1, 1, last_priority))
+        ]
+        objects = dra.node("n", "T4", "T4"), build.queue("q", capability={GPUS: 1}), dra.claim("c"), old
+        world = running(cluster(*objects, config=build.helm(EVICTING, queues)))
+        world.put(dra.job("new", 1, queue="q", priority=9))
+        assert len(evicted(world.schedule())) == victims
 
     @pytest.mark.parametrize("asks", ["count", "all", "first available", "shared"])
     def test_a_queue_reclaims_its_share_of_devices(self, queues, asks):

@@ -1,5 +1,7 @@
 """What a task's devices charge its queue and its node, where that is not what its pod asked for."""
 
+from collections.abc import Iterator
+
 from tephra_daemon.cache.claims import entries_of
 from tephra_daemon.cache.dra.requests import least_of
 from tephra_daemon.cache.model import ALLOCATED, BOUND, PENDING, ClaimState, ClaimUse, NodeState, SharedAllocation, Task
@@ -45,6 +47,14 @@ def _is_counted(node: NodeState | None, device: Device) -> bool:
     if node is None or (index := node.dra.index.get(device.device)) is None:
         return False
     return bool(node.dra.classes.get(CLASS_PREFIX + device.device_class, 0) >> index & 1)
+
+
+def shared_charges(task: Task) -> Iterator[tuple[ClaimState, list[tuple[str, int]]]]:
+    """The shared claims of a task on a node, each with what its bearer is charged."""
+    for entry, key in entries_of(task.pod):
+        if task.node and (claim := task.node.claim_use.claims.get(key)) and claim.is_shared:
+            own = (one for one in task.devices if one.claim == entry.name and one.device_class and not one.admin_access)
+            yield claim, [(CLASS_PREFIX + device.device_class, 1) for device in own]
 
 
 def bearers_of(claim: ClaimState) -> dict[Task, None]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 
 from tephra_daemon.cache.devices.claim_uses import Holder, holders_of, stays
-from tephra_daemon.cache.dra.allocator import members, union
+from tephra_daemon.cache.dra.masks import members, union
 from tephra_daemon.cache.dra.requests import Option
 from tephra_daemon.cache.model import ClaimState, NodeState, Task
 from tephra_events.model.devices import of_kind

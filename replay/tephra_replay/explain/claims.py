@@ -8,7 +8,7 @@ from tephra_daemon.cache.claims import entries_of
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.devices.claim_fit import NO_SUITABLE_DEVICES, SELECTOR_ERROR, ClaimFit
 from tephra_daemon.cache.devices.claim_survey import devices_by_test
-from tephra_daemon.cache.dra.allocator import members
+from tephra_daemon.cache.dra.masks import members
 from tephra_daemon.cache.dra.requests import AskedClaim, Option
 from tephra_daemon.cache.dra.selectors import selector
 from tephra_daemon.cache.matching import matches_any_term

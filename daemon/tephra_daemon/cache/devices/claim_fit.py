@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +20,11 @@ from tephra_daemon.cache.dra.allocator import (
     Solution,
     first_solution,
     kinds_of,
-    members,
     most_solutions,
     solutions,
-    union,
+    taken_by,
 )
+from tephra_daemon.cache.dra.masks import members, union
 from tephra_daemon.cache.dra.requests import AskedClaim, ClaimsRequest
 from tephra_daemon.cache.matching import matches_any_term
 from tephra_daemon.cache.model import Free, NodeState, Task
@@ -38,7 +38,7 @@ from tephra_events.model.reasons import Details
 
 SELECTOR_ERROR, NO_SUITABLE_DEVICES = "DeviceSelectorError", "NoSuitableDevices"
 _SCORE_OF_OPTION = 200.0  # as much as kube-scheduler gives the whole of its DRA score
-_MOST_CHARGES = 8
+_MOST_CHARGES, _MOST_COMPARED = 8, 32
 
 
 class _Remainder(NamedTuple):
@@ -169,12 +169,16 @@ class ClaimFit(KindFit):
         self, node: NodeState, when: Free, order: DeviceOrder | None, beside: Sequence[Shape] = ()
     ) -> Iterator[Devices]:
         left = self._remainder(node, when)
-        if left and (first := first_solution(left.problem, left.used)) is not None:
-            yield self._devices(node, left, first)
-            others = [_whole_problem(node, shape.claims) for shape in beside if shape.claims]
-            traits = list(zip(*map(kinds_of, others), strict=True)) if others else None
-            for solution in islice(solutions(left.problem, left.used, traits), 1, None):
-                yield self._devices(node, left, solution)
+        if left is None or (first := first_solution(left.problem, left.used)) is None:
+            return
+        others = [_whole_problem(node, shape.claims) for shape in beside if shape.claims]
+        others = [other for other in others if other is not left.problem]
+        traits = list(zip(*map(kinds_of, others), strict=True)) if others else None
+        found = _after_first(first, partial(solutions, left.problem, left.used, traits))
+        if others and left.problem.counters.draws:  # one placement on a MIG card can cost other pods more than another
+            few = sorted(islice(found, _MOST_COMPARED), key=partial(_left_to, others, left), reverse=True)
+            found = chain(few, found)
+        yield from (self._devices(node, left, solution) for solution in found)
 
     def _devices(self, node: NodeState, left: _Remainder, solution: Solution) -> Devices:
         results, won = dict(left.allocated), iter(solution)
@@ -236,6 +240,19 @@ class ClaimFit(KindFit):
         # The nodes' totals leave out devices that are shared, or that no pod has.
         free = {name: amount for name, amount in details.free.items() if name not in self.resources}
         return replace(details, request=request, devices=devices, free=free)
+
+
+def _after_first(first: Solution, search: Callable[[], Iterator[Solution]]) -> Iterator[Solution]:
+    """Most callers want only the first, which is known."""
+    yield first
+    yield from islice(search(), 1, None)
+
+
+def _left_to(others: Sequence[Problem], left: _Remainder, solution: Solution) -> int:
+    """How many of the devices that they could use stay free."""
+    used = left.used | taken_by(left.problem, solution)
+    eligible = union(choice.eligible for other in others for request in other.requests for choice in request.choices)
+    return (eligible & ~used & ~left.problem.counters.overdrawing(used)).bit_count()
 
 
 @lru_cache(maxsize=4096)

@@ -6,7 +6,8 @@ from itertools import islice
 
 from tephra_daemon.cache.devices.claim_uses import holders_of, in_use, stays
 from tephra_daemon.cache.devices.interface import Lack, Shortfall
-from tephra_daemon.cache.dra.allocator import Problem, first_solution, members, solutions, taken_by, union
+from tephra_daemon.cache.dra.allocator import Problem, first_solution, solutions, taken_by
+from tephra_daemon.cache.dra.masks import members, union
 from tephra_daemon.cache.model import Free, NodeState, Task
 
 _MOST_SOLUTIONS, _MOST_SHORTFALLS = 512, 48

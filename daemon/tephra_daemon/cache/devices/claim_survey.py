@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from tephra_daemon.cache.devices.claim_uses import in_use
-from tephra_daemon.cache.dra.allocator import first_solution, members
+from tephra_daemon.cache.dra.allocator import first_solution
+from tephra_daemon.cache.dra.masks import members
 from tephra_daemon.cache.dra.requests import AskedClaim, ClaimsRequest, Option
 from tephra_daemon.cache.dra.selectors import quoted, selector
 from tephra_daemon.cache.model import Free, NodeState
@@ -74,7 +75,7 @@ def _tests(claim: AskedClaim, option: Option, node: NodeState) -> Iterator[tuple
     if not option.admin_access:
         yield (
             "short of a shared counter",
-            inventory.counters.overdrawing(inventory.counters.left(used), inventory.reached),
+            inventory.counters.overdrawing(used),
         )
     constraints = list(filter(option.is_under, claim.constraints))
     for constraint in constraints:

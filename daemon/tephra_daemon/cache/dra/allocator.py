@@ -3,13 +3,14 @@
 A `Problem` has only numbers, so nodes that are alike share it, and the answers to it.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import lru_cache, reduce
-from operator import or_
+from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from tephra_daemon.cache.dra.counters import Counters
+from tephra_daemon.cache.dra.masks import union
 from tephra_events.model.dra import MOST_DEVICES_IN_CLAIM
 
 UNLIMITED = 2**31
@@ -41,32 +42,6 @@ class Constraint(NamedTuple):
     distinct: bool
 
 
-class Counters(Struct, frozen=True, cache_hash=True):
-    """A node's shared counters."""
-
-    limits: tuple[int, ...] = ()
-    draws: tuple[tuple[tuple[int, int], ...], ...] = ()
-    """For each device, the index and amount of each counter that it consumes. Empty if no device has any."""
-
-    def left(self, used: int) -> tuple[int, ...]:
-        left = list(self.limits)
-        for device in members(used) if self.draws else ():
-            for counter, amount in self.draws[device]:
-                left[counter] -= amount
-        return tuple(left)
-
-    def overdrawn(self, used: int, taken: int) -> dict[int, int]:
-        """By how much, for those that the `taken` devices draw on."""
-        left = self.left(used | taken)
-        drawn = (counter for device in members(taken) for counter, _ in self.draws[device]) if self.draws else ()
-        return {counter: -left[counter] for counter in drawn if left[counter] < 0}
-
-    def overdrawing(self, left: Sequence[int], among: int) -> int:
-        """The devices for which too little is left."""
-        devices = members(among) if self.draws else ()
-        return sum([1 << one for one in devices if any(left[counter] < n for counter, n in self.draws[one])])
-
-
 class Problem(Struct, frozen=True, cache_hash=True):
     """Some claims, set against the devices of a node."""
 
@@ -78,14 +53,6 @@ class Problem(Struct, frozen=True, cache_hash=True):
 
 Solution = tuple[tuple[int, tuple[int, ...]], ...]
 """For each request, the index of the choice that won, and its devices."""
-
-
-def members(mask: int) -> list[int]:
-    return [index for index in range(mask.bit_length()) if mask >> index & 1]
-
-
-def union(masks: Iterable[int]) -> int:
-    return reduce(or_, masks, 0)
 
 
 def taken_by(problem: Problem, solution: Solution) -> int:
@@ -122,14 +89,13 @@ def most_solutions(problem: Problem, used: int) -> int:
     """An upper bound on how often it can be solved. It is exact for one request with at most one matchAttribute."""
     if first_solution(problem, used) is None:
         return 0
-    counters, most = problem.counters, UNLIMITED
-    free = (1 << problem.size) - 1 & ~used
-    free &= ~counters.overdrawing(counters.left(used), free)
+    free, most = (1 << problem.size) - 1 & ~used & ~problem.counters.overdrawing(used), UNLIMITED
     exclusive = [request.choices for request in problem.requests if not any(c.admin_access for c in request.choices)]
     for choices in exclusive:
         most = min(most, sum(_times(problem, choice, free) for choice in choices if choice.devices))
     if needed := sum(min(choice.devices for choice in choices if choice.devices) for choices in exclusive):
-        most = min(most, (free & union(c.eligible for choices in exclusive for c in choices)).bit_count() // needed)
+        eligible = union(choice.eligible for choices in exclusive for choice in choices)
+        most = min(most, problem.counters.most_among(free & eligible, used) // needed)
     return most
 
 
@@ -145,7 +111,7 @@ def solutions(
     """Of devices that are alike, also in their `traits`, only the first in `order` are tried."""
     kinds = kinds_of(problem) if traits is None else tuple(zip(kinds_of(problem), traits, strict=True))
     allowed = tuple(union(constraint.peers) for constraint in problem.constraints)
-    start = _State(used, 0, allowed, problem.counters.left(used))
+    start = _State(used, 0, allowed, problem.counters.left(used), problem.counters.overdrawing(used))
     return _Search(problem, kinds, order or range(problem.size)).from_request(0, start)
 
 
@@ -156,6 +122,7 @@ class _State(NamedTuple):
     """By each constraint."""
     left: tuple[int, ...]
     """Of each counter."""
+    overdrawing: int
 
 
 class _Search:
@@ -168,27 +135,25 @@ class _Search:
             yield ()
             return
         state = state._replace(in_claim=0) if requests[index].starts_claim else state
-        if not all(self._might_be_met(request, state._replace(in_claim=0)) for request in requests[index + 1 :]):
-            return
-        for won, choice in enumerate(requests[index].choices):
+        later = requests[index + 1 :]
+        for won, choice in enumerate(requests[index].choices if self._might_be_met(later, state) else ()):
             if 0 < choice.devices <= MOST_DEVICES_IN_CLAIM - state.in_claim.bit_count():
-                for taken, after in self._picks(choice, choice.devices, self._order, state):
+                for taken, after in self._picks(choice, choice.devices, self._order, state, later):
                     yield from (((won, taken), *rest) for rest in self.from_request(index + 1, after))
 
-    def _might_be_met(self, request: Request, state: _State) -> bool:
-        return any(0 < choice.devices <= self._open(choice, state).bit_count() for choice in request.choices)
+    def _might_be_met(self, requests: Sequence[Request], state: _State) -> bool:
+        """Each by itself. It keeps an early request from being tried in every way that leaves a later one nothing."""
+        state = state._replace(in_claim=0) if requests else state
+        return all(any(0 < c.devices <= self._open(c, state).bit_count() for c in one.choices) for one in requests)
 
     def _open(self, choice: Choice, state: _State) -> int:
         devices = choice.eligible & ~state.in_claim
         for constraint in choice.constraints:
             devices &= state.allowed[constraint]
-        if choice.admin_access:
-            return devices
-        devices &= ~state.used
-        return devices & ~self._problem.counters.overdrawing(state.left, devices)
+        return devices if choice.admin_access else devices & ~state.used & ~state.overdrawing
 
     def _picks(
-        self, choice: Choice, count: int, among: Sequence[int], state: _State
+        self, choice: Choice, count: int, among: Sequence[int], state: _State, later: Sequence[Request]
     ) -> Iterator[tuple[tuple[int, ...], _State]]:
         if not count:
             yield (), state
@@ -201,15 +166,19 @@ class _Search:
             if kind not in tried and self._steps < _MOST_STEPS:
                 tried.add(kind)
                 self._steps += 1
-                rest = self._picks(choice, count - 1, among[position + 1 :], self._after(choice, device, state))
-                yield from (((device, *taken), after) for taken, after in rest)
+                if self._might_be_met(later, then := self._after(choice, device, state)):
+                    rest = self._picks(choice, count - 1, among[position + 1 :], then, later)
+                    yield from (((device, *taken), after) for taken, after in rest)
 
     def _after(self, choice: Choice, device: int, state: _State) -> _State:
-        allowed, left, draws = list(state.allowed), list(state.left), self._problem.counters.draws
+        allowed, counters, in_claim = list(state.allowed), self._problem.counters, state.in_claim | 1 << device
         for index in choice.constraints:
             constraint = self._problem.constraints[index]
             allowed[index] &= ~constraint.peers[device] if constraint.distinct else constraint.peers[device]
-        for counter, amount in draws[device] if draws and not choice.admin_access else ():
-            left[counter] -= amount
         used = state.used if choice.admin_access else state.used | 1 << device
-        return _State(used, state.in_claim | 1 << device, tuple(allowed), tuple(left))
+        if choice.admin_access or not counters.draws:
+            return _State(used, in_claim, tuple(allowed), state.left, state.overdrawing)
+        left, draws = list(state.left), dict(counters.draws[device])
+        for counter, amount in draws.items():
+            left[counter] -= amount
+        return _State(used, in_claim, tuple(allowed), tuple(left), state.overdrawing | counters.short_of(left, draws))

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 
-from tephra_daemon.cache.dra.allocator import Choice, Constraint, Counters, Problem, Request, interned, members
+from tephra_daemon.cache.dra.allocator import Choice, Constraint, Problem, Request, interned
+from tephra_daemon.cache.dra.counters import Counters, interned_counters
+from tephra_daemon.cache.dra.masks import members
 from tephra_daemon.cache.dra.pools import Pool, Selection
 from tephra_daemon.cache.dra.requests import AskedClaim, Option
 from tephra_daemon.cache.matching import tolerates
@@ -66,7 +68,8 @@ class DeviceInventory:
             )
             for pool, device in zip(self.pool_of, self.devices, strict=True)
         )
-        return Counters(tuple(pool.counters.get(name, -1) for pool, name in indexes), draws if indexes else ())
+        limits = tuple(pool.counters.get(name, -1) for pool, name in indexes)
+        return interned_counters(Counters(limits, draws if indexes else ()))
 
     def peers(self, attribute: str) -> tuple[int, ...]:
         """For each device, those with its value."""

@@ -1,7 +1,7 @@
 """Earmarked capacity, as the job whose turn it is sees it."""
 
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.dra.allocator import union
+from tephra_daemon.cache.dra.masks import union
 from tephra_daemon.cache.features.base import Feature
 from tephra_daemon.cache.model import NodeState
 from tephra_daemon.cache.resources import Pairs

@@ -21,7 +21,7 @@ def set_node(cluster: Cluster, name: str, spec: Node | None) -> None:
     node, cards = cluster.node(name), sharing.inventory(spec) if sharing and spec else None
     offered = sharing.offered(cards) if sharing and cards else {}
     dra = cluster.claims.catalog.inventory(spec) if spec else NO_DEVICES
-    classes = {name: devices.bit_count() for name, devices in dra.classes.items()}
+    classes = {name: dra.counters.most_among(devices) for name, devices in dra.classes.items()}
     allocatable = clamped({**offered, **spec.allocatable, **classes} if spec else {})
     cluster.note_node_change(node, spec, allocatable)
     node.spec, node.allocatable, node.cards_fault = spec, allocatable, sharing.fault(spec) if sharing and spec else ""

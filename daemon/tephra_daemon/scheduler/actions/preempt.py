@@ -36,6 +36,7 @@ _MOST_SELECTIONS = 32
 _STEPS_PER_POD = 24
 _STEPS_TO_BEGIN = 16
 _MOST_CARD_SIZES = 4
+_AS_ASKED: Sequence[Resources | None] = (None,)
 
 
 def evict_for(session: Session, queue: QueueState, job: Job) -> bool:
@@ -98,10 +99,10 @@ class _Attempt:
         outranking = Outranking(statement, outranked_by(session, self._job))
         chosen = list(islice(selections(session.placer, willing, self._need), _MOST_SELECTIONS))
         budget = self._budget()
-        asked = ((tasks, request) for tasks in chosen for request in (None, *possible_requests(session, tasks)))
+        asked = ((tasks, request) for tasks in chosen for request in possible_requests(session, tasks) or _AS_ASKED)
         searches = [found for tasks, request in asked if (found := self._search_for(tasks, budget, request))]
         for victim_filter, search in searches:
-            if plan := search.without_victims():
+            if (plan := search.without_victims()) and self._is_as_charged(victim_filter.preemptor, search, plan):
                 return self._use_free_capacity(victim_filter.preemptor, search, plan, outranking)
         for victim_filter, search in searches:
             if self._stage_as_charged(victim_filter, search, budget):
@@ -111,6 +112,16 @@ class _Attempt:
         if self._failure and not self._silent:
             statement.discard(*self._failure)
         return False
+
+    def _is_as_charged(self, preemptor: Preemptor, search: VictimSearch, plan: Plan) -> bool:
+        """The devices that are free may be those of an option which the queue cannot afford."""
+        if not any(task.shape.claims and not task.shape.claims.has_fixed_charge for task in preemptor.tasks):
+            return True
+        start = self._session.staging.mark()
+        search.stage(plan)
+        charged = total_request(preemptor.tasks)
+        self._session.staging.rollback(start)
+        return charged == preemptor.request or not self._policy.quota_refusal(self._queue, charged)
 
     def _use_free_capacity(
         self, preemptor: Preemptor, search: VictimSearch, plan: Plan, outranking: Outranking

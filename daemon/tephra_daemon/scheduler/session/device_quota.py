@@ -1,7 +1,7 @@
 """Queue quota, for pods whose charge depends on their devices. Their request has only the least that it can be."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 import numpy as np
@@ -11,30 +11,41 @@ from tephra_daemon.cache.cards import Ask
 from tephra_daemon.cache.charges import charged_shape
 from tephra_daemon.cache.devices.card_uses import CardColumns
 from tephra_daemon.cache.devices.claim_fit import ClaimFit
-from tephra_daemon.cache.model import ALLOCATED, Free, Job, NodeState, QueueState, Status, Task
+from tephra_daemon.cache.model import ALLOCATED, PENDING, Free, Job, NodeState, QueueState, Status, Task
 from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.resources import MAX_QUANTITY, Resources
 from tephra_daemon.cache.table import Ints, Mask, NodeTable
 from tephra_daemon.scheduler.framework.quota import exceeded
 from tephra_daemon.scheduler.placement.selections import total_request
 from tephra_daemon.scheduler.session.session import Session
+from tephra_daemon.scheduler.staging import Step
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.devices import Devices
-from tephra_events.model.dra import MOST_DEVICES_IN_CLAIM
+from tephra_events.model.dra import CLASS_PREFIX, MOST_DEVICES_IN_CLAIM
 
 _MOST_ASSIGNMENTS = 64
 
 
-def over_capability(session: Session, job: Job, moved: Sequence[Task]) -> Wait | None:
+def over_limit(session: Session, job: Job, steps: Sequence[Step], *, evicts: bool) -> Wait | None:
     """Whether the devices that the job's tasks have been staged on charge too much for its queue.
 
     Or its victims may have freed less than they were charged, since a claim counts for as long as any pod has it.
     """
-    placed = [task for task in moved if task.job is job and task.devices and ALLOCATED[task.status]]
+    own = [step for step in steps if step.task.job is job and step.task.devices and ALLOCATED[step.task.status]]
+    placed = [step.task for step in own]
     if not (job.queue and (charged_more(placed) or (placed and session.cluster.claims.shared))):
         return None
-    limits, request = session.policy.limits(job.queue, hard_only=True), total_request(placed)
-    return exceeded(job.queue.name, limits, job.queue.allocated.less(request), request)
+    request, policy = total_request(placed), session.policy
+    others = job.queue.allocated.less(request)
+    wait = exceeded(job.queue.name, policy.limits(job.queue, hard_only=True), others, request)
+    if wait or evicts or any(step.status is not PENDING for step in own):  # those have had their share checked
+        return wait
+    return exceeded(job.queue.name, policy.limits(job.queue), others, _of_classes(request))
+
+
+def _of_classes(amounts: Mapping[str, int]) -> dict[str, int]:
+    """A queue's demand has the most that its claims could take, so its share can judge them. Not so for cards."""
+    return {name: amount for name, amount in amounts.items() if name.startswith(CLASS_PREFIX)}
 
 
 def charged_more(tasks: Sequence[Task]) -> list[Task]:
@@ -43,7 +54,7 @@ def charged_more(tasks: Sequence[Task]) -> list[Task]:
 
 
 def possible_requests(session: Session, tasks: Sequence[Task]) -> list[Resources]:
-    """What the tasks could be charged together, if options of their claims charge more than the least."""
+    """What the tasks could be charged together, if that depends on the options of their claims."""
     varying = [task for task in tasks if task.shape.claims and task.shape.claims.beyond_least]
     if not (varying and (claims := varying[0].shape.claims)):
         return []
@@ -54,7 +65,7 @@ def possible_requests(session: Session, tasks: Sequence[Task]) -> list[Resources
         request = total_request(tasks)
         request.add((charge - Counter(dict(claims.charged))).items(), pods)
         requests.append(request)
-    return [request for request in requests if request != total_request(tasks)]
+    return requests
 
 
 def nodes_as_large(table: NodeTable, tasks: Sequence[Task]) -> frozenset[int]:
@@ -77,19 +88,19 @@ def _card_memory(task: Task) -> int:
 
 
 class DeviceAllowance:
-    """What one pod's devices may charge within its queue's capability."""
+    """What one pod's devices may charge within its queue's limits."""
 
     def __init__(self, session: Session, task: Task, most: dict[str, int]) -> None:
         self._session, self._task, self._most = session, task, most
 
     @staticmethod
     def of(session: Session, queue: QueueState, task: Task, pods_after: int) -> "DeviceAllowance | None":
-        """None without such a capability. It leaves enough for the pods that must follow, if they are like this one."""
+        """None without such a limit. It leaves enough for the pods that must follow, if they are like this one."""
         cards, claims, most = task.shape.cards, task.shape.claims, dict[str, int]()
         names = [*(cards.resources[:1] if cards and cards.kind == "vgpu" else ())]
         names += claims.resources if claims and not claims.has_fixed_charge else ()
-        for limit in session.policy.limits(queue, hard_only=True) if names else ():
-            for name in filter(limit.amounts.__contains__, names):
+        for limit in session.policy.limits(queue, hard_only=not claims) if names else ():
+            for name in filter((limit.amounts if limit.hard else _of_classes(limit.amounts)).__contains__, names):
                 left = limit.amounts[name] - limit.counted(queue.allocated)[name]
                 most[name] = min(most.get(name, MAX_QUANTITY), left - pods_after * task.shape.asked.amounts[name])
         return DeviceAllowance(session, task, most) if most else None

@@ -3,7 +3,7 @@
 from tephra_daemon.cache.model import BOUND, PENDING, RELEASING, RESERVED, Job, Task
 from tephra_daemon.scheduler.placement.volume_binding import assumed_bindings
 from tephra_daemon.scheduler.session.audit import broken_law
-from tephra_daemon.scheduler.session.device_quota import over_capability
+from tephra_daemon.scheduler.session.device_quota import over_limit
 from tephra_daemon.scheduler.session.provisioning import assume_volumes, hold_back_binds
 from tephra_daemon.scheduler.session.recorder import EvictionReason, RolledBack
 from tephra_daemon.scheduler.session.session import Fault, Session
@@ -61,7 +61,7 @@ class Statement:
             hold_back_binds(session, self.job, [step.task for step in session.staging.net_steps(self._start)])
         steps = session.staging.net_steps(self._start)
         has_devices = session.cluster.shapes.sharing or session.cluster.claims.tasks
-        if has_devices and (wait := over_capability(session, self.job, [s.task for s in steps])):
+        if has_devices and (wait := over_limit(session, self.job, steps, evicts=bool(self.evictions))):
             self.discard(wait)
             return False
         if law := broken_law(session.policy, self.job, [step.task for step in steps], self.evictions):

@@ -1,6 +1,6 @@
 """Whether some victims could be enough for a preemptor, by arithmetic alone. Nothing may be staged while it is used."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import reduce
 from operator import or_
@@ -8,7 +8,8 @@ from operator import or_
 import numpy as np
 
 from tephra_daemon.cache.capacity import FreeColumns, slots_on
-from tephra_daemon.cache.model import NodeState, Task
+from tephra_daemon.cache.charges import shared_charges
+from tephra_daemon.cache.model import ALLOCATED, ClaimState, NodeState, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
 from tephra_daemon.scheduler.placement.fit import Fit
@@ -72,6 +73,7 @@ class Estimate:
         """If not, "enough" only means that they might be."""
         self._excess, self._frees_quota = quota_excess, preemptor.frees_quota
         self._quota = Resources()
+        self._sharers: Counter[tuple[ClaimState, object]] = Counter()
         self._counted: dict[Task, int] = {}
         self._freed: defaultdict[NodeState, Resources] = defaultdict(Resources)
         self._gone: set[Task] = set()
@@ -90,6 +92,8 @@ class Estimate:
                 continue
             if frees_quota:
                 self._quota.add(task.shape.request, step)
+                if task.pod.resource_claims:
+                    self._count_shared(task, step)
             if self._lacking is not None:
                 self._lacking.add(task.shape.request, -step)
             if task.node and task.node.spec:
@@ -99,6 +103,16 @@ class Estimate:
                 self._gone ^= {task}
                 if self._table and task.node and not all(pool.node for pool in task.node.dra.pools):
                     self._stale |= dict.fromkeys(self._table.nodes)
+
+    def _count_shared(self, task: Task, step: int) -> None:
+        """One of a queue's pods is charged for a shared claim, which is freed only with the last of them."""
+        for claim, charge in shared_charges(task):
+            queue = task.job and task.job.queue
+            holders = sum([ALLOCATED[t.status] for t in claim.users if t.job and t.job.queue is queue])
+            before = self._sharers[claim, queue]
+            self._sharers[claim, queue] += step
+            was_last = holders in (before, before + step)
+            self._quota.add(charge, step * (was_last - (task in claim.bearers)))
 
     def enough(self) -> bool:
         for node in self._stale:

@@ -69,7 +69,7 @@ class VictimPlanner:
     def _finish(self, steps: Iterable[bool], quota_excess: Excess, first: Sequence[Victim]) -> list[Victim] | None:
         try:
             self._evict(list(first))
-            if all(steps) and self._free_quota(quota_excess()):
+            if all(steps) and self._free_quota(quota_excess):
                 return list(self._filter.staged)
             self._on_dead_end()
             return None
@@ -158,9 +158,9 @@ class VictimPlanner:
                 break  # the gang's other nodes have capacity now too
         return bool(plan)
 
-    def _free_quota(self, excess: dict[str, int]) -> bool:
-        """Any node will do for that."""
-        while excess:
+    def _free_quota(self, quota_excess: Excess) -> bool:
+        """Any node will do for that. The charge for a shared claim passes to the next of its pods."""
+        while excess := quota_excess():
             offered = []
             for victim in filter(self._filter.preemptor.frees_quota, self._pool.open_victims()):
                 running = total_request([task for task in victim.tasks if task.status is BOUND])
@@ -168,8 +168,9 @@ class VictimPlanner:
             self._budget.note(len(offered) // 8)
             if victims := cheapest_cover(tuple(excess.values()), offered, self._filter):
                 self._evict(victims)
-                break
-            if not self._pool.widen():
+                if not self._staging.cluster.claims.shared:
+                    break
+            elif not self._pool.widen():
                 return False
         return True
 
