@@ -121,3 +121,35 @@ spec:
                 type: array
                 items: {type: object, x-kubernetes-preserve-unknown-fields: true}
           status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: numatopologies.nodeinfo.volcano.sh}
+spec:
+  group: nodeinfo.volcano.sh
+  names:
+    kind: Numatopology
+    plural: numatopologies
+    shortNames: [numatopo]
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources: {}
+    additionalPrinterColumns:
+    - {name: Policy, type: string, jsonPath: .spec.policies.TopologyManagerPolicy}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              policies: {type: object, x-kubernetes-preserve-unknown-fields: true}
+              cpuDetail: {type: object, x-kubernetes-preserve-unknown-fields: true}
+              numares: {type: object, x-kubernetes-preserve-unknown-fields: true}
+              resReserved: {type: object, x-kubernetes-preserve-unknown-fields: true}
+          status: {type: object, x-kubernetes-preserve-unknown-fields: true}

@@ -9,6 +9,7 @@ import yaml
 
 from tephra_daemon.kube.client.resources import (
     HYPER_NODE,
+    NUMATOPOLOGY,
     OPTIONAL_TO_ACT,
     POD_GROUP,
     QUEUE,
@@ -69,6 +70,7 @@ _SPECS = {
         parent=_text(),
     ),
     HYPER_NODE: _open_map(tier=_integer(0), members={"type": "array", "items": _open_map()}),
+    NUMATOPOLOGY: _open_map(policies=_open_map(), cpuDetail=_open_map(), numares=_open_map(), resReserved=_open_map()),
 }
 _COLUMNS = {
     POD_GROUP: {
@@ -80,6 +82,7 @@ _COLUMNS = {
     },
     QUEUE: {"Parent": ".spec.parent", "Inqueue": ".status.inqueue", "Running": ".status.running"},
     HYPER_NODE: {"Tier": ".spec.tier"},
+    NUMATOPOLOGY: {"Policy": ".spec.policies.TopologyManagerPolicy"},
 }
 
 
@@ -89,7 +92,7 @@ def _crd(kind: Kind) -> _Json:
         "name": kind.api_version.partition("/")[2],
         "served": True,
         "storage": True,
-        "subresources": {} if kind is POD_GROUP else {"status": {}},
+        "subresources": {} if kind in (POD_GROUP, NUMATOPOLOGY) else {"status": {}},
         "additionalPrinterColumns": [
             *columns,
             {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},

@@ -19,6 +19,7 @@ HANDSHAKES_WAITING = _gauge("handshakes_waiting", "Binds that wait for a device 
 HANDSHAKE_TIMEOUTS = _counter("handshake_timeouts", "Pods that a device plugin did not serve in time.")
 REQUESTS = _counter("requests", "Answers from the API server.", ("method", "code"))
 EFFECTS = _counter("effects", "Decisions that were done or refused.", ("type", "result"))
+CLAIM_WRITES = _counter("claim_writes", "Writes to ResourceClaims that were accepted.", ("type",))
 DRIFT = _counter("drift", "Objects that a reconciliation found to differ.", ("where",))
 
 

@@ -18,8 +18,9 @@ from tephra_daemon.kube.watch.outbox import Outbox
 from tephra_daemon.kube.watch.reading import CachedObject, Reading, reads_the_same
 from tephra_daemon.kube.watch.watcher import Watcher
 from tephra_events.model.changes import Delete
+from tephra_events.model.devices import cards_among
 from tephra_events.model.kinds import KINDS, Kind
-from tephra_events.model.objects import AnyObject, Pod
+from tephra_events.model.objects import AnyObject, Numatopology, Pod
 
 SETTLE_S = 5.0
 """A difference may be an update that is still on its way. It is drift only if nothing is heard of it for this long."""
@@ -96,9 +97,11 @@ class Reconciler:
 
 
 def _as_reported(logged: AnyObject, cached: CachedObject | None) -> AnyObject:
-    """The log keeps the cards of a pod that has lost their annotation. That is no drift, and no Put would mend it."""
+    """Without what the fold adds or keeps, such as cards whose annotation is lost. No Put would mend that."""
+    if isinstance(logged, Numatopology):
+        return replace(logged, revision=0)
     if isinstance(logged, Pod) and logged.devices and cached and isinstance(cached.object, Pod):
-        return logged if cached.object.devices else replace(logged, devices=())
+        return replace(logged, devices=cards_among(logged.devices) if cached.object.devices else ())
     return logged
 
 

@@ -4,7 +4,7 @@ import json
 import secrets
 import subprocess
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import msgspec
 import urllib3
@@ -15,7 +15,8 @@ from tests.support.command import EXAMPLES, ROOT, eventually, free_port
 
 TOOLS = ROOT / ".tools" / "kube" / "bin"
 MANIFESTS = EXAMPLES / "kubernetes"
-CONTROLLERS = "job-controller,disruption-controller,persistentvolume-binder-controller"
+CONTROLLERS = "job-controller,disruption-controller,persistentvolume-binder-controller,resourceclaim-controller"
+DRA_GATES = "DRAPartitionableDevices=true,DRADeviceTaints=true"
 
 KINDS = {
     kind.name: kind
@@ -78,6 +79,7 @@ class ControlPlane:
             f"--service-account-issuer={self.url} --service-cluster-ip-range=10.0.0.0/24",
             "--endpoint-reconciler-type=none --disable-admission-plugins="
             "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
+            f"--feature-gates={DRA_GATES} --runtime-config=resource.k8s.io/v1alpha3=true",  # taints need that version
             "--feature-gates=WatchList=false",  # etcd 3.4 cannot serve it, and kwok would not fall back
         )
         eventually(self._is_ready)
@@ -91,6 +93,19 @@ class ControlPlane:
             f"--kube-api-qps=1000 --kube-api-burst=1000 --controllers={names}",
             "--pvclaimbinder-sync-period=1s --flex-volume-plugin-dir=flex",
         )
+
+    @contextmanager
+    def kube_scheduler(self):
+        """Kubernetes' own, which serves the pods whose schedulerName is default-scheduler."""
+        self._run(
+            "kube-scheduler",
+            "--kubeconfig=admin.kubeconfig --bind-address=127.0.0.1 --secure-port=0 --leader-elect=false",
+            f"--kube-api-qps=1000 --kube-api-burst=1000 --feature-gates={DRA_GATES}",
+        )
+        try:
+            yield
+        finally:
+            self._kill("kube-scheduler")
 
     def crash(self):
         """etcd stays."""

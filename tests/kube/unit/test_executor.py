@@ -5,6 +5,9 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
+from tephra_daemon.kube.act.dra.claim_client import ClaimClient
+from tephra_daemon.kube.act.dra.ledger import DeviceLedger
+from tephra_daemon.kube.act.dra.preparer import ClaimPreparer
 from tephra_daemon.kube.act.events import EventRecorder
 from tephra_daemon.kube.act.executor import MAX_INHERITED_AGE_US, Executor
 from tephra_daemon.kube.act.handshake.node_lock import NodeLocks
@@ -48,7 +51,9 @@ class Bridge:
             async with asyncio.TaskGroup() as tasks:
                 pods, events = PodClient(self, self.cache, self.mirror, bool), EventRecorder(self, self.cache, bool)
                 handshakes = Handshakes(pods, NodeLocks(self, self.cache, bool), self.cache, self.mirror, tasks, 0.05)
-                executor = Executor(pods, handshakes, self.cache, self.mirror, events, self.refusals.append, tasks)
+                state, ledger = (self.cache, self.mirror), DeviceLedger(self.cache)
+                claims = ClaimPreparer(ClaimClient(self, self.cache, bool), pods, ledger, *state)
+                executor = Executor(pods, handshakes, claims, *state, events, self.refusals.append, tasks)
                 executor.started_us = now_us
                 if act:
                     act(executor)

@@ -4,6 +4,10 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
+from tephra_daemon.kube.act.dra.claim_client import ClaimClient
+from tephra_daemon.kube.act.dra.cleaner import ClaimCleaner
+from tephra_daemon.kube.act.dra.ledger import DeviceLedger
+from tephra_daemon.kube.act.dra.preparer import ClaimPreparer
 from tephra_daemon.kube.act.events import WRITERS, EventRecorder
 from tephra_daemon.kube.act.executor import BINDERS, Executor
 from tephra_daemon.kube.act.handshake.node_lock import NodeLocks
@@ -23,7 +27,7 @@ _BUSY_POLL_S, _MOST_BUSY_POLLS = 0.02, 150
 
 
 class Actuator:
-    """The writers of one term: the executor, the status writer, the volume binder and the event recorder."""
+    """The writers of one term: the executor, the status writer, volume binder, claim cleaner and event recorder."""
 
     def __init__(
         self,
@@ -41,7 +45,10 @@ class Actuator:
         pods = PodClient(api, cache, mirror, check_lease)
         self._statuses = StatusWriter(api, cache, mirror, pods, self._events, check_lease)
         handshakes = Handshakes(pods, NodeLocks(api, cache, check_lease), cache, mirror, tasks, handshake_timeout_s)
-        self.executor = Executor(pods, handshakes, cache, mirror, self._events, outbox.send, tasks)
+        claims, ledger = ClaimClient(api, cache, check_lease), DeviceLedger(cache)
+        self._cleaner = ClaimCleaner(claims, pods, ledger, cache, mirror)
+        preparer = ClaimPreparer(claims, pods, ledger, cache, mirror)
+        self.executor = Executor(pods, handshakes, preparer, cache, mirror, self._events, outbox.send, tasks)
         self._since: str | None = None
         self._synced = START_ID
         self._writers: list[asyncio.Task[None]] = []
@@ -50,6 +57,7 @@ class Actuator:
         """Sessions count from the one that folds the change `since`. What was decided before that is void."""
         self._since, self._synced = since, synced
         self._cache.listeners.append(self._statuses.on_update)
+        self._cleaner.take_over()
         self.executor.started_us = now_us
         if self._mirror.has_folded(since):
             self.executor.resume()
@@ -62,6 +70,7 @@ class Actuator:
             return
         self.executor.submit(folded.decisions)
         self._statuses.enqueue(folded.jobs)
+        self._cleaner.enqueue(folded.jobs)
         self._volumes.wake()
         if not self._writers:
             self._start_writing()
@@ -72,6 +81,7 @@ class Actuator:
         statuses.enqueue(self._mirror.cluster.jobs)
         writers = (
             *(statuses.write_groups(), statuses.write_pods(), statuses.write_queues(), self._volumes.run()),
+            self._cleaner.run(),
             create_missing_queues(self._api, self._cache, self._mirror, self._check_lease),
             *map(self._events.write, range(WRITERS)),
         )

@@ -8,6 +8,8 @@ import structlog
 
 from tephra_daemon.cache.model import Task
 from tephra_daemon.kube import metrics
+from tephra_daemon.kube.act.dra.demands import Demand
+from tephra_daemon.kube.act.dra.preparer import ClaimPreparer
 from tephra_daemon.kube.act.events import EventRecorder
 from tephra_daemon.kube.act.handshake.turns import Handshakes
 from tephra_daemon.kube.act.pod_client import AlreadyDoneError, PodClient, RefusedError
@@ -19,6 +21,7 @@ from tephra_daemon.kube.watch.mirror import DecisionId, Mirror
 from tephra_events.manifests.cards import assignment_text
 from tephra_events.model.changes import Change, Refused
 from tephra_events.model.decisions import Bind, Decision, Evict
+from tephra_events.model.devices import cards_among
 from tephra_events.model.objects import Pod
 from tephra_events.model.times import MINUTE_US
 
@@ -37,6 +40,7 @@ class Executor:
         self,
         pods: PodClient,
         handshakes: Handshakes,
+        claims: ClaimPreparer,
         cache: InformerCache,
         mirror: Mirror,
         events: EventRecorder,
@@ -44,7 +48,7 @@ class Executor:
         tasks: asyncio.TaskGroup,
     ) -> None:
         self._pods, self._handshakes, self._cache, self._mirror = pods, handshakes, cache, mirror
-        self._events, self._send, self._tasks = events, send, tasks
+        self._claims, self._events, self._send, self._tasks = claims, events, send, tasks
         self.started_us = 0
         self._inherited: list[Evict] = []
         self.refusals: dict[DecisionId, Refused] = {}
@@ -77,7 +81,7 @@ class Executor:
             else:
                 self._inherited.append(decision)
         if binds:
-            self._start_all(binds, self._changed_nodes({bind.node for bind in binds}))
+            self._start_all(binds, self._changed_nodes({bind.node for bind in binds}), inherited=True)
 
     def submit(self, decisions: Iterable[Decision]) -> None:
         """For a session that has seen the sync. It also shows which inherited evictions are still of use."""
@@ -90,9 +94,9 @@ class Executor:
                 useful.append(evict)
             elif self._is_needed(evict):
                 self.refuse(evict, "stale: no room is held any longer for the job that it makes room for")
-        self._start_all((*useful, *decisions), set())
+        self._start_all((*useful, *decisions), set(), inherited=False)
 
-    def _start_all(self, decisions: Iterable[Decision], changed_nodes: set[str]) -> None:
+    def _start_all(self, decisions: Iterable[Decision], changed_nodes: set[str], *, inherited: bool) -> None:
         gangs: defaultdict[str, list[Bind]] = defaultdict(list)
         victims: defaultdict[str, list[Evict]] = defaultdict(list)
         for decision in decisions:
@@ -101,7 +105,7 @@ class Executor:
             elif isinstance(decision, Evict):
                 victims[decision.for_job or f"the pod {decision.pod}"].append(decision)
         for binds in gangs.values():
-            self._start_gang(binds, changed_nodes)
+            self._start_gang(binds, changed_nodes, inherited=inherited)
         for evictions in victims.values():
             self._start_evictions(evictions)
 
@@ -151,23 +155,45 @@ class Executor:
         self.in_flight.update((evict.id, task) for evict in evictions)
         task.add_done_callback(forget)
 
-    def _start_gang(self, binds: list[Bind], changed_nodes: set[str]) -> None:
+    def _start_gang(self, binds: list[Bind], changed_nodes: set[str], *, inherited: bool) -> None:
         """A gang that is already known not to start as decided is better decided again than left short."""
         on_changed_nodes = (bind for bind in binds if bind.node in changed_nodes and self._is_needed(bind))
         stale = {bind.id: f"stale: the node {bind.node} has changed since" for bind in on_changed_nodes}
         stale |= {bind.id: message for bind in binds if (message := self._stale_reason(bind))}
-        if stale and not self._has_started(binds[0].job):
-            self._refuse_all(binds, stale, "another pod of its gang cannot be bound")
-            return
+        demands, unfit = self._claims.demands((bind for bind in binds if bind.id not in stale), inherited=inherited)
+        standing = self._without_refused(binds, stale | unfit)
+        self.in_flight.update((bind.id, asyncio.get_running_loop().create_future()) for bind in standing)
+        if standing and demands:
+            self._tasks.create_task(self._queue_when_prepared(standing, demands))
+        else:
+            self._queue_all(standing)
+
+    async def _queue_when_prepared(self, binds: list[Bind], demands: list[Demand]) -> None:
+        """No pod of the gang is bound before the ResourceClaims of all are reserved."""
+        failed = await self._claims.prepare(demands)
+        futures = {bind.id: self.in_flight.pop(bind.id) for bind in binds}  # they are no sign that it has started
+        standing = self._without_refused(binds, failed)
+        self.in_flight.update((bind.id, futures.pop(bind.id)) for bind in standing)
+        for future in futures.values():
+            future.set_result(None)
+        self._queue_all(standing)
+
+    def _without_refused(self, binds: list[Bind], failed: dict[DecisionId, str]) -> list[Bind]:
+        """Refuse those of a gang that have failed, and the rest too unless it has started."""
+        if failed and not self._has_started(binds[0].job):
+            self._refuse_all(binds, failed, "another pod of its gang cannot be bound")
+            return []
         for bind in binds:
-            if bind.id in stale:
-                self.refuse(bind, stale[bind.id])
-            else:
-                self._queue(bind)
+            if bind.id in failed:
+                self.refuse(bind, failed[bind.id])
+        return [bind for bind in binds if bind.id not in failed]
+
+    def _queue_all(self, binds: list[Bind]) -> None:
+        for bind in binds:
+            self._queue(bind)
 
     def _queue(self, bind: Bind) -> None:
         """With a task for each of thousands of binds, the first would wait for all the others to be set up."""
-        self.in_flight[bind.id] = asyncio.get_running_loop().create_future()
         if self._handshakes.is_needed(bind):
             self._handshakes.queue(bind, self._finish_bind)
             return
@@ -261,7 +287,7 @@ def _is_as_logged(pod: Pod, task: Task) -> bool:
     """Cards are compared as their annotation has them. A pod without one keeps those that the log gives it."""
     if not task.node or (task.node.name, task.pod.requests) != (pod.node, pod.requests):
         return False
-    logged = task.bind.devices if task.bind else task.pod.devices
+    logged = cards_among(task.bind.devices if task.bind else task.pod.devices)
     return not pod.devices or (bool(logged) and assignment_text(logged) == assignment_text(pod.devices))
 
 

@@ -14,6 +14,7 @@ from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_events.manifests.annotations import QUEUE_GATE
 from tephra_events.model.decisions import Bind, Evict, PodDecision
+from tephra_events.model.objects import Pod
 from tephra_events.redis_log.retry import ExponentialBackoff
 
 _ATTEMPTS = 4
@@ -114,6 +115,11 @@ class PodClient:
         except RefusedError:
             return False
         return pod is not None and bool(pod["spec"].get("nodeName"))
+
+    async def is_waiting(self, pod: Pod) -> bool:
+        """Whether the API server, which the watch may lag behind, has it and on no node. Raises ApiError."""
+        found = await self._api.get(POD.path(pod.key), RequestPriority.EFFECT)
+        return found["metadata"]["uid"] == pod.uid and not found["spec"].get("nodeName")
 
     async def _send_with_retries(
         self, decision: PodDecision, send: Callable[[], Awaitable[Json]], is_done: Callable[[Json | None], bool]

@@ -14,6 +14,7 @@ from tephra_daemon.kube.act.pod_client import PodClient
 from tephra_daemon.kube.act.redaction import redact_other_namespaces
 from tephra_daemon.kube.act.statuses import WaitReason
 from tephra_daemon.kube.act.throttled_log import ThrottledLogger
+from tephra_daemon.kube.act.work_queue import WorkQueue
 from tephra_daemon.kube.client.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError, Json
 from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, RequestPriority
 from tephra_daemon.kube.client.resources import POD, POD_GROUP, QUEUE
@@ -34,26 +35,6 @@ TRANSIENT_S = 5.0
 """How long a group must have lacked pods, or been Pending again, before it shows that."""
 
 
-class _WorkQueue:
-    """A set of keys to look at, which is taken in batches."""
-
-    def __init__(self) -> None:
-        self._keys: dict[str, None] = {}
-        self._not_empty = asyncio.Event()
-
-    def add(self, keys: Iterable[str]) -> None:
-        self._keys.update(dict.fromkeys(keys))
-        if self._keys:
-            self._not_empty.set()
-
-    async def take(self, debounce_s: float) -> list[str]:
-        await self._not_empty.wait()
-        await asyncio.sleep(debounce_s)
-        keys, self._keys = list(self._keys), {}
-        self._not_empty.clear()
-        return keys
-
-
 class StatusWriter:
     """The controller that patches statuses, with a work queue for each of the three kinds."""
 
@@ -70,7 +51,7 @@ class StatusWriter:
         self._pods = pods
         self._transient_since_s: dict[str, tuple[str, float]] = {}
         """The groups that are in a state which is usually over at once, with their UIDs."""
-        self._work = {kind: _WorkQueue() for kind in _DEBOUNCE_S}
+        self._work = {kind: WorkQueue() for kind in _DEBOUNCE_S}
         """Jobs to look at, for their group and for their pods. Any key stands for all queues."""
         self._superseded: dict[tuple[Kind, str], str] = {}
         """Versions that a patch has replaced, until the watch brings the next."""

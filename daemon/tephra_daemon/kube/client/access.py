@@ -1,13 +1,22 @@
 """Finding out at the start what the bridge's account may not do, before any pod depends on it."""
 
 import asyncio
+from collections.abc import Iterable
 from http import HTTPStatus
 
 import structlog
 
 from tephra_daemon.kube.client.api import Api, ApiError
 from tephra_daemon.kube.client.rate_limiter import RequestPriority
-from tephra_daemon.kube.client.resources import LISTED, NODE, OPTIONAL_TO_ACT, TO_ACT, Permission
+from tephra_daemon.kube.client.resources import (
+    LISTED,
+    NODE,
+    OPTIONAL_TO_ACT,
+    OPTIONAL_TO_OBSERVE,
+    TO_ACT,
+    Permission,
+    may_be_absent,
+)
 from tephra_events.errors import UnreachableError
 from tephra_events.model.kinds import Kind
 
@@ -20,7 +29,8 @@ async def check_access(api: Api, *, act: bool) -> None:
     """Raises UnreachableError. A review is a POST, so only a bridge that acts asks for one."""
     try:
         await _can_list(api, NODE)  # alone, so that a server which is down gives one error
-        wanted = [*(Permission("list", kind) for kind in LISTED), *((*TO_ACT, *OPTIONAL_TO_ACT) if act else ())]
+        needed = (kind for kind in LISTED if kind not in OPTIONAL_TO_OBSERVE)  # the others' watchers warn
+        wanted = [*(Permission("list", kind) for kind in needed), *((*TO_ACT, *OPTIONAL_TO_ACT) if act else ())]
         answers = await asyncio.gather(
             *(_can_list(api, p.kind) if p.verb == "list" else _can_i(api, p) for p in wanted)
         )
@@ -33,14 +43,18 @@ async def check_access(api: Api, *, act: bool) -> None:
         files = dict.fromkeys("act/rbac.yaml" if p in TO_ACT else "trial/rbac.yaml" for p in missing)
         raise UnreachableError(
             f"Kubernetes at {api.address} does not let the bridge "
-            f"{', '.join(f'{p.verb} {p.resource}' for p in missing)}; "
+            f"{_listed(missing)}; "
             f"grant what is in {' and '.join(f'examples/kubernetes/{file}' for file in files)}"
         )
-    for permission in denied:
+    for effect in dict.fromkeys(OPTIONAL_TO_ACT[permission] for permission in denied):
         logger.warning(
-            f"carrying on without the right to {permission.verb} {permission.resource}, "
-            f"so {OPTIONAL_TO_ACT[permission]}; grant what is in examples/kubernetes/act/rbac.yaml"
+            f"carrying on without the right to {_listed(p for p in denied if OPTIONAL_TO_ACT[p] == effect)}, "
+            f"so {effect}; grant what is in examples/kubernetes/act/rbac.yaml"
         )
+
+
+def _listed(permissions: Iterable[Permission]) -> str:
+    return ", ".join(f"{permission.verb} {permission.resource}" for permission in permissions)
 
 
 async def _can_list(api: Api, kind: Kind) -> bool:
@@ -49,7 +63,7 @@ async def _can_list(api: Api, kind: Kind) -> bool:
     except ApiError as error:
         if error.status == HTTPStatus.FORBIDDEN:
             return False
-        if not (kind.custom and error.status == HTTPStatus.NOT_FOUND):
+        if not (may_be_absent(kind) and error.status == HTTPStatus.NOT_FOUND):
             raise
     return True
 

@@ -25,6 +25,7 @@ from tephra_events.model.kinds import Kind
 Json = dict[str, Any]
 
 MERGE_PATCH = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 PAGE_OBJECTS = 500
 WATCH_S = 60
@@ -68,7 +69,7 @@ class _Request(NamedTuple):
     path: str
     priority: RequestPriority
     query: Mapping[str, str | int] | None = None
-    body: Json | None = None
+    body: Json | list[Json] | None = None
     content_type: str = "application/json"
     check: Callable[[], None] | None = None
     streams: bool = False
@@ -109,7 +110,7 @@ class Api:
         self,
         path: str,
         priority: RequestPriority,
-        body: Json,
+        body: Json | list[Json],
         check: Callable[[], None] | None = None,
         content_type: str = MERGE_PATCH,
     ) -> Json:

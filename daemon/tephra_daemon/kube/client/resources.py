@@ -7,7 +7,8 @@ from tephra_events.model.kinds import DAEMON_SET, JOB, KINDS, VOLCANO_JOB, Kind
 NODE, POD, NAMESPACE = KINDS["Node"], KINDS["Pod"], KINDS["Namespace"]
 VOLUME, CLAIM = KINDS["PersistentVolume"], KINDS["PersistentVolumeClaim"]
 POD_GROUP, QUEUE, HYPER_NODE = KINDS["PodGroup"], KINDS["Queue"], KINDS["HyperNode"]
-CONFIG_MAP = KINDS["ConfigMap"]
+CONFIG_MAP, NUMATOPOLOGY = KINDS["ConfigMap"], KINDS["Numatopology"]
+DEVICE_CLASS, RESOURCE_SLICE, RESOURCE_CLAIM = KINDS["DeviceClass"], KINDS["ResourceSlice"], KINDS["ResourceClaim"]
 EVENT = Kind("Event", "v1", "events", namespaced=True)
 LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases", namespaced=True)
 WATCHED = tuple(kind for kind in KINDS.values() if kind.watched)
@@ -20,10 +21,22 @@ CONSULTED = {
     DAEMON_SET: "DaemonSets, so without Volcano's controller their pods start singly",
 }
 """The kinds that are watched only for what they say about pods, and what it means if the bridge may not read them."""
+OPTIONAL_TO_OBSERVE = CONSULTED | {
+    DEVICE_CLASS: "DeviceClasses, so pods with ResourceClaims wait",
+    RESOURCE_SLICE: "ResourceSlices, so pods with ResourceClaims wait",
+    RESOURCE_CLAIM: "ResourceClaims, so pods that have one wait",
+    KINDS["ResourceClaimTemplate"]: "ResourceClaimTemplates, so the log lacks them",
+    NUMATOPOLOGY: "Numatopologies, so numa-aware knows no node's CPUs",
+}
+"""The kinds that a bridge can do without, as it must under the RBAC of an earlier release, and what that means."""
 ALL_WATCHED = (*LISTED, *CONSULTED)
 """The kinds that are always watched, in all namespaces."""
 DEVICE_CONFIG_RBAC = "examples/kubernetes/gpu-sharing/device-config.yaml"
 NODE_LOCK_RBAC = "examples/kubernetes/gpu-sharing/node-lock.yaml"
+
+
+def may_be_absent(kind: Kind) -> bool:
+    return kind.custom or kind.optional
 
 
 def display_name(kind: Kind) -> str:
@@ -55,6 +68,13 @@ TO_ACT = (
     Permission("patch", VOLUME),
     Permission("patch", CLAIM),
 )
+TO_ALLOCATE = (
+    Permission("get", DEVICE_CLASS),
+    Permission("get", RESOURCE_CLAIM),
+    Permission("patch", RESOURCE_CLAIM),
+    Permission("patch", RESOURCE_CLAIM, "status"),
+    Permission("patch", RESOURCE_CLAIM, "binding"),  # later API servers ask for it as well
+)
 OPTIONAL_TO_ACT = {
     Permission("get", LEASE): "a running Volcano scheduler is noticed only by its pod and its writes",
     Permission("create", QUEUE): "the queues root and default must be created by hand",
@@ -62,6 +82,7 @@ OPTIONAL_TO_ACT = {
         "pods with Volcano's queue-allocation gate cannot be bound, and no GPU handshake is marked as failed"
     ),
     Permission("patch", EVENT): "Events keep the first message of each reason",
+    **dict.fromkeys(TO_ALLOCATE, "pods with ResourceClaims cannot be bound"),
 }
 """The rights without which a bridge still acts, and what it then means."""
 TO_READ_DEVICE_CONFIG = (Permission("list", CONFIG_MAP), Permission("watch", CONFIG_MAP))

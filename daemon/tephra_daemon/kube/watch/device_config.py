@@ -9,6 +9,7 @@ from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_daemon.kube.watch.watcher import Watcher
 from tephra_events.model.decisions import Bind
+from tephra_events.model.devices import cards_among
 from tephra_events.model.objects import ConfigMap
 
 _FIRST_LIST_S = 5.0
@@ -52,7 +53,7 @@ def is_outdated(bind: Bind, cache: InformerCache, mirror: Mirror) -> bool:
         return False
     pod = cache.pod(bind.pod, bind.pod_uid)
     names = config.count_resource, config.memory_resource, config.percentage_resource
-    return bool(bind.devices or (pod and any(map(pod.requests.get, names))))
+    return bool(cards_among(bind.devices) or (pod and any(map(pod.requests.get, names))))
 
 
 def _configured_key(mirror: Mirror) -> str:

@@ -30,7 +30,7 @@ class InformerCache:
         self._send = send
         self._lost = set(ALL_WATCHED)
         self.absent: set[Kind] = set()
-        """The kinds whose CRD is not installed."""
+        """The kinds that the API server does not serve, as when their CRD is not installed."""
         self._owned = OwnedPods(self.objects)
         self._in_batch = False
         self.listeners: list[Listener] = []
@@ -66,7 +66,7 @@ class InformerCache:
         self._set(kind, key_of(manifest), None)
 
     def replace(self, kind: Kind, listed: Mapping[str, CachedObject] | None) -> None:
-        """Send what a new list shows to have changed. The rest is in the log already. None is for an absent CRD."""
+        """Send what a new list shows to have changed. The rest is in the log already. None is for an absent kind."""
         self.absent = self.absent | {kind} if listed is None else self.absent - {kind}
         known, listed = self.objects[kind], listed or {}
         if keys := [key for key in known | dict(listed) if known.get(key) is not listed.get(key)]:
@@ -74,6 +74,14 @@ class InformerCache:
                 for key in keys:
                     cached = listed.get(key)  # a pod's owner may have changed since its page was read
                     self._set(kind, key, cached and self._owned.joined(cached))
+        self.watch_allowed(kind)
+
+    @property
+    def forbidden(self) -> frozenset[Kind]:
+        """The kinds that the bridge may not read. What the cache holds of them may be old."""
+        return self._owned.forbidden
+
+    def watch_allowed(self, kind: Kind) -> None:
         self._review_owners(self._owned.forbidden - {kind})
 
     def watch_forbidden(self, kind: Kind) -> None:

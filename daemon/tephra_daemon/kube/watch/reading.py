@@ -6,7 +6,16 @@ import structlog
 from msgspec.structs import replace
 
 from tephra_daemon.kube.client.api import Json
-from tephra_daemon.kube.client.resources import CONFIG_MAP, CONSULTED, NODE, POD, POD_GROUP, QUEUE, display_name
+from tephra_daemon.kube.client.resources import (
+    CONFIG_MAP,
+    CONSULTED,
+    NODE,
+    POD,
+    POD_GROUP,
+    QUEUE,
+    RESOURCE_CLAIM,
+    display_name,
+)
 from tephra_daemon.kube.watch.candidates import Candidate, to_candidate
 from tephra_daemon.kube.watch.unreadable import placeholder
 from tephra_events.errors import InputError
@@ -23,8 +32,10 @@ Reading = AnyObject | Owner
 LOCKS: dict[DeviceKind, str] = {"vgpu": "hamivgpu", "gpushare": "gpu"}
 OWN_LOCK = "tephra/node-lock"
 """A copy of the last lock that a bridge set, which tells it from another scheduler's."""
+CLAIM_FINALIZER = "resource.kubernetes.io/delete-protection"
 
 _NOTHING: Json = {}
+_PROTECTED: Json = {CLAIM_FINALIZER: True}
 
 logger = structlog.get_logger()
 
@@ -42,7 +53,7 @@ class CachedObject(NamedTuple):
     object: Reading
     version: str
     shown: Json
-    """A PodGroup's or Queue's status, a node's locks, or the PodScheduled condition of a pod that is not bound."""
+    """A PodGroup's or Queue's status, a node's locks, a claim's finalizer, or an unbound pod's PodScheduled."""
     owned: Owned | None = None
     as_owner: Owner | None = None
     candidate: Candidate | None = None
@@ -95,6 +106,8 @@ def _shown_of(kind: Kind, manifest: Json) -> Json:
     if kind is NODE:
         annotations = manifest["metadata"].get("annotations") or _NOTHING
         return {key: annotations[key] for key in (*LOCKS.values(), OWN_LOCK) if key in annotations} or _NOTHING
+    if kind is RESOURCE_CLAIM:
+        return _PROTECTED if CLAIM_FINALIZER in (manifest["metadata"].get("finalizers") or ()) else _NOTHING
     status: Json = manifest.get("status") or _NOTHING
     if kind is POD and not manifest["spec"].get("nodeName"):
         return next((c for c in status.get("conditions") or () if c.get("type") == "PodScheduled"), _NOTHING)

@@ -9,7 +9,7 @@ import structlog
 
 from tephra_daemon.kube.client.api import Api, ApiError
 from tephra_daemon.kube.client.rate_limiter import RequestPriority
-from tephra_daemon.kube.client.resources import CONSULTED, DEVICE_CONFIG_RBAC, display_name
+from tephra_daemon.kube.client.resources import DEVICE_CONFIG_RBAC, OPTIONAL_TO_OBSERVE, display_name, may_be_absent
 from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.reading import CachedObject, key_of
 from tephra_events.model.kinds import Kind
@@ -103,9 +103,9 @@ class Watcher:
                 caught_up.cancel()
 
     async def _recover_from(self, error: ApiError) -> None:
-        if self.kind.custom and error.status == HTTPStatus.NOT_FOUND:
+        if may_be_absent(self.kind) and error.status == HTTPStatus.NOT_FOUND:
             self._mark_absent()
-        elif self.kind in CONSULTED and error.status == HTTPStatus.FORBIDDEN:
+        elif self.kind in OPTIONAL_TO_OBSERVE and error.status == HTTPStatus.FORBIDDEN:
             self._mark_forbidden()
         elif self._only and error.status in _DENIALS:
             self._mark_denied(error)
@@ -117,14 +117,15 @@ class Watcher:
 
     def _mark_absent(self) -> None:
         if self._last_error != "absent":
-            logger.info("carrying on without a kind whose CRD is not installed", kind=self._name)
+            why = "whose CRD is not installed" if self.kind.custom else "that this API server does not serve"
+            logger.info(f"carrying on without a kind {why}", kind=self._name)
         self._version, self._last_error = "", "absent"
         self._cache.replace(self.kind, None)
 
     def _mark_forbidden(self) -> None:
         """What was read before stays, as the best that is known."""
         if not self.is_forbidden:
-            logger.warning(_FORBIDDEN.format(CONSULTED[self.kind]), kind=self._name)
+            logger.warning(_FORBIDDEN.format(OPTIONAL_TO_OBSERVE[self.kind]), kind=self._name)
         self._last_error = "forbidden"
         self._cache.watch_forbidden(self.kind)
 
@@ -147,4 +148,5 @@ class Watcher:
         if self._last_error:
             logger.info("watching", kind=self._name)
         self._last_error = ""
+        self._cache.watch_allowed(self.kind)
         self._cache.watch_restored(self.kind)

@@ -3,7 +3,7 @@
 from tephra_daemon.kube.watch.candidates import BIND_PHASE, GPU_ASSIGNED, LAST_TIME, TIME_KEYS, VGPU_NODE
 from tephra_events.manifests.cards import ASSIGNMENT, GPU_INDEX, assignment_text
 from tephra_events.model.decisions import Bind
-from tephra_events.model.devices import Container, DeviceKind, Devices
+from tephra_events.model.devices import Container, DeviceKind, Devices, cards_among
 from tephra_events.model.objects import Pod
 
 BIND_TIME, TO_ALLOCATE = "volcano.sh/bind-time", "volcano.sh/devices-to-allocate"
@@ -14,13 +14,15 @@ def to_allocate(devices: Devices, pod: Pod, count_resource: str) -> Devices:
     """Those that the kubelet will ask for. It asks the vGPU plugin nothing for a container that names only memory."""
     containers = pod.containers or (Container(limits=pod.requests),)
     counted = {container.position for container in containers if container.limits.get(count_resource)}
-    return tuple(one for one in devices if one.kind == "gpushare" or one.position in counted)
+    return tuple(one for one in cards_among(devices) if one.kind == "gpushare" or one.position in counted)
 
 
 def for_binding(bind: Bind, asked: Devices, now_ns: int, before: int = LAST_TIME) -> dict[str, str]:
     """A Binding cannot remove an annotation, so each that may be left over gets a value. Its time is below `before`."""
-    text, now_s = assignment_text(bind.devices), now_ns // _SECOND_NS
-    if bind.devices[0].kind == "gpushare":
+    if not (cards := cards_among(bind.devices)):
+        return {}
+    text, now_s = assignment_text(cards), now_ns // _SECOND_NS
+    if cards[0].kind == "gpushare":
         return {GPU_INDEX: text, TIME_KEYS["gpushare"]: str(min(now_ns, before - 1)), GPU_ASSIGNED: "false"}
     return {
         VGPU_NODE: bind.node,

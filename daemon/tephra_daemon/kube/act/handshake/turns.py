@@ -19,7 +19,7 @@ from tephra_daemon.kube.watch.candidates import LAST_TIME, TIME_KEYS
 from tephra_daemon.kube.watch.informer_cache import InformerCache
 from tephra_daemon.kube.watch.mirror import Mirror
 from tephra_events.model.decisions import Bind
-from tephra_events.model.devices import VGPU_NUMBER, Devices
+from tephra_events.model.devices import VGPU_NUMBER, Devices, cards_among
 
 _LOOK_EVERY_S = 0.5
 """For what no candidate's change shows, such as a waiting bind whose pod has gone."""
@@ -74,7 +74,7 @@ class Handshakes:
 
     async def bind_without(self, bind: Bind) -> None:
         """For a pod that needs none. Any cards that it has are still written down, since they are in use."""
-        await self._pods.bind(bind, annotations.for_binding(bind, (), time.time_ns()) if bind.devices else {})
+        await self._pods.bind(bind, annotations.for_binding(bind, (), time.time_ns()))
 
     def queue(self, bind: Bind, finish: Finish) -> None:
         if bind.node not in self._lines:
@@ -108,14 +108,14 @@ class Handshakes:
 
     async def _bind(self, bind: Bind) -> None:
         self._pods.check_bind(bind)
-        kind, sharing = bind.devices[0].kind, self._mirror.cluster.settings.sharing
+        kind, sharing = cards_among(bind.devices)[0].kind, self._mirror.cluster.settings.sharing
         async with self._locks.locked(bind.node, kind) if sharing and sharing.locks_nodes else nullcontext():
             written = annotations.for_binding(bind, self._to_allocate(bind), time.time_ns(), self._earliest_rival(bind))
             await self._pods.bind(bind, written)
 
     def _earliest_rival(self, bind: Bind) -> int:
         """A pod with a smaller time than all leftovers is guessed right, with no need to write to any of them."""
-        kind = bind.devices[0].kind
+        kind = cards_among(bind.devices)[0].kind
         rivals = (pod for pod in self._unserved.on(bind.node) if pod.candidate.kind == kind and pod.key != bind.pod)
         earliest = min((pod.candidate.time for pod in rivals), default=LAST_TIME)
         if earliest == 0:
