@@ -26,8 +26,11 @@ _SWEPT = (
     "PodGroup",
     "PodDisruptionBudget",
     "PersistentVolumeClaim",
+    "ResourceClaim",
+    "ResourceClaimTemplate",
 )
 _SWEPT_CLUSTER_WIDE = ("Node", "Queue", "HyperNode", "PersistentVolume", "StorageClass", "CSINode")
+_SWEPT_CLUSTER_WIDE += ("DeviceClass", "ResourceSlice", "Numatopology")
 _numbers = itertools.count()
 
 
@@ -108,9 +111,9 @@ class Cluster:
             tephra("replay", "verify", "--strict", *self.where)
         self.log.close()
 
-    def sweep(self):
+    def sweep(self, namespaces=None):
         at_once = "?gracePeriodSeconds=0&propagationPolicy=Background"
-        for namespace, kind in itertools.product(self.namespaces, _SWEPT):
+        for namespace, kind in itertools.product(namespaces or self.namespaces, _SWEPT):
             self.plane.call("DELETE", KINDS[kind].path(f"{namespace}/") + at_once, allow=(404,))
         for kind in _SWEPT_CLUSTER_WIDE:
             self.plane.call("DELETE", KINDS[kind].path() + at_once, allow=(404,))

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import signal
 import subprocess
 import threading
 from contextlib import contextmanager, suppress
@@ -106,6 +107,14 @@ class ControlPlane:
             yield
         finally:
             self._kill("kube-scheduler")
+
+    @contextmanager
+    def controllers_paused(self):
+        self._processes["kube-controller-manager"].send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._processes["kube-controller-manager"].send_signal(signal.SIGCONT)
 
     def crash(self):
         """etcd stays."""

@@ -86,8 +86,10 @@ class Proxy:
 class Hold:
     def __init__(self):
         self.paths, self._over, self._dropped = [], threading.Event(), False
+        self.requests = []
 
     def __call__(self, request):
+        self.requests.append(request)
         self.paths.append(request.path)
         self._over.wait()
         request.hang_up() if self._dropped else request.forward()
@@ -108,14 +110,14 @@ class Request(BaseHTTPRequestHandler):
         pass
 
     def forward(self):
-        answer = self._send_on()
+        answer = self.send_on()
         if "watch=true" in self.path and answer.status == 200:
             self._stream(answer)
         else:
             self.answer(answer.status, answer.read(), answer.headers.get("Retry-After"))
 
     def lose_the_answer(self):
-        self._send_on().read()
+        self.send_on().read()
         self.hang_up()
 
     def hang_up(self):
@@ -129,7 +131,7 @@ class Request(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
-    def _send_on(self):
+    def send_on(self):
         headers = {name: self.headers[name] for name in ("Authorization", "Content-Type") if name in self.headers}
         url = self.plane.url + self.path
         answer = self.plane.http.request(self.command, url, body=self.body, headers=headers, preload_content=False)

@@ -44,7 +44,7 @@ class Bridge:
             self.cache.objects[kinds[stored.object.kind]][stored.object.key] = CachedObject(stored.object, "1", {})
         self.cache.synced.set()
         self.requests, self.refusals, self.denies = [], [], False
-        self._world = world
+        self._world, self.check_lease = world, bool
 
     def run(self, act=None, now_us=START_US):
         async def scenario():
@@ -52,7 +52,7 @@ class Bridge:
                 pods, events = PodClient(self, self.cache, self.mirror, bool), EventRecorder(self, self.cache, bool)
                 handshakes = Handshakes(pods, NodeLocks(self, self.cache, bool), self.cache, self.mirror, tasks, 0.05)
                 state, ledger = (self.cache, self.mirror), DeviceLedger(self.cache)
-                claims = ClaimPreparer(ClaimClient(self, self.cache, bool), pods, ledger, *state)
+                claims = ClaimPreparer(ClaimClient(self, self.cache, self.check_lease), pods, ledger, *state)
                 executor = Executor(pods, handshakes, claims, *state, events, self.refusals.append, tasks)
                 executor.started_us = now_us
                 if act:
