@@ -30,10 +30,10 @@ rules:
   verbs: [get]
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims]
-  verbs: [get, patch]
+  verbs: [get, patch, update]
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims/status, resourceclaims/binding]
-  verbs: [patch]
+  verbs: [patch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

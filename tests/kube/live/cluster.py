@@ -31,6 +31,7 @@ _SWEPT = (
 )
 _SWEPT_CLUSTER_WIDE = ("Node", "Queue", "HyperNode", "PersistentVolume", "StorageClass", "CSINode")
 _SWEPT_CLUSTER_WIDE += ("DeviceClass", "ResourceSlice", "Numatopology")
+_AT_ONCE = "?gracePeriodSeconds=0&propagationPolicy=Background"
 _numbers = itertools.count()
 
 
@@ -111,16 +112,20 @@ class Cluster:
             tephra("replay", "verify", "--strict", *self.where)
         self.log.close()
 
-    def sweep(self, namespaces=None):
-        at_once = "?gracePeriodSeconds=0&propagationPolicy=Background"
-        for namespace, kind in itertools.product(namespaces or self.namespaces, _SWEPT):
-            self.plane.call("DELETE", KINDS[kind].path(f"{namespace}/") + at_once, allow=(404,))
+    def sweep(self):
+        for namespace, kind in itertools.product(self.namespaces, _SWEPT):
+            self.plane.call("DELETE", KINDS[kind].path(f"{namespace}/") + _AT_ONCE, allow=(404,))
         for kind in _SWEPT_CLUSTER_WIDE:
-            self.plane.call("DELETE", KINDS[kind].path() + at_once, allow=(404,))
+            self.plane.call("DELETE", KINDS[kind].path() + _AT_ONCE, allow=(404,))
         for pod in self.plane.call("GET", KINDS["Pod"].path())["items"]:
             key = f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
             self.plane.call("PATCH", KINDS["Pod"].path(key), {"metadata": {"finalizers": None}}, allow=(404,))
-            self.plane.call("DELETE", KINDS["Pod"].path(key) + at_once, allow=(404,))
+            self.plane.call("DELETE", KINDS["Pod"].path(key) + _AT_ONCE, allow=(404,))
+
+    def sweep_devices(self):
+        """Only what a test of ResourceClaims makes in the present namespace, which is quicker."""
+        for kind in ("Pod", "PodGroup", "ResourceClaim", "ResourceSlice", "DeviceClass", "Numatopology", "Node"):
+            self.plane.call("DELETE", self.path(kind, "") + _AT_ONCE)
 
     # Tephra
 

@@ -34,7 +34,9 @@ def exactly(name="gpu", of="gpu", **more):
 
 
 def claim(name, *requests, namespace=None, **devices):
-    return manifest("ResourceClaim", name, namespace=namespace, spec={"devices": {"requests": list(requests), **devices}})
+    return manifest(
+        "ResourceClaim", name, namespace=namespace, spec={"devices": {"requests": list(requests), **devices}}
+    )
 
 
 def template(name, *requests, **devices):

@@ -132,10 +132,12 @@ class Request(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
     def send_on(self):
-        headers = {name: self.headers[name] for name in ("Authorization", "Content-Type") if name in self.headers}
+        names = ("Accept", "Authorization", "Content-Type")
+        headers = {name: self.headers[name] for name in names if name in self.headers}
         url = self.plane.url + self.path
         answer = self.plane.http.request(self.command, url, body=self.body, headers=headers, preload_content=False)
-        self.proxy.answered.append(Answered(self.command, self.path, answer.status, json.loads(self.body or "null")))
+        body = json.loads(self.body or "null") if "protobuf" not in headers.get("Content-Type", "") else None
+        self.proxy.answered.append(Answered(self.command, self.path, answer.status, body))
         return answer
 
     def _stream(self, answer):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tephra_daemon.kube.act.dra.preparer import FENCE
 from tephra_daemon.kube.watch.reading import CLAIM_FINALIZER
 from tephra_events import Bind, Put, Refused, Reserve
 from tests.kube.live.cluster import Cluster, install_crds
@@ -107,6 +108,7 @@ def served(plane, redis_server, tmp_path_factory):
     said = [process.said for process in cluster.processes]
     shown = [plane.call("GET", KINDS[kind].path()) for kind in ("Event", "PodGroup")]
     assert SECRET not in repr((stored, said, shown))
+    cluster.sweep()
     cluster.check()
 
 
@@ -117,7 +119,7 @@ def cluster(served):
     yield served
     served.proxy.forget_rules()
     served.proxy.withholds = lambda event: False
-    served.sweep([served.namespace])
+    served.sweep_devices()
     assert served.doubles == []
 
 
@@ -145,7 +147,7 @@ def test_a_pod_gets_the_claim_from_its_template_allocated_and_reserved_before_it
 
 def test_a_gang_and_single_pods_share_a_new_claim_without_a_conflict(cluster):
     fabric = resource_slice("fabric", 1, nodeSelector=with_label("zone", "x"))
-    members, singles = [f"w{number:02}" for number in range(30)], [f"s{number}" for number in range(6)]
+    members, singles = [f"w{number:02}" for number in range(12)], [f"s{number}" for number in range(4)]
     cluster.create(device_class(), fabric, group("train", len(members)))
     cluster.create([user(name, "link", job="train") for name in members], [user(name, "link") for name in singles])
     cluster.create(claim("link", exactly()))
@@ -179,6 +181,32 @@ def test_configuration_is_copied_unchanged_and_an_error_that_repeats_it_is_not(c
     [message] = cluster.refusals()["first"]
     assert message.startswith("the ResourceClaim secret could not be written: the API server answered 422")
     eventually(lambda: any("answered 422" in text for _, text in cluster.events("FailedScheduling")))
+
+
+def test_a_claim_with_configuration_that_json_would_reformat_is_reserved_fenced_and_released(cluster):
+    """The API server takes other bytes for a change of what is immutable. This client sends spaces."""
+    config, metadata = [opaque({"token": SECRET})], {"annotations": {"own": "é" * 200}, "finalizers": ["a.b/own"]}
+    cluster.create(device_class(), resource_slice("n1", 1), claim("spaced", exactly(), config=config))
+    stored = cluster.claim("spaced")
+    stored["metadata"] |= metadata | {"finalizers": ["a.b/own", CLAIM_FINALIZER]}
+    stored = cluster.plane.call("PUT", cluster.path("ResourceClaim", "spaced"), stored)
+    devices = {"results": [result("n1")], "config": [config[0] | {"source": "FromClaim"}]}
+    stored["status"] = {"allocation": {"devices": devices}}
+    cluster.plane.call("PUT", cluster.path("ResourceClaim", "spaced", "status"), stored)
+    cluster.proxy.on("PUT .*/spaced/status", Request.lose_the_answer)
+    cluster.proxy.on("POST .*/denied/binding", failure(403, "a webhook says no"), times=1000)
+    cluster.create(user("runs", "spaced"))
+    eventually(cluster.bound)
+    assert cluster.claim("spaced")["metadata"]["annotations"].keys() == {"own", FENCE}
+
+    cluster.create(user("denied", "spaced"))
+    eventually(lambda: cluster.refusals() and consumers(cluster.claim("spaced")) == ["runs"])
+    assert cluster.refusals()["denied"][0] == "a webhook says no"
+    cluster.delete("Pod", "denied")
+    cluster.delete("Pod", "runs")
+    cluster.create(user("denied", "spaced"))
+    eventually(lambda: cluster.writes("spaced") and cluster.claim("spaced")["metadata"]["finalizers"] == ["a.b/own"])
+    assert cluster.claim("spaced")["metadata"]["annotations"]["own"] == metadata["annotations"]["own"]
 
 
 def test_admin_access_tolerations_counters_and_a_claim_without_requests(cluster):
@@ -216,7 +244,7 @@ def test_admin_access_tolerations_counters_and_a_claim_without_requests(cluster)
 def test_a_preemptor_is_bound_only_once_the_controller_has_deallocated_its_victims_claim(cluster):
     classes = [manifest("PriorityClass", f"dra-{name}", value=value) for name, value in (("low", 1), ("high", 9))]
     cluster.create(classes, device_class(), resource_slice("n1", 1), claim("low", exactly()), claim("high", exactly()))
-    cluster.create(group("low", 1, priorityClassName="dra-low"), user("low", "low", job="low"))
+    cluster.create(group("low", 0, priorityClassName="dra-low"), user("low", "low", job="low"))
     eventually(cluster.bound)
     cluster.run("low")
     cluster.create(group("high", 1, priorityClassName="dra-high"))

@@ -38,7 +38,7 @@ def test_an_upgraded_bridge_names_the_rights_that_it_lacks_and_uses_them_once_it
     bridge = cluster.start_bridge(kubeconfig=plane.kubeconfig("upgraded", {"token": token}))
 
     eventually(lambda: cluster.bound() == {"bare": "n1"})
-    for right in ("list and watch ResourceSlices", "list and watch Numatopologies", "patch resourceclaims/status"):
+    for right in ("list and watch ResourceSlices", "list and watch Numatopologies", "update resourceclaims/status"):
         assert bridge.said.count(right) == 1
     assert eventually(lambda: cluster.scheduled("claims"))["reason"] == "ResourceClaimUnready"
     grant(plane, "upgraded")

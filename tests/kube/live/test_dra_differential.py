@@ -48,7 +48,7 @@ def compare(cluster, seeds):
     with cluster.plane.kube_scheduler():  # only now, so that its first try of each pod has seen every object
         ours = {drawn.name: tephra_places(cluster, drawn, one) for drawn, one in zip(clusters, stored, strict=True)}
         theirs = eventually(lambda: len(found := verdicts(cluster)) == len(clusters) and found)
-    cluster.sweep([cluster.namespace])
+    cluster.sweep_devices()
     return {name: (ours[name], *theirs[name]) for name in ours}
 
 

@@ -21,7 +21,8 @@ def show(cache, name, version, *results):
     manifest = claim(name, exactly(), namespace="ns")
     manifest["metadata"] |= {"uid": name, "resourceVersion": str(version)}
     cache.put(
-        RESOURCE_CLAIM, manifest | {"status": {"allocation": {"devices": {"results": list(results)}} if results else None}}
+        RESOURCE_CLAIM,
+        manifest | {"status": {"allocation": {"devices": {"results": list(results)}} if results else None}},
     )
     return cache.get(RESOURCE_CLAIM, f"ns/{name}").object
 

@@ -21,6 +21,8 @@ def test_the_converter_knows_every_watched_kind_under_its_api_version():
     for kind in kinds.WATCHED:
         item = {"metadata": {"name": "x", "uid": "1", "resourceVersion": "1"}, "spec": {"tier": 1}, "provisioner": "x"}
         item["data"] = {"device-config.yaml": ""}
+        if kind is kinds.RESOURCE_SLICE:
+            item["spec"] = {"driver": "x", "pool": {"name": "x"}, "allNodes": True}
         assert read(kind, item, None).object.kind == kind.name
 
 

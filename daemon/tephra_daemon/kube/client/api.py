@@ -27,6 +27,7 @@ Json = dict[str, Any]
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+PROTOBUF = "application/vnd.kubernetes.protobuf"
 PAGE_OBJECTS = 500
 WATCH_S = 60
 """An idle watch has no heartbeat, so this is how soon a dead connection is noticed."""
@@ -69,11 +70,12 @@ class _Request(NamedTuple):
     path: str
     priority: RequestPriority
     query: Mapping[str, str | int] | None = None
-    body: Json | list[Json] | None = None
+    body: Json | list[Json] | bytes | None = None
     content_type: str = "application/json"
     check: Callable[[], None] | None = None
     streams: bool = False
     """Whether the content of a successful answer is left unread."""
+    accept: str = "application/json"
 
 
 class Api:
@@ -89,7 +91,7 @@ class Api:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"Accept": "application/json", "User-Agent": f"tephra/{version('tephra-scheduler')}"},
+            headers={"User-Agent": f"tephra/{version('tephra-scheduler')}"},
         )
         self._refreshed_s, self._read_s = time.monotonic(), -math.inf
         self._credentials_lock = asyncio.Lock()
@@ -115,6 +117,13 @@ class Api:
         content_type: str = MERGE_PATCH,
     ) -> Json:
         return await self._call(_Request("PATCH", path, priority, body=body, content_type=content_type, check=check))
+
+    async def get_protobuf(self, path: str, priority: RequestPriority) -> bytes:
+        _, content = await self._send(_Request("GET", path, priority, accept=PROTOBUF))
+        return content
+
+    async def put_protobuf(self, path: str, priority: RequestPriority, body: bytes, check: Callable[[], None]) -> Json:
+        return await self._call(_Request("PUT", path, priority, body=body, content_type=PROTOBUF, check=check))
 
     async def pages(self, kind: Kind, priority: RequestPriority, only: str = "") -> AsyncIterator[Page]:
         """One consistent list. If it takes too long, a later page fails with 410."""
@@ -191,13 +200,17 @@ class Api:
             reauthenticated = True
 
     async def _open(self, request: _Request) -> aiohttp.ClientResponse:
-        credentials = self._credentials
-        headers = {"Content-Type": request.content_type, "Authorization": credentials.authorization}
+        credentials, body = self._credentials, request.body
+        headers = {
+            "Accept": request.accept,
+            "Content-Type": request.content_type,
+            "Authorization": credentials.authorization,
+        }
         return await self._session.request(
             request.method,
             URL(credentials.server + request.path, encoded=True),  # `Kind.path` has quoted it
             params=request.query,
-            data=None if request.body is None else msgspec.json.encode(request.body),
+            data=body if body is None or isinstance(body, bytes) else msgspec.json.encode(body),
             headers={name: value for name, value in headers.items() if value},
             ssl=credentials.tls,
             server_hostname=credentials.server_name,

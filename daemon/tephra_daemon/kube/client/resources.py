@@ -71,9 +71,8 @@ TO_ACT = (
 TO_ALLOCATE = (
     Permission("get", DEVICE_CLASS),
     Permission("get", RESOURCE_CLAIM),
-    Permission("patch", RESOURCE_CLAIM),
-    Permission("patch", RESOURCE_CLAIM, "status"),
-    Permission("patch", RESOURCE_CLAIM, "binding"),  # later API servers ask for it as well
+    # Later API servers ask for `binding` as well as `status`.
+    *(Permission(verb, RESOURCE_CLAIM, part) for part in ("", "status", "binding") for verb in ("patch", "update")),
 )
 OPTIONAL_TO_ACT = {
     Permission("get", LEASE): "a running Volcano scheduler is noticed only by its pod and its writes",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from tephra_daemon.kube import metrics
+from tephra_daemon.kube.act.dra.protobuf import with_fields
 from tephra_daemon.kube.act.pod_client import RefusedError
 from tephra_daemon.kube.client.api import JSON_PATCH, Api, ApiError, Json
 from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, RequestPriority
@@ -34,6 +35,9 @@ class Write(NamedTuple):
     fields: Json
     guard: Callable[[str], AbstractContextManager[object]] = nullcontext
     """It is entered around the request, with the version that is written over."""
+
+    def path(self, key: str) -> str:
+        return RESOURCE_CLAIM.path(key, "status" if self.part == "status" else "")
 
 
 Plan = Callable[[Json], Awaitable[list[Write]]]
@@ -77,8 +81,9 @@ class ClaimClient:
         manifest = await self._read(claim)
         version = manifest["metadata"]["resourceVersion"]
         for write in await plan(manifest):
+            send = self._put if _must_keep_config(manifest, write) else self._patch
             with write.guard(version):
-                version = await self._patch(claim.key, version, write)
+                version = (await send(claim.key, version, write))["metadata"]["resourceVersion"]
             metrics.CLAIM_WRITES.labels(write.type).inc()
 
     async def _read(self, claim: ResourceClaim) -> Json:
@@ -92,13 +97,22 @@ class ClaimClient:
             raise ClaimGoneError(f"stale: the ResourceClaim {claim.key} has been replaced")
         return manifest
 
-    async def _patch(self, key: str, version: str, write: Write) -> str:
+    async def _patch(self, key: str, version: str, write: Write) -> Json:
         """A JSON patch, since a merge patch would drop the nulls in a driver's configuration."""
         values = {"/metadata/resourceVersion": version} | {f"/{write.part}/{k}": v for k, v in write.fields.items()}
         body = [{"op": "add", "path": path, "value": value} for path, value in values.items()]
-        path = RESOURCE_CLAIM.path(key, "status" if write.part == "status" else "")
-        patched = await self._api.patch(path, RequestPriority.EFFECT, body, self._check_lease, JSON_PATCH)
-        return str(patched["metadata"]["resourceVersion"])
+        return await self._api.patch(write.path(key), RequestPriority.EFFECT, body, self._check_lease, JSON_PATCH)
+
+    async def _put(self, key: str, version: str, write: Write) -> Json:
+        encoded = await self._api.get_protobuf(RESOURCE_CLAIM.path(key), RequestPriority.EFFECT)
+        body = with_fields(with_fields(encoded, "metadata", {"resourceVersion": version}), write.part, write.fields)
+        return await self._api.put_protobuf(write.path(key), RequestPriority.EFFECT, body, self._check_lease)
+
+
+def _must_keep_config(manifest: Json, write: Write) -> bool:
+    """Whether the API server will compare opaque configuration with what it had, which a patch may not pass."""
+    holder = manifest["spec"] if write.part == "metadata" else manifest["status"].get("allocation") or {}
+    return "allocation" not in write.fields and bool((holder.get("devices") or {}).get("config"))
 
 
 def _describe(status: int) -> str:
