@@ -54,6 +54,10 @@ def result(pool, device="gpu-0", request="gpu", driver=DRIVER, **more):
     return {"request": request, "driver": driver, "pool": pool, "device": device, **more}
 
 
+def results(found):
+    return found["status"].get("allocation", {}).get("devices", {}).get("results", [])
+
+
 def on_node(name):
     return {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}]}
 

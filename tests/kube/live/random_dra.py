@@ -16,11 +16,20 @@ TOLERATIONS = (
 
 
 class RandomCluster:
-    """Nodes, classes and slices; claims that hold some devices; and one pod with its claims."""
+    """Nodes, classes and slices; claims that hold some devices; and one pod with its claims.
+
+    Some cases are not drawn, since kube-scheduler's answer to them follows from the way it searches:
+    - It keeps the counters of a device that it rejects for a taint or a constraint.
+    - It lets admin access draw on counters, and keep a device from the pod's later claims.
+    - After the first device of a later sub-request for `All`, it goes on with the first sub-request.
+    - It takes a pool's generation from the slices that reach the node, so it may allocate an outdated device.
+    """
 
     def __init__(self, seed):
         self.name, self._random = f"s{seed}", random.Random(seed)
         self._driver, self._devices = f"{self.name}.example.com", []
+        self._has_counters = self._chance(0.3)
+        self.incomplete_pools = set()
         self._nodes = [f"{self.name}-n{number}" for number in range(self._random.randint(1, 3))]
         self.manifests = [node(name, labels=self._labels(number)) for number, name in enumerate(self._nodes)]
         own = f"device.driver == '{self._driver}'"
@@ -31,8 +40,10 @@ class RandomCluster:
             self.manifests += self._pool(f"{self.name}-net", self._network_access())
         self.allocations = {}
         self._hold_devices()
-        claims = [self._claim(f"{self.name}-c{number}") for number in range(self._pick(1, 1, 1, 2))]
+        count = self._pick(1, 1, 1, 2)
+        claims = [self._claim(f"{self.name}-c{number}", is_last=number == count - 1) for number in range(count)]
         self.manifests += claims
+        self.new_entries = [f"c{number}" for number in range(count)]
         self._claims = [one["metadata"]["name"] for one in claims] + self._shared_claims()
 
     def pod(self, scheduler):
@@ -54,6 +65,7 @@ class RandomCluster:
     def _pool(self, pool, access):
         """One or two slices. It may lack a further one, and have one left over from the generation before."""
         count, lacking = self._pick(1, 1, 2), self._chance(0.12)
+        self.incomplete_pools.update([pool] if lacking else [])
         shared = {"driver": self._driver, **access}
         found = [
             resource_slice(
@@ -61,16 +73,17 @@ class RandomCluster:
             )
             for n in range(count)
         ]
-        if self._chance(0.2):
+        if self._chance(0.2) and "perDeviceNodeSelection" not in access:
             found.append(resource_slice(pool, name=f"{pool}-old", **self._part(pool, "old", access), **shared))
         return found
 
     def _part(self, pool, number, access):
         devices = [self._device(f"d{number}-{index}", access) for index in range(self._random.randint(1, 3))]
         self._devices += [(pool, device["name"]) for device in devices]
-        if not self._chance(0.35):
+        if not (self._has_counters and self._chance(0.8)):
             return {"devices": devices}
         for device in devices:
+            device.pop("taints", None)
             drawn = {"memory": {"value": self._pick("10Gi", "20Gi", "40Gi")}}
             device["consumesCounters"] = [{"counterSet": f"set-{number}", "counters": drawn}]
         counters = [{"name": f"set-{number}", "counters": {"memory": {"value": "40Gi"}}}]
@@ -92,7 +105,7 @@ class RandomCluster:
             device["taints"] = [HOT | {"effect": self._pick("NoSchedule", "NoExecute")}]
         if "perDeviceNodeSelection" in access:
             by_label = {"nodeSelector": with_label("cluster", self.name)}
-            device |= self._pick({"nodeName": self._pick(*self._nodes)}, by_label, {"allNodes": True})
+            device |= self._pick({"nodeName": self._pick(*self._nodes)}, by_label)
         return device
 
     def _test(self):
@@ -125,23 +138,32 @@ class RandomCluster:
     def _shared_claims(self):
         return [self._pick(*self.allocations)] if self.allocations and self._chance(0.15) else []
 
-    def _claim(self, name):
-        requests = [self._request(f"r{number}") for number in range(self._pick(1, 1, 2))]
-        if not self._chance(0.3):
+    def _claim(self, name, is_last):
+        requests = [
+            self._request(f"r{number}", is_last and not self._has_counters) for number in range(self._pick(1, 1, 2))
+        ]
+        if self._has_counters or not self._chance(0.4):
             return claim(name, *requests)
         subs = [f"r0/{sub['name']}" for sub in requests[0].get("firstAvailable", ())]
         covered = self._pick([], [], ["r0"], subs[:1])
         attribute = self._pick("example.com/root", f"{self._driver}/model", f"{self._driver}/cuda")
         return claim(name, *requests, constraints=[{"matchAttribute": attribute, "requests": covered}])
 
-    def _request(self, name):
+    def _request(self, name, may_be_admin):
         if self._chance(0.25):
-            return {"name": name, "firstAvailable": [{"name": f"o{n}", **self._option()} for n in range(2)]}
-        return {"name": name, "exactly": self._option() | ({"adminAccess": True} if self._chance(0.12) else {})}
+            return {"name": name, "firstAvailable": [{"name": f"o{n}", **self._option(n == 0)} for n in range(2)]}
+        return {
+            "name": name,
+            "exactly": self._option() | ({"adminAccess": True} if may_be_admin and self._chance(0.25) else {}),
+        }
 
-    def _option(self):
+    def _option(self, may_ask_for_all=True):
         option = {"deviceClassName": f"{self.name}-{self._pick('any', 'any', 'some')}"}
-        option |= {"allocationMode": "All"} if self._chance(0.15) else {"count": self._pick(1, 1, 1, 2, 2, 3)}
+        option |= (
+            {"allocationMode": "All"}
+            if may_ask_for_all and self._chance(0.15)
+            else {"count": self._pick(1, 1, 1, 1, 2, 2, 3)}
+        )
         if self._chance(0.4):
             option["selectors"] = selectors(self._test())
         if self._chance(0.4):

@@ -17,6 +17,7 @@ from tests.kube.live.dra import (
     opaque,
     resource_slice,
     result,
+    results,
     selectors,
     template,
     user,
@@ -85,10 +86,6 @@ class DraCluster(Cluster):
             if namespace == self.namespace:
                 found.setdefault(name, []).append(refused.message.replace(f"{namespace}/", ""))
         return found
-
-
-def results(found):
-    return found["status"].get("allocation", {}).get("devices", {}).get("results", [])
 
 
 def consumers(found):
