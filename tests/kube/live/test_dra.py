@@ -47,13 +47,12 @@ class DraCluster(Cluster):
             self.doubles += [both for held in self._devices.values() if (both := held & devices)]
             self._devices[uid] = devices
 
-    def restart_bridge(self):
-        """After a crash, without the wait for its lease."""
+    def crash_bridge(self):
+        """The next one is spared the wait for its lease."""
         self.bridge.kill()
         self.bridge.wait()
         self.log.connection.call("DEL", self.log.key("bridge"))
         self.proxy.forget_rules()
-        self.bridge = self.start_bridge(through=self.proxy)
 
     def claim(self, name):
         return self.get("ResourceClaim", name)
@@ -356,13 +355,20 @@ def test_a_crash_at_any_step_is_mended_and_the_dead_bridges_last_write_comes_too
     eventually(lambda: sum(len(hold.paths) for hold in holds) == len(names))
     held = list(holds[1].requests)
     cluster.delete("Pod", "orphan")
-    cluster.create(claim("next", exactly()))
-    cluster.restart_bridge()
-    cluster.create(user("next", "next"))
+    cluster.crash_bridge()
+    fence = cluster.proxy.hold("PATCH .*/orphan$")
+    cluster.create(claim("next", exactly()), user("next", "next"))
+    cluster.bridge = cluster.start_bridge(through=cluster.proxy)
 
-    eventually(lambda: len(cluster.bound()) == 4)
+    # The device that was on its way to the orphan's claim seems free, and is decided for another.
+    eventually(lambda: fence.paths and any(bind.pod == f"{cluster.namespace}/next" for bind in cluster.decisions(Bind)))
+    cluster.create(pod("later", requests={"cpu": "1m"}))
+    eventually(lambda: "later" in cluster.bound())
+    assert cluster.is_untouched("next")
+    fence.release()
+    eventually(lambda: len(cluster.bound()) == 5)
     assert [arrive(request) for request in held] == [409, 409]
-    assert all(consumers(cluster.claim(name)) == [name] for name in cluster.bound())
+    assert all(consumers(cluster.claim(name)) == [name] for name in (*names[:3], "next"))
     assert cluster.is_untouched("orphan")
     assert "bind" not in cluster.refusals()
     assert cluster.writes("bind")[-1] == ["annotations"]
