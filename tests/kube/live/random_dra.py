@@ -78,7 +78,7 @@ class RandomCluster:
         return found
 
     def _part(self, pool, number, access):
-        devices = [self._device(f"d{number}-{index}", access) for index in range(self._random.randint(1, 3))]
+        devices = [self._device(f"d{number}-{index}", access) for index in range(self._random.randint(1, 4))]
         self._devices += [(pool, device["name"]) for device in devices]
         if not (self._has_counters and self._chance(0.8)):
             return {"devices": devices}
