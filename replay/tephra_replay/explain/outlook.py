@@ -14,7 +14,8 @@ from tephra_daemon.scheduler.session.session import Session
 from tephra_events.model.changes import Change
 from tephra_events.model.reasons import Reason
 from tephra_events.model.times import MINUTE_US
-from tephra_replay.explain.supposing import delete, put, sessions_after
+from tephra_replay.explain.claim_holders import releasing_claims
+from tephra_replay.explain.supposing import delete, put, sessions_after, with_claims_cleared
 from tephra_replay.explain.waiting import Why
 from tephra_replay.forks import ForkedCall
 
@@ -73,6 +74,8 @@ def _scheduled(job: Job, why: Why) -> _Estimate | None:
         return why.details.until_us, "backoff", "when its backoff ends"
     if why.reason == Reason.VOLUME_BINDING:
         return None, "reservation", "it starts once its claims are bound"
+    if releasing_claims(job.reserved):
+        return None, "reservation", "it starts once its devices' earlier pods have gone, and their claims are cleared"
     if job.reserved:
         return None, "reservation", "it starts once the terminating pods on its nodes have gone"
     if why.details.expected_start_us:
@@ -133,7 +136,7 @@ def _run_forward(engine: Engine, job: Job, ends: _Ends, now_us: int) -> int | No
         for _ in range(2):  # the second time, for the victims of the first
             changes += [delete(task.pod) for task in engine.cluster.tasks.values() if task.status is RELEASING]
             if changes:
-                list(sessions_after(engine, changes, now_us))
+                list(sessions_after(engine, with_claims_cleared(engine, changes), now_us))
             changes = []
         has_started = not job.gap() and any(task.status is BOUND for task in pending)
         if has_started or (not pending and job.phase != "Pending"):
