@@ -23,7 +23,7 @@ def test_each_waiting_pod_says_why_once_and_only_a_lack_of_nodes_is_unschedulabl
         "nodes-0": "Unschedulable",
         "quota-0": "QueueCapability",
         "gated": "SchedulingGated",
-        "dra": "Unsupported",
+        "dra": "ResourceClaimUnready",
     }
     eventually(lambda: cluster.status("PodGroup", "podless").get("phase") == "Inqueue")
     [condition] = cluster.status("PodGroup", "quota")["conditions"]
