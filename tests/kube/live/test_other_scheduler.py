@@ -125,6 +125,9 @@ def test_a_bridge_with_only_the_rights_that_it_must_have_warns_and_acts(cluster,
         cluster.start_daemon()
         bridge = cluster.start_bridge()
         eventually(cluster.bound)
-        assert bridge.said.count("carrying on without the right to") == len(OPTIONAL_TO_ACT)
+        warnings = [line for line in bridge.said.splitlines() if "carrying on without the right to" in line]
+        assert len(warnings) == len(set(OPTIONAL_TO_ACT.values()))
+        for right, effect in OPTIONAL_TO_ACT.items():
+            assert any(f"{right.verb} {right.resource}," in line and effect in line for line in warnings)
     finally:
         plane.kubectl("apply", "-f", MANIFESTS / "act/rbac.yaml")
