@@ -5,6 +5,9 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
+from tephra_daemon.kube.act.dra.claim_client import ClaimClient
+from tephra_daemon.kube.act.dra.ledger import DeviceLedger
+from tephra_daemon.kube.act.dra.preparer import ClaimPreparer
 from tephra_daemon.kube.act.events import EventRecorder
 from tephra_daemon.kube.act.executor import MAX_INHERITED_AGE_US, Executor
 from tephra_daemon.kube.act.handshake.node_lock import NodeLocks
@@ -41,14 +44,16 @@ class Bridge:
             self.cache.objects[kinds[stored.object.kind]][stored.object.key] = CachedObject(stored.object, "1", {})
         self.cache.synced.set()
         self.requests, self.refusals, self.denies = [], [], False
-        self._world = world
+        self._world, self.check_lease = world, bool
 
     def run(self, act=None, now_us=START_US):
         async def scenario():
             async with asyncio.TaskGroup() as tasks:
                 pods, events = PodClient(self, self.cache, self.mirror, bool), EventRecorder(self, self.cache, bool)
                 handshakes = Handshakes(pods, NodeLocks(self, self.cache, bool), self.cache, self.mirror, tasks, 0.05)
-                executor = Executor(pods, handshakes, self.cache, self.mirror, events, self.refusals.append, tasks)
+                state, ledger = (self.cache, self.mirror), DeviceLedger(self.cache)
+                claims = ClaimPreparer(ClaimClient(self, self.cache, self.check_lease), pods, ledger, *state)
+                executor = Executor(pods, handshakes, claims, *state, events, self.refusals.append, tasks)
                 executor.started_us = now_us
                 if act:
                     act(executor)
