@@ -121,7 +121,7 @@ class Earmarks:
         applied = tuple(self._closed_to(job, may_borrow)) if job else ()
         evicting, held = bool(applied) and not may_borrow, _NO_ROWS.union(*(hold.rows for hold in self._holds_on(job)))
         moves = self._moves_of_others(job) if job and self.moves else ()
-        held |= self._closed_by(moves, job) if job and moves else _NO_ROWS
+        held |= self._closed_by(moves, job, may_borrow) if job and moves else _NO_ROWS
         if self.applied == (applied, evicting, held, moves):
             return
         self.applied, hidden = (applied, evicting, held, moves), EarmarkedCapacity.of(self._cluster)
@@ -148,10 +148,16 @@ class Earmarks:
             move for move in self.moves if move.job != job.key and not any(is_replaced_by(move, t) for t in waiting)
         )
 
-    def _closed_by(self, moves: Sequence[Move], job: Job) -> frozenset[int]:
-        """A reservation that it has on such a node was there when the destination was chosen."""
-        nodes = {self._cluster.nodes.get(move.node) for move in moves if move.exclusive}
-        return frozenset(node.row for node in nodes - {task.node for task in job.reserved} if node and node.spec)
+    def _closed_by(self, moves: Sequence[Move], job: Job, may_borrow: bool) -> frozenset[int]:
+        """The destinations that it could spoil by more than their totals: by a device, an anti-affinity or a move.
+
+        If it has a reservation or a destination on one, that was there when the other was chosen.
+        """
+        is_risky = not may_borrow or any(shape.affinity_terms for shape in job.shapes)
+        names = {move.node for move in moves if move.exclusive or is_risky}
+        names -= {move.node for move in self.moves if move not in moves}
+        nodes = set(map(self._cluster.nodes.get, names)) - {task.node for task in job.reserved}
+        return frozenset(node.row for node in nodes if node and node.spec)
 
     def moved_jobs(self) -> list[Job]:
         """The waiting jobs for which some move holds capacity."""
