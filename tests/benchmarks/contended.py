@@ -1,7 +1,8 @@
 """A full cluster with a backlog, with preempt and reclaim on: `python -m tests.benchmarks.contended [NAME ...]`.
 
 `sessions` times each workload until nothing more is decided, and `growth` does so with ten times the backlog, the
-nodes, the preemptors and the gang's size. `latency` times a small job on a real daemon while other jobs end.
+nodes, the preemptors and the gang's size. `latency` times a small job on a real daemon while other jobs end. A
+name that ends in + has fairshare, defragment and minimum run times on.
 """
 
 import gc
@@ -45,15 +46,21 @@ class Workload(NamedTuple):
     actions: str = EVICTING
     podless: bool = False
     """Whether waiting jobs are PodGroups with minResources, whose pods are yet to be made."""
+    policies: bool = False
+    """Whether fairshare and defragment are on, with every queue movable and given a minimum run time."""
 
     def config(self):
-        reserve = [{"name": "reserve", "arguments": {"after": "1s"}}]
-        return build.helm(self.actions, self.queues) | {"configurations": reserve}
+        config = build.helm(self.actions + ", defragment" * self.policies, self.queues)
+        if self.policies:
+            config["tiers"][1]["plugins"].insert(0, {"name": "fairshare", "arguments": {"fairshare.queueShift": 2}})
+        timed = ["reserve", "defragment"][: 1 + self.policies]
+        return config | {"configurations": [{"name": name, "arguments": {"after": "1s"}} for name in timed]}
 
     def objects(self):
         draw, share = Random(1), build.amounts(**gpus(8 * self.nodes // QUEUES))
         yield from (build.node(f"n{i:05}", cpu=96, memory="768Gi", gpu=8, zone=f"z{i % 3}") for i in range(self.nodes))
-        yield from (build.queue(f"q{i}", deserved=share) for i in range(QUEUES))
+        terms = {"movable": True, "min_run_time_us": 60_000_000} if self.policies else {}
+        yield from (build.queue(f"q{i}", deserved=share, **terms) for i in range(QUEUES))
         yield from map(build.priority_class, set(PRIORITIES))
         yield from self._running(draw)
         for i in range(self.waiting):
@@ -88,6 +95,7 @@ BACKLOG = Workload()
 RECLAIM = Workload(waiting=0, preemptors=500, holders=10)
 GANG = Workload(waiting=0, gang=4000, holders=1)
 SESSIONS = {"backlog": BACKLOG, "capacity": BACKLOG._replace(queues="capacity"), "reclaim": RECLAIM, "gang": GANG}
+SESSIONS |= {f"{name}+": workload._replace(policies=True) for name, workload in SESSIONS.items()}
 FEW_PREEMPTORS = RECLAIM._replace(nodes=2000, preemptors=100)
 GROWTH = {
     "backlog": (BACKLOG, BACKLOG._replace(waiting=30_000)),
@@ -99,6 +107,7 @@ LATENCY = {
     "proportion": BACKLOG,
     "capacity": SESSIONS["capacity"],
     "reserve": SESSIONS["capacity"]._replace(actions=f"{EVICTING}, reserve"),
+    "proportion+": SESSIONS["backlog+"],
     "not admitted": BACKLOG._replace(podless=True),
     "30,000 jobs": BACKLOG._replace(waiting=30_000),
 }
