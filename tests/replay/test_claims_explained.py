@@ -3,7 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
+from tephra_daemon.cache.dra import allocator
 from tephra_events import Taint
+from tephra_replay.explain import claim_slips
 from tests.replay.asking import answer, assert_fits, flat, saved, tephra
 from tests.replay.claiming import NODES, numa_node, scheduled, with_made_claim
 from tests.support import build, dra
@@ -89,6 +91,53 @@ def test_a_selector_that_fails_on_a_device_names_it_and_the_advice_works(ask):
     assert f'Key not found in map : "index", on {DRIVER}/n1/g0' in text
     assert "has()" in found["verdict"][1]
     assert dra.devices_of(scheduled([NODES, selecting(f"!has({attribute}) || {attribute} == 0")]).decisions)
+
+
+def test_a_quantity_that_is_compared_with_an_operator_gets_advice_that_works(ask):
+    memory = f"device.capacity['{DRIVER}'].memory"
+    found, _ = ask(scheduled([NODES, selecting(f"{memory} >= quantity('1Gi')")]))
+    assert "a.compareTo(b) >= 0" in found["verdict"][1]
+    assert dra.devices_of(scheduled([NODES, selecting(f"{memory}.compareTo(quantity('1Gi')) >= 0")]).decisions)
+
+
+@pytest.mark.parametrize(
+    "test", ["quantity('4GB').sign() > 0", "semver('8').major() > 0", "device.driver.matches('*')"]
+)
+def test_has_is_not_suggested_where_no_attribute_is_lacking(ask, test):
+    assert ask(scheduled([NODES, selecting(test)]))[0]["verdict"][1].endswith("every node: mend the selector.")
+
+
+def test_all_of_devices_that_overlap_names_the_shared_counter(ask):
+    parts = [device(name, consumes={"card": {"m": 2, "ample": 1}}) for name in "ab"]
+    cluster = [build.node("n1", cpu=8), dra.pool("n1", *parts, counter_sets={"card": {"m": 3, "ample": 2}})]
+    found, _ = ask(scheduled([cluster, job("w", 1, option(count=None))]))
+    assert "would overdraw the shared counter card/m: ask for a count." in found["verdict"][1]
+
+
+def test_a_search_that_may_have_run_out_is_not_taken_for_proof(ask, monkeypatch):
+    assert claim_slips._SURE_STEPS <= allocator._MOST_STEPS
+    monkeypatch.setattr(claim_slips, "_SURE_STEPS", 2)
+    happened, advice = ask(scheduled([NODES, job("w", 1, option(count=2), option())]))[0]["verdict"]
+    assert "no way was found to fit it" in happened
+    assert "found no devices that meet all its requests together, but its search may have run out" in advice
+
+
+@pytest.mark.parametrize(("policy", "is_said"), [("single-numa-node", True), ("best-effort", False)])
+def test_a_node_full_of_pinned_pods_says_that_none_is_evicted(ask, policy, is_said):
+    full = [numa_node("n1", 8, 8, policy=policy), build.job("a", 2, priority=9, **dra.pinning(7))]
+    found, text = ask(scheduled(full, build.job("w", 1, priority=9, **dra.pinning(7))))
+    assert found["situation"]["nodes"]["rejected"] == {"Insufficient cpu": 1}
+    assert ("No pod is evicted to free pinned CPUs" in found["verdict"][1]) == is_said
+    assert ("0: 1/8, 1: 1/8 NoNumaNodeFits" in text) == is_said
+
+
+@pytest.mark.parametrize(
+    ("wanted", "raised"), [([[option(), option(device_class="mig")]], 1), ([option(), option(device_class="mig")], 2)]
+)
+def test_only_as_many_classes_are_raised_as_it_takes(remedies, wanted, raised):
+    cluster = [NODES, replace(dra.GPU_CLASS, name="mig"), build.queue("q", capability={GPUS: 0, "deviceclass/mig": 0})]
+    [remedy] = remedies(scheduled([cluster, job("w", 1, *wanted, queue="q")]))[:1]
+    assert remedy["text"].partition(" to ")[2].count("deviceclass/") == raised
 
 
 def test_a_full_cluster_says_who_holds_the_devices(ask):

@@ -89,6 +89,7 @@ def test_a_story_gives_the_cleared_claim_as_the_cause_of_a_bind(tmp_path):
         ([dra.pool("n1", "T4", slice_count=2)], f"such as {DRIVER}/n1/g0: each is in a pool whose slices are not all"),
         ([dra.pool("n1", dra.device("a", unsupported="bindingConditions"))], "not support bindingConditions"),
         ([build.queue("q", capability={f"memory.{GPUS}": 1})], f"nothing is charged to memory.{GPUS} in q"),
+        ([dra.GPU_CLASS, build.queue("q", deserved={f"{GPUS}s": 1})], "no such DeviceClass; did you mean 'gpu'?"),
         ([replace(dra.GPU_CLASS, extended_resource=build.GPU), *build.job("a", 1, gpu=1)], "DRAExtendedResource"),
         ([dra.GPU_CLASS, dra.pool("n1", "T4"), *dra.job("a", 1)], None),
     ],
@@ -136,3 +137,24 @@ def test_a_history_with_numa_nodes_loses_only_the_cpus_that_the_run_picks(tmp_pa
     run, notes = simulated(one_after_the_other(numa_node("n1", 8), *jobs, reports=reports), tmp_path)
     assert 1200 <= run["duration_s"] < 1300
     assert "NUMA nodes lose only the CPUs that Tephra picks" in notes
+
+
+@pytest.mark.parametrize(
+    ("name", "extended", "also", "is_noted"),
+    [
+        ("gpu.nvidia.com", "", {}, True),
+        ("gpu", build.GPU, {}, True),
+        ("gpu", build.GPU, {GPUS: 1}, False),
+        ("nic", "", {}, False),
+    ],
+)
+def test_schedule_notes_a_gpu_capability_that_claims_bypass(tmp_path, name, extended, also, is_noted):
+    objects = [
+        *dra.node("n1", "T4"),
+        replace(dra.GPU_CLASS, name=name, extended_resource=extended),
+        build.queue("q", capability={build.GPU: 0} | also),
+        *dra.job("w", 1, dra.option(device_class=name), queue="q"),
+    ]
+    (file := tmp_path / "all.json").write_text("\n".join(json.dumps(to_manifest(one)) for one in objects))
+    note = f"{build.GPU} of queue q does not limit its pods' claims: add deviceclass/{name}"
+    assert (note in flat(tephra("schedule", file).stderr)) == is_noted

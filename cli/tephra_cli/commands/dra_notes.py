@@ -1,14 +1,16 @@
 """Notes on claims and NUMA policies that will not be served as their manifests mean."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tephra_cli.output import note
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.dra.catalog import DeviceCatalog
+from tephra_daemon.cache.model import Job
+from tephra_events.fields import suggestion
 from tephra_events.manifests.annotations import NUMA_POLICY
 from tephra_events.model.dra import CLASS_PREFIX
-from tephra_events.model.objects import Numatopology, Pod
+from tephra_events.model.objects import Numatopology, Pod, Queue
 from tephra_events.text import counted
 from tephra_replay.claim_views import extended_resources
 from tephra_replay.formatting import some
@@ -21,6 +23,10 @@ def note_dra_and_numa(cluster: Cluster) -> None:
     _note_pools(cluster.claims.catalog)
     _note_extended(cluster, pods)
     _note_uncharged(cluster)
+    for _, queue in sorted(cluster.queues.items()):
+        if queue.spec:
+            _note_unknown_classes(cluster.claims.catalog, queue.spec)
+            _note_bypassed_caps(cluster.claims.catalog, queue.spec, queue.jobs)
 
 
 def _such_as(pods: Sequence[Pod]) -> str:
@@ -67,3 +73,35 @@ def _note_uncharged(cluster: Cluster) -> None:
     if queues := [name for name, own in keys.items() if own]:
         names = some(sorted({key for own in keys.values() for key in own}), 2)
         note(f"nothing is charged to {names} in {some(queues)}: only {CLASS_PREFIX}CLASS counts devices")
+
+
+def _note_unknown_classes(catalog: DeviceCatalog, queue: Queue) -> None:
+    for key in sorted({*queue.capability, *queue.deserved, *queue.guarantee}):
+        if key.startswith(CLASS_PREFIX) and (name := key.removeprefix(CLASS_PREFIX)) not in catalog.classes:
+            cause = f"there is no such DeviceClass{suggestion(name, catalog.classes)}"
+            note(f"nothing is charged to {key} in queue {queue.name}: {cause}")
+
+
+def _note_bypassed_caps(catalog: DeviceCatalog, queue: Queue, jobs: Iterable[Job]) -> None:
+    """A cap on a device plugin's resource does not count the same devices when they are claimed."""
+    pairs = [
+        (resource, CLASS_PREFIX + name)
+        for name, spec in sorted(catalog.classes.items())
+        for resource in sorted({spec.extended_resource, _plugin_resource(name)})
+        if resource in queue.capability and CLASS_PREFIX + name not in queue.capability
+    ]
+    claimed = _claimed_classes(jobs) if pairs else set()
+    for resource, key in pairs:
+        if key in claimed:
+            note(f"the capability {resource} of queue {queue.name} does not limit its pods' claims: add {key}")
+
+
+def _plugin_resource(device_class: str) -> str:
+    """By convention, the class gpu.nvidia.com has the devices that a device plugin offers as nvidia.com/gpu."""
+    kind, _, vendor = device_class.partition(".")
+    return f"{vendor}/{kind}"
+
+
+def _claimed_classes(jobs: Iterable[Job]) -> set[str]:
+    shapes = {task.shape for job in jobs for task in job.tasks}
+    return {resource for shape in shapes if shape.claims for resource in shape.claims.resources}

@@ -1,17 +1,25 @@
 """Words for claims that no node's devices could ever meet. The scheduler's own test is asked of each part alone."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from math import comb
 
 from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.devices.claim_fit import ClaimFit
 from tephra_daemon.cache.devices.claim_survey import devices_by_test
+from tephra_daemon.cache.dra.allocator import Problem, members
+from tephra_daemon.cache.dra.pools import Pool
 from tephra_daemon.cache.dra.requests import AskedClaim, ClaimsRequest, Option
 from tephra_daemon.cache.model import Free, NodeState
 from tephra_events.model.dra import DeviceConstraint
 from tephra_replay.claim_views import extended_resources
+from tephra_replay.formatting import some
 
+OUT_OF_STEPS = "its search may have run out of steps"
+_SURE_STEPS = 20_000
+"""The allocator takes at least so many before it gives up on a node."""
 _BY_TEST = {
     "with a taint": "Every device for {} has a taint that it does not tolerate: add a toleration, or mend the device.",
     "skipped for": "Every device for {} uses a field that Tephra does not support: ask for other devices.",
@@ -33,7 +41,10 @@ def claim_slip(claims: Sequence[AskedClaim], nodes: Sequence[NodeState]) -> str:
             if not _ever_met([AskedClaim(claim.name, (options,), ())], nodes):
                 return _unmet_request(claim, options, nodes)
     slips = (_unmet_constraint(claim, nodes) for claim in claims)
-    return next(filter(None, slips), "No node's devices would meet all its requests together: ask for fewer.")
+    if slip := next(filter(None, slips), ""):
+        return slip
+    together = "all its requests together"
+    return _if_unsure(claims, nodes, together) or f"No node's devices would meet {together}: ask for fewer."
 
 
 def extended_resource_slip(cluster: Cluster, requests: Mapping[str, int]) -> str:
@@ -54,6 +65,42 @@ def _ever_met(claims: Sequence[AskedClaim], nodes: Sequence[NodeState]) -> bool:
     return any(fit.slots_on(node, Free.WHEN_EMPTY) for node in nodes)
 
 
+def _if_unsure(claims: Sequence[AskedClaim], nodes: Sequence[NodeState], unmet: str) -> str:
+    """The allocator does not say whether it gave up. Empty if the search is too small for that on every node."""
+    if all(_most_steps(problem) <= _SURE_STEPS for problem in {node.dra.problem(tuple(claims)) for node in nodes}):
+        return ""
+    return f"Tephra found no devices that meet {unmet}, but {OUT_OF_STEPS}: ask for fewer, or select more narrowly."
+
+
+def _most_steps(problem: Problem) -> int:
+    """An upper bound: every set of devices for a request is tried with every set for those before it."""
+    steps, ways = 0, 1
+    for request in problem.requests:
+        sets = [(comb(one.eligible.bit_count(), one.devices), one.devices) for one in request.choices if one.devices]
+        steps += ways * sum(count * size for count, size in sets)
+        ways *= sum(count for count, _ in sets)
+    return steps
+
+
+def _overdrawn(option: Option, node: NodeState) -> list[str]:
+    """The shared counters that have too little for all the devices that it selects, as `set/counter`."""
+    inventory, drawn = node.dra, Counter[tuple[Pool, str, str]]()
+    selected = inventory.selected(option.class_selectors + option.selectors).matching & inventory.usable
+    for index in () if option.admin_access else members(selected):
+        for set_name, amounts in inventory.devices[index].spec.consumes.items():
+            drawn.update({(inventory.pool_of[index], set_name, name): amount for name, amount in amounts.items()})
+    short = (key for key, amount in drawn.items() if amount > key[0].counters.get(key[1:], 0))
+    return sorted({f"{set_name}/{name}" for _, set_name, name in short})
+
+
+def _overlap(request: str, options: Sequence[Option], nodes: Sequence[NodeState]) -> str:
+    for node in nodes:
+        if counters := next(filter(None, (_overdrawn(option, node) for option in options)), None):
+            short = f"the shared counter{'s' * (len(counters) > 1)} {some(counters, 2)}"
+            return f"On {node.name}, all the devices of {request} together would overdraw {short}: ask for a count."
+    return ""
+
+
 def _unmet_request(claim: AskedClaim, options: Sequence[Option], nodes: Sequence[NodeState]) -> str:
     """What the devices that got furthest failed on."""
     request = f"the request {claim.name}/{options[0].name.partition('/')[0]}"
@@ -61,8 +108,12 @@ def _unmet_request(claim: AskedClaim, options: Sequence[Option], nodes: Sequence
     if all(test.startswith(tuple(_BY_TEST)) for test in tests):
         texts = (text for start, text in _BY_TEST.items() if any(test.startswith(start) for test in tests))
         return next(texts, "").format(request)
+    if unsure := _if_unsure([AskedClaim(claim.name, (tuple(options),), ())], nodes, request):
+        return unsure
     if counts := [option.count for option in options if option.count]:
         return f"No node open to it could give {request} its {min(counts)} devices: ask for fewer."
+    if overlap := _overlap(request, options, nodes):
+        return overlap
     return f"No node open to it can give {request} every device that it selects: ask for a count."
 
 
@@ -71,5 +122,6 @@ def _unmet_constraint(claim: AskedClaim, nodes: Sequence[NodeState]) -> str:
         for constraint in claim.constraints:
             if not _ever_met([replace(claim, constraints=(constraint,))], nodes):
                 unmet = f"{constraint_text(constraint)} of the claim {claim.name}"
-                return f"No node's devices meet {unmet}: check that name, or ask for fewer."
+                unsure = _if_unsure([replace(claim, constraints=(constraint,))], nodes, unmet)
+                return unsure or f"No node's devices meet {unmet}: check that name, or ask for fewer."
     return ""

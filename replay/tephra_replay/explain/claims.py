@@ -1,5 +1,6 @@
 """What keeps a pod's ResourceClaims from being allocated. The counts are those of the scheduler's own survey."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
@@ -25,7 +26,11 @@ _MOST_HOLDERS = 20
 _MOST_ERRORS = 4
 _IN_USE = (ClaimFit.rule, f"Insufficient {CLASS_PREFIX}", "HeldForAnotherJob")
 """How the names of the rules begin that devices in use make a node fail."""
-_AFTER_AN_ERROR = "A selector's error stops it on every node: mend the selector, or test for the name with has()."
+_AFTER_AN_ERROR = "A selector's error stops it on every node: mend the selector{}."
+_LACKS_A_NAME = "Key not found"
+_ORDERS_A_MAP = re.compile(r"no matching overload for '_[<>]=?_' applied to '[^']*map\(dyn, dyn\)")
+"""To the library, a quantity or a version is a map."""
+_USE_COMPARE_TO = "Quantities and versions have no < or >: write `a.compareTo(b) >= 0` for `a >= b`."
 
 
 class RequestDevices(Struct, frozen=True):
@@ -85,7 +90,7 @@ def claims_for(fit: Fit, task: Task, rejected: Mapping[str, int]) -> Claims | No
     options = [option for claim in claims for option in claim.options]
     errors = _run_time_errors(options, nodes) if SELECTOR_ERROR in rejected else []
     holders = holders_for(options, nodes) if in_use else []
-    slip = _AFTER_AN_ERROR if errors else claim_slip(claims, nodes)
+    slip = _after_errors(errors) if errors else claim_slip(claims, nodes)
     return Claims(list(_requests(claims, nodes)), errors, holders[:_MOST_HOLDERS], len(holders), pinned, slip)
 
 
@@ -97,7 +102,14 @@ def unready_claims(cluster: Cluster, pod: Pod) -> Claims | None:
             expressions += classes[option.device_class].selectors if option.device_class in classes else ()
             expressions += option.selectors
     errors = [SelectorError(text, selector(text).cause) for text in dict.fromkeys(expressions) if selector(text).fault]
-    return Claims(errors=errors[:_MOST_ERRORS]) if errors else None
+    if not errors:
+        return None
+    return Claims(errors=errors[:_MOST_ERRORS], slip=_USE_COMPARE_TO if _ORDERS_A_MAP.search(errors[0].error) else "")
+
+
+def _after_errors(errors: Sequence[SelectorError]) -> str:
+    lacks_a_name = any(_LACKS_A_NAME in one.error for one in errors)
+    return _AFTER_AN_ERROR.format(", or test for the name with has()" if lacks_a_name else "")
 
 
 def sources_of(cluster: Cluster, pod: Pod) -> Iterator[ResourceClaim | ResourceClaimTemplate]:

@@ -10,6 +10,7 @@ from tephra_daemon.cache.model import Free, NodeState
 from tephra_daemon.cache.numa import CpuRequest
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_events.manifests.annotations import NUMA_POLICY
+from tephra_events.model.quantity import CPU
 from tephra_replay.numa_views import NumaView, numa_of
 
 _MOST_NODES = 4
@@ -32,6 +33,8 @@ class Numa(Struct, frozen=True):
     nodes: list[NumaRoom]
     slip: str
     """If no node's NUMA nodes could ever take it: a sentence on what to change."""
+    pinned: bool = False
+    """Whether some node would have the CPUs for it, if other pods had not pinned them."""
 
 
 def numa_for(fit: Fit, rejected: Mapping[str, int]) -> Numa | None:
@@ -41,17 +44,21 @@ def numa_for(fit: Fit, rejected: Mapping[str, int]) -> Numa | None:
     devices, table = NumaFit(request), fit.cluster.table
     lasting = dict(devices.node_rules(table, fit.view.admitted))
     rules = lasting | {devices.rule: devices.slots(table, Free.LATER, slice(None)) > 0}
-    if rejected.keys().isdisjoint(rules):
+    is_named = not rejected.keys().isdisjoint(rules)
+    if not (is_named or f"Insufficient {CPU}" in rejected):  # a node that is full fails on that first
         return None
     others = [rule.passed for rule in fit.view.rules if rule.name not in lasting]
     nodes = [node for node in table.nodes if all(passed[node.row] for passed in others)]
     failed = {node: next((name for name, passed in rules.items() if not passed[node.row]), "") for node in nodes}
+    pinned = devices.rule in failed.values()
+    if not (is_named or pinned):
+        return None
     order = list(reversed(rules))  # a node that fails a later rule has come further
     nearest = nsmallest(_MOST_NODES, filter(failed.get, nodes), key=lambda n: (order.index(failed[n]), -_most_free(n)))
     rooms = [NumaRoom(node.name, failed[node], numa_of(node)) for node in nearest]
     never_fits = nodes and all(rule in lasting for rule in failed.values())
     slip = _slip(request, [node for node in nodes if failed[node] != "NumaPolicy"]) if never_fits else ""
-    return Numa(request.containers, request.policy, rooms, slip)
+    return Numa(request.containers, request.policy, rooms, slip, pinned)
 
 
 def _most_free(node: NodeState, when: Free = Free.LATER) -> int:

@@ -121,8 +121,10 @@ def remedies(
 
 
 def _alone(engine: Engine, trials: _Trials, adjustment: Adjustment) -> Remedy | None:
-    size = _least(adjustment, trials.run)
-    return _remedy(engine, trials, (adjustment, size)) if size else None
+    for one in (*adjustment.narrower, adjustment):
+        if size := _least(one, trials.run):
+            return _remedy(engine, trials, (one, size))
+    return None
 
 
 def _in_pairs(engine: Engine, trials: _Trials, choices: list[Adjustment]) -> Iterator[Remedy]:

@@ -9,6 +9,7 @@ from tephra_events.model.reasons import Details, Reason
 from tephra_events.text import counted
 from tephra_replay.dra_text import ALL_NODES
 from tephra_replay.explain.answer import Explanation
+from tephra_replay.explain.claim_slips import OUT_OF_STEPS
 from tephra_replay.explain.node_states import HAPPENED
 from tephra_replay.explain.outcomes import EvictionOutcome
 from tephra_replay.explain.waiting import Why
@@ -42,7 +43,7 @@ _PLACED_BY = {
 
 
 def verdict(found: Explanation) -> list[str]:
-    to_do = " ".join(filter(None, (_deadline(found), _to_do(found)))) or _just_after(found)
+    to_do = " ".join(filter(None, (_deadline(found), _pinned_cpus(found), _to_do(found)))) or _just_after(found)
     return [f"{_what_happened(found)}.", *filter(None, [to_do])]
 
 
@@ -63,6 +64,8 @@ def _just_after(found: Explanation) -> str:
 
 def _what_happened(found: Explanation) -> str:
     waits = briefly(why.reason, why.message, why.details) if (why := found.waiting) else ""
+    if why and why.reason == Reason.NEVER_FITS and OUT_OF_STEPS in _claims_slip(found):
+        waits = "no way was found to fit it, even on the empty cluster"
     if found.cause == "lost-node":
         return _loss(found) + _aftermath(found, waits)
     if found.cause == "eviction" and found.eviction:
@@ -133,6 +136,13 @@ def _deadline(found: Explanation) -> str:
     return f"Unless whole by {clock(found.deadline_us, found.asked_us)}, its gang is evicted."
 
 
+def _pinned_cpus(found: Explanation) -> str:
+    numa = found.situation.nodes.numa if found.situation and found.situation.nodes else None
+    if numa and numa.pinned and found.waiting and found.waiting.reason == Reason.NO_NODE_FITS:
+        return "No pod is evicted to free pinned CPUs on a NUMA node."
+    return ""
+
+
 def _to_do(found: Explanation) -> str:
     if found.cause == "lost-node" and found.lost_nodes[-1].pods_remain:
         return "Restore the node, or delete the pods on it."
@@ -150,8 +160,7 @@ def _to_start(found: Explanation, why: Why) -> str:
     if why.reason == Reason.NEVER_FITS and (slip := _device_slip(found) or _likely_slip(why.details)):
         return slip
     if why.reason == Reason.CLAIM_UNREADY:
-        advice = (text for words, text in _FOR_UNREADY_CLAIM.items() if words in why.details.subject)
-        return next(advice, "Check its ResourceClaims.")
+        return _for_unready_claim(found, why.details.subject)
     if why.reason == Reason.NOT_ENOUGH_PODS and found.job and found.job.pods.keys() & {"Evicted", "Terminating"}:
         return "Its controller should make new pods once the terminating ones have gone."
     if found.remedies:
@@ -164,6 +173,16 @@ def _to_start(found: Explanation, why: Why) -> str:
     if why.reason in _WITHOUT_TRIALS:
         return _WITHOUT_TRIALS[why.reason]
     return _pinned_advice(found) or _without_remedy(found)
+
+
+def _for_unready_claim(found: Explanation, subject: str) -> str:
+    if "the selector" in subject and (slip := _claims_slip(found)):
+        return slip
+    return next((text for words, text in _FOR_UNREADY_CLAIM.items() if words in subject), "Check its ResourceClaims.")
+
+
+def _claims_slip(found: Explanation) -> str:
+    return found.situation.claims.slip if found.situation and found.situation.claims else ""
 
 
 def _without_sizes(text: str) -> str:

@@ -36,6 +36,8 @@ class Adjustment(NamedTuple):
     guess: int = 1
     unit: Mapping[str, int] = {}
     """The capacity that each step adds, where that is known."""
+    narrower: Sequence["Adjustment"] = ()
+    """Parts of it. The first that is enough by itself is suggested in its place."""
 
     def size_for(self, load: Mapping[str, int]) -> int:
         return max((math.ceil(load.get(name, 0) / amount) for name, amount in self.unit.items() if amount), default=0)

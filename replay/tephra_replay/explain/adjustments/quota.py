@@ -1,6 +1,6 @@
 """More quota."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
 from functools import partial
 
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from tephra_daemon.cache.model import Job
 from tephra_daemon.scheduler.session.queue_shares import queue_shares
 from tephra_daemon.scheduler.session.session import Session
+from tephra_events.model.dra import CLASS_PREFIX
 from tephra_events.model.objects import Queue, ResourceQuota
 from tephra_events.model.quantity import CPU, MEMORY, format_amounts
 from tephra_events.model.reasons import Details, Reason
@@ -34,14 +35,25 @@ def quota(session: Session, job: Job, unit: Mapping[str, int], needed: int) -> I
     most = 2 * (needed + sum(max(len(other.pending), other.min_member) for other in queue.jobs if other.reason))
     line = _with_ancestors(session, spec)
     if any(name in member.capability for member, _ in line for name in unit):
-        yield Adjustment(QUOTA, partial(_raised, line, "capability", unit), most, needed)
+        yield _raising(partial(_raised, line, "capability"), unit, most, needed)
     if "capacity" in plugins:
-        yield Adjustment(QUOTA, partial(_raised, line, "deserved", unit), most, needed)
+        yield _raising(partial(_raised, line, "deserved"), unit, most, needed)
     if "proportion" in plugins and spec.weight < _MOST_WEIGHT:
         text = f"raise the weight of queue {queue.name} from {spec.weight} to "
         yield Adjustment(
             QUOTA, lambda n: Step(f"{text}{spec.weight + n}", [replace(spec, weight=spec.weight + n)]), _MOST_WEIGHT
         )
+
+
+def _raising(
+    raised: Callable[[Mapping[str, int], int], Step], unit: Mapping[str, int], most: int, needed: int
+) -> Adjustment:
+    """Under `firstAvailable`, more of just one device class may be enough."""
+    classes = [name for name in unit if name.startswith(CLASS_PREFIX)]
+    rest = {name: amount for name, amount in unit.items() if name not in classes}
+    parts = [rest | {name: unit[name]} for name in classes] if len(classes) > 1 else []
+    narrower = [Adjustment(QUOTA, partial(raised, part), most, needed) for part in parts]
+    return Adjustment(QUOTA, partial(raised, unit), most, needed, narrower=narrower)
 
 
 def _with_ancestors(session: Session, spec: Queue) -> list[tuple[Queue, Mapping[str, int]]]:
