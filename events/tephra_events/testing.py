@@ -49,6 +49,7 @@ def bind(pod: str | Pod = "default/pod", **fields: Any) -> Bind:
 def evict(pod: str | Pod = "default/pod", **fields: Any) -> Evict:
     preemptor, action = fields.get("for_job", "default/claimant"), fields.get("action", "preempt")
     cause, rule = ("Reclaimed", "proportion") if action == "reclaim" else ("Preempted", "priority")
+    cause, rule = ("Moved", action) if action == "defragment" else (cause, rule)
     why = {"cause": cause, "rule": rule, "whole_gang": False, "grounds": Grounds()}
     for_job = {"for_job": preemptor, "for_job_uid": preemptor and _uid(preemptor)}
     return Evict(**_about_pod(pod, action, why | for_job | fields))

@@ -26,7 +26,10 @@ from tephra_replay.subjects import AboutJob, Subject
 
 _MOST_SESSIONS = 3
 _SOURCE = "file"
-_COMPARED_FIELDS = ("job", "pod", "node", "action", "reason", "phase", "for_job", "cause", "rule", "whole_gang")
+_COMPARED_FIELDS = (
+    *("job", "pod", "node", "action", "reason", "phase"),
+    *("for_job", "cause", "rule", "whole_gang", "destination"),
+)
 
 _Unit = list[AnyObject]
 

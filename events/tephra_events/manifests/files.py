@@ -9,6 +9,7 @@ from typing import Any
 
 from tephra_events.errors import InputError
 from tephra_events.fields import Fields
+from tephra_events.manifests.annotation_slips import annotation_slips
 from tephra_events.manifests.cards import CONFIG_KEY
 from tephra_events.manifests.configs import GivenConfig, config_key
 from tephra_events.manifests.convert import convert, to_object
@@ -48,7 +49,7 @@ class Manifests:
     """How many of the workloads made nothing, since the files have their pods or ReplicaSets."""
     configs: list[GivenConfig] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    """About misplaced fields that were dropped, as the API server would drop them."""
+    """About misplaced fields that were dropped, as the API server would drop them, and ignored annotations."""
 
 
 def read_manifests(
@@ -94,6 +95,7 @@ class _Loader:
         """Each with the number of objects before it. Of two with one name, the later counts."""
         self._dependents: Dependents = {}
         self._generated: Counter[str] = Counter()
+        self._slips: set[str] = set()
         self._owners: dict[tuple[Kind | None, str], Owner] = {}
         self._owned: list[tuple[int, Pod, OwnerReference]] = []
         """The given pods that may take something from their owner, each with its index among the objects."""
@@ -140,6 +142,8 @@ class _Loader:
             self._add_object(found, item.map("metadata"))
         if found and kind == "Queue" and not self._to_delete:
             self._note_dropped(item, place)
+        if not self._to_delete:
+            self._note_slips(manifest, kind, place)
         if found and kind in ("Pod", "PodGroup"):
             return
         workload = to_workload(item, place)
@@ -162,6 +166,13 @@ class _Loader:
         for key in dropped_guarantees(queue):
             where = f"{place}: {_title(queue.raw, None)}: spec.guarantee.{key[:300]}"
             self._found.notes.append(f"{where} is dropped, as by the API server; put it under guarantee.resource")
+
+    def _note_slips(self, manifest: dict[str, Any], kind: str, place: str) -> None:
+        """Each once, since all the pods of an export may have it."""
+        for slip in annotation_slips(manifest, kind):
+            if slip not in self._slips:
+                self._slips.add(slip)
+                self._found.notes.append(f"{place}: {_title(manifest, None)}: {slip}")
 
     def _add_workload(self, workload: Workload) -> None:
         self._workloads[type(workload), workload.namespace, workload.name] = len(self._found.objects), workload

@@ -1,4 +1,4 @@
-"""What a pod takes from the object that controls it: what its eviction would do, and the minimum of its group."""
+"""What a pod takes from the object that controls it: what its eviction would do, and the terms of its group."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tephra_events.fields import Fields
-from tephra_events.manifests.annotations import GROUP_MIN_MEMBER, whole_number
+from tephra_events.manifests.annotations import GROUP_MIN_MEMBER, MOVABLE, boolean, whole_number
 from tephra_events.manifests.essential import JobPolicies, declared_essential, to_job_policies
 from tephra_events.manifests.metadata import controller_of, name_and_namespace
 from tephra_events.model.kinds import DAEMON_SET, JOB, KINDS, VOLCANO_JOB, Kind
@@ -30,6 +30,7 @@ class Owner:
     uid: str
     min_member: int | None = None
     policies: JobPolicies | None = None
+    movable: bool | None = None
 
 
 class OwnerReference(NamedTuple):
@@ -60,8 +61,9 @@ def to_owner(kind: Kind, item: Fields) -> Owner:
     name, namespace = name_and_namespace(metadata)
     if kind is VOLCANO_JOB:
         return Owner(f"{namespace}/{name}", metadata.text("uid"), policies=to_job_policies(item))
-    minimum = whole_number(metadata.map("annotations"), GROUP_MIN_MEMBER)
-    return Owner(f"{namespace}/{name}", metadata.text("uid"), min_member=minimum)
+    annotations = metadata.map("annotations")
+    minimum, movable = whole_number(annotations, GROUP_MIN_MEMBER), boolean(annotations, MOVABLE)
+    return Owner(f"{namespace}/{name}", metadata.text("uid"), min_member=minimum, movable=movable)
 
 
 def owner_reference(pod: Pod, metadata: Fields) -> OwnerReference | None:
@@ -88,6 +90,8 @@ def under_owner(pod: Pod, reference: OwnerReference, owner: Owner | None) -> Pod
     if policies := owner.policies:
         pod = replace(pod, last_retry=True) if policies.would_fail(pod.role) else pod
         return replace(pod, essential=True) if reference.decides_essential and policies.is_essential(pod.role) else pod
+    if pod.movable is None and owner.movable is not None:  # it has no PodGroup to say so
+        pod = replace(pod, movable=owner.movable)
     if owner.min_member is None:
         return pod
     uid = reference.uid or owner.uid or pod.owner.lower().replace("/", "-")  # a file may give no UIDs

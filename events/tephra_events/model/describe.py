@@ -17,6 +17,7 @@ _BRIEFLY: dict[str, str] = {
     Reason.QUEUE_OVERUSED: "queue {} holds all that it deserves",
     Reason.OVERCOMMITTED: "the cluster is too full to admit it",
     Reason.RESOURCE_QUOTA: "the ResourceQuota {} is used up",
+    Reason.FAIR_SHARE: "its namespace {} holds its fair share of the queue",
     Reason.NEVER_FITS: "it would not fit even on the empty cluster",
     Reason.RESERVED: "capacity is reserved for it, but not yet free",
     Reason.ROOM_KEPT: "capacity is being kept for it as it comes free",
@@ -58,6 +59,8 @@ def brief_detail(decision: Decision) -> str:
     match decision:
         case Bind() | Reserve() if devices := decision.devices + decision.numa:
             return f"{decision.node} {cards_text(devices, short=True)} by {decision.action}"
+        case Evict() if decision.destination:
+            return f"{decision.cause} to {decision.destination} for {decision.for_job}, from {decision.node}"
         case Evict(for_job=str()):
             return f"{decision.cause} for {decision.for_job}, on {decision.node}"
         case Discard():

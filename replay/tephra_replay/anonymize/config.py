@@ -12,12 +12,14 @@ from tephra_events.fields import Fields
 from tephra_replay.anonymize.names import NameMap
 
 _NO_NAME = re.compile(r"(?i:true|false)|[-+0-9.e]*|([0-9.]+(ms|s|m|h|d))+|[0-9]+:[0-9]+ *- *[0-9]+:[0-9]+")
+_RESOURCE_KEY = "fairshare.resourceKey"
 _THRESHOLD_KEYS = ("thresholds", "targetThresholds")
 
 WILDCARDS = {
     f"hypernode.binpack.resources.{WILDCARD}": "resource",
     f"binpack.resources.{WILDCARD}": "resource",
     f"tdm.revocable-zone.{WILDCARD}": "label_value",
+    f"{_RESOURCE_KEY}.{WILDCARD}": "queue",
 }
 """The category of name that ends an argument's key."""
 
@@ -58,6 +60,8 @@ def _key(key: str, arguments: tuple[Argument, ...], names: NameMap) -> str:
 
 
 def _value(key: str, value: Any, names: NameMap) -> Any:
+    if key.startswith(_RESOURCE_KEY):
+        return value and names.resource(_text(value))
     return _VALUES[key](value, names) if key in _VALUES else _plain(key, value)
 
 
@@ -74,6 +78,10 @@ def _numbers(key: str, given: Mapping[str, Any] | None, *words: str) -> dict[str
 
 def _resource_list(text: object, names: NameMap) -> str:
     return ", ".join(names.resource(name.strip()) for name in str(text or "").split(","))
+
+
+def _queue_list(text: object, names: NameMap) -> str:
+    return ", ".join(map(names.queue, Fields({"queues": text}).comma_list("queues")))
 
 
 def _node_label(text: str, names: NameMap) -> str:
@@ -131,6 +139,7 @@ _VALUES: dict[str, Callable[[Any, NameMap], Any]] = {
     "proportional": _scarce_resources,
     "strategies": _rescheduling_strategies,
     "thresholds": lambda given, _: _numbers("thresholds", given, "cpu", "mem"),
+    "fairshare.targetQueues": _queue_list,
     "victimCost": lambda choice, _: choice,
     "tdm.time-zone": lambda zone, _: zone,
     "deviceshare.SchedulePolicy": lambda choice, _: choice,

@@ -146,7 +146,13 @@ RULES: dict[type, dict[str, Rule]] = {
     decisions.NumberedDecision: {"log_id": "log"},
     decisions.JobDecision: {"job": "job_key", "job_uid": "uid", "queue": "queue"},
     decisions.PodDecision: {"pod": "pod_key", "pod_uid": "uid", "node": "node", "action": KEEP},
-    decisions.Evict: {"cause": KEEP, "for_job": "job_key", "for_job_uid": "uid", "rule": KEEP, "message": DROP},
+    decisions.Evict: {
+        **dict.fromkeys(("cause", "rule"), KEEP),
+        "for_job": "job_key",
+        "for_job_uid": "uid",
+        "message": DROP,
+        "destination": "node",
+    },
     decisions.Grounds: {"allocated": _AMOUNTS, "deserved": _AMOUNTS, "node_usage": _AMOUNTS},
     decisions.ClaimBinding: {"claim": "claim_key", "volume": "volume"},
     decisions.Release: {"reason": KEEP},
@@ -175,6 +181,16 @@ RULES: dict[type, dict[str, Rule]] = {
     checkpoint.Keep: {"kept": ("pod_key", "node")},
     checkpoint.ProvisioningFailure: {"nodes": "node"},
     checkpoint.Restart: {"queue": "queue", "request": _AMOUNTS, "group_uid": "uid"},
+    checkpoint.Move: {
+        "pod": "pod_key",
+        "pod_uid": "uid",
+        "job": "job_key",
+        "workload": "workload",
+        "queue": "queue",
+        "node": "node",
+        "request": _AMOUNTS,
+    },
+    checkpoint.PastUse: {"queue": "queue", "namespace": "namespace"},
     checkpoint.JobMemory: {"reason": KEEP, "discards": (KEEP, KEEP), "left_nodes": "node", "stalled_nodes": "node"},
     checkpoint.Checkpoint: {
         "config": SPECIAL,
@@ -183,6 +199,8 @@ RULES: dict[type, dict[str, Rule]] = {
         **dict.fromkeys(("jobs", "restarts", "absent_jobs"), ("job_key", None)),
         "shuffled_us": (KEEP, None),
         "provisioning_failures": ("claim_key", None),
+        "moved_us": ("workload", None),
+        "queue_use": ("queue", None),
     },
 }
 

@@ -164,6 +164,11 @@ class NameMap:
         kind, slash, name = owner.partition("/")
         return f"{self.kind(kind)}{slash}{self.other(name)}"
 
+    def workload(self, key: str) -> str:
+        """A controller as `namespace/Kind/name`, or else a job."""
+        namespace, _, rest = key.partition("/")
+        return f"{self.namespace(namespace)}/{self.owner(rest)}" if "/" in rest else self.job_key(key)
+
     def image(self, name: str) -> str:
         """A name with no tag stands for the one with `:latest`."""
         bare = name.removesuffix(_LATEST)

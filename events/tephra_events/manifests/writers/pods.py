@@ -23,6 +23,7 @@ from tephra_events.manifests.writers.values import (
     quantities,
     seconds,
     timestamp,
+    truth,
 )
 from tephra_events.model.constraints import Constraints, PodTerm, Spread
 from tephra_events.model.devices import Container
@@ -106,6 +107,7 @@ def _metadata(pod: Pod) -> Manifest:
         keys.ESSENTIAL: str(pod.essential).lower() if pod.essential or is_driver_or_head(pod.labels) else "",
         keys.CHECKPOINT_TIME: "" if pod.checkpointed_us is None else timestamp(pod.checkpointed_us),
         keys.LAST_RETRY: "true" if pod.last_retry else "",
+        keys.MOVABLE: truth(pod.movable),
         keys.QUEUE_GATE: "true" if pod.queue_gated else "",
         keys.NUMA_POLICY: pod.numa_policy,
         **pod_annotations(pod),

@@ -27,6 +27,10 @@ def timestamp(time_us: int) -> str:
     return format_time(time_us).replace("Z", f".{fraction:06}Z" if fraction else "Z")
 
 
+def truth(value: bool | None) -> str | None:
+    return None if value is None else str(value).lower()
+
+
 def seconds(span_us: int | None) -> str | None:
     if span_us is None:
         return None

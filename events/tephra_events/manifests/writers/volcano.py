@@ -1,6 +1,6 @@
 """Volcano's PodGroup, Queue and HyperNode as manifests."""
 
-from tephra_events.manifests.annotations import PREEMPTABLE, RUN_TIME
+from tephra_events.manifests.annotations import MIN_RUN_TIME, MOVABLE, PREEMPTABLE, RUN_TIME
 from tephra_events.manifests.placement import PREFERRED, REQUIRED
 from tephra_events.manifests.writers.values import (
     Manifest,
@@ -9,6 +9,7 @@ from tephra_events.manifests.writers.values import (
     omit_empty,
     quantities,
     seconds,
+    truth,
 )
 from tephra_events.model.constraints import NetworkLimit, NodeGroups, SubGroupPolicy
 from tephra_events.model.objects import HyperNode, PodGroup, Portion, Queue
@@ -26,7 +27,8 @@ def group_manifest(group: PodGroup) -> Manifest:
     if group.min_resources is not None:
         spec["minResources"] = quantities({**group.min_resources, **group.min_quota})
     annotations = {
-        PREEMPTABLE: None if group.preemptable is None else str(group.preemptable).lower(),
+        PREEMPTABLE: truth(group.preemptable),
+        MOVABLE: truth(group.movable),
         RUN_TIME: seconds(group.run_time_us),
         "volcano.sh/sla-waiting-time": seconds(group.sla_wait_us),
         "volcano.sh/jdb-min-available": _portion(group.min_available),
@@ -59,7 +61,8 @@ def queue_manifest(queue: Queue) -> Manifest:
         "volcano.sh/hierarchy": "/".join(("root", *(name for name, _ in queue.hierarchy))),
         "volcano.sh/hierarchy-weights": "/".join(("1", *(str(w).removesuffix(".0") for _, w in queue.hierarchy))),
     }
-    annotations = path if queue.hierarchy else {}
+    terms = {MIN_RUN_TIME: seconds(queue.min_run_time_us), MOVABLE: truth(queue.movable)}
+    annotations = (path if queue.hierarchy else {}) | omit_empty(**terms)
     return {"metadata": metadata(queue, annotations=annotations), "spec": spec, "status": {"state": queue.state}}
 
 
