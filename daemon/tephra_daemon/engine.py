@@ -104,11 +104,15 @@ class Engine:
             return None
         if self.change_count or self.position.progressed:
             return self.position.time_us
+        return self.next_timer_us(self.position.time_us)
+
+    def next_timer_us(self, after_us: int) -> int | None:
+        """When time alone could next change a decision. No session may then be decided at a time before `after_us`."""
         cluster = self.cluster
         timers = [task.reservation.until_us for job in cluster.reserving for task in job.reserved if task.reservation]
         timers += [time_us for feature in CHECKPOINTED for time_us in feature.of(cluster).timers()]
-        timers += self._scheduler.timers(self.position.time_us)
-        return min((time_us for time_us in timers if time_us > self.position.time_us), default=None)
+        timers += self._scheduler.timers(after_us)
+        return min((time_us for time_us in timers if time_us > after_us), default=None)
 
     def run_session(self, now_us: int, log_id: str, epoch: int, release: str = "") -> Outcome:
         """Decide, close the session and fold its decisions."""

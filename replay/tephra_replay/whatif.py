@@ -13,10 +13,15 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
+from tephra_daemon.scheduler.session.session import DEFRAGMENT
 from tephra_events.encoding.codec import decode_decision
+from tephra_events.encoding.history import RecordedSession
 from tephra_events.model.decisions import Bind, Decision, Evict, JobDecision, JobStatus, Release, Reserve
+from tephra_events.model.record import MAX_TIME_US
 from tephra_events.text import counted
+from tephra_replay.coming_moves import coming_moves
 from tephra_replay.delegation import ask, note_missing, parts_by_release, scratch_folder
 from tephra_replay.releases import Maker
 from tephra_replay.seeker import HistorySeeker, Span, close_as_recorded, stamp_of
@@ -40,6 +45,8 @@ class Change(Struct, frozen=True):
     effect: Effect
     recorded: AboutJob | None
     alternative: AboutJob | None
+    between_sessions: bool = False
+    """Whether a timer of `defragment` would have started a session of its own for it, just before `session`."""
 
 
 class Totals(Struct):
@@ -123,7 +130,10 @@ def what_if(seeker: HistorySeeker, span: Span, config: Mapping[str, Any]) -> Com
 def _decide_again(seeker: HistorySeeker, span: Span, config: Mapping[str, Any], tally: _Tally) -> None:
     engine = seeker.engine_after(span.first - 1)
     engine.override_config(config)
+    moves_pods = DEFRAGMENT in parse_config(config).actions
     for session in seeker.play(span, "deciding again"):
+        if moves_pods and session.closed.session > span.first:
+            tally.add({}, _moves_before(engine, session))
         engine.fold_all(session.changes)
         closed = session.closed
         draft = engine.decide(stamp_of(closed))
@@ -134,6 +144,20 @@ def _decide_again(seeker: HistorySeeker, span: Span, config: Mapping[str, Any], 
         tally.sessions_changed += bool(changes)
         if not (maker := Maker.of(closed)).has_this_engine:
             tally.missing[maker] += 1
+    if moves_pods:
+        is_last = span.last == seeker.end.session
+        following = None if is_last else next(seeker.sessions(Span(span.last + 1, span.last + 1)))
+        tally.add({}, _moves_before(engine, following))
+
+
+def _moves_before(engine: Engine, following: RecordedSession | None) -> Iterator[Change]:
+    """Those that a timer would bring first. A recorded session starts a little after its timer, and may have them."""
+    before_us = following.closed.time_us if following else MAX_TIME_US
+    for moves in coming_moves(engine, before_us):
+        recorded = _by_subject(list(map(decode_decision, following.decisions if following else ())))
+        for key, move in _by_subject(moves).items():
+            if key not in recorded:
+                yield Change(move.session, move.time_us, key[0], key[1], "added", None, move, between_sessions=True)
 
 
 def _delegate(seeker: HistorySeeker, span: Span, maker: Maker, config: Mapping[str, Any], tally: _Tally) -> bool:
@@ -149,6 +173,7 @@ def _delegate(seeker: HistorySeeker, span: Span, maker: Maker, config: Mapping[s
     by_session = {number: list(changes) for number, changes in groupby(theirs.changes, lambda change: change.session)}
     for number, session in enumerate(seeker.play(span, "counting"), span.first):
         tally.add(_by_subject(list(map(decode_decision, session.decisions))), by_session.get(number, ()))
+    tally.add({}, by_session.get(span.last + 1, ()))
     tally.sessions_changed += theirs.sessions_changed
     return True
 
@@ -173,4 +198,5 @@ def _changes_between(old: Mapping[_Key, AboutJob], new: Mapping[_Key, AboutJob])
 
 
 def _compared_fields(decision: JobDecision) -> tuple[object, ...]:
-    return tuple(getattr(decision, field, None) for field in ("node", "devices", "for_job", "phase", "reason"))
+    fields = "node", "devices", "for_job", "destination", "phase", "reason"
+    return tuple(getattr(decision, field, None) for field in fields)

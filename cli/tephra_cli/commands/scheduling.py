@@ -13,19 +13,22 @@ from tephra_cli.commands.dra_notes import note_dra_and_numa
 from tephra_cli.output import note, print_table, write_lines
 from tephra_cli.progress import Progress
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.engine import Outcome
+from tephra_daemon.engine import Engine, Outcome
 from tephra_daemon.offline import OfflineRun
 from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
 from tephra_daemon.scheduler.framework.settings import Config
+from tephra_daemon.scheduler.session.session import DEFRAGMENT
 from tephra_daemon.service.config_file.read import read_config
 from tephra_events.archives.archive import Archive
 from tephra_events.encoding.codec import refuse_unreadable, to_json
 from tephra_events.errors import InputError
 from tephra_events.model.changes import Change, Configure
+from tephra_events.model.decisions import Evict
 from tephra_events.model.describe import HEADER, row_of
 from tephra_events.model.objects import ConfigMap
-from tephra_events.model.times import parse_time
+from tephra_events.model.times import SECOND_US, format_time, parse_time
 from tephra_events.text import counted
+from tephra_replay.coming_moves import coming_moves
 
 SOURCE = "file"
 MOST_SESSIONS = 1000
@@ -57,7 +60,10 @@ def run(request: Request) -> None:
         offline.write(request.log)
     if request.timings:
         _write_timings(request.timings, load_s, session_s)
-    _note_surprises(offline.engine.cluster, parse_config(offline.engine.config or HELM_DEFAULT))
+    config = parse_config(offline.engine.config or HELM_DEFAULT)
+    _note_surprises(offline.engine.cluster, config)
+    if DEFRAGMENT in config.actions and not offline.engine.position.progressed:
+        _note_coming_moves(offline.engine)
     decisions = (decision for outcome in outcomes for decision in outcome.decisions)
     if request.output == "json":
         write_lines(map(to_json, decisions))
@@ -138,6 +144,14 @@ def _note_surprises(cluster: Cluster, config: Config) -> None:
     note_passed_over(cluster)
     note_cardless(cluster)
     note_dra_and_numa(cluster)
+
+
+def _note_coming_moves(engine: Engine) -> None:
+    """The clock stands still here, so no job's wait becomes long enough by itself."""
+    if moves := [d for d in next(coming_moves(engine), ()) if isinstance(d, Evict)]:
+        texts = [f"{move.pod} from {move.node} to {move.destination} for {move.for_job}" for move in moves]
+        later = format_time(moves[0].time_us + SECOND_US - 1)  # it prints whole seconds
+        note(f"if nothing changes, at {later} defragment moves {inputs.short_list(texts)}")
 
 
 def _summary(outcomes: list[Outcome], cluster: Cluster) -> str:

@@ -8,7 +8,7 @@ from tephra_events.model.describe import with_cards
 from tephra_events.model.times import format_time
 from tephra_events.text import counted
 from tephra_replay.formatting import duration
-from tephra_replay.whatif import Comparison
+from tephra_replay.whatif import Change, Comparison
 
 _MOST_ROWS = 30
 
@@ -16,6 +16,8 @@ _MOST_ROWS = 30
 def comparison_parts(found: Comparison, *, show_all: bool) -> Iterator[Part]:
     sessions = counted(found.last_session - found.first_session + 1, "session")
     yield f"{found.sessions_changed} of {sessions} ({found.first_session} to {found.last_session}) would have differed."
+    if moved := sum(isinstance(c.alternative, Evict) and bool(c.alternative.destination) for c in found.changes):
+        yield f"defragment would have moved {counted(moved, 'pod')}."
     yield found.held_fixed
     if found.other_engine_sessions:
         yield f"Another engine version made {found.other_engine_sessions} of them, which may account for some of that."
@@ -31,14 +33,22 @@ def comparison_parts(found: Comparison, *, show_all: bool) -> Iterator[Part]:
     if sooner.never_bound:
         yield f"  {counted(sooner.never_bound, 'pod')} could have been bound that never were"
     changes = [
-        (format_time(c.time_us), str(c.session), c.type, c.name, _cell(c.recorded), _cell(c.alternative))
+        (format_time(c.time_us), _session(c), c.type, c.name, _cell(c.recorded), _cell(c.alternative))
         for c in found.changes
     ]
     header = "TIME", "SESSION", "DECISION", "OBJECT", "RECORDED", "INSTEAD"
     yield from titled_table("Where each first differs:", header, changes, None if show_all else _MOST_ROWS)
+    if any(change.between_sessions for change in found.changes):
+        yield "  * The log has no session then; a timer of defragment would have started one."
+
+
+def _session(change: Change) -> str:
+    return "*" if change.between_sessions else str(change.session)
 
 
 def _cell(decision: JobDecision | None) -> str:
+    if isinstance(decision, Evict) and decision.destination:
+        return f"{decision.node} to {decision.destination}, for {decision.for_job}"
     if isinstance(decision, Evict) and decision.for_job:
         return f"{decision.node}, for {decision.for_job}"
     if isinstance(decision, Bind | Reserve):
