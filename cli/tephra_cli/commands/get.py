@@ -23,6 +23,7 @@ Examples:
   tephra get jobs,pods -l 'app in (train,serve)' --sort-by .metadata.creationTimestamp
   tephra get gpus gpu-1 -o wide
   tephra get devices,resourceclaims
+  tephra get usage --queue research
   tephra get node/gpu-1 --at -2h -o yaml
 """
 
@@ -82,7 +83,8 @@ def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found:
     """List nodes, queues, jobs, pods, gpus, devices and more.
 
     `gpus` are shared cards, and `devices` those of DRA. The other kinds are configmaps, deviceclasses, resourceslices,
-    resourceclaims, resourceclaimtemplates and numatopologies.
+    resourceclaims, resourceclaimtemplates and numatopologies. `usage` is what fairshare counts as the past use of each
+    namespace and queue.
 
     They are as they stood after the last session, so it needs no daemon. Objects may also be named as KIND/NAME, and
     `all` stands for jobs,pods.
@@ -111,6 +113,8 @@ def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found:
         unshared = "gpus" in query.targets and engine.cluster.settings.sharing is None
         cause = "; only those that the deviceshare plugin shares are listed" * unshared
         cause += ", and `tephra get devices` has those of DRA" * bool(unshared and engine.cluster.claims.catalog.pools)
+        unkept = "usage" in query.targets and engine.cluster.settings.fair_share is None
+        cause += "; only the fairshare plugin keeps it, and `tephra accounting` needs none" * unkept
         note(f"found no {' or '.join(query.targets)}{query.within(*query.targets)}{cause}")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tephra_cli.output import Part, Table
 from tephra_cli.render import explanation_detail as detail
+from tephra_cli.render.policies import fairness_section, move_lines, shift_lines
 from tephra_cli.screen import BAD, GOOD, WAITING, Screen, Section
 from tephra_events.model.describe import devices_text
 from tephra_events.model.quantity import format_amounts
@@ -45,6 +46,7 @@ def _sections(found: Explanation, show_all: bool) -> Iterator[Section]:
     yield Section([*_current_state(found, show_all), *recorded_only(found)], 0, state_title(found))
     if why := found.waiting:
         yield Section(list(_waiting(found, why, show_all)), 2, f"Why it waits: {why.reason}")
+    yield fairness_section(found)
     if show_all:
         yield from detail.wait_in_detail(found)
     yield from detail.device_sections(found, in_detail=show_all)
@@ -56,6 +58,7 @@ def _sections(found: Explanation, show_all: bool) -> Iterator[Section]:
         parts: list[Part] = [
             f"  {eviction.decision.cause}: {eviction.decision.message}",
             *detail.freed_cards(eviction, short=True),
+            *shift_lines(eviction),
         ]
         parts += [detail.candidates_text(eviction)] * bool(eviction.claimed_pods and not found.waiting)
         yield Section(parts, 6 if found.waiting else 2, detail.eviction_title(found, eviction))
@@ -89,6 +92,8 @@ def _current_state(found: Explanation, show_all: bool) -> Iterator[Part]:
         name, queue = f"job {job.name}" if pod else "it", f" in queue {job.queue}" if job.queue else ""
         terms = f"priority {job.priority}, minimum {job.min_member}"
         yield f"  {name} is {job.phase}{queue} ({terms}); pods: {counts_text(job.pods) or 'none'}"
+    if (until_us := found.protected_until_us) and (found.waiting or found.cause or found.afterwards):
+        yield f"  its minimum run time protects all but its spare pods until {clock(until_us, found.asked_us)}"
     if not (pod or job):
         yield f"  {found.kind} {found.name} has been deleted"
     for lost in found.lost_nodes[:_MOST_SHOWN]:
@@ -110,11 +115,13 @@ def _waiting(found: Explanation, why: Why, show_all: bool) -> Iterator[Part]:
     nodes = found.situation.nodes if found.situation else None
     if found.pod and nodes and nodes.pod != found.name:
         yield f"  Its job gets no further than {nodes.pod}."
-    others = [one for one in found.attempts if one.reason != why.reason]
+    moving = found.defragmenting and found.defragmenting.attempt
+    others = [one for one in found.attempts if one.reason != why.reason and one != moving]
     if others and not show_all:
         rules = dict.fromkeys(rule for one in others for rule in one.details.protected if not why.details.protected)
         protected = f"; pods are protected by {some(list(rules))}" * bool(rules)
         yield f"  {'; '.join(f'{one.action}: {one.reason}' for one in others)}{protected}"
+    yield from move_lines(found)
     if found.situation and found.situation.terminating:
         yield f"  still terminating there: {some(found.situation.terminating, 2)}"
     if found.situation and found.situation.releasing_claims:
@@ -161,7 +168,7 @@ def _evictions(found: Explanation) -> Section:
         (
             clock(one.time_us, found.asked_us),
             counted(len(one.pods), "pod"),
-            one.cause,
+            f"{one.cause} to {some(one.destinations, 2)}" if one.destinations else one.cause,
             _served(one.for_job, outcome_text(one)),
         )
         for one in reversed(found.evictions)

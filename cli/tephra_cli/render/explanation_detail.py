@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tephra_cli.output import Part, Table
 from tephra_cli.render.devices import claim_sections, numa_section
+from tephra_cli.render.policies import shift_lines
 from tephra_cli.screen import Section
 from tephra_events.model.decisions import Bind, Grounds, PodDecision
 from tephra_events.model.describe import HEADER, brief_detail, devices_text, short_card
@@ -26,7 +27,7 @@ _STAGES = {
 _IN_THE_MESSAGE = (
     *("subject", "needed", "free", "limit", "used", "pods_needed", "pods_found", "nodes", "rejected", "protected"),
     *("until_us", "expected_start_us", "sub_group", "tier", "domain", "lacking", "left_out", "kept_for", "not_kept"),
-    *("longest_run_us", "placed_on", "card_free", "devices", "request"),
+    *("longest_run_us", "placed_on", "card_free", "devices", "request", "protected_until_us"),
 )
 _FEW_CARDS = 4
 _BASES = {
@@ -119,13 +120,15 @@ def queue_table(queue: QueueView) -> Part:
 def eviction_title(found: Explanation, eviction: Eviction) -> str:
     evict = eviction.decision
     earlier = "the earlier " * bool(found.pod and found.pod.uid != evict.pod_uid)
-    return f"Why {earlier}{evict.pod} was evicted from {evict.node}, at {clock(evict.time_us, found.asked_us)}:"
+    verb = "moved" if evict.destination else "evicted"
+    return f"Why {earlier}{evict.pod} was {verb} from {evict.node}, at {clock(evict.time_us, found.asked_us)}:"
 
 
 def eviction_in_detail(found: Explanation, eviction: Eviction) -> Iterator[Section]:
     evict = eviction.decision
     parts: list[Part] = [f"  {evict.cause}: {evict.message}", *freed_cards(eviction, short=False)]
     parts += [f"  In session {evict.session}, by the rule {evict.rule}: {'; '.join(_numbers(evict.grounds))}"]
+    parts += shift_lines(eviction)
     if eviction.claimed_pods:
         demand = f"{counted(eviction.claimed_pods, 'pod')} ({format_amounts(eviction.claimed)})"
         parts += [f"  The claim was for {demand}, and evicted {len(eviction.victims)} in all: {some(eviction.victims)}"]

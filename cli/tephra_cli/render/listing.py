@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 from msgspec.structs import asdict
@@ -46,8 +47,10 @@ def printer(output: str, query: Query, layout: Layout) -> Callable[[Listing], No
 
 
 def _print_tables(query: Query, layout: Layout, wide: bool, found: Listing) -> None:
-    tables = [[_row(query, layout, wide, kind, item) for item in items] for kind, items in found.items.items()]
-    for index, rows in enumerate(filter(None, tables)):
+    """A kind has a table for each sort of row."""
+    by_kind = ([_row(query, layout, wide, kind, item) for item in items] for kind, items in found.items.items())
+    tables = (list(alike) for rows in by_kind for _, alike in groupby(rows, lambda row: [name for name, _ in row]))
+    for index, rows in enumerate(tables):
         if index and layout.headers:
             write_lines([""])
         _print_rows([heading for heading, _ in rows[0]], [[cell for _, cell in row] for row in rows], layout)
@@ -57,7 +60,7 @@ def _row(query: Query, layout: Layout, wide: bool, kind: str, item: Item) -> lis
     """Headings and cells. A label's heading may be the same as another."""
     row = [("NAMESPACE", item.namespace)] if item.namespace and not query.namespace else []
     row += [("NODE", item.node)] if item.node else []
-    row += [("NAME", _prefix(kind, query.targets) + item.name), *item.cells.items()]
+    row += [(item.name_heading, _prefix(kind, query.targets) + item.name), *item.cells.items()]
     row += item.wide.items() if wide else ()
     row += [(key.rpartition("/")[2].upper(), item.labels.get(key, "")) for key in layout.label_columns]
     if layout.show_labels:

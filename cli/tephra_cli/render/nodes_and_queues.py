@@ -7,6 +7,7 @@ from tephra_cli.render.cards import card_rows
 from tephra_cli.render.devices import device_rows, numa_text
 from tephra_cli.render.explanation import MORE, afterwards_section, recorded_only, state_title
 from tephra_cli.render.explanation_detail import queue_table
+from tephra_cli.render.policies import queue_use_section
 from tephra_cli.screen import BAD, GOOD, WAITING, Screen, Section
 from tephra_events.model.quantity import CPU, MEMORY
 from tephra_events.text import counted
@@ -108,6 +109,7 @@ def _queue_sections(found: QueueExplanation) -> Iterator[Section]:
             for one in found.waiting
         ]
         yield Section([Table([("PLACE", "JOB", "PRIORITY", "PODS", "CREATED", "REASON"), *rows])], 3, "Waiting:")
+    yield queue_use_section(found)
     if borrowers := [(name, main_resource(amounts), amounts) for name, amounts in found.borrowers.items()]:
         texts = [f"{name} ({amount_text(resource, amounts)} {resource})" for name, resource, amounts in borrowers]
         yield Section([f"Other queues that borrow: {some(texts)}"], 2)

@@ -21,6 +21,7 @@ from tephra_daemon.engine import Engine, Outcome
 from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
 from tephra_daemon.service.card_states import CardState, CardTotals, card_totals
 from tephra_daemon.service.log.health import Health
+from tephra_daemon.service.queue_uses import QueueUse, queue_uses
 from tephra_events.model.decisions import Decision
 from tephra_events.model.quantity import CPU
 
@@ -37,6 +38,7 @@ class Metrics:
         self._registry = registry = CollectorRegistry()
         self.health: Health | None = None
         self._queue_shares: Sequence[QueueShare] = ()
+        self._queue_uses: Sequence[QueueUse] = ()
         self._waiting: Mapping[str, int] = {}
         self._cards: CardTotals | None = None
         self.unsafe_settings: Sequence[str] = ()
@@ -91,7 +93,8 @@ class Metrics:
         self._behind_since_s = (self._behind_since_s or time.monotonic()) if searches else None
 
     def observe_cluster(self, engine: Engine) -> None:
-        self._queue_shares = queue_shares(engine.survey())
+        session = engine.survey()
+        self._queue_shares, self._queue_uses = queue_shares(session), queue_uses(session, session.now_us)
         self._waiting = collections.Counter(job.reason for job in engine.cluster.waiting if job.reason)
         self._cards = card_totals(engine.cluster)
 
@@ -101,6 +104,7 @@ class Metrics:
         unsafe_settings = (([setting], 1) for setting in self.unsafe_settings)
         yield _family("redis_unsafe", "1 for each Redis setting that can lose the log.", ["setting"], unsafe_settings)
         yield from _queue_families(self._queue_shares)
+        yield from _use_families(self._queue_uses)
         yield from _card_families(self._cards)
         if health := self.health:
             yield from _log_families(health)
@@ -125,6 +129,15 @@ def _queue_families(queues: Sequence[QueueShare]) -> Iterator[Metric]:
         yield _family(
             f"queue_{figure}", f"A queue's {figure}, in cores, bytes or units.", ["queue", "resource"], series
         )
+
+
+def _use_families(uses: Sequence[QueueUse]) -> Iterator[Metric]:
+    """They have no series without fairshare."""
+    hours = (([use.queue, use.resource], use.hours) for use in uses)
+    text = "A queue's decayed use, in cores, bytes or units times hours."
+    yield _family("queue_past_use", text, ["queue", "resource"], hours)
+    factors = (([use.queue], use.factor) for use in uses if use.factor is not None)
+    yield _family("queue_shift_factor", "By what past use multiplies a queue's weight.", ["queue"], factors)
 
 
 def _card_families(totals: CardTotals | None) -> Iterator[Metric]:

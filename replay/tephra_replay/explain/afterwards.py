@@ -65,6 +65,9 @@ def _in_words(alike: Sequence[AboutJob]) -> str:
         return ""
     pods = first.pod if len(alike) == 1 else f"{counted(len(alike), 'pod')} of {first.job}"
     nodes = some(list(dict.fromkeys(getattr(decision, "node", "") for decision in alike)), 2)
+    if isinstance(first, Evict) and first.destination:
+        destinations = dict.fromkeys(decision.destination for decision in alike if isinstance(decision, Evict))
+        return f"{pods} moved to {some(list(destinations), 2)} for {first.for_job}"
     if isinstance(first, Evict):
         return f"{pods} evicted ({first.cause}){f' for {first.for_job}' if first.for_job else ''}"
     if isinstance(first, Release):

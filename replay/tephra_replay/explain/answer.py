@@ -4,9 +4,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tephra_events.model.checkpoint import Move
 from tephra_replay.explain.afterwards import Event
 from tephra_replay.explain.eviction import Eviction
+from tephra_replay.explain.fairness import Fairness
 from tephra_replay.explain.lost_nodes import LostNode
+from tephra_replay.explain.moves import Defragmenting
 from tephra_replay.explain.outcomes import EvictionOutcome
 from tephra_replay.explain.outlook import Outlook
 from tephra_replay.explain.placement import Placement
@@ -78,3 +81,9 @@ class Explanation(Answer, kw_only=True):
     """The last of those times, for the whole job."""
     namesakes: list[Namesake] = []
     """Oldest first, if more than one pod has had the name."""
+    fairness: Fairness | None = None
+    protected_until_us: int | None = None
+    """When its own minimum run time ends, if that is still to come."""
+    defragmenting: Defragmenting | None = None
+    held_destinations: list[Move] = []
+    """The capacity that it may not use, since that is held for pods that were moved."""

@@ -16,6 +16,7 @@ from tephra_replay.explain.adjustments.adjustment import CONDITION_TAINTS
 from tephra_replay.explain.adjustments.nodes import most_nodes
 from tephra_replay.explain.answer import Explanation
 from tephra_replay.explain.eviction import Eviction, Spared, eviction
+from tephra_replay.explain.fairness import shifts_behind
 from tephra_replay.explain.placement import Placement, placement
 from tephra_replay.explain.remedies import Remedy
 from tephra_replay.explain.trace import Trace
@@ -55,6 +56,11 @@ def trace_wait(engine: Engine, recorded: RecordedSession, found: Explanation, jo
     trace.rewind(0)
 
 
+def _eviction_with_shifts(trace: Trace, decision: Evict) -> Eviction | None:
+    found = eviction(trace, decision)
+    return found and replace(found, shifts=shifts_behind(trace, decision))
+
+
 class PastDecisions:
     """The reasons for recorded decisions. Ask in the order of the log, so that one engine can go on to the next."""
 
@@ -63,7 +69,7 @@ class PastDecisions:
         self._engine: Engine | None = None
 
     def why_evicted(self, decision: Evict) -> Eviction:
-        found = self._again(decision, eviction, lambda theirs: theirs.eviction)
+        found = self._again(decision, _eviction_with_shifts, lambda theirs: theirs.eviction)
         if not (found and found.decision.id == decision.id):
             return Eviction(decision)
         return replace(found, spared=self._that_stayed(found.spared, decision.session))

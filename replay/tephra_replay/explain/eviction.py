@@ -19,6 +19,7 @@ from tephra_daemon.scheduler.victims.pool import VictimPool
 from tephra_daemon.scheduler.victims.units import why_unevictable
 from tephra_daemon.scheduler.victims.weights import WorkLost
 from tephra_daemon.scheduler.waits import without_pods
+from tephra_daemon.service.queue_uses import QueueUse
 from tephra_events.model.decisions import Evict, Reserve
 from tephra_events.model.devices import Device, Devices, cards_among, of_kind
 from tephra_events.model.quantity import PODS
@@ -54,6 +55,8 @@ class Eviction(Struct, frozen=True):
     spared: list[Spared] = []
     freed_devices: Devices = ()
     """The cards that the pod had, and those of its DRA devices that no other pod or claim keeps."""
+    shifts: list[QueueUse] = []
+    """Its queue and the claimant's, if it would have stayed had past use not shifted their shares."""
 
 
 def eviction(trace: Trace, decision: Evict) -> Eviction | None:

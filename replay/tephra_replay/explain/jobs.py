@@ -6,7 +6,9 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.short_gangs import ShortGangs
 from tephra_daemon.cache.model import BOUND, Job, Task
 from tephra_daemon.engine import Engine
+from tephra_daemon.scheduler.plugins.min_run_time import MinRunTime
 from tephra_daemon.scheduler.session.eligibility import task_blocker
+from tephra_daemon.scheduler.session.session import Session
 from tephra_events.model.checkpoint import Position
 from tephra_events.model.decisions import Evict, PodDecision
 from tephra_events.model.reasons import NO_DETAILS, Reason
@@ -15,7 +17,9 @@ from tephra_replay.explain import past as history
 from tephra_replay.explain.afterwards import afterwards
 from tephra_replay.explain.answer import Explanation
 from tephra_replay.explain.as_made import sensible, their_explanation, trace_wait
+from tephra_replay.explain.fairness import fairness
 from tephra_replay.explain.lost_nodes import lost_nodes
+from tephra_replay.explain.moves import defragmenting, moves_in_the_way
 from tephra_replay.explain.node_states import DOWN, state_of
 from tephra_replay.explain.outcomes import MOST_FOLLOWED, outcome_of
 from tephra_replay.explain.outlook import outlook
@@ -82,18 +86,32 @@ def _adopt(found: Explanation, theirs: Explanation, engine: Engine, job: Job) ->
     found.waiting, found.attempts, found.situation = theirs.waiting, theirs.attempts, theirs.situation
     found.outlook, found.reason_recorded_us = theirs.outlook, theirs.reason_recorded_us
     found.deadline_us, found.deadline_after_us = theirs.deadline_us, theirs.deadline_after_us
+    found.fairness, found.protected_until_us = theirs.fairness, theirs.protected_until_us
+    found.defragmenting, found.held_destinations = theirs.defragmenting, theirs.held_destinations
     found.remedies = theirs.remedies and sensible(theirs.remedies, engine, job)
 
 
 def _look_ahead(seeker: HistorySeeker, engine: Engine, found: Explanation, moment: Moment, *, suggest: bool) -> None:
     job, task = Subject(found.kind, found.name).job_and_task(engine.cluster)
     assert job
-    if engine.survey().policy.binds_whole:
+    session = engine.survey()
+    _add_policies(found, session, job)
+    if session.policy.binds_whole:
         _add_deadline(found, engine.cluster, job)
     if why := found.waiting:
         found.outlook = outlook(engine, job, why, moment.time_us, trials=suggest)
         if suggest and why.reason not in _ONLY_TIME_HELPS:
             found.remedies = remedies(engine, job, task, why, found.attempts, partial(_show_trial, seeker))
+
+
+def _add_policies(found: Explanation, session: Session, job: Job) -> None:
+    plugin, running = session.policy.config.min_run_time, next((t for t in job.tasks if t.status is BOUND), None)
+    until_us = plugin.protects_until_us(running) if running and isinstance(plugin, MinRunTime) else None
+    found.protected_until_us = until_us if until_us and until_us > found.asked_us else None
+    if why := found.waiting:
+        found.fairness = fairness(session, job, found.asked_us)
+        found.defragmenting = defragmenting(session, job, why, found.attempts, found.situation)
+        found.held_destinations = moves_in_the_way(session, job, why)
 
 
 def _add_deadline(found: Explanation, cluster: Cluster, job: Job) -> None:
@@ -120,6 +138,7 @@ def _hold_to_the_log(found: Explanation, past: history.Past, job: Job, task: Tas
     found.reason_recorded_us = status.time_us if status and found.waiting else None
     if found.waiting is None:
         found.attempts, found.situation, found.remedies, found.outlook = [], None, None, None
+        found.fairness, found.defragmenting, found.held_destinations = None, None, []
 
 
 def _add_past(seeker: HistorySeeker, engine: Engine, found: Explanation, past: history.Past, moment: Moment) -> None:

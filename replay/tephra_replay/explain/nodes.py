@@ -21,8 +21,8 @@ from tephra_replay.explain.afterwards import afterwards
 from tephra_replay.explain.answer import Answer
 from tephra_replay.explain.drain import Drain, drain
 from tephra_replay.explain.node_states import DOWN, HAPPENED, Transition, state_of, transitions
-from tephra_replay.explain.outlook import IN_LINE
 from tephra_replay.formatting import amount_text, clock, main_resource, some
+from tephra_replay.lines import IN_LINE
 from tephra_replay.seeker import HistorySeeker, Moment, Span
 from tephra_replay.subjects import Subject
 from tephra_replay.views import NodeView, node_view, pod_state

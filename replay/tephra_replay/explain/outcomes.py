@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_events.encoding.codec import decode_decision
@@ -29,6 +30,8 @@ class EvictionOutcome(Struct, frozen=True):
     started_us: int | None = None
     released: str | None = None
     """Why it lost the capacity that was freed for it, if it did."""
+    destinations: list[str] = []
+    """The nodes to which the pods were moved, if they were."""
 
 
 def evictions_of(decisions: Sequence[AboutJob], refusals: Collection[Refusal]) -> list[list[Evict]]:
@@ -40,6 +43,11 @@ def evictions_of(decisions: Sequence[AboutJob], refusals: Collection[Refusal]) -
 
 def outcome_of(seeker: HistorySeeker, cluster: Cluster, evicts: Sequence[Evict], last: int) -> EvictionOutcome:
     """As far as it was known after the session `last`, of which `cluster` is the state."""
+    destinations = dict.fromkeys(evict.destination for evict in evicts if evict.destination)
+    return replace(_followed(seeker, cluster, evicts, last), destinations=list(destinations))
+
+
+def _followed(seeker: HistorySeeker, cluster: Cluster, evicts: Sequence[Evict], last: int) -> EvictionOutcome:
     first = evicts[0]
     facts = first.session, first.time_us, first.cause, [evict.pod for evict in evicts], first.for_job
     if first.for_job is None:

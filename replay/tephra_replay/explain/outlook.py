@@ -7,10 +7,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tephra_daemon.cache.model import BOUND, RELEASING, Job, QueueState, Task
+from tephra_daemon.cache.model import BOUND, RELEASING, Job, Task
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.actions.reserve.ends import NO_END, planned_end_us
-from tephra_daemon.scheduler.session.session import Session
 from tephra_events.model.changes import Change
 from tephra_events.model.reasons import Reason
 from tephra_events.model.times import MINUTE_US
@@ -18,21 +17,12 @@ from tephra_replay.explain.claim_holders import releasing_claims
 from tephra_replay.explain.supposing import delete, put, sessions_after, with_claims_cleared
 from tephra_replay.explain.waiting import Why
 from tephra_replay.forks import ForkedCall
+from tephra_replay.lines import IN_LINE, line_of
 
-IN_LINE = frozenset(
-    (
-        *(Reason.NO_NODE_FITS, Reason.RESERVED, Reason.ROOM_KEPT, Reason.QUEUED_BEHIND, Reason.OVERCOMMITTED),
-        *(Reason.QUEUE_CAPABILITY, Reason.QUEUE_SHARE, Reason.QUEUE_DESERVED, Reason.QUEUE_OVERUSED),
-        *(Reason.RESOURCE_QUOTA, Reason.SEARCH_BUDGET_SPENT, Reason.SEARCH_DEFERRED, Reason.WOULD_BE_RECLAIMED),
-        *(Reason.NO_VICTIMS, Reason.NOT_ENOUGH_VICTIMS, Reason.PREEMPTION_NEVER, Reason.CIRCLING),
-        *(Reason.EVICTION_LIMIT, Reason.BACKOFF, Reason.VOLUME_BINDING, Reason.PAUSED),
-    )
-)
-"""The reasons of the jobs that wait for their turn. For any other, the end of other jobs changes nothing."""
 _MOST_STEPS = 40
 _SHORTEST_TELLING_AGE_US = MINUTE_US
 
-Basis = Literal["reservation", "backoff", "run-times", "pod-ages", "none"]
+Basis = Literal["reservation", "backoff", "run-times", "pod-ages", "min-run-time", "none"]
 _Estimate = tuple[int | None, Basis, str]
 
 
@@ -50,12 +40,6 @@ class Outlook(Struct, frozen=True):
     """Whether another job has a pod on a node, or room reserved for one."""
 
 
-def line_of(session: Session, queue: QueueState) -> list[Job]:
-    """In the order of their turns. Those with capacity reserved have had theirs."""
-    waiting = (job for job in queue.jobs if job.reason in IN_LINE)
-    return sorted(waiting, key=lambda job: (not job.reserved, session.policy.job_key(job)))
-
-
 def outlook(engine: Engine, job: Job, why: Why, now_us: int, *, trials: bool) -> Outlook:
     """Without `trials` no session is run, so only what the scheduler has settled gives an estimate."""
     line = line_of(engine.survey(), job.queue) if job.queue else []
@@ -63,6 +47,9 @@ def outlook(engine: Engine, job: Job, why: Why, now_us: int, *, trials: bool) ->
     if job not in line or why.reason not in IN_LINE:
         return Outlook(None, len(line), None, "none", "waiting alone will not start it", others_hold)
     estimate = _scheduled(job, why) or (_forecast(engine, job, now_us) if trials else (None, "none", "none was sought"))
+    until_us = why.details.protected_until_us
+    if until_us and not (estimate[1] == "run-times" and (estimate[0] or 0) <= until_us):
+        estimate = until_us, "min-run-time", "when the minimum run time of its victims ends"
     return Outlook(line.index(job) + 1, len(line), *estimate, others_hold)
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from msgspec import Struct
 
 from tephra_daemon.cache.model import Job
+from tephra_daemon.service.queue_uses import QueueUse
 from tephra_events.model.checkpoint import Position
 from tephra_events.model.decisions import Bind, Evict
 from tephra_events.model.reasons import Reason
@@ -12,8 +13,9 @@ from tephra_events.text import counted
 from tephra_replay.delegation import ask
 from tephra_replay.explain.afterwards import afterwards
 from tephra_replay.explain.answer import Answer
-from tephra_replay.explain.outlook import line_of
 from tephra_replay.formatting import amount_text, main_resource, some
+from tephra_replay.lines import line_of
+from tephra_replay.past_use import NamespaceUse, namespace_uses, shift_text, shifted_uses
 from tephra_replay.queue_figures import queues_after
 from tephra_replay.seeker import HistorySeeker, Moment, Span
 from tephra_replay.subjects import Subject
@@ -40,6 +42,9 @@ class QueueExplanation(Answer, kw_only=True):
     waiting: list[WaitingInQueue] = []
     borrowers: dict[str, dict[str, int]] = {}
     """What each of the other queues holds beyond its deserved."""
+    use: QueueUse | None = None
+    """Under fairshare, its past use and how that shifts its share."""
+    namespaces: list[NamespaceUse] = []
 
 
 def explain_queue(seeker: HistorySeeker, name: str, moment: Moment) -> tuple[QueueExplanation, Position]:
@@ -56,15 +61,18 @@ def explain_queue(seeker: HistorySeeker, name: str, moment: Moment) -> tuple[Que
     places: dict[str, int | None] = {}
     if maker.has_this_engine:
         places = {job.key: place for place, job in enumerate(line_of(engine.survey(), queue), 1)}
+        found.namespaces = [use for use in namespace_uses(engine.survey(), moment.time_us) if use.queue == name]
+        found.use = next((use for use in shifted_uses(engine, moment.time_us) if use.queue == name), None)
     elif maker.release:
         theirs = ask(
             seeker, maker, Span(number, number), ["explain", f"--queue={name}", f"--at={number}"], QueueExplanation
         )
         places = {one.job: one.place for one in (theirs.waiting if theirs else ())}
+        found.use, found.namespaces = (theirs.use, theirs.namespaces) if theirs else (None, [])
     waiting = (_waiting(job, job.reason, places.get(job.key)) for job in queue.jobs if job.reason)
     found.waiting = sorted(waiting, key=lambda one: (one.place is None, one.place or 0, one.created_us or 0, one.job))
     found.afterwards = afterwards(seeker, moment, name, lambda d: isinstance(d, Bind | Evict) and d.queue == name, {})
-    found.verdict = [_holds(found.queue), _waits(found)]
+    found.verdict = [_holds(found.queue) + _shifted(found.use), _waits(found)]
     return found, position
 
 
@@ -87,6 +95,10 @@ def _holds(queue: QueueView) -> str:
         if resource in queue.deserved
         else f"{holds}."
     )
+
+
+def _shifted(use: QueueUse | None) -> str:
+    return f" Past use {shift_text(use, 'its deserved')}." if use and use.deserved != use.unshifted else ""
 
 
 def _waits(found: QueueExplanation) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tephra_daemon.cache.model import Job, SubJob
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.session.observer import Observer, SessionOptions
-from tephra_daemon.scheduler.session.session import EVICTING_ACTIONS
+from tephra_daemon.scheduler.session.session import DEFRAGMENT, EVICTING_ACTIONS
 from tephra_daemon.scheduler.topology.domains import Region
 from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_events.model.decisions import Decision, PodDecision, SessionClosed
@@ -34,6 +34,7 @@ class Trace(Observer):
 
     def __init__(self, engine: Engine, closed: SessionClosed, subject: Job | None = None) -> None:
         """The subject's reasons are given with their numbers, even if they have not changed."""
+        self.engine, self.closed = engine, closed
         self.attempts: list[Attempt] = []
         self.regions: dict[int, Mapping[SubJob, Region]] = {}
         """The network domains to which each step was confined."""
@@ -71,4 +72,4 @@ class Trace(Observer):
         session.staging.rollback(step)
         session.placer.drop_fits()
         if attempt:
-            session.earmarks.apply_for(attempt.job, may_borrow=attempt.action not in EVICTING_ACTIONS)
+            session.earmarks.apply_for(attempt.job, may_borrow=attempt.action not in (*EVICTING_ACTIONS, DEFRAGMENT))

@@ -2,6 +2,7 @@
 
 import re
 
+from tephra_events.manifests.annotations import MOVABLE
 from tephra_events.model.decisions import Bind, Evict
 from tephra_events.model.describe import briefly
 from tephra_events.model.quantity import format_amounts, format_quantity
@@ -9,8 +10,10 @@ from tephra_events.model.reasons import Details, Reason
 from tephra_events.text import counted
 from tephra_replay.dra_text import ALL_NODES
 from tephra_replay.explain.answer import Explanation
+from tephra_replay.explain.eviction import Eviction
 from tephra_replay.explain.node_states import HAPPENED
 from tephra_replay.explain.outcomes import EvictionOutcome
+from tephra_replay.explain.policy_advice import advice_in_place_of_remedies, advice_on_moves
 from tephra_replay.explain.waiting import Why
 from tephra_replay.formatting import clock, duration, some
 
@@ -42,7 +45,7 @@ _PLACED_BY = {
 
 
 def verdict(found: Explanation) -> list[str]:
-    to_do = " ".join(filter(None, (_deadline(found), _to_do(found)))) or _just_after(found)
+    to_do = " ".join(filter(None, (_deadline(found), _to_do(found)))) or _just_after(found) or _protection(found)
     return [f"{_what_happened(found)}.", *filter(None, [to_do])]
 
 
@@ -56,6 +59,11 @@ def outcome_text(one: EvictionOutcome) -> str:
     )
 
 
+def _protection(found: Explanation) -> str:
+    until_us = found.protected_until_us
+    return f"Its minimum run time protects it until {clock(until_us, found.asked_us)}." if until_us else ""
+
+
 def _just_after(found: Explanation) -> str:
     """Whoever asks about a job that was well at 03:12 is likely to mean what came next."""
     return "".join(f"Just after, at {clock(e.time_us, found.asked_us)}: {e.text}." for e in found.afterwards[:1])
@@ -67,7 +75,8 @@ def _what_happened(found: Explanation) -> str:
         return _loss(found) + _aftermath(found, waits)
     if found.cause == "eviction" and found.eviction:
         evict = found.eviction.decision
-        return f"{_eviction(found, evict)}{f'; now {waits}' if waits else f': {_grounds(evict)}'}"
+        grounds = "past use had shifted the queues' shares" if found.eviction.shifts else _grounds(evict)
+        return f"{_eviction(found, evict)}{f'; now {waits}' if waits else f': {grounds}'}"
     if waits:
         since = (
             f"has waited since {clock(since_us, found.asked_us)}" if (since_us := found.waiting_since_us) else "waits"
@@ -98,16 +107,22 @@ def _aftermath(found: Explanation, waits: str) -> str:
 def _eviction(found: Explanation, evict: Evict) -> str:
     at, whom = f"at {clock(evict.time_us, found.asked_us)}", f" for {evict.for_job}" if evict.for_job else ""
     if found.kind == "job":
-        pods = sum(len(one.pods) for one in found.evictions if one.session == evict.session)
-        return f"{found.name} had {counted(pods, 'pod')} evicted {at}{whom}"
+        together = [one for one in found.evictions if one.session == evict.session]
+        pods, nodes = sum(len(one.pods) for one in together), [node for one in together for node in one.destinations]
+        return (
+            f"{found.name} had {counted(pods, 'pod')} {f'moved to {some(nodes, 2)}' if nodes else 'evicted'} {at}{whom}"
+        )
     is_earlier = found.pod is not None and found.pod.uid != evict.pod_uid
-    return f"{'The earlier ' * is_earlier}{found.name} was evicted {at}{whom}"
+    what = f"moved from {evict.node} to {evict.destination}" if evict.destination else "evicted"
+    return f"{'The earlier ' * is_earlier}{found.name} was {what} {at}{whom}"
 
 
 def _grounds(evict: Evict) -> str:
     grounds = evict.grounds
     if evict.for_job is None:
         return "its gang was below its minimum for too long" if grounds.pods_needed else evict.message or evict.cause
+    if evict.destination:
+        return "the free capacity was too scattered for that job"
     if grounds.allocated:
         return "its queue was borrowing"
     return "it had the larger share" if grounds.share is not None else "it had the lower priority"
@@ -137,9 +152,9 @@ def _to_do(found: Explanation) -> str:
     if found.cause == "lost-node" and found.lost_nodes[-1].pods_remain:
         return "Restore the node, or delete the pods on it."
     if why := found.waiting:
-        return _to_start(found, why)
+        return " ".join(filter(None, (advice_on_moves(found), _to_start(found, why))))
     if found.cause == "eviction" and found.eviction:
-        return _to_stay(found.eviction.decision)
+        return _to_stay(found.eviction)
     return ""
 
 
@@ -147,6 +162,8 @@ def _to_start(found: Explanation, why: Why) -> str:
     place = found.outlook.place if found.outlook else None
     if found.remedies and not found.remedies[0].kinds:
         return "There is nothing to do: a coming session starts it."
+    if of_policy := advice_in_place_of_remedies(found, why):
+        return of_policy
     if why.reason == Reason.NEVER_FITS and (slip := _device_slip(found) or _likely_slip(why.details)):
         return slip
     if why.reason == Reason.CLAIM_UNREADY:
@@ -189,7 +206,8 @@ def _without_remedy(found: Explanation) -> str:
     if not (found.outlook and (place := found.outlook.place)):
         return tried
     if found.outlook.others_hold:
-        return f"It must wait for other jobs to end, at place {place} in its queue."
+        it = "Otherwise it" if advice_on_moves(found) else "It"
+        return f"{it} must wait for other jobs to end, at place {place} in its queue."
     return f"It is at place {place} in its queue, and no other job has a pod on a node. {tried}".rstrip()
 
 
@@ -215,9 +233,16 @@ def _likely_slip(details: Details) -> str:
     return ""
 
 
-def _to_stay(evict: Evict) -> str:
+def _to_stay(eviction: Eviction) -> str:
+    evict = eviction.decision
     if evict.for_job is None:
         return ""
+    if evict.destination:
+        return f'To prevent that, give it the annotation {MOVABLE}: "false".'
+    if eviction.shifts:
+        return (
+            f"To prevent that, raise the guarantee of queue {evict.queue}; a minimum run time makes its turns longer."
+        )
     if evict.grounds.allocated:
         setting = "weight" if evict.rule == "proportion" else "deserved"
         return f"To prevent that, raise the {setting} of queue {evict.queue}, or stay within its share."

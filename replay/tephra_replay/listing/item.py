@@ -30,6 +30,7 @@ class Item(NamedTuple):
     """The `namespace/name` of a job's Volcano Job, Deployment or Job."""
     node: str = ""
     """That of a card, which has its node's object and labels, or of a DRA device, which has its slice."""
+    name_heading: str = "NAME"
 
     @property
     def names(self) -> tuple[str, ...]:

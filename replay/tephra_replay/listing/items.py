@@ -15,6 +15,7 @@ from tephra_replay.card_views import CardView, config_map_view
 from tephra_replay.formatting import amounts_if_any, counts_text, part_of_whole, share_text
 from tephra_replay.listing.dra_items import DRA_ITEMS
 from tephra_replay.listing.item import Item, age_of
+from tephra_replay.listing.usage_items import usage_items
 from tephra_replay.queue_figures import queues_after
 from tephra_replay.seeker import HistorySeeker
 from tephra_replay.state_manifests import with_unsettled_decisions
@@ -29,6 +30,8 @@ def items_of(seeker: HistorySeeker, engine: Engine, kind: str, now_us: int) -> I
         return _queues(seeker, engine)
     if kind == "gpus":
         return _gpus(engine)
+    if kind == "usage":
+        return usage_items(engine, now_us)
     if kind in DRA_ITEMS:
         return DRA_ITEMS[kind](engine, now_us)
     return {"nodes": _nodes, "jobs": _jobs, "pods": _pods, "configmaps": _config_maps}[kind](engine, now_us)

@@ -77,7 +77,7 @@ def _in_scope(items: Iterator[Item], kind: str, query: Query) -> Iterator[Item]:
         items = (item for item in items if item.namespace == query.namespace)
     if names and kind == "jobs":
         items = _own_names_first(list(items), names)
-    if query.queue and kind in ("queues", "jobs", "pods"):
+    if query.queue and kind in ("queues", "jobs", "pods", "usage"):
         items = (item for item in items if item.queue == query.queue)
     return items
 

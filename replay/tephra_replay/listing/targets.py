@@ -15,10 +15,11 @@ KINDS = {
     "configmaps": kinds.KINDS["ConfigMap"].aliases,
     "devices": ("device", "devices"),
     **{kind.plural: kind.aliases for kind in map(kinds.KINDS.__getitem__, _OF_DEVICES)},
+    "usage": ("usage", "usages"),
 }
 """What can be listed, each with all its names. The singular comes first."""
 _ALL = ("jobs", "pods")
-NAMESPACED = (*_ALL, "configmaps", "resourceclaims", "resourceclaimtemplates")
+NAMESPACED = (*_ALL, "configmaps", "resourceclaims", "resourceclaimtemplates", "usage")
 LABELLED = (*_ALL, "nodes", "gpus", "devices")
 """The log holds no labels of the others."""
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from tephra_daemon.cache.model import Job
-from tephra_daemon.scheduler.session.session import Session
+from tephra_daemon.scheduler.session.session import DEFRAGMENT, Session
 from tephra_daemon.scheduler.victims.units import LAST_RETRY
 from tephra_daemon.scheduler.waits import EVICTIONS
 from tephra_events.model.reasons import Reason
@@ -50,8 +50,13 @@ def _missing_actions(session: Session, job: Job, met: Sequence[Why]) -> list[str
     running = [other for other in session.cluster.jobs.values() if other.ready_count and other is not job]
     wanted += ["reclaim"] * any(other.queue is not job.queue for other in running)
     wanted += ["preempt"] * any(other.queue is job.queue and other.priority < job.priority for other in running)
+    wanted += [DEFRAGMENT] * (bool(session.cluster.queue_tree.movable) or any(map(_says_movable, running)))
     actions = session.policy.config.actions
     return [action for action in dict.fromkeys(wanted) if action not in actions and f"gang{action}" not in actions]
+
+
+def _says_movable(job: Job) -> bool:
+    return bool(job.group and job.group.movable) or any(task.pod.movable for task in job.tasks)
 
 
 def _edit(text: str, edit: Callable[..., Document], *arguments: object) -> Adjustment:
