@@ -72,8 +72,8 @@ def test_a_tenant_sees_its_use_and_its_order_now_and_earlier(tmp_path):
         "NAMESPACE QUEUE RESOURCE HOURS HELD WAITING ORDER "
         "light default nvidia.com/gpu 0.0 0 2 1 flood default nvidia.com/gpu 3.7 4 2 2 QUEUE"
     )
-    [earlier] = json_lines("get", "usage", "-n", "flood", "--archive", log, "--at", 3)
-    assert (earlier["hours"], earlier["allocated"], earlier["order"]) == (0, 4, 1)
+    [earlier] = json_lines("get", "usage", "-n", "flood", "--archive", log, "--at", "2026-01-01T00:30:00Z")
+    assert (earlier["hours"], earlier["allocated"], earlier["order"]) == (pytest.approx(1.916, abs=0.001), 4, 1)
 
 
 def test_without_fairshare_the_listing_says_why_it_is_empty(tmp_path):

@@ -101,6 +101,8 @@ def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found:
         engine = seeker.engine_after(seeker.last(at))
         note_lag(seeker, newest, engine.position)
         now_us = engine.position.time_us if at.given or seeker.now_us is None else seeker.now_us
+        if at.given and "usage" in query.targets:  # use grows and decays between sessions
+            now_us = max(now_us, seeker.moment(at).time_us)
         # A script that waits for a job to go must see it go.
         ended = (lambda _: None) if ignore_not_found else partial(ended_job, seeker, engine, now_us)
         found = listing(seeker, engine, query, now_us, ended)
