@@ -1,4 +1,4 @@
-"""Events and a log in memory, for testing handlers and producers with no daemon and no Redis.
+"""Events and a log in memory, for testing handlers and producers with no daemon and no Redis, and `check_plugin`.
 
 A builder takes any field of its event by name, and fills in the rest. Each decision gets an id of its own.
 """
@@ -33,8 +33,21 @@ from tephra_events.model.objects import Node, Pod
 from tephra_events.model.quantity import parse_quantity
 from tephra_events.model.reasons import Reason
 from tephra_events.model.times import MINUTE_US, SECOND_US
+from tephra_events.plugins.checking.check import check_plugin
 
-__all__ = ["MemoryLog", "bind", "discard", "evict", "job_status", "node", "pod", "release", "reserve", "session"]
+__all__ = [
+    "MemoryLog",
+    "bind",
+    "check_plugin",
+    "discard",
+    "evict",
+    "job_status",
+    "node",
+    "pod",
+    "release",
+    "reserve",
+    "session",
+]
 
 LOG_ID = "test"
 TIME_US = 1_767_225_600 * SECOND_US  # the start of 2026
