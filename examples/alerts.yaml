@@ -63,6 +63,15 @@ groups:
         expr: increase(tephra_faults_total[15m]) > 0
         labels: {severity: warning}
         annotations: {summary: "A fault in Tephra was caught and undone."}
+      - alert: TephraPluginFailing
+        expr: increase(tephra_plugin_failures_total[15m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "A hook of a Python plugin has raised, or given an answer of the wrong type."}
+      - alert: TephraPluginMissing
+        expr: tephra_plugins_missing > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot load a configured plugin, and schedules nothing as leader."}
       - alert: TephraConsumerBehind
         expr: max by (job, consumer) (tephra_consumer_lag_sessions) > 1000 or max by (job, consumer) (tephra_consumer_dead_letters) > 0
         for: 10m

@@ -27,6 +27,7 @@ from tephra_events.folding.sources import Sources
 from tephra_events.model.changes import Configure
 from tephra_events.model.checkpoint import Checkpoint, Position, Stored
 from tephra_events.model.decisions import Decision, Discard, JobStatus, SessionClosed, Skipped
+from tephra_events.plugins.versions import MISSING
 
 ENGINE_VERSION = 7
 """Raise it with any change that can alter a decision, so that replay can tell that from a divergence."""
@@ -97,6 +98,17 @@ class Engine:
     def held(self) -> bool:
         """Whether a sync, a batch or a lost watch keeps sessions from running."""
         return bool(self.sources.holds)
+
+    @property
+    def missing_plugins(self) -> Mapping[str, str]:
+        """The configured Python plugins that cannot be loaded here, each with the cause."""
+        return self._scheduler.config.missing_plugins
+
+    @property
+    def plugins(self) -> tuple[str, ...]:
+        """As SessionClosed has them. A missing one is marked, or replay would take the pause for a divergence."""
+        marked = {name: f"{name}=={MISSING}" for name in self.missing_plugins}
+        return tuple(marked.get(plugin.partition("==")[0], plugin) for plugin in self._scheduler.config.plugin_names)
 
     def next_session_us(self) -> int | None:
         """When a session is next due, if no further change arrives. It may be in the past."""
@@ -208,7 +220,7 @@ class Engine:
             skipped_count=self._skipped_count,
             skipped=tuple(self._skipped),
             release=release,
-            plugins=self._scheduler.config.plugin_names,
+            plugins=self.plugins,
             previous_hash=self.position.hash,
             hash="",
         )

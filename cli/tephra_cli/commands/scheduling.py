@@ -2,6 +2,7 @@
 
 import json
 import time
+import traceback
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -13,10 +14,13 @@ from tephra_cli.commands.dra_notes import note_dra_and_numa
 from tephra_cli.output import note, print_table, write_lines
 from tephra_cli.progress import Progress
 from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.engine import Outcome
+from tephra_daemon.engine import Engine, Outcome
 from tephra_daemon.offline import OfflineRun
 from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
 from tephra_daemon.scheduler.framework.settings import Config
+from tephra_daemon.scheduler.plugins.python_plugin import PluginError
+from tephra_daemon.scheduler.session.session import Fault
+from tephra_daemon.service.config_file.python_plugins import cannot_load
 from tephra_daemon.service.config_file.read import read_config
 from tephra_events.archives.archive import Archive
 from tephra_events.encoding.codec import refuse_unreadable, to_json
@@ -25,6 +29,7 @@ from tephra_events.model.changes import Change, Configure
 from tephra_events.model.describe import HEADER, row_of
 from tephra_events.model.objects import ConfigMap
 from tephra_events.model.times import parse_time
+from tephra_events.plugins.versions import logged_versions, versions_in
 from tephra_events.text import counted
 
 SOURCE = "file"
@@ -82,11 +87,23 @@ def _load(request: Request, now_us: int, progress: Progress) -> OfflineRun:
     config = config or inputs.config_among(given) or (None if request.earlier else parse_config(HELM_DEFAULT))
     offline = OfflineRun(Archive(request.earlier) if request.earlier else None)
     engine = offline.engine
+    if not config:
+        _check_logged_plugins(engine)
     first: list[Change] = [Configure(source=SOURCE, config=config.document)] if config else []
     _fold(offline, first + inputs.deletes(gone, SOURCE, (s.object for s in engine.store)), now_us, progress)
     schedulers = engine.cluster.settings.scheduler_names
     _fold(offline, inputs.puts(given, SOURCE, (s.object for s in engine.store), schedulers), now_us, progress)
     return offline
+
+
+def _check_logged_plugins(engine: Engine) -> None:
+    """Without one, every session would be paused."""
+    logged = logged_versions(engine.config)
+    for name, cause in engine.missing_plugins.items():
+        raise InputError(f"--from: {cannot_load(name, logged.get(name, ''), cause)}, or give a --config without it")
+    for name, version in versions_in(engine.plugins).items():
+        if version != logged[name]:
+            note(f"the plugin {name} goes on in version {version}; the log's configuration has {logged[name]}")
 
 
 def _fold(offline: OfflineRun, changes: list[Change], now_us: int, progress: Progress) -> None:
@@ -105,13 +122,21 @@ def _run_sessions(offline: OfflineRun, now_us: int, most: int | None) -> tuple[l
         outcomes.append(offline.run_session(now_us))
         session_s.append(time.perf_counter() - started)
         for fault in outcomes[-1].faults:
-            note(f"a fault in Tephra undid {fault.action} for {fault.job}; please report it: {fault.error!r}")
+            note(_fault_text(fault))
         if not offline.engine.position.progressed:
             break
     else:
         if most is None:
             note(f"stopped after {MOST_SESSIONS} sessions; give --sessions for more")
     return outcomes, session_s
+
+
+def _fault_text(fault: Fault) -> str:
+    if not isinstance(fault.error, PluginError):
+        return f"a fault in Tephra undid {fault.action} for {fault.job}; please report it: {fault.error!r}"
+    frames = traceback.extract_tb((fault.error.__cause__ or fault.error).__traceback__)
+    own = [frame for frame in frames if "tephra_daemon" not in Path(frame.filename).parts]
+    return f"{fault.error}{f', at {own[-1].filename}:{own[-1].lineno}' if own else ''}"
 
 
 def _write_timings(path: Path, load_s: float, session_s: list[float]) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 from tephra_cli.output import Part, Table, note, print_answer
 from tephra_cli.progress import Progress
 from tephra_cli.writing import check_destination, write_text
-from tephra_daemon.scheduler.config.parser import parse_config
 from tephra_daemon.scheduler.framework.settings import Config
+from tephra_daemon.service.config_file.python_plugins import parse_runnable
 from tephra_daemon.service.config_file.read import read_config
 from tephra_events.errors import InputError
 from tephra_events.text import printable
@@ -41,7 +41,7 @@ class Comparison:
         configs, runs, usages, notes = self._configs, [], [], list(workload.notes)
         if not configs:
             document, remarks = default_config(workload)
-            configs = {"recorded" if workload.config else "default": parse_config(document)}
+            configs = {"recorded" if workload.config else "default": parse_runnable(document)}
             notes += remarks
         for name, config in configs.items():
             simulation, run = self._simulate(workload, conditions, name, config)

@@ -11,6 +11,7 @@ from tephra_daemon.service.log.status import Status
 from tephra_events.model.describe import briefly
 from tephra_events.model.quantity import MEMORY, PODS, format_quantity
 from tephra_events.model.times import age, format_time
+from tephra_events.plugins.versions import what_to_install
 from tephra_events.text import counted
 from tephra_replay.formatting import amount_text, main_resource
 
@@ -39,6 +40,9 @@ def _verdict(status: Status) -> Sequence[str]:
             f"{stopped}: sessions wait for {sources}.",
             "If that lasts, check that source; --sync-timeout ends the wait.",
         )
+    for name, version in status.missing_plugins.items():
+        advice = f"Where it runs, {what_to_install(name, version)}, and restart it. Its log has the cause."
+        return BAD, f"{stopped}: the leader cannot load the plugin {name}.", advice
     if status.paused:
         return BAD, f"{stopped}: it is paused.", "Set pause: false in the configuration to go on."
     state = "decided, but the bridge does not act" if status.bridge_observes else "being scheduled"
@@ -105,13 +109,22 @@ def _headlines(status: Status) -> Iterator[tuple[str, str]]:
         yield "Held:", f"sessions wait for a sync, batch or watch of {', '.join(status.held_by)}"
     if status.bridge_observes:
         yield "Bridge:", f"NOT ACTING: {status.bridge_observes}"
-    if status.paused:
-        yield "Paused:", "the configuration has pause: true"
+    yield from _pause_and_plugins(status)
     if status.waiting:
         reasons = Counter(job.reason for job in status.waiting).most_common()
         yield "Waiting:", ", ".join(f"{count} {reason}" for reason, count in reasons)
     for setting, advice in status.unsafe_settings.items():
         yield "UNSAFE:", f"Redis's {setting}: {advice}"
+
+
+def _pause_and_plugins(status: Status) -> Iterator[tuple[str, str]]:
+    if status.missing_plugins:
+        yield "Paused:", f"the leader cannot load {', '.join(status.missing_plugins)}"
+    elif status.paused:
+        yield "Paused:", "the configuration has pause: true"
+    for name, version in status.plugins_missing_here.items():
+        if name not in status.missing_plugins:
+            yield "Plugin:", f"to see the reasons in full here, {what_to_install(name, version)}"
 
 
 def _section(header: Sequence[str], rows: Rows, rank: int, most: int | None) -> Section:

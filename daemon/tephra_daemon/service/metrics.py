@@ -18,6 +18,7 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from tephra_daemon.engine import Engine, Outcome
+from tephra_daemon.scheduler.plugins.python_plugin import PluginError
 from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
 from tephra_daemon.service.card_states import CardState, CardTotals, card_totals
 from tephra_daemon.service.log.health import Health
@@ -57,6 +58,8 @@ class Metrics:
         self._skipped = counter("changes_skipped", "Those of them that were malformed.")
         self._decisions = counter("decisions", "Decisions that this daemon committed.", ["type"])
         self._faults = counter("faults", "Statements undone because of a fault in Tephra.")
+        self._plugin_failures = counter("plugin_failures", "Kinds of failure of Python plugins, summed over sessions.")
+        self.plugins_missing = gauge("plugins_missing", "Configured Python plugins that this daemon cannot load.")
         self._deferred = gauge("searches_deferred", "Searches that the last session left to the next.")
         self._behind_since_s: float | None = None
         behind = gauge("searches_behind_seconds", "For how long every session has deferred searches.")
@@ -77,7 +80,8 @@ class Metrics:
     ) -> None:
         self._changes.inc(outcome.closed.change_count)
         self._skipped.inc(outcome.closed.skipped_count)
-        self._faults.inc(len(outcome.faults))
+        for fault in outcome.faults:
+            (self._plugin_failures if isinstance(fault.error, PluginError) else self._faults).inc()
         for kind, count in counts.items():
             self._decisions.labels(kind).inc(count)
         self._backoffs.inc(len(outcome.closed.search_backoffs))

@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator
 from itertools import islice
 from typing import NamedTuple
 
+import structlog
+
 from tephra_daemon.engine import Engine
 from tephra_daemon.kube.watch.informer_cache import SOURCE
 from tephra_daemon.service.log.recovery import latest_engine
@@ -13,6 +15,7 @@ from tephra_events.encoding.codec import Entry, readable_change
 from tephra_events.encoding.history import RecordedSession
 from tephra_events.model.changes import Refused
 from tephra_events.model.decisions import Bind, Decision, Evict, JobStatus
+from tephra_events.plugins.versions import logged_versions, what_to_install
 from tephra_events.redis_log.client import sortable_id
 from tephra_events.redis_log.streams import Log
 
@@ -23,6 +26,8 @@ REFRESH_S = 3.0
 """The least time between two refreshes of the messages."""
 _REFRESH_SHARE, _REFRESHED_PODS_PER_S = 0.005, 10
 """A long backlog is refreshed less often, to bound the bridge's time and its writes."""
+
+logger = structlog.get_logger()
 
 DecisionId = tuple[str, int, int]
 
@@ -43,7 +48,8 @@ class Mirror:
         self._log = log
         self.engine = latest_engine(log)
         self.cluster = self.engine.cluster
-        self.messages = _messages(self.engine) if with_messages else {}
+        self._missing_plugins: set[str] = set()
+        self.messages = self._fresh_messages() if with_messages else {}
         """Why each waiting job does, in words."""
         self._with_messages = with_messages
         self._refreshed_session, self._refresh_at_s = self.engine.position.session, time.monotonic() + REFRESH_S
@@ -80,12 +86,21 @@ class Mirror:
         began_s, session = time.monotonic(), self.engine.position.session
         if session == self._refreshed_session or began_s < self._refresh_at_s:
             return []
-        fresh = {job: text for job, text in _messages(self.engine).items() if text != self.messages.get(job)}
+        fresh = {job: text for job, text in self._fresh_messages().items() if text != self.messages.get(job)}
         self.messages |= fresh
         pods = sum(len(self.cluster.jobs[job].pending) or 1 for job in fresh)
         pause_s = max(REFRESH_S, (time.monotonic() - began_s) / _REFRESH_SHARE, pods / _REFRESHED_PODS_PER_S)
         self._refreshed_session, self._refresh_at_s = session, began_s + pause_s
         return list(fresh)
+
+    def _fresh_messages(self) -> dict[str, str]:
+        """Without a plugin, a session here would be paused. The logged messages then stay as they are."""
+        missing = self.engine.missing_plugins
+        for name in sorted(missing.keys() - self._missing_plugins):
+            advice = what_to_install(name, logged_versions(self.engine.config).get(name, ""))
+            logger.warning("messages are not refreshed without a plugin", cause=missing[name], advice=advice)
+        self._missing_plugins = set(missing)
+        return {} if missing else _messages(self.engine)
 
     def _note_pending_change(self, entry: Entry) -> None:
         """The last bridge may have reported a refusal that no session has folded yet."""

@@ -8,6 +8,7 @@ from tephra_daemon.scheduler.config.parser import parse_config
 from tephra_daemon.scheduler.framework.arguments import Support
 from tephra_daemon.scheduler.framework.settings import Config
 from tephra_daemon.service.config_file.lines import KeyPath, line_numbers
+from tephra_daemon.service.config_file.python_plugins import parse_runnable
 from tephra_daemon.service.config_file.read import configuration_in
 from tephra_daemon.service.config_file.support import support_of
 from tephra_events.errors import InputError
@@ -58,7 +59,7 @@ def check_config(content: bytes, place: str) -> list[Finding]:
     found = list(_check_actions(document))
     while len(found) < _MOST_REFUSALS + len(ACTIONS):
         try:
-            found += _accepted(document, parse_config(document))
+            found += _accepted(document, parse_runnable(document))
             break
         except FieldError as error:
             found.append(_remove_refused(document, error))

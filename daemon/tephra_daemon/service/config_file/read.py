@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from tephra_daemon.scheduler.config.parser import parse_config
 from tephra_daemon.scheduler.framework.settings import Config
+from tephra_daemon.service.config_file.python_plugins import parse_runnable
 from tephra_events.errors import InputError
 from tephra_events.fields import Fields
 from tephra_events.manifests.configs import CONFIG_KEY, GivenConfig, config_key
@@ -14,7 +14,7 @@ def read_config(path: Path) -> Config:
     """Raises InputError, naming the file and the field."""
     documents = read_documents(path)
     try:
-        return parse_config(configuration_in(documents))
+        return parse_runnable(configuration_in(documents))
     except InputError as error:
         raise InputError(f"{place_of(path)}: {error}") from None
 
@@ -23,7 +23,7 @@ def parse_given(given: GivenConfig) -> Config:
     """Of a configuration that was found among manifests."""
     document = given.document()
     try:
-        return parse_config(document)
+        return parse_runnable(document)
     except InputError as error:
         raise InputError(f"{given.place}: {error}") from None
 

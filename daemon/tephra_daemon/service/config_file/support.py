@@ -5,9 +5,12 @@ from typing import Any
 from tephra_daemon.scheduler.config.catalog import ACTIONS, METRICS, SEARCH_TUNING
 from tephra_daemon.scheduler.framework.arguments import Argument, Support, find
 from tephra_daemon.scheduler.framework.flags import FLAGS
-from tephra_daemon.scheduler.framework.settings import Config
+from tephra_daemon.scheduler.framework.plugin import Plugin
+from tephra_daemon.scheduler.framework.settings import Config, Entry
 from tephra_daemon.scheduler.plugins import plugin_class
+from tephra_daemon.scheduler.plugins.python_plugin import PythonPlugin
 from tephra_daemon.service.config_file.lines import KeyPath
+from tephra_events.plugins.hooks import overridden_hooks
 
 
 def support_of(document: Any, config: Config, steps: KeyPath) -> tuple[Support, str]:
@@ -38,12 +41,11 @@ def _support(document: Any, config: Config, steps: KeyPath) -> tuple[Support, st
         case ("tiers", int(tier), "plugins", int(index), "arguments", *inner):
             return _of_argument(config.tiers[tier][index].plugin.arguments, inner)
         case ("tiers", int(tier), "plugins", int(index), str(flag)) if flag in FLAGS:
-            entry = config.tiers[tier][index]
-            plugin = plugin_class(
-                entry.plugin.name, hierarchy=flag == "enableHierarchy" or entry.flags["enableHierarchy"]
-            )
+            plugin = _class_under(flag, config.tiers[tier][index])
             if not FLAGS[flag].applies_to(plugin):
                 return Support.UNNEEDED, FLAGS[flag].note or f"It switches nothing that {plugin.name} does"
+        case ("tiers", int(tier), "plugins", int(index), "name" | "version" as key):
+            return _of_name_or_version(config.tiers[tier][index].plugin, key)
         case ("configurations", int(index), *rest):
             names = [entry["name"] for entry in document["configurations"]]
             if names[index] in names[:index]:
@@ -53,6 +55,21 @@ def _support(document: Any, config: Config, steps: KeyPath) -> tuple[Support, st
         case ("metrics", *inner):
             return _of_argument(METRICS, inner) if config.metrics else (Support.UNNEEDED, "No plugin reads usage")
     return Support.HONOURED, ""
+
+
+def _class_under(flag: str, entry: Entry) -> type[Plugin]:
+    if isinstance(entry.plugin, PythonPlugin):
+        return type(entry.plugin)
+    return plugin_class(entry.plugin.name, hierarchy=flag == "enableHierarchy" or entry.flags["enableHierarchy"])
+
+
+def _of_name_or_version(plugin: Plugin, key: str) -> tuple[Support, str]:
+    if not isinstance(plugin, PythonPlugin):
+        return Support.HONOURED, ""
+    if key == "version":
+        return Support.UNNEEDED, f"The installed version runs, which is {plugin.version}"
+    hooks = ", ".join(overridden_hooks(plugin.plugin_class)) or "no hook"
+    return Support.HONOURED, f"A Python plugin, version {plugin.version}, with {hooks}"
 
 
 def _of_argument(arguments: tuple[Argument, ...], steps: list[str | int]) -> tuple[Support, str]:

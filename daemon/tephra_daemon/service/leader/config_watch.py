@@ -12,6 +12,7 @@ from tephra_daemon.scheduler.framework.settings import MetricsSource
 from tephra_daemon.service.config_file.read import read_config
 from tephra_daemon.service.usage import Prometheus
 from tephra_events.errors import InputError
+from tephra_events.plugins.versions import logged_versions, with_versions
 
 POLL_EVERY_S = 1.0
 
@@ -39,7 +40,9 @@ class ConfigWatch:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(msgspec.json.encode(self.document, order="sorted")).hexdigest()[:16]
+        """Without the plugins' versions: an upgraded package is no edit of the file, and must not undo a pause."""
+        document = self.document and with_versions(self.document, dict.fromkeys(logged_versions(self.document), ""))
+        return hashlib.sha256(msgspec.json.encode(document, order="sorted")).hexdigest()[:16]
 
     def poll(self, now_s: float) -> None:
         """A change counts once it has stood for one poll, since half of a file can be a valid configuration."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.service.leader.config_watch import ConfigWatch
+from tephra_daemon.service.leader.plugin_log import PluginLog
 from tephra_daemon.service.leader.retention import Retention, RetentionWorker
 from tephra_daemon.service.metrics import Metrics
 from tephra_daemon.service.process.interruption import Interruption
@@ -35,6 +36,7 @@ class Context:
     retention_worker: RetentionWorker
     stopping: bool = False
     interruption: Interruption = field(default_factory=Interruption)
+    plugin_log: PluginLog = field(default_factory=PluginLog)
     heartbeat_s: float = 0.0
     """When the main loop last ran, for the liveness probe."""
     _metrics_at: Position | None = None
@@ -46,6 +48,8 @@ class Context:
         self.config.poll(now_s)
         if self.config.since_us is None:
             self.config.since_us = log.now_us()
+        self.plugin_log.note_missing(engine)
+        self.metrics.plugins_missing.set(len(engine.missing_plugins))
         outdated = engine.position is not self._metrics_at and not engine.change_count
         if self.options.serves_metrics and outdated and now_s >= self._metrics_due_s:
             self.metrics.observe_cluster(engine)

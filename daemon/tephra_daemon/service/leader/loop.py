@@ -10,6 +10,8 @@ import structlog
 from tephra_daemon.engine import Engine, Outcome
 from tephra_daemon.release import this_release
 from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
+from tephra_daemon.scheduler.plugins.python_plugin import PluginError
+from tephra_daemon.service.config_file.python_plugins import with_installed_versions
 from tephra_daemon.service.leader.committer import Committer
 from tephra_daemon.service.leader.context import Context
 from tephra_daemon.service.leader.holds import HoldTimeouts
@@ -20,6 +22,7 @@ from tephra_daemon.service.process.gc_tuning import gc_paused
 from tephra_events.encoding.codec import Entry
 from tephra_events.model.changes import Abandoned, Change, Configure
 from tephra_events.model.times import SECOND_US
+from tephra_events.plugins.versions import versions_in
 from tephra_events.redis_log.client import PAGE_ENTRIES
 from tephra_events.redis_log.streams import Log, time_of_id
 
@@ -80,14 +83,20 @@ class Leader:
         self.fold_backlog()
         last = loss if loss and loss.configured_us > engine.configured_us else engine
         newer = wanted if file_changed and last.configured_us <= (since_us or 0) else None
-        config = newer or last.config or wanted or parse_config(HELM_DEFAULT).document
+        config = with_installed_versions(parse_config(newer or last.config or wanted or HELM_DEFAULT))
         if wanted and config != wanted:
             logger.warning("--config is not published: the log's configuration was set since; touch the file to use it")
-        if config != engine.config:
+        if config != engine.config or self._has_other_plugins():
             self._publish([Configure(source=SOURCE, config=config)])
             self.fold_backlog()
             logger.info("configuration published", actions=config["actions"])
         self._config_since_us = since_us
+
+    def _has_other_plugins(self) -> bool:
+        """Whether one has come or gone since the last session. Then another is due, though no change may arrive."""
+        here = versions_in(self._engine.plugins)
+        closed = self._log.closing() if here and not self._engine.change_count else None
+        return closed is not None and versions_in(closed.plugins) != here
 
     def _publish(self, changes: list[Change]) -> None:
         self._committer.until_written(partial(self._writer.publish, changes))
@@ -171,8 +180,11 @@ class Leader:
     def _report(self, outcome: Outcome, took_s: float, waited_s: float | None) -> None:
         closed = outcome.closed
         for fault in outcome.faults:
-            where = {"session": closed.session, "job": fault.job, "action": fault.action}
-            logger.error("statement undone", **where, exc_info=fault.error)
+            if isinstance(fault.error, PluginError):
+                self._context.plugin_log.note_failure(fault.error, closed.session, self._context.runtime.monotonic())
+            else:
+                where = {"session": closed.session, "job": fault.job, "action": fault.action}
+                logger.error("statement undone", **where, exc_info=fault.error)
         counts = Counter(type(decision).__name__ for decision in outcome.decisions)
         self._context.metrics.observe_session(outcome, counts, took_s, waited_s)
         del counts[type(closed).__name__]

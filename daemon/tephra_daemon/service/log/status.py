@@ -1,6 +1,6 @@
 """A cluster's present state, worked out from the log alone, so that it needs no daemon."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
@@ -12,6 +12,7 @@ from tephra_daemon.service.log.recovery import latest_engine
 from tephra_daemon.service.log.server import inspect_server
 from tephra_events.model.decisions import JobStatus
 from tephra_events.model.reasons import NO_DETAILS, Details
+from tephra_events.plugins.versions import MISSING, logged_versions, versions_in
 from tephra_events.redis_log.streams import Log
 
 BRIDGE_OBSERVES = "bridge:observes"
@@ -44,6 +45,10 @@ class Status(Struct, frozen=True, kw_only=True):
     held_by: list[str]
     """Sources whose sync, batch or lost watch keeps sessions from running."""
     paused: bool
+    missing_plugins: Mapping[str, str] = {}
+    """The Python plugins that the leader could not load in the last session, each with its logged version."""
+    plugins_missing_here: Mapping[str, str] = {}
+    """Those that this command cannot load, for want of which the waiting jobs have no messages."""
     bridge_observes: str | None
     """Why the bridge carries out no decision, if one says so."""
     first_session: int
@@ -62,6 +67,7 @@ def read_status(log: Log) -> Status:
     queues, waiting = queue_shares(engine.survey()), _waiting(engine)
     position, nodes, pods = engine.position, engine.cluster.table.size, len(engine.cluster.tasks)
     health, observes = read_health(log), log.connection.call("GET", log.key(BRIDGE_OBSERVES))
+    missing, missing_here = _missing_at_leader(log, engine), _with_versions(engine, engine.missing_plugins)
     if health.lag_s:
         for session in log.sessions(position):  # those that closed during the reading
             engine.recover(session)
@@ -77,7 +83,9 @@ def read_status(log: Log) -> Status:
         lag_s=health.lag_s,
         lag_changes=engine.change_count,
         held_by=sorted(engine.sources.holds),
-        paused=engine.cluster.settings.pause,
+        paused=bool(missing or (engine.config and engine.config["tephra"]["pause"])),
+        missing_plugins=missing,
+        plugins_missing_here=missing_here,
         bridge_observes=observes.decode(errors="replace") if observes else None,
         first_session=health.first_session,
         checkpoint_session=health.checkpoint_session,
@@ -91,9 +99,22 @@ def read_status(log: Log) -> Status:
     )
 
 
+def _missing_at_leader(log: Log, engine: Engine) -> dict[str, str]:
+    """Only the log can say: what is installed here may differ."""
+    closed = log.closing()
+    ran = versions_in(closed.plugins if closed else ())
+    return _with_versions(engine, (name for name, version in ran.items() if version == MISSING))
+
+
+def _with_versions(engine: Engine, names: Iterable[str]) -> dict[str, str]:
+    versions = logged_versions(engine.config)
+    return {name: versions.get(name, "") for name in names}
+
+
 def _waiting(engine: Engine) -> list[WaitingJob]:
     """Oldest first."""
-    fresh = {(d.job, d.reason): (d.message, d.details) for d in engine.preview(0) if isinstance(d, JobStatus)}
+    decisions = [] if engine.missing_plugins else engine.preview(0)
+    fresh = {(d.job, d.reason): (d.message, d.details) for d in decisions if isinstance(d, JobStatus)}
     found = []
     for job in engine.cluster.waiting:
         if job.reason:
