@@ -20,6 +20,7 @@ from tephra_events.model.devices import of_kind
 from tephra_events.model.objects import AnyObject, Node, Numatopology, Pod, PodGroup, ResourceSlice
 from tephra_replay.delegation import ask, note_missing
 from tephra_replay.explain.record import Record
+from tephra_replay.other_plugins import note_other_plugins, other_plugins
 from tephra_replay.seeker import HistorySeeker, Span
 from tephra_replay.state_manifests import current_objects, read_back
 from tephra_replay.subjects import AboutJob, Subject
@@ -95,7 +96,11 @@ def minimize(seeker: HistorySeeker, decision: AboutJob, most_runs: int) -> Reduc
         return theirs.reduction(decision)
     if not maker.has_this_engine:
         note_missing(seeker, maker, f"session {decision.session}", "this release's engine is tried in its place")
-    engine, _ = seeker.engine_before(decision.session)
+    engine, recorded = seeker.engine_before(decision.session)
+    others = other_plugins(engine, recorded.closed)
+    if missing := next((other for other in others if other.is_missing), None):
+        raise InputError(f"that decision cannot be made again: {missing}; {missing.advice}")
+    note_other_plugins(seeker, others, "this version is tried in its place")
     objects = list(filter(None, map(read_back, current_objects(engine))))  # what the reader of the result will get
     shrinker = _Shrinker(seeker, decision, engine.config or HELM_DEFAULT, objects, most_runs)
     if not (shrinker.reproduces(objects) or shrinker.reproduces_on_other_cards()):

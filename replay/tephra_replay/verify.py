@@ -27,6 +27,7 @@ from tephra_events.errors import (
 from tephra_events.model.decisions import Decision, Discard, Evict, JobStatus
 from tephra_replay.delegation import Part, ask, parts_by_release
 from tephra_replay.forks import in_order
+from tephra_replay.other_plugins import OtherPlugin, other_plugins
 from tephra_replay.points import END, HistoryPoint
 from tephra_replay.releases import Maker
 from tephra_replay.seeker import HistorySeeker, Span, stamp_of
@@ -76,7 +77,15 @@ class Report:
     """How many sessions each other release decided again itself."""
     missing: Counter[Maker] = field(default_factory=Counter)
     """How many sessions of each other engine version this one decided in its place."""
+    other_plugins: Counter[OtherPlugin] = field(default_factory=Counter)
+    """In how many sessions each Python plugin was not as it is here."""
+    other_plugin_sessions: list[int] = field(default_factory=list)
+    """Those of them that could not be checked: it is missing, or its other version decides them differently."""
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def unchecked(self) -> int:
+        return len(self.other_engine) + len(self.other_plugin_sessions)
 
     def add(self, later: "Report") -> None:
         self.sessions += later.sessions
@@ -86,7 +95,13 @@ class Report:
         self.other_engine += later.other_engine
         self.delegated += later.delegated
         self.missing += later.missing
+        self.other_plugins += later.other_plugins
+        self.other_plugin_sessions += later.other_plugin_sessions
         self.notes += later.notes
+
+
+class _TheirPlugin(OtherPlugin, frozen=True):
+    sessions: int
 
 
 class _TheirReport(Struct):
@@ -101,6 +116,8 @@ class _TheirReport(Struct):
     message: str = ""
     recorded: Decision | None = None
     replayed: Decision | None = None
+    other_plugins: list[_TheirPlugin] = []
+    other_plugin_sessions: list[int] = []
 
     def failure(self) -> Difference | Damage | None:
         if self.index is not None:
@@ -176,7 +193,13 @@ def _delegated(seeker: HistorySeeker, span: Span, maker: Maker) -> Report | None
     if not failure and stored and stored.position.hash != seeker.closed(span.last).hash:
         failure = Damage(span.last, _WRONG_CHECKPOINT)
     return Report(
-        theirs.sessions, theirs.changes, theirs.decisions, failure, delegated=Counter({maker: theirs.sessions})
+        theirs.sessions,
+        theirs.changes,
+        theirs.decisions,
+        failure,
+        delegated=Counter({maker: theirs.sessions}),
+        other_plugins=Counter({OtherPlugin(p.name, p.recorded, p.here): p.sessions for p in theirs.other_plugins}),
+        other_plugin_sessions=theirs.other_plugin_sessions,
     )
 
 
@@ -249,11 +272,19 @@ class _Verifier:
 
     def _decisions(self, session: RecordedSession) -> Difference | None:
         difference = verify_session(self._engine, session)
-        maker = Maker.of(session.closed)
-        if maker.has_this_engine or (difference and difference.altered):
+        if difference and difference.altered:
             return difference
-        self._report.missing[maker] += 1
-        self._report.other_engine += [difference] if difference else []
+        report, maker = self._report, Maker.of(session.closed)
+        others = other_plugins(self._engine, session.closed)
+        report.other_plugins.update(others)
+        if not maker.has_this_engine:
+            report.missing[maker] += 1
+        if others and (difference or any(other.is_missing for other in others)):
+            report.other_plugin_sessions.append(session.closed.session)
+        elif maker.has_this_engine:
+            return difference
+        elif difference:
+            report.other_engine.append(difference)
         return None
 
     def _checkpoint(self, session: RecordedSession) -> Damage | None:

@@ -18,6 +18,7 @@ from tephra_events.encoding.codec import decode_decision
 from tephra_events.model.decisions import Bind, Decision, Evict, JobDecision, JobStatus, Release, Reserve
 from tephra_events.text import counted
 from tephra_replay.delegation import ask, note_missing, parts_by_release, scratch_folder
+from tephra_replay.other_plugins import OtherPlugin, note_other_plugins, other_plugins
 from tephra_replay.releases import Maker
 from tephra_replay.seeker import HistorySeeker, Span, close_as_recorded, stamp_of
 from tephra_replay.subjects import AboutJob
@@ -71,6 +72,8 @@ class Comparison(Struct, frozen=True):
     totals: dict[str, Totals]
     sooner: EarlierBinds
     changes: list[Change]
+    other_plugins: list[OtherPlugin] = []
+    """The Python plugins of the configuration that were not in the recorded sessions as they are here."""
 
 
 class _Tally:
@@ -79,6 +82,7 @@ class _Tally:
         self.recorded: Counter[str] = Counter()
         self.sessions_changed = 0
         self.missing: Counter[Maker] = Counter()
+        self.other_plugins: dict[OtherPlugin, None] = {}
         self.early_us: dict[_Key, int] = {}
         self.gains_us: list[int] = []
 
@@ -117,7 +121,11 @@ def what_if(seeker: HistorySeeker, span: Span, config: Mapping[str, Any]) -> Com
     for maker, count in tally.missing.items():
         note_missing(seeker, maker, counted(count, "session"), "this release decided in its place")
     changes, missing = list(tally.changes.values()), tally.missing.total()
-    return Comparison(HELD_FIXED, *span, tally.sessions_changed, missing, tally.totals(), tally.sooner(), changes)
+    others = list(tally.other_plugins)
+    note_other_plugins(seeker, others, "differences may come from that, and not from the configuration")
+    return Comparison(
+        HELD_FIXED, *span, tally.sessions_changed, missing, tally.totals(), tally.sooner(), changes, others
+    )
 
 
 def _decide_again(seeker: HistorySeeker, span: Span, config: Mapping[str, Any], tally: _Tally) -> None:
@@ -132,6 +140,7 @@ def _decide_again(seeker: HistorySeeker, span: Span, config: Mapping[str, Any], 
         changes = list(_changes_between(recorded, _by_subject(draft.decisions)))
         tally.add(recorded, changes)
         tally.sessions_changed += bool(changes)
+        tally.other_plugins |= dict.fromkeys(other_plugins(engine, closed))
         if not (maker := Maker.of(closed)).has_this_engine:
             tally.missing[maker] += 1
 
@@ -150,6 +159,7 @@ def _delegate(seeker: HistorySeeker, span: Span, maker: Maker, config: Mapping[s
     for number, session in enumerate(seeker.play(span, "counting"), span.first):
         tally.add(_by_subject(list(map(decode_decision, session.decisions))), by_session.get(number, ()))
     tally.sessions_changed += theirs.sessions_changed
+    tally.other_plugins |= dict.fromkeys(theirs.other_plugins)
     return True
 
 

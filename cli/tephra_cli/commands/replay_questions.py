@@ -46,7 +46,7 @@ def verify(
         print_answer(output, verification_json(report), verification_lines(report, seeker.releases, strict=strict))
     if report.unreadable:
         raise report.unreadable
-    if report.failure or (strict and report.other_engine):
+    if report.failure or (strict and report.unchecked):
         raise SystemExit(CHECK_FAILED)
 
 

@@ -32,7 +32,7 @@ def state_title(found: Answer) -> str:
 
 
 def recorded_only(found: Answer) -> list[Part]:
-    return [f"  These are recorded facts only, since {found.made_by} made the session."] * found.recorded_only
+    return [f"  These are recorded facts only, since {found.why_recorded_only}."] * found.recorded_only
 
 
 def afterwards_section(found: Answer) -> Section:

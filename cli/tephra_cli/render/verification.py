@@ -13,12 +13,17 @@ from tephra_replay.verify import Damage, Difference, Report
 def verification_json(report: Report) -> dict[str, object]:
     failure = report.failure
     result: dict[str, object] = {
-        "result": "other-engine" if report.other_engine else "verified",
+        "result": "other-engine" if report.other_engine else "other-plugin" if report.unchecked else "verified",
         "sessions": report.sessions,
         "changes": report.changes,
         "decisions": report.decisions,
         "other_engine_sessions": [difference.session for difference in report.other_engine],
-        "unchecked_sessions": len(report.other_engine),
+        "unchecked_sessions": report.unchecked,
+        "other_plugin_sessions": report.other_plugin_sessions,
+        "other_plugins": [
+            {"name": other.name, "recorded": other.recorded, "here": other.here, "sessions": count}
+            for other, count in report.other_plugins.items()
+        ],
         "other_releases": [
             {"release": maker.release, "engine": maker.engine, "sessions": count, "available": available}
             for counts, available in ((report.delegated, True), (report.missing, False))
@@ -37,7 +42,7 @@ def verification_json(report: Report) -> dict[str, object]:
 
 
 def verification_lines(report: Report, releases: Releases, *, strict: bool) -> Iterator[str]:
-    failure, unchecked = report.failure, len(report.other_engine)
+    failure, unchecked = report.failure, report.unchecked
     if isinstance(failure, Damage):
         yield f"the log is damaged at session {failure.session}: {failure.message}"
     elif failure:
@@ -51,14 +56,25 @@ def verification_lines(report: Report, releases: Releases, *, strict: bool) -> I
         yield f"verified {sessions} ({sizes}){f', and could not check {unchecked}' if unchecked else ''}"
     for maker, count in report.delegated.items():
         yield f"{maker} decided its own {counted(count, 'session')} again"
-    if unchecked:
-        count_text, first = counted(unchecked, "session"), report.other_engine[0]
+    if report.other_engine:
+        count_text, first = counted(len(report.other_engine), "session"), report.other_engine[0]
         yield f"{count_text} made by another engine version came out differently; the first is session {first.session}"
         yield from _both_versions(first) if strict else ()
     for maker in report.missing:
         yield f"this release decided in place of {maker}"
-        if unchecked and not releases.find(maker):
+        if report.other_engine and not releases.find(maker):
             yield f"  to check with that one, {releases.advice(maker)}"
+    yield from _plugin_lines(report)
+
+
+def _plugin_lines(report: Report) -> Iterator[str]:
+    unchecked = report.other_plugin_sessions
+    for other, count in report.other_plugins.items():
+        yield f"in {counted(count, 'session')}, {other}"
+        if unchecked:
+            yield f"  to check with the same, {other.advice}"
+    if unchecked:
+        yield f"that left {counted(len(unchecked), 'session')} unchecked; the first is session {unchecked[0]}"
 
 
 def _both_versions(difference: Difference) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Any
 from tephra_daemon.scheduler.config.catalog import ACTIONS
 from tephra_daemon.scheduler.config.parser import parse_config
 from tephra_daemon.scheduler.framework.arguments import WILDCARD, Argument, find
+from tephra_daemon.scheduler.plugins.python_plugin import PythonPlugin
 from tephra_events.errors import InputError
 from tephra_events.fields import Fields
 from tephra_replay.anonymize.names import NameMap
@@ -28,6 +29,11 @@ def anonymous_config(document: Mapping[str, Any], names: NameMap) -> dict[str, A
         config = parse_config(dict(document))
     except InputError:
         return {}
+    for plugin in (e.plugin for tier in config.tiers for e in tier if isinstance(e.plugin, PythonPlugin)):
+        raise InputError(
+            f"--anonymize cannot hide the names that the Python plugin {plugin.name} has in its code and arguments; "
+            "export a time in which it was not configured, or export without --anonymize"
+        )
     logged, own = config.document, {e.plugin.name: e.plugin.arguments for tier in config.tiers for e in tier}
     own |= {name: action.arguments for name, action in ACTIONS.items()}
 

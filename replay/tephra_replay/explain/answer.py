@@ -13,6 +13,7 @@ from tephra_replay.explain.placement import Placement
 from tephra_replay.explain.record import Refusal
 from tephra_replay.explain.remedies import Remedy
 from tephra_replay.explain.waiting import Situation, Why
+from tephra_replay.other_plugins import OtherPlugin
 from tephra_replay.releases import Maker
 from tephra_replay.subjects import AboutJob
 from tephra_replay.views import JobView, PodView
@@ -31,8 +32,14 @@ class Answer(Struct, kw_only=True):
     """One or two sentences: what happened and why, and what to do."""
     made_by: Maker | None = None
     recorded_only: bool = False
-    """Whether the release that made the session could not be asked, so that only the log speaks."""
+    """Whether the release or a plugin that made the session could not be asked, so that only the log speaks."""
+    other_plugins: list[OtherPlugin] = []
+    """The Python plugins that are not here as they were in the session."""
     afterwards: list[Event] = []
+
+    @property
+    def why_recorded_only(self) -> str:
+        return str(self.other_plugins[0]) if self.other_plugins else f"{self.made_by} made the session"
 
 
 class Namesake(Struct):

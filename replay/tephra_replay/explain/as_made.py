@@ -14,11 +14,12 @@ from tephra_replay.delegation import ask, note_missing
 from tephra_replay.explain import waiting
 from tephra_replay.explain.adjustments.adjustment import CONDITION_TAINTS
 from tephra_replay.explain.adjustments.nodes import most_nodes
-from tephra_replay.explain.answer import Explanation
+from tephra_replay.explain.answer import Answer, Explanation
 from tephra_replay.explain.eviction import Eviction, Spared, eviction
 from tephra_replay.explain.placement import Placement, placement
 from tephra_replay.explain.remedies import Remedy
 from tephra_replay.explain.trace import Trace
+from tephra_replay.other_plugins import OtherPlugin, note_other_plugins, other_plugins
 from tephra_replay.releases import Maker
 from tephra_replay.seeker import HistorySeeker, Span, close_as_recorded
 from tephra_replay.subjects import Subject
@@ -32,6 +33,13 @@ def their_explanation(
 ) -> Explanation | None:
     words = ["explain", f"--{subject.kind}={subject.key}", f"--at={number}", *["--no-suggestions"] * (not suggest)]
     return ask(seeker, maker, Span(number, number), words, Explanation)
+
+
+def hold_to_recorded_facts(seeker: HistorySeeker, found: Answer, others: Sequence[OtherPlugin]) -> None:
+    """Mark the answer and say what to install, if there are any such plugins."""
+    found.other_plugins = list(others)
+    found.recorded_only |= bool(others)
+    note_other_plugins(seeker, others, "only recorded facts are given")
 
 
 def sensible(remedies: Sequence[Remedy], engine: Engine, job: Job) -> list[Remedy]:
@@ -91,11 +99,16 @@ class PastDecisions:
         seeker, maker = self._seeker, self._seeker.maker(decision.session)
         what = f"the {type(decision).__name__} of {decision.pod}"
         if theirs := their_explanation(seeker, maker, Subject("pod", decision.pod), decision.session):
+            note_other_plugins(seeker, theirs.other_plugins, "only recorded facts are given")
             return pick(theirs)
         if not maker.has_this_engine:
             note_missing(seeker, maker, "the sessions in question", "only recorded facts are given")
             return None
         self._engine, recorded = seeker.engine_before(decision.session, self._engine)
+        if others := other_plugins(self._engine, recorded.closed):
+            close_as_recorded(self._engine, recorded)
+            note_other_plugins(seeker, others, "only recorded facts are given")
+            return None
         trace = Trace(self._engine, recorded.closed)
         finding = ours(trace, decision) if trace.repeats(map(decode_decision, recorded.decisions)) else None
         trace.rewind(0)

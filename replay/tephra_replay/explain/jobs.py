@@ -14,7 +14,7 @@ from tephra_replay.delegation import note_missing
 from tephra_replay.explain import past as history
 from tephra_replay.explain.afterwards import afterwards
 from tephra_replay.explain.answer import Explanation
-from tephra_replay.explain.as_made import sensible, their_explanation, trace_wait
+from tephra_replay.explain.as_made import hold_to_recorded_facts, sensible, their_explanation, trace_wait
 from tephra_replay.explain.lost_nodes import lost_nodes
 from tephra_replay.explain.node_states import DOWN, state_of
 from tephra_replay.explain.outcomes import MOST_FOLLOWED, outcome_of
@@ -23,6 +23,7 @@ from tephra_replay.explain.remedies import remedies
 from tephra_replay.explain.verdict import verdict
 from tephra_replay.explain.waiting import Why, is_waiting
 from tephra_replay.forks import ForkedCall
+from tephra_replay.other_plugins import other_plugins
 from tephra_replay.releases import Maker
 from tephra_replay.seeker import HistorySeeker, Moment, close_as_recorded
 from tephra_replay.subjects import AboutJob, Subject
@@ -53,7 +54,8 @@ def explain_job(
     with ForkedCall(lambda: history.look_back(seeker.silent(), subject, number, job, task)) as looking:
         may_wait = job and is_waiting(task) and (job.pending or job.reserved or job.gap() or job.phase != "Running")
         theirs = their_explanation(seeker, maker, subject, number, suggest=suggest) if may_wait else None
-        is_ours = theirs is None and maker.has_this_engine
+        hold_to_recorded_facts(seeker, found, theirs.other_plugins if theirs else other_plugins(engine, closed))
+        is_ours = theirs is None and maker.has_this_engine and not found.other_plugins
         if job and may_wait and is_ours:
             trace_wait(engine, recorded, found, job, task)
         close_as_recorded(engine, recorded)

@@ -19,10 +19,12 @@ from tephra_events.text import counted
 from tephra_replay.delegation import ask, note_missing
 from tephra_replay.explain.afterwards import afterwards
 from tephra_replay.explain.answer import Answer
+from tephra_replay.explain.as_made import hold_to_recorded_facts
 from tephra_replay.explain.drain import Drain, drain
 from tephra_replay.explain.node_states import DOWN, HAPPENED, Transition, state_of, transitions
 from tephra_replay.explain.outlook import IN_LINE
 from tephra_replay.formatting import amount_text, clock, main_resource, some
+from tephra_replay.other_plugins import other_plugins_after
 from tephra_replay.seeker import HistorySeeker, Moment, Span
 from tephra_replay.subjects import Subject
 from tephra_replay.views import NodeView, node_view, pod_state
@@ -80,12 +82,15 @@ def explain_node(
     words = ["explain", f"--node={name}", f"--at={number}", *["--drain"] * draining]
     if maker.release and (theirs := ask(seeker, maker, Span(number, number), words, NodeExplanation)):
         found.kept_off, found.drain = theirs.kept_off, theirs.drain
+        hold_to_recorded_facts(seeker, found, theirs.other_plugins)
     elif not maker.has_this_engine:
         found.recorded_only = True
         if maker.release:
             note_missing(seeker, maker, f"session {number}", "only recorded facts are given")
         else:
             seeker.notes.append(f"{maker} made session {number} and cannot explain a node, so --engine adds nothing")
+    elif others := other_plugins_after(seeker, engine):
+        hold_to_recorded_facts(seeker, found, others)
     elif node:
         found.kept_off = list(_kept_off(engine, node)) if state_of(node.spec) == "Ready" else []
         found.drain = drain(engine, node, moment.time_us) if draining else None
@@ -93,7 +98,8 @@ def explain_node(
     found.afterwards = afterwards(seeker, moment, name, lambda d: isinstance(d, PodDecision) and d.node == name, state)
     found.verdict = _on_drain(name, found.drain, state[name]) if found.drain else _verdict(found)
     if draining and found.recorded_only:
-        found.verdict[1:] = [f"What a drain would do is not known, since {maker} made that session."]
+        since = found.other_plugins[0] if found.other_plugins else f"{maker} made that session"
+        found.verdict[1:] = [f"What a drain would do is not known, since {since}."]
     return found, position
 
 

@@ -12,8 +12,10 @@ from tephra_events.text import counted
 from tephra_replay.delegation import ask
 from tephra_replay.explain.afterwards import afterwards
 from tephra_replay.explain.answer import Answer
+from tephra_replay.explain.as_made import hold_to_recorded_facts
 from tephra_replay.explain.outlook import line_of
 from tephra_replay.formatting import amount_text, main_resource, some
+from tephra_replay.other_plugins import other_plugins_after
 from tephra_replay.queue_figures import queues_after
 from tephra_replay.seeker import HistorySeeker, Moment, Span
 from tephra_replay.subjects import Subject
@@ -54,13 +56,16 @@ def explain_queue(seeker: HistorySeeker, name: str, moment: Moment) -> tuple[Que
     found.made_by, found.recorded_only = maker, not (maker.has_this_engine or seeker.releases.find(maker))
     found.borrowers = {other.name: other.borrowed for other in views.values() if other.borrowed and other.name != name}
     places: dict[str, int | None] = {}
-    if maker.has_this_engine:
+    if maker.has_this_engine and (others := other_plugins_after(seeker, engine)):
+        hold_to_recorded_facts(seeker, found, others)
+    elif maker.has_this_engine:
         places = {job.key: place for place, job in enumerate(line_of(engine.survey(), queue), 1)}
     elif maker.release:
         theirs = ask(
             seeker, maker, Span(number, number), ["explain", f"--queue={name}", f"--at={number}"], QueueExplanation
         )
         places = {one.job: one.place for one in (theirs.waiting if theirs else ())}
+        hold_to_recorded_facts(seeker, found, theirs.other_plugins if theirs else ())
     waiting = (_waiting(job, job.reason, places.get(job.key)) for job in queue.jobs if job.reason)
     found.waiting = sorted(waiting, key=lambda one: (one.place is None, one.place or 0, one.created_us or 0, one.job))
     found.afterwards = afterwards(seeker, moment, name, lambda d: isinstance(d, Bind | Evict) and d.queue == name, {})

@@ -7,7 +7,9 @@ from tephra_events.encoding.codec import readable_change
 from tephra_events.encoding.history import History
 from tephra_events.errors import InputError
 from tephra_events.model.changes import Put, Withdrawn
+from tephra_events.model.decisions import SessionClosed
 from tephra_events.model.objects import Pod
+from tephra_replay.other_plugins import other_plugins
 from tephra_replay.seeker import close_as_recorded
 from tephra_replay.trial.evictions import Evictions, Preemption, ProposedEviction, StartByEviction
 from tephra_replay.trial.starts import EarlierStart, HeldBack, Starts
@@ -47,6 +49,7 @@ def report(history: History, margin_us: int) -> Report:
             engine.fold(entry)
         decisions = close_as_recorded(engine, session)
         if observing:
+            _refuse_missing_plugins(engine, session.closed)
             times_us.append(decisions[-1].time_us)
             starts.note_session(decisions)
             evictions.note_session(decisions)
@@ -71,3 +74,10 @@ def report(history: History, margin_us: int) -> Report:
         evicted_for_held_back=sum(len(start.other) for start in by_eviction if start.not_started_by_tephra),
         evicted_without_start=evictions.without_start(),
     )
+
+
+def _refuse_missing_plugins(engine: Engine, closed: SessionClosed) -> None:
+    """The report asks the engine what it would do, and without a plugin that is nothing."""
+    for other in other_plugins(engine, closed):
+        if other.here is None:
+            raise InputError(f"the trial cannot be judged: {other}; {other.advice}")
