@@ -80,8 +80,34 @@ def test_an_install_does_the_main_job_and_verifies_the_fixture(built, tmp_path, 
     does_the_main_job(environment(tmp_path / "env", version, built[source]), tmp_path)
 
 
-def test_a_plain_install_runs_a_consumer_that_uses_only_redis_and_msgpack(built, server, tmp_path):
-    python = environment(tmp_path / "env", "3.11", built["wheel"]) / "python"
+@pytest.fixture(scope="module")
+def plain(built, tmp_path_factory):
+    return environment(tmp_path_factory.mktemp("plain") / "env", "3.11", built["wheel"])
+
+
+def test_the_example_plugin_runs_once_it_is_installed_and_is_asked_for_once_it_is_not(plain, tmp_path):
+    def command(*words):
+        return subprocess.run([plain / "tephra", *words], capture_output=True, text=True, cwd=tmp_path)
+
+    example = shutil.copytree(EXAMPLES / "plugin", tmp_path / "plugin")
+    pip = sys.executable, "-m", "pip", "--python", plain / "python"
+    schedule = "schedule", "plugin/cluster.yaml", "--config", "plugin/scheduler.yaml", "--log", "run.tephra"
+    run(*pip, "install", "--no-compile", example, cwd=tmp_path)
+    decisions = list(map(json.loads, command(*schedule, "-o", "json").stdout.splitlines()))
+    binds = {decision["pod"]: decision["node"] for decision in decisions if decision["type"] == "Bind"}
+    assert binds == {"default/detector": "vision-1", "default/notebook": "common"}
+    assert "team-nodes==1.0.0" in decisions[-1]["plugins"]
+    assert command("replay", "verify", "run.tephra", "--strict").returncode == 0
+
+    run(*pip, "uninstall", "--yes", "tephra-team-nodes", cwd=tmp_path)
+    refused, unchecked = command(*schedule), command("replay", "verify", "run.tephra", "--strict")
+    assert (refused.returncode, unchecked.returncode) == (2, 1)
+    assert "unknown plugin 'team-nodes'" in refused.stderr
+    assert "install version 1.0.0 of the package that offers the plugin team-nodes" in unchecked.stdout
+
+
+def test_a_plain_install_runs_a_consumer_that_uses_only_redis_and_msgpack(plain, server, tmp_path):
+    python = plain / "python"
     scribe = Scribe(server)
     logged = [*scribe.add(testing.bind("a/1"), testing.evict("b/2")), *scribe.add(testing.job_status())]
     printed = run(python, EXAMPLES / "consumers" / "plain_tail.py", server.url, cwd=tmp_path)
