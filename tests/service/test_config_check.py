@@ -19,7 +19,7 @@ TEXT = """\
 actions: "enqueue, alocate, shuffle"
 tiers:
 - plugins:
-  - name: numa-aware
+  - name: extender
     arguments: {weight: 10}
   - name: gang
     enableJobReady: false
@@ -42,7 +42,7 @@ EXPECTED = [
     (1, "honoured", "action enqueue"),
     (1, "refused", "action alocate"),
     (1, "honoured", "action shuffle"),
-    (4, "refused", "plugin numa-aware"),
+    (4, "refused", "plugin extender"),
     (6, "honoured", "plugin gang"),
     (7, "honoured", "gang: enableJobReady"),
     (8, "not needed", "gang: enableNodeOrder"),

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.devices.claim_fit import ClaimFit
 from tephra_daemon.cache.devices.claim_survey import devices_by_test
-from tephra_daemon.cache.dra.allocator import Problem, members
+from tephra_daemon.cache.dra.allocator import Problem
+from tephra_daemon.cache.dra.masks import members
 from tephra_daemon.cache.dra.pools import Pool
 from tephra_daemon.cache.dra.requests import AskedClaim, ClaimsRequest, Option
 from tephra_daemon.cache.model import Free, NodeState
