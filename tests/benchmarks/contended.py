@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from tephra_daemon.offline import OfflineRun
 from tephra_events import Configure, Delete, Reserve, decode_decision
+from tephra_events.model.times import MINUTE_US
 from tests.benchmarks.rig import Rig, puts
 from tests.support import build
 from tests.support.world import START_US
@@ -59,7 +60,7 @@ class Workload(NamedTuple):
     def objects(self):
         draw, share = Random(1), build.amounts(**gpus(8 * self.nodes // QUEUES))
         yield from (build.node(f"n{i:05}", cpu=96, memory="768Gi", gpu=8, zone=f"z{i % 3}") for i in range(self.nodes))
-        terms = {"movable": True, "min_run_time_us": 60_000_000} if self.policies else {}
+        terms = {"movable": True, "min_run_time_us": 10 * MINUTE_US} if self.policies else {}
         yield from (build.queue(f"q{i}", deserved=share, **terms) for i in range(QUEUES))
         yield from map(build.priority_class, set(PRIORITIES))
         yield from self._running(draw)
@@ -78,16 +79,17 @@ class Workload(NamedTuple):
         return build.job(name, pods, **terms, **gpus(each))
 
     def _running(self, draw):
-        taken, names = 0, count()
+        taken, names, ages = 0, count(), Random(2)
         while taken < 8 * self.nodes:
             pods, each = draw.choice(SIZES)
             if taken % min(8, pods * each) == 0 and taken + pods * each <= 8 * self.nodes:
                 places = [f"n{(taken + each * pod) // 8:05}" for pod in range(pods)]
                 queue = draw.randrange(self.holders + self.holders // 4) % self.holders  # a quarter hold twice as much
                 priority = 1 if self.gang else draw.choice(PRIORITIES)
-                yield from build.job(
-                    f"r{next(names)}", pods, on=places, queue=f"q{queue}", priority=priority, **gpus(each)
-                )
+                terms = {"queue": f"q{queue}", "priority": priority, **gpus(each)}
+                if self.policies:  # about one job in twelve has not had its minimum run time
+                    terms["started_us"] = START_US - ages.randrange(120) * MINUTE_US
+                yield from build.job(f"r{next(names)}", pods, on=places, **terms)
                 taken += pods * each
 
 
