@@ -83,6 +83,14 @@ def test_the_gate_admits_nothing_for_a_namespace_that_has_its_share_while_anothe
     assert bound(world.schedule()) == {"flood": 1}
 
 
+def test_the_gate_does_not_hide_that_a_job_can_never_fit():
+    world = World(config(enableEnqueueGate=True), build.node("n", gpu=4), jobs("flood", 4, "first"))
+    world.schedule()
+    world.put(build.job("huge", 1, namespace="flood", gpu=5))
+    world.schedule()
+    assert world.model.statuses["flood/huge"].reason == "NeverFits"
+
+
 def rivals(settings, weights, **terms):
     queues = [
         build.queue(name, weight=weight, deserved={build.GPU: 8 * weight // sum(weights)}, **terms)

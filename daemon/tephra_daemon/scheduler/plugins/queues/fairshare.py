@@ -87,6 +87,8 @@ class FairShare(Plugin, OrderPlugin, AdmissionPlugin):
     def gate(self, job: Job) -> Wait | None:
         if not (job.queue and (tenant := self.tenant_of(job)) and (alike := self.demand.classes.of(job))):
             return None
+        if alike.template.standing.never_fits:  # it is charged to nothing, and must be told what it lacks (law 9)
+            return None
         resource, used = self._settings.resource_in(tenant[0]), self._allocated.get(tenant, 0)
         share = self._shares_in(job.queue).get(tenant[1], 0)
         if used < share or not (used and _request(alike, resource)):
