@@ -4,7 +4,7 @@ from collections import Counter
 from functools import partial
 
 from tephra_daemon.scheduler.framework.settings import Config
-from tephra_daemon.scheduler.session.session import EVICTING_ACTIONS
+from tephra_daemon.scheduler.session.session import DEFRAGMENT, EVICTING_ACTIONS
 from tephra_events.model.changes import Change, Delete, Put
 from tephra_events.model.decisions import Bind, Decision, Evict, JobStatus
 from tephra_events.model.objects import AnyObject, Node
@@ -14,6 +14,7 @@ from tephra_replay.simulate.controller import JobController
 from tephra_replay.simulate.jobs import Loss, Replica, SimulatedJob, Stage
 from tephra_replay.simulate.kubelets import Kubelets
 from tephra_replay.simulate.meter import GpuMeter
+from tephra_replay.simulate.moves import MoveTracker
 from tephra_replay.simulate.nodes import NodeController
 from tephra_replay.simulate.regrets import Regrets
 from tephra_replay.simulate.usage import UsageRecorder
@@ -28,7 +29,7 @@ class SimulatedCluster:
     def __init__(self, workload: Workload, conditions: Conditions, config: Config) -> None:
         start_us, settings = workload.start_us, config.settings
         scheduler = settings.scheduler_names[0] if settings.scheduler_names else ""
-        if not any(action in EVICTING_ACTIONS for action in config.actions):
+        if not any(action in (*EVICTING_ACTIONS, DEFRAGMENT) for action in config.actions):
             conditions = conditions._replace(hide_saves=True)  # nothing would read them
         self.clock = VirtualClock(conditions.tick_us)
         meter = GpuMeter(CardReader(workload, settings.sharing), workload.gpu)
@@ -40,7 +41,7 @@ class SimulatedCluster:
         self.changes: list[Change] = []
         """Not yet given to the scheduler."""
         self.evictions: Counter[str] = Counter()
-        self.regrets = Regrets()
+        self.regrets, self.moves = Regrets(), MoveTracker()
         self._load(workload)
 
     @property
@@ -63,13 +64,14 @@ class SimulatedCluster:
             if isinstance(decision, Bind):
                 self.kubelets.bind(replica, decision.node, decision.devices + decision.numa)
                 self.controller.update_waiting(replica.job)
+                self.moves.note_bind(replica, decision)
             elif replica.stage is not Stage.STOPPING:
                 self.evictions[decision.cause] += 1
+                self.moves.note_eviction(replica, decision)
                 self.kubelets.terminate(replica, Loss.EVICTION)
 
     def close(self) -> None:
-        for replica in self.controller.replicas.values():
-            self.kubelets.work.close(replica)
+        self.kubelets.close()
 
     def _load(self, workload: Workload) -> None:
         for found in (*workload.nodes, *workload.objects):

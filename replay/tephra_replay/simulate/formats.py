@@ -37,6 +37,7 @@ _JOB_COLUMNS = spellings(
     *(*_SHARED, "queue", "priority", "namespace", "gpu_model model gpu_spec", "estimate", "preemptable"),
     *("on_eviction", "max_retry max_retries", "after_admission", "min_resources", "driver", "elastic", "save_every"),
     *("creation_time", "deletion_time", "scheduled_time", "qos", "gpu_milli", "pod_phase"),
+    "movable",
 )
 _DEFAULT_PODS = 110
 
@@ -123,6 +124,7 @@ class _Plain(_Format):
             min_member=row.optional("min_pods", cells.whole(1, size), size),
             queue=row.optional("queue", cells.name, ""),
             priority_class="" if priority is None else priority_class(priority).name,
+            movable=row.optional("movable", cells.boolean, None),
         )
         pod = Pod(
             name=name,

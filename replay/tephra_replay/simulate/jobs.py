@@ -1,5 +1,6 @@
 """The state of simulated jobs and pods, and the record that each leaves."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -61,6 +62,10 @@ class SimulatedJob:
     admitted: bool = False
     restarts: int = 0
     restart_cause: Loss = Loss.EVICTION
+    held_gpu_us: int = 0
+    """This and the next two are microseconds times GPUs in ONE_GPU's units."""
+    useful_gpu_us: int = 0
+    lost_gpu_us: Counter[Loss] = field(default_factory=Counter)
 
     @property
     def gpus(self) -> int:
@@ -98,6 +103,7 @@ class Replica:
     """What it asks for, in ONE_GPU's units."""
     holding: Holding = field(default_factory=Holding)
     """What its latest pod on a node has or had there."""
+    held_since_us: int = 0
     stage: Stage = Stage.ABSENT
     is_due: bool = False
     """Its time has come, so it has a pod whenever the controller can make one."""

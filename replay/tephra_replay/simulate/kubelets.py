@@ -64,9 +64,19 @@ class Kubelets:
             self._interrupt(replica, Loss.FAILURE)
             self._remove(replica)
 
+    def close(self) -> None:
+        """Count the pods that are still on a node when the run ends."""
+        for replica in (replica for replicas in self._on_node.values() for replica in replicas):
+            self.work.close(replica)
+            self._count_held(replica)
+
+    def _count_held(self, replica: Replica) -> None:
+        replica.job.held_gpu_us += replica.holding.gpus * (self._clock.now_us - replica.held_since_us)
+
     def _hold(self, replica: Replica, node: str, devices: Devices) -> None:
         replica.pod = replace(replica.pod, node=node, devices=devices)
         replica.holding = self._usage.meter.holding(replica.spec, replica.pod)
+        replica.held_since_us = self._clock.now_us
         replica.enter(Stage.STARTING)
         self._on_node[node][replica] = None
         self._usage.hold(node, replica.job.queue, replica.holding, 1)
@@ -100,6 +110,7 @@ class Kubelets:
 
     def _exit(self, replica: Replica, stage: Stage) -> None:
         replica.enter(stage)
+        self._count_held(replica)
         del self._on_node[replica.pod.node][replica]
         self._usage.hold(replica.pod.node, replica.job.queue, replica.holding, -1)
         self._report(replica.pod, present=stage is Stage.DONE)

@@ -9,8 +9,8 @@ from msgspec import Struct
 from tephra_events.model.quantity import CPU
 from tephra_events.model.times import HOUR_US, SECOND_US
 from tephra_events.text import counted
-from tephra_replay.simulate.cluster import SimulatedCluster
 from tephra_replay.simulate.jobs import JobStage, Loss, SimulatedJob
+from tephra_replay.simulate.moves import MoveTracker
 from tephra_replay.simulate.simulation import Ending, Simulation
 from tephra_replay.simulate.usage import UsageLevels
 from tephra_replay.simulate.workload import ONE_GPU, Workload, gpus_on
@@ -47,6 +47,15 @@ class GpuHours(Struct):
     """Held by pods that were starting, stopping, or waiting for the rest of their gang."""
 
 
+class Moves(Struct):
+    """The pods that `defragment` moved. A gap is from the eviction until the replacement is bound."""
+
+    pods: int
+    never_back: int
+    mean_gap_s: float | None
+    max_gap_s: float | None
+
+
 class Run(Struct):
     """The figures of one configuration. A fraction is None where its denominator is zero."""
 
@@ -80,6 +89,9 @@ class Run(Struct):
     mean_completion_s: float | None
     fairness: float | None
     fairness_by_queue: dict[str, float]
+    wait_by_namespace: dict[str, Waits]
+    gpu_hours_by_namespace: dict[str, GpuHours]
+    moves: Moves
 
 
 class Results(Struct):
@@ -107,6 +119,7 @@ def summarize(name: str, simulation: Simulation, ending: Ending) -> Run:
     arrived = [job for job in cluster.jobs if job.arrived_us is not None]
     completions = [job.finished_us - job.spec.arrives_us for job in arrived if job.finished_us is not None]
     owed = {queue: part for queue, part in sorted(usage.entitlements.items()) if part.due}
+    tenants = sorted(_grouped(arrived, lambda job: job.spec.namespace).items())
     return Run(
         config=name,
         ending=ending,
@@ -122,7 +135,7 @@ def summarize(name: str, simulation: Simulation, ending: Ending) -> Run:
         cpu_use=_ratio(whole.cpu_held, whole.cpu),
         most_gpus_held=_in_gpus(max((levels.gpus_held for _, levels in usage.steps), default=0)),
         fragmentation=_ratio(whole.gpus_fragmented, whole.gpus - whole.gpus_held),
-        gpu_hours=_gpu_hours(cluster, whole),
+        gpu_hours=_gpu_hours(arrived, whole.gpus_held + whole.gpus_overlapping),
         gpu_hours_blocked=_in_gpu_hours(whole.gpus_blocked),
         evictions=cluster.evictions.total(),
         evictions_by_cause=dict(sorted(cluster.evictions.items())),
@@ -137,6 +150,9 @@ def summarize(name: str, simulation: Simulation, ending: Ending) -> Run:
         mean_completion_s=_mean_s(completions),
         fairness=_ratio(math.fsum(p.received for p in owed.values()), math.fsum(p.due for p in owed.values())),
         fairness_by_queue={queue: round(part.received / part.due, 4) for queue, part in owed.items()},
+        wait_by_namespace={name: _waits(jobs) for name, jobs in tenants},
+        gpu_hours_by_namespace={name: _gpu_hours(jobs, sum(j.held_gpu_us for j in jobs)) for name, jobs in tenants},
+        moves=_moves(cluster.moves),
     )
 
 
@@ -157,9 +173,15 @@ def notes_on(run: Run, simulation: Simulation) -> Iterator[str]:
         yield f"{run.config}: a fault in Tephra undid {fault}; please report it"
 
 
-def _gpu_hours(cluster: SimulatedCluster, whole: UsageLevels) -> GpuHours:
-    work, held_us = cluster.kubelets.work, whole.gpus_held + whole.gpus_overlapping
-    parts_us = work.useful_gpu_us, work.lost_gpu_us[Loss.EVICTION], work.lost_gpu_us[Loss.FAILURE]
+def _moves(tracker: MoveTracker) -> Moves:
+    gaps_us = tracker.gaps_us
+    longest_s = max(gaps_us) / SECOND_US if gaps_us else None
+    return Moves(tracker.count, tracker.count - len(gaps_us), _mean_s(gaps_us), longest_s)
+
+
+def _gpu_hours(jobs: Sequence[SimulatedJob], held_us: int) -> GpuHours:
+    lost_us = (sum(job.lost_gpu_us[loss] for job in jobs) for loss in (Loss.EVICTION, Loss.FAILURE))
+    parts_us = sum(job.useful_gpu_us for job in jobs), *lost_us
     idle_us = max(0, held_us - sum(parts_us))
     return GpuHours(*map(_in_gpu_hours, (held_us, *parts_us, idle_us)))
 
@@ -179,11 +201,15 @@ def _integral(stretches: Iterable[tuple[int, int, UsageLevels]]) -> UsageLevels:
     return UsageLevels(*map(sum, zip(*weighted, strict=True)))
 
 
-def _waits_by(jobs: Iterable[SimulatedJob], name_of: Callable[[SimulatedJob], str]) -> dict[str, Waits]:
+def _grouped(jobs: Iterable[SimulatedJob], name_of: Callable[[SimulatedJob], str]) -> dict[str, list[SimulatedJob]]:
     groups: defaultdict[str, list[SimulatedJob]] = defaultdict(list)
     for job in jobs:
         groups[name_of(job)].append(job)
-    return {name: _waits(group) for name, group in groups.items()}
+    return groups
+
+
+def _waits_by(jobs: Iterable[SimulatedJob], name_of: Callable[[SimulatedJob], str]) -> dict[str, Waits]:
+    return {name: _waits(group) for name, group in _grouped(jobs, name_of).items()}
 
 
 def _waits(jobs: Sequence[SimulatedJob]) -> Waits:

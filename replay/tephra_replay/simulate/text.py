@@ -22,17 +22,22 @@ def sections(runs: Sequence[Run]) -> dict[str, list[list[str]]]:
 
     queues = sorted({queue for run in runs for queue in run.fairness_by_queue})
     by_queue = [[f"queue {q}", *(percent(run.fairness_by_queue.get(q)) for run in runs)] for q in queues]
+    has_tenants = any(len(run.wait_by_namespace) > 1 for run in runs)
     waits = [
         *_wait_rows([{"all jobs": run.wait} for run in runs], ""),
         *_wait_rows([run.wait_by_queue for run in runs], "queue "),
+        *_wait_rows([run.wait_by_namespace for run in runs if has_tenants], "namespace "),
         *_wait_rows([run.wait_by_size for run in runs], ""),
     ]
+    moved = _MOVED if any(run.moves.pods for run in runs) else {}
+    blocked = _BLOCKED if any(run.gpu_hours_blocked for run in runs) else {}
     return {
         "Outcome": rows(_OUTCOME),
         "Use": rows(_USE),
         WAITS: waits,
         "Deserved share received": rows({"all queues": lambda run: percent(run.fairness)}) + by_queue,
-        "Losses": rows(_LOSSES | (_BLOCKED if any(run.gpu_hours_blocked for run in runs) else {})),
+        **({"GPU-hours held": list(_held_rows(runs))} if has_tenants else {}),
+        "Losses": rows(_LOSSES | moved | blocked),
     }
 
 
@@ -46,6 +51,12 @@ def seconds(span_s: float | None) -> str:
 
 def _hours(hours: float) -> str:
     return f"{hours:,.0f}" if hours >= 100 else f"{hours:.1f}"
+
+
+def _held_rows(runs: Sequence[Run]) -> Iterator[list[str]]:
+    by_run = [run.gpu_hours_by_namespace for run in runs]
+    for name in sorted({name for hours in by_run for name in hours}):
+        yield [f"namespace {name}", *(_hours(hours[name].held) if name in hours else "-" for hours in by_run)]
 
 
 def _wait_rows(by_run: Sequence[Mapping[str, Waits]], prefix: str) -> Iterator[list[str]]:
@@ -82,5 +93,9 @@ _LOSSES: dict[str, Callable[[Run], str]] = {
     "GPU-hours lost to evictions": lambda run: _hours(run.gpu_hours.lost_to_evictions),
     "GPU-hours lost to failures": lambda run: _hours(run.gpu_hours.lost_to_failures),
     "GPU-hours held idle": lambda run: _hours(run.gpu_hours.idle),
+}
+_MOVED: dict[str, Callable[[Run], str]] = {
+    "pods moved": lambda run: f"{run.moves.pods:,}",
+    "longest gap of a moved pod": lambda run: seconds(run.moves.max_gap_s),
 }
 _BLOCKED: dict[str, Callable[[Run], str]] = {"GPU-hours blocked by shares": lambda run: _hours(run.gpu_hours_blocked)}

@@ -1,6 +1,5 @@
 """The work that pods do: when it is complete, and how much of it is saved or lost."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -33,15 +32,10 @@ class _SharedWork:
 
 
 class WorkLedger:
-    """The account of all pods' work. Each pod saves its own, at its job's interval from when it began.
-
-    The totals are microseconds times GPUs in ONE_GPU's units.
-    """
+    """The account of all pods' work. Each pod saves its own, at its job's interval from when it began."""
 
     def __init__(self, clock: VirtualClock, on_complete: Callable[[Replica], None]) -> None:
         self._clock, self._on_complete = clock, on_complete
-        self.useful_gpu_us = 0
-        self.lost_gpu_us: Counter[Loss] = Counter()
         self._shared: dict[SimulatedJob, _SharedWork] = {}
 
     def begin(self, worker: Replica) -> None:
@@ -57,7 +51,7 @@ class WorkLedger:
         if worker.working_since_us is None:
             return
         unsaved_us = self._settle(worker)
-        self._write_off(worker.holding.gpus * unsaved_us, loss)
+        _write_off(worker.job, worker.holding.gpus * unsaved_us, loss)
         worker.generation += 1
         if shared := self._shared.get(worker.job):
             shared.left_us += unsaved_us
@@ -66,18 +60,18 @@ class WorkLedger:
     def restart(self, job: SimulatedJob) -> None:
         """Even the pods that were done go back to their last save."""
         for replica in job.pods:
-            self._write_off(replica.holding.gpus * replica.unsaved_us, job.restart_cause)
+            _write_off(job, replica.holding.gpus * replica.unsaved_us, job.restart_cause)
             replica.unsaved_us = 0
 
     def abandon(self, job: SimulatedJob) -> None:
         """Nothing will resume from what a failed job has saved."""
         for replica in job.pods:
-            self._write_off(replica.saved_gpu_us, job.restart_cause)
+            _write_off(job, replica.saved_gpu_us, job.restart_cause)
 
     def close(self, replica: Replica) -> None:
         """Work in progress when the run ends has not been lost."""
         if replica.working_since_us is not None:
-            self.useful_gpu_us += replica.holding.gpus * (self._clock.now_us - replica.working_since_us)
+            replica.job.useful_gpu_us += replica.holding.gpus * (self._clock.now_us - replica.working_since_us)
 
     def estimate_us(self, replica: Replica) -> int | None:
         """The longest that a new pod is expected to run. An elastic job is slowest at its minimum."""
@@ -125,9 +119,10 @@ class WorkLedger:
             shared.saved_us += kept_us
         worker.saved_us, worker.working_since_us = worker.saved_us + kept_us, None
         worker.saved_gpu_us += worker.holding.gpus * kept_us
-        self.useful_gpu_us += worker.holding.gpus * done_us
+        worker.job.useful_gpu_us += worker.holding.gpus * done_us
         return done_us - kept_us
 
-    def _write_off(self, gpu_us: int, loss: Loss) -> None:
-        self.useful_gpu_us -= gpu_us
-        self.lost_gpu_us[loss] += gpu_us
+
+def _write_off(job: SimulatedJob, gpu_us: int, loss: Loss) -> None:
+    job.useful_gpu_us -= gpu_us
+    job.lost_gpu_us[loss] += gpu_us

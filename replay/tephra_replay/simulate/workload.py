@@ -55,6 +55,10 @@ class Job(NamedTuple):
         return self.group.queue if self.group else self.members[0].pod.queue
 
     @property
+    def namespace(self) -> str:
+        return (self.group or self.members[0].pod).namespace
+
+    @property
     def minimum(self) -> int:
         """How many of its pods must be up for any of them to get work done."""
         return max(1, min(self.group.min_member if self.group else 1, len(self.members)))
