@@ -27,6 +27,7 @@ from tephra_events.folding.sources import Sources
 from tephra_events.model.changes import Configure
 from tephra_events.model.checkpoint import Checkpoint, Position, Stored
 from tephra_events.model.decisions import Decision, Discard, JobStatus, SessionClosed, Skipped
+from tephra_events.plugins.versions import MISSING
 
 ENGINE_VERSION = 7
 """Raise it with any change that can alter a decision, so that replay can tell that from a divergence."""
@@ -98,17 +99,32 @@ class Engine:
         """Whether a sync, a batch or a lost watch keeps sessions from running."""
         return bool(self.sources.holds)
 
+    @property
+    def missing_plugins(self) -> Mapping[str, str]:
+        """The configured Python plugins that cannot be loaded here, each with the cause."""
+        return self._scheduler.config.missing_plugins
+
+    @property
+    def plugins(self) -> tuple[str, ...]:
+        """As SessionClosed has them. A missing one is marked, or replay would take the pause for a divergence."""
+        marked = {name: f"{name}=={MISSING}" for name in self.missing_plugins}
+        return tuple(marked.get(plugin.partition("==")[0], plugin) for plugin in self._scheduler.config.plugin_names)
+
     def next_session_us(self) -> int | None:
         """When a session is next due, if no further change arrives. It may be in the past."""
         if self.held:
             return None
         if self.change_count or self.position.progressed:
             return self.position.time_us
+        return self.next_timer_us(self.position.time_us)
+
+    def next_timer_us(self, after_us: int) -> int | None:
+        """When time alone could next change a decision. No session may then be decided at a time before `after_us`."""
         cluster = self.cluster
         timers = [task.reservation.until_us for job in cluster.reserving for task in job.reserved if task.reservation]
         timers += [time_us for feature in CHECKPOINTED for time_us in feature.of(cluster).timers()]
-        timers += self._scheduler.timers(self.position.time_us)
-        return min((time_us for time_us in timers if time_us > self.position.time_us), default=None)
+        timers += self._scheduler.timers(after_us)
+        return min((time_us for time_us in timers if time_us > after_us), default=None)
 
     def run_session(self, now_us: int, log_id: str, epoch: int, release: str = "") -> Outcome:
         """Decide, close the session and fold its decisions."""
@@ -208,7 +224,7 @@ class Engine:
             skipped_count=self._skipped_count,
             skipped=tuple(self._skipped),
             release=release,
-            plugins=self._scheduler.config.plugin_names,
+            plugins=self.plugins,
             previous_hash=self.position.hash,
             hash="",
         )

@@ -18,9 +18,11 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from tephra_daemon.engine import Engine, Outcome
+from tephra_daemon.scheduler.plugins.python_plugin import PluginError
 from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
 from tephra_daemon.service.card_states import CardState, CardTotals, card_totals
 from tephra_daemon.service.log.health import Health
+from tephra_daemon.service.queue_uses import QueueUse, queue_uses
 from tephra_events.model.decisions import Decision
 from tephra_events.model.quantity import CPU
 
@@ -37,6 +39,7 @@ class Metrics:
         self._registry = registry = CollectorRegistry()
         self.health: Health | None = None
         self._queue_shares: Sequence[QueueShare] = ()
+        self._queue_uses: Sequence[QueueUse] = ()
         self._waiting: Mapping[str, int] = {}
         self._cards: CardTotals | None = None
         self.unsafe_settings: Sequence[str] = ()
@@ -57,6 +60,8 @@ class Metrics:
         self._skipped = counter("changes_skipped", "Those of them that were malformed.")
         self._decisions = counter("decisions", "Decisions that this daemon committed.", ["type"])
         self._faults = counter("faults", "Statements undone because of a fault in Tephra.")
+        self._plugin_failures = counter("plugin_failures", "Kinds of failure of Python plugins, summed over sessions.")
+        self.plugins_missing = gauge("plugins_missing", "Configured Python plugins that this daemon cannot load.")
         self._deferred = gauge("searches_deferred", "Searches that the last session left to the next.")
         self._behind_since_s: float | None = None
         behind = gauge("searches_behind_seconds", "For how long every session has deferred searches.")
@@ -77,7 +82,8 @@ class Metrics:
     ) -> None:
         self._changes.inc(outcome.closed.change_count)
         self._skipped.inc(outcome.closed.skipped_count)
-        self._faults.inc(len(outcome.faults))
+        for fault in outcome.faults:
+            (self._plugin_failures if isinstance(fault.error, PluginError) else self._faults).inc()
         for kind, count in counts.items():
             self._decisions.labels(kind).inc(count)
         self._backoffs.inc(len(outcome.closed.search_backoffs))
@@ -91,7 +97,8 @@ class Metrics:
         self._behind_since_s = (self._behind_since_s or time.monotonic()) if searches else None
 
     def observe_cluster(self, engine: Engine) -> None:
-        self._queue_shares = queue_shares(engine.survey())
+        session = engine.survey()
+        self._queue_shares, self._queue_uses = queue_shares(session), queue_uses(session, session.now_us)
         self._waiting = collections.Counter(job.reason for job in engine.cluster.waiting if job.reason)
         self._cards = card_totals(engine.cluster)
 
@@ -101,6 +108,7 @@ class Metrics:
         unsafe_settings = (([setting], 1) for setting in self.unsafe_settings)
         yield _family("redis_unsafe", "1 for each Redis setting that can lose the log.", ["setting"], unsafe_settings)
         yield from _queue_families(self._queue_shares)
+        yield from _use_families(self._queue_uses)
         yield from _card_families(self._cards)
         if health := self.health:
             yield from _log_families(health)
@@ -125,6 +133,15 @@ def _queue_families(queues: Sequence[QueueShare]) -> Iterator[Metric]:
         yield _family(
             f"queue_{figure}", f"A queue's {figure}, in cores, bytes or units.", ["queue", "resource"], series
         )
+
+
+def _use_families(uses: Sequence[QueueUse]) -> Iterator[Metric]:
+    """They have no series without fairshare."""
+    hours = (([use.queue, use.resource], use.hours) for use in uses)
+    text = "A queue's decayed use, in cores, bytes or units times hours."
+    yield _family("queue_past_use", text, ["queue", "resource"], hours)
+    factors = (([use.queue], use.factor) for use in uses if use.factor is not None)
+    yield _family("queue_shift_factor", "By what past use multiplies a queue's weight.", ["queue"], factors)
 
 
 def _card_families(totals: CardTotals | None) -> Iterator[Metric]:

@@ -4,15 +4,19 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tephra_events.model.checkpoint import Move
 from tephra_replay.explain.afterwards import Event
 from tephra_replay.explain.eviction import Eviction
+from tephra_replay.explain.fairness import Fairness
 from tephra_replay.explain.lost_nodes import LostNode
+from tephra_replay.explain.moves import Defragmenting
 from tephra_replay.explain.outcomes import EvictionOutcome
 from tephra_replay.explain.outlook import Outlook
 from tephra_replay.explain.placement import Placement
 from tephra_replay.explain.record import Refusal
 from tephra_replay.explain.remedies import Remedy
 from tephra_replay.explain.waiting import Situation, Why
+from tephra_replay.other_plugins import OtherPlugin
 from tephra_replay.releases import Maker
 from tephra_replay.subjects import AboutJob
 from tephra_replay.views import JobView, PodView
@@ -31,8 +35,14 @@ class Answer(Struct, kw_only=True):
     """One or two sentences: what happened and why, and what to do."""
     made_by: Maker | None = None
     recorded_only: bool = False
-    """Whether the release that made the session could not be asked, so that only the log speaks."""
+    """Whether the release or a plugin that made the session could not be asked, so that only the log speaks."""
+    other_plugins: list[OtherPlugin] = []
+    """The Python plugins that are not here as they were in the session."""
     afterwards: list[Event] = []
+
+    @property
+    def why_recorded_only(self) -> str:
+        return str(self.other_plugins[0]) if self.other_plugins else f"{self.made_by} made the session"
 
 
 class Namesake(Struct):
@@ -78,3 +88,9 @@ class Explanation(Answer, kw_only=True):
     """The last of those times, for the whole job."""
     namesakes: list[Namesake] = []
     """Oldest first, if more than one pod has had the name."""
+    fairness: Fairness | None = None
+    protected_until_us: int | None = None
+    """When its own minimum run time ends, if that is still to come."""
+    defragmenting: Defragmenting | None = None
+    held_destinations: list[Move] = []
+    """The capacity that it may not use, since that is held for pods that were moved."""
