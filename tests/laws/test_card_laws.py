@@ -64,8 +64,9 @@ def test_law_4_cards_are_freed_only_for_a_whole_gang_that_then_fits_them(seed):
     play(shared(seed).world(each_eviction(check)), seed)
 
 
-@given(seeds)
-def test_law_5_cards_are_freed_by_the_victims_that_are_preferred_and_no_more(seed):
+def no_cheaper_victims(devices):
+    """A check of law 5, by the checker of one kind of device."""
+
     def check(eviction):
         model = eviction.before
         pods = [model.pods[reserve.pod] for reserve in eviction.claimed]
@@ -74,9 +75,14 @@ def test_law_5_cards_are_freed_by_the_victims_that_are_preferred_and_no_more(see
         for other in checker.preemptable_sets(model, eviction.job):
             victims = checker.pods_in(other)
             if checker.is_cheaper(model, other, paid) and not any(pod.key in just_bound for pod in victims):
-                assert not card_checker.can_place(model, pods, card_checker.later(model, gone=victims))
+                assert not devices.can_place(model, pods, devices.later(model, gone=victims))
 
-    shared(seed, PREEMPTING, "a").world(each_eviction(check)).schedule()
+    return each_eviction(check)
+
+
+@given(seeds)
+def test_law_5_cards_are_freed_by_the_victims_that_are_preferred_and_no_more(seed):
+    shared(seed, PREEMPTING, "a").world(no_cheaper_victims(card_checker)).schedule()
 
 
 @examples(45)

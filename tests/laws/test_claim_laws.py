@@ -12,7 +12,7 @@ from tests.laws import checker, claim_checker
 from tests.laws.card_strategies import PREEMPTING, seeds
 from tests.laws.claim_strategies import play, with_claims
 from tests.laws.test_binding_laws import each_bind
-from tests.laws.test_card_laws import moves
+from tests.laws.test_card_laws import moves, no_cheaper_victims
 from tests.laws.test_eviction_laws import check_evictions_stop, check_protections, each_eviction
 from tests.laws.test_history_laws import examples
 from tests.laws.test_replay_laws import through_bytes, totals
@@ -68,17 +68,7 @@ def test_law_4_claims_evict_only_for_a_whole_gang_that_then_has_its_devices(seed
 
 @given(seeds)
 def test_law_5_claims_evict_the_victims_that_are_preferred_and_no_more(seed):
-    def check(eviction):
-        model = eviction.before
-        pods = [model.pods[reserve.pod] for reserve in eviction.claimed]
-        paid = [([model.pods[evict.pod]], evict.whole_gang) for evict in eviction.victims]
-        just_bound = {key for key, bind in model.binds.items() if bind.session == eviction.victims[0].session}
-        for other in checker.preemptable_sets(model, eviction.job):
-            victims = checker.pods_in(other)
-            if checker.is_cheaper(model, other, paid) and not any(pod.key in just_bound for pod in victims):
-                assert not claim_checker.can_place(model, pods, claim_checker.later(model, gone=victims))
-
-    with_claims(seed, PREEMPTING, "a").world(each_eviction(check)).schedule()
+    with_claims(seed, PREEMPTING, "a").world(no_cheaper_victims(claim_checker)).schedule()
 
 
 @examples(45)

@@ -86,6 +86,10 @@ class VictimFilter:
             return harm
         return next((plugin.name for plugin in self._vetoers if plugin.protects(victim, assumed)), None)
 
+    def holds_against_all(self, objection: str) -> bool:
+        """Whether it is the veto of a plugin that does not look at the preemptor."""
+        return any(plugin.name == objection for plugin in self._vetoers)
+
     def _harm(self, victim: Victim, assumed: AssumedEvictions, entitled: bool) -> str | None:
         """Whatever the votes, a job is never left broken, and an optional pod never costs a gang (law 5)."""
         if not entitled:

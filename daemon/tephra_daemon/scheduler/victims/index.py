@@ -7,7 +7,7 @@ from tephra_daemon.cache.features.backoffs import Backoffs
 from tephra_daemon.cache.model import BOUND, Job, QueueState, Task
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.scheduler.framework.policy import Policy
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions
+from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim
 from tephra_daemon.scheduler.victims.bands import Band, Terms
 from tephra_daemon.scheduler.victims.weights import Costs
 from tephra_events.model.objects import Node
@@ -30,10 +30,11 @@ class VictimIndex:
         self._unevictable: dict[Task, str] = {}
         self._as_bound: dict[Task, str] = {}
         self._protections: dict[str, dict[QueueState, tuple[int, str]]] = {}
+        self._vetoed: tuple[int, set[Victim]] = -1, set()
 
     def open(self, now_us: int, total: Mapping[str, int]) -> None:
         """Call it as a session opens. Shares, and so votes and costs, rest on the cluster's total."""
-        self._now_us, self._protections = now_us, {}
+        self._now_us, self._protections, self._vetoed = now_us, {}, (-1, set())
         if total != self._total:
             self._total, self._seen, self._costs = total, None, None
 
@@ -77,6 +78,12 @@ class VictimIndex:
         cluster, now_us = self._cluster, self._now_us
         refused = (task for task in Backoffs.of(cluster).active if task.status is BOUND and task.backs_off(now_us))
         return (_leaned_on(cluster) if cluster.shapes.pod_sets else {}) | dict.fromkeys(refused, "backoff")
+
+    def vetoed(self) -> set[Victim]:
+        """The victims that a search has found protected against any preemptor, since a task last moved."""
+        if self._vetoed[0] != self._cluster.moves or not self._keep:
+            self._vetoed = self._cluster.moves, set()
+        return self._vetoed[1]
 
     def protections(self, action: str) -> dict[QueueState, str]:
         """Each queue that holds anything, with what keeps the action from reclaiming from it, if anything does."""

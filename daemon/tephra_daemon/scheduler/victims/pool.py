@@ -30,6 +30,7 @@ class VictimPool:
         if victim_filter.scope.reclaim:
             victim_filter.preemptor.note_free()
         self.reach, self.table, self._filter = Reach(index, victim_filter), table, victim_filter
+        self._index = index
         self.opened: list[OpenLevel] = []
         self.exhausted: set[QueueState] = set()
         """The queues that can lose no more, with the evictions that are staged. The planner keeps it."""
@@ -57,7 +58,15 @@ class VictimPool:
         return not self._levels_at(0)
 
     def has_any(self) -> bool:
-        return next(self.each_allowed(), None) is not None
+        """Whether some victim could go alone. Vetoes are remembered, since a whole backlog may meet the same ones."""
+        vetoed = self._index.vetoed()
+        for level in self._all_levels():
+            for victim in () if level.victims.keys() <= vetoed else reversed(level.victims):
+                if (objection := self._filter.objection(victim)) is None:
+                    return True
+                if self._filter.holds_against_all(objection):
+                    vetoed.add(victim)
+        return False
 
     def each_allowed(self) -> Iterator[Victim]:
         """The victims of all levels that every plugin would let go alone, in no stated order."""
