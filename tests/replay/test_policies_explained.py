@@ -158,6 +158,15 @@ def test_a_job_is_told_when_defragment_will_try_and_then_why_nothing_could_move(
     assert "pods that must stay: 2 (not movable)" in text
 
 
+def test_a_job_is_told_when_a_move_that_is_only_delayed_will_come(tmp_path):
+    queue = build.queue("q", min_run_time_us=90 * MINUTE_US)
+    world = moving.scattered(queue, moving.running("a", "n0", 2, queue="q"), moving.running("b", "n1", 2, movable=None))
+    world.schedule()
+    text = explained(world, tmp_path, "--job", "ns/large")
+    assert "defragment will move them at 00:30:00" in text
+    assert "tephra/movable" not in text
+
+
 def test_a_job_for_which_too_little_is_free_is_promised_no_moves(tmp_path):
     world = moving.scattered(moving.running("a", "n0", 5), moving.running("b", "n1", 5))
     text = explained(world, tmp_path, "--job", "ns/large")

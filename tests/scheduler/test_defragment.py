@@ -3,8 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from tephra_events import Evict, PodDisruptionBudget, Reserve
+from tephra_events import Discard, Evict, PodDisruptionBudget, Reserve, SchedulingPlugin
 from tests.support import build, cards
+from tests.support.plugins import install
 from tests.support.world import START_US, World, binds, evicted, of_type
 
 MINUTE_US = 60_000_000
@@ -85,6 +86,42 @@ def test_the_nearest_annotation_says_whether_a_pod_may_move(pod, group, queue, p
 def test_a_protected_pod_stays_and_so_does_one_that_could_not_come_back(terms, objects):
     world = scattered(running("a", "n0", 2, **terms), objects, running("b", "n1", 2, movable=None))
     assert not evicted(world.schedule())
+
+
+class RefusesSmallJobs(SchedulingPlugin):
+    def refuse_admission(self, job):
+        return "too small" if job.requests[build.GPU] == 2 else None
+
+
+@pytest.mark.parametrize(
+    ("plugin", "settings", "moved"),
+    [
+        ({"name": "fairshare"}, {}, True),
+        ({"name": "fairshare"}, {"lendShares": False}, False),
+        ({"name": "fairshare", "arguments": {"fairshare.enableEnqueueGate": True}}, {}, False),
+        ({"name": "own"}, {}, False),
+    ],
+    ids=["nothing in the way", "a share that is a cap", "fairshare's gate", "a plugin's gate"],
+)
+def test_a_pod_stays_if_its_share_or_a_gate_would_keep_its_replacement_waiting(monkeypatch, plugin, settings, moved):
+    """Its queue holds 12 of 24 GPUs and deserves less. Its namespace would hold 10 without it, and has a part of 8."""
+    install(monkeypatch, own=RefusesSmallJobs)
+    tiers = build.config("enqueue, allocate, defragment", "gang", [plugin], "predicates proportion", **settings)
+    own = {"queue": "q", "namespace": "heavy"}
+    fixed = [running(f"fixed{i}", f"n{i}", 5, movable=None, **own) for i in (1, 2)]
+    rivals = [build.job(f"large{i}", 1, gpu=8, queue="q", namespace=f"rival{i}") for i in range(2)]
+    queues = build.queue("q"), build.queue("default", weight=2)
+    others = build.job("later", 1, gpu=8)
+    world = scattered(*queues, running("a", "n0", 2, **own), fixed, rivals, others, nodes=3, settings=config(tiers))
+    assert bool(evicted(world.schedule())) is moved
+
+
+def test_a_budget_that_allows_too_few_of_the_moves_is_named():
+    pods = [running(name, "n0", 1, labels={"app": "web"}) for name in "ab"]
+    budget = PodDisruptionBudget(name="b", namespace="ns", selector=build.selector(app="web"), allowed=1)
+    decisions = scattered(pods, budget, running("fixed", "n1", 2, movable=None)).schedule()
+    [discard] = [one for one in of_type(decisions, Discard) if one.action == "defragment"]
+    assert discard.details.protected == {"not movable": 1, "pdb": 1}
 
 
 def test_a_budget_and_the_eviction_limit_count_all_moves_together():

@@ -52,8 +52,9 @@ def test_the_namespace_that_has_used_less_goes_first_also_after_a_restart():
     assert bound(world.schedule()) == {"light": 3, "flood": 1}
 
 
-def test_use_is_the_decayed_sum_of_what_was_allocated():
-    world = after_an_hour_of("a", config(halfLifeMinutes=60))
+@pytest.mark.parametrize("minutes", [60, "60"], ids=["a number", "in quotes, as for Volcano"])
+def test_use_is_the_decayed_sum_of_what_was_allocated(minutes):
+    world = after_an_hour_of("a", config(halfLifeMinutes=minutes))
     world.schedule()
     seconds = PastUses.of(world.engine.cluster).seconds(("default", "a"), world.now_us + HOUR_US)
     assert seconds == pytest.approx(4 * 3600 / math.log(2) / 2 / 2)

@@ -52,3 +52,11 @@ def test_the_time_that_is_told_is_when_enough_victims_are_free_to_go():
     ]
     world = started(old, build.job("new", 1, gpu=2, queue="q", priority=9))
     assert world.model.statuses["ns/new"].details.protected_until_us == START_US + 28 * MINUTE_US
+
+
+def test_a_gang_with_spare_pods_is_said_to_be_protected_by_its_minimum_run_time_too():
+    world = started(build.job("old", 4, minimum=2, gpu=1, queue="q", priority=1))
+    world.put(build.job("new", 1, gpu=4, queue="q", priority=9))
+    world.schedule()
+    details = world.model.statuses["ns/new"].details
+    assert (details.protected, details.protected_until_us) == ({"minRunTime": 2}, START_US + 30 * MINUTE_US)

@@ -19,7 +19,7 @@ from tephra_replay.explain.answer import Explanation
 from tephra_replay.explain.as_made import hold_to_recorded_facts, sensible, their_explanation, trace_wait
 from tephra_replay.explain.fairness import fairness
 from tephra_replay.explain.lost_nodes import lost_nodes
-from tephra_replay.explain.moves import defragmenting, moves_in_the_way
+from tephra_replay.explain.moves import defragmenting, moves_in_the_way, with_time_of_moves
 from tephra_replay.explain.node_states import DOWN, state_of
 from tephra_replay.explain.outcomes import MOST_FOLLOWED, outcome_of
 from tephra_replay.explain.outlook import outlook
@@ -100,6 +100,7 @@ def _look_ahead(seeker: HistorySeeker, engine: Engine, found: Explanation, momen
     _add_policies(found, session, job)
     if session.policy.binds_whole:
         _add_deadline(found, engine.cluster, job)
+    found.defragmenting = found.defragmenting and with_time_of_moves(found.defragmenting, engine, job)
     if why := found.waiting:
         found.outlook = outlook(engine, job, why, moment.time_us, trials=suggest)
         if suggest and why.reason not in _ONLY_TIME_HELPS:

@@ -18,13 +18,15 @@ def advice_in_place_of_remedies(found: Explanation, why: Why) -> str:
     """What time or its owner will do for it goes before what more nodes would."""
     if until_us := why.details.protected_until_us:
         return f"A minimum run time protects the pods that it would evict until {clock(until_us, found.asked_us)}."
+    if found.defragmenting and (at_us := found.defragmenting.moves_at_us):
+        return f"The pods in its way may not move yet; defragment will move them at {clock(at_us, found.asked_us)}."
     return _BY_REASON.get(why.reason, "")
 
 
 def advice_on_moves(found: Explanation) -> str:
     """It goes before a remedy."""
     state = found.defragmenting
-    if state is None or state.lacking:
+    if state is None or state.lacking or state.moves_at_us:
         return ""
     if state.due_us > found.time_us:
         return f"From {clock(state.due_us, found.asked_us)}, defragment may move pods for it."

@@ -54,6 +54,10 @@ class AdmissionPlugin(Protocol):
         """Why the job is not admitted, whatever any tier permits. Every job is asked about."""
         return None
 
+    def readmits(self, job: Job, after: Job) -> bool:
+        """Whether the gate would admit a running job again, if it were evicted and the waiting one had started."""
+        return self.gate(job) is None
+
     def admitted(self, job: Job) -> None:
         """Called for every job that is admitted, whichever plugin permitted it."""
 

@@ -40,8 +40,8 @@ def protections(search: VictimSearch, victim_filter: VictimFilter, pool: VictimP
     """It asks the plugins about every running pod."""
     chosen, stay, shields = VictimSet(victim_filter), pool.reach.protected(), _shields(victim_filter)
     for victim in pool.victims():
-        if not chosen.add(victim) and chosen.objection:
-            stay |= dict.fromkeys(victim.tasks, chosen.objection)
+        if not chosen.add(victim) and (rule := chosen.objection or _veto_of_whole(victim, victim_filter)):
+            stay |= dict.fromkeys(victim.tasks, rule)
     for victim in chosen.victims:
         for task in victim.tasks:
             stay.pop(task, None)
@@ -55,6 +55,12 @@ def protections(search: VictimSearch, victim_filter: VictimFilter, pool: VictimP
     if not decisive:
         return Protections(counts, Counter())
     return Protections(counts, Counter(shielded.values()), _enough_at_us(search, victim_filter, chosen, shielded))
+
+
+def _veto_of_whole(victim: Victim, victim_filter: VictimFilter) -> str | None:
+    """A job whose spare pods are chosen is not put to the vote, though a veto is all that keeps the rest of it."""
+    rule = victim_filter.objection(victim) if victim.whole else None
+    return rule if rule and victim_filter.holds_against_all(rule) else None
 
 
 def _enough_at_us(

@@ -7,6 +7,7 @@ from tephra_daemon.cache.features.moves import Moves
 from tephra_daemon.cache.model import BOUND, Job, NodeState, Task
 from tephra_daemon.scheduler.actions._protection import protection
 from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim, cheapest_first
+from tephra_daemon.scheduler.framework.quota import exceeded
 from tephra_daemon.scheduler.session.eligibility import lasting_blocker
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.victims.units import units_of
@@ -39,7 +40,8 @@ class MovablePods:
         """Whether they may all go together."""
         assumed, tasks = AssumedEvictions(()), [task for victim in victims for task in victim.tasks]
         for victim in victims:
-            if self._protection(victim, assumed):
+            if rule := self._protection(victim, assumed):
+                self._stay |= dict.fromkeys(victim.tasks, rule)
                 return False
             assumed.count(victim, 1)
         return len(set(tasks)) == len(tasks)
@@ -83,19 +85,17 @@ class MovablePods:
         policy, is_stuck = session.policy, any(map(_cannot_come_back, victim.tasks))
         if is_stuck or not queue.spec or policy.closed(queue) or policy.queue_fault(queue) or victim.job.gap():
             return NOT_REPLACEABLE
-        # Its replacement must fit the capability, and must not have to wait behind others.
-        over = any(used > most for used, most in self._capabilities(victim))
-        return NOT_REPLACEABLE if over or queue.spec.fifo else ""
+        # Its replacement must be admitted, and must not have to wait behind others.
+        is_admitted = all(gate.readmits(victim.job, self._job) for gate in policy.gates)
+        return "" if is_admitted and self.within_quota([victim]) and not queue.spec.fifo else NOT_REPLACEABLE
 
-    def _capabilities(self, victim: Victim) -> list[tuple[int, int]]:
-        queue = victim.queue
-        limits = self._session.policy.limits(queue, hard_only=True)
-        return [
-            (one.counted(queue.allocated)[n], one.amounts[n])
-            for one in limits
-            for n in victim.request
-            if n in one.amounts
-        ]
+    def within_quota(self, victims: Sequence[Victim]) -> bool:
+        """Whether their queues would be allowed what these hold, were they to ask for it again in the staged state."""
+        limits = self._session.policy.limits
+        return not any(
+            exceeded(one.queue.name, limits(one.queue), one.queue.allocated.less(one.request), one.request)
+            for one in victims
+        )
 
     def _protection(self, victim: Victim, assumed: AssumedEvictions) -> str:
         keeps_whole = victim.essential or self._session.policy.validates_gangs

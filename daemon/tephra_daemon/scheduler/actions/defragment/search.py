@@ -145,6 +145,6 @@ class MoveSearch:
             budget = SearchBudget(_STEPS_PER_PROOF + 4 * (len(tasks) + len(moved)), counter := StepCounter())
             is_placed = all(pack(self._staging, self._placer, group, budget, now=False) for group in groups if group)
             self._budget.spend(1 + len(moved) + counter.steps)
-            if not is_placed:
+            if not (is_placed and self._movable.within_quota(victims)):
                 return None
             return MovePlan(victims, {place.task: place.node for place in places_of(moved)}, places_of(tasks))

@@ -21,7 +21,8 @@ from tephra_events.model.reasons import Details, Reason
 from tephra_events.model.times import MINUTE_US
 
 _RESOURCE, _GPU = "fairshare.resourceKey", "nvidia.com/gpu"
-_MOST_MINUTES = 10 * 366 * 24 * 60
+_HALF_LIFE, _MOST_MINUTES = "fairshare.halfLifeMinutes", 10 * 366 * 24 * 60
+_OUT_OF_RANGE = f"expected a number from 1 to {_MOST_MINUTES}"
 
 
 class FairShare(Plugin, OrderPlugin, AdmissionPlugin):
@@ -33,7 +34,7 @@ class FairShare(Plugin, OrderPlugin, AdmissionPlugin):
         Argument("fairshare.targetQueues", "", "The queues whose jobs it orders, separated by commas. Empty means all"),
         Argument(_RESOURCE, _GPU, "The resource whose use counts"),
         Argument(f"{_RESOURCE}.NAME", "", "The same, for the namespaces of one queue"),
-        Argument("fairshare.halfLifeMinutes", "240", "After this long, use counts half"),
+        Argument(_HALF_LIFE, "240", "After this long, use counts half"),
         Argument("fairshare.enableEnqueueGate", "false", "Admit no job of a namespace that has its max-min share"),
         Argument(
             "fairshare.queueShift", "0", "How strongly past use shifts the shares of sibling queues. Tephra's own"
@@ -51,7 +52,7 @@ class FairShare(Plugin, OrderPlugin, AdmissionPlugin):
         self.has_gate = arguments.flag("fairshare.enableEnqueueGate")
         keys = sorted(name for name in arguments.names() if name.startswith(f"{_RESOURCE}."))
         self.fair_share = self._settings = FairShareSettings(
-            int(arguments.number("fairshare.halfLifeMinutes", 240, least=0.1, most=_MOST_MINUTES) * MINUTE_US),
+            _half_life_us(arguments),
             arguments.text(_RESOURCE, _GPU),
             tuple((key.removeprefix(f"{_RESOURCE}."), arguments.required_text(key)) for key in keys),
             arguments.number("fairshare.queueShift", 0, least=0, most=100),
@@ -96,6 +97,14 @@ class FairShare(Plugin, OrderPlugin, AdmissionPlugin):
         details = Details(subject=tenant[1], used={resource: loggable(used)}, limit={resource: loggable(int(share))})
         return Wait(Reason.FAIR_SHARE, details)
 
+    def readmits(self, job: Job, after: Job) -> bool:
+        if not (job.queue and (tenant := self.tenant_of(job))):
+            return True
+        resource, alike = self._settings.resource_in(tenant[0]), self.demand.classes.of(after)
+        others = self._allocated.get(tenant, 0) - job.allocated[resource]
+        others += _request(alike, resource) if alike and self.tenant_of(after) == tenant else 0
+        return others < self._shares_in(job.queue).get(tenant[1], 0) or not (others and job.allocated[resource])
+
     def _shares_in(self, queue: QueueState) -> dict[str, Amount]:
         """Max-min fair, of the cluster or the queue's capability. Only demand that could run counts."""
         if queue not in self._shares:
@@ -114,6 +123,13 @@ class FairShare(Plugin, OrderPlugin, AdmissionPlugin):
     def timers(self, cluster: Cluster, after_us: int) -> Iterator[int]:
         if self._settings.queue_shift and cluster.waiting and PastUses.of(cluster).uses:
             yield after_us - after_us % SHIFT_PERIOD_US + SHIFT_PERIOD_US
+
+
+def _half_life_us(arguments: Fields) -> int:
+    """Volcano reads this argument as text, so its configurations have the number in quotes."""
+    if isinstance(text := arguments.raw.get(_HALF_LIFE), str) and text.isdecimal() and len(text) < 10:
+        return int(text) * MINUTE_US if 0 < int(text) <= _MOST_MINUTES else arguments.fail(_HALF_LIFE, _OUT_OF_RANGE)
+    return int(arguments.number(_HALF_LIFE, 240, least=0.1, most=_MOST_MINUTES) * MINUTE_US)
 
 
 def _request(alike: JobClass, resource: str) -> int:
