@@ -157,6 +157,16 @@ def test_law_6_protections_hold_whatever_the_tier(setting, happenings):
     play(setting.world(*checks), happenings)
 
 
+@given(st.permutations(["priority", "conformance", "gang"]), st.integers(1, 3))
+def test_law_6_protections_of_one_tier_hold_against_the_votes_of_another(plugins, cut):
+    """Random settings seldom have a system pod as the only victim that would do."""
+    config = build.config("allocate, preempt", *filter(None, (" ".join(plugins[:cut]), " ".join(plugins[cut:]))))
+    world = World(config, build.node("n", cpu=2), *map(build.priority_class, (1, 9)))
+    world.put([build.job("low", 1, namespace=name, on="n", priority=1, cpu=1) for name in ("kube-system", "ns")])
+    world.put([build.job(f"high{number}", 1, priority=9, cpu=1) for number in range(2)])
+    assert [evict.job for evict in of_type(world.schedule(), Evict)] == ["ns/low"]
+
+
 @given(st.integers(0, 3), st.lists(st.integers(1, 2), min_size=2, max_size=4), st.booleans())
 def test_law_6_protections_of_a_budget_hold_across_claims_and_sessions(allowed, sizes, one_by_one):
     """Random settings seldom have two claimants after the pods of one budget."""
