@@ -162,7 +162,8 @@ def test_law_6_protections_of_one_tier_hold_against_the_votes_of_another(plugins
     """Random settings seldom have a system pod as the only victim that would do."""
     config = build.config("allocate, preempt", *filter(None, (" ".join(plugins[:cut]), " ".join(plugins[cut:]))))
     world = World(config, build.node("n", cpu=2), *map(build.priority_class, (1, 9)))
-    world.put([build.job("low", 1, namespace=name, on="n", priority=1, cpu=1) for name in ("kube-system", "ns")])
+    for namespace in ("kube-system", "ns"):
+        world.put(build.job("low", 1, minimum=0, namespace=namespace, on="n", priority=1, cpu=1))
     world.put([build.job(f"high{number}", 1, priority=9, cpu=1) for number in range(2)])
     assert [evict.job for evict in of_type(world.schedule(), Evict)] == ["ns/low"]
 
