@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.moves import Moves
 from tephra_daemon.cache.model import BOUND, Job, NodeState, Task
 from tephra_daemon.scheduler.actions._protection import protection
@@ -67,12 +68,7 @@ class MovablePods:
         return self._by_job[job]
 
     def _opts_in(self, task: Task) -> bool:
-        """The nearest that says either decides."""
-        job = task.job
-        if not (job and job.group):
-            return False
-        said = task.pod.movable if task.pod.movable is not None else job.group.movable
-        return job.queue in self._session.cluster.queue_tree.movable if said is None else said
+        return opts_in(self._session.cluster, task)
 
     def _obstacle(self, victim: Victim) -> str:
         session, queue = self._session, victim.queue
@@ -102,6 +98,15 @@ class MovablePods:
         if not victim.whole and keeps_whole and not assumed.can_spare(victim):
             return "minMember"
         return protection(self._session, victim, assumed, self._unevictable)
+
+
+def opts_in(cluster: Cluster, task: Task) -> bool:
+    """The nearest that says either decides."""
+    job = task.job
+    if not (job and job.group):
+        return False
+    said = task.pod.movable if task.pod.movable is not None else job.group.movable
+    return job.queue in cluster.queue_tree.movable if said is None else said
 
 
 def _cannot_come_back(task: Task) -> bool:
