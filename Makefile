@@ -72,6 +72,7 @@ conformance: install
 
 bench: redis
 	$(BIN)/python -m tests.benchmarks.contended
+	$(BIN)/python -m tests.benchmarks.claims
 	$(BIN)/python -m tests.benchmarks.daemon
 
 schemas: install
