@@ -5,19 +5,28 @@ from pathlib import Path
 
 import pytest
 
-from tephra_daemon.scheduler.framework.interface import ENTITLE, VETO, OrderPlugin, QuotaPlugin, VictimPlugin
+from tephra_daemon.scheduler.framework.interface import (
+    ENTITLE,
+    VETO,
+    AdmissionPlugin,
+    OrderPlugin,
+    QuotaPlugin,
+    VictimPlugin,
+)
 from tephra_daemon.scheduler.framework.plugin import PROTOCOLS, Plugin
 from tephra_daemon.scheduler.hooks import hooks_of
 from tephra_daemon.scheduler.placement.interface import FilterPlugin, PlacementPlugin, ScorePlugin
 from tephra_daemon.scheduler.plugins import PLUGINS
 from tephra_daemon.scheduler.session.queue_shares import queue_shares
 from tephra_events import NetworkLimit
+from tests.scheduler import test_defragment as moving
 from tests.support import build, cards
 from tests.support.world import World, binds, evicted
 
 HOOKS = {hook: protocol for protocol in PROTOCOLS for hook in hooks_of(protocol)}
 # These only refine the answer of another hook, so each is tried together with that one.
 REFINED = {
+    AdmissionPlugin.readmits: AdmissionPlugin.gate,
     OrderPlugin.subtree_root: OrderPlugin.queue_order,
     QuotaPlugin.capabilities: QuotaPlugin.limits,
     QuotaPlugin.deserved: QuotaPlugin.entitlement,
@@ -73,6 +82,14 @@ def sharing_world():
     World(config, cards.node("n", 16, 16), build.job("j", 1, **cards.asking(memory=4))).schedule()
 
 
+def defragmenting_world():
+    config = moving.config(build.config("enqueue, allocate, defragment", "probe gang", "predicates"))
+    moving.scattered(moving.running("a", "n0", 2), moving.running("b", "n1", 2), settings=config).schedule()
+
+
+WORLDS = {ScorePlugin.card_order: sharing_world, AdmissionPlugin.readmits: defragmenting_world}
+
+
 @pytest.mark.parametrize("hook", HOOKS, ids=lambda hook: hook.__qualname__)
 def test_a_plugin_with_one_hook_is_asked(monkeypatch, hook):
     asked = set()
@@ -92,7 +109,7 @@ def test_a_plugin_with_one_hook_is_asked(monkeypatch, hook):
         return answer
 
     monkeypatch.setitem(PLUGINS, "probe", plugin_with({one: answering(one) for one in (hook, REFINED.get(hook, hook))}))
-    sharing_world() if hook is ScorePlugin.card_order else busy_world()
+    WORLDS.get(hook, busy_world)()
     assert hook in asked
 
 
