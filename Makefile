@@ -4,11 +4,11 @@ PYTEST := $(BIN)/python -m pytest --quiet --durations=8
 WORKERS = auto
 PARALLEL = --numprocesses $(WORKERS) --maxprocesses 4 --dist worksteal
 # These need more programs than Redis, or more time, and have targets of their own.
-APART := chart faults deployed kube/live kube/volcano browser node packaging prometheus
+APART := chart docs faults deployed kube/live kube/volcano browser node packaging prometheus
 # The tests start thousands of processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install redis demo test test-browser test-chart test-faults test-kube test-node test-packaging test-prometheus test-sabotage test-volcano lint conformance bench schemas manifests clean
+.PHONY: install redis demo docs test test-browser test-chart test-docs test-faults test-kube test-node test-packaging test-prometheus test-sabotage test-volcano lint conformance bench schemas manifests clean
 
 install: .venv/installed
 
@@ -24,6 +24,9 @@ redis: install
 demo: redis
 	@$(BIN)/python examples/demo.py $(if $(CONSOLE),--console)
 
+docs: install
+	$(BIN)/mkdocs build
+
 # One worker more than there are cores, since some tests wait for a lease to run out.
 test: WORKERS = $$(($$(getconf _NPROCESSORS_ONLN) + 1))
 test: redis
@@ -38,6 +41,9 @@ test-chart: redis
 	sh scripts/find-kube.sh
 	sh scripts/find-prometheus.sh $(BIN)
 	$(PYTEST) tests/chart
+
+test-docs: redis
+	$(PYTEST) $(PARALLEL) tests/docs
 
 test-faults: redis
 	sh scripts/find-servers.sh

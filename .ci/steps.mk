@@ -12,6 +12,7 @@ test-packaging: test-faults
 test-prometheus: test-packaging
 test-browser: test-prometheus
 test-node: test-browser
+test-docs: test-node
 
 # These only compute, and take the time that the others leave. `make test` leaves too little: a conformance case
 # fails if it gets no answer in a minute.
@@ -20,7 +21,7 @@ test-sabotage: lint
 conformance: test-sabotage
 lint test-sabotage conformance: NICE := nice -n 5
 
-STEPS := test-kube test-chart test test-faults test-packaging test-prometheus test-browser test-node lint test-sabotage
+STEPS := test-kube test-chart test test-faults test-packaging test-prometheus test-browser test-node test-docs lint test-sabotage
 ifneq ($(wildcard ../shared/checks),)
 STEPS += conformance
 else

@@ -1,5 +1,5 @@
 # Copied from deploy/chart/files by `make manifests`.
-# Prometheus alert rules for `tephra run --listen` and `tephra bridge --listen`. Each has a section in docs/runbook.md.
+# Prometheus alert rules for `tephra run --listen` and `tephra bridge --listen`. Each has a section in docs/guides/runbook.md.
 # They take two scrape jobs for each cluster: tephra or tephra-SOMETHING for its daemons, and that name with -bridge
 # at its end for its bridges. A job whose targets have all gone counts as down for a day.
 groups:

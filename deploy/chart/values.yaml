@@ -1,4 +1,4 @@
-# docs/install.md shows these values in use. values.schema.json refuses a name that is not here.
+# docs/guides/install.md shows these values in use. values.schema.json refuses a name that is not here.
 
 # trial: only read the cluster, beside its present scheduler. act: bind and evict pods.
 mode: trial

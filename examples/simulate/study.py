@@ -1,4 +1,4 @@
-"""Compares spreading, binpack and `reserve` under contention, and prints the tables of docs/simulator-study.md.
+"""Compares spreading, binpack and `reserve` under contention, and prints the tables of docs/studies.md.
 
     python examples/simulate/study.py [--jobs N] [--seeds N]
 

@@ -48,5 +48,8 @@ def dashboard_queries(kubelet, prometheus):
 
 
 def manual_queries():
-    [example] = fenced_blocks("docs/metrics.md", "promql")
-    return [example.replace("research", "default"), *(text for text in quoted("docs/metrics.md") if "tephra_" in text)]
+    [example] = fenced_blocks("docs/reference/metrics.md", "promql")
+    return [
+        example.replace("research", "default"),
+        *(text for text in quoted("docs/reference/metrics.md") if "tephra_" in text),
+    ]

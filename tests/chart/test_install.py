@@ -1,4 +1,4 @@
-"""The commands and values of docs/install.md, with the real Helm on a real API server."""
+"""The commands and values of docs/guides/install.md, with the real Helm on a real API server."""
 
 import copy
 import json

@@ -36,7 +36,7 @@ def test_the_manuals_recipe_reports_that_a_pod_runs_and_changes_nothing_else(ser
     start_daemon("--redis", server.url)
     cluster.wait_for_binds(7)
     before = pod()
-    [recipe] = [line for line in fenced_commands("docs/commands.md") if "phase: Running" in line]
+    [recipe] = [line for line in fenced_commands("docs/reference/commands.md") if "phase: Running" in line]
     env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "TEPHRA_REDIS": server.url}
     assert (
         "containers"

@@ -12,7 +12,9 @@ from tests.support.command import BIN, EXAMPLES, ROOT, eventually
 
 
 def test_the_api_page_has_every_route_with_exactly_its_parameters():
-    rows = re.findall(r"^\| `(GET|POST) (\S+)` \|(.*?)\|", (ROOT / "docs/console-api.md").read_text(), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `(GET|POST) (\S+)` \|(.*?)\|", (ROOT / "docs/reference/console-api.md").read_text(), re.MULTILINE
+    )
     documented = {(method, route): set(re.findall(r"`(\w+)`", parameters)) for method, route, parameters in rows}
     routes = {("GET", "status"): set(), ("GET", "moment"): {"at"}}
     for method, named in (("GET", views.GET), ("POST", views.POST)):

@@ -1,4 +1,4 @@
-"""The commands of docs/operations.md and docs/runbook.md, taken from the pages."""
+"""The commands of docs/guides/operations.md and docs/guides/runbook.md, taken from the pages."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from tests.support.pages import quoted, shell_blocks
 from tests.support.processes import Cluster
 from tests.support.terminal import Shell, path_with
 
-RUNBOOK = quoted("docs/runbook.md")
+RUNBOOK = quoted("docs/guides/runbook.md")
 
 
 def filled(line, values):
@@ -26,7 +26,7 @@ def test_the_first_example_of_operations_schedules_through_sentinel(start_server
     sentinel, port = start_server(f"sentinel monitor main 127.0.0.1 {primary.port} 1"), free_port()
     here = {f"s{i}:26379": f"127.0.0.1:{sentinel.port}" for i in (1, 2, 3)}
     here |= {"/var/lib/tephra": "data", ":8080": f":{port}", "scheduler.yaml": "examples/scheduler.yaml"}
-    [[export, run, status]] = shell_blocks("docs/operations.md")
+    [[export, run, status]] = shell_blocks("docs/guides/operations.md")
     with Shell(tmp_path) as shell:
         shell.run(filled(export, here))
         shell.run(f"{filled(run, here).partition('#')[0]} &")

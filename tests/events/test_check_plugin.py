@@ -58,4 +58,4 @@ def test_the_example_passes_its_own_tests(monkeypatch):
 
 @pytest.mark.parametrize("name", ["team_nodes.py", "pyproject.toml", "scheduler.yaml"])
 def test_the_page_shows_the_example_as_it_is(name):
-    assert (EXAMPLES / "plugin" / name).read_text() in (EXAMPLES.parent / "docs" / "plugins.md").read_text()
+    assert (EXAMPLES / "plugin" / name).read_text() in (EXAMPLES.parent / "docs" / "guides/plugins.md").read_text()

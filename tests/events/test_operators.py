@@ -295,7 +295,9 @@ def test_a_mistake_names_its_field(read, given, complaint):
 
 
 def test_the_examples_of_the_manual():
-    [gang], [job] = (block for block in shell_blocks("docs/other-jobs.md") if block[0].startswith("tephra schedule"))
+    [gang], [job] = (
+        block for block in shell_blocks("docs/guides/other-jobs.md") if block[0].startswith("tephra schedule")
+    )
     for command, summary in ((gang, "0 binds"), (job, "4 binds")):
         done = tephra(*command.split()[1:], cwd=ROOT)
         assert summary in done.stdout + done.stderr

@@ -1,4 +1,4 @@
-"""The commands, examples and tables of docs/manifests.md and docs/log-format.md, taken from the pages themselves."""
+"""The commands, examples and tables of the pages on manifests and the log format, taken from the pages themselves."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from tephra_events.model.checkpoint import JobMemory, Position
 from tephra_events.model.objects import AnyObject
 from tests.support.command import BIN, EXAMPLES, ROOT, tephra
 
-MANIFESTS, LOG_FORMAT = ((ROOT / "docs" / name).read_text() for name in ("manifests.md", "log-format.md"))
+MANIFESTS, LOG_FORMAT = ((ROOT / "docs" / name).read_text() for name in ("reference/manifests.md", "log-format.md"))
 
 
 def blocks(page, language):

@@ -66,7 +66,7 @@ class Regrets:
 
 @pytest.mark.parametrize("seed", range(100))
 def test_law_16_nothing_is_placed_that_a_waiting_job_then_takes_away(seed):
-    """The seeds are fixed because of the limits in docs/full-cluster.md: of the first 1,200, 783, 855 and 1170 fail."""
+    """The seeds are fixed because of the lookahead's limits: of the first 1,200, 783, 855 and 1170 fail."""
     history = History(seed, restarts=0)
     history.world.observers = [regrets := Regrets()]
     for decisions in history.steps():

@@ -1,4 +1,4 @@
-"""The Tab key in real shells, each set up as docs/commands.md says."""
+"""The Tab key in real shells, each set up as docs/reference/commands.md says."""
 
 import re
 from pathlib import Path
@@ -24,7 +24,9 @@ COMPLETED = {
 
 
 def start_up_line(shell):
-    row = re.search(rf"^\| {shell}\b.*? \| `(.*)` \|$", (ROOT / "docs" / "commands.md").read_text(), re.MULTILINE)
+    row = re.search(
+        rf"^\| {shell}\b.*? \| `(.*)` \|$", (ROOT / "docs" / "reference/commands.md").read_text(), re.MULTILINE
+    )
     return row[1].replace(r"\|", "|")
 
 

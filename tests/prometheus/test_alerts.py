@@ -88,5 +88,5 @@ def test_each_fault_of_a_bridge_raises_its_own_alert_and_no_other(tmp_path):
 def test_each_alert_has_a_section_in_the_runbook():
     alerts = [rule["alert"] for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]]
     assert sorted(alerts) == sorted(
-        re.findall(r"^## (Tephra\w+)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+        re.findall(r"^## (Tephra\w+)", (ROOT / "docs/guides/runbook.md").read_text(), re.MULTILINE)
     )

@@ -14,7 +14,7 @@ from tephra_replay.simulate.formats import read_jobs
 from tests.replay.asking import tephra
 from tests.support.command import BIN, EXAMPLES, ROOT, eventually
 
-REPLAY, SIMULATOR = ((ROOT / "docs" / name).read_text() for name in ("replay.md", "simulator.md"))
+REPLAY, SIMULATOR = ((ROOT / "docs" / name).read_text() for name in ("reference/replay.md", "reference/simulator.md"))
 TRACE = {
     "openb_node_list_all_node.csv": [
         "sn,cpu_milli,memory_mib,gpu,model",
@@ -61,7 +61,7 @@ def test_the_replay_page_shows_every_command_at_work(folder):
 
 
 def test_the_explain_page_asks_about_every_kind_of_subject(folder):
-    done = run((ROOT / "docs" / "explain.md").read_text(), folder)
+    done = run((ROOT / "docs" / "reference/explain.md").read_text(), folder)
     assert set(re.findall(r"--(pod|job|node|queue) ", done.stderr)) == {"pod", "job", "node", "queue"}
 
 

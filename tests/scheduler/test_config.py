@@ -79,7 +79,7 @@ def test_yaml_json_and_a_config_map_are_read_alike(tmp_path):
 
 
 def test_the_manual_shows_the_real_default_and_every_setting():
-    page = (DOCS / "configuration.md").read_text()
+    page = (DOCS / "reference/configuration.md").read_text()
     assert yaml.safe_load(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0]) == HELM_DEFAULT
     assert [name for name in parse_config(HELM_DEFAULT).document["tephra"] if f"`{name}`" not in page] == []
 
@@ -89,8 +89,8 @@ def test_a_log_with_no_configuration_has_the_same_settings_as_the_default_one():
 
 
 def test_the_reference_is_what_the_code_prints():
-    """Write it again with `tephra config reference > docs/configuration-reference.md`."""
-    assert (DOCS / "configuration-reference.md").read_text() == reference()
+    """Write it again with `tephra config reference > docs/reference/configuration-reference.md`."""
+    assert (DOCS / "reference/configuration-reference.md").read_text() == reference()
 
 
 @pytest.mark.parametrize("name", PLUGINS)
@@ -115,6 +115,6 @@ def test_a_window_follows_the_clocks_when_they_change(day, opens, closes):
 
 
 def test_the_settings_that_the_upgrade_page_offers_load():
-    [block] = re.findall(r"```yaml\n(.*?)```", (DOCS / "upgrade.md").read_text(), re.DOTALL)
+    [block] = re.findall(r"```yaml\n(.*?)```", (DOCS / "guides/upgrade.md").read_text(), re.DOTALL)
     settings = parse_config(build.helm() | yaml.safe_load(block)).settings
     assert (settings.lend_shares, settings.victim_cost, settings.restart_timeout_us) == (False, "pods", 0)

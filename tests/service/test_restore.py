@@ -46,7 +46,7 @@ def test_a_daemon_a_producer_and_a_consumer_go_on_after_the_manuals_restore(serv
     daemon.kill()
     server.client.flushall()
 
-    [[backup], [restore]] = shell_blocks("docs/backup.md")
+    [[backup], [restore]] = shell_blocks("docs/guides/backup.md")
     with Shell(tmp_path, TEPHRA_REDIS=server.url) as shell:
         for line in (backup, restore):
             said = shell.run(line.replace("/var/lib/tephra", "data").replace("/backup/", "./"))

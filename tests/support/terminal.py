@@ -83,7 +83,8 @@ class Shell(Terminal):
     """An interactive bash, whose folder is also its home and has the examples."""
 
     def __init__(self, folder, **variables):
-        (folder / "examples").symlink_to(EXAMPLES)
+        if not (folder / "examples").exists():
+            (folder / "examples").symlink_to(EXAMPLES)
         own = {"HOME": str(folder), "TERM": "dumb", "PS1": "<status $?>"}
         super().__init__("bash", "--norc", "--noediting", columns=1000, cwd=folder, **own, **variables)
         self.wait_for(_PROMPT)

@@ -1,4 +1,4 @@
-"""Measures fairshare, minimum run times and defragment, and prints their tables in docs/simulator-study.md.
+"""Measures fairshare, minimum run times and defragment, and prints their tables in docs/studies.md.
 
     python examples/simulate/policy_study [--philly FOLDER] [--only TEXT] [--seeds N] [--days N]
 

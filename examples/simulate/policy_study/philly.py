@@ -1,7 +1,7 @@
 """A window of Microsoft's Philly trace, as a workload on one pool of 80 nodes.
 
 The data is under CC BY 4.0: Jeon et al., "Analysis of Large-Scale Multi-Tenant GPU Clusters for DNN Training
-Workloads", USENIX ATC 2019. docs/simulator-study.md says where the two files come from.
+Workloads", USENIX ATC 2019. docs/studies.md says where the two files come from.
 """
 
 import csv

@@ -1,4 +1,4 @@
-"""The examples of docs/consumers.md, and what a user's editor and interpreter make of the library."""
+"""The examples of docs/guides/consumers.md, and what a user's editor and interpreter make of the library."""
 
 import re
 import subprocess
@@ -10,7 +10,7 @@ from tests.support import build
 from tests.support.command import ROOT, eventually
 from tests.support.world import World
 
-EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "consumers.md").read_text(), re.DOTALL)
+EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "guides/consumers.md").read_text(), re.DOTALL)
 
 
 def test_the_pages_examples_run_one_after_another(server, cluster, start_daemon, tmp_path, monkeypatch, capsys):

@@ -63,7 +63,7 @@ def test_the_manuals_command_passes_a_sound_cluster_and_writes_nothing(cluster, 
     cluster.create(node("n1"), queue("research"), gang("train", 2, queue="research"), pod("web", scheduler="other"))
     config_map = create_config_map(cluster, (EXAMPLES / "scheduler.yaml").read_text())
     watched = "--kubeconfig", plane.kubeconfig("watched", {"token": plane.admin_token}, proxy.url)
-    shown, before = shlex.split(next(fenced_commands("docs/doctor.md")))[1:], writes_to_redis()
+    shown, before = shlex.split(next(fenced_commands("docs/reference/doctor.md")))[1:], writes_to_redis()
 
     _, *rows, _, verdict = tephra(*shown, "--act", *config_map, *watched, "--redis", own.url).stdout.splitlines()
     assert [row.split()[:2] for row in rows] == [[check, "ok"] for check in CHECKS]

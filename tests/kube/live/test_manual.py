@@ -1,4 +1,4 @@
-"""The commands of docs/kubernetes.md, taken from the page, on a control plane of their own.
+"""The commands of docs/reference/bridge.md, taken from the page, on a control plane of their own.
 
 Volcano is its ConfigMap and a Deployment with no pods. No pod starts without a kubelet, so where the page waits for the
 bridges' pods, the test starts a bridge with the arguments and the account that their Deployment gives.
@@ -15,7 +15,7 @@ from tests.support.command import EXAMPLES, eventually
 from tests.support.pages import shell_blocks
 from tests.support.terminal import Shell, path_with
 
-TRIAL, DEPLOY, SWITCH_OVER, GO_BACK = shell_blocks("docs/kubernetes.md")
+TRIAL, DEPLOY, SWITCH_OVER, GO_BACK = shell_blocks("docs/reference/bridge.md")
 NEEDS_A_POD = "kubectl -n tephra exec tephra-0 -- "
 WAITS_FOR_BRIDGES = "kubectl -n tephra rollout status deployment tephra-bridge"
 BRIDGES, VOLCANO = "tephra/deployments/tephra-bridge", "volcano-system/deployments/volcano-scheduler"

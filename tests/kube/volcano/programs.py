@@ -1,6 +1,6 @@
 """Volcano's own controllers, webhooks and scheduler on a control plane, with kwok for the kubelets.
 
-They are taken from the folder that VOLCANO_STACK names. docs/volcano.md says what it must hold.
+They are taken from the folder that VOLCANO_STACK names. docs/guides/migrate.md says what it must hold.
 """
 
 import os

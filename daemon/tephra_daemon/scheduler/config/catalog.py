@@ -57,7 +57,7 @@ ACTIONS = {
 REFUSED_PLUGINS = {
     "extender": (
         "it needs whole pods, which the log does not hold, and live replies, which could not be replayed; "
-        "write the rule as a Python plugin instead (see docs/plugins.md)"
+        "write the rule as a Python plugin instead (see docs/guides/plugins.md)"
     ),
 }
 
