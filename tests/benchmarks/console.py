@@ -18,7 +18,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tests.benchmarks.daemon import Kubelets
-from tests.benchmarks.rig import QUEUES, Rig, machines, puts
+from tests.benchmarks.rig import Rig, puts
+from tests.benchmarks.workloads import QUEUES, machines
 from tests.browser.chromium import chromium, settle
 from tests.support import build
 from tests.support.console import Console, descendants

@@ -10,92 +10,14 @@ import statistics
 import sys
 import time
 from contextlib import ExitStack
-from itertools import count
-from random import Random
-from typing import NamedTuple
 
 from tephra_daemon.offline import OfflineRun
 from tephra_events import Configure, Delete, Reserve, decode_decision
-from tephra_events.model.times import MINUTE_US
 from tests.benchmarks.rig import Rig, puts
+from tests.benchmarks.workloads import BACKLOG, EVICTING, GANG, RECLAIM
 from tests.support import build
 from tests.support.world import START_US
 
-EVICTING = "enqueue, allocate, preempt, reclaim, backfill"
-QUEUES = 20
-SIZES = ((1, 1), (1, 1), (1, 1), (1, 2), (2, 2), (1, 4), (1, 8), (2, 8), (4, 8))
-"""Pods, and GPUs for each."""
-PRIORITIES = (1, 5, 5, 5, 5, 5, 5, 9)
-
-
-def gpus(each):
-    return {"cpu": 8 * each, "memory": f"{64 * each}Gi", "gpu": each}
-
-
-class Workload(NamedTuple):
-    """Every GPU is taken, by the first `holders` of the queues."""
-
-    nodes: int = 1000
-    waiting: int = 3000
-    """Jobs of any queue and priority."""
-    preemptors: int = 0
-    """Jobs of the queues that hold nothing."""
-    gang: int = 0
-    """The pods of one urgent gang that is spread over three zones."""
-    holders: int = QUEUES
-    queues: str = "proportion"
-    actions: str = EVICTING
-    podless: bool = False
-    """Whether waiting jobs are PodGroups with minResources, whose pods are yet to be made."""
-    policies: bool = False
-    """Whether fairshare and defragment are on, with every queue movable and given a minimum run time."""
-
-    def config(self):
-        config = build.helm(self.actions + ", defragment" * self.policies, self.queues)
-        if self.policies:
-            config["tiers"][1]["plugins"].insert(0, {"name": "fairshare", "arguments": {"fairshare.queueShift": 2}})
-        timed = ["reserve", "defragment"][: 1 + self.policies]
-        return config | {"configurations": [{"name": name, "arguments": {"after": "1s"}} for name in timed]}
-
-    def objects(self):
-        draw, share = Random(1), build.amounts(**gpus(8 * self.nodes // QUEUES))
-        yield from (build.node(f"n{i:05}", cpu=96, memory="768Gi", gpu=8, zone=f"z{i % 3}") for i in range(self.nodes))
-        terms = {"movable": True, "min_run_time_us": 10 * MINUTE_US} if self.policies else {}
-        yield from (build.queue(f"q{i}", deserved=share, **terms) for i in range(QUEUES))
-        yield from map(build.priority_class, set(PRIORITIES))
-        yield from self._running(draw)
-        for i in range(self.waiting):
-            yield from self._waiting(f"w{i}", draw, draw.randrange(QUEUES))
-        for i in range(self.preemptors):
-            yield from self._waiting(f"p{i}", draw, draw.randrange(self.holders, QUEUES))
-        if self.gang:
-            yield from build.job("big", self.gang, queue="q0", priority=9, constraints=build.spread("big"), **gpus(1))
-
-    def _waiting(self, name, draw, queue):
-        pods, each = draw.choice(SIZES)
-        terms = {"queue": f"q{queue}", "priority": draw.choice(PRIORITIES)}
-        if self.podless:
-            return [build.group(name, pods, min_resources=build.amounts(**gpus(pods * each)), **terms)]
-        return build.job(name, pods, **terms, **gpus(each))
-
-    def _running(self, draw):
-        taken, names, ages = 0, count(), Random(2)
-        while taken < 8 * self.nodes:
-            pods, each = draw.choice(SIZES)
-            if taken % min(8, pods * each) == 0 and taken + pods * each <= 8 * self.nodes:
-                places = [f"n{(taken + each * pod) // 8:05}" for pod in range(pods)]
-                queue = draw.randrange(self.holders + self.holders // 4) % self.holders  # a quarter hold twice as much
-                priority = 1 if self.gang else draw.choice(PRIORITIES)
-                terms = {"queue": f"q{queue}", "priority": priority, **gpus(each)}
-                if self.policies:  # about one job in twelve has not had its minimum run time
-                    terms["started_us"] = START_US - ages.randrange(120) * MINUTE_US
-                yield from build.job(f"r{next(names)}", pods, on=places, **terms)
-                taken += pods * each
-
-
-BACKLOG = Workload()
-RECLAIM = Workload(waiting=0, preemptors=500, holders=10)
-GANG = Workload(waiting=0, gang=4000, holders=1)
 SESSIONS = {"backlog": BACKLOG, "capacity": BACKLOG._replace(queues="capacity"), "reclaim": RECLAIM, "gang": GANG}
 SESSIONS |= {f"{name}+": workload._replace(policies=True) for name, workload in SESSIONS.items()}
 FEW_PREEMPTORS = RECLAIM._replace(nodes=2000, preemptors=100)

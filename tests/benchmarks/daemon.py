@@ -15,7 +15,8 @@ from msgspec.structs import replace
 
 from tephra_events import Delete, decode_decision
 from tephra_events.redis_log.streams import time_of_id
-from tests.benchmarks.rig import MIB, Rig, busy, gang, puts, resident_mib, running_jobs
+from tests.benchmarks.rig import MIB, Rig, puts, resident_mib
+from tests.benchmarks.workloads import busy, gang, running_jobs
 from tests.support.command import BIN, free_port
 from tests.support.processes import cpu_s
 

@@ -14,7 +14,8 @@ from typing import NamedTuple
 from tephra_daemon.offline import OfflineRun
 from tephra_events import Configure, Delete, Put, Service
 from tephra_events.model.objects import PodDisruptionBudget
-from tests.benchmarks.rig import MACHINES, QUEUES, gang, machines, puts, running_jobs
+from tests.benchmarks.rig import puts
+from tests.benchmarks.workloads import MACHINES, QUEUES, gang, machines, running_jobs
 from tests.support import build
 from tests.support.world import START_US
 

@@ -1,4 +1,4 @@
-"""A real Redis, real daemons, and a generated cluster that is full of running pods."""
+"""A real Redis and real daemons, for the benchmarks that need them."""
 
 import tempfile
 import time
@@ -7,38 +7,10 @@ from pathlib import Path
 
 from tephra_events import Put
 from tephra_events.redis_log.client import sortable_id
-from tests.support import build
 from tests.support.command import RedisServer
 from tests.support.processes import Cluster, Daemon
 
 MIB = 2**20
-QUEUES = 20
-MACHINES = ((96, 768, 8), (128, 1024, 8), (64, 512, 4), (104, 512, 2), (32, 256, 0))
-
-
-def machines(nodes):
-    for i in range(nodes):
-        cpu, memory, gpu = MACHINES[i % len(MACHINES)]
-        yield build.node(f"n{i:05}", cpu=cpu, memory=f"{memory}Gi", gpu=gpu, zone=f"z{i % 3}")
-    yield from (build.queue(f"q{i}", weight=1 + i % 4) for i in range(QUEUES))
-
-
-def running_jobs(nodes, pods):
-    for i in range(pods // 10):
-        places = [f"n{(10 * i + k) % nodes:05}" for k in range(10)]
-        yield from build.job(f"r{i}", 10, on=places, queue=f"q{i % QUEUES}", cpu=1, memory="4Gi")
-
-
-def busy(nodes=5000):
-    """28 pods run on each node, and 500 jobs are too large for what is left of any."""
-    yield from machines(nodes)
-    yield from running_jobs(nodes, 28 * nodes)
-    for i in range(500):
-        yield from build.job(f"stuck{i}", 2, queue=f"q{i % QUEUES}", cpu=101 + i % 20, memory="16Gi", gpu=1)
-
-
-def gang(name):
-    return build.job(name, 8, queue="q0", cpu=8, memory="32Gi", gpu=1)
 
 
 def puts(objects):
