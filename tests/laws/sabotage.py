@@ -189,7 +189,9 @@ FAULTS = [
         "later, self._skipped = self._skipped, []",
         "later, self._skipped = [], []",
     ),
-    Fault("16_nothing", "no session looks ahead", "scheduler/scheduler.py", "regrets(session, holds, steps)", "[]"),
+    Fault(
+        "16_nothing", "no session looks ahead", "scheduler/scheduler.py", "regrets(session, exclusions, steps)", "[]"
+    ),
     Fault(
         "17_a_job",
         "admission ignores evictions",

@@ -21,7 +21,7 @@ from tephra_daemon.scheduler.framework.policy import Policy
 from tephra_daemon.scheduler.framework.settings import Config
 from tephra_daemon.scheduler.packing.feasibility import Feasibility
 from tephra_daemon.scheduler.placement.placer import Placer
-from tephra_daemon.scheduler.session.earmarks import Hold
+from tephra_daemon.scheduler.session.earmarks import NodeExclusion
 from tephra_daemon.scheduler.session.observer import DEFAULT_OPTIONS, SessionOptions
 from tephra_daemon.scheduler.session.recorder import Stamp
 from tephra_daemon.scheduler.session.review import review
@@ -87,29 +87,29 @@ class Scheduler:
 
         Looking ahead and running again share one more budget. A session that has deferred searches does neither.
         """
-        holds, steps = list[Hold](), StepCounter()
-        session = self._decide(stamp, options, holds, changes)
+        exclusions, steps = list[NodeExclusion](), StepCounter()
+        session = self._decide(stamp, options, exclusions, changes)
         for _ in range(_MOST_RESTARTS):
             spent = session.searches.deferred or steps.steps >= session.searches.most_steps
-            if spent or not (further := regrets(session, holds, steps)):
+            if spent or not (further := regrets(session, exclusions, steps)):
                 break
-            holds += further
+            exclusions += further
             session.close()
             session.staging.rollback()
             if options.observer:
                 options.observer.session_restarted()
-            session = self._decide(stamp, options, holds, changes)
+            session = self._decide(stamp, options, exclusions, changes)
             steps.steps += session.searches.counter.steps
         record_statuses(session)
         session.close()
         session.faults += [Fault("", "plugin", error) for error in self._policy.take_errors()]
         return Draft(session.recorder.decisions, session.faults, session.staging.rollback, session)
 
-    def _decide(self, stamp: Stamp, options: SessionOptions, holds: list[Hold], changes: int) -> Session:
+    def _decide(self, stamp: Stamp, options: SessionOptions, exclusions: list[NodeExclusion], changes: int) -> Session:
         session = self.open(stamp, options)
         session.searches = SessionSearches(self._cluster, stamp.time_us, changes)
-        session.earmarks.holds = holds
-        review(session, changed=bool(changes or holds))
+        session.earmarks.exclusions = exclusions
+        review(session, changed=bool(changes or exclusions))
         if not session.cluster.settings.pause:
             if self._policy.earmarks_capacity:
                 earmark_capacity(session)

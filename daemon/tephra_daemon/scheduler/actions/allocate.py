@@ -71,9 +71,11 @@ class _Pass:
     def run(self, short: list[Job]) -> None:
         # A gang that was left short holds capacity and does no work, so it goes before all others.
         self._take_turns(self._serve_first(short, self._lines), self._within_share)
-        # Other borrowers must not take what a hold has kept from a job within its share.
+        # Other borrowers must not take what an exclusion has kept from a job within its share.
         later, self._skipped = self._skipped, []
-        self._take_turns(self._serve_first([h.preemptor for h in self._session.earmarks.holds], later), self._any)
+        self._take_turns(
+            self._serve_first([one.preemptor for one in self._session.earmarks.exclusions], later), self._any
+        )
         if not self._session.is_lookahead:
             self._review()
 

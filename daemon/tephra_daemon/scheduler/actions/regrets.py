@@ -11,7 +11,7 @@ from tephra_daemon.cache.model import BOUND, Job, QueueState, Task
 from tephra_daemon.scheduler.actions.allocate import allocate, is_candidate
 from tephra_daemon.scheduler.budget import StepCounter
 from tephra_daemon.scheduler.framework.interface import VictimPlugin
-from tephra_daemon.scheduler.session.earmarks import Hold
+from tephra_daemon.scheduler.session.earmarks import NodeExclusion
 from tephra_daemon.scheduler.session.session import Session
 from tephra_events.model.decisions import Bind, Evict, Release, Reserve
 from tephra_events.model.reasons import Reason
@@ -19,13 +19,13 @@ from tephra_events.model.reasons import Reason
 _MOST_SESSIONS_AHEAD = 2
 
 
-def regrets(session: Session, earlier: Sequence[Hold], steps: StepCounter) -> list[Hold]:
-    """The holds that would keep the session from its regrets, beyond those that it already had.
+def regrets(session: Session, earlier: Sequence[NodeExclusion], steps: StepCounter) -> list[NodeExclusion]:
+    """The exclusions that would keep the session from its regrets, beyond those that it already had.
 
     The lookahead has a session's budget of its own, of which `steps` are gone.
     """
-    if holds := _outranked_preemptors(session):
-        return holds
+    if exclusions := _outranked_preemptors(session):
+        return exclusions
     tasks = session.cluster.tasks
     placed = {tasks[d.pod]: None for d in session.recorder.decisions if isinstance(d, Bind | Reserve)}
     if not _any_exposed(session, {task.job: None for task in placed if task.job}):
@@ -35,15 +35,15 @@ def regrets(session: Session, earlier: Sequence[Hold], steps: StepCounter) -> li
         for _ in range(_MOST_SESSIONS_AHEAD):
             before = ahead.recorder.eviction_count
             allocate(ahead)
-            holds = _holds(ahead, placed, earlier)
-            if holds or ahead.recorder.eviction_count == before:
+            exclusions = _exclusions(ahead, placed, earlier)
+            if exclusions or ahead.recorder.eviction_count == before:
                 break
-    return holds
+    return exclusions
 
 
-def _outranked_preemptors(session: Session) -> list[Hold]:
+def _outranked_preemptors(session: Session) -> list[NodeExclusion]:
     """Jobs that evicted, and then lost the capacity to a higher priority that borrows and so had a later turn."""
-    jobs, holds = session.cluster.jobs, []
+    jobs, exclusions = session.cluster.jobs, []
     preemptors: set[str | None] = set()
     outranked: dict[str, None] = {}
     for decision in session.recorder.decisions if session.recorder.eviction_count else ():
@@ -53,9 +53,9 @@ def _outranked_preemptors(session: Session) -> list[Hold]:
             outranked[decision.job] = None
         elif isinstance(decision, Bind | Reserve) and outranked:
             lost = (jobs[key] for key in outranked if key != decision.job and not jobs[key].reserved)
-            holds += [Hold(jobs[decision.job], job, _all_rows(session), only_victim=True) for job in lost]
+            exclusions += [NodeExclusion(jobs[decision.job], job, _all_rows(session), only_victim=True) for job in lost]
             outranked = {}
-    return holds
+    return exclusions
 
 
 def _all_rows(session: Session) -> frozenset[int]:
@@ -113,15 +113,15 @@ def _looking_ahead(session: Session, placed: list[Task]) -> Iterator[Session]:
         session.demand.restarting, cluster.volumes.assumed = restarting, assumed
 
 
-def _holds(ahead: Session, placed: dict[Task, None], earlier: Sequence[Hold]) -> list[Hold]:
+def _exclusions(ahead: Session, placed: dict[Task, None], earlier: Sequence[NodeExclusion]) -> list[NodeExclusion]:
     cluster, decisions = ahead.cluster, ahead.recorder.decisions
     evictions = (d for d in decisions if isinstance(d, Evict) and cluster.tasks[d.pod] in placed)
-    holds = []
+    exclusions = []
     for victim, preemptor in {(d.job, d.for_job): None for d in evictions if d.for_job != d.job}:
         rows = frozenset(cluster.nodes[d.node].row for d in decisions if isinstance(d, Reserve) and d.job == preemptor)
-        hold = Hold(cluster.jobs[preemptor or ""], cluster.jobs[victim], rows, only_victim=False)
+        exclusion = NodeExclusion(cluster.jobs[preemptor or ""], cluster.jobs[victim], rows, only_victim=False)
         # Closing the preemptor's nodes does not help if it is the victim's quota that it is after.
-        if any(other.victim is hold.victim for other in earlier):
-            hold = hold._replace(rows=_all_rows(ahead), only_victim=True)
-        holds.append(hold)
-    return holds
+        if any(other.victim is exclusion.victim for other in earlier):
+            exclusion = exclusion._replace(rows=_all_rows(ahead), only_victim=True)
+        exclusions.append(exclusion)
+    return exclusions

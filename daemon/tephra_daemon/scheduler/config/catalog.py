@@ -1,4 +1,4 @@
-"""The actions, flags and settings that the configuration can name. Each plugin lists its own arguments."""
+"""The actions and the metrics source that the configuration can name. Each plugin lists its own arguments."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ class Action(NamedTuple):
 
 # Volcano ignores these on an action that does not read them, so they are accepted on every one.
 SEARCH_TUNING = (
-    *unneeded("Pods of one shape always share their results", "predicateErrorCacheEnable"),
+    *unneeded("Identical pods always share their results", "predicateErrorCacheEnable"),
     *unneeded("Victims are always checked against every rule", "enableTopologyAwarePreemption"),
     *unneeded(
         "Every node is considered, in one thread",
@@ -23,40 +23,51 @@ SEARCH_TUNING = (
     ),
 )
 _GANG_EVICTION = (
-    Argument("allowWholeBundle", "true", "Whether a gang may go whole, and not only its spare pods"),
+    Argument(
+        "allowWholeBundle", "true", "Whether a whole gang may be evicted, and not only its pods above `minMember`"
+    ),
     *unneeded("Domains are tried cheapest first, within `searchBudget`", "maxDomains"),
 )
 ACTIONS = {
     "enqueue": Action("Admits Pending jobs whose `minResources` the plugins accept. Without it, `allocate` admits all"),
-    "allocate": Action("Places pods that request something, and binds pods whose reserved room is free"),
+    "allocate": Action("Places pods that request resources, and binds pipelined pods once their capacity is free"),
     "backfill": Action("Places pods that request nothing"),
-    "preempt": Action("Evicts from a starving job's own queue"),
-    "reclaim": Action("Evicts from other queues that hold more than they deserve"),
-    "gangpreempt": Action("Evicts spare pods or whole gangs of lower priority from the same queue", _GANG_EVICTION),
-    "gangreclaim": Action("Evicts spare pods or whole gangs from queues over their deserved", _GANG_EVICTION),
+    "preempt": Action("Evicts pods from a starving job's own queue"),
+    "reclaim": Action("Evicts pods from other queues that use more than they deserve"),
+    "gangpreempt": Action(
+        "Evicts whole gangs of lower priority, or their pods above `minMember`, from the same queue", _GANG_EVICTION
+    ),
+    "gangreclaim": Action(
+        "Evicts whole gangs, or their pods above `minMember`, from queues that use more than they deserve",
+        _GANG_EVICTION,
+    ),
     "shuffle": Action("Evicts the pods that `tdm` or `rescheduling` want moved, unless they are protected"),
     "defragment": Action(
-        "Moves pods that opt in, so that a job can start on capacity that is free but scattered. Tephra's own",
+        "Moves pods that opt in, so that a job can start on capacity that is free but scattered. Not in Volcano",
         (
             Argument("after", "10m", "How long a job waits for capacity before pods are moved for it"),
-            Argument("moveInterval", "1h", "How long after a move no pod of the same workload is moved"),
+            Argument("moveInterval", "1h", "The shortest time between two moves of the same workload"),
         ),
     ),
     "reserve": Action(
-        "Keeps room for a job that has been blocked for long, wherever it stands in the list. Tephra's own",
+        "Reserves capacity for a job that has waited long. Its position in `actions` does not matter. Not in Volcano",
         (
-            Argument("after", "10m", "How long a job is blocked before room is kept for it"),
-            Argument("hold", "4h", "How long room is kept at a stretch"),
-            Argument("maxJobs", "1", "For how many jobs room is kept at once"),
-            Argument("maxPercent", "100", "The most of any resource of the cluster that is kept, for all together"),
-            Argument("margin", "1m", "How long before the expected start a job that borrows the room must end"),
+            Argument("after", "10m", "How long a job waits before capacity is reserved for it"),
+            Argument("hold", "4h", "The longest that one reservation lasts"),
+            Argument("maxJobs", "1", "How many jobs can have capacity reserved at once"),
+            Argument(
+                "maxPercent", "100", "The largest percentage of any resource that all reservations together may take"
+            ),
+            Argument(
+                "margin", "1m", "How long before the expected start a job that borrows the reserved capacity must end"
+            ),
         ),
     ),
 }
 
 REFUSED_PLUGINS = {
     "extender": (
-        "it needs whole pods, which the log does not hold, and live replies, which could not be replayed; "
+        "it needs whole Pod objects, which the log does not store, and live replies, which cannot be replayed; "
         "write the rule as a Python plugin instead (see docs/guides/plugins.md)"
     ),
 }
@@ -65,7 +76,7 @@ REFUSED_PLUGINS = {
 METRICS = (
     Argument("type", "", "`prometheus`. Volcano's `prometheus_adaptor` and `elasticsearch` are refused"),
     Argument("address", "", "The URL of Prometheus"),
-    Argument("interval", "30s", "How often it is asked"),
+    Argument("interval", "30s", "How often Prometheus is queried"),
     Argument("tls.insecureSkipVerify", "false", "Accept any certificate"),
     *unneeded("Only Prometheus is read", "elasticsearch.NAME"),
 )

@@ -99,7 +99,7 @@ class AdmittedJobs:
         return _AGAINST_NONE if job in self._excused else self._usual_hold(job)
 
     def _usual_hold(self, job: Job) -> _Hold:
-        """It is the same for like jobs."""
+        """It is the same for identical jobs."""
         if self._classes.standing(job).stuck:
             return _AGAINST_NONE
         tried = job.pending and job.discards.keys() - {"enqueue"}

@@ -32,7 +32,7 @@ def _voting(hook: Hook) -> Flag:
     return Flag(lambda plugin: implements(plugin, hook, VictimPlugin.protects) and not plugin.vetoes_only)
 
 
-_NEVER_ASKED = "Volcano never asks a plugin this either"
+_NEVER_ASKED = "It has no effect in Volcano either"
 _SUB_GROUPS = "Sub-groups are always placed whole, and in order"
 FLAGS = {
     "enableQueueOrder": _switching(OrderPlugin.queue_order),
@@ -58,7 +58,7 @@ FLAGS = {
     "enabledSubJobReady": Flag(note=_SUB_GROUPS),
     "enabledSubJobPipelined": Flag(note=_SUB_GROUPS),
     "enabledSubJobOrder": Flag(note=_SUB_GROUPS),
-    "enableBestNode": Flag(note="No plugin of Volcano's answers this either"),
+    "enableBestNode": Flag(note="No plugin in Volcano implements it either"),
     "enableTargetJob": Flag(note=_NEVER_ASKED),
     "enableReservedNodes": Flag(note=_NEVER_ASKED),
     "EnabledClusterOrder": Flag(default=False, note=_NEVER_ASKED),

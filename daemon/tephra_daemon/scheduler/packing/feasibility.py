@@ -1,6 +1,7 @@
 """Whether the cluster could hold a job's minimum even when empty (law 9)."""
 
 from collections.abc import Hashable, Sequence
+from operator import attrgetter
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
@@ -156,7 +157,9 @@ class Feasibility:
     ) -> Details | None:
         placer = self._empty_placer()
         empty = placer.cluster
-        tasks = sorted((t for t in job.tasks if t.status is BOUND or t in job.pending or t in job.reserved), key=_key)
+        tasks = sorted(
+            (t for t in job.tasks if t.status is BOUND or t in job.pending or t in job.reserved), key=attrgetter("key")
+        )
         finished = [task for task in job.tasks if task.status is SUCCEEDED and task.sub_job]
         try:
             for claim in claims:
@@ -229,10 +232,6 @@ def _was_exhaustive(tasks: list[Task], need: Need) -> bool:
 def _position_of(pod: str, job: Job) -> int | None:
     names = sorted(task.key for task in (*job.pending, *job.reserved))
     return names.index(pod) if pod in names else None
-
-
-def _key(task: Task) -> str:
-    return task.key
 
 
 def _search(placer: Placer, tasks: list[Task], need: Need) -> Details | bool | None:

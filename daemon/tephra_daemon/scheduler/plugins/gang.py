@@ -11,7 +11,7 @@ class Gang(Plugin, OrderPlugin, VictimPlugin):
     """Volcano's gang plugin: a job runs with at least its minimum of pods, or not at all."""
 
     name = "gang"
-    summary = "Binds a job's minimum together, and protects it"
+    summary = "Binds a job's `minMember` pods together or not at all, and protects them from eviction"
     keeps_gangs = reserves_whole_gangs = True
 
     def job_order(self, job: Job) -> Key:

@@ -18,7 +18,7 @@ class Pdb(Plugin, VictimPlugin):
     """
 
     name = "pdb"
-    summary = "Votes for the victims that their PodDisruptionBudget allows. Budgets bind without it too"
+    summary = "Allows only the evictions that PodDisruptionBudgets allow. Budgets are enforced without it too"
     reads_beyond_job = True
 
     def begin(self, cluster: Cluster, now_us: int) -> None:

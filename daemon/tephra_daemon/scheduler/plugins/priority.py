@@ -12,7 +12,7 @@ class Priority(Plugin, OrderPlugin, VictimPlugin):
     """Volcano's priority plugin: higher priority goes first, and may preempt lower."""
 
     name = "priority"
-    summary = "Orders by priority, and lets higher preempt lower"
+    summary = "Orders jobs and pods by priority, and lets a higher priority preempt a lower one"
     orders_by_priority = True
 
     def job_order(self, job: Job) -> Key:

@@ -18,7 +18,7 @@ class Sla(Plugin, OrderPlugin, AdmissionPlugin):
     """Volcano's sla plugin: a job's longest wait gives it a deadline."""
 
     name = "sla"
-    summary = "Orders jobs by deadline. An overdue job is admitted, and room is kept for it"
+    summary = "Orders jobs by deadline. An overdue job is admitted, and capacity is reserved for it"
     arguments = (Argument(_WAIT, "", "The longest wait of a job with no `volcano.sh/sla-waiting-time` annotation"),)
 
     def __init__(self, arguments: Fields) -> None:

@@ -42,7 +42,7 @@ class Tdm(Plugin, OrderPlugin, FilterPlugin, ScorePlugin, VictimPlugin, ShuffleP
     arguments = (
         Argument(f"{_WINDOW}NAME", "", "When the zone is open, such as `22:00-06:00`"),
         Argument("tdm.evict.period", "1m", "The least time between two rounds of evictions from closed zones"),
-        Argument("tdm.time-zone", "UTC", "The windows' time zone, such as `Europe/Berlin` or `+05:30`. Tephra's own"),
+        Argument("tdm.time-zone", "UTC", "The windows' time zone, such as `Europe/Berlin` or `+05:30`. Not in Volcano"),
     )
     reserves_whole_gangs = True
     reads_beyond_job = True  # it reads where victims run, and who else is evicted

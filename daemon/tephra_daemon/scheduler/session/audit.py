@@ -28,7 +28,7 @@ def broken_law(policy: Policy, job: Job, moved: Sequence[Task], evictions: Mappi
     if bound and job.queue and (name := _over_capability(policy, job.queue, bound)):
         return f"law 3: the binds take queue {job.queue.name} over its capability of {name}"
     if any(reason.preemptor for reason in evictions.values()) and (not placed or policy.reserve_gap(job)):
-        return "law 4: the evictions do not bring the claimant to its minimum"
+        return "law 4: the evictions do not bring the preemptor to its minimum"
     return None
 
 

@@ -42,7 +42,7 @@ class Earmark:
     until_us: int = 0
 
 
-class Hold(NamedTuple):
+class NodeExclusion(NamedTuple):
     """Nodes that are closed to some jobs of a queue, because a waiting job would evict them from there (law 16)."""
 
     preemptor: Job
@@ -67,10 +67,10 @@ class Earmarks:
         self._cluster, self._policy, self._classes, self._now_us = cluster, policy, classes, now_us
         self.active: list[Earmark] = []
         """In order of precedence."""
-        self.holds: Sequence[Hold] = ()
+        self.exclusions: Sequence[NodeExclusion] = ()
         self.moves = Moves.of(cluster).in_force(now_us)
         self.applied: tuple[tuple[Earmark, ...], bool, frozenset[int], tuple[Move, ...]] = _NOTHING
-        """The earmarks that are hidden, whether from a job that evicts, the rows of holds, and the moves."""
+        """The earmarks that are hidden, whether from a job that evicts, the rows of exclusions, and the moves."""
         self._passed_over: dict[Hashable, str] = {}
 
     def pass_over(self, job: Job, why: str) -> None:
@@ -92,8 +92,8 @@ class Earmarks:
             details = replace(
                 details, kept_for=active[0].job.key, longest_run_us=self._longest_run_us(active[0]) or None
             )
-        elif "KeptForAnotherJob" in details.rejected and (holds := self._holds_on(job)):
-            details = replace(details, kept_for=holds[0].preemptor.key)
+        elif "KeptForAnotherJob" in details.rejected and (exclusions := self._exclusions_for(job)):
+            details = replace(details, kept_for=exclusions[0].preemptor.key)
         elif "KeptForAnotherJob" in details.rejected and (moves := self._moves_of_others(job)):
             details = replace(details, kept_for=moves[0].job)
         return wait if details is wait.details else Wait(wait.reason, details)
@@ -116,18 +116,19 @@ class Earmarks:
 
         A job that evicts may not borrow, and is kept off those nodes, or it could replace a pod that ends in time.
         """
-        if not (self.active or self.holds or self.moves) or (job is None and self.applied == _NOTHING):
+        if not (self.active or self.exclusions or self.moves) or (job is None and self.applied == _NOTHING):
             return
         applied = tuple(self._closed_to(job, may_borrow)) if job else ()
-        evicting, held = bool(applied) and not may_borrow, _NO_ROWS.union(*(hold.rows for hold in self._holds_on(job)))
+        evicting = bool(applied) and not may_borrow
+        excluded = _NO_ROWS.union(*(exclusion.rows for exclusion in self._exclusions_for(job)))
         moves = self._moves_of_others(job) if job and self.moves else ()
-        held |= self._closed_by(moves, job, may_borrow) if job and moves else _NO_ROWS
-        if self.applied == (applied, evicting, held, moves):
+        excluded |= self._closed_by(moves, job, may_borrow) if job and moves else _NO_ROWS
+        if self.applied == (applied, evicting, excluded, moves):
             return
-        self.applied, hidden = (applied, evicting, held, moves), EarmarkedCapacity.of(self._cluster)
+        self.applied, hidden = (applied, evicting, excluded, moves), EarmarkedCapacity.of(self._cluster)
         hidden.replace({})  # so that what is idle can be read
         owed = {node: amounts for earmark in applied for node, amounts in earmark.owed.items()}
-        closed = held.union(node.row for node in owed if evicting)
+        closed = excluded.union(node.row for node in owed if evicting)
         quotas: dict[QueueState, tuple[Resources, Sequence[Limit]]] = {}
         for earmark in applied:
             if earmark.job.queue:
@@ -167,8 +168,8 @@ class Earmarks:
         waiting = self._cluster.waiting
         return [job for job in waiting if job.key in keys or any(workload_of(t.pod) in workloads for t in job.pending)]
 
-    def _holds_on(self, job: Job | None) -> list[Hold]:
-        return [hold for hold in self.holds if job and hold.applies_to(job)]
+    def _exclusions_for(self, job: Job | None) -> list[NodeExclusion]:
+        return [exclusion for exclusion in self.exclusions if job and exclusion.applies_to(job)]
 
     def _closed_to(self, job: Job, may_borrow: bool) -> list[Earmark]:
         closed = []

@@ -29,9 +29,9 @@ def singled_out(session: Session) -> dict[JobClass, list[Job]]:
     cluster, earmarks, found = session.cluster, session.earmarks, dict[JobClass, list[Job]]()
     session.classes.catch_up()
     jobs = [*Starvation.of(cluster).earmarked, *session.circling]
-    if earmarks.active or earmarks.holds:
+    if earmarks.active or earmarks.exclusions:
         jobs += [earmark.job for earmark in earmarks.active]
-        jobs += [job for hold in earmarks.holds for job in (hold.preemptor, hold.victim)]
+        jobs += [job for exclusion in earmarks.exclusions for job in (exclusion.preemptor, exclusion.victim)]
     jobs += earmarks.moved_jobs()
     for job in dict.fromkeys(jobs):
         if job_class := session.classes.of(job):

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict
 
 from tephra_daemon.cache.model import Job, NodeState, Task
-from tephra_daemon.scheduler.session.messages import describe_eviction, describe_wait
+from tephra_daemon.scheduler.session.eviction_messages import describe_eviction
+from tephra_daemon.scheduler.session.messages import describe_wait
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.decisions import (
     Bind,

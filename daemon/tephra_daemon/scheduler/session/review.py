@@ -38,7 +38,7 @@ def _stands(session: Session, job: Job) -> bool:
     job_class, policy = session.classes.of(job), session.policy
     if not (job_class and job.queue) or job_class.template.standing != Standing() or job.sub_jobs or job.gap(RESERVED):
         return False
-    if any(hold.applies_to(job) for hold in session.earmarks.holds):
+    if any(exclusion.applies_to(job) for exclusion in session.earmarks.exclusions):
         return False
     if policy.quota_refusal(job.queue, {}, hard_only=True) or _is_over_capability(session, job.queue):
         return False

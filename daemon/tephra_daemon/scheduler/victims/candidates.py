@@ -57,13 +57,13 @@ class Candidates:
         self._open_now: Mask | None = None
         self._open_ever: Mask | None = None
         self._blocks = []
-        roomy: list[int] = []
+        with_capacity: list[int] = []
         if self.has_conflicts:
             pool.open_all()
             self._blocks = [(fit.allowed_by(rule, now=False), rule.conflicts()) for rule in fit.rules]
             # A node with capacity may still need victims, to end a conflict.
-            roomy = np.flatnonzero((fit.view.scores(now=False) > NO_FIT) & admitted).tolist()
-        self._order = NodeOrder(pool, fit.shape, admitted, budget, roomy)
+            with_capacity = np.flatnonzero((fit.view.scores(now=False) > NO_FIT) & admitted).tolist()
+        self._order = NodeOrder(pool, fit.shape, admitted, budget, with_capacity)
 
     def widen(self) -> bool:
         """Take in further levels of victims. False if there are none."""

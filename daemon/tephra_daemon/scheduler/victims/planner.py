@@ -55,7 +55,7 @@ class VictimPlanner:
         """The victims, starting with `first`."""
         groups = hardest_first(self._filter.preemptor.groups)
         if len(groups) == 1 and groups[0][0].counts_exactly and not groups[0][0].shape.devices:
-            return self._finish((self._make_room(fit, tasks) for fit, tasks in groups), quota_excess, first)
+            return self._finish((self._free_capacity(fit, tasks) for fit, tasks in groups), quota_excess, first)
         place = self._place if len(groups) <= MOST_GROUPS else self._place_among_many
         return self._finish((place(fit, tasks) for fit, tasks in groups), quota_excess, first)
 
@@ -104,7 +104,7 @@ class VictimPlanner:
             self._evict(victims)
         return victims is not None
 
-    def _make_room(self, fit: Fit, tasks: list[Task]) -> bool:
+    def _free_capacity(self, fit: Fit, tasks: list[Task]) -> bool:
         """As `_place`, where counting is enough. The tasks are staged only to show a dead end."""
         while (lacking := len(tasks) - fit.view.total_slots(now=False)) > 0 or not _holds(fit, len(tasks)):
             useful = [rule.would_gain(fit.view.slots(now=False)) for rule in fit.rules]

@@ -116,7 +116,7 @@ class _Turns:
             grounds = Grounds(priority=victim.job.priority, claimant_priority=job.priority)
             for task in victim.tasks:
                 to = plan.destinations[task].name
-                message = f"moves to {to}, so that {job.key} can start ({DEFRAGMENT})"
+                message = f"evicted to move to {to}, so that {job.key} can start ({DEFRAGMENT})"
                 statement.evictions[task] = EvictionReason(
                     MOVED, job, DEFRAGMENT, victim.whole, grounds, message, "", to
                 )

@@ -36,17 +36,17 @@ class DeviceShare(Plugin, FilterPlugin, ScorePlugin):
     """Volcano's deviceshare plugin, for NVIDIA GPUs."""
 
     name = "deviceshare"
-    summary = "Lets pods share GPUs, card by card: vGPU with HAMi-core or dynamic MIG, or gpushare"
+    summary = "Lets pods share single GPUs: vGPU with HAMi-core or dynamic MIG, or gpushare"
     arguments = (
-        Argument("deviceshare.VGPUEnable", "false", "Share cards as vGPUs. At most one of these three may be true"),
-        Argument("deviceshare.GPUSharingEnable", "false", "gpushare: a pod's `gpu-memory` goes on one card"),
-        Argument("deviceshare.GPUNumberEnable", "false", "gpushare: a pod takes `gpu-number` cards that hold no pod"),
-        Argument("deviceshare.SchedulePolicy", "", "`binpack` or `spread`, among a node's cards and in the score"),
+        Argument("deviceshare.VGPUEnable", "false", "Share GPUs as vGPUs. Only one of the three modes may be enabled"),
+        Argument("deviceshare.GPUSharingEnable", "false", "gpushare: a pod's `gpu-memory` goes on one GPU"),
+        Argument("deviceshare.GPUNumberEnable", "false", "gpushare: a pod takes `gpu-number` unused GPUs"),
+        Argument("deviceshare.SchedulePolicy", "", "`binpack` or `spread`, among a node's GPUs and in the node score"),
         Argument("deviceshare.ScheduleWeight", "0", "The weight of that policy's node score"),
         Argument("deviceshare.NodeLockEnable", "false", "Whether the bridge also sets the device plugin's node lock"),
         Argument(_NAME, _DEFAULT_NAME, "The device ConfigMap"),
-        Argument(_NAMESPACE, _DEFAULT_NAMESPACE, "Its namespace"),
-        Argument(_RULES, "", "A list of label maps. Pods that have all the labels of one never share a card"),
+        Argument(_NAMESPACE, _DEFAULT_NAMESPACE, "The namespace of the device ConfigMap"),
+        Argument(_RULES, "", "A list of label maps. Pods that match the same map never share a GPU"),
         *(Argument(name, "false", "Only false is accepted: Ascend NPUs are not supported") for name in _ASCEND),
     )
 

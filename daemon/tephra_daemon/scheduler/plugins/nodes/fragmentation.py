@@ -31,7 +31,7 @@ class Fragmentation(Plugin, ScorePlugin):
     """A score from three costs: remainders that no request fills, GPUs without CPU or memory, and scarce GPUs."""
 
     name = "fragmentation"
-    summary = "Prefers the node and card on which a pod strands the least GPU. Tephra's own"
+    summary = "Prefers the node and GPU where a pod leaves the least unusable GPU capacity. Not in Volcano"
     arguments = (Argument("fragmentation.weight", "1", "The plugin's weight. At 1, a stranded GPU costs 100 points"),)
 
     def __init__(self, arguments: Fields) -> None:

@@ -25,13 +25,15 @@ class NetworkTopologyAware(Plugin, ScorePlugin, HyperNodeScorePlugin):
     """Volcano's network-topology-aware plugin. It only scores: hard limits hold without it."""
 
     name = "network-topology-aware"
-    summary = "Puts a job in the lowest and fullest network domain that holds it, with its pods close together"
+    summary = "Puts a job in the lowest and fullest network domain that it fits in, with its pods close together"
     arguments = (
         Argument("weight", "1", "The plugin's weight"),
         *weight_arguments(_PACK),
         Argument(f"{_PACK}.normal-pod.enable", "true", "Whether pods with no network terms prefer fuller domains"),
         Argument(
-            f"{_PACK}.normal-pod.fading", str(_DEFAULT_FADING), "For them, each tier's weight against the one below"
+            f"{_PACK}.normal-pod.fading",
+            str(_DEFAULT_FADING),
+            "For such pods, each tier's weight relative to the tier below",
         ),
         *unneeded("Domains are tried cheapest first, within `searchBudget`", "hypernode.gradient.evict.max-hypernodes"),
     )

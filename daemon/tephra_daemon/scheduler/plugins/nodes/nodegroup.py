@@ -22,9 +22,9 @@ class NodeGroup(Plugin, FilterPlugin, ScorePlugin):
     """Volcano's nodegroup plugin: a queue's affinity to labelled groups of nodes."""
 
     name = "nodegroup"
-    summary = "Keeps a queue's pods to the node groups in its `spec.affinity`"
+    summary = "Restricts a queue's pods to the node groups in its `spec.affinity`"
     arguments = (
-        Argument("strict", "true", "Whether a queue that names no group is kept off nodes that have none"),
+        Argument("strict", "true", "Whether a queue that names no group is excluded from nodes that are in no group"),
         Argument("enablePreferredOrder", "false", "Whether earlier preferred groups score higher"),
     )
 

@@ -28,7 +28,7 @@ class NodeOrder(Plugin, ScorePlugin):
     """Volcano's nodeorder plugin: kube-scheduler's Score plugins, each with a weight."""
 
     name = "nodeorder"
-    summary = "Kubernetes' scorers"
+    summary = "Scores nodes as kube-scheduler does"
     arguments = tuple(
         Argument(f"{scorer}.weight", str(weight), "The scorer's weight; 0 turns it off")
         for scorer, weight in _DEFAULT_WEIGHTS.items()

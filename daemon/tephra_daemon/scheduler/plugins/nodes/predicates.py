@@ -39,8 +39,8 @@ _SWITCHES = (
 )
 _NOT_HONOURED = (
     *refused("Volcano has moved it to `deviceshare`", "predicate.GPUSharingEnable", "predicate.GPUNumberEnable"),
-    *refused("It is now `proportional` of `resource-strategy-fit`", "predicate.ProportionalEnable"),
-    *unneeded("Pods of one shape always share their results", "predicate.CacheEnable"),
+    *refused("Use `proportional` of `resource-strategy-fit`", "predicate.ProportionalEnable"),
+    *unneeded("Identical pods always share their results", "predicate.CacheEnable"),
     *unneeded("Resource claims are always allocated", "predicate.DynamicResourceAllocationEnable"),
     *unneeded("The search for devices is bounded in steps", "dynamicresources.filterTimeoutSeconds"),
     *unneeded("Claims are always bound to volumes", "predicate.VolumeBindingEnable"),
@@ -55,9 +55,11 @@ class Predicates(Plugin, FilterPlugin):
     """Volcano's predicates plugin: kube-scheduler's Filter plugins, each with a switch."""
 
     name = "predicates"
-    summary = "Cordons, readiness, selectors, affinity, taints, host ports, topology spread, volumes"
+    summary = (
+        "Filters nodes by cordons, readiness, selectors, affinity, taints, host ports, topology spread and volumes"
+    )
     arguments = (
-        *(Argument(f"predicate.{rule}Enable", "true", "Whether it applies") for rule in _SWITCHES),
+        *(Argument(f"predicate.{rule}Enable", "true", "Whether this filter applies") for rule in _SWITCHES),
         *_NOT_HONOURED,
     )
 

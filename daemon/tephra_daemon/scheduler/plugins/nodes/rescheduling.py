@@ -97,7 +97,7 @@ class Rescheduling(UsagePlugin, ShufflePlugin):
 
 def _message(grounds: Grounds, _: Victim) -> str:
     figures = " and ".join(f"{percent:.0f}% of its {name}" for name, percent in sorted(grounds.node_usage.items()))
-    return f"its node uses {figures}, and a node with little use has room for it"
+    return f"its node uses {figures}, and the pod fits on a node with low usage"
 
 
 def _is_running(task: Task) -> bool:

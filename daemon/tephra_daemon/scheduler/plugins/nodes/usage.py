@@ -19,7 +19,7 @@ class Usage(UsagePlugin, FilterPlugin, ScorePlugin):
     """Volcano's usage plugin: it filters and scores nodes by their measured CPU and memory use."""
 
     name = "usage"
-    summary = "Keeps pods off nodes whose measured use is high, and prefers those where it is low"
+    summary = "Excludes nodes whose measured usage is high, and prefers those where it is low"
     arguments = (
         Argument("usage.weight", "5", "The plugin's weight"),
         Argument("cpu.weight", "1", "The weight of CPU"),

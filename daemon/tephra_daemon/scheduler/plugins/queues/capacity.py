@@ -22,9 +22,9 @@ class Capacity(QueuePlugin):
     """Volcano's capacity plugin, for queues without a hierarchy."""
 
     name = "capacity"
-    summary = "A queue deserves its `deserved`, and may borrow up to its `capability`"
+    summary = "Gives each queue its `deserved` amount, and lets it borrow up to its `capability`"
     arguments = (
-        Argument("ancestorReclaimLevel", "0", "With `enableHierarchy`, how many ancestors' deserved counts in reclaim"),
+        Argument("ancestorReclaimLevel", "0", "With `enableHierarchy`, how many levels of ancestors count in reclaim"),
         *unneeded("A queue's DRA devices always count", "capacity.DynamicResourceAllocationEnable"),
         *unneeded("A claim for consumable capacity waits as `Unsupported`", "capacity.DRAConsumableCapacityEnable"),
     )

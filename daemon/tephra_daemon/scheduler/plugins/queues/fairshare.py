@@ -34,10 +34,14 @@ class FairShare(Plugin, OrderPlugin, AdmissionPlugin):
         Argument("fairshare.targetQueues", "", "The queues whose jobs it orders, separated by commas. Empty means all"),
         Argument(_RESOURCE, _GPU, "The resource whose use counts"),
         Argument(f"{_RESOURCE}.NAME", "", "The same, for the namespaces of one queue"),
-        Argument(_HALF_LIFE, "240", "After this long, use counts half"),
-        Argument("fairshare.enableEnqueueGate", "false", "Admit no job of a namespace that has its max-min share"),
+        Argument(_HALF_LIFE, "240", "The minutes after which past use counts half"),
         Argument(
-            "fairshare.queueShift", "0", "How strongly past use shifts the shares of sibling queues. Tephra's own"
+            "fairshare.enableEnqueueGate",
+            "false",
+            "Whether a namespace that uses its max-min share has no more jobs admitted",
+        ),
+        Argument(
+            "fairshare.queueShift", "0", "How strongly past use shifts the shares of sibling queues. Not in Volcano"
         ),
         *unneeded(
             "The use is in the log",

@@ -22,8 +22,8 @@ class Overcommit(Plugin, AdmissionPlugin):
     """Volcano's overcommit plugin: it bounds the minResources of all admitted jobs together."""
 
     name = "overcommit"
-    summary = "Admits jobs up to a multiple of the cluster"
-    arguments = (Argument(_FACTOR, "1.2", "The multiple. Below 1 means the default"),)
+    summary = "Admits jobs until their `minResources` add up to a multiple of the cluster's capacity"
+    arguments = (Argument(_FACTOR, "1.2", "The multiple. A value below 1 selects the default"),)
 
     def __init__(self, arguments: Fields) -> None:
         given = arguments.raw[_FACTOR] if arguments.has(_FACTOR) else 0

@@ -121,7 +121,7 @@ class Proportion(QueuePlugin):
         return bool([name for name, amount in queue.allocated.items() if amount > deserved[name]])
 
     def can_give_up(self, preemptor: Preemptor, victim: Victim, allocated: Resources) -> bool:
-        """Unlike in Volcano, the queue must be over in something that the victim uses, or its going mends nothing."""
+        """Unlike in Volcano, the queue must be over in something that the victim uses, or the eviction is useless."""
         deserved = self.whole_deserved(victim.queue)
         return any(allocated[name] > deserved[name] for name in victim.request)
 
