@@ -82,12 +82,13 @@ lint: install
 conformance: install
 	$(BIN)/python $(CHECKS)/conformance.py --tephra $(BIN)/tephra --needs core,policy,topology,volumes,contention,sharing,dra,numa --departures tests/departures.txt
 
+# Each is a module of tests/benchmarks. `make bench BENCHMARKS=comparison` runs one.
+BENCHMARKS = comparison contended histories evictions claims scaling hard_cases daemon bridge console replay reading
+
 bench: redis
-	$(BIN)/python -m tests.benchmarks.contended
-	$(BIN)/python -m tests.benchmarks.claims
-	$(BIN)/python -m tests.benchmarks.daemon
+	sh scripts/find-kube.sh
 	sh scripts/find-chromium.sh $(BIN)
-	$(BIN)/python -m tests.benchmarks.console
+	set -e; for name in $(BENCHMARKS); do echo "=== $$name"; $(BIN)/python -m tests.benchmarks.$$name; done
 
 schemas: install
 	$(BIN)/python -m tephra_events.schemas docs/schemas

@@ -1,6 +1,6 @@
 """How full a cluster of shared GPUs gets: `python -m tests.benchmarks.packing FOLDER [POLICY] [SEEDS] [--one-by-one]`.
 
-It is the experiment of docs/concepts/fragmentation.md. The folder holds the CSV files of cluster-trace-gpu-v2023.
+It is the experiment of docs/studies.md. The folder holds the CSV files of cluster-trace-gpu-v2023.
 """
 
 import csv
