@@ -3,7 +3,8 @@
 import json
 import subprocess
 
-from tephra_events import Configure, Evict, Producer, to_json
+from tephra_events import Configure, Evict, Producer, testing, to_json
+from tests.events.consuming.support import Scribe
 from tests.support import build
 from tests.support.command import BIN, EXAMPLES, eventually
 
@@ -27,3 +28,13 @@ def test_node_follows_the_same_decisions_and_notices_a_changed_log(server, clust
     server.client.xdel(cluster.key("changes"), next(cluster.entries("changes")).id)
     done = subprocess.run([*PROGRAM, server.url, "--no-follow"], capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (1, "error: session 1 does not match its hash\n")
+
+
+def test_node_begins_behind_the_last_trimmed_session(server):
+    scribe = Scribe(server)
+    sessions = [scribe.add(testing.bind()) for _ in range(3)]
+    scribe.trim_to(3)
+    scribe.log.close()
+    done = subprocess.run([*PROGRAM, server.url, "--no-follow"], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert list(map(json.loads, done.stdout.splitlines())) == [json.loads(to_json(d)) for d in sessions[2]]

@@ -9,6 +9,7 @@ import { decode } from "@msgpack/msgpack";
 import Redis from "ioredis";
 
 const PAGE = 1000;
+const LAST_INDEX = 2n ** 64n - 1n;
 const SEALED = [
   "log_id", "session", "index", "time_us", "epoch", "engine",
   "changes_after", "changes_through", "change_count", "skipped_count",
@@ -31,8 +32,7 @@ async function* range(redis, key, after, through) {
   }
 }
 
-async function* entriesOf(redis, key, follow) {
-  let after = "0-0";
+async function* entriesOf(redis, key, after, follow) {
   do {
     for await (const entry of range(redis, key, after, "+")) {
       yield entry;
@@ -76,8 +76,10 @@ async function hashOf({ members, closed }, changes) {
 
 async function tail(redis, cluster, follow) {
   const key = (name) => `tephra:{${cluster}}:${name}`;
+  // The stream still has the SessionClosed of the last trimmed session, so the reading begins behind that.
+  const start = `${(await redis.get(key("trimmed"))) ?? 0}-${LAST_INDEX}`;
   let previous = null;
-  for await (const session of sessionsOf(entriesOf(redis, key("decisions"), follow))) {
+  for await (const session of sessionsOf(entriesOf(redis, key("decisions"), start, follow))) {
     const { closed } = session;
     if (previous && (closed.previous_hash !== previous.hash || closed.log_id !== previous.log_id)) {
       console.error(`note: Redis lost entries before session ${closed.session}`);
