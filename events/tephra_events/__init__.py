@@ -1,7 +1,7 @@
 """All that a producer of changes or a consumer of decisions needs. Only the names in `__all__` are public.
 
 A *change* is an input to the scheduler, and a *decision* an output. A *session* is one scheduling cycle. The *log* is
-the two Redis streams that hold them. The public names are listed in `__init__.pyi`. Each is imported on first use, so
+the two Redis streams that store them. The public names are listed in `__init__.pyi`. Each is imported on first use, so
 that a program loads Redis, YAML or asyncio only if it needs them.
 """
 

@@ -10,11 +10,11 @@ class InputError(TephraError):
 
 
 class UnreachableError(TephraError):
-    """Redis is out of reach, or refuses the request."""
+    """Redis cannot be reached, or refuses the request."""
 
 
 class SupersededError(TephraError):
-    """A newer producer has taken over this one's source, so the scheduler drops this one's changes."""
+    """A newer producer has taken over the same source, so the scheduler drops this producer's changes."""
 
 
 class LogError(TephraError):
@@ -34,9 +34,9 @@ class GapError(LogError):
 
 
 class TrimmedError(GapError):
-    """Decisions were trimmed before this consumer got to them.
+    """Decisions were trimmed before this consumer read them.
 
-    They are of the sessions from `first_missing`, if that is known, to just before `resume_at`, the oldest one left.
+    The missing sessions run from `first_missing`, if that is known, to just before `resume_at`, the oldest one left.
     """
 
     def __init__(self, message: str, resume_at: int = 1, first_missing: int | None = None) -> None:
@@ -45,9 +45,9 @@ class TrimmedError(GapError):
 
 
 class NewLogError(GapError):
-    """Redis lost entries, and the log goes on differently from the session `resume_at`.
+    """Redis lost entries, and the log continues differently from the session `resume_at`.
 
-    `lost` says that decisions which this consumer has read are among them.
+    `lost` is true if this consumer had already read some of the lost decisions.
     """
 
     def __init__(self, message: str, resume_at: int = 1, lost: bool = False) -> None:
@@ -56,7 +56,7 @@ class NewLogError(GapError):
 
 
 class DamagedArchiveError(LogError):
-    """An archive is cut short, or its bytes have changed."""
+    """An archive is truncated, or its bytes have changed."""
 
 
 class BrokenChainError(LogError):

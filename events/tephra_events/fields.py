@@ -114,7 +114,7 @@ class Fields:
             self.fail(key, str(error))
 
     def duration(self, key: str, default: str, *, may_be_zero: bool = False) -> int:
-        """In microseconds."""
+        """A duration such as `90s`, in microseconds."""
         text, duration_us = self.text(key, default), self.parsed(key, parse_duration, default)
         if duration_us > LONGEST_DURATION_US or not (duration_us or may_be_zero):
             self.fail(key, f"must be {'' if may_be_zero else 'more than zero and '}at most a year, got {text!r}")
@@ -177,7 +177,7 @@ def _all_ascii(texts: dict[Any, Any]) -> bool:
 
 
 def describe(value: object) -> str:
-    """Lists and maps are not shown: they may be huge, or hold secrets."""
+    """A value as an error message shows it. Lists and maps are only named: they may be huge, or contain secrets."""
     if isinstance(value, dict):
         return "a map"
     if isinstance(value, list):

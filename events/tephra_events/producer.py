@@ -30,7 +30,7 @@ from tephra_events.redis_log.retry import RetryPolicy
 if TYPE_CHECKING:
     from tephra_events.redis_log.streams import Log
 
-_MOST_REFUSALS_KEPT = 10_000
+_MOST_REFUSALS_REPEATED = 10_000
 KINDS: tuple[str, ...] = tuple(kind.__name__ for kind in get_args(AnyObject))
 
 
@@ -45,7 +45,7 @@ class ChangeSink(Protocol):
 
 
 class _RedisSink:
-    """A log in Redis, with each source's newest epoch, which the scheduler has no way to tell a producer."""
+    """A log in Redis. It also stores each source's newest epoch, so that a producer learns that it was replaced."""
 
     def __init__(self, log: "Log") -> None:
         self._log, self.publish, self.now_us, self.sync_request = log, log.publish, log.now_us, log.sync_request
@@ -60,10 +60,11 @@ class _RedisSink:
 class Producer:
     """One source of changes. Each call sends all of its changes or none, and threads may share a producer.
 
-    Changes are numbered, so it can send them again through an outage of up to `retry_for_s` (None: for ever), and
-    an earlier producer of the same source raises SupersededError from now on. After a failover the scheduler waits for
-    a numbered source to sync, so a script that sends something and leaves should give `numbered=False`. It then never
-    sends twice.
+    Changes are numbered, so they can be sent again during an outage of up to `retry_for_s` (None: for ever). Creating a
+    producer makes any earlier producer of the same source raise SupersededError.
+
+    After a failover the scheduler waits for every numbered source to sync, so a script that sends something and exits
+    should pass `numbered=False`. Such a producer never sends a change twice.
     """
 
     def __init__(
@@ -77,7 +78,7 @@ class Producer:
     ) -> None:
         self.source = source
         if not (isinstance(source, str) and 0 < len(source) <= 512):
-            raise InputError("a source's name is text of 1 to 512 characters")
+            raise InputError("the name of a source must be text of 1 to 512 characters")
         self._log = cast(
             "ChangeSink", log if hasattr(log, "set_epoch") else _RedisSink(as_log(cast("Log", log), cluster))
         )
@@ -90,20 +91,20 @@ class Producer:
         self._lock = threading.RLock()
         self._batch: list[Change] | None = None
         self._synced_for: str | None = None
-        self._refusals: deque[Refused] = deque(maxlen=_MOST_REFUSALS_KEPT)
+        self._refusals: deque[Refused] = deque(maxlen=_MOST_REFUSALS_REPEATED)
 
     def put(self, *objects: AnyObject) -> None:
-        """These objects now exist, and look like this."""
+        """Create these objects, or replace them whole."""
         self._send(self._puts(objects))
 
     def delete(self, *objects: AnyObject) -> None:
-        """These objects are gone. Only the kind, the name and the uid are read."""
+        """Delete these objects. Only the kind, the name and the uid are read."""
         self._send(
             [Delete(source=self.source, kind=o.kind, key=o.key, uid=o.uid) for o in map(_checked_object, objects)]
         )
 
     def sync(self, objects: Iterable[AnyObject], kinds: Iterable[type | str] = KINDS) -> None:
-        """These are all of this source's objects of those kinds. Its others are deleted."""
+        """Send all of this source's objects of those kinds. Its other objects of those kinds are deleted."""
         names = tuple(kind.__name__ if isinstance(kind, type) else kind for kind in kinds)
         if unknown := [name for name in names if name not in KINDS]:
             raise InputError(f"{unknown[0]!r} is not a kind of object; the kinds are {', '.join(KINDS)}")
@@ -112,7 +113,7 @@ class Producer:
                 raise InputError("a sync cannot be part of a batch")
             request = self._retry.call(self._log.sync_request)
             puts = self._puts(objects)
-            # A failover may have lost a refusal, which no object restates. One of a settled decision is ignored.
+            # A failover may have lost a refusal, which no object restates. Repeating a refusal is harmless.
             inside = [*puts, *self._refusals]
             self._publish([SyncStarted(source=self.source, kinds=names), *inside, SyncCompleted(source=self.source)])
             self._synced_for = request
@@ -135,28 +136,28 @@ class Producer:
             self._send(gathered)
 
     def bound(self, bind: Bind, pod: Pod, phase: PodPhase = "Running") -> Pod:
-        """The pod is on its node. Returns the pod as it was reported."""
+        """Report that the pod is on its node. Returns the pod as it was reported."""
         pod = replace(_pod_of(bind, pod), node=bind.node, phase=phase)
         self.put(pod)
         return pod
 
     def terminating(self, evict: Evict, pod: Pod) -> Pod:
-        """The pod was told to stop, and holds its capacity until it is `gone`. Returns the pod as it was reported."""
+        """Report that the pod was told to stop. It uses its capacity until `gone`. Returns the pod as reported."""
         pod = replace(_pod_of(evict, pod), node=evict.node, terminating=True)
         self.put(pod)
         return pod
 
     def gone(self, decision: Bind | Evict) -> None:
-        """The decision's pod no longer exists. A newer pod of the same name is left alone."""
+        """Report that the decision's pod no longer exists. A newer pod of the same name is not deleted."""
         self._send([Delete(source=self.source, kind="Pod", key=_bind_or_evict(decision).pod, uid=decision.pod_uid)])
 
     def refuse(self, decision: Bind | Evict, message: str = "") -> None:
-        """The decision could not be carried out. The scheduler undoes it, and tries again after a backoff."""
+        """Report that the decision failed. The scheduler undoes it, and tries again after a backoff."""
         log_id, session, index = _bind_or_evict(decision).id
         self._send([Refused(source=self.source, log_id=log_id, session=session, index=index, message=message)])
 
     def watch_lost(self) -> None:
-        """This source cannot see its cluster, so no session runs until `watch_restored` or `sync`."""
+        """Report that this source cannot see its cluster. Scheduling is paused until `watch_restored` or `sync`."""
         self._send([WatchLost(source=self.source)])
 
     def watch_restored(self) -> None:
@@ -191,18 +192,18 @@ class Producer:
 
 def _checked_object(given: AnyObject) -> AnyObject:
     if not isinstance(given, AnyObject):
-        raise InputError(f"a {type(given).__name__} is not an object; give objects such as Node and Pod, one by one")
+        raise InputError(f"a {type(given).__name__} is not an object; pass each Node, Pod or the like as one argument")
     return given
 
 
 def _bind_or_evict(decision: Bind | Evict) -> Bind | Evict:
     if not isinstance(decision, Bind | Evict):
-        raise InputError(f"only a Bind or an Evict is carried out, and not a {type(decision).__name__}")
+        raise InputError(f"only a Bind or an Evict can be reported on, not a {type(decision).__name__}")
     return decision
 
 
 def _pod_of(decision: Bind | Evict, pod: Pod) -> Pod:
     if pod.key != _bind_or_evict(decision).pod or pod.uid not in ("", decision.pod_uid):
         about = f"{decision.pod} (uid {decision.pod_uid})"
-        raise InputError(f"the decision is about {about}, and not {pod.key} (uid {pod.uid or 'not given'})")
+        raise InputError(f"the decision is about {about}, not {pod.key} (uid {pod.uid or 'not given'})")
     return replace(pod, uid=decision.pod_uid)

@@ -90,13 +90,13 @@ def session(*decisions: Decision, changes: Iterable[Change] = (), time_us: int |
 
 
 def node(name: str = "node", cpu: float | str = 8, memory: int | str = "32Gi", gpu: int = 0, **fields: Any) -> Node:
-    """Quantities are written as in a manifest."""
+    """A Node. Quantities are written as in a manifest."""
     usual: dict[str, Any] = {"allocatable": _amounts(cpu, memory, gpu) | {"pods": 110}}
     return Node(name=name, **usual | fields)
 
 
 def pod(key: str = "default/pod", cpu: float | str = 1, memory: int | str = 0, gpu: int = 0, **fields: Any) -> Pod:
-    """It has the uid that decisions about the same key get."""
+    """A Pod, with the uid that the decision builders give a pod of the same key."""
     namespace, name = _qualified(key).split("/", 1)
     usual: dict[str, Any] = {
         "uid": _uid(_qualified(key)),
@@ -114,18 +114,21 @@ class MemoryLog:
         """Set another to start a new log id with the next session."""
         self.changes: list[Change] = []
         """All that has been published."""
-        self._unfolded: list[Entry] = []
+        self._unapplied: list[Entry] = []
         self._sessions: list[RecordedSession] = []
         self._time_us = TIME_US
         self._sync_requests = 0
         self._epochs: dict[str, int] = {}
 
     def add_session(self, *decisions: Decision, changes: Iterable[Change] = (), time_us: int | None = None) -> Session:
-        """It folds all changes since the last one. The decisions get its id, and its time: by default a second on."""
+        """Append a session that applies all changes since the last one.
+
+        The decisions get the session's number and time, which is by default one second after the last.
+        """
         self._time_us = self._time_us + SECOND_US if time_us is None else time_us
         self.publish(changes)
         before = self._sessions[-1].closed if self._sessions else None
-        folded, self._unfolded = self._unfolded, []
+        applied, self._unapplied = self._unapplied, []
         stamp: dict[str, Any] = {"log_id": self.log_id, "session": len(self._sessions) + 1, "time_us": self._time_us}
         stamped = [replace(decision, index=index, **stamp) for index, decision in enumerate(decisions)]
         after = before.changes_through if before else START_ID
@@ -135,29 +138,29 @@ class MemoryLog:
             epoch=0,
             engine=0,
             changes_after=after,
-            changes_through=folded[-1].id if folded else after,
-            change_count=len(folded),
+            changes_through=applied[-1].id if applied else after,
+            change_count=len(applied),
             previous_hash=before.hash if before else "",
             hash="",
         )
         entries = [encode_decision(decision) for decision in stamped]
-        closed = replace(closed, hash=session_hash(closed.previous_hash, (*folded, *entries), closed))
-        self._sessions.append(RecordedSession(folded, [*entries, encode_decision(closed)]))
-        return Session(closed, stamped, [decode_change(entry) for entry in folded])
+        closed = replace(closed, hash=session_hash(closed.previous_hash, (*applied, *entries), closed))
+        self._sessions.append(RecordedSession(applied, [*entries, encode_decision(closed)]))
+        return Session(closed, stamped, [decode_change(entry) for entry in applied])
 
     def request_sync(self) -> None:
-        """As the scheduler does after a failover."""
+        """Ask every producer for a sync, as the scheduler does after a failover."""
         self._sync_requests += 1
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """As an archive."""
+        """Write the log as an archive."""
         write_archive(Path(path), self.checkpoint(), self.sessions())
 
     def publish(self, changes: Iterable[Change]) -> list[str]:
         ids = []
         for change in changes:
             ids.append(f"{self._time_us // 1000}-{len(self.changes)}")
-            self._unfolded.append(encode(change, ids[-1]))
+            self._unapplied.append(encode(change, ids[-1]))
             self.changes.append(change)
         return ids
 

@@ -1,4 +1,4 @@
-"""Text from a cluster, made safe to show."""
+"""Helpers for text that is shown to people."""
 
 
 def printable(text: str) -> str:

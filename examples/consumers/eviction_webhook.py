@@ -12,7 +12,7 @@ import tephra_events as te
 
 
 def post(url: str, evict: te.Evict) -> None:
-    """It may be sent twice, so the receiver gets the decision's id to tell a repeat by. An HTTP error raises."""
+    """An eviction may be sent twice, so its id lets the receiver recognize a repeat. An HTTP error raises."""
     headers = {"Content-Type": "application/json", "Idempotency-Key": "-".join(map(str, evict.id))}
     urlopen(Request(url, te.to_json(evict).encode(), headers), timeout=10).close()
 

@@ -4,7 +4,7 @@
 
 Each line of input is a job: {"name": ..., "command": [...]}, and optionally "replicas" (which start together, and find
 their number in $RANK), "cpu", "priority" and "queue". An evicted process is run again. The program ends when its input
-has ended and every process has, with status 1 if any failed. Commands stay here: the log never holds them.
+has ended and every process has, with status 1 if any failed. Commands stay here: they never enter the log.
 """
 
 import argparse
@@ -53,7 +53,7 @@ class Executor:
         job = json.loads(line)
         name, replicas, value = job["name"], job.get("replicas", 1), job.get("priority", 0)
         if name in self._groups or not isinstance(job["command"], list) or not job["command"] or replicas < 1:
-            raise ValueError("it needs a name that is not in use, a list as its command, and a replica")
+            raise ValueError("a job needs an unused name, a list as its command, and at least one replica")
         priority = te.PriorityClass(name=f"priority-{value}", value=value)
         group = te.PodGroup(name=name, min_member=replicas, queue=job.get("queue", ""), priority_class=priority.name)
         requests = {"cpu": te.parse_quantity("cpu", str(job.get("cpu", 1)))}
@@ -87,7 +87,7 @@ class Executor:
                     self._finish(task, status)
 
     def requeue(self, task: Task) -> None:
-        """A new uid makes it another pod, of which no earlier decision speaks."""
+        """Submit the pod again. Its new uid makes it another pod, to which no earlier decision applies."""
         task.pod = replace(task.pod, uid=uuid.uuid4().hex, node="", phase="Pending", terminating=False)
         task.process = task.kill_at = None
         self._producer.put(task.pod)
@@ -104,7 +104,7 @@ class Executor:
         say(f"started {task.pod.name}")
 
     def _finish(self, task: Task, status: int) -> None:
-        """An ended pod stays until its job's last, since a gang counts those that succeeded."""
+        """A pod is deleted only when its whole job has ended, since a gang counts the pods that succeeded."""
         self.failed |= status != 0
         task.pod, task.process = replace(task.pod, phase="Failed" if status else "Succeeded"), None
         self._producer.put(task.pod)
@@ -153,7 +153,7 @@ def serve(executor: Executor, producer: te.Producer, reader: te.Reader[te.Bind |
                 elif decision.reason:
                     say(f"{decision.job!r} waits: {decision.reason}: {decision.message!r}")
         except (te.NewLogError, te.TrimmedError) as error:
-            # A Bind that was missed would hold its capacity for ever, so what still waits is submitted anew.
+            # A Bind that was missed would use its capacity for ever, so the waiting pods are submitted again.
             say(str(error))
             reader.seek(error.resume_at)
             for task in executor.tasks.values():
@@ -182,7 +182,7 @@ def main() -> int:
         for task in executor.tasks.values():
             if task.process:
                 task.process.kill()
-    te.Producer(log, SOURCE, retry_for_s=0).sync([])  # it takes its node and pods with it, if Redis can be reached
+    te.Producer(log, SOURCE, retry_for_s=0).sync([])  # deletes its node and pods, if Redis can be reached
     return int(executor.failed)
 
 

@@ -2,7 +2,7 @@
 
     python gpu_hours.py (REDIS_URL [--cluster NAME] [--archives DATA_DIR/archive/CLUSTER] | ARCHIVE)
 
-Each row gives the period, since Redis alone holds only the latest sessions. `tephra accounting` does this and more.
+Each row gives the period, since Redis alone has only the latest sessions. `tephra accounting` does this and more.
 """
 
 import argparse
@@ -27,11 +27,13 @@ def main() -> None:
 
     history = te.open_source(arguments.source, arguments.cluster, arguments.archives)
     if gone := history.starts()[0].session:
-        print(f"note: the sessions before {gone + 1} are not here, and not counted; see --archives", file=sys.stderr)
+        print(
+            f"note: the sessions before {gone + 1} were trimmed, and are not counted; see --archives", file=sys.stderr
+        )
     reader = te.AllocationReader(history, since=gone)
     hours: defaultdict[str, float] = defaultdict(float)
-    for held in reader:
-        hours[held.queue] += held.requests.get("nvidia.com/gpu", 0) * held.hours
+    for allocation in reader:
+        hours[allocation.queue] += allocation.requests.get("nvidia.com/gpu", 0) * allocation.hours
 
     # Quoted, since a spreadsheet may also split at a semicolon.
     out = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC)

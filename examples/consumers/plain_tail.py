@@ -1,4 +1,4 @@
-"""Prints the decisions that Redis holds as JSON lines, using only `redis`, `msgpack` and docs/log-format.md.
+"""Prints the decisions in Redis as JSON lines, using only `redis`, `msgpack` and docs/log-format.md.
 
 python plain_tail.py REDIS_URL [CLUSTER]
 """

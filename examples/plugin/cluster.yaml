@@ -1,4 +1,4 @@
-# Three nodes, of which two are kept for a team, and three pods, of which one has a team.
+# Three nodes, of which two are dedicated to a team, and three pods, of which one has a team.
 apiVersion: v1
 kind: List
 items:

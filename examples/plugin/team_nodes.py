@@ -1,4 +1,4 @@
-"""A node with a team's label is kept for that team's pods, which go there first."""
+"""Dedicates each node with a team's label to that team's pods, which prefer it to other nodes."""
 
 from collections.abc import Mapping
 from typing import Any

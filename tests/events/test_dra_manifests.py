@@ -148,8 +148,11 @@ def test_a_claim_has_its_requests_consumers_and_owner():
     ("given", "message"),
     [
         (exactly() | {"apiVersion": "resource.k8s.io/v1beta1"}, f"convert the manifest to {V1}"),
-        (a_slice() | {"apiVersion": "resource.k8s.io/v1alpha3"}, "apiVersion: 'resource.k8s.io/v1alpha3' is not read"),
-        (a_slice({"basic": {}}), "spec.devices[0].basic: is of an earlier version"),
+        (
+            a_slice() | {"apiVersion": "resource.k8s.io/v1alpha3"},
+            "apiVersion: 'resource.k8s.io/v1alpha3' is not supported",
+        ),
+        (a_slice({"basic": {}}), "spec.devices[0].basic: belongs to an older API version"),
         (claim(GPU), f"requests[0].deviceClassName: unknown field; in {V1} it goes under exactly"),
         (claim({}), "spec.devices.requests[0].exactly: exactly one of exactly, firstAvailable must be set"),
         (claim({"exactly": GPU, "count": 2}), "requests[0].count: unknown field; indent it under exactly"),
@@ -173,7 +176,7 @@ def test_a_claim_has_its_requests_consumers_and_owner():
         (a_slice(allNodes=True), "spec.allNodes: exactly one of nodeName, nodeSelector"),
         (a_slice(*[{}] * 129), "spec.devices: must have at most 128 items"),
         (pod({"name": "gpu"}), "spec.resourceClaims[0].resourceClaimName: exactly one of"),
-        (pod({"name": "gpu", "source": {}}), "source: is of Kubernetes before 1.31"),
+        (pod({"name": "gpu", "source": {}}), "source: was removed in Kubernetes 1.31"),
     ],
 )
 def test_a_mistake_is_refused_with_its_path(given, message):

@@ -90,3 +90,8 @@ def test_tabs_in_json_are_not_blamed(read):
     with pytest.raises(InputError, match="line 2") as raised:
         read('{\n\t"kind": "Pod",,\n\t"metadata": {}\n}')
     assert "indent with" not in str(raised.value)
+
+
+def test_a_note_about_a_manifest_without_a_name_gives_its_kind(read):
+    [note] = read("{kind: Kustomization, metadata: {annotations: {tephra/movabel: 'true'}}}").notes
+    assert "f: Kustomization: the annotation tephra/movabel is ignored" in note

@@ -222,3 +222,13 @@ def test_a_mistake_names_the_file_the_workload_and_the_field(read, manifest, com
 def test_two_workloads_cannot_make_the_same_pod(read):
     with pytest.raises(InputError, match="makes the Pod default/w-a-0, as does"):
         read(volcano_job(task("a", 1)), workload("StatefulSet", {"name": "w-a"}))
+
+
+@pytest.mark.parametrize(
+    ("spec", "is_noted"),
+    [({}, True), ({"batchScheduler": "volcano"}, False), ({"batchScheduler": "other"}, False)],
+)
+def test_a_spark_application_that_names_no_scheduler_is_told_its_own_field(read, spec, is_noted):
+    application = {"apiVersion": "sparkoperator.k8s.io/v1beta2", "kind": "SparkApplication", "metadata": {"name": "w"}}
+    notes = read(application | {"spec": spec}).notes
+    assert [note.endswith("set spec.batchScheduler to volcano") for note in notes] == [True] * is_noted

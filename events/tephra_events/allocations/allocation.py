@@ -7,7 +7,7 @@ from tephra_events.model.times import HOUR_US
 
 
 class Allocation(Struct, frozen=True, kw_only=True, gc=False):
-    """A stretch of time within the period in which one pod held its requests on a node.
+    """An interval within the period in which one pod had its requests allocated on a node.
 
     A pod has several if its job, queue, node or requests changed while it ran.
     """
@@ -19,13 +19,13 @@ class Allocation(Struct, frozen=True, kw_only=True, gc=False):
     """Empty if the history does not say, because it never shows the pod's PodGroup."""
     node: str
     requests: Amounts
-    """For vGPUs, what its cards add up to. Its DRA devices count under `deviceclass/<class>`."""
+    """For vGPUs, the sum over the pod's GPUs. DRA devices count under `deviceclass/<class>`."""
     start_us: int
     end_us: int
     lost_us: int = 0
-    """The unsaved work that evictions cost the pod in this stretch. It may have been done before `start_us`."""
+    """The unsaved work that evictions in this interval cost the pod. It may have been done before `start_us`."""
     ongoing: bool = False
-    """Whether the pod still held its requests when the period ended."""
+    """Whether the pod's requests were still allocated when the period ended."""
     confirmed: bool = True
     """False if it rests on a Bind that could still be refused when the history ended."""
 

@@ -23,7 +23,7 @@ class Jobs:
         self._stale: dict[TrackedJob, None] = {}
 
     def configure(self, config: Mapping[str, Any]) -> None:
-        """The caller assigns every pod again."""
+        """Read the settings that affect jobs. The caller must then assign every pod again."""
         with suppress(InputError):  # the engine has skipped it too
             given = Fields(config).map("tephra")
             names, queue = given.texts("schedulerNames"), given.text("defaultQueue", DEFAULT_QUEUE)
@@ -61,10 +61,10 @@ class Jobs:
             tracked.job, self._stale[job] = None, None
 
     def refresh(self) -> list[TrackedPod]:
-        """Work out the terms of the jobs that have changed, and return the pods of those whose queue has."""
+        """Update the queue and minimum of the jobs that have changed. Returns the pods whose queue has changed."""
         moved: list[TrackedPod] = []
         for job in self._stale:
-            old_queue, (job.queue, job.minimum) = job.queue, self._terms_of(job)
+            old_queue, (job.queue, job.minimum) = job.queue, self._queue_and_minimum(job)
             if job.queue != old_queue:
                 for tracked in job.pods:
                     tracked.queue = job.queue or tracked.queue
@@ -74,8 +74,8 @@ class Jobs:
         self._stale = {}
         return moved
 
-    def _terms_of(self, job: TrackedJob) -> tuple[str, int]:
-        """The queue and the minimum: those of its PodGroup, or else of the oldest pod that names none."""
+    def _queue_and_minimum(self, job: TrackedJob) -> tuple[str, int]:
+        """Both come from the job's PodGroup, or else from its oldest pod that names no group."""
         implying = (tracked.pod for tracked in job.pods if not tracked.pod.group)
         found = self._groups.get(job.key) or min(implying, key=age_order, default=None)
         if found is None:

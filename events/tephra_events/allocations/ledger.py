@@ -1,4 +1,4 @@
-"""Folding a history as the engine does, but only as far as it says which pods hold resources."""
+"""Applying a history as the engine does, but only as far as it says which pods have resources allocated."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -6,7 +6,7 @@ from typing import Any
 
 from tephra_events.allocations.claims import Claims
 from tephra_events.allocations.jobs import Jobs
-from tephra_events.allocations.losses import Gang, is_cut_short
+from tephra_events.allocations.losses import Gang, is_interrupted
 from tephra_events.allocations.meters import Meters
 from tephra_events.allocations.state import TrackedJob, TrackedPod, has_finished
 from tephra_events.encoding.codec import decode_decision, readable_change
@@ -23,9 +23,9 @@ _DECISION_TYPES = (Bind.__name__.encode(), Evict.__name__.encode())
 
 
 class Ledger:
-    """The pods of a history from a checkpoint on, which keep `meters` running. It is the fold's ObjectStore.
+    """The pods of a history from a checkpoint on, which keep `meters` up to date. It is an ObjectStore.
 
-    A checkpoint does not say whether the bridge only observed. `began_in_trial` is asked if that comes to matter.
+    A checkpoint does not say whether the bridge was only observing, so `began_in_trial` is called if that matters.
     """
 
     def __init__(self, checkpoint: Checkpoint, began_in_trial: Callable[[], bool] = lambda: False) -> None:
@@ -41,28 +41,28 @@ class Ledger:
         self._gangs: dict[TrackedJob, Gang] = {}
         self._restore(checkpoint)
 
-    def fold(self, session: RecordedSession, closed: SessionClosed) -> None:
+    def apply(self, session: RecordedSession, closed: SessionClosed) -> None:
         self._now_us, self._gangs = closed.time_us, {}
         skipped = {change.id for change in closed.skipped}
         for number, entry in enumerate(session.changes, self._change_total + 1):
             change = readable_change(entry)
             # A configuration that the engine refused has still moved its source on.
             if change and self._sources.admit(change) and entry.id not in skipped:
-                self._fold_change(change, number, entry.time_us)
+                self._apply_change(change, number, entry.time_us)
         self._change_total += len(session.changes)
         self._update_meters()
         for entry in session.decisions:
             if entry.type in _DECISION_TYPES:
-                self._fold_decision(decode_decision(entry))
+                self._apply_decision(decode_decision(entry))
 
     def is_trial(self) -> bool:
-        """Whether decisions are not carried out just now."""
+        """Whether the bridge is only observing, so that decisions are not carried out."""
         if self._observing is None:
             self._observing = self._began_in_trial()
         return self._observing
 
     def orphans(self) -> set[tuple[str, str]]:
-        """The name and UID of each pod that holds its requests while its job has no PodGroup."""
+        """The name and UID of each pod that is on a node while its job has no PodGroup."""
         return {(key, t.pod.uid) for key, t in self._pods.items() if t.node and t.job and not t.job.queue}
 
     # Objects
@@ -116,10 +116,10 @@ class Ledger:
         for tracked in self._pods.values():
             tracked.queue = queues.get(tracked.job.key, "") if tracked.job else ""
         for decision in checkpoint.unsettled:
-            self._fold_decision(decision)
+            self._apply_decision(decision)
         self._update_meters()
 
-    def _fold_change(self, change: Change, number: int, time_us: int) -> None:
+    def _apply_change(self, change: Change, number: int, time_us: int) -> None:
         if isinstance(change, Configure):
             self._configure(change.config)
             return
@@ -138,14 +138,14 @@ class Ledger:
             self._changed[tracked] = None
 
     def _update_meters(self) -> None:
-        """Once for all of a session's changes, so that their order between kinds does not matter."""
+        """Called once for all of a session's changes, so that the order between kinds does not matter."""
         self._changed |= dict.fromkeys(self._jobs.refresh())
         for tracked in self._changed:
             self._claims.track(tracked)
         self._changed |= dict.fromkeys(self._claims.refresh())
         for tracked in self._changed:
             if tracked.job and not (tracked.job.queue or tracked.node):
-                tracked.queue = ""  # only a pod that holds its requests keeps the queue of a PodGroup that has gone
+                tracked.queue = ""  # only a pod on a node keeps the queue of a PodGroup that has gone
             self.meters.update(tracked, self._now_us)
         self._changed = {}
 
@@ -153,7 +153,7 @@ class Ledger:
 
     def _put_pod(self, key: str, pod: Pod) -> None:
         tracked = self._pods.get(key) or self._pods.setdefault(key, TrackedPod(pod))
-        gang = self._gang_of_victim(tracked) if is_cut_short(pod) else None
+        gang = self._gang_of_victim(tracked) if is_interrupted(pod) else None
         tracked.pod = pod
         if gang:
             self._count_losses(gang, tracked)
@@ -175,7 +175,7 @@ class Ledger:
 
     # Decisions
 
-    def _fold_decision(self, decision: Decision) -> None:
+    def _apply_decision(self, decision: Decision) -> None:
         if not isinstance(decision, Bind | Evict):
             return
         tracked = self._pods.get(decision.pod)
@@ -187,8 +187,8 @@ class Ledger:
         elif not (tracked.node or has_finished(tracked.pod)):
             tracked.bind, tracked.queue, self._unsettled[decision.id] = decision, decision.queue, tracked
             self._claims.track(tracked)
-            for holder in self._claims.refresh() or (tracked,):
-                self.meters.update(holder, self._now_us)
+            for affected in self._claims.refresh() or (tracked,):
+                self.meters.update(affected, self._now_us)
 
     def _settle_bind(self, tracked: TrackedPod, bind: Bind) -> None:
         if self._observing is None and tracked.pod.node == bind.node:
@@ -213,7 +213,7 @@ class Ledger:
             tracked.eviction = None
 
     def _gang_of_victim(self, tracked: TrackedPod) -> Gang | None:
-        """For a pod that is seen to stop: its gang, if this is the first sign that its eviction was carried out."""
+        """The gang of a pod that is seen to stop, if this is the first sign that its eviction was carried out."""
         job, pod = tracked.job, tracked.pod
         if not (job and tracked.eviction) or pod.terminating or has_finished(pod) or self.is_trial():
             return None

@@ -9,21 +9,21 @@ from tephra_events.allocations.state import TrackedPod
 
 
 class Meters:
-    """An open allocation for each pod that holds its requests, and the closed ones that are not handed out yet."""
+    """An open allocation for each pod on a node, and the closed allocations that have not been taken yet."""
 
     def __init__(self) -> None:
         self._open: dict[TrackedPod, Allocation] = {}
         self._closed: list[Allocation] = []
         self.unconfirmed: dict[TrackedPod, list[Allocation]] = {}
-        """Closed while the pod's Bind could still be refused."""
+        """The allocations that were closed while the pod's Bind could still be refused."""
         self._period_ended = False
 
     def update(self, tracked: TrackedPod, now_us: int) -> None:
-        """Bring the pod's open allocation into line with its state."""
+        """Open, close or split the pod's allocation to match its state."""
         pod, node, job, old = tracked.pod, tracked.node, tracked.job, self._open.get(tracked)
         if not (node and job) or self._period_ended:
             self.close(tracked, now_us)
-        elif not old or (old.job, old.queue, old.node, old.requests) != (job.key, tracked.queue, node, tracked.held):
+        elif not old or (old.job, old.queue, old.node, old.requests) != (job.key, tracked.queue, node, tracked.used):
             self.close(tracked, now_us)
             self._open[tracked] = Allocation(
                 pod=pod.key,
@@ -31,7 +31,7 @@ class Meters:
                 job=job.key,
                 queue=tracked.queue,
                 node=node,
-                requests=tracked.held,
+                requests=tracked.used,
                 start_us=now_us,
                 end_us=now_us,
             )
@@ -50,7 +50,7 @@ class Meters:
         self._closed += self.unconfirmed.pop(tracked, ())
 
     def cancel(self, tracked: TrackedPod) -> None:
-        """Its Bind was never carried out, so it has held nothing."""
+        """Drop the allocations of a pod whose Bind was never carried out."""
         self._open.pop(tracked, None)
         self.unconfirmed.pop(tracked, None)
 
@@ -65,7 +65,7 @@ class Meters:
         self._period_ended = True
 
     def take(self) -> list[Allocation]:
-        """Those that nothing can change any more."""
+        """Remove and return the allocations that are final."""
         closed, self._closed = self._closed, []
         return closed
 

@@ -13,7 +13,7 @@ Moment = int | datetime | str
 
 
 class Cut(NamedTuple):
-    """A place in a history: just after a session, or after all sessions up to a time. With neither, its end."""
+    """A point in a history: just after a session, or after all sessions up to a time. With neither, its end."""
 
     session: int | None = None
     time_us: int | None = None

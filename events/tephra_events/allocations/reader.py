@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from tephra_events.allocations.allocation import Allocation
 from tephra_events.allocations.period import Cut, Moment
 from tephra_events.allocations.walk import Walk
 from tephra_events.archives.segments import Segments
-from tephra_events.consuming.sources import Source, open_source
+from tephra_events.consuming.sources import Source, is_log, open_source
 from tephra_events.encoding.history import History
 from tephra_events.errors import InputError, NewLogError, TrimmedError
 from tephra_events.model.checkpoint import Position
@@ -24,10 +24,10 @@ _END = Cut()
 
 
 class AllocationReader:
-    """The allocations of a period: who held what, from when until when. Each iteration reads the source anew.
+    """The allocations of a period: which pod had what, and when. Each iteration reads the source again.
 
-    The period begins just after `since` and ends just after `until`, so periods that share an end add up exactly.
-    Iterating raises a TephraError unless the source covers all of it, perhaps after some allocations were given.
+    The period begins just after `since` and ends just after `until`, so consecutive periods add up exactly. If the
+    source does not cover the whole period, iterating raises a TephraError, possibly after yielding some allocations.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class AllocationReader:
 
     @property
     def period(self) -> tuple[datetime, datetime]:
-        """What the last complete iteration covered. Its end is the `since` of the next period."""
+        """The start and end of what the last complete iteration covered. The end is the next period's `since`."""
         if self._period_us is None:
             raise InputError("the period is known only once all allocations have been read")
         return as_datetime(self._period_us[0]), as_datetime(self._period_us[1])
@@ -74,7 +74,7 @@ class AllocationReader:
             meters.take()
         since_us = _time_of_start(since, walk, now_us)
         if not self._until.follows(Position(session=walk.last.session, time_us=since_us)):
-            raise InputError(f"the period ends before it begins, at {format_time(since_us)}")
+            raise InputError(f"the period ends before it begins; it begins at {format_time(since_us)}")
         meters.begin_period(since_us)
         while self._step_within_period(walk):
             yield from meters.take()
@@ -90,13 +90,13 @@ class AllocationReader:
         closed = None if until.session == last.session else walk.peek()
         within = closed and (until.follows(closed) or (until.time_us or 0) > last.time_us)
         if closed and within and last.session and closed.log_id != last.log_id and not self._cross_logs:
-            lost = f"Redis lost what followed {_named(last)}, and the log goes on under a new id with {_named(closed)}"
+            lost = f"Redis lost entries after {_named(last)}; the log continues under a new id with {_named(closed)}"
             raise NewLogError(lost, closed.session)
         return walk.step(until)
 
 
 def _closing(walk: Walk) -> Iterator[Allocation]:
-    """What was open at the period's end. Later sessions are read until they have confirmed or undone its Binds."""
+    """The allocations that were open at the period's end. Later sessions are read until their Binds are settled."""
     meters = walk.ledger.meters
     while meters.unconfirmed and walk.step(_END):
         pass
@@ -106,17 +106,22 @@ def _closing(walk: Walk) -> Iterator[Allocation]:
 
 
 def _log_of(history: History) -> "Log | None":
-    """By its attributes, so that reading an archive does not load Redis."""
+    """The log in Redis that the history is, or ends with."""
     log = getattr(history, "log", history)
-    return cast("Log", log) if hasattr(log, "first_session") else None
+    return log if is_log(log) else None
 
 
 def _whole_of(history: History, first: Position) -> Cut:
-    """An archive is the stretch that somebody chose. Where Redis or the daemon's folder starts, nobody did."""
+    """The start of a period that has no `since`.
+
+    A user chose where an archive starts. Redis and the daemon's folder start wherever they were trimmed, which is an
+    error.
+    """
     if first.session and (_log_of(history) or isinstance(history, Segments)):
         raise _starts_later(first)
     if left_out := getattr(history, "left_out", 0):
-        raise TrimmedError(f"the history leaves out {counted(left_out, 'segment')} before a gap, or of another log")
+        segments = counted(left_out, "segment")
+        raise TrimmedError(f"the history leaves out {segments} from before a gap in the archives, or from another log")
     return Cut(session=first.session)
 
 
@@ -132,7 +137,7 @@ def _time_of_start(since: Cut, walk: Walk, now_us: int) -> int:
 
 
 def _time_of(cut: Cut, walk: Walk, now_us: int) -> int:
-    """The walk has got to the cut, or to the end of the history."""
+    """The time of a cut. The walk must have reached the cut, or the end of the history."""
     last = walk.last
     if not last.session:
         raise InputError("the period ends before the history starts")
@@ -144,7 +149,7 @@ def _time_of(cut: Cut, walk: Walk, now_us: int) -> int:
     if cut.time_us is not None and (cut.time_us <= end_us or walk.peek()):
         return cut.time_us
     if now_us and cut.time_us is not None:
-        raise InputError(f"{exact_time(cut.time_us)} is still to come; it is {exact_time(end_us)} now")
+        raise InputError(f"{exact_time(cut.time_us)} is in the future; it is {exact_time(end_us)} now")
     raise InputError(f"the period reaches beyond the history, which ends with {_named(last)}")
 
 

@@ -26,7 +26,7 @@ class TrackedPod:
     pod: Pod
     job: TrackedJob | None = None
     queue: str = ""
-    """It outlasts the PodGroup for as long as the pod holds its requests."""
+    """It outlasts the PodGroup for as long as the pod is on a node."""
     bind: Bind | None = None
     eviction: Evict | None = None
     claimed: Amounts = field(default_factory=dict)
@@ -34,7 +34,7 @@ class TrackedPod:
 
     @property
     def node(self) -> str:
-        """Where it holds its requests, if anywhere."""
+        """The node on which its requests are allocated, if any."""
         return "" if has_finished(self.pod) else self.pod.node or (self.bind.node if self.bind else "")
 
     @property
@@ -42,8 +42,8 @@ class TrackedPod:
         return self.bind.devices if self.bind else self.pod.devices
 
     @property
-    def held(self) -> Amounts:
-        """Its requests and DRA devices. Those for vGPUs are replaced by what its cards add up to."""
+    def used(self) -> Amounts:
+        """Its requests and DRA devices. Requests for vGPUs are replaced by the sum over the GPUs that it was given."""
         requests = {**self.pod.requests, **self.claimed} if self.claimed else self.pod.requests
         devices = of_kind(self.devices, "vgpu")
         if not (devices and requests.keys() & {VGPU_NUMBER, VGPU_MEMORY, VGPU_PERCENTAGE}):

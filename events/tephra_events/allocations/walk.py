@@ -18,7 +18,7 @@ _WITHDRAWN = Withdrawn.__name__.encode()
 
 
 class Walk:
-    """A ledger on its way through a history, from the last of `starts` that tells it enough."""
+    """A ledger moving through a history. It starts at the latest of `starts` that gives every pod's queue."""
 
     def __init__(self, history: History, starts: Sequence[Position]) -> None:
         orphans = None
@@ -31,7 +31,7 @@ class Walk:
             if not orphans:
                 break
         self.last: Position | SessionClosed = checkpoint.position
-        """The last session that was folded."""
+        """The last session that was applied."""
         self._sessions = rest.sessions()
         self._next: tuple[RecordedSession, SessionClosed] | None = None
 
@@ -42,10 +42,10 @@ class Walk:
         return self._next[1] if self._next else None
 
     def step(self, cut: Cut) -> bool:
-        """Fold the next session if it lies before the cut. Nothing after a cut at a session is even read."""
+        """Apply the next session if it lies before the cut. If the cut is a session, nothing after it is read."""
         if cut.session == self.last.session or not ((closed := self.peek()) and self._next and cut.follows(closed)):
             return False
-        self.ledger.fold(*self._next)
+        self.ledger.apply(*self._next)
         self.last, self._next = closed, None
         return True
 
@@ -60,7 +60,7 @@ def _checked(session: RecordedSession, before: Position | SessionClosed) -> Sess
 
 
 def _ends_in_trial(history: History, starts: Sequence[Position]) -> bool:
-    """Whether the last Withdrawn before the last of these checkpoints is a trial's."""
+    """Whether the last Withdrawn before the last of these checkpoints says that the bridge is only observing."""
     for start, end in reversed(list(pairwise(starts))):
         sessions = islice(history.since(start).sessions(), end.session - start.session)
         changes = (readable_change(e) for session in sessions for e in session.changes if e.type == _WITHDRAWN)

@@ -30,12 +30,12 @@ _FRAME = struct.Struct(">cII")  # kind, stored length, CRC-32 of the kind and th
 _TARGET_FRAME_BYTES = 2**20
 _MARKER_HEAD = re.compile(_MARKER + rb"\0\0[\0-\x0f]")  # a marker is short
 _STREAM_ID = re.compile(r"[0-9]{1,20}-[0-9]{1,20}")
-_TRUNCATED = "it is cut short"
+_TRUNCATED = "it is truncated"
 _Value = TypeVar("_Value")
 
 
 class _Marker(NamedTuple):
-    """The frame before a later checkpoint, with which a reader can choose one without unpacking any."""
+    """The frame before each later checkpoint. It lets a reader choose a checkpoint without unpacking any."""
 
     sessions_before: int
     position: Position
@@ -144,7 +144,10 @@ def _read_frame(file: BinaryIO, offset: int) -> _Frame:
 
 
 def _marker_offsets(file: BinaryIO) -> list[int]:
-    """Hops from head to head. If that misses the end, one is damaged, and all that looks like a marker is tried."""
+    """The offsets of the markers, found by following the frame headers.
+
+    If the headers do not lead to the end of the file, one is damaged, so all that looks like a marker is returned.
+    """
     offsets, offset, kind = [], _HEADER.size, b""
     while kind != _END and len(head := os.pread(file.fileno(), _FRAME.size, offset)) == _FRAME.size:
         kind, length, _ = _FRAME.unpack(head)
@@ -158,7 +161,7 @@ def _marker_offsets(file: BinaryIO) -> list[int]:
 
 
 class Archive:
-    """An archive file. Damage raises DamagedArchiveError when the reading gets there, after all that is intact."""
+    """An archive file. Reading yields all that is intact, and raises DamagedArchiveError when it reaches damage."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -186,12 +189,12 @@ class Archive:
                 raise self._damage_error(frame.offset, "sessions are missing")
 
     def check_checksums(self) -> None:
-        """Of the whole file, with nothing unpacked. Raises DamagedArchiveError."""
+        """Check the whole file without unpacking it. Raises DamagedArchiveError."""
         for _ in self._frames():
             pass
 
     def starts(self) -> Sequence[Position]:
-        """Those beyond a damaged place are found too."""
+        """The position of each checkpoint, including those beyond a damaged place."""
         return [position for position, start in self._index().items() if start.offset >= self._start.offset]
 
     def since(self, start: Position) -> "Archive":
@@ -224,7 +227,7 @@ class Archive:
         return self._unpack(frame, shape)
 
     def _frames(self) -> Iterator[_Frame]:
-        """A damaged frame is the last, and is handed out before it is reported."""
+        """The frames from the start on. A damaged frame is yielded, so that it can be salvaged, and then raises."""
         with self._open() as file:
             kind, offset = b"", self._start.offset
             while kind != _END:
@@ -256,7 +259,7 @@ class Archive:
             raise newer_format_error(str(self.path), version)
 
     def _check_ids(self, change_ids: Iterable[str], offset: int) -> None:
-        """A change's time is read from its id. Redis sees to their form, and another writer of archives may not."""
+        """A change's time is read from its id. Redis guarantees the id's form, but another writer may not."""
         if not all(map(_STREAM_ID.fullmatch, change_ids)):
             raise self._damage_error(offset, "a change's id is not a stream id")
 

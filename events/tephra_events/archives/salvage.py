@@ -1,4 +1,4 @@
-"""The sessions that can still be read from a damaged frame of an archive. Each one's own hash vouches for it."""
+"""The sessions that can still be read from a damaged frame of an archive. Each is checked against its own hash."""
 
 import zlib
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _STEP_BYTES = 256  # what was inflated in the step that meets the damage is lost
 
 
 def intact_sessions(stored: bytes, most_bytes: int) -> Iterator[RecordedSession]:
-    """Up to the first that is not."""
+    """The frame's sessions, up to the first damaged one."""
     import msgpack  # only damage needs it, so no command loads it at start-up
 
     plain = _inflated(stored, most_bytes)

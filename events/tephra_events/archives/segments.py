@@ -15,7 +15,7 @@ _NAME = re.compile(r"([0-9]{12,})-([0-9]{12,})-([0-9]+)-([0-9]+)-([0-9a-f]{12})-
 
 
 class Boundary(NamedTuple):
-    """A session, and enough of its hash to tell it from that of a history which Redis has lost."""
+    """A session, and enough of its hash to tell it from a lost session that had the same number."""
 
     session: int
     hash_prefix: str
@@ -26,7 +26,7 @@ class Boundary(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """One segment file. Its name says what it holds, so that nothing need be opened to find a session."""
+    """One segment file. Its name says what it contains, so that a session is found without opening any file."""
 
     path: Path
     start: Boundary
@@ -43,12 +43,12 @@ class Segment(NamedTuple):
 
     @property
     def position(self) -> Position:
-        """Of its checkpoint; only the session and the time are set."""
+        """The position of its checkpoint. Only the session and the time are set."""
         return Position(session=self.start.session, time_us=self.start_us)
 
 
 def segments_in(folder: Path) -> list[Segment]:
-    """Oldest first."""
+    """The segments in a folder, oldest first."""
     try:
         named = [(path, found) for path in folder.iterdir() if (found := _NAME.fullmatch(path.name))]
     except (FileNotFoundError, NotADirectoryError):
@@ -63,7 +63,7 @@ def segments_in(folder: Path) -> list[Segment]:
 
 
 def leading_to(end: Boundary, segments: Sequence[Segment]) -> list[Segment]:
-    """The unbroken run of segments that ends there."""
+    """The unbroken run of segments that ends at `end`."""
     by_end = {segment.end: segment for segment in segments if segment.start < segment.end}
     run: list[Segment] = []
     while end in by_end:
@@ -84,7 +84,7 @@ class Segments:
             )
         self._run = leading_to(found[-1].end, found)
         self.left_out = len(found) - len(self._run)
-        """Segments that lie before a gap, or belong to another log."""
+        """How many segments lie before a gap, or belong to another log."""
         run = set(self._run)
         self.newest_left_out = next((segment for segment in reversed(found) if segment not in run), None)
 

@@ -1,4 +1,4 @@
-"""Reader and Group for asyncio. Whatever blocks runs in a thread of their own, and cancelling loses nothing."""
+"""Reader and Group for asyncio. Blocking calls run in threads of their own, and cancelling loses nothing."""
 
 import asyncio
 import inspect
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, Unpack,
 from tephra_events.consuming.cursors import Start
 from tephra_events.consuming.feeds import Session
 from tephra_events.consuming.filters import Types
-from tephra_events.consuming.reader import ReadBuffer, ReaderOptions, Wanted
+from tephra_events.consuming.reader import ReadBuffer, ReaderOptions, Wanted, check_handler
 from tephra_events.consuming.sources import Source
 from tephra_events.model.decisions import Decision
 
@@ -47,7 +47,7 @@ class _Threaded(Generic[_Inner]):
         self._opening.add_done_callback(lambda opened: opened.exception() or opened.result().close())
 
     async def __aenter__(self) -> Self:
-        """Waits for the connection, so `now` is no later than this."""
+        """Waits for the connection, so that `start="now"` is no later than this call."""
         await self._inner()
         return self
 
@@ -78,7 +78,7 @@ class _Threaded(Generic[_Inner]):
                 raise StopAsyncIteration
 
     async def _fill(self, inner: _Inner) -> bool:
-        """A read that a cancelled caller leaves behind is picked up by the next."""
+        """Fetch more. If a cancelled caller left a read running, this call takes its result."""
         filling = self._filling = self._filling or self._threads.submit(inner.fill)
         try:
             return await _outcome(filling)
@@ -189,8 +189,7 @@ class AsyncGroup(_Threaded["GroupMember[Wanted]"], Generic[Wanted]):
         super().__init__(make)
 
     async def run(self, handler: Callable[[Wanted], Awaitable[object]]) -> None:
-        if not callable(handler):
-            raise TypeError(f"the handler must be a function, and not {type(handler).__name__}")
+        check_handler(handler)
         member = await self._inner()
         async for message in _Repeated(partial(self._next, lambda _: member.take())):
             try:

@@ -14,11 +14,11 @@ Start = str | int | datetime
 
 _CURSOR = re.compile(r"([0-9]{1,19})-([0-9]{1,19}):([0-9]{1,19}):([0-9a-f]*):(.*);")
 _BEGINNING = re.compile(r"(session|time):([0-9]{1,19});")
-"""Both end with a semicolon, so that one which was cut short is refused."""
+"""Both forms end with a semicolon, so that a truncated cursor is refused."""
 
 
 class Origin(NamedTuple):
-    """The place where a reading begins. At most one field is set, and none for the oldest session there is."""
+    """The place where reading begins. At most one field is set. None is set for the oldest session there is."""
 
     now: bool = False
     session: int | None = None
@@ -32,7 +32,7 @@ class Origin(NamedTuple):
         return session < (self.after.session if self.after else self.session or 0)
 
     def as_cursor(self) -> str:
-        """For one that names a session, a time or a decision."""
+        """The origin as a cursor. It must name a session, a time or a decision."""
         if self.after:
             return str(self.after)
         return f"session:{self.session};" if self.time_us is None else f"time:{self.time_us};"
@@ -47,7 +47,7 @@ def origin_of(start: Start, after: str | bytes | None = None) -> Origin:
         return Origin(time_us=int(found[2])) if found[1] == "time" else _parse(found[2])
     if found := _CURSOR.fullmatch(text):
         return Origin(after=Cursor(found[5], int(found[1]), int(found[2]), int(found[3]), found[4]))
-    raise InputError(f"{text[:60]!r} is not a cursor; give all of what `reader.cursor` returned, or None")
+    raise InputError(f"{text[:60]!r} is not a cursor; pass the whole text of `reader.cursor`, or None")
 
 
 def _parse(text: str) -> Origin:

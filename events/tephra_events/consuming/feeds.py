@@ -30,10 +30,10 @@ class Feed(Protocol):
     """A log as a reader sees it, wherever it is stored."""
 
     beginning: Origin
-    """With `start` and `now` pinned down."""
+    """Where the feed begins, with `start` and `now` resolved."""
 
     def next_sessions(self) -> list[Session] | None:
-        """Some whole sessions, none if a short wait brought none, or None at the end. An error repeats."""
+        """The next whole sessions, an empty list after a short wait, or None at the end. An error is raised again."""
 
 
 def to_session(assembled: AssembledSession, entries: Iterable[Entry] | None) -> Session:

@@ -17,7 +17,7 @@ class Filter:
     """The types, queues and namespaces that a consumer wants. SessionClosed has neither of the last two."""
 
     def __init__(self, types: Types | None, queues: Names | None = None, namespaces: Names | None = None) -> None:
-        """None lets all through, and an empty list nothing."""
+        """None lets everything through, and an empty list lets nothing through."""
         self._queues, self._namespaces = _set_of(queues), _set_of(namespaces)
         self.narrows = not (types is None and queues is None and namespaces is None)
         if types is None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, Unpack, overload
 
 from tephra_events.consuming.filters import Types
 from tephra_events.consuming.member import DeadLetter, GroupMember, GroupOptions, Message
-from tephra_events.consuming.reader import Wanted
+from tephra_events.consuming.reader import Wanted, check_handler
 from tephra_events.encoding.codec import Entry
 from tephra_events.model.decisions import Decision
 from tephra_events.redis_log.streams import Log
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Delivery(Generic[Wanted]):
-    """A decision that comes again, to this member or another, until it is acknowledged."""
+    """A decision that is delivered again, to this member or another, until it is acknowledged."""
 
     decision: Wanted
     attempt: int
@@ -29,12 +29,12 @@ class Delivery(Generic[Wanted]):
         self._group.ack(self._entry)
 
     def fail(self, error: object = "the handler failed") -> None:
-        """It comes again after a pause, or becomes a dead letter if this was its last attempt."""
+        """The decision is delivered again after a pause, or becomes a dead letter if this was its last attempt."""
         self._group.fail(self._entry, self.attempt, error)
 
 
 class Group(Generic[Wanted]):
-    """One member of a group, which is made if it does not exist. Call `run`, or iterate over it for deliveries.
+    """One member of a group, which is created if needed. Call `run`, or iterate over it for deliveries.
 
     member:         a name for `tephra status` and dead letters. Default: one that is unique
     start:          where a new group begins
@@ -72,8 +72,7 @@ class Group(Generic[Wanted]):
 
     def run(self, handler: Callable[[Wanted], object]) -> None:
         """Call the handler with each decision. Returning acknowledges it, and raising an Exception fails it."""
-        if not callable(handler):
-            raise TypeError(f"the handler must be a function, and not {type(handler).__name__}")
+        check_handler(handler)
         for message in self._messages():
             try:
                 result = handler(message.decision)
@@ -93,22 +92,22 @@ class Group(Generic[Wanted]):
             yield Delivery(*message, self._member)
 
     def resume(self) -> None:
-        """After TrimmedError or NewLogError, accept the loss for the whole group, and go on with what is there."""
+        """After TrimmedError or NewLogError, accept the loss for the whole group, and continue with what is left."""
         self._member.resume()
 
     def dead_letters(self) -> Iterator[DeadLetter]:
-        """Oldest first. They stay until `forget` is called."""
+        """The decisions that the group gave up on, oldest first. They stay until `forget` is called."""
         return self._member.dead_letters()
 
     def forget(self, letter: DeadLetter) -> None:
         self._member.forget(letter)
 
     def destroy(self) -> None:
-        """Delete the group, with its place and its dead letters."""
+        """Delete the group, with its position and its dead letters."""
         self._member.destroy()
 
     def close(self) -> None:
-        """Ends the iteration after the delivery in hand. Another thread or a signal handler may call it."""
+        """Ends the iteration after the current delivery. Another thread or a signal handler may call it."""
         self._member.close()
 
     def __enter__(self) -> Self:

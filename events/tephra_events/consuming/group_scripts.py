@@ -2,7 +2,7 @@
 
 KEYS are the decisions, the group's cursor and its dead letters. ARGV starts with the group and the member.
 
-XREADGROUP passes over trimmed entries in silence, so READ looks before it reads. The entry that was delivered last
+XREADGROUP silently skips trimmed entries, so READ checks for a gap first. The entry that was delivered last
 may itself be trimmed by then, so the cursor keeps its id, its log id and the id that must follow it.
 """
 
@@ -56,7 +56,7 @@ for _, flat in ipairs(redis.call('XINFO', 'CONSUMERS', stream, group)) do
 end
 return 1
 """
-"""ARGV[3]: the id to make a missing group at. If it is empty, 0 says that the group is missing."""
+"""ARGV[3] is the id at which to create a missing group. If it is empty, a missing group returns 0."""
 
 READ = f"""{_COMMON}
 local count, idle_ms, most_attempts, cross_logs = ARGV[3], ARGV[4], tonumber(ARGV[5]), ARGV[6] == '1'
@@ -68,7 +68,7 @@ local function trimmed(id)
     return {{'trimmed', oldest and not stored(oldest[1]) and oldest[1] or id}}
 end
 
--- One at a time, so that an entry which kills its member is not held against those behind it.
+-- One at a time, so that an entry which kills its member does not use up the attempts of those behind it.
 local stale = redis.call('XPENDING', stream, group, 'IDLE', idle_ms, '-', '+', 1)[1]
 if stale then
     local id, owner, attempts = stale[1], stale[2], stale[4]
@@ -130,7 +130,7 @@ for i = 3, #ARGV, 2 do
     if not fields or (fields.data or '') == ARGV[i + 1] then redis.call('XACK', stream, group, ARGV[i]) end
 end
 """
-"""Then the id and the data of each entry."""
+"""The rest of ARGV is the id and the data of each entry."""
 
 FAIL = f"""{_COMMON}
 local id, most_attempts, idle_ms, cause = ARGV[3], tonumber(ARGV[4]), ARGV[5], ARGV[6]
@@ -142,7 +142,7 @@ end
 if mine then redis.call('XCLAIM', stream, group, member, 0, id, 'IDLE', idle_ms, 'JUSTID') end
 return 0
 """
-"""The entry is made to look so idle that it is taken over when its pause ends. Returns 1 for a dead letter."""
+"""Sets the entry's idle time so that it is taken over when its pause ends. Returns 1 for a dead letter."""
 
 KEEP = f"""{_COMMON}
 local kept = {{}}

@@ -35,7 +35,7 @@ class LiveFeed:
         return given
 
     def _read_page(self) -> bool:
-        """Whether there was one."""
+        """Read a page of decisions. Returns whether there was one."""
         sessions = self._follower.read(self._last_session)
         try:
             for session in sessions or ():
@@ -47,16 +47,19 @@ class LiveFeed:
         return sessions is not None
 
     def _with_changes(self) -> list[Session]:
-        """Those before a trimmed one come first, since its error says that only it and later ones are missing."""
+        """The ready sessions with their changes.
+
+        One whose changes were trimmed raises once the others are handed out.
+        """
         first, whole = self._ready[0].closed, []
         changes = self._log.entries("changes", first.changes_after)
         for session in self._ready:
-            if (folded := take_changes(session.closed, changes)) is None:
+            if (applied := take_changes(session.closed, changes)) is None:
                 break
-            whole.append(to_session(session, folded))
+            whole.append(to_session(session, applied))
         if not whole:
             resume_at = max(first.session + 1, lookup.oldest_whole_session(self._log))
-            raise trimmed_error(f"a change that session {first.session} folded", resume_at, first.session)
+            raise trimmed_error(f"a change that session {first.session} applied", resume_at, first.session)
         return whole
 
 

@@ -36,7 +36,7 @@ _BATCH_ENTRIES = 100
 _MOST = 10**8
 _RENEWALS = 10
 """How often in `take_over_s` the idle time of the entries that are queued in a member is reset."""
-_HOW_TO_RESUME = "call resume() on the group to go on"
+_HOW_TO_RESUME = "call resume() on the group to continue"
 
 
 class GroupOptions(CommonOptions, total=False):
@@ -112,7 +112,7 @@ class GroupMember(Generic[Wanted]):
         return self._queue.popleft()
 
     def requeue(self, message: Message[Wanted]) -> None:
-        """A member that is told to stop has not failed at it."""
+        """Put a message back without counting an attempt, because the member was told to stop."""
         self._queue.appendleft(message)
 
     def ack(self, *entries: Entry) -> None:
@@ -158,10 +158,10 @@ class GroupMember(Generic[Wanted]):
             self._log.close()
 
     def _join(self, origin: Origin) -> None:
-        """`origin` is looked up only for a new group, since it may have been trimmed long ago."""
+        """Create the group if it is missing. `origin` is looked up only then, since it may have been trimmed."""
         if not self._run(scripts.JOIN, ""):
             if origin.time_us and origin.time_us > self._log.now_us():
-                raise InputError("a group cannot start at a time that is still to come")
+                raise InputError("a group cannot start at a time in the future")
             lookup.warn_if_empty(self._log)
             self._run(scripts.JOIN, id_before(session_at(self._log, origin)))
 
@@ -211,7 +211,7 @@ class GroupMember(Generic[Wanted]):
         self._queue, self._renewed_at = deque(wanted), time.monotonic()
 
     def _report_failure(self, entry: Entry, max_attempts: int, idle_ms: int, cause: str) -> bool:
-        """Whether it became a dead letter."""
+        """Record a failed attempt. Returns whether the entry became a dead letter."""
         text = cause.encode(errors="replace")[:2000]
         return bool(self._retry.call(partial(self._run, scripts.FAIL, entry.id, max_attempts, idle_ms, text)))
 
@@ -222,7 +222,7 @@ class GroupMember(Generic[Wanted]):
                 self._give_back(entries)
 
     def _give_back(self, entries: list[Entry]) -> None:
-        """Their delivery does not count as an attempt."""
+        """Hand entries to the other members at once. Their delivery does not count as an attempt."""
         self._run(scripts.KEEP, self._take_over_ms, 1, *(entry.id for entry in entries))
 
     def _run(self, script: str, *words: str | bytes | int) -> Any:
@@ -232,8 +232,8 @@ class GroupMember(Generic[Wanted]):
         if outcome == b"new log":
             session = sortable_id(facts[0])[0]
             return NewLogError(
-                f"session {session} starts the log {facts[2]}, so the group {self._group} may have missed or handled "
-                f"decisions of the log {facts[1]} that are lost; {_HOW_TO_RESUME} from there",
+                f"Redis lost entries of the log {facts[1]}, and session {session} starts the new log {facts[2]}; the "
+                f"group {self._group} may have missed or handled lost decisions; {_HOW_TO_RESUME} from there",
                 session,
             )
         oldest = lookup.oldest_whole_session(self._log)
@@ -253,5 +253,5 @@ class GroupMember(Generic[Wanted]):
 
 def _within(name: str, value: float, least: float) -> float:
     if not least <= value <= _MOST:
-        raise InputError(f"{name} must be from {least} to {_MOST:,}, and not {value}")
+        raise InputError(f"{name} must be from {least} to {_MOST:,}, got {value}")
     return value

@@ -1,4 +1,4 @@
-"""One consumer's way through the decisions: in order, each once, and never past a gap in silence."""
+"""Reading the decisions in order, each once, with an error at any gap."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 from tephra_events.consuming.cursors import Origin, Start, origin_of
 from tephra_events.consuming.feeds import Feed, Session
 from tephra_events.consuming.filters import Filter, Names, Types
-from tephra_events.consuming.sources import Source, open_source
+from tephra_events.consuming.sources import Source, is_log, open_source
 from tephra_events.consuming.stored import StoredFeed
 from tephra_events.encoding.assembler import Cursor
 from tephra_events.model.decisions import Decision, NumberedDecision
@@ -15,8 +15,6 @@ from tephra_events.redis_log.retry import RetryPolicy
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
-
-    from tephra_events.redis_log.streams import Log
 
 Wanted = TypeVar("Wanted", bound=NumberedDecision, covariant=True)
 _RETRY_WITHOUT_FOLLOW_S = 30
@@ -49,11 +47,11 @@ class Reader(Generic[Wanted]):
     after:        a stored `cursor`, which takes the place of `start`
     follow:       at the end of a log in Redis, wait for more
     types, queues, namespaces:  only decisions that match all that are given
-    changes:      give each of `sessions()` the changes that it folded
-    cross_logs:   go on into a new log id, unless decisions that this reader has read were lost
+    changes:      give each of `sessions()` the changes that it applied
+    cross_logs:   continue into a new log id, unless decisions that this reader has read were lost
     retry_for_s:  how long to retry in an outage. Default: for ever when following, else 30 seconds
 
-    Raises UnreachableError if Redis is out of reach from the start. Reading raises TrimmedError and NewLogError.
+    Raises UnreachableError if Redis cannot be reached at first. Reading raises TrimmedError and NewLogError.
     """
 
     @overload
@@ -69,7 +67,7 @@ class Reader(Generic[Wanted]):
 
     @property
     def cursor(self) -> str:
-        """Text to store, and to give as `after` to go on behind all that has been handed out or filtered away."""
+        """Text to store. Pass it as `after` to continue behind all that has been yielded or filtered out."""
         return self._buffer.cursor
 
     def __iter__(self) -> Iterator[Wanted]:
@@ -78,17 +76,17 @@ class Reader(Generic[Wanted]):
                 yield decision
 
     def sessions(self) -> Iterator[Session]:
-        """With a filter, each holds the decisions that pass, and one that has nothing to give is left out."""
+        """Whole sessions. With a filter, each has only the decisions that match, and empty sessions are left out."""
         while self._buffer.buffered() or self._buffer.fill():
             while session := self._buffer.take_session():
                 yield session
 
     def poll(self) -> list[Wanted] | None:
-        """For a loop with other work: what has come, after a wait of about half a second, or None at the end."""
+        """The decisions that arrive within about half a second, or None at the end. It suits a loop with other work."""
         return list(iter(self._buffer.take, None)) if self._buffer.buffered() or self._buffer.fill() else None
 
     def seek(self, start: Start) -> None:
-        """Go on from another place, such as the `resume_at` of an error."""
+        """Continue from another place, such as the `resume_at` of an error."""
         self._buffer.seek(start)
 
     def close(self) -> None:
@@ -113,7 +111,7 @@ class ReadBuffer(Generic[Wanted]):
         origin = origin_of(options.get("start", "start"), options.get("after"))
         self._retry, self._closed = retry_policy(options), False
         self._history = open_source(source, options.get("cluster", "default"))
-        self._log = cast("Log", self._history) if hasattr(self._history, "connection") else None
+        self._log = self._history if is_log(self._history) else None
         self._owns_log = self._history is not source
         self._begin(origin)
 
@@ -128,7 +126,7 @@ class ReadBuffer(Generic[Wanted]):
             self._feed = StoredFeed(self._history, origin, changes=changes, cross_logs=cross_logs)
         self._sessions: deque[Session] = deque()
         self._index = 0
-        """How much of the first of them has been handed out."""
+        """How many decisions of the first session have been handed out."""
         self._last: Decision | None = None
 
     @property
@@ -183,6 +181,12 @@ class ReadBuffer(Generic[Wanted]):
 
 def retry_policy(options: CommonOptions) -> RetryPolicy:
     return RetryPolicy(options.get("retry_for_s", None if options.get("follow", True) else _RETRY_WITHOUT_FOLLOW_S))
+
+
+def check_handler(handler: object) -> None:
+    """Otherwise every call would fail, and every decision would become a dead letter."""
+    if not callable(handler):
+        raise TypeError(f"the handler must be a function, not {type(handler).__name__}")
 
 
 def check_options(given: Iterable[str], known: frozenset[str]) -> None:

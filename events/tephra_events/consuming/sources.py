@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, TypeGuard
 
 from tephra_events.archives.archive import Archive
 from tephra_events.archives.segments import Segments
@@ -24,20 +24,25 @@ def open_source(source: Source, cluster: str = "default", archives: str | os.Pat
     if isinstance(source, str) and "://" in source:
         source = as_log(source, cluster)
     if archives is not None:
-        if not (hasattr(source, "first_session") and Path(archives).is_dir()):
-            raise InputError(f"{archives}: `archives` must be a folder, and goes with a log in Redis")
+        if not (is_log(source) and Path(archives).is_dir()):
+            raise InputError(f"{archives}: `archives` must be a folder, and can be used only with a log in Redis")
         from tephra_events.redis_log.streams import LiveHistory
 
-        return LiveHistory(cast("Log", source), Path(archives))
+        return LiveHistory(source, Path(archives))
     if not isinstance(source, str | os.PathLike):
         if not hasattr(source, "sessions"):
-            raise InputError(f"a {type(source).__name__} is no source; give a Redis URL, a Log or an archive's path")
+            raise InputError(f"a {type(source).__name__} cannot be read; give a Redis URL, a Log or an archive's path")
         return source
     if Path(source).is_dir():
         return Segments(Path(source))
     if re.fullmatch(r"[\w.-]+:[0-9]+", str(source)) and not Path(source).exists():
         raise InputError(f"{source}: there is no such archive; for a Redis, write redis://{source}")
     return Archive(Path(source))
+
+
+def is_log(source: object) -> TypeGuard["Log"]:
+    """Whether it is a log in Redis. `isinstance` would import Redis even to read an archive."""
+    return hasattr(source, "connection")
 
 
 def as_log(log: "Log | str", cluster: str) -> "Log":

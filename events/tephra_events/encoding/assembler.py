@@ -11,7 +11,7 @@ from tephra_events.model.decisions import Decision, SessionClosed
 
 
 class Cursor(NamedTuple):
-    """A decision that was read. Its time and hash tell it from another that has since taken its place."""
+    """A decision that was read. Its time and hash tell it from a decision that has since replaced it."""
 
     log_id: str
     session: int
@@ -60,7 +60,10 @@ class SessionAssembler:
         self._cross_logs = cross_logs
 
     def assemble(self, entries: Iterable[Entry]) -> Iterator[AssembledSession]:
-        """The sessions that these entries close. Those of a session that raises are not taken, so the error repeats."""
+        """The sessions that these entries close.
+
+        A session that raises is not consumed, so its error is raised again.
+        """
         for run in split_sessions(entries):
             decisions = self._decode_in_order(run)
             if isinstance(last := decisions[-1], SessionClosed):
@@ -90,7 +93,7 @@ class SessionAssembler:
             raise lost_error(before, resume_at=closed.session)
         if before and closed.log_id != before.log_id and not self._cross_logs:
             raise NewLogError(
-                f"session {closed.session} starts the log {closed.log_id}, so decisions that followed session "
+                f"session {closed.session} starts the new log {closed.log_id}, so decisions after session "
                 f"{closed.session - 1} in the log {before.log_id} may be lost; resume with start={closed.session}",
                 closed.session,
             )
@@ -109,10 +112,10 @@ def split_sessions(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
 
 
 def take_changes(closed: SessionClosed, changes: Iterator[Entry]) -> list[Entry] | None:
-    """The next changes, which must be those that the session folded. None if some are missing."""
-    folded = list(islice(changes, max(closed.change_count, 0)))
-    reached = folded[-1].id if folded else closed.changes_after
-    return folded if reached == closed.changes_through and len(folded) >= closed.change_count else None
+    """The changes that the session applied, taken from the iterator. None if some are missing."""
+    applied = list(islice(changes, max(closed.change_count, 0)))
+    reached = applied[-1].id if applied else closed.changes_after
+    return applied if reached == closed.changes_through and len(applied) >= closed.change_count else None
 
 
 def trimmed_error(missing: str, resume_at: int, first_missing: int | None = None) -> TrimmedError:
@@ -126,8 +129,8 @@ def trimmed_error(missing: str, resume_at: int, first_missing: int | None = None
 
 def lost_error(last: Cursor, resume_at: int) -> NewLogError:
     return NewLogError(
-        f"the log no longer holds the decision {last.entry_id} of log {last.log_id}, which was read from it: "
-        f"entries were lost, unless the cursor is of another cluster; resume with start={resume_at}",
+        f"the decision {last.entry_id} of log {last.log_id} was read earlier, but is no longer there: Redis lost "
+        f"entries, or the cursor belongs to another cluster; resume with start={resume_at}",
         resume_at,
         lost=True,
     )

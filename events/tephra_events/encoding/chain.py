@@ -46,7 +46,7 @@ class SessionHash:
 
 
 def checksum(closed: SessionClosed) -> int:
-    """Of the keys that cannot join the hash without breaking it for older readers."""
+    """A CRC-32 of the keys that could not be added to the hash without breaking it for older readers."""
     unhashed = closed.skipped, closed.searches_deferred, closed.search_backoffs, closed.release, closed.plugins
     return zlib.crc32(msgpack.encode(unhashed))
 

@@ -45,7 +45,7 @@ _TYPES = {kind: kind.__name__.encode() for kind in get_args(Decision)}
 
 
 def encode(event: Change | Decision, entry_id: str = "*") -> Entry:
-    """The id `*` lets Redis choose."""
+    """The event as a stream entry. The id `*` lets Redis choose the id."""
     return Entry(entry_id, _VERSION, type(event).__name__.encode(), _encoder.encode(event))
 
 
@@ -84,7 +84,7 @@ def to_json(event: Change | Decision) -> str:
     """One line of JSON, with the same keys as the stored data. Raises MalformedEntryError."""
     try:
         return msgspec.json.encode(event, order="deterministic").decode()
-    except TypeError as error:  # a Configure can hold any msgpack value
+    except TypeError as error:  # a Configure can contain any msgpack value
         raise MalformedEntryError(f"this {type(event).__name__} has no JSON form: {error}") from None
 
 

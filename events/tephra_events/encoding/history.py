@@ -14,7 +14,7 @@ LEAST_EVENTS_BETWEEN_CHECKPOINTS = 10_000
 
 
 class RecordedSession(NamedTuple):
-    """The changes that a session folded, and its decisions, of which the last is SessionClosed."""
+    """The changes that a session applied, and its decisions, of which the last is SessionClosed."""
 
     changes: Sequence[Entry]
     decisions: Sequence[Entry]
@@ -34,7 +34,7 @@ class History(Protocol):
         """Every closed session, oldest first."""
 
     def starts(self) -> Sequence[Position]:
-        """The position of each checkpoint held, oldest first. Only `session` and `time_us` are sure to be set."""
+        """The position of each checkpoint, oldest first. Only `session` and `time_us` are sure to be set."""
 
     def since(self, start: Position) -> "History":
         """The same history from the checkpoint at one of `starts()` on."""
@@ -55,7 +55,7 @@ class CheckpointSchedule:
         self._events += len(session.changes) + len(session.decisions)
 
     def take(self, pods: int) -> bool:
-        """Whether one is due for a cluster with so many pods. If so, the count starts again."""
+        """Whether a checkpoint is due for a cluster with this many pods. If so, the count starts again."""
         due = self._events >= events_between_checkpoints(pods)
         if due:
             self._events = 0

@@ -28,7 +28,7 @@ def deeper_than(data: bytes, most: int) -> bool:
 
 
 def _step(data: bytes, at: int) -> tuple[int, int | None]:
-    """Where the next value starts, and how many values this one holds if it is a map or a list."""
+    """Where the next value starts, and how many values this one contains if it is a map or a list."""
     first, at = data[at], at + 1
     if 0x80 <= first <= 0x9F:
         return at, (first & 0xF) * (2 if first < 0x90 else 1)

@@ -31,7 +31,7 @@ def pack_position(position: Position) -> bytes:
 
 
 def pack_checkpoint(rest: Checkpoint, objects: Iterable[Stored]) -> bytes:
-    """`rest` has no objects of its own. They are encoded and let go a few at a time, so that other threads run."""
+    """Pack `rest`, which has no objects, with these. They are encoded a few at a time, so that other threads run."""
     return _packed(_checkpoint_parts(rest, iter(objects)))
 
 
@@ -59,7 +59,7 @@ def unpack(stored: bytes, shape: type[_Value], session: int) -> _Value:
 
 
 def keep_packed(stored: bytes, session: int) -> PackedCheckpoint:
-    """It is checked against zlib's checksum."""
+    """A stored checkpoint, checked against zlib's checksum but not decoded."""
     payload, inflater = _payload(stored, session), zlib.decompressobj()
     with _damage_reported(session):
         steps = range(0, len(payload), _BYTES_AT_ONCE)

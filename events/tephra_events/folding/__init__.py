@@ -1,4 +1,5 @@
-"""The rules of the fold that the scheduler and the library's readers share: which changes count, and whose a pod is.
+"""The rules for applying changes that the scheduler and the library's readers share.
 
-To *fold* an event is to apply it to a state. A *hold* is a source's open sync, open batch or lost watch.
+They say which changes count, and which scheduler, job and queue a pod belongs to. In names, to *fold* an event is to
+apply it to a state, and a *hold* is what pauses scheduling: a source's open sync, open batch or lost watch.
 """

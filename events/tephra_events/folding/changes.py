@@ -1,4 +1,4 @@
-"""Folding the changes that put and delete objects, with the syncs and batches around them."""
+"""Applying the changes that put and delete objects, and the syncs and batches around them."""
 
 from typing import Protocol
 
@@ -18,9 +18,9 @@ class ObjectStore(Protocol):
 
 
 def fold_objects(store: ObjectStore, sources: Sources, change: changes.Change, number: int, time_us: int) -> None:
-    """The change was admitted, and is no Configure. What it says about decisions is left to the caller."""
+    """Apply an admitted change other than Configure. The caller applies what it says about decisions."""
     hold = sources.holds.get(change.source)
-    if hold and (hold.sync or not hold.sync_requested):  # a source that talks on but never syncs is given up on too
+    if hold and (hold.sync or not hold.sync_requested):  # a source that owes a sync times out even if it sends
         hold.hear(time_us)
     if isinstance(change, changes.Put):  # most are, and this is much quicker than a `case`
         given = change.object
@@ -41,10 +41,10 @@ def fold_objects(store: ObjectStore, sources: Sources, change: changes.Change, n
         case changes.SyncRequested():
             sources.request_sync(change.asked, time_us)
         case _:
-            _fold_marker(store, sources, change, time_us)
+            _apply_marker(store, sources, change, time_us)
 
 
-def _fold_marker(store: ObjectStore, sources: Sources, change: changes.Change, time_us: int) -> None:
+def _apply_marker(store: ObjectStore, sources: Sources, change: changes.Change, time_us: int) -> None:
     hold = sources.hold(change.source, time_us)
     match change:
         case changes.SyncStarted():
@@ -52,7 +52,7 @@ def _fold_marker(store: ObjectStore, sources: Sources, change: changes.Change, t
             hold.hear(time_us)
         case changes.SyncCompleted():
             if hold.sync:
-                _sweep(store, change.source, hold.sync)
+                _delete_unseen(store, change.source, hold.sync)
                 hold.sync_requested &= not hold.sync.answers_request
             hold.sync, hold.watch_lost = None, False
         case changes.BatchStarted() | changes.BatchCompleted():
@@ -62,7 +62,7 @@ def _fold_marker(store: ObjectStore, sources: Sources, change: changes.Change, t
     sources.drop_if_closed(change.source)
 
 
-def _sweep(store: ObjectStore, source: str, sync: Sync) -> None:
+def _delete_unseen(store: ObjectStore, source: str, sync: Sync) -> None:
     for kind in sync.kinds:
         for key in store.keys_from(source, kind):
             if (kind, key) not in sync.seen:

@@ -1,4 +1,4 @@
-"""What the log makes of an object: the fields that were not given, and a pod's scheduler, job and queue."""
+"""What is derived for a logged object: the fields that were not given, and a pod's scheduler, job and queue."""
 
 from collections.abc import Collection
 
@@ -43,25 +43,28 @@ def _with_recorded_claims(pod: Pod, old: Pod) -> Pod:
 
 
 def with_devices(pod: Pod, old: Pod, bind: Bind | None) -> Pod:
-    """A source may report a pod as bound without the devices of its unsettled Bind. It keeps those devices."""
+    """The pod with its known devices. A source may report a pod as bound without the devices of its Bind."""
     if bind and bind.node == pod.node and (bind.devices or bind.numa):
         known, is_news = bind.devices + bind.numa, pod.devices not in ((), old.devices)
     elif old.devices and old.node:
         known, is_news = old.devices, bool(pod.devices)
     else:
         return pod
-    if is_news:  # a manifest can say which cards a pod has, and nothing of the other kinds
+    if is_news:  # a manifest can say which shared GPUs a pod has, and nothing of the other kinds
         known = cards_among(pod.devices) + (of_kind(pod.devices, "dra", "numa") or of_kind(known, "dra", "numa"))
     return replace(pod, devices=known)
 
 
 def is_ours(pod: Pod, scheduler_names: Collection[str]) -> bool:
-    """A pod that names no scheduler is if it names a group, and else has the name that the API server would give it."""
+    """Whether Tephra schedules the pod.
+
+    A pod that names no scheduler is Tephra's if it names a group. Otherwise it has the API server's default name.
+    """
     return (pod.scheduler or "default-scheduler") in scheduler_names or bool(pod.group and not pod.scheduler)
 
 
 def implied_uid(pod: Pod) -> str:
-    """That of the group which a pod gets if it names none."""
+    """The UID of the group that a pod gets if it names none."""
     return (pod.group_terms.uid if pod.group_terms else "") or pod.uid
 
 
@@ -70,7 +73,7 @@ def job_key(pod: Pod) -> str:
 
 
 def age_order(pod: Pod) -> tuple[int, str]:
-    """The first pod in this order decides the terms of an implied group."""
+    """A sort key with the oldest pod first. That pod decides the settings of an implied group."""
     return pod.created_us or 0, pod.name
 
 

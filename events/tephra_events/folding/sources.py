@@ -1,4 +1,4 @@
-"""Where each source has got to, and which sources keep sessions from running."""
+"""Each source's position in its own sequence, and the sources for which scheduling is paused."""
 
 from dataclasses import dataclass, field
 
@@ -19,7 +19,7 @@ class Sync:
 
 @dataclass
 class Hold:
-    """A source's open sync, open batch or lost watch, or a sync that it owes."""
+    """Why scheduling is paused for a source: an open sync, an open batch, a lost watch, or a sync that it owes."""
 
     since_us: int
     last_heard_us: int
@@ -28,7 +28,7 @@ class Hold:
     watch_lost: bool = False
     sync_requested: bool = False
     times_heard: int = 0
-    """After an id in the future every change has the same time, and only this shows that the source still talks."""
+    """After an id in the future every change has the same time, so only this count shows that the source is alive."""
 
     def hear(self, time_us: int) -> None:
         self.last_heard_us, self.times_heard = time_us, self.times_heard + 1
@@ -39,14 +39,14 @@ class Hold:
 
 
 class Sources:
-    """Each producer's position in its own sequence, and the holds that keep sessions from running."""
+    """Each producer's position in its own sequence, and the reasons for which it pauses scheduling."""
 
     def __init__(self) -> None:
         self.positions: dict[str, SourcePosition] = {}
         self.holds: dict[str, Hold] = {}
 
     def admit(self, change: SourcedChange) -> bool:
-        """False for a change that its source has already gone past. One with no numbers always counts."""
+        """Whether the change counts. It does if it has no numbers, or if its source has not yet gone past them."""
         if change.epoch is None and change.seq is None:
             return True
         last = self.positions.get(change.source, _BEFORE_ALL)
@@ -64,7 +64,7 @@ class Sources:
         return self.holds.setdefault(source, Hold(time_us, time_us))
 
     def request_sync(self, asked: tuple[str, ...], time_us: int) -> None:
-        """A sync that is under way may have begun with what was lost, so it does not count."""
+        """Make each source owe a sync. One that is under way does not count, since its start may have been lost."""
         for source in asked:
             hold = self.hold(source, time_us)
             hold.sync_requested = True

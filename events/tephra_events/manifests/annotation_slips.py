@@ -13,14 +13,14 @@ _VALUES: dict[str, tuple[Callable[[Fields], object], str]] = {
     keys.MOVABLE: (lambda given: keys.boolean(given, keys.MOVABLE), _TRUTH),
     keys.MIN_RUN_TIME: (keys.min_run_time, "a duration such as 30m, or 0s"),
 }
-"""Each with its reader, and what that takes."""
+"""For each annotation, its reader and a description of the values that it accepts."""
 _KNOWN = (*_VALUES, keys.RUN_TIME, keys.ESSENTIAL, keys.LAST_RETRY, keys.POD_MIN_MEMBER, keys.PRIORITY_CLASS)
 _CUTOFF = 0.9
 _LONGEST = 60
 
 
 def annotation_slips(manifest: Mapping[str, Any], kind: str) -> Iterator[str]:
-    """Those of the object and of its pod templates. It may be of any shape."""
+    """A note for each such annotation of the object or its pod templates. The manifest may have any shape."""
     for holder in (manifest, *(_templates(manifest) if kind != "Pod" else ())):
         metadata = _map(holder, "metadata")
         for key, value in _map(metadata, "annotations").items():

@@ -17,7 +17,7 @@ MOVABLE = "tephra/movable"
 MIN_RUN_TIME = "tephra/min-run-time"
 LAST_RETRY = "tephra/last-retry"
 PHASE, PRIORITY_CLASS = "tephra/phase", "tephra/priority-class"
-"""For the PodGroups of other APIs than Volcano's, which lack such fields."""
+"""These two are for PodGroups of other APIs than Volcano's, which lack such fields."""
 GROUP = "scheduling.k8s.io/group-name"
 QUEUE = "scheduling.volcano.sh/queue-name"
 GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
@@ -32,6 +32,11 @@ CHECKPOINT_TIME = "volcano.sh/last-checkpoint-time"
 NUMA_POLICY = "volcano.sh/numa-topology-policy"
 REVOCABLE_ZONE = "volcano.sh/revocable-zone"
 STRATEGY, STRATEGY_WEIGHTS = "volcano.sh/resource-strategy-scoring-type", "volcano.sh/resource-strategy-weight"
+SLA_WAIT = "volcano.sh/sla-waiting-time"
+MIN_AVAILABLE, MAX_UNAVAILABLE = "volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable"
+ROLE_AFFINITY, ROLE_ANTI_AFFINITY = "volcano.sh/task-topology-affinity", "volcano.sh/task-topology-anti-affinity"
+ROLE_ORDER = "volcano.sh/task-topology-task-order"
+HIERARCHY, HIERARCHY_WEIGHTS = "volcano.sh/hierarchy", "volcano.sh/hierarchy-weights"
 PLACEMENT_KEYS = (PREEMPTABLE, REVOCABLE_ZONE, STRATEGY, STRATEGY_WEIGHTS)
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")
 _FALSE = ("0", "f", "F", "false", "False", "FALSE")
@@ -39,7 +44,7 @@ _MAX_LEVELS = 64
 
 
 def duration(*texts: str) -> int | None:
-    """The first that is valid and positive, in microseconds."""
+    """The first of the texts that is a valid, positive duration, in microseconds."""
     for text in filter(None, texts):
         try:
             if duration_us := parse_duration(text[:100]):
@@ -50,7 +55,7 @@ def duration(*texts: str) -> int | None:
 
 
 def min_run_time(annotations: Fields) -> int | None:
-    """Zero is a value too: it switches off what the queue would inherit."""
+    """A queue's minimum run time. Zero counts as a value: it switches off what the queue would inherit."""
     text = _text_or_empty(annotations, MIN_RUN_TIME)
     try:
         return min(parse_duration(text[:100]), MAX_TIME_US) if text else None
@@ -121,11 +126,11 @@ def role_groups(text: str) -> tuple[tuple[str, ...], ...]:
 
 
 def hierarchy(annotations: Fields) -> tuple[tuple[str, float], ...]:
-    """Without the root. A weight that is missing or below 1 is 1."""
-    names = annotations.text("volcano.sh/hierarchy").split("/")
-    weights = annotations.text("volcano.sh/hierarchy-weights").split("/")
+    """A queue's path for hierarchical drf, without the root. A weight that is missing or below 1 is 1."""
+    names = annotations.text(HIERARCHY).split("/")
+    weights = annotations.text(HIERARCHY_WEIGHTS).split("/")
     if len(names) > _MAX_LEVELS:
-        annotations.fail("volcano.sh/hierarchy", f"has more than {_MAX_LEVELS} levels")
+        annotations.fail(HIERARCHY, f"has more than {_MAX_LEVELS} levels")
     path = [(name, _weight(text)) for name, text in zip(names, weights + [""] * len(names), strict=False) if name]
     return tuple(path[1:] if names[0] == "root" else path)
 
@@ -135,7 +140,7 @@ def _weight(text: str) -> float:
 
 
 def _text_or_empty(annotations: Fields, key: str) -> str:
-    """A list or a map, which YAML makes of an unquoted value in brackets, must not cost the whole file."""
+    """The annotation's text. A list or a map, which YAML makes of an unquoted value in brackets, counts as absent."""
     try:
         return annotations.text(key)
     except InputError:

@@ -1,4 +1,4 @@
-"""Shared GPUs in manifests: a node's inventory, a pod's terms and assignment, and the device ConfigMap."""
+"""Shared GPUs in manifests: a node's inventory, a pod's constraints and assignment, and the device ConfigMap."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -53,7 +53,7 @@ _ASSIGNED = re.compile(rf"([^,\[]{{1,200}})(?:\[([^,]{{1,200}})\])?,[^,]*,{_NUMB
 
 
 def inventory(annotations: Fields, capacity: Fields) -> dict[str, Any]:
-    """A Node's fields for its cards. An inventory that cannot be read costs the node only its cards."""
+    """A Node's fields for its shared GPUs. If the inventory cannot be read, the node is still used, without them."""
     if REGISTER not in annotations.raw and GPU_NUMBER not in capacity.raw:
         return {}
     try:
@@ -65,13 +65,13 @@ def inventory(annotations: Fields, capacity: Fields) -> dict[str, Any]:
 def _registered(annotations: Fields) -> tuple[Card, ...]:
     entries, cards = [entry for part in annotations.text(REGISTER).split(":") if (entry := part.strip())], {}
     if len(entries) > MOST_CARDS:
-        annotations.fail(REGISTER, f"lists more than the limit of {MOST_CARDS} cards")
+        annotations.fail(REGISTER, f"lists more than the limit of {MOST_CARDS} GPUs")
     for number, entry in enumerate(entries, 1):
         if fault := _card_fault(values := entry.split(",")):
-            annotations.fail(REGISTER, f"card {number} {fault}")
+            annotations.fail(REGISTER, f"GPU {number} {fault}")
         name, shares, memory, kind, healthy, *mode = values
         if name in cards:
-            annotations.fail(REGISTER, f"card {number} has the UUID of an earlier one")
+            annotations.fail(REGISTER, f"GPU {number} has the UUID of an earlier one")
         is_healthy = healthy.lower() == "true"
         cards[name] = Card(
             name=name, shares=int(shares), memory=int(memory), type=kind, healthy=is_healthy, mig=mode == ["mig"]
@@ -92,13 +92,13 @@ def _card_fault(values: list[str]) -> str:
 def _indexed(annotations: Fields, capacity: Mapping[str, int]) -> tuple[Card, ...]:
     count, unhealthy = capacity.get(GPU_NUMBER, 0), annotations.comma_list(UNHEALTHY)
     if count > MOST_CARDS:
-        raise InputError(f"{GPU_NUMBER} is more than the limit of {MOST_CARDS} cards")
+        raise InputError(f"{GPU_NUMBER} is more than the limit of {MOST_CARDS} GPUs")
     names = map(str, range(count))
     return tuple(Card(name=n, memory=capacity.get(GPU_MEMORY, 0) // count, healthy=n not in unhealthy) for n in names)
 
 
 def card_terms(annotations: Fields) -> dict[str, Any]:
-    """A pod's Constraints on its cards. As in Volcano, types are not trimmed, and a list to use overrides the other."""
+    """A pod's Constraints on its GPUs. As in Volcano, types are not trimmed, and a list to use overrides the other."""
     use, avoid = (tuple(annotations.text(k).split(",")) if annotations.has(k) else () for k in (USE_TYPES, AVOID_TYPES))
     return {
         "card_types": use,
@@ -109,7 +109,11 @@ def card_terms(annotations: Fields) -> dict[str, Any]:
 
 
 def containers(spec: Fields) -> tuple[Container, ...]:
-    """The ConfigMap may give any extended resource a meaning. A lone container's whole GPUs need no entry."""
+    """The containers that may ask for shared GPUs.
+
+    The ConfigMap may rename the vGPU resources, so any extended resource counts. A pod with one container and no
+    Volcano resource needs no entry.
+    """
     main, init = spec.maps("containers"), spec.maps("initContainers")
     found = tuple(
         Container(name=container.text("name"), position=position, limits=limits)
@@ -127,7 +131,7 @@ def _extended_limits(container: Fields) -> dict[str, int]:
 
 
 def overridden_memory(pod: Pod, configs: Iterable[ConfigMap]) -> dict[str, int]:
-    """The card memory in a pod's request that percentages override, by its default name and those in `configs`."""
+    """The GPU memory in a pod's request that percentages override, under its default name and those in `configs`."""
     found, limits = {}, [one.limits for one in pod.containers] or [pod.requests]
     for names in (_DEFAULT_NAMES, *configs):
         given = (one for one in limits if one.get(names.count_resource, 1))
@@ -137,7 +141,10 @@ def overridden_memory(pod: Pod, configs: Iterable[ConfigMap]) -> dict[str, int]:
 
 
 def assignment(annotations: Fields, spec: Fields, requests: Mapping[str, int]) -> Devices:
-    """An entry that cannot be read charges no card. The request tells which of the two annotations is left over."""
+    """The GPUs that a pod's annotations assign to it, without entries that cannot be read.
+
+    If the pod has both annotations, its request tells which of them is stale.
+    """
     if ASSIGNMENT in annotations.raw and not (GPU_INDEX in annotations.raw and {GPU_MEMORY, GPU_NUMBER} & {*requests}):
         return tuple(_assigned(annotations.text(ASSIGNMENT), [one.text("name") for one in spec.maps("containers")]))
     indexes = (index for index in annotations.comma_list(GPU_INDEX)[:MOST_CARDS] if re.fullmatch(_NUMBER, index))
@@ -154,7 +161,7 @@ def _assigned(text: str, names: list[str]) -> Iterator[Device]:
 
 
 def assignment_text(devices: Devices) -> str:
-    """The annotation's value. The device plugin goes by position, so a container without cards has an empty part."""
+    """The annotation's value. The device plugin goes by position, so a container without GPUs has an empty part."""
     devices = cards_among(devices)
     if devices[0].kind == "gpushare":
         return ",".join(one.device for one in devices)
@@ -165,7 +172,10 @@ def assignment_text(devices: Devices) -> str:
 
 
 def to_device_config(item: Fields) -> ConfigMap | None:
-    """None for any other ConfigMap. Other programs use that key too, so one that cannot be read is no error."""
+    """The device plugin's ConfigMap, or None for any other.
+
+    Other programs use the same key, so content that cannot be read is no error.
+    """
     if not (isinstance(data := item.raw.get("data"), dict) and CONFIG_KEY in data):
         return None
     names = namespaced_identity(item.map("metadata"))

@@ -29,6 +29,6 @@ class GivenConfig(NamedTuple):
 
 
 def config_key(config_map: Fields) -> str | None:
-    """None for the ConfigMap of any other program."""
+    """The key under which a ConfigMap has a scheduler configuration. None for any other ConfigMap."""
     keys = sorted(filter(_SCHEDULERS_KEY.fullmatch, config_map.map("data").names()))
     return CONFIG_KEY if CONFIG_KEY in keys else next(iter(keys), None)

@@ -24,7 +24,10 @@ from tephra_events.model.kinds import KINDS, Kind
 
 
 def to_object(manifest: object) -> objects.AnyObject | None:
-    """None for a kind that scheduling does not read. It expands no workload. Raises InputError, with the field."""
+    """The object for one manifest, or None for a kind that scheduling does not read.
+
+    It expands no workload. Raises InputError, which names the field.
+    """
     item = Fields(manifest)
     return convert(item, item.text("kind"))
 
@@ -49,7 +52,7 @@ def is_of_group(item: Fields, kind: Kind) -> bool:
 
 
 def reject_kind_typo(item: Fields, kinds: Collection[str]) -> None:
-    """One with the wrong case or stray characters would be skipped as another project's."""
+    """Reject a kind with the wrong case or stray characters, which would be skipped as another project's."""
     given = item.text("kind")
     letters = "".join(filter(str.isalnum, given)).lower()
     for kind in kinds:

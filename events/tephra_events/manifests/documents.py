@@ -54,7 +54,7 @@ def _manifests_in(folder: Path, recursive: bool) -> Iterator[Path]:
 
 
 def folders_in(path: Path) -> list[Path]:
-    """Those that `files_in` passes over, unless it is `recursive`."""
+    """The subfolders that `files_in` skips unless it is `recursive`."""
     return [] if path == STANDARD_INPUT else sorted(inner for inner in path.glob("[!.]*") if inner.is_dir())
 
 
@@ -114,7 +114,7 @@ def _parse_text(text: str, place: str, progress: Progress) -> list[Any]:
     try:
         return list(_json_values(text))
     except json.JSONDecodeError as error:
-        # YAML forgives more, but would take minutes to find that a large export is cut short.
+        # YAML forgives more, but would take minutes to find that a large export is truncated.
         if len(text) > _MAX_YAML_RETRY_LENGTH and _SURELY_JSON.match(text) and "\n---" not in text:
             raise InputError(
                 f"{place}: line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}"
@@ -127,7 +127,7 @@ def _parse_text(text: str, place: str, progress: Progress) -> list[Any]:
 
 
 def _json_values(text: str) -> Iterator[Any]:
-    """One after another, as jq prints them."""
+    """JSON values that follow one another, as jq prints them."""
     decoder, at = json.JSONDecoder(), 0
     while (space := _SPACE.match(text, at)) and space.end() < len(text):
         value, at = decoder.raw_decode(text, space.end())
@@ -135,7 +135,7 @@ def _json_values(text: str) -> Iterator[Any]:
 
 
 def items_in(documents: Iterable[Any], place: str) -> list[Any]:
-    """The manifests, in order, out of any lists that hold them."""
+    """The manifests, in order, out of any lists that contain them."""
     found, unread = [], [*documents][::-1]
     while unread:
         item = unread.pop()

@@ -19,7 +19,7 @@ class JobPolicies:
     """The actions that a Volcano Job's `policies` take on an eviction."""
 
     by_task: Mapping[str, str]
-    """For the tasks that have a policy of their own for an eviction."""
+    """The action of each task that has its own policy for an eviction."""
     otherwise: str
     on_last_retry: bool
 
@@ -27,7 +27,10 @@ class JobPolicies:
         return self.by_task.get(task, self.otherwise) in _WHOLE_JOB_ACTIONS
 
     def would_fail(self, task: str) -> bool:
-        """The restart of a pod, task or partition counts against `maxRetry` too."""
+        """Whether an eviction would fail the job.
+
+        The restart of a pod, task or partition counts against `maxRetry` too.
+        """
         return self.on_last_retry and self.by_task.get(task, self.otherwise).startswith("Restart")
 
 
@@ -62,9 +65,9 @@ def is_on_last_retry(retries: int, max_retry: int) -> bool:
 
 
 def _action(holder: Fields) -> str | None:
-    """That of the first policy that matches an eviction, if any does.
+    """The action of the first policy that matches an eviction, if any does.
 
-    A `timeout` only delays the action: a replacement that runs in time would call it off, but its room has been taken.
+    A `timeout` only delays the action. A replacement that ran in time would cancel it, but its capacity has been taken.
     """
     for policy in holder.maps("policies"):
         if _EVICTION_EVENTS.intersection((policy.text("event"), *policy.texts("events"))):

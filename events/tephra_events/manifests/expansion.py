@@ -70,7 +70,7 @@ def expand(workloads: list[Workload], given: list[AnyObject], dependents: Depend
 
 
 def expansion_notes(workloads: Iterable[Workload]) -> Iterator[str]:
-    """Each once, with the first workload that it is about."""
+    """The workloads' notes. Each is given once, with the first workload that it is about."""
     places: defaultdict[str, list[str]] = defaultdict(list)
     for workload in workloads:
         if workload.expanded and (note := workload.note()):
@@ -80,7 +80,7 @@ def expansion_notes(workloads: Iterable[Workload]) -> Iterator[str]:
 
 
 def _without_parts(workloads: Sequence[Workload]) -> Iterator[Workload]:
-    """An export may have an operator's workload and also those that the operator has made of it."""
+    """The workloads that no other made. An export may have an operator's workload and also those made from it."""
     named: defaultdict[tuple[str, str], list[Workload]] = defaultdict(list)
     for workload in workloads:
         named[workload.namespace, workload.name].append(workload)
@@ -95,7 +95,7 @@ def _without_parts(workloads: Sequence[Workload]) -> Iterator[Workload]:
 
 
 def _check_size(workloads: Sequence[Workload]) -> None:
-    """Before any is expanded, so that the refusal is quick."""
+    """Refuse workloads that are too large before any is expanded, so that the refusal is quick."""
     objects = size = 0
     for workload in workloads:
         with _errors_of(workload):
@@ -105,7 +105,7 @@ def _check_size(workloads: Sequence[Workload]) -> None:
             if objects > MAX_EXPANDED:
                 raise InputError(f"the workloads expand to more than the limit of {MAX_EXPANDED:,} pods and claims")
             if size > MAX_FILE_BYTES:
-                raise InputError(f"written out, the pods would be over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+                raise InputError(f"the expanded pods would be over the limit of {MAX_FILE_BYTES // 2**20} MiB")
 
 
 def _written_size(*parts: object) -> int:

@@ -51,7 +51,7 @@ class Manifests:
     """How many of the workloads made nothing, since the files have their pods or ReplicaSets."""
     configs: list[GivenConfig] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    """About misplaced fields that were dropped, as the API server would drop them, and ignored annotations."""
+    """Notes for the user: about fields and annotations that were ignored, and about how workloads were expanded."""
 
 
 def read_manifests(
@@ -92,7 +92,7 @@ def read_names(words: Sequence[str], namespace: str | None) -> Manifests:
 
 
 def object_in_file(manifest: object) -> AnyObject | None:
-    """As `to_object`, but a pod's templates stand for its claims, as when a file is read."""
+    """As `to_object`, but a pod's templates are used as its claims, as when a file is read."""
     found = to_object(manifest)
     return with_implied_claims(found) if isinstance(found, Pod) else found
 
@@ -104,7 +104,7 @@ class _Loader:
         self._takes_configs, self._to_delete, self._namespace = configs, to_delete, namespace
         self._found = Manifests()
         self._workloads: dict[tuple[type, str, str], tuple[int, Workload]] = {}
-        """Each with the number of objects before it. Of two with one name, the later counts."""
+        """Each workload with the number of objects before it. Of two with the same name, the later counts."""
         self._dependents: Dependents = {}
         self._generated: Counter[str] = Counter()
         self._slips: set[str] = set()
@@ -127,7 +127,7 @@ class _Loader:
             try:
                 self.take(item, place)
             except InputError as error:
-                raise InputError(f"{place}: {_title(item, index + 1)}: {error}") from None
+                raise InputError(f"{place}: {_title(item, f'object {index + 1}')}: {error}") from None
 
     def finish(self, progress: Callable[[str, float], None]) -> Manifests:
         self._join_owners_and_pods()
@@ -183,15 +183,15 @@ class _Loader:
 
     def _note_dropped(self, queue: Fields, place: str) -> None:
         for key in dropped_guarantees(queue):
-            where = f"{place}: {_title(queue.raw, None)}: spec.guarantee.{key[:300]}"
+            where = f"{place}: {_title(queue.raw, 'Queue')}: spec.guarantee.{key[:300]}"
             self._found.notes.append(f"{where} is dropped, as by the API server; put it under guarantee.resource")
 
     def _note_slips(self, manifest: dict[str, Any], kind: str, place: str) -> None:
-        """Each once, since all the pods of an export may have it."""
+        """Note each mistaken annotation once, since all the pods of an export may have it."""
         for slip in annotation_slips(manifest, kind):
             if slip not in self._slips:
                 self._slips.add(slip)
-                self._found.notes.append(f"{place}: {_title(manifest, None)}: {slip}")
+                self._found.notes.append(f"{place}: {_title(manifest, kind[:100])}: {slip}")
 
     def _add_workload(self, workload: Workload) -> None:
         self._workloads[type(workload), workload.namespace, workload.owner] = len(self._found.objects), workload
@@ -227,7 +227,7 @@ class _Loader:
         if not item.has("kind") and (item.has("actions") or item.has("tiers")):
             self._found.configs.append(GivenConfig(place, item.raw))
         elif item.has("kind") and (key := config_key(item)):
-            where = f"{place}: {_title(item.raw, None)}: data.{key}"
+            where = f"{place}: {_title(item.raw, 'ConfigMap')}: data.{key}"
             self._found.configs.append(GivenConfig(where, item.map("data").text(key)))
         else:
             return False
@@ -241,11 +241,12 @@ def _in_namespace(item: Fields, namespace: str) -> Fields:
     return Fields({**item.raw, "metadata": {**metadata.raw, "namespace": namespace}})
 
 
-def _title(item: object, number: int | None) -> str:
+def _title(item: object, unnamed: str) -> str:
+    """How a message names the item. `unnamed` is for one whose name cannot be read."""
     try:
         fields = Fields(item)
         metadata = fields.map("metadata")
         name = "/".join(filter(None, (metadata.text("namespace"), metadata.required_text("name"))))
         return f"{fields.text('kind', 'object')[:100]} {name[:200]}"
     except InputError:
-        return f"object {number}" if number else "ConfigMap"
+        return unnamed

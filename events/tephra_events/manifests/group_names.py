@@ -26,7 +26,7 @@ class Reference(NamedTuple):
 
     @property
     def words(self) -> str:
-        """With the group's name after them, they are what the pod has as `unsupported`."""
+        """The text that comes before the group's name in the pod's `unsupported`."""
         return f"the {self.kind} "
 
 
@@ -58,7 +58,7 @@ def split_name(logged: str) -> tuple[str, Kind | None]:
 
 
 def membership(metadata: Fields, annotations: Fields, labels: Mapping[str, str], spec: Fields) -> Membership:
-    """Volcano's annotation comes first, unless Volcano's controller has added it for want of knowing the others."""
+    """The group that a pod names. Volcano's annotation comes first, unless Volcano's controller added it by default."""
     annotated = annotations.text(GROUP)
     if _KEYS.isdisjoint(labels) and _KEYS.isdisjoint(annotations.raw) and _KEYS.isdisjoint(spec.raw):
         return Membership(annotated)

@@ -8,7 +8,7 @@ from tephra_events.model.objects import NodeUsage, PodDisruptionBudget, Resource
 
 
 def to_disruption_budget(item: Fields) -> PodDisruptionBudget:
-    """The Eviction API allows nothing under a budget whose status is older than its spec."""
+    """As in the Eviction API, a budget whose status is older than its spec allows nothing."""
     metadata, status, selector = item.map("metadata"), item.map("status"), label_selector(item.map("spec"), "selector")
     is_outdated = status.integer("observedGeneration") < metadata.integer("generation")
     return PodDisruptionBudget(

@@ -26,7 +26,7 @@ def starts_with_kind(word: str) -> bool:
 
 
 def manifests_named(words: Sequence[str], namespace: str | None) -> list[dict[str, Any]]:
-    """Each has only a kind and metadata. A NAME may be `namespace/name`."""
+    """A manifest with only a kind and metadata for each name. A NAME may be `namespace/name`."""
     first, *names = words
     pairs = [word.partition("/")[::2] for word in words] if "/" in first else [(first, name) for name in names]
     if not pairs or not all(name for _, name in pairs):
@@ -36,7 +36,7 @@ def manifests_named(words: Sequence[str], namespace: str | None) -> list[dict[st
 
 def _manifest(kind: str, name: str, namespace: str | None) -> dict[str, Any]:
     if kind.lower() not in _KINDS:
-        raise InputError(f"{kind[:60]!r} is not a kind that is logged{suggestion(kind.lower(), _KINDS)}")
+        raise InputError(f"{kind[:60]!r} is not a kind that Tephra stores{suggestion(kind.lower(), _KINDS)}")
     if "/" in name:
         own, _, name = name.partition("/")
         if namespace and own != namespace:

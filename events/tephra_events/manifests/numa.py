@@ -17,7 +17,7 @@ _RANGE = re.compile(r"\s*([0-9]{1,18})(?:-([0-9]{1,18}))?\s*")
 
 
 class _Cpu(NamedTuple):
-    """They sort in the order in which they are reserved."""
+    """One CPU. CPUs sort in the order in which the kubelet reserves them."""
 
     socket: int
     core: int

@@ -34,7 +34,7 @@ class MemberTerms(NamedTuple):
 
 
 def to_other_group(kind: Kind, item: Fields) -> PodGroup:
-    """Its status is not read: neither API has a phase that says whether a job has been admitted."""
+    """The group as a PodGroup. Its status is not read, since neither API says whether a job has been admitted."""
     spec, annotations = item.map("spec"), item.map("metadata").map("annotations")
     if spec.has("queue"):
         spec.fail("queue", f"only Volcano's PodGroup has this field; use the annotation {QUEUE}")
@@ -59,7 +59,7 @@ def with_member_terms(group: PodGroup, members: Collection[MemberTerms]) -> PodG
 
 
 def joined_with_pods(objects: list[AnyObject]) -> list[AnyObject]:
-    """The objects of some files, with each of these groups given the terms of its pods among them."""
+    """The objects of some files, in which these groups have taken their queue and priority class from their pods."""
     members: dict[str, list[MemberTerms]] = {key: [] for key in other_group_keys(objects)}
     if not members:
         return objects

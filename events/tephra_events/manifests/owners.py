@@ -1,4 +1,4 @@
-"""What a pod takes from the object that controls it: what its eviction would do, and the terms of its group."""
+"""What a pod takes from the object that controls it: what its eviction would do, and the settings of its group."""
 
 import re
 from dataclasses import dataclass
@@ -40,10 +40,10 @@ class OwnerReference(NamedTuple):
     key: str
     uid: str
     decides_essential: bool
-    """Otherwise the pod's own metadata has settled whether it is essential."""
+    """False if the pod's own metadata says whether it is essential."""
 
     def refers_to(self, owner: Owner) -> bool:
-        """A later object of the same name is another."""
+        """Whether it refers to this object, and not to an earlier one of the same name."""
         return not (self.uid and owner.uid) or self.uid == owner.uid
 
 

@@ -96,7 +96,7 @@ def _priority(spec: Fields, annotations: Fields) -> int | None:
 
 
 def _is_preemption_condition(condition: Fields) -> bool:
-    """As kube-scheduler does, or as Volcano does."""
+    """Whether kube-scheduler or Volcano has marked the pod as a victim with this condition."""
     found = condition.text("type"), condition.text("reason"), condition.text("status").lower()
     return found in (("DisruptionTarget", "PreemptionByScheduler", "true"), ("Ready", "Evict", "false"))
 

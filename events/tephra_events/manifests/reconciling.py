@@ -1,4 +1,4 @@
-"""What applying or deleting some manifests comes to, given what their workloads have made before."""
+"""The changes that apply or delete some manifests, given what their workloads have made before."""
 
 from collections.abc import Collection, Iterable, Iterator
 from operator import attrgetter
@@ -62,7 +62,7 @@ def to_apply(manifests: Manifests, present: Iterable[AnyObject], schedulers: Col
 
 
 def to_delete(manifests: Manifests, present: Iterable[AnyObject]) -> list[Key]:
-    """With all that an expansion of each workload has made, whatever its manifest now says."""
+    """The objects to delete, including all that each workload was expanded to, whatever its manifest now says."""
     keys = [(found.kind, found.key, found.uid) for found in manifests.objects]
     pods = ControlledPods(present if manifests.workloads else ())
     named = {(kind, key) for kind, key, _ in keys}
@@ -74,7 +74,7 @@ def to_delete(manifests: Manifests, present: Iterable[AnyObject]) -> list[Key]:
 
 
 def not_found(manifests: Manifests, present: Collection[AnyObject]) -> tuple[list[AnyObject], list[Workload]]:
-    """Of what is to be deleted: the objects that the cluster lacks, and the workloads that have no pods in it."""
+    """The objects to delete that the cluster lacks, and the workloads to delete that have no pods in it."""
     uids = {(found.kind, found.key): found.uid for found in present}
     made = {id(found) for workload in manifests.workloads for found in workload.objects}
     given = ((found, uids.get((found.kind, found.key))) for found in manifests.objects if id(found) not in made)
@@ -86,7 +86,7 @@ def not_found(manifests: Manifests, present: Collection[AnyObject]) -> tuple[lis
 
 
 def _without_foreign_groups(objects: list[AnyObject], schedulers: Collection[str]) -> list[AnyObject]:
-    """Other schedulers use coscheduling's and Kubernetes' PodGroups too, and theirs would hold quota here."""
+    """Other schedulers use coscheduling's and Kubernetes' PodGroups too, and theirs would use quota here."""
     if not (keys := other_group_keys(objects)):
         return objects
     named = {(f"{pod.namespace}/{pod.group}", _is_served(pod, schedulers)) for pod in objects if isinstance(pod, Pod)}
@@ -95,7 +95,7 @@ def _without_foreign_groups(objects: list[AnyObject], schedulers: Collection[str
 
 
 def _is_served(pod: Pod, schedulers: Collection[str]) -> bool:
-    """Of a pod that names a group, and so needs no schedulerName."""
+    """Whether Tephra schedules a pod that names a group, and so needs no schedulerName."""
     return not pod.scheduler or pod.scheduler in schedulers
 
 

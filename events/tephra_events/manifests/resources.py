@@ -37,7 +37,7 @@ def is_sidecar(container: Fields) -> bool:
 
 
 def pod_request(spec: Fields, status: Fields) -> PodRequest:
-    """Sums are exact in thousandths, and rounded up once."""
+    """The pod's request. Sums are exact in thousandths, and rounded up once."""
     resizes = _Resizes(status)
     main = [resizes.apply(container) for container in spec.maps("containers")]
     init = [
@@ -77,7 +77,7 @@ def _is_at_limits(requests: Milli, limits: Milli) -> bool:
 
 
 def whole_cpus(spec: Fields) -> tuple[int, ...]:
-    """Those of each container that requests whole ones."""
+    """The CPUs of each container that requests a whole number of them."""
     requested = (_declared(container).get(CPU, 0) for container in spec.maps("containers"))
     return tuple(min(milli // 1000, INT32_MAX) for milli in requested if milli and not milli % 1000)
 
@@ -128,15 +128,17 @@ class _Resizes:
         return _declared(container) if entry is None else self._resized(_declared(container), entry)
 
     def apply_to_pod(self, declared: Milli) -> Milli:
-        """For the resources that the pod requests as a whole."""
+        """The pod-level requests, with any resize applied."""
         if not (declared and self._status.has("resources")):
             return declared
         resized = self._resized(declared, self._status)
         return {name: resized.get(name, amount) for name, amount in declared.items()}
 
     def _resized(self, declared: Milli, status: Fields) -> Milli:
-        held = _largest(_listed(status.map("resources").map("requests")), _listed(status.map("allocatedResources")))
-        return held if self._infeasible else _largest(held, declared)
+        allocated = _largest(
+            _listed(status.map("resources").map("requests")), _listed(status.map("allocatedResources"))
+        )
+        return allocated if self._infeasible else _largest(allocated, declared)
 
 
 def _listed(fields: Fields) -> Milli:

@@ -37,7 +37,7 @@ _CONFUSED_FIELDS = {
     "PodGroup": {"minAvailable": "minMember", "queueName": "queue"},
     "VolcanoJob": {"minMember": "minAvailable", "queueName": "queue"},
 }
-"""Fields of a spec that are too unlike what is meant for a near miss."""
+"""Common wrong names in a spec that are too different from the right name to be found as misspellings."""
 _CUTOFF = 0.85
 _CACHE_SIZE = 1024
 
@@ -45,7 +45,7 @@ _checked: set[tuple[object, ...]] = set()
 
 
 def check_typos(item: Fields, kind: str) -> None:
-    """Of a manifest that has been converted, and so has the right structure."""
+    """Check a manifest that has been converted, and so has the right structure."""
     raw = item.raw
     spec = (raw.get("spec") or {}) if kind in _SPEC else {}
     if kind == "Pod":

@@ -5,9 +5,8 @@ from typing import get_args
 from msgspec.structs import replace
 
 from tephra_events.fields import Fields
+from tephra_events.manifests import annotations as keys
 from tephra_events.manifests.annotations import (
-    MOVABLE,
-    RUN_TIME,
     boolean,
     duration,
     hierarchy,
@@ -50,14 +49,14 @@ def _template_group(spec: Fields, annotations: Fields) -> objects.PodGroup:
         network=to_network_limit(spec),
         sub_groups=tuple(map(to_sub_group_policy, spec.maps("subGroupPolicy"))),
         min_quota=quota_amounts(spec.map("minResources"), only_prefixed=True),
-        run_time_us=duration(annotations.text(RUN_TIME)),
-        sla_wait_us=duration(annotations.text("volcano.sh/sla-waiting-time"), annotations.text("sla-waiting-time")),
-        min_available=portion(annotations.text("volcano.sh/jdb-min-available")),
-        max_unavailable=portion(annotations.text("volcano.sh/jdb-max-unavailable")),
-        role_affinity=role_groups(annotations.text("volcano.sh/task-topology-affinity")),
-        role_anti_affinity=role_groups(annotations.text("volcano.sh/task-topology-anti-affinity")),
-        movable=boolean(annotations, MOVABLE),
-        role_order=tuple(annotations.comma_list("volcano.sh/task-topology-task-order")),
+        run_time_us=duration(annotations.text(keys.RUN_TIME)),
+        sla_wait_us=duration(annotations.text(keys.SLA_WAIT), annotations.text("sla-waiting-time")),
+        min_available=portion(annotations.text(keys.MIN_AVAILABLE)),
+        max_unavailable=portion(annotations.text(keys.MAX_UNAVAILABLE)),
+        role_affinity=role_groups(annotations.text(keys.ROLE_AFFINITY)),
+        role_anti_affinity=role_groups(annotations.text(keys.ROLE_ANTI_AFFINITY)),
+        movable=boolean(annotations, keys.MOVABLE),
+        role_order=tuple(annotations.comma_list(keys.ROLE_ORDER)),
     )
 
 
@@ -77,5 +76,5 @@ def to_queue(item: Fields) -> objects.Queue:
         node_groups=to_node_groups(spec.map("affinity")) if spec.has("affinity") else None,
         hierarchy=hierarchy(annotations),
         min_run_time_us=min_run_time(annotations),
-        movable=boolean(annotations, MOVABLE),
+        movable=boolean(annotations, keys.MOVABLE),
     )

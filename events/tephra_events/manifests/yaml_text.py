@@ -58,7 +58,7 @@ def parse_yaml(text: str, place: str, progress: Callable[[float], None] = lambda
     try:
         return _Builder(place).documents(text, progress)
     except yaml.MarkedYAMLError as error:
-        # The parser's own message quotes the line, which may hold a secret.
+        # The parser's own message quotes the line, which may contain a secret.
         mark = error.problem_mark
         where = f" line {mark.line + 1}, column {mark.column + 1}:" if mark else ""
         hint = _hint(text, mark.line) if mark else ""

@@ -8,7 +8,7 @@ from tephra_events.model.record import Count, Name, Record
 
 
 class SourcedChange(Record, frozen=True, kw_only=True, tag=True, tag_field="type"):
-    """The base of all changes. One from an older `epoch` of its source, or with a `seq` already passed, is dropped."""
+    """The base of all changes. A change with an older `epoch` of its source, or an old `seq`, is dropped."""
 
     source: Name
     epoch: Count | None = None
@@ -16,13 +16,13 @@ class SourcedChange(Record, frozen=True, kw_only=True, tag=True, tag_field="type
 
 
 class Put(SourcedChange, frozen=True, kw_only=True):
-    """This object now exists, and looks like this."""
+    """Creates an object, or replaces the whole of it."""
 
     object: AnyObject
 
 
 class Delete(SourcedChange, frozen=True, kw_only=True):
-    """This object is gone. With a `uid`, another object of the same name is left alone."""
+    """Deletes an object. If `uid` is given, an object with the same name and another UID is not deleted."""
 
     kind: Name
     key: Name
@@ -30,7 +30,7 @@ class Delete(SourcedChange, frozen=True, kw_only=True):
 
 
 class Configure(SourcedChange, frozen=True, kw_only=True):
-    """The scheduler configuration from here on, with the structure of the configuration file."""
+    """Sets the scheduler configuration, which has the same structure as the configuration file."""
 
     config: Mapping[str, Any]
 
@@ -43,57 +43,57 @@ class Refused(SourcedChange, frozen=True, kw_only=True):
     index: Count
     message: str = ""
     blameless: bool = False
-    """It was given up only because another decision of its gang or preemption failed, so nothing backs off."""
+    """It was abandoned only because another decision of its gang or preemption failed, so the pod does not back off."""
 
 
 class Withdrawn(SourcedChange, frozen=True, kw_only=True):
-    """No Bind or Evict that is still unsettled will be carried out. Nothing backs off."""
+    """Cancels every Bind and Evict that is not yet settled. No pod backs off."""
 
     observing: bool = False
-    """Nor will those that follow, until a Withdrawn without this. Only reports read it."""
+    """Later decisions will not be carried out either, until a Withdrawn without this flag. Only reports read it."""
 
 
 class SyncStarted(SourcedChange, frozen=True, kw_only=True):
-    """The source is about to put all its objects of these kinds. No session runs until it completes."""
+    """The source is about to put all its objects of these kinds. Scheduling is paused until the sync ends."""
 
     kinds: tuple[str, ...]
 
 
 class SyncCompleted(SourcedChange, frozen=True):
-    """Deletes the source's objects of the synced kinds that it did not put again, and ends a lost watch."""
+    """Ends a sync and a lost watch. The source's objects of the synced kinds that it did not put again are deleted."""
 
 
 class BatchStarted(SourcedChange, frozen=True):
-    """The source's next changes belong together. No session runs until it completes."""
+    """The source's next changes belong together. Scheduling is paused until the batch ends."""
 
 
 class BatchCompleted(SourcedChange, frozen=True):
-    pass
+    """Ends the source's batch."""
 
 
 class WatchLost(SourcedChange, frozen=True):
-    """The source no longer sees its cluster. No session runs until it does."""
+    """The source cannot see its cluster. Scheduling is paused until the watch is restored."""
 
 
 class WatchRestored(SourcedChange, frozen=True):
-    pass
+    """The source can see its cluster again."""
 
 
 class Abandoned(SourcedChange, frozen=True, kw_only=True):
-    """The leader stopped waiting for a source's sync, batch or watch. Nothing is swept."""
+    """The leader stopped waiting for a source's sync, batch or watch. No object is deleted."""
 
     silent_source: Name
 
 
 class SyncRequested(SourcedChange, frozen=True, kw_only=True):
-    """The leader no longer trusts what these sources have sent. No session runs until each has synced anew."""
+    """The leader does not trust what these sources have sent. Scheduling is paused until each has synced again."""
 
     asked: tuple[Name, ...] = ()
     cause: str = ""
 
 
 class EntrySkipped(SourcedChange, frozen=True, kw_only=True):
-    """`tephra skip` took an entry of a newer format version out of the stream. It changes nothing itself."""
+    """Records that `tephra skip` removed an entry of a newer format version from the stream. It has no other effect."""
 
     entry_id: str
     version: Count

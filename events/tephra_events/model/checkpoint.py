@@ -23,24 +23,28 @@ class Position(Record, frozen=True, kw_only=True):
 
 
 class Stored(Record, frozen=True):
+    """An object, and the source that last put it."""
+
     object: AnyObject
     source: str
 
 
 class SourcePosition(Record, frozen=True):
+    """The epoch and sequence number of the last change that was accepted from a source."""
+
     epoch: int
     seq: int
 
 
 class Backoff(Record, frozen=True, kw_only=True):
-    """A pod is neither bound nor evicted before `until_us`."""
+    """The backoff of a pod after a refusal. The pod is neither bound nor evicted before `until_us`."""
 
     refusals: int
     until_us: int
 
 
 class Keep(Record, frozen=True, kw_only=True):
-    """Room that is kept for a job as it comes free: a node for each pod."""
+    """Capacity that is reserved for a job as it becomes free. `kept` gives the node for each pod."""
 
     kept: Mapping[str, str]
     until_us: int
@@ -48,14 +52,14 @@ class Keep(Record, frozen=True, kw_only=True):
 
 
 class ProvisioningFailure(Record, frozen=True, kw_only=True):
-    """The nodes for which a claim's provisioner has given up. They are avoided at least until `until_us`."""
+    """The nodes on which a PVC's volume could not be provisioned. They are avoided at least until `until_us`."""
 
     nodes: tuple[str, ...]
     until_us: int
 
 
 class Restart(Record, frozen=True, kw_only=True):
-    """A job whose evicted pods are expected back. Its PodGroup may be gone meanwhile."""
+    """A job whose evicted pods are expected to be created again. Its PodGroup may be absent in the meantime."""
 
     queue: str
     request: Amounts
@@ -63,22 +67,22 @@ class Restart(Record, frozen=True, kw_only=True):
     until_us: int | None = None
     """None while an evicted pod is still terminating."""
     group_uid: str = ""
-    """For a job that restarts whole, the PodGroup that it had. Its pods are not back for good until it has another."""
+    """For a job that restarts as a whole, the UID of its old PodGroup. The restart ends only once it has a new one."""
 
 
 class Move(Record, frozen=True, kw_only=True):
-    """Capacity that is held on a node for the pod that replaces a moved one."""
+    """Capacity that is set aside on a node for the replacement of a pod that `defragment` has moved."""
 
     pod: str
     pod_uid: str
     job: str
     workload: str
-    """Its controller as `namespace/Kind/name`, or else its job. The replacement may be in a job of another name."""
+    """The pod's controller as `namespace/Kind/name`, or else its job. The replacement may belong to another job."""
     queue: str
     node: str
     request: Amounts
     exclusive: bool = False
-    """Whether the node is closed to other pods, since they could take a device or a port that it needs."""
+    """Whether the node is closed to other pods, which could take a device or a port that the replacement needs."""
     until_us: int
 
 
@@ -91,11 +95,11 @@ class PastUse(Record, frozen=True, kw_only=True):
     """Amount times seconds, as of `at_us`."""
     at_us: int
     allocated: int = 0
-    """Since then."""
+    """The amount that has been allocated since `at_us`."""
 
 
 class JobMemory(Record, frozen=True, kw_only=True):
-    """What the log has said about a job."""
+    """What the scheduler remembers about a job from one session to the next."""
 
     phase: JobPhase = "Pending"
     reason: str | None = None
@@ -111,11 +115,11 @@ class JobMemory(Record, frozen=True, kw_only=True):
     keep: Keep | None = None
     stalled_nodes: tuple[str, ...] = ()
     admitted_us: int | None = None
-    """Since when a job with minResources has been Inqueue."""
+    """When a job with minResources became Inqueue."""
 
 
 class Checkpoint(Record, frozen=True, kw_only=True):
-    """`Checkpoint()` is the state before the first change."""
+    """The scheduler's state between two sessions. A checkpoint with no keys is the state before the first change."""
 
     position: Position = Position()
     config: Mapping[str, Any] | None = None
@@ -124,7 +128,7 @@ class Checkpoint(Record, frozen=True, kw_only=True):
     sources: Mapping[str, SourcePosition] = {}
     unsettled: tuple[Bind | Evict | Reserve, ...] = ()
     lapsed: tuple[Reserve, ...] = ()
-    """Reservations whose pod has gone, and whose Release is still to be written."""
+    """The Reserve decisions whose pod has gone, and whose Release is still to be written."""
     backoffs: Mapping[str, Backoff] = {}
     jobs: Mapping[str, JobMemory] = {}
     eviction_times_us: tuple[int, ...] = ()
@@ -133,18 +137,18 @@ class Checkpoint(Record, frozen=True, kw_only=True):
     """When each plugin last had a pod evicted by shuffle."""
     restarts: Mapping[str, Restart] = {}
     absent_jobs: Mapping[str, JobMemory] = {}
-    """What is remembered of those restarting jobs that have neither a PodGroup nor a pod just now."""
+    """The same as `jobs`, for restarting jobs that have neither a PodGroup nor a pod at the moment."""
     searches_deferred: int = 0
     search_backoffs: tuple[SearchBackoff, ...] = ()
-    """Those after which nothing has changed."""
+    """The backoffs of failed searches, if nothing has changed since the search."""
     search_retries: tuple[SearchBackoff, ...] = ()
-    """Those after which something has, so that a session is due when they end."""
+    """The backoffs of failed searches, if something has changed. A session is due when one of them ends."""
     provisioning_failures: Mapping[str, ProvisioningFailure] = {}
-    """By claim."""
+    """By the `namespace/name` of the PersistentVolumeClaim."""
     moves: tuple[Move, ...] = ()
     moved_us: Mapping[str, int] = {}
     """When `defragment` last moved a pod of each workload."""
     past_use: tuple[PastUse, ...] = ()
     queue_use: Mapping[str, float] = {}
-    """By queue, as it stood at `queue_use_us`. Shares are shifted by this."""
+    """Each queue's past use as of `queue_use_us`, by which its share is shifted."""
     queue_use_us: int = 0

@@ -1,4 +1,4 @@
-"""Where a pod may run, and where it would like to. Every type here is hashable."""
+"""The rules that say where a pod may run, and where it prefers to. Every type here is hashable."""
 
 from typing import Annotated, Literal
 
@@ -12,7 +12,7 @@ Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 
 
 class Requirement(Record, frozen=True, kw_only=True):
-    """One test of one label."""
+    """A requirement on one label, as in `matchExpressions`."""
 
     key: str
     operator: Operator = "In"
@@ -20,11 +20,11 @@ class Requirement(Record, frozen=True, kw_only=True):
 
 
 Selector = tuple[Requirement, ...]
-"""Matches when every requirement holds, so an empty one matches everything."""
+"""A selector matches when all its requirements are met, so an empty selector matches everything."""
 
 
 class NodeTerm(Record, frozen=True, kw_only=True):
-    """Tests of a node's labels and of its name. With neither, it matches no node."""
+    """A node selector term: requirements on a node's labels and name. With neither, it matches no node."""
 
     labels: Selector = ()
     names: Selector = ()
@@ -32,7 +32,7 @@ class NodeTerm(Record, frozen=True, kw_only=True):
 
 
 class PodTerm(Record, frozen=True, kw_only=True):
-    """Pods to be near to or far from. With no namespaces and no namespace selector, the pod's own is meant."""
+    """A pod affinity or anti-affinity term. With no namespaces or namespace selector, it means the pod's namespace."""
 
     topology_key: Name
     selector: Selector | None = None
@@ -42,7 +42,7 @@ class PodTerm(Record, frozen=True, kw_only=True):
 
 
 class Spread(Record, frozen=True, kw_only=True):
-    """A topology spread constraint. One that is not `required` only scores."""
+    """A topology spread constraint. If it is not `required`, it affects only the scores of nodes."""
 
     topology_key: Name
     max_skew: Positive = 1
@@ -54,13 +54,15 @@ class Spread(Record, frozen=True, kw_only=True):
 
 
 class Taint(Record, frozen=True, kw_only=True):
+    """A taint of a node or a DRA device."""
+
     key: str
     value: str = ""
     effect: Effect = "NoSchedule"
 
 
 class Toleration(Record, frozen=True, kw_only=True):
-    """An empty key or effect stands for all. `Gt` tolerates a taint whose value is the greater number."""
+    """A toleration. An empty key or effect matches all. `Gt` tolerates a taint whose value is a greater number."""
 
     key: str = ""
     operator: Literal["Equal", "Exists", "Gt", "Lt"] = "Equal"
@@ -69,20 +71,22 @@ class Toleration(Record, frozen=True, kw_only=True):
 
 
 class HostPort(Record, frozen=True, kw_only=True):
+    """A port that a pod uses on its node."""
+
     port: Positive
     protocol: str = "TCP"
     address: str = "0.0.0.0"
 
 
 class FitStrategy(Record, frozen=True, kw_only=True):
-    """A pod's own terms for resource-strategy-fit. With no weights, every node scores zero."""
+    """A pod's own settings for the resource-strategy-fit plugin. With no weights, every node scores zero."""
 
     most_allocated: bool = False
     weights: tuple[tuple[str, Int32], ...] = ()
 
 
 class NodeGroups(Record, frozen=True, kw_only=True):
-    """The groups of nodes that a queue's pods may use, and would like to."""
+    """A queue's node group affinity and anti-affinity."""
 
     required: tuple[str, ...] = ()
     preferred: tuple[str, ...] = ()
@@ -91,7 +95,11 @@ class NodeGroups(Record, frozen=True, kw_only=True):
 
 
 class NetworkLimit(Record, frozen=True, kw_only=True):
-    """Pods must all be within one HyperNode of at most some tier. If it is not `hard`, as low a tier as can be had."""
+    """A network topology constraint.
+
+    If it is `hard`, all pods must be in one HyperNode of at most the given tier. Otherwise the lowest possible tier is
+    preferred.
+    """
 
     hard: bool = True
     tier: Int32 | None = None
@@ -99,7 +107,11 @@ class NetworkLimit(Record, frozen=True, kw_only=True):
 
 
 class SubGroupPolicy(Record, frozen=True, kw_only=True):
-    """Pods that match, and have the same values under all `keys`, are a sub-group: `size` of them start together."""
+    """A rule that divides a job into sub-groups.
+
+    Pods that match the selector and have the same values for all `keys` form one sub-group, and `size` of them start
+    together.
+    """
 
     name: str = ""
     selector: Selector = ()
@@ -122,15 +134,15 @@ class Constraints(Record, frozen=True, kw_only=True):
     preferred_pods: tuple[PodTerm, ...] = ()
     spread: tuple[Spread, ...] = ()
     revocable: bool = False
-    """Whether it may run on nodes that are only lent for part of the day."""
+    """Whether the pod may run on revocable nodes, which are lent for part of the day."""
     fit_strategy: FitStrategy | None = None
     card_types: tuple[str, ...] = ()
-    """A shared card's type must contain one of these, in any case."""
+    """A shared GPU's type must contain one of these, ignoring case."""
     avoided_card_types: tuple[str, ...] = ()
     card_mode: str = ""
-    """`hami-core` or `mig`, if it matters."""
+    """The sharing mode that the pod requires: `hami-core`, `mig`, or empty for either."""
     card_spread: bool = False
-    """Whether it shares no card with another pod of its job."""
+    """Whether the pod must not share a GPU with another pod of its job."""
 
 
 UNCONSTRAINED = Constraints()

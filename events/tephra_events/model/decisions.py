@@ -24,12 +24,16 @@ class NumberedDecision(Struct, frozen=True, kw_only=True, gc=False, tag=True, ta
 
 
 class JobDecision(NumberedDecision, frozen=True, kw_only=True):
+    """The base of the decisions about a job."""
+
     job: str
     job_uid: str
     queue: str
 
 
 class PodDecision(JobDecision, frozen=True, kw_only=True):
+    """The base of the decisions about one pod."""
+
     pod: str
     pod_uid: str
     node: str
@@ -37,16 +41,19 @@ class PodDecision(JobDecision, frozen=True, kw_only=True):
 
 
 class Bind(PodDecision, frozen=True, kw_only=True):
-    """This pod goes to this node. It ends the pod's reservation, if it has one."""
+    """Binds the pod to the node. If the pod was pipelined, that ends too."""
 
     devices: Devices = ()
-    """Its cards, and the DRA devices of all its claims, those that are allocated already included."""
+    """The pod's shared GPUs, and the DRA devices of all its claims, including those that were already allocated."""
     numa: Devices = ()
-    """The CPUs that the kubelet is expected to pin. Nothing is written for them."""
+    """The CPUs that the kubelet is expected to pin. They are not written to the cluster."""
 
 
 class Grounds(Record, frozen=True, kw_only=True):
-    """The numbers behind an eviction, as they stood before it. A share is allocated ÷ deserved."""
+    """The numbers behind an eviction, as they were before it.
+
+    A share is allocated ÷ deserved. The keys that start with `claimant` describe the preemptor.
+    """
 
     priority: int | None = None
     claimant_priority: int | None = None
@@ -61,7 +68,7 @@ class Grounds(Record, frozen=True, kw_only=True):
 
 
 class Evict(PodDecision, frozen=True, kw_only=True):
-    """This pod must go. `rule` names the plugin that allowed it."""
+    """Evicts the pod. `for_job` is the job that needs its capacity, and `rule` is the plugin that allowed it."""
 
     cause: str
     for_job: str | None
@@ -71,41 +78,44 @@ class Evict(PodDecision, frozen=True, kw_only=True):
     grounds: Grounds
     message: str = ""
     destination: str = ""
-    """If `defragment` moves the pod: the node on which capacity is held for the one that replaces it."""
+    """If `defragment` moves the pod: the node on which capacity is set aside for its replacement."""
 
 
 class ClaimBinding(Struct, frozen=True, kw_only=True, gc=False):
-    """Bind this claim to this volume, or with none named, provision one for the pod's node."""
+    """A PVC and the volume to bind it to. An empty `volume` means that one is provisioned for the pod's node."""
 
     claim: str
     volume: str
 
 
 class Reserve(PodDecision, frozen=True, kw_only=True):
-    """Room on this node is held for this pod, at most until `until_us`."""
+    """Pipelines the pod to the node: capacity there is set aside for the pod, at most until `until_us`."""
 
     until_us: int
     volumes: tuple[ClaimBinding, ...] = ()
-    """The pod is bound only once these claims are."""
+    """The pod is bound only after these PVCs are bound."""
     devices: Devices = ()
     numa: Devices = ()
 
 
 class Release(PodDecision, frozen=True, kw_only=True):
-    """The room is no longer held."""
+    """The pod is no longer pipelined to the node."""
 
     reason: str
 
 
 class Staged(Record, frozen=True):
-    """A step that was rolled back."""
+    """A bind or an eviction that was rolled back."""
 
     pod: str
     node: str
 
 
 class Discard(JobDecision, frozen=True, kw_only=True):
-    """An attempt for a job was rolled back. It repeats only when the reason for that job and action changes."""
+    """An attempt to schedule a job was rolled back.
+
+    It is logged again only when the job's reason for this action changes.
+    """
 
     action: str
     reason: str
@@ -116,7 +126,7 @@ class Discard(JobDecision, frozen=True, kw_only=True):
 
 
 class JobStatus(JobDecision, frozen=True, kw_only=True):
-    """A job's phase or reason has changed, or the room that is kept for it. The reason is None if nothing waits."""
+    """A job's phase, reason or reserved capacity has changed. The reason is null if none of its pods waits."""
 
     phase: JobPhase
     reason: str | None
@@ -125,7 +135,7 @@ class JobStatus(JobDecision, frozen=True, kw_only=True):
 
 
 class Skipped(Record, frozen=True):
-    """A change that could not be folded."""
+    """A change that could not be applied."""
 
     id: str
     message: str
@@ -136,12 +146,12 @@ class SearchBackoff(Record, frozen=True, kw_only=True):
 
     job: str
     search: str
-    """What it was for: `placement` on free nodes, `victims`, an `earmark`, `admission` by evicting, or `moves`."""
+    """What was sought: `placement`, `victims`, `earmark` (capacity to reserve), `admission` by evicting, or `moves`."""
     until_us: int
 
 
 class SessionClosed(NumberedDecision, frozen=True, kw_only=True):
-    """Ends a session, which folded the changes after `changes_after` up to and including `changes_through`."""
+    """Ends a session, which applied the changes after `changes_after`, up to and including `changes_through`."""
 
     epoch: int
     engine: int
@@ -159,7 +169,7 @@ class SessionClosed(NumberedDecision, frozen=True, kw_only=True):
     plugins: tuple[str, ...] = ()
     """The plugins that the session ran with, in the order of their tiers. A Python plugin is `name==version`."""
     checksum: int = 0
-    """It covers the keys that `hash` does not. Zero in logs from before this key."""
+    """A CRC-32 of the keys that `hash` does not cover. Zero in logs from before this key."""
     previous_hash: str
     hash: str
 

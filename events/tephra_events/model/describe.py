@@ -1,4 +1,4 @@
-"""A decision as a row of text, for people."""
+"""Decisions, devices and reasons as text for people."""
 
 import re
 from collections import Counter
@@ -13,24 +13,24 @@ _UUID = re.compile(r"(GPU-[0-9a-f]{8})(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _BRIEFLY: dict[str, str] = {
     Reason.QUEUE_CAPABILITY: "queue {} has too little left of its capability",
     Reason.QUEUE_SHARE: "its queue has too little left of its share",
-    Reason.QUEUE_DESERVED: "it would take its queue beyond its deserved",
-    Reason.QUEUE_OVERUSED: "queue {} holds all that it deserves",
+    Reason.QUEUE_DESERVED: "it would take its queue over its deserved share",
+    Reason.QUEUE_OVERUSED: "queue {} already uses all of its deserved share",
     Reason.OVERCOMMITTED: "the cluster is too full to admit it",
     Reason.RESOURCE_QUOTA: "the ResourceQuota {} is used up",
-    Reason.FAIR_SHARE: "its namespace {} holds its fair share of the queue",
+    Reason.FAIR_SHARE: "its namespace {} already uses its fair share of the queue",
     Reason.NEVER_FITS: "it would not fit even on the empty cluster",
-    Reason.RESERVED: "capacity is reserved for it, but not yet free",
-    Reason.ROOM_KEPT: "capacity is being kept for it as it comes free",
+    Reason.RESERVED: "its pods are pipelined, and wait for terminating pods to go",
+    Reason.ROOM_KEPT: "capacity is reserved for it as it becomes free",
     Reason.NO_VICTIMS: "no pod may be evicted for it",
-    Reason.NOT_ENOUGH_VICTIMS: "the pods that may be evicted are not enough",
+    Reason.NOT_ENOUGH_VICTIMS: "the pods that may be evicted would not free enough",
     Reason.SEARCH_BUDGET_SPENT: "the search for a placement used up its budget",
-    Reason.EVICTION_LIMIT: "maxEvictionsPerMinute holds back its evictions",
+    Reason.EVICTION_LIMIT: "maxEvictionsPerMinute delays its evictions",
     Reason.NOT_ENOUGH_PODS: "it has fewer pods than its minimum",
 }
 
 
 def row_of(decision: Decision) -> tuple[str, ...] | None:
-    """None for the end of a session that has nothing to add."""
+    """The decision as a table row under `HEADER`. None for a SessionClosed that skipped no change."""
     subject, node, detail = "", "", ""
     match decision:
         case Bind() | Reserve():
@@ -55,7 +55,7 @@ def row_of(decision: Decision) -> tuple[str, ...] | None:
 
 
 def brief_detail(decision: Decision) -> str:
-    """The last two cells of its row in fewer words, of which the first say most."""
+    """A short form of the row's last two cells. The most important words come first, in case the line is cut."""
     match decision:
         case Bind() | Reserve() if devices := decision.devices + decision.numa:
             return f"{decision.node} {cards_text(devices, short=True)} by {decision.action}"
@@ -64,35 +64,32 @@ def brief_detail(decision: Decision) -> str:
         case Evict(for_job=str()):
             return f"{decision.cause} for {decision.for_job}, on {decision.node}"
         case Discard():
-            steps = counted(
-                len(decision.evictions or decision.binds), "eviction" if decision.evictions else "placement"
-            )
-            return (
-                f"{decision.action}{f' undid {steps}' * bool(decision.binds or decision.evictions)}: {decision.reason}"
-            )
+            steps, noun = (decision.evictions, "eviction") if decision.evictions else (decision.binds, "placement")
+            undone = f" undid {counted(len(steps), noun)}" if steps else ""
+            return f"{decision.action}{undone}: {decision.reason}"
         case JobStatus(reason=str() as reason):
             return f"{decision.phase}, {reason}: {briefly(reason, decision.message, decision.details)}"
     return " ".join((row_of(decision) or ())[-2:]).lstrip()
 
 
 def short_card(name: str) -> str:
-    """A UUID's first group tells it apart."""
+    """A GPU's UUID cut to its first group, which is enough to tell it from the others."""
     return match[1] if (match := _UUID.fullmatch(name)) else name
 
 
 def cards_text(devices: Devices, *, short: bool = False) -> str:
-    """Each card, MIG instance, DRA device or NUMA node once."""
+    """A list that names each GPU, MIG instance, DRA device or NUMA node once."""
     distinct = {(one.device, one.instance): _card(one, short) for one in devices if one.kind != "numa"}
     return ", ".join((*distinct.values(), *_numa_nodes(devices, short)))
 
 
 def with_cards(devices: Devices) -> str:
-    """The end of a sentence about a placement."""
+    """The clause that names the devices at the end of a sentence about a placement."""
     return f", with {cards_text(devices)}" if devices else ""
 
 
 def devices_text(devices: Devices, *, short: bool = False) -> str:
-    """Each container's part of each card, each DRA device with its request, and the CPUs of each NUMA node."""
+    """A list of each container's part of each GPU, each DRA device with its request, and each NUMA node's CPUs."""
     several = len({device.position for device in cards_among(devices)}) > 1
     parts = (f"{_card(device, short)}{_part(device, several)}" for device in devices if device.kind != "numa")
     return ", ".join((*parts, *_numa_nodes(devices, short)))
@@ -123,15 +120,17 @@ def _part(device: Device, named: bool) -> str:
 
 
 def briefly(reason: str, message: str, details: Details) -> str:
-    """A reason to wait in a few words. Its figures are those of its message."""
+    """A job's reason for waiting, in a few words and without the figures of its message."""
     if reason == Reason.NO_NODE_FITS:
         return _no_node_fits(details)
-    template = _BRIEFLY.get(reason, "") if details.subject or "{}" not in _BRIEFLY.get(reason, "") else ""
-    return template.format(details.subject) or message.partition("; ")[0] or reason
+    template = _BRIEFLY.get(reason)
+    if template and (details.subject or "{}" not in template):
+        return template.format(details.subject)
+    return message.partition("; ")[0] or reason
 
 
 def _no_node_fits(details: Details) -> str:
-    """With the rule that most nodes fail."""
+    """The brief form of NoNodeFits, with the rule that rejects the most nodes."""
     needed = details.pods_needed or 0
     text = f"{details.pods_found} of {needed} pods fit" if needed > 1 else "no node fits"
     if details.nodes == 0:

@@ -1,4 +1,4 @@
-"""GPU cards that pods share, and the devices of any kind that a pod is given."""
+"""Shared GPUs, which field names call cards, and the devices of any kind that a pod is given."""
 
 from typing import Annotated, Literal
 
@@ -19,7 +19,7 @@ DeviceKind = Literal["vgpu", "gpushare", "dra", "numa"]
 
 
 class Card(Record, frozen=True, kw_only=True):
-    """One GPU in a node's inventory. Under gpushare its name is its index, and it has only memory and health."""
+    """One shared GPU of a node. Under gpushare its name is its index, and it has only memory and health."""
 
     name: Name
     memory: Count
@@ -42,10 +42,10 @@ class Container(Record, frozen=True, kw_only=True):
 
 
 class Device(Record, frozen=True, kw_only=True, order=True):
-    """One container's part of one card or NUMA node, or one DRA device of a claim."""
+    """One container's part of a shared GPU or of a NUMA node, or one DRA device of a ResourceClaim."""
 
     device: Name
-    """A card's UUID or under gpushare its index, a DRA device's `driver/pool/name`, or a NUMA node's id."""
+    """A GPU's UUID (its index under gpushare), a DRA device's `driver/pool/name`, or a NUMA node's id."""
     kind: DeviceKind = "vgpu"
     container: str = ""
     position: Count = 0
@@ -61,9 +61,9 @@ class Device(Record, frozen=True, kw_only=True, order=True):
     device_class: str = ""
     admin_access: bool = False
     cpus: Count = 0
-    """How many of a NUMA node's the kubelet is expected to pin."""
+    """How many of the NUMA node's CPUs the kubelet is expected to pin."""
     revision: Count = 0
-    """That of the Numatopology from which they were picked."""
+    """The revision of the Numatopology from which the CPUs were picked."""
 
 
 Devices = tuple[Device, ...]
@@ -78,15 +78,15 @@ def cards_among(devices: Devices) -> Devices:
 
 
 class MigGeometry(Record, frozen=True, kw_only=True):
-    """One way to cut a card into MIG instances."""
+    """One way to divide a GPU into MIG instances."""
 
     group: str
     instances: Annotated[tuple[Count, ...], Meta(max_length=MOST_INSTANCES)] = ()
-    """The MiB of each, by position."""
+    """The memory of each instance in MiB, by position."""
 
 
 class MigModels(Record, frozen=True, kw_only=True):
-    """The geometries of the cards whose type contains one of `models`."""
+    """The MIG geometries of the GPUs whose type contains one of `models`."""
 
     models: tuple[str, ...] = ()
     geometries: tuple[MigGeometry, ...] = ()

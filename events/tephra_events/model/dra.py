@@ -1,6 +1,6 @@
 """Dynamic resource allocation: the devices that drivers publish, and what claims ask for and are given.
 
-None has a field for a driver's opaque configuration, which may hold secrets. The limits are those of Kubernetes.
+No type has a field for a driver's opaque configuration, which may hold secrets. The limits are those of Kubernetes.
 """
 
 from collections.abc import Mapping
@@ -26,19 +26,19 @@ AttributeValue = str | bool | Annotated[int, Meta(ge=-MAX_INTEGER - 1, le=MAX_IN
 
 
 def device_id(driver: str, pool: str, name: str) -> str:
-    """Only a pool's name can contain a slash."""
+    """The `driver/pool/name` of a device. Only the pool's name can contain a slash."""
     return f"{driver}/{pool}/{name}"
 
 
 class NodeAccess(Record, frozen=True, kw_only=True):
-    """The nodes that can use some devices: one by name, those that a selector matches, or with neither all."""
+    """The nodes that can use a device: one named node, those that a selector matches, or all if neither is set."""
 
     node: str = ""
     selector: tuple[NodeTerm, ...] | None = None
 
 
 class SliceDevice(Record, frozen=True, kw_only=True):
-    """One device of a ResourceSlice. The name of an attribute or a capacity is the driver's unless it has a domain."""
+    """One device of a ResourceSlice. An attribute or capacity whose name has no domain is in the driver's domain."""
 
     name: Name
     attributes: Annotated[Mapping[str, AttributeValue], Meta(max_length=32)] = {}
@@ -48,10 +48,10 @@ class SliceDevice(Record, frozen=True, kw_only=True):
     consumes: Mapping[str, Thousandths] = {}
     """What it draws while it is allocated, from each of its pool's counter sets."""
     access: NodeAccess | None = None
-    """It is read if its slice has none."""
+    """The nodes that can use the device, if its slice does not say."""
     taints: tuple[Taint, ...] = ()
     unsupported: str = ""
-    """The field for which it is never allocated."""
+    """A field that Tephra does not support. If it is set, nothing is allocated."""
 
 
 class RequestOption(Record, frozen=True, kw_only=True):
@@ -67,19 +67,22 @@ class RequestOption(Record, frozen=True, kw_only=True):
 
 
 class DeviceRequest(Record, frozen=True, kw_only=True):
-    """One request of a claim. The first of its options that can be met is."""
+    """One request of a ResourceClaim. The first of its options that can be satisfied is used."""
 
     name: Name
     options: Annotated[tuple[RequestOption, ...], Meta(min_length=1, max_length=8)]
 
 
 def request_name(request: DeviceRequest, option: RequestOption) -> str:
-    """As constraints and allocations give it."""
+    """The name by which constraints and allocations refer to the option."""
     return f"{request.name}/{option.name}" if option.name else request.name
 
 
 class DeviceConstraint(Record, frozen=True, kw_only=True):
-    """The devices of these requests, or with none of all, have one value of an attribute, or each a `distinct` one."""
+    """Requires devices to have the same value of an attribute, or different values if `distinct` is set.
+
+    It applies to the devices of `requests`, or of all requests if that is empty.
+    """
 
     attribute: Name
     requests: tuple[str, ...] = ()
@@ -92,7 +95,7 @@ class ClaimSpec(Record, frozen=True, kw_only=True):
     requests: Annotated[tuple[DeviceRequest, ...], Meta(max_length=32)] = ()
     constraints: Annotated[tuple[DeviceConstraint, ...], Meta(max_length=32)] = ()
     unsupported: str = ""
-    """The field for which it is never allocated."""
+    """A field that Tephra does not support. If it is set, nothing is allocated."""
 
 
 class AllocatedDevice(Record, frozen=True, kw_only=True):
@@ -112,11 +115,11 @@ class ClaimAllocation(Record, frozen=True, kw_only=True):
 
 
 class PodClaim(Record, frozen=True, kw_only=True):
-    """An entry of a pod's `spec.resourceClaims`. One that is recorded to need no claim is left out."""
+    """An entry of a pod's `spec.resourceClaims`. It is left out if the pod's status says that it needs no claim."""
 
     name: Name
     claim: str = ""
     """The name of the ResourceClaim. With a `template`, it is empty until the pod's status records it."""
     template: str = ""
     implied: bool = False
-    """No controller will make the claim, as for a pod in a file, so the template stands for it."""
+    """No controller will create the claim, as for a pod in a file, so the template is used in its place."""

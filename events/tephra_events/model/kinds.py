@@ -24,7 +24,7 @@ class Kind:
     optional: bool = False
     """It is built into later releases of Kubernetes only, so a cluster may lack it too."""
     watched: bool = True
-    """Otherwise its objects do not come from the API server."""
+    """False if its objects do not come from the API server."""
     old_versions: tuple[str, ...] = ()
     """Earlier versions of its API group, newest first, for an API server that lacks the present one."""
 
@@ -90,7 +90,7 @@ _ROWS = (
     _row(objects.NodeUsage, "tephra/v1", "nodeusages", watched=False),
 )
 KINDS = {kind.name: kind for kind in _ROWS}
-"""The kinds that the log holds, in the order in which the bridge syncs them."""
+"""The kinds that the log stores, in the order in which the bridge syncs them."""
 
 # These workloads are expanded to pods, and are not logged themselves.
 JOB = Kind("Job", "batch/v1", "jobs", namespaced=True, old_groups=("extensions",))

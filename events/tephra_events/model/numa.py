@@ -15,11 +15,11 @@ Cpus = Annotated[int, Meta(ge=0, le=MOST_CPUS)]
 
 
 class NumaNode(Record, frozen=True, kw_only=True):
-    """The CPUs of one NUMA node, counted."""
+    """The CPU counts of one NUMA node."""
 
     id: Count = 0
     cpus: Cpus = 0
     reserved: Cpus = 0
-    """Those that are withheld for the system."""
+    """The CPUs that are reserved for the system."""
     free: Cpus = 0
-    """Those that are neither withheld nor pinned to a container."""
+    """The CPUs that are neither reserved nor pinned to a container."""

@@ -1,4 +1,4 @@
-"""Cluster objects, reduced to what scheduling reads. None has a field for env, commands or secrets."""
+"""Cluster objects, reduced to what scheduling reads. No object has a field for env, commands or secrets."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -50,7 +50,10 @@ Percent = Annotated[float, Meta(ge=0, le=100)]
 
 
 class ClusterObject(Record, frozen=True, kw_only=True, tag=True, tag_field="kind"):
-    """The base of all objects. A missing UID or time is kept from the object of that name, else taken from the log."""
+    """The base of all objects.
+
+    A missing UID or creation time comes from the stored object of that name, or else from the log.
+    """
 
     name: ObjectName
     uid: str = ""
@@ -75,6 +78,8 @@ class NamespacedObject(ClusterObject, frozen=True, kw_only=True):
 
 
 class Node(ClusterObject, frozen=True, kw_only=True):
+    """A Kubernetes Node."""
+
     allocatable: Amounts = {}
     labels: Mapping[str, str] = {}
     taints: tuple[Taint, ...] = ()
@@ -85,14 +90,14 @@ class Node(ClusterObject, frozen=True, kw_only=True):
     vgpu_cards: Cards = ()
     gpushare_cards: Cards = ()
     cards_fault: str = ""
-    """Why its inventory of cards cannot be read."""
+    """Why its inventory of shared GPUs cannot be read."""
 
 
 class GroupTerms(Record, frozen=True, kw_only=True):
-    """What annotations ask of the group that a pod gets if it names none. Pods with one `uid` share the group."""
+    """The settings of the implicit PodGroup of a pod that names no group. Pods with the same `uid` share the group."""
 
     uid: str = ""
-    """That of the pod's controller. Without one the pod is alone in its group."""
+    """The UID of the pod's controller. Without a UID, the pod is alone in its group."""
     min_member: Count = 1
     network: NetworkLimit | None = None
 
@@ -103,6 +108,8 @@ def implied_group_name(uid: str) -> str:
 
 
 class Pod(NamespacedObject, frozen=True, kw_only=True):
+    """A Kubernetes Pod."""
+
     requests: Amounts = {}
     """The whole pod's request, with init containers, sidecars and overhead worked in."""
     scoring_requests: Amounts = {}
@@ -144,22 +151,22 @@ class Pod(NamespacedObject, frozen=True, kw_only=True):
     """When it last saved its work."""
     group_terms: GroupTerms | None = None
     ephemeral_claims: tuple[str, ...] = ()
-    """Those of its claims that it may use only if it owns them."""
+    """The PVCs among `claims` that the pod may use only if it owns them."""
     queue_gated: bool = False
     """Whether it has Volcano's queue-allocation gate, which whoever binds it must remove. It is not among `gates`."""
     last_retry: bool = False
     """Whether its job has restarted so often that it would fail if this pod were evicted."""
     containers: tuple[Container, ...] = ()
-    """Those that may ask for cards. With none listed, `requests` count as the limits of its first container."""
+    """The containers that may ask for shared GPUs. If none is listed, `requests` are the first container's limits."""
     devices: Devices = ()
-    """The cards, DRA devices and CPUs that it was given. They count only while it is on a node."""
+    """The shared GPUs, DRA devices and CPUs that the pod was given. They count only while it is on a node."""
     resource_claims: tuple[PodClaim, ...] = ()
     pinned_cpus: tuple[Positive, ...] = ()
     """If it is Guaranteed, the CPUs of each container that requests whole ones. Init containers are left out."""
     numa_policy: str = ""
     """If it is Guaranteed, the topology policy other than `none` that its node must have."""
     movable: bool | None = None
-    """Whether `defragment` may move it. With none, its group decides, and then its queue."""
+    """Whether `defragment` may move the pod. If it is None, the pod's group decides, and then its queue."""
 
 
 class Portion(Record, frozen=True, kw_only=True):
@@ -170,6 +177,8 @@ class Portion(Record, frozen=True, kw_only=True):
 
 
 class PodGroup(NamespacedObject, frozen=True, kw_only=True):
+    """A group of pods that are scheduled together. A PodGroup and its pods are a job."""
+
     min_member: Count = 0
     min_role_member: Mapping[str, Count] = {}
     min_resources: Amounts | None = None
@@ -182,7 +191,7 @@ class PodGroup(NamespacedObject, frozen=True, kw_only=True):
     """The part of minResources that only a ResourceQuota counts, such as `requests.cpu`."""
     preemptable: bool | None = None
     run_time_us: Time | None = None
-    """For those of its pods that give none."""
+    """The run time of its pods that give none of their own."""
     sla_wait_us: Time | None = None
     min_available: Portion | None = None
     max_unavailable: Portion | None = None
@@ -195,6 +204,8 @@ class PodGroup(NamespacedObject, frozen=True, kw_only=True):
 
 
 class Queue(ClusterObject, frozen=True, kw_only=True):
+    """A Volcano Queue."""
+
     weight: Positive = 1
     priority: Int32 = 0
     capability: Amounts = {}
@@ -208,12 +219,18 @@ class Queue(ClusterObject, frozen=True, kw_only=True):
     hierarchy: Annotated[tuple[tuple[str, Annotated[float, Meta(ge=1, le=2**31)]], ...], Meta(max_length=64)] = ()
     """Its path below the root for hierarchical drf, as names and weights."""
     min_run_time_us: Time | None = None
-    """For how long its jobs lose only their spare pods. With none, its parent's applies. So it is for `movable`."""
+    """How long its jobs run before they can lose more than their pods above `minMember`.
+
+    This field and `movable` are inherited from the parent if they are None.
+    """
     movable: bool | None = None
 
 
 class HyperNode(ClusterObject, frozen=True, kw_only=True):
-    """A network domain: the nodes that it names or matches, and those of its children. A lower tier is closer."""
+    """A network domain: the nodes that it names or matches, and those of its children.
+
+    A lower tier is a closer network.
+    """
 
     tier: Int32 = 0
     tier_name: str = ""
@@ -221,13 +238,15 @@ class HyperNode(ClusterObject, frozen=True, kw_only=True):
     patterns: tuple[str, ...] = ()
     """In RE2's syntax, searched for in node names."""
     selectors: tuple[Selector, ...] = ()
-    """An empty one matches no node."""
+    """An empty selector matches no node."""
     children: tuple[str, ...] = ()
 
 
 class PodDisruptionBudget(NamespacedObject, frozen=True, kw_only=True):
+    """A Kubernetes PodDisruptionBudget, with the number of disruptions that it allows at the moment."""
+
     selector: Selector = ()
-    """An empty one matches no pod, unless `selects_all`."""
+    """An empty selector matches no pod, unless `selects_all` is set."""
     selects_all: bool = False
     allowed: Count = 0
     disrupted: tuple[str, ...] = ()
@@ -235,6 +254,8 @@ class PodDisruptionBudget(NamespacedObject, frozen=True, kw_only=True):
 
 
 class ResourceQuota(NamespacedObject, frozen=True, kw_only=True):
+    """A Kubernetes ResourceQuota."""
+
     hard: Amounts = {}
     used: Amounts = {}
 
@@ -245,7 +266,7 @@ def counted_resource(quota_name: str) -> str:
 
 
 class NodeUsage(ClusterObject, frozen=True, kw_only=True):
-    """What nodes really use, by node name. Where several of these name a node, the latest counts."""
+    """The measured usage of nodes, in percent by node name. If several objects name a node, the latest counts."""
 
     measured_us: Time
     cpu: Mapping[str, Percent] = {}
@@ -253,18 +274,24 @@ class NodeUsage(ClusterObject, frozen=True, kw_only=True):
 
 
 class PriorityClass(ClusterObject, frozen=True, kw_only=True):
+    """A Kubernetes PriorityClass."""
+
     value: Int32 = 0
     global_default: bool = False
     preempts: bool = True
 
 
 class Namespace(ClusterObject, frozen=True, kw_only=True):
+    """A Kubernetes Namespace."""
+
     labels: Mapping[str, str] = {}
     queue: str = ""
     """The queue of its jobs that name none."""
 
 
 class PersistentVolumeClaim(NamespacedObject, frozen=True, kw_only=True):
+    """A Kubernetes PersistentVolumeClaim."""
+
     storage_class: str = ""
     bytes: Count = 0
     access_modes: tuple[str, ...] = ()
@@ -277,10 +304,12 @@ class PersistentVolumeClaim(NamespacedObject, frozen=True, kw_only=True):
     terminating: bool = False
     attributes_class: str = ""
     owner_uid: str = ""
-    """That of its controller, which for an ephemeral volume is the pod."""
+    """The UID of its controller. For an ephemeral volume, that is the pod."""
 
 
 class PersistentVolume(ClusterObject, frozen=True, kw_only=True):
+    """A Kubernetes PersistentVolume."""
+
     storage_class: str = ""
     bytes: Count = 0
     access_modes: tuple[str, ...] = ()
@@ -289,13 +318,15 @@ class PersistentVolume(ClusterObject, frozen=True, kw_only=True):
     node_affinity: tuple[NodeTerm, ...] | None = None
     driver: str = ""
     claim: str = ""
-    """The claim that it is bound to or kept for, as `namespace/name`."""
+    """The PVC in its `claimRef`, as `namespace/name`."""
     claim_uid: str = ""
     available: bool = True
     attributes_class: str = ""
 
 
 class StorageClass(ClusterObject, frozen=True, kw_only=True):
+    """A Kubernetes StorageClass."""
+
     provisioner: str = ""
     """The CSI driver that makes new volumes. Empty if none does."""
     waits_for_consumer: bool = False
@@ -303,6 +334,8 @@ class StorageClass(ClusterObject, frozen=True, kw_only=True):
 
 
 class CSINode(ClusterObject, frozen=True, kw_only=True):
+    """The volume limits of the node that has the same name."""
+
     limits: Mapping[str, Count] = {}
     """How many volumes the node of this name can attach, by driver."""
 
@@ -315,20 +348,25 @@ class ConfigMap(NamespacedObject, frozen=True, kw_only=True):
     percentage_resource: str = VGPU_PERCENTAGE
     cores_resource: str = VGPU_CORES
     memory_factor: Positive = 1
-    """The MiB in one unit of a card's memory."""
+    """The MiB in one unit of GPU memory."""
     mig: tuple[MigModels, ...] = ()
     fault: str = ""
     """Why it cannot be read."""
 
 
 class DeviceClass(ClusterObject, frozen=True, kw_only=True):
+    """A Kubernetes DeviceClass."""
+
     selectors: Expressions = ()
     extended_resource: str = ""
-    """Requests for it are not served from the class's devices. Only explanations read it."""
+    """Its `extendedResourceName`. Only explanations read it: such requests do not get the class's devices."""
 
 
 class ResourceSlice(ClusterObject, frozen=True, kw_only=True):
-    """A part of a driver's pool of devices. The pool is whole when it has `slice_count` of its highest generation."""
+    """Part of a driver's pool of devices.
+
+    The pool is complete when it has `slice_count` slices of its newest generation.
+    """
 
     driver: Name
     pool: Name
@@ -341,23 +379,27 @@ class ResourceSlice(ClusterObject, frozen=True, kw_only=True):
 
 
 class ResourceClaim(NamespacedObject, frozen=True, kw_only=True):
+    """A Kubernetes ResourceClaim."""
+
     spec: ClaimSpec = ClaimSpec()
     allocation: ClaimAllocation | None = None
     reserved_for: tuple[str, ...] = ()
     """The UIDs of the pods in `status.reservedFor`."""
     other_consumers: Count = 0
-    """How many entries of that are not pods."""
+    """How many entries of `status.reservedFor` are not pods."""
     owner_uid: str = ""
-    """That of its controller, which for a claim from a template is the pod."""
+    """The UID of its controller. For a claim from a template, that is the pod."""
     terminating: bool = False
 
 
 class ResourceClaimTemplate(NamespacedObject, frozen=True, kw_only=True):
+    """A Kubernetes ResourceClaimTemplate."""
+
     spec: ClaimSpec = ClaimSpec()
 
 
 class Numatopology(ClusterObject, frozen=True, kw_only=True):
-    """The CPUs of the node of this name, and its kubelet's policies."""
+    """The CPUs and the kubelet's policies of the node that has the same name."""
 
     static_cpu_manager: bool = False
     policy: TopologyPolicy = "none"
@@ -374,19 +416,19 @@ class SelectingObject(NamespacedObject, frozen=True, kw_only=True):
 
 
 class Service(SelectingObject, frozen=True):
-    pass
+    """A Kubernetes Service. Its selector is used to spread pods by default."""
 
 
 class ReplicaSet(SelectingObject, frozen=True):
-    pass
+    """A Kubernetes ReplicaSet. Its selector is used to spread pods by default."""
 
 
 class StatefulSet(SelectingObject, frozen=True):
-    pass
+    """A Kubernetes StatefulSet. Its selector is used to spread pods by default."""
 
 
 class ReplicationController(SelectingObject, frozen=True):
-    pass
+    """A Kubernetes ReplicationController. Its selector is used to spread pods by default."""
 
 
 AnyObject = (

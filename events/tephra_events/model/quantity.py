@@ -51,7 +51,7 @@ def is_in_bytes(resource: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def format_quantity(resource: str, amount: int) -> str:
-    """For reading: bytes are rounded to two decimals."""
+    """A quantity for people to read. Bytes are rounded to two decimals."""
     resource = resource.removeprefix("requests.").removeprefix("limits.")  # as a ResourceQuota names them
     if resource == CPU:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)

@@ -1,4 +1,4 @@
-"""Why a job waits, an attempt failed or a reservation ended: a code, and the numbers behind it."""
+"""Why a job waits, an attempt failed or a pod is no longer pipelined: a code, and the numbers behind it."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -7,7 +7,7 @@ from tephra_events.model.record import Amounts, Record
 
 
 class Reason(StrEnum):
-    """The codes that this release writes. Events hold them as plain text, because later releases add more."""
+    """The codes that this release writes. Events store them as plain text, because later releases add more."""
 
     GROUP_MISSING = "GroupMissing"
     QUEUE_MISSING = "QueueMissing"
@@ -69,7 +69,7 @@ class Details(Record, frozen=True, kw_only=True):
     """What the reason is about: a pod, queue, role, gate or field."""
     needed: Amounts = {}
     free: Amounts = {}
-    """For nodes, the most that any one node open to the pod has free of each resource. For a limit, what is left."""
+    """For nodes, the most that any one eligible node has free of each resource. For a limit, what is left of it."""
     limit: Amounts = {}
     used: Amounts = {}
     pods_needed: int | None = None
@@ -83,19 +83,19 @@ class Details(Record, frozen=True, kw_only=True):
     """Why free capacity may not be used: `guarantee`, or `restart` or `admission` for pods that are yet to be made."""
     until_us: int | None = None
     kept: Mapping[str, str] = {}
-    """The node on which capacity is kept for each pod."""
+    """The node on which capacity is reserved for each pod."""
     expected_start_us: int | None = None
     not_kept: str = ""
-    """What rules out keeping capacity for a job that has waited long enough."""
+    """Why no capacity is reserved for a job that has waited long enough."""
     kept_for: str = ""
-    """The job whose kept capacity is in the way."""
+    """The job whose reserved capacity is in the way."""
     longest_run_us: int | None = None
     """The longest run time with which that capacity could be borrowed."""
     sub_group: str = ""
     tier: int | None = None
     """The highest tier that the job, or the sub-group, may span."""
     domain: str = ""
-    """The HyperNode that comes nearest to holding it. The other numbers are then about that one."""
+    """The HyperNode in which the job comes closest to fitting. The other numbers are then about that HyperNode."""
     lacking: Amounts = {}
     """How much more would have to be free on its nodes."""
     placed_on: tuple[str, ...] = ()
@@ -103,9 +103,9 @@ class Details(Record, frozen=True, kw_only=True):
     left_out: Mapping[str, str] = {}
     """What is wrong with each of the first few HyperNodes that it might have used."""
     card_free: Amounts = {}
-    """The most that any one card open to the pod has free, where only the cards keep it off some node."""
+    """The most that any one eligible shared GPU has free, if GPUs alone keep the pod off some node."""
     devices: Mapping[str, int] = {}
-    """The DRA devices of the nodes open to the pod, by the first test that each failed for `request`."""
+    """The DRA devices of the eligible nodes, counted by the first test that each failed for `request`."""
     request: str = ""
     """The request that those numbers are about, as `claim/request`."""
     protected_until_us: int | None = None

@@ -1,4 +1,4 @@
-"""Times and durations as text, and as the microseconds that the log holds."""
+"""Times and durations as text, and as the microseconds that the log stores."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -37,7 +37,7 @@ def format_time(time_us: int) -> str:
 
 
 def exact_time(moment: int | datetime) -> str:
-    """With its microseconds, if it has any. A datetime is in UTC."""
+    """An RFC 3339 time, with microseconds if it has any. A datetime must be in UTC."""
     return (as_datetime(moment) if isinstance(moment, int) else moment).isoformat().replace("+00:00", "Z")
 
 

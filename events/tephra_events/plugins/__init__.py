@@ -1,1 +1,1 @@
-"""Scheduling plugins of one's own: the public API, and finding them among the installed packages."""
+"""Third-party scheduling plugins: the public API, and finding plugins among the installed packages."""

@@ -1,6 +1,6 @@
 """What a plugin subclasses, and the read-only views that it is given.
 
-A view has no name, age or time in it. Jobs and pods with equal views get the same answer, which is asked for once.
+A view has no name, age or time in it. A hook is called once for all jobs or pods that have equal views.
 """
 
 from collections.abc import Mapping
@@ -20,9 +20,9 @@ class JobView:
     min_member: int
     pods: int
     requests: Mapping[str, int]
-    """Of all its pods together or, while it has none, its minResources."""
+    """The sum over all its pods or, while it has none, its minResources."""
     labels: Mapping[str, str]
-    """Those of the plugin's `labels` in which all its pods agree."""
+    """The labels that the plugin's `labels` lists, and on which all the job's pods agree."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +35,7 @@ class PodView:
     role: str
     requests: Mapping[str, int]
     labels: Mapping[str, str]
-    """Those of the plugin's `labels` that it has."""
+    """The pod's labels that the plugin's `labels` lists."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,13 +65,13 @@ class SchedulingPlugin:
         return None
 
     def node_fits(self, pod: PodView, node: NodeView) -> bool:
-        """Whether the pod may go to the node."""
+        """Whether the pod may be placed on the node."""
         return True
 
     def node_score(self, pod: PodView, node: NodeView) -> float:
-        """It is added to the other plugins' scores, most of which give from 0 to 100."""
+        """A score that is added to those of the other plugins, most of which give from 0 to 100."""
         return 0
 
     def protects(self, pod: PodView) -> bool:
-        """Whether the running pod may not be evicted."""
+        """Whether the running pod is protected from eviction."""
         return False

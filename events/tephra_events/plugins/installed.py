@@ -36,7 +36,7 @@ def load(name: str) -> InstalledPlugin:
         raise ValueError("it is not installed")
     entry_point, *others = _entry_points()[name]
     if others:
-        raise ValueError("more than one installed package offers it")
+        raise ValueError("more than one installed package offers it; uninstall all but one")
     try:
         plugin = entry_point.load()
     except Exception as error:

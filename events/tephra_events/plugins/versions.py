@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 MISSING = "missing"
-"""It stands for the version of a plugin that could not be loaded, so that the session was paused."""
+"""The version that is logged for a plugin that could not be loaded, which pauses scheduling."""
 
 
 def versions_in(plugins: Iterable[str]) -> dict[str, str]:
-    """By name. The built-in plugins have no version, and are left out."""
+    """The version of each Python plugin, by name. The built-in plugins have no version, and are left out."""
     return {name: version for name, _, version in (plugin.partition("==") for plugin in plugins) if version}
 
 

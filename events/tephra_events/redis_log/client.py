@@ -1,4 +1,4 @@
-"""Reading the two streams, with no check that what is read is whole."""
+"""Reading the two streams, with no check for gaps."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -21,7 +21,7 @@ class StreamClient:
     connection: Connection
 
     def key(self, name: str) -> str:
-        """The braces are a hash tag, which keeps all of a cluster's keys in one Redis Cluster slot."""
+        """The Redis key. The braces are a hash tag, which keeps all of a cluster's keys in one Redis Cluster slot."""
         return f"tephra:{{{self.cluster}}}:{name}"
 
     def read(self, stream: Stream, after: str, *, wait_ms: int = 0) -> list[Entry]:
@@ -46,7 +46,7 @@ class StreamClient:
         return str(newest[0][0].decode()) if newest else START_ID
 
     def closing(self, session: int | None = None) -> SessionClosed | None:
-        """The end of a session, or of the last one. None if Redis does not hold it."""
+        """The SessionClosed of a session, or of the last session. None if it is not in Redis."""
         last, first = ("+", "-") if session is None else (id_before(session + 1), f"{session}-0")
         found = self.connection.call(b"XREVRANGE", self.key("decisions"), last, first, "COUNT", 1)
         return decode_closing(entry_of(*found[0])) if found else None
@@ -62,7 +62,7 @@ def id_before(session: int) -> str:
 
 
 def entry_of(entry_id: bytes, flat: list[bytes]) -> Entry:
-    """From Redis's own reply, in which names and values take turns."""
+    """An entry from Redis's raw reply, in which names and values alternate."""
     if flat[::2] == _USUAL_FIELDS:
         return tuple.__new__(Entry, (entry_id.decode(), flat[1], flat[3], flat[5]))  # twice as quick as Entry()
     fields = fields_of(flat)

@@ -1,4 +1,4 @@
-"""Reaching the Redis primary that holds a log, and turning its failures into one clear line with no password in it."""
+"""Connecting to the Redis primary that has a log, and turning its failures into one clear line with no password."""
 
 import copy
 import re
@@ -104,7 +104,9 @@ class Connection:
                     self._forget(server, owner)
                 if self._single or owner is None:
                     raise _unreachable_error(error, server.endpoint) from None
-        raise UnreachableError(f"the nodes of the Redis Cluster at {self.address} disagree on who holds the log")
+        raise UnreachableError(
+            f"the nodes of the Redis Cluster at {self.address} disagree on which of them has the log"
+        )
 
     def _forget(self, server: _Server, owner: Endpoint | None) -> None:
         with self._lock:
@@ -129,7 +131,7 @@ class Connection:
             return self._server
 
     def _directly(self, endpoint: Endpoint) -> _Server:
-        """A Redis Cluster's other nodes are noted, to be asked if this one fails."""
+        """Connect to a server. In a Redis Cluster the other nodes are noted, to be tried if this one fails."""
         client = _client(endpoint, self._url.settings)
         try:
             with suppress(redis.ResponseError):  # it is no cluster, or this user may not ask
@@ -167,7 +169,7 @@ def _primary_of(service: str, sentinel: Endpoint, client: redis.Redis) -> Endpoi
 
 
 def _watch_sentinels(url: RedisUrl, primary: Endpoint, replaced_ref: weakref.ref[threading.Event]) -> None:
-    """Until the primary is replaced, or nothing uses it any more. The first Sentinel that answers counts."""
+    """Poll the Sentinels until the primary is replaced or no longer used. The first Sentinel that answers counts."""
     clients = {sentinel: _client(sentinel, url.sentinel_settings, CONNECT_TIMEOUT_S) for sentinel in url.endpoints}
     named = primary
     while named == primary and replaced_ref() is not None:

@@ -1,7 +1,7 @@
 """Following the decisions stream, for consumers, standby daemons and the bridge alike.
 
 Every page starts with the last entry of the page before. So one atomic read shows whether that entry is still there,
-and no reconnection, however quiet, can hide a loss.
+and a reconnection cannot hide a loss.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ class SessionFollower:
         self._log, self._assembler = log, assembler
 
     def wait(self, wait_ms: int = lookup.WAIT_MS) -> None:
-        """Until there is an entry to read, or the time is up."""
+        """Block until there is an entry to read, or the time is up."""
         last = self._assembler.last
         lookup.wait_for_more(self._log, last.entry_id if last else id_before(self._assembler.expected[0]), wait_ms)
 
@@ -56,7 +56,7 @@ class SessionFollower:
 
 
 def sessions_after(log: StreamClient, position: Position, wait_ms: int, cross_logs: bool) -> Iterator[AssembledSession]:
-    """Up to the one that is the newest after the wait."""
+    """The sessions after a position, up to the one that is the newest when the wait ends."""
     after = None
     if position.session:
         closed = log.closing(position.session)  # only for its index, which a position does not keep

@@ -44,11 +44,11 @@ def warn_if_empty(log: StreamClient) -> None:
         logger.warning("cluster %s has no decisions yet in the Redis at %s", log.cluster, log.connection.address)
 
 
-def first_session_that(log: StreamClient, holds: Callable[[Decision], bool]) -> int:
-    """For a test that stays true once it is true. If no session passes, the one that comes next."""
+def first_session_that(log: StreamClient, test: Callable[[Decision], bool]) -> int:
+    """The first session that passes a test which stays true once it is true. If none does, the next session."""
 
     def passes(session: int) -> bool:
-        return all(holds(decode_decision(entry)) for entry in between(log, "decisions", f"{session}-0", "+", 1))
+        return all(test(decode_decision(entry)) for entry in between(log, "decisions", f"{session}-0", "+", 1))
 
     first = oldest_whole_session(log)
     return first + bisect_left(range(first, newest_session(log) + 1), True, key=passes)

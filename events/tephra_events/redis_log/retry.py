@@ -1,4 +1,4 @@
-"""Retries: exponential backoff, and repeating requests while Redis is out of reach."""
+"""Retries: exponential backoff, and repeating requests while Redis cannot be reached."""
 
 import logging
 import math
@@ -33,7 +33,7 @@ class ExponentialBackoff:
 
 
 class RetryPolicy:
-    """The rule for retrying requests in an outage: for `retry_for_s`, or for ever if None. Each is logged once."""
+    """Retries requests during an outage, for `retry_for_s` or for ever if that is None. Each outage is logged once."""
 
     def __init__(self, retry_for_s: float | None) -> None:
         self.closed = threading.Event()
@@ -41,7 +41,7 @@ class RetryPolicy:
         self._failing_since: float | None = None
 
     def attempt(self, request: Callable[[], _Result], otherwise: _Other) -> _Result | _Other:
-        """Returns `otherwise`, after a pause, if it is worth calling again."""
+        """Make the request once. If it fails and is worth repeating, pause and return `otherwise`."""
         try:
             result = request()
         except UnreachableError as error:
@@ -51,7 +51,7 @@ class RetryPolicy:
         return result
 
     def call(self, request: Callable[[], _Result]) -> _Result:
-        """The request must be harmless to repeat."""
+        """Repeat the request until it succeeds or the time is up. It must be harmless to repeat."""
         results: list[_Result] = []
         while not results:
             if self.closed.is_set():

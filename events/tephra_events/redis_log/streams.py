@@ -51,15 +51,15 @@ class Log(StreamClient):
         return int(seconds) * 1_000_000 + int(microseconds)
 
     def starts(self) -> Sequence[Position]:
-        """Where a reading can start, oldest first: at each checkpoint, and at nothing if nothing is trimmed yet."""
+        """Where reading can start, oldest first: at each checkpoint, and at the beginning if nothing is trimmed yet."""
         stored = self.connection.call("HGETALL", self.key("positions"))
         trimmed = self.first_session() - 1
-        kept = [unpack(stored[n], Position, int(n)) for n in sorted(stored, key=int) if int(n) >= trimmed]
-        if trimmed and not (kept and kept[0].session == trimmed):
+        found = [unpack(stored[n], Position, int(n)) for n in sorted(stored, key=int) if int(n) >= trimmed]
+        if trimmed and not (found and found[0].session == trimmed):
             if self.connection.call("HGETALL", self.key("positions")) != stored:
                 return self.starts()  # the leader stored a checkpoint and trimmed to it between the two reads
             raise GapError(f"cluster {self.cluster} is trimmed through session {trimmed}, and has no checkpoint there")
-        return kept if trimmed else [Position(), *kept]
+        return found if trimmed else [Position(), *found]
 
     def checkpoint(self, start: Position | None = None) -> Checkpoint:
         """The state at one of `starts`, or else before the oldest session."""
@@ -119,12 +119,12 @@ class Log(StreamClient):
         return f"session {session} is missing from the decisions of cluster {self.cluster}"
 
     def _recorded(self, decisions: list[Entry], closed: SessionClosed, changes: Iterator[Entry]) -> RecordedSession:
-        if (folded := take_changes(closed, changes)) is None:
-            raise GapError(f"changes that session {closed.session} folded are missing from cluster {self.cluster}")
-        return RecordedSession(folded, decisions)
+        if (applied := take_changes(closed, changes)) is None:
+            raise GapError(f"changes that session {closed.session} applied are missing from cluster {self.cluster}")
+        return RecordedSession(applied, decisions)
 
     def pin(self, name: str, session: int) -> None:
-        """Say that a reader has handled all through this session. Nothing later is trimmed until it moves on."""
+        """Record that a reader has handled everything through this session. Nothing later is trimmed."""
         self.connection.call("HSET", self.key("pins"), name, session)
 
     def unpin(self, name: str) -> bool:
@@ -136,7 +136,7 @@ class Log(StreamClient):
         return {name.decode(errors="replace"): int(stored[name]) for name in sorted(stored) if stored[name].isdigit()}
 
     def sync_request(self) -> str:
-        """Changes whenever the leader wants every source to sync. Read it before a sync, and compare from then on."""
+        """A token that changes whenever the leader wants every source to sync. Read it just before a sync."""
         return str((self.connection.call("GET", self.key("sync-request")) or b"").decode())
 
     def single(self) -> "Log":
@@ -155,7 +155,7 @@ def check_cluster_name(cluster: str) -> None:
 
 
 def check_name(kind: str, name: str) -> None:
-    """Of a name that becomes part of a key."""
+    """Raise InputError unless the name can be part of a Redis key."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name):
         raise InputError(f"{name!r} is not a valid {kind} name: use up to 100 letters, digits, '.', '_' and '-'")
 
@@ -165,7 +165,10 @@ def time_of_id(change_id: str) -> int:
 
 
 def latest_change_time_us(now_us: int, last_change: str) -> int:
-    """The leader replaces a later id than this. It cannot go below that of the last change that it has applied."""
+    """The latest time that a change's id may have. The leader replaces a later id.
+
+    It is never earlier than the last change that the leader has applied.
+    """
     return max(now_us + _MOST_AHEAD_US, time_of_id(last_change))
 
 
@@ -178,7 +181,7 @@ class LiveHistory:
         self._run = self._archived(self._live[0], after=0)
         found = segments_in(self._folder) if self._folder else []
         self.left_out = sum(s.end.session <= self._live[0].session for s in found) - len(self._run)
-        """Older segments that lie before a gap, or belong to another log."""
+        """How many older segments lie before a gap, or belong to another log."""
 
     def checkpoint(self) -> Checkpoint:
         if not self._run:

@@ -40,7 +40,7 @@ class RedisUrl(NamedTuple):
     sentinel_settings: Mapping[str, Any] = {}
 
     def __repr__(self) -> str:
-        return f"RedisUrl({','.join(map(str, self.endpoints))})"  # the settings hold passwords
+        return f"RedisUrl({','.join(map(str, self.endpoints))})"  # the settings contain passwords
 
 
 def parse_url(url: str) -> RedisUrl:
@@ -49,7 +49,7 @@ def parse_url(url: str) -> RedisUrl:
         pool = redis.ConnectionPool(**{**parsed.settings, **parsed.endpoints[0].settings})
         pool.connection_class(**pool.connection_kwargs)  # fails on an unknown option, without connecting
     except (ValueError, TypeError, KeyError, redis.RedisError):
-        # Neither the URL nor the parser's complaint is shown: both can hold a password.
+        # Neither the URL nor the parser's complaint is shown: both can contain a password.
         raise InputError(
             "the Redis URL is not valid; write redis://HOST:PORT/DB, rediss://HOST:PORT/DB, unix:///PATH or "
             "redis+sentinel://HOST:PORT,HOST:PORT/NAME, with special characters in a password percent-encoded"

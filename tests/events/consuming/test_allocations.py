@@ -131,7 +131,7 @@ def evicting(minimum, **each):
     return world, evict, *sorted(pods, key=lambda pod: pod.key != evict.pod)
 
 
-def test_a_spare_victim_loses_its_work_since_it_last_saved():
+def test_a_surplus_victim_loses_its_work_since_it_last_saved():
     world, _, victim, _ = evicting(minimum=1, checkpointed_us=START_US + HOUR_US // 4)
     an_hour_later(world, put(victim, terminating=True))
     an_hour_later(world, delete(victim))

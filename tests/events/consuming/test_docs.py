@@ -23,7 +23,7 @@ def test_the_pages_examples_run_one_after_another(server, cluster, start_daemon,
     monkeypatch.chdir(tmp_path)
     te.write_archive(tmp_path / "day1.tephra", cluster.checkpoint(), cluster.sessions())
 
-    expected = ["ns/low-w-0 made room for ns/high", "1 binds", "1 ", "', 1, 0)", "default: 0.00 GPU-hours from "]
+    expected = ["ns/low-w-0 was evicted for ns/high", "1 binds", "1 ", "', 1, 0)", "default: 0.00 GPU-hours from "]
     expected += ["ns/high-w-0 in default"]
     expected += ["failed 2 times: attempt 2", "", "ns/high-w-0 n\nevicted: ns/low-w-0", "render runs on farm-1", ""]
     names = {}

@@ -20,6 +20,7 @@ from tephra_daemon.service.process.runtime import Runtime
 from tephra_events import testing as build
 from tephra_events.schemas import schemas
 from tests.support.command import EXAMPLES, ROOT, eventually, json_lines, tephra
+from tests.support.pages import fenced_blocks
 
 SCHEMAS = ROOT / "docs" / "schemas"
 FORMAT_PAGE = (ROOT / "docs" / "log-format.md").read_text()
@@ -46,6 +47,13 @@ def test_a_recorded_log_matches_the_schemas():
     validator("checkpoint").validate(msgspec.to_builtins(archive.checkpoint()))
     assert not checkers[0].is_valid({"type": "Put", "source": "s", "object": {"kind": "Node"}})
     assert not checkers[1].is_valid({"type": "Bind", "session": 1})
+
+
+def test_the_format_pages_examples_are_valid_events():
+    change, decision = map(json.loads, fenced_blocks("docs/log-format.md", "json"))
+    validator("change").validate(change)
+    validator("decision").validate(decision)
+    assert decision.keys() == {"type", *te.Bind.__struct_fields__}
 
 
 def test_there_is_a_valid_builder_for_every_type_of_decision_and_no_two_share_an_id():

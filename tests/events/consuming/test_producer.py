@@ -1,4 +1,4 @@
-"""The producer, with the real fold behind it."""
+"""The producer, with the real engine behind it."""
 
 import pytest
 from msgspec.structs import replace
@@ -43,7 +43,7 @@ def producer(log):
     return te.Producer(log, "mine")
 
 
-def test_a_bind_is_settled_by_reporting_it_and_the_room_comes_back_when_the_pod_is_gone(log, producer):
+def test_a_bind_is_settled_by_reporting_it_and_the_capacity_is_freed_when_the_pod_is_gone(log, producer):
     first = replace(build.pod("first", cpu=8), uid="")
     producer.put(build.node(), first)
     [bind] = log.decide()

@@ -111,8 +111,10 @@ def test_a_cursor_keeps_the_start_until_something_is_read_and_no_part_of_it_is_a
             te.Reader(source, after=cursor[:length])
 
 
-@pytest.mark.parametrize(("source", "complaint"), [(None, "is no source"), ("localhost:1", "redis://localhost:1")])
-def test_what_is_no_source_is_named(source, complaint):
+@pytest.mark.parametrize(
+    ("source", "complaint"), [(None, "NoneType cannot be read"), ("localhost:1", "redis://localhost:1")]
+)
+def test_a_source_that_cannot_be_read_is_named(source, complaint):
     with pytest.raises(te.InputError, match=complaint):
         te.Reader(source)
 

@@ -1,1 +1,1 @@
-"""The manifests of dynamic resource allocation. No reader looks at a `config`, which may hold a driver's secrets."""
+"""The manifests of dynamic resource allocation. No reader looks at a `config`, which may contain driver secrets."""

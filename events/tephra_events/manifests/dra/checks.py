@@ -12,9 +12,9 @@ _LONGEST_LABEL = 63
 
 
 def spec_of(item: Fields) -> Fields:
-    """Other versions have another shape, in which a request or a device would seem to be empty."""
+    """The manifest's spec. Other API versions are refused, since their requests and devices would seem to be empty."""
     if (version := item.text("apiVersion")) not in _VERSIONS:
-        item.fail("apiVersion", f"{version[:60]!r} is not read; convert the manifest to {API_VERSION}")
+        item.fail("apiVersion", f"{version[:60]!r} is not supported; convert the manifest to {API_VERSION}")
     return item.map("spec")
 
 
@@ -49,7 +49,7 @@ def by_name(items: Sequence[Fields], key: str = "name") -> dict[str, Fields]:
 
 
 def one_of(parent: Fields, keys: Collection[str]) -> str:
-    """The key that is set. An empty text or `false` is not, as in Kubernetes."""
+    """The one key that is set. As in Kubernetes, an empty text or `false` does not count as set."""
     given = [key for key in keys if parent.raw.get(key) not in (None, "", False, "false", [])]
     if len(given) != 1:
         parent.fail(given[1] if given else next(iter(keys)), f"exactly one of {', '.join(keys)} must be set")

@@ -16,14 +16,14 @@ def declared_claims(spec: Fields) -> tuple[PodClaim, ...]:
 
 def _declared(name: str, entry: Fields) -> PodClaim:
     if "source" in entry.raw:
-        entry.fail("source", "is of Kubernetes before 1.31; put its field beside name")
+        entry.fail("source", "was removed in Kubernetes 1.31; put its field beside name")
     key = one_of(entry, _SOURCES)
     source = long_name(entry, key)
     return PodClaim(name=name, claim=source) if key == "resourceClaimName" else PodClaim(name=name, template=source)
 
 
 def recorded_claims(declared: tuple[PodClaim, ...], status: Fields) -> tuple[PodClaim, ...]:
-    """With the claims that were made from templates. A record without a claim's name says that none is needed."""
+    """The entries, with the claims that were created from templates. A record with no claim means none is needed."""
     made = {record.text("name"): record.text("resourceClaimName") for record in status.maps("resourceClaimStatuses")}
     if not made:
         return declared
@@ -32,7 +32,7 @@ def recorded_claims(declared: tuple[PodClaim, ...], status: Fields) -> tuple[Pod
 
 
 def with_implied_claims(pod: Pod) -> Pod:
-    """For a pod in a file, for which no controller will make claims from templates."""
+    """A pod from a file, whose templates are used as claims, since no controller will create any."""
     if not pod.resource_claims:
         return pod
     return replace(pod, resource_claims=tuple(replace(entry, implied=not entry.claim) for entry in pod.resource_claims))

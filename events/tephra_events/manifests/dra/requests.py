@@ -53,7 +53,7 @@ def to_claim_spec(spec: Fields) -> ClaimSpec:
 
 
 def expressions(holder: Fields) -> tuple[str, ...]:
-    """Those of its selectors that are in CEL."""
+    """The CEL expressions of its selectors."""
     selectors = at_most(holder, "selectors", _MOST_ITEMS)
     return tuple(_expression(given.map("cel")) for given in selectors if given.has("cel") or not given.names())
 
@@ -77,7 +77,7 @@ def _expression(cel: Fields) -> str:
 
 
 def _alternatives(request: Fields) -> dict[str, Fields]:
-    """By the name of the sub-request. `exactly` has none."""
+    """The request's options, by the name of the sub-request. `exactly` has an empty name."""
     if "deviceClassName" in request.raw:
         request.fail("deviceClassName", f"unknown field; in {API_VERSION} it goes under exactly")
     if not any(map(request.has, _FORMS)) and unsupported_field(request, ("name", *_FORMS), _GATES):
@@ -127,7 +127,7 @@ def _count(option: Fields) -> int | None:
 
 
 def _toleration(given: Fields) -> Toleration | None:
-    """None if it is for an effect that keeps no claim off a device, or makes its claim unsupported."""
+    """None if the toleration is for an effect that keeps no claim off a device, or has an unsupported operator."""
     if given.text("effect") not in _EFFECTS or given.text("operator", "Equal") not in _OPERATORS:
         return None
     return Toleration(

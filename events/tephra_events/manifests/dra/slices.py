@@ -88,7 +88,7 @@ def _cached_device(device: Fields, per_device: bool, of_slice: str) -> SliceDevi
 
 def _device(device: Fields, per_device: bool, of_slice: str) -> SliceDevice:
     if "basic" in device.raw:
-        device.fail("basic", f"is of an earlier version; convert the manifest to {API_VERSION}")
+        device.fail("basic", f"belongs to an older API version; convert the manifest to {API_VERSION}")
     attributes, capacity = _entries(device, "attributes"), _entries(device, "capacity")
     consumed = device.maps("consumesCounters")
     unsupported = first_of(

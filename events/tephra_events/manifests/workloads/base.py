@@ -39,9 +39,9 @@ class Workload(ABC):
     """
 
     suffix: ClassVar[str] = ""
-    """Keeps apart what workloads of one name and different kinds make."""
+    """It keeps apart the objects of workloads that have the same name and different kinds."""
     needs_template: ClassVar[bool] = True
-    """Otherwise the manifest may be there only for its selector."""
+    """False if the manifest may be given only for its selector."""
 
     def __init__(self, item: Fields, place: str) -> None:
         self.item, self.metadata, self.spec = item, item.map("metadata"), item.map("spec")
@@ -51,14 +51,14 @@ class Workload(ABC):
         self.place = f"{place}: {self.kind} {self.namespace}/{self.name}"
         self._created_us = identity["created_us"]
         self.pod_prefix = f"{self.name}-{self.suffix}" if self.suffix else self.name
-        """Starts the names of its pods."""
+        """The start of its pods' names."""
         self.group_name = self.pod_prefix
         self.owner = f"{self.kind}/{self.name}"
         """What its pods give as their controller."""
         self.label_value = self.name
         """What its pods have in a label, if its operator gives them one that names it."""
         self.device_configs: Sequence[ConfigMap] = ()
-        """Those among the same manifests, which may rename the resources of cards."""
+        """The ConfigMaps among the same manifests, which may rename the vGPU resources."""
         self.expanded = False
         self.objects: list[AnyObject] = []
         """What it was expanded to."""
@@ -77,7 +77,7 @@ class Workload(ABC):
         """`priorities` are by PriorityClass. Raises InputError."""
 
     def controls(self, pod: Pod) -> bool:
-        """Of a pod of its namespace."""
+        """Whether it controls a pod of its namespace."""
         return pod.owner == self.owner
 
     def generated(self, pod: Pod) -> bool:
@@ -103,11 +103,8 @@ class Workload(ABC):
     def generated_claims(self, pod: Pod) -> Iterable[str]:
         return ()
 
-    def _count(self, holder: Fields, key: str, default: int) -> int:
-        return holder.integer(key, default, least=0, most=MAX_REPLICAS)
-
     def _pod(self, template: Fields, name: str, labels: _Texts, annotations: _Texts, **spec: str) -> Pod:
-        """The template, with these on top."""
+        """A pod from the template, with these labels, annotations and fields added."""
         if len(name) > MAX_NAME_LENGTH or "/" in name:
             self.metadata.fail("name", f"gives a pod a name with a '/' or more than {MAX_NAME_LENGTH} characters")
         given = template.map("metadata")
@@ -127,7 +124,7 @@ class Workload(ABC):
     def _with_min_resources(self, group: PodGroup, members: Iterable[tuple[Pod, Replicas]]) -> PodGroup:
         """Gives the group the minResources of so many of each pod, under the names that quotas use too.
 
-        Card memory that a percentage overrides is never taken, but a ResourceQuota counts it as it is written.
+        GPU memory that a percentage overrides is never taken, but a ResourceQuota counts it as it is written.
         """
         overridden: Counter[str] = Counter()
         requests: Counter[str] = Counter()
@@ -139,6 +136,16 @@ class Workload(ABC):
         quota.update({"count/pods" if name == PODS else f"requests.{name}": n for name, n in requests.items()})
         requests.subtract(overridden)
         return replace(group, created_us=self._created_us, min_resources=_capped(requests), min_quota=_capped(quota))
+
+
+def count(holder: Fields, key: str, default: int, least: int = 0) -> int:
+    """A number of replicas."""
+    return holder.integer(key, default, least=least, most=MAX_REPLICAS)
+
+
+def has_condition(item: Fields, *types: str) -> bool:
+    conditions = item.map("status").maps("conditions")
+    return any(one.text("type") in types and one.text("status").lower() == "true" for one in conditions)
 
 
 def first_to_start(roles: Sequence[tuple[int, int]], minimum: int) -> list[int]:

@@ -11,7 +11,14 @@ from tephra_events.manifests.owners import EXPANDED_DEPLOYMENT, TEMPLATE_HASH, g
 from tephra_events.manifests.selectors import equality_selector, label_selector
 from tephra_events.manifests.typos import reject_typos
 from tephra_events.manifests.volcano import to_pod_group
-from tephra_events.manifests.workloads.base import VOLCANO_JOB_LABEL, Replicas, Workload, pod_template
+from tephra_events.manifests.workloads.base import (
+    VOLCANO_JOB_LABEL,
+    Replicas,
+    Workload,
+    count,
+    has_condition,
+    pod_template,
+)
 from tephra_events.manifests.workloads.volcano import VolcanoJob
 from tephra_events.model import objects
 from tephra_events.model.objects import AnyObject, Pod, PodGroup
@@ -33,7 +40,7 @@ class _SingleTemplateWorkload(Workload):
         return [self._group(template, pods[0], group_name), *pods] if grouped and pods else [*pods]
 
     def _wanted(self) -> int:
-        return self._count(self.spec, "replicas", 1)
+        return count(self.spec, "replicas", 1)
 
     def _indexes(self, number: int) -> range:
         return range(number)
@@ -140,10 +147,10 @@ class Job(_SingleTemplateWorkload):
 
     def _wanted(self) -> int:
         status = self.item.map("status")
-        conditions = {c.text("type") for c in status.maps("conditions") if c.text("status").lower() == "true"}
-        if self.spec.flag("suspend") or conditions & {"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"}:
+        has_ended = has_condition(self.item, "Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
+        if self.spec.flag("suspend") or has_ended:
             return 0
-        at_once, succeeded = self._count(self.spec, "parallelism", 1), status.integer("succeeded", least=0)
+        at_once, succeeded = count(self.spec, "parallelism", 1), status.integer("succeeded", least=0)
         if not self.spec.has("completions"):
             return 0 if succeeded else at_once
         return max(0, min(at_once, self.spec.integer("completions", least=0) - succeeded))

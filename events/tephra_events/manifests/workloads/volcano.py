@@ -22,7 +22,14 @@ from tephra_events.manifests.network import to_network_limit
 from tephra_events.manifests.numa import POLICIES
 from tephra_events.manifests.typos import reject_confused_fields, reject_typos
 from tephra_events.manifests.volcano import to_pod_group
-from tephra_events.manifests.workloads.base import VOLCANO_JOB_LABEL, Replicas, Workload, first_to_start, pod_template
+from tephra_events.manifests.workloads.base import (
+    VOLCANO_JOB_LABEL,
+    Replicas,
+    Workload,
+    count,
+    first_to_start,
+    pod_template,
+)
 from tephra_events.model.constraints import Requirement, SubGroupPolicy
 from tephra_events.model.objects import AnyObject, Pod, PodGroup
 
@@ -85,7 +92,7 @@ class VolcanoJob(Workload):
             reject_typos(
                 task, ("replicas", "minAvailable", "template", "partitionPolicy", "policies", "topologyPolicy")
             )
-            name, replicas = task_name(task, index), self._count(task, "replicas", 0)
+            name, replicas = task_name(task, index), count(task, "replicas", 0)
             if name in roles:
                 task.fail("name", f"{name!r} is the name of another task too; rename one")
             partitions = _partitions(task, name, replicas)
@@ -100,7 +107,7 @@ class VolcanoJob(Workload):
         return list(roles.values()) or self.spec.fail("tasks", "is required")
 
     def _claims(self) -> tuple[list[AnyObject], list[str]]:
-        """Those that it makes, and the names of all that its pods mount."""
+        """The PVCs that the job creates, and the names of all PVCs that its pods mount."""
         made: list[AnyObject] = []
         names = []
         for index, volume in enumerate(self.spec.maps("volumes")):

@@ -22,7 +22,7 @@ def slice_manifest(found: ResourceSlice) -> Manifest:
         driver=found.driver,
         pool={"name": found.pool, "generation": found.generation, "resourceSliceCount": found.slice_count},
         **(_access(found.access) if found.access else {"perDeviceNodeSelection": True}),
-        sharedCounters=[{"name": name, "counters": _values(held)} for name, held in found.counter_sets.items()],
+        sharedCounters=[{"name": name, "counters": _values(counters)} for name, counters in found.counter_sets.items()],
         devices=list(map(_device, found.devices)),
     )
     return {"spec": spec}

@@ -10,7 +10,7 @@ from tephra_events.model.objects import Pod, PodGroup
 
 
 def group_manifest(group: PodGroup) -> Manifest:
-    """What only Volcano's has a field for goes into annotations."""
+    """The group in its own API. Settings for which only Volcano's PodGroup has a field become annotations."""
     (name, kind), manifest = split_name(group.name), volcano.group_manifest(group)
     if kind is None:
         return manifest

@@ -6,7 +6,7 @@ from typing import Any
 from tephra_events.model.constraints import NodeTerm, Selector
 from tephra_events.model.objects import ClusterObject, NamespacedObject, counted_resource
 from tephra_events.model.quantity import exact_bytes, format_quantity
-from tephra_events.model.times import SECOND_US, format_time
+from tephra_events.model.times import SECOND_US, exact_time
 
 Manifest = dict[str, Any]
 
@@ -14,7 +14,7 @@ HOSTNAME = "kubernetes.io/hostname"
 
 
 def omit_empty(**fields: Any) -> Manifest:
-    """Without the fields that say nothing. Zero and False do say something."""
+    """The fields that are not None or empty. Zero and False are kept."""
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
 
 
@@ -23,8 +23,7 @@ def quantities(amounts: Mapping[str, int]) -> dict[str, str]:
 
 
 def timestamp(time_us: int) -> str:
-    fraction = time_us % SECOND_US
-    return format_time(time_us).replace("Z", f".{fraction:06}Z" if fraction else "Z")
+    return exact_time(time_us)
 
 
 def truth(value: bool | None) -> str | None:

@@ -1,6 +1,6 @@
 """Volcano's PodGroup, Queue and HyperNode as manifests."""
 
-from tephra_events.manifests.annotations import MIN_RUN_TIME, MOVABLE, PREEMPTABLE, RUN_TIME
+from tephra_events.manifests import annotations as keys
 from tephra_events.manifests.placement import PREFERRED, REQUIRED
 from tephra_events.manifests.writers.values import (
     Manifest,
@@ -27,15 +27,15 @@ def group_manifest(group: PodGroup) -> Manifest:
     if group.min_resources is not None:
         spec["minResources"] = quantities({**group.min_resources, **group.min_quota})
     annotations = {
-        PREEMPTABLE: truth(group.preemptable),
-        MOVABLE: truth(group.movable),
-        RUN_TIME: seconds(group.run_time_us),
-        "volcano.sh/sla-waiting-time": seconds(group.sla_wait_us),
-        "volcano.sh/jdb-min-available": _portion(group.min_available),
-        "volcano.sh/jdb-max-unavailable": _portion(group.max_unavailable),
-        "volcano.sh/task-topology-affinity": ";".join(map(",".join, group.role_affinity)),
-        "volcano.sh/task-topology-anti-affinity": ";".join(map(",".join, group.role_anti_affinity)),
-        "volcano.sh/task-topology-task-order": ",".join(group.role_order),
+        keys.PREEMPTABLE: truth(group.preemptable),
+        keys.MOVABLE: truth(group.movable),
+        keys.RUN_TIME: seconds(group.run_time_us),
+        keys.SLA_WAIT: seconds(group.sla_wait_us),
+        keys.MIN_AVAILABLE: _portion(group.min_available),
+        keys.MAX_UNAVAILABLE: _portion(group.max_unavailable),
+        keys.ROLE_AFFINITY: ";".join(map(",".join, group.role_affinity)),
+        keys.ROLE_ANTI_AFFINITY: ";".join(map(",".join, group.role_anti_affinity)),
+        keys.ROLE_ORDER: ",".join(group.role_order),
     }
     return {
         "metadata": metadata(group, annotations=omit_empty(**annotations)),
@@ -58,10 +58,10 @@ def queue_manifest(queue: Queue) -> Manifest:
     if queue.node_groups is not None:
         spec["affinity"] = _node_groups(queue.node_groups)
     path = {
-        "volcano.sh/hierarchy": "/".join(("root", *(name for name, _ in queue.hierarchy))),
-        "volcano.sh/hierarchy-weights": "/".join(("1", *(str(w).removesuffix(".0") for _, w in queue.hierarchy))),
+        keys.HIERARCHY: "/".join(("root", *(name for name, _ in queue.hierarchy))),
+        keys.HIERARCHY_WEIGHTS: "/".join(("1", *(str(w).removesuffix(".0") for _, w in queue.hierarchy))),
     }
-    terms = {MIN_RUN_TIME: seconds(queue.min_run_time_us), MOVABLE: truth(queue.movable)}
+    terms = {keys.MIN_RUN_TIME: seconds(queue.min_run_time_us), keys.MOVABLE: truth(queue.movable)}
     annotations = (path if queue.hierarchy else {}) | omit_empty(**terms)
     return {"metadata": metadata(queue, annotations=annotations), "spec": spec, "status": {"state": queue.state}}
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 
 class ShiftedClock:
-    """What `time` and `datetime` tell is `ahead_s` ahead. Make it before the plugin is imported."""
+    """Moves the clocks of `time` and `datetime` ahead by `ahead_s`. Create it before the plugin is imported."""
 
     def __init__(self, ahead_s: int) -> None:
         self.ahead_s = ahead_s

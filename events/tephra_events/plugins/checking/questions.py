@@ -13,7 +13,7 @@ _LARGEST_NUMBER = 2**53
 
 
 class Question(NamedTuple):
-    """A hook with its views. They hold plain dicts, so that they can go to another process."""
+    """A hook with its views. They have plain dicts, so that they can go to another process."""
 
     hook: str
     views: tuple[View, ...]
@@ -39,7 +39,7 @@ def instance_of(plugin: type[SchedulingPlugin], arguments: Mapping[str, Any]) ->
 
 
 def call(plugin: SchedulingPlugin, question: Question) -> Answer:
-    """Raises whatever the hook does. A subclass of a number or text becomes a plain one."""
+    """The hook's answer, with a subclass of a number or text made plain. Raises whatever the hook raises."""
     answer = getattr(plugin, question.hook)(*map(_read_only, question.views))
     if wanted := _wanted_instead(question.hook, answer):
         return Failure(f"the answer {answer!r}, which is not {wanted}")

@@ -50,7 +50,7 @@ def questions_for(
 
 
 def _as_shown(view: _View, keys: Sequence[str] | None) -> _View:
-    """With plain, sorted dicts, and only the labels that the scheduler would show."""
+    """The view with plain, sorted dicts, and only the labels that the scheduler would show."""
     maps: dict[str, Any] = {k: dict(sorted(v.items())) for k, v in vars(view).items() if isinstance(v, Mapping)}
     maps["labels"] = {key: value for key, value in maps["labels"].items() if keys is None or key in keys}
     return replace(view, **maps)

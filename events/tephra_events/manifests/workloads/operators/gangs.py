@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from tephra_events.fields import Fields
 from tephra_events.manifests.placement import REQUIRED
-from tephra_events.manifests.workloads.base import MAX_REPLICAS
 
 
 class Role(NamedTuple):
@@ -39,7 +38,7 @@ class Gang(NamedTuple):
 
     roles: Sequence[Role]
     spec: Mapping[str, Any]
-    """That of Volcano's PodGroup. It needs minResources only if the manifest gives them."""
+    """The spec of Volcano's PodGroup. It needs minResources only if the manifest gives them."""
     annotations: Mapping[str, Any] = {}
     name: str = ""
     """It is part of the names of its pods and group, if the workload has gangs of several kinds."""
@@ -56,15 +55,6 @@ class NoPods(NamedTuple):
 
 
 SUSPENDED, FINISHED = NoPods("it is suspended"), NoPods("it has finished")
-
-
-def count(holder: Fields, key: str, default: int, least: int = 0) -> int:
-    return holder.integer(key, default, least=least, most=MAX_REPLICAS)
-
-
-def has_condition(item: Fields, *types: str) -> bool:
-    conditions = item.map("status").maps("conditions")
-    return any(one.text("type") in types and one.text("status").lower() == "true" for one in conditions)
 
 
 def with_spec(template: Fields, **fields: Any) -> Fields:

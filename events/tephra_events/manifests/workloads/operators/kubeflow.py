@@ -6,16 +6,8 @@ from tephra_events.fields import Fields, suggestion
 from tephra_events.manifests.annotations import QUEUE
 from tephra_events.manifests.resources import amounts
 from tephra_events.manifests.typos import reject_typos
-from tephra_events.manifests.workloads.base import pod_template
-from tephra_events.manifests.workloads.operators.gangs import (
-    FINISHED,
-    SUSPENDED,
-    Gang,
-    NoPods,
-    Role,
-    count,
-    has_condition,
-)
+from tephra_events.manifests.workloads.base import count, has_condition, pod_template
+from tephra_events.manifests.workloads.operators.gangs import FINISHED, SUSPENDED, Gang, NoPods, Role
 
 _TYPE_LABEL, _INDEX_LABEL = "training.kubeflow.org/replica-type", "training.kubeflow.org/replica-index"
 _ROLE_LABEL = "training.kubeflow.org/job-role"

@@ -1,12 +1,12 @@
-"""KubeRay's RayCluster, and its RayJob, which holds the spec of one."""
+"""KubeRay's RayCluster, and its RayJob, which contains the spec of a RayCluster."""
 
 from typing import Any
 
 from tephra_events.fields import INT32_MAX, Fields
 from tephra_events.manifests.annotations import TOPOLOGY_MODE, whole_number
 from tephra_events.manifests.typos import reject_typos
-from tephra_events.manifests.workloads.base import pod_template
-from tephra_events.manifests.workloads.operators.gangs import FINISHED, SUSPENDED, Gang, NoPods, Role, count, with_spec
+from tephra_events.manifests.workloads.base import count, pod_template
+from tephra_events.manifests.workloads.operators.gangs import FINISHED, SUSPENDED, Gang, NoPods, Role, with_spec
 
 _NODE_TYPE, _GROUP = "ray.io/node-type", "ray.io/group"
 _HIGHEST_TIER = "volcano.sh/network-topology-highest-tier-allowed"

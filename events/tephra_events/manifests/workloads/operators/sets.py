@@ -3,17 +3,8 @@
 from tephra_events.fields import Fields
 from tephra_events.manifests.annotations import GROUP_MIN_MEMBER, QUEUE, TOPOLOGY_MODE, TOPOLOGY_TIER, whole_number
 from tephra_events.manifests.typos import reject_typos
-from tephra_events.manifests.workloads.base import pod_template
-from tephra_events.manifests.workloads.operators.gangs import (
-    FINISHED,
-    SUSPENDED,
-    Exclusive,
-    Gang,
-    NoPods,
-    Role,
-    count,
-    has_condition,
-)
+from tephra_events.manifests.workloads.base import count, has_condition, pod_template
+from tephra_events.manifests.workloads.operators.gangs import FINISHED, SUSPENDED, Exclusive, Gang, NoPods, Role
 
 _JOBSET, _LWS = "jobset.sigs.k8s.io", "leaderworkerset.sigs.k8s.io"
 _JOBSET_EXCLUSIVE = f"alpha.{_JOBSET}/exclusive-topology"

@@ -6,8 +6,8 @@ from typing import Any
 from tephra_events.fields import Fields, describe
 from tephra_events.manifests.resources import amounts
 from tephra_events.manifests.typos import check_pod_typos, reject_typos
-from tephra_events.manifests.workloads.base import MAX_REPLICAS
-from tephra_events.manifests.workloads.operators.gangs import FINISHED, SUSPENDED, Gang, NoPods, Role, count
+from tephra_events.manifests.workloads.base import MAX_REPLICAS, count
+from tephra_events.manifests.workloads.operators.gangs import FINISHED, SUSPENDED, Gang, NoPods, Role
 from tephra_events.model.quantity import parse_milli
 
 _MIB = 2**20
@@ -133,7 +133,7 @@ def _memory_mib(spec: Fields, role: str) -> int:
 
 
 def _first_given(*places: tuple[Fields, str]) -> tuple[Fields, str]:
-    """Of the places in which one setting may be, the first that has it."""
+    """The first of the places of one setting that has a value."""
     return next(((holder, key) for holder, key in places if holder.has(key)), places[0])
 
 

@@ -23,6 +23,8 @@ class Operator(NamedTuple):
     """Whether it sends pods to Volcano by a flag of its own, so that its manifests need not name a scheduler."""
     label_from: str = ""
     """The field of its status that has the value of `name_label`, if that is not its name."""
+    scheduler_field: str = ""
+    """The field in which its manifests name a scheduler, if that is not the `schedulerName` of a pod template."""
 
 
 def _kind(name: str, api_version: str, *short_names: str) -> Kind:
@@ -49,6 +51,7 @@ _ROWS = (
         "sparkoperator.k8s.io/app-name",
         "Pod",
         "spark-{}-pg",
+        scheduler_field="spec.batchScheduler",
     ),
     Operator(_kind("JobSet", "jobset.x-k8s.io/v1alpha2"), sets.job_set, "jobset.sigs.k8s.io/jobset-name", "Job"),
     Operator(

@@ -52,8 +52,11 @@ class OperatorWorkload(Workload):
     def note(self) -> str:
         if not self.objects:
             return f"has no pods, since {self._read.cause if isinstance(self._read, NoPods) else 'it has no replicas'}"
-        if any(isinstance(pod, Pod) and not pod.scheduler and self.generated_group(pod) for pod in self.objects):
+        unnamed = [pod for pod in self.objects if isinstance(pod, Pod) and not pod.scheduler]
+        if any(map(self.generated_group, unnamed)):
             return "names no scheduler, so it is expanded as if its operator had gang scheduling by Volcano turned on"
+        if (field := self._operator.scheduler_field) and not all(pod.group for pod in unnamed):
+            return f"names no scheduler, so its pods go to the default scheduler; set {field} to volcano"
         return ""
 
     def controls(self, pod: Pod) -> bool:
@@ -101,9 +104,8 @@ class OperatorWorkload(Workload):
 
     def _joins_group(self, role: Role) -> bool:
         scheduler = role.template.map("spec").text("schedulerName")
-        return (gets_group(scheduler) if scheduler else self._operator.sets_scheduler) and not names_group(
-            role.template
-        )
+        is_grouped = gets_group(scheduler) if scheduler else self._operator.sets_scheduler
+        return is_grouped and not names_group(role.template)
 
     def _pods_of(self, role: Role, suffix: str, labels: Mapping[str, str]) -> Iterator[Pod]:
         joins = self._joins_group(role)
