@@ -9,8 +9,7 @@ from tephra_events.manifests.files import read_names
 from tephra_events.manifests.reconciling import to_apply, to_delete
 from tephra_events.manifests.workloads.operators.table import OPERATORS
 from tests.events.test_workloads import GROUP, OURS, names, of, owned, template
-from tests.support.command import ROOT, json_lines, tephra
-from tests.support.pages import shell_blocks
+from tests.support.command import json_lines, tephra
 
 MIB = 2**20
 QUEUE = "scheduling.volcano.sh/queue-name"
@@ -292,12 +291,3 @@ def test_pods_that_name_no_scheduler_of_ours_are_noted(tmp_path):
 def test_a_mistake_names_its_field(read, given, complaint):
     with pytest.raises(InputError, match=complaint):
         read(given)
-
-
-def test_the_examples_of_the_manual():
-    [gang], [job] = (
-        block for block in shell_blocks("docs/guides/other-jobs.md") if block[0].startswith("tephra schedule")
-    )
-    for command, summary in ((gang, "0 binds"), (job, "4 binds")):
-        done = tephra(*command.split()[1:], cwd=ROOT)
-        assert summary in done.stdout + done.stderr

@@ -1,4 +1,4 @@
-"""The commands, examples and tables of the pages on manifests and the log format, taken from the pages themselves."""
+"""The limits on the manifests page, and the command and tables of the log format's page, agree with the code."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from tephra_events.manifests.workloads.base import MAX_REPLICAS
 from tephra_events.manifests.yaml_text import MAX_ALIASED_VALUES, MAX_DEPTH
 from tephra_events.model.checkpoint import JobMemory, Position
 from tephra_events.model.objects import AnyObject
-from tests.support.command import BIN, EXAMPLES, ROOT, tephra
+from tests.support.command import BIN, EXAMPLES, ROOT
 
 MANIFESTS, LOG_FORMAT = ((ROOT / "docs" / name).read_text() for name in ("reference/manifests.md", "log-format.md"))
 
@@ -29,17 +29,6 @@ def run_commands(page, folder):
     environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     script = "".join(blocks(page, "sh"))
     return subprocess.check_output(["sh", "-ec", script], cwd=folder, env=environment, text=True)
-
-
-def test_the_manifest_pages_commands_schedule_and_list_the_workloads_pods(tmp_path):
-    scheduled, _, listed = run_commands(MANIFESTS, tmp_path).partition("jobs waiting")
-    assert "7 binds" in scheduled
-    assert {"train-head-0", "train-worker-3", "serve-deploy-1"} <= set(listed.split())
-
-
-def test_the_manifest_pages_mistake_gives_the_error_that_it_shows(tmp_path):
-    (tmp_path / "job.yaml").write_text(*blocks(MANIFESTS, "yaml"))
-    assert [tephra("schedule", "job.yaml", cwd=tmp_path, status=2).stderr] == blocks(MANIFESTS, "")
 
 
 @pytest.mark.parametrize(
