@@ -1,4 +1,4 @@
-"""The chart as Helm renders it, and the values and commands that docs/guides/install.md shows."""
+"""The chart as Helm renders it, and the values and commands that the guides show."""
 
 import subprocess
 
@@ -7,9 +7,9 @@ import yaml
 from deploy.write_examples import CHART, HELM
 from tests.support.pages import fenced_blocks, shell_blocks
 
-_PAGE = "docs/guides/install.md"
-_BUILD, INSTALL, SWITCH_OVER, GO_BACK, CONFIGURE, UNINSTALL, _FORWARD = shell_blocks(_PAGE)
-INGRESS, OUTSIDE_REDIS, MONITORING = map(yaml.safe_load, fenced_blocks(_PAGE, "yaml"))
+_BUILD, INSTALL, CHECK, CONFIGURE, _FORWARD, UNINSTALL = shell_blocks("docs/guides/install.md")
+INGRESS, OUTSIDE_REDIS, MONITORING = map(yaml.safe_load, fenced_blocks("docs/guides/install.md", "yaml"))
+UPGRADE = [line for block in shell_blocks("docs/guides/upgrade.md") for line in block]
 
 
 def helm(*words, values):

@@ -1,7 +1,8 @@
-"""The commands and values of docs/guides/install.md, with the real Helm on a real API server."""
+"""The commands and values of the guides to install, migrate and upgrade, with the real Helm on a real API server."""
 
 import copy
 import json
+import re
 import shlex
 import subprocess
 from contextlib import suppress
@@ -13,18 +14,19 @@ from tephra_events import Log, UnreachableError
 from tests.chart import rendering
 from tests.chart.kubelet import Kubelet
 from tests.chart.monitoring import dashboard_queries, manual_queries, start_prometheus
-from tests.chart.rendering import CONFIGURE, GO_BACK, INSTALL, MONITORING, OUTSIDE_REDIS, SWITCH_OVER, UNINSTALL
+from tests.chart.rendering import CHECK, CONFIGURE, INSTALL, MONITORING, OUTSIDE_REDIS, UNINSTALL, UPGRADE
 from tests.kube.live.cluster import Cluster
 from tests.kube.live.manifests import gang, node, pod
+from tests.kube.live.migration import COPY_CONFIGURATION, DOCTOR, GO_BACK, LIST_FLAGS, REPORT, START_TRIAL, SWITCH_OVER
 from tests.support.command import EXAMPLES, RedisServer, eventually, free_port
 
-EXEC = "kubectl -n tephra exec "
+EXEC, COPY = "kubectl -n tephra exec ", "kubectl -n tephra cp "
 RELEASED = "statefulsets,deployments,services,secrets,configmaps,serviceaccounts,networkpolicies,poddisruptionbudgets,"
 RELEASED += "resourcequotas,servicemonitors,prometheusrules,clusterroles,clusterrolebindings,pods"
 
 
 class Release:
-    """Follows the page's commands."""
+    """Follows the guides' commands, and stands in for those that need a real kubelet."""
 
     def __init__(self, shell, kubelet):
         self.shell, self.kubelet = shell, kubelet
@@ -37,7 +39,11 @@ class Release:
                 name, _, *words = shlex.split(line.removeprefix(EXEC))
                 shown = self.exec(name, *words)
                 continue
-            line = line.replace("REPOSITORY", "tephra").replace("--wait", "--wait --timeout=50s")
+            if line.startswith(COPY):
+                name, path, target = line.removeprefix(COPY).replace(":", " ").split()
+                line = f"cp {self.exec(name, 'realpath', path).strip()} {target}"
+            line = line.replace("REPOSITORY", "tephra").replace("OLD_TAG", "0.1.0")
+            line = line.replace("--wait", "--wait --timeout=50s")
             shown = self.shell.run(f"{line} -f {file}" if line.startswith("helm install") else line)
         return shown
 
@@ -88,10 +94,14 @@ def refused_commands(release):
 def test_a_release_goes_from_a_trial_to_acting_and_back_and_is_removed(plane, release, cluster, tmp_path):
     kubelet = release.kubelet
     cluster.create(node("n1"))
-    release.follow(INSTALL, MONITORING | {"crds": {"install": True}, "cluster": "east"})
+    release.follow(
+        [*COPY_CONFIGURATION, *LIST_FLAGS, *START_TRIAL], MONITORING | {"crds": {"install": True}, "cluster": "east"}
+    )
     cluster.create(gang("train", 2, requests={"cpu": "1"}), gang("waits", 2, gpu=3))
     eventually(lambda: release.status()["waiting"])
     assert (release.status()["cluster"], release.status()["unsafe_settings"], cluster.bound()) == ("east", {}, {})
+    assert f"{cluster.namespace}/train" in release.follow(REPORT)
+    assert re.findall(r"^(\w+) +warning", release.follow(DOCTOR), re.MULTILINE) == ["rights", "redis"]
     password = release.one("daemon").env["REDIS_PASSWORD"]
 
     release.follow(SWITCH_OVER)
@@ -188,17 +198,34 @@ def sentinel(plane, release, tmp_path):
     plane.kubectl("-n", "tephra", "delete", "secret", "tephra-passwords", "redis-ca", "redis-client")
 
 
-def test_a_release_acts_through_an_outside_redis_with_sentinel_and_tls(plane, sentinel, release, cluster):
+def test_a_release_acts_through_an_outside_redis_with_sentinel_and_tls_and_is_upgraded(
+    plane, sentinel, release, cluster
+):
     values = copy.deepcopy(OUTSIDE_REDIS)
     values["redis"]["external"]["addresses"] = [f"127.0.0.1:{sentinel}"]
-    values |= {"mode": "act", "daemon": {"replicas": 1}, "bridge": {"replicas": 1}, "crds": {"install": True}}
+    values |= {"daemon": {"replicas": 1}, "bridge": {"replicas": 1}}
     values |= {"console": {"tlsSecret": "redis-client"}, "archive": {"existingClaim": "archive"}}
     cluster.create(node("n1"), pod("bare"))
-    release.follow(INSTALL[:2], values)
+    release.follow([*INSTALL, *CHECK], values)
     eventually(lambda: cluster.bound() == {"bare": "n1"})
     assert sorted(found.spec["name"] for found in release.kubelet.containers()) == ["bridge", "console", "daemon"]
     assert release.one("console").get("/readyz", "https").status == 200
+
+    release.follow(UPGRADE[:-2])
+    assert images(plane) == ["tephra:0.2.0", "tephra:0.1.0"]
+    release.follow(UPGRADE[-2:])
+    assert images(plane) == ["tephra:0.2.0", "tephra:0.2.0"]
+    cluster.create(pod("later"))
+    eventually(lambda: cluster.bound() == {"bare": "n1", "later": "n1"})
     release.follow(UNINSTALL)
+
+
+def images(plane):
+    """Of the daemons and the bridges."""
+    output = "jsonpath={.items[*].spec.template.spec.containers[0].image}"
+    return plane.kubectl(
+        "-n", "tephra", "get", "statefulset/tephra", "deployment/tephra-bridge", "-o", output
+    ).stdout.split()
 
 
 def test_without_the_charts_quota_this_api_server_refuses_the_priority_class(plane):

@@ -24,9 +24,10 @@ from tests.support.terminal import Shell
 NEED_SERVERS = {
     "docs/guides/backup.md": "tests/service/test_restore.py",
     "docs/guides/install.md": "tests/chart/rendering.py",
+    "docs/guides/migrate.md": "tests/kube/live/migration.py",
     "docs/guides/operations.md": "tests/deployed/test_manual.py",
     "docs/guides/runbook.md": "tests/deployed/test_manual.py",
-    "docs/reference/bridge.md": "tests/kube/live/test_manual.py",
+    "docs/guides/upgrade.md": "tests/chart/rendering.py",
     "docs/reference/doctor.md": "tests/kube/live/test_doctor.py",
 }
 """The pages whose `sh` blocks another test runs."""

@@ -1,4 +1,4 @@
-"""The commands of docs/reference/bridge.md, taken from the page, on a control plane of their own.
+"""The commands of docs/guides/migrate.md that need no Helm, on a control plane of their own.
 
 Volcano is its ConfigMap and a Deployment with no pods. No pod starts without a kubelet, so where the page waits for the
 bridges' pods, the test starts a bridge with the arguments and the account that their Deployment gives.
@@ -8,15 +8,13 @@ import shutil
 
 import pytest
 
+from tests.kube.live import migration
 from tests.kube.live.cluster import install_crds
 from tests.kube.live.manifests import gang, node
 from tests.kube.live.plane import TOOLS, ControlPlane
 from tests.support.command import EXAMPLES, eventually
-from tests.support.pages import shell_blocks
 from tests.support.terminal import Shell, path_with
 
-TRIAL, DEPLOY, SWITCH_OVER, GO_BACK = shell_blocks("docs/reference/bridge.md")
-NEEDS_A_POD = "kubectl -n tephra exec tephra-0 -- "
 WAITS_FOR_BRIDGES = "kubectl -n tephra rollout status deployment tephra-bridge"
 BRIDGES, VOLCANO = "tephra/deployments/tephra-bridge", "volcano-system/deployments/volcano-scheduler"
 
@@ -46,7 +44,7 @@ def spec_of(plane, deployment):
 
 def test_the_trial_explains_a_job_and_reports_on_it(cluster, shell):
     cluster.create(node("n1"), gang("train", 2))
-    *starting, explain, report = TRIAL
+    *starting, explain, report = *migration.COPY_CONFIGURATION, *migration.LOCAL_TRIAL
     for line in starting:
         shell.run(line)
     explain = explain.replace("NAMESPACE/JOB", f"{cluster.namespace}/train")
@@ -60,21 +58,28 @@ def test_tephra_is_deployed_takes_over_from_volcano_and_hands_back(plane, cluste
         for line in lines:
             if line.startswith(WAITS_FOR_BRIDGES):
                 bridge = restart_bridge(cluster, bridge)
-            elif not line.startswith(NEEDS_A_POD):
+            else:
                 shell.run(line)
         return bridge
 
     cluster.create(node("n1"))
     cluster.start_daemon()
-    follow(DEPLOY)
+    follow(migration.KUSTOMIZE_TRIAL)
     assert plane.kubectl("-n", "tephra", "get", "secret", "tephra-redis", "-o", "jsonpath={.data.password}").stdout
 
-    acting = follow(SWITCH_OVER)
+    *stop_volcano, _helm = migration.SWITCH_OVER
+    *run_job, delete_job = migration.TEST_JOB
+    acting = follow([*stop_volcano, *migration.KUSTOMIZE_SWITCH_OVER, *run_job])
     assert ("acting" in acting.said, spec_of(plane, VOLCANO)["replicas"]) == (True, 0)
     eventually(lambda: len(cluster.bound("default")) == 4)
 
-    observing = follow(GO_BACK, acting)
+    observing = follow(migration.KUSTOMIZE_GO_BACK, acting)
     assert ("observing" in observing.said, spec_of(plane, VOLCANO)["replicas"]) == (True, 1)
+    assert "hello-" in shell.run(*migration.LIST_STRANDED)
+
+    cluster.patch("Queue", "default", {"status": {"running": 1}}, "status")  # as a killed bridge leaves it
+    follow([*migration.CLEAR_COUNTS, delete_job])
+    assert "running" not in cluster.status("Queue", "default")
 
 
 def restart_bridge(cluster, running):
