@@ -35,6 +35,11 @@ def parsed_by(parse: Callable[[Any], object]) -> Callable[[click.Context, click.
     return callback
 
 
+def without_equals(given: str | None) -> str | None:
+    """kubectl takes `-o=wide` and `-n=research`, in which click would keep the `=`."""
+    return given and given.removeprefix("=")
+
+
 def on_command_line(parameter: str) -> bool:
     """Whether the user typed it, as opposed to a default or a TEPHRA_* variable."""
     return click.get_current_context().get_parameter_source(parameter) is click.core.ParameterSource.COMMANDLINE

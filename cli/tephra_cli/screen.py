@@ -48,7 +48,7 @@ class Screen:
         )
 
     def cut(self, text: str, used: int = 0) -> str:
-        """To what is left of a line after `used` columns."""
+        """Shorten the text to what is left of a line after `used` columns."""
         left = self.width - used
         return text if cell_len(text) <= left else set_cell_size(text, left - 3).rstrip() + "..."
 
@@ -82,7 +82,7 @@ class Screen:
         parts = list(section.parts)
         if most_rows and parts and isinstance(last := parts[-1], Table):
             kept = most_rows + _has_header(last)
-            if len(last.rows) > kept + (most_rows > 1):  # one more row takes no more room than counting it
+            if len(last.rows) > kept + (most_rows > 1):  # "and 1 more" would take as many lines as the row
                 parts[-1:] = last._replace(rows=last.rows[:kept]), f"{last.indent}and {len(last.rows) - kept} more"
         title = [self.styled(line, "bold") for line in self._lines(section.title)] if section.title else []
         return ["", *title, *(line for part in parts for line in self._lines(part))]
@@ -97,12 +97,12 @@ class Screen:
         return [text[:hanging] + first[hanging:], *rest]
 
     def _grid(self, table: Table) -> Grid:
-        """Names stay on one line for as long as that leaves the last column some room, and a short first one always."""
+        """Only the last column wraps, unless it would get too narrow. A narrow first column never wraps."""
         rows = [[printable(cell) for cell in row] for row in table.rows]
         *widths, last = (max(map(cell_len, column)) for column in zip(*rows, strict=True))
-        has_room = len(table.indent) + sum(widths) + 2 * len(widths) + min(last, _NARROWEST_LAST_COLUMN) <= self.width
+        fits = len(table.indent) + sum(widths) + 2 * len(widths) + min(last, _NARROWEST_LAST_COLUMN) <= self.width
         grid = Grid.grid(padding=(0, 2, 0, 0))
-        unbroken = [has_room or (not index and 3 * width <= self.width) for index, width in enumerate(widths)]
+        unbroken = [fits or (not index and 3 * width <= self.width) for index, width in enumerate(widths)]
         for no_wrap in [*unbroken, False]:
             grid.add_column(no_wrap=no_wrap, overflow="fold")
         for row in rows:

@@ -4,8 +4,10 @@ import json
 import os
 import subprocess
 
+import click
 import pytest
 
+from tephra_cli.main import tephra as root
 from tephra_daemon.service.local_redis.locations import socket_path
 from tephra_events import Delete, Put, decode_change
 from tests.support.command import BIN, EXAMPLES, eventually, free_port, json_lines, tephra
@@ -127,9 +129,9 @@ def test_status_needs_no_daemon_even_with_a_private_redis(start_daemon, tmp_path
 def test_apply_notes_pods_that_ask_for_cards_until_the_plugin_is_configured(send):
     container = {"name": "main", "image": "i", "resources": {"limits": {"volcano.sh/vgpu-number": 1}}}
     pod = {"kind": "Pod", "metadata": {"name": "p"}, "spec": {"schedulerName": "tephra", "containers": [container]}}
-    assert "no cards are chosen for 1 pod" in send("apply", "-", input=json.dumps(pod))[0]
+    assert "no shared GPU is assigned to 1 pod" in send("apply", "-", input=json.dumps(pod))[0]
     send("configure", EXAMPLES / "sharing" / "scheduler.yaml")
-    assert "cards" not in send("apply", "-", input=json.dumps(pod))[0]
+    assert "GPU" not in send("apply", "-", input=json.dumps(pod))[0]
 
 
 def job_of(replicas, **metadata):
@@ -173,6 +175,18 @@ def test_a_namespace_is_for_the_objects_that_give_none_and_another_is_refused(cl
     send("apply", "-", "-n=x", input=text)
     assert put_keys(cluster) == ["x/j", "x/j-w-0", "n"]
     assert send("delete", "-", "-n", "x", input=text)[1] == ["PodGroup x/j", "Pod x/j-w-0", "Node n"]
+
+
+@pytest.mark.parametrize("command", ["apply", "delete"])
+@pytest.mark.parametrize("name", ["Research", "my team", "a_b", "a.b", "a/b", "-a", "a-", "a\n", "a" * 64])
+def test_a_namespace_that_kubernetes_would_refuse_is_refused(command, name):
+    with pytest.raises(click.BadParameter, match="is not a valid namespace name"):
+        root.commands[command].make_context(command, ["job.yaml", f"--namespace={name}"])
+
+
+@pytest.mark.parametrize("name", ["a", "0-team-1", "a" * 63])
+def test_a_valid_namespace_is_accepted(name):
+    assert root.commands["apply"].make_context("apply", ["job.yaml", "-n", name]).params["namespace"] == name
 
 
 def test_folders_within_a_folder_are_read_only_when_asked_for(cluster, send, tmp_path):

@@ -59,6 +59,12 @@ def test_bad_input_gives_status_2_one_line_and_no_data(tmp_path, words, complain
     assert complaint in done.stderr
 
 
+def test_the_timings_never_replace_an_input(tmp_path):
+    (file := tmp_path / "cluster.yaml").write_text(text := (EXAMPLES / "cluster.yaml").read_text())
+    assert "is not replaced" in tephra("schedule", file, "--timings", file, status=2).stderr
+    assert file.read_text() == text
+
+
 def test_what_would_surprise_is_noted():
     manifests = [{"kind": "Secret"}, {"kind": "Pod", "metadata": {"name": "p"}}]
     notes = tephra("schedule", "-", os.devnull, input=json.dumps(manifests)).stderr

@@ -1,4 +1,5 @@
-"""The commands. `tephra --help` loads them all, so each imports anything heavy only when it runs.
+"""The commands. `tephra --help` loads them all, so each imports its heavy dependencies only when it runs.
 
-`inputs`, `scheduling` and `simulate_runs` are such heavy modules. `sources` opens the log that a command reads.
+`inputs`, `notes`, `scheduling`, `sending` and `simulate_runs` are such heavy modules. `sources` opens the log that a
+command reads.
 """

@@ -58,7 +58,10 @@ def doctor(redis: str | None, cluster: str, data_dir: Path | None, output: str, 
             raise click.UsageError("give --config or --config-map, not both")
         given["config"] = None  # it may be set by TEPHRA_CONFIG
     findings = asyncio.run(examine(Request(**given), _log_if_any(redis, cluster, data_dir)))
-    print_json(findings) if output == "json" else print_findings(findings)
+    if output == "json":
+        print_json(findings)
+    else:
+        print_findings(findings)
     levels = {finding.level for finding in findings}
     if levels & {Level.UNREACHABLE, Level.ERROR}:
         raise SystemExit(UNREACHABLE if Level.UNREACHABLE in levels else CHECK_FAILED)

@@ -51,7 +51,10 @@ def explain(at: "HistoryPoint", drain: bool, no_suggestions: bool, show_all: boo
         found, position, show = _answer(seeker, subject, seeker.moment(at), drain, not no_suggestions)
         note_lag(seeker, newest, position)
         progress.clear()
-        print_json([found]) if output == "json" else show(show_all=show_all)
+        if output == "json":
+            print_json([found])
+        else:
+            show(show_all=show_all)
 
 
 def _answer(

@@ -1,5 +1,6 @@
 """tephra get"""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,11 +9,12 @@ import click
 
 from tephra_cli import options
 from tephra_cli.commands.sources import newest_change, note_lag, open_seeker
-from tephra_cli.options import PATH, option
+from tephra_cli.options import PATH, option, without_equals
 from tephra_cli.output import note
 from tephra_events.errors import InputError
 
 if TYPE_CHECKING:
+    from tephra_daemon.cache.cluster import Cluster
     from tephra_replay.listing.query import Query
     from tephra_replay.points import HistoryPoint
 
@@ -29,12 +31,12 @@ Examples:
 
 
 def _short_option(*names: str, **settings: Any) -> options.Decorator:
-    """kubectl takes `-o=wide`, of which click would keep the `=`."""
-    return option(*names, callback=options.parsed_by(_without_equals), **settings)
+    return option(*names, callback=options.parsed_by(without_equals), **settings)
 
 
-def _without_equals(given: str | tuple[str, ...] | None) -> object:
-    return list(map(_without_equals, given)) if isinstance(given, tuple) else given and given.removeprefix("=")
+@options.parsed_by
+def _label_keys(given: tuple[str, ...]) -> list[str]:
+    return [key for keys in given for key in (without_equals(keys) or "").split(",") if key]
 
 
 def _complete_kind(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
@@ -69,7 +71,14 @@ def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: b
 @options.engines
 @option("--no-headers", is_flag=True, help="Leave out the table's first line.")
 @option("--show-labels", is_flag=True, help="Add a column with all labels.")
-@_short_option("-L", "--label-columns", metavar="LABEL,...", multiple=True, help="Add a column for each label.")
+@option(
+    "-L",
+    "--label-columns",
+    metavar="LABEL,...",
+    multiple=True,
+    callback=_label_keys,
+    help="Add a column for each label.",
+)
 @_short_option(
     "-o",
     "--output",
@@ -94,8 +103,7 @@ def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found:
     from tephra_replay.listing.query import listing
 
     query = _query(given)
-    label_columns = [key for keys in given["label_columns"] for key in keys.split(",") if key]
-    show = printer(output, query, Layout(not given["no_headers"], given["show_labels"], label_columns))
+    show = printer(output, query, Layout(not given["no_headers"], given["show_labels"], given["label_columns"]))
     with open_seeker(archive, **{name: given[name] for name in ("redis", "cluster", "data_dir", "engines")}) as seeker:
         newest = newest_change(seeker, at)
         engine = seeker.engine_after(seeker.last(at))
@@ -112,12 +120,17 @@ def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found:
     if found.missing:
         raise InputError("; ".join(found.missing))
     if not any(found.items.values()):
-        unshared = "gpus" in query.targets and engine.cluster.settings.sharing is None
-        cause = "; only those that the deviceshare plugin shares are listed" * unshared
-        cause += ", and `tephra get devices` has those of DRA" * bool(unshared and engine.cluster.claims.catalog.pools)
-        unkept = "usage" in query.targets and engine.cluster.settings.fair_share is None
-        cause += "; only the fairshare plugin keeps it, and `tephra accounting` needs none" * unkept
-        note(f"found no {' or '.join(query.targets)}{query.within(*query.targets)}{cause}")
+        hints = "".join(f"; {hint}" for hint in _why_none(query, engine.cluster))
+        note(f"found no {' or '.join(query.targets)}{query.within(*query.targets)}{hints}")
+
+
+def _why_none(query: "Query", cluster: "Cluster") -> Iterator[str]:
+    if "gpus" in query.targets and cluster.settings.sharing is None:
+        yield "only GPUs that the deviceshare plugin shares are listed"
+        if cluster.claims.catalog.pools:
+            yield "`tephra get devices` lists DRA devices"
+    if "usage" in query.targets and cluster.settings.fair_share is None:
+        yield "only the fairshare plugin tracks past usage, but `tephra accounting` works without that plugin"
 
 
 def _query(given: dict[str, Any]) -> "Query":

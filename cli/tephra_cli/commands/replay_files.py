@@ -99,7 +99,6 @@ def _chosen(seeker: "HistorySeeker", choice: dict[str, str | None], kind: str | 
 
 
 def _print_written(span: "Span", what: str, out: Path, output: str) -> None:
-
     count = span.last - span.first + 1
     about = {"sessions": count, what: click.format_filename(out)}
     about |= {"first_session": span.first, "last_session": span.last}

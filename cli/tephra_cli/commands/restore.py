@@ -42,7 +42,10 @@ def restore(archive: Path | None, redis: str | None, cluster: str, data_dir: Pat
         restored = restoring.restore(log, history)
     _note_lost_sessions(archive, restored)
     _note_left_out(history)
-    print_json([restored]) if output == "json" else write_lines(_describe(restored))
+    if output == "json":
+        print_json([restored])
+    else:
+        write_lines(_describe(restored))
 
 
 def _open(archive: Path) -> "History":

@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tephra_cli.commands import inputs
-from tephra_cli.commands.card_notes import note_cardless, note_passed_over, note_unshared
-from tephra_cli.commands.dra_notes import note_dra_and_numa
+from tephra_cli.commands.notes.cluster import note_coming_moves, note_surprises
 from tephra_cli.output import note, print_table, write_lines
 from tephra_cli.progress import Progress
+from tephra_cli.writing import check_destination
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.engine import Engine, Outcome
 from tephra_daemon.offline import OfflineRun
 from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
-from tephra_daemon.scheduler.framework.settings import Config
 from tephra_daemon.scheduler.plugins.python_plugin import PluginError
 from tephra_daemon.scheduler.session.session import DEFRAGMENT, Fault
 from tephra_daemon.service.config_file.python_plugins import cannot_load
@@ -26,13 +25,10 @@ from tephra_events.archives.archive import Archive
 from tephra_events.encoding.codec import refuse_unreadable, to_json
 from tephra_events.errors import InputError
 from tephra_events.model.changes import Change, Configure
-from tephra_events.model.decisions import Evict
 from tephra_events.model.describe import HEADER, row_of
-from tephra_events.model.objects import ConfigMap
-from tephra_events.model.times import SECOND_US, format_time, parse_time
+from tephra_events.model.times import parse_time
 from tephra_events.plugins.versions import logged_versions, versions_in
 from tephra_events.text import counted
-from tephra_replay.coming_moves import coming_moves
 
 SOURCE = "file"
 MOST_SESSIONS = 1000
@@ -56,6 +52,8 @@ class Request(NamedTuple):
 def run(request: Request) -> None:
     started = time.perf_counter()
     now_us = _now_us(request.now)
+    if request.timings:
+        check_destination(request.timings, [*request.files, *request.delete, request.config, request.earlier])
     with inputs.loading() as progress:
         offline = _load(request, now_us, progress)
     load_s = time.perf_counter() - started
@@ -65,9 +63,9 @@ def run(request: Request) -> None:
     if request.timings:
         _write_timings(request.timings, load_s, session_s)
     config = parse_config(offline.engine.config or HELM_DEFAULT)
-    _note_surprises(offline.engine.cluster, config)
+    note_surprises(offline.engine.cluster, config)
     if DEFRAGMENT in config.actions and not offline.engine.position.progressed:
-        _note_coming_moves(offline.engine)
+        note_coming_moves(offline.engine)
     decisions = (decision for outcome in outcomes for decision in outcome.decisions)
     if request.output == "json":
         write_lines(map(to_json, decisions))
@@ -95,9 +93,9 @@ def _load(request: Request, now_us: int, progress: Progress) -> OfflineRun:
     if not config:
         _check_logged_plugins(engine)
     first: list[Change] = [Configure(source=SOURCE, config=config.document)] if config else []
-    _fold(offline, first + inputs.deletes(gone, SOURCE, (s.object for s in engine.store)), now_us, progress)
+    _apply(offline, first + inputs.deletes(gone, SOURCE, (s.object for s in engine.store)), now_us, progress)
     schedulers = engine.cluster.settings.scheduler_names
-    _fold(offline, inputs.puts(given, SOURCE, (s.object for s in engine.store), schedulers), now_us, progress)
+    _apply(offline, inputs.puts(given, SOURCE, (s.object for s in engine.store), schedulers), now_us, progress)
     return offline
 
 
@@ -111,7 +109,7 @@ def _check_logged_plugins(engine: Engine) -> None:
             note(f"the plugin {name} goes on in version {version}; the log's configuration has {logged[name]}")
 
 
-def _fold(offline: OfflineRun, changes: list[Change], now_us: int, progress: Progress) -> None:
+def _apply(offline: OfflineRun, changes: list[Change], now_us: int, progress: Progress) -> None:
     for start in range(0, len(changes), _CHANGES_A_STEP):
         progress.show(partial("loading: {:.0%}".format, start / len(changes)))
         step = changes[start : start + _CHANGES_A_STEP]
@@ -149,33 +147,6 @@ def _write_timings(path: Path, load_s: float, session_s: list[float]) -> None:
         path.write_text(json.dumps({"load_s": load_s, "session_s": session_s}) + "\n")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-
-
-def _note_surprises(cluster: Cluster, config: Config) -> None:
-    if not cluster.table.size:
-        note("the cluster has no nodes; add some, as from `kubectl get nodes -o yaml`")
-    if missing := sorted(name for name, queue in cluster.queues.items() if not queue.spec):
-        note(f"jobs name queues that do not exist: {inputs.short_list(missing)}")
-    named = {job.group.priority_class for job in cluster.jobs.values() if job.group}
-    if unknown := sorted(name for name in named - set(cluster.priority_classes) if name):
-        note(f"jobs get the default priority, since their PriorityClass does not exist: {inputs.short_list(unknown)}")
-    children = sorted(name for name, q in cluster.queues.items() if q.spec and q.spec.parent not in ("", "root"))
-    if children and not config.has_queue_tree:
-        note(f"without enableHierarchy on capacity, spec.parent limits nothing in {inputs.short_list(children)}")
-    pods = (task.pod for task in cluster.tasks.values() if task.job is None)
-    inputs.note_unmanaged(pods, cluster.settings.scheduler_names)
-    note_unshared([*cluster.objects(ConfigMap).values(), *(t.pod for t in cluster.tasks.values())], cluster.settings)
-    note_passed_over(cluster)
-    note_cardless(cluster)
-    note_dra_and_numa(cluster)
-
-
-def _note_coming_moves(engine: Engine) -> None:
-    """The clock stands still here, so no job's wait becomes long enough by itself."""
-    if moves := [d for d in next(coming_moves(engine), ()) if isinstance(d, Evict)]:
-        texts = [f"{move.pod} from {move.node} to {move.destination} for {move.for_job}" for move in moves]
-        later = format_time(moves[0].time_us + SECOND_US - 1)  # it prints whole seconds
-        note(f"if nothing changes, at {later} defragment moves {inputs.short_list(texts)}")
 
 
 def _summary(outcomes: list[Outcome], cluster: Cluster) -> str:

@@ -74,7 +74,7 @@ def _part(name: str, text: str) -> options.Decorator:
 @options.count("--max-retry", 1, None, "A job fails at its Nth restart as a whole.", default=3, show_default=True)
 @options.duration("--node-mtbf", "0s", "Each node's mean time between failures. 0s is never.")
 @options.duration("--repair-time", "1h", "How long a failed node stays down.")
-@options.duration("--tick", "1s", "The step of virtual time. A longer one is quicker and coarser.")
+@options.duration("--tick", "1s", "The step of virtual time. A longer one is quicker and coarser.", least="1ms")
 @options.duration("--stop-after", "0s", "Stop at this virtual time. 0s is when all is done.")
 @option("--seed", default=0, metavar="N", show_default=True, help="For --generate, --copies and node failures.")
 @option(
@@ -91,8 +91,6 @@ def simulate(configs: tuple[Path, ...], log: Path | None, report: Path | None, o
     from tephra_cli.commands.simulate_runs import Comparison
     from tephra_replay.simulate.workload import Conditions
 
-    if given["tick"] < 1000:
-        raise click.BadParameter("it must be at least 1ms", param_hint="--tick")
     _check_sources(given)
     inputs = [*configs, *given["objects"], *filter(None, (given["nodes"], given["pods"], given["history"]))]
     comparison = Comparison(configs, log, report, inputs)

@@ -27,4 +27,7 @@ def skip(ids: tuple[str, ...], skip_all: bool, output: str, **connection: Any) -
     with private_redis_running(**connection):
         skipped = skipping.skip(open_log(**connection), ids or None)
     lines = [f"skipped entry {entry.id} of format version {entry.version}" for entry in skipped]
-    print_json(skipped) if output == "json" else write_lines(lines or ["no entry of a newer format waits"])
+    if output == "json":
+        print_json(skipped)
+    else:
+        write_lines(lines or ["no entry of a newer format waits"])

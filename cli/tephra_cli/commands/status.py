@@ -24,4 +24,7 @@ def status(show_all: bool, output: str, **connection: Any) -> None:
 
     with private_redis_running(**connection):
         found = read_status(open_log(**connection))
-    print_json([found]) if output == "json" else print_status(found, show_all=show_all)
+    if output == "json":
+        print_json([found])
+    else:
+        print_status(found, show_all=show_all)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from tephra_cli.commands.notes.lists import such_as
 from tephra_cli.output import note
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.dra.catalog import DeviceCatalog
@@ -30,7 +31,7 @@ def note_dra_and_numa(cluster: Cluster) -> None:
 
 
 def _such_as(pods: Sequence[Pod]) -> str:
-    return f"{counted(len(pods), 'pod')}, such as {min(pod.key for pod in pods)}"
+    return such_as([pod.key for pod in pods])
 
 
 def _note_numa(cluster: Cluster, pods: Sequence[Pod]) -> None:

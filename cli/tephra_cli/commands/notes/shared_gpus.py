@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from tephra_cli.commands.notes.lists import such_as
 from tephra_cli.output import note
 from tephra_daemon.cache.settings import Settings
 from tephra_events.folding.objects import is_ours
@@ -31,7 +32,7 @@ def note_faults(objects: Sequence[AnyObject]) -> None:
             note(f"the device ConfigMap {config.key} cannot be read, so MIG nodes give no cards: {config.fault}")
 
 
-def note_passed_over(cluster: "Cluster") -> None:
+def note_unusable_inventories(cluster: "Cluster") -> None:
     """Inventories that can be read, and that the scheduler still does not take as they are written."""
     if not (cluster.settings.sharing and cluster.settings.sharing.mode == "vgpu"):
         return
@@ -44,7 +45,7 @@ def note_passed_over(cluster: "Cluster") -> None:
         note(f"the mode mig counts as hami-core on {some(uncut)}: no device ConfigMap gives geometries for every card")
 
 
-def note_cardless(cluster: "Cluster") -> None:
+def note_untracked_pods(cluster: "Cluster") -> None:
     """Pods that count in a node's totals, and on none of its cards."""
     from tephra_replay.card_views import off_cards_cause, pods_off_cards
 
@@ -66,7 +67,7 @@ def _note_unasked(cluster: "Cluster", config: ConfigMap) -> None:
         if is_live and not task.shape.cards and (cause := _why_unasked(task.pod, config)):
             by_cause.setdefault(cause, []).append(task.key)
     for cause, pods in by_cause.items():
-        note(f"no cards are chosen for {counted(len(pods), 'pod')}, such as {min(pods)}: {cause}")
+        note(f"no shared GPU is assigned to {such_as(pods)}: {cause}")
 
 
 def _why_unasked(pod: Pod, config: ConfigMap) -> str:
@@ -100,7 +101,7 @@ def note_unshared(objects: Sequence[AnyObject], settings: Settings) -> None:
             unserved.setdefault(next(iter(switches.values())), []).append(pod.key)
     for switch, pods in unserved.items():
         cause = f"the deviceshare plugin with deviceshare.{switch} is not configured"
-        note(f"no cards are chosen for {counted(len(pods), 'pod')}, such as {min(pods)}: {cause}")
+        note(f"no shared GPU is assigned to {such_as(pods)}: {cause}")
     if settings.sharing and mode == "vgpu":
         read, given = settings.sharing.config_map, [one.key for one in objects if isinstance(one, ConfigMap)]
         if given and read not in given:
