@@ -31,7 +31,7 @@ from tephra_events.errors import TephraError, UnreachableError
 from tephra_events.text import printable
 
 _INSTEAD = {
-    "describe": "`tephra explain` says why a job, pod, node or queue stands as it does, and `tephra get` lists objects",
+    "describe": "`tephra explain` explains the state of a job, pod, node or queue, and `tephra get` lists objects",
     "help": "use `tephra --help`, or `tephra COMMAND --help`",
     "version": "use `tephra --version`",
 }
@@ -39,7 +39,7 @@ _INSTEAD = {
 
 class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        """Those who know kubectl are shown the way."""
+        """A command that only kubectl has is answered with Tephra's equivalent."""
         if cmd_name in _INSTEAD and not ctx.resilient_parsing:
             ctx.fail(f"there is no command {cmd_name!r}; {_INSTEAD[cmd_name]}")
         return super().get_command(ctx, cmd_name)
@@ -69,17 +69,18 @@ def _print_version(context: click.Context, _option: click.Parameter, given: bool
     is_eager=True,
     expose_value=False,
     callback=_print_version,
-    help="Show the versions of the release and of its engine, and exit.",
+    help="Print the version, the engine version and the name that this release has in the log, and exit.",
 )
 def tephra() -> None:
-    """An event-sourced batch scheduler for GPU and Kubernetes clusters.
+    """Tephra is an event-sourced batch scheduler for GPU and Kubernetes clusters.
 
-    Exit status: 0 done, 1 a check failed, 2 bad input or usage, 3 a service is out of reach.
+    The exit status is 0 on success, 1 if a check failed, 2 for bad input or usage, and 3 if a service cannot be
+    reached.
     """
 
 
 def _json_escape(error: UnicodeError) -> tuple[str, int]:
-    """For what the locale cannot write. Python's own `\\xe9` would break `-o json`."""
+    """Escape what the locale cannot encode. Python's own `\\xe9` would break `-o json`."""
     if not isinstance(error, UnicodeEncodeError):
         raise error
     return json.dumps(error.object[error.start : error.end])[1:-1], error.end

@@ -17,10 +17,12 @@ PATH = click.Path(path_type=Path, readable=False)
 
 
 def option(*names: str, scope: str = "", **settings: Any) -> Decorator:
-    """`scope`, a command's name, goes into the variable's name, for an option that means something else elsewhere."""
+    """An option with a TEPHRA_* variable. If its meaning differs between commands, `scope` goes into that name."""
     long_name = next(name[2:] for name in names if name.startswith("--"))
     variable = "_".join(filter(None, ("tephra", scope, long_name))).upper().replace("-", "_")
-    return click.option(*names, envvar=variable, show_envvar=True, **settings)
+    return click.option(
+        *names, envvar=variable, show_envvar=True, show_default=bool(settings.get("default")), **settings
+    )
 
 
 def parsed_by(parse: Callable[[Any], object]) -> Callable[[click.Context, click.Parameter, Any], object]:
@@ -50,18 +52,18 @@ def count(name: str, least: int, most: int | None, text: str, **settings: Any) -
 
 
 def duration(name: str, default: str, text: str, *, least: str = "0s") -> Decorator:
-    """Its value is in microseconds."""
+    """An option that takes a duration, and gives microseconds."""
     callback = parsed_by(lambda given: _microseconds(given, least))
-    return option(name, metavar="DURATION", default=default, show_default=True, help=text, callback=callback)
+    return option(name, metavar="DURATION", default=default, help=text, callback=callback)
 
 
 def size(name: str, default: str, text: str) -> Decorator:
-    """Its value is in bytes."""
-    return option(name, metavar="SIZE", default=default, show_default=True, help=text, callback=parsed_by(_bytes))
+    """An option that takes a Kubernetes quantity, and gives bytes."""
+    return option(name, metavar="SIZE", default=default, help=text, callback=parsed_by(_bytes))
 
 
 def point(name: str, text: str, scope: str = "") -> Decorator:
-    """Its value is a point in the history."""
+    """An option that takes a session number or a time, and gives a HistoryPoint."""
 
     def parse(given: str | None) -> "HistoryPoint":
         from tephra_replay.points import HistoryPoint
@@ -87,7 +89,7 @@ def one_subject(given: Mapping[str, str | None]) -> "Subject":
 
 
 def _group(*decorators: Decorator) -> Decorator:
-    """The help lists them in this order."""
+    """Several options as one decorator. The help lists them in this order."""
     return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
@@ -108,35 +110,60 @@ def _bytes(text: str) -> int:
 
 
 _SUBJECTS = {
-    "pod": ("NAMESPACE/NAME", "The pod."),
-    "job": ("NAMESPACE/NAME", "The PodGroup."),
-    "node": ("NAME", "The node."),
-    "queue": ("NAME", "The queue."),
+    "pod": ("NAMESPACE/NAME", "Select this pod. A name without a namespace is in `default`."),
+    "job": ("NAMESPACE/NAME", "Select this job, which is a PodGroup."),
+    "node": ("NAME", "Select this node."),
+    "queue": ("NAME", "Select this queue."),
 }
 _FORMS, _LOG_FORMATS = click.Choice(["table", "json"]), click.Choice(["text", "json"])
 _LOG_LEVELS = click.Choice(["debug", "info", "warning", "error"])
-_LISTEN = "Serve /healthz, /readyz and /metrics here. With no host, on loopback."
+_LISTEN = "Serve /healthz, /readyz and /metrics at this address. Without a host, it listens on loopback."
 
-output = option("-o", "--output", type=_FORMS, default="table", help="Print for people, or for scripts.")
-show_all = option("--all", "show_all", is_flag=True, help="Shorten no list.")
-at = point("--at", "A session number, 03:12 in UTC, an RFC 3339 time, or a time ago like -2h. Default: the end.")
+output = option("-o", "--output", type=_FORMS, default="table", help="Print a table for people, or JSON for scripts.")
+show_all = option("--all", "show_all", is_flag=True, help="Print long lists in full.")
+at = point(
+    "--at",
+    "Use the state at this point: a session number, an RFC 3339 time, a time of day in UTC such as 03:12, or a time "
+    "ago such as -2h. The default is the end of the log.",
+)
 span = _group(
-    point("--since", "The first session: a number, 03:12 in UTC, an RFC 3339 time, or a time ago like -2h."),
-    point("--until", "The last session. Default: the end."),
+    point(
+        "--since",
+        "Start at this point: a session number, an RFC 3339 time, a time of day in UTC such as 03:12, or a time ago "
+        "such as -2h. The default is the start of the log.",
+    ),
+    point("--until", "Stop after this session or time. The default is the end of the log."),
 )
 redis = _group(
-    option("--redis", metavar="URL", help="The Redis to use. Without it, the private one of `tephra run`."),
-    option("--cluster", metavar="NAME", default="default", show_default=True, help="The cluster's name."),
-    option("--data-dir", type=PATH, metavar="DIR", help="The folder of the archive and the private Redis."),
+    option(
+        "--redis",
+        metavar="URL",
+        help="Use the Redis at this URL. The default is the private Redis that `tephra run` starts.",
+    ),
+    option(
+        "--cluster",
+        metavar="NAME",
+        default="default",
+        help="Use the log of this cluster. Several clusters can share one Redis.",
+    ),
+    option(
+        "--data-dir",
+        type=PATH,
+        metavar="DIR",
+        help="Use this folder for the archive segments and the private Redis. For `tephra run`, the default is "
+        "$XDG_STATE_HOME/tephra or ~/.local/state/tephra. For other commands, it is the folder of the private Redis "
+        "that was last started for the cluster.",
+    ),
 )
 kubernetes = _group(
     option(
         "--kubeconfig",
         type=click.Path(readable=False),
         metavar="FILE",
-        help="Default: $KUBECONFIG, else the pod's account, else ~/.kube/config.",
+        help="Use this kubeconfig. By default, Tephra tries $KUBECONFIG, then the pod's service account, then "
+        "~/.kube/config.",
     ),
-    option("--context", metavar="NAME", help="The kubeconfig's context. Default: its current one."),
+    option("--context", metavar="NAME", help="Use this context of the kubeconfig instead of its current one."),
 )
 engines = option(
     "--engine",
@@ -144,12 +171,13 @@ engines = option(
     type=PATH,
     metavar="PATH",
     multiple=True,
-    help="Another release's `tephra` command, to decide the sessions that it made. Repeat it for several.",
+    help="Use the `tephra` command of another release to replay the sessions that were recorded by that release. "
+    "You can repeat this option.",
 )
 source = _group(click.argument("archive", required=False, type=PATH), redis)
 source_and_engines = _group(source, engines)
 logging = _group(
-    option("--log-format", type=_LOG_FORMATS, default="text", help="How the log on standard error is written."),
-    option("--log-level", type=_LOG_LEVELS, default="info", help="The least that is logged."),
+    option("--log-format", type=_LOG_FORMATS, default="text", help="Write log messages in this format."),
+    option("--log-level", type=_LOG_LEVELS, default="info", help="Log messages of this level and above."),
 )
 service = _group(option("--listen", metavar="HOST:PORT", help=_LISTEN), logging)

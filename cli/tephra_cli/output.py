@@ -32,7 +32,7 @@ def heading(title: str) -> tuple[str, str]:
 
 
 def titled_table(title: str, header: Sequence[str] | None, rows: Rows, most: int | None = None) -> Iterator[Part]:
-    """Nothing if there are no rows. Those beyond `most` are only counted."""
+    """A table under a title, or nothing if there are no rows. The rows beyond `most` are only counted."""
     if rows:
         yield from heading(title)
         yield Table([*([header] if header else []), *rows[:most]])
@@ -41,7 +41,7 @@ def titled_table(title: str, header: Sequence[str] | None, rows: Rows, most: int
 
 
 def print_answer(output: str, for_scripts: object, for_people: Iterable[Part]) -> None:
-    """`output` is the value of `-o`."""
+    """Print one of the two forms of an answer. `output` is the value of `-o`."""
     if output == "json":
         print_json([for_scripts])
     else:
@@ -70,7 +70,7 @@ def print_json(values: Iterable[object]) -> None:
 
 
 def write_lines(lines: Iterable[str]) -> None:
-    """A reader such as `head` that has had enough is no failure."""
+    """Write to standard output. It is not an error if a reader such as `head` closes the pipe."""
     try:
         sys.stdout.writelines(f"{line}\n" for line in lines)
         sys.stdout.flush()
@@ -85,7 +85,7 @@ def write_lines(lines: Iterable[str]) -> None:
 
 
 def _drop_unwritten() -> None:
-    """Python would try again as it exits, and complain."""
+    """Discard the buffered output, which Python would otherwise try to write again as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

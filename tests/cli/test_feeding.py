@@ -11,7 +11,7 @@ from tephra_cli.main import tephra as root
 from tephra_daemon.service.local_redis.locations import socket_path
 from tephra_events import Delete, Put, decode_change
 from tests.support.command import BIN, EXAMPLES, eventually, free_port, json_lines, tephra
-from tests.support.pages import fenced_commands
+from tests.support.pages import fenced_blocks
 
 FILES = EXAMPLES / "cluster.yaml", EXAMPLES / "workloads.yaml"
 BAD_GROUP = "{kind: PodGroup, metadata: {name: g}, spec: {minMember: many}}"
@@ -38,7 +38,7 @@ def test_the_manuals_recipe_reports_that_a_pod_runs_and_changes_nothing_else(ser
     start_daemon("--redis", server.url)
     cluster.wait_for_binds(7)
     before = pod()
-    [recipe] = [line for line in fenced_commands("docs/reference/commands.md") if "phase: Running" in line]
+    [recipe] = [line for line in fenced_blocks("docs/reference/commands.md", "text") if "phase: Running" in line]
     env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "TEPHRA_REDIS": server.url}
     assert (
         "containers"
@@ -57,15 +57,18 @@ def test_what_looks_like_a_patch_is_noted(send):
 def test_pods_of_another_scheduler_are_noted(send):
     specs = {"a": {"schedulerName": "tephra"}, "b": {"nodeName": "n"}, "c": {}, "d": {"schedulerName": "volcanoo"}}
     pods = [{"kind": "Pod", "metadata": {"name": name}, "spec": spec} for name, spec in specs.items()]
-    assert "would leave 2 pods alone, such as default/c" in send("apply", "-", input=json.dumps(pods))[0]
+    assert (
+        "by default, Tephra does not schedule 2 pods, such as default/c"
+        in send("apply", "-", input=json.dumps(pods))[0]
+    )
 
 
 def test_a_job_that_goes_to_another_scheduler_loses_its_group(send):
     job = "{kind: Job, metadata: {name: j}, spec: {schedulerName: S, tasks: [{replicas: 1, template: T}]}}"
     job = job.replace("T", "{spec: {containers: [name: main]}}")
-    assert "alone" not in send("apply", "-", input=job.replace("S", "volcano"))[0]
+    assert "does not schedule" not in send("apply", "-", input=job.replace("S", "volcano"))[0]
     said, deleted = send("apply", "-", input=job.replace("S", "volcanoo"))
-    assert "left 1 pod alone" in said
+    assert "note: Tephra does not schedule 1 pod" in said
     assert deleted == ["Pod default/j-default0-0", "PodGroup default/j"]
     assert send("apply", "-", input=job.replace("S", "volcanoo"))[1] == []
 

@@ -82,7 +82,7 @@ def test_likely_slips_are_noted(tmp_path):
     (tmp_path / "base").mkdir()
     (tmp_path / "w.yaml").write_text(FILES[1].read_text().replace("1Gi", "512m"))
     notes = tephra("schedule", "-f", tmp_path, "--delete", FILES[1]).stderr
-    expected = (f"{tmp_path}/base", "512Mi, by default/serve-deploy-0", "no pods of Job default/train")
+    expected = (f"{tmp_path}/base", "512Mi?): default/serve-deploy-0", "no pods of Job default/train")
     assert [phrase for phrase in expected if phrase not in notes] == []
 
 

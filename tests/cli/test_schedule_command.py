@@ -103,7 +103,7 @@ def test_a_scheduler_config_map_among_the_files_is_the_configuration_unless_one_
     assert not pods_of(json_lines("schedule", *files, tmp_path / "maps.json"), "Bind")
     assert not pods_of(json_lines("schedule", *files, "--config", tmp_path / "maps.json"), "Bind")
     done = tephra("schedule", *files, tmp_path / "maps.json", "--config", EXAMPLES / "scheduler.yaml")
-    assert ("7 binds" in done.stdout, "--config overrules" in done.stderr) == (True, True)
+    assert ("7 binds" in done.stdout, "--config overrides" in done.stderr) == (True, True)
 
 
 def test_a_misspelt_plugin_in_a_config_map_is_named_with_its_place():
@@ -115,4 +115,7 @@ def test_a_misspelt_plugin_in_a_config_map_is_named_with_its_place():
 def test_a_missing_queue_and_a_repeated_object_are_noted():
     group = {"kind": "PodGroup", "metadata": {"name": "g"}, "spec": {"queue": "nowhere"}}
     notes = tephra("schedule", "-", input=json.dumps([group, group])).stderr
-    assert ("do not exist: nowhere" in notes, "the last counts: PodGroup default/g" in notes) == (True, True)
+    assert ("do not exist: nowhere" in notes, "the last definition is used: PodGroup default/g" in notes) == (
+        True,
+        True,
+    )

@@ -14,20 +14,48 @@ if TYPE_CHECKING:
     from tephra_replay.points import HistoryPoint
 
 _GROUPINGS, _FORMS = click.Choice(["queue", "namespace", "job"]), click.Choice(["table", "json", "csv"])
-_ARCHIVED = "the daemon's --data-dir may have the rest, or "
+_ARCHIVED = "the daemon's --data-dir may have the earlier sessions, or "
 
 
 @click.command(epilog="Example: tephra accounting --since 2026-01-01T00:00:00Z --until 2026-02-01T00:00:00Z -o csv")
 @options.source
-@options.point("--since", "Begin just after this session or time: the --until of the bill before. Default: the start.")
-@options.point("--until", "End just after this session or time. Default: now, or an archive's last session.")
-@option("--by", scope="accounting", type=_GROUPINGS, default="queue", show_default=True, help="Whom to bill.")
-@option("--cross-logs", is_flag=True, help="Go on where Redis lost entries and the log has a new id.")
-@option("-o", "--output", type=_FORMS, default="table", help="Print for people, for scripts, or for a spreadsheet.")
+@options.point(
+    "--since",
+    "Count from just after this session or time. Use the --until of the previous bill. "
+    "The default is the start of the log.",
+)
+@options.point(
+    "--until", "Count up to and including this session or time. The default is now, or the last session of an archive."
+)
+@option(
+    "--by",
+    scope="accounting",
+    type=_GROUPINGS,
+    default="queue",
+    help="Add up the usage of each queue, namespace or job.",
+)
+@option(
+    "--cross-logs",
+    is_flag=True,
+    help="Keep counting past a point at which Redis lost entries and the log got a new id.",
+)
+@option(
+    "-o",
+    "--output",
+    type=_FORMS,
+    default="table",
+    help="Print a table for people, JSON for scripts, or CSV for a spreadsheet.",
+)
 def accounting(
     since: "HistoryPoint", until: "HistoryPoint", by: "Grouping", cross_logs: bool, output: str, **source: Any
 ) -> None:
-    """Add up the resource-hours that pods held, and those that they lost to evictions."""
+    """Add up the resource-hours that pods used.
+
+    The bill also shows how many of those hours were lost to evictions.
+
+    It reads ARCHIVE, which is an archive file or a folder of archive segments. Without ARCHIVE, it reads the log in
+    Redis.
+    """
     from tephra_cli.render.accounting import print_bill
     from tephra_events.model.checkpoint import Position
     from tephra_replay.accounting import bill

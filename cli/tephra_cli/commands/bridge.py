@@ -15,24 +15,37 @@ from tephra_cli.output import print_answer
 @click.group(invoke_without_command=True, epilog="Example: tephra bridge --redis redis://localhost:6379 --act")
 @options.redis
 @options.kubernetes
-@option("--act", is_flag=True, help="Bind and evict pods, and write statuses. Without it, only observe.")
-@options.count("--qps", 1, 100_000, "The most requests a second to the API server.", default=2000, show_default=True)
-@options.duration("--reconcile-every", "10m", "How often drift is looked for.", least="1s")
-@options.duration("--handshake-timeout", "1m", "How long a node's GPU device plugin may take over a pod.", least="1s")
+@option(
+    "--act",
+    is_flag=True,
+    help="Bind and evict pods, and write statuses. Without this option, the bridge only observes.",
+)
+@options.count("--qps", 1, 100_000, "Send at most N requests a second to the API server.", default=2000)
+@options.duration(
+    "--reconcile-every", "10m", "Compare the cluster with the log this often, and correct any differences.", least="1s"
+)
+@options.duration(
+    "--handshake-timeout",
+    "1m",
+    "Wait at most this long for a node's GPU device plugin to serve one pod, before binding the next pod to that node.",
+    least="1s",
+)
 @option(
     "--volcano-namespace",
     metavar="NAME",
     default="volcano-system",
-    show_default=True,
-    help="Where to look for a Volcano scheduler that still runs.",
+    help="Look in this namespace for a Volcano scheduler that is still running.",
 )
-@option("--allow-other-scheduler", is_flag=True, help="Act even while another scheduler seems to serve the same pods.")
+@option(
+    "--allow-other-scheduler", is_flag=True, help="Act even if another scheduler seems to be scheduling the same pods."
+)
 @options.service
 @click.pass_context
 def bridge(invocation: click.Context, /, **given: Any) -> None:
-    """Connect a Kubernetes cluster to the log of `tephra run`.
+    """Connect a Kubernetes cluster to the scheduler.
 
-    Without --act this is a trial: nothing is written to Kubernetes, and no decision is ever carried out.
+    The bridge writes the cluster's objects to the log that `tephra run` reads. With --act, it also carries out the
+    scheduler's decisions. Without --act it runs a trial, and writes nothing to Kubernetes.
     """
     if invocation.invoked_subcommand is None:
         _run(**given)
@@ -69,10 +82,14 @@ def _run(redis: str | None, cluster: str, data_dir: Path | None, listen: str | N
 
 @bridge.command(epilog="Example: tephra bridge report --redis redis://localhost:6379")
 @options.source
-@options.duration("--margin", "10s", "Starts this close together count as the same.")
+@options.duration("--margin", "10s", "Treat two start times as equal if they differ by at most this much.")
 @options.output
 def report(margin: int, output: str, **source: Any) -> None:
-    """Say where Tephra would have differed in a trial. It is compared with the scheduler that it watched."""
+    """Compare Tephra with the scheduler that it watched in a trial.
+
+    It reads ARCHIVE, which is an archive file or a folder of archive segments. Without ARCHIVE, it reads the log in
+    Redis.
+    """
     from tephra_cli.render.trial import trial_parts
     from tephra_replay import trial
 

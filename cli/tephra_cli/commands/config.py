@@ -14,17 +14,19 @@ from tephra_cli.output import print_table, write_lines
 
 @click.group()
 def config() -> None:
-    """Check a configuration, or list what one can say."""
+    """Check a scheduler configuration, or list its options."""
 
 
 @config.command(epilog="Example: tephra config check scheduler.yaml")
 @click.argument("file", type=PATH)
 @options.output
 def check(file: Path, output: str) -> None:
-    """Say of each line whether it is honoured, not needed or refused.
+    """Report whether Tephra supports each line of a configuration.
 
-    FILE is YAML, JSON, Volcano's ConfigMap or a whole installer that holds it; - is standard input. The exit status
-    is 1 if anything is refused.
+    Each line is honoured, not needed or refused. The exit status is 1 if any line is refused.
+
+    FILE is the configuration as YAML or JSON, Volcano's ConfigMap, or a whole installer that contains the ConfigMap.
+    Use `-` for standard input.
     """
     from tephra_daemon.scheduler.framework.arguments import Support
     from tephra_daemon.service.config_file.check import check_config

@@ -33,30 +33,40 @@ Examples:
     scope="console",
     metavar="HOST:PORT",
     default="127.0.0.1:8321",
-    show_default=True,
-    help="Any address but loopback needs --auth. With port 0, a free port is chosen.",
+    help="Serve the console at this address. Any address other than loopback needs --auth. Port 0 chooses a free port.",
 )
 @option(
     "--auth",
     type=click.Choice(["none", "token", "kubernetes"]),
     default="none",
-    show_default=True,
-    help="With token, all users share the one in --token-file. With kubernetes, each gives their own.",
+    help="Choose how users sign in. With `token`, they all share the token in --token-file. "
+    "With `kubernetes`, each user gives their own Kubernetes token.",
 )
-@option("--token-file", type=PATH, metavar="FILE", help="The token for --auth token.")
+@option("--token-file", type=PATH, metavar="FILE", help="Read the token for `--auth token` from this file.")
 @options.kubernetes
 @option(
-    "--allow-host", metavar="NAME", multiple=True, help="A host name by which users reach it. Repeat it for several."
+    "--allow-host",
+    metavar="NAME",
+    multiple=True,
+    help="Accept requests that are addressed to this host name. You can repeat this option.",
 )
-@option("--tls-cert", type=PATH, metavar="FILE", help="Serve HTTPS with this certificate, in PEM.")
-@option("--tls-key", type=PATH, metavar="FILE", help="The certificate's key, unless its file has it.")
-@options.duration("--time-limit", "60s", "How long a request may take.", least="1s")
-@option("--open", "opens", scope="console", is_flag=True, help="Open it in a web browser.")
+@option("--tls-cert", type=PATH, metavar="FILE", help="Serve HTTPS with the certificate in this PEM file.")
+@option(
+    "--tls-key",
+    type=PATH,
+    metavar="FILE",
+    help="Read the private key from this file, if --tls-cert does not contain it.",
+)
+@options.duration("--time-limit", "60s", "Give up on a request after this long.", least="1s")
+@option("--open", "opens", scope="console", is_flag=True, help="Open the console in a web browser.")
 @options.logging
 def console(listen: str, auth: str, allow_host: tuple[str, ...], time_limit: int, opens: bool, **given: Any) -> None:
-    """Serve the web console: the cluster now, and at any moment in the past.
+    """Serve the web console.
 
-    It only reads. It shows an ARCHIVE, or follows --redis URL, or with neither the private Redis of `tephra run`.
+    The console shows the cluster as it is now and at any moment in the past. It never changes anything.
+
+    It reads ARCHIVE, which is an archive file or a folder of archive segments. Without ARCHIVE, it reads the log in
+    Redis.
     """
     import asyncio
 
@@ -91,7 +101,7 @@ def _announce(opens: bool, url: str) -> None:
 def _source(
     archive: Path | None, engines: tuple[Path, ...], redis: str | None, cluster: str, data_dir: Path | None
 ) -> "Source":
-    """It is opened once here, so that a wrong name or address ends the command."""
+    """The history to show. It is opened once here, so that a wrong name or address ends the command."""
     from tephra_daemon.service.local_redis.locations import archive_folder, own_archive_folders, remembered_data_dir
     from tephra_replay.console.source import Source
     from tephra_replay.releases import Releases

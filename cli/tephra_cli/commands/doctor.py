@@ -24,28 +24,37 @@ def _namespace_and_name(given: str | None) -> str | None:
 
 
 @click.command(epilog="Example: tephra doctor --service-account tephra/tephra-bridge --redis redis://localhost:6379")
-@option("--config", type=PATH, metavar="FILE", help="The scheduler configuration. Default: that of --config-map.")
+@option(
+    "--config", type=PATH, metavar="FILE", help="Check this scheduler configuration instead of the one in --config-map."
+)
 @option(
     "--config-map",
     metavar="NAMESPACE/NAME",
     callback=_namespace_and_name,
-    help="The ConfigMap that holds the configuration. Default: volcano-system/volcano-scheduler-configmap.",
+    help="Read the scheduler configuration from this ConfigMap. "
+    "The default is volcano-system/volcano-scheduler-configmap.",
 )
 @options.kubernetes
 @option(
     "--service-account",
     metavar="NAMESPACE/NAME",
     callback=_namespace_and_name,
-    help="The bridge's account, whose rights are checked. Default: the kubeconfig's own user.",
+    help="Check the permissions of this service account, which the bridge will use. "
+    "The default is the kubeconfig's user.",
 )
-@option("--act", is_flag=True, help="Count a missing right to act as an error. Nothing is written even so.")
+@option(
+    "--act",
+    is_flag=True,
+    help="Report a missing permission that `tephra bridge --act` needs as an error instead of a warning. "
+    "The command still changes nothing.",
+)
 @options.redis
 @options.output
 def doctor(redis: str | None, cluster: str, data_dir: Path | None, output: str, **given: Any) -> None:
     """Check whether Tephra could take over a cluster.
 
-    It checks the configuration, rights, CRDs, queues, waiting pods and Redis, and says what to do about each finding.
-    It changes nothing. The exit status is 3 if a check could not be made, and else 1 if one found an error.
+    It checks the configuration, permissions, CRDs, queues, waiting pods and Redis, and says what to do about each
+    finding. It changes nothing. The exit status is 3 if a check could not be made, or else 1 if a check found an error.
     """
     import asyncio
 

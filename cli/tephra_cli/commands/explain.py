@@ -32,14 +32,21 @@ Examples:
 @options.output
 @options.subjects("pod", "job", "node", "queue")
 @options.at
-@option("--drain", is_flag=True, help="With --node: say what draining it would do. Nothing is drained.")
-@option("--no-suggestions", is_flag=True, help="Do not look for what would let it start, which runs more sessions.")
-@option("--all", "show_all", is_flag=True, help="Print all the detail, and not only one screen.")
+@option("--drain", is_flag=True, help="With --node, predict what draining the node would do. The node is not drained.")
+@option(
+    "--no-suggestions",
+    is_flag=True,
+    help="Do not search for changes that would let the job start. The search runs trial sessions, so this is quicker.",
+)
+@option("--all", "show_all", is_flag=True, help="Print all the details instead of one screen.")
 def explain(at: "HistoryPoint", drain: bool, no_suggestions: bool, show_all: bool, output: str, **given: Any) -> None:
-    """Say why a pod, job, node or queue stands as it does.
+    """Explain the state of a pod, job, node or queue.
 
-    For a pod or job: why it waits, when it may start and what would start it; why it went to its node; or why it was
-    evicted. It reads an ARCHIVE, or --redis URL, or with neither the private Redis of `tephra run`.
+    For a waiting pod or job, it says why it waits, when it may start and what would let it start. Otherwise it says why
+    a pod was placed on its node, or why it was evicted.
+
+    It reads ARCHIVE, which is an archive file or a folder of archive segments. Without ARCHIVE, it reads the log in
+    Redis.
     """
     from tephra_replay.subjects import KINDS
 

@@ -11,15 +11,16 @@ from tephra_cli import options
 from tephra_cli.commands.sources import open_log
 from tephra_cli.options import PATH, on_command_line, option, without_equals
 
-_FILES = "A manifest file, a folder of them, or - for standard input. The -f may be left out."
+_FILES = "Read this manifest file or folder, or standard input for `-`. You can leave out the -f."
 _files_option = option("-f", "--filename", "files", type=PATH, metavar="FILE", multiple=True, help=_FILES)
-_recursive_option = option("-R", "--recursive", is_flag=True, help="Read the folders within a folder too.")
+_recursive_option = option("-R", "--recursive", is_flag=True, help="Also read the subfolders of a folder.")
 _DRY_RUNS = ("none", "client", "server")
 _dry_run_option = option(
     "--dry-run",
     type=click.Choice(_DRY_RUNS),
     default="none",
-    help="Send nothing, and list what would be sent. Alone it means client; server also reads the cluster's state.",
+    help="List what would be sent, and send nothing. Without a value it means `client`, which checks the files. "
+    "`server` also reads the cluster's state.",
 )
 _APPLY_EXAMPLES = """\b
 Examples:
@@ -58,7 +59,7 @@ def _namespace_option(text: str, scope: str = "") -> options.Decorator:
 @click.command(cls=_KubectlCommand, epilog=_APPLY_EXAMPLES)
 @_files_option
 @click.argument("more", metavar="[FILE]...", nargs=-1, type=PATH)
-@_namespace_option("The namespace of the objects that give none. Default: default.", scope="apply")
+@_namespace_option("Put the objects that have no namespace in this one instead of `default`.", scope="apply")
 @_recursive_option
 @_dry_run_option
 @options.redis
@@ -72,10 +73,11 @@ def apply(
     output: str,
     **connection: Any,
 ) -> None:
-    """Send the objects in some manifests, all or none.
+    """Send the objects in manifests to the scheduler.
 
-    Each replaces the whole object of its name. Workloads are expanded to their pods, and a scheduler ConfigMap
-    replaces the configuration.
+    A FILE is YAML or JSON, a folder of such files, or `-` for standard input. Either all objects are sent, or none.
+    Each object replaces the whole object of the same name. Workloads are expanded into their pods, and a scheduler
+    ConfigMap replaces the configuration.
     """
     from tephra_cli.commands import inputs, sending
 
@@ -92,10 +94,10 @@ def apply(
 @click.command(cls=_KubectlCommand, epilog=_DELETE_EXAMPLES)
 @_files_option
 @click.argument("words", metavar="[FILE... | KIND NAME... | KIND/NAME...]", nargs=-1, type=click.Path(readable=False))
-@_namespace_option("The namespace of the NAMEs, or of the objects that give none. Default: default.")
+@_namespace_option("Use this namespace instead of `default` for each NAME, and for the objects that have no namespace.")
 @_recursive_option
 @_dry_run_option
-@option("--ignore-not-found", is_flag=True, help="Do not look for what is missing, which is quicker.")
+@option("--ignore-not-found", is_flag=True, help="Do not check that the objects exist. This is quicker.")
 @options.redis
 @options.output
 def delete(
@@ -108,9 +110,10 @@ def delete(
     output: str,
     **connection: Any,
 ) -> None:
-    """Delete objects, by manifest or by name, all or none.
+    """Delete objects from the scheduler's state.
 
-    The deletions go on the changes stream. A workload takes with it all that `apply` made of it.
+    Give a FILE of manifests, or a KIND and a NAME. Either all objects are deleted, or none. Deleting a workload also
+    deletes the pods and the PodGroup that `tephra apply` made for it. Nothing is deleted in Kubernetes.
     """
     from tephra_cli.commands import inputs, sending
     from tephra_events.manifests.files import read_names
@@ -135,7 +138,10 @@ def delete(
 @options.redis
 @options.output
 def configure(file: Path, output: str, **connection: Any) -> None:
-    """Send a new scheduler configuration. It applies from the next session."""
+    """Send a new configuration to the scheduler.
+
+    The configuration in FILE takes effect in the next session.
+    """
     from tephra_cli.commands.sending import send_configuration
     from tephra_daemon.service.config_file.read import read_config
 

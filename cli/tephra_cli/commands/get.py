@@ -58,26 +58,43 @@ def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: b
 @click.command(epilog=_EXAMPLES)
 @click.argument("kind", metavar="KIND[,KIND]...", shell_complete=_complete_kind)
 @click.argument("names", metavar="[NAME]...", nargs=-1)
-@_short_option("-n", "--namespace", metavar="NAMESPACE", help="Only the jobs or pods of this namespace.")
-@option("-A", "--all-namespaces", is_flag=True, help="Those of every namespace, which is the default.")
-@option("--queue", metavar="QUEUE", help="Only the jobs or pods of this queue.")
-@_short_option("-l", "--selector", metavar="SELECTOR", default="", help="Only those with such labels: app=web,!spot.")
-@option("--field-selector", metavar="SELECTOR", default="", help="Only those with such fields: spec.nodeName=gpu-1.")
-@option("--sort-by", metavar="PATH", help="Order by this field of the manifests: .metadata.creationTimestamp.")
-@option("--ignore-not-found", is_flag=True, help="A NAME that does not exist is no error.")
-@option("--archive", type=PATH, metavar="PATH", help="Read an archive or a folder of segments, and not Redis.")
+@_short_option("-n", "--namespace", metavar="NAMESPACE", help="List only the jobs or pods in this namespace.")
+@option("-A", "--all-namespaces", is_flag=True, help="List the objects of all namespaces. This is the default.")
+@option("--queue", metavar="QUEUE", help="List only the jobs or pods of this queue.")
+@_short_option(
+    "-l",
+    "--selector",
+    metavar="SELECTOR",
+    default="",
+    help="List only the objects that match this label selector, such as `app=web,!spot`.",
+)
+@option(
+    "--field-selector",
+    metavar="SELECTOR",
+    default="",
+    help="List only the objects that match this field selector, such as `spec.nodeName=gpu-1`.",
+)
+@option(
+    "--sort-by",
+    metavar="PATH",
+    help="Sort by this field of the manifests, such as `.metadata.creationTimestamp`, instead of by name.",
+)
+@option("--ignore-not-found", is_flag=True, help="Do not fail if a NAME does not exist.")
+@option(
+    "--archive", type=PATH, metavar="PATH", help="Read this archive, or folder of archive segments, instead of Redis."
+)
 @options.at
 @options.redis
 @options.engines
-@option("--no-headers", is_flag=True, help="Leave out the table's first line.")
-@option("--show-labels", is_flag=True, help="Add a column with all labels.")
+@option("--no-headers", is_flag=True, help="Do not print the column headings.")
+@option("--show-labels", is_flag=True, help="Add a column that shows all labels.")
 @option(
     "-L",
     "--label-columns",
     metavar="LABEL,...",
     multiple=True,
     callback=_label_keys,
-    help="Add a column for each label.",
+    help="Add a column for each of these labels.",
 )
 @_short_option(
     "-o",
@@ -85,18 +102,27 @@ def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: b
     metavar="FORM",
     default="table",
     shell_complete=_complete_form,
-    help="table, wide, name, json, yaml, custom-columns=HEADING:PATH,... or jsonpath=TEMPLATE.",
+    help="Print in this form: `table`, `wide`, `name`, `json`, `yaml`, `custom-columns=HEADING:PATH,...` or "
+    "`jsonpath=TEMPLATE`.",
 )
-@click.option("-w", "--watch", is_flag=True, hidden=True, expose_value=False, callback=_refuse_watch, help="Refused.")
+@click.option(
+    "-w",
+    "--watch",
+    is_flag=True,
+    hidden=True,
+    expose_value=False,
+    callback=_refuse_watch,
+    help="Watching is not supported.",
+)
 def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found: bool, **given: Any) -> None:
-    """List nodes, queues, jobs, pods, gpus, devices and more.
+    """List nodes, queues, jobs, pods and other objects.
 
-    `gpus` are shared cards, and `devices` those of DRA. The other kinds are configmaps, deviceclasses, resourceslices,
-    resourceclaims, resourceclaimtemplates and numatopologies. `usage` is what fairshare counts as the past use of each
-    namespace and queue.
+    It shows the objects as they were after the last session. It reads only the log, so no daemon has to be running.
+    Give a NAME, or write KIND/NAME, to select an object.
 
-    They are as they stood after the last session, so it needs no daemon. Objects may also be named as KIND/NAME, and
-    `all` stands for jobs,pods.
+    KIND is `nodes`, `queues`, `jobs`, `pods`, `gpus` (shared GPUs), `devices` (DRA devices), `configmaps`,
+    `deviceclasses`, `resourceslices`, `resourceclaims`, `resourceclaimtemplates`, `numatopologies` or `usage` (the past
+    usage that the fairshare plugin counts). `all` stands for `jobs,pods`.
     """
     from tephra_cli.render.listing import Layout, printer
     from tephra_replay.listing.ended import ended_job
@@ -111,7 +137,7 @@ def get(archive: Path | None, at: "HistoryPoint", output: str, ignore_not_found:
         now_us = engine.position.time_us if at.given or seeker.now_us is None else seeker.now_us
         if at.given and "usage" in query.targets:  # use grows and decays between sessions
             now_us = max(now_us, seeker.moment(at).time_us)
-        # A script that waits for a job to go must see it go.
+        # A script that waits for a job to disappear must not be shown the ended job.
         ended = (lambda _: None) if ignore_not_found else partial(ended_job, seeker, engine, now_us)
         found = listing(seeker, engine, query, now_us, ended)
     show(found)
@@ -142,7 +168,7 @@ def _query(given: dict[str, Any]) -> "Query":
     targets, labels = parse_targets([given["kind"], *given["names"]]), label_selector(given["selector"])
     for kind in targets:
         if labels and kind not in LABELLED:
-            raise click.UsageError(f"--selector: the log holds no labels of {kind}")
+            raise click.UsageError(f"--selector: the log records no labels of {kind}")
     return Query(
         targets=targets,
         namespace=None if given["all_namespaces"] else given["namespace"],

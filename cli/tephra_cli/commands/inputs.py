@@ -65,7 +65,7 @@ def read(
         note_likely_mistakes(manifests.objects)
         note_faults(manifests.objects)
     elif manifests.configs:
-        note(f"a configuration is never deleted, so {manifests.configs[-1].place} was passed over")
+        note(f"a configuration is never deleted, so {manifests.configs[-1].place} was skipped")
     return manifests
 
 
@@ -89,7 +89,7 @@ def config_among(manifests: Manifests) -> "Config | None":
 
 
 def puts(manifests: Manifests, source: str, present: Iterable[AnyObject], schedulers: Collection[str]) -> list[Change]:
-    """`present` is what the cluster has now. It is read only if there are workloads."""
+    """The changes that apply the objects. `present`, the cluster's objects, is read only if there are workloads."""
     plan = to_apply(manifests, present, schedulers)
     if plan.unexpanded:
         note(f"did not expand {counted(plan.unexpanded, 'workload')} whose pods or ReplicaSets are there already")
@@ -97,7 +97,7 @@ def puts(manifests: Manifests, source: str, present: Iterable[AnyObject], schedu
 
 
 def deletes(manifests: Manifests, source: str, present: Iterable[AnyObject], *, quiet: bool = False) -> list[Change]:
-    """Unless `quiet`, notes name what is not `present`. That is deleted all the same, since it may just have come."""
+    """The changes that delete the objects. A missing one gets a note, and is still deleted: it may be on its way."""
     present = list(present) if manifests.workloads or manifests.objects else []
     if not quiet:
         objects, workloads = not_found(manifests, present)

@@ -9,8 +9,7 @@ from tephra_cli.commands.replay_questions import diff, state, story, verify, wha
 
 @click.group(commands=[verify, explain, story, state, diff, what_if, export, minimize, report])
 def replay() -> None:
-    """Check and question a recorded log. Nothing here writes to it.
+    """Verify and inspect a recorded log.
 
-    Each command reads an ARCHIVE (a file, or a folder of a daemon's segments), or --redis URL, or with neither the
-    private Redis of `tephra run`.
+    These commands never write to the log. An ARCHIVE is an archive file or a folder of archive segments.
     """

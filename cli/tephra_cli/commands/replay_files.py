@@ -24,12 +24,17 @@ _TYPES = click.Choice(["Bind", "Evict", "Reserve", "Release", "Discard", "JobSta
 @options.source_and_engines
 @options.output
 @options.span
-@option("--anonymize", is_flag=True, help="Replace all names and labels. The decisions stay the same.")
-@option("--out", type=PATH, metavar="ARCHIVE", required=True, help="The archive to write.")
+@option(
+    "--anonymize", is_flag=True, help="Replace all names and labels with made-up ones. The decisions stay the same."
+)
+@option("--out", type=PATH, metavar="ARCHIVE", required=True, help="Write the archive to this file.")
 def export(
     since: "HistoryPoint", until: "HistoryPoint", anonymize: bool, out: Path, output: str, **source: Any
 ) -> None:
-    """Copy a stretch of the log to one archive that needs nothing else."""
+    """Copy a part of the log to a self-contained archive.
+
+    It reads ARCHIVE if you give one, and otherwise the log in Redis.
+    """
     from tephra_cli.writing import check_destination
     from tephra_replay.anonymize import export_anonymous
     from tephra_replay.export import export as export_plain
@@ -45,11 +50,15 @@ def export(
 @options.source_and_engines
 @options.output
 @options.span
-@option("--out", type=PATH, metavar="FILE", required=True, help="The HTML file to write.")
+@option("--out", type=PATH, metavar="FILE", required=True, help="Write the HTML report to this file.")
 def report(
     archive: Path | None, since: "HistoryPoint", until: "HistoryPoint", out: Path, output: str, **source: Any
 ) -> None:
-    """Write one HTML file with charts and every job's story. It works offline."""
+    """Write an HTML report with charts and job timelines.
+
+    The report is a single file that works offline. The command reads ARCHIVE if you give one, and otherwise the log in
+    Redis.
+    """
     from tephra_cli.writing import check_destination, write_text
     from tephra_replay.report import report_page
 
@@ -65,14 +74,18 @@ def report(
 @click.command(epilog="Example: tephra replay minimize run.tephra --pod research/sweep-0 --type Evict --out case.yaml")
 @options.source_and_engines
 @options.output
-@option("--decision", metavar="SESSION:INDEX", help="The decision to keep, by its session and its index in it.")
+@option("--decision", metavar="SESSION:INDEX", help="Reproduce the decision that has this session number and index.")
 @options.subjects("pod", "job")
-@option("--type", "kind", type=_TYPES, help="With --pod or --job: keep its last decision of this type.")
+@option("--type", "kind", type=_TYPES, help="With --pod or --job, reproduce the last decision of this type.")
 @options.at
-@options.count("--max-runs", 1, None, "Then stop.", default=2000, show_default=True)
-@option("--out", type=PATH, metavar="FILE", help="The file to write. Default: standard output.")
+@options.count("--max-runs", 1, None, "Stop shrinking after N trial runs.", default=2000)
+@option("--out", type=PATH, metavar="FILE", help="Write the manifests to this file instead of standard output.")
 def minimize(max_runs: int, out: Path | None, output: str, kind: str | None, at: "HistoryPoint", **given: Any) -> None:
-    """Shrink the state to the few objects that still lead to one decision, as manifests."""
+    """Find the few objects that reproduce one decision.
+
+    The result is a file of manifests that `tephra schedule` can run. Choose the decision with --decision, --pod or
+    --job. The command reads ARCHIVE if you give one, and otherwise the log in Redis.
+    """
     from tephra_cli.render.manifests import print_reduction
     from tephra_cli.writing import check_destination
     from tephra_replay import minimize as minimizing

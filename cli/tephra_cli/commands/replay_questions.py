@@ -26,18 +26,25 @@ _MOST_PROCESSES = 8
 @option(
     "--strict",
     is_flag=True,
-    help="Fail unless every session comes out alike. Without --engine, this release decides all.",
+    help="Also fail if a session cannot be checked. Without --engine, this release replays every session, which shows "
+    "whether an upgrade would change any decision.",
 )
-@options.count("--processes", 1, 256, "Work on N stretches at once. Default: a core each, up to 8.")
+@options.count(
+    "--processes", 1, 256, "Check N parts of the log in parallel. The default is one for each CPU core, up to 8."
+)
 def verify(
     since: "HistoryPoint", until: "HistoryPoint", strict: bool, processes: int | None, output: str, **source: Any
 ) -> None:
-    """Check the hash chain, decide every session again, and compare."""
+    """Check that the log is intact and reproducible.
+
+    It checks the hash chain, runs every session again, and compares the decisions with the recorded ones. It reads
+    ARCHIVE if you give one, and otherwise the log in Redis.
+    """
     from tephra_cli.render.verification import verification_json, verification_lines
     from tephra_replay.forks import cores
     from tephra_replay.verify import verify_span
 
-    # Alone, --strict is the gate before an upgrade: would this engine have decided alike?
+    # Alone, --strict is the gate before an upgrade: would this engine have made the same decisions?
     with open_seeker(kept_releases=not strict or bool(source["engines"]), **source) as seeker:
         report = verify_span(seeker, since, until, processes=processes or min(cores(), _MOST_PROCESSES))
     if report.unreadable and output != "json":
@@ -57,7 +64,11 @@ def verify(
 @options.span
 @options.show_all
 def story(since: "HistoryPoint", until: "HistoryPoint", show_all: bool, output: str, **given: Any) -> None:
-    """Show the timeline of a pod, job, node or queue: changes, decisions and their outcomes."""
+    """Show the timeline of a pod, job, node or queue.
+
+    It lists the changes, the decisions and their outcomes. It reads ARCHIVE if you give one, and otherwise the log in
+    Redis.
+    """
     from tephra_cli.render.timeline import timeline_lines
     from tephra_replay.subject_timeline import subject_timeline
     from tephra_replay.subjects import KINDS
@@ -76,10 +87,17 @@ def story(since: "HistoryPoint", until: "HistoryPoint", show_all: bool, output: 
 @options.source_and_engines
 @options.output
 @options.at
-@option("--manifests", is_flag=True, help="Print the objects and the configuration as `tephra schedule` reads them.")
+@option(
+    "--manifests",
+    is_flag=True,
+    help="Print the objects and the configuration as manifests that `tephra schedule` can read.",
+)
 @options.show_all
 def state(at: "HistoryPoint", manifests: bool, show_all: bool, output: str, **source: Any) -> None:
-    """Show the nodes, queues and jobs at some moment."""
+    """Show the nodes, queues and jobs at one moment.
+
+    It reads ARCHIVE if you give one, and otherwise the log in Redis.
+    """
     from tephra_cli.render.manifests import print_state
     from tephra_cli.render.states import state_parts
     from tephra_replay.state import state_of
@@ -97,11 +115,18 @@ def state(at: "HistoryPoint", manifests: bool, show_all: bool, output: str, **so
 @click.command(epilog="Example: tephra replay diff run.tephra --since -1h")
 @options.source_and_engines
 @options.output
-@options.point("--since", "One moment: a session number, an RFC 3339 time, or a time ago like -2h. Default: the start.")
-@options.point("--until", "The other. Default: the end.")
+@options.point(
+    "--since",
+    "Compare from this point: a session number, an RFC 3339 time, or a time ago such as -2h. "
+    "The default is the start of the log.",
+)
+@options.point("--until", "Compare with this session or time. The default is the end of the log.")
 @options.show_all
 def diff(since: "HistoryPoint", until: "HistoryPoint", show_all: bool, output: str, **source: Any) -> None:
-    """Compare the states at two moments."""
+    """Compare the cluster's state at two moments.
+
+    It reads ARCHIVE if you give one, and otherwise the log in Redis.
+    """
     from tephra_cli.render.states import diff_parts
     from tephra_replay import state as states
 
@@ -113,15 +138,16 @@ def diff(since: "HistoryPoint", until: "HistoryPoint", show_all: bool, output: s
 @click.command("what-if", epilog="Example: tephra replay what-if run.tephra --config binpack.yaml")
 @options.source_and_engines
 @options.output
-@option("--config", type=PATH, metavar="FILE", required=True, help="The configuration to try.")
+@option("--config", type=PATH, metavar="FILE", required=True, help="Try this scheduler configuration.")
 @options.span
 @options.show_all
 def what_if(
     config: Path, since: "HistoryPoint", until: "HistoryPoint", show_all: bool, output: str, **source: Any
 ) -> None:
-    """Say which recorded decisions another configuration would have changed.
+    """Show what another configuration would have decided.
 
-    Each session starts from the state that was recorded before it, and its other decisions are not carried forward.
+    Each session starts from its recorded state. A decision that differs is not carried forward into later sessions. The
+    command reads ARCHIVE if you give one, and otherwise the log in Redis.
     """
     from tephra_cli.render.comparison import comparison_parts
     from tephra_daemon.service.config_file.read import read_config

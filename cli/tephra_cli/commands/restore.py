@@ -21,10 +21,11 @@ if TYPE_CHECKING:
 @options.redis
 @options.output
 def restore(archive: Path | None, redis: str | None, cluster: str, data_dir: Path | None, output: str) -> None:
-    """Bring an empty Redis back from the archive.
+    """Restore an empty Redis from the archive.
 
-    It reads the cluster's archive folder under --data-dir, or ARCHIVE, which is a folder of segments or one file. It
-    writes all or nothing, and refuses a Redis that holds any of the cluster's log. Stop the daemons first.
+    Stop the daemons first. The command reads ARCHIVE, which is an archive file or a folder of archive segments. Without
+    ARCHIVE, it reads the cluster's segments under --data-dir. It restores everything or nothing, and it refuses a Redis
+    that contains any part of the cluster's log.
     """
     from tephra_daemon.service.leader import restoring
     from tephra_daemon.service.local_redis import locations
@@ -59,7 +60,7 @@ def _note_lost_sessions(folder: Path, restored: "Restored") -> None:
     from tephra_daemon.service.leader.high_water_mark import read_high_water_mark
 
     if (lost := read_high_water_mark(folder).session - restored.session) > 0:
-        note(f"a daemon has seen {counted(lost, 'later session')}, which the archive does not hold")
+        note(f"a daemon has seen {counted(lost, 'later session')}, which the archive does not contain")
 
 
 def _note_left_out(history: "History") -> None:
@@ -68,7 +69,7 @@ def _note_left_out(history: "History") -> None:
     if isinstance(history, Segments) and (newest := history.newest_left_out):
         note(
             f"left out {counted(history.left_out, 'segment')} from before a gap or of an earlier log; to go back to "
-            f"session {newest.end.session} of those, empty Redis again and restore {newest.path}"
+            f"session {newest.end.session} in those segments, empty Redis again and restore {newest.path}"
         )
 
 
@@ -78,5 +79,5 @@ def _describe(restored: "Restored") -> list[str]:
     end = f"session {restored.session} at {format_time(restored.session_time_us)}"
     return [
         f"restored cluster {restored.cluster} as of {end}, with {counted(restored.objects, 'object')}",
-        "Start the daemons. They ask every bridge and producer for a sync; repeat any later `tephra apply`.",
+        "Start the daemons. They will ask every bridge and producer for a sync. Repeat any later `tephra apply`.",
     ]

@@ -14,22 +14,44 @@ from tephra_cli.options import PATH, option
 
 @click.command(epilog="Example: tephra run --redis redis://localhost:6379 --config scheduler.yaml")
 @options.redis
-@option("--config", type=PATH, metavar="FILE", help="The scheduler configuration. Default: the log's, else Helm's.")
-@options.count("--wait-replicas", 0, 1000, "Commit a session only once N of Redis's replicas have it.", default=0)
-@options.duration("--retention", "1h", "How long sessions stay in Redis.", least="1s")
-@options.size("--retention-size", "1Gi", "Redis memory above which younger sessions are trimmed too.")
-@options.duration("--archive-retention", "30d", "How long archive segments are kept.")
-@options.size("--archive-size", "20Gi", "Disk space above which younger segments are deleted too.")
-@option("--no-archive", is_flag=True, help="Trim sessions without writing them to archive segments.")
-@options.duration("--sync-timeout", "5m", "How long a sync, a batch or a silent source holds up sessions.", least="1s")
+@option(
+    "--config",
+    type=PATH,
+    metavar="FILE",
+    help="Use this scheduler configuration, and reload it when it changes. "
+    "The default is the one in the log, or for a new log that of Volcano's Helm chart.",
+)
+@options.count(
+    "--wait-replicas",
+    0,
+    1000,
+    "Treat a session as committed only when N Redis replicas have it. "
+    "By default, the daemon does not wait for replicas.",
+    default=0,
+)
+@options.duration("--retention", "1h", "Keep sessions in Redis for this long.", least="1s")
+@options.size("--retention-size", "1Gi", "Trim sessions sooner if the log uses more Redis memory than this.")
+@options.duration("--archive-retention", "30d", "Keep archive segments on disk for this long.")
+@options.size("--archive-size", "20Gi", "Delete archive segments sooner if they use more disk space than this.")
+@option(
+    "--no-archive", is_flag=True, help="Write no archive segments. Sessions that are trimmed from Redis are then lost."
+)
+@options.duration(
+    "--sync-timeout",
+    "5m",
+    "Pause scheduling for at most this long to wait for an unfinished sync or batch, or for a source that has gone "
+    "silent.",
+    least="1s",
+)
 @options.service
 def run(
     redis: str | None, cluster: str, data_dir: Path | None, config: Path | None, listen: str | None, **given: Any
 ) -> None:
     """Run the scheduler as a daemon.
 
-    It reads changes from Redis, and writes decisions to it. Without --redis it starts a private redis-server, which the
-    other commands find by themselves. Any number of daemons may share a cluster: one leads, and the others stand by.
+    The daemon reads changes from Redis and writes its decisions there. Without --redis, it starts a private
+    redis-server, which the other commands find by themselves. Several daemons can serve one cluster: one is the leader,
+    and the others stand by.
     """
     from tephra_daemon.release import this_release
     from tephra_daemon.service.leader.config_watch import ConfigWatch

@@ -19,28 +19,53 @@ from tephra_cli.options import PATH, option
     type=PATH,
     metavar="FILE",
     multiple=True,
-    help="A FILE, as kubectl takes it. These are read first.",
+    help="Give a FILE as you would to kubectl. These files are read before the others.",
 )
 @option(
     "--config",
     type=PATH,
     metavar="FILE",
-    help="The scheduler configuration. Default: one among the FILEs, else Helm's.",
+    help="Use this scheduler configuration. By default, Tephra looks for one among the files, then in the --from "
+    "archive, and then uses that of Volcano's Helm chart.",
 )
-@option("--from", "earlier", scope="schedule", type=PATH, metavar="ARCHIVE", help="Start where this archive ends.")
-@option("--delete", type=PATH, metavar="FILE", multiple=True, help="Delete these objects before the FILEs are put.")
-@option("--log", type=PATH, metavar="ARCHIVE", help="Write the whole history to this archive.")
+@option(
+    "--from",
+    "earlier",
+    scope="schedule",
+    type=PATH,
+    metavar="ARCHIVE",
+    help="Start from the state at the end of this archive.",
+)
+@option(
+    "--delete",
+    type=PATH,
+    metavar="FILE",
+    multiple=True,
+    help="Delete the objects in this file before the other files are applied.",
+)
+@option(
+    "--log",
+    type=PATH,
+    metavar="ARCHIVE",
+    help="Write the whole history to this archive, which `tephra replay` can read.",
+)
 @options.count("--sessions", 1, None, "Run at most N sessions.")
-@option("--now", metavar="RFC3339", help="The time of the sessions. Default: the clock's.")
-@option("--timings", type=PATH, metavar="FILE", help="Write the seconds that loading and each session took, as JSON.")
+@option("--now", metavar="RFC3339", help="Run the sessions at this time instead of the current time.")
+@option(
+    "--timings",
+    type=PATH,
+    metavar="FILE",
+    help="Write the seconds that loading and each session took to this file, as JSON.",
+)
 @options.output
 def schedule(files: tuple[Path, ...], flagged: tuple[Path, ...], **given: Any) -> None:
-    """Schedule the objects in some manifests, with no Redis.
+    """Schedule the objects in manifests, without Redis.
 
-    A FILE is YAML or JSON, a folder of them, or - for standard input. Jobs, Deployments and other workloads are
-    expanded to their pods.
+    A FILE is YAML or JSON, a folder of such files, or `-` for standard input. Jobs, Deployments and other workloads are
+    expanded into their pods.
 
-    Sessions run until nothing more is decided. Nothing plays the kubelet, so an evicted pod stays terminating.
+    Sessions run until there is nothing more to decide. There is no kubelet, so an evicted pod stays terminating until
+    you remove it with --delete.
     """
     from tephra_cli.commands.scheduling import Request, run
 

@@ -86,7 +86,7 @@ def _load(request: Request, now_us: int, progress: Progress) -> OfflineRun:
     config = read_config(request.config) if request.config else None
     gone, given = inputs.read(request.delete, progress, deleting=True), inputs.read(request.files, progress)
     if config and given.configs:
-        note(f"--config overrules {given.configs[-1].place}")
+        note(f"--config overrides {given.configs[-1].place}")
     config = config or inputs.config_among(given) or (None if request.earlier else parse_config(HELM_DEFAULT))
     offline = OfflineRun(Archive(request.earlier) if request.earlier else None)
     engine = offline.engine
@@ -100,13 +100,13 @@ def _load(request: Request, now_us: int, progress: Progress) -> OfflineRun:
 
 
 def _check_logged_plugins(engine: Engine) -> None:
-    """Without one, every session would be paused."""
+    """Refuse an archive whose Python plugins cannot be loaded, since every session would be paused."""
     logged = logged_versions(engine.config)
     for name, cause in engine.missing_plugins.items():
         raise InputError(f"--from: {cannot_load(name, logged.get(name, ''), cause)}, or give a --config without it")
     for name, version in versions_in(engine.plugins).items():
         if version != logged[name]:
-            note(f"the plugin {name} goes on in version {version}; the log's configuration has {logged[name]}")
+            note(f"the plugin {name} continues with version {version}; the archive was made with {logged[name]}")
 
 
 def _apply(offline: OfflineRun, changes: list[Change], now_us: int, progress: Progress) -> None:
@@ -136,7 +136,9 @@ def _run_sessions(offline: OfflineRun, now_us: int, most: int | None) -> tuple[l
 
 def _fault_text(fault: Fault) -> str:
     if not isinstance(fault.error, PluginError):
-        return f"a fault in Tephra undid {fault.action} for {fault.job}; please report it: {fault.error!r}"
+        return (
+            f"{fault.action} was rolled back for {fault.job} after a fault in Tephra; please report it: {fault.error!r}"
+        )
     frames = traceback.extract_tb((fault.error.__cause__ or fault.error).__traceback__)
     own = [frame for frame in frames if "tephra_daemon" not in Path(frame.filename).parts]
     return f"{fault.error}{f', at {own[-1].filename}:{own[-1].lineno}' if own else ''}"

@@ -27,7 +27,7 @@ SOURCE = "apply"
 
 
 class Summary(NamedTuple):
-    """What a command's changes come to: for scripts, and in words for when they are sent and when they are not."""
+    """The totals of a command's changes: as counts for scripts, and as text for a real run and for a dry run."""
 
     counts: dict[str, int]
     done: str
@@ -58,7 +58,7 @@ def summarize_applied(changes: list[Change]) -> Summary:
     what = f"{counted(applied, 'object')}{' and the configuration' if configured else ''}"
     done, planned = f"applied {what}", f"would apply {what}"
     if deleted:
-        unwanted = f"{deleted} that its workloads no longer want"
+        unwanted = f"{deleted} that no longer belong to their workloads"
         done, planned = f"{done}, and deleted {unwanted}", f"{planned}, and delete {unwanted}"
     return Summary({"applied": applied} | besides, done, planned)
 
@@ -94,7 +94,7 @@ def _present(log: Log) -> tuple[list[AnyObject], Settings]:
 
 
 def _note_unshared_gpus(log: Log | None, sent: list[AnyObject], settings: Settings | None) -> None:
-    """The log is read for this only if pods ask for cards, and a note is no reason to fail."""
+    """The log is read for this only if pods request shared GPUs, and a note is no reason to fail."""
     if log and settings is None and asking_for_cards(sent):
         lease_holder(log)  # a Redis that is out of reach fails here, and only once
         with suppress(TephraError):
@@ -141,7 +141,7 @@ def _send(log: Log, changes: list[Change]) -> None:
     batch = [BatchStarted(source=SOURCE), *changes, BatchCompleted(source=SOURCE)] if len(changes) > 1 else changes
     log.publish(batch)
     if not served:
-        note(f"no daemon leads cluster {log.cluster} yet; the changes wait for one")
+        note(f"no daemon leads cluster {log.cluster} yet; the changes will be scheduled when one does")
 
 
 def _print(output: str, facts: Mapping[str, object], text: str, cluster: str) -> None:

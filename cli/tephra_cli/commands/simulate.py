@@ -24,29 +24,53 @@ def _factor(value: float) -> float:
 @options.parsed_by
 def _fraction(value: float | None) -> float | None:
     if value is not None and not 0 <= value <= 1:
-        raise ValueError(f"{value:g} is not a part from 0 to 1; write 30% as 0.3")
+        raise ValueError(f"{value:g} is not a fraction from 0 to 1; write 30% as 0.3")
     return value
 
 
-def _part(name: str, text: str) -> options.Decorator:
-    return option(name, type=float, metavar="PART", callback=_fraction, help=f"The part of the generated {text}")
+def _fraction_option(name: str, text: str) -> options.Decorator:
+    return option(
+        name,
+        type=float,
+        metavar="FRACTION",
+        callback=_fraction,
+        help=f"Set the fraction (0 to 1) of the generated {text}",
+    )
 
 
 @click.command(epilog="Example: tephra simulate --generate 500 --config a.yaml --config b.yaml --report both.html")
-@option("--nodes", type=PATH, metavar="CSV", help="The cluster. Default: the history's, or 32 nodes of 8 GPUs.")
-@option("--pods", type=PATH, metavar="CSV", help="The jobs, in the plain format or that of Alibaba's GPU trace.")
-@option("--generate", type=click.IntRange(1, 200_000), metavar="JOBS", help="Make up this many training jobs.")
-@_part("--restart-job", "jobs that restart whole when one pod is evicted.")
-@_part("--drivers", "jobs of several pods that have a driver, whose eviction restarts them.")
-@_part("--elastic", "jobs of several pods that need only half of them.")
-@_part("--after-admission", "jobs whose pods are made only once the PodGroup is admitted.")
-@_part("--min-resources", "jobs whose PodGroup has minResources.")
-@_part("--saving", "jobs that save their work as --save-every says. Default: all.")
-@option("--history", type=PATH, metavar="ARCHIVE", help="Take the jobs from this archive, or folder of segments.")
-@option("--live", is_flag=True, help="Take the jobs from the cluster's own history, as `tephra replay` finds it.")
+@option(
+    "--nodes",
+    type=PATH,
+    metavar="CSV",
+    help="Read the nodes from this file. The default is the nodes of the history, or 32 nodes with 8 GPUs each.",
+)
+@option(
+    "--pods",
+    type=PATH,
+    metavar="CSV",
+    help="Read the jobs from this file, in Tephra's CSV format or that of Alibaba's GPU trace.",
+)
+@option("--generate", type=click.IntRange(1, 200_000), metavar="JOBS", help="Generate this many training jobs.")
+@_fraction_option("--restart-job", "jobs that restart all their pods when one pod is evicted.")
+@_fraction_option("--drivers", "multi-pod jobs that have a driver pod, whose eviction restarts the job.")
+@_fraction_option("--elastic", "multi-pod jobs that can run with half of their pods.")
+@_fraction_option("--after-admission", "jobs whose pods are created only after the PodGroup is admitted.")
+@_fraction_option("--min-resources", "jobs whose PodGroup has minResources.")
+@_fraction_option("--saving", "jobs that save their work at the interval of --save-every. By default, all of them do.")
+@option(
+    "--history", type=PATH, metavar="ARCHIVE", help="Take the jobs from this archive, or folder of archive segments."
+)
+@option("--live", is_flag=True, help="Take the jobs from the cluster's own log, in Redis and in --data-dir.")
 @options.redis
 @options.span
-@option("--objects", type=PATH, metavar="FILE", multiple=True, help="Manifests of queues, priority classes or nodes.")
+@option(
+    "--objects",
+    type=PATH,
+    metavar="FILE",
+    multiple=True,
+    help="Read queues, priority classes, nodes or the device ConfigMap from these manifests.",
+)
 @option(
     "--config",
     "configs",
@@ -54,40 +78,69 @@ def _part(name: str, text: str) -> options.Decorator:
     type=PATH,
     metavar="FILE",
     multiple=True,
-    help="A configuration. Repeat it to compare.",
+    help="Use this scheduler configuration. Repeat the option to compare several.",
 )
-@option("--load", default=1.0, metavar="X", callback=_factor, help="Jobs arrive X times as fast.")
-@options.count("--copies", 1, 10_000, "Every job comes N times.", default=1)
-@option("--cluster-scale", default=1.0, metavar="X", callback=_factor, help="X times the nodes, in the same mix.")
-@option("--add-nodes", default=0, metavar="N", help="N more nodes of the main type, or fewer if negative.")
+@option("--load", default=1.0, metavar="X", callback=_factor, help="Make jobs arrive X times as fast.")
+@options.count("--copies", 1, 10_000, "Submit every job N times.", default=1)
+@option(
+    "--cluster-scale",
+    default=1.0,
+    metavar="X",
+    callback=_factor,
+    help="Multiply the number of nodes by X, and keep the mix of node types.",
+)
+@option(
+    "--add-nodes",
+    default=0,
+    metavar="N",
+    help="Add N nodes of the type that has most of the GPUs. A negative N removes nodes.",
+)
 @option(
     "--estimates",
     type=click.Choice(["given", "exact", "none"]),
     default="given",
-    show_default=True,
-    help="The run times that the scheduler is told.",
+    help="Tell the scheduler the run times that the workload estimates (`given`), the true ones (`exact`), or none.",
 )
-@options.duration("--start-delay", "10s", "From a bind until the pod runs.")
-@options.duration("--stop-delay", "30s", "From an eviction until the pod is gone and comes back.")
-@options.duration("--save-every", "0s", "How often jobs save their work. 0s is never.")
+@options.duration("--start-delay", "10s", "A pod starts running this long after it is bound.")
+@options.duration("--stop-delay", "30s", "An evicted pod is gone, and is created again, this long after its eviction.")
+@options.duration("--save-every", "0s", "Jobs save their work this often. With 0s, they never do.")
 @option("--hide-saves", is_flag=True, help="Do not tell the scheduler when a pod has saved its work.")
-@options.count("--max-retry", 1, None, "A job fails at its Nth restart as a whole.", default=3, show_default=True)
-@options.duration("--node-mtbf", "0s", "Each node's mean time between failures. 0s is never.")
-@options.duration("--repair-time", "1h", "How long a failed node stays down.")
-@options.duration("--tick", "1s", "The step of virtual time. A longer one is quicker and coarser.", least="1ms")
-@options.duration("--stop-after", "0s", "Stop at this virtual time. 0s is when all is done.")
-@option("--seed", default=0, metavar="N", show_default=True, help="For --generate, --copies and node failures.")
+@options.count("--max-retry", 1, None, "A job fails when it is restarted as a whole for the Nth time.", default=3)
+@options.duration("--node-mtbf", "0s", "Set each node's mean time between failures. With 0s, nodes never fail.")
+@options.duration("--repair-time", "1h", "A failed node stays down for this long.")
+@options.duration(
+    "--tick",
+    "1s",
+    "Advance virtual time in steps of this length. Longer steps are quicker and less exact.",
+    least="1ms",
+)
+@options.duration("--stop-after", "0s", "Stop after this much virtual time. With 0s, the simulation runs to its end.")
+@option(
+    "--seed",
+    default=0,
+    metavar="N",
+    help="Seed the random numbers of --generate, --copies and node failures. The default is 0.",
+)
 @option(
     "--log",
     scope="simulate",
     type=PATH,
     metavar="ARCHIVE",
-    help="Write the log. With several configurations, one for each.",
+    help="Write the log to this archive. With several configurations, each gets its own archive.",
 )
-@option("--report", scope="simulate", type=PATH, metavar="HTML", help="Write a page with the results and their charts.")
+@option(
+    "--report",
+    scope="simulate",
+    type=PATH,
+    metavar="HTML",
+    help="Write the results and their charts to this HTML file.",
+)
 @options.output
 def simulate(configs: tuple[Path, ...], log: Path | None, report: Path | None, output: str, **given: Any) -> None:
-    """Try configurations on a workload, in virtual time."""
+    """Compare configurations on a workload, in virtual time.
+
+    Choose the workload with one of --pods, --generate, --history and --live.
+    """
     from tephra_cli.commands.simulate_runs import Comparison
     from tephra_replay.simulate.workload import Conditions
 
@@ -118,7 +171,7 @@ def _mix(given: dict[str, Any]) -> "Mix":
         flag = next(iter(parts)).replace("_", "-")
         raise click.UsageError(f"--{flag} is for --generate; a CSV of jobs has columns for how each behaves")
     if "saving" in parts and not given["save_every"]:
-        raise click.UsageError("--saving needs --save-every, which says how often")
+        raise click.UsageError("--saving needs --save-every, which says how often the jobs save")
     mix = Mix(**parts)
     if round(total := mix.restart_job + mix.drivers + mix.elastic, 9) > 1:
         raise click.UsageError(f"--restart-job, --drivers and --elastic add up to {total:g}, which is more than 1")

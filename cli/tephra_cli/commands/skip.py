@@ -12,13 +12,14 @@ from tephra_cli.output import print_json, write_lines
 
 @click.command(epilog="Example: tephra skip 1767225600000-0 --redis redis://localhost:6379")
 @click.argument("ids", metavar="[ID]...", nargs=-1)
-@option("--all", "skip_all", scope="skip", is_flag=True, help="Skip every entry of a newer format that waits.")
+@option("--all", "skip_all", scope="skip", is_flag=True, help="Skip all waiting changes that have a newer format.")
 @options.redis
 @options.output
 def skip(ids: tuple[str, ...], skip_all: bool, output: str, **connection: Any) -> None:
-    """Skip a change of a newer format, so that scheduling goes on.
+    """Skip a change that has a newer format.
 
-    `tephra status` gives its ID. The log records that it was skipped, and nothing of it is applied.
+    The daemon stops scheduling at a change that it is too old to read. `tephra status` shows the ID of that change. A
+    skipped change is not applied, and the log records that it was skipped.
     """
     from tephra_daemon.service.log import skipping
 
@@ -30,4 +31,4 @@ def skip(ids: tuple[str, ...], skip_all: bool, output: str, **connection: Any) -
     if output == "json":
         print_json(skipped)
     else:
-        write_lines(lines or ["no entry of a newer format waits"])
+        write_lines(lines or ["there is no waiting entry of a newer format"])

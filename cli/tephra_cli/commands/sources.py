@@ -49,14 +49,14 @@ def open_seeker(
     kept_releases: bool = True,
     **connection: Any,
 ) -> Iterator["HistorySeeker"]:
-    """The seeker's notes go to standard error when the work is done."""
+    """Open a history for replay. The seeker's notes go to standard error when the work is done."""
     from tephra_daemon.service.local_redis.locations import own_archive_folders
     from tephra_events.model.checkpoint import START_ID
     from tephra_replay.releases import Releases
     from tephra_replay.seeker import HistorySeeker
 
     progress = progress or Progress()
-    # Never the folder of an ARCHIVE as such: someone may have sent it.
+    # A release that lies beside an ARCHIVE is never run, since the archive may come from anyone.
     releases = Releases(engines, own_archive_folders(connection["data_dir"]) if kept_releases else ())
     with nullcontext() if archive else private_redis_running(**connection):
         if archive:
@@ -76,7 +76,7 @@ def open_seeker(
 
 @contextmanager
 def private_redis_running(redis: str | None, cluster: str, data_dir: Path | None) -> Iterator[None]:
-    """A stopped daemon's latest sessions are only in its Redis's files, and to start a daemon would add to them."""
+    """Start a stopped daemon's private Redis for a while, since only its files have the latest sessions."""
     import structlog
 
     from tephra_daemon.service.local_redis.locations import remembered_data_dir, socket_path
@@ -98,7 +98,7 @@ def private_redis_running(redis: str | None, cluster: str, data_dir: Path | None
 
 
 def newest_change(seeker: "HistorySeeker", at: "HistoryPoint") -> str | None:
-    """Its id, if the present is asked about. Read it before the work, so that what arrives meanwhile is no lag."""
+    """The newest change's id, for a question about the present. Read it first, so that later changes are not lag."""
     from tephra_events.redis_log.streams import LiveHistory
 
     return seeker.history.log.last_id("changes") if isinstance(seeker.history, LiveHistory) and not at.given else None
@@ -129,5 +129,5 @@ def _live_history(redis: str | None, cluster: str, data_dir: Path | None) -> "Li
     log = open_log(redis, cluster, data_dir)
     history = LiveHistory(log, folder := archive_folder(data_dir or remembered_data_dir(cluster), cluster))
     if history.left_out:
-        note(f"{folder}: left out {counted(history.left_out, 'segment')} before a gap, or of another log")
+        note(f"{folder}: left out {counted(history.left_out, 'segment')} from before a gap or of another log")
     return history

@@ -12,12 +12,12 @@ from tephra_cli.output import print_json
 
 @click.command(epilog="Example: tephra status --redis redis://localhost:6379")
 @options.redis
-@option("--all", "show_all", scope="status", is_flag=True, help="List everything, and not only one screen.")
+@option("--all", "show_all", scope="status", is_flag=True, help="Print everything instead of one screen.")
 @options.output
 def status(show_all: bool, output: str, **connection: Any) -> None:
-    """Show how a cluster stands, and why its jobs wait.
+    """Show the state of a cluster, and why its jobs wait.
 
-    It lists the leader, lag, consumers, queues and waiting jobs, and needs no daemon.
+    It lists the leader, the lag, the consumers, the queues and the waiting jobs. No daemon has to be running.
     """
     from tephra_cli.render.status import print_status
     from tephra_daemon.service.log.status import read_status

@@ -28,7 +28,11 @@ _LATE_COMMIT_US = 2_000_000
 
 
 def _filter_option(name: str, help_text: str, **settings: Any) -> options.Decorator:
-    settings |= {"metavar": name.upper(), "multiple": True, "help": f"{help_text} Repeat it, or use commas."}
+    settings |= {
+        "metavar": name.upper(),
+        "multiple": True,
+        "help": f"{help_text} Repeat the option, or use commas, for several.",
+    }
     return option(f"--{name}", f"{name}s", scope="tail", callback=_split, **settings)
 
 
@@ -45,20 +49,23 @@ def _types(_context: click.Context, _option: click.Parameter, typed: str) -> lis
 
 @click.command(epilog="Example: tephra tail --from start --no-follow --type Evict --queue research -o json")
 @options.redis
-@option("--archive", scope="tail", type=PATH, help="Read this archive, or folder of them, not Redis.")
+@option(
+    "--archive", scope="tail", type=PATH, help="Read this archive, or folder of archive segments, instead of Redis."
+)
 @option(
     "--from",
     "start",
     scope="tail",
     metavar="start|now|SESSION|TIME",
-    help="Where to begin. TIME may be 03:12 or -2h. Default: now, or start with --no-follow, --until or --archive.",
+    help="Begin at this point. TIME can also be a time of day such as 03:12, or a time ago such as -2h. "
+    "The default is `now`, or `start` if --no-follow, --until or --archive is given.",
 )
 @options.point("--until", "Stop after this session or time.", scope="tail")
-@option("--all", "show_all", scope="tail", is_flag=True, help="Print whole messages, also on a terminal.")
-@option("--no-follow", is_flag=True, help="Stop at the end of the stream.")
-@_filter_option("type", "Only decisions of this type, such as Bind or Evict.", shell_complete=_types)
-@_filter_option("queue", "Only decisions about jobs of this queue.")
-@_filter_option("namespace", "Only decisions about jobs in this namespace.")
+@option("--all", "show_all", scope="tail", is_flag=True, help="Print whole messages, even on a terminal.")
+@option("--no-follow", is_flag=True, help="Stop at the end of the log instead of waiting for more decisions.")
+@_filter_option("type", "Print only the decisions of this type, such as Bind or Evict.", shell_complete=_types)
+@_filter_option("queue", "Print only the decisions about jobs of this queue.")
+@_filter_option("namespace", "Print only the decisions about jobs in this namespace.")
 @options.output
 def tail(
     archive: Path | None,
@@ -71,7 +78,7 @@ def tail(
 ) -> None:
     """Print decisions as they are made.
 
-    On a terminal each takes one line, and is shortened to fit. In a pipe it is whole.
+    On a terminal, each decision is shortened to fit one line. In a pipe, it is printed in full.
     """
     import logging
 
@@ -105,14 +112,14 @@ def _checked(name: str, parse: Callable[[], _Value]) -> _Value:
 
 
 def _relative(start: str) -> "HistoryPoint | None":
-    """A time, of which a Reader does not take every form."""
+    """The start if it is a time. It is parsed here, since a Reader does not take every form of time."""
     from tephra_replay.points import HistoryPoint
 
     return HistoryPoint.parse(start, "--from") if re.match("-|[0-9]{1,2}:|[0-9]{4}-[0-9]{2}-", start) else None
 
 
 def _bounds(source: "Path | Log", start: "HistoryPoint | str", until: "HistoryPoint") -> tuple[str, "HistoryPoint"]:
-    """With times ago and times of day made absolute. A time of day to stop at is the first after a given start."""
+    """The start and the end as absolute points. A time of day as the end is the first such time after the start."""
     from tephra_events.consuming.cursors import origin_of
     from tephra_events.model.times import exact_time
 
@@ -127,7 +134,10 @@ def _refuse_if_trimmed(log: "Log", until: "HistoryPoint") -> None:
 
     start = log.starts()[0] if until.given else None
     if start and start.session and until.is_before(replace(start, session=start.session + 1)):
-        raise GapError(f"--until: sessions up to {start.session} have been trimmed; read the daemon's --archive folder")
+        raise GapError(
+            f"--until: sessions up to {start.session} have been trimmed; give the daemon's folder of archive segments "
+            f"as --archive"
+        )
 
 
 def _absolute(source: "Path | Log", point: "HistoryPoint") -> "HistoryPoint":

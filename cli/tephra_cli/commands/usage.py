@@ -12,14 +12,22 @@ from tephra_events.text import counted
 
 
 @click.command(epilog="Example: tephra usage --prometheus http://prometheus:9090")
-@option("--prometheus", metavar="URL", required=True, help="The Prometheus that scrapes node_exporter.")
-@option("--node-label", metavar="LABEL", default="instance", show_default=True, help="The label that names the node.")
-@option("--interval", metavar="DURATION", default="30s", show_default=True, help="How often to ask.")
-@option("--insecure", is_flag=True, help="Accept any certificate.")
-@option("--once", is_flag=True, help="Log one reading, and end.")
+@option(
+    "--prometheus",
+    metavar="URL",
+    required=True,
+    help="Query the Prometheus at this URL, which must scrape node_exporter.",
+)
+@option("--node-label", metavar="LABEL", default="instance", help="Take the node's name from this Prometheus label.")
+@option("--interval", metavar="DURATION", default="30s", help="Query Prometheus this often.")
+@option("--insecure", is_flag=True, help="Do not verify the TLS certificate of Prometheus.")
+@option("--once", is_flag=True, help="Record one reading and exit.")
 @options.redis
 def usage(prometheus: str, node_label: str, interval: str, insecure: bool, once: bool, **connection: Any) -> None:
-    """Log what nodes really use. The usage and rescheduling plugins read it."""
+    """Record the real CPU and memory usage of the nodes.
+
+    The readings come from Prometheus and go to the log, where the `usage` and `rescheduling` plugins read them.
+    """
     import threading
 
     from tephra_daemon.scheduler.framework.settings import MetricsSource

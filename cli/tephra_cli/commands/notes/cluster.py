@@ -16,7 +16,7 @@ from tephra_replay.coming_moves import coming_moves
 
 def note_surprises(cluster: Cluster, config: Config) -> None:
     if not cluster.table.size:
-        note("the cluster has no nodes; add some, as from `kubectl get nodes -o yaml`")
+        note("the cluster has no nodes; add some, for example from `kubectl get nodes -o yaml`")
     if missing := sorted(name for name, queue in cluster.queues.items() if not queue.spec):
         note(f"jobs name queues that do not exist: {short_list(missing)}")
     named = {job.group.priority_class for job in cluster.jobs.values() if job.group}
@@ -24,7 +24,7 @@ def note_surprises(cluster: Cluster, config: Config) -> None:
         note(f"jobs get the default priority, since their PriorityClass does not exist: {short_list(unknown)}")
     children = sorted(name for name, q in cluster.queues.items() if q.spec and q.spec.parent not in ("", "root"))
     if children and not config.has_queue_tree:
-        note(f"without enableHierarchy on capacity, spec.parent limits nothing in {short_list(children)}")
+        note(f"spec.parent has no effect on {short_list(children)}: the capacity plugin needs enableHierarchy")
     pods = (task.pod for task in cluster.tasks.values() if task.job is None)
     note_unmanaged(pods, cluster.settings.scheduler_names)
     note_unshared([*cluster.objects(ConfigMap).values(), *(t.pod for t in cluster.tasks.values())], cluster.settings)

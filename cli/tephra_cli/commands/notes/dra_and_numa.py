@@ -1,4 +1,4 @@
-"""Notes on claims and NUMA policies that will not be served as their manifests mean."""
+"""Notes on claims and NUMA policies that will not be served as their manifests intend."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Notes on shared GPUs that will not be shared as their manifests mean."""
+"""Notes on shared GPUs that will not be shared as their manifests intend."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -26,27 +26,27 @@ _SWITCHES = {
 def note_faults(objects: Sequence[AnyObject]) -> None:
     if nodes := [node for node in objects if isinstance(node, Node) and node.cards_fault]:
         which = f" (on {nodes[0].name})" * (len(nodes) > 1)
-        note(f"no pod gets a card on {some([node.name for node in nodes])}: {nodes[0].cards_fault}{which}")
+        note(f"no pod can get a shared GPU on {some([node.name for node in nodes])}: {nodes[0].cards_fault}{which}")
     for config in objects:
         if isinstance(config, ConfigMap) and config.fault:
-            note(f"the device ConfigMap {config.key} cannot be read, so MIG nodes give no cards: {config.fault}")
+            note(f"the device ConfigMap {config.key} cannot be read, so MIG nodes offer no GPUs: {config.fault}")
 
 
 def note_unusable_inventories(cluster: "Cluster") -> None:
-    """Inventories that can be read, and that the scheduler still does not take as they are written."""
+    """Name the nodes whose GPU inventory is readable, but cannot be used as it is written."""
     if not (cluster.settings.sharing and cluster.settings.sharing.mode == "vgpu"):
         return
     listing = [
         (n, n.spec.vgpu_cards) for n in cluster.table.nodes if n.spec and n.spec.vgpu_cards and not n.cards_fault
     ]
     if bare := [node.name for node, _ in listing if node.cards is None]:
-        note(f"no pod gets a card on {some(bare)}: allocatable lacks the vGPU number, memory or cores")
+        note(f"no pod can get a shared GPU on {some(bare)}: allocatable lacks the vGPU number, memory or cores")
     if uncut := [n.name for n, cards in listing if cards[-1].mig and n.cards and not n.cards.unused[0].kind.instances]:
-        note(f"the mode mig counts as hami-core on {some(uncut)}: no device ConfigMap gives geometries for every card")
+        note(f"the mode mig counts as hami-core on {some(uncut)}: no device ConfigMap has geometries for all GPUs")
 
 
 def note_untracked_pods(cluster: "Cluster") -> None:
-    """Pods that count in a node's totals, and on none of its cards."""
+    """Name the pods that count in a node's totals, but on none of its GPUs."""
     from tephra_replay.card_views import off_cards_cause, pods_off_cards
 
     if (sharing := cluster.shapes.sharing) is None:
@@ -55,7 +55,7 @@ def note_untracked_pods(cluster: "Cluster") -> None:
     if off := [(key, node.name) for node in cluster.table.nodes for key in pods_off_cards(node)]:
         which = f"{counted(len(off), 'running pod')}, such as {' on '.join(min(off))}"
         cause = off_cards_cause(gpushare=not is_vgpu)
-        note(f"no card is charged for {which}, so cards may be overfilled: {cause}")
+        note(f"Tephra does not know the GPUs of {which}, so GPUs may be overfilled: {cause}")
     if is_vgpu:
         _note_unasked(cluster, sharing.config)
 
@@ -71,7 +71,7 @@ def _note_unasked(cluster: "Cluster", config: ConfigMap) -> None:
 
 
 def _why_unasked(pod: Pod, config: ConfigMap) -> str:
-    """Of a pod in which the scheduler sees no request for cards. Empty if it means none."""
+    """Why the scheduler sees no request for a shared GPU in a pod. Empty if the pod does not try to make one."""
     names = {
         VGPU_MEMORY: config.memory_resource,
         VGPU_PERCENTAGE: config.percentage_resource,
@@ -86,7 +86,7 @@ def _why_unasked(pod: Pod, config: ConfigMap) -> str:
 
 
 def asking_for_cards(objects: Iterable[AnyObject]) -> list[Pod]:
-    """Those that are yet to be placed."""
+    """The pods that request a shared GPU and have no node yet."""
     return [
         pod for pod in objects if isinstance(pod, Pod) and not (_SWITCHES.keys().isdisjoint(pod.requests) or pod.node)
     ]
