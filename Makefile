@@ -8,7 +8,7 @@ APART := chart docs faults deployed kube/live kube/volcano browser node packagin
 # The tests start thousands of processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install redis demo docs test test-browser test-chart test-docs test-faults test-kube test-node test-packaging test-prometheus test-sabotage test-volcano lint conformance bench schemas manifests clean
+.PHONY: install redis demo docs test test-browser test-chart test-docs test-faults test-kube test-node test-packaging test-prometheus test-sabotage test-volcano lint conformance bench reference schemas manifests clean
 
 install: .venv/installed
 
@@ -88,6 +88,9 @@ bench: redis
 	$(BIN)/python -m tests.benchmarks.daemon
 	sh scripts/find-chromium.sh $(BIN)
 	$(BIN)/python -m tests.benchmarks.console
+
+reference: install
+	$(BIN)/python -m scripts.reference
 
 schemas: install
 	$(BIN)/python -m tephra_events.schemas docs/schemas

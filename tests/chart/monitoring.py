@@ -7,7 +7,7 @@ import yaml
 
 from tests.prometheus.server import Prometheus
 from tests.support.command import eventually
-from tests.support.pages import fenced_blocks, quoted
+from tests.support.pages import fenced_blocks, prose
 
 _OPERATOR = "/apis/monitoring.coreos.com/v1/namespaces/tephra"
 
@@ -48,8 +48,8 @@ def dashboard_queries(kubelet, prometheus):
 
 
 def manual_queries():
+    """Those that replace Volcano's metrics. The tables above them also list metrics that may have no series."""
     [example] = fenced_blocks("docs/reference/metrics.md", "promql")
-    return [
-        example.replace("research", "default"),
-        *(text for text in quoted("docs/reference/metrics.md") if "tephra_" in text),
-    ]
+    replacements = prose("docs/reference/metrics.md").split("## From Volcano's metrics")[1]
+    quoted = re.findall(r"`([^`]+)`", replacements)
+    return [example.replace("research", "default"), *(text for text in quoted if "tephra_" in text)]

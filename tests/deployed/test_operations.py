@@ -26,7 +26,8 @@ from tephra_events.model.checkpoint import Position
 from tephra_events.redis_log.streams import LiveHistory
 from tephra_replay.verify import verify
 from tests.support import build
-from tests.support.command import EXAMPLES, ROOT, eventually, free_port, json_lines, metrics, scrape, tephra
+from tests.support.command import EXAMPLES, eventually, free_port, json_lines, metrics, scrape, tephra
+from tests.support.pages import prose
 
 
 @pytest.fixture
@@ -294,7 +295,7 @@ def test_the_metrics_give_each_queues_figures_and_name_no_job_or_pod(two_queues)
 def test_the_alert_rules_and_the_manual_name_only_metrics_that_exist(two_queues):
     eventually(lambda: "tephra_log_bytes" in scrape(two_queues))
     served = set(re.findall(r"^# TYPE (tephra_\w+)", scrape(two_queues), re.MULTILINE))
-    manual = set(re.findall(r"tephra_(?!events)\w+", (ROOT / "docs/guides/operations.md").read_text()))
+    manual = set(re.findall(r"^\| `(tephra_(?!bridge_)\w+)`", prose("docs/reference/metrics.md"), re.MULTILINE))
     alerted = set(re.findall(r"tephra_(?!bridge_)\w+", (EXAMPLES / "alerts.yaml").read_text()))
     assert {name.removesuffix("_bucket") for name in alerted} <= served == manual
 

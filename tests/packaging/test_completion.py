@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.command import ROOT
+from tests.support.pages import prose
 from tests.support.terminal import CTRL_A, Terminal
 
 TOOLS = ROOT / ".tools" / "shells" / "bin"
@@ -24,10 +25,7 @@ COMPLETED = {
 
 
 def start_up_line(shell):
-    row = re.search(
-        rf"^\| {shell}\b.*? \| `(.*)` \|$", (ROOT / "docs" / "reference/commands.md").read_text(), re.MULTILINE
-    )
-    return row[1].replace(r"\|", "|")
+    return re.search(rf"^- {shell}\b.*: `(.*)`$", prose("docs/reference/commands.md"), re.MULTILINE)[1]
 
 
 def after_tab(terminal, typed):

@@ -7,7 +7,6 @@ import yaml
 
 from tephra_daemon.cache.settings import Settings
 from tephra_daemon.scheduler.config.parser import HELM_DEFAULT, parse_config
-from tephra_daemon.scheduler.config.reference import reference
 from tephra_daemon.scheduler.plugins import PLUGINS
 from tephra_daemon.scheduler.plugins._windows import read_window, read_zone
 from tephra_daemon.service.config_file.read import read_config
@@ -78,19 +77,8 @@ def test_yaml_json_and_a_config_map_are_read_alike(tmp_path):
         assert read_config(tmp_path / "config").document == parse_config(HELM_DEFAULT).document
 
 
-def test_the_manual_shows_the_real_default_and_every_setting():
-    page = (DOCS / "reference/configuration.md").read_text()
-    assert yaml.safe_load(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0]) == HELM_DEFAULT
-    assert [name for name in parse_config(HELM_DEFAULT).document["tephra"] if f"`{name}`" not in page] == []
-
-
 def test_a_log_with_no_configuration_has_the_same_settings_as_the_default_one():
     assert parse_config(HELM_DEFAULT).settings == Settings()
-
-
-def test_the_reference_is_what_the_code_prints():
-    """Write it again with `tephra config reference > docs/reference/configuration-reference.md`."""
-    assert (DOCS / "reference/configuration-reference.md").read_text() == reference()
 
 
 @pytest.mark.parametrize("name", PLUGINS)

@@ -9,9 +9,9 @@ from tephra_daemon.scheduler.plugins import PLUGINS, plugin_class
 
 _INTRODUCTION = """# Configuration reference
 
-`tephra config reference` prints this page. It lists what Volcano v1.15.1's configuration can say, and whether Tephra
-honours it, accepts it without needing it, or refuses it. Anything else is refused as unknown.
-[Configuration](configuration.md) explains how the parts work together, and lists Tephra's own settings."""
+This page lists every action, plugin, flag and argument of Volcano v1.15.1's scheduler configuration, and those that
+Tephra adds. Any other name is refused, unless it is an installed Python plugin. [Configuration](configuration.md)
+explains the file, the three kinds of support and Tephra's own settings. `tephra config reference` prints this page."""
 
 
 def reference() -> str:
@@ -20,21 +20,31 @@ def reference() -> str:
 
 def _sections() -> Iterator[str]:
     yield from (_INTRODUCTION, "## Actions")
-    yield _table(("Action", "What it does"), ((f"`{name}`", action.summary) for name, action in ACTIONS.items()))
+    yield markdown_table(
+        ("Action", "What it does"), ((f"`{name}`", action.summary) for name, action in ACTIONS.items())
+    )
     arguments = [(f"`{name}`", argument) for name, action in ACTIONS.items() for argument in action.arguments]
-    yield "Their arguments go under `configurations`."
+    yield "The arguments of an action go under `configurations`, in an entry with the action's `name`."
     yield _arguments("Action", [*arguments, *(("any", argument) for argument in SEARCH_TUNING)])
     yield "## Plugins"
-    yield "A flag that is not listed for a plugin is accepted, and has no effect on it."
+    yield (
+        "A flag turns one of a plugin's functions on or off. A flag that is not listed for a plugin has no "
+        "effect on it."
+    )
     rows = [(f"`{name}`", Support.HONOURED, plugin.summary, _flags(name)) for name, plugin in PLUGINS.items()]
     rows += [(f"`{name}`", Support.REFUSED, why[0].upper() + why[1:], "") for name, why in REFUSED_PLUGINS.items()]
-    yield _table(("Plugin", "Support", "What it does, or why not", "Flags"), rows)
-    yield "Flags are true by default, except `enableHierarchy` and `EnabledClusterOrder`. No plugin needs these:"
-    yield _table(("Flag", "Why"), ((f"`{name}`", flag.note) for name, flag in FLAGS.items() if flag.note))
+    yield markdown_table(("Plugin", "Support", "Description", "Flags"), rows)
+    yield (
+        "All flags are true by default, except `enableHierarchy` and `EnabledClusterOrder`. These flags are "
+        "accepted, but have no effect on any plugin:"
+    )
+    yield markdown_table(
+        ("Flag", "Why it has no effect"), ((f"`{name}`", flag.note) for name, flag in FLAGS.items() if flag.note)
+    )
     yield "## Plugin arguments"
     yield _arguments("Plugin", ((f"`{name}`", a) for name, plugin in PLUGINS.items() for a in plugin.arguments))
     yield "## The metrics section"
-    yield "It is read only if `usage` or `rescheduling` is configured, and is never logged."
+    yield "Tephra reads this section only if `usage` or `rescheduling` is configured, and never writes it to the log."
     yield _arguments("Section", (("`metrics`", argument) for argument in METRICS))
 
 
@@ -45,9 +55,9 @@ def _flags(name: str) -> str:
 
 def _arguments(owner: str, arguments: Iterable[tuple[str, Argument]]) -> str:
     rows = ((name, f"`{a.name}`", a.support, a.default, a.meaning) for name, a in arguments)
-    return _table((owner, "Argument", "Support", "Default", "What it does, or why not"), rows)
+    return markdown_table((owner, "Argument", "Support", "Default", "Description"), rows)
 
 
-def _table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+def markdown_table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
     lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
