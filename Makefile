@@ -8,7 +8,7 @@ APART := chart docs faults deployed kube/live kube/volcano browser node packagin
 # The tests start thousands of processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install redis demo docs test test-browser test-chart test-docs test-faults test-kube test-node test-packaging test-prometheus test-sabotage test-volcano lint conformance bench schemas manifests clean
+.PHONY: install redis demo docs test test-browser test-chart test-docs test-faults test-kube test-node test-packaging test-prometheus test-sabotage test-volcano lint conformance bench reference schemas manifests clean
 
 install: .venv/installed
 
@@ -89,6 +89,9 @@ bench: redis
 	sh scripts/find-kube.sh
 	sh scripts/find-chromium.sh $(BIN)
 	set -e; for name in $(BENCHMARKS); do echo "=== $$name"; $(BIN)/python -m tests.benchmarks.$$name; done
+
+reference: install
+	$(BIN)/python -m scripts.reference
 
 schemas: install
 	$(BIN)/python -m tephra_events.schemas docs/schemas

@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 
+import click
 import pytest
 
+from tephra_cli.main import tephra as root
 from tephra_daemon.service.local_redis.locations import socket_path
 from tephra_events import Delete, Put, decode_change
 from tests.support.command import BIN, EXAMPLES, eventually, free_port, json_lines, tephra
-from tests.support.pages import fenced_commands
+from tests.support.pages import fenced_blocks
 
 FILES = EXAMPLES / "cluster.yaml", EXAMPLES / "workloads.yaml"
 BAD_GROUP = "{kind: PodGroup, metadata: {name: g}, spec: {minMember: many}}"
@@ -36,7 +38,7 @@ def test_the_manuals_recipe_reports_that_a_pod_runs_and_changes_nothing_else(ser
     start_daemon("--redis", server.url)
     cluster.wait_for_binds(7)
     before = pod()
-    [recipe] = [line for line in fenced_commands("docs/reference/commands.md") if "phase: Running" in line]
+    [recipe] = [line for line in fenced_blocks("docs/reference/commands.md", "text") if "phase: Running" in line]
     env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "TEPHRA_REDIS": server.url}
     assert (
         "containers"
@@ -55,15 +57,18 @@ def test_what_looks_like_a_patch_is_noted(send):
 def test_pods_of_another_scheduler_are_noted(send):
     specs = {"a": {"schedulerName": "tephra"}, "b": {"nodeName": "n"}, "c": {}, "d": {"schedulerName": "volcanoo"}}
     pods = [{"kind": "Pod", "metadata": {"name": name}, "spec": spec} for name, spec in specs.items()]
-    assert "would leave 2 pods alone, such as default/c" in send("apply", "-", input=json.dumps(pods))[0]
+    assert (
+        "by default, Tephra does not schedule 2 pods, such as default/c"
+        in send("apply", "-", input=json.dumps(pods))[0]
+    )
 
 
 def test_a_job_that_goes_to_another_scheduler_loses_its_group(send):
     job = "{kind: Job, metadata: {name: j}, spec: {schedulerName: S, tasks: [{replicas: 1, template: T}]}}"
     job = job.replace("T", "{spec: {containers: [name: main]}}")
-    assert "alone" not in send("apply", "-", input=job.replace("S", "volcano"))[0]
+    assert "does not schedule" not in send("apply", "-", input=job.replace("S", "volcano"))[0]
     said, deleted = send("apply", "-", input=job.replace("S", "volcanoo"))
-    assert "left 1 pod alone" in said
+    assert "note: Tephra does not schedule 1 pod" in said
     assert deleted == ["Pod default/j-default0-0", "PodGroup default/j"]
     assert send("apply", "-", input=job.replace("S", "volcanoo"))[1] == []
 
@@ -127,9 +132,9 @@ def test_status_needs_no_daemon_even_with_a_private_redis(start_daemon, tmp_path
 def test_apply_notes_pods_that_ask_for_cards_until_the_plugin_is_configured(send):
     container = {"name": "main", "image": "i", "resources": {"limits": {"volcano.sh/vgpu-number": 1}}}
     pod = {"kind": "Pod", "metadata": {"name": "p"}, "spec": {"schedulerName": "tephra", "containers": [container]}}
-    assert "no cards are chosen for 1 pod" in send("apply", "-", input=json.dumps(pod))[0]
+    assert "no shared GPU is assigned to 1 pod" in send("apply", "-", input=json.dumps(pod))[0]
     send("configure", EXAMPLES / "sharing" / "scheduler.yaml")
-    assert "cards" not in send("apply", "-", input=json.dumps(pod))[0]
+    assert "GPU" not in send("apply", "-", input=json.dumps(pod))[0]
 
 
 def job_of(replicas, **metadata):
@@ -173,6 +178,18 @@ def test_a_namespace_is_for_the_objects_that_give_none_and_another_is_refused(cl
     send("apply", "-", "-n=x", input=text)
     assert put_keys(cluster) == ["x/j", "x/j-w-0", "n"]
     assert send("delete", "-", "-n", "x", input=text)[1] == ["PodGroup x/j", "Pod x/j-w-0", "Node n"]
+
+
+@pytest.mark.parametrize("command", ["apply", "delete"])
+@pytest.mark.parametrize("name", ["Research", "my team", "a_b", "a.b", "a/b", "-a", "a-", "a\n", "a" * 64])
+def test_a_namespace_that_kubernetes_would_refuse_is_refused(command, name):
+    with pytest.raises(click.BadParameter, match="is not a valid namespace name"):
+        root.commands[command].make_context(command, ["job.yaml", f"--namespace={name}"])
+
+
+@pytest.mark.parametrize("name", ["a", "0-team-1", "a" * 63])
+def test_a_valid_namespace_is_accepted(name):
+    assert root.commands["apply"].make_context("apply", ["job.yaml", "-n", name]).params["namespace"] == name
 
 
 def test_folders_within_a_folder_are_read_only_when_asked_for(cluster, send, tmp_path):

@@ -59,6 +59,12 @@ def test_bad_input_gives_status_2_one_line_and_no_data(tmp_path, words, complain
     assert complaint in done.stderr
 
 
+def test_the_timings_never_replace_an_input(tmp_path):
+    (file := tmp_path / "cluster.yaml").write_text(text := (EXAMPLES / "cluster.yaml").read_text())
+    assert "is not replaced" in tephra("schedule", file, "--timings", file, status=2).stderr
+    assert file.read_text() == text
+
+
 def test_what_would_surprise_is_noted():
     manifests = [{"kind": "Secret"}, {"kind": "Pod", "metadata": {"name": "p"}}]
     notes = tephra("schedule", "-", os.devnull, input=json.dumps(manifests)).stderr
@@ -97,7 +103,7 @@ def test_a_scheduler_config_map_among_the_files_is_the_configuration_unless_one_
     assert not pods_of(json_lines("schedule", *files, tmp_path / "maps.json"), "Bind")
     assert not pods_of(json_lines("schedule", *files, "--config", tmp_path / "maps.json"), "Bind")
     done = tephra("schedule", *files, tmp_path / "maps.json", "--config", EXAMPLES / "scheduler.yaml")
-    assert ("7 binds" in done.stdout, "--config overrules" in done.stderr) == (True, True)
+    assert ("7 binds" in done.stdout, "--config overrides" in done.stderr) == (True, True)
 
 
 def test_a_misspelt_plugin_in_a_config_map_is_named_with_its_place():
@@ -109,4 +115,7 @@ def test_a_misspelt_plugin_in_a_config_map_is_named_with_its_place():
 def test_a_missing_queue_and_a_repeated_object_are_noted():
     group = {"kind": "PodGroup", "metadata": {"name": "g"}, "spec": {"queue": "nowhere"}}
     notes = tephra("schedule", "-", input=json.dumps([group, group])).stderr
-    assert ("do not exist: nowhere" in notes, "the last counts: PodGroup default/g" in notes) == (True, True)
+    assert ("do not exist: nowhere" in notes, "the last definition is used: PodGroup default/g" in notes) == (
+        True,
+        True,
+    )
