@@ -21,6 +21,7 @@ from tests.support import build
 from tests.support.command import BIN, free_port, metrics
 
 RUNS = 3
+CONFIG = "config/scheduler.json"  # Volcano loads it again whenever any file in its folder changes
 CAPACITY = workloads.BACKLOG._replace(queues="capacity")
 # With proportion in the second tier, Volcano's reclaim would not ask it for victims.
 RECLAIMING = build.config("enqueue, allocate, reclaim", "priority gang conformance proportion", "predicates nodeorder")
@@ -94,14 +95,15 @@ def time_volcano(folder, config, manifests):
             create(plane, manifest_of(build.queue(name)))
         # One session, whose binds and evictions wait in the rate limiter, so that the API server leaves it the cores.
         flags = f"--schedule-period=1h --kube-api-qps=1 --kube-api-burst=100 --listen-address=127.0.0.1:{port}"
-        scheduler = volcano.start_scheduler(folder / "config.json", flags, "--enable-metrics=true")
+        scheduler = volcano.start_scheduler(folder / CONFIG, flags, "--enable-metrics=true")
         return volcanos_actions_s(scheduler, port, config["actions"].split(", ")[-1])
 
 
 def compare(name, folder):
     config, objects = WORKLOADS[name]
     config, manifests = {key: config[key] for key in ("actions", "tiers")}, list(map(manifest_of, objects()))
-    (folder / "config.json").write_text(json.dumps(config))
+    (folder / CONFIG).parent.mkdir()
+    (folder / CONFIG).write_text(json.dumps(config))
     (folder / "cluster.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}))
     sessions_s, whole_s, made = min((time_tephra(folder) for _ in range(RUNS)), key=lambda run: run[0])
     counts = ", ".join(f"{made[kind]} {kind}" for kind in ("Bind", "Reserve", "Evict"))
