@@ -1,4 +1,4 @@
-"""Resource-hours held, and lost to evictions, over a period. These types are the JSON output of `tephra accounting`."""
+"""Resource-hours allocated, and lost to evictions, over a period. These types are the JSON of `tephra accounting`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -77,10 +77,10 @@ def bill(
     """Of the namespaces that the reader `sees`. Raises a TephraError unless the history covers the whole period."""
     first, last = _moment(seeker, since), _moment(seeker, until)
     if _is_before_the_log(seeker, since):
-        seeker.notes.append("--since: the log starts later, with its first session, so the period does too")
+        seeker.notes.append("--since is before the start of the log, so the period starts with session 1")
         first = None
     if _is_after_the_end(seeker, until):
-        seeker.notes.append("--until: the history ends before that, so the period does too")
+        seeker.notes.append("--until is after the end of the log, so the period ends where the log does")
         last = None
     reader = AllocationReader(seeker.history, since=first, until=last, cross_logs=cross_logs)
     by_name: defaultdict[str, _Sums] = defaultdict(_Sums)

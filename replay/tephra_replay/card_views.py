@@ -1,4 +1,4 @@
-"""Shared GPU cards and the device ConfigMap as plain figures, for printing and for JSON."""
+"""Shared GPUs and the device ConfigMap as plain figures, for printing and for JSON."""
 
 from msgspec import Struct
 
@@ -13,7 +13,7 @@ from tephra_events.model.objects import ConfigMap
 
 
 class CardView(Struct, frozen=True):
-    """A card and its use, with what is reserved or still terminating. Under gpushare it has no type or shares."""
+    """A shared GPU and its use, with pipelined and terminating pods. Under gpushare it has no type or shares."""
 
     name: str
     node: str
@@ -29,10 +29,10 @@ class CardView(Struct, frozen=True):
     """The MIG geometry that it keeps while it is in use."""
     pods: tuple[str, ...] = ()
     fault: str = ""
-    """Only in the one row that stands for a node whose cards cannot be read."""
+    """Only in the one row that stands for a node whose GPUs cannot be read."""
 
     def cells(self) -> dict[str, str]:
-        """Used and whole, by heading."""
+        """The cells of a table, as used/total, by heading."""
         cells = {"MEMORY": f"{self.memory_used}/{self.memory}"}
         if self.shares is not None:
             cells |= {"CORES": f"{self.cores_used}/{ALL_CORES}", "SHARES": f"{self.shares_used}/{self.shares}"}
@@ -40,7 +40,7 @@ class CardView(Struct, frozen=True):
 
     @property
     def mig_text(self) -> str:
-        return self.geometry or ("uncut" if self.mig else "")
+        return self.geometry or ("unpartitioned" if self.mig else "")
 
 
 class ConfigMapView(Struct, frozen=True):
@@ -49,7 +49,7 @@ class ConfigMapView(Struct, frozen=True):
     name: str
     state: str
     resources: list[str]
-    """The names for a container's cards, memory, percentage and cores."""
+    """The names for a container's GPUs, memory, percentage and cores."""
     memory_factor: int
     mig_models: list[str]
     fault: str
@@ -85,7 +85,7 @@ def card_views(node: NodeState, settings: SharingSettings | None) -> tuple[CardV
 
 
 def pods_off_cards(node: NodeState) -> tuple[str, ...]:
-    """Those on the node that ask for cards and are on none of its own, so that what they use of one looks free."""
+    """The node's pods that ask for shared GPUs but are assigned none of its own, so what they use looks free."""
     if (cards := node.cards) is None:
         return ()
     asking = (task for task in node.tasks if task.shape.cards and ON_NODE_NOW[task.status])
@@ -95,11 +95,11 @@ def pods_off_cards(node: NodeState) -> tuple[str, ...]:
 
 def off_cards_cause(*, gpushare: bool) -> str:
     annotation = GPU_INDEX if gpushare else ASSIGNMENT
-    return f"{annotation} is missing, cannot be read or names an unknown card"
+    return f"{annotation} is missing, cannot be read or names an unknown GPU"
 
 
 def _geometry(use: CardUse) -> str:
-    """There are two while it is reserved under another than its terminating pods have."""
+    """A GPU has two while a pipelined pod needs another geometry than the terminating pods have."""
     return ",".join(dict.fromkeys(one.group for one in use.kind.instances if one.name in use.instances))
 
 

@@ -48,7 +48,7 @@ class ClaimView(Struct, frozen=True):
     state: str
     requests: str
     node: str
-    """Or words for the nodes to which its allocation keeps its pods."""
+    """One node, or a description of the nodes to which the allocation ties its pods."""
     devices: list[str]
     pods: list[str]
     """Those that name it and have not finished."""

@@ -19,7 +19,7 @@ _MOST_SESSIONS = 32
 
 
 def coming_moves(engine: Engine, before_us: int = MAX_TIME_US) -> Iterator[list[Evict | Reserve]]:
-    """Of each session that a timer would start and that moves pods. Each is undone, but time does not go back."""
+    """The moves of each session that a timer would start. Each session is undone, but time does not go back."""
     position = engine.position
     time_us = position.time_us
     for count in range(_MOST_SESSIONS if engine.cluster.waiting and not engine.held else 0):
@@ -34,7 +34,7 @@ def coming_moves(engine: Engine, before_us: int = MAX_TIME_US) -> Iterator[list[
 
 
 def _might_move(cluster: Cluster) -> bool:
-    """On a full cluster it is false, and each of those sessions would search for victims in vain."""
+    """A shortcut for a full cluster, where each of those sessions would search for victims in vain."""
     free, starvation = cache(FreeColumns(cluster.table).total), Starvation.of(cluster)
     blocked = (job for job in cluster.waiting if starvation[job].blocked_since_us is not None and not job.reserved)
     shapes = {task.shape for job in blocked for task in job.pending}

@@ -1,7 +1,7 @@
-"""Putting a question about some sessions to the release that made them.
+"""Putting a question about some sessions to the release that ran them.
 
 That release gets an *excerpt*: a temporary archive with those sessions as they are stored, after the last stored
-checkpoint before them. It so starts from a state that it wrote itself, and no old rule has to be kept in this code.
+checkpoint before them. So it starts from a state that it wrote itself, and this code keeps no old rule.
 """
 
 import tempfile
@@ -39,7 +39,7 @@ def parts_by_release(seeker: HistorySeeker, span: Span) -> list[Part]:
             maker, reached = made_by if seeker.releases.find(made_by) else None, reached + 1
             if not firsts or firsts[-1][1] != maker:
                 firsts.append((reached, maker))
-                seeker.show_progress(lambda: "finding the releases that made the sessions")
+                seeker.show_progress(lambda: "finding the releases that ran the sessions")
     if reached < span.last and not (firsts and firsts[-1][1] is None):
         firsts.append((reached + 1, None))
     lasts = [*(first - 1 for first, _ in firsts[1:]), span.last]
@@ -71,12 +71,13 @@ def ask(
             return None
 
 
-def note_missing(seeker: HistorySeeker, maker: Maker, made: str, consequence: str) -> None:
-    """Say what is left out for want of the release that made these sessions, and how to get it."""
+def note_missing(seeker: HistorySeeker, maker: Maker, sessions: str, consequence: str) -> None:
+    """Add a note on what is left out without the release that ran these sessions, and on how to get that release."""
     if seeker.releases.find(maker):
-        seeker.notes.append(f"{maker} made {made} and cannot answer this, so {consequence}")
+        seeker.notes.append(f"{maker} ran {sessions} and cannot answer this question, so {consequence}")
     else:
-        seeker.notes.append(f"{maker} made {made} and is not here, so {consequence}; {seeker.releases.advice(maker)}")
+        advice = seeker.releases.advice(maker)
+        seeker.notes.append(f"{maker} ran {sessions} and is not installed, so {consequence}; {advice}")
 
 
 @contextmanager

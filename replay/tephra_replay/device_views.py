@@ -15,12 +15,12 @@ from tephra_replay.dra_text import access_text
 
 
 class DeviceView(Struct, frozen=True):
-    """A DRA device, with the pods that have it or have it reserved, and the claims whose allocation lists it."""
+    """A DRA device, with the pods that have it or are pipelined to it, and the claims whose allocation lists it."""
 
     name: str
     """As `driver/pool/name`."""
     node: str
-    """Or, if it is not one node's own, words for those that reach it."""
+    """One node, or a description of the nodes that reach the device."""
     state: str
     classes: tuple[str, ...] = ()
     pods: tuple[str, ...] = ()
@@ -33,7 +33,7 @@ class DeviceView(Struct, frozen=True):
 
 
 def devices_on(node: NodeState) -> tuple[DeviceView, ...]:
-    """All that it reaches."""
+    """All the devices that the node reaches."""
     return tuple(_views(node.dra, node.claim_use)) if node.dra.devices else ()
 
 
@@ -45,9 +45,9 @@ def devices_in(pool: Pool, claims: Claims) -> list[DeviceView]:
 
 
 def class_use(node: NodeState) -> tuple[dict[str, int], dict[str, int]]:
-    """The devices of each class that are used, and reserved. A node's totals leave out those of shared claims."""
-    used = node.dra.those(lambda index: not all(map(_is_reserved, holders_of(node, index))))
-    reserved = node.dra.those(lambda index: any(map(_is_reserved, holders_of(node, index))))
+    """The devices of each class in use, and those of pipelined pods. A node's totals omit shared claims."""
+    used = node.dra.those(lambda index: not all(map(_is_pipelined, holders_of(node, index))))
+    reserved = node.dra.those(lambda index: any(map(_is_pipelined, holders_of(node, index))))
     return _by_class(node, used), _by_class(node, reserved)
 
 
@@ -79,10 +79,10 @@ def _fault(inventory: DeviceInventory, index: int) -> str:
 
 
 def _held_state(holders: Collection[Holder]) -> str:
-    if any(stays(one) and not _is_reserved(one) for one in holders):
+    if any(stays(one) and not _is_pipelined(one) for one in holders):
         return "InUse"
-    return "Reserved" if any(map(_is_reserved, holders)) else "Releasing"
+    return "Reserved" if any(map(_is_pipelined, holders)) else "Releasing"
 
 
-def _is_reserved(holder: Holder) -> bool:
+def _is_pipelined(holder: Holder) -> bool:
     return isinstance(holder, Task) and holder.status is RESERVED

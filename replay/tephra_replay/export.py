@@ -44,7 +44,7 @@ def _first_checkpoint(seeker: HistorySeeker, first: int) -> Checkpoint:
         with exported_by(seeker, maker, Span(first, first)) as theirs:
             if theirs:
                 return theirs.checkpoint()
-        note_missing(seeker, maker, f"session {first}", "the copy starts from this release's reading of the state")
+        note_missing(seeker, maker, f"session {first}", "the copy starts from the state that this release computes")
     return seeker.engine_after(first - 1).checkpoint()
 
 
@@ -68,5 +68,5 @@ def _with_checkpoints(seeker: HistorySeeker, span: Span, engine: Engine) -> Iter
         try:
             engine.recover(session)
         except (BrokenChainError, MalformedEntryError) as error:
-            seeker.notes.append(f"the copy will not verify, because the log does not: {error}")
+            seeker.notes.append(f"the copy will fail `verify`, as the log itself does: {error}")
             yield from sessions

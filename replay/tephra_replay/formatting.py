@@ -40,8 +40,12 @@ def some(names: Sequence[str], most: int = 4) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def is_or_are(count: int) -> str:
+    return "is" if count == 1 else "are"
+
+
 def counts_text(counts: Mapping[str, int], joint: str = " ") -> str:
-    """The most first."""
+    """Such as `3 Running, 1 Pending`, with the largest count first."""
     return ", ".join(f"{count}{joint}{name}" for name, count in sorted(counts.items(), key=lambda i: (-i[1], i[0])))
 
 
@@ -56,7 +60,7 @@ def clock(time_us: int, now_us: int) -> str:
 
 
 def main_resource(*amounts: Mapping[str, float]) -> str:
-    """The one to show if there is room for only one: a device, or else CPU, from the first of these that has any."""
+    """The resource to show if only one fits: a device, or else CPU, from the first of these that has any."""
     names = dict.fromkeys(name for one in amounts for name in sorted(one) if name != PODS)
     return min(names, key=lambda name: ("/" not in name, name != CPU, name in _BESIDE_CARD_MEMORY), default=CPU)
 
@@ -66,7 +70,7 @@ def amount_text(resource: str, amounts: Mapping[str, float]) -> str:
 
 
 def share_text(share: float | None, deserved: Mapping[str, float], borrowed: Mapping[str, int]) -> str:
-    """No ratio describes a queue that holds a resource of which it deserves none."""
+    """No ratio describes a queue that uses a resource of which it deserves none."""
     if any(not deserved.get(name) for name in borrowed):
         return "borrowing"
     return "" if share is None else f"{share:.2f}"
@@ -117,7 +121,7 @@ def differences(old: msgspec.Struct, new: msgspec.Struct) -> Iterator[str]:
                 if before.get(key) != after.get(key):
                     yield f"{field} {key}: {value_text(before.get(key), key)} -> {value_text(after.get(key), key)}"
         elif field in _CARD_FIELDS:
-            yield from _device_differences("card", before, after)
+            yield from _device_differences("GPU", before, after)
         elif field == "devices" and not isinstance((before or after)[0], Device):  # of a slice, or of a node's view
             yield from _device_differences("device", before, after)
         elif field == "numa" and before and after:
@@ -150,7 +154,7 @@ def summary(found: AnyObject) -> str:
         return f"{format_amounts(found.allocatable)}{_cards_of(found)}{flaws}"
     if isinstance(found, PodGroup):
         rank = f", priority class {found.priority_class}" if found.priority_class else ""
-        return f"minimum {found.min_member}, {f'queue {found.queue}' if found.queue else 'default queue'}{rank}"
+        return f"minMember {found.min_member}, {f'queue {found.queue}' if found.queue else 'default queue'}{rank}"
     if isinstance(found, ResourceSlice):
         pool = f"{found.driver}/{found.pool} (generation {found.generation})"
         return f"{counted(len(found.devices), 'device')} of {pool}, on {access_text(found.access)}"
@@ -161,10 +165,10 @@ def summary(found: AnyObject) -> str:
 
 def _cards_of(node: Node) -> str:
     if node.cards_fault:
-        return f", cards that cannot be read ({node.cards_fault})"
+        return f", GPUs that cannot be read ({node.cards_fault})"
     cards = node.vgpu_cards or node.gpushare_cards
     unhealthy = sum(not card.healthy for card in cards)
-    return f", {counted(len(cards), 'card')}{f' ({unhealthy} unhealthy)' * bool(unhealthy)}" if cards else ""
+    return f", {counted(len(cards), 'GPU')}{f' ({unhealthy} unhealthy)' * bool(unhealthy)}" if cards else ""
 
 
 def entry_text(entry: Entry) -> str:

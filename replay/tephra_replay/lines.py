@@ -17,6 +17,6 @@ IN_LINE = frozenset(
 
 
 def line_of(session: Session, queue: QueueState) -> list[Job]:
-    """In the order of their turns. Those with capacity reserved have had theirs."""
+    """The waiting jobs in the order in which they are tried. Jobs with pipelined pods come first."""
     waiting = (job for job in queue.jobs if job.reason in IN_LINE)
     return sorted(waiting, key=lambda job: (not job.reserved, session.policy.job_key(job)))

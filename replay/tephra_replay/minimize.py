@@ -102,15 +102,15 @@ def minimize(seeker: HistorySeeker, decision: AboutJob, most_runs: int) -> Reduc
     engine, recorded = seeker.engine_before(decision.session)
     others = other_plugins(engine, recorded.closed)
     if missing := next((other for other in others if other.is_missing), None):
-        raise InputError(f"that decision cannot be made again: {missing}; {missing.advice}")
+        raise InputError(f"that decision cannot be reproduced: {missing}; {missing.advice}")
     note_other_plugins(seeker, others, "this version is tried in its place")
     objects = list(filter(None, map(read_back, current_objects(engine))))  # what the reader of the result will get
     shrinker = _Shrinker(seeker, decision, engine.config or HELM_DEFAULT, objects, most_runs)
-    if not (shrinker.reproduces(objects) or shrinker.reproduces_on_other_cards()):
+    if not (shrinker.reproduces(objects) or shrinker.reproduces_on_other_devices()):
         raise InputError(
-            f"the objects alone do not lead to that {type(decision).__name__}: it rests on something that only the log "
-            "holds, such as a reservation or a backoff, or another engine version made it; "
-            f"`tephra replay export --since {decision.session} --until {decision.session}` keeps all of that"
+            f"the objects alone do not lead to that {type(decision).__name__}: either it depends on state that only "
+            "the log has, such as a pipelined pod or a backoff, or another engine version made it; "
+            f"`tephra replay export --since {decision.session} --until {decision.session}` keeps that state"
         )
     minimal = False
     with suppress(_OutOfRunsError):
@@ -139,13 +139,13 @@ class _Shrinker:
             for key in (_by_node, _by_job, id):
                 self._drop_units(key)
 
-    def reproduces_on_other_cards(self) -> bool:
-        """A manifest cannot say which cards were reserved. From here on, cards are not compared."""
+    def reproduces_on_other_devices(self) -> bool:
+        """A manifest cannot name the devices of a pipelined pod. From here on, devices are not compared."""
         self._fields = _COMPARED_FIELDS
         devices = getattr(self._decision, "devices", ())
         if found := bool(devices) and self.reproduces(self.kept):
-            what = "devices" if of_kind(devices, "dra") else "cards"
-            self._seeker.notes.append(f"the objects alone lead to that node but to other {what}, so {what} may differ")
+            what = "devices" if of_kind(devices, "dra") else "GPUs"
+            self._seeker.notes.append(f"the objects alone lead to the same node, but to other {what}")
         return found
 
     def reproduces(self, objects: Sequence[AnyObject]) -> bool:

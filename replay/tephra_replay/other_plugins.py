@@ -1,4 +1,4 @@
-"""The Python plugins that are not here as they were in a recorded session."""
+"""The Python plugins that are missing here, or have another version than in a recorded session."""
 
 from collections.abc import Iterable
 
@@ -19,7 +19,7 @@ class OtherPlugin(Struct, frozen=True):
 
     @property
     def is_missing(self) -> bool:
-        """On one side, whose session is then paused and says nothing of the other's."""
+        """Whether it could not be loaded then or here. Scheduling pauses in that case, so nothing can be compared."""
         return None in (self.recorded, self.here)
 
     @property
@@ -29,13 +29,13 @@ class OtherPlugin(Struct, frozen=True):
         return what_to_install(self.name, self.recorded)
 
     def __str__(self) -> str:
-        then = f"ran in version {self.recorded}" if self.recorded else "could not be loaded"
+        then = f"had version {self.recorded}" if self.recorded else "could not be loaded"
         now = f"has version {self.here}" if self.here else "cannot be loaded"
-        return f"the plugin {self.name} {then} then, and {now} here"
+        return f"the plugin {self.name} {then} at the time, but {now} here"
 
 
 def other_plugins(engine: Engine, closed: SessionClosed) -> list[OtherPlugin]:
-    """The engine has folded that session's changes. A plugin that only one of them has is no matter of versions."""
+    """The engine has applied that session's changes. A plugin that only one of them has is no matter of versions."""
     recorded, here = versions_in(closed.plugins), versions_in(engine.plugins)
     return [
         OtherPlugin(name, _loaded(version), _loaded(here[name]))
@@ -45,7 +45,7 @@ def other_plugins(engine: Engine, closed: SessionClosed) -> list[OtherPlugin]:
 
 
 def other_plugins_after(seeker: HistorySeeker, engine: Engine) -> list[OtherPlugin]:
-    """In the last session that the engine has folded, which is read again only if there are Python plugins."""
+    """In the last session that the engine has applied, which is read again only if there are Python plugins."""
     return other_plugins(engine, seeker.closed(engine.position.session)) if versions_in(engine.plugins) else []
 
 

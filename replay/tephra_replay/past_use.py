@@ -1,4 +1,4 @@
-"""Past use as people see it: each namespace's in each queue, and the queues' shares with and without the shift."""
+"""Past usage, for display: each namespace's in each queue, and the queues' shares with and without the shift."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -106,7 +106,7 @@ def deserved_text(resource: str, amount: float | None) -> str:
 
 
 def shift_text(use: QueueUse, what: str) -> str:
-    """What past use has done to the queue's deserved, as words that follow `past use`."""
+    """How past usage has changed the queue's deserved share, as words that follow `Past usage`."""
     before, after = (deserved_text(use.resource, amount) for amount in (use.unshifted, use.deserved))
     if before == after:
         return f"leaves {what} at {after} {use.resource}"

@@ -1,4 +1,4 @@
-"""What the queues deserved at a past moment. That is a scheduling rule, so it is for the engine of the time to say."""
+"""What the queues deserved at a past moment. That is a scheduling rule, so the engine of that time must say it."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,10 +22,12 @@ def queues_after(seeker: HistorySeeker, engine: Engine) -> dict[str, QueueView]:
     maker = seeker.maker(number)
     if maker.has_this_engine:
         return views
-    is_held = number > seeker.starts[0].session
-    theirs = ask(seeker, maker, Span(number, number), ["state", f"--at={number}"], _TheirState) if is_held else None
-    if theirs is None and is_held:
-        note_missing(seeker, maker, f"session {number}", "what the queues deserved is left out")
+    is_in_history = number > seeker.starts[0].session
+    theirs = (
+        ask(seeker, maker, Span(number, number), ["state", f"--at={number}"], _TheirState) if is_in_history else None
+    )
+    if theirs is None and is_in_history:
+        note_missing(seeker, maker, f"session {number}", "the queues' deserved shares are left out")
     known = {queue.name: queue for queue in (theirs.queues if theirs else ())}
     return {name: _with_share(view, known.get(name)) for name, view in views.items()}
 

@@ -116,16 +116,16 @@ class Releases:
 
     def advice(self, maker: Maker) -> str:
         """How to get one that is not found."""
-        own_folder = "give the --data-dir of the daemon that ran it, or " if maker.release else ""
-        named = "".join(f"; the one given is {other}" for other in list(self.given)[:1])
-        return self._refusals.get(maker, f"{own_folder}install it apart and give its `tephra` as --engine{named}")
+        own_folder = "pass the --data-dir of the daemon that ran it, or " if maker.release else ""
+        named = "".join(f"; the --engine that you passed is {other}" for other in list(self.given)[:1])
+        return self._refusals.get(maker, f"{own_folder}install it separately and pass its `tephra` as --engine{named}")
 
     def _copy(self, maker: Maker) -> OtherRelease | None:
         for path in filter(None, (copy_path(folder, maker.release) for folder in self._folders)):
             if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a folder that is not ours)
                 if not (fault := _fault_of(path)):
                     return OtherRelease(path)
-                self._refusals[maker] = f"see to its copy {path}, which is not run because {fault}"
+                self._refusals[maker] = f"its copy {path} is not run, because {fault}"
         return None
 
 

@@ -32,7 +32,7 @@ class SampleCharts(NamedTuple):
     axis: Axis = "time"
 
     def resources(self) -> list[str]:
-        """Those that queues asked for. An accelerator is what a batch cluster is short of, so such come first."""
+        """Those that queues asked for. Accelerators come first, since they are the scarce resource."""
         names = {key.resource for key in self.samples if key.measure == "requested"} - {PODS}
         return sorted(names, key=lambda name: ("/" not in name, name))
 
@@ -49,7 +49,7 @@ class SampleCharts(NamedTuple):
         return Chart(name, self.xs, series, self.axis, _unit_of(resource))
 
     def use(self, resource: str) -> Chart:
-        """What each queue's jobs hold, stacked, under the cluster's capacity."""
+        """The allocation of each queue's jobs, stacked, under the cluster's capacity."""
         names = {key.owner for key in self.samples if key.measure == "own" and key.resource == resource}
         held = _stacked({name: self._amounts("own", name, resource) for name in names})
         capacity = Series("capacity", self._amounts("capacity", "", resource).tolist(), "dashed", _GREY)

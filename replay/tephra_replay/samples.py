@@ -14,7 +14,7 @@ from tephra_daemon.scheduler.waits import without_pods
 from tephra_replay.views import requested_by, with_descendants
 
 Measure = Literal["requested", "allocated", "deserved", "guaranteed", "borrowed", "own", "capacity", "waiting"]
-"""`own` is what a queue's own jobs hold, without those of the queues below it."""
+"""`own` is what a queue's own jobs use, without those of the queues below it."""
 
 
 class Key(NamedTuple):

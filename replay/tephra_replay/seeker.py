@@ -9,7 +9,7 @@ from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.session.recorder import Stamp
 from tephra_events.encoding.codec import Entry, decode_decision, readable_change
 from tephra_events.encoding.history import History, RecordedSession
-from tephra_events.errors import DamagedArchiveError, GapError, InputError, LogError
+from tephra_events.errors import DamagedArchiveError, GapError, InputError, LogError, TrimmedError
 from tephra_events.model.changes import Withdrawn
 from tephra_events.model.checkpoint import Checkpoint, Position
 from tephra_events.model.decisions import Decision, SessionClosed
@@ -24,7 +24,7 @@ ShowProgress = Callable[[Callable[[], str]], None]
 """It is handed a function that makes the text, since most steps show nothing."""
 WITHDRAWN = Withdrawn.__name__.encode()
 """The type of such an entry, as it is stored."""
-_OBSERVED = "for some or all of this time the bridge only observed, as in a trial, and decisions were not carried out"
+_OBSERVED = "for some or all of this time the bridge was only observing, so decisions were not carried out"
 
 
 class Span(NamedTuple):
@@ -73,7 +73,7 @@ class HistorySeeker:
         return self._last_closed(END) or self._fail_as_empty()
 
     def _fail_as_empty(self) -> NoReturn:
-        trimmed = f" left: those up to {self.starts[0].session} are in the daemon's archive, so give its --data-dir"
+        trimmed = f" left: sessions 1 to {self.starts[0].session} are in the daemon's archive, so pass its --data-dir"
         _fail(f"the log has no sessions{trimmed * bool(self.starts[0].session)}")
 
     def silent(self) -> "HistorySeeker":
@@ -122,7 +122,7 @@ class HistorySeeker:
         if point.given and self._last_closed(self.absolute(point)):
             return self.last(point)
         if point.given and point.session != self.starts[0].session:
-            self.notes.append(f"{point.flag}: the log starts later, so its start is taken")
+            self.notes.append(f"{point.flag}: the log starts later, so its start is used instead")
         return self.starts[0].session
 
     def first(self, point: HistoryPoint) -> int:
@@ -152,14 +152,33 @@ class HistorySeeker:
         start = self.start_before(span.first)
         number = start.session
         try:
-            for number, session in enumerate(self.history.since(start).sessions(), start.session + 1):
+            for number, session in enumerate(self.sessions_from(start), start.session + 1):
                 if number >= span.first:
                     yield session
                 if number == span.last:
                     return
         except LogError as error:
             raise self.with_advice(error, number) from None
-        raise GapError(f"session {number + 1} is missing")
+        raise self.gap_at(number + 1)
+
+    def sessions_from(self, start: Position) -> Iterator[RecordedSession]:
+        """All the sessions after one of `starts`."""
+        number = start.session + 1
+        try:
+            for session in self.history.since(start).sessions():
+                yield session
+                number += 1
+        except GapError as gap:
+            raise self.gap_at(number, gap) from None
+
+    def gap_at(self, number: int, gap: GapError | None = None) -> GapError:
+        """The error for a session that is not there. It is no damage if the daemon has trimmed it meanwhile."""
+        from tephra_events.redis_log.streams import LiveHistory  # reading an archive does not load the Redis client
+
+        if isinstance(self.history, LiveHistory) and (oldest := self.history.log.first_session()) > number:
+            cause = f"the daemon trimmed session {number} from Redis while this command was reading"
+            return TrimmedError(f"{cause}; run it again, or pass the daemon's --data-dir", oldest, number)
+        return gap or GapError(f"session {number} is missing")
 
     def play(self, span: Span, doing: str) -> Iterator[RecordedSession]:
         """As `sessions`, with progress shown."""
@@ -189,7 +208,7 @@ class HistorySeeker:
         return engine
 
     def engine_before(self, number: int, engine: Engine | None = None) -> tuple[Engine, RecordedSession]:
-        """With that session's changes folded and nothing decided. `engine` is used if that is the shorter way."""
+        """With that session's changes applied and nothing decided. `engine` is used if that is the shorter way."""
         if engine is None or not self.start_before(number).session <= engine.position.session < number:
             engine = Engine(self.checkpoint_before(number))
         for session in self.play(Span(engine.position.session + 1, number), "seeking"):
@@ -204,9 +223,15 @@ class HistorySeeker:
     def checkpoint_before(self, number: int) -> Checkpoint:
         start = self.start_before(number)
         try:
-            return self.history.since(start).checkpoint()
+            return self.checkpoint_at(start)
         except DamagedArchiveError as error:
             raise self.with_advice(error, start.session) from None
+
+    def checkpoint_at(self, start: Position) -> Checkpoint:
+        try:
+            return self.history.since(start).checkpoint()
+        except GapError as gap:
+            raise self.gap_at(start.session + 1, gap) from None
 
     def checkpoint_after(self, number: int) -> Checkpoint | None:
         """The one that is stored right after that session, if any is."""
@@ -239,6 +264,8 @@ class HistorySeeker:
 
     def with_advice(self, error: LogError, intact: int) -> LogError:
         """`intact` is the last session that could be read before the error."""
+        if isinstance(error, TrimmedError):
+            return error
         ways = [f"--until {intact} reads what comes before"] if intact > self.starts[0].session else []
         later = (start for start in self.starts[1:] if start.session >= intact and self._is_readable(start))
         if start := next(later, None):
@@ -253,7 +280,7 @@ class HistorySeeker:
             return False
 
     def _last_closed(self, point: HistoryPoint) -> SessionClosed | None:
-        """No session is folded for this. A checkpoint that no session follows in time sends the search further back."""
+        """This applies no session. A checkpoint that no session follows in time sends the search further back."""
         damage = None
         for start in reversed([start for start in self.starts if not point.is_before(start)]):
             found, error = self._scan(start, point)
@@ -270,7 +297,7 @@ class HistorySeeker:
     def _scan(self, start: Position, point: HistoryPoint) -> tuple[SessionClosed | None, LogError | None]:
         found = None
         try:
-            for session in self.history.since(start).sessions():
+            for session in self.sessions_from(start):
                 closed = session.closed
                 if point.is_before(closed):
                     break

@@ -15,7 +15,7 @@ from tephra_replay.queue_figures import queues_after
 from tephra_replay.seeker import HistorySeeker, Span
 from tephra_replay.views import JobView, NodeView, PodView, QueueView
 
-_MISSING = "only as a name that others refer to: it does not exist"
+_MISSING = "it does not exist, but other objects refer to it"
 _VIEWED = {"Node": "nodes", "Queue": "queues", "PodGroup": "jobs", "Pod": "pods"}
 _SHOWN_BY_VIEW = {
     "Node": ("allocatable", "cordoned", "ready"),
@@ -134,6 +134,6 @@ def _changed(
             more = (text for text in differences(was, now) if not text.startswith(_SHOWN_BY_VIEW[kind]))
             fields = list(dict.fromkeys((*fields, *more)))
         if was and now and was.uid != now.uid:
-            fields = ["made anew", *(text for text in fields if not text.startswith(("uid:", "created_us:")))]
+            fields = ["recreated", *(text for text in fields if not text.startswith(("uid:", "created_us:")))]
         if fields:
             yield ObjectDiff(kind, name, "changed", fields, before, after)

@@ -1,4 +1,4 @@
-"""Where manifests say what a pod holds, if its own cannot: DRA devices in claims, and CPUs in Numatopologies."""
+"""Writing what a pod's own manifest cannot say: its DRA devices into claims, and its CPUs into Numatopologies."""
 
 from collections.abc import Iterator, Sequence
 

@@ -66,7 +66,7 @@ def _row(session: int, change: TimelineEvent, role: Role, remark: str = "") -> T
 
 
 def read_session(engine: Engine, session: RecordedSession, previous: SessionEvents | None) -> SessionEvents:
-    """Folds the session. One that only goes on where the last made progress has the same causes."""
+    """Applies the session. One that only goes on where the last made progress has the same causes."""
     goes_on = not session.changes and engine.position.progressed
     changes = [event for entry in session.changes for event in fold(engine, entry)]
     decisions = [decision for decision in close_as_recorded(engine, session) if isinstance(decision, AboutJob)]
@@ -76,7 +76,7 @@ def read_session(engine: Engine, session: RecordedSession, previous: SessionEven
 
 
 def subject_timeline(seeker: HistorySeeker, subject: Subject, span: Span) -> Iterator[TimelineRow]:
-    """Stretches in which the subject neither exists nor is named are not folded."""
+    """Stretches in which the subject neither exists nor is named are not applied."""
     engine, known, events = seeker.engine_after(span.first - 1), False, None
     if subject.kind == "job" and not subject.exists_in(engine.cluster):
         subject = resolved(subject, seeker, seeker.engine_after(span.last).cluster, span.last)

@@ -17,7 +17,7 @@ AboutJob = Bind | Evict | Reserve | Release | Discard | JobStatus
 """Every decision but the end of a session."""
 
 KINDS = {"pod": "Pod", "job": "PodGroup", "node": "Node", "queue": "Queue"}
-_BEYOND = "; it may lie beyond the damage"
+_BEYOND = "; it may be in the damaged part of the log"
 _NAMESPACED = ("pod", "job")
 _MOST_COMPARED = 2000  # likeness is slow to judge
 

@@ -1,4 +1,4 @@
-"""What each change did to the objects, which only the fold can tell, and which changes led to a decision."""
+"""What each change did to the objects, and which changes led to a decision."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -61,7 +61,7 @@ class TimelineEvent(NamedTuple):
 
 
 def fold(engine: Engine, entry: Entry) -> list[TimelineEvent]:
-    """Fold a change, and say what it did. A repeat does nothing, and the end of a sync may delete much."""
+    """Apply a change, and say what it did. A repeat does nothing, and the end of a sync may delete much."""
     if (change := readable_change(entry)) is None:
         engine.fold(entry)
         return []
@@ -72,7 +72,7 @@ def fold(engine: Engine, entry: Entry) -> list[TimelineEvent]:
     if isinstance(change, Configure) and engine.config != config:
         text = change_text(change).removeprefix("Configure: ")
         return [TimelineEvent(entry.time_us, "Configured", "", "", remark=text)]
-    remark = "a sync no longer listed it" if isinstance(change, SyncCompleted) else ""
+    remark = "its source no longer listed it in a sync" if isinstance(change, SyncCompleted) else ""
     return [one for name, old in before for one in _compared(entry.time_us, old, _state_of(engine, *name), remark)]
 
 
@@ -176,7 +176,7 @@ def _compared(time_us: int, old: _ObjectState | None, new: _ObjectState | None, 
             yield TimelineEvent(time_us, "Changed", *_identifiers(new), freed, settles, old.object, new.object)
         return
     if old:
-        remark = "another of that name took its place" if new else remark
+        remark = "a new object with the same name replaced it" if new else remark
         yield TimelineEvent(
             time_us, "Deleted", *_identifiers(old), old.occupies_node, old.eviction, old.object, remark=remark
         )
@@ -198,7 +198,7 @@ def _fold_refusal(engine: Engine, entry: Entry, change: Refused | Withdrawn) -> 
     named = [(change.log_id, change.session, change.index)] if isinstance(change, Refused) else sorted(unsettled)
     before = {decision_id: _of_task(unsettled[decision_id]) for decision_id in named if decision_id in unsettled}
     engine.fold(entry)
-    remark = change.message or "no message" if isinstance(change, Refused) else "it will not be carried out"
+    remark = change.message or "no message" if isinstance(change, Refused) else "the decision will not be carried out"
     found = []
     for decision_id, old in before.items():
         if decision_id not in unsettled:
@@ -214,6 +214,6 @@ def _pod_change(old: AnyObject, new: AnyObject) -> str:
     """The usual steps of a pod's life read better as words than as fields."""
     if not (isinstance(old, Pod) and isinstance(new, Pod)):
         return ""
-    usual = {"node": f"seen on {new.node}", "phase": new.phase, "terminating": "terminating" * new.terminating}
+    usual = {"node": f"bound to {new.node}", "phase": new.phase, "terminating": "terminating" * new.terminating}
     usual["devices"] = f"with {cards_text(new.devices)}" if new.devices and not old.devices else ""
     return ", ".join(usual.get(text.partition(":")[0]) or text for text in differences(old, new))

@@ -23,6 +23,7 @@ from tephra_events.errors import (
     MalformedEntryError,
     NewerFormatError,
     TephraError,
+    TrimmedError,
 )
 from tephra_events.model.decisions import Decision, Discard, Evict, JobStatus
 from tephra_replay.delegation import Part, ask, parts_by_release
@@ -37,7 +38,7 @@ _MOST_SESSIONS_BACK = 10
 _MOST_STRETCHES_A_PART = 4
 _MOST_STRETCHES_AN_EXCERPT = 32
 _ENDLESS = 2**63
-_WRONG_CHECKPOINT = "the checkpoint after it is not the state that the log leads to"
+_WRONG_CHECKPOINT = "the checkpoint after that session does not match the state that the log leads to"
 
 
 class Difference(NamedTuple):
@@ -50,7 +51,7 @@ class Difference(NamedTuple):
     altered: bool = False
     """Whether the stored bytes also fail the hash, so that the log is at fault and not the engine."""
     changes: Sequence[Entry] = ()
-    """The last changes before it. A session that folded none follows from the one before."""
+    """The last changes before it. If its session applied none, they are those of an earlier session."""
     change_count: int = 0
 
 
@@ -72,7 +73,7 @@ class Report:
     other_engine: list[Difference] = field(default_factory=list)
     """Sessions that another engine version decided differently. Replay goes on from what was recorded."""
     unreadable: LogError | None = None
-    """Why the file could be read no further."""
+    """Why the history could be read no further."""
     delegated: Counter[Maker] = field(default_factory=Counter)
     """How many sessions each other release decided again itself."""
     missing: Counter[Maker] = field(default_factory=Counter)
@@ -244,17 +245,17 @@ class _Verifier:
     def run(self) -> Report:
         try:
             self._check_all()
+        except (DamagedArchiveError, NewerFormatError, TrimmedError) as error:
+            intact = self._engine.position.session
+            so_far = f"; the log is verified up to session {intact}" if intact >= self._first_of_all else ""
+            self._report.unreadable = self._seeker.with_advice(type(error)(f"{error}{so_far}"), intact)
         except (BrokenChainError, GapError, MalformedEntryError) as error:
             self._report.failure = Damage(self._engine.position.session + 1, str(error))
-        except (DamagedArchiveError, NewerFormatError) as error:
-            intact = self._engine.position.session
-            so_far = f"; all is verified up to session {intact}" if intact >= self._first_of_all else ""
-            self._report.unreadable = self._seeker.with_advice(type(error)(f"{error}{so_far}"), intact)
         return self._report
 
     def _check_all(self) -> None:
         seeker, report, span = self._seeker, self._report, self._span
-        for session in seeker.history.since(seeker.start_before(span.first)).sessions():
+        for session in seeker.sessions_from(seeker.start_before(span.first)):
             if self._engine.position.session + 1 < span.first:
                 self._engine.recover(session)
                 continue
@@ -268,7 +269,7 @@ class _Verifier:
             if self._engine.position.session == span.last:
                 return
         if span.last != _ENDLESS:
-            raise GapError(f"session {self._engine.position.session + 1} is missing")
+            raise seeker.gap_at(self._engine.position.session + 1)
 
     def _decisions(self, session: RecordedSession) -> Difference | None:
         difference = verify_session(self._engine, session)
@@ -289,14 +290,13 @@ class _Verifier:
 
     def _checkpoint(self, session: RecordedSession) -> Damage | None:
         """Seeking trusts the later checkpoints, which the hash does not cover."""
-        start = self._later_starts.get(self._engine.position.session)
-        if start and (stored := self._seeker.history.since(start).checkpoint()) != self._engine.checkpoint():
+        seeker, position = self._seeker, self._engine.position
+        start = self._later_starts.get(position.session)
+        if start and (stored := seeker.checkpoint_at(start)) != self._engine.checkpoint():
             is_ours = session.closed.engine == ENGINE_VERSION
-            is_ours = is_ours and not _engine_changes_after(self._seeker, start.session, ENGINE_VERSION)
-            if is_ours or replace(stored.position, progressed=False) != replace(
-                self._engine.position, progressed=False
-            ):
-                return Damage(start.session, _WRONG_CHECKPOINT)
+            is_ours = is_ours and not _engine_changes_after(seeker, position.session, ENGINE_VERSION)
+            if is_ours or replace(stored.position, progressed=position.progressed) != position:
+                return Damage(position.session, _WRONG_CHECKPOINT)
             self._engine = Engine(stored, shortcuts=self._shortcuts)  # an upgraded daemon started from it too
         return None
 

@@ -41,7 +41,7 @@ class PodView(Struct, frozen=True):
     job: str | None
     uid: str = ""
     devices: Devices = ()
-    """The cards, DRA devices and pinned CPUs that it has or has reserved."""
+    """The shared GPUs, DRA devices and pinned CPUs that it has, or is pipelined to."""
 
 
 class JobView(Struct, frozen=True):
@@ -58,7 +58,7 @@ class JobView(Struct, frozen=True):
 
 
 class NodeView(Struct, frozen=True):
-    """A node's state, and how much of it is used or reserved."""
+    """A node's state, and how much of it is used. `reserved` is what pipelined pods will use."""
 
     name: str
     state: str
@@ -69,7 +69,7 @@ class NodeView(Struct, frozen=True):
     cards: tuple[CardView, ...] = ()
     cards_fault: str = ""
     pods_off_cards: tuple[str, ...] = ()
-    """Those that ask for cards, and are on none of its own."""
+    """The pods that ask for shared GPUs, but are assigned none of the node's."""
     devices: tuple[DeviceView, ...] = ()
     """The DRA devices that it reaches."""
     numa: NumaView | None = None
@@ -90,7 +90,7 @@ class QueueView(Struct, frozen=True):
     deserved: dict[str, int]
     share: float | None
     borrowed: dict[str, int] = {}
-    """What it holds beyond its deserved."""
+    """What it uses beyond its deserved share."""
 
 
 def pod_view(task: Task) -> PodView:
@@ -118,7 +118,7 @@ def node_state(node: NodeState) -> str:
 
 def node_view(node: NodeState, sharing: SharingSettings | None) -> NodeView:
     spec = node.spec
-    # The scheduler counts a percentage of the cards as a resource, which the node itself does not offer.
+    # The scheduler counts a percentage of the GPUs as a resource, which the node itself does not offer.
     implied = node.allocatable.keys() - spec.allocatable.keys() if spec and node.cards else set()
     implied -= node.dra.classes.keys()
     names = sorted({name for task in node.tasks for name, _ in task.shape.request} - implied)

@@ -29,8 +29,8 @@ from tephra_replay.seeker import HistorySeeker, Span, close_as_recorded, stamp_o
 from tephra_replay.subjects import AboutJob
 
 HELD_FIXED = (
-    "Each session starts from the recorded state: the same changes, the same time, and the recorded decisions of all "
-    "earlier sessions. Only its own decisions differ, and they are not carried forward."
+    "Each session was run again from its recorded state, with the new configuration. "
+    "A different decision in one session does not carry over to the next."
 )
 Effect = Literal["added", "dropped", "changed"]
 _Key = tuple[str, str, str]
@@ -126,10 +126,10 @@ def what_if(seeker: HistorySeeker, span: Span, config: Mapping[str, Any]) -> Com
         if not (part.maker and _delegate(seeker, part.span, part.maker, config, tally)):
             _decide_again(seeker, part.span, config, tally)
     for maker, count in tally.missing.items():
-        note_missing(seeker, maker, counted(count, "session"), "this release decided in its place")
+        note_missing(seeker, maker, counted(count, "session"), "this release's scheduler was used instead")
     changes, missing = list(tally.changes.values()), tally.missing.total()
     others = list(tally.other_plugins)
-    note_other_plugins(seeker, others, "differences may come from that, and not from the configuration")
+    note_other_plugins(seeker, others, "some differences may come from the plugin and not from the configuration")
     return Comparison(
         HELD_FIXED, *span, tally.sessions_changed, missing, tally.totals(), tally.sooner(), changes, others
     )

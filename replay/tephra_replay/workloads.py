@@ -45,7 +45,7 @@ def resolved(subject: Subject, seeker: HistorySeeker, cluster: Cluster, last: in
         return subject
     if len(keys) > 1:
         others = f"{counted(len(keys) - 1, 'other job')}: {some(keys[1:], _MOST_NAMED)}"
-        seeker.notes.append(f"this is about {keys[0]}; {subject.key} has {others}")
+        seeker.notes.append(f"showing the job {keys[0]}; {subject.key} has {others}")
     return Subject("job", keys[0])
 
 
@@ -88,5 +88,5 @@ def _jobs_put(seeker: HistorySeeker, stretch: Span, wanted: str) -> Iterator[str
 
 
 def _names_job(pod: Pod) -> bool:
-    """Not if it is the default scheduler's, or gets its UID only as it is folded."""
+    """Not if it is the default scheduler's, or gets its UID only when the change is applied."""
     return bool(pod.group or (pod.uid and gets_group(pod.scheduler)))

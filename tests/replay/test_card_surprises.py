@@ -80,7 +80,7 @@ def test_a_running_pod_on_none_of_its_nodes_cards_is_noted_and_flagged(schedule,
     words = "explain", tmp_path / "log.tephra", "--node", "n"
     assert answer(*words)["node"]["pods_off_cards"] == ["default/p"]
     assert_fits(text := tephra(*words).stdout)
-    assert "none is charged for default/p" in flat(text)
+    assert "cannot tell which are used by default/p" in flat(text)
     assert f"default/p: {ASSIGNMENT} is missing" in flat(text)
 
 
@@ -119,7 +119,7 @@ def test_a_job_that_is_alone_is_not_told_to_wait_for_others(tmp_path):
     objects = [node("n"), build.queue("q", capability={VGPU_MEMORY: 100}), job("w", memory=200, queue="q")]
     log = saved(scheduled(objects, under=sharing.config("VGPUEnable", "proportion")), tmp_path)
     verdict = answer("explain", log, "--job", "ns/w", "--no-suggestions")["verdict"]
-    assert verdict[1] == "It is at place 1 in its queue, and no other job has a pod on a node."
+    assert verdict[1] == "It is number 1 in its queue, and no other job has a pod on a node."
 
 
 @pytest.mark.parametrize("flaw", [{"shares": 0}, {"memory": 0}, {"type": "Tesla T4"}])

@@ -40,13 +40,18 @@ def two_containers(name, memory):
     ("card", "there", "wanted", "why"),
     [
         ({}, job("j", memory=9000), job("w", memory=8000), "has memory 7000 free, and 8000 is needed"),
-        ({}, job("j", memory=1, cores=70), job("w", memory=1, cores=40), "has 30 cores free, and it needs 40"),
+        ({}, job("j", memory=1, cores=70), job("w", memory=1, cores=40), "has 30 cores free, and the pod needs 40"),
         ({}, job("j", memory=1, cores=100), job("w", memory=1), "has no cores left"),
-        ({}, job("j", memory=1), job("w", memory=1, cores=100), "is in use, and it needs a whole card"),
+        ({}, job("j", memory=1), job("w", memory=1, cores=100), "is in use, and the pod needs a whole GPU"),
         ({"shares": 2}, job("j", 2, memory=1), job("w", memory=1), "has no share left"),
         ({}, job("j", memory=1, **SOLO), job("w", memory=1, **SOLO), "has a pod under the same exclusive rule"),
-        ({}, [], job("w", 2, minimum=1, memory=1, card_spread=True), "has a pod of its own job, which is spread"),
-        (A100, job("j", memory=5000), job("w", memory=9000), "has no free MIG instance that holds 9000"),
+        (
+            {},
+            [],
+            job("w", 2, minimum=1, memory=1, card_spread=True),
+            "already has a pod of this job, whose pods must use separate GPUs",
+        ),
+        (A100, job("j", memory=5000), job("w", memory=9000), "has no free MIG instance with memory 9000"),
         (
             {},
             job("j", memory=9000),
@@ -57,7 +62,7 @@ def two_containers(name, memory):
             {},
             job("j", memory=9000),
             two_containers("w", 4000),
-            "has room for any one container, but the node not for all",
+            "fits any one container, but the node cannot fit them all",
         ),
     ],
 )
@@ -76,22 +81,22 @@ def test_a_waiting_pod_is_told_what_each_card_lacks(ask, card, there, wanted, wh
         (
             node("n"),
             {"card_types": ("T40",)},
-            "No card's type contains 'T40': check nvidia.com/use-gputype against NVIDIA-TESLA T4.",
+            "No GPU's type contains 'T40': check nvidia.com/use-gputype against NVIDIA-TESLA T4.",
         ),
-        (node("n"), {"avoided_card_types": ("tesla",)}, "It avoids every type of card"),
+        (node("n"), {"avoided_card_types": ("tesla",)}, "It excludes every type of GPU"),
         (node("n"), {"card_mode": "hami"}, "has the mode 'hami': check volcano.sh/vgpu-mode."),
         (
             node("n"),
             {"memory": 20000},
-            "asks for memory 20000 on one card, and no card open to it holds more than 16000",
+            "asks for memory 20000 on one GPU, but no eligible GPU has more than 16000",
         ),
-        (node("n"), {"percent": 150}, "asks for 150% of a card's memory"),
-        (node("n"), {"cores": 150}, "asks for 150 cores of a card, which has 100"),
-        (node("n"), {"cards": 3, "memory": 1}, "asks for 3 cards, and no node has more than 2"),
+        (node("n"), {"percent": 150}, "asks for 150% of a GPU's memory"),
+        (node("n"), {"cores": 150}, "asks for 150 cores of a GPU, which has only 100"),
+        (node("n"), {"cards": 3, "memory": 1}, "asks for 3 GPUs, but no node has more than 2"),
         (node("n", unhealthy="ab"), {}, "is unhealthy"),
-        (node("n", type="DCU"), {}, "Only NVIDIA cards are shared"),
-        (build.node("n", cpu=8), {}, "No node open to it lists cards"),
-        (build.node("n", cpu=8, cards_fault="garbled"), {}, "The cards of n cannot be used: garbled."),
+        (node("n", type="DCU"), {}, "Only NVIDIA GPUs can be shared"),
+        (build.node("n", cpu=8), {}, "No eligible node reports shared GPUs"),
+        (build.node("n", cpu=8, cards_fault="garbled"), {}, "The GPUs of n cannot be used: garbled."),
         (node("n"), {"cpu": 9}, "A pod asks for cpu 9"),
     ],
 )
@@ -109,16 +114,16 @@ def test_a_node_shows_who_is_on_each_card_and_that_no_card_fits(ask):
 
 def test_a_node_whose_cards_cannot_be_read_says_so_first(ask):
     found, _ = ask(scheduled(build.node("n", cpu=8, cards_fault="garbled")), "--node", "n")
-    assert found["verdict"][1] == "No pod gets a card on it: garbled."
+    assert found["verdict"][1] == "No pod can get a shared GPU on it: garbled."
 
 
-def test_an_eviction_names_the_card_that_it_freed_and_the_claimant_the_one_it_gets(ask):
+def test_an_eviction_names_the_card_that_it_freed_and_the_preemptor_the_one_it_gets(ask):
     low = [job("whole", memory=16000, preemptable=False), job("low", memory=9000)]
     world = scheduled([node("n"), low[0]], low[1], job("high", memory=8000, priority=9))
     found, text = ask(world, "--pod", "ns/low-w-0")
     assert [device["device"] for device in found["eviction"]["freed_devices"]] == ["n-a"]
     assert "That freed n-a (memory 9000)" in text
-    assert "is Reserved on n, with n-a (memory 8000)" in ask(world, "--pod", "ns/high-w-0")[1]
+    assert "is pipelined to n, with n-a (memory 8000)" in ask(world, "--pod", "ns/high-w-0")[1]
 
 
 @pytest.mark.parametrize(("memory", "outcome"), [(7000, "moves"), (8000, "waits")])
@@ -157,10 +162,10 @@ def test_no_node_is_made_up_for_a_request_that_no_card_holds(ask):
 @pytest.mark.parametrize(
     ("asked", "text"),
     [
-        ({"card_types": ("A100", "H100")}, "accept any type of GPU, without nvidia.com/use-gputype"),
-        ({"avoided_card_types": ("T4",)}, "accept any type of GPU, without nvidia.com/nouse-gputype"),
-        ({"card_mode": "mig"}, "accept either mode of GPU, without volcano.sh/vgpu-mode"),
-        ({"card_spread": True}, "let its pods share cards, without volcano.sh/vgpu-podgroup-policy"),
+        ({"card_types": ("A100", "H100")}, "accept any type of GPU by removing nvidia.com/use-gputype"),
+        ({"avoided_card_types": ("T4",)}, "accept any type of GPU by removing nvidia.com/nouse-gputype"),
+        ({"card_mode": "mig"}, "accept either mode of GPU by removing volcano.sh/vgpu-mode"),
+        ({"card_spread": True}, "let its pods share GPUs by removing volcano.sh/vgpu-podgroup-policy"),
     ],
 )
 def test_an_annotation_that_keeps_it_off_the_cards_can_be_dropped(ask, asked, text):

@@ -85,7 +85,7 @@ def test_gpushare_cards_have_only_an_index_and_memory(tmp_path, mode, requests, 
 def test_without_the_plugin_no_card_is_listed_and_a_note_says_why(tmp_path):
     log = saved(scheduled([node("n"), job("j", memory=5)], under=build.helm()), tmp_path)
     assert "deviceshare" in tephra("get", "gpus", "--archive", log).stderr
-    assert "CARDS" not in " ".join(rows(log, "nodes,pods"))
+    assert "GPUS" not in " ".join(rows(log, "nodes,pods"))
 
 
 @pytest.mark.parametrize(
@@ -109,10 +109,10 @@ def test_schedule_goes_on_from_the_manifests_on_the_same_cards(log, tmp_path, wo
 def test_story_and_diff_name_the_cards_and_what_changed_on_them(tmp_path):
     log = saved(scheduled([node("n"), job("j", memory=5)], node("n", unhealthy="a")), tmp_path)
     story = flat(tephra("replay", "story", log, "--node", "n", "--all").stdout)
-    for text in ("2 cards", "by allocate, with n-b", "Running, with n-b", "card n-a healthy: true -> false"):
+    for text in ("2 GPUs", "by allocate, with n-b", "Running, with n-b", "GPU n-a healthy: true -> false"):
         assert text in story
     changed = {one["name"]: one["fields"] for one in answer("diff", log, "--since", 2)["objects"]}
-    assert changed["n"] == ["card n-a state: Idle -> Unhealthy", "card n-a healthy: true -> false"]
+    assert changed["n"] == ["GPU n-a state: Idle -> Unhealthy", "GPU n-a healthy: true -> false"]
     assert changed["ns/j-w-0"] == ["state: Binding -> Running"]
 
 
@@ -138,7 +138,7 @@ def test_another_card_is_a_divergence_and_is_not_explained_as_if_it_were_the_sam
         patch.setattr(CardChoices, "_ranked", lambda *_: [0, 1])
         log = saved(scheduled([node("n"), job("j", memory=5)]), tmp_path)
     assert "devices: n-a (memory 5) -> n-b (memory 5)" in tephra("replay", "verify", log, status=1).stdout
-    assert "run verify" in tephra("explain", log, "--pod", "ns/j-w-0").stderr
+    assert "run `tephra replay verify`" in tephra("explain", log, "--pod", "ns/j-w-0").stderr
 
 
 def test_minimize_keeps_the_pod_that_decides_the_card(tmp_path):

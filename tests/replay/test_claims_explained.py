@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.dra import allocator
 from tephra_events import Taint
-from tephra_replay.explain import claim_slips
+from tephra_replay.explain import claim_advice
 from tests.replay.asking import answer, assert_fits, flat, saved, tephra
 from tests.replay.claiming import NODES, numa_node, scheduled, with_made_claim
 from tests.support import build, dra
@@ -45,26 +45,30 @@ def test_each_request_says_which_test_failed_on_how_many_devices(ask):
         "c/r1/o0": {f"not selected by `{dra.is_model('H100')}`": 4},
         "c/r1/o1": {f"not selected by `{dra.is_model('A100')}`": 3, "in use": 1},
     }
-    assert "open to it: c/r1/o0 (1 gpu) 4 not selected by" in text
+    assert "on the eligible nodes: c/r1/o0 (1 gpu) 4 not selected by" in text
 
 
 @pytest.mark.parametrize(
     ("cluster", "wanted", "advice"),
     [
         (NODES, job("w", 1, option("H100")), "No device passes the selectors of the request c/r0"),
-        (NODES, job("w", 1, option(count=3)), "No node open to it could give the request c/r0 its 3 devices"),
+        (NODES, job("w", 1, option(count=3)), "No eligible node has the 3 devices that the request c/r0 asks for"),
         (NODES, job("w", 1, option(count=2), option()), "No node's devices would meet all its requests together"),
         (ON_TWO_ROOTS, job("w", 1, option(count=2), match="root"), f"No node's devices meet matchAttribute {DRIVER}/"),
-        (build.node("n1", cpu=8), job("w", 1), "No ResourceSlice gives devices to a node open to it"),
-        ([build.node("n1", cpu=8), dra.pool("n1", "T4", driver="nic")], job("w", 1), "No device open to it is of the"),
+        (build.node("n1", cpu=8), job("w", 1), "No ResourceSlice lists devices for an eligible node"),
+        (
+            [build.node("n1", cpu=8), dra.pool("n1", "T4", driver="nic")],
+            job("w", 1),
+            "No device on an eligible node has",
+        ),
         ([build.node("n1", cpu=8), dra.pool("n1", "T4", slice_count=2)], job("w", 1), "is in a pool that cannot be"),
         (dra.node("n1", device("a", taints=(Taint(key="k", effect="NoSchedule"),))), job("w", 1), "has a taint"),
         (dra.node("n1", device("a", unsupported="bindingConditions")), job("w", 1), "that Tephra does not support"),
         (NODES, job("w", 1, option(device_class="gone")), "Install the driver that has that DeviceClass"),
         (NODES, build.job("w", 1, **dra.naming("gone")), "Create it, or correct the name"),
         (NUMA_NODES, build.job("w", 1, **dra.pinning(4, policy="best-effort")), "manager and the policy best-effort"),
-        (numa_node("n1", 8, 8), build.job("w", 1, **dra.pinning(9)), "no NUMA node open to it has more than 8"),
-        (numa_node("n1", 8, 8), build.job("w", 1, **dra.pinning(5, 5, 5)), "would hold all its containers together"),
+        (numa_node("n1", 8, 8), build.job("w", 1, **dra.pinning(9)), "no eligible NUMA node has more than 8"),
+        (numa_node("n1", 8, 8), build.job("w", 1, **dra.pinning(5, 5, 5)), "can fit all of its containers together"),
         (
             [NODES, replace(dra.GPU_CLASS, extended_resource=build.GPU)],
             build.job("w", 1, gpu=1),
@@ -104,21 +108,21 @@ def test_a_quantity_that_is_compared_with_an_operator_gets_advice_that_works(ask
     "test", ["quantity('4GB').sign() > 0", "semver('8').major() > 0", "device.driver.matches('*')"]
 )
 def test_has_is_not_suggested_where_no_attribute_is_lacking(ask, test):
-    assert ask(scheduled([NODES, selecting(test)]))[0]["verdict"][1].endswith("every node: mend the selector.")
+    assert ask(scheduled([NODES, selecting(test)]))[0]["verdict"][1].endswith("every node: fix the selector.")
 
 
 def test_all_of_devices_that_overlap_names_the_shared_counter(ask):
     parts = [device(name, consumes={"card": {"m": 2, "ample": 1}}) for name in "ab"]
     cluster = [build.node("n1", cpu=8), dra.pool("n1", *parts, counter_sets={"card": {"m": 3, "ample": 2}})]
     found, _ = ask(scheduled([cluster, job("w", 1, option(count=None))]))
-    assert "would overdraw the shared counter card/m: ask for a count." in found["verdict"][1]
+    assert "would exceed the shared counter card/m: set a count." in found["verdict"][1]
 
 
 def test_a_search_that_may_have_run_out_is_not_taken_for_proof(ask, monkeypatch):
-    assert claim_slips._SURE_STEPS <= allocator._MOST_STEPS
-    monkeypatch.setattr(claim_slips, "_SURE_STEPS", 2)
+    assert claim_advice._SURE_STEPS <= allocator._MOST_STEPS
+    monkeypatch.setattr(claim_advice, "_SURE_STEPS", 2)
     happened, advice = ask(scheduled([NODES, job("w", 1, option(count=2), option())]))[0]["verdict"]
-    assert "no way was found to fit it" in happened
+    assert "Tephra found no way to fit it" in happened
     assert "found no devices that meet all its requests together, but its search may have run out" in advice
 
 
@@ -127,7 +131,7 @@ def test_a_node_full_of_pinned_pods_says_that_none_is_evicted(ask, policy, is_sa
     full = [numa_node("n1", 8, 8, policy=policy), build.job("a", 2, priority=9, **dra.pinning(7))]
     found, text = ask(scheduled(full, build.job("w", 1, priority=9, **dra.pinning(7))))
     assert found["situation"]["nodes"]["rejected"] == {"Insufficient cpu": 1}
-    assert ("No pod is evicted to free pinned CPUs" in found["verdict"][1]) == is_said
+    assert ("does not evict pods to free pinned CPUs" in found["verdict"][1]) == is_said
     assert ("0: 1/8, 1: 1/8 NoNumaNodeFits" in text) == is_said
 
 
@@ -142,7 +146,7 @@ def test_only_as_many_classes_are_raised_as_it_takes(remedies, wanted, raised):
 
 def test_a_full_cluster_says_who_holds_the_devices(ask):
     world = scheduled([NODES, job("a", 3), dra.allocated(dra.claim("kept"), "n2", "g1")], job("w", 1))
-    assert "Who holds those devices: job ns/a 3 devices on n1, n2 claim ns/kept 1 device on n2" in ask(world)[1]
+    assert "Who uses those devices: job ns/a 3 devices on n1, n2 claim ns/kept 1 device on n2" in ask(world)[1]
     found, text = ask(world, "--node n2")
     assert found["node"]["used"][GPUS] == 2
     assert "g0 InUse gpu ns/a-w-2 g1 InUse gpu claim ns/kept" in text
@@ -160,7 +164,7 @@ def test_a_shared_claim_says_where_it_is_pinned_and_no_new_node_is_offered(ask, 
     first, second = (build.job(name, 1, cpu=10, **dra.naming("s")) for name in "aw")
     world = scheduled([NODES, dra.claim("s"), first], second)
     found, text = ask(world)
-    assert found["verdict"][1].startswith("Its claim ns/s keeps it to n1")
+    assert found["verdict"][1].startswith("Its claim ns/s ties it to n1")
     assert "ns/s is pinned to n1, with g0, for ns/a-w-0" in text
     assert remedies(world) == []
 
@@ -171,8 +175,8 @@ def test_a_preemptor_whose_victim_has_gone_names_the_claim_that_is_not_cleared(a
     world.end_victims(come_back=False)
     world.schedule()
     found, text = ask(world)
-    assert found["verdict"][1].endswith("once Kubernetes has cleared the allocation of ns/a-c.")
-    assert "It was given g0 (c/r0)" in text
+    assert found["verdict"][1].endswith("once Kubernetes has deallocated ns/a-c.")
+    assert "The pod was given g0 (c/r0)" in text
     assert "That freed g0 (c/r0)" in ask(world, "--pod ns/a-w-0")[1]
 
 
@@ -212,7 +216,7 @@ def test_a_suggested_node_keeps_its_models_topology_policy(remedies):
 def test_the_capability_that_a_request_for_all_devices_needs_is_suggested(remedies):
     queue = build.queue("q", capability={GPUS: 1})
     world = scheduled([dra.node("n1", *["T4"] * 8), queue, job("w", 1, option(count=None), queue="q")])
-    assert remedies(world)[0]["text"] == f"raise the capability of queue q from {GPUS} 1 to {GPUS} 8"
+    assert remedies(world)[0]["text"] == f"raise spec.capability of queue q from {GPUS} 1 to {GPUS} 8"
 
 
 def test_a_forecast_and_a_drain_clear_claims_as_kubernetes_would(tmp_path, ask):

@@ -51,9 +51,9 @@ def test_a_deleted_victim_still_says_for_whom_and_why_it_went(log):
     )
 
 
-def test_a_claimant_shows_where_it_went_and_who_was_evicted_for_it(log):
+def test_a_preemptor_shows_where_it_went_and_who_was_evicted_for_it(log):
     text = tephra("replay", "explain", log, "--pod", "ns/urgent-w-0").stdout
-    assert "pod ns/urgent-w-0 is Binding on n1" in text
+    assert "Pod ns/urgent-w-0 is Binding on n1" in text
     assert "ns/low-w-0" in text
 
 

@@ -240,7 +240,7 @@ def test_nothing_is_written_if_other_names_would_change_a_decision(tmp_path, mon
     world.schedule()
     monkeypatch.setattr(Aliases, "__call__", lambda _, name: {"n1": "z"}.get(name, name))
     done = tephra("replay", "export", saved(world, tmp_path), "--anonymize", "--out", tmp_path / "out", status=2)
-    assert "session 1 comes out differently" in done.stderr
+    assert "session 1 is decided differently" in done.stderr
     assert not (tmp_path / "out").exists()
 
 
@@ -261,7 +261,7 @@ def test_a_divergence_survives_anonymizing(tmp_path, monkeypatch):
 def test_an_edited_log_is_copied_as_it_is_and_never_given_a_new_hash(tmp_path):
     first, *rest = Archive(NIGHT).sessions()
     write_archive(tmp_path / "log", Checkpoint(), [RecordedSession(first.changes[:-1], first.decisions), *rest[:4]])
-    assert "will not verify" in tephra("replay", "export", tmp_path / "log", "--out", tmp_path / "copy").stderr
+    assert "will fail `verify`" in tephra("replay", "export", tmp_path / "log", "--out", tmp_path / "copy").stderr
     assert all_bytes(tmp_path / "copy") == all_bytes(tmp_path / "log")
     assert (
         "hash" in tephra("replay", "export", tmp_path / "log", "--anonymize", "--out", tmp_path / "x", status=2).stderr

@@ -141,7 +141,7 @@ def test_the_yaml_of_every_kind_is_read_back_as_manifests(get, tmp_path):
     (tmp_path / "all.yaml").write_text(done.stdout)
     kinds = [found.kind for found in read_manifests([tmp_path / "all.yaml"]).objects]
     assert [kinds.count(kind) for kind in ("Node", "Queue", "PodGroup", "Pod")] == [3, 2, 2, 5]
-    assert "only a name that others refer to: job other/gone" in done.stderr
+    assert "only referred to by other objects: job other/gone" in done.stderr
 
 
 def test_custom_columns_show_fields_of_the_manifests(get):
@@ -204,7 +204,7 @@ def test_a_slip_is_refused_before_any_log_is_read(line, complaint, tmp_path):
 
 
 def test_an_order_by_a_field_that_none_has_is_refused(get):
-    assert "none has that field" in get("pods --sort-by .status.starttime", status=2).stderr
+    assert "none of the objects has that field" in get("pods --sort-by .status.starttime", status=2).stderr
 
 
 def test_an_answer_about_the_present_says_when_the_daemon_is_behind(server, start_daemon):

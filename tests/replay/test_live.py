@@ -3,8 +3,11 @@
 import pytest
 
 from tephra_daemon.service.local_redis.locations import socket_path
-from tephra_events import Log, Put
+from tephra_events import Log, Put, TrimmedError
 from tephra_events.redis_log.client import sortable_id
+from tephra_events.redis_log.streams import LiveHistory
+from tephra_replay.seeker import HistorySeeker
+from tephra_replay.verify import verify_span
 from tests.replay.asking import json_lines, tephra
 from tests.support import build
 from tests.support.command import EXAMPLES, eventually
@@ -62,3 +65,24 @@ def test_a_stopped_daemons_private_redis_is_started_for_the_reading_and_stopped_
     daemon.stop()
     assert json_lines("replay", "verify", *where) == json_lines("replay", "verify", *where)
     assert not socket_path(tmp_path / "data").exists()
+
+
+def test_a_session_that_is_trimmed_during_the_reading_is_not_reported_as_damage(server, cluster, start_daemon):
+    def has_trimmed(session):
+        cluster.put(build.node("n"))
+        return cluster.first_session() > session
+
+    from_nothing = HistorySeeker(LiveHistory(cluster))
+    daemon = start_daemon("--redis", server.url, "--retention", "1s")
+    eventually(lambda: has_trimmed(1))
+    from_checkpoint = HistorySeeker(LiveHistory(cluster))
+    eventually(lambda: has_trimmed(from_checkpoint.starts[0].session + 1))
+    cluster.pin("test", 0)  # a later session must stay, for the gap before it to show
+    eventually(lambda: has_trimmed(0) and next(cluster.sessions(), None))
+    daemon.stop()
+
+    report = verify_span(from_nothing)
+    assert (report.failure, type(report.unreadable)) == (None, TrimmedError)
+    assert "the daemon trimmed session 1 from Redis while this command was reading" in str(report.unreadable)
+    with pytest.raises(TrimmedError, match="the daemon trimmed session"):
+        verify_span(from_checkpoint)

@@ -60,7 +60,7 @@ def test_only_the_same_version_can_diverge(log, monkeypatch, version, node, resu
     install(monkeypatch, version, own=preferring(node))
     assert answer("verify", log, status=statuses[0])["result"] == result
     said = tephra("replay", "verify", log, "--strict", status=statuses[1]).stdout
-    assert ("ran in version 1.0 then, and has version 2.0 here" in said) == (version == "2.0")
+    assert ("had version 1.0 at the time, but has version 2.0 here" in said) == (version == "2.0")
 
 
 def test_a_pause_for_want_of_the_plugin_is_no_divergence_where_it_is_installed(world, log, monkeypatch):
@@ -87,7 +87,7 @@ def test_what_another_release_could_not_check_is_passed_on(log, monkeypatch):
 )
 def test_explain_gives_the_recorded_facts_and_does_not_take_the_cluster_for_paused(log, subject):
     done = tephra("explain", log, *subject)
-    assert "recorded facts only, since the plugin own ran in version 1.0" in flat(done.stdout)
+    assert "Only recorded facts are shown, because the plugin own had version 1.0" in flat(done.stdout)
     assert (flat(done.stderr).count(INSTALL), "paused" in done.stdout.lower()) == (1, False)
 
 
@@ -97,7 +97,7 @@ def test_what_if_can_do_without_the_plugin_and_names_another_version(log, monkey
     assert (found["totals"]["Bind"]["added"], found["other_plugins"]) == (1, [])
     install(monkeypatch, "2.0", own=preferring("a"))
     done = tephra("replay", "what-if", log, "--config", file_with(tmp_path, config_with()))
-    assert "has version 2.0 here, so differences may come from that" in flat(done.stderr)
+    assert "has version 2.0 here, so some differences may come from the plugin" in flat(done.stderr)
 
 
 def test_schedule_goes_on_from_the_log_only_with_the_plugin_or_another_configuration(log, monkeypatch, tmp_path):

@@ -66,7 +66,7 @@ def test_without_it_explain_gives_recorded_facts_and_says_how_to_get_the_rest(qu
     assert found["recorded_only"]
     assert not any(found.get(key) for key in ("situation", "remedies", "placement", "drain", "attempts"))
     assert not (found.get("eviction") or {}).get("spared")
-    assert "recorded facts only, since release 0.1.0" in flat(done.stdout)
+    assert "Only recorded facts are shown, because release 0.1.0" in flat(done.stdout)
     assert "--engine" in done.stderr
     assert_fits(done.stdout)
 

@@ -69,7 +69,7 @@ def scattered(movable=True, **rest):
 def test_a_tenant_sees_its_use_and_its_order_now_and_earlier(tmp_path):
     log = saved(flooded(), tmp_path)
     assert shown("get", "usage", "--archive", log).startswith(
-        "NAMESPACE QUEUE RESOURCE HOURS HELD WAITING ORDER "
+        "NAMESPACE QUEUE RESOURCE HOURS ALLOCATED WAITING ORDER "
         "light default nvidia.com/gpu 0.0 0 2 1 flood default nvidia.com/gpu 3.7 4 2 2 QUEUE"
     )
     [earlier] = json_lines("get", "usage", "-n", "flood", "--archive", log, "--at", "2026-01-01T00:30:00Z")
@@ -82,8 +82,8 @@ def test_without_fairshare_the_listing_says_why_it_is_empty(tmp_path):
 
 def test_a_waiting_job_is_told_who_passed_it_and_where_it_would_stand(tmp_path):
     text = explained(flooded(), tmp_path, "--job", "flood/j00")
-    assert "namespace flood has used 3.7 hours of nvidia.com/gpu, and holds 4" in text
-    assert "without fairshare it would be at place 1, not 3" in text
+    assert "Namespace flood has used 3.7 hours of nvidia.com/gpu, and has 4 allocated now" in text
+    assert "Without fairshare, the job would be number 1 instead of 3" in text
     assert "light 0.0 2 light/j00" in text
 
 
@@ -92,16 +92,16 @@ def test_a_job_at_the_gate_is_told_what_would_admit_it(tmp_path):
     world.put(fair.jobs("flood", 1, "late"))
     world.schedule()
     text = explained(world, tmp_path, "--job", "flood/late00")
-    assert "holds its fair share of the queue. It is admitted once its namespace holds less" in text
+    assert "holds its fair share of the queue. It will be admitted once its namespace uses less" in text
 
 
 @pytest.mark.parametrize("queues", ["proportion", "capacity tree"])
 def test_a_shifted_share_shows_in_the_eviction_the_queue_the_listing_and_the_metrics(tmp_path, queues):
     world = taking_turns(queues)
     text = explained(world, tmp_path, "--pod", "ns/a-w-0")
-    assert "for ns/b: past use had shifted the queues' shares" in text
-    assert "raises the deserved of b from 4 to 8 nvidia.com/gpu" in text
-    assert "Past use raises its deserved from 4 to 8" in explained(world, tmp_path, "--queue", "b")
+    assert "for ns/b, because past usage had changed the queues' deserved shares" in text
+    assert "raises the deserved share of b from 4 to 8 nvidia.com/gpu" in text
+    assert "Past usage raises its deserved share from 4 to 8" in explained(world, tmp_path, "--queue", "b")
     shown("get", "usage", "--archive", tmp_path / "log.tephra")
     use = json_lines("get", "usage", "b", "--archive", tmp_path / "log.tephra")[-1]
     assert (use["deserved"], use["unshifted"]) == (8, 4)
@@ -120,7 +120,7 @@ def test_a_reclaim_that_would_have_come_anyway_is_not_put_down_to_the_shift(tmp_
     world.wait(3600)
     world.put(build.job("new", 1, gpu=1, queue="b"))
     [pod] = evicted(world.schedule())
-    assert "for ns/new: its queue was borrowing" in explained(world, tmp_path, "--pod", f"ns/{pod}")
+    assert "was using more than its deserved share" in explained(world, tmp_path, "--pod", f"ns/{pod}")
 
 
 def test_both_jobs_are_told_when_a_minimum_run_time_ends(tmp_path):
@@ -129,12 +129,12 @@ def test_both_jobs_are_told_when_a_minimum_run_time_ends(tmp_path):
     world.schedule()
     text = explained(world, tmp_path, "--job", "ns/new")
     assert "A minimum run time protects the pods that it would evict until 00:30:00." in text
-    assert "estimated start at 00:30:00" in text
+    assert "It may start at 00:30:00" in text
     assert "Its minimum run time protects it until 00:30:00." in explained(world, tmp_path, "--job", "ns/old")
 
 
 @pytest.mark.parametrize(
-    ("team", "advice"), [("", "Change the job as the plugin asks"), ("red", "Mend the plugin, or take it out")]
+    ("team", "advice"), [("", "Change the job as the plugin asks"), ("red", "Fix the plugin, or take it out")]
 )
 def test_a_job_that_a_python_plugin_refuses_or_fails_on_is_told_what_to_do(tmp_path, monkeypatch, team, advice):
     class Picky(SchedulingPlugin):
@@ -151,11 +151,13 @@ def test_a_job_that_a_python_plugin_refuses_or_fails_on_is_told_what_to_do(tmp_p
 
 def test_a_job_is_told_when_defragment_will_try_and_then_why_nothing_could_move(tmp_path):
     world = scattered(movable=None)
-    assert "From 00:10:00, defragment may move pods for it." in explained(world, tmp_path, "--job", "ns/large")
+    assert "From 00:10:00, the defragment action may move pods for it." in explained(
+        world, tmp_path, "--job", "ns/large"
+    )
     world.schedule()
     text = explained(world, tmp_path, "--job", "ns/large")
-    assert 'give the pods in its way tephra/movable: "true". Otherwise it must wait' in text
-    assert "pods that must stay: 2 (not movable)" in text
+    assert 'annotate the pods in its way with tephra/movable: "true". Otherwise it must wait' in text
+    assert "These pods must stay: 2 (not movable)" in text
 
 
 def test_a_job_is_told_when_a_move_that_is_only_delayed_will_come(tmp_path):
@@ -163,7 +165,7 @@ def test_a_job_is_told_when_a_move_that_is_only_delayed_will_come(tmp_path):
     world = moving.scattered(queue, moving.running("a", "n0", 2, queue="q"), moving.running("b", "n1", 2, movable=None))
     world.schedule()
     text = explained(world, tmp_path, "--job", "ns/large")
-    assert "defragment will move them at 00:30:00" in text
+    assert "Tephra will move them at 00:30:00" in text
     assert "tephra/movable" not in text
 
 
@@ -183,8 +185,8 @@ def test_a_move_is_explained_to_the_moved_pod_and_to_a_job_that_its_destination_
     text = explained(world, tmp_path, "--pod", "ns/a-w-0")
     assert "ns/a-w-0 was moved from n1 to n0 at 00:10:00 for ns/large" in text
     assert "ns/a had 1 pod moved to n0" in explained(world, tmp_path, "--job", "ns/a")
-    assert "evicted ns/a-w-0" in explained(world, tmp_path, "--job", "ns/large", "--all")
-    assert "for the pod that replaces the moved ns/a-w-0" in explained(world, tmp_path, "--job", "ns/other")
+    assert "evicted from that node for it: ns/a-w-0" in explained(world, tmp_path, "--job", "ns/large", "--all")
+    assert "for the replacement of the moved pod ns/a-w-0" in explained(world, tmp_path, "--job", "ns/other")
 
 
 def test_adding_defragment_is_suggested_where_it_would_help(tmp_path):

@@ -47,8 +47,8 @@ def test_a_waiting_job_shows_its_stage_its_room_its_queue_and_who_went_first(tmp
         {"cpu": 5000},
     )
     assert [(rival["job"], rival["ahead_by"], rival["outcome"]) for rival in situation["ahead"]] == [
-        ("ns/first", "job order (priority)", "placed 1"),
-        ("ns/also", "job order (age, then name)", "waits: NoNodeFits"),
+        ("ns/first", "job order (priority)", "placed 1 pod"),
+        ("ns/also", "job order (age, then name)", "waiting: NoNodeFits"),
     ]
 
 
@@ -109,14 +109,14 @@ def test_an_eviction_says_why_each_other_pod_stayed(tmp_path):
     assert (eviction["decision"]["for_job"], eviction["claimed"]) == ("ns/j", {"cpu": 2000})
     assert (eviction["candidates"], eviction["protected"]) == (5, {"preemptable: false": 1})
     assert {spared["job"]: spared["why"] for spared in eviction["spared"]} == {
-        "ns/pinned": "protected by preemptable: false",
-        "ns/dearer": "it would have made room too, but ns/dearer has a priority above 1",
-        "ns/pair": "freeing its node would have done, but that takes 2 pods against 1",
-        "ns/tiny": "even evicting all that may go from its node would not have made room",
+        "ns/pinned": "it is protected by preemptable: false",
+        "ns/dearer": "evicting it would have worked too, but ns/dearer has a priority above 1",
+        "ns/pair": "freeing its node would have worked too, but that would have evicted 2 pods instead of 1",
+        "ns/tiny": "the evictable pods on its node would not have freed enough",
     }
-    claimant = answer("explain", tmp_path / "log.tephra", "--job", "ns/j")["placement"]
-    assert (claimant["basis"], claimant["evicted"]) == ("eviction", ["ns/victim-w-0"])
-    assert claimant["elsewhere"] == [spared for spared in eviction["spared"] if spared["node"] != "n1"]
+    preemptor = answer("explain", tmp_path / "log.tephra", "--job", "ns/j")["placement"]
+    assert (preemptor["basis"], preemptor["evicted"]) == ("eviction", ["ns/victim-w-0"])
+    assert preemptor["elsewhere"] == [spared for spared in eviction["spared"] if spared["node"] != "n1"]
     assert (
         "With the victims gone, 1 node fitted"
         in tephra("replay", "explain", tmp_path / "log.tephra", "--job", "ns/j").stdout
@@ -134,7 +134,7 @@ CAPPED = build.queue("q", capability=build.amounts(cpu=2))
 REMEDIES = {
     "capability": (
         [ROOMY, CAPPED, build.job("j", 3, cpu=1, queue="q")],
-        ["raise the capability of queue q from cpu 2 to cpu 3", "lower minMember from 3 to 2"],
+        ["raise spec.capability of queue q from cpu 2 to cpu 3", "lower minMember from 3 to 2"],
     ),
     "weight": (
         [
@@ -143,7 +143,7 @@ REMEDIES = {
             build.job("other", 8, minimum=1, cpu=1, on="n1"),
             build.job("j", 6, cpu=1, queue="q"),
         ],
-        ["raise the weight of queue q from 1 to 3", "add 1 node like n1 (cpu 8)", "lower minMember from 6 to 4"],
+        ["raise spec.weight of queue q from 1 to 3", "add 1 node like n1 (cpu 8)", "lower minMember from 6 to 4"],
     ),
     "a job ahead takes the first new node": (
         [*full(2), build.job("ahead", 1, cpu=2), build.job("j", 5, cpu=1)],
@@ -176,7 +176,7 @@ REMEDIES = {
     "closed": ([ROOMY, build.queue("q", state="Closed"), build.job("j", 1, queue="q")], ["open queue q"]),
     "two at once": (
         [*full(1, queue="q"), CAPPED, build.job("j", 1, cpu=2, queue="q")],
-        ["raise the capability of queue q from cpu 2 to cpu 4, and add 1 node like n0 (cpu 2)"],
+        ["raise spec.capability of queue q from cpu 2 to cpu 4, and add 1 node like n0 (cpu 2)"],
     ),
     "nothing": ([ROOMY, build.job("j", 1, cpu=1)[1:]], []),
 }
@@ -205,7 +205,9 @@ def test_the_limit_of_an_ancestor_or_a_namespace_is_raised_too(tmp_path):
     asking = build.group("k", 1, namespace="small", min_resources={"cpu": 3000})
     found = explained(tmp_path, build.config("enqueue, allocate", tree), ROOMY, *queues, *jobs, quota, asking)
     assert found["situation"]["nodes"]["room"]["cpu"]["queue_has_left"] == 1000
-    assert [remedy["text"] for remedy in found["remedies"]] == ["raise the capability of queue top from cpu 2 to cpu 3"]
+    assert [remedy["text"] for remedy in found["remedies"]] == [
+        "raise spec.capability of queue top from cpu 2 to cpu 3"
+    ]
     [remedy] = answer("explain", tmp_path / "log.tephra", "--job", "small/k")["remedies"]
     assert remedy["text"] == "raise the ResourceQuota small/rq from cpu 1 to cpu 3"
 
@@ -232,8 +234,8 @@ def test_it_says_when_other_pods_come_first(tmp_path):
     explained(tmp_path, build.helm(), *full(1), build.job("ahead", 1, cpu=2), build.job("j", 2, minimum=1, cpu=2))
     text = tephra("replay", "explain", tmp_path / "log.tephra", "--pod", "ns/j-w-1").stdout
     text = flat(text)
-    assert "Its job gets no further than ns/j-w-0" in text
-    assert "add 2 nodes like n0 (cpu 2): that binds 1 pod; 1 pod of other jobs would be placed first" in text
+    assert "Its job is blocked by ns/j-w-0" in text
+    assert "add 2 nodes like n0 (cpu 2): Tephra would bind 1 pod, after placing 1 pod of other jobs" in text
 
 
 def test_a_queue_that_does_not_exist_has_nothing_left_and_was_never_added(tmp_path):
@@ -247,8 +249,8 @@ def test_a_job_with_no_pods_yet_is_told_what_would_admit_it(tmp_path):
     group = build.group("j", 2, queue="q", min_resources=build.amounts(cpu=4))
     remedies = explained(tmp_path, build.helm(), ROOMY, CAPPED, group)["remedies"]
     assert [(remedy["text"], remedy["result"]) for remedy in remedies] == [
-        ("raise the capability of queue q from cpu 2 to cpu 4", "admitted"),
-        ("lower minMember from 2 to 1, and minResources with it", "admitted"),
+        ("raise spec.capability of queue q from cpu 2 to cpu 4", "admitted"),
+        ("lower minMember from 2 to 1, and lower minResources to match", "admitted"),
     ]
     assert (
         "What would"

@@ -101,7 +101,7 @@ def test_damage_is_placed_and_scripts_are_told_how_far_all_is_verified(logs, tmp
     found = answer("verify", tmp_path / "cut", status=2)
     assert (found["result"], found["sessions"] > 0) == ("unreadable", True)
     assert f"damaged at byte {len(whole) - 1000}" in found["message"]
-    assert "beyond the damage" in tephra("replay", "story", tmp_path / "cut", "--job", "research/x", status=2).stderr
+    assert "in the damaged part" in tephra("replay", "story", tmp_path / "cut", "--job", "research/x", status=2).stderr
     (tmp_path / "flipped").write_bytes(whole[:-1000] + bytes([whole[-1000] ^ 1]) + whole[-999:])
     low, high = re.findall(
         "between bytes ([0-9]+) and ([0-9]+)", answer("verify", tmp_path / "flipped", status=2)["message"]
@@ -111,7 +111,7 @@ def test_damage_is_placed_and_scripts_are_told_how_far_all_is_verified(logs, tmp
 
 def test_export_rescues_what_is_intact(logs, tmp_path):
     (tmp_path / "cut").write_bytes(logs[0].read_bytes()[:-1000])
-    assert "all is verified up to session" in tephra("replay", "verify", tmp_path / "cut", status=2).stderr
+    assert "the log is verified up to session" in tephra("replay", "verify", tmp_path / "cut", status=2).stderr
     assert (
         "cut short" in tephra("replay", "state", tmp_path / "cut", "--at", starts(logs[0])[0] + LAST, status=2).stderr
     )

@@ -58,7 +58,7 @@ def test_a_job_is_told_with_its_victims_refusals_and_delays(log):
     ]
     text = tephra("replay", "story", log, "--job", "ns/urgent").stdout
     assert "no thanks (0s after the Bind)" in text
-    assert "seen on n1, Running (3s after the Bind)" in text
+    assert "bound to n1, Running (3s after the Bind)" in text
 
 
 @pytest.mark.parametrize(("subject", "other"), [("--node n1", "--node n2"), ("--queue default", "--queue other")])
@@ -80,7 +80,7 @@ def test_only_what_the_fold_accepted_is_told(tmp_path):
     assert [line["text"] for line in lines] == [
         "cpu 1, pods 110",
         "cordoned: false -> true",
-        "a sync no longer listed it",
+        "its source no longer listed it in a sync",
     ]
 
 

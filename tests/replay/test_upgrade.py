@@ -88,7 +88,7 @@ def test_code_in_a_folder_that_was_sent_is_run_only_when_it_is_named(upgraded, t
     sent = shutil.copytree(upgraded.folder, tmp_path / "sent" / "archive" / "default")
     assert answer("verify", sent)["result"] == "other-engine"
     done = tephra("explain", sent, "--pod", upgraded.old.pod)
-    assert ("recorded facts only" in flat(done.stdout), "--data-dir" in done.stderr) == (True, True)
+    assert ("Only recorded facts" in flat(done.stdout), "--data-dir" in done.stderr) == (True, True)
     assert answer("verify", sent, "--engine", copy_path(sent, upgraded.closings[0].release))["result"] == "verified"
 
 

@@ -54,11 +54,19 @@ def failure(tmp_path_factory):
 @pytest.mark.parametrize(
     ("at", "verdict"),
     [
-        ("00:10:30", "ns/train had 2 pods evicted at 00:10:30 for ns/urgent: it had the lower priority. To prevent"),
-        ("00:30", "ns/train had 2 pods evicted at 00:10:30 for ns/urgent; now no node fits (Insufficient cpu)."),
-        ("01:00", "Node n0 went NotReady at 00:59:30 with 2 pods of ns/train on it. From the deletion on, its gang"),
-        ("01:05", "and took 2 pods of ns/train; now 0 of 2 pods fit (Insufficient cpu). Unless whole by 01:14:30,"),
-        ("01:14:30", "Node n0 went NotReady at 00:59:30 and took 2 pods of ns/train; the rest of its gang was evicted"),
+        ("00:10:30", "ns/train had 2 pods evicted at 00:10:30 for ns/urgent, which had a higher priority. To prevent"),
+        (
+            "00:30",
+            "ns/train had 2 pods evicted at 00:10:30 for ns/urgent. "
+            "The job is now waiting: no node fits (Insufficient cpu).",
+        ),
+        ("01:00", "Node n0 went NotReady at 00:59:30 while running 2 pods of ns/train. Once those pods are deleted"),
+        (
+            "01:05",
+            "ns/train lost 2 pods. The job is now waiting: 0 of 2 pods fit (Insufficient cpu). "
+            "Unless the gang regains minMember by 01:14:30,",
+        ),
+        ("01:14:30", "Node n0 went NotReady at 00:59:30, and ns/train lost 2 pods. The rest of the gang was evicted"),
     ],
 )
 def test_the_verdict_names_what_the_job_has_not_recovered_from(failure, at, verdict):
@@ -119,14 +127,22 @@ def test_pods_of_one_name_are_told_apart(failure):
     assert found["verdict"][0].startswith("The earlier ns/train-w-5 was evicted at 00:10:30")
 
 
+def test_priority_is_not_blamed_for_a_reclaim_between_jobs_of_equal_priority(tmp_path):
+    jobs = build.job("old", 1, minimum=0, cpu=1, on="n0", queue="q"), build.job("new", 1, cpu=1)
+    world = World(build.config("allocate, reclaim", "gang"), *nodes(1, cpu=1), build.queue("q"), *jobs)
+    [evict] = of_type(world.schedule(), Evict)
+    verdict = answer("explain", saved(world, tmp_path), "--pod", evict.pod)["verdict"]
+    assert verdict == [f"ns/old-w-0 was evicted at 00:00:00 for ns/new, under the rule `{evict.rule}`."]
+
+
 def test_an_eviction_that_it_has_recovered_from_is_only_counted():
     found = answer("explain", NIGHT, "--job", "research/sweep", "--at", "03:11")
     assert (found["cause"], found["times_evicted"]) == (None, 1)
     assert found["verdict"] == [
-        "research/sweep is Running, and none of its pods waits.",
-        "Just after, at 03:12:00: 5 pods of research/sweep evicted (Reclaimed) for production/finetune.",
+        "research/sweep is Running, and none of its pods is waiting.",
+        "Shortly after, at 03:12:00, 5 pods of research/sweep were evicted (Reclaimed) for production/finetune.",
     ]
-    assert "03:12:00 5 pods of research/sweep evicted" in flat(
+    assert "03:12:00 5 pods of research/sweep were evicted" in flat(
         tephra("explain", NIGHT, "--job", "research/sweep", "--at", "03:11").stdout
     )
 
@@ -191,7 +207,7 @@ def test_nodes_for_a_whole_backlog_are_not_suggested(tmp_path):
     backlog = [build.job(f"ahead-{i}", 1, cpu=1) for i in range(30)]
     assert remedies_for(tmp_path, EVICTING, *nodes(2, cpu=1), *backlog, build.job("j", 1, cpu=1)) == []
     verdict = answer("explain", tmp_path / "log.tephra", "--job", "ns/j")["verdict"]
-    assert verdict[1] == "It must wait for other jobs to end, at place 29 in its queue."
+    assert verdict[1] == "It must wait for other jobs to end, and is number 29 in its queue."
 
 
 SPARE = build.job("low", 2, minimum=0, cpu=1, on="n0")
@@ -209,7 +225,7 @@ CONFIGURATIONS = {
     "set protectLastRetry: false": (EVICTING, build.job("low", 2, minimum=0, cpu=1, on="n0", last_retry=True)),
     "set maxEvictionsPerMinute: 2": (build.helm("allocate, preempt", maxEvictionsPerMinute=1), SPARE),
     "set lendShares: true": (build.helm(lendShares=False), [build.queue("q"), *build.job("wide", 2, cpu=1, queue="q")]),
-    "let whole gangs be evicted, with enablePreemptable: false for gang": (
+    "let whole gangs be evicted by setting enablePreemptable: false for gang": (
         build.config("allocate, preempt", "priority gang"),
         build.job("low", 2, cpu=1, on="n0"),
     ),
@@ -263,7 +279,7 @@ def test_a_queue_says_what_it_borrows_and_in_what_order_its_jobs_wait(tmp_path):
     world = World(build.helm(queues="capacity"), *nodes(1, cpu=16, gpu=8), *queues, *jobs, *later)
     world.schedule()
     found = answer("explain", log := saved(world, tmp_path), "--queue", "q")
-    assert found["verdict"][0] == "Queue q holds 8 nvidia.com/gpu and deserves 0, so it borrows 8."
+    assert found["verdict"][0] == "Queue q uses 8 nvidia.com/gpu and its deserved share is 0, so it is borrowing 8."
     assert [(one["place"], one["job"]) for one in found["waiting"]] == [(1, "ns/b"), (2, "ns/a"), (None, "ns/gated")]
     for shown in (tephra("replay", "state", log), tephra("get", "queues", "--archive", log)):
         assert ("borrowing" in shown.stdout, "1.00" in shown.stdout) == (True, False)
@@ -348,16 +364,16 @@ def test_a_suggestion_counts_every_eviction_that_it_brings_about_and_none_is_the
 
 
 @pytest.mark.parametrize(
-    ("slip", "advice"),
+    ("typo", "advice"),
     [
-        ({"gpu": 64}, "A pod asks for nvidia.com/gpu 64, and no node open to it has more than 8"),
-        ({"requests": {"nvidia.com/gpus": 1}}, "nvidia.com/gpus 1, which no node open to it offers"),
+        ({"gpu": 64}, "A pod asks for nvidia.com/gpu 64, but no eligible node has more than 8"),
+        ({"requests": {"nvidia.com/gpus": 1}}, "nvidia.com/gpus 1, which no eligible node offers"),
         ({"constraints": Constraints(node_selector=build.selector(gpu="h10O"))}, "No ready node matches"),
-        ({"queue": "defualt"}, "create queue defualt, unless default was meant"),
+        ({"queue": "defualt"}, "create queue defualt, unless you meant default"),
     ],
 )
-def test_a_slip_in_a_manifest_is_named_and_not_met_with_new_nodes(tmp_path, slip, advice):
-    world = World(EVICTING, *nodes(2, cpu=8, gpu=8, labels={"gpu": "h100"}), build.job("j", 1, cpu=1, **slip))
+def test_a_typo_in_a_manifest_is_named_and_not_met_with_new_nodes(tmp_path, typo, advice):
+    world = World(EVICTING, *nodes(2, cpu=8, gpu=8, labels={"gpu": "h100"}), build.job("j", 1, cpu=1, **typo))
     world.schedule()
     assert advice in answer("explain", saved(world, tmp_path), "--job", "ns/j")["verdict"][1]
 
@@ -365,4 +381,4 @@ def test_a_slip_in_a_manifest_is_named_and_not_met_with_new_nodes(tmp_path, slip
 @pytest.mark.parametrize("at", ["03:23", "2026-03-10 03:23", "2026-03-10T03:23:00"])
 def test_a_job_that_was_well_at_that_minute_is_told_what_came_next(at):
     verdict = answer("explain", NIGHT, "--job", "research/sweep", "--at", at)["verdict"]
-    assert re.match("Just after, at 03:23:34: .* evicted", verdict[1])
+    assert re.match("Shortly after, at 03:23:34, .* evicted", verdict[1])

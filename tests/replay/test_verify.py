@@ -96,4 +96,4 @@ def test_a_divergence_shows_what_differs_and_the_changes_before_it(path, monkeyp
     assert "the 2 changes before it:" in text
     assert "Put Pod ns/second-w-0: requests cpu 1" in text
     assert json_lines("replay", "verify", path, "--until", 2)[0]["result"] == "verified"
-    assert "does not make the Bind" in tephra("replay", "explain", path, "--job", "ns/second").stderr
+    assert "does not reproduce the Bind" in tephra("replay", "explain", path, "--job", "ns/second").stderr

@@ -86,7 +86,7 @@ def test_of_a_deployments_two_groups_the_one_that_waits_is_explained_and_the_oth
     world = World(build.helm(), build.node("n1", cpu=2), old, members(KINDS["Deployment"][0], **KINDS["Deployment"][1]))
     world.schedule()
     done = tephra("replay", "explain", saved(world, tmp_path), "--job", "ns/train")
-    assert (done.stdout.startswith(f"ns/podgroup-{UID} has waited"), OTHER_UID in done.stderr) == (True, True)
+    assert (done.stdout.startswith(f"ns/podgroup-{UID} has been waiting"), OTHER_UID in done.stderr) == (True, True)
 
 
 def test_a_job_of_that_very_name_comes_first(tmp_path):

@@ -1,4 +1,4 @@
-"""Shared GPU cards as rows of a table."""
+"""Shared GPUs as rows of a table."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ _FEW_PODS = 2
 
 
 def card_rows(cards: Sequence[CardView], *, in_full: bool) -> list[tuple[str, ...]]:
-    """The headings come first. The cards are of one cluster, and so have the same figures."""
+    """The headings come first. The GPUs are of one cluster, and so have the same columns."""
     mig = any(card.mig for card in cards)
     rows = [
         (
@@ -22,4 +22,4 @@ def card_rows(cards: Sequence[CardView], *, in_full: bool) -> list[tuple[str, ..
         )
         for card in cards
     ]
-    return [("CARD", "STATE", *cards[0].cells(), *["MIG"] * mig, "PODS"), *rows]
+    return [("GPU", "STATE", *cards[0].cells(), *["MIG"] * mig, "PODS"), *rows]

@@ -17,11 +17,11 @@ _COLOURS = {
     "Discard": "yellow",
     "Skipped": "red",
 }
-_ROOM_FOR_SESSIONS = 120
+_MIN_WIDTH_FOR_SESSIONS = 120
 
 
 class WholeLines:
-    """All that there is to say, for a pipe or a file."""
+    """Complete lines, for a pipe or a file."""
 
     header = aligned(("TIME", *HEADER), _WIDTHS)
 
@@ -52,6 +52,6 @@ class FittedLines:
 
     def _line(self, time: str, session: str, kind: str, name: str, detail: str) -> str:
         screen = self._screen
-        head = f"{time:8}  {session:7}  " if screen.width >= _ROOM_FOR_SESSIONS else f"{time:8}  "
+        head = f"{time:8}  {session:7}  " if screen.width >= _MIN_WIDTH_FOR_SESSIONS else f"{time:8}  "
         rest = screen.cut(f"{name:{min(screen.width // 4 + 2, 40)}}  {detail}", len(head) + 11)
         return f"{head}{screen.styled(f'{kind:9}', _COLOURS.get(kind, ''))}  {rest}".rstrip()

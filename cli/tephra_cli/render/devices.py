@@ -10,7 +10,7 @@ from tephra_events.text import counted
 from tephra_replay.device_views import DeviceView
 from tephra_replay.dra_text import ALL_NODES, free_cpus_text, option_text
 from tephra_replay.explain.claims import Claims, PinnedClaim, RequestDevices, SelectorError
-from tephra_replay.explain.numa import Numa, NumaRoom
+from tephra_replay.explain.numa import Numa, NumaObstacle
 from tephra_replay.formatting import some
 from tephra_replay.numa_views import NumaView
 
@@ -29,12 +29,12 @@ def device_rows(devices: Sequence[DeviceView], *, in_full: bool) -> list[tuple[s
         )
         for device in devices
     ]
-    return [("DEVICE", "STATE", "CLASSES", "HELD BY"), *rows]
+    return [("DEVICE", "STATE", "CLASSES", "USED BY"), *rows]
 
 
 def numa_text(view: NumaView) -> str:
     policy = view.policy if view.cpu_manager == "static" else "no static CPU manager"
-    return f"{policy}; free CPUs by NUMA node {free_cpus_text(view.numa_nodes)}"
+    return f"{policy}; free CPUs by NUMA node: {free_cpus_text(view.numa_nodes)}"
 
 
 def claim_sections(claims: Claims, when: str, *, in_detail: bool) -> Iterator[Section]:
@@ -42,17 +42,17 @@ def claim_sections(claims: Claims, when: str, *, in_detail: bool) -> Iterator[Se
     if claims.errors:
         yield Section([_error(error) for error in claims.errors[: None if in_detail else 1]], 1, "The CEL error:")
     if claims.pinned:
-        yield Section([_pinned(one, in_detail) for one in claims.pinned], 2, "Its claims that have devices already:")
+        yield Section([_pinned(one, in_detail) for one in claims.pinned], 2, "Its claims that are already allocated:")
     if claims.requests:
         table = Table(list(map(_request_row, sorted(claims.requests, key=_has_enough))))
-        yield Section([table], 2, f"Devices by request, on the nodes open to it{when}:")
+        yield Section([table], 2, f"Devices by request, on the eligible nodes{when}:")
     if claims.holders:
         rows = [
             (f"{one.kind} {one.name}", counted(one.devices, "device"), f"on {some(one.nodes, _FEW)}")
             for one in claims.holders
         ]
         part = f" (the largest of {claims.holder_count})" * (claims.holder_count > len(rows))
-        yield Section([Table(rows)], 3, f"Who holds those devices{part}:", _FEW_ROWS)
+        yield Section([Table(rows)], 3, f"Who uses those devices{part}:", _FEW_ROWS)
 
 
 def _error(error: SelectorError) -> str:
@@ -67,7 +67,7 @@ def _pinned(one: PinnedClaim, in_detail: bool) -> str:
 
 
 def _has_enough(request: RequestDevices) -> bool:
-    """Those that do are the first to go from a short screen."""
+    """Requests that have enough devices are the first to be cut from a small screen."""
     return request.devices.get(FREE, 0) >= (request.count or 1)
 
 
@@ -75,7 +75,7 @@ def _request_row(request: RequestDevices) -> tuple[str, str]:
     name = f"{request.request} ({option_text(request.device_class, request.count)})"
     counts = sorted(request.devices.items(), key=lambda pair: -pair[1])
     texts = (f"{count} {'with ' * test.startswith('an error')}{test}" for test, count in counts)
-    return name, "; ".join(texts) or "they have none"
+    return name, "; ".join(texts) or "those nodes have no devices"
 
 
 def numa_section(numa: Numa, when: str) -> Section:
@@ -83,11 +83,11 @@ def numa_section(numa: Numa, when: str) -> Section:
     policy = f" under {numa.policy}" if numa.policy else ""
     header = "NODE", "POLICY", "FREE CPUS BY NUMA NODE", "FAILS"
     parts: list[Part] = [Table([header, *map(_numa_row, numa.nodes)])]
-    return Section(parts, 2, f"The nearest nodes for its {asked} whole CPUs{policy}{when}:", _FEW_ROWS)
+    return Section(parts, 2, f"Nodes closest to fitting its {asked} whole CPUs{policy}{when}:", _FEW_ROWS)
 
 
-def _numa_row(room: NumaRoom) -> tuple[str, ...]:
-    if (view := room.topology) is None:
-        return room.node, "no Numatopology", "-", room.rule
+def _numa_row(obstacle: NumaObstacle) -> tuple[str, ...]:
+    if (view := obstacle.topology) is None:
+        return obstacle.node, "no Numatopology", "-", obstacle.rule
     policy = view.policy if view.cpu_manager == "static" else "not static"
-    return room.node, policy, free_cpus_text(view.numa_nodes), room.rule
+    return obstacle.node, policy, free_cpus_text(view.numa_nodes), obstacle.rule

@@ -14,12 +14,12 @@ from tephra_replay.explain.answer import Answer, Explanation
 from tephra_replay.explain.node_states import HAPPENED
 from tephra_replay.explain.outlook import Outlook
 from tephra_replay.explain.remedies import Remedy
-from tephra_replay.explain.verdict import outcome_text
+from tephra_replay.explain.verdict import outcome_text, pod_state_text
 from tephra_replay.explain.waiting import Why
 from tephra_replay.formatting import clock, counts_text, session_at, some
 
-MORE = "Times are in UTC. --all shows the rest."
-_RESULTS = {"bound": "binds {pods}", "reserved": "holds room for {pods}", "admitted": "admits it"}
+MORE = "Times are in UTC. Use --all to see more."
+_RESULTS = {"bound": "bind {pods}", "reserved": "pipeline {pods}", "admitted": "admit the job"}
 _MOST_SHOWN = 3
 
 
@@ -33,12 +33,12 @@ def state_title(found: Answer) -> str:
 
 
 def recorded_only(found: Answer) -> list[Part]:
-    return [f"  These are recorded facts only, since {found.why_recorded_only}."] * found.recorded_only
+    return [f"  Only recorded facts are shown, because {found.why_recorded_only}."] * found.recorded_only
 
 
 def afterwards_section(found: Answer) -> Section:
     rows = [(clock(event.time_us, found.asked_us), event.text) for event in found.afterwards]
-    return Section([Table(rows)], 1, "Just after:", _MOST_SHOWN) if rows else Section(())
+    return Section([Table(rows)], 1, "Shortly after:", _MOST_SHOWN) if rows else Section(())
 
 
 def _sections(found: Explanation, show_all: bool) -> Iterator[Section]:
@@ -77,28 +77,26 @@ def _bears_on_verdict(found: Explanation, evicted_us: int) -> bool:
 
 def _current_state(found: Explanation, show_all: bool) -> Iterator[Part]:
     if pod := found.pod:
-        place, uid = (
-            f" on {pod.node}" if pod.node else "",
-            f" (UID {_short(pod.uid, show_all)})" * bool(found.namesakes),
-        )
+        uid = f" (UID {_short(pod.uid, show_all)})" * bool(found.namesakes)
         requests = f", and requests {format_amounts(pod.requests)}" * show_all
         cards = f", with {devices_text(pod.devices, short=not show_all)}" if pod.devices else ""
-        yield f"  pod {pod.name}{uid} is {pod.state}{place}{cards}{requests}"
+        yield f"  Pod {pod.name}{uid} {pod_state_text(pod)}{cards}{requests}."
     earlier = [one for one in found.namesakes if not one.exists]
     for one in earlier if show_all else earlier[-1:]:
         fate = f"was evicted from {one.node}" if one.evicted_us else f"ran on {one.node}" if one.node else "never ran"
-        yield f"  an earlier pod of that name (UID {_short(one.uid, show_all)}) {fate}"
+        yield f"  An earlier pod of that name (UID {_short(one.uid, show_all)}) {fate}."
     if job := found.job:
-        name, queue = f"job {job.name}" if pod else "it", f" in queue {job.queue}" if job.queue else ""
-        terms = f"priority {job.priority}, minimum {job.min_member}"
-        yield f"  {name} is {job.phase}{queue} ({terms}); pods: {counts_text(job.pods) or 'none'}"
+        name, queue = f"Job {job.name}" if pod else "It", f" in queue {job.queue}" if job.queue else ""
+        terms = f"priority {job.priority}, minMember {job.min_member}"
+        yield f"  {name} is {job.phase}{queue} ({terms}). Pods: {counts_text(job.pods) or 'none'}."
     if (until_us := found.protected_until_us) and (found.waiting or found.cause or found.afterwards):
-        yield f"  its minimum run time protects all but its spare pods until {clock(until_us, found.asked_us)}"
+        until = clock(until_us, found.asked_us)
+        yield f"  Its minimum run time protects it until {until}, except for pods above minMember."
     if not (pod or job):
-        yield f"  {found.kind} {found.name} has been deleted"
+        yield f"  {found.kind.capitalize()} {found.name} has been deleted."
     for lost in found.lost_nodes[:_MOST_SHOWN]:
         happened = f"{HAPPENED[lost.state]} at {clock(lost.time_us, found.asked_us)}"
-        yield f"  node {lost.node} {happened}, with {some(lost.pods)} on it"
+        yield f"  Node {lost.node} {happened}, with {some(lost.pods)} on it."
 
 
 def _short(uid: str, show_all: bool) -> str:
@@ -107,27 +105,27 @@ def _short(uid: str, show_all: bool) -> str:
 
 
 def _waiting(found: Explanation, why: Why, show_all: bool) -> Iterator[Part]:
-    """The attempts' own figures are those with other pods gone, and would seem to contradict the reason's."""
+    """The attempts' figures are left out: they assume evictions, and would seem to contradict the reason's."""
     if why.message:
         recorded_us = found.reason_recorded_us
-        recorded = f"as recorded at {clock(recorded_us, found.asked_us)}: " if recorded_us else ""
+        recorded = f"As recorded at {clock(recorded_us, found.asked_us)}: " if recorded_us else ""
         yield f"  {recorded}{_message(found, why)}"
     nodes = found.situation.nodes if found.situation else None
     if found.pod and nodes and nodes.pod != found.name:
-        yield f"  Its job gets no further than {nodes.pod}."
+        yield f"  Its job is blocked by {nodes.pod}, which does not fit."
     moving = found.defragmenting and found.defragmenting.attempt
     others = [one for one in found.attempts if one.reason != why.reason and one != moving]
     if others and not show_all:
         rules = dict.fromkeys(rule for one in others for rule in one.details.protected if not why.details.protected)
-        protected = f"; pods are protected by {some(list(rules))}" * bool(rules)
-        yield f"  {'; '.join(f'{one.action}: {one.reason}' for one in others)}{protected}"
+        protected = f" Pods are protected by {some(list(rules))}." * bool(rules)
+        yield f"  Tephra also tried {' and '.join(f'{one.action} ({one.reason})' for one in others)}.{protected}"
     yield from move_lines(found)
     if found.situation and found.situation.terminating:
-        yield f"  still terminating there: {some(found.situation.terminating, 2)}"
+        yield f"  These pods are still terminating there: {some(found.situation.terminating, 2)}."
     if found.situation and found.situation.releasing_claims:
-        yield f"  claims whose allocation is yet to be cleared: {some(found.situation.releasing_claims, 2)}"
+        yield f"  These claims are not deallocated yet: {some(found.situation.releasing_claims, 2)}."
     if (outlook := found.outlook) and outlook.place:
-        yield f"  place {outlook.place} of {outlook.of} in its queue{_estimate(found, outlook, show_all)}"
+        yield f"  It is number {outlook.place} of {outlook.of} in its queue.{_estimate(found, outlook, show_all)}"
 
 
 def _message(found: Explanation, why: Why) -> str:
@@ -139,24 +137,26 @@ def _message(found: Explanation, why: Why) -> str:
 
 def _estimate(found: Explanation, outlook: Outlook, show_all: bool) -> str:
     if outlook.start_us is None:
-        return "" if outlook.basis == "reservation" else f"; no estimate of its start{f': {outlook.text}' * show_all}"
+        cause = f": {outlook.text}" * show_all
+        return "" if outlook.basis == "reservation" else f" There is no estimate of its start{cause}."
     about = "about " * (outlook.basis == "pod-ages")
-    return f"; estimated start at {about}{clock(outlook.start_us, found.asked_us)}, {outlook.text}"
+    return f" It may start at {about}{clock(outlook.start_us, found.asked_us)}, {outlook.text}."
 
 
 def _remedies(remedies: list[Remedy]) -> Section:
     lines = []
     for remedy in remedies:
         outcome = _RESULTS[remedy.result].format(pods=counted(remedy.pods, "pod"))
-        cost = f", and {counted(remedy.evictions, 'pod')} would be evicted" if remedy.evictions else ""
+        cost = f" and evict {counted(remedy.evictions, 'pod')}" if remedy.evictions else ""
         if remedy.placed_first:
-            cost += f"; {counted(remedy.placed_first, 'pod')} of other jobs would be placed first"
-        lines.append(("-", f"{remedy.text}: {'that' if remedy.kinds else 'a coming session'} {outcome}{cost}"))
-    nothing = "  nothing that was tried: quota, a few nodes, the configuration, one constraint fewer or a smaller gang"
+            cost += f", after placing {counted(remedy.placed_first, 'pod')} of other jobs"
+        change = remedy.text if remedy.kinds else "just wait"
+        lines.append(("-", f"{change}: Tephra would {outcome}{cost}"))
+    nothing = "  Nothing helped: more quota, a few more nodes, other settings, fewer constraints or a smaller gang."
     return Section(
         [Table(lines) if lines else nothing],
         3 if lines else 8,
-        "What would let it start (each was tried):",
+        "What would let it start (each change was simulated):",
         _MOST_SHOWN,
     )
 
@@ -179,7 +179,7 @@ def _evictions(found: Explanation) -> Section:
 
 
 def _served(job: str | None, outcome: str) -> str:
-    return f"for {job}, which {outcome}" if job else "for no other job"
+    return f"for {job}, which {outcome}" if job else "not for another job"
 
 
 def _refusals(found: Explanation) -> Section:
@@ -191,4 +191,4 @@ def _refusals(found: Explanation) -> Section:
         for one in reversed(found.refusals)
     ]
     rank = 2 if found.waiting and found.waiting.reason == Reason.BACKOFF else 6
-    return Section([Table(rows)], rank, "Refused:", 2) if rows else Section(())
+    return Section([Table(rows)], rank, "Decisions that the cluster refused:", 2) if rows else Section(())

@@ -13,16 +13,16 @@ from tephra_events.model.quantity import format_amounts, format_quantity
 from tephra_events.text import counted
 from tephra_replay.explain.answer import Explanation
 from tephra_replay.explain.eviction import Eviction
-from tephra_replay.explain.placement import Placement
+from tephra_replay.explain.placement import BASIS_TEXTS, Placement
 from tephra_replay.explain.waiting import ELIGIBILITY, RESERVATION, Nodes, Situation, Why
 from tephra_replay.formatting import clock, counts_text, session_at, some, value_text
 from tephra_replay.subjects import AboutJob
 from tephra_replay.views import QueueView
 
 _STAGES = {
-    ELIGIBILITY: "It is not tried at all.",
-    RESERVATION: "It has room held for it, which it cannot use yet.",
-    "enqueue": "It is stopped at admission, by enqueue.",
+    ELIGIBILITY: "Tephra does not try to schedule it at all.",
+    RESERVATION: "Its pods are pipelined: they have nodes, but cannot be bound yet.",
+    "enqueue": "The enqueue action does not admit it.",
 }
 _IN_THE_MESSAGE = (
     *("subject", "needed", "free", "limit", "used", "pods_needed", "pods_found", "nodes", "rejected", "protected"),
@@ -30,14 +30,12 @@ _IN_THE_MESSAGE = (
     *("longest_run_us", "placed_on", "card_free", "devices", "request", "protected_until_us"),
 )
 _FEW_CARDS = 4
-_BASES = {
-    "score": "It had the highest score.",
-    "tie": "It shared the highest score, and a tie goes to the first name.",
-    "only": "No other node had room and passed every rule.",
-    "eviction": "The search for victims chose it, and evicted",
-    "nominated": "The pod was nominated for it, which goes before scores.",
-    "job": "Another node scored higher, but the job as a whole needed the pod there.",
+_LABELS = {
+    "kept": "Capacity is reserved for",
+    "claimant_priority": "preemptor's priority",
+    "claimant_share": "preemptor's share",
 }
+"""For the logged fields whose own names would not be understood."""
 
 
 def wait_in_detail(found: Explanation) -> Iterator[Section]:
@@ -49,12 +47,16 @@ def wait_in_detail(found: Explanation) -> Iterator[Section]:
     if situation and situation.queue:
         yield _queue(situation.queue)
     if situation and situation.ahead:
-        shown = f", of {situation.ahead_count}" if situation.ahead_count > len(situation.ahead) else ""
+        shown = (
+            f" ({len(situation.ahead)} of {situation.ahead_count})"
+            if situation.ahead_count > len(situation.ahead)
+            else ""
+        )
         rows = [(r.job, r.queue, str(r.priority), r.ahead_by, r.outcome) for r in situation.ahead]
-        table = Table([("JOB", "QUEUE", "PRIORITY", "AHEAD BY", "OUTCOME"), *rows])
-        yield Section([table], title=f"Ahead of it in {situation.stage}, from all queues{shown}:")
+        table = Table([("JOB", "QUEUE", "PRIORITY", "AHEAD BECAUSE OF", "OUTCOME"), *rows])
+        yield Section([table], title=f"Jobs of all queues that {situation.stage} tried before it{shown}:")
     if found.attempts:
-        yield Section([_attempt(attempt, why) for attempt in found.attempts], title="What was tried:")
+        yield Section([_attempt(attempt, why) for attempt in found.attempts], title="What each action found:")
 
 
 def _attempt(attempt: Why, why: Why | None) -> str:
@@ -66,26 +68,30 @@ def _further_details(why: Why, situation: Situation | None) -> Iterator[Part]:
     for field in why.details.__struct_fields__:
         if field not in _IN_THE_MESSAGE and (value := getattr(why.details, field)):
             text = some([f"{pod} on {node}" for pod, node in value.items()]) if field == "kept" else value_text(value)
-            yield f"{field.replace('_', ' ').capitalize()}: {text}"
+            yield f"{_label(field).capitalize()}: {text}"
     if situation is None:
         return
-    yield _STAGES.get(situation.stage, f"It is admitted, and stopped by {situation.stage}.")
+    yield _STAGES.get(situation.stage, f"It is admitted, but the {situation.stage} action cannot place it.")
+
+
+def _label(field: str) -> str:
+    return _LABELS.get(field, field.replace("_", " "))
 
 
 def _nodes(nodes: Nodes, why: Why | None) -> Iterator[Section]:
     if nodes.room:
-        header = "RESOURCE", "ONE POD", "MOST ON A NODE", "TO START", "ON ALL NODES", "UNDER QUEUE LIMIT"
+        header = "RESOURCE", "POD NEEDS", "MOST FREE ON A NODE", "GANG NEEDS", "FREE IN TOTAL", "QUEUE HAS LEFT"
         rows = [
-            (name, *(_amount(name, getattr(room, field)) for field in room.__struct_fields__))
-            for name, room in nodes.room.items()
+            (name, *(_amount(name, getattr(fit, field)) for field in fit.__struct_fields__))
+            for name, fit in nodes.room.items()
         ]
         partly = ", before any of its pods is placed" if why and why.details.pods_found else ""
-        yield Section([Table([header, *rows])], title=f"Needed against free, on the nodes that it may use{partly}:")
+        yield Section([Table([header, *rows])], title=f"What it needs, and what is free on the eligible nodes{partly}:")
     if nodes.rejected:
         ranked = sorted(nodes.rejected.items(), key=lambda item: -item[1])
         examples = {rule: f"such as {', '.join(names)}" for rule, names in nodes.examples.items()}
         table = Table([(str(count), rule, examples.get(rule, "")) for rule, count in ranked])
-        yield Section([table], title=f"Nodes that reject {nodes.pod}, of {nodes.total}:")
+        yield Section([table], title=f"Why {nodes.pod} does not fit, by number of nodes (of {nodes.total}):")
 
 
 def device_sections(found: Explanation, *, in_detail: bool) -> Iterator[Section]:
@@ -95,7 +101,7 @@ def device_sections(found: Explanation, *, in_detail: bool) -> Iterator[Section]
     partly = ", before any of its pods is placed" if found.waiting.details.pods_found else ""
     if nodes and nodes.cards and (cards := nodes.cards.cards):
         rows = [(one.node, (one.card if in_detail else short_card(one.card)) or "-", one.why) for one in cards]
-        yield Section([Table(rows)], 4, f"Card by card, on the nodes that come nearest{partly}:", _FEW_CARDS)
+        yield Section([Table(rows)], 4, f"The GPUs of the nodes closest to fitting it{partly}:", _FEW_CARDS)
     if claims:
         yield from claim_sections(claims, partly, in_detail=in_detail)
     if nodes and nodes.numa and nodes.numa.nodes:
@@ -103,8 +109,8 @@ def device_sections(found: Explanation, *, in_detail: bool) -> Iterator[Section]
 
 
 def _queue(queue: QueueView) -> Section:
-    title = f"Its queue {queue.name} at its turn ({queue.state}, weight {queue.weight}, {counted(queue.jobs, 'job')}):"
-    return Section([queue_table(queue)], title=title)
+    about = f"{queue.state}, weight {queue.weight}, {counted(queue.jobs, 'job')}"
+    return Section([queue_table(queue)], title=f"Its queue {queue.name} ({about}), when the job was tried:")
 
 
 def queue_table(queue: QueueView) -> Part:
@@ -114,7 +120,7 @@ def queue_table(queue: QueueView) -> Part:
     columns |= {"deserved": dict.fromkeys(queue.borrowed, 0) | dict(queue.deserved)} if "deserved" in columns else {}
     blank = {"allocated": 0, "requested": 0, "borrowed": 0}
     rows = [(name, *(_amount(name, c.get(name, blank.get(t))) for t, c in columns.items())) for name in names]
-    return Table([("RESOURCE", *map(str.upper, columns)), *rows]) if rows else "  it holds and asks for nothing"
+    return Table([("RESOURCE", *map(str.upper, columns)), *rows]) if rows else "  The queue uses and requests nothing."
 
 
 def eviction_title(found: Explanation, eviction: Eviction) -> str:
@@ -127,11 +133,13 @@ def eviction_title(found: Explanation, eviction: Eviction) -> str:
 def eviction_in_detail(found: Explanation, eviction: Eviction) -> Iterator[Section]:
     evict = eviction.decision
     parts: list[Part] = [f"  {evict.cause}: {evict.message}", *freed_cards(eviction, short=False)]
-    parts += [f"  In session {evict.session}, by the rule {evict.rule}: {'; '.join(_numbers(evict.grounds))}"]
+    figures = "; ".join(_numbers(evict.grounds))
+    parts += [f"  The rule `{evict.rule}` allowed it in session {evict.session}, with these figures: {figures}."]
     parts += shift_lines(eviction)
     if eviction.claimed_pods:
         demand = f"{counted(eviction.claimed_pods, 'pod')} ({format_amounts(eviction.claimed)})"
-        parts += [f"  The claim was for {demand}, and evicted {len(eviction.victims)} in all: {some(eviction.victims)}"]
+        victims = f"{counted(len(eviction.victims), 'pod')}: {some(eviction.victims)}"
+        parts += [f"  The preemptor needed capacity for {demand}, so Tephra evicted {victims}."]
     yield Section(parts, title=eviction_title(found, eviction))
     if eviction.claimed_pods:
         rows = [(s.pod, s.node, s.queue or "-", _amount("", s.priority), s.why) for s in eviction.spared]
@@ -140,33 +148,34 @@ def eviction_in_detail(found: Explanation, eviction: Eviction) -> Iterator[Secti
 
 
 def freed_cards(eviction: Eviction, *, short: bool) -> list[Part]:
-    return [f"  That freed {devices_text(eviction.freed_devices, short=short)}"] if eviction.freed_devices else []
+    return [f"  That freed {devices_text(eviction.freed_devices, short=short)}."] if eviction.freed_devices else []
 
 
 def candidates_text(eviction: Eviction) -> str:
-    more = f"; protected besides: {counts_text(eviction.protected, ' by ')}"
-    return f"  {counted(eviction.candidates, 'pod')} could have been evicted{more if eviction.protected else ''}"
+    more = f" Other pods were protected by these rules: {counts_text(eviction.protected, ' by ')}."
+    return f"  {counted(eviction.candidates, 'pod')} could have been evicted.{more if eviction.protected else ''}"
 
 
 def _numbers(grounds: Grounds) -> Iterator[str]:
     for field in grounds.__struct_fields__:
         if (value := getattr(grounds, field)) not in (None, {}):
-            yield f"{field.replace('_', ' ')} {value_text(value)}"
+            yield f"{_label(field)} {value_text(value)}"
 
 
 def placement_section(placement: Placement, rank: int, shown: Devices, *, in_detail: bool) -> Section:
     """`shown` are the devices that the answer has named already."""
     decision = placement.decision
-    verb = "went to" if isinstance(decision, Bind) else "had room held on"
-    parts: list[Part] = [f"  {_BASES[placement.basis]}{f' {some(placement.evicted)}' if placement.evicted else ''}"]
+    verb = "went to" if isinstance(decision, Bind) else "was pipelined to"
+    victims = f": {some(placement.evicted)}" if placement.evicted else ""
+    parts: list[Part] = [f"  {BASIS_TEXTS[placement.basis].capitalize()}{victims}."]
     if (devices := decision.devices + decision.numa) and devices != shown:
-        parts.append(f"  It was given {devices_text(devices, short=not in_detail)}")
+        parts.append(f"  The pod was given {devices_text(devices, short=not in_detail)}.")
     if placement.elsewhere and in_detail:
         rows = [(s.node, s.pod, s.why) for s in placement.elsewhere]
         parts.append(Table([("OTHER NODE", "POD THERE", "WHY IT STAYED"), *rows]))
-    rejected = f"; rejected: {counts_text(placement.rejected)}" if placement.rejected else ""
+    rejected = f" The others were rejected: {counts_text(placement.rejected)}." if placement.rejected else ""
     when = "With the victims gone, " if placement.evicted else ""
-    parts.append(f"  {when}{counted(placement.fitting, 'node')} fitted{rejected}")
+    parts.append(f"  {when}{counted(placement.fitting, 'node')} fitted.{rejected}")
     plugins = list(placement.scores[0].plugins)
     scores = [(s.node, f"{s.total:.2f}", *(f"{s.plugins[name]:.2f}" for name in plugins)) for s in placement.scores]
     parts.append(Table([("NODE", "TOTAL", *plugins), *scores]))

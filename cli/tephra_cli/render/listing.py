@@ -108,8 +108,8 @@ def _print_template(template: Template, query: Query, found: Listing) -> None:
 def _document(query: Query, found: Listing) -> Manifest | None:
     """As with kubectl, one name gives the object itself or nothing, and all else a List."""
     if unknown := [f"{singular(kind)} {item.key}" for kind, item in _each(found) if item.object is None]:
-        note(f"left out, as only a name that others refer to: {some(unknown)}")
-    distinct = {id(item.object): item for _, item in _each(found) if item.object}  # a node's cards share its manifest
+        note(f"left out, because they do not exist and are only referred to by other objects: {some(unknown)}")
+    distinct = {id(item.object): item for _, item in _each(found) if item.object}  # a node's GPUs share its manifest
     manifests = [item.manifest() for item in distinct.values()]
     return next(iter(manifests), None) if query.names_one and len(manifests) < 2 else as_list(manifests)
 

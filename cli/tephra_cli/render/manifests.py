@@ -20,7 +20,7 @@ from tephra_replay.state_manifests import as_list, current_objects, lossy_fields
 def print_state(seeker: HistorySeeker, engine: Engine, output: str, progress: Progress) -> None:
     objects, position = current_objects(engine), engine.position
     if lost := lossy_fields(seeker.counting(objects, "checking objects")):
-        seeker.notes.append(f"a manifest cannot say all that the log does about: {counts_text(lost)}")
+        seeker.notes.append(f"the manifests cannot express these logged fields exactly: {counts_text(lost)}")
     manifests = with_config(seeker.counting(objects, "converting objects"), engine.config)
     comments = f"The state after {session_at(position.session, position.time_us)}.", _command(position.time_us)
     if output == "json":
@@ -37,7 +37,7 @@ def print_reduction(found: Reduction, out: Path | None, output: str) -> None:
     figures = {"objects": len(found.objects), "objects_before": found.objects_before, "runs": found.runs}
     about = {"decision": decision, **figures, "minimal": found.minimal}
     if not found.minimal:
-        note(f"stopped after {counted(found.runs, 'run')}, so more may be spared; raise --max-runs")
+        note(f"stopped after {counted(found.runs, 'run')}, so the result may not be minimal; raise --max-runs")
     _, *cells = row_of(decision) or ()
     lead = f"{size} still lead to decision {decision.session}:{decision.index}:"
     lines = list(to_yaml(manifests, [lead, " ".join(filter(None, cells)), _command(decision.time_us, out)]))

@@ -20,57 +20,55 @@ def fairness_section(found: Explanation) -> Section:
     if (fair := found.fairness) is None:
         return Section(())
     use, resource = fair.use, fair.use.resource
-    held = format_quantity(resource, use.allocated)
-    place = (
-        "at the same place" if fair.place == fair.place_without else f"at place {fair.place_without}, not {fair.place}"
-    )
+    allocated, is_same = format_quantity(resource, use.allocated), fair.place == fair.place_without
+    place = "in the same place" if is_same else f"number {fair.place_without} instead of {fair.place}"
     parts: list[Part] = [
-        f"  namespace {use.namespace} has used {use_text(resource, use.hours)}, and holds {held}",
-        f"  without fairshare it would be {place}",
+        f"  Namespace {use.namespace} has used {use_text(resource, use.hours)}, and has {allocated} allocated now.",
+        f"  Without fairshare, the job would be {place}.",
     ]
     rows = [(one.namespace, hours_text(resource, one.hours), str(one.jobs), one.first) for one in fair.ahead]
-    parts += [Table([("AHEAD BY FAIRSHARE", "HOURS", "JOBS", "FIRST"), *rows])] if rows else []
-    return Section(parts, 2 if rows else 5, f"Past use in queue {use.queue}:", _MOST_SHOWN)
+    parts += [Table([("NAMESPACE AHEAD", "HOURS USED", "JOBS", "FIRST JOB"), *rows])] if rows else []
+    return Section(parts, 2 if rows else 5, f"Past usage in queue {use.queue}:", _MOST_SHOWN)
 
 
 def move_lines(found: Explanation) -> Iterator[str]:
     """For the section on why it waits."""
     for move in found.held_destinations[:_MOST_SHOWN]:
         until = clock(move.until_us, found.asked_us)
-        yield f"  room on {move.node} is held until {until} for the pod that replaces the moved {move.pod}"
+        yield f"  Capacity on {move.node} is reserved until {until} for the replacement of the moved pod {move.pod}."
     if found.defragmenting:
-        yield f"  defragment: {_why_no_moves(found, found.defragmenting)}"
+        yield f"  The defragment action {_why_no_moves(found, found.defragmenting)}."
 
 
 def _why_no_moves(found: Explanation, state: Defragmenting) -> str:
     if (attempt := state.attempt) and attempt.reason != Reason.NO_MOVES:
-        return f"{attempt.reason}: {attempt.message}"
+        return f"failed with {attempt.reason}: {attempt.message}"
     if attempt and attempt.details.protected:
         staying = (f"{count} ({rule})" for rule, count in attempt.details.protected.items())
-        return f"no moves let it fit; pods that must stay: {', '.join(staying)}"
+        return f"found no moves that let it fit. These pods must stay: {', '.join(staying)}"
     if attempt:
-        return "no moves let it fit and give every moved pod a place"
+        return "found no moves that let it fit and give every moved pod a node"
     if state.lacking:
-        return f"no move can help, since too little {some(state.lacking)} is free in total"
+        return f"cannot help, because too little {some(state.lacking)} is free in total"
     if state.due_us > found.time_us:
-        return f"it is first tried at {clock(state.due_us, found.asked_us)}"
-    return "not tried; the job must be yet to start, within its quota, free to preempt and not backing off"
+        return f"will first consider it at {clock(state.due_us, found.asked_us)}"
+    return "skipped it: a job must be unstarted, within its quota, allowed to preempt and not in backoff"
 
 
 def shift_lines(eviction: Eviction) -> list[Part]:
     """For the section on why it was evicted."""
-    lines: list[Part] = [
-        f"  Past use ({hours_text(use.resource, use.hours)} hours) {shift_text(use, f'the deserved of {use.queue}')}"
-        for use in eviction.shifts
-    ]
-    return [*lines, "  Without that shift, it would not have been evicted then"] if lines else []
+    lines: list[Part] = []
+    for use in eviction.shifts:
+        shift = shift_text(use, f"the deserved share of {use.queue}")
+        lines.append(f"  Past usage ({hours_text(use.resource, use.hours)} hours) {shift}.")
+    return [*lines, "  Without that shift, the pod would not have been evicted at that time."] if lines else []
 
 
 def queue_use_section(found: QueueExplanation) -> Section:
     if (use := found.use) is None:
         return Section(())
     factor = "" if use.factor is None else f", and its shift factor is {use.factor:.2f}"
-    parts: list[Part] = [f"  it has used {use_text(use.resource, use.hours)}{factor}"]
+    parts: list[Part] = [f"  The queue has used {use_text(use.resource, use.hours)}{factor}."]
     rows = [
         (
             one.namespace,
@@ -81,5 +79,5 @@ def queue_use_section(found: QueueExplanation) -> Section:
         )
         for one in found.namespaces
     ]
-    parts += [Table([("NAMESPACE", "HOURS", "HELD", "WAITING", "ORDER"), *rows])] if rows else []
-    return Section(parts, 2, "Past use:", _MOST_SHOWN)
+    parts += [Table([("NAMESPACE", "HOURS", "ALLOCATED", "WAITING", "ORDER"), *rows])] if rows else []
+    return Section(parts, 2, "Past usage:", _MOST_SHOWN)

@@ -28,7 +28,7 @@ def state_parts(state: State, *, show_all: bool) -> Iterator[Part]:
         (n.name, n.state, str(n.pods), *_pairs(names, n.used, n.allocatable), amounts_if_any(n.reserved))
         for n in sorted(state.nodes, key=lambda node: node.state == "Ready")
     ]
-    yield from titled_table("Nodes (used/allocatable):", ("NAME", "STATE", "PODS", *names, "RESERVED"), nodes, most)
+    yield from titled_table("Nodes (used/allocatable):", ("NAME", "STATE", "PODS", *names, "PIPELINED"), nodes, most)
     yield from _cards(state.nodes, most)
     yield from _devices(state.nodes, most)
     queues = [(q.name, q.state, str(q.jobs), str(q.waiting), *_entitlement(q, names)) for q in state.queues]
@@ -46,16 +46,16 @@ def state_parts(state: State, *, show_all: bool) -> Iterator[Part]:
         )
         for j in sorted(state.jobs, key=lambda job: job.reason is None)
     ]
-    yield from titled_table("Jobs:", ("NAME", "QUEUE", "PHASE", "PRIORITY", "MINIMUM", "PODS", "WAITS FOR"), jobs, most)
+    yield from titled_table("Jobs:", ("NAME", "QUEUE", "PHASE", "PRIORITY", "MIN", "PODS", "REASON"), jobs, most)
 
 
 def _cards(nodes: Sequence[NodeView], most: int | None) -> Iterator[Part]:
     if cards := [card for node in nodes for card in node.cards]:
         header, *rows = card_rows(cards, in_full=most is None)
         placed = [(card.node, *row) for card, row in zip(cards, rows, strict=True)]
-        yield from titled_table("Cards (used/whole):", ("NODE", *header), placed, most)
+        yield from titled_table("GPUs (used/total):", ("NODE", *header), placed, most)
     if faults := [(node.name, node.cards_fault) for node in nodes if node.cards_fault]:
-        yield from titled_table("Nodes whose cards cannot be read:", None, faults, most)
+        yield from titled_table("Nodes whose GPUs cannot be read:", None, faults, most)
 
 
 def _devices(nodes: Sequence[NodeView], most: int | None) -> Iterator[Part]:
@@ -70,7 +70,7 @@ def diff_parts(diff: Diff, *, show_all: bool) -> Iterator[Part]:
     most = None if show_all else _MOST_ROWS
     since, until = (session_at(place.session, place.time_us) for place in (diff.since, diff.until))
     yield f"From {since if diff.since.session else 'the empty log'}, to {until}"
-    yield f"Decided in between: {counts_text(diff.decisions) or 'nothing'}"
+    yield f"Decisions in between: {counts_text(diff.decisions) or 'none'}"
     if diff.config:
         yield f"The configuration differs in: {', '.join(diff.config)}"
     for kind in dict.fromkeys(changed.kind for changed in diff.objects):
@@ -82,7 +82,7 @@ def diff_parts(diff: Diff, *, show_all: bool) -> Iterator[Part]:
 
 
 def _resources(vectors: Sequence[Mapping[str, int]]) -> list[str]:
-    """CPU, memory and the commonest others. A percentage of a card is in the card memory already."""
+    """CPU, memory and the commonest others. A percentage of a GPU is counted in its memory already."""
     counts = Counter(name for amounts in vectors for name in amounts if not name.endswith("-percentage"))
     return sorted(counts, key=lambda name: (name != CPU, name != MEMORY, -counts[name], name))[:_MOST_RESOURCES]
 

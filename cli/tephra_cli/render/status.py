@@ -13,10 +13,10 @@ from tephra_events.model.quantity import MEMORY, PODS, format_quantity
 from tephra_events.model.times import age, format_time
 from tephra_events.plugins.versions import what_to_install
 from tephra_events.text import counted
-from tephra_replay.formatting import amount_text, main_resource
+from tephra_replay.formatting import amount_text, is_or_are, main_resource
 
 _MOST_AHEAD_S = 10
-_MORE = "--all lists every consumer, resource and waiting job, with its full reason."
+_MORE = "Use --all to see every consumer, resource and waiting job, with full reasons."
 
 
 def print_status(status: Status, *, show_all: bool) -> None:
@@ -41,26 +41,26 @@ def _verdict(status: Status) -> Sequence[str]:
             f"Upgrade Tephra, or stop its producer and run `tephra skip {'--all' if others else first.id}`.",
         )
     if not status.leader:
-        return BAD, f"{stopped}: no daemon holds the lease.", "Start `tephra run`, or read its log."
+        return BAD, f"{stopped}: no daemon holds the lease.", "Start `tephra run`, or check its log if it is running."
     if status.held_by:
         sources = ", ".join(status.held_by)
         return (
             BAD,
-            f"{stopped}: sessions wait for {sources}.",
-            "If that lasts, check that source; --sync-timeout ends the wait.",
+            f"{stopped}: Tephra is waiting for {sources} to finish sending the cluster's state.",
+            "If this lasts, check that source. The daemon stops waiting after its --sync-timeout.",
         )
     for name, version in status.missing_plugins.items():
-        advice = f"Where it runs, {what_to_install(name, version)}, and restart it. Its log has the cause."
+        advice = f"Where the daemon runs, {what_to_install(name, version)}, and restart it. Its log has the cause."
         return BAD, f"{stopped}: the leader cannot load the plugin {name}.", advice
     if status.paused:
-        return BAD, f"{stopped}: it is paused.", "Set pause: false in the configuration to go on."
-    state = "decided, but the bridge does not act" if status.bridge_observes else "being scheduled"
-    running = f"Cluster {status.cluster} is {state}"
+        return BAD, f"{stopped}: it is paused.", "Set pause: false in the configuration to resume."
+    dry_run = " as a dry run (the bridge does not act)" if status.bridge_observes else ""
+    running = f"Cluster {status.cluster} is being scheduled{dry_run}"
     if not status.waiting:
-        return WAITING if status.bridge_observes else GOOD, f"{running}, and no job waits."
+        return WAITING if status.bridge_observes else GOOD, f"{running}, and no job is waiting."
     count = len(status.waiting)
-    line = f"{running}, and {counted(count, 'job')} {'waits' if count == 1 else 'wait'}."
-    return WAITING, line, f"For the oldest, ask `tephra explain --job {status.waiting[0].job}`."
+    line = f"{running}, and {counted(count, 'job')} {is_or_are(count)} waiting."
+    return WAITING, line, f"To see why the oldest waits, run `tephra explain --job {status.waiting[0].job}`."
 
 
 def _sections(status: Status, show_all: bool) -> Iterator[Section]:
@@ -113,13 +113,13 @@ def _headlines(status: Status) -> Iterator[tuple[str, str]]:
     else:
         yield "Session:", "none yet"
     lag = f"{counted(status.lag_changes, 'change')}, {status.lag_s:.1f} s"
-    yield "Lag:", lag if status.lag_changes else "no change waits"
+    yield "Lag:", lag if status.lag_changes else "none"
     if newer := status.newer_entries:
         yield "Unreadable:", f"{counted(len(newer), 'change')} of a newer format, from entry {newer[0].id} on"
     if status.ids_ahead_s > _MOST_AHEAD_S:
         yield "Clock:", f"the id of the newest change is {status.ids_ahead_s:,.0f} s ahead of Redis's clock"
     if status.held_by:
-        yield "Held:", f"sessions wait for a sync, batch or watch of {', '.join(status.held_by)}"
+        yield "Blocked:", f"an unfinished sync or batch, or a lost watch, of {', '.join(status.held_by)}"
     if status.bridge_observes:
         yield "Bridge:", f"NOT ACTING: {status.bridge_observes}"
     yield from _pause_and_plugins(status)
@@ -137,7 +137,7 @@ def _pause_and_plugins(status: Status) -> Iterator[tuple[str, str]]:
         yield "Paused:", "the configuration has pause: true"
     for name, version in status.plugins_missing_here.items():
         if name not in status.missing_plugins:
-            yield "Plugin:", f"to see the reasons in full here, {what_to_install(name, version)}"
+            yield "Plugin:", f"to see the full reasons on this machine, {what_to_install(name, version)}"
 
 
 def _section(header: Sequence[str], rows: Rows, rank: int, most: int | None) -> Section:
@@ -145,7 +145,7 @@ def _section(header: Sequence[str], rows: Rows, rank: int, most: int | None) -> 
 
 
 def _behind(reader: ConsumerLag) -> str:
-    return f"{reader.lag_sessions}, TRIMMED PAST" if reader.trimmed_past else str(reader.lag_sessions)
+    return f"{reader.lag_sessions}, MISSED TRIMMED SESSIONS" if reader.trimmed_past else str(reader.lag_sessions)
 
 
 def _age(status: Status, since_us: int | None) -> str:

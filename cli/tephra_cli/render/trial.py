@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from tephra_cli.output import Part, Rows, Table, titled_table
-from tephra_events.model.times import SECOND_US, format_time
+from tephra_events.model.times import format_time
 from tephra_events.text import counted
-from tephra_replay.formatting import some
+from tephra_replay.formatting import duration, some
 from tephra_replay.trial import Report
 from tephra_replay.trial.evictions import StartByEviction
 from tephra_replay.trial.starts import EarlierStart
@@ -64,8 +64,7 @@ def _latest(title: str, header: Sequence[str], rows: Rows) -> Iterator[Part]:
 def _lateness(sooner: EarlierStart) -> str:
     if sooner.other_us is None:
         return "not started"
-    minutes, seconds = divmod((sooner.other_us - sooner.tephra_us) // SECOND_US, 60)
-    return f"{minutes}m{seconds}s later" if minutes else f"{seconds}s later"
+    return f"{duration(sooner.other_us - sooner.tephra_us)} later"
 
 
 def _pods(pods: Sequence[str]) -> str:

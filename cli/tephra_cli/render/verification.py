@@ -55,15 +55,15 @@ def verification_lines(report: Report, releases: Releases, *, strict: bool) -> I
         sizes = f"{counted(report.changes, 'change')}, {counted(report.decisions, 'decision')}"
         yield f"verified {sessions} ({sizes}){f', and could not check {unchecked}' if unchecked else ''}"
     for maker, count in report.delegated.items():
-        yield f"{maker} decided its own {counted(count, 'session')} again"
+        yield f"{maker} verified the {counted(count, 'session')} that it ran"
     if report.other_engine:
         count_text, first = counted(len(report.other_engine), "session"), report.other_engine[0]
         yield f"{count_text} made by another engine version came out differently; the first is session {first.session}"
         yield from _both_versions(first) if strict else ()
     for maker in report.missing:
-        yield f"this release decided in place of {maker}"
+        yield f"this release was used to check the sessions of {maker}"
         if report.other_engine and not releases.find(maker):
-            yield f"  to check with that one, {releases.advice(maker)}"
+            yield f"  to check them with that release, {releases.advice(maker)}"
     yield from _plugin_lines(report)
 
 
@@ -72,7 +72,7 @@ def _plugin_lines(report: Report) -> Iterator[str]:
     for other, count in report.other_plugins.items():
         yield f"in {counted(count, 'session')}, {other}"
         if unchecked:
-            yield f"  to check with the same, {other.advice}"
+            yield f"  to check those sessions, {other.advice}"
     if unchecked:
         yield f"that left {counted(len(unchecked), 'session')} unchecked; the first is session {unchecked[0]}"
 

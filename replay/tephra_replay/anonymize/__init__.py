@@ -47,8 +47,8 @@ def export_anonymous(seeker: HistorySeeker, span: Span, path: Path) -> int:
         if not (maker := Maker.of(session.closed)).has_this_engine:
             others[maker] = session.closed.session
     for maker, last in others.items():
-        advice = "export them by themselves" + ("" if seeker.releases.find(maker) else ", with --engine")
-        seeker.notes.append(f"the sessions up to {last} that {maker} made will not verify under aliases; {advice}")
+        advice = "export them separately" + ("" if seeker.releases.find(maker) else ", with --engine")
+        seeker.notes.append(f"the sessions up to {last} that {maker} ran will fail `verify` once anonymized; {advice}")
     names.assign()
     rewriter = _Rewriter(seeker, span, rename, rename(start))
     return write_archive(path, rewriter.engine.checkpoint(), rewriter.parts())
@@ -96,7 +96,7 @@ class _Rewriter:
         draft.undo()
         if closed.session not in self._unverified:
             raise InputError(
-                f"--anonymize: session {closed.session} comes out differently under other names, so nothing was written"
+                f"--anonymize: session {closed.session} is decided differently once anonymized, so nothing was written"
             )
         return renamed
 

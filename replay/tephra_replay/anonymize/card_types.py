@@ -1,4 +1,4 @@
-"""Aliases for the types of GPU cards, and for the texts that are looked for within them."""
+"""Aliases for the types of GPUs, and for the texts that are looked for within them."""
 
 from tephra_replay.anonymize.aliases import Aliases
 

@@ -21,7 +21,7 @@ _MOST_EVENTS = 10
 
 
 class Event(Struct, frozen=True):
-    """Something that a later session folded or decided, in words."""
+    """Something that a later session applied or decided, in words."""
 
     session: int
     time_us: int
@@ -60,16 +60,17 @@ def _events(
 def _in_words(alike: Sequence[AboutJob]) -> str:
     first = alike[0]
     if isinstance(first, JobStatus):
-        return f"{first.job} waits: {first.reason}" if first.reason else ""
+        return f"{first.job} was waiting with the reason {first.reason}" if first.reason else ""
     if not isinstance(first, Bind | Evict | Reserve | Release):
         return ""
     pods = first.pod if len(alike) == 1 else f"{counted(len(alike), 'pod')} of {first.job}"
+    was = "was" if len(alike) == 1 else "were"
     nodes = some(list(dict.fromkeys(getattr(decision, "node", "") for decision in alike)), 2)
     if isinstance(first, Evict) and first.destination:
         destinations = dict.fromkeys(decision.destination for decision in alike if isinstance(decision, Evict))
-        return f"{pods} moved to {some(list(destinations), 2)} for {first.for_job}"
+        return f"{pods} {was} moved to {some(list(destinations), 2)} for {first.for_job}"
     if isinstance(first, Evict):
-        return f"{pods} evicted ({first.cause}){f' for {first.for_job}' if first.for_job else ''}"
+        return f"{pods} {was} evicted ({first.cause}){f' for {first.for_job}' if first.for_job else ''}"
     if isinstance(first, Release):
-        return f"reservation released for {pods} ({first.reason})"
-    return f"{pods} bound to {nodes}" if isinstance(first, Bind) else f"capacity reserved for {pods} on {nodes}"
+        return f"{pods} {was} no longer pipelined ({first.reason})"
+    return f"{pods} {was} {'bound' if isinstance(first, Bind) else 'pipelined'} to {nodes}"

@@ -32,17 +32,17 @@ class Answer(Struct, kw_only=True):
     asked_us: int = 0
     """The moment in question, which is at or after that of the session."""
     verdict: list[str] = []
-    """One or two sentences: what happened and why, and what to do."""
+    """One or two texts: what happened and why, and what to do."""
     made_by: Maker | None = None
     recorded_only: bool = False
-    """Whether the release or a plugin that made the session could not be asked, so that only the log speaks."""
+    """Whether the release or a plugin that made the session could not be asked, so the answer has only logged facts."""
     other_plugins: list[OtherPlugin] = []
-    """The Python plugins that are not here as they were in the session."""
+    """The Python plugins that are missing here, or have another version than in the session."""
     afterwards: list[Event] = []
 
     @property
     def why_recorded_only(self) -> str:
-        return str(self.other_plugins[0]) if self.other_plugins else f"{self.made_by} made the session"
+        return str(self.other_plugins[0]) if self.other_plugins else f"{self.made_by} ran the session"
 
 
 class Namesake(Struct):
@@ -56,7 +56,7 @@ class Namesake(Struct):
 
 
 class Explanation(Answer, kw_only=True):
-    """A pod or job that had been deleted by then is None, and only its history is left."""
+    """The answer for a pod or job. If it had been deleted by then, `pod` and `job` are None."""
 
     pod: PodView | None = None
     job: JobView | None = None
@@ -73,19 +73,19 @@ class Explanation(Answer, kw_only=True):
     history: list[AboutJob] = []
     history_omitted: int = 0
     cause: Literal["eviction", "lost-node"] | None = None
-    """What it has not recovered from."""
+    """The event from which the pod or job has not recovered yet."""
     waiting_since_us: int | None = None
     reason_recorded_us: int | None = None
     """Set if the numbers in `waiting` are the ones recorded at that time, and not those of the session."""
     outlook: Outlook | None = None
     lost_nodes: list[LostNode] = []
     deadline_us: int | None = None
-    """When the rest of its gang is evicted, unless it has its minimum again."""
+    """When the rest of its gang is evicted, unless the gang is back at `minMember`."""
     deadline_after_us: int | None = None
-    """How long it will have for that, if it is below its minimum without its pods on lost nodes."""
+    """How long the gang will have for that, if losing its pods on lost nodes puts it below `minMember`."""
     times_evicted: int = 0
     evictions: list[EvictionOutcome] = []
-    """The last of those times, for the whole job."""
+    """The latest of those evictions, for the whole job."""
     namesakes: list[Namesake] = []
     """Oldest first, if more than one pod has had the name."""
     fairness: Fairness | None = None
@@ -93,4 +93,8 @@ class Explanation(Answer, kw_only=True):
     """When its own minimum run time ends, if that is still to come."""
     defragmenting: Defragmenting | None = None
     held_destinations: list[Move] = []
-    """The capacity that it may not use, since that is held for pods that were moved."""
+    """The capacity that it may not use, because the replacements of moved pods will get it."""
+
+    @property
+    def advice_on_claims(self) -> str:
+        return self.situation.claims.slip if self.situation and self.situation.claims else ""

@@ -1,4 +1,4 @@
-"""The findings that take an engine. Each comes from the release that made the session, and must agree with the log."""
+"""The findings that need a session run again. Each comes from the release that ran it, and must match the log."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -25,6 +25,7 @@ from tephra_replay.releases import Maker
 from tephra_replay.seeker import HistorySeeker, Span, close_as_recorded
 from tephra_replay.subjects import Subject
 
+ONLY_FACTS = "only recorded facts are shown"
 _Decision = TypeVar("_Decision", bound=PodDecision)
 _Finding = TypeVar("_Finding")
 
@@ -36,15 +37,15 @@ def their_explanation(
     return ask(seeker, maker, Span(number, number), words, Explanation)
 
 
-def hold_to_recorded_facts(seeker: HistorySeeker, found: Answer, others: Sequence[OtherPlugin]) -> None:
+def limit_to_recorded_facts(seeker: HistorySeeker, found: Answer, others: Sequence[OtherPlugin]) -> None:
     """Mark the answer and say what to install, if there are any such plugins."""
     found.other_plugins = list(others)
     found.recorded_only |= bool(others)
-    note_other_plugins(seeker, others, "only recorded facts are given")
+    note_other_plugins(seeker, others, ONLY_FACTS)
 
 
 def sensible(remedies: Sequence[Remedy], engine: Engine, job: Job) -> list[Remedy]:
-    """Older releases also advise tolerating a cordon, or hundreds of nodes."""
+    """Without the bad advice that older releases give: to tolerate a cordon, or to add hundreds of nodes."""
     most, nodes = most_nodes(engine.cluster, max(job.gap(), 1), 1), engine.cluster.nodes
     return [
         remedy
@@ -55,7 +56,7 @@ def sensible(remedies: Sequence[Remedy], engine: Engine, job: Job) -> list[Remed
 
 
 def trace_wait(engine: Engine, recorded: RecordedSession, found: Explanation, job: Job, task: Task | None) -> None:
-    """The engine has folded the session's changes, and is left so."""
+    """Fill in why the job waits. The engine has applied the session's changes, and is left in that state."""
     decisions, trace = list(map(decode_decision, recorded.decisions)), Trace(engine, recorded.closed, job)
     if trace.repeats(decisions, job) and waiting.is_waiting(task) and (why := waiting.why_waiting(trace, job, task)):
         found.waiting, found.attempts = why, waiting.failed_attempts(trace, job)
@@ -105,21 +106,21 @@ class PastDecisions:
         seeker, maker = self._seeker, self._seeker.maker(decision.session)
         what = f"the {type(decision).__name__} of {decision.pod}"
         if theirs := their_explanation(seeker, maker, Subject("pod", decision.pod), decision.session):
-            note_other_plugins(seeker, theirs.other_plugins, "only recorded facts are given")
+            note_other_plugins(seeker, theirs.other_plugins, ONLY_FACTS)
             return pick(theirs)
         if not maker.has_this_engine:
-            note_missing(seeker, maker, "the sessions in question", "only recorded facts are given")
+            note_missing(seeker, maker, "the sessions in question", ONLY_FACTS)
             return None
         self._engine, recorded = seeker.engine_before(decision.session, self._engine)
         if others := other_plugins(self._engine, recorded.closed):
             close_as_recorded(self._engine, recorded)
-            note_other_plugins(seeker, others, "only recorded facts are given")
+            note_other_plugins(seeker, others, ONLY_FACTS)
             return None
         trace = Trace(self._engine, recorded.closed)
         finding = ours(trace, decision) if trace.repeats(map(decode_decision, recorded.decisions)) else None
         trace.rewind(0)
         close_as_recorded(self._engine, recorded)
         if finding is None:
-            where = f"{what} in session {decision.session}"
-            seeker.notes.append(f"this engine does not make {where} again, so it cannot give the detail; run verify")
+            cause = f"running session {decision.session} again does not reproduce {what}"
+            seeker.notes.append(f"{cause}, so its details are left out; run `tephra replay verify` to see why")
         return finding

@@ -1,4 +1,4 @@
-"""What keeps a pod off each card. The scheduler's own test is asked again, with one part of its use at a time."""
+"""What keeps a pod off each shared GPU. The scheduler's own test is run on each part of the GPU's use in turn."""
 
 from collections.abc import Iterator, Mapping
 from heapq import nsmallest
@@ -11,13 +11,13 @@ from tephra_daemon.cache.devices.card_fit import CardFit
 from tephra_daemon.cache.devices.card_uses import uses_on
 from tephra_daemon.cache.model import Free, NodeState
 from tephra_daemon.scheduler.placement.fit import Fit
-from tephra_replay.explain.card_slips import card_slip, largest_memory
+from tephra_replay.explain.card_advice import advice_on_cards, largest_memory
 
 _MOST_NODES = 4
 
 
-class CardRoom(Struct, frozen=True):
-    """What keeps the pod off one card. A node whose cards cannot be read has one of these, with no `card`."""
+class CardObstacle(Struct, frozen=True):
+    """What keeps the pod off one GPU. A node whose GPUs cannot be read has one of these, with no `card`."""
 
     node: str
     card: str
@@ -25,15 +25,15 @@ class CardRoom(Struct, frozen=True):
 
 
 class Cards(Struct, frozen=True):
-    """How the cards looked to a pod, on the few nodes that come nearest to taking it."""
+    """The shared GPUs of the few nodes that come closest to fitting a pod."""
 
-    cards: list[CardRoom]
+    cards: list[CardObstacle]
     slip: str
-    """If no node's cards could ever take it: a sentence on what it asks for, against what there is."""
+    """Advice on the request, if the GPUs of no node could ever meet it."""
 
 
 def cards_for(fit: Fit, rejected: Mapping[str, int]) -> Cards | None:
-    """None unless cards are among what keeps it off the nodes."""
+    """None unless shared GPUs are among the reasons that the pod does not fit."""
     if (request := fit.shape.cards) is None:
         return None
     devices, table = CardFit(request), fit.cluster.table
@@ -45,31 +45,31 @@ def cards_for(fit: Fit, rejected: Mapping[str, int]) -> Cards | None:
     closed = (node for node in nodes if (node.cards or node.cards_fault) and not devices.slots_on(node, Free.LATER))
     nearest = nsmallest(_MOST_NODES, closed, key=lambda node: (not fit.view.admitted[node.row], -_most_free(node)))
     ever_fits = not nodes or any(devices.slots_on(node, Free.WHEN_EMPTY) for node in nodes)
-    rooms = [room for node in nearest for room in _rooms(request, node)]
-    return Cards(rooms, "" if ever_fits else card_slip(request, nodes))
+    obstacles = [one for node in nearest for one in _obstacles(request, node)]
+    return Cards(obstacles, "" if ever_fits else advice_on_cards(request, nodes))
 
 
 def _most_free(node: NodeState) -> int:
     return max((use.kind.memory - use.memory for use in uses_on(node, Free.LATER) if use.kind.healthy), default=0)
 
 
-def _rooms(request: CardRequest, node: NodeState) -> Iterator[CardRoom]:
+def _obstacles(request: CardRequest, node: NodeState) -> Iterator[CardObstacle]:
     if node.cards is None:
-        yield CardRoom(node.name, "", node.cards_fault)
+        yield CardObstacle(node.name, "", node.cards_fault)
         return
     for name, use in zip(node.cards.names, uses_on(node, Free.LATER, (), request.job), strict=True):
-        yield CardRoom(node.name, name, _why(request, use))
+        yield CardObstacle(node.name, name, _why(request, use))
 
 
 def _why(request: CardRequest, use: CardUse) -> str:
-    """The node as a whole does not fit, so a card that has room is not enough."""
+    """The node as a whole does not fit, so a GPU with enough free capacity is not enough."""
     asks = request.asks
     for ask, (position, name) in zip(asks, request.containers, strict=True):
         if not ask.capacity(use):
             return f"{f'for container {name or position}: ' * (len(asks) > 1)}{_obstacle(ask, use)}"
     if len(asks) > 1:
-        return "has room for any one container, but the node not for all"
-    return f"has room, but the pod needs {asks[0].cards} such cards"
+        return "fits any one container, but the node cannot fit them all"
+    return f"fits, but the pod needs {asks[0].cards} such GPUs"
 
 
 def _obstacle(ask: Ask, use: CardUse) -> str:
@@ -81,16 +81,16 @@ def _obstacle(ask: Ask, use: CardUse) -> str:
         return f"has the mode {mode}" if replace(ask, mode="").suits(kind) else f"is of the type {kind.type}"
     if not ask.capacity(CardUse(kind)):
         wanted = f"memory {memory}{f' and {ask.cores} cores' * bool(ask.cores)}"
-        return f"could never give {wanted}; it holds {largest_memory(kind)}" if kind.shares else "has no shares"
+        return f"is too small for {wanted}: it has memory {largest_memory(kind)}" if kind.shares else "has no shares"
     if not ask.capacity(CardUse(kind, memory=use.memory, instances=use.instances)):
         if kind.instances:
-            return f"has no free MIG instance that holds {memory}"
+            return f"has no free MIG instance with memory {memory}"
         return f"has memory {max(kind.memory - use.memory, 0)} free, and {memory} is needed"
     if not ask.capacity(CardUse(kind, shares=use.shares)):
-        return "is in use, and it needs a whole card" if ask.cores == ALL_CORES else "has no share left"
+        return "is in use, and the pod needs a whole GPU" if ask.cores == ALL_CORES else "has no share left"
     if not ask.capacity(CardUse(kind, cores=use.cores, marks=use.marks & AWAITS_A_CORE)):
         left = max(ALL_CORES - use.cores, 0)
-        return f"has {left} cores free, and it needs {ask.cores}" if left else "has no cores left"
+        return f"has {left} cores free, and the pod needs {ask.cores}" if left else "has no cores left"
     if not ask.capacity(CardUse(kind, marks=use.marks & SAME_JOB)):
-        return "has a pod of its own job, which is spread"
+        return "already has a pod of this job, whose pods must use separate GPUs"
     return "has a pod under the same exclusive rule"

@@ -34,7 +34,7 @@ def holders_for(options: Sequence[Option], nodes: Sequence[NodeState]) -> list[D
 
 
 def releasing_claims(reserved: Iterable[Task]) -> list[str]:
-    """Those whose pods have gone, and whose allocation is still in the way of these."""
+    """The claims whose pods have gone, and whose allocation is still in the way of these pipelined pods."""
     found = set[str]()
     for task in reserved:
         if node := task.node:
@@ -53,7 +53,7 @@ def _with_rivals(node: NodeState, devices: int) -> list[int]:
 
 
 def _named(holders: Sequence[Holder], node: NodeState) -> Iterator[tuple[tuple[str, str], str]]:
-    """A pod that is on its way to the node holds it along with its claim, and says more."""
+    """A pod and its claim may both have the device. The pod is the more useful one to name."""
     tasks = [one for one in holders if isinstance(one, Task)]
     for task in tasks:
         yield ("job", task.job.key) if task.job else ("pod", task.key), (task.node or node).name

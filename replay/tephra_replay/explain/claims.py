@@ -19,14 +19,14 @@ from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_events.model.dra import CLASS_PREFIX
 from tephra_events.model.objects import Pod, ResourceClaim, ResourceClaimTemplate
 from tephra_replay.claim_views import claim_named, devices_of, nodes_of, placed_users
+from tephra_replay.explain.claim_advice import advice_on_claims, advice_on_extended_resources
 from tephra_replay.explain.claim_holders import DeviceHolder, holders_for
-from tephra_replay.explain.claim_slips import claim_slip, extended_resource_slip
 
 _MOST_HOLDERS = 20
 _MOST_ERRORS = 4
 _IN_USE = (ClaimFit.rule, f"Insufficient {CLASS_PREFIX}", "HeldForAnotherJob")
-"""How the names of the rules begin that devices in use make a node fail."""
-_AFTER_AN_ERROR = "A selector's error stops it on every node: mend the selector{}."
+"""The prefixes of the rules that a node fails because its devices are in use."""
+_AFTER_AN_ERROR = "An error in a selector blocks the pod on every node: fix the selector{}."
 _LACKS_A_NAME = "Key not found"
 _ORDERS_A_MAP = re.compile(r"no matching overload for '_[<>]=?_' applied to '[^']*map\(dyn, dyn\)")
 """To the library, a quantity or a version is a map."""
@@ -34,7 +34,7 @@ _USE_COMPARE_TO = "Quantities and versions have no < or >: write `a.compareTo(b)
 
 
 class RequestDevices(Struct, frozen=True):
-    """The devices of the nodes open to the pod, by the first test that each fails for one request or sub-request."""
+    """The devices of the eligible nodes, by the first test that each fails for one request or sub-request."""
 
     request: str
     """As `claim/request` or `claim/request/sub-request`."""
@@ -64,7 +64,7 @@ class PinnedClaim(Struct, frozen=True):
 
 
 class Claims(Struct, frozen=True):
-    """How the DRA devices looked to a pod. Only what bears on its wait is filled in."""
+    """The DRA devices as they were for a pod. Only what explains its wait is filled in."""
 
     requests: list[RequestDevices] = []
     errors: list[SelectorError] = []
@@ -73,24 +73,24 @@ class Claims(Struct, frozen=True):
     holder_count: int = 0
     pinned: list[PinnedClaim] = []
     slip: str = ""
-    """If no node's devices could ever take it: a sentence on what to change."""
+    """Advice on the claims, if the devices of no node could ever meet them."""
 
 
 def claims_for(fit: Fit, task: Task, rejected: Mapping[str, int]) -> Claims | None:
     """For a pod that was tried on the nodes."""
     if (request := fit.shape.claims) is None:
-        slip = extended_resource_slip(fit.cluster, task.pod.requests)
+        slip = advice_on_extended_resources(fit.cluster, task.pod.requests)
         return Claims(slip=slip) if slip else None
     pinned = list(_pinned(fit.cluster, task))
     in_use = any(rule.startswith(_IN_USE) for rule in rejected)
     if not (in_use or rejected.keys() & {SELECTOR_ERROR, NO_SUITABLE_DEVICES}):
         return Claims(pinned=pinned) if pinned else None
     given = {one.claim for one in pinned}
-    claims, nodes = [claim for claim in request.claims if claim.key not in given], _open_to(fit, request.claims)
+    claims, nodes = [claim for claim in request.claims if claim.key not in given], _eligible_nodes(fit, request.claims)
     options = [option for claim in claims for option in claim.options]
     errors = _run_time_errors(options, nodes) if SELECTOR_ERROR in rejected else []
     holders = holders_for(options, nodes) if in_use else []
-    slip = _after_errors(errors) if errors else claim_slip(claims, nodes)
+    slip = _after_errors(errors) if errors else advice_on_claims(claims, nodes)
     return Claims(list(_requests(claims, nodes)), errors, holders[:_MOST_HOLDERS], len(holders), pinned, slip)
 
 
@@ -122,8 +122,8 @@ def sources_of(cluster: Cluster, pod: Pod) -> Iterator[ResourceClaim | ResourceC
             yield template
 
 
-def _open_to(fit: Fit, claims: Sequence[AskedClaim]) -> list[NodeState]:
-    """Those that only its unallocated claims, or what is in use, can close to it."""
+def _eligible_nodes(fit: Fit, claims: Sequence[AskedClaim]) -> list[NodeState]:
+    """The nodes on which only unallocated claims or resources in use can block the pod."""
     table, passed = fit.cluster.table, open_nodes(fit)
     limits = [claim.allocation.node_selector for claim in claims if claim.allocation]
     each = zip(table.nodes, table.specs, strict=True)

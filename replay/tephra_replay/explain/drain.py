@@ -26,7 +26,7 @@ class DrainedJob(Struct, frozen=True):
     pods: int
     """Those on the node."""
     restarts_whole: bool
-    """Whether one of them is essential, so that all its pods would be made again."""
+    """Whether one of them is essential, so that all the job's pods would be recreated."""
     outcome: Literal["moves", "waits"]
     nodes: list[str]
     """Where its new pods would go."""
@@ -34,9 +34,9 @@ class DrainedJob(Struct, frozen=True):
     """The pods that would be evicted for them."""
     reason: str | None
     stalled_pods: int
-    """Its pods on other nodes, if it would be left below its minimum."""
+    """Its pods on other nodes, if it would be left below `minMember`."""
     budget_refuses: bool
-    """Whether a PodDisruptionBudget would hold up the drain."""
+    """Whether a PodDisruptionBudget would block the drain."""
     last_retry: bool
     """Whether the job would fail, since it has no restart left."""
 

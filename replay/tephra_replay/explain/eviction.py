@@ -48,15 +48,21 @@ class Eviction(Struct, frozen=True):
     claimed: dict[str, int] = {}
     claimed_pods: int = 0
     victims: list[str] = []
-    """All that went for that preemptor."""
+    """All the pods that were evicted for that preemptor."""
     candidates: int = 0
     """Pods that could have been evicted, each taken alone."""
     protected: dict[str, int] = {}
     spared: list[Spared] = []
     freed_devices: Devices = ()
-    """The cards that the pod had, and those of its DRA devices that no other pod or claim keeps."""
+    """The shared GPUs that the pod had, and those of its DRA devices that no other pod or claim keeps."""
     shifts: list[QueueUse] = []
-    """Its queue and the claimant's, if it would have stayed had past use not shifted their shares."""
+    """Its queue and the preemptor's, if the pod was evicted only because past usage had shifted their shares."""
+
+    @property
+    def was_outranked(self) -> bool:
+        """Whether the preemptor had a higher priority. Reclaim does not need that."""
+        own, theirs = self.decision.grounds.priority, self.decision.grounds.claimant_priority
+        return own is not None and theirs is not None and own < theirs
 
 
 def eviction(trace: Trace, decision: Evict) -> Eviction | None:
@@ -97,7 +103,7 @@ class _VictimComparison:
             victim_filter.preemptor,
         )
         self._evicted = {tasks[d.pod]: d for d in attempt.decisions if isinstance(d, Evict)}
-        self._claimed = {session.cluster.nodes[d.node] for d in attempt.decisions if isinstance(d, Reserve)}
+        self._pipelined_to = {session.cluster.nodes[d.node] for d in attempt.decisions if isinstance(d, Reserve)}
         trace.rewind(next(index for index in attempt.steps if steps[index].task in self._evicted), attempt)
         self._pool = VictimPool(session.victims, self._filter, session.placer.table)
         self._offered = self._pool.victims()
@@ -153,7 +159,7 @@ class _VictimComparison:
             elif usable[node.row]:
                 yield self._node_tried(task, there)
             else:
-                yield _spared(task, False, "the claimant may not use that node")
+                yield _spared(task, False, "the preemptor may not use that node")
 
     def _protection(self, task: Task, objected: dict[Task, str]) -> str:
         job, preemptor = task.job, self._preemptor
@@ -161,28 +167,32 @@ class _VictimComparison:
             return "it is not in a queue that Tephra schedules"
         own, scope = job.queue is preemptor.queue, self._filter.scope
         if not (scope.preempt if own else scope.reclaim):
-            return "reclaim spares the claimant's own queue" if own else "preempt spares other queues"
+            return (
+                "reclaim does not evict from the preemptor's own queue"
+                if own
+                else "preempt does not evict from other queues"
+            )
         if blocker := why_unevictable(task, self._session.victims.unevictable(), self._session.cluster.settings):
-            return f"protected by {blocker}"
+            return f"it is protected by {blocker}"
         if not own and job.queue.spec and not job.queue.spec.reclaimable:
-            return "protected by its queue's reclaimable: false"
+            return "its queue has reclaimable: false"
         alone = objected.get(task) or self._filter.objection(Victim(job, job.queue, (task,), whole=False))
-        return f"protected by {alone}" if alone else "its queue or job may lose no pod to this claim"
+        return f"it is protected by {alone}" if alone else "its queue or job may not lose a pod to this preemptor"
 
     def _tried(self, task: Task, other: Victim) -> Spared:
-        """It takes the pod's place among the victims."""
+        """Try `other` as a victim in place of the evicted pod."""
         own = [victim for victim in self._chosen if self._task in victim.tasks]
         victims = [*(victim for victim in self._chosen if victim not in own), other]
         if not self._fits_without(victims):
-            return _spared(task, False, "evicting it instead would not have made room")
+            return _spared(task, False, "evicting it instead would not have freed enough")
         if not self._filter.allows(victims):
-            return _spared(task, None, "it may not go together with the other victims")
-        return _spared(task, True, f"it would have made room too, but {self._preference(own, [other])}")
+            return _spared(task, None, "it may not be evicted together with the other victims")
+        return _spared(task, True, f"evicting it would have worked too, but {self._preference(own, [other])}")
 
     def _node_tried(self, task: Task, there: list[Victim]) -> Spared:
-        """As much of its node is freed as it takes, in place of the pod's node."""
-        # A gang that is also on another node of the claimant's must go in any case.
-        freed = {victim: self._claimed.intersection(victim.nodes()) for victim in self._chosen}
+        """Try freeing as much of the task's node as is needed, in place of the evicted pod's node."""
+        # A gang that is also on another of the preemptor's nodes is evicted in any case.
+        freed = {victim: self._pipelined_to.intersection(victim.nodes()) for victim in self._chosen}
         own = [victim for victim in self._chosen if freed[victim] == {self._task.node} or self._task in victim.tasks]
         rest = [victim for victim in self._chosen if victim not in own]
         for order in (there, sorted(there, key=lambda victim: not victim.whole)):
@@ -192,8 +202,10 @@ class _VictimComparison:
                 for victim in reversed(cheapest_first(instead)):
                     fewer = [other for other in instead if other is not victim]
                     instead = fewer if self._fits_without([*rest, *fewer]) else instead
-                return _spared(task, False, f"freeing its node would have done, but {self._preference(own, instead)}")
-        return _spared(task, False, "even evicting all that may go from its node would not have made room")
+                return _spared(
+                    task, False, f"freeing its node would have worked too, but {self._preference(own, instead)}"
+                )
+        return _spared(task, False, "the evictable pods on its node would not have freed enough")
 
     def _fits_without(self, victims: list[Victim]) -> bool:
         session, preemptor = self._session, self._preemptor
@@ -215,21 +227,23 @@ class _VictimComparison:
         if not own or weights[1] < weights[0]:
             return "the search did not try that"
         if weights[1] == weights[0]:
-            return "it costs the same, and ties go by the victim order"
+            return "it costs the same, and the victim order breaks ties"
         ours, theirs = (max(victims, key=lambda victim: victim.weight) for victims in (own, other))
         if theirs.whole and not ours.whole:
-            return f"all of {theirs.job.key} would have had to go"
+            return f"that would have evicted all of {theirs.job.key}"
         if self._queue_rank(theirs) != self._queue_rank(ours):
-            return f"queue {ours.queue.name} loses pods before {theirs.queue.name}"
+            return f"queue {ours.queue.name} loses pods before queue {theirs.queue.name}"
         if theirs.job.priority != ours.job.priority:
             return f"{theirs.job.key} has a priority above {ours.job.priority}"
         if self._session.cluster.settings.victim_cost == "work":
             cost = WorkLost(self._session.cluster, self._session.now_us)
             work = [sum(cost(task) for victim in victims for task in victim.tasks) for victims in (own, other)]
             if work[1] > work[0]:
-                return f"that would lose {work[1] / work[0]:.3g} times as much work"
+                return f"that would have lost {work[1] / work[0]:.3g} times as much work"
         pods = [sum(len(victim.tasks) for victim in victims) for victims in (own, other)]
-        return f"that takes {pods[1]} pods against {pods[0]}" if pods[1] > pods[0] else "more of those pods rank high"
+        if pods[1] > pods[0]:
+            return f"that would have evicted {pods[1]} pods instead of {pods[0]}"
+        return "that would have evicted more of the important pods"
 
     def _queue_rank(self, victim: Victim) -> tuple[object, ...]:
         return (

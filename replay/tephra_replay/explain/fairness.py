@@ -1,4 +1,4 @@
-"""What past use has done to a job's place in its queue, and to a pod that was reclaimed."""
+"""How past usage has changed a job's place in its queue, and whether it caused a reclaim."""
 
 from collections import Counter
 
@@ -63,10 +63,10 @@ def _line_without(session: Session, queue: QueueState, plugin: FairShare) -> lis
 
 
 def shifts_behind(trace: Trace, evict: Evict) -> list[QueueUse]:
-    """The pod's queue and the claimant's, if the session spares the pod when run without the shift. Rewinds it."""
+    """The pod's queue and the preemptor's, if the session spares the pod when run without the shift. Rewinds it."""
     session, engine = trace.session, trace.engine
-    settings, claimant = session.cluster.settings.fair_share, session.cluster.jobs.get(evict.for_job or "")
-    if not (settings and settings.queue_shift and evict.grounds.allocated and claimant and claimant.queue):
+    settings, preemptor = session.cluster.settings.fair_share, session.cluster.jobs.get(evict.for_job or "")
+    if not (settings and settings.queue_shift and evict.grounds.allocated and preemptor and preemptor.queue):
         return []
     trace.rewind(0)
     uses = {use.queue: use for use in queue_uses(session, session.now_us)}
@@ -79,4 +79,4 @@ def shifts_behind(trace: Trace, evict: Evict) -> list[QueueUse]:
         return {use.queue: use.deserved for use in queue_uses(draft.session, session.now_us)}
 
     plain = without_shift(engine, plain_session)
-    return [replace(uses[name], unshifted=plain[name]) for name in (evict.queue, claimant.queue.name)] if plain else []
+    return [replace(uses[name], unshifted=plain[name]) for name in (evict.queue, preemptor.queue.name)] if plain else []

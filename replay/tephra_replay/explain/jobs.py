@@ -1,4 +1,4 @@
-"""Where a pod or job stood after some session, and why."""
+"""The state of a pod or job after some session, and the reasons for it."""
 
 from functools import partial
 
@@ -16,7 +16,7 @@ from tephra_replay.delegation import note_missing
 from tephra_replay.explain import past as history
 from tephra_replay.explain.afterwards import afterwards
 from tephra_replay.explain.answer import Explanation
-from tephra_replay.explain.as_made import hold_to_recorded_facts, sensible, their_explanation, trace_wait
+from tephra_replay.explain.as_made import ONLY_FACTS, limit_to_recorded_facts, sensible, their_explanation, trace_wait
 from tephra_replay.explain.fairness import fairness
 from tephra_replay.explain.lost_nodes import lost_nodes
 from tephra_replay.explain.moves import defragmenting, moves_in_the_way, with_time_of_moves
@@ -58,7 +58,7 @@ def explain_job(
     with ForkedCall(lambda: history.look_back(seeker.silent(), subject, number, job, task)) as looking:
         may_wait = job and is_waiting(task) and (job.pending or job.reserved or job.gap() or job.phase != "Running")
         theirs = their_explanation(seeker, maker, subject, number, suggest=suggest) if may_wait else None
-        hold_to_recorded_facts(seeker, found, theirs.other_plugins if theirs else other_plugins(engine, closed))
+        limit_to_recorded_facts(seeker, found, theirs.other_plugins if theirs else other_plugins(engine, closed))
         is_ours = theirs is None and maker.has_this_engine and not found.other_plugins
         if job and may_wait and is_ours:
             trace_wait(engine, recorded, found, job, task)
@@ -75,9 +75,9 @@ def explain_job(
         raise subject.not_found(seeker, cluster, number, f"up to session {number}")
     if not (maker.has_this_engine or theirs or (seeker.releases.find(maker) and not may_wait)):
         found.recorded_only = True
-        note_missing(seeker, maker, "the sessions in question", "only recorded facts are given")
+        note_missing(seeker, maker, "the sessions in question", ONLY_FACTS)
     if job:
-        _hold_to_the_log(found, past, job, task)
+        _use_recorded_reason(found, past, job, task)
         found.waiting_since_us = history.waiting_since_us(seeker, past, job) if found.waiting else None
     _add_past(seeker, engine, found, past, moment)
     found.verdict = verdict(found)
@@ -126,7 +126,7 @@ def _add_deadline(found: Explanation, cluster: Cluster, job: Job) -> None:
         found.deadline_after_us = cluster.settings.short_gang_timeout_us
 
 
-def _hold_to_the_log(found: Explanation, past: history.Past, job: Job, task: Task | None) -> None:
+def _use_recorded_reason(found: Explanation, past: history.Past, job: Job, task: Task | None) -> None:
     """The reason is the recorded one. A session that is run again may add fresh numbers, or a reason of the pod's."""
     own = task_blocker(task, found.time_us) if task else None
     if found.waiting and found.waiting.reason in (job.reason, own and own.reason):

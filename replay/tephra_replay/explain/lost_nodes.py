@@ -39,22 +39,22 @@ class LostNode(Struct, frozen=True):
 def lost_nodes(
     seeker: HistorySeeker, cluster: Cluster, key: str, decisions: Sequence[AboutJob], last: int, now_us: int
 ) -> list[LostNode]:
-    """Those since the job with this key last ran whole, the earliest first. `cluster` is as of the session `last`."""
+    """The nodes lost since the job last ran with no pod waiting, earliest first. `cluster` is as of `last`."""
 
     @cache
     def placed(number: int) -> dict[_Pod, str]:
         return _placed(seeker.engine_after(max(number, seeker.starts[0].session)).cluster.jobs.get(key))
 
-    job, upset = cluster.jobs.get(key), _first_upset(decisions)
-    names = set(_nodes_left(cluster, job, decisions, upset is not None))
-    if upset and _ran_unrecorded(seeker, job, decisions):
-        names.update(placed(upset.session - 1).values())
+    job, disrupted = cluster.jobs.get(key), _first_disruption(decisions)
+    names = set(_nodes_left(cluster, job, decisions, disrupted is not None))
+    if disrupted and _ran_unrecorded(seeker, job, decisions):
+        names.update(placed(disrupted.session - 1).values())
     is_down = any(_state_now(cluster, name) != "Ready" for name in names)
-    since_us = (upset.time_us if upset else now_us) - (DAY_US if is_down else _PODS_GO_WITHIN_US)
+    since_us = (disrupted.time_us if disrupted else now_us) - (DAY_US if is_down else _PODS_GO_WITHIN_US)
     found: dict[str, LostNode] = {}
     losses = filter(_is_loss, transitions(seeker, names, last, since_us) if names else ())
     for loss in islice(losses, _MOST_LOOKED_AT):
-        if loss.node in found or (loss.state == "Cordoned" and not (job and upset)):
+        if loss.node in found or (loss.state == "Cordoned" and not (job and disrupted)):
             continue
         there = [pod for pod, node in placed(loss.session - 1).items() if node == loss.node]
         if not there and loss.state != "Cordoned":
@@ -68,16 +68,16 @@ def lost_nodes(
     return sorted((one for one in found.values() if _still_matters(one, decisions)), key=lambda one: one.time_us)
 
 
-def _first_upset(decisions: Sequence[AboutJob]) -> JobStatus | None:
+def _first_disruption(decisions: Sequence[AboutJob]) -> JobStatus | None:
     """The first status after the job last ran with nothing waiting. None if it does so now."""
-    upset = None
+    disrupted = None
     for status in decisions:
         if isinstance(status, JobStatus):
-            upset = None if _is_whole(status) else upset or status
-    return upset
+            disrupted = None if _is_healthy(status) else disrupted or status
+    return disrupted
 
 
-def _is_whole(status: JobStatus) -> bool:
+def _is_healthy(status: JobStatus) -> bool:
     return status.reason is None and status.phase in ("Running", "Completed")
 
 
@@ -85,18 +85,22 @@ def _still_matters(lost: LostNode, decisions: Sequence[AboutJob]) -> bool:
     """Not once the pods have been replaced and the job runs again."""
     later = [d for d in decisions if d.session >= lost.session]
     first_bind = next((index for index, d in enumerate(later) if isinstance(d, Bind)), len(later))
-    return lost.pods_remain or not any(isinstance(d, JobStatus) and _is_whole(d) for d in later[first_bind:])
+    return lost.pods_remain or not any(isinstance(d, JobStatus) and _is_healthy(d) for d in later[first_bind:])
 
 
-def _nodes_left(cluster: Cluster, job: Job | None, decisions: Sequence[AboutJob], is_upset: bool) -> Iterator[str]:
+def _nodes_left(cluster: Cluster, job: Job | None, decisions: Sequence[AboutJob], is_disrupted: bool) -> Iterator[str]:
     """Those that are down under its pods, and those that a pod has left without being evicted."""
     yield from (node for node in _placed(job).values() if _state_now(cluster, node) in DOWN)
     if job and (disruption := ShortGangs.of(cluster).disrupted.get(job)):
         yield from disruption.left_nodes
     evicted = {d.pod_uid for d in decisions if isinstance(d, Evict) and d.for_job}
     for bind in decisions:
-        if isinstance(bind, Bind) and bind.pod_uid not in evicted and not _is_well(cluster, (bind.pod, bind.pod_uid)):
-            yield from [bind.node] * (is_upset or _state_now(cluster, bind.node) != "Ready")
+        if (
+            isinstance(bind, Bind)
+            and bind.pod_uid not in evicted
+            and not _is_unharmed(cluster, (bind.pod, bind.pod_uid))
+        ):
+            yield from [bind.node] * (is_disrupted or _state_now(cluster, bind.node) != "Ready")
 
 
 def _ran_unrecorded(seeker: HistorySeeker, job: Job | None, decisions: Sequence[AboutJob]) -> bool:
@@ -118,10 +122,10 @@ def _session_before(seeker: HistorySeeker, loss: Transition) -> int:
 
 
 def _taken(cluster: Cluster, there: list[_Pod], loss: Transition, decisions: Sequence[AboutJob]) -> list[_Pod]:
-    """Tephra's own evictions are not the node's doing, but for those of a gang that the loss left short."""
+    """Tephra's own evictions are not the node's doing, unless the loss left the gang below `minMember`."""
     evicts = (d for d in decisions if isinstance(d, Evict))
     evicted = {d.pod_uid for d in evicts if d.for_job or d.session < loss.session or loss.state == "Cordoned"}
-    return [pod for pod in there if pod[1] not in evicted and not _is_well(cluster, pod)]
+    return [pod for pod in there if pod[1] not in evicted and not _is_unharmed(cluster, pod)]
 
 
 def _placed(job: Job | None) -> dict[_Pod, str]:
@@ -133,7 +137,7 @@ def _is_placed(cluster: Cluster, pod: _Pod) -> bool:
     return task is not None and task.pod.uid == pod[1] and task.status is BOUND
 
 
-def _is_well(cluster: Cluster, pod: _Pod) -> bool:
+def _is_unharmed(cluster: Cluster, pod: _Pod) -> bool:
     """Whether it has succeeded, or is on a node that is ready."""
     task = cluster.tasks.get(pod[0])
     if task is None or task.pod.uid != pod[1]:

@@ -1,4 +1,4 @@
-"""What `defragment` means for a job: when it is tried, why nothing moves for it, and what is held for moved pods."""
+"""What `defragment` means for a job: when it is tried, why no pod moves for it, and where moved pods will go."""
 
 from collections.abc import Sequence
 
@@ -42,8 +42,8 @@ def defragmenting(
     due_us = defragment_clock(session.cluster, config)(job) if DEFRAGMENT in config.actions else None
     if due_us is None or why.reason not in _FOR_LACK_OF_NODES:
         return None
-    room = seen.nodes.room if seen and seen.nodes else {}
-    lacking = [name for name, fit in room.items() if fit.minimum_needs > fit.free_on_all_nodes]
+    fits = seen.nodes.room if seen and seen.nodes else {}
+    lacking = [name for name, fit in fits.items() if fit.minimum_needs > fit.free_on_all_nodes]
     return Defragmenting(due_us, lacking, next((one for one in attempts if one.action == DEFRAGMENT), None))
 
 
@@ -57,6 +57,6 @@ def with_time_of_moves(state: Defragmenting, engine: Engine, job: Job) -> Defrag
 
 
 def moves_in_the_way(session: Session, job: Job, why: Why) -> list[Move]:
-    """The destinations of the job that its reason names as the one for which room is kept."""
+    """The moves of the job for which, by this job's reason, the capacity is reserved."""
     moves = (move for move in session.earmarks.moves if move.job == why.details.kept_for)
     return [move for move in moves if not any(is_replaced_by(move, task) for task in job.pending)]

@@ -23,7 +23,7 @@ _NODE = Node.__name__.encode()
 
 
 class Transition(Struct, frozen=True):
-    """A node's change of state, and the session that folded it."""
+    """A node's change of state, and the session that applied it."""
 
     node: str
     before: State

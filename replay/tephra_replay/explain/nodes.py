@@ -1,4 +1,4 @@
-"""How a node stood after some session: what ran on it, why waiting jobs did not, and what a drain would do."""
+"""A node after some session: what ran on it, why waiting jobs did not, and what a drain would do."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from tephra_events.text import counted
 from tephra_replay.delegation import ask, note_missing
 from tephra_replay.explain.afterwards import afterwards
 from tephra_replay.explain.answer import Answer
-from tephra_replay.explain.as_made import hold_to_recorded_facts
+from tephra_replay.explain.as_made import ONLY_FACTS, limit_to_recorded_facts
 from tephra_replay.explain.drain import Drain, drain
 from tephra_replay.explain.node_states import DOWN, HAPPENED, Transition, state_of, transitions
 from tephra_replay.formatting import amount_text, clock, main_resource, some
@@ -56,7 +56,7 @@ class NodeExplanation(Answer, kw_only=True):
     """When it last became ready, was cordoned, went NotReady or was deleted, if that was in the last day."""
     residents: list[Resident] = []
     pods_lost: list[str] = []
-    """Those that it had when it was lost, and no longer has."""
+    """The pods that it had when it was lost, and no longer has."""
     kept_off: list[KeptOff] = []
     drain: Drain | None = None
 
@@ -82,15 +82,15 @@ def explain_node(
     words = ["explain", f"--node={name}", f"--at={number}", *["--drain"] * draining]
     if maker.release and (theirs := ask(seeker, maker, Span(number, number), words, NodeExplanation)):
         found.kept_off, found.drain = theirs.kept_off, theirs.drain
-        hold_to_recorded_facts(seeker, found, theirs.other_plugins)
+        limit_to_recorded_facts(seeker, found, theirs.other_plugins)
     elif not maker.has_this_engine:
         found.recorded_only = True
         if maker.release:
-            note_missing(seeker, maker, f"session {number}", "only recorded facts are given")
+            note_missing(seeker, maker, f"session {number}", ONLY_FACTS)
         else:
-            seeker.notes.append(f"{maker} made session {number} and cannot explain a node, so --engine adds nothing")
+            seeker.notes.append(f"{maker} ran session {number} and cannot explain a node, so --engine does not help")
     elif others := other_plugins_after(seeker, engine):
-        hold_to_recorded_facts(seeker, found, others)
+        limit_to_recorded_facts(seeker, found, others)
     elif node:
         found.kept_off = list(_kept_off(engine, node)) if state_of(node.spec) == "Ready" else []
         found.drain = drain(engine, node, moment.time_us) if draining else None
@@ -98,7 +98,7 @@ def explain_node(
     found.afterwards = afterwards(seeker, moment, name, lambda d: isinstance(d, PodDecision) and d.node == name, state)
     found.verdict = _on_drain(name, found.drain, state[name]) if found.drain else _verdict(found)
     if draining and found.recorded_only:
-        since = found.other_plugins[0] if found.other_plugins else f"{maker} made that session"
+        since = found.other_plugins[0] if found.other_plugins else f"{maker} ran that session"
         found.verdict[1:] = [f"What a drain would do is not known, since {since}."]
     return found, position
 
@@ -128,13 +128,13 @@ def _kept_off(engine: Engine, node: NodeState) -> Iterator[KeptOff]:
         lacking = deficit_on(node, task.shape, 1)
         failed += [f"Insufficient {main_resource(lacking) if without_pods(lacking) else PODS}"] * bool(lacking)
         failed += [devices.rule for devices in kind_fits(task.shape) if not devices.slots_on(node, Free.LATER)]
-        yield KeptOff(job.key, failed[0] if failed else f"one pod has room, but the job waits for {job.reason}")
+        yield KeptOff(job.key, failed[0] if failed else f"one pod fits here, but the job is waiting: {job.reason}")
 
 
 def _verdict(found: NodeExplanation) -> list[str]:
     node, change = found.node, found.last_change
     if change and change.state != "Ready":
-        lost = f", and has lost {counted(len(found.pods_lost), 'pod')} since" if found.pods_lost else ""
+        lost = f", and has lost {counted(len(found.pods_lost), 'pod')} since then" if found.pods_lost else ""
         first = f"Node {found.name} {HAPPENED[change.state]} at {clock(change.time_us, found.asked_us)}{lost}."
     elif node:
         resource = main_resource(node.allocatable)
@@ -144,33 +144,34 @@ def _verdict(found: NodeExplanation) -> list[str]:
         first = f"Node {found.name} has been deleted."
     if node and node.state != "Ready":
         to_do = "uncordon it" if node.state == "Cordoned" else "restore it"
-        return [first, f"No pod is placed on it until you {to_do}."]
+        return [first, f"No pod will be placed on it until you {to_do}."]
     if node and node.cards_fault:
-        return [first, f"No pod gets a card on it: {node.cards_fault}."]
+        return [first, f"No pod can get a shared GPU on it: {node.cards_fault}."]
     if node and node.pods_off_cards:
-        return [first, f"Its cards may be fuller than shown: none is charged for {some(node.pods_off_cards, 2)}."]
+        pods = some(node.pods_off_cards, 2)
+        return [first, f"Its GPUs may be fuller than shown, because Tephra cannot tell which are used by {pods}."]
     reasons = Counter(one.why for one in found.kept_off).most_common(1)
-    return [first, *(f"What keeps most waiting jobs off it: {why}." for why, _ in reasons)]
+    return [first, *(f"Most waiting jobs are not on it for this reason: {why}." for why, _ in reasons)]
 
 
 def _on_drain(name: str, outcome: Drain, state: str) -> list[str]:
     jobs, waiting = outcome.jobs, [one.job for one in outcome.jobs if one.outcome == "waits"]
     if not jobs:
-        return [f"Draining {name} would take no pod from Tephra's jobs."]
+        return [f"Draining {name} would evict no pod of Tephra's jobs."]
     evicted = sum(len(one.evicted) for one in jobs)
     fate = (
-        f"{waiting[0] if len(waiting) == 1 else counted(len(waiting), 'job')} would wait"
+        f"{waiting[0] if len(waiting) == 1 else counted(len(waiting), 'job')} would have to wait"
         if waiting
-        else "all would get another node"
+        else "every pod would get another node"
     )
-    fate += f", and {counted(evicted, 'other pod')} would be evicted" if evicted else ""
-    pods = f"{counted(sum(one.pods for one in jobs), 'pod')} from {counted(len(jobs), 'job')}"
+    fate += f", and {counted(evicted, 'other pod')} would be evicted for the replacements" if evicted else ""
+    pods = f"{counted(sum(one.pods for one in jobs), 'pod')} of {counted(len(jobs), 'job')}"
     if failing := [one.job for one in jobs if one.last_retry]:
         advice = f"Wait if you can: {some(failing, 2)} has no retry left, and would fail."
-    elif held := [one.job for one in jobs if one.budget_refuses]:
-        advice = f"A PodDisruptionBudget of {some(held, 2)} would hold up the drain."
+    elif blocking := [one.job for one in jobs if one.budget_refuses]:
+        advice = f"A PodDisruptionBudget of {some(blocking, 2)} would block the drain."
     elif waiting or evicted:
-        advice = f"To avoid that, {'cordon it and ' * (state == 'Ready')}let those pods end, or add a node first."
+        advice = f"To avoid that, {'cordon the node and ' * (state == 'Ready')}let those pods end, or add a node first."
     else:
         advice = "Those pods would lose the work that they have not saved."
-    return [f"Draining {name} would take {pods}: {fate}.", advice]
+    return [f"Draining {name} would evict {pods}: {fate}.", advice]

@@ -16,7 +16,7 @@ from tephra_replay.numa_views import NumaView, numa_of
 _MOST_NODES = 4
 
 
-class NumaRoom(Struct, frozen=True):
+class NumaObstacle(Struct, frozen=True):
     """A node, the NUMA rule that it fails, and its Numatopology if it has one."""
 
     node: str
@@ -25,20 +25,20 @@ class NumaRoom(Struct, frozen=True):
 
 
 class Numa(Struct, frozen=True):
-    """How the NUMA nodes looked to a pod, on the few nodes that come nearest to taking it."""
+    """The NUMA topology of the few nodes that come closest to fitting a pod."""
 
     cpus: tuple[int, ...]
-    """Those of each container that asks for whole ones."""
+    """The CPUs of each container that asks for whole CPUs."""
     policy: str
-    nodes: list[NumaRoom]
+    nodes: list[NumaObstacle]
     slip: str
-    """If no node's NUMA nodes could ever take it: a sentence on what to change."""
+    """Advice on the request, if the NUMA nodes of no node could ever meet it."""
     pinned: bool = False
     """Whether some node would have the CPUs for it, if other pods had not pinned them."""
 
 
 def numa_for(fit: Fit, rejected: Mapping[str, int]) -> Numa | None:
-    """None unless NUMA is among what keeps it off the nodes."""
+    """None unless NUMA is among the reasons that the pod does not fit."""
     if (request := fit.shape.cpus) is None:
         return None
     devices, table = NumaFit(request), fit.cluster.table
@@ -55,22 +55,22 @@ def numa_for(fit: Fit, rejected: Mapping[str, int]) -> Numa | None:
         return None
     order = list(reversed(rules))  # a node that fails a later rule has come further
     nearest = nsmallest(_MOST_NODES, filter(failed.get, nodes), key=lambda n: (order.index(failed[n]), -_most_free(n)))
-    rooms = [NumaRoom(node.name, failed[node], numa_of(node)) for node in nearest]
+    obstacles = [NumaObstacle(node.name, failed[node], numa_of(node)) for node in nearest]
     never_fits = nodes and all(rule in lasting for rule in failed.values())
-    slip = _slip(request, [node for node in nodes if failed[node] != "NumaPolicy"]) if never_fits else ""
-    return Numa(request.containers, request.policy, rooms, slip, pinned)
+    advice = _advice(request, [node for node in nodes if failed[node] != "NumaPolicy"]) if never_fits else ""
+    return Numa(request.containers, request.policy, obstacles, advice, pinned)
 
 
 def _most_free(node: NodeState, when: Free = Free.LATER) -> int:
     return max(free_cpus(node, node.numa, when), default=0) if node.numa else 0
 
 
-def _slip(request: CpuRequest, nodes: Sequence[NodeState]) -> str:
+def _advice(request: CpuRequest, nodes: Sequence[NodeState]) -> str:
     """`nodes` are those that have its policy."""
     if not nodes:
-        lacking = f"No node open to it has the static CPU manager and the policy {request.policy}"
+        lacking = f"No eligible node has the static CPU manager and the policy {request.policy}"
         return f"{lacking}: check {NUMA_POLICY} against `tephra get numatopologies`."
     cpus, most = max(request.containers), max(_most_free(node, Free.WHEN_EMPTY) for node in nodes)
     if cpus > most:
-        return f"A container asks for {cpus} CPUs, and no NUMA node open to it has more than {most}: ask for fewer."
-    return "No node's NUMA nodes would hold all its containers together: ask for fewer CPUs."
+        return f"A container asks for {cpus} CPUs, but no eligible NUMA node has more than {most}: ask for fewer."
+    return "No node's NUMA nodes can fit all of its containers together: ask for fewer CPUs."

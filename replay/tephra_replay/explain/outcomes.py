@@ -1,4 +1,4 @@
-"""The times that a job was evicted, and what came of each for the job that it served."""
+"""The times that a job was evicted, and what became of the preemptor each time."""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
@@ -26,7 +26,7 @@ class EvictionOutcome(Struct, frozen=True):
     pods: list[str]
     for_job: str | None
     outcome: Literal["started", "waiting", "deleted"] | None = None
-    """What became of `for_job`. `deleted` means that it went before it had started."""
+    """What became of `for_job`. `deleted` means that it was deleted before it had started."""
     started_us: int | None = None
     released: str | None = None
     """Why it lost the capacity that was freed for it, if it did."""
@@ -48,7 +48,7 @@ class Following:
         first, destinations = evicts[0], dict.fromkeys(evict.destination for evict in evicts if evict.destination)
         facts = first.session, first.time_us, first.cause, [evict.pod for evict in evicts], first.for_job
         self.outcome = EvictionOutcome(*facts, "waiting" if first.for_job else None, destinations=list(destinations))
-        self._reserved = set[str]()
+        self._pipelined = set[str]()
 
     @property
     def is_open(self) -> bool:
@@ -57,10 +57,10 @@ class Following:
     def see(self, decision: AboutJob) -> None:
         released = self.outcome.released
         if isinstance(decision, Reserve):
-            self._reserved.add(decision.pod)
-        elif isinstance(decision, Release) and decision.pod in self._reserved:
+            self._pipelined.add(decision.pod)
+        elif isinstance(decision, Release) and decision.pod in self._pipelined:
             self.outcome = replace(self.outcome, released=released or decision.reason)
-        elif isinstance(decision, Bind) and (decision.pod in self._reserved or released) and self.is_open:
+        elif isinstance(decision, Bind) and (decision.pod in self._pipelined or released) and self.is_open:
             self.outcome = replace(self.outcome, outcome="started", started_us=decision.time_us)
 
     def close_if_deleted(self, cluster: Cluster) -> None:

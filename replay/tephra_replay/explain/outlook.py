@@ -20,7 +20,7 @@ from tephra_replay.forks import Patience
 from tephra_replay.lines import IN_LINE, line_of
 
 _MOST_STEPS = 40
-_SHORTEST_TELLING_AGE_US = MINUTE_US
+_MIN_USEFUL_AGE_US = MINUTE_US
 
 Basis = Literal["reservation", "backoff", "run-times", "pod-ages", "min-run-time", "none"]
 _Estimate = tuple[int | None, Basis, str]
@@ -37,7 +37,7 @@ class Outlook(Struct, frozen=True):
     text: str
     """What the estimate rests on, or why there is none."""
     others_hold: bool = True
-    """Whether another job has a pod on a node, or room reserved for one."""
+    """Whether another job has a pod on a node, or one that is pipelined."""
 
 
 def outlook(engine: Engine, job: Job, why: Why, now_us: int, trials: Patience | None) -> Outlook:
@@ -45,7 +45,7 @@ def outlook(engine: Engine, job: Job, why: Why, now_us: int, trials: Patience | 
     line = line_of(engine.survey(), job.queue) if job.queue else []
     others_hold = any(task.job not in (None, job) for node in engine.cluster.nodes.values() for task in node.tasks)
     if job not in line or why.reason not in IN_LINE:
-        return Outlook(None, len(line), None, "none", "waiting alone will not start it", others_hold)
+        return Outlook(None, len(line), None, "none", "it will not start just by waiting", others_hold)
     estimate = _scheduled(job, why) or (
         _forecast(engine, job, now_us, trials) if trials else (None, "none", "none was sought")
     )
@@ -56,19 +56,19 @@ def outlook(engine: Engine, job: Job, why: Why, now_us: int, trials: Patience | 
 
 
 def _scheduled(job: Job, why: Why) -> _Estimate | None:
-    """What the scheduler itself has settled."""
+    """An estimate from what the scheduler has already decided."""
     if why.reason == Reason.PAUSED:
         return None, "none", "scheduling is paused"
     if why.reason == Reason.BACKOFF:
         return why.details.until_us, "backoff", "when its backoff ends"
     if why.reason == Reason.VOLUME_BINDING:
-        return None, "reservation", "it starts once its claims are bound"
+        return None, "reservation", "it will start once its PersistentVolumeClaims are bound"
     if releasing_claims(job.reserved):
-        return None, "reservation", "it starts once its devices' earlier pods have gone, and their claims are cleared"
+        return None, "reservation", "it will start once the claims that have its devices are deallocated"
     if job.reserved:
-        return None, "reservation", "it starts once the terminating pods on its nodes have gone"
+        return None, "reservation", "it will start once the terminating pods on its nodes have gone"
     if why.details.expected_start_us:
-        return why.details.expected_start_us, "run-times", "if the pods on the nodes that are kept for it end on time"
+        return why.details.expected_start_us, "run-times", "if the pods on the nodes reserved for it end on time"
     return None
 
 
@@ -76,16 +76,16 @@ def _forecast(engine: Engine, job: Job, now_us: int, patience: Patience) -> _Est
     """Sessions are run forward as pods end, so the order, the quotas and the job's size all count."""
     ends = _Ends(engine, now_us)
     if not ends.in_order():
-        return None, "none", "no pod declares a run time, and none has run long enough to go by"
+        return None, "none", "no pod declares a run time, and no pod has run long enough to base a guess on"
     try:
         start_us = patience.result_of(lambda: _run_forward(engine, job, ends, now_us))
     except TimeoutError:
-        return None, "none", "a forecast takes too long here; `tephra explain` has no time limit"
+        return None, "none", "the forecast takes too long here, but `tephra explain` has no time limit"
     if start_us is None:
-        return None, "none", "it did not start in a forecast in which the running pods end"
+        return None, "none", "it did not start in a simulation that ended the pods whose end can be predicted"
     if ends.typical_us is None:
-        return start_us, "run-times", "if pods end at their declared run times and no job arrives"
-    return start_us, "pod-ages", "if pods run as long again as they have and no job arrives"
+        return start_us, "run-times", "if pods end at their declared run times and no new job arrives"
+    return start_us, "pod-ages", "if the running pods are halfway done and no new job arrives"
 
 
 class _Ends:
@@ -94,9 +94,9 @@ class _Ends:
     def __init__(self, engine: Engine, now_us: int) -> None:
         self._cluster, self._now_us = engine.cluster, now_us
         ages = [now_us - _started_us(task) for task in self._running() if planned_end_us(task) == NO_END]
-        ages = [age_us for age_us in ages if age_us >= _SHORTEST_TELLING_AGE_US]
+        ages = [age_us for age_us in ages if age_us >= _MIN_USEFUL_AGE_US]
         self.typical_us = median_low(ages) if ages else None
-        """For a pod that is too young to tell by, or yet to start."""
+        """The run time that is assumed for a pod that has only just started, or has not yet."""
 
     def in_order(self) -> list[tuple[int, Task]]:
         ends = ((self._end_us(task), task) for task in self._running())
@@ -109,7 +109,7 @@ class _Ends:
         if (planned_us := planned_end_us(task)) < NO_END or self.typical_us is None:
             return planned_us
         age_us = self._now_us - _started_us(task)
-        return self._now_us + age_us if age_us >= _SHORTEST_TELLING_AGE_US else _started_us(task) + self.typical_us
+        return self._now_us + age_us if age_us >= _MIN_USEFUL_AGE_US else _started_us(task) + self.typical_us
 
 
 def _started_us(task: Task) -> int:

@@ -70,7 +70,7 @@ def namesakes(decisions: Sequence[AboutJob], key: str, task: Task | None) -> lis
 
 
 def cause_of(found: Explanation, past: Past) -> Literal["eviction", "lost-node"] | None:
-    """The later of the two, but a gang that is evicted for being short goes back to the loss that left it so."""
+    """The later of the two. If a lost node left the gang below `minMember`, it is the cause of that eviction too."""
     evict = found.eviction.decision if found.eviction else None
     if evict and not (any(evict in together for together in past.evictions) and _still_out(found, past, evict)):
         evict = None

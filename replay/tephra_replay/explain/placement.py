@@ -20,6 +20,14 @@ from tephra_replay.explain.trace import Trace, move_of
 _RUNNERS_UP = 4
 
 Basis = Literal["score", "tie", "only", "eviction", "nominated", "job"]
+BASIS_TEXTS: dict[Basis, str] = {
+    "score": "that node had the highest score",
+    "tie": "that node tied for the highest score, and is first by name",
+    "only": "no other node had enough free capacity and passed every rule",
+    "eviction": "pods were evicted from that node for it",
+    "nominated": "the pod was nominated for that node, which overrides scores",
+    "job": "another node scored higher, but the job as a whole needed the pod there",
+}
 
 
 class Score(Struct, frozen=True):
@@ -53,7 +61,7 @@ def placement(trace: Trace, decision: Bind | Reserve) -> Placement | None:
     if attempt is None:
         return None
     task, node = session.cluster.tasks[decision.pod], session.cluster.nodes[decision.node]
-    # A later step may have turned its bind into a reservation, as when a volume must be bound first.
+    # A later step may have pipelined the pod instead of binding it, as when a volume must be bound first.
     chosen = max(index for index in attempt.steps if steps[index].task is task and steps[index].status is PENDING)
     trace.rewind(chosen + 1)
     now = task.status is BOUND

@@ -1,4 +1,4 @@
-"""How a queue stood after some session: what it held against its deserved, and the order of its waiting jobs."""
+"""A queue after some session: its allocation against its deserved share, and the order of its waiting jobs."""
 
 from collections import Counter
 
@@ -13,8 +13,8 @@ from tephra_events.text import counted
 from tephra_replay.delegation import ask
 from tephra_replay.explain.afterwards import afterwards
 from tephra_replay.explain.answer import Answer
-from tephra_replay.explain.as_made import hold_to_recorded_facts
-from tephra_replay.formatting import amount_text, main_resource, some
+from tephra_replay.explain.as_made import limit_to_recorded_facts
+from tephra_replay.formatting import amount_text, is_or_are, main_resource, some
 from tephra_replay.lines import line_of
 from tephra_replay.other_plugins import other_plugins_after
 from tephra_replay.past_use import NamespaceUse, namespace_uses, shift_text, shifted_uses
@@ -43,9 +43,9 @@ class QueueExplanation(Answer, kw_only=True):
     queue: QueueView
     waiting: list[WaitingInQueue] = []
     borrowers: dict[str, dict[str, int]] = {}
-    """What each of the other queues holds beyond its deserved."""
+    """What each of the other queues uses beyond its deserved share."""
     use: QueueUse | None = None
-    """Under fairshare, its past use and how that shifts its share."""
+    """Under fairshare, its past usage and how that shifts its share."""
     namespaces: list[NamespaceUse] = []
 
 
@@ -62,7 +62,7 @@ def explain_queue(seeker: HistorySeeker, name: str, moment: Moment) -> tuple[Que
     found.borrowers = {other.name: other.borrowed for other in views.values() if other.borrowed and other.name != name}
     places: dict[str, int | None] = {}
     if maker.has_this_engine and (others := other_plugins_after(seeker, engine)):
-        hold_to_recorded_facts(seeker, found, others)
+        limit_to_recorded_facts(seeker, found, others)
     elif maker.has_this_engine:
         places = {job.key: place for place, job in enumerate(line_of(engine.survey(), queue), 1)}
         found.namespaces = [use for use in namespace_uses(engine.survey(), moment.time_us) if use.queue == name]
@@ -73,11 +73,11 @@ def explain_queue(seeker: HistorySeeker, name: str, moment: Moment) -> tuple[Que
         )
         places = {one.job: one.place for one in (theirs.waiting if theirs else ())}
         found.use, found.namespaces = (theirs.use, theirs.namespaces) if theirs else (None, [])
-        hold_to_recorded_facts(seeker, found, theirs.other_plugins if theirs else ())
+        limit_to_recorded_facts(seeker, found, theirs.other_plugins if theirs else ())
     waiting = (_waiting(job, job.reason, places.get(job.key)) for job in queue.jobs if job.reason)
     found.waiting = sorted(waiting, key=lambda one: (one.place is None, one.place or 0, one.created_us or 0, one.job))
     found.afterwards = afterwards(seeker, moment, name, lambda d: isinstance(d, Bind | Evict) and d.queue == name, {})
-    found.verdict = [_holds(found.queue) + _shifted(found.use), _waits(found)]
+    found.verdict = [_allocation(found.queue) + _shifted(found.use), _waits(found)]
     return found, position
 
 
@@ -86,35 +86,32 @@ def _waiting(job: Job, reason: str, place: int | None) -> WaitingInQueue:
     return WaitingInQueue(place, job.key, job.priority, len(job.pending) + len(job.reserved), created_us, reason)
 
 
-def _holds(queue: QueueView) -> str:
+def _allocation(queue: QueueView) -> str:
     if queue.state == "Missing":
         return f"Queue {queue.name} does not exist, though jobs name it."
     resource = main_resource(queue.borrowed or queue.requested, queue.deserved)
     state = "" if queue.state == "Open" else f" is {queue.state}, and"
-    holds = f"Queue {queue.name}{state} holds {amount_text(resource, queue.allocated)} {resource}"
+    uses = f"Queue {queue.name}{state} uses {amount_text(resource, queue.allocated)} {resource}"
     if resource in queue.borrowed:
         deserved, borrowed = amount_text(resource, queue.deserved), amount_text(resource, queue.borrowed)
-        return f"{holds} and deserves {deserved}, so it borrows {borrowed}."
-    return (
-        f"{holds} of the {amount_text(resource, queue.deserved)} that it deserves."
-        if resource in queue.deserved
-        else f"{holds}."
-    )
+        return f"{uses} and its deserved share is {deserved}, so it is borrowing {borrowed}."
+    if resource in queue.deserved:
+        return f"{uses}, and its deserved share is {amount_text(resource, queue.deserved)}."
+    return f"{uses}."
 
 
 def _shifted(use: QueueUse | None) -> str:
-    return f" Past use {shift_text(use, 'its deserved')}." if use and use.deserved != use.unshifted else ""
+    return f" Past usage {shift_text(use, 'its deserved share')}." if use and use.deserved != use.unshifted else ""
 
 
 def _waits(found: QueueExplanation) -> str:
     if not found.waiting:
-        return "None of its jobs waits."
+        return "None of its jobs is waiting."
     [(reason, count)], total = Counter(one.reason for one in found.waiting).most_common(1), len(found.waiting)
-    text = (
-        f"{counted(total, 'job')} {'waits' if total == 1 else 'wait'}{'' if count == total else ', most'} with {reason}"
-    )
+    most = "" if count == total else ", most"
+    text = f"{counted(total, 'job')} {is_or_are(total)} waiting{most} with the reason {reason}"
     if reason in _OWN_LIMITS:
-        return f"{text}; a higher {_OWN_LIMITS[Reason(reason)]} would let more start."
+        return f"{text}. A higher {_OWN_LIMITS[Reason(reason)]} would let more jobs start."
     if found.borrowers and not found.queue.borrowed and reason == Reason.NO_NODE_FITS:
-        text += f", while {some(list(found.borrowers), 2)} {'borrows' if len(found.borrowers) == 1 else 'borrow'}"
-    return f"{text}; `--job {found.waiting[0].job}` says what would start the first."
+        text += f", while {some(list(found.borrowers), 2)} {is_or_are(len(found.borrowers))} borrowing"
+    return f"{text}. Use `--job {found.waiting[0].job}` to see what would start the first."

@@ -1,4 +1,4 @@
-"""What the log has recorded about a pod or job. It is found by a search of the stored bytes, with nothing folded."""
+"""What the log has recorded about a pod or job. It is found by a search of the stored bytes, without applying any."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -82,7 +82,7 @@ class Record:
         return self._first_of_last([d for d in self._own() if isinstance(d, Evict)])
 
     def last_placement(self) -> Bind | Reserve | None:
-        """A bind on the node where capacity was reserved for the pod was decided with that reservation."""
+        """If a pod is bound to the node to which it was pipelined, the Reserve decision is what chose the node."""
         placements = [d for d in self._own() if isinstance(d, Bind | Reserve)]
         latest = self._first_of_last(placements)
         if isinstance(latest, Bind):

@@ -1,4 +1,4 @@
-"""What would let a job start. Each change is folded into a copy of the state, and the next sessions are run."""
+"""What would let a job start. Each change is applied to a copy of the state, and the next sessions are run."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
@@ -29,7 +29,7 @@ from tephra_replay.state_manifests import with_config
 
 _PRECISION = 20
 _MOST_AT_ONCE = 4
-"""Each comes to hold much of the state in memory of its own."""
+"""Each fork ends up with its own copy of much of the state."""
 _MOST_PAIRS_TRIED = 16
 _MOST_PAIRS_SHOWN = 2
 _ADD_UP = (QUOTA, CONFIG)
@@ -66,7 +66,7 @@ class _Trials:
     def __init__(self, engine: Engine, job: Job, task: Task | None, seeker: HistorySeeker) -> None:
         self._engine, self._job, self._seeker = engine, job, seeker
         self._task = task if task and not job.gap() else None
-        """Below its minimum, it is the job that has to start."""
+        """If the job is below `minMember`, the whole gang has to start and not just this pod."""
         self._has_no_pods = job.phase == "Pending" and job.gap(RESERVED, PENDING) > 0
         self._known: dict[tuple[str, ...], _Proof | None] = {}
 

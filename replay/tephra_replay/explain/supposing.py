@@ -25,7 +25,7 @@ def delete(found: AnyObject) -> Delete:
 
 
 def with_claims_cleared(engine: Engine, changes: Iterable[Change]) -> Iterator[Change]:
-    """After them, what Kubernetes does to claims whose pods have gone. Fold each before taking the next."""
+    """After them, what Kubernetes does to claims whose pods have gone. Apply each before taking the next."""
     yield from changes
     releasing = [claim.spec for claim in engine.cluster.claims.by_key.values() if claim.spec and claim.is_releasing]
     yield from (put(replace(claim, allocation=None, reserved_for=())) for claim in releasing)

@@ -30,7 +30,7 @@ def move_of(decision: PodDecision) -> tuple[object, ...]:
 
 
 class Trace(Observer):
-    """A recorded session, run again and observed. The engine has folded its changes, and `rewind(0)` undoes it."""
+    """A recorded session, run again and observed. The engine has applied its changes, and `rewind(0)` undoes it."""
 
     def __init__(self, engine: Engine, closed: SessionClosed, subject: Job | None = None) -> None:
         """The subject's reasons are given with their numbers, even if they have not changed."""
@@ -45,7 +45,7 @@ class Trace(Observer):
         self.session, self.decisions = draft.session, draft.decisions
 
     def repeats(self, recorded: Iterable[Decision], job: Job | None = None) -> bool:
-        """Whether it has moved the same pods to the same nodes and cards as the log says: all pods, or one job's."""
+        """Whether it has moved the same pods to the same nodes and GPUs as the log says: all pods, or one job's."""
         ours, theirs = (
             [move_of(d) for d in made if isinstance(d, PodDecision) and (not job or d.job == job.key)]
             for made in (self.decisions, recorded)
@@ -66,7 +66,7 @@ class Trace(Observer):
         self._victim_filter = None
 
     def rewind(self, step: int, attempt: Attempt | None = None) -> None:
-        """To the state just before that step, as a turn saw it. There is no way forward again."""
+        """To the state just before that step, as the attempt saw it. There is no way forward again."""
         session = self.session
         session.earmarks.apply_for(None)
         session.staging.rollback(step)

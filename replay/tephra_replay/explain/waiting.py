@@ -17,6 +17,7 @@ from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.decisions import Bind, Discard, JobStatus, Reserve
 from tephra_events.model.reasons import Details, Reason
+from tephra_events.text import counted
 from tephra_replay.explain.cards import Cards, cards_for
 from tephra_replay.explain.claim_holders import releasing_claims
 from tephra_replay.explain.claims import Claims, claims_for, unready_claims
@@ -25,7 +26,7 @@ from tephra_replay.explain.trace import Attempt, Trace
 from tephra_replay.views import QueueView, queue_views
 
 ELIGIBILITY, RESERVATION = "eligibility", "reservation"
-"""The stages that are no action: it was never tried, or it has capacity reserved and waits for that."""
+"""The stages that are not actions: the job was never tried, or its pods are pipelined."""
 _MOST_AHEAD = 8
 _MOST_NAMED = 3
 
@@ -40,7 +41,7 @@ class Why(Struct, frozen=True):
 
 
 class ResourceFit(Struct, frozen=True):
-    """A pod's need of one resource against what is free, on the nodes whose labels, taints and state let it in."""
+    """A pod's need of one resource against what is free, on the *eligible* nodes: those that its constraints allow."""
 
     pod_needs: int
     most_free_on_a_node: int
@@ -50,7 +51,7 @@ class ResourceFit(Struct, frozen=True):
 
 
 class Nodes(Struct, frozen=True):
-    """How the nodes looked to one of the job's pods."""
+    """How the nodes fit one of the job's pods."""
 
     pod: str
     total: int
@@ -80,7 +81,7 @@ class Situation(Struct, frozen=True):
     ahead: list[JobAhead]
     ahead_count: int
     terminating: list[str]
-    """The pods that must go before it can use the capacity that is reserved for it."""
+    """The pods that must terminate before its pipelined pods can be bound."""
     claims: Claims | None = None
     releasing_claims: list[str] = []
     """The ResourceClaims whose allocation Kubernetes must clear before that."""
@@ -129,7 +130,7 @@ def _claims(session: Session, job: Job, task: Task | None, seen: Nodes | None, w
 
 
 def _all_ahead(session: Session, job: Job, before: Sequence[Attempt]) -> set[Job]:
-    """Like jobs share one turn, so those that stood behind another in its line are counted too."""
+    """Identical jobs share one attempt, so the other members of their equivalence classes are counted too."""
     ahead, job_key = {attempt.job for attempt in before}, session.policy.job_key
     classes = {session.classes.of(other) for other in (job, *ahead)}
     for alike in filter(None, classes):
@@ -154,11 +155,11 @@ def _nodes(session: Session, job: Job, task: Task | None, given: Details) -> Nod
     table = session.cluster.table
     failing = {r.name: np.flatnonzero(~r.passed)[:_MOST_NAMED] for r in fit.view.rules if r.name in rejected}
     examples = {name: [table.nodes[row].name for row in rows] for name, rows in failing.items()}
-    minimum, room = total_request(tasks[:needed]), {}
+    minimum, fits = total_request(tasks[:needed]), {}
     for name, amount in without_pods(task.shape.amounts).items():
         in_all, left = loggable(FreeColumns(table).total(name, fit.view.admitted)), _left_to_queue(session, job, name)
-        room[name] = ResourceFit(amount, now.free.get(name, 0), loggable(minimum[name]), in_all, left)
-    return Nodes(task.key, table.size, rejected, examples, room, cards_for(fit, rejected), numa_for(fit, rejected))
+        fits[name] = ResourceFit(amount, now.free.get(name, 0), loggable(minimum[name]), in_all, left)
+    return Nodes(task.key, table.size, rejected, examples, fits, cards_for(fit, rejected), numa_for(fit, rejected))
 
 
 def _left_to_queue(session: Session, job: Job, resource: str) -> int | None:
@@ -182,7 +183,13 @@ def _jobs_ahead(trace: Trace, job: Job, before: Sequence[Attempt]) -> list[JobAh
     for other in reversed([other for other in order if other in shown]):
         trace.rewind(firsts[other].steps.start)
         reason = reasons.get(other.key, other.reason)
-        outcome = f"placed {placed[other]}" if placed[other] else f"waits: {reason}" if reason else "admitted"
+        outcome = (
+            f"placed {counted(placed[other], 'pod')}"
+            if placed[other]
+            else f"waiting: {reason}"
+            if reason
+            else "admitted"
+        )
         queue = other.queue.name if other.queue else ""
         ahead.append(JobAhead(other.key, queue, other.priority, _ahead_by(trace.session, other, job), outcome))
     return ahead[::-1]
@@ -198,7 +205,7 @@ def _ahead_by(session: Session, other: Job, job: Job) -> str:
         what = "job order"
     for name, theirs, ours in keys:
         if theirs != ours:
-            return f"{what} ({name})" if theirs < ours else "an earlier turn"
+            return f"{what} ({name})" if theirs < ours else "it was tried earlier"
     return f"{what} (age, then name)"
 
 

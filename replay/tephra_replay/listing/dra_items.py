@@ -29,7 +29,7 @@ def _devices(engine: Engine, _now_us: int) -> Iterator[Item]:
     slices = {device_id(s.driver, s.pool, device.name): s for s in _oldest_first(engine) for device in s.devices}
     for view in sorted(_all_devices(cluster), key=lambda view: view.node):
         own, node = slices[view.name], cluster.nodes.get(view.node)
-        cells = {"STATUS": view.state, "CLASSES": ",".join(view.classes), "HELD BY": some(view.held_by, 1)}
+        cells = {"STATUS": view.state, "CLASSES": ",".join(view.classes), "USED BY": some(view.held_by, 1)}
         wide = {"DRIVER": own.driver, "POOL": own.pool, "PODS": ",".join(view.pods), "CLAIMS": ",".join(view.claims)}
         labels = node.spec.labels if node and node.spec else {}
         yield Item(view.name, own, view, cells, wide | {"FAULT": view.fault}, labels, node=view.node)

@@ -3,8 +3,8 @@
 from tephra_daemon.engine import Engine
 from tephra_events.model.decisions import JobStatus
 from tephra_events.model.reasons import Reason
-from tephra_events.model.times import format_time
 from tephra_replay.explain.record import Record
+from tephra_replay.formatting import session_at
 from tephra_replay.listing.item import Item
 from tephra_replay.listing.items import items_of
 from tephra_replay.seeker import HistorySeeker
@@ -13,7 +13,7 @@ from tephra_replay.workloads import resolved
 
 
 def ended_job(seeker: HistorySeeker, engine: Engine, now_us: int, name: str) -> Item | None:
-    """As it was before it began to go, if `name` is that of a workload whose job `engine` no longer has."""
+    """As it was before its deletion began, if `name` is that of a workload whose job `engine` no longer has."""
     asked, last = Subject.parse("job", name), engine.position.session
     subject = resolved(asked, seeker, engine.cluster, last)
     if subject == asked or subject.exists_in(engine.cluster):
@@ -22,7 +22,7 @@ def ended_job(seeker: HistorySeeker, engine: Engine, now_us: int, name: str) -> 
     if not statuses:
         return None
     status = next((status for status in reversed(statuses) if not _is_going(status)), statuses[-1])
-    when = f"session {status.session}, at {format_time(status.time_us)}"
+    when = session_at(status.session, status.time_us)
     seeker.notes.append(f"{asked.key} has ended, and its PodGroup and pods are gone; it is shown as it was in {when}")
     items = items_of(seeker, seeker.engine_after(status.session), "jobs", now_us)
     return next((item._replace(workload=asked.key) for item in items if item.key == subject.key), None)

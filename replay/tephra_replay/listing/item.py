@@ -17,7 +17,7 @@ class Item(NamedTuple):
     """One row of a listing, with its table cells, its JSON view and its manifest."""
 
     key: str
-    """`namespace/name` for a job or a pod, `node/name` for a card, and `driver/pool/name` for a DRA device."""
+    """`namespace/name` for a job or a pod, `node/name` for a GPU, and `driver/pool/name` for a DRA device."""
     object: AnyObject | None
     """None for one that is only a name that others refer to."""
     view: Struct
@@ -30,7 +30,7 @@ class Item(NamedTuple):
     workload: str | None = None
     """The `namespace/name` of a job's Volcano Job, Deployment or Job."""
     node: str = ""
-    """That of a card, which has its node's object and labels, or of a DRA device, which has its slice."""
+    """That of a shared GPU, which has its node's object and labels, or of a DRA device, which has its slice."""
     name_heading: str = "NAME"
 
     @property

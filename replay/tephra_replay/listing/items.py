@@ -1,4 +1,4 @@
-"""Nodes, cards, queues, jobs, pods and ConfigMaps, each with what the forms of output need of it."""
+"""Nodes, shared GPUs, queues, jobs, pods and ConfigMaps, each with what the forms of output need of it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -50,14 +50,14 @@ def _nodes(engine: Engine, now_us: int) -> Iterator[Item]:
         cells = {"STATUS": view.state, "PODS": str(view.pods)}
         cells |= {name.upper(): part_of_whole(name, view.used, view.allocatable) for name in (CPU, MEMORY, *devices)}
         if has_cards:
-            cells["CARDS"] = "Invalid" if view.cards_fault else counts_text(Counter(card.state for card in view.cards))
+            cells["GPUS"] = "Invalid" if view.cards_fault else counts_text(Counter(card.state for card in view.cards))
         taints = ",".join(f"{taint.key}:{taint.effect}" for taint in spec.taints) if spec else ""
-        wide = {"RESERVED": amounts_if_any(view.reserved), "TAINTS": taints}
+        wide = {"PIPELINED": amounts_if_any(view.reserved), "TAINTS": taints}
         yield Item(view.name, spec, view, cells | {"AGE": age_of(spec, now_us)}, wide, spec.labels if spec else {})
 
 
 def _gpus(engine: Engine) -> Iterator[Item]:
-    """A node whose cards cannot be read has one row, which says why."""
+    """A node whose GPUs cannot be read has one row, which says why."""
     cards = [
         (card, spec)
         for view, spec in _node_views(engine)
@@ -123,7 +123,7 @@ def _pods(engine: Engine, now_us: int) -> Iterator[Item]:
         cells = {
             "STATUS": view.state,
             "NODE": view.node or "",
-            **({"CARDS": _devices_cell(cards_among(view.devices))} if has_cards else {}),
+            **({"GPUS": _devices_cell(cards_among(view.devices))} if has_cards else {}),
             **({"DEVICES": _devices_cell(of_kind(view.devices, "dra", "numa"))} if has_others else {}),
             "JOB": (view.job or "").partition("/")[2],
             "AGE": age_of(task.pod, now_us),

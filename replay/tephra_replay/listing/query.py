@@ -98,7 +98,7 @@ def _sorted_by(path: FieldPath, items: list[Item]) -> list[Item]:
     """Those without the field come first."""
     ranks = {item.key: [_rank(value) for value in path.follow(item.manifest())] for item in items}
     if items and not any(ranks.values()):
-        raise InputError("--sort-by: none has that field; -o yaml shows those that there are")
+        raise InputError("--sort-by: none of the objects has that field; -o yaml shows their fields")
     return sorted(items, key=lambda item: ranks[item.key])
 
 

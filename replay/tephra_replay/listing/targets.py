@@ -36,7 +36,9 @@ def parse_targets(words: Sequence[str]) -> Targets:
     for word in words:
         given, _, name = word.partition("/")
         if not name:
-            raise InputError(f"{word!r} is not like pod/NAME; write every name so, or the kind and then the names")
+            raise InputError(
+                f"{word!r} is not like pod/NAME; write every name that way, or give the kind and then the names"
+            )
         for kind in _kinds(given):
             targets.setdefault(kind, []).append(name)
     return targets

@@ -25,6 +25,6 @@ def usage_items(engine: Engine, now_us: int) -> Iterator[Item]:
 def _item(engine: Engine, key: str, use: NamespaceUse | QueueUse, cells: dict[str, str]) -> Item:
     """Each has the manifest of its queue."""
     queue, resource = engine.cluster.queues.get(use.queue), use.resource
-    hours, held = hours_text(resource, use.hours), format_quantity(resource, use.allocated)
-    cells = {"RESOURCE": resource, "HOURS": hours, "HELD": held, **cells}
+    hours, allocated = hours_text(resource, use.hours), format_quantity(resource, use.allocated)
+    cells = {"RESOURCE": resource, "HOURS": hours, "ALLOCATED": allocated, **cells}
     return Item(key, queue.spec if queue else None, use, cells, {}, queue=use.queue, name_heading="QUEUE")

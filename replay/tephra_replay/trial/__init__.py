@@ -80,4 +80,4 @@ def _refuse_missing_plugins(engine: Engine, closed: SessionClosed) -> None:
     """The report asks the engine what it would do, and without a plugin that is nothing."""
     for other in other_plugins(engine, closed):
         if other.here is None:
-            raise InputError(f"the trial cannot be judged: {other}; {other.advice}")
+            raise InputError(f"the trial cannot be evaluated: {other}; {other.advice}")

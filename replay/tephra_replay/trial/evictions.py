@@ -85,7 +85,7 @@ class Evictions:
         return [moment.preemption for moment in self._moments]
 
     def note_pod(self, pod: Pod, time_us: int) -> HeldBack | None:
-        """Call it before the change is folded. It says if this binds a job for which Tephra would not have evicted."""
+        """Call it before the change is applied. It says if this binds a job for which Tephra would not have evicted."""
         task = task_of(self._engine.cluster, pod)
         if not (task and task.job):
             return None
@@ -155,7 +155,7 @@ class Evictions:
                 self._first_for[job] = min(first, moment, key=lambda one: one.preemption.time_us)
 
     def _compared(self, moments: list[_Moment]) -> StartByEviction:
-        """Each figure is the one that claims less: a pod that restarts with a victim was lost, but not evicted."""
+        """Each figure is the cautious one: a pod that restarts with a victim was lost, but not evicted."""
         jobs = sorted({job for moment in moments for job in moment.started})
         other = [pod for moment in moments for pod in moment.preemption.other]
         unstarted = [job[0] for job in jobs if job in self._first_for[job].waits]

@@ -42,7 +42,7 @@ class Starts:
         """Jobs that Tephra has bound, and the other scheduler has not started."""
 
     def note_pod(self, pod: Pod, time_us: int, held_back: HeldBack | None) -> None:
-        """Call it before the change is folded. `held_back` is for a job that only the other's evictions let start."""
+        """Call it before the change is applied. `held_back` is for a job that only the other's evictions let start."""
         task = task_of(self._engine.cluster, pod)
         job = task.job if task else None
         if not (pod.node and task and job) or task.pod.node or _has_started(job):

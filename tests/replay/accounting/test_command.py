@@ -39,12 +39,12 @@ def test_the_table_gives_each_resource_held_and_lost(archive):
     assert tephra("accounting", archive, "--by", "job").stdout.splitlines() == [
         "Resource-hours from 2026-01-01T00:00:00Z until 2026-01-01T07:00:00Z",
         "",
-        "JOB      RESOURCE         HELD  LOST",
-        "ns/high  nvidia.com/gpu  16.00  0.00",
-        "ns/low   cpu (cores)     20.00  4.00",
-        "ns/low   nvidia.com/gpu  40.00  8.00",
-        "TOTAL    cpu (cores)     20.00  4.00",
-        "TOTAL    nvidia.com/gpu  56.00  8.00",
+        "JOB      RESOURCE        ALLOCATED  LOST",
+        "ns/high  nvidia.com/gpu      16.00  0.00",
+        "ns/low   cpu (cores)         20.00  4.00",
+        "ns/low   nvidia.com/gpu      40.00  8.00",
+        "TOTAL    cpu (cores)         20.00  4.00",
+        "TOTAL    nvidia.com/gpu      56.00  8.00",
     ]
 
 
@@ -82,7 +82,7 @@ def test_a_period_wider_than_a_whole_log_is_cut_to_it_with_a_note(archive):
     period = "--since", "2020-01-01T00:00:00Z", "--until", "2030-01-01T00:00:00Z"
     assert json_lines("accounting", archive, *period) == json_lines("accounting", archive)
     notes = tephra("accounting", archive, *period).stderr
-    assert ("--since: the log starts later" in notes, "--until: the history ends before" in notes) == (True, True)
+    assert ("--since is before the start" in notes, "--until is after the end" in notes) == (True, True)
 
 
 def test_segments_before_a_gap_are_an_error_unless_the_period_begins_after_it(log, tmp_path):
@@ -115,7 +115,7 @@ def test_a_live_log_counts_up_to_now_and_a_trim_is_an_error_without_the_archives
     assert before_us <= parse_time(bill["until"]) <= cluster.now_us()
     assert gpu_us(bill) == 2 * (parse_time(bill["until"]) - bind.time_us)
     assert "not in a session yet" in tephra("accounting", *source, "--since", bill["until"]).stderr
-    assert "the history ends before that" in tephra("accounting", *source, "--until", "2999-01-01T00:00:00Z").stderr
+    assert "is after the end of the log" in tephra("accounting", *source, "--until", "2999-01-01T00:00:00Z").stderr
     with pytest.raises(te.TephraError, match="still to come"):
         list(te.AllocationReader(server.url, since=cluster.first_session(), until="2999-01-01T00:00:00Z"))
 

@@ -13,7 +13,7 @@ QUOTA, NODES, CONSTRAINT, GANG, CONFIG = "quota", "nodes", "constraint", "gang",
 MOST_OF_A_SORT = 3
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
 CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedByClusterAutoscaler")
-"""How the keys of the taints begin that say what state a node is in, and not what it is for."""
+"""The key prefixes of the taints that describe a node's condition rather than its purpose."""
 
 Document = Mapping[str, Any]
 """A configuration, as it is logged."""

@@ -11,7 +11,7 @@ from tephra_events.manifests.annotations import NUMA_POLICY
 from tephra_events.model.dra import ClaimSpec, DeviceConstraint, RequestOption
 from tephra_events.model.objects import Pod
 from tephra_replay.explain.adjustments.adjustment import CONSTRAINT, MOST_OF_A_SORT, Adjustment, once
-from tephra_replay.explain.claim_slips import constraint_text
+from tephra_replay.explain.claim_advice import constraint_text
 from tephra_replay.explain.claims import sources_of
 
 
@@ -32,7 +32,7 @@ def looser_claims(cluster: Cluster, pods: Sequence[Pod]) -> Iterator[Adjustment]
 
 def any_numa_policy(cluster: Cluster, pods: Sequence[Pod]) -> Iterator[Adjustment]:
     if cluster.settings.numa_aware and any(pod.numa_policy for pod in pods):
-        text = f"accept any topology policy, without {NUMA_POLICY}"
+        text = f"accept any topology policy by removing {NUMA_POLICY}"
         yield once(CONSTRAINT, text, *(replace(pod, numa_policy="") for pod in pods))
 
 

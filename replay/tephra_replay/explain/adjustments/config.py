@@ -27,7 +27,7 @@ def other_config(session: Session, job: Job, met: Sequence[Why]) -> Iterator[Adj
     for why in met:
         if why.action in actions and why.action in _GANG_VOTES and "gang" in why.details.protected:
             flag = _GANG_VOTES[why.action]
-            yield _edit(f"let whole gangs be evicted, with {flag}: false for gang", _flag, "gang", flag)
+            yield _edit(f"let whole gangs be evicted by setting {flag}: false for gang", _flag, "gang", flag)
 
 
 def _settings(session: Session, met: Sequence[Why]) -> Iterator[tuple[str, object]]:

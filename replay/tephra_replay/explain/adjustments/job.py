@@ -25,13 +25,13 @@ from tephra_replay.formatting import some, value_text
 
 _NO_OBSTACLES = ("tolerations", "preferred_nodes", "preferred_pods")
 _CARD_TERMS = {
-    "card_types": f"accept any type of GPU, without {USE_TYPES}",
-    "avoided_card_types": f"accept any type of GPU, without {AVOID_TYPES}",
-    "card_mode": f"accept either mode of GPU, without {MODE}",
-    "card_spread": f"let its pods share cards, without {GROUP_POLICY}",
+    "card_types": f"accept any type of GPU by removing {USE_TYPES}",
+    "avoided_card_types": f"accept any type of GPU by removing {AVOID_TYPES}",
+    "card_mode": f"accept either mode of GPU by removing {MODE}",
+    "card_spread": f"let its pods share GPUs by removing {GROUP_POLICY}",
 }
 """Each is one annotation, and is dropped whole."""
-_BLOCKERS = {"gates": "remove the scheduling gate", "unsupported": "do without", "claims": "do without the claim"}
+_BLOCKERS = {"gates": "remove the scheduling gate", "unsupported": "remove", "claims": "remove the claim"}
 
 
 def fewer_constraints(session: Session, pods: Sequence[Pod]) -> Iterator[Adjustment]:
@@ -129,7 +129,7 @@ def smaller_gang(job: Job) -> Iterator[Adjustment]:
         wanted = group.min_resources and {n: a * size // group.min_member for n, a in group.min_resources.items()}
         also = [name for name, changed in (("minResources", wanted), ("minTaskMember", over > 0)) if changed]
         text = f"lower minMember from {group.min_member} to {size}"
-        text += f", and {' and '.join(also)} with it" if also else ""
+        text += f", and lower {' and '.join(also)} to match" if also else ""
         return Step(text, [replace(group, min_member=size, min_role_member=roles, min_resources=wanted)])
 
     yield Adjustment(GANG, sized, group.min_member - 1)

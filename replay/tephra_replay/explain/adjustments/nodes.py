@@ -39,7 +39,7 @@ _TAINTS = "Taints"
 _PASSING_RULES = ("NotReady", "Cordoned", _TAINTS)  # a new node would not fail these, but for lasting taints
 
 
-def _open_to(session: Session, tasks: Sequence[Task]) -> list[Node]:
+def _eligible_nodes(session: Session, tasks: Sequence[Task]) -> list[Node]:
     """The nodes that would let in one of the pods if they were ready, uncordoned and empty enough."""
     table, rows = session.cluster.table, set[int]()
     for fit in session.placer.group(tasks):
@@ -72,7 +72,7 @@ class _Size(NamedTuple):
     tasks: Sequence[Task]
 
     def offered(self, node: Node) -> dict[str, int]:
-        """With its device classes and the percentage of its cards, which only the scheduler lists."""
+        """With its device classes and the percentage of its GPUs, which only the scheduler lists."""
         return {**self.cluster.nodes[node.name].allocatable, **node.allocatable}
 
     def on_devices(self, node: Node) -> list[int]:
@@ -87,7 +87,7 @@ class _Size(NamedTuple):
             return None
         return frozenset(self.offered(node).items()), state.numa and state.numa.policy, *self.on_devices(node)
 
-    def held_by(self, node: Node) -> int:
+    def pods_on(self, node: Node) -> int:
         offered = self.offered(node)
         by_totals = (offered.get(name, 0) // amount for name, amount in self.amounts.items() if amount)
         return min((*by_totals, *self.on_devices(node)), default=1)
@@ -97,7 +97,9 @@ def uncordon(session: Session, tasks: Sequence[Task]) -> Iterator[Adjustment]:
     """The emptiest first."""
     sizes = {task.shape: _Size(session.cluster, task.shape.amounts, [task]) for task in tasks}.values()
     nodes = [
-        n for n in _open_to(session, tasks) if n != _uncordoned(n) and n.ready and any(s.held_by(n) for s in sizes)
+        n
+        for n in _eligible_nodes(session, tasks)
+        if n != _uncordoned(n) and n.ready and any(s.pods_on(n) for s in sizes)
     ]
     nodes.sort(key=lambda node: len(session.cluster.nodes[node.name].tasks))
 
@@ -112,17 +114,17 @@ def uncordon(session: Session, tasks: Sequence[Task]) -> Iterator[Adjustment]:
 def more_nodes(
     session: Session, job: Job, tasks: Sequence[Task], domain: str, devices: NodeDevices
 ) -> Iterator[Adjustment]:
-    """`domain` is the HyperNode that comes nearest to holding the job, if it needs one."""
+    """`domain` is the HyperNode that comes nearest to fitting the job, if it needs one."""
     cluster, of_each_shape = session.cluster, list({task.shape: task for task in tasks}.values())
     size = _Size(cluster, pod_size(job, tasks), of_each_shape)
     members = resolve(cluster.hypernodes, cluster.table)[0] if job.sub_jobs else {}
-    nodes = _open_to(session, tasks) or _relabelled(cluster.table.specs, tasks)
+    nodes = _eligible_nodes(session, tasks) or _relabelled(cluster.table.specs, tasks)
     if domain in members:
         nodes = [node for node in nodes if members[domain][cluster.nodes[node.name].row]]
     spreads = any(task.pod.constraints.spread or task.pod.constraints.anti_affinity for task in tasks)
     for alike in _useful_kinds(nodes, size, _selected_labels(cluster)):
         slots = sum(fit.most_placeable(False, alone=True) for fit in session.placer.group(tasks[:1]))
-        each = max(size.held_by(alike[0]), 1)
+        each = max(size.pods_on(alike[0]), 1)
         guess, most = (
             math.ceil((len(tasks) - slots) / each),
             most_nodes(cluster, len(tasks) or job.min_member, 1 if spreads else each),
@@ -151,14 +153,14 @@ def _selected_labels(cluster: Cluster) -> list[str]:
 
 
 def _useful_kinds(nodes: Sequence[Node], size: _Size, labels: Sequence[str]) -> list[list[Node]]:
-    """Groups of alike nodes, those that hold most pods of this size first. If none is large enough, one is made up."""
+    """Groups of identical nodes, those that fit the most such pods first. If none is large enough, one is made up."""
     kinds: dict[object, list[Node]] = {}
-    for node in sorted(nodes, key=_is_unsound):  # a sound one is the model
+    for node in sorted(nodes, key=_is_unhealthy):  # a healthy one is the model
         cards = tuple((card.type, card.memory, card.shares, card.mig) for card in node.vgpu_cards)
         kind = frozenset(node.allocatable.items()), _lasting_taints(node), cards, *map(node.labels.get, labels)
         kinds.setdefault((kind, size.beside_node(node)), []).append(node)
-    ranked = sorted(kinds.values(), key=lambda alike: (-size.held_by(alike[0]), -len(alike)))
-    useful = [alike for alike in ranked if size.held_by(alike[0])][:MOST_OF_A_SORT]
+    ranked = sorted(kinds.values(), key=lambda alike: (-size.pods_on(alike[0]), -len(alike)))
+    useful = [alike for alike in ranked if size.pods_on(alike[0])][:MOST_OF_A_SORT]
     models = [alike[0] for alike in ranked if all(size.on_devices(alike[0]))]  # no device is made up
     if useful or not models:
         return useful
@@ -167,7 +169,7 @@ def _useful_kinds(nodes: Sequence[Node], size: _Size, labels: Sequence[str]) -> 
     return [[replace(model, allocatable={**model.allocatable, **larger})]]
 
 
-def _is_unsound(node: Node) -> bool:
+def _is_unhealthy(node: Node) -> bool:
     return node.cordoned or not node.ready or not all(c.healthy for c in (*node.vgpu_cards, *node.gpushare_cards))
 
 
@@ -198,7 +200,7 @@ def _copies(
         pairs = list(islice(zip(cycle(models), names), count))
         copies = [found for model, name in pairs for found in (_copy(model, name), *devices.copies(model.name, name))]
         size = format_amounts(without_pods(_with_classes(session.cluster, models[0])))
-        size += f", on {counted(len(models[0].vgpu_cards), 'card')}" if models[0].vgpu_cards else ""
+        size += f", on {counted(len(models[0].vgpu_cards), 'GPU')}" if models[0].vgpu_cards else ""
         text = f"add {counted(count, 'node')} {like} ({size})"
         if home is None:
             return Step(text, copies)

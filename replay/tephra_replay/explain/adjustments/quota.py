@@ -25,7 +25,7 @@ def quota(session: Session, job: Job, unit: Mapping[str, int], needed: int) -> I
         return
     if (spec := queue.spec) is None:
         known = sorted(name for name, other in session.cluster.queues.items() if other.spec)
-        meant = "".join(f", unless {name} was meant" for name in get_close_matches(queue.name, known, n=1))
+        meant = "".join(f", unless you meant {name}" for name in get_close_matches(queue.name, known, n=1))
         yield once(QUOTA, f"create queue {queue.name}{meant}", Queue(name=queue.name))
         return
     if spec.state != "Open":
@@ -39,7 +39,7 @@ def quota(session: Session, job: Job, unit: Mapping[str, int], needed: int) -> I
     if "capacity" in plugins:
         yield _raising(partial(_raised, line, "deserved"), unit, most, needed)
     if "proportion" in plugins and spec.weight < _MOST_WEIGHT:
-        text = f"raise the weight of queue {queue.name} from {spec.weight} to "
+        text = f"raise spec.weight of queue {queue.name} from {spec.weight} to "
         yield Adjustment(
             QUOTA, lambda n: Step(f"{text}{spec.weight + n}", [replace(spec, weight=spec.weight + n)]), _MOST_WEIGHT
         )
@@ -57,29 +57,29 @@ def _raising(
 
 
 def _with_ancestors(session: Session, spec: Queue) -> list[tuple[Queue, Mapping[str, int]]]:
-    """Each with what it holds. Where queues are flat, only the queue itself."""
-    queues, held = session.cluster.queues, {one.queue: one.allocated for one in queue_shares(session)}
+    """The queue and its ancestors, each with its allocation. Where queues are flat, only the queue itself."""
+    queues, allocated = session.cluster.queues, {one.queue: one.allocated for one in queue_shares(session)}
     line = {spec.name: spec}
     if any(entry.flags["enableHierarchy"] for entry in session.policy.entries):
         while spec.parent not in line and spec.parent in queues and (parent := queues[spec.parent].spec):
             line[parent.name] = spec = parent
-    return [(member, held[name]) for name, member in line.items()]
+    return [(member, allocated[name]) for name, member in line.items()]
 
 
 def _raised(line: list[tuple[Queue, Mapping[str, int]]], field: str, unit: Mapping[str, int], pods: int) -> Step:
-    """To what each queue holds, and so many pods more. A device that `deserved` leaves out counts as none."""
+    """Raise it to each queue's allocation plus `pods` pods. A device that `deserved` leaves out counts as 0."""
     texts, changed = [], []
-    for spec, held in line:
+    for spec, allocated in line:
         old = getattr(spec, field)
         names = [name for name in unit if name in old]
         if field == "deserved" and spec is line[0][0]:
             names = [name for name in unit if name in old or name not in (CPU, MEMORY)] or list(unit)
-        wanted = {name: min(held.get(name, 0) + pods * unit[name], MAX_INTEGER) for name in names}
+        wanted = {name: min(allocated.get(name, 0) + pods * unit[name], MAX_INTEGER) for name in names}
         if new := {name: amount for name, amount in wanted.items() if amount > old.get(name, 0)}:
             was = format_amounts({name: old.get(name, 0) for name in new})
             texts.append(f"of queue {spec.name} from {was} to {format_amounts(new)}")
             changed.append(replace(spec, **{field: {**old, **new}}))
-    return Step(f"raise the {field} {', and '.join(texts)}", changed)
+    return Step(f"raise spec.{field} {', and '.join(texts)}", changed)
 
 
 def resource_quota(session: Session, reason: str, details: Details) -> Iterator[Adjustment]:

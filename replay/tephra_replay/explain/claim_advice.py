@@ -1,4 +1,4 @@
-"""Words for claims that no node's devices could ever meet. The scheduler's own test is asked of each part alone."""
+"""Advice for ResourceClaims that no node could ever meet. The scheduler's own test is run on each part alone."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -22,33 +22,33 @@ OUT_OF_STEPS = "its search may have run out of steps"
 _SURE_STEPS = 20_000
 """The allocator takes at least so many before it gives up on a node."""
 _BY_TEST = {
-    "with a taint": "Every device for {} has a taint that it does not tolerate: add a toleration, or mend the device.",
+    "with a taint": "Every device for {} has a taint that it does not tolerate: add a toleration, or fix the device.",
     "skipped for": "Every device for {} uses a field that Tephra does not support: ask for other devices.",
     "not selected": "No device passes the selectors of {}: check them against `tephra get resourceslices -o yaml`.",
     "in a pool": "Every device for {} is in a pool that cannot be used: check the DRA driver.",
-    "not of the class": "No device open to it is of the class of {}: check the DeviceClass and its driver.",
+    "not of the class": "No device on an eligible node has the class of {}: check the DeviceClass and its driver.",
 }
-"""By how a test's name begins, from the last that is made to the first."""
+"""By the start of a test's name. The test that the scheduler runs last comes first."""
 
 
-def claim_slip(claims: Sequence[AskedClaim], nodes: Sequence[NodeState]) -> str:
+def advice_on_claims(claims: Sequence[AskedClaim], nodes: Sequence[NodeState]) -> str:
     """`claims` are yet to be allocated. Empty if some node could take them."""
     if not nodes or _ever_met(claims, nodes):
         return ""
     if not any(node.dra.devices for node in nodes):
-        return "No ResourceSlice gives devices to a node open to it: check the DRA driver."
+        return "No ResourceSlice lists devices for an eligible node: check the DRA driver."
     for claim in claims:
         for options in claim.requests:
             if not _ever_met([AskedClaim(claim.name, (options,), ())], nodes):
                 return _unmet_request(claim, options, nodes)
-    slips = (_unmet_constraint(claim, nodes) for claim in claims)
-    if slip := next(filter(None, slips), ""):
-        return slip
+    texts = (_unmet_constraint(claim, nodes) for claim in claims)
+    if text := next(filter(None, texts), ""):
+        return text
     together = "all its requests together"
     return _if_unsure(claims, nodes, together) or f"No node's devices would meet {together}: ask for fewer."
 
 
-def extended_resource_slip(cluster: Cluster, requests: Mapping[str, int]) -> str:
+def advice_on_extended_resources(cluster: Cluster, requests: Mapping[str, int]) -> str:
     """For a resource that a DeviceClass names, and that no node offers."""
     for resource, name in extended_resources(cluster).items():
         if requests.get(resource):
@@ -90,20 +90,20 @@ def _overdrawn(option: Option, node: NodeState) -> list[str]:
     for index in () if option.admin_access else members(selected):
         for set_name, amounts in inventory.devices[index].spec.consumes.items():
             drawn.update({(inventory.pool_of[index], set_name, name): amount for name, amount in amounts.items()})
-    short = (key for key, amount in drawn.items() if amount > key[0].counters.get(key[1:], 0))
-    return sorted({f"{set_name}/{name}" for _, set_name, name in short})
+    overdrawn = (key for key, amount in drawn.items() if amount > key[0].counters.get(key[1:], 0))
+    return sorted({f"{set_name}/{name}" for _, set_name, name in overdrawn})
 
 
 def _overlap(request: str, options: Sequence[Option], nodes: Sequence[NodeState]) -> str:
     for node in nodes:
         if counters := next(filter(None, (_overdrawn(option, node) for option in options)), None):
-            short = f"the shared counter{'s' * (len(counters) > 1)} {some(counters, 2)}"
-            return f"On {node.name}, all the devices of {request} together would overdraw {short}: ask for a count."
+            names = f"the shared counter{'s' * (len(counters) > 1)} {some(counters, 2)}"
+            return f"On {node.name}, all the devices of {request} together would exceed {names}: set a count."
     return ""
 
 
 def _unmet_request(claim: AskedClaim, options: Sequence[Option], nodes: Sequence[NodeState]) -> str:
-    """What the devices that got furthest failed on."""
+    """Advice on the test that stopped the devices which passed the most tests."""
     request = f"the request {claim.name}/{options[0].name.partition('/')[0]}"
     tests = [test for option in options for test in devices_by_test(claim, option, nodes)]
     if all(test.startswith(tuple(_BY_TEST)) for test in tests):
@@ -112,10 +112,10 @@ def _unmet_request(claim: AskedClaim, options: Sequence[Option], nodes: Sequence
     if unsure := _if_unsure([AskedClaim(claim.name, (tuple(options),), ())], nodes, request):
         return unsure
     if counts := [option.count for option in options if option.count]:
-        return f"No node open to it could give {request} its {min(counts)} devices: ask for fewer."
+        return f"No eligible node has the {min(counts)} devices that {request} asks for: ask for fewer."
     if overlap := _overlap(request, options, nodes):
         return overlap
-    return f"No node open to it can give {request} every device that it selects: ask for a count."
+    return f"No eligible node can give {request} every device that it selects: set a count."
 
 
 def _unmet_constraint(claim: AskedClaim, nodes: Sequence[NodeState]) -> str:
@@ -124,5 +124,5 @@ def _unmet_constraint(claim: AskedClaim, nodes: Sequence[NodeState]) -> str:
             if not _ever_met([replace(claim, constraints=(constraint,))], nodes):
                 unmet = f"{constraint_text(constraint)} of the claim {claim.name}"
                 unsure = _if_unsure([replace(claim, constraints=(constraint,))], nodes, unmet)
-                return unsure or f"No node's devices meet {unmet}: check that name, or ask for fewer."
+                return unsure or f"No node's devices meet {unmet}: check the attribute's name, or ask for fewer."
     return ""
