@@ -35,7 +35,7 @@ def test_the_overview_leads_to_a_waiting_job_which_says_why_and_what_would_start
     page = visit(night, f"?at={AT}")
     expect(page.locator(".tile").first).to_contain_text("98%125 of 128")
     expect(page.locator("section", has_text="Recent evictions").locator("tbody tr")).to_have_count(5)
-    expect(page.get_by_role("img", name="held, by queue")).to_contain_text("03:00")
+    expect(page.get_by_role("img", name="allocated, by queue")).to_contain_text("03:00")
     follow(page, "NoNodeFits")
     expect(page.locator("tbody tr")).to_have_count(3)
     follow(page, "production/pretrain")
@@ -44,6 +44,16 @@ def test_the_overview_leads_to_a_waiting_job_which_says_why_and_what_would_start
     expect(page.locator(".remedies li")).to_have_count(len(explained["remedies"]))
     expect(page.locator("main")).to_contain_text(re.compile("place 1 of 1.*Uncordon gpu-09.*Timeline.*Discard"))
     assert page.url == f"{night.url}job?name=production/pretrain&at={AT}"
+
+
+@pytest.mark.parametrize("kind", ["job", "node", "queue"])
+def test_the_page_of_something_that_does_not_exist_shows_one_error(night, visit, kind):
+    expect(visit(night, f"{kind}?name=absent").get_by_role("alert")).to_have_text([re.compile(f"no {kind} .*absent")])
+
+
+def test_a_timeline_shows_its_own_error_when_the_explanation_has_none(night, visit):
+    page = visit(night, "node?name=gpu-09&since=noon")
+    expect(page.locator(".timeline").get_by_role("alert")).to_contain_text("noon")
 
 
 def test_queues_are_shown_now_and_over_time(night, visit):
@@ -74,7 +84,7 @@ def test_jobs_are_searched_filtered_and_sorted_in_the_address(night, visit):
     expect(names).to_have_count(3)
 
 
-def test_the_map_shows_who_holds_a_node_and_leads_to_it(night, visit):
+def test_the_map_shows_who_uses_a_node_and_leads_to_it(night, visit):
     page = visit(night, f"nodes?at={AT}")
     expect(page.locator(".map a")).to_have_count(16)
     page.get_by_label("Show").select_option("fragmented")
@@ -120,7 +130,7 @@ def test_what_if_tries_a_job_and_a_configuration_and_has_a_link(night, visit):
     expect(page.get_by_role("alert")).to_contain_text("did you mean 'reclaim'")
     config.fill(config.input_value().replace(", reclam", ""))
     follow(page, "Decide the past again with this configuration", "button")
-    expect(page.locator("main")).to_contain_text(re.compile("would have differed.*Where each first differs.*Evict"))
+    expect(page.locator("main")).to_contain_text(re.compile("would have differed.*The first difference.*Evict"))
 
 
 def test_one_control_takes_every_page_to_a_moment(night, visit):
@@ -134,7 +144,7 @@ def test_one_control_takes_every_page_to_a_moment(night, visit):
     follow(page, "Previous session", "button")
     expect(place).to_have_text("session 321 of 459")
     follow(page, "Overview")
-    box = page.get_by_role("img", name="held, by queue").bounding_box()
+    box = page.get_by_role("img", name="allocated, by queue").bounding_box()
     page.mouse.click(box["x"] + 48 + (box["width"] - 60) * 0.42, box["y"] + 60)
     expect(field).to_have_value(re.compile("2026-03-10 01:"))
     page.get_by_role("slider").press("Home")

@@ -31,7 +31,7 @@ def test_pages_update_by_themselves_and_last_through_an_outage(server, cluster, 
 
     server.kill()
     expect(job.get_by_role("alert").first).to_contain_text(re.compile("Not live: .*Redis.*The pages show session"))
-    expect(overview.locator(".health")).to_contain_text("Redis is out of reach")
+    expect(overview.locator(".health")).to_contain_text("Redis is unreachable")
     overview.get_by_role("link", name="Jobs", exact=True).click()
     expect(overview.locator("tbody tr")).to_have_count(2)
 
@@ -81,8 +81,8 @@ def test_every_page_of_an_empty_cluster_says_so(tmp_path, start_console, visit):
     world = World(build.helm())
     world.schedule()
     page = visit(start_console(saved(world, tmp_path)))
-    said = {"Overview": "No job waits", "Queues": "no queues", "Jobs": "no jobs", "Nodes": "No node offers"}
-    for title, words in (said | {"Evictions": "Nothing was evicted", "Usage": "was held"}).items():
+    said = {"Overview": "No jobs are waiting", "Queues": "no queues", "Jobs": "no jobs", "Nodes": "No node offers"}
+    for title, words in (said | {"Evictions": "Nothing was evicted", "Usage": "was allocated"}).items():
         page.get_by_role("link", name=title, exact=True).click()
         expect(page.locator("main")).to_contain_text(words)
 

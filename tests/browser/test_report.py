@@ -68,12 +68,12 @@ def test_a_drag_zooms_to_the_evictions_of_that_time_and_a_link_opens_the_story(n
     page.mouse.move(*point(page, chart, 3.3))
     page.mouse.up()
     between = answer("diff", NIGHT, "--since", "2026-03-10T03:00:00Z", "--until", "2026-03-10T03:18:00Z")["decisions"]
-    expect(page.locator("#setbacks")).to_contain_text(f"Refused{between['Evict']} events in the zoom")
+    expect(page.locator("#setbacks")).to_contain_text(f"Refused{between['Evict']} events in the zoomed range")
     expect(page.get_by_role("img", name="production")).not_to_contain_text("01:00")
     page.locator("#setbacks").get_by_role("button", name="production/finetune").first.click()
     expect(page.locator("#story")).to_contain_text('admission webhook "mounts.example.com" timed out')
     page.get_by_role("button", name="Reset zoom").click()
-    expect(page.locator("#setbacks")).not_to_contain_text("in the zoom")
+    expect(page.locator("#setbacks")).not_to_contain_text("in the zoomed range")
 
 
 def test_a_job_is_found_by_its_name_or_its_pod(night, open_page):
@@ -115,7 +115,7 @@ def test_a_log_in_which_nothing_happened_says_so(tmp_path, open_page):
     world = World(build.helm())
     world.schedule()
     text = open_page(report_of(world, tmp_path)).locator("main").inner_text()
-    for words in ("No queue asked for anything", "No job waited", "Nothing was evicted", "No job matches"):
+    for words in ("No queue requested any resources", "No job waited", "Nothing was evicted", "No job matches"):
         assert words in text
 
 

@@ -132,12 +132,12 @@ def is_running(pid):
         return False
 
 
-def test_one_user_cannot_take_every_turn_or_queue_without_end():
+def test_one_user_cannot_take_every_slot_or_queue_without_end():
     async def scenario():
         limit, running = Limit(at_once=3, for_each_user=2, seconds=600), []
 
         async def ask(user):
-            async with limit.turn(user):
+            async with limit.slot(user):
                 running.append(user)
                 await asyncio.Event().wait()
 

@@ -17,7 +17,7 @@ from tephra_replay.console.errors import RefusedError
 from tephra_replay.console.viewer import Viewer
 
 REMEMBER_S = 30
-"""A token or a right that is revoked counts for so much longer."""
+"""A token or permission that has been revoked keeps working for this long."""
 _MOST_REMEMBERED = 100_000
 _REVIEWS_PER_S = 500
 _TOKEN_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
@@ -32,11 +32,11 @@ class Access:
     mode: ClassVar[str] = "none"
 
     async def viewer(self, token: str, address: str, namespaces: Collection[str]) -> Viewer:
-        """`namespaces` are all that the history is known to have. Raises RefusedError or UnreachableError."""
+        """The request's user. `namespaces` are all those in the history. Raises RefusedError or UnreachableError."""
         return Viewer(address)
 
     async def aclose(self) -> None:
-        """It has nothing to close."""
+        """Close the connection to the API server, if there is one."""
 
 
 class SharedToken(Access):
@@ -60,7 +60,7 @@ class KubernetesAccess(Access):
 
     def __init__(self, credentials: Credentials) -> None:
         self._api = Api(credentials, _REVIEWS_PER_S, may_write=True)
-        self._users, self._rights = _Remembered[Json | None](), _Remembered[frozenset[str] | None]()
+        self._users, self._rights = _ReviewCache[Json | None](), _ReviewCache[frozenset[str] | None]()
 
     async def viewer(self, token: str, address: str, namespaces: Collection[str]) -> Viewer:
         user = await self._users.get(_digest(token), partial(self._user_of, token)) if token else None
@@ -97,13 +97,14 @@ class KubernetesAccess(Access):
         try:
             status: Json = (await self._api.post(path, RequestPriority.WATCH, {"spec": spec})).get("status", {})
         except ApiError as error:
-            advice = "; let its account create tokenreviews and subjectaccessreviews" * (error.status == 403)
-            raise UnreachableError(f"the console cannot check your access: {error}{advice}") from None
+            advice = "; its service account must be allowed to create tokenreviews and subjectaccessreviews"
+            cause = f"{error}{advice}" if error.status == HTTPStatus.FORBIDDEN else error
+            raise UnreachableError(f"the console cannot check your access: {cause}") from None
         return status
 
 
-class _Remembered(Generic[_Answer]):
-    """Answers of the API server, each asked for once by all the requests that need it. A failure is not kept."""
+class _ReviewCache(Generic[_Answer]):
+    """A cache of the API server's answers. Concurrent requests share one call, and a failure is not cached."""
 
     def __init__(self) -> None:
         self._answers: dict[Hashable, tuple[float, asyncio.Future[_Answer]]] = {}

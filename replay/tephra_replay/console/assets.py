@@ -33,7 +33,7 @@ class Asset(NamedTuple):
 
 
 def read_assets() -> dict[str, Asset]:
-    """By name. The charts and the blocks are those of the report."""
+    """All assets by name. The console shares its charts and blocks with the report."""
     own = {item.name: item.read_bytes() for item in (files(__package__) / "static").iterdir()}
     shared = {
         "shared.js": page.shared_script(),
@@ -49,7 +49,7 @@ def read_assets() -> dict[str, Asset]:
 
 
 def _chart_library() -> str:
-    """Plotly adds styles for maps unless an element has their id, in a way that the content security policy refuses."""
+    """Plotly, after placeholders that stop it from adding its map styles, which the content security policy refuses."""
     library = page.chart_library()
     ids = re.findall(r'getElementById\("([0-9a-f]{64})"\)', library)
     return "".join(f'document.head.append(el("meta", {{ id: "{one}" }}));\n' for one in ids) + library

@@ -25,20 +25,20 @@ class EvictionRow(Struct, frozen=True, kw_only=True):
     queue: str
     nodes: list[str]
     requests: dict[str, int]
-    """Of the evicted pods together."""
+    """The total requests of the evicted pods."""
     whole_gang: bool
     message: str
     eviction: EvictionOutcome
     refused: list[str] = []
     """The pods whose eviction Kubernetes refused."""
     bound_again: int = 0
-    """How many pods the job has had bound in their place. A bind makes up for the oldest loss."""
+    """How many replacement pods have been bound. A bind counts toward the job's oldest eviction."""
     bound_again_us: int | None = None
-    """When the last of those was."""
+    """When the last replacement was bound."""
 
 
 class DiscardRow(Struct, frozen=True):
-    """A Discard that undid something. Its lists of steps are cut short, and the counts are of all."""
+    """A Discard that rolled something back. Its lists of steps are truncated, but the counts are complete."""
 
     discard: Discard
     binds: int
@@ -77,15 +77,15 @@ class _Tracked:
 
 
 class EvictionLog:
-    """It is built session by session, and can say how each eviction stood after any of them."""
+    """The recent evictions and discards. It can give the state of each eviction after any session."""
 
     def __init__(self) -> None:
         self._tracked: deque[_Tracked] = deque()
         self._discards: deque[DiscardRow] = deque(maxlen=MOST_KEPT)
         self._by_preemptor: dict[str, list[_Tracked]] = {}
-        """Those whose preemptor has yet to start."""
+        """The evictions whose preemptor has not started yet."""
         self._by_victim: dict[str, dict[_Tracked, None]] = {}
-        """Those that their victim has not yet made up for, oldest first."""
+        """The evictions whose pods have not all been replaced yet, oldest first."""
         self._by_decision: dict[tuple[str, int, int], tuple[_Tracked, str]] = {}
 
     def add(self, changes: Sequence[Entry], decisions: Sequence[Decision], cluster: Cluster) -> None:
@@ -95,7 +95,7 @@ class EvictionLog:
         for bind in (d for d in decisions if isinstance(d, Bind) and d.job in self._by_victim):
             tracked = next(iter(self._by_victim[bind.job]))
             tracked.update(session, bound_again=tracked.row.bound_again + 1, bound_again_us=bind.time_us)
-            self._drop_if_made_up(tracked)
+            self._drop_if_replaced(tracked)
         evicts = sorted((d for d in decisions if isinstance(d, Evict)), key=_victim_and_preemptor)
         for _, together in groupby(evicts, _victim_and_preemptor):
             self._track(_Tracked(list(together), cluster))
@@ -103,7 +103,7 @@ class EvictionLog:
         self._discards += (_row_of(d) for d in decisions if isinstance(d, Discard) and (d.binds or d.evictions))
 
     def evictions(self, session: int) -> Iterator[EvictionRow]:
-        """Up to that session and as they stood after it, the latest first."""
+        """The evictions up to that session, as they stood after it, newest first."""
         return filter(None, (tracked.after(session) for tracked in reversed(self._tracked)))
 
     def discards(self, session: int) -> Iterator[DiscardRow]:
@@ -119,7 +119,7 @@ class EvictionLog:
             if decision and decision in self._by_decision:
                 tracked, pod = self._by_decision.pop(decision)
                 tracked.update(session, refused=[*tracked.row.refused, pod])
-                self._drop_if_made_up(tracked)
+                self._drop_if_replaced(tracked)
 
     def _track(self, tracked: _Tracked) -> None:
         first = tracked.evicts[0]
@@ -134,13 +134,13 @@ class EvictionLog:
     def _forget(self, tracked: _Tracked) -> None:
         for evict in tracked.evicts:
             self._by_decision.pop(evict.id, None)
-        self._drop_loss(tracked)
+        self._drop_from_victim(tracked)
 
-    def _drop_if_made_up(self, tracked: _Tracked) -> None:
+    def _drop_if_replaced(self, tracked: _Tracked) -> None:
         if tracked.row.bound_again + len(tracked.row.refused) >= len(tracked.evicts):
-            self._drop_loss(tracked)
+            self._drop_from_victim(tracked)
 
-    def _drop_loss(self, tracked: _Tracked) -> None:
+    def _drop_from_victim(self, tracked: _Tracked) -> None:
         of_job = self._by_victim.get(tracked.evicts[0].job, {})
         of_job.pop(tracked, None)
         if not of_job:

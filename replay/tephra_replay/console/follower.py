@@ -33,7 +33,7 @@ class Follower:
         self.extent: Extent | None = None
         self.health: Health | None = None
         self.problem: str | None = None
-        """Why the worker is not at the end of the log, or there is none."""
+        """Why the worker is behind the end of the log, or why there is no worker."""
         self.has_tried = asyncio.Event()
         self.log_generation = 0
         """Rises whenever a session's number may have come to mean another session."""
@@ -72,7 +72,10 @@ class Follower:
             problem = str(error)
             self._drop_workers()
         if problem != self.problem:
-            logger.warning("not following the log", cause=problem) if problem else logger.info("following the log")
+            if problem:
+                logger.warning("not following the log", cause=problem)
+            else:
+                logger.info("following the log")
         self.problem = problem
 
     async def _keep_up(self) -> None:
@@ -94,14 +97,17 @@ class Follower:
         worker = await _loaded(Worker(self._source, Start()))
         self._worker, self.extent = worker, await worker.follow()
         if self.extent.indexed_from > self.extent.first_session:
-            self._successor = asyncio.create_task(_loaded(Worker(self._source, Start(indexes_all=True))))
+            self._start_successor()
+
+    def _start_successor(self) -> None:
+        self._successor = asyncio.create_task(_loaded(Worker(self._source, Start(indexes_all=True))))
 
     async def _hand_over(self, successor: asyncio.Task[Worker]) -> None:
         self._successor = None
         try:
             worker = successor.result()
         except UnreachableError:
-            self._successor = asyncio.create_task(_loaded(Worker(self._source, Start(indexes_all=True))))
+            self._start_successor()
         except TephraError as error:
             logger.warning("charts and evictions leave out the older sessions", cause=str(error))
         else:

@@ -46,7 +46,7 @@ async def add_headers(_request: web.Request, response: web.StreamResponse) -> No
 
 
 def guard(hosts: Collection[str]) -> Middleware:
-    """It also turns an error into its response."""
+    """The middleware that checks a request's host and origin, and turns an error into a response."""
 
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -72,11 +72,11 @@ def _check_host(request: web.Request, hosts: Collection[str]) -> None:
         host = ""
     own_address = (request.get_extra_info("sockname") or ("",))[0]
     if not (host and (is_loopback(host) or host == own_address or host in hosts)):
-        advice = "start it with --allow-host NAME for each name that it has"
+        advice = "start it with --allow-host NAME for each host name that it is reached by"
         raise RefusedError(f"the console does not answer to that Host header; {advice}", HTTPStatus.MISDIRECTED_REQUEST)
 
 
 def _check_site(request: web.Request) -> None:
     """Another site may link to a page, but not have a visitor's browser ask questions."""
     if request.path.startswith("/api/") and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
-        raise RefusedError("the API does not answer other sites")
+        raise RefusedError("the API does not accept cross-site requests")

@@ -11,7 +11,7 @@ from tephra_events.redis_log.streams import Log
 
 
 class Health(Struct, frozen=True):
-    """The holders of the two leases, and how far each is behind. The fields that `tephra status` has mean the same."""
+    """The holders of the two leases, and how far behind each is. The fields mean the same as in `tephra status`."""
 
     now_us: int
     leader: str | None

@@ -13,7 +13,7 @@ from tephra_replay.samples import Samples
 
 _LEAST_STEP_MS = 1000
 _AGES_PER_STEP = 500
-"""Samples lie as far apart as this part of their age, so that a year needs about 6,000."""
+"""Samples are their age divided by this apart, so a year needs about 6,000 samples."""
 _THIN_EVERY = 2000
 
 
@@ -27,7 +27,7 @@ class Index:
         self.mentions = Mentions(engine.cluster, self.first_session)
         self.namespaces = {key.partition("/")[0] for key in engine.cluster.jobs}
         self.queues = dict.fromkeys(sorted(name for name, queue in engine.cluster.queues.items() if queue.jobs))
-        """Those that have had jobs, in the order in which they got their first."""
+        """The queues that have had jobs, in the order in which they got their first job."""
         self._end_ms, self._taken = end_us // 1000, 0
 
     def add(self, engine: Engine, session: RecordedSession, decisions: Sequence[Decision], next_us: int | None) -> None:

@@ -16,9 +16,10 @@ _EVENTS_PER_PART = 2000
 
 
 class Mentions:
-    """Parts of a history, each with the hashes of the names in it: 8 bytes for a name, and a chance of a needless read.
+    """An index from the parts of a history to the hashes of the job and node names that each part mentions.
 
-    It holds for the processes that share a hash seed, as all forks of one fork server do.
+    A name costs 8 bytes, and a collision costs only a needless read. The index is valid only in processes that share a
+    hash seed, as all forks of one fork server do.
     """
 
     def __init__(self, cluster: Cluster, first_session: int) -> None:
@@ -29,7 +30,7 @@ class Mentions:
         self._seen = cluster.changed_jobs.version
 
     def add_changes(self, session: RecordedSession, cluster: Cluster) -> None:
-        """Call it when they have been folded. A session without changes stays with the one that led to it."""
+        """Index changes that have been applied. A session without changes stays in the previous session's part."""
         if self._events >= _EVENTS_PER_PART and session.changes:
             self._parts.append(np.fromiter(self._open, np.int64))
             self._firsts.append(self._whole + 1)
@@ -47,7 +48,7 @@ class Mentions:
         self._open.update(hash(("job", d.for_job)) for d in decisions if isinstance(d, Evict))
 
     def narrowed(self, span: Span, kind: str, keys: Iterable[str]) -> Span:
-        """From the first part that has one of them to the last. What it has not seen always counts."""
+        """The span from the first part that mentions a key to the last. Sessions that are not indexed always count."""
         if span.first < self._firsts[0]:
             return span
         wanted = np.fromiter((hash((kind, key)) for key in keys), np.int64)

@@ -22,7 +22,7 @@ class Located(msgspec.Struct):
 
 
 class Questions:
-    """The way from a view and the text of a moment to its reply."""
+    """The router that sends each view to the worker for its moment."""
 
     def __init__(self, follower: Follower, time_limit_s: float) -> None:
         self._follower, self._time_limit_s = follower, time_limit_s
@@ -31,19 +31,19 @@ class Questions:
         self._moments: dict[tuple[int, str], When] = {}
 
     async def ask(self, view: View, viewer: Viewer, at: str) -> Reply:
-        """With no `at`, about the present."""
+        """Answer a view for the moment `at`, or for the present if `at` is empty."""
         when = (await self.locate(at, viewer)).data if at else None
         health, extent = self._follower.health, self._follower.extent
         request = Request(view, viewer, when, health.now_us if health else None, self._time_limit_s)
         limit = self._heavy if view.is_heavy else self._quick
         if when is None or view.reads_index or (extent and when.session == extent.last_session):
-            async with limit.turn(viewer.name):
+            async with limit.slot(viewer.name):
                 return await self._follower.worker.ask(request)
         past = self._follower.past
         if not past.has_loaded(when.session):
-            async with self._loading.turn(viewer.name), past.at(when.session, self._follower.worker):
+            async with self._loading.slot(viewer.name), past.at(when.session, self._follower.worker):
                 pass
-        async with limit.turn(viewer.name), past.at(when.session, self._follower.worker) as worker:
+        async with limit.slot(viewer.name), past.at(when.session, self._follower.worker) as worker:
             return await worker.ask(request)
 
     async def locate(self, at: str, viewer: Viewer) -> Located:

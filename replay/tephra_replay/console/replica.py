@@ -31,18 +31,18 @@ class Extent(NamedTuple):
 
 
 class Start(NamedTuple):
-    """Where a replica goes. With no session it goes to the end, and indexes from the last checkpoint or all."""
+    """Where a replica starts. With no session it reads to the end, indexing all or from the last checkpoint."""
 
     session: int | None = None
     indexes_all: bool = False
     mentions: Mentions | None = None
-    """For one at a past session: those of the replica at the end."""
+    """For a replica at a past session: the mentions that the replica at the end has collected."""
 
 
 class Replica:
-    """An engine that has folded the changes of `session` and not yet its decisions, so that it can be traced.
+    """An engine that has applied the changes of `session` but not its decisions, so that the session can be traced.
 
-    One that was restored from the checkpoint after that session has both.
+    A replica that was restored from the checkpoint after that session has applied both.
     """
 
     def __init__(self, source: Source, start: Start) -> None:
@@ -55,7 +55,7 @@ class Replica:
         if start.session is None:
             self._read_to_end(seeker, start.indexes_all)
         elif any(start.session == checkpoint.session for checkpoint in self.starts):
-            # A whole cluster's sync is one session, and takes far longer to fold than the checkpoint after it.
+            # A whole cluster's sync is one session, and takes far longer to apply than the next checkpoint.
             self.session = next(seeker.sessions(Span(start.session, start.session)))
             self.engine = seeker.engine_after(start.session)
         else:
@@ -71,10 +71,10 @@ class Replica:
         self.mentions, sessions = self.index.mentions, seeker.sessions(Span(first, end.session))
         self._open(next(sessions))
         for session in sessions:
-            self._go_on(session)
+            self._advance(session)
 
     def follow(self) -> Extent:
-        """Fold the sessions that have closed since. After a LogError the replica is of no more use."""
+        """Apply the sessions that have closed since. After a LogError the replica is of no more use."""
         if self._log and self.is_at_end:
             closed = self.session.closed
             position = Position(
@@ -85,7 +85,7 @@ class Replica:
                 last_change=closed.changes_through,
             )
             for session, _ in self._log.follow(position, cross_logs=True):
-                self._go_on(session)
+                self._advance(session)
             self.history = self._source.history(self._log)
             self.starts = list(self.history.starts())
         return self._extent()
@@ -95,14 +95,14 @@ class Replica:
         return self.engine.position.session < self.session.closed.session
 
     def close_session(self, next_us: int | None = None) -> Engine:
-        """Fold its decisions, if that is yet to be done."""
+        """Apply the session's decisions, unless they have been applied already."""
         if self.is_open:
             decisions = close_as_recorded(self.engine, self.session)
             if self.index:
                 self.index.add(self.engine, self.session, decisions, next_us)
         return self.engine
 
-    def _go_on(self, session: RecordedSession) -> None:
+    def _advance(self, session: RecordedSession) -> None:
         self.close_session(session.closed.time_us)
         self._open(session)
 
@@ -130,7 +130,7 @@ class Replica:
         )
 
     def seeker(self, now_us: int | None) -> HistorySeeker:
-        """Use it in a fork: it hands out this replica's own engine."""
+        """A seeker that hands out this replica's own engine, so use it only in a fork."""
         return _SeekerAtReplica(self, now_us, self._source)
 
 

@@ -36,7 +36,7 @@ class Sessions(msgspec.Struct, frozen=True):
 
 
 class Status(msgspec.Struct, frozen=True, kw_only=True):
-    """How the console stands. It is cheap, so a client may poll it and ask again when `sessions.last` changes."""
+    """The console's status. It is cheap, so a client may poll it and refresh when `sessions.last` changes."""
 
     name: str
     live: bool
@@ -49,7 +49,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     user: str
     namespaces: list[str] | None
     queues: list[str]
-    """In an order that only grows, by which each keeps its color."""
+    """New queues are only appended, so a queue's position can determine its color."""
 
 
 def application(
@@ -82,7 +82,7 @@ class _Api:
         return web.Response(text="OK\n")
 
     async def ready(self, _request: web.Request) -> web.Response:
-        """Also while Redis is away, since the console then says so and shows what it has."""
+        """The console stays ready while Redis is unreachable, since it then says so and shows what it has."""
         status = HTTPStatus.OK if self._follower.has_tried.is_set() else HTTPStatus.SERVICE_UNAVAILABLE
         return web.Response(status=status, text=f"{status.phrase}\n")
 
@@ -107,7 +107,7 @@ class _Api:
     async def moment(self, request: web.Request) -> web.Response:
         viewer = await self._viewer(request)
         if not (at := request.query.get("at")):
-            raise InputError("give the parameter at")
+            raise InputError("the parameter `at` is required")
         found = await self._questions.locate(at, viewer)
         return _json(msgspec.structs.asdict(found.data) | {"notes": found.notes})
 

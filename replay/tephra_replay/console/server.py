@@ -37,7 +37,7 @@ class Settings(NamedTuple):
 
 
 async def serve(source: Source, settings: Settings, on_ready: Callable[[str], None]) -> None:
-    """Until SIGINT or SIGTERM. `on_ready` gets the console's URL once the log has been read."""
+    """Serve until SIGINT or SIGTERM. `on_ready` gets the console's URL once the log has been read."""
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -45,7 +45,7 @@ async def serve(source: Source, settings: Settings, on_ready: Callable[[str], No
     async with AsyncExitStack() as stack:
         follower, access = Follower(source), await stack.enter_async_context(aclosing(settings.access()))
         if settings.allowed_hosts and access.mode == "none":
-            logger.warning("there is no --auth, so whoever reaches an --allow-host through a proxy sees everything")
+            logger.warning("--allow-host is set without --auth, so anyone who can reach that host sees everything")
         hosts = {host.lower() for host in (settings.host, *settings.allowed_hosts)} - {"0.0.0.0", "::"}
         app = application(source, follower, access, hosts, settings.time_limit_s)
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_S)
@@ -65,7 +65,7 @@ async def _listen(runner: web.AppRunner, settings: Settings) -> str:
     except OSError as error:
         raise InputError(f"--listen: cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None
     if not (settings.tls or is_loopback(settings.host)):
-        logger.warning("tokens travel in the clear, unless a proxy in front has TLS; give --tls-cert and --tls-key")
+        logger.warning("tokens are sent unencrypted unless a proxy provides TLS; give --tls-cert and --tls-key")
     scheme = "https" if settings.tls else "http"
     return str(URL.build(scheme=scheme, host=settings.host, port=runner.addresses[0][1], path="/"))
 

@@ -14,7 +14,7 @@ _QUALIFIED_NAME = re.compile(r"(?<![\w./-])([\w-]+)/(?:[^\s,;()'`]*[^\s,;()'`.:]
 _FRACTION = re.compile(r"[0-9]+/[0-9]+")
 _OWN_TO_AN_OBJECT = re.compile(r"(.*_)?uid|volumes|devices")
 _FREE_TEXT = ("message", "details")
-"""About another namespace's job, these may have names without a namespace, such as those of its roles and gates."""
+"""For another namespace's job, these fields may contain unqualified names, such as those of its roles and gates."""
 
 
 class Viewer(NamedTuple):
@@ -24,7 +24,7 @@ class Viewer(NamedTuple):
     namespaces: frozenset[str] | None = None
 
     def sees(self, key: str) -> bool:
-        """Of a namespace, or of a `namespace/name`."""
+        """Whether the user may see a namespace, or an object given as `namespace/name`."""
         return self.namespaces is None or key.partition("/")[0] in self.namespaces
 
     def require(self, key: str, advice: str = "") -> None:
@@ -33,11 +33,12 @@ class Viewer(NamedTuple):
 
     def require_all(self, what: str) -> None:
         if self.namespaces is not None:
-            raise RefusedError(f"{what} is for users who may list the pods of all namespaces")
+            raise RefusedError(f"{what} requires permission to list pods in all namespaces")
 
     def redacted(self, value: Any) -> Any:
-        """Of JSON data. Views leave out other namespaces' objects, but messages about one's own still name them.
+        """JSON data without the names of other namespaces' objects.
 
+        Views leave those objects out, but messages about the user's own objects may still name them.
         Whatever looks like `namespace/name` is hidden unless the namespace is known to be visible.
         """
         if self.namespaces is None:

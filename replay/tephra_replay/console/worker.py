@@ -1,6 +1,6 @@
 """A worker's process: it holds a replica, and forks for each request.
 
-The server sends one byte and a new socket for each request. All that crosses it is pickled, as both ends are our own.
+The server sends one byte and a new socket for each request. Messages are pickled, as both ends are our own processes.
 """
 
 import gc
@@ -56,7 +56,7 @@ def failure(error: TephraError, viewer: Viewer) -> Reply:
 
 
 def serve(control: socket.socket, source: Source, start: Start) -> None:
-    """Until the server closes the socket."""
+    """Answer requests until the server closes the socket."""
     os.setpgid(0, 0)  # Ctrl-C is for the server, which ends its workers
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for a fork
     gc.set_threshold(200_000, 20, 50)
@@ -124,7 +124,7 @@ def _limit_memory() -> None:
 
 
 def reply_to(request: Request, replica: Replica) -> Reply:
-    """Call it in a fork: it changes the replica."""
+    """Answer a request. This changes the replica, so call it only in a fork."""
     viewer, scope = request.viewer, Scope(replica, request.viewer, request.when, request.now_us, request.time_limit_s)
     try:
         data = request.view.answer(scope)
@@ -134,7 +134,7 @@ def reply_to(request: Request, replica: Replica) -> Reply:
         shown = answer if viewer.namespaces is None else viewer.redacted(msgspec.to_builtins(answer))
         return _within_limit(Reply(HTTPStatus.OK, JSON, msgspec.json.encode(shown)))
     except MemoryError:
-        return failure(RefusedError("the answer takes too much memory", HTTPStatus.UNPROCESSABLE_ENTITY), viewer)
+        return failure(RefusedError("this request needs too much memory", HTTPStatus.UNPROCESSABLE_ENTITY), viewer)
     except TephraError as error:
         return failure(error, viewer)
 

@@ -58,12 +58,12 @@ class Worker:
         return mentions
 
     async def ask(self, request: Request) -> Reply:
-        """To cancel this kills the fork that answers."""
+        """Send a request. Cancelling the call kills the fork that is answering it."""
         reply: Reply = await self._call(worker.ASK, pickle.dumps(request))
         return reply
 
     def retire(self) -> None:
-        """It ends once it has forked for the requests that it has."""
+        """Let the worker exit once it has forked for the requests that it has received."""
         self._control.close()
 
     def kill(self) -> None:
@@ -106,7 +106,7 @@ class PastWorkers:
 
     @asynccontextmanager
     async def at(self, number: int, latest: Worker) -> AsyncIterator[Worker]:
-        """One that has loaded. It is not dropped for another while it is in use."""
+        """A loaded worker for that session. It is not dropped for another while it is in use."""
         mentions = None if number in self._workers else await latest.mentions()
         found = self._workers.get(number) or self._start(number, mentions)
         found.users += 1

@@ -128,7 +128,7 @@ function frame(spec) {
   }, []);
 }
 
-// A little room after the last point, or a step there would not be seen.
+// Adds a little space after the last point, so that a step at that point is visible.
 function widened([low, high], axis) {
   if (axis === "category") return [low, high];
   return [low, high + (high > low ? (high - low) / 60 : axis === "time" ? 1000 : 1)];
@@ -175,10 +175,10 @@ function drawSeries(view, block, xs, series) {
   const [first, last] = [Math.max(0, lastAtMost(xs, view.low)), lastAtMost(xs, view.high)];
   const most = Math.max(0, ...series.flatMap((one) => one.tops.slice(first, last + 1))) || 1;
   const [size, suffix] = scaleOf(block.unit, most);
-  const holds = block.steps && block.axis !== "category" && view.high > xs.at(-1); // the last value, up to the edge
-  const x = [...xs, ...(holds ? [view.high] : [])].map((value) => toPlotly(block.axis, value));
+  const reachesEdge = block.steps && block.axis !== "category" && view.high > xs.at(-1); // the last value is drawn up to the edge
+  const x = [...xs, ...(reachesEdge ? [view.high] : [])].map((value) => toPlotly(block.axis, value));
   const traces = series.map((one) => {
-    const y = [...one.values, ...(holds ? one.values.slice(-1) : [])].map((value) => (value === null ? null : value / size));
+    const y = [...one.values, ...(reachesEdge ? one.values.slice(-1) : [])].map((value) => (value === null ? null : value / size));
     const [color, shape] = [resolved(one.color), block.steps ? "hv" : "linear"];
     if (one.style === "bar") return { type: "bar", x, y, marker: { color } };
     if (one.style === "area") return { x, y, mode: "lines", stackgroup: "all", fillcolor: `${color}c8`, line: { shape, width: 0 } };

@@ -32,9 +32,9 @@ def report_page(seeker: HistorySeeker, span: Span, title: str) -> str:
     timelines.close(last.time_us)
     sections = [
         Section("", [Tiles(_tiles(engine, timelines, span)), *map(Text, dict.fromkeys(seeker.notes))]),
-        Section("Queue use against deserved", [_queue_charts(charts)], "Drag across any chart to zoom."),
+        Section("Each queue's use and deserved share", [_queue_charts(charts)], "Drag across any chart to zoom."),
         Section("Waiting jobs, by reason", [waiting if waiting.series else Text("No job waited.")]),
-        Section("Evictions and discards", [Widget("setbacks")], "A discard is an attempt that was rolled back."),
+        Section("Evictions and discards", [Widget("setbacks")], "A discard is a rolled-back scheduling attempt."),
         Section("Jobs", [Widget("jobs")]),
     ]
     script, style = (files(__name__).joinpath(name).read_text(encoding="utf-8") for name in ("report.js", "report.css"))
@@ -46,7 +46,7 @@ def report_page(seeker: HistorySeeker, span: Span, title: str) -> str:
 def _read(
     seeker: HistorySeeker, span: Span, engine: Engine, timelines: JobTimelines, axis: Axis, extent: tuple[int, int]
 ) -> SampleCharts:
-    """The extent is cut into even steps, and a sample is taken after the last session of each."""
+    """Read the span. The x axis is cut into even steps, and the last session of each step is sampled."""
     samples, (low, high) = Samples(), extent
     step, previous, events = (high - low) / MOST_SAMPLES or 1, low, None
     maker, others = seeker.maker(span.first), dict[Maker, int]()
@@ -61,8 +61,8 @@ def _read(
             others[maker] = closed.session
     samples.take(engine, previous, with_deserved=maker.has_this_engine)
     for other, last in others.items():
-        advice = "`tephra replay state` asks that release for one moment"
-        seeker.notes.append(f"no deserved is drawn for the sessions up to {last} that {other} made; {advice}")
+        advice = "use `tephra replay state` to get them from that release for one moment"
+        seeker.notes.append(f"the charts omit deserved shares for the sessions up to {last} that {other} ran; {advice}")
     return SampleCharts(samples, samples.xs, axis)
 
 
@@ -72,9 +72,9 @@ def _queue_charts(charts: SampleCharts) -> Block:
         names = charts.queues(resource)
         blocks: list[Block] = [charts.queue(name, resource) for name in sorted(names[:MOST_QUEUES])]
         if len(names) > MOST_QUEUES:
-            blocks.append(Text(f"{len(names) - MOST_QUEUES} queues that asked for less are not shown."))
+            blocks.append(Text(f"{len(names) - MOST_QUEUES} queues with smaller requests are not shown."))
         grids[resource] = Grid(blocks)
-    return Choice("Resource", grids) if grids else Text("No queue asked for anything.")
+    return Choice("Resource", grids) if grids else Text("No queue requested any resources.")
 
 
 def _x(closed: SessionClosed, axis: Axis) -> int:

@@ -18,6 +18,8 @@ _LANE_COLORS = {"Evict": (1, 5, 8), "Discard": (3, 0, 6, 7), "Refused": (4,)}
 
 @dataclass
 class JobTimeline:
+    """One job's latest events, packed as numbers, and its totals."""
+
     index: int
     queue: str = ""
     lines: deque[tuple[int, ...]] = field(default_factory=lambda: deque(maxlen=_MOST_LINES))
@@ -60,8 +62,8 @@ class JobTimelines:
                 timeline.set_waiting(_is_waiting(decision), now_us)
             elif isinstance(decision, Evict):
                 timeline.evictions += 1
-                if decision.for_job not in (None, decision.job):
-                    parts[decision.for_job or ""].decisions.append(decision)
+                if decision.for_job and decision.for_job != decision.job:
+                    parts[decision.for_job].decisions.append(decision)
         for key, part in parts.items():
             for line in part.rows(partial(_is_of, key)):
                 self._add_row(key, line)
@@ -129,9 +131,9 @@ def _is_waiting(status: Job | JobStatus) -> bool:
 
 
 def _why(evict: Evict) -> str:
-    """Without the preemptor, which has a column of its own."""
+    """The reason for an eviction, without the preemptor, which has a column of its own."""
     why = evict.message.partition(f"for {evict.for_job}: ")[2]
-    return f"{'its whole job goes; ' * evict.whole_gang}{why}" if why else evict.message
+    return f"{'its whole job is evicted; ' * evict.whole_gang}{why}" if why else evict.message
 
 
 def _is_of(job: str, change: TimelineEvent) -> bool:

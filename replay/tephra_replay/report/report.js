@@ -1,4 +1,4 @@
-// The report's two widgets: the timeline with its list, and the search for a job with its story.
+// The report's two widgets: the chart and list of evictions, discards and refusals, and the search for a job's timeline.
 // Texts come as indexes into `data.texts`, and rows as flat lists of numbers. Only what is on screen becomes elements.
 
 const [EVENT_FIELDS, LINE_FIELDS] = [7, 7];
@@ -47,9 +47,9 @@ widgets.setbacks = ({ events, lanes, texts, axis, extent, start_ms: start }) => 
       const click = () => ((family = name), refresh());
       return el("button", { "aria-pressed": name === family, click }, name);
     });
-    const header = ["Time (UTC)", "Session", "What", "Job", "For", "Detail"];
+    const header = ["Time (UTC)", "Session", "Event", "Job", "Preemptor", "Detail"];
     list.replaceChildren(
-      el("div", { class: "options" }, buttons, remark(`${counted(shown.length, "event")}${zoom.range ? " in the zoom" : ""}`)),
+      el("div", { class: "options" }, buttons, remark(`${counted(shown.length, "event")}${zoom.range ? " in the zoomed range" : ""}`)),
       paged(shown, EVENT_ROWS, (some) => table(header, some.map(cells))),
     );
   }
@@ -86,14 +86,14 @@ function story(job) {
   });
   const facts = [job.queue && `queue ${job.queue}`, job.state, job.waited_s >= 1 && `waited ${duration(job.waited_s)}`];
   const draw = (runs) => {
-    const made = table(["Time (UTC)", "Session", "What", "Detail"], []);
+    const made = table(["Time (UTC)", "Session", "Event", "Detail"], []);
     made.querySelector("tbody").append(...runs.map(storyRow));
     return made;
   };
   return [
     el("div", { class: "heading" }, el("h3", {}, job.name), remark(facts.filter(Boolean).join(" · "))),
-    job.omitted > 0 && el("p", { class: "remark" }, `Without its first ${counted(job.omitted, "line")}; tephra replay story has them.`),
-    lines.length ? paged(runsOf(lines), STORY_ROWS, draw) : el("p", { class: "remark" }, "Nothing happened to it in this time."),
+    job.omitted > 0 && el("p", { class: "remark" }, `This list leaves out the job's first ${counted(job.omitted, "event")}. Run tephra replay story to see all events.`),
+    lines.length ? paged(runsOf(lines), STORY_ROWS, draw) : el("p", { class: "remark" }, "The job had no events in this period."),
   ].filter(Boolean);
 }
 
@@ -122,7 +122,7 @@ widgets.jobs = ({ jobs }) => {
 
   function entry(index) {
     const job = jobs[index];
-    const facts = [job.state, job.waited_s >= 1 && `waited ${duration(job.waited_s)}`, job.evictions && `${job.evictions} evicted`];
+    const facts = [job.state, job.waited_s >= 1 && `waited ${duration(job.waited_s)}`, job.evictions && `${counted(job.evictions, "pod")} evicted`];
     const attributes = { class: "job", value: index, "aria-current": index === chosen, click: () => choose(index) };
     return el("button", attributes, el("b", {}, job.name), remark(facts.filter(Boolean).join(" · ")));
   }
@@ -134,7 +134,7 @@ widgets.jobs = ({ jobs }) => {
     const found = order.filter((index) => words.every((word) => haystacks[index].includes(word)));
     const exact = found.findIndex((index) => [query, `/${query}`].some((end) => query && jobs[index].name.toLowerCase().endsWith(end)));
     if (exact > 0) found.unshift(...found.splice(exact, 1));
-    count.textContent = found.length ? `${counted(found.length, "job")}, the longest wait to start first` : "No job matches.";
+    count.textContent = found.length ? `${counted(found.length, "job")}, sorted by longest wait to start` : "No job matches.";
     list.replaceChildren(paged(found, JOB_ROWS, (some) => el("div", {}, some.map(entry))));
     choose(found[0]);
   }

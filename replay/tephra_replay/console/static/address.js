@@ -1,4 +1,4 @@
-// The page's address, which holds all that a view shows.
+// The page's address, which determines everything that the page shows.
 
 import { queryOf } from "./api.js";
 
@@ -9,10 +9,10 @@ export const pageName = () => location.pathname.split("/").at(-1);
 export const param = (name) => new URLSearchParams(location.search).get(name) ?? "";
 export const params = (...names) => Object.fromEntries(names.map((name) => [name, param(name)]));
 
-// Of another page, at the same moment.
+// The address of another page, at the same moment.
 export const href = (page, given = {}) => `./${page}${queryOf({ ...given, ...params(...CARRIED.filter((name) => !(name in given))) })}`;
 
-// Of this page, with some parameters changed.
+// The address of this page, with some parameters changed.
 export function hrefWith(given) {
   return `./${pageName()}${queryOf({ ...Object.fromEntries(new URLSearchParams(location.search)), ...given })}${location.hash}`;
 }

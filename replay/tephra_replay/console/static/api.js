@@ -31,7 +31,7 @@ export async function send(view, params = {}, { body, signal } = {}) {
   });
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({}));
-  throw new ApiError(error ?? `the server answers ${response.status} ${response.statusText}`, response.status);
+  throw new ApiError(error ?? `the server responded with ${response.status} ${response.statusText}`, response.status);
 }
 
 export const ask = async (...request) => (await send(...request)).json();

@@ -1,8 +1,8 @@
-// Who lost what for whom and how it turned out, and the attempts that were undone.
+// The list of evictions with their outcomes, and the list of scheduling attempts that were rolled back.
 
 import { param, params } from "./address.js";
 import { panel, sentence } from "./panel.js";
-import { amounts, few, filters, folded, jobLink, listing, nodeLink, pager, periodMenu, searchBox, sessionLink, status, tabs } from "./parts.js";
+import { amounts, few, filters, folded, jobLink, listing, nodeLink, pager, pageTitle, periodMenu, searchBox, sessionLink, status, tabs } from "./parts.js";
 
 const TONES = { started: "good", waiting: "waiting", deleted: "bad" };
 
@@ -11,21 +11,21 @@ export function evictionsPage() {
   const request = () => [showsDiscards() ? "discards" : "evictions", params("search", "since", "offset")];
   const list = panel(request, (page, when) => [
     tabs("show", "What to list", { evictions: "Evictions", discards: "Discards" }, "evictions"),
-    showsDiscards() && el("p", { class: "remark" }, "A Discard is an attempt that was rolled back. Nothing of it was carried out."),
-    (showsDiscards() ? discardList : evictionList)(page.rows, when, param("search") ? "Nothing matches in this period." : `Nothing was ${showsDiscards() ? "undone" : "evicted"} in this period.`),
+    showsDiscards() && el("p", { class: "remark" }, "A discard is a scheduling attempt that was rolled back. None of its placements or evictions was carried out."),
+    (showsDiscards() ? discardList : evictionList)(page.rows, when, param("search") ? "Nothing matches in this period." : `Nothing was ${showsDiscards() ? "rolled back" : "evicted"} in this period.`),
     pager(page.total, page.rows.length),
   ]);
   return [
-    el("div", { class: "title" }, el("h1", {}, "Evictions")),
+    pageTitle("Evictions"),
     el("section", { class: "card" }, filters(searchBox("Search by job, queue, node or cause"), periodMenu("-24h")), list),
   ];
 }
 
 export const evictionList = (items, when, nothing) => listing([
   ["Time", ({ row }) => sessionLink(row.eviction, when)],
-  ["Job", ({ row }) => [jobLink(row.job), el("div", { class: "remark" }, `queue ${row.queue}`)]],
-  ["Lost", ({ row }) => lost(row), { wide: true }],
-  ["For", ({ row }) => [jobLink(row.eviction.for_job) || remark("no other job"), el("div", { class: "remark" }, row.eviction.cause)]],
+  ["Evicted job", ({ row }) => [jobLink(row.job), el("div", { class: "remark" }, `queue ${row.queue}`)]],
+  ["Evicted pods", ({ row }) => lost(row), { wide: true }],
+  ["Preemptor", ({ row }) => [jobLink(row.eviction.for_job) || remark("none"), el("div", { class: "remark" }, row.eviction.cause)]],
   ["Outcome", (item) => outcome(item)],
 ], items, nothing);
 
@@ -40,7 +40,7 @@ function lost(row) {
 function outcome({ row, outcome_text: text }) {
   const lostPods = row.eviction.pods.length - row.refused.length;
   const later = row.bound_again > 0 && duration((row.bound_again_us - row.eviction.time_us) / 1e6);
-  const again = row.bound_again >= lostPods ? `The victim had its pods back ${later} later` : `The victim has had ${row.bound_again} of ${counted(lostPods, "pod")} back`;
+  const again = row.bound_again >= lostPods ? `The evicted pods were replaced ${later} later` : `Replaced so far: ${row.bound_again} of ${counted(lostPods, "evicted pod")}`;
   return [
     text && el("div", {}, status(TONES[row.eviction.outcome], `The preemptor ${text}`)),
     row.refused.length > 0 && el("div", {}, status("bad", `Kubernetes refused ${counted(row.refused.length, "eviction")}`)),
@@ -50,9 +50,9 @@ function outcome({ row, outcome_text: text }) {
 
 const discardList = (rows, when, nothing) => listing([
   ["Time", ({ discard }) => sessionLink(discard, when)],
-  ["For", ({ discard }) => [jobLink(discard.job), el("div", { class: "remark" }, `by ${discard.action}`)]],
-  ["Undone", undone],
-  ["Because", ({ discard }) => [status("waiting", discard.reason), " ", discard.message], { wide: true }],
+  ["Job", ({ discard }) => [jobLink(discard.job), el("div", { class: "remark" }, `${discard.action} action`)]],
+  ["Rolled back", undone],
+  ["Reason", ({ discard }) => [status("waiting", discard.reason), " ", discard.message], { wide: true }],
 ], rows, nothing);
 
 function undone({ discard, binds, evictions }) {

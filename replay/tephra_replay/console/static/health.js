@@ -1,4 +1,4 @@
-// The health of the daemon and the bridge. It comes with the status and not from the log, so it is that of the present.
+// The health of the daemon and the bridge. It comes from /status and not from the log, so it always shows the present.
 
 import { param } from "./address.js";
 import { now } from "./api.js";
@@ -18,7 +18,7 @@ export function health() {
   let shown;
   (function show() {
     const found = now.status.health;
-    const items = found ? [daemonHealth(found), bridgeHealth(found)] : [["bad", "Redis is out of reach", ""]];
+    const items = found ? [daemonHealth(found), bridgeHealth(found)] : [["bad", "Redis is unreachable", ""]];
     if (shown !== (shown = JSON.stringify([items, param("at") !== ""]))) {
       const chips = items.map(([tone, text, title]) => fill(status(tone, text), { title: visible(title) }, []));
       root.replaceChildren(...(param("at") ? [remark("Now:")] : []), ...chips);
@@ -29,13 +29,13 @@ export function health() {
 }
 
 function daemonHealth({ leader, lag_s: lagS }) {
-  if (!leader) return ["bad", "No daemon is leading", "Nothing is scheduled until a daemon holds the lease. The command tephra status may say why none does."];
-  if (lagS > LONG_LAG_S) return ["bad", `Daemon is ${duration(Math.round(lagS))} behind`, "The command tephra status says what it waits for."];
+  if (!leader) return ["bad", "No daemon is leading", "Nothing is scheduled until a daemon holds the lease. Run tephra status to look for the cause."];
+  if (lagS > LONG_LAG_S) return ["bad", `Daemon is ${duration(Math.round(lagS))} behind`, "Run tephra status to see what the daemon is waiting for."];
   return ["good", "Daemon is scheduling", `The leader is ${leader}.`];
 }
 
 function bridgeHealth({ bridge, bridge_observes: observes, bridge_lag_sessions: lag }) {
-  if (!bridge) return lag === null ? ["", "No bridge", "No Kubernetes cluster is connected."] : ["bad", "Bridge is down", "No decision is carried out."];
+  if (!bridge) return lag === null ? ["", "No bridge", "No Kubernetes cluster is connected."] : ["bad", "Bridge is down", "Decisions are not being carried out in Kubernetes."];
   if (observes) return ["waiting", "Bridge only observes", observes];
-  return lag > MANY_SESSIONS ? ["bad", `Bridge is ${counted(lag, "session")} behind`, "Decisions are carried out late."] : ["good", "Bridge is acting", bridge];
+  return lag > MANY_SESSIONS ? ["bad", `Bridge is ${counted(lag, "session")} behind`, "Decisions are carried out late."] : ["good", "Bridge is running", `The active bridge is ${bridge}.`];
 }

@@ -2,7 +2,7 @@
 
 import { param, params } from "./address.js";
 import { panel } from "./panel.js";
-import { age, amount, counts, filters, jobLink, listing, menu, pager, phaseOf, queueLink, resourceMenu, searchBox } from "./parts.js";
+import { age, amount, counts, filters, jobLink, listing, menu, pager, pageTitle, phaseOf, queueLink, resourceMenu, searchBox } from "./parts.js";
 
 const FILTERS = { phase: "Phase", reason: "Reason", queue: "Queue", namespace: "Namespace" };
 
@@ -25,12 +25,12 @@ export function jobsPage() {
         ["Priority", ({ job }) => decimal.format(job.priority), { sort: "priority", number: true }],
         ["Created", (row) => row.created_us !== null && `${age(row.created_us, when)} ago`, { sort: "created", number: true }],
       ], data.rows, isFiltered ? "No job matches at this moment." : "There are no jobs at this moment."),
-      !data.total && /^\S+\/\S+$/.test(param("search")) && el("p", { class: "empty" }, "If it has ended, its page still has its history: ", jobLink(param("search"))),
+      !data.total && /^\S+\/\S+$/.test(param("search")) && el("p", { class: "empty" }, "If the job has ended, its page still has its history: ", jobLink(param("search"))),
       pager(data.total, data.rows.length),
     ];
   });
   return [
-    el("div", { class: "title" }, el("h1", {}, "Jobs"), filters(resources)),
+    pageTitle("Jobs", filters(resources)),
     el("section", { class: "card" }, filters(searchBox("Search by job, pod, queue or reason"), menus.map(([, one]) => one)), list),
   ];
 }

@@ -67,7 +67,7 @@ function showBanner(text, remarks = []) {
 function showStatus() {
   const { name, sessions, problem: cause, authentication } = now.status;
   cluster.textContent = visible(name);
-  const stale = cause && sessions && `Not live: ${sentence(cause)} The pages show session ${sessions.last}, of ${dateTime(sessions.last_us / 1000)} UTC, until it is back.`;
+  const stale = cause && sessions && `Not live: ${sentence(cause)} The pages show session ${sessions.last}, from ${dateTime(sessions.last_us / 1000)} UTC, until the console can read the log again.`;
   showBanner(stale || (sessions && faults().join(" ")), now.status.notes);
   if (authentication !== "none" && !user.firstChild) {
     const signOut = el("button", { click: () => (token.clear(), location.reload()) }, "Sign out");
@@ -88,7 +88,7 @@ function signIn(error) {
   field.focus();
 }
 
-// It is megabytes long, so it comes after what there is to read.
+// The chart library is several megabytes, so it is loaded after the text of the page.
 const loadChartLibrary = () => document.head.append(el("script", { src: "static/plotly.js", load: drawCharts }));
 
 async function poll() {

@@ -2,12 +2,13 @@
 
 import { href, param, params, set } from "./address.js";
 import { panel } from "./panel.js";
-import { amount, empty, filters, menu, queueColor, resourceMenu, searchBox, tiles } from "./parts.js";
+import { amount, empty, filters, menu, pageTitle, queueColor, resourceMenu, searchBox, sum, tiles } from "./parts.js";
 
 const MOST_CELLS = 16;
 const MOST_IN_LEGEND = 12;
 const COLORS = 9;
 const STRENGTHS = { used: 100, terminating: 45, reserved: 25 };
+const STATE_LABELS = { reserved: "pipelined" };
 const SHOWN = { "": "All nodes", fragmented: "Partly in use", idle: "Idle", down: "Not ready or cordoned" };
 const FILTERS = {
   fragmented: (node) => node.parts.some(([, state]) => state === "free") && node.free < node.total,
@@ -26,18 +27,18 @@ export function nodesPage() {
     return data.racks.length ? drawMap(data) : empty(`No node offers ${data.resource} at this moment.`);
   });
   const controls = filters(searchBox("Search by node, rack or owner"), menu("show", "Show", SHOWN), groups, owners);
-  return [el("div", { class: "title" }, el("h1", {}, "Nodes"), filters(resources)), totals, el("section", { class: "card" }, controls, map)];
+  return [pageTitle("Nodes", filters(resources)), totals, el("section", { class: "card" }, controls, map)];
 }
 
 function headline(data) {
   const nodes = data.racks.flatMap((rack) => rack.nodes);
   const ready = nodes.filter((node) => node.state === "Ready");
-  const sum = (values) => amount(data.resource, values.reduce((a, b) => a + b, 0));
+  const shown = (value) => amount(data.resource, value);
   return tiles(
-    [data.counts_cards ? "Held, in cards" : "Held", sum(Object.values(data.owners)), `of ${sum(nodes.map((node) => node.total))} on ${counted(nodes.length, "node")}`],
-    ["Free on idle nodes", sum([data.free_on_idle_nodes]), counted(ready.filter(FILTERS.idle).length, "node")],
-    ["Free on partly used nodes", sum([data.free_on_used_nodes]), `at most ${sum([Math.max(0, ...ready.filter(FILTERS.fragmented).map((node) => node.free))])} on one`],
-    data.free_on_shared_cards > 0 && ["Free on shared cards", sum([data.free_on_shared_cards]), "in cards' worth of memory"],
+    [data.counts_cards ? "Allocated, in GPUs" : "Allocated", shown(sum(Object.values(data.owners))), `of ${shown(sum(nodes.map((node) => node.total)))} on ${counted(nodes.length, "node")}`],
+    ["Free on idle nodes", shown(data.free_on_idle_nodes), counted(ready.filter(FILTERS.idle).length, "node")],
+    ["Free on partly used nodes", shown(data.free_on_used_nodes), `at most ${shown(Math.max(0, ...ready.filter(FILTERS.fragmented).map((node) => node.free)))} on one node`],
+    data.free_on_shared_cards > 0 && ["Free on shared GPUs", shown(data.free_on_shared_cards), "in GPUs, measured by memory"],
   );
 }
 
@@ -57,7 +58,7 @@ function drawMap(data) {
   const racks = data.racks
     .map((rack) => ({ ...rack, nodes: rack.nodes.filter((node) => matches(node, rack) && (FILTERS[param("show")]?.(node) ?? true)) }))
     .filter((rack) => rack.nodes.length);
-  const count = racks.reduce((sum, rack) => sum + rack.nodes.length, 0);
+  const count = sum(racks.map((rack) => rack.nodes.length));
   const size = count <= 128 ? "large" : count <= 1200 ? "medium" : "small";
   const look = { resource: data.resource, colorFor, isLarge: size === "large", address: href("node", { name: "NAME" }) };
   const root = el("div", { class: `map ${size}${data.counts_cards ? " cards" : ""}`, keydown: moveFocus, focusin: describe, pointermove: describe, pointerleave: hideTip, focusout: hideTip }, racks.map((rack) => drawRack(rack, data, look)));
@@ -67,20 +68,21 @@ function drawMap(data) {
 
 function legend(data, colorFor) {
   const owners = Object.entries(data.owners).sort((a, b) => b[1] - a[1]);
-  const owner = ([name, held]) => el("button", { class: "link", "data-key": name, click: () => search(name) }, key(colorFor(name)), name, " ", remark(amount(data.resource, held)));
-  const states = [["var(--free)", "free"], [shade("var(--c0)", "terminating"), "paler: terminating or reserved"]];
+  const owner = ([name, used]) => el("button", { class: "link", "data-key": name, click: () => search(name) }, key(colorFor(name)), name, " ", remark(amount(data.resource, used)));
+  const states = [["var(--free)", "free"], [shade("var(--c0)", "terminating"), "paler: terminating or pipelined"]];
   return el("div", { class: "legend" }, owners.slice(0, MOST_IN_LEGEND).map(owner),
     owners.length > MOST_IN_LEGEND && remark(`and ${decimal.format(owners.length - MOST_IN_LEGEND)} more`),
     states.map(([color, name]) => el("span", {}, key(color), name)), el("span", {}, key("", "down"), "not ready or cordoned"));
 }
 
 function search(text) {
-  document.querySelector("input[type=search]").value = param("search") === text ? "" : text;
-  set({ search: param("search") === text ? "" : text });
+  const wanted = param("search") === text ? "" : text;
+  document.querySelector("input[type=search]").value = wanted;
+  set({ search: wanted });
 }
 
 function drawRack(rack, data, look) {
-  const free = rack.nodes.reduce((sum, node) => sum + (node.state === "Ready" ? node.free : 0), 0);
+  const free = sum(rack.nodes.map((node) => (node.state === "Ready" ? node.free : 0)));
   const title = rack.name || (data.group ? `No ${data.group}` : "All nodes");
   return el("div", { class: data.racks.length === 1 || rack.nodes.length > (look.isLarge ? 16 : 64) ? "rack whole" : "rack", role: "group", "aria-label": visible(title) },
     el("div", { class: "heading" }, el("h3", {}, title), remark(`${amount(data.resource, free)} free`)),
@@ -110,11 +112,11 @@ function describe(event) {
   const { node, look } = link;
   const sums = new Map();
   for (const part of node.parts) {
-    const name = [part[2], part[1] !== "used" && part[1]].filter(Boolean).join(", ");
+    const name = [part[2], part[1] !== "used" && (STATE_LABELS[part[1]] ?? part[1])].filter(Boolean).join(", ");
     sums.set(name, [partColor(part, look.colorFor), (sums.get(name)?.[1] ?? 0) + part[0]]);
   }
   const box = link.getBoundingClientRect();
-  const rows = [...sums].slice(0, MOST_CELLS).map(([name, [color, held]]) => [key(color), name, amount(look.resource, held)]);
+  const rows = [...sums].slice(0, MOST_CELLS).map(([name, [color, used]]) => [key(color), name, amount(look.resource, used)]);
   showTip("clientX" in event ? event : { clientX: box.left, clientY: box.bottom }, `${node.name} · ${node.state}`, rows);
 }
 

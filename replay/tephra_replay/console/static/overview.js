@@ -5,7 +5,7 @@ import { now } from "./api.js";
 import { evictionList } from "./evictions.js";
 import { health } from "./health.js";
 import { panel } from "./panel.js";
-import { age, amount, card, chartPanel, empty, few, filters, jobLink, link, listing, overTime, percent, queueColor, queueLink, resourceMenu, tiles } from "./parts.js";
+import { age, amount, card, chartPanel, empty, few, filters, jobLink, link, listing, overTime, pageTitle, percent, queueColor, queueLink, resourceMenu, sum, tiles } from "./parts.js";
 
 export function overviewPage() {
   const resources = resourceMenu();
@@ -14,11 +14,11 @@ export function overviewPage() {
     return [headline(data), card("Waiting jobs, by reason", link("jobs", { phase: "Waiting" }, "All waiting jobs"), reasons(data, when))];
   });
   const charts = chartPanel(() => ({}), ([use, waiting]) => el("div", { class: "grid" },
-    chart({ ...use, title: `${use.title} held, by queue`, series: use.series.map((one) => ({ ...one, color: one.color ?? queueColor(one.name) })) }),
+    chart({ ...use, title: `${use.title} allocated, by queue`, series: use.series.map((one) => ({ ...one, color: one.color ?? queueColor(one.name) })) }),
     waiting.series.length ? chart({ ...waiting, title: "Waiting jobs" }) : empty("No job waited in this period.")));
-  const evictions = panel(() => ["evictions", { limit: 5 }], (page, when) => evictionList(page.rows, when, "Nothing was evicted in the 24 hours before."));
+  const evictions = panel(() => ["evictions", { limit: 5 }], (page, when) => evictionList(page.rows, when, "Nothing was evicted in the previous 24 hours."));
   return [
-    el("div", { class: "title" }, el("h1", {}, "Overview"), now.status.live && health(), filters(resources)),
+    pageTitle("Overview", now.status.live && health(), filters(resources)),
     totals,
     overTime(charts),
     card("Recent evictions", link("evictions", {}, "All evictions"), evictions),
@@ -27,14 +27,14 @@ export function overviewPage() {
 
 function headline(data) {
   const { resource, used, allocatable } = data;
-  const waiting = data.waiting.reduce((sum, one) => sum + one.jobs, 0);
+  const waiting = sum(data.waiting.map((one) => one.jobs));
   const whose = now.status.namespaces ? "in your namespaces" : "";
   return [
     data.paused && el("p", { class: "problem" }, "Scheduling is paused."),
     el("section", {}, tiles(
       [`${resource} in use`, percent(used, allocatable), `${amount(resource, used)} of ${amount(resource, allocatable)}`],
       ["Running jobs", decimal.format(data.running), `of ${decimal.format(data.jobs)} ${whose}`],
-      ["Waiting jobs", decimal.format(waiting), data.running_and_waiting ? `${decimal.format(data.running_and_waiting)} run already, and want more pods` : whose],
+      ["Waiting jobs", decimal.format(waiting), data.running_and_waiting ? `${decimal.format(data.running_and_waiting)} partly running` : whose],
       ["Nodes", decimal.format(data.nodes), data.nodes_unschedulable ? `${decimal.format(data.nodes_unschedulable)} not ready or cordoned` : data.nodes ? "all ready" : ""],
     )),
   ];
@@ -43,7 +43,7 @@ function headline(data) {
 const reasons = (data, when) => listing([
   ["Reason", (one) => link("jobs", { reason: one.reason }, one.reason)],
   ["Jobs", (one) => decimal.format(one.jobs), { number: true }],
-  ["In the queues", (one) => few(Object.entries(one.queues), ([name, count]) => [queueLink(name), remark(` ${decimal.format(count)}`)], 5), { wide: true }],
-  ["Oldest", (one) => jobLink(one.oldest)],
-  ["Its age", (one) => age(one.oldest_created_us, when), { number: true }],
-], data.waiting, "No job waits.");
+  ["Queues", (one) => few(Object.entries(one.queues), ([name, count]) => [queueLink(name), remark(` ${decimal.format(count)}`)], 5), { wide: true }],
+  ["Oldest job", (one) => jobLink(one.oldest)],
+  ["Age", (one) => age(one.oldest_created_us, when), { number: true }],
+], data.waiting, "No jobs are waiting.");

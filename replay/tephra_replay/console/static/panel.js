@@ -4,19 +4,19 @@ import { param } from "./address.js";
 import { ApiError, ask, now } from "./api.js";
 
 const RETRY_AFTER_MS = 2000;
-const MAY_PASS = [0, 429, 500, 503];
-const IDLE_REFRESH_MS = 30_000; // ages and GPU-hours grow with no session
+const TRANSIENT_STATUSES = [0, 429, 500, 503];
+const IDLE_REFRESH_MS = 30_000; // ages and GPU-hours grow even when no session runs
 const REST_FACTOR = 10; // a slow view that is left open keeps a core busy a tenth of the time
 const panels = new Set();
 
-// A name at its start stays as it is.
+// Capitalizes a message and ends it with a full stop. A name at the start keeps its case.
 export const sentence = (text) => `${text.replace(/^[a-z](?=[a-z']*[ :;,]|[a-z]*$)/, (c) => c.toUpperCase())}${/[.?!]$/.test(text) ? "" : "."}`;
 export const problem = (text) => el("p", { class: "problem", role: "alert" }, sentence(text));
 export const notes = (texts) => texts.map((text) => el("p", { class: "note" }, sentence(text)));
 
 // `request()` gives the view, its parameters and perhaps a body, or nothing to show nothing. `draw(data, when)` gives the
 // content. A slow view is asked again only every `everyS` seconds, or when `watch()` gives something else.
-// `further(data)` may give parameters for a fuller answer, which is shown in its turn.
+// `further(data)` may give the parameters of a second, fuller request, whose answer replaces the first.
 export function panel(request, draw, { everyS = 0, watch = () => "", further = () => null, loading = "Loading…" } = {}) {
   const root = el("div", { class: "panel" });
   let asked, answer, drawn, running, failure;
@@ -58,7 +58,7 @@ export function panel(request, draw, { everyS = 0, watch = () => "", further = (
 
   function isDue(wanted) {
     const ageMs = performance.now() - asked.endedMs;
-    if (failure && MAY_PASS.includes(failure.status)) return ageMs > RETRY_AFTER_MS;
+    if (failure && TRANSIENT_STATUSES.includes(failure.status)) return ageMs > RETRY_AFTER_MS;
     if (wanted.watched !== asked.watched) return true;
     if (param("at") || !now.status.live || failure) return false;
     const restMs = everyS && REST_FACTOR * (asked.endedMs - asked.beganMs);
@@ -91,7 +91,7 @@ export function refreshPanels(addressChanged = false) {
 
 const hasSelection = (root) => !getSelection().isCollapsed && root.contains(getSelection().anchorNode);
 
-// A redraw must not take the keyboard's place away, close what was opened, or scroll a table back.
+// A redraw must not move the keyboard focus, close an open section, or scroll a table back.
 function keepingFocus(root, redraw) {
   const nameOf = (element) => element.dataset.key ?? `${element.getAttribute("href")} ${element.textContent}`;
   const alike = (name) => [...root.querySelectorAll("a, button, summary")].filter((element) => nameOf(element) === name);

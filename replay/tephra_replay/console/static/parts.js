@@ -8,12 +8,16 @@ const HIDDEN = "(hidden)";
 const PERIODS = { "-15m": "15 minutes", "-1h": "hour", "-6h": "6 hours", "-24h": "24 hours", "-7d": "7 days", "-30d": "30 days", "-365d": "year" };
 
 export const link = (page, given, ...content) => el("a", { href: href(page, given) }, content);
-const linkTo = (page) => (name, given = {}) => (name === HIDDEN ? remark("another namespace's") : name && link(page, { name, ...given }, name));
+const linkTo = (page) => (name, given = {}) => (name === HIDDEN ? remark("a job in another namespace") : name && link(page, { name, ...given }, name));
 export const [jobLink, nodeLink, queueLink] = ["job", "node", "queue"].map(linkTo);
 
 export const joined = (items, joint = ", ") => items.filter(Boolean).flatMap((item, index) => (index ? [joint, item] : [item]));
 export const few = (items, draw, most = 3) => [joined(items.slice(0, most).map((item) => draw(item))), items.length > most && ` and ${items.length - most} more`];
 export const empty = (text) => el("p", { class: "empty" }, text);
+export const sum = (values) => values.reduce((a, b) => a + b, 0);
+export const pageTitle = (title, ...aside) => el("div", { class: "title" }, el("h1", {}, title), aside);
+export const meter = (...marks) => el("div", { class: "meter", "aria-hidden": true }, marks);
+export const segment = (width, color) => el("i", { style: `width: ${width}%; background: ${color}` });
 export const card = (title, aside, ...content) => el("section", { class: "card" }, el("div", { class: "heading" }, el("h2", {}, title), aside), content);
 export const tiles = (...items) => BLOCKS.Tiles({ tiles: items.filter(Boolean).map(([label, value, text = ""]) => ({ label, value, remark: text })) });
 export const status = (tone, text) => el("span", { class: `status ${tone}` }, text);
@@ -25,10 +29,10 @@ export const amounts = (given) => Object.entries(given).filter(([name]) => name 
 export const counts = (given) => Object.entries(given).map(([name, count]) => `${decimal.format(count)} ${name}`).join(", ");
 export const percent = (part, whole) => `${whole ? Math.min(Math.round((100 * part) / whole), part < whole ? 99 : Infinity) : 0}%`;
 
-// The same on every page and at every moment.
+// A queue has the same color on every page and at every moment.
 export const queueColor = (name) => (now.status.queues.includes(name) ? now.status.queues.indexOf(name) % 9 : 9);
 
-// The date is left out on the day in question.
+// A time of day. The date is shown only if it differs from that of the chosen moment.
 export function clock(timeUs, when) {
   const text = dateTime(timeUs / 1000);
   return text.startsWith(iso(when.time_us / 1000).slice(0, 10)) ? text.slice(11) : text;
@@ -70,7 +74,7 @@ export function pager(total, shown, size = 50) {
   return (offset > 0 || total > shown) && el("nav", { class: "pager", "aria-label": "Pages" }, place, steps);
 }
 
-// A menu for a parameter. It stays through redraws, and `offer` gives it its choices, as `{ value: text }` or names.
+// A menu for a parameter. It survives redraws, and `offer` sets its choices, as `{ value: text }` or names.
 export function menu(name, label, choices = [], usual = "") {
   const select = el("select", { change: () => set({ [name]: select.value }) });
   const root = el("label", { class: "menu" }, el("span", {}, label), select);
@@ -104,24 +108,24 @@ export function tabs(name, label, choices, usual) {
 
 export function chartPanel(request, draw) {
   const period = () => ["charts", { ...request(), resource: param("resource"), since: param("since") }];
-  return panel(period, (charts) => (charts[0]?.x.length > 1 ? draw(charts) : empty("There is nothing to chart: no time has passed in the log, or no queue has asked for this resource.")), { everyS: 10 });
+  return panel(period, (charts) => (charts[0]?.x.length > 1 ? draw(charts) : empty("There is nothing to chart. Either the log covers no time, or no queue has requested this resource.")), { everyS: 10 });
 }
 
-// Where the command line says which option to give next, a page can link.
+// Replaces the command line's advice to pass `--job NAME` with a link, or drops the advice if the job is hidden.
 function withLinks(text) {
-  const parts = text.replace(/; `--job \(hidden\)`.*/, ".").split(/`--job (\S+)`/);
+  const parts = text.replace(/[.;] [^.;]*`--job \(hidden\)`.*/, ".").split(/`--job (\S+)`/);
   return parts.map((part, index) => (index % 2 ? ["the page of ", jobLink(part)] : part));
 }
 
-// The first sentence says what happened, and the second what to do.
+// The summary of an explanation. Its first sentence says what happened, and the rest say what to do.
 export function verdict(answer, tone) {
   const [first, ...rest] = answer.verdict;
-  const limited = answer.recorded_only && el("p", { class: "remark" }, "These are recorded facts only: the release or a plugin that made the session is not here.");
+  const limited = answer.recorded_only && el("p", { class: "remark" }, "Only recorded facts are shown, because the console does not have the release or a plugin that ran this session.");
   return el("div", { class: `verdict ${tone}` }, el("p", {}, el("b", {}, first)), rest.map((text) => el("p", {}, withLinks(text))), limited);
 }
 
 export const justAfter = (answer, when) => answer.afterwards.length > 0 && [
-  el("h3", {}, "Just after"),
+  el("h3", {}, "What happened next"),
   el("ul", {}, answer.afterwards.map((event) => el("li", {}, sessionLink(event, when), " ", event.text))),
 ];
 

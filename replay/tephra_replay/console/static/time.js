@@ -5,7 +5,7 @@ import { ask, now } from "./api.js";
 import { notes, problem } from "./panel.js";
 
 const SETTLE_MS = 300;
-let when = null; // of the address's `at`
+let when = null; // the moment that the address's `at` names
 let located = "";
 
 const stepper = (text, label, step) => el("button", { "aria-label": label, title: label, click: () => move(step) }, text);
@@ -53,7 +53,7 @@ function settle() {
   sliding = setTimeout(() => travel(slider.value === slider.max ? "" : slid()).finally(() => (sliding = null)), SETTLE_MS);
 }
 
-// The address gets a form of the moment that means the same tomorrow.
+// Goes to a moment. The address gets an absolute time or session number, so the link means the same tomorrow.
 async function travel(at) {
   try {
     when = at === "" ? null : await ask("moment", { at: String(at) });

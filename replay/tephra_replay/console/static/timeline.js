@@ -9,15 +9,17 @@ export function timelineCard(subject, watch) {
   const rows = panel(request, (data, when) => {
     const runs = runsOf(data.rows.map((row) => ({ ...row, pod: row.kind === "Pod" }))).reverse();
     return [
-      fill(listing([
+      listing([
         ["Time", ([first]) => sessionLink(first, when)],
-        ["What", ([first]) => [eventBadge(first), first.role === "cause" && remark(" (cause)")]],
+        ["Event", ([first]) => [eventBadge(first), first.role === "cause" && remark(" (cause)")]],
         ["Detail", ([first, ...rest]) => [detail(first, subject), rest.length > 0 && folded(`${first.session} ${first.type} ${first.name}`, `and ${rest.length} more`, rest.map((row) => detail(row, subject)))], { wide: true }],
-      ], runs, "Nothing happened to it in this period."), { "data-timeline": "" }, []),
-      data.omitted > 0 && el("p", { class: "remark" }, `The ${decimal.format(data.omitted)} rows before these are left out. Go back in time to see them.`),
+      ], runs, "There were no events in this period."),
+      data.omitted > 0 && el("p", { class: "remark" }, `This list leaves out ${counted(data.omitted, "older event")}. Choose an earlier moment to see more.`),
     ];
   }, { everyS: 30, watch, loading: "Reading the history…" });
-  return card("Timeline", [remark("The latest first. Times are in UTC, and lead to that moment."), filters(periodMenu("-24h"))], rows);
+  const root = card("Timeline", [remark("The newest event is first. Times are in UTC. Click a time to go to that moment."), filters(periodMenu("-24h"))], rows);
+  root.classList.add("timeline");
+  return root;
 }
 
 function detail(row, subject) {

@@ -3,7 +3,7 @@
 import { go, param } from "./address.js";
 import { now } from "./api.js";
 import { panel, sentence } from "./panel.js";
-import { card, counts, filters, jobLink, listing, nodeLink, periodMenu, phaseOf, sessionLink, tiles } from "./parts.js";
+import { card, counts, filters, jobLink, listing, nodeLink, pageTitle, periodMenu, phaseOf, sessionLink, sum, tiles } from "./parts.js";
 
 const EXAMPLE = `apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
@@ -52,7 +52,7 @@ export function whatIfPage() {
   const past = panel(() => asked("run") === "history" && ["what-if/history", { since: param("since") }, { config: asked("config") }], compared, once);
   const example = () => (manifests.value = EXAMPLE.replace("NAMESPACE", now.status.namespaces?.[0] ?? "default"));
   return [
-    el("div", { class: "title" }, el("h1", {}, "What if"), remark("This runs on a copy of the cluster at the chosen moment. Nothing is written.")),
+    pageTitle("What if", remark("This runs on a copy of the cluster at the chosen moment. Nothing is written.")),
     el("div", { class: "editors" },
       card("Paste a job", el("button", { class: "link", click: example }, "Insert an example"), manifests),
       mayConfigure && card("Edit the configuration", el("button", { class: "link", click: () => (config.value = logged) }, "Reset"), config, loaded)),
@@ -65,14 +65,14 @@ export function whatIfPage() {
 
 function supposed({ jobs, counts: made, decisions }) {
   const count = (type) => decimal.format(made[type] ?? 0);
-  const total = Object.values(made).reduce((a, b) => a + b, 0);
+  const total = sum(Object.values(made));
   return [
-    el("section", {}, tiles(["Pods bound", count("Bind")], ["Pods evicted", count("Evict")], ["Pods with capacity reserved", count("Reserve"), "they start once the evicted have gone"])),
+    el("section", {}, tiles(["Pods bound", count("Bind")], ["Pods evicted", count("Evict")], ["Pods pipelined", count("Reserve"), "they start once the evicted pods have terminated"])),
     jobs.length > 0 && card("Your jobs", "", listing([
       ["Job", ({ job }) => job.name], ["State", ({ job }) => phaseOf(job)], ["Pods", ({ job }) => counts(job.pods)],
       ["Why it would wait", ({ message }) => message && sentence(message), { wide: true }],
     ], jobs)),
-    card("What would be decided", remark(total > decisions.length ? `The first ${decisions.length} of ${decimal.format(total)}, evictions first.` : ""), listing([
+    card("What would be decided", remark(total > decisions.length ? `These are the first ${decisions.length} of ${decimal.format(total)} decisions. Evictions are listed first.` : ""), listing([
       ["Decision", ({ decision }) => eventBadge({ type: decision.type, role: "decision" })],
       ["Object", ({ decision }) => (decision.type === "Evict" ? [decision.pod, " of ", jobLink(decision.job)] : decision.pod ?? decision.job)],
       ["Node", ({ decision }) => nodeLink(decision.node)],
@@ -95,9 +95,9 @@ function compared(found, when) {
     card(`${decimal.format(found.sessions_changed)} of ${counted(sessions, "session")} would have differed`, "", el("p", { class: "remark" }, found.held_fixed),
       listing([["Decision", ([type]) => type], column("Recorded", "recorded"), column("Added", "added"), column("Dropped", "dropped"), column("Changed", "changed")], Object.entries(found.totals)),
       sooner.bound_later > 0 && el("p", {}, `${counted(sooner.bound_later, "pod")} could have been bound sooner, by a median of ${duration(sooner.median_us / 1e6)}.`)),
-    found.changes.length > 0 && card("Where each first differs", "", listing([
+    found.changes.length > 0 && card("The first difference for each pod or job", "", listing([
       ["Time", (one) => sessionLink(one, when)], ["Decision", (one) => one.type], ["Object", (one) => one.name, { wide: true }],
-      ["Recorded", (one) => outcomeOf(one.recorded)], ["Instead", (one) => outcomeOf(one.alternative)],
+      ["Recorded", (one) => outcomeOf(one.recorded)], ["With this configuration", (one) => outcomeOf(one.alternative)],
     ], found.changes)),
   ];
 }

@@ -20,11 +20,11 @@ from tephra_replay.seeker import Moment, Span
 
 _Row = TypeVar("_Row")
 Offset = Annotated[int, Meta(ge=0)]
-Limit = Annotated[int, Meta(ge=1, le=500)]
+PageSize = Annotated[int, Meta(ge=1, le=500)]
 
 
 class When(Struct, frozen=True):
-    """The moment that an answer is about. `at` names it for good, and is None for the present."""
+    """The moment that an answer is about. `at` is its permanent name, and is None for the present."""
 
     at: str | None
     session: int
@@ -71,23 +71,23 @@ class Scope:
         return Moment(self.when.session, self.when.time_us if self.when.at else 0)
 
     def since(self, text: str) -> HistoryPoint:
-        """A time ago counts from the moment in question."""
+        """The start of a period. A relative time counts back from the chosen moment."""
         return HistoryPoint.parse(text, "since").counted_from(self.when.time_us)
 
     def span(self, since: str) -> Span:
-        """It has at least the session in question."""
+        """The sessions from `since` to the chosen moment. The span always includes the chosen session."""
         point, last = self.since(since), self.when.session
         is_later = (point.time_us or 0) > self.when.session_us or (point.session or 0) > last
         return Span(last if is_later else self.seeker.first(point), last)
 
 
 class View(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A question, by its parameters."""
+    """A request to the API. Its fields are the request's parameters."""
 
     is_heavy: ClassVar[bool] = False
     """Whether it reads the history or runs sessions."""
     reads_index: ClassVar[bool] = False
-    """If so, the worker at the end of the log answers it, whatever the moment."""
+    """Whether it needs the index. If so, the worker at the end of the log answers it for any moment."""
 
     def answer(self, scope: Scope) -> object:
         raise NotImplementedError
@@ -115,7 +115,7 @@ def page_of(rows: Sequence[_Row], offset: int, limit: int) -> Page[_Row]:
 
 
 def resources_of(engine: Engine) -> list[str]:
-    """Those that the nodes offer. First is the GPU resource that most nodes have, among their other devices."""
+    """The resources that the nodes offer. The GPU resource that the most nodes have comes first."""
     nodes = without_pods(Counter(name for node in engine.cluster.nodes.values() for name in node.allocatable))
     gpus = {name: count for name, count in nodes.items() if "gpu" in name}
     first = main_resource({name: count for name, count in gpus.items() if count == max(gpus.values())} or nodes)
@@ -124,5 +124,5 @@ def resources_of(engine: Engine) -> list[str]:
 
 def chosen(resource: str, resources: Sequence[str]) -> str:
     if resource and resource not in resources:
-        raise InputError(f"resource: no node offers {resource!r} at this moment; there are {', '.join(resources)}")
+        raise InputError(f"resource: no node offers {resource!r} at this moment; choose from {', '.join(resources)}")
     return resource or resources[0]

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tephra_replay.console.eviction_log import MOST_KEPT, DiscardRow, EvictionRow
-from tephra_replay.console.views.base import Limit, Offset, Page, Scope, View, page_of, resources_of
+from tephra_replay.console.views.base import Offset, Page, PageSize, Scope, View, page_of, resources_of
 from tephra_replay.explain.verdict import outcome_text
 from tephra_replay.page.blocks import Chart
 from tephra_replay.sample_charts import MOST_QUEUES, SampleCharts
@@ -33,12 +33,12 @@ class Charts(View, frozen=True):
             return [replace(charts.use(resource), title=resource), charts.waiting(scope.viewer.sees)]
         names = [self.queue] if self.queue else charts.queues(resource)
         if len(names) > MOST_QUEUES:
-            scope.seeker.notes.append(f"{len(names) - MOST_QUEUES} queues that asked for less are on their own pages")
+            scope.seeker.notes.append(f"{len(names) - MOST_QUEUES} queues with smaller requests are not shown here")
         return [charts.queue(name, resource) for name in sorted(names[:MOST_QUEUES])]
 
 
 def _points(sampled_ms: list[int], since_us: int, until_us: int) -> list[int]:
-    """The sampled times between the two ends, or an even few if there are many."""
+    """The sampled times between the two ends, or evenly spaced times if there are too many."""
     low, high = max(since_us // 1000, sampled_ms[0]), until_us // 1000
     between = sampled_ms[bisect_right(sampled_ms, low) : bisect_left(sampled_ms, high)]
     if len(between) > _MOST_POINTS:
@@ -58,11 +58,11 @@ class _Listing(View, frozen=True):
     search: str = ""
     since: str = "-24h"
     offset: Offset = 0
-    limit: Limit = 50
+    limit: PageSize = 50
 
 
 class Evictions(_Listing, frozen=True):
-    """The latest first. A user sees those in which a job of theirs is the victim or the preemptor."""
+    """Evictions, newest first. A user sees those in which one of their jobs is the victim or the preemptor."""
 
     def answer(self, scope: Scope) -> Page[EvictionItem]:
         since_us, found = _since_us(scope, self.since), []
@@ -111,4 +111,4 @@ def _note_start(scope: Scope) -> None:
 def _note_what_is_missing(scope: Scope) -> None:
     _note_start(scope)
     if scope.index.evictions.is_full:
-        scope.seeker.notes.append(f"only the latest {MOST_KEPT:,} are listed; a job's own page has its older ones")
+        scope.seeker.notes.append(f"only the latest {MOST_KEPT:,} are listed; see a job's page for its older evictions")

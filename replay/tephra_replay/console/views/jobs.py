@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from tephra_daemon.cache.model import Job
 from tephra_daemon.scheduler.waits import without_pods
-from tephra_replay.console.views.base import Limit, Offset, Scope, View, chosen, resources_of
+from tephra_replay.console.views.base import Offset, PageSize, Scope, View, chosen, resources_of
 from tephra_replay.lines import line_of
 from tephra_replay.subjects import Subject
 from tephra_replay.views import JobView, PodView, job_view, phase_of, pod_view, with_descendants
@@ -18,7 +18,7 @@ Order = Literal["waiting", "name", "queue", "phase", "priority", "requested", "c
 
 
 class JobRow(Struct, frozen=True):
-    """A job, with what it asks for and holds."""
+    """A job, with the resources that it requests and has allocated."""
 
     job: JobView
     workload: str | None
@@ -28,7 +28,7 @@ class JobRow(Struct, frozen=True):
 
 
 class JobList(Struct, frozen=True, kw_only=True):
-    """One page of the jobs that match. The last four lists are what there is to filter by."""
+    """One page of the jobs that match. The last four lists are the choices for the filters."""
 
     total: int
     rows: list[JobRow]
@@ -41,7 +41,7 @@ class JobList(Struct, frozen=True, kw_only=True):
 
 
 class Jobs(View, frozen=True):
-    """Search, filter and sort. `phase` may also be `Waiting`, for the jobs that have a reason to wait."""
+    """The list of jobs. `phase` may also be `Waiting`, which selects the jobs that have a reason to wait."""
 
     search: str = ""
     queue: str = ""
@@ -52,7 +52,7 @@ class Jobs(View, frozen=True):
     sort: Order = "waiting"
     descending: bool = False
     offset: Offset = 0
-    limit: Limit = 50
+    limit: PageSize = 50
 
     def answer(self, scope: Scope) -> JobList:
         resources = resources_of(scope.engine)
@@ -84,7 +84,7 @@ class Jobs(View, frozen=True):
 
 
 def _has(job: Job, word: str) -> bool:
-    """In its name, queue or reason, or in the name of one of its pods."""
+    """Whether the word is in the job's name, queue or reason, or in the name of one of its pods."""
     own = f"{job.key}\n{_queue_of(job)}\n{job.reason or ''}"
     return word in own.lower() or any(word in task.key.lower() for task in job.tasks)
 

@@ -27,7 +27,7 @@ PartState = Literal["free", "used", "terminating", "reserved", "unusable"]
 
 
 class Part(NamedTuple):
-    """Some of a node's resource. A shared card or a device counts as 1, and a pod's share of it as less."""
+    """Some of a node's resource. A shared GPU or a device counts as 1, and a pod's share of it as less."""
 
     amount: float
     state: PartState
@@ -35,7 +35,7 @@ class Part(NamedTuple):
 
 
 class NodeCell(Struct, frozen=True):
-    """A node's parts in order. `free` leaves out what is free on a card that is partly in use."""
+    """A node's parts in order. `free` leaves out what is free on a GPU that is partly in use."""
 
     name: str
     state: str
@@ -52,25 +52,25 @@ class Rack(Struct, frozen=True):
 
 
 class NodeMap(Struct, frozen=True, kw_only=True):
-    """The nodes that offer `resource`. `groupings` are what there is to group them by."""
+    """The nodes that offer `resource`. `groupings` are the choices for `group`."""
 
     resource: str
     resources: list[str]
     counts_cards: bool
-    """Whether some amounts are in shared cards, and not in the resource's own unit."""
+    """Whether some amounts are in shared GPUs, and not in the resource's own unit."""
     group: str
     groupings: list[str]
     racks: list[Rack]
     owners: dict[str, float]
-    """What each holds, the largest first."""
+    """How much each owner has allocated, largest first."""
     free_on_idle_nodes: float
     free_on_used_nodes: float
     free_on_shared_cards: float
-    """These three are of the nodes that can take pods."""
+    """The three `free_on` fields count only the nodes that can take pods."""
 
 
 class Nodes(View, frozen=True):
-    """`group` is a label's key, or `HyperNode` for the lowest tier of the network."""
+    """The node map. `group` is a label's key, or `HyperNode` for the lowest tier of the network."""
 
     resource: str = ""
     group: str = ""
@@ -112,7 +112,7 @@ def _groupings(cluster: Cluster) -> list[str]:
 
 
 def _rank(key: str) -> int:
-    """How well it stands for a rack."""
+    """How well a grouping stands for a rack. The highest rank is the default."""
     return 3 if key == HYPERNODE else 2 if key.lower().endswith("rack") else 1 if key == _ZONE else 0
 
 
@@ -141,13 +141,13 @@ class _Parts:
         return NodeCell(node.name, node_state(node), round(sum(part.amount for part in parts)), free, parts)
 
     def _amounts(self, node: NodeState) -> Iterator[Part]:
-        """What is reserved shows only where no terminating pod still is."""
+        """The parts of a plain resource. Pipelined pods show only where no terminating pod remains."""
         left = node.allocatable[self._resource]
-        held = Counter[tuple[PartState, str]]()
+        used = Counter[tuple[PartState, str]]()
         for task in node.tasks if node.used[self._resource] or node.reserved[self._resource] else ():
             if (amount := task.shape.amounts.get(self._resource)) and (state := _state_of(task)):
-                held[state, self._owner_of(task)] += amount
-        for (state, owner), amount in sorted(held.items(), key=lambda item: (item[0][0] == "reserved", item[0][1])):
+                used[state, self._owner_of(task)] += amount
+        for (state, owner), amount in sorted(used.items(), key=lambda item: (item[0][0] == "reserved", item[0][1])):
             if shown := min(amount, left):
                 yield Part(shown, state, owner)
                 left -= shown
@@ -155,7 +155,7 @@ class _Parts:
             yield Part(left, "free")
 
     def _cards(self, node: NodeState) -> Iterator[list[Part]]:
-        """A pod's share of a card is that of its memory. The rest of a card that takes no more pods is unusable."""
+        """The parts of each shared GPU, by memory. The rest of a GPU that takes no more pods is unusable."""
         for index, card in enumerate(card_views(node, self._cluster.settings.sharing)):
             parts, left = [], 1.0
             for task in (self._cluster.tasks[key] for key in card.pods):

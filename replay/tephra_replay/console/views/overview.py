@@ -36,7 +36,7 @@ class Totals(Struct, frozen=True, kw_only=True):
     nodes_unschedulable: int
     jobs: int
     running: int
-    """Those with a pod that is bound to a node."""
+    """The jobs that have a pod bound to a node."""
     running_and_waiting: int
     waiting: list[WaitingReason]
     paused: bool
@@ -88,7 +88,7 @@ class QueueRow(Struct, frozen=True):
     requested: dict[str, int]
     jobs: int
     waiting: int
-    """Unlike those in `queue`, these three count the queues below it too, as its `allocated` does."""
+    """`requested`, `jobs` and `waiting` include the queues below, as `queue.allocated` does."""
 
 
 class QueueTable(Struct, frozen=True):
@@ -123,5 +123,5 @@ def _row_of(session: Session, path: list[str], views: Mapping[str, QueueView]) -
 
 
 def _path(cluster: Cluster, queue: QueueState) -> list[str]:
-    """From the root. A queue that does not hang from it stands by itself."""
+    """The queue names from the root down. A queue that is not under the root is its own path."""
     return [one.name for one in (*reversed(cluster.queue_tree.ancestors.get(queue, ())), queue)]

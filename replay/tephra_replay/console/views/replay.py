@@ -34,7 +34,7 @@ class _AboutSubject(View, frozen=True):
     def subject(self, scope: Scope) -> Subject:
         named = [Subject.parse(kind, name) for kind in KINDS if (name := getattr(self, kind))]
         if len(named) != 1:
-            raise InputError("give one of pod, job, node and queue")
+            raise InputError("give one of the parameters pod, job, node and queue")
         if named[0].kind in ("pod", "job"):
             scope.viewer.require(named[0].key)
         return named[0]
@@ -65,7 +65,7 @@ class Explain(_AboutSubject, frozen=True):
         if found.remedies is not None and time.monotonic() - began_s > each_s:
             limits = f"{each_s:.3g} s for each change and {3 * each_s:.3g} s in all"
             seeker.notes.append(
-                f"looking for what would start it is limited to {limits}; `tephra explain` may find more"
+                f"the search for changes that start the job is limited to {limits}; `tephra explain` may find more"
             )
         return found
 

@@ -25,14 +25,14 @@ from tephra_replay.views import JobView, job_view
 from tephra_replay.whatif import Comparison, what_if
 
 MOST_DECISIONS = 500
-_NO_NAMESPACE = "; give each object a metadata.namespace of yours, or it is in `default`"
+_NO_NAMESPACE = "; set metadata.namespace on each object, because an object without one is in `default`"
 
 
 class Configuration(View, frozen=True):
     """The logged configuration, as YAML."""
 
     def answer(self, scope: Scope) -> str:
-        scope.viewer.require_all("the configuration")
+        scope.viewer.require_all("viewing the configuration")
         return yaml.safe_dump(msgspec.to_builtins(scope.engine.config or HELM_DEFAULT), sort_keys=False)
 
 
@@ -104,7 +104,7 @@ def _changes(text: str, scope: Scope) -> tuple[list[AnyObject], list[Change]]:
     ]
     plan = to_apply(manifests, (stored.object for stored in engine.store), engine.cluster.settings.scheduler_names)
     if replaced := [found for found in plan.puts if engine.store.get(found.kind, found.key)]:
-        scope.seeker.notes.append(f"{replaced[0].kind} {replaced[0].key} exists already, and is taken to be replaced")
+        scope.seeker.notes.append(f"{replaced[0].kind} {replaced[0].key} already exists, so your manifest replaces it")
     deletes = [Delete(source=SOURCE, kind=kind, key=key, uid=uid) for kind, key, uid in plan.deletes]
     return plan.puts, [*deletes, *map(put, plan.puts)]
 
@@ -125,7 +125,7 @@ def _note_other_schedulers(engine: Engine, objects: list[AnyObject], scope: Scop
     tasks = (engine.cluster.tasks.get(found.key) for found in objects if isinstance(found, Pod))
     if count := sum(task is not None and task.job is None for task in tasks):
         names = " or ".join(engine.cluster.settings.scheduler_names)
-        scope.seeker.notes.append(f"{counted(count, 'pod')} would be left alone, since schedulerName is not {names}")
+        scope.seeker.notes.append(f"{counted(count, 'pod')} would not be scheduled, since schedulerName is not {names}")
 
 
 class WhatIfHistory(View, frozen=True):
