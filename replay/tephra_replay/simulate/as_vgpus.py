@@ -12,11 +12,11 @@ from tephra_replay.simulate.cards import CardReader
 from tephra_replay.simulate.workload import GPU, GPU_MODEL, ONE_GPU, Job, Member, Workload, gpus_on
 
 _THOUSANDTHS = Card(name="card", memory=1000, shares=1000, type="NVIDIA")
-"""For a node that does not say how large its GPUs are. Its memory counts thousandths, and its shares set no limit."""
+"""The GPU of a node that gives no GPU size. Its memory is in thousandths, and its shares set no limit."""
 
 
 def as_vgpus(workload: Workload, reader: CardReader) -> Workload:
-    """Every GPU becomes a card, so that shares and whole GPUs compete for the same ones."""
+    """The workload with every GPU shareable, so that fractional and whole requests compete for the same GPUs."""
     config = reader.config
     workload = workload._replace(nodes=[with_cards(node, _THOUSANDTHS, config) for node in workload.nodes])
     writer = _VgpuWriter(config, [card.memory for node in workload.nodes for card in node.vgpu_cards])
@@ -26,7 +26,7 @@ def as_vgpus(workload: Workload, reader: CardReader) -> Workload:
 
 
 def with_cards(node: Node, like: Card, config: ConfigMap) -> Node:
-    """The node with a card in place of each whole GPU, unless it has an inventory."""
+    """The node with a shared GPU in place of each whole GPU, unless it has an inventory."""
     if node.vgpu_cards or not (count := gpus_on(node, GPU)):
         return node
     if count > MOST_CARDS:
@@ -41,7 +41,7 @@ def with_cards(node: Node, like: Card, config: ConfigMap) -> Node:
 
 
 class _VgpuWriter:
-    """Requests and quotas for cards of the given memories."""
+    """A converter of requests and quotas, for GPUs with the given amounts of memory."""
 
     def __init__(self, config: ConfigMap, memories: list[int]) -> None:
         self._config = config
@@ -63,7 +63,7 @@ class _VgpuWriter:
         return replace(found, capability=capability, guarantee=guarantee, deserved=deserved)
 
     def _member(self, member: Member) -> Member:
-        """A share is rounded down, so that those which add up to one GPU fit on one card."""
+        """The member with vGPU requests. Fractions are rounded down, so those that add up to 1 fit on one GPU."""
         if not (count := member.pod.requests.get(GPU)):
             return member
         config, one_size = self._config, self._least == self._mean
@@ -79,7 +79,7 @@ class _VgpuWriter:
 
 
 def _part(member: Member) -> int:
-    """Of each of its cards."""
+    """The fraction of each of its GPUs that the member needs, in ONE_GPU's units."""
     return min(member.gpus or ONE_GPU, ONE_GPU)
 
 

@@ -1,7 +1,7 @@
-"""A workload with shared cards, as a cluster that can only give whole GPUs would have it.
+"""A workload with shared GPUs, as a cluster that can only give whole GPUs would have it.
 
-Without deviceshare, the scheduler would add up a node's card memory and place pods that no card holds. That would
-flatter the configuration, so each pod takes its cards whole instead.
+Without deviceshare, the scheduler would add up a node's GPU memory and place pods that fit on no GPU. That would
+flatter the configuration, so each pod takes whole GPUs instead.
 """
 
 import math
@@ -17,7 +17,7 @@ from tephra_replay.simulate.scaling import unplaced
 from tephra_replay.simulate.workload import Job, Workload, gpus_on
 
 _CARD_KIND = "simulator/card-kind"
-"""A label that keeps a pod off the nodes whose cards are too small for it, or of the wrong type."""
+"""A label that keeps a pod off the nodes whose GPUs are too small for it, or of the wrong type."""
 
 
 def as_whole_gpus(workload: Workload, reader: CardReader) -> Workload:
@@ -36,7 +36,7 @@ class _WholeGpuWriter:
         self._labels = {kind: str(number) for number, kind in enumerate(reader.kinds)}
 
     def node(self, node: Node) -> Node:
-        """It keeps its inventory, by which shares are measured. With cards of several kinds, the largest counts."""
+        """The node with whole GPUs, labelled by its largest kind. Its inventory stays, to measure fractions by."""
         inventory = self._reader.inventory(node)
         if not (kinds := [use.kind for use in inventory.unused if use.kind.healthy] if inventory else []):
             return node
@@ -45,7 +45,7 @@ class _WholeGpuWriter:
         return replace(node, allocatable=allocatable, labels={**node.labels, **label})
 
     def job(self, job: Job) -> Job:
-        """One that was running starts to wait, since its node may have fewer GPUs than it had shares."""
+        """The job with whole GPUs. A running job goes back to waiting, since it may no longer fit on its nodes."""
         if not any(self._reader.request(member.pod) for member in job.members):
             return job
         job = unplaced(job)

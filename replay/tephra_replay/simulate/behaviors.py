@@ -10,7 +10,7 @@ from tephra_replay.simulate.workload import Job, Workload
 
 
 class Mix(NamedTuple):
-    """The part of the jobs that has each behavior. The first three exclude each other, and add up to at most 1."""
+    """The fraction of the jobs with each behavior. The first three exclude each other, and add up to at most 1."""
 
     restart_job: float = 0
     drivers: float = 0
@@ -43,14 +43,14 @@ def with_min_resources(job: Job) -> Job:
 
 
 def with_mix(workload: Workload, mix: Mix, seed: int) -> Workload:
-    """The workload with those behaviors. They are drawn apart, so sizes, run times and arrivals stay the same."""
+    """The workload with those behaviors. They have their own seed, so sizes, run times and arrivals stay the same."""
     random = SeededRandom(seed, "behaviors")
     jobs = [_mixed(job, mix, draw=random.fraction(), saves=random.fraction() < mix.saving) for job in workload.jobs]
     return workload._replace(jobs=jobs)
 
 
 def _mixed(job: Job, mix: Mix, draw: float, saves: bool) -> Job:
-    """The job with its behaviors. One draw decides, so equal parts pick the same jobs, as one controller would."""
+    """The job with its behaviors. One draw decides, so equal fractions pick the same jobs."""
     behavior = job.behavior._replace(after_admission=draw < mix.after_admission, save_every_us=None if saves else 0)
     job = job._replace(behavior=behavior)
     if draw < mix.restart_job:

@@ -22,7 +22,7 @@ def number(text: str, separator: str) -> Fraction | int:
         return int(text)
     if separator != "," and re.fullmatch(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}", text):
         plain = re.sub("[.,]", "", text)
-        raise ValueError(f"{text!r} may be {plain} or a thousandth of that; write it with no thousands separator")
+        raise ValueError(f"{text!r} may be {plain} or a thousandth of that; write it without a thousands separator")
     for group, mark in ((",", r"\."), (r"\.", ","), ("[ \u00a0\u202f'\u2019]", "[.,]")):
         if re.fullmatch(_GROUPED.format(group, mark), text) and not _PLAIN.fullmatch(text):
             text = re.sub(group, "", text)

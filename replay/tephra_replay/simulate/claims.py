@@ -1,6 +1,6 @@
 """A history's claims and Numatopologies, without what followed from its placements, since a run makes its own.
 
-No claim's status is simulated. A pod holds the devices of its Bind for as long as it is on its node.
+No claim's status is simulated. A pod uses the devices of its Bind for as long as it is on its node.
 """
 
 from msgspec.structs import replace
@@ -21,7 +21,7 @@ class RecordedDevices:
         self._named: set[str] = set()
 
     def change(self, found: DeviceObject, present: bool) -> AnyObject | None:
-        """Nothing is ever deleted, since a pod may start later here than it did in the history."""
+        """The object to simulate, if it changed. None is deleted, since a pod may start later than it did."""
         if isinstance(found, Numatopology):
             found = unpinned(found)
         elif isinstance(found, ResourceClaim):
@@ -32,7 +32,7 @@ class RecordedDevices:
         return found
 
     def as_simulated(self, pod: Pod, cluster: Cluster) -> Pod:
-        """With the devices that its claims' status or its Bind gave it, in case it stays on its node."""
+        """The pod with the devices that its claims' status or its Bind gave it, in case it stays on its node."""
         if not pod.resource_claims:
             return pod
         entries = tuple(_unowned(pod, entry, cluster) for entry in pod.resource_claims)
@@ -42,7 +42,7 @@ class RecordedDevices:
         return replace(pod, resource_claims=entries, devices=devices)
 
     def is_needed(self, found: AnyObject) -> bool:
-        """Ask once all pods have been seen."""
+        """Whether the simulation needs the object. Call this only after all pods have been seen."""
         return not isinstance(found, ResourceClaim) or found.key in self._named
 
 

@@ -12,11 +12,11 @@ from tephra_replay.simulate.cards import CardReader
 from tephra_replay.simulate.clock import VirtualClock
 from tephra_replay.simulate.controller import JobController
 from tephra_replay.simulate.jobs import Loss, Replica, SimulatedJob, Stage
+from tephra_replay.simulate.just_bound import JustBoundVictims
 from tephra_replay.simulate.kubelets import Kubelets
 from tephra_replay.simulate.meter import GpuMeter
 from tephra_replay.simulate.moves import MoveTracker
 from tephra_replay.simulate.nodes import NodeController
-from tephra_replay.simulate.regrets import Regrets
 from tephra_replay.simulate.usage import UsageRecorder
 from tephra_replay.simulate.workload import Conditions, Job, Workload
 
@@ -39,14 +39,14 @@ class SimulatedCluster:
         self.kubelets = Kubelets(self.clock, conditions, start_us, self.usage, self._report, self._note_exit)
         self.controller = JobController(self.clock, start_us, scheduler, self.usage, self.kubelets, self._report)
         self.changes: list[Change] = []
-        """Not yet given to the scheduler."""
+        """The changes that the scheduler has not been given yet."""
         self.evictions: Counter[str] = Counter()
-        self.regrets, self.moves = Regrets(), MoveTracker()
+        self.just_bound, self.moves = JustBoundVictims(), MoveTracker()
         self._load(workload)
 
     @property
     def jobs_left(self) -> int:
-        """Those that have neither finished nor failed."""
+        """The number of jobs that have neither finished nor failed."""
         return len(self.jobs) - self.controller.jobs_ended
 
     def take_changes(self) -> list[Change]:
@@ -57,7 +57,7 @@ class SimulatedCluster:
         return changes
 
     def carry_out(self, decision: Decision) -> None:
-        self.regrets.note(decision)
+        self.just_bound.note(decision)
         if isinstance(decision, JobStatus):
             self.controller.note_status(decision)
         elif isinstance(decision, Bind | Evict) and (replica := self.controller.replicas.get(decision.pod)):
@@ -83,7 +83,7 @@ class SimulatedCluster:
         self.nodes.plan_failures(workload)
 
     def _apply_event(self, found: AnyObject, present: bool) -> None:
-        """What the scheduler has no say in."""
+        """Apply an event that does not depend on the scheduler, such as a node that joins."""
         if isinstance(found, Node):
             self.nodes.set_node(found, present)
         else:

@@ -35,7 +35,7 @@ class JobController:
         self._usage, self._kubelets, self._report = usage, kubelets, report
         self.jobs_ended = self.last_progress_us = self._uids = 0
         self.replicas: dict[str, Replica] = {}
-        """By the key of their pods."""
+        """The replicas, by the key of their pods."""
         self._by_key: dict[str, SimulatedJob] = {}
 
     def submit(self, job: SimulatedJob) -> None:
@@ -65,8 +65,8 @@ class JobController:
         self.update_waiting(job)
 
     def update_waiting(self, job: SimulatedJob) -> None:
-        held_back = job.awaits_admission and job.counts[Stage.ABSENT]
-        waits = (job.counts[Stage.PENDING] or held_back) and not job.never_fits
+        awaits_pods = job.awaits_admission and job.counts[Stage.ABSENT]
+        waits = (job.counts[Stage.PENDING] or awaits_pods) and not job.never_fits
         (self._usage.waiting.add if waits else self._usage.waiting.discard)(job.number)
         if job.started_us is None and job.is_placed:
             job.started_us = self._clock.now_us
@@ -161,7 +161,7 @@ class JobController:
             self._end(job, JobStage.FINISHED)
 
     def _update_demand(self, replica: Replica) -> None:
-        """A pod that is held back or is being replaced still counts."""
+        """Update the queue's demand. A pod that awaits admission or is being replaced still counts."""
         job = replica.job
         wanted = replica.is_due and not (replica.stage is Stage.DONE or job.has_ended or job.never_fits)
         amount = replica.gpus if self._usage.by_gpus else replica.pod.requests.get(CPU, 0)

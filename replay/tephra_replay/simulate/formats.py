@@ -97,7 +97,7 @@ def read_jobs(path: Path) -> Workload:
 
 
 def notes_on_queues(workload: Workload, objects: Sequence[AnyObject]) -> list[str]:
-    """A queue that only a CSV names is made up, so a slip in its name would silently lose its weight and limits."""
+    """Notes on queues that only the CSV names. A misspelt queue would silently lose its weight and limits."""
     given = {found.name.lower(): found.name for found in objects if isinstance(found, Queue)}
     missing = sorted({job.queue for job in workload.jobs} - {"", *given.values()}) if given else []
     notes = []
@@ -105,9 +105,9 @@ def notes_on_queues(workload: Workload, objects: Sequence[AnyObject]) -> list[st
         close = difflib.get_close_matches(name.lower(), given, n=1)
         if close or name != DEFAULT_QUEUE:
             meant = f"; did you mean {given[close[0]]!r}?" if close else ""
-            notes.append(f"the jobs' queue {name!r} is not in --objects, so it has the weight 1 and no limits{meant}")
+            notes.append(f"the jobs' queue {name!r} is not in --objects, so it has weight 1 and no limits{meant}")
     if rest := missing[_MOST_QUEUES_NOTED:]:
-        notes.append(f"--objects also lacks {counted(len(rest), 'more queue')} of the jobs")
+        notes.append(f"the jobs name {counted(len(rest), 'more queue')} that --objects does not define")
     return notes
 
 
@@ -118,9 +118,8 @@ class _Format:
     _rounded_up = 0
 
     def notes(self) -> list[str]:
-        note = (
-            f"a share is part of one card, so more than one GPU is rounded up, for {counted(self._rounded_up, 'pod')}"
-        )
+        pods = counted(self._rounded_up, "pod")
+        note = f"the GPU request of {pods} is rounded up, because only a request below 1 GPU can be fractional"
         return [note] if self._rounded_up else []
 
 
@@ -160,17 +159,17 @@ class _Plain(_Format):
 
     def notes(self) -> list[str]:
         serials = not self.dated and 40_000 * SECOND_US <= self._earliest_us <= self._latest_us < 60_000 * SECOND_US
-        note = "submit is read as seconds; if it holds a spreadsheet's day numbers, write it like 2026-01-31 03:12:00"
+        note = "submit is read as seconds; if it has a spreadsheet's day numbers, write them like 2026-01-31 03:12:00"
         return [*super().notes(), *([note] if serials else [])]
 
     def _submitted(self, row: Row) -> int:
         time_us, dated = row.required("submit", cells.timestamp)
         if self.dated not in (None, dated):
-            row.fail("submit: some rows have dates and others times from the start; use one kind")
+            row.fail("submit: some rows have dates and others have times from the start; use only one kind")
         self.dated = dated
         self._earliest_us, self._latest_us = min(self._earliest_us, time_us), max(self._latest_us, time_us)
         if self._latest_us - self._earliest_us > LONGEST_US:
-            row.fail(f"submit: it is over {LONGEST_US // DAY_US} days from another row's")
+            row.fail(f"submit: this time is more than {LONGEST_US // DAY_US} days from that of another row")
         return time_us
 
 
@@ -201,7 +200,7 @@ class _AlibabaTrace(_Format):
 
     def notes(self) -> list[str]:
         pods = counted(self._never_started, "pod")
-        note = f"for {pods} that never started in the trace, the run time is the lifetime"
+        note = f"for {pods} that never started in the trace, the time from creation to deletion is the run time"
         return [*super().notes(), *([note] if self._never_started else [])]
 
 
@@ -232,7 +231,7 @@ def _gpus(row: Row, count: Fraction | int) -> Fraction | int:
 
 
 def _needed(gpus: Fraction | int) -> int:
-    """As `Member.gpus` has it."""
+    """The value of `Member.gpus` for that request."""
     return 0 if gpus.denominator == 1 else max(math.floor(gpus * ONE_GPU), 1)
 
 
@@ -254,7 +253,7 @@ def _on_models(row: Row) -> Constraints:
 def _notes_on(table: Table) -> list[str]:
     names = ", ".join(name[:40] for name in table.ignored[:10])
     notes = [f"{table.path.name}: these columns are not read: {names}"] if names else []
-    if short := table.short_lines:
-        rows = f"{counted(len(short), 'row')}, the first on line {short[0]}"
-        notes.append(f"{table.path.name}: the last cells are missing, and get their defaults, in {rows}")
+    if lines := table.incomplete_lines:
+        rows = f"{counted(len(lines), 'row')}, the first on line {lines[0]}"
+        notes.append(f"{table.path.name}: default values are used for the missing last cells of {rows}")
     return notes

@@ -57,7 +57,7 @@ def default_nodes() -> list[Node]:
 
 
 def generate(count: int, nodes: Sequence[Node], seed: int) -> Workload:
-    """Pods are cut to the cluster's largest nodes, and gangs to the number of those."""
+    """Generate `count` jobs. No pod is larger than the largest node, and no gang needs more such nodes than exist."""
     most = max((gpus_on(node, GPU) for node in nodes), default=0)
     if not most:
         raise InputError("--generate needs a cluster with GPUs")

@@ -58,7 +58,7 @@ class SimulatedJob:
     """When its minimum of pods was first bound."""
     finished_us: int | None = None
     never_fits: bool = False
-    """The scheduler says that the cluster could never hold it."""
+    """The scheduler says that the cluster is too small for it."""
     admitted: bool = False
     restarts: int = 0
     restart_cause: Loss = Loss.EVICTION
@@ -77,7 +77,7 @@ class SimulatedJob:
 
     @property
     def awaits_admission(self) -> bool:
-        """Whether its controller holds its pods back."""
+        """Whether its controller creates no pods until the PodGroup is admitted."""
         return self.stage is JobStage.ACTIVE and self.spec.behavior.after_admission and not self.admitted
 
     @property
@@ -106,13 +106,13 @@ class Replica:
     held_since_us: int = 0
     stage: Stage = Stage.ABSENT
     is_due: bool = False
-    """Its time has come, so it has a pod whenever the controller can make one."""
+    """Whether it has arrived, so that it has a pod whenever the controller can make one."""
     is_wanted: bool = False
     """It counts in its queue's demand."""
     saved_us: int = 0
     """Work that no restart loses."""
     saved_gpu_us: int = 0
-    """The same, times the GPUs with which it was done. A share's size can differ from one card to the next."""
+    """The same, times the GPUs with which it was done. A share's size can differ from one GPU to the next."""
     unsaved_us: int = 0
     """Once it is done, the work after its last save, which a restart of its job makes it do again."""
     working_since_us: int | None = None

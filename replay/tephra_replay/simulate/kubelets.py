@@ -1,7 +1,7 @@
 """The kubelets: a pod's life from its bind until it is done or gone.
 
 A job's pods get work done only while it is up. A pod that is evicted or loses its node loses its unsaved work. If that
-takes the job below its minimum, or the pod is essential, the other pods lose theirs too, and hold their capacity idle.
+takes the job below its minimum, or the pod is essential, the other pods lose theirs too, and their resources stay idle.
 """
 
 from collections import defaultdict
@@ -45,12 +45,12 @@ class Kubelets:
         self._on_node: defaultdict[str, dict[Replica, None]] = defaultdict(dict)
 
     def bind(self, replica: Replica, node: str, devices: Devices) -> None:
-        self._hold(replica, node, devices)
+        self._occupy(replica, node, devices)
         self._clock.after(self._conditions.start_delay_us, replica.unless_changed(self._start))
 
     def adopt(self, replica: Replica, node: str) -> None:
-        """A pod that was already running when the workload began."""
-        self._hold(replica, node, replica.spec.pod.devices)
+        """Start a pod that was already running when the workload began."""
+        self._occupy(replica, node, replica.spec.pod.devices)
         self._start(replica)
 
     def terminate(self, replica: Replica, loss: Loss) -> None:
@@ -73,7 +73,7 @@ class Kubelets:
     def _count_held(self, replica: Replica) -> None:
         replica.job.held_gpu_us += replica.holding.gpus * (self._clock.now_us - replica.held_since_us)
 
-    def _hold(self, replica: Replica, node: str, devices: Devices) -> None:
+    def _occupy(self, replica: Replica, node: str, devices: Devices) -> None:
         replica.pod = replace(replica.pod, node=node, devices=devices)
         replica.holding = self._usage.meter.holding(replica.spec, replica.pod)
         replica.held_since_us = self._clock.now_us

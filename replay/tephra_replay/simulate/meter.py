@@ -1,4 +1,4 @@
-"""Measuring pods in GPUs, whether they ask for whole ones or for parts of cards. Every amount is in ONE_GPU's units."""
+"""Measuring pods in GPUs, whether they ask for whole ones or for fractions. Every amount is in ONE_GPU's units."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -16,14 +16,14 @@ DeservedOf = Callable[[str], Mapping[str, float]]
 
 
 class Holding(NamedTuple):
-    """What a pod has of its node."""
+    """The resources that a pod has allocated on its node."""
 
     gpus: int = 0
-    """What it works with."""
+    """The GPUs that the pod needs."""
     blocked: int = 0
     """What it was given beyond that, such as the rest of a whole GPU."""
     cards: tuple[tuple[str, int], ...] = ()
-    """Those of `gpus` that are on known cards, by the card's name."""
+    """The part of `gpus` that is on each known shared GPU, by the GPU's name."""
     cpu: int = 0
 
 
@@ -38,7 +38,7 @@ class GpuMeter:
         self._inventories[node.name] = self._reader.inventory(node)
 
     def size(self, member: Member, kinds: Collection[CardKind] = ()) -> int:
-        """Before it has cards: the least that it could take of those kinds, or else of any in the cluster."""
+        """A pod's size before placement: the least that it could take of those kinds of GPU, or else of any."""
         if member.gpus:
             return member.gpus
         if request := self._reader.request(member.as_given or member.pod):
@@ -46,7 +46,7 @@ class GpuMeter:
         return ONE_GPU * member.pod.requests.get(self.gpu, 0)
 
     def holding(self, member: Member, pod: Pod) -> Holding:
-        """`pod` is the member's, on its node."""
+        """What the member has allocated, given its pod on a node."""
         inventory, cpu = self._inventories.get(pod.node), pod.requests.get(CPU, 0)
         cards = (
             tuple((one.device, _part_given(one, inventory)) for one in cards_among(pod.devices)) if inventory else ()

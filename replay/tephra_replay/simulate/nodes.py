@@ -34,7 +34,7 @@ class NodeController:
             self._report(node, False)
 
     def plan_failures(self, workload: Workload) -> None:
-        """They end at a time that no policy moves, so that every configuration meets the same ones."""
+        """Schedule node failures. They end at a time that no policy affects, so every configuration gets the same."""
         self._failures_end_us = workload.ideal_end_us
         for node in workload.all_nodes if self._conditions.node_mtbf_us else ():
             self._plan_failure(node.name, SeededRandom(self._conditions.seed, f"failures of {node.name}"))

@@ -16,7 +16,7 @@ _OVER_TIME: dict[str, tuple[Unit, Callable[[UsageLevels], float]]] = {
     "GPU use": ("percent", lambda at: 100 * at.gpus_held / max(at.gpus, 1)),
     "CPU use": ("percent", lambda at: 100 * at.cpu_held / max(at.cpu, 1)),
     "Jobs waiting": ("count", lambda at: at.jobs_waiting),
-    "Free GPUs on nodes that are partly in use": ("count", lambda at: at.gpus_fragmented / ONE_GPU),
+    "Free GPUs on partly used nodes": ("count", lambda at: at.gpus_fragmented / ONE_GPU),
 }
 
 
@@ -28,8 +28,8 @@ def page_of(results: Results, usages: Sequence[UsageRecorder]) -> str:
     waits = {rank: Grid(_wait_charts(runs, f"{rank}_s")) for rank in ("p90", "p50", "p99", "mean")}
     fairness = [{queue: 100 * share for queue, share in run.fairness_by_queue.items()} for run in runs]
     losses = [
-        {"evictions": hours.lost_to_evictions, "failures": hours.lost_to_failures, "held idle": hours.idle}
-        | ({"blocked by shares": blocked} if blocked else {})
+        {"evictions": hours.lost_to_evictions, "failures": hours.lost_to_failures, "idle": hours.idle}
+        | ({"stranded": blocked} if blocked else {})
         for hours, blocked in ((run.gpu_hours, run.gpu_hours_blocked) for run in runs)
     ]
     shares = [_bars("Deserved share received", names, fairness, "percent")] if any(fairness) else []
@@ -38,13 +38,11 @@ def page_of(results: Results, usages: Sequence[UsageRecorder]) -> str:
         f"{text.headline(results)}; seed {results.seed}",
         [
             Section("Results", [*map(Text, results.notes), Grid(list(tables.values()))]),
-            Section(
-                "Over time", [Grid(charts[:2]), Grid(charts[2:])], "Each point is a mean over its stretch of time."
-            ),
+            Section("Over time", [Grid(charts[:2]), Grid(charts[2:])], "Each point is the mean of its interval."),
             Section(
                 "Waits",
                 [Choice("Statistic", waits), wait_table],
-                "From a job's arrival until its minimum of pods is bound.",
+                "A wait lasts from a job's arrival until its minMember pods are bound.",
             ),
             Section("Fairness and losses", [Grid([*shares, _bars("GPU-hours lost", names, losses, "count")])]),
         ],
@@ -70,7 +68,7 @@ def _time_charts(names: Sequence[str], usages: Sequence[UsageRecorder]) -> list[
 
 
 def _means(usage: UsageRecorder, step_us: int, value_of: Callable[[UsageLevels], float]) -> list[float | None]:
-    """None after the run has ended."""
+    """The mean of a value in each step, or None for the steps after the run has ended."""
     sums, covered_us = [0.0] * _POINTS, [0] * _POINTS
     for start_us, end_us, levels in usage.intervals():
         for point in range(start_us // step_us, (end_us - 1) // step_us + 1):

@@ -86,7 +86,7 @@ class _WorkloadBuilder:
         self._jobs: list[_Job] = []
         self._open_jobs: dict[str, _Job] = {}
         self._replicas: dict[str, _Replica] = {}
-        """By the uid of the pod that holds each now."""
+        """The replicas, by the uid of their current pod."""
         self._vacant: defaultdict[tuple[str, str, str], list[_Replica]] = defaultdict(list)
         self._others: set[str] = set()
         self._events: list[Event] = []
@@ -123,7 +123,7 @@ class _WorkloadBuilder:
     def workload(self) -> Workload:
         jobs = [job for job in self._jobs if job.replicas]
         if not jobs:
-            raise InputError("the history has no pods of Tephra's that wait or run")
+            raise InputError("the history has no pods that are waiting or running under Tephra")
         check_size(sum(len(job.replicas) for job in jobs), MOST_PODS, "pods")
         known = [run_us for job in jobs for replica in job.replicas if (run_us := self._run_us(replica))]
         usual_us = median_low(known) if known else HOUR_US
@@ -274,17 +274,18 @@ class _WorkloadBuilder:
 
     def _notes(self) -> list[str]:
         texts = {
-            "cut": "the history does not show the end of {}, so each runs only as long as it was seen to",
-            "unknown": "the history shows no run time for {}, so each gets the median of the others, or else an hour",
-            "volumes": "volume claims and scheduling gates are left out, for {}",
-            "claims": "DRA devices count in no GPU figure, and claims are allocated anew, for {}",
-            "numa": "NUMA nodes lose only the CPUs that Tephra picks, whatever their Numatopologies reported, for {}",
-            "essential": "the history has no retry limits, so --max-retry applies to jobs with essential pods, for {}",
-            "foreign": "other schedulers' pods take room as recorded, wherever Tephra's now are: {}",
+            "cut": "the history does not show the end of {}, so each runs only for as long as the history shows",
+            "unknown": "the history shows no run time for {}, so each gets the median run time (1h if none is known)",
+            "volumes": "the volume claims and scheduling gates of {} are not simulated",
+            "claims": "the ResourceClaims of {} are allocated again, and their devices do not count in the GPU figures",
+            "numa": "the CPUs of {} are pinned as Tephra chooses; the CPU use that Numatopologies reported is ignored",
+            "essential": "the history has no retry limits, so --max-retry applies to {} whose loss restarts a job",
+            "foreign": "the recorded placement is kept for {} of other schedulers, even if Tephra's pods use that node",
         }
         notes = [text.format(counted(self._counts[key], "pod")) for key, text in texts.items() if self._counts[key]]
-        orphans = self._counts["orphans"]
-        return notes + [f"left out, since no PodGroup was ever seen: {counted(orphans, 'job')}"] * bool(orphans)
+        if orphans := self._counts["orphans"]:
+            notes.append(f"the simulation leaves out {counted(orphans, 'job')} whose PodGroup is not in the history")
+        return notes
 
 
 def _as_submitted(pod: Pod, name: str) -> Pod:

@@ -44,7 +44,7 @@ class GpuHours(Struct):
     lost_to_evictions: float
     lost_to_failures: float
     idle: float
-    """Held by pods that were starting, stopping, or waiting for the rest of their gang."""
+    """Allocated to pods that were starting, stopping, or waiting for the rest of their gang."""
 
 
 class Moves(Struct):
@@ -67,9 +67,9 @@ class Run(Struct):
     jobs_unfinished: int
     jobs_that_never_fit: int
     jobs_failed: int
-    """These, like those that never fit, are among the unfinished."""
+    """Failed jobs and jobs that never fit also count as unfinished."""
     restarts: int
-    """Of whole jobs, with those at which a job failed."""
+    """Restarts of whole jobs, including those at which a job failed."""
     gpu_use: float | None
     gpu_use_while_jobs_wait: float | None
     cpu_use: float | None
@@ -77,7 +77,7 @@ class Run(Struct):
     fragmentation: float | None
     gpu_hours: GpuHours
     gpu_hours_blocked: float
-    """Not among the held: the rest of the whole GPUs or MIG instances that were given to pods which need less."""
+    """The unused rest of whole GPUs or MIG instances given to pods that need less. It is not in `gpu_hours`."""
     evictions: int
     evictions_by_cause: dict[str, int]
     victims_just_bound: int
@@ -139,7 +139,7 @@ def summarize(name: str, simulation: Simulation, ending: Ending) -> Run:
         gpu_hours_blocked=_in_gpu_hours(whole.gpus_blocked),
         evictions=cluster.evictions.total(),
         evictions_by_cause=dict(sorted(cluster.evictions.items())),
-        victims_just_bound=cluster.regrets.count,
+        victims_just_bound=cluster.just_bound.count,
         node_failures=cluster.nodes.failures,
         wait=_waits(arrived),
         wait_by_queue=_waits_by(sorted(arrived, key=lambda job: job.queue), lambda job: job.queue),
@@ -162,15 +162,14 @@ def notes_on(run: Run, simulation: Simulation) -> Iterator[str]:
     if run.ending == "stopped":
         yield f"{run.config}: stopped with {left} unfinished; waits count only the jobs that started"
     elif run.ending == "stuck":
-        reasons = Counter(
-            job.reason or "evicted again and again" for job in simulation.log.engine.cluster.jobs.values()
-        )
+        reasons = Counter(job.reason or "repeatedly evicted" for job in simulation.log.engine.cluster.jobs.values())
         why = ", ".join(f"{count} {reason}" for reason, count in sorted(reasons.items()))
         yield f"{run.config}: {left} can never finish ({why}); waits count only the jobs that started"
     if run.jobs_failed:
-        yield f"{run.config}: {counted(run.jobs_failed, 'job')} failed at the retry limit; a failed job's work is lost"
+        failed = counted(run.jobs_failed, "job")
+        yield f"{run.config}: {failed} failed at the retry limit; a failed job's work counts as lost"
     for fault in simulation.faults[:3]:
-        yield f"{run.config}: a fault in Tephra undid {fault}; please report it"
+        yield f"{run.config}: a fault in Tephra rolled back {fault}; please report it"
 
 
 def _moves(tracker: MoveTracker) -> Moves:
@@ -191,7 +190,7 @@ def _in_gpu_hours(gpu_us: int) -> float:
 
 
 def _in_gpus(amount: int) -> int | float:
-    """A whole number stays one in the JSON."""
+    """The amount in GPUs. A whole number is written without a fraction in the JSON."""
     gpus = round(amount / ONE_GPU, 3)
     return int(gpus) if gpus.is_integer() else gpus
 

@@ -1,7 +1,7 @@
 """Telling the scheduler when pods saved their work.
 
 An update for every save would be most of the log, and each would start a session. The scheduler reads the time only to
-choose victims, so updates are held until a session is about to run in which it may, and only the latest is sent.
+choose victims, so updates are delayed until just before a session that may evict, and only the latest is sent.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ class SaveReporter:
     def __init__(self, clock: VirtualClock, start_us: int, report: Callable[[Pod], None], enabled: bool) -> None:
         self._clock, self._start_us, self._report, self._enabled = clock, start_us, report, enabled
         self._timers = VirtualClock(tick_us=1)
-        """Apart from the run's own, so that a save wakes nothing."""
+        """Separate from the run's clock, so that a save starts no session."""
 
     def watch(self, worker: Replica) -> None:
         """Wait for its next save."""

@@ -23,7 +23,7 @@ def with_load(workload: Workload, load: float) -> Workload:
 
 
 def with_copies(workload: Workload, copies: int, seed: int) -> Workload:
-    """Each further copy has the arrivals turned round by a seeded time, so that the copies do not come as one."""
+    """The workload, `copies` times over. Each copy's arrivals are rotated by a seeded time, so they differ."""
     check_size(workload.pod_count * copies, MOST_PODS, "pods")
     first_us = min(job.arrives_us for job in workload.jobs)
     span_us, random = max(job.arrives_us for job in workload.jobs) - first_us + 1, SeededRandom(seed, "copies")
@@ -47,7 +47,7 @@ def with_estimates(workload: Workload, exact: bool) -> Workload:
 
 
 def with_distinct_names(workload: Workload) -> Workload:
-    """A name that was used twice, one time after the other, may be in use at the same time here."""
+    """The workload with unique names, since two jobs that had one name in turn may overlap in a simulation."""
     taken: set[tuple[str, str]] = set()
     jobs, repeats = [], Counter[str]()
     for given in workload.jobs:
@@ -75,14 +75,14 @@ def with_cluster(workload: Workload, scale: float, added: int) -> Workload:
     main = max(groups, key=lambda g: (sum(gpus_on(n, gpu) for n in g), sum(n.allocatable.get(CPU, 0) for n in g)))
     counts[groups.index(main)] += added
     if counts[groups.index(main)] < 0 or not sum(counts):
-        raise InputError(f"scaling {len(nodes):,} by {scale:g} and adding {added:,} leaves too few nodes")
+        raise InputError(f"scaling {len(nodes):,} nodes by {scale:g} and adding {added:,} leaves too few nodes")
     dropped = {node.name for group, count in zip(groups, counts, strict=True) for node in group[count:]}
     new = [(g, number) for g, count in zip(groups, counts, strict=True) for number in range(len(g), count)]
     return _with_node_copies(_with_nodes(workload, dropped, ()), new)
 
 
 def _with_node_copies(workload: Workload, new: Sequence[tuple[Sequence[Node], int]]) -> Workload:
-    """Each has the devices that its original first had."""
+    """The workload with copies of nodes. Each copy has the devices that its original first had."""
     given = (*workload.objects, *(event.object for event in workload.events))
     devices = NodeDevices({(found.kind, found.key): found for found in reversed(given)}.values())
     copies = [(_copy(originals, number), originals[number % len(originals)]) for originals, number in new]
@@ -96,7 +96,7 @@ def on_other_nodes(workload: Workload, nodes: Sequence[Node]) -> Workload:
 
 
 def with_objects(workload: Workload, nodes: Sequence[Node], objects: Sequence[AnyObject]) -> Workload:
-    """Each takes the place of the workload's own of that name, for the whole time."""
+    """The workload with these objects, which replace those of the same name for the whole run."""
     given = {(found.kind, found.key) for found in (*nodes, *objects)}
     rest = _keeping(workload, lambda found: (found.kind, found.key) not in given)
     return rest._replace(nodes=[*rest.nodes, *nodes], objects=[*rest.objects, *objects])

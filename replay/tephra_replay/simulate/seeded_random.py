@@ -32,5 +32,5 @@ class SeededRandom:
 
 
 def whole_seconds(time_us: float) -> int:
-    """It also hides the last bit of a logarithm, which varies by platform."""
+    """The time rounded to seconds. This also hides the last bit of a logarithm, which varies by platform."""
     return round(time_us / SECOND_US) * SECOND_US

@@ -22,20 +22,19 @@ def default_config(workload: Workload) -> tuple[Mapping[str, Any], list[str]]:
     arguments = {"deviceshare.VGPUEnable": True, "deviceshare.SchedulePolicy": "binpack"}
     plugin = {"name": "deviceshare", "arguments": arguments | {"deviceshare.ScheduleWeight": 10}}
     *tiers, last = HELM_DEFAULT["tiers"]
-    note = "some pods ask for part of a GPU, so the default configuration is Helm's with deviceshare: vGPUs, binpack"
+    note = "some pods request part of a GPU, so the configuration is Helm's with deviceshare added (vGPUs, binpack)"
     return {**HELM_DEFAULT, "tiers": [*tiers, {"plugins": [*last["plugins"], plugin]}]}, [note]
 
 
-def fitted(workload: Workload, settings: SharingSettings | None) -> tuple[Workload, list[str]]:
+def adapted_to(workload: Workload, settings: SharingSettings | None) -> tuple[Workload, list[str]]:
     """The workload as a scheduler with those settings is given it, and notes on that."""
     reader, mode = CardReader(workload, settings), settings.mode if settings else ""
     asking = _pods_by_scheme(workload, reader)
     if asking.get(mode) or (workload.config and not asking):
         return workload, []
     if asking:
-        return as_whole_gpus(workload, reader), [
-            _how_to_share(sum(asking.values()), max(asking, key=asking.__getitem__))
-        ]
+        commonest = max(asking, key=asking.__getitem__)
+        return as_whole_gpus(workload, reader), [_how_to_share(sum(asking.values()), commonest)]
     shares = _shares(workload)
     if mode == "vgpu" and (shares or reader.kinds):
         return as_vgpus(workload, reader), []
@@ -43,7 +42,7 @@ def fitted(workload: Workload, settings: SharingSettings | None) -> tuple[Worklo
 
 
 def like_recorded(nodes: Sequence[Node], workload: Workload) -> Sequence[Node]:
-    """Nodes that are to replace a history's. If its pods ask for vGPUs, their GPUs are like its commonest card."""
+    """Nodes that are to replace a history's. If its pods ask for vGPUs, their GPUs are like its commonest one."""
     reader = CardReader(workload, None)
     cards = [card for node in workload.all_nodes for card in node.vgpu_cards if card.healthy]
     if not (cards and "vgpu" in _pods_by_scheme(workload, reader)):
@@ -58,7 +57,7 @@ def _shares(workload: Workload) -> int:
 
 
 def _pods_by_scheme(workload: Workload, reader: CardReader) -> dict[str, int]:
-    """How many ask for cards, for the schemes that some use."""
+    """How many pods request shared GPUs, for each sharing scheme that is in use."""
     pods = [member.pod for job in workload.jobs for member in job.members] if reader.kinds else []
     counts = {mode: sum(bool(scheme.request(pod)) for pod in pods) for mode, scheme in reader.schemes.items()}
     return {mode: count for mode, count in counts.items() if count}
@@ -66,6 +65,7 @@ def _pods_by_scheme(workload: Workload, reader: CardReader) -> dict[str, int]:
 
 def _how_to_share(pods: int, mode: str) -> str:
     return (
-        f"GPUs are not shared, so a share takes a whole one and counts only as its part, for {counted(pods, 'pod')}; "
-        f"to share them, add the plugin deviceshare with deviceshare.{_SWITCHES[mode]}: true"
+        f"GPUs are not shared, so each fractional request ({counted(pods, 'pod')}) takes a whole GPU, "
+        "of which only the requested fraction counts as used; "
+        f"to share GPUs, add the deviceshare plugin with deviceshare.{_SWITCHES[mode]}: true"
     )

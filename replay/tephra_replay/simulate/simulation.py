@@ -15,7 +15,7 @@ from tephra_events.model.changes import Configure
 from tephra_events.model.checkpoint import Checkpoint
 from tephra_replay.simulate.cluster import SOURCE, SimulatedCluster
 from tephra_replay.simulate.limits import DAY_US
-from tephra_replay.simulate.sharing import fitted
+from tephra_replay.simulate.sharing import adapted_to
 from tephra_replay.simulate.workload import Conditions, Workload
 
 Ending = Literal["finished", "stuck", "stopped"]
@@ -31,7 +31,7 @@ class Simulation:
     """One workload under one configuration. With `record`, `log` keeps the whole history."""
 
     def __init__(self, workload: Workload, config: Config, conditions: Conditions, *, record: bool = False) -> None:
-        workload, self.notes = fitted(workload, config.settings.sharing)
+        workload, self.notes = adapted_to(workload, config.settings.sharing)
         self.cluster = SimulatedCluster(workload, conditions, config)
         self.cluster.changes.insert(0, Configure(source=SOURCE, config=config.document))
         self.log = OfflineRun() if record else _Unrecorded()
@@ -60,7 +60,7 @@ class Simulation:
                 return self._close("stopped")
 
     def _decide(self) -> int | None:
-        """Run the sessions that the daemon would now, but for one with nothing to do. Returns when the next is due."""
+        """Run the sessions that the daemon would run now, skipping idle ones. Returns when the next is due."""
         cluster, engine, now_us = self.cluster, self.log.engine, self._start_us + self.cluster.clock.now_us
         last = None
         for left in reversed(range(_MOST_SESSIONS_AT_ONCE + 1)):

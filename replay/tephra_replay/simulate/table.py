@@ -53,7 +53,7 @@ class Table:
         self._separator, self._header_line, self._header = self._find_header()
         self.columns = [names.get(_plain(cell), "") for cell in self._header]
         self.ignored = [cell for cell, column in zip(self._header, self.columns, strict=True) if cell and not column]
-        self.short_lines: list[int] = []
+        self.incomplete_lines: list[int] = []
         """Rows that end early. Some spreadsheets leave out empty cells, but a cut file looks the same."""
         self._check_header()
 
@@ -74,7 +74,7 @@ class Table:
             if next(filter(None, cells)).lower().rstrip(":") in ("total", "totals", "grand total", "sum"):
                 row.fail("this looks like a row of totals; remove it")
             if any(self.columns[len(cells) :]):
-                self.short_lines.append(line)
+                self.incomplete_lines.append(line)
             found = True
             yield row
         if not found:

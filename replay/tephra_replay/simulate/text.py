@@ -36,8 +36,8 @@ def sections(runs: Sequence[Run]) -> dict[str, list[list[str]]]:
         "Use": rows(_USE),
         WAITS: waits,
         "Deserved share received": rows({"all queues": lambda run: percent(run.fairness)}) + by_queue,
-        **({"GPU-hours held": list(_held_rows(runs))} if has_tenants else {}),
-        "Losses": rows(_LOSSES | moved | blocked),
+        **({"GPU-hours allocated": list(_allocated_rows(runs))} if has_tenants else {}),
+        "Evictions and lost work": rows(_LOSSES | moved | blocked),
     }
 
 
@@ -53,7 +53,7 @@ def _hours(hours: float) -> str:
     return f"{hours:,.0f}" if hours >= 100 else f"{hours:.1f}"
 
 
-def _held_rows(runs: Sequence[Run]) -> Iterator[list[str]]:
+def _allocated_rows(runs: Sequence[Run]) -> Iterator[list[str]]:
     by_run = [run.gpu_hours_by_namespace for run in runs]
     for name in sorted({name for hours in by_run for name in hours}):
         yield [f"namespace {name}", *(_hours(hours[name].held) if name in hours else "-" for hours in by_run)]
@@ -65,7 +65,7 @@ def _wait_rows(by_run: Sequence[Mapping[str, Waits]], prefix: str) -> Iterator[l
 
 
 def _percentiles(waits: Waits) -> str:
-    never = f" ({waits.never_started:,} never)" if waits.never_started else ""
+    never = f" ({waits.never_started:,} never started)" if waits.never_started else ""
     return " / ".join(map(seconds, (waits.p50_s, waits.p90_s, waits.p99_s))) + never
 
 
@@ -80,22 +80,22 @@ _OUTCOME: dict[str, Callable[[Run], str]] = {
 _USE: dict[str, Callable[[Run], str]] = {
     "GPU use": lambda run: percent(run.gpu_use),
     "GPU use while jobs wait": lambda run: percent(run.gpu_use_while_jobs_wait),
-    "most GPUs held at once": lambda run: f"{run.most_gpus_held:,}",
+    "peak GPUs allocated": lambda run: f"{run.most_gpus_held:,}",
     "CPU use": lambda run: percent(run.cpu_use),
     "fragmentation": lambda run: percent(run.fragmentation),
 }
 _LOSSES: dict[str, Callable[[Run], str]] = {
     "evictions": lambda run: f"{run.evictions:,}",
-    "victims just bound": lambda run: f"{run.victims_just_bound:,}",
+    "pods evicted just after binding": lambda run: f"{run.victims_just_bound:,}",
     "job restarts": lambda run: f"{run.restarts:,}",
     "node failures": lambda run: f"{run.node_failures:,}",
     "GPU-hours of useful work": lambda run: _hours(run.gpu_hours.useful),
     "GPU-hours lost to evictions": lambda run: _hours(run.gpu_hours.lost_to_evictions),
     "GPU-hours lost to failures": lambda run: _hours(run.gpu_hours.lost_to_failures),
-    "GPU-hours held idle": lambda run: _hours(run.gpu_hours.idle),
+    "GPU-hours allocated but idle": lambda run: _hours(run.gpu_hours.idle),
 }
 _MOVED: dict[str, Callable[[Run], str]] = {
     "pods moved": lambda run: f"{run.moves.pods:,}",
-    "longest gap of a moved pod": lambda run: seconds(run.moves.max_gap_s),
+    "longest wait of a moved pod": lambda run: seconds(run.moves.max_gap_s),
 }
-_BLOCKED: dict[str, Callable[[Run], str]] = {"GPU-hours blocked by shares": lambda run: _hours(run.gpu_hours_blocked)}
+_BLOCKED: dict[str, Callable[[Run], str]] = {"GPU-hours stranded": lambda run: _hours(run.gpu_hours_blocked)}

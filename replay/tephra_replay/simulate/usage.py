@@ -1,4 +1,4 @@
-"""Adding up, over virtual time, what the cluster has, holds and wastes."""
+"""Adding up, over virtual time, what the cluster has, allocates and wastes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -21,7 +21,7 @@ class UsageLevels(NamedTuple):
     gpus_blocked: int = 0
     """Given to pods that need less. These count as free."""
     gpus_overlapping: int = 0
-    """Held beyond whole cards, which happens when one share is mostly memory and another mostly cores."""
+    """Allocated beyond whole GPUs, which happens when one share is mostly memory and another mostly cores."""
     cpu: int = 0
     cpu_held: int = 0
     jobs_waiting: int = 0
@@ -66,9 +66,9 @@ class UsageRecorder:
     by_gpus: bool
     """Whether fairness is judged by GPUs, and not by CPU."""
     waiting: set[int] = field(default_factory=set)
-    """The jobs that have pods to place, apart from those that the cluster could never hold."""
+    """The jobs that have pods to place, apart from those that the cluster is too small for."""
     wanted: Counter[str] = field(default_factory=Counter)
-    """Of that resource, by queue, without those jobs."""
+    """Each queue's demand for that resource, without the jobs that the cluster is too small for."""
     steps: list[tuple[int, UsageLevels]] = field(default_factory=list)
     """The levels, each from its time on."""
     entitlements: defaultdict[str, Entitlement] = field(default_factory=lambda: defaultdict(Entitlement))
@@ -121,7 +121,7 @@ class UsageRecorder:
         )
 
     def drop_idle_end(self) -> None:
-        """If nothing has been held since the mark, that time only shows how long the run took to give up."""
+        """Drop the time since the last progress if nothing ran in it. It only shows how long giving up took."""
         time_us, count, entitlements = self._at_last_progress
         if not any(levels.gpus_held or levels.cpu_held for _, levels in self.steps[count:] or self.steps[-1:]):
             self.now_us, self.entitlements = time_us, defaultdict(Entitlement, entitlements)

@@ -25,7 +25,7 @@ class Member(NamedTuple):
     gpus: int = 0
     """In ONE_GPU's units, what it needs of the whole GPUs that its pod asks for. 0 is all of them."""
     as_given: Pod | None = None
-    """Its pod while that still asked for shared cards, if it now asks for whole GPUs in their place."""
+    """Its pod while that still asked for shared GPUs, if it now asks for whole GPUs in their place."""
 
 
 class Behavior(NamedTuple):
@@ -104,15 +104,15 @@ class Workload(NamedTuple):
         return max(job.arrives_us + m.after_us + m.run_us for job in self.jobs for m in job.members)
 
     @property
-    def every_node(self) -> list[Node]:
-        """Each in every form that it takes."""
+    def node_versions(self) -> list[Node]:
+        """Every version of every node, in the order in which they appear."""
         return [*self.nodes, *(event.object for event in self.events if isinstance(event.object, Node))]
 
     @property
     def all_nodes(self) -> list[Node]:
-        """Each as it first appears."""
+        """Every node, as it first appears."""
         first: dict[str, Node] = {}
-        for node in self.every_node:
+        for node in self.node_versions:
             first.setdefault(node.name, node)
         return list(first.values())
 
@@ -144,7 +144,7 @@ class Conditions(NamedTuple):
 
 
 def gpus_on(node: Node, gpu: str) -> int:
-    """Its healthy cards, or with no inventory its whole GPUs."""
+    """The number of the node's healthy shared GPUs, or of its whole GPUs if it has no inventory."""
     cards = node.vgpu_cards or node.gpushare_cards
     return sum(card.healthy for card in cards) if cards else node.allocatable.get(gpu, 0)
 

@@ -58,7 +58,7 @@ def test_failed_jobs_and_restarts_are_in_the_table_and_the_json(tmp_path):
     [run] = json_lines(*words)[0]["runs"]
     assert (run["jobs_failed"], run["restarts"], run["victims_just_bound"]) == (1, 1, 0)
     lines = {" ".join(line.split()) for line in tephra(*words).stdout.splitlines()}
-    assert {"jobs failed 1", "job restarts 1", "victims just bound 0"} <= lines
+    assert {"jobs failed 1", "job restarts 1", "pods evicted just after binding 0"} <= lines
     assert any(line.startswith("note: evicting: 1 job failed at the retry limit") for line in lines)
 
 

@@ -122,7 +122,8 @@ def test_alibabas_format_is_told_by_its_header(saved):
     assert (shared.pod.requests, shared.pod.queue) == ({"cpu": 6000, "memory": 2**30, GPU: 1}, "ls")
     assert shared.pod.constraints.node_selector[0].values == ("T4", "V100")
     assert (shared.gpus, waiting.gpus) == (0.46 * ONE_GPU, 0)
-    assert given.notes == ["for 1 pod that never started in the trace, the run time is the lifetime"]
+    [note] = given.notes
+    assert note == "for 1 pod that never started in the trace, the time from creation to deletion is the run time"
     [node], _ = read_nodes(saved("sn,cpu_milli,memory_mib,gpu,model\nn1,32000,1024,2,T4"))
     assert (node.allocatable, node.labels[GPU_MODEL]) == ({"cpu": 32000, "memory": 2**30, GPU: 2, "pods": 110}, "T4")
 

@@ -115,7 +115,7 @@ def test_what_a_real_cluster_does_to_its_pods_is_understood():
     assert [note.split(",")[0] for note in recorded.notes] == [
         "the history does not show the end of 1 pod",
         "the history shows no run time for 2 pods",
-        "other schedulers' pods take room as recorded",
+        "the recorded placement is kept for 1 pod of other schedulers",
     ]
     run, _ = simulate(recorded)
     assert (run.jobs_finished, run.evictions) == (3, 2)

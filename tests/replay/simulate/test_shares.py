@@ -114,7 +114,7 @@ def test_one_command_compares_sharing_with_whole_gpus_and_says_how_to_share(halv
     [note] = (line for line in lines if line.startswith("note:"))
     assert note.startswith("note: whole: GPUs are not shared")
     assert "deviceshare.VGPUEnable: true" in table
-    assert {"GPU-hours of useful work 1.0 1.0", "GPU-hours blocked by shares 0.0 1.0"} <= set(lines)
+    assert {"GPU-hours of useful work 1.0 1.0", "GPU-hours stranded 0.0 1.0"} <= set(lines)
 
 
 def test_the_page_charts_shares_in_gpus(monkeypatch):

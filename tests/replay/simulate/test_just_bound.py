@@ -5,7 +5,7 @@ import pytest
 from tephra_events import Bind, Evict, JobStatus
 from tephra_events.model.decisions import Grounds
 from tephra_events.model.times import SECOND_US
-from tephra_replay.simulate.regrets import Regrets
+from tephra_replay.simulate.just_bound import JustBoundVictims
 
 
 def about(job, second):
@@ -30,18 +30,18 @@ def evict(job, second, for_job="high"):
 CASES = {
     "five seconds after the bind": ([waits("high", 0), bind("low", 10), evict("low", 15)], 1),
     "six seconds after it": ([waits("high", 0), bind("low", 10), evict("low", 16)], 0),
-    "the claimant's reason changed": ([waits("high", 0), bind("low", 10), waits("high", 11), evict("low", 12)], 1),
-    "the claimant came later": ([bind("low", 10), waits("high", 11), evict("low", 12)], 0),
-    "the claimant had started": ([waits("high", 0), bind("high", 1), bind("low", 10), evict("low", 11)], 0),
-    "the claimant had no reason": ([waits("high", 0, reason=None), bind("low", 10), evict("low", 11)], 0),
+    "the preemptor's reason changed": ([waits("high", 0), bind("low", 10), waits("high", 11), evict("low", 12)], 1),
+    "the preemptor came later": ([bind("low", 10), waits("high", 11), evict("low", 12)], 0),
+    "the preemptor had started": ([waits("high", 0), bind("high", 1), bind("low", 10), evict("low", 11)], 0),
+    "the preemptor had no reason": ([waits("high", 0, reason=None), bind("low", 10), evict("low", 11)], 0),
     "for no job": ([waits("high", 0), bind("low", 10), evict("low", 11, for_job=None)], 0),
     "the victim ran from the start": ([waits("high", 0), evict("low", 1)], 0),
 }
 
 
 @pytest.mark.parametrize(("decisions", "count"), CASES.values(), ids=CASES)
-def test_a_victim_was_just_bound_if_its_claimant_already_waited(decisions, count):
-    regrets = Regrets()
+def test_a_victim_was_just_bound_if_its_preemptor_already_waited(decisions, count):
+    victims = JustBoundVictims()
     for decision in decisions:
-        regrets.note(decision)
-    assert regrets.count == count
+        victims.note(decision)
+    assert victims.count == count
