@@ -67,7 +67,7 @@ class Tail:
         threading.Thread(target=lambda: [self._lines.put(line) for line in process.stdout or ()], daemon=True).start()
 
     def show_until(self, *words: str) -> None:
-        """Up to a line with all these words, and whatever follows at once."""
+        """Show the output up to a line with all these words, and any lines that follow it at once."""
         found = False
         while True:
             try:
@@ -79,7 +79,7 @@ class Tail:
 
 
 def evicted_pods() -> str:
-    """As a list of manifests."""
+    """The evicted pods, as a JSON list of manifests."""
     lines = subprocess.check_output([TEPHRA, "tail", "--no-follow", "--type", "Evict", "-o", "json"]).splitlines()
     pairs = (json.loads(line)["pod"].split("/") for line in lines)
     return json.dumps(
@@ -88,34 +88,40 @@ def evicted_pods() -> str:
 
 
 def play(tail: Tail) -> None:
-    say("Research borrows all eight idle GPUs.")
+    say("The cluster is idle, so the research queue gets all eight GPUs. That is more than its share.")
     tephra("apply", "-f", "examples/cluster.yaml", "examples/research.yaml")
     tail.show_until("JobStatus", "research/sweep")
 
-    say("Production wants both nodes whole. One can be cleared and one cannot, so the attempt is undone.")
+    say(
+        "The production job pretrain needs two whole nodes. Reclaim can free only one of them, "
+        "so Tephra rolls the attempt back and evicts nothing."
+    )
     tephra("apply", "-f", "examples/pretrain.yaml")
     tail.show_until("Discard", "reclaim")
 
-    say("A smaller production gang can be completed, so four GPUs are reclaimed and held for it.")
+    say(
+        "The production job finetune is smaller. Tephra evicts four research pods for it, "
+        "and pipelines its pods to the node that the evicted pods will free."
+    )
     tephra("apply", "-f", "examples/finetune.yaml")
     tail.show_until("JobStatus", "production/finetune")
 
-    say("The evicted pods stop, and the gang starts whole.")
+    say("Delete the evicted pods, as Kubernetes would. Tephra then binds all the pods of finetune together.")
     tephra("delete", "-f", "-", stdin=evicted_pods())
     tail.show_until("Bind", "production/finetune")
 
-    say("Why does pretrain still wait?")
+    say("Ask why pretrain is still waiting.")
     tephra("explain", "--job", "production/pretrain")
 
-    say("How does the cluster stand now?")
+    say("Show the state of the cluster.")
     tephra("status")
 
-    say("Decide every session again from the log, and compare.")
+    say("Replay every scheduling session from the log, and check that the decisions are the same.")
     tephra("replay", "verify")
 
 
 def show_console() -> None:
-    say("The console shows the same cluster, now and at any moment of this demo. Ctrl-C ends it all.")
+    say("The console shows the same cluster, now and at any moment of this demo. Press Ctrl-C to end the demo.")
     with in_background("console", "--listen", ":0", "--open") as console, suppress(KeyboardInterrupt):
         console.wait()
 
@@ -126,7 +132,7 @@ def main() -> None:
         for name in [name for name in os.environ if name.startswith("TEPHRA_")]:
             del os.environ[name]
         os.environ["XDG_STATE_HOME"] = state
-        say("Start the daemon. It starts a private Redis, which the other commands find by themselves.")
+        say("Start the daemon. It starts a private Redis, which the other commands find automatically.")
         with in_background("run", "--config", "examples/scheduler.yaml", "--log-level", "warning") as daemon:
             wait_until_serving(daemon)
             # Its lines pass through this script, and are to look as they would on the terminal.
@@ -135,7 +141,7 @@ def main() -> None:
                 play(Tail(tail))
             if "--console" in sys.argv:
                 show_console()
-    say("The daemon and its Redis have stopped, and their files are gone.")
+    say("The daemon and its Redis have stopped, and their files have been deleted.")
 
 
 if __name__ == "__main__":

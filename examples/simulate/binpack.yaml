@@ -1,4 +1,4 @@
-# Each pod goes to the fullest node that has room.
+# Each pod goes to the fullest node that it fits on.
 actions: "enqueue, allocate, backfill"
 tiers:
   - plugins:

@@ -1,4 +1,4 @@
-# As binpack.yaml, and room is kept for a job that has waited long.
+# As binpack.yaml, and capacity is reserved for a job that has waited a long time.
 actions: "enqueue, allocate, reserve, backfill"
 tiers:
   - plugins:

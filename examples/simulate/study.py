@@ -2,7 +2,7 @@
 
     python examples/simulate/study.py [--jobs N] [--seeds N]
 
-Each cell is the mean over the seeds, and then the least and the greatest.
+Each cell is the mean over the seeds, followed by the lowest and highest value.
 """
 
 import argparse
@@ -21,7 +21,7 @@ VARIANTS = [
     ("spread", "spread", []),
     ("binpack", "binpack", []),
     ("reserve", "reserve", []),
-    ("reserve, no estimates", "reserve", ["--estimates", "none"]),
+    ("reserve, no run-time estimates", "reserve", ["--estimates", "none"]),
 ]
 # The load, and whether `proportion` stays in the configurations.
 SETTINGS = {
@@ -38,7 +38,7 @@ def wait(size, statistic):
 ROWS = {
     "GPU use while jobs wait, %": lambda run: 100 * (run["gpu_use_while_jobs_wait"] or 0),
     "Fragmentation, %": lambda run: 100 * run["fragmentation"],
-    "Time until all is done, hours": lambda run: run["duration_s"] / 3600,
+    "Time until the last job ends, hours": lambda run: run["duration_s"] / 3600,
     "Mean wait of all jobs, hours": lambda run: run["wait"]["mean_s"] / 3600,
     "p90 wait, 1 GPU, hours": wait("1 GPU", "p90_s"),
     "p90 wait, 5-8 GPUs, hours": wait("5-8 GPUs", "p90_s"),

@@ -1,4 +1,4 @@
-# As reclaim.yaml, and past use shifts the queues' shares, so that they take turns.
+# As reclaim.yaml, and past use shifts the queues' shares, so that the queues share the cluster over time.
 actions: "enqueue, allocate, reclaim, backfill"
 tiers:
   - plugins:

@@ -2,7 +2,7 @@
 
     python examples/simulate/policy_study [--philly FOLDER] [--only TEXT] [--seeds N] [--days N]
 
-With several seeds, each cell is their mean, and then the least and the greatest.
+With several seeds, each cell is their mean, followed by the lowest and highest value.
 """
 
 import argparse
@@ -19,35 +19,35 @@ from runner import Variant, simulate
 from workloads import Workload
 
 _A_DAY = "halfLifeMinutes: 240", "halfLifeMinutes: 1440"
-ORDERS = [Variant("first come", "binpack"), Variant("fairshare", "fairshare")]
+ORDERS = [Variant("first come, first served", "binpack"), Variant("fairshare", "fairshare")]
 SHIFTS = [
-    Variant("no shift", "reclaim"),
+    Variant("no time sharing", "reclaim"),
     Variant("half-life 4h", "turns"),
     Variant("half-life 24h", "turns", edit=_A_DAY),
-    Variant("half-life 24h, no saves", "turns", save_every="0s", edit=_A_DAY),
+    Variant("half-life 24h, no checkpoints", "turns", save_every="0s", edit=_A_DAY),
 ]
 MINIMUMS = [
-    Variant("1h, half-life 4h", "turns", min_run_time="1h"),
-    Variant("4h, half-life 4h", "turns", min_run_time="4h"),
-    Variant("4h, half-life 24h", "turns", min_run_time="4h", edit=_A_DAY),
-    Variant("12h, half-life 24h", "turns", min_run_time="12h", edit=_A_DAY),
+    Variant("1h minimum, half-life 4h", "turns", min_run_time="1h"),
+    Variant("4h minimum, half-life 4h", "turns", min_run_time="4h"),
+    Variant("4h minimum, half-life 24h", "turns", min_run_time="4h", edit=_A_DAY),
+    Variant("12h minimum, half-life 24h", "turns", min_run_time="12h", edit=_A_DAY),
 ]
 QUEUES = [
-    Variant("no shift", "reclaim"),
-    Variant("no shift, 4h", "reclaim", min_run_time="4h"),
-    Variant("shift", "turns", edit=_A_DAY),
-    Variant("shift, 4h", "turns", min_run_time="4h", edit=_A_DAY),
+    Variant("no time sharing", "reclaim"),
+    Variant("no time sharing, 4h minimum run time", "reclaim", min_run_time="4h"),
+    Variant("time sharing", "turns", edit=_A_DAY),
+    Variant("time sharing, 4h minimum run time", "turns", min_run_time="4h", edit=_A_DAY),
 ]
 PLACEMENTS = [
     Variant("spread", "spread"),
     Variant("defragment", "defragment"),
-    Variant("defragment, no saves", "defragment", save_every="0s"),
+    Variant("defragment, no checkpoints", "defragment", save_every="0s"),
     Variant("binpack", "binpack"),
 ]
 
 
 class Table(NamedTuple):
-    """Every variant is run on every workload, which has its place in the list as its seed."""
+    """One table of results. Every variant is run on every workload, with the workload's index as the seed."""
 
     title: str
     workloads: Sequence[Workload | int]
@@ -58,13 +58,15 @@ class Table(NamedTuple):
 
 
 def generated_tables(seeds: range, days: float) -> Iterator[Table]:
-    yield Table("A flood", [workloads.flood(seed, days) for seed in seeds], ORDERS, figures.FLOOD)
+    yield Table("One tenant floods the queue", [workloads.flood(seed, days) for seed in seeds], ORDERS, figures.FLOOD)
     rivals, stop = [workloads.rivals(seed, days) for seed in seeds], ["--stop-after", f"{round(days * 86_400)}s"]
-    for title, variants in (("Turns", SHIFTS), ("Turns with a minimum", MINIMUMS)):
+    for title, variants in (("Time sharing", SHIFTS), ("Time sharing with a minimum run time", MINIMUMS)):
         for weight in (1, 3):
-            yield Table(f"{title}, weights 1:{weight}", rivals, variants, figures.TURNS, {"a": 1, "b": weight}, stop)
+            yield Table(
+                f"{title}, weights 1:{weight}", rivals, variants, figures.TIME_SHARING, {"a": 1, "b": weight}, stop
+            )
     scattered = [workloads.scattered(seed, days) for seed in seeds]
-    yield Table("Whole nodes among small jobs", scattered, PLACEMENTS, figures.MOVES)
+    yield Table("Whole-node jobs among small jobs", scattered, PLACEMENTS, figures.MOVES)
     queues = dict.fromkeys(("production", "research", "batch"), 1)
     yield Table("Generated training jobs", [round(600 * days / 7)] * len(seeds), PLACEMENTS, figures.MOVES, queues)
 
@@ -76,7 +78,7 @@ def philly_tables(folder: Path, start: datetime, days: float) -> Iterator[Table]
     yield Table(
         "Philly in eleven queues", [queued], QUEUES, figures.TENANTS_WITH_EVICTION, philly.weights(folder), tick
     )
-    yield Table("Philly under spreading", [pool], PLACEMENTS, figures.MOVES, options=tick)
+    yield Table("Philly with pods spread across nodes", [pool], PLACEMENTS, figures.MOVES, options=tick)
 
 
 def show(table: Table) -> None:
@@ -102,8 +104,8 @@ def cell(values: Sequence[float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser("policy_study", description="Measure fairshare, minimum run times and defragment.")
-    parser.add_argument("--philly", type=Path, metavar="FOLDER", help="holds philly.csv and philly_vc.csv")
-    parser.add_argument("--start", type=datetime.fromisoformat, default="2017-11-01", help="of the Philly window")
+    parser.add_argument("--philly", type=Path, metavar="FOLDER", help="the folder with philly.csv and philly_vc.csv")
+    parser.add_argument("--start", type=datetime.fromisoformat, default="2017-11-01", help="start of the Philly window")
     parser.add_argument("--days", type=float, default=7)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", default="", metavar="TEXT", help="only the tables with this in their titles")

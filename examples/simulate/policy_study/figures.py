@@ -40,7 +40,7 @@ def part_of(run: Run, tenant: str) -> float:
 
 
 def lost(run: Run) -> float:
-    """Work that is done again, and the time that pods hold GPUs while they start and stop."""
+    """The fraction of GPU time lost to work that is done again, and to pods that are starting or stopping."""
     return float(1 - run["gpu_hours"]["useful"] / run["gpu_hours"]["held"])
 
 
@@ -56,7 +56,7 @@ FLOOD: Figures = {
     **_ALL,
     **_USE,
 }
-TURNS: Figures = {"First tenant's part of the GPU-hours, %": lambda run: 100 * part_of(run, "a"), **_EVICTED}
+TIME_SHARING: Figures = {"First tenant's share of the GPU-hours, %": lambda run: 100 * part_of(run, "a"), **_EVICTED}
 TENANTS: Figures = {
     "Mean wait, five lightest tenants, hours": _of_ranks(slice(5)),
     "Mean wait, heaviest tenant, hours": _of_ranks(slice(-1, None)),
@@ -74,6 +74,6 @@ MOVES: Figures = {
     "Mean wait, smaller jobs, hours": _of_sizes("1 GPU", "2-4 GPUs"),
     **_USE,
     "Pods moved": lambda run: run["moves"]["pods"],
-    "Longest gap of a moved pod, s": lambda run: run["moves"]["max_gap_s"] or 0,
+    "Longest wait of a moved pod, seconds": lambda run: run["moves"]["max_gap_s"] or 0,
     **_LOST,
 }

@@ -29,7 +29,7 @@ class Variant(NamedTuple):
 
 
 def simulate(workload: Workload | int, variant: Variant, weights: Mapping[str, int], options: Sequence[str]) -> Run:
-    """A number stands for so many jobs of `--generate`. `weights` are those of the queues, which are all movable."""
+    """Run one simulation. A number as the workload is passed to `--generate`. `weights` are the queues' weights."""
     with TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "config.yaml").write_text((CONFIGS / f"{variant.config}.yaml").read_text().replace(*variant.edit))
