@@ -83,7 +83,7 @@ function remedies(found) {
     one.result === "admitted" ? "admits the job" : `${RESULTS[one.result]} ${counted(one.pods, "pod")}`,
     one.evictions && `evicts ${counted(one.evictions, "pod")}`,
     one.placed_first && `places ${counted(one.placed_first, "pod")} of other jobs first`,
-  ]);
+  ], " and ");
   const items = found.remedies.map((one) => el("li", {}, sentence(one.text), " ", remark(["This change ", effect(one), "."])));
   const nothing = "None of the changes that Tephra tried would start the job. It tried more quota, a few more nodes, changes to the configuration, removing one constraint, and a smaller gang.";
   return [el("h3", {}, "What would start it"), items.length ? el("ul", { class: "remedies" }, items) : el("p", {}, nothing)];
