@@ -1,14 +1,9 @@
 """The moves that `defragment` would make as time alone passes, at moments for which the log has no session."""
 
 from collections.abc import Iterator
-from functools import cache
 
-from tephra_daemon.cache.capacity import FreeColumns
-from tephra_daemon.cache.cluster import Cluster
-from tephra_daemon.cache.features.starvation import Starvation
-from tephra_daemon.cache.model import BOUND
 from tephra_daemon.engine import Engine
-from tephra_daemon.scheduler.actions.defragment.movable import opts_in
+from tephra_daemon.scheduler.actions.defragment.choice import might_move_pods
 from tephra_daemon.scheduler.session.recorder import Stamp
 from tephra_daemon.scheduler.session.session import DEFRAGMENT
 from tephra_events.model.decisions import Evict, Reserve
@@ -25,19 +20,9 @@ def coming_moves(engine: Engine, before_us: int = MAX_TIME_US) -> Iterator[list[
     for count in range(_MOST_SESSIONS if engine.cluster.waiting and not engine.held else 0):
         if (time_us := engine.next_timer_us(time_us) or before_us) >= before_us:
             return
-        if not (count or _might_move(engine.cluster)):
+        if not (count or might_move_pods(engine.cluster)):
             return
         draft = engine.decide(Stamp(position.log_id, position.session + 1, time_us))
         draft.undo()
         if moves := [d for d in draft.decisions if isinstance(d, Evict | Reserve) and d.action == DEFRAGMENT]:
             yield moves
-
-
-def _might_move(cluster: Cluster) -> bool:
-    """A shortcut for a full cluster, where each of those sessions would search for victims in vain."""
-    free, starvation = cache(FreeColumns(cluster.table).total), Starvation.of(cluster)
-    blocked = (job for job in cluster.waiting if starvation[job].blocked_since_us is not None and not job.reserved)
-    shapes = {task.shape for job in blocked for task in job.pending}
-    if not any(all(amount <= free(name) for name, amount in shape.request) for shape in shapes):
-        return False
-    return any(task.status is BOUND and opts_in(cluster, task) for task in cluster.tasks.values())

@@ -16,7 +16,7 @@ from tephra_events.model.objects import AnyObject, Node, Pod, PodGroup, Resource
 from tephra_events.model.quantity import CPU, PODS, format_amounts, format_quantity
 from tephra_events.model.times import format_time
 from tephra_events.text import counted
-from tephra_replay.dra_text import access_text, free_cpus_text, requests_text
+from tephra_replay.devices.text import access_text, free_cpus_text, requests_text
 
 _LONGEST_VALUE = 80
 _IDENTITY = ("name", "namespace", "uid", "created_us")

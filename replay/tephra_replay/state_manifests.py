@@ -16,7 +16,7 @@ from tephra_events.manifests.writers.objects import to_manifest
 from tephra_events.manifests.writers.values import HOSTNAME, Manifest
 from tephra_events.model.objects import AnyObject, ConfigMap, Node, Pod, PodGroup
 from tephra_events.text import printable
-from tephra_replay.state_devices import with_devices_written
+from tephra_replay.devices.manifests import with_devices_written
 
 _KIND_ORDER = ("Namespace", "PriorityClass", "Queue", "Node", "PodGroup")
 

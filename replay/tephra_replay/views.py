@@ -26,9 +26,9 @@ from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.waits import without_pods
 from tephra_events.model.devices import Devices
 from tephra_events.model.objects import JobPhase
-from tephra_replay.card_views import CardView, card_views, pods_off_cards
-from tephra_replay.device_views import DeviceView, class_use, devices_on
-from tephra_replay.numa_views import NumaView, numa_of
+from tephra_replay.devices.cards import CardView, card_views, pods_off_cards
+from tephra_replay.devices.dra import DeviceView, class_use, devices_on
+from tephra_replay.devices.numa import NumaView, numa_of
 
 
 class PodView(Struct, frozen=True):

@@ -64,7 +64,7 @@ def test_queues_are_shown_now_and_over_time(night, visit):
     page.get_by_label("Resource").select_option("memory")
     expect(row(page, "research")).to_contain_text("5.96Ti")
     follow(page, "research")
-    expect(page.locator(".verdict")).to_contain_text("so it borrows 45")
+    expect(page.locator(".verdict")).to_contain_text("so it is borrowing 45")
     expect(row(page, "research/ablation").locator("td").first).to_have_text("2")
 
 
@@ -94,7 +94,7 @@ def test_the_map_shows_who_uses_a_node_and_leads_to_it(night, visit):
     page.get_by_role("link", name="gpu-09, Cordoned").click()
     expect(page.locator(".verdict")).to_contain_text("until you uncordon it")
     follow(page, "What would a drain do?", "button")
-    expect(page.locator(".verdict").first).to_contain_text("Draining gpu-09 would take")
+    expect(page.locator(".verdict").first).to_contain_text("Draining gpu-09 would evict")
 
 
 def test_evictions_say_who_lost_what_for_whom_and_a_discard_what_was_undone(night, visit):

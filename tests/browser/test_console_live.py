@@ -26,7 +26,7 @@ def test_pages_update_by_themselves_and_last_through_an_outage(server, cluster, 
     cluster.put(*build.job("second", 1, gpu=2))
     expect(overview.locator("tbody")).to_contain_text("ns/second")
     job, past = visit(console, "job?name=ns/second"), visit(console, f"jobs?at={cluster.closing().session}")
-    expect(job.locator(".verdict")).to_contain_text("has waited since")
+    expect(job.locator(".verdict")).to_contain_text("has been waiting since")
     job.get_by_role("link", name="default").focus()
 
     server.kill()
@@ -37,7 +37,7 @@ def test_pages_update_by_themselves_and_last_through_an_outage(server, cluster, 
 
     server.start()
     cluster.put(build.node("more", gpu=2))
-    expect(job.locator(".verdict")).to_contain_text("none of its pods waits")
+    expect(job.locator(".verdict")).to_contain_text("none of its pods is waiting")
     expect(job.locator("section", has_text="Timeline")).to_contain_text("Bind")
     expect(job.get_by_role("alert")).to_have_count(0)
     expect(job.get_by_role("link", name="default")).to_be_focused()

@@ -46,7 +46,7 @@ def test_status_fits_one_screen_shows_borrowing_and_tail_stops_by_itself(server,
 
     text = tephra("status", *where).stdout
     assert_fits(text, 80)
-    assert text.startswith("Cluster default is being scheduled, and 30 jobs wait.")
+    assert text.startswith("Cluster default is being scheduled, and 30 jobs are waiting.")
     assert "DESERVED BORROWED lab 0 nvidia.com/gpu 8 0 8" in flat(text)
     assert tephra("status", *where, "--all").stdout.count("NoNodeFits: ") == 30
     [lab] = [queue for queue in json_lines("status", *where)[0]["queues"] if queue["queue"] == "lab"]

@@ -44,9 +44,9 @@ def test_old_sessions_leave_redis_for_segments_and_replay_reads_both_as_one(serv
         last = cluster.bind_one(name)
         eventually(lambda last=last: cluster.first_session() > last.session)
     server.client.xgroup_create(cluster.key("decisions"), "late", "0")
-    assert "TRIMMED PAST" in tephra("status", "--redis", server.url).stdout
+    assert "MISSED TRIMMED SESSIONS" in tephra("status", "--redis", server.url).stdout
     assert (len(cluster.starts()), cluster.decisions(Bind)) == (1, [])
-    assert "give its --data-dir" in tephra("explain", "--redis", server.url, "--job", "ns/a", status=2).stderr
+    assert "pass its --data-dir" in tephra("explain", "--redis", server.url, "--job", "ns/a", status=2).stderr
     assert "have been trimmed" in tephra("tail", "--redis", server.url, "--until", 1, status=2).stderr
     with pytest.raises(GapError):
         list(cluster.sessions(Position()))
@@ -307,7 +307,7 @@ def test_status_shows_the_leader_the_queues_and_why_jobs_wait(server, two_queues
         ("ns/waits", "NoNodeFits", 2)
     ]
     assert status["consumers"][0]["lag_sessions"] >= 1
-    for words, reason in (((), "1 of 2 pods fit"), (("--all",), "room for 1 of 2 pods")):
+    for words, reason in (((), "1 of 2 pods fit"), (("--all",), "1 of its 2 pods fit")):
         text = tephra("status", "--redis", server.url, *words).stdout
         assert (reason in text, "\x1b" in text) == (True, False)
 

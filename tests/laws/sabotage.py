@@ -209,7 +209,7 @@ FAULTS = [
     Fault(
         "8_jobs",
         "an essential pod is a spare one",
-        "scheduler/framework/preemptor.py",
+        "scheduler/framework/victim.py",
         "tasks[0].pod.essential if",
         "False if",
     ),

@@ -92,7 +92,7 @@ def test_a_job_at_the_gate_is_told_what_would_admit_it(tmp_path):
     world.put(fair.jobs("flood", 1, "late"))
     world.schedule()
     text = explained(world, tmp_path, "--job", "flood/late00")
-    assert "holds its fair share of the queue. It will be admitted once its namespace uses less" in text
+    assert "uses its fair share of the queue. It will be admitted once its namespace uses less" in text
 
 
 @pytest.mark.parametrize("queues", ["proportion", "capacity tree"])

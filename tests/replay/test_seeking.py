@@ -89,7 +89,7 @@ def test_a_truncated_archive_is_read_as_far_as_it_goes(logs, tmp_path, which, wo
     whole = logs[which].read_bytes()
     (tmp_path / "cut").write_bytes(whole[: len(whole) * 4 // 5])
     done = tephra("replay", *words.split(), tmp_path / "cut")
-    assert "it is cut short; it was read as far as session" in done.stderr
+    assert "it is truncated; it was read as far as session" in done.stderr
     last = done.stderr.split("as far as session ")[1].split()[0]
     flag = "--at" if words.split()[0] in ("state", "explain") else "--until"
     assert done.stdout == tephra("replay", *words.split(), logs[which], flag, last).stdout
@@ -113,7 +113,7 @@ def test_export_rescues_what_is_intact(logs, tmp_path):
     (tmp_path / "cut").write_bytes(logs[0].read_bytes()[:-1000])
     assert "the log is verified up to session" in tephra("replay", "verify", tmp_path / "cut", status=2).stderr
     assert (
-        "cut short" in tephra("replay", "state", tmp_path / "cut", "--at", starts(logs[0])[0] + LAST, status=2).stderr
+        "truncated" in tephra("replay", "state", tmp_path / "cut", "--at", starts(logs[0])[0] + LAST, status=2).stderr
     )
     rescued = answer("export", tmp_path / "cut", "--out", tmp_path / "rescued")["sessions"]
     assert LAST // 2 < answer("verify", tmp_path / "rescued")["sessions"] == rescued < LAST

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tephra_events.model.describe import short_card
-from tephra_replay.card_views import CardView
+from tephra_replay.devices.cards import CardView
 from tephra_replay.formatting import some
 
 _FEW_PODS = 2

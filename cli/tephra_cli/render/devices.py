@@ -7,12 +7,12 @@ from tephra_cli.screen import Section
 from tephra_daemon.cache.devices.claim_survey import FREE
 from tephra_daemon.cache.dra.selectors import quoted
 from tephra_events.text import counted
-from tephra_replay.device_views import DeviceView
-from tephra_replay.dra_text import ALL_NODES, free_cpus_text, option_text
+from tephra_replay.devices.dra import DeviceView
+from tephra_replay.devices.numa import NumaView
+from tephra_replay.devices.text import ALL_NODES, free_cpus_text, option_text
 from tephra_replay.explain.claims import Claims, PinnedClaim, RequestDevices, SelectorError
 from tephra_replay.explain.numa import Numa, NumaObstacle
 from tephra_replay.formatting import some
-from tephra_replay.numa_views import NumaView
 
 _FEW = 2
 _FEW_ROWS = 4

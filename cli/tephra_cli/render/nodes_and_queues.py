@@ -11,7 +11,7 @@ from tephra_cli.render.policies import queue_use_section
 from tephra_cli.screen import BAD, GOOD, WAITING, Screen, Section
 from tephra_events.model.quantity import CPU, MEMORY
 from tephra_events.text import counted
-from tephra_replay.card_views import off_cards_cause
+from tephra_replay.devices.cards import off_cards_cause
 from tephra_replay.explain.drain import Drain, DrainedJob
 from tephra_replay.explain.nodes import NodeExplanation
 from tephra_replay.explain.queues import QueueExplanation

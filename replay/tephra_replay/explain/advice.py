@@ -7,7 +7,7 @@ from tephra_events.manifests.annotations import MOVABLE
 from tephra_events.model.quantity import format_amounts, format_quantity
 from tephra_events.model.reasons import Details, Reason
 from tephra_events.text import counted
-from tephra_replay.dra_text import ALL_NODES
+from tephra_replay.devices.text import ALL_NODES
 from tephra_replay.explain.answer import Explanation
 from tephra_replay.explain.eviction import Eviction
 from tephra_replay.explain.remedies import Remedy

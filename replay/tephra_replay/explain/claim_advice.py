@@ -8,14 +8,13 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.devices.claim_fit import ClaimFit
-from tephra_daemon.cache.devices.claim_survey import devices_by_test
+from tephra_daemon.cache.devices.claim_survey import constraint_text, devices_by_test
 from tephra_daemon.cache.dra.allocator import Problem
 from tephra_daemon.cache.dra.masks import members
 from tephra_daemon.cache.dra.pools import Pool
 from tephra_daemon.cache.dra.requests import AskedClaim, ClaimsRequest, Option
 from tephra_daemon.cache.model import Free, NodeState
-from tephra_events.model.dra import DeviceConstraint
-from tephra_replay.claim_views import extended_resources
+from tephra_replay.devices.claims import extended_resources
 from tephra_replay.formatting import some
 
 OUT_OF_STEPS = "its search may have run out of steps"
@@ -55,10 +54,6 @@ def advice_on_extended_resources(cluster: Cluster, requests: Mapping[str, int]) 
             cause = f"Only the DeviceClass {name} offers {resource}, and DRAExtendedResource is not supported"
             return f"{cause}: ask with a ResourceClaim."
     return ""
-
-
-def constraint_text(constraint: DeviceConstraint) -> str:
-    return f"{'distinctAttribute' if constraint.distinct else 'matchAttribute'} {constraint.attribute}"
 
 
 def _ever_met(claims: Sequence[AskedClaim], nodes: Sequence[NodeState]) -> bool:

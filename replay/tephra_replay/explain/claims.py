@@ -18,7 +18,7 @@ from tephra_daemon.scheduler.packing.rejections import open_nodes
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_events.model.dra import CLASS_PREFIX
 from tephra_events.model.objects import Pod, ResourceClaim, ResourceClaimTemplate
-from tephra_replay.claim_views import claim_named, devices_of, nodes_of, placed_users
+from tephra_replay.devices.claims import claim_named, devices_of, nodes_of, placed_users
 from tephra_replay.explain.claim_advice import advice_on_claims, advice_on_extended_resources
 from tephra_replay.explain.claim_holders import DeviceHolder, holders_for
 

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from tephra_daemon.cache.claims import entries_of
 from tephra_daemon.cache.model import BOUND, RELEASING, RESERVED, Job, NodeState, Task
 from tephra_daemon.engine import Engine
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.plugins.pdb import Pdb
 from tephra_events.model.changes import Change
 from tephra_events.model.decisions import Decision, Evict
-from tephra_replay.claim_views import claim_named
+from tephra_replay.devices.claims import claim_named
 from tephra_replay.explain.supposing import delete, put, sessions_after, with_claims_cleared
 from tephra_replay.forks import ForkedCall
 

@@ -10,8 +10,8 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.devices.claim_uses import stays
 from tephra_daemon.cache.model import BOUND, NodeState, Task
 from tephra_daemon.scheduler.budget import SearchBudget
-from tephra_daemon.scheduler.framework.preemptor import Victim, cheapest_first
 from tephra_daemon.scheduler.framework.quota import excess
+from tephra_daemon.scheduler.framework.victim import Victim, cheapest_first
 from tephra_daemon.scheduler.packing.search import pack
 from tephra_daemon.scheduler.victims.filter import VictimFilter, VictimSet
 from tephra_daemon.scheduler.victims.planner import stage_evictions

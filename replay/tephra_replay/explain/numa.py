@@ -11,7 +11,7 @@ from tephra_daemon.cache.numa import CpuRequest
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_events.manifests.annotations import NUMA_POLICY
 from tephra_events.model.quantity import CPU
-from tephra_replay.numa_views import NumaView, numa_of
+from tephra_replay.devices.numa import NumaView, numa_of
 
 _MOST_NODES = 4
 

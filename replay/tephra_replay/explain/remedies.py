@@ -18,12 +18,12 @@ from tephra_events.model.changes import Change, Configure
 from tephra_events.model.decisions import Bind, Decision, Evict, Reserve
 from tephra_events.model.objects import AnyObject
 from tephra_events.model.reasons import Reason
+from tephra_replay.devices.copies import NodeDevices
 from tephra_replay.explain.adjustments import adjustments
 from tephra_replay.explain.adjustments.adjustment import CONFIG, QUOTA, Adjustment, Document, Step
 from tephra_replay.explain.supposing import SOURCE, put, sessions_after
 from tephra_replay.explain.waiting import Why
 from tephra_replay.forks import cores, in_order
-from tephra_replay.node_devices import NodeDevices
 from tephra_replay.seeker import HistorySeeker
 from tephra_replay.state_manifests import with_config
 

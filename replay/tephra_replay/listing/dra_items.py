@@ -7,12 +7,12 @@ from tephra_daemon.cache.dra.pools import pool_key
 from tephra_daemon.engine import Engine
 from tephra_events.model.dra import device_id
 from tephra_events.model.objects import Numatopology, ResourceSlice
-from tephra_replay.claim_views import claim_view, device_class_view, slice_view, template_view
-from tephra_replay.device_views import DeviceView, devices_in
-from tephra_replay.dra_text import free_cpus_text
+from tephra_replay.devices.claims import claim_view, device_class_view, slice_view, template_view
+from tephra_replay.devices.dra import DeviceView, devices_in
+from tephra_replay.devices.numa import numa_view
+from tephra_replay.devices.text import free_cpus_text
 from tephra_replay.formatting import some
 from tephra_replay.listing.item import Item, age_of
-from tephra_replay.numa_views import numa_view
 
 
 def _all_devices(cluster: Cluster) -> list[DeviceView]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tephra_daemon.cache.cluster import Cluster
 from tephra_events.model.dra import PodClaim
 from tephra_events.model.objects import AnyObject, Numatopology, Pod, ResourceClaim, ResourceClaimTemplate
-from tephra_replay.node_devices import unpinned
+from tephra_replay.devices.copies import unpinned
 
 DeviceObject = ResourceClaim | ResourceClaimTemplate | Numatopology
 

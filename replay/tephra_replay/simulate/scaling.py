@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tephra_events.errors import InputError
 from tephra_events.model.objects import AnyObject, Node, Pod
 from tephra_events.model.quantity import CPU
-from tephra_replay.node_devices import NodeDevices
+from tephra_replay.devices.copies import NodeDevices
 from tephra_replay.simulate.limits import DAY_US, LONGEST_US, MOST_NODES, MOST_PODS, check_size
 from tephra_replay.simulate.seeded_random import SeededRandom, whole_seconds
 from tephra_replay.simulate.workload import GPU_MODEL, HOSTNAME, Job, Member, Workload, gpus_on

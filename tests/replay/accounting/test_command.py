@@ -116,7 +116,7 @@ def test_a_live_log_counts_up_to_now_and_a_trim_is_an_error_without_the_archives
     assert gpu_us(bill) == 2 * (parse_time(bill["until"]) - bind.time_us)
     assert "not in a session yet" in tephra("accounting", *source, "--since", bill["until"]).stderr
     assert "is after the end of the log" in tephra("accounting", *source, "--until", "2999-01-01T00:00:00Z").stderr
-    with pytest.raises(te.TephraError, match="still to come"):
+    with pytest.raises(te.TephraError, match="in the future"):
         list(te.AllocationReader(server.url, since=cluster.first_session(), until="2999-01-01T00:00:00Z"))
 
     shutil.rmtree(tmp_path / "archive")

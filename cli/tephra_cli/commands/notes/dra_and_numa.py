@@ -13,7 +13,7 @@ from tephra_events.manifests.annotations import NUMA_POLICY
 from tephra_events.model.dra import CLASS_PREFIX
 from tephra_events.model.objects import Numatopology, Pod, Queue
 from tephra_events.text import counted
-from tephra_replay.claim_views import extended_resources
+from tephra_replay.devices.claims import extended_resources
 from tephra_replay.formatting import some
 
 

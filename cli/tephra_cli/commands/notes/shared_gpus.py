@@ -47,7 +47,7 @@ def note_unusable_inventories(cluster: "Cluster") -> None:
 
 def note_untracked_pods(cluster: "Cluster") -> None:
     """Name the pods that count in a node's totals, but on none of its GPUs."""
-    from tephra_replay.card_views import off_cards_cause, pods_off_cards
+    from tephra_replay.devices.cards import off_cards_cause, pods_off_cards
 
     if (sharing := cluster.shapes.sharing) is None:
         return

@@ -79,10 +79,13 @@ def _tests(claim: AskedClaim, option: Option, node: NodeState) -> Iterator[tuple
         )
     constraints = list(filter(option.is_under, claim.constraints))
     for constraint in constraints:
-        yield f"without the attribute of {_named(constraint)}", ~sum(set(inventory.peers(constraint.attribute)))
+        yield (
+            f"without the attribute of {constraint_text(constraint)}",
+            ~sum(set(inventory.peers(constraint.attribute))),
+        )
     if constraints and not _can_meet(claim, node) and _can_meet(replace(claim, constraints=()), node):
         alone = (one for one in constraints if not _can_meet(replace(claim, constraints=(one,)), node))
-        yield f"ruled out by {_named(next(alone, constraints[0]))}", -1
+        yield f"ruled out by {constraint_text(next(alone, constraints[0]))}", -1
     yield FREE, -1
 
 
@@ -93,5 +96,5 @@ def _errors(expression: str, node: NodeState) -> Iterator[tuple[str, int]]:
         yield f"with an error in {quoted(expression)}{cause}", 1 << index
 
 
-def _named(constraint: DeviceConstraint) -> str:
+def constraint_text(constraint: DeviceConstraint) -> str:
     return f"{'distinctAttribute' if constraint.distinct else 'matchAttribute'} {constraint.attribute}"

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from tephra_daemon.cache.model import Task
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim, is_system_pod
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
+from tephra_daemon.scheduler.framework.victim import Victim, is_system_pod
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.victims.units import NOT_PREEMPTABLE, why_unevictable
 

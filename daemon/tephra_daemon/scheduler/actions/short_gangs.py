@@ -4,7 +4,8 @@ from functools import partial
 
 from tephra_daemon.cache.features.short_gangs import ShortGangs, broken_sub_groups
 from tephra_daemon.cache.model import BOUND, RELEASING, Job
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim, is_system_pod
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
+from tephra_daemon.scheduler.framework.victim import Victim, is_system_pod
 from tephra_daemon.scheduler.session.eligibility import lasting_blocker, missing_objects
 from tephra_daemon.scheduler.session.minimums import stage_minimum
 from tephra_daemon.scheduler.session.recorder import EvictionReason

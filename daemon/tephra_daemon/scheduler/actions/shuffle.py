@@ -8,8 +8,9 @@ from tephra_daemon.cache.model import BOUND, RELEASING, Task
 from tephra_daemon.cache.node_masks import everywhere
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.actions._protection import protection
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.quota import excess
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.placement.views import NO_FIT
 from tephra_daemon.scheduler.session.recorder import EvictionReason
 from tephra_daemon.scheduler.session.session import Session

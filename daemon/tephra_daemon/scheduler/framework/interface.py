@@ -9,8 +9,10 @@ from typing import ClassVar, NamedTuple, Protocol
 
 from tephra_daemon.cache.model import Job, QueueState, Task
 from tephra_daemon.cache.table import Floats, Mask
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
 from tephra_daemon.scheduler.framework.quota import Deserved, Entitlement, Limit
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.waits import Wait
 from tephra_events.model.decisions import Grounds
 

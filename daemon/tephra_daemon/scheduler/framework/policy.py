@@ -9,6 +9,7 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import BOUND, RESERVED, Job, QueueState, Status, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.table import Mask
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.flags import FLAGS
 from tephra_daemon.scheduler.framework.interface import (
@@ -25,9 +26,10 @@ from tephra_daemon.scheduler.framework.interface import (
     Vote,
 )
 from tephra_daemon.scheduler.framework.plugin import Plugin
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, LeastRequest, Preemptor, Scope, Victim
+from tephra_daemon.scheduler.framework.preemptor import LeastRequest, Preemptor, Scope
 from tephra_daemon.scheduler.framework.quota import Deserved, Entitlement, Limit, closed, exceeded
 from tephra_daemon.scheduler.framework.settings import Config
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.hooks import Hook, implements
 from tephra_daemon.scheduler.placement.interface import FilterPlugin, ScorePlugin
 from tephra_daemon.scheduler.placement.selections import Need, least_request

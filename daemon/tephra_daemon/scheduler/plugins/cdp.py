@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.interface import VictimPlugin
 from tephra_daemon.scheduler.framework.plugin import Plugin
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim
+from tephra_daemon.scheduler.framework.victim import Victim
 
 
 class Cdp(Plugin, VictimPlugin):

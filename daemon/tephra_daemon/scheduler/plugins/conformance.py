@@ -1,8 +1,10 @@
 """System pods are never evicted."""
 
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.interface import ACCEPT, VETO, VictimPlugin, Vote
 from tephra_daemon.scheduler.framework.plugin import Plugin
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim, is_system_pod
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
+from tephra_daemon.scheduler.framework.victim import Victim, is_system_pod
 
 
 class Conformance(Plugin, VictimPlugin):

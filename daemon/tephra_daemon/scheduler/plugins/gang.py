@@ -1,9 +1,11 @@
 """A job runs with at least its minimum of pods, or not at all."""
 
 from tephra_daemon.cache.model import RESERVED, Job
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.interface import ACCEPT, DECLINE, VETO, Key, OrderPlugin, VictimPlugin, Vote
 from tephra_daemon.scheduler.framework.plugin import Plugin
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_events.fields import Fields
 
 

@@ -5,9 +5,10 @@ from heapq import nsmallest
 
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import BOUND, SUCCEEDED, Job, Task
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.interface import VictimPlugin
 from tephra_daemon.scheduler.framework.plugin import Plugin
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_events.fields import Fields
 from tephra_events.model.record import MAX_TIME_US
 

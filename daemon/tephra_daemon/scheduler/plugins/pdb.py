@@ -5,9 +5,10 @@ from operator import attrgetter
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import Task
 from tephra_daemon.cache.podsets import PodSelector, PodSet, PodSetIndex
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.interface import EvictionBudget, VictimPlugin
 from tephra_daemon.scheduler.framework.plugin import Plugin
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim, is_evicted
+from tephra_daemon.scheduler.framework.victim import Victim, is_evicted
 from tephra_events.model.objects import PodDisruptionBudget
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Hashable
 
 from tephra_daemon.cache.model import RESERVED, Job, Task
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.interface import DECLINE, ENTITLE, VETO, Key, OrderPlugin, VictimPlugin, Vote
 from tephra_daemon.scheduler.framework.plugin import Plugin
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
+from tephra_daemon.scheduler.framework.victim import Victim
 
 
 class Priority(Plugin, OrderPlugin, VictimPlugin):

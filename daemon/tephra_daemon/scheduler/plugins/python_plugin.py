@@ -18,10 +18,11 @@ from tephra_daemon.cache.resources import MAX_QUANTITY, Pairs
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, NodeTable
 from tephra_daemon.scheduler.framework.arguments import WILDCARD, Argument
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.interface import AdmissionPlugin, Key, OrderPlugin, VictimPlugin
 from tephra_daemon.scheduler.framework.plugin import Plugin
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim
 from tephra_daemon.scheduler.framework.templates import waiting_pods
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.placement.interface import FilterPlugin, PlacementPlugin, ScorePlugin
 from tephra_daemon.scheduler.placement.views import NodeRule
 from tephra_daemon.scheduler.waits import Wait, without_pods

@@ -10,6 +10,7 @@ from tephra_daemon.cache.model import BOUND, SUCCEEDED, Job, Task
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Floats, Mask, NodeTable
 from tephra_daemon.scheduler.framework.arguments import Argument
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.interface import (
     ACCEPT,
     DECLINE,
@@ -22,7 +23,8 @@ from tephra_daemon.scheduler.framework.interface import (
     Vote,
 )
 from tephra_daemon.scheduler.framework.plugin import Plugin
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim, is_evicted
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
+from tephra_daemon.scheduler.framework.victim import Victim, is_evicted
 from tephra_daemon.scheduler.placement.interface import FilterPlugin, ScorePlugin
 from tephra_daemon.scheduler.placement.views import NodeRule
 from tephra_daemon.scheduler.plugins._windows import read_window, read_zone

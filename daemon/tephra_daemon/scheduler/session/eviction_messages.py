@@ -9,7 +9,7 @@ def describe_eviction(rule: str, grounds: Grounds, for_job: str | None, *, whole
         pods = f"{grounds.pods_running} of the {grounds.pods_needed} pods that it needs"
         return f"its {'gang' if whole_gang else 'sub-group'} has run with only {pods} for longer than shortGangTimeout"
     evicted = "evicted with its whole job" if whole_gang else "evicted"
-    return f"{evicted} so that {for_job} can start: {_comparison(grounds)} ({rule})"
+    return f"{evicted} to free capacity for {for_job}: {_comparison(grounds)} ({rule})"
 
 
 def _comparison(grounds: Grounds) -> str:

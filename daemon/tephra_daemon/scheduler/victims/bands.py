@@ -8,7 +8,7 @@ from tephra_daemon.cache.indexes import count_in, set_member
 from tephra_daemon.cache.model import Job, QueueState, Task
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.framework.policy import Policy
-from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_daemon.scheduler.victims.level import VictimLevel
 from tephra_daemon.scheduler.victims.units import has_spare_pods, units_of, why_unevictable

@@ -7,7 +7,7 @@ from itertools import accumulate
 from tephra_daemon.cache.capacity import free_on, slots_on
 from tephra_daemon.cache.model import BOUND, Job, NodeState
 from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.placement.selections import total_request
 
 MOST_AT_ONCE = 8

@@ -10,7 +10,7 @@ from tephra_daemon.cache.capacity import deficit_on, slots_on
 from tephra_daemon.cache.model import BOUND, NodeState
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import SearchBudget
-from tephra_daemon.scheduler.framework.preemptor import Rank, Victim, cheapest_first
+from tephra_daemon.scheduler.framework.victim import Rank, Victim, cheapest_first
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.inter_pod import Conflict
 from tephra_daemon.scheduler.placement.views import NO_FIT

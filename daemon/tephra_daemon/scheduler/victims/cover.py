@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import accumulate
 
 from tephra_daemon.scheduler.framework.interface import EvictionBudget
-from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.victims.filter import VictimFilter, VictimSet
 
 Vector = tuple[int, ...]

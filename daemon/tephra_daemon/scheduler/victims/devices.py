@@ -7,7 +7,7 @@ from tephra_daemon.cache.devices import device_fit
 from tephra_daemon.cache.devices.interface import Shortfall
 from tephra_daemon.cache.model import BOUND, NodeState
 from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.victims.cover import Offered, Vector, cheapest_cover
 
 Problem = tuple[Vector, Offered]

@@ -11,7 +11,8 @@ from tephra_daemon.cache.capacity import FreeColumns, slots_on
 from tephra_daemon.cache.charges import shared_charges
 from tephra_daemon.cache.model import ALLOCATED, ClaimState, NodeState, Task
 from tephra_daemon.cache.resources import Resources
-from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.placement.fit import Fit
 
 MOST_GROUPS = 16

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 
 from tephra_daemon.cache.model import QueueState, Task
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.interface import (
     DECLINE,
     ENTITLE,
@@ -13,7 +14,8 @@ from tephra_daemon.scheduler.framework.interface import (
     Vote,
 )
 from tephra_daemon.scheduler.framework.policy import Policy
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Scope, Victim
+from tephra_daemon.scheduler.framework.preemptor import Preemptor, Scope
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.hooks import implements
 from tephra_events.model.decisions import Grounds
 

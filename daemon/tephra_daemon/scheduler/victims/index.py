@@ -6,8 +6,9 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.backoffs import Backoffs
 from tephra_daemon.cache.model import BOUND, Job, QueueState, Task
 from tephra_daemon.cache.shapes import Shape
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.policy import Policy
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.victims.bands import Band, Terms
 from tephra_daemon.scheduler.victims.weights import Costs
 from tephra_events.model.objects import Node

@@ -6,7 +6,7 @@ from functools import partial
 from tephra_daemon.cache.model import Job, NodeState, QueueState
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import NodeTable
-from tephra_daemon.scheduler.framework.preemptor import Victim, cheapest_in_level
+from tephra_daemon.scheduler.framework.victim import Victim, cheapest_in_level
 from tephra_daemon.scheduler.victims.bounds import least_weights
 from tephra_daemon.scheduler.victims.node_costs import NodeBounds, NodeEvictionCosts
 

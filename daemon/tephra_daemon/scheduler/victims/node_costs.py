@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from tephra_daemon.cache.model import NodeState
 from tephra_daemon.cache.table import NodeTable
-from tephra_daemon.scheduler.framework.preemptor import Rank, Victim
+from tephra_daemon.scheduler.framework.victim import Rank, Victim
 
 Entry = tuple[int, Rank, int, int]
 """A bound's negated weight, its rank, its negated row, and the round in which it was made. The greatest is best."""

@@ -8,7 +8,7 @@ from tephra_daemon.cache.devices.interface import Shortfall
 from tephra_daemon.cache.model import BOUND, RELEASING, RESERVED, NodeState, Task
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import SearchBudget
-from tephra_daemon.scheduler.framework.preemptor import Victim, cheapest_first
+from tephra_daemon.scheduler.framework.victim import Victim, cheapest_first
 from tephra_daemon.scheduler.packing.search import hardest_first
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.placement.selections import total_request

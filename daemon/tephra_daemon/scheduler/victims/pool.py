@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tephra_daemon.cache.model import Job, NodeState, QueueState
 from tephra_daemon.cache.shapes import Shape
 from tephra_daemon.cache.table import Mask, NodeTable
-from tephra_daemon.scheduler.framework.preemptor import Victim, cheapest_first
+from tephra_daemon.scheduler.framework.victim import Victim, cheapest_first
 from tephra_daemon.scheduler.victims.bounds import least_weights
 from tephra_daemon.scheduler.victims.filter import VictimFilter
 from tephra_daemon.scheduler.victims.index import VictimIndex

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tephra_daemon.cache.model import BOUND, Task
 from tephra_daemon.scheduler.framework.interface import VictimPlugin
-from tephra_daemon.scheduler.framework.preemptor import Victim
 from tephra_daemon.scheduler.framework.quota import GUARANTEE
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.hooks import implements
 from tephra_daemon.scheduler.victims.filter import ESSENTIAL, MIN_MEMBER, VictimFilter, VictimSet
 from tephra_daemon.scheduler.victims.index import NOT_RECLAIMABLE

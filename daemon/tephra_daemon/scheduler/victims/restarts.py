@@ -4,7 +4,7 @@ from tephra_daemon.cache.capacity import FreeColumns
 from tephra_daemon.cache.model import PENDING
 from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.budget import SearchBudget
-from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.packing.search import pack
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.staging import Staging

@@ -11,8 +11,9 @@ from tephra_daemon.cache.capacity import slots_on
 from tephra_daemon.cache.model import RESERVED, NodeState, SubJob
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.budget import SearchBudget
-from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim, cheapest_first
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
 from tephra_daemon.scheduler.framework.quota import Limit, excess
+from tephra_daemon.scheduler.framework.victim import Victim, cheapest_first
 from tephra_daemon.scheduler.packing.search import hardest_first, pack
 from tephra_daemon.scheduler.placement.placer import Placer
 from tephra_daemon.scheduler.staging import Staging, places_of

@@ -6,7 +6,7 @@ from operator import attrgetter
 from tephra_daemon.cache.model import BOUND, Job, QueueState, Task
 from tephra_daemon.cache.settings import Settings
 from tephra_daemon.scheduler.framework.policy import Policy
-from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.placement.sub_groups import by_sub_job
 from tephra_daemon.scheduler.victims.weights import Costs
 from tephra_events.model.objects import Pod

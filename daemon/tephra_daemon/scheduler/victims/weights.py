@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.model import BOUND, Job, Task
 from tephra_daemon.cache.shapes import Shape
-from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_events.model.quantity import PODS
 from tephra_events.model.times import MINUTE_US
 

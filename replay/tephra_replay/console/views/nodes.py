@@ -11,10 +11,10 @@ from tephra_daemon.cache.model import ON_NODE_NOW, RELEASING, RESERVED, NodeStat
 from tephra_daemon.scheduler.topology.domains import network_of
 from tephra_events.model.devices import cards_among
 from tephra_events.model.dra import CLASS_PREFIX
-from tephra_replay.card_views import card_views
 from tephra_replay.console.viewer import HIDDEN, Viewer
 from tephra_replay.console.views.base import Scope, View, chosen, resources_of
-from tephra_replay.device_views import devices_on
+from tephra_replay.devices.cards import card_views
+from tephra_replay.devices.dra import devices_on
 from tephra_replay.views import node_state
 
 HYPERNODE = "HyperNode"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tephra_daemon.cache.model import Job, Task
 from tephra_daemon.scheduler.session.session import Session
+from tephra_replay.devices.copies import NodeDevices
 from tephra_replay.explain.adjustments.adjustment import Adjustment, most_devices, pod_size
 from tephra_replay.explain.adjustments.claims import any_numa_policy, looser_claims
 from tephra_replay.explain.adjustments.config import other_config
@@ -11,7 +12,6 @@ from tephra_replay.explain.adjustments.job import fewer_constraints, smaller_gan
 from tephra_replay.explain.adjustments.nodes import more_nodes, uncordon
 from tephra_replay.explain.adjustments.quota import quota, resource_quota
 from tephra_replay.explain.waiting import Why
-from tephra_replay.node_devices import NodeDevices
 
 
 def adjustments(

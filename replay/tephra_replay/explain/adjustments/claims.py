@@ -6,12 +6,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from tephra_daemon.cache.cluster import Cluster
+from tephra_daemon.cache.devices.claim_survey import constraint_text
 from tephra_daemon.cache.dra.selectors import quoted
 from tephra_events.manifests.annotations import NUMA_POLICY
 from tephra_events.model.dra import ClaimSpec, DeviceConstraint, RequestOption
 from tephra_events.model.objects import Pod
 from tephra_replay.explain.adjustments.adjustment import CONSTRAINT, MOST_OF_A_SORT, Adjustment, once
-from tephra_replay.explain.claim_advice import constraint_text
 from tephra_replay.explain.claims import sources_of
 
 

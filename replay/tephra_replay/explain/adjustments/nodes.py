@@ -21,6 +21,7 @@ from tephra_events.model.constraints import UNCONSTRAINED, Taint, Toleration
 from tephra_events.model.objects import Node
 from tephra_events.model.quantity import format_amounts
 from tephra_events.text import counted
+from tephra_replay.devices.copies import NodeDevices
 from tephra_replay.explain.adjustments.adjustment import (
     CONDITION_TAINTS,
     CORDON_TAINT,
@@ -31,7 +32,6 @@ from tephra_replay.explain.adjustments.adjustment import (
     pod_size,
 )
 from tephra_replay.formatting import some
-from tephra_replay.node_devices import NodeDevices
 
 _MOST_NEW_NODES = 512
 _FEW_NODES = 8

@@ -1,6 +1,7 @@
 """Which waiting jobs pods are moved for, and the statement that does it."""
 
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from itertools import islice
 
 from tephra_daemon.cache.capacity import FreeColumns
@@ -8,9 +9,9 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.moves import move_of
 from tephra_daemon.cache.features.searches import MOVES
 from tephra_daemon.cache.features.starvation import Starvation
-from tephra_daemon.cache.model import RELEASING, RESERVED, Job, QueueState, Task
+from tephra_daemon.cache.model import BOUND, RELEASING, RESERVED, Job, QueueState, Task
 from tephra_daemon.scheduler.actions.allocate import is_candidate
-from tephra_daemon.scheduler.actions.defragment.movable import MovablePods
+from tephra_daemon.scheduler.actions.defragment.movable import MovablePods, opts_in
 from tephra_daemon.scheduler.actions.defragment.search import MovePlan, MoveSearch
 from tephra_daemon.scheduler.backlog.lines import Line, Turn, Turns, lines_of
 from tephra_daemon.scheduler.budget import SearchBudget
@@ -50,6 +51,20 @@ def defragment(session: Session) -> None:
         Turns(session.policy, lines_of(due, singles)).run(turns.take)
 
 
+def might_move_pods(cluster: Cluster) -> bool:
+    """False if time alone cannot lead to a move. It spares a caller the sessions that would show so."""
+    free, starvation = cache(FreeColumns(cluster.table).total), Starvation.of(cluster)
+    blocked = (job for job in cluster.waiting if starvation[job].blocked_since_us is not None and not job.reserved)
+    shapes = {task.shape for job in blocked for task in job.pending}
+    if not any(_is_free_in_total(shape.request, 1, free) for shape in shapes):
+        return False
+    return any(task.status is BOUND and opts_in(cluster, task) for task in cluster.tasks.values())
+
+
+def _is_free_in_total(request: Iterable[tuple[str, int]], pods: int, free: Callable[[str], int]) -> bool:
+    return all(pods * amount <= free(name) for name, amount in request)
+
+
 class _Turns:
     def __init__(self, session: Session) -> None:
         self._session, self._due_us = session, defragment_clock(session.cluster, session.policy.config)
@@ -63,10 +78,7 @@ class _Turns:
         if not is_candidate(job_class) or (self._due_us(job) or self._session.now_us + 1) > self._session.now_us:
             return False
         pods = self._session.policy.reserve_gap(job) or 1
-        return (
-            any(all(pods * n <= self._free_in(name) for name, n in shape.request) for shape in shapes)
-            or len(shapes) > 1
-        )
+        return len(shapes) > 1 or any(_is_free_in_total(shape.request, pods, self._free_in) for shape in shapes)
 
     def _free_in(self, name: str) -> int:
         if name not in self._free:
@@ -104,8 +116,7 @@ class _Turns:
 
     def _lacks_only_nodes(self, queue: QueueState, tasks: list[Task]) -> bool:
         session, request = self._session, total_request(tasks)
-        free = FreeColumns(session.cluster.table)
-        if any(amount > free.total(name) for name, amount in request.items()):
+        if not _is_free_in_total(request.items(), 1, FreeColumns(session.cluster.table).total):
             return False
         return not (session.policy.quota_refusal(queue, request) or borrows_from_waiting(session, queue, request, ()))
 

@@ -7,8 +7,9 @@ from tephra_daemon.cache.cluster import Cluster
 from tephra_daemon.cache.features.moves import Moves
 from tephra_daemon.cache.model import BOUND, Job, NodeState, Task
 from tephra_daemon.scheduler.actions._protection import protection
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Victim, cheapest_first
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.quota import exceeded
+from tephra_daemon.scheduler.framework.victim import Victim, cheapest_first
 from tephra_daemon.scheduler.session.eligibility import lasting_blocker
 from tephra_daemon.scheduler.session.session import Session
 from tephra_daemon.scheduler.victims.units import units_of

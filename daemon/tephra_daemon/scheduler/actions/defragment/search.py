@@ -12,7 +12,7 @@ from tephra_daemon.cache.capacity import FreeColumns, deficit_on
 from tephra_daemon.cache.model import PENDING, RESERVED, NodeState, Task
 from tephra_daemon.scheduler.actions.defragment.movable import MovablePods
 from tephra_daemon.scheduler.budget import SearchBudget, StepCounter
-from tephra_daemon.scheduler.framework.preemptor import Victim, cheapest_first
+from tephra_daemon.scheduler.framework.victim import Victim, cheapest_first
 from tephra_daemon.scheduler.packing.search import hardest_first, pack
 from tephra_daemon.scheduler.placement.fit import Fit
 from tephra_daemon.scheduler.session.session import Session

@@ -15,7 +15,7 @@ from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.framework.arguments import Argument, refused, unneeded
 from tephra_daemon.scheduler.framework.interface import ShufflePlugin, Shuffler
-from tephra_daemon.scheduler.framework.preemptor import Victim
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.plugins.nodes._node_metrics import UsagePlugin
 from tephra_events.fields import Fields, describe
 from tephra_events.model.decisions import Grounds

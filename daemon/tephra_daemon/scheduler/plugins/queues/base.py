@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.resources import Resources, clamped
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.interface import (
     ENTITLE,
@@ -22,8 +23,9 @@ from tephra_daemon.scheduler.framework.interface import (
     Vote,
 )
 from tephra_daemon.scheduler.framework.plugin import Plugin
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
 from tephra_daemon.scheduler.framework.quota import GUARANTEE, Deserved, Entitlement, Limit, closed, exceeded, loggable
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.plugins.queues.set_aside import SetAsides, with_set_asides
 from tephra_daemon.scheduler.plugins.queues.shifts import UNSHIFTED, Shifts
 from tephra_daemon.scheduler.waits import Wait, without_pods

@@ -7,8 +7,9 @@ from tephra_daemon.cache.resources import Resources
 from tephra_daemon.scheduler.framework.arguments import Argument, unneeded
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.interface import Key
-from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
 from tephra_daemon.scheduler.framework.quota import Deserved, Limit, exceeded
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.plugins.queues.base import QueuePlugin, QueueUsage, spec_of
 from tephra_daemon.scheduler.plugins.queues.set_aside import guarantee_of
 from tephra_daemon.scheduler.plugins.queues.shifts import shifted_amounts

@@ -7,10 +7,12 @@ from itertools import pairwise
 from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.queue_tree import QueueTree
 from tephra_daemon.cache.resources import MAX_QUANTITY, Resources
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.interface import VETO, Key, Vote
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
 from tephra_daemon.scheduler.framework.quota import GUARANTEE, Limit, Subtree, closed, exceeded
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.plugins.queues.base import QueueUsage, spec_of
 from tephra_daemon.scheduler.plugins.queues.capacity import Capacity
 from tephra_daemon.scheduler.plugins.queues.set_aside import guarantee_of, set_aside, with_set_asides

@@ -6,10 +6,12 @@ from msgspec.structs import replace
 
 from tephra_daemon.cache.model import Job
 from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.interface import DECLINE, ENTITLE, Key, OrderPlugin, VictimPlugin, Vote
 from tephra_daemon.scheduler.framework.plugin import Plugin
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_events.model.decisions import Grounds
 from tephra_events.model.quantity import PODS
 

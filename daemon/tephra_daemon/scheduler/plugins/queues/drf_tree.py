@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from tephra_daemon.cache.model import Job, QueueState
 from tephra_daemon.cache.resources import Resources
+from tephra_daemon.scheduler.framework.assumed_evictions import AssumedEvictions
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.interface import DECLINE, ENTITLE, Key, Vote
-from tephra_daemon.scheduler.framework.preemptor import AssumedEvictions, Preemptor, Victim
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.plugins.queues.drf import Drf
 
 Path = tuple[str, ...]

@@ -9,8 +9,9 @@ from tephra_daemon.cache.resources import Resources
 from tephra_daemon.cache.table import Mask
 from tephra_daemon.scheduler.framework.demand import Demand
 from tephra_daemon.scheduler.framework.node_pools import NodePools
-from tephra_daemon.scheduler.framework.preemptor import Preemptor, Victim
+from tephra_daemon.scheduler.framework.preemptor import Preemptor
 from tephra_daemon.scheduler.framework.quota import Deserved, Limit, exceeded
+from tephra_daemon.scheduler.framework.victim import Victim
 from tephra_daemon.scheduler.plugins.queues.base import QueuePlugin, spec_of
 from tephra_daemon.scheduler.plugins.queues.set_aside import guarantee_of
 from tephra_daemon.scheduler.plugins.queues.shifts import UNSHIFTED

@@ -11,8 +11,8 @@ from tephra_daemon.cache.dra.selectors import selector
 from tephra_daemon.cache.model import RESERVED, ClaimState, Task
 from tephra_events.model.dra import ClaimSpec, device_id
 from tephra_events.model.objects import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
-from tephra_replay.device_views import DeviceView
-from tephra_replay.dra_text import access_text, nodes_text, requests_text
+from tephra_replay.devices.dra import DeviceView
+from tephra_replay.devices.text import access_text, nodes_text, requests_text
 
 
 class DeviceClassView(Struct, frozen=True):

@@ -11,7 +11,7 @@ from tephra_daemon.cache.dra.masks import members
 from tephra_daemon.cache.dra.pools import Pool
 from tephra_daemon.cache.model import RESERVED, ClaimState, ClaimUse, NodeState, Task
 from tephra_events.model.dra import CLASS_PREFIX
-from tephra_replay.dra_text import access_text
+from tephra_replay.devices.text import access_text
 
 
 class DeviceView(Struct, frozen=True):
