@@ -25,7 +25,7 @@ def test_a_folder_with_a_configuration_can_be_deleted_as_it_was_applied(send):
     said, deleted = send("delete", EXAMPLES / "topology")
     assert applied.count(te.Put) == deleted.count(te.Delete) > 0
     assert (applied.count(te.Configure), deleted.count(te.Configure)) == (1, 0)
-    assert "scheduler.yaml was passed over" in said
+    assert "scheduler.yaml was skipped" in said
 
 
 def test_one_object_that_is_too_large_to_log_keeps_all_from_being_sent(send, tmp_path):

@@ -268,7 +268,7 @@ def test_pods_that_name_no_scheduler_of_ours_are_noted(tmp_path):
     (tmp_path / "file.json").write_text(json.dumps(manifests))
     done = tephra("schedule", tmp_path / "file.json")
     assert "PyTorchJob default/w names no scheduler, so it is expanded as if" in done.stderr
-    assert "left 7 pods alone" in done.stderr
+    assert "does not schedule 7 pods" in done.stderr
     assert "3 binds and 0 evictions in 2 sessions; 0 jobs waiting" in done.stdout + done.stderr
 
 

@@ -266,7 +266,7 @@ SAMPLES = [
         allocatable={"pods": 9},
         labels={"kubernetes.io/hostname": "secret-garbled"},
         cards_fault="metadata.annotations.volcano.sh/node-vgpu-register: "
-        "card 1 is not written as uuid,shares,memory,type,healthy,mode",
+        "GPU 1 is not written as uuid,shares,memory,type,healthy,mode",
     ),
     o.ConfigMap(**named("garbled"), fault="the document: expected a map, got 'unreadable'"),
     o.DeviceClass(**named("class", namespaced=False), selectors=CEL, extended_resource=FPGA),

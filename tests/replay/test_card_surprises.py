@@ -76,7 +76,7 @@ def test_the_memory_of_another_container_still_counts_for_admission(schedule, tm
 @pytest.mark.parametrize("annotations", [{}, {ASSIGNMENT: "garbage"}, {ASSIGNMENT: "GPU-x,NVIDIA,9000,0:"}])
 def test_a_running_pod_on_none_of_its_nodes_cards_is_noted_and_flagged(schedule, tmp_path, annotations):
     notes = schedule(pod({VGPU_MEMORY: 9000}, annotations, nodeName="n")).stderr
-    assert "no card is charged for 1 running pod, such as default/p on n" in notes
+    assert "does not know the GPUs of 1 running pod, such as default/p on n" in notes
     words = "explain", tmp_path / "log.tephra", "--node", "n"
     assert answer(*words)["node"]["pods_off_cards"] == ["default/p"]
     assert_fits(text := tephra(*words).stdout)
@@ -94,7 +94,7 @@ def test_a_running_pod_on_its_card_is_not_noted(schedule):
 )
 def test_a_pod_that_requests_card_memory_and_gets_no_card_is_noted(schedule, cards, config, cause):
     notes = schedule(pod({VGPU_MEMORY: 9000, VGPU_NUMBER: cards}), *config).stderr
-    assert "no cards are chosen for 1 pod, such as default/p" in notes
+    assert "no shared GPU is assigned to 1 pod, such as default/p" in notes
     assert cause in notes
 
 
@@ -112,7 +112,7 @@ def test_free_figures_that_look_enough_do_not_stand_alone(there, wanted, figures
     world = scheduled([node("n"), there], wanted, under=sharing.config(GPUExclusiveRules=[SOLO["labels"]]))
     message = world.model.statuses["ns/w"].message
     assert "most free on one GPU" in message
-    assert ("not all that counts" not in message) == figures_tell
+    assert ("may also need a whole GPU" not in message) == figures_tell
 
 
 def test_a_job_that_is_alone_is_not_told_to_wait_for_others(tmp_path):

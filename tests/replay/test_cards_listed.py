@@ -153,7 +153,7 @@ def test_schedule_notes_cards_that_will_not_be_shared_as_meant(tmp_path):
     broken = {"kind": "ConfigMap", "metadata": {"name": "gpus"}, "data": {"device-config.yaml": "nvidia: ["}}
     (tmp_path / "in.yaml").write_text(f"{EXAMPLE.read_text().replace('a,10,', 'a,ten,')}---\n{json.dumps(broken)}")
     notes = tephra("schedule", tmp_path / "in.yaml", *CONFIGURED).stderr
-    assert "no pod gets a card on t4-1" in notes
+    assert "no pod can get a shared GPU on t4-1" in notes
     assert "GPU 1 has shares='ten'" in notes
     assert "the device ConfigMap default/gpus cannot be read" in notes
     assert "deviceshare reads the ConfigMap kube-system/volcano-vgpu-device-config, and not default/gpus" in notes

@@ -127,7 +127,7 @@ def test_a_history_with_claims_is_allocated_anew_and_new_nodes_have_devices(tmp_
     world = one_after_the_other(dra.node("n1", "T4"), with_made_claim("a"), with_made_claim("b"))
     run, notes = simulated(world, tmp_path)
     assert run["duration_s"] >= 1200
-    assert "DRA devices count in no GPU figure" in notes
+    assert "their devices do not count in the GPU figures" in notes
     assert simulated(world, tmp_path, "--add-nodes", "1")[0]["duration_s"] < 700
 
 
@@ -136,7 +136,7 @@ def test_a_history_with_numa_nodes_loses_only_the_cpus_that_the_run_picks(tmp_pa
     jobs = (build.job(name, 1, **dra.pinning(6)) for name in "ab")
     run, notes = simulated(one_after_the_other(numa_node("n1", 8), *jobs, reports=reports), tmp_path)
     assert 1200 <= run["duration_s"] < 1300
-    assert "NUMA nodes lose only the CPUs that Tephra picks" in notes
+    assert "are pinned as Tephra chooses" in notes
 
 
 @pytest.mark.parametrize(

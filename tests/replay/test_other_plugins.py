@@ -104,7 +104,7 @@ def test_schedule_goes_on_from_the_log_only_with_the_plugin_or_another_configura
     assert INSTALL in flat(tephra("schedule", "--from", log, status=2).stderr)
     assert "1 bind" in tephra("schedule", "--from", log, "--config", file_with(tmp_path, build.helm())).stdout
     install(monkeypatch, "2.0", own=preferring("a"))
-    assert "goes on in version 2.0" in tephra("schedule", "--from", log).stderr
+    assert "continues with version 2.0" in tephra("schedule", "--from", log).stderr
 
 
 def test_minimize_needs_the_plugin_and_its_result_runs_with_it(log, monkeypatch, tmp_path):

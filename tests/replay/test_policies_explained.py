@@ -223,7 +223,7 @@ def test_schedule_makes_the_moves_that_are_due_and_tells_of_those_to_come(tmp_pa
     words = "schedule", "--from", log, "--config", tmp_path / "other.json", "--now"
     told = "at 2026-01-01T00:10:00Z defragment moves ns/a-w-0 from n1 to n0 for ns/large"
     assert told in flat(tephra(*words, "2026-01-01T00:01:00Z").stderr)
-    assert "Moved: moves to n0" in flat(tephra(*words, "2026-01-01T00:10:00Z").stdout)
+    assert "Moved: evicted to move to n0" in flat(tephra(*words, "2026-01-01T00:10:00Z").stdout)
 
 
 def test_past_use_and_a_move_under_way_survive_anonymizing(tmp_path):

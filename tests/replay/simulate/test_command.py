@@ -97,7 +97,7 @@ def test_no_output_holds_a_character_that_a_terminal_acts_on(tmp_path, output):
         ([*SAMPLE, "--log", HERE / "spread.yaml"], "not a Tephra archive"),
         ([*SAMPLE, "--elastic", "0.5"], "--elastic is for --generate"),
         (["simulate", "--generate", "5", "--drivers", "30"], "write 30% as 0.3"),
-        (["simulate", "--generate", "5", "--drivers", "nan"], "not a part from 0 to 1"),
+        (["simulate", "--generate", "5", "--drivers", "nan"], "not a fraction from 0 to 1"),
         (["simulate", "--generate", "5", "--restart-job", "0.6", "--elastic", "0.5"], "add up to 1.1"),
         (["simulate", "--generate", "5", "--saving", "0.5"], "--saving needs --save-every"),
         ([*SAMPLE, "--max-retry", "0"], "--max-retry"),

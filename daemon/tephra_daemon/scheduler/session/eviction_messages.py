@@ -7,7 +7,9 @@ from tephra_events.model.quantity import format_amounts
 def describe_eviction(rule: str, grounds: Grounds, for_job: str | None, *, whole_gang: bool) -> str:
     if for_job is None:
         pods = f"{grounds.pods_running} of the {grounds.pods_needed} pods that it needs"
-        return f"its {'gang' if whole_gang else 'sub-group'} has run with only {pods} for longer than shortGangTimeout"
+        return (
+            f"{'its gang' if whole_gang else 'its sub-group'} has run with only {pods} for longer than shortGangTimeout"
+        )
     evicted = "evicted with its whole job" if whole_gang else "evicted"
     return f"{evicted} to free capacity for {for_job}: {_comparison(grounds)} ({rule})"
 
