@@ -35,7 +35,7 @@ CONFIG = parse_config(build.helm("enqueue, allocate, preempt")).document
 STEP_FAULTS = ("crash", "freeze", "lost request", "lost reply", "duplicate")
 EVENTS = ("failover", "restart", "replica stall", "full Redis", "full disk", "SIGTERM")
 SLIPS = ("lost keys", "future id", "newer entry", "reopening", "restore")
-HOLD_TIMEOUT_US = 25 * SECOND_US
+SYNC_TIMEOUT_US = 25 * SECOND_US
 """Longer than the faults last, since to give up on the cluster's own sync is to decide on what may be wrong."""
 
 
@@ -54,7 +54,7 @@ class Simulation:
         self.damaged = False
         age_us, most_bytes = draw.choice([(8 * SECOND_US, 2**30), (60 * MINUTE_US, 20_000)])
         retention = Retention(age_us, most_bytes, folder, 60 * MINUTE_US, 2**30, checkpoint_entries=60)
-        self.options = Options(retention, HOLD_TIMEOUT_US, wait_replicas=draw.choice([0, 0, 1]))
+        self.options = Options(retention, SYNC_TIMEOUT_US, wait_replicas=draw.choice([0, 0, 1]))
         self.daemons = [None] * draw.randint(1, 3)
         self.cluster = Cluster(self.network, process := Process(self.clock, "cluster"))
         process.spawn("cluster", self.cluster.run)

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from tephra_daemon.engine import Engine
-from tephra_daemon.service.leader import daemon, holds, repair, retention
-from tephra_daemon.service.leader.takeover import Term
+from tephra_daemon.service.leader import daemon, repair, retention, source_timeouts
+from tephra_daemon.service.leader.takeover import LeaderRecord
 from tephra_daemon.service.log import health, writer
 from tephra_daemon.service.log.lease import FencedError, Lease
 from tephra_daemon.service.log.lost_keys import lost_keys, replacement
@@ -38,7 +38,7 @@ SABOTAGE = {
     "a commit leaves out its end": (writer, "_COMMIT", writer._COMMIT.replace("4, #ARGV, 4", "4, #ARGV - 4, 4")),
     "lost keys are not written again": (repair, "_rewrite", lambda *_: None),
     "an id in the future stays": (writer.Writer, "redate", lambda *_: None),
-    "a sync may be reopened for ever": (holds.HoldTimeouts, "_open_too_long", lambda *_: set()),
+    "a sync may be reopened for ever": (source_timeouts.SourceTimeouts, "_open_too_long", lambda *_: set()),
     "a newer entry is not skipped": (writer.Writer, "skip", lambda *_: None),
     "the size needs MEMORY": (health, "_ESTIMATE", "return redis.call('MEMORY', 'USAGE', KEYS[1])"),
 }
@@ -85,7 +85,7 @@ def lead_for_a_while(log, lease):
     for name in ("changes", "decisions", "checkpoints", "positions", "trimmed"):
         log.connection.call("DEL", log.key(name))
         seen.append(lost := lost_keys(log, replica.tail))
-        note(lambda lost=lost: leader.rewrite(replacement(log, replica.tail, lost), Term()))
+        note(lambda lost=lost: leader.rewrite(replacement(log, replica.tail, lost), LeaderRecord()))
     lease.release()
     note(lambda: leader.trim(log.starts()[-1]))
     return [*seen, latest_engine(log).position.session]

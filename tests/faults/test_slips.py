@@ -26,7 +26,7 @@ from tests.support import build
 
 LOG_KEYS = [name for name in KEYS if name not in ("lease", "pins")]
 TIMEOUT_S = 32
-IMPATIENT = replace(OPTIONS, hold_timeout_us=TIMEOUT_S * SECOND_US)
+IMPATIENT = replace(OPTIONS, sync_timeout_us=TIMEOUT_S * SECOND_US)
 
 
 @pytest.fixture

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tephra_daemon.doctor import configuration
+from tephra_daemon.doctor.applied_queues import applied_queues
 from tephra_daemon.doctor.configuration import Configured
 from tephra_daemon.doctor.crds import check_crds
 from tephra_daemon.doctor.findings import CRDS, KUBERNETES, PODS, QUEUES, RIGHTS, Check, Finding, Level
 from tephra_daemon.doctor.pods import check_pods
 from tephra_daemon.doctor.queues import check_queues
-from tephra_daemon.doctor.redis_server import applied_queues, check_redis
+from tephra_daemon.doctor.redis_server import check_redis
 from tephra_daemon.doctor.rights import check_rights
 from tephra_daemon.doctor.snapshot import Snapshot, take_snapshot
 from tephra_daemon.kube.client.api import Api, ApiError

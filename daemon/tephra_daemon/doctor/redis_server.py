@@ -3,14 +3,10 @@
 from collections.abc import Iterator
 
 from tephra_daemon.doctor.findings import REDIS, Finding, Level
-from tephra_daemon.kube.watch.informer_cache import SOURCE
+from tephra_daemon.service.log.backlog import last_applied_change, newer_changes
 from tephra_daemon.service.log.lease import lease_holder
-from tephra_daemon.service.log.recovery import latest_engine
 from tephra_daemon.service.log.server import inspect_server
-from tephra_daemon.service.log.skipping import newer_changes
-from tephra_events import Put, Queue
 from tephra_events.errors import TephraError, UnreachableError
-from tephra_events.model.checkpoint import START_ID
 from tephra_events.redis_log.streams import Log
 
 _STOP_THE_DAEMON = ("maxmemory-policy", "maxmemory")
@@ -54,24 +50,10 @@ def _on_scripts(log: Log) -> Iterator[Finding]:
 
 def _on_newer_format(log: Log) -> Iterator[Finding]:
     try:
-        closed = log.closing()
-        newer = next(newer_changes(log, closed.changes_through if closed else START_ID), None)
+        newer = next(newer_changes(log, last_applied_change(log.closing())), None)
     except TephraError as error:
         yield REDIS.found(Level.ERROR, f"the log cannot be read: {error}", "Follow the runbook")
         return
     if newer:
         message = f"the change {newer.id} has a newer format, so this release schedules nothing"
         yield REDIS.found(Level.ERROR, message, f"Upgrade Tephra, or run `tephra skip {newer.id}`")
-
-
-def applied_queues(log: Log | None) -> list[Put]:
-    """The log's queues that no bridge has sent, such as those of `tephra apply`."""
-    try:
-        stored = latest_engine(log).snapshot()[1] if log else ()
-    except TephraError:  # the check of Redis reports it
-        return []
-    return [
-        Put(source=one.source, object=one.object)
-        for one in stored
-        if isinstance(one.object, Queue) and one.source != SOURCE
-    ]

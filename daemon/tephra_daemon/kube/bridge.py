@@ -12,7 +12,7 @@ from tephra_daemon.kube.client.access import check_access
 from tephra_daemon.kube.client.api import Api
 from tephra_daemon.kube.client.credentials import Credentials
 from tephra_daemon.kube.other_scheduler import OtherScheduler
-from tephra_daemon.kube.term import ModeChangedError, Options, Term
+from tephra_daemon.kube.term import Leadership, ModeChangedError, Options
 from tephra_daemon.service.log.lease import FencedError
 from tephra_daemon.service.process.signals import stopping_signals
 from tephra_events.errors import BrokenChainError, GapError, UnreachableError
@@ -32,12 +32,12 @@ class Bridge:
     def __init__(self, log: Log, credentials: Credentials, options: Options) -> None:
         self._log, self._credentials, self._options = log, credentials, options
         self._stopping = asyncio.Event()
-        self._term: Term | None = None
+        self._leadership: Leadership | None = None
         self._other: OtherScheduler | None = None
         self._standing_by = False
         self._heartbeat_s = time.monotonic()
         metrics.ACTS.set(options.act)
-        metrics.LEADER.set_function(lambda: self._term is not None)
+        metrics.LEADER.set_function(lambda: self._leadership is not None)
         metrics.READY.set_function(lambda: self.ready)
 
     @property
@@ -46,7 +46,7 @@ class Bridge:
 
     @property
     def ready(self) -> bool:
-        return term.ready if (term := self._term) else self._standing_by
+        return leadership.ready if (leadership := self._leadership) else self._standing_by
 
     async def run(self) -> None:
         """Raises UnreachableError only if Redis or Kubernetes is out of reach at the start. Later it keeps trying."""
@@ -75,28 +75,28 @@ class Bridge:
         while not self._stopping.is_set():
             began_s = time.monotonic()
             try:
-                await self._serve_one_term(api)
+                await self._stand_by_and_serve(api)
             except (UnreachableError, FencedError, GapError, BrokenChainError) as error:
                 retry_s = backoff.step(time.monotonic() - began_s)
                 logger.warning("starting again from the cluster and the log", cause=str(error), retry_in_s=retry_s)
                 await self._sleep(retry_s)
 
-    async def _serve_one_term(self, api: Api) -> None:
+    async def _stand_by_and_serve(self, api: Api) -> None:
         lease = CheckedLease(self._log)
         try:
             if await self._stand_by(lease):
                 await self._serve_with(lease, api)
                 await asyncio.to_thread(self._log.unpin, LEASE_NAME)
         finally:
-            self._term, self._standing_by = None, False
+            self._leadership, self._standing_by = None, False
             await asyncio.to_thread(lease.release)
 
     async def _serve_with(self, lease: CheckedLease, api: Api) -> None:
         """The lease is kept when another scheduler comes or goes, since a standby would not know what was seen."""
         while True:
-            self._term = Term(self._log, lease, api, self._options, self._other)
+            self._leadership = Leadership(self._log, lease, api, self._options, self._other)
             with suppress(ModeChangedError):
-                return await self._term.serve(self._stopping)
+                return await self._leadership.serve(self._stopping)
 
     async def _stand_by(self, lease: CheckedLease) -> bool:
         while not self._stopping.is_set():

@@ -62,13 +62,13 @@ class Reconciler:
         for watcher, listed in lists.items():
             if listed is not None and self._drift(watcher.kind, listed, updated, "watch"):
                 watcher.relist()
-        if self._mirror.has_folded(sent):
-            self._mend_log(updated)
+        if self._mirror.has_applied(sent):
+            self._fix_log(updated)
             if self._executor:
                 self._executor.refuse_if_still_undone(undone)
         logger.debug("reconciled")
 
-    def _mend_log(self, updated: set[tuple[Kind, str]]) -> None:
+    def _fix_log(self, updated: set[tuple[Kind, str]]) -> None:
         """Objects that other sources have put are theirs, unless Kubernetes has one of that name."""
         logged: dict[Kind, dict[str, AnyObject]] = {kind: {} for kind in LOGGED}
         for stored in self._mirror.engine.store:

@@ -61,7 +61,7 @@ class _StoppedError(Exception):
     """Ends the term's other tasks."""
 
 
-class Term:
+class Leadership:
     """The tasks that run while this bridge holds the lease."""
 
     def __init__(self, log: Log, lease: CheckedLease, api: Api, options: Options, other: OtherScheduler | None) -> None:
@@ -135,13 +135,13 @@ class Term:
         tasks.create_task(reconciler.run(options.reconcile_every_s))
         tasks.create_task(self._sync_loop(mirror))
         tasks.create_task(self._check_daemon_loop())
-        async for folded in mirror.follow():
+        async for applied in mirror.follow():
             cache.serve(mirror.cluster.settings.scheduler_names)
             await device_config.follow_settings()
             if self._actuator:
-                self._actuator.follow(folded)
+                self._actuator.follow(applied)
 
-    async def _begin_acting(self, acting: Actuator, mirror: Mirror) -> None:
+    async def _begin_acting(self, actuator: Actuator, mirror: Mirror) -> None:
         key = self._log.key(ACTING_SINCE)
         stored = await self._redis("GET", key)
         await self._sync(*(() if stored else [Withdrawn(source=SOURCE)]))
@@ -152,7 +152,7 @@ class Term:
         since = stored.decode() if isinstance(stored, bytes) else self._outbox.last_id
         await self._redis("SET", key, since)
         await self._redis("DEL", self._log.key(BRIDGE_OBSERVES))
-        acting.start(since, self._outbox.last_id, now_us)
+        actuator.start(since, self._outbox.last_id, now_us)
 
     async def _begin_observing(self, mirror: Mirror) -> None:
         has_acted = await self._redis("DEL", self._log.key(ACTING_SINCE))

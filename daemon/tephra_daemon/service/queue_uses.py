@@ -36,7 +36,7 @@ def queue_uses(session: Session, now_us: int) -> list[QueueUse]:
     if (settings := cluster.settings.fair_share) is None:
         return []
     resource, uses, found = settings.resource, PastUses.of(cluster), []
-    below, held = cluster.queue_tree.below if policy.config.has_queue_tree else {}, uses.allocated()
+    below, allocated = cluster.queue_tree.below if policy.config.has_queue_tree else {}, uses.allocated()
     sharer = next((entry.plugin for entry in policy.entries if isinstance(entry.plugin, QueuePlugin)), None)
     for name, queue in sorted(cluster.queues.items()):
         if queue.spec:
@@ -45,5 +45,7 @@ def queue_uses(session: Session, now_us: int) -> list[QueueUse]:
             deserved = float(sharer.deserved(queue).get(resource, 0)) if sharer else None
             percent = sharer.shifts.factors.get(queue) if sharer else None  # known once a deserved has been asked for
             factor = None if percent is None else percent / UNSHIFTED
-            found.append(QueueUse(name, resource, hours, sum(held.get(one, 0) for one in tenants), factor, deserved))
+            found.append(
+                QueueUse(name, resource, hours, sum(allocated.get(one, 0) for one in tenants), factor, deserved)
+            )
     return found

@@ -11,7 +11,7 @@ from tephra_daemon.kube.act.dra.preparer import ClaimPreparer
 from tephra_daemon.kube.act.events import EventRecorder
 from tephra_daemon.kube.act.executor import MAX_INHERITED_AGE_US, Executor
 from tephra_daemon.kube.act.handshake.node_lock import NodeLocks
-from tephra_daemon.kube.act.handshake.turns import Handshakes
+from tephra_daemon.kube.act.handshake.sequencer import Handshakes
 from tephra_daemon.kube.act.pod_client import PodClient
 from tephra_daemon.kube.client.api import ApiError
 from tephra_daemon.kube.client.resources import NODE, POD, WATCHED

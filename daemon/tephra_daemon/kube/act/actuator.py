@@ -11,14 +11,14 @@ from tephra_daemon.kube.act.dra.preparer import ClaimPreparer
 from tephra_daemon.kube.act.events import WRITERS, EventRecorder
 from tephra_daemon.kube.act.executor import BINDERS, Executor
 from tephra_daemon.kube.act.handshake.node_lock import NodeLocks
-from tephra_daemon.kube.act.handshake.turns import Handshakes
+from tephra_daemon.kube.act.handshake.sequencer import Handshakes
 from tephra_daemon.kube.act.pod_client import PodClient
 from tephra_daemon.kube.act.queues import clear_group_counts, create_missing_queues
 from tephra_daemon.kube.act.status_writer import StatusWriter
 from tephra_daemon.kube.act.volumes import VolumeBinder
 from tephra_daemon.kube.client.api import Api
 from tephra_daemon.kube.watch.informer_cache import InformerCache
-from tephra_daemon.kube.watch.mirror import FoldedSession, Mirror
+from tephra_daemon.kube.watch.mirror import AppliedSession, Mirror
 from tephra_daemon.kube.watch.outbox import Outbox
 from tephra_events.model.checkpoint import START_ID
 
@@ -59,18 +59,18 @@ class Actuator:
         self._cache.listeners.append(self._statuses.on_update)
         self._cleaner.take_over()
         self.executor.started_us = now_us
-        if self._mirror.has_folded(since):
+        if self._mirror.has_applied(since):
             self.executor.resume()
 
-    def follow(self, folded: FoldedSession) -> None:
-        if not (self._since and self._mirror.has_folded(self._since)):
+    def follow(self, applied: AppliedSession) -> None:
+        if not (self._since and self._mirror.has_applied(self._since)):
             return
-        if not self._mirror.has_folded(self._synced):
-            self.executor.take_over(folded.decisions)
+        if not self._mirror.has_applied(self._synced):
+            self.executor.take_over(applied.decisions)
             return
-        self.executor.submit(folded.decisions)
-        self._statuses.enqueue(folded.jobs)
-        self._cleaner.enqueue(folded.jobs)
+        self.executor.submit(applied.decisions)
+        self._statuses.enqueue(applied.jobs)
+        self._cleaner.enqueue(applied.jobs)
         self._volumes.wake()
         if not self._writers:
             self._start_writing()

@@ -11,7 +11,7 @@ from tephra_daemon.kube import metrics
 from tephra_daemon.kube.act.dra.demands import Demand
 from tephra_daemon.kube.act.dra.preparer import ClaimPreparer
 from tephra_daemon.kube.act.events import EventRecorder
-from tephra_daemon.kube.act.handshake.turns import Handshakes
+from tephra_daemon.kube.act.handshake.sequencer import Handshakes
 from tephra_daemon.kube.act.pod_client import AlreadyDoneError, PodClient, RefusedError
 from tephra_daemon.kube.client.rate_limiter import MAX_IN_FLIGHT, RequestPriority
 from tephra_daemon.kube.client.resources import NODE, POD

@@ -106,14 +106,14 @@ def queue_totals(cluster: Cluster) -> dict[str, tuple[Counter[str], Resources]]:
     """Each queue's own jobs by phase, and what the pods of it and of the queues below it hold."""
     totals = {name: (Counter[str](), Resources()) for name in cluster.queues}
     for name, queue in cluster.queues.items():
-        held = Resources()
+        allocated = Resources()
         for job in queue.jobs:
             totals[name][0][job.phase.lower()] += 1
-            held.add(job.allocated.items())
+            allocated.add(job.allocated.items())
             for task in job.reserved:
-                held.add(task.shape.request, -1)
+                allocated.add(task.shape.request, -1)
         for ancestor in _with_ancestors(cluster, name):
-            totals[ancestor][1].add(held.items())
+            totals[ancestor][1].add(allocated.items())
     return totals
 
 

@@ -65,9 +65,10 @@ class VolumeBinder:
 
     def _wanted(self) -> Iterator[tuple[ClaimBinding, str]]:
         for job in self._mirror.cluster.reserving:
-            for held in filter(None, (task.reservation for task in job.reserved)):
-                if held.volumes and self._cache.pod(held.pod, held.pod_uid) and self._cache.get(NODE, held.node):
-                    yield from ((binding, held.node) for binding in held.volumes)
+            for placed in filter(None, (task.reservation for task in job.reserved)):
+                exists = self._cache.pod(placed.pod, placed.pod_uid) and self._cache.get(NODE, placed.node)
+                if placed.volumes and exists:
+                    yield from ((binding, placed.node) for binding in placed.volumes)
 
     def _patch_for(self, binding: ClaimBinding, node: str) -> _Patch | None:
         """The version makes a patch fail if someone else has been quicker."""

@@ -32,7 +32,7 @@ logger = structlog.get_logger()
 DecisionId = tuple[str, int, int]
 
 
-class FoldedSession(NamedTuple):
+class AppliedSession(NamedTuple):
     """A session that the mirror has folded. With no decisions, it is a refresh of the messages."""
 
     decisions: list[Decision]
@@ -59,7 +59,7 @@ class Mirror:
         for entry in log.entries("changes", self.engine.last_change):
             self._note_pending_change(entry)
 
-    def has_folded(self, change_id: str) -> bool:
+    def has_applied(self, change_id: str) -> bool:
         """Whether a closed session has."""
         return sortable_id(self.engine.position.last_change) >= sortable_id(change_id)
 
@@ -72,14 +72,14 @@ class Mirror:
         found = (d for task in tasks for d in (task.bind, None if task.pod.terminating else task.eviction))
         return sorted((d for d in found if d and self.is_unsettled(d)), key=lambda d: (d.session, d.index))
 
-    async def follow(self) -> AsyncIterator[FoldedSession]:
+    async def follow(self) -> AsyncIterator[AppliedSession]:
         """Each session as it closes. Raises LogError if Redis has lost entries."""
         while True:
             sessions = islice(self._log.follow(self.engine.position, wait_ms=_WAIT_MS), _SESSIONS_AT_ONCE)
             for session, decisions in await asyncio.to_thread(list, sessions):
-                yield await self._fold(session, decisions)
+                yield await self._apply(session, decisions)
             if self._with_messages and (reworded := self._refresh_messages()):
-                yield FoldedSession([], reworded)
+                yield AppliedSession([], reworded)
 
     def _refresh_messages(self) -> list[str]:
         """The log says why a job waits only when the code changes, and its numbers age. Returns the jobs reworded."""
@@ -114,7 +114,7 @@ class Mirror:
         if change.source == SOURCE:
             self.last_epoch = max(self.last_epoch, change.epoch or 0)
 
-    async def _fold(self, session: RecordedSession, decisions: list[Decision]) -> FoldedSession:
+    async def _apply(self, session: RecordedSession, decisions: list[Decision]) -> AppliedSession:
         for start in range(0, len(session.changes), _CHANGES_BETWEEN_YIELDS):
             if start:
                 await asyncio.sleep(0)
@@ -128,7 +128,7 @@ class Mirror:
                 self.messages[decision.job] = decision.message
         if len(self.messages) > 2 * len(self.cluster.waiting) + 1000:
             self.messages = {job.key: self.messages.get(job.key, "") for job in self.cluster.waiting}
-        return FoldedSession(decisions, list(jobs))
+        return AppliedSession(decisions, list(jobs))
 
 
 def _messages(engine: Engine) -> dict[str, str]:

@@ -6,6 +6,7 @@ from tephra_daemon.engine import Engine
 from tephra_daemon.service.leader.config_watch import ConfigWatch
 from tephra_daemon.service.leader.plugin_log import PluginLog
 from tephra_daemon.service.leader.retention import Retention, RetentionWorker
+from tephra_daemon.service.log.backlog import last_applied_change
 from tephra_daemon.service.metrics import Metrics
 from tephra_daemon.service.process.interruption import Interruption
 from tephra_daemon.service.process.runtime import Runtime
@@ -20,7 +21,7 @@ class Options:
     """The settings of `tephra run`."""
 
     retention: Retention
-    hold_timeout_us: int
+    sync_timeout_us: int
     wait_replicas: int = 0
     serves_metrics: bool = False
 
@@ -44,8 +45,8 @@ class Context:
 
     def date_config(self, log: Log) -> None:
         """The file is newer than all that a session has applied, also where the ids of those are in the future."""
-        closed = log.closing()
-        self.config.since_us = max(log.now_us(), time_of_id(closed.changes_through) if closed else 0)
+        last_applied_us = time_of_id(last_applied_change(log.closing()))
+        self.config.since_us = max(log.now_us(), last_applied_us)
 
     def step(self, log: Log, engine: Engine) -> None:
         """What is done on every turn, as leader or standby."""

@@ -19,6 +19,7 @@ from tephra_daemon.service.leader.monitor import Monitor
 from tephra_daemon.service.leader.newer_format import NewerFormatWait
 from tephra_daemon.service.leader.repair import repair_log
 from tephra_daemon.service.leader.retention import RetentionWorker, store_checkpoint
+from tephra_daemon.service.leader.takeover import LeaderRecord
 from tephra_daemon.service.log.lease import LONGEST_STEP_S, FencedError, Lease
 from tephra_daemon.service.log.lost_keys import LostKeysError
 from tephra_daemon.service.log.recovery import EngineReplica, Loss, sequenced_sources
@@ -60,7 +61,7 @@ class Daemon:
         self._context.heartbeat_s = self._runtime.monotonic()
         self._reported_loss: Loss | None = None
         self._newer_format, self._led_last = NewerFormatWait(metrics), False
-        self._own_term = takeover.Term()
+        self._own_record = LeaderRecord()
         """Its last one, unless another daemon may have led since on the same server."""
         metrics.config_valid.set_function(lambda: config.valid)
         metrics.redis_full.set_function(lambda: retention_worker.redis_full)
@@ -90,7 +91,7 @@ class Daemon:
         while not self._context.stopping:
             began_s = self._context.heartbeat_s = self._runtime.monotonic()
             try:
-                self._serve_one_term()
+                self._stand_by_and_lead()
             except Interrupted:
                 logger.warning("takeover given up, in order to stop")
             except NewerFormatError as error:
@@ -115,15 +116,15 @@ class Daemon:
 
     def _start(self) -> None:
         context, log = self._context, self._log
-        log.last_id("decisions")
+        has_no_session = log.last_id("decisions") == START_ID  # an unreachable Redis ends the start here
         with suppress(LogError):  # the main loop meets the same entry, and reports it
             context.date_config(log)
         self._monitor.inspect(log)
         # A folder may have been used with another Redis before.
-        high_water_mark, term = read_high_water_mark(context.options.retention.folder), takeover.last_term(log)
-        if term and term.log_id == high_water_mark.log_id:
+        high_water_mark, record = read_high_water_mark(context.options.retention.folder), takeover.last_record(log)
+        if record and record.log_id == high_water_mark.log_id:
             self._replica.high_water_mark = high_water_mark
-        elif high_water_mark.session and not term and log.last_id("decisions") == START_ID:
+        elif high_water_mark.session and not record and has_no_session:
             self._report_empty_redis(high_water_mark.session)
         with suppress(OSError):  # the worker tries again, and reports it
             context.retention_worker.prepare_folder(log.now_us())
@@ -139,7 +140,7 @@ class Daemon:
             "Redis has no log, though this daemon has seen one; beginning anew", last_seen=last_seen, advice=advice
         )
 
-    def _serve_one_term(self) -> None:
+    def _stand_by_and_lead(self) -> None:
         lease = Lease(self._log, runtime=self._runtime)
         try:
             with closing(self._log.single()) as log:
@@ -164,11 +165,11 @@ class Daemon:
 
     def _release(self, lease: Lease) -> None:
         """If the server outlasts the term, another daemon can lead on it unseen, and a failover can lose all trace."""
-        if lease.release() and self._own_term.holder and not self._context.stopping:
-            own, self._own_term = self._own_term, takeover.Term()
+        if lease.release() and self._own_record.holder and not self._context.stopping:
+            own, self._own_record = self._own_record, LeaderRecord()
             with suppress(UnreachableError):
                 if inspect_server(self._log).run_id != own.server:
-                    self._own_term = own
+                    self._own_record = own
 
     def _stand_by(self, log: Log, server: ServerInfo, lease: Lease) -> None:
         """Follow the log until the lease is ours."""
@@ -179,8 +180,8 @@ class Daemon:
         while not context.stopping and self._newer_format.goes_on(log, engine.last_change):
             self._sleep(STANDBY_POLL_S)
             context.step(log, engine := self._catch_up(log))
-        term = takeover.last_term(log)
-        if term and term.server != server.run_id and term.holder != self._own_term.holder and not term.stopped:
+        last = takeover.last_record(log)
+        if last and last.server != server.run_id and last.holder != self._own_record.holder and not last.stopped:
             self._sleep(LONGEST_RETRY_S)  # the last leader goes first: only it can tell that no session was lost
         if not (context.stopping or lease.acquire()):
             logger.info("standing by: another daemon holds the lease", cluster=log.cluster)
@@ -196,36 +197,36 @@ class Daemon:
         engine = self._catch_up(log)
         if context.stopping:
             return
-        leader, term = self._take_over(log, server, lease, engine)
+        leader, record = self._take_over(log, server, lease, engine)
         logger.info(
-            "leading", cluster=log.cluster, epoch=lease.epoch, session=engine.position.session, log_id=term.log_id
+            "leading", cluster=log.cluster, epoch=lease.epoch, session=engine.position.session, log_id=record.log_id
         )
         try:
-            leader.serve(term)
+            leader.serve(record)
         except Interrupted:
             logger.warning("session given up, in order to stop", session=engine.position.session + 1)
-        writer.store_term(replace(term, file=context.config.digest, stopped=True))
+        writer.store_record(replace(record, file=context.config.digest, stopped=True))
 
-    def _take_over(self, log: Log, server: ServerInfo, lease: Lease, engine: Engine) -> tuple[Leader, takeover.Term]:
+    def _take_over(self, log: Log, server: ServerInfo, lease: Lease, engine: Engine) -> tuple[Leader, LeaderRecord]:
         """All that must be in Redis before the term's first session: its record, a sync request, the configuration."""
         context, writer = self._context, Writer(log, lease)
-        loss, last = self._replica.loss, takeover.last_term(log)
+        loss, last = self._replica.loss, takeover.last_record(log)
         plan = takeover.plan_takeover(
-            log, server, loss, self._own_term.holder, replicated=context.options.wait_replicas > 0
+            log, server, loss, self._own_record.holder, replicated=context.options.wait_replicas > 0
         )
         if plan.upgraded:
             store_checkpoint(writer, *engine.snapshot())
         leader = Leader(context, log, lease, self._replica, engine)
-        leader.fold_backlog()
-        term = takeover.next_term(last, plan.log_id or self._runtime.token(), server, lease.token)
-        writer.store_term(term, self._sync_request(plan.cause or takeover.unfinished(last, engine), engine))
-        self._own_term, self._replica.loss = term, None
-        leader.fold_backlog()
+        leader.apply_backlog()
+        record = takeover.next_record(last, plan.log_id or self._runtime.token(), server, lease.token)
+        writer.store_record(record, self._sync_request(plan.cause or takeover.unfinished(last, engine), engine))
+        self._own_record, self._replica.loss = record, None
+        leader.apply_backlog()
         self._show_leading(lease)
         same_file = last.file == context.config.digest if last else loss is not None
         leader.publish_config(file_changed=context.config.edited or not same_file, loss=loss)
-        writer.store_term(term := replace(term, file=context.config.digest))
-        return leader, term
+        writer.store_record(record := replace(record, file=context.config.digest))
+        return leader, record
 
     def _show_leading(self, lease: Lease) -> None:
         self._context.retention_worker.writer = Writer(self._log, lease)

@@ -14,10 +14,11 @@ from tephra_daemon.scheduler.plugins.python_plugin import PluginError
 from tephra_daemon.service.config_file.python_plugins import with_installed_versions
 from tephra_daemon.service.leader.committer import Committer
 from tephra_daemon.service.leader.context import Context
-from tephra_daemon.service.leader.holds import HoldTimeouts
-from tephra_daemon.service.leader.takeover import Term
+from tephra_daemon.service.leader.repair import report_rewritten_keys
+from tephra_daemon.service.leader.source_timeouts import SourceTimeouts
+from tephra_daemon.service.leader.takeover import LeaderRecord
 from tephra_daemon.service.log.lease import Lease
-from tephra_daemon.service.log.lost_keys import TERM_KEYS, LostKeysError, lost_keys
+from tephra_daemon.service.log.lost_keys import LEADER_KEYS, LostKeysError, lost_keys
 from tephra_daemon.service.log.recovery import EngineReplica, Loss
 from tephra_daemon.service.log.writer import Writer
 from tephra_daemon.service.process.gc_tuning import gc_paused
@@ -46,7 +47,7 @@ class Leader:
         self._context, self._log, self._lease, self._replica, self._engine = context, log, lease, replica, engine
         self._writer = Writer(log, lease)
         self._committer = Committer(context, self._writer, lease)
-        self._holds = HoldTimeouts(context.options.hold_timeout_us)
+        self._timeouts = SourceTimeouts(context.options.sync_timeout_us)
         self._checkpointed = log.starts()[-1]
         self._checkpoint_due_s: float | None = None
         self._config_loads = 0
@@ -56,7 +57,7 @@ class Leader:
         self._overdue = False
         self._oldest_change_us: int | None = None
 
-    def fold_backlog(self) -> None:
+    def apply_backlog(self) -> None:
         engine, clock = self._engine, self._context.runtime.monotonic
         entries, before, began_s = self._log.entries("changes", engine.last_change), engine.change_count, clock()
         with gc_paused():
@@ -64,11 +65,11 @@ class Leader:
                 if self._redated(page):
                     entries = self._log.entries("changes", engine.last_change)
                 else:
-                    self._fold(page, page)
-        if (folded := engine.change_count - before) >= _BACKLOG_AT_ONCE:
-            logger.info("backlog folded", changes=folded, seconds=round(clock() - began_s, 3))
+                    self._apply(page, page)
+        if (applied := engine.change_count - before) >= _BACKLOG_AT_ONCE:
+            logger.info("backlog folded", changes=applied, seconds=round(clock() - began_s, 3))
 
-    def serve(self, term: Term) -> None:
+    def serve(self, record: LeaderRecord) -> None:
         context, engine = self._context, self._engine
         while not context.stopping:
             self._lease.check()
@@ -78,20 +79,20 @@ class Leader:
             self._checkpoint_if_due()
             if self._redated(page := self._log.read("changes", engine.last_change, wait_ms=self._wait_ms())):
                 continue
-            self._check_keys(term)  # after the read, so that no session follows from changes with a hole in them
-            self._fold_page(page)
+            self._check_keys(record)  # after the read, so that no session follows from changes with a hole in them
+            self._apply_page(page)
             context.metrics.held.set(len(engine.sources.holds))
             if engine.held:
-                self._abandon_expired_holds()
+                self._abandon_expired_sources()
                 continue
-            self._holds.clear()
+            self._timeouts.clear()
             if self._overdue:
-                self._run_session_if_due(term.log_id)
+                self._run_session_if_due(record.log_id)
 
     def publish_config(self, *, file_changed: bool, loss: Loss | None = None) -> None:
         """The file counts only if it changed, and later than the log's, so that a failover cannot undo a pause."""
         engine, wanted, since_us = self._engine, self._context.config.document, self._context.config.since_us
-        self.fold_backlog()
+        self.apply_backlog()
         last = loss if loss and loss.configured_us > engine.configured_us else engine
         newer = wanted if file_changed and last.configured_us <= (since_us or 0) else None
         config = with_installed_versions(parse_config(newer or last.config or wanted or HELM_DEFAULT))
@@ -99,7 +100,7 @@ class Leader:
             logger.warning("--config is not published: the log's configuration was set since; touch the file to use it")
         if config != engine.config or self._has_other_plugins():
             self._publish([Configure(source=SOURCE, config=config)])
-            self.fold_backlog()
+            self.apply_backlog()
             logger.info("configuration published", actions=config["actions"])
         self._config_loads = self._context.config.loads
 
@@ -112,14 +113,13 @@ class Leader:
     def _publish(self, changes: list[Change]) -> None:
         self._committer.until_written(partial(self._writer.publish, changes))
 
-    def _check_keys(self, term: Term) -> None:
+    def _check_keys(self, record: LeaderRecord) -> None:
         if not (lost := lost_keys(self._log, self._replica.tail, as_leader=True)):
             return
-        if not TERM_KEYS.issuperset(lost):
+        if not LEADER_KEYS.issuperset(lost):
             raise LostKeysError(lost)
-        self._writer.store_term(term)
-        self._context.metrics.keys_lost.inc(len(lost))
-        logger.error("keys that Redis has lost are written again", keys=lost)
+        self._writer.store_record(record)
+        report_rewritten_keys(self._context, lost, through_session=self._engine.position.session)
 
     def _redated(self, page: list[Entry]) -> bool:
         """Whether ids in the future were found and replaced, so that the page must be read again.
@@ -146,7 +146,7 @@ class Leader:
             return 0
         return min(LONGEST_WAIT_MS, (due_us - self._log.now_us()) // 1000 + 1)
 
-    def _fold(self, page: list[Entry], wanted: Iterable[Entry]) -> None:
+    def _apply(self, page: list[Entry], wanted: Iterable[Entry]) -> None:
         """`wanted` is the page, or its first entries."""
         before = self._engine.change_count
         if self._oldest_change_us is None:
@@ -157,12 +157,12 @@ class Leader:
             logger.warning("change skipped", id=skipped.id, reason=skipped.message)
         self._replica.note_changes(page[: self._engine.change_count - before])
 
-    def _fold_page(self, page: list[Entry]) -> None:
+    def _apply_page(self, page: list[Entry]) -> None:
         reaches_end = len(page) < PAGE_ENTRIES
         if not (reaches_end or self._backlog_end):
             self._backlog_end = self._log.last_id("changes")
         if page:
-            self._fold(page, self._until_overdue(page))
+            self._apply(page, self._until_overdue(page))
         self._overdue |= reaches_end
 
     def _until_overdue(self, page: list[Entry]) -> Iterator[Entry]:
@@ -198,20 +198,22 @@ class Leader:
         retention, now_s = self._context.options.retention, self._context.runtime.monotonic()
         if self._checkpoint_due_s is None:
             self._checkpoint_due_s = now_s + retention.checkpoint_every_us / SECOND_US
-        many_entries = replica.tail_entries >= retention.entries_between_checkpoints(len(engine.cluster.tasks))
+        many_entries = replica.entries_since_checkpoint >= retention.entries_between_checkpoints(
+            len(engine.cluster.tasks)
+        )
         if (
             now_s >= self._checkpoint_due_s
             or (many_entries and now_s >= retention_worker.cooldown_until_s)
-            or replica.tail_bytes >= retention.most_bytes // _CHECKPOINTS_PER_BOUND
+            or replica.bytes_since_checkpoint >= retention.most_bytes // _CHECKPOINTS_PER_BOUND
         ):
             retention_worker.checkpoint = engine.snapshot()
             self._checkpointed, self._checkpoint_due_s = engine.position, None
-            replica.tail_entries = replica.tail_bytes = 0
+            replica.entries_since_checkpoint = replica.bytes_since_checkpoint = 0
 
-    def _abandon_expired_holds(self) -> None:
+    def _abandon_expired_sources(self) -> None:
         now_us, last_change = self._log.now_us(), self._engine.last_change
         read_through_us = now_us if self._log.last_id("changes") == last_change else time_of_id(last_change)
-        if expired := self._holds.expired(self._engine.sources.holds, now_us, min(now_us, read_through_us)):
+        if expired := self._timeouts.expired(self._engine.sources.holds, now_us, min(now_us, read_through_us)):
             self._publish([Abandoned(source=SOURCE, silent_source=source) for source in expired])
             self._context.metrics.abandoned.inc(len(expired))
 

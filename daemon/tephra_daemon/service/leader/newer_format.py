@@ -2,7 +2,7 @@
 
 import structlog
 
-from tephra_daemon.service.log.skipping import newer_changes
+from tephra_daemon.service.log.backlog import newer_changes
 from tephra_daemon.service.metrics import Metrics
 from tephra_events.encoding.codec import Entry
 from tephra_events.errors import NewerFormatError

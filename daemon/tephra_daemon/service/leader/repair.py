@@ -14,7 +14,7 @@ from tephra_daemon.service.log.tail import Tail
 from tephra_daemon.service.log.writer import Writer
 from tephra_events.redis_log.streams import Log
 
-_TURN_S = LEASE_MS / 1000
+_HEAD_START_S = LEASE_MS / 1000
 
 logger = structlog.get_logger()
 
@@ -25,10 +25,10 @@ def repair_log(context: Context, log: Log, tail: Tail | None, *, led_last: bool,
     The daemon that led last goes first, since its copy is the longest.
     """
     runtime = context.runtime
-    turn_s = runtime.monotonic() + (0 if led_last else _TURN_S if tail else 2 * _TURN_S)
+    start_at_s = runtime.monotonic() + (0 if led_last else _HEAD_START_S if tail else 2 * _HEAD_START_S)
     while not context.stopping and lost_keys(log, tail):
         context.heartbeat_s = now_s = runtime.monotonic()
-        if now_s >= turn_s and (_rewrite_with_lease(context, log, tail) if tail else not lease_holder(log)):
+        if now_s >= start_at_s and (_rewrite_with_lease(context, log, tail) if tail else not lease_holder(log)):
             return
         pause()
 
@@ -46,12 +46,16 @@ def _rewrite_with_lease(context: Context, log: Log, tail: Tail) -> bool:
 def _rewrite(context: Context, log: Log, writer: Writer, tail: Tail, lost: list[str]) -> None:
     """The next leader finds in the term's record what the loss calls for, whichever daemon that is."""
     contents = replacement(log, tail, lost)
-    term = takeover.last_term(log) or takeover.Term(release=this_release().name, file=context.config.digest)
+    record = takeover.last_record(log) or takeover.LeaderRecord(release=this_release().name, file=context.config.digest)
     if contents.decisions is not None:  # sessions that this daemon has not seen may have been read
-        term = replace(term, log_id="", sync_cause=takeover.LOST)
+        record = replace(record, log_id="", sync_cause=takeover.LOST)
     elif contents.changes is not None:
-        term = replace(term, sync_cause=takeover.CHANGES_LOST)
-    writer.rewrite(contents, term)
-    context.metrics.keys_lost.inc(len(lost))
+        record = replace(record, sync_cause=takeover.CHANGES_LOST)
+    writer.rewrite(contents, record)
     context.metrics.losses.inc(contents.decisions is not None)
-    logger.error("keys that Redis has lost are written again", keys=lost, through_session=tail.end[0])
+    report_rewritten_keys(context, lost, through_session=tail.end[0])
+
+
+def report_rewritten_keys(context: Context, lost: list[str], *, through_session: int) -> None:
+    context.metrics.keys_lost.inc(len(lost))
+    logger.error("keys that Redis has lost are written again", keys=lost, through_session=through_session)

@@ -53,8 +53,8 @@ def restore(log: Log, history: History, runtime: Runtime | None = None) -> Resto
         raise InputError("the archive holds no session, so there is nothing to restore")
     contents, last = _contents(stretches), stretches[-1]
     with leased(log, runtime or Runtime(), "so this Redis is in use; stop the daemons first") as lease:
-        # With no log id in the record, the first leader opens a new one.
-        if not Writer(log, lease).rewrite(contents, takeover.Term(sync_cause=takeover.RESTORED), only_if_empty=True):
+        record = takeover.LeaderRecord(sync_cause=takeover.RESTORED)  # with no log id, the first leader opens a new one
+        if not Writer(log, lease).rewrite(contents, record, only_if_empty=True):
             raise _not_empty_error(log, _keys_in_use(log))
     return Restored(
         cluster=log.cluster,

@@ -22,7 +22,7 @@ from tephra_daemon.service.log.writer import Writer
 from tephra_daemon.service.process.runtime import Runtime
 from tephra_events.archives.segments import Segment, segments_in
 from tephra_events.encoding.history import events_between_checkpoints
-from tephra_events.encoding.stored_checkpoints import pack_checkpoint, pack_position
+from tephra_events.encoding.stored_checkpoints import pack_checkpoint
 from tephra_events.errors import GapError, TephraError, UnreachableError
 from tephra_events.model.checkpoint import Checkpoint, Position, Stored
 from tephra_events.model.times import MINUTE_US, SECOND_US
@@ -188,5 +188,5 @@ class RetentionWorker:
 def store_checkpoint(writer: Writer, checkpoint: Checkpoint, objects: Iterable[Stored]) -> None:
     """The two are an engine's snapshot."""
     stored = pack_checkpoint(checkpoint, objects)
-    writer.store_checkpoint(checkpoint.position, stored, pack_position(checkpoint.position))
+    writer.store_checkpoint(checkpoint.position, stored)
     logger.info("checkpoint stored", session=checkpoint.position.session, bytes=len(stored))

@@ -20,7 +20,7 @@ UNFINISHED = "the first leader has found a sync or batch whose end may be lost"
 UPGRADED = "Tephra was upgraded"
 
 
-class Term(msgspec.Struct, frozen=True, kw_only=True):
+class LeaderRecord(msgspec.Struct, frozen=True, kw_only=True):
     """The record that each leader leaves in Redis for the next."""
 
     log_id: str = ""
@@ -46,21 +46,21 @@ class TakeoverPlan(NamedTuple):
     upgraded: bool
 
 
-def last_term(log: Log) -> Term | None:
+def last_record(log: Log) -> LeaderRecord | None:
     stored = log.connection.call("GET", log.key("term"))
     try:
-        return msgspec.json.decode(stored, type=Term) if stored else None
+        return msgspec.json.decode(stored, type=LeaderRecord) if stored else None
     except msgspec.DecodeError:
         return None
 
 
-def next_term(last: Term | None, log_id: str, server: ServerInfo, holder: str) -> Term:
+def next_record(last: LeaderRecord | None, log_id: str, server: ServerInfo, holder: str) -> LeaderRecord:
     """It keeps the last one's digest until the new leader has dealt with its own --config."""
     file = last.file if last else ""
-    return Term(log_id=log_id, server=server.run_id, holder=holder, release=this_release().name, file=file)
+    return LeaderRecord(log_id=log_id, server=server.run_id, holder=holder, release=this_release().name, file=file)
 
 
-def unfinished(last: Term | None, engine: Engine) -> str | None:
+def unfinished(last: LeaderRecord | None, engine: Engine) -> str | None:
     """A further cause for a sync, which shows only once the backlog is folded."""
     sources = engine.sources
     return UNFINISHED if last is None and any(source in sources.positions for source in sources.holds) else None
@@ -70,23 +70,23 @@ def plan_takeover(
     log: Log, server: ServerInfo, loss: Loss | None, own_holder: str, *, replicated: bool
 ) -> TakeoverPlan:
     """`own_holder` is the lease token of this daemon's last term, if that lasted as long as its server."""
-    term, closed = last_term(log), log.closing()
-    moved = term is not None and term.server != server.run_id
-    same_release = term is not None and term.release == this_release().name
+    record, closed = last_record(log), log.closing()
+    moved = record is not None and record.server != server.run_id
+    same_release = record is not None and record.release == this_release().name
     upgraded = closed is not None and (closed.engine != ENGINE_VERSION or not same_release)
-    log_id = term.log_id if term else closed.log_id if closed else None
+    log_id = record.log_id if record else closed.log_id if closed else None
     lost = loss is not None and (closed is None or log_id == loss.position.log_id)  # else another has dealt with it
-    if term and moved:
+    if record and moved:
         # A leader that has died since may have seen sessions acknowledged which no daemon here knows of.
-        restarted_whole = not server.promoted and (server.syncs_every_write or term.stopped)
-        log_id = log_id if replicated or restarted_whole or term.holder == own_holder else None
-    moved = moved or (term is None and server.promoted)  # the whole first term may be what was lost
-    causes = {
-        LOST: lost,
-        term.sync_cause if term else UNRECORDED: term.sync_cause if term else closed,
-        MOVED: moved,
-        UPGRADED: upgraded,
-        NO_SESSION: term and not (closed or term.stopped),
-    }
-    cause = next((cause for cause, applies in causes.items() if applies), None)
+        restarted_whole = not server.promoted and (server.syncs_every_write or record.stopped)
+        log_id = log_id if replicated or restarted_whole or record.holder == own_holder else None
+    moved = moved or (record is None and server.promoted)  # all that the first leader wrote may be lost
+    causes = (
+        (LOST, lost),
+        (record.sync_cause, bool(record.sync_cause)) if record else (UNRECORDED, closed is not None),
+        (MOVED, moved),
+        (UPGRADED, upgraded),
+        (NO_SESSION, record is not None and not (closed or record.stopped)),
+    )
+    cause = next((cause for cause, applies in causes if applies), None)
     return TakeoverPlan(cause, None if lost else log_id, upgraded)

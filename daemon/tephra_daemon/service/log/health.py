@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from tephra_daemon.service.log.backlog import last_applied_change
 from tephra_events.errors import UnreachableError
-from tephra_events.model.checkpoint import START_ID
 from tephra_events.model.decisions import SessionClosed
 from tephra_events.model.times import SECOND_US
 from tephra_events.redis_log.streams import Log, time_of_id
@@ -81,7 +81,7 @@ def lag_s(log: Log, last: SessionClosed | None) -> float:
 
     An id in the future tells no age, so that of the last session stands in.
     """
-    through = last.changes_through if last else START_ID
+    through = last_applied_change(last)
     if not (waiting := log.connection.call("XRANGE", log.key("changes"), f"({through}", "+", "COUNT", 1)):
         return 0
     sent_us, now_us = time_of_id(waiting[0][0].decode()), log.now_us()

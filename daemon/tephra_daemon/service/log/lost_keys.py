@@ -12,7 +12,7 @@ from tephra_events.model.checkpoint import START_ID
 from tephra_events.redis_log.client import Stream, sortable_id
 from tephra_events.redis_log.streams import Log
 
-TERM_KEYS = frozenset({"term", "sync-request", "epoch"})
+LEADER_KEYS = frozenset({"term", "sync-request", "epoch"})
 """Every leader writes these when it takes over, so only a leader can miss them."""
 
 _KEYS = ("changes", "decisions", "checkpoints", "positions", "trimmed", "term", "sync-request", "epoch")

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.service.log.lost_keys import LostKeysError, lost_keys
@@ -12,13 +12,14 @@ from tephra_daemon.service.process.gc_tuning import gc_paused
 from tephra_events.encoding.codec import Entry, decode_decision
 from tephra_events.encoding.history import RecordedSession
 from tephra_events.errors import BrokenChainError, GapError, MalformedEntryError
-from tephra_events.model.checkpoint import Position
+from tephra_events.model.checkpoint import Checkpoint, Position
 from tephra_events.model.decisions import Decision
 from tephra_events.redis_log.streams import Log
 
 _MOST_RESTARTS = 3
 _MANY_PODS = 10_000
 _Sessions = Iterator[tuple[RecordedSession, list[Decision]]]
+_State = TypeVar("_State")
 
 
 def latest_engine(log: Log) -> Engine:
@@ -26,7 +27,7 @@ def latest_engine(log: Log) -> Engine:
     return EngineReplica().catch_up(log)
 
 
-def _still_holds(log: Log, position: Position) -> bool:
+def _leads_through(log: Log, position: Position) -> bool:
     """Whether the log leads through this session. One that has been trimmed is assumed to be right."""
     if not position.session:
         return True
@@ -55,7 +56,7 @@ class EngineReplica:
         """The latest session that Redis has acknowledged or shown to this process."""
         self._pods = 0
         self.loss: Loss | None = None
-        self.tail_entries = self.tail_bytes = 0
+        self.entries_since_checkpoint = self.bytes_since_checkpoint = 0
         """What has been folded since the checkpoint that the engine started from, or that was last taken."""
 
     def check(self, log: Log) -> None:
@@ -63,12 +64,12 @@ class EngineReplica:
         self.refuse_lost_keys(log)
         engine = self._engine
         self._pods = len(engine.cluster.tasks) if engine else self._pods
-        if not _still_holds(log, self.high_water_mark):
+        if not _leads_through(log, self.high_water_mark):
             known = (sequenced_sources(engine), engine.config, engine.configured_us) if engine else ([], None, 0)
             self.loss = Loss(self.high_water_mark, *known)
             self.high_water_mark, self._engine = Position(), None
         elif engine and (
-            engine.change_count or self._differs_from_tail(engine) or not _still_holds(log, engine.position)
+            engine.change_count or self._differs_from_tail(engine) or not _leads_through(log, engine.position)
         ):
             self._engine = None
 
@@ -77,11 +78,11 @@ class EngineReplica:
         self.refuse_lost_keys(log)
         for _ in range(_MOST_RESTARTS):
             try:
-                return self._fold(log, _followed, interrupted)
+                return self._apply(log, _followed, interrupted)
             except (GapError, BrokenChainError, MalformedEntryError):  # it may have been trimmed, or begun anew
                 self.check(log)
                 self._engine = None
-        return self._fold(log, _unchecked, interrupted)
+        return self._apply(log, _unchecked, interrupted)
 
     def acknowledge(self, decisions: Sequence[Entry]) -> None:
         """The session that the engine has just closed is in the log."""
@@ -98,9 +99,9 @@ class EngineReplica:
             tail.advance(log, starts)
 
     def _note(self, tail: Tail | None, changes: Sequence[Entry], decisions: Sequence[Entry]) -> None:
-        self.tail_entries += len(changes) + len(decisions)
+        self.entries_since_checkpoint += len(changes) + len(decisions)
         for entry in chain(changes, decisions):
-            self.tail_bytes += len(entry.data)
+            self.bytes_since_checkpoint += len(entry.data)
         if tail:
             tail.changes.extend(changes)
             tail.decisions.extend(decisions)
@@ -115,15 +116,15 @@ class EngineReplica:
         end = engine.position.session, engine.position.hash, engine.last_change
         return self._keeps_tail and (self.tail is None or self.tail.end != end)
 
-    def _fold(self, log: Log, read: Callable[[Log, Position], _Sessions], interrupted: Callable[[], bool]) -> Engine:
+    def _apply(self, log: Log, read: Callable[[Log, Position], _Sessions], interrupted: Callable[[], bool]) -> Engine:
         tail = self.tail
         if self._engine is None:
             if self._pods > _MANY_PODS:
                 gc.collect()  # an engine is full of cycles, and two large ones at once may not fit
             with gc_paused():
-                engine = _restored(log)
+                engine = from_latest_checkpoint(log, Engine)
             tail = Tail.at(log, engine.position) if self._keeps_tail else None
-            self._engine, self.tail_entries, self.tail_bytes = engine, 0, 0
+            self._engine, self.entries_since_checkpoint, self.bytes_since_checkpoint = engine, 0, 0
         for session, decisions in read(log, self._engine.position):
             if interrupted():
                 break
@@ -153,12 +154,12 @@ def _unchecked(log: Log, position: Position) -> _Sessions:
     return ((session, list(map(decode_decision, session.decisions))) for session in log.sessions(position))
 
 
-def _restored(log: Log) -> Engine:
-    """An older checkpoint stands in for one that is damaged or missing."""
+def from_latest_checkpoint(log: Log, restore: Callable[[Checkpoint], _State]) -> _State:
+    """What `restore` builds from the latest checkpoint. An older one stands in if that one is damaged or missing."""
     oldest, *later = log.starts()
     for start in reversed(later):
         try:
-            return Engine(log.checkpoint(start))
+            return restore(log.checkpoint(start))
         except (MalformedEntryError, GapError):
             continue
-    return Engine(log.checkpoint(oldest))
+    return restore(log.checkpoint(oldest))

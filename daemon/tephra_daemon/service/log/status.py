@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from tephra_daemon.engine import Engine
 from tephra_daemon.scheduler.session.queue_shares import QueueShare, queue_shares
+from tephra_daemon.service.log.backlog import NewerEntry
 from tephra_daemon.service.log.health import ConsumerLag, read_health
 from tephra_daemon.service.log.lease import lease_holder
 from tephra_daemon.service.log.recovery import latest_engine
 from tephra_daemon.service.log.server import inspect_server
-from tephra_daemon.service.log.skipping import NewerEntry
 from tephra_events.encoding.codec import is_newer
 from tephra_events.model.decisions import JobStatus
 from tephra_events.model.reasons import NO_DETAILS, Details
@@ -75,7 +75,7 @@ def read_status(log: Log) -> Status:
     position, nodes, pods = engine.position, engine.cluster.table.size, len(engine.cluster.tasks)
     health = read_health(log)
     missing, missing_here = _missing_at_leader(log, engine), _with_versions(engine, engine.missing_plugins)
-    lag_changes, newer_entries = _fold_waiting(log, engine) if health.lag_s else (0, [])
+    lag_changes, newer_entries = _apply_waiting(log, engine) if health.lag_s else (0, [])
     return Status(
         cluster=log.cluster,
         redis=log.connection.address,
@@ -110,7 +110,7 @@ def bridge_observes(log: Log) -> str | None:
     return cause.decode(errors="replace") if cause else None
 
 
-def _fold_waiting(log: Log, engine: Engine) -> tuple[int, list[NewerEntry]]:
+def _apply_waiting(log: Log, engine: Engine) -> tuple[int, list[NewerEntry]]:
     """Up to the first of a newer format. Returns how many changes wait, and those of a newer format."""
     for session in log.sessions(engine.position):  # those that closed during the reading
         engine.recover(session)

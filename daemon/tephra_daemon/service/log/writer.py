@@ -63,7 +63,7 @@ for i = 2, #ARGV, 3 do append(changes, '*', i) end
 return 'done'
 """
 # The others may go past maxmemory, since they are the way to a leader that frees memory.
-_OPEN_TERM = f"""#!lua flags=allow-oom{_PRELUDE}
+_STORE_RECORD = f"""#!lua flags=allow-oom{_PRELUDE}
 if not leads then return deposed end
 if ARGV[4] then append(changes, '*', 4) end
 -- Where there is none the log is new, and a source that is older than the log has to sync too.
@@ -191,20 +191,22 @@ class Writer:
     def publish(self, changes: Sequence[Change]) -> None:
         self._run(_PUBLISH, *(field for change in changes for field in encode(change)[1:]))
 
-    def store_term(self, term: msgspec.Struct, request: Change | None = None) -> None:
+    def store_record(self, record: msgspec.Struct, request: Change | None = None) -> None:
         """The request for a sync and the record that it was made are written together or not at all."""
-        self._run(_OPEN_TERM, msgspec.json.encode(term), self._lease.epoch, *(encode(request)[1:] if request else ()))
+        self._run(
+            _STORE_RECORD, msgspec.json.encode(record), self._lease.epoch, *(encode(request)[1:] if request else ())
+        )
 
-    def store_checkpoint(self, at: Position, checkpoint: bytes, position: bytes) -> None:
-        self._run(_STORE_CHECKPOINT, id_before(at.session + 1), at.session, at.hash, checkpoint, position)
+    def store_checkpoint(self, at: Position, checkpoint: bytes) -> None:
+        self._run(_STORE_CHECKPOINT, id_before(at.session + 1), at.session, at.hash, checkpoint, pack_position(at))
 
     def trim(self, through: Position) -> None:
         """Drop all that is older than a stored checkpoint."""
         self._run(_TRIM, id_before(through.session + 1), through.session, through.hash, through.last_change)
 
-    def rewrite(self, contents: Contents, term: msgspec.Struct, *, only_if_empty: bool = False) -> bool:
+    def rewrite(self, contents: Contents, record: msgspec.Struct, *, only_if_empty: bool = False) -> bool:
         """Replace the log in one step, with a record for the next leader. Returns whether it was written."""
-        words: list[str | bytes | int] = [int(only_if_empty), contents.trimmed, msgspec.json.encode(term)]
+        words: list[str | bytes | int] = [int(only_if_empty), contents.trimmed, msgspec.json.encode(record)]
         for entries in (contents.changes, contents.decisions):
             words += [-1] if entries is None else [len(entries), *(field for entry in entries for field in entry)]
         words.append(len(contents.checkpoints))

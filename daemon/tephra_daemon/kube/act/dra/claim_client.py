@@ -49,17 +49,17 @@ class ClaimClient:
 
     def __init__(self, api: Api, cache: InformerCache, check_lease: Callable[[], None]) -> None:
         self._api, self._cache, self._check_lease = api, cache, check_lease
-        self._turns = WeakValueDictionary[str, asyncio.Lock]()
+        self._locks = WeakValueDictionary[str, asyncio.Lock]()
         self._slots = asyncio.Semaphore(MAX_IN_FLIGHT[RequestPriority.EFFECT])
         """Or the first of thousands of claims would wait, at each step, for all the others."""
         self._classes: dict[str, Json] = {}
 
     def is_busy(self, key: str) -> bool:
-        return (turn := self._turns.get(key)) is not None and turn.locked()
+        return (lock := self._locks.get(key)) is not None and lock.locked()
 
     async def update(self, claim: ResourceClaim, plan: Plan) -> None:
         """Raises RefusedError. After a conflict or no answer, only a fresh read can say what is left to do."""
-        async with self._turns.setdefault(claim.key, asyncio.Lock()), self._slots:
+        async with self._locks.setdefault(claim.key, asyncio.Lock()), self._slots:
             for attempt in range(1, ATTEMPTS + 1):
                 await self._cache.synced.wait()
                 try:

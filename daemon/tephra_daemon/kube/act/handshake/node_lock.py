@@ -46,11 +46,13 @@ class NodeLocks:
         for poll in range(_MOST_POLLS):
             if not (cached := self._cache.get(NODE, node)):
                 raise RefusedError(f"stale: the node {node} has gone")
-            held, now_us = cached.shown.get(name), int(time.time()) * SECOND_US
-            is_free = not held or _has_expired(held, now_us)
+            locked_at, now_us = cached.shown.get(name), int(time.time()) * SECOND_US
+            is_free = not locked_at or _has_expired(locked_at, now_us)
             if is_free or poll >= _POLLS_FOR_RELEASE:
-                if not is_free and held != cached.shown.get(OWN_LOCK):
-                    raise RefusedError(f"another scheduler has held the lock {name} of the node {node} since {held}")
+                if not is_free and locked_at != cached.shown.get(OWN_LOCK):
+                    raise RefusedError(
+                        f"another scheduler has held the lock {name} of the node {node} since {locked_at}"
+                    )
                 try:
                     return await self._patch(node, cached.version, dict.fromkeys((name, OWN_LOCK), format_time(now_us)))
                 except ApiError as error:

@@ -37,7 +37,7 @@ class _Waiting(NamedTuple):
 
 
 @dataclass
-class _Line:
+class _NodeQueue:
     """The binds that wait for one node."""
 
     waiting: deque[_Waiting] = field(default_factory=deque)
@@ -64,7 +64,7 @@ class Handshakes:
     ) -> None:
         self._pods, self._locks, self._cache, self._mirror, self._tasks = pods, locks, cache, mirror, tasks
         self._timeout_s = timeout_s
-        self._lines: dict[str, _Line] = {}
+        self._queues: dict[str, _NodeQueue] = {}
         self._unserved = UnservedPods(cache, self._wake)
         self.waiting = 0
         metrics.HANDSHAKES_WAITING.set_function(lambda: self.waiting)
@@ -77,32 +77,32 @@ class Handshakes:
         await self._pods.bind(bind, annotations.for_binding(bind, (), time.time_ns()))
 
     def queue(self, bind: Bind, finish: Finish) -> None:
-        if bind.node not in self._lines:
-            self._lines[bind.node] = _Line()
+        if bind.node not in self._queues:
+            self._queues[bind.node] = _NodeQueue()
             self._tasks.create_task(self._serve(bind.node))
-        self._lines[bind.node].waiting.append(_Waiting(bind, finish, time.monotonic()))
+        self._queues[bind.node].waiting.append(_Waiting(bind, finish, time.monotonic()))
         self.waiting += 1
 
     def _wake(self, node: str) -> None:
-        if line := self._lines.get(node):
-            line.changed.set()
+        if queue := self._queues.get(node):
+            queue.changed.set()
 
     async def _serve(self, node: str) -> None:
-        line = self._lines[node]
-        while line.waiting:
+        queue = self._queues[node]
+        while queue.waiting:
             await self._cache.synced.wait()  # without the watch, a plugin that has answered would seem silent
-            holder, bind = self._holder(node), line.waiting[0].bind
-            if holder is None or not self._stands(bind):
-                if await self._finish_first(line, self._bind(bind)):
-                    await self._until_seen_bound(bind, line)
-            elif time.monotonic() < holder.since_s + self._timeout_s:
-                await line.wait()
+            awaited, bind = self._awaited_pod(node), queue.waiting[0].bind
+            if awaited is None or not self._stands(bind):
+                if await self._finish_first(queue, self._bind(bind)):
+                    await self._until_seen_bound(bind, queue)
+            elif time.monotonic() < awaited.since_s + self._timeout_s:
+                await queue.wait()
             else:
-                await self._give_up(holder, line)
-        del self._lines[node]
+                await self._give_up(awaited, queue)
+        del self._queues[node]
 
-    async def _finish_first(self, line: _Line, effect: Awaitable[None]) -> bool:
-        bind, finish, _ = line.waiting.popleft()
+    async def _finish_first(self, queue: _NodeQueue, effect: Awaitable[None]) -> bool:
+        bind, finish, _ = queue.waiting.popleft()
         self.waiting -= 1
         return await finish(bind, effect)
 
@@ -122,26 +122,26 @@ class Handshakes:
             raise RefusedError(f"the device plugin of {bind.node} would serve a pod whose {TIME_KEYS[kind]} is 0")
         return earliest
 
-    async def _until_seen_bound(self, bind: Bind, line: _Line) -> None:
+    async def _until_seen_bound(self, bind: Bind, queue: _NodeQueue) -> None:
         """Until the watch has caught up, the node would seem free."""
         while (pod := self._cache.pod(bind.pod, bind.pod_uid)) and not pod.node:
-            await line.wait()
+            await queue.wait()
 
-    async def _give_up(self, holder: UnservedPod, line: _Line) -> None:
+    async def _give_up(self, awaited: UnservedPod, queue: _NodeQueue) -> None:
         """Those that have waited in vain are decided again, rather than each holding the node as long in turn."""
-        holder.given_up, node = True, holder.candidate.node
+        awaited.given_up, node = True, awaited.candidate.node
         metrics.HANDSHAKE_TIMEOUTS.inc()
-        logger.warning("a device plugin has not answered", node=node, pod=holder.key, timeout_s=self._timeout_s)
-        await self._pods.annotate(holder.key, annotations.for_giving_up(holder.candidate.kind))
+        logger.warning("a device plugin has not answered", node=node, pod=awaited.key, timeout_s=self._timeout_s)
+        await self._pods.annotate(awaited.key, annotations.for_giving_up(awaited.candidate.kind))
         message = f"the device plugin of {node} has not served an earlier pod within {self._timeout_s:g}s"
-        while line.waiting and line.waiting[0].since_s < holder.since_s + self._timeout_s:
-            await self._finish_first(line, self._refuse(line.waiting[0].bind, message))
+        while queue.waiting and queue.waiting[0].since_s < awaited.since_s + self._timeout_s:
+            await self._finish_first(queue, self._refuse(queue.waiting[0].bind, message))
 
     async def _refuse(self, bind: Bind, message: str) -> None:
         self._pods.check_bind(bind)
         raise RefusedError(message)
 
-    def _holder(self, node: str) -> UnservedPod | None:
+    def _awaited_pod(self, node: str) -> UnservedPod | None:
         """The pod that the kubelet is still to ask the plugin about."""
         expected = (pod for pod in self._unserved.on(node) if pod.candidate.is_expected and not pod.given_up)
         return next(filter(self._calls_plugin, expected), None)

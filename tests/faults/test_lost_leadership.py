@@ -25,7 +25,7 @@ def freeze_it_until_it_is_deposed(scene, process, daemon):
 
 
 @pytest.mark.parametrize("depose", [break_its_connection, freeze_it_until_it_is_deposed])
-def test_a_leader_whose_term_ended_before_the_failover_opens_a_new_log_id(scene, depose):
+def test_a_leader_whose_leadership_ended_before_the_failover_opens_a_new_log_id(scene, depose):
     first = scene.start_daemon()
     kept = scene.next_session()
     scene.network.stall_replica()
@@ -37,7 +37,7 @@ def test_a_leader_whose_term_ended_before_the_failover_opens_a_new_log_id(scene,
     assert scene.next_session().log_id != lost.log_id == kept.log_id
 
 
-def test_a_leader_whose_term_ended_with_the_failover_keeps_the_log_id(scene):
+def test_a_leader_whose_leadership_ended_with_the_failover_keeps_the_log_id(scene):
     scene.start_daemon()
     before = scene.next_session()
     scene.network.fail_over()

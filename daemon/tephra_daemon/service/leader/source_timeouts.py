@@ -26,14 +26,14 @@ class _Wait:
     abandoned: bool = False
 
 
-class _Record(NamedTuple):
+class _Strikes(NamedTuple):
     """How often in a row a source's sync or batch was given up on, and when last."""
 
     times: int
     last_us: int
 
 
-class HoldTimeouts:
+class SourceTimeouts:
     """The timeouts on sources that keep sessions from running."""
 
     def __init__(self, timeout_us: int) -> None:
@@ -41,7 +41,7 @@ class HoldTimeouts:
         self._waits: dict[str, _Wait] = {}
         self._open_since_us: int | None = None
         """Since when some sync or batch has always been open, whosever it was and however often it was reopened."""
-        self._records: dict[str, _Record] = {}
+        self._strikes: dict[str, _Strikes] = {}
 
     def clear(self) -> None:
         """Nothing is held."""
@@ -59,7 +59,7 @@ class HoldTimeouts:
             if not wait.abandoned and (source in endless or _waited_since(wait) + self._timeout_us <= read_through_us):
                 wait.abandoned = True
                 newly.append(source)
-        self._records |= {source: _Record(self._count(source) + 1, now_us) for source in newly if source in endless}
+        self._strikes |= {source: _Strikes(self._count(source) + 1, now_us) for source in newly if source in endless}
         if newly:
             logger.warning("no longer waiting for a sync, batch or watch", sources=newly)
         return newly
@@ -74,14 +74,14 @@ class HoldTimeouts:
 
     def _open_too_long(self, holds: Mapping[str, Hold], now_us: int) -> set[str]:
         """A source that does it again gets half as long each time, or sessions would run only once in each timeout."""
-        self._records = {s: record for s, record in self._records.items() if now_us - record.last_us < self._timeout_us}
+        self._strikes = {s: one for s, one in self._strikes.items() if now_us - one.last_us < self._timeout_us}
         sources = [source for source, hold in holds.items() if hold.sync or hold.batch]
         self._open_since_us = since_us = (self._open_since_us or now_us) if sources else None
         open_us = now_us - (since_us or now_us)
         return {source for source in sources if open_us >= self._timeout_us >> min(self._count(source), _MOST_HALVINGS)}
 
     def _count(self, source: str) -> int:
-        return self._records[source].times if source in self._records else 0
+        return self._strikes[source].times if source in self._strikes else 0
 
 
 def _waited_since(wait: _Wait) -> int:
