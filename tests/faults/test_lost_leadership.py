@@ -1,4 +1,4 @@
-"""A failover that loses a leader's whole term leaves the note of the leader before it, who must not trust that."""
+"""A failover that loses all that a leader wrote leaves the record of the leader before it, who must not trust it."""
 
 import pytest
 

@@ -196,7 +196,7 @@ def test_sigterm_ends_a_session_that_would_take_minutes_and_commits_none_of_it(s
     eventually(lambda: cpu_s(daemon) > began_s + 1)
 
     assert daemon.stop() == 0
-    assert "session given up" in daemon.log_path.read_text()
+    assert "session abandoned" in daemon.log_path.read_text()
     assert not server.client.exists(cluster.key("lease"))
     assert not any(status.phase == "Inqueue" for status in cluster.decisions(JobStatus) if status.job == "ns/pigeons")
     assert verify(cluster).failure is None

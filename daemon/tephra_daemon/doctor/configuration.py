@@ -29,16 +29,16 @@ class Configured(NamedTuple):
 
 
 def check_content(content: bytes, place: str) -> Configured:
-    """What is refused is left out, so that the other checks still know the scheduler names and the plugins."""
+    """Check a file's content. Refused values are left out, so that the other checks can still use the rest."""
     try:
         verdicts, config = check_config(content, place)
     except InputError as error:
-        return not_read(Level.ERROR, str(error), "Fix it, or give the right file after --config")
+        return not_read(Level.ERROR, str(error), "Fix the configuration, or give the right file with --config")
     findings = [
         CONFIGURATION.found(
             Level.ERROR,
             f"{place}{f', line {verdict.line}' if verdict.line else ''}: {verdict.subject}: {verdict.note}",
-            "Fix or remove it, or Tephra will not load the configuration",
+            "Fix or remove that setting, or Tephra will not load the configuration",
         )
         for verdict in verdicts
         if verdict.support is Support.REFUSED
@@ -47,13 +47,13 @@ def check_content(content: bytes, place: str) -> Configured:
         advice = "Set tephra.pause to false when Tephra is to take over"
         findings.append(CONFIGURATION.found(Level.WARNING, f"{place} pauses all scheduling", advice))
     idle = sum(verdict.support is Support.UNNEEDED for verdict in verdicts)
-    remark = f"; `tephra config check` lists {counted(idle, 'setting')} without effect" if idle else ""
+    remark = f"; `tephra config check` lists {counted(idle, 'setting')} with no effect" if idle else ""
     findings = findings or [CONFIGURATION.ok(f"Tephra can run {place}{remark}")]
     return Configured(findings, config or parse_config(HELM_DEFAULT))
 
 
 async def check_config_map(api: Api, key: str | None) -> Configured:
-    """Without a `key` it is Volcano's, which a cluster need not have."""
+    """Check the ConfigMap with this `key`, or else Volcano's, which a cluster need not have."""
     place = f"the ConfigMap {key or VOLCANO_CONFIG_MAP}"
     try:
         manifest = await api.get(CONFIG_MAP.path(key or VOLCANO_CONFIG_MAP), RequestPriority.WATCH)

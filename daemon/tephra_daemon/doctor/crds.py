@@ -27,13 +27,15 @@ async def check_crds(api: Api, snapshot: Snapshot, config: Config) -> list[Findi
         findings.append(CRDS.found(Level.UNREACHABLE, f"the served APIs cannot be listed: {error}", advice))
     if groups := [kind.group for kind in _GROUP_KINDS if kind in served]:
         findings.insert(0, CRDS.ok(f"gangs can use the PodGroups of {' and '.join(groups)}"))
-    unlisted = CRDS.found(Level.UNREACHABLE, "no kind of PodGroup can be listed", "Use credentials that may list them")
+    unlisted = CRDS.found(
+        Level.UNREACHABLE, "no kind of PodGroup can be listed", "Use credentials that may list PodGroups"
+    )
     return findings or [unlisted]
 
 
 def _on_absent(absent: set[Kind], config: Config) -> Iterator[Finding]:
     if absent.issuperset(_GROUP_KINDS):
-        message = "no kind of PodGroup is served, so only annotations on workloads make gangs"
+        message = "no kind of PodGroup is served, so gangs can be declared only by annotations"
         yield CRDS.found(Level.WARNING, message, f"For PodGroups, {_INSTALL}", map(_full_name, _GROUP_KINDS))
     if QUEUE in absent:
         message = (
@@ -47,31 +49,28 @@ def _on_absent(absent: set[Kind], config: Config) -> Iterator[Finding]:
 
 
 async def _on_other_versions(api: Api, absent: set[Kind]) -> list[Finding]:
-    """The bridge takes a CRD of another version for absent, and so would see none of its objects."""
+    """Findings on CRDs of another version. The bridge takes such a CRD for absent, and sees none of its objects."""
     groups = (await api.get("/apis", RequestPriority.WATCH)).get("groups") or ()
     offered = {group["name"]: [version["groupVersion"] for version in group["versions"]] for group in groups}
     findings = []
     for kind in (kind for kind in ALL_WATCHED if kind.custom and kind in absent):
         if versions := [one for one in offered.get(kind.group, ()) if kind.plural in await _resources(api, one)]:
-            message = f"{_full_name(kind)} is served only as {', '.join(versions)}, so Tephra would see none of them"
-            findings.append(CRDS.found(Level.ERROR, message, f"Upgrade the CRD to one that has {kind.api_version}"))
+            message = f"{_full_name(kind)} is served only as {', '.join(versions)}, so Tephra would not see them"
+            findings.append(CRDS.found(Level.ERROR, message, f"Upgrade the CRD so that it serves {kind.api_version}"))
     return findings
 
 
 async def _on_statuses(api: Api, served: list[Kind]) -> list[Finding]:
-    """A status is written either through the subresource or with the object, and the other way it is lost."""
+    """Findings on status subresources. A status that is written the wrong way for its CRD is silently lost."""
     findings = []
     for verb, kind, subresource in TO_ACT:
         if verb == "patch" and kind.custom and kind in served:
             has_it = f"{kind.plural}/status" in await _resources(api, kind.api_version)
             if has_it != bool(subresource):
                 fault = f"{'has a' if has_it else 'has no'} status subresource"
-                message = f"the CRD {_full_name(kind)} {fault}, so the bridge could not write their statuses"
-                findings.append(
-                    CRDS.found(
-                        Level.ERROR, message, "Replace it with Volcano's, or with that in examples/kubernetes/crds.yaml"
-                    )
-                )
+                message = f"the CRD {_full_name(kind)} {fault}, so the bridge could not write statuses"
+                advice = "Replace the CRD with Volcano's, or with the one in examples/kubernetes/crds.yaml"
+                findings.append(CRDS.found(Level.ERROR, message, advice))
     return findings
 
 

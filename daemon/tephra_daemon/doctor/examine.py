@@ -25,7 +25,7 @@ from tephra_events.model.kinds import Kind
 from tephra_events.redis_log.streams import Log
 
 _REQUESTS_PER_SECOND = 200
-_SEE_ABOVE = "Fix what the check of Kubernetes reports"
+_SEE_ABOVE = "Fix what the kubernetes check reports, and run doctor again"
 
 
 class Request(NamedTuple):
@@ -76,9 +76,10 @@ def _on_objects(snapshot: Snapshot) -> list[Finding]:
 
 
 def _unless_listed(check: Check, snapshot: Snapshot, *kinds: Kind) -> list[Finding]:
-    """Without one of these kinds, the check would take its objects for missing."""
+    """A finding if one of these kinds could not be listed, since the check would take its objects for missing."""
     unlisted = ", ".join(kind.plural for kind in kinds if kind in snapshot.unlisted)
-    return [check.found(Level.UNREACHABLE, f"not checked without a list of {unlisted}", _SEE_ABOVE)] if unlisted else []
+    message = f"not checked, because {unlisted} cannot be listed"
+    return [check.found(Level.UNREACHABLE, message, _SEE_ABOVE)] if unlisted else []
 
 
 def _without_cluster(error: InputError | ApiError, given: Configured | None) -> list[Finding]:

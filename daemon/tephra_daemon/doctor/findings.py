@@ -19,14 +19,14 @@ class Level(StrEnum):
 
 
 class Finding(Struct, frozen=True):
-    """One outcome of a check. All but those that are OK have advice."""
+    """One outcome of a check. Every finding that is not OK has advice."""
 
     check: str
     level: Level
     message: str
     advice: str = ""
     objects: tuple[str, ...] = ()
-    """The names of all that it is about."""
+    """The names of the objects that the finding is about."""
 
 
 class Check(NamedTuple):

@@ -1,4 +1,4 @@
-"""The check of the waiting pods: which of them Tephra could not judge, however much capacity were free."""
+"""The check of the pending pods: which of them Tephra could not schedule, however much capacity were free."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from tephra_events.text import counted
 _Problem = tuple[Level, str, str]
 """A level, a cause and advice. The pods that share one make one finding."""
 
-_TAKE_OUT = "Take that out of their workloads, or give them the schedulerName of another scheduler"
+_REMOVE_IT = "Remove that from the workloads, or give their pods the schedulerName of another scheduler"
 
 
 def check_pods(cluster: Cluster, policy: Policy) -> list[Finding]:
@@ -25,7 +25,7 @@ def check_pods(cluster: Cluster, policy: Policy) -> list[Finding]:
     ours = sum(task.job is not None for task in waiting)
     names = " or ".join(cluster.settings.scheduler_names)
     return [
-        PODS.found(level, f"{counted(len(keys), 'pod')} would go on waiting: {cause}", advice, keys)
+        PODS.found(level, f"{counted(len(keys), 'pod')} would stay pending: {cause}", advice, keys)
         for (level, cause, advice), keys in sorted(pods.items())
     ] or [PODS.ok(f"Tephra can judge every waiting pod whose schedulerName is {names} ({ours} now)")]
 
@@ -37,22 +37,22 @@ def _waits(task: Task) -> bool:
 def _of_ours(task: Task, job: Job, policy: Policy) -> Iterator[_Problem]:
     """A session names only a pod's first obstacle, such as a gate. Here that must not hide the others."""
     for field in task.pod.unsupported:
-        yield Level.ERROR, f"Tephra cannot judge {field}", _TAKE_OUT
+        yield Level.ERROR, f"Tephra cannot judge {field}", _REMOVE_IT
     for field in job.group.unsupported if job.group else ():
-        yield Level.ERROR, f"in their PodGroup, Tephra cannot judge {field}", _TAKE_OUT
+        yield Level.ERROR, f"in their PodGroup, Tephra cannot judge {field}", _REMOVE_IT
     if (obstacle := task.shape.claim_obstacle) and obstacle.reason is Reason.UNSUPPORTED:
-        yield Level.ERROR, f"Tephra cannot judge {obstacle.subject}", _TAKE_OUT
+        yield Level.ERROR, f"Tephra cannot judge {obstacle.subject}", _REMOVE_IT
     elif obstacle:
-        yield Level.WARNING, obstacle.subject, "If that lasts, create or fix that object"
+        yield Level.WARNING, obstacle.subject, "If this persists, create or fix that object"
     if job.group is None:
-        advice = "If that lasts, check the name that they give, and the controller that makes their PodGroups"
+        advice = "If this persists, check the PodGroup name in the pods, and the controller that creates the PodGroup"
         yield Level.WARNING, "their PodGroup does not exist", advice
     elif wait := policy.unknown_tier(job):
-        yield Level.ERROR, f"no HyperNode has the tier name {wait.details.subject}", "Fix the name, or the HyperNodes"
+        yield Level.ERROR, f"no HyperNode has the tier name {wait.details.subject}", "Fix the name or the HyperNodes"
 
 
 def _of_foreign(task: Task) -> Iterator[_Problem]:
     """A pod in a PodGroup may be served today by a Volcano that was given --scheduler-name."""
     if task.pod.group:
         cause = f"they have a PodGroup, but Tephra does not serve the schedulerName {task.pod.scheduler}"
-        yield Level.WARNING, cause, "Unless another scheduler stays to serve it, add it to tephra.schedulerNames"
+        yield Level.WARNING, cause, "Add that name to tephra.schedulerNames, unless another scheduler will serve it"

@@ -12,7 +12,7 @@ from tephra_events.model.reasons import Reason
 from tephra_events.text import counted
 
 _FAULTS = {
-    Reason.QUEUE_NOT_LEAF: ("has queues below it", "Move its jobs to one of those"),
+    Reason.QUEUE_NOT_LEAF: ("has queues below it", "Move its jobs to a leaf queue"),
     Reason.QUEUE_ORPHANED: ("is below the queue {}, which does not exist", "Create that queue, or fix spec.parent"),
     Reason.QUEUE_CYCLE: ("is below the queue {}, which is its own ancestor", "Fix spec.parent of that queue"),
     Reason.QUEUE_CLOSED: ("is not open", "Open it, or move its jobs to another queue"),
@@ -27,9 +27,9 @@ def check_queues(cluster: Cluster, policy: Policy) -> list[Finding]:
     children = [queue.name for queue in queues if queue.spec and queue.spec.parent not in ("", ROOT)]
     if children and not policy.config.has_queue_tree:
         message = "some queues have a parent, which limits nothing under this configuration"
-        advice = "If it should, use the capacity plugin with enableHierarchy: true"
+        advice = "To make parents limit their children, use the capacity plugin with enableHierarchy: true"
         findings.append(QUEUES.found(Level.WARNING, message, advice, children))
-    return findings or [QUEUES.ok(f"nothing is wrong with {counted(len(queues), 'queue')}, root and default included")]
+    return findings or [QUEUES.ok(f"no problems in {counted(len(queues), 'queue')}, including root and default")]
 
 
 def _on_queue(queue: QueueState, cluster: Cluster, policy: Policy) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from tephra_events.errors import TephraError, UnreachableError
 from tephra_events.redis_log.streams import Log
 
 _STOP_THE_DAEMON = ("maxmemory-policy", "maxmemory")
-"""After the losses that the other settings allow, a leader recovers from its sources."""
+"""The unsafe settings that are errors. After the losses that the others allow, a leader recovers from its sources."""
 _EMPTY_SCRIPT = "#!lua flags=allow-oom\nreturn 1"
 """It does nothing, but Redis treats it as a write: a replica refuses it, as it does for a user who may not write."""
 
@@ -25,14 +25,14 @@ def check_redis(log: Log | None) -> list[Finding]:
         return [REDIS.found(Level.UNREACHABLE, str(error), advice)]
     findings = [*_on_settings(log), *_on_scripts(log), *_on_newer_format(log)]
     led = f"the daemon {leader} leads" if leader else "no daemon leads"
-    return findings or [REDIS.ok(f"Redis at {log.connection.address} is fit for the log; {led} cluster {log.cluster}")]
+    return findings or [REDIS.ok(f"Redis at {log.connection.address} is set up correctly; {led} cluster {log.cluster}")]
 
 
 def _on_settings(log: Log) -> Iterator[Finding]:
     try:
         server = inspect_server(log)
     except UnreachableError as error:
-        yield REDIS.found(Level.UNREACHABLE, str(error), "Use Redis 7 or newer, as the user that the daemon has")
+        yield REDIS.found(Level.UNREACHABLE, str(error), "Use Redis 7 or newer and connect as the daemon's user")
         return
     for setting, text in server.unsafe_settings.items():
         risk, _, advice = text.rpartition("; ")
@@ -52,7 +52,7 @@ def _on_newer_format(log: Log) -> Iterator[Finding]:
     try:
         newer = next(newer_changes(log, last_applied_change(log.closing())), None)
     except TephraError as error:
-        yield REDIS.found(Level.ERROR, f"the log cannot be read: {error}", "Follow the runbook")
+        yield REDIS.found(Level.ERROR, f"the log cannot be read: {error}", "See the runbook")
         return
     if newer:
         message = f"the change {newer.id} has a newer format, so this release schedules nothing"

@@ -19,7 +19,7 @@ def _how_to_grant(with_helm: str, file: str) -> str:
 
 
 _TO_OBSERVE = _how_to_grant("install or upgrade the chart", "examples/kubernetes/trial/rbac.yaml")
-_TO_ACT = _how_to_grant("the switch to mode=act grants them", "examples/kubernetes/act/rbac.yaml")
+_TO_ACT = _how_to_grant("switching to mode=act grants these rights", "examples/kubernetes/act/rbac.yaml")
 _TO_READ_DEVICE_CONFIG = _how_to_grant("set gpuSharing.deviceConfigMap", resources.DEVICE_CONFIG_RBAC)
 _TO_LOCK_NODES = _how_to_grant("set gpuSharing.nodeLock", resources.NODE_LOCK_RBAC)
 
@@ -40,7 +40,7 @@ class _Need(NamedTuple):
 
 
 async def check_rights(api: Api, settings: Settings, account: str | None, *, act: bool) -> list[Finding]:
-    """Those of the service `account`, or else of the credentials in use."""
+    """Check the rights of the service `account`, or else of the credentials in use."""
     who = f"the service account {account}" if account else "this user"
     needs = list(_needs(settings, act))
     try:
@@ -52,7 +52,7 @@ async def check_rights(api: Api, settings: Settings, account: str | None, *, act
     for need, allowed in zip(needs, answers, strict=True):
         if not allowed:
             lacking[need.lack].append(_words(need.permission))
-    hint = "" if account else "; --service-account checks the bridge's own"
+    hint = "" if account else "; use --service-account to check the bridge's own account"
     return [
         RIGHTS.found(level, f"{who} lacks rights: {effect}", advice, set(rights))
         for (level, effect, advice), rights in lacking.items()
@@ -60,7 +60,7 @@ async def check_rights(api: Api, settings: Settings, account: str | None, *, act
 
 
 def _words(permission: Permission) -> str:
-    """With the API group, since several have a kind of one name."""
+    """A permission in words, with its API group, since several groups have a kind of the same name."""
     verb, kind, subresource = permission
     return f"{verb} {kind.plural}{f'.{kind.group}' if kind.group else ''}{f'/{subresource}' if subresource else ''}"
 
@@ -78,9 +78,9 @@ def _needs(settings: Settings, act: bool) -> Iterator[_Need]:
 
 
 def _needs_to_act(settings: Settings, act: bool) -> Iterator[_Need]:
-    """A trial has none of them by design, so without `act` they make one warning."""
+    """The rights to act. A trial has none of them by design, so without `act` they make one warning."""
     required = _Lack(Level.ERROR, "a bridge with --act will not start", _TO_ACT)
-    later = _Lack(Level.WARNING, "the bridge can run a trial but not act in full", _TO_ACT)
+    later = _Lack(Level.WARNING, "the bridge can run a trial, but needs these rights to act", _TO_ACT)
     for permission in resources.TO_ACT:
         yield _Need(permission, required if act else later)
     for permission, effect in resources.OPTIONAL_TO_ACT.items():

@@ -22,7 +22,7 @@ from tephra_events.model.kinds import Kind
 
 
 class Snapshot(NamedTuple):
-    """An engine that holds the cluster's objects and has run no session, and what could not be read."""
+    """An engine that has the cluster's objects and has run no session, and what could not be read."""
 
     engine: Engine
     absent: set[Kind]
@@ -62,7 +62,7 @@ def _on_unlisted(unlisted: Mapping[Kind, ApiError]) -> Iterator[Finding]:
     for kind, error in unlisted.items():
         if error.status == HTTPStatus.FORBIDDEN:
             level = Level.WARNING if kind in OPTIONAL_TO_OBSERVE else Level.UNREACHABLE
-            cause, advice = "this user may not", "Use credentials that may list them in all namespaces"
+            cause, advice = "permission denied", "Use credentials that may list them in all namespaces"
         else:
             level, cause, advice = Level.UNREACHABLE, str(error), "Check the API server's health, and try again"
         kinds[level, f"some kinds cannot be listed, so their objects are not checked: {cause}", advice].append(
@@ -76,5 +76,5 @@ def _on_unreadable(logged: Sequence[Mapping[str, Any]]) -> Iterator[Finding]:
     for entry in logged:
         if "name" in entry:
             names[f"{entry['event']}: {entry['cause']}"].append(f"{entry['kind']} {entry['name']}")
-    advice = "Fix that field. If Kubernetes or Volcano defines the value, use a later Tephra"
+    advice = "Fix that field. If Kubernetes or Volcano defines the value, upgrade Tephra"
     return (KUBERNETES.found(Level.WARNING, message, advice, objects) for message, objects in names.items())

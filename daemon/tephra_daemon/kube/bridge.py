@@ -92,7 +92,10 @@ class Bridge:
             await asyncio.to_thread(lease.release)
 
     async def _serve_with(self, lease: CheckedLease, api: Api) -> None:
-        """The lease is kept when another scheduler comes or goes, since a standby would not know what was seen."""
+        """Serve until stopped.
+
+        The lease is kept when another scheduler comes or goes, since a standby has not seen its signs.
+        """
         while True:
             self._leadership = Leadership(self._log, lease, api, self._options, self._other)
             with suppress(ModeChangedError):

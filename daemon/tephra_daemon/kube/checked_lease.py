@@ -9,7 +9,7 @@ from tephra_events.errors import UnreachableError
 from tephra_events.redis_log.streams import Log
 
 LEASE_NAME = "bridge"
-"""Of the lease and the pin."""
+"""The name of the bridge's lease, and of its pin on the log."""
 _CONFIRM_EVERY_S = 0.5
 _TIME_LEFT = "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('PTTL', KEYS[1]) or 0"
 

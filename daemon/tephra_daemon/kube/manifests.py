@@ -1,4 +1,4 @@
-"""The RBAC rules and CRDs that the Helm chart holds in deploy/chart/generated. `make manifests` writes them."""
+"""The RBAC rules and CRDs that the Helm chart has in deploy/chart/generated. `make manifests` writes them."""
 
 import sys
 from collections.abc import Iterable

@@ -50,7 +50,7 @@ class LeaseRenewals:
 class OtherScheduler:
     """The signs of another scheduler: Volcano's Lease, its pod, and binds and statuses that are not Tephra's.
 
-    A tenant may write none of them, and so cannot stop the scheduling. It outlives terms.
+    A tenant may write none of them, and so cannot stop the scheduling. This object outlives each `Leadership`.
     """
 
     def __init__(self, api: Api, volcano_namespace: str) -> None:
@@ -75,7 +75,7 @@ class OtherScheduler:
         return None
 
     def attach(self, cache: InformerCache, mirror: Mirror) -> None:
-        """Call it once in each term, when the cache is synced."""
+        """Call it once in each `Leadership`, when the cache is synced."""
         self._cache, self._mirror, self._pods = cache, mirror, {}
         cache.on_change = self._note_change
         cache.listeners.append(self._note_update)
@@ -106,7 +106,10 @@ class OtherScheduler:
         return self._renewals.holder(key, lease.get("spec") or {}, time.time())
 
     def _note_update(self, kind: Kind, key: str) -> None:
-        """Volcano's installer turns leader election off, so that there is often no Lease."""
+        """Track the pods of Volcano's scheduler.
+
+        Its installer turns leader election off, so there is often no Lease.
+        """
         if kind is POD and key.partition("/")[0] == self._namespace:
             pod = self._cache.pod(key, "")
             self._pods.pop(key, None)
@@ -146,7 +149,10 @@ class OtherScheduler:
 
 
 def _is_foreign_update(earlier: Json, condition: Json) -> bool:
-    """Of a PodScheduled condition. It gives away a scheduler that loses every race to bind, and would still evict."""
+    """Whether another scheduler wrote this PodScheduled condition.
+
+    That reveals a scheduler which loses every race to bind, and would still evict.
+    """
     message = condition.get("message", "")
     is_news = condition.get("status") == "False" and message != earlier.get("message", "")
     return is_news and condition.get("reason") != "SchedulingGated" and not _OWN_MESSAGE.match(message)

@@ -1,4 +1,4 @@
-"""Finding and mending drift: objects on which the API server, the watches and the log disagree."""
+"""Finding and fixing drift: objects on which the API server, the watches and the log disagree."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -69,7 +69,10 @@ class Reconciler:
         logger.debug("reconciled")
 
     def _fix_log(self, updated: set[tuple[Kind, str]]) -> None:
-        """Objects that other sources have put are theirs, unless Kubernetes has one of that name."""
+        """Fix the log's objects.
+
+        Those of other sources are left alone, unless Kubernetes has an object of that name.
+        """
         logged: dict[Kind, dict[str, AnyObject]] = {kind: {} for kind in LOGGED}
         for stored in self._mirror.engine.store:
             kind, key = kind_in_cache(stored.object.kind, stored.object.key), stored.object.key
@@ -91,13 +94,16 @@ class Reconciler:
         if keys:
             metrics.DRIFT.labels(where).inc(len(keys))
             logger.warning(
-                f"mending drift in the {where}", kind=display_name(kind), count=len(keys), first=keys[:_MAX_LOGGED]
+                f"fixing drift in the {where}", kind=display_name(kind), count=len(keys), first=keys[:_MAX_LOGGED]
             )
         return keys
 
 
 def _as_reported(logged: AnyObject, cached: CachedObject | None) -> AnyObject:
-    """Without what the fold adds or keeps, such as cards whose annotation is lost. No Put would mend that."""
+    """A logged object without what the engine adds or keeps, such as GPUs whose annotation is lost.
+
+    No Put fixes those.
+    """
     if isinstance(logged, Numatopology):
         return replace(logged, revision=0)
     if isinstance(logged, Pod) and logged.devices and cached and isinstance(cached.object, Pod):
@@ -112,7 +118,7 @@ def _delete_if_unbound(logged: AnyObject | None, cached: CachedObject | None) ->
 
 
 async def _fetch(watcher: Watcher) -> dict[str, Reading] | None:
-    if watcher.is_forbidden:  # it has warned already, and could mend nothing
+    if watcher.is_forbidden:  # it has warned already, and could fix nothing
         return None
     try:
         listed, _ = await watcher.fetch(RequestPriority.BACKGROUND)

@@ -1,4 +1,4 @@
-"""One term as the bridge that holds the lease. Nothing outlives it: the next starts from the cluster and the log."""
+"""One period as the bridge that holds the lease. Nothing outlives it: the next starts from the cluster and the log."""
 
 import asyncio
 from collections import Counter
@@ -54,11 +54,11 @@ class Options:
 
 
 class ModeChangedError(Exception):
-    """Another scheduler has come or gone, so that a term which acts must give way to one that observes, or back."""
+    """Another scheduler has come or gone, so the bridge must switch between acting and observing."""
 
 
 class _StoppedError(Exception):
-    """Ends the term's other tasks."""
+    """Ends the other tasks of the `Leadership`."""
 
 
 class Leadership:
@@ -84,7 +84,7 @@ class Leadership:
         return self._synced and self._cache.synced.is_set()
 
     async def serve(self, stopping: asyncio.Event) -> None:
-        """Raises FencedError, UnreachableError, LogError or ModeChangedError when a new term is needed."""
+        """Raises FencedError, UnreachableError, LogError or ModeChangedError when the bridge must start again."""
         failure = None
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -104,7 +104,7 @@ class Leadership:
         for watcher in self._watchers:
             tasks.create_task(watcher.run())
         mirror = await asyncio.to_thread(Mirror, self._log, with_messages=self._acts)
-        # By the clock, or the daemon would drop these changes as old once it has written a lost log again.
+        # The epoch follows the clock, or the daemon would drop these changes as old after it has repaired a lost log.
         now_us = await asyncio.to_thread(self._log.now_us)
         self._lease.check()
         self._epoch = max(now_us, mirror.last_epoch + 1)
@@ -148,7 +148,7 @@ class Leadership:
         await self._outbox.flush()
         now_us = await asyncio.to_thread(self._log.now_us)
         if time_of_id(self._outbox.last_id) > latest_change_time_us(now_us, mirror.engine.last_change):
-            raise GapError("the sync has got an id in the future, which the daemon will replace")
+            raise GapError("the sync has an id in the future, which the daemon will replace")
         since = stored.decode() if isinstance(stored, bytes) else self._outbox.last_id
         await self._redis("SET", key, since)
         await self._redis("DEL", self._log.key(BRIDGE_OBSERVES))
@@ -161,11 +161,14 @@ class Leadership:
         if self._refuses:
             await clear_group_counts(self._api, self._cache, self._lease.check)
         elif has_acted:
-            logger.warning("the last bridge had --act and this one has not: Tephra no longer binds pods")
+            logger.warning("the last bridge ran with --act and this one does not: Tephra no longer binds pods")
             _warn_of_unserved_pods(self._cache, mirror.cluster.settings.scheduler_names)
 
     async def _say_observing_loop(self) -> NoReturn:
-        """For `tephra status`, which would otherwise show a cluster that is being served."""
+        """Keep telling `tephra status` why nothing is carried out.
+
+        It would otherwise show a cluster that is being served.
+        """
         while True:
             cause = (self._other and self._other.sign) or "this is a trial, without --act"
             await self._redis("SET", self._log.key(BRIDGE_OBSERVES), cause, "EX", str(_OBSERVES_EXPIRY_S))
@@ -189,7 +192,7 @@ class Leadership:
         self._check_mode()
 
     async def _sync(self, *also: Change) -> None:
-        """Its end also says that the watches work, so it waits until they do."""
+        """Send a sync. Its end also says that the watches work, so it waits until they do."""
         self._sync_request = await asyncio.to_thread(self._log.sync_request)
         while not self._cache.synced.is_set():
             await self._cache.synced.wait()
@@ -199,7 +202,7 @@ class Leadership:
 
     async def _sync_again(self) -> None:
         if self._actuator and not await self._redis("EXISTS", self._log.key(ACTING_SINCE)):
-            raise GapError("Redis has lost the change from which decisions are carried out")
+            raise GapError("Redis has lost the record of when the bridge began to act")
         await self._sync(*(self._actuator.executor.refusals.values() if self._actuator else ()))
 
     async def _sync_loop(self, mirror: Mirror) -> NoReturn:
@@ -245,7 +248,10 @@ class Leadership:
 
 
 def _warn_of_unserved_pods(cache: InformerCache, scheduler_names: Collection[str]) -> None:
-    """Running ones count too, since their controllers will make more like them."""
+    """Warn of pods that no scheduler serves.
+
+    Running pods count too, since their controllers will make more like them.
+    """
     for name in sorted(set(scheduler_names) - {VOLCANO, "default-scheduler"}):
         pods = filter(None, (cache.pod(key, "") for key in cache.objects[POD]))
         if keys := sorted(pod.key for pod in pods if pod.scheduler == name and pod.phase in ("Pending", "Running")):
@@ -257,7 +263,10 @@ def _warn_of_unserved_pods(cache: InformerCache, scheduler_names: Collection[str
 
 
 async def _trial_pause(mirror: Mirror) -> None:
-    """Every batch has the withdrawn decisions made again, so the more there are, the longer changes are gathered."""
+    """Pause between a trial's batches.
+
+    Each batch has the withdrawn decisions made again, so more of them pause longer.
+    """
     pause_s = max(_TRIAL_PAUSE_S, len(mirror.cluster.unsettled) / _TRIAL_DECISIONS_PER_S)
     await asyncio.sleep(min(pause_s, _LONGEST_TRIAL_PAUSE_S))
 

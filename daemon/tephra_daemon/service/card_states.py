@@ -1,4 +1,4 @@
-"""How shared GPU cards stand, for metrics and listings. What is reserved or still terminating counts as in use."""
+"""The states of shared GPUs, for metrics and listings. Pipelined and terminating pods count as using their GPUs."""
 
 from collections import Counter
 from typing import Literal, NamedTuple
@@ -14,7 +14,7 @@ _SMALLEST, _WHOLE = Ask(1, memory=1), Ask(1, cores=ALL_CORES)
 
 
 class CardTotals(NamedTuple):
-    """A cluster's cards and their free memory by state, and how many nodes have cards that cannot be read."""
+    """A cluster's shared GPUs and their free memory by state, and the number of nodes whose GPUs cannot be read."""
 
     cards: Counter[CardState]
     free_memory: Counter[CardState]
@@ -22,7 +22,7 @@ class CardTotals(NamedTuple):
 
 
 def card_state(use: CardUse, settings: SharingSettings) -> CardState:
-    """A card is full if not even the smallest container would fit, and unusable if none would even when it is empty."""
+    """A GPU is full if not even the smallest container would fit, and unusable if none would even when it is empty."""
     if not use.kind.healthy:
         return "unhealthy"
     smallest = _WHOLE if settings.mode == "gpu-number" else _SMALLEST
@@ -34,7 +34,7 @@ def card_state(use: CardUse, settings: SharingSettings) -> CardState:
 
 
 def card_totals(cluster: Cluster) -> CardTotals | None:
-    """None, at no cost, for a cluster that does not share GPUs."""
+    """The totals over all nodes, or None for a cluster that does not share GPUs."""
     if (settings := cluster.settings.sharing) is None:
         return None
     nodes, cards, free_memory = cluster.nodes.values(), Counter[CardState](), Counter[CardState]()

@@ -20,7 +20,7 @@ class QueueUse(Struct, frozen=True):
     """Cores, bytes or units, times hours."""
     allocated: int
     factor: float | None
-    """By which its weight is multiplied. None unless `queueShift` is set and it competes with a sibling."""
+    """The factor on the queue's weight. None unless `queueShift` is set and the queue competes with a sibling."""
     deserved: float | None
     unshifted: float | None = None
     """What it would deserve without `queueShift`, where that has been worked out."""
@@ -31,7 +31,7 @@ def resource_hours(resource: str, seconds: float) -> float:
 
 
 def queue_uses(session: Session, now_us: int) -> list[QueueUse]:
-    """Of the queues that exist, by name. There are none without fairshare."""
+    """The use of each queue that exists, by name. The list is empty without fairshare."""
     cluster, policy = session.cluster, session.policy
     if (settings := cluster.settings.fair_share) is None:
         return []

@@ -107,7 +107,7 @@ def publish_usage(prometheus: Prometheus, log: Log) -> NodeUsage:
 
 
 def poll(prometheus: Prometheus, log: Log, interval_us: int, stopping: threading.Event) -> None:
-    """Until it is stopped. A failure is logged, and the last figures grow stale and stop counting."""
+    """Log usage until stopped. After a failure, the last figures grow stale and stop counting."""
     last: object = None
     while not stopping.is_set():
         try:
@@ -125,7 +125,7 @@ def poll(prometheus: Prometheus, log: Log, interval_us: int, stopping: threading
 
 
 def poll_as_configured(configured: Callable[[], MetricsSource | None], log: Log) -> None:
-    """For ever, from whatever source is configured at the time, in a thread for each."""
+    """Poll whichever source is configured at the time, for ever. Each source gets a thread."""
     while True:
         source, stopping = configured(), threading.Event()
         if source:

@@ -11,8 +11,8 @@ def manifest(kind, name, *, namespace=None, labels=None, annotations=None, **res
 
 
 def node(name, gpu=4, cpu=32, labels=None):
-    room = {"cpu": str(cpu), "memory": "256Gi", "pods": "110", GPU: str(gpu)}
-    status = {"allocatable": room, "capacity": room, "conditions": [{"type": "Ready", "status": "True"}]}
+    resources = {"cpu": str(cpu), "memory": "256Gi", "pods": "110", GPU: str(gpu)}
+    status = {"allocatable": resources, "capacity": resources, "conditions": [{"type": "Ready", "status": "True"}]}
     return manifest("Node", name, labels={"kubernetes.io/hostname": name} | (labels or {}), status=status)
 
 

@@ -346,7 +346,7 @@ def test_an_allocation_that_may_still_arrive_keeps_its_device_from_other_claims_
     assert cluster.is_untouched("first")
 
 
-def test_a_crash_at_any_step_is_mended_and_the_dead_bridges_last_write_comes_too_late(cluster):
+def test_a_crash_at_any_step_is_fixed_and_the_dead_bridges_last_write_comes_too_late(cluster):
     names = ("finalizer", "status", "bind", "orphan")
     steps = ("PATCH .*/finalizer$", "PATCH .*/(status|orphan)/status", "POST .*/bind/binding")
     holds = [cluster.proxy.hold(step) for step in steps]

@@ -41,7 +41,7 @@ def test_a_bind_survives_lost_answers_and_throttling_and_only_a_real_refusal_is_
     assert ("denied", "The bind to n1 was refused: a webhook says no") in cluster.events("FailedScheduling")
 
 
-def test_a_decision_whose_node_or_claimant_has_gone_is_refused_as_stale(cluster, proxy):
+def test_a_decision_whose_node_or_preemptor_has_gone_is_refused_as_stale(cluster, proxy):
     hold = proxy.hold("POST .*/(binding|eviction)", times=2)
     cluster.create(
         reclaim(),
@@ -58,13 +58,13 @@ def test_a_decision_whose_node_or_claimant_has_gone_is_refused_as_stale(cluster,
     hold.drop()
     eventually(lambda: len(cluster.changes(Refused)) == 2)
     assert sorted(refused.message for refused in cluster.changes(Refused)) == [
-        "stale: the job that it makes room for has gone",
+        "stale: the preemptor has gone",
         "stale: the node doomed has gone",
     ]
     assert proxy.seen("/(binding|eviction)") == []
 
 
-def test_a_refusal_that_no_session_has_folded_is_not_carried_out_by_the_next_bridge(cluster, proxy):
+def test_a_refusal_that_no_session_has_applied_is_not_carried_out_by_the_next_bridge(cluster, proxy):
     hold = proxy.hold("POST .*/eviction", times=1)
     proxy.on("POST .*/eviction", failure(429, "a webhook says no"))
     cluster.create(reclaim())

@@ -64,7 +64,7 @@ def test_a_cluster_without_volcano_runs_gangs_once_it_has_a_crd_for_them(cluster
     assert "drift in the log" not in bridge.said
 
     cluster.tephra("delete", "podgroups.scheduling.x-k8s.io", f"{cluster.namespace}/train")
-    bridge.wait_to_say("mending drift in the log")
+    bridge.wait_to_say("fixing drift in the log")
     cluster.create(node("n2", gpu=2))
     eventually(lambda: set(cluster.bound()) == {"train-co-0", "train-co-1", "train-co-2"})
 

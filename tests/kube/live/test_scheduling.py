@@ -58,7 +58,7 @@ def test_a_gang_keeps_to_one_rack(cluster):
     eventually(lambda: sorted(cluster.bound().values()) == ["n3", "n4"])
 
 
-def test_a_reclaim_evicts_holds_the_room_and_names_no_other_tenant(cluster):
+def test_a_reclaim_evicts_pipelines_the_job_and_names_no_other_tenant(cluster):
     theirs = cluster.new_namespace()
     cluster.create(node("n1"), node("n2"), two_queues())
     cluster.create(gang("keep", 4, queue="research", on="n1", namespace=theirs))

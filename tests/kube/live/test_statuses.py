@@ -82,7 +82,7 @@ def test_a_pod_that_a_full_cluster_does_not_admit_is_unschedulable(cluster):
     assert (condition["reason"], condition["message"].partition(":")[0]) == ("Unschedulable", "QueueShare")
 
 
-def test_the_queue_allocation_gate_is_removed_once_the_queue_has_room(cluster):
+def test_the_queue_allocation_gate_is_removed_once_the_queue_has_quota(cluster):
     def gated(name, queue, gpu):
         head, member = gang(name, 1, queue=queue, gpu=gpu, schedulingGates=[{"name": QUEUE_GATE}])
         member["metadata"]["annotations"][QUEUE_GATE] = "true"

@@ -29,7 +29,7 @@ def test_a_trial_writes_nothing_follows_the_other_scheduler_and_reports_the_diff
     cluster.start_bridge(act=False, through=proxy)
     eventually(lambda: binds_of(cluster, "first"))
 
-    # The other scheduler gives the room to another job, so Tephra's choice no longer stands.
+    # The other scheduler gives the capacity to another job, so Tephra's choice no longer stands.
     cluster.create(gang("second", 1, gpu=4))
     cluster.bind("second-0", "n1")
     eventually(lambda: (explained(cluster, "first")["waiting"] or {}).get("reason") == "NoNodeFits")
@@ -57,7 +57,7 @@ def test_decisions_of_a_trial_are_never_carried_out(cluster, proxy):
     assert trial.stop() == 0
     last_of_trial = cluster.decisions()[-1].session
 
-    # The claimant is still there, but no longer needs its victim.
+    # The preemptor is still there, but no longer needs its victim.
     cluster.create(node("n2"))
     acting = cluster.start_bridge(through=proxy)
     eventually(lambda: len(cluster.bound()) == 3)

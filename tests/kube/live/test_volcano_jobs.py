@@ -105,7 +105,7 @@ def test_pods_follow_their_jobs_policies_from_the_first_sync_on(cluster, jobs, p
     proxy.withholds = lambda event: event["object"].get("kind") == "Job"
     jobs.set_action("early", "AbortJob")
     eventually(lambda: essential(cluster) == ["early-master-0", "late-master-0"])
-    assert "mending drift in the watch" in bridge.said
+    assert "fixing drift in the watch" in bridge.said
 
 
 def test_a_crd_that_is_installed_later_is_noticed(cluster, jobs):

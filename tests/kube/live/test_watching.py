@@ -60,7 +60,7 @@ def test_without_crds_a_bare_pod_is_scheduled_and_they_are_noticed_later(cluster
     assert cluster.scheduled("foreign") == {}
 
 
-def test_drift_in_the_watch_and_in_the_log_is_reported_and_mended(cluster, proxy):
+def test_drift_in_the_watch_and_in_the_log_is_reported_and_fixed(cluster, proxy):
     cluster.create(node("n1"), gang("old", 1, gpu=4, on="n1"), gang("train", 1))
     cluster.start_daemon()
     bridge = cluster.start_bridge("--reconcile-every", "1s", through=proxy)
@@ -70,13 +70,13 @@ def test_drift_in_the_watch_and_in_the_log_is_reported_and_mended(cluster, proxy
     proxy.withholds = lambda event: event["type"] == "DELETED"
     cluster.delete("Pod", "old-0")
     eventually(lambda: cluster.bound() == {"train-0": "n1"})
-    assert "mending drift in the watch" in bridge.said
+    assert "fixing drift in the watch" in bridge.said
 
     ghost = Put(source="kubernetes", object=Queue(name="ghost"))
     usage = Put(source="usage", object=NodeUsage(name="usage", measured_us=0))
     cluster.log.publish([Delete(source="a slip", kind="Node", key="n1"), ghost, usage])
     eventually(lambda: len(puts(cluster, Node, "n1")) == 2 and "ghost" in {d.key for d in cluster.changes(Delete)})
-    assert "mending drift in the log" in bridge.said
+    assert "fixing drift in the log" in bridge.said
     assert "usage" not in {delete.key for delete in cluster.changes(Delete)}
 
 

@@ -24,7 +24,7 @@ from tests.support.world import World, of_type
 
 
 class DraBridge(Bridge):
-    """It has folded the session that decides on these pods and claims."""
+    """It has applied the session that decides on these pods and claims."""
 
     def __init__(self, redis_server, *manifests):
         roomy = vgpu_node("n1")
@@ -144,7 +144,7 @@ def test_a_pod_with_a_card_and_a_claim_tells_the_device_plugin_only_of_the_card(
     assert bridge.annotations["volcano.sh/vgpu-ids-new"] == "n1-card3,NVIDIA,200,0:"
 
 
-def test_what_the_fold_adds_is_no_drift():
+def test_what_the_engine_adds_is_no_drift():
     devices = Device(device="card"), Device(kind="dra", device="d/p/n"), Device(kind="numa", device="0")
     logged = replace(build.pod("p", "", cpu=1, on="n1"), devices=devices)
     for reported in (replace(logged, devices=cards_among(devices)), replace(logged, devices=())):

@@ -81,7 +81,7 @@ def test_a_gang_that_was_decided_without_the_config_map_is_given_back(redis_serv
     bridge.cache.objects[CONFIG_MAP][config.key] = CachedObject(config, "1", {})
     bridge.run()
     assert bridge.requests == []
-    assert [refusal.message for refusal in bridge.refusals] == ["stale: the device ConfigMap has changed since"] * 2
+    assert [refusal.message for refusal in bridge.refusals] == ["stale: the device ConfigMap has changed"] * 2
 
 
 @pytest.mark.parametrize("card", ["as decided", "another"])

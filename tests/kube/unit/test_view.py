@@ -76,7 +76,7 @@ def test_a_deleted_namespace_is_still_one_to_hide(cache):
     assert cache.namespaces == {"rival"}
 
 
-def test_an_object_that_cannot_be_read_waits_or_keeps_its_room(cache, sent):
+def test_an_object_that_cannot_be_read_waits_or_keeps_its_resources(cache, sent):
     cache.put(POD_GROUP, item("job", spec={"minTaskMember": {"worker": -1}}))
     assert sent[-1].object.unsupported == ("spec.minTaskMember.worker",)
     cache.put(POD, pod("p", nodeName="n1"))

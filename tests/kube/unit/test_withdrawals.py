@@ -21,7 +21,7 @@ def refuse(world, decision, **how):
     world.send(Refused(source="test", log_id=decision.log_id, session=decision.session, index=decision.index, **how))
 
 
-def test_withdrawn_binds_hold_no_room_and_are_made_again_at_once():
+def test_withdrawn_binds_use_no_capacity_and_are_made_again_at_once():
     world = World(build.helm(), build.node("n1", cpu=4), build.job("first", 2, cpu=2))
     made = binds(world.schedule())
     world.send(Withdrawn(source="test", observing=True))

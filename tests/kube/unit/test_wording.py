@@ -70,7 +70,7 @@ def one_job_waits_on_a_full_cluster(random, plugin, lends):
     return world
 
 
-def test_a_job_for_which_room_is_kept_lacks_nodes_and_is_told_of_a_new_start():
+def test_a_job_for_which_capacity_is_reserved_lacks_nodes_and_is_told_of_a_new_start():
     first = statuses.pod_condition({}, WaitReason("RoomKept", "by noon"), "then")
     assert first["reason"] == "Unschedulable"
     assert statuses.pod_condition(first, WaitReason("RoomKept", "by noon"), "now") is None
@@ -88,7 +88,7 @@ def test_a_groups_own_conditions_are_replaced_and_those_of_others_kept():
     assert statuses.group_status(shown | patch, job, job.phase, None, 8, "later") is None
 
 
-def test_a_queue_shows_exactly_what_it_and_its_children_hold():
+def test_a_queue_shows_exactly_what_it_and_its_children_use():
     queues = build.queue("parent"), build.queue("child", parent="parent")
     job = build.job("job", 3, queue="child", on="n1", cpu="500m", memory="1025Mi")
     world = World(build.helm(), build.node("n1", cpu=4, memory="8Gi"), *queues, job)

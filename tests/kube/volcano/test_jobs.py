@@ -64,7 +64,7 @@ def test_a_job_whose_second_role_waits_for_the_first_names_the_role_that_has_no_
 
 @pytest.mark.parametrize("stop_most", [None, "3s"], ids=["together", "one by one"])
 @pytest.mark.parametrize("action", ["preempt", "reclaim"])
-def test_a_victim_restarts_once_says_why_and_runs_again_when_there_is_room(cluster, action, stop_most):
+def test_a_victim_restarts_once_says_why_and_runs_again_when_there_is_capacity(cluster, action, stop_most):
     cluster.add_nodes(1)
     cluster.start_tephra(build.helm("enqueue, allocate, preempt, reclaim"))
     cluster.add_queues("other")

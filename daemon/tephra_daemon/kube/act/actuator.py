@@ -27,7 +27,7 @@ _BUSY_POLL_S, _MOST_BUSY_POLLS = 0.02, 150
 
 
 class Actuator:
-    """The writers of one term: the executor, the status writer, volume binder, claim cleaner and event recorder."""
+    """The parts that write: the executor, status writer, volume binder, claim cleaner and event recorder."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Actuator:
         self._writers: list[asyncio.Task[None]] = []
 
     def start(self, since: str, synced: str, now_us: int) -> None:
-        """Sessions count from the one that folds the change `since`. What was decided before that is void."""
+        """Carry out the sessions from the one that applies the change `since`. Earlier decisions are void."""
         self._since, self._synced = since, synced
         self._cache.listeners.append(self._statuses.on_update)
         self._cleaner.take_over()
@@ -76,7 +76,7 @@ class Actuator:
             self._start_writing()
 
     def _start_writing(self) -> None:
-        """Not before a session has seen the sync: until then the state may be a trial's, or days old."""
+        """Call it only once a session has seen the sync: until then the state may be a trial's, or days old."""
         statuses = self._statuses
         statuses.enqueue(self._mirror.cluster.jobs)
         writers = (
@@ -88,7 +88,7 @@ class Actuator:
         self._writers = [self._tasks.create_task(writer) for writer in writers]
 
     async def pause(self) -> None:
-        """Between batches of changes. While binds queue up, a quicker session would only lengthen the queue."""
+        """Pause between batches of changes while binds queue up: a quicker session would only lengthen the queue."""
         for _ in range(_MOST_BUSY_POLLS):
             if self.executor.backlog <= BINDERS:
                 return

@@ -66,7 +66,7 @@ class EventRecorder:
             group = _Subject(POD_GROUP, evict.job, evict.job_uid)
             self._add(group, "Warning", "Evict", f"{evict.pod} is evicted. {note}", evict.id)
         if job := self._volcano_job(evict.job):
-            what, once = ("Its pods are", evict.id[:2]) if evict.whole_gang else (f"{evict.pod} is", evict.id)
+            what, once = ("The job's pods are", evict.id[:2]) if evict.whole_gang else (f"{evict.pod} is", evict.id)
             self._add(job, "Warning", "Evict", f"{what} evicted. {note}", once)
 
     def refused(self, decision: Bind | Evict, cause: str) -> None:

@@ -26,9 +26,12 @@ from tephra_events.model.objects import Pod
 from tephra_events.model.times import MINUTE_US
 
 MAX_INHERITED_AGE_US = 2 * MINUTE_US
-"""After longer without a bridge, another scheduler may have used the capacity."""
+"""The oldest inherited decision that is carried out. After longer, another scheduler may have used the capacity."""
 BINDERS = 2 * MAX_IN_FLIGHT[RequestPriority.EFFECT]
-"""More than may be in flight, so that no status is written while a bind is queued."""
+"""The number of binding tasks.
+
+It exceeds the requests in flight, so that no status is written while a bind is queued.
+"""
 
 logger = structlog.get_logger()
 
@@ -52,7 +55,7 @@ class Executor:
         self.started_us = 0
         self._inherited: list[Evict] = []
         self.refusals: dict[DecisionId, Refused] = {}
-        """Those that no session has folded yet. A sync repeats them, since Redis may have lost them."""
+        """The refusals that no session has applied yet. A sync repeats them, since Redis may have lost them."""
         self.in_flight: dict[DecisionId, asyncio.Future[None]] = {}
         self._queued_binds: deque[Bind] = deque()
         self._binders = 0
@@ -68,14 +71,14 @@ class Executor:
         self.take_over(self._mirror.unsettled())
 
     def take_over(self, decisions: Iterable[Decision]) -> None:
-        """For decisions that were made before this bridge's sync, when the cluster may have moved on unseen."""
+        """Carry out decisions that were made before this bridge's sync, when the cluster may have moved on unseen."""
         binds = []
         for decision in decisions:
             if not isinstance(decision, Bind | Evict):
                 continue
             if decision.time_us + MAX_INHERITED_AGE_US < self.started_us:
                 if self._is_needed(decision):
-                    self.refuse(decision, "stale: no bridge was running when it was due")
+                    self.refuse(decision, "stale: the decision waited too long for a bridge")
             elif isinstance(decision, Bind):
                 binds.append(decision)
             else:
@@ -84,7 +87,7 @@ class Executor:
             self._start_all(binds, self._changed_nodes({bind.node for bind in binds}), inherited=True)
 
     def submit(self, decisions: Iterable[Decision]) -> None:
-        """For a session that has seen the sync. It also shows which inherited evictions are still of use."""
+        """Carry out a session that has seen the sync. It also shows which inherited evictions are still of use."""
         cluster = self._mirror.cluster
         self.refusals = {key: self.refusals[key] for key in self.refusals if key in cluster.unsettled}
         inherited, self._inherited, useful = self._inherited, [], []
@@ -93,7 +96,7 @@ class Executor:
             if evict.for_job is None or (preemptor and preemptor.reserved):
                 useful.append(evict)
             elif self._is_needed(evict):
-                self.refuse(evict, "stale: no room is held any longer for the job that it makes room for")
+                self.refuse(evict, "stale: the preemptor no longer has a pipelined pod")
         self._start_all((*useful, *decisions), set(), inherited=False)
 
     def _start_all(self, decisions: Iterable[Decision], changed_nodes: set[str], *, inherited: bool) -> None:
@@ -110,7 +113,7 @@ class Executor:
             self._start_evictions(evictions)
 
     def _changed_nodes(self, names: set[str]) -> set[str]:
-        """Those that are not as the log has them, or have a pod that it does not expect. The daemon judges anew."""
+        """The nodes that differ from the log's, or have a pod that the log does not expect."""
         cluster, changed = self._mirror.cluster, set()
         for name in names:
             cached, logged = self._cache.get(NODE, name), cluster.nodes.get(name)
@@ -127,11 +130,14 @@ class Executor:
         return [d for d in self._mirror.unsettled() if d.id not in self.in_flight and self._is_needed(d)]
 
     def refuse_if_still_undone(self, earlier: Iterable[Bind | Evict]) -> None:
-        """Otherwise a refusal that Redis lost would hold a pod's capacity for ever."""
+        """Refuse the decisions that are still undone.
+
+        A refusal that Redis lost would otherwise block capacity for ever.
+        """
         undone = {decision.id for decision in self.left_undone()}
         for decision in earlier:
             if decision.id in undone:
-                self.refuse(decision, "stale: it was neither carried out nor seen to be refused")
+                self.refuse(decision, "stale: the decision was not carried out, and the log has no refusal of it")
 
     def refuse(self, decision: Bind | Evict, message: str, *, blameless: bool = False) -> None:
         log_id, session, index = decision.id
@@ -156,9 +162,12 @@ class Executor:
         task.add_done_callback(forget)
 
     def _start_gang(self, binds: list[Bind], changed_nodes: set[str], *, inherited: bool) -> None:
-        """A gang that is already known not to start as decided is better decided again than left short."""
+        """Start a gang's binds.
+
+        A gang that cannot start as decided is decided again, not left below its `minMember`.
+        """
         on_changed_nodes = (bind for bind in binds if bind.node in changed_nodes and self._is_needed(bind))
-        stale = {bind.id: f"stale: the node {bind.node} has changed since" for bind in on_changed_nodes}
+        stale = {bind.id: f"stale: the node {bind.node} has changed" for bind in on_changed_nodes}
         stale |= {bind.id: message for bind in binds if (message := self._stale_reason(bind))}
         demands, unfit = self._claims.demands((bind for bind in binds if bind.id not in stale), inherited=inherited)
         standing = self._without_refused(binds, stale | unfit)
@@ -179,7 +188,10 @@ class Executor:
         self._queue_all(standing)
 
     def _without_refused(self, binds: list[Bind], failed: dict[DecisionId, str]) -> list[Bind]:
-        """Refuse those of a gang that have failed, and the rest too unless it has started."""
+        """Refuse a gang's failed binds, and the other binds too unless the gang has started.
+
+        Returns those that remain.
+        """
         if failed and not self._has_started(binds[0].job):
             self._refuse_all(binds, failed, "another pod of its gang cannot be bound")
             return []
@@ -215,13 +227,13 @@ class Executor:
         return is_bound
 
     async def _evict_victims(self, evictions: list[Evict]) -> None:
-        """The preemptor needs all its victims, so none goes if a dry run shows that one may not."""
+        """The preemptor needs all its victims, so none is evicted if a dry run shows that one cannot be."""
         evictions = await self._after_their_binds(evictions)
         if len(evictions) > 1:
             messages = await asyncio.gather(*(_refusal(self._pods.evict(e, dry_run=True)) for e in evictions))
             failed = {evict.id: message for evict, message in zip(evictions, messages, strict=True) if message}
             if any(self._cache.pod(evict.pod, evict.pod_uid) for evict in evictions if evict.id in failed):
-                self._refuse_all(evictions, failed, "another victim of the same claim cannot be evicted")
+                self._refuse_all(evictions, failed, "another victim of the same preemption cannot be evicted")
                 return
         await asyncio.gather(*map(self._evict, evictions))
 
@@ -244,7 +256,7 @@ class Executor:
         return True
 
     async def _after_their_binds(self, evictions: list[Evict]) -> list[Evict]:
-        """Evicting a pod that is not bound would delete it at once, though it holds no capacity."""
+        """The evictions whose pods are bound. Evicting an unbound pod would delete it at once and free no capacity."""
         tasks = (self._mirror.cluster.unsettled.get(evict.id) for evict in evictions)
         binds = [task.bind for task in tasks if task and task.bind]
         if binding := [self.in_flight[bind.id] for bind in binds if bind.id in self.in_flight]:
@@ -269,7 +281,7 @@ class Executor:
             return str(error)
         except AlreadyDoneError:
             return None
-        return "stale: the device ConfigMap has changed since" if is_outdated(bind, self._cache, self._mirror) else None
+        return "stale: the device ConfigMap has changed" if is_outdated(bind, self._cache, self._mirror) else None
 
     def _is_needed(self, decision: Bind | Evict) -> bool:
         pod = self._cache.pod(decision.pod, decision.pod_uid)
@@ -284,7 +296,7 @@ class Executor:
 
 
 def _is_as_logged(pod: Pod, task: Task) -> bool:
-    """Cards are compared as their annotation has them. A pod without one keeps those that the log gives it."""
+    """GPUs are compared as their annotation has them. A pod without the annotation keeps the GPUs in the log."""
     if not task.node or (task.node.name, task.pod.requests) != (pod.node, pod.requests):
         return False
     logged = cards_among(task.bind.devices if task.bind else task.pod.devices)

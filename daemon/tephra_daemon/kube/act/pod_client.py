@@ -57,7 +57,7 @@ class PodClient:
         if pod is None:
             raise RefusedError("stale: the pod has gone")
         if evict.for_job and not self._preemptor_is_pending(evict.for_job, evict.for_job_uid):
-            raise RefusedError("stale: the job that it makes room for has gone")
+            raise RefusedError("stale: the preemptor has gone")
 
     async def bind(self, bind: Bind, annotations: Mapping[str, str]) -> None:
         """The API server copies the annotations to the pod, in the same write."""
@@ -81,7 +81,7 @@ class PodClient:
         await self._api.patch(POD.path(key), priority, body, self._check_lease, STRATEGIC_PATCH)
 
     async def annotate(self, key: str, annotations: Mapping[str, str]) -> None:
-        """Only if the pod is still as the cache has it. A failure is passed over, so nothing may depend on it."""
+        """Annotate a pod, if it is still as the cache has it. A failure is ignored, so nothing may depend on it."""
         if cached := self._cache.get(POD, key):
             body = {"metadata": {"resourceVersion": cached.version, "annotations": annotations}}
             with suppress(ApiError):

@@ -29,7 +29,7 @@ from tephra_events.model.reasons import Reason
 from tephra_events.model.times import format_time
 
 _DEBOUNCE_S = {POD_GROUP: 0.05, POD: 0.5, QUEUE: 1.0}
-"""How long changes are gathered first. Most pods of a gang that is being created are bound before they are told."""
+"""How long changes are gathered first. Most pods of a new gang are bound before a status would be written."""
 _RETRY_S = 5.0
 TRANSIENT_S = 5.0
 """How long a group must have lacked pods, or been Pending again, before it shows that."""

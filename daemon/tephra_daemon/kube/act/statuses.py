@@ -79,7 +79,7 @@ def group_status(shown: Json, job: Job, phase: str, wait: WaitReason | None, ses
 
 def _group_conditions(job: Job, wait: WaitReason | None) -> list[Json]:
     if job.phase in ("Running", "Completed"):
-        return [{"type": "Scheduled", "reason": "Started", "message": "its minimum of pods has been bound"}]
+        return [{"type": "Scheduled", "reason": "Started", "message": "its minimum number of pods has been bound"}]
     return [{"type": "Unschedulable", "reason": wait.reason, "message": wait.message}] if wait else []
 
 
@@ -88,7 +88,7 @@ def _is_shown(wanted: Json, shown: Json) -> bool:
 
 
 def shows_reason(shown: Json, reason: str) -> bool:
-    """Of a PodGroup's status."""
+    """Whether a PodGroup's status has a condition with this reason."""
     return any(condition.get("reason") == reason for condition in shown.get("conditions") or ())
 
 
@@ -103,7 +103,7 @@ def queue_status(shown: Json, phases: Mapping[str, int], allocated: Mapping[str,
 
 
 def queue_totals(cluster: Cluster) -> dict[str, tuple[Counter[str], Resources]]:
-    """Each queue's own jobs by phase, and what the pods of it and of the queues below it hold."""
+    """Each queue's own jobs by phase, and the resources allocated to it and to the queues below it."""
     totals = {name: (Counter[str](), Resources()) for name in cluster.queues}
     for name, queue in cluster.queues.items():
         allocated = Resources()
@@ -132,6 +132,6 @@ def _differences(shown: Json, wanted: Mapping[str, object]) -> Json:
 
 
 def _quantity(resource: str, amount: int) -> str:
-    """Exact, unlike the amounts in messages."""
+    """An exact quantity, unlike the rounded amounts in messages."""
     is_count = resource in (CPU, PODS) or "/" in resource
     return format_quantity(resource, amount) if is_count else exact_bytes(amount)

@@ -1,4 +1,4 @@
-"""Asking for the volumes that reservations name, as kube-scheduler does. Controllers and provisioners do the rest.
+"""Requesting the volumes of pipelined pods, as kube-scheduler does. Controllers and provisioners do the rest.
 
 Nothing waits here, and nothing is refused: the daemon binds a pod once it sees its claims bound, or releases its node.
 """
@@ -23,7 +23,10 @@ from tephra_events.model.objects import PersistentVolume, PersistentVolumeClaim
 
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 PAUSE_S = 5.0
-"""Before the same is asked again. A failed provisioner removes the selected node, and the daemon chooses another."""
+"""The pause before a request is repeated.
+
+A failed provisioner removes the selected node, and the daemon picks another.
+"""
 _POLL_S = 1.0
 
 
@@ -40,13 +43,13 @@ class _Patch(NamedTuple):
 
 
 class VolumeBinder:
-    """The loop that sets a volume's claimRef, or a claim's selected node, for each pod that holds a reservation."""
+    """The loop that sets a volume's claimRef, or a claim's selected node, for each pipelined pod."""
 
     def __init__(self, api: Api, cache: InformerCache, mirror: Mirror, check_lease: Callable[[], None]) -> None:
         self._api, self._cache, self._mirror, self._check_lease = api, cache, mirror, check_lease
         self._due = asyncio.Event()
         self._written_s: dict[tuple[Kind, str, str], float] = {}
-        self._failures = ThrottledLogger("a volume could not be asked for")
+        self._failures = ThrottledLogger("a volume could not be bound or provisioned")
 
     def wake(self) -> None:
         self._due.set()

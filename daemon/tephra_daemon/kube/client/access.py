@@ -26,7 +26,10 @@ logger = structlog.get_logger()
 
 
 async def check_access(api: Api, *, act: bool) -> None:
-    """Raises UnreachableError. A review is a POST, so only a bridge that acts asks for one."""
+    """Raises UnreachableError if a needed right is missing.
+
+    Only a bridge that acts asks for reviews, which are POSTs.
+    """
     try:
         await _can_list(api, NODE)  # alone, so that a server which is down gives one error
         needed = (kind for kind in LISTED if kind not in OPTIONAL_TO_OBSERVE)  # the others' watchers warn
@@ -69,7 +72,7 @@ async def _can_list(api: Api, kind: Kind) -> bool:
 
 
 async def is_allowed(api: Api, permission: Permission, key: str = "", account: str | None = None) -> bool:
-    """For all objects, or the one with this `key`; as the service `account`, or else with the credentials in use."""
+    """Whether the service `account`, or else the user, has a permission on all objects or on the one at `key`."""
     verb, kind, subresource = permission
     namespace, _, name = key.rpartition("/")
     attributes = {"verb": verb, "group": kind.group, "resource": kind.plural, "subresource": subresource}

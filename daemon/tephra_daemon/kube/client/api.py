@@ -226,7 +226,7 @@ class Api:
                 self._refreshed_s = time.monotonic()
 
     async def _reauthenticate(self) -> None:
-        """Once for all the requests that were refused together."""
+        """Read the credentials again, once for all the requests that were refused together."""
         async with self._credentials_lock:
             if time.monotonic() - self._read_s >= _READ_AGAIN_AFTER_S:
                 await _renew_in_thread(self._read_credentials_again)

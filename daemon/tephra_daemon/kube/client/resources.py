@@ -16,11 +16,11 @@ LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases", namespaced=True)
 WATCHED = tuple(kind for kind in KINDS.values() if kind.watched)
 """The kinds that go to the log."""
 LISTED = tuple(kind for kind in WATCHED if kind is not CONFIG_MAP)
-"""Those of which every object does. Of ConfigMaps, only the one that the configuration names is ever read."""
+"""The kinds of which every object goes to the log. Of ConfigMaps, only the one that the configuration names is read."""
 CONSULTED = {
     VOLCANO_JOB: "Volcano's Jobs, so evicting one pod may restart a whole job",
-    JOB: "batch/v1 Jobs, so without Volcano's controller their pods start singly",
-    DAEMON_SET: "DaemonSets, so without Volcano's controller their pods start singly",
+    JOB: "batch/v1 Jobs, so without Volcano's controller their pods do not start as a gang",
+    DAEMON_SET: "DaemonSets, so without Volcano's controller their pods do not start as a gang",
 }
 """The kinds that are watched only for what they say about pods, and what it means if the bridge may not read them."""
 OTHER_GROUPS = {

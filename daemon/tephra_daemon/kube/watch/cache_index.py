@@ -12,7 +12,10 @@ _Object = TypeVar("_Object", bound=AnyObject)
 
 
 class CacheIndex(Generic[_Object]):
-    """The cached objects of one class by their `values`. `on_change` gets an updated object's old and new values."""
+    """The cached objects of one class by their index `values`.
+
+    `on_change` gets an updated object's old and new values.
+    """
 
     def __init__(
         self,

@@ -45,7 +45,7 @@ class DeviceConfigWatch:
 
 
 def is_outdated(bind: Bind, cache: InformerCache, mirror: Mirror) -> bool:
-    """Whether the pod's cards were decided without the ConfigMap as it is, as in the session that turns vGPU on."""
+    """Whether the pod's GPUs were decided without the current ConfigMap, as in the session that turns vGPU on."""
     cached = cache.get(CONFIG_MAP, _configured_key(mirror))
     if not (cached and isinstance(config := cached.object, ConfigMap)):
         return False

@@ -28,7 +28,7 @@ class InformerCache:
         self.synced = asyncio.Event()
         """Set while every kind has been listed and is being watched."""
         self.namespaces: set[str] = set()
-        """Also those that have been deleted, which a message may still name."""
+        """The names of all namespaces, including deleted ones, which a message may still name."""
         self._send = send
         self._lost = set(ALL_WATCHED)
         self.absent: set[Kind] = set()
@@ -58,7 +58,7 @@ class InformerCache:
             self.listeners.remove(listener)
 
     def read(self, kind: Kind, manifest: Json) -> CachedObject | None:
-        """What the cache would hold for this manifest. It changes nothing."""
+        """What the cache would store for this manifest. It changes nothing."""
         cached = read(kind, manifest, self.objects[kind].get(key_of(manifest)))
         return cached and self._owned.joined(cached)
 
@@ -81,7 +81,7 @@ class InformerCache:
 
     @property
     def forbidden(self) -> frozenset[Kind]:
-        """The kinds that the bridge may not read. What the cache holds of them may be old."""
+        """The kinds that the bridge may not read. What the cache has of them may be old."""
         return self._owned.forbidden
 
     def serve(self, scheduler_names: Collection[str]) -> None:
@@ -121,7 +121,7 @@ class InformerCache:
 
     @contextmanager
     def _batch(self) -> Iterator[None]:
-        """No session sees a part of what is sent meanwhile. One within another is a part of that."""
+        """Send the changes as one batch, so that no session sees only some. A nested batch joins the outer one."""
         if self._in_batch:
             yield
             return
@@ -154,7 +154,10 @@ class InformerCache:
         self._notify(kind, key)
 
     def _review_owners(self, forbidden: frozenset[Kind]) -> None:
-        """Volcano's controllers come with the CRD of its Jobs, and are what gives a queue a state."""
+        """Join pods with their owners again if Volcano's controller or the forbidden kinds have changed.
+
+        Volcano's controllers come with the CRD of its Jobs, and are what gives a queue a state.
+        """
         owned, queues = self._owned, self.objects[QUEUE].values()
         has_controller = VOLCANO_JOB not in self.absent and any(queue.shown.get("state") for queue in queues)
         if (has_controller, forbidden) != (owned.has_volcano_controller, owned.forbidden):

@@ -1,4 +1,4 @@
-"""The state that the daemon has, folded from the log by the same engine. It says what is unsettled and who waits."""
+"""The state that the daemon has, rebuilt from the log by the same engine. It says what is unsettled and who waits."""
 
 import asyncio
 import time
@@ -33,11 +33,11 @@ DecisionId = tuple[str, int, int]
 
 
 class AppliedSession(NamedTuple):
-    """A session that the mirror has folded. With no decisions, it is a refresh of the messages."""
+    """A session that the mirror has applied. With no decisions, it is a refresh of the messages."""
 
     decisions: list[Decision]
     jobs: list[str]
-    """Those that the session's changes or decisions touched."""
+    """The jobs that the session's changes or decisions touched."""
 
 
 class Mirror:
@@ -50,7 +50,7 @@ class Mirror:
         self.cluster = self.engine.cluster
         self._missing_plugins: set[str] = set()
         self.messages = self._fresh_messages() if with_messages else {}
-        """Why each waiting job does, in words."""
+        """The message that says why each job waits."""
         self._with_messages = with_messages
         self._refreshed_session, self._refresh_at_s = self.engine.position.session, time.monotonic() + REFRESH_S
         position = self.engine.sources.positions.get(SOURCE)
@@ -60,14 +60,14 @@ class Mirror:
             self._note_pending_change(entry)
 
     def has_applied(self, change_id: str) -> bool:
-        """Whether a closed session has."""
+        """Whether a closed session has applied this change."""
         return sortable_id(self.engine.position.last_change) >= sortable_id(change_id)
 
     def is_unsettled(self, decision: Bind | Evict) -> bool:
         return decision.id in self.cluster.unsettled and decision.id not in self._refused
 
     def unsettled(self) -> list[Bind | Evict]:
-        """In the order of the log. An eviction that is seen to be under way is left out."""
+        """The unsettled decisions, in the order of the log. An eviction that is seen to be under way is left out."""
         tasks = dict.fromkeys(self.cluster.unsettled.values())
         found = (d for task in tasks for d in (task.bind, None if task.pod.terminating else task.eviction))
         return sorted((d for d in found if d and self.is_unsettled(d)), key=lambda d: (d.session, d.index))
@@ -82,7 +82,7 @@ class Mirror:
                 yield AppliedSession([], reworded)
 
     def _refresh_messages(self) -> list[str]:
-        """The log says why a job waits only when the code changes, and its numbers age. Returns the jobs reworded."""
+        """Returns the jobs whose messages have changed. The log has a new message only when the reason code changes."""
         began_s, session = time.monotonic(), self.engine.position.session
         if session == self._refreshed_session or began_s < self._refresh_at_s:
             return []
@@ -98,14 +98,18 @@ class Mirror:
         missing = self.engine.missing_plugins
         for name in sorted(missing.keys() - self._missing_plugins):
             advice = what_to_install(name, logged_versions(self.engine.config).get(name, ""))
-            logger.warning("messages are not refreshed without a plugin", cause=missing[name], advice=advice)
+            logger.warning(
+                "the messages of waiting jobs are not refreshed: a plugin is missing",
+                cause=missing[name],
+                advice=advice,
+            )
         self._missing_plugins = set(missing)
         return {} if missing else _messages(self.engine)
 
     def _note_pending_change(self, entry: Entry) -> None:
-        """The last bridge may have reported a refusal that no session has folded yet.
+        """The last bridge may have reported a refusal that no session has applied yet.
 
-        An entry of a newer format is the daemon's to report, and no session folds it.
+        An entry of a newer format is the daemon's to report, and no session applies it.
         """
         if is_newer(entry.v) or (change := readable_change(entry)) is None:
             return
@@ -132,7 +136,7 @@ class Mirror:
 
 
 def _messages(engine: Engine) -> dict[str, str]:
-    """Why each job waits now, in words. The state holds only the codes."""
+    """Why each job waits now, in words. The state has only the codes."""
     jobs = engine.cluster.jobs
     decisions = engine.preview(0) if engine.cluster.waiting else []
     engine.cluster.drop_table()  # or it would be kept up to date for sessions that never run here

@@ -14,7 +14,7 @@ from tephra_events.model.objects import Pod, PodGroup
 class OtherGroups:
     """An index of Tephra's pods by the group of another API that they name.
 
-    Other schedulers use these APIs too. So a group is logged only while it has such a pod, or it would hold quota.
+    Other schedulers use these APIs too. So a group is logged only while it has such a pod, or it would use quota.
     """
 
     def __init__(self, objects: Mapping[Kind, Mapping[str, CachedObject]]) -> None:
@@ -67,7 +67,7 @@ class OtherGroups:
 
 
 def _placeholder(key: str, kind: Kind, oldest: MemberTerms) -> PodGroup:
-    """Without it the pods would be told that their group does not exist, which nobody knows."""
+    """A stand-in for a group that the bridge may not read. Without it the pods would be told that it does not exist."""
     namespace, _, name = key.partition("/")
     cause = f"the minimum (the bridge may not list and watch {kind.plural}.{kind.group})"
     return PodGroup(namespace=namespace, name=name, uid="forbidden", created_us=oldest.created_us, unsupported=(cause,))

@@ -14,7 +14,7 @@ from tephra_events.redis_log.streams import Log
 
 
 class Outbox:
-    """The queue of changes for the log. None is sent twice: if Redis fails, the next term starts with a sync."""
+    """The queue of changes for the log. None is sent twice: if Redis fails, the bridge starts again with a sync."""
 
     def __init__(self, log: Log, *, observing: bool) -> None:
         self.last_id = START_ID
@@ -25,7 +25,7 @@ class Outbox:
         self._has_pending, self._sending = asyncio.Event(), asyncio.Lock()
 
     def open(self, epoch: int) -> None:
-        """What was sent before this is dropped: a sync follows."""
+        """Start accepting changes. Earlier ones were dropped, since a sync follows."""
         self._epoch = epoch
 
     def send(self, change: Change) -> None:
@@ -55,7 +55,7 @@ class Outbox:
 
 
 def _after_withdrawal(changes: list[Change]) -> list[Change]:
-    """No session may see the other scheduler's moves on top of Tephra's, which were never made."""
+    """The changes in a batch that first withdraws Tephra's decisions, which a trial never carries out."""
     inner = (change for change in changes if not isinstance(change, BatchStarted | BatchCompleted))
     return [
         BatchStarted(source=SOURCE),

@@ -38,7 +38,7 @@ class OwnedPods:
             self._pods.setdefault((cached.owned.by.kind, cached.owned.by.key), {})[pod_key] = None
 
     def joined(self, cached: CachedObject) -> CachedObject:
-        """A pod under its owner as that is now. What this does not change is returned itself."""
+        """The pod with what it takes from its current owner. If that changes nothing, the same object is returned."""
         if not cached.owned:
             return cached
         as_read, reference = cached.owned
@@ -51,7 +51,7 @@ class OwnedPods:
         return cached if pod == cached.object else cached._replace(object=pod)
 
     def _awaits_group(self, pod: Pod, reference: OwnerReference, owner: Owner | None) -> bool:
-        """Whether a gang may yet be made of it. It then names the group to come, and so waits however long it takes."""
+        """Whether the pod may yet become part of a gang. It then names the group to come, and waits for that group."""
         if reference.kind is VOLCANO_JOB:
             return False
         if self.has_volcano_controller and pod.scheduler == VOLCANO:

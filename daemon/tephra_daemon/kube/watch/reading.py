@@ -65,7 +65,7 @@ def key_of(manifest: Json) -> str:
 
 
 def read(kind: Kind, manifest: Json, earlier: CachedObject | None) -> CachedObject | None:
-    """A pod or group that cannot be read waits, and says why. Any other such object stays as it was."""
+    """Read a manifest. An unreadable pod or group waits, and says why. Any other unreadable object stays as it was."""
     metadata = manifest["metadata"]
     if earlier and earlier.object.uid != metadata.get("uid"):
         earlier = None

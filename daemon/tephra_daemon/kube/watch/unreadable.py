@@ -16,7 +16,7 @@ _LEAST_SPECS: dict[str, Json] = {KUBERNETES_GROUP.api_version: {"schedulingPolic
 
 
 def placeholder(manifest: Json, error: InputError, earlier: object) -> Pod | PodGroup | None:
-    """Every field that can be read, so that a running pod keeps its capacity. The rest makes it `unsupported`."""
+    """An object of the readable fields, so that a running pod keeps its resources. It is marked `unsupported`."""
     kept: Json = manifest | {"spec": _LEAST_SPECS.get(manifest["apiVersion"], {}), "status": {}}
     for section, key, value in _fields(manifest):
         if _read(wider := kept | {section: kept[section] | {key: value}}):
@@ -38,7 +38,7 @@ def _fields(manifest: Json) -> Iterator[tuple[str, str, Any]]:
 
 
 def _requests_only(container: Json) -> Json:
-    """The API server has filled them in from the limits."""
+    """A container with only its readable requests. The API server has filled those in from the limits."""
     requests = (container.get("resources") or {}).get("requests") or {}
     readable = {name: amount for name, amount in requests.items() if _is_readable_request(name, amount)}
     return {key: container.get(key) for key in ("name", "restartPolicy")} | {"resources": {"requests": readable}}

@@ -25,7 +25,7 @@ _NO_DEVICE_CONFIG = (
     f"hami-core; grant what is in {DEVICE_CONFIG_RBAC}"
 )
 _DENIALS = (HTTPStatus.FORBIDDEN, HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND)
-"""The last two are for a name that no object can have. A slip in the configuration must not stop all sessions."""
+"""The last two are for a name that no object can have. A mistake in the configuration must not stop all sessions."""
 
 logger = structlog.get_logger()
 
@@ -84,7 +84,7 @@ class Watcher:
         self._mark_restored()
 
     async def _fetch_newest(self) -> tuple[dict[str, CachedObject], str]:
-        """Under the newest API version that the server has."""
+        """As `fetch`, under the newest API version that the server has."""
         *newer, oldest = self.kind.versions
         for self._served in newer:
             try:
@@ -141,7 +141,7 @@ class Watcher:
         self._cache.replace(self.kind, None)
 
     def _mark_forbidden(self) -> None:
-        """What was read before stays, as the best that is known."""
+        """The objects that were read before stay, as the best that is known."""
         if not self.is_forbidden:
             logger.warning(_FORBIDDEN.format(OPTIONAL_TO_OBSERVE[self.kind]), kind=self._name)
         self._last_error = "forbidden"

@@ -1,4 +1,4 @@
-"""What Tephra makes of each line of a configuration."""
+"""`tephra config check`: whether Tephra honours, ignores or refuses each value of a configuration."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ class Finding(NamedTuple):
 
 
 class Checked(NamedTuple):
-    """The findings on a file, and its configuration without what is refused. With too many refusals there is none."""
+    """The findings on a file, and its configuration without the refused values, or None if too many are refused."""
 
     findings: list[Finding]
     config: Config | None
@@ -51,7 +51,10 @@ class _Map(dict[Any, Any]):
 
 
 def check_config(content: bytes, place: str) -> Checked:
-    """The real parser is asked, and what it refuses is taken out, until it accepts the rest. Raises InputError."""
+    """Judge each value of a file. Raises InputError.
+
+    It runs the real parser and removes each value that the parser refuses, until the parser accepts the rest.
+    """
     documents = parse_documents(content, place)
     try:
         given, nested = configuration_in(documents), config_map_text(documents)
@@ -73,7 +76,10 @@ def check_config(content: bytes, place: str) -> Checked:
 
 
 def _copy(value: Any, origin: KeyPath, budget: Iterator[int]) -> Any:
-    """YAML's aliases can make a small file a huge document, or one that holds itself."""
+    """A deep copy of bounded size.
+
+    YAML's aliases can make a small file a huge document, or one that contains itself.
+    """
     if next(budget, None) is None or len(origin) > 20:
         raise InputError(f"a configuration may have at most {_MOST_ITEMS} values, at most 20 levels deep")
     if isinstance(value, list):
@@ -99,7 +105,7 @@ def _path(steps: KeyPath) -> str:
 
 
 def _check_actions(document: dict[str, Any]) -> Iterator[_Verdict]:
-    """Each is judged alone, and the rest of the file as if they were right."""
+    """Judge each action alone. Refused actions are removed, so that the rest of the file can be judged."""
     given, known = document.get("actions"), []
     for name in [name.strip() for name in given.split(",")] if isinstance(given, str) and given else [given]:
         try:
@@ -113,7 +119,7 @@ def _check_actions(document: dict[str, Any]) -> Iterator[_Verdict]:
 
 
 def _remove_refused(document: dict[str, Any], error: FieldError) -> _Verdict:
-    """A missing or wrong name takes its whole entry with it."""
+    """Remove the value that the error is about. A missing or wrong name takes its whole entry with it."""
     items = [item for item in _items(document) if item.steps]
     exact = next((item for item in items if _path(item.steps) == error.path), None)
     around = (item for item in items if error.path.startswith(f"{_path(item.steps)}."))
@@ -132,7 +138,7 @@ def _remove_refused(document: dict[str, Any], error: FieldError) -> _Verdict:
 
 
 def _subject(document: Any, steps: KeyPath) -> str:
-    """Names only: a value could be a secret."""
+    """What a finding is about. It has only names, since a value could be a secret."""
     match steps:
         case ("tiers", int(tier), "plugins", int(index), *rest):
             kind, entry = "plugin", document["tiers"][tier]["plugins"][index]

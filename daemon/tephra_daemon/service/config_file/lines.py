@@ -12,7 +12,11 @@ _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # an installer has
 
 
 def line_numbers(content: bytes, nested: str | None) -> dict[KeyPath, int]:
-    """`nested` is the text in a ConfigMap. Its lines are those of the file if it is a block, and else its own."""
+    """The line of each value.
+
+    `nested` is the configuration's text in a ConfigMap. If that text is a YAML block, lines count from the start of the
+    file. Otherwise they count from the start of the text.
+    """
     content, nested = content.replace(b"\t", b" "), nested and nested.replace("\t", " ")
     try:
         offset = _lines_before(nested, content) if nested else 0

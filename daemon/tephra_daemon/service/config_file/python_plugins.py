@@ -1,4 +1,4 @@
-"""What a file's configuration must hold to that a logged one need not: its Python plugins can be loaded here."""
+"""The check that a configuration file's Python plugins can be loaded here. A logged configuration need not pass it."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,7 +10,10 @@ from tephra_events.plugins.versions import versions_in, what_to_install, with_ve
 
 
 def parse_runnable(document: object) -> Config:
-    """Raises InputError, naming the field. A `version`, which a file has if it came from a log, gives way to ours."""
+    """Parse a configuration whose plugins must be installed. Raises InputError, naming the field.
+
+    A file that came from a log has a `version` for each Python plugin. The installed version replaces it.
+    """
     config = parse_config(document)
     for given in (given for tier in Fields(document).maps("tiers") for given in tier.maps("plugins")):
         if cause := config.missing_plugins.get(name := given.text("name")):
@@ -19,7 +22,7 @@ def parse_runnable(document: object) -> Config:
 
 
 def with_installed_versions(config: Config) -> dict[str, Any]:
-    """Its document. A plugin that cannot be loaded keeps the version that was logged."""
+    """The configuration's document with the installed versions. A plugin that cannot be loaded keeps its logged one."""
     return with_versions(config.document, versions_in(config.plugin_names))
 
 

@@ -10,7 +10,10 @@ from tephra_events.manifests.configs import CONFIG_KEY, GivenConfig, config_key
 from tephra_events.manifests.documents import items_in, parse_documents, place_of, read_documents
 
 _CHART_KEY = "scheduler.yaml"
-"""In the ConfigMap of Tephra's chart. It holds a daemon's --config, which may be Volcano's whole ConfigMap."""
+"""The key in the ConfigMap of Tephra's chart.
+
+Its value is the --config file, which may be Volcano's whole ConfigMap.
+"""
 
 
 def read_config(path: Path) -> Config:
@@ -31,7 +34,7 @@ def _config_in(documents: list[object], place: str) -> Config:
 
 
 def parse_given(given: GivenConfig) -> Config:
-    """Of a configuration that was found among manifests."""
+    """Parse a configuration that was found among manifests."""
     document = given.document()
     try:
         return parse_runnable(document)

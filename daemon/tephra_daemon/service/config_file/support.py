@@ -14,12 +14,12 @@ from tephra_events.plugins.hooks import overridden_hooks
 
 
 def support_of(document: Any, config: Config, steps: KeyPath) -> tuple[Support, str]:
-    """With a note that says why, if it is not honoured. `config` is the parsed `document`."""
+    """Whether the value at `steps` has an effect, and a note on why not. `config` is the parsed `document`."""
     return _inactive(document, config, steps) or _support(document, config, steps)
 
 
 def _inactive(document: Any, config: Config, steps: KeyPath) -> tuple[Support, str] | None:
-    """A line that would be honoured, if the file had what it depends on."""
+    """The verdict on a value that has no effect only because the file lacks what the value depends on."""
     match steps:
         case ("tiers", int(tier), "plugins", int(index), *rest):
             entry = config.tiers[tier][index]
@@ -43,7 +43,7 @@ def _support(document: Any, config: Config, steps: KeyPath) -> tuple[Support, st
         case ("tiers", int(tier), "plugins", int(index), str(flag)) if flag in FLAGS:
             plugin = _class_under(flag, config.tiers[tier][index])
             if not FLAGS[flag].applies_to(plugin):
-                return Support.UNNEEDED, FLAGS[flag].note or f"It switches nothing that {plugin.name} does"
+                return Support.UNNEEDED, FLAGS[flag].note or f"It has no effect on the plugin {plugin.name}"
         case ("tiers", int(tier), "plugins", int(index), "name" | "version" as key):
             return _of_name_or_version(config.tiers[tier][index].plugin, key)
         case ("configurations", int(index), *rest):

@@ -20,7 +20,7 @@ _STALE_DRAFT_US = 3_600_000_000
 
 
 def archive(log: Log, folder: Path, start: Position, end: Position, *, recheck: bool = False) -> Path | None:
-    """Once it returns, the segment is on disk whole. Returns its path, unless it was there already."""
+    """Write the sessions between two checkpoints to a segment, durably. Returns its path, unless it existed already."""
     path = Segment.between(folder, start, end).path
     try:
         if path.exists():
@@ -38,7 +38,10 @@ def archive(log: Log, folder: Path, start: Position, end: Position, *, recheck: 
 
 
 def prune(folder: Path, needed: set[Path], now_us: int, *, age_us: int, most_bytes: int) -> int:
-    """Oldest first. Segments that Redis still holds are `needed`, or they would be written again. Returns the size."""
+    """Delete the segments that are over the limits, oldest first. Returns the size of the rest.
+
+    The `needed` segments are kept: their sessions are still in Redis, so they would only be written again.
+    """
     segments = segments_in(folder)
     sizes = [_size(segment.path) for segment in segments]
     total = sum(sizes)
@@ -55,9 +58,9 @@ def prune(folder: Path, needed: set[Path], now_us: int, *, age_us: int, most_byt
 
 
 def _checked(log: Log, start: Position, end: Position, releases: set[str]) -> Iterator[RecordedSession]:
-    """A failover may change the history during the reading, and a segment with the wrong one must not be kept.
+    """The sessions between two checkpoints, checked against their hashes. Their releases are added to `releases`.
 
-    The releases that made the sessions are added to `releases`.
+    A failover may change the history during the reading, and a segment with the wrong history must not be kept.
     """
     reached = start.hash
     for session in islice(log.sessions(start), end.session - start.session):

@@ -24,7 +24,10 @@ class Committer:
         self._context, self._writer, self._lease = context, writer, lease
 
     def commit(self, entries: Sequence[Entry], closed: SessionClosed) -> None:
-        """A primary shows an entry before its replicas have it, so they are waited for before it is appended."""
+        """Append a session.
+
+        Readers see an entry before the replicas have it, so the session is first staged for those.
+        """
         if self._context.options.wait_replicas:
             self.until_written(partial(self._writer.stage, entries, closed))
             self._wait_for_replicas()
@@ -32,9 +35,9 @@ class Committer:
 
     def until_written(self, write: Callable[[], None]) -> None:
         if not _written(write):
-            logger.error("Redis is full; nothing is decided until it has room")
+            logger.error("Redis is full; nothing is decided until it has free memory")
             self._wait_until(partial(self._written_after_a_pause, write), self._show_full)
-            logger.info("Redis has room again")
+            logger.info("Redis has free memory again")
 
     def _written_after_a_pause(self, write: Callable[[], None]) -> bool:
         self._context.runtime.sleep(_RETRY_MS / 1000)
@@ -52,7 +55,10 @@ class Committer:
             logger.info("the replicas have caught up")
 
     def _wait_until(self, succeeds: Callable[[], bool], show_waiting: Callable[[bool], None]) -> None:
-        """Each attempt must take its time. The daemon counts as alive meanwhile, and can be stopped or deposed."""
+        """Try until `succeeds`, which must pause by itself.
+
+        The daemon counts as alive, and can be stopped or deposed.
+        """
         context = self._context
         show_waiting(True)
         try:

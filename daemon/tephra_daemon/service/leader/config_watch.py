@@ -28,12 +28,12 @@ class ConfigWatch:
         self._read = self._seen = self._signature()
         self._polled_s = 0.0
         self.document: Mapping[str, Any] | None = None
-        """The last good one."""
+        """The last valid configuration."""
         self.usage_source: MetricsSource | None = None
         self.since_us: int | None = None
-        """When it was read, by Redis's clock. None until that clock has been asked."""
+        """When the file was read, by Redis's clock. None until that clock has been asked."""
         self.loads = 0
-        """How often a good one has been read."""
+        """How many times a valid configuration has been read."""
         self.valid = True
         self.edited = False
         """Whether the file has changed since the daemon started."""
@@ -42,12 +42,12 @@ class ConfigWatch:
 
     @property
     def digest(self) -> str:
-        """Without the plugins' versions: an upgraded package is no edit of the file, and must not undo a pause."""
+        """A hash of the file without plugin versions: an upgraded package is no edit, and must not undo a pause."""
         document = self.document and with_versions(self.document, dict.fromkeys(logged_versions(self.document), ""))
         return hashlib.sha256(msgspec.json.encode(document, order="sorted")).hexdigest()[:16]
 
     def poll(self, now_s: float) -> None:
-        """A change counts once it has stood for one poll, since half of a file can be a valid configuration."""
+        """Reload the file once a change has lasted for one poll, since half of a file can be a valid configuration."""
         if self._path is None or now_s - self._polled_s < POLL_EVERY_S:
             return
         earlier, self._seen, self._polled_s = self._seen, self._signature(), now_s
@@ -71,7 +71,7 @@ class ConfigWatch:
         self.loads += 1
 
     def _signature(self) -> tuple[int, ...] | None:
-        """A mounted ConfigMap changes by a swap of links. A pipe, which can be read only once, never changes."""
+        """What tells that the file has changed, also when a mounted ConfigMap swaps its links. A pipe never changes."""
         try:
             status = self._path.stat() if self._path and self._path.is_file() else None
         except OSError:

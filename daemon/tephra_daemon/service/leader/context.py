@@ -28,7 +28,7 @@ class Options:
 
 @dataclass
 class Context:
-    """The daemon's state that outlasts a term."""
+    """The state that a daemon keeps whether it leads or stands by."""
 
     options: Options
     runtime: Runtime
@@ -44,12 +44,12 @@ class Context:
     _metrics_due_s: float = 0.0
 
     def date_config(self, log: Log) -> None:
-        """The file is newer than all that a session has applied, also where the ids of those are in the future."""
+        """Note when --config was read: not before any applied change, even one whose id is in the future."""
         last_applied_us = time_of_id(last_applied_change(log.closing()))
         self.config.since_us = max(log.now_us(), last_applied_us)
 
     def step(self, log: Log, engine: Engine) -> None:
-        """What is done on every turn, as leader or standby."""
+        """The work of every pass through the main loop, as leader or standby."""
         self.heartbeat_s = now_s = self.runtime.monotonic()
         self.config.poll(now_s)
         if self.config.since_us is None:

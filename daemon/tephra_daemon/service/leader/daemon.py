@@ -62,7 +62,7 @@ class Daemon:
         self._reported_loss: Loss | None = None
         self._newer_format, self._led_last = NewerFormatWait(metrics), False
         self._own_record = LeaderRecord()
-        """Its last one, unless another daemon may have led since on the same server."""
+        """The record that this daemon last stored, unless another daemon may have led since on the same server."""
         metrics.config_valid.set_function(lambda: config.valid)
         metrics.redis_full.set_function(lambda: retention_worker.redis_full)
         metrics.retention_failing.set_function(lambda: bool(retention_worker.failure))
@@ -81,7 +81,7 @@ class Daemon:
         self._context.stopping = True
 
     def interrupt(self) -> None:
-        """For a signal handler, after `stop`: give up the session in hand. The next leader decides it again."""
+        """Abandon the running session, from a signal handler and after `stop`. The next leader decides it again."""
         self._context.interruption.interrupt()
 
     def run(self, revive_redis: Callable[[], None] = lambda: None) -> None:
@@ -93,13 +93,13 @@ class Daemon:
             try:
                 self._stand_by_and_lead()
             except Interrupted:
-                logger.warning("takeover given up, in order to stop")
+                logger.warning("takeover abandoned, because the daemon is stopping")
             except NewerFormatError as error:
                 self._newer_format.begin(error)
                 self._sleep(backoff.step(self._runtime.monotonic() - began_s))
             except LostKeysError as error:
                 logger.error("the log must be repaired", cause=str(error))
-                self._sleep(FIRST_RETRY_S)  # no longer, since this daemon may have the only copy
+                self._sleep(FIRST_RETRY_S)  # only briefly, since this daemon may have the only copy
             except (UnreachableError, FencedError) as error:
                 # A commit whose reply was lost may or may not be in the log. Only the log can say.
                 self.metrics.redis_up.set(isinstance(error, FencedError))
@@ -133,11 +133,13 @@ class Daemon:
         self._runtime.spawn("monitor", lambda: self._monitor.run(log, self._runtime, with_health=with_health))
 
     def _report_empty_redis(self, last_seen: int) -> None:
-        """It goes on with a new log: a bridge sends the cluster again, so refusing would stop scheduling needlessly."""
+        """A new log starts, since a bridge sends the cluster again and refusing would stop scheduling needlessly."""
         self.metrics.losses.inc()
-        advice = "to get the old one back, see `tephra restore`"
+        advice = "to get the old log back, see `tephra restore --help`"
         logger.error(
-            "Redis has no log, though this daemon has seen one; beginning anew", last_seen=last_seen, advice=advice
+            "Redis has no log, though this daemon has seen one; starting a new log",
+            last_seen=last_seen,
+            advice=advice,
         )
 
     def _stand_by_and_lead(self) -> None:
@@ -164,7 +166,10 @@ class Daemon:
                 self._release(lease)
 
     def _release(self, lease: Lease) -> None:
-        """If the server outlasts the term, another daemon can lead on it unseen, and a failover can lose all trace."""
+        """Release the lease, and forget this daemon's record unless the Redis server has changed since.
+
+        On the same server another daemon can lead unseen, and a later failover can lose every trace of that leader.
+        """
         if lease.release() and self._own_record.holder and not self._context.stopping:
             own, self._own_record = self._own_record, LeaderRecord()
             with suppress(UnreachableError):
@@ -204,11 +209,11 @@ class Daemon:
         try:
             leader.serve(record)
         except Interrupted:
-            logger.warning("session given up, in order to stop", session=engine.position.session + 1)
+            logger.warning("session abandoned, because the daemon is stopping", session=engine.position.session + 1)
         writer.store_record(replace(record, file=context.config.digest, stopped=True))
 
     def _take_over(self, log: Log, server: ServerInfo, lease: Lease, engine: Engine) -> tuple[Leader, LeaderRecord]:
-        """All that must be in Redis before the term's first session: its record, a sync request, the configuration."""
+        """Write what must precede the leader's first session: its record, a sync request and the configuration."""
         context, writer = self._context, Writer(log, lease)
         loss, last = self._replica.loss, takeover.last_record(log)
         plan = takeover.plan_takeover(
@@ -219,7 +224,7 @@ class Daemon:
         leader = Leader(context, log, lease, self._replica, engine)
         leader.apply_backlog()
         record = takeover.next_record(last, plan.log_id or self._runtime.token(), server, lease.token)
-        writer.store_record(record, self._sync_request(plan.cause or takeover.unfinished(last, engine), engine))
+        writer.store_record(record, self._sync_request(plan.cause or takeover.cause_in_backlog(last, engine), engine))
         self._own_record, self._replica.loss = record, None
         leader.apply_backlog()
         self._show_leading(lease)
@@ -235,11 +240,11 @@ class Daemon:
         self.metrics.leader.set(1)
 
     def _commit_staged(self, log: Log, writer: Writer, lease: Lease) -> None:
-        """Readers may have seen that session on a primary which failed before its replicas had the commit too."""
+        """Commit the last leader's staged session, which readers may have seen on a primary that then failed."""
         staged, last = writer.staged(), log.closing()
         if staged and staged[1].previous_hash == (last.hash if last else ""):
             Committer(self._context, writer, lease).commit(*staged)
-            logger.info("the last leader's staged session is committed", session=staged[1].session)
+            logger.info("committed the session that the last leader had staged", session=staged[1].session)
 
     def _sync_request(self, cause: str | None, engine: Engine) -> SyncRequested | None:
         if cause is None:

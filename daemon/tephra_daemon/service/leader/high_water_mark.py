@@ -1,4 +1,4 @@
-"""The last session that a daemon has seen, on its own disk. With it, a daemon that starts can tell an older Redis."""
+"""The last session that a daemon has seen, on its own disk. It shows a starting daemon that Redis has lost sessions."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +17,7 @@ def read_high_water_mark(folder: Path | None) -> Position:
 
 
 def write_high_water_mark(folder: Path | None, high_water_mark: Position) -> None:
-    """It is only evidence: one that is torn or missing costs a warning at most, so it is not synced."""
+    """The file is not synced, since a torn or missing one costs a warning at most."""
     if folder and high_water_mark.session:
         with suppress(OSError):
             (folder / _NAME).write_bytes(msgspec.json.encode(high_water_mark))

@@ -1,4 +1,4 @@
-"""The leader's loop: fold the changes that arrive, run the sessions that are due, commit each."""
+"""The leader's loop: apply the changes that arrive, run the sessions that are due, and commit each."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -33,7 +33,7 @@ SOURCE = "tephra"
 LONGEST_WAIT_MS = 500
 """How long a read blocks, and so how soon a signal is noticed."""
 MOST_CHANGES_PER_SESSION = 200_000
-"""A backlog delays a session only so long."""
+"""After this many changes a session runs, even if more are waiting."""
 _CHECKPOINTS_PER_BOUND = 8
 _BACKLOG_AT_ONCE = 20_000
 
@@ -41,7 +41,10 @@ logger = structlog.get_logger()
 
 
 class Leader:
-    """The scheduling loop of one term. After FencedError or UnreachableError the engine may be ahead of the log."""
+    """The scheduling loop of one leader epoch.
+
+    After FencedError or UnreachableError the engine may be ahead of the log.
+    """
 
     def __init__(self, context: Context, log: Log, lease: Lease, replica: EngineReplica, engine: Engine) -> None:
         self._context, self._log, self._lease, self._replica, self._engine = context, log, lease, replica, engine
@@ -67,7 +70,7 @@ class Leader:
                 else:
                     self._apply(page, page)
         if (applied := engine.change_count - before) >= _BACKLOG_AT_ONCE:
-            logger.info("backlog folded", changes=applied, seconds=round(clock() - began_s, 3))
+            logger.info("backlog applied", changes=applied, seconds=round(clock() - began_s, 3))
 
     def serve(self, record: LeaderRecord) -> None:
         context, engine = self._context, self._engine
@@ -90,14 +93,18 @@ class Leader:
                 self._run_session_if_due(record.log_id)
 
     def publish_config(self, *, file_changed: bool, loss: Loss | None = None) -> None:
-        """The file counts only if it changed, and later than the log's, so that a failover cannot undo a pause."""
+        """Publish the configuration, if it differs from the log's.
+
+        The file counts only if it has changed, and later than the log's configuration did. A failover therefore cannot
+        undo a pause.
+        """
         engine, wanted, since_us = self._engine, self._context.config.document, self._context.config.since_us
         self.apply_backlog()
         last = loss if loss and loss.configured_us > engine.configured_us else engine
         newer = wanted if file_changed and last.configured_us <= (since_us or 0) else None
         config = with_installed_versions(parse_config(newer or last.config or wanted or HELM_DEFAULT))
         if wanted and config != wanted:
-            logger.warning("--config is not published: the log's configuration was set since; touch the file to use it")
+            logger.warning("--config is not published, because the log has a newer one; touch the file to publish it")
         if config != engine.config or self._has_other_plugins():
             self._publish([Configure(source=SOURCE, config=config)])
             self.apply_backlog()
@@ -105,7 +112,10 @@ class Leader:
         self._config_loads = self._context.config.loads
 
     def _has_other_plugins(self) -> bool:
-        """Whether one has come or gone since the last session. Then another is due, though no change may arrive."""
+        """Whether a Python plugin has come or gone since the last session.
+
+        A session is then due even without a change.
+        """
         here = versions_in(self._engine.plugins)
         closed = self._log.closing() if here and not self._engine.change_count else None
         return closed is not None and versions_in(closed.plugins) != here
@@ -132,10 +142,12 @@ class Leader:
             return False
         if (count := self._writer.redate(self._latest_change_us)) is None:
             self._latest_change_us = page[-1].time_us
-            logger.error("an id in the future stays, since Redis does not allow XDEL and XSETID", id=page[-1].id)
+            logger.error(
+                "cannot replace an id in the future: allow the daemon XDEL and XSETID in Redis", id=page[-1].id
+            )
             return False
         self._context.metrics.redated.inc(count)
-        logger.warning("changes with an id in the future have got new ids", changes=count, id=page[-1].id)
+        logger.warning("changes with an id in the future were given new ids", changes=count, id=page[-1].id)
         return True
 
     def _wait_ms(self) -> int:
@@ -166,7 +178,10 @@ class Leader:
         self._overdue |= reaches_end
 
     def _until_overdue(self, page: list[Entry]) -> Iterator[Entry]:
-        """Stop as soon as an overdue session may run: in a flood of batches, hardly a page ends between two."""
+        """The page's entries until an overdue session may run.
+
+        In a flood of batches, few pages end between two batches.
+        """
         engine = self._engine
         for entry in page:
             yield entry
@@ -224,7 +239,11 @@ class Leader:
                 self._context.plugin_log.note_failure(fault.error, closed.session, self._context.runtime.monotonic())
             else:
                 where = {"session": closed.session, "job": fault.job, "action": fault.action}
-                logger.error("statement undone", **where, exc_info=fault.error)
+                logger.error(
+                    "a fault in Tephra was caught and its statement undone; please report it",
+                    **where,
+                    exc_info=fault.error,
+                )
         counts = Counter(type(decision).__name__ for decision in outcome.decisions)
         self._context.metrics.observe_session(outcome, counts, took_s, waited_s)
         del counts[type(closed).__name__]

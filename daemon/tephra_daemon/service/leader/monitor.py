@@ -39,5 +39,5 @@ class Monitor:
             for setting, advice in server.unsafe_settings.items():
                 logger.error("UNSAFE REDIS SETTING", setting=setting, why=advice, redis=log.connection.address)
             if 0 < server.max_bytes <= self._retention_bytes:
-                logger.warning("Redis's maxmemory is not above --retention-size, so it can fill before it is trimmed")
+                logger.warning("Redis can fill before the log is trimmed; raise maxmemory above --retention-size")
         return server

@@ -22,20 +22,23 @@ class NewerFormatWait:
 
     def begin(self, error: NewerFormatError) -> None:
         if str(error) != self._cause:
-            advice = "run the newer release, or see in `tephra status` whether `tephra skip` can skip the entry"
+            advice = "upgrade Tephra, or run `tephra status` to see whether `tephra skip` can skip the entry"
             logger.error("this daemon schedules nothing: it cannot read the log", cause=str(error), advice=advice)
         self._cause = str(error)
         self._metrics.newer_format.set(1)
 
     def goes_on(self, log: Log, last_change: str) -> bool:
-        """Ask once the closed sessions have been read, which end with this change."""
+        """Whether the wait must go on.
+
+        Call it once the closed sessions have been read, which end with `last_change`.
+        """
         if self._cause is None:
             return False
         change = self._change
         if not (change and sortable_id(change.id) > sortable_id(last_change) and log.holds("changes", change)):
             self._change = next(newer_changes(log, last_change), None)
         if self._change is None:
-            logger.info("no entry of a newer format is in the way any more")
+            logger.info("no entry of a newer format blocks scheduling any more")
             self._cause = None
             self._metrics.newer_format.set(0)
         return self._change is not None

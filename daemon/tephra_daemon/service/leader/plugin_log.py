@@ -30,7 +30,7 @@ class PluginLog:
                     "a plugin cannot be loaded, so this daemon schedules nothing",
                     plugin=name,
                     cause=cause,
-                    advice=f"{advice} and restart, or take it out of the configuration",
+                    advice=f"{advice} and restart, or remove the plugin from the configuration",
                 )
         self._missing = engine.missing_plugins
 
@@ -45,7 +45,7 @@ class PluginLog:
 
 
 def _kind_of(error: Exception) -> Hashable:
-    """The plugin, the type and the place. The text may differ with every job."""
+    """What makes two failures the same: the plugin, the type and the place. The text may differ with every job."""
     cause = error.__cause__ or error
     places = [(frame.f_code, line) for frame, line in traceback.walk_tb(cause.__traceback__)]
     return str(error).partition(" raised ")[0], type(cause), *places[-1:]

@@ -14,7 +14,7 @@ from tephra_daemon.release import Release, copies_folder, copy_path
 
 
 def keep_copy(folder: Path, release: Release, now_us: int) -> None:
-    """Write it unless it is there. Raises OSError."""
+    """Write a copy of the release, unless it is there. Raises OSError."""
     path = copy_path(folder, release.name)
     if path is None or path.exists():
         return
@@ -33,14 +33,14 @@ def keep_copy(folder: Path, release: Release, now_us: int) -> None:
 
 
 def mark_needed(folder: Path, names: Iterable[str], until_us: int) -> None:
-    """These releases made sessions up to that time."""
+    """Record that these releases made sessions up to that time."""
     for path in filter(None, (copy_path(folder, name) for name in names)):
         with suppress(FileNotFoundError):  # it ran on another machine
             _set_time(path, max(until_us, _time_us(path)))
 
 
 def prune_copies(folder: Path, own: Release, oldest_us: int) -> None:
-    """Delete those whose last session is older than the oldest that is kept."""
+    """Delete the copies whose last session is older than the oldest session that is kept."""
     for path in copies_folder(folder).glob("*.pyz"):
         with suppress(FileNotFoundError):  # another daemon may share the folder
             if path.stem != own.name and _time_us(path) < oldest_us:
@@ -52,6 +52,6 @@ def _time_us(path: Path) -> int:
 
 
 def _set_time(path: Path, time_us: int) -> None:
-    """It is rounded up, since some file systems keep only whole seconds."""
+    """The time is rounded up, since some file systems keep only whole seconds."""
     seconds = -(-time_us // 1_000_000)
     os.utime(path, (seconds, seconds))

@@ -44,7 +44,7 @@ def _rewrite_with_lease(context: Context, log: Log, tail: Tail) -> bool:
 
 
 def _rewrite(context: Context, log: Log, writer: Writer, tail: Tail, lost: list[str]) -> None:
-    """The next leader finds in the term's record what the loss calls for, whichever daemon that is."""
+    """Write the keys, with a leader record that tells the next leader what the loss calls for."""
     contents = replacement(log, tail, lost)
     record = takeover.last_record(log) or takeover.LeaderRecord(release=this_release().name, file=context.config.digest)
     if contents.decisions is not None:  # sessions that this daemon has not seen may have been read

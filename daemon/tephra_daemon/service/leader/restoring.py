@@ -1,4 +1,4 @@
-"""Bringing an empty Redis back from an archive: its state at the end, and as many of its last sessions as is quick."""
+"""Restoring an empty Redis from an archive: the final state, and as many of the last sessions as fit the limits."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
@@ -21,7 +21,7 @@ from tephra_events.redis_log.client import sortable_id
 from tephra_events.redis_log.streams import Log
 
 MOST_ITEMS, MOST_BYTES = 100_000, 64 * 2**20
-"""Of entries and checkpointed objects together. All goes to Redis in one step, during which it answers nobody."""
+"""Limits on entries and checkpointed objects together. Redis takes them in one step, during which it answers nobody."""
 
 
 class Restored(Struct, frozen=True, kw_only=True):
@@ -31,7 +31,7 @@ class Restored(Struct, frozen=True, kw_only=True):
     session: int
     session_time_us: int
     first_session: int
-    """The oldest that is in Redis again. It is after `session` if only the state is."""
+    """The oldest session that is in Redis again. It is after `session` if only the state was restored."""
     objects: int
 
 
@@ -46,11 +46,11 @@ class _Stretch(NamedTuple):
 
 
 def restore(log: Log, history: History, runtime: Runtime | None = None) -> Restored:
-    """Raises InputError if Redis holds anything of the cluster's log, and LogError if the archive's end is damaged."""
+    """Raises InputError if Redis has any key of the cluster's log, and LogError if the archive's end is damaged."""
     _refuse_unless_empty(log)
     stretches = list(_newest_first(history))[::-1]
     if not stretches:
-        raise InputError("the archive holds no session, so there is nothing to restore")
+        raise InputError("the archive has no session, so there is nothing to restore")
     contents, last = _contents(stretches), stretches[-1]
     with leased(log, runtime or Runtime(), "so this Redis is in use; stop the daemons first") as lease:
         record = takeover.LeaderRecord(sync_cause=takeover.RESTORED)  # with no log id, the first leader opens a new one
@@ -82,7 +82,7 @@ def _not_empty_error(log: Log, names: Sequence[str]) -> InputError:
 
 
 def _newest_first(history: History) -> Iterator[_Stretch]:
-    """Up to the first that is over the limits, or the last before a damaged one."""
+    """The stretches up to the first that is over the limits, or up to a damaged one."""
     items = size = 0
     last: int | None = None
     for start in reversed(history.starts()):
@@ -102,7 +102,7 @@ def _newest_first(history: History) -> Iterator[_Stretch]:
 
 
 def _replayed(history: History, count: int | None) -> _Stretch:
-    """Every session is checked against its hash on the way."""
+    """The stretch of the first `count` sessions. Each is checked against its hash."""
     engine = Engine(history.checkpoint())
     after, sessions = engine.position.session, list(islice(history.sessions(), count))
     for session in sessions:
@@ -113,7 +113,7 @@ def _replayed(history: History, count: int | None) -> _Stretch:
 
 
 def _contents(stretches: Sequence[_Stretch]) -> Contents:
-    """Redis keeps the last entries of what it has trimmed, so the oldest stretch is there only to give those."""
+    """What to write to Redis. A trimmed stream keeps its last entry, so the oldest stretch gives only those entries."""
     oldest = stretches[0]
     changes = [entry for stretch in stretches for session in stretch.sessions for entry in session.changes]
     decisions = [entry for stretch in stretches for session in stretch.sessions for entry in session.decisions]
@@ -133,7 +133,7 @@ def _size(*streams: Sequence[Entry]) -> int:
 
 
 def _check_order(entries: Sequence[Entry]) -> None:
-    """Redis would refuse such an id in the middle of the step, and keep what came before it."""
+    """Redis would refuse an id that is out of order in the middle of the step, and keep what came before it."""
     for before, following in pairwise([(0, 0), *(sortable_id(entry.id) for entry in entries)]):
         if following <= before or max(following) >= 2**64:
-            raise InputError(f"the archive cannot go into Redis: its id {following[0]}-{following[1]} is out of order")
+            raise InputError(f"the archive cannot be restored: its id {following[0]}-{following[1]} is out of order")

@@ -1,6 +1,7 @@
 """Keeping Redis's memory bounded: store checkpoints, archive the sessions between them, and trim what is archived.
 
-Every daemon archives, so that each has the whole history. Only the leader stores checkpoints and trims.
+Only the leader stores checkpoints and trims. Every daemon archives the sessions that it finds in Redis, so its folder
+lacks those that the leader trimmed while the daemon was down or behind.
 """
 
 from collections.abc import Iterable, Sequence
@@ -43,11 +44,11 @@ class Retention:
     age_us: int
     most_bytes: int
     folder: Path | None
-    """For archive segments. With none, what is trimmed is gone."""
+    """The folder for archive segments. Without one, trimmed sessions are gone."""
     archive_age_us: int
     archive_bytes: int
     checkpoint_entries: int = 20_000
-    """It keeps down what a restart must fold. A very large cluster, or a flood, goes beyond it."""
+    """The entries between two checkpoints, which a restart must apply. A very large cluster or a flood exceeds it."""
     release: Release | None = None
     """The release to keep a copy of in the folder."""
 
@@ -73,11 +74,11 @@ class RetentionWorker:
         self.writer: Writer | None = None
         """Set while this daemon leads."""
         self.checkpoint: tuple[Checkpoint, Iterable[Stored]] | None = None
-        """The leader puts one here when there is none, and it is taken away once stored."""
+        """The checkpoint to store. The leader sets it when it is None, and the worker clears it."""
         self.cooldown_until_s = 0.0
-        """Until then no count of entries calls for a checkpoint: in a flood they would take the sessions' time."""
+        """Until then no number of entries calls for a checkpoint, or a flood would leave no time for sessions."""
         self.redis_full = False
-        """Then the leader's engine is ahead of the log, and cannot give the checkpoint that a trim needs."""
+        """Whether Redis is full. The leader's engine is then ahead of the log, and cannot give a checkpoint."""
         self.failure: str | None = None
         """Why the log cannot be archived or trimmed."""
         self.archive_bytes = 0
@@ -103,7 +104,7 @@ class RetentionWorker:
         except FencedError:
             return
         except UnreachableError as error:
-            # An outage is the main loop's to report. It is trouble here only if that leads on regardless.
+            # The main loop reports an outage. It is reported here only if the daemon goes on leading.
             again, self._failed_before = self._failed_before, True
             failure = str(error) if again and self.writer else self.failure
         except (TephraError, OSError) as error:
@@ -111,7 +112,7 @@ class RetentionWorker:
         except Exception as error:
             failure = f"a fault in Tephra; please report it: {error!r}"
         if failure and failure != self.failure:
-            logger.error("the log cannot be archived or trimmed, and grows", cause=failure)
+            logger.error("the log cannot be archived or trimmed, so it keeps growing", cause=failure)
         elif self.failure and not failure:
             logger.info("the log is archived and trimmed again")
         self.failure = failure
@@ -186,7 +187,7 @@ class RetentionWorker:
 
 
 def store_checkpoint(writer: Writer, checkpoint: Checkpoint, objects: Iterable[Stored]) -> None:
-    """The two are an engine's snapshot."""
+    """Store an engine's snapshot, which is a checkpoint and its objects."""
     stored = pack_checkpoint(checkpoint, objects)
     writer.store_checkpoint(checkpoint.position, stored)
     logger.info("checkpoint stored", session=checkpoint.position.session, bytes=len(stored))

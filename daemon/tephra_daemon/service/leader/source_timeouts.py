@@ -1,4 +1,4 @@
-"""Sources that keep sessions from running: they are named in the daemon's log, and given up on in the end."""
+"""Timing out the sources that pause scheduling. A source's `Hold` is its open sync, open batch or lost watch."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ logger = structlog.get_logger()
 
 @dataclass
 class _Wait:
-    """The leader's wait for one hold. Its times are never later than when the leader saw them, whatever the ids say."""
+    """The leader's wait for one source.
+
+    Its times are never later than when the leader saw them, whatever the ids say.
+    """
 
     hold: Hold
     since_us: int
@@ -27,28 +30,28 @@ class _Wait:
 
 
 class _Strikes(NamedTuple):
-    """How often in a row a source's sync or batch was given up on, and when last."""
+    """How many times in a row a source's sync or batch has timed out, and when it last did."""
 
     times: int
     last_us: int
 
 
 class SourceTimeouts:
-    """The timeouts on sources that keep sessions from running."""
+    """The leader's timers for the sources that pause scheduling."""
 
     def __init__(self, timeout_us: int) -> None:
         self._timeout_us = timeout_us
         self._waits: dict[str, _Wait] = {}
         self._open_since_us: int | None = None
-        """Since when some sync or batch has always been open, whosever it was and however often it was reopened."""
+        """Since when a sync or batch has been open without a break, counting all sources and reopenings."""
         self._strikes: dict[str, _Strikes] = {}
 
     def clear(self) -> None:
-        """Nothing is held."""
+        """Call it when no source pauses scheduling."""
         self._waits, self._open_since_us = {}, None
 
     def expired(self, holds: Mapping[str, Hold], now_us: int, read_through_us: int) -> list[str]:
-        """Each is returned once. Silence is judged only as far as the log has been read: its end may be next."""
+        """The sources that have newly timed out. Silence counts only as far as the log has been read."""
         self._waits = {source: self._wait_for(source, hold, now_us) for source, hold in holds.items()}
         for source, wait in self._waits.items():
             if not wait.warned and read_through_us - wait.since_us > _QUIET_US:
@@ -73,7 +76,10 @@ class SourceTimeouts:
         return wait
 
     def _open_too_long(self, holds: Mapping[str, Hold], now_us: int) -> set[str]:
-        """A source that does it again gets half as long each time, or sessions would run only once in each timeout."""
+        """The sources whose sync or batch has been open too long.
+
+        A source that times out again gets half as long each time, or sessions would run only once in each timeout.
+        """
         self._strikes = {s: one for s, one in self._strikes.items() if now_us - one.last_us < self._timeout_us}
         sources = [source for source, hold in holds.items() if hold.sync or hold.batch]
         self._open_since_us = since_us = (self._open_since_us or now_us) if sources else None
@@ -85,6 +91,6 @@ class SourceTimeouts:
 
 
 def _waited_since(wait: _Wait) -> int:
-    """A batch is short, so one that is never closed is given up on however much its source goes on sending."""
+    """When the timeout began. A batch should be brief, so it times out however much its source goes on sending."""
     hold = wait.hold
     return wait.heard_us if hold.sync or hold.watch_lost or hold.sync_requested else wait.since_us

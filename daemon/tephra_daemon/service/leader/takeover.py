@@ -14,7 +14,7 @@ LOST = "Redis has lost acknowledged sessions"
 CHANGES_LOST = "Redis has lost changes"
 RESTORED = "the log was restored from an archive"
 UNRECORDED = "the last leader's record is missing"
-NO_SESSION = "the last leader ended before the first session, so lost changes would leave no trace"
+NO_SESSION = "the last leader ended before the first session, so changes may have been lost unnoticed"
 MOVED = "Redis has restarted or failed over"
 UNFINISHED = "the first leader has found a sync or batch whose end may be lost"
 UPGRADED = "Tephra was upgraded"
@@ -24,12 +24,15 @@ class LeaderRecord(msgspec.Struct, frozen=True, kw_only=True):
     """The record that each leader leaves in Redis for the next."""
 
     log_id: str = ""
-    """It may be newer than that of the last session. If it is empty, the next leader opens a new one."""
+    """The leader's log id, which may be newer than the last session's.
+
+    If it is empty, the next leader opens a new log.
+    """
     server: str = ""
     holder: str = ""
     release: str = ""
     file: str = ""
-    """A digest of its --config."""
+    """A digest of the leader's --config."""
     stopped: bool = False
     """Whether the leader was stopped in good order."""
     sync_cause: str = ""
@@ -55,13 +58,13 @@ def last_record(log: Log) -> LeaderRecord | None:
 
 
 def next_record(last: LeaderRecord | None, log_id: str, server: ServerInfo, holder: str) -> LeaderRecord:
-    """It keeps the last one's digest until the new leader has dealt with its own --config."""
+    """The new leader's record. It keeps the last digest until that leader has dealt with its own --config."""
     file = last.file if last else ""
     return LeaderRecord(log_id=log_id, server=server.run_id, holder=holder, release=this_release().name, file=file)
 
 
-def unfinished(last: LeaderRecord | None, engine: Engine) -> str | None:
-    """A further cause for a sync, which shows only once the backlog is folded."""
+def cause_in_backlog(last: LeaderRecord | None, engine: Engine) -> str | None:
+    """A further cause for a sync, which shows only once the backlog is applied."""
     sources = engine.sources
     return UNFINISHED if last is None and any(source in sources.positions for source in sources.holds) else None
 
@@ -69,7 +72,7 @@ def unfinished(last: LeaderRecord | None, engine: Engine) -> str | None:
 def plan_takeover(
     log: Log, server: ServerInfo, loss: Loss | None, own_holder: str, *, replicated: bool
 ) -> TakeoverPlan:
-    """`own_holder` is the lease token of this daemon's last term, if that lasted as long as its server."""
+    """`own_holder` is the lease token with which this daemon last led, if it led until its Redis server ended."""
     record, closed = last_record(log), log.closing()
     moved = record is not None and record.server != server.run_id
     same_release = record is not None and record.release == this_release().name

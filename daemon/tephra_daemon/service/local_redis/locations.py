@@ -40,7 +40,7 @@ def socket_url(data_dir: Path) -> str:
 
 
 def remember_data_dir(cluster: str, data_dir: Path) -> None:
-    """With a read-only home, the other commands need --data-dir too."""
+    """Let the other commands find the data folder. With a read-only home directory they need --data-dir."""
     with suppress(OSError):
         _pointer(cluster).parent.mkdir(parents=True, exist_ok=True)
         _pointer(cluster).write_bytes(bytes(data_dir.resolve()))
@@ -68,7 +68,7 @@ def _pointer(cluster: str) -> Path:
 
 
 def own_archive_folders(data_dir: Path | None) -> list[Path]:
-    """Those of every cluster in `data_dir`, or without it in the data folders that this user's daemons have used."""
+    """Every cluster's archive folder in `data_dir`, or else in the data folders that this user's daemons have used."""
     remembered = (remembered_data_dir(pointer.name) for pointer in _listed(_pointer("any").parent))
     data_dirs = [data_dir] if data_dir else dict.fromkeys((*remembered, default_data_dir()))
     return [folder for one in data_dirs for folder in _listed(archive_folder(one, "any").parent)]

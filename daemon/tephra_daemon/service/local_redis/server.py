@@ -118,7 +118,7 @@ class PrivateRedis:
 
 
 def _find_server() -> str:
-    """On PATH, or beside this Python, which is where `make` puts one."""
+    """The server's program: on PATH, or beside this Python, which is where `make` puts one."""
     for name in ("redis-server", "valkey-server"):
         if found := shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent):
             return str(Path(found).absolute())

@@ -1,4 +1,4 @@
-"""How a log stands in Redis: its lag, its size and its readers. `tephra status` and the metrics both show this."""
+"""A log's lag, size and readers in Redis. `tephra status` and the metrics both show them."""
 
 from typing import Any, NamedTuple
 
@@ -77,9 +77,9 @@ def read_health(log: Log) -> Health:
 
 
 def lag_s(log: Log, last: SessionClosed | None) -> float:
-    """The age of the oldest change after the `last` session's, which is 0 only if there is none.
+    """The age of the oldest change after the `last` session, which is 0 only if there is no such change.
 
-    An id in the future tells no age, so that of the last session stands in.
+    An id in the future tells no age, so the age of the last session is used in its place.
     """
     through = last_applied_change(last)
     if not (waiting := log.connection.call("XRANGE", log.key("changes"), f"({through}", "+", "COUNT", 1)):
@@ -89,7 +89,7 @@ def lag_s(log: Log, last: SessionClosed | None) -> float:
 
 
 def memory_bytes(log: Log) -> int:
-    """Redis answers no one while it counts, so beyond the first 20 MB or so of a stream it is let estimate."""
+    """The log's size. Redis blocks while it counts, so it samples only about the first 20 MB of a stream."""
     keys = [log.key(name) for name in ("changes", "decisions", "checkpoints")]
     try:
         return sum(log.connection.call("MEMORY", "USAGE", key, "SAMPLES", 5000) or 0 for key in keys)
@@ -98,7 +98,7 @@ def memory_bytes(log: Log) -> int:
 
 
 def _group(log: Log, group: dict[str, Any], session: int, trimmed: int) -> ConsumerLag:
-    """Redis's own figure for the lag is wrong or missing after a trim."""
+    """A consumer group's lag. Redis's own figure for it is wrong or missing after a trim."""
     name = group["name"].decode(errors="replace")
     after = b"(" + group["last-delivered-id"]
     unread = log.connection.call("XRANGE", log.key("decisions"), after, "+", "COUNT", 1)

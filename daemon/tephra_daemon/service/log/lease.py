@@ -29,7 +29,7 @@ class FencedError(TephraError):
 
 
 class Lease:
-    """The leader election lock, for one term. A thread renews it, so that a long session does not lose it."""
+    """The leader election lock, for one leader epoch. A thread renews it, so that a long session does not lose it."""
 
     def __init__(self, log: Log, name: str = "lease", runtime: Runtime | None = None) -> None:
         self._log, self._runtime = log, runtime or Runtime()
@@ -51,10 +51,10 @@ class Lease:
         """Call it at every step. It is only a hint: a write is safe if Redis itself compares the token."""
         self._checked_s = self._runtime.monotonic()
         if self._expired:
-            raise FencedError("the lease has run out")
+            raise FencedError("the lease has expired")
 
     def release(self) -> bool:
-        """Whether Redis answered. If not, the lease runs out by itself."""
+        """Returns whether Redis answered. If it did not, the lease expires by itself."""
         self._expired = True
         try:
             self._call(_RELEASE, 1, self.key, self.token)
@@ -89,6 +89,6 @@ def leased(log: Log, runtime: Runtime, advice: str) -> Iterator[Lease]:
 
 
 def lease_holder(log: Log, name: str = "lease") -> str | None:
-    """Its host and process id."""
+    """The host and process id of the lease's holder."""
     token = log.connection.call("GET", log.key(name))
     return None if token is None else str(token.decode(errors="replace").partition(" ")[2] or "unknown")

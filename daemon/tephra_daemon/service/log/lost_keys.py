@@ -65,7 +65,7 @@ class LostKeysError(TephraError):
 
 
 def lost_keys(log: Log, tail: Tail | None, *, as_leader: bool = False) -> list[str]:
-    """Their names. With no tail, only those that the other keys show to be missing."""
+    """The names of the lost keys. Without a tail, only those that the other keys show to be missing."""
     first_change = tail.changes[0].id if tail and tail.changes else START_ID
     words = first_change, int(bool(tail and tail.decisions)), int(as_leader)
     return sorted(

@@ -23,7 +23,7 @@ _State = TypeVar("_State")
 
 
 def latest_engine(log: Log) -> Engine:
-    """At the last closed session."""
+    """An engine at the last closed session."""
     return EngineReplica().catch_up(log)
 
 
@@ -51,16 +51,19 @@ class EngineReplica:
         self._engine: Engine | None = None
         self._keeps_tail = keeps_tail
         self.tail: Tail | None = None
-        """It outlasts an engine that is dropped, until another has caught up."""
+        """The copy of the log's end. It outlasts a dropped engine, until another engine has caught up."""
         self.high_water_mark = Position()
         """The latest session that Redis has acknowledged or shown to this process."""
         self._pods = 0
         self.loss: Loss | None = None
         self.entries_since_checkpoint = self.bytes_since_checkpoint = 0
-        """What has been folded since the checkpoint that the engine started from, or that was last taken."""
+        """What has been applied since the checkpoint that the engine started from, or that was last taken."""
 
     def check(self, log: Log) -> None:
-        """Call it after reconnecting. The engine is kept, unless it has folded what is in no session of the log."""
+        """Call it after reconnecting.
+
+        The engine is kept, unless it has applied changes that are in no session of the log.
+        """
         self.refuse_lost_keys(log)
         engine = self._engine
         self._pods = len(engine.cluster.tasks) if engine else self._pods
@@ -90,7 +93,7 @@ class EngineReplica:
         self._note(self.tail, (), decisions)
 
     def note_changes(self, changes: Sequence[Entry]) -> None:
-        """The leader has folded these."""
+        """Record the changes that the leader has applied."""
         self._note(self.tail, changes, ())
 
     def shorten_tail(self, log: Log, starts: Sequence[Position]) -> None:
@@ -107,12 +110,12 @@ class EngineReplica:
             tail.decisions.extend(decisions)
 
     def refuse_lost_keys(self, log: Log) -> None:
-        """An engine that was restored from such a log would replace the only copy of what is lost."""
+        """Raises LostKeysError. Restoring an engine from such a log would replace the only copy of what is lost."""
         if self.tail and (lost := lost_keys(log, self.tail)):
             raise LostKeysError(lost)
 
     def _differs_from_tail(self, engine: Engine) -> bool:
-        """As it does after a commit whose reply was lost."""
+        """Whether the engine and the tail end differently, as they do after a commit whose reply was lost."""
         end = engine.position.session, engine.position.hash, engine.last_change
         return self._keeps_tail and (self.tail is None or self.tail.end != end)
 
@@ -137,7 +140,7 @@ class EngineReplica:
 
 
 def sequenced_sources(engine: Engine) -> list[str]:
-    """Those that can be asked for a sync: they number their changes, and have objects here or hold up sessions."""
+    """The sources that can be asked for a sync: they number their changes, and have objects or pause scheduling."""
     return [
         source
         for source in sorted({*engine.store.sources(), *engine.sources.holds})
@@ -150,7 +153,10 @@ def _followed(log: Log, position: Position) -> _Sessions:
 
 
 def _unchecked(log: Log, position: Position) -> _Sessions:
-    """For a damaged log. The engine names the damage, and is not held up by any in the checkpoint's own session."""
+    """The sessions of a damaged log, unchecked.
+
+    The engine names the damage, and ignores any in the checkpoint's session.
+    """
     return ((session, list(map(decode_decision, session.decisions))) for session in log.sessions(position))
 
 

@@ -19,20 +19,22 @@ class ServerInfo(NamedTuple):
     syncs_every_write: bool
     max_bytes: int
     unsafe_settings: dict[str, str]
-    """Advice, by the setting that is at fault."""
+    """For each setting that is at fault, the risk and then the advice, separated by a semicolon."""
 
 
 def inspect_server(log: Log) -> ServerInfo:
     info: dict[str, Any] = log.connection.call("INFO")
     version = str(info.get("redis_version", OLDEST_REDIS))
     if int(version.partition(".")[0]) < OLDEST_REDIS:
-        raise UnreachableError(f"Redis at {log.connection.address} is version {version}; {OLDEST_REDIS} is the oldest")
+        raise UnreachableError(
+            f"Redis at {log.connection.address} is version {version}; Tephra needs {OLDEST_REDIS} or newer"
+        )
     appends = bool(info.get("aof_enabled", 1))
     fsync = _setting(log, "appendfsync") if appends else None
     most = int(info.get("maxmemory", 0))
     unsafe_settings = _unsafe_settings(str(info.get("maxmemory_policy", "noeviction")), appends, fsync)
     if 0 < most * _NEARLY_FULL <= int(info.get("used_memory", 0)):
-        unsafe_settings["maxmemory"] = "Redis is full or nearly so, and then refuses changes and sessions; raise it"
+        unsafe_settings["maxmemory"] = "Redis is nearly full, and a full Redis refuses writes; raise maxmemory"
     return ServerInfo(
         run_id=str(info.get("run_id", "")),
         promoted=info.get("second_repl_offset", -1) != -1,
@@ -57,7 +59,7 @@ def _unsafe_settings(policy: str, appends: bool, fsync: str | None) -> dict[str,
         lost = "the log" if policy.startswith("allkeys") else "the leader's lease"
         unsafe_settings["maxmemory-policy"] = f"with {policy}, a full Redis silently drops {lost}; set noeviction"
     if not appends:
-        unsafe_settings["appendonly"] = "a restart of Redis loses all since its last snapshot; set appendonly yes"
+        unsafe_settings["appendonly"] = "a restart loses every write since the last snapshot; set appendonly yes"
     elif fsync == "no":
         unsafe_settings["appendfsync"] = "a power cut loses about 30 s of the log; set everysec or always"
     return unsafe_settings

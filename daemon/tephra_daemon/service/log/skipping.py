@@ -1,4 +1,4 @@
-"""Changes of a newer format version: finding those that keep sessions from running, and skipping them."""
+"""`tephra skip`: removing the changes of a newer format version, which keep sessions from running."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -39,6 +39,6 @@ def _chosen(log: Log, last_session: SessionClosed | None, ids: Sequence[str] | N
     if ids is None:
         return list(waiting.values())
     if unknown := [given for given in ids if given not in waiting]:
-        hint = f"the first that waits is {next(iter(waiting))}" if waiting else "none waits"
+        hint = f"the first that waits is {next(iter(waiting))}" if waiting else "no such entry waits"
         raise InputError(f"{unknown[0][:60]} is not an entry of a newer format that waits for a session; {hint}")
     return [waiting[given] for given in dict.fromkeys(ids)]

@@ -19,7 +19,7 @@ from tephra_events.plugins.versions import MISSING, logged_versions, versions_in
 from tephra_events.redis_log.streams import Log
 
 BRIDGE_OBSERVES = "bridge:observes"
-"""The key that says, while a bridge carries out no decision, why that is."""
+"""The key in which a bridge that carries out no decisions says why."""
 
 
 class WaitingJob(Struct, frozen=True):
@@ -50,12 +50,12 @@ class Status(Struct, frozen=True, kw_only=True):
     newer_entries: Sequence[NewerEntry] = ()
     """The waiting changes of a newer format. No daemon of this release gets past the first."""
     held_by: list[str]
-    """Sources whose sync, batch or lost watch keeps sessions from running."""
+    """The sources that pause scheduling with an open sync, an open batch or a lost watch."""
     paused: bool
     missing_plugins: Mapping[str, str] = {}
     """The Python plugins that the leader could not load in the last session, each with its logged version."""
     plugins_missing_here: Mapping[str, str] = {}
-    """Those that this command cannot load, for want of which the waiting jobs have no messages."""
+    """The plugins that this command cannot load. Without them the waiting jobs have no messages."""
     bridge_observes: str | None
     """Why the bridge carries out no decision, if one says so."""
     first_session: int
@@ -111,7 +111,7 @@ def bridge_observes(log: Log) -> str | None:
 
 
 def _apply_waiting(log: Log, engine: Engine) -> tuple[int, list[NewerEntry]]:
-    """Up to the first of a newer format. Returns how many changes wait, and those of a newer format."""
+    """Apply the backlog up to the first change of a newer format. Returns its length, and all such changes in it."""
     for session in log.sessions(engine.position):  # those that closed during the reading
         engine.recover(session)
     waiting = list(log.entries("changes", engine.last_change))
@@ -120,7 +120,7 @@ def _apply_waiting(log: Log, engine: Engine) -> tuple[int, list[NewerEntry]]:
 
 
 def _missing_at_leader(log: Log, engine: Engine) -> dict[str, str]:
-    """Only the log can say: what is installed here may differ."""
+    """The plugins that the leader lacks, according to the log. What is installed here may differ."""
     closed = log.closing()
     ran = versions_in(closed.plugins if closed else ())
     return _with_versions(engine, (name for name, version in ran.items() if version == MISSING))
@@ -132,7 +132,7 @@ def _with_versions(engine: Engine, names: Iterable[str]) -> dict[str, str]:
 
 
 def _waiting(engine: Engine) -> list[WaitingJob]:
-    """Oldest first."""
+    """The waiting jobs, oldest first."""
     decisions = [] if engine.missing_plugins else engine.preview(0)
     fresh = {(d.job, d.reason): (d.message, d.details) for d in decisions if isinstance(d, JobStatus)}
     found = []

@@ -15,7 +15,7 @@ from tephra_events.redis_log.streams import Log
 
 
 class Contents(NamedTuple):
-    """What Redis holds of a log that is trimmed through a session. A stream that is None is to stay as it is."""
+    """The contents of a log that is trimmed through a session. A stream that is None is to stay as it is."""
 
     trimmed: int
     checkpoints: Mapping[Position, bytes]

@@ -21,7 +21,7 @@ from tephra_events.redis_log.client import id_before
 from tephra_events.redis_log.streams import Log
 
 LOG_KEYS = ("decisions", "changes", "staged", "term", "sync-request", "checkpoints", "positions", "trimmed")
-"""A Redis that has none of these holds nothing of the cluster's log."""
+"""A Redis that has none of these keys has nothing of the cluster's log."""
 _KEYS = (*LOG_KEYS, "pins", "epoch", "skipped")
 _HIGHEST_ID = f"{2**64 - 1}-{2**64 - 1}"
 _PRELUDE = """
@@ -62,11 +62,11 @@ if not leads then return deposed end
 for i = 2, #ARGV, 3 do append(changes, '*', i) end
 return 'done'
 """
-# The others may go past maxmemory, since they are the way to a leader that frees memory.
+# The scripts below may exceed maxmemory, since a leader needs them before it can free any memory.
 _STORE_RECORD = f"""#!lua flags=allow-oom{_PRELUDE}
 if not leads then return deposed end
 if ARGV[4] then append(changes, '*', 4) end
--- Where there is none the log is new, and a source that is older than the log has to sync too.
+-- Without a sync request the log is new, and a source that is older than the log has to sync too.
 if ARGV[4] or redis.call('EXISTS', sync_request) == 0 then
     redis.call('SET', sync_request, string.sub(ARGV[1], 1, 16))
 end
@@ -76,7 +76,7 @@ return 'done'
 """
 _STORE_CHECKPOINT = f"""#!lua flags=allow-oom{_PRELUDE}
 if not leads then return deposed end
-if closing(ARGV[2], ARGV[3] .. '-0') ~= ARGV[4] then return 'the log does not hold the session of this checkpoint' end
+if closing(ARGV[2], ARGV[3] .. '-0') ~= ARGV[4] then return 'the log does not have the session of this checkpoint' end
 redis.call('HSET', checkpoints, ARGV[3], ARGV[5])
 redis.call('HSET', positions, ARGV[3], ARGV[6])
 return 'done'
@@ -222,7 +222,7 @@ class Writer:
     def skip(self, records: Sequence[EntrySkipped]) -> None:
         """Move the entries that they name to the stream `skipped`, and append the records to the changes."""
         if self._run(_SKIP, *(field for record in records for field in encode(record, record.entry_id))) < 0:
-            raise UnreachableError(f"Redis at {self._log.connection.address} does not allow this user XDEL")
+            raise UnreachableError(f"Redis at {self._log.connection.address} does not allow this user to run XDEL")
 
     def _run(self, script: str, *words: str | bytes | int) -> int:
         """A script answers with a number or `done`, or else with why it has written nothing."""

@@ -9,7 +9,10 @@ _MANY_OBJECTS = 100_000
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """For loading. What is loaded then goes straight to the oldest generation, which is hardly ever scanned."""
+    """Pause collection while state is loaded.
+
+    The state then goes straight to the oldest generation, which is seldom scanned.
+    """
     enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,15 +1,15 @@
-"""Giving up pure work on the main thread, so that a process which is told to stop does so in time."""
+"""Abandoning pure work on the main thread, so that a process which is told to stop does so in time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
 class Interrupted(BaseException):
-    """Work was given up half done. Whatever it was changing must not be used again."""
+    """Work was abandoned half done. Whatever it was changing must not be used again."""
 
 
 class Interruption:
-    """The parts of the main thread's work that may be given up: those that write nothing outside the process."""
+    """The parts of the main thread's work that may be abandoned: those that write nothing outside the process."""
 
     def __init__(self) -> None:
         self._allowed = self._happened = False

@@ -13,7 +13,7 @@ from tephra_events.errors import InputError
 
 
 def parse_address(address: str) -> tuple[str, int]:
-    """Of --listen. With no host, loopback."""
+    """The host and port of --listen. The host defaults to loopback."""
     host, _, port = address.rpartition(":")
     if not (port.isascii() and port.isdigit() and len(port) <= 5 and int(port) <= 65535):
         raise InputError(f"--listen: {address!r} is not HOST:PORT; write it like 127.0.0.1:8080")

@@ -16,7 +16,7 @@ class Runtime:
         time.sleep(seconds)
 
     def spawn(self, name: str, work: Callable[[], None]) -> None:
-        """The process does not wait for it at exit, so it must be safe to cut off anywhere."""
+        """Start a thread. The process does not wait for it at exit, so it must be safe to cut off anywhere."""
         threading.Thread(target=work, name=name, daemon=True).start()
 
     def token(self) -> str:

@@ -45,7 +45,7 @@ def _result(device: Device, option: Json) -> Json:
 
 
 def _class_config(chosen: Mapping[str, str], classes: Mapping[str, Json]) -> list[Json]:
-    """It comes first, so that a driver lets the claim's own override it."""
+    """The classes' configuration. It comes first, so that a driver lets the claim's own override it."""
     return [
         entry | {"source": "FromClass", "requests": [request for request in chosen if chosen[request] == name]}
         for name in dict.fromkeys(chosen.values())
@@ -54,7 +54,7 @@ def _class_config(chosen: Mapping[str, str], classes: Mapping[str, Json]) -> lis
 
 
 def _claim_config(spec: Json, chosen: Iterable[str]) -> list[Json]:
-    """Without the entries that are only for sub-requests that lost."""
+    """The claim's configuration, without the entries that are only for sub-requests that were not chosen."""
     names = {name for request in chosen for name in (request, request.partition("/")[0])}
     applying = (one for one in spec.get("config") or () if not one.get("requests") or names & set(one["requests"]))
     return [entry | {"source": "FromClaim"} for entry in applying]

@@ -19,7 +19,7 @@ from tephra_events.model.objects import ResourceClaim
 
 ATTEMPTS = 6
 _RETRY_S = 0.05
-_RIGHTS = "; does the bridge have all that is in examples/kubernetes/act/rbac.yaml?"
+_RIGHTS = "; grant the bridge what is in examples/kubernetes/act/rbac.yaml"
 
 
 class ClaimGoneError(RefusedError):
@@ -30,7 +30,7 @@ class Write(NamedTuple):
     """One update of a claim's metadata or status."""
 
     type: str
-    """For the metric."""
+    """The label in the metric of claim writes."""
     part: str
     fields: Json
     guard: Callable[[str], AbstractContextManager[object]] = nullcontext
@@ -45,13 +45,16 @@ Plan = Callable[[Json], Awaitable[list[Write]]]
 
 
 class ClaimClient:
-    """Updates of one claim take turns, so that the pods which share it cause each other no conflicts."""
+    """The client for ResourceClaims.
+
+    It updates a claim serially, so that the pods which share it cause no conflicts.
+    """
 
     def __init__(self, api: Api, cache: InformerCache, check_lease: Callable[[], None]) -> None:
         self._api, self._cache, self._check_lease = api, cache, check_lease
         self._locks = WeakValueDictionary[str, asyncio.Lock]()
         self._slots = asyncio.Semaphore(MAX_IN_FLIGHT[RequestPriority.EFFECT])
-        """Or the first of thousands of claims would wait, at each step, for all the others."""
+        """Without this limit, the first of thousands of claims would wait at each step for all the others."""
         self._classes: dict[str, Json] = {}
 
     def is_busy(self, key: str) -> bool:
@@ -116,7 +119,10 @@ def _must_keep_config(manifest: Json, write: Write) -> bool:
 
 
 def _describe(status: int) -> str:
-    """The API server's own words may repeat a driver's configuration."""
+    """An HTTP status in words.
+
+    The API server's own message is not used, since it may repeat a driver's configuration.
+    """
     if not status:
         return "the API server did not answer"
     answer = f"the API server answered {status} {responses.get(status, '')}".rstrip()

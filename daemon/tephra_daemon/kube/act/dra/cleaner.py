@@ -1,4 +1,4 @@
-"""Taking back what claims hold for pods of ours that are not being bound.
+"""Releasing the ResourceClaims that are reserved for Tephra's pods which are not being bound.
 
 It compares the claims with the log, so a refusal, a timeout and a crash at any step need no care of their own.
 """
@@ -72,7 +72,7 @@ class ClaimCleaner:
             self._work.add([key])
 
     def _if_untidy(self, key: str) -> ResourceClaim | None:
-        """By the cache, which costs no request."""
+        """The claim, if the cache shows that it needs cleaning. That costs no request."""
         if not ((cached := self._cache.get(RESOURCE_CLAIM, key)) and isinstance(claim := cached.object, ResourceClaim)):
             return None
         if _has_bare_finalizer(cached, claim):
@@ -89,7 +89,7 @@ class ClaimCleaner:
             asyncio.get_running_loop().call_later(_RETRY_S, self._work.add, [claim.key])
 
     async def _plan(self, claim: ResourceClaim, manifest: Json) -> list[Write]:
-        """No Bind gets past this claim meanwhile, since preparing it has to wait for its turn."""
+        """The writes that clean a claim. No Bind can prepare the claim meanwhile, since its updates are serial."""
         status, finalizers = manifest.get("status") or {}, manifest["metadata"].get("finalizers") or []
         others = [name for name in finalizers if name != CLAIM_FINALIZER]
         unprotect = [Write("remove_finalizer", "metadata", {"finalizers": others})] if others != finalizers else []
@@ -108,7 +108,7 @@ class ClaimCleaner:
         return [Write("release", "status", {"reservedFor": staying})] if leaving else []
 
     def _idle_pods(self, key: str, uids: Collection[str]) -> list[Pod]:
-        """Those of ours among these consumers that are neither bound nor being bound."""
+        """Tephra's pods among these consumers that are neither bound nor being bound."""
         unbound = (pod for pod in self._users.get(key) if not pod.node and pod.uid in uids)
         return [pod for pod in unbound if self._is_ours(pod) and not self._is_being_bound(pod)]
 
@@ -126,7 +126,10 @@ class ClaimCleaner:
         return waits and not any(task.reservation for task in tasks)
 
     def _owns_finalizer(self, claim: ResourceClaim) -> bool:
-        """Removing it also fences an allocation whose outcome is unknown. A pod's own claim goes with the pod."""
+        """Whether the bridge may remove the claim's finalizer.
+
+        Removing it also fences an allocation whose outcome is unknown. A pod's own claim is deleted with the pod.
+        """
         if self._ledger.has_unseen_write(claim.key):
             return True
         pods = self._users.get(claim.key)

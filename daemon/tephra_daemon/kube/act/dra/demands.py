@@ -1,4 +1,4 @@
-"""What a Bind needs of its pod's claims. It is noted when the Bind is folded, since the mirror then moves on."""
+"""What a Bind needs of its pod's claims. It is noted when the Bind is applied, since the mirror then moves on."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -42,7 +42,7 @@ def demands_of(bind: Bind, cache: InformerCache, mirror: Mirror, pools: Pools, *
     if not (pod and pod.resource_claims and task) or pod.node or not mirror.is_unsettled(bind):
         return []
     if task.pod.resource_claims != pod.resource_claims or not all(entry.claim for entry in pod.resource_claims):
-        raise RefusedError("stale: the pod's ResourceClaims are not those that were decided for")
+        raise RefusedError("stale: the pod's ResourceClaims have changed since the decision")
     demands = []
     for key, entry in claim_keys(pod).items():
         claim = _as_logged(key, cache, mirror)

@@ -65,7 +65,7 @@ class DeviceLedger:
 
     @contextmanager
     def allocating(self, claim: ResourceClaim, version: str, devices: Collection[str]) -> Iterator[None]:
-        """Around the write. Only a clear no from the API server frees the devices before the watch does."""
+        """Count the devices as taken around the write. Only a clear refusal frees them before the watch does."""
         self.check_free(claim, devices)
         write = self._add(_UnseenWrite(claim, version, devices))
         try:

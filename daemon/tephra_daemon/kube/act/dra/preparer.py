@@ -33,7 +33,7 @@ class ClaimPreparer:
         self._claims, self._pods, self._ledger, self._cache, self._mirror = claims, pods, ledger, cache, mirror
 
     def demands(self, binds: Iterable[Bind], *, inherited: bool) -> tuple[list[Demand], Failures]:
-        """Call it as the Binds are folded. It also gives those that are known to fail."""
+        """What the Binds need of their claims, and the Binds that are known to fail. Call it as they are applied."""
         demands: list[Demand] = []
         failures: Failures = {}
         for bind in binds:
@@ -64,7 +64,7 @@ class ClaimPreparer:
                 failures.setdefault(demand.bind.id, str(error))
 
     async def _plan(self, sharing: list[Demand], failures: Failures, manifest: Json) -> list[Write]:
-        if not (binds := [demand.bind for demand in sharing if self._stands(demand.bind, failures)]):
+        if not (binds := [demand.bind for demand in sharing if self._is_still_valid(demand.bind, failures)]):
             return []
         demand, status = sharing[0], manifest.get("status") or {}
         if "deletionTimestamp" in manifest["metadata"]:
@@ -80,7 +80,9 @@ class ClaimPreparer:
 
     async def _plan_allocation(self, demand: Demand, manifest: Json, reserved: list[Json]) -> list[Write]:
         if not (offer := demand.offer):
-            raise RefusedError(f"stale: the ResourceClaim {demand.claim.key} is not allocated, and is decided anew")
+            raise RefusedError(
+                f"stale: the ResourceClaim {demand.claim.key} is not allocated and must be decided again"
+            )
         self._check_offer(offer)
         taken = {device.device for device in demand.devices if not device.admin_access}
         self._ledger.check_free(demand.claim, taken)
@@ -103,7 +105,7 @@ class ClaimPreparer:
             if not ((cached := self._cache.get(DEVICE_CLASS, name)) and cached.object == logged):
                 raise RefusedError(f"stale: the DeviceClass {name} has changed")
 
-    def _stands(self, bind: Bind, failures: Failures) -> bool:
+    def _is_still_valid(self, bind: Bind, failures: Failures) -> bool:
         try:
             self._pods.check_bind(bind)
         except RefusedError as error:

@@ -1,6 +1,6 @@
 """Setting a few fields of a claim in Kubernetes' protobuf encoding, and leaving every other byte as it is.
 
-The API server holds opaque configuration immutable by comparing its bytes, and JSON gives them back reformatted. So
+The API server keeps opaque configuration immutable by comparing its bytes, and JSON gives them back reformatted. So
 if a claim was created with a space in them, as Python's client sends it, only an update in protobuf is accepted.
 """
 

@@ -1,1 +1,1 @@
-"""The handshake with a node's device plugin, by which a pod's containers get the cards that its Bind names."""
+"""The handshake with a node's device plugin, by which a pod's containers get the GPUs that its Bind names."""

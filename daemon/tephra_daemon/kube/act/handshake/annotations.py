@@ -11,14 +11,20 @@ _SECOND_NS = 10**9
 
 
 def to_allocate(devices: Devices, pod: Pod, count_resource: str) -> Devices:
-    """Those that the kubelet will ask for. It asks the vGPU plugin nothing for a container that names only memory."""
+    """The GPUs that the kubelet will ask the plugin for.
+
+    It asks nothing for a vGPU container that names only memory.
+    """
     containers = pod.containers or (Container(limits=pod.requests),)
     counted = {container.position for container in containers if container.limits.get(count_resource)}
     return tuple(one for one in cards_among(devices) if one.kind == "gpushare" or one.position in counted)
 
 
 def for_binding(bind: Bind, asked: Devices, now_ns: int, before: int = LAST_TIME) -> dict[str, str]:
-    """A Binding cannot remove an annotation, so each that may be left over gets a value. Its time is below `before`."""
+    """The annotations of a Binding, with a time below `before`.
+
+    A Binding cannot remove an annotation, so each one that may be left over gets a value.
+    """
     if not (cards := cards_among(bind.devices)):
         return {}
     text, now_s = assignment_text(cards), now_ns // _SECOND_NS
@@ -35,5 +41,8 @@ def for_binding(bind: Bind, asked: Devices, now_ns: int, before: int = LAST_TIME
 
 
 def for_giving_up(kind: DeviceKind) -> dict[str, str]:
-    """What the vGPU plugin writes when it fails. The pod keeps its cards, and comes after every other in a guess."""
+    """What the vGPU plugin writes when it fails.
+
+    The pod keeps its GPUs, and the plugin guesses every other pod first.
+    """
     return {TIME_KEYS[kind]: str(LAST_TIME)} | ({BIND_PHASE: "failed"} if kind == "vgpu" else {})

@@ -1,4 +1,4 @@
-"""The node annotation by which schedulers take turns, under `deviceshare.NodeLockEnable`. The plugin removes it."""
+"""The annotation with which a scheduler locks a node, under `deviceshare.NodeLockEnable`. The plugin removes it."""
 
 import asyncio
 import time
@@ -30,7 +30,7 @@ class NodeLocks:
 
     @asynccontextmanager
     async def locked(self, node: str, kind: DeviceKind) -> AsyncIterator[None]:
-        """For a bind, once no pod holds the node. The lock stays unless the bind fails. Raises RefusedError."""
+        """Lock a node for a bind. The lock stays unless the bind fails. Raises RefusedError."""
         version = await self._lock(node, LOCKS[kind])
         try:
             yield
@@ -72,7 +72,7 @@ class NodeLocks:
 
 
 def _has_expired(lock: str, now_us: int) -> bool:
-    """One that cannot be read would otherwise never expire."""
+    """A lock that cannot be read counts as expired, or it would never expire."""
     try:
         return parse_time(lock) + EXPIRY_US < now_us
     except ValueError:

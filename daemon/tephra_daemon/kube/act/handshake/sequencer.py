@@ -1,4 +1,4 @@
-"""Binding the pods with cards one at a time on each node, since its device plugin has to guess whom it serves."""
+"""Binding pods with shared GPUs one at a time on each node, since its device plugin must guess which pod it serves."""
 
 import asyncio
 import time
@@ -22,7 +22,7 @@ from tephra_events.model.decisions import Bind
 from tephra_events.model.devices import VGPU_NUMBER, Devices, cards_among
 
 _LOOK_EVERY_S = 0.5
-"""For what no candidate's change shows, such as a waiting bind whose pod has gone."""
+"""How often to look for what no candidate's change shows, such as a waiting bind whose pod has gone."""
 
 Finish = Callable[[Bind, Awaitable[None]], Awaitable[bool]]
 """It awaits a bind's effect, reports the outcome, and returns whether the pod was bound."""
@@ -51,7 +51,7 @@ class _NodeQueue:
 
 
 class Handshakes:
-    """A line for each node that has binds with cards, served by a task of its own so that no other bind waits."""
+    """A queue for each node that has binds with shared GPUs. Each has its own task, so that no other bind waits."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Handshakes:
         return bool(self._to_allocate(bind))
 
     async def bind_without(self, bind: Bind) -> None:
-        """For a pod that needs none. Any cards that it has are still written down, since they are in use."""
+        """Bind a pod that needs no handshake. Any GPUs that it has are still annotated, since they are in use."""
         await self._pods.bind(bind, annotations.for_binding(bind, (), time.time_ns()))
 
     def queue(self, bind: Bind, finish: Finish) -> None:
@@ -92,7 +92,7 @@ class Handshakes:
         while queue.waiting:
             await self._cache.synced.wait()  # without the watch, a plugin that has answered would seem silent
             awaited, bind = self._awaited_pod(node), queue.waiting[0].bind
-            if awaited is None or not self._stands(bind):
+            if awaited is None or not self._is_still_valid(bind):
                 if await self._finish_first(queue, self._bind(bind)):
                     await self._until_seen_bound(bind, queue)
             elif time.monotonic() < awaited.since_s + self._timeout_s:
@@ -114,7 +114,10 @@ class Handshakes:
             await self._pods.bind(bind, written)
 
     def _earliest_rival(self, bind: Bind) -> int:
-        """A pod with a smaller time than all leftovers is guessed right, with no need to write to any of them."""
+        """The smallest time among the node's other candidates.
+
+        The plugin guesses right if the pod's time is smaller.
+        """
         kind = cards_among(bind.devices)[0].kind
         rivals = (pod for pod in self._unserved.on(bind.node) if pod.candidate.kind == kind and pod.key != bind.pod)
         earliest = min((pod.candidate.time for pod in rivals), default=LAST_TIME)
@@ -128,7 +131,10 @@ class Handshakes:
             await queue.wait()
 
     async def _give_up(self, awaited: UnservedPod, queue: _NodeQueue) -> None:
-        """Those that have waited in vain are decided again, rather than each holding the node as long in turn."""
+        """Stop waiting for a pod.
+
+        The binds that waited for it are refused, or each could block the node as long in turn.
+        """
         awaited.given_up, node = True, awaited.candidate.node
         metrics.HANDSHAKE_TIMEOUTS.inc()
         logger.warning("a device plugin has not answered", node=node, pod=awaited.key, timeout_s=self._timeout_s)
@@ -151,7 +157,7 @@ class Handshakes:
         pod = self._cache.pod(unserved.key, unserved.uid)
         return unserved.candidate.kind == "gpushare" or bool(pod and pod.requests.get(self._count_resource))
 
-    def _stands(self, bind: Bind) -> bool:
+    def _is_still_valid(self, bind: Bind) -> bool:
         try:
             self._pods.check_bind(bind)
         except (RefusedError, AlreadyDoneError):
