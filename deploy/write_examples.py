@@ -21,7 +21,7 @@ class Manifest(NamedTuple):
 
 
 MANIFESTS = {
-    "trial/rbac.yaml": Manifest("rbac/observe.yaml", "All that a trial needs. It allows no write."),
+    "trial/rbac.yaml": Manifest("rbac/observe.yaml", "The rights that a trial needs. They allow no write."),
     "trial/quota.yaml": Manifest("quota.yaml", "Without this quota, GKE refuses pods of the priority class."),
     "trial/redis.yaml": Manifest(
         "redis.yaml",
@@ -32,7 +32,7 @@ MANIFESTS = {
         "daemon.yaml", "The scheduler. One replica leads, and each keeps its own archive of the log."
     ),
     "trial/bridge.yaml": Manifest("bridge.yaml", "One replica holds the lease, and the other stands by."),
-    "act/rbac.yaml": Manifest("rbac/act.yaml", "What --act needs besides ../trial/rbac.yaml.", "act"),
+    "act/rbac.yaml": Manifest("rbac/act.yaml", "The rights that --act needs besides ../trial/rbac.yaml.", "act"),
     "gpu-sharing/device-config.yaml": Manifest(
         "rbac/device-config.yaml",
         "Only for deviceshare.VGPUEnable. Change the namespace and the ConfigMap's name if the configuration does.",
@@ -55,7 +55,7 @@ def _render(manifest: Manifest) -> str:
 
 
 def files() -> dict[str, str]:
-    """Their texts, by their paths under examples/."""
+    """The files' contents, by their paths under examples/."""
     config = yaml.safe_load((CHART / "values.yaml").read_text())["config"]
     return {f"kubernetes/{name}": _render(manifest) for name, manifest in MANIFESTS.items()} | {
         "kubernetes/trial/scheduler.yaml": (

@@ -1,18 +1,18 @@
-# docs/guides/install.md shows these values in use. values.schema.json refuses a name that is not here.
+# docs/guides/install.md shows these values in use. values.schema.json rejects any value that is not listed here.
 
-# trial: only read the cluster, beside its present scheduler. act: bind and evict pods.
+# trial: only read the cluster, while its current scheduler keeps running. act: bind and evict pods.
 mode: trial
 
 # The name of this cluster's log in Redis. Clusters that share a Redis need different names.
 cluster: default
 
 image:
-  # Required: where you pushed the image that the Dockerfile builds.
+  # Required: the repository to which you pushed the image that the Dockerfile builds.
   repository: ""
   # The default is the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
-  # Names of Secrets.
+  # The names of image pull Secrets.
   pullSecrets: []
 
 # The scheduler configuration, as text. The daemons reload it without a restart. This is Volcano's Helm default.
@@ -37,23 +37,23 @@ existingConfigMap: ""
 
 logLevel: info
 
-# Of the daemons, the bridges and Redis.
+# The priority class of the daemons, the bridges and Redis.
 priorityClassName: system-cluster-critical
-# GKE admits pods of a system-* class only to a namespace that has a quota for that class.
+# Create a ResourceQuota for that class. Without one, GKE refuses pods of a system-* priority class.
 priorityQuota: true
 
-# Of the daemons, the bridges and the console.
+# The pod security context of the daemons, the bridges and the console.
 podSecurityContext:
   runAsNonRoot: true
   fsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
-# Of every container.
+# The security context of every container.
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
-# Let a drain take only one daemon, one bridge and one console at a time.
+# Create PodDisruptionBudgets, so that a drain evicts only one daemon, one bridge and one console at a time.
 disruptionBudgets: true
 
 # Each of daemon, bridge, console and redis also takes nodeSelector, tolerations, affinity, podAnnotations and extraEnv.
@@ -64,17 +64,17 @@ daemon:
   resources:
     requests: {cpu: "1", memory: 1Gi}
 
-# Where the daemons keep the sessions that have left Redis.
+# The volumes on which the daemons archive the sessions that are trimmed from Redis.
 archive:
   # Each daemon gets a volume of this size. Keep it above --archive-size, which is 20Gi by default.
   size: 25Gi
   storageClass: ""
-  # A ReadWriteMany claim for all daemons instead. Only with this can the console read the archive.
+  # A ReadWriteMany PVC that all daemons share instead. The console can read the archive only with this.
   existingClaim: ""
 
 bridge:
   replicas: 2
-  # In place of image.tag, to hold the bridges back until the daemons are upgraded.
+  # Overrides image.tag, to keep the bridges on the old version until the daemons are upgraded.
   imageTag: ""
   # More options of `tephra bridge`, such as --qps=500.
   extraArgs: []
@@ -83,15 +83,16 @@ bridge:
 
 # Rights that the bridge needs only with the deviceshare plugin.
 gpuSharing:
-  # For deviceshare.VGPUEnable, as NAMESPACE/NAME. Volcano's is kube-system/volcano-vgpu-device-config.
+  # For deviceshare.VGPUEnable: the device ConfigMap, as NAMESPACE/NAME.
+  # Volcano's is kube-system/volcano-vgpu-device-config.
   deviceConfigMap: ""
-  # For deviceshare.NodeLockEnable. It lets an acting bridge patch nodes.
+  # For deviceshare.NodeLockEnable: let the bridge patch nodes when mode is act.
   nodeLock: false
 
 console:
   enabled: true
   replicas: 1
-  # The names by which browsers reach it, besides localhost and those of its Service.
+  # The host names by which browsers reach the console, besides localhost and the names of its Service.
   hosts: []
   # A kubernetes.io/tls Secret, with which the console itself serves HTTPS.
   tlsSecret: ""
@@ -106,18 +107,18 @@ console:
     requests: {cpu: 250m, memory: 1Gi}
 
 redis:
-  # A Secret with the passwords. Without it the chart makes one, and keeps its passwords across upgrades.
-  # They become part of a URL: use letters and digits, or for an outside Redis percent-encode all else.
+  # A Secret with the Redis passwords. Without it the chart creates one, and keeps its passwords across upgrades.
+  # The passwords become part of a URL. Use letters and digits, or with an external Redis percent-encode the rest.
   existingSecret: ""
-  # Each role's user, and the key of its password in that Secret. files/users.acl has their rights.
+  # Each component's Redis user, and the key of its password in that Secret. files/users.acl has the users' rights.
   users:
     daemon: {name: tephra-daemon, passwordKey: daemon}
     bridge: {name: tephra-bridge, passwordKey: bridge}
     console: {name: tephra-console, passwordKey: console}
 
-  # With addresses here, the chart runs no Redis of its own.
+  # An external Redis. If it has addresses, the chart runs no Redis of its own.
   external:
-    # Each is HOST:PORT: one server, some nodes of a Redis Cluster, or the Sentinels.
+    # Each address is HOST:PORT. List one server, some nodes of a Redis Cluster, or the Sentinels.
     addresses: []
     database: 0
     sentinel:
@@ -128,16 +129,16 @@ redis:
       passwordKey: ""
     tls:
       enabled: false
-      # A Secret with ca.crt, for a private authority.
+      # A Secret with ca.crt, for a private certificate authority.
       caSecret: ""
       # A kubernetes.io/tls Secret, if Redis asks for a client certificate.
       clientSecret: ""
 
-  # The rest is for the chart's own Redis.
+  # The remaining values apply only to the chart's own Redis.
   image: redis:8
-  # The key of the password of the user `default`, which may do everything. No process of Tephra's gets it.
+  # The Secret's key for the password of the Redis user `default`, which may do everything. Tephra does not use it.
   adminPasswordKey: admin
-  # Twice the daemons' --retention-size.
+  # Keep this at twice the daemons' --retention-size.
   maxmemory: 2gb
   size: 10Gi
   storageClass: ""
@@ -154,17 +155,19 @@ redis:
 # Who may connect to each pod. Each list holds NetworkPolicy peers, and an empty one admits no one.
 networkPolicy:
   enabled: true
-  # To the chart's own Redis, besides the daemons, the bridges and the console.
+  # Who may connect to the chart's own Redis, besides the daemons, the bridges and the console.
   redisFrom: []
-  # To the metrics of the daemons and the bridges.
+  # Who may connect to the metrics ports of the daemons and the bridges.
   metricsFrom: [{namespaceSelector: {}}]
+  # Who may connect to the console.
   consoleFrom: [{namespaceSelector: {}}]
 
 crds:
-  # Volcano's PodGroup, Queue, HyperNode and Numatopology, for a cluster without Volcano. They outlast the release.
+  # Install the CRDs of PodGroup, Queue, HyperNode and Numatopology, for a cluster without Volcano.
+  # `helm uninstall` leaves them in place.
   install: false
 
-# The first two need the Prometheus Operator. Give them the labels by which your Prometheus selects them.
+# serviceMonitor and alerts need the Prometheus Operator. Give them the labels by which your Prometheus selects them.
 monitoring:
   serviceMonitor:
     enabled: false

@@ -1,6 +1,6 @@
 # Prometheus alert rules for `tephra run --listen` and `tephra bridge --listen`. Each has a section in docs/guides/runbook.md.
-# They take two scrape jobs for each cluster: tephra or tephra-SOMETHING for its daemons, and that name with -bridge
-# at its end for its bridges. A job whose targets have all gone counts as down for a day.
+# The rules expect two scrape jobs for each cluster. The daemons' job is named tephra or tephra-SOMETHING, and the
+# bridges' job has the same name plus -bridge. A job whose targets have all gone counts as down for a day.
 groups:
   - name: tephra
     rules:
@@ -10,7 +10,7 @@ groups:
           or (group by (job) (present_over_time(up{job=~"tephra.*", job!~".*-bridge"}[1d])) unless on (job) tephra_leader)
         for: 1m
         labels: {severity: critical}
-        annotations: {summary: "No daemon leads, so nothing is scheduled."}
+        annotations: {summary: "No daemon is the leader, so nothing is scheduled."}
       - alert: TephraRedisUnreachable
         expr: tephra_redis_up == 0
         for: 2m
@@ -20,25 +20,25 @@ groups:
         expr: tephra_redis_full == 1 or tephra_replicas_short == 1
         for: 1m
         labels: {severity: critical}
-        annotations: {summary: "A session waits for Redis to have memory or replicas."}
+        annotations: {summary: "Scheduling is blocked, because Redis is full or too few replicas are in sync."}
       - alert: TephraLagging
         expr: max by (job) (tephra_lag_seconds) > 60
         for: 2m
         labels: {severity: critical}
-        annotations: {summary: "Changes have waited {{ $value | humanizeDuration }} for a session."}
+        annotations: {summary: "The oldest change has waited {{ $value | humanizeDuration }} for a scheduling session."}
       - alert: TephraSlowSessions
         expr: histogram_quantile(0.9, sum by (job, le) (rate(tephra_session_seconds_bucket[15m]))) > 5
         for: 15m
         labels: {severity: warning}
-        annotations: {summary: "One session in ten takes over 5 s."}
+        annotations: {summary: "More than 10% of scheduling sessions take longer than 5 s."}
       - alert: TephraSearchesBehind
         expr: max by (job) (tephra_searches_behind_seconds) > 60
         labels: {severity: warning}
-        annotations: {summary: "Every session has deferred searches for {{ $value | humanizeDuration }}, so jobs that need evictions wait."}
+        annotations: {summary: "Searches for victims have been behind for {{ $value | humanizeDuration }}, so preemption and reclaim are delayed."}
       - alert: TephraLeaderFlapping
         expr: sum by (job) (increase(tephra_terms_total[30m])) > 5
         labels: {severity: warning}
-        annotations: {summary: "The lead has changed more than five times in half an hour."}
+        annotations: {summary: "The leader has changed more than five times in half an hour."}
       - alert: TephraLogLost
         # A daemon that finds the loss as it starts has a series that begins above 0, and so never increases.
         expr: increase(tephra_log_losses_total[1h]) > 0 or (tephra_log_losses_total > 0 unless tephra_log_losses_total offset 1h)
@@ -48,7 +48,7 @@ groups:
         expr: max by (job, setting) (tephra_redis_unsafe) == 1
         for: 10m
         labels: {severity: warning}
-        annotations: {summary: "Redis's {{ $labels.setting }} can lose the log."}
+        annotations: {summary: "The Redis setting {{ $labels.setting }} puts the log at risk."}
       - alert: TephraRetentionFailing
         expr: tephra_retention_failing == 1
         for: 15m
@@ -58,24 +58,24 @@ groups:
         expr: tephra_config_valid == 0
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "{{ $labels.instance }} refuses its configuration file, and would not start with it."}
+        annotations: {summary: "{{ $labels.instance }} has an invalid configuration file. It uses the last valid one, and would not restart."}
       - alert: TephraChangesSkipped
         expr: increase(tephra_changes_skipped_total[15m]) > 0
         labels: {severity: warning}
-        annotations: {summary: "A producer sends changes that cannot be read."}
+        annotations: {summary: "A producer is sending malformed changes, which are skipped."}
       - alert: TephraFault
         expr: increase(tephra_faults_total[15m]) > 0
         labels: {severity: warning}
-        annotations: {summary: "A fault in Tephra was caught and undone."}
+        annotations: {summary: "Tephra caught an internal error and undid the affected decisions."}
       - alert: TephraPluginFailing
         expr: increase(tephra_plugin_failures_total[15m]) > 0
         labels: {severity: warning}
-        annotations: {summary: "A hook of a Python plugin has raised, or given an answer of the wrong type."}
+        annotations: {summary: "A Python plugin has raised an exception, or returned a value of the wrong type."}
       - alert: TephraPluginMissing
         expr: tephra_plugins_missing > 0
         for: 1m
         labels: {severity: critical}
-        annotations: {summary: "{{ $labels.instance }} cannot load a configured plugin, and schedules nothing as leader."}
+        annotations: {summary: "{{ $labels.instance }} cannot load a configured plugin, so it schedules nothing while it is the leader."}
       - alert: TephraConsumerBehind
         expr: max by (job, consumer) (tephra_consumer_lag_sessions) > 1000 or max by (job, consumer) (tephra_consumer_dead_letters) > 0
         for: 10m
@@ -84,7 +84,7 @@ groups:
       - alert: TephraKeysLost
         expr: increase(tephra_keys_lost_total[1h]) > 0
         labels: {severity: critical}
-        annotations: {summary: "Something deleted keys of the log, and {{ $labels.instance }} has written them again."}
+        annotations: {summary: "Keys of the log were deleted from Redis, and {{ $labels.instance }} has written them again."}
       - alert: TephraNewerFormat
         expr: max by (job) (tephra_newer_format) == 1
         for: 1m
@@ -98,7 +98,7 @@ groups:
       - alert: TephraSourceAbandoned
         expr: increase(tephra_sources_abandoned_total[30m]) > 0
         labels: {severity: warning}
-        annotations: {summary: "A source kept sessions from running, until the leader stopped waiting for it."}
+        annotations: {summary: "A source paused scheduling with a sync, batch or lost watch until --sync-timeout ended the wait."}
   - name: tephra-bridge
     rules:
       - alert: TephraNoBridge
@@ -107,17 +107,17 @@ groups:
           or (group by (job) (present_over_time(up{job=~"tephra.*-bridge"}[1d])) unless on (job) tephra_bridge_leader)
         for: 1m
         labels: {severity: critical}
-        annotations: {summary: "No bridge holds the lease, so Tephra sees no new pod and binds none."}
+        annotations: {summary: "No bridge holds the lease, so Tephra neither sees nor binds new pods."}
       - alert: TephraBridgeNotReady
         expr: tephra_bridge_leader == 1 and tephra_bridge_ready == 0 and tephra_bridge_other_scheduler == 0
         for: 5m
         labels: {severity: critical}
-        annotations: {summary: "{{ $labels.instance }} cannot watch the cluster, so no session runs."}
+        annotations: {summary: "{{ $labels.instance }} cannot watch the cluster, so scheduling is paused."}
       - alert: TephraBridgeWithoutDaemon
         expr: tephra_bridge_leader == 1 and tephra_bridge_daemon_up == 0
         for: 2m
         labels: {severity: critical}
-        annotations: {summary: "{{ $labels.instance }} finds no daemon that leads its cluster."}
+        annotations: {summary: "{{ $labels.instance }} finds no leading daemon for its cluster, so nothing is scheduled."}
       - alert: TephraOtherScheduler
         expr: tephra_bridge_leader == 1 and tephra_bridge_other_scheduler == 1
         for: 2m
@@ -127,7 +127,7 @@ groups:
         expr: max by (job) (tephra_bridge_acts) != min by (job) (tephra_bridge_acts)
         for: 10m
         labels: {severity: warning}
-        annotations: {summary: "Only some bridges have --act. While another holds the lease, nothing is bound."}
+        annotations: {summary: "Only some bridges run with --act. While a bridge without it holds the lease, no pod is bound."}
       - alert: TephraBridgeRequestsFailing
         expr: >-
           sum by (job) (rate(tephra_bridge_requests_total{code=~"401|403|5.."}[10m]))

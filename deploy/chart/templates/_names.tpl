@@ -1,4 +1,4 @@
-{{/* The daemons' name, and the start of every other. The alert rules need scrape jobs that start with "tephra". */}}
+{{/* The daemons' name, and the prefix of every other name. The alert rules need scrape jobs that start with "tephra". */}}
 {{- define "tephra.name" -}}
 {{- hasPrefix "tephra" .Release.Name | ternary .Release.Name (print "tephra-" .Release.Name) | trunc 44 | trimSuffix "-" -}}
 {{- end }}
@@ -17,7 +17,7 @@ app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
 app.kubernetes.io/component: {{ index . 1 }}
 {{- end }}
 
-{{/* That of each object which has its role's name. Takes the root and the role. */}}
+{{/* The metadata of an object that is named after its role. Takes the root and the role. */}}
 {{- define "tephra.metadata" -}}
 metadata:
   name: {{ include "tephra.app" . }}

@@ -44,7 +44,7 @@ template:
     {{- end }}
 {{- end }}
 
-{{/* A container of Tephra's image, but for its arguments and mounts. */}}
+{{/* A container of Tephra's image, without its arguments and mounts. */}}
 {{- define "tephra.container" -}}
 {{- $ := first . }}{{ $role := index . 1 }}{{ $own := get $.Values $role -}}
 {{- $repository := required "set image.repository to where you pushed Tephra's image" $.Values.image.repository -}}
@@ -93,7 +93,7 @@ securityContext:
 {{- end }}
 {{- end }}
 
-{{/* Their volumes. Takes the root. */}}
+{{/* The volumes of those mounts. Takes the root. */}}
 {{- define "tephra.volumes" -}}
 - {name: tmp, emptyDir: {}}
 {{- with .Values.redis.external.tls.caSecret }}

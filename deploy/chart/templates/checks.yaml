@@ -1,10 +1,10 @@
 {{- /* Values that are each valid, but not together. */ -}}
 {{- $outside := .Values.redis.external }}
 {{- if and $outside.addresses (not .Values.redis.existingSecret) }}
-{{- fail "an outside Redis needs redis.existingSecret, with the passwords of its users" }}
+{{- fail "an external Redis needs redis.existingSecret, with the passwords of its users" }}
 {{- end }}
 {{- if and (not $outside.addresses) (or $outside.sentinel.primary $outside.tls.enabled) }}
-{{- fail "Sentinel and TLS are for an outside Redis: set redis.external.addresses" }}
+{{- fail "Sentinel and TLS are for an external Redis: set redis.external.addresses" }}
 {{- end }}
 {{- if and (or $outside.tls.caSecret $outside.tls.clientSecret) (not $outside.tls.enabled) }}
 {{- fail "certificates for Redis need redis.external.tls.enabled" }}

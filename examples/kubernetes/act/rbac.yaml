@@ -1,4 +1,4 @@
-# What --act needs besides ../trial/rbac.yaml.
+# The rights that --act needs besides ../trial/rbac.yaml.
 # Written from deploy/chart by `make manifests`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,4 +1,4 @@
-# All that a trial needs. It allows no write.
+# The rights that a trial needs. They allow no write.
 # Written from deploy/chart by `make manifests`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
