@@ -11,6 +11,7 @@ from collections import Counter
 import msgpack
 import pytest
 
+from tephra_daemon.service.local_redis.locations import socket_path
 from tephra_events import Configure, Evict, JobStatus, Put, Refused, SessionClosed, SyncStarted
 from tephra_replay.verify import verify
 from tests.support import build
@@ -168,7 +169,9 @@ def test_the_private_redis_is_found_with_no_flags_and_keeps_the_log(start_daemon
     before = eventually(bound)
     daemon.kill()
     assert start_daemon(*words).wait_to_say("leading").stop() == 0
-    assert "start `tephra run`" in tephra("tail", "--no-follow", status=3).stderr
+    assert not socket_path(tmp_path / folder).exists()
+    if folder == "data":  # only once, since the command first waits some seconds for a Redis to appear
+        assert "start `tephra run`" in tephra("tail", "--no-follow", status=3).stderr
     start_daemon(*words).wait_to_say("leading")
     assert bound() == before
     tephra("replay", "verify")

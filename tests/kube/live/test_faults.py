@@ -58,8 +58,8 @@ def test_a_decision_whose_node_or_preemptor_has_gone_is_refused_as_stale(cluster
     hold.drop()
     eventually(lambda: len(cluster.changes(Refused)) == 2)
     assert sorted(refused.message for refused in cluster.changes(Refused)) == [
-        "stale: the preemptor has gone",
         "stale: the node doomed has gone",
+        "stale: the preemptor has gone",
     ]
     assert proxy.seen("/(binding|eviction)") == []
 
