@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tephra_daemon.doctor import configuration
+from tephra_daemon.doctor.applied_queues import applied_queues
 from tephra_daemon.doctor.configuration import Configured
 from tephra_daemon.doctor.crds import check_crds
 from tephra_daemon.doctor.findings import CRDS, KUBERNETES, PODS, QUEUES, RIGHTS, Check, Finding, Level
 from tephra_daemon.doctor.pods import check_pods
 from tephra_daemon.doctor.queues import check_queues
-from tephra_daemon.doctor.redis_server import applied_queues, check_redis
+from tephra_daemon.doctor.redis_server import check_redis
 from tephra_daemon.doctor.rights import check_rights
 from tephra_daemon.doctor.snapshot import Snapshot, take_snapshot
 from tephra_daemon.kube.client.api import Api, ApiError
@@ -24,7 +25,7 @@ from tephra_events.model.kinds import Kind
 from tephra_events.redis_log.streams import Log
 
 _REQUESTS_PER_SECOND = 200
-_SEE_ABOVE = "Fix what the check of Kubernetes reports"
+_SEE_ABOVE = "Fix what the kubernetes check reports, and run doctor again"
 
 
 class Request(NamedTuple):
@@ -75,9 +76,10 @@ def _on_objects(snapshot: Snapshot) -> list[Finding]:
 
 
 def _unless_listed(check: Check, snapshot: Snapshot, *kinds: Kind) -> list[Finding]:
-    """Without one of these kinds, the check would take its objects for missing."""
+    """A finding if one of these kinds could not be listed, since the check would take its objects for missing."""
     unlisted = ", ".join(kind.plural for kind in kinds if kind in snapshot.unlisted)
-    return [check.found(Level.UNREACHABLE, f"not checked without a list of {unlisted}", _SEE_ABOVE)] if unlisted else []
+    message = f"not checked, because {unlisted} cannot be listed"
+    return [check.found(Level.UNREACHABLE, message, _SEE_ABOVE)] if unlisted else []
 
 
 def _without_cluster(error: InputError | ApiError, given: Configured | None) -> list[Finding]:

@@ -20,7 +20,7 @@ class QueueUse(Struct, frozen=True):
     """Cores, bytes or units, times hours."""
     allocated: int
     factor: float | None
-    """By which its weight is multiplied. None unless `queueShift` is set and it competes with a sibling."""
+    """The factor on the queue's weight. None unless `queueShift` is set and the queue competes with a sibling."""
     deserved: float | None
     unshifted: float | None = None
     """What it would deserve without `queueShift`, where that has been worked out."""
@@ -31,12 +31,12 @@ def resource_hours(resource: str, seconds: float) -> float:
 
 
 def queue_uses(session: Session, now_us: int) -> list[QueueUse]:
-    """Of the queues that exist, by name. There are none without fairshare."""
+    """The use of each queue that exists, by name. The list is empty without fairshare."""
     cluster, policy = session.cluster, session.policy
     if (settings := cluster.settings.fair_share) is None:
         return []
     resource, uses, found = settings.resource, PastUses.of(cluster), []
-    below, held = cluster.queue_tree.below if policy.config.has_queue_tree else {}, uses.allocated()
+    below, allocated = cluster.queue_tree.below if policy.config.has_queue_tree else {}, uses.allocated()
     sharer = next((entry.plugin for entry in policy.entries if isinstance(entry.plugin, QueuePlugin)), None)
     for name, queue in sorted(cluster.queues.items()):
         if queue.spec:
@@ -45,5 +45,7 @@ def queue_uses(session: Session, now_us: int) -> list[QueueUse]:
             deserved = float(sharer.deserved(queue).get(resource, 0)) if sharer else None
             percent = sharer.shifts.factors.get(queue) if sharer else None  # known once a deserved has been asked for
             factor = None if percent is None else percent / UNSHIFTED
-            found.append(QueueUse(name, resource, hours, sum(held.get(one, 0) for one in tenants), factor, deserved))
+            found.append(
+                QueueUse(name, resource, hours, sum(allocated.get(one, 0) for one in tenants), factor, deserved)
+            )
     return found

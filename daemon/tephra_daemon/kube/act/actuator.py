@@ -11,14 +11,14 @@ from tephra_daemon.kube.act.dra.preparer import ClaimPreparer
 from tephra_daemon.kube.act.events import WRITERS, EventRecorder
 from tephra_daemon.kube.act.executor import BINDERS, Executor
 from tephra_daemon.kube.act.handshake.node_lock import NodeLocks
-from tephra_daemon.kube.act.handshake.turns import Handshakes
+from tephra_daemon.kube.act.handshake.sequencer import Handshakes
 from tephra_daemon.kube.act.pod_client import PodClient
 from tephra_daemon.kube.act.queues import clear_group_counts, create_missing_queues
 from tephra_daemon.kube.act.status_writer import StatusWriter
 from tephra_daemon.kube.act.volumes import VolumeBinder
 from tephra_daemon.kube.client.api import Api
 from tephra_daemon.kube.watch.informer_cache import InformerCache
-from tephra_daemon.kube.watch.mirror import FoldedSession, Mirror
+from tephra_daemon.kube.watch.mirror import AppliedSession, Mirror
 from tephra_daemon.kube.watch.outbox import Outbox
 from tephra_events.model.checkpoint import START_ID
 
@@ -27,7 +27,7 @@ _BUSY_POLL_S, _MOST_BUSY_POLLS = 0.02, 150
 
 
 class Actuator:
-    """The writers of one term: the executor, the status writer, volume binder, claim cleaner and event recorder."""
+    """The parts that write: the executor, status writer, volume binder, claim cleaner and event recorder."""
 
     def __init__(
         self,
@@ -54,29 +54,29 @@ class Actuator:
         self._writers: list[asyncio.Task[None]] = []
 
     def start(self, since: str, synced: str, now_us: int) -> None:
-        """Sessions count from the one that folds the change `since`. What was decided before that is void."""
+        """Carry out the sessions from the one that applies the change `since`. Earlier decisions are void."""
         self._since, self._synced = since, synced
         self._cache.listeners.append(self._statuses.on_update)
         self._cleaner.take_over()
         self.executor.started_us = now_us
-        if self._mirror.has_folded(since):
+        if self._mirror.has_applied(since):
             self.executor.resume()
 
-    def follow(self, folded: FoldedSession) -> None:
-        if not (self._since and self._mirror.has_folded(self._since)):
+    def follow(self, applied: AppliedSession) -> None:
+        if not (self._since and self._mirror.has_applied(self._since)):
             return
-        if not self._mirror.has_folded(self._synced):
-            self.executor.take_over(folded.decisions)
+        if not self._mirror.has_applied(self._synced):
+            self.executor.take_over(applied.decisions)
             return
-        self.executor.submit(folded.decisions)
-        self._statuses.enqueue(folded.jobs)
-        self._cleaner.enqueue(folded.jobs)
+        self.executor.submit(applied.decisions)
+        self._statuses.enqueue(applied.jobs)
+        self._cleaner.enqueue(applied.jobs)
         self._volumes.wake()
         if not self._writers:
             self._start_writing()
 
     def _start_writing(self) -> None:
-        """Not before a session has seen the sync: until then the state may be a trial's, or days old."""
+        """Call it only once a session has seen the sync: until then the state may be a trial's, or days old."""
         statuses = self._statuses
         statuses.enqueue(self._mirror.cluster.jobs)
         writers = (
@@ -88,7 +88,7 @@ class Actuator:
         self._writers = [self._tasks.create_task(writer) for writer in writers]
 
     async def pause(self) -> None:
-        """Between batches of changes. While binds queue up, a quicker session would only lengthen the queue."""
+        """Pause between batches of changes while binds queue up: a quicker session would only lengthen the queue."""
         for _ in range(_MOST_BUSY_POLLS):
             if self.executor.backlog <= BINDERS:
                 return

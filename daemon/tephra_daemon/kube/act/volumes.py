@@ -1,4 +1,4 @@
-"""Asking for the volumes that reservations name, as kube-scheduler does. Controllers and provisioners do the rest.
+"""Requesting the volumes of pipelined pods, as kube-scheduler does. Controllers and provisioners do the rest.
 
 Nothing waits here, and nothing is refused: the daemon binds a pod once it sees its claims bound, or releases its node.
 """
@@ -23,7 +23,10 @@ from tephra_events.model.objects import PersistentVolume, PersistentVolumeClaim
 
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 PAUSE_S = 5.0
-"""Before the same is asked again. A failed provisioner removes the selected node, and the daemon chooses another."""
+"""The pause before a request is repeated.
+
+A failed provisioner removes the selected node, and the daemon picks another.
+"""
 _POLL_S = 1.0
 
 
@@ -40,13 +43,13 @@ class _Patch(NamedTuple):
 
 
 class VolumeBinder:
-    """The loop that sets a volume's claimRef, or a claim's selected node, for each pod that holds a reservation."""
+    """The loop that sets a volume's claimRef, or a claim's selected node, for each pipelined pod."""
 
     def __init__(self, api: Api, cache: InformerCache, mirror: Mirror, check_lease: Callable[[], None]) -> None:
         self._api, self._cache, self._mirror, self._check_lease = api, cache, mirror, check_lease
         self._due = asyncio.Event()
         self._written_s: dict[tuple[Kind, str, str], float] = {}
-        self._failures = ThrottledLogger("a volume could not be asked for")
+        self._failures = ThrottledLogger("a volume could not be bound or provisioned")
 
     def wake(self) -> None:
         self._due.set()
@@ -65,9 +68,10 @@ class VolumeBinder:
 
     def _wanted(self) -> Iterator[tuple[ClaimBinding, str]]:
         for job in self._mirror.cluster.reserving:
-            for held in filter(None, (task.reservation for task in job.reserved)):
-                if held.volumes and self._cache.pod(held.pod, held.pod_uid) and self._cache.get(NODE, held.node):
-                    yield from ((binding, held.node) for binding in held.volumes)
+            for placed in filter(None, (task.reservation for task in job.reserved)):
+                exists = self._cache.pod(placed.pod, placed.pod_uid) and self._cache.get(NODE, placed.node)
+                if placed.volumes and exists:
+                    yield from ((binding, placed.node) for binding in placed.volumes)
 
     def _patch_for(self, binding: ClaimBinding, node: str) -> _Patch | None:
         """The version makes a patch fail if someone else has been quicker."""

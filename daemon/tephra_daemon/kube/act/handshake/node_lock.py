@@ -1,4 +1,4 @@
-"""The node annotation by which schedulers take turns, under `deviceshare.NodeLockEnable`. The plugin removes it."""
+"""The annotation with which a scheduler locks a node, under `deviceshare.NodeLockEnable`. The plugin removes it."""
 
 import asyncio
 import time
@@ -30,7 +30,7 @@ class NodeLocks:
 
     @asynccontextmanager
     async def locked(self, node: str, kind: DeviceKind) -> AsyncIterator[None]:
-        """For a bind, once no pod holds the node. The lock stays unless the bind fails. Raises RefusedError."""
+        """Lock a node for a bind. The lock stays unless the bind fails. Raises RefusedError."""
         version = await self._lock(node, LOCKS[kind])
         try:
             yield
@@ -46,11 +46,13 @@ class NodeLocks:
         for poll in range(_MOST_POLLS):
             if not (cached := self._cache.get(NODE, node)):
                 raise RefusedError(f"stale: the node {node} has gone")
-            held, now_us = cached.shown.get(name), int(time.time()) * SECOND_US
-            is_free = not held or _has_expired(held, now_us)
+            locked_at, now_us = cached.shown.get(name), int(time.time()) * SECOND_US
+            is_free = not locked_at or _has_expired(locked_at, now_us)
             if is_free or poll >= _POLLS_FOR_RELEASE:
-                if not is_free and held != cached.shown.get(OWN_LOCK):
-                    raise RefusedError(f"another scheduler has held the lock {name} of the node {node} since {held}")
+                if not is_free and locked_at != cached.shown.get(OWN_LOCK):
+                    raise RefusedError(
+                        f"another scheduler has held the lock {name} of the node {node} since {locked_at}"
+                    )
                 try:
                     return await self._patch(node, cached.version, dict.fromkeys((name, OWN_LOCK), format_time(now_us)))
                 except ApiError as error:
@@ -70,7 +72,7 @@ class NodeLocks:
 
 
 def _has_expired(lock: str, now_us: int) -> bool:
-    """One that cannot be read would otherwise never expire."""
+    """A lock that cannot be read counts as expired, or it would never expire."""
     try:
         return parse_time(lock) + EXPIRY_US < now_us
     except ValueError:

@@ -1,4 +1,4 @@
-"""Sources that keep sessions from running: they are named in the daemon's log, and given up on in the end."""
+"""Timing out the sources that pause scheduling. A source's `Hold` is its open sync, open batch or lost watch."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ logger = structlog.get_logger()
 
 @dataclass
 class _Wait:
-    """The leader's wait for one hold. Its times are never later than when the leader saw them, whatever the ids say."""
+    """The leader's wait for one source.
+
+    Its times are never later than when the leader saw them, whatever the ids say.
+    """
 
     hold: Hold
     since_us: int
@@ -26,29 +29,29 @@ class _Wait:
     abandoned: bool = False
 
 
-class _Record(NamedTuple):
-    """How often in a row a source's sync or batch was given up on, and when last."""
+class _Strikes(NamedTuple):
+    """How many times in a row a source's sync or batch has timed out, and when it last did."""
 
     times: int
     last_us: int
 
 
-class HoldTimeouts:
-    """The timeouts on sources that keep sessions from running."""
+class SourceTimeouts:
+    """The leader's timers for the sources that pause scheduling."""
 
     def __init__(self, timeout_us: int) -> None:
         self._timeout_us = timeout_us
         self._waits: dict[str, _Wait] = {}
         self._open_since_us: int | None = None
-        """Since when some sync or batch has always been open, whosever it was and however often it was reopened."""
-        self._records: dict[str, _Record] = {}
+        """Since when a sync or batch has been open without a break, counting all sources and reopenings."""
+        self._strikes: dict[str, _Strikes] = {}
 
     def clear(self) -> None:
-        """Nothing is held."""
+        """Call it when no source pauses scheduling."""
         self._waits, self._open_since_us = {}, None
 
     def expired(self, holds: Mapping[str, Hold], now_us: int, read_through_us: int) -> list[str]:
-        """Each is returned once. Silence is judged only as far as the log has been read: its end may be next."""
+        """The sources that have newly timed out. Silence counts only as far as the log has been read."""
         self._waits = {source: self._wait_for(source, hold, now_us) for source, hold in holds.items()}
         for source, wait in self._waits.items():
             if not wait.warned and read_through_us - wait.since_us > _QUIET_US:
@@ -59,7 +62,7 @@ class HoldTimeouts:
             if not wait.abandoned and (source in endless or _waited_since(wait) + self._timeout_us <= read_through_us):
                 wait.abandoned = True
                 newly.append(source)
-        self._records |= {source: _Record(self._count(source) + 1, now_us) for source in newly if source in endless}
+        self._strikes |= {source: _Strikes(self._count(source) + 1, now_us) for source in newly if source in endless}
         if newly:
             logger.warning("no longer waiting for a sync, batch or watch", sources=newly)
         return newly
@@ -73,18 +76,21 @@ class HoldTimeouts:
         return wait
 
     def _open_too_long(self, holds: Mapping[str, Hold], now_us: int) -> set[str]:
-        """A source that does it again gets half as long each time, or sessions would run only once in each timeout."""
-        self._records = {s: record for s, record in self._records.items() if now_us - record.last_us < self._timeout_us}
+        """The sources whose sync or batch has been open too long.
+
+        A source that times out again gets half as long each time, or sessions would run only once in each timeout.
+        """
+        self._strikes = {s: one for s, one in self._strikes.items() if now_us - one.last_us < self._timeout_us}
         sources = [source for source, hold in holds.items() if hold.sync or hold.batch]
         self._open_since_us = since_us = (self._open_since_us or now_us) if sources else None
         open_us = now_us - (since_us or now_us)
         return {source for source in sources if open_us >= self._timeout_us >> min(self._count(source), _MOST_HALVINGS)}
 
     def _count(self, source: str) -> int:
-        return self._records[source].times if source in self._records else 0
+        return self._strikes[source].times if source in self._strikes else 0
 
 
 def _waited_since(wait: _Wait) -> int:
-    """A batch is short, so one that is never closed is given up on however much its source goes on sending."""
+    """When the timeout began. A batch should be brief, so it times out however much its source goes on sending."""
     hold = wait.hold
     return wait.heard_us if hold.sync or hold.watch_lost or hold.sync_requested else wait.since_us
