@@ -59,7 +59,7 @@ def _run(redis: str | None, cluster: str, data_dir: Path | None, listen: str | N
     from tephra_daemon.kube import metrics
     from tephra_daemon.kube.bridge import Bridge
     from tephra_daemon.kube.client.credentials import Credentials
-    from tephra_daemon.kube.term import Options
+    from tephra_daemon.kube.leadership import Options
     from tephra_daemon.service.process.logs import configure_logging
     from tephra_daemon.service.process.probes import serving_probes
     from tephra_events.model.times import SECOND_US

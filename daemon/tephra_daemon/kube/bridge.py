@@ -11,8 +11,8 @@ from tephra_daemon.kube.checked_lease import LEASE_NAME, CheckedLease
 from tephra_daemon.kube.client.access import check_access
 from tephra_daemon.kube.client.api import Api
 from tephra_daemon.kube.client.credentials import Credentials
+from tephra_daemon.kube.leadership import Leadership, ModeChangedError, Options
 from tephra_daemon.kube.other_scheduler import OtherScheduler
-from tephra_daemon.kube.term import Leadership, ModeChangedError, Options
 from tephra_daemon.service.log.lease import FencedError
 from tephra_daemon.service.process.signals import stopping_signals
 from tephra_events.errors import BrokenChainError, GapError, UnreachableError

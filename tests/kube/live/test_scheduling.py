@@ -28,7 +28,7 @@ def test_a_gang_from_a_job_waits_for_nodes_and_then_starts_whole(cluster):
     assert cluster.status("PodGroup", "hello")["phase"] == "Inqueue"
     eventually(lambda: len({name for name, text in cluster.events("FailedScheduling") if "NeverFits" in text}) == 4)
     described = cluster.plane.kubectl("describe", "pod", "-n", cluster.namespace, min(cluster.pods())).stdout
-    assert "room for 2 of 4 pods" in described
+    assert "2 of its 4 pods fit" in described
 
     cluster.create(node("n2", cpu=1))
     eventually(lambda: len(cluster.events("Scheduled")) == 5)
@@ -72,7 +72,7 @@ def test_a_reclaim_evicts_pipelines_the_job_and_names_no_other_tenant(cluster):
     assert cluster.terminating(theirs) == ["sweep-0", "sweep-1"]
     for _, message in cluster.events("Evict", theirs):
         assert "Reclaimed" in message
-        assert "queue research holds" in message
+        assert "queue research uses" in message
         assert "another namespace" in message
         assert "secret-project" not in message
         assert cluster.namespace not in message

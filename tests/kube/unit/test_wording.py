@@ -16,7 +16,7 @@ HIDDEN = "a workload in another namespace"
 @pytest.mark.parametrize(
     ("text", "shown"),
     [
-        ("makes room for rival/big.run-2: priority 9", f"makes room for {HIDDEN}: priority 9"),
+        ("frees capacity for rival/big.run-2: priority 9", f"frees capacity for {HIDDEN}: priority 9"),
         ("moves to n0, so that rival/big can start", f"moves to n0, so that {HIDDEN} can start"),
         ("held for rival/a, rival/b.", f"held for {HIDDEN}, {HIDDEN}."),
         ("(rival/a) and mine/a", f"({HIDDEN}) and mine/a"),

@@ -78,7 +78,7 @@ def test_a_victim_restarts_once_says_why_and_runs_again_when_there_is_capacity(c
     eventually(lambda: cluster.running("urgent"))
     [victim] = {evict.pod.partition("/")[2].partition("-")[0] for evict in cluster.decisions(Evict)}
     [told] = eventually(lambda: [text for reason, text in cluster.job_events(victim) if reason == "Evict"])
-    assert f"room for {cluster.namespace}/urgent" in told
+    assert f"capacity for {cluster.namespace}/urgent" in told
     assert told in cluster.describe_job(victim)
 
     cluster.delete("VolcanoJob", "urgent")
