@@ -140,8 +140,8 @@ def test_task_rules_without_a_task_state_are_refused_when_the_class_is_defined()
         plugin_with({FilterPlugin.task_rules: lambda *_: ()})
 
 
-def test_the_plugin_that_the_architecture_page_shows_works(monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "internals/architecture.md").read_text()
+def test_the_plugin_that_the_page_on_extending_shows_works(monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "internals/extending.md").read_text()
     names = {}
     exec(re.search(r"## Adding a plugin.*?```python\n(.*?)```", page, re.DOTALL)[1], names)
     monkeypatch.setitem(PLUGINS, "smallest-first", names["SmallestFirst"])

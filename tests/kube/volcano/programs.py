@@ -1,6 +1,7 @@
 """Volcano's own controllers, webhooks and scheduler on a control plane, with kwok for the kubelets.
 
-They are taken from the folder that VOLCANO_STACK names. docs/guides/migrate.md says what it must hold.
+They are taken from the folder that VOLCANO_STACK names. docs/internals/testing.md lists its files, under
+"Testing beside Volcano".
 """
 
 import os
