@@ -5,6 +5,7 @@ import io
 import json
 import re
 import sys
+from typing import Any
 
 import click
 
@@ -27,6 +28,7 @@ from tephra_cli.commands.status import status
 from tephra_cli.commands.tail import tail
 from tephra_cli.commands.usage import usage
 from tephra_cli.exit_codes import BAD_INPUT, INTERRUPTED, UNREACHABLE
+from tephra_cli.options import PATH
 from tephra_events.errors import TephraError, UnreachableError
 from tephra_events.text import printable
 
@@ -35,6 +37,7 @@ _INSTEAD = {
     "help": "use `tephra --help`, or `tephra COMMAND --help`",
     "version": "use `tephra --version`",
 }
+_ARCHIVE_OPTIONS = ("--archive", "--from")
 
 
 class _Commands(click.Group):
@@ -43,6 +46,22 @@ class _Commands(click.Group):
         if cmd_name in _INSTEAD and not ctx.resilient_parsing:
             ctx.fail(f"there is no command {cmd_name!r}; {_INSTEAD[cmd_name]}")
         return super().get_command(ctx, cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """An archive that is given in the form of another command is answered with this command's form."""
+        try:
+            return super().invoke(ctx)
+        except click.NoSuchOption as error:
+            if error.option_name in _ARCHIVE_OPTIONS and error.ctx and (form := _archive_form(error.ctx.command)):
+                right = f"to read an archive, write `{error.ctx.command_path} {form}`"
+                error.ctx.fail(f"there is no option {error.option_name}; {right}")
+            raise
+
+
+def _archive_form(command: click.Command) -> str | None:
+    """How the command takes an archive, if it does."""
+    names = {name for parameter in command.params if parameter.type is PATH for name in parameter.opts}
+    return "ARCHIVE" if "archive" in names else next((f"{n} ARCHIVE" for n in _ARCHIVE_OPTIONS if n in names), None)
 
 
 def _print_version(context: click.Context, _option: click.Parameter, given: bool) -> None:

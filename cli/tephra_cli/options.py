@@ -1,5 +1,6 @@
 """Options that several commands share. Every option can also be set by a TEPHRA_* variable."""
 
+import os
 from collections.abc import Callable, Mapping
 from functools import reduce
 from pathlib import Path
@@ -16,12 +17,20 @@ Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 PATH = click.Path(path_type=Path, readable=False)
 
 
+class _Option(click.Option):
+    def get_error_hint(self, ctx: click.Context | None) -> str:
+        """An error names the option's variable only if that is set."""
+        if os.environ.get(str(self.envvar)):
+            return super().get_error_hint(ctx)
+        return click.Parameter.get_error_hint(self, ctx)
+
+
 def option(*names: str, scope: str = "", **settings: Any) -> Decorator:
     """An option with a TEPHRA_* variable. If its meaning differs between commands, `scope` goes into that name."""
     long_name = next(name[2:] for name in names if name.startswith("--"))
     variable = "_".join(filter(None, ("tephra", scope, long_name))).upper().replace("-", "_")
     return click.option(
-        *names, envvar=variable, show_envvar=True, show_default=bool(settings.get("default")), **settings
+        *names, cls=_Option, envvar=variable, show_envvar=True, show_default=bool(settings.get("default")), **settings
     )
 
 
@@ -111,7 +120,7 @@ def _bytes(text: str) -> int:
 
 _SUBJECTS = {
     "pod": ("NAMESPACE/NAME", "Select this pod. A name without a namespace is in `default`."),
-    "job": ("NAMESPACE/NAME", "Select this job, which is a PodGroup."),
+    "job": ("NAMESPACE/NAME", "Select this job, by the name of its PodGroup or of the workload that owns its pods."),
     "node": ("NAME", "Select this node."),
     "queue": ("NAME", "Select this queue."),
 }

@@ -97,12 +97,15 @@ class Night:
             self.at(self.now + 10, partial(self.send, te.Refused(source="cluster", message=message, **ours)))
             self.at(self.now + 11, lambda: None)  # the backoff ends
         elif isinstance(decision, te.Bind):
-            self.at(self.now + 4, partial(self._change, decision, node=decision.node, phase="Running"))
+            self.at(self.now + 4, partial(self._start, decision))
             if minutes := self._minutes.pop(decision.job, None):
                 self.at(self.now + minutes * 60, partial(self._finish, decision.job))
         elif isinstance(decision, te.Evict):
             self.at(self.now + 1, partial(self._change, decision, terminating=True))
             self.at(self.now + 45, partial(self._come_back, decision.pod))
+
+    def _start(self, bind: te.Bind) -> None:
+        self._change(bind, node=bind.node, phase="Running", started_us=self.now_us)
 
     def _change(self, decision: te.Bind | te.Evict, **fields: object) -> None:
         if decision.pod in self.pods and self.pods[decision.pod].uid == decision.pod_uid:
@@ -111,7 +114,7 @@ class Night:
     def _come_back(self, key: str) -> None:
         if pod := self.pods.get(key):
             self.send(te.Delete(source="cluster", kind="Pod", key=key, uid=pod.uid))
-            self.put(replace(pod, uid=self._uid(), node="", phase="Pending", terminating=False))
+            self.put(replace(pod, uid=self._uid(), node="", phase="Pending", terminating=False, started_us=None))
 
     def _finish(self, job: str) -> None:
         for key in [key for key, pod in self.pods.items() if f"{pod.namespace}/{pod.group}" == job]:

@@ -14,7 +14,7 @@ from tephra_events.model.describe import cards_text
 from tephra_events.model.devices import cards_among, of_kind
 from tephra_events.model.dra import device_id
 from tephra_events.model.objects import AnyObject, Pod, ResourceClaim, ResourceSlice
-from tephra_replay.formatting import change_text, differences, duration, summary
+from tephra_replay.formatting import change_text, clock, differences, duration, summary
 
 _MOST_ALIKE = 8
 
@@ -216,4 +216,5 @@ def _pod_change(old: AnyObject, new: AnyObject) -> str:
         return ""
     usual = {"node": f"bound to {new.node}", "phase": new.phase, "terminating": "terminating" * new.terminating}
     usual["devices"] = f"with {cards_text(new.devices)}" if new.devices and not old.devices else ""
+    usual["started_us"] = f"started at {clock(new.started_us, new.started_us)}" if new.started_us else ""
     return ", ".join(usual.get(text.partition(":")[0]) or text for text in differences(old, new))

@@ -111,7 +111,7 @@ def test_evictions_say_who_lost_what_for_whom_and_a_discard_what_was_undone(nigh
 
 def test_usage_is_added_up_and_downloaded(night, visit):
     page = visit(night, "usage?by=namespace")
-    expect(row(page, "research")).to_contain_text("249.49102.88")
+    expect(row(page, "research")).to_contain_text("249.2592.07")
     with page.expect_download() as download:
         page.get_by_role("button", name="Download CSV").click()
     assert download.value.path().read_text() == tephra("accounting", NIGHT, "--by", "namespace", "-o", "csv").stdout
@@ -142,7 +142,7 @@ def test_one_control_takes_every_page_to_a_moment(night, visit):
     expect(row(page, "pretrain")).to_contain_text("NoNodeFits")
     assert page.url.endswith(f"&at={AT}")
     follow(page, "Previous session", "button")
-    expect(place).to_have_text("session 321 of 459")
+    expect(place).to_have_text("session 321 of 461")
     follow(page, "Overview")
     box = page.get_by_role("img", name="allocated, by queue").bounding_box()
     page.mouse.click(box["x"] + 48 + (box["width"] - 60) * 0.42, box["y"] + 60)
@@ -155,7 +155,7 @@ def test_one_control_takes_every_page_to_a_moment(night, visit):
     follow(page, "End", "button")
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     follow(page, "Copy link", "button")
-    assert page.evaluate("navigator.clipboard.readText()") == f"{night.url}?at=459"
+    assert page.evaluate("navigator.clipboard.readText()") == f"{night.url}?at=461"
     expect(visit(night, "queues?at=-1h")).to_have_url(re.compile("at=2026-03-10T03:59:13"))
 
 

@@ -39,3 +39,27 @@ def test_an_options_variable_is_named_after_it_and_its_scope(scope, variable):
 def test_an_archive_and_a_redis_are_not_taken_together(command, server):
     done = tephra(*command.split(), EXAMPLES / "incident" / "night.tephra", "--redis", server.url, status=2)
     assert "give an ARCHIVE or --redis, not both" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "right"),
+    [
+        ("get queues", "write --archive /"),
+        ("get queues --from", "`tephra get --archive ARCHIVE`"),
+        ("explain --archive", "`tephra explain ARCHIVE`"),
+        ("replay verify --from", "`tephra replay verify ARCHIVE`"),
+        ("schedule --archive", "`tephra schedule --from ARCHIVE`"),
+        ("status --archive", "No such option"),
+    ],
+)
+def test_an_archive_in_the_form_of_another_command_is_answered_with_the_right_form(words, right):
+    assert right in tephra(*words.split(), EXAMPLES / "incident" / "night.tephra", status=2).stderr
+
+
+@pytest.mark.parametrize("is_set", [False, True])
+def test_an_error_names_an_options_variable_only_if_it_is_set(is_set, monkeypatch):
+    command = click.command("some")(option("--size", type=int)(lambda size: None))
+    monkeypatch.setenv("TEPHRA_SIZE", "x" * is_set)
+    with pytest.raises(click.BadParameter) as raised:
+        command.make_context("some", [] if is_set else ["--size", "x"])
+    assert ("TEPHRA_SIZE" in raised.value.format_message()) == is_set

@@ -16,7 +16,7 @@ from tests.support.command import eventually
         ("--from 03:12 --until 03:12:45", 276, 280),
         ("--from 2026-03-10T03:12:00Z --until 2026-03-10T03:12:01Z", 276, 278),
         ("--until 3", 1, 3),
-        ("--from -1s", 459, 459),
+        ("--from -1s", 461, 461),
     ],
 )
 def test_tail_gives_the_sessions_of_a_span_whole(span, first, last):

@@ -156,7 +156,7 @@ def test_a_moment_gets_a_name_that_lasts(console):
     ("view", "body", "query", "words"),
     [
         ("jobs", None, {"at": "yesterday"}, "give a session number, a time"),
-        ("jobs", None, {"at": "9999"}, "the log ends with session 459"),
+        ("jobs", None, {"at": "9999"}, "the log ends with session 461"),
         ("jobs", None, {"at": "2001-01-01"}, "the log starts later"),
         ("jobs", None, {"sort": "size"}, "$.sort"),
         ("jobs", None, {"limit": "501"}, "<= 500"),

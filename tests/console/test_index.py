@@ -72,7 +72,7 @@ def test_old_samples_are_further_apart_and_each_is_still_true(tmp_path, monkeypa
 def test_skipping_the_parts_that_do_not_mention_a_job_or_node_changes_no_answer(events_per_part, monkeypatch):
     monkeypatch.setattr(mentions, "_EVENTS_PER_PART", events_per_part)
     ask = Asker(NIGHT)
-    assert Span(1, 459) != ask.replica.mentions.narrowed(Span(1, 459), "job", ["production/finetune"])
+    assert Span(1, 461) != ask.replica.mentions.narrowed(Span(1, 461), "job", ["production/finetune"])
     for job in ("production/finetune", "research/train-28", "research/sweep", "analytics/etl-13"):
         assert ask("story", job=job)["rows"] == json_lines("replay", "story", NIGHT, "--job", job)
         assert ask("explain", job=job, suggestions=False) == answer("explain", NIGHT, "--job", job, "--no-suggestions")

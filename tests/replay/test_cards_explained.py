@@ -39,7 +39,7 @@ def two_containers(name, memory):
 @pytest.mark.parametrize(
     ("card", "there", "wanted", "why"),
     [
-        ({}, job("j", memory=9000), job("w", memory=8000), "has memory 7000 free, and 8000 is needed"),
+        ({}, job("j", memory=9000), job("w", memory=8000), "has GPU memory 7000 free, and 8000 is needed"),
         ({}, job("j", memory=1, cores=70), job("w", memory=1, cores=40), "has 30 cores free, and the pod needs 40"),
         ({}, job("j", memory=1, cores=100), job("w", memory=1), "has no cores left"),
         ({}, job("j", memory=1), job("w", memory=1, cores=100), "is in use, and the pod needs a whole GPU"),
@@ -51,12 +51,12 @@ def two_containers(name, memory):
             job("w", 2, minimum=1, memory=1, card_spread=True),
             "already has a pod of this job, whose pods must use separate GPUs",
         ),
-        (A100, job("j", memory=5000), job("w", memory=9000), "has no free MIG instance with memory 9000"),
+        (A100, job("j", memory=5000), job("w", memory=9000), "has no free MIG instance with GPU memory 9000"),
         (
             {},
             job("j", memory=9000),
             two_containers("w", 8000),
-            "for container x: has memory 7000 free, and 8000 is needed",
+            "for container x: has GPU memory 7000 free, and 8000 is needed",
         ),
         (
             {},
@@ -88,8 +88,9 @@ def test_a_waiting_pod_is_told_what_each_card_lacks(ask, card, there, wanted, wh
         (
             node("n"),
             {"memory": 20000},
-            "asks for memory 20000 on one GPU, but no eligible GPU has more than 16000",
+            "asks for GPU memory 20000, but no eligible GPU has more than 16000: ask for less.",
         ),
+        (node("n"), {"memory": 7 * 2**30}, "16000: write it as a plain number of MiB, with no suffix."),
         (node("n"), {"percent": 150}, "asks for 150% of a GPU's memory"),
         (node("n"), {"cores": 150}, "asks for 150 cores of a GPU, which has only 100"),
         (node("n"), {"cards": 3, "memory": 1}, "asks for 3 GPUs, but no node has more than 2"),

@@ -157,7 +157,7 @@ def test_a_job_is_told_when_defragment_will_try_and_then_why_nothing_could_move(
     world.schedule()
     text = explained(world, tmp_path, "--job", "ns/large")
     assert 'annotate the pods in its way with tephra/movable: "true". Otherwise it must wait' in text
-    assert "These pods must stay: 2 (not movable)" in text
+    assert "These pods are protected: 2 not marked as movable" in text
 
 
 def test_a_job_is_told_when_a_move_that_is_only_delayed_will_come(tmp_path):

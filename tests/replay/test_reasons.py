@@ -111,7 +111,8 @@ def test_an_eviction_says_why_each_other_pod_stayed(tmp_path):
     assert {spared["job"]: spared["why"] for spared in eviction["spared"]} == {
         "ns/pinned": "it is protected by preemptable: false",
         "ns/dearer": "evicting it would have worked too, but ns/dearer has a priority above 1",
-        "ns/pair": "freeing its node would have worked too, but that would have evicted 2 pods instead of 1",
+        "ns/pair": "freeing its node instead of n1 would have worked too, but that would have evicted 2 pods instead "
+        "of 1",
         "ns/tiny": "the evictable pods on its node would not have freed enough",
     }
     preemptor = answer("explain", tmp_path / "log.tephra", "--job", "ns/j")["placement"]
@@ -250,7 +251,10 @@ def test_a_job_with_no_pods_yet_is_told_what_would_admit_it(tmp_path):
     remedies = explained(tmp_path, build.helm(), ROOMY, CAPPED, group)["remedies"]
     assert [(remedy["text"], remedy["result"]) for remedy in remedies] == [
         ("raise spec.capability of queue q from cpu 2 to cpu 4", "admitted"),
-        ("lower minMember from 2 to 1, and lower minResources to match", "admitted"),
+        (
+            "lower minMember from 2 to 1, and lower minResources to match; in a Volcano Job, lower only minAvailable",
+            "admitted",
+        ),
     ]
     assert (
         "What would"

@@ -369,13 +369,37 @@ def test_a_suggestion_counts_every_eviction_that_it_brings_about_and_none_is_the
         ({"gpu": 64}, "A pod asks for nvidia.com/gpu 64, but no eligible node has more than 8"),
         ({"requests": {"nvidia.com/gpus": 1}}, "nvidia.com/gpus 1, which no eligible node offers"),
         ({"constraints": Constraints(node_selector=build.selector(gpu="h10O"))}, "No ready node matches"),
-        ({"queue": "defualt"}, "create queue defualt, unless you meant default"),
+        ({"queue": "defualt"}, "To start it, correct its queue's name to default."),
     ],
 )
 def test_a_typo_in_a_manifest_is_named_and_not_met_with_new_nodes(tmp_path, typo, advice):
     world = World(EVICTING, *nodes(2, cpu=8, gpu=8, labels={"gpu": "h100"}), build.job("j", 1, cpu=1, **typo))
     world.schedule()
     assert advice in answer("explain", saved(world, tmp_path), "--job", "ns/j")["verdict"][1]
+
+
+@pytest.mark.parametrize(("resource", "is_made_up"), [("nvidia.com/gpus", False), ("example.com/fpga", True)])
+def test_no_node_is_made_up_for_a_mistyped_resource(tmp_path, resource, is_made_up):
+    world = World(EVICTING, *nodes(2, cpu=8, gpu=8), build.job("j", 1, cpu=1, requests={resource: 1}))
+    world.schedule()
+    assert bool(answer("explain", saved(world, tmp_path), "--job", "ns/j")["remedies"]) == is_made_up
+
+
+def test_a_job_that_runs_in_part_is_told_how_many_pods_wait(tmp_path):
+    world = World(EVICTING, *nodes(1, cpu=2), build.job("j", 3, minimum=1, cpu=1))
+    world.schedule()
+    assert " to place 1 of its 3 pods: " in answer("explain", saved(world, tmp_path), "--job", "ns/j")["verdict"][0]
+
+
+def test_another_node_is_compared_with_all_the_nodes_that_the_victim_had_to_leave():
+    def why_it_stayed(*subject):
+        spared = answer("explain", NIGHT, *subject, "--at", "03:12:30")["eviction"]["spared"]
+        return next(one["why"] for one in spared if one["node"] == "gpu-03")
+
+    assert why_it_stayed("--pod", "research/sweep-worker-9").startswith("freeing its node instead of gpu-07 would have")
+    assert why_it_stayed("--job", "research/train-28") == (
+        "its node alone could not have replaced the 2 nodes that research/train-28 had to leave (gpu-06, gpu-07)"
+    )
 
 
 @pytest.mark.parametrize("at", ["03:23", "2026-03-10 03:23", "2026-03-10T03:23:00"])

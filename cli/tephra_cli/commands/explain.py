@@ -46,7 +46,7 @@ def explain(at: "HistoryPoint", drain: bool, no_suggestions: bool, show_all: boo
     a pod was placed on its node, or why it was evicted.
 
     It reads ARCHIVE, which is an archive file or a folder of archive segments. Without ARCHIVE, it reads the log in
-    Redis.
+    Redis. `tephra explain` and `tephra replay explain` are the same command.
     """
     from tephra_replay.subjects import KINDS
 

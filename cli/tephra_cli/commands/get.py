@@ -1,5 +1,6 @@
 """tephra get"""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -55,9 +56,16 @@ def _refuse_watch(_context: click.Context, _parameter: click.Parameter, given: b
         raise click.UsageError("there is no --watch; `tephra tail` prints decisions as they are made")
 
 
+def _refuse_archives(_context: click.Context, _parameter: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
+    for name in names:
+        if name.endswith(".tephra") and os.path.isfile(name):  # noqa: PTH113 (Path.is_file may raise)
+            raise click.UsageError(f"{name} is a file, not an object's name; to read it, write --archive {name}")
+    return names
+
+
 @click.command(epilog=_EXAMPLES)
 @click.argument("kind", metavar="KIND[,KIND]...", shell_complete=_complete_kind)
-@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.argument("names", metavar="[NAME]...", nargs=-1, callback=_refuse_archives)
 @_short_option("-n", "--namespace", metavar="NAMESPACE", help="List only the jobs or pods in this namespace.")
 @option("-A", "--all-namespaces", is_flag=True, help="List the objects of all namespaces. This is the default.")
 @option("--queue", metavar="QUEUE", help="List only the jobs or pods of this queue.")

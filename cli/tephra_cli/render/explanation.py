@@ -1,11 +1,13 @@
 """The answer of `explain` for a pod or job, on one screen."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from tephra_cli.output import Part, Table
 from tephra_cli.render import explanation_detail as detail
 from tephra_cli.render.policies import fairness_section, move_lines, shift_lines
 from tephra_cli.screen import BAD, GOOD, WAITING, Screen, Section
+from tephra_daemon.scheduler.session.messages import describe_protections
 from tephra_events.model.describe import devices_text
 from tephra_events.model.quantity import format_amounts
 from tephra_events.model.reasons import Reason
@@ -116,8 +118,10 @@ def _waiting(found: Explanation, why: Why, show_all: bool) -> Iterator[Part]:
     moving = found.defragmenting and found.defragmenting.attempt
     others = [one for one in found.attempts if one.reason != why.reason and one != moving]
     if others and not show_all:
-        rules = dict.fromkeys(rule for one in others for rule in one.details.protected if not why.details.protected)
-        protected = f" Pods are protected by {some(list(rules))}." * bool(rules)
+        rules = Counter[str]()
+        for one in () if why.details.protected else others:
+            rules |= Counter(one.details.protected)  # not added, since two actions can count the same pods
+        protected = f" It may not evict these protected pods: {describe_protections(rules)}." * bool(rules)
         yield f"  Tephra also tried {' and '.join(f'{one.action} ({one.reason})' for one in others)}.{protected}"
     yield from move_lines(found)
     if found.situation and found.situation.terminating:
@@ -139,8 +143,10 @@ def _estimate(found: Explanation, outlook: Outlook, show_all: bool) -> str:
     if outlook.start_us is None:
         cause = f": {outlook.text}" * show_all
         return "" if outlook.basis == "reservation" else f" There is no estimate of its start{cause}."
-    about = "about " * (outlook.basis == "pod-ages")
-    return f" It may start at {about}{clock(outlook.start_us, found.asked_us)}, {outlook.text}."
+    time = clock(outlook.start_us, found.asked_us)
+    if outlook.basis == "pod-ages":  # a guess, which seconds would make look exact
+        time = f"about {time.rpartition(':')[0]}"
+    return f" It may start at {time}, {outlook.text}."
 
 
 def _remedies(remedies: list[Remedy]) -> Section:
@@ -169,7 +175,7 @@ def _evictions(found: Explanation) -> Section:
             clock(one.time_us, found.asked_us),
             counted(len(one.pods), "pod"),
             f"{one.cause} to {some(one.destinations, 2)}" if one.destinations else one.cause,
-            _served(one.for_job, outcome_text(one)),
+            _served(one.for_job, outcome_text(one, clock(found.asked_us, found.asked_us))),
         )
         for one in reversed(found.evictions)
     ]

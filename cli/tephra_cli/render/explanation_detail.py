@@ -6,6 +6,7 @@ from tephra_cli.output import Part, Table
 from tephra_cli.render.devices import claim_sections, numa_section
 from tephra_cli.render.policies import shift_lines
 from tephra_cli.screen import Section
+from tephra_daemon.scheduler.session.messages import describe_protections
 from tephra_events.model.decisions import Bind, Grounds, PodDecision
 from tephra_events.model.describe import HEADER, brief_detail, devices_text, short_card
 from tephra_events.model.devices import Devices
@@ -80,13 +81,16 @@ def _label(field: str) -> str:
 
 def _nodes(nodes: Nodes, why: Why | None) -> Iterator[Section]:
     if nodes.room:
-        header = "RESOURCE", "POD NEEDS", "MOST FREE ON A NODE", "GANG NEEDS", "FREE IN TOTAL", "QUEUE HAS LEFT"
+        header = "RESOURCE", "POD NEEDS", "MOST FREE ON A NODE", "GANG NEEDS", "FREE IN TOTAL", "QUEUE MAY ADD"
         rows = [
             (name, *(_amount(name, getattr(fit, field)) for field in fit.__struct_fields__))
             for name, fit in nodes.room.items()
         ]
         partly = ", before any of its pods is placed" if why and why.details.pods_found else ""
-        yield Section([Table([header, *rows])], title=f"What it needs, and what is free on the eligible nodes{partly}:")
+        parts: list[Part] = [Table([header, *rows])]
+        if any(fit.queue_has_left is not None for fit in nodes.room.values()):
+            parts.append("  QUEUE MAY ADD is what is left under the queue's hard limit, including what it may borrow.")
+        yield Section(parts, title=f"What it needs, and what is free on the eligible nodes{partly}:")
     if nodes.rejected:
         ranked = sorted(nodes.rejected.items(), key=lambda item: -item[1])
         examples = {rule: f"such as {', '.join(names)}" for rule, names in nodes.examples.items()}
@@ -152,8 +156,8 @@ def freed_cards(eviction: Eviction, *, short: bool) -> list[Part]:
 
 
 def candidates_text(eviction: Eviction) -> str:
-    more = f" Other pods were protected by these rules: {counts_text(eviction.protected, ' by ')}."
-    return f"  {counted(eviction.candidates, 'pod')} could have been evicted.{more if eviction.protected else ''}"
+    more = f" Other pods were protected: {describe_protections(eviction.protected, 'the preemptor')}."
+    return f"  Tephra chose among {counted(eviction.candidates, 'candidate pod')}.{more if eviction.protected else ''}"
 
 
 def _numbers(grounds: Grounds) -> Iterator[str]:
@@ -175,8 +179,9 @@ def placement_section(placement: Placement, rank: int, shown: Devices, *, in_det
         parts.append(Table([("OTHER NODE", "POD THERE", "WHY IT STAYED"), *rows]))
     rejected = f" The others were rejected: {counts_text(placement.rejected)}." if placement.rejected else ""
     when = "With the victims gone, " if placement.evicted else ""
-    parts.append(f"  {when}{counted(placement.fitting, 'node')} fitted.{rejected}")
     plugins = list(placement.scores[0].plugins)
+    legend = " The table has each plugin's score." * bool(plugins)
+    parts.append(f"  {when}{counted(placement.fitting, 'node')} fitted.{rejected}{legend}")
     scores = [(s.node, f"{s.total:.2f}", *(f"{s.plugins[name]:.2f}" for name in plugins)) for s in placement.scores]
     parts.append(Table([("NODE", "TOTAL", *plugins), *scores]))
     return Section(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tephra_cli.output import Part, Table
 from tephra_cli.screen import Section
+from tephra_daemon.scheduler.session.messages import describe_protections
 from tephra_events.model.quantity import format_quantity
 from tephra_events.model.reasons import Reason
 from tephra_replay.explain.answer import Explanation
@@ -44,8 +45,8 @@ def _why_no_moves(found: Explanation, state: Defragmenting) -> str:
     if (attempt := state.attempt) and attempt.reason != Reason.NO_MOVES:
         return f"failed with {attempt.reason}: {attempt.message}"
     if attempt and attempt.details.protected:
-        staying = (f"{count} ({rule})" for rule, count in attempt.details.protected.items())
-        return f"found no moves that let it fit. These pods must stay: {', '.join(staying)}"
+        protected = describe_protections(attempt.details.protected)
+        return f"found no moves that let it fit. These pods are protected: {protected}"
     if attempt:
         return "found no moves that let it fit and give every moved pod a node"
     if state.lacking:

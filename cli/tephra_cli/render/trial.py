@@ -36,7 +36,7 @@ def _totals(report: Report) -> list[tuple[str, str, int]]:
         ("Alike", "Jobs, and restarts of jobs, that both would start at the same time", report.started_alike),
         ("Better", "Jobs that Tephra would have started sooner", len(report.started_sooner)),
         ("Better", "Evictions that Tephra would have avoided, starting the same jobs", report.evictions_avoided),
-        ("Worse", "Jobs that the other scheduler started, and Tephra would have held back", len(report.held_back)),
+        ("Worse", "Jobs that the other scheduler started, and Tephra would have left waiting", len(report.held_back)),
         ("Worse", "Further pods that Tephra would have stopped, starting the same jobs", report.evictions_added),
         ("Worse", "Pods that only Tephra would have evicted", only_tephra),
         ("Other", "Pods that the other scheduler evicted", report.evicted_by_other),

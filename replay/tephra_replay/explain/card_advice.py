@@ -10,6 +10,9 @@ from tephra_daemon.cache.model import NodeState
 from tephra_events.manifests.cards import AVOID_TYPES, MODE, USE_TYPES
 from tephra_replay.formatting import some
 
+_LIKELY_BYTES = 10**6
+"""So much GPU memory comes from a suffix, as in `7Gi` or `500M`."""
+
 
 def advice_on_cards(request: CardRequest, nodes: Sequence[NodeState]) -> str:
     """`nodes` are the eligible ones: only their GPUs keep the pod off them."""
@@ -49,9 +52,10 @@ def _too_large(ask: Ask, kinds: Sequence[CardKind]) -> str:
         return "Every GPU of a type that it accepts is unhealthy or has no shares: check the device plugin."
     if not any(replace(ask, memory=0, percent=0).capacity(CardUse(kind)) for kind in usable):
         return f"A container asks for {ask.cores} cores of a GPU, which has only {ALL_CORES}: ask for less."
-    asked = f"{ask.percent}% of a GPU's memory" if ask.percent else f"memory {ask.memory} on one GPU"
+    asked = f"{ask.percent}% of a GPU's memory" if ask.percent else f"GPU memory {ask.memory}"
     most = max(map(largest_memory, usable))
-    return f"A container asks for {asked}, but no eligible GPU has more than {most}: ask for less."
+    fix = "write it as a plain number of MiB, with no suffix" if ask.memory >= _LIKELY_BYTES else "ask for less"
+    return f"A container asks for {asked}, but no eligible GPU has more than {most}: {fix}."
 
 
 def _too_many(ask: Ask, inventories: Sequence[Uses]) -> str:

@@ -80,12 +80,12 @@ def _obstacle(ask: Ask, use: CardUse) -> str:
         mode = "mig" if kind.instances else "hami-core"
         return f"has the mode {mode}" if replace(ask, mode="").suits(kind) else f"is of the type {kind.type}"
     if not ask.capacity(CardUse(kind)):
-        wanted = f"memory {memory}{f' and {ask.cores} cores' * bool(ask.cores)}"
-        return f"is too small for {wanted}: it has memory {largest_memory(kind)}" if kind.shares else "has no shares"
+        wanted = f"GPU memory {memory}{f' and {ask.cores} cores' * bool(ask.cores)}"
+        return f"is too small for {wanted}: it has {largest_memory(kind)}" if kind.shares else "has no shares"
     if not ask.capacity(CardUse(kind, memory=use.memory, instances=use.instances)):
         if kind.instances:
-            return f"has no free MIG instance with memory {memory}"
-        return f"has memory {max(kind.memory - use.memory, 0)} free, and {memory} is needed"
+            return f"has no free MIG instance with GPU memory {memory}"
+        return f"has GPU memory {max(kind.memory - use.memory, 0)} free, and {memory} is needed"
     if not ask.capacity(CardUse(kind, shares=use.shares)):
         return "is in use, and the pod needs a whole GPU" if ask.cores == ALL_CORES else "has no share left"
     if not ask.capacity(CardUse(kind, cores=use.cores, marks=use.marks & AWAITS_A_CORE)):

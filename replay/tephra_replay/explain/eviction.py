@@ -13,6 +13,7 @@ from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.framework.victim import Victim, cheapest_first
 from tephra_daemon.scheduler.packing.search import pack
+from tephra_daemon.scheduler.session.messages import describe_protection
 from tephra_daemon.scheduler.victims.filter import VictimFilter, VictimSet
 from tephra_daemon.scheduler.victims.planner import stage_evictions
 from tephra_daemon.scheduler.victims.pool import VictimPool
@@ -24,6 +25,7 @@ from tephra_events.model.decisions import Evict, Reserve
 from tephra_events.model.devices import Device, Devices, cards_among, of_kind
 from tephra_events.model.quantity import PODS
 from tephra_replay.explain.trace import Attempt, Trace
+from tephra_replay.formatting import some
 
 _MOST_NEIGHBOURS = 5
 _MOST_ELSEWHERE = 4
@@ -173,11 +175,11 @@ class _VictimComparison:
                 else "preempt does not evict from other queues"
             )
         if blocker := why_unevictable(task, self._session.victims.unevictable(), self._session.cluster.settings):
-            return f"it is protected by {blocker}"
+            return _protected_by(blocker)
         if not own and job.queue.spec and not job.queue.spec.reclaimable:
             return "its queue has reclaimable: false"
         alone = objected.get(task) or self._filter.objection(Victim(job, job.queue, (task,), whole=False))
-        return f"it is protected by {alone}" if alone else "its queue or job may not lose a pod to this preemptor"
+        return _protected_by(alone) if alone else "its queue or job may not lose a pod to this preemptor"
 
     def _tried(self, task: Task, other: Victim) -> Spared:
         """Try `other` as a victim in place of the evicted pod."""
@@ -190,11 +192,13 @@ class _VictimComparison:
         return _spared(task, True, f"evicting it would have worked too, but {self._preference(own, [other])}")
 
     def _node_tried(self, task: Task, there: list[Victim]) -> Spared:
-        """Try freeing as much of the task's node as is needed, in place of the evicted pod's node."""
-        # A gang that is also on another of the preemptor's nodes is evicted in any case.
+        """Try freeing as much of the task's node as is needed, so that the evicted pod could have stayed."""
+        # Another gang that is also on another of the preemptor's nodes is evicted in any case.
         freed = {victim: self._pipelined_to.intersection(victim.nodes()) for victim in self._chosen}
         own = [victim for victim in self._chosen if freed[victim] == {self._task.node} or self._task in victim.tasks]
         rest = [victim for victim in self._chosen if victim not in own]
+        # If the pod went with its gang, the one node has to replace all those that were freed of that gang.
+        replaced = sorted({node.name for victim in own for node in freed[victim]}) or [self._decision.node]
         for order in (there, sorted(there, key=lambda victim: not victim.whole)):
             allowed = VictimSet(self._filter)
             instead = [victim for victim in (*rest, *order) if allowed.add(victim) and victim not in rest]
@@ -202,9 +206,11 @@ class _VictimComparison:
                 for victim in reversed(cheapest_first(instead)):
                     fewer = [other for other in instead if other is not victim]
                     instead = fewer if self._fits_without([*rest, *fewer]) else instead
-                return _spared(
-                    task, False, f"freeing its node would have worked too, but {self._preference(own, instead)}"
-                )
+                worked = f"freeing its node instead of {some(replaced)} would have worked too"
+                return _spared(task, False, f"{worked}, but {self._preference(own, instead)}")
+        if len(replaced) > 1:
+            nodes = f"the {len(replaced)} nodes that {self._decision.job} had to leave ({some(replaced)})"
+            return _spared(task, False, f"its node alone could not have replaced {nodes}")
         return _spared(task, False, "the evictable pods on its node would not have freed enough")
 
     def _fits_without(self, victims: list[Victim]) -> bool:
@@ -251,6 +257,11 @@ class _VictimComparison:
             self._filter.distance(victim.queue),
             self._session.policy.queue_rank(victim.queue),
         )
+
+
+def _protected_by(rule: str) -> str:
+    words = describe_protection(rule, "the preemptor")
+    return f"it is {'protected' if words.startswith(('by ', 'because ')) else 'one of the protected pods'} {words}"
 
 
 def _spared(task: Task, would_do: bool | None, why: str) -> Spared:

@@ -85,7 +85,7 @@ def _forecast(engine: Engine, job: Job, now_us: int, patience: Patience) -> _Est
         return None, "none", "it did not start in a simulation that ended the pods whose end can be predicted"
     if ends.typical_us is None:
         return start_us, "run-times", "if pods end at their declared run times and no new job arrives"
-    return start_us, "pod-ages", "if the running pods are halfway done and no new job arrives"
+    return start_us, "pod-ages", "if each pod runs as long again as it has so far and no new job arrives"
 
 
 class _Ends:

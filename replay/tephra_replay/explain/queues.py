@@ -111,7 +111,7 @@ def _waits(found: QueueExplanation) -> str:
     most = "" if count == total else ", most"
     text = f"{counted(total, 'job')} {is_or_are(total)} waiting{most} with the reason {reason}"
     if reason in _OWN_LIMITS:
-        return f"{text}. A higher {_OWN_LIMITS[Reason(reason)]} would let more jobs start."
-    if found.borrowers and not found.queue.borrowed and reason == Reason.NO_NODE_FITS:
+        text += f", so the queue's {_OWN_LIMITS[Reason(reason)]} is the first obstacle"
+    elif found.borrowers and not found.queue.borrowed and reason == Reason.NO_NODE_FITS:
         text += f", while {some(list(found.borrowers), 2)} {is_or_are(len(found.borrowers))} borrowing"
     return f"{text}. Use `--job {found.waiting[0].job}` to see what would start the first."

@@ -1,5 +1,7 @@
 """The verdict on a pod or job: what happened and why, and then what to do."""
 
+from collections import Counter
+
 from tephra_events.model.decisions import Bind, Evict
 from tephra_events.model.describe import briefly
 from tephra_events.model.reasons import Reason
@@ -21,13 +23,14 @@ def verdict(found: Explanation) -> list[str]:
     return [f"{_what_happened(found)}.", *filter(None, [advice(found) or _just_after(found) or _protection(found)])]
 
 
-def outcome_text(one: EvictionOutcome) -> str:
-    """What became of the preemptor, as words that follow its name."""
+def outcome_text(one: EvictionOutcome, known_at: str = "") -> str:
+    """What had become of the preemptor by the time `known_at`, as words that follow its name."""
     lost = f", after it had lost the freed capacity ({one.released})" if one.released else ""
     if one.started_us is not None:
         return f"started {duration(one.started_us - one.time_us)} later{lost}"
     if one.outcome == "waiting":
-        return f"has not started yet{f', and lost the freed capacity ({one.released})' if one.released else ''}"
+        waits = f"had not started by {known_at}" if known_at else "has not started yet"
+        return f"{waits}{f', and lost the freed capacity ({one.released})' if one.released else ''}"
     return "was deleted before it started" if one.outcome == "deleted" else ""
 
 
@@ -56,8 +59,15 @@ def _what_happened(found: Explanation) -> str:
         evicted = _eviction(found, found.eviction.decision)
         return f"{evicted}. The job is now waiting: {waits}" if waits else evicted + _grounds(found.eviction)
     if waits and (since_us := found.waiting_since_us):
-        return f"{found.name} has been waiting since {clock(since_us, found.asked_us)}: {waits}"
-    return f"{found.name} is waiting: {waits}" if waits else _standing(found)
+        return f"{found.name} has been waiting since {clock(since_us, found.asked_us)}{_unplaced_part(found)}: {waits}"
+    return f"{found.name} is waiting{_unplaced_part(found)}: {waits}" if waits else _standing(found)
+
+
+def _unplaced_part(found: Explanation) -> str:
+    """Empty unless the question is about a job that has some of its pods on nodes."""
+    pods = Counter(found.job.pods if found.job and found.kind == "job" else {})
+    waiting, placed = pods["Pending"] + pods["Reserved"], pods["Binding"] + pods["Running"]
+    return f" to place {waiting} of its {pods.total()} pods" if waiting and placed else ""
 
 
 def _loss(found: Explanation) -> str:

@@ -152,7 +152,7 @@ def test_no_victim_is_chosen_that_the_api_server_refuses(cluster, selectors):
     cluster.create(gang("train", 1, gpu=4, queue="production"))
     cluster.start_daemon()
     cluster.start_bridge()
-    assert "protected: 1 by pdb" in eventually(lambda: cluster.scheduled("train-0"))["message"]
+    assert "protected: 1 by a PodDisruptionBudget" in eventually(lambda: cluster.scheduled("train-0"))["message"]
     assert cluster.decisions(Evict) == []
 
 

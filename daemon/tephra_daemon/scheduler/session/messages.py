@@ -15,7 +15,7 @@ _ABOUT_VICTIMS = (Reason.NO_VICTIMS, Reason.NOT_ENOUGH_VICTIMS, Reason.SEARCH_BU
 def describe_wait(wait: Wait) -> str:
     details, text = wait.details, _TEXTS[wait.reason](wait.details)
     if details.protected and wait.reason not in _ABOUT_VICTIMS:
-        text += f"; it could start by evicting pods that are protected: {_protections(details)}"
+        text += f"; it could start by evicting pods that are protected: {describe_protections(details.protected)}"
     if details.protected_until_us:
         text += f"; enough of them reach their minimum run time at {format_time(details.protected_until_us)}"
     return text + _about_earmarks(details)
@@ -23,21 +23,33 @@ def describe_wait(wait: Wait) -> str:
 
 _PROTECTIONS = {
     "optional claimant": "in gangs, which are not evicted for a pod above minMember",
-    "equal rank": "that no plugin ranks below this job",
+    "equal rank": "that no plugin ranks below {job}",
     "default": "because no plugin is configured to allow evictions",
-    "another subtree": "in queues whose quota this job cannot use",
+    "another subtree": "in queues whose quota {job} cannot use",
     "a reservation": "that a pipelined pod has affinity to",
     "a bind in this session": "bound in this session",
     "essential pod": "essential to their jobs",
     "backoff": "whose eviction was just refused",
     "not movable": "not marked as movable",
     "its replacement could not start": "whose replacement could not start",
+    "priority": "whose priority is not low enough",
+    "pdb": "by a PodDisruptionBudget",
+    "guarantee": "by a queue's guarantee",
+    **{
+        field: f"by {field}"
+        for field in ("preemptable: false", "reclaimable: false", "minMember", "maxRetry", "minRunTime", "moveInterval")
+    },
 }
-"""Words for the keys of `protected` that are not the name of a plugin or a field."""
+"""Words for the keys of `protected`. Any other key is the name of a plugin."""
 
 
-def _protections(d: Details) -> str:
-    return _counted({_PROTECTIONS.get(rule, f"by {rule}"): pods for rule, pods in d.protected.items()})
+def describe_protection(rule: str, job: str = "this job") -> str:
+    """A key of `protected`, as words that follow "protected pods". `job` is the one that may not evict them."""
+    return _PROTECTIONS[rule].format(job=job) if rule in _PROTECTIONS else f"by the {rule} plugin"
+
+
+def describe_protections(protected: Mapping[str, int], job: str = "this job") -> str:
+    return _counted({describe_protection(rule, job): pods for rule, pods in protected.items()})
 
 
 def _counted(counts: Mapping[str, int]) -> str:
@@ -160,7 +172,7 @@ _SET_ASIDE = {
 
 
 def _protected(d: Details) -> str:
-    return f"; protected pods: {_protections(d)}" if d.protected else ""
+    return f"; protected pods: {describe_protections(d.protected)}" if d.protected else ""
 
 
 def _victims(d: Details) -> str:

@@ -95,7 +95,7 @@ function fit(nodes) {
   return folded("fit", `How the job fits on the ${counted(nodes.total, "node")}`,
     listing([
       ["Resource", ([resource]) => resource], column("One pod needs", "pod_needs"), column("Most free on a node", "most_free_on_a_node"),
-      column("minMember pods need", "minimum_needs"), column("Free on all nodes", "free_on_all_nodes"), column("Left in its queue", "queue_has_left"),
+      column("minMember pods need", "minimum_needs"), column("Free on all nodes", "free_on_all_nodes"), column("Left under its queue's limit", "queue_has_left"),
     ], Object.entries(nodes.room), "The job's pods request no resources."),
     el("ul", {}, rejected.map(([rule, count]) => el("li", {}, `${rule}: ${counted(count, "node")}`, nodes.examples[rule] && [", such as ", few(nodes.examples[rule], nodeLink)]))),
     nodes.cards?.cards.length > 0 && listing([["Node", (one) => nodeLink(one.node)], ["GPU", (one) => one.card], ["Why the pod does not fit", (one) => one.why, { wide: true }]], nodes.cards.cards));

@@ -129,7 +129,7 @@ def smaller_gang(job: Job) -> Iterator[Adjustment]:
         wanted = group.min_resources and {n: a * size // group.min_member for n, a in group.min_resources.items()}
         also = [name for name, changed in (("minResources", wanted), ("minTaskMember", over > 0)) if changed]
         text = f"lower minMember from {group.min_member} to {size}"
-        text += f", and lower {' and '.join(also)} to match" if also else ""
+        text += f", and lower {' and '.join(also)} to match; in a Volcano Job, lower only minAvailable" if also else ""
         return Step(text, [replace(group, min_member=size, min_role_member=roles, min_resources=wanted)])
 
     yield Adjustment(GANG, sized, group.min_member - 1)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -35,6 +36,8 @@ from tephra_replay.formatting import some
 
 _MOST_NEW_NODES = 512
 _FEW_NODES = 8
+_MISTYPED = 0.9
+"""A resource whose name is this similar to that of an offered one is taken for a typo, and is not made up."""
 _TAINTS = "Taints"
 _PASSING_RULES = ("NotReady", "Cordoned", _TAINTS)  # a new node would not fail these, but for lasting taints
 
@@ -166,6 +169,9 @@ def _useful_kinds(nodes: Sequence[Node], size: _Size, labels: Sequence[str]) -> 
         return useful
     model = max(models, key=lambda node: sum(name in node.allocatable for name in size.amounts))
     larger = {name: amount for name, amount in size.amounts.items() if amount > size.offered(model).get(name, 0)}
+    offered = {name for alike in ranked for name in size.offered(alike[0])}
+    if any(get_close_matches(name, offered, cutoff=_MISTYPED) for name in larger.keys() - offered):
+        return []
     return [[replace(model, allocatable={**model.allocatable, **larger})]]
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from tephra_daemon.cache.jobs import ImpliedGroup
 from tephra_daemon.cache.model import Job
 from tephra_daemon.scheduler.session.queue_shares import queue_shares
 from tephra_daemon.scheduler.session.session import Session
@@ -25,8 +26,11 @@ def quota(session: Session, job: Job, unit: Mapping[str, int], needed: int) -> I
         return
     if (spec := queue.spec) is None:
         known = sorted(name for name, other in session.cluster.queues.items() if other.spec)
-        meant = "".join(f", unless you meant {name}" for name in get_close_matches(queue.name, known, n=1))
-        yield once(QUOTA, f"create queue {queue.name}{meant}", Queue(name=queue.name))
+        meant = next(iter(get_close_matches(queue.name, known, n=1)), None)
+        if meant and job.group and not isinstance(job.group, ImpliedGroup):
+            yield once(QUOTA, f"correct its queue's name to {meant}", replace(job.group, queue=meant))
+        unless = f", unless you meant {meant}" if meant else ""
+        yield once(QUOTA, f"create queue {queue.name}{unless}", Queue(name=queue.name))
         return
     if spec.state != "Open":
         yield once(QUOTA, f"open queue {queue.name}", replace(spec, state="Open"))
