@@ -1,5 +1,7 @@
 """Helpers for text that is shown to people."""
 
+from collections.abc import Mapping
+
 
 def printable(text: str) -> str:
     """Control characters, which could move the cursor or start a new line, are written as escapes."""
@@ -10,3 +12,8 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def counts_text(counts: Mapping[str, int]) -> str:
+    """Such as `3 Running, 1 Pending`, with the largest count first."""
+    return ", ".join(f"{count} {name}" for name, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])))

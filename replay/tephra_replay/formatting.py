@@ -44,11 +44,6 @@ def is_or_are(count: int) -> str:
     return "is" if count == 1 else "are"
 
 
-def counts_text(counts: Mapping[str, int], joint: str = " ") -> str:
-    """Such as `3 Running, 1 Pending`, with the largest count first."""
-    return ", ".join(f"{count}{joint}{name}" for name, count in sorted(counts.items(), key=lambda i: (-i[1], i[0])))
-
-
 def session_at(session: int, time_us: int) -> str:
     return f"session {session}, at {format_time(time_us)}"
 

@@ -7,18 +7,18 @@ from tephra_cli.output import Part, Table
 from tephra_cli.render import explanation_detail as detail
 from tephra_cli.render.policies import fairness_section, move_lines, shift_lines
 from tephra_cli.screen import BAD, GOOD, WAITING, Screen, Section
-from tephra_daemon.scheduler.session.messages import describe_protections
 from tephra_events.model.describe import devices_text
+from tephra_events.model.protections import describe_protections
 from tephra_events.model.quantity import format_amounts
 from tephra_events.model.reasons import Reason
-from tephra_events.text import counted
+from tephra_events.text import counted, counts_text
 from tephra_replay.explain.answer import Answer, Explanation
 from tephra_replay.explain.node_states import HAPPENED
 from tephra_replay.explain.outlook import Outlook
 from tephra_replay.explain.remedies import Remedy
 from tephra_replay.explain.verdict import outcome_text, pod_state_text
 from tephra_replay.explain.waiting import Why
-from tephra_replay.formatting import clock, counts_text, session_at, some
+from tephra_replay.formatting import clock, session_at, some
 
 MORE = "Times are in UTC. Use --all to see more."
 _RESULTS = {"bound": "bind {pods}", "reserved": "pipeline {pods}", "admitted": "admit the job"}

@@ -6,17 +6,17 @@ from tephra_cli.output import Part, Table
 from tephra_cli.render.devices import claim_sections, numa_section
 from tephra_cli.render.policies import shift_lines
 from tephra_cli.screen import Section
-from tephra_daemon.scheduler.session.messages import describe_protections
 from tephra_events.model.decisions import Bind, Grounds, PodDecision
 from tephra_events.model.describe import HEADER, brief_detail, devices_text, short_card
 from tephra_events.model.devices import Devices
+from tephra_events.model.protections import describe_protections
 from tephra_events.model.quantity import format_amounts, format_quantity
-from tephra_events.text import counted
+from tephra_events.text import counted, counts_text
 from tephra_replay.explain.answer import Explanation
 from tephra_replay.explain.eviction import Eviction
 from tephra_replay.explain.placement import BASIS_TEXTS, Placement
 from tephra_replay.explain.waiting import ELIGIBILITY, RESERVATION, Nodes, Situation, Why
-from tephra_replay.formatting import clock, counts_text, session_at, some, value_text
+from tephra_replay.formatting import clock, session_at, some, value_text
 from tephra_replay.subjects import AboutJob
 from tephra_replay.views import QueueView
 

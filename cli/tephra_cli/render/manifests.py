@@ -10,8 +10,8 @@ from tephra_cli.writing import write_text
 from tephra_daemon.engine import Engine
 from tephra_events.manifests.writers.values import timestamp
 from tephra_events.model.describe import row_of
-from tephra_events.text import counted
-from tephra_replay.formatting import counts_text, session_at
+from tephra_events.text import counted, counts_text
+from tephra_replay.formatting import session_at
 from tephra_replay.minimize import Reduction
 from tephra_replay.seeker import HistorySeeker
 from tephra_replay.state_manifests import as_list, current_objects, lossy_fields, to_yaml, with_config

@@ -10,12 +10,12 @@ from tephra_cli.render.explanation_detail import queue_table
 from tephra_cli.render.policies import queue_use_section
 from tephra_cli.screen import BAD, GOOD, WAITING, Screen, Section
 from tephra_events.model.quantity import CPU, MEMORY
-from tephra_events.text import counted
+from tephra_events.text import counted, counts_text
 from tephra_replay.devices.cards import off_cards_cause
 from tephra_replay.explain.drain import Drain, DrainedJob
 from tephra_replay.explain.nodes import NodeExplanation
 from tephra_replay.explain.queues import QueueExplanation
-from tephra_replay.formatting import amount_text, amounts_if_any, clock, counts_text, is_or_are, main_resource, some
+from tephra_replay.formatting import amount_text, amounts_if_any, clock, is_or_are, main_resource, some
 from tephra_replay.views import NodeView
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tephra_cli.output import Part, Table
 from tephra_cli.screen import Section
-from tephra_daemon.scheduler.session.messages import describe_protections
+from tephra_events.model.protections import describe_protections
 from tephra_events.model.quantity import format_quantity
 from tephra_events.model.reasons import Reason
 from tephra_replay.explain.answer import Explanation

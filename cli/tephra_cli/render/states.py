@@ -7,8 +7,8 @@ from tephra_cli.output import Part, titled_table
 from tephra_cli.render.cards import card_rows
 from tephra_cli.render.devices import device_rows
 from tephra_events.model.quantity import CPU, MEMORY, format_quantity
-from tephra_events.text import counted
-from tephra_replay.formatting import amounts_if_any, counts_text, part_of_whole, session_at, share_text
+from tephra_events.text import counted, counts_text
+from tephra_replay.formatting import amounts_if_any, part_of_whole, session_at, share_text
 from tephra_replay.state import Diff, State
 from tephra_replay.views import NodeView, QueueView
 

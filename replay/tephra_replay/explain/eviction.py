@@ -13,7 +13,6 @@ from tephra_daemon.scheduler.budget import SearchBudget
 from tephra_daemon.scheduler.framework.quota import excess
 from tephra_daemon.scheduler.framework.victim import Victim, cheapest_first
 from tephra_daemon.scheduler.packing.search import pack
-from tephra_daemon.scheduler.session.messages import describe_protection
 from tephra_daemon.scheduler.victims.filter import VictimFilter, VictimSet
 from tephra_daemon.scheduler.victims.planner import stage_evictions
 from tephra_daemon.scheduler.victims.pool import VictimPool
@@ -23,6 +22,7 @@ from tephra_daemon.scheduler.waits import without_pods
 from tephra_daemon.service.queue_uses import QueueUse
 from tephra_events.model.decisions import Evict, Reserve
 from tephra_events.model.devices import Device, Devices, cards_among, of_kind
+from tephra_events.model.protections import describe_protection
 from tephra_events.model.quantity import PODS
 from tephra_replay.explain.trace import Attempt, Trace
 from tephra_replay.formatting import some

@@ -10,9 +10,10 @@ from tephra_events.model.describe import cards_text
 from tephra_events.model.devices import Devices, cards_among, of_kind
 from tephra_events.model.objects import AnyObject, ConfigMap, Node
 from tephra_events.model.quantity import CPU, MEMORY
+from tephra_events.text import counts_text
 from tephra_replay import views
 from tephra_replay.devices.cards import CardView, config_map_view
-from tephra_replay.formatting import amounts_if_any, counts_text, part_of_whole, share_text
+from tephra_replay.formatting import amounts_if_any, part_of_whole, share_text
 from tephra_replay.listing.dra_items import DRA_ITEMS
 from tephra_replay.listing.item import Item, age_of
 from tephra_replay.listing.usage_items import usage_items

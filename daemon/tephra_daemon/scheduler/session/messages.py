@@ -5,9 +5,11 @@ from collections.abc import Callable, Mapping
 from tephra_daemon.scheduler.waits import EVICTIONS, Wait
 from tephra_events.model.devices import GPU_MEMORY, VGPU_CORES, VGPU_MEMORY, VGPU_NUMBER
 from tephra_events.model.objects import counted_resource, implied_group_name
+from tephra_events.model.protections import describe_protections
 from tephra_events.model.quantity import format_amounts, format_quantity
 from tephra_events.model.reasons import Details, Reason
 from tephra_events.model.times import SECOND_US, format_time
+from tephra_events.text import counts_text
 
 _ABOUT_VICTIMS = (Reason.NO_VICTIMS, Reason.NOT_ENOUGH_VICTIMS, Reason.SEARCH_BUDGET_SPENT, Reason.NO_MOVES)
 
@@ -19,41 +21,6 @@ def describe_wait(wait: Wait) -> str:
     if details.protected_until_us:
         text += f"; enough of them reach their minimum run time at {format_time(details.protected_until_us)}"
     return text + _about_earmarks(details)
-
-
-_PROTECTIONS = {
-    "optional claimant": "in gangs, which are not evicted for a pod above minMember",
-    "equal rank": "that no plugin ranks below {job}",
-    "default": "because no plugin is configured to allow evictions",
-    "another subtree": "in queues whose quota {job} cannot use",
-    "a reservation": "that a pipelined pod has affinity to",
-    "a bind in this session": "bound in this session",
-    "essential pod": "essential to their jobs",
-    "backoff": "whose eviction was just refused",
-    "not movable": "not marked as movable",
-    "its replacement could not start": "whose replacement could not start",
-    "priority": "whose priority is not low enough",
-    "pdb": "by a PodDisruptionBudget",
-    "guarantee": "by a queue's guarantee",
-    **{
-        field: f"by {field}"
-        for field in ("preemptable: false", "reclaimable: false", "minMember", "maxRetry", "minRunTime", "moveInterval")
-    },
-}
-"""Words for the keys of `protected`. Any other key is the name of a plugin."""
-
-
-def describe_protection(rule: str, job: str = "this job") -> str:
-    """A key of `protected`, as words that follow "protected pods". `job` is the one that may not evict them."""
-    return _PROTECTIONS[rule].format(job=job) if rule in _PROTECTIONS else f"by the {rule} plugin"
-
-
-def describe_protections(protected: Mapping[str, int], job: str = "this job") -> str:
-    return _counted({describe_protection(rule, job): pods for rule, pods in protected.items()})
-
-
-def _counted(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
 def _about_earmarks(d: Details) -> str:
@@ -115,7 +82,7 @@ def _nodes(d: Details) -> str:
         else ""
     )
     free += _card_free(d) + _devices(d)
-    rejected = f" ({_counted(d.rejected)})" if d.rejected else ""
+    rejected = f" ({counts_text(d.rejected)})" if d.rejected else ""
     fitting = d.nodes - sum(d.rejected.values())
     needs = f"{d.subject} needs {format_amounts(d.needed)}"
     return f"{_domain(d)}{gang}{needs}; {fitting} of {d.nodes} nodes fit{rejected}{free}"
@@ -124,7 +91,9 @@ def _nodes(d: Details) -> str:
 def _devices(d: Details) -> str:
     if not d.request:
         return ""
-    return f"; devices for the request {d.request}: {_counted(d.devices) or 'none on the nodes that the pod may use'}"
+    return (
+        f"; devices for the request {d.request}: {counts_text(d.devices) or 'none on the nodes that the pod may use'}"
+    )
 
 
 def _card_free(d: Details) -> str:
