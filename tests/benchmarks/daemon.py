@@ -16,7 +16,8 @@ from msgspec.structs import replace
 from tephra_events import Delete, decode_decision
 from tephra_events.redis_log.streams import time_of_id
 from tests.benchmarks.rig import MIB, Rig, puts, resident_mib
-from tests.benchmarks.workloads import busy, gang, running_jobs
+from tests.benchmarks.workloads import busy, gang, gpu_nodes, running_jobs
+from tests.support import build
 from tests.support.command import BIN, free_port
 from tests.support.processes import cpu_s
 
@@ -164,6 +165,23 @@ def soak(rig, changes=1_000_000):
             print(f"{sent:7}: daemon {resident_mib(daemon):.0f} MiB, Redis {redis_mib:.0f}, archive {disk_mib:.0f}")
 
 
+def redis_cost(rig, pods=10_000):
+    """The memory that a pod's life leaves in the log, and how long Redis takes to commit all the binds at once."""
+    client, kubelets, started = rig.server.client, Kubelets(rig), []
+    client.config_set("slowlog-log-slower-than", 1000)
+    nodes = gpu_nodes(pods // 8)
+    kubelets.submit([*nodes, build.queue("q0"), *(found for i in range(pods // 8) for found in gang(f"g{i}"))])
+    rig.start()
+    while kubelets.waiting:
+        started += kubelets.read_binds(1000)
+    longest_ms = max(entry["duration"] for entry in client.slowlog_get(128)) / 1000
+    kubelets.report(started, keep=0)
+    rig.wait_for(rig.log.last_id("changes"))
+    streams = [f"tephra:{{default}}:{name}" for name in ("changes", "decisions")]
+    entries, size = sum(map(client.xlen, streams)), sum(client.memory_usage(key, samples=0) for key in streams)
+    print(f"{pods} pods: {entries} entries, {size / MIB:.1f} MiB; Redis's longest command took {longest_ms:.0f} ms")
+
+
 def help_time(_rig):
     took = []
     for _ in range(21):
@@ -182,6 +200,7 @@ BENCHMARKS = {
     "latency-10x": partial(latency, nodes=50_000, gangs=6000),
     "churn": churn,
     "soak": soak,
+    "redis": redis_cost,
 }
 
 if __name__ == "__main__":
