@@ -55,11 +55,11 @@ def test_a_cluster_without_volcano_runs_gangs_once_it_has_a_crd_for_them(cluster
     cluster.start_daemon()
     bridge = cluster.start_bridge("--reconcile-every", "1s")
     eventually(lambda: "train@coscheduling, which does not exist" in message(cluster, "train-co-0"))
-    eventually(lambda: "Unsupported: Tephra cannot judge the KAI PodGroup theirs" in message(cluster, "kai"))
+    eventually(lambda: "Unsupported: Tephra does not support the KAI PodGroup theirs" in message(cluster, "kai"))
 
     install()
     create_group(cluster, "train", minMember=3)
-    eventually(lambda: "2 of 3 pods" in message(cluster, "train-co-0"))
+    eventually(lambda: "2 of its 3 pods fit" in message(cluster, "train-co-0"))
     assert cluster.bound() == {}
     assert "drift in the log" not in bridge.said
 
@@ -95,7 +95,7 @@ def test_kubernetes_own_group_is_watched_under_whichever_version_is_served(clust
 
     serve_only("v1beta1")
     create_gang("second")
-    eventually(lambda: "1 of 2 pods" in message(cluster, "second-0"))
+    eventually(lambda: "1 of its 2 pods fit" in message(cluster, "second-0"))
     assert [delete for delete in cluster.changes(Delete) if delete.kind == "PodGroup"] == []
 
 
