@@ -56,7 +56,7 @@ def manifest_of(found):
 
 def time_tephra(folder):
     """The seconds of all sessions and of the whole command, and the count of each type of decision."""
-    words = ["schedule", "cluster.json", "--config", "config.json", "--timings", "timings.json", "-o", "json"]
+    words = ["schedule", "cluster.json", "--config", CONFIG, "--timings", "timings.json", "-o", "json"]
     began = time.perf_counter()
     printed = subprocess.check_output([BIN / "tephra", *words], cwd=folder)
     whole_s, sessions_s = time.perf_counter() - began, json.loads((folder / "timings.json").read_text())["session_s"]
