@@ -1,6 +1,6 @@
 """Pods with DRA claims on 1,000 nodes of 8 GPUs: `python -m tests.benchmarks.claims [NAME ...]`.
 
-Each line gives the CPU time of folding the objects, and of all sessions until nothing more is decided.
+Each line gives the CPU time of applying the objects, and of all sessions until nothing more is decided.
 """
 
 import gc
@@ -74,13 +74,13 @@ def measure(name):
     changes += [Put(source="bench", object=one) for one in (*cluster(), *CASES[name]())]
     run, decisions, started = OfflineRun(), [], time.process_time()
     assert run.fold(changes, START_US) == []
-    folded = time.process_time()
+    applied = time.process_time()
     while not decisions or run.engine.position.progressed:
         outcome = run.run_session(START_US)
         assert outcome.faults == []
         decisions += outcome.decisions
     counts = f"{len(of_type(decisions, Bind))} binds, {len(of_type(decisions, Evict))} evictions"
-    print(f"{name:16} fold {folded - started:5.2f} s  sessions {time.process_time() - folded:5.2f} s  {counts}")
+    print(f"{name:16} apply {applied - started:5.2f} s  sessions {time.process_time() - applied:5.2f} s  {counts}")
 
 
 if __name__ == "__main__":

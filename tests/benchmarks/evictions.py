@@ -82,7 +82,7 @@ WORKLOADS = {
     "anti-affinity": lambda: (PREEMPT, cluster(*assorted_pods(), claim(constraints=build.apart("claim")))),
     "zone spread": lambda: (PREEMPT, cluster(*assorted_pods(), claim(constraints=build.spread("claim")))),
     "launcher and workers": lambda: (PREEMPT, cluster(*assorted_pods(), with_launcher())),
-    "elastic claimant": lambda: (
+    "elastic preemptor": lambda: (
         build.helm("allocate, preempt") | {"tiers": build.config("", "priority", "predicates nodeorder")["tiers"]},
         cluster(*assorted_pods(), claim(minimum=1, gpu=1)),
     ),

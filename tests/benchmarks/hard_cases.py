@@ -1,4 +1,4 @@
-"""What makes sessions dear on the busy cluster: `python -m tests.benchmarks.hard_cases [NAME ...]`.
+"""What makes sessions slow on the busy cluster: `python -m tests.benchmarks.hard_cases [NAME ...]`.
 
 Each line gives the CPU time of the first session, and the median of later ones. Each of those follows one small change,
 which is a new gang of 8 unless the case says otherwise.
