@@ -4,6 +4,8 @@ Volcano is timed only if VOLCANO_STACK is set. docs/performance.md has the metho
 """
 
 import json
+import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -18,7 +20,7 @@ from tests.benchmarks import workloads
 from tests.kube.live.plane import KINDS, ControlPlane
 from tests.kube.volcano.programs import RealVolcano, why_absent
 from tests.support import build
-from tests.support.command import BIN, free_port, metrics
+from tests.support.command import BIN, eventually, free_port, metrics
 
 RUNS = 3
 CONFIG = "config/scheduler.json"  # Volcano loads it again whenever any file in its folder changes
@@ -83,6 +85,13 @@ def volcanos_actions_s(scheduler, port, last_action):
     raise RuntimeError("Volcano's scheduler has stopped")
 
 
+def volcanos_pods(scheduler, log):
+    """How many pods have each status in its cache, which it writes to its log on SIGUSR2."""
+    scheduler.send_signal(signal.SIGUSR2)
+    eventually(lambda: "scheduler memory stat" in log.read_text())  # the dump's last line
+    return Counter(re.findall(r", status (\w+), pri ", log.read_text().partition("Dump of jobs info")[2]))
+
+
 def time_volcano(folder, config, manifests):
     with ControlPlane(folder, "") as plane, ExitStack() as cleanup, ThreadPoolExecutor(8) as pool:
         volcano, port = RealVolcano(plane), free_port()
@@ -95,8 +104,9 @@ def time_volcano(folder, config, manifests):
             create(plane, manifest_of(build.queue(name)))
         # One session, whose binds and evictions wait in the rate limiter, so that the API server leaves it the cores.
         flags = f"--schedule-period=1h --kube-api-qps=1 --kube-api-burst=100 --listen-address=127.0.0.1:{port}"
-        scheduler = volcano.start_scheduler(folder / CONFIG, flags, "--enable-metrics=true")
-        return volcanos_actions_s(scheduler, port, config["actions"].split(", ")[-1])
+        scheduler = volcano.start_scheduler(folder / CONFIG, flags, "--enable-metrics=true --cache-dumper=true")
+        seconds = volcanos_actions_s(scheduler, port, config["actions"].split(", ")[-1])
+        return seconds, volcanos_pods(scheduler, folder / "volcano-scheduler.log")
 
 
 def compare(name, folder):
@@ -110,8 +120,9 @@ def compare(name, folder):
     line = f"{name:17} Tephra {sessions_s:.2f} s (whole command {whole_s:.1f} s; {counts})"
     if why_absent():
         return line
-    theirs_s = time_volcano(folder, config, manifests)
-    return f"{line}; Volcano {theirs_s:.1f} s, {theirs_s / sessions_s:.1f} times as long"
+    theirs_s, pods = time_volcano(folder, config, manifests)
+    counts = f"{pods['Binding'] + pods['Bound']} bound, {pods['Releasing']} evicted"
+    return f"{line}; Volcano {theirs_s:.1f} s ({counts}), {theirs_s / sessions_s:.1f} times as long"
 
 
 if __name__ == "__main__":
