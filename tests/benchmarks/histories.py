@@ -23,7 +23,7 @@ PARTS = {"production": 13, "research": 13, "batch": 6}
 QUEUES = [build.queue(name, weight=part, deserved={GPU: 8 * part}) for name, part in PARTS.items()]
 ACTIONS = {"None": "enqueue, allocate, backfill", "On": EVICTING, "On, with `reserve`": f"{EVICTING}, reserve"}
 SCORES = {
-    "Helm's": [{"name": "nodeorder"}, {"name": "binpack"}],
+    "Volcano's defaults": [{"name": "nodeorder"}, {"name": "binpack"}],
     "`binpack`": [{"name": "binpack", "arguments": {"binpack.resources": GPU, f"binpack.resources.{GPU}": 10}}],
     "`fragmentation`": [{"name": "fragmentation"}],
 }
