@@ -74,8 +74,10 @@ def test_drift_in_the_watch_and_in_the_log_is_reported_and_fixed(cluster, proxy)
 
     ghost = Put(source="kubernetes", object=Queue(name="ghost"))
     usage = Put(source="usage", object=NodeUsage(name="usage", measured_us=0))
+    syncs = len(puts(cluster, Node, "n1"))  # a daemon that starts after the bridge asks it for a second one
     cluster.log.publish([Delete(source="a slip", kind="Node", key="n1"), ghost, usage])
-    eventually(lambda: len(puts(cluster, Node, "n1")) == 2 and "ghost" in {d.key for d in cluster.changes(Delete)})
+    eventually(lambda: len(puts(cluster, Node, "n1")) == syncs + 1)
+    eventually(lambda: "ghost" in {delete.key for delete in cluster.changes(Delete)})
     assert "fixing drift in the log" in bridge.said
     assert "usage" not in {delete.key for delete in cluster.changes(Delete)}
 
