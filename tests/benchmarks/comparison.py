@@ -24,14 +24,13 @@ from tests.support.command import BIN, eventually, free_port, metrics
 
 RUNS = 3
 CONFIG = "config/scheduler.json"  # Volcano loads it again whenever any file in its folder changes
-CAPACITY = workloads.BACKLOG._replace(queues="capacity")
 # With proportion in the second tier, Volcano's reclaim would not ask it for victims.
 RECLAIMING = build.config("enqueue, allocate, reclaim", "priority gang conformance proportion", "predicates nodeorder")
 PREEMPTING = build.config("enqueue, allocate, preempt", "priority gang conformance", "predicates proportion nodeorder")
 IN_RACKS = build.helm(queues="proportion network-topology-aware")
 WORKLOADS = {
     "backlog": (workloads.BACKLOG.config(), workloads.BACKLOG.objects),
-    "backlog-capacity": (CAPACITY.config(), CAPACITY.objects),
+    "backlog-capacity": (workloads.CAPACITY.config(), workloads.CAPACITY.objects),
     "many-reclaims": (workloads.RECLAIM.config(), workloads.RECLAIM.objects),
     "huge-gang": (workloads.GANG.config(), workloads.GANG.objects),
     "urgent-gangs": (PREEMPTING, workloads.urgent_gangs),

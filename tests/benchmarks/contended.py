@@ -14,11 +14,11 @@ from contextlib import ExitStack
 from tephra_daemon.offline import OfflineRun
 from tephra_events import Configure, Delete, Reserve, decode_decision
 from tests.benchmarks.rig import Rig, puts
-from tests.benchmarks.workloads import BACKLOG, EVICTING, GANG, RECLAIM
+from tests.benchmarks.workloads import BACKLOG, CAPACITY, EVICTING, GANG, RECLAIM
 from tests.support import build
 from tests.support.world import START_US
 
-SESSIONS = {"backlog": BACKLOG, "capacity": BACKLOG._replace(queues="capacity"), "reclaim": RECLAIM, "gang": GANG}
+SESSIONS = {"backlog": BACKLOG, "capacity": CAPACITY, "reclaim": RECLAIM, "gang": GANG}
 SESSIONS |= {f"{name}+": workload._replace(policies=True) for name, workload in SESSIONS.items()}
 FEW_PREEMPTORS = RECLAIM._replace(nodes=2000, preemptors=100)
 GROWTH = {
@@ -29,8 +29,8 @@ GROWTH = {
 }
 LATENCY = {
     "proportion": BACKLOG,
-    "capacity": SESSIONS["capacity"],
-    "reserve": SESSIONS["capacity"]._replace(actions=f"{EVICTING}, reserve"),
+    "capacity": CAPACITY,
+    "reserve": CAPACITY._replace(actions=f"{EVICTING}, reserve"),
     "proportion+": SESSIONS["backlog+"],
     "not admitted": BACKLOG._replace(podless=True),
     "30,000 jobs": BACKLOG._replace(waiting=30_000),

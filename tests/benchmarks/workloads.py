@@ -90,6 +90,7 @@ class FullCluster(NamedTuple):
 
 
 BACKLOG = FullCluster()
+CAPACITY = BACKLOG._replace(queues="capacity")
 RECLAIM = FullCluster(waiting=0, preemptors=500, holders=10)
 GANG = FullCluster(waiting=0, gang=4000, holders=1)
 

@@ -33,7 +33,7 @@ def test_the_readmes_commands_run_one_after_another(tmp_path):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_every_make_target_exists(page):
-    """They are not run: `make test` would run this test. test_schedule_command.py runs the demo."""
+    """They are not run: `make test-docs` would run this test. test_schedule_command.py runs the demo."""
     lines = [*fenced_commands(page), *quoted(page)]
     if targets := {found[1] for line in lines if (found := re.match(r"make ([a-z-]+)", line))}:
         subprocess.run(["make", "--dry-run", *targets], cwd=ROOT, check=True, capture_output=True)
